@@ -1,0 +1,124 @@
+//! Starting points for a config.
+
+use toml::{Table, toml};
+
+use crate::{model::Arch, names::named_enum};
+
+named_enum! {
+    /// A whole set of defaults.
+    pub enum Preset as "preset" {
+        /// A narrow model with one position a clause; learns in well under a minute.
+        Compact = "compact",
+        /// A narrow model on the paper's five tokens a clause, with aids.
+        Tokens = "tokens",
+        /// The paper's sizes and schedule; meant for a GPU.
+        Paper = "paper",
+    }
+}
+
+/// Every key there is. A 0 for `feed_forward` or `init_std` is worked out from the width.
+pub(super) fn compact() -> Table {
+    toml! {
+        preset = "compact"
+        seed = 1
+
+        [task]
+        story = "flipflop"
+        encoding = "compact"
+        length = 6
+        train_length = 6
+        supervised = 4
+        train_chains = 60000
+        test_chains = 500
+
+        [model]
+        arch = "albert"
+        layers = 6
+        heads = 1
+        width = 64
+        feed_forward = 0
+        embedding_width = 0
+        activation = "gelu"
+        dropout = 0.0
+        attention_dropout = 0.0
+        classifier_dropout = 0.0
+        init_std = 0.0
+        norm_eps = 1e-12
+
+        [train]
+        epochs = 100
+        epoch_steps = 25
+        batch = 64
+        optimizer = "adam"
+        lr = 3e-4
+        warmup_steps = 100
+        schedule = "constant"
+        cosine_epochs = 200
+        clip = 1.0
+        weight_decay = 0.0
+        replay = 0.0
+
+        [aids]
+        warm_start_steps = 0
+        curriculum = false
+
+        [record]
+        inputs = 100
+        capture = true
+        every = 0
+        mastery = true
+
+        [compute]
+        engine = "auto"
+        device = "cpu"
+        precision = "f32"
+        threads = 1
+    }
+}
+
+impl Preset {
+    /// What this preset changes in [`compact`].
+    pub(super) fn changes(self, arch: Arch) -> Table {
+        let embedding_width = if arch == Arch::Albert { 128 } else { 0 };
+        match self {
+            Self::Compact => Table::new(),
+            Self::Tokens => toml! {
+                task = { encoding = "tokens" }
+                train = { epochs = [120, 30], epoch_steps = 50, lr = [7e-4, 3e-4] }
+                aids = { warm_start_steps = 400, curriculum = true }
+                record = { inputs = 50 }
+            },
+            // The shapes of bert-base-uncased and albert-base-v1.
+            Self::Paper => toml! {
+                [task]
+                encoding = "tokens"
+                test_chains = 6000
+
+                [model]
+                layers = 12
+                heads = 12
+                width = 768
+                feed_forward = 3072
+                embedding_width = embedding_width
+                dropout = 0.1
+                attention_dropout = 0.1
+                classifier_dropout = 0.1
+
+                [train]
+                epoch_steps = 0
+                batch = 500
+                lr = 5e-5
+                warmup_steps = 0
+                schedule = "cosine"
+                clip = 0.0
+
+                [record]
+                inputs = 50
+                mastery = false
+
+                [compute]
+                threads = 0
+            },
+        }
+    }
+}

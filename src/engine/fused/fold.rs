@@ -1,0 +1,87 @@
+//! With one head, attention's four matrices act only through two products.
+//!
+//! Scores are `x_k · (Kᵀ Q x_q + Kᵀ q)`, up to a term that the softmax ignores; and since a pattern's
+//! rows sum to 1, the output is `O V (pattern x) + O v + o`. Capitals are weights, small letters biases.
+
+use ndarray::{
+    Array1, Array2, ArrayView1, ArrayView2, ArrayViewMut1, ArrayViewMut2, Axis, aview1,
+    linalg::{general_mat_mul, general_mat_vec_mul},
+};
+
+use super::linear::matrix;
+use crate::model::{Affine, Block, ModelConfig, Weights};
+
+/// Whether a model's attention can be folded: dropout on the pattern breaks its rows' sums.
+pub(super) fn applies(model: &ModelConfig) -> bool {
+    model.heads == 1 && model.attention_dropout == 0.0
+}
+
+/// One folded map or its gradient; kept between steps so that they do not allocate it.
+pub(super) struct Folded {
+    pub weight: Array2<f32>,
+    pub bias: Array1<f32>,
+}
+
+impl Folded {
+    pub fn new(width: usize) -> Self {
+        Self { weight: Array2::zeros((width, width)), bias: Array1::zeros(width) }
+    }
+
+    /// Becomes the map that takes the query's place.
+    pub fn query_key(&mut self, weights: &Weights, block: &Block) {
+        self.compose(matrix(weights, block.key).t(), weights, block.query);
+    }
+
+    /// Becomes the map that takes the output's place.
+    pub fn value_output(&mut self, weights: &Weights, block: &Block) {
+        self.compose(matrix(weights, block.output), weights, block.value);
+        self.bias += &aview1(weights.at(block.output.bias));
+    }
+
+    fn compose(&mut self, outer: ArrayView2<'_, f32>, weights: &Weights, inner: Affine) {
+        general_mat_mul(1.0, &outer, &matrix(weights, inner), 0.0, &mut self.weight);
+        times_vector(outer, aview1(weights.at(inner.bias)), self.bias.view_mut());
+    }
+
+    /// Replaces the gradients of the two folded maps, which stand in the query's and the output's
+    /// places, by those of the block's own four.
+    pub fn unfold(&mut self, weights: &Weights, block: &Block, gradient: &mut [f32]) {
+        self.split(weights, gradient, block.query, (block.key, true), block.query);
+        self.split(weights, gradient, block.output, (block.output, false), block.value);
+    }
+
+    /// The chain rule for `outer (inner x + bias)`, whose gradient stands in the place of `folded`.
+    fn split(&mut self, weights: &Weights, gradient: &mut [f32], folded: Affine, outer: (Affine, bool), inner: Affine) {
+        let (layout, (outer, transposed)) = (weights.layout(), outer);
+        self.weight.assign(&matrix_mut(weights, gradient, folded));
+        self.bias.assign(&aview1(&gradient[layout.range(folded.bias)]));
+
+        let back = if transposed { matrix(weights, outer) } else { matrix(weights, outer).reversed_axes() };
+        general_mat_mul(1.0, &back, &self.weight, 0.0, &mut matrix_mut(weights, gradient, inner));
+        times_vector(back, self.bias.view(), ArrayViewMut1::from(&mut gradient[layout.range(inner.bias)]));
+
+        let (from_inner, from_gradient) = (
+            (matrix(weights, inner), aview1(weights.at(inner.bias))),
+            (self.weight.view(), self.bias.view()),
+        );
+        let (left, right) = if transposed { (from_inner, from_gradient) } else { (from_gradient, from_inner) };
+        let mut target = matrix_mut(weights, gradient, outer);
+        general_mat_mul(1.0, &left.0, &right.0.t(), 0.0, &mut target);
+        target.outer_iter_mut().zip(left.1).for_each(|(mut row, &factor)| row.scaled_add(factor, &right.1));
+    }
+}
+
+/// `out = matrix vector`, walking whichever of the matrix's axes is contiguous.
+fn times_vector(matrix: ArrayView2<'_, f32>, vector: ArrayView1<'_, f32>, mut out: ArrayViewMut1<'_, f32>) {
+    if matrix.is_standard_layout() {
+        general_mat_vec_mul(1.0, &matrix, &vector, 0.0, &mut out);
+    } else {
+        out.fill(0.0);
+        matrix.axis_iter(Axis(1)).zip(vector).for_each(|(column, &factor)| out.scaled_add(factor, &column));
+    }
+}
+
+fn matrix_mut<'a>(weights: &Weights, gradient: &'a mut [f32], map: Affine) -> ArrayViewMut2<'a, f32> {
+    let values = &mut gradient[weights.layout().range(map.weight)];
+    ArrayViewMut2::from_shape(matrix(weights, map).dim(), values).expect("the gradient is laid out like the weights")
+}

@@ -1,0 +1,146 @@
+//! Weights times activations.
+
+use ndarray::ArrayView2;
+
+use super::{
+    rows::{Rows, by_size, threes},
+    simd::{Isa, Vector, kernel},
+};
+use crate::model::{Affine, Weights};
+
+/// Outputs computed together. With three positions, that fills AVX2's sixteen registers.
+pub(super) const PANEL: usize = 4;
+/// Inputs taken at a time, so that three rows of them stay in the first-level cache.
+const DEPTH: usize = 256;
+
+/// A map's weight, `[output, input]`.
+pub(super) fn matrix(weights: &Weights, map: Affine) -> ArrayView2<'_, f32> {
+    let shape = &weights.parameters()[map.weight].shape;
+    ArrayView2::from_shape((shape[0], shape[1]), weights.at(map.weight)).expect("the layout gives the shape")
+}
+
+/// A matrix in the order in which the kernel reads it: `[depth block][panel][input][PANEL]`.
+#[derive(Default)]
+pub(super) struct Packed {
+    outputs: usize,
+    inputs: usize,
+    values: Vec<[f32; PANEL]>,
+}
+
+impl Packed {
+    /// Packs `matrix`, `[output, input]`, whose rows or columns are contiguous.
+    pub fn fill(&mut self, matrix: ArrayView2<'_, f32>) {
+        (self.outputs, self.inputs) = matrix.dim();
+        let source = matrix.as_slice_memory_order().expect("weights are contiguous");
+        let (outputs, inputs) = (self.outputs, self.inputs);
+        self.values.resize(outputs.div_ceil(PANEL) * inputs, [0.0; PANEL]);
+        let mut rest = &mut self.values[..];
+        for first in (0..inputs).step_by(DEPTH) {
+            let depth = DEPTH.min(inputs - first);
+            for output in (0..outputs).step_by(PANEL) {
+                let panel = rest.split_off_mut(..depth).expect("sized above");
+                if output + PANEL > outputs {
+                    for (input, group) in (first..).zip(panel) {
+                        *group = std::array::from_fn(|row| matrix.get((output + row, input)).copied().unwrap_or(0.0));
+                    }
+                } else if matrix.is_standard_layout() {
+                    let [a, b, c, d] = std::array::from_fn(|row| &source[(output + row) * inputs + first..][..depth]);
+                    (0..depth).for_each(|input| panel[input] = [a[input], b[input], c[input], d[input]]);
+                } else {
+                    for (column, group) in source[first * outputs..].chunks_exact(outputs).zip(panel) {
+                        group.copy_from_slice(&column[output..output + PANEL]);
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// What a product is added to.
+#[derive(Clone, Copy)]
+pub(super) enum Onto<'a> {
+    Zero,
+    Bias(&'a [[f32; PANEL]]),
+    /// What the output already holds.
+    Output,
+}
+
+kernel! {
+    /// `y[p, o] = onto + Σ_i weights[o, i] x[p, i]`.
+    pub(super) fn multiply(simd, weights: &Packed, x: &Rows<S>, onto: Onto<'_>, y: &mut Rows<S>) {
+        y.reshape(x.count, weights.outputs);
+        let (panels, y_stride) = (weights.outputs.div_ceil(PANEL), y.stride);
+        for first in (0..weights.inputs).step_by(DEPTH) {
+            let depth = DEPTH.min(weights.inputs - first);
+            let block = &weights.values[first * panels..][..depth * panels];
+            let onto = if first == 0 { onto } else { Onto::Output };
+            for rows in threes(x.count) {
+                let (x_rows, y_rows) = (&x.all()[rows.start * x.stride + first..], &mut y.all_mut()[rows.start * y_stride..]);
+                by_size!(rows.len(), multiply_rows::<S>(simd, block, depth, (x_rows, x.stride), onto, (y_rows, y_stride)));
+            }
+        }
+    }
+}
+
+#[inline(always)]
+fn multiply_rows<S: Isa, const ROWS: usize>(
+    simd: S,
+    block: &[[f32; PANEL]],
+    depth: usize,
+    (x, x_stride): (&[Vector<S>], usize),
+    onto: Onto<'_>,
+    (y, y_stride): (&mut [Vector<S>], usize),
+) {
+    let x: [&[Vector<S>]; ROWS] = std::array::from_fn(|row| &x[row * x_stride..][..depth]);
+    for (index, panel) in block.chunks_exact(depth).enumerate() {
+        let mut sums = [[simd.splat(0.0); PANEL]; ROWS];
+        for (row, sums) in sums.iter_mut().enumerate() {
+            match onto {
+                Onto::Zero => {}
+                Onto::Bias(bias) => {
+                    for (sum, &bias) in sums.iter_mut().zip(&bias[index]) {
+                        *sum = simd.splat(bias);
+                    }
+                }
+                Onto::Output => sums.copy_from_slice(&y[row * y_stride + index * PANEL..][..PANEL]),
+            }
+        }
+        for input in 0..depth {
+            for output in 0..PANEL {
+                let weight = simd.splat(panel[input][output]);
+                for row in 0..ROWS {
+                    sums[row][output] = simd.fma(weight, x[row][input], sums[row][output]);
+                }
+            }
+        }
+        for (row, sums) in sums.iter().enumerate() {
+            y[row * y_stride + index * PANEL..][..PANEL].copy_from_slice(sums);
+        }
+    }
+}
+
+/// A linear map, packed for both directions.
+#[derive(Default)]
+pub(super) struct Linear {
+    forward: Packed,
+    backward: Packed,
+    bias: Vec<[f32; PANEL]>,
+}
+
+impl Linear {
+    pub fn fill(&mut self, weight: ArrayView2<'_, f32>, bias: &[f32]) {
+        self.forward.fill(weight);
+        self.backward.fill(weight.t());
+        self.bias.resize(bias.len().div_ceil(PANEL), [0.0; PANEL]);
+        self.bias.as_flattened_mut()[..bias.len()].copy_from_slice(bias);
+    }
+
+    pub fn apply<S: Isa>(&self, simd: S, x: &Rows<S>, y: &mut Rows<S>) {
+        multiply(simd, &self.forward, x, Onto::Bias(&self.bias), y);
+    }
+
+    /// Carries the gradient at the output back to the input.
+    pub fn back<S: Isa>(&self, simd: S, dy: &Rows<S>, onto: Onto<'_>, dx: &mut Rows<S>) {
+        multiply(simd, &self.backward, dy, onto, dx);
+    }
+}

@@ -1,0 +1,117 @@
+//! LayerNorm, with the residual sum that comes before it.
+
+use super::{
+    rows::{Rows, buffers},
+    simd::{Isa, Vector, kernel},
+};
+
+/// A LayerNorm's weights.
+#[derive(Clone, Copy)]
+pub(super) struct Norm<'a> {
+    pub gain: &'a [f32],
+    pub bias: &'a [f32],
+    pub epsilon: f32,
+}
+
+buffers! {
+    /// What LayerNorm keeps for the way back.
+    Normalised {
+        /// On the way in, the values to normalise; afterwards, the same with mean 0 and variance 1.
+        pub values: Rows<S>,
+        /// One over each position's standard deviation.
+        scales: Rows<S>,
+    }
+}
+
+/// Sums a term over `0..$count` in four strands, so that no addition waits for the one before.
+macro_rules! strands {
+    ($simd:ident, $count:expr, |$index:ident, $sum:ident| $step:expr) => {{
+        let mut sums = [$simd.splat(0.0); 4];
+        let whole = $count / 4 * 4;
+        for first in (0..whole).step_by(4) {
+            for (strand, sum) in sums.iter_mut().enumerate() {
+                let ($index, $sum) = (first + strand, *sum);
+                *sum = $step;
+            }
+        }
+        for $index in whole..$count {
+            let $sum = sums[0];
+            sums[0] = $step;
+        }
+        $simd.add($simd.add(sums[0], sums[1]), $simd.add(sums[2], sums[3]))
+    }};
+}
+
+/// Σ a b over two rows of one length.
+#[inline(always)]
+pub(super) fn dot<S: Isa>(simd: S, a: &[Vector<S>], b: &[Vector<S>]) -> Vector<S> {
+    let b = &b[..a.len()];
+    strands!(simd, a.len(), |i, sum| simd.fma(a[i], b[i], sum))
+}
+
+kernel! {
+    /// `y = norm(kept.values + residual)`.
+    pub(super) fn normalise(simd, norm: Norm<'_>, residual: Option<&Rows<S>>, kept: &mut Normalised<S>, y: &mut Rows<S>) {
+        let (count, width) = (kept.values.count, kept.values.width);
+        y.reshape(count, width);
+        kept.scales.reshape(1, count);
+        let share = simd.splat(1.0 / width as f32);
+        for row in 0..count {
+            let x = &mut kept.values.row_mut(row)[..width];
+            let total = match residual {
+                Some(residual) => {
+                    let residual = &residual.row(row)[..width];
+                    strands!(simd, width, |i, sum| {
+                        x[i] = simd.add(x[i], residual[i]);
+                        simd.add(sum, x[i])
+                    })
+                }
+                None => strands!(simd, width, |i, sum| simd.add(sum, x[i])),
+            };
+            let mean = simd.mul(total, share);
+            let squares = strands!(simd, width, |i, sum| {
+                let centred = simd.sub(x[i], mean);
+                simd.fma(centred, centred, sum)
+            });
+            let scale = simd.div_f32s(simd.splat(1.0), simd.sqrt_f32s(simd.fma(squares, share, simd.splat(norm.epsilon))));
+            kept.scales.row_mut(0)[row] = scale;
+            for ((x, y), (&gain, &bias)) in x.iter_mut().zip(y.row_mut(row)).zip(norm.gain.iter().zip(norm.bias)) {
+                *x = simd.mul(simd.sub(*x, mean), scale);
+                *y = simd.fma(*x, simd.splat(gain), simd.splat(bias));
+            }
+        }
+    }
+}
+
+kernel! {
+    /// Turns the gradient at the output into that at the input, and adds to the weights' lane sums.
+    pub(super) fn normalise_back(
+        simd,
+        gain: &[f32],
+        kept: &Normalised<S>,
+        gradient: &mut Rows<S>,
+        gain_sums: &mut Rows<S>,
+        bias_sums: &mut Rows<S>,
+    ) {
+        let width = gradient.width;
+        gain_sums.reshape(1, width);
+        bias_sums.reshape(1, width);
+        let (gain_sums, bias_sums) = (&mut gain_sums.row_mut(0)[..width], &mut bias_sums.row_mut(0)[..width]);
+        let (gain, minus_share) = (&gain[..width], simd.splat(-1.0 / width as f32));
+        for row in 0..gradient.count {
+            let (x, slopes) = (&kept.values.row(row)[..width], &mut gradient.row_mut(row)[..width]);
+            let total = strands!(simd, width, |i, sum| {
+                let slope = slopes[i];
+                gain_sums[i] = simd.fma(slope, x[i], gain_sums[i]);
+                bias_sums[i] = simd.add(slope, bias_sums[i]);
+                slopes[i] = simd.mul(slope, simd.splat(gain[i]));
+                simd.add(sum, slopes[i])
+            });
+            let (shift, tilt) = (simd.mul(total, minus_share), simd.mul(dot(simd, slopes, x), minus_share));
+            let scale = kept.scales.row(0)[row];
+            for (slope, &x) in slopes.iter_mut().zip(x) {
+                *slope = simd.mul(simd.fma(x, tilt, simd.add(*slope, shift)), scale);
+            }
+        }
+    }
+}

@@ -1,0 +1,146 @@
+//! Matrices whose elements are vectors.
+
+use std::{marker::PhantomData, ops::Range};
+
+use bytemuck::{cast_slice, cast_slice_mut};
+
+use super::simd::{Isa, Vector};
+
+const CACHE_LINE: usize = 64;
+
+/// A row-major matrix of vectors, usually `[position, feature]`. It only ever grows, so a buffer that
+/// has seen one step never allocates again.
+///
+/// Rows are padded to a whole number of `LANES`, so that kernels can read and write past the width;
+/// what the padding holds never reaches a result.
+pub(super) struct Rows<S> {
+    storage: Vec<f32>,
+    /// Where the first cache line begins.
+    start: usize,
+    pub count: usize,
+    pub width: usize,
+    pub stride: usize,
+    simd: PhantomData<S>,
+}
+
+impl<S> Default for Rows<S> {
+    fn default() -> Self {
+        Self { storage: Vec::new(), start: 0, count: 0, width: 0, stride: 0, simd: PhantomData }
+    }
+}
+
+impl<S: Isa> Rows<S> {
+    /// Takes a new shape. The contents are kept if the shape is the same, and zero if the buffer is new.
+    pub fn reshape(&mut self, count: usize, width: usize) {
+        // One more cache line keeps a column's elements out of each other's cache sets.
+        self.stride = width.next_multiple_of(S::LANES) + CACHE_LINE / size_of::<Vector<S>>();
+        (self.count, self.width) = (count, width);
+        let floats = count * self.stride * S::LANES;
+        if self.storage.len() < self.start + floats {
+            self.storage = vec![0.0; floats + CACHE_LINE / size_of::<f32>()];
+            self.start = self.storage.as_ptr().align_offset(CACHE_LINE);
+        }
+    }
+
+    pub fn zero(&mut self) {
+        cast_slice_mut::<_, f32>(self.all_mut()).fill(0.0);
+    }
+
+    pub fn copy_from(&mut self, other: &Self) {
+        self.reshape(other.count, other.width);
+        self.all_mut().copy_from_slice(other.all());
+    }
+
+    /// All rows, padding included.
+    #[inline(always)]
+    pub fn all(&self) -> &[Vector<S>] {
+        cast_slice(&self.storage[self.start..][..self.count * self.stride * S::LANES])
+    }
+
+    #[inline(always)]
+    pub fn all_mut(&mut self) -> &mut [Vector<S>] {
+        cast_slice_mut(&mut self.storage[self.start..][..self.count * self.stride * S::LANES])
+    }
+
+    #[inline(always)]
+    pub fn row(&self, row: usize) -> &[Vector<S>] {
+        &self.all()[row * self.stride..][..self.width]
+    }
+
+    #[inline(always)]
+    pub fn row_mut(&mut self, row: usize) -> &mut [Vector<S>] {
+        let range = row * self.stride..row * self.stride + self.width;
+        &mut self.all_mut()[range]
+    }
+
+    /// One sequence's values in a row.
+    pub fn lane(&self, row: usize, lane: usize) -> impl Iterator<Item = f32> {
+        cast_slice::<_, f32>(self.row(row)).chunks_exact(S::LANES).map(move |lanes| lanes[lane])
+    }
+
+    pub fn lane_mut(&mut self, row: usize, lane: usize) -> impl Iterator<Item = &mut f32> {
+        cast_slice_mut::<_, f32>(self.row_mut(row)).chunks_exact_mut(S::LANES).map(move |lanes| &mut lanes[lane])
+    }
+
+    /// Takes, for each sequence, the rows of `source` that `chosen`, `[row, lane]`, names.
+    pub fn gather(&mut self, source: &Self, chosen: &[usize]) {
+        self.reshape(chosen.len() / S::LANES, source.width);
+        for (index, &from) in chosen.iter().enumerate() {
+            let (row, lane) = (index / S::LANES, index % S::LANES);
+            self.lane_mut(row, lane).zip(source.lane(from, lane)).for_each(|(target, value)| *target = value);
+        }
+    }
+
+    /// The gradient of [`Rows::gather`] from a source of `count` rows.
+    pub fn scatter(&mut self, gathered: &Self, chosen: &[usize], count: usize) {
+        self.reshape(count, gathered.width);
+        self.zero();
+        for (index, &to) in chosen.iter().enumerate() {
+            let (row, lane) = (index / S::LANES, index % S::LANES);
+            self.lane_mut(to, lane).zip(gathered.lane(row, lane)).for_each(|(target, value)| *target += value);
+        }
+    }
+}
+
+/// `0..count` in threes, which is what the registers hold; a last four goes as two and two, since a
+/// group of one would leave the multipliers half idle.
+#[inline(always)]
+pub(super) fn threes(count: usize) -> impl Iterator<Item = Range<usize>> {
+    let group = move |start: usize| match count - start {
+        0 => None,
+        4 => Some(start..start + 2),
+        left => Some(start..start + left.min(3)),
+    };
+    std::iter::successors(group(0), move |last| group(last.end))
+}
+
+/// Calls a function that is generic over the size of one of the [`threes`].
+macro_rules! by_size {
+    ($size:expr, $function:ident::<S $(, $constant:tt)*>($($argument:expr),* $(,)?)) => {
+        match $size {
+            3 => $function::<S, 3 $(, $constant)*>($($argument),*),
+            2 => $function::<S, 2 $(, $constant)*>($($argument),*),
+            _ => $function::<S, 1 $(, $constant)*>($($argument),*),
+        }
+    };
+}
+
+pub(super) use by_size;
+
+/// Declares a struct of buffers that all start empty, which `derive` would only do for `S: Default`.
+macro_rules! buffers {
+    ($(#[$doc:meta])* $name:ident { $($(#[$field_doc:meta])* $visibility:vis $field:ident: $type:ty,)+ }) => {
+        $(#[$doc])*
+        pub(super) struct $name<S> {
+            $($(#[$field_doc])* $visibility $field: $type,)+
+        }
+
+        impl<S> Default for $name<S> {
+            fn default() -> Self {
+                Self { $($field: Default::default(),)+ }
+            }
+        }
+    };
+}
+
+pub(super) use buffers;

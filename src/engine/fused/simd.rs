@@ -1,0 +1,175 @@
+//! Instruction sets, chosen at run time through `pulp`.
+
+use pulp::Simd;
+
+use crate::names::named_enum;
+
+named_enum! {
+    /// The vector instructions that the fused engine runs on, fastest first.
+    pub enum InstructionSet as "instruction set" {
+        /// x86-64 with 16 lanes.
+        Avx512 = "avx512",
+        /// x86-64 with 8 lanes and fused multiply-add.
+        Avx2 = "avx2",
+        /// 64-bit Arm with 4 lanes.
+        Neon = "neon",
+        /// Plain Rust on arrays of 4.
+        Portable = "portable",
+    }
+}
+
+impl InstructionSet {
+    /// Those that this processor has, fastest first.
+    pub fn available() -> Vec<Self> {
+        let present = |set: &Self| match set {
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx512 => pulp::x86::V4::is_available(),
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx2 => pulp::x86::V3::is_available(),
+            #[cfg(target_arch = "aarch64")]
+            Self::Neon => pulp::aarch64::Neon::is_available(),
+            other => *other == Self::Portable,
+        };
+        Self::ALL.iter().copied().filter(present).collect()
+    }
+
+    pub(crate) fn best() -> Self {
+        Self::available()[0]
+    }
+}
+
+/// One value for each sequence of a tile.
+pub(super) type Vector<S> = <S as Simd>::f32s;
+
+pub(super) const MAX_LANES: usize = 16;
+
+/// Declares a function that is compiled for the instruction set of its first argument. Whatever it
+/// calls with vectors must be `#[inline(always)]`, and no closure, or that code falls back to calls.
+macro_rules! kernel {
+    ($(#[$doc:meta])* $visibility:vis fn $name:ident($simd:ident $(, $argument:ident: $type:ty)* $(,)?) $body:block) => {
+        $(#[$doc])*
+        $visibility fn $name<S: Isa>($simd: S $(, $argument: $type)*) {
+            // A function of its own, so that the compiler knows that the references do not alias.
+            #[inline(always)]
+            fn body<S: Isa>($simd: S $(, $argument: $type)*) $body
+            pulp::Simd::vectorize($simd, #[inline(always)] move || body($simd $(, $argument)*));
+        }
+    };
+}
+
+pub(super) use kernel;
+
+/// Short names for the arithmetic that kernels use, and the one shuffle.
+pub(super) trait Isa: Simd {
+    const LANES: usize = Self::F32_LANES;
+
+    #[inline(always)]
+    fn splat(self, value: f32) -> Self::f32s {
+        self.splat_f32s(value)
+    }
+
+    #[inline(always)]
+    fn add(self, a: Self::f32s, b: Self::f32s) -> Self::f32s {
+        self.add_f32s(a, b)
+    }
+
+    #[inline(always)]
+    fn sub(self, a: Self::f32s, b: Self::f32s) -> Self::f32s {
+        self.sub_f32s(a, b)
+    }
+
+    #[inline(always)]
+    fn mul(self, a: Self::f32s, b: Self::f32s) -> Self::f32s {
+        self.mul_f32s(a, b)
+    }
+
+    /// `a * b + c`.
+    #[inline(always)]
+    fn fma(self, a: Self::f32s, b: Self::f32s, c: Self::f32s) -> Self::f32s {
+        self.mul_add_f32s(a, b, c)
+    }
+
+    /// Transposes a square of `LANES` vectors; each side has its vectors a step apart.
+    #[inline(always)]
+    fn transpose(self, source: &[Self::f32s], source_step: usize, target: &mut [Self::f32s], target_step: usize) {
+        let (source, target): (&[f32], &mut [f32]) = (bytemuck::cast_slice(source), bytemuck::cast_slice_mut(target));
+        for i in 0..Self::LANES {
+            for j in 0..Self::LANES {
+                target[j * target_step * Self::LANES + i] = source[i * source_step * Self::LANES + j];
+            }
+        }
+    }
+}
+
+impl Isa for pulp::Scalar128b {
+    /// Without the instruction, a fused multiply-add is a slow library call.
+    #[inline(always)]
+    fn fma(self, a: Self::f32s, b: Self::f32s, c: Self::f32s) -> Self::f32s {
+        self.add(self.mul(a, b), c)
+    }
+}
+
+#[cfg(target_arch = "aarch64")]
+impl Isa for pulp::aarch64::Neon {}
+
+#[cfg(target_arch = "x86_64")]
+mod x86 {
+    use std::arch::x86_64::__m256;
+
+    use bytemuck::{cast, cast_slice, cast_slice_mut};
+    use pulp::x86::{V3, V4};
+
+    use super::Isa;
+
+    impl Isa for V3 {
+        #[inline(always)]
+        fn transpose(self, source: &[Self::f32s], from: usize, target: &mut [Self::f32s], to: usize) {
+            transpose_by_eights::<1>(self, cast_slice(source), from, cast_slice_mut(target), to);
+        }
+    }
+
+    impl Isa for V4 {
+        #[inline(always)]
+        fn transpose(self, source: &[Self::f32s], from: usize, target: &mut [Self::f32s], to: usize) {
+            transpose_by_eights::<2>(*self, cast_slice(source), from, cast_slice_mut(target), to);
+        }
+    }
+
+    /// Transposes a square of `8 * N` lanes as `N * N` squares of 8.
+    #[inline(always)]
+    fn transpose_by_eights<const N: usize>(simd: V3, source: &[[f32; 8]], from: usize, target: &mut [[f32; 8]], to: usize) {
+        let avx = simd.avx;
+        for i in 0..N {
+            for j in 0..N {
+                let mut rows: [__m256; 8] = bytemuck::Zeroable::zeroed();
+                for (k, row) in rows.iter_mut().enumerate() {
+                    *row = cast(source[(8 * i + k) * from * N + j]);
+                }
+                for half in [0, 4] {
+                    let [a, b, c, d] = [rows[half], rows[half + 1], rows[half + 2], rows[half + 3]];
+                    let (low_ab, high_ab) = (avx._mm256_unpacklo_ps(a, b), avx._mm256_unpackhi_ps(a, b));
+                    let (low_cd, high_cd) = (avx._mm256_unpacklo_ps(c, d), avx._mm256_unpackhi_ps(c, d));
+                    rows[half] = avx._mm256_shuffle_ps::<0x44>(low_ab, low_cd);
+                    rows[half + 1] = avx._mm256_shuffle_ps::<0xee>(low_ab, low_cd);
+                    rows[half + 2] = avx._mm256_shuffle_ps::<0x44>(high_ab, high_cd);
+                    rows[half + 3] = avx._mm256_shuffle_ps::<0xee>(high_ab, high_cd);
+                }
+                for k in 0..4 {
+                    target[(8 * j + k) * to * N + i] = cast(avx._mm256_permute2f128_ps::<0x20>(rows[k], rows[k + 4]));
+                    target[(8 * j + k + 4) * to * N + i] = cast(avx._mm256_permute2f128_ps::<0x31>(rows[k], rows[k + 4]));
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn the_sixteen_lane_transpose_is_right_even_where_it_cannot_run_natively() {
+        let Some(simd) = V3::try_new() else { return };
+        let source: Vec<f32> = (0..16 * 2 * 16).map(|index| index as f32).collect();
+        let mut target = vec![0.0f32; 16 * 3 * 16];
+        transpose_by_eights::<2>(simd, cast_slice(&source), 2, cast_slice_mut(&mut target), 3);
+        for (i, j) in (0..16).flat_map(|i| (0..16).map(move |j| (i, j))) {
+            assert_eq!(target[j * 48 + i], source[i * 32 + j]);
+        }
+    }
+}

@@ -1,0 +1,58 @@
+//! What a step minimises.
+
+/// A loss that depends only on each input's logits.
+pub trait LogitLoss: Sync {
+    /// Returns one input's share of the batch's loss, and writes that share's gradient.
+    ///
+    /// # Shapes
+    /// `logits` and `gradient` are `[supervised variable, class]`, row by row.
+    fn gradient(&self, input: usize, logits: &[f32], gradient: &mut [f32]) -> f32;
+}
+
+/// The loss of a step.
+#[derive(Clone, Copy)]
+#[non_exhaustive]
+pub enum Loss<'a> {
+    /// Cross-entropy with the batch's labels, averaged over inputs and supervised variables.
+    CrossEntropy,
+    /// The caller's own. It runs on the host, so a GPU has to wait for it.
+    Custom(&'a dyn LogitLoss),
+}
+
+/// [`Loss::CrossEntropy`] on the host.
+pub(super) struct MeanCrossEntropy<'a> {
+    pub labels: &'a ndarray::Array2<i64>,
+    pub supervised: usize,
+}
+
+impl LogitLoss for MeanCrossEntropy<'_> {
+    fn gradient(&self, input: usize, logits: &[f32], gradient: &mut [f32]) -> f32 {
+        let (classes, share) = (logits.len() / self.supervised, 1.0 / (self.labels.nrows() * self.supervised) as f32);
+        let rows = logits.chunks_exact(classes).zip(gradient.chunks_exact_mut(classes));
+        let mut loss = 0.0;
+        for ((logits, gradient), &label) in rows.zip(self.labels.row(input)) {
+            let (largest, log_sum) = log_sum_exp(logits);
+            for (class, (slope, logit)) in gradient.iter_mut().zip(logits).enumerate() {
+                *slope = share * ((logit - largest - log_sum).exp() - f32::from(class == label as usize));
+            }
+            loss += share * (largest - logits[label as usize] + log_sum);
+        }
+        loss
+    }
+}
+
+/// In two parts, since their sum would round away a small loss.
+fn log_sum_exp(logits: &[f32]) -> (f32, f32) {
+    let largest = logits.iter().copied().fold(f32::NEG_INFINITY, f32::max);
+    (largest, logits.iter().map(|logit| (logit - largest).exp()).sum::<f32>().ln())
+}
+
+pub(crate) fn cross_entropy(logits: &[f32], label: usize) -> f32 {
+    let (largest, log_sum) = log_sum_exp(logits);
+    largest - logits[label] + log_sum
+}
+
+/// The class with the largest logit; the first of equals.
+pub(crate) fn predicted(logits: &[f32]) -> usize {
+    (0..logits.len()).fold(0, |best, class| if logits[class] > logits[best] { class } else { best })
+}

@@ -1,0 +1,48 @@
+//! Between arrays in main memory and libtorch's tensors.
+
+use ndarray::{Array, ArrayView, Dimension};
+use tch::{Device, Kind, TchError, Tensor, kind::Element};
+
+use crate::{Error, Result};
+
+impl From<TchError> for Error {
+    fn from(error: TchError) -> Self {
+        // libtorch appends a C++ backtrace, which tells a user nothing.
+        let text = error.to_string();
+        let cause = text.lines().next().unwrap_or_default();
+        Self::Torch(cause.trim_start_matches("Internal torch error: ").to_owned())
+    }
+}
+
+pub(crate) fn sizes(shape: &[usize]) -> Vec<i64> {
+    shape.iter().map(|&size| size as i64).collect()
+}
+
+/// Copies an array to a device. For a GPU the copy goes through pinned memory, so the host does not wait.
+pub(crate) fn to_tensor<T: Element + Copy, D: Dimension>(array: ArrayView<'_, T, D>, device: Device) -> Result<Tensor> {
+    let values: Vec<T> = array.iter().copied().collect();
+    let tensor = Tensor::f_from_slice(&values)?.f_view(&sizes(array.shape())[..])?;
+    Ok(match device {
+        Device::Cpu => tensor,
+        _ => tensor.f_pin_memory(device)?.f_to_device_(device, T::KIND, true, false)?,
+    })
+}
+
+/// Copies a tensor's values to main memory as `f32`.
+pub(crate) fn copy_out(tensor: &Tensor, values: &mut [f32]) -> Result<()> {
+    let host = tensor.f_detach()?.f_to_device(Device::Cpu)?.f_to_kind(Kind::Float)?.f_contiguous()?;
+    Ok(host.f_copy_data(values, values.len())?)
+}
+
+pub(crate) fn to_vec(tensor: &Tensor) -> Result<Vec<f32>> {
+    let mut values = vec![0.0; tensor.numel()];
+    copy_out(tensor, &mut values)?;
+    Ok(values)
+}
+
+pub(crate) fn to_array<D: Dimension>(tensor: &Tensor) -> Result<Array<f32, D>> {
+    let shape: Vec<usize> = tensor.size().into_iter().map(|size| size as usize).collect();
+    Array::from_shape_vec(&shape[..], to_vec(tensor)?)
+        .and_then(Array::into_dimensionality)
+        .map_err(|error| Error::Torch(format!("a tensor of shape {shape:?} was not expected: {error}")))
+}

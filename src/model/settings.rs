@@ -1,0 +1,146 @@
+//! What defines a model, apart from its weights.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Result, error::require, names::named_enum};
+
+named_enum! {
+    /// Whether layers share their weights.
+    pub enum Arch as "architecture" {
+        /// One block, run once for each layer.
+        Albert = "albert",
+        /// A block of its own for each layer.
+        Bert = "bert",
+    }
+}
+
+named_enum! {
+    /// The feed-forward non-linearity, under its Hugging Face name.
+    pub enum Activation as "activation" {
+        /// x Φ(x), with the error function.
+        Gelu = "gelu",
+        /// The tanh approximation of it.
+        GeluNew = "gelu_new",
+    }
+}
+
+const MAX_LAYERS: usize = 256;
+const MAX_WIDTH: usize = 32_768;
+const MAX_PARAMETERS: usize = 1_000_000_000;
+
+/// The `[model]` section of a config.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct ModelConfig {
+    /// BERT or ALBERT.
+    pub arch: Arch,
+    /// The depth.
+    pub layers: usize,
+    /// Attention heads in each layer; must divide the width.
+    pub heads: usize,
+    /// The size of the residual stream.
+    pub width: usize,
+    /// The size of the feed-forward block's hidden layer.
+    pub feed_forward: usize,
+    /// ALBERT's embedding size, from which a projection leads to the width; 0 for no projection.
+    pub embedding_width: usize,
+    /// The feed-forward non-linearity.
+    pub activation: Activation,
+    /// Dropout on the embedding, the attention output and (BERT only) the feed-forward output.
+    pub dropout: f64,
+    /// Dropout on the attention pattern.
+    pub attention_dropout: f64,
+    /// Dropout before the classifier.
+    pub classifier_dropout: f64,
+    /// The standard deviation of the initial weights.
+    pub init_std: f64,
+    /// LayerNorm's epsilon.
+    pub norm_eps: f64,
+}
+
+impl ModelConfig {
+    pub(crate) fn check(&self) -> Result<()> {
+        let Self { layers, heads, width, .. } = *self;
+        require!((1..=MAX_LAYERS).contains(&layers), "model.layers must be 1 to {MAX_LAYERS}, not {layers}");
+        for (key, size, least) in
+            [("width", width, 2), ("feed_forward", self.feed_forward, 1), ("embedding_width", self.embedding_width, 0)]
+        {
+            require!((least..=MAX_WIDTH).contains(&size), "model.{key} must be {least} to {MAX_WIDTH}, not {size}");
+        }
+        require!(
+            heads > 0 && width % heads == 0,
+            "model.heads = {heads} does not divide model.width = {width}; change one of them"
+        );
+        require!(
+            self.arch == Arch::Albert || self.embedding_width == 0,
+            "BERT has no embedding projection; set model.embedding_width = 0"
+        );
+        for (key, rate) in [
+            ("dropout", self.dropout),
+            ("attention_dropout", self.attention_dropout),
+            ("classifier_dropout", self.classifier_dropout),
+        ] {
+            require!((0.0..1.0).contains(&rate), "model.{key} must be at least 0 and below 1, not {rate}");
+        }
+        for (key, value) in [("init_std", self.init_std), ("norm_eps", self.norm_eps)] {
+            require!(value > 0.0 && value <= 100.0, "model.{key} must be above 0 and at most 100, not {value}");
+        }
+        let parameters = self.blocks() * width * (4 * width + 2 * self.feed_forward);
+        require!(
+            parameters <= MAX_PARAMETERS,
+            "the model would have over {parameters} parameters, past the limit of {MAX_PARAMETERS}; \
+             lower model.width or model.layers"
+        );
+        Ok(())
+    }
+
+    /// The number of distinct sets of layer weights.
+    pub(crate) fn blocks(&self) -> usize {
+        match self.arch {
+            Arch::Albert => 1,
+            Arch::Bert => self.layers,
+        }
+    }
+
+    /// The block that a layer runs; both count from 0.
+    pub(crate) fn block_of(&self, layer: usize) -> usize {
+        layer * self.blocks() / self.layers
+    }
+
+    pub(crate) fn head_width(&self) -> usize {
+        self.width / self.heads
+    }
+
+    /// The width of the embedding tables.
+    pub(crate) fn table_width(&self) -> usize {
+        if self.embedding_width == 0 { self.width } else { self.embedding_width }
+    }
+}
+
+/// A model's config together with the sizes that its task decides.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Shape {
+    /// The encoder.
+    pub model: ModelConfig,
+    /// The number of token ids.
+    pub vocabulary: usize,
+    /// The number of learned positions; 0 for no position embedding.
+    pub positions: usize,
+    /// The number of classes.
+    pub classes: usize,
+}
+
+impl Shape {
+    /// Refuses inputs that the position embedding does not cover.
+    pub(crate) fn check_length(&self, positions: usize) -> Result<()> {
+        require!(
+            self.positions == 0 || positions <= self.positions,
+            "the input has {positions} tokens, but the model has only {} positions; use a shorter chain, or \
+             train with a larger task.length",
+            self.positions
+        );
+        Ok(())
+    }
+}

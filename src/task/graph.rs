@@ -1,0 +1,64 @@
+//! The graph that an experience's chains walk on.
+
+use std::collections::BTreeSet;
+
+use rand::{Rng, RngExt};
+
+use super::{Element, Group};
+use crate::random::stable_hash;
+
+/// Elements as nodes, and the relations allowed at each as edges.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Graph {
+    /// Sorted by element, so that equal graphs give equal walks.
+    nodes: Vec<(Element, Vec<Element>)>,
+}
+
+impl Graph {
+    /// The graph on `elements` with every one of `relations` that leads to another of them.
+    /// `relations` must hold the identity, so that no node is a dead end.
+    pub(crate) fn new(group: &Group, elements: &[Element], relations: &[Element]) -> Self {
+        let pairs = elements.iter().flat_map(|&from| relations.iter().map(move |&by| (from, by)));
+        Self::from_edges(pairs.filter(|&(from, by)| elements.contains(&group.compose(from, by))).collect())
+    }
+
+    fn from_edges(edges: BTreeSet<(Element, Element)>) -> Self {
+        let edges = Vec::from_iter(edges);
+        let node = |edges: &[(Element, Element)]| (edges[0].0, edges.iter().map(|edge| edge.1).collect());
+        Self { nodes: edges.chunk_by(|a, b| a.0 == b.0).map(node).collect() }
+    }
+
+    /// The graph with the edges of both.
+    pub(crate) fn join(&self, other: &Self) -> Self {
+        Self::from_edges(self.edges().chain(other.edges()).collect())
+    }
+
+    /// The values that a variable can take.
+    pub fn elements(&self) -> Vec<Element> {
+        self.nodes.iter().map(|node| node.0).collect()
+    }
+
+    /// Every allowed (element, relation).
+    pub fn edges(&self) -> impl Iterator<Item = (Element, Element)> + '_ {
+        self.nodes.iter().flat_map(|(from, relations)| relations.iter().map(|&by| (*from, by)))
+    }
+
+    /// Keys the graph's data, so that a graph has the same chains in every story.
+    pub(crate) fn fingerprint(&self) -> u64 {
+        stable_hash(self.edges().flat_map(|(from, by)| [from as u64, by as u64]))
+    }
+
+    /// A uniform root, then `length - 1` uniform relations.
+    pub(crate) fn walk(&self, group: &Group, length: usize, random: &mut impl Rng) -> Vec<Element> {
+        let mut at = self.nodes[random.random_range(0..self.nodes.len())].0;
+        let mut factors = Vec::with_capacity(length);
+        factors.push(at);
+        while factors.len() < length {
+            let relations = &self.nodes[self.nodes.partition_point(|node| node.0 < at)].1;
+            let by = relations[random.random_range(0..relations.len())];
+            factors.push(by);
+            at = group.compose(at, by);
+        }
+        factors
+    }
+}

@@ -1,0 +1,25 @@
+//! The LEGO task: groups, experiences, chains, and their encodings.
+//!
+//! ```
+//! use lego_interp::task::{Chain, Group};
+//!
+//! let group = Group::d3();
+//! let chain = Chain::parse("b = a * reflect, a = spin", &group)?;
+//! assert_eq!(group.name(chain.values()[1]), "mirror");
+//! # Ok::<(), lego_interp::Error>(())
+//! ```
+
+mod chain;
+mod dataset;
+mod encoding;
+mod graph;
+mod group;
+mod parse;
+mod story;
+
+pub use chain::{Chain, MAX_CLAUSES};
+pub use dataset::{Dataset, Split};
+pub use encoding::{Batch, Encoding, Vocabulary};
+pub use graph::Graph;
+pub use group::{Element, Group};
+pub use story::{Experience, Story, StoryName, TestSet};
