@@ -52,7 +52,13 @@ macro_rules! kernel {
             // A function of its own, so that the compiler knows that the references do not alias.
             #[inline(always)]
             fn body<S: Isa>($simd: S $(, $argument: $type)*) $body
-            pulp::Simd::vectorize($simd, #[inline(always)] move || body($simd $(, $argument)*));
+            // Moving the tuple out makes the closure `FnOnce`. An `FnMut` is called through a shim that is
+            // not inlined, which makes every instruction a function call.
+            let arguments = ($($argument,)*);
+            pulp::Simd::vectorize($simd, #[inline(always)] move || {
+                let ($($argument,)*) = { arguments };
+                body($simd $(, $argument)*)
+            });
         }
     };
 }
