@@ -229,6 +229,12 @@ impl Config {
         Dataset::new(&story.group, &story.test_set(set)?.graph, Split::Test, self.seed, clauses)
     }
 
+    /// Whether two configs describe the same run, though perhaps on another engine, device or thread count.
+    pub(crate) fn results_match(&self, other: &Self) -> bool {
+        let compute = ComputeConfig { precision: other.compute.precision, ..self.compute.clone() };
+        *self == Self { compute, ..other.clone() }
+    }
+
     /// The settings that differ from another config's, as `key = value (not other value)`.
     pub(crate) fn differences(&self, other: &Self) -> Vec<String> {
         let [ours, theirs] = [self, other].map(|config| super::dotted(config.to_table()));

@@ -40,6 +40,12 @@ impl Encoding {
         }
     }
 
+    /// The positions of the clause that stands at an index.
+    pub(crate) fn span(self, place: usize) -> std::ops::Range<usize> {
+        let start = self.margin() + place * self.roles().len();
+        start..start + self.roles().len()
+    }
+
     /// Positions before the first clause, and after the last.
     fn margin(self) -> usize {
         usize::from(self == Self::Tokens)
@@ -82,6 +88,17 @@ impl Batch {
     /// The chain length.
     pub fn clauses(&self) -> usize {
         self.labels.ncols()
+    }
+
+    /// Where each position of one input would be, had its clauses been shown in chain order.
+    pub fn places_in_chain_order(&self, input: usize) -> Vec<usize> {
+        let (clause, role) = (self.clause.row(input), self.role.row(input));
+        let inside: Vec<usize> = (0..self.positions()).filter(|&position| clause[position] > 0).collect();
+        let mut sorted = inside.clone();
+        sorted.sort_by_key(|&position| (clause[position], role[position]));
+        let mut places = Vec::from_iter(0..self.positions());
+        sorted.into_iter().zip(inside).for_each(|(position, place)| places[position] = place);
+        places
     }
 
     /// The given inputs, in the given order. Panics on an index out of range.
@@ -172,7 +189,7 @@ impl Vocabulary {
         let width = self.encoding.roles().len();
         for (input, chain) in chains.iter().enumerate() {
             for (place, &index) in chain.shown().iter().enumerate() {
-                let start = self.encoding.margin() + place * width;
+                let start = self.encoding.span(place).start;
                 batch.readout[[input, index]] = start as i64;
                 batch.labels[[input, index]] = chain.values()[index] as i64;
                 for role in 0..width {

@@ -1,0 +1,55 @@
+//! How alike two snapshots' attention is on the same inputs.
+
+use ndarray::{ArrayView3, ArrayView4, Zip};
+
+use crate::{Result, error::require};
+
+/// A pattern this close to uniform has no direction but that of its rounding errors.
+const FLAT: f64 = 1e-6;
+
+/// One layer's attention cosine, averaged over any number of inputs in constant memory.
+#[derive(Clone, Debug, Default)]
+pub struct AttentionCosine {
+    inputs: usize,
+    plain: f64,
+    centered: f64,
+    some_are_flat: bool,
+}
+
+impl AttentionCosine {
+    /// Adds two sets of patterns for the same inputs, each `[input, head, query, key]`.
+    pub fn add(&mut self, first: ArrayView4<'_, f32>, second: ArrayView4<'_, f32>) -> Result<()> {
+        require!(
+            first.shape() == second.shape(),
+            "cannot compare attention of shapes {:?} and {:?}",
+            first.shape(),
+            second.shape()
+        );
+        for (a, b) in first.outer_iter().zip(second.outer_iter()) {
+            let centered = cosine(a, b, 1.0 / first.dim().3 as f64);
+            self.plain += cosine(a, b, 0.0).unwrap_or_default();
+            self.centered += centered.unwrap_or_default();
+            self.some_are_flat |= centered.is_none();
+            self.inputs += 1;
+        }
+        Ok(())
+    }
+
+    /// The mean cosine of the flattened patterns; `None` before any input.
+    pub fn plain(&self) -> Option<f64> {
+        (self.inputs > 0).then(|| self.plain / self.inputs as f64)
+    }
+
+    /// The same with the uniform level taken from every entry; `None` if a pattern is uniform.
+    pub fn centered(&self) -> Option<f64> {
+        (self.inputs > 0 && !self.some_are_flat).then(|| self.centered / self.inputs as f64)
+    }
+}
+
+fn cosine(a: ArrayView3<'_, f32>, b: ArrayView3<'_, f32>, level: f64) -> Option<f64> {
+    let [ab, aa, bb] = Zip::from(a).and(b).fold([0.0; 3], |[ab, aa, bb], &a, &b| {
+        let (a, b) = (f64::from(a) - level, f64::from(b) - level);
+        [ab + a * b, aa + a * a, bb + b * b]
+    });
+    (aa.min(bb).sqrt() > FLAT).then(|| ab / (aa * bb).sqrt())
+}

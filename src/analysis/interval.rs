@@ -1,0 +1,83 @@
+//! Statistics across seeds.
+
+use serde::Serialize;
+use statrs::distribution::{ContinuousCDF, StudentsT};
+
+/// The arithmetic mean; `None` of nothing.
+pub fn mean(values: &[f64]) -> Option<f64> {
+    (!values.is_empty()).then(|| values.iter().sum::<f64>() / values.len() as f64)
+}
+
+/// The sample standard deviation; `None` of fewer than two values.
+pub fn standard_deviation(values: &[f64]) -> Option<f64> {
+    let centre = mean(values).filter(|_| values.len() > 1)?;
+    Some((values.iter().map(|value| (value - centre).powi(2)).sum::<f64>() / (values.len() - 1) as f64).sqrt())
+}
+
+/// A mean over seeds with its 95% interval. One seed has no interval.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Interval {
+    /// The estimate.
+    pub mean: f64,
+    /// The lower end.
+    pub low: Option<f64>,
+    /// The upper end.
+    pub high: Option<f64>,
+    /// The number of seeds; of the smaller side, for a difference.
+    pub seeds: usize,
+}
+
+impl Interval {
+    /// Student's t interval on the mean; `None` of nothing.
+    pub fn student(values: &[f64]) -> Option<Self> {
+        let spread = squared_error(values).map(|variance| (variance, values.len() as f64 - 1.0));
+        Some(Self::around(mean(values)?, spread, values.len()))
+    }
+
+    /// Welch's interval on the mean of `first` minus the mean of `second`.
+    pub fn welch(first: &[f64], second: &[f64]) -> Option<Self> {
+        let spread = squared_error(first).zip(squared_error(second)).map(|(a, b)| {
+            let weights = a * a / (first.len() - 1) as f64 + b * b / (second.len() - 1) as f64;
+            (a + b, (a + b).powi(2) / weights)
+        });
+        Some(Self::around(mean(first)? - mean(second)?, spread, first.len().min(second.len())))
+    }
+
+    fn around(mean: f64, variance_and_freedom: Option<(f64, f64)>, seeds: usize) -> Self {
+        // With no variance at all, Welch's degrees of freedom are 0 / 0 and the interval is a point.
+        let reach = variance_and_freedom.map(|(variance, freedom)| {
+            StudentsT::new(0.0, 1.0, freedom).map_or(0.0, |t| t.inverse_cdf(0.975) * variance.sqrt())
+        });
+        Self { mean, low: reach.map(|reach| mean - reach), high: reach.map(|reach| mean + reach), seeds }
+    }
+}
+
+impl std::fmt::Display for Interval {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let digits = formatter.precision().unwrap_or(2);
+        write!(formatter, "{:.digits$}", self.mean)?;
+        match self.low.zip(self.high) {
+            Some((low, high)) => write!(formatter, " [{low:.digits$}, {high:.digits$}]"),
+            None => write!(formatter, " [one seed]"),
+        }
+    }
+}
+
+fn squared_error(values: &[f64]) -> Option<f64> {
+    standard_deviation(values).map(|deviation| deviation * deviation / values.len() as f64)
+}
+
+/// Kendall's τ-b between two scorings of the same things; `None` if either ties them all.
+pub fn kendall_tau(scores: &[(f64, f64)]) -> Option<f64> {
+    let sign = |a: f64, b: f64| f64::from(i8::from(a > b) - i8::from(a < b));
+    let (mut agreement, mut untied) = (0.0, (0.0, 0.0));
+    for (index, one) in scores.iter().enumerate() {
+        for other in &scores[..index] {
+            let (x, y) = (sign(one.0, other.0), sign(one.1, other.1));
+            agreement += x * y;
+            untied = (untied.0 + x.abs(), untied.1 + y.abs());
+        }
+    }
+    (untied.0 * untied.1 > 0.0).then(|| agreement / (untied.0 * untied.1).sqrt())
+}

@@ -1,0 +1,19 @@
+//! Signatures, continual-learning metrics and statistics: pure functions on arrays and tables.
+
+mod accuracy;
+mod attention;
+mod cosine;
+mod interval;
+mod measured;
+mod metrics;
+mod overlap;
+mod table;
+
+pub use accuracy::{AccuracyLog, AccuracyRow};
+pub use attention::{AttentionSummary, Order, Queries, Signatures};
+pub use cosine::AttentionCosine;
+pub use interval::{Interval, kendall_tau, mean, standard_deviation};
+pub use measured::Measured;
+pub use metrics::{Metric, continual_metrics};
+pub use overlap::{Overlap, activation_overlap};
+pub use table::{Row, Rows, Table};

@@ -1,0 +1,77 @@
+//! The chains that a measurement is made on.
+
+use crate::{
+    Result,
+    config::Config,
+    error::require,
+    task::{Batch, Chain},
+};
+
+const MAX_INPUTS: usize = 10_000_000;
+
+/// Which chains to run.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Inputs {
+    /// The first chains of a test set.
+    Test {
+        /// The set's name.
+        set: String,
+        /// How many chains.
+        count: usize,
+        /// Their length.
+        clauses: usize,
+    },
+    /// One given chain.
+    One(Chain),
+}
+
+impl Inputs {
+    pub(crate) fn test(config: &Config, set: &str, count: usize) -> Self {
+        Self::Test { set: set.to_owned(), count, clauses: config.task.length }
+    }
+
+    /// The test set, if the chains are from one.
+    pub fn set(&self) -> Option<&str> {
+        match self {
+            Self::Test { set, .. } => Some(set),
+            Self::One(_) => None,
+        }
+    }
+
+    /// The number of chains.
+    pub fn count(&self) -> usize {
+        match self {
+            Self::Test { count, .. } => *count,
+            Self::One(_) => 1,
+        }
+    }
+
+    /// The length of each chain.
+    pub fn clauses(&self) -> usize {
+        match self {
+            Self::Test { clauses, .. } => *clauses,
+            Self::One(chain) => chain.clauses(),
+        }
+    }
+
+    /// The chains, in pieces whose size does not grow with their number.
+    pub fn chunks(&self, config: &Config) -> Result<Box<dyn Iterator<Item = Vec<Chain>>>> {
+        Ok(match *self {
+            Self::One(ref chain) => Box::new([vec![chain.clone()]].into_iter()),
+            Self::Test { ref set, count, clauses } => {
+                require!((1..=MAX_INPUTS).contains(&count), "the number of inputs must be 1 to {MAX_INPUTS}, not {count}");
+                let chains = config.test_chains(set, clauses)?;
+                // Enough to be fast, in whole tiles of the fused engine, and few enough to stay small.
+                let size = (2048 / config.task.encoding.positions(clauses)).next_multiple_of(16);
+                Box::new((0..count).step_by(size).map(move |first| chains.chains(first..count.min(first + size))))
+            }
+        })
+    }
+
+    /// The same pieces, encoded.
+    pub fn batches(&self, config: &Config) -> Result<impl Iterator<Item = Result<Batch>> + use<>> {
+        let vocabulary = config.vocabulary();
+        Ok(self.chunks(config)?.map(move |chains| vocabulary.encode(&chains)))
+    }
+}

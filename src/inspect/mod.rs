@@ -1,0 +1,25 @@
+//! Measuring a stored run: accuracy, attention and captures, a chunk of inputs at a time.
+//!
+//! ```
+//! use lego_interp::{analysis::Queries, inspect::Subject, store::{Pick, Run}};
+//!
+//! let run = Run::open("run7")?;
+//! let subject = Subject::new(&run, Pick::Last, None)?;
+//! let layer4 = &subject.attention(&subject.test_inputs(100))?[3];
+//! let found = layer4.signatures(Queries::default())?;
+//! assert!(found.previous_clause_mass > layer4.uniform().previous_clause_mass);
+//! # Ok::<(), lego_interp::Error>(())
+//! ```
+
+mod capture;
+mod inputs;
+mod rows;
+mod score;
+mod subject;
+pub(crate) mod tables;
+
+pub(crate) use capture::save_capture;
+pub use inputs::Inputs;
+pub use rows::{SignatureRow, signature_rows};
+pub use score::Score;
+pub use subject::{About, Subject};

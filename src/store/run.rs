@@ -1,0 +1,164 @@
+//! A stored run, for reading.
+
+use std::path::{Path, PathBuf};
+
+use serde::{Serialize, de::DeserializeOwned};
+
+use super::{
+    Capture, Log, Pick, Provenance, SavedState, Snapshot,
+    manifest::{MANIFEST, Manifest},
+    names_in,
+    source::{BUILT_IN_NAME, Source},
+    tables::{self, MAX_TABLE_BYTES},
+    typed_table, weights,
+    writer::RESUME,
+};
+use crate::{
+    Result,
+    analysis::{AccuracyLog, Table},
+    config::Config,
+    error::usage,
+    model::Weights,
+};
+
+/// Where a bare name is looked for.
+const CHECKPOINTS: &str = "checkpoints";
+
+/// A run's config, logs and snapshots. It may still be training.
+#[derive(Clone, Debug)]
+pub struct Run {
+    name: String,
+    source: Source,
+    manifest: Manifest,
+    snapshots: Vec<Snapshot>,
+}
+
+impl Run {
+    /// Opens a run by its path, by its name under `checkpoints/`, or by a built-in name, in that order.
+    pub fn open(run: impl AsRef<Path>) -> Result<Self> {
+        let asked = run.as_ref();
+        let asked = if asked.ends_with(MANIFEST) { asked.parent().unwrap_or(asked) } else { asked };
+        let folders = [asked.to_owned(), Path::new(CHECKPOINTS).join(asked)];
+        match folders.into_iter().find(|folder| folder.join(MANIFEST).exists()) {
+            Some(folder) => {
+                let whole = std::path::absolute(&folder).ok().filter(|path| path.file_name().is_some());
+                let whole = whole.or_else(|| folder.canonicalize().ok()).unwrap_or_default();
+                Self::read(&whole.file_name().unwrap_or_default().to_string_lossy(), Source::Folder(folder))
+            }
+            None if asked == Path::new(BUILT_IN_NAME) => Self::read(BUILT_IN_NAME, Source::BuiltIn),
+            None => Err(usage!(
+                "there is no run `{}`{}; give a folder that holds a {MANIFEST}, or one of: {}",
+                asked.display(),
+                if asked.exists() { " (the path exists, but is not a run's folder)" } else { "" },
+                Self::known_names().join(", ")
+            )),
+        }
+    }
+
+    /// The names under `checkpoints/`, and the built-in one.
+    pub fn known_names() -> Vec<String> {
+        let mut names = names_in(Path::new(CHECKPOINTS)).unwrap_or_default();
+        names.retain(|name| Path::new(CHECKPOINTS).join(name).join(MANIFEST).exists());
+        names.push(BUILT_IN_NAME.to_owned());
+        names.sort();
+        names.dedup();
+        names
+    }
+
+    fn read(name: &str, source: Source) -> Result<Self> {
+        let manifest = Manifest::read(source.open(MANIFEST)?)?;
+        let mut run = Self { name: name.to_owned(), source, manifest, snapshots: Vec::new() };
+        run.snapshots = Snapshot::all_in(&run.log(Log::Snapshots)?)?;
+        Ok(run)
+    }
+
+    /// The name of its folder.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Where it was found, for messages.
+    pub fn location(&self) -> PathBuf {
+        self.source.path("").components().collect()
+    }
+
+    /// The settings that made it.
+    pub fn config(&self) -> &Config {
+        &self.manifest.config
+    }
+
+    /// What computed it; more than one entry if it was resumed on something else.
+    pub fn provenance(&self) -> &[Provenance] {
+        &self.manifest.provenance
+    }
+
+    /// Whether training reached its end.
+    pub fn is_finished(&self) -> bool {
+        let last = Snapshot::label_after(self.config().story().experiences.len());
+        !self.source.has(RESUME) && self.snapshots.iter().any(|snapshot| snapshot.label == last)
+    }
+
+    /// All snapshots, earliest first.
+    pub fn snapshots(&self) -> &[Snapshot] {
+        &self.snapshots
+    }
+
+    /// One snapshot.
+    pub fn snapshot(&self, pick: Pick) -> Result<&Snapshot> {
+        pick.among(&self.snapshots, &self.name)
+    }
+
+    /// A snapshot's weights.
+    pub fn weights(&self, snapshot: &Snapshot) -> Result<Weights> {
+        weights::from_file(self.source.open(&Snapshot::file(snapshot.step, "model"))?, &self.config().shape())
+    }
+
+    /// The attention that training saved with a snapshot, if it did.
+    pub fn capture(&self, snapshot: &Snapshot, set: &str) -> Result<Option<Capture>> {
+        let name = Snapshot::capture_file(snapshot.step, set);
+        if !self.source.has(&name) {
+            return Ok(None);
+        }
+        let capture = Capture::from_file(self.source.open(&name)?)?;
+        let info = capture.info();
+        let config = serde_json::from_value::<Config>(info.config.clone()).ok();
+        let same_run = config.is_some_and(|config| config.results_match(self.config()));
+        if !same_run || info.step != snapshot.step || info.tested_on.as_deref() != Some(set) {
+            return Err(capture.problem("was captured from another run, step or test set; delete it to use the weights"));
+        }
+        Ok(Some(capture))
+    }
+
+    /// `accuracy.csv`.
+    pub fn accuracy(&self) -> Result<Table> {
+        self.log(Log::Accuracy)
+    }
+
+    /// `accuracy.csv`, ready for metrics.
+    pub fn accuracy_log(&self) -> Result<AccuracyLog> {
+        typed_table::accuracy_log(&self.accuracy()?)
+    }
+
+    /// `signatures.csv`.
+    pub fn signatures(&self) -> Result<Table> {
+        self.log(Log::Signatures)
+    }
+
+    pub(crate) fn log(&self, log: Log) -> Result<Table> {
+        let path = self.source.path(log.file());
+        if !self.source.has(RESUME) {
+            return tables::from_file(self.source.open(log.file())?);
+        }
+        // While a run trains, a log may not exist yet, or end in half a row.
+        let text = match self.source.has(log.file()) {
+            true => self.source.open(log.file())?.text(MAX_TABLE_BYTES)?,
+            false => String::new(),
+        };
+        tables::parse(&path, &text[..text.rfind('\n').map_or(0, |end| end + 1)])
+    }
+
+    /// The trainer's state that was saved with a snapshot.
+    pub(crate) fn state<P: Serialize + DeserializeOwned>(&self, snapshot: &Snapshot) -> Result<SavedState<P>> {
+        SavedState::read(self.source.open(&Snapshot::file(snapshot.step, "state"))?, &self.config().shape())
+    }
+}

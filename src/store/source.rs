@@ -1,0 +1,75 @@
+//! Where a run's files are: in a folder, or inside the binary.
+
+use std::{
+    fs::File,
+    io::{Cursor, Read, Seek},
+    path::{Path, PathBuf},
+};
+
+use include_dir::{Dir, include_dir};
+
+use crate::{Error, Result};
+
+pub(super) const BUILT_IN_NAME: &str = "run7";
+static BUILT_IN: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/checkpoints/run7");
+
+pub(super) trait Reader: Read + Seek {}
+impl<T: Read + Seek> Reader for T {}
+
+/// An open file, and what errors call it.
+pub(super) struct Opened {
+    pub path: PathBuf,
+    pub reader: Box<dyn Reader>,
+}
+
+impl Opened {
+    pub fn file(path: &Path) -> Result<Self> {
+        Ok(Self { path: path.to_owned(), reader: Box::new(File::open(path).map_err(Error::io(path))?) })
+    }
+
+    /// The whole file, unless it is longer than `limit` bytes.
+    pub fn text(self, limit: u64) -> Result<String> {
+        let Self { path, mut reader } = self;
+        let size = reader.seek(std::io::SeekFrom::End(0)).and_then(|size| reader.rewind().map(|()| size));
+        if size.is_ok_and(|size| size > limit) {
+            return Err(Error::file(path, format!("is larger than the limit of {} MB for such a file", limit >> 20)));
+        }
+        std::io::read_to_string(reader.take(limit)).map_err(|error| match error.kind() {
+            std::io::ErrorKind::InvalidData => Error::file(&path, "is not UTF-8 text; save it as UTF-8"),
+            _ => Error::io(&path)(error),
+        })
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(super) enum Source {
+    Folder(PathBuf),
+    BuiltIn,
+}
+
+impl Source {
+    pub fn path(&self, name: &str) -> PathBuf {
+        match self {
+            Self::Folder(folder) => folder.join(name),
+            Self::BuiltIn => Path::new(&format!("{BUILT_IN_NAME} (built in)")).join(name),
+        }
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        match self {
+            Self::Folder(folder) => folder.join(name).exists(),
+            Self::BuiltIn => BUILT_IN.contains(name),
+        }
+    }
+
+    pub fn open(&self, name: &str) -> Result<Opened> {
+        let path = self.path(name);
+        match self {
+            Self::Folder(_) => Opened::file(&path),
+            Self::BuiltIn => {
+                let file = BUILT_IN.get_file(name).ok_or_else(|| Error::file(&path, "is not part of this build"))?;
+                Ok(Opened { path, reader: Box::new(Cursor::new(file.contents())) })
+            }
+        }
+    }
+}

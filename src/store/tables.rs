@@ -1,0 +1,48 @@
+//! Tables as CSV files.
+
+use std::path::Path;
+
+use super::{source::Opened, write_file};
+use crate::{Error, Result, analysis::Table};
+
+pub(super) const MAX_TABLE_BYTES: u64 = 512 << 20;
+
+/// Whether a spreadsheet would run a cell as a formula, or it looks like one that was guarded.
+fn needs_guard(cell: &str) -> bool {
+    cell.trim_start_matches('\'').starts_with(['=', '+', '-', '@', '\t', '\r']) && cell.parse::<f64>().is_err()
+}
+
+pub(super) fn csv_bytes<'a>(rows: impl IntoIterator<Item = &'a [String]>) -> Vec<u8> {
+    let mut writer = csv::WriterBuilder::new().flexible(true).from_writer(Vec::new());
+    let guarded = |cell: &String| if needs_guard(cell) { format!("'{cell}") } else { cell.clone() };
+    for row in rows {
+        writer.write_record(row.iter().map(guarded)).expect("writing to memory cannot fail");
+    }
+    writer.into_inner().expect("writing to memory cannot fail")
+}
+
+/// Writes a table. Text that a spreadsheet would take for a formula gets a leading `'`.
+pub fn write_table(path: &Path, table: &Table) -> Result<()> {
+    write_file(path, &csv_bytes([table.columns()].into_iter().chain(table.cells().iter().map(Vec::as_slice))))
+}
+
+/// Reads a table that [`write_table`] wrote.
+pub fn read_table(path: &Path) -> Result<Table> {
+    from_file(Opened::file(path)?)
+}
+
+pub(super) fn from_file(file: Opened) -> Result<Table> {
+    let path = file.path.clone();
+    parse(&path, &file.text(MAX_TABLE_BYTES)?)
+}
+
+pub(super) fn parse(path: &Path, text: &str) -> Result<Table> {
+    let unguarded = |cell: &str| cell.strip_prefix('\'').filter(|_| needs_guard(cell)).unwrap_or(cell).to_owned();
+    let mut reader = csv::ReaderBuilder::new().has_headers(false).from_reader(text.as_bytes());
+    let rows = reader.records().map(|record| record.map(|record| record.iter().map(unguarded).collect()));
+    let mut rows = rows
+        .collect::<std::result::Result<Vec<Vec<String>>, _>>()
+        .map_err(|error| Error::file(path, format!("is not a whole table ({error}); make it again")))?
+        .into_iter();
+    Ok(Table::new(path, rows.next().unwrap_or_default(), rows.collect()))
+}

@@ -1,0 +1,192 @@
+//! Safetensors files, read and written a piece at a time so that no file has to fit in memory.
+//!
+//! The `safetensors` crate validates and writes the header; it has no streaming of its own.
+
+use std::{
+    collections::HashMap,
+    io::{Read, Seek, SeekFrom, Write},
+    ops::Range,
+    path::{Path, PathBuf},
+};
+
+use atomic_write_file::AtomicWriteFile;
+use bytemuck::Pod;
+use safetensors::{
+    Dtype,
+    tensor::{Metadata, TensorInfo},
+};
+use serde::{Serialize, de::DeserializeOwned};
+use serde_json::json;
+
+use super::{files, source::Opened};
+use crate::{Error, Result};
+
+const _: () = assert!(cfg!(target_endian = "little"), "safetensors are little-endian");
+
+/// All our metadata is JSON under this one key, because several keys would be written in random order.
+const KEY: &str = "lego-interp";
+const FORMAT: u64 = 1;
+const MAX_HEADER_BYTES: u64 = 100_000_000;
+
+pub(super) trait Number: Pod {
+    const DTYPE: Dtype;
+}
+
+impl Number for f32 {
+    const DTYPE: Dtype = Dtype::F32;
+}
+
+impl Number for i64 {
+    const DTYPE: Dtype = Dtype::I64;
+}
+
+/// A tensor's name, type and shape.
+pub(super) type Declared = (String, Dtype, Vec<usize>);
+
+/// Writes tensors whose shapes are known beforehand; each may be appended to in any interleaving.
+pub(super) struct TensorWriter {
+    path: PathBuf,
+    file: AtomicWriteFile,
+    /// The part of the file that each tensor has yet to fill.
+    unwritten: HashMap<String, Range<u64>>,
+}
+
+impl TensorWriter {
+    pub fn create(path: &Path, kind: &str, info: &impl Serialize, mut tensors: Vec<Declared>) -> Result<Self> {
+        let failed = |error: &dyn std::fmt::Display| Error::file(path, format!("cannot be laid out: {error}"));
+        // Widest type first keeps every tensor aligned.
+        tensors.sort_by_key(|(_, dtype, _)| std::cmp::Reverse(dtype.bitsize()));
+        let mut end = 0;
+        let place = |(name, dtype, shape): Declared| {
+            let start = end;
+            end += shape.iter().product::<usize>() * dtype.bitsize() / 8;
+            (name, TensorInfo { dtype, shape, data_offsets: (start, end) })
+        };
+        let tensors: Vec<_> = tensors.into_iter().map(place).collect();
+        let mut about = json!({ "format": FORMAT, "kind": kind });
+        if let (Some(about), serde_json::Value::Object(fields)) = (about.as_object_mut(), json!(info)) {
+            about.extend(fields);
+        }
+        let about = HashMap::from([(KEY.to_owned(), about.to_string())]);
+        let metadata = Metadata::new(Some(about), tensors.clone()).map_err(|error| failed(&error))?;
+        let mut header = serde_json::to_vec(&metadata).map_err(|error| failed(&error))?;
+        header.resize(header.len().next_multiple_of(8), b' ');
+
+        let mut file = files::begin(path)?;
+        file.write_all(&[&(header.len() as u64).to_le_bytes(), &header[..]].concat()).map_err(Error::io(path))?;
+        let at = |offset: usize| (8 + header.len() + offset) as u64;
+        let span = |(name, info): (String, TensorInfo)| (name, at(info.data_offsets.0)..at(info.data_offsets.1));
+        Ok(Self { path: path.to_owned(), file, unwritten: tensors.into_iter().map(span).collect() })
+    }
+
+    pub fn append<T: Number>(&mut self, name: &str, values: &[T]) -> Result<()> {
+        let bytes: &[u8] = bytemuck::cast_slice(values);
+        let room = self.unwritten.get_mut(name).filter(|room| room.end - room.start >= bytes.len() as u64);
+        let room = room.ok_or_else(|| Error::file(&self.path, format!("has no room for more of `{name}`")))?;
+        let written = self.file.seek(SeekFrom::Start(room.start)).and_then(|_| self.file.write_all(bytes));
+        room.start += bytes.len() as u64;
+        written.map_err(Error::io(&self.path))
+    }
+
+    pub fn commit(self) -> Result<()> {
+        match self.unwritten.iter().find(|(_, room)| !room.is_empty()) {
+            Some((name, _)) => Err(Error::file(&self.path, format!("was not saved, since `{name}` is incomplete"))),
+            None => self.file.commit().map_err(Error::io(&self.path)),
+        }
+    }
+}
+
+/// A safetensors file whose header has been checked against its length.
+pub(super) struct TensorReader {
+    file: Opened,
+    metadata: Metadata,
+    data_start: u64,
+}
+
+impl TensorReader {
+    pub fn open(mut file: Opened) -> Result<Self> {
+        let path = file.path.clone();
+        let damaged = |why: &str| Error::file(&path, format!("{why}; copy the file again, or retrain the run"));
+        let size = file.reader.seek(SeekFrom::End(0)).map_err(Error::io(&path))?;
+        let mut length = [0; 8];
+        if size >= 8 {
+            file.reader.rewind().and_then(|()| file.reader.read_exact(&mut length)).map_err(Error::io(&path))?;
+        }
+        let length = u64::from_le_bytes(length);
+        if length > MAX_HEADER_BYTES {
+            return Err(damaged("is not a safetensors file"));
+        } else if 8 + length > size {
+            return Err(damaged("is cut short, inside its safetensors header"));
+        }
+        let mut header = vec![0; length as usize];
+        file.reader.read_exact(&mut header).map_err(Error::io(&path))?;
+        let metadata: Metadata =
+            serde_json::from_slice(&header).map_err(|error| damaged(&format!("is not a safetensors file ({error})")))?;
+        let expected = (8 + length).saturating_add(metadata.data_len() as u64);
+        if size != expected {
+            let state = if size < expected { "cut short" } else { "too long" };
+            return Err(damaged(&format!("is {state}: it has {size} bytes, and its header describes {expected}")));
+        }
+        Ok(Self { file, metadata, data_start: 8 + length })
+    }
+
+    pub fn problem(&self, problem: impl Into<String>) -> Error {
+        Error::file(&self.file.path, problem)
+    }
+
+    /// Our metadata, once the file is known to be of this kind and of a format that we can read.
+    pub fn info<T: DeserializeOwned>(&self, kind: &str) -> Result<T> {
+        let text = self.metadata.metadata().as_ref().and_then(|all| all.get(KEY));
+        let about = text.and_then(|text| serde_json::from_str::<serde_json::Value>(text).ok()).unwrap_or_default();
+        if let Some(format) = about["format"].as_u64().filter(|&format| format > FORMAT) {
+            return Err(self.problem(format!("has format {format}, but this version reads up to {FORMAT}; upgrade")));
+        } else if about["kind"] != kind {
+            return Err(self.problem(format!("is no {kind} file of lego-interp; restore the run's own file")));
+        }
+        serde_json::from_value(about).map_err(|error| self.problem(format!("has damaged metadata: {error}")))
+    }
+
+    pub fn names(&self) -> Vec<String> {
+        self.metadata.offset_keys()
+    }
+
+    fn describe(&self, name: &str) -> Result<&TensorInfo> {
+        let missing = || self.problem(format!("has no tensor `{name}`, so it is not this run's; restore the run's own file"));
+        self.metadata.info(name).ok_or_else(missing)
+    }
+
+    pub fn shape(&self, name: &str) -> Result<Vec<usize>> {
+        Ok(self.describe(name)?.shape.clone())
+    }
+
+    /// Refuses a tensor of another type or shape.
+    pub fn expect<T: Number>(&self, name: &str, shape: &[usize]) -> Result<()> {
+        let found = self.describe(name)?;
+        if found.dtype != T::DTYPE || found.shape != shape {
+            return Err(self.problem(format!(
+                "`{name}` is {} {:?}, but the run needs {} {shape:?}; restore the run's own file",
+                found.dtype,
+                found.shape,
+                T::DTYPE
+            )));
+        }
+        Ok(())
+    }
+
+    /// Fills `values` from a tensor that [`TensorReader::expect`] has passed, starting at an element.
+    pub fn read<T: Number>(&mut self, name: &str, first: usize, values: &mut [T]) -> Result<()> {
+        let start = self.data_start + (self.describe(name)?.data_offsets.0 + first * size_of::<T>()) as u64;
+        let Opened { path, reader } = &mut self.file;
+        let read = reader.seek(SeekFrom::Start(start)).and_then(|_| reader.read_exact(bytemuck::cast_slice_mut(values)));
+        read.map_err(Error::io(path))
+    }
+
+    /// [`TensorReader::read`] for values that must be finite.
+    pub fn read_finite(&mut self, name: &str, first: usize, values: &mut [f32]) -> Result<()> {
+        self.read(name, first, values)?;
+        match values.iter().all(|value| value.is_finite()) {
+            true => Ok(()),
+            false => Err(self.problem(format!("`{name}` holds NaN or infinity; restore the run's own file"))),
+        }
+    }
+}

@@ -1,0 +1,27 @@
+//! Training through a story's experiences, resumably, with observers.
+//!
+//! ```no_run
+//! use lego_interp::{config::ConfigBuilder, train::Training};
+//!
+//! let config = ConfigBuilder::new().set("model.arch=bert")?.set("train.replay=0.01")?.build()?;
+//! Training::new(&config, "checkpoints/mine").run(&mut [])?;
+//! # Ok::<(), lego_interp::Error>(())
+//! ```
+
+mod ashley;
+mod curriculum;
+mod evaluation;
+mod learner;
+mod mastery;
+mod observer;
+mod plan;
+mod pool;
+mod recorder;
+mod speed;
+mod training;
+mod warm_start;
+
+pub use ashley::{ashley_metrics, run_metrics};
+pub use observer::{EpochReport, Moment, Observer};
+pub use speed::{Speed, estimate_seconds, time_capture, time_steps};
+pub use training::{Ending, Training};

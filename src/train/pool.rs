@@ -1,0 +1,91 @@
+//! What goes into a batch: shuffled passes over the current training set and the replayed chains.
+
+use rand::seq::SliceRandom;
+
+use super::plan::Place;
+use crate::{
+    Result,
+    config::Config,
+    random::{Purpose, stream},
+    task::{Chain, Dataset, Split},
+};
+
+/// How many chains of each experience so far are trained on during the one at this index.
+pub(super) fn shares(config: &Config, experience: usize) -> Vec<usize> {
+    // Without the margin, 7% of 100 would be rounded up to 8.
+    let kept = (config.train.replay * config.task.train_chains as f64 * (1.0 - 1e-12)).ceil() as usize;
+    [vec![kept; experience], vec![config.task.train_chains]].concat()
+}
+
+/// A chain, and the index of the experience that it is from.
+pub(super) type Drawn = (usize, Chain);
+
+pub(super) struct Pool {
+    config: Config,
+    /// The (experience, pass) that `order` is for.
+    shuffled_for: Option<(usize, u64)>,
+    order: Vec<u32>,
+}
+
+impl Pool {
+    pub fn new(config: &Config) -> Self {
+        Self { config: config.clone(), shuffled_for: None, order: Vec::new() }
+    }
+
+    /// The batch of a step, as chains of so many clauses.
+    pub fn draw(&mut self, place: Place, clauses: usize) -> Result<Vec<Drawn>> {
+        let (story, shares) = (self.config.story(), shares(&self.config, place.experience));
+        let set = |index: usize| Dataset::new(&story.group, &story.experiences[index].graph, Split::Train, self.config.seed, clauses);
+        let sets = (0..shares.len()).map(set).collect::<Result<Vec<_>>>()?;
+        let (size, batch) = (shares.iter().sum::<usize>() as u64, self.config.train.batch as u64);
+        let turns = match self.config.train.epoch_steps {
+            // An epoch is a whole pass, so its last batch may be short.
+            0 => {
+                let (pass, step) = (place.step_in_experience / size.div_ceil(batch), place.step_in_experience % size.div_ceil(batch));
+                pass * size + step * batch..pass * size + size.min((step + 1) * batch)
+            }
+            _ => place.step_in_experience * batch..(place.step_in_experience + 1) * batch,
+        };
+        let chain = |turn: u64| {
+            self.shuffle(place.experience, turn / size, size);
+            let (mut experience, mut index) = (0, self.order[(turn % size) as usize] as usize);
+            while index >= shares[experience] {
+                (experience, index) = (experience + 1, index - shares[experience]);
+            }
+            (experience, sets[experience].chain(index))
+        };
+        Ok(turns.map(chain).collect())
+    }
+
+    fn shuffle(&mut self, experience: usize, pass: u64, size: u64) {
+        if self.shuffled_for.replace((experience, pass)) != Some((experience, pass)) {
+            self.order.clear();
+            self.order.extend(0..size as u32);
+            self.order.shuffle(&mut stream(self.config.seed, Purpose::BatchOrder, [experience as u64, pass]));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashSet;
+
+    use super::{super::plan::Plan, *};
+
+    #[test]
+    fn a_pass_holds_each_current_chain_and_a_fixed_fraction_of_each_past_set_once() {
+        let mut config = Config::default();
+        (config.task.train_chains, config.train.replay, config.train.epoch_steps, config.train.batch) = (100, 0.07, 0, 16);
+        let (plan, mut pool) = (Plan::new(&config), Pool::new(&config));
+        let mut epoch = |number: usize| -> Vec<Drawn> {
+            let places = (0..plan.steps()).filter_map(|taken| plan.place(taken)).filter(|place| place.epoch == number);
+            places.flat_map(|place| pool.draw(place, 6).unwrap()).collect()
+        };
+        let (first, last, next) = (epoch(0), epoch(200), epoch(201));
+        let from = |drawn: &[Drawn], index| drawn.iter().filter(|one| one.0 == index).cloned().collect::<HashSet<_>>();
+        assert_eq!((last.len(), [0, 1, 2].map(|index| from(&last, index).len())), (114, [7, 7, 100]));
+        assert!(from(&last, 0).is_subset(&from(&first, 0)));
+        assert_eq!(from(&last, 0), from(&next, 0));
+        assert_ne!(last, next);
+    }
+}
