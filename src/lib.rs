@@ -8,6 +8,7 @@ pub mod model;
 mod names;
 mod random;
 pub mod store;
+pub mod study;
 pub mod task;
 pub mod train;
 pub use error::{Error, Result};

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use toml::{Table, Value};
 
-use super::{Config, preset};
+use super::{Config, Preset, preset};
 use crate::{
     Error, Result,
     error::{suggest, usage},
@@ -68,6 +68,17 @@ impl ConfigBuilder {
         merged([&setting]).map_err(|error| usage!("{} = {}: {error}", setting.0, setting.1))?;
         self.settings.push(setting);
         Ok(self)
+    }
+
+    /// The preset that the settings so far name.
+    pub(crate) fn preset(&self) -> Result<Preset> {
+        Ok(merged(&self.settings)?.preset)
+    }
+
+    /// One setting's value as a config would write it.
+    pub(crate) fn canonical(key: &str, value: Value) -> Result<Value> {
+        let all = dotted(merged(&Self::new().value(key, value.clone())?.settings)?.to_table());
+        Ok(all.into_iter().find(|(known, _)| *known == normal(key)).map_or(value, |(_, value)| value))
     }
 
     /// The finished, checked config.

@@ -9,6 +9,7 @@ mod rule;
 mod select;
 
 pub use fused::InstructionSet;
+pub(crate) use fused::folds_attention;
 pub(crate) use libtorch::LibtorchEngine;
 pub use loss::{LogitLoss, Loss};
 pub(crate) use loss::{cross_entropy, predicted};

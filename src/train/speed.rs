@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 use super::{learner::Learner, plan::Plan};
 use crate::{
     Result,
-    config::{Config, ConfigBuilder, DeviceName},
-    engine::EngineInfo,
+    config::{Config, ConfigBuilder, DeviceName, EngineChoice},
+    engine::{EngineInfo, folds_attention},
     inspect::Inputs,
     model::{Encoder, Part, Site, Weights},
 };
@@ -24,10 +24,25 @@ pub struct Speed {
     pub steps: usize,
     /// Their median time.
     pub seconds_per_step: f64,
+    /// The floating-point operations in a step's matrix products, as the engine arranges them.
+    pub flops_per_step: f64,
 }
 
-/// The median time of `work`, over at least one call and as many as fit in `duration`.
-fn median_seconds(duration: Duration, mut work: impl FnMut() -> Result<()>) -> Result<Speed> {
+/// Multiply-adds on the way forward for one chain. The way back takes twice as many.
+fn forward_work(config: &Config) -> f64 {
+    let (model, fused) = (&config.model, EngineInfo::resolve(&config.compute).engine == EngineChoice::Fused);
+    let (all, read) = (config.task.encoding.positions(config.task.train_length), config.task.supervised);
+    let (square, mixing) = (model.width * model.width, 2 * all * model.width);
+    let keys_and_values = if fused && folds_attention(model) { 0 } else { 2 * square };
+    let layer = |asking: usize, finished: usize| {
+        all * keys_and_values + asking * (square + mixing) + finished * (square + 2 * model.width * model.feed_forward)
+    };
+    let last = layer(if fused { read } else { all }, read);
+    (all * model.embedding_width * model.width + (model.layers - 1) * layer(all, all) + last) as f64
+}
+
+/// Calls `work` once, and as often as fits in `duration`; gives the count and the median time.
+fn median_seconds(duration: Duration, mut work: impl FnMut() -> Result<()>) -> Result<(usize, f64)> {
     let (end, mut times) = (Instant::now() + duration, Vec::new());
     while times.is_empty() || Instant::now() < end {
         let began = Instant::now();
@@ -35,7 +50,7 @@ fn median_seconds(duration: Duration, mut work: impl FnMut() -> Result<()>) -> R
         times.push(began.elapsed().as_secs_f64());
     }
     times.sort_by(f64::total_cmp);
-    Ok(Speed { steps: times.len(), seconds_per_step: times[times.len() / 2] })
+    Ok((times.len(), times[times.len() / 2]))
 }
 
 /// Times steps of a config on full-length chains, after one step to warm up.
@@ -45,7 +60,8 @@ pub fn time_steps(config: &Config, duration: Duration) -> Result<Speed> {
     let mut learner = Learner::new(&config, &Weights::random(&config.shape(), config.seed), 0)?;
     let mut step = || learner.step().and_then(|_| learner.engine.take_outcomes()).map(drop);
     step()?;
-    median_seconds(duration, step)
+    let (steps, seconds_per_step) = median_seconds(duration, step)?;
+    Ok(Speed { steps, seconds_per_step, flops_per_step: 6.0 * forward_work(&config) * config.train.batch as f64 })
 }
 
 /// The seconds that hooks take to capture every layer's attention on so many test chains.
@@ -59,20 +75,17 @@ pub fn time_capture(config: &Config, inputs: usize, duration: Duration) -> Resul
             patterns.iter().try_for_each(|pattern| crate::model::convert::to_vec(pattern).map(drop))
         })
     };
-    Ok(median_seconds(duration, capture)?.seconds_per_step)
+    Ok(median_seconds(duration, capture)?.1)
 }
 
 /// Roughly how long a whole run takes on this machine, from a moment's timing of a smaller copy.
 pub fn estimate_seconds(config: &Config) -> Result<f64> {
-    let (model, mut sample) = (&config.model, config.clone());
-    let layer_work = (config.task.encoding.positions(config.task.train_length) * model.width * (4 * model.width + 2 * model.feed_forward)) as f64;
-    if config.compute.device == DeviceName::Cpu && layer_work * (model.layers * config.train.batch) as f64 > SAMPLE_WORK {
-        sample.model.layers = model.layers.min(2);
+    let work = |config: &Config| forward_work(config) * config.train.batch as f64;
+    let mut sample = config.clone();
+    if config.compute.device == DeviceName::Cpu && work(config) > SAMPLE_WORK {
+        sample.model.layers = config.model.layers.min(3);
         sample.train.batch = config.train.batch.min(16 * EngineInfo::resolve(&config.compute).threads);
     }
-    // The last layer is computed only where it is read out, so it counts for less.
-    let share_of_last = config.task.supervised as f64 / config.task.encoding.positions(config.task.train_length) as f64;
-    let work = |config: &Config| (config.model.layers as f64 - 1.0 + share_of_last.max(0.3)) * config.train.batch as f64;
     let step = time_steps(&sample, Duration::from_millis(30))?.seconds_per_step * work(config) / work(&sample);
     let plan = Plan::new(config);
     let tested = plan.epochs() * config.story().test_sets.len() * config.task.test_chains.max(config.record.inputs);

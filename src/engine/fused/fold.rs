@@ -12,7 +12,7 @@ use super::linear::matrix;
 use crate::model::{Affine, Block, ModelConfig, Weights};
 
 /// Whether a model's attention can be folded: dropout on the pattern breaks its rows' sums.
-pub(super) fn applies(model: &ModelConfig) -> bool {
+pub(crate) fn folds_attention(model: &ModelConfig) -> bool {
     model.heads == 1 && model.attention_dropout == 0.0
 }
 

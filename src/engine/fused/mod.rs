@@ -25,6 +25,7 @@ mod worker;
 use std::ops::Range;
 
 use ndarray::{Array, Dimension, IntoDimension};
+pub(crate) use fold::folds_attention;
 use prepared::Prepared;
 pub use simd::InstructionSet;
 use simd::Isa;

@@ -21,7 +21,7 @@ impl Prepared {
         let model = &weights.shape().model;
         Self {
             maps: weights.parameters().iter().map(|_| Linear::default()).collect(),
-            folded: fold::applies(model).then(|| Folded::new(model.width)),
+            folded: fold::folds_attention(model).then(|| Folded::new(model.width)),
             weights,
             stale: true,
         }

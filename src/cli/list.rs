@@ -1,0 +1,53 @@
+use std::path::PathBuf;
+
+use lego_interp::{Result, analysis::Table, store::Run, study::Study};
+use serde_json::json;
+
+use super::{
+    options::{Analyses, Json},
+    output::{note, print, print_json, tidy},
+};
+
+/// List the runs and studies, or one run's snapshots
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  lego-interp list --ckpt run7")]
+pub struct Arguments {
+    /// List this run's snapshots
+    #[arg(long, value_name = "RUN")]
+    ckpt: Option<PathBuf>,
+    #[command(flatten)]
+    analyses: Analyses,
+    #[command(flatten)]
+    json: Json,
+}
+
+impl Arguments {
+    pub fn run(self) -> Result<()> {
+        if let Some(run) = &self.ckpt {
+            let run = Run::open(run)?;
+            let report = json!({ "run": run.name(), "snapshots": run.snapshots() });
+            return if self.json.json { print_json(&report) } else { print(tidy(&Table::of(run.snapshots()))) };
+        }
+        let run = |name: &String| {
+            let run = Run::open(name).inspect_err(|error| note(format!("warning: {error}"))).ok()?;
+            let config = run.config();
+            Some(json!({
+                "run": name, "arch": config.model.arch, "layers": config.model.layers, "heads": config.model.heads,
+                "encoding": config.task.encoding, "story": config.task.story, "seed": config.seed,
+                "finished": run.is_finished(), "aids": config.aids.summary(),
+            }))
+        };
+        let analyses = &self.analyses.analyses;
+        let study = |name: &String| {
+            let study = Study::open(&analyses.join(name), analyses, None).inspect_err(|error| note(format!("warning: {error}"))).ok()?;
+            Some(json!({ "study": name, "runs": study.runs.len(), "description": study.description }))
+        };
+        let runs: Vec<_> = Run::known_names().iter().filter_map(run).collect();
+        let studies: Vec<_> = Study::names_in(analyses).iter().filter_map(study).collect();
+        if self.json.json {
+            return print_json(&json!({ "runs": runs, "studies": studies }));
+        }
+        let tables = [runs, studies].into_iter().filter(|rows| !rows.is_empty()).map(|rows| tidy(&Table::of(rows)));
+        print(tables.collect::<Vec<_>>().join("\n\n"))
+    }
+}

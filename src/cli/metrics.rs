@@ -1,0 +1,47 @@
+use std::path::PathBuf;
+
+use lego_interp::{
+    Result,
+    analysis::continual_metrics,
+    store::{Run, read_accuracy_log},
+    train::run_metrics,
+};
+use serde_json::{Value, json};
+
+use super::{
+    options::Json,
+    output::{grid, merged, number, print, print_json},
+};
+
+/// Report transfer, forgetting and the other continual-learning metrics
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  lego-interp metrics --ckpt run7")]
+pub struct Arguments {
+    /// A run's folder, a name under checkpoints/, or the built-in run7
+    #[arg(long, value_name = "RUN", required_unless_present = "csv")]
+    ckpt: Option<PathBuf>,
+    /// Any table with the columns epoch, trained_on, tested_on, position and accuracy
+    #[arg(long, value_name = "FILE", conflicts_with = "ckpt")]
+    csv: Option<PathBuf>,
+    #[command(flatten)]
+    json: Json,
+}
+
+impl Arguments {
+    pub fn run(self) -> Result<()> {
+        let metrics = match self.csv {
+            Some(path) => continual_metrics(&read_accuracy_log(&path)?),
+            None => run_metrics(&Run::open(self.ckpt.unwrap_or_default())?)?,
+        };
+        if self.json.json {
+            let values: Value = metrics.iter().map(|metric| (metric.metric, metric.value)).collect();
+            let reasons: Value = metrics.iter().filter_map(|metric| Some((metric.metric, metric.undefined_because.clone()?))).collect();
+            return print_json(&merged([values, json!({ "undefined": reasons })]));
+        }
+        let rows = metrics.into_iter().map(|metric| {
+            let reason = metric.undefined_because.map(|reason| format!("undefined: {reason}"));
+            vec![metric.metric.to_owned(), number(metric.value), reason.unwrap_or_default()]
+        });
+        print(grid(["metric", "value", ""], rows))
+    }
+}

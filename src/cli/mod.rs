@@ -1,0 +1,59 @@
+//! The command line: one file for each command.
+
+mod analyze;
+mod bench;
+mod claims;
+mod eval;
+mod list;
+mod metrics;
+mod options;
+mod output;
+mod sample;
+mod study;
+mod train;
+
+use clap::{Parser, Subcommand};
+use lego_interp::Result;
+pub use output::note;
+
+/// Train BERT and ALBERT on continual LEGO, capture their attention, and find out what they learned.
+#[derive(Parser)]
+#[command(version, max_term_width = 110, after_help = "Example:\n  lego-interp attn --ckpt run7 --layer 4")]
+pub struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Train(train::Arguments),
+    Eval(eval::Arguments),
+    Analyze(analyze::Arguments),
+    List(list::Arguments),
+    Sample(sample::Arguments),
+    Metrics(metrics::Arguments),
+    Study(study::Arguments),
+    Claims(claims::Arguments),
+    Bench(bench::Arguments),
+    #[command(hide = true)]
+    StudyTask(study::TaskArguments),
+}
+
+impl Cli {
+    pub fn run(self) -> Result<()> {
+        // At these sizes more threads gain nothing, and their number would show in the last digits.
+        tch::set_num_threads(1);
+        match self.command {
+            Command::Train(command) => command.run(),
+            Command::Eval(command) => command.run(),
+            Command::Analyze(command) => command.run(),
+            Command::List(command) => command.run(),
+            Command::Sample(command) => command.run(),
+            Command::Metrics(command) => command.run(),
+            Command::Study(command) => command.run(),
+            Command::Claims(command) => command.run(),
+            Command::Bench(command) => command.run(),
+            Command::StudyTask(command) => command.run(),
+        }
+    }
+}

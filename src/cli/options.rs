@@ -1,0 +1,120 @@
+//! Groups of flags that mean the same in every command.
+
+use std::path::PathBuf;
+
+use clap::Args;
+use lego_interp::{
+    Result,
+    config::{ConfigBuilder, DeviceName, EngineChoice, Precision, Preset},
+    inspect::{Inputs, Subject},
+    model::Arch,
+    store::{Pick, Run},
+};
+
+/// A run, one of its snapshots, and a test set.
+#[derive(Args)]
+pub struct SubjectOptions {
+    /// A run's folder, a name under checkpoints/, or the built-in run7
+    #[arg(long, value_name = "RUN")]
+    ckpt: PathBuf,
+    /// Use the snapshot taken after this experience [default: the last snapshot]
+    #[arg(long, value_name = "K")]
+    after: Option<usize>,
+    /// Use the snapshot taken at this step
+    #[arg(long, value_name = "N", conflicts_with = "after")]
+    step: Option<u64>,
+    /// The test set: an experience's number, or full [default: the experience then being trained]
+    #[arg(long, value_name = "SET")]
+    on: Option<String>,
+}
+
+impl SubjectOptions {
+    pub fn run(&self) -> Result<Run> {
+        Run::open(&self.ckpt)
+    }
+
+    pub fn subject<'a>(&self, run: &'a Run) -> Result<Subject<'a>> {
+        let pick = self.after.map(Pick::After).or(self.step.map(Pick::Step)).unwrap_or_default();
+        Subject::new(run, pick, self.on.as_deref())
+    }
+}
+
+/// Test chains of the run's own length, or of another.
+pub fn test_inputs(subject: &Subject<'_>, count: usize, length: Option<usize>) -> Inputs {
+    Inputs::Test { set: subject.about().tested_on, count, clauses: length.unwrap_or(subject.config().task.length) }
+}
+
+pub fn describe(inputs: &Inputs) -> String {
+    match inputs.set() {
+        Some(set) => format!("{} chains of test set {set}", inputs.count()),
+        None => "one typed chain".to_owned(),
+    }
+}
+
+/// A config: a preset, then a file, then flags, then --set.
+#[derive(Args)]
+pub struct ConfigOptions {
+    /// The defaults: compact, tokens or paper [default: compact]
+    #[arg(long)]
+    preset: Option<Preset>,
+    /// The model: albert or bert [default: albert]
+    #[arg(long)]
+    arch: Option<Arch>,
+    /// The seed of the weights, the data and dropout [default: 1]
+    #[arg(long, value_name = "N")]
+    seed: Option<u64>,
+    /// A TOML file of settings
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// One setting, such as train.epochs=20; may be repeated
+    #[arg(long, value_name = "KEY=VALUE")]
+    set: Vec<String>,
+    /// CPU threads; 0 for one on each core [default: 1; 0 for the paper preset]
+    #[arg(long, value_name = "N")]
+    threads: Option<usize>,
+    /// Where to train: cpu or cuda [default: cpu]
+    #[arg(long)]
+    device: Option<DeviceName>,
+    /// What computes the steps: auto, fused or libtorch [default: auto]
+    #[arg(long)]
+    engine: Option<EngineChoice>,
+    /// The number format of a step: f32 or bf16 [default: f32]
+    #[arg(long)]
+    precision: Option<Precision>,
+}
+
+impl ConfigOptions {
+    /// Lays the options over earlier settings.
+    pub fn over(&self, mut builder: ConfigBuilder) -> Result<ConfigBuilder> {
+        fn flag(key: &str, value: Option<impl std::fmt::Display>) -> Option<String> {
+            value.map(|value| format!("{key}={value}"))
+        }
+        if let Some(path) = &self.config {
+            builder = builder.file(path)?;
+        }
+        let flags = [
+            flag("preset", self.preset),
+            flag("model.arch", self.arch),
+            flag("seed", self.seed),
+            flag("compute.threads", self.threads),
+            flag("compute.device", self.device),
+            flag("compute.engine", self.engine),
+            flag("compute.precision", self.precision),
+        ];
+        flags.iter().flatten().chain(&self.set).try_fold(builder, |builder, setting| builder.set(setting))
+    }
+}
+
+#[derive(Args)]
+pub struct Json {
+    /// Print JSON instead of text
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Args)]
+pub struct Analyses {
+    /// The folder of tables and studies
+    #[arg(long, value_name = "DIR", default_value = "analyses")]
+    pub analyses: PathBuf,
+}

@@ -1,0 +1,104 @@
+//! Results go to standard output, and everything else to standard error.
+
+use std::{
+    fmt::Display,
+    io::Write,
+    path::PathBuf,
+    sync::{Arc, atomic::AtomicBool},
+    time::Duration,
+};
+
+use comfy_table::{CellAlignment, presets};
+use indicatif::{HumanDuration, ProgressBar, ProgressStyle};
+use lego_interp::{Error, Result, analysis::Table, inspect::About};
+use serde::Serialize;
+use signal_hook::consts::{SIGINT, SIGTERM};
+
+pub fn print(text: impl Display) -> Result<()> {
+    writeln!(std::io::stdout(), "{text}").map_err(|source| Error::Io { path: "standard output".into(), source })
+}
+
+pub fn note(text: impl Display) {
+    // A closed standard error is no reason to stop.
+    drop(writeln!(std::io::stderr(), "{text}"));
+}
+
+pub fn print_json(value: &impl Serialize) -> Result<()> {
+    print(format!("{:#}", serde_json::json!(value)))
+}
+
+/// One JSON object with the fields of all the given ones.
+pub fn merged(objects: impl IntoIterator<Item = serde_json::Value>) -> serde_json::Value {
+    objects.into_iter().filter_map(|object| object.as_object().cloned()).flatten().collect()
+}
+
+pub fn number(value: impl Into<Option<f64>>) -> String {
+    match value.into() {
+        None => "-".to_owned(),
+        Some(tiny) if tiny != 0.0 && tiny.abs() < 5e-4 => format!("{tiny:.1e}"),
+        Some(value) => format!("{value:.3}"),
+    }
+}
+
+/// Aligned columns under a header; columns that begin with numbers are set to the right.
+pub fn grid<H: ToString>(header: impl IntoIterator<Item = H>, rows: impl IntoIterator<Item = Vec<String>>) -> String {
+    let rows: Vec<_> = rows.into_iter().collect();
+    let mut table = comfy_table::Table::new();
+    table.load_style(presets::NOTHING).set_header(header.into_iter().map(|name| name.to_string()));
+    table.add_rows(rows.clone());
+    for (index, column) in table.column_iter_mut().enumerate() {
+        let numeric = |cell: &String| cell == "-" || cell.parse::<f64>().is_ok();
+        if rows.iter().filter_map(|row| row.get(index)).all(numeric) {
+            column.set_cell_alignment(CellAlignment::Right);
+        }
+    }
+    table.trim_fmt()
+}
+
+/// A tidy table, with its fractions rounded.
+pub fn tidy(table: &Table) -> String {
+    let fractional = |index: usize| table.cells().iter().any(|row| row[index].parse::<f64>().is_ok_and(|value| value.fract() != 0.0));
+    let fractional: Vec<bool> = (0..table.columns().len()).map(fractional).collect();
+    let cell = |(text, &fractional): (&String, &bool)| match text.parse::<f64>() {
+        Ok(value) if fractional => number(value),
+        _ if text.is_empty() => number(None),
+        _ => text.clone(),
+    };
+    let header = table.columns().iter().map(|name| name.replace('_', " "));
+    grid(header, table.cells().iter().map(|row| row.iter().zip(&fractional).map(cell).collect()))
+}
+
+/// The line that says what a report is about, and a warning if aids shaped the model.
+pub fn heading(about: &About, inputs: impl Display) -> String {
+    let About { run, arch, encoding, snapshot, step, aids, .. } = about;
+    let line = format!("{run}: {}, {encoding} encoding, snapshot {snapshot} (step {step}), {inputs}", arch.name().to_uppercase());
+    let line = console::style(line).bold();
+    if *aids == "none" { line.to_string() } else { format!("{line}\nTrained with aids, which shape attention: {aids}") }
+}
+
+pub fn print_files(files: &[PathBuf], json: bool) -> Result<()> {
+    if json {
+        return print_json(&serde_json::json!({ "files": files.iter().map(|file| file.to_string_lossy()).collect::<Vec<_>>() }));
+    }
+    files.iter().try_for_each(|file| print(format!("Wrote {}", file.display())))
+}
+
+pub fn duration(seconds: f64) -> String {
+    HumanDuration(Duration::try_from_secs_f64(seconds).unwrap_or(Duration::from_secs(u32::MAX.into()))).to_string()
+}
+
+/// Hidden unless standard error is a terminal.
+pub fn progress_bar(length: u64) -> ProgressBar {
+    let style = ProgressStyle::with_template("{bar:24} {percent:>3}%  {eta} left  {wide_msg}");
+    ProgressBar::new(length).with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()))
+}
+
+/// A flag that Ctrl-C and SIGTERM set. A second Ctrl-C ends the process at once.
+pub fn stop_flag() -> Result<Arc<AtomicBool>> {
+    let flag = Arc::new(AtomicBool::new(false));
+    signal_hook::flag::register_conditional_shutdown(SIGINT, 1, flag.clone())
+        .and_then(|_| signal_hook::flag::register(SIGINT, flag.clone()))
+        .and_then(|_| signal_hook::flag::register(SIGTERM, flag.clone()))
+        .map_err(|error| Error::Failed(format!("cannot listen for Ctrl-C: {error}")))?;
+    Ok(flag)
+}

@@ -1,0 +1,129 @@
+//! The folder of runs that all studies share, where a run's name is the hash of what decides it.
+
+use std::{
+    path::{Path, PathBuf},
+    sync::atomic::AtomicBool,
+};
+
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use super::Measure;
+use crate::{
+    Error, Result,
+    analysis::Table,
+    config::Config,
+    store::{Lock, NUMERICS, Run, read_table, remove, write_file, write_table},
+    train::{Ending, Observer, Training},
+};
+
+/// Raised whenever a change alters a table of [`Measure`], so that runs are measured again, but not retrained.
+const MEASURES: u32 = 1;
+const FAILURE: &str = "failure.txt";
+
+/// A config to train, and the tables to make of it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Job {
+    /// The run.
+    pub config: Config,
+    /// The tables.
+    pub tables: Vec<Measure>,
+}
+
+pub(super) fn short_hash(text: &str) -> String {
+    Sha256::digest(text)[..8].iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+impl Job {
+    /// The run's name: a hash of its whole config and of the numerics version.
+    pub fn id(&self) -> String {
+        short_hash(&format!("numerics = {NUMERICS}\n{}", self.config.to_table()))
+    }
+}
+
+/// How far a job has come.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Status {
+    /// Not begun, or not trained to the end.
+    Untrained,
+    /// Trained, but some of its tables are not made.
+    Unmeasured,
+    /// Trained and measured.
+    Finished,
+    /// Its last attempt ended with this error.
+    Failed(String),
+}
+
+/// The shared folder.
+#[derive(Clone, Debug)]
+pub struct Cache(PathBuf);
+
+impl Cache {
+    /// The folder need not exist yet.
+    pub fn new(folder: impl Into<PathBuf>) -> Self {
+        Self(folder.into())
+    }
+
+    /// Where it is.
+    pub fn folder(&self) -> &Path {
+        &self.0
+    }
+
+    /// A job's run, which any command can open.
+    pub fn run_folder(&self, job: &Job) -> PathBuf {
+        self.0.join(job.id())
+    }
+
+    fn measured_folder(&self, job: &Job) -> PathBuf {
+        self.0.join(format!("measured-{MEASURES}")).join(job.id())
+    }
+
+    /// How far a job has come.
+    pub fn status(&self, job: &Job) -> Status {
+        let measured = self.measured_folder(job);
+        let trained = Run::open(self.run_folder(job)).is_ok_and(|run| run.is_finished());
+        if trained && job.tables.iter().all(|table| measured.join(table.file()).exists()) {
+            return Status::Finished;
+        }
+        match std::fs::read_to_string(measured.join(FAILURE)) {
+            Ok(reason) => Status::Failed(reason),
+            Err(_) if trained => Status::Unmeasured,
+            Err(_) => Status::Untrained,
+        }
+    }
+
+    pub(super) fn table(&self, job: &Job, table: Measure) -> Result<Table> {
+        read_table(&self.measured_folder(job).join(table.file()))
+    }
+
+    pub(super) fn forget_failure(&self, job: &Job) -> Result<()> {
+        remove(&self.measured_folder(job).join(FAILURE))
+    }
+
+    /// Does what is missing of a job. Gives [`Error::Busy`] if another process is at it; any other
+    /// failure is also kept for [`Cache::status`].
+    pub(super) fn work(&self, job: &Job, stop: &AtomicBool, observer: &mut dyn Observer) -> Result<Ending> {
+        let measured = self.measured_folder(job);
+        let _lock = Lock::take(&measured)?;
+        self.forget_failure(job)?;
+        let mut attempt = || {
+            let folder = self.run_folder(job);
+            let ending = Training::new(&job.config, &folder).resume(true).stop_on(stop).run(&mut [observer])?;
+            if !matches!(ending, Ending::Stopped(_)) {
+                let run = Run::open(&folder)?;
+                for table in job.tables.iter().filter(|table| !measured.join(table.file()).exists()) {
+                    write_table(&measured.join(table.file()), &table.of(&run)?)?;
+                }
+            }
+            Ok(ending)
+        };
+        attempt().inspect_err(|error| {
+            if !matches!(error, Error::Busy(_)) {
+                // If this fails too, the job merely shows as untrained; the caller has the first error.
+                drop(write_file(&measured.join(FAILURE), error.to_string().as_bytes()));
+            }
+        })
+    }
+}

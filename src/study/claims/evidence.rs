@@ -1,0 +1,116 @@
+//! One test of a claim: an interval set against a bound.
+
+use serde::Serialize;
+
+use super::sample::Sample;
+use crate::{analysis::Interval, names::named_enum};
+
+named_enum! {
+    /// Where an interval lies.
+    pub enum Finding as "finding" {
+        /// Wholly where the claim needs it.
+        Holds = "holds",
+        /// Wholly outside.
+        Fails = "fails",
+        /// Across the bound; or there is no interval, or a seed is missing from it.
+        Open = "open",
+    }
+}
+
+/// Where a claim needs a value to be.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Bound {
+    Above(f64),
+    Below(f64),
+    Between(f64, f64),
+}
+
+impl Bound {
+    fn judge(self, low: f64, high: f64) -> Finding {
+        let (least, most) = match self {
+            Self::Above(least) => (least, f64::INFINITY),
+            Self::Below(most) => (f64::NEG_INFINITY, most),
+            Self::Between(least, most) => (least, most),
+        };
+        if low > least && high < most {
+            Finding::Holds
+        } else if high <= least || low >= most {
+            Finding::Fails
+        } else {
+            Finding::Open
+        }
+    }
+
+    fn text(self) -> String {
+        match self {
+            Self::Above(least) => format!("> {least}"),
+            Self::Below(most) => format!("< {most}"),
+            Self::Between(least, most) => format!("{least} to {most}"),
+        }
+    }
+}
+
+/// One test of a claim.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Evidence {
+    /// What was measured.
+    pub quantity: String,
+    /// Where the claim needs it to be.
+    pub needs: String,
+    /// Our value; `None` if no seed has one.
+    pub ours: Option<Interval>,
+    /// The planned seeds that have no value, since their run failed or the metric is undefined.
+    pub missing: usize,
+    /// The outcome.
+    pub finding: Finding,
+    /// Whether it counts toward the verdict; runs with aids are only shown beside the others.
+    pub decides: bool,
+    /// The study.
+    pub study: &'static str,
+    /// Its preset.
+    pub preset: String,
+    /// Its encoding.
+    pub encoding: String,
+    /// Its aids.
+    pub aids: String,
+}
+
+impl Evidence {
+    fn new(quantity: String, ours: Option<Interval>, samples: &[&Sample], bound: Bound) -> Self {
+        let missing = samples.iter().flat_map(|sample| sample.by_seed.values()).filter(|value| value.is_none()).count();
+        let ends = ours.and_then(|ours| ours.low.zip(ours.high)).filter(|_| missing == 0);
+        let origin = samples[0].origin.clone();
+        Self {
+            quantity,
+            needs: bound.text(),
+            ours,
+            missing,
+            finding: ends.map_or(Finding::Open, |(low, high)| bound.judge(low, high)),
+            decides: origin.study != "tokens" || origin.aids == "none",
+            study: origin.study,
+            preset: origin.preset,
+            encoding: origin.encoding,
+            aids: origin.aids,
+        }
+    }
+
+    /// Student's interval on one sample.
+    pub(super) fn level(quantity: impl Into<String>, sample: &Sample, bound: Bound) -> Self {
+        Self::new(quantity.into(), Interval::student(&sample.values()), &[sample], bound)
+    }
+
+    /// Welch's interval on the difference between two models.
+    pub(super) fn difference(quantity: impl Into<String>, first: &Sample, second: &Sample, bound: Bound) -> Self {
+        Self::new(quantity.into(), Interval::welch(&first.values(), &second.values()), &[first, second], bound)
+    }
+
+    /// How many runs have a value below a level; a claim that something *can* happen needs one.
+    pub(super) fn any_below(quantity: &str, samples: &[Sample], level: f64) -> Self {
+        let values: Vec<f64> = samples.iter().flat_map(Sample::values).collect();
+        let count = values.iter().filter(|&&value| value < level).count() as f64;
+        let seeds = samples.iter().map(|sample| sample.values().len()).min().unwrap_or(0);
+        let ours = (seeds > 0).then_some(Interval { mean: count, low: Some(count), high: Some(count), seeds });
+        Self::new(format!("{quantity}, of {}", values.len()), ours, &samples.iter().collect::<Vec<_>>(), Bound::Above(0.0))
+    }
+}

@@ -1,0 +1,201 @@
+//! `study.toml`: a base config, the axes to vary and the seeds.
+
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+use toml::{Table, Value};
+
+use super::{Job, Measure};
+use crate::{
+    Error, Result,
+    config::{ConfigBuilder, Preset, dotted, parse_toml},
+    error::{require, usage},
+    names::normal,
+    store::names_in,
+};
+
+const FILE: &str = "study.toml";
+const FORMAT: u32 = 1;
+const MAX_RUNS: usize = 100_000;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Written {
+    #[serde(rename = "format")]
+    _format: Option<u32>,
+    #[serde(default)]
+    description: String,
+    seeds: Vec<u64>,
+    tables: Option<Vec<Measure>>,
+    base: Option<Value>,
+    #[serde(default)]
+    axes: Table,
+    #[serde(default)]
+    conditions: Table,
+    #[serde(default)]
+    presets: std::collections::BTreeMap<Preset, ForPreset>,
+}
+
+/// What holds only at one size.
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+struct ForPreset {
+    base: Table,
+    axes: Table,
+}
+
+/// One column of the grid: each value's label, and the settings that it stands for.
+struct Axis {
+    column: String,
+    values: Vec<(String, Table)>,
+}
+
+/// One run of a study.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct StudyRun {
+    /// Its column and value on each axis, then its seed.
+    pub labels: Vec<(String, String)>,
+    /// What is to be trained and measured.
+    pub job: Job,
+}
+
+impl std::fmt::Display for StudyRun {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.write_str(&describe(&self.labels))
+    }
+}
+
+/// A checked study, with every run's config resolved.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Study {
+    /// The name of its folder.
+    pub name: String,
+    /// What it is for.
+    pub description: String,
+    /// Where its tables go.
+    pub folder: PathBuf,
+    /// The tables that it gathers.
+    pub tables: Vec<Measure>,
+    /// Its runs; the seed changes fastest.
+    pub runs: Vec<StudyRun>,
+}
+
+/// Where a study's tables are: beside its file, or in a folder of their own if a preset was asked for.
+pub fn tables_folder(study: &Path, preset: Option<Preset>) -> PathBuf {
+    preset.map_or(study.to_owned(), |preset| study.join(format!("preset-{preset}")))
+}
+
+impl Study {
+    /// The studies in a folder of analyses.
+    pub fn names_in(analyses: &Path) -> Vec<String> {
+        let names = names_in(analyses).unwrap_or_default().into_iter();
+        names.filter(|name| analyses.join(name).join(FILE).exists()).collect()
+    }
+
+    /// Reads a study by its name under `analyses`, its folder or its file, perhaps at another preset's size.
+    pub fn open(study: &Path, analyses: &Path, preset: Option<Preset>) -> Result<Self> {
+        let candidates = [study.to_owned(), study.join(FILE), analyses.join(study).join(FILE)];
+        let Some(path) = candidates.into_iter().find(|path| path.is_file()) else {
+            let known = Self::names_in(analyses).join(", ");
+            let others = if known.is_empty() { known } else { format!(", or one of: {known}") };
+            return Err(usage!("there is no study `{}`; give a {FILE} or its folder{others}", study.display()));
+        };
+        let path = if path.parent() == Some(Path::new("")) { Path::new(".").join(path) } else { path };
+        let table = in_lower_case(parse_toml(&path)?);
+        if let Some(newer) = table.get("format").and_then(Value::as_integer).filter(|&format| format > FORMAT.into()) {
+            return Err(Error::file(path, format!("has format {newer}, but this version reads up to {FORMAT}; upgrade")));
+        }
+        let written = table.try_into().map_err(|error: toml::de::Error| usage!("{}", error.to_string().trim().replace('\n', " ")));
+        let study = written.and_then(|written| Self::resolve(written, path.parent().unwrap_or(&path), preset));
+        study.map_err(|error| usage!("{}: {error}", path.display()))
+    }
+
+    fn resolve(mut written: Written, folder: &Path, preset: Option<Preset>) -> Result<Self> {
+        let mut base = match written.base {
+            None => ConfigBuilder::new(),
+            Some(Value::Table(settings)) => ConfigBuilder::new().table(settings)?,
+            Some(Value::String(name)) if name.parse::<Preset>().is_ok() => ConfigBuilder::new().value("preset", name.into())?,
+            Some(Value::String(file)) => ConfigBuilder::new().file(&folder.join(file))?,
+            Some(_) => return Err(usage!("`base` must be a table of settings, a preset's name or a config file's path")),
+        };
+        if let Some(preset) = preset {
+            base = base.value("preset", preset.name().into())?;
+        }
+        let sized = written.presets.remove(&base.preset()?).unwrap_or_default();
+        let base = base.table(sized.base)?;
+        let mut lists: Table = dotted(written.axes).into_iter().map(|(key, list)| (normal(&key), list)).collect();
+        lists.extend(dotted(sized.axes).into_iter().map(|(key, list)| (normal(&key), list)));
+        require!(preset.is_none() || !lists.contains_key("preset"), "the preset is an axis, so --preset cannot set it");
+        require!(!lists.contains_key("seed"), "the seed is no axis; list the seeds under `seeds`");
+        let mut axes = Vec::from_iter(conditions(written.conditions)?);
+        for (key, list) in lists {
+            axes.push(axis(&key, list)?);
+        }
+        let seeds = written.seeds.iter().map(|&seed| Value::from(seed as i64)).collect::<Vec<_>>();
+        axes.push(axis("seed", seeds.into())?);
+        let size = axes.iter().fold(1, |size: usize, axis| size.saturating_mul(axis.values.len()));
+        require!(size <= MAX_RUNS, "the grid has {size} runs, past the limit of {MAX_RUNS}; split the study");
+
+        let mut tables = written.tables.unwrap_or(Measure::USUAL.to_vec());
+        tables.sort();
+        tables.dedup();
+        let run = |number: usize| {
+            let (mut builder, mut labels, mut block) = (base.clone(), Vec::new(), size);
+            for axis in &axes {
+                block /= axis.values.len();
+                let (label, settings) = &axis.values[number / block % axis.values.len()];
+                builder = builder.table(settings.clone())?;
+                labels.push((axis.column.clone(), label.clone()));
+            }
+            let config = builder.build().map_err(|error| usage!("with {}: {error}", describe(&labels)))?;
+            Ok(StudyRun { labels, job: Job { config, tables: tables.clone() } })
+        };
+        let runs = (0..size).map(run).collect::<Result<_>>()?;
+        let name = folder.canonicalize().map_err(Error::io(folder))?.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        Ok(Self { name, description: written.description, folder: tables_folder(folder, preset), tables, runs })
+    }
+}
+
+fn describe(labels: &[(String, String)]) -> String {
+    labels.iter().map(|(column, value)| format!("{column}={value}")).collect::<Vec<_>>().join(" ")
+}
+
+/// The file's own keys in any letter case; the names of conditions are the user's text.
+fn in_lower_case(table: Table) -> Table {
+    table.into_iter().map(|(key, value)| (normal(&key), value)).collect()
+}
+
+fn axis(key: &str, list: Value) -> Result<Axis> {
+    let Value::Array(list) = list else {
+        return Err(usage!("the axis {key} must be a list, such as [{list}]"));
+    };
+    require!(!list.is_empty(), "the axis {key} is empty; list at least one value");
+    require!(list.len() <= MAX_RUNS, "the axis {key} alone is past the limit of {MAX_RUNS} runs; split the study");
+    let (mut values, mut seen) = (Vec::new(), std::collections::HashSet::new());
+    for value in list {
+        // Labelled as the config holds it, so that `Bert` is `bert` and 0.10 is 0.1 in every table.
+        let label = match ConfigBuilder::canonical(key, value.clone())? {
+            Value::String(text) => text,
+            Value::Float(number) => number.to_string(),
+            other => other.to_string(),
+        };
+        require!(seen.insert(label.clone()), "the axis {key} lists {label} twice, which would count one run as two");
+        values.push((label, Table::from_iter([(key.to_owned(), value)])));
+    }
+    Ok(Axis { column: key.rsplit('.').next().unwrap_or(key).to_owned(), values })
+}
+
+/// Named sets of settings, as one more axis.
+fn conditions(conditions: Table) -> Result<Option<Axis>> {
+    let condition = |(name, settings): (String, Value)| match settings {
+        Value::Table(settings) if settings.keys().any(|key| normal(key) == "seed") => {
+            Err(usage!("the condition {name} sets the seed; list the seeds under `seeds`"))
+        }
+        Value::Table(settings) => Ok((name, settings)),
+        _ => Err(usage!("the condition {name} must be a table of settings, such as {{ train.replay = 0.1 }}")),
+    };
+    let values = conditions.into_iter().map(condition).collect::<Result<Vec<_>>>()?;
+    Ok((!values.is_empty()).then(|| Axis { column: "condition".to_owned(), values }))
+}

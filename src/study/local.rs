@@ -1,0 +1,88 @@
+//! Running a study's jobs on this machine's cores.
+
+use std::{
+    collections::VecDeque,
+    num::NonZero,
+    sync::{
+        Mutex, PoisonError,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
+
+use super::{Cache, Job, Status, Study};
+use crate::{
+    Error, Result,
+    config::DeviceName,
+    engine::EngineInfo,
+    train::{Ending, Moment, Observer},
+};
+
+/// How long to leave a run that another process holds before looking at it again.
+const PATIENCE: Duration = Duration::from_millis(200);
+
+/// Is told of a study's progress, from several threads. A run is named by its index in the study.
+pub trait StudyObserver: Sync {
+    /// A run has done this share of its steps.
+    fn progress(&self, _run: usize, _share: f64) {}
+
+    /// A run is finished, or has failed.
+    fn ended(&self, _run: usize, _failure: Option<&Error>) {}
+}
+
+/// Ignores everything.
+impl StudyObserver for () {}
+
+struct Relay<'a>(usize, &'a dyn StudyObserver);
+
+impl Observer for Relay<'_> {
+    fn step(&mut self, moment: Moment) -> Result<()> {
+        self.1.progress(self.0, moment.step as f64 / moment.steps as f64);
+        Ok(())
+    }
+}
+
+impl Study {
+    /// How many of its runs this machine has room for at once.
+    pub fn parallelism(&self) -> usize {
+        let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
+        let room = |job: &Job| match job.config.compute.device {
+            DeviceName::Cpu => cores / EngineInfo::resolve(&job.config.compute).threads,
+            _ => 1,
+        };
+        self.runs.iter().map(|run| room(&run.job)).min().unwrap_or(1).max(1)
+    }
+}
+
+/// Works on the unfinished runs, `parallel` at a time, until each has finished or failed, or `stop` is set.
+pub fn run_locally(study: &Study, cache: &Cache, parallel: usize, stop: &AtomicBool, observer: &dyn StudyObserver) {
+    let pending = study.runs.iter().map(|run| &run.job).enumerate().filter(|(_, job)| cache.status(job) != Status::Finished);
+    let pending = VecDeque::from_iter(pending);
+    let threads = parallel.clamp(1, pending.len().max(1));
+    let queue = Mutex::new(pending);
+    let queue = || queue.lock().unwrap_or_else(PoisonError::into_inner);
+    let next = || queue().pop_front().filter(|_| !stop.load(Ordering::Relaxed));
+    let worker = || {
+        while let Some((index, job)) = next() {
+            match cache.work(job, stop, &mut Relay(index, observer)) {
+                Err(Error::Busy(_)) => {
+                    queue().push_back((index, job));
+                    std::thread::sleep(PATIENCE);
+                }
+                Ok(Ending::Stopped(_)) => {}
+                outcome => observer.ended(index, outcome.err().as_ref()),
+            }
+        }
+    };
+    std::thread::scope(|scope| (0..threads).for_each(|_| drop(scope.spawn(worker))));
+}
+
+/// One job to its end, waiting for any other process that holds it.
+pub(super) fn run_one(job: &Job, cache: &Cache, stop: &AtomicBool) -> Result<Ending> {
+    loop {
+        match cache.work(job, stop, &mut Relay(0, &())) {
+            Err(Error::Busy(_)) if !stop.load(Ordering::Relaxed) => std::thread::sleep(PATIENCE),
+            outcome => return outcome,
+        }
+    }
+}
