@@ -1,8 +1,14 @@
-//! x
+//! Train BERT and ALBERT on continual LEGO, capture their attention, and find out what algorithm they learned.
+//!
+//! Data flows one way, and each module uses only those before it: [`task`], [`analysis`], [`model`],
+//! [`config`], [`store`], [`engine`], [`inspect`], [`train`], [`study`], [`figure`].
+//! Layers, heads, clauses, epochs and experiences count from 1 wherever they are not indices into an array.
+
 pub mod analysis;
 pub mod config;
 pub mod engine;
 mod error;
+pub mod figure;
 pub mod inspect;
 pub mod model;
 mod names;
@@ -11,4 +17,5 @@ pub mod store;
 pub mod study;
 pub mod task;
 pub mod train;
+
 pub use error::{Error, Result};

@@ -6,7 +6,7 @@ use ndarray::{ArrayView2, Zip};
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Overlap {
-    /// The dot product, divided by the number of units.
+    /// The dot product.
     pub dot: f64,
     /// The cosine.
     pub cosine: f64,
@@ -21,7 +21,7 @@ pub fn activation_overlap(activations: ArrayView2<'_, f32>) -> Option<Overlap> {
     let products = activations.dot(&activations.t());
     let mut sums = [0.0; 3];
     for (a, b) in (0..inputs).flat_map(|a| (0..a).map(move |b| (a, b))) {
-        sums[0] += products[[a, b]] / units as f64;
+        sums[0] += products[[a, b]];
         sums[1] += products[[a, b]] / (products[[a, a]] * products[[b, b]]).sqrt();
         let least = Zip::from(activations.row(a)).and(activations.row(b)).fold(0.0, |sum, a, b| sum + a.min(*b));
         sums[2] += least / units as f64;

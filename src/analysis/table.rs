@@ -163,9 +163,14 @@ impl<'a> Rows<'a> {
 
     /// Those with this text in a column; there may be none.
     pub fn matching(&self, column: &str, value: impl ToString) -> Result<Self> {
-        let (index, value) = (self.table.index(column)?, value.to_string());
-        let chosen = self.chosen.iter().copied().filter(|&row| self.table.cells[row][index] == value).collect();
-        Ok(Self { table: self.table, chosen })
+        self.within(column, &[&value.to_string()])
+    }
+
+    /// Those with any of these texts in a column.
+    pub fn within(&self, column: &str, values: &[&str]) -> Result<Self> {
+        let index = self.table.index(column)?;
+        let chosen = self.chosen.iter().copied().filter(|&row| values.contains(&self.table.cells[row][index].as_str()));
+        Ok(Self { table: self.table, chosen: chosen.collect() })
     }
 
     /// Those with this text in a column; it is an error if there are none.

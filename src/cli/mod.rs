@@ -1,15 +1,18 @@
 //! The command line: one file for each command.
 
 mod analyze;
+mod attn;
 mod bench;
 mod claims;
 mod eval;
+mod figures;
 mod list;
 mod metrics;
 mod options;
 mod output;
 mod sample;
 mod study;
+mod terminal;
 mod train;
 
 use clap::{Parser, Subcommand};
@@ -26,9 +29,11 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    Attn(attn::Arguments),
     Train(train::Arguments),
     Eval(eval::Arguments),
     Analyze(analyze::Arguments),
+    Figures(figures::Arguments),
     List(list::Arguments),
     Sample(sample::Arguments),
     Metrics(metrics::Arguments),
@@ -44,6 +49,8 @@ impl Cli {
         // At these sizes more threads gain nothing, and their number would show in the last digits.
         tch::set_num_threads(1);
         match self.command {
+            Command::Attn(command) => command.run(),
+            Command::Figures(command) => command.run(),
             Command::Train(command) => command.run(),
             Command::Eval(command) => command.run(),
             Command::Analyze(command) => command.run(),

@@ -6,7 +6,8 @@ use clap::Args;
 use lego_interp::{
     Result,
     config::{ConfigBuilder, DeviceName, EngineChoice, Precision, Preset},
-    inspect::{Inputs, Subject},
+    figure::Format,
+    inspect::{About, Inputs, Subject},
     model::Arch,
     store::{Pick, Run},
 };
@@ -102,6 +103,22 @@ impl ConfigOptions {
             flag("compute.precision", self.precision),
         ];
         flags.iter().flatten().chain(&self.set).try_fold(builder, |builder, setting| builder.set(setting))
+    }
+}
+
+#[derive(Args)]
+pub struct FigureOut {
+    /// The figure's file, ending in .svg, .png or .pdf [default: an SVG in the command's folder under figures/]
+    #[arg(long, value_name = "FIGURE")]
+    out: Option<PathBuf>,
+}
+
+impl FigureOut {
+    /// Checked before the work, so that a wrong name costs no time.
+    pub fn path(&self, command: &str, about: &About, name: &str) -> Result<PathBuf> {
+        let usual = || format!("figures/{command}/{}-{}-on-{}-{name}.svg", about.run, about.snapshot, about.tested_on).into();
+        let path = self.out.clone().unwrap_or_else(usual);
+        Format::of(&path).map(|_| path)
     }
 }
 

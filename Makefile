@@ -1,0 +1,66 @@
+PYTHON ?= python3
+LEGO := target/release/lego-interp
+SHIPPED := run7 run8 albert-tokens bert-tokens
+COMPACT_STUDIES := minimal replay composition optimizers deep sweep
+
+.PHONY: demo build libtorch test test-slurm lint checkpoints analyses paper bench fixtures
+.NOTPARALLEL:
+
+demo: build
+	$(LEGO) attn --ckpt run7 --layer 4
+
+build: libtorch
+	cargo build --release --locked
+
+libtorch:
+	@$(PYTHON) scripts/libtorch.py
+
+# Everything uses the release profile, so that the dependencies are compiled only once.
+test: build .venv/tests
+	cargo test --release --locked
+	PYTHONPATH=scripts .venv/bin/python -m unittest discover --start-directory tests/python
+
+# Needs slurmctld, slurmd, the Slurm client and munge; it starts a private cluster on loopback.
+test-slurm: build
+	cargo test --release --locked --test product slurm -- --ignored
+
+lint: libtorch .venv/lint
+	cargo fmt --check
+	cargo clippy --release --locked --all-targets -- --deny warnings
+	cargo check --release --locked --all-targets
+	.venv/bin/ruff check
+	.venv/bin/ruff format --check
+	.venv/bin/mypy
+
+# Trains whichever shipped runs are missing or unfinished.
+checkpoints: build
+	$(LEGO) train --resume --out checkpoints/run7 --preset compact --arch albert --seed 7
+	$(LEGO) train --resume --out checkpoints/run8 --preset compact --arch bert --seed 8
+	$(LEGO) train --resume --out checkpoints/albert-tokens --preset tokens --arch albert --seed 7 --set record.capture=false
+	$(LEGO) train --resume --out checkpoints/bert-tokens --preset tokens --arch bert --seed 8 --set record.capture=false
+
+analyses: checkpoints
+	$(LEGO) analyze --ckpt $(SHIPPED)
+
+# A study with a failed run still writes its tables, so the rest go on, and make fails at the end.
+paper: analyses
+	@trap 'exit 130' INT TERM; failed=0; \
+	for study in $(COMPACT_STUDIES) tokens; do $(LEGO) study $$study || failed=1; done; \
+	$(LEGO) figures && $(LEGO) claims --markdown > docs/verdicts.md && $(LEGO) claims && exit $$failed
+
+bench: build .venv/peers
+	PYTHONPATH=scripts .venv/bin/python benches/peers.py
+
+fixtures: .venv/peers
+	.venv/bin/python scripts/fixtures.py
+
+PACKAGES_tests := numpy safetensors
+PACKAGES_lint := ruff==0.17.8 mypy==2.5.0
+PACKAGES_peers := torch==2.11.0 transformers==5.27.1 safetensors scipy
+
+.venv/bin/python:
+	$(PYTHON) -m venv .venv
+
+.venv/tests .venv/lint .venv/peers: Makefile | .venv/bin/python
+	.venv/bin/python -m pip install --quiet --disable-pip-version-check $(PACKAGES_$(@F))
+	touch $@

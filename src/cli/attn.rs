@@ -1,0 +1,183 @@
+use std::path::PathBuf;
+
+use lego_interp::{
+    Error, Result,
+    analysis::{AttentionSummary, Order, Queries, Signatures},
+    figure::{AttentionPicture, attention_figure},
+    inspect::{About, Inputs, SignatureRow, Subject, signature_rows},
+    model::{Part, Site},
+    task::Chain,
+};
+use serde::Serialize;
+use serde_json::json;
+
+use super::{
+    options::{FigureOut, Json, SubjectOptions, describe, test_inputs},
+    output::{grid, heading, merged, number, print, print_json},
+    terminal,
+};
+
+/// Measure one layer's attention signatures, and draw its heatmap
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  lego-interp attn --ckpt run7 --layer 4\n  \
+    lego-interp attn --ckpt run7 --layer 2 --after 1 --input \"b = a * val, a = spin, c = b * reflect\"")]
+pub struct Arguments {
+    #[command(flatten)]
+    subject: SubjectOptions,
+    /// The layer, from 1 [default: the last]
+    #[arg(long, value_name = "L")]
+    layer: Option<usize>,
+    /// One head, from 1 [default: all]
+    #[arg(long, value_name = "H")]
+    head: Option<usize>,
+    /// A chain to use instead of test chains, such as "a = spin, b = a * reflect"
+    #[arg(long, value_name = "CHAIN", conflicts_with_all = ["on", "inputs", "length"])]
+    input: Option<String>,
+    /// The number of test chains to average [default: the run's record.inputs]
+    #[arg(long, value_name = "N")]
+    inputs: Option<usize>,
+    /// Clauses in a test chain [default: the run's own]
+    #[arg(long, value_name = "T")]
+    length: Option<usize>,
+    /// How the heatmap arranges clauses: chain or shown
+    #[arg(long, default_value = "chain")]
+    order: Order,
+    #[command(flatten)]
+    out: FigureOut,
+    /// Also write the capture, of every layer, to this safetensors file
+    #[arg(long, value_name = "FILE")]
+    save: Option<PathBuf>,
+    /// What to capture: embedding, queries, keys, values, scores, pattern, head_outputs, attention_output,
+    /// feed_forward_output or residual; several may be joined by commas
+    #[arg(long, value_delimiter = ',', default_value = "pattern", requires = "save")]
+    sites: Vec<String>,
+    #[command(flatten)]
+    json: Json,
+}
+
+/// The model's answer for one variable of a typed chain.
+#[derive(Serialize)]
+struct Answer {
+    position: usize,
+    variable: String,
+    truth: String,
+    prediction: String,
+    probability: f64,
+}
+
+impl Arguments {
+    pub fn run(self) -> Result<()> {
+        let run = self.subject.run()?;
+        let (subject, config) = (self.subject.subject(&run)?, run.config());
+        let (about, layer) = (subject.about(), self.layer.unwrap_or(config.model.layers));
+        Site::Layer(layer, Part::Pattern).check(config.model.layers)?;
+        let sites = self.sites.iter().map(|name| Site::all_named(name, config.model.layers)).collect::<Result<Vec<_>>>()?;
+        let chain = self.input.as_ref().map(|text| Chain::parse(text, &config.story().group)).transpose()?;
+        let tests = || test_inputs(&subject, self.inputs.unwrap_or(config.record.inputs), self.length);
+        let inputs = chain.clone().map_or_else(tests, Inputs::One);
+        let path = self.out.path("attn", &about, &self.figure_name(layer, &inputs))?;
+
+        let summary = &subject.attention(&inputs)?[layer - 1];
+        let queries = Queries { head: self.head, role: None };
+        let (signatures, matrix) = (summary.signatures(queries)?, summary.clause_matrix(self.order, queries)?);
+        let mut rows = signature_rows(layer, summary)?;
+        rows.retain(|row| self.head.is_none_or(|head| head == row.head));
+        let answers = chain.as_ref().map(|chain| answers(&subject, chain)).transpose()?;
+        if let Some(file) = &self.save {
+            refuse_to_replace_weights(file)?;
+            subject.save_capture(file, &inputs, &sites.concat())?;
+        }
+        self.draw(&subject, (layer, summary), &inputs, &path)?;
+
+        if self.json.json {
+            let matrix: Vec<_> = matrix.outer_iter().map(|row| row.to_vec()).collect();
+            let place = json!({ "tested_on": inputs.set(), "inputs": inputs.count(), "layer": layer, "head": self.head });
+            let details = json!({
+                "uniform": summary.uniform(), "heads": rows, "order": self.order, "clause_matrix": matrix,
+                "clause_profile": summary.profile(self.order, queries)?, "predictions": answers,
+                "figure": path.to_string_lossy(), "capture": self.save.as_ref().map(|file| file.to_string_lossy()),
+            });
+            return print_json(&merged([json!(about), place, json!(signatures), details]));
+        }
+        print(format!("{}\n", heading(&about, describe(&inputs))))?;
+        if let Some(answers) = answers {
+            print(format!("{}\n", answer_table(&answers)))?;
+        }
+        let mean = (self.head.is_none() && summary.heads() > 1).then_some(signatures);
+        print(format!("Layer {layer}; in brackets, what uniform attention gives\n{}\n", signature_table(&rows, mean, summary.uniform())))?;
+        let (prefix, arranged) = if self.order == Order::Chain { ("a", "in chain order") } else { ("", "as shown") };
+        let labels: Vec<_> = (1..=summary.clauses()).map(|clause| format!("{prefix}{clause}")).collect();
+        print(format!("From each clause (rows) to each clause (columns), {arranged}\n{}\n", terminal::heatmap(&matrix, &labels)))?;
+        self.save.iter().try_for_each(|file| print(format!("Wrote the capture to {}", file.display())))?;
+        print(format!("Wrote the heatmap to {}", path.display()))
+    }
+
+    fn figure_name(&self, layer: usize, inputs: &Inputs) -> String {
+        let head = self.head.map(|head| format!("-head{head}")).unwrap_or_default();
+        let order = if self.order == Order::Chain { "" } else { "-shown" };
+        format!("layer{layer}{head}{}{order}", if inputs.set().is_some() { "" } else { "-typed" })
+    }
+
+    fn draw(&self, subject: &Subject<'_>, (layer, summary): (usize, &AttentionSummary), inputs: &Inputs, path: &std::path::Path) -> Result<()> {
+        let (About { run, arch, snapshot, step, aids, .. }, config) = (subject.about(), subject.config());
+        let mut labels = None;
+        if let Some(batch) = inputs.batches(config)?.next().filter(|_| inputs.count() == 1).transpose()? {
+            let mut placed: Vec<_> = batch.places_in_chain_order(0).into_iter().zip(config.vocabulary().position_labels(&batch, 0)).collect();
+            if self.order == Order::Chain {
+                placed.sort();
+            }
+            labels = Some(placed.into_iter().map(|(_, label)| label).collect::<Vec<_>>());
+        }
+        let mut picture = AttentionPicture::new(summary);
+        (picture.order, picture.head, picture.labels) = (self.order, self.head, labels.as_deref());
+        let source = match inputs {
+            Inputs::One(chain) => format!("The input is {}.", chain.text(&config.story().group)),
+            _ => format!("Mean over {}.", describe(inputs)),
+        };
+        let title = format!("{run} ({}): attention in layer {layer}", arch.name().to_uppercase());
+        attention_figure(picture, &title, &format!("{source} Snapshot {snapshot} (step {step}); aids: {aids}."))?.save(path)
+    }
+}
+
+/// A capture replaces an older capture, but never anything else.
+fn refuse_to_replace_weights(file: &std::path::Path) -> Result<()> {
+    let is_empty = file.metadata().map_or(true, |about| about.len() == 0);
+    if is_empty || lego_interp::store::Capture::open(file).is_ok() {
+        return Ok(());
+    }
+    Err(Error::Usage(format!("{} exists and is no capture, so it is left alone; choose another file", file.display())))
+}
+
+fn answers(subject: &Subject<'_>, chain: &Chain) -> Result<Vec<Answer>> {
+    let group = subject.config().story().group;
+    let answer = |(index, (prediction, probability)): (usize, (usize, f64))| Answer {
+        position: index + 1,
+        variable: chain.variable_name(index),
+        truth: group.name(chain.values()[index]).to_owned(),
+        prediction: group.name(prediction).to_owned(),
+        probability,
+    };
+    Ok(subject.answers(chain)?.into_iter().enumerate().map(answer).collect())
+}
+
+fn answer_table(answers: &[Answer]) -> String {
+    let row = |Answer { position, variable, truth, prediction, probability }: &Answer| {
+        let mark = if truth == prediction { "right" } else { "wrong" };
+        vec![format!("a{position}"), variable.clone(), truth.clone(), prediction.clone(), number(*probability), mark.to_owned()]
+    };
+    grid(["", "variable", "truth", "prediction", "probability", ""], answers.iter().map(row))
+}
+
+fn signature_table(rows: &[SignatureRow], mean: Option<Signatures>, uniform: Signatures) -> String {
+    let values = |of: Signatures| [of.previous_clause_mass, of.first_clause_mass, of.first_clause_concentration];
+    let row = |head: String, role: &str, found: Signatures| {
+        let cells = values(found).into_iter().zip(values(uniform)).map(|(value, uniform)| match value {
+            Some(value) => format!("{value:.3} ({})", number(uniform)),
+            None => "chain too short".to_owned(),
+        });
+        [head, role.to_owned()].into_iter().chain(cells).collect()
+    };
+    let heads = rows.iter().map(|one| row(one.head.to_string(), one.role, one.signatures));
+    let header = ["head", "query role", "previous-clause mass", "first-clause mass", "first-clause concentration"];
+    grid(header, heads.chain(mean.map(|mean| row("mean".to_owned(), "all", mean))))
+}

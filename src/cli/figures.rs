@@ -1,0 +1,57 @@
+use std::path::PathBuf;
+
+use lego_interp::{
+    Result,
+    config::Preset,
+    figure::{self, Format},
+    study::tables_folder,
+};
+
+use super::{
+    options::{Analyses, Json},
+    output::print_files,
+};
+
+/// Draw figures from the tables under analyses/; nothing is trained or measured
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  lego-interp figures fig4 run7 --format pdf")]
+pub struct Arguments {
+    /// Figures, or runs that were analysed [default: all whose tables are there]
+    #[arg(value_name = "NAME")]
+    names: Vec<String>,
+    /// The folder to write to
+    #[arg(long, value_name = "DIR", default_value = "figures")]
+    out: PathBuf,
+    /// svg, png or pdf; several may be joined by commas
+    #[arg(long, value_delimiter = ',', default_value = "svg")]
+    format: Vec<Format>,
+    /// Use the tables that `study --preset` made at this size
+    #[arg(long)]
+    preset: Option<Preset>,
+    #[command(flatten)]
+    analyses: Analyses,
+    #[command(flatten)]
+    json: Json,
+}
+
+impl Arguments {
+    pub fn run(self) -> Result<()> {
+        let analyses = &self.analyses.analyses;
+        let known = figure::names(analyses, self.preset);
+        let expand = |name: &String| {
+            let of_run: Vec<_> = known.iter().filter(|known| known.rsplit_once('-').is_some_and(|(run, _)| run == name)).cloned().collect();
+            if of_run.is_empty() { vec![name.clone()] } else { of_run }
+        };
+        let names = if self.names.is_empty() { known.clone() } else { self.names.iter().flat_map(expand).collect() };
+        let mut files = Vec::new();
+        for name in names {
+            let figure = figure::draw(&name, analyses, self.preset)?;
+            for format in &self.format {
+                let path = tables_folder(&self.out, self.preset).join(format!("{name}.{format}"));
+                figure.save(&path)?;
+                files.push(path);
+            }
+        }
+        print_files(&files, self.json.json)
+    }
+}

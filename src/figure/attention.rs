@@ -1,0 +1,104 @@
+//! Heatmaps of attention.
+
+use ndarray::Array2;
+
+use super::{
+    Figure,
+    heatmap::{Heatmap, Side},
+    page::titled,
+};
+use crate::{
+    Result,
+    analysis::{AttentionSummary, Order, Rows},
+    task::Encoding,
+};
+
+/// What stands at each position in the mean of many chains: `a3 = x3 a2 ,` is the third clause.
+fn general_labels(encoding: Encoding, clauses: usize, order: Order) -> Vec<String> {
+    let clause = |t: usize| match (encoding, order) {
+        (Encoding::Compact, Order::Chain) => format!("a{t}"),
+        (Encoding::Compact, Order::Shown) => t.to_string(),
+        (Encoding::Tokens, Order::Chain) if t == 1 => "a1 = val x1 ,".to_owned(),
+        (Encoding::Tokens, Order::Chain) => format!("a{t} = x{t} a{} ,", t - 1),
+        (Encoding::Tokens, Order::Shown) => "variable = relation operand ,".to_owned(),
+    };
+    let inside = (1..=clauses).map(clause).collect::<Vec<_>>().join(" ");
+    let all = if encoding == Encoding::Tokens { format!("[CLS] {inside} [SEP]") } else { inside };
+    all.split(' ').map(String::from).collect()
+}
+
+/// A pattern, `[query, key]`, with clause borders and the uniform level.
+fn pattern_heatmap(values: Array2<f64>, labels: Option<&[String]>, encoding: Encoding, order: Order) -> Heatmap {
+    let positions = values.nrows();
+    let clauses = positions.saturating_sub(encoding.positions(0)) / encoding.roles().len();
+    let labels = labels.map_or_else(|| general_labels(encoding, clauses, order), <[String]>::to_vec);
+    let side = |what: &str| Side::new(&format!("{what}, {}", if order == Order::Chain { "in chain order" } else { "as shown" }), &labels);
+    // Spread over many tokens, attention would be all dark on a scale up to 1.
+    let top = if encoding == Encoding::Compact { 1.0 } else { (values.fold(0.1, |top: f64, &value| top.max(value)) * 10.0).ceil() / 10.0 };
+    Heatmap {
+        level: Some(1.0 / positions as f64),
+        borders: (0..=clauses).map(|place| encoding.span(place).start).filter(|&at| 0 < at && at < positions).collect(),
+        square: true,
+        ..Heatmap::new(values, side("query"), side("key"), "attention", (0.0, top.min(1.0)))
+    }
+}
+
+/// The heatmap in some rows of a `heatmap.csv`.
+pub(super) fn from_rows(rows: &Rows<'_>, encoding: Encoding) -> Result<Heatmap> {
+    let size = rows.iter().count().isqrt();
+    let mut values = Array2::from_elem((size, size), f64::NAN);
+    for row in rows.iter() {
+        let place = [row.count("query")?, row.count("key")?].map(|number| number.wrapping_sub(1));
+        *values.get_mut(place).ok_or_else(|| row.problem("the pattern is not square; make the table again"))? = row.number("attention")?;
+    }
+    Ok(pattern_heatmap(values, None, encoding, Order::Chain))
+}
+
+/// What [`attention_figure`] draws.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct AttentionPicture<'a> {
+    /// One layer's attention.
+    pub summary: &'a AttentionSummary,
+    /// How to arrange the clauses.
+    pub order: Order,
+    /// One head, from 1; `None` for a panel for each.
+    pub head: Option<usize>,
+    /// The positions' labels in that order, if there is only one input.
+    pub labels: Option<&'a [String]>,
+}
+
+impl<'a> AttentionPicture<'a> {
+    /// Every head, in chain order.
+    pub fn new(summary: &'a AttentionSummary) -> Self {
+        Self { summary, order: Order::Chain, head: None, labels: None }
+    }
+}
+
+pub(super) const READING: &str = "Each row is one query and sums to 1. White lines are clause borders, and the arrow on the \
+    colour bar marks uniform attention.";
+
+/// A labelled heatmap of one layer; `source` begins the caption.
+pub fn attention_figure(picture: AttentionPicture<'_>, title: &str, source: &str) -> Result<Figure> {
+    let AttentionPicture { summary, order, head, labels } = picture;
+    let heads = head.map_or(1..=summary.heads(), |head| head..=head);
+    let panel = |head: usize| {
+        let heatmap = pattern_heatmap(summary.token_matrix(order, Some(head))?, labels, summary.encoding(), order);
+        Ok(titled(format!("head {head}"), heatmap))
+    };
+    let panels = heads.map(panel).collect::<Result<Vec<_>>>()?;
+    let mut figure = Figure::new(title, format!("{source} {READING}"));
+    match panels.len() {
+        1 if summary.encoding() == Encoding::Compact => {
+            figure = figure.narrow(420.0);
+            figure.row(385.0, panels);
+        }
+        1 => {
+            figure = figure.narrow(560.0);
+            figure.row(520.0, panels);
+        }
+        2 | 4 => figure.grid(315.0, 2, panels),
+        _ => figure.grid(205.0, 3, panels),
+    }
+    Ok(figure)
+}

@@ -1,0 +1,197 @@
+//! Shapes and text at fractional coordinates, on plotters' SVG backend.
+
+use std::sync::Once;
+
+use plotters::{
+    coord::Shift,
+    prelude::{Circle, DrawingArea, IntoDrawingArea, PathElement, Polygon, Rectangle, SVGBackend},
+    style::{
+        Color as _, FontDesc, FontFamily, FontStyle, FontTransform, register_font,
+        text_anchor::{HPos, Pos, VPos},
+    },
+};
+
+use super::style::{Color, Dash, INK};
+use crate::{Error, Result};
+
+/// The first is built in; the others are for a viewer of an SVG who lacks it.
+const FAMILY: &str = "DejaVu Sans, Verdana, sans-serif";
+/// plotters has whole-number coordinates, so it is given this many to the page's unit.
+const FINE: f64 = 10.0;
+/// plotters divides font sizes by this.
+const FONT_FACTOR: f64 = 1.24;
+
+pub(super) type Point = (f64, f64);
+
+/// A rectangle of the page; y grows downwards.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Frame {
+    pub left: f64,
+    pub top: f64,
+    pub width: f64,
+    pub height: f64,
+}
+
+impl Frame {
+    pub fn right(self) -> f64 {
+        self.left + self.width
+    }
+
+    pub fn bottom(self) -> f64 {
+        self.top + self.height
+    }
+
+    /// The point at shares of the width and height.
+    pub fn at(self, x: f64, y: f64) -> Point {
+        (self.left + x * self.width, self.top + y * self.height)
+    }
+
+    /// Without margins at the left, top, right and bottom.
+    pub fn inset(self, [left, top, right, bottom]: [f64; 4]) -> Self {
+        let (width, height) = ((self.width - left - right).max(1.0), (self.height - top - bottom).max(1.0));
+        Self { left: self.left + left, top: self.top + top, width, height }
+    }
+}
+
+/// How to set a line of text. It is centred vertically on its point.
+#[derive(Clone, Copy)]
+pub(super) struct Type {
+    size: f64,
+    color: Color,
+    anchor: HPos,
+    style: FontStyle,
+    upright: bool,
+}
+
+impl Type {
+    pub fn new(size: f64) -> Self {
+        Self { size, color: INK, anchor: HPos::Center, style: FontStyle::Normal, upright: false }
+    }
+
+    pub fn color(self, color: Color) -> Self {
+        Self { color, ..self }
+    }
+
+    pub fn starting(self) -> Self {
+        Self { anchor: HPos::Left, ..self }
+    }
+
+    pub fn ending(self) -> Self {
+        Self { anchor: HPos::Right, ..self }
+    }
+
+    pub fn bold(self) -> Self {
+        Self { style: FontStyle::Bold, ..self }
+    }
+
+    /// Read from bottom to top.
+    pub fn upright(self) -> Self {
+        Self { upright: true, ..self }
+    }
+
+    fn font(self) -> FontDesc<'static> {
+        static REGISTER: Once = Once::new();
+        REGISTER.call_once(|| {
+            for (style, bytes) in [(FontStyle::Normal, dejavu::sans::regular()), (FontStyle::Bold, dejavu::sans::bold())] {
+                assert!(register_font(FAMILY, style, bytes).is_ok(), "the built-in font is valid");
+            }
+        });
+        FontDesc::new(FontFamily::Name(FAMILY), self.size * FINE * FONT_FACTOR, self.style)
+    }
+
+    pub fn width(self, text: &str) -> f64 {
+        // plotters measures by the font's line height, 1.164 em, but draws by its em.
+        self.font().box_size(text).map_or(0.0, |(width, _)| f64::from(width) / FINE * 1.164 / FONT_FACTOR)
+    }
+
+    /// The widest of some texts.
+    pub fn widest(self, texts: &[String]) -> f64 {
+        texts.iter().map(|text| self.width(text)).fold(0.0, f64::max)
+    }
+
+    /// Made smaller if the text would not fit.
+    pub fn fitting(self, text: &str, room: f64) -> Self {
+        Self { size: self.size * (room / self.width(text)).clamp(0.3, 1.0), ..self }
+    }
+}
+
+pub(super) struct Canvas<'a>(DrawingArea<SVGBackend<'a>, Shift>);
+
+fn fine((x, y): Point) -> (i32, i32) {
+    ((x * FINE).round() as i32, (y * FINE).round() as i32)
+}
+
+fn failed(error: impl std::fmt::Display) -> Error {
+    Error::Failed(format!("cannot draw the figure: {error}"))
+}
+
+impl Canvas<'_> {
+    /// The SVG of a white page with whatever `draw` puts on it.
+    pub fn svg(size: Point, draw: impl FnOnce(&Canvas<'_>) -> Result<()>) -> Result<String> {
+        let (mut svg, (width, height)) = (String::new(), fine(size));
+        let canvas = Canvas(SVGBackend::with_string(&mut svg, (width as u32, height as u32)).into_drawing_area());
+        canvas.0.fill(&super::style::WHITE).map_err(failed)?;
+        draw(&canvas)?;
+        canvas.0.present().map_err(failed)?;
+        drop(canvas);
+        let inches = format!(r#"width="{:.2}in" height="{:.2}in""#, size.0 / 100.0, size.1 / 100.0);
+        Ok(svg.replacen(&format!(r#"width="{width}" height="{height}""#), &inches, 1).replace(r#" opacity="1""#, ""))
+    }
+
+    pub fn text(&self, text: &str, at: Point, kind: Type) -> Result<()> {
+        // XML has no way to write most control characters.
+        let text = text.replace(|c: char| c.is_control() || matches!(c, '\u{fffe}' | '\u{ffff}'), "\u{fffd}");
+        let font = if kind.upright { kind.font().transform(FontTransform::Rotate270) } else { kind.font() };
+        let style = font.color(&kind.color).pos(Pos::new(kind.anchor, VPos::Center));
+        if text.is_empty() { Ok(()) } else { self.0.draw_text(&text, &style, fine(at)).map_err(failed) }
+    }
+
+    pub fn line(&self, points: &[Point], color: Color, width: f64, dash: Dash) -> Result<()> {
+        let style = color.stroke_width((width * FINE) as u32);
+        let stroke = |piece: Vec<Point>| self.0.draw(&PathElement::new(Vec::from_iter(piece.into_iter().map(fine)), style));
+        dashes(points, dash.pattern()).into_iter().try_for_each(stroke).map_err(failed)
+    }
+
+    pub fn rule(&self, from: Point, to: Point, color: Color) -> Result<()> {
+        self.line(&[from, to], color, 0.7, Dash::Solid)
+    }
+
+    pub fn fill(&self, frame: Frame, color: Color) -> Result<()> {
+        let corners = [fine(frame.at(0.0, 0.0)), fine(frame.at(1.0, 1.0))];
+        self.0.draw(&Rectangle::new(corners, color.filled())).map_err(failed)
+    }
+
+    pub fn outline(&self, frame: Frame, color: Color, width: f64) -> Result<()> {
+        let corners = [fine(frame.at(0.0, 0.0)), fine(frame.at(1.0, 1.0))];
+        self.0.draw(&Rectangle::new(corners, color.stroke_width((width * FINE) as u32))).map_err(failed)
+    }
+
+    pub fn polygon(&self, points: &[Point], color: Color, opacity: f64) -> Result<()> {
+        self.0.draw(&Polygon::new(Vec::from_iter(points.iter().copied().map(fine)), color.mix(opacity))).map_err(failed)
+    }
+
+    pub fn disc(&self, centre: Point, radius: f64, color: Color) -> Result<()> {
+        self.0.draw(&Circle::new(fine(centre), (radius * FINE) as u32, color.filled())).map_err(failed)
+    }
+}
+
+/// The inked pieces of a path; plotters' own dashes have no dash-dot.
+fn dashes(points: &[Point], pattern: &[f64]) -> Vec<Vec<Point>> {
+    let (Some(&first), Some(&(mut left))) = (points.first(), pattern.first()) else {
+        return vec![points.to_vec()];
+    };
+    let mut pieces = vec![vec![first]];
+    for pair in points.windows(2) {
+        let (mut from, to) = (pair[0], pair[1]);
+        let mut length = (to.0 - from.0).hypot(to.1 - from.1);
+        while length > left {
+            from = (from.0 + (to.0 - from.0) * left / length, from.1 + (to.1 - from.1) * left / length);
+            pieces.last_mut().into_iter().for_each(|piece| piece.push(from));
+            (length, left) = (length - left, pattern[pieces.len() % pattern.len()]);
+            pieces.push(vec![from]);
+        }
+        left -= length;
+        pieces.last_mut().into_iter().for_each(|piece| piece.push(to));
+    }
+    pieces.into_iter().step_by(2).collect()
+}

@@ -1,0 +1,20 @@
+//! Tables in; SVG, PNG or PDF out. The font is built in, and the same tables give the same bytes.
+
+mod attention;
+mod axis;
+mod canvas;
+mod catalog;
+mod chart;
+mod export;
+mod heatmap;
+mod page;
+mod paper;
+mod run;
+mod series;
+mod style;
+
+pub use attention::{AttentionPicture, attention_figure};
+pub use catalog::{draw, names};
+pub use export::Format;
+pub use page::Figure;
+pub use style::attention_color;

@@ -1,0 +1,147 @@
+//! Laying out a figure: a title, rows of lettered panels, legends below them, and a caption.
+
+use super::{
+    canvas::{Canvas, Frame, Point, Type},
+    series::{Key, Mark},
+    style::{LABEL, SMALL, TITLE},
+};
+use crate::Result;
+
+/// Seven inches, the text width of a two-column paper.
+const FULL_WIDTH: f64 = 700.0;
+const MARGIN: f64 = 8.0;
+const PANEL_TITLE: f64 = 18.0;
+const LINE: f64 = 12.0;
+const SWATCH: f64 = 22.0;
+
+/// Something that draws itself into a frame.
+pub(super) trait Panel {
+    fn draw(&self, canvas: &Canvas<'_>, frame: Frame) -> Result<()>;
+
+    /// What it needs in a legend.
+    fn keys(&self) -> Vec<Key> {
+        Vec::new()
+    }
+}
+
+/// A panel under a title; `None` leaves its place empty.
+pub(super) type Titled = Option<(String, Box<dyn Panel>)>;
+
+pub(super) fn titled(title: impl Into<String>, panel: impl Panel + 'static) -> Titled {
+    Some((title.into(), Box::new(panel)))
+}
+
+/// A figure, ready to be saved.
+pub struct Figure {
+    title: String,
+    caption: String,
+    width: f64,
+    rows: Vec<(f64, Vec<Titled>)>,
+}
+
+impl Figure {
+    pub(super) fn new(title: impl Into<String>, caption: impl Into<String>) -> Self {
+        Self { title: title.into(), caption: caption.into(), width: FULL_WIDTH, rows: Vec::new() }
+    }
+
+    pub(super) fn narrow(self, width: f64) -> Self {
+        Self { width, ..self }
+    }
+
+    /// Adds a row of panels of equal width.
+    pub(super) fn row(&mut self, height: f64, panels: impl IntoIterator<Item = Titled>) {
+        self.rows.push((height, panels.into_iter().collect()));
+    }
+
+    /// Adds as many rows as the panels need.
+    pub(super) fn grid(&mut self, height: f64, across: usize, panels: Vec<Titled>) {
+        let mut panels = panels.into_iter().peekable();
+        while panels.peek().is_some() {
+            self.row(height, (0..across).map(|_| panels.next().flatten()).collect::<Vec<_>>());
+        }
+    }
+
+    /// What is below the figure: what was averaged, and what the bands are.
+    pub fn caption(&self) -> &str {
+        &self.caption
+    }
+
+    /// Each row's legend, in lines; a row has none if the next row's is the same.
+    fn legends(&self) -> Vec<Vec<Vec<Key>>> {
+        let of_row = |(_, panels): &(f64, Vec<Titled>)| {
+            let keys = panels.iter().flatten().flat_map(|(_, panel)| panel.keys()).filter(|key| !key.name.is_empty());
+            keys.fold(Vec::new(), |seen, key| if seen.contains(&key) { seen } else { [seen, vec![key]].concat() })
+        };
+        let keys: Vec<Vec<Key>> = self.rows.iter().map(of_row).collect();
+        let own = |row: usize| if keys.get(row + 1) == Some(&keys[row]) { Vec::new() } else { keys[row].clone() };
+        (0..keys.len()).map(|row| wrap(own(row), key_width, self.width - 2.0 * MARGIN)).collect()
+    }
+
+    /// The figure as an SVG document.
+    pub fn to_svg(&self) -> Result<String> {
+        let (inner, small, legends) = (self.width - 2.0 * MARGIN, Type::new(SMALL), self.legends());
+        let caption = wrap(self.caption.split(' '), |word| small.width(&format!("{word} .")) - small.width("."), inner);
+        let lines = legends.iter().map(Vec::len).sum::<usize>() + caption.len();
+        let height = 32.0 + self.rows.iter().map(|row| row.0 + 4.0).sum::<f64>() + LINE * lines as f64 + MARGIN;
+        let lettered = self.rows.iter().flat_map(|row| row.1.iter().flatten()).count() > 1;
+        Canvas::svg((self.width, height), |canvas| {
+            canvas.text(&self.title, (MARGIN, 15.0), Type::new(TITLE).bold().starting().fitting(&self.title, inner))?;
+            let (mut top, mut letters) = (28.0, ('A'..='Z').filter(|_| lettered));
+            for ((height, panels), legend) in self.rows.iter().zip(&legends) {
+                let width = inner / panels.len() as f64;
+                for (index, (title, panel)) in panels.iter().enumerate().filter_map(|(index, panel)| Some((index, panel.as_ref()?))) {
+                    let frame = Frame { left: MARGIN + index as f64 * width, top, width: width - 4.0, height: *height };
+                    let letter = letters.next().map(String::from).unwrap_or_default();
+                    let indent = if letter.is_empty() { 0.0 } else { 14.0 };
+                    canvas.text(&letter, (frame.left, top + 8.0), Type::new(TITLE).bold().starting())?;
+                    canvas.text(title, (frame.left + indent, top + 8.4), Type::new(LABEL).starting().fitting(title, frame.width - indent))?;
+                    panel.draw(canvas, frame.inset([0.0, PANEL_TITLE, 0.0, 0.0]))?;
+                }
+                top += height;
+                for line in legend {
+                    let mut left = (self.width - line.iter().map(key_width).sum::<f64>()) / 2.0;
+                    for key in line {
+                        draw_key(canvas, key, (left, top + LINE / 2.0))?;
+                        left += key_width(key);
+                    }
+                    top += LINE;
+                }
+                top += 4.0;
+            }
+            let set = |(words, line): (&Vec<&str>, u32)| {
+                canvas.text(&words.join(" "), (MARGIN, top + 9.0 + LINE * f64::from(line)), small.starting())
+            };
+            caption.iter().zip(0..).try_for_each(set)
+        })
+    }
+}
+
+fn key_width(key: &Key) -> f64 {
+    SWATCH + Type::new(SMALL).width(&key.name) + 16.0
+}
+
+fn draw_key(canvas: &Canvas<'_>, key: &Key, (x, y): Point) -> Result<()> {
+    match key.mark {
+        Mark::Line(dash) => canvas.line(&[(x, y), (x + SWATCH - 3.0, y)], key.color, 1.4, dash)?,
+        Mark::Dots => canvas.disc((x + SWATCH - 8.0, y), 2.6, key.color)?,
+        Mark::Specks => canvas.disc((x + SWATCH - 8.0, y), 1.1, key.color)?,
+        Mark::Bars => canvas.fill(Frame { left: x + SWATCH - 13.0, top: y - 4.0, width: 9.0, height: 8.0 }, key.color)?,
+    }
+    canvas.text(&key.name, (x + SWATCH + 1.0, y), Type::new(SMALL).starting())
+}
+
+/// Breaks things into lines that fit.
+fn wrap<T>(things: impl IntoIterator<Item = T>, width: impl Fn(&T) -> f64, room: f64) -> Vec<Vec<T>> {
+    let (mut lines, mut used) = (Vec::<Vec<T>>::new(), f64::INFINITY);
+    for thing in things {
+        used += width(&thing);
+        match lines.last_mut() {
+            Some(line) if used <= room => line.push(thing),
+            _ => {
+                used = width(&thing);
+                lines.push(vec![thing]);
+            }
+        }
+    }
+    lines
+}

@@ -1,0 +1,154 @@
+//! The figures of one run, from the tables that `analyze` wrote.
+
+use std::path::Path;
+
+use super::{
+    Figure, attention,
+    chart::Chart,
+    page::{Titled, titled},
+    series::{Mark, Series, means, switches},
+    style::{Dash, layer_color, model_color, position_color},
+};
+use crate::{
+    Result,
+    analysis::{Rows, Table},
+    store::read_table,
+};
+
+/// The name that follows the run's in each figure's, and what draws it.
+pub(super) const KINDS: [(&str, fn(&Tables<'_>) -> Result<Figure>); 3] =
+    [("heatmaps", heatmaps), ("signatures", signatures), ("accuracy", accuracy)];
+
+pub(super) struct Tables<'a> {
+    folder: &'a Path,
+    about: Table,
+}
+
+impl<'a> Tables<'a> {
+    pub fn open(folder: &'a Path) -> Result<Self> {
+        Ok(Self { folder, about: read_table(&folder.join("run.csv"))? })
+    }
+
+    fn read(&self, name: &str) -> Result<Table> {
+        read_table(&self.folder.join(format!("{name}.csv")))
+    }
+
+    fn about(&self, column: &str) -> Result<&str> {
+        self.about.rows().first()?.text(column)
+    }
+
+    fn layers(&self) -> Result<usize> {
+        self.about.rows().first()?.count("layers")
+    }
+
+    fn figure(&self, subject: &str, caption: &str) -> Result<Figure> {
+        let [run, arch, layers, heads, width, encoding, seed, aids] =
+            ["run", "arch", "layers", "heads", "width", "encoding", "seed", "aids"].map(|column| self.about(column));
+        let model = format!("Layers {}, heads {}, width {}, {} encoding, seed {}; aids: {}.", layers?, heads?, width?, encoding?, seed?, aids?);
+        Ok(Figure::new(format!("{} ({}): {subject}", run?, arch?.to_uppercase()), format!("{caption} {model}")))
+    }
+}
+
+fn heatmaps(tables: &Tables<'_>) -> Result<Figure> {
+    let (table, encoding) = (tables.read("heatmap")?, tables.about("encoding")?.parse()?);
+    let caption = format!(
+        "Mean over heads and {} test chains of experience 1. Clause t defines at from a(t−1) and the relation xt. {}",
+        tables.about("inputs")?,
+        attention::READING
+    );
+    let mut figure = tables.figure("attention in each layer after experience 1", &caption)?;
+    let panel = |(layer, rows): (&str, Rows<'_>)| Ok(titled(format!("layer {layer}"), attention::from_rows(&rows, encoding)?));
+    let panels = table.rows().with("snapshot", "after-1")?.by("layer")?.into_iter().map(panel).collect::<Result<_>>()?;
+    match encoding {
+        crate::task::Encoding::Compact => figure.grid(205.0, 3, panels),
+        _ => figure.grid(315.0, 2, panels),
+    }
+    Ok(figure)
+}
+
+const SIGNATURES: [(&str, &str, &str); 3] = [
+    ("previous_clause_mass", "previous-clause mass", "uniform_mass"),
+    ("first_clause_mass", "first-clause mass", "uniform_mass"),
+    ("first_clause_concentration", "first-clause concentration", "uniform_concentration"),
+];
+
+/// A chart with a curve for each snapshot after the start, on that snapshot's own test set.
+fn by_snapshot(tables: &Tables<'_>, rows: &Rows<'_>, mut chart: Chart, (x, y): (&str, &str)) -> Result<Chart> {
+    for (snapshot, rows) in rows.by("snapshot")?.into_iter().filter(|(snapshot, _)| *snapshot != "start") {
+        let own = rows.with("tested_on", snapshot.strip_prefix("after-").unwrap_or("1"))?;
+        let mark = Mark::Line(Dash::of_snapshot(snapshot));
+        chart.add(Series::new(snapshot.replace('-', " "), model_color(tables.about("arch")?), mark, means(&own, x, y)?));
+    }
+    Ok(chart.reaching(0.0))
+}
+
+fn signatures(tables: &Tables<'_>) -> Result<Figure> {
+    let caption = format!(
+        "Means over heads and {} test chains of the experience being trained. D and E also average over layers. F compares \
+         attention on the same chains of experience 1, after experiences 1 and 2; centred, the uniform level is first \
+         taken from every entry. Upright lines mark a change of experience.",
+        tables.about("inputs")?
+    );
+    let (mut figure, layers) = (tables.figure("attention signatures", &caption)?, tables.layers()?);
+    let (landmarks, profile, training) = (tables.read("signatures")?, tables.read("profile")?, tables.read("training")?);
+    let (landmarks, training) = (landmarks.rows().with("role", "all")?, training.rows());
+
+    let by_layer = |(column, label, uniform): (&str, &str, &str)| {
+        let chart = Chart::new("layer", label).named(1..=layers).level("uniform", landmarks.first()?.number(uniform)?);
+        Ok(titled(format!("{label} by layer"), by_snapshot(tables, &landmarks, chart, ("layer", column))?))
+    };
+    figure.row(165.0, SIGNATURES.into_iter().map(by_layer).collect::<Result<Vec<_>>>()?);
+
+    let by_clause = |order: &str, label: &str| {
+        let rows = profile.rows().with("order", order)?;
+        let chart = Chart::new(label, "attention received").named(rows.distinct("clause")?);
+        let chart = chart.level("uniform", rows.first()?.number("uniform_mass")?);
+        by_snapshot(tables, &rows, chart, ("clause", "mass")).map(|chart| titled(format!("by {label}"), chart))
+    };
+    figure.row(165.0, [by_clause("chain", "key clause, in chain order")?, by_clause("shown", "key clause, as shown")?, cosine(tables)?]);
+
+    let over_training = |(column, label, uniform): (&str, &str, &str)| {
+        let mut chart = Chart::new("epoch", label).reaching(0.0).level("uniform", training.first()?.number(uniform)?);
+        for (_, rows) in training.by("layer")? {
+            let layer = rows.first()?.count("layer")?.max(1);
+            chart.add(Series::new(format!("layer {layer}"), layer_color(layer, layers), Mark::Line(Dash::Solid), means(&rows, "epoch", column)?));
+        }
+        Ok(titled("over training", chart.divided(switches(&training)?)))
+    };
+    figure.row(165.0, SIGNATURES.into_iter().map(over_training).collect::<Result<Vec<_>>>()?);
+    Ok(figure)
+}
+
+/// A story of one experience has no cosine.
+fn cosine(tables: &Tables<'_>) -> Result<Titled> {
+    if !tables.folder.join("cosine.csv").exists() {
+        return Ok(None);
+    }
+    let table = tables.read("cosine")?;
+    let rows = table.rows().with("from", "after-1")?.with("to", "after-2")?.with("tested_on", "1")?;
+    let mut chart = Chart::new("layer", "cosine").named(1..=tables.layers()?).reaching(0.0).reaching(1.0);
+    for (column, name, dash) in [("attention_cosine", "cosine", Dash::Solid), ("attention_cosine_centered", "centred cosine", Dash::Dashed)] {
+        chart.add(Series::new(name, super::style::REPLAY_COLORS[0], Mark::Line(dash), means(&rows, "layer", column)?));
+    }
+    Ok(titled("attention cosine by layer", chart))
+}
+
+fn accuracy(tables: &Tables<'_>) -> Result<Figure> {
+    let caption = format!(
+        "Accuracy on {} held-out chains of each test set after every epoch, for the last three variables. Upright lines mark \
+         a change of experience. Guessing between a flip-flop's two elements scores 0.5.",
+        tables.about("test_chains")?
+    );
+    let (mut figure, table) = (tables.figure("accuracy over training", &caption)?, tables.read("accuracy")?);
+    let panel = |(set, rows): (&str, Rows<'_>)| {
+        let mut chart = Chart::new("epoch", "accuracy").of_shares().level("chance on a flip-flop", 0.5).divided(switches(&rows)?);
+        let positions = rows.by("position")?;
+        for (position, rows) in &positions[positions.len().saturating_sub(3)..] {
+            let color = position_color(rows.first()?.count("position")?);
+            chart.add(Series::new(format!("a{position}"), color, Mark::Line(Dash::Solid), means(rows, "epoch", "accuracy")?));
+        }
+        Ok(titled(format!("test set {set}"), chart))
+    };
+    figure.grid(175.0, 3, table.rows().by("tested_on")?.into_iter().map(panel).collect::<Result<_>>()?);
+    Ok(figure)
+}

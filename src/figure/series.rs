@@ -1,0 +1,96 @@
+//! One curve or set of marks in a chart, and making one from a table.
+
+use super::style::{Color, Dash};
+use crate::{
+    Result,
+    analysis::{Interval, Rows, mean, standard_deviation},
+};
+
+/// A value at x, with the ends of its band or error bar.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Datum {
+    pub x: f64,
+    pub y: f64,
+    pub spread: Option<(f64, f64)>,
+}
+
+impl Datum {
+    pub fn plain(x: f64, y: f64) -> Self {
+        Self { x, y, spread: None }
+    }
+
+    /// The mean, with Student's 95% interval.
+    pub fn interval(x: f64, values: &[f64]) -> Option<Self> {
+        Interval::student(values).map(|interval| Self { x, y: interval.mean, spread: interval.low.zip(interval.high) })
+    }
+
+    /// The mean, with one standard deviation either way.
+    pub fn deviation(x: f64, values: &[f64]) -> Option<Self> {
+        mean(values).map(|y| Self { x, y, spread: standard_deviation(values).map(|reach| (y - reach, y + reach)) })
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Mark {
+    /// With a band, and with dots if it has few points.
+    Line(Dash),
+    /// With error bars.
+    Dots,
+    /// Single runs.
+    Specks,
+    Bars,
+}
+
+/// What a legend shows of a series.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Key {
+    pub name: String,
+    pub color: Color,
+    pub mark: Mark,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Series {
+    pub key: Key,
+    pub data: Vec<Datum>,
+}
+
+impl Series {
+    /// A series without a name is left out of the legend.
+    pub fn new(name: impl Into<String>, color: Color, mark: Mark, data: Vec<Datum>) -> Self {
+        Self { key: Key { name: name.into(), color, mark }, data }
+    }
+}
+
+/// Column `y` against column `x`: the mean of the rows at each x.
+pub(super) fn means(rows: &Rows<'_>, x: &str, y: &str) -> Result<Vec<Datum>> {
+    let datum = |(_, rows): (&str, Rows<'_>)| Ok(mean(&rows.numbers(y)?).zip(rows.first()?.optional(x)?).map(|(y, x)| Datum::plain(x, y)));
+    rows.by(x)?.into_iter().map(datum).filter_map(Result::transpose).collect()
+}
+
+/// Each seed's mean of a column.
+pub(super) fn seed_means(rows: &Rows<'_>, column: &str) -> Result<Vec<f64>> {
+    rows.by("seed")?.iter().filter_map(|(_, rows)| rows.numbers(column).map(|values| mean(&values)).transpose()).collect()
+}
+
+/// Column `y` against column `x`: the mean within each seed, then the interval over seeds.
+pub(super) fn over_seeds(rows: &Rows<'_>, x: &str, y: &str) -> Result<Vec<Datum>> {
+    let datum = |(_, rows): (&str, Rows<'_>)| Ok(Datum::interval(rows.first()?.number(x)?, &seed_means(&rows, y)?));
+    rows.by(x)?.into_iter().map(datum).filter_map(Result::transpose).collect()
+}
+
+/// Rows that already hold `mean`, `low` and `high`.
+pub(super) fn summarised(rows: &Rows<'_>, x: &str) -> Result<Vec<Datum>> {
+    let datum = |row: crate::analysis::Row<'_>| {
+        Ok(Datum { x: row.number(x)?, y: row.number("mean")?, spread: row.optional("low")?.zip(row.optional("high")?) })
+    };
+    rows.iter().map(datum).collect()
+}
+
+/// The last epoch of every experience but the last.
+pub(super) fn switches(rows: &Rows<'_>) -> Result<Vec<f64>> {
+    let end = |(_, rows): &(&str, Rows<'_>)| Ok(rows.numbers("epoch")?.into_iter().fold(0.0, f64::max));
+    let mut ends = rows.by("trained_on")?.iter().map(end).collect::<Result<Vec<_>>>()?;
+    ends.pop();
+    Ok(ends)
+}

@@ -1,0 +1,17 @@
+//! The product's tests, as one program so that libtorch is linked once.
+
+mod bad_input;
+mod capture;
+mod claims;
+mod commands;
+mod engines;
+mod figures;
+mod metrics;
+mod model;
+mod resume;
+mod shipped;
+mod signatures;
+mod slurm;
+mod study;
+mod support;
+mod task;

@@ -1,0 +1,116 @@
+//! However a run is interrupted, it ends with the same bytes.
+
+use std::{
+    process::{Command, Stdio},
+    sync::atomic::{AtomicBool, Ordering},
+};
+
+use lego_interp::{
+    Error, Result,
+    store::Run,
+    train::{Ending, Moment, Observer, Training},
+};
+
+use crate::support::{Scratch, TINY, assert_same_files, config, files, flags, wait_until};
+
+const NOISY: &str = "task.story=compositional model.dropout=0.1 model.attention_dropout=0.1 train.replay=0.1 \
+    train.schedule=cosine train.cosine_epochs=4 train.warmup_steps=3 record.every=2";
+
+/// At a step, asks training to stop; or, like a crash, ends it with nothing saved.
+struct Interrupt<'a> {
+    step: u64,
+    stop: Option<&'a AtomicBool>,
+}
+
+impl Observer for Interrupt<'_> {
+    fn step(&mut self, moment: Moment) -> Result<()> {
+        match self.stop {
+            Some(stop) => stop.store(moment.step == self.step, Ordering::Relaxed),
+            None if moment.step == self.step => return Err(Error::Failed("crash".into())),
+            None => {}
+        }
+        Ok(())
+    }
+}
+
+/// Positive steps are stops, and negative ones are crashes.
+fn assert_resumes_exactly(settings: &str, steps: &[i64]) {
+    let (scratch, config) = (Scratch::new(), config(settings));
+    scratch.train("straight", settings);
+    for &step in steps {
+        let stop = AtomicBool::new(false);
+        let mut interrupt = Interrupt { step: step.unsigned_abs(), stop: (step > 0).then_some(&stop) };
+        let ending = Training::new(&config, scratch.path("broken")).resume(true).stop_on(&stop).run(&mut [&mut interrupt]);
+        assert_eq!(ending.ok(), u64::try_from(step).ok().map(Ending::Stopped));
+        assert!(!Run::open(scratch.path("broken")).unwrap().is_finished());
+    }
+    for expected in [Ending::Finished, Ending::AlreadyFinished] {
+        assert_eq!(Training::new(&config, scratch.path("broken")).resume(true).run(&mut []).unwrap(), expected);
+        assert_same_files(&scratch.path("straight"), &scratch.path("broken"));
+    }
+}
+
+#[test]
+fn stops_at_the_boundary_after_an_epoch_and_within_one_leave_no_trace() {
+    for compute in ["compute.engine=fused", "compute.engine=libtorch", "compute.threads=2", "compute.precision=bf16", "train.optimizer=sgd"] {
+        assert_resumes_exactly(&format!("{TINY} {NOISY} {compute}"), &[12, 16, 19]);
+    }
+}
+
+#[test]
+fn work_after_the_last_save_is_undone() {
+    assert_resumes_exactly(&format!("{TINY} {NOISY} train.epoch_steps=0"), &[-9, 5, -23, -7, 30, -42]);
+}
+
+#[test]
+fn the_warm_start_and_the_curriculum_resume_too() {
+    let aided = "preset=tokens aids.warm_start_steps=6 task.story=full train.lr=0.01 train.warmup_steps=0 train.epoch_steps=40 model.layers=2";
+    assert_resumes_exactly(&format!("{TINY} {aided}"), &[3, 6, 50, -170, 200]);
+}
+
+#[test]
+fn signals_save_and_even_kill_9_loses_nothing() {
+    let (scratch, settings) = (Scratch::new(), format!("{TINY} {NOISY} train.epochs=40 train.epoch_steps=30 record.every=10"));
+    scratch.train("straight", &settings);
+    let logged = || std::fs::metadata(scratch.path("broken/accuracy.csv")).map_or(0, |file| file.len());
+    for signal in ["KILL", "INT", "KILL", "TERM", "KILL"] {
+        let (before, mut command) = (logged(), scratch.command(&format!("train --out broken --resume {}", flags(&settings))));
+        let child = command.stderr(Stdio::piped()).spawn().unwrap();
+        wait_until(|| logged() > before + 1000);
+        assert!(Command::new("sh").args(["-c", &format!("kill -{signal} {}", child.id())]).status().unwrap().success());
+        let output = child.wait_with_output().unwrap();
+        assert!(!output.status.success());
+        assert_eq!(String::from_utf8_lossy(&output.stderr).contains("--resume goes on"), signal != "KILL");
+        scratch.ok("eval --ckpt broken --inputs 10");
+    }
+    scratch.ok("train --out broken --resume");
+    assert_same_files(&scratch.path("straight"), &scratch.path("broken"));
+}
+
+#[test]
+fn a_folder_that_is_taken_is_refused_and_left_as_it_was() {
+    let scratch = Scratch::new();
+    scratch.train("run", TINY);
+    scratch.write("notes/ideas.txt", "mine");
+    let before = files(&scratch.path(""));
+    scratch.fails("train --out run", 2, &["run already holds a run", "--resume"]);
+    scratch.fails("train --out run --resume --seed 2", 2, &["seed = 1 (not 2)"]);
+    scratch.fails("train --out notes --resume", 2, &["notes is not empty"]);
+    assert!(files(&scratch.path("")) == before);
+}
+
+#[test]
+fn a_second_writer_is_turned_away() {
+    struct Intrude<'a>(&'a Scratch, bool);
+    impl Observer for Intrude<'_> {
+        fn begin(&mut self, _: Moment) -> Result<()> {
+            self.0.fails("train --out run --resume", 1, &["another process is training"]);
+            self.1 = true;
+            Ok(())
+        }
+    }
+    let scratch = Scratch::new();
+    let mut intrude = Intrude(&scratch, false);
+    Training::new(&config(TINY), scratch.path("run")).run(&mut [&mut intrude]).unwrap();
+    assert!(intrude.1);
+}

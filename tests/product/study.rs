@@ -1,0 +1,112 @@
+use std::process::Stdio;
+
+use lego_interp::{analysis::Interval, store::read_table};
+
+use crate::support::{Scratch, TINY, assert_near, assert_same_files, files, root, wait_until};
+
+/// A study of tiny runs, with `rest` after its base.
+pub fn definition(seeds: &str, base: &str, rest: &str) -> String {
+    let base: String = TINY.split_whitespace().filter(|setting| !base.contains(setting.split('=').next().unwrap())).chain([base]).map(|line| format!("{line}\n")).collect();
+    format!("seeds = {seeds}\ntables = [\"metrics\", \"accuracy\", \"curves\", \"cosine\"]\n[base]\n{base}{rest}")
+}
+
+const BOTH: &str = "[axes]\nmodel.arch = [\"albert\", \"Bert\"]\n";
+
+#[test]
+fn a_study_gathers_tidy_tables_of_the_runs_that_train_would_make() {
+    let scratch = Scratch::new();
+    scratch.write("analyses/grid/study.toml", definition("[1, 2, 3]", "", BOTH));
+    assert_eq!(scratch.json("study grid --dry-run")["missing"], 6);
+    assert!(!scratch.path("runs").exists());
+    scratch.ok("study grid");
+    let table = |name: &str| read_table(&scratch.path(&format!("analyses/grid/{name}.csv"))).unwrap();
+    let runs = table("runs");
+    let id = runs.rows().with("arch", "bert").unwrap().with("seed", 2).unwrap().first().unwrap().text("id").unwrap();
+    scratch.train("alone", &format!("{TINY} model.arch=bert seed=2"));
+    assert_same_files(&scratch.path("alone"), &scratch.path(&format!("runs/{id}")));
+
+    let cell = |name: &str, column: &str| {
+        let (table, place) = (table(name), [("arch", "bert"), ("epoch", "9"), ("tested_on", "3"), ("position", "2")]);
+        place.into_iter().fold(table.rows(), |rows, (key, value)| rows.with(key, value).unwrap()).numbers(column).unwrap()
+    };
+    assert_eq!(cell("curves", "seeds"), [3.0]);
+    assert_near(cell("curves", "high")[0], Interval::student(&cell("accuracy", "accuracy")).unwrap().high.unwrap(), 1e-5);
+}
+
+#[test]
+fn runs_are_shared_until_a_setting_changes() {
+    let scratch = Scratch::new();
+    scratch.write("first/study.toml", definition("[1, 2]", "", BOTH));
+    scratch.ok("study first");
+    let finished = |text: String| {
+        scratch.write("second/study.toml", text);
+        scratch.json("study second/study.toml --status")["finished"].clone()
+    };
+    assert_eq!(finished(definition("[2, 3]", "", "[conditions]\nplain = { train.lr = [3e-4, 3e-4] }\nfast = { train.lr = 1e-3 }\n")), 1);
+    assert_eq!(finished(definition("[1, 2]", "train.clip = 2", BOTH)), 0);
+    let stamps = || files(&scratch.path("runs")).keys().map(|name| scratch.path("runs").join(name).metadata().unwrap().modified().unwrap()).collect::<Vec<_>>();
+    let before = stamps();
+    scratch.ok("study first");
+    assert_eq!(stamps(), before);
+}
+
+#[test]
+fn a_failed_run_is_reported_and_the_rest_go_on() {
+    let scratch = Scratch::new();
+    scratch.write("grid/study.toml", definition("[1]", "train.optimizer = \"sgd\"\ntrain.clip = 0", "[axes]\ntrain.lr = [1e30, 0.01]\n"));
+    scratch.fails("study grid", 1, &["1 of 2 runs failed", "diverged"]);
+    let runs = read_table(&scratch.path("grid/runs.csv")).unwrap();
+    assert_eq!(runs.rows().distinct("status").unwrap(), ["failed", "finished"]);
+    assert_eq!(read_table(&scratch.path("grid/metrics.csv")).unwrap().rows().distinct("lr").unwrap(), ["0.01"]);
+}
+
+#[test]
+fn a_wrong_grid_is_refused_before_any_run_starts() {
+    let scratch = Scratch::new();
+    let hundred = format!("{:?}", Vec::from_iter(1..=100));
+    for (seeds, axes, words) in [
+        ("[1]", "model.layers = []".to_owned(), "model.layers is empty"),
+        ("[]", String::new(), "seed is empty"),
+        ("[1, 1]", String::new(), "lists 1 twice"),
+        ("[1]", "model.arch = [\"bert\", \"BERT\"]".to_owned(), "lists bert twice"),
+        ("[1]", "model.heads = [1, 3]".to_owned(), "with heads=3 seed=1: model.heads = 3 does not divide"),
+        ("[1]", "model.layer = [1]".to_owned(), "did you mean `model.layers`"),
+        ("[1]", "model.layers = 2".to_owned(), "must be a list"),
+        (&hundred, format!("model.layers = {hundred}\ntrain.batch = {hundred}"), "past the limit of 100000"),
+    ] {
+        scratch.write("grid/study.toml", definition(seeds, "", &format!("[axes]\n{axes}")));
+        scratch.fails("study grid", 2, &["study.toml", words]);
+    }
+    assert!(!scratch.path("runs").exists());
+}
+
+#[test]
+fn two_commands_at_once_and_a_killed_one_give_the_same_tables_and_runs() {
+    let (alone, crowded) = (Scratch::new(), Scratch::new());
+    for scratch in [&alone, &crowded] {
+        scratch.write("grid/study.toml", definition("[1, 2]", "train.epoch_steps = 60", BOTH));
+    }
+    alone.ok("study grid");
+    let start = || crowded.command("study grid").stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
+    let mut doomed = start();
+    wait_until(|| crowded.path("runs").read_dir().is_ok_and(|mut runs| runs.any(|run| run.unwrap().path().join("step-0").exists())));
+    doomed.kill().and_then(|()| doomed.wait()).unwrap();
+    for output in [start(), start()].map(|child| child.wait_with_output().unwrap()) {
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    }
+    assert_same_files(&alone.path(""), &crowded.path(""));
+}
+
+#[test]
+fn the_papers_studies_resolve_at_the_papers_size() {
+    let (analyses, paper) = (root().join("analyses"), Some("paper".parse().unwrap()));
+    let open = |name: &str| lego_interp::study::Study::open(name.as_ref(), &analyses, paper).unwrap();
+    for name in ["minimal", "tokens", "replay", "composition", "optimizers", "deep", "sweep"] {
+        let full_size = |config: &lego_interp::config::Config| {
+            (config.model.width, config.train.batch, config.train.epochs.values(), config.aids.summary()) == (768, 500, &[100][..], "none")
+        };
+        assert!(open(name).runs.iter().all(|run| full_size(&run.job.config)), "{name}");
+    }
+    assert_eq!(open("sweep").runs.len(), 2 * 5 * 5 * 4);
+    assert!(open("sweep").folder.ends_with("sweep/preset-paper"));
+}
