@@ -1,7 +1,7 @@
 PYTHON ?= python3
 LEGO := target/release/lego-interp
 SHIPPED := run7 run8 albert-tokens bert-tokens
-COMPACT_STUDIES := minimal replay composition optimizers deep sweep
+COMPACT_STUDIES := minimal mechanism replay composition optimizers deep sweep
 
 .PHONY: demo build libtorch test test-slurm lint checkpoints analyses paper bench fixtures
 .NOTPARALLEL:
@@ -51,7 +51,7 @@ paper: analyses
 bench: build .venv/peers
 	PYTHONPATH=scripts .venv/bin/python benches/peers.py
 
-fixtures: .venv/peers
+fixtures: build .venv/peers
 	.venv/bin/python scripts/fixtures.py
 
 PACKAGES_tests := numpy safetensors

@@ -7,18 +7,17 @@ import json
 import os
 import statistics
 import subprocess
+import tempfile
 import time
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import torch
 import transformers
 from hf_model import Reference
+from hf_patching import PROGRAM, ROOT, Patcher
 
-ROOT = Path(__file__).resolve().parents[1]
-PROGRAM = str(ROOT / "target" / "release" / "lego-interp")
 WIDE = "--preset paper --set train.batch=8"
 # Each row: its flags, and whether the peers that it is compared with use bf16 autocast.
 TRAINING = {
@@ -31,6 +30,8 @@ TRAINING = {
 }
 CAPTURE = {"capture, compact": "--preset compact", "capture, tokens": "--preset tokens"}
 CAPTURED = 1000
+PATCHING = {"patching sweep, run7": "run7", "patching sweep, bert-tokens": "bert-tokens"}
+PAIRS = 256
 Timer = Callable[[], float]
 
 
@@ -136,6 +137,19 @@ def race_capture(name: str, seconds: float, rounds: int) -> None:
     race(name, partial(own_time, flags, seconds, "capture_seconds"), peers, rounds)
 
 
+def race_patching(name: str, rounds: int) -> None:
+    """A layer by clause sweep. Ours is the whole command, less the time that it takes for one pair."""
+    patcher = Patcher(PATCHING[name], PAIRS)
+    patch = [PROGRAM, "patch", "--ckpt", str(ROOT / "checkpoints" / PATCHING[name]), "--direction", "denoise", "--inputs"]
+
+    def whole(pairs: int) -> float:
+        with tempfile.TemporaryDirectory() as folder:
+            return median_seconds(lambda: subprocess.check_output([*patch, str(pairs)], cwd=folder), 0)
+
+    with torch.inference_mode():
+        race(name, lambda: whole(PAIRS) - whole(1), {"hooks": partial(median_seconds, patcher.sweep, 0)}, rounds)
+
+
 def scaling(cores: list[int], seconds: float, rounds: int) -> float:
     """The throughput of two runs at once, each on a core of its own, over that of one."""
 
@@ -165,6 +179,9 @@ def main() -> None:
     for name in CAPTURE:
         if options.only in name:
             race_capture(name, options.seconds, options.rounds)
+    for name in PATCHING:
+        if options.only in name:
+            race_patching(name, options.rounds)
     for name, gflops in reached.items():
         print(f"{name}: {gflops:.0f} GFLOP/s, {gflops / arithmetic['peak_gflops']:.0%} of peak")
     if len(cores) > 1 and options.only in "scaling":

@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 from hf_model import Reference, is_gain
+from hf_patching import Patcher
 from safetensors.torch import save_file
 from scipy import stats
 
@@ -91,7 +92,15 @@ def write_statistics() -> None:
     (FOLDER / "scipy.json").write_text("[\n" + ",\n".join(map(json.dumps, cases)) + "\n]\n")
 
 
+def write_patching() -> None:
+    """Sweeps and paths on a shipped run of each model and each encoding."""
+    patchers = {name: Patcher(name, 24) for name in ["run7", "bert-tokens"]}
+    results = {name: {"effect": one.sweep(), "attribution": one.attribution(), "paths": one.paths()} for name, one in patchers.items()}
+    (FOLDER / "patching.json").write_text(json.dumps(results) + "\n")
+
+
 if __name__ == "__main__":
     for case, settings in MODELS.items():
         write_model(case, {**settings, **SIZES, **DROPOUT})
     write_statistics()
+    write_patching()

@@ -1,10 +1,11 @@
 //! Train BERT and ALBERT on continual LEGO, capture their attention, and find out what algorithm they learned.
 //!
 //! Data flows one way, and each module uses only those before it: [`task`], [`analysis`], [`model`],
-//! [`config`], [`store`], [`engine`], [`inspect`], [`train`], [`study`], [`figure`].
+//! [`config`], [`store`], [`engine`], [`inspect`], [`train`], [`causal`], [`study`], [`figure`].
 //! Layers, heads, clauses, epochs and experiences count from 1 wherever they are not indices into an array.
 
 pub mod analysis;
+pub mod causal;
 pub mod config;
 pub mod engine;
 mod error;

@@ -66,7 +66,12 @@ pub(crate) fn normal(name: &str) -> String {
 }
 
 /// The value that `text` names.
-pub(crate) fn find<T: Copy>(noun: &str, text: &str, all: &[T], name: fn(T) -> &'static str) -> crate::Result<T> {
+pub(crate) fn find<T: Copy>(
+    noun: &str,
+    text: &str,
+    all: &[T],
+    name: fn(T) -> &'static str,
+) -> crate::Result<T> {
     let typed = normal(text);
     all.iter().copied().find(|&value| normal(name(value)) == typed).ok_or_else(|| {
         let known: Vec<_> = all.iter().map(|&value| name(value)).collect();

@@ -13,6 +13,8 @@ pub(crate) enum Purpose {
     TestChain = 3,
     BatchOrder = 4,
     Dropout = 5,
+    Partner = 6,
+    RandomEdges = 7,
 }
 
 /// The stream for one use; `index` tells uses of one purpose apart.

@@ -36,11 +36,22 @@ pub struct AccuracyLog {
 
 impl AccuracyLog {
     /// Adds one measurement, unless it contradicts an earlier one.
-    pub fn add(&mut self, epoch: usize, trained_on: usize, tested_on: &str, position: usize, accuracy: f64) -> Result<()> {
-        require!((0.0..=1.0).contains(&accuracy), "accuracy {accuracy} is not a fraction from 0 to 1; write 95% as 0.95");
+    pub fn add(
+        &mut self,
+        epoch: usize,
+        trained_on: usize,
+        tested_on: &str,
+        position: usize,
+        accuracy: f64,
+    ) -> Result<()> {
+        require!(
+            (0.0..=1.0).contains(&accuracy),
+            "accuracy {accuracy} is not a fraction from 0 to 1; write 95% as 0.95"
+        );
         require!(trained_on > 0 && position > 0, "trained_on and position count from 1");
         let before = self.experience_of.range(..=epoch).next_back().map_or(0, |(_, &experience)| experience);
-        let after = self.experience_of.range(epoch..).next().map_or(usize::MAX, |(_, &experience)| experience);
+        let after =
+            self.experience_of.range(epoch..).next().map_or(usize::MAX, |(_, &experience)| experience);
         require!(
             (before..=after).contains(&trained_on),
             "epoch {epoch} is given to experience {trained_on}, out of order with other rows; \
@@ -66,20 +77,31 @@ impl AccuracyLog {
     }
 
     /// The accuracy after each epoch of one experience, first to last.
-    pub fn during(&self, experience: usize, set: &str, position: usize) -> std::result::Result<Vec<f64>, String> {
-        let epochs: Vec<_> = self.experience_of.iter().filter(|pair| *pair.1 == experience).map(|pair| *pair.0).collect();
+    pub fn during(
+        &self,
+        experience: usize,
+        set: &str,
+        position: usize,
+    ) -> std::result::Result<Vec<f64>, String> {
+        let epochs: Vec<_> =
+            self.experience_of.iter().filter(|pair| *pair.1 == experience).map(|pair| *pair.0).collect();
         let (Some(&first), Some(&last)) = (epochs.first(), epochs.last()) else {
             return Err(format!("there is no experience {experience}"));
         };
         // Windows and transfer count epochs, so a table that skips some would give other numbers.
-        let start = self.experience_of.range(..first).next_back().map_or(first.min(1), |(epoch, _)| epoch + 1);
+        let start =
+            self.experience_of.range(..first).next_back().map_or(first.min(1), |(epoch, _)| epoch + 1);
         let series = self.values.get(&(set.to_owned(), position));
         let value = |epoch| {
             let found = series.and_then(|series| series.get(&epoch)).copied();
             found.ok_or_else(|| format!("a{position} of test set {set} was not measured after epoch {epoch}"))
         };
         (start.max(1)..=last).map(value).collect::<std::result::Result<Vec<_>, _>>().and_then(|values| {
-            if values.is_empty() { Err(format!("experience {experience} has no epoch after 0")) } else { Ok(values) }
+            if values.is_empty() {
+                Err(format!("experience {experience} has no epoch after 0"))
+            } else {
+                Ok(values)
+            }
         })
     }
 
@@ -95,6 +117,8 @@ impl AccuracyLog {
         let last = self.experience_of.iter().rfind(|pair| *pair.1 == experience);
         let (epoch, _) = last.ok_or_else(|| format!("there is no experience {experience}"))?;
         let value = self.values.get(&(set.to_owned(), position)).and_then(|series| series.get(epoch));
-        value.copied().ok_or_else(|| format!("a{position} of test set {set} was not measured after epoch {epoch}"))
+        value
+            .copied()
+            .ok_or_else(|| format!("a{position} of test set {set} was not measured after epoch {epoch}"))
     }
 }

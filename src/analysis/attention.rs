@@ -79,7 +79,9 @@ impl AttentionSummary {
             let places = batch.places_in_chain_order(input);
             for (head, pattern) in patterns.outer_iter().enumerate() {
                 for (row, &query) in pattern.outer_iter().zip(&places) {
-                    row.iter().zip(&places).for_each(|(&value, &key)| sorted[[query, key]] = f64::from(value));
+                    row.iter()
+                        .zip(&places)
+                        .for_each(|(&value, &key)| sorted[[query, key]] = f64::from(value));
                 }
                 self.in_chain_order.index_axis_mut(Axis(0), head).scaled_add(1.0, &sorted);
                 let mut shown = self.as_shown.index_axis_mut(Axis(0), head);
@@ -95,7 +97,8 @@ impl AttentionSummary {
 
     fn peak_on_first_clause(&self, sorted: ArrayView2<'_, f64>, role: usize) -> f64 {
         let queries = || (2..self.clauses).flat_map(|clause| self.tokens(clause, (role > 0).then_some(role)));
-        let received = |key| queries().map(|query| sorted[[query, key]]).sum::<f64>() / queries().count() as f64;
+        let received =
+            |key| queries().map(|query| sorted[[query, key]]).sum::<f64>() / queries().count() as f64;
         self.tokens(0, None).map(received).fold(0.0, f64::max)
     }
 

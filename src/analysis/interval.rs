@@ -11,7 +11,9 @@ pub fn mean(values: &[f64]) -> Option<f64> {
 /// The sample standard deviation; `None` of fewer than two values.
 pub fn standard_deviation(values: &[f64]) -> Option<f64> {
     let centre = mean(values).filter(|_| values.len() > 1)?;
-    Some((values.iter().map(|value| (value - centre).powi(2)).sum::<f64>() / (values.len() - 1) as f64).sqrt())
+    Some(
+        (values.iter().map(|value| (value - centre).powi(2)).sum::<f64>() / (values.len() - 1) as f64).sqrt(),
+    )
 }
 
 /// A mean over seeds with its 95% interval. One seed has no interval.

@@ -50,7 +50,9 @@ fn forward_transfer(log: &AccuracyLog) -> Measured {
     let epochs_to_learn = |experience: usize| {
         let values = log.during(experience, &experience.to_string(), TASK)?;
         let index = values.iter().position(|&accuracy| accuracy > LEARNED);
-        index.map(|index| index as f64 + 1.0).ok_or(format!("a4 never passes {LEARNED} in experience {experience}"))
+        index
+            .map(|index| index as f64 + 1.0)
+            .ok_or(format!("a4 never passes {LEARNED} in experience {experience}"))
     };
     Ok(epochs_to_learn(1)? / epochs_to_learn(2)?)
 }
@@ -87,7 +89,8 @@ fn over_earlier_sets(log: &AccuracyLog, change: fn(&AccuracyLog, usize) -> Measu
 /// The best accuracy on a set from its own experience to the last but one, minus the last.
 fn forgetting(log: &AccuracyLog, set: usize) -> Measured {
     let after = |experience| log.at_end(experience, &set.to_string(), TASK);
-    let best = (set..log.experiences()).try_fold(0.0, |best: f64, experience| after(experience).map(|a| best.max(a)));
+    let best = (set..log.experiences())
+        .try_fold(0.0, |best: f64, experience| after(experience).map(|a| best.max(a)));
     Ok(best? - after(log.experiences())?)
 }
 

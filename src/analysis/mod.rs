@@ -2,7 +2,9 @@
 
 mod accuracy;
 mod attention;
+mod cka;
 mod cosine;
+mod grid;
 mod interval;
 mod measured;
 mod metrics;
@@ -11,7 +13,9 @@ mod table;
 
 pub use accuracy::{AccuracyLog, AccuracyRow};
 pub use attention::{AttentionSummary, Order, Queries, Signatures};
+pub use cka::LinearCka;
 pub use cosine::AttentionCosine;
+pub use grid::Grid;
 pub use interval::{Interval, kendall_tau, mean, standard_deviation};
 pub use measured::Measured;
 pub use metrics::{Metric, continual_metrics};

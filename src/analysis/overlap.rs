@@ -23,7 +23,8 @@ pub fn activation_overlap(activations: ArrayView2<'_, f32>) -> Option<Overlap> {
     for (a, b) in (0..inputs).flat_map(|a| (0..a).map(move |b| (a, b))) {
         sums[0] += products[[a, b]];
         sums[1] += products[[a, b]] / (products[[a, a]] * products[[b, b]]).sqrt();
-        let least = Zip::from(activations.row(a)).and(activations.row(b)).fold(0.0, |sum, a, b| sum + a.min(*b));
+        let least =
+            Zip::from(activations.row(a)).and(activations.row(b)).fold(0.0, |sum, a, b| sum + a.min(*b));
         sums[2] += least / units as f64;
     }
     let pairs = inputs * inputs.saturating_sub(1) / 2;

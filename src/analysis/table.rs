@@ -49,7 +49,9 @@ impl Table {
             if table.columns.is_empty() {
                 table.columns = fields.keys().cloned().collect();
             }
-            table.cells.push(table.columns.iter().map(|name| fields.get(name).map(cell).unwrap_or_default()).collect());
+            table.cells.push(
+                table.columns.iter().map(|name| fields.get(name).map(cell).unwrap_or_default()).collect(),
+            );
         }
         table
     }
@@ -87,7 +89,8 @@ impl Table {
         let keys: Vec<&str> = self.columns.iter().map(String::as_str).filter(kept).collect();
         let mut summary = Self::default();
         for (key, rows) in self.rows().groups(&keys)? {
-            let labels: Vec<_> = keys.iter().zip(key).map(|(name, text)| (name.to_string(), text.to_owned())).collect();
+            let labels: Vec<_> =
+                keys.iter().zip(key).map(|(name, text)| (name.to_string(), text.to_owned())).collect();
             summary.append(&labels, &Self::of(Interval::student(&rows.numbers(value)?)));
         }
         Ok(summary)
@@ -135,7 +138,9 @@ impl<'a> Row<'a> {
     pub fn count(self, column: &str) -> Result<usize> {
         let number = self.number(column)?;
         let whole = number >= 0.0 && number.fract() == 0.0 && number < 1e15;
-        whole.then_some(number as usize).ok_or_else(|| self.problem(&format!("{column} is {number}, not a count")))
+        whole
+            .then_some(number as usize)
+            .ok_or_else(|| self.problem(&format!("{column} is {number}, not a count")))
     }
 
     pub(crate) fn problem(self, problem: &str) -> Error {
@@ -169,7 +174,11 @@ impl<'a> Rows<'a> {
     /// Those with any of these texts in a column.
     pub fn within(&self, column: &str, values: &[&str]) -> Result<Self> {
         let index = self.table.index(column)?;
-        let chosen = self.chosen.iter().copied().filter(|&row| values.contains(&self.table.cells[row][index].as_str()));
+        let chosen = self
+            .chosen
+            .iter()
+            .copied()
+            .filter(|&row| values.contains(&self.table.cells[row][index].as_str()));
         Ok(Self { table: self.table, chosen: chosen.collect() })
     }
 
@@ -178,7 +187,9 @@ impl<'a> Rows<'a> {
         let value = value.to_string();
         let rows = self.matching(column, &value)?;
         if rows.chosen.is_empty() {
-            return Err(self.table.problem(format!("lacks rows with {column} = {value}; make the table again")));
+            return Err(self
+                .table
+                .problem(format!("lacks rows with {column} = {value}; make the table again")));
         }
         Ok(rows)
     }

@@ -26,12 +26,18 @@ impl Arguments {
         for (index, run) in runs.iter().enumerate() {
             let (name, place) = (run.name(), run.location());
             if !run.is_finished() {
-                return Err(Error::Failed(format!("{} is unfinished; finish it with `train --resume`", place.display())));
+                return Err(Error::Failed(format!(
+                    "{} is unfinished; finish it with `train --resume`",
+                    place.display()
+                )));
             } else if runs[..index].iter().any(|other| other.name() == name && other.location() != place) {
-                return Err(Error::Usage(format!("two runs are named {name}, so their tables would collide; rename one")));
+                return Err(Error::Usage(format!(
+                    "two runs are named {name}, so their tables would collide; rename one"
+                )));
             }
         }
-        let files = runs.iter().map(|run| analyze(run, &self.analyses.analyses.join("runs").join(run.name())));
+        let files =
+            runs.iter().map(|run| analyze(run, &self.analyses.analyses.join("runs").join(run.name())));
         print_files(&files.collect::<Result<Vec<_>>>()?.concat(), self.json.json)
     }
 }

@@ -71,7 +71,11 @@ impl Arguments {
         let (subject, config) = (self.subject.subject(&run)?, run.config());
         let (about, layer) = (subject.about(), self.layer.unwrap_or(config.model.layers));
         Site::Layer(layer, Part::Pattern).check(config.model.layers)?;
-        let sites = self.sites.iter().map(|name| Site::all_named(name, config.model.layers)).collect::<Result<Vec<_>>>()?;
+        let sites = self
+            .sites
+            .iter()
+            .map(|name| Site::all_named(name, config.model.layers))
+            .collect::<Result<Vec<_>>>()?;
         let chain = self.input.as_ref().map(|text| Chain::parse(text, &config.story().group)).transpose()?;
         let tests = || test_inputs(&subject, self.inputs.unwrap_or(config.record.inputs), self.length);
         let inputs = chain.clone().map_or_else(tests, Inputs::One);
@@ -79,7 +83,8 @@ impl Arguments {
 
         let summary = &subject.attention(&inputs)?[layer - 1];
         let queries = Queries { head: self.head, role: None };
-        let (signatures, matrix) = (summary.signatures(queries)?, summary.clause_matrix(self.order, queries)?);
+        let (signatures, matrix) =
+            (summary.signatures(queries)?, summary.clause_matrix(self.order, queries)?);
         let mut rows = signature_rows(layer, summary)?;
         rows.retain(|row| self.head.is_none_or(|head| head == row.head));
         let answers = chain.as_ref().map(|chain| answers(&subject, chain)).transpose()?;
@@ -104,10 +109,17 @@ impl Arguments {
             print(format!("{}\n", answer_table(&answers)))?;
         }
         let mean = (self.head.is_none() && summary.heads() > 1).then_some(signatures);
-        print(format!("Layer {layer}; in brackets, what uniform attention gives\n{}\n", signature_table(&rows, mean, summary.uniform())))?;
-        let (prefix, arranged) = if self.order == Order::Chain { ("a", "in chain order") } else { ("", "as shown") };
+        print(format!(
+            "Layer {layer}; in brackets, what uniform attention gives\n{}\n",
+            signature_table(&rows, mean, summary.uniform())
+        ))?;
+        let (prefix, arranged) =
+            if self.order == Order::Chain { ("a", "in chain order") } else { ("", "as shown") };
         let labels: Vec<_> = (1..=summary.clauses()).map(|clause| format!("{prefix}{clause}")).collect();
-        print(format!("From each clause (rows) to each clause (columns), {arranged}\n{}\n", terminal::heatmap(&matrix, &labels)))?;
+        print(format!(
+            "From each clause (rows) to each clause (columns), {arranged}\n{}\n",
+            terminal::heatmap(&matrix, &labels)
+        ))?;
         self.save.iter().try_for_each(|file| print(format!("Wrote the capture to {}", file.display())))?;
         print(format!("Wrote the heatmap to {}", path.display()))
     }
@@ -118,11 +130,21 @@ impl Arguments {
         format!("layer{layer}{head}{}{order}", if inputs.set().is_some() { "" } else { "-typed" })
     }
 
-    fn draw(&self, subject: &Subject<'_>, (layer, summary): (usize, &AttentionSummary), inputs: &Inputs, path: &std::path::Path) -> Result<()> {
+    fn draw(
+        &self,
+        subject: &Subject<'_>,
+        (layer, summary): (usize, &AttentionSummary),
+        inputs: &Inputs,
+        path: &std::path::Path,
+    ) -> Result<()> {
         let (About { run, arch, snapshot, step, aids, .. }, config) = (subject.about(), subject.config());
         let mut labels = None;
         if let Some(batch) = inputs.batches(config)?.next().filter(|_| inputs.count() == 1).transpose()? {
-            let mut placed: Vec<_> = batch.places_in_chain_order(0).into_iter().zip(config.vocabulary().position_labels(&batch, 0)).collect();
+            let mut placed: Vec<_> = batch
+                .places_in_chain_order(0)
+                .into_iter()
+                .zip(config.vocabulary().position_labels(&batch, 0))
+                .collect();
             if self.order == Order::Chain {
                 placed.sort();
             }
@@ -135,7 +157,12 @@ impl Arguments {
             _ => format!("Mean over {}.", describe(inputs)),
         };
         let title = format!("{run} ({}): attention in layer {layer}", arch.name().to_uppercase());
-        attention_figure(picture, &title, &format!("{source} Snapshot {snapshot} (step {step}); aids: {aids}."))?.save(path)
+        attention_figure(
+            picture,
+            &title,
+            &format!("{source} Snapshot {snapshot} (step {step}); aids: {aids}."),
+        )?
+        .save(path)
     }
 }
 
@@ -145,7 +172,10 @@ fn refuse_to_replace_weights(file: &std::path::Path) -> Result<()> {
     if is_empty || lego_interp::store::Capture::open(file).is_ok() {
         return Ok(());
     }
-    Err(Error::Usage(format!("{} exists and is no capture, so it is left alone; choose another file", file.display())))
+    Err(Error::Usage(format!(
+        "{} exists and is no capture, so it is left alone; choose another file",
+        file.display()
+    )))
 }
 
 fn answers(subject: &Subject<'_>, chain: &Chain) -> Result<Vec<Answer>> {
@@ -163,13 +193,21 @@ fn answers(subject: &Subject<'_>, chain: &Chain) -> Result<Vec<Answer>> {
 fn answer_table(answers: &[Answer]) -> String {
     let row = |Answer { position, variable, truth, prediction, probability }: &Answer| {
         let mark = if truth == prediction { "right" } else { "wrong" };
-        vec![format!("a{position}"), variable.clone(), truth.clone(), prediction.clone(), number(*probability), mark.to_owned()]
+        vec![
+            format!("a{position}"),
+            variable.clone(),
+            truth.clone(),
+            prediction.clone(),
+            number(*probability),
+            mark.to_owned(),
+        ]
     };
     grid(["", "variable", "truth", "prediction", "probability", ""], answers.iter().map(row))
 }
 
 fn signature_table(rows: &[SignatureRow], mean: Option<Signatures>, uniform: Signatures) -> String {
-    let values = |of: Signatures| [of.previous_clause_mass, of.first_clause_mass, of.first_clause_concentration];
+    let values =
+        |of: Signatures| [of.previous_clause_mass, of.first_clause_mass, of.first_clause_concentration];
     let row = |head: String, role: &str, found: Signatures| {
         let cells = values(found).into_iter().zip(values(uniform)).map(|(value, uniform)| match value {
             Some(value) => format!("{value:.3} ({})", number(uniform)),
@@ -178,6 +216,7 @@ fn signature_table(rows: &[SignatureRow], mean: Option<Signatures>, uniform: Sig
         [head, role.to_owned()].into_iter().chain(cells).collect()
     };
     let heads = rows.iter().map(|one| row(one.head.to_string(), one.role, one.signatures));
-    let header = ["head", "query role", "previous-clause mass", "first-clause mass", "first-clause concentration"];
+    let header =
+        ["head", "query role", "previous-clause mass", "first-clause mass", "first-clause concentration"];
     grid(header, heads.chain(mean.map(|mean| row("mean".to_owned(), "all", mean))))
 }

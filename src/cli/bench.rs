@@ -40,7 +40,10 @@ impl Arguments {
         let info = EngineInfo::resolve(&config.compute);
         let (text, results) = if let Some(inputs) = self.capture {
             let seconds = time_capture(&config, inputs, self.seconds)?;
-            (format!("{:.1} ms to capture {inputs} inputs", seconds * 1e3), json!({ "inputs": inputs, "capture_seconds": seconds }))
+            (
+                format!("{:.1} ms to capture {inputs} inputs", seconds * 1e3),
+                json!({ "inputs": inputs, "capture_seconds": seconds }),
+            )
         } else {
             let speed = time_steps(&config, self.seconds)?;
             let (seconds, batch) = (speed.seconds_per_step, config.train.batch);

@@ -25,19 +25,32 @@ pub struct Arguments {
     json: Json,
 }
 
-const HEADER: [&str; 6] = ["test", "needs", "ours [95% interval]", "seeds", "finding", "study (preset, encoding)"];
+const HEADER: [&str; 6] =
+    ["test", "needs", "ours [95% interval]", "seeds", "finding", "study (preset, encoding)"];
 
 impl Arguments {
     pub fn run(self) -> Result<()> {
         let claims = judge_claims(&self.analyses.analyses, self.preset)?;
-        if claims.iter().flat_map(|claim| &claim.evidence).all(|test| test.ours.is_none() && test.missing == 0) {
+        if claims
+            .iter()
+            .flat_map(|claim| &claim.evidence)
+            .all(|test| test.ours.is_none() && test.missing == 0)
+        {
             let folder = self.analyses.analyses.display();
-            return Err(Error::Failed(format!("{folder} holds no tables of the paper's studies; run `make paper`, or give --analyses")));
+            return Err(Error::Failed(format!(
+                "{folder} holds no tables of the paper's studies; run `make paper`, or give --analyses"
+            )));
         } else if self.json.json {
             return print_json(&claims);
         }
-        let count = |verdict: &Verdict| format!("{} {verdict}", claims.iter().filter(|claim| claim.verdict == *verdict).count());
-        let tally = format!("Of {} claims: {}.", claims.len(), Verdict::ALL.iter().map(count).collect::<Vec<_>>().join(", "));
+        let count = |verdict: &Verdict| {
+            format!("{} {verdict}", claims.iter().filter(|claim| claim.verdict == *verdict).count())
+        };
+        let tally = format!(
+            "Of {} claims: {}.",
+            claims.len(),
+            Verdict::ALL.iter().map(count).collect::<Vec<_>>().join(", ")
+        );
         if self.markdown {
             print(format!("# Verdicts\n\nWritten by `lego-interp claims --markdown`. {tally}"))?;
             return claims.iter().try_for_each(|claim| print(markdown(claim)));
@@ -68,6 +81,10 @@ fn cells(test: &Evidence) -> Vec<String> {
 
 fn markdown(Claim { id, claim, paper, verdict, evidence, .. }: &Claim) -> String {
     let head = [HEADER.map(String::from).to_vec(), vec!["---".to_owned(); HEADER.len()]];
-    let rows: Vec<_> = head.into_iter().chain(evidence.iter().map(cells)).map(|row| format!("| {} |", row.join(" | "))).collect();
+    let rows: Vec<_> = head
+        .into_iter()
+        .chain(evidence.iter().map(cells))
+        .map(|row| format!("| {} |", row.join(" | ")))
+        .collect();
     format!("\n## {id}. {claim}\n\n**{verdict}**. The paper: {paper}.\n\n{}", rows.join("\n"))
 }

@@ -29,7 +29,10 @@ impl Arguments {
     pub fn run(self) -> Result<()> {
         let run = self.subject.run()?;
         let subject = self.subject.subject(&run)?;
-        let (inputs, layers) = (test_inputs(&subject, self.inputs, self.length), self.layers.unwrap_or(run.config().model.layers));
+        let (inputs, layers) = (
+            test_inputs(&subject, self.inputs, self.length),
+            self.layers.unwrap_or(run.config().model.layers),
+        );
         let score = subject.score(&inputs, Some(layers))?;
         let (accuracy, loss) = (score.accuracy(), score.loss());
         if self.json.json {

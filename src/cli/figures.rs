@@ -39,10 +39,15 @@ impl Arguments {
         let analyses = &self.analyses.analyses;
         let known = figure::names(analyses, self.preset);
         let expand = |name: &String| {
-            let of_run: Vec<_> = known.iter().filter(|known| known.rsplit_once('-').is_some_and(|(run, _)| run == name)).cloned().collect();
+            let of_run: Vec<_> = known
+                .iter()
+                .filter(|known| known.rsplit_once('-').is_some_and(|(run, _)| run == name))
+                .cloned()
+                .collect();
             if of_run.is_empty() { vec![name.clone()] } else { of_run }
         };
-        let names = if self.names.is_empty() { known.clone() } else { self.names.iter().flat_map(expand).collect() };
+        let names =
+            if self.names.is_empty() { known.clone() } else { self.names.iter().flat_map(expand).collect() };
         let mut files = Vec::new();
         for name in names {
             let figure = figure::draw(&name, analyses, self.preset)?;

@@ -26,7 +26,11 @@ impl Arguments {
         if let Some(run) = &self.ckpt {
             let run = Run::open(run)?;
             let report = json!({ "run": run.name(), "snapshots": run.snapshots() });
-            return if self.json.json { print_json(&report) } else { print(tidy(&Table::of(run.snapshots()))) };
+            return if self.json.json {
+                print_json(&report)
+            } else {
+                print(tidy(&Table::of(run.snapshots())))
+            };
         }
         let run = |name: &String| {
             let run = Run::open(name).inspect_err(|error| note(format!("warning: {error}"))).ok()?;
@@ -39,7 +43,9 @@ impl Arguments {
         };
         let analyses = &self.analyses.analyses;
         let study = |name: &String| {
-            let study = Study::open(&analyses.join(name), analyses, None).inspect_err(|error| note(format!("warning: {error}"))).ok()?;
+            let study = Study::open(&analyses.join(name), analyses, None)
+                .inspect_err(|error| note(format!("warning: {error}")))
+                .ok()?;
             Some(json!({ "study": name, "runs": study.runs.len(), "description": study.description }))
         };
         let runs: Vec<_> = Run::known_names().iter().filter_map(run).collect();
@@ -47,7 +53,8 @@ impl Arguments {
         if self.json.json {
             return print_json(&json!({ "runs": runs, "studies": studies }));
         }
-        let tables = [runs, studies].into_iter().filter(|rows| !rows.is_empty()).map(|rows| tidy(&Table::of(rows)));
+        let tables =
+            [runs, studies].into_iter().filter(|rows| !rows.is_empty()).map(|rows| tidy(&Table::of(rows)));
         print(tables.collect::<Vec<_>>().join("\n\n"))
     }
 }

@@ -35,7 +35,10 @@ impl Arguments {
         };
         if self.json.json {
             let values: Value = metrics.iter().map(|metric| (metric.metric, metric.value)).collect();
-            let reasons: Value = metrics.iter().filter_map(|metric| Some((metric.metric, metric.undefined_because.clone()?))).collect();
+            let reasons: Value = metrics
+                .iter()
+                .filter_map(|metric| Some((metric.metric, metric.undefined_because.clone()?)))
+                .collect();
             return print_json(&merged([values, json!({ "undefined": reasons })]));
         }
         let rows = metrics.into_iter().map(|metric| {

@@ -1,16 +1,24 @@
 //! The command line: one file for each command.
 
+mod ablate;
 mod analyze;
 mod attn;
 mod bench;
 mod claims;
 mod eval;
+mod explain;
 mod figures;
+mod forgetting;
+mod interchange;
+mod lens;
 mod list;
 mod metrics;
 mod options;
 mod output;
+mod patch;
+mod report;
 mod sample;
+mod selection;
 mod study;
 mod terminal;
 mod train;
@@ -37,6 +45,12 @@ enum Command {
     List(list::Arguments),
     Sample(sample::Arguments),
     Metrics(metrics::Arguments),
+    Ablate(ablate::Arguments),
+    Patch(patch::Arguments),
+    Lens(lens::Arguments),
+    Interchange(interchange::Arguments),
+    Explain(explain::Arguments),
+    Forgetting(forgetting::Arguments),
     Study(study::Arguments),
     Claims(claims::Arguments),
     Bench(bench::Arguments),
@@ -57,6 +71,12 @@ impl Cli {
             Command::List(command) => command.run(),
             Command::Sample(command) => command.run(),
             Command::Metrics(command) => command.run(),
+            Command::Ablate(command) => command.run(),
+            Command::Patch(command) => command.run(),
+            Command::Lens(command) => command.run(),
+            Command::Interchange(command) => command.run(),
+            Command::Explain(command) => command.run(),
+            Command::Forgetting(command) => command.run(),
             Command::Study(command) => command.run(),
             Command::Claims(command) => command.run(),
             Command::Bench(command) => command.run(),

@@ -42,7 +42,11 @@ impl SubjectOptions {
 
 /// Test chains of the run's own length, or of another.
 pub fn test_inputs(subject: &Subject<'_>, count: usize, length: Option<usize>) -> Inputs {
-    Inputs::Test { set: subject.about().tested_on, count, clauses: length.unwrap_or(subject.config().task.length) }
+    Inputs::Test {
+        set: subject.about().tested_on,
+        count,
+        clauses: length.unwrap_or(subject.config().task.length),
+    }
 }
 
 pub fn describe(inputs: &Inputs) -> String {
@@ -116,7 +120,10 @@ pub struct FigureOut {
 impl FigureOut {
     /// Checked before the work, so that a wrong name costs no time.
     pub fn path(&self, command: &str, about: &About, name: &str) -> Result<PathBuf> {
-        let usual = || format!("figures/{command}/{}-{}-on-{}-{name}.svg", about.run, about.snapshot, about.tested_on).into();
+        let usual = || {
+            format!("figures/{command}/{}-{}-on-{}-{name}.svg", about.run, about.snapshot, about.tested_on)
+                .into()
+        };
         let path = self.out.clone().unwrap_or_else(usual);
         Format::of(&path).map(|_| path)
     }

@@ -15,7 +15,8 @@ use serde::Serialize;
 use signal_hook::consts::{SIGINT, SIGTERM};
 
 pub fn print(text: impl Display) -> Result<()> {
-    writeln!(std::io::stdout(), "{text}").map_err(|source| Error::Io { path: "standard output".into(), source })
+    writeln!(std::io::stdout(), "{text}")
+        .map_err(|source| Error::Io { path: "standard output".into(), source })
 }
 
 pub fn note(text: impl Display) {
@@ -41,7 +42,10 @@ pub fn number(value: impl Into<Option<f64>>) -> String {
 }
 
 /// Aligned columns under a header; columns that begin with numbers are set to the right.
-pub fn grid<H: ToString>(header: impl IntoIterator<Item = H>, rows: impl IntoIterator<Item = Vec<String>>) -> String {
+pub fn grid<H: ToString>(
+    header: impl IntoIterator<Item = H>,
+    rows: impl IntoIterator<Item = Vec<String>>,
+) -> String {
     let rows: Vec<_> = rows.into_iter().collect();
     let mut table = comfy_table::Table::new();
     table.load_style(presets::NOTHING).set_header(header.into_iter().map(|name| name.to_string()));
@@ -57,7 +61,9 @@ pub fn grid<H: ToString>(header: impl IntoIterator<Item = H>, rows: impl IntoIte
 
 /// A tidy table, with its fractions rounded.
 pub fn tidy(table: &Table) -> String {
-    let fractional = |index: usize| table.cells().iter().any(|row| row[index].parse::<f64>().is_ok_and(|value| value.fract() != 0.0));
+    let fractional = |index: usize| {
+        table.cells().iter().any(|row| row[index].parse::<f64>().is_ok_and(|value| value.fract() != 0.0))
+    };
     let fractional: Vec<bool> = (0..table.columns().len()).map(fractional).collect();
     let cell = |(text, &fractional): (&String, &bool)| match text.parse::<f64>() {
         Ok(value) if fractional => number(value),
@@ -71,20 +77,30 @@ pub fn tidy(table: &Table) -> String {
 /// The line that says what a report is about, and a warning if aids shaped the model.
 pub fn heading(about: &About, inputs: impl Display) -> String {
     let About { run, arch, encoding, snapshot, step, aids, .. } = about;
-    let line = format!("{run}: {}, {encoding} encoding, snapshot {snapshot} (step {step}), {inputs}", arch.name().to_uppercase());
+    let line = format!(
+        "{run}: {}, {encoding} encoding, snapshot {snapshot} (step {step}), {inputs}",
+        arch.name().to_uppercase()
+    );
     let line = console::style(line).bold();
-    if *aids == "none" { line.to_string() } else { format!("{line}\nTrained with aids, which shape attention: {aids}") }
+    if *aids == "none" {
+        line.to_string()
+    } else {
+        format!("{line}\nTrained with aids, which shape attention: {aids}")
+    }
 }
 
 pub fn print_files(files: &[PathBuf], json: bool) -> Result<()> {
     if json {
-        return print_json(&serde_json::json!({ "files": files.iter().map(|file| file.to_string_lossy()).collect::<Vec<_>>() }));
+        return print_json(
+            &serde_json::json!({ "files": files.iter().map(|file| file.to_string_lossy()).collect::<Vec<_>>() }),
+        );
     }
     files.iter().try_for_each(|file| print(format!("Wrote {}", file.display())))
 }
 
 pub fn duration(seconds: f64) -> String {
-    HumanDuration(Duration::try_from_secs_f64(seconds).unwrap_or(Duration::from_secs(u32::MAX.into()))).to_string()
+    HumanDuration(Duration::try_from_secs_f64(seconds).unwrap_or(Duration::from_secs(u32::MAX.into())))
+        .to_string()
 }
 
 /// Hidden unless standard error is a terminal.

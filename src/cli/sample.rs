@@ -42,22 +42,29 @@ impl Arguments {
     pub fn run(self) -> Result<()> {
         let story = Story::new(self.story);
         let group = &story.group;
-        let chains = Dataset::new(group, &story.test_set(&self.on)?.graph, self.split, self.seed, self.length)?;
+        let chains =
+            Dataset::new(group, &story.test_set(&self.on)?.graph, self.split, self.seed, self.length)?;
         let mut records = Vec::new();
         for chain in (0..self.inputs as usize).map(|index| chains.chain(index)) {
             let variables: Vec<_> = (0..chain.clauses()).map(|index| chain.variable_name(index)).collect();
             let values: Vec<_> = chain.values().iter().map(|&value| group.name(value)).collect();
             let encode = |vocabulary: Vocabulary| {
-                vocabulary.encode(std::slice::from_ref(&chain)).map(|batch| vocabulary.position_labels(&batch, 0))
+                vocabulary
+                    .encode(std::slice::from_ref(&chain))
+                    .map(|batch| vocabulary.position_labels(&batch, 0))
             };
-            let positions = self.encoding.map(|encoding| encode(Vocabulary::new(group, encoding))).transpose()?;
+            let positions =
+                self.encoding.map(|encoding| encode(Vocabulary::new(group, encoding))).transpose()?;
             if self.json.json {
                 records.push(json!({ "chain": chain.text(group), "variables": variables, "values": values, "positions": positions }));
                 continue;
             }
-            let answers: Vec<_> = variables.iter().zip(values).map(|(name, value)| format!("{name} = {value}")).collect();
+            let answers: Vec<_> =
+                variables.iter().zip(values).map(|(name, value)| format!("{name} = {value}")).collect();
             print(format!("{}\n  answers, a1 first: {}", chain.text(group), answers.join(", ")))?;
-            positions.map(|positions| print(format!("  positions: {}", positions.join(" | ")))).transpose()?;
+            positions
+                .map(|positions| print(format!("  positions: {}", positions.join(" | "))))
+                .transpose()?;
         }
         if self.json.json { print_json(&records) } else { Ok(()) }
     }

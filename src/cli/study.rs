@@ -93,7 +93,9 @@ impl Arguments {
             run_locally(&study, &cache, parallel, &stop, &bar);
             bar.bar.finish_and_clear();
             if stop.load(Relaxed) {
-                return Err(Error::Failed("stopped; the runs are saved, and the same command goes on with them".into()));
+                return Err(Error::Failed(
+                    "stopped; the runs are saved, and the same command goes on with them".into(),
+                ));
             }
         }
         print_files(&gather(&study, &cache)?, self.json.json)?;
@@ -116,14 +118,18 @@ impl Arguments {
     /// Submits what is missing, and says whether the study's tasks have all ended.
     fn submit(&self, study: &Study, cache: &Cache, stop: &AtomicBool) -> Result<bool> {
         let mut slurm = Slurm::default();
-        (slurm.partition, slurm.gpus, slurm.time) = (self.partition.clone(), self.gpus.clone(), self.time.clone());
+        (slurm.partition, slurm.gpus, slurm.time) =
+            (self.partition.clone(), self.gpus.clone(), self.time.clone());
         slurm.parallel = self.jobs.map(|jobs| jobs.get());
-        let program = std::env::current_exe().map_err(|source| Error::Io { path: "this program".into(), source })?;
+        let program =
+            std::env::current_exe().map_err(|source| Error::Io { path: "this program".into(), source })?;
         let failed = study.runs.iter().any(|run| matches!(cache.status(&run.job), Status::Failed(_)));
         if failed && Slurm::queued(study, cache)?.is_empty() {
             // Or a run that always fails would keep the others' tables from ever being written.
             gather(study, cache)?;
-            note("Some runs failed; runs.csv says why. The others are gathered, and these are submitted again.");
+            note(
+                "Some runs failed; runs.csv says why. The others are gathered, and these are submitted again.",
+            );
         }
         for id in slurm.submit(study, cache, &program)? {
             note(format!("Submitted job array {id}."));
@@ -147,11 +153,20 @@ impl Arguments {
         }
         if self.json.json {
             let counts = json!({ "study": study.name, "runs": runs, "finished": finished, "failed": failed, "missing": runs - finished });
-            return print_json(&merged([counts, json!({ "estimated_seconds": estimate.map(|pair| pair.0), "slurm": queue })]));
+            return print_json(&merged([
+                counts,
+                json!({ "estimated_seconds": estimate.map(|pair| pair.0), "slurm": queue }),
+            ]));
         }
-        print(format!("{}: {runs} runs; {finished} finished, {} to do ({failed} of those failed before)", study.name, runs - finished))?;
+        print(format!(
+            "{}: {runs} runs; {finished} finished, {} to do ({failed} of those failed before)",
+            study.name,
+            runs - finished
+        ))?;
         queue.iter().try_for_each(|(state, count)| print(format!("On Slurm: {count} {state}")))?;
-        estimate.map_or(Ok(()), |(seconds, parallel)| print(format!("About {} on this machine, {parallel} at a time", duration(seconds))))
+        estimate.map_or(Ok(()), |(seconds, parallel)| {
+            print(format!("About {} on this machine, {parallel} at a time", duration(seconds)))
+        })
     }
 }
 
@@ -167,7 +182,8 @@ fn estimates(study: &Study, cache: &Cache) -> Result<Vec<f64>> {
         let key = json!(config).to_string();
         if !known.contains_key(&key) {
             // A config that diverges at once is left to fail as a run, where it is reported.
-            let seconds = estimate_seconds(&config).or_else(|error| if matches!(error, Error::Diverged { .. }) { Ok(0.0) } else { Err(error) });
+            let seconds = estimate_seconds(&config)
+                .or_else(|error| if matches!(error, Error::Diverged { .. }) { Ok(0.0) } else { Err(error) });
             known.insert(key.clone(), seconds?);
         }
         Ok(known[&key])
@@ -185,9 +201,14 @@ struct Bar<'a> {
 
 impl<'a> Bar<'a> {
     fn new(study: &'a Study, seconds: Vec<f64>, parallel: usize) -> Self {
-        let (total, trained) = (seconds.iter().sum::<f64>(), seconds.iter().filter(|&&seconds| seconds == 0.0).count());
+        let (total, trained) =
+            (seconds.iter().sum::<f64>(), seconds.iter().filter(|&&seconds| seconds == 0.0).count());
         let left = duration(total / parallel as f64);
-        note(format!("{}: {} runs, {trained} already trained; expect about {left}.", study.name, study.runs.len()));
+        note(format!(
+            "{}: {} runs, {trained} already trained; expect about {left}.",
+            study.name,
+            study.runs.len()
+        ));
         let work = seconds.into_iter().map(|seconds| (seconds * 1e3, AtomicU64::new(0))).collect();
         Self { study, bar: progress_bar((total * 1e3) as u64), work, ended: AtomicUsize::new(trained) }
     }
@@ -203,7 +224,8 @@ impl StudyObserver for Bar<'_> {
     fn ended(&self, run: usize, failure: Option<&Error>) {
         self.progress(run, 1.0);
         let newly = usize::from(self.work[run].0 > 0.0);
-        let count = format!("{} of {} runs", self.ended.fetch_add(newly, Relaxed) + newly, self.study.runs.len());
+        let count =
+            format!("{} of {} runs", self.ended.fetch_add(newly, Relaxed) + newly, self.study.runs.len());
         match failure {
             Some(error) => self.bar.suspend(|| note(format!("Failed: {}: {error}", self.study.runs[run]))),
             None if self.bar.is_hidden() && newly > 0 => note(format!("{count}: {}", self.study.runs[run])),

@@ -14,9 +14,16 @@ pub fn heatmap(values: &Array2<f64>, labels: &[String]) -> String {
             return format!(" {value:.2}{shade}{shade}");
         }
         let [[red, green, blue], ink] = attention_color(value);
-        Style::new().on_true_color(red, green, blue).true_color(ink[0], ink[1], ink[2]).apply_to(format!(" {value:.2}  ")).to_string()
+        Style::new()
+            .on_true_color(red, green, blue)
+            .true_color(ink[0], ink[1], ink[2])
+            .apply_to(format!(" {value:.2}  "))
+            .to_string()
     };
     let header = labels.iter().fold(" ".repeat(6), |header, label| format!("{header} {label:^4}  "));
-    let rows = values.outer_iter().zip(labels).map(|(row, label)| format!("{label:>5} {}", row.iter().map(cell).collect::<String>()));
+    let rows = values
+        .outer_iter()
+        .zip(labels)
+        .map(|(row, label)| format!("{label:>5} {}", row.iter().map(cell).collect::<String>()));
     [header].into_iter().chain(rows).map(|line| line.trim_end().to_owned()).collect::<Vec<_>>().join("\n")
 }

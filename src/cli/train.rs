@@ -21,7 +21,9 @@ use super::{
 /// Ctrl-C or SIGTERM saves and exits. After that, or after any crash, --resume ends with the same files
 /// as a run that was never stopped.
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  lego-interp train --arch bert --seed 3 --set train.replay=0.01 --out checkpoints/mine")]
+#[command(
+    after_help = "Example:\n  lego-interp train --arch bert --seed 3 --set train.replay=0.01 --out checkpoints/mine"
+)]
 pub struct Arguments {
     /// The run's folder; it must be new or empty, unless you resume
     #[arg(long, value_name = "DIR")]
@@ -43,13 +45,17 @@ impl Arguments {
             false => ConfigBuilder::new(),
         };
         let config = self.config.over(earlier)?.build()?;
-        let (began, mut bar) = (Instant::now(), Bar { config: &config, bar: ProgressBar::hidden(), status: String::new() });
-        let ending = Training::new(&config, &self.out).resume(self.resume).stop_on(&stop).run(&mut [&mut bar]);
+        let (began, mut bar) =
+            (Instant::now(), Bar { config: &config, bar: ProgressBar::hidden(), status: String::new() });
+        let ending =
+            Training::new(&config, &self.out).resume(self.resume).stop_on(&stop).run(&mut [&mut bar]);
         bar.bar.finish_and_clear();
         match ending? {
             Ending::Stopped(step) => {
                 let folder = self.out.display();
-                return Err(Error::Failed(format!("stopped after step {step}; {folder} is saved, and --resume goes on with it")));
+                return Err(Error::Failed(format!(
+                    "stopped after step {step}; {folder} is saved, and --resume goes on with it"
+                )));
             }
             Ending::AlreadyFinished => note("The run was already finished."),
             _ => note(format!("Finished in {}.", duration(began.elapsed().as_secs_f64()))),
@@ -60,14 +66,21 @@ impl Arguments {
     /// The accuracy on every test set after the last epoch.
     fn report(&self, run: &Run) -> Result<()> {
         let (log, config) = (run.accuracy_log()?, run.config());
-        let last = |set: &str| (1..=config.task.length).map(|at| log.at_end(log.experiences(), set, at).ok()).collect::<Vec<_>>();
-        let sets: Vec<_> = config.story().test_sets.into_iter().map(|set| (last(&set.name), set.name)).collect();
+        let last = |set: &str| {
+            (1..=config.task.length).map(|at| log.at_end(log.experiences(), set, at).ok()).collect::<Vec<_>>()
+        };
+        let sets: Vec<_> =
+            config.story().test_sets.into_iter().map(|set| (last(&set.name), set.name)).collect();
         if self.json.json {
-            let accuracy: serde_json::Value = sets.into_iter().map(|(accuracy, name)| (name, accuracy)).collect();
+            let accuracy: serde_json::Value =
+                sets.into_iter().map(|(accuracy, name)| (name, accuracy)).collect();
             return print_json(&json!({ "run": self.out.to_string_lossy(), "accuracy": accuracy }));
         }
-        let header = ["test set".to_owned()].into_iter().chain((1..=config.task.length).map(|at| format!("a{at}")));
-        let rows = sets.into_iter().map(|(accuracy, name)| [name].into_iter().chain(accuracy.into_iter().map(number)).collect());
+        let header =
+            ["test set".to_owned()].into_iter().chain((1..=config.task.length).map(|at| format!("a{at}")));
+        let rows = sets
+            .into_iter()
+            .map(|(accuracy, name)| [name].into_iter().chain(accuracy.into_iter().map(number)).collect());
         print(format!("Accuracy at the end:\n{}\nSaved in {}", grid(header, rows), self.out.display()))
     }
 }
@@ -86,8 +99,17 @@ impl Observer for Bar<'_> {
         note(format!(
             "{} (layers {}, heads {}, width {}), {} encoding, story {}, seed {seed}, aids: {}\n\
              From step {} of {} on {} ({engine} engine, threads: {threads}); expect about {}.",
-            model.arch.name().to_uppercase(), model.layers, model.heads, model.width, task.encoding, task.story,
-            aids.summary(), moment.step, moment.steps, compute.device, duration(left),
+            model.arch.name().to_uppercase(),
+            model.layers,
+            model.heads,
+            model.width,
+            task.encoding,
+            task.story,
+            aids.summary(),
+            moment.step,
+            moment.steps,
+            compute.device,
+            duration(left),
         ));
         self.bar = progress_bar(moment.steps).with_position(moment.step);
         self.bar.reset_eta();
@@ -103,7 +125,8 @@ impl Observer for Bar<'_> {
         let accuracy = reports[moment.experience - 1].score.accuracy();
         let shown = accuracy.iter().zip(1..).skip(self.config.task.supervised - 1).take(3);
         let shown: Vec<_> = shown.map(|(accuracy, at): (_, usize)| format!("a{at} {accuracy:.2}")).collect();
-        self.status = format!("experience {}, epoch {}: {}", moment.experience, moment.epoch, shown.join("  "));
+        self.status =
+            format!("experience {}, epoch {}: {}", moment.experience, moment.epoch, shown.join("  "));
         self.bar.set_message(self.status.clone());
         Ok(())
     }

@@ -39,9 +39,9 @@ impl ConfigBuilder {
 
     /// Adds one `key=value`, such as `train.epochs=20`, `train.lr=[7e-4,3e-4]` or `model.arch=bert`.
     pub fn set(self, assignment: &str) -> Result<Self> {
-        let (key, text) = assignment
-            .split_once('=')
-            .ok_or_else(|| usage!("cannot read the setting `{assignment}`; write it like `train.epochs=20`"))?;
+        let (key, text) = assignment.split_once('=').ok_or_else(|| {
+            usage!("cannot read the setting `{assignment}`; write it like `train.epochs=20`")
+        })?;
         let text = text.trim();
         // People write `.5` and `True`, which TOML does not.
         let value = text.to_lowercase().parse().or_else(|_| text.parse::<f64>().map(Value::from));
@@ -114,7 +114,9 @@ fn merged<'a>(settings: impl IntoIterator<Item = &'a (String, Value)>) -> Result
 /// Every value of a nested table under its dotted key.
 pub(crate) fn dotted(table: Table) -> Vec<(String, Value)> {
     let flatten = |(key, value): (String, Value)| match value {
-        Value::Table(inner) => dotted(inner).into_iter().map(|(name, value)| (format!("{key}.{name}"), value)).collect(),
+        Value::Table(inner) => {
+            dotted(inner).into_iter().map(|(name, value)| (format!("{key}.{name}"), value)).collect()
+        }
         _ => vec![(key, value)],
     };
     table.into_iter().flat_map(flatten).collect()

@@ -40,8 +40,13 @@ impl Config {
             require!((least..=most).contains(&value), "{key} must be {least} to {most}{why}, not {value}");
         }
         let rates = train.lr.values().iter().map(|&rate| ("train.lr", rate));
-        for (key, value) in rates.chain([("train.clip", train.clip), ("train.weight_decay", train.weight_decay)]) {
-            require!(value >= 0.0 && value.is_finite(), "{key} must be a finite number from 0 up, not {value}");
+        for (key, value) in
+            rates.chain([("train.clip", train.clip), ("train.weight_decay", train.weight_decay)])
+        {
+            require!(
+                value >= 0.0 && value.is_finite(),
+                "{key} must be a finite number from 0 up, not {value}"
+            );
         }
         require!(
             (0.0..=1.0).contains(&train.replay),

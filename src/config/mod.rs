@@ -19,6 +19,6 @@ pub(crate) use builder::{dotted, parse_toml};
 pub use per_experience::PerExperience;
 pub use preset::Preset;
 pub use sections::{
-    AidsConfig, ComputeConfig, Config, DeviceName, EngineChoice, Optimizer, Precision, RecordConfig, Schedule,
-    TaskConfig, TrainConfig,
+    AidsConfig, ComputeConfig, Config, DeviceName, EngineChoice, Optimizer, Precision, RecordConfig,
+    Schedule, TaskConfig, TrainConfig,
 };

@@ -68,7 +68,8 @@ impl LibtorchEngine {
 
     fn differentiate(&self, loss: &Tensor) -> Result<Tensor> {
         let pieces = Tensor::f_run_backward(&[loss], self.learner.parameters(), false, false)?;
-        let pieces = pieces.iter().map(|piece| piece.f_reshape([-1])).collect::<std::result::Result<Vec<_>, _>>()?;
+        let pieces =
+            pieces.iter().map(|piece| piece.f_reshape([-1])).collect::<std::result::Result<Vec<_>, _>>()?;
         Ok(Tensor::f_cat(&pieces, 0)?.f_to_kind(Kind::Float)?)
     }
 
@@ -78,7 +79,8 @@ impl LibtorchEngine {
             Device::Cpu => (CPU_TOKENS / batch.positions()).max(1),
             _ => batch.inputs(),
         };
-        let piece = move |first: usize| batch.select(&Vec::from_iter(first..batch.inputs().min(first + size)));
+        let piece =
+            move |first: usize| batch.select(&Vec::from_iter(first..batch.inputs().min(first + size)));
         (0..batch.inputs()).step_by(size).map(move |first| (first, piece(first)))
     }
 
@@ -143,7 +145,8 @@ impl Engine for LibtorchEngine {
         let mut gradient = self.gradient.shallow_clone();
         if self.rule.clip > 0.0 {
             let norm = gradient.f_norm()?.f_add_scalar(rule::CLIP_EPSILON)?;
-            gradient = gradient.f_mul(&norm.f_reciprocal()?.f_mul_scalar(self.rule.clip)?.f_clamp_max(1.0)?)?;
+            gradient =
+                gradient.f_mul(&norm.f_reciprocal()?.f_mul_scalar(self.rule.clip)?.f_clamp_max(1.0)?)?;
         }
         let mean_square = |index: i64, keep: f64| {
             self.moments.f_get(index)?.f_lerp_(&gradient.f_square()?, 1.0 - keep)?.f_sqrt()
@@ -172,13 +175,16 @@ impl Engine for LibtorchEngine {
     }
 
     fn take_outcomes(&mut self) -> Result<Vec<Outcome>> {
-        let fetch = |(loss, logits): (Tensor, Tensor)| Ok(Outcome { loss: to_vec(&loss)?[0], logits: to_array(&logits)? });
+        let fetch = |(loss, logits): (Tensor, Tensor)| {
+            Ok(Outcome { loss: to_vec(&loss)?[0], logits: to_array(&logits)? })
+        };
         self.outcomes.drain(..).map(fetch).collect()
     }
 
     fn predict(&mut self, batch: &Batch, patterns: bool) -> Result<Prediction> {
         check::batch(self.encoder.shape(), batch, batch.clauses())?;
-        let sites = Site::in_every_layer(Part::Pattern, if patterns { self.encoder.shape().model.layers } else { 0 });
+        let sites =
+            Site::in_every_layer(Part::Pattern, if patterns { self.encoder.shape().model.layers } else { 0 });
         let (mut logits, mut recorders) = (Vec::new(), Vec::new());
         for (_, piece) in self.pieces(batch) {
             let (input, mut recorder) = (self.encoder.input(&piece)?, Recorder::new(&sites));

@@ -27,7 +27,8 @@ pub(super) struct MeanCrossEntropy<'a> {
 
 impl LogitLoss for MeanCrossEntropy<'_> {
     fn gradient(&self, input: usize, logits: &[f32], gradient: &mut [f32]) -> f32 {
-        let (classes, share) = (logits.len() / self.supervised, 1.0 / (self.labels.nrows() * self.supervised) as f32);
+        let (classes, share) =
+            (logits.len() / self.supervised, 1.0 / (self.labels.nrows() * self.supervised) as f32);
         let rows = logits.chunks_exact(classes).zip(gradient.chunks_exact_mut(classes));
         let mut loss = 0.0;
         for ((logits, gradient), &label) in rows.zip(self.labels.row(input)) {

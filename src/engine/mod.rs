@@ -85,7 +85,8 @@ mod check {
             "cannot supervise {supervised} variables of a chain of {}",
             batch.clauses()
         );
-        let within = |values: &[i64], limit: usize| values.iter().all(|value| (0..limit as i64).contains(value));
+        let within =
+            |values: &[i64], limit: usize| values.iter().all(|value| (0..limit as i64).contains(value));
         require!(
             batch.inputs() > 0
                 && within(&batch.tokens.flatten().to_vec(), shape.vocabulary)

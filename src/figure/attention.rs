@@ -28,16 +28,33 @@ fn general_labels(encoding: Encoding, clauses: usize, order: Order) -> Vec<Strin
 }
 
 /// A pattern, `[query, key]`, with clause borders and the uniform level.
-fn pattern_heatmap(values: Array2<f64>, labels: Option<&[String]>, encoding: Encoding, order: Order) -> Heatmap {
+fn pattern_heatmap(
+    values: Array2<f64>,
+    labels: Option<&[String]>,
+    encoding: Encoding,
+    order: Order,
+) -> Heatmap {
     let positions = values.nrows();
     let clauses = positions.saturating_sub(encoding.positions(0)) / encoding.roles().len();
     let labels = labels.map_or_else(|| general_labels(encoding, clauses, order), <[String]>::to_vec);
-    let side = |what: &str| Side::new(&format!("{what}, {}", if order == Order::Chain { "in chain order" } else { "as shown" }), &labels);
+    let side = |what: &str| {
+        Side::new(
+            &format!("{what}, {}", if order == Order::Chain { "in chain order" } else { "as shown" }),
+            &labels,
+        )
+    };
     // Spread over many tokens, attention would be all dark on a scale up to 1.
-    let top = if encoding == Encoding::Compact { 1.0 } else { (values.fold(0.1, |top: f64, &value| top.max(value)) * 10.0).ceil() / 10.0 };
+    let top = if encoding == Encoding::Compact {
+        1.0
+    } else {
+        (values.fold(0.1, |top: f64, &value| top.max(value)) * 10.0).ceil() / 10.0
+    };
     Heatmap {
         level: Some(1.0 / positions as f64),
-        borders: (0..=clauses).map(|place| encoding.span(place).start).filter(|&at| 0 < at && at < positions).collect(),
+        borders: (0..=clauses)
+            .map(|place| encoding.span(place).start)
+            .filter(|&at| 0 < at && at < positions)
+            .collect(),
         square: true,
         ..Heatmap::new(values, side("query"), side("key"), "attention", (0.0, top.min(1.0)))
     }
@@ -49,7 +66,10 @@ pub(super) fn from_rows(rows: &Rows<'_>, encoding: Encoding) -> Result<Heatmap> 
     let mut values = Array2::from_elem((size, size), f64::NAN);
     for row in rows.iter() {
         let place = [row.count("query")?, row.count("key")?].map(|number| number.wrapping_sub(1));
-        *values.get_mut(place).ok_or_else(|| row.problem("the pattern is not square; make the table again"))? = row.number("attention")?;
+        *values
+            .get_mut(place)
+            .ok_or_else(|| row.problem("the pattern is not square; make the table again"))? =
+            row.number("attention")?;
     }
     Ok(pattern_heatmap(values, None, encoding, Order::Chain))
 }
@@ -83,7 +103,8 @@ pub fn attention_figure(picture: AttentionPicture<'_>, title: &str, source: &str
     let AttentionPicture { summary, order, head, labels } = picture;
     let heads = head.map_or(1..=summary.heads(), |head| head..=head);
     let panel = |head: usize| {
-        let heatmap = pattern_heatmap(summary.token_matrix(order, Some(head))?, labels, summary.encoding(), order);
+        let heatmap =
+            pattern_heatmap(summary.token_matrix(order, Some(head))?, labels, summary.encoding(), order);
         Ok(titled(format!("head {head}"), heatmap))
     };
     let panels = heads.map(panel).collect::<Result<Vec<_>>>()?;

@@ -17,16 +17,21 @@ impl Axis {
     /// The least range that holds the values, widened on each side by a share of itself.
     pub fn around(values: impl IntoIterator<Item = f64>, margin: f64) -> Self {
         let values = values.into_iter().filter(|value| value.abs() < LARGEST);
-        let (low, high) = values.fold((LARGEST, -LARGEST), |(low, high), value| (low.min(value), high.max(value)));
+        let (low, high) =
+            values.fold((LARGEST, -LARGEST), |(low, high), value| (low.min(value), high.max(value)));
         let (low, high) = match high - low {
             span if span < 0.0 => (0.0, 1.0),
-            span if span <= 1e-9 * high.abs().max(1e-3) => (low - low.abs().max(1.0) / 2.0, high + high.abs().max(1.0) / 2.0),
+            span if span <= 1e-9 * high.abs().max(1e-3) => {
+                (low - low.abs().max(1.0) / 2.0, high + high.abs().max(1.0) / 2.0)
+            }
             span => (low - margin * span, high + margin * span),
         };
         let points = RangedCoordf64::from(low..high + 1e-9 * (high - low)).key_points(6);
         let step = points.get(1).map_or(high - low, |second| second - points[0]);
         let digits = (-(step * 1.001).log10().floor()).max(0.0) as usize;
-        let label = |value: f64| format!("{:.digits$}", if value.abs() < step * 1e-6 { 0.0 } else { value }).replace('-', "−");
+        let label = |value: f64| {
+            format!("{:.digits$}", if value.abs() < step * 1e-6 { 0.0 } else { value }).replace('-', "−")
+        };
         Self { low, high, ticks: points.into_iter().map(|value| (value, label(value))).collect() }
     }
 

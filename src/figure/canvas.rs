@@ -92,7 +92,9 @@ impl Type {
     fn font(self) -> FontDesc<'static> {
         static REGISTER: Once = Once::new();
         REGISTER.call_once(|| {
-            for (style, bytes) in [(FontStyle::Normal, dejavu::sans::regular()), (FontStyle::Bold, dejavu::sans::bold())] {
+            for (style, bytes) in
+                [(FontStyle::Normal, dejavu::sans::regular()), (FontStyle::Bold, dejavu::sans::bold())]
+            {
                 assert!(register_font(FAMILY, style, bytes).is_ok(), "the built-in font is valid");
             }
         });
@@ -129,13 +131,16 @@ impl Canvas<'_> {
     /// The SVG of a white page with whatever `draw` puts on it.
     pub fn svg(size: Point, draw: impl FnOnce(&Canvas<'_>) -> Result<()>) -> Result<String> {
         let (mut svg, (width, height)) = (String::new(), fine(size));
-        let canvas = Canvas(SVGBackend::with_string(&mut svg, (width as u32, height as u32)).into_drawing_area());
+        let canvas =
+            Canvas(SVGBackend::with_string(&mut svg, (width as u32, height as u32)).into_drawing_area());
         canvas.0.fill(&super::style::WHITE).map_err(failed)?;
         draw(&canvas)?;
         canvas.0.present().map_err(failed)?;
         drop(canvas);
         let inches = format!(r#"width="{:.2}in" height="{:.2}in""#, size.0 / 100.0, size.1 / 100.0);
-        Ok(svg.replacen(&format!(r#"width="{width}" height="{height}""#), &inches, 1).replace(r#" opacity="1""#, ""))
+        Ok(svg
+            .replacen(&format!(r#"width="{width}" height="{height}""#), &inches, 1)
+            .replace(r#" opacity="1""#, ""))
     }
 
     pub fn text(&self, text: &str, at: Point, kind: Type) -> Result<()> {
@@ -148,7 +153,9 @@ impl Canvas<'_> {
 
     pub fn line(&self, points: &[Point], color: Color, width: f64, dash: Dash) -> Result<()> {
         let style = color.stroke_width((width * FINE) as u32);
-        let stroke = |piece: Vec<Point>| self.0.draw(&PathElement::new(Vec::from_iter(piece.into_iter().map(fine)), style));
+        let stroke = |piece: Vec<Point>| {
+            self.0.draw(&PathElement::new(Vec::from_iter(piece.into_iter().map(fine)), style))
+        };
         dashes(points, dash.pattern()).into_iter().try_for_each(stroke).map_err(failed)
     }
 
@@ -167,7 +174,9 @@ impl Canvas<'_> {
     }
 
     pub fn polygon(&self, points: &[Point], color: Color, opacity: f64) -> Result<()> {
-        self.0.draw(&Polygon::new(Vec::from_iter(points.iter().copied().map(fine)), color.mix(opacity))).map_err(failed)
+        self.0
+            .draw(&Polygon::new(Vec::from_iter(points.iter().copied().map(fine)), color.mix(opacity)))
+            .map_err(failed)
     }
 
     pub fn disc(&self, centre: Point, radius: f64, color: Color) -> Result<()> {

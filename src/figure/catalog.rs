@@ -30,13 +30,17 @@ pub fn draw(name: &str, analyses: &Path, preset: Option<Preset>) -> Result<Figur
     if let Some(figure) = paper::FIGURES.iter().find(|figure| figure.name.eq_ignore_ascii_case(name)) {
         let studies = paper::Studies { analyses, preset };
         return match figure.studies.iter().find(|study| !studies.has(study)) {
-            Some(study) => Err(crate::Error::Failed(format!("{name} needs the tables of a study; run `lego-interp study {study}`"))),
+            Some(study) => Err(crate::Error::Failed(format!(
+                "{name} needs the tables of a study; run `lego-interp study {study}`"
+            ))),
             None => (figure.draw)(&studies),
         };
     }
     let (run, kind) = name.rsplit_once('-').unwrap_or_default();
     match run::KINDS.iter().find(|(known, _)| *known == kind) {
-        Some((_, draw)) if analysed_runs(analyses).iter().any(|known| known == run) => draw(&run::Tables::open(&analyses.join("runs").join(run))?),
+        Some((_, draw)) if analysed_runs(analyses).iter().any(|known| known == run) => {
+            draw(&run::Tables::open(&analyses.join("runs").join(run))?)
+        }
         _ => Err(usage!("there is no figure `{name}`; {}", suggest(name, &names(analyses, preset)))),
     }
 }

@@ -63,15 +63,25 @@ impl Chart {
 
     fn axes(&self) -> (Axis, Axis) {
         let data = || self.series.iter().flat_map(|series| &series.data);
-        let x = self.names.as_deref().map_or_else(|| Axis::around(data().map(|datum| datum.x).chain([0.0]), 0.01), Axis::named);
+        let x = self
+            .names
+            .as_deref()
+            .map_or_else(|| Axis::around(data().map(|datum| datum.x).chain([0.0]), 0.01), Axis::named);
         let ys = data().flat_map(|datum| <[f64; 2]>::from(datum.spread.unwrap_or((datum.y, datum.y))));
         let ys = ys.chain(self.y_holds.iter().copied()).chain(self.level.iter().map(|level| level.1));
         (x, if self.is_share { Axis::around([0.0, 1.0], 0.02) } else { Axis::around(ys, 0.04) })
     }
 
-    fn draw_series(&self, canvas: &Canvas<'_>, Series { key, data }: &Series, place: &dyn Fn(f64, f64) -> Point) -> Result<()> {
+    fn draw_series(
+        &self,
+        canvas: &Canvas<'_>,
+        Series { key, data }: &Series,
+        place: &dyn Fn(f64, f64) -> Point,
+    ) -> Result<()> {
         let hold = |y: f64| if self.is_share { y.clamp(0.0, 1.0) } else { y };
-        let ends = |datum: &Datum| datum.spread.map(|(low, high)| (place(datum.x, hold(low)), place(datum.x, hold(high))));
+        let ends = |datum: &Datum| {
+            datum.spread.map(|(low, high)| (place(datum.x, hold(low)), place(datum.x, hold(high))))
+        };
         let points: Vec<Point> = data.iter().map(|datum| place(datum.x, datum.y)).collect();
         let dots = |radius| points.iter().try_for_each(|&point| canvas.disc(point, radius, key.color));
         let error_bars = |color| {
@@ -84,7 +94,11 @@ impl Chart {
             Mark::Line(dash) => {
                 let (lows, highs): (Vec<_>, Vec<_>) = data.iter().filter_map(ends).unzip();
                 if !lows.is_empty() {
-                    canvas.polygon(&Vec::from_iter(lows.into_iter().chain(highs.into_iter().rev())), key.color, 0.16)?;
+                    canvas.polygon(
+                        &Vec::from_iter(lows.into_iter().chain(highs.into_iter().rev())),
+                        key.color,
+                        0.16,
+                    )?;
                 }
                 canvas.line(&points, key.color, 1.2, dash)?;
                 if points.len() <= FEW { dots(1.7) } else { Ok(()) }
@@ -93,7 +107,8 @@ impl Chart {
             Mark::Specks => dots(1.1),
             Mark::Bars => {
                 for datum in data {
-                    let ((left, top), (right, base)) = (place(datum.x - BAR, datum.y.max(0.0)), place(datum.x + BAR, datum.y.min(0.0)));
+                    let ((left, top), (right, base)) =
+                        (place(datum.x - BAR, datum.y.max(0.0)), place(datum.x + BAR, datum.y.min(0.0)));
                     canvas.fill(Frame { left, top, width: right - left, height: base - top }, key.color)?;
                 }
                 error_bars(INK)
@@ -104,7 +119,11 @@ impl Chart {
 
 impl Panel for Chart {
     fn keys(&self) -> Vec<Key> {
-        let level = self.level.iter().map(|(name, _)| Key { name: name.clone(), color: GREY, mark: Mark::Line(Dash::Dotted) });
+        let level = self.level.iter().map(|(name, _)| Key {
+            name: name.clone(),
+            color: GREY,
+            mark: Mark::Line(Dash::Dotted),
+        });
         self.series.iter().map(|series| series.key.clone()).chain(level).collect()
     }
 
@@ -124,7 +143,11 @@ impl Panel for Chart {
             let (across, room) = (place(*value, 0.0).0, plot.width * every as f64 / x.ticks.len() as f64);
             canvas.rule((across, plot.bottom()), (across, plot.bottom() + 3.0), INK)?;
             for (line, index) in label.lines().zip(0..) {
-                canvas.text(line, (across, plot.bottom() + 10.0 + 10.0 * f64::from(index)), small.fitting(line, room - 1.0))?;
+                canvas.text(
+                    line,
+                    (across, plot.bottom() + 10.0 + 10.0 * f64::from(index)),
+                    small.fitting(line, room - 1.0),
+                )?;
             }
         }
         for across in self.dividers.iter().map(|&at| place(at, 0.0).0) {
@@ -136,7 +159,15 @@ impl Panel for Chart {
         }
         canvas.line(&[plot.at(0.0, 0.0), plot.at(0.0, 1.0), plot.at(1.0, 1.0)], INK, 0.7, Dash::Solid)?;
         let label = Type::new(LABEL);
-        canvas.text(&self.x_label, (plot.at(0.5, 0.0).0, frame.bottom() - 7.0), label.fitting(&self.x_label, frame.width))?;
-        canvas.text(&self.y_label, (frame.left + 6.0, plot.at(0.0, 0.5).1), label.upright().fitting(&self.y_label, plot.height + 12.0))
+        canvas.text(
+            &self.x_label,
+            (plot.at(0.5, 0.0).0, frame.bottom() - 7.0),
+            label.fitting(&self.x_label, frame.width),
+        )?;
+        canvas.text(
+            &self.y_label,
+            (frame.left + 6.0, plot.at(0.0, 0.5).1),
+            label.upright().fitting(&self.y_label, plot.height + 12.0),
+        )
     }
 }

@@ -51,7 +51,19 @@ pub(super) struct Heatmap {
 impl Heatmap {
     pub fn new(values: Array2<f64>, rows: Side, columns: Side, unit: &str, range: (f64, f64)) -> Self {
         let (colors, unit) = (Colors::Sequential, unit.to_owned());
-        Self { values, rows, columns, colors, range, unit, level: None, borders: Vec::new(), framed: None, starred: Vec::new(), square: false }
+        Self {
+            values,
+            rows,
+            columns,
+            colors,
+            range,
+            unit,
+            level: None,
+            borders: Vec::new(),
+            framed: None,
+            starred: Vec::new(),
+            square: false,
+        }
     }
 
     /// Red above 0 and blue below, out to `reach` either way.
@@ -62,16 +74,25 @@ impl Heatmap {
     fn draw_cells(&self, canvas: &Canvas<'_>, plot: Frame, scale: &Axis) -> Result<()> {
         let (rows, columns) = self.values.dim();
         let (width, height) = (plot.width / columns as f64, plot.height / rows as f64);
-        let cell = |(row, column): (usize, usize)| Frame { left: plot.left + column as f64 * width, top: plot.top + row as f64 * height, width, height };
+        let cell = |(row, column): (usize, usize)| Frame {
+            left: plot.left + column as f64 * width,
+            top: plot.top + row as f64 * height,
+            width,
+            height,
+        };
         for (place, &value) in self.values.indexed_iter() {
             let color = if value.is_finite() { self.colors.at(scale.share(value)) } else { FAINT };
             canvas.fill(cell(place).inset([0.0, 0.0, -SEAM, -SEAM]), color)?;
             if width >= 17.0 && height >= 9.0 {
                 let number = format!("{value:.2}").replace("-0.00", "0.00").replace('-', "−");
-                let text = if value.is_finite() { number } else { "none".to_owned() };
+                let text = if value.is_finite() { number } else { "–".to_owned() };
                 let text = if self.starred.contains(&place) { text + "*" } else { text };
                 let kind = Type::new(SMALL.max(width.min(height) / 5.0)).color(ink_on(color));
-                canvas.text(&text, cell(place).at(0.5, 0.5), kind.fitting("00.00", width - 1.0).fitting(&text, width - 2.0))?;
+                canvas.text(
+                    &text,
+                    cell(place).at(0.5, 0.5),
+                    kind.fitting("00.00", width - 1.0).fitting(&text, width - 2.0),
+                )?;
             }
         }
         for &border in &self.borders {
@@ -107,7 +128,8 @@ impl Panel for Heatmap {
     fn draw(&self, canvas: &Canvas<'_>, frame: Frame) -> Result<()> {
         let scale = Axis::around([self.range.0, self.range.1], 0.0);
         let (rows, columns) = (self.values.nrows().max(1) as f64, self.values.ncols().max(1) as f64);
-        let beside = Type::new(SMALL - 1.0).widest(&scale.labels()) + if self.unit.is_empty() { 19.0 } else { 30.0 };
+        let beside =
+            Type::new(SMALL - 1.0).widest(&scale.labels()) + if self.unit.is_empty() { 19.0 } else { 30.0 };
         // The labels' size and the room for the cells depend on each other; twice round settles both.
         let (mut plot, mut kind, mut upright) = (frame, Type::new(SMALL), false);
         for _ in 0..2 {
@@ -122,15 +144,28 @@ impl Panel for Heatmap {
         self.draw_cells(canvas, plot, &scale)?;
         self.draw_bar(canvas, Frame { left: plot.right() + 6.0, width: 6.0, ..plot }, &scale)?;
         for (label, index) in self.rows.labels.iter().zip(0..) {
-            canvas.text(label, (plot.left - 3.0, plot.at(0.0, (f64::from(index) + 0.5) / rows).1), kind.ending())?;
+            canvas.text(
+                label,
+                (plot.left - 3.0, plot.at(0.0, (f64::from(index) + 0.5) / rows).1),
+                kind.ending(),
+            )?;
         }
         for (label, index) in self.columns.labels.iter().zip(0..) {
             let x = plot.at((f64::from(index) + 0.5) / columns, 0.0).0;
             let (y, kind) = if upright { (3.0, kind.upright().ending()) } else { (8.0, kind) };
             canvas.text(label, (x, plot.bottom() + y), kind)?;
         }
-        let (below, title) = (if upright { kind.widest(&self.columns.labels) + 11.0 } else { 21.0 }, Type::new(LABEL));
-        canvas.text(&self.columns.title, (plot.at(0.5, 0.0).0, plot.bottom() + below), title.fitting(&self.columns.title, frame.width))?;
-        canvas.text(&self.rows.title, (frame.left + 6.0, plot.at(0.0, 0.5).1), title.upright().fitting(&self.rows.title, frame.height))
+        let (below, title) =
+            (if upright { kind.widest(&self.columns.labels) + 11.0 } else { 21.0 }, Type::new(LABEL));
+        canvas.text(
+            &self.columns.title,
+            (plot.at(0.5, 0.0).0, plot.bottom() + below),
+            title.fitting(&self.columns.title, frame.width),
+        )?;
+        canvas.text(
+            &self.rows.title,
+            (frame.left + 6.0, plot.at(0.0, 0.5).1),
+            title.upright().fitting(&self.rows.title, frame.height),
+        )
     }
 }

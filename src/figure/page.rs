@@ -69,32 +69,57 @@ impl Figure {
     /// Each row's legend, in lines; a row has none if the next row's is the same.
     fn legends(&self) -> Vec<Vec<Vec<Key>>> {
         let of_row = |(_, panels): &(f64, Vec<Titled>)| {
-            let keys = panels.iter().flatten().flat_map(|(_, panel)| panel.keys()).filter(|key| !key.name.is_empty());
-            keys.fold(Vec::new(), |seen, key| if seen.contains(&key) { seen } else { [seen, vec![key]].concat() })
+            let keys = panels
+                .iter()
+                .flatten()
+                .flat_map(|(_, panel)| panel.keys())
+                .filter(|key| !key.name.is_empty());
+            keys.fold(
+                Vec::new(),
+                |seen, key| if seen.contains(&key) { seen } else { [seen, vec![key]].concat() },
+            )
         };
         let keys: Vec<Vec<Key>> = self.rows.iter().map(of_row).collect();
-        let own = |row: usize| if keys.get(row + 1) == Some(&keys[row]) { Vec::new() } else { keys[row].clone() };
+        let own =
+            |row: usize| if keys.get(row + 1) == Some(&keys[row]) { Vec::new() } else { keys[row].clone() };
         (0..keys.len()).map(|row| wrap(own(row), key_width, self.width - 2.0 * MARGIN)).collect()
     }
 
     /// The figure as an SVG document.
     pub fn to_svg(&self) -> Result<String> {
         let (inner, small, legends) = (self.width - 2.0 * MARGIN, Type::new(SMALL), self.legends());
-        let caption = wrap(self.caption.split(' '), |word| small.width(&format!("{word} .")) - small.width("."), inner);
+        let caption =
+            wrap(self.caption.split(' '), |word| small.width(&format!("{word} .")) - small.width("."), inner);
         let lines = legends.iter().map(Vec::len).sum::<usize>() + caption.len();
-        let height = 32.0 + self.rows.iter().map(|row| row.0 + 4.0).sum::<f64>() + LINE * lines as f64 + MARGIN;
+        let height =
+            32.0 + self.rows.iter().map(|row| row.0 + 4.0).sum::<f64>() + LINE * lines as f64 + MARGIN;
         let lettered = self.rows.iter().flat_map(|row| row.1.iter().flatten()).count() > 1;
         Canvas::svg((self.width, height), |canvas| {
-            canvas.text(&self.title, (MARGIN, 15.0), Type::new(TITLE).bold().starting().fitting(&self.title, inner))?;
+            canvas.text(
+                &self.title,
+                (MARGIN, 15.0),
+                Type::new(TITLE).bold().starting().fitting(&self.title, inner),
+            )?;
             let (mut top, mut letters) = (28.0, ('A'..='Z').filter(|_| lettered));
             for ((height, panels), legend) in self.rows.iter().zip(&legends) {
                 let width = inner / panels.len() as f64;
-                for (index, (title, panel)) in panels.iter().enumerate().filter_map(|(index, panel)| Some((index, panel.as_ref()?))) {
-                    let frame = Frame { left: MARGIN + index as f64 * width, top, width: width - 4.0, height: *height };
+                for (index, (title, panel)) in
+                    panels.iter().enumerate().filter_map(|(index, panel)| Some((index, panel.as_ref()?)))
+                {
+                    let frame = Frame {
+                        left: MARGIN + index as f64 * width,
+                        top,
+                        width: width - 4.0,
+                        height: *height,
+                    };
                     let letter = letters.next().map(String::from).unwrap_or_default();
                     let indent = if letter.is_empty() { 0.0 } else { 14.0 };
                     canvas.text(&letter, (frame.left, top + 8.0), Type::new(TITLE).bold().starting())?;
-                    canvas.text(title, (frame.left + indent, top + 8.4), Type::new(LABEL).starting().fitting(title, frame.width - indent))?;
+                    canvas.text(
+                        title,
+                        (frame.left + indent, top + 8.4),
+                        Type::new(LABEL).starting().fitting(title, frame.width - indent),
+                    )?;
                     panel.draw(canvas, frame.inset([0.0, PANEL_TITLE, 0.0, 0.0]))?;
                 }
                 top += height;
@@ -125,7 +150,8 @@ fn draw_key(canvas: &Canvas<'_>, key: &Key, (x, y): Point) -> Result<()> {
         Mark::Line(dash) => canvas.line(&[(x, y), (x + SWATCH - 3.0, y)], key.color, 1.4, dash)?,
         Mark::Dots => canvas.disc((x + SWATCH - 8.0, y), 2.6, key.color)?,
         Mark::Specks => canvas.disc((x + SWATCH - 8.0, y), 1.1, key.color)?,
-        Mark::Bars => canvas.fill(Frame { left: x + SWATCH - 13.0, top: y - 4.0, width: 9.0, height: 8.0 }, key.color)?,
+        Mark::Bars => canvas
+            .fill(Frame { left: x + SWATCH - 13.0, top: y - 4.0, width: 9.0, height: 8.0 }, key.color)?,
     }
     canvas.text(&key.name, (x + SWATCH + 1.0, y), Type::new(SMALL).starting())
 }

@@ -43,9 +43,16 @@ impl<'a> Tables<'a> {
 
     fn figure(&self, subject: &str, caption: &str) -> Result<Figure> {
         let [run, arch, layers, heads, width, encoding, seed, aids] =
-            ["run", "arch", "layers", "heads", "width", "encoding", "seed", "aids"].map(|column| self.about(column));
-        let model = format!("Layers {}, heads {}, width {}, {} encoding, seed {}; aids: {}.", layers?, heads?, width?, encoding?, seed?, aids?);
-        Ok(Figure::new(format!("{} ({}): {subject}", run?, arch?.to_uppercase()), format!("{caption} {model}")))
+            ["run", "arch", "layers", "heads", "width", "encoding", "seed", "aids"]
+                .map(|column| self.about(column));
+        let model = format!(
+            "Layers {}, heads {}, width {}, {} encoding, seed {}; aids: {}.",
+            layers?, heads?, width?, encoding?, seed?, aids?
+        );
+        Ok(Figure::new(
+            format!("{} ({}): {subject}", run?, arch?.to_uppercase()),
+            format!("{caption} {model}"),
+        ))
     }
 }
 
@@ -57,8 +64,16 @@ fn heatmaps(tables: &Tables<'_>) -> Result<Figure> {
         attention::READING
     );
     let mut figure = tables.figure("attention in each layer after experience 1", &caption)?;
-    let panel = |(layer, rows): (&str, Rows<'_>)| Ok(titled(format!("layer {layer}"), attention::from_rows(&rows, encoding)?));
-    let panels = table.rows().with("snapshot", "after-1")?.by("layer")?.into_iter().map(panel).collect::<Result<_>>()?;
+    let panel = |(layer, rows): (&str, Rows<'_>)| {
+        Ok(titled(format!("layer {layer}"), attention::from_rows(&rows, encoding)?))
+    };
+    let panels = table
+        .rows()
+        .with("snapshot", "after-1")?
+        .by("layer")?
+        .into_iter()
+        .map(panel)
+        .collect::<Result<_>>()?;
     match encoding {
         crate::task::Encoding::Compact => figure.grid(205.0, 3, panels),
         _ => figure.grid(315.0, 2, panels),
@@ -73,11 +88,21 @@ const SIGNATURES: [(&str, &str, &str); 3] = [
 ];
 
 /// A chart with a curve for each snapshot after the start, on that snapshot's own test set.
-fn by_snapshot(tables: &Tables<'_>, rows: &Rows<'_>, mut chart: Chart, (x, y): (&str, &str)) -> Result<Chart> {
+fn by_snapshot(
+    tables: &Tables<'_>,
+    rows: &Rows<'_>,
+    mut chart: Chart,
+    (x, y): (&str, &str),
+) -> Result<Chart> {
     for (snapshot, rows) in rows.by("snapshot")?.into_iter().filter(|(snapshot, _)| *snapshot != "start") {
         let own = rows.with("tested_on", snapshot.strip_prefix("after-").unwrap_or("1"))?;
         let mark = Mark::Line(Dash::of_snapshot(snapshot));
-        chart.add(Series::new(snapshot.replace('-', " "), model_color(tables.about("arch")?), mark, means(&own, x, y)?));
+        chart.add(Series::new(
+            snapshot.replace('-', " "),
+            model_color(tables.about("arch")?),
+            mark,
+            means(&own, x, y)?,
+        ));
     }
     Ok(chart.reaching(0.0))
 }
@@ -90,11 +115,14 @@ fn signatures(tables: &Tables<'_>) -> Result<Figure> {
         tables.about("inputs")?
     );
     let (mut figure, layers) = (tables.figure("attention signatures", &caption)?, tables.layers()?);
-    let (landmarks, profile, training) = (tables.read("signatures")?, tables.read("profile")?, tables.read("training")?);
+    let (landmarks, profile, training) =
+        (tables.read("signatures")?, tables.read("profile")?, tables.read("training")?);
     let (landmarks, training) = (landmarks.rows().with("role", "all")?, training.rows());
 
     let by_layer = |(column, label, uniform): (&str, &str, &str)| {
-        let chart = Chart::new("layer", label).named(1..=layers).level("uniform", landmarks.first()?.number(uniform)?);
+        let chart = Chart::new("layer", label)
+            .named(1..=layers)
+            .level("uniform", landmarks.first()?.number(uniform)?);
         Ok(titled(format!("{label} by layer"), by_snapshot(tables, &landmarks, chart, ("layer", column))?))
     };
     figure.row(165.0, SIGNATURES.into_iter().map(by_layer).collect::<Result<Vec<_>>>()?);
@@ -103,15 +131,29 @@ fn signatures(tables: &Tables<'_>) -> Result<Figure> {
         let rows = profile.rows().with("order", order)?;
         let chart = Chart::new(label, "attention received").named(rows.distinct("clause")?);
         let chart = chart.level("uniform", rows.first()?.number("uniform_mass")?);
-        by_snapshot(tables, &rows, chart, ("clause", "mass")).map(|chart| titled(format!("by {label}"), chart))
+        by_snapshot(tables, &rows, chart, ("clause", "mass"))
+            .map(|chart| titled(format!("by {label}"), chart))
     };
-    figure.row(165.0, [by_clause("chain", "key clause, in chain order")?, by_clause("shown", "key clause, as shown")?, cosine(tables)?]);
+    figure.row(
+        165.0,
+        [
+            by_clause("chain", "key clause, in chain order")?,
+            by_clause("shown", "key clause, as shown")?,
+            cosine(tables)?,
+        ],
+    );
 
     let over_training = |(column, label, uniform): (&str, &str, &str)| {
-        let mut chart = Chart::new("epoch", label).reaching(0.0).level("uniform", training.first()?.number(uniform)?);
+        let mut chart =
+            Chart::new("epoch", label).reaching(0.0).level("uniform", training.first()?.number(uniform)?);
         for (_, rows) in training.by("layer")? {
             let layer = rows.first()?.count("layer")?.max(1);
-            chart.add(Series::new(format!("layer {layer}"), layer_color(layer, layers), Mark::Line(Dash::Solid), means(&rows, "epoch", column)?));
+            chart.add(Series::new(
+                format!("layer {layer}"),
+                layer_color(layer, layers),
+                Mark::Line(Dash::Solid),
+                means(&rows, "epoch", column)?,
+            ));
         }
         Ok(titled("over training", chart.divided(switches(&training)?)))
     };
@@ -127,8 +169,16 @@ fn cosine(tables: &Tables<'_>) -> Result<Titled> {
     let table = tables.read("cosine")?;
     let rows = table.rows().with("from", "after-1")?.with("to", "after-2")?.with("tested_on", "1")?;
     let mut chart = Chart::new("layer", "cosine").named(1..=tables.layers()?).reaching(0.0).reaching(1.0);
-    for (column, name, dash) in [("attention_cosine", "cosine", Dash::Solid), ("attention_cosine_centered", "centred cosine", Dash::Dashed)] {
-        chart.add(Series::new(name, super::style::REPLAY_COLORS[0], Mark::Line(dash), means(&rows, "layer", column)?));
+    for (column, name, dash) in [
+        ("attention_cosine", "cosine", Dash::Solid),
+        ("attention_cosine_centered", "centred cosine", Dash::Dashed),
+    ] {
+        chart.add(Series::new(
+            name,
+            super::style::REPLAY_COLORS[0],
+            Mark::Line(dash),
+            means(&rows, "layer", column)?,
+        ));
     }
     Ok(titled("attention cosine by layer", chart))
 }
@@ -141,11 +191,19 @@ fn accuracy(tables: &Tables<'_>) -> Result<Figure> {
     );
     let (mut figure, table) = (tables.figure("accuracy over training", &caption)?, tables.read("accuracy")?);
     let panel = |(set, rows): (&str, Rows<'_>)| {
-        let mut chart = Chart::new("epoch", "accuracy").of_shares().level("chance on a flip-flop", 0.5).divided(switches(&rows)?);
+        let mut chart = Chart::new("epoch", "accuracy")
+            .of_shares()
+            .level("chance on a flip-flop", 0.5)
+            .divided(switches(&rows)?);
         let positions = rows.by("position")?;
         for (position, rows) in &positions[positions.len().saturating_sub(3)..] {
             let color = position_color(rows.first()?.count("position")?);
-            chart.add(Series::new(format!("a{position}"), color, Mark::Line(Dash::Solid), means(rows, "epoch", "accuracy")?));
+            chart.add(Series::new(
+                format!("a{position}"),
+                color,
+                Mark::Line(Dash::Solid),
+                means(rows, "epoch", "accuracy")?,
+            ));
         }
         Ok(titled(format!("test set {set}"), chart))
     };

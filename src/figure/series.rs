@@ -21,12 +21,20 @@ impl Datum {
 
     /// The mean, with Student's 95% interval.
     pub fn interval(x: f64, values: &[f64]) -> Option<Self> {
-        Interval::student(values).map(|interval| Self { x, y: interval.mean, spread: interval.low.zip(interval.high) })
+        Interval::student(values).map(|interval| Self {
+            x,
+            y: interval.mean,
+            spread: interval.low.zip(interval.high),
+        })
     }
 
     /// The mean, with one standard deviation either way.
     pub fn deviation(x: f64, values: &[f64]) -> Option<Self> {
-        mean(values).map(|y| Self { x, y, spread: standard_deviation(values).map(|reach| (y - reach, y + reach)) })
+        mean(values).map(|y| Self {
+            x,
+            y,
+            spread: standard_deviation(values).map(|reach| (y - reach, y + reach)),
+        })
     }
 }
 
@@ -64,25 +72,35 @@ impl Series {
 
 /// Column `y` against column `x`: the mean of the rows at each x.
 pub(super) fn means(rows: &Rows<'_>, x: &str, y: &str) -> Result<Vec<Datum>> {
-    let datum = |(_, rows): (&str, Rows<'_>)| Ok(mean(&rows.numbers(y)?).zip(rows.first()?.optional(x)?).map(|(y, x)| Datum::plain(x, y)));
+    let datum = |(_, rows): (&str, Rows<'_>)| {
+        Ok(mean(&rows.numbers(y)?).zip(rows.first()?.optional(x)?).map(|(y, x)| Datum::plain(x, y)))
+    };
     rows.by(x)?.into_iter().map(datum).filter_map(Result::transpose).collect()
 }
 
 /// Each seed's mean of a column.
 pub(super) fn seed_means(rows: &Rows<'_>, column: &str) -> Result<Vec<f64>> {
-    rows.by("seed")?.iter().filter_map(|(_, rows)| rows.numbers(column).map(|values| mean(&values)).transpose()).collect()
+    rows.by("seed")?
+        .iter()
+        .filter_map(|(_, rows)| rows.numbers(column).map(|values| mean(&values)).transpose())
+        .collect()
 }
 
 /// Column `y` against column `x`: the mean within each seed, then the interval over seeds.
 pub(super) fn over_seeds(rows: &Rows<'_>, x: &str, y: &str) -> Result<Vec<Datum>> {
-    let datum = |(_, rows): (&str, Rows<'_>)| Ok(Datum::interval(rows.first()?.number(x)?, &seed_means(&rows, y)?));
+    let datum =
+        |(_, rows): (&str, Rows<'_>)| Ok(Datum::interval(rows.first()?.number(x)?, &seed_means(&rows, y)?));
     rows.by(x)?.into_iter().map(datum).filter_map(Result::transpose).collect()
 }
 
 /// Rows that already hold `mean`, `low` and `high`.
 pub(super) fn summarised(rows: &Rows<'_>, x: &str) -> Result<Vec<Datum>> {
     let datum = |row: crate::analysis::Row<'_>| {
-        Ok(Datum { x: row.number(x)?, y: row.number("mean")?, spread: row.optional("low")?.zip(row.optional("high")?) })
+        Ok(Datum {
+            x: row.number(x)?,
+            y: row.number("mean")?,
+            spread: row.optional("low")?.zip(row.optional("high")?),
+        })
     };
     rows.iter().map(datum).collect()
 }

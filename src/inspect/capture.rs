@@ -39,7 +39,8 @@ pub(crate) fn save_capture(
         let writer = match &mut writer {
             Some(writer) => writer,
             None => {
-                let shapes = tensors.iter().map(|tensor| tensor.size().iter().map(|&size| size as usize).collect());
+                let shapes =
+                    tensors.iter().map(|tensor| tensor.size().iter().map(|&size| size as usize).collect());
                 let declared: Vec<_> = sites.iter().copied().zip(shapes).collect();
                 writer.insert(CaptureWriter::create(path, &info, inputs.count(), &batch, &declared)?)
             }

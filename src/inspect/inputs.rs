@@ -1,5 +1,7 @@
 //! The chains that a measurement is made on.
 
+use std::ops::Range;
+
 use crate::{
     Result,
     config::Config,
@@ -60,16 +62,25 @@ impl Inputs {
         Ok(match *self {
             Self::One(ref chain) => Box::new([vec![chain.clone()]].into_iter()),
             Self::Test { ref set, count, clauses } => {
-                require!((1..=MAX_INPUTS).contains(&count), "the number of inputs must be 1 to {MAX_INPUTS}, not {count}");
                 let chains = config.test_chains(set, clauses)?;
-                // Enough to be fast, in whole tiles of the fused engine, and few enough to stay small.
-                let size = (2048 / config.task.encoding.positions(clauses)).next_multiple_of(16);
-                Box::new((0..count).step_by(size).map(move |first| chains.chains(first..count.min(first + size))))
+                let ranges = Self::ranges(count, config.task.encoding.positions(clauses))?;
+                Box::new(ranges.map(move |range| chains.chains(range)))
             }
         })
     }
 
-    /// The same pieces, encoded.
+    /// Cuts so many inputs of so many tokens into pieces that are large enough to be fast, and small enough
+    /// to stay in cache; each is whole tiles of the fused engine.
+    pub(crate) fn ranges(count: usize, tokens: usize) -> Result<impl Iterator<Item = Range<usize>>> {
+        require!(
+            (1..=MAX_INPUTS).contains(&count),
+            "the number of inputs must be 1 to {MAX_INPUTS}, not {count}"
+        );
+        let size = (2048 / tokens).max(1).next_multiple_of(16);
+        Ok((0..count).step_by(size).map(move |first| first..count.min(first + size)))
+    }
+
+    /// [`Inputs::chunks`], encoded.
     pub fn batches(&self, config: &Config) -> Result<impl Iterator<Item = Result<Batch>> + use<>> {
         let vocabulary = config.vocabulary();
         Ok(self.chunks(config)?.map(move |chains| vocabulary.encode(&chains)))

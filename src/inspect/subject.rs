@@ -15,7 +15,7 @@ use crate::{
     error::require,
     model::{Arch, Encoder, Mode, NoHook, Part, Site, Weights, convert::to_array},
     store::{Capture, Pick, Run, Snapshot},
-    task::{Batch, Chain, Element, Encoding},
+    task::{Batch, Chain, Dataset, Element, Encoding},
 };
 
 /// What a report is about.
@@ -95,6 +95,16 @@ impl<'a> Subject<'a> {
         Inputs::test(self.config(), &self.set, count)
     }
 
+    /// The whole test set.
+    pub fn test_chains(&self) -> Result<Dataset> {
+        self.config().test_chains(&self.set, self.config().task.length)
+    }
+
+    /// The accuracy of guessing among the test set's elements.
+    pub fn chance(&self) -> Result<f64> {
+        Ok(1.0 / self.config().story().test_set(&self.set)?.graph.elements().len() as f64)
+    }
+
     /// Accuracy and loss, at the trained depth or another.
     pub fn score(&self, inputs: &Inputs, layers: Option<usize>) -> Result<Score> {
         let weights = self.weights.with_layers(layers.unwrap_or(self.config().model.layers))?;
@@ -128,7 +138,10 @@ impl<'a> Subject<'a> {
         let mut layers = vec![empty; config.model.layers];
         for batch in batches {
             let batch = batch?;
-            layers.iter_mut().zip(patterns.next(&batch)?).try_for_each(|(sums, layer)| sums.add(layer.view(), &batch))?;
+            layers
+                .iter_mut()
+                .zip(patterns.next(&batch)?)
+                .try_for_each(|(sums, layer)| sums.add(layer.view(), &batch))?;
         }
         Ok(layers)
     }
@@ -167,7 +180,11 @@ impl<'a> Patterns<'a> {
     fn open(subject: &'a Subject<'_>, inputs: &Inputs) -> Result<Self> {
         let set = inputs.set().filter(|_| inputs.clauses() == subject.config().task.length);
         let capture = set.map(|set| subject.run.capture(subject.snapshot, set)).transpose()?.flatten();
-        Ok(Self { encoder: &subject.encoder, capture: capture.filter(|saved| saved.inputs() >= inputs.count()), done: 0 })
+        Ok(Self {
+            encoder: &subject.encoder,
+            capture: capture.filter(|saved| saved.inputs() >= inputs.count()),
+            done: 0,
+        })
     }
 
     fn next(&mut self, batch: &Batch) -> Result<Vec<Array4<f32>>> {
@@ -178,7 +195,9 @@ impl<'a> Patterns<'a> {
             return self.encoder.trace(&self.encoder.input(batch)?, &sites)?.iter().map(to_array).collect();
         };
         if capture.batch(range.clone())? != *batch {
-            return Err(capture.problem("holds other inputs than this run's test set; delete it to use the weights"));
+            return Err(
+                capture.problem("holds other inputs than this run's test set; delete it to use the weights")
+            );
         }
         (1..=layers).map(|layer| capture.patterns(layer, range.clone())).collect()
     }

@@ -27,7 +27,8 @@ pub fn about_table(run: &Run) -> Table {
 /// The mean accuracy over the last tenth of each experience, by test set and position.
 pub fn windows_table(run: &Run) -> Result<Table> {
     let log = run.accuracy_log()?;
-    let cells = (1..=log.experiences()).flat_map(|experience| log.series().map(move |series| (experience, series)));
+    let cells =
+        (1..=log.experiences()).flat_map(|experience| log.series().map(move |series| (experience, series)));
     Ok(Table::of(cells.map(|(experience, (set, position))| {
         let accuracy = log.window(experience, set, position).ok();
         json!({ "trained_on": experience, "tested_on": set, "position": position, "accuracy": accuracy })
@@ -38,7 +39,9 @@ pub fn windows_table(run: &Run) -> Result<Table> {
 pub fn training_table(run: &Run) -> Result<Table> {
     let log = run.signatures()?;
     let mut records = Vec::new();
-    for (key, rows) in log.rows().with("role", "all")?.groups(&["trained_on", "tested_on", "epoch", "layer"])? {
+    for (key, rows) in
+        log.rows().with("role", "all")?.groups(&["trained_on", "tested_on", "epoch", "layer"])?
+    {
         if key[0] == key[1] {
             let first = rows.first()?;
             let mut record = json!({ "epoch": first.count("epoch")?, "trained_on": key[0], "layer": key[3] });
@@ -58,14 +61,21 @@ fn landmarks(run: &Run) -> impl Iterator<Item = &Snapshot> {
 }
 
 /// Joins one table for each landmark, test set (all, or only the snapshot's own) and layer.
-fn by_layer(run: &Run, every_set: bool, rows: impl Fn(usize, &AttentionSummary) -> Result<Table>) -> Result<Table> {
+fn by_layer(
+    run: &Run,
+    every_set: bool,
+    rows: impl Fn(usize, &AttentionSummary) -> Result<Table>,
+) -> Result<Table> {
     let mut table = Table::default();
     for snapshot in landmarks(run) {
         for set in run.config().story().test_sets {
             if every_set || set.name == snapshot.trained_on.to_string() {
                 let subject = Subject::at(run, snapshot, Some(&set.name))?;
-                for (summary, layer) in subject.attention(&subject.test_inputs(run.config().record.inputs))?.iter().zip(1..) {
-                    let place = labels([("snapshot", &snapshot.label), ("tested_on", &set.name), ("layer", &layer)]);
+                for (summary, layer) in
+                    subject.attention(&subject.test_inputs(run.config().record.inputs))?.iter().zip(1..)
+                {
+                    let place =
+                        labels([("snapshot", &snapshot.label), ("tested_on", &set.name), ("layer", &layer)]);
                     table.append(&place, &rows(layer, summary)?);
                 }
             }
@@ -84,9 +94,7 @@ pub fn profile_table(run: &Run) -> Result<Table> {
     by_layer(run, false, |_, summary| {
         let mut records = Vec::new();
         for &order in Order::ALL {
-            let record = |(mass, clause): (f64, usize)| {
-                json!({ "order": order, "clause": clause, "mass": mass, "uniform_mass": summary.uniform_mass() })
-            };
+            let record = |(mass, clause): (f64, usize)| json!({ "order": order, "clause": clause, "mass": mass, "uniform_mass": summary.uniform_mass() });
             records.extend(summary.profile(order, Queries::default())?.into_iter().zip(1..).map(record));
         }
         Ok(Table::of(records))
@@ -96,9 +104,7 @@ pub fn profile_table(run: &Run) -> Result<Table> {
 /// The mean pattern in chain order, as a mean over heads.
 pub fn heatmap_table(run: &Run) -> Result<Table> {
     by_layer(run, false, |_, summary| {
-        let cell = |((query, key), attention): ((usize, usize), &f64)| {
-            json!({ "query": query + 1, "key": key + 1, "attention": attention })
-        };
+        let cell = |((query, key), attention): ((usize, usize), &f64)| json!({ "query": query + 1, "key": key + 1, "attention": attention });
         Ok(Table::of(summary.token_matrix(Order::Chain, None)?.indexed_iter().map(cell)))
     })
 }

@@ -19,7 +19,10 @@ pub(crate) fn sizes(shape: &[usize]) -> Vec<i64> {
 }
 
 /// Copies an array to a device. For a GPU the copy goes through pinned memory, so the host does not wait.
-pub(crate) fn to_tensor<T: Element + Copy, D: Dimension>(array: ArrayView<'_, T, D>, device: Device) -> Result<Tensor> {
+pub(crate) fn to_tensor<T: Element + Copy, D: Dimension>(
+    array: ArrayView<'_, T, D>,
+    device: Device,
+) -> Result<Tensor> {
     let values: Vec<T> = array.iter().copied().collect();
     let tensor = Tensor::f_from_slice(&values)?.f_view(&sizes(array.shape())[..])?;
     Ok(match device {

@@ -5,8 +5,8 @@
 use tch::{Device, Kind, Tensor};
 
 use super::{
-    Activation, Affine, Block, DropoutSite, Hook, Input, Layout, NoHook, Noise, Part, Recorder, Shape, Site, Weights,
-    convert::sizes,
+    Activation, Affine, Block, DropoutSite, Hook, Input, Layout, NoHook, Noise, Part, Recorder, Shape, Site,
+    Weights, convert::sizes,
 };
 use crate::{Result, error::require, task::Batch};
 
@@ -87,15 +87,26 @@ impl Encoder {
         sites.iter().map(|&site| recorder.get(site)).collect()
     }
 
-    /// The logits of [`Encoder::forward`] with no hook, for which the last layer need only finish the
-    /// positions that are read out.
+    /// The logits of [`Encoder::forward`] with no hook.
     pub(crate) fn logits(&self, input: &Input, mode: Mode) -> Result<Tensor> {
-        let last = self.shape.model.layers - 1;
         let mut pass = Pass { encoder: self, input, mode, hook: &mut NoHook };
-        let stream = pass.up_to(last)?;
-        let mixed = pass.attend(last, &stream)?;
-        let rows = pass.finish(last, &pass.read_out(&stream)?, &pass.read_out(&mixed)?, Rows::ReadOut)?;
-        pass.classify(&rows)
+        let embedded = pass.embed()?;
+        pass.complete(0, embedded, Site::Embedding)
+    }
+
+    /// The logits from the residual stream after `done` layers, which is the first site that the hook
+    /// sees. The hook must leave alone every site after `last`.
+    pub(crate) fn forward_from(
+        &self,
+        input: &Input,
+        done: usize,
+        stream: &Tensor,
+        last: Site,
+        hook: &mut dyn Hook,
+    ) -> Result<Tensor> {
+        let mut pass = Pass { encoder: self, input, mode: Mode::Eval, hook };
+        let stream = pass.visit(Site::stream(done), stream.shallow_clone())?;
+        pass.complete(done, stream, last)
     }
 }
 
@@ -119,6 +130,21 @@ impl<'a> Pass<'a> {
     fn up_to(&mut self, layers: usize) -> Result<Tensor> {
         let embedded = self.embed()?;
         (0..layers).try_fold(embedded, |stream, layer| self.layer(layer, &stream))
+    }
+
+    /// The logits from the stream after `done` layers. Unless a site up to `hooked` is in its way, the last
+    /// layer finishes only the positions that are read out.
+    fn complete(&mut self, done: usize, stream: Tensor, hooked: Site) -> Result<Tensor> {
+        let layers = self.encoder.shape.model.layers;
+        let prune = done < layers && hooked < Site::Layer(layers, Part::AttentionOutput);
+        let stream = (done..layers - usize::from(prune))
+            .try_fold(stream, |stream, layer| self.layer(layer, &stream))?;
+        let mut rows = self.read_out(&stream)?;
+        if prune {
+            let mixed = self.attend(layers - 1, &stream)?;
+            rows = self.finish(layers - 1, &rows, &self.read_out(&mixed)?, Rows::ReadOut)?;
+        }
+        self.classify(&rows)
     }
 
     fn embed(&mut self) -> Result<Tensor> {

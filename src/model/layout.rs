@@ -75,9 +75,11 @@ impl Layout {
         let positions = (shape.positions > 0)
             .then(|| builder.tensor("embedding.positions.weight".into(), &[shape.positions, table]));
         let embedding_norm = builder.affine("embedding.norm", &[table]);
-        let projection = (model.embedding_width > 0).then(|| builder.affine("embedding.projection", &[width, table]));
+        let projection =
+            (model.embedding_width > 0).then(|| builder.affine("embedding.projection", &[width, table]));
         let block = |number: usize| {
-            let mut part = |name: &str, shape: &[usize]| builder.affine(&format!("block{number}.{name}"), shape);
+            let mut part =
+                |name: &str, shape: &[usize]| builder.affine(&format!("block{number}.{name}"), shape);
             Block {
                 query: part("query", &[width, width]),
                 key: part("key", &[width, width]),

@@ -63,10 +63,15 @@ impl ModelConfig {
     pub(crate) fn check(&self) -> Result<()> {
         let Self { layers, heads, width, .. } = *self;
         require!((1..=MAX_LAYERS).contains(&layers), "model.layers must be 1 to {MAX_LAYERS}, not {layers}");
-        for (key, size, least) in
-            [("width", width, 2), ("feed_forward", self.feed_forward, 1), ("embedding_width", self.embedding_width, 0)]
-        {
-            require!((least..=MAX_WIDTH).contains(&size), "model.{key} must be {least} to {MAX_WIDTH}, not {size}");
+        for (key, size, least) in [
+            ("width", width, 2),
+            ("feed_forward", self.feed_forward, 1),
+            ("embedding_width", self.embedding_width, 0),
+        ] {
+            require!(
+                (least..=MAX_WIDTH).contains(&size),
+                "model.{key} must be {least} to {MAX_WIDTH}, not {size}"
+            );
         }
         require!(
             heads > 0 && width % heads == 0,
@@ -84,7 +89,10 @@ impl ModelConfig {
             require!((0.0..1.0).contains(&rate), "model.{key} must be at least 0 and below 1, not {rate}");
         }
         for (key, value) in [("init_std", self.init_std), ("norm_eps", self.norm_eps)] {
-            require!(value > 0.0 && value <= 100.0, "model.{key} must be above 0 and at most 100, not {value}");
+            require!(
+                value > 0.0 && value <= 100.0,
+                "model.{key} must be above 0 and at most 100, not {value}"
+            );
         }
         let parameters = self.blocks() * width * (4 * width + 2 * self.feed_forward);
         require!(

@@ -56,6 +56,24 @@ impl Site {
         (1..=layers).map(|layer| Self::Layer(layer, part)).collect()
     }
 
+    /// The residual stream after so many layers; after none, that is the embedding.
+    pub fn stream(layers: usize) -> Self {
+        if layers == 0 { Self::Embedding } else { Self::Layer(layers, Part::Residual) }
+    }
+
+    /// The site's layer; 0 for the embedding.
+    pub fn layer(self) -> usize {
+        match self {
+            Self::Embedding => 0,
+            Self::Layer(layer, _) => layer,
+        }
+    }
+
+    /// How many whole layers have run when the site is reached.
+    pub(crate) fn layers_before(self) -> usize {
+        if self == Self::stream(self.layer()) { self.layer() } else { self.layer() - 1 }
+    }
+
     /// Refuses a layer that a model of this depth lacks.
     pub fn check(self, layers: usize) -> Result<()> {
         match self {

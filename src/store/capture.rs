@@ -58,12 +58,20 @@ fn index_tensors(batch: &Batch) -> [(&'static str, ndarray::ArrayD<i64>); 6] {
 
 impl CaptureWriter {
     /// Begins a file of `inputs` inputs like those of `first`; each site comes with its shape for that batch.
-    pub fn create(path: &Path, info: &CaptureInfo, inputs: usize, first: &Batch, sites: &[(Site, Vec<usize>)]) -> Result<Self> {
+    pub fn create(
+        path: &Path,
+        info: &CaptureInfo,
+        inputs: usize,
+        first: &Batch,
+        sites: &[(Site, Vec<usize>)],
+    ) -> Result<Self> {
         let whole = |shape: &[usize]| [&[inputs], &shape[1..]].concat();
-        let indices = index_tensors(first).map(|(name, array)| (name.to_owned(), Dtype::I64, whole(array.shape())));
+        let indices =
+            index_tensors(first).map(|(name, array)| (name.to_owned(), Dtype::I64, whole(array.shape())));
         let values = sites.iter().map(|(site, shape)| (site.to_string(), Dtype::F32, whole(shape)));
         let declared: Vec<_> = indices.into_iter().chain(values).collect();
-        let bytes: u128 = declared.iter().map(|(_, _, shape)| shape.iter().fold(4, |all, &size| all * size as u128)).sum();
+        let bytes: u128 =
+            declared.iter().map(|(_, _, shape)| shape.iter().fold(4, |all, &size| all * size as u128)).sum();
         require!(
             bytes <= MAX_BYTES,
             "the capture would take {} GB, past the limit of {} GB; use fewer inputs or sites",
@@ -74,7 +82,9 @@ impl CaptureWriter {
     }
 
     pub fn append_inputs(&mut self, batch: &Batch) -> Result<()> {
-        index_tensors(batch).iter().try_for_each(|(name, array)| self.file.append(name, &array.flatten().to_vec()))
+        index_tensors(batch)
+            .iter()
+            .try_for_each(|(name, array)| self.file.append(name, &array.flatten().to_vec()))
     }
 
     pub fn append(&mut self, site: Site, values: &[f32]) -> Result<()> {
@@ -137,7 +147,12 @@ impl Capture {
         Ok((Array::from_elem(shape, T::zeroed()), inputs.start * each))
     }
 
-    fn indices<D: Dimension>(&mut self, name: &str, inputs: &Range<usize>, shape: impl IntoDimension<Dim = D>) -> Result<Array<i64, D>> {
+    fn indices<D: Dimension>(
+        &mut self,
+        name: &str,
+        inputs: &Range<usize>,
+        shape: impl IntoDimension<Dim = D>,
+    ) -> Result<Array<i64, D>> {
         let (mut array, first) = self.room(name, inputs, shape)?;
         self.file.read(name, first, array.as_slice_mut().unwrap_or_default())?;
         Ok(array)

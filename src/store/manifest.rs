@@ -45,28 +45,36 @@ pub(super) struct Manifest {
 impl Manifest {
     pub fn read(file: Opened) -> Result<Self> {
         let path = file.path.clone();
-        let damaged = |error: &dyn std::fmt::Display| Error::file(&path, format!("{error}; restore the run's own file"));
+        let damaged = |error: &dyn std::fmt::Display| {
+            Error::file(&path, format!("{error}; restore the run's own file"))
+        };
         let mut table: toml::Table = file.text(1 << 20)?.parse().map_err(|error| damaged(&error))?;
         match table.remove("format").and_then(|format| format.as_integer()) {
             Some(1..=FORMAT) => {}
             Some(newer) if newer > FORMAT => {
-                let problem = format!("has format {newer}, but this version reads up to {FORMAT}; upgrade lego-interp");
+                let problem =
+                    format!("has format {newer}, but this version reads up to {FORMAT}; upgrade lego-interp");
                 return Err(Error::file(&path, problem));
             }
             _ => return Err(damaged(&"has no `format`, so it describes no run")),
         }
         // It is written last, so a file that was cut short lacks it, and is not filled in with defaults.
-        let provenance = table.remove("provenance").ok_or_else(|| damaged(&"has no `provenance`, so it is cut short"))?;
+        let provenance =
+            table.remove("provenance").ok_or_else(|| damaged(&"has no `provenance`, so it is cut short"))?;
         Ok(Self {
             provenance: provenance.try_into().map_err(|error| damaged(&error))?,
-            config: ConfigBuilder::new().table(table).and_then(|builder| builder.build()).map_err(|error| damaged(&error))?,
+            config: ConfigBuilder::new()
+                .table(table)
+                .and_then(|builder| builder.build())
+                .map_err(|error| damaged(&error))?,
         })
     }
 
     pub fn write(&self, folder: &Path) -> Result<()> {
         let mut table = toml::toml! { format = FORMAT };
         table.extend(self.config.to_table());
-        let provenance = toml::Value::try_from(&self.provenance).map_err(|error| Error::file(folder, error.to_string()))?;
+        let provenance = toml::Value::try_from(&self.provenance)
+            .map_err(|error| Error::file(folder, error.to_string()))?;
         table.insert("provenance".to_owned(), provenance);
         write_file(&folder.join(MANIFEST), table.to_string().as_bytes())
     }

@@ -14,8 +14,8 @@ mod typed_table;
 mod weights;
 mod writer;
 
-pub use capture::{Capture, CaptureInfo};
 pub(crate) use capture::CaptureWriter;
+pub use capture::{Capture, CaptureInfo};
 pub(crate) use files::{create_folder, names_in, remove, write_file};
 pub(crate) use lock::Lock;
 pub use manifest::{NUMERICS, Provenance};

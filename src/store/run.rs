@@ -124,7 +124,8 @@ impl Run {
         let config = serde_json::from_value::<Config>(info.config.clone()).ok();
         let same_run = config.is_some_and(|config| config.results_match(self.config()));
         if !same_run || info.step != snapshot.step || info.tested_on.as_deref() != Some(set) {
-            return Err(capture.problem("was captured from another run, step or test set; delete it to use the weights"));
+            return Err(capture
+                .problem("was captured from another run, step or test set; delete it to use the weights"));
         }
         Ok(Some(capture))
     }
@@ -158,7 +159,10 @@ impl Run {
     }
 
     /// The trainer's state that was saved with a snapshot.
-    pub(crate) fn state<P: Serialize + DeserializeOwned>(&self, snapshot: &Snapshot) -> Result<SavedState<P>> {
+    pub(crate) fn state<P: Serialize + DeserializeOwned>(
+        &self,
+        snapshot: &Snapshot,
+    ) -> Result<SavedState<P>> {
         SavedState::read(self.source.open(&Snapshot::file(snapshot.step, "state"))?, &self.config().shape())
     }
 }

@@ -72,19 +72,27 @@ impl Snapshot {
 
 impl Pick {
     pub(super) fn among<'a>(self, snapshots: &'a [Snapshot], run: &str) -> Result<&'a Snapshot> {
-        require!(!snapshots.is_empty(), "{run} has no snapshot yet; let it train, or finish it with `train --resume`");
+        require!(
+            !snapshots.is_empty(),
+            "{run} has no snapshot yet; let it train, or finish it with `train --resume`"
+        );
         let found = snapshots.iter().rfind(|snapshot| match self {
             Self::Last => true,
             Self::After(experience) => snapshot.label == Snapshot::label_after(experience),
             Self::Step(step) => snapshot.step == step,
         });
         found.ok_or_else(|| match self {
-            Self::After(experience) => match snapshots.iter().filter(|snapshot| snapshot.ends_experience()).count() {
-                0 => usage!("{run} has not finished any experience yet; choose a snapshot with --step"),
-                ended => usage!("{run} has no snapshot after experience {experience}; choose from 1 to {ended}"),
-            },
+            Self::After(experience) => {
+                match snapshots.iter().filter(|snapshot| snapshot.ends_experience()).count() {
+                    0 => usage!("{run} has not finished any experience yet; choose a snapshot with --step"),
+                    ended => usage!(
+                        "{run} has no snapshot after experience {experience}; choose from 1 to {ended}"
+                    ),
+                }
+            }
             _ => {
-                let known: Vec<_> = snapshots.iter().map(|one| format!("{} ({})", one.step, one.label)).collect();
+                let known: Vec<_> =
+                    snapshots.iter().map(|one| format!("{} ({})", one.step, one.label)).collect();
                 usage!("{run} has no snapshot at that step; choose from: {}", known.join(", "))
             }
         })

@@ -32,7 +32,10 @@ impl Opened {
         let Self { path, mut reader } = self;
         let size = reader.seek(std::io::SeekFrom::End(0)).and_then(|size| reader.rewind().map(|()| size));
         if size.is_ok_and(|size| size > limit) {
-            return Err(Error::file(path, format!("is larger than the limit of {} MB for such a file", limit >> 20)));
+            return Err(Error::file(
+                path,
+                format!("is larger than the limit of {} MB for such a file", limit >> 20),
+            ));
         }
         std::io::read_to_string(reader.take(limit)).map_err(|error| match error.kind() {
             std::io::ErrorKind::InvalidData => Error::file(&path, "is not UTF-8 text; save it as UTF-8"),
@@ -67,7 +70,8 @@ impl Source {
         match self {
             Self::Folder(_) => Opened::file(&path),
             Self::BuiltIn => {
-                let file = BUILT_IN.get_file(name).ok_or_else(|| Error::file(&path, "is not part of this build"))?;
+                let file =
+                    BUILT_IN.get_file(name).ok_or_else(|| Error::file(&path, "is not part of this build"))?;
                 Ok(Opened { path, reader: Box::new(Cursor::new(file.contents())) })
             }
         }

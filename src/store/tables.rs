@@ -9,7 +9,8 @@ pub(super) const MAX_TABLE_BYTES: u64 = 512 << 20;
 
 /// Whether a spreadsheet would run a cell as a formula, or it looks like one that was guarded.
 fn needs_guard(cell: &str) -> bool {
-    cell.trim_start_matches('\'').starts_with(['=', '+', '-', '@', '\t', '\r']) && cell.parse::<f64>().is_err()
+    cell.trim_start_matches('\'').starts_with(['=', '+', '-', '@', '\t', '\r'])
+        && cell.parse::<f64>().is_err()
 }
 
 pub(super) fn csv_bytes<'a>(rows: impl IntoIterator<Item = &'a [String]>) -> Vec<u8> {
@@ -37,7 +38,8 @@ pub(super) fn from_file(file: Opened) -> Result<Table> {
 }
 
 pub(super) fn parse(path: &Path, text: &str) -> Result<Table> {
-    let unguarded = |cell: &str| cell.strip_prefix('\'').filter(|_| needs_guard(cell)).unwrap_or(cell).to_owned();
+    let unguarded =
+        |cell: &str| cell.strip_prefix('\'').filter(|_| needs_guard(cell)).unwrap_or(cell).to_owned();
     let mut reader = csv::ReaderBuilder::new().has_headers(false).from_reader(text.as_bytes());
     let rows = reader.records().map(|record| record.map(|record| record.iter().map(unguarded).collect()));
     let mut rows = rows

@@ -52,8 +52,14 @@ pub(super) struct TensorWriter {
 }
 
 impl TensorWriter {
-    pub fn create(path: &Path, kind: &str, info: &impl Serialize, mut tensors: Vec<Declared>) -> Result<Self> {
-        let failed = |error: &dyn std::fmt::Display| Error::file(path, format!("cannot be laid out: {error}"));
+    pub fn create(
+        path: &Path,
+        kind: &str,
+        info: &impl Serialize,
+        mut tensors: Vec<Declared>,
+    ) -> Result<Self> {
+        let failed =
+            |error: &dyn std::fmt::Display| Error::file(path, format!("cannot be laid out: {error}"));
         // Widest type first keeps every tensor aligned.
         tensors.sort_by_key(|(_, dtype, _)| std::cmp::Reverse(dtype.bitsize()));
         let mut end = 0;
@@ -73,16 +79,19 @@ impl TensorWriter {
         header.resize(header.len().next_multiple_of(8), b' ');
 
         let mut file = files::begin(path)?;
-        file.write_all(&[&(header.len() as u64).to_le_bytes(), &header[..]].concat()).map_err(Error::io(path))?;
+        file.write_all(&[&(header.len() as u64).to_le_bytes(), &header[..]].concat())
+            .map_err(Error::io(path))?;
         let at = |offset: usize| (8 + header.len() + offset) as u64;
-        let span = |(name, info): (String, TensorInfo)| (name, at(info.data_offsets.0)..at(info.data_offsets.1));
+        let span =
+            |(name, info): (String, TensorInfo)| (name, at(info.data_offsets.0)..at(info.data_offsets.1));
         Ok(Self { path: path.to_owned(), file, unwritten: tensors.into_iter().map(span).collect() })
     }
 
     pub fn append<T: Number>(&mut self, name: &str, values: &[T]) -> Result<()> {
         let bytes: &[u8] = bytemuck::cast_slice(values);
         let room = self.unwritten.get_mut(name).filter(|room| room.end - room.start >= bytes.len() as u64);
-        let room = room.ok_or_else(|| Error::file(&self.path, format!("has no room for more of `{name}`")))?;
+        let room =
+            room.ok_or_else(|| Error::file(&self.path, format!("has no room for more of `{name}`")))?;
         let written = self.file.seek(SeekFrom::Start(room.start)).and_then(|_| self.file.write_all(bytes));
         room.start += bytes.len() as u64;
         written.map_err(Error::io(&self.path))
@@ -90,7 +99,9 @@ impl TensorWriter {
 
     pub fn commit(self) -> Result<()> {
         match self.unwritten.iter().find(|(_, room)| !room.is_empty()) {
-            Some((name, _)) => Err(Error::file(&self.path, format!("was not saved, since `{name}` is incomplete"))),
+            Some((name, _)) => {
+                Err(Error::file(&self.path, format!("was not saved, since `{name}` is incomplete")))
+            }
             None => self.file.commit().map_err(Error::io(&self.path)),
         }
     }
@@ -106,11 +117,15 @@ pub(super) struct TensorReader {
 impl TensorReader {
     pub fn open(mut file: Opened) -> Result<Self> {
         let path = file.path.clone();
-        let damaged = |why: &str| Error::file(&path, format!("{why}; copy the file again, or retrain the run"));
+        let damaged =
+            |why: &str| Error::file(&path, format!("{why}; copy the file again, or retrain the run"));
         let size = file.reader.seek(SeekFrom::End(0)).map_err(Error::io(&path))?;
         let mut length = [0; 8];
         if size >= 8 {
-            file.reader.rewind().and_then(|()| file.reader.read_exact(&mut length)).map_err(Error::io(&path))?;
+            file.reader
+                .rewind()
+                .and_then(|()| file.reader.read_exact(&mut length))
+                .map_err(Error::io(&path))?;
         }
         let length = u64::from_le_bytes(length);
         if length > MAX_HEADER_BYTES {
@@ -120,12 +135,14 @@ impl TensorReader {
         }
         let mut header = vec![0; length as usize];
         file.reader.read_exact(&mut header).map_err(Error::io(&path))?;
-        let metadata: Metadata =
-            serde_json::from_slice(&header).map_err(|error| damaged(&format!("is not a safetensors file ({error})")))?;
+        let metadata: Metadata = serde_json::from_slice(&header)
+            .map_err(|error| damaged(&format!("is not a safetensors file ({error})")))?;
         let expected = (8 + length).saturating_add(metadata.data_len() as u64);
         if size != expected {
             let state = if size < expected { "cut short" } else { "too long" };
-            return Err(damaged(&format!("is {state}: it has {size} bytes, and its header describes {expected}")));
+            return Err(damaged(&format!(
+                "is {state}: it has {size} bytes, and its header describes {expected}"
+            )));
         }
         Ok(Self { file, metadata, data_start: 8 + length })
     }
@@ -137,9 +154,12 @@ impl TensorReader {
     /// Our metadata, once the file is known to be of this kind and of a format that we can read.
     pub fn info<T: DeserializeOwned>(&self, kind: &str) -> Result<T> {
         let text = self.metadata.metadata().as_ref().and_then(|all| all.get(KEY));
-        let about = text.and_then(|text| serde_json::from_str::<serde_json::Value>(text).ok()).unwrap_or_default();
+        let about =
+            text.and_then(|text| serde_json::from_str::<serde_json::Value>(text).ok()).unwrap_or_default();
         if let Some(format) = about["format"].as_u64().filter(|&format| format > FORMAT) {
-            return Err(self.problem(format!("has format {format}, but this version reads up to {FORMAT}; upgrade")));
+            return Err(
+                self.problem(format!("has format {format}, but this version reads up to {FORMAT}; upgrade"))
+            );
         } else if about["kind"] != kind {
             return Err(self.problem(format!("is no {kind} file of lego-interp; restore the run's own file")));
         }
@@ -151,7 +171,11 @@ impl TensorReader {
     }
 
     fn describe(&self, name: &str) -> Result<&TensorInfo> {
-        let missing = || self.problem(format!("has no tensor `{name}`, so it is not this run's; restore the run's own file"));
+        let missing = || {
+            self.problem(format!(
+                "has no tensor `{name}`, so it is not this run's; restore the run's own file"
+            ))
+        };
         self.metadata.info(name).ok_or_else(missing)
     }
 
@@ -177,7 +201,9 @@ impl TensorReader {
     pub fn read<T: Number>(&mut self, name: &str, first: usize, values: &mut [T]) -> Result<()> {
         let start = self.data_start + (self.describe(name)?.data_offsets.0 + first * size_of::<T>()) as u64;
         let Opened { path, reader } = &mut self.file;
-        let read = reader.seek(SeekFrom::Start(start)).and_then(|_| reader.read_exact(bytemuck::cast_slice_mut(values)));
+        let read = reader
+            .seek(SeekFrom::Start(start))
+            .and_then(|_| reader.read_exact(bytemuck::cast_slice_mut(values)));
         read.map_err(Error::io(path))
     }
 

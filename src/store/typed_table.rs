@@ -24,7 +24,8 @@ pub fn read_accuracy_log(path: &Path) -> Result<AccuracyLog> {
 pub(super) fn accuracy_log(table: &Table) -> Result<AccuracyLog> {
     let mut log = AccuracyLog::default();
     let mut add = |row: Row<'_>| {
-        let (epoch, trained_on, position) = (row.count("epoch")?, row.count("trained_on")?, row.count("position")?);
+        let (epoch, trained_on, position) =
+            (row.count("epoch")?, row.count("trained_on")?, row.count("position")?);
         log.add(epoch, trained_on, row.text("tested_on")?, position, row.number("accuracy")?)
             .map_err(|error| row.problem(&error.to_string()))
     };
@@ -49,26 +50,36 @@ fn read_typed(path: &Path, text: &str, columns: &[&str]) -> Result<Table> {
         let rows = records(text, separator).take(HEADER_SEARCH).map_while(|record| record.ok()).enumerate();
         rows.map(move |(index, row)| (separator, index, row.iter().map(column_name).collect::<Vec<_>>()))
     });
-    let lacking = |names: &[String]| columns.iter().copied().filter(|column| !names.iter().any(|name| name == column)).collect::<Vec<_>>();
-    let (separator, index, header) = candidates.min_by_key(|(_, _, names)| lacking(names).len()).unwrap_or_default();
+    let lacking = |names: &[String]| {
+        columns.iter().copied().filter(|column| !names.iter().any(|name| name == column)).collect::<Vec<_>>()
+    };
+    let (separator, index, header) =
+        candidates.min_by_key(|(_, _, names)| lacking(names).len()).unwrap_or_default();
     if !lacking(&header).is_empty() {
         let (lacking, all) = (lacking(&header).join(", "), columns.join(", "));
         return Err(Error::file(path, format!("has no column {lacking}; its header must name {all}")));
     }
-    if let Some(twice) = columns.iter().find(|column| header.iter().filter(|name| name == column).count() > 1) {
+    if let Some(twice) = columns.iter().find(|column| header.iter().filter(|name| name == column).count() > 1)
+    {
         return Err(Error::file(path, format!("has two columns named {twice}; remove one")));
     }
-    let places: Vec<_> = columns.iter().filter_map(|column| header.iter().position(|name| name == column)).collect();
+    let places: Vec<_> =
+        columns.iter().filter_map(|column| header.iter().position(|name| name == column)).collect();
     let mut cells = Vec::new();
     for record in records(text, separator).skip(index + 1) {
         let record = record.map_err(|error| Error::file(path, error.to_string()))?;
         if record.iter().skip(header.len()).any(|cell| !cell.is_empty()) {
             let line = record.position().map_or(0, csv::Position::line);
-            return Err(Error::file(path, format!("line {line} has more cells than the header; quote decimal commas")));
+            return Err(Error::file(
+                path,
+                format!("line {line} has more cells than the header; quote decimal commas"),
+            ));
         }
         let repeats_header = record.iter().map(column_name).eq(header.iter().cloned());
         if !repeats_header && record.iter().any(|cell| !cell.is_empty()) {
-            let cell = |&place: &usize| one_spelling(record.get(place).unwrap_or_default(), header[place] == "accuracy");
+            let cell = |&place: &usize| {
+                one_spelling(record.get(place).unwrap_or_default(), header[place] == "accuracy")
+            };
             cells.push(places.iter().map(cell).collect());
         }
     }

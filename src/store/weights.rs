@@ -18,7 +18,8 @@ const KIND: &str = "weights";
 /// Saves weights under their names.
 pub fn write_weights(path: &Path, weights: &Weights) -> Result<()> {
     let parameters = weights.parameters();
-    let declared = parameters.iter().map(|parameter| (parameter.name.clone(), Dtype::F32, parameter.shape.clone()));
+    let declared =
+        parameters.iter().map(|parameter| (parameter.name.clone(), Dtype::F32, parameter.shape.clone()));
     let mut file = TensorWriter::create(path, KIND, &(), declared.collect())?;
     for parameter in parameters {
         file.append(&parameter.name, &weights.values()[parameter.range.clone()])?;
@@ -35,8 +36,11 @@ pub(super) fn from_file(file: Opened, shape: &Shape) -> Result<Weights> {
     let mut file = TensorReader::open(file)?;
     let parameters = Layout::new(shape).parameters;
     parameters.iter().try_for_each(|parameter| file.expect::<f32>(&parameter.name, &parameter.shape))?;
-    if let Some(extra) = file.names().iter().find(|name| parameters.iter().all(|known| known.name != **name)) {
-        return Err(file.problem(format!("has a tensor `{extra}` that this model lacks; restore the run's own file")));
+    if let Some(extra) = file.names().iter().find(|name| parameters.iter().all(|known| known.name != **name))
+    {
+        return Err(
+            file.problem(format!("has a tensor `{extra}` that this model lacks; restore the run's own file"))
+        );
     }
     let mut weights = Weights::zeros(shape);
     for parameter in parameters {

@@ -94,7 +94,9 @@ fn inspect(folder: &Path, config: &Config, resume: bool) -> Result<Option<Manife
     let manifest = Manifest::read(source::Opened::file(&folder.join(MANIFEST))?)?;
     if !manifest.config.results_match(config) {
         let differences = manifest.config.differences(config).join(", ");
-        return Err(usage!("{place} holds a run with {differences}; resume it with its own settings, or choose another folder"));
+        return Err(usage!(
+            "{place} holds a run with {differences}; resume it with its own settings, or choose another folder"
+        ));
     }
     Ok(Some(manifest))
 }
@@ -115,14 +117,18 @@ impl RunWriter {
             return remove(&folder.join(RESUME)).map(|()| Opened::Finished);
         }
         let saved = match folder.join(STATE) {
-            path if path.exists() => Some(SavedState::<Bookmark<P>>::read(source::Opened::file(&path)?, &config.shape())?),
+            path if path.exists() => {
+                Some(SavedState::<Bookmark<P>>::read(source::Opened::file(&path)?, &config.shape())?)
+            }
             _ => None,
         };
         let bookmark = saved.as_ref().map(|saved| (saved.progress.step, saved.progress.log_bytes));
         provenance.from_step = bookmark.map_or(0, |(step, _)| step);
-        let mut manifest = found.unwrap_or_else(|| Manifest { config: config.clone(), provenance: Vec::new() });
+        let mut manifest =
+            found.unwrap_or_else(|| Manifest { config: config.clone(), provenance: Vec::new() });
         manifest.provenance.retain(|earlier| earlier.from_step < provenance.from_step);
-        let continues = |last: &Provenance| *last == Provenance { from_step: last.from_step, ..provenance.clone() };
+        let continues =
+            |last: &Provenance| *last == Provenance { from_step: last.from_step, ..provenance.clone() };
         if !manifest.provenance.last().is_some_and(continues) {
             manifest.provenance.push(provenance);
         }
@@ -135,7 +141,11 @@ impl RunWriter {
         }
         writer.remove_later_than(bookmark.map(|(step, _)| step))?;
         let unwrap = |saved: SavedState<Bookmark<P>>| {
-            Box::new(SavedState { weights: saved.weights, moments: saved.moments, progress: saved.progress.progress })
+            Box::new(SavedState {
+                weights: saved.weights,
+                moments: saved.moments,
+                progress: saved.progress.progress,
+            })
         };
         Ok(Opened::Unfinished(Box::new(writer), saved.map(unwrap)))
     }
@@ -145,7 +155,10 @@ impl RunWriter {
         let last = Snapshot::label_after(config.story().experiences.len());
         let ended = Run::open(folder)?.snapshots().iter().any(|snapshot| snapshot.label == last);
         if !ended && !folder.join(RESUME).exists() {
-            return Err(Error::file(folder, "is unfinished, but its resume/ folder is gone; train into a new folder"));
+            return Err(Error::file(
+                folder,
+                "is unfinished, but its resume/ folder is gone; train into a new folder",
+            ));
         }
         Ok(ended)
     }
@@ -154,7 +167,10 @@ impl RunWriter {
         let path = self.folder.join(log.file());
         let file = File::options().create(true).append(true).open(&path).map_err(Error::io(&path))?;
         if file.metadata().map_err(Error::io(&path))?.len() < bytes {
-            return Err(Error::file(path, "is shorter than when the run was saved; restore it, or train into a new folder"));
+            return Err(Error::file(
+                path,
+                "is shorter than when the run was saved; restore it, or train into a new folder",
+            ));
         }
         file.set_len(bytes).map_err(Error::io(&path))?;
         Ok(file)
@@ -168,7 +184,10 @@ impl RunWriter {
             }
         }
         let resume = self.folder.join(RESUME);
-        names_in(&resume)?.iter().filter(|name| is_leftover(name)).try_for_each(|name| remove(&resume.join(name)))
+        names_in(&resume)?
+            .iter()
+            .filter(|name| is_leftover(name))
+            .try_for_each(|name| remove(&resume.join(name)))
     }
 
     pub fn append(&mut self, log: Log, rows: &Table) -> Result<()> {
@@ -189,7 +208,11 @@ impl RunWriter {
     }
 
     /// Keeps the trainer's state with a snapshot, for side runs that start from it.
-    pub fn keep_state<P: Serialize + DeserializeOwned>(&self, step: u64, state: &SavedState<P>) -> Result<()> {
+    pub fn keep_state<P: Serialize + DeserializeOwned>(
+        &self,
+        step: u64,
+        state: &SavedState<P>,
+    ) -> Result<()> {
         state.write(&self.folder.join(Snapshot::file(step, "state")))
     }
 
@@ -198,7 +221,8 @@ impl RunWriter {
         self.sync()?;
         let log_bytes = Log::ALL.map(|log| self.logs[log as usize].1);
         let progress = Bookmark { step, log_bytes, progress: state.progress };
-        SavedState { weights: state.weights, moments: state.moments, progress }.write(&self.folder.join(STATE))
+        SavedState { weights: state.weights, moments: state.moments, progress }
+            .write(&self.folder.join(STATE))
     }
 
     pub fn sync(&self) -> Result<()> {

@@ -110,7 +110,8 @@ impl Cache {
         self.forget_failure(job)?;
         let mut attempt = || {
             let folder = self.run_folder(job);
-            let ending = Training::new(&job.config, &folder).resume(true).stop_on(stop).run(&mut [observer])?;
+            let ending =
+                Training::new(&job.config, &folder).resume(true).stop_on(stop).run(&mut [observer])?;
             if !matches!(ending, Ending::Stopped(_)) {
                 let run = Run::open(&folder)?;
                 for table in job.tables.iter().filter(|table| !measured.join(table.file()).exists()) {

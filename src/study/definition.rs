@@ -100,15 +100,26 @@ impl Study {
         let Some(path) = candidates.into_iter().find(|path| path.is_file()) else {
             let known = Self::names_in(analyses).join(", ");
             let others = if known.is_empty() { known } else { format!(", or one of: {known}") };
-            return Err(usage!("there is no study `{}`; give a {FILE} or its folder{others}", study.display()));
+            return Err(usage!(
+                "there is no study `{}`; give a {FILE} or its folder{others}",
+                study.display()
+            ));
         };
         let path = if path.parent() == Some(Path::new("")) { Path::new(".").join(path) } else { path };
         let table = in_lower_case(parse_toml(&path)?);
-        if let Some(newer) = table.get("format").and_then(Value::as_integer).filter(|&format| format > FORMAT.into()) {
-            return Err(Error::file(path, format!("has format {newer}, but this version reads up to {FORMAT}; upgrade")));
+        if let Some(newer) =
+            table.get("format").and_then(Value::as_integer).filter(|&format| format > FORMAT.into())
+        {
+            return Err(Error::file(
+                path,
+                format!("has format {newer}, but this version reads up to {FORMAT}; upgrade"),
+            ));
         }
-        let written = table.try_into().map_err(|error: toml::de::Error| usage!("{}", error.to_string().trim().replace('\n', " ")));
-        let study = written.and_then(|written| Self::resolve(written, path.parent().unwrap_or(&path), preset));
+        let written = table
+            .try_into()
+            .map_err(|error: toml::de::Error| usage!("{}", error.to_string().trim().replace('\n', " ")));
+        let study =
+            written.and_then(|written| Self::resolve(written, path.parent().unwrap_or(&path), preset));
         study.map_err(|error| usage!("{}: {error}", path.display()))
     }
 
@@ -116,18 +127,28 @@ impl Study {
         let mut base = match written.base {
             None => ConfigBuilder::new(),
             Some(Value::Table(settings)) => ConfigBuilder::new().table(settings)?,
-            Some(Value::String(name)) if name.parse::<Preset>().is_ok() => ConfigBuilder::new().value("preset", name.into())?,
+            Some(Value::String(name)) if name.parse::<Preset>().is_ok() => {
+                ConfigBuilder::new().value("preset", name.into())?
+            }
             Some(Value::String(file)) => ConfigBuilder::new().file(&folder.join(file))?,
-            Some(_) => return Err(usage!("`base` must be a table of settings, a preset's name or a config file's path")),
+            Some(_) => {
+                return Err(usage!(
+                    "`base` must be a table of settings, a preset's name or a config file's path"
+                ));
+            }
         };
         if let Some(preset) = preset {
             base = base.value("preset", preset.name().into())?;
         }
         let sized = written.presets.remove(&base.preset()?).unwrap_or_default();
         let base = base.table(sized.base)?;
-        let mut lists: Table = dotted(written.axes).into_iter().map(|(key, list)| (normal(&key), list)).collect();
+        let mut lists: Table =
+            dotted(written.axes).into_iter().map(|(key, list)| (normal(&key), list)).collect();
         lists.extend(dotted(sized.axes).into_iter().map(|(key, list)| (normal(&key), list)));
-        require!(preset.is_none() || !lists.contains_key("preset"), "the preset is an axis, so --preset cannot set it");
+        require!(
+            preset.is_none() || !lists.contains_key("preset"),
+            "the preset is an axis, so --preset cannot set it"
+        );
         require!(!lists.contains_key("seed"), "the seed is no axis; list the seeds under `seeds`");
         let mut axes = Vec::from_iter(conditions(written.conditions)?);
         for (key, list) in lists {
@@ -153,8 +174,20 @@ impl Study {
             Ok(StudyRun { labels, job: Job { config, tables: tables.clone() } })
         };
         let runs = (0..size).map(run).collect::<Result<_>>()?;
-        let name = folder.canonicalize().map_err(Error::io(folder))?.file_name().unwrap_or_default().to_string_lossy().into_owned();
-        Ok(Self { name, description: written.description, folder: tables_folder(folder, preset), tables, runs })
+        let name = folder
+            .canonicalize()
+            .map_err(Error::io(folder))?
+            .file_name()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .into_owned();
+        Ok(Self {
+            name,
+            description: written.description,
+            folder: tables_folder(folder, preset),
+            tables,
+            runs,
+        })
     }
 }
 
@@ -172,7 +205,10 @@ fn axis(key: &str, list: Value) -> Result<Axis> {
         return Err(usage!("the axis {key} must be a list, such as [{list}]"));
     };
     require!(!list.is_empty(), "the axis {key} is empty; list at least one value");
-    require!(list.len() <= MAX_RUNS, "the axis {key} alone is past the limit of {MAX_RUNS} runs; split the study");
+    require!(
+        list.len() <= MAX_RUNS,
+        "the axis {key} alone is past the limit of {MAX_RUNS} runs; split the study"
+    );
     let (mut values, mut seen) = (Vec::new(), std::collections::HashSet::new());
     for value in list {
         // Labelled as the config holds it, so that `Bert` is `bert` and 0.10 is 0.1 in every table.
@@ -181,7 +217,10 @@ fn axis(key: &str, list: Value) -> Result<Axis> {
             Value::Float(number) => number.to_string(),
             other => other.to_string(),
         };
-        require!(seen.insert(label.clone()), "the axis {key} lists {label} twice, which would count one run as two");
+        require!(
+            seen.insert(label.clone()),
+            "the axis {key} lists {label} twice, which would count one run as two"
+        );
         values.push((label, Table::from_iter([(key.to_owned(), value)])));
     }
     Ok(Axis { column: key.rsplit('.').next().unwrap_or(key).to_owned(), values })
@@ -194,7 +233,9 @@ fn conditions(conditions: Table) -> Result<Option<Axis>> {
             Err(usage!("the condition {name} sets the seed; list the seeds under `seeds`"))
         }
         Value::Table(settings) => Ok((name, settings)),
-        _ => Err(usage!("the condition {name} must be a table of settings, such as {{ train.replay = 0.1 }}")),
+        _ => {
+            Err(usage!("the condition {name} must be a table of settings, such as {{ train.replay = 0.1 }}"))
+        }
     };
     let values = conditions.into_iter().map(condition).collect::<Result<Vec<_>>>()?;
     Ok((!values.is_empty()).then(|| Axis { column: "condition".to_owned(), values }))

@@ -49,7 +49,14 @@ pub fn gather(study: &Study, cache: &Cache) -> Result<Vec<PathBuf>> {
             }
             continue;
         }
-        write_table(&path, &if measure == Measure::Curves { table.over_seeds("accuracy", &["loss", "step"])? } else { table })?;
+        write_table(
+            &path,
+            &if measure == Measure::Curves {
+                table.over_seeds("accuracy", &["loss", "step"])?
+            } else {
+                table
+            },
+        )?;
         files.push(path);
     }
     files.push(study.folder.join("runs.csv"));
@@ -59,9 +66,19 @@ pub fn gather(study: &Study, cache: &Cache) -> Result<Vec<PathBuf>> {
 
 /// Writes one run's tables into a folder, and returns the files.
 pub fn analyze(run: &Run, folder: &Path) -> Result<Vec<PathBuf>> {
-    let measures = [Measure::Accuracy, Measure::Signatures, Measure::Training, Measure::Profile, Measure::Cosine, Measure::Heatmap];
+    let measures = [
+        Measure::Accuracy,
+        Measure::Signatures,
+        Measure::Training,
+        Measure::Profile,
+        Measure::Cosine,
+        Measure::Heatmap,
+    ];
     // All are made before any is written, so that a damaged run leaves its old tables whole.
-    let mut tables = measures.map(|measure| Ok((measure.file(), measure.of(run)?))).into_iter().collect::<Result<Vec<_>>>()?;
+    let mut tables = measures
+        .map(|measure| Ok((measure.file(), measure.of(run)?)))
+        .into_iter()
+        .collect::<Result<Vec<_>>>()?;
     tables.push(("metrics.csv".to_owned(), Table::of(crate::train::run_metrics(run)?)));
     tables.push(("run.csv".to_owned(), about_table(run)));
     let mut files = Vec::new();

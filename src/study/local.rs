@@ -55,8 +55,19 @@ impl Study {
 }
 
 /// Works on the unfinished runs, `parallel` at a time, until each has finished or failed, or `stop` is set.
-pub fn run_locally(study: &Study, cache: &Cache, parallel: usize, stop: &AtomicBool, observer: &dyn StudyObserver) {
-    let pending = study.runs.iter().map(|run| &run.job).enumerate().filter(|(_, job)| cache.status(job) != Status::Finished);
+pub fn run_locally(
+    study: &Study,
+    cache: &Cache,
+    parallel: usize,
+    stop: &AtomicBool,
+    observer: &dyn StudyObserver,
+) {
+    let pending = study
+        .runs
+        .iter()
+        .map(|run| &run.job)
+        .enumerate()
+        .filter(|(_, job)| cache.status(job) != Status::Finished);
     let pending = VecDeque::from_iter(pending);
     let threads = parallel.clamp(1, pending.len().max(1));
     let queue = Mutex::new(pending);

@@ -1,11 +1,14 @@
 //! The tables that can be made of a finished run.
 
+use serde::Serialize;
+
 use crate::{
     Result,
     analysis::{Table, continual_metrics},
-    inspect::tables,
+    causal::{drift, signs, swaps, transplants},
+    inspect::{Subject, tables},
     names::named_enum,
-    store::Run,
+    store::{Pick, Run},
     train::ashley_metrics,
 };
 
@@ -32,6 +35,14 @@ named_enum! {
         Cosine = "cosine",
         /// Mean attention patterns, of the first seed only.
         Heatmap = "heatmap",
+        /// The verdict of `explain` after each experience, with its evidence.
+        Explain = "explain",
+        /// Accuracy on experience 1 after experience 2, with groups of weights put back.
+        Swaps = "swaps",
+        /// The same with activations moved between those two snapshots.
+        Transplants = "transplants",
+        /// How alike those two snapshots' streams are.
+        Drift = "drift",
     }
 }
 
@@ -51,10 +62,38 @@ impl Measure {
             Self::Profile => tables::profile_table(run),
             Self::Cosine => tables::cosine_table(run),
             Self::Heatmap => tables::heatmap_table(run),
+            Self::Explain => verdicts(run),
+            Self::Swaps => across_experience_2(run, swaps),
+            Self::Transplants => across_experience_2(run, transplants),
+            Self::Drift => across_experience_2(run, drift),
         }
     }
 
     pub(super) fn file(self) -> String {
         format!("{self}.csv")
     }
+}
+
+/// The test chains that the causal tables are measured on.
+const INPUTS: usize = 256;
+
+fn verdicts(run: &Run) -> Result<Table> {
+    let mut table = Table::default();
+    for snapshot in run.snapshots().iter().filter(|snapshot| snapshot.ends_experience()) {
+        let (signs, ..) = signs(&Subject::at(run, snapshot, None)?, INPUTS)?;
+        let labels = [
+            ("snapshot".to_owned(), snapshot.label.clone()),
+            ("verdict".to_owned(), signs.verdict().to_string()),
+        ];
+        table.append(&labels, &Table::of([signs]));
+    }
+    Ok(table)
+}
+
+fn across_experience_2<T: Serialize>(
+    run: &Run,
+    measure: fn(&Subject<'_>, &Subject<'_>, usize) -> Result<Vec<T>>,
+) -> Result<Table> {
+    let subject = |experience| Subject::new(run, Pick::After(experience), Some("1"));
+    Ok(Table::of(measure(&subject(1)?, &subject(2)?, INPUTS)?))
 }

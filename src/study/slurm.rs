@@ -43,11 +43,16 @@ struct Batch {
 fn output(command: &mut Command) -> Result<String> {
     let program = command.get_program().to_string_lossy().into_owned();
     let output = command.output().map_err(|error| {
-        Error::Failed(format!("cannot run `{program}` ({error}); use --slurm on a cluster's login node, or leave it out"))
+        Error::Failed(format!(
+            "cannot run `{program}` ({error}); use --slurm on a cluster's login node, or leave it out"
+        ))
     })?;
     match output.status.success() {
         true => Ok(String::from_utf8_lossy(&output.stdout).into_owned()),
-        false => Err(Error::Failed(format!("`{program}` failed: {}", String::from_utf8_lossy(&output.stderr).trim()))),
+        false => Err(Error::Failed(format!(
+            "`{program}` failed: {}",
+            String::from_utf8_lossy(&output.stderr).trim()
+        ))),
     }
 }
 
@@ -63,7 +68,8 @@ fn array_limit(config: &str) -> Option<usize> {
 
 /// The study's own folder in the cache, whose name is also that of its Slurm jobs.
 fn workspace(study: &Study, cache: &Cache) -> Result<(String, PathBuf)> {
-    let [tables, runs] = [&study.folder, cache.folder()].map(|path| std::path::absolute(path).map_err(Error::io(path)));
+    let [tables, runs] =
+        [&study.folder, cache.folder()].map(|path| std::path::absolute(path).map_err(Error::io(path)));
     let runs = runs?;
     let name = format!("lego-interp-{}", short_hash(&format!("{:?} {runs:?}", tables?)));
     let folder = runs.join("slurm").join(&name);
@@ -74,7 +80,8 @@ impl Slurm {
     /// The state, such as `PENDING` or `RUNNING`, of each of the study's tasks that Slurm still holds.
     pub fn queued(study: &Study, cache: &Cache) -> Result<Vec<String>> {
         let name = workspace(study, cache)?.0;
-        let listed = output(Command::new("squeue").args(["--noheader", "--array", "--format=%T", "--name", &name]))?;
+        let listed =
+            output(Command::new("squeue").args(["--noheader", "--array", "--format=%T", "--name", &name]))?;
         Ok(listed.split_whitespace().map(str::to_owned).collect())
     }
 
@@ -85,7 +92,8 @@ impl Slurm {
             .ok_or_else(|| Error::Failed("this cluster has job arrays turned off (MaxArraySize)".into()))?;
         let (name, folder) = workspace(study, cache)?;
         let _lock = Lock::wait(&folder)?;
-        let jobs = study.runs.iter().map(|run| run.job.clone()).filter(|job| cache.status(job) != Status::Finished);
+        let jobs =
+            study.runs.iter().map(|run| run.job.clone()).filter(|job| cache.status(job) != Status::Finished);
         let batch = Batch { numerics: NUMERICS, jobs: jobs.collect() };
         if batch.jobs.is_empty() || !Self::queued(study, cache)?.is_empty() {
             return Ok(Vec::new());
@@ -96,17 +104,30 @@ impl Slurm {
         write_file(&script, SCRIPT.as_bytes())?;
         write_file(&list, text.as_bytes())?;
 
-        let threads = batch.jobs.iter().map(|job| EngineInfo::resolve(&job.config.compute).threads).max().unwrap_or(1);
+        let threads =
+            batch.jobs.iter().map(|job| EngineInfo::resolve(&job.config.compute).threads).max().unwrap_or(1);
         let cap = self.parallel.map_or(String::new(), |parallel| format!("%{parallel}"));
         let mut ids: Vec<String> = Vec::new();
         for offset in (0..batch.jobs.len()).step_by(limit) {
             let mut command = Command::new("sbatch");
-            command.args(["--parsable", "--requeue", "--open-mode=append", "--output=%A_%a.log", "--job-name", &name]);
+            command.args([
+                "--parsable",
+                "--requeue",
+                "--open-mode=append",
+                "--output=%A_%a.log",
+                "--job-name",
+                &name,
+            ]);
             command.arg(format!("--array=0-{}{cap}", limit.min(batch.jobs.len() - offset) - 1));
             command.args([format!("--cpus-per-task={threads}"), format!("--signal=B:USR1@{WARNING}")]);
             // Each array has a cap of its own, so under a cap they take turns.
             let after = ids.last().filter(|_| self.parallel.is_some()).map(|id| format!("afterany:{id}"));
-            for (flag, value) in [("partition", &self.partition), ("gpus", &self.gpus), ("time", &self.time), ("dependency", &after)] {
+            for (flag, value) in [
+                ("partition", &self.partition),
+                ("gpus", &self.gpus),
+                ("time", &self.time),
+                ("dependency", &after),
+            ] {
                 command.args(value.iter().map(|value| format!("--{flag}={value}")));
             }
             command.arg("--chdir").arg(&folder).arg(&script).arg(offset.to_string()).arg(program);
@@ -120,9 +141,13 @@ impl Slurm {
 /// What one array task does: the job at an index, from 0, of a submitted batch.
 pub fn run_task(batch: &Path, index: usize, cache: &Cache, stop: &AtomicBool) -> Result<Ending> {
     let text = std::fs::read_to_string(batch).map_err(Error::io(batch))?;
-    let Batch { numerics, jobs } = serde_json::from_str(&text).map_err(|error| Error::file(batch, error.to_string()))?;
+    let Batch { numerics, jobs } =
+        serde_json::from_str(&text).map_err(|error| Error::file(batch, error.to_string()))?;
     if numerics != NUMERICS {
-        return Err(Error::file(batch, "was submitted by a version that computes otherwise; submit the study again"));
+        return Err(Error::file(
+            batch,
+            "was submitted by a version that computes otherwise; submit the study again",
+        ));
     }
     run_one(&jobs[index_of("task", index.saturating_add(1), jobs.len())?], cache, stop)
 }
@@ -130,6 +155,9 @@ pub fn run_task(batch: &Path, index: usize, cache: &Cache, stop: &AtomicBool) ->
 #[test]
 fn the_array_limit_is_the_lower_of_slurms_two() {
     assert_eq!(array_limit("MaxArraySize            = 1001\nMaxDBDMsgs = 0"), Some(1001));
-    assert_eq!(array_limit("MaxArraySize = 1001\nSchedulerParameters = defer,max_array_tasks=50,x"), Some(50));
+    assert_eq!(
+        array_limit("MaxArraySize = 1001\nSchedulerParameters = defer,max_array_tasks=50,x"),
+        Some(50)
+    );
     assert_eq!(array_limit("MaxArraySize = 0"), None);
 }

@@ -22,7 +22,12 @@ pub struct Chain {
 }
 
 impl Chain {
-    pub(crate) fn new(group: &Group, variables: Vec<usize>, factors: Vec<Element>, shown: Vec<usize>) -> Self {
+    pub(crate) fn new(
+        group: &Group,
+        variables: Vec<usize>,
+        factors: Vec<Element>,
+        shown: Vec<usize>,
+    ) -> Self {
         let product = |value: &mut Element, &factor: &Element| {
             *value = group.compose(*value, factor);
             Some(*value)

@@ -36,19 +36,29 @@ impl Split {
 /// An endless, seeded list of random chains on one graph.
 #[derive(Clone, Debug)]
 pub struct Dataset {
-    group: Group,
-    graph: Graph,
-    key: u64,
+    pub(super) group: Group,
+    pub(super) graph: Graph,
+    pub(super) key: u64,
     split: Split,
-    seed: u64,
-    clauses: usize,
+    pub(super) seed: u64,
+    pub(super) clauses: usize,
 }
 
 impl Dataset {
     /// The chains of `clauses` clauses on `graph`.
     pub fn new(group: &Group, graph: &Graph, split: Split, seed: u64, clauses: usize) -> Result<Self> {
-        require!((1..=MAX_CLAUSES).contains(&clauses), "a chain has 1 to {MAX_CLAUSES} clauses, not {clauses}");
-        Ok(Self { group: group.clone(), graph: graph.clone(), key: graph.fingerprint(), split, seed, clauses })
+        require!(
+            (1..=MAX_CLAUSES).contains(&clauses),
+            "a chain has 1 to {MAX_CLAUSES} clauses, not {clauses}"
+        );
+        Ok(Self {
+            group: group.clone(),
+            graph: graph.clone(),
+            key: graph.fingerprint(),
+            split,
+            seed,
+            clauses,
+        })
     }
 
     /// The chain at an index; always the same one.
@@ -74,10 +84,5 @@ impl Dataset {
     /// The chains at a range of indices.
     pub fn chains(&self, indices: Range<usize>) -> Vec<Chain> {
         indices.map(|index| self.chain(index)).collect()
-    }
-
-    /// The first `count` chains, `size` at a time, so that memory does not grow with `count`.
-    pub fn chunks(&self, count: usize, size: usize) -> impl Iterator<Item = Vec<Chain>> + '_ {
-        (0..count).step_by(size.max(1)).map(move |start| self.chains(start..count.min(start + size.max(1))))
     }
 }

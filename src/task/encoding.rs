@@ -177,7 +177,10 @@ impl Vocabulary {
     pub fn encode(&self, chains: &[Chain]) -> Result<Batch> {
         let clauses = chains.first().map_or(0, Chain::clauses);
         require!(clauses > 0, "a batch needs at least one chain");
-        require!(chains.iter().all(|chain| chain.clauses() == clauses), "a batch's chains must have one length");
+        require!(
+            chains.iter().all(|chain| chain.clauses() == clauses),
+            "a batch's chains must have one length"
+        );
         let (inputs, positions) = (chains.len(), self.encoding.positions(clauses));
         let mut batch = Batch {
             tokens: Array3::zeros((inputs, positions, self.encoding.slots())),
@@ -198,9 +201,12 @@ impl Vocabulary {
                 }
                 let ids @ [variable, relation, operand] = self.clause_ids(chain, index);
                 match self.encoding {
-                    Encoding::Compact => (0..3).for_each(|slot| batch.tokens[[input, start, slot]] = ids[slot] as i64),
+                    Encoding::Compact => {
+                        (0..3).for_each(|slot| batch.tokens[[input, start, slot]] = ids[slot] as i64)
+                    }
                     Encoding::Tokens => {
-                        for (role, id) in [variable, EQUALS, relation, operand, COMMA].into_iter().enumerate() {
+                        for (role, id) in [variable, EQUALS, relation, operand, COMMA].into_iter().enumerate()
+                        {
                             batch.tokens[[input, start + role, 0]] = id as i64;
                         }
                     }

@@ -14,6 +14,7 @@ mod dataset;
 mod encoding;
 mod graph;
 mod group;
+mod pairs;
 mod parse;
 mod story;
 
@@ -22,4 +23,5 @@ pub use dataset::{Dataset, Split};
 pub use encoding::{Batch, Encoding, Vocabulary};
 pub use graph::Graph;
 pub use group::{Element, Group};
+pub use pairs::Change;
 pub use story::{Experience, Story, StoryName, TestSet};

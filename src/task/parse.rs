@@ -29,7 +29,8 @@ impl Chain {
     pub fn parse(text: &str, group: &Group) -> Result<Self> {
         let text = text.to_lowercase().replace("[cls]", " ").replace("[sep]", " ");
         let parts = text.split([',', ';', '\n', '\r']);
-        let parts = parts.map(|part| part.trim_matches(|c: char| c.is_whitespace() || ".\u{feff}".contains(c)));
+        let parts =
+            parts.map(|part| part.trim_matches(|c: char| c.is_whitespace() || ".\u{feff}".contains(c)));
         let parts: Vec<_> = parts.filter(|part| !part.is_empty()).take(MAX_CLAUSES + 1).collect();
         require!(!parts.is_empty(), "the chain is empty; write it like `a = spin, b = a * reflect`");
         require!(parts.len() <= MAX_CLAUSES, "a chain has at most {MAX_CLAUSES} clauses");
@@ -40,7 +41,8 @@ impl Chain {
         for (index, &place) in order.iter().enumerate() {
             shown[place] = index;
         }
-        let (variables, factors) = order.iter().map(|&place| (clauses[place].variable, clauses[place].factor)).unzip();
+        let (variables, factors) =
+            order.iter().map(|&place| (clauses[place].variable, clauses[place].factor)).unzip();
         Ok(Self::new(group, variables, factors, shown))
     }
 }
@@ -58,22 +60,25 @@ fn word(text: &str, clause: &str, group: &Group) -> Result<Word> {
 
 fn clause(text: &str, group: &Group) -> Result<Clause> {
     let malformed = || {
-        usage!("cannot read the clause `{text}`; write `a = spin` or `b = a * reflect`, with commas between clauses")
+        usage!(
+            "cannot read the clause `{text}`; write `a = spin` or `b = a * reflect`, with commas between clauses"
+        )
     };
-    let (left, right) = text.split_once('=').filter(|(_, right)| !right.contains('=')).ok_or_else(malformed)?;
+    let (left, right) =
+        text.split_once('=').filter(|(_, right)| !right.contains('=')).ok_or_else(malformed)?;
     let Word::Variable(variable) = word(left.trim(), text, group)? else {
         return Err(malformed());
     };
-    let words = right.split(|c: char| c.is_whitespace() || OPERATORS.contains(&c)).filter(|word| !word.is_empty());
+    let words =
+        right.split(|c: char| c.is_whitespace() || OPERATORS.contains(&c)).filter(|word| !word.is_empty());
     let words = words.map(|name| word(name, text, group)).collect::<Result<Vec<_>>>()?;
     let (operand, factor) = match (&words[..], right.matches(OPERATORS).count()) {
         (&[Word::Element(value)], 0) => (None, value),
         (&[Word::Element(a), Word::Element(b)], 0 | 1) if a == group.identity() || b == group.identity() => {
             (None, group.compose(a, b))
         }
-        (&[Word::Variable(from), Word::Element(by)], 0 | 1) | (&[Word::Element(by), Word::Variable(from)], 0) => {
-            (Some(from), by)
-        }
+        (&[Word::Variable(from), Word::Element(by)], 0 | 1)
+        | (&[Word::Element(by), Word::Variable(from)], 0) => (Some(from), by),
         (&[Word::Element(by), Word::Variable(from)], 1) => {
             return Err(usage!(
                 "`{text}` multiplies on the left, but relations act on the right; write `{} = {} * {}`",

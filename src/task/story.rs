@@ -65,7 +65,8 @@ impl Story {
             StoryName::Incremental => (vec![first, joined.clone()], 1),
             StoryName::Full => (vec![joined.clone()], 2),
         };
-        let numbered = graphs.iter().zip(1..).map(|(graph, number): (_, u32)| (number.to_string(), graph.clone()));
+        let numbered =
+            graphs.iter().zip(1..).map(|(graph, number): (_, u32)| (number.to_string(), graph.clone()));
         let full = (name != StoryName::Flipflop).then(|| ("full".to_owned(), joined));
         let test_sets = numbered.chain(full).map(|(name, graph)| TestSet { name, graph }).collect();
         let experiences = graphs.into_iter().map(|graph| Experience { graph, span }).collect();

@@ -27,7 +27,8 @@ pub fn run_metrics(run: &Run) -> Result<Vec<Metric>> {
     let mut metrics = continual_metrics(&run.accuracy_log()?);
     if !run.is_finished() {
         // The windows of a half-done experience would pass for final ones.
-        let unfinished = |metric: &Metric| Metric::new(metric.metric, Err("the run is unfinished".to_owned()));
+        let unfinished =
+            |metric: &Metric| Metric::new(metric.metric, Err("the run is unfinished".to_owned()));
         metrics = metrics.iter().map(unfinished).collect();
     }
     Ok([metrics, ashley_metrics(run)?].concat())
@@ -39,12 +40,17 @@ pub fn ashley_metrics(run: &Run) -> Result<Vec<Metric>> {
     let mastered = run.snapshots().iter().find(|snapshot| snapshot.label == Snapshot::MASTERED);
     let first_visit = steps_to_master(run, 1)?;
     // With nothing learned first, there is nothing to forget.
-    let moment = first_visit.clone().and(steps_to_master(run, 2)?).and_then(|_| mastered.ok_or("the run is unfinished".to_owned()));
+    let moment = first_visit
+        .clone()
+        .and(steps_to_master(run, 2)?)
+        .and_then(|_| mastered.ok_or("the run is unfinished".to_owned()));
     let (retention, overlap, interference) = match moment {
         Ok(snapshot) => {
             let subject = Subject::at(run, snapshot, Some("1"))?;
-            let retention = subject.score(&subject.test_inputs(RETENTION_CHAINS), None)?.accuracy()[JUDGED - 1];
-            let probes = [config.test_chains("1", config.task.length)?, config.test_chains("2", config.task.length)?];
+            let retention =
+                subject.score(&subject.test_inputs(RETENTION_CHAINS), None)?.accuracy()[JUDGED - 1];
+            let probes =
+                [config.test_chains("1", config.task.length)?, config.test_chains("2", config.task.length)?];
             let probes = config.vocabulary().encode(&probes.map(|set| set.chains(0..PROBES)).concat())?;
             (Ok(retention), overlap(&subject, &probes)?, Ok(interference(run, snapshot, &probes)?))
         }
@@ -109,7 +115,8 @@ fn overlap(subject: &Subject<'_>, probes: &Batch) -> Result<std::result::Result<
     let (encoder, model) = (subject.encoder(), &subject.config().model);
     let stream = encoder.trace(&encoder.input(probes)?, &[Site::Layer(model.layers, Part::Residual)])?;
     let stream: Array3<f32> = to_array(&stream[0])?;
-    let unit = |(input, unit): (usize, usize)| stream[[input, probes.readout[[input, JUDGED - 1]] as usize, unit]];
+    let unit =
+        |(input, unit): (usize, usize)| stream[[input, probes.readout[[input, JUDGED - 1]] as usize, unit]];
     let activations = Array2::from_shape_fn((probes.inputs(), model.width), unit);
     Ok(activation_overlap(activations.view()).ok_or_else(|| "there are too few probes".to_owned()))
 }
@@ -119,11 +126,15 @@ fn interference(run: &Run, snapshot: &Snapshot, probes: &Batch) -> Result<f64> {
     let (config, saved) = (here(run), run.state::<Progress>(snapshot)?);
     let supervised = config.task.supervised;
     let mut learner = Learner::new(&config, &saved.weights, snapshot.step)?;
-    let rate = learner.plan.place(snapshot.step.saturating_sub(1)).map_or(0.0, |place| learner.plan.rate(place));
+    let rate =
+        learner.plan.place(snapshot.step.saturating_sub(1)).map_or(0.0, |place| learner.plan.rate(place));
     let losses = |learner: &mut Learner| -> Result<Vec<f64>> {
         let logits = learner.engine.predict(probes, false)?.logits;
-        let loss = |input: usize, at: usize| cross_entropy(&logits.slice(s![input, at, ..]).to_vec(), probes.labels[[input, at]] as usize);
-        let mean = |input| (0..supervised).map(|at| f64::from(loss(input, at))).sum::<f64>() / supervised as f64;
+        let loss = |input: usize, at: usize| {
+            cross_entropy(&logits.slice(s![input, at, ..]).to_vec(), probes.labels[[input, at]] as usize)
+        };
+        let mean =
+            |input| (0..supervised).map(|at| f64::from(loss(input, at))).sum::<f64>() / supervised as f64;
         Ok((0..probes.inputs()).map(mean).collect())
     };
     let (before, mut change) = (losses(&mut learner)?, 0.0);
@@ -133,7 +144,10 @@ fn interference(run: &Run, snapshot: &Snapshot, probes: &Batch) -> Result<f64> {
         learner.engine.backward(&probes.select(&[stepped_on]), supervised, Loss::CrossEntropy, noise)?;
         learner.engine.update(rate)?;
         let after = losses(&mut learner)?;
-        change += (0..probes.inputs()).filter(|&other| other != stepped_on).map(|other| after[other] - before[other]).sum::<f64>();
+        change += (0..probes.inputs())
+            .filter(|&other| other != stepped_on)
+            .map(|other| after[other] - before[other])
+            .sum::<f64>();
     }
     Ok(change / (probes.inputs() * (probes.inputs() - 1)) as f64)
 }

@@ -30,7 +30,10 @@ fn report(engine: &mut dyn Engine, config: &Config, set: &str) -> Result<EpochRe
             if first < scored {
                 score.add(prediction.logits.view(), &piece);
             }
-            attention.iter_mut().zip(&prediction.patterns).try_for_each(|(sums, layer)| sums.add(layer.view(), &piece))?;
+            attention
+                .iter_mut()
+                .zip(&prediction.patterns)
+                .try_for_each(|(sums, layer)| sums.add(layer.view(), &piece))?;
             first += piece.inputs();
         }
     }

@@ -54,8 +54,15 @@ impl Learner {
             plan: Plan::new(config),
             pool: Pool::new(config),
             engine: engine::create(&config.compute, weights, UpdateRule::new(&config.train))?,
-            warming: (steps < config.aids.warm_start_steps).then(|| warm_start::engine(config, weights)).transpose()?,
-            progress: Progress { steps, optimizer_steps: 0, curriculum: Curriculum::new(), mastery: Mastery::default() },
+            warming: (steps < config.aids.warm_start_steps)
+                .then(|| warm_start::engine(config, weights))
+                .transpose()?,
+            progress: Progress {
+                steps,
+                optimizer_steps: 0,
+                curriculum: Curriculum::new(),
+                mastery: Mastery::default(),
+            },
         })
     }
 
@@ -84,7 +91,11 @@ impl Learner {
     pub fn state(&self) -> Result<SavedState<Progress>> {
         let OptimizerState { steps, moments } = self.holder().optimizer_state()?;
         self.ensure_finite(&moments)?;
-        Ok(SavedState { weights: self.weights()?, moments, progress: Progress { optimizer_steps: steps, ..self.progress.clone() } })
+        Ok(SavedState {
+            weights: self.weights()?,
+            moments,
+            progress: Progress { optimizer_steps: steps, ..self.progress.clone() },
+        })
     }
 
     fn ensure_finite(&self, values: &[f32]) -> Result<()> {
@@ -100,15 +111,19 @@ impl Learner {
             warm_start::step(warming, &self.config, taken)?;
             if self.progress.steps == self.config.aids.warm_start_steps {
                 let weights = self.weights()?;
-                let fresh = OptimizerState::fresh(UpdateRule::new(&self.config.train), weights.values().len());
+                let fresh =
+                    OptimizerState::fresh(UpdateRule::new(&self.config.train), weights.values().len());
                 self.engine.restore(&weights, &fresh)?;
                 self.warming = None;
             }
             return Ok(None);
         }
-        let place = self.plan.place(taken).ok_or_else(|| Error::Failed("the run has no step left to take".into()))?;
+        let place =
+            self.plan.place(taken).ok_or_else(|| Error::Failed("the run has no step left to take".into()))?;
         let task = &self.config.task;
-        let growing = self.config.aids.curriculum && place.experience == 0 && self.progress.curriculum.clauses < task.train_length;
+        let growing = self.config.aids.curriculum
+            && place.experience == 0
+            && self.progress.curriculum.clauses < task.train_length;
         let clauses = if growing { self.progress.curriculum.clauses } else { task.train_length };
         let (sources, chains): (Vec<_>, Vec<_>) = self.pool.draw(place, clauses)?.into_iter().unzip();
         let batch = self.vocabulary.encode(&chains)?;
@@ -128,10 +143,18 @@ impl Learner {
     }
 
     /// Checks the steps since the last review, and learns from the last of them.
-    fn review(&mut self, place: Place, batch: &Batch, sources: &[usize], (growing, watching): (bool, bool)) -> Result<()> {
+    fn review(
+        &mut self,
+        place: Place,
+        batch: &Batch,
+        sources: &[usize],
+        (growing, watching): (bool, bool),
+    ) -> Result<()> {
         let outcomes = self.engine.take_outcomes()?;
         if let Some(index) = outcomes.iter().position(|outcome| !outcome.loss.is_finite()) {
-            return Err(Error::Diverged { step: self.progress.steps + 1 + index as u64 - outcomes.len() as u64 });
+            return Err(Error::Diverged {
+                step: self.progress.steps + 1 + index as u64 - outcomes.len() as u64,
+            });
         }
         let Some(logits) = outcomes.last().map(|outcome| &outcome.logits) else { return Ok(()) };
         if growing {

@@ -65,7 +65,8 @@ impl Plan {
 
     /// The place of the step that follows `taken` others; `None` in the warm start or past the end.
     pub fn place(&self, taken: u64) -> Option<Place> {
-        let experience = self.stretches.iter().position(|stretch| (stretch.first_step..stretch.end()).contains(&taken))?;
+        let experience =
+            self.stretches.iter().position(|stretch| (stretch.first_step..stretch.end()).contains(&taken))?;
         let stretch = self.stretches[experience];
         let step = taken - stretch.first_step;
         Some(Place {
@@ -80,10 +81,13 @@ impl Plan {
     /// The learning rate of a step.
     pub fn rate(&self, place: Place) -> f64 {
         let labelled_steps = self.stretches[place.experience].first_step - self.stretches[0].first_step;
-        let warm_up = (labelled_steps + place.step_in_experience + 1) as f64 / self.train.warmup_steps.max(1) as f64;
+        let warm_up =
+            (labelled_steps + place.step_in_experience + 1) as f64 / self.train.warmup_steps.max(1) as f64;
         let schedule = match self.train.schedule {
             Schedule::Constant => 1.0,
-            Schedule::Cosine => (1.0 + (PI * place.epoch as f64 / self.train.cosine_epochs as f64).cos()) / 2.0,
+            Schedule::Cosine => {
+                (1.0 + (PI * place.epoch as f64 / self.train.cosine_epochs as f64).cos()) / 2.0
+            }
         };
         self.train.lr.at(place.experience) * warm_up.min(1.0) * schedule
     }
@@ -95,7 +99,8 @@ mod tests {
     use crate::config::ConfigBuilder;
 
     fn plan(settings: &[&str]) -> Plan {
-        let builder = settings.iter().fold(ConfigBuilder::new(), |builder, setting| builder.set(setting).unwrap());
+        let builder =
+            settings.iter().fold(ConfigBuilder::new(), |builder, setting| builder.set(setting).unwrap());
         Plan::new(&builder.build().unwrap())
     }
 
@@ -104,8 +109,13 @@ mod tests {
         let plan = plan(&["preset=paper"]);
         assert_eq!((plan.steps(), plan.epochs()), (36_000, 300));
         // CosineAnnealingLR(T_max=200) from 5e-5, after so many calls of step().
-        for (epoch, expected) in [(0, 5e-5), (50, 4.267_766_95e-5), (100, 2.5e-5), (200, 0.0), (250, 7.322_330_47e-6)] {
-            assert!((plan.rate(plan.place(epoch * 120 + 7).unwrap()) - expected).abs() < 1e-13, "epoch {epoch}");
+        for (epoch, expected) in
+            [(0, 5e-5), (50, 4.267_766_95e-5), (100, 2.5e-5), (200, 0.0), (250, 7.322_330_47e-6)]
+        {
+            assert!(
+                (plan.rate(plan.place(epoch * 120 + 7).unwrap()) - expected).abs() < 1e-13,
+                "epoch {epoch}"
+            );
         }
     }
 

@@ -35,13 +35,24 @@ impl Pool {
     /// The batch of a step, as chains of so many clauses.
     pub fn draw(&mut self, place: Place, clauses: usize) -> Result<Vec<Drawn>> {
         let (story, shares) = (self.config.story(), shares(&self.config, place.experience));
-        let set = |index: usize| Dataset::new(&story.group, &story.experiences[index].graph, Split::Train, self.config.seed, clauses);
+        let set = |index: usize| {
+            Dataset::new(
+                &story.group,
+                &story.experiences[index].graph,
+                Split::Train,
+                self.config.seed,
+                clauses,
+            )
+        };
         let sets = (0..shares.len()).map(set).collect::<Result<Vec<_>>>()?;
         let (size, batch) = (shares.iter().sum::<usize>() as u64, self.config.train.batch as u64);
         let turns = match self.config.train.epoch_steps {
             // An epoch is a whole pass, so its last batch may be short.
             0 => {
-                let (pass, step) = (place.step_in_experience / size.div_ceil(batch), place.step_in_experience % size.div_ceil(batch));
+                let (pass, step) = (
+                    place.step_in_experience / size.div_ceil(batch),
+                    place.step_in_experience % size.div_ceil(batch),
+                );
                 pass * size + step * batch..pass * size + size.min((step + 1) * batch)
             }
             _ => place.step_in_experience * batch..(place.step_in_experience + 1) * batch,
@@ -75,14 +86,18 @@ mod tests {
     #[test]
     fn a_pass_holds_each_current_chain_and_a_fixed_fraction_of_each_past_set_once() {
         let mut config = Config::default();
-        (config.task.train_chains, config.train.replay, config.train.epoch_steps, config.train.batch) = (100, 0.07, 0, 16);
+        (config.task.train_chains, config.train.replay, config.train.epoch_steps, config.train.batch) =
+            (100, 0.07, 0, 16);
         let (plan, mut pool) = (Plan::new(&config), Pool::new(&config));
         let mut epoch = |number: usize| -> Vec<Drawn> {
-            let places = (0..plan.steps()).filter_map(|taken| plan.place(taken)).filter(|place| place.epoch == number);
+            let places =
+                (0..plan.steps()).filter_map(|taken| plan.place(taken)).filter(|place| place.epoch == number);
             places.flat_map(|place| pool.draw(place, 6).unwrap()).collect()
         };
         let (first, last, next) = (epoch(0), epoch(200), epoch(201));
-        let from = |drawn: &[Drawn], index| drawn.iter().filter(|one| one.0 == index).cloned().collect::<HashSet<_>>();
+        let from = |drawn: &[Drawn], index| {
+            drawn.iter().filter(|one| one.0 == index).cloned().collect::<HashSet<_>>()
+        };
         assert_eq!((last.len(), [0, 1, 2].map(|index| from(&last, index).len())), (114, [7, 7, 100]));
         assert!(from(&last, 0).is_subset(&from(&first, 0)));
         assert_eq!(from(&last, 0), from(&next, 0));

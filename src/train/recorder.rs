@@ -21,10 +21,22 @@ impl Observer for Recorder<'_> {
         let (mut accuracies, mut signatures) = (Vec::new(), Table::default());
         for EpochReport { tested_on, score, attention } in reports {
             for ((accuracy, loss), position) in score.accuracy().into_iter().zip(score.loss()).zip(1..) {
-                accuracies.push(AccuracyRow { epoch, step, trained_on, tested_on: tested_on.clone(), position, accuracy, loss });
+                accuracies.push(AccuracyRow {
+                    epoch,
+                    step,
+                    trained_on,
+                    tested_on: tested_on.clone(),
+                    position,
+                    accuracy,
+                    loss,
+                });
             }
             let values = [epoch.to_string(), step.to_string(), trained_on.to_string(), tested_on.clone()];
-            let labels: Vec<_> = ["epoch", "step", "trained_on", "tested_on"].map(String::from).into_iter().zip(values).collect();
+            let labels: Vec<_> = ["epoch", "step", "trained_on", "tested_on"]
+                .map(String::from)
+                .into_iter()
+                .zip(values)
+                .collect();
             for (summary, layer) in attention.iter().zip(1..) {
                 signatures.append(&labels, &Table::of(signature_rows(layer, summary)?));
             }
@@ -40,7 +52,10 @@ impl Observer for Recorder<'_> {
             let encoder = Encoder::new(weights, config.compute.device.open()?)?;
             let sites = Site::in_every_layer(Part::Pattern, config.model.layers);
             for set in config.story().test_sets {
-                let (path, inputs) = (self.writer.capture_path(snapshot.step, &set.name), Inputs::test(config, &set.name, config.record.inputs));
+                let (path, inputs) = (
+                    self.writer.capture_path(snapshot.step, &set.name),
+                    Inputs::test(config, &set.name, config.record.inputs),
+                );
                 save_capture(&path, (config, snapshot.step), &encoder, &inputs, &sites)?;
             }
         }

@@ -35,7 +35,9 @@ fn forward_work(config: &Config) -> f64 {
     let (square, mixing) = (model.width * model.width, 2 * all * model.width);
     let keys_and_values = if fused && folds_attention(model) { 0 } else { 2 * square };
     let layer = |asking: usize, finished: usize| {
-        all * keys_and_values + asking * (square + mixing) + finished * (square + 2 * model.width * model.feed_forward)
+        all * keys_and_values
+            + asking * (square + mixing)
+            + finished * (square + 2 * model.width * model.feed_forward)
     };
     let last = layer(if fused { read } else { all }, read);
     (all * model.embedding_width * model.width + (model.layers - 1) * layer(all, all) + last) as f64
@@ -55,19 +57,30 @@ fn median_seconds(duration: Duration, mut work: impl FnMut() -> Result<()>) -> R
 
 /// Times steps of a config on full-length chains, after one step to warm up.
 pub fn time_steps(config: &Config, duration: Duration) -> Result<Speed> {
-    let endless = ["aids.warm_start_steps=0", "aids.curriculum=false", "train.epochs=1000000", "train.epoch_steps=1000"];
-    let config = endless.into_iter().try_fold(ConfigBuilder::from_config(config), ConfigBuilder::set)?.build()?;
+    let endless = [
+        "aids.warm_start_steps=0",
+        "aids.curriculum=false",
+        "train.lr=0", "train.epochs=1000000",
+        "train.epoch_steps=1000",
+    ];
+    let config =
+        endless.into_iter().try_fold(ConfigBuilder::from_config(config), ConfigBuilder::set)?.build()?;
     let mut learner = Learner::new(&config, &Weights::random(&config.shape(), config.seed), 0)?;
     let mut step = || learner.step().and_then(|_| learner.engine.take_outcomes()).map(drop);
     step()?;
     let (steps, seconds_per_step) = median_seconds(duration, step)?;
-    Ok(Speed { steps, seconds_per_step, flops_per_step: 6.0 * forward_work(&config) * config.train.batch as f64 })
+    Ok(Speed {
+        steps,
+        seconds_per_step,
+        flops_per_step: 6.0 * forward_work(&config) * config.train.batch as f64,
+    })
 }
 
 /// The seconds that hooks take to capture every layer's attention on so many test chains.
 pub fn time_capture(config: &Config, inputs: usize, duration: Duration) -> Result<f64> {
     tch::set_num_threads(EngineInfo::resolve(&config.compute).threads as i32);
-    let encoder = Encoder::new(&Weights::random(&config.shape(), config.seed), config.compute.device.open()?)?;
+    let encoder =
+        Encoder::new(&Weights::random(&config.shape(), config.seed), config.compute.device.open()?)?;
     let sites = Site::in_every_layer(Part::Pattern, config.model.layers);
     let capture = || {
         Inputs::test(config, "1", inputs).batches(config)?.try_for_each(|batch| {
@@ -86,8 +99,10 @@ pub fn estimate_seconds(config: &Config) -> Result<f64> {
         sample.model.layers = config.model.layers.min(3);
         sample.train.batch = config.train.batch.min(16 * EngineInfo::resolve(&config.compute).threads);
     }
-    let step = time_steps(&sample, Duration::from_millis(30))?.seconds_per_step * work(config) / work(&sample);
+    let step =
+        time_steps(&sample, Duration::from_millis(30))?.seconds_per_step * work(config) / work(&sample);
     let plan = Plan::new(config);
-    let tested = plan.epochs() * config.story().test_sets.len() * config.task.test_chains.max(config.record.inputs);
+    let tested =
+        plan.epochs() * config.story().test_sets.len() * config.task.test_chains.max(config.record.inputs);
     Ok(step * (plan.steps() as f64 + FORWARD_SHARE * tested as f64 / config.train.batch as f64))
 }

@@ -72,7 +72,8 @@ impl<'a> Training<'a> {
         let config = self.config;
         config.check()?;
         let mut learner = Learner::new(config, &Weights::random(&config.shape(), config.seed), 0)?;
-        let Opened::Unfinished(writer, saved) = RunWriter::open::<Progress>(&self.folder, config, self.resume, provenance(config))?
+        let Opened::Unfinished(writer, saved) =
+            RunWriter::open::<Progress>(&self.folder, config, self.resume, provenance(config))?
         else {
             return Ok(Ending::AlreadyFinished);
         };
@@ -139,7 +140,8 @@ impl Session<'_, '_, '_> {
 
     fn snapshot(&mut self, label: &str) -> Result<()> {
         let Moment { step, epoch, experience: trained_on, .. } = self.moment();
-        let (snapshot, weights) = (Snapshot { step, epoch, trained_on, label: label.to_owned() }, self.learner.weights()?);
+        let (snapshot, weights) =
+            (Snapshot { step, epoch, trained_on, label: label.to_owned() }, self.learner.weights()?);
         self.tell(|observer| observer.snapshot(&snapshot, &weights))
     }
 
@@ -149,7 +151,11 @@ impl Session<'_, '_, '_> {
         let moment = self.moment();
         self.tell(|observer| observer.step(moment))?;
         let Some(Taken { place, just_mastered }) = taken else {
-            return if moment.step == config.aids.warm_start_steps { self.snapshot(Snapshot::WARM_START) } else { Ok(()) };
+            return if moment.step == config.aids.warm_start_steps {
+                self.snapshot(Snapshot::WARM_START)
+            } else {
+                Ok(())
+            };
         };
         if just_mastered {
             let row = json!({ "trained_on": moment.experience, "step": moment.step, "steps": place.step_in_experience + 1 });

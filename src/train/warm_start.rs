@@ -25,12 +25,19 @@ pub(super) fn engine(config: &Config, weights: &Weights) -> Result<LibtorchEngin
 /// Takes the step that follows `taken` others, on training inputs of experience 1.
 pub(super) fn step(engine: &mut LibtorchEngine, config: &Config, taken: u64) -> Result<()> {
     let (story, vocabulary) = (config.story(), config.vocabulary());
-    let chains = Dataset::new(&story.group, &story.experiences[0].graph, Split::Train, config.seed, config.task.train_length)?;
+    let chains = Dataset::new(
+        &story.group,
+        &story.experiences[0].graph,
+        Split::Train,
+        config.seed,
+        config.task.train_length,
+    )?;
     let indices = (0..BATCH).map(|offset| (taken as usize * BATCH + offset) % config.task.train_chains);
     let batch = vocabulary.encode(&indices.map(|index| chains.chain(index)).collect::<Vec<_>>())?;
     engine.backward_from(|encoder| {
         let target = to_tensor(target(&batch, &vocabulary).view(), encoder.device())?.f_unsqueeze(1)?;
-        let scores = encoder.trace(&encoder.input(&batch)?, &Site::in_every_layer(Part::Scores, config.model.layers))?;
+        let scores = encoder
+            .trace(&encoder.input(&batch)?, &Site::in_every_layer(Part::Scores, config.model.layers))?;
         let log_patterns = Tensor::f_stack(&scores, 0)?.f_log_softmax(-1, tch::Kind::Float)?;
         Ok(log_patterns.f_mul(&target)?.f_sum_dim_intlist(-1, false, None)?.f_mean(None)?.f_neg()?)
     })?;
@@ -44,7 +51,8 @@ fn target(batch: &Batch, vocabulary: &Vocabulary) -> Array3<f32> {
     let mut target = Array3::from_shape_fn(shape, |(input, query, key)| {
         let (clause, token) = (batch.clause[[input, query]], batch.tokens[[input, query, 0]]);
         let own_clause = clause > 0 && clause == batch.clause[[input, key]];
-        let same_letter = query != key && vocabulary.is_letter(token) && token == batch.tokens[[input, key, 0]];
+        let same_letter =
+            query != key && vocabulary.is_letter(token) && token == batch.tokens[[input, key, 0]];
         FLOOR + share * f32::from(own_clause) + f32::from(same_letter)
     });
     for mut row in target.rows_mut() {

@@ -31,11 +31,14 @@ fn wrong_names_and_numbers_are_usage_errors() {
         ("eval --ckpt mine --layers 5", "only ALBERT can go deeper"),
         ("train --out new --set train.epocs=3", "did you mean `train.epochs`"),
         ("train --out new --set lr=0.1", "did you mean `train.lr`"),
-        ("train --out new --config typo.toml", "typo.toml: unknown setting `train.epocs`; did you mean `train.epochs`"),
+        (
+            "train --out new --config typo.toml",
+            "typo.toml: unknown setting `train.epocs`; did you mean `train.epochs`",
+        ),
         ("train --out new --config broken.toml", "broken.toml"),
         ("train --out new --set model.heads=5", "does not divide"),
         ("train --out new --set model.activation=nonsense", "gelu, gelu_new"),
-        ("train --out new --set model.width=30000", "past the limit"),
+        ("train --out new --set model.width=16000", "past the limit"),
         ("train --out new --set train.replay=10", "0.01 is 1%"),
         ("train --out new --set train.lr=nan", "finite"),
         ("figures fig9", "there is no figure"),
@@ -52,11 +55,21 @@ fn a_cut_or_foreign_file_is_named() {
     scratch.train("other", &format!("{TINY} seed=2 model.width=8"));
     let foreign = fs::read(root().join("tests/fixtures/bert.expected.safetensors")).unwrap();
     for name in ["step-36/model.safetensors", "step-36/attention-on-3.safetensors"] {
-        let (path, other) = (format!("run/{name}"), fs::read(scratch.path(&format!("other/{name}"))).unwrap());
+        let (path, other) =
+            (format!("run/{name}"), fs::read(scratch.path(&format!("other/{name}"))).unwrap());
         let whole = fs::read(scratch.path(&path)).unwrap();
         let poisoned = [&whole[..whole.len() - 4], &f32::NAN.to_le_bytes()].concat();
         let boastful = [&u64::MAX.to_le_bytes(), &whole[8..]].concat();
-        for bytes in [&whole[..whole.len() - 1], &whole[..40], &[], b"version https://git-lfs", &foreign, &other, &poisoned, &boastful] {
+        for bytes in [
+            &whole[..whole.len() - 1],
+            &whole[..40],
+            &[],
+            b"version https://git-lfs",
+            &foreign,
+            &other,
+            &poisoned,
+            &boastful,
+        ] {
             scratch.write(&path, bytes);
             scratch.fails("attn --ckpt run", 1, &[name]);
         }
@@ -74,7 +87,11 @@ fn a_loss_that_turns_nan_stops_the_run_and_saves_no_nan() {
     for engine in ["fused", "libtorch"] {
         let scratch = Scratch::new();
         let settings = flags(&format!("{TINY} train.optimizer=sgd train.lr=1e30 train.clip=0"));
-        scratch.fails(&format!("train --out run --engine {engine} {settings}"), 1, &["diverged", "NaN", "train.lr"]);
+        scratch.fails(
+            &format!("train --out run --engine {engine} {settings}"),
+            1,
+            &["diverged", "NaN", "train.lr"],
+        );
         assert_eq!(scratch.json("eval --ckpt run --inputs 10")["snapshot"], "start");
         assert!(!scratch.read("run/accuracy.csv").contains("NaN"));
     }

@@ -16,7 +16,8 @@ fn verdicts(change: impl Fn(&str, String) -> String) -> Vec<Verdict> {
 
 #[test]
 fn swapping_the_models_changes_the_verdicts() {
-    let swap = |_: &str, text: String| text.replace("albert", "\0").replace("bert", "albert").replace('\0', "bert");
+    let swap =
+        |_: &str, text: String| text.replace("albert", "\0").replace("bert", "albert").replace('\0', "bert");
     let (plain, swapped) = (verdicts(|_, text| text), verdicts(swap));
     assert_eq!((plain[7], swapped[7]), (Verdict::Reproduced, Verdict::NotReproduced), "the loop's signature");
     assert!(plain.iter().zip(&swapped).filter(|(a, b)| a != b).count() >= 3, "{plain:?} {swapped:?}");
@@ -25,7 +26,9 @@ fn swapping_the_models_changes_the_verdicts() {
 
 #[test]
 fn a_failed_run_leaves_its_claims_open() {
-    let fail_one = |name: &str, text: String| if name == "minimal/runs.csv" { text.replacen("finished", "failed", 1) } else { text };
+    let fail_one = |name: &str, text: String| {
+        if name == "minimal/runs.csv" { text.replacen("finished", "failed", 1) } else { text }
+    };
     assert_eq!(verdicts(|_, text| text)[4], Verdict::Reproduced);
     assert_eq!(verdicts(fail_one)[4], Verdict::Inconclusive);
 }
@@ -37,12 +40,16 @@ fn a_study_that_has_not_run_decides_nothing() {
     copy(&root().join("analyses/minimal"), &scratch.path("analyses/minimal"));
     let claims = scratch.json("claims");
     assert_eq!(claims[0]["verdict"], "inconclusive");
-    assert_eq!((&claims[0]["seeds"], &claims[7]["id"], &claims[7]["seeds"]), (&0.into(), &8.into(), &8.into()));
+    assert_eq!(
+        (&claims[0]["seeds"], &claims[7]["id"], &claims[7]["seeds"]),
+        (&0.into(), &8.into(), &8.into())
+    );
 }
 
 #[test]
 fn the_docs_hold_the_present_verdicts() {
-    let page = Scratch::new().ok(&format!("claims --markdown --analyses `{}`", root().join("analyses").display()));
+    let page =
+        Scratch::new().ok(&format!("claims --markdown --analyses `{}`", root().join("analyses").display()));
     let read = |name: &str| std::fs::read_to_string(root().join(name)).unwrap();
     assert!(read("docs/verdicts.md") == page, "run `lego-interp claims --markdown > docs/verdicts.md`");
     let tally = page.lines().find_map(|line| line.split_once("claims: ")).unwrap().1;

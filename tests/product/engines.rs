@@ -21,7 +21,8 @@ fn relative(found: &[f32], reference: &[f32], floor: f32) -> f32 {
 fn setting(settings: &str) -> (Config, Weights, Batch) {
     let config = config(&format!("compute.engine=libtorch {settings}"));
     let mut weights = Weights::random(&config.shape(), config.seed);
-    for parameter in weights.parameters().to_vec().into_iter().filter(|parameter| parameter.shape.len() == 1) {
+    for parameter in weights.parameters().to_vec().into_iter().filter(|parameter| parameter.shape.len() == 1)
+    {
         parameter.range.for_each(|index| weights.values_mut()[index] += 0.2 * (index as f32 * 12.9898).sin());
     }
     let chains = config.test_chains("1", config.task.length).unwrap().chains(0..config.train.batch);
@@ -51,13 +52,15 @@ fn assert_engines_agree(settings: &str, threads: usize, loss: Loss<'_>) {
     // A gradient that is 0 in theory, such as the key bias's, is judged against the others' size.
     let floor = 0.01 * gradient.iter().fold(0.0, |largest: f32, value| largest.max(value.abs()));
     for set in InstructionSet::available() {
-        let found = results(engine::create_fused(set, threads, &weights, UpdateRule::new(&config.train)).unwrap());
+        let found =
+            results(engine::create_fused(set, threads, &weights, UpdateRule::new(&config.train)).unwrap());
         assert_eq!(found.0.len(), outputs.len());
         for (index, (found, reference)) in found.0.iter().zip(&outputs).enumerate() {
             assert!(relative(found, reference, 0.0) < 1e-4, "{set}, output {index}: {settings}");
         }
         for parameter in weights.parameters() {
-            let error = relative(&found.1[parameter.range.clone()], &gradient[parameter.range.clone()], floor);
+            let error =
+                relative(&found.1[parameter.range.clone()], &gradient[parameter.range.clone()], floor);
             assert!(error < 1e-4, "{set}, {}: {error}: {settings}", parameter.name);
         }
     }
@@ -88,8 +91,16 @@ proptest! {
 
 #[test]
 fn they_agree_where_matrices_and_batches_are_cut_into_blocks() {
-    assert_engines_agree("model.layers=2 model.width=270 model.heads=3 model.feed_forward=531 train.batch=9", 1, Loss::CrossEntropy);
-    assert_engines_agree(&format!("{TINY} task.encoding=tokens train.batch=70 model.dropout=0.1"), 2, Loss::CrossEntropy);
+    assert_engines_agree(
+        "model.layers=2 model.width=270 model.heads=3 model.feed_forward=531 train.batch=9",
+        1,
+        Loss::CrossEntropy,
+    );
+    assert_engines_agree(
+        &format!("{TINY} task.encoding=tokens train.batch=70 model.dropout=0.1"),
+        2,
+        Loss::CrossEntropy,
+    );
 }
 
 /// Half the squared logits, weighted by the input's index.
@@ -106,13 +117,19 @@ impl LogitLoss for Squares {
 fn a_caller_can_supply_the_gradient_at_the_logits_and_add_to_that_of_the_weights() {
     assert_engines_agree(&format!("{TINY} task.encoding=tokens train.batch=70"), 2, Loss::Custom(&Squares));
     for choice in ["fused", "libtorch"] {
-        let (config, weights, batch) = setting(&format!("{TINY} train.optimizer=sgd train.clip=0 compute.engine={choice}"));
+        let (config, weights, batch) =
+            setting(&format!("{TINY} train.optimizer=sgd train.clip=0 compute.engine={choice}"));
         let mut engine = libtorch(&config, &weights);
         engine.backward(&batch, 4, Loss::CrossEntropy, Noise::new(1, 1)).unwrap();
         let gradient = engine.gradient().unwrap();
         engine.add_to_gradient(&vec![2.0; gradient.len()]).unwrap();
         engine.update(0.5).unwrap();
-        let expected: Vec<_> = weights.values().iter().zip(gradient).map(|(weight, slope)| weight - 0.5 * (slope + 2.0)).collect();
+        let expected: Vec<_> = weights
+            .values()
+            .iter()
+            .zip(gradient)
+            .map(|(weight, slope)| weight - 0.5 * (slope + 2.0))
+            .collect();
         assert!(relative(engine.weights().unwrap().values(), &expected, 0.0) < 1e-6, "{choice}");
         assert!(engine.add_to_gradient(&[1.0]).is_err());
     }

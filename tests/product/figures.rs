@@ -20,14 +20,20 @@ fn every_format_is_what_its_name_says_and_the_same_each_time() {
     let scratch = Scratch::new();
     scratch.train("run", &format!("{TINY} task.story=full"));
     scratch.ok("analyze --ckpt run");
-    ["first", "second"].into_iter().for_each(|out| drop(scratch.ok(&format!("figures run --format svg,PNG,pdf --out {out}"))));
+    ["first", "second"]
+        .into_iter()
+        .for_each(|out| drop(scratch.ok(&format!("figures run --format svg,PNG,pdf --out {out}"))));
     assert_same_files(&scratch.path("first"), &scratch.path("second"));
     let bytes = |format: &str| fs::read(scratch.path(&format!("first/run-signatures.{format}"))).unwrap();
     assert!(bytes("svg").starts_with(b"<svg"));
-    assert!(bytes("pdf").starts_with(b"%PDF") && String::from_utf8_lossy(&bytes("pdf")).contains("DejaVuSans"));
+    assert!(
+        bytes("pdf").starts_with(b"%PDF") && String::from_utf8_lossy(&bytes("pdf")).contains("DejaVuSans")
+    );
     // The top strip holds only the title, so it is blank unless the built-in font was found.
     let image = resvg::tiny_skia::Pixmap::decode_png(&bytes("png")).unwrap();
-    assert!(image.pixels()[..image.width() as usize * 70].iter().filter(|pixel| pixel.red() < 100).count() > 1000);
+    assert!(
+        image.pixels()[..image.width() as usize * 70].iter().filter(|pixel| pixel.red() < 100).count() > 1000
+    );
 }
 
 #[test]
@@ -39,7 +45,9 @@ fn a_runs_name_stays_text_in_figures_and_tables() {
     assert!(scratch.read(&format!("analyses/runs/{name}/run.csv")).contains("\n\"'=1+1"));
     let svg = scratch.read(&format!("figures/{name}-accuracy.svg"));
     let document = roxmltree::Document::parse(&svg).unwrap();
-    assert!(document.descendants().any(|node| node.is_text() && node.text().unwrap().trim().starts_with(name)));
+    assert!(
+        document.descendants().any(|node| node.is_text() && node.text().unwrap().trim().starts_with(name))
+    );
     assert!(!document.descendants().any(|node| node.has_tag_name("s") || node.is_comment()));
 }
 
@@ -50,7 +58,12 @@ fn a_damaged_table_is_named() {
     scratch.ok("analyze --ckpt run");
     let path = "analyses/runs/run/training.csv";
     let whole = scratch.read(path);
-    for text in [whole.replace("0.166667", "inf"), whole.replace("layer", "level"), whole[..whole.len() - 30].to_owned(), String::new()] {
+    for text in [
+        whole.replace("0.166667", "inf"),
+        whole.replace("layer", "level"),
+        whole[..whole.len() - 30].to_owned(),
+        String::new(),
+    ] {
         scratch.write(path, text);
         scratch.fails("figures run-signatures", 1, &[path]);
     }

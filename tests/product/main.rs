@@ -2,12 +2,14 @@
 
 mod bad_input;
 mod capture;
+mod causal;
 mod claims;
 mod commands;
 mod engines;
 mod figures;
 mod metrics;
 mod model;
+mod planted;
 mod resume;
 mod shipped;
 mod signatures;

@@ -7,11 +7,16 @@ use ndarray::array;
 use crate::support::{Scratch, TINY, assert_near, root};
 
 /// A log in which `accuracy` gives (experience, epoch within it, test set, position).
-fn metrics(experiences: usize, epochs: usize, accuracy: impl Fn(usize, usize, usize, usize) -> f64) -> Vec<Metric> {
+fn metrics(
+    experiences: usize,
+    epochs: usize,
+    accuracy: impl Fn(usize, usize, usize, usize) -> f64,
+) -> Vec<Metric> {
     let mut log = AccuracyLog::default();
     for (experience, epoch, set, position) in ndarray::indices((experiences, epochs, experiences, 6)) {
         let value = accuracy(experience + 1, epoch + 1, set + 1, position + 1);
-        log.add(experience * epochs + epoch + 1, experience + 1, &(set + 1).to_string(), position + 1, value).unwrap();
+        log.add(experience * epochs + epoch + 1, experience + 1, &(set + 1).to_string(), position + 1, value)
+            .unwrap();
     }
     continual_metrics(&log)
 }
@@ -58,19 +63,32 @@ fn an_undefined_metric_says_why() {
     assert!(get(&blank, "forward_transfer").unwrap_err().contains("never passes 0.9 in experience 1"));
     assert!(get(&blank, "performance_maintenance").unwrap_err().contains("0 both before and after"));
     let untrained = ashley_metrics(&Scratch::new().train("run", TINY)).unwrap();
-    assert!(untrained.iter().all(|metric| metric.undefined_because.as_deref() == Some("experience 1 was never mastered")));
+    assert!(
+        untrained
+            .iter()
+            .all(|metric| metric.undefined_because.as_deref() == Some("experience 1 was never mastered"))
+    );
 }
 
 #[test]
 fn intervals_and_rank_correlations_match_scipy() {
-    let cases: Vec<serde_json::Value> = serde_json::from_slice(&std::fs::read(root().join("tests/fixtures/scipy.json")).unwrap()).unwrap();
+    let cases: Vec<serde_json::Value> =
+        serde_json::from_slice(&std::fs::read(root().join("tests/fixtures/scipy.json")).unwrap()).unwrap();
     for case in cases {
-        let [first, second] = ["first", "second"].map(|name| serde_json::from_value::<Vec<f64>>(case[name].clone()).unwrap());
-        for (name, interval) in [("student", Interval::student(&first).unwrap()), ("welch", Interval::welch(&first, &second).unwrap())] {
+        let [first, second] =
+            ["first", "second"].map(|name| serde_json::from_value::<Vec<f64>>(case[name].clone()).unwrap());
+        for (name, interval) in [
+            ("student", Interval::student(&first).unwrap()),
+            ("welch", Interval::welch(&first, &second).unwrap()),
+        ] {
             assert_near(interval.low.unwrap(), case[name][0].as_f64().unwrap(), 1e-6);
             assert_near(interval.high.unwrap(), case[name][1].as_f64().unwrap(), 1e-6);
         }
-        assert_near(kendall_tau(&Vec::from_iter(first.into_iter().zip(second))).unwrap(), case["tau"].as_f64().unwrap(), 1e-12);
+        assert_near(
+            kendall_tau(&Vec::from_iter(first.into_iter().zip(second))).unwrap(),
+            case["tau"].as_f64().unwrap(),
+            1e-12,
+        );
     }
     assert_eq!(Interval::student(&[0.5]).unwrap().low, None);
     assert_eq!(Interval::welch(&[1.0, 1.0], &[0.0, 0.0]).unwrap().low, Some(1.0));
@@ -95,7 +113,10 @@ fn a_table_gives_the_same_metrics_however_it_was_saved() {
     };
     let clean = report(TABLE.to_owned());
     assert_near(clean["forgetting"].as_f64().unwrap(), 0.705, 1e-12);
-    assert!(clean["generalization_accuracy"].is_null() && clean["undefined"]["generalization_accuracy"].is_string());
+    assert!(
+        clean["generalization_accuracy"].is_null()
+            && clean["undefined"]["generalization_accuracy"].is_string()
+    );
     for text in [
         format!("\u{feff}{}", TABLE.replace('\n', "\r\n")),
         format!("My results\n\n{}\n;;;;\n", TABLE.replace(',', ";").replace('.', ",")),
@@ -123,5 +144,8 @@ fn a_table_that_could_be_misread_is_refused() {
         scratch.fails("metrics --csv table.csv", 1, &["table.csv", words]);
     }
     scratch.write("table.csv", TABLE.replace("2,2,", "5,2,"));
-    assert_eq!(scratch.json("metrics --csv table.csv")["undefined"]["task_accuracy"], "a4 of test set 2 was not measured after epoch 2");
+    assert_eq!(
+        scratch.json("metrics --csv table.csv")["undefined"]["task_accuracy"],
+        "a4 of test set 2 was not measured after epoch 2"
+    );
 }

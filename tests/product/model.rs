@@ -19,9 +19,12 @@ fn fixture(name: &str, settings: &str) -> (Config, Weights, HashMap<String, Tens
     let path = |ending: &str| root().join(format!("tests/fixtures/{name}.{ending}"));
     let bytes = std::fs::read(path("expected.safetensors")).unwrap();
     let (_, header) = safetensors::SafeTensors::read_metadata(&bytes).unwrap();
-    let model: serde_json::Map<_, _> = serde_json::from_str(&header.metadata().as_ref().unwrap()["model"]).unwrap();
+    let model: serde_json::Map<_, _> =
+        serde_json::from_str(&header.metadata().as_ref().unwrap()["model"]).unwrap();
     let model: String = model.iter().map(|(key, value)| format!("model.{key}={value} ")).collect();
-    let config = config(&format!("task.encoding=tokens task.length=2 task.train_length=2 task.supervised=2 {model} {settings}"));
+    let config = config(&format!(
+        "task.encoding=tokens task.length=2 task.train_length=2 task.supervised=2 {model} {settings}"
+    ));
     let weights = read_weights(&path("safetensors"), &config.shape()).unwrap();
     (config, weights, Tensor::read_safetensors(path("expected.safetensors")).unwrap().into_iter().collect())
 }
@@ -33,8 +36,10 @@ fn logits_and_attention_match_transformers_with_padding() {
         let input = Input::new(expected["tokens"].copy()).with_mask(expected["mask"].copy());
         let sites = Site::in_every_layer(Part::Pattern, 4);
         let mut recorder = Recorder::new(&sites);
-        let logits = Encoder::new(&weights, Device::Cpu).unwrap().forward(&input, Mode::Eval, &mut recorder).unwrap();
-        let attention = Tensor::stack(&sites.iter().map(|&site| recorder.get(site).unwrap()).collect::<Vec<_>>(), 0);
+        let logits =
+            Encoder::new(&weights, Device::Cpu).unwrap().forward(&input, Mode::Eval, &mut recorder).unwrap();
+        let attention =
+            Tensor::stack(&sites.iter().map(|&site| recorder.get(site).unwrap()).collect::<Vec<_>>(), 0);
         assert!(distance(&logits, &expected["logits"]) < 1e-5, "{name}");
         assert!(distance(&attention, &expected["attention"]) < 1e-5, "{name}");
     }
@@ -44,7 +49,8 @@ fn logits_and_attention_match_transformers_with_padding() {
 fn the_two_gelus_differ_by_more_than_that_tolerance() {
     let (_, weights, expected) = fixture("bert", "model.activation=gelu_new");
     let input = Input::new(expected["tokens"].copy()).with_mask(expected["mask"].copy());
-    let logits = Encoder::new(&weights, Device::Cpu).unwrap().forward(&input, Mode::Eval, &mut NoHook).unwrap();
+    let logits =
+        Encoder::new(&weights, Device::Cpu).unwrap().forward(&input, Mode::Eval, &mut NoHook).unwrap();
     assert!(distance(&logits, &expected["logits"]) > 1e-4);
 }
 
@@ -61,22 +67,27 @@ fn dropout_spreads_the_logits_as_in_transformers() {
 }
 
 fn array<D: Dimension>(tensor: &Tensor) -> ndarray::Array<i64, D> {
-    ArrayD::try_from(tensor).unwrap().into_dimensionality().unwrap()
+    TryInto::<ArrayD<i64>>::try_into(tensor).unwrap().into_dimensionality().unwrap()
 }
 
 #[test]
 fn both_engines_take_pytorchs_steps_with_every_optimiser() {
     let rules = [("adam", 0.01, 0.1), ("sgd", 0.01, 0.0), ("momentum", 0.01, 0.0), ("rmsprop", 0.001, 0.0)];
-    for (name, (optimizer, rate, decay)) in ["bert", "albert-gelu-new"].into_iter().flat_map(|name| rules.map(|rule| (name, rule))) {
+    for (name, (optimizer, rate, decay)) in
+        ["bert", "albert-gelu-new"].into_iter().flat_map(|name| rules.map(|rule| (name, rule)))
+    {
         let settings = format!(
             "train.optimizer={optimizer} train.clip=0.5 train.weight_decay={decay} model.dropout=0 model.attention_dropout=0 model.classifier_dropout=0"
         );
         let (mut config, weights, expected) = fixture(name, &settings);
-        let mut batch = config.vocabulary().encode(&config.test_chains("1", 2).unwrap().chains(0..3)).unwrap();
-        (batch.tokens, batch.readout, batch.labels) = (array(&expected["tokens"]), array(&expected["readout"]), array(&expected["labels"]));
+        let mut batch =
+            config.vocabulary().encode(&config.test_chains("1", 2).unwrap().chains(0..3)).unwrap();
+        (batch.tokens, batch.readout, batch.labels) =
+            (array(&expected["tokens"]), array(&expected["readout"]), array(&expected["labels"]));
         for choice in [EngineChoice::Fused, EngineChoice::Libtorch] {
             config.compute.engine = choice;
-            let mut engine = engine::create(&config.compute, &weights, UpdateRule::new(&config.train)).unwrap();
+            let mut engine =
+                engine::create(&config.compute, &weights, UpdateRule::new(&config.train)).unwrap();
             for step in 0..3 {
                 engine.backward(&batch, 2, Loss::CrossEntropy, Noise::new(1, step)).unwrap();
                 engine.update(rate).unwrap();
@@ -99,13 +110,17 @@ fn tiny(settings: &str) -> (Weights, Encoder, Input) {
 
 #[test]
 fn albert_has_its_own_attention_at_each_depth_as_a_bert_of_copies_has() {
-    let ((mut shared, albert, input), (mut copies, ..)) = (tiny("model.arch=albert"), tiny("model.arch=bert"));
+    let ((mut shared, albert, input), (mut copies, ..)) =
+        (tiny("model.arch=albert"), tiny("model.arch=bert"));
     for parameter in copies.parameters().to_vec() {
         let source = parameter.name.replace(['2', '3', '4'], "1");
         copies.get_mut(&parameter.name).unwrap().copy_from_slice(shared.get_mut(&source).unwrap());
     }
     let sites = Site::in_every_layer(Part::Pattern, 4);
-    let (ours, theirs) = (albert.trace(&input, &sites).unwrap(), Encoder::new(&copies, Device::Cpu).unwrap().trace(&input, &sites).unwrap());
+    let (ours, theirs) = (
+        albert.trace(&input, &sites).unwrap(),
+        Encoder::new(&copies, Device::Cpu).unwrap().trace(&input, &sites).unwrap(),
+    );
     for layer in 0..4 {
         assert!(distance(&ours[layer], &theirs[layer]) < 1e-5);
         assert!((0..layer).all(|earlier| distance(&ours[layer], &ours[earlier]) > 0.01));
@@ -125,7 +140,10 @@ fn every_site_is_visited_once_in_order_and_can_change_the_logits() {
     assert!(seen.contains(&(Site::Layer(2, Part::Keys), vec![3, 2, 6, 8])));
     for (target, _) in seen {
         let mut zero = |site, tensor: Tensor| Ok(if site == target { tensor.zeros_like() } else { tensor });
-        assert!(distance(&encoder.forward(&input, Mode::Eval, &mut zero).unwrap(), &plain) > 1e-3, "{target}");
+        assert!(
+            distance(&encoder.forward(&input, Mode::Eval, &mut zero).unwrap(), &plain) > 1e-3,
+            "{target}"
+        );
     }
 }
 
@@ -133,7 +151,9 @@ fn every_site_is_visited_once_in_order_and_can_change_the_logits() {
 fn a_hook_of_the_wrong_shape_is_an_error_that_leaves_nothing_behind() {
     let (_, encoder, input) = tiny("");
     let before = encoder.forward(&input, Mode::Eval, &mut NoHook).unwrap();
-    let mut cut = |site, tensor: Tensor| Ok(if site == Site::Layer(1, Part::Residual) { tensor.narrow(0, 0, 1) } else { tensor });
+    let mut cut = |site, tensor: Tensor| {
+        Ok(if site == Site::Layer(1, Part::Residual) { tensor.narrow(0, 0, 1) } else { tensor })
+    };
     let message = encoder.forward(&input, Mode::Eval, &mut cut).unwrap_err().to_string();
     assert!(message.contains("[1, 6, 16]") && message.contains("[3, 6, 16]"), "{message}");
     assert!(encoder.forward(&input, Mode::Eval, &mut NoHook).unwrap().equal(&before));

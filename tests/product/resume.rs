@@ -40,19 +40,31 @@ fn assert_resumes_exactly(settings: &str, steps: &[i64]) {
     for &step in steps {
         let stop = AtomicBool::new(false);
         let mut interrupt = Interrupt { step: step.unsigned_abs(), stop: (step > 0).then_some(&stop) };
-        let ending = Training::new(&config, scratch.path("broken")).resume(true).stop_on(&stop).run(&mut [&mut interrupt]);
+        let ending = Training::new(&config, scratch.path("broken"))
+            .resume(true)
+            .stop_on(&stop)
+            .run(&mut [&mut interrupt]);
         assert_eq!(ending.ok(), u64::try_from(step).ok().map(Ending::Stopped));
         assert!(!Run::open(scratch.path("broken")).unwrap().is_finished());
     }
     for expected in [Ending::Finished, Ending::AlreadyFinished] {
-        assert_eq!(Training::new(&config, scratch.path("broken")).resume(true).run(&mut []).unwrap(), expected);
+        assert_eq!(
+            Training::new(&config, scratch.path("broken")).resume(true).run(&mut []).unwrap(),
+            expected
+        );
         assert_same_files(&scratch.path("straight"), &scratch.path("broken"));
     }
 }
 
 #[test]
 fn stops_at_the_boundary_after_an_epoch_and_within_one_leave_no_trace() {
-    for compute in ["compute.engine=fused", "compute.engine=libtorch", "compute.threads=2", "compute.precision=bf16", "train.optimizer=sgd"] {
+    for compute in [
+        "compute.engine=fused",
+        "compute.engine=libtorch",
+        "compute.threads=2",
+        "compute.precision=bf16",
+        "train.optimizer=sgd",
+    ] {
         assert_resumes_exactly(&format!("{TINY} {NOISY} {compute}"), &[12, 16, 19]);
     }
 }
@@ -70,14 +82,22 @@ fn the_warm_start_and_the_curriculum_resume_too() {
 
 #[test]
 fn signals_save_and_even_kill_9_loses_nothing() {
-    let (scratch, settings) = (Scratch::new(), format!("{TINY} {NOISY} train.epochs=40 train.epoch_steps=30 record.every=10"));
+    let (scratch, settings) =
+        (Scratch::new(), format!("{TINY} {NOISY} train.epochs=40 train.epoch_steps=30 record.every=10"));
     scratch.train("straight", &settings);
     let logged = || std::fs::metadata(scratch.path("broken/accuracy.csv")).map_or(0, |file| file.len());
     for signal in ["KILL", "INT", "KILL", "TERM", "KILL"] {
-        let (before, mut command) = (logged(), scratch.command(&format!("train --out broken --resume {}", flags(&settings))));
+        let (before, mut command) =
+            (logged(), scratch.command(&format!("train --out broken --resume {}", flags(&settings))));
         let child = command.stderr(Stdio::piped()).spawn().unwrap();
         wait_until(|| logged() > before + 1000);
-        assert!(Command::new("sh").args(["-c", &format!("kill -{signal} {}", child.id())]).status().unwrap().success());
+        assert!(
+            Command::new("sh")
+                .args(["-c", &format!("kill -{signal} {}", child.id())])
+                .status()
+                .unwrap()
+                .success()
+        );
         let output = child.wait_with_output().unwrap();
         assert!(!output.status.success());
         assert_eq!(String::from_utf8_lossy(&output.stderr).contains("--resume goes on"), signal != "KILL");

@@ -18,15 +18,30 @@ fn accuracy(run: &Run, after: usize, set: usize, chains: usize) -> Vec<f64> {
 
 fn signatures(run: &Run, after: usize) -> Vec<Signatures> {
     let subject = Subject::new(run, Pick::After(after), None).unwrap();
-    subject.attention(&subject.test_inputs(500)).unwrap().iter().map(|layer| layer.signatures(Queries::default()).unwrap()).collect()
+    subject
+        .attention(&subject.test_inputs(500))
+        .unwrap()
+        .iter()
+        .map(|layer| layer.signatures(Queries::default()).unwrap())
+        .collect()
 }
 
 pub fn assert_tables_agree(found: &Table, committed: &Table, name: &str) {
-    assert_eq!((found.columns(), found.cells().len()), (committed.columns(), committed.cells().len()), "{name}");
+    assert_eq!(
+        (found.columns(), found.cells().len()),
+        (committed.columns(), committed.cells().len()),
+        "{name}"
+    );
     // The side run behind `relearning` takes other last bits, and so other steps, on another processor.
-    for (found, committed) in found.cells().iter().zip(committed.cells()).filter(|rows| rows.0[0] != "relearning") {
+    for (found, committed) in
+        found.cells().iter().zip(committed.cells()).filter(|rows| rows.0[0] != "relearning")
+    {
         for (a, b) in found.iter().zip(committed) {
-            let near = a.parse::<f64>().ok().zip(b.parse::<f64>().ok()).is_some_and(|(a, b)| (a - b).abs() < 1e-3 * b.abs().max(0.1));
+            let near = a
+                .parse::<f64>()
+                .ok()
+                .zip(b.parse::<f64>().ok())
+                .is_some_and(|(a, b)| (a - b).abs() < 1e-3 * b.abs().max(0.1));
             assert!(a == b || near, "{name}: {found:?} is not {committed:?}");
         }
     }
@@ -37,14 +52,20 @@ fn the_committed_tables_follow_from_the_weights() {
     let scratch = Scratch::new();
     for name in SHIPPED {
         copy(&shipped(name).location(), &scratch.path(name));
-        for capture in files(&scratch.path(name)).keys().filter(|path| path.to_string_lossy().contains("attention-on")) {
+        for capture in
+            files(&scratch.path(name)).keys().filter(|path| path.to_string_lossy().contains("attention-on"))
+        {
             std::fs::remove_file(scratch.path(name).join(capture)).unwrap();
         }
         let written = analyze(&Run::open(scratch.path(name)).unwrap(), &scratch.path("tables")).unwrap();
         assert_eq!(written.len(), 8);
         for path in written {
             let committed = root().join("analyses/runs").join(name).join(path.file_name().unwrap());
-            assert_tables_agree(&read_table(&path).unwrap(), &read_table(&committed).unwrap(), &committed.to_string_lossy());
+            assert_tables_agree(
+                &read_table(&path).unwrap(),
+                &read_table(&committed).unwrap(),
+                &committed.to_string_lossy(),
+            );
         }
     }
 }
@@ -58,7 +79,11 @@ fn the_logged_accuracies_follow_from_the_weights_and_show_learning_and_forgettin
             for (&found, position) in found.iter().zip(1..) {
                 assert_near(found, log.at_end(after, &set.to_string(), position).unwrap(), 0.0021);
             }
-            assert!(if after == set { found[3] >= 0.98 } else { found[3] < 0.1 }, "{} after {after} on {set}", run.name());
+            assert!(
+                if after == set { found[3] >= 0.98 } else { found[3] < 0.1 },
+                "{} after {after} on {set}",
+                run.name()
+            );
         }
     }
 }
@@ -84,7 +109,8 @@ fn a_fresh_run_learns_then_forgets_unless_it_replays() {
     let scratch = Scratch::new();
     let short = "model.layers=2 model.width=32 task.length=3 task.train_length=3 task.supervised=2 train.lr=2e-3 \
         train.epochs=[6,6,1] train.epoch_steps=100 task.test_chains=50";
-    let (plain, replaying) = (scratch.train("plain", short), scratch.train("replaying", &format!("{short} train.replay=0.1")));
+    let (plain, replaying) =
+        (scratch.train("plain", short), scratch.train("replaying", &format!("{short} train.replay=0.1")));
     let a2 = |run, after, set| accuracy(run, after, set, 500)[1];
     assert!(a2(&plain, 1, 1) > 0.95 && a2(&plain, 2, 2) > 0.95);
     assert!(a2(&plain, 2, 1) < 0.1);

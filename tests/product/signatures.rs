@@ -18,10 +18,17 @@ fn batch(encoding: Encoding, clauses: usize, seed: u32) -> Batch {
 }
 
 /// Each query spreads its attention evenly over the keys that `looks` allows; or over all, if none.
-fn summary(encoding: Encoding, batch: &Batch, heads: usize, looks: impl Fn([usize; 2], Token, Token) -> bool) -> AttentionSummary {
+fn summary(
+    encoding: Encoding,
+    batch: &Batch,
+    heads: usize,
+    looks: impl Fn([usize; 2], Token, Token) -> bool,
+) -> AttentionSummary {
     let token = |input, position| (batch.clause[[input, position]], batch.role[[input, position]]);
     let shape = (batch.inputs(), heads, batch.positions(), batch.positions());
-    let mut patterns = Array4::from_shape_fn(shape, |(input, head, query, key)| f32::from(looks([input, head], token(input, query), token(input, key))));
+    let mut patterns = Array4::from_shape_fn(shape, |(input, head, query, key)| {
+        f32::from(looks([input, head], token(input, query), token(input, key)))
+    });
     for mut row in patterns.rows_mut() {
         if row.sum() == 0.0 {
             row.fill(1.0);
@@ -36,7 +43,11 @@ fn summary(encoding: Encoding, batch: &Batch, heads: usize, looks: impl Fn([usiz
 #[track_caller]
 fn assert_signatures(summary: &AttentionSummary, queries: Queries, expected: [f64; 3]) {
     let found = summary.signatures(queries).unwrap();
-    for (found, expected) in [found.previous_clause_mass, found.first_clause_mass, found.first_clause_concentration].into_iter().zip(expected) {
+    for (found, expected) in
+        [found.previous_clause_mass, found.first_clause_mass, found.first_clause_concentration]
+            .into_iter()
+            .zip(expected)
+    {
         assert_near(found.unwrap(), expected, 1e-6);
     }
 }
@@ -72,7 +83,13 @@ fn heads_and_roles_are_told_apart() {
         _ => key == query,
     };
     let summary = summary(Encoding::Tokens, &batch, 2, operand_loops);
-    for (head, role, mass) in [(Some(2), Some(4), 1.0), (Some(2), Some(3), 0.0), (Some(1), Some(4), 0.0), (Some(2), None, 0.2), (None, None, 0.1)] {
+    for (head, role, mass) in [
+        (Some(2), Some(4), 1.0),
+        (Some(2), Some(3), 0.0),
+        (Some(1), Some(4), 0.0),
+        (Some(2), None, 0.2),
+        (None, None, 0.1),
+    ] {
         assert_signatures(&summary, Queries { head, role }, [mass, 0.0, 0.0]);
     }
     assert!(summary.signatures(Queries { head: Some(3), role: None }).is_err());
@@ -88,21 +105,28 @@ fn concentration_is_found_in_each_input_before_averaging() {
 #[test]
 fn the_clause_shown_first_is_not_the_first_clause() {
     let batch = batch(Encoding::Compact, 6, 1);
-    let summary = summary(Encoding::Compact, &batch, 1, |[input, _], _, key| key.0 == batch.clause[[input, 0]]);
+    let summary =
+        summary(Encoding::Compact, &batch, 1, |[input, _], _, key| key.0 == batch.clause[[input, 0]]);
     assert_eq!(summary.profile(Order::Shown, Queries::default()).unwrap(), [1.0, 0.0, 0.0, 0.0, 0.0, 0.0]);
     assert!(summary.profile(Order::Chain, Queries::default()).unwrap()[0] < 0.5);
 }
 
 #[test]
 fn a_chain_of_two_has_no_first_clause_measures() {
-    let found = summary(Encoding::Compact, &batch(Encoding::Compact, 2, 1), 1, |_, _, _| true).signatures(Queries::default()).unwrap();
-    assert_eq!((found.previous_clause_mass, found.first_clause_mass, found.first_clause_concentration), (Some(0.5), None, None));
+    let found = summary(Encoding::Compact, &batch(Encoding::Compact, 2, 1), 1, |_, _, _| true)
+        .signatures(Queries::default())
+        .unwrap();
+    assert_eq!(
+        (found.previous_clause_mass, found.first_clause_mass, found.first_clause_concentration),
+        (Some(0.5), None, None)
+    );
 }
 
 #[test]
 fn centring_shows_that_two_diffuse_maps_are_opposite() {
     let cosine = |a: f32, b: f32| {
-        let (map, mut cosine) = (|own: f32| array![[[[own, 1.0 - own], [1.0 - own, own]]]], AttentionCosine::default());
+        let (map, mut cosine) =
+            (|own: f32| array![[[[own, 1.0 - own], [1.0 - own, own]]]], AttentionCosine::default());
         cosine.add(map(a).view(), map(b).view()).unwrap();
         (cosine.plain().unwrap(), cosine.centered())
     };

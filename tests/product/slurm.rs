@@ -27,7 +27,8 @@ impl Cluster {
         let mut cluster = Self { folder: tempfile::tempdir().unwrap(), daemons: Vec::new() };
         let home = cluster.folder.path().display().to_string();
         fs::set_permissions(&home, fs::Permissions::from_mode(0o755)).unwrap();
-        let [user, host] = [["id", "-un"], ["hostname", "-s"]].map(|[program, flag]| stdout(Command::new(program).arg(flag)));
+        let [user, host] = [["id", "-un"], ["hostname", "-s"]]
+            .map(|[program, flag]| stdout(Command::new(program).arg(flag)));
         let listeners = [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
         let [controller, node] = listeners.map(|listener| listener.local_addr().unwrap().port());
         let settings = format!(
@@ -39,12 +40,32 @@ impl Cluster {
              CommunicationParameters=NoCtldInAddrAny,NoInAddrAny SelectType=select/cons_tres SelectTypeParameters=CR_CPU \
              SchedulerParameters=sched_interval=1,batch_sched_delay=0 MaxArraySize=3 ReturnToService=2"
         );
-        let nodes = format!("NodeName={host} NodeAddr=127.0.0.1 CPUs=4\nPartitionName=idle Nodes=ALL Default=YES State=DOWN\nPartitionName=work Nodes=ALL");
+        let nodes = format!(
+            "NodeName={host} NodeAddr=127.0.0.1 CPUs=4\nPartitionName=idle Nodes=ALL Default=YES State=DOWN\nPartitionName=work Nodes=ALL"
+        );
         fs::write(cluster.config(), format!("{}\n{nodes}\n", settings.replace(' ', "\n"))).unwrap();
-        assert!(cluster.command(&format!("mungekey --create --keyfile={home}/munge.key")).status().expect("munge is installed").success());
-        let munge = ["socket", "key-file", "pid-file", "log-file", "seed-file"].map(|flag| format!("--{flag}={home}/munge.{}", flag.trim_end_matches("-file")));
-        for daemon in [format!("munged --foreground --force {}", munge.join(" ")), "slurmctld -D".into(), "slurmd -D".into()] {
-            cluster.daemons.push(cluster.command(&daemon).stdout(Stdio::null()).stderr(Stdio::null()).spawn().expect("Slurm is installed"));
+        assert!(
+            cluster
+                .command(&format!("mungekey --create --keyfile={home}/munge.key"))
+                .status()
+                .expect("munge is installed")
+                .success()
+        );
+        let munge = ["socket", "key-file", "pid-file", "log-file", "seed-file"]
+            .map(|flag| format!("--{flag}={home}/munge.{}", flag.trim_end_matches("-file")));
+        for daemon in [
+            format!("munged --foreground --force {}", munge.join(" ")),
+            "slurmctld -D".into(),
+            "slurmd -D".into(),
+        ] {
+            cluster.daemons.push(
+                cluster
+                    .command(&daemon)
+                    .stdout(Stdio::null())
+                    .stderr(Stdio::null())
+                    .spawn()
+                    .expect("Slurm is installed"),
+            );
             wait_until(|| cluster.folder.path().join("munge.socket").exists());
         }
         wait_until(|| cluster.ask("sinfo --noheader --partition=work --format=%T") == "idle");
@@ -56,7 +77,9 @@ impl Cluster {
     }
 
     fn inside(&self, mut command: Command) -> Command {
-        command.env("SLURM_CONF", self.config()).env("PATH", format!("{}:/usr/sbin", std::env::var("PATH").unwrap()));
+        command
+            .env("SLURM_CONF", self.config())
+            .env("PATH", format!("{}:/usr/sbin", std::env::var("PATH").unwrap()));
         command
     }
 
@@ -85,7 +108,10 @@ impl Drop for Cluster {
 fn slurm_gives_a_local_runs_results_through_preemption_and_time_outs() {
     let (cluster, local, remote) = (Cluster::start(), Scratch::new(), Scratch::new());
     for scratch in [&local, &remote] {
-        scratch.write("grid/study.toml", definition("[1, 2, 3, 4]", "train.epochs = 10\ntrain.epoch_steps = 300", ""));
+        scratch.write(
+            "grid/study.toml",
+            definition("[1, 2, 3, 4]", "train.epochs = 10\ntrain.epoch_steps = 300", ""),
+        );
     }
     let study = |more: &str| {
         let line = format!("study grid --slurm --partition work --time 10 --jobs 2 --json {more}");
@@ -98,16 +124,28 @@ fn slurm_gives_a_local_runs_results_through_preemption_and_time_outs() {
     assert!(cluster.ask("squeue --noheader --format=%P,%l").lines().all(|line| line == "work,10:00"));
     assert!(cluster.ask("squeue --noheader --format=%i").contains("%2"));
 
-    let training = || remote.path("runs").read_dir().unwrap().filter(|run| run.as_ref().unwrap().path().join("step-0").exists()).count();
+    let training = || {
+        remote
+            .path("runs")
+            .read_dir()
+            .unwrap()
+            .filter(|run| run.as_ref().unwrap().path().join("step-0").exists())
+            .count()
+    };
     wait_until(|| training() == 2);
     let running = cluster.ask("squeue --noheader --array --states=RUNNING --format=%i");
-    let [preempted, out_of_time] = running.lines().collect::<Vec<_>>()[..] else { panic!("two tasks should be running: {running}") };
+    let [preempted, out_of_time] = running.lines().collect::<Vec<_>>()[..] else {
+        panic!("two tasks should be running: {running}")
+    };
     cluster.ask(&format!("scontrol requeue {preempted}"));
     cluster.ask(&format!("scancel --batch --signal=USR1 {out_of_time}"));
     study("--wait");
 
     local.ok("study grid");
-    let logs = files(&remote.path("runs/slurm")).into_values().map(|log| String::from_utf8(log).unwrap()).collect::<String>();
+    let logs = files(&remote.path("runs/slurm"))
+        .into_values()
+        .map(|log| String::from_utf8(log).unwrap())
+        .collect::<String>();
     assert_eq!(logs.matches("stopped and saved").count(), 2, "{logs}");
     fs::remove_dir_all(remote.path("runs/slurm")).unwrap();
     assert_same_files(&local.path(""), &remote.path(""));
@@ -118,5 +156,7 @@ fn without_a_cluster_the_flag_is_explained() {
     let scratch = Scratch::new();
     scratch.write("grid/study.toml", definition("[1]", "", ""));
     let output = scratch.command("study grid --slurm").env("PATH", scratch.path("")).output().unwrap();
-    assert!(output.status.code() == Some(1) && String::from_utf8_lossy(&output.stderr).contains("login node"));
+    assert!(
+        output.status.code() == Some(1) && String::from_utf8_lossy(&output.stderr).contains("login node")
+    );
 }

@@ -6,8 +6,15 @@ use crate::support::{Scratch, TINY, assert_near, assert_same_files, files, root,
 
 /// A study of tiny runs, with `rest` after its base.
 pub fn definition(seeds: &str, base: &str, rest: &str) -> String {
-    let base: String = TINY.split_whitespace().filter(|setting| !base.contains(setting.split('=').next().unwrap())).chain([base]).map(|line| format!("{line}\n")).collect();
-    format!("seeds = {seeds}\ntables = [\"metrics\", \"accuracy\", \"curves\", \"cosine\"]\n[base]\n{base}{rest}")
+    let base: String = TINY
+        .split_whitespace()
+        .filter(|setting| !base.contains(setting.split('=').next().unwrap()))
+        .chain([base])
+        .map(|line| format!("{line}\n"))
+        .collect();
+    format!(
+        "seeds = {seeds}\ntables = [\"metrics\", \"accuracy\", \"curves\", \"cosine\"]\n[base]\n{base}{rest}"
+    )
 }
 
 const BOTH: &str = "[axes]\nmodel.arch = [\"albert\", \"Bert\"]\n";
@@ -21,16 +28,34 @@ fn a_study_gathers_tidy_tables_of_the_runs_that_train_would_make() {
     scratch.ok("study grid");
     let table = |name: &str| read_table(&scratch.path(&format!("analyses/grid/{name}.csv"))).unwrap();
     let runs = table("runs");
-    let id = runs.rows().with("arch", "bert").unwrap().with("seed", 2).unwrap().first().unwrap().text("id").unwrap();
+    let id = runs
+        .rows()
+        .with("arch", "bert")
+        .unwrap()
+        .with("seed", 2)
+        .unwrap()
+        .first()
+        .unwrap()
+        .text("id")
+        .unwrap();
     scratch.train("alone", &format!("{TINY} model.arch=bert seed=2"));
     assert_same_files(&scratch.path("alone"), &scratch.path(&format!("runs/{id}")));
 
     let cell = |name: &str, column: &str| {
-        let (table, place) = (table(name), [("arch", "bert"), ("epoch", "9"), ("tested_on", "3"), ("position", "2")]);
-        place.into_iter().fold(table.rows(), |rows, (key, value)| rows.with(key, value).unwrap()).numbers(column).unwrap()
+        let (table, place) =
+            (table(name), [("arch", "bert"), ("epoch", "9"), ("tested_on", "3"), ("position", "2")]);
+        place
+            .into_iter()
+            .fold(table.rows(), |rows, (key, value)| rows.with(key, value).unwrap())
+            .numbers(column)
+            .unwrap()
     };
     assert_eq!(cell("curves", "seeds"), [3.0]);
-    assert_near(cell("curves", "high")[0], Interval::student(&cell("accuracy", "accuracy")).unwrap().high.unwrap(), 1e-5);
+    assert_near(
+        cell("curves", "high")[0],
+        Interval::student(&cell("accuracy", "accuracy")).unwrap().high.unwrap(),
+        1e-5,
+    );
 }
 
 #[test]
@@ -42,9 +67,21 @@ fn runs_are_shared_until_a_setting_changes() {
         scratch.write("second/study.toml", text);
         scratch.json("study second/study.toml --status")["finished"].clone()
     };
-    assert_eq!(finished(definition("[2, 3]", "", "[conditions]\nplain = { train.lr = [3e-4, 3e-4] }\nfast = { train.lr = 1e-3 }\n")), 1);
+    assert_eq!(
+        finished(definition(
+            "[2, 3]",
+            "",
+            "[conditions]\nplain = { train.lr = [3e-4, 3e-4] }\nfast = { train.lr = 1e-3 }\n"
+        )),
+        1
+    );
     assert_eq!(finished(definition("[1, 2]", "train.clip = 2", BOTH)), 0);
-    let stamps = || files(&scratch.path("runs")).keys().map(|name| scratch.path("runs").join(name).metadata().unwrap().modified().unwrap()).collect::<Vec<_>>();
+    let stamps = || {
+        files(&scratch.path("runs"))
+            .keys()
+            .map(|name| scratch.path("runs").join(name).metadata().unwrap().modified().unwrap())
+            .collect::<Vec<_>>()
+    };
     let before = stamps();
     scratch.ok("study first");
     assert_eq!(stamps(), before);
@@ -53,11 +90,17 @@ fn runs_are_shared_until_a_setting_changes() {
 #[test]
 fn a_failed_run_is_reported_and_the_rest_go_on() {
     let scratch = Scratch::new();
-    scratch.write("grid/study.toml", definition("[1]", "train.optimizer = \"sgd\"\ntrain.clip = 0", "[axes]\ntrain.lr = [1e30, 0.01]\n"));
+    scratch.write(
+        "grid/study.toml",
+        definition("[1]", "train.optimizer = \"sgd\"\ntrain.clip = 0", "[axes]\ntrain.lr = [1e30, 0.01]\n"),
+    );
     scratch.fails("study grid", 1, &["1 of 2 runs failed", "diverged"]);
     let runs = read_table(&scratch.path("grid/runs.csv")).unwrap();
     assert_eq!(runs.rows().distinct("status").unwrap(), ["failed", "finished"]);
-    assert_eq!(read_table(&scratch.path("grid/metrics.csv")).unwrap().rows().distinct("lr").unwrap(), ["0.01"]);
+    assert_eq!(
+        read_table(&scratch.path("grid/metrics.csv")).unwrap().rows().distinct("lr").unwrap(),
+        ["0.01"]
+    );
 }
 
 #[test]
@@ -87,9 +130,15 @@ fn two_commands_at_once_and_a_killed_one_give_the_same_tables_and_runs() {
         scratch.write("grid/study.toml", definition("[1, 2]", "train.epoch_steps = 60", BOTH));
     }
     alone.ok("study grid");
-    let start = || crowded.command("study grid").stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
+    let start =
+        || crowded.command("study grid").stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
     let mut doomed = start();
-    wait_until(|| crowded.path("runs").read_dir().is_ok_and(|mut runs| runs.any(|run| run.unwrap().path().join("step-0").exists())));
+    wait_until(|| {
+        crowded
+            .path("runs")
+            .read_dir()
+            .is_ok_and(|mut runs| runs.any(|run| run.unwrap().path().join("step-0").exists()))
+    });
     doomed.kill().and_then(|()| doomed.wait()).unwrap();
     for output in [start(), start()].map(|child| child.wait_with_output().unwrap()) {
         assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
@@ -103,7 +152,8 @@ fn the_papers_studies_resolve_at_the_papers_size() {
     let open = |name: &str| lego_interp::study::Study::open(name.as_ref(), &analyses, paper).unwrap();
     for name in ["minimal", "tokens", "replay", "composition", "optimizers", "deep", "sweep"] {
         let full_size = |config: &lego_interp::config::Config| {
-            (config.model.width, config.train.batch, config.train.epochs.values(), config.aids.summary()) == (768, 500, &[100][..], "none")
+            (config.model.width, config.train.batch, config.train.epochs.values(), config.aids.summary())
+                == (768, 500, &[100][..], "none")
         };
         assert!(open(name).runs.iter().all(|run| full_size(&run.job.config)), "{name}");
     }

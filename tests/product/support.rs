@@ -59,7 +59,9 @@ pub fn distance(a: &Tensor, b: &Tensor) -> f64 {
 /// Every file below a folder, but for the lock.
 pub fn files(folder: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
     let mut found = BTreeMap::new();
-    for entry in fs::read_dir(folder).unwrap().map(Result::unwrap).filter(|entry| entry.file_name() != ".lock") {
+    for entry in
+        fs::read_dir(folder).unwrap().map(Result::unwrap).filter(|entry| entry.file_name() != ".lock")
+    {
         let name = PathBuf::from(entry.file_name());
         if entry.path().is_dir() {
             found.extend(files(&entry.path()).into_iter().map(|(path, bytes)| (name.join(path), bytes)));
@@ -153,6 +155,9 @@ impl Scratch {
         let message = String::from_utf8_lossy(&output.stderr);
         assert_eq!(output.status.code(), Some(code), "{line}: {message}");
         assert_eq!(message.lines().filter(|line| line.starts_with("error:")).count(), 1, "{line}: {message}");
-        assert!(words.iter().all(|word| message.contains(word)) && !message.contains("panicked"), "{line}: {message}");
+        assert!(
+            words.iter().all(|word| message.contains(word)) && !message.contains("panicked"),
+            "{line}: {message}"
+        );
     }
 }

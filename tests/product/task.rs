@@ -7,7 +7,13 @@ use crate::support::{assert_near, cases};
 
 fn values(text: &str) -> String {
     let group = Group::d3();
-    Chain::parse(text, &group).unwrap().values().iter().map(|&value| group.name(value)).collect::<Vec<_>>().join(" ")
+    Chain::parse(text, &group)
+        .unwrap()
+        .values()
+        .iter()
+        .map(|&value| group.name(value))
+        .collect::<Vec<_>>()
+        .join(" ")
 }
 
 fn chains(story: StoryName, set: &str, split: Split, seed: u64, clauses: usize) -> Dataset {
@@ -18,7 +24,10 @@ fn chains(story: StoryName, set: &str, split: Split, seed: u64, clauses: usize) 
 #[test]
 fn the_papers_three_examples_come_out() {
     assert_eq!(values("a = spin, b = a * val, c = b * reflect, d = c * reflect"), "spin spin mirror spin");
-    assert_eq!(values("a = rotate, b = a * val, c = b * mirror, d = c * val"), "rotate rotate reflect reflect");
+    assert_eq!(
+        values("a = rotate, b = a * val, c = b * mirror, d = c * val"),
+        "rotate rotate reflect reflect"
+    );
     assert_eq!(values("a = val, b = a * flip, c = b * flip, d = c * flip"), "val flip val flip");
 }
 
@@ -45,7 +54,9 @@ fn each_test_set_has_its_own_elements_and_relations() {
         (StoryName::Full, "full", "spin mirror flip", "val reflect mirror"),
     ] {
         let chains = chains(story, set, Split::Test, 1, 6).chains(0..200);
-        let seen = |part: fn(&Chain) -> &[usize]| chains.iter().flat_map(part).map(|&one| group.name(one)).collect::<HashSet<_>>();
+        let seen = |part: fn(&Chain) -> &[usize]| {
+            chains.iter().flat_map(part).map(|&one| group.name(one)).collect::<HashSet<_>>()
+        };
         assert_eq!(seen(Chain::values), elements.split(' ').collect());
         assert_eq!(seen(|chain| &chain.factors()[1..]), relations.split(' ').collect());
     }
@@ -54,7 +65,8 @@ fn each_test_set_has_its_own_elements_and_relations() {
 #[test]
 fn walks_and_orders_are_uniform() {
     let chains = chains(StoryName::Full, "full", Split::Train, 3, 6).chains(0..9000);
-    let share = |holds: &dyn Fn(&Chain) -> bool| chains.iter().filter(|chain| holds(chain)).count() as f64 / 9000.0;
+    let share =
+        |holds: &dyn Fn(&Chain) -> bool| chains.iter().filter(|chain| holds(chain)).count() as f64 / 9000.0;
     let spin = Group::d3().element("spin").unwrap();
     assert_near(share(&|chain| chain.values()[0] == spin), 1.0 / 3.0, 0.02);
     // Spin has three edges and the two ends have two each, one of which leads to spin.
@@ -67,7 +79,10 @@ fn no_test_chain_is_a_training_chain_in_any_order_or_seed() {
     // Short chains, since there are few enough of them for the sets to be all but whole.
     let content = |split, seed| {
         let chains = chains(StoryName::Flipflop, "1", split, seed, 2).chains(0..20_000);
-        chains.iter().map(|chain| (chain.variables().to_vec(), chain.factors().to_vec())).collect::<HashSet<_>>()
+        chains
+            .iter()
+            .map(|chain| (chain.variables().to_vec(), chain.factors().to_vec()))
+            .collect::<HashSet<_>>()
     };
     let (train, test) = (content(Split::Train, 1), content(Split::Test, 2));
     assert!(train.is_disjoint(&test));

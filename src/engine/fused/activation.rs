@@ -60,7 +60,8 @@ fn tanh_gate<S: Isa>(simd: S, x: Vector<S>) -> (Vector<S>, Vector<S>) {
     let (one, square) = (simd.splat(1.0), simd.mul(x, x));
     let odds = exp(simd, simd.mul(simd.abs_f32s(x), polynomial(simd, square, [-CUBIC, -LINEAR])));
     let tail = simd.div_f32s(odds, simd.add(one, odds));
-    let slope = simd.mul(simd.mul(tail, simd.sub(one, tail)), polynomial(simd, square, [3.0 * CUBIC, LINEAR]));
+    let slope =
+        simd.mul(simd.mul(tail, simd.sub(one, tail)), polynomial(simd, square, [3.0 * CUBIC, LINEAR]));
     (below(simd, x, tail), slope)
 }
 

@@ -14,7 +14,8 @@ fn table_rows(tile: &Tile<'_>, lane: usize, position: usize) -> impl Iterator<It
     let weights = tile.model.weights();
     let (layout, width, input) = (weights.layout(), weights.shape().model.table_width(), tile.input(lane));
     let words = layout.range(layout.tokens).start;
-    let ids = (0..tile.batch.tokens.dim().2).map(move |slot| tile.batch.tokens[[input, position, slot]] as usize);
+    let ids =
+        (0..tile.batch.tokens.dim().2).map(move |slot| tile.batch.tokens[[input, position, slot]] as usize);
     let place = layout.positions.map(|table| layout.range(table).start + position * width);
     ids.map(move |id| words + id * width).chain(place)
 }

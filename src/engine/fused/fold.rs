@@ -51,7 +51,14 @@ impl Folded {
     }
 
     /// The chain rule for `outer (inner x + bias)`, whose gradient stands in the place of `folded`.
-    fn split(&mut self, weights: &Weights, gradient: &mut [f32], folded: Affine, outer: (Affine, bool), inner: Affine) {
+    fn split(
+        &mut self,
+        weights: &Weights,
+        gradient: &mut [f32],
+        folded: Affine,
+        outer: (Affine, bool),
+        inner: Affine,
+    ) {
         let (layout, (outer, transposed)) = (weights.layout(), outer);
         self.weight.assign(&matrix_mut(weights, gradient, folded));
         self.bias.assign(&aview1(&gradient[layout.range(folded.bias)]));
@@ -64,7 +71,8 @@ impl Folded {
             (matrix(weights, inner), aview1(weights.at(inner.bias))),
             (self.weight.view(), self.bias.view()),
         );
-        let (left, right) = if transposed { (from_inner, from_gradient) } else { (from_gradient, from_inner) };
+        let (left, right) =
+            if transposed { (from_inner, from_gradient) } else { (from_gradient, from_inner) };
         let mut target = matrix_mut(weights, gradient, outer);
         general_mat_mul(1.0, &left.0, &right.0.t(), 0.0, &mut target);
         target.outer_iter_mut().zip(left.1).for_each(|(mut row, &factor)| row.scaled_add(factor, &right.1));
@@ -83,5 +91,6 @@ fn times_vector(matrix: ArrayView2<'_, f32>, vector: ArrayView1<'_, f32>, mut ou
 
 fn matrix_mut<'a>(weights: &Weights, gradient: &'a mut [f32], map: Affine) -> ArrayViewMut2<'a, f32> {
     let values = &mut gradient[weights.layout().range(map.weight)];
-    ArrayViewMut2::from_shape(matrix(weights, map).dim(), values).expect("the gradient is laid out like the weights")
+    ArrayViewMut2::from_shape(matrix(weights, map).dim(), values)
+        .expect("the gradient is laid out like the weights")
 }

@@ -103,11 +103,23 @@ impl<S: Isa> Layer<S> {
         };
         compare(simd, heads, &self.queries, keys, &mut self.pattern);
         softmax(simd, scale(tile), &mut self.pattern);
-        let pattern = dropped(simd, tile, (DropoutSite::Pattern(layer), depth), &self.pattern, &mut self.dropped_pattern);
+        let pattern = dropped(
+            simd,
+            tile,
+            (DropoutSite::Pattern(layer), depth),
+            &self.pattern,
+            &mut self.dropped_pattern,
+        );
         mix(simd, heads, Flow::ToQueries, pattern, values, &mut self.mixed);
         model.map(block.output).apply(simd, &self.mixed, &mut self.attention_norm.values);
         tile.drop_out(simd, DropoutSite::AttentionOutput(layer), chosen, &mut self.attention_norm.values);
-        normalise(simd, model.norm(block.attention_norm), Some(asking), &mut self.attention_norm, &mut self.middle);
+        normalise(
+            simd,
+            model.norm(block.attention_norm),
+            Some(asking),
+            &mut self.attention_norm,
+            &mut self.middle,
+        );
 
         model.map(block.up).apply(simd, &self.middle, &mut self.hidden);
         activate(simd, tile.config().activation, &mut self.hidden, &mut self.slopes);
@@ -129,7 +141,8 @@ impl<S: Isa> Layer<S> {
         let (model, block, heads) = (tile.model, depth.block(tile), tile.config().heads);
         let Depth { layer, chosen } = depth;
         sums.norm(model, block.output_norm, &self.output_norm, gradient);
-        let branch = dropped(simd, tile, (DropoutSite::FeedForwardOutput(layer), depth), gradient, &mut d.branch);
+        let branch =
+            dropped(simd, tile, (DropoutSite::FeedForwardOutput(layer), depth), gradient, &mut d.branch);
         model.map(block.down).back(simd, branch, Onto::Zero, &mut d.hidden);
         sums.linear(&self.hidden, &[(block.down, branch)]);
         activate_back(simd, &self.slopes, &mut d.hidden);
@@ -137,10 +150,12 @@ impl<S: Isa> Layer<S> {
         model.map(block.up).back(simd, &d.hidden, Onto::Output, gradient);
 
         sums.norm(model, block.attention_norm, &self.attention_norm, gradient);
-        let branch = dropped(simd, tile, (DropoutSite::AttentionOutput(layer), depth), gradient, &mut d.branch);
+        let branch =
+            dropped(simd, tile, (DropoutSite::AttentionOutput(layer), depth), gradient, &mut d.branch);
         sums.linear(&self.mixed, &[(block.output, branch)]);
         model.map(block.output).back(simd, branch, Onto::Zero, &mut d.mixed);
-        let (keys, values) = if model.is_folded() { (&self.input, &self.input) } else { (&self.keys, &self.values) };
+        let (keys, values) =
+            if model.is_folded() { (&self.input, &self.input) } else { (&self.keys, &self.values) };
         compare(simd, heads, &d.mixed, values, &mut d.scores);
         tile.drop_out(simd, DropoutSite::Pattern(layer), chosen, &mut d.scores);
         softmax_back(simd, scale(tile), &self.pattern, &mut d.scores);
@@ -159,7 +174,8 @@ impl<S: Isa> Layer<S> {
             mix(simd, heads, Flow::OntoKeys, &d.scores, &self.queries, gradient);
             sums.linear(&self.input, query_map);
         } else {
-            let pattern = tile.mask(DropoutSite::Pattern(layer)).map_or(&self.pattern, |_| &self.dropped_pattern);
+            let pattern =
+                tile.mask(DropoutSite::Pattern(layer)).map_or(&self.pattern, |_| &self.dropped_pattern);
             mix(simd, heads, Flow::ToKeys, pattern, &d.mixed, &mut d.values);
             mix(simd, heads, Flow::ToKeys, &d.scores, &self.queries, &mut d.keys);
             model.map(block.key).back(simd, &d.keys, Onto::Output, gradient);

@@ -41,10 +41,13 @@ impl Packed {
                 let panel = rest.split_off_mut(..depth).expect("sized above");
                 if output + PANEL > outputs {
                     for (input, group) in (first..).zip(panel) {
-                        *group = std::array::from_fn(|row| matrix.get((output + row, input)).copied().unwrap_or(0.0));
+                        *group = std::array::from_fn(|row| {
+                            matrix.get((output + row, input)).copied().unwrap_or(0.0)
+                        });
                     }
                 } else if matrix.is_standard_layout() {
-                    let [a, b, c, d] = std::array::from_fn(|row| &source[(output + row) * inputs + first..][..depth]);
+                    let [a, b, c, d] =
+                        std::array::from_fn(|row| &source[(output + row) * inputs + first..][..depth]);
                     (0..depth).for_each(|input| panel[input] = [a[input], b[input], c[input], d[input]]);
                 } else {
                     for (column, group) in source[first * outputs..].chunks_exact(outputs).zip(panel) {

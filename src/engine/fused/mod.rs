@@ -24,8 +24,8 @@ mod worker;
 
 use std::ops::Range;
 
-use ndarray::{Array, Dimension, IntoDimension};
 pub(crate) use fold::folds_attention;
+use ndarray::{Array, Dimension, IntoDimension};
 use prepared::Prepared;
 pub use simd::InstructionSet;
 use simd::Isa;
@@ -83,11 +83,16 @@ impl<S: Isa> FusedEngine<S> {
 
     /// Gives each worker a run of whole tiles, and returns how many workers had any. The division
     /// depends only on the batch size and the thread count, so sums are always taken in one order.
-    fn share(&mut self, inputs: usize, work: impl Fn(&mut Worker<S>, &Prepared, Range<usize>) + Sync) -> usize {
+    fn share(
+        &mut self,
+        inputs: usize,
+        work: impl Fn(&mut Worker<S>, &Prepared, Range<usize>) + Sync,
+    ) -> usize {
         self.model.refresh();
         let each = inputs.div_ceil(S::LANES).div_ceil(self.workers.len()) * S::LANES;
         let (model, work) = (&self.model, &work);
-        let mut jobs = self.workers.iter_mut().zip((0..inputs).step_by(each).map(|at| at..inputs.min(at + each)));
+        let mut jobs =
+            self.workers.iter_mut().zip((0..inputs).step_by(each).map(|at| at..inputs.min(at + each)));
         let own = jobs.next();
         std::thread::scope(|scope| {
             for (worker, range) in jobs {
@@ -117,11 +122,14 @@ impl<S: Isa> Engine for FusedEngine<S> {
             Loss::CrossEntropy => &cross_entropy,
             Loss::Custom(loss) => loss,
         };
-        let busy =
-            self.share(batch.inputs(), |worker, model, range| worker.learn(model, batch, range, supervised, loss, noise));
+        let busy = self.share(batch.inputs(), |worker, model, range| {
+            worker.learn(model, batch, range, supervised, loss, noise)
+        });
         let workers = &mut self.workers[..busy];
         self.gradient.fill(0.0);
-        workers.iter_mut().for_each(|worker| worker.sums.drain_into(self.model.weights(), &mut self.gradient));
+        workers
+            .iter_mut()
+            .for_each(|worker| worker.sums.drain_into(self.model.weights(), &mut self.gradient));
         self.model.unfold(&mut self.gradient);
         let shape = (batch.inputs(), supervised, self.model.weights().shape().classes);
         self.outcomes.push(Outcome {
@@ -142,7 +150,14 @@ impl<S: Isa> Engine for FusedEngine<S> {
     }
 
     fn update(&mut self, rate: f64) -> Result<()> {
-        optimizer::update(self.simd, self.rule, rate, &self.gradient, &mut self.state, self.model.values_mut());
+        optimizer::update(
+            self.simd,
+            self.rule,
+            rate,
+            &self.gradient,
+            &mut self.state,
+            self.model.values_mut(),
+        );
         Ok(())
     }
 
@@ -152,13 +167,18 @@ impl<S: Isa> Engine for FusedEngine<S> {
 
     fn predict(&mut self, batch: &Batch, patterns: bool) -> Result<Prediction> {
         check::batch(self.model.weights().shape(), batch, batch.clauses())?;
-        let busy = self.share(batch.inputs(), |worker, model, range| worker.predict(model, batch, range, patterns));
+        let busy =
+            self.share(batch.inputs(), |worker, model, range| worker.predict(model, batch, range, patterns));
         let (workers, shape) = (&self.workers[..busy], self.model.weights().shape());
         let pattern_shape = (batch.inputs(), shape.model.heads, batch.positions(), batch.positions());
         let layers = 0..if patterns { shape.model.layers } else { 0 };
         Ok(Prediction {
-            logits: Self::joined(workers, (batch.inputs(), batch.clauses(), shape.classes), |worker| &worker.logits),
-            patterns: layers.map(|layer| Self::joined(workers, pattern_shape, |worker| &worker.patterns[layer])).collect(),
+            logits: Self::joined(workers, (batch.inputs(), batch.clauses(), shape.classes), |worker| {
+                &worker.logits
+            }),
+            patterns: layers
+                .map(|layer| Self::joined(workers, pattern_shape, |worker| &worker.patterns[layer]))
+                .collect(),
         })
     }
 

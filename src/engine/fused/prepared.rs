@@ -57,12 +57,16 @@ impl Prepared {
         }
         let Self { weights, maps, folded, .. } = self;
         let layout = weights.layout();
-        let pack = |maps: &mut [Linear], map: Affine| maps[map.weight].fill(matrix(weights, map), weights.at(map.bias));
+        let pack = |maps: &mut [Linear], map: Affine| {
+            maps[map.weight].fill(matrix(weights, map), weights.at(map.bias))
+        };
         layout.projection.into_iter().chain([layout.head]).for_each(|map| pack(maps, map));
         for block in &layout.blocks {
             [block.up, block.down].into_iter().for_each(|map| pack(maps, map));
             let Some(folded) = folded else {
-                [block.query, block.key, block.value, block.output].into_iter().for_each(|map| pack(maps, map));
+                [block.query, block.key, block.value, block.output]
+                    .into_iter()
+                    .for_each(|map| pack(maps, map));
                 continue;
             };
             let mut pack_folded = |map: Affine, folded: &Folded| {
@@ -78,7 +82,11 @@ impl Prepared {
     /// Turns the gradient of the packed maps into that of the weights.
     pub fn unfold(&mut self, gradient: &mut [f32]) {
         if let Some(folded) = &mut self.folded {
-            self.weights.layout().blocks.iter().for_each(|block| folded.unfold(&self.weights, block, gradient));
+            self.weights
+                .layout()
+                .blocks
+                .iter()
+                .for_each(|block| folded.unfold(&self.weights, block, gradient));
         }
     }
 }

@@ -79,7 +79,9 @@ impl<S: Isa> Rows<S> {
     }
 
     pub fn lane_mut(&mut self, row: usize, lane: usize) -> impl Iterator<Item = &mut f32> {
-        cast_slice_mut::<_, f32>(self.row_mut(row)).chunks_exact_mut(S::LANES).map(move |lanes| &mut lanes[lane])
+        cast_slice_mut::<_, f32>(self.row_mut(row))
+            .chunks_exact_mut(S::LANES)
+            .map(move |lanes| &mut lanes[lane])
     }
 
     /// Takes, for each sequence, the rows of `source` that `chosen`, `[row, lane]`, names.
@@ -97,7 +99,9 @@ impl<S: Isa> Rows<S> {
         self.zero();
         for (index, &to) in chosen.iter().enumerate() {
             let (row, lane) = (index / S::LANES, index % S::LANES);
-            self.lane_mut(to, lane).zip(gathered.lane(row, lane)).for_each(|(target, value)| *target += value);
+            self.lane_mut(to, lane)
+                .zip(gathered.lane(row, lane))
+                .for_each(|(target, value)| *target += value);
         }
     }
 }

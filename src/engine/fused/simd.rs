@@ -97,8 +97,15 @@ pub(super) trait Isa: Simd {
 
     /// Transposes a square of `LANES` vectors; each side has its vectors a step apart.
     #[inline(always)]
-    fn transpose(self, source: &[Self::f32s], source_step: usize, target: &mut [Self::f32s], target_step: usize) {
-        let (source, target): (&[f32], &mut [f32]) = (bytemuck::cast_slice(source), bytemuck::cast_slice_mut(target));
+    fn transpose(
+        self,
+        source: &[Self::f32s],
+        source_step: usize,
+        target: &mut [Self::f32s],
+        target_step: usize,
+    ) {
+        let (source, target): (&[f32], &mut [f32]) =
+            (bytemuck::cast_slice(source), bytemuck::cast_slice_mut(target));
         for i in 0..Self::LANES {
             for j in 0..Self::LANES {
                 target[j * target_step * Self::LANES + i] = source[i * source_step * Self::LANES + j];
@@ -143,7 +150,13 @@ mod x86 {
 
     /// Transposes a square of `8 * N` lanes as `N * N` squares of 8.
     #[inline(always)]
-    fn transpose_by_eights<const N: usize>(simd: V3, source: &[[f32; 8]], from: usize, target: &mut [[f32; 8]], to: usize) {
+    fn transpose_by_eights<const N: usize>(
+        simd: V3,
+        source: &[[f32; 8]],
+        from: usize,
+        target: &mut [[f32; 8]],
+        to: usize,
+    ) {
         let avx = simd.avx;
         for i in 0..N {
             for j in 0..N {
@@ -161,8 +174,10 @@ mod x86 {
                     rows[half + 3] = avx._mm256_shuffle_ps::<0xee>(high_ab, high_cd);
                 }
                 for k in 0..4 {
-                    target[(8 * j + k) * to * N + i] = cast(avx._mm256_permute2f128_ps::<0x20>(rows[k], rows[k + 4]));
-                    target[(8 * j + k + 4) * to * N + i] = cast(avx._mm256_permute2f128_ps::<0x31>(rows[k], rows[k + 4]));
+                    target[(8 * j + k) * to * N + i] =
+                        cast(avx._mm256_permute2f128_ps::<0x20>(rows[k], rows[k + 4]));
+                    target[(8 * j + k + 4) * to * N + i] =
+                        cast(avx._mm256_permute2f128_ps::<0x31>(rows[k], rows[k + 4]));
                 }
             }
         }

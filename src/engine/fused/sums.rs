@@ -53,7 +53,9 @@ impl<S: Isa> Sums<S> {
         for (total, sum) in gradient.iter_mut().zip(&mut self.tables) {
             *total += std::mem::take(sum);
         }
-        for (sums, parameter) in self.parameters.iter_mut().zip(weights.parameters()).filter(|pair| pair.0.count > 0) {
+        for (sums, parameter) in
+            self.parameters.iter_mut().zip(weights.parameters()).filter(|pair| pair.0.count > 0)
+        {
             let totals = &mut gradient[parameter.range.clone()];
             match parameter.shape[..] {
                 [_, inputs] => drain_matrix(self.simd, sums, inputs, totals),

@@ -57,7 +57,13 @@ impl<'a> Tile<'a> {
     }
 
     /// Applies a site's dropout in place, if it has any.
-    pub fn drop_out<S: Isa>(&self, simd: S, site: DropoutSite, chosen: Option<&[usize]>, values: &mut Rows<S>) {
+    pub fn drop_out<S: Isa>(
+        &self,
+        simd: S,
+        site: DropoutSite,
+        chosen: Option<&[usize]>,
+        values: &mut Rows<S>,
+    ) {
         if let Some(mask) = self.mask(site) {
             drop_out(simd, mask, self.places(chosen), values);
         }

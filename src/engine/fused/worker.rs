@@ -95,7 +95,8 @@ impl<S: Isa> Worker<S> {
     pub fn predict(&mut self, model: &Prepared, batch: &Batch, range: Range<usize>, patterns: bool) {
         self.logits.clear();
         self.patterns.iter_mut().for_each(Vec::clear);
-        Tile::over::<S>(model, batch, range, None).for_each(|tile| self.forward(&tile, batch.clauses(), patterns));
+        Tile::over::<S>(model, batch, range, None)
+            .for_each(|tile| self.forward(&tile, batch.clauses(), patterns));
     }
 
     /// Appends the logits of the first `variables` variables, and on request the patterns.
@@ -104,7 +105,8 @@ impl<S: Isa> Worker<S> {
         let (layout, layers) = (model.weights().layout(), self.layers.len());
         ends.chosen.clear();
         for variable in 0..variables {
-            ends.chosen.extend((0..S::LANES).map(|lane| tile.batch.readout[[tile.input(lane), variable]] as usize));
+            ends.chosen
+                .extend((0..S::LANES).map(|lane| tile.batch.readout[[tile.input(lane), variable]] as usize));
         }
 
         look_up(simd, tile, &mut ends.turned, &mut ends.embedding_norm.values);

@@ -20,24 +20,43 @@ pub(super) fn figure(studies: &Studies<'_>) -> Result<Figure> {
          are single seeds ({}).",
         studies.describe("composition")?
     );
-    let mut figure = Figure::new("Figure 6. The full task after compositional, incremental and full training", caption);
+    let mut figure =
+        Figure::new("Figure 6. The full task after compositional, incremental and full training", caption);
     let sketch = |name: StoryName| {
         let Story { group, experiences, .. } = Story::new(name);
-        titled(name.name(), Sequence { group, graphs: experiences.into_iter().map(|experience| experience.graph).collect() })
+        titled(
+            name.name(),
+            Sequence { group, graphs: experiences.into_iter().map(|experience| experience.graph).collect() },
+        )
     };
     figure.row(150.0, [StoryName::Compositional, StoryName::Incremental, StoryName::Full].map(sketch));
     let chance = 1.0 / Story::new(StoryName::Full).test_set("full")?.graph.elements().len() as f64;
     let table = studies.read("composition", "windows")?;
     let windows = table.rows().with("tested_on", "full")?;
     let conditions = windows.distinct("condition")?;
-    let label = |condition: &&str| condition.strip_prefix("replay-").map_or(condition.to_string(), |share| format!("compositional,\n{share}% replay"));
+    let label = |condition: &&str| {
+        condition
+            .strip_prefix("replay-")
+            .map_or(condition.to_string(), |share| format!("compositional,\n{share}% replay"))
+    };
     for position in [5, 6] {
         let panel = |model: &str| {
-            let mut chart = Chart::new("", "accuracy").named(conditions.iter().map(label)).of_shares().level("chance among three elements", chance);
+            let mut chart = Chart::new("", "accuracy")
+                .named(conditions.iter().map(label))
+                .of_shares()
+                .level("chance among three elements", chance);
             let (mut bars, mut seeds) = (Vec::new(), Vec::new());
             for (condition, x) in conditions.iter().zip((1..).map(f64::from)) {
-                let rows = windows.with("arch", model)?.with("position", position)?.matching("condition", condition)?;
-                let values = rows.by("trained_on")?.last().map(|(_, last)| last.numbers("accuracy")).transpose()?.unwrap_or_default();
+                let rows = windows
+                    .with("arch", model)?
+                    .with("position", position)?
+                    .matching("condition", condition)?;
+                let values = rows
+                    .by("trained_on")?
+                    .last()
+                    .map(|(_, last)| last.numbers("accuracy"))
+                    .transpose()?
+                    .unwrap_or_default();
                 bars.extend(Datum::deviation(x, &values));
                 seeds.extend(values.into_iter().map(|value| Datum::plain(x + 0.24, value)));
             }

@@ -21,23 +21,44 @@ pub(super) fn figure(studies: &Studies<'_>) -> Result<Figure> {
          of experience.",
         studies.describe("deep")?
     );
-    let mut figure = Figure::new("Figure 2. BERT and ALBERT with 12 layers and 12 heads on continual LEGO", caption);
+    let mut figure =
+        Figure::new("Figure 2. BERT and ALBERT with 12 layers and 12 heads on continual LEGO", caption);
     let Story { group, experiences, .. } = Story::new(StoryName::Flipflop);
     let sketches = experiences.into_iter().zip(1..).map(|(experience, number): (_, usize)| {
-        titled(format!("experience {number}"), Sequence { group: group.clone(), graphs: vec![experience.graph] })
+        titled(
+            format!("experience {number}"),
+            Sequence { group: group.clone(), graphs: vec![experience.graph] },
+        )
     });
     figure.row(85.0, sketches);
     let curves = studies.read("deep", "curves")?;
     for model in MODELS {
         let panel = |(set, rows): (&str, Rows<'_>)| {
-            let mut chart = Chart::new("epoch", "accuracy").of_shares().level("chance on a flip-flop", 0.5).divided(switches(&rows)?);
+            let mut chart = Chart::new("epoch", "accuracy")
+                .of_shares()
+                .level("chance on a flip-flop", 0.5)
+                .divided(switches(&rows)?);
             for position in (4..=6).rev() {
                 let data = summarised(&rows.with("position", position)?, "epoch")?;
-                chart.add(Series::new(format!("a{position}"), position_color(position), Mark::Line(Dash::Solid), data));
+                chart.add(Series::new(
+                    format!("a{position}"),
+                    position_color(position),
+                    Mark::Line(Dash::Solid),
+                    data,
+                ));
             }
             Ok(titled(format!("{}, tested on experience {set}", model.to_uppercase()), chart))
         };
-        figure.row(170.0, curves.rows().with("arch", model)?.by("tested_on")?.into_iter().map(panel).collect::<Result<Vec<_>>>()?);
+        figure.row(
+            170.0,
+            curves
+                .rows()
+                .with("arch", model)?
+                .by("tested_on")?
+                .into_iter()
+                .map(panel)
+                .collect::<Result<Vec<_>>>()?,
+        );
     }
     Ok(figure)
 }

@@ -19,13 +19,22 @@ pub(super) fn towards((x, y): Point, angle: f64, distance: f64) -> Point {
 }
 
 pub(super) fn arrowhead(canvas: &Canvas<'_>, tip: Point, angle: f64, color: Color) -> Result<()> {
-    canvas.polygon(&[tip, towards(tip, angle + PI - 0.4, 7.0), towards(tip, angle + PI + 0.4, 7.0)], color, 1.0)
+    canvas.polygon(
+        &[tip, towards(tip, angle + PI - 0.4, 7.0), towards(tip, angle + PI + 0.4, 7.0)],
+        color,
+        1.0,
+    )
 }
 
 /// An arrow between the rims of two nodes.
 pub(super) fn arrow(canvas: &Canvas<'_>, from: Point, to: Point, color: Color) -> Result<()> {
     let angle = (to.1 - from.1).atan2(to.0 - from.0);
-    canvas.line(&[towards(from, angle, NODE + 4.0), towards(to, angle, -NODE - 4.0)], color, 1.1, Dash::Solid)?;
+    canvas.line(
+        &[towards(from, angle, NODE + 4.0), towards(to, angle, -NODE - 4.0)],
+        color,
+        1.1,
+        Dash::Solid,
+    )?;
     arrowhead(canvas, towards(to, angle, -NODE - 1.0), angle, color)
 }
 
@@ -43,10 +52,19 @@ pub(super) struct Sequence {
 impl Sequence {
     /// A graph's elements along its path, from one end.
     fn path(&self, graph: &Graph) -> Vec<Element> {
-        let steps = || graph.edges().map(|(from, by)| (from, self.group.compose(from, by))).filter(|(from, to)| from != to);
-        let end = graph.elements().into_iter().min_by_key(|&element| steps().filter(|step| step.0 == element).count());
+        let steps = || {
+            graph
+                .edges()
+                .map(|(from, by)| (from, self.group.compose(from, by)))
+                .filter(|(from, to)| from != to)
+        };
+        let end = graph
+            .elements()
+            .into_iter()
+            .min_by_key(|&element| steps().filter(|step| step.0 == element).count());
         let mut path = Vec::from_iter(end);
-        while let Some((_, next)) = steps().find(|(from, to)| path.last() == Some(from) && !path.contains(to)) {
+        while let Some((_, next)) = steps().find(|(from, to)| path.last() == Some(from) && !path.contains(to))
+        {
             path.push(next);
         }
         path
@@ -66,10 +84,12 @@ impl Panel for Sequence {
                 canvas.text(&format!("{}.", index + 1), (frame.left + 8.0, level), Type::new(SMALL))?;
             }
             for (from, by) in graph.edges() {
-                let (start, end, name) = (place(from), place(self.group.compose(from, by)), self.group.name(by));
+                let (start, end, name) =
+                    (place(from), place(self.group.compose(from, by)), self.group.name(by));
                 if start == end {
                     let centre = (start.0, level - NODE - 2.0);
-                    let ring: Vec<_> = (0..=24).map(|step| towards(centre, TAU * f64::from(step) / 24.0, 8.0)).collect();
+                    let ring: Vec<_> =
+                        (0..=24).map(|step| towards(centre, TAU * f64::from(step) / 24.0, 8.0)).collect();
                     canvas.line(&ring, INK, 0.9, Dash::Solid)?;
                     canvas.text(name, (centre.0 + 11.0, centre.1 - 4.0), small.starting())?;
                 } else {

@@ -2,7 +2,9 @@
 
 mod composition;
 mod deep;
+mod forgetting;
 mod graphs;
+mod mechanism;
 mod optimizers;
 mod replay;
 mod signatures;
@@ -28,6 +30,8 @@ pub(super) const FIGURES: &[Recipe] = &[
     Recipe { name: "fig5", studies: &["replay"], draw: replay::figure },
     Recipe { name: "fig6", studies: &["composition"], draw: composition::figure },
     Recipe { name: "fig7", studies: &["optimizers"], draw: optimizers::figure },
+    Recipe { name: "mechanism", studies: &["mechanism", "tokens"], draw: mechanism::figure },
+    Recipe { name: "forgetting", studies: &["mechanism"], draw: forgetting::figure },
 ];
 
 /// The models in the paper's order.

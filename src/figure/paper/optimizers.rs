@@ -35,7 +35,10 @@ pub(super) fn figure(studies: &Studies<'_>) -> Result<Figure> {
         for (model, shift) in MODELS.into_iter().zip([-0.14, 0.14]) {
             let mut data = Vec::new();
             for (optimizer, x) in optimizers.iter().zip((1..).map(f64::from)) {
-                let datum = Datum::interval(x + shift, &rows.matching("arch", model)?.matching("condition", optimizer)?.numbers("value")?);
+                let datum = Datum::interval(
+                    x + shift,
+                    &rows.matching("arch", model)?.matching("condition", optimizer)?.numbers("value")?,
+                );
                 means.push(datum.map(|datum| sign * datum.y));
                 data.extend(datum);
             }
@@ -46,10 +49,14 @@ pub(super) fn figure(studies: &Studies<'_>) -> Result<Figure> {
         scores.push(means);
     }
     let agreement = Array2::from_shape_fn((4, 4), |(a, b)| {
-        kendall_tau(&scores[a].iter().zip(&scores[b]).filter_map(|(a, b)| a.zip(*b)).collect::<Vec<_>>()).unwrap_or(f64::NAN)
+        kendall_tau(&scores[a].iter().zip(&scores[b]).filter_map(|(a, b)| a.zip(*b)).collect::<Vec<_>>())
+            .unwrap_or(f64::NAN)
     });
     let side = Side::new("", MEASURES.map(|measure| measure.2));
-    panels.push(titled("do they rank alike?", Heatmap::new(agreement, side.clone(), side, "Kendall's τ", (0.0, 1.0)).diverging(1.0)));
+    panels.push(titled(
+        "do they rank alike?",
+        Heatmap::new(agreement, side.clone(), side, "Kendall's τ", (0.0, 1.0)).diverging(1.0),
+    ));
     let caption = format!(
         "A-D: means with 95% intervals over seeds ({}). Retention, overlap and interference are taken when experience 2 is \
          mastered. A run that never masters an experience has no value, which leaves out {undefined} of {} runs. E: rank \

@@ -28,23 +28,45 @@ pub(super) fn figure(studies: &Studies<'_>) -> Result<Figure> {
         let (name, rows) = (model.to_uppercase(), curves.rows().with("arch", model)?);
         let accuracy = |(position, set): (usize, usize)| {
             let rows = rows.with("position", position)?.with("tested_on", set)?;
-            let chart = Chart::new("epoch", "accuracy").of_shares().level("chance on a flip-flop", 0.5).divided(switches(&rows)?);
-            by_replay(format!("{name}, a{position} of experience {set}"), chart, &rows, |rows| summarised(rows, "epoch"))
+            let chart = Chart::new("epoch", "accuracy")
+                .of_shares()
+                .level("chance on a flip-flop", 0.5)
+                .divided(switches(&rows)?);
+            by_replay(format!("{name}, a{position} of experience {set}"), chart, &rows, |rows| {
+                summarised(rows, "epoch")
+            })
         };
         figure.row(160.0, [(5, 1), (5, 2), (4, 1)].into_iter().map(accuracy).collect::<Result<Vec<_>>>()?);
-        for (column, label) in [("attention_cosine", "cosine"), ("attention_cosine_centered", "centred cosine")] {
-            let chart = Chart::new("layer", label).named(cosines.distinct("layer")?).reaching(0.4).reaching(1.0);
-            last_row.push(by_replay(format!("{name}, {label}"), chart, &cosines.with("arch", model)?, |rows| over_seeds(rows, "layer", column))?);
+        for (column, label) in
+            [("attention_cosine", "cosine"), ("attention_cosine_centered", "centred cosine")]
+        {
+            let chart =
+                Chart::new("layer", label).named(cosines.distinct("layer")?).reaching(0.4).reaching(1.0);
+            last_row.push(by_replay(
+                format!("{name}, {label}"),
+                chart,
+                &cosines.with("arch", model)?,
+                |rows| over_seeds(rows, "layer", column),
+            )?);
         }
     }
     figure.row(160.0, last_row);
     Ok(figure)
 }
 
-fn by_replay(title: String, mut chart: Chart, rows: &Rows<'_>, data: impl Fn(&Rows<'_>) -> Result<Vec<Datum>>) -> Result<Titled> {
+fn by_replay(
+    title: String,
+    mut chart: Chart,
+    rows: &Rows<'_>,
+    data: impl Fn(&Rows<'_>) -> Result<Vec<Datum>>,
+) -> Result<Titled> {
     for ((_, rows), color) in rows.by("replay")?.into_iter().zip(REPLAY_COLORS.into_iter().cycle()) {
         let share = rows.first()?.number("replay")?;
-        let name = if share == 0.0 { "no replay".to_owned() } else { format!("{}% replay", (share * 1e6).round() / 1e4) };
+        let name = if share == 0.0 {
+            "no replay".to_owned()
+        } else {
+            format!("{}% replay", (share * 1e6).round() / 1e4)
+        };
         chart.add(Series::new(name, color, Mark::Line(Dash::Solid), data(&rows)?));
     }
     Ok(titled(title, chart))

@@ -30,31 +30,73 @@ pub(super) fn figure(studies: &Studies<'_>) -> Result<Figure> {
         let encoding = studies.read(study, "runs")?.rows().first()?.text("encoding")?.parse()?;
         let patterns = studies.read(study, "heatmap")?;
         let heatmap = |(model, layer, after): (&str, usize, usize)| {
-            let rows = patterns.rows().with("arch", model)?.with("snapshot", format!("after-{after}"))?.with("layer", layer)?;
-            Ok(titled(format!("{} layer {layer}, after experience {after}", model.to_uppercase()), attention::from_rows(&rows, encoding)?))
+            let rows = patterns
+                .rows()
+                .with("arch", model)?
+                .with("snapshot", format!("after-{after}"))?
+                .with("layer", layer)?;
+            Ok(titled(
+                format!("{} layer {layer}, after experience {after}", model.to_uppercase()),
+                attention::from_rows(&rows, encoding)?,
+            ))
         };
         figure.row(205.0, HEATMAPS.into_iter().map(heatmap).collect::<Result<Vec<_>>>()?);
 
         let (signatures, profile) = (studies.read(study, "signatures")?, studies.read(study, "profile")?);
         let signatures = signatures.rows().with("role", "all")?;
         let profile = profile.rows().with("order", "chain")?.within("layer", &["4", "5", "6"])?;
-        figure.row(165.0, [
-            curves("the loop's signature", &signatures, ("layer", "layer"), ("previous_clause_mass", "previous-clause mass", "uniform_mass"))?,
-            curves("the shortcut's signature", &signatures, ("layer", "layer"), ("first_clause_concentration", "first-clause concentration", "uniform_concentration"))?,
-            curves("clause profile", &profile, ("clause", "key clause, in chain order"), ("mass", "attention received", "uniform_mass"))?,
-        ]);
+        figure.row(
+            165.0,
+            [
+                curves(
+                    "the loop's signature",
+                    &signatures,
+                    ("layer", "layer"),
+                    ("previous_clause_mass", "previous-clause mass", "uniform_mass"),
+                )?,
+                curves(
+                    "the shortcut's signature",
+                    &signatures,
+                    ("layer", "layer"),
+                    ("first_clause_concentration", "first-clause concentration", "uniform_concentration"),
+                )?,
+                curves(
+                    "clause profile",
+                    &profile,
+                    ("clause", "key clause, in chain order"),
+                    ("mass", "attention received", "uniform_mass"),
+                )?,
+            ],
+        );
     }
     Ok(figure)
 }
 
-fn curves(title: &str, rows: &Rows<'_>, (x, x_label): (&str, &str), (y, y_label, uniform): (&str, &str, &str)) -> Result<Titled> {
-    let mut chart = Chart::new(x_label, y_label).named(rows.distinct(x)?).reaching(0.0).level("uniform", rows.first()?.number(uniform)?);
+fn curves(
+    title: &str,
+    rows: &Rows<'_>,
+    (x, x_label): (&str, &str),
+    (y, y_label, uniform): (&str, &str, &str),
+) -> Result<Titled> {
+    let mut chart = Chart::new(x_label, y_label)
+        .named(rows.distinct(x)?)
+        .reaching(0.0)
+        .level("uniform", rows.first()?.number(uniform)?);
     for model in MODELS {
         for (snapshot, set) in [("warm-start", 1), ("after-1", 1), ("after-2", 2)] {
-            let rows = rows.with("arch", model)?.matching("snapshot", snapshot)?.matching("tested_on", set)?;
-            let (name, data) = (format!("{} {}", model.to_uppercase(), snapshot.replace('-', " ")), over_seeds(&rows, x, y)?);
+            let rows =
+                rows.with("arch", model)?.matching("snapshot", snapshot)?.matching("tested_on", set)?;
+            let (name, data) = (
+                format!("{} {}", model.to_uppercase(), snapshot.replace('-', " ")),
+                over_seeds(&rows, x, y)?,
+            );
             if !data.is_empty() {
-                chart.add(Series::new(name, model_color(model), Mark::Line(Dash::of_snapshot(snapshot)), data));
+                chart.add(Series::new(
+                    name,
+                    model_color(model),
+                    Mark::Line(Dash::of_snapshot(snapshot)),
+                    data,
+                ));
             }
         }
     }

@@ -25,11 +25,12 @@ const METRICS: [(&str, &str, &str, (f64, f64)); 4] = [
 pub(super) fn figure(studies: &Studies<'_>) -> Result<Figure> {
     let caption = format!(
         "Each cell is a mean over seeds ({}). The minimal model is framed. Chance on a flip-flop is 0.5. Forward transfer is \
-         undefined for a run in which a4 never passes 0.9: * marks a mean over the other seeds, and “none” a cell with no \
+         undefined for a run in which a4 never passes 0.9: * marks a mean over the other seeds, and a dash a cell with no \
          such seed.",
         studies.describe("sweep")?
     );
-    let mut figure = Figure::new("Figure 3. Continual-learning metrics by depth and number of heads", caption);
+    let mut figure =
+        Figure::new("Figure 3. Continual-learning metrics by depth and number of heads", caption);
     let (table, runs) = (studies.read("sweep", "metrics")?, studies.read("sweep", "runs")?);
     let (layers, heads) = (runs.rows().distinct("layers")?, runs.rows().distinct("heads")?);
     let seeds = runs.rows().distinct("seed")?.len();
@@ -37,13 +38,21 @@ pub(super) fn figure(studies: &Studies<'_>) -> Result<Figure> {
         let panel = |model: &str| {
             let rows: Rows<'_> = table.rows().with("arch", model)?.with("metric", metric)?;
             let values = Array2::from_elem((heads.len(), layers.len()), f64::NAN);
-            let mut heatmap = Heatmap::new(values, Side::new("heads", &heads), Side::new("layers", &layers), unit, range);
+            let mut heatmap =
+                Heatmap::new(values, Side::new("heads", &heads), Side::new("layers", &layers), unit, range);
             for (row, column) in ndarray::indices(heatmap.values.dim()) {
-                let values = rows.matching("heads", heads[row])?.matching("layers", layers[column])?.numbers("value")?;
-                let values: Vec<_> = values.into_iter().map(|value| if metric == TRANSFER { value.log10() } else { value }).collect();
+                let values = rows
+                    .matching("heads", heads[row])?
+                    .matching("layers", layers[column])?
+                    .numbers("value")?;
+                let values: Vec<_> = values
+                    .into_iter()
+                    .map(|value| if metric == TRANSFER { value.log10() } else { value })
+                    .collect();
                 heatmap.values[[row, column]] = mean(&values).unwrap_or(f64::NAN);
                 heatmap.starred.extend((1..seeds).contains(&values.len()).then_some((row, column)));
-                heatmap.framed = heatmap.framed.or(((heads[row], layers[column]) == ("1", "6")).then_some((row, column)));
+                heatmap.framed =
+                    heatmap.framed.or(((heads[row], layers[column]) == ("1", "6")).then_some((row, column)));
             }
             Ok(titled(format!("{}: {title}", model.to_uppercase()), heatmap))
         };

@@ -33,13 +33,17 @@ pub(super) fn figure(_: &Studies<'_>) -> Result<Figure> {
     );
     let example = Example { chain: Chain::parse(EXAMPLE, &group)?, group: group.clone() };
     figure.row(115.0, [titled("symmetries", Symmetries { group: group.clone(), generators })]);
-    figure.row(275.0, [titled("an example chain", example), titled("the group's graph", Cayley { group, generators })]);
+    figure.row(
+        275.0,
+        [titled("an example chain", example), titled("the group's graph", Cayley { group, generators })],
+    );
     Ok(figure)
 }
 
 /// The powers of the rotation, in order.
 fn rotations(group: &Group, rotation: Element) -> Vec<Element> {
-    let next = |&power: &Element| Some(group.compose(power, rotation)).filter(|&next| next != group.identity());
+    let next =
+        |&power: &Element| Some(group.compose(power, rotation)).filter(|&next| next != group.identity());
     std::iter::successors(Some(group.identity()), next).collect()
 }
 
@@ -57,7 +61,9 @@ impl Panel for Symmetries {
         let (group, [rotation, reflection]) = (&self.group, self.generators);
         // A corner is a coset of the reflection that fixes the top one, and the group moves cosets.
         let turns = rotations(group, rotation);
-        let corner_of = |element| turns.iter().position(|&turn| [turn, group.compose(turn, reflection)].contains(&element));
+        let corner_of = |element| {
+            turns.iter().position(|&turn| [turn, group.compose(turn, reflection)].contains(&element))
+        };
         for element in 0..group.order() {
             let centre = frame.at((element as f64 + 0.5) / group.order() as f64, 0.5);
             let corner = |index: usize, reach: f64| towards(centre, corner_angle(index, turns.len()), reach);
@@ -111,7 +117,9 @@ struct Cayley {
 
 impl Panel for Cayley {
     fn keys(&self) -> Vec<Key> {
-        GENERATORS.map(|(name, color)| Key { name: format!("∘ {name}"), color, mark: Mark::Line(Dash::Solid) }).to_vec()
+        GENERATORS
+            .map(|(name, color)| Key { name: format!("∘ {name}"), color, mark: Mark::Line(Dash::Solid) })
+            .to_vec()
     }
 
     fn draw(&self, canvas: &Canvas<'_>, frame: Frame) -> Result<()> {

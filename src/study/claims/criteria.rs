@@ -42,29 +42,75 @@ const fn claim(claim: &'static str, paper: &'static str, tests: fn(&Studies<'_>)
 
 pub(super) const CRITERIA: [Criterion; 16] = [
     claim("Both models learn a4 in experience 1", "about 100% (Fig. 2)", both_learn),
-    claim("ALBERT generalises to a5 and a6; BERT does not", "BERT near 50% (Fig. 2, 3B, 3F)", only_albert_generalises),
+    claim(
+        "ALBERT generalises to a5 and a6; BERT does not",
+        "BERT near 50% (Fig. 2, 3B, 3F)",
+        only_albert_generalises,
+    ),
     claim("ALBERT generalises better with each experience", "rises (Fig. 2)", generalisation_rises),
     claim("ALBERT has the stronger forward transfer", "stronger (Fig. 2, 3C, 3G)", albert_transfers_more),
     claim("Both models forget without replay", "nearly 0% (Fig. 2, 3D, 3H)", both_forget),
-    claim("Two layers are enough for BERT to learn a4, given heads", "learned (Fig. 3A)", shallow_bert_learns),
+    claim(
+        "Two layers are enough for BERT to learn a4, given heads",
+        "learned (Fig. 3A)",
+        shallow_bert_learns,
+    ),
     claim("ALBERT needs 4 layers for a4, and 6 for a5", "4 and 6 layers (Fig. 3E, 3F)", albert_needs_depth),
-    claim("ALBERT's later layers look at the previous clause more than BERT's", "more (Fig. 4A, 4C)", albert_loops),
+    claim(
+        "ALBERT's later layers look at the previous clause more than BERT's",
+        "more (Fig. 4A, 4C)",
+        albert_loops,
+    ),
     claim("ALBERT looks at the previous clause more after experience 2", "grows (Fig. 4B, 4C)", loop_grows),
     Criterion {
         needs_tokens: true,
-        ..claim("Only BERT's later layers fix on one token of the first clause", "one token (Fig. 4D, 4E)", bert_takes_a_shortcut)
+        ..claim(
+            "Only BERT's later layers fix on one token of the first clause",
+            "one token (Fig. 4D, 4E)",
+            bert_takes_a_shortcut,
+        )
     },
-    claim("BERT's shortcut outlasts experience 2, a little weaker", "slightly reduced (Fig. 4E)", shortcut_persists),
-    claim("1% replay stops forgetting, at no cost to transfer or generalisation", "nearly none (Fig. 5A-C)", replay_protects),
-    claim("10% replay keeps attention more alike across experiences", "higher cosine (Fig. 5D, 5E)", replay_holds_attention),
-    claim("ALBERT's a5 on the full task: no replay, replay, trained on it", "35%, 60%, 85% (Fig. 6)", composition_levels),
-    claim("Incremental training matches full training for ALBERT only", "similar; lower for BERT (Fig. 6)", incremental_matches),
-    claim("Depth helps ALBERT steadily, but not BERT, which can fail at 12 layers", "1 seed of 4 fails (Fig. 2, 3)", depth_helps_albert),
+    claim(
+        "BERT's shortcut outlasts experience 2, a little weaker",
+        "slightly reduced (Fig. 4E)",
+        shortcut_persists,
+    ),
+    claim(
+        "1% replay stops forgetting, at no cost to transfer or generalisation",
+        "nearly none (Fig. 5A-C)",
+        replay_protects,
+    ),
+    claim(
+        "10% replay keeps attention more alike across experiences",
+        "higher cosine (Fig. 5D, 5E)",
+        replay_holds_attention,
+    ),
+    claim(
+        "ALBERT's a5 on the full task: no replay, replay, trained on it",
+        "35%, 60%, 85% (Fig. 6)",
+        composition_levels,
+    ),
+    claim(
+        "Incremental training matches full training for ALBERT only",
+        "similar; lower for BERT (Fig. 6)",
+        incremental_matches,
+    ),
+    claim(
+        "Depth helps ALBERT steadily, but not BERT, which can fail at 12 layers",
+        "1 seed of 4 fails (Fig. 2, 3)",
+        depth_helps_albert,
+    ),
 ];
 
 impl Studies<'_> {
     /// Accuracy over the last tenth of an experience, on a test set.
-    fn window(&self, study: &'static str, filter: &str, (trained, tested): (usize, &str), position: &str) -> Result<Sample> {
+    fn window(
+        &self,
+        study: &'static str,
+        filter: &str,
+        (trained, tested): (usize, &str),
+        position: &str,
+    ) -> Result<Sample> {
         let filter = format!("{filter} trained_on={trained} tested_on={tested} position={position}");
         self.sample(study, Measure::Windows, &filter, "accuracy")
     }
@@ -74,13 +120,26 @@ impl Studies<'_> {
     }
 
     /// A signature in each later layer, after an experience and on its own test set.
-    fn later_layers(&self, study: &'static str, model: &str, after: usize, column: &str) -> Result<Vec<Sample>> {
-        let filter = |layer| format!("{model} snapshot=after-{after} tested_on={after} role=all layer={layer}");
-        LATER_LAYERS.iter().map(|layer| self.sample(study, Measure::Signatures, &filter(layer), column)).collect()
+    fn later_layers(
+        &self,
+        study: &'static str,
+        model: &str,
+        after: usize,
+        column: &str,
+    ) -> Result<Vec<Sample>> {
+        let filter =
+            |layer| format!("{model} snapshot=after-{after} tested_on={after} role=all layer={layer}");
+        LATER_LAYERS
+            .iter()
+            .map(|layer| self.sample(study, Measure::Signatures, &filter(layer), column))
+            .collect()
     }
 
     fn previous_clause(&self, study: &'static str, model: &str, after: usize) -> Result<Sample> {
-        Ok(Sample::combine(&self.later_layers(study, model, after, "previous_clause_mass")?, crate::analysis::mean))
+        Ok(Sample::combine(
+            &self.later_layers(study, model, after, "previous_clause_mass")?,
+            crate::analysis::mean,
+        ))
     }
 
     /// The concentration of the later layer that has most, over the uniform level.
@@ -107,20 +166,34 @@ fn each<T>(things: impl IntoIterator<Item = T>, tests: impl Fn(T) -> Tests) -> T
 
 fn both_learn(studies: &Studies<'_>) -> Tests {
     each(MODELS, |(name, model)| {
-        Ok(vec![Evidence::level(format!("{name} a4"), &studies.window("deep", model, (1, "1"), "4")?, Above(1.0 - SAME))])
+        Ok(vec![Evidence::level(
+            format!("{name} a4"),
+            &studies.window("deep", model, (1, "1"), "4")?,
+            Above(1.0 - SAME),
+        )])
     })
 }
 
 fn only_albert_generalises(studies: &Studies<'_>) -> Tests {
-    let tests = [(0, "5", Above(GENERALISES)), (0, "6", Above(0.6)), (1, "5", Below(NEAR_CHANCE)), (1, "6", Below(NEAR_CHANCE))];
+    let tests = [
+        (0, "5", Above(GENERALISES)),
+        (0, "6", Above(0.6)),
+        (1, "5", Below(NEAR_CHANCE)),
+        (1, "6", Below(NEAR_CHANCE)),
+    ];
     each(tests, |(model, position, bound)| {
         let (name, model) = MODELS[model];
-        Ok(vec![Evidence::level(format!("{name} a{position}, experience 3"), &studies.window("deep", model, (3, "3"), position)?, bound)])
+        Ok(vec![Evidence::level(
+            format!("{name} a{position}, experience 3"),
+            &studies.window("deep", model, (3, "3"), position)?,
+            bound,
+        )])
     })
 }
 
 fn generalisation_rises(studies: &Studies<'_>) -> Tests {
-    let level = |experience: usize| studies.window("deep", ALBERT, (experience, &experience.to_string()), "5|6");
+    let level =
+        |experience: usize| studies.window("deep", ALBERT, (experience, &experience.to_string()), "5|6");
     each([2, 3], |later| {
         let quantity = format!("mean of a5 and a6, experience {later} minus {}", later - 1);
         Ok(vec![Evidence::level(quantity, &level(later)?.minus(level(later - 1)?), Above(0.0))])
@@ -129,8 +202,14 @@ fn generalisation_rises(studies: &Studies<'_>) -> Tests {
 
 fn albert_transfers_more(studies: &Studies<'_>) -> Tests {
     each(["deep", "minimal"], |study| {
-        let transfer = |model| studies.metric(study, model, "forward_transfer").map(|sample| sample.map(f64::log10));
-        Ok(vec![Evidence::difference("log10 transfer, ALBERT minus BERT", &transfer(ALBERT)?, &transfer(BERT)?, Above(0.0))])
+        let transfer =
+            |model| studies.metric(study, model, "forward_transfer").map(|sample| sample.map(f64::log10));
+        Ok(vec![Evidence::difference(
+            "log10 transfer, ALBERT minus BERT",
+            &transfer(ALBERT)?,
+            &transfer(BERT)?,
+            Above(0.0),
+        )])
     })
 }
 
@@ -151,7 +230,12 @@ fn shallow_bert_learns(studies: &Studies<'_>) -> Tests {
 
 fn albert_needs_depth(studies: &Studies<'_>) -> Tests {
     let (a4, a5) = (("a4", "task_accuracy"), ("a5", "generalization_accuracy"));
-    let tests = [(a4, 2, Below(LEARNED)), (a4, 4, Above(LEARNED)), (a5, 4, Below(GENERALISES)), (a5, 6, Above(GENERALISES))];
+    let tests = [
+        (a4, 2, Below(LEARNED)),
+        (a4, 4, Above(LEARNED)),
+        (a5, 4, Below(GENERALISES)),
+        (a5, 6, Above(GENERALISES)),
+    ];
     each(tests, |((name, metric), layers, bound)| {
         let accuracy = studies.metric("sweep", &format!("{ALBERT} layers={layers}"), metric)?;
         Ok(vec![Evidence::level(format!("{name} with {layers} layers, mean over heads"), &accuracy, bound)])
@@ -160,15 +244,26 @@ fn albert_needs_depth(studies: &Studies<'_>) -> Tests {
 
 fn albert_loops(studies: &Studies<'_>) -> Tests {
     each(MINIMAL, |study| {
-        let (albert, bert) = (studies.previous_clause(study, ALBERT, 1)?, studies.previous_clause(study, BERT, 1)?);
-        Ok(vec![Evidence::difference("previous-clause mass, layers 4-6, ALBERT minus BERT", &albert, &bert, Above(0.0))])
+        let (albert, bert) =
+            (studies.previous_clause(study, ALBERT, 1)?, studies.previous_clause(study, BERT, 1)?);
+        Ok(vec![Evidence::difference(
+            "previous-clause mass, layers 4-6, ALBERT minus BERT",
+            &albert,
+            &bert,
+            Above(0.0),
+        )])
     })
 }
 
 fn loop_grows(studies: &Studies<'_>) -> Tests {
     each(MINIMAL, |study| {
-        let growth = studies.previous_clause(study, ALBERT, 2)?.minus(studies.previous_clause(study, ALBERT, 1)?);
-        Ok(vec![Evidence::level("previous-clause mass, layers 4-6, after 2 minus after 1", &growth, Above(0.0))])
+        let growth =
+            studies.previous_clause(study, ALBERT, 2)?.minus(studies.previous_clause(study, ALBERT, 1)?);
+        Ok(vec![Evidence::level(
+            "previous-clause mass, layers 4-6, after 2 minus after 1",
+            &growth,
+            Above(0.0),
+        )])
     })
 }
 
@@ -186,19 +281,32 @@ fn shortcut_persists(studies: &Studies<'_>) -> Tests {
         let after = studies.shortcut(study, BERT, 2)?;
         Ok(vec![
             Evidence::level("peak concentration / uniform after 2", &after, Above(1.2)),
-            Evidence::level("the same, minus that after 1", &after.minus(studies.shortcut(study, BERT, 1)?), Below(0.0)),
+            Evidence::level(
+                "the same, minus that after 1",
+                &after.minus(studies.shortcut(study, BERT, 1)?),
+                Below(0.0),
+            ),
         ])
     })
 }
 
 fn replay_protects(studies: &Studies<'_>) -> Tests {
     each(MODELS, |(name, model)| {
-        let with = |replay: &str, metric| studies.metric("replay", &format!("{model} replay={replay}"), metric);
+        let with =
+            |replay: &str, metric| studies.metric("replay", &format!("{model} replay={replay}"), metric);
         let transfer = |replay| with(replay, "forward_transfer").map(|sample| sample.map(f64::log2));
         let a5 = |replay| with(replay, "generalization_accuracy");
         Ok(vec![
-            Evidence::level(format!("{name} maintenance"), &with("0.01", "performance_maintenance")?, Above(-SAME)),
-            Evidence::level(format!("{name} log2 transfer, 1% minus none"), &transfer("0.01")?.minus(transfer("0")?), Above(-1.0)),
+            Evidence::level(
+                format!("{name} maintenance"),
+                &with("0.01", "performance_maintenance")?,
+                Above(-SAME),
+            ),
+            Evidence::level(
+                format!("{name} log2 transfer, 1% minus none"),
+                &transfer("0.01")?.minus(transfer("0")?),
+                Above(-1.0),
+            ),
             Evidence::level(format!("{name} a5, 1% minus none"), &a5("0.01")?.minus(a5("0")?), Above(-SAME)),
         ])
     })
@@ -208,13 +316,23 @@ fn replay_holds_attention(studies: &Studies<'_>) -> Tests {
     each(MODELS, |(name, model)| {
         let filter = |replay| format!("{model} replay={replay} from=after-1 to=after-2 tested_on=1");
         let cosine = |replay| studies.sample("replay", Measure::Cosine, &filter(replay), "attention_cosine");
-        Ok(vec![Evidence::level(format!("{name} cosine over layers, 10% minus none"), &cosine("0.1")?.minus(cosine("0")?), Above(0.0))])
+        Ok(vec![Evidence::level(
+            format!("{name} cosine over layers, 10% minus none"),
+            &cosine("0.1")?.minus(cosine("0")?),
+            Above(0.0),
+        )])
     })
 }
 
 fn composition_levels(studies: &Studies<'_>) -> Tests {
-    let tests = [("compositional", Between(0.25, 0.45)), ("replay-10", Between(0.5, 0.7)), ("full", Between(0.75, 0.95))];
-    each(tests, |(condition, bound)| Ok(vec![Evidence::level(format!("a5, {condition}"), &studies.full_task(ALBERT, condition)?, bound)]))
+    let tests = [
+        ("compositional", Between(0.25, 0.45)),
+        ("replay-10", Between(0.5, 0.7)),
+        ("full", Between(0.75, 0.95)),
+    ];
+    each(tests, |(condition, bound)| {
+        Ok(vec![Evidence::level(format!("a5, {condition}"), &studies.full_task(ALBERT, condition)?, bound)])
+    })
 }
 
 fn incremental_matches(studies: &Studies<'_>) -> Tests {
@@ -225,15 +343,29 @@ fn incremental_matches(studies: &Studies<'_>) -> Tests {
 }
 
 fn depth_helps_albert(studies: &Studies<'_>) -> Tests {
-    let mut tests = each(MODELS.into_iter().zip([Above(STEADY), Below(STEADY)]), |((name, model), bound)| {
-        let a5 = |layers| studies.metric("sweep", &format!("{model} layers={layers}"), "generalization_accuracy");
-        let by_depth = studies.axis("sweep", "layers")?.into_iter().map(a5).collect::<Result<Vec<_>>>()?;
-        let trend = |a5: &[f64]| kendall_tau(&a5.iter().zip(0..).map(|(&a5, rank)| (f64::from(rank), a5)).collect::<Vec<_>>());
-        Ok(vec![Evidence::level(format!("{name} Kendall tau of a5 with depth"), &Sample::combine(&by_depth, trend), bound)])
-    })?;
+    let mut tests =
+        each(MODELS.into_iter().zip([Above(STEADY), Below(STEADY)]), |((name, model), bound)| {
+            let a5 = |layers| {
+                studies.metric("sweep", &format!("{model} layers={layers}"), "generalization_accuracy")
+            };
+            let by_depth =
+                studies.axis("sweep", "layers")?.into_iter().map(a5).collect::<Result<Vec<_>>>()?;
+            let trend = |a5: &[f64]| {
+                kendall_tau(&a5.iter().zip(0..).map(|(&a5, rank)| (f64::from(rank), a5)).collect::<Vec<_>>())
+            };
+            Ok(vec![Evidence::level(
+                format!("{name} Kendall tau of a5 with depth"),
+                &Sample::combine(&by_depth, trend),
+                bound,
+            )])
+        })?;
     let mut deep_berts = vec![studies.metric("deep", BERT, "task_accuracy")?];
     for heads in studies.axis("sweep", "heads")? {
-        deep_berts.push(studies.metric("sweep", &format!("{BERT} layers=12 heads={heads}"), "task_accuracy")?);
+        deep_berts.push(studies.metric(
+            "sweep",
+            &format!("{BERT} layers=12 heads={heads}"),
+            "task_accuracy",
+        )?);
     }
     tests.push(Evidence::any_below("12-layer BERT runs that end with a4 under 0.9", &deep_berts, LEARNED));
     Ok(tests)

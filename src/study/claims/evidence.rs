@@ -78,7 +78,8 @@ pub struct Evidence {
 
 impl Evidence {
     fn new(quantity: String, ours: Option<Interval>, samples: &[&Sample], bound: Bound) -> Self {
-        let missing = samples.iter().flat_map(|sample| sample.by_seed.values()).filter(|value| value.is_none()).count();
+        let missing =
+            samples.iter().flat_map(|sample| sample.by_seed.values()).filter(|value| value.is_none()).count();
         let ends = ours.and_then(|ours| ours.low.zip(ours.high)).filter(|_| missing == 0);
         let origin = samples[0].origin.clone();
         Self {
@@ -101,8 +102,18 @@ impl Evidence {
     }
 
     /// Welch's interval on the difference between two models.
-    pub(super) fn difference(quantity: impl Into<String>, first: &Sample, second: &Sample, bound: Bound) -> Self {
-        Self::new(quantity.into(), Interval::welch(&first.values(), &second.values()), &[first, second], bound)
+    pub(super) fn difference(
+        quantity: impl Into<String>,
+        first: &Sample,
+        second: &Sample,
+        bound: Bound,
+    ) -> Self {
+        Self::new(
+            quantity.into(),
+            Interval::welch(&first.values(), &second.values()),
+            &[first, second],
+            bound,
+        )
     }
 
     /// How many runs have a value below a level; a claim that something *can* happen needs one.
@@ -110,7 +121,13 @@ impl Evidence {
         let values: Vec<f64> = samples.iter().flat_map(Sample::values).collect();
         let count = values.iter().filter(|&&value| value < level).count() as f64;
         let seeds = samples.iter().map(|sample| sample.values().len()).min().unwrap_or(0);
-        let ours = (seeds > 0).then_some(Interval { mean: count, low: Some(count), high: Some(count), seeds });
-        Self::new(format!("{quantity}, of {}", values.len()), ours, &samples.iter().collect::<Vec<_>>(), Bound::Above(0.0))
+        let ours =
+            (seeds > 0).then_some(Interval { mean: count, low: Some(count), high: Some(count), seeds });
+        Self::new(
+            format!("{quantity}, of {}", values.len()),
+            ours,
+            &samples.iter().collect::<Vec<_>>(),
+            Bound::Above(0.0),
+        )
     }
 }

@@ -49,7 +49,10 @@ pub fn judge_claims(analyses: &Path, preset: Option<Preset>) -> Result<Vec<Claim
         let deciding = || evidence.iter().filter(|test| test.decides);
         let verdict = if deciding().any(|test| test.finding == Finding::Fails) {
             Verdict::NotReproduced
-        } else if evidence.iter().all(|test| test.finding == Finding::Holds || !(test.decides || criterion.needs_tokens)) {
+        } else if evidence
+            .iter()
+            .all(|test| test.finding == Finding::Holds || !(test.decides || criterion.needs_tokens))
+        {
             Verdict::Reproduced
         } else {
             Verdict::Inconclusive

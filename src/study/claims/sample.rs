@@ -43,8 +43,11 @@ impl Sample {
 
     /// Combines samples of the same seeds, seed by seed.
     pub fn combine(samples: &[Self], combine: impl Fn(&[f64]) -> Option<f64>) -> Self {
-        let seeds: BTreeSet<usize> = samples.iter().flat_map(|sample| sample.by_seed.keys().copied()).collect();
-        let value = |seed| combine(&samples.iter().map(|sample| *sample.by_seed.get(&seed)?).collect::<Option<Vec<_>>>()?);
+        let seeds: BTreeSet<usize> =
+            samples.iter().flat_map(|sample| sample.by_seed.keys().copied()).collect();
+        let value = |seed| {
+            combine(&samples.iter().map(|sample| *sample.by_seed.get(&seed)?).collect::<Option<Vec<_>>>()?)
+        };
         let origin = samples.first().map(|sample| sample.origin.clone()).unwrap_or_default();
         Self { origin, by_seed: seeds.into_iter().map(|seed| (seed, value(seed))).collect() }
     }
@@ -64,7 +67,9 @@ pub(super) struct Studies<'a> {
 /// Whether a row has, in each `column=a|b` that its table has a column for, one of those values.
 fn passes(row: Row<'_>, filter: &str) -> bool {
     let mut conditions = filter.split_whitespace().filter_map(|condition| condition.split_once('='));
-    conditions.all(|(column, wanted)| row.text(column).map_or(true, |text| wanted.split('|').any(|one| one == text)))
+    conditions.all(|(column, wanted)| {
+        row.text(column).map_or(true, |text| wanted.split('|').any(|one| one == text))
+    })
 }
 
 impl<'a> Studies<'a> {
@@ -84,17 +89,29 @@ impl<'a> Studies<'a> {
 
     /// The values of one of a study's axes, in order.
     pub fn axis(&self, study: &str, column: &str) -> Result<Vec<usize>> {
-        let values = self.table(study, "runs.csv")?.rows().iter().map(|row| row.count(column)).collect::<Result<BTreeSet<_>>>()?;
+        let values = self
+            .table(study, "runs.csv")?
+            .rows()
+            .iter()
+            .map(|row| row.count(column))
+            .collect::<Result<BTreeSet<_>>>()?;
         Ok(values.into_iter().collect())
     }
 
     /// For each seed, the mean of a column over the rows that pass a filter such as `arch=bert layer=4|5`.
-    pub fn sample(&self, study: &'static str, measure: Measure, filter: &str, column: &str) -> Result<Sample> {
+    pub fn sample(
+        &self,
+        study: &'static str,
+        measure: Measure,
+        filter: &str,
+        column: &str,
+    ) -> Result<Sample> {
         let (runs, table) = (self.table(study, "runs.csv")?, self.table(study, &measure.file())?);
         let mut origin = Origin { study, ..Origin::default() };
         let mut by_seed: BTreeMap<usize, Option<Vec<f64>>> = BTreeMap::new();
         for run in runs.rows().iter().filter(|&run| passes(run, filter)) {
-            [origin.preset, origin.encoding, origin.aids] = [run.text("preset")?, run.text("encoding")?, run.text("aids")?].map(String::from);
+            [origin.preset, origin.encoding, origin.aids] =
+                [run.text("preset")?, run.text("encoding")?, run.text("aids")?].map(String::from);
             let values = by_seed.entry(run.count("seed")?).or_insert(Some(Vec::new()));
             if run.text("status")? != "finished" {
                 *values = None;
@@ -102,7 +119,10 @@ impl<'a> Studies<'a> {
         }
         if let Some(first) = table.rows().iter().next() {
             // A filter on a column that is not there would pass every row.
-            filter.split_whitespace().filter_map(|part| part.split_once('=')).try_for_each(|(name, _)| first.text(name).map(drop))?;
+            filter
+                .split_whitespace()
+                .filter_map(|part| part.split_once('='))
+                .try_for_each(|(name, _)| first.text(name).map(drop))?;
         }
         for row in table.rows().iter().filter(|&row| passes(row, filter)) {
             match (by_seed.get_mut(&row.count("seed")?), row.optional(column)?) {
@@ -111,6 +131,12 @@ impl<'a> Studies<'a> {
                 (None, _) => return Err(row.problem("the run is not in runs.csv; gather the study again")),
             }
         }
-        Ok(Sample { origin, by_seed: by_seed.into_iter().map(|(seed, values)| (seed, values.and_then(|values| mean(&values)))).collect() })
+        Ok(Sample {
+            origin,
+            by_seed: by_seed
+                .into_iter()
+                .map(|(seed, values)| (seed, values.and_then(|values| mean(&values))))
+                .collect(),
+        })
     }
 }

@@ -1,0 +1,120 @@
+//! What every causal command ends with: tables or JSON, and a figure.
+
+use std::path::PathBuf;
+
+use lego_interp::{
+    Result,
+    analysis::Table,
+    figure::{GridPanel, Scale, grids_figure},
+    inspect::{About, Subject},
+};
+use serde::Serialize;
+use serde_json::json;
+
+use super::{
+    options::{FigureOut, Json},
+    output::{grid, heading, merged, number, print, print_json},
+};
+
+/// The flags that the causal commands share.
+#[derive(clap::Args)]
+pub struct ReportOptions {
+    /// The number of test chains, or of pairs
+    #[arg(long, value_name = "N", default_value_t = 256)]
+    pub inputs: usize,
+    #[command(flatten)]
+    out: FigureOut,
+    #[command(flatten)]
+    json: Json,
+}
+
+pub struct Report {
+    about: About,
+    inputs: usize,
+    path: PathBuf,
+    json: bool,
+    /// The scale for accuracies, with the test set's chance level.
+    pub accuracy: Scale,
+    pub panels: Vec<GridPanel>,
+}
+
+impl ReportOptions {
+    /// `name` tells this command's figures of one snapshot apart.
+    pub fn begin(&self, command: &str, name: &str, subject: &Subject<'_>) -> Result<Report> {
+        let about = subject.about();
+        let path = self.out.path(command, &about, name)?;
+        let accuracy = Scale::Share(Some(subject.chance()?));
+        Ok(Report { about, inputs: self.inputs, path, json: self.json.json, accuracy, panels: Vec::new() })
+    }
+}
+
+impl Report {
+    /// Adds a panel that spreads the third of some records' fields over the first two.
+    pub fn add<T: Serialize>(
+        &mut self,
+        title: impl Into<String>,
+        records: impl IntoIterator<Item = T>,
+        [row, column, value]: [&str; 3],
+        scale: Scale,
+    ) -> Result<()> {
+        let table = Table::of(records);
+        if !table.cells().is_empty() {
+            self.panels.push((title.into(), table.rows().grid(row, column, value)?, scale));
+        }
+        Ok(())
+    }
+
+    /// Draws the figure, and prints either `results` as JSON, or the panels and `summary`.
+    pub fn finish(self, title: &str, method: &str, summary: &str, results: serde_json::Value) -> Result<()> {
+        let Self { about, inputs, path, .. } = &self;
+        let About { run, arch, snapshot, step, tested_on, aids, .. } = about;
+        let source = format!("{inputs} inputs from test set {tested_on}");
+        let arrow = if self.panels.iter().any(|panel| panel.2 == self.accuracy) {
+            " An arrow beside accuracy marks chance."
+        } else {
+            ""
+        };
+        let caption = format!(
+            "{summary} {method} Means over {source}; snapshot {snapshot} (step {step}); aids: {aids}.{arrow}"
+        );
+        grids_figure(
+            &format!("{run} ({}): {title}", arch.name().to_uppercase()),
+            caption.replace('\n', " ").trim(),
+            &self.panels,
+        )
+        .save(path)?;
+        if self.json {
+            return print_json(&merged([
+                json!(about),
+                json!({ "inputs": inputs }),
+                results,
+                json!({ "figure": path.to_string_lossy() }),
+            ]));
+        }
+        print(format!("{}\n{method}", heading(about, source)))?;
+        for (title, table, _) in &self.panels {
+            let prefix = if table.names[1] == "position" {
+                "a"
+            } else if table.columns[0].parse::<f64>().is_ok() {
+                &format!("{} ", table.names[1])
+            } else {
+                ""
+            };
+            let header = [table.names[0].clone()]
+                .into_iter()
+                .chain(table.columns.iter().map(|label| format!("{prefix}{label}")));
+            let rounded = |value: &Option<f64>| number(value.map(|value| (value * 1e3).round() / 1e3 + 0.0));
+            let rows = table
+                .rows
+                .iter()
+                .zip(table.values.outer_iter())
+                .map(|(label, row)| [label.clone()].into_iter().chain(row.iter().map(rounded)).collect());
+            print(format!("\n{}\n{}", console::style(title).bold(), grid(header, rows)))?;
+        }
+        print(format!(
+            "\n{summary}{}Wrote the figure to {}",
+            if summary.is_empty() { "" } else { "\n" },
+            path.display()
+        ))
+    }
+}

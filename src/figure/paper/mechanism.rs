@@ -1,0 +1,96 @@
+//! The verdicts of `explain` over seeds, and their evidence.
+
+use super::{MODELS, Studies};
+use crate::{
+    Result,
+    analysis::{Grid, Table},
+    figure::{
+        Figure,
+        chart::Chart,
+        grids::{Scale, heatmap},
+        page::titled,
+        series::{Datum, Mark, Series},
+        style::model_color,
+    },
+};
+
+const STUDIES: [&str; 2] = ["mechanism", "tokens"];
+const VERDICTS: [&str; 4] = ["loop", "mixed", "shortcut", "not learned"];
+/// Each sign, its title, its axis, and the level that a loop must be on one side of.
+const SIGNS: [(&str, &str, &str, Option<f64>); 4] = [
+    (
+        "skill_with_local_edges",
+        "only own and previous clause seen (a loop is above)",
+        "skill left",
+        Some(0.75),
+    ),
+    ("interchange", "interchange of a middle clause (a loop is above)", "accuracy", Some(0.75)),
+    ("skill_without_previous", "previous clause cut (a loop is below)", "skill left", Some(0.5)),
+    ("skill_without_first", "first clause cut", "skill left", None),
+];
+
+pub(super) fn figure(studies: &Studies<'_>) -> Result<Figure> {
+    let caption = format!(
+        "Each run is judged after every experience, on that experience. Skill is accuracy on a3 and a4, scaled so that chance is 0 \
+         and the untouched model is 1. Large dots are means with 95% intervals over seeds, and small dots are single seeds. The \
+         first group: {}. The second: {}.",
+        studies.describe(STUDIES[0])?,
+        studies.describe(STUDIES[1])?
+    );
+    let mut figure = Figure::new("Which algorithm the minimal models run, by intervention", caption);
+    let encoding = |study| -> Result<String> {
+        Ok(studies.read(study, "runs")?.rows().first()?.text("encoding")?.to_owned())
+    };
+    let tables = STUDIES
+        .into_iter()
+        .map(|study| Ok((encoding(study)?, studies.read(study, "explain")?)))
+        .collect::<Result<Vec<_>>>()?;
+    let tallies = tables.iter().map(|(encoding, table)| {
+        Ok(titled(format!("verdicts, {encoding} encoding"), heatmap(&tally(table)?, Scale::Share(None))))
+    });
+    figure.row(150.0, tallies.collect::<Result<Vec<_>>>()?);
+
+    let mut groups = Vec::new();
+    for (encoding, table) in &tables {
+        groups.extend(
+            table
+                .rows()
+                .by("snapshot")?
+                .into_iter()
+                .map(|(snapshot, rows)| (format!("{encoding}\n{}", snapshot.replace('-', " ")), rows)),
+        );
+    }
+    let panel = |(column, title, label, level): (&str, &str, &str, Option<f64>)| {
+        let chart =
+            Chart::new("", label).named(groups.iter().map(|group| &group.0)).reaching(0.0).reaching(1.0);
+        let mut chart = level.into_iter().fold(chart, |chart, level| chart.level("threshold", level));
+        for (model, side) in MODELS.into_iter().zip([-1.0, 1.0]) {
+            let (mut means, mut seeds) = (Vec::new(), Vec::new());
+            for ((_, rows), x) in groups.iter().zip((1..).map(f64::from)) {
+                let values = rows.matching("arch", model)?.numbers(column)?;
+                means.extend(Datum::interval(x + 0.12 * side, &values));
+                seeds.extend(values.into_iter().map(|value| Datum::plain(x + 0.27 * side, value)));
+            }
+            chart.add(Series::new(model.to_uppercase(), model_color(model), Mark::Dots, means));
+            chart.add(Series::new("", model_color(model), Mark::Specks, seeds));
+        }
+        Ok(titled(title, chart))
+    };
+    figure.grid(170.0, 2, SIGNS.into_iter().map(panel).collect::<Result<_>>()?);
+    Ok(figure)
+}
+
+/// The share of seeds with each verdict, by model and snapshot.
+fn tally(table: &Table) -> Result<Grid> {
+    let mut records = Vec::new();
+    for (key, rows) in table.rows().groups(&["arch", "snapshot"])? {
+        for verdict in VERDICTS {
+            let share = rows.matching("verdict", verdict)?.iter().count() as f64 / rows.iter().count() as f64;
+            let condition = format!("{}, {}", key[0].to_uppercase(), key[1].replace('-', " "));
+            records.push(
+                serde_json::json!({ "condition": condition, "verdict": verdict, "share_of_seeds": share }),
+            );
+        }
+    }
+    Table::of(records).rows().grid("condition", "verdict", "share_of_seeds")
+}

@@ -1,0 +1,111 @@
+//! Minimal pairs: two chains that differ in one thing.
+
+use rand::seq::{IndexedRandom, SliceRandom};
+
+use super::{Chain, Dataset, Element};
+use crate::{
+    Result,
+    error::{require, usage},
+    names::named_enum,
+    random::{Purpose, stream},
+};
+
+named_enum! {
+    /// What differs within a pair.
+    pub enum Change as "change" {
+        /// The root's value, and so every answer.
+        Root = "root",
+        /// One clause's relation, and so the answers from there on.
+        Relation = "relation",
+        /// The variables' letters; no answer changes.
+        Letters = "letters",
+        /// The order in which the clauses are shown; no answer changes.
+        Order = "order",
+    }
+}
+
+/// How often a chain may turn out to have no partner, before the graph is taken to allow none.
+const ATTEMPTS: usize = 1000;
+/// Partners are drawn from this far along the same list, so that none is also an original.
+const FAR: usize = 1 << 40;
+
+impl Dataset {
+    /// The pair at an index: a chain of this set, and the same with one change. Both are walks on the
+    /// graph. `clause`, from 1, says whose relation changes.
+    pub fn pair(&self, index: usize, change: Change, clause: usize) -> Result<(Chain, Chain)> {
+        let clauses = self.clauses;
+        require!(clauses >= 2, "a pair needs chains of at least 2 clauses");
+        require!(
+            change != Change::Relation || (2..=clauses).contains(&clause),
+            "only clauses 2 to {clauses} have a relation, not {clause}"
+        );
+        self.first_with_partner(index, |chain, other| {
+            let mut random = stream(self.seed, Purpose::Partner, [self.key, index as u64]);
+            let (mut variables, mut factors, mut shown) =
+                (chain.variables().to_vec(), chain.factors().to_vec(), chain.shown().to_vec());
+            match change {
+                Change::Root | Change::Relation => {
+                    let at = if change == Change::Root { 0 } else { clause - 1 };
+                    let with = |factor: Element| [&factors[..at], &[factor], &factors[at + 1..]].concat();
+                    let walks: Vec<_> = (0..self.group.order())
+                        .map(with)
+                        .filter(|walk| *walk != factors && self.is_walk(walk))
+                        .collect();
+                    factors.clone_from(walks.choose(&mut random)?);
+                }
+                Change::Letters => variables = other.variables().to_vec(),
+                Change::Order => {
+                    while shown == chain.shown() {
+                        shown.shuffle(&mut random);
+                    }
+                }
+            }
+            Some(Chain::new(&self.group, variables, factors, shown)).filter(|partner| partner != chain)
+        })
+    }
+
+    /// A chain, and one with the same letters and order but a walk of its own, in which the variable of
+    /// `clause` has another value, from which the first chain's later relations can be followed.
+    pub fn interchange_pair(&self, index: usize, clause: usize) -> Result<(Chain, Chain)> {
+        let at = crate::error::index_of("clause", clause, self.clauses)?;
+        self.first_with_partner(index, |chain, other| {
+            let spliced = [&other.factors()[..=at], &chain.factors()[at + 1..]].concat();
+            let fits = other.values()[at] != chain.values()[at] && self.is_walk(&spliced);
+            fits.then(|| {
+                Chain::new(
+                    &self.group,
+                    chain.variables().to_vec(),
+                    other.factors().to_vec(),
+                    chain.shown().to_vec(),
+                )
+            })
+        })
+    }
+
+    /// A chain that has nothing to do with the one at this index.
+    pub fn unrelated(&self, index: usize) -> Chain {
+        self.chain(index + FAR * (2 * ATTEMPTS + 1))
+    }
+
+    fn first_with_partner(
+        &self,
+        index: usize,
+        partner: impl Fn(&Chain, &Chain) -> Option<Chain>,
+    ) -> Result<(Chain, Chain)> {
+        let attempt = |attempt: usize| {
+            let chain = self.chain(index + FAR * 2 * attempt);
+            partner(&chain, &self.chain(index + FAR * (2 * attempt + 1))).map(|partner| (chain, partner))
+        };
+        (0..ATTEMPTS)
+            .find_map(attempt)
+            .ok_or_else(|| usage!("this test set has no such pairs; try another change, or shorter chains"))
+    }
+
+    fn is_walk(&self, factors: &[Element]) -> bool {
+        let step = |at: Element, &by: &Element| {
+            self.graph.edges().any(|edge| edge == (at, by)).then(|| self.group.compose(at, by))
+        };
+        self.graph.elements().contains(&factors[0])
+            && factors[1..].iter().try_fold(factors[0], step).is_some()
+    }
+}
