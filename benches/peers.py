@@ -24,7 +24,10 @@ TRAINING = {
     "compact, ALBERT": ("--preset compact", [False, True]),
     "compact, BERT": ("--preset compact --arch bert", [False, True]),
     "tokens": ("--preset tokens", [False, True]),
-    "12 layers, 12 heads, width 96": ("--set model.layers=12 --set model.heads=12 --set model.width=96", [False, True]),
+    "12 layers, 12 heads, width 96": (
+        "--set model.layers=12 --set model.heads=12 --set model.width=96",
+        [False, True],
+    ),
     "width 768, f32": (WIDE, [False]),
     "width 768, bf16": (f"{WIDE} --precision bf16", [True]),
 }
@@ -106,7 +109,13 @@ def race(name: str, own: Timer, peers: dict[str, Timer], rounds: int) -> dict[st
     fastest = min(peers, key=lambda peer: times[peer])
     others = "; ".join(f"{peer} {times[peer] * 1e3:.1f}" for peer in peers if peer != fastest)
     ratio = times[fastest] / times["lego-interp"]
-    cells = [name, f"{times['lego-interp'] * 1e3:.1f}", f"{times[fastest] * 1e3:.1f} ({fastest})", f"{ratio:.1f}x", others]
+    cells = [
+        name,
+        f"{times['lego-interp'] * 1e3:.1f}",
+        f"{times[fastest] * 1e3:.1f} ({fastest})",
+        f"{ratio:.1f}x",
+        others,
+    ]
     print(f"| {' | '.join(cells)} |", flush=True)
     return times
 
@@ -122,7 +131,11 @@ def race_training(name: str, seconds: float, rounds: int) -> float:
     report, peers = ours(flags, 0), {}
     torch.compiler.reset()
     for bf16 in precisions:
-        for label, attention, compiled in [("eager", "eager", False), ("sdpa", "sdpa", False), ("compiled", "eager", True)]:
+        for label, attention, compiled in [
+            ("eager", "eager", False),
+            ("sdpa", "sdpa", False),
+            ("compiled", "eager", True),
+        ]:
             step = training_step(report["config"], attention, compiled, bf16)
             peers[label + " bf16" * bf16] = partial(median_seconds, step, seconds)
     times = race(name, partial(own_time, flags, seconds, "seconds_per_step"), dict(peers), rounds)
@@ -133,21 +146,36 @@ def race_capture(name: str, seconds: float, rounds: int) -> None:
     """The peer may choose its batch size."""
     flags = f"{CAPTURE[name]} --capture {CAPTURED}"
     config = ours(flags, 0)["config"]
-    peers: dict[str, Timer] = {f"batch {size}": partial(median_seconds, capture(config, size), seconds) for size in [50, 250, 1000]}
+    peers: dict[str, Timer] = {
+        f"batch {size}": partial(median_seconds, capture(config, size), seconds) for size in [50, 250, 1000]
+    }
     race(name, partial(own_time, flags, seconds, "capture_seconds"), peers, rounds)
 
 
 def race_patching(name: str, rounds: int) -> None:
     """A layer by clause sweep. Ours is the whole command, less the time that it takes for one pair."""
     patcher = Patcher(PATCHING[name], PAIRS)
-    patch = [PROGRAM, "patch", "--ckpt", str(ROOT / "checkpoints" / PATCHING[name]), "--direction", "denoise", "--inputs"]
+    patch = [
+        PROGRAM,
+        "patch",
+        "--ckpt",
+        str(ROOT / "checkpoints" / PATCHING[name]),
+        "--direction",
+        "denoise",
+        "--inputs",
+    ]
 
     def whole(pairs: int) -> float:
         with tempfile.TemporaryDirectory() as folder:
             return median_seconds(lambda: subprocess.check_output([*patch, str(pairs)], cwd=folder), 0)
 
     with torch.inference_mode():
-        race(name, lambda: whole(PAIRS) - whole(1), {"hooks": partial(median_seconds, patcher.sweep, 0)}, rounds)
+        race(
+            name,
+            lambda: whole(PAIRS) - whole(1),
+            {"hooks": partial(median_seconds, patcher.sweep, 0)},
+            rounds,
+        )
 
 
 def scaling(cores: list[int], seconds: float, rounds: int) -> float:
@@ -175,7 +203,11 @@ def main() -> None:
     torch.set_num_threads(1)
     print(f"torch {torch.__version__}, transformers {transformers.__version__}; {arithmetic}\n")
     print("| Work | Ours, ms | Fastest peer, ms | Ratio | Other peers, ms |\n| --- | --- | --- | --- | --- |")
-    reached = {name: race_training(name, options.seconds, options.rounds) for name in TRAINING if options.only in name}
+    reached = {
+        name: race_training(name, options.seconds, options.rounds)
+        for name in TRAINING
+        if options.only in name
+    }
     for name in CAPTURE:
         if options.only in name:
             race_capture(name, options.seconds, options.rounds)
@@ -185,7 +217,8 @@ def main() -> None:
     for name, gflops in reached.items():
         print(f"{name}: {gflops:.0f} GFLOP/s, {gflops / arithmetic['peak_gflops']:.0%} of peak")
     if len(cores) > 1 and options.only in "scaling":
-        print(f"scaling: two runs give {scaling(cores, 4 * options.seconds, options.rounds):.2f}x the throughput of one")
+        gain = scaling(cores, 4 * options.seconds, options.rounds)
+        print(f"scaling: two runs give {gain:.2f}x the throughput of one")
 
 
 if __name__ == "__main__":

@@ -31,7 +31,8 @@ def build(model: dict[str, Any]) -> Reference:
     with torch.no_grad():
         for name, tensor in reference.tensors().items():
             tensor.normal_(1.0 if is_gain(name) else 0.0, 0.3)
-    return reference.eval()
+    reference.eval()
+    return reference
 
 
 def after_training(model: dict[str, Any], optimizer: str, data: dict[str, torch.Tensor]) -> torch.Tensor:
@@ -56,7 +57,9 @@ def after_training(model: dict[str, Any], optimizer: str, data: dict[str, torch.
 def write_model(name: str, model: dict[str, Any]) -> None:
     """One model's weights, inputs and outputs."""
     reference = build(model)
-    save_file({key: value.detach() for key, value in reference.tensors().items()}, FOLDER / f"{name}.safetensors")
+    save_file(
+        {key: value.detach() for key, value in reference.tensors().items()}, FOLDER / f"{name}.safetensors"
+    )
     data = {
         "tokens": torch.randint(37, (3, 12, 1)),
         "mask": (torch.arange(12) < torch.tensor([[12], [7], [3]])).long(),
@@ -78,7 +81,10 @@ def write_statistics() -> None:
     torch.manual_seed(0)
     cases = []
     for sizes in [(2, 2), (4, 4), (8, 3), (30, 30)]:
-        first, second = ((scale * torch.rand(size)).double().round(decimals=1).tolist() for size, scale in zip(sizes, [9, 3], strict=True))
+        first, second = (
+            (scale * torch.rand(size)).double().round(decimals=1).tolist()
+            for size, scale in zip(sizes, [9, 3], strict=True)
+        )
         pairs = min(sizes)
         cases.append(
             {
@@ -95,7 +101,10 @@ def write_statistics() -> None:
 def write_patching() -> None:
     """Sweeps and paths on a shipped run of each model and each encoding."""
     patchers = {name: Patcher(name, 24) for name in ["run7", "bert-tokens"]}
-    results = {name: {"effect": one.sweep(), "attribution": one.attribution(), "paths": one.paths()} for name, one in patchers.items()}
+    results = {
+        name: {"effect": one.sweep(), "attribution": one.attribution(), "paths": one.paths()}
+        for name, one in patchers.items()
+    }
     (FOLDER / "patching.json").write_text(json.dumps(results) + "\n")
 
 

@@ -55,10 +55,14 @@ class Reference(torch.nn.Module):
         dropout = model["classifier_dropout"]
         if self.is_albert:
             table = model["embedding_width"] or model["width"]
-            settings = transformers.AlbertConfig(embedding_size=table, classifier_dropout_prob=dropout, **sizes)
+            settings = transformers.AlbertConfig(
+                embedding_size=table, classifier_dropout_prob=dropout, **sizes
+            )
         else:
             settings = transformers.BertConfig(classifier_dropout=dropout, **sizes)
-        self.net = transformers.AutoModelForTokenClassification.from_config(settings, attn_implementation=attention)
+        self.net = transformers.AutoModelForTokenClassification.from_config(
+            settings, attn_implementation=attention
+        )
         base = self.net.base_model
         if self.is_albert and not self.projects:
             base.encoder.embedding_hidden_mapping_in = torch.nn.Identity()
@@ -81,7 +85,11 @@ class Reference(torch.nn.Module):
     def blocks(self) -> list[torch.nn.Module]:
         """The module that each layer runs."""
         encoder = self.net.base_model.encoder
-        return [encoder.albert_layer_groups[0].albert_layers[0]] * self.depth if self.is_albert else list(encoder.layer)
+        return (
+            [encoder.albert_layer_groups[0].albert_layers[0]] * self.depth
+            if self.is_albert
+            else list(encoder.layer)
+        )
 
     def tensors(self) -> dict[str, torch.Tensor]:
         """The trainable tensors, under lego-interp's names."""
@@ -93,7 +101,11 @@ class Reference(torch.nn.Module):
         for number, block in enumerate(dict.fromkeys(self.blocks()), 1):
             for ours, both in BLOCK_NAMES.items():
                 modules[f"block{number}.{ours}"] = block.get_submodule(both[self.is_albert])
-        return {f"{name}.{kind}": tensor for name, one in modules.items() for kind, tensor in one.named_parameters()}
+        return {
+            f"{name}.{kind}": tensor
+            for name, one in modules.items()
+            for kind, tensor in one.named_parameters()
+        }
 
     def load(self, saved: dict[str, torch.Tensor]) -> None:
         """Takes the weights of a `model.safetensors`."""

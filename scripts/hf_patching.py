@@ -33,7 +33,17 @@ class Patcher:
         run = ROOT / "checkpoints" / name
         self.model = Reference(tomllib.loads((run / "run.toml").read_text())).eval().requires_grad_(False)
         with tempfile.TemporaryDirectory() as folder:
-            flags = ["--ckpt", str(run), "--inputs", str(pairs), "--save", "inputs", "--sites", "embedding", "--json"]
+            flags = [
+                "--ckpt",
+                str(run),
+                "--inputs",
+                str(pairs),
+                "--save",
+                "inputs",
+                "--sites",
+                "embedding",
+                "--json",
+            ]
             step = json.loads(subprocess.check_output([PROGRAM, "attn", *flags], cwd=folder))["step"]
             saved = load_file(Path(folder) / "inputs")
         self.model.load(load_file(run / f"step-{step}" / "model.safetensors"))
@@ -50,14 +60,18 @@ class Patcher:
         name, layer = site
         if layer == 0:
             return self.model.net.base_model.embeddings
-        return self.model.blocks()[layer - 1].get_submodule(BLOCK_NAMES[name.replace("stream", "output_norm")][self.model.is_albert])
+        return self.model.blocks()[layer - 1].get_submodule(
+            BLOCK_NAMES[name.replace("stream", "output_norm")][self.model.is_albert]
+        )
 
     @contextmanager
     def hooked(self, site: Site, edit: Edit) -> Iterator[None]:
         """ALBERT calls one module once for each layer, so the calls are counted."""
         calls = iter(range(1, 1000))
         wanted = max(site[1], 1) if self.model.is_albert else 1
-        with self.module(site).register_forward_hook(lambda _, __, out: edit(out) if next(calls) == wanted else out):
+        with self.module(site).register_forward_hook(
+            lambda _, __, out: edit(out) if next(calls) == wanted else out
+        ):
             yield
 
     def difference(self, tokens: torch.Tensor, edits: dict[Site, Edit]) -> torch.Tensor:
@@ -66,9 +80,13 @@ class Patcher:
             for site, edit in edits.items():
                 hooks.enter_context(self.hooked(site, edit))
             logits = self.model.read_out(tokens, self.readout)[:, 0].double()
-        return (logits.gather(1, self.answer[:, None]) - logits.gather(1, VAL + FLIP - self.answer[:, None])).mean()
+        return (
+            logits.gather(1, self.answer[:, None]) - logits.gather(1, VAL + FLIP - self.answer[:, None])
+        ).mean()
 
-    def record(self, tokens: torch.Tensor, sites: list[Site], edits: dict[Site, Edit]) -> tuple[dict[Site, torch.Tensor], Any]:
+    def record(
+        self, tokens: torch.Tensor, sites: list[Site], edits: dict[Site, Edit]
+    ) -> tuple[dict[Site, torch.Tensor], Any]:
         """Some sites' tensors, and the logit difference."""
         kept: dict[Site, torch.Tensor] = {}
         difference = self.difference(tokens, edits | {site: partial(kept.setdefault, site) for site in sites})
@@ -79,7 +97,11 @@ class Patcher:
         sites = [("stream", layer) for layer in [0, *self.layers]]
         donated, full = self.record(self.donor, sites, {})
         base = self.difference(self.recipient, {})
-        edits = ({site: partial(torch.where, self.mask(clause), donated[site])} for site in sites for clause in range(1, 7))
+        edits: Iterator[dict[Site, Edit]] = (
+            {site: partial(torch.where, self.mask(clause), donated[site])}
+            for site in sites
+            for clause in range(1, 7)
+        )
         return [float((self.difference(self.recipient, edit) - base) / (full - base)) for edit in edits]
 
     def mask(self, clause: int) -> torch.Tensor:
@@ -94,19 +116,29 @@ class Patcher:
         own, base = self.record(self.recipient, sites, {})
         slopes = torch.autograd.grad(base, [own[site] for site in sites])
         self.model.requires_grad_(False)
-        products = [((donated[site] - own[site]) * slope / (full - base)).detach() for site, slope in zip(sites, slopes, strict=True)]
+        products = [
+            ((donated[site] - own[site]) * slope / (full - base)).detach()
+            for site, slope in zip(sites, slopes, strict=True)
+        ]
         return [float((product * self.mask(clause)).sum()) for product in products for clause in range(1, 7)]
 
     def paths(self) -> list[float]:
         """The direct effect of each layer's attention on each later layer's values."""
         outputs = [(name, layer) for layer in self.layers for name in ["output", "down"]]
-        (donated, full), (own, base) = self.record(self.donor, outputs, {}), self.record(self.recipient, outputs, {})
+        (donated, full), (own, base) = (
+            self.record(self.donor, outputs, {}),
+            self.record(self.recipient, outputs, {}),
+        )
         effects = []
         for sender in self.layers:
             values = own | {("output", sender): donated["output", sender]}
             held = {site: constant(value) for site, value in values.items()}
-            arriving, _ = self.record(self.recipient, [("value", later) for later in self.layers[sender:]], held)
-            effects += [self.difference(self.recipient, {site: constant(value)}) for site, value in arriving.items()]
+            arriving, _ = self.record(
+                self.recipient, [("value", later) for later in self.layers[sender:]], held
+            )
+            effects += [
+                self.difference(self.recipient, {site: constant(value)}) for site, value in arriving.items()
+            ]
         return [float((effect - base) / (full - base)) for effect in effects]
 
 

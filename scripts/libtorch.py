@@ -151,10 +151,8 @@ def cached() -> Path:
 def point_cargo_at(folder: Path, config: Path) -> None:
     """Record the folder where cargo and editors both see it, so that neither forces a rebuild."""
     config.parent.mkdir(exist_ok=True)
-    config.write_text(
-        f"# Written by scripts/libtorch.py.\n[env]\nLIBTORCH = {json.dumps(str(folder), ensure_ascii=False)}\n",
-        encoding="utf-8",
-    )
+    quoted = json.dumps(str(folder), ensure_ascii=False)
+    config.write_text(f"# Written by scripts/libtorch.py.\n[env]\nLIBTORCH = {quoted}\n", encoding="utf-8")
 
 
 def main() -> int:

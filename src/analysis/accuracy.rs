@@ -48,7 +48,11 @@ impl AccuracyLog {
             (0.0..=1.0).contains(&accuracy),
             "accuracy {accuracy} is not a fraction from 0 to 1; write 95% as 0.95"
         );
-        require!(trained_on > 0 && position > 0, "trained_on and position count from 1");
+        // Epoch 0 could be the first one or the state before it, and transfer depends on which.
+        require!(
+            epoch > 0 && trained_on > 0 && position > 0,
+            "epoch, trained_on and position count from 1; add 1, or drop the rows from before training"
+        );
         let before = self.experience_of.range(..=epoch).next_back().map_or(0, |(_, &experience)| experience);
         let after =
             self.experience_of.range(epoch..).next().map_or(usize::MAX, |(_, &experience)| experience);
@@ -89,20 +93,13 @@ impl AccuracyLog {
             return Err(format!("there is no experience {experience}"));
         };
         // Windows and transfer count epochs, so a table that skips some would give other numbers.
-        let start =
-            self.experience_of.range(..first).next_back().map_or(first.min(1), |(epoch, _)| epoch + 1);
+        let start = self.experience_of.range(..first).next_back().map_or(1, |(epoch, _)| epoch + 1);
         let series = self.values.get(&(set.to_owned(), position));
         let value = |epoch| {
             let found = series.and_then(|series| series.get(&epoch)).copied();
             found.ok_or_else(|| format!("a{position} of test set {set} was not measured after epoch {epoch}"))
         };
-        (start.max(1)..=last).map(value).collect::<std::result::Result<Vec<_>, _>>().and_then(|values| {
-            if values.is_empty() {
-                Err(format!("experience {experience} has no epoch after 0"))
-            } else {
-                Ok(values)
-            }
-        })
+        (start..=last).map(value).collect()
     }
 
     /// The mean over an experience's window: the last tenth of its epochs, rounded up.

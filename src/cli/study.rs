@@ -181,10 +181,7 @@ fn estimates(study: &Study, cache: &Cache) -> Result<Vec<f64>> {
         config.seed = 0;
         let key = json!(config).to_string();
         if !known.contains_key(&key) {
-            // A config that diverges at once is left to fail as a run, where it is reported.
-            let seconds = estimate_seconds(&config)
-                .or_else(|error| if matches!(error, Error::Diverged { .. }) { Ok(0.0) } else { Err(error) });
-            known.insert(key.clone(), seconds?);
+            known.insert(key.clone(), estimate_seconds(&config)?);
         }
         Ok(known[&key])
     };

@@ -51,7 +51,8 @@ impl Figure {
             Format::Pdf => {
                 // svg2pdf writes several fonts in random order, so bold is the one font with an outline.
                 let tree = tree(&svg.replace(r#"font-weight="bold""#, r#"stroke="black" stroke-width="4""#))?;
-                svg2pdf::to_pdf(&tree, Default::default(), svg2pdf::PageOptions { dpi: USVG_DPI }).map_err(|error| failed(&error))?
+                svg2pdf::to_pdf(&tree, Default::default(), svg2pdf::PageOptions { dpi: USVG_DPI })
+                    .map_err(|error| failed(&error))?
             }
             Format::Png => {
                 let (tree, scale) = (tree(&svg)?, PNG_DPI / USVG_DPI);

@@ -15,8 +15,10 @@ use crate::{
     store::read_table,
 };
 
+type Draw = fn(&Tables<'_>) -> Result<Figure>;
+
 /// The name that follows the run's in each figure's, and what draws it.
-pub(super) const KINDS: [(&str, fn(&Tables<'_>) -> Result<Figure>); 3] =
+pub(super) const KINDS: [(&str, Draw); 3] =
     [("heatmaps", heatmaps), ("signatures", signatures), ("accuracy", accuracy)];
 
 pub(super) struct Tables<'a> {

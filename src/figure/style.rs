@@ -26,7 +26,7 @@ pub(super) enum Dash {
     Solid,
     Dashed,
     Dotted,
-    DashDot,
+    Mixed,
 }
 
 impl Dash {
@@ -36,7 +36,7 @@ impl Dash {
             Self::Solid => &[],
             Self::Dashed => &[5.0, 3.0],
             Self::Dotted => &[1.3, 2.2],
-            Self::DashDot => &[6.0, 2.0, 1.3, 2.0],
+            Self::Mixed => &[6.0, 2.0, 1.3, 2.0],
         }
     }
 
@@ -46,7 +46,7 @@ impl Dash {
             "after-1" => Self::Solid,
             "after-2" => Self::Dashed,
             "start" | "warm-start" => Self::Dotted,
-            _ => Self::DashDot,
+            _ => Self::Mixed,
         }
     }
 }

@@ -60,7 +60,8 @@ pub fn time_steps(config: &Config, duration: Duration) -> Result<Speed> {
     let endless = [
         "aids.warm_start_steps=0",
         "aids.curriculum=false",
-        "train.lr=0", "train.epochs=1000000",
+        "train.lr=0",
+        "train.epochs=1000000",
         "train.epoch_steps=1000",
     ];
     let config =

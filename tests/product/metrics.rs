@@ -138,6 +138,7 @@ fn a_table_that_could_be_misread_is_refused() {
         (TABLE.replace("position", "place"), "no column position"),
         (TABLE.replace("2,2,", "1,2,"), "without starting again"),
         (format!("{TABLE}2,2,2,4,0.5\n"), "appears twice"),
+        (TABLE.replace("\n1,1,", "\n0,1,"), "count from 1"),
         (String::new(), "header must name"),
     ] {
         scratch.write("table.csv", text);

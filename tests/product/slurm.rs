@@ -110,7 +110,7 @@ fn slurm_gives_a_local_runs_results_through_preemption_and_time_outs() {
     for scratch in [&local, &remote] {
         scratch.write(
             "grid/study.toml",
-            definition("[1, 2, 3, 4]", "train.epochs = 10\ntrain.epoch_steps = 300", ""),
+            definition("[1, 2, 3, 4]", "train.epochs = 10\ntrain.epoch_steps = 600", ""),
         );
     }
     let study = |more: &str| {

@@ -197,3 +197,27 @@ impl<S: Isa> Engine for FusedEngine<S> {
         Ok(())
     }
 }
+
+/// The kernels are the same code at every width, so this covers AVX-512's where the processor lacks it.
+#[test]
+fn sixteen_lanes_give_the_gradient_that_four_do() {
+    for (heads, dropout) in [(1, 0.0), (3, 0.2)] {
+        let mut config = crate::config::Config::default();
+        let model = &mut config.model;
+        (model.layers, model.heads, model.width, model.feed_forward, model.embedding_width) =
+            (2, heads, 51, 70, 9);
+        (model.dropout, model.attention_dropout) = (dropout, dropout);
+        let (weights, rule) = (Weights::random(&config.shape(), 1), UpdateRule::new(&config.train));
+        let batch = config.vocabulary().encode(&config.test_chains("1", 5).unwrap().chains(0..37)).unwrap();
+        let engines = [
+            FusedEngine::boxed(pulp::Scalar512b, 2, &weights, rule),
+            FusedEngine::boxed(pulp::Scalar128b, 1, &weights, rule),
+        ];
+        let [wide, narrow] = engines.map(|mut engine| {
+            engine.backward(&batch, 4, Loss::CrossEntropy, Noise::new(1, 1)).unwrap();
+            engine.gradient().unwrap()
+        });
+        assert!(narrow.iter().any(|slope| slope.abs() > 0.01));
+        assert!(wide.iter().zip(narrow).all(|(a, b)| (a - b).abs() < 1e-5));
+    }
+}

@@ -122,6 +122,9 @@ impl Isa for pulp::Scalar128b {
     }
 }
 
+#[cfg(test)]
+impl Isa for pulp::Scalar512b {}
+
 #[cfg(target_arch = "aarch64")]
 impl Isa for pulp::aarch64::Neon {}
 
