@@ -38,6 +38,7 @@ checkpoints: build
 	$(LEGO) train --resume --out checkpoints/run8 --preset compact --arch bert --seed 8
 	$(LEGO) train --resume --out checkpoints/albert-tokens --preset tokens --arch albert --seed 7 --set record.capture=false
 	$(LEGO) train --resume --out checkpoints/bert-tokens --preset tokens --arch bert --seed 8 --set record.capture=false
+	cargo build --release --locked  # run7 is built in
 
 analyses: checkpoints
 	$(LEGO) analyze --ckpt $(SHIPPED)

@@ -35,6 +35,8 @@ CAPTURE = {"capture, compact": "--preset compact", "capture, tokens": "--preset 
 CAPTURED = 1000
 PATCHING = {"patching sweep, run7": "run7", "patching sweep, bert-tokens": "bert-tokens"}
 PAIRS = 256
+# A row takes no further round after this many seconds.
+PATIENCE = 40
 Timer = Callable[[], float]
 
 
@@ -104,8 +106,16 @@ def capture(config: dict[str, Any], batch: int) -> Callable[[], None]:
 def race(name: str, own: Timer, peers: dict[str, Timer], rounds: int) -> dict[str, float]:
     """Prints one row of the table, and returns each runner's median over the rounds."""
     runners = {"lego-interp": own, **peers}
-    laps = [{runner: timer() for runner, timer in runners.items()} for _ in range(rounds)]
-    times = {runner: statistics.median(lap[runner] for lap in laps) for runner in runners}
+    laps: dict[str, list[float]] = {runner: [] for runner in runners}
+    began = time.perf_counter()
+    for lap in range(rounds):
+        for runner, timer in runners.items():
+            # A peer that starts this far behind cannot be the fastest, and would take most of the time.
+            if lap == 0 or runner not in peers or laps[runner][0] < 3 * min(laps[peer][0] for peer in peers):
+                laps[runner].append(timer())
+        if lap > 0 and time.perf_counter() - began > PATIENCE:
+            break
+    times = {runner: statistics.median(laps[runner]) for runner in runners}
     fastest = min(peers, key=lambda peer: times[peer])
     others = "; ".join(f"{peer} {times[peer] * 1e3:.1f}" for peer in peers if peer != fastest)
     ratio = times[fastest] / times["lego-interp"]
@@ -193,8 +203,8 @@ def main() -> None:
     """Prints the tables of docs/speed.md."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("only", nargs="?", default="", help="run only the rows whose name holds this text")
-    parser.add_argument("--seconds", type=float, default=0.5, help="for each runner in each round")
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--seconds", type=float, default=0.2, help="for each runner in each round")
+    parser.add_argument("--rounds", type=int, default=15)
     options = parser.parse_args()
     bench = ["cargo", "bench", "--quiet", "--bench", "arithmetic"]
     arithmetic = json.loads(subprocess.check_output(bench, cwd=ROOT))
@@ -217,7 +227,7 @@ def main() -> None:
     for name, gflops in reached.items():
         print(f"{name}: {gflops:.0f} GFLOP/s, {gflops / arithmetic['peak_gflops']:.0%} of peak")
     if len(cores) > 1 and options.only in "scaling":
-        gain = scaling(cores, 4 * options.seconds, options.rounds)
+        gain = scaling(cores, 5 * options.seconds, options.rounds)
         print(f"scaling: two runs give {gain:.2f}x the throughput of one")
 
 

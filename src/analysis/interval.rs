@@ -61,7 +61,7 @@ impl std::fmt::Display for Interval {
         write!(formatter, "{:.digits$}", self.mean)?;
         match self.low.zip(self.high) {
             Some((low, high)) => write!(formatter, " [{low:.digits$}, {high:.digits$}]"),
-            None => write!(formatter, " [one seed]"),
+            None => Ok(()),
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Ablation: taking away what a site holds.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, ops::Range};
 
 use serde::Serialize;
 use tch::{Kind, Tensor};
@@ -11,18 +11,20 @@ use super::{
 };
 use crate::{
     Result,
-    inspect::{Score, Subject},
+    inspect::{Inputs, Score, Subject},
     model::{Site, convert::to_array},
     names::named_enum,
     task::Batch,
 };
+
+const MEAN_CHAINS: usize = 512;
 
 named_enum! {
     /// What takes the place of an ablated value.
     pub enum Ablation as "ablation" {
         /// Zero.
         Zero = "zero",
-        /// Its mean over the inputs, at the same clause and role.
+        /// Its mean over 512 other test chains, at the same clause and role.
         Mean = "mean",
         /// Its value on an unrelated test chain, at the same clause and role.
         Resample = "resample",
@@ -76,12 +78,12 @@ pub(super) fn pieces_and_whole(
     selection: &Selection,
     by: By,
     subject: &Subject<'_>,
-) -> Result<(Vec<String>, Vec<Selection>)> {
+) -> Result<Vec<(String, Selection)>> {
     let mut pieces = selection.split(by, subject.config())?;
     if pieces.len() > 1 {
         pieces.push(("together".to_owned(), selection.clone()));
     }
-    Ok(pieces.into_iter().unzip())
+    Ok(pieces)
 }
 
 /// Ablates a selection on so many test chains: each layer, clause, role or head of it alone, then all together.
@@ -93,8 +95,8 @@ pub fn ablate(
     inputs: usize,
 ) -> Result<Vec<AblationRow>> {
     let (encoder, config, sites) = (subject.encoder(), subject.config(), &selection.sites);
-    let (labels, pieces) = pieces_and_whole(selection, by, subject)?;
-    let means = if ablation == Ablation::Mean { means(subject, sites, inputs)? } else { Vec::new() };
+    let (labels, pieces): (Vec<_>, Vec<_>) = pieces_and_whole(selection, by, subject)?.into_iter().unzip();
+    let means = if ablation == Ablation::Mean { means(subject, sites)? } else { Vec::new() };
     let replacements = |batch: &Batch, first: usize| -> Result<Vec<Tensor>> {
         match ablation {
             Ablation::Zero => Ok(sites.iter().map(|_| Tensor::from(0f32)).collect()),
@@ -109,10 +111,7 @@ pub fn ablate(
                     .collect()
             }
             Ablation::Resample => {
-                let chains = subject.test_chains()?;
-                let donor = config.vocabulary().encode(&Vec::from_iter(
-                    (first..first + batch.inputs()).map(|index| chains.unrelated(index)),
-                ))?;
+                let donor = unrelated(subject, first..first + batch.inputs())?;
                 let traced = encoder.trace(&encoder.input(&donor)?, sites)?;
                 sites.iter().zip(&traced).map(|(&site, tensor)| align(tensor, site, &donor, batch)).collect()
             }
@@ -134,11 +133,16 @@ pub fn ablate(
     })
 }
 
-/// Each site's mean over the inputs, in chain order.
-fn means(subject: &Subject<'_>, sites: &[Site], inputs: usize) -> Result<Vec<Tensor>> {
-    let mut sums: Vec<_> = sites.iter().map(|_| Tensor::from(0f64)).collect();
-    for batch in subject.test_inputs(inputs).batches(subject.config())? {
-        let batch = batch?;
+fn unrelated(subject: &Subject<'_>, indices: Range<usize>) -> Result<Batch> {
+    let chains = subject.test_chains()?;
+    subject.config().vocabulary().encode(&Vec::from_iter(indices.map(|index| chains.unrelated(index))))
+}
+
+/// Each site's mean in chain order, over chains that are not scored, so that none leaks into its own mean.
+fn means(subject: &Subject<'_>, sites: &[Site]) -> Result<Vec<Tensor>> {
+    let (task, mut sums) = (&subject.config().task, Vec::from_iter(sites.iter().map(|_| Tensor::from(0f64))));
+    for range in Inputs::ranges(MEAN_CHAINS, task.encoding.positions(task.length))? {
+        let batch = unrelated(subject, range)?;
         let traced = subject.encoder().trace(&subject.encoder().input(&batch)?, sites)?;
         for ((sum, &site), tensor) in sums.iter_mut().zip(sites).zip(traced) {
             *sum = sum.f_add(&to_chain_order(&tensor, site, &batch)?.f_sum_dim_intlist(
@@ -148,5 +152,5 @@ fn means(subject: &Subject<'_>, sites: &[Site], inputs: usize) -> Result<Vec<Ten
             )?)?;
         }
     }
-    sums.iter().map(|sum| Ok(sum.f_div_scalar(inputs as f64)?.f_to_kind(Kind::Float)?)).collect()
+    sums.iter().map(|sum| Ok(sum.f_div_scalar(MEAN_CHAINS as f64)?.f_to_kind(Kind::Float)?)).collect()
 }

@@ -108,14 +108,14 @@ impl EdgeRule {
     }
 }
 
-/// As many cuts in each row, at random, and on other edges as far as there are others.
-fn control(cut: &Array2<bool>, seed: u64, input: usize) -> Array2<bool> {
+/// As many cuts in each row, at random. With `others_first`, a named edge is cut only if no other is left.
+fn control(cut: &Array2<bool>, others_first: bool, seed: u64, input: usize) -> Array2<bool> {
     let (mut random, mut control) =
         (stream(seed, Purpose::RandomEdges, [input as u64, 0]), cut.mapv(|_| false));
     for (row, mut control) in cut.outer_iter().zip(control.outer_iter_mut()) {
         let mut keys = Vec::from_iter(0..row.len());
         keys.shuffle(&mut random);
-        keys.sort_by_key(|&key| row[key]);
+        keys.sort_by_key(|&key| others_first && row[key]);
         keys.into_iter().take(row.iter().filter(|&&cut| cut).count()).for_each(|key| control[key] = true);
     }
     control
@@ -150,21 +150,30 @@ pub fn cut_edges(
         "edges are cut in the site `scores`"
     );
     let cut = rule.matrix(config.task.length)?;
-    let matches = |(clause, row): (usize, ndarray::ArrayView1<'_, bool>)| {
-        (selection.clauses.is_empty() || selection.clauses.contains(&(clause + 1)))
-            && row.iter().any(|&cut| cut)
+    let loses_an_edge = |piece: &Selection| {
+        let mut rows = cut
+            .outer_iter()
+            .zip(1..)
+            .filter(|(_, clause)| piece.clauses.is_empty() || piece.clauses.contains(clause));
+        rows.any(|(row, _)| row.iter().any(|&cut| cut))
     };
-    require!(cut.outer_iter().enumerate().any(matches), "`{rule}` removes no edge of the chosen clauses");
-    let (mut labels, pieces) = match by {
+    require!(loses_an_edge(selection), "`{rule}` removes no edge of the chosen clauses");
+    let mut pieces = match by {
         Some(by) => pieces_and_whole(selection, by, subject)?,
-        None => (vec![rule.to_string()], vec![selection.clone()]),
+        None => vec![(rule.to_string(), selection.clone())],
     };
+    pieces.retain(|(_, piece)| loses_an_edge(piece));
+    let (mut labels, pieces): (Vec<_>, Vec<_>) = pieces.into_iter().unzip();
+    // A control for `keep` that shunned the cut edges would always remove the kept ones.
+    let others_first = matches!(rule, EdgeRule::Cut(_));
     labels.push("random control".to_owned());
     score_conditions(subject, inputs, labels, |batch, first| {
         let named = token_mask(batch, &vec![cut.clone(); batch.inputs()])?;
         let random = token_mask(
             batch,
-            &Vec::from_iter((first..first + batch.inputs()).map(|input| control(&cut, config.seed, input))),
+            &Vec::from_iter(
+                (first..first + batch.inputs()).map(|input| control(&cut, others_first, config.seed, input)),
+            ),
         )?;
         let hook = |(piece, edges): (&Selection, &Tensor)| {
             let mask = piece.mask(piece.sites[0], batch, config.model.heads)?.f_logical_and(edges)?;
@@ -178,17 +187,17 @@ pub fn cut_edges(
 }
 
 #[test]
-fn the_control_cuts_as_many_edges_of_each_clause_and_other_ones() {
-    for rule in [EdgeRule::Cut(vec![Edge::Back(1), Edge::First]), EdgeRule::Keep(vec![Edge::Back(1)])] {
-        let cut = rule.matrix(6).unwrap();
-        let (random, count) = (control(&cut, 1, 1), |cuts: &Array2<bool>| {
-            cuts.mapv(u8::from).sum_axis(ndarray::Axis(1)).to_vec()
-        });
-        let (expected, shared) =
-            if matches!(rule, EdgeRule::Cut(_)) { ([0, 1, 2, 2, 2, 2], 0) } else { ([5; 6], 4) };
-        assert_eq!(
-            (count(&cut), count(&random), count(&(&cut & &random))),
-            (expected.to_vec(), expected.to_vec(), vec![shared; 6])
-        );
-    }
+fn the_control_cuts_as_many_edges_of_each_clause() {
+    let count = |cuts: &Array2<bool>| cuts.mapv(u8::from).sum_axis(ndarray::Axis(1)).to_vec();
+    let cut = EdgeRule::Cut(vec![Edge::Back(1), Edge::First]).matrix(6).unwrap();
+    let random = control(&cut, true, 1, 1);
+    assert_eq!(
+        [count(&cut), count(&random), count(&(&cut & &random))],
+        [[0, 1, 2, 2, 2, 2], [0, 1, 2, 2, 2, 2], [0; 6]]
+    );
+
+    let cut = EdgeRule::Keep(vec![Edge::Back(1)]).matrix(6).unwrap();
+    let controls: Vec<_> = (0..600).map(|input| control(&cut, false, 1, input)).collect();
+    assert!(count(&cut) == [5; 6] && controls.iter().all(|random| count(random) == [5; 6]));
+    assert!((70..130).contains(&controls.iter().filter(|random| !random[[3, 2]]).count()));
 }

@@ -41,6 +41,9 @@ pub struct Signs {
     /// The skill when clauses see only themselves and the previous one. A loop has at least 0.75, and a
     /// shortcut at most 0.5.
     pub skill_with_local_edges: Option<f64>,
+    /// The lower accuracy of a1 and a2 with only those edges. They need no others, so below 0.75 the cut
+    /// has merely broken the model, which is no sign of a shortcut.
+    pub control_accuracy: Option<f64>,
     /// The skill when no clause sees the previous one. A loop has at most 0.5.
     pub skill_without_previous: Option<f64>,
     /// The skill when clauses from 3 on do not see the root. It decides nothing.
@@ -60,7 +63,7 @@ impl Signs {
         };
         if local >= HIGH && without_previous <= LOW && interchange >= HIGH {
             Algorithm::Loop
-        } else if local <= LOW && interchange < HIGH {
+        } else if local <= LOW && self.control_accuracy >= Some(HIGH) && interchange < HIGH {
             Algorithm::Shortcut
         } else {
             Algorithm::Mixed
@@ -143,6 +146,11 @@ pub(crate) fn signs(
     let accuracy = accuracies("untouched", 1).into_iter().fold(1.0, f64::min);
     let learned = accuracy >= LEARNED;
     let chance = subject.chance()?;
+    let control_accuracy = accuracies(&rules[0].to_string(), 1)
+        .into_iter()
+        .take(FIRST_TELLING - 1)
+        .reduce(f64::min)
+        .filter(|_| learned);
     let above_chance = |condition: &str| {
         mean(&accuracies(condition, FIRST_TELLING)).map(|accuracy| accuracy - chance).filter(|_| learned)
     };
@@ -155,7 +163,14 @@ pub(crate) fn signs(
     };
     let interchange = (2..supervised).map(best).reduce(f64::min).filter(|_| learned);
     Ok((
-        Signs { accuracy, skill_with_local_edges, skill_without_previous, skill_without_first, interchange },
+        Signs {
+            accuracy,
+            skill_with_local_edges,
+            control_accuracy,
+            skill_without_previous,
+            skill_without_first,
+            interchange,
+        },
         cuts,
         swaps,
     ))

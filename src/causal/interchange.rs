@@ -20,8 +20,8 @@ pub struct InterchangeRow {
     pub clause: usize,
     /// The layers that had run; 0 for the embedding.
     pub layer: usize,
-    /// How often the later supervised variables get the values that follow from the donor's. The
-    /// untouched model scores 0, and guessing on a flip-flop 0.5.
+    /// How often the later supervised variables get the values that follow from the donor's. A
+    /// model that answers, and ignores the swap, scores 0, and guessing on a flip-flop 0.5.
     pub accuracy: f64,
 }
 

@@ -1,10 +1,14 @@
 use std::path::PathBuf;
 
-use lego_interp::{Error, Result, store::Run, study::analyze};
+use lego_interp::{
+    Error, Result,
+    store::{Run, read_table},
+    study::analyze,
+};
 
 use super::{
     options::{Analyses, Json},
-    output::print_files,
+    output::{note, print_files},
 };
 
 /// Write runs' signatures, cosines, accuracies and metrics as tidy tables under analyses/runs/
@@ -36,8 +40,18 @@ impl Arguments {
                 )));
             }
         }
-        let files =
-            runs.iter().map(|run| analyze(run, &self.analyses.analyses.join("runs").join(run.name())));
+        let files = runs.iter().map(|run| {
+            let folder = self.analyses.analyses.join("runs").join(run.name());
+            let about = || read_table(&folder.join("run.csv")).ok();
+            let (before, files) = (about(), analyze(run, &folder)?);
+            if before.is_some() && before != about() {
+                note(format!(
+                    "warning: {} held the tables of another run of this name, now replaced",
+                    folder.display()
+                ));
+            }
+            Ok(files)
+        });
         print_files(&files.collect::<Result<Vec<_>>>()?.concat(), self.json.json)
     }
 }

@@ -89,7 +89,7 @@ impl Arguments {
         rows.retain(|row| self.head.is_none_or(|head| head == row.head));
         let answers = chain.as_ref().map(|chain| answers(&subject, chain)).transpose()?;
         if let Some(file) = &self.save {
-            refuse_to_replace_weights(file)?;
+            refuse_to_replace_other_files(file)?;
             subject.save_capture(file, &inputs, &sites.concat())?;
         }
         self.draw(&subject, (layer, summary), &inputs, &path)?;
@@ -166,8 +166,14 @@ impl Arguments {
     }
 }
 
-/// A capture replaces an older capture, but never anything else.
-fn refuse_to_replace_weights(file: &std::path::Path) -> Result<()> {
+/// A capture replaces an older capture, but never anything else, and nothing of a run's own.
+fn refuse_to_replace_other_files(file: &std::path::Path) -> Result<()> {
+    if file.ancestors().nth(2).is_some_and(|folder| folder.join("run.toml").exists()) {
+        return Err(Error::Usage(format!(
+            "{} is among a run's snapshots, which are left alone; choose another folder",
+            file.display()
+        )));
+    }
     let is_empty = file.metadata().map_or(true, |about| about.len() == 0);
     if is_empty || lego_interp::store::Capture::open(file).is_ok() {
         return Ok(());

@@ -30,6 +30,7 @@ const HEADER: [&str; 6] =
 
 impl Arguments {
     pub fn run(self) -> Result<()> {
+        self.analyses.warn_of_stale_tables(self.preset);
         let claims = judge_claims(&self.analyses.analyses, self.preset)?;
         if claims
             .iter()

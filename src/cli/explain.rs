@@ -2,6 +2,7 @@ use lego_interp::{
     Result,
     causal::{Signs, explain},
     figure::Scale,
+    task::Change,
 };
 use serde_json::json;
 
@@ -22,6 +23,7 @@ impl Arguments {
         let run = self.subject.run()?;
         let subject = self.subject.subject(&run)?;
         let mut report = self.report.begin("explain", "explain", &subject)?;
+        report.expect_partners(&subject, Change::Root, 2)?;
         let found = explain(&subject, self.report.inputs)?;
         report.add(
             "Accuracy with edges cut",
@@ -62,6 +64,7 @@ fn evidence(signs: &Signs) -> String {
             signs.skill_with_local_edges,
             "loop from 0.75, shortcut up to 0.5",
         ),
+        ("Lower of a1 and a2 with those edges", signs.control_accuracy, "shortcut from 0.75"),
         ("Skill without the previous clause", signs.skill_without_previous, "loop up to 0.5"),
         ("Skill without the first clause", signs.skill_without_first, "decides nothing"),
         ("Interchange, worst middle clause", signs.interchange, "loop from 0.75, shortcut below"),

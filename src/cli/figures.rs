@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 
 use lego_interp::{
-    Result,
+    Error, Result,
     config::Preset,
     figure::{self, Format},
     study::tables_folder,
@@ -48,15 +48,25 @@ impl Arguments {
         };
         let names =
             if self.names.is_empty() { known.clone() } else { self.names.iter().flat_map(expand).collect() };
-        let mut files = Vec::new();
+        self.analyses.warn_of_stale_tables(self.preset);
+        let (mut files, mut failures) = (Vec::new(), Vec::new());
         for name in names {
-            let figure = figure::draw(&name, analyses, self.preset)?;
+            let figure = match figure::draw(&name, analyses, self.preset) {
+                Ok(figure) => figure,
+                Err(error @ Error::Usage(_)) => return Err(error),
+                // One study's damaged tables should not cost the other figures.
+                Err(error) => {
+                    failures.push(format!("{name} is not drawn: {error}"));
+                    continue;
+                }
+            };
             for format in &self.format {
                 let path = tables_folder(&self.out, self.preset).join(format!("{name}.{format}"));
                 figure.save(&path)?;
                 files.push(path);
             }
         }
-        print_files(&files, self.json.json)
+        print_files(&files, self.json.json)?;
+        if failures.is_empty() { Ok(()) } else { Err(Error::Failed(failures.join("\n"))) }
     }
 }

@@ -1,6 +1,7 @@
 use lego_interp::{
     Error, Result,
     causal::{interchange, lens, solved_layers},
+    task::Change,
 };
 use serde_json::json;
 
@@ -31,6 +32,8 @@ impl Arguments {
                     .into(),
             ));
         }
+        report.expect_answer(&subject, run.config().task.supervised)?;
+        report.expect_partners(&subject, Change::Root, 2)?;
         report.add(TITLE, &rows, ["layer", "clause", "accuracy"], report.accuracy)?;
         let at_solved = rows.iter().filter(|row| solved[row.clause - 1] == Some(row.layer));
         let summary: Vec<_> = at_solved
@@ -41,7 +44,7 @@ impl Arguments {
                 )
             })
             .collect();
-        let method = "One clause's residual stream is replaced after a layer (0 is the embedding). The untouched model scores 0.";
+        let method = "One clause's residual stream is replaced after a layer (0 is the embedding). A model that answers, and ignores the swap, scores 0.";
         report.finish(
             "interchange test",
             method,

@@ -20,6 +20,7 @@ mod report;
 mod sample;
 mod selection;
 mod study;
+mod study_progress;
 mod terminal;
 mod train;
 

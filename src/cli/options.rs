@@ -10,7 +10,10 @@ use lego_interp::{
     inspect::{About, Inputs, Subject},
     model::Arch,
     store::{Pick, Run},
+    study::Study,
 };
+
+use super::output::note;
 
 /// A run, one of its snapshots, and a test set.
 #[derive(Args)]
@@ -141,4 +144,19 @@ pub struct Analyses {
     /// The folder of tables and studies
     #[arg(long, value_name = "DIR", default_value = "analyses")]
     pub analyses: PathBuf,
+}
+
+impl Analyses {
+    /// Warns of each study whose tables are of other runs than its file now describes.
+    pub fn warn_of_stale_tables(&self, preset: Option<Preset>) {
+        for name in Study::names_in(&self.analyses) {
+            if Study::open(&self.analyses.join(&name), &self.analyses, preset)
+                .is_ok_and(|study| study.has_stale_tables())
+            {
+                note(format!(
+                    "warning: the tables of {name} are from other settings or older numerics; run `lego-interp study {name}`"
+                ));
+            }
+        }
+    }
 }

@@ -1,5 +1,5 @@
 use lego_interp::{
-    Result,
+    Error, Result,
     causal::{By, Direction, Method, Pairs, Paths, patch, patch_paths},
     figure::Scale,
     inspect::Subject,
@@ -8,7 +8,11 @@ use lego_interp::{
 };
 use serde_json::json;
 
-use super::{options::SubjectOptions, report::ReportOptions, selection::SelectionOptions};
+use super::{
+    options::SubjectOptions,
+    report::{Report, ReportOptions},
+    selection::SelectionOptions,
+};
 
 /// Patch activations between minimal pairs of chains, to find where a change travels
 #[derive(clap::Args)]
@@ -20,9 +24,9 @@ pub struct Arguments {
     /// What differs within a pair: root, relation, letters or order
     #[arg(long, default_value = "root")]
     change: Change,
-    /// The clause whose relation differs
-    #[arg(long, value_name = "T", default_value_t = 2)]
-    at: usize,
+    /// With --change relation, the clause whose relation differs [default: 2]
+    #[arg(long, value_name = "T")]
+    at: Option<usize>,
     /// The chain position of the variable whose logits are read [default: the last supervised one]
     #[arg(long, value_name = "T")]
     target: Option<usize>,
@@ -32,9 +36,9 @@ pub struct Arguments {
     /// The site, as in `ablate`; with no --layer, residual includes the embedding as layer 0
     #[arg(long, default_value = "residual")]
     site: String,
-    /// Sweep each layer by clause, role or head; or by layer alone
-    #[arg(long, default_value = "clause")]
-    by: By,
+    /// Sweep each layer by clause, role or head; or by layer alone [default: clause; for paths, layer]
+    #[arg(long)]
+    by: Option<By>,
     /// exact, attribution (the gradient's quick estimate), or both, with the estimate's error
     #[arg(long, default_value = "exact")]
     method: Method,
@@ -55,15 +59,29 @@ pub struct Arguments {
 
 impl Arguments {
     pub fn run(self) -> Result<()> {
+        if self.at.is_some() && self.change != Change::Relation {
+            return Err(Error::Usage(
+                "--at names the clause whose relation changes; add --change relation".into(),
+            ));
+        } else if self.path_to.is_some() && matches!(self.by, Some(By::Clause | By::Role)) {
+            return Err(Error::Usage("paths are swept by layer or by head, over all positions".into()));
+        }
         let run = self.subject.run()?;
         let subject = self.subject.subject(&run)?;
         let mut pairs = Pairs::new(&subject, self.change, self.report.inputs);
-        (pairs.clause, pairs.target) = (self.at, self.target.unwrap_or(pairs.target));
+        (pairs.clause, pairs.target) = (self.at.unwrap_or(pairs.clause), self.target.unwrap_or(pairs.target));
         pairs.directions.retain(|&direction| self.direction.is_none_or(|chosen| chosen == direction));
         match self.path_to {
             Some(input) => self.paths(&subject, &pairs, input),
             None => self.sweep(&subject, &pairs),
         }
+    }
+
+    fn begin(&self, name: &str, subject: &Subject<'_>, pairs: &Pairs) -> Result<Report> {
+        let mut report = self.report.begin("patch", &format!("{}-{name}", self.change), subject)?;
+        report.expect_answer(subject, pairs.target)?;
+        report.expect_partners(subject, pairs.change, pairs.clause)?;
+        Ok(report)
     }
 
     fn method(&self, Pairs { change, clause, target, .. }: &Pairs) -> String {
@@ -83,10 +101,9 @@ impl Arguments {
         if self.selection.layer.is_empty() && selection.sites[0] == Site::Layer(1, Part::Residual) {
             selection.sites.insert(0, Site::Embedding);
         }
-        let site = self.site.trim().to_lowercase();
-        let mut report =
-            self.report.begin("patch", &format!("{}-{site}-by-{}", self.change, self.by), subject)?;
-        let rows = patch(subject, pairs, &selection, self.by, self.method)?;
+        let (site, by) = (self.site.trim().to_lowercase(), self.by.unwrap_or(By::Clause));
+        let mut report = self.begin(&format!("{site}-by-{by}"), subject, pairs)?;
+        let rows = patch(subject, pairs, &selection, by, self.method)?;
         let shown = [
             ("effect", "Exact", Method::Attribution),
             ("attribution", "Estimated by the gradient", Method::Exact),
@@ -115,8 +132,8 @@ impl Arguments {
         let mut paths = Paths::to(input);
         (paths.from_layers, paths.from_heads) = (self.selection.layer.clone(), self.selection.head.clone());
         (paths.to_layers, paths.to_heads, paths.by_head) =
-            (self.to_layer.clone(), self.to_head.clone(), self.by == By::Head);
-        let mut report = self.report.begin("patch", &format!("{}-paths-to-{input}", self.change), subject)?;
+            (self.to_layer.clone(), self.to_head.clone(), self.by == Some(By::Head));
+        let mut report = self.begin(&format!("paths-to-{input}"), subject, pairs)?;
         let rows = patch_paths(subject, pairs, &paths)?;
         for direction in &pairs.directions {
             let rows = rows.iter().filter(|row| row.direction == *direction);

@@ -7,6 +7,7 @@ use lego_interp::{
     analysis::Table,
     figure::{GridPanel, Scale, grids_figure},
     inspect::{About, Subject},
+    task::Change,
 };
 use serde::Serialize;
 use serde_json::json;
@@ -35,7 +36,9 @@ pub struct Report {
     json: bool,
     /// The scale for accuracies, with the test set's chance level.
     pub accuracy: Scale,
-    pub panels: Vec<GridPanel>,
+    panels: Vec<GridPanel>,
+    /// What limits the results' meaning.
+    warnings: Vec<String>,
 }
 
 impl ReportOptions {
@@ -44,11 +47,37 @@ impl ReportOptions {
         let about = subject.about();
         let path = self.out.path(command, &about, name)?;
         let accuracy = Scale::Share(Some(subject.chance()?));
-        Ok(Report { about, inputs: self.inputs, path, json: self.json.json, accuracy, panels: Vec::new() })
+        Ok(Report {
+            about,
+            inputs: self.inputs,
+            path,
+            json: self.json.json,
+            accuracy,
+            panels: Vec::new(),
+            warnings: Vec::new(),
+        })
     }
 }
 
 impl Report {
+    /// Warns if the untouched model does not answer a variable that the results are about.
+    pub fn expect_answer(&mut self, subject: &Subject<'_>, position: usize) -> Result<()> {
+        let accuracy = subject.score(&subject.test_inputs(self.inputs), None)?.accuracy();
+        if let Some(accuracy) = accuracy.get(position.wrapping_sub(1)).filter(|&&accuracy| accuracy < 0.9) {
+            self.warnings.push(format!("Untouched, the model is right about a{position} on only {accuracy:.2} of these chains, so the results do not trace its answer."));
+        }
+        Ok(())
+    }
+
+    /// Warns if many chains have no partner, as on a joined graph, where the rest of a walk may fit only one start.
+    pub fn expect_partners(&mut self, subject: &Subject<'_>, change: Change, clause: usize) -> Result<()> {
+        let share = subject.test_chains()?.share_with_partner(change, clause)?;
+        if share < 0.99 {
+            self.warnings.push(format!("Only {share:.2} of this set's chains stay on its graph with another {change}; pairs are drawn from those alone."));
+        }
+        Ok(())
+    }
+
     /// Adds a panel that spreads the third of some records' fields over the first two.
     pub fn add<T: Serialize>(
         &mut self,
@@ -66,7 +95,12 @@ impl Report {
 
     /// Draws the figure, and prints either `results` as JSON, or the panels and `summary`.
     pub fn finish(self, title: &str, method: &str, summary: &str, results: serde_json::Value) -> Result<()> {
-        let Self { about, inputs, path, .. } = &self;
+        let Self { about, inputs, path, warnings, .. } = &self;
+        let lines = warnings
+            .iter()
+            .map(|warning| format!("Warning: {warning}"))
+            .chain(summary.lines().map(String::from));
+        let summary = lines.collect::<Vec<_>>().join("\n");
         let About { run, arch, snapshot, step, tested_on, aids, .. } = about;
         let source = format!("{inputs} inputs from test set {tested_on}");
         let arrow = if self.panels.iter().any(|panel| panel.2 == self.accuracy) {
@@ -86,7 +120,7 @@ impl Report {
         if self.json {
             return print_json(&merged([
                 json!(about),
-                json!({ "inputs": inputs }),
+                json!({ "inputs": inputs, "warnings": warnings }),
                 results,
                 json!({ "figure": path.to_string_lossy() }),
             ]));

@@ -1,22 +1,22 @@
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::BTreeMap,
     path::PathBuf,
-    sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed},
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
     time::Duration,
 };
 
-use indicatif::ProgressBar;
 use lego_interp::{
     Error, Result,
     config::{DeviceName, Preset},
-    study::{Cache, Slurm, Status, Study, StudyObserver, gather, run_locally, run_task},
-    train::{Ending, estimate_seconds},
+    study::{Cache, Slurm, Status, Study, gather, run_locally, run_task},
+    train::Ending,
 };
 use serde_json::json;
 
 use super::{
     options::{Analyses, Json},
-    output::{duration, merged, note, print, print_files, print_json, progress_bar, stop_flag},
+    output::{merged, note, print, print_files, print_json, stop_flag},
+    study_progress::{Bar, estimates, total},
 };
 
 /// Run a grid of configs and seeds, and gather tidy tables beside its study.toml
@@ -79,17 +79,20 @@ impl Arguments {
         }
         let (cache, stop) = (Cache::new(&self.runs), stop_flag()?);
         let parallel = self.jobs.map_or(study.parallelism(), |jobs| jobs.get());
-        if self.dry_run {
-            let seconds = estimates(&study, &cache)?.iter().sum::<f64>() / parallel as f64;
-            return self.print_status(&study, &cache, Some((seconds, parallel)));
-        } else if self.status {
-            return self.print_status(&study, &cache, None);
-        } else if self.slurm {
+        if self.dry_run || self.status {
+            return self.print_status(
+                &study,
+                &cache,
+                self.dry_run.then(|| total(&estimates(&study, &cache), parallel)),
+            );
+        }
+        study.check_folders(&cache)?;
+        if self.slurm {
             if !self.submit(&study, &cache, &stop)? {
                 return self.print_status(&study, &cache, None);
             }
         } else {
-            let bar = Bar::new(&study, estimates(&study, &cache)?, parallel);
+            let bar = Bar::new(&study, &cache, parallel);
             run_locally(&study, &cache, parallel, &stop, &bar);
             bar.bar.finish_and_clear();
             if stop.load(Relaxed) {
@@ -107,7 +110,7 @@ impl Arguments {
         match lacking.collect::<Vec<_>>()[..] {
             [] => Ok(()),
             ref lacking => Err(Error::Failed(format!(
-                "{} of {} runs failed, and are missing from the tables (runs.csv marks them):{}",
+                "{} of {} runs failed, and are in no table; the same command tries them again:{}",
                 lacking.len(),
                 study.runs.len(),
                 lacking.concat()
@@ -123,13 +126,8 @@ impl Arguments {
         slurm.parallel = self.jobs.map(|jobs| jobs.get());
         let program =
             std::env::current_exe().map_err(|source| Error::Io { path: "this program".into(), source })?;
-        let failed = study.runs.iter().any(|run| matches!(cache.status(&run.job), Status::Failed(_)));
-        if failed && Slurm::queued(study, cache)?.is_empty() {
-            // Or a run that always fails would keep the others' tables from ever being written.
-            gather(study, cache)?;
-            note(
-                "Some runs failed; runs.csv says why. The others are gathered, and these are submitted again.",
-            );
+        if Slurm::conclude(study, cache)? {
+            return Ok(true);
         }
         for id in slurm.submit(study, cache, &program)? {
             note(format!("Submitted job array {id}."));
@@ -140,10 +138,15 @@ impl Arguments {
             }
             std::thread::sleep(POLL);
         }
-        Ok(true)
+        Slurm::conclude(study, cache).map(|_| true)
     }
 
-    fn print_status(&self, study: &Study, cache: &Cache, estimate: Option<(f64, usize)>) -> Result<()> {
+    fn print_status(
+        &self,
+        study: &Study,
+        cache: &Cache,
+        estimate: Option<(Option<f64>, String)>,
+    ) -> Result<()> {
         let statuses: Vec<_> = study.runs.iter().map(|run| cache.status(&run.job)).collect();
         let finished = statuses.iter().filter(|status| **status == Status::Finished).count();
         let failed = statuses.iter().filter(|status| matches!(status, Status::Failed(_))).count();
@@ -155,7 +158,7 @@ impl Arguments {
             let counts = json!({ "study": study.name, "runs": runs, "finished": finished, "failed": failed, "missing": runs - finished });
             return print_json(&merged([
                 counts,
-                json!({ "estimated_seconds": estimate.map(|pair| pair.0), "slurm": queue }),
+                json!({ "estimated_seconds": estimate.and_then(|pair| pair.0), "slurm": queue }),
             ]));
         }
         print(format!(
@@ -164,71 +167,7 @@ impl Arguments {
             runs - finished
         ))?;
         queue.iter().try_for_each(|(state, count)| print(format!("On Slurm: {count} {state}")))?;
-        estimate.map_or(Ok(()), |(seconds, parallel)| {
-            print(format!("About {} on this machine, {parallel} at a time", duration(seconds)))
-        })
-    }
-}
-
-/// The seconds that each run would take from its start; 0 if it is trained.
-fn estimates(study: &Study, cache: &Cache) -> Result<Vec<f64>> {
-    let mut known = HashMap::new();
-    let estimate = |run: &lego_interp::study::StudyRun| {
-        if matches!(cache.status(&run.job), Status::Finished | Status::Unmeasured) {
-            return Ok(0.0);
-        }
-        let mut config = run.job.config.clone();
-        config.seed = 0;
-        let key = json!(config).to_string();
-        if !known.contains_key(&key) {
-            known.insert(key.clone(), estimate_seconds(&config)?);
-        }
-        Ok(known[&key])
-    };
-    study.runs.iter().map(estimate).collect()
-}
-
-/// Overall progress, in milliseconds of estimated work.
-struct Bar<'a> {
-    study: &'a Study,
-    bar: ProgressBar,
-    work: Vec<(f64, AtomicU64)>,
-    ended: AtomicUsize,
-}
-
-impl<'a> Bar<'a> {
-    fn new(study: &'a Study, seconds: Vec<f64>, parallel: usize) -> Self {
-        let (total, trained) =
-            (seconds.iter().sum::<f64>(), seconds.iter().filter(|&&seconds| seconds == 0.0).count());
-        let left = duration(total / parallel as f64);
-        note(format!(
-            "{}: {} runs, {trained} already trained; expect about {left}.",
-            study.name,
-            study.runs.len()
-        ));
-        let work = seconds.into_iter().map(|seconds| (seconds * 1e3, AtomicU64::new(0))).collect();
-        Self { study, bar: progress_bar((total * 1e3) as u64), work, ended: AtomicUsize::new(trained) }
-    }
-}
-
-impl StudyObserver for Bar<'_> {
-    fn progress(&self, run: usize, share: f64) {
-        let (whole, counted) = &self.work[run];
-        let done = (whole * share) as u64;
-        self.bar.inc(done.saturating_sub(counted.fetch_max(done, Relaxed)));
-    }
-
-    fn ended(&self, run: usize, failure: Option<&Error>) {
-        self.progress(run, 1.0);
-        let newly = usize::from(self.work[run].0 > 0.0);
-        let count =
-            format!("{} of {} runs", self.ended.fetch_add(newly, Relaxed) + newly, self.study.runs.len());
-        match failure {
-            Some(error) => self.bar.suspend(|| note(format!("Failed: {}: {error}", self.study.runs[run]))),
-            None if self.bar.is_hidden() && newly > 0 => note(format!("{count}: {}", self.study.runs[run])),
-            None => {}
-        }
-        self.bar.set_message(count);
+        estimate.map_or(Ok(()), |(_, words)| print(words))
     }
 }
 

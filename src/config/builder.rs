@@ -17,6 +17,8 @@ const MAX_FILE_BYTES: u64 = 1 << 20;
 #[derive(Clone, Debug, Default)]
 pub struct ConfigBuilder {
     settings: Vec<(String, Value)>,
+    /// The preset of a run whose file was added. That file sets every key, so another preset would be a mere label.
+    resolved_for: Option<Preset>,
 }
 
 impl ConfigBuilder {
@@ -27,14 +29,19 @@ impl ConfigBuilder {
 
     /// Begins with every setting of a config.
     pub fn from_config(config: &Config) -> Self {
-        Self { settings: dotted(config.to_table()) }
+        Self { settings: dotted(config.to_table()), resolved_for: Some(config.preset) }
     }
 
     /// Adds the settings of a TOML file. A run's own `run.toml` will do.
     pub fn file(self, path: &Path) -> Result<Self> {
         let mut table = parse_toml(path)?;
-        table.retain(|key, _| !["format", "provenance"].contains(&key));
-        self.table(table).map_err(|error| usage!("{}: {error}", path.display()))
+        let is_a_runs = table.remove("provenance").is_some();
+        table.remove("format");
+        let mut builder = self.table(table).map_err(|error| usage!("{}: {error}", path.display()))?;
+        if is_a_runs {
+            builder.resolved_for = Some(builder.preset()?);
+        }
+        Ok(builder)
     }
 
     /// Adds one `key=value`, such as `train.epochs=20`, `train.lr=[7e-4,3e-4]` or `model.arch=bert`.
@@ -84,6 +91,12 @@ impl ConfigBuilder {
     /// The finished, checked config.
     pub fn build(&self) -> Result<Config> {
         let asked = merged(&self.settings)?;
+        if let Some(own) = self.resolved_for.filter(|&own| own != asked.preset) {
+            return Err(usage!(
+                "the settings are those of a whole `{own}` run, so the preset `{}` would change nothing; leave one out",
+                asked.preset
+            ));
+        }
         let changes = dotted(asked.preset.changes(asked.model.arch));
         let mut config = merged(changes.iter().chain(&self.settings))?;
         let model = &mut config.model;

@@ -100,9 +100,10 @@ impl<'a> Subject<'a> {
         self.config().test_chains(&self.set, self.config().task.length)
     }
 
-    /// The accuracy of guessing among the test set's elements.
+    /// The accuracy of the best constant guess at the last supervised variable.
     pub fn chance(&self) -> Result<f64> {
-        Ok(1.0 / self.config().story().test_set(&self.set)?.graph.elements().len() as f64)
+        let story = self.config().story();
+        Ok(story.test_set(&self.set)?.graph.chance(&story.group, self.config().task.supervised))
     }
 
     /// Accuracy and loss, at the trained depth or another.

@@ -137,7 +137,12 @@ impl Run {
 
     /// `accuracy.csv`, ready for metrics.
     pub fn accuracy_log(&self) -> Result<AccuracyLog> {
-        typed_table::accuracy_log(&self.accuracy()?)
+        let table = self.accuracy()?;
+        if table.cells().is_empty() && !self.is_finished() {
+            Ok(AccuracyLog::default())
+        } else {
+            typed_table::accuracy_log(&table)
+        }
     }
 
     /// `signatures.csv`.

@@ -11,7 +11,7 @@ use include_dir::{Dir, include_dir};
 use crate::{Error, Result};
 
 pub(super) const BUILT_IN_NAME: &str = "run7";
-static BUILT_IN: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/checkpoints/run7");
+static BUILT_IN: Dir<'_> = include_dir!("$BUILT_IN_RUN");
 
 pub(super) trait Reader: Read + Seek {}
 impl<T: Read + Seek> Reader for T {}

@@ -12,7 +12,7 @@ use std::{
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use super::{
-    Lock, Provenance, Run, SavedState, Snapshot, create_folder,
+    Lock, NUMERICS, Provenance, Run, SavedState, Snapshot, create_folder,
     lock::LOCK_FILE,
     manifest::{MANIFEST, Manifest},
     names_in, remove, source,
@@ -75,7 +75,8 @@ pub(crate) struct RunWriter {
 
 /// A file that an interrupted atomic write left behind, such as `.run.toml.a1B2c3`.
 fn is_leftover(name: &str) -> bool {
-    name.starts_with('.') && [".toml.", ".safetensors."].iter().any(|ending| name.contains(ending))
+    let tails = [".run.toml.", ".state.safetensors."].map(|start| name.strip_prefix(start));
+    tails.iter().flatten().any(|tail| tail.len() == 6 && tail.chars().all(|c| c.is_ascii_alphanumeric()))
 }
 
 /// Refuses a folder that cannot be trained into, and returns the run that it holds, if any.
@@ -85,7 +86,7 @@ fn inspect(folder: &Path, config: &Config, resume: bool) -> Result<Option<Manife
         let names = if folder.exists() { names_in(folder)? } else { Vec::new() };
         let own = |name: &String| match name.as_str() {
             RESUME => names_in(&folder.join(RESUME)).is_ok_and(|inside| inside.is_empty()),
-            name => name == LOCK_FILE || is_leftover(name),
+            name => name == LOCK_FILE || (is_leftover(name) && folder.join(LOCK_FILE).exists()),
         };
         require!(names.iter().all(own), "{place} is not empty, and holds no run; choose a new folder");
         return Ok(None);
@@ -97,6 +98,13 @@ fn inspect(folder: &Path, config: &Config, resume: bool) -> Result<Option<Manife
         return Err(usage!(
             "{place} holds a run with {differences}; resume it with its own settings, or choose another folder"
         ));
+    }
+    if let Some(old) = manifest.provenance.iter().find(|stretch| stretch.numerics != NUMERICS) {
+        let problem = format!(
+            "was trained with numerics {}, and this version has {NUMERICS}; train into a new folder",
+            old.numerics
+        );
+        return Err(Error::file(folder, problem));
     }
     Ok(Some(manifest))
 }

@@ -102,14 +102,22 @@ impl Cache {
         remove(&self.measured_folder(job).join(FAILURE))
     }
 
+    pub(super) fn record_failure(&self, job: &Job, reason: &str) -> Result<()> {
+        write_file(&self.measured_folder(job).join(FAILURE), reason.as_bytes())
+    }
+
     /// Does what is missing of a job. Gives [`Error::Busy`] if another process is at it; any other
     /// failure is also kept for [`Cache::status`].
     pub(super) fn work(&self, job: &Job, stop: &AtomicBool, observer: &mut dyn Observer) -> Result<Ending> {
         let measured = self.measured_folder(job);
         let _lock = Lock::take(&measured)?;
         self.forget_failure(job)?;
+        let folder = self.run_folder(job);
         let mut attempt = || {
-            let folder = self.run_folder(job);
+            if !Run::open(&folder).is_ok_and(|run| run.is_finished()) {
+                // Tables of an earlier training, since deleted, may differ in their last digits.
+                Measure::ALL.iter().try_for_each(|table| remove(&measured.join(table.file())))?;
+            }
             let ending =
                 Training::new(&job.config, &folder).resume(true).stop_on(stop).run(&mut [observer])?;
             if !matches!(ending, Ending::Stopped(_)) {
@@ -121,10 +129,15 @@ impl Cache {
             Ok(ending)
         };
         attempt().inspect_err(|error| {
-            if !matches!(error, Error::Busy(_)) {
-                // If this fails too, the job merely shows as untrained; the caller has the first error.
-                drop(write_file(&measured.join(FAILURE), error.to_string().as_bytes()));
-            }
+            let reason = match error {
+                Error::Busy(_) => return,
+                Error::Io { .. } | Error::File { .. } => {
+                    format!("{error} (to train it afresh, delete {})", folder.display())
+                }
+                _ => error.to_string(),
+            };
+            // If this fails too, the job merely shows as untrained; the caller has the first error.
+            drop(self.record_failure(job, &reason));
         })
     }
 }

@@ -70,7 +70,7 @@ impl std::fmt::Display for StudyRun {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Study {
-    /// The name of its folder.
+    /// The name of its folder, or of its file if that is not `study.toml`.
     pub name: String,
     /// What it is for.
     pub description: String,
@@ -118,12 +118,12 @@ impl Study {
         let written = table
             .try_into()
             .map_err(|error: toml::de::Error| usage!("{}", error.to_string().trim().replace('\n', " ")));
-        let study =
-            written.and_then(|written| Self::resolve(written, path.parent().unwrap_or(&path), preset));
+        let study = written.and_then(|written| Self::resolve(written, &path, preset));
         study.map_err(|error| usage!("{}: {error}", path.display()))
     }
 
-    fn resolve(mut written: Written, folder: &Path, preset: Option<Preset>) -> Result<Self> {
+    fn resolve(mut written: Written, file: &Path, preset: Option<Preset>) -> Result<Self> {
+        let folder = file.parent().unwrap_or(file);
         let mut base = match written.base {
             None => ConfigBuilder::new(),
             Some(Value::Table(settings)) => ConfigBuilder::new().table(settings)?,
@@ -174,17 +174,16 @@ impl Study {
             Ok(StudyRun { labels, job: Job { config, tables: tables.clone() } })
         };
         let runs = (0..size).map(run).collect::<Result<_>>()?;
-        let name = folder
-            .canonicalize()
-            .map_err(Error::io(folder))?
-            .file_name()
-            .unwrap_or_default()
-            .to_string_lossy()
-            .into_owned();
+        // Several files of other names may share a folder, so each has a folder of its own for its tables.
+        let (named, folder) = match file.ends_with(FILE) {
+            true => (folder.canonicalize().map_err(Error::io(folder))?, folder.to_owned()),
+            false => (file.with_extension(""), file.with_extension("tables")),
+        };
+        let name = named.file_name().unwrap_or_default().to_string_lossy().into_owned();
         Ok(Self {
             name,
             description: written.description,
-            folder: tables_folder(folder, preset),
+            folder: tables_folder(&folder, preset),
             tables,
             runs,
         })

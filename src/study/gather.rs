@@ -1,95 +1,107 @@
-//! Writing tidy tables: of a whole study, or of single runs.
+//! Writing a study's tidy tables beside its file.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use serde_json::json;
 
-use super::{Cache, Measure, Status, Study};
+use super::{Cache, Measure, Status, Study, StudyRun};
 use crate::{
-    Result,
+    Error, Result,
     analysis::Table,
-    inspect::tables::about_table,
-    store::{Run, remove, write_table},
+    config::DeviceName,
+    store::{Lock, read_table, remove, write_table},
 };
 
-/// Writes `runs.csv`, which lists every run with its status, and the study's tables of the finished ones.
-/// Returns the files.
-pub fn gather(study: &Study, cache: &Cache) -> Result<Vec<PathBuf>> {
-    let (mut runs, mut finished) = (Table::default(), Vec::new());
-    for run in &study.runs {
-        let (config, status) = (&run.job.config, cache.status(&run.job));
-        let (word, reason) = match &status {
-            Status::Finished => ("finished", None),
-            Status::Failed(reason) => ("failed", Some(reason)),
-            _ => ("unfinished", None),
+/// The list of runs. Its column `tables` says which other files in the folder are the study's own.
+const RUNS: &str = "runs.csv";
+
+impl Study {
+    /// The files that the last gathering wrote, apart from the list of runs.
+    fn earlier_tables(&self) -> Result<Vec<PathBuf>> {
+        let path = self.folder.join(RUNS);
+        if !path.exists() {
+            return Ok(Vec::new());
+        }
+        let runs = read_table(&path)?;
+        let listed = runs.rows().first().and_then(|row| row.text("tables"));
+        let listed = listed.map_err(|_| Error::file(path, "was not written by a study; move it away"))?;
+        let tables = listed.split(' ').filter_map(|name| name.parse::<Measure>().ok());
+        Ok(tables.map(|table| self.folder.join(table.file())).collect())
+    }
+
+    /// Fails now if, after the long work, the runs could not be kept or a table would replace a user's file.
+    pub fn check_folders(&self, cache: &Cache) -> Result<()> {
+        let _lock = Lock::wait(cache.folder())?;
+        let own = self.earlier_tables()?;
+        let mut wanted = self.tables.iter().map(|table| self.folder.join(table.file()));
+        match wanted.find(|path| path.exists() && !own.contains(path)) {
+            Some(path) => {
+                Err(Error::file(path, "was not written by this study, which needs its name; move it away"))
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// Whether its folder holds tables of other runs than it now describes, on any device.
+    pub fn has_stale_tables(&self) -> bool {
+        let Ok(runs) = read_table(&self.folder.join(RUNS)) else { return false };
+        let ids = |device: Option<DeviceName>| {
+            let id = |run: &StudyRun| {
+                let mut job = run.job.clone();
+                job.config.compute.device = device.unwrap_or(job.config.compute.device);
+                job.id()
+            };
+            self.runs.iter().map(id).collect::<std::collections::BTreeSet<_>>()
         };
-        let model = &config.model;
-        let row = json!({
-            "arch": model.arch, "layers": model.layers, "heads": model.heads, "width": model.width,
-            "preset": config.preset, "encoding": config.task.encoding, "aids": config.aids.summary(),
-            "test_chains": config.task.test_chains, "inputs": config.record.inputs,
-            "id": run.job.id(), "status": word, "reason": reason,
-        });
-        runs.append(&run.labels, &Table::of([row]));
-        finished.extend((status == Status::Finished).then_some(run));
+        let listed = runs.rows().distinct("id").unwrap_or_default().into_iter().map(String::from).collect();
+        [None, Some(DeviceName::Cpu), Some(DeviceName::Cuda)].into_iter().all(|device| ids(device) != listed)
     }
-    let mut files = Vec::new();
-    for &measure in Measure::ALL {
-        let (path, mut table) = (study.folder.join(measure.file()), Table::default());
-        let first_seed = study.runs.first().map(|run| run.job.config.seed);
-        for run in finished.iter().filter(|_| study.tables.contains(&measure)) {
-            if measure != Measure::Heatmap || Some(run.job.config.seed) == first_seed {
-                table.append(&run.labels, &cache.table(&run.job, measure)?);
-            }
-        }
-        if table.cells().is_empty() {
-            // A table from an earlier version of the study must not pass for this one's.
-            if study.folder.join("runs.csv").exists() {
-                remove(&path)?;
-            }
-            continue;
-        }
-        write_table(
-            &path,
-            &if measure == Measure::Curves {
-                table.over_seeds("accuracy", &["loss", "step"])?
-            } else {
-                table
-            },
-        )?;
-        files.push(path);
-    }
-    files.push(study.folder.join("runs.csv"));
-    write_table(&study.folder.join("runs.csv"), &runs)?;
-    Ok(files)
 }
 
-/// Writes one run's tables into a folder, and returns the files.
-pub fn analyze(run: &Run, folder: &Path) -> Result<Vec<PathBuf>> {
-    let measures = [
-        Measure::Accuracy,
-        Measure::Signatures,
-        Measure::Training,
-        Measure::Profile,
-        Measure::Cosine,
-        Measure::Heatmap,
-    ];
-    // All are made before any is written, so that a damaged run leaves its old tables whole.
-    let mut tables = measures
-        .map(|measure| Ok((measure.file(), measure.of(run)?)))
-        .into_iter()
-        .collect::<Result<Vec<_>>>()?;
-    tables.push(("metrics.csv".to_owned(), Table::of(crate::train::run_metrics(run)?)));
-    tables.push(("run.csv".to_owned(), about_table(run)));
-    let mut files = Vec::new();
-    for (name, table) in tables {
-        let path = folder.join(name);
-        if table.cells().is_empty() {
-            remove(&path)?;
-        } else {
-            write_table(&path, &table)?;
-            files.push(path);
-        }
+fn run_row(study: &Study, run: &StudyRun, status: &Status) -> Table {
+    let (word, reason) = match status {
+        Status::Finished => ("finished", None),
+        Status::Failed(reason) => ("failed", Some(reason)),
+        _ => ("unfinished", None),
+    };
+    let (config, model) = (&run.job.config, &run.job.config.model);
+    Table::of([json!({
+        "arch": model.arch, "layers": model.layers, "heads": model.heads, "width": model.width,
+        "preset": config.preset, "encoding": config.task.encoding, "aids": config.aids.summary(),
+        "epochs": config.train.epochs, "test_chains": config.task.test_chains, "inputs": config.record.inputs,
+        "tables": study.tables.iter().map(|table| table.name()).collect::<Vec<_>>().join(" "),
+        "id": run.job.id(), "status": word, "reason": reason,
+    })])
+}
+
+/// Writes `runs.csv`, which lists every run with its status, and the study's tables of the finished ones.
+/// Returns the files; none if no run has finished, in which case earlier tables are left alone.
+pub fn gather(study: &Study, cache: &Cache) -> Result<Vec<PathBuf>> {
+    study.check_folders(cache)?;
+    let (mut runs, mut finished) = (Table::default(), Vec::new());
+    for run in &study.runs {
+        let status = cache.status(&run.job);
+        runs.append(&run.labels, &run_row(study, run, &status));
+        finished.extend((status == Status::Finished).then_some(run));
     }
-    Ok(files)
+    if finished.is_empty() {
+        return Ok(Vec::new());
+    }
+    let (mut tables, first_seed) = (vec![(study.folder.join(RUNS), runs)], study.runs[0].job.config.seed);
+    for &measure in &study.tables {
+        let mut table = Table::default();
+        for run in
+            finished.iter().filter(|run| measure != Measure::Heatmap || run.job.config.seed == first_seed)
+        {
+            table.append(&run.labels, &cache.table(&run.job, measure)?);
+        }
+        if measure == Measure::Curves {
+            table = table.over_seeds("accuracy", &["loss", "step"])?;
+        }
+        tables.extend((!table.cells().is_empty()).then(|| (study.folder.join(measure.file()), table)));
+    }
+    // In this order, a kill can leave a table missing, but never an old one beside the new list of runs.
+    let _lock = Lock::wait(cache.folder())?;
+    study.earlier_tables()?.iter().try_for_each(|path| remove(path))?;
+    tables.into_iter().map(|(path, table)| write_table(&path, &table).map(|()| path)).collect()
 }

@@ -4,12 +4,12 @@ use serde::Serialize;
 
 use crate::{
     Result,
-    analysis::{Table, continual_metrics},
+    analysis::Table,
     causal::{drift, signs, swaps, transplants},
     inspect::{Subject, tables},
     names::named_enum,
     store::{Pick, Run},
-    train::ashley_metrics,
+    train::{accuracy_metrics, ashley_metrics},
 };
 
 named_enum! {
@@ -53,7 +53,7 @@ impl Measure {
     /// The table for one run.
     pub fn of(self, run: &Run) -> Result<Table> {
         match self {
-            Self::Metrics => Ok(Table::of(continual_metrics(&run.accuracy_log()?))),
+            Self::Metrics => Ok(Table::of(accuracy_metrics(run)?)),
             Self::Ashley => Ok(Table::of(ashley_metrics(run)?)),
             Self::Windows => tables::windows_table(run),
             Self::Accuracy | Self::Curves => run.accuracy(),

@@ -1,5 +1,6 @@
 //! Grids of runs, here or on Slurm, and the paper's claims judged from their tables.
 
+mod analyze;
 mod cache;
 mod claims;
 mod definition;
@@ -8,10 +9,11 @@ mod local;
 mod measures;
 mod slurm;
 
+pub use analyze::analyze;
 pub use cache::{Cache, Job, Status};
 pub use claims::{Claim, Evidence, Finding, Verdict, judge_claims};
 pub use definition::{Study, StudyRun, tables_folder};
-pub use gather::{analyze, gather};
+pub use gather::gather;
 pub use local::{StudyObserver, run_locally};
 pub use measures::Measure;
 pub use slurm::{Slurm, run_task};

@@ -11,11 +11,13 @@ use crate::{
     Error, Result,
     engine::EngineInfo,
     error::index_of,
-    store::{Lock, NUMERICS, write_file},
+    store::{Lock, NUMERICS, remove, write_file},
     train::Ending,
 };
 
 const SCRIPT: &str = include_str!("task.sh");
+/// A copy of the batch that is in the queue, or has left it and is not yet accounted for.
+const SUBMITTED: &str = "submitted.json";
 /// Seconds before its time limit at which a task saves and requeues itself.
 const WARNING: u32 = 60;
 
@@ -38,6 +40,13 @@ pub struct Slurm {
 struct Batch {
     numerics: u32,
     jobs: Vec<Job>,
+}
+
+impl Batch {
+    fn read(path: &Path) -> Result<Self> {
+        let text = std::fs::read_to_string(path).map_err(Error::io(path))?;
+        serde_json::from_str(&text).map_err(|error| Error::file(path, error.to_string()))
+    }
 }
 
 fn output(command: &mut Command) -> Result<String> {
@@ -134,15 +143,31 @@ impl Slurm {
             command.args(["study-task", "--runs", "../..", "--batch"]).arg(&list);
             ids.push(output(&mut command)?.trim().split(';').next().unwrap_or_default().to_owned());
         }
+        write_file(&folder.join(SUBMITTED), text.as_bytes())?;
         Ok(ids)
+    }
+
+    /// Whether a submission has left the queue since this was last asked. If so, any of its runs that ended
+    /// without a word, as one does that is cancelled or runs out of memory, is marked as failed.
+    pub fn conclude(study: &Study, cache: &Cache) -> Result<bool> {
+        let folder = workspace(study, cache)?.1;
+        let submitted = folder.join(SUBMITTED);
+        if !submitted.exists() || !Self::queued(study, cache)?.is_empty() {
+            return Ok(false);
+        }
+        let reason = format!("its Slurm task ended before the run did; see the logs in {}", folder.display());
+        for job in Batch::read(&submitted)?.jobs {
+            if matches!(cache.status(&job), Status::Untrained | Status::Unmeasured) {
+                cache.record_failure(&job, &reason)?;
+            }
+        }
+        remove(&submitted).map(|()| true)
     }
 }
 
 /// What one array task does: the job at an index, from 0, of a submitted batch.
 pub fn run_task(batch: &Path, index: usize, cache: &Cache, stop: &AtomicBool) -> Result<Ending> {
-    let text = std::fs::read_to_string(batch).map_err(Error::io(batch))?;
-    let Batch { numerics, jobs } =
-        serde_json::from_str(&text).map_err(|error| Error::file(batch, error.to_string()))?;
+    let Batch { numerics, jobs } = Batch::read(batch)?;
     if numerics != NUMERICS {
         return Err(Error::file(
             batch,

@@ -43,6 +43,23 @@ impl Graph {
         self.nodes.iter().flat_map(|(from, relations)| relations.iter().map(|&by| (*from, by)))
     }
 
+    /// The accuracy of the best constant guess at a chain position, from 1. A walk favours elements with
+    /// more edges, so this can be above one over the number of elements.
+    pub fn chance(&self, group: &Group, position: usize) -> f64 {
+        let mut shares = vec![0.0; group.order()];
+        self.nodes.iter().for_each(|node| shares[node.0] = 1.0 / self.nodes.len() as f64);
+        for _ in 1..position {
+            let mut next = vec![0.0; group.order()];
+            for (from, relations) in &self.nodes {
+                relations
+                    .iter()
+                    .for_each(|&by| next[group.compose(*from, by)] += shares[*from] / relations.len() as f64);
+            }
+            shares = next;
+        }
+        shares.into_iter().fold(0.0, f64::max)
+    }
+
     /// Keys the graph's data, so that a graph has the same chains in every story.
     pub(crate) fn fingerprint(&self) -> u64 {
         stable_hash(self.edges().flat_map(|(from, by)| [from as u64, by as u64]))

@@ -82,6 +82,14 @@ impl Dataset {
         })
     }
 
+    /// The share of chains that have a partner; [`Dataset::pair`] draws again for the others.
+    pub fn share_with_partner(&self, change: Change, clause: usize) -> Result<f64> {
+        const SAMPLE: usize = 1000;
+        let kept =
+            |index| self.pair(index, change, clause).map(|(chain, _)| f64::from(chain == self.chain(index)));
+        Ok((0..SAMPLE).map(kept).sum::<Result<f64>>()? / SAMPLE as f64)
+    }
+
     /// A chain that has nothing to do with the one at this index.
     pub fn unrelated(&self, index: usize) -> Chain {
         self.chain(index + FAR * (2 * ATTEMPTS + 1))

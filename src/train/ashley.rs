@@ -21,17 +21,28 @@ use crate::{
 /// The probe set is this many test chains of each of experiences 1 and 2.
 const PROBES: usize = 16;
 const RETENTION_CHAINS: usize = 2000;
+const UNFINISHED: &str = "the run is unfinished";
 
 /// Every continual-learning metric of a run.
 pub fn run_metrics(run: &Run) -> Result<Vec<Metric>> {
-    let mut metrics = continual_metrics(&run.accuracy_log()?);
-    if !run.is_finished() {
-        // The windows of a half-done experience would pass for final ones.
-        let unfinished =
-            |metric: &Metric| Metric::new(metric.metric, Err("the run is unfinished".to_owned()));
-        metrics = metrics.iter().map(unfinished).collect();
-    }
-    Ok([metrics, ashley_metrics(run)?].concat())
+    Ok([accuracy_metrics(run)?, ashley_metrics(run)?].concat())
+}
+
+/// The metrics of a run's accuracies, without those whose names its config would make untrue.
+pub(crate) fn accuracy_metrics(run: &Run) -> Result<Vec<Metric>> {
+    let supervised = run.config().task.supervised;
+    let checked = |metric: Metric| {
+        let reason = match metric.metric {
+            // The windows of a half-done experience would pass for final ones.
+            _ if !run.is_finished() => UNFINISHED,
+            "generalization_accuracy" if supervised > JUDGED => "a5 is supervised",
+            "generalization_accuracy" => return metric,
+            _ if supervised < JUDGED => "a4 is not supervised",
+            _ => return metric,
+        };
+        Metric::new(metric.metric, Err(reason.to_owned()))
+    };
+    Ok(continual_metrics(&run.accuracy_log()?).into_iter().map(checked).collect())
 }
 
 /// Retention, relearning, activation overlap (three ways) and pairwise interference.
@@ -40,10 +51,8 @@ pub fn ashley_metrics(run: &Run) -> Result<Vec<Metric>> {
     let mastered = run.snapshots().iter().find(|snapshot| snapshot.label == Snapshot::MASTERED);
     let first_visit = steps_to_master(run, 1)?;
     // With nothing learned first, there is nothing to forget.
-    let moment = first_visit
-        .clone()
-        .and(steps_to_master(run, 2)?)
-        .and_then(|_| mastered.ok_or("the run is unfinished".to_owned()));
+    let moment =
+        first_visit.clone().and(steps_to_master(run, 2)?).and_then(|_| mastered.ok_or(UNFINISHED.to_owned()));
     let (retention, overlap, interference) = match moment {
         Ok(snapshot) => {
             let subject = Subject::at(run, snapshot, Some("1"))?;
@@ -58,6 +67,9 @@ pub fn ashley_metrics(run: &Run) -> Result<Vec<Metric>> {
     };
     let relearning = match (first_visit, run.snapshot(Pick::After(2))) {
         (Err(reason), _) => Err(reason),
+        _ if config.aids.curriculum => {
+            Err("the length curriculum, not the model, would set the pace".to_owned())
+        }
         (_, Err(_)) => Err("the run has no snapshot after experience 2".to_owned()),
         (Ok(first), Ok(snapshot)) => steps_to_relearn(run, snapshot)?.map(|again| first / again),
     };
@@ -81,6 +93,8 @@ fn steps_to_master(run: &Run, experience: usize) -> Result<Measured> {
             "a4 is not supervised".to_owned()
         } else if experience > config.story().experiences.len() {
             "there is only one experience".to_owned()
+        } else if !run.is_finished() {
+            UNFINISHED.to_owned()
         } else {
             format!("experience {experience} was never mastered")
         }

@@ -21,6 +21,7 @@ mod speed;
 mod training;
 mod warm_start;
 
+pub(crate) use ashley::accuracy_metrics;
 pub use ashley::{ashley_metrics, run_metrics};
 pub use observer::{EpochReport, Moment, Observer};
 pub use speed::{Speed, estimate_seconds, time_capture, time_steps};

@@ -320,6 +320,8 @@ fn nothing_that_matches_nothing_passes_for_a_zero_effect() {
         ("patch --target 9", "1 to 6"),
         ("patch --change relation --at 5", "no bearing on a4"),
         ("patch --change relation --at 1", "only clauses 2 to 6"),
+        ("patch --at 3", "add --change relation"),
+        ("patch --path-to keys --by role", "by layer or by head"),
         ("patch --path-to pattern", "queries, keys or values"),
         ("patch --path-to keys --layer 4 --to-layer 2", "later layer"),
         ("forgetting --from 2 --after 1", "does not come after"),
@@ -327,6 +329,28 @@ fn nothing_that_matches_nothing_passes_for_a_zero_effect() {
         scratch.fails(&format!("{flags} --ckpt run7"), 2, &[words]);
     }
     scratch.fails("patch --ckpt run7 --step 0", 1, &["does not answer a4"]);
+}
+
+#[test]
+fn results_that_could_mislead_come_with_a_warning() {
+    let scratch = Scratch::new();
+    scratch.train("joined", &format!("{TINY} task.story=full"));
+    let warnings = |line: &str| scratch.json(&format!("{line} --inputs 32"))["warnings"].to_string();
+    assert_eq!(warnings("patch --ckpt run7"), "[]");
+    assert!(warnings("patch --ckpt run7 --target 6").contains("right about a6 on only"));
+    assert!(warnings("interchange --ckpt run7 --after 2 --on 1").contains("right about a4 on only 0.0"));
+    assert!(warnings("explain --ckpt joined").contains("Only 0.5"));
+    let one = scratch.json("ablate --ckpt run7 --site residual --layer 6 --inputs 1");
+    assert!(one["results"][9]["loss"].as_f64().unwrap() > 0.3, "an input is not its own mean");
+}
+
+#[test]
+fn a_model_that_the_cut_merely_breaks_is_no_shortcut() {
+    let scratch = Scratch::new();
+    let mut signs = causal::explain(&planted(&jumping(&scratch)), 64).unwrap().evidence;
+    assert_eq!((signs.verdict(), signs.control_accuracy), (causal::Algorithm::Shortcut, Some(1.0)));
+    signs.control_accuracy = Some(0.5);
+    assert_eq!(signs.verdict(), causal::Algorithm::Mixed);
 }
 
 proptest! {

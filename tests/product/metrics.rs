@@ -71,6 +71,16 @@ fn an_undefined_metric_says_why() {
 }
 
 #[test]
+fn a_supervised_variable_shows_no_generalisation() {
+    let scratch = Scratch::new();
+    scratch.train("run", &format!("{TINY} task.supervised=5"));
+    assert_eq!(
+        scratch.json("metrics --ckpt run")["undefined"]["generalization_accuracy"],
+        "a5 is supervised"
+    );
+}
+
+#[test]
 fn intervals_and_rank_correlations_match_scipy() {
     let cases: Vec<serde_json::Value> =
         serde_json::from_slice(&std::fs::read(root().join("tests/fixtures/scipy.json")).unwrap()).unwrap();

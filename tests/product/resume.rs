@@ -112,10 +112,16 @@ fn a_folder_that_is_taken_is_refused_and_left_as_it_was() {
     let scratch = Scratch::new();
     scratch.train("run", TINY);
     scratch.write("notes/ideas.txt", "mine");
+    scratch.write("hidden/.run.toml.backup", "mine");
+    scratch.train("old", TINY);
+    scratch.write("old/run.toml", scratch.read("old/run.toml").replace("numerics = 1", "numerics = 0"));
     let before = files(&scratch.path(""));
     scratch.fails("train --out run", 2, &["run already holds a run", "--resume"]);
     scratch.fails("train --out run --resume --seed 2", 2, &["seed = 1 (not 2)"]);
     scratch.fails("train --out notes --resume", 2, &["notes is not empty"]);
+    scratch.fails("train --out hidden", 2, &["hidden is not empty"]);
+    scratch.fails("train --out old --resume", 1, &["numerics 0"]);
+    scratch.fails("train --out new --config run/run.toml --preset paper", 2, &["would change nothing"]);
     assert!(files(&scratch.path("")) == before);
 }
 

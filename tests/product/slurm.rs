@@ -149,6 +149,18 @@ fn slurm_gives_a_local_runs_results_through_preemption_and_time_outs() {
     assert_eq!(logs.matches("stopped and saved").count(), 2, "{logs}");
     fs::remove_dir_all(remote.path("runs/slurm")).unwrap();
     assert_same_files(&local.path(""), &remote.path(""));
+
+    // A task that is cancelled leaves no word of its own.
+    remote.write("grid/study.toml", definition("[5]", "", ""));
+    let submit = || cluster.inside(remote.command("study grid --slurm --partition idle")).output().unwrap();
+    assert!(submit().status.success());
+    cluster.ask("scancel --partition=idle");
+    wait_until(|| cluster.ask("squeue --noheader").is_empty());
+    let output = submit();
+    assert!(
+        !output.status.success()
+            && String::from_utf8_lossy(&output.stderr).contains("task ended before the run did")
+    );
 }
 
 #[test]

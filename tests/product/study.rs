@@ -104,6 +104,36 @@ fn a_failed_run_is_reported_and_the_rest_go_on() {
 }
 
 #[test]
+fn a_study_loses_neither_a_users_file_nor_its_own_good_tables() {
+    let scratch = Scratch::new();
+    scratch.write("analyses/grid/study.toml", definition("[1]", "", ""));
+    scratch.write("analyses/grid/other.toml", definition("[2]", "", ""));
+    ["profile", "metrics"]
+        .into_iter()
+        .for_each(|name| scratch.write(&format!("analyses/grid/{name}.csv"), "mine"));
+    scratch.fails("study grid", 1, &["metrics.csv", "move it away"]);
+    std::fs::remove_file(scratch.path("analyses/grid/metrics.csv")).unwrap();
+    scratch.ok("study grid");
+    let good = scratch.read("analyses/grid/metrics.csv");
+    assert!(scratch.ok("study analyses/grid/other.toml").contains("other.tables"));
+    scratch.fails("study grid --runs analyses/grid/profile.csv", 1, &["profile.csv"]);
+    assert!(scratch.run("figures fig1").stderr.is_empty());
+    scratch.write(
+        "analyses/grid/study.toml",
+        definition("[1]", "train.optimizer = \"sgd\"\ntrain.clip = 0\ntrain.lr = 1e30", ""),
+    );
+    scratch.fails("study grid", 1, &["1 of 1 runs failed"]);
+    assert_eq!(
+        [scratch.read("analyses/grid/metrics.csv"), scratch.read("analyses/grid/profile.csv")],
+        [good, "mine".into()]
+    );
+    assert!(
+        String::from_utf8_lossy(&scratch.run("figures fig1").stderr)
+            .contains("tables of grid are from other settings")
+    );
+}
+
+#[test]
 fn a_wrong_grid_is_refused_before_any_run_starts() {
     let scratch = Scratch::new();
     let hundred = format!("{:?}", Vec::from_iter(1..=100));

@@ -71,6 +71,12 @@ fn walks_and_orders_are_uniform() {
     assert_near(share(&|chain| chain.values()[0] == spin), 1.0 / 3.0, 0.02);
     // Spin has three edges and the two ends have two each, one of which leads to spin.
     assert_near(share(&|chain| chain.values()[1] == spin), 1.0 / 9.0 + 2.0 / 6.0, 0.02);
+    let story = Story::new(StoryName::Full);
+    assert_near(
+        story.experiences[0].graph.chance(&story.group, 5),
+        share(&|chain| chain.values()[4] == spin),
+        0.02,
+    );
     assert_near(share(&|chain| chain.shown()[0] == 0), 1.0 / 6.0, 0.02);
 }
 

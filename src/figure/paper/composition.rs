@@ -30,7 +30,7 @@ pub(super) fn figure(studies: &Studies<'_>) -> Result<Figure> {
         )
     };
     figure.row(150.0, [StoryName::Compositional, StoryName::Incremental, StoryName::Full].map(sketch));
-    let chance = 1.0 / Story::new(StoryName::Full).test_set("full")?.graph.elements().len() as f64;
+    let full = Story::new(StoryName::Full);
     let table = studies.read("composition", "windows")?;
     let windows = table.rows().with("tested_on", "full")?;
     let conditions = windows.distinct("condition")?;
@@ -44,7 +44,7 @@ pub(super) fn figure(studies: &Studies<'_>) -> Result<Figure> {
             let mut chart = Chart::new("", "accuracy")
                 .named(conditions.iter().map(label))
                 .of_shares()
-                .level("chance among three elements", chance);
+                .level("the best constant guess", full.experiences[0].graph.chance(&full.group, position));
             let (mut bars, mut seeds) = (Vec::new(), Vec::new());
             for (condition, x) in conditions.iter().zip((1..).map(f64::from)) {
                 let rows = windows

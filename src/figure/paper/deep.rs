@@ -38,7 +38,7 @@ pub(super) fn figure(studies: &Studies<'_>) -> Result<Figure> {
                 .of_shares()
                 .level("chance on a flip-flop", 0.5)
                 .divided(switches(&rows)?);
-            for position in (4..=6).rev() {
+            for position in 4..=6 {
                 let data = summarised(&rows.with("position", position)?, "epoch")?;
                 chart.add(Series::new(
                     format!("a{position}"),

@@ -17,7 +17,7 @@ use crate::{
 const STUDIES: [&str; 2] = ["mechanism", "tokens"];
 const VERDICTS: [&str; 4] = ["loop", "mixed", "shortcut", "not learned"];
 /// Each sign, its title, its axis, and the level that a loop must be on one side of.
-const SIGNS: [(&str, &str, &str, Option<f64>); 4] = [
+const SIGNS: [(&str, &str, &str, Option<f64>); 5] = [
     (
         "skill_with_local_edges",
         "only own and previous clause seen (a loop is above)",
@@ -26,13 +26,14 @@ const SIGNS: [(&str, &str, &str, Option<f64>); 4] = [
     ),
     ("interchange", "interchange of a middle clause (a loop is above)", "accuracy", Some(0.75)),
     ("skill_without_previous", "previous clause cut (a loop is below)", "skill left", Some(0.5)),
+    ("control_accuracy", "control for C: a1 and a2 (a shortcut is above)", "lower accuracy", Some(0.75)),
     ("skill_without_first", "first clause cut", "skill left", None),
 ];
 
 pub(super) fn figure(studies: &Studies<'_>) -> Result<Figure> {
     let caption = format!(
         "Each run is judged after every experience, on that experience. Skill is accuracy on a3 and a4, scaled so that chance is 0 \
-         and the untouched model is 1. Large dots are means with 95% intervals over seeds, and small dots are single seeds. The \
+         and the untouched model is 1. Large dots are means with 95% intervals over seeds, and small dots are single seeds; one that has not learned has no dot. The \
          first group: {}. The second: {}.",
         studies.describe(STUDIES[0])?,
         studies.describe(STUDIES[1])?

@@ -61,12 +61,17 @@ impl Studies<'_> {
         let (runs, first) = (table.rows(), table.rows().first()?);
         let lacking = table.cells().len() - runs.matching("status", "finished")?.iter().count();
         Ok(format!(
-            "{} seeds, width {}, {} encoding, aids: {}{}",
+            "{} seeds, width {}, {} encoding, {} epochs an experience, aids: {}{}",
             runs.distinct("seed")?.len(),
             first.text("width")?,
             first.text("encoding")?,
+            first.text("epochs")?.trim_matches(['[', ']']).replace(',', " then "),
             first.text("aids")?,
-            if lacking == 0 { String::new() } else { format!("; {lacking} runs failed and are left out") }
+            if lacking == 0 {
+                String::new()
+            } else {
+                format!("; {lacking} runs failed or did not finish, and are left out")
+            }
         ))
     }
 }

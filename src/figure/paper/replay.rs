@@ -15,7 +15,7 @@ use crate::{
 
 pub(super) fn figure(studies: &Studies<'_>) -> Result<Figure> {
     let caption = format!(
-        "A-F: held-out accuracy after every epoch; upright lines mark a change of experience. G-J: the cosine between a layer's \
+        "A-F: held-out accuracy after every epoch; upright lines mark a change of experience, before the first of which the three conditions are one. G-J: the cosine between a layer's \
          attention after experience 1 and after experience 2, on the same chains of experience 1; centred, the uniform level is \
          first taken from every entry. Lines are means and bands are 95% intervals over seeds ({}).",
         studies.describe("replay")?
@@ -41,7 +41,7 @@ pub(super) fn figure(studies: &Studies<'_>) -> Result<Figure> {
             [("attention_cosine", "cosine"), ("attention_cosine_centered", "centred cosine")]
         {
             let chart =
-                Chart::new("layer", label).named(cosines.distinct("layer")?).reaching(0.4).reaching(1.0);
+                Chart::new("layer", label).named(cosines.distinct("layer")?).reaching(0.0).reaching(1.0);
             last_row.push(by_replay(
                 format!("{name}, {label}"),
                 chart,

@@ -3,12 +3,11 @@
 use super::{
     Evidence,
     evidence::Bound::{Above, Below, Between},
+    quantities::LEARNED,
     sample::{Sample, Studies},
 };
 use crate::{Result, analysis::kendall_tau, study::Measure};
 
-/// A variable counts as learned above this, the level that forward transfer uses.
-const LEARNED: f64 = 0.9;
 /// Halfway from a flip-flop's chance level to perfect.
 const GENERALISES: f64 = 0.75;
 const NEAR_CHANCE: f64 = 0.65;
@@ -18,7 +17,6 @@ const SAME: f64 = 0.05;
 const CONCENTRATED: f64 = 1.4;
 /// A rise with depth counts as steady above this rank correlation.
 const STEADY: f64 = 0.5;
-const LATER_LAYERS: [usize; 3] = [4, 5, 6];
 
 const MODELS: [(&str, &str); 2] = [("ALBERT", "arch=albert"), ("BERT", "arch=bert")];
 const ALBERT: &str = MODELS[0].1;
@@ -31,7 +29,7 @@ type Tests = Result<Vec<Evidence>>;
 pub(super) struct Criterion {
     pub claim: &'static str,
     pub paper: &'static str,
-    /// Only the `tokens` encoding can confirm it, though `compact` can refute it.
+    /// Only unaided runs in the `tokens` encoding can confirm it, though `compact` can refute it.
     pub needs_tokens: bool,
     pub tests: fn(&Studies<'_>) -> Tests,
 }
@@ -101,63 +99,6 @@ pub(super) const CRITERIA: [Criterion; 16] = [
         depth_helps_albert,
     ),
 ];
-
-impl Studies<'_> {
-    /// Accuracy over the last tenth of an experience, on a test set.
-    fn window(
-        &self,
-        study: &'static str,
-        filter: &str,
-        (trained, tested): (usize, &str),
-        position: &str,
-    ) -> Result<Sample> {
-        let filter = format!("{filter} trained_on={trained} tested_on={tested} position={position}");
-        self.sample(study, Measure::Windows, &filter, "accuracy")
-    }
-
-    fn metric(&self, study: &'static str, filter: &str, metric: &str) -> Result<Sample> {
-        self.sample(study, Measure::Metrics, &format!("{filter} metric={metric}"), "value")
-    }
-
-    /// A signature in each later layer, after an experience and on its own test set.
-    fn later_layers(
-        &self,
-        study: &'static str,
-        model: &str,
-        after: usize,
-        column: &str,
-    ) -> Result<Vec<Sample>> {
-        let filter =
-            |layer| format!("{model} snapshot=after-{after} tested_on={after} role=all layer={layer}");
-        LATER_LAYERS
-            .iter()
-            .map(|layer| self.sample(study, Measure::Signatures, &filter(layer), column))
-            .collect()
-    }
-
-    fn previous_clause(&self, study: &'static str, model: &str, after: usize) -> Result<Sample> {
-        Ok(Sample::combine(
-            &self.later_layers(study, model, after, "previous_clause_mass")?,
-            crate::analysis::mean,
-        ))
-    }
-
-    /// The concentration of the later layer that has most, over the uniform level.
-    fn shortcut(&self, study: &'static str, model: &str, after: usize) -> Result<Sample> {
-        let peak = |column| {
-            let layers = self.later_layers(study, model, after, column);
-            layers.map(|layers| Sample::combine(&layers, |values| values.iter().copied().reduce(f64::max)))
-        };
-        let pair = [peak("first_clause_concentration")?, peak("uniform_concentration")?];
-        Ok(Sample::combine(&pair, |pair| Some(pair[0] / pair[1])))
-    }
-
-    /// a5 on the full task at the end of training.
-    fn full_task(&self, model: &str, condition: &str) -> Result<Sample> {
-        let last = if condition == "full" { 1 } else { 2 };
-        self.window("composition", &format!("{model} condition={condition}"), (last, "full"), "5")
-    }
-}
 
 /// The tests for each of some things, end to end.
 fn each<T>(things: impl IntoIterator<Item = T>, tests: impl Fn(T) -> Tests) -> Tests {
@@ -336,7 +277,7 @@ fn composition_levels(studies: &Studies<'_>) -> Tests {
 }
 
 fn incremental_matches(studies: &Studies<'_>) -> Tests {
-    each(MODELS.into_iter().zip([Above(-SAME), Below(0.0)]), |((name, model), bound)| {
+    each(MODELS.into_iter().zip([Above(-SAME), Below(-SAME)]), |((name, model), bound)| {
         let gap = studies.full_task(model, "incremental")?.minus(studies.full_task(model, "full")?);
         Ok(vec![Evidence::level(format!("{name} a5, incremental minus full"), &gap, bound)])
     })
@@ -359,14 +300,11 @@ fn depth_helps_albert(studies: &Studies<'_>) -> Tests {
                 bound,
             )])
         })?;
-    let mut deep_berts = vec![studies.metric("deep", BERT, "task_accuracy")?];
+    let mut collapses = vec![studies.collapses("deep", BERT)?];
     for heads in studies.axis("sweep", "heads")? {
-        deep_berts.push(studies.metric(
-            "sweep",
-            &format!("{BERT} layers=12 heads={heads}"),
-            "task_accuracy",
-        )?);
+        collapses.push(studies.collapses("sweep", &format!("{BERT} layers=12 heads={heads}"))?);
     }
-    tests.push(Evidence::any_below("12-layer BERT runs that end with a4 under 0.9", &deep_berts, LEARNED));
+    let count = Evidence::count("12-layer BERTs that learn experience 1 and fail a later one", &collapses);
+    tests.push(Evidence { study: "deep and sweep", ..count });
     Ok(tests)
 }

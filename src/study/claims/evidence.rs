@@ -116,18 +116,21 @@ impl Evidence {
         )
     }
 
-    /// How many runs have a value below a level; a claim that something *can* happen needs one.
-    pub(super) fn any_below(quantity: &str, samples: &[Sample], level: f64) -> Self {
+    /// The number of runs with a 1; a claim that something *can* happen needs one. A count has no interval.
+    pub(super) fn count(quantity: &str, samples: &[Sample]) -> Self {
         let values: Vec<f64> = samples.iter().flat_map(Sample::values).collect();
-        let count = values.iter().filter(|&&value| value < level).count() as f64;
-        let seeds = samples.iter().map(|sample| sample.values().len()).min().unwrap_or(0);
-        let ours =
+        let (count, seeds) = (
+            values.iter().sum::<f64>() + 0.0,
+            samples.iter().map(|sample| sample.values().len()).min().unwrap_or(0),
+        );
+        let point =
             (seeds > 0).then_some(Interval { mean: count, low: Some(count), high: Some(count), seeds });
-        Self::new(
+        let judged = Self::new(
             format!("{quantity}, of {}", values.len()),
-            ours,
-            &samples.iter().collect::<Vec<_>>(),
+            point,
+            &Vec::from_iter(samples),
             Bound::Above(0.0),
-        )
+        );
+        Self { ours: point.map(|point| Interval { low: None, high: None, ..point }), ..judged }
     }
 }

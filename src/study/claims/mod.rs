@@ -2,6 +2,7 @@
 
 mod criteria;
 mod evidence;
+mod quantities;
 mod sample;
 
 use std::path::Path;
@@ -49,9 +50,8 @@ pub fn judge_claims(analyses: &Path, preset: Option<Preset>) -> Result<Vec<Claim
         let deciding = || evidence.iter().filter(|test| test.decides);
         let verdict = if deciding().any(|test| test.finding == Finding::Fails) {
             Verdict::NotReproduced
-        } else if evidence
-            .iter()
-            .all(|test| test.finding == Finding::Holds || !(test.decides || criterion.needs_tokens))
+        } else if deciding().all(|test| test.finding == Finding::Holds)
+            && deciding().any(|test| test.encoding == "tokens" || !criterion.needs_tokens)
         {
             Verdict::Reproduced
         } else {

@@ -1,0 +1,87 @@
+//! How long a study will take, and how far it has come.
+
+use std::{
+    collections::HashMap,
+    sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed},
+};
+
+use indicatif::ProgressBar;
+use lego_interp::{
+    Error,
+    study::{Cache, Status, Study, StudyObserver, StudyRun},
+    train::estimate_seconds,
+};
+
+use super::output::{duration, note, progress_bar};
+
+/// The seconds that each run would take from its start: 0 if it is trained, and `None` if it cannot run here.
+pub fn estimates(study: &Study, cache: &Cache) -> Vec<Option<f64>> {
+    let mut known = HashMap::new();
+    let estimate = |run: &StudyRun| {
+        if matches!(cache.status(&run.job), Status::Finished | Status::Unmeasured) {
+            return Some(0.0);
+        }
+        let mut config = run.job.config.clone();
+        config.seed = 0;
+        *known.entry(serde_json::json!(config).to_string()).or_insert_with(|| estimate_seconds(&config).ok())
+    };
+    study.runs.iter().map(estimate).collect()
+}
+
+/// The time for all of them, in seconds and in words.
+pub fn total(estimates: &[Option<f64>], parallel: usize) -> (Option<f64>, String) {
+    let seconds = estimates.iter().copied().sum::<Option<f64>>().map(|seconds| seconds / parallel as f64);
+    let words =
+        seconds.map(|seconds| format!("About {} on this machine, {parallel} at a time.", duration(seconds)));
+    (
+        seconds,
+        words
+            .unwrap_or_else(|| "The time is unknown, since some runs cannot run on this machine.".to_owned()),
+    )
+}
+
+/// Overall progress, in milliseconds of estimated work.
+pub struct Bar<'a> {
+    study: &'a Study,
+    pub bar: ProgressBar,
+    work: Vec<(f64, AtomicU64)>,
+    ended: AtomicUsize,
+}
+
+impl<'a> Bar<'a> {
+    pub fn new(study: &'a Study, cache: &Cache, parallel: usize) -> Self {
+        let seconds = estimates(study, cache);
+        let trained = seconds.iter().filter(|&&seconds| seconds == Some(0.0)).count();
+        note(format!(
+            "{}: {} runs, {trained} already trained. {}",
+            study.name,
+            study.runs.len(),
+            total(&seconds, parallel).1
+        ));
+        let seconds: Vec<f64> = seconds.into_iter().map(|seconds| seconds.unwrap_or(1.0)).collect();
+        let total = seconds.iter().sum::<f64>();
+        let work = seconds.into_iter().map(|seconds| (seconds * 1e3, AtomicU64::new(0))).collect();
+        Self { study, bar: progress_bar((total * 1e3) as u64), work, ended: AtomicUsize::new(trained) }
+    }
+}
+
+impl StudyObserver for Bar<'_> {
+    fn progress(&self, run: usize, share: f64) {
+        let (whole, counted) = &self.work[run];
+        let done = (whole * share) as u64;
+        self.bar.inc(done.saturating_sub(counted.fetch_max(done, Relaxed)));
+    }
+
+    fn ended(&self, run: usize, failure: Option<&Error>) {
+        self.progress(run, 1.0);
+        let newly = usize::from(self.work[run].0 > 0.0);
+        let count =
+            format!("{} of {} runs", self.ended.fetch_add(newly, Relaxed) + newly, self.study.runs.len());
+        match failure {
+            Some(error) => self.bar.suspend(|| note(format!("Failed: {}: {error}", self.study.runs[run]))),
+            None if self.bar.is_hidden() && newly > 0 => note(format!("{count}: {}", self.study.runs[run])),
+            None => {}
+        }
+        self.bar.set_message(count);
+    }
+}
