@@ -19,6 +19,12 @@ from hf_model import Reference
 from hf_patching import PROGRAM, ROOT, Patcher
 
 WIDE = "--preset paper --set train.batch=8"
+# Where bf16 has to be emulated, a step of the whole model takes a minute.
+WIDE_BF16 = (
+    WIDE
+    if torch.ops.mkldnn._is_mkldnn_bf16_supported()
+    else f"{WIDE} --set model.layers=4 --set train.batch=1"
+)
 # Each row: its flags, and whether the peers that it is compared with use bf16 autocast.
 TRAINING = {
     "compact, ALBERT": ("--preset compact", [False, True]),
@@ -29,7 +35,7 @@ TRAINING = {
         [False, True],
     ),
     "width 768, f32": (WIDE, [False]),
-    "width 768, bf16": (f"{WIDE} --precision bf16", [True]),
+    "width 768, bf16": (f"{WIDE_BF16} --precision bf16", [True]),
 }
 CAPTURE = {"capture, compact": "--preset compact", "capture, tokens": "--preset tokens"}
 CAPTURED = 1000

@@ -82,9 +82,7 @@ pub fn patch(
                     .map(|(_, cell)| cell.mask(site, &contrast.recipient, config.model.heads))
                     .collect::<Result<Vec<_>>>()?;
                 if method != Method::Attribution {
-                    let changes = patched(encoder, &contrast, site, &masks)?
-                        .into_iter()
-                        .map(|difference| difference - contrast.base);
+                    let changes = changes(encoder, &contrast, site, &masks)?;
                     exact.row_mut(index).iter_mut().zip(changes).for_each(|(sum, change)| *sum += change);
                 }
                 if let Some(slope) = slopes.get(index) {
@@ -113,14 +111,27 @@ pub fn patch(
     Ok(rows)
 }
 
-/// The logit difference under each mask. All go through as one batch, and only through the layers above.
-fn patched(encoder: &Encoder, contrast: &Contrast, site: Site, masks: &[Tensor]) -> Result<Vec<f64>> {
-    let (copies, done) = (masks.len(), site.layers_before());
-    let stream = repeated(&contrast.own.get(Site::stream(done))?, copies)?;
-    let mut hook =
-        Replace::new().masked(site, Tensor::f_cat(masks, 0)?, repeated(&contrast.donated(site)?, copies)?);
-    let logits = hook.run_from(encoder, &contrast.input(copies)?, (done, &stream))?;
-    Ok(Vec::try_from(contrast.differences(&logits)?)?)
+/// The change in the logit difference under each mask. All go through as one batch, and only through the
+/// layers above; one under which the donor is no different need not be run at all.
+fn changes(encoder: &Encoder, contrast: &Contrast, site: Site, masks: &[Tensor]) -> Result<Vec<f64>> {
+    let (donated, done) = (contrast.donated(site)?, site.layers_before());
+    let differs = donated.f_ne_tensor(&contrast.own.get(site)?)?.f_any_dim(-1, true)?;
+    let mut live = Vec::new();
+    for (index, mask) in masks.iter().enumerate() {
+        live.extend((differs.f_logical_and(mask)?.f_any()?.f_int64_value(&[])? != 0).then_some(index));
+    }
+    let (copies, mut changes) = (live.len(), vec![0.0; masks.len()]);
+    if copies > 0 {
+        let mask = Tensor::f_cat(&Vec::from_iter(live.iter().map(|&index| &masks[index])), 0)?;
+        let stream = repeated(&contrast.own.get(Site::stream(done))?, copies)?;
+        let mut hook = Replace::new().masked(site, mask, repeated(&donated, copies)?);
+        let differences =
+            contrast.differences(&hook.run_from(encoder, &contrast.input(copies)?, (done, &stream))?)?;
+        live.into_iter()
+            .zip(Vec::<f64>::try_from(differences)?)
+            .for_each(|(index, difference)| changes[index] = difference - contrast.base);
+    }
+    Ok(changes)
 }
 
 /// The gradient of the logit difference at each site, found by adding a zero there that autograd follows.
