@@ -17,7 +17,7 @@ pub(super) fn figure(studies: &Studies<'_>) -> Result<Figure> {
     let caption = format!(
         "All on chains of experience 1, for a4, between the snapshots after experiences 1 (earlier) and 2 (later), with no replay. \
          A: the later model with groups of weights put back (E embeddings, A attention, F feed-forward, H head). B: one model \
-         run on from the other's residual stream, or with all its attention patterns. C: a linear probe, fitted anew. D: linear \
+         run on from the other's residual stream, or with all its attention patterns (earlier ones on the left). C: a linear probe, fitted anew. D: linear \
          CKA between the two streams. Depth 0 is the embedding. Means with 95% intervals over seeds ({}).",
         studies.describe("mechanism")?
     );
