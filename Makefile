@@ -1,7 +1,7 @@
 PYTHON ?= python3
 LEGO := target/release/lego-interp
 SHIPPED := run7 run8 albert-tokens bert-tokens
-COMPACT_STUDIES := minimal mechanism replay composition optimizers deep sweep
+COMPACT_STUDIES := minimal mechanism replay composition optimizers deep sweep shallow
 
 .PHONY: demo build libtorch test test-slurm lint checkpoints analyses paper bench fixtures
 .NOTPARALLEL:

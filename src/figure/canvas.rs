@@ -169,8 +169,9 @@ impl Canvas<'_> {
     }
 
     pub fn outline(&self, frame: Frame, color: Color, width: f64) -> Result<()> {
-        let corners = [fine(frame.at(0.0, 0.0)), fine(frame.at(1.0, 1.0))];
-        self.0.draw(&Rectangle::new(corners, color.stroke_width((width * FINE) as u32))).map_err(failed)
+        // A path, since plotters' SVG rectangles ignore the stroke's width. It overlaps to close the corner.
+        let corners = [(0.0, 0.0), (1.0, 0.0), (1.0, 1.0), (0.0, 1.0), (0.0, 0.0), (1.0, 0.0)];
+        self.line(&corners.map(|(x, y)| frame.at(x, y)), color, width, Dash::Solid)
     }
 
     pub fn polygon(&self, points: &[Point], color: Color, opacity: f64) -> Result<()> {

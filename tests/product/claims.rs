@@ -19,7 +19,11 @@ fn swapping_the_models_changes_the_verdicts() {
     let swap =
         |_: &str, text: String| text.replace("albert", "\0").replace("bert", "albert").replace('\0', "bert");
     let (plain, swapped) = (verdicts(|_, text| text), verdicts(swap));
-    assert_eq!((plain[7], swapped[7]), (Verdict::Reproduced, Verdict::NotReproduced), "the loop's signature");
+    assert_eq!(
+        (plain[5], swapped[5]),
+        (Verdict::NotReproduced, Verdict::Reproduced),
+        "two layers suffice for ALBERT"
+    );
     assert!(plain.iter().zip(&swapped).filter(|(a, b)| a != b).count() >= 3, "{plain:?} {swapped:?}");
     assert_eq!(plain[4], swapped[4], "a claim about both models");
 }
