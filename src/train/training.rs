@@ -79,26 +79,26 @@ impl<'a> Training<'a> {
         };
         let fresh = saved.is_none();
         saved.map(|saved| learner.restore(*saved)).transpose()?;
-        let mut session = Session { learner, recorder: Recorder { config, writer: *writer }, observers };
-        let moment = session.moment();
-        session.tell(|observer| observer.begin(moment))?;
+        let mut trainer = Trainer { learner, recorder: Recorder { config, writer: *writer }, observers };
+        let moment = trainer.moment();
+        trainer.tell(|observer| observer.begin(moment))?;
         if fresh {
-            session.snapshot(Snapshot::START)?;
+            trainer.snapshot(Snapshot::START)?;
         }
         let mut next_save = Instant::now() + SAVE_EVERY;
-        while session.learner.progress.steps < moment.steps {
+        while trainer.learner.progress.steps < moment.steps {
             let stopping = self.stop.is_some_and(|flag| flag.load(Ordering::Relaxed));
             if stopping || Instant::now() >= next_save {
-                let (began, step) = (Instant::now(), session.learner.progress.steps);
-                session.recorder.writer.save(step, session.learner.state()?)?;
+                let (began, step) = (Instant::now(), trainer.learner.progress.steps);
+                trainer.recorder.writer.save(step, trainer.learner.state()?)?;
                 if stopping {
                     return Ok(Ending::Stopped(step));
                 }
                 next_save = Instant::now() + SAVE_EVERY.max(began.elapsed() * WORK_PER_SAVE);
             }
-            session.advance()?;
+            trainer.advance()?;
         }
-        session.recorder.writer.finish().map(|()| Ending::Finished)
+        trainer.recorder.writer.finish().map(|()| Ending::Finished)
     }
 }
 
@@ -115,13 +115,13 @@ fn provenance(config: &Config) -> Provenance {
     }
 }
 
-struct Session<'a, 'b, 'c> {
+struct Trainer<'a, 'b, 'c> {
     learner: Learner,
     recorder: Recorder<'a>,
     observers: &'b mut [&'c mut dyn Observer],
 }
 
-impl Session<'_, '_, '_> {
+impl Trainer<'_, '_, '_> {
     fn moment(&self) -> Moment {
         let (step, plan) = (self.learner.progress.steps, &self.learner.plan);
         let last = step.checked_sub(1).and_then(|taken| plan.place(taken));
