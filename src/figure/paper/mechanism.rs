@@ -33,7 +33,7 @@ const SIGNS: [(&str, &str, &str, Option<f64>); 5] = [
 pub(super) fn figure(studies: &Studies<'_>) -> Result<Figure> {
     let caption = format!(
         "Each run is judged after every experience, on that experience. Skill is accuracy on a3 and a4, scaled so that chance is 0 \
-         and the untouched model is 1. Large dots are means with 95% intervals over seeds, and small dots are single seeds; one that has not learned has no dot. The \
+         and the untouched model is 1. Large dots are means with 95% intervals over seeds, and small dots are single seeds; one that has not learned has no dot, and a mean needs three. The \
          first group: {}. The second: {}.",
         studies.describe(STUDIES[0])?,
         studies.describe(STUDIES[1])?
@@ -69,7 +69,8 @@ pub(super) fn figure(studies: &Studies<'_>) -> Result<Figure> {
             let (mut means, mut seeds) = (Vec::new(), Vec::new());
             for ((_, rows), x) in groups.iter().zip((1..).map(f64::from)) {
                 let values = rows.matching("arch", model)?.numbers(column)?;
-                means.extend(Datum::interval(x + 0.12 * side, &values));
+                // The interval of two seeds is many times the scale, and would flatten all the rest.
+                means.extend(Datum::interval(x + 0.12 * side, &values).filter(|_| values.len() > 2));
                 seeds.extend(values.into_iter().map(|value| Datum::plain(x + 0.27 * side, value)));
             }
             chart.add(Series::new(model.to_uppercase(), model_color(model), Mark::Dots, means));
