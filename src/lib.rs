@@ -14,9 +14,11 @@ pub mod inspect;
 pub mod model;
 mod names;
 mod random;
+mod spreadsheet;
 pub mod store;
 pub mod study;
 pub mod task;
+mod text_file;
 pub mod train;
 
 pub use error::{Error, Result};

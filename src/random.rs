@@ -15,6 +15,9 @@ pub(crate) enum Purpose {
     Dropout = 5,
     Partner = 6,
     RandomEdges = 7,
+    Depth = 8,
+    Replay = 9,
+    Reservoir = 10,
 }
 
 /// The stream for one use; `index` tells uses of one purpose apart.

@@ -49,6 +49,7 @@ pub struct AttentionSummary {
     encoding: Encoding,
     clauses: usize,
     inputs: usize,
+    causal: bool,
     /// `[head, query, key]`, with positions rearranged into chain order.
     in_chain_order: Array3<f64>,
     as_shown: Array3<f64>,
@@ -62,7 +63,26 @@ impl AttentionSummary {
         let positions = encoding.positions(clauses);
         let sums = Array3::zeros((heads, positions, positions));
         let concentration = Array2::zeros((heads, encoding.roles().len() + 1));
-        Self { encoding, clauses, inputs: 0, in_chain_order: sums.clone(), as_shown: sums, concentration }
+        Self {
+            encoding,
+            clauses,
+            inputs: 0,
+            causal: false,
+            in_chain_order: sums.clone(),
+            as_shown: sums,
+            concentration,
+        }
+    }
+
+    /// Says whether each query sees only itself and what is before it, which changes the uniform levels.
+    #[must_use]
+    pub fn causal(self, causal: bool) -> Self {
+        Self { causal, ..self }
+    }
+
+    /// Whether it is of a causal model.
+    pub fn is_causal(&self) -> bool {
+        self.causal
     }
 
     /// Adds a batch's patterns, `[input, head, query, key]`.
@@ -166,19 +186,30 @@ impl AttentionSummary {
         Ok(self.where_defined(previous / (clauses - 1.0), first / (clauses - 2.0), peak))
     }
 
-    /// The attention that one token gets from a uniform pattern.
-    pub fn uniform_token(&self) -> f64 {
-        1.0 / self.encoding.positions(self.clauses) as f64
+    /// What a uniform pattern gives from the clause at one index to that at another.
+    fn uniform_between(&self, from: usize, to: usize) -> f64 {
+        let (queries, keys) = (self.tokens(from, None), self.tokens(to, None));
+        if !self.causal {
+            return keys.len() as f64 * (1.0 / self.encoding.positions(self.clauses) as f64);
+        }
+        let share =
+            |query: usize| keys.clone().filter(|&key| key <= query).count() as f64 / (query + 1) as f64;
+        queries.clone().map(share).sum::<f64>() / queries.len() as f64
     }
 
-    /// The attention that one clause gets from a uniform pattern.
-    pub fn uniform_mass(&self) -> f64 {
-        self.encoding.roles().len() as f64 * self.uniform_token()
+    /// The [`AttentionSummary::profile`] of a uniform pattern.
+    pub fn uniform_profile(&self) -> Vec<f64> {
+        let received = |to| (0..self.clauses).map(|from| self.uniform_between(from, to)).sum::<f64>();
+        (0..self.clauses).map(|to| received(to) / self.clauses as f64).collect()
     }
 
-    /// The signatures of a uniform pattern.
+    /// The signatures of a uniform pattern, over all query roles.
     pub fn uniform(&self) -> Signatures {
-        self.where_defined(self.uniform_mass(), self.uniform_mass(), self.uniform_token())
+        let clauses = self.clauses as f64;
+        let previous = (1..self.clauses).map(|from| self.uniform_between(from, from - 1)).sum::<f64>();
+        let first =
+            (2..self.clauses).map(|from| self.uniform_between(from, 0)).sum::<f64>() / (clauses - 2.0);
+        self.where_defined(previous / (clauses - 1.0), first, first / self.encoding.roles().len() as f64)
     }
 
     fn where_defined(&self, previous: f64, first: f64, concentration: f64) -> Signatures {

@@ -1,6 +1,6 @@
 //! How alike two snapshots' attention is on the same inputs.
 
-use ndarray::{ArrayView3, ArrayView4, Zip};
+use ndarray::{ArrayView3, ArrayView4};
 
 use crate::{Result, error::require};
 
@@ -14,9 +14,16 @@ pub struct AttentionCosine {
     plain: f64,
     centered: f64,
     some_are_flat: bool,
+    causal: bool,
 }
 
 impl AttentionCosine {
+    /// Says whether each query sees only itself and what is before it, which changes the uniform level.
+    #[must_use]
+    pub fn causal(self, causal: bool) -> Self {
+        Self { causal, ..self }
+    }
+
     /// Adds two sets of patterns for the same inputs, each `[input, head, query, key]`.
     pub fn add(&mut self, first: ArrayView4<'_, f32>, second: ArrayView4<'_, f32>) -> Result<()> {
         require!(
@@ -26,8 +33,11 @@ impl AttentionCosine {
             second.shape()
         );
         for (a, b) in first.outer_iter().zip(second.outer_iter()) {
-            let centered = cosine(a, b, 1.0 / first.dim().3 as f64);
-            self.plain += cosine(a, b, 0.0).unwrap_or_default();
+            let centered = cosine(a, b, |query, key| match self.causal {
+                true => f64::from(key <= query) / (query + 1) as f64,
+                false => 1.0 / first.dim().3 as f64,
+            });
+            self.plain += cosine(a, b, |_, _| 0.0).unwrap_or_default();
             self.centered += centered.unwrap_or_default();
             self.some_are_flat |= centered.is_none();
             self.inputs += 1;
@@ -46,8 +56,13 @@ impl AttentionCosine {
     }
 }
 
-fn cosine(a: ArrayView3<'_, f32>, b: ArrayView3<'_, f32>, level: f64) -> Option<f64> {
-    let [ab, aa, bb] = Zip::from(a).and(b).fold([0.0; 3], |[ab, aa, bb], &a, &b| {
+fn cosine(
+    a: ArrayView3<'_, f32>,
+    b: ArrayView3<'_, f32>,
+    level: impl Fn(usize, usize) -> f64,
+) -> Option<f64> {
+    let [ab, aa, bb] = a.indexed_iter().zip(b).fold([0.0; 3], |[ab, aa, bb], (((_, query, key), &a), &b)| {
+        let level = level(query, key);
         let (a, b) = (f64::from(a) - level, f64::from(b) - level);
         [ab + a * b, aa + a * a, bb + b * b]
     });

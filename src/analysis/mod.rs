@@ -10,6 +10,7 @@ mod measured;
 mod metrics;
 mod overlap;
 mod table;
+mod text;
 
 pub use accuracy::{AccuracyLog, AccuracyRow};
 pub use attention::{AttentionSummary, Order, Queries, Signatures};
@@ -21,3 +22,5 @@ pub use measured::Measured;
 pub use metrics::{Metric, continual_metrics};
 pub use overlap::{Overlap, activation_overlap};
 pub use table::{Row, Rows, Table};
+pub use text::HeadScores;
+pub(crate) use text::{HeadSums, rollout};

@@ -223,10 +223,4 @@ impl<'a> Rows<'a> {
     pub fn distinct(&self, column: &str) -> Result<Vec<&'a str>> {
         Ok(self.by(column)?.into_iter().map(|(text, _)| text).collect())
     }
-
-    /// A table of just these rows.
-    pub fn to_table(&self) -> Table {
-        let cells = self.chosen.iter().map(|&row| self.table.cells[row].clone()).collect();
-        Table::new(&self.table.source, self.table.columns.clone(), cells)
-    }
 }

@@ -85,8 +85,8 @@ impl fmt::Display for EdgeRule {
 }
 
 impl EdgeRule {
-    /// Whether attention is cut, `[query clause, key clause]`.
-    fn matrix(&self, clauses: usize) -> Result<Array2<bool>> {
+    /// Whether attention is cut, `[query clause, key clause]`. What a causal mask hides is no edge.
+    fn matrix(&self, clauses: usize, causal: bool) -> Result<Array2<bool>> {
         let (Self::Cut(edges) | Self::Keep(edges)) = self;
         let keeping = matches!(self, Self::Keep(_));
         let joins = |edge: &Edge, (query, key): (usize, usize)| match *edge {
@@ -94,26 +94,27 @@ impl EdgeRule {
             Edge::Next => key == query + 1,
             Edge::First => key == 0 && (keeping || query >= 2),
         };
+        require!(!causal || !edges.contains(&Edge::Next), "a causal model never sees the next clause");
         for edge in edges {
             let exists = ndarray::indices((clauses, clauses)).into_iter().any(|pair| joins(edge, pair));
             require!(exists, "a chain of {clauses} clauses has no `{edge}` edge");
         }
         let mut cut = Array2::from_shape_fn((clauses, clauses), |pair| {
-            edges.iter().any(|edge| joins(edge, pair)) != keeping
+            edges.iter().any(|edge| joins(edge, pair)) != keeping && !(causal && pair.1 > pair.0)
         });
         for (query, mut row) in cut.outer_iter_mut().enumerate() {
-            row[query] &= row.iter().any(|&cut| !cut);
+            row[query] &= row.iter().take(if causal { query + 1 } else { clauses }).any(|&cut| !cut);
         }
         Ok(cut)
     }
 }
 
 /// As many cuts in each row, at random. With `others_first`, a named edge is cut only if no other is left.
-fn control(cut: &Array2<bool>, others_first: bool, seed: u64, input: usize) -> Array2<bool> {
+fn control(cut: &Array2<bool>, others_first: bool, causal: bool, seed: u64, input: usize) -> Array2<bool> {
     let (mut random, mut control) =
         (stream(seed, Purpose::RandomEdges, [input as u64, 0]), cut.mapv(|_| false));
-    for (row, mut control) in cut.outer_iter().zip(control.outer_iter_mut()) {
-        let mut keys = Vec::from_iter(0..row.len());
+    for (query, (row, mut control)) in cut.outer_iter().zip(control.outer_iter_mut()).enumerate() {
+        let mut keys = Vec::from_iter(0..if causal { query + 1 } else { row.len() });
         keys.shuffle(&mut random);
         keys.sort_by_key(|&key| others_first && row[key]);
         keys.into_iter().take(row.iter().filter(|&&cut| cut).count()).for_each(|key| control[key] = true);
@@ -149,7 +150,7 @@ pub fn cut_edges(
         selection.sites.iter().all(|site| matches!(site, Site::Layer(_, Part::Scores))),
         "edges are cut in the site `scores`"
     );
-    let cut = rule.matrix(config.task.length)?;
+    let cut = rule.matrix(config.task.length, config.model.causal)?;
     let loses_an_edge = |piece: &Selection| {
         let mut rows = cut
             .outer_iter()
@@ -172,7 +173,8 @@ pub fn cut_edges(
         let random = token_mask(
             batch,
             &Vec::from_iter(
-                (first..first + batch.inputs()).map(|input| control(&cut, others_first, config.seed, input)),
+                (first..first + batch.inputs())
+                    .map(|input| control(&cut, others_first, config.model.causal, config.seed, input)),
             ),
         )?;
         let hook = |(piece, edges): (&Selection, &Tensor)| {
@@ -189,15 +191,20 @@ pub fn cut_edges(
 #[test]
 fn the_control_cuts_as_many_edges_of_each_clause() {
     let count = |cuts: &Array2<bool>| cuts.mapv(u8::from).sum_axis(ndarray::Axis(1)).to_vec();
-    let cut = EdgeRule::Cut(vec![Edge::Back(1), Edge::First]).matrix(6).unwrap();
-    let random = control(&cut, true, 1, 1);
+    let cut = EdgeRule::Cut(vec![Edge::Back(1), Edge::First]).matrix(6, false).unwrap();
+    let random = control(&cut, true, false, 1, 1);
     assert_eq!(
         [count(&cut), count(&random), count(&(&cut & &random))],
         [[0, 1, 2, 2, 2, 2], [0, 1, 2, 2, 2, 2], [0; 6]]
     );
 
-    let cut = EdgeRule::Keep(vec![Edge::Back(1)]).matrix(6).unwrap();
-    let controls: Vec<_> = (0..600).map(|input| control(&cut, false, 1, input)).collect();
+    let cut = EdgeRule::Keep(vec![Edge::Back(1)]).matrix(6, false).unwrap();
+    let controls: Vec<_> = (0..600).map(|input| control(&cut, false, false, 1, input)).collect();
     assert!(count(&cut) == [5; 6] && controls.iter().all(|random| count(random) == [5; 6]));
     assert!((70..130).contains(&controls.iter().filter(|random| !random[[3, 2]]).count()));
+
+    let cut = EdgeRule::Keep(vec![Edge::Back(1)]).matrix(6, true).unwrap();
+    let random = control(&cut, false, true, 1, 1);
+    assert_eq!([count(&cut), count(&random)], [[0, 1, 2, 3, 4, 5]; 2]);
+    assert!(random.indexed_iter().all(|((query, key), &cut)| !cut || key <= query));
 }

@@ -8,8 +8,8 @@ use super::{
 };
 use crate::{Result, analysis::mean, error::require, inspect::Subject, names::named_enum, task::Change};
 
-/// Every supervised variable must be right this often.
-const LEARNED: f64 = 0.9;
+/// The accuracy from which a variable counts as learned.
+pub const LEARNED: f64 = 0.9;
 /// Above this, a skill has survived an intervention, or an interchange has worked.
 const HIGH: f64 = 0.75;
 /// At or below this share, a skill is broken.

@@ -42,10 +42,13 @@ pub fn interchange(subject: &Subject<'_>, inputs: usize) -> Result<Vec<Interchan
                 &batch,
                 1,
             )?;
-            for (layer, (stream, donated)) in
-                streams(subject, &batch)?.into_iter().zip(streams(subject, &donor)?).enumerate()
-            {
-                let mut hook = Replace::new().masked(Site::stream(layer), mask.shallow_clone(), donated);
+            let donated = streams(subject, &donor)?;
+            for (layer, stream) in streams(subject, &batch)?.into_iter().enumerate() {
+                // With injection a clause works its value out afresh in every layer, so the swap is held.
+                let held = layer..=if config.model.injection { config.model.layers } else { layer };
+                let mut hook = held.fold(Replace::new(), |hook, depth| {
+                    hook.masked(Site::stream(depth), mask.shallow_clone(), donated[depth].shallow_clone())
+                });
                 let logits: Array3<f32> = to_array(&hook.run_from(encoder, &input, (layer, &stream))?)?;
                 for ((own, donor), logits) in own.iter().zip(&donors).zip(logits.outer_iter()) {
                     let mut value = donor.values()[clause - 1];

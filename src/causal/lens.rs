@@ -1,12 +1,13 @@
 //! Where each variable's value first exists, and where its information comes from.
 
+use ndarray::{Array4, Axis};
 use serde::Serialize;
-use tch::{Device, Kind, Tensor};
+use tch::{Device, Tensor};
 
 use super::{Replace, Selection, probe::Probes};
 use crate::{
     Result,
-    analysis::AttentionSummary,
+    analysis::{self, AttentionSummary},
     inspect::{Inputs, Score, Subject},
     model::{
         Part, Site,
@@ -54,7 +55,7 @@ pub fn lens(subject: &Subject<'_>, inputs: usize) -> Result<Vec<LensRow>> {
         (config.story(), config.model.layers, subject.test_inputs(inputs).batches(config)?);
     let classes = story.group.order() as i64;
     let training = Dataset::new(
-        &story.group,
+        &story,
         &story.test_set(&subject.about().tested_on)?.graph,
         Split::Train,
         config.seed,
@@ -112,16 +113,21 @@ pub fn solved_layers(lens: &[LensRow]) -> Vec<Option<usize>> {
 /// mean pattern of the heads. It is returned as if it were one head's attention.
 pub fn rollout(subject: &Subject<'_>, inputs: usize) -> Result<AttentionSummary> {
     let (encoder, config) = (subject.encoder(), subject.config());
-    let mut summary = AttentionSummary::new(config.task.encoding, config.task.length, 1);
+    let mut summary =
+        AttentionSummary::new(config.task.encoding, config.task.length, 1).causal(config.model.causal);
     for batch in subject.test_inputs(inputs).batches(config)? {
         let batch = batch?;
-        let mut flow = Tensor::f_eye(batch.positions() as i64, (Kind::Float, Device::Cpu))?;
-        for pattern in encoder
-            .trace(&encoder.input(&batch)?, &Site::in_every_layer(Part::Pattern, config.model.layers))?
-        {
-            flow = pattern.f_mean_dim(1, true, None)?.f_matmul(&flow)?.f_add(&flow)?.f_div_scalar(2.0)?;
+        let patterns = encoder
+            .trace(&encoder.input(&batch)?, &Site::in_every_layer(Part::Pattern, config.model.layers))?;
+        let layers = patterns.iter().map(to_array).collect::<Result<Vec<Array4<f32>>>>()?;
+        let mut flows = Array4::zeros((batch.inputs(), 1, batch.positions(), batch.positions()));
+        for (input, mut flow) in flows.outer_iter_mut().enumerate() {
+            flow.assign(&analysis::rollout(
+                batch.positions(),
+                layers.iter().map(|layer| layer.index_axis(Axis(0), input)),
+            ));
         }
-        summary.add(to_array(&flow)?.view(), &batch)?;
+        summary.add(flows.view(), &batch)?;
     }
     Ok(summary)
 }

@@ -27,7 +27,7 @@ pub use ablate::{Ablation, AblationRow, ablate};
 pub use edges::{Edge, EdgeRule, cut_edges};
 pub use effect::{Direction, Pairs};
 pub(crate) use explain::signs;
-pub use explain::{Algorithm, Explanation, Signs, explain};
+pub use explain::{Algorithm, Explanation, LEARNED, Signs, explain};
 pub use forgetting::{DriftRow, Forgetting, SwapRow, TransplantRow, WeightGroup, forgetting, swap_weights};
 pub(crate) use forgetting::{drift, swaps, transplants};
 pub use interchange::{InterchangeRow, interchange};

@@ -45,7 +45,7 @@ impl Arguments {
             (_, false) => Some(EdgeRule::Keep(self.keep)),
         };
         let selection =
-            self.selection.of(if rule.is_some() { "scores" } else { &self.site }, run.config())?;
+            self.selection.of(if rule.is_some() { "scores" } else { &self.site }, subject.config())?;
         let name = rule.as_ref().map_or_else(
             || format!("{} {}", self.with, self.site.trim().to_lowercase()),
             EdgeRule::to_string,

@@ -1,58 +1,60 @@
 use std::path::PathBuf;
 
 use lego_interp::{
-    Error, Result,
+    Result,
     analysis::{AttentionSummary, Order, Queries, Signatures},
     figure::{AttentionPicture, attention_figure},
     inspect::{About, Inputs, SignatureRow, Subject, signature_rows},
     model::{Part, Site},
+    store::check_capture_path,
     task::Chain,
 };
 use serde::Serialize;
 use serde_json::json;
 
 use super::{
-    options::{FigureOut, Json, SubjectOptions, describe, test_inputs},
+    attn_text::TextOptions,
+    options::{FigureOut, Json, SubjectOptions, describe},
     output::{grid, heading, merged, number, print, print_json},
     terminal,
 };
 
-/// Measure one layer's attention signatures, and draw its heatmap
+/// Measure one layer's attention, on chains or any text, and draw its heatmap
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  lego-interp attn --ckpt run7 --layer 4\n  \
-    lego-interp attn --ckpt run7 --layer 2 --after 1 --input \"b = a * val, a = spin, c = b * reflect\"")]
+    lego-interp attn --ckpt run7 --layer 2 --after 1 --input \"b = a * val, a = spin, c = b * reflect\"\n  \
+    lego-interp attn --ckpt bert-base --layer 5 --text \"The cat sat on the mat.\"")]
 pub struct Arguments {
     #[command(flatten)]
     subject: SubjectOptions,
     /// The layer, from 1 [default: the last]
     #[arg(long, value_name = "L")]
-    layer: Option<usize>,
+    pub layer: Option<usize>,
     /// One head, from 1 [default: all]
     #[arg(long, value_name = "H")]
-    head: Option<usize>,
+    pub head: Option<usize>,
     /// A chain to use instead of test chains, such as "a = spin, b = a * reflect"
     #[arg(long, value_name = "CHAIN", conflicts_with_all = ["on", "inputs", "length"])]
     input: Option<String>,
     /// The number of test chains to average [default: the run's record.inputs]
     #[arg(long, value_name = "N")]
     inputs: Option<usize>,
-    /// Clauses in a test chain [default: the run's own]
-    #[arg(long, value_name = "T")]
-    length: Option<usize>,
     /// How the heatmap arranges clauses: chain or shown
     #[arg(long, default_value = "chain")]
     order: Order,
     #[command(flatten)]
-    out: FigureOut,
+    pub out: FigureOut,
     /// Also write the capture, of every layer, to this safetensors file
     #[arg(long, value_name = "FILE")]
-    save: Option<PathBuf>,
+    pub save: Option<PathBuf>,
     /// What to capture: embedding, queries, keys, values, scores, pattern, head_outputs, attention_output,
     /// feed_forward_output or residual; several may be joined by commas
     #[arg(long, value_delimiter = ',', default_value = "pattern", requires = "save")]
     sites: Vec<String>,
     #[command(flatten)]
-    json: Json,
+    pub json: Json,
+    #[command(flatten)]
+    text: TextOptions,
 }
 
 /// The model's answer for one variable of a typed chain.
@@ -66,18 +68,23 @@ struct Answer {
 }
 
 impl Arguments {
+    pub fn sites(&self, layers: usize) -> Result<Vec<Site>> {
+        Ok(self.sites.iter().map(|name| Site::all_named(name, layers)).collect::<Result<Vec<_>>>()?.concat())
+    }
+
     pub fn run(self) -> Result<()> {
+        self.save.as_deref().map(check_capture_path).transpose()?;
+        if self.text.are_given() {
+            return self.text.run(&self.subject.snapshot.ckpt, &self);
+        }
         let run = self.subject.run()?;
-        let (subject, config) = (self.subject.subject(&run)?, run.config());
+        let subject = self.subject.subject(&run)?;
+        let config = subject.config();
         let (about, layer) = (subject.about(), self.layer.unwrap_or(config.model.layers));
         Site::Layer(layer, Part::Pattern).check(config.model.layers)?;
-        let sites = self
-            .sites
-            .iter()
-            .map(|name| Site::all_named(name, config.model.layers))
-            .collect::<Result<Vec<_>>>()?;
+        let sites = self.sites(config.model.layers)?;
         let chain = self.input.as_ref().map(|text| Chain::parse(text, &config.story().group)).transpose()?;
-        let tests = || test_inputs(&subject, self.inputs.unwrap_or(config.record.inputs), self.length);
+        let tests = || subject.test_inputs(self.inputs.unwrap_or(config.record.inputs));
         let inputs = chain.clone().map_or_else(tests, Inputs::One);
         let path = self.out.path("attn", &about, &self.figure_name(layer, &inputs))?;
 
@@ -89,14 +96,13 @@ impl Arguments {
         rows.retain(|row| self.head.is_none_or(|head| head == row.head));
         let answers = chain.as_ref().map(|chain| answers(&subject, chain)).transpose()?;
         if let Some(file) = &self.save {
-            refuse_to_replace_other_files(file)?;
-            subject.save_capture(file, &inputs, &sites.concat())?;
+            subject.save_capture(file, &inputs, &sites)?;
         }
         self.draw(&subject, (layer, summary), &inputs, &path)?;
 
         if self.json.json {
             let matrix: Vec<_> = matrix.outer_iter().map(|row| row.to_vec()).collect();
-            let place = json!({ "tested_on": inputs.set(), "inputs": inputs.count(), "layer": layer, "head": self.head });
+            let place = json!({ "tested_on": inputs.set(), "length": inputs.clauses(), "inputs": inputs.count(), "layer": layer, "head": self.head });
             let details = json!({
                 "uniform": summary.uniform(), "heads": rows, "order": self.order, "clause_matrix": matrix,
                 "clause_profile": summary.profile(self.order, queries)?, "predictions": answers,
@@ -166,29 +172,11 @@ impl Arguments {
     }
 }
 
-/// A capture replaces an older capture, but never anything else, and nothing of a run's own.
-fn refuse_to_replace_other_files(file: &std::path::Path) -> Result<()> {
-    if file.ancestors().nth(2).is_some_and(|folder| folder.join("run.toml").exists()) {
-        return Err(Error::Usage(format!(
-            "{} is among a run's snapshots, which are left alone; choose another folder",
-            file.display()
-        )));
-    }
-    let is_empty = file.metadata().map_or(true, |about| about.len() == 0);
-    if is_empty || lego_interp::store::Capture::open(file).is_ok() {
-        return Ok(());
-    }
-    Err(Error::Usage(format!(
-        "{} exists and is no capture, so it is left alone; choose another file",
-        file.display()
-    )))
-}
-
 fn answers(subject: &Subject<'_>, chain: &Chain) -> Result<Vec<Answer>> {
     let group = subject.config().story().group;
     let answer = |(index, (prediction, probability)): (usize, (usize, f64))| Answer {
         position: index + 1,
-        variable: chain.variable_name(index),
+        variable: chain.variable_name(index, &group),
         truth: group.name(chain.values()[index]).to_owned(),
         prediction: group.name(prediction).to_owned(),
         probability,

@@ -6,7 +6,7 @@ use lego_interp::{
 
 use super::{
     options::{Analyses, Json},
-    output::{grid, print, print_json},
+    output::{grid, markdown_table, print, print_json},
 };
 
 /// Judge the paper's claims from the studies' tables
@@ -81,11 +81,8 @@ fn cells(test: &Evidence) -> Vec<String> {
 }
 
 fn markdown(Claim { id, claim, paper, verdict, evidence, .. }: &Claim) -> String {
-    let head = [HEADER.map(String::from).to_vec(), vec!["---".to_owned(); HEADER.len()]];
-    let rows: Vec<_> = head
-        .into_iter()
-        .chain(evidence.iter().map(cells))
-        .map(|row| format!("| {} |", row.join(" | ")))
-        .collect();
-    format!("\n## {id}. {claim}\n\n**{verdict}**. The paper: {paper}.\n\n{}", rows.join("\n"))
+    format!(
+        "\n## {id}. {claim}\n\n**{verdict}**. The paper: {paper}.\n\n{}",
+        markdown_table(HEADER, evidence.iter().map(cells))
+    )
 }

@@ -43,7 +43,7 @@ impl Arguments {
             ["layer", "position", "probe"],
             report.accuracy,
         )?;
-        let title = format!("Where a changed root travels to a{}", run.config().task.supervised);
+        let title = format!("Where a changed root travels to a{}", subject.config().task.supervised);
         report.add(title, &found.patching, ["layer", "patched", "effect"], Scale::Effect)?;
         let summary = format!(
             "{}\n{}\nVerdict: {}.",

@@ -32,7 +32,7 @@ impl Arguments {
                     .into(),
             ));
         }
-        report.expect_answer(&subject, run.config().task.supervised)?;
+        report.expect_answer(&subject, subject.config().task.supervised)?;
         report.expect_partners(&subject, Change::Root, 2)?;
         report.add(TITLE, &rows, ["layer", "clause", "accuracy"], report.accuracy)?;
         let at_solved = rows.iter().filter(|row| solved[row.clause - 1] == Some(row.layer));

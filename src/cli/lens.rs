@@ -51,7 +51,7 @@ impl Arguments {
             "Attention rollout",
             &cells,
             ["to_clause", "from_clause", "rollout"],
-            Scale::Share(Some(flow.uniform_mass())),
+            Scale::Share(flow.uniform().previous_clause_mass.filter(|_| !flow.is_causal())),
         )?;
         let method = "Accuracy of reading each variable from the residual stream; layer 0 is the embedding. Probes are fitted on training chains.";
         let solved = solved_layers(&rows);

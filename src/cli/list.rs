@@ -37,7 +37,7 @@ impl Arguments {
             let config = run.config();
             Some(json!({
                 "run": name, "arch": config.model.arch, "layers": config.model.layers, "heads": config.model.heads,
-                "encoding": config.task.encoding, "story": config.task.story, "seed": config.seed,
+                "encoding": config.task.encoding, "story": config.task.story.to_string(), "seed": config.seed,
                 "finished": run.is_finished(), "aids": config.aids.summary(),
             }))
         };

@@ -3,15 +3,21 @@
 mod ablate;
 mod analyze;
 mod attn;
+mod attn_text;
 mod bench;
 mod claims;
 mod eval;
+mod experiences;
 mod explain;
+mod export;
 mod figures;
 mod forgetting;
+mod import;
 mod interchange;
+mod league;
 mod lens;
 mod list;
+mod manual;
 mod metrics;
 mod options;
 mod output;
@@ -45,6 +51,7 @@ enum Command {
     Figures(figures::Arguments),
     List(list::Arguments),
     Sample(sample::Arguments),
+    Experiences(experiences::Arguments),
     Metrics(metrics::Arguments),
     Ablate(ablate::Arguments),
     Patch(patch::Arguments),
@@ -54,7 +61,12 @@ enum Command {
     Forgetting(forgetting::Arguments),
     Study(study::Arguments),
     Claims(claims::Arguments),
+    League(league::Arguments),
+    Import(import::Arguments),
+    Export(export::Arguments),
     Bench(bench::Arguments),
+    Completions(manual::Completions),
+    Man(manual::Man),
     #[command(hide = true)]
     StudyTask(study::TaskArguments),
 }
@@ -71,6 +83,7 @@ impl Cli {
             Command::Analyze(command) => command.run(),
             Command::List(command) => command.run(),
             Command::Sample(command) => command.run(),
+            Command::Experiences(command) => command.run(),
             Command::Metrics(command) => command.run(),
             Command::Ablate(command) => command.run(),
             Command::Patch(command) => command.run(),
@@ -80,6 +93,11 @@ impl Cli {
             Command::Forgetting(command) => command.run(),
             Command::Study(command) => command.run(),
             Command::Claims(command) => command.run(),
+            Command::League(command) => command.run(),
+            Command::Import(command) => command.run(),
+            Command::Export(command) => command.run(),
+            Command::Completions(command) => command.run(),
+            Command::Man(command) => command.run(),
             Command::Bench(command) => command.run(),
             Command::StudyTask(command) => command.run(),
         }

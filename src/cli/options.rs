@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::Args;
 use lego_interp::{
     Result,
-    config::{ConfigBuilder, DeviceName, EngineChoice, Precision, Preset},
+    config::{ConfigBuilder, DeviceName, EngineChoice, Precision, Preset, StrategyName},
     figure::Format,
     inspect::{About, Inputs, Subject},
     model::Arch,
@@ -15,40 +15,55 @@ use lego_interp::{
 
 use super::output::note;
 
-/// A run, one of its snapshots, and a test set.
+/// A run, and one of its snapshots.
 #[derive(Args)]
-pub struct SubjectOptions {
+pub struct SnapshotOptions {
     /// A run's folder, a name under checkpoints/, or the built-in run7
     #[arg(long, value_name = "RUN")]
-    ckpt: PathBuf,
+    pub ckpt: PathBuf,
     /// Use the snapshot taken after this experience [default: the last snapshot]
     #[arg(long, value_name = "K")]
     after: Option<usize>,
     /// Use the snapshot taken at this step
     #[arg(long, value_name = "N", conflicts_with = "after")]
     step: Option<u64>,
-    /// The test set: an experience's number, or full [default: the experience then being trained]
-    #[arg(long, value_name = "SET")]
-    on: Option<String>,
 }
 
-impl SubjectOptions {
+impl SnapshotOptions {
     pub fn run(&self) -> Result<Run> {
         Run::open(&self.ckpt)
     }
 
-    pub fn subject<'a>(&self, run: &'a Run) -> Result<Subject<'a>> {
-        let pick = self.after.map(Pick::After).or(self.step.map(Pick::Step)).unwrap_or_default();
-        Subject::new(run, pick, self.on.as_deref())
+    pub fn pick(&self) -> Pick {
+        self.after.map(Pick::After).or(self.step.map(Pick::Step)).unwrap_or_default()
     }
 }
 
-/// Test chains of the run's own length, or of another.
-pub fn test_inputs(subject: &Subject<'_>, count: usize, length: Option<usize>) -> Inputs {
-    Inputs::Test {
-        set: subject.about().tested_on,
-        count,
-        clauses: length.unwrap_or(subject.config().task.length),
+/// A snapshot, and what to measure it on.
+#[derive(Args)]
+pub struct SubjectOptions {
+    #[command(flatten)]
+    pub snapshot: SnapshotOptions,
+    /// The test set: an experience's number, or full [default: the experience then being trained]
+    #[arg(long, value_name = "SET")]
+    on: Option<String>,
+    /// Clauses in a test chain [default: the run's own]
+    #[arg(long, value_name = "T")]
+    length: Option<usize>,
+    /// Run ALBERT's block this many times, or only the first layers of BERT [default: the run's own depth]
+    #[arg(long, value_name = "L")]
+    layers: Option<usize>,
+}
+
+impl SubjectOptions {
+    pub fn run(&self) -> Result<Run> {
+        self.snapshot.run()
+    }
+
+    pub fn subject<'a>(&self, run: &'a Run) -> Result<Subject<'a>> {
+        let subject = Subject::new(run, self.snapshot.pick(), self.on.as_deref())?;
+        let subject = self.length.into_iter().try_fold(subject, Subject::with_length)?;
+        self.layers.into_iter().try_fold(subject, Subject::with_layers)
     }
 }
 
@@ -59,24 +74,49 @@ pub fn describe(inputs: &Inputs) -> String {
     }
 }
 
-/// A config: a preset, then a file, then flags, then --set.
 #[derive(Args)]
-pub struct ConfigOptions {
-    /// The defaults: compact, tokens or paper [default: compact]
-    #[arg(long)]
-    preset: Option<Preset>,
-    /// The model: albert or bert [default: albert]
-    #[arg(long)]
-    arch: Option<Arch>,
-    /// The seed of the weights, the data and dropout [default: 1]
-    #[arg(long, value_name = "N")]
-    seed: Option<u64>,
+pub struct Settings {
     /// A TOML file of settings
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
     /// One setting, such as train.epochs=20; may be repeated
     #[arg(long, value_name = "KEY=VALUE")]
     set: Vec<String>,
+}
+
+impl Settings {
+    pub fn are_given(&self) -> bool {
+        self.config.is_some() || !self.set.is_empty()
+    }
+
+    /// Lays the file, then the settings of other flags, then --set over earlier settings.
+    pub fn over(
+        &self,
+        builder: ConfigBuilder,
+        flags: impl IntoIterator<Item = String>,
+    ) -> Result<ConfigBuilder> {
+        let builder = self.config.iter().try_fold(builder, |builder, path| builder.file(path))?;
+        flags.into_iter().chain(self.set.clone()).try_fold(builder, |builder, setting| builder.set(&setting))
+    }
+}
+
+/// A config: a preset, then a file, then flags, then --set.
+#[derive(Args)]
+pub struct ConfigOptions {
+    /// The defaults: compact, tokens, paper or looped [default: compact]
+    #[arg(long)]
+    preset: Option<Preset>,
+    /// The model: albert or bert [default: albert]
+    #[arg(long)]
+    arch: Option<Arch>,
+    /// The continual-learning strategy: none, joint, reservoir, lwf, der, ewc, attention or generative
+    #[arg(long)]
+    strategy: Option<StrategyName>,
+    /// The seed of the weights, the data and dropout [default: 1]
+    #[arg(long, value_name = "N")]
+    seed: Option<u64>,
+    #[command(flatten)]
+    settings: Settings,
     /// CPU threads; 0 for one on each core [default: 1; 0 for the paper preset]
     #[arg(long, value_name = "N")]
     threads: Option<usize>,
@@ -93,23 +133,21 @@ pub struct ConfigOptions {
 
 impl ConfigOptions {
     /// Lays the options over earlier settings.
-    pub fn over(&self, mut builder: ConfigBuilder) -> Result<ConfigBuilder> {
+    pub fn over(&self, builder: ConfigBuilder) -> Result<ConfigBuilder> {
         fn flag(key: &str, value: Option<impl std::fmt::Display>) -> Option<String> {
             value.map(|value| format!("{key}={value}"))
-        }
-        if let Some(path) = &self.config {
-            builder = builder.file(path)?;
         }
         let flags = [
             flag("preset", self.preset),
             flag("model.arch", self.arch),
+            flag("strategy.name", self.strategy),
             flag("seed", self.seed),
             flag("compute.threads", self.threads),
             flag("compute.device", self.device),
             flag("compute.engine", self.engine),
             flag("compute.precision", self.precision),
         ];
-        flags.iter().flatten().chain(&self.set).try_fold(builder, |builder, setting| builder.set(setting))
+        self.settings.over(builder, flags.into_iter().flatten())
     }
 }
 
@@ -123,11 +161,11 @@ pub struct FigureOut {
 impl FigureOut {
     /// Checked before the work, so that a wrong name costs no time.
     pub fn path(&self, command: &str, about: &About, name: &str) -> Result<PathBuf> {
-        let usual = || {
-            format!("figures/{command}/{}-{}-on-{}-{name}.svg", about.run, about.snapshot, about.tested_on)
-                .into()
-        };
-        let path = self.out.clone().unwrap_or_else(usual);
+        self.named(command, &format!("{}-{}-on-{}-{name}", about.run, about.snapshot, about.tested_on))
+    }
+
+    pub fn named(&self, command: &str, name: &str) -> Result<PathBuf> {
+        let path = self.out.clone().unwrap_or_else(|| format!("figures/{command}/{name}.svg").into());
         Format::of(&path).map(|_| path)
     }
 }

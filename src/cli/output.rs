@@ -59,6 +59,33 @@ pub fn grid<H: ToString>(
     table.trim_fmt()
 }
 
+/// The same in Markdown; the cells stay text.
+pub fn markdown_table<'a>(
+    header: impl IntoIterator<Item = &'a str>,
+    rows: impl IntoIterator<Item = Vec<String>>,
+) -> String {
+    let escaped = |cell: &String| {
+        cell.replace('\\', "\\\\")
+            .replace('|', "\\|")
+            .replace("<", "&lt;")
+            .replace("](", "\\](")
+            .replace('\n', " ")
+    };
+    let header = Vec::from_iter(header.into_iter().map(String::from));
+    let rule = vec!["---".to_owned(); header.len()];
+    let line = |row: Vec<String>| format!("| {} |", row.iter().map(escaped).collect::<Vec<_>>().join(" | "));
+    [header, rule].into_iter().chain(rows).map(line).collect::<Vec<_>>().join("\n")
+}
+
+/// Each test set's accuracy by chain position.
+pub fn accuracy_grid(sets: Vec<(String, Vec<f64>)>) -> String {
+    let positions = (1..=sets.first().map_or(0, |set| set.1.len())).map(|at| format!("a{at}"));
+    let rows = sets
+        .into_iter()
+        .map(|(name, accuracy)| [name].into_iter().chain(accuracy.into_iter().map(number)).collect());
+    grid(["test set".to_owned()].into_iter().chain(positions), rows)
+}
+
 /// A tidy table, with its fractions rounded.
 pub fn tidy(table: &Table) -> String {
     let fractional = |index: usize| {
@@ -74,13 +101,17 @@ pub fn tidy(table: &Table) -> String {
     grid(header, table.cells().iter().map(|row| row.iter().zip(&fractional).map(cell).collect()))
 }
 
+/// The architecture, its depth and any variants.
+pub fn model(About { arch, layers, variants, .. }: &About) -> String {
+    let variants = if variants == "none" { String::new() } else { format!(", {variants}") };
+    format!("{}, {layers} layers{variants}", arch.name().to_uppercase())
+}
+
 /// The line that says what a report is about, and a warning if aids shaped the model.
 pub fn heading(about: &About, inputs: impl Display) -> String {
-    let About { run, arch, encoding, snapshot, step, aids, .. } = about;
-    let line = format!(
-        "{run}: {}, {encoding} encoding, snapshot {snapshot} (step {step}), {inputs}",
-        arch.name().to_uppercase()
-    );
+    let About { run, encoding, snapshot, step, aids, .. } = about;
+    let line =
+        format!("{run}: {}, {encoding} encoding, snapshot {snapshot} (step {step}), {inputs}", model(about));
     let line = console::style(line).bold();
     if *aids == "none" {
         line.to_string()

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use lego_interp::{
     Result,
     analysis::Table,
+    causal::LEARNED,
     figure::{GridPanel, Scale, grids_figure},
     inspect::{About, Subject},
     task::Change,
@@ -14,7 +15,7 @@ use serde_json::json;
 
 use super::{
     options::{FigureOut, Json},
-    output::{grid, heading, merged, number, print, print_json},
+    output::{grid, heading, merged, model, number, print, print_json},
 };
 
 /// The flags that the causal commands share.
@@ -62,8 +63,9 @@ impl ReportOptions {
 impl Report {
     /// Warns if the untouched model does not answer a variable that the results are about.
     pub fn expect_answer(&mut self, subject: &Subject<'_>, position: usize) -> Result<()> {
-        let accuracy = subject.score(&subject.test_inputs(self.inputs), None)?.accuracy();
-        if let Some(accuracy) = accuracy.get(position.wrapping_sub(1)).filter(|&&accuracy| accuracy < 0.9) {
+        let accuracy = subject.score(&subject.test_inputs(self.inputs))?.accuracy();
+        if let Some(accuracy) = accuracy.get(position.wrapping_sub(1)).filter(|&&accuracy| accuracy < LEARNED)
+        {
             self.warnings.push(format!("Untouched, the model is right about a{position} on only {accuracy:.2} of these chains, so the results do not trace its answer."));
         }
         Ok(())
@@ -101,8 +103,8 @@ impl Report {
             .map(|warning| format!("Warning: {warning}"))
             .chain(summary.lines().map(String::from));
         let summary = lines.collect::<Vec<_>>().join("\n");
-        let About { run, arch, snapshot, step, tested_on, aids, .. } = about;
-        let source = format!("{inputs} inputs from test set {tested_on}");
+        let About { run, snapshot, step, tested_on, aids, length, .. } = about;
+        let source = format!("{inputs} inputs of {length} clauses from test set {tested_on}");
         let arrow = if self.panels.iter().any(|panel| panel.2 == self.accuracy) {
             " An arrow beside accuracy marks chance."
         } else {
@@ -112,7 +114,7 @@ impl Report {
             "{summary} {method} Means over {source}; snapshot {snapshot} (step {step}); aids: {aids}.{arrow}"
         );
         grids_figure(
-            &format!("{run} ({}): {title}", arch.name().to_uppercase()),
+            &format!("{run} ({}): {title}", model(about)),
             caption.replace('\n', " ").trim(),
             &self.panels,
         )

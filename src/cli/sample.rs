@@ -1,11 +1,12 @@
 use lego_interp::{
     Result,
-    task::{Dataset, Encoding, Split, Story, StoryName, Vocabulary},
+    config::ConfigBuilder,
+    task::{Dataset, Encoding, Split, Vocabulary},
 };
 use serde_json::json;
 
 use super::{
-    options::Json,
+    options::{Json, Settings},
     output::{print, print_json},
 };
 
@@ -13,21 +14,21 @@ use super::{
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  lego-interp sample --story compositional --on full --encoding tokens")]
 pub struct Arguments {
-    /// flipflop, compositional, incremental or full
-    #[arg(long, default_value = "flipflop")]
-    story: StoryName,
+    /// flipflop, compositional, incremental or full, or a story's file; short for --set task.story=…
+    #[arg(long)]
+    story: Option<String>,
     /// An experience's number, or full
     #[arg(long, value_name = "SET", default_value = "1")]
     on: String,
     /// The number of chains
     #[arg(long, value_name = "N", default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..=100_000))]
     inputs: u32,
-    /// Clauses in a chain
-    #[arg(long, value_name = "T", default_value_t = 6)]
-    length: usize,
-    /// The seed of the run whose chains these are
-    #[arg(long, value_name = "N", default_value_t = 1)]
-    seed: u64,
+    /// Clauses in a chain [default: the config's task.length]
+    #[arg(long, value_name = "T")]
+    length: Option<usize>,
+    /// The seed of the run whose chains these are [default: 1]
+    #[arg(long, value_name = "N")]
+    seed: Option<u64>,
     /// train or test
     #[arg(long, default_value = "test")]
     split: Split,
@@ -35,18 +36,25 @@ pub struct Arguments {
     #[arg(long)]
     encoding: Option<Encoding>,
     #[command(flatten)]
+    settings: Settings,
+    #[command(flatten)]
     json: Json,
 }
 
 impl Arguments {
     pub fn run(self) -> Result<()> {
-        let story = Story::new(self.story);
+        let flags = [
+            self.story.map(|story| format!("task.story={story}")),
+            self.seed.map(|seed| format!("seed={seed}")),
+        ];
+        let config = self.settings.over(ConfigBuilder::new(), flags.into_iter().flatten())?.build()?;
+        let (story, length) = (config.story(), self.length.unwrap_or(config.task.length));
         let group = &story.group;
-        let chains =
-            Dataset::new(group, &story.test_set(&self.on)?.graph, self.split, self.seed, self.length)?;
+        let chains = Dataset::new(&story, &story.test_set(&self.on)?.graph, self.split, config.seed, length)?;
         let mut records = Vec::new();
         for chain in (0..self.inputs as usize).map(|index| chains.chain(index)) {
-            let variables: Vec<_> = (0..chain.clauses()).map(|index| chain.variable_name(index)).collect();
+            let variables: Vec<_> =
+                (0..chain.clauses()).map(|index| chain.variable_name(index, group)).collect();
             let values: Vec<_> = chain.values().iter().map(|&value| group.name(value)).collect();
             let encode = |vocabulary: Vocabulary| {
                 vocabulary
@@ -54,7 +62,7 @@ impl Arguments {
                     .map(|batch| vocabulary.position_labels(&batch, 0))
             };
             let positions =
-                self.encoding.map(|encoding| encode(Vocabulary::new(group, encoding))).transpose()?;
+                self.encoding.map(|encoding| encode(Vocabulary::new(&story, encoding))).transpose()?;
             if self.json.json {
                 records.push(json!({ "chain": chain.text(group), "variables": variables, "values": values, "positions": positions }));
                 continue;

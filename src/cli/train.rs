@@ -6,14 +6,14 @@ use lego_interp::{
     config::{Config, ConfigBuilder},
     engine::EngineInfo,
     model::Weights,
-    store::{Run, Snapshot},
-    train::{Ending, EpochReport, Moment, Observer, Training, estimate_seconds},
+    store::{Pick, Run, Snapshot},
+    train::{Ending, EpochReport, Moment, Observer, Training, estimate_seconds, start_from},
 };
 use serde_json::json;
 
 use super::{
     options::{ConfigOptions, Json},
-    output::{duration, grid, note, number, print, print_json, progress_bar, stop_flag},
+    output::{accuracy_grid, duration, note, print, print_json, progress_bar, stop_flag},
 };
 
 /// Train a model on a story's experiences, one after another
@@ -31,6 +31,12 @@ pub struct Arguments {
     /// Go on with the run in that folder, or begin it if there is none
     #[arg(long)]
     resume: bool,
+    /// Start from this run or imported model, with its sizes, instead of from random weights
+    #[arg(long, value_name = "RUN")]
+    init: Option<String>,
+    /// Start from its snapshot after this experience [default: the last snapshot]
+    #[arg(long, value_name = "K", requires = "init")]
+    init_after: Option<usize>,
     #[command(flatten)]
     config: ConfigOptions,
     #[command(flatten)]
@@ -44,6 +50,8 @@ impl Arguments {
             true => ConfigBuilder::from_config(Run::open(&self.out)?.config()),
             false => ConfigBuilder::new(),
         };
+        let pick = self.init_after.map(Pick::After).unwrap_or_default();
+        let earlier = self.init.iter().try_fold(earlier, |builder, run| start_from(builder, run, pick))?;
         let config = self.config.over(earlier)?.build()?;
         let (began, mut bar) =
             (Instant::now(), Bar { config: &config, bar: ProgressBar::hidden(), status: String::new() });
@@ -66,22 +74,20 @@ impl Arguments {
     /// The accuracy on every test set after the last epoch.
     fn report(&self, run: &Run) -> Result<()> {
         let (log, config) = (run.accuracy_log()?, run.config());
-        let last = |set: &str| {
-            (1..=config.task.length).map(|at| log.at_end(log.experiences(), set, at).ok()).collect::<Vec<_>>()
+        let last = |set: String| {
+            let accuracy = (1..=config.task.length)
+                .filter_map(|at| log.at_end(log.experiences(), &set, at).ok())
+                .collect();
+            (set, accuracy)
         };
-        let sets: Vec<_> =
-            config.story().test_sets.into_iter().map(|set| (last(&set.name), set.name)).collect();
+        let sets: Vec<(_, Vec<f64>)> =
+            config.story().test_sets.into_iter().map(|set| last(set.name)).collect();
         if self.json.json {
-            let accuracy: serde_json::Value =
-                sets.into_iter().map(|(accuracy, name)| (name, accuracy)).collect();
-            return print_json(&json!({ "run": self.out.to_string_lossy(), "accuracy": accuracy }));
+            return print_json(
+                &json!({ "run": self.out.to_string_lossy(), "accuracy": serde_json::Value::from_iter(sets) }),
+            );
         }
-        let header =
-            ["test set".to_owned()].into_iter().chain((1..=config.task.length).map(|at| format!("a{at}")));
-        let rows = sets
-            .into_iter()
-            .map(|(accuracy, name)| [name].into_iter().chain(accuracy.into_iter().map(number)).collect());
-        print(format!("Accuracy at the end:\n{}\nSaved in {}", grid(header, rows), self.out.display()))
+        print(format!("Accuracy at the end:\n{}\nSaved in {}", accuracy_grid(sets), self.out.display()))
     }
 }
 
@@ -97,7 +103,7 @@ impl Observer for Bar<'_> {
         let EngineInfo { engine, threads, .. } = EngineInfo::resolve(compute);
         let left = estimate_seconds(self.config)? * (1.0 - moment.step as f64 / moment.steps as f64);
         note(format!(
-            "{} (layers {}, heads {}, width {}), {} encoding, story {}, seed {seed}, aids: {}\n\
+            "{} (layers {}, heads {}, width {}), {} encoding, story {}, strategy {}, seed {seed}, aids: {}\n\
              From step {} of {} on {} ({engine} engine, threads: {threads}); expect about {}.",
             model.arch.name().to_uppercase(),
             model.layers,
@@ -105,6 +111,7 @@ impl Observer for Bar<'_> {
             model.width,
             task.encoding,
             task.story,
+            self.config.strategy.name,
             aids.summary(),
             moment.step,
             moment.steps,

@@ -1,17 +1,17 @@
 //! Merging a preset, files and single overrides into a checked config.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use toml::{Table, Value};
 
-use super::{Config, Preset, preset};
+use super::{Config, GroupChoice, Preset, StoryChoice, TaskConfig, dotted, parse_toml, preset};
 use crate::{
-    Error, Result,
+    Result,
     error::{suggest, usage},
+    model::ModelConfig,
     names::normal,
+    task::LETTERS,
 };
-
-const MAX_FILE_BYTES: u64 = 1 << 20;
 
 /// Collects settings; later ones win, and the preset, wherever it is named, lies beneath them all.
 #[derive(Clone, Debug, Default)]
@@ -19,6 +19,8 @@ pub struct ConfigBuilder {
     settings: Vec<(String, Value)>,
     /// The preset of a run whose file was added. That file sets every key, so another preset would be a mere label.
     resolved_for: Option<Preset>,
+    /// What the paths in settings are relative to.
+    folder: PathBuf,
 }
 
 impl ConfigBuilder {
@@ -29,7 +31,7 @@ impl ConfigBuilder {
 
     /// Begins with every setting of a config.
     pub fn from_config(config: &Config) -> Self {
-        Self { settings: dotted(config.to_table()), resolved_for: Some(config.preset) }
+        Self { settings: dotted(config.to_table()), resolved_for: Some(config.preset), ..Self::default() }
     }
 
     /// Adds the settings of a TOML file. A run's own `run.toml` will do.
@@ -37,7 +39,10 @@ impl ConfigBuilder {
         let mut table = parse_toml(path)?;
         let is_a_runs = table.remove("provenance").is_some();
         table.remove("format");
-        let mut builder = self.table(table).map_err(|error| usage!("{}: {error}", path.display()))?;
+        table.remove("imported");
+        let builder = self.relative_to(path.parent().unwrap_or(path)).table(table);
+        let mut builder =
+            builder.map_err(|error| usage!("{}: {error}", path.display()))?.relative_to(Path::new(""));
         if is_a_runs {
             builder.resolved_for = Some(builder.preset()?);
         }
@@ -51,8 +56,29 @@ impl ConfigBuilder {
         })?;
         let text = text.trim();
         // People write `.5` and `True`, which TOML does not.
-        let value = text.to_lowercase().parse().or_else(|_| text.parse::<f64>().map(Value::from));
+        let value = text.parse().or_else(|_| text.to_lowercase().parse());
+        let value = value.or_else(|_| text.parse::<f64>().map(Value::from));
         self.value(key, value.unwrap_or_else(|_| Value::from(text)))
+    }
+
+    /// Sets the whole `[model]` section.
+    pub(crate) fn model(self, model: &ModelConfig) -> Self {
+        self.section("model", model)
+    }
+
+    /// Sets the whole `[task]` section.
+    pub(crate) fn task(self, task: &TaskConfig) -> Self {
+        self.section("task", task)
+    }
+
+    fn section(mut self, name: &str, section: &impl serde::Serialize) -> Self {
+        let section = Value::try_from(section).expect("a checked config holds only what TOML can");
+        self.settings.extend(dotted(Table::from_iter([(name.to_owned(), section)])));
+        self
+    }
+
+    pub(crate) fn relative_to(self, folder: &Path) -> Self {
+        Self { folder: folder.to_owned(), ..self }
     }
 
     pub(crate) fn table(self, table: Table) -> Result<Self> {
@@ -71,8 +97,15 @@ impl ConfigBuilder {
             };
             return Err(usage!("unknown setting `{key}`; {remedy}"));
         }
+        let shown = if value.is_array() { key.clone() } else { format!("{key} = {value}") };
+        // A file's contents are taken in, so that a run never depends on it again.
+        let value = match (key.as_str(), value.as_str()) {
+            ("task.group", Some(text)) => GroupChoice::open(text, &self.folder)?.into(),
+            ("task.story", Some(text)) => StoryChoice::open(text, &self.folder)?.into(),
+            _ => value,
+        };
         let setting = (key, value);
-        merged([&setting]).map_err(|error| usage!("{} = {}: {error}", setting.0, setting.1))?;
+        merged([&setting]).map_err(|error| usage!("{shown}: {error}"))?;
         self.settings.push(setting);
         Ok(self)
     }
@@ -82,10 +115,15 @@ impl ConfigBuilder {
         Ok(merged(&self.settings)?.preset)
     }
 
-    /// One setting's value as a config would write it.
-    pub(crate) fn canonical(key: &str, value: Value) -> Result<Value> {
-        let all = dotted(merged(&Self::new().value(key, value.clone())?.settings)?.to_table());
-        Ok(all.into_iter().find(|(known, _)| *known == normal(key)).map_or(value, |(_, value)| value))
+    /// One setting's value as a config would write it, unless it names a file.
+    pub(crate) fn canonical(&self, key: &str, value: Value) -> Result<Value> {
+        let alone = Self::new().relative_to(&self.folder).value(key, value.clone())?;
+        let found =
+            dotted(merged(&alone.settings)?.to_table()).into_iter().find(|(known, _)| *known == normal(key));
+        Ok(found
+            .map(|(_, found)| found)
+            .filter(|found| !(found.is_array() && value.is_str()))
+            .unwrap_or(value))
     }
 
     /// The finished, checked config.
@@ -107,6 +145,12 @@ impl ConfigBuilder {
             // Gives a narrow model the signal size that 0.02 gives at width 768.
             model.init_std = 0.02 * (768.0 / model.width as f64).sqrt();
         }
+        if config.task.variables == 0 {
+            config.task.variables = config.task.length.max(LETTERS);
+        }
+        if config.strategy.weight == 0.0 {
+            config.strategy.weight = config.strategy.name.usual_weight();
+        }
         config.check()?;
         Ok(config)
     }
@@ -122,24 +166,4 @@ fn merged<'a>(settings: impl IntoIterator<Item = &'a (String, Value)>) -> Result
         }
     }
     table.try_into().map_err(|error: toml::de::Error| usage!("{}", error.message()))
-}
-
-/// Every value of a nested table under its dotted key.
-pub(crate) fn dotted(table: Table) -> Vec<(String, Value)> {
-    let flatten = |(key, value): (String, Value)| match value {
-        Value::Table(inner) => {
-            dotted(inner).into_iter().map(|(name, value)| (format!("{key}.{name}"), value)).collect()
-        }
-        _ => vec![(key, value)],
-    };
-    table.into_iter().flat_map(flatten).collect()
-}
-
-/// Reads a TOML file that a user wrote.
-pub(crate) fn parse_toml(path: &Path) -> Result<Table> {
-    if std::fs::metadata(path).map_err(Error::io(path))?.len() > MAX_FILE_BYTES {
-        return Err(Error::file(path, "is over 1 MB, so it is no config; give a TOML file of settings"));
-    }
-    let text = std::fs::read_to_string(path).map_err(Error::io(path))?;
-    text.parse().map_err(|error| usage!("{}: {error}", path.display()))
 }

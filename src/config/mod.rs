@@ -9,16 +9,23 @@
 //! ```
 
 mod builder;
+mod cayley_file;
 mod check;
+mod choices;
+mod derived;
 mod per_experience;
 mod preset;
 mod sections;
+mod strategy;
+mod toml_file;
 
 pub use builder::ConfigBuilder;
-pub(crate) use builder::{dotted, parse_toml};
+pub use choices::{GroupChoice, StoryChoice};
 pub use per_experience::PerExperience;
 pub use preset::Preset;
 pub use sections::{
-    AidsConfig, ComputeConfig, Config, DeviceName, EngineChoice, Optimizer, Precision, RecordConfig,
-    Schedule, TaskConfig, TrainConfig,
+    AidsConfig, ComputeConfig, Config, DeviceName, EngineChoice, InitConfig, Optimizer, Precision,
+    RecordConfig, Schedule, TaskConfig, TrainConfig,
 };
+pub use strategy::{StrategyConfig, StrategyName};
+pub(crate) use toml_file::{dotted, parse_toml};

@@ -13,27 +13,33 @@ named_enum! {
         Tokens = "tokens",
         /// The paper's sizes and schedule; meant for a GPU.
         Paper = "paper",
+        /// A narrow ALBERT on one experience, trained so that more passes solve longer chains.
+        Looped = "looped",
     }
 }
 
-/// Every key there is. A 0 for `feed_forward` or `init_std` is worked out from the width.
+/// Every key there is. A 0 for `variables`, `feed_forward`, `init_std` or `weight` is worked out from the others.
 pub(super) fn compact() -> Table {
     toml! {
         preset = "compact"
         seed = 1
 
         [task]
+        group = "D3"
         story = "flipflop"
         encoding = "compact"
         length = 6
         train_length = 6
         supervised = 4
+        variables = 0
         train_chains = 60000
         test_chains = 500
 
         [model]
         arch = "albert"
         layers = 6
+        groups = 1
+        group_blocks = 1
         heads = 1
         width = 64
         feed_forward = 0
@@ -44,6 +50,11 @@ pub(super) fn compact() -> Table {
         classifier_dropout = 0.0
         init_std = 0.0
         norm_eps = 1e-12
+        pre_norm = false
+        injection = false
+        causal = false
+        stream_noise = 0.0
+        score_noise = 0.0
 
         [train]
         epochs = 100
@@ -57,6 +68,23 @@ pub(super) fn compact() -> Table {
         clip = 1.0
         weight_decay = 0.0
         replay = 0.0
+        extra_layers = 0
+        decoy_layers = 0
+
+        [strategy]
+        name = "none"
+        share = 0.5
+        memory = 600
+        samples = 512
+        weight = 0.0
+        label_weight = 0.5
+        temperature = 2.0
+        decay = 1.0
+
+        [init]
+        run = ""
+        step = 0
+        sha256 = ""
 
         [aids]
         warm_start_steps = 0
@@ -87,6 +115,12 @@ impl Preset {
                 train = { epochs = [120, 30], epoch_steps = 50, lr = [7e-4, 3e-4] }
                 aids = { warm_start_steps = 400, curriculum = true }
                 record = { inputs = 50 }
+            },
+            Self::Looped => toml! {
+                task = { story = [{ elements = ["spin", "mirror"], relations = ["val", "reflect"] }] }
+                model = { injection = true, score_noise = 1.5 }
+                train = { epochs = 30, epoch_steps = 100, lr = 1e-3, schedule = "cosine", cosine_epochs = 30, extra_layers = 2, decoy_layers = 4 }
+                record = { capture = false, mastery = false }
             },
             // The shapes of bert-base-uncased and albert-base-v1.
             Self::Paper => toml! {

@@ -2,13 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{PerExperience, Preset};
-use crate::{
-    Result,
-    model::{ModelConfig, Shape},
-    names::named_enum,
-    task::{Dataset, Encoding, Split, Story, StoryName, Vocabulary},
-};
+use super::{GroupChoice, PerExperience, Preset, StoryChoice, StrategyConfig};
+use crate::{model::ModelConfig, names::named_enum, task::Encoding};
 
 named_enum! {
     /// The update rule, with PyTorch's arithmetic and default constants.
@@ -71,8 +66,10 @@ named_enum! {
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct TaskConfig {
+    /// The group of all values and relations.
+    pub group: GroupChoice,
     /// The sequence of experiences.
-    pub story: StoryName,
+    pub story: StoryChoice,
     /// How chains become inputs.
     pub encoding: Encoding,
     /// Clauses in a test chain.
@@ -81,6 +78,8 @@ pub struct TaskConfig {
     pub train_length: usize,
     /// How many variables, from a1 on, are in the loss.
     pub supervised: usize,
+    /// How many variable names chains draw from.
+    pub variables: usize,
     /// The size of each experience's training set.
     pub train_chains: usize,
     /// Chains of each test set that are scored after every epoch.
@@ -114,6 +113,23 @@ pub struct TrainConfig {
     pub weight_decay: f64,
     /// The fraction of each past training set that is shuffled in with the current one.
     pub replay: f64,
+    /// Random depth: each step runs the shared block up to so many times more than `model.layers`.
+    pub extra_layers: usize,
+    /// Each step first runs the block up to so many times on another chain, and starts from that state.
+    pub decoy_layers: usize,
+}
+
+/// The `[init]` section: the model that training starts from, if not from random weights.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct InitConfig {
+    /// A run or an imported model; empty for none.
+    pub run: String,
+    /// The step of its snapshot.
+    pub step: u64,
+    /// The digest of its weights, so that another model of that name is noticed.
+    pub sha256: String,
 }
 
 /// The `[aids]` section: help in learning, which also shapes what is learned.
@@ -184,65 +200,14 @@ pub struct Config {
     pub model: ModelConfig,
     /// How.
     pub train: TrainConfig,
+    /// What guards against forgetting.
+    pub strategy: StrategyConfig,
+    /// From what weights.
+    pub init: InitConfig,
     /// With what help.
     pub aids: AidsConfig,
     /// What is saved.
     pub record: RecordConfig,
     /// On what.
     pub compute: ComputeConfig,
-}
-
-/// The `compact` preset.
-impl Default for Config {
-    fn default() -> Self {
-        super::ConfigBuilder::new().build().expect("the built-in preset is valid")
-    }
-}
-
-impl Config {
-    /// The experiences and test sets.
-    pub fn story(&self) -> Story {
-        Story::new(self.task.story)
-    }
-
-    /// The token ids.
-    pub fn vocabulary(&self) -> Vocabulary {
-        Vocabulary::new(&self.story().group, self.task.encoding)
-    }
-
-    /// The model's sizes.
-    pub fn shape(&self) -> Shape {
-        Shape {
-            model: self.model.clone(),
-            vocabulary: self.vocabulary().words().len(),
-            positions: match self.task.encoding {
-                Encoding::Compact => 0,
-                Encoding::Tokens => self.task.encoding.positions(self.task.length),
-            },
-            classes: self.story().group.order(),
-        }
-    }
-
-    /// The held-out chains of a named test set.
-    pub fn test_chains(&self, set: &str, clauses: usize) -> Result<Dataset> {
-        let story = self.story();
-        Dataset::new(&story.group, &story.test_set(set)?.graph, Split::Test, self.seed, clauses)
-    }
-
-    /// Whether two configs describe the same run, though perhaps on another engine, device or thread count.
-    pub(crate) fn results_match(&self, other: &Self) -> bool {
-        let compute = ComputeConfig { precision: other.compute.precision, ..self.compute.clone() };
-        *self == Self { compute, ..other.clone() }
-    }
-
-    /// The settings that differ from another config's, as `key = value (not other value)`.
-    pub(crate) fn differences(&self, other: &Self) -> Vec<String> {
-        let [ours, theirs] = [self, other].map(|config| super::dotted(config.to_table()));
-        let pairs = ours.into_iter().zip(theirs).filter(|(a, b)| a != b);
-        pairs.map(|((key, ours), (_, theirs))| format!("{key} = {ours} (not {theirs})")).collect()
-    }
-
-    pub(crate) fn to_table(&self) -> toml::Table {
-        toml::Table::try_from(self).expect("a checked config holds only what TOML can")
-    }
 }

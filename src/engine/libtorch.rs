@@ -108,9 +108,15 @@ impl Engine for LibtorchEngine {
         check::batch(self.encoder.shape(), batch, supervised)?;
         let device = self.flat.device();
         let (mut values, mut all_logits) = (Vec::new(), Vec::new());
+        let decoys = noise.decoys(batch);
         for (first, piece) in self.pieces(batch) {
             let input = Input::of(&piece, supervised, device)?;
-            let logits = self.learner.logits(&input, Mode::Train(noise.skip(first)))?;
+            let carried = decoys.as_ref().map(|(decoys, noise)| {
+                let _no_gradient = tch::no_grad_guard();
+                let decoys = decoys.select(&Vec::from_iter(first..first + piece.inputs()));
+                self.learner.last_stream(&self.learner.input(&decoys)?, Mode::Train(noise.skip(first)))
+            });
+            let logits = self.learner.logits(&input, Mode::Train(noise.skip(first)), carried.transpose()?)?;
             let (objective, value) = match loss {
                 Loss::CrossEntropy => {
                     let labels = to_tensor(piece.labels.slice(s![.., ..supervised]), device)?.f_view([-1])?;
@@ -190,7 +196,7 @@ impl Engine for LibtorchEngine {
             let (input, mut recorder) = (self.encoder.input(&piece)?, Recorder::new(&sites));
             logits.push(match patterns {
                 true => self.encoder.forward(&input, Mode::Eval, &mut recorder)?,
-                false => self.encoder.logits(&input, Mode::Eval)?,
+                false => self.encoder.logits(&input, Mode::Eval, None)?,
             });
             recorders.push(recorder);
         }

@@ -27,19 +27,31 @@ pub(super) struct MeanCrossEntropy<'a> {
 
 impl LogitLoss for MeanCrossEntropy<'_> {
     fn gradient(&self, input: usize, logits: &[f32], gradient: &mut [f32]) -> f32 {
-        let (classes, share) =
-            (logits.len() / self.supervised, 1.0 / (self.labels.nrows() * self.supervised) as f32);
-        let rows = logits.chunks_exact(classes).zip(gradient.chunks_exact_mut(classes));
-        let mut loss = 0.0;
-        for ((logits, gradient), &label) in rows.zip(self.labels.row(input)) {
-            let (largest, log_sum) = log_sum_exp(logits);
-            for (class, (slope, logit)) in gradient.iter_mut().zip(logits).enumerate() {
-                *slope = share * ((logit - largest - log_sum).exp() - f32::from(class == label as usize));
-            }
-            loss += share * (largest - logits[label as usize] + log_sum);
-        }
-        loss
+        let share = 1.0 / (self.labels.nrows() * self.supervised) as f32;
+        labelled_loss(self.labels.row(input), self.supervised, share, logits, gradient)
     }
+}
+
+/// `share` times the summed cross-entropy of one input's supervised variables; writes its gradient.
+pub(crate) fn labelled_loss(
+    labels: ndarray::ArrayView1<'_, i64>,
+    supervised: usize,
+    share: f32,
+    logits: &[f32],
+    gradient: &mut [f32],
+) -> f32 {
+    let classes = logits.len() / supervised;
+    let mut loss = 0.0;
+    for ((logits, gradient), &label) in
+        logits.chunks_exact(classes).zip(gradient.chunks_exact_mut(classes)).zip(labels)
+    {
+        let (largest, log_sum) = log_sum_exp(logits);
+        for (class, (slope, logit)) in gradient.iter_mut().zip(logits).enumerate() {
+            *slope = share * ((logit - largest - log_sum).exp() - f32::from(class == label as usize));
+        }
+        loss += share * (largest - logits[label as usize] + log_sum);
+    }
+    loss
 }
 
 /// In two parts, since their sum would round away a small loss.

@@ -12,7 +12,7 @@ pub use fused::InstructionSet;
 pub(crate) use fused::folds_attention;
 pub(crate) use libtorch::LibtorchEngine;
 pub use loss::{LogitLoss, Loss};
-pub(crate) use loss::{cross_entropy, predicted};
+pub(crate) use loss::{cross_entropy, labelled_loss, predicted};
 use ndarray::{Array3, Array4};
 pub use rule::{OptimizerState, UpdateRule};
 pub use select::{EngineInfo, create, create_fused};

@@ -19,6 +19,9 @@ pub struct UpdateRule {
 }
 
 impl UpdateRule {
+    /// For an engine that is never updated; it keeps no running averages.
+    pub(crate) const PLAIN: Self = Self { optimizer: Optimizer::Sgd, clip: 0.0, weight_decay: 0.0 };
+
     /// The rule that a config asks for.
     pub fn new(train: &TrainConfig) -> Self {
         Self { optimizer: train.optimizer, clip: train.clip, weight_decay: train.weight_decay }

@@ -18,7 +18,7 @@ fn general_labels(encoding: Encoding, clauses: usize, order: Order) -> Vec<Strin
     let clause = |t: usize| match (encoding, order) {
         (Encoding::Compact, Order::Chain) => format!("a{t}"),
         (Encoding::Compact, Order::Shown) => t.to_string(),
-        (Encoding::Tokens, Order::Chain) if t == 1 => "a1 = val x1 ,".to_owned(),
+        (Encoding::Tokens, Order::Chain) if t == 1 => "a1 = id x1 ,".to_owned(),
         (Encoding::Tokens, Order::Chain) => format!("a{t} = x{t} a{} ,", t - 1),
         (Encoding::Tokens, Order::Shown) => "variable = relation operand ,".to_owned(),
     };
@@ -31,7 +31,7 @@ fn general_labels(encoding: Encoding, clauses: usize, order: Order) -> Vec<Strin
 fn pattern_heatmap(
     values: Array2<f64>,
     labels: Option<&[String]>,
-    encoding: Encoding,
+    (encoding, causal): (Encoding, bool),
     order: Order,
 ) -> Heatmap {
     let positions = values.nrows();
@@ -50,7 +50,8 @@ fn pattern_heatmap(
         (values.fold(0.1, |top: f64, &value| top.max(value)) * 10.0).ceil() / 10.0
     };
     Heatmap {
-        level: Some(1.0 / positions as f64),
+        // Under a causal mask every row has a uniform level of its own.
+        level: (!causal).then(|| 1.0 / positions as f64),
         borders: (0..=clauses)
             .map(|place| encoding.span(place).start)
             .filter(|&at| 0 < at && at < positions)
@@ -61,7 +62,7 @@ fn pattern_heatmap(
 }
 
 /// The heatmap in some rows of a `heatmap.csv`.
-pub(super) fn from_rows(rows: &Rows<'_>, encoding: Encoding) -> Result<Heatmap> {
+pub(super) fn from_rows(rows: &Rows<'_>, encoding: Encoding, causal: bool) -> Result<Heatmap> {
     let size = rows.iter().count().isqrt();
     let mut values = Array2::from_elem((size, size), f64::NAN);
     for row in rows.iter() {
@@ -71,7 +72,7 @@ pub(super) fn from_rows(rows: &Rows<'_>, encoding: Encoding) -> Result<Heatmap> 
             .ok_or_else(|| row.problem("the pattern is not square; make the table again"))? =
             row.number("attention")?;
     }
-    Ok(pattern_heatmap(values, None, encoding, Order::Chain))
+    Ok(pattern_heatmap(values, None, (encoding, causal), Order::Chain))
 }
 
 /// What [`attention_figure`] draws.
@@ -95,7 +96,7 @@ impl<'a> AttentionPicture<'a> {
     }
 }
 
-pub(super) const READING: &str = "Each row is one query and sums to 1. White lines are clause borders, and the arrow on the \
+pub(super) const READING: &str = "Each row is one query and sums to 1. White lines are clause borders, and any arrow on the \
     colour bar marks uniform attention.";
 
 /// A labelled heatmap of one layer; `source` begins the caption.
@@ -103,8 +104,12 @@ pub fn attention_figure(picture: AttentionPicture<'_>, title: &str, source: &str
     let AttentionPicture { summary, order, head, labels } = picture;
     let heads = head.map_or(1..=summary.heads(), |head| head..=head);
     let panel = |head: usize| {
-        let heatmap =
-            pattern_heatmap(summary.token_matrix(order, Some(head))?, labels, summary.encoding(), order);
+        let heatmap = pattern_heatmap(
+            summary.token_matrix(order, Some(head))?,
+            labels,
+            (summary.encoding(), summary.is_causal()),
+            order,
+        );
         Ok(titled(format!("head {head}"), heatmap))
     };
     let panels = heads.map(panel).collect::<Result<Vec<_>>>()?;

@@ -20,7 +20,13 @@ fn analysed_runs(analyses: &Path) -> Vec<String> {
 pub fn names(analyses: &Path, preset: Option<Preset>) -> Vec<String> {
     let studies = paper::Studies { analyses, preset };
     let runs = if preset.is_none() { analysed_runs(analyses) } else { Vec::new() };
-    let of_runs = runs.into_iter().flat_map(|name| run::KINDS.map(|(kind, _)| format!("{name}-{kind}")));
+    let of_runs = runs.into_iter().flat_map(|name| {
+        let folder = analyses.join("runs").join(&name);
+        run::KINDS
+            .into_iter()
+            .filter(move |(_, table, _)| folder.join(table).exists())
+            .map(move |(kind, ..)| format!("{name}-{kind}"))
+    });
     let ready = paper::FIGURES.iter().filter(|figure| figure.studies.iter().all(|study| studies.has(study)));
     of_runs.chain(ready.map(|figure| figure.name.to_owned())).collect()
 }
@@ -37,8 +43,8 @@ pub fn draw(name: &str, analyses: &Path, preset: Option<Preset>) -> Result<Figur
         };
     }
     let (run, kind) = name.rsplit_once('-').unwrap_or_default();
-    match run::KINDS.iter().find(|(known, _)| *known == kind) {
-        Some((_, draw)) if analysed_runs(analyses).iter().any(|known| known == run) => {
+    match run::KINDS.iter().find(|(known, ..)| *known == kind) {
+        Some((.., draw)) if analysed_runs(analyses).iter().any(|known| known == run) => {
             draw(&run::Tables::open(&analyses.join("runs").join(run))?)
         }
         _ => Err(usage!("there is no figure `{name}`; {}", suggest(name, &names(analyses, preset)))),

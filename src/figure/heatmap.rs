@@ -46,6 +46,8 @@ pub(super) struct Heatmap {
     /// Cells that get a `*` after their value.
     pub starred: Vec<(usize, usize)>,
     pub square: bool,
+    /// If above 1, the cells form tiles of this side, and each label is that of a tile.
+    pub tile: usize,
 }
 
 impl Heatmap {
@@ -63,6 +65,7 @@ impl Heatmap {
             framed: None,
             starred: Vec::new(),
             square: false,
+            tile: 1,
         }
     }
 
@@ -83,7 +86,7 @@ impl Heatmap {
         for (place, &value) in self.values.indexed_iter() {
             let color = if value.is_finite() { self.colors.at(scale.share(value)) } else { FAINT };
             canvas.fill(cell(place).inset([0.0, 0.0, -SEAM, -SEAM]), color)?;
-            if width >= 17.0 && height >= 9.0 {
+            if width >= 17.0 && height >= 9.0 && self.tile == 1 {
                 let number = format!("{value:.2}").replace("-0.00", "0.00").replace('-', "−");
                 let text = if value.is_finite() { number } else { "–".to_owned() };
                 let text = if self.starred.contains(&place) { text + "*" } else { text };
@@ -95,10 +98,15 @@ impl Heatmap {
                 )?;
             }
         }
-        for &border in &self.borders {
-            let Frame { left, top, .. } = cell((border, border));
-            canvas.line(&[(left, plot.top), (left, plot.bottom())], WHITE, 0.5, Dash::Solid)?;
-            canvas.line(&[(plot.left, top), (plot.right(), top)], WHITE, 0.5, Dash::Solid)?;
+        let tiles = |count: usize| (self.tile..count).step_by(self.tile).filter(|_| self.tile > 1);
+        let thickness = if self.tile > 1 { 1.5 } else { 0.5 };
+        for border in self.borders.iter().copied().chain(tiles(columns)) {
+            let left = cell((0, border)).left;
+            canvas.line(&[(left, plot.top), (left, plot.bottom())], WHITE, thickness, Dash::Solid)?;
+        }
+        for border in self.borders.iter().copied().chain(tiles(rows)) {
+            let top = cell((border, 0)).top;
+            canvas.line(&[(plot.left, top), (plot.right(), top)], WHITE, thickness, Dash::Solid)?;
         }
         self.framed.map_or(Ok(()), |place| {
             canvas.outline(cell(place), WHITE, 2.4).and_then(|()| canvas.outline(cell(place), INK, 1.0))
@@ -125,9 +133,16 @@ impl Heatmap {
 }
 
 impl Panel for Heatmap {
+    fn cells(&self) -> usize {
+        self.values.len()
+    }
+
     fn draw(&self, canvas: &Canvas<'_>, frame: Frame) -> Result<()> {
         let scale = Axis::around([self.range.0, self.range.1], 0.0);
-        let (rows, columns) = (self.values.nrows().max(1) as f64, self.values.ncols().max(1) as f64);
+        let (rows, columns) = (
+            (self.values.nrows() / self.tile).max(1) as f64,
+            (self.values.ncols() / self.tile).max(1) as f64,
+        );
         let beside =
             Type::new(SMALL - 1.0).widest(&scale.labels()) + if self.unit.is_empty() { 19.0 } else { 30.0 };
         // The labels' size and the room for the cells depend on each other; twice round settles both.
@@ -138,7 +153,8 @@ impl Panel for Heatmap {
             let below = if upright { kind.widest(&self.columns.labels) + 18.0 } else { 28.0 };
             plot = frame.inset([kind.widest(&self.rows.labels) + 18.0, 2.0, beside, below]);
             if self.square {
-                (plot.width, plot.height) = (plot.width.min(plot.height), plot.width.min(plot.height));
+                let side = (plot.width / columns).min(plot.height / rows);
+                (plot.width, plot.height) = (side * columns, side * rows);
             }
         }
         self.draw_cells(canvas, plot, &scale)?;

@@ -5,18 +5,25 @@ use super::{
     series::{Key, Mark},
     style::{LABEL, SMALL, TITLE},
 };
-use crate::Result;
+use crate::{Result, error::require};
 
 /// Seven inches, the text width of a two-column paper.
 const FULL_WIDTH: f64 = 700.0;
 const MARGIN: f64 = 8.0;
 const PANEL_TITLE: f64 = 18.0;
 const LINE: f64 = 12.0;
+/// About 60 MB of SVG.
+const MAX_CELLS: usize = 600_000;
 const SWATCH: f64 = 22.0;
 
 /// Something that draws itself into a frame.
 pub(super) trait Panel {
     fn draw(&self, canvas: &Canvas<'_>, frame: Frame) -> Result<()>;
+
+    /// How many coloured cells it draws.
+    fn cells(&self) -> usize {
+        0
+    }
 
     /// What it needs in a legend.
     fn keys(&self) -> Vec<Key> {
@@ -61,11 +68,6 @@ impl Figure {
         }
     }
 
-    /// What is below the figure: what was averaged, and what the bands are.
-    pub fn caption(&self) -> &str {
-        &self.caption
-    }
-
     /// Each row's legend, in lines; a row has none if the next row's is the same.
     fn legends(&self) -> Vec<Vec<Vec<Key>>> {
         let of_row = |(_, panels): &(f64, Vec<Titled>)| {
@@ -87,6 +89,12 @@ impl Figure {
 
     /// The figure as an SVG document.
     pub fn to_svg(&self) -> Result<String> {
+        let cells: usize =
+            self.rows.iter().flat_map(|row| row.1.iter().flatten()).map(|(_, panel)| panel.cells()).sum();
+        require!(
+            cells <= MAX_CELLS,
+            "the figure would have {cells} cells, past the limit of {MAX_CELLS}; draw one head, or a shorter input"
+        );
         let (inner, small, legends) = (self.width - 2.0 * MARGIN, Type::new(SMALL), self.legends());
         let caption =
             wrap(self.caption.split(' '), |word| small.width(&format!("{word} .")) - small.width("."), inner);

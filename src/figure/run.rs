@@ -7,19 +7,23 @@ use super::{
     chart::Chart,
     page::{Titled, titled},
     series::{Mark, Series, means, switches},
-    style::{Dash, layer_color, model_color, position_color},
+    style::{Dash, GREY, layer_color, model_color, position_color},
 };
 use crate::{
     Result,
     analysis::{Rows, Table},
     store::read_table,
+    task::Encoding,
 };
 
 type Draw = fn(&Tables<'_>) -> Result<Figure>;
 
-/// The name that follows the run's in each figure's, and what draws it.
-pub(super) const KINDS: [(&str, Draw); 3] =
-    [("heatmaps", heatmaps), ("signatures", signatures), ("accuracy", accuracy)];
+/// The name that follows the run's in each figure's, the table that it rests on, and what draws it.
+pub(super) const KINDS: [(&str, &str, Draw); 3] = [
+    ("heatmaps", "heatmap.csv", heatmaps),
+    ("signatures", "signatures.csv", signatures),
+    ("accuracy", "accuracy.csv", accuracy),
+];
 
 pub(super) struct Tables<'a> {
     folder: &'a Path,
@@ -44,12 +48,12 @@ impl<'a> Tables<'a> {
     }
 
     fn figure(&self, subject: &str, caption: &str) -> Result<Figure> {
-        let [run, arch, layers, heads, width, encoding, seed, aids] =
-            ["run", "arch", "layers", "heads", "width", "encoding", "seed", "aids"]
+        let [run, arch, layers, heads, width, encoding, seed, aids, variants, strategy] =
+            ["run", "arch", "layers", "heads", "width", "encoding", "seed", "aids", "variants", "strategy"]
                 .map(|column| self.about(column));
         let model = format!(
-            "Layers {}, heads {}, width {}, {} encoding, seed {}; aids: {}.",
-            layers?, heads?, width?, encoding?, seed?, aids?
+            "Layers {}, heads {}, width {}, {} encoding, seed {}; variants: {}; strategy: {}; aids: {}.",
+            layers?, heads?, width?, encoding?, seed?, variants?, strategy?, aids?
         );
         Ok(Figure::new(
             format!("{} ({}): {subject}", run?, arch?.to_uppercase()),
@@ -67,7 +71,10 @@ fn heatmaps(tables: &Tables<'_>) -> Result<Figure> {
     );
     let mut figure = tables.figure("attention in each layer after experience 1", &caption)?;
     let panel = |(layer, rows): (&str, Rows<'_>)| {
-        Ok(titled(format!("layer {layer}"), attention::from_rows(&rows, encoding)?))
+        Ok(titled(
+            format!("layer {layer}"),
+            attention::from_rows(&rows, encoding, tables.about("variants")?.contains("causal"))?,
+        ))
     };
     let panels = table
         .rows()
@@ -77,17 +84,33 @@ fn heatmaps(tables: &Tables<'_>) -> Result<Figure> {
         .map(panel)
         .collect::<Result<_>>()?;
     match encoding {
-        crate::task::Encoding::Compact => figure.grid(205.0, 3, panels),
+        Encoding::Compact => figure.grid(205.0, 3, panels),
         _ => figure.grid(315.0, 2, panels),
     }
     Ok(figure)
 }
 
-const SIGNATURES: [(&str, &str, &str); 3] = [
-    ("previous_clause_mass", "previous-clause mass", "uniform_mass"),
-    ("first_clause_mass", "first-clause mass", "uniform_mass"),
-    ("first_clause_concentration", "first-clause concentration", "uniform_concentration"),
+const SIGNATURES: [(&str, &str); 3] = [
+    ("previous_clause_mass", "previous-clause mass"),
+    ("first_clause_mass", "first-clause mass"),
+    ("first_clause_concentration", "first-clause concentration"),
 ];
+
+/// A chart of a signature, with its uniform level if chains are long enough to have it.
+fn signature_chart(
+    tables: &Tables<'_>,
+    rows: &Rows<'_>,
+    x: &str,
+    (column, label): (&str, &str),
+) -> Result<Chart> {
+    let tokens = tables.about("encoding")?.parse::<Encoding>()?.roles().len() as f64;
+    let level = match column {
+        "previous_clause_mass" => rows.first()?.optional("uniform_mass")?,
+        "first_clause_mass" => rows.first()?.optional("uniform_concentration")?.map(|each| each * tokens),
+        _ => rows.first()?.optional("uniform_concentration")?,
+    };
+    Ok(level.into_iter().fold(Chart::new(x, label), |chart, level| chart.level("uniform", level)))
+}
 
 /// A chart with a curve for each snapshot after the start, on that snapshot's own test set.
 fn by_snapshot(
@@ -117,22 +140,24 @@ fn signatures(tables: &Tables<'_>) -> Result<Figure> {
         tables.about("inputs")?
     );
     let (mut figure, layers) = (tables.figure("attention signatures", &caption)?, tables.layers()?);
-    let (landmarks, profile, training) =
-        (tables.read("signatures")?, tables.read("profile")?, tables.read("training")?);
-    let (landmarks, training) = (landmarks.rows().with("role", "all")?, training.rows());
+    let (landmarks, profile) = (tables.read("signatures")?, tables.read("profile")?);
+    let landmarks = landmarks.rows().with("role", "all")?;
 
-    let by_layer = |(column, label, uniform): (&str, &str, &str)| {
-        let chart = Chart::new("layer", label)
-            .named(1..=layers)
-            .level("uniform", landmarks.first()?.number(uniform)?);
+    let by_layer = |(column, label): (&str, &str)| {
+        let chart = signature_chart(tables, &landmarks, "layer", (column, label))?.named(1..=layers);
         Ok(titled(format!("{label} by layer"), by_snapshot(tables, &landmarks, chart, ("layer", column))?))
     };
     figure.row(165.0, SIGNATURES.into_iter().map(by_layer).collect::<Result<Vec<_>>>()?);
 
     let by_clause = |order: &str, label: &str| {
         let rows = profile.rows().with("order", order)?;
-        let chart = Chart::new(label, "attention received").named(rows.distinct("clause")?);
-        let chart = chart.level("uniform", rows.first()?.number("uniform_mass")?);
+        let mut chart = Chart::new(label, "attention received").named(rows.distinct("clause")?);
+        chart.add(Series::new(
+            "uniform",
+            GREY,
+            Mark::Line(Dash::Dotted),
+            means(&rows, "clause", "uniform_mass")?,
+        ));
         by_snapshot(tables, &rows, chart, ("clause", "mass"))
             .map(|chart| titled(format!("by {label}"), chart))
     };
@@ -145,9 +170,14 @@ fn signatures(tables: &Tables<'_>) -> Result<Figure> {
         ],
     );
 
-    let over_training = |(column, label, uniform): (&str, &str, &str)| {
-        let mut chart =
-            Chart::new("epoch", label).reaching(0.0).level("uniform", training.first()?.number(uniform)?);
+    // An imported run has no record of its training.
+    if !tables.folder.join("training.csv").exists() {
+        return Ok(figure);
+    }
+    let training = tables.read("training")?;
+    let training = training.rows();
+    let over_training = |(column, label): (&str, &str)| {
+        let mut chart = signature_chart(tables, &training, "epoch", (column, label))?.reaching(0.0);
         for (_, rows) in training.by("layer")? {
             let layer = rows.first()?.count("layer")?.max(1);
             chart.add(Series::new(
@@ -187,18 +217,21 @@ fn cosine(tables: &Tables<'_>) -> Result<Titled> {
 
 fn accuracy(tables: &Tables<'_>) -> Result<Figure> {
     let caption = format!(
-        "Accuracy on {} held-out chains of each test set after every epoch, for the last three variables. Upright lines mark \
-         a change of experience. Guessing between a flip-flop's two elements scores 0.5.",
+        "Accuracy on {} held-out chains of each test set after every epoch, from the last supervised variable on. Upright lines mark \
+         a change of experience. Chance is the best constant guess at the last supervised variable.",
         tables.about("test_chains")?
     );
     let (mut figure, table) = (tables.figure("accuracy over training", &caption)?, tables.read("accuracy")?);
+    let chances = tables.read("chance")?;
     let panel = |(set, rows): (&str, Rows<'_>)| {
         let mut chart = Chart::new("epoch", "accuracy")
             .of_shares()
-            .level("chance on a flip-flop", 0.5)
+            .level("chance", chances.rows().with("tested_on", set)?.first()?.number("chance")?)
             .divided(switches(&rows)?);
         let positions = rows.by("position")?;
-        for (position, rows) in &positions[positions.len().saturating_sub(3)..] {
+        for (position, rows) in
+            positions.iter().skip(tables.about.rows().first()?.count("supervised")?.saturating_sub(1)).take(3)
+        {
             let color = position_color(rows.first()?.count("position")?);
             chart.add(Series::new(
                 format!("a{position}"),

@@ -17,9 +17,11 @@ mod rows;
 mod score;
 mod subject;
 pub(crate) mod tables;
+mod text;
 
 pub(crate) use capture::save_capture;
 pub use inputs::Inputs;
 pub use rows::{SignatureRow, signature_rows};
 pub use score::Score;
 pub use subject::{About, Subject};
+pub use text::{HeadRow, Reading, TextAttention, read_texts};

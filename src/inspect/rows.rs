@@ -20,10 +20,11 @@ pub struct SignatureRow {
     /// The values.
     #[serde(flatten)]
     pub signatures: Signatures,
-    /// What uniform attention gives for either mass.
-    pub uniform_mass: f64,
-    /// What it gives for the concentration.
-    pub uniform_concentration: f64,
+    /// What uniform attention gives for the previous-clause mass and, unless the model is causal, for the
+    /// first-clause mass.
+    pub uniform_mass: Option<f64>,
+    /// What it gives for the concentration; for the first-clause mass, this times the tokens of a clause.
+    pub uniform_concentration: Option<f64>,
 }
 
 /// A row for each head of a layer; and, if a clause has several tokens, one for each of their roles.
@@ -36,8 +37,8 @@ pub fn signature_rows(layer: usize, summary: &AttentionSummary) -> Result<Vec<Si
             head,
             role: role.map_or("all", |role| names[role - 1]),
             signatures: summary.signatures(Queries { head: Some(head), role })?,
-            uniform_mass: summary.uniform_mass(),
-            uniform_concentration: summary.uniform_token(),
+            uniform_mass: summary.uniform().previous_clause_mass,
+            uniform_concentration: summary.uniform().first_clause_concentration,
         })
     };
     (1..=summary.heads()).flat_map(|head| roles().map(move |role| (head, role))).map(row).collect()

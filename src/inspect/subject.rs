@@ -30,6 +30,12 @@ pub struct About {
     pub encoding: Encoding,
     /// The help that it had in learning, which shapes what it learned.
     pub aids: &'static str,
+    /// How the model departs from a plain BERT or ALBERT.
+    pub variants: String,
+    /// The depth at which it is measured.
+    pub layers: usize,
+    /// The clauses in a test chain.
+    pub length: usize,
     /// The snapshot's label.
     pub snapshot: String,
     /// The snapshot's step.
@@ -44,6 +50,8 @@ pub struct Subject<'a> {
     run: &'a Run,
     snapshot: &'a Snapshot,
     set: String,
+    /// The run's own, but for any other length or depth.
+    config: Config,
     weights: Weights,
     encoder: Encoder,
 }
@@ -58,12 +66,29 @@ impl<'a> Subject<'a> {
         let story = run.config().story();
         let set = story.test_set(set.unwrap_or(&snapshot.trained_on.to_string()))?.name.clone();
         let weights = run.weights(snapshot)?;
-        Ok(Self { run, snapshot, set, encoder: Encoder::new(&weights, Device::Cpu)?, weights })
+        let (config, encoder) = (run.config().clone(), Encoder::new(&weights, Device::Cpu)?);
+        Ok(Self { run, snapshot, set, config, encoder, weights })
     }
 
-    /// The run's settings.
-    pub fn config(&self) -> &'a Config {
-        self.run.config()
+    /// Measures on chains of another length. Any variable past it no longer counts as supervised.
+    pub fn with_length(mut self, clauses: usize) -> Result<Self> {
+        self.config.test_chains(&self.set, clauses)?;
+        self.weights.shape().check_length(self.config.task.encoding.positions(clauses))?;
+        (self.config.task.length, self.config.task.supervised) =
+            (clauses, self.run.config().task.supervised.min(clauses));
+        Ok(self)
+    }
+
+    /// Measures at another depth: ALBERT runs its block so many times, and BERT only its first layers.
+    pub fn with_layers(mut self, layers: usize) -> Result<Self> {
+        self.weights = self.weights.with_layers(layers)?;
+        (self.encoder, self.config.model.layers) = (Encoder::new(&self.weights, Device::Cpu)?, layers);
+        Ok(self)
+    }
+
+    /// The run's settings, with the length and depth at which it is measured.
+    pub fn config(&self) -> &Config {
+        &self.config
     }
 
     /// The snapshot's weights.
@@ -84,6 +109,9 @@ impl<'a> Subject<'a> {
             arch: config.model.arch,
             encoding: config.task.encoding,
             aids: config.aids.summary(),
+            variants: config.model.variants(),
+            layers: config.model.layers,
+            length: config.task.length,
             snapshot: self.snapshot.label.clone(),
             step: self.snapshot.step,
             tested_on: self.set.clone(),
@@ -106,11 +134,10 @@ impl<'a> Subject<'a> {
         Ok(story.test_set(&self.set)?.graph.chance(&story.group, self.config().task.supervised))
     }
 
-    /// Accuracy and loss, at the trained depth or another.
-    pub fn score(&self, inputs: &Inputs, layers: Option<usize>) -> Result<Score> {
-        let weights = self.weights.with_layers(layers.unwrap_or(self.config().model.layers))?;
+    /// Accuracy and loss.
+    pub fn score(&self, inputs: &Inputs) -> Result<Score> {
         let compute = ComputeConfig { threads: tch::get_num_threads() as usize, ..Config::default().compute };
-        let mut engine = engine::create(&compute, &weights, UpdateRule::new(&self.config().train))?;
+        let mut engine = engine::create(&compute, &self.weights, UpdateRule::PLAIN)?;
         let mut score = Score::default();
         for batch in inputs.batches(self.config())? {
             let batch = batch?;
@@ -134,8 +161,9 @@ impl<'a> Subject<'a> {
         let config = self.config();
         let mut patterns = Patterns::open(self, inputs)?;
         let batches = inputs.batches(config)?;
-        config.shape().check_length(config.task.encoding.positions(inputs.clauses()))?;
-        let empty = AttentionSummary::new(config.task.encoding, inputs.clauses(), config.model.heads);
+        self.weights.shape().check_length(config.task.encoding.positions(inputs.clauses()))?;
+        let empty = AttentionSummary::new(config.task.encoding, inputs.clauses(), config.model.heads)
+            .causal(config.model.causal);
         let mut layers = vec![empty; config.model.layers];
         for batch in batches {
             let batch = batch?;
@@ -155,7 +183,8 @@ impl<'a> Subject<'a> {
             // Another run's capture is of that run's own test chains.
             theirs.capture = None;
         }
-        let mut layers = vec![AttentionCosine::default(); self.config().model.layers];
+        let mut layers =
+            vec![AttentionCosine::default().causal(self.config.model.causal); self.config().model.layers];
         for batch in inputs.batches(self.config())? {
             let batch = batch?;
             let pairs = ours.next(&batch)?.into_iter().zip(theirs.next(&batch)?);
@@ -179,7 +208,9 @@ struct Patterns<'a> {
 
 impl<'a> Patterns<'a> {
     fn open(subject: &'a Subject<'_>, inputs: &Inputs) -> Result<Self> {
-        let set = inputs.set().filter(|_| inputs.clauses() == subject.config().task.length);
+        let own = subject.run.config();
+        let set =
+            inputs.set().filter(|_| inputs.clauses() == own.task.length && subject.config.model == own.model);
         let capture = set.map(|set| subject.run.capture(subject.snapshot, set)).transpose()?.flatten();
         Ok(Self {
             encoder: &subject.encoder,

@@ -9,7 +9,7 @@ use crate::{
     store::{Run, Snapshot},
 };
 
-fn labels<const N: usize>(pairs: [(&str, &dyn ToString); N]) -> [(String, String); N] {
+pub(crate) fn labels<const N: usize>(pairs: [(&str, &dyn ToString); N]) -> [(String, String); N] {
     pairs.map(|(name, value)| (name.to_owned(), value.to_string()))
 }
 
@@ -19,9 +19,21 @@ pub fn about_table(run: &Run) -> Table {
     Table::of([json!({
         "run": run.name(), "arch": config.model.arch, "layers": config.model.layers, "heads": config.model.heads,
         "width": config.model.width, "preset": config.preset, "encoding": config.task.encoding,
-        "story": config.task.story, "replay": config.train.replay, "aids": config.aids.summary(), "seed": config.seed,
-        "inputs": config.record.inputs, "test_chains": config.task.test_chains,
+        "group": config.task.group.to_string(), "story": config.task.story.to_string(), "strategy": config.strategy.name,
+        "variants": config.model.variants(), "replay": config.train.replay, "aids": config.aids.summary(), "seed": config.seed,
+        "supervised": config.task.supervised, "inputs": config.record.inputs, "test_chains": config.task.test_chains,
     })])
+}
+
+/// For each test set, the accuracy of the best constant guess at the last supervised variable.
+pub fn chance_table(run: &Run) -> Table {
+    let (story, position) = (run.config().story(), run.config().task.supervised);
+    Table::of(
+        story
+            .test_sets
+            .iter()
+            .map(|set| json!({ "tested_on": set.name, "chance": set.graph.chance(&story.group, position) })),
+    )
 }
 
 /// The mean accuracy over the last tenth of each experience, by test set and position.
@@ -38,6 +50,9 @@ pub fn windows_table(run: &Run) -> Result<Table> {
 /// The signatures after every epoch, on the experience then being trained, as means over heads.
 pub fn training_table(run: &Run) -> Result<Table> {
     let log = run.signatures()?;
+    if log.cells().is_empty() {
+        return Ok(log);
+    }
     let mut records = Vec::new();
     for (key, rows) in
         log.rows().with("role", "all")?.groups(&["trained_on", "tested_on", "epoch", "layer"])?
@@ -94,8 +109,10 @@ pub fn profile_table(run: &Run) -> Result<Table> {
     by_layer(run, false, |_, summary| {
         let mut records = Vec::new();
         for &order in Order::ALL {
-            let record = |(mass, clause): (f64, usize)| json!({ "order": order, "clause": clause, "mass": mass, "uniform_mass": summary.uniform_mass() });
-            records.extend(summary.profile(order, Queries::default())?.into_iter().zip(1..).map(record));
+            let record = |((mass, uniform), clause): ((f64, f64), usize)| json!({ "order": order, "clause": clause, "mass": mass, "uniform_mass": uniform });
+            let masses =
+                summary.profile(order, Queries::default())?.into_iter().zip(summary.uniform_profile());
+            records.extend(masses.zip(1..).map(record));
         }
         Ok(Table::of(records))
     })

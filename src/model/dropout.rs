@@ -1,4 +1,4 @@
-//! Dropout masks as a pure function of their coordinates.
+//! Dropout masks and noise as a pure function of their coordinates.
 //!
 //! Each bit is a hash of (step's key, site, input, row, column), so both CPU engines drop the same
 //! elements in whatever order they visit them, and there is no generator state to save.
@@ -10,6 +10,7 @@ use super::{Arch, ModelConfig};
 use crate::{
     Result,
     random::{Purpose, stable_hash, stream},
+    task::Batch,
 };
 
 /// The randomness of one training step.
@@ -17,9 +18,12 @@ use crate::{
 pub struct Noise {
     key: u64,
     first_input: usize,
+    layers: Option<usize>,
+    /// The layers that run on another input before each input's own.
+    pub(crate) decoy_layers: usize,
 }
 
-/// Where Hugging Face's models apply dropout. Layers count from 0.
+/// Where Hugging Face's models apply dropout, and where noise is added. Layers count from 0.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum DropoutSite {
     Embedding,
@@ -27,12 +31,37 @@ pub(crate) enum DropoutSite {
     AttentionOutput(usize),
     FeedForwardOutput(usize),
     Classifier,
+    Stream(usize),
+    Scores(usize),
 }
 
 impl Noise {
     /// The noise of a step of a run.
     pub fn new(seed: u64, step: u64) -> Self {
-        Self { key: stream(seed, Purpose::Dropout, [step, 0]).random(), first_input: 0 }
+        Self {
+            key: stream(seed, Purpose::Dropout, [step, 0]).random(),
+            first_input: 0,
+            layers: None,
+            decoy_layers: 0,
+        }
+    }
+
+    /// The same for a step that runs one shared block `decoy_layers` times on a neighbour in the batch,
+    /// without a gradient, and from that state so many times on each input itself.
+    pub(crate) fn with_depth(self, layers: usize, decoy_layers: usize) -> Self {
+        Self { layers: Some(layers), decoy_layers, ..self }
+    }
+
+    /// The step's depth.
+    pub(crate) fn layers(self, model: &ModelConfig) -> usize {
+        self.layers.unwrap_or(model.layers)
+    }
+
+    /// The decoys of a batch and their noise, if the step has any.
+    pub(crate) fn decoys(self, batch: &Batch) -> Option<(Batch, Self)> {
+        let neighbours = || Vec::from_iter((1..=batch.inputs()).map(|input| input % batch.inputs()));
+        let noise = Self { key: stable_hash([self.key]), ..self.with_depth(self.decoy_layers, 0) };
+        (self.decoy_layers > 0).then(|| (batch.select(&neighbours()), noise))
     }
 
     /// The same noise for a part of the batch that begins at this input.
@@ -50,6 +79,8 @@ impl Noise {
             DropoutSite::FeedForwardOutput(_) if model.arch == Arch::Albert => return None,
             DropoutSite::FeedForwardOutput(layer) => (3, layer, model.dropout),
             DropoutSite::Classifier => (4, 0, model.classifier_dropout),
+            DropoutSite::Stream(layer) => (5, layer, model.stream_noise),
+            DropoutSite::Scores(layer) => (6, layer, model.score_noise),
         };
         (rate > 0.0).then(|| DropoutMask {
             key: stable_hash([self.key, kind, layer as u64]),
@@ -72,31 +103,62 @@ impl DropoutMask {
         stable_hash([self.key, ((self.first_input + input) as u64) << 32 | row as u64]) as u32
     }
 
-    /// What to multiply one element by: 0, or 1 / (1 - rate).
     #[inline(always)]
-    pub fn factor(&self, row_key: u32, column: usize) -> f32 {
+    fn bits(row_key: u32, column: usize) -> u32 {
         // Chris Wellons's lowbias32: 32-bit steps only, so that it vectorises.
         let bits = row_key.wrapping_add((column as u32).wrapping_mul(0x9e37_79b9));
         let bits = (bits ^ (bits >> 16)).wrapping_mul(0x7feb_352d);
         let bits = (bits ^ (bits >> 15)).wrapping_mul(0x846c_a68b);
-        let kept = bits ^ (bits >> 16) >= (self.rate * 2f64.powi(32)) as u32;
+        bits ^ (bits >> 16)
+    }
+
+    /// What to multiply one element by: 0, or 1 / (1 - rate).
+    #[inline(always)]
+    pub fn factor(&self, row_key: u32, column: usize) -> f32 {
+        let kept = Self::bits(row_key, column) >= (self.rate * 2f64.powi(32)) as u32;
         if kept { (1.0 / (1.0 - self.rate)) as f32 } else { 0.0 }
     }
 
+    /// What to add to one element: uniform around 0, with the rate as its standard deviation.
+    #[inline(always)]
+    pub fn offset(&self, row_key: u32, column: usize) -> f32 {
+        Self::bits(row_key, column) as i32 as f32 * (self.reach() / 2f64.powi(31)) as f32
+    }
+
+    #[inline(always)]
+    fn reach(&self) -> f64 {
+        self.rate * 3f64.sqrt()
+    }
+
     /// The factors for a whole tensor of this size, `[input, rows…, column]`.
-    pub fn tensor(&self, size: &[i64], like: &Tensor) -> Result<Tensor> {
+    pub fn factors(&self, size: &[i64], like: &Tensor) -> Result<Tensor> {
+        self.tensor(size, like, Self::factor, |ones| ones.f_dropout(self.rate, true))
+    }
+
+    /// The offsets for a whole tensor.
+    pub fn offsets(&self, like: &Tensor) -> Result<Tensor> {
+        self.tensor(&like.size(), like, Self::offset, |mut any| any.f_uniform_(-self.reach(), self.reach()))
+    }
+
+    fn tensor(
+        &self,
+        size: &[i64],
+        like: &Tensor,
+        on_host: impl Fn(&Self, u32, usize) -> f32,
+        on_device: impl FnOnce(Tensor) -> std::result::Result<Tensor, tch::TchError>,
+    ) -> Result<Tensor> {
         if like.device() != Device::Cpu {
             // Hashing on the host would starve a GPU; its own generator is keyed in the same way.
             tch::Cuda::manual_seed(stable_hash([self.key, self.first_input as u64]));
-            return Ok(Tensor::f_ones(size, (like.kind(), like.device()))?.f_dropout(self.rate, true)?);
+            return Ok(on_device(Tensor::f_ones(size, (like.kind(), like.device()))?)?);
         }
         let (count, columns) = (size.iter().product::<i64>() as usize, size[size.len() - 1] as usize);
         let rows = count / columns / size[0] as usize;
-        let mut factors = vec![0.0; count];
-        for (index, row) in factors.chunks_exact_mut(columns).enumerate() {
+        let mut values = vec![0.0; count];
+        for (index, row) in values.chunks_exact_mut(columns).enumerate() {
             let key = self.row_key(index / rows, index % rows);
-            row.iter_mut().enumerate().for_each(|(column, factor)| *factor = self.factor(key, column));
+            row.iter_mut().enumerate().for_each(|(column, value)| *value = on_host(self, key, column));
         }
-        Ok(Tensor::f_from_slice(&factors)?.f_view(size)?.f_to_kind(like.kind())?)
+        Ok(Tensor::f_from_slice(&values)?.f_view(size)?.f_to_kind(like.kind())?)
     }
 }

@@ -45,6 +45,8 @@ pub(crate) struct Layout {
     pub projection: Option<Affine>,
     pub blocks: Vec<Block>,
     pub head: Affine,
+    /// In a pre-norm model, the LayerNorm before the head.
+    pub final_norm: Option<Affine>,
 }
 
 #[derive(Default)]
@@ -93,7 +95,17 @@ impl Layout {
         };
         let blocks = (1..=model.blocks()).map(block).collect();
         let head = builder.affine("head", &[shape.classes, width]);
-        Self { parameters: builder.0, tokens, positions, embedding_norm, projection, blocks, head }
+        let final_norm = model.pre_norm.then(|| builder.affine("head.norm", &[width]));
+        Self {
+            parameters: builder.0,
+            tokens,
+            positions,
+            embedding_norm,
+            projection,
+            blocks,
+            head,
+            final_norm,
+        }
     }
 
     /// The number of values in all.

@@ -12,12 +12,14 @@
 //! # Ok::<(), lego_interp::Error>(())
 //! ```
 
+mod adopt;
 pub(crate) mod convert;
 mod dropout;
 mod encoder;
 mod hook;
 mod input;
 mod layout;
+mod pass;
 mod settings;
 mod site;
 mod weights;

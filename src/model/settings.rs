@@ -7,7 +7,7 @@ use crate::{Result, error::require, names::named_enum};
 named_enum! {
     /// Whether layers share their weights.
     pub enum Arch as "architecture" {
-        /// One block, run once for each layer.
+        /// One block, run once for each layer; or one for each group of layers.
         Albert = "albert",
         /// A block of its own for each layer.
         Bert = "bert",
@@ -37,6 +37,10 @@ pub struct ModelConfig {
     pub arch: Arch,
     /// The depth.
     pub layers: usize,
+    /// ALBERT's groups of consecutive layers, each with weights of its own.
+    pub groups: usize,
+    /// The blocks in each of ALBERT's groups, which its layers run in turn.
+    pub group_blocks: usize,
     /// Attention heads in each layer; must divide the width.
     pub heads: usize,
     /// The size of the residual stream.
@@ -57,6 +61,17 @@ pub struct ModelConfig {
     pub init_std: f64,
     /// LayerNorm's epsilon.
     pub norm_eps: f64,
+    /// Whether LayerNorm comes before attention and the feed-forward block, and once more at the end.
+    pub pre_norm: bool,
+    /// Whether the embedding is added to the stream again before every layer after the first.
+    pub injection: bool,
+    /// Whether a token sees only itself and those before it. Clauses are then shown in chain order, and
+    /// read out at their last token.
+    pub causal: bool,
+    /// In training, the standard deviation of uniform noise that is added to each layer's input.
+    pub stream_noise: f64,
+    /// The same for each attention score, which forces a margin between the right key and the others.
+    pub score_noise: f64,
 }
 
 impl ModelConfig {
@@ -81,6 +96,23 @@ impl ModelConfig {
             self.arch == Arch::Albert || self.embedding_width == 0,
             "BERT has no embedding projection; set model.embedding_width = 0"
         );
+        let (groups, blocks) = (self.groups, self.group_blocks);
+        require!(
+            self.arch == Arch::Albert || (groups, blocks) == (1, 1),
+            "BERT shares no weights; leave model.groups and model.group_blocks at 1, or use model.arch = \"albert\""
+        );
+        require!(
+            blocks > 0 && layers % blocks == 0,
+            "model.group_blocks = {blocks} does not divide the {layers} layers; change one of them"
+        );
+        require!(
+            (1..=layers / blocks).contains(&groups),
+            "model.groups must be 1 to {}, so that each has a layer, not {groups}",
+            layers / blocks
+        );
+        for (key, size) in [("stream_noise", self.stream_noise), ("score_noise", self.score_noise)] {
+            require!((0.0..=100.0).contains(&size), "model.{key} must be 0 to 100, not {size}");
+        }
         for (key, rate) in [
             ("dropout", self.dropout),
             ("attention_dropout", self.attention_dropout),
@@ -106,14 +138,33 @@ impl ModelConfig {
     /// The number of distinct sets of layer weights.
     pub(crate) fn blocks(&self) -> usize {
         match self.arch {
-            Arch::Albert => 1,
+            Arch::Albert => self.groups * self.group_blocks,
             Arch::Bert => self.layers,
         }
     }
 
     /// The block that a layer runs; both count from 0.
     pub(crate) fn block_of(&self, layer: usize) -> usize {
-        layer * self.blocks() / self.layers
+        if self.arch == Arch::Bert {
+            return layer;
+        }
+        // In floating point, as Hugging Face has it; whole numbers would differ at some depths.
+        let each = (self.layers / self.group_blocks) as f64 / self.groups as f64;
+        let group = ((layer / self.group_blocks) as f64 / each) as usize;
+        group.min(self.groups - 1) * self.group_blocks + layer % self.group_blocks
+    }
+
+    /// How it departs from a plain BERT or ALBERT, or `none`.
+    pub fn variants(&self) -> String {
+        let groups = format!("{} blocks", self.blocks());
+        let all = [
+            (self.arch == Arch::Albert && self.blocks() > 1, groups.as_str()),
+            (self.pre_norm, "pre-norm"),
+            (self.injection, "input injection"),
+            (self.causal, "causal mask"),
+        ];
+        let used: Vec<_> = all.iter().filter(|variant| variant.0).map(|variant| variant.1).collect();
+        if used.is_empty() { "none".to_owned() } else { used.join(", ") }
     }
 
     pub(crate) fn head_width(&self) -> usize {
@@ -141,6 +192,22 @@ pub struct Shape {
 }
 
 impl Shape {
+    /// Refuses a model that is out of range, before any of it is allocated.
+    pub(crate) fn check(&self) -> Result<()> {
+        self.model.check()?;
+        let rows = self.vocabulary.saturating_add(self.positions).saturating_add(self.classes);
+        require!(
+            rows.saturating_mul(self.model.width.max(self.model.table_width())) <= MAX_PARAMETERS,
+            "the embeddings and the head would be past the limit of {MAX_PARAMETERS} parameters; use a smaller model"
+        );
+        Ok(())
+    }
+
+    /// The number of weights.
+    pub fn parameters(&self) -> usize {
+        super::Layout::new(self).size()
+    }
+
     /// Refuses inputs that the position embedding does not cover.
     pub(crate) fn check_length(&self, positions: usize) -> Result<()> {
         require!(

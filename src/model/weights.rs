@@ -25,6 +25,18 @@ impl Weights {
         Self { shape: shape.clone(), values: vec![0.0; layout.size()], layout }
     }
 
+    /// Takes values that are laid out like [`Weights::values`].
+    pub(crate) fn from_values(shape: &Shape, values: Vec<f32>) -> Result<Self> {
+        let layout = Layout::new(shape);
+        require!(
+            values.len() == layout.size(),
+            "{} values are not the {} of this model",
+            values.len(),
+            layout.size()
+        );
+        Ok(Self { shape: shape.clone(), layout, values })
+    }
+
     /// Hugging Face's start: normal matrices, zero biases, unit LayerNorm gains.
     pub fn random(shape: &Shape, seed: u64) -> Self {
         let mut weights = Self::zeros(shape);
@@ -73,6 +85,11 @@ impl Weights {
         require!(
             self.shape.model.arch == Arch::Albert || (1..=trained).contains(&layers),
             "this BERT has weights for layers 1 to {trained}, so it cannot run {layers}; only ALBERT can go deeper"
+        );
+        require!(
+            self.shape.model.groups == 1 || layers == trained,
+            "this ALBERT has {} groups of layers, so it runs only at its own depth of {trained}",
+            self.shape.model.groups
         );
         let mut shape = self.shape.clone();
         shape.model.layers = layers;

@@ -3,13 +3,9 @@
 use std::{ops::Range, path::Path};
 
 use ndarray::{Array, Array4, Dimension, IntoDimension};
-use safetensors::Dtype;
 use serde::{Deserialize, Serialize};
 
-use super::{
-    source::Opened,
-    tensors::{TensorReader, TensorWriter},
-};
+use super::{source::Opened, tensors::TensorReader};
 use crate::{
     Result,
     error::require,
@@ -17,8 +13,7 @@ use crate::{
     task::{Batch, Encoding},
 };
 
-const KIND: &str = "capture";
-const MAX_BYTES: u128 = 64 << 30;
+pub(super) const KIND: &str = "capture";
 
 /// What made a capture, and what its numbers stand for.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -38,62 +33,6 @@ pub struct CaptureInfo {
     pub roles: Vec<String>,
     /// The run's whole config.
     pub config: serde_json::Value,
-}
-
-/// Writes a capture batch by batch.
-pub(crate) struct CaptureWriter {
-    file: TensorWriter,
-}
-
-fn index_tensors(batch: &Batch) -> [(&'static str, ndarray::ArrayD<i64>); 6] {
-    [
-        ("tokens", batch.tokens.clone().into_dyn()),
-        ("clause", batch.clause.clone().into_dyn()),
-        ("role", batch.role.clone().into_dyn()),
-        ("mask", batch.role.mapv(|_| 1).into_dyn()),
-        ("readout", batch.readout.clone().into_dyn()),
-        ("labels", batch.labels.clone().into_dyn()),
-    ]
-}
-
-impl CaptureWriter {
-    /// Begins a file of `inputs` inputs like those of `first`; each site comes with its shape for that batch.
-    pub fn create(
-        path: &Path,
-        info: &CaptureInfo,
-        inputs: usize,
-        first: &Batch,
-        sites: &[(Site, Vec<usize>)],
-    ) -> Result<Self> {
-        let whole = |shape: &[usize]| [&[inputs], &shape[1..]].concat();
-        let indices =
-            index_tensors(first).map(|(name, array)| (name.to_owned(), Dtype::I64, whole(array.shape())));
-        let values = sites.iter().map(|(site, shape)| (site.to_string(), Dtype::F32, whole(shape)));
-        let declared: Vec<_> = indices.into_iter().chain(values).collect();
-        let bytes: u128 =
-            declared.iter().map(|(_, _, shape)| shape.iter().fold(4, |all, &size| all * size as u128)).sum();
-        require!(
-            bytes <= MAX_BYTES,
-            "the capture would take {} GB, past the limit of {} GB; use fewer inputs or sites",
-            bytes >> 30,
-            MAX_BYTES >> 30
-        );
-        Ok(Self { file: TensorWriter::create(path, KIND, info, declared)? })
-    }
-
-    pub fn append_inputs(&mut self, batch: &Batch) -> Result<()> {
-        index_tensors(batch)
-            .iter()
-            .try_for_each(|(name, array)| self.file.append(name, &array.flatten().to_vec()))
-    }
-
-    pub fn append(&mut self, site: Site, values: &[f32]) -> Result<()> {
-        self.file.append(&site.to_string(), values)
-    }
-
-    pub fn commit(self) -> Result<()> {
-        self.file.commit()
-    }
 }
 
 /// An open capture file.

@@ -1,10 +1,13 @@
 //! Whole-file writes that leave either the old file or the new one.
 
-use std::{io::Write, path::Path};
+use std::{
+    io::Write,
+    path::{Path, PathBuf},
+};
 
 use atomic_write_file::AtomicWriteFile;
 
-use crate::{Error, Result};
+use crate::{Error, Result, error::require};
 
 pub(crate) fn create_folder(folder: &Path) -> Result<()> {
     std::fs::create_dir_all(folder).map_err(Error::io(folder))
@@ -19,6 +22,43 @@ pub(super) fn begin(path: &Path) -> Result<AtomicWriteFile> {
 pub(crate) fn write_file(path: &Path, bytes: &[u8]) -> Result<()> {
     let mut file = begin(path)?;
     file.write_all(bytes).and_then(|()| file.commit()).map_err(Error::io(path))
+}
+
+/// A folder that appears whole, or not at all.
+pub(super) struct NewFolder {
+    staging: tempfile::TempDir,
+    inside: PathBuf,
+    target: PathBuf,
+}
+
+impl NewFolder {
+    /// The target must not exist, or be empty.
+    pub fn begin(target: &Path) -> Result<Self> {
+        require!(
+            !target.exists() || names_in(target)?.is_empty(),
+            "{} is not empty; choose a new folder",
+            target.display()
+        );
+        let target =
+            target.canonicalize().or_else(|_| std::path::absolute(target)).map_err(Error::io(target))?;
+        let parent = target.parent().unwrap_or(&target);
+        create_folder(parent)?;
+        let staging =
+            tempfile::Builder::new().prefix(".unfinished-").tempdir_in(parent).map_err(Error::io(parent))?;
+        // A folder within, since the temporary one is closed to other users.
+        let inside = staging.path().join("folder");
+        create_folder(&inside).map(|()| Self { staging, inside, target })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.inside
+    }
+
+    pub fn commit(self) -> Result<()> {
+        std::fs::rename(&self.inside, &self.target)
+            .and_then(|()| self.staging.close())
+            .map_err(Error::io(&self.target))
+    }
 }
 
 /// Removes a file or a folder, if it is there.

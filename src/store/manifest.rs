@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::{source::Opened, write_file};
+use super::{source::Opened, version::take_format, write_file};
 use crate::{
     Error, Result,
     config::{Config, ConfigBuilder, DeviceName, EngineChoice},
@@ -40,6 +40,8 @@ pub struct Provenance {
 pub(super) struct Manifest {
     pub config: Config,
     pub provenance: Vec<Provenance>,
+    /// The source of each snapshot, if the run was trained elsewhere.
+    pub imported: Vec<String>,
 }
 
 impl Manifest {
@@ -48,20 +50,18 @@ impl Manifest {
         let damaged = |error: &dyn std::fmt::Display| {
             Error::file(&path, format!("{error}; restore the run's own file"))
         };
-        let mut table: toml::Table = file.text(1 << 20)?.parse().map_err(|error| damaged(&error))?;
-        match table.remove("format").and_then(|format| format.as_integer()) {
-            Some(1..=FORMAT) => {}
-            Some(newer) if newer > FORMAT => {
-                let problem =
-                    format!("has format {newer}, but this version reads up to {FORMAT}; upgrade lego-interp");
-                return Err(Error::file(&path, problem));
-            }
-            _ => return Err(damaged(&"has no `format`, so it describes no run")),
-        }
+        let mut table: toml::Table = file.text(16 << 20)?.parse().map_err(|error| damaged(&error))?;
+        take_format(&mut table, FORMAT, &path)?;
+        let imported = table
+            .remove("imported")
+            .map(toml::Value::try_into)
+            .transpose()
+            .map_err(|error| damaged(&error))?;
         // It is written last, so a file that was cut short lacks it, and is not filled in with defaults.
         let provenance =
             table.remove("provenance").ok_or_else(|| damaged(&"has no `provenance`, so it is cut short"))?;
         Ok(Self {
+            imported: imported.unwrap_or_default(),
             provenance: provenance.try_into().map_err(|error| damaged(&error))?,
             config: ConfigBuilder::new()
                 .table(table)
@@ -72,6 +72,9 @@ impl Manifest {
 
     pub fn write(&self, folder: &Path) -> Result<()> {
         let mut table = toml::toml! { format = FORMAT };
+        table.extend(
+            (!self.imported.is_empty()).then(|| ("imported".to_owned(), self.imported.clone().into())),
+        );
         table.extend(self.config.to_table());
         let provenance = toml::Value::try_from(&self.provenance)
             .map_err(|error| Error::file(folder, error.to_string()))?;

@@ -1,7 +1,9 @@
-//! Run folders, safetensors and tables: validated once on the way in, written atomically on the way out.
+//! Run folders, safetensors, tables and Hugging Face folders: validated once on the way in, written atomically on the way out.
 
 mod capture;
+mod capture_writer;
 mod files;
+mod hugging_face;
 mod lock;
 mod manifest;
 mod resume;
@@ -10,19 +12,26 @@ mod snapshot;
 mod source;
 mod tables;
 mod tensors;
+mod text_model;
 mod typed_table;
+mod version;
 mod weights;
 mod writer;
 
-pub(crate) use capture::CaptureWriter;
 pub use capture::{Capture, CaptureInfo};
+pub(crate) use capture_writer::CaptureWriter;
+pub use capture_writer::check_capture_path;
 pub(crate) use files::{create_folder, names_in, remove, write_file};
+pub(crate) use hugging_face::TextTokenizer;
+pub use hugging_face::{Import, Imported, export};
 pub(crate) use lock::Lock;
 pub use manifest::{NUMERICS, Provenance};
-pub(crate) use resume::SavedState;
+pub(crate) use resume::{Memory, SavedState};
 pub use run::Run;
 pub use snapshot::{Pick, Snapshot};
 pub use tables::{read_table, write_table};
+pub use text_model::TextModel;
 pub use typed_table::read_accuracy_log;
+pub(crate) use version::check_format;
 pub use weights::{read_weights, write_weights};
 pub(crate) use writer::{Log, Opened, RunWriter};

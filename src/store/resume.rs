@@ -7,41 +7,76 @@ use serde::{Serialize, de::DeserializeOwned};
 
 use super::{
     source::Opened,
-    tensors::{TensorReader, TensorWriter},
+    tensors::{Number, TensorReader, TensorWriter},
 };
 use crate::{
     Result,
-    model::{Layout, Shape, Weights},
+    model::{Shape, Weights},
 };
 
 const KIND: &str = "training state";
+const VALUES: &str = "strategy.values";
+const COUNTS: &str = "strategy.counts";
 
-/// Flat weights, the optimiser's running averages, and the trainer's own record `P`.
+/// What a strategy remembers.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Memory {
+    pub values: Vec<f32>,
+    pub counts: Vec<i64>,
+}
+
+/// Flat weights, the optimiser's running averages, the strategy's memory, and the trainer's own record `P`.
 #[derive(Clone)]
 pub(crate) struct SavedState<P> {
     pub weights: Weights,
     pub moments: Vec<f32>,
+    pub memory: Memory,
     pub progress: P,
+}
+
+impl<P> SavedState<P> {
+    pub(super) fn map<Q>(self, change: impl FnOnce(P) -> Q) -> SavedState<Q> {
+        SavedState {
+            weights: self.weights,
+            moments: self.moments,
+            memory: self.memory,
+            progress: change(self.progress),
+        }
+    }
 }
 
 impl<P: Serialize + DeserializeOwned> SavedState<P> {
     pub(super) fn write(&self, path: &Path) -> Result<()> {
-        let tensors = [("weights", self.weights.values()), ("moments", &self.moments[..])];
-        let declared = tensors.map(|(name, values)| (name.to_owned(), Dtype::F32, vec![values.len()]));
-        let mut file = TensorWriter::create(path, KIND, &self.progress, declared.to_vec())?;
-        tensors.into_iter().try_for_each(|(name, values)| file.append(name, values))?;
+        let mut floats = vec![("weights", self.weights.values()), ("moments", &self.moments[..])];
+        floats.extend(Some((VALUES, &self.memory.values[..])).filter(|(_, values)| !values.is_empty()));
+        let counts = Some(&self.memory.counts[..]).filter(|counts| !counts.is_empty());
+        let declared = floats.iter().map(|(name, values)| (name.to_string(), Dtype::F32, vec![values.len()]));
+        let declared =
+            declared.chain(counts.map(|counts| (COUNTS.to_owned(), Dtype::I64, vec![counts.len()])));
+        let mut file = TensorWriter::create(path, KIND, &self.progress, declared.collect())?;
+        floats.into_iter().try_for_each(|(name, values)| file.append(name, values))?;
+        counts.map(|counts| file.append(COUNTS, counts)).transpose()?;
         file.commit()
     }
 
     pub(super) fn read(file: Opened, shape: &Shape) -> Result<Self> {
         let mut file = TensorReader::open(file)?;
         let progress = file.info(KIND)?;
-        let count = file.shape("moments")?.iter().product();
-        file.expect::<f32>("weights", &[Layout::new(shape).size()])?;
-        file.expect::<f32>("moments", &[count])?;
-        let (mut weights, mut moments) = (Weights::zeros(shape), vec![0.0; count]);
+        file.expect::<f32>("weights", &[shape.parameters()])?;
+        let mut weights = Weights::zeros(shape);
         file.read_finite("weights", 0, weights.values_mut())?;
-        file.read_finite("moments", 0, &mut moments)?;
-        Ok(Self { weights, moments, progress })
+        let (moments, values) = (vector(&mut file, "moments")?, vector(&mut file, VALUES)?);
+        if !moments.iter().chain(&values).all(|value: &f32| value.is_finite()) {
+            return Err(file.problem("holds NaN or infinity; restore the run's own file"));
+        }
+        Ok(Self { weights, moments, memory: Memory { values, counts: vector(&mut file, COUNTS)? }, progress })
     }
+}
+
+/// A tensor of one dimension; empty if the file has none of that name.
+fn vector<T: Number>(file: &mut TensorReader, name: &str) -> Result<Vec<T>> {
+    let Ok(shape) = file.shape(name) else { return Ok(Vec::new()) };
+    file.expect::<T>(name, &[shape.iter().product()])?;
+    let mut values = vec![T::zeroed(); shape[0]];
+    file.read(name, 0, &mut values).map(|()| values)
 }

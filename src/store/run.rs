@@ -16,13 +16,25 @@ use super::{
 use crate::{
     Result,
     analysis::{AccuracyLog, Table},
-    config::Config,
+    config::{Config, ConfigBuilder},
     error::usage,
     model::Weights,
 };
 
 /// Where a bare name is looked for.
 const CHECKPOINTS: &str = "checkpoints";
+
+/// Where a name is looked for, in turn.
+pub(super) fn places(asked: &Path) -> [PathBuf; 2] {
+    [asked.to_owned(), Path::new(CHECKPOINTS).join(asked)]
+}
+
+/// The folder's own name, even if it was given as `.`.
+pub(super) fn folder_name(folder: &Path) -> String {
+    let whole = std::path::absolute(folder).ok().filter(|path| path.file_name().is_some());
+    let whole = whole.or_else(|| folder.canonicalize().ok()).unwrap_or_default();
+    whole.file_name().unwrap_or_default().to_string_lossy().into_owned()
+}
 
 /// A run's config, logs and snapshots. It may still be training.
 #[derive(Clone, Debug)]
@@ -38,13 +50,13 @@ impl Run {
     pub fn open(run: impl AsRef<Path>) -> Result<Self> {
         let asked = run.as_ref();
         let asked = if asked.ends_with(MANIFEST) { asked.parent().unwrap_or(asked) } else { asked };
-        let folders = [asked.to_owned(), Path::new(CHECKPOINTS).join(asked)];
-        match folders.into_iter().find(|folder| folder.join(MANIFEST).exists()) {
-            Some(folder) => {
-                let whole = std::path::absolute(&folder).ok().filter(|path| path.file_name().is_some());
-                let whole = whole.or_else(|| folder.canonicalize().ok()).unwrap_or_default();
-                Self::read(&whole.file_name().unwrap_or_default().to_string_lossy(), Source::Folder(folder))
-            }
+        let holding = |file: &str| places(asked).into_iter().find(|folder| folder.join(file).exists());
+        match holding(MANIFEST) {
+            Some(folder) => Self::read(&folder_name(&folder), Source::Folder(folder)),
+            None if holding(super::text_model::MANIFEST).is_some() => Err(usage!(
+                "`{}` is an imported model but no LEGO classifier; give it text with `attn --text`, or train it with `train --init`",
+                asked.display()
+            )),
             None if asked == Path::new(BUILT_IN_NAME) => Self::read(BUILT_IN_NAME, Source::BuiltIn),
             None => Err(usage!(
                 "there is no run `{}`{}; give a folder that holds a {MANIFEST}, or one of: {}",
@@ -92,10 +104,16 @@ impl Run {
         &self.manifest.provenance
     }
 
+    /// Whether it was trained elsewhere. It then has snapshots, and no logs.
+    pub fn is_imported(&self) -> bool {
+        !self.manifest.imported.is_empty()
+    }
+
     /// Whether training reached its end.
     pub fn is_finished(&self) -> bool {
         let last = Snapshot::label_after(self.config().story().experiences.len());
-        !self.source.has(RESUME) && self.snapshots.iter().any(|snapshot| snapshot.label == last)
+        self.is_imported()
+            || !self.source.has(RESUME) && self.snapshots.iter().any(|snapshot| snapshot.label == last)
     }
 
     /// All snapshots, earliest first.
@@ -121,7 +139,9 @@ impl Run {
         }
         let capture = Capture::from_file(self.source.open(&name)?)?;
         let info = capture.info();
-        let config = serde_json::from_value::<Config>(info.config.clone()).ok();
+        // Through the builder, which fills in any key that is newer than the file.
+        let table = serde_json::from_value(info.config.clone()).ok();
+        let config = table.and_then(|table| ConfigBuilder::new().table(table).ok()?.build().ok());
         let same_run = config.is_some_and(|config| config.results_match(self.config()));
         if !same_run || info.step != snapshot.step || info.tested_on.as_deref() != Some(set) {
             return Err(capture
@@ -138,7 +158,7 @@ impl Run {
     /// `accuracy.csv`, ready for metrics.
     pub fn accuracy_log(&self) -> Result<AccuracyLog> {
         let table = self.accuracy()?;
-        if table.cells().is_empty() && !self.is_finished() {
+        if table.cells().is_empty() && (self.is_imported() || !self.is_finished()) {
             Ok(AccuracyLog::default())
         } else {
             typed_table::accuracy_log(&table)

@@ -8,7 +8,7 @@ use std::{
 
 use include_dir::{Dir, include_dir};
 
-use crate::{Error, Result};
+use crate::{Error, Result, text_file::read_limited};
 
 pub(super) const BUILT_IN_NAME: &str = "run7";
 static BUILT_IN: Dir<'_> = include_dir!("$BUILT_IN_RUN");
@@ -31,16 +31,7 @@ impl Opened {
     pub fn text(self, limit: u64) -> Result<String> {
         let Self { path, mut reader } = self;
         let size = reader.seek(std::io::SeekFrom::End(0)).and_then(|size| reader.rewind().map(|()| size));
-        if size.is_ok_and(|size| size > limit) {
-            return Err(Error::file(
-                path,
-                format!("is larger than the limit of {} MB for such a file", limit >> 20),
-            ));
-        }
-        std::io::read_to_string(reader.take(limit)).map_err(|error| match error.kind() {
-            std::io::ErrorKind::InvalidData => Error::file(&path, "is not UTF-8 text; save it as UTF-8"),
-            _ => Error::io(&path)(error),
-        })
+        read_limited(&path, reader, size.unwrap_or(0), limit)
     }
 }
 

@@ -3,21 +3,18 @@
 use std::path::Path;
 
 use super::{source::Opened, write_file};
-use crate::{Error, Result, analysis::Table};
+use crate::{
+    Error, Result,
+    analysis::Table,
+    spreadsheet::{guarded, unguarded},
+};
 
 pub(super) const MAX_TABLE_BYTES: u64 = 512 << 20;
 
-/// Whether a spreadsheet would run a cell as a formula, or it looks like one that was guarded.
-fn needs_guard(cell: &str) -> bool {
-    cell.trim_start_matches('\'').starts_with(['=', '+', '-', '@', '\t', '\r'])
-        && cell.parse::<f64>().is_err()
-}
-
 pub(super) fn csv_bytes<'a>(rows: impl IntoIterator<Item = &'a [String]>) -> Vec<u8> {
     let mut writer = csv::WriterBuilder::new().flexible(true).from_writer(Vec::new());
-    let guarded = |cell: &String| if needs_guard(cell) { format!("'{cell}") } else { cell.clone() };
     for row in rows {
-        writer.write_record(row.iter().map(guarded)).expect("writing to memory cannot fail");
+        writer.write_record(row.iter().map(|cell| guarded(cell))).expect("writing to memory cannot fail");
     }
     writer.into_inner().expect("writing to memory cannot fail")
 }
@@ -38,10 +35,10 @@ pub(super) fn from_file(file: Opened) -> Result<Table> {
 }
 
 pub(super) fn parse(path: &Path, text: &str) -> Result<Table> {
-    let unguarded =
-        |cell: &str| cell.strip_prefix('\'').filter(|_| needs_guard(cell)).unwrap_or(cell).to_owned();
     let mut reader = csv::ReaderBuilder::new().has_headers(false).from_reader(text.as_bytes());
-    let rows = reader.records().map(|record| record.map(|record| record.iter().map(unguarded).collect()));
+    let rows = reader
+        .records()
+        .map(|record| record.map(|record| record.iter().map(|cell| unguarded(cell).to_owned()).collect()));
     let mut rows = rows
         .collect::<std::result::Result<Vec<Vec<String>>, _>>()
         .map_err(|error| Error::file(path, format!("is not a whole table ({error}); make it again")))?

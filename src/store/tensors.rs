@@ -18,14 +18,14 @@ use safetensors::{
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::json;
 
-use super::{files, source::Opened};
+use super::{check_format, files, source::Opened};
 use crate::{Error, Result};
 
 const _: () = assert!(cfg!(target_endian = "little"), "safetensors are little-endian");
 
 /// All our metadata is JSON under this one key, because several keys would be written in random order.
 const KEY: &str = "lego-interp";
-const FORMAT: u64 = 1;
+const FORMAT: i64 = 1;
 const MAX_HEADER_BYTES: u64 = 100_000_000;
 
 pub(super) trait Number: Pod {
@@ -117,8 +117,7 @@ pub(super) struct TensorReader {
 impl TensorReader {
     pub fn open(mut file: Opened) -> Result<Self> {
         let path = file.path.clone();
-        let damaged =
-            |why: &str| Error::file(&path, format!("{why}; copy the file again, or retrain the run"));
+        let damaged = |why: &str| Error::file(&path, format!("{why}; copy or make the file again"));
         let size = file.reader.seek(SeekFrom::End(0)).map_err(Error::io(&path))?;
         let mut length = [0; 8];
         if size >= 8 {
@@ -156,11 +155,8 @@ impl TensorReader {
         let text = self.metadata.metadata().as_ref().and_then(|all| all.get(KEY));
         let about =
             text.and_then(|text| serde_json::from_str::<serde_json::Value>(text).ok()).unwrap_or_default();
-        if let Some(format) = about["format"].as_u64().filter(|&format| format > FORMAT) {
-            return Err(
-                self.problem(format!("has format {format}, but this version reads up to {FORMAT}; upgrade"))
-            );
-        } else if about["kind"] != kind {
+        check_format(about["format"].as_i64().unwrap_or(FORMAT), FORMAT, &self.file.path)?;
+        if about["kind"] != kind {
             return Err(self.problem(format!("is no {kind} file of lego-interp; restore the run's own file")));
         }
         serde_json::from_value(about).map_err(|error| self.problem(format!("has damaged metadata: {error}")))
@@ -198,7 +194,7 @@ impl TensorReader {
     }
 
     /// Fills `values` from a tensor that [`TensorReader::expect`] has passed, starting at an element.
-    pub fn read<T: Number>(&mut self, name: &str, first: usize, values: &mut [T]) -> Result<()> {
+    pub fn read<T: Pod>(&mut self, name: &str, first: usize, values: &mut [T]) -> Result<()> {
         let start = self.data_start + (self.describe(name)?.data_offsets.0 + first * size_of::<T>()) as u64;
         let Opened { path, reader } = &mut self.file;
         let read = reader
@@ -207,12 +203,37 @@ impl TensorReader {
         read.map_err(Error::io(path))
     }
 
+    /// A whole tensor of any floating-point type, which must be finite.
+    pub fn read_floats(&mut self, name: &str) -> Result<Vec<f32>> {
+        let TensorInfo { dtype, data_offsets: (start, end), .. } = *self.describe(name)?;
+        let mut bytes = vec![0u8; end - start];
+        self.read(name, 0, &mut bytes)?;
+        fn each<const N: usize>(bytes: &[u8], value: impl Fn([u8; N]) -> f32) -> Vec<f32> {
+            bytes.as_chunks().0.iter().copied().map(value).collect()
+        }
+        let values = match dtype {
+            Dtype::F64 => each(&bytes, |bytes| f64::from_le_bytes(bytes) as f32),
+            Dtype::F32 => each(&bytes, f32::from_le_bytes),
+            Dtype::F16 => each(&bytes, |bytes| half::f16::from_le_bytes(bytes).to_f32()),
+            Dtype::BF16 => each(&bytes, |bytes| half::bf16::from_le_bytes(bytes).to_f32()),
+            _ => return Err(self.problem(format!("`{name}` is {dtype}; save the model in f32, f16 or bf16"))),
+        };
+        self.check_finite(name, &values).map(|()| values)
+    }
+
     /// [`TensorReader::read`] for values that must be finite.
     pub fn read_finite(&mut self, name: &str, first: usize, values: &mut [f32]) -> Result<()> {
         self.read(name, first, values)?;
-        match values.iter().all(|value| value.is_finite()) {
+        self.check_finite(name, values)
+    }
+
+    fn check_finite(&self, name: &str, values: &[f32]) -> Result<()> {
+        // Not stopping early lets this vectorise.
+        match values.iter().fold(true, |all, value| all & value.is_finite()) {
             true => Ok(()),
-            false => Err(self.problem(format!("`{name}` holds NaN or infinity; restore the run's own file"))),
+            false => {
+                Err(self.problem(format!("`{name}` holds NaN or infinity; copy or make the file again")))
+            }
         }
     }
 }

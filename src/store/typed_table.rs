@@ -7,6 +7,7 @@ use crate::{
     Error, Result,
     analysis::{AccuracyLog, Row, Table},
     names::normal,
+    spreadsheet::{SEPARATORS, records},
 };
 
 /// How far down a header may stand, below titles and empty rows.
@@ -34,19 +35,13 @@ pub(super) fn accuracy_log(table: &Table) -> Result<AccuracyLog> {
     Ok(log)
 }
 
-fn records(text: &str, separator: u8) -> impl Iterator<Item = csv::Result<csv::StringRecord>> {
-    let mut builder = csv::ReaderBuilder::new();
-    builder.delimiter(separator).has_headers(false).flexible(true).trim(csv::Trim::All);
-    builder.from_reader(text.as_bytes()).into_records()
-}
-
 fn column_name(cell: &str) -> String {
     normal(&cell.trim_matches(['"', ' ']).replace(char::is_whitespace, "_"))
 }
 
 /// The named columns, with every number in one spelling.
 fn read_typed(path: &Path, text: &str, columns: &[&str]) -> Result<Table> {
-    let candidates = [b',', b';', b'\t', b'|'].into_iter().flat_map(|separator| {
+    let candidates = SEPARATORS.into_iter().flat_map(|separator| {
         let rows = records(text, separator).take(HEADER_SEARCH).map_while(|record| record.ok()).enumerate();
         rows.map(move |(index, row)| (separator, index, row.iter().map(column_name).collect::<Vec<_>>()))
     });

@@ -17,7 +17,7 @@ use super::{
     manifest::{MANIFEST, Manifest},
     names_in, remove, source,
     tables::csv_bytes,
-    write_weights,
+    write_file, write_table, write_weights,
 };
 use crate::{
     Error, Result,
@@ -93,6 +93,10 @@ fn inspect(folder: &Path, config: &Config, resume: bool) -> Result<Option<Manife
     }
     require!(resume, "{place} already holds a run; choose another folder, or pass --resume to go on with it");
     let manifest = Manifest::read(source::Opened::file(&folder.join(MANIFEST))?)?;
+    require!(
+        manifest.imported.is_empty(),
+        "{place} holds an imported model; train on from it with --init and a new folder"
+    );
     if !manifest.config.results_match(config) {
         let differences = manifest.config.differences(config).join(", ");
         return Err(usage!(
@@ -132,8 +136,11 @@ impl RunWriter {
         };
         let bookmark = saved.as_ref().map(|saved| (saved.progress.step, saved.progress.log_bytes));
         provenance.from_step = bookmark.map_or(0, |(step, _)| step);
-        let mut manifest =
-            found.unwrap_or_else(|| Manifest { config: config.clone(), provenance: Vec::new() });
+        let mut manifest = found.unwrap_or_else(|| Manifest {
+            config: config.clone(),
+            provenance: Vec::new(),
+            imported: Vec::new(),
+        });
         manifest.provenance.retain(|earlier| earlier.from_step < provenance.from_step);
         let continues =
             |last: &Provenance| *last == Provenance { from_step: last.from_step, ..provenance.clone() };
@@ -148,14 +155,27 @@ impl RunWriter {
             writer.logs.push((writer.cut(log, bytes)?, bytes));
         }
         writer.remove_later_than(bookmark.map(|(step, _)| step))?;
-        let unwrap = |saved: SavedState<Bookmark<P>>| {
-            Box::new(SavedState {
-                weights: saved.weights,
-                moments: saved.moments,
-                progress: saved.progress.progress,
-            })
-        };
+        let unwrap = |saved: SavedState<Bookmark<P>>| Box::new(saved.map(|bookmark| bookmark.progress));
         Ok(Opened::Unfinished(Box::new(writer), saved.map(unwrap)))
+    }
+
+    /// Adds the model of the last of these sources to a run that was trained elsewhere. Its step is its number.
+    pub(super) fn add_imported(
+        folder: &Path,
+        config: &Config,
+        sources: &[String],
+        weights: &Weights,
+    ) -> Result<()> {
+        let snapshot = |trained_on: usize| Snapshot {
+            step: trained_on as u64,
+            epoch: 0,
+            trained_on,
+            label: Snapshot::label_after(trained_on),
+        };
+        write_weights(&folder.join(Snapshot::file(sources.len() as u64, "model")), weights)?;
+        Log::ALL.iter().try_for_each(|log| write_file(&folder.join(log.file()), &[]))?;
+        write_table(&folder.join(Log::Snapshots.file()), &Table::of((1..=sources.len()).map(snapshot)))?;
+        Manifest { config: config.clone(), provenance: Vec::new(), imported: sources.to_vec() }.write(folder)
     }
 
     /// The last snapshot is the last thing that training writes.
@@ -228,9 +248,7 @@ impl RunWriter {
     pub fn save<P: Serialize + DeserializeOwned>(&self, step: u64, state: SavedState<P>) -> Result<()> {
         self.sync()?;
         let log_bytes = Log::ALL.map(|log| self.logs[log as usize].1);
-        let progress = Bookmark { step, log_bytes, progress: state.progress };
-        SavedState { weights: state.weights, moments: state.moments, progress }
-            .write(&self.folder.join(STATE))
+        state.map(|progress| Bookmark { step, log_bytes, progress }).write(&self.folder.join(STATE))
     }
 
     pub fn sync(&self) -> Result<()> {

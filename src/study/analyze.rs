@@ -6,7 +6,7 @@ use super::Measure;
 use crate::{
     Result,
     analysis::Table,
-    inspect::tables::about_table,
+    inspect::tables::{about_table, chance_table},
     store::{Run, remove, write_table},
 };
 
@@ -26,6 +26,7 @@ pub fn analyze(run: &Run, folder: &Path) -> Result<Vec<PathBuf>> {
         .into_iter()
         .collect::<Result<Vec<_>>>()?;
     tables.push(("metrics.csv".to_owned(), Table::of(crate::train::run_metrics(run)?)));
+    tables.push(("chance.csv".to_owned(), chance_table(run)));
     tables.push(("run.csv".to_owned(), about_table(run)));
     let mut files = Vec::new();
     for (name, table) in tables {

@@ -36,9 +36,9 @@ pub(super) fn short_hash(text: &str) -> String {
 }
 
 impl Job {
-    /// The run's name: a hash of its whole config and of the numerics version.
+    /// The run's name: a hash of its config and of the numerics version.
     pub fn id(&self) -> String {
-        short_hash(&format!("numerics = {NUMERICS}\n{}", self.config.to_table()))
+        short_hash(&format!("numerics = {NUMERICS}\n{}", self.config.departures()))
     }
 }
 

@@ -11,11 +11,11 @@ use crate::{
     config::{ConfigBuilder, Preset, dotted, parse_toml},
     error::{require, usage},
     names::normal,
-    store::names_in,
+    store::{check_format, names_in},
 };
 
 const FILE: &str = "study.toml";
-const FORMAT: u32 = 1;
+const FORMAT: i64 = 1;
 const MAX_RUNS: usize = 100_000;
 
 #[derive(Deserialize)]
@@ -107,14 +107,7 @@ impl Study {
         };
         let path = if path.parent() == Some(Path::new("")) { Path::new(".").join(path) } else { path };
         let table = in_lower_case(parse_toml(&path)?);
-        if let Some(newer) =
-            table.get("format").and_then(Value::as_integer).filter(|&format| format > FORMAT.into())
-        {
-            return Err(Error::file(
-                path,
-                format!("has format {newer}, but this version reads up to {FORMAT}; upgrade"),
-            ));
-        }
+        check_format(table.get("format").and_then(Value::as_integer).unwrap_or(FORMAT), FORMAT, &path)?;
         let written = table
             .try_into()
             .map_err(|error: toml::de::Error| usage!("{}", error.to_string().trim().replace('\n', " ")));
@@ -126,7 +119,7 @@ impl Study {
         let folder = file.parent().unwrap_or(file);
         let mut base = match written.base {
             None => ConfigBuilder::new(),
-            Some(Value::Table(settings)) => ConfigBuilder::new().table(settings)?,
+            Some(Value::Table(settings)) => ConfigBuilder::new().relative_to(folder).table(settings)?,
             Some(Value::String(name)) if name.parse::<Preset>().is_ok() => {
                 ConfigBuilder::new().value("preset", name.into())?
             }
@@ -137,6 +130,7 @@ impl Study {
                 ));
             }
         };
+        base = base.relative_to(folder);
         if let Some(preset) = preset {
             base = base.value("preset", preset.name().into())?;
         }
@@ -152,10 +146,10 @@ impl Study {
         require!(!lists.contains_key("seed"), "the seed is no axis; list the seeds under `seeds`");
         let mut axes = Vec::from_iter(conditions(written.conditions)?);
         for (key, list) in lists {
-            axes.push(axis(&key, list)?);
+            axes.push(axis(&base, &key, list)?);
         }
         let seeds = written.seeds.iter().map(|&seed| Value::from(seed as i64)).collect::<Vec<_>>();
-        axes.push(axis("seed", seeds.into())?);
+        axes.push(axis(&base, "seed", seeds.into())?);
         let size = axes.iter().fold(1, |size: usize, axis| size.saturating_mul(axis.values.len()));
         require!(size <= MAX_RUNS, "the grid has {size} runs, past the limit of {MAX_RUNS}; split the study");
 
@@ -171,6 +165,10 @@ impl Study {
                 labels.push((axis.column.clone(), label.clone()));
             }
             let config = builder.build().map_err(|error| usage!("with {}: {error}", describe(&labels)))?;
+            require!(
+                config.init.run.is_empty(),
+                "a study starts from random weights; leave out init.run, and use `train --init` for each seed"
+            );
             Ok(StudyRun { labels, job: Job { config, tables: tables.clone() } })
         };
         let runs = (0..size).map(run).collect::<Result<_>>()?;
@@ -199,7 +197,7 @@ fn in_lower_case(table: Table) -> Table {
     table.into_iter().map(|(key, value)| (normal(&key), value)).collect()
 }
 
-fn axis(key: &str, list: Value) -> Result<Axis> {
+fn axis(base: &ConfigBuilder, key: &str, list: Value) -> Result<Axis> {
     let Value::Array(list) = list else {
         return Err(usage!("the axis {key} must be a list, such as [{list}]"));
     };
@@ -211,7 +209,7 @@ fn axis(key: &str, list: Value) -> Result<Axis> {
     let (mut values, mut seen) = (Vec::new(), std::collections::HashSet::new());
     for value in list {
         // Labelled as the config holds it, so that `Bert` is `bert` and 0.10 is 0.1 in every table.
-        let label = match ConfigBuilder::canonical(key, value.clone())? {
+        let label = match base.canonical(key, value.clone())? {
             Value::String(text) => text,
             Value::Float(number) => number.to_string(),
             other => other.to_string(),
@@ -222,7 +220,7 @@ fn axis(key: &str, list: Value) -> Result<Axis> {
         );
         values.push((label, Table::from_iter([(key.to_owned(), value)])));
     }
-    Ok(Axis { column: key.rsplit('.').next().unwrap_or(key).to_owned(), values })
+    Ok(Axis { column: key.trim_end_matches(".name").rsplit('.').next().unwrap_or(key).to_owned(), values })
 }
 
 /// Named sets of settings, as one more axis.

@@ -9,7 +9,7 @@ use crate::{
     inspect::{Subject, tables},
     names::named_enum,
     store::{Pick, Run},
-    train::{accuracy_metrics, ashley_metrics},
+    train::{accuracy_metrics, ashley_metrics, chains_to_recover},
 };
 
 named_enum! {
@@ -43,6 +43,12 @@ named_enum! {
         Transplants = "transplants",
         /// How alike those two snapshots' streams are.
         Drift = "drift",
+        /// One row that sets a strategy's results beside its costs.
+        League = "league",
+        /// How many chains a transition model needs to recover each experience's graph.
+        Recovery = "recovery",
+        /// Accuracy and attention on longer chains, at greater depths.
+        Reach = "reach",
     }
 }
 
@@ -66,6 +72,9 @@ impl Measure {
             Self::Swaps => across_experience_2(run, swaps),
             Self::Transplants => across_experience_2(run, transplants),
             Self::Drift => across_experience_2(run, drift),
+            Self::League => super::league::row(run, INPUTS),
+            Self::Recovery => recovery(run),
+            Self::Reach => super::reach::table(run),
         }
     }
 
@@ -76,6 +85,11 @@ impl Measure {
 
 /// The test chains that the causal tables are measured on.
 const INPUTS: usize = 256;
+
+fn recovery(run: &Run) -> Result<Table> {
+    let row = |(chains, experience): (Option<usize>, usize)| serde_json::json!({ "trained_on": experience, "chains": chains });
+    Ok(Table::of(chains_to_recover(run.config())?.into_iter().zip(1..).map(row)))
+}
 
 fn verdicts(run: &Run) -> Result<Table> {
     let mut table = Table::default();

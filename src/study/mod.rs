@@ -5,8 +5,10 @@ mod cache;
 mod claims;
 mod definition;
 mod gather;
+mod league;
 mod local;
 mod measures;
+mod reach;
 mod slurm;
 
 pub use analyze::analyze;
@@ -14,6 +16,7 @@ pub use cache::{Cache, Job, Status};
 pub use claims::{Claim, Evidence, Finding, Verdict, judge_claims};
 pub use definition::{Study, StudyRun, tables_folder};
 pub use gather::gather;
+pub use league::{Standing, standings};
 pub use local::{StudyObserver, run_locally};
 pub use measures::Measure;
 pub use slurm::{Slurm, run_task};

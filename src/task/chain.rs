@@ -1,16 +1,9 @@
 //! One problem: a chain of clauses, and the order in which they are shown.
 
-use super::{Element, Group};
+use super::{Element, Group, words::quoted};
 
-/// The number of variable names, `a` to `z`.
-pub(super) const LETTERS: usize = 26;
-
-/// The longest chain: each clause needs a letter of its own.
-pub const MAX_CLAUSES: usize = LETTERS;
-
-pub(super) fn letter(variable: usize) -> char {
-    char::from(b'a' + variable as u8)
-}
+/// The longest chain.
+pub const MAX_CLAUSES: usize = 64;
 
 /// A chain a1 = x1, at = a(t-1) ∘ xt. Its slices are in chain order unless they say otherwise.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -36,6 +29,11 @@ impl Chain {
         Self { variables, factors, values, shown }
     }
 
+    /// The same variables in the same order, on a walk whose values need not be the group's.
+    pub(crate) fn with_walk(&self, factors: Vec<Element>, values: Vec<Element>) -> Self {
+        Self { factors, values, ..self.clone() }
+    }
+
     /// The number of clauses.
     pub fn clauses(&self) -> usize {
         self.variables.len()
@@ -47,8 +45,8 @@ impl Chain {
     }
 
     /// The name of the variable at a chain index.
-    pub fn variable_name(&self, index: usize) -> String {
-        letter(self.variables[index]).to_string()
+    pub fn variable_name(&self, index: usize, group: &Group) -> String {
+        group.variable_name(self.variables[index])
     }
 
     /// x1, …, xT: the root's value, then each later clause's relation.
@@ -68,10 +66,10 @@ impl Chain {
 
     /// The clause at a chain index, as the paper writes it.
     pub fn clause_text(&self, index: usize, group: &Group) -> String {
-        let (variable, factor) = (self.variable_name(index), group.name(self.factors[index]));
+        let (variable, factor) = (self.variable_name(index, group), quoted(group.name(self.factors[index])));
         match index {
             0 => format!("{variable} = {factor}"),
-            _ => format!("{variable} = {} * {factor}", self.variable_name(index - 1)),
+            _ => format!("{variable} = {} * {factor}", self.variable_name(index - 1, group)),
         }
     }
 

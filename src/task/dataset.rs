@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use rand::seq::SliceRandom;
 
-use super::{Chain, Graph, Group, MAX_CLAUSES, chain::LETTERS};
+use super::{Chain, Graph, Group, MAX_CLAUSES, Story};
 use crate::{
     Result,
     error::require,
@@ -42,17 +42,27 @@ pub struct Dataset {
     split: Split,
     pub(super) seed: u64,
     pub(super) clauses: usize,
+    variables: usize,
+    pub(super) ordered: bool,
 }
 
 impl Dataset {
-    /// The chains of `clauses` clauses on `graph`.
-    pub fn new(group: &Group, graph: &Graph, split: Split, seed: u64, clauses: usize) -> Result<Self> {
+    /// The chains of `clauses` clauses on one of a story's graphs.
+    pub fn new(story: &Story, graph: &Graph, split: Split, seed: u64, clauses: usize) -> Result<Self> {
         require!(
             (1..=MAX_CLAUSES).contains(&clauses),
             "a chain has 1 to {MAX_CLAUSES} clauses, not {clauses}"
         );
+        require!(
+            clauses <= story.variables,
+            "a chain of {clauses} clauses needs as many variable names, and this task has {}; train with a larger \
+             task.variables",
+            story.variables
+        );
         Ok(Self {
-            group: group.clone(),
+            variables: story.variables,
+            ordered: story.ordered,
+            group: story.group.clone(),
             graph: graph.clone(),
             key: graph.fingerprint(),
             split,
@@ -68,7 +78,7 @@ impl Dataset {
             Split::Test => Purpose::TestChain,
         };
         let mut random = stream(self.seed, purpose, [self.key, index as u64]);
-        let mut alphabet: [usize; LETTERS] = std::array::from_fn(|letter| letter);
+        let mut alphabet = Vec::from_iter(0..self.variables);
         let variables = loop {
             let (drawn, _) = alphabet.partial_shuffle(&mut random, self.clauses);
             if Split::of(drawn) == self.split {
@@ -77,7 +87,9 @@ impl Dataset {
         };
         let factors = self.graph.walk(&self.group, self.clauses, &mut random);
         let mut shown = Vec::from_iter(0..self.clauses);
-        shown.shuffle(&mut random);
+        if !self.ordered {
+            shown.shuffle(&mut random);
+        }
         Chain::new(&self.group, variables, factors, shown)
     }
 

@@ -2,10 +2,7 @@
 
 use ndarray::{Array2, Array3, Axis};
 
-use super::{
-    Chain, Group,
-    chain::{LETTERS, letter},
-};
+use super::{Chain, Story};
 use crate::{Result, error::require, names::named_enum};
 
 named_enum! {
@@ -124,25 +121,41 @@ pub struct Vocabulary {
     variables: usize,
     relations: usize,
     operands: usize,
+    /// The number of variable names.
+    letters: usize,
+    /// The index, within its clause, of the token at which a variable is read out.
+    answering: usize,
 }
 
 impl Vocabulary {
     /// Numbers the words. An operand is an element or a letter, in that order.
-    pub fn new(group: &Group, encoding: Encoding) -> Self {
+    pub fn new(story: &Story, encoding: Encoding) -> Self {
+        let (group, letters) = (&story.group, story.variables);
         let elements = || group.names().iter().cloned();
-        let letters = || (0..LETTERS).map(|variable| letter(variable).to_string());
+        let names = || group.variable_names().take(letters);
         let (words, variables, relations, operands) = match encoding {
             Encoding::Compact => {
-                let words = letters().chain(elements()).chain(elements()).chain(letters());
-                (words.collect(), 0, LETTERS, LETTERS + group.order())
+                let words = names().chain(elements()).chain(elements()).chain(names());
+                (words.collect(), 0, letters, letters + group.order())
             }
             Encoding::Tokens => {
-                let words = SPECIAL_TOKENS.map(String::from).into_iter().chain(elements()).chain(letters());
+                let words = SPECIAL_TOKENS.map(String::from).into_iter().chain(elements()).chain(names());
                 let first = SPECIAL_TOKENS.len();
                 (words.collect(), first + group.order(), first, first)
             }
         };
-        Self { encoding, identity: group.identity(), words, variables, relations, operands }
+        // A causal model has seen a whole clause only at its last token.
+        let answering = if story.ordered { encoding.roles().len() - 1 } else { 0 };
+        Self {
+            encoding,
+            identity: group.identity(),
+            words,
+            variables,
+            relations,
+            operands,
+            letters,
+            answering,
+        }
     }
 
     /// The encoding that the ids belong to.
@@ -157,8 +170,8 @@ impl Vocabulary {
 
     /// Whether an id is a variable's name.
     pub(crate) fn is_letter(&self, id: i64) -> bool {
-        (self.variables..self.variables + LETTERS).contains(&(id as usize))
-            || id as usize >= self.words.len() - LETTERS
+        (self.variables..self.variables + self.letters).contains(&(id as usize))
+            || id as usize >= self.words.len() - self.letters
     }
 
     /// What stands at each position of one input, for labelling a figure.
@@ -181,6 +194,13 @@ impl Vocabulary {
             chains.iter().all(|chain| chain.clauses() == clauses),
             "a batch's chains must have one length"
         );
+        require!(
+            chains.iter().flat_map(Chain::variables).all(|&variable| variable < self.letters),
+            "the model knows only {} variable names, `{}` to `{}`; rename the chain's variables",
+            self.letters,
+            self.words[self.variables],
+            self.words[self.words.len() - 1]
+        );
         let (inputs, positions) = (chains.len(), self.encoding.positions(clauses));
         let mut batch = Batch {
             tokens: Array3::zeros((inputs, positions, self.encoding.slots())),
@@ -193,7 +213,7 @@ impl Vocabulary {
         for (input, chain) in chains.iter().enumerate() {
             for (place, &index) in chain.shown().iter().enumerate() {
                 let start = self.encoding.span(place).start;
-                batch.readout[[input, index]] = start as i64;
+                batch.readout[[input, index]] = (start + self.answering) as i64;
                 batch.labels[[input, index]] = chain.values()[index] as i64;
                 for role in 0..width {
                     batch.clause[[input, start + role]] = index as i64 + 1;
@@ -225,7 +245,7 @@ impl Vocabulary {
         let (variables, factor) = (chain.variables(), chain.factors()[index]);
         let (relation, operand) = match index {
             0 => (self.identity, self.operands + factor),
-            _ => (factor, self.words.len() - LETTERS + variables[index - 1]),
+            _ => (factor, self.words.len() - self.letters + variables[index - 1]),
         };
         [self.variables + variables[index], self.relations + relation, operand]
     }

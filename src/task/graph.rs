@@ -16,7 +16,7 @@ pub struct Graph {
 
 impl Graph {
     /// The graph on `elements` with every one of `relations` that leads to another of them.
-    /// `relations` must hold the identity, so that no node is a dead end.
+    /// The caller makes sure that no element is a dead end.
     pub(crate) fn new(group: &Group, elements: &[Element], relations: &[Element]) -> Self {
         let pairs = elements.iter().flat_map(|&from| relations.iter().map(move |&by| (from, by)));
         Self::from_edges(pairs.filter(|&(from, by)| elements.contains(&group.compose(from, by))).collect())

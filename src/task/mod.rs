@@ -9,6 +9,7 @@
 //! # Ok::<(), lego_interp::Error>(())
 //! ```
 
+mod cayley;
 mod chain;
 mod dataset;
 mod encoding;
@@ -17,11 +18,14 @@ mod group;
 mod pairs;
 mod parse;
 mod story;
+mod variables;
+mod words;
 
 pub use chain::{Chain, MAX_CLAUSES};
 pub use dataset::{Dataset, Split};
 pub use encoding::{Batch, Encoding, Vocabulary};
 pub use graph::Graph;
-pub use group::{Element, Group};
+pub use group::{Element, Group, MAX_ORDER};
 pub use pairs::Change;
-pub use story::{Experience, Story, StoryName, TestSet};
+pub use story::{Experience, Outline, Story, StoryName, TestSet};
+pub(crate) use variables::{LETTERS, MAX_VARIABLES};

@@ -36,6 +36,10 @@ impl Dataset {
         let clauses = self.clauses;
         require!(clauses >= 2, "a pair needs chains of at least 2 clauses");
         require!(
+            change != Change::Order || !self.ordered,
+            "a causal model sees clauses only in chain order; choose another change"
+        );
+        require!(
             change != Change::Relation || (2..=clauses).contains(&clause),
             "only clauses 2 to {clauses} have a relation, not {clause}"
         );

@@ -1,12 +1,13 @@
 //! Reading a chain that a person typed.
 
-use super::{Chain, Element, Group, MAX_CLAUSES, chain::letter};
+use super::{
+    Chain, Element, Group, MAX_CLAUSES,
+    words::{self, Word, quoted},
+};
 use crate::{
     Result,
     error::{require, suggest, usage},
 };
-
-const OPERATORS: [char; 6] = ['*', '∘', '∗', '·', '○', '◦'];
 
 struct Clause {
     variable: usize,
@@ -16,7 +17,7 @@ struct Clause {
 }
 
 #[derive(Clone, Copy)]
-enum Word {
+enum Term {
     Variable(usize),
     Element(Element),
 }
@@ -26,17 +27,15 @@ impl Chain {
     ///
     /// A clause is `a = spin` or `b = a * reflect` (also with `∘`), or the token form `a = val spin`,
     /// `b = reflect a`. Commas, semicolons or line ends separate clauses; letter case is ignored.
+    /// An element whose name holds such a character, or a space, is written in double quotes.
     pub fn parse(text: &str, group: &Group) -> Result<Self> {
-        let text = text.to_lowercase().replace("[cls]", " ").replace("[sep]", " ");
-        let parts = text.split([',', ';', '\n', '\r']);
-        let parts =
-            parts.map(|part| part.trim_matches(|c: char| c.is_whitespace() || ".\u{feff}".contains(c)));
-        let parts: Vec<_> = parts.filter(|part| !part.is_empty()).take(MAX_CLAUSES + 1).collect();
+        let parts = words::clauses(text, MAX_CLAUSES + 1)?;
         require!(!parts.is_empty(), "the chain is empty; write it like `a = spin, b = a * reflect`");
         require!(parts.len() <= MAX_CLAUSES, "a chain has at most {MAX_CLAUSES} clauses");
-        let clauses = parts.into_iter().map(|part| clause(part, group)).collect::<Result<Vec<_>>>()?;
+        let clauses =
+            parts.into_iter().map(|(text, words)| clause(text, &words, group)).collect::<Result<Vec<_>>>()?;
 
-        let order = chain_order(&clauses)?;
+        let order = chain_order(&clauses, group)?;
         let mut shown = vec![0; order.len()];
         for (index, &place) in order.iter().enumerate() {
             shown[place] = index;
@@ -47,44 +46,49 @@ impl Chain {
     }
 }
 
-fn word(text: &str, clause: &str, group: &Group) -> Result<Word> {
-    match (group.element(text), text.as_bytes()) {
-        (Some(element), _) => Ok(Word::Element(element)),
-        (None, &[name]) if name.is_ascii_lowercase() => Ok(Word::Variable(usize::from(name - b'a'))),
-        _ => Err(usage!(
-            "in `{clause}`, `{text}` is neither a variable (one letter, a to z) nor a group element; {}",
-            suggest(text, group.names())
-        )),
-    }
+fn term(name: &str, clause: &str, group: &Group) -> Result<Term> {
+    let variable = || group.variable_names().position(|known| known.eq_ignore_ascii_case(name));
+    group.element(name).map(Term::Element).or_else(|| variable().map(Term::Variable)).ok_or_else(|| {
+        usage!(
+            "in `{clause}`, `{name}` is neither a variable (such as `{}`) nor a group element; {}",
+            group.variable_name(0),
+            suggest(&name.to_lowercase(), group.names())
+        )
+    })
 }
 
-fn clause(text: &str, group: &Group) -> Result<Clause> {
+fn clause(text: &str, words: &[Word], group: &Group) -> Result<Clause> {
     let malformed = || {
         usage!(
-            "cannot read the clause `{text}`; write `a = spin` or `b = a * reflect`, with commas between clauses"
+            "cannot read the clause `{text}`; write it like `a = spin` or `b = a * reflect`, with commas between \
+             clauses"
         )
     };
-    let (left, right) =
-        text.split_once('=').filter(|(_, right)| !right.contains('=')).ok_or_else(malformed)?;
-    let Word::Variable(variable) = word(left.trim(), text, group)? else {
-        return Err(malformed());
+    let term = |name: &String| term(name, text, group);
+    let [Word::Name(left), Word::Equals, right @ ..] = words else { return Err(malformed()) };
+    let Term::Variable(variable) = term(left)? else {
+        return Err(usage!(
+            "in `{text}`, `{left}` is a group element, so it cannot be a variable; use another name"
+        ));
     };
-    let words =
-        right.split(|c: char| c.is_whitespace() || OPERATORS.contains(&c)).filter(|word| !word.is_empty());
-    let words = words.map(|name| word(name, text, group)).collect::<Result<Vec<_>>>()?;
-    let (operand, factor) = match (&words[..], right.matches(OPERATORS).count()) {
-        (&[Word::Element(value)], 0) => (None, value),
-        (&[Word::Element(a), Word::Element(b)], 0 | 1) if a == group.identity() || b == group.identity() => {
+    let (first, second) = match right {
+        [Word::Name(only)] => (term(only)?, Term::Element(group.identity())),
+        [Word::Name(a), Word::Name(b)] | [Word::Name(a), Word::Times, Word::Name(b)] => (term(a)?, term(b)?),
+        _ => return Err(malformed()),
+    };
+    let (operand, factor) = match (first, second, right.len()) {
+        (Term::Element(a), Term::Element(b), _) if a == group.identity() || b == group.identity() => {
             (None, group.compose(a, b))
         }
-        (&[Word::Variable(from), Word::Element(by)], 0 | 1)
-        | (&[Word::Element(by), Word::Variable(from)], 0) => (Some(from), by),
-        (&[Word::Element(by), Word::Variable(from)], 1) => {
+        (Term::Variable(from), Term::Element(by), 2..) | (Term::Element(by), Term::Variable(from), 2) => {
+            (Some(from), by)
+        }
+        (Term::Element(by), Term::Variable(from), _) => {
             return Err(usage!(
                 "`{text}` multiplies on the left, but relations act on the right; write `{} = {} * {}`",
-                letter(variable),
-                letter(from),
-                group.name(by)
+                group.variable_name(variable),
+                group.variable_name(from),
+                quoted(group.name(by))
             ));
         }
         _ => return Err(malformed()),
@@ -93,7 +97,8 @@ fn clause(text: &str, group: &Group) -> Result<Clause> {
 }
 
 /// The places of the clauses, from the root onwards.
-fn chain_order(clauses: &[Clause]) -> Result<Vec<usize>> {
+fn chain_order(clauses: &[Clause], group: &Group) -> Result<Vec<usize>> {
+    let letter = |variable| group.variable_name(variable);
     for (place, clause) in clauses.iter().enumerate() {
         let name = letter(clause.variable);
         let earlier = &clauses[..place];

@@ -1,7 +1,15 @@
 //! Sequences of experiences, and the test sets that go with them.
 
-use super::{Graph, Group};
-use crate::{Result, error::usage, names::named_enum};
+use serde::{Deserialize, Serialize};
+
+use super::{Element, Graph, Group, LETTERS};
+use crate::{
+    Result,
+    error::{require, usage},
+    names::named_enum,
+};
+
+const MAX_EXPERIENCES: usize = 256;
 
 named_enum! {
     /// The built-in stories.
@@ -14,6 +22,55 @@ named_enum! {
         Incremental = "incremental",
         /// The joined graph from the start, for as long as two experiences.
         Full = "full",
+    }
+}
+
+/// An experience as a user writes it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Outline {
+    /// The names of the values that a variable can take.
+    pub elements: Vec<String>,
+    /// The names of the relations. Each is allowed wherever it leads to one of the elements.
+    pub relations: Vec<String>,
+}
+
+impl Outline {
+    /// Every flip-flop of a group: two elements, and a relation that leads from each to the other.
+    pub fn flip_flops(group: &Group) -> Vec<Self> {
+        let (all, identity) = (0..group.order(), group.identity());
+        let names = |pair: [Element; 2]| pair.map(|element| group.name(element).to_owned()).to_vec();
+        let swaps = all.clone().filter(|&by| by != identity && group.compose(by, by) == identity);
+        let edges = swaps.flat_map(|by| all.clone().map(move |from| (from, by, group.compose(from, by))));
+        edges
+            .filter(|(from, _, to)| from < to)
+            .map(|(from, by, to)| Self { elements: names([from, to]), relations: names([identity, by]) })
+            .collect()
+    }
+
+    fn graph(&self, group: &Group) -> Result<Graph> {
+        let find = |names: &[String]| names.iter().map(|name| group.find(name)).collect::<Result<Vec<_>>>();
+        let (elements, relations) = (find(&self.elements)?, find(&self.relations)?);
+        require!(elements.iter().any(|&other| other != elements[0]), "it needs at least two elements");
+        let graph = Graph::new(group, &elements, &relations);
+        let reached = graph.elements();
+        if let Some(&stuck) = elements.iter().find(|element| !reached.contains(element)) {
+            return Err(usage!(
+                "no relation leads from `{}` to one of its elements, so a chain would be stuck there; add one, \
+                 such as `{}`",
+                group.name(stuck),
+                group.name(group.identity())
+            ));
+        }
+        match relations.iter().find(|&&by| graph.edges().all(|edge| edge.1 != by)) {
+            Some(&idle) => Err(usage!(
+                "the relation `{}` leads from none of its elements to another (relations act on the right); \
+                 remove it, or add elements",
+                group.name(idle)
+            )),
+            None => Ok(graph),
+        }
     }
 }
 
@@ -47,6 +104,10 @@ pub struct Story {
     pub experiences: Vec<Experience>,
     /// One set for each experience, then `full` if the story has a joined graph.
     pub test_sets: Vec<TestSet>,
+    /// How many variable names its chains draw from.
+    pub variables: usize,
+    /// Whether its chains are shown in chain order, for a causal model, instead of shuffled.
+    pub ordered: bool,
 }
 
 impl Story {
@@ -65,12 +126,32 @@ impl Story {
             StoryName::Incremental => (vec![first, joined.clone()], 1),
             StoryName::Full => (vec![joined.clone()], 2),
         };
+        Self::of_graphs(group, graphs, span, (name != StoryName::Flipflop).then_some(joined))
+    }
+
+    /// A story on any group. If two experiences share an element, the test set `full` walks them all.
+    pub fn written(group: &Group, outlines: &[Outline]) -> Result<Self> {
+        require!(
+            (1..=MAX_EXPERIENCES).contains(&outlines.len()),
+            "a story has 1 to {MAX_EXPERIENCES} experiences, not {}",
+            outlines.len()
+        );
+        let graph = |(outline, number): (&Outline, usize)| {
+            outline.graph(group).map_err(|error| usage!("experience {number} of the story: {error}"))
+        };
+        let graphs = outlines.iter().zip(1..).map(graph).collect::<Result<Vec<_>>>()?;
+        let joined = graphs[1..].iter().fold(graphs[0].clone(), |joined, graph| joined.join(graph));
+        let overlap = joined.elements().len() < graphs.iter().map(|graph| graph.elements().len()).sum();
+        Ok(Self::of_graphs(group.clone(), graphs, 1, overlap.then_some(joined)))
+    }
+
+    fn of_graphs(group: Group, graphs: Vec<Graph>, span: usize, joined: Option<Graph>) -> Self {
         let numbered =
             graphs.iter().zip(1..).map(|(graph, number): (_, u32)| (number.to_string(), graph.clone()));
-        let full = (name != StoryName::Flipflop).then(|| ("full".to_owned(), joined));
+        let full = joined.map(|joined| ("full".to_owned(), joined));
         let test_sets = numbered.chain(full).map(|(name, graph)| TestSet { name, graph }).collect();
         let experiences = graphs.into_iter().map(|graph| Experience { graph, span }).collect();
-        Self { group, experiences, test_sets }
+        Self { group, experiences, test_sets, variables: LETTERS, ordered: false }
     }
 
     /// The test set with this name.

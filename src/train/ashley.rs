@@ -21,6 +21,7 @@ use crate::{
 /// The probe set is this many test chains of each of experiences 1 and 2.
 const PROBES: usize = 16;
 const RETENTION_CHAINS: usize = 2000;
+const IMPORTED: &str = "the run was trained elsewhere, so it has no logs";
 const UNFINISHED: &str = "the run is unfinished";
 
 /// Every continual-learning metric of a run.
@@ -33,6 +34,7 @@ pub(crate) fn accuracy_metrics(run: &Run) -> Result<Vec<Metric>> {
     let supervised = run.config().task.supervised;
     let checked = |metric: Metric| {
         let reason = match metric.metric {
+            _ if run.is_imported() => IMPORTED,
             // The windows of a half-done experience would pass for final ones.
             _ if !run.is_finished() => UNFINISHED,
             "generalization_accuracy" if supervised > JUDGED => "a5 is supervised",
@@ -56,8 +58,7 @@ pub fn ashley_metrics(run: &Run) -> Result<Vec<Metric>> {
     let (retention, overlap, interference) = match moment {
         Ok(snapshot) => {
             let subject = Subject::at(run, snapshot, Some("1"))?;
-            let retention =
-                subject.score(&subject.test_inputs(RETENTION_CHAINS), None)?.accuracy()[JUDGED - 1];
+            let retention = subject.score(&subject.test_inputs(RETENTION_CHAINS))?.accuracy()[JUDGED - 1];
             let probes =
                 [config.test_chains("1", config.task.length)?, config.test_chains("2", config.task.length)?];
             let probes = config.vocabulary().encode(&probes.map(|set| set.chains(0..PROBES)).concat())?;
@@ -87,7 +88,9 @@ fn steps_to_master(run: &Run, experience: usize) -> Result<Measured> {
     let (config, log) = (run.config(), run.log(Log::Mastery)?);
     let row = log.rows().iter().find(|row| row.count("trained_on").is_ok_and(|number| number == experience));
     Ok(row.map(|row| row.number("steps")).transpose()?.ok_or_else(|| {
-        if !config.record.mastery {
+        if run.is_imported() {
+            IMPORTED.to_owned()
+        } else if !config.record.mastery {
             "the run was trained with record.mastery = false".to_owned()
         } else if config.task.supervised < JUDGED {
             "a4 is not supervised".to_owned()

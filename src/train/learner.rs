@@ -1,20 +1,24 @@
 //! The training loop's body: one step after another, in memory.
 
+use ndarray::Array3;
+use rand::RngExt;
 use serde::{Deserialize, Serialize};
 
 use super::{
     curriculum::Curriculum,
     mastery::{JUDGED, Mastery},
     plan::{Place, Plan},
-    pool::Pool,
+    pool::{Drawn, Pool},
+    strategy::{self, Step, Strategy},
     warm_start,
 };
 use crate::{
     Error, Result,
     config::Config,
-    engine::{self, Engine, LibtorchEngine, Loss, OptimizerState, UpdateRule, predicted},
+    engine::{self, Engine, LibtorchEngine, OptimizerState, UpdateRule, predicted},
     inspect::Score,
     model::{Noise, Weights},
+    random::{Purpose, stream},
     store::SavedState,
     task::{Batch, Vocabulary},
 };
@@ -35,7 +39,8 @@ pub(super) struct Taken {
 }
 
 pub(super) struct Learner {
-    config: Config,
+    config: std::rc::Rc<Config>,
+    pub strategy: Box<dyn Strategy>,
     vocabulary: Vocabulary,
     pub plan: Plan,
     pool: Pool,
@@ -49,7 +54,8 @@ impl Learner {
     /// A learner with a fresh optimiser that has taken so many steps.
     pub fn new(config: &Config, weights: &Weights, steps: u64) -> Result<Self> {
         Ok(Self {
-            config: config.clone(),
+            config: config.clone().into(),
+            strategy: strategy::create(config),
             vocabulary: config.vocabulary(),
             plan: Plan::new(config),
             pool: Pool::new(config),
@@ -69,6 +75,7 @@ impl Learner {
     pub fn restore(&mut self, saved: SavedState<Progress>) -> Result<()> {
         let optimizer = OptimizerState { steps: saved.progress.optimizer_steps, moments: saved.moments };
         self.progress = saved.progress;
+        self.strategy.restore(&self.config, saved.memory)?;
         if self.progress.steps >= self.config.aids.warm_start_steps {
             self.warming = None;
         }
@@ -94,6 +101,7 @@ impl Learner {
         Ok(SavedState {
             weights: self.weights()?,
             moments,
+            memory: self.strategy.save()?,
             progress: Progress { optimizer_steps: steps, ..self.progress.clone() },
         })
     }
@@ -120,15 +128,17 @@ impl Learner {
         }
         let place =
             self.plan.place(taken).ok_or_else(|| Error::Failed("the run has no step left to take".into()))?;
-        let task = &self.config.task;
+        let config = self.config.clone();
+        let task = &config.task;
         let growing = self.config.aids.curriculum
             && place.experience == 0
             && self.progress.curriculum.clauses < task.train_length;
         let clauses = if growing { self.progress.curriculum.clauses } else { task.train_length };
-        let (sources, chains): (Vec<_>, Vec<_>) = self.pool.draw(place, clauses)?.into_iter().unzip();
-        let batch = self.vocabulary.encode(&chains)?;
-        let noise = Noise::new(self.config.seed, taken);
-        self.engine.backward(&batch, task.supervised.min(clauses), Loss::CrossEntropy, noise)?;
+        let step = Step { config: &config, place, taken, clauses, noise: noise(&config, taken) };
+        let mut drawn = self.pool.draw(place, clauses)?;
+        self.strategy.fill(step, &mut drawn)?;
+        let batch = self.vocabulary.encode(&Vec::from_iter(drawn.iter().map(|one| one.chain.clone())))?;
+        self.strategy.backward(step, &mut *self.engine, &batch)?;
         self.engine.update(self.plan.rate(place))?;
 
         if place.step_in_experience == 0 {
@@ -136,27 +146,33 @@ impl Learner {
         }
         let watching = self.config.record.mastery && self.progress.mastery.steps.is_none();
         // Looking at a step's outcome makes a GPU wait, so it is put off unless something depends on it.
-        if growing || watching || place.ends_epoch || self.progress.steps.is_multiple_of(256) {
-            self.review(place, &batch, &sources, (growing, watching))?;
+        let wanted = growing || watching || self.strategy.needs_logits();
+        let mut logits = None;
+        if wanted || place.ends_epoch || self.progress.steps.is_multiple_of(256) {
+            logits = self.review(place, &batch, &drawn, (growing, watching))?;
+        }
+        self.strategy.observe(step, &drawn, logits.as_ref());
+        if place.ends_experience && self.progress.steps < self.plan.steps() {
+            self.strategy.end_experience(step, &mut *self.engine)?;
         }
         Ok(Some(Taken { place, just_mastered: watching && self.progress.mastery.steps.is_some() }))
     }
 
-    /// Checks the steps since the last review, and learns from the last of them.
+    /// Checks the steps since the last review, learns from the last of them, and returns its logits.
     fn review(
         &mut self,
         place: Place,
         batch: &Batch,
-        sources: &[usize],
+        drawn: &[Drawn],
         (growing, watching): (bool, bool),
-    ) -> Result<()> {
-        let outcomes = self.engine.take_outcomes()?;
+    ) -> Result<Option<Array3<f32>>> {
+        let mut outcomes = self.engine.take_outcomes()?;
         if let Some(index) = outcomes.iter().position(|outcome| !outcome.loss.is_finite()) {
             return Err(Error::Diverged {
                 step: self.progress.steps + 1 + index as u64 - outcomes.len() as u64,
             });
         }
-        let Some(logits) = outcomes.last().map(|outcome| &outcome.logits) else { return Ok(()) };
+        let Some(logits) = outcomes.pop().map(|outcome| outcome.logits) else { return Ok(None) };
         if growing {
             let mut score = Score::default();
             score.add(logits.view(), batch);
@@ -167,9 +183,17 @@ impl Learner {
                 let answer = predicted(&logits.slice(ndarray::s![input, JUDGED - 1, ..]).to_vec());
                 answer as i64 == batch.labels[[input, JUDGED - 1]]
             };
-            let current = (0..batch.inputs()).filter(|&input| sources[input] == place.experience);
+            let current = (0..batch.inputs()).filter(|&input| drawn[input].is_new_in(place));
             self.progress.mastery.observe(place.step_in_experience + 1, current.map(right));
         }
-        Ok(())
+        Ok(Some(logits))
     }
+}
+
+/// A step's dropout and depths.
+fn noise(config: &Config, taken: u64) -> Noise {
+    let mut random = stream(config.seed, Purpose::Depth, [taken, 0]);
+    let [extra, decoy] =
+        [config.train.extra_layers, config.train.decoy_layers].map(|most| random.random_range(0..=most));
+    Noise::new(config.seed, taken).with_depth(config.model.layers + extra, decoy)
 }

@@ -9,8 +9,10 @@
 //! ```
 
 mod ashley;
+mod cost;
 mod curriculum;
 mod evaluation;
+mod init;
 mod learner;
 mod mastery;
 mod observer;
@@ -18,11 +20,15 @@ mod plan;
 mod pool;
 mod recorder;
 mod speed;
+mod strategy;
 mod training;
 mod warm_start;
 
 pub(crate) use ashley::accuracy_metrics;
 pub use ashley::{ashley_metrics, run_metrics};
+pub(crate) use cost::strategy_cost;
+pub use init::start_from;
 pub use observer::{EpochReport, Moment, Observer};
 pub use speed::{Speed, estimate_seconds, time_capture, time_steps};
+pub(crate) use strategy::chains_to_recover;
 pub use training::{Ending, Training};

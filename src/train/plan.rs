@@ -78,6 +78,12 @@ impl Plan {
         })
     }
 
+    /// The places of the experience at an index.
+    pub fn places_of(&self, experience: usize) -> impl Iterator<Item = Place> {
+        let stretch = self.stretches[experience];
+        (stretch.first_step..stretch.end()).filter_map(|taken| self.place(taken))
+    }
+
     /// The learning rate of a step.
     pub fn rate(&self, place: Place) -> f64 {
         let labelled_steps = self.stretches[place.experience].first_step - self.stretches[0].first_step;

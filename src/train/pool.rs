@@ -2,23 +2,39 @@
 
 use rand::seq::SliceRandom;
 
-use super::plan::Place;
+use super::{plan::Place, strategy};
 use crate::{
     Result,
     config::Config,
     random::{Purpose, stream},
-    task::{Chain, Dataset, Split},
+    task::Chain,
 };
 
-/// How many chains of each experience so far are trained on during the one at this index.
+/// How many chains of each experience are trained on during the one at this index.
 pub(super) fn shares(config: &Config, experience: usize) -> Vec<usize> {
-    // Without the margin, 7% of 100 would be rounded up to 8.
-    let kept = (config.train.replay * config.task.train_chains as f64 * (1.0 - 1e-12)).ceil() as usize;
-    [vec![kept; experience], vec![config.task.train_chains]].concat()
+    strategy::create(config).shares(config, experience)
 }
 
-/// A chain, and the index of the experience that it is from.
-pub(super) type Drawn = (usize, Chain);
+/// Where a chain is among the training sets.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Origin {
+    pub experience: usize,
+    pub index: usize,
+}
+
+/// A chain of a batch. One that a strategy put in has no origin.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Drawn {
+    pub origin: Option<Origin>,
+    pub chain: Chain,
+}
+
+impl Drawn {
+    /// Whether it comes straight from the experience being trained.
+    pub fn is_new_in(&self, place: Place) -> bool {
+        self.origin.is_some_and(|origin| origin.experience == place.experience)
+    }
+}
 
 pub(super) struct Pool {
     config: Config,
@@ -34,17 +50,9 @@ impl Pool {
 
     /// The batch of a step, as chains of so many clauses.
     pub fn draw(&mut self, place: Place, clauses: usize) -> Result<Vec<Drawn>> {
-        let (story, shares) = (self.config.story(), shares(&self.config, place.experience));
-        let set = |index: usize| {
-            Dataset::new(
-                &story.group,
-                &story.experiences[index].graph,
-                Split::Train,
-                self.config.seed,
-                clauses,
-            )
-        };
-        let sets = (0..shares.len()).map(set).collect::<Result<Vec<_>>>()?;
+        let shares = shares(&self.config, place.experience);
+        let sets = (0..shares.len()).map(|index| self.config.training_chains(index, clauses));
+        let sets = sets.collect::<Result<Vec<_>>>()?;
         let (size, batch) = (shares.iter().sum::<usize>() as u64, self.config.train.batch as u64);
         let turns = match self.config.train.epoch_steps {
             // An epoch is a whole pass, so its last batch may be short.
@@ -63,7 +71,7 @@ impl Pool {
             while index >= shares[experience] {
                 (experience, index) = (experience + 1, index - shares[experience]);
             }
-            (experience, sets[experience].chain(index))
+            Drawn { origin: Some(Origin { experience, index }), chain: sets[experience].chain(index) }
         };
         Ok(turns.map(chain).collect())
     }
@@ -96,7 +104,11 @@ mod tests {
         };
         let (first, last, next) = (epoch(0), epoch(200), epoch(201));
         let from = |drawn: &[Drawn], index| {
-            drawn.iter().filter(|one| one.0 == index).cloned().collect::<HashSet<_>>()
+            drawn
+                .iter()
+                .filter(|one| one.origin.unwrap().experience == index)
+                .cloned()
+                .collect::<HashSet<_>>()
         };
         assert_eq!((last.len(), [0, 1, 2].map(|index| from(&last, index).len())), (114, [7, 7, 100]));
         assert!(from(&last, 0).is_subset(&from(&first, 0)));

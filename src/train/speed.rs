@@ -39,8 +39,11 @@ fn forward_work(config: &Config) -> f64 {
             + asking * (square + mixing)
             + finished * (square + 2 * model.width * model.feed_forward)
     };
+    // On average half of each is drawn, and a decoy goes only forward.
+    let more = (config.train.extra_layers as f64 + FORWARD_SHARE * config.train.decoy_layers as f64) / 2.0;
     let last = layer(if fused { read } else { all }, read);
     (all * model.embedding_width * model.width + (model.layers - 1) * layer(all, all) + last) as f64
+        + more * layer(all, all) as f64
 }
 
 /// Calls `work` once, and as often as fits in `duration`; gives the count and the median time.
@@ -98,6 +101,7 @@ pub fn estimate_seconds(config: &Config) -> Result<f64> {
     let mut sample = config.clone();
     if config.compute.device == DeviceName::Cpu && work(config) > SAMPLE_WORK {
         sample.model.layers = config.model.layers.min(3);
+        (sample.model.groups, sample.model.group_blocks) = (1, 1);
         sample.train.batch = config.train.batch.min(16 * EngineInfo::resolve(&config.compute).threads);
     }
     let step =

@@ -11,6 +11,7 @@ use serde_json::json;
 use super::{
     Moment, Observer,
     evaluation::evaluate,
+    init::starting_weights,
     learner::{Learner, Progress, Taken},
     recorder::Recorder,
 };
@@ -20,7 +21,7 @@ use crate::{
     config::Config,
     engine::EngineInfo,
     model::Weights,
-    store::{Log, NUMERICS, Opened, Provenance, RunWriter, Snapshot},
+    store::{Log, NUMERICS, Opened, Provenance, Run, RunWriter, Snapshot},
 };
 
 /// The most work that a killed process loses, unless saving is slow.
@@ -71,13 +72,22 @@ impl<'a> Training<'a> {
     pub fn run(self, observers: &mut [&mut dyn Observer]) -> Result<Ending> {
         let config = self.config;
         config.check()?;
-        let mut learner = Learner::new(config, &Weights::random(&config.shape(), config.seed), 0)?;
+        // A run that has saved needs its starting model no more, so a lack of that is an error only if it has not.
+        let (start, lacking) = match starting_weights(config) {
+            Err(error) if self.resume && Run::open(&self.folder).is_ok() => {
+                (Weights::zeros(&config.shape()), Some(error))
+            }
+            start => (start?, None),
+        };
+        let mut learner = Learner::new(config, &start, 0)?;
+        drop(start);
         let Opened::Unfinished(writer, saved) =
             RunWriter::open::<Progress>(&self.folder, config, self.resume, provenance(config))?
         else {
             return Ok(Ending::AlreadyFinished);
         };
         let fresh = saved.is_none();
+        lacking.filter(|_| fresh).map_or(Ok(()), Err)?;
         saved.map(|saved| learner.restore(*saved)).transpose()?;
         let mut trainer = Trainer { learner, recorder: Recorder { config, writer: *writer }, observers };
         let moment = trainer.moment();

@@ -9,7 +9,7 @@ use crate::{
     config::{Config, Optimizer},
     engine::{Engine, LibtorchEngine, UpdateRule},
     model::{Part, Site, Weights, convert::to_tensor},
-    task::{Batch, Dataset, Split, Vocabulary},
+    task::{Batch, Vocabulary},
 };
 
 const BATCH: usize = 16;
@@ -24,14 +24,7 @@ pub(super) fn engine(config: &Config, weights: &Weights) -> Result<LibtorchEngin
 
 /// Takes the step that follows `taken` others, on training inputs of experience 1.
 pub(super) fn step(engine: &mut LibtorchEngine, config: &Config, taken: u64) -> Result<()> {
-    let (story, vocabulary) = (config.story(), config.vocabulary());
-    let chains = Dataset::new(
-        &story.group,
-        &story.experiences[0].graph,
-        Split::Train,
-        config.seed,
-        config.task.train_length,
-    )?;
+    let (chains, vocabulary) = (config.training_chains(0, config.task.train_length)?, config.vocabulary());
     let indices = (0..BATCH).map(|offset| (taken as usize * BATCH + offset) % config.task.train_chains);
     let batch = vocabulary.encode(&indices.map(|index| chains.chain(index)).collect::<Vec<_>>())?;
     engine.backward_from(|encoder| {

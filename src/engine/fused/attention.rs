@@ -4,6 +4,7 @@
 
 use super::{
     activation::exp,
+    dropout::Places,
     norm::dot,
     rows::{Rows, by_size, threes},
     simd::{Isa, Vector, kernel},
@@ -125,6 +126,13 @@ fn mix_block<S: Isa, const I: usize, const J: usize>(
     }
     for (i, sums) in sums.iter().enumerate() {
         out[i * stride..][..J].copy_from_slice(sums);
+    }
+}
+
+/// Makes the softmax give exactly 0 to every key that comes after its query.
+pub(super) fn hide_later_keys<S: Isa>(places: Places<'_>, scores: &mut Rows<S>) {
+    for (row, lane) in (0..scores.count).flat_map(|row| (0..S::LANES).map(move |lane| (row, lane))) {
+        scores.lane_mut(row, lane).skip(places.of::<S>(row, lane).1 + 1).for_each(|score| *score = -1e30);
     }
 }
 

@@ -1,4 +1,4 @@
-//! Dropout on a tile. The mask is a hash, so the way back computes it again instead of storing it.
+//! Dropout and noise on a tile. The mask is a hash, so the way back computes it again instead of storing it.
 
 use bytemuck::cast_slice_mut;
 
@@ -17,20 +17,48 @@ pub(super) struct Places<'a> {
     pub chosen: Option<&'a [usize]>,
 }
 
+impl Places<'_> {
+    /// The head that a row belongs to, and its position in one lane.
+    #[inline(always)]
+    pub fn of<S: Isa>(self, row: usize, lane: usize) -> (usize, usize) {
+        let each = self.chosen.map_or(self.positions, |chosen| chosen.len() / S::LANES);
+        (row / each, self.chosen.map_or(row % each, |chosen| chosen[row % each * S::LANES + lane]))
+    }
+}
+
+/// Each lane's key for a row. A pattern has all its rows once for each head.
+#[inline(always)]
+fn row_keys<S: Isa>(mask: DropoutMask, places: Places<'_>, row: usize) -> [u32; MAX_LANES] {
+    let mut keys = [0; MAX_LANES];
+    for (lane, key) in keys[..S::LANES].iter_mut().enumerate() {
+        let (head, position) = places.of::<S>(row, lane);
+        *key = mask.row_key(lane, head * places.positions + position);
+    }
+    keys
+}
+
 kernel! {
-    /// Multiplies by the mask. A pattern has all its rows once for each head.
+    /// Multiplies by the mask.
     pub(super) fn drop_out(_simd, mask: DropoutMask, places: Places<'_>, values: &mut Rows<S>) {
-        let each = places.chosen.map_or(places.positions, |chosen| chosen.len() / S::LANES);
-        let mut keys = [0; MAX_LANES];
         for row in 0..values.count {
-            let (head, place) = (row / each, row % each);
-            for (lane, key) in keys[..S::LANES].iter_mut().enumerate() {
-                let position = places.chosen.map_or(place, |chosen| chosen[place * S::LANES + lane]);
-                *key = mask.row_key(lane, head * places.positions + position);
-            }
+            let keys = row_keys::<S>(mask, places, row);
             for (column, lanes) in cast_slice_mut::<_, f32>(values.row_mut(row)).chunks_exact_mut(S::LANES).enumerate() {
                 for (value, &key) in lanes.iter_mut().zip(&keys) {
                     *value *= mask.factor(key, column);
+                }
+            }
+        }
+    }
+}
+
+kernel! {
+    /// Adds `scale` times the mask's offsets.
+    pub(super) fn add_noise(_simd, mask: DropoutMask, places: Places<'_>, scale: f32, values: &mut Rows<S>) {
+        for row in 0..values.count {
+            let keys = row_keys::<S>(mask, places, row);
+            for (column, lanes) in cast_slice_mut::<_, f32>(values.row_mut(row)).chunks_exact_mut(S::LANES).enumerate() {
+                for (value, &key) in lanes.iter_mut().zip(&keys) {
+                    *value += scale * mask.offset(key, column);
                 }
             }
         }

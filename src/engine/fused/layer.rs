@@ -4,10 +4,10 @@ use std::mem::swap;
 
 use super::{
     activation::{activate, activate_back},
-    attention::{Flow, compare, mix, softmax, softmax_back},
-    dropout::drop_out,
+    attention::{Flow, compare, hide_later_keys, mix, softmax, softmax_back},
+    dropout::{add_noise, drop_out},
     linear::Onto,
-    norm::{Normalised, normalise},
+    norm::{Norm, Normalised, normalise},
     rows::{Rows, buffers},
     simd::Isa,
     sums::Sums,
@@ -18,6 +18,7 @@ use crate::model::{Block, DropoutSite};
 buffers! {
     /// What a layer keeps for the way back.
     Layer {
+        /// What attention reads.
         input: Rows<S>,
         /// The input at the read-out positions, where only those are computed.
         chosen_input: Rows<S>,
@@ -32,6 +33,8 @@ buffers! {
         hidden: Rows<S>,
         slopes: Rows<S>,
         output_norm: Normalised<S>,
+        /// In a pre-norm model, what is about to be added to the stream.
+        added: Rows<S>,
     }
 }
 
@@ -39,6 +42,8 @@ buffers! {
     /// Gradients that live only within one layer.
     Scratch {
         branch: Rows<S>,
+        /// In a pre-norm model, what bypasses the LayerNorm.
+        skip: Rows<S>,
         hidden: Rows<S>,
         mixed: Rows<S>,
         scores: Rows<S>,
@@ -80,12 +85,39 @@ fn dropped<'a, S: Isa>(
     copy
 }
 
+/// A pre-norm model's LayerNorm, which leaves the stream as it is.
+pub(super) fn normalise_copy<S: Isa>(
+    simd: S,
+    norm: Norm<'_>,
+    stream: &Rows<S>,
+    kept: &mut Normalised<S>,
+    out: &mut Rows<S>,
+) {
+    kept.values.copy_from(stream);
+    normalise(simd, norm, None, kept, out);
+}
+
 impl<S: Isa> Layer<S> {
     /// Replaces the layer's input in `stream` by its output.
     pub fn forward(&mut self, simd: S, tile: &Tile<'_>, depth: Depth<'_>, stream: &mut Rows<S>) {
         let (model, block, heads) = (tile.model, depth.block(tile), tile.config().heads);
         let Depth { layer, chosen } = depth;
-        swap(stream, &mut self.input);
+        let pre_norm = tile.config().pre_norm;
+        if pre_norm {
+            normalise_copy(
+                simd,
+                model.norm(block.attention_norm),
+                stream,
+                &mut self.attention_norm,
+                &mut self.input,
+            );
+            if let Some(chosen) = chosen {
+                self.added.gather(stream, chosen);
+                swap(stream, &mut self.added);
+            }
+        } else {
+            swap(stream, &mut self.input);
+        }
         let asking = match chosen {
             Some(chosen) => {
                 self.chosen_input.gather(&self.input, chosen);
@@ -102,6 +134,13 @@ impl<S: Isa> Layer<S> {
             (&self.keys, &self.values)
         };
         compare(simd, heads, &self.queries, keys, &mut self.pattern);
+        if let Some(mask) = tile.mask(DropoutSite::Scores(layer)) {
+            // The scores are not scaled yet.
+            add_noise(simd, mask, tile.places(chosen), scale(tile).recip(), &mut self.pattern);
+        }
+        if tile.config().causal {
+            hide_later_keys(tile.places(chosen), &mut self.pattern);
+        }
         softmax(simd, scale(tile), &mut self.pattern);
         let pattern = dropped(
             simd,
@@ -111,21 +150,38 @@ impl<S: Isa> Layer<S> {
             &mut self.dropped_pattern,
         );
         mix(simd, heads, Flow::ToQueries, pattern, values, &mut self.mixed);
-        model.map(block.output).apply(simd, &self.mixed, &mut self.attention_norm.values);
-        tile.drop_out(simd, DropoutSite::AttentionOutput(layer), chosen, &mut self.attention_norm.values);
-        normalise(
-            simd,
-            model.norm(block.attention_norm),
-            Some(asking),
-            &mut self.attention_norm,
-            &mut self.middle,
-        );
+        let added = if pre_norm { &mut self.added } else { &mut self.attention_norm.values };
+        model.map(block.output).apply(simd, &self.mixed, added);
+        tile.drop_out(simd, DropoutSite::AttentionOutput(layer), chosen, added);
+        if pre_norm {
+            stream.add(simd, &self.added);
+            normalise_copy(
+                simd,
+                model.norm(block.output_norm),
+                stream,
+                &mut self.output_norm,
+                &mut self.middle,
+            );
+        } else {
+            normalise(
+                simd,
+                model.norm(block.attention_norm),
+                Some(asking),
+                &mut self.attention_norm,
+                &mut self.middle,
+            );
+        }
 
         model.map(block.up).apply(simd, &self.middle, &mut self.hidden);
         activate(simd, tile.config().activation, &mut self.hidden, &mut self.slopes);
-        model.map(block.down).apply(simd, &self.hidden, &mut self.output_norm.values);
-        tile.drop_out(simd, DropoutSite::FeedForwardOutput(layer), chosen, &mut self.output_norm.values);
-        normalise(simd, model.norm(block.output_norm), Some(&self.middle), &mut self.output_norm, stream);
+        let added = if pre_norm { &mut self.added } else { &mut self.output_norm.values };
+        model.map(block.down).apply(simd, &self.hidden, added);
+        tile.drop_out(simd, DropoutSite::FeedForwardOutput(layer), chosen, added);
+        if pre_norm {
+            stream.add(simd, &self.added);
+        } else {
+            normalise(simd, model.norm(block.output_norm), Some(&self.middle), &mut self.output_norm, stream);
+        }
     }
 
     /// Replaces the gradient at the layer's output by that at its input, and adds to the weights' sums.
@@ -140,16 +196,25 @@ impl<S: Isa> Layer<S> {
     ) {
         let (model, block, heads) = (tile.model, depth.block(tile), tile.config().heads);
         let Depth { layer, chosen } = depth;
-        sums.norm(model, block.output_norm, &self.output_norm, gradient);
+        let pre_norm = tile.config().pre_norm;
+        if !pre_norm {
+            sums.norm(model, block.output_norm, &self.output_norm, gradient);
+        }
         let branch =
             dropped(simd, tile, (DropoutSite::FeedForwardOutput(layer), depth), gradient, &mut d.branch);
         model.map(block.down).back(simd, branch, Onto::Zero, &mut d.hidden);
         sums.linear(&self.hidden, &[(block.down, branch)]);
         activate_back(simd, &self.slopes, &mut d.hidden);
         sums.linear(&self.middle, &[(block.up, &d.hidden)]);
-        model.map(block.up).back(simd, &d.hidden, Onto::Output, gradient);
+        if pre_norm {
+            model.map(block.up).back(simd, &d.hidden, Onto::Zero, &mut d.skip);
+            sums.norm(model, block.output_norm, &self.output_norm, &mut d.skip);
+            gradient.add(simd, &d.skip);
+        } else {
+            model.map(block.up).back(simd, &d.hidden, Onto::Output, gradient);
+            sums.norm(model, block.attention_norm, &self.attention_norm, gradient);
+        }
 
-        sums.norm(model, block.attention_norm, &self.attention_norm, gradient);
         let branch =
             dropped(simd, tile, (DropoutSite::AttentionOutput(layer), depth), gradient, &mut d.branch);
         sums.linear(&self.mixed, &[(block.output, branch)]);
@@ -160,7 +225,17 @@ impl<S: Isa> Layer<S> {
         tile.drop_out(simd, DropoutSite::Pattern(layer), chosen, &mut d.scores);
         softmax_back(simd, scale(tile), &self.pattern, &mut d.scores);
         mix(simd, heads, Flow::ToQueries, &d.scores, keys, &mut d.queries);
-        model.map(block.query).back(simd, &d.queries, Onto::Output, gradient);
+        match chosen {
+            Some(chosen) if pre_norm => d.skip.scatter(gradient, chosen, self.input.count),
+            None if pre_norm => swap(gradient, &mut d.skip),
+            _ => {}
+        }
+        model.map(block.query).back(
+            simd,
+            &d.queries,
+            if pre_norm { Onto::Zero } else { Onto::Output },
+            gradient,
+        );
         if let Some(chosen) = chosen {
             d.branch.scatter(gradient, chosen, self.input.count);
             swap(gradient, &mut d.branch);
@@ -182,6 +257,10 @@ impl<S: Isa> Layer<S> {
             model.map(block.value).back(simd, &d.values, Onto::Output, gradient);
             let maps = [(block.key, &d.keys), (block.value, &d.values), (block.query, &d.queries)];
             sums.linear(&self.input, &maps[..2 + query_map.len()]);
+        }
+        if pre_norm {
+            sums.norm(model, block.attention_norm, &self.attention_norm, gradient);
+            gradient.add(simd, &d.skip);
         }
     }
 }

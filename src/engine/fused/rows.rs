@@ -4,7 +4,7 @@ use std::{marker::PhantomData, ops::Range};
 
 use bytemuck::{cast_slice, cast_slice_mut};
 
-use super::simd::{Isa, Vector};
+use super::simd::{Isa, Vector, kernel};
 
 const CACHE_LINE: usize = 64;
 
@@ -49,6 +49,11 @@ impl<S: Isa> Rows<S> {
     pub fn copy_from(&mut self, other: &Self) {
         self.reshape(other.count, other.width);
         self.all_mut().copy_from_slice(other.all());
+    }
+
+    /// Adds a matrix of the same shape.
+    pub fn add(&mut self, simd: S, other: &Self) {
+        add_rows(simd, self, other);
     }
 
     /// All rows, padding included.
@@ -102,6 +107,16 @@ impl<S: Isa> Rows<S> {
             self.lane_mut(to, lane)
                 .zip(gathered.lane(row, lane))
                 .for_each(|(target, value)| *target += value);
+        }
+    }
+}
+
+kernel! {
+    fn add_rows(simd, sums: &mut Rows<S>, terms: &Rows<S>) {
+        for row in 0..sums.count {
+            for (sum, &term) in sums.row_mut(row).iter_mut().zip(terms.row(row)) {
+                *sum = simd.add(*sum, term);
+            }
         }
     }
 }

@@ -48,6 +48,11 @@ impl<'a> Tile<'a> {
         &self.model.weights().shape().model
     }
 
+    /// The depth, which in training may be the step's own.
+    pub fn layers(&self) -> usize {
+        self.noise.map_or(self.config().layers, |noise| noise.layers(self.config()))
+    }
+
     pub fn mask(&self, site: DropoutSite) -> Option<DropoutMask> {
         self.noise?.mask(self.config(), site)
     }

@@ -37,7 +37,7 @@ pub(super) fn figure(studies: &Studies<'_>) -> Result<Figure> {
                 .with("layer", layer)?;
             Ok(titled(
                 format!("{} layer {layer}, after experience {after}", model.to_uppercase()),
-                attention::from_rows(&rows, encoding)?,
+                attention::from_rows(&rows, encoding, false)?,
             ))
         };
         figure.row(205.0, HEATMAPS.into_iter().map(heatmap).collect::<Result<Vec<_>>>()?);

@@ -1,0 +1,163 @@
+//! `attn` on an imported model and any text.
+
+use std::path::{Path, PathBuf};
+
+use lego_interp::{
+    Error, Result,
+    analysis::{HeadScores, Table},
+    figure::{Figure, Scale, grids_figure, overview_figure, text_figure},
+    inspect::{HeadRow, Reading, TextAttention, read_texts},
+    model::{Part, Site},
+    store::TextModel,
+};
+use serde_json::json;
+
+use super::{
+    attn::Arguments,
+    output::{merged, print, print_json, tidy},
+};
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Drawing {
+    /// One layer's heads
+    Heatmap,
+    /// Every layer and head in small
+    Overview,
+    /// Attention rollout up to the layer
+    Rollout,
+    /// Each score by layer and head
+    Scores,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Any text, on an imported model")]
+pub struct TextOptions {
+    /// A text to use instead of chains; may be repeated
+    #[arg(long, group = "texts", conflicts_with_all = CHAIN_FLAGS)]
+    text: Vec<String>,
+    /// A UTF-8 file with one text on each line
+    #[arg(long, value_name = "FILE", group = "texts", conflicts_with_all = CHAIN_FLAGS)]
+    text_file: Option<PathBuf>,
+    /// What to draw
+    #[arg(long, value_enum, ignore_case = true, default_value = "heatmap", requires = "texts")]
+    draw: Drawing,
+    /// Which of the texts to draw, from 1; scores are means over all
+    #[arg(long, value_name = "N", default_value_t = 1, requires = "texts")]
+    show: usize,
+}
+
+const CHAIN_FLAGS: [&str; 8] = ["input", "inputs", "order", "after", "step", "on", "length", "layers"];
+
+impl TextOptions {
+    pub fn are_given(&self) -> bool {
+        !self.text.is_empty() || self.text_file.is_some()
+    }
+
+    pub fn run(&self, ckpt: &Path, attn: &Arguments) -> Result<()> {
+        let model = TextModel::open(ckpt)?;
+        let (name, layers, heads) = (model.name(), model.shape().model.layers, model.shape().model.heads);
+        let (layer, sites) = (attn.layer.unwrap_or(layers), attn.sites(layers)?);
+        Site::Layer(layer, Part::Pattern).check(layers)?;
+        if let Some(head) = attn.head.filter(|head| !(1..=heads).contains(head)) {
+            return Err(Error::Usage(format!("there is no head {head}; choose from 1 to {heads}")));
+        }
+        let texts = self.text_file.as_deref().map_or(Ok(self.text.clone()), read_texts)?;
+        let head = attn.head.map(|head| format!("-head{head}")).unwrap_or_default();
+        let kind = match self.draw {
+            Drawing::Heatmap => format!("layer{layer}{head}"),
+            Drawing::Rollout => format!("rollout-to-layer{layer}"),
+            Drawing::Overview => "overview".to_owned(),
+            Drawing::Scores => "scores".to_owned(),
+        };
+        let path = attn.out.named("attn", &format!("{name}-text-{kind}"))?;
+        let reading = Reading::new(&model, &texts)?;
+        let (rows, uniform, shown) = reading.measure(self.show)?;
+        attn.save.as_deref().map(|file| reading.save_capture(file, &sites)).transpose()?;
+        match self.draw {
+            Drawing::Scores => scores_figure(&name, texts.len(), &rows, uniform)?,
+            _ => self.patterns_figure(&name, &texts[self.show - 1], &shown, (layer, attn.head)),
+        }
+        .save(&path)?;
+
+        if attn.json.json {
+            let flow = Vec::from_iter(shown.rollout(layer).outer_iter().map(|row| row.to_vec()));
+            return print_json(&json!({
+                "run": name, "source": model.source(), "inputs": texts.len(), "layer": layer, "head": attn.head,
+                "tokens": shown.tokens, "heads": rows, "uniform": uniform, "rollout": flow,
+                "figure": path.to_string_lossy(), "capture": attn.save.as_ref().map(|file| file.to_string_lossy()),
+            }));
+        }
+        let chosen =
+            rows.iter().filter(|row| row.layer == layer && attn.head.is_none_or(|head| head == row.head));
+        let table =
+            chosen.map(|row| (row.head.to_string(), row.scores)).chain([("uniform".to_owned(), uniform)]);
+        let table = Table::of(table.map(|(head, scores)| merged([json!({ "head": head }), json!(scores)])));
+        let heading =
+            format!("{name} ({}): layer {layer} of {layers}; texts: {}", model.source(), texts.len());
+        print(format!(
+            "{}\nTokens of text {}: {}\n{}",
+            console::style(heading).bold(),
+            self.show,
+            shown.tokens.join(" "),
+            tidy(&table)
+        ))?;
+        attn.save.iter().try_for_each(|file| print(format!("Wrote the capture to {}", file.display())))?;
+        print(format!("Wrote the figure to {}", path.display()))
+    }
+
+    fn patterns_figure(
+        &self,
+        name: &str,
+        text: &str,
+        shown: &TextAttention,
+        (layer, head): (usize, Option<usize>),
+    ) -> Figure {
+        let source = format!("The input is “{text}”.");
+        match self.draw {
+            Drawing::Overview => {
+                overview_figure(&format!("{name}: attention of every head"), &source, &shown.layers)
+            }
+            Drawing::Rollout => text_figure(
+                &format!("{name}: attention rollout through layer {layer}"),
+                &format!("{source} Each layer counts as half the identity and half the mean of its heads."),
+                &shown.tokens,
+                "rollout",
+                &[(String::new(), shown.rollout(layer).view())],
+            ),
+            _ => {
+                let heads = shown.layers[layer - 1]
+                    .outer_iter()
+                    .zip(1..)
+                    .filter(|&(_, number)| head.is_none_or(|head| head == number));
+                let patterns =
+                    Vec::from_iter(heads.map(|(pattern, number)| (format!("head {number}"), pattern)));
+                text_figure(
+                    &format!("{name}: attention in layer {layer}"),
+                    &source,
+                    &shown.tokens,
+                    "attention",
+                    &patterns,
+                )
+            }
+        }
+    }
+}
+
+fn scores_figure(name: &str, texts: usize, rows: &[HeadRow], uniform: HeadScores) -> Result<Figure> {
+    let (table, mut panels) = (Table::of(rows), Vec::new());
+    for (score, level) in json!(uniform).as_object().into_iter().flatten() {
+        let (mut grid, Some(mut level)) = (table.rows().grid("layer", "head", score)?, level.as_f64()) else {
+            continue;
+        };
+        grid.names[2] = "attention".to_owned();
+        if score == "entropy" {
+            grid.values.mapv_inplace(|entropy| entropy.map(|entropy| entropy / level));
+            (grid.names[2], level) = ("share of the uniform entropy".to_owned(), 1.0);
+        }
+        panels.push((score.replace('_', " "), grid, Scale::Share(Some(level))));
+    }
+    let caption = format!(
+        "Means over each text's queries, then over texts ({texts}). The arrow on a colour bar marks uniform attention."
+    );
+    Ok(grids_figure(&format!("{name}: what each head attends to"), &caption, &panels))
+}

@@ -1,0 +1,45 @@
+use std::path::Path;
+
+use lego_interp::{Error, Result, config::GroupChoice, task::Outline};
+use serde_json::json;
+
+use super::{
+    options::Json,
+    output::{grid, print, print_json},
+};
+
+/// List a group's flip-flops: two elements, and a relation that leads from each to the other
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  lego-interp experiences --group D4 --toml")]
+pub struct Arguments {
+    /// A name such as D4, C6 or S4, or a Cayley table in CSV
+    #[arg(long, default_value = "D3")]
+    group: String,
+    /// Print them as a config, from which to delete those that you do not want
+    #[arg(long, conflicts_with = "json")]
+    toml: bool,
+    #[command(flatten)]
+    json: Json,
+}
+
+impl Arguments {
+    pub fn run(self) -> Result<()> {
+        let choice = GroupChoice::open(&self.group, Path::new(""))?;
+        let (group, found) = (choice.group(), Outline::flip_flops(choice.group()));
+        if self.json.json {
+            return print_json(
+                &json!({ "group": choice.to_string(), "elements": group.names(), "experiences": found }),
+            );
+        } else if found.is_empty() {
+            return print(
+                "# The group's order is odd, so it has no flip-flop; write experiences with more elements.",
+            );
+        } else if self.toml {
+            let config = toml::to_string(&json!({ "task": { "group": choice, "story": found } }));
+            return print(config.map_err(|error| Error::Failed(error.to_string()))?.trim_end());
+        }
+        let rows = found.into_iter().map(|one| [one.elements, one.relations].concat());
+        print(format!("Elements: {}", group.names().join(", ")))?;
+        print(grid(["element", "other element", "stays by", "swaps by"], rows))
+    }
+}

@@ -1,0 +1,100 @@
+use std::path::PathBuf;
+
+use lego_interp::{
+    Result,
+    config::ConfigBuilder,
+    inspect::Subject,
+    store::{Import, Pick, Run},
+};
+use serde_json::json;
+
+use super::{
+    options::{Json, Settings},
+    output::{accuracy_grid, merged, note, print, print_json},
+};
+
+/// Read a Hugging Face BERT or ALBERT from a folder or the hub
+///
+/// Any model can then be given text with `attn --text`, or trained on with `train --init`. A token classifier
+/// of five-token LEGO chains also becomes a run, for every other command; --config and --set describe its task.
+#[derive(clap::Args)]
+#[command(
+    after_help = "Example:\n  lego-interp import google-bert/bert-base-uncased --out checkpoints/bert-base"
+)]
+pub struct Arguments {
+    /// A folder or a hub name; several are one LEGO classifier after experiences 1, 2 and so on
+    #[arg(value_name = "SOURCE", required = true)]
+    sources: Vec<String>,
+    /// The folder to make; it must be new or empty
+    #[arg(long, value_name = "DIR")]
+    out: PathBuf,
+    /// A folder or hub name to take the tokenizer from [default: the last source]
+    #[arg(long, value_name = "SOURCE")]
+    tokenizer: Option<String>,
+    /// The element of each class in turn, joined by commas [default: the model's own labels]
+    #[arg(long, value_name = "ELEMENTS", value_delimiter = ',')]
+    labels: Vec<String>,
+    /// A word of the task, and the tokenizer's word for it; may be repeated
+    #[arg(long, num_args = 2, value_names = ["OURS", "THEIRS"], allow_hyphen_values = true)]
+    word: Vec<String>,
+    #[command(flatten)]
+    settings: Settings,
+    #[command(flatten)]
+    json: Json,
+}
+
+/// The chains of each test set on which a classifier is tried.
+const TRIED: usize = 128;
+
+impl Arguments {
+    pub fn run(self) -> Result<()> {
+        let mut import = Import::default();
+        (import.sources, import.tokenizer, import.labels) = (self.sources, self.tokenizer, self.labels);
+        import.words = self.word.chunks_exact(2).map(|pair| (pair[0].clone(), pair[1].clone())).collect();
+        import.task =
+            self.settings.are_given().then(|| self.settings.over(ConfigBuilder::new(), [])).transpose()?;
+        let imported = import.run(&self.out)?;
+        let mut accuracy = Vec::new();
+        if imported.is_run {
+            let run = Run::open(&self.out)?;
+            for set in run.config().story().test_sets {
+                let subject = Subject::new(&run, Pick::Last, Some(&set.name))?;
+                accuracy.push((set.name, subject.score(&subject.test_inputs(TRIED))?.accuracy()));
+            }
+            if accuracy.iter().all(|(_, accuracy)| accuracy[0] < lego_interp::causal::LEARNED) {
+                note(
+                    "warning: it does not even answer a1; if it should, check its labels, and that it was trained on chains \
+                     like those of `lego-interp sample --encoding tokens`",
+                );
+            }
+        }
+        if self.json.json {
+            let results = json!({ "run": self.out.to_string_lossy(), "accuracy": serde_json::Value::from_iter(accuracy) });
+            return print_json(&merged([results, json!(imported)]));
+        }
+        let model = &imported.model;
+        print(format!(
+            "{} (layers {}, heads {}, width {})",
+            model.arch.name().to_uppercase(),
+            model.layers,
+            model.heads,
+            model.width
+        ))?;
+        for (what, unused) in [("tensors", &imported.unused_tensors), ("labels", &imported.unused_labels)] {
+            if !unused.is_empty() {
+                print(format!("Unused {what}: {}", unused.join(", ")))?;
+            }
+        }
+        match imported.is_run {
+            true => print(format!(
+                "As a LEGO classifier, on {TRIED} chains of each set:\n{}",
+                accuracy_grid(accuracy)
+            ))?,
+            false if imported.unused_labels.is_empty() => {}
+            false => note(
+                "Its labels name no elements, so it takes only text; if it is a LEGO classifier, give --labels.",
+            ),
+        }
+        print(format!("Saved in {}", self.out.display()))
+    }
+}

@@ -1,0 +1,86 @@
+use std::path::PathBuf;
+
+use lego_interp::{
+    Error, Result,
+    config::Preset,
+    study::{Measure, Standing, Study, standings},
+};
+
+use super::{
+    options::{Analyses, Json},
+    output::{grid, markdown_table, print, print_json},
+};
+
+/// Compare a study's strategies: accuracy, maintenance, transfer, memory, time, attention and mechanism
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  lego-interp league")]
+pub struct Arguments {
+    /// A study that has been run, and that gathers the table `league`
+    #[arg(default_value = "league")]
+    study: PathBuf,
+    /// Use the tables that `study --preset` made at this size
+    #[arg(long)]
+    preset: Option<Preset>,
+    /// Print Markdown instead of text
+    #[arg(long, conflicts_with = "json")]
+    markdown: bool,
+    #[command(flatten)]
+    analyses: Analyses,
+    #[command(flatten)]
+    json: Json,
+}
+
+/// Each column's title and key.
+const RESULTS: [(&str, &str); 6] = [
+    ("final accuracy", "final_accuracy"),
+    ("maintenance", "performance_maintenance"),
+    ("transfer", "forward_transfer"),
+    ("full task", "full_task_accuracy"),
+    ("full task, one further", "full_generalization_accuracy"),
+    ("centred cosine", "attention_cosine_centered"),
+];
+const OTHERS: [&str; 4] = ["memory (kB)", "time", "verdict on the first", "verdict on the last"];
+
+impl Arguments {
+    pub fn run(self) -> Result<()> {
+        let study = Study::open(&self.study, &self.analyses.analyses, self.preset)?;
+        if !study.tables.contains(&Measure::League) || !study.folder.join("league.csv").exists() {
+            return Err(Error::Failed(format!(
+                "the study {} has no league table; list \"league\" among its tables, and run `lego-interp study {}`",
+                study.name,
+                self.study.display()
+            )));
+        }
+        self.analyses.warn_of_stale_tables(self.preset);
+        let standings = standings(&study.folder)?;
+        if self.json.json {
+            return print_json(&standings);
+        }
+        let header = ["", "seeds"].into_iter().chain(RESULTS.map(|column| column.0)).chain(OTHERS);
+        let rows = standings.iter().map(cells);
+        print(if self.markdown { markdown_table(header, rows) } else { grid(header, rows) })?;
+        print(
+            "\nMeans over seeds, ± half the 95% interval; in brackets, how many seeds have a value if not all do.",
+        )
+    }
+}
+
+fn cells(Standing { condition, seeds, measures, verdicts, .. }: &Standing) -> Vec<String> {
+    let found = |key: &str| measures.get(key).copied().flatten();
+    let interval = |(_, key): (&str, &str)| {
+        found(key).map_or("-".to_owned(), |value| {
+            let reach = value.high.map(|high| format!(" ± {:.2}", high - value.mean)).unwrap_or_default();
+            let count = if value.seeds < *seeds { format!(" ({})", value.seeds) } else { String::new() };
+            format!("{:.2}{reach}{count}", value.mean).replace("-0.00", "0.00")
+        })
+    };
+    let costs = [
+        found("memory_bytes").map(|bytes| format!("{:.1}", bytes.mean / 1e3)),
+        found("relative_time").map(|ratio| format!("{:.1}×", ratio.mean)),
+    ];
+    let tallies = verdicts.values().map(|counts| {
+        counts.iter().map(|(verdict, count)| format!("{count} {verdict}")).collect::<Vec<_>>().join(", ")
+    });
+    let labels = [condition.clone(), seeds.to_string()].into_iter();
+    labels.chain(RESULTS.map(interval)).chain(costs.map(Option::unwrap_or_default)).chain(tallies).collect()
+}

@@ -1,0 +1,42 @@
+//! Shell completions and the man page.
+
+use std::path::PathBuf;
+
+use clap::CommandFactory;
+use lego_interp::{Error, Result};
+
+use super::{Cli, output::print};
+
+/// Print a shell's completion script
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  lego-interp completions bash")]
+pub struct Completions {
+    #[arg(ignore_case = true)]
+    shell: clap_complete::Shell,
+}
+
+impl Completions {
+    pub fn run(self) -> Result<()> {
+        let mut script = Vec::new();
+        clap_complete::generate(self.shell, &mut Cli::command(), env!("CARGO_PKG_NAME"), &mut script);
+        print(String::from_utf8_lossy(&script).trim_end())
+    }
+}
+
+/// Write a man page for the program and for each command
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  lego-interp man --out man/man1")]
+pub struct Man {
+    /// The folder to write to
+    #[arg(long, value_name = "DIR")]
+    out: PathBuf,
+}
+
+impl Man {
+    pub fn run(self) -> Result<()> {
+        let written = std::fs::create_dir_all(&self.out)
+            .and_then(|()| clap_mangen::generate_to(Cli::command(), &self.out));
+        written.map_err(|source| Error::Io { path: self.out.clone(), source })?;
+        print(format!("Wrote the pages into {}", self.out.display()))
+    }
+}

@@ -1,0 +1,26 @@
+//! Hugging Face folders: BERT and ALBERT in, token classifiers out.
+
+mod classifier;
+mod export;
+mod fetch;
+mod import;
+mod names;
+mod settings;
+mod shards;
+mod tokenizer;
+
+pub use export::export;
+pub use import::{Import, Imported};
+pub(crate) use tokenizer::TextTokenizer;
+
+use std::path::Path;
+
+use crate::{Error, Result, text_file::read_text};
+
+const MAX_JSON_BYTES: u64 = 64 << 20;
+
+fn read_json(path: &Path) -> Result<serde_json::Value> {
+    let text = read_text(path, MAX_JSON_BYTES)?;
+    serde_json::from_str(text.trim_start_matches('\u{feff}'))
+        .map_err(|error| Error::file(path, format!("is no JSON ({error}); save the model again")))
+}

@@ -1,0 +1,26 @@
+//! The version that every stored file carries.
+
+use std::path::Path;
+
+use crate::{Error, Result};
+
+/// Refuses a format that is newer than this release knows.
+pub(crate) fn check_format(found: i64, newest: i64, path: &Path) -> Result<()> {
+    match found {
+        ..=0 => {
+            Err(Error::file(path, format!("has format {found}, but formats count from 1; restore the file")))
+        }
+        _ if found > newest => Err(Error::file(
+            path,
+            format!("has format {found}, but this version reads up to {newest}; upgrade lego-interp"),
+        )),
+        _ => Ok(()),
+    }
+}
+
+/// Removes and checks a TOML file's `format`.
+pub(super) fn take_format(table: &mut toml::Table, newest: i64, path: &Path) -> Result<()> {
+    let found = table.remove("format").and_then(|format| format.as_integer());
+    let lacking = || Error::file(path, "has no `format`, so this program did not write it; restore the file");
+    check_format(found.ok_or_else(lacking)?, newest, path)
+}

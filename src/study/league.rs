@@ -1,0 +1,94 @@
+//! The league of strategies: what each achieves, keeps and costs, and which algorithm it leaves.
+
+use std::{collections::BTreeMap, path::Path};
+
+use serde::Serialize;
+use serde_json::json;
+
+use crate::{
+    Result,
+    analysis::{Interval, Table, mean},
+    causal::signs,
+    config::StrategyName,
+    inspect::Subject,
+    store::{Pick, Run, read_table},
+    train::{accuracy_metrics, strategy_cost},
+};
+
+const VERDICTS: [&str; 2] = ["verdict_on_first", "verdict_on_last"];
+
+/// One run's row.
+pub(super) fn row(run: &Run, inputs: usize) -> Result<Table> {
+    let (log, metrics, config) = (run.accuracy_log()?, accuracy_metrics(run)?, run.config());
+    let (last, supervised) = (config.story().experiences.len(), config.task.supervised);
+    let window = |set: &str, position: usize| log.window(last, set, position).ok();
+    let finals = (1..=last).map(|set| window(&set.to_string(), supervised)).collect::<Option<Vec<_>>>();
+    // Joint training has no earlier and later experience to carry anything between.
+    let metric = |name: &str| {
+        let found = metrics.iter().find(|metric| metric.metric == name);
+        found.and_then(|metric| metric.value).filter(|_| config.strategy.name != StrategyName::Joint)
+    };
+    let (early, late) =
+        (Subject::new(run, Pick::After(1), Some("1"))?, Subject::new(run, Pick::Last, Some("1"))?);
+    let cosines = early.cosine(&late, &early.test_inputs(inputs))?;
+    let centered = cosines.iter().map(|layer| layer.centered()).collect::<Option<Vec<_>>>();
+    let verdict = |subject: &Subject<'_>| signs(subject, inputs).map(|(signs, ..)| signs.verdict());
+    let mut row = json!({
+        "final_accuracy": finals.as_deref().and_then(mean),
+        "performance_maintenance": metric("performance_maintenance"),
+        "forward_transfer": metric("forward_transfer"),
+        "full_task_accuracy": window("full", supervised),
+        "full_generalization_accuracy": window("full", supervised + 1),
+        "attention_cosine": mean(&Vec::from_iter(cosines.iter().filter_map(|layer| layer.plain()))),
+        "attention_cosine_centered": centered.as_deref().and_then(mean),
+        VERDICTS[0]: verdict(&late)?,
+        VERDICTS[1]: verdict(&Subject::new(run, Pick::Last, None)?)?,
+    });
+    for (name, value) in json!(strategy_cost(config)?).as_object().into_iter().flatten() {
+        row[name] = value.clone();
+    }
+    Ok(Table::of([row]))
+}
+
+/// One cell of a study's grid, over its seeds.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Standing {
+    /// Its value on each axis.
+    pub condition: String,
+    /// The number of seeds.
+    pub seeds: usize,
+    /// Each number of `league.csv`, over the seeds that have it.
+    pub measures: BTreeMap<String, Option<Interval>>,
+    /// For each of the two verdicts, how many seeds got which.
+    pub verdicts: BTreeMap<String, BTreeMap<String, usize>>,
+}
+
+/// Sums up the `league.csv` in a study's folder.
+pub fn standings(folder: &Path) -> Result<Vec<Standing>> {
+    let table = read_table(&folder.join("league.csv"))?;
+    let columns: Vec<&str> = table.columns().iter().map(String::as_str).collect();
+    let (axes, rest) = columns.split_at(columns.iter().position(|&column| column == "seed").unwrap_or(0));
+    let mut standings = Vec::new();
+    for (labels, rows) in table.rows().groups(axes)? {
+        let (mut measures, mut verdicts) = (BTreeMap::new(), BTreeMap::new());
+        for &column in rest.iter().skip(1) {
+            if VERDICTS.contains(&column) {
+                let counts = rows
+                    .by(column)?
+                    .into_iter()
+                    .map(|(verdict, rows)| (verdict.to_owned(), rows.iter().count()));
+                verdicts.insert(column.to_owned(), counts.collect());
+            } else {
+                measures.insert(column.to_owned(), Interval::student(&rows.numbers(column)?));
+            }
+        }
+        standings.push(Standing {
+            condition: labels.join(", "),
+            seeds: rows.iter().count(),
+            measures,
+            verdicts,
+        });
+    }
+    Ok(standings)
+}

@@ -1,0 +1,30 @@
+//! Reading a whole text file, within a limit.
+
+use std::{fs::File, io::Read, path::Path};
+
+use crate::{Error, Result};
+
+/// Refuses a file of more than `limit` bytes, by its size if it has one.
+pub(crate) fn read_text(path: &Path, limit: u64) -> Result<String> {
+    let file = File::open(path).map_err(Error::io(path))?;
+    let size = file.metadata().map_err(Error::io(path))?.len();
+    read_limited(path, file, size, limit)
+}
+
+pub(crate) fn read_limited(path: &Path, reader: impl Read, size: u64, limit: u64) -> Result<String> {
+    let too_large = || {
+        Error::file(
+            path,
+            format!("is larger than the limit of {} MB for such a file; is it the right one?", limit >> 20),
+        )
+    };
+    if size > limit {
+        return Err(too_large());
+    }
+    let text = std::io::read_to_string(reader.take(limit + 1)).map_err(|error| match error.kind() {
+        std::io::ErrorKind::InvalidData => Error::file(path, "is not UTF-8 text; save it as UTF-8"),
+        _ => Error::io(path)(error),
+    })?;
+    // A pipe has no size beforehand.
+    if text.len() as u64 > limit { Err(too_large()) } else { Ok(text) }
+}

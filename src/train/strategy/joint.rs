@@ -1,0 +1,12 @@
+//! Joint training: every experience at once, for as many steps as the story has. The upper bound.
+
+use super::Strategy;
+use crate::config::Config;
+
+pub(super) struct Joint;
+
+impl Strategy for Joint {
+    fn shares(&self, config: &Config, _: usize) -> Vec<usize> {
+        vec![config.task.train_chains; config.story().experiences.len()]
+    }
+}
