@@ -24,13 +24,14 @@ test: build .venv/tests
 test-slurm: build
 	cargo test --release --locked --test product slurm -- --ignored
 
-lint: libtorch .venv/lint
+lint: libtorch .venv/lint node_modules
 	cargo fmt --check
 	cargo clippy --release --locked --all-targets -- --deny warnings
 	cargo check --release --locked --all-targets
 	.venv/bin/ruff check
 	.venv/bin/ruff format --check
 	.venv/bin/mypy
+	node_modules/.bin/eslint --max-warnings 0 src
 
 # Trains whichever shipped runs are missing or unfinished.
 checkpoints: build
@@ -55,9 +56,13 @@ bench: build .venv/peers
 fixtures: build .venv/peers
 	.venv/bin/python scripts/fixtures.py
 
-PACKAGES_tests := numpy safetensors
+PACKAGES_tests := numpy safetensors playwright tensorboard pillow
 PACKAGES_lint := ruff==0.17.8 mypy==2.5.0
 PACKAGES_peers := torch==2.11.0 transformers==5.27.1 safetensors scipy
+
+node_modules: package.json
+	npm install --no-package-lock --no-audit --no-fund --ignore-scripts --loglevel error
+	touch $@
 
 .venv/bin/python:
 	$(PYTHON) -m venv .venv

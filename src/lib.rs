@@ -1,7 +1,8 @@
 //! Train BERT and ALBERT on continual LEGO, capture their attention, and find out what algorithm they learned.
 //!
 //! Data flows one way, and each module uses only those before it: [`task`], [`analysis`], [`model`],
-//! [`config`], [`store`], [`engine`], [`inspect`], [`train`], [`causal`], [`study`], [`figure`].
+//! [`config`], [`store`], [`engine`], [`inspect`], [`train`], [`causal`], [`study`], [`figure`],
+//! [`tensorboard`].
 //! Layers, heads, clauses, epochs and experiences count from 1 wherever they are not indices into an array.
 
 pub mod analysis;
@@ -17,6 +18,7 @@ mod random;
 pub mod store;
 pub mod study;
 pub mod task;
+pub mod tensorboard;
 pub mod train;
 
 pub use error::{Error, Result};

@@ -23,6 +23,7 @@ mod study;
 mod study_progress;
 mod terminal;
 mod train;
+mod view;
 
 use clap::{Parser, Subcommand};
 use lego_interp::Result;
@@ -43,6 +44,7 @@ enum Command {
     Eval(eval::Arguments),
     Analyze(analyze::Arguments),
     Figures(figures::Arguments),
+    View(view::Arguments),
     List(list::Arguments),
     Sample(sample::Arguments),
     Metrics(metrics::Arguments),
@@ -69,6 +71,7 @@ impl Cli {
             Command::Train(command) => command.run(),
             Command::Eval(command) => command.run(),
             Command::Analyze(command) => command.run(),
+            Command::View(command) => command.run(),
             Command::List(command) => command.run(),
             Command::Sample(command) => command.run(),
             Command::Metrics(command) => command.run(),

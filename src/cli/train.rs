@@ -7,6 +7,7 @@ use lego_interp::{
     engine::EngineInfo,
     model::Weights,
     store::{Run, Snapshot},
+    tensorboard::TensorBoard,
     train::{Ending, EpochReport, Moment, Observer, Training, estimate_seconds},
 };
 use serde_json::json;
@@ -31,6 +32,9 @@ pub struct Arguments {
     /// Go on with the run in that folder, or begin it if there is none
     #[arg(long)]
     resume: bool,
+    /// Also write curves and attention images to this folder, for TensorBoard
+    #[arg(long, value_name = "DIR")]
+    tensorboard: Option<PathBuf>,
     #[command(flatten)]
     config: ConfigOptions,
     #[command(flatten)]
@@ -47,8 +51,11 @@ impl Arguments {
         let config = self.config.over(earlier)?.build()?;
         let (began, mut bar) =
             (Instant::now(), Bar { config: &config, bar: ProgressBar::hidden(), status: String::new() });
-        let ending =
-            Training::new(&config, &self.out).resume(self.resume).stop_on(&stop).run(&mut [&mut bar]);
+        let mut board =
+            self.tensorboard.as_ref().map(|folder| TensorBoard::new(&config, folder)).transpose()?;
+        let mut observers = Vec::from_iter(board.as_mut().map(|board| board as &mut dyn Observer));
+        observers.push(&mut bar);
+        let ending = Training::new(&config, &self.out).resume(self.resume).stop_on(&stop).run(&mut observers);
         bar.bar.finish_and_clear();
         match ending? {
             Ending::Stopped(step) => {

@@ -14,7 +14,7 @@ use crate::{
 };
 
 /// What stands at each position in the mean of many chains: `a3 = x3 a2 ,` is the third clause.
-fn general_labels(encoding: Encoding, clauses: usize, order: Order) -> Vec<String> {
+pub(super) fn general_labels(encoding: Encoding, clauses: usize, order: Order) -> Vec<String> {
     let clause = |t: usize| match (encoding, order) {
         (Encoding::Compact, Order::Chain) => format!("a{t}"),
         (Encoding::Compact, Order::Shown) => t.to_string(),

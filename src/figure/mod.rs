@@ -13,6 +13,7 @@ mod paper;
 mod run;
 mod series;
 mod style;
+mod viewer;
 
 pub use attention::{AttentionPicture, attention_figure};
 pub use catalog::{draw, names};
@@ -20,3 +21,4 @@ pub use export::Format;
 pub use grids::{GridPanel, Scale, grids_figure};
 pub use page::Figure;
 pub use style::attention_color;
+pub use viewer::Viewer;

@@ -12,14 +12,21 @@
 //! ```
 
 mod capture;
+mod curves;
 mod inputs;
 mod rows;
+mod scope;
 mod score;
+mod shares;
 mod subject;
 pub(crate) mod tables;
+mod timeline;
 
 pub(crate) use capture::save_capture;
 pub use inputs::Inputs;
 pub use rows::{SignatureRow, signature_rows};
+pub(crate) use scope::FRAME_INPUTS;
+pub use scope::Scope;
 pub use score::Score;
 pub use subject::{About, Subject};
+pub use timeline::{Contents, Timeline};

@@ -115,15 +115,27 @@ impl Run {
 
     /// The attention that training saved with a snapshot, if it did.
     pub fn capture(&self, snapshot: &Snapshot, set: &str) -> Result<Option<Capture>> {
-        let name = Snapshot::capture_file(snapshot.step, set);
-        if !self.source.has(&name) {
+        self.own_capture(&Snapshot::capture_file(snapshot.step, set), snapshot.step, set)
+    }
+
+    /// The attention on a few chains that training saved at a step between snapshots, if it did.
+    pub fn frame(&self, step: u64, set: &str) -> Result<Option<Capture>> {
+        self.own_capture(&Snapshot::frame_file(step, set), step, set)
+    }
+
+    pub(crate) fn has_frame(&self, step: u64, set: &str) -> bool {
+        self.source.has(&Snapshot::frame_file(step, set))
+    }
+
+    fn own_capture(&self, name: &str, step: u64, set: &str) -> Result<Option<Capture>> {
+        if !self.source.has(name) {
             return Ok(None);
         }
-        let capture = Capture::from_file(self.source.open(&name)?)?;
+        let capture = Capture::from_file(self.source.open(name)?)?;
         let info = capture.info();
         let config = serde_json::from_value::<Config>(info.config.clone()).ok();
         let same_run = config.is_some_and(|config| config.results_match(self.config()));
-        if !same_run || info.step != snapshot.step || info.tested_on.as_deref() != Some(set) {
+        if !same_run || info.step != step || info.tested_on.as_deref() != Some(set) {
             return Err(capture
                 .problem("was captured from another run, step or test set; delete it to use the weights"));
         }

@@ -68,6 +68,10 @@ impl Snapshot {
     pub(super) fn capture_file(step: u64, set: &str) -> String {
         Self::file(step, &format!("attention-on-{set}"))
     }
+
+    pub(super) fn frame_file(step: u64, set: &str) -> String {
+        Self::file(step, &format!("frame-on-{set}"))
+    }
 }
 
 impl Pick {

@@ -215,6 +215,10 @@ impl RunWriter {
         self.folder.join(Snapshot::capture_file(step, set))
     }
 
+    pub fn frame_path(&self, step: u64, set: &str) -> PathBuf {
+        self.folder.join(Snapshot::frame_file(step, set))
+    }
+
     /// Keeps the trainer's state with a snapshot, for side runs that start from it.
     pub fn keep_state<P: Serialize + DeserializeOwned>(
         &self,

@@ -11,6 +11,7 @@
 mod ashley;
 mod curriculum;
 mod evaluation;
+mod frames;
 mod learner;
 mod mastery;
 mod observer;
@@ -23,6 +24,7 @@ mod warm_start;
 
 pub(crate) use ashley::accuracy_metrics;
 pub use ashley::{ashley_metrics, run_metrics};
+pub(crate) use frames::is_frame_epoch;
 pub use observer::{EpochReport, Moment, Observer};
 pub use speed::{Speed, estimate_seconds, time_capture, time_steps};
 pub use training::{Ending, Training};

@@ -11,6 +11,7 @@ use serde_json::json;
 use super::{
     Moment, Observer,
     evaluation::evaluate,
+    frames::{is_frame_epoch, save_frame},
     learner::{Learner, Progress, Taken},
     recorder::Recorder,
 };
@@ -175,6 +176,8 @@ impl Trainer<'_, '_, '_> {
                 self.snapshot(&Snapshot::label_after(moment.experience))?;
             } else if moment.epoch.is_multiple_of(config.record.every) {
                 self.snapshot(&format!("epoch-{}", moment.epoch))?;
+            } else if config.record.capture && is_frame_epoch(config, moment.epoch) {
+                save_frame(&self.recorder, moment.step, &self.learner.weights()?)?;
             }
         }
         Ok(())

@@ -17,3 +17,4 @@ mod slurm;
 mod study;
 mod support;
 mod task;
+mod viewer;
