@@ -29,6 +29,7 @@ mod study;
 mod study_progress;
 mod terminal;
 mod train;
+mod view;
 
 use clap::{Parser, Subcommand};
 use lego_interp::Result;
@@ -49,6 +50,7 @@ enum Command {
     Eval(eval::Arguments),
     Analyze(analyze::Arguments),
     Figures(figures::Arguments),
+    View(view::Arguments),
     List(list::Arguments),
     Sample(sample::Arguments),
     Experiences(experiences::Arguments),
@@ -81,6 +83,7 @@ impl Cli {
             Command::Train(command) => command.run(),
             Command::Eval(command) => command.run(),
             Command::Analyze(command) => command.run(),
+            Command::View(command) => command.run(),
             Command::List(command) => command.run(),
             Command::Sample(command) => command.run(),
             Command::Experiences(command) => command.run(),

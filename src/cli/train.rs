@@ -8,6 +8,7 @@ use lego_interp::{
     model::Weights,
     store::{Pick, Run, Snapshot},
     train::{Ending, EpochReport, Moment, Observer, Training, estimate_seconds, start_from},
+    tensorboard::TensorBoard,
 };
 use serde_json::json;
 
@@ -37,6 +38,9 @@ pub struct Arguments {
     /// Start from its snapshot after this experience [default: the last snapshot]
     #[arg(long, value_name = "K", requires = "init")]
     init_after: Option<usize>,
+    /// Also write curves and attention images to this folder, for TensorBoard
+    #[arg(long, value_name = "DIR")]
+    tensorboard: Option<PathBuf>,
     #[command(flatten)]
     config: ConfigOptions,
     #[command(flatten)]
@@ -55,8 +59,11 @@ impl Arguments {
         let config = self.config.over(earlier)?.build()?;
         let (began, mut bar) =
             (Instant::now(), Bar { config: &config, bar: ProgressBar::hidden(), status: String::new() });
-        let ending =
-            Training::new(&config, &self.out).resume(self.resume).stop_on(&stop).run(&mut [&mut bar]);
+        let mut board =
+            self.tensorboard.as_ref().map(|folder| TensorBoard::new(&config, folder)).transpose()?;
+        let mut observers = Vec::from_iter(board.as_mut().map(|board| board as &mut dyn Observer));
+        observers.push(&mut bar);
+        let ending = Training::new(&config, &self.out).resume(self.resume).stop_on(&stop).run(&mut observers);
         bar.bar.finish_and_clear();
         match ending? {
             Ending::Stopped(step) => {

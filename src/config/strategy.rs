@@ -44,10 +44,12 @@ impl StrategyName {
         }
     }
 
+    /// The best of those that the study `tuning` tries.
     pub(super) fn usual_weight(self) -> f64 {
         match self {
             Self::Der => 0.1,
-            Self::Lwf | Self::Ewc | Self::Attention => 1.0,
+            Self::Ewc => 1.0,
+Self::Lwf | Self::Attention => 10.0,
             _ => 0.0,
         }
     }

@@ -14,6 +14,7 @@ mod run;
 mod series;
 mod style;
 mod text;
+mod viewer;
 
 pub use attention::{AttentionPicture, attention_figure};
 pub use catalog::{draw, names};
@@ -22,3 +23,4 @@ pub use grids::{GridPanel, Scale, grids_figure};
 pub use page::Figure;
 pub use style::attention_color;
 pub use text::{overview_figure, text_figure};
+pub use viewer::Viewer;

@@ -12,16 +12,23 @@
 //! ```
 
 mod capture;
+mod curves;
 mod inputs;
 mod rows;
+mod scope;
 mod score;
+mod shares;
 mod subject;
 pub(crate) mod tables;
 mod text;
+mod timeline;
 
 pub(crate) use capture::save_capture;
 pub use inputs::Inputs;
 pub use rows::{SignatureRow, signature_rows};
+pub(crate) use scope::FRAME_INPUTS;
+pub use scope::Scope;
 pub use score::Score;
 pub use subject::{About, Subject};
 pub use text::{HeadRow, Reading, TextAttention, read_texts};
+pub use timeline::{Contents, Timeline};
