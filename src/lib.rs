@@ -19,8 +19,8 @@ mod spreadsheet;
 pub mod store;
 pub mod study;
 pub mod task;
-mod text_file;
 pub mod tensorboard;
+mod text_file;
 pub mod train;
 
 pub use error::{Error, Result};

@@ -12,7 +12,7 @@ use super::{
 use crate::{
     Result,
     inspect::{Inputs, Score, Subject},
-    model::{Site, convert::to_array},
+    model::{Input, Site, convert::to_array},
     names::named_enum,
     task::Batch,
 };
@@ -45,6 +45,24 @@ pub struct AblationRow {
     pub loss: f64,
 }
 
+/// A score for each of the logits that come of a batch, its input and the index of its first chain.
+pub(super) fn scores(
+    subject: &Subject<'_>,
+    inputs: usize,
+    logits: impl Fn(&Batch, &Input, usize) -> Result<Vec<Tensor>>,
+) -> Result<Vec<Score>> {
+    let mut scores: Vec<Score> = Vec::new();
+    for batch in subject.test_inputs(inputs).batches(subject.config())? {
+        let batch = batch?;
+        let all = logits(&batch, &subject.encoder().input(&batch)?, scores.first().map_or(0, Score::chains))?;
+        scores.resize(all.len(), Score::default());
+        for (score, logits) in scores.iter_mut().zip(all) {
+            score.add(to_array(&logits)?.view(), &batch);
+        }
+    }
+    Ok(scores)
+}
+
 /// Scores the untouched model, then each condition, on the first test chains. `hooks` gives a
 /// [`Replace`] for every condition from a batch and the index of its first chain.
 pub(super) fn score_conditions(
@@ -53,14 +71,13 @@ pub(super) fn score_conditions(
     conditions: Vec<String>,
     hooks: impl Fn(&Batch, usize) -> Result<Vec<Replace>>,
 ) -> Result<Vec<AblationRow>> {
-    let (encoder, mut scores) = (subject.encoder(), vec![Score::default(); conditions.len() + 1]);
-    for batch in subject.test_inputs(inputs).batches(subject.config())? {
-        let batch = batch?;
-        let (input, hooks) = (encoder.input(&batch)?, hooks(&batch, scores[0].chains())?);
-        for (mut hook, score) in [Replace::new()].into_iter().chain(hooks).zip(&mut scores) {
-            score.add(to_array(&hook.run(encoder, &input)?)?.view(), &batch);
-        }
-    }
+    let scores = scores(subject, inputs, |batch, input, first| {
+        [Replace::new()]
+            .into_iter()
+            .chain(hooks(batch, first)?)
+            .map(|mut hook| hook.run(subject.encoder(), input))
+            .collect()
+    })?;
     let rows = |(condition, score): (String, Score)| {
         let row = move |((accuracy, loss), position)| AblationRow {
             condition: condition.clone(),

@@ -1,18 +1,20 @@
 //! What changed between two snapshots of a run: swapped weights, transplanted activations and similarity.
 
 use serde::Serialize;
-use tch::Device;
+use tch::{Device, Tensor};
 
 use super::{
-    Replace, lens,
+    Replace,
+    ablate::scores,
+    lens,
     lens::{at_readouts, streams},
 };
 use crate::{
     Result,
     analysis::LinearCka,
     error::require,
-    inspect::{Score, Subject},
-    model::{Encoder, NoHook, Part, Site, Weights, convert::to_array},
+    inspect::Subject,
+    model::{Encoder, Input, Parameter, Part, Site, Weights, convert::to_array},
     names::named_enum,
 };
 
@@ -41,6 +43,10 @@ impl WeightGroup {
     }
 }
 
+fn parameters_in<'a>(weights: &'a Weights, groups: &'a [WeightGroup]) -> impl Iterator<Item = &'a Parameter> {
+    weights.parameters().iter().filter(|parameter| groups.contains(&WeightGroup::of(&parameter.name)))
+}
+
 /// `recipient`, with some groups taken from `donor`.
 pub fn swap_weights(recipient: &Weights, donor: &Weights, groups: &[WeightGroup]) -> Result<Weights> {
     require!(
@@ -48,9 +54,7 @@ pub fn swap_weights(recipient: &Weights, donor: &Weights, groups: &[WeightGroup]
         "the donor is a model of another shape; use two snapshots of one run"
     );
     let mut mixed = recipient.clone();
-    for parameter in
-        donor.parameters().iter().filter(|parameter| groups.contains(&WeightGroup::of(&parameter.name)))
-    {
+    for parameter in parameters_in(donor, groups) {
         mixed.values_mut()[parameter.range.clone()].copy_from_slice(&donor.values()[parameter.range.clone()]);
     }
     Ok(mixed)
@@ -132,18 +136,14 @@ pub fn forgetting(earlier: &Subject<'_>, later: &Subject<'_>, inputs: usize) -> 
     })
 }
 
-/// The accuracy on the last supervised variable, of whatever gives logits for a batch's input.
-fn accuracy(
+/// The accuracy on the last supervised variable, for each of the logits that come of a batch's input.
+fn accuracies(
     subject: &Subject<'_>,
     inputs: usize,
-    logits: impl Fn(&crate::model::Input) -> Result<tch::Tensor>,
-) -> Result<f64> {
-    let mut score = Score::default();
-    for batch in subject.test_inputs(inputs).batches(subject.config())? {
-        let batch = batch?;
-        score.add(to_array(&logits(&subject.encoder().input(&batch)?)?)?.view(), &batch);
-    }
-    Ok(score.accuracy()[subject.config().task.supervised - 1])
+    logits: impl Fn(&Input) -> Result<Vec<Tensor>>,
+) -> Result<Vec<f64>> {
+    let scores = scores(subject, inputs, |_, input, _| logits(input))?;
+    Ok(scores.iter().map(|score| score.accuracy()[subject.config().task.supervised - 1]).collect())
 }
 
 pub(crate) fn swaps(earlier: &Subject<'_>, later: &Subject<'_>, inputs: usize) -> Result<Vec<SwapRow>> {
@@ -153,10 +153,7 @@ pub(crate) fn swaps(earlier: &Subject<'_>, later: &Subject<'_>, inputs: usize) -
         let groups: Vec<_> =
             WeightGroup::ALL.iter().copied().filter(|&group| bits >> group as u32 & 1 == 1).collect();
         let weights = swap_weights(later.weights(), earlier.weights(), &groups)?;
-        let swapped = weights
-            .parameters()
-            .iter()
-            .filter(|parameter| groups.contains(&WeightGroup::of(&parameter.name)));
+        let swapped = parameters_in(&weights, &groups);
         let (names, encoder) = (
             groups.iter().map(|group| group.name()).collect::<Vec<_>>(),
             Encoder::new(&weights, Device::Cpu)?,
@@ -165,9 +162,7 @@ pub(crate) fn swaps(earlier: &Subject<'_>, later: &Subject<'_>, inputs: usize) -
             restored: if names.is_empty() { "nothing".to_owned() } else { names.join(" + ") },
             share: swapped.map(|parameter| parameter.range.len()).sum::<usize>() as f64
                 / weights.values().len() as f64,
-            accuracy: accuracy(later, inputs, |input| {
-                encoder.forward(input, crate::model::Mode::Eval, &mut NoHook)
-            })?,
+            accuracy: accuracies(later, inputs, |input| Ok(vec![Replace::new().run(&encoder, input)?]))?[0],
         })
     };
     combinations.into_iter().map(row).collect()
@@ -193,16 +188,24 @@ fn one_way(
 ) -> Result<Vec<TransplantRow>> {
     let layers = donor.config().model.layers;
     let streams = (0..=layers).map(|layer| (format!("stream {layer}"), vec![Site::stream(layer)]));
-    let row = |(site, sites): (String, Vec<Site>)| {
-        let accuracy = accuracy(recipient, inputs, |input| {
-            let donated = sites.iter().zip(donor.encoder().trace(input, &sites)?);
-            donated
+    let (names, moved): (Vec<_>, Vec<_>) =
+        streams.chain([("patterns".to_owned(), Site::in_every_layer(Part::Pattern, layers))]).unzip();
+    let found = accuracies(recipient, inputs, |input| {
+        let mut donated = donor.encoder().trace(input, &moved.concat())?.into_iter();
+        let run = |sites: &Vec<Site>| {
+            sites
+                .iter()
+                .zip(&mut donated)
                 .fold(Replace::new(), |hook, (&site, tensor)| hook.all(site, tensor))
                 .run(recipient.encoder(), input)
-        })?;
-        Ok(TransplantRow { direction, site, accuracy })
-    };
-    streams.chain([("patterns".to_owned(), Site::in_every_layer(Part::Pattern, layers))]).map(row).collect()
+        };
+        moved.iter().map(run).collect()
+    })?;
+    Ok(names
+        .into_iter()
+        .zip(found)
+        .map(|(site, accuracy)| TransplantRow { direction, site, accuracy })
+        .collect())
 }
 
 pub(crate) fn drift(earlier: &Subject<'_>, later: &Subject<'_>, inputs: usize) -> Result<Vec<DriftRow>> {

@@ -39,7 +39,7 @@ impl Arguments {
         {
             let folder = self.analyses.analyses.display();
             return Err(Error::Failed(format!(
-                "{folder} holds no tables of the paper's studies; run `make paper`, or give --analyses"
+                "{folder} holds no tables of the paper's studies; run them with `lego-interp study NAME`, or give --analyses"
             )));
         } else if self.json.json {
             return print_json(&claims);

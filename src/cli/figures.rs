@@ -41,7 +41,7 @@ impl Arguments {
         let expand = |name: &String| {
             let of_run: Vec<_> = known
                 .iter()
-                .filter(|known| known.rsplit_once('-').is_some_and(|(run, _)| run == name))
+                .filter(|known| known.rsplit_once('-').is_some_and(|(run, _)| run == name) || *known == name)
                 .cloned()
                 .collect();
             if of_run.is_empty() { vec![name.clone()] } else { of_run }

@@ -75,7 +75,7 @@ fn cells(Standing { condition, seeds, measures, verdicts, .. }: &Standing) -> Ve
         })
     };
     let costs = [
-        found("memory_bytes").map(|bytes| format!("{:.1}", bytes.mean / 1e3)),
+        found("memory_kb").map(|memory| format!("{:.1}", memory.mean)),
         found("relative_time").map(|ratio| format!("{:.1}×", ratio.mean)),
     ];
     let tallies = verdicts.values().map(|counts| {

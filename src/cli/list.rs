@@ -43,13 +43,13 @@ impl Arguments {
         };
         let analyses = &self.analyses.analyses;
         let study = |name: &String| {
-            let study = Study::open(&analyses.join(name), analyses, None)
+            let study = Study::named(name, analyses, None)
                 .inspect_err(|error| note(format!("warning: {error}")))
                 .ok()?;
             Some(json!({ "study": name, "runs": study.runs.len(), "description": study.description }))
         };
         let runs: Vec<_> = Run::known_names().iter().filter_map(run).collect();
-        let studies: Vec<_> = Study::names_in(analyses).iter().filter_map(study).collect();
+        let studies: Vec<_> = Study::known_names(analyses).iter().filter_map(study).collect();
         if self.json.json {
             return print_json(&json!({ "runs": runs, "studies": studies }));
         }

@@ -187,10 +187,8 @@ pub struct Analyses {
 impl Analyses {
     /// Warns of each study whose tables are of other runs than its file now describes.
     pub fn warn_of_stale_tables(&self, preset: Option<Preset>) {
-        for name in Study::names_in(&self.analyses) {
-            if Study::open(&self.analyses.join(&name), &self.analyses, preset)
-                .is_ok_and(|study| study.has_stale_tables())
-            {
+        for name in Study::known_names(&self.analyses) {
+            if Study::named(&name, &self.analyses, preset).is_ok_and(|study| study.has_stale_tables()) {
                 note(format!(
                     "warning: the tables of {name} are from other settings or older numerics; run `lego-interp study {name}`"
                 ));

@@ -26,7 +26,7 @@ use super::{
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  lego-interp study replay --dry-run")]
 pub struct Arguments {
-    /// A name under analyses/, a study's folder, or a study.toml
+    /// A study.toml, its folder, a name under analyses/, or a built-in name (see `list`)
     study: PathBuf,
     /// Run it at this preset's size; its tables go into a folder of their own
     #[arg(long)]
@@ -34,6 +34,9 @@ pub struct Arguments {
     /// Where to train: cpu or cuda [default: the study's own; cuda with --gpus]
     #[arg(long)]
     device: Option<DeviceName>,
+    /// Changes nothing, since a study always goes on from where it was
+    #[arg(long = "resume")]
+    _resume: bool,
     /// Only count the runs and estimate their time
     #[arg(long)]
     dry_run: bool,

@@ -7,8 +7,8 @@ use lego_interp::{
     engine::EngineInfo,
     model::Weights,
     store::{Pick, Run, Snapshot},
-    train::{Ending, EpochReport, Moment, Observer, Training, estimate_seconds, start_from},
     tensorboard::TensorBoard,
+    train::{Ending, EpochReport, Moment, Observer, Training, estimate_seconds, start_from},
 };
 use serde_json::json;
 

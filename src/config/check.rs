@@ -8,7 +8,8 @@ use crate::{
     task::{Encoding, LETTERS, MAX_CLAUSES, MAX_VARIABLES},
 };
 
-const MAX_CHAINS: usize = 100_000_000;
+/// Over all experiences.
+const MAX_CHAINS: usize = 300_000_000;
 const MAX_TEST_CHAINS: usize = 1_000_000;
 const MAX_BATCH: usize = 65_536;
 const MAX_COUNT: usize = 1_000_000;
@@ -21,14 +22,14 @@ impl Config {
         let Self { task, train, aids, record, compute, .. } = self;
         self.model.check()?;
         self.strategy.check()?;
-        task.story.on(&task.group)?;
+        let experiences = task.story.on(&task.group)?.experiences.len();
         require!(i64::try_from(self.seed).is_ok(), "seed must be at most {}", i64::MAX);
         let counts = [
             ("task.length", task.length, 2, MAX_CLAUSES),
             ("task.train_length", task.train_length, 1, task.length),
             ("task.supervised", task.supervised, 1, task.train_length),
             ("task.variables", task.variables, task.length.max(LETTERS), MAX_VARIABLES),
-            ("task.train_chains", task.train_chains, 1, MAX_CHAINS),
+            ("task.train_chains", task.train_chains, 1, MAX_CHAINS / experiences),
             ("task.test_chains", task.test_chains, 1, MAX_TEST_CHAINS),
             ("train.epoch_steps", train.epoch_steps, 0, MAX_COUNT),
             ("train.batch", train.batch, 1, MAX_BATCH),
@@ -92,6 +93,7 @@ impl Config {
                 || (compute.device == DeviceName::Cpu && compute.precision == Precision::F32),
             "the fused engine runs only on the CPU in f32; use compute.engine = \"auto\""
         );
+        self.model.check_attention(task.encoding.positions(task.length))?;
         self.shape().check()
     }
 }

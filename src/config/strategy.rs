@@ -49,7 +49,7 @@ impl StrategyName {
         match self {
             Self::Der => 0.1,
             Self::Ewc => 1.0,
-Self::Lwf | Self::Attention => 10.0,
+            Self::Lwf | Self::Attention => 10.0,
             _ => 0.0,
         }
     }

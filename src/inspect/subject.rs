@@ -74,6 +74,7 @@ impl<'a> Subject<'a> {
     pub fn with_length(mut self, clauses: usize) -> Result<Self> {
         self.config.test_chains(&self.set, clauses)?;
         self.weights.shape().check_length(self.config.task.encoding.positions(clauses))?;
+        self.config.model.check_attention(self.config.task.encoding.positions(clauses))?;
         (self.config.task.length, self.config.task.supervised) =
             (clauses, self.run.config().task.supervised.min(clauses));
         Ok(self)
@@ -82,6 +83,10 @@ impl<'a> Subject<'a> {
     /// Measures at another depth: ALBERT runs its block so many times, and BERT only its first layers.
     pub fn with_layers(mut self, layers: usize) -> Result<Self> {
         self.weights = self.weights.with_layers(layers)?;
+        self.weights
+            .shape()
+            .model
+            .check_attention(self.config.task.encoding.positions(self.config.task.length))?;
         (self.encoder, self.config.model.layers) = (Encoder::new(&self.weights, Device::Cpu)?, layers);
         Ok(self)
     }

@@ -134,8 +134,10 @@ impl Timeline {
                 notes,
             },
             logged_inputs: [task.test_chains, config.record.inputs],
-            uniform: AttentionSummary::new(task.encoding, task.length, 1).causal(config.model.causal).uniform(),
-causal: config.model.causal,
+            uniform: AttentionSummary::new(task.encoding, task.length, 1)
+                .causal(config.model.causal)
+                .uniform(),
+            causal: config.model.causal,
             borders: (0..=task.length).map(|place| task.encoding.span(place).start).collect(),
             points,
             sets,

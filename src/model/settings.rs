@@ -26,6 +26,8 @@ named_enum! {
 
 const MAX_LAYERS: usize = 256;
 const MAX_WIDTH: usize = 32_768;
+/// In the patterns of one chain, over all layers and heads.
+const MAX_ATTENTION: usize = 1 << 26;
 const MAX_PARAMETERS: usize = 1_000_000_000;
 
 /// The `[model]` section of a config.
@@ -131,6 +133,17 @@ impl ModelConfig {
             parameters <= MAX_PARAMETERS,
             "the model would have over {parameters} parameters, past the limit of {MAX_PARAMETERS}; \
              lower model.width or model.layers"
+        );
+        Ok(())
+    }
+
+    /// Refuses chains of so many tokens that their attention would not fit in memory.
+    pub(crate) fn check_attention(&self, positions: usize) -> Result<()> {
+        let values = self.layers * self.heads * positions * positions;
+        require!(
+            values <= MAX_ATTENTION,
+            "one chain's attention would have {values} values, past the limit of {MAX_ATTENTION}; use fewer layers, heads \
+             or clauses"
         );
         Ok(())
     }

@@ -1,13 +1,16 @@
 //! `study.toml`: a base config, the axes to vary and the seeds.
 
-use std::path::{Path, PathBuf};
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+};
 
 use serde::Deserialize;
 use toml::{Table, Value};
 
-use super::{Job, Measure};
+use super::{Job, Measure, built_in::STUDIES};
 use crate::{
-    Error, Result,
+    Result,
     config::{ConfigBuilder, Preset, dotted, parse_toml},
     error::{require, usage},
     names::normal,
@@ -80,6 +83,8 @@ pub struct Study {
     pub tables: Vec<Measure>,
     /// Its runs; the seed changes fastest.
     pub runs: Vec<StudyRun>,
+    /// A built-in study's file and text; it is written out with the first tables.
+    pub(super) unwritten: Option<(PathBuf, &'static str)>,
 }
 
 /// Where a study's tables are: beside its file, or in a folder of their own if a preset was asked for.
@@ -88,30 +93,53 @@ pub fn tables_folder(study: &Path, preset: Option<Preset>) -> PathBuf {
 }
 
 impl Study {
-    /// The studies in a folder of analyses.
-    pub fn names_in(analyses: &Path) -> Vec<String> {
-        let names = names_in(analyses).unwrap_or_default().into_iter();
-        names.filter(|name| analyses.join(name).join(FILE).exists()).collect()
+    /// The studies in a folder of analyses, and the built-in ones.
+    pub fn known_names(analyses: &Path) -> Vec<String> {
+        let own = names_in(analyses)
+            .unwrap_or_default()
+            .into_iter()
+            .filter(|name| analyses.join(name).join(FILE).exists());
+        let names: BTreeSet<_> = own.chain(STUDIES.iter().map(|(name, _)| name.to_string())).collect();
+        names.into_iter().collect()
     }
 
-    /// Reads a study by its name under `analyses`, its folder or its file, perhaps at another preset's size.
+    /// Reads a study by its file, its folder, its name under `analyses` or a built-in name, in that order; perhaps
+    /// at another preset's size.
     pub fn open(study: &Path, analyses: &Path, preset: Option<Preset>) -> Result<Self> {
-        let candidates = [study.to_owned(), study.join(FILE), analyses.join(study).join(FILE)];
-        let Some(path) = candidates.into_iter().find(|path| path.is_file()) else {
-            let known = Self::names_in(analyses).join(", ");
-            let others = if known.is_empty() { known } else { format!(", or one of: {known}") };
-            return Err(usage!(
-                "there is no study `{}`; give a {FILE} or its folder{others}",
-                study.display()
-            ));
-        };
-        let path = if path.parent() == Some(Path::new("")) { Path::new(".").join(path) } else { path };
-        let table = in_lower_case(parse_toml(&path)?);
-        check_format(table.get("format").and_then(Value::as_integer).unwrap_or(FORMAT), FORMAT, &path)?;
+        let [given, inside, named] = [study.to_owned(), study.join(FILE), analyses.join(study).join(FILE)];
+        let built_in = STUDIES.iter().find(|(name, _)| study == Path::new(name)).map(|(_, text)| *text);
+        match ([given, inside, named.clone()].into_iter().find(|path| path.is_file()), built_in) {
+            (Some(path), _) => {
+                let path =
+                    if path.parent() == Some(Path::new("")) { Path::new(".").join(path) } else { path };
+                Self::of_table(parse_toml(&path)?, &path, preset)
+            }
+            (None, Some(text)) => {
+                let study =
+                    Self::of_table(text.parse().expect("the built-in studies are valid"), &named, preset)?;
+                Ok(Self { unwritten: Some((named, text)), ..study })
+            }
+            (None, None) => Err(usage!(
+                "there is no study `{}`; give a {FILE} or its folder, or one of: {}",
+                study.display(),
+                Self::known_names(analyses).join(", ")
+            )),
+        }
+    }
+
+    /// [`Study::open`] for a name alone, which nothing in the working folder can shadow.
+    pub fn named(name: &str, analyses: &Path, preset: Option<Preset>) -> Result<Self> {
+        let file = analyses.join(name).join(FILE);
+        Self::open(if file.exists() { &file } else { Path::new(name) }, analyses, preset)
+    }
+
+    fn of_table(table: Table, path: &Path, preset: Option<Preset>) -> Result<Self> {
+        let table = in_lower_case(table);
+        check_format(table.get("format").and_then(Value::as_integer).unwrap_or(FORMAT), FORMAT, path)?;
         let written = table
             .try_into()
             .map_err(|error: toml::de::Error| usage!("{}", error.to_string().trim().replace('\n', " ")));
-        let study = written.and_then(|written| Self::resolve(written, &path, preset));
+        let study = written.and_then(|written| Self::resolve(written, path, preset));
         study.map_err(|error| usage!("{}: {error}", path.display()))
     }
 
@@ -174,7 +202,7 @@ impl Study {
         let runs = (0..size).map(run).collect::<Result<_>>()?;
         // Several files of other names may share a folder, so each has a folder of its own for its tables.
         let (named, folder) = match file.ends_with(FILE) {
-            true => (folder.canonicalize().map_err(Error::io(folder))?, folder.to_owned()),
+            true => (folder.canonicalize().unwrap_or_else(|_| folder.to_owned()), folder.to_owned()),
             false => (file.with_extension(""), file.with_extension("tables")),
         };
         let name = named.file_name().unwrap_or_default().to_string_lossy().into_owned();
@@ -184,6 +212,7 @@ impl Study {
             folder: tables_folder(&folder, preset),
             tables,
             runs,
+            unwritten: None,
         })
     }
 }

@@ -9,7 +9,7 @@ use crate::{
     Error, Result,
     analysis::Table,
     config::DeviceName,
-    store::{Lock, read_table, remove, write_table},
+    store::{Lock, read_table, remove, write_file, write_table},
 };
 
 /// The list of runs. Its column `tables` says which other files in the folder are the study's own.
@@ -102,6 +102,7 @@ pub fn gather(study: &Study, cache: &Cache) -> Result<Vec<PathBuf>> {
     }
     // In this order, a kill can leave a table missing, but never an old one beside the new list of runs.
     let _lock = Lock::wait(cache.folder())?;
+    study.unwritten.iter().try_for_each(|(path, text)| write_file(path, text.as_bytes()))?;
     study.earlier_tables()?.iter().try_for_each(|path| remove(path))?;
     tables.into_iter().map(|(path, table)| write_table(&path, &table).map(|()| path)).collect()
 }

@@ -1,6 +1,7 @@
 //! Grids of runs, here or on Slurm, and the paper's claims judged from their tables.
 
 mod analyze;
+mod built_in;
 mod cache;
 mod claims;
 mod definition;

@@ -18,7 +18,7 @@ const BYTES_IN_A_NUMBER: usize = 4;
 #[derive(Serialize)]
 pub(crate) struct Cost {
     /// All that is kept of the past during the last experience.
-    memory_bytes: usize,
+    memory_kb: f64,
     /// The median time of a step of the last experience.
     step_ms: f64,
     /// The same over that of plain fine-tuning, whose steps are timed in turn with it.
@@ -55,5 +55,9 @@ pub(crate) fn strategy_cost(config: &Config) -> Result<Cost> {
     let (strategy, last) = (&learners[0].strategy, config.story().experiences.len() - 1);
     let past_chains: usize = strategy.shares(config, last)[..last].iter().sum();
     let numbers = past_chains * numbers_in_a_chain(config) + strategy.numbers_kept(config);
-    Ok(Cost { memory_bytes: BYTES_IN_A_NUMBER * numbers, step_ms: with * 1e3, relative_time: with / without })
+    Ok(Cost {
+        memory_kb: (BYTES_IN_A_NUMBER * numbers) as f64 / 1e3,
+        step_ms: with * 1e3,
+        relative_time: with / without,
+    })
 }

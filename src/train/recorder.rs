@@ -5,7 +5,7 @@ use crate::{
     Result,
     analysis::{AccuracyRow, Table},
     config::Config,
-    inspect::{Inputs, save_capture, signature_rows},
+    inspect::{Inputs, save_capture, signature_rows, tables::labels},
     model::{Encoder, Part, Site, Weights},
     store::{Log, RunWriter, Snapshot},
 };
@@ -31,12 +31,12 @@ impl Observer for Recorder<'_> {
                     loss,
                 });
             }
-            let values = [epoch.to_string(), step.to_string(), trained_on.to_string(), tested_on.clone()];
-            let labels: Vec<_> = ["epoch", "step", "trained_on", "tested_on"]
-                .map(String::from)
-                .into_iter()
-                .zip(values)
-                .collect();
+            let labels = labels([
+                ("epoch", &epoch),
+                ("step", &step),
+                ("trained_on", &trained_on),
+                ("tested_on", tested_on),
+            ]);
             for (summary, layer) in attention.iter().zip(1..) {
                 signatures.append(&labels, &Table::of(signature_rows(layer, summary)?));
             }

@@ -11,8 +11,8 @@ use serde_json::json;
 use super::{
     Moment, Observer,
     evaluation::evaluate,
-    init::starting_weights,
     frames::{is_frame_epoch, save_frame},
+    init::starting_weights,
     learner::{Learner, Progress, Taken},
     recorder::Recorder,
 };

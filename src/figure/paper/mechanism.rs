@@ -15,7 +15,7 @@ use crate::{
 };
 
 const STUDIES: [&str; 2] = ["mechanism", "tokens"];
-const VERDICTS: [&str; 4] = ["loop", "mixed", "shortcut", "not learned"];
+
 /// Each sign, its title, its axis, and the level that a loop must be on one side of.
 const SIGNS: [(&str, &str, &str, Option<f64>); 5] = [
     (
@@ -84,15 +84,9 @@ pub(super) fn figure(studies: &Studies<'_>) -> Result<Figure> {
 
 /// The share of seeds with each verdict, by model and snapshot.
 fn tally(table: &Table) -> Result<Grid> {
-    let mut records = Vec::new();
-    for (key, rows) in table.rows().groups(&["arch", "snapshot"])? {
-        for verdict in VERDICTS {
-            let share = rows.matching("verdict", verdict)?.iter().count() as f64 / rows.iter().count() as f64;
-            let condition = format!("{}, {}", key[0].to_uppercase(), key[1].replace('-', " "));
-            records.push(
-                serde_json::json!({ "condition": condition, "verdict": verdict, "share_of_seeds": share }),
-            );
-        }
-    }
-    Table::of(records).rows().grid("condition", "verdict", "share_of_seeds")
+    let name = |key: Vec<&str>| format!("{}, {}", key[0].to_uppercase(), key[1].replace('-', " "));
+    super::dots::tally(
+        table.rows().groups(&["arch", "snapshot"])?.into_iter().map(|(key, rows)| (name(key), rows)),
+        "verdict",
+    )
 }

@@ -1,15 +1,20 @@
 //! The figures that rest on studies: the six of Redman, Johnson and Robinson, and ours.
 
 mod composition;
+mod d4;
 mod deep;
+mod dots;
 mod forgetting;
 mod graphs;
+mod league;
+mod looped;
 mod mechanism;
 mod optimizers;
 mod replay;
 mod signatures;
 mod sweep;
 mod task;
+mod variants;
 
 use std::path::Path;
 
@@ -32,6 +37,12 @@ pub(super) const FIGURES: &[Recipe] = &[
     Recipe { name: "fig7", studies: &["optimizers"], draw: optimizers::figure },
     Recipe { name: "mechanism", studies: &["mechanism", "tokens"], draw: mechanism::figure },
     Recipe { name: "forgetting", studies: &["mechanism"], draw: forgetting::figure },
+    Recipe { name: "league", studies: &["league"], draw: league::league },
+    Recipe { name: "generative", studies: &["generative"], draw: league::generative },
+    Recipe { name: "d4", studies: &["d4"], draw: d4::figure },
+    Recipe { name: "sharing", studies: &["sharing"], draw: variants::sharing },
+    Recipe { name: "variants", studies: &["variants"], draw: variants::variants },
+    Recipe { name: "looped", studies: &["looped"], draw: looped::figure },
 ];
 
 /// The models in the paper's order.

@@ -54,7 +54,7 @@ pub(super) fn figure(studies: &Studies<'_>) -> Result<Figure> {
     Ok(figure)
 }
 
-fn by_replay(
+pub(super) fn by_replay(
     title: String,
     mut chart: Chart,
     rows: &Rows<'_>,

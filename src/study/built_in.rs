@@ -1,0 +1,28 @@
+//! The project's own studies, so that an installed program can run them in any folder.
+
+macro_rules! studies {
+    ($($name:literal),+ $(,)?) => {
+        &[$(($name, include_str!(concat!("../../analyses/", $name, "/study.toml")))),+]
+    };
+}
+
+/// Each one's name and `study.toml`.
+pub(super) const STUDIES: &[(&str, &str)] = studies![
+    "composition",
+    "d4",
+    "deep",
+    "generative",
+    "league",
+    "looped",
+    "mechanism",
+    "minimal",
+    "optimizers",
+    "replay",
+    "shallow",
+    "sharing",
+    "sweep",
+    "tokens",
+    "tuning",
+    "unaided",
+    "variants"
+];
