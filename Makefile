@@ -1,9 +1,10 @@
 PYTHON ?= python3
 LEGO := target/release/lego-interp
-SHIPPED := run7 run8 albert-tokens bert-tokens
+SHIPPED := run7 run8 albert-tokens bert-tokens looped
 COMPACT_STUDIES := minimal mechanism replay composition optimizers deep sweep shallow
+FURTHER_STUDIES := tuning league generative d4 sharing variants looped
 
-.PHONY: demo build libtorch test test-slurm lint checkpoints analyses paper bench fixtures
+.PHONY: demo build libtorch test test-slurm test-hub faults fuzz lint wheel checkpoints analyses paper further bench fixtures
 .NOTPARALLEL:
 
 demo: build
@@ -24,6 +25,20 @@ test: build .venv/tests
 test-slurm: build
 	cargo test --release --locked --test product slurm -- --ignored
 
+# Downloads two real models.
+test-hub: build .venv/tests
+	.venv/bin/python scripts/check_hub.py
+
+faults: build
+	$(PYTHON) scripts/faults.py 100
+
+FUZZ_SECONDS ?= 30
+fuzz: build
+	FUZZ_SECONDS=$(FUZZ_SECONDS) cargo test --release --locked --test product fuzz:: -- --nocapture
+
+wheel: build .venv/wheel
+	.venv/bin/python scripts/make_wheel.py
+
 lint: libtorch .venv/lint node_modules
 	cargo fmt --check
 	cargo clippy --release --locked --all-targets -- --deny warnings
@@ -38,7 +53,8 @@ checkpoints: build
 	$(LEGO) train --resume --out checkpoints/run7 --preset compact --arch albert --seed 7
 	$(LEGO) train --resume --out checkpoints/run8 --preset compact --arch bert --seed 8
 	$(LEGO) train --resume --out checkpoints/albert-tokens --preset tokens --arch albert --seed 7 --set record.capture=false
-	$(LEGO) train --resume --out checkpoints/bert-tokens --preset tokens --arch bert --seed 8 --set record.capture=false
+	$(LEGO) train --resume --out checkpoints/bert-tokens --preset tokens --arch bert --seed 8 --set record.capture=false --set record.mastery=false
+	$(LEGO) train --resume --out checkpoints/looped --preset looped --seed 7
 	cargo build --release --locked  # run7 is built in
 
 analyses: checkpoints
@@ -50,15 +66,20 @@ paper: analyses
 	for study in $(COMPACT_STUDIES) tokens; do $(LEGO) study $$study || failed=1; done; \
 	$(LEGO) figures && $(LEGO) claims --markdown > docs/verdicts.md && $(LEGO) claims && exit $$failed
 
+further: build
+	@for study in $(FURTHER_STUDIES); do $(LEGO) study $$study || exit 1; done
+	$(LEGO) figures && $(LEGO) league
+
 bench: build .venv/peers
 	PYTHONPATH=scripts .venv/bin/python benches/peers.py
 
 fixtures: build .venv/peers
 	.venv/bin/python scripts/fixtures.py
 
-PACKAGES_tests := numpy safetensors playwright tensorboard pillow
 PACKAGES_lint := ruff==0.17.8 mypy==2.5.0
+PACKAGES_wheel := wheel
 PACKAGES_peers := torch==2.11.0 transformers==5.27.1 safetensors scipy
+PACKAGES_tests := $(PACKAGES_peers) wheel matplotlib pandas pillow playwright tensorboard
 
 node_modules: package.json
 	npm install --no-package-lock --no-audit --no-fund --ignore-scripts --loglevel error
@@ -67,6 +88,6 @@ node_modules: package.json
 .venv/bin/python:
 	$(PYTHON) -m venv .venv
 
-.venv/tests .venv/lint .venv/peers: Makefile | .venv/bin/python
+.venv/tests .venv/lint .venv/peers .venv/wheel: Makefile | .venv/bin/python
 	.venv/bin/python -m pip install --quiet --disable-pip-version-check $(PACKAGES_$(@F))
 	touch $@

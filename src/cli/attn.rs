@@ -88,6 +88,7 @@ impl Arguments {
         let inputs = chain.clone().map_or_else(tests, Inputs::One);
         let path = self.out.path("attn", &about, &self.figure_name(layer, &inputs))?;
 
+        self.save.as_deref().map(|file| subject.save_capture(file, &inputs, &sites)).transpose()?;
         let summary = &subject.attention(&inputs)?[layer - 1];
         let queries = Queries { head: self.head, role: None };
         let (signatures, matrix) =
@@ -95,9 +96,6 @@ impl Arguments {
         let mut rows = signature_rows(layer, summary)?;
         rows.retain(|row| self.head.is_none_or(|head| head == row.head));
         let answers = chain.as_ref().map(|chain| answers(&subject, chain)).transpose()?;
-        if let Some(file) = &self.save {
-            subject.save_capture(file, &inputs, &sites)?;
-        }
         self.draw(&subject, (layer, summary), &inputs, &path)?;
 
         if self.json.json {

@@ -12,7 +12,7 @@ use super::{
 use crate::{
     Result,
     analysis::{Rows, Table},
-    store::read_table,
+    store::{read_index, read_table},
     task::Encoding,
 };
 
@@ -32,7 +32,7 @@ pub(super) struct Tables<'a> {
 
 impl<'a> Tables<'a> {
     pub fn open(folder: &'a Path) -> Result<Self> {
-        Ok(Self { folder, about: read_table(&folder.join("run.csv"))? })
+        Ok(Self { folder, about: read_index(&folder.join("run.csv"))? })
     }
 
     fn read(&self, name: &str) -> Result<Table> {

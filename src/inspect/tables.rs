@@ -6,7 +6,7 @@ use super::{Subject, signature_rows};
 use crate::{
     Result,
     analysis::{AttentionSummary, Order, Queries, Table, mean},
-    store::{Run, Snapshot},
+    store::{Run, Snapshot, TABLES_FORMAT},
 };
 
 pub(crate) fn labels<const N: usize>(pairs: [(&str, &dyn ToString); N]) -> [(String, String); N] {
@@ -22,6 +22,7 @@ pub fn about_table(run: &Run) -> Table {
         "group": config.task.group.to_string(), "story": config.task.story.to_string(), "strategy": config.strategy.name,
         "variants": config.model.variants(), "replay": config.train.replay, "aids": config.aids.summary(), "seed": config.seed,
         "supervised": config.task.supervised, "inputs": config.record.inputs, "test_chains": config.task.test_chains,
+        "format": TABLES_FORMAT,
     })])
 }
 

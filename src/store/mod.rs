@@ -32,6 +32,6 @@ pub use snapshot::{Pick, Snapshot};
 pub use tables::{read_table, write_table};
 pub use text_model::TextModel;
 pub use typed_table::read_accuracy_log;
-pub(crate) use version::check_format;
+pub(crate) use version::{TABLES_FORMAT, check_format, read_index};
 pub use weights::{read_weights, write_weights};
 pub(crate) use writer::{Log, Opened, RunWriter};

@@ -143,19 +143,23 @@ impl TensorReader {
                 "is {state}: it has {size} bytes, and its header describes {expected}"
             )));
         }
-        Ok(Self { file, metadata, data_start: 8 + length })
+        let reader = Self { file, metadata, data_start: 8 + length };
+        check_format(reader.about()["format"].as_i64().unwrap_or(FORMAT), FORMAT, &path).map(|()| reader)
+    }
+
+    /// Our metadata; null in another program's file.
+    fn about(&self) -> serde_json::Value {
+        let text = self.metadata.metadata().as_ref().and_then(|all| all.get(KEY));
+        text.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()
     }
 
     pub fn problem(&self, problem: impl Into<String>) -> Error {
         Error::file(&self.file.path, problem)
     }
 
-    /// Our metadata, once the file is known to be of this kind and of a format that we can read.
+    /// Our metadata, once the file is known to be of this kind.
     pub fn info<T: DeserializeOwned>(&self, kind: &str) -> Result<T> {
-        let text = self.metadata.metadata().as_ref().and_then(|all| all.get(KEY));
-        let about =
-            text.and_then(|text| serde_json::from_str::<serde_json::Value>(text).ok()).unwrap_or_default();
-        check_format(about["format"].as_i64().unwrap_or(FORMAT), FORMAT, &self.file.path)?;
+        let about = self.about();
         if about["kind"] != kind {
             return Err(self.problem(format!("is no {kind} file of lego-interp; restore the run's own file")));
         }

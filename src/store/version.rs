@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use crate::{Error, Result};
+use crate::{Error, Result, analysis::Table};
 
 /// Refuses a format that is newer than this release knows.
 pub(crate) fn check_format(found: i64, newest: i64, path: &Path) -> Result<()> {
@@ -16,6 +16,18 @@ pub(crate) fn check_format(found: i64, newest: i64, path: &Path) -> Result<()> {
         )),
         _ => Ok(()),
     }
+}
+
+/// The version of a folder of tables, which the last column of its `run.csv` or `runs.csv` gives.
+pub(crate) const TABLES_FORMAT: i64 = 1;
+
+/// Reads the `run.csv` or `runs.csv` that says what a folder of tables is about.
+pub(crate) fn read_index(path: &Path) -> Result<Table> {
+    let table = super::read_table(path)?;
+    if table.columns().iter().any(|column| column == "format") {
+        check_format(table.rows().first()?.count("format")? as i64, TABLES_FORMAT, path)?;
+    }
+    Ok(table)
 }
 
 /// Removes and checks a TOML file's `format`.

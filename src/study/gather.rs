@@ -9,7 +9,7 @@ use crate::{
     Error, Result,
     analysis::Table,
     config::DeviceName,
-    store::{Lock, read_table, remove, write_file, write_table},
+    store::{Lock, TABLES_FORMAT, read_index, remove, write_file, write_table},
 };
 
 /// The list of runs. Its column `tables` says which other files in the folder are the study's own.
@@ -22,7 +22,7 @@ impl Study {
         if !path.exists() {
             return Ok(Vec::new());
         }
-        let runs = read_table(&path)?;
+        let runs = read_index(&path)?;
         let listed = runs.rows().first().and_then(|row| row.text("tables"));
         let listed = listed.map_err(|_| Error::file(path, "was not written by a study; move it away"))?;
         let tables = listed.split(' ').filter_map(|name| name.parse::<Measure>().ok());
@@ -44,7 +44,7 @@ impl Study {
 
     /// Whether its folder holds tables of other runs than it now describes, on any device.
     pub fn has_stale_tables(&self) -> bool {
-        let Ok(runs) = read_table(&self.folder.join(RUNS)) else { return false };
+        let Ok(runs) = read_index(&self.folder.join(RUNS)) else { return false };
         let ids = |device: Option<DeviceName>| {
             let id = |run: &StudyRun| {
                 let mut job = run.job.clone();
@@ -70,7 +70,7 @@ fn run_row(study: &Study, run: &StudyRun, status: &Status) -> Table {
         "preset": config.preset, "encoding": config.task.encoding, "aids": config.aids.summary(),
         "epochs": config.train.epochs, "test_chains": config.task.test_chains, "inputs": config.record.inputs,
         "tables": study.tables.iter().map(|table| table.name()).collect::<Vec<_>>().join(" "),
-        "id": run.job.id(), "status": word, "reason": reason,
+        "id": run.job.id(), "status": word, "reason": reason, "format": TABLES_FORMAT,
     })])
 }
 

@@ -11,7 +11,7 @@ use crate::{
     causal::signs,
     config::StrategyName,
     inspect::Subject,
-    store::{Pick, Run, read_table},
+    store::{Pick, Run, read_index, read_table},
     train::{accuracy_metrics, strategy_cost},
 };
 
@@ -66,6 +66,7 @@ pub struct Standing {
 
 /// Sums up the `league.csv` in a study's folder.
 pub fn standings(folder: &Path) -> Result<Vec<Standing>> {
+    read_index(&folder.join("runs.csv"))?;
     let table = read_table(&folder.join("league.csv"))?;
     let columns: Vec<&str> = table.columns().iter().map(String::as_str).collect();
     let (axes, rest) = columns.split_at(columns.iter().position(|&column| column == "seed").unwrap_or(0));

@@ -360,7 +360,7 @@ proptest! {
     fn a_pair_differs_in_one_thing_and_stays_on_the_graph(seed: u64, change in prop::sample::select(Change::ALL), clause in 2..=5usize) {
         let story = Story::new(StoryName::Full);
         let graph = &story.test_sets[0].graph;
-        let (a, b) = Dataset::new(&story.group, graph, Split::Test, seed, 5).unwrap().pair(3, change, clause).unwrap();
+        let (a, b) = Dataset::new(&story, graph, Split::Test, seed, 5).unwrap().pair(3, change, clause).unwrap();
         let factors = Vec::from_iter((1..=5).filter(|at| a.factors()[at - 1] != b.factors()[at - 1]));
         let expected = match change {
             Change::Root => vec![1],

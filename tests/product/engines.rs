@@ -67,7 +67,7 @@ fn assert_engines_agree(settings: &str, threads: usize, loss: Loss<'_>) {
 }
 
 proptest! {
-    #![proptest_config(cases(120))]
+    #![proptest_config(cases(200))]
 
     #[test]
     fn logits_attention_and_every_gradient_agree_on_random_shapes(
@@ -76,14 +76,20 @@ proptest! {
         table in prop_oneof![Just(0usize), 5..20usize],
         (length, supervised, batch, threads) in (2..8usize, 1..8usize, 1..36usize, 1..4usize),
         dropout in prop::array::uniform3(prop_oneof![Just(0.0), Just(0.2)]),
+        [pre_norm, injection, causal] in any::<[bool; 3]>(),
+        [stream_noise, score_noise] in prop::array::uniform2(prop_oneof![Just(0.0), Just(0.5)]),
+        groups in 1..3usize,
         seed: u32,
     ) {
         let settings = format!(
             "seed={seed} model.arch={} task.encoding={} model.activation={} model.layers={layers} model.heads={heads} model.width={} \
              model.feed_forward={hidden} model.embedding_width={} task.length={length} task.train_length={length} task.supervised={} \
-             train.batch={batch} model.dropout={} model.attention_dropout={} model.classifier_dropout={}",
+             train.batch={batch} model.dropout={} model.attention_dropout={} model.classifier_dropout={} model.groups={} \
+             model.pre_norm={pre_norm} model.injection={injection} model.causal={causal} model.stream_noise={stream_noise} \
+             model.score_noise={score_noise}",
             ["bert", "albert"][usize::from(albert)], ["compact", "tokens"][usize::from(tokens)], ["gelu", "gelu_new"][usize::from(gelu_new)],
             heads * head_width, if albert { table } else { 0 }, supervised.min(length), dropout[0], dropout[1], dropout[2],
+            if albert { groups.min(layers) } else { 1 },
         );
         assert_engines_agree(&settings, threads, Loss::CrossEntropy);
     }

@@ -34,7 +34,7 @@ impl Observer for Interrupt<'_> {
 }
 
 /// Positive steps are stops, and negative ones are crashes.
-fn assert_resumes_exactly(settings: &str, steps: &[i64]) {
+pub fn assert_resumes_exactly(settings: &str, steps: &[i64]) {
     let (scratch, config) = (Scratch::new(), config(settings));
     scratch.train("straight", settings);
     for &step in steps {

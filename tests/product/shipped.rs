@@ -13,7 +13,7 @@ const SHIPPED: [&str; 4] = ["run7", "run8", "albert-tokens", "bert-tokens"];
 
 fn accuracy(run: &Run, after: usize, set: usize, chains: usize) -> Vec<f64> {
     let subject = Subject::new(run, Pick::After(after), Some(&set.to_string())).unwrap();
-    subject.score(&subject.test_inputs(chains), None).unwrap().accuracy()
+    subject.score(&subject.test_inputs(chains)).unwrap().accuracy()
 }
 
 fn signatures(run: &Run, after: usize) -> Vec<Signatures> {
@@ -50,7 +50,7 @@ pub fn assert_tables_agree(found: &Table, committed: &Table, name: &str) {
 #[test]
 fn the_committed_tables_follow_from_the_weights() {
     let scratch = Scratch::new();
-    for name in SHIPPED {
+    for name in SHIPPED.into_iter().chain(["looped"]) {
         copy(&shipped(name).location(), &scratch.path(name));
         for capture in
             files(&scratch.path(name)).keys().filter(|path| path.to_string_lossy().contains("attention-on"))
@@ -58,7 +58,7 @@ fn the_committed_tables_follow_from_the_weights() {
             std::fs::remove_file(scratch.path(name).join(capture)).unwrap();
         }
         let written = analyze(&Run::open(scratch.path(name)).unwrap(), &scratch.path("tables")).unwrap();
-        assert_eq!(written.len(), 8);
+        assert_eq!(written.len(), if name == "looped" { 8 } else { 9 });
         for path in written {
             let committed = root().join("analyses/runs").join(name).join(path.file_name().unwrap());
             assert_tables_agree(

@@ -70,7 +70,7 @@ proptest! {
         assert_signatures(&whole_clause, all, [1.0 / later, 1.0, 1.0 / width]);
         let uniform = summary(encoding, &batch, 1, |_, _, _| true);
         assert_signatures(&uniform, all, [width * token, width * token, token]);
-        assert_near(uniform.uniform_mass(), width * token, 1e-12);
+        assert_near(uniform.uniform().previous_clause_mass.unwrap(), width * token, 1e-12);
         assert_near(uniform.uniform().first_clause_concentration.unwrap(), token, 1e-12);
     }
 }

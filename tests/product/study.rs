@@ -1,6 +1,6 @@
 use std::process::Stdio;
 
-use lego_interp::{analysis::Interval, store::read_table};
+use lego_interp::{analysis::Interval, store::read_table, study::Study};
 
 use crate::support::{Scratch, TINY, assert_near, assert_same_files, files, root, wait_until};
 
@@ -189,4 +189,16 @@ fn the_papers_studies_resolve_at_the_papers_size() {
     }
     assert_eq!(open("sweep").runs.len(), 2 * 5 * 5 * 4);
     assert!(open("sweep").folder.ends_with("sweep/preset-paper"));
+}
+
+#[test]
+fn every_committed_study_is_built_in_and_has_tables_of_its_own_runs() {
+    let (scratch, analyses) = (Scratch::new(), root().join("analyses"));
+    let names = Study::known_names(&scratch.path("analyses"));
+    assert_eq!(names, Study::known_names(&analyses));
+    for name in names {
+        assert!(!Study::named(&name, &analyses, None).unwrap().has_stale_tables(), "{name}");
+    }
+    assert_eq!(scratch.json("study replay --status")["missing"], 24);
+    assert!(files(&scratch.path("")).is_empty());
 }

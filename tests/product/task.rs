@@ -18,7 +18,7 @@ fn values(text: &str) -> String {
 
 fn chains(story: StoryName, set: &str, split: Split, seed: u64, clauses: usize) -> Dataset {
     let story = Story::new(story);
-    Dataset::new(&story.group, &story.test_set(set).unwrap().graph, split, seed, clauses).unwrap()
+    Dataset::new(&story, &story.test_set(set).unwrap().graph, split, seed, clauses).unwrap()
 }
 
 #[test]
@@ -113,7 +113,7 @@ fn both_encodings_lay_a_chain_out_as_documented() {
     let group = Group::d3();
     let chain = [Chain::parse("b = a * reflect, a = spin", &group).unwrap()];
     let encode = |encoding| {
-        let vocabulary = Vocabulary::new(&group, encoding);
+        let vocabulary = Vocabulary::new(&Story::new(StoryName::Flipflop), encoding);
         let batch = vocabulary.encode(&chain).unwrap();
         (vocabulary.position_labels(&batch, 0).join(" "), batch)
     };

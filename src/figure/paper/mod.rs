@@ -19,7 +19,13 @@ mod variants;
 use std::path::Path;
 
 use super::Figure;
-use crate::{Result, analysis::Table, config::Preset, store::read_table, study::tables_folder};
+use crate::{
+    Result,
+    analysis::Table,
+    config::Preset,
+    store::{read_index, read_table},
+    study::tables_folder,
+};
 
 pub(super) struct Recipe {
     pub name: &'static str,
@@ -63,6 +69,7 @@ impl Studies<'_> {
     }
 
     fn read(&self, study: &str, table: &str) -> Result<Table> {
+        read_index(&self.path(study, "runs"))?;
         read_table(&self.path(study, table))
     }
 

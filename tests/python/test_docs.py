@@ -1,0 +1,102 @@
+"""Every command and Python example of the manual and of the help, in order, in a copy of the shipped files.
+
+Training is cut short, studies only count their runs, and the hub's model is a tiny one, unless DOCS_IN_FULL is
+set. A TOML or CSV block whose first line is `# NAME` is saved under that name.
+"""
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+import tempfile
+import unittest
+from pathlib import Path
+
+from program import PROGRAM
+
+ROOT = Path(__file__).resolve().parents[2]
+IN_FULL = bool(os.environ.get("DOCS_IN_FULL"))
+SHORT = "train.epochs=1 train.epoch_steps=2 task.test_chains=16 aids.warm_start_steps=0"
+CUTS = {"train": [f"--set={setting}" for setting in SHORT.split()], "bench": ["--seconds=0"]}
+
+
+def fake_hub(cache: Path) -> None:
+    """Puts a tiny model of BERT's depth where the real one would be cached."""
+    import transformers
+
+    model = cache / "models--google-bert--bert-base-uncased"
+    words = {word: index for index, word in enumerate(["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "the"])}
+    config = transformers.BertConfig(vocab_size=len(words), hidden_size=24, intermediate_size=8)
+    transformers.BertModel(config).save_pretrained(model / "snapshots" / "0")
+    transformers.BertTokenizer(vocab=words).save_pretrained(model / "snapshots" / "0")
+    (model / "refs").mkdir()
+    (model / "refs" / "main").write_text("0")
+
+
+class Docs(unittest.TestCase):
+    def setUp(self) -> None:
+        self.scratch = Path(tempfile.mkdtemp())
+        self.addCleanup(shutil.rmtree, self.scratch)
+        self.variables, self.ran = dict(os.environ), 0
+        if not IN_FULL:
+            fake_hub(self.scratch / "hub")
+            self.variables |= {"HF_HUB_CACHE": str(self.scratch / "hub"), "HF_HUB_OFFLINE": "1"}
+
+    def begin(self, name: str) -> None:
+        self.folder = self.scratch / name
+        for part in ["checkpoints", "analyses"]:
+            shutil.copytree(ROOT / part, self.folder / part)
+
+    def execute(self, command: list[str]) -> None:
+        done = subprocess.run(command, cwd=self.folder, env=self.variables, capture_output=True, text=True)
+        self.assertEqual(done.returncode, 0, f"{command}: {done.stderr}")
+        self.ran += 1
+
+    def follow(self, lines: list[str]) -> None:
+        for line in (part for line in lines for part in line.removeprefix("$ ").split(" && ")):
+            if not line.strip().startswith("lego-interp "):
+                continue
+            _, name, *arguments = shlex.split(line, comments=True)
+            arguments = arguments[: arguments.index(">")] if ">" in arguments else arguments
+            if name == "study" and "--dry-run" not in arguments and ("--slurm" in arguments or not IN_FULL):
+                arguments = [word for word in arguments if word != "--status"] + ["--dry-run"]
+            self.execute([str(PROGRAM), name, *arguments, *([] if IN_FULL else CUTS.get(name, []))])
+
+    def test_the_manual(self) -> None:
+        for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]:
+            with self.subTest(page.name):
+                self.begin(page.stem)
+                for language, block in re.findall(r"^```(\w+)\n(.*?)^```", page.read_text(), re.M | re.S):
+                    if language == "python":
+                        self.execute([sys.executable, "-c", block])
+                    elif language in ("toml", "csv") and (name := re.match(r"# (\S+)\n", block)):
+                        (self.folder / name[1]).parent.mkdir(exist_ok=True)
+                        (self.folder / name[1]).write_text(block)
+                    elif language in ("sh", "console"):
+                        self.follow(block.replace("\\\n", " ").splitlines())
+        self.assertGreater(self.ran, 50)
+
+    def test_the_examples_in_the_help(self) -> None:
+        self.begin("help")
+        listing = (
+            subprocess.check_output([PROGRAM, "--help"], text=True).split("Commands:")[1].split("\n\n")[0]
+        )
+        # `attn` has an example on the model that `import` makes.
+        for name in sorted(
+            set(re.findall(r"^  (\w+)", listing, re.M)) - {"help"}, key=lambda name: name != "import"
+        ):
+            examples = subprocess.check_output([PROGRAM, name, "--help"], text=True).split("\nExample")[1]
+            self.follow([" ".join(part.split()) for part in re.split(r"\n(?=  lego-interp )", examples)[1:]])
+        self.assertGreater(self.ran, 20)
+
+    def test_every_link_leads_somewhere(self) -> None:
+        for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
+            for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+                target = page.parent / path if path else page
+                self.assertTrue(target.exists(), f"{page.name}: {path}")
+                if anchor:
+                    titles = re.findall(r"^#+ (.*)", target.read_text(), re.M)
+                    anchors = [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles]
+                    self.assertIn(anchor, anchors, f"{page.name}: {path}")
