@@ -28,7 +28,9 @@ import sys, matplotlib, torch, transformers
 matplotlib.use("agg")
 import matplotlib.pyplot as plt
 tokenizer = transformers.AutoTokenizer.from_pretrained(sys.argv[1], local_files_only=True)
-model = transformers.AutoModel.from_pretrained(sys.argv[1], attn_implementation="eager", local_files_only=True)
+model = transformers.AutoModel.from_pretrained(
+    sys.argv[1], attn_implementation="eager", local_files_only=True
+)
 inputs = tokenizer(sys.argv[2], return_tensors="pt")
 with torch.no_grad():
     pattern = model(**inputs, output_attentions=True).attentions[4][0, 0]

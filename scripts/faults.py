@@ -32,7 +32,7 @@ def files(folder: Path) -> dict[Path, bytes]:
 
 
 def can_mount() -> bool:
-    """Whether a process may have a file system of its own, which is how a disk is filled or made read-only."""
+    """Whether a process may have its own mounts, which is how a disk is filled or made read-only."""
     probe = [*PRIVATE_MOUNTS, "mount", "-t", "tmpfs", "none", tempfile.gettempdir()]
     return bool(shutil.which("unshare")) and subprocess.run(probe, capture_output=True).returncode == 0
 
@@ -79,7 +79,7 @@ class Trial:
         self.reset()
 
     def interrupt(self, sent: signal.Signals, moments: random.Random) -> bool:
-        """Signals the command at a random moment after it has loaded, and says whether it was still at work."""
+        """Signals the command at a random moment after it has loaded; says whether it was still at work."""
         process = self.start("--resume")
         while process.poll() is None and not (self.folder / "runs").exists():
             time.sleep(0.001)

@@ -1,4 +1,4 @@
-"""Write the files that later releases are tested against: `scripts/freeze.py tests/frozen/N`, once a format."""
+"""Write what later releases are tested against: `scripts/freeze.py tests/frozen/N`, once for each format."""
 
 from __future__ import annotations
 
@@ -13,7 +13,8 @@ CONFIG = """\
 [task]
 group = [["", "e", "r", "r2", "r3"], ["e", "e", "r", "r2", "r3"], ["r", "r", "r2", "r3", "e"],
     ["r2", "r2", "r3", "e", "r"], ["r3", "r3", "e", "r", "r2"]]
-story = [{ elements = ["e", "r2"], relations = ["e", "r2"] }, { elements = ["r", "r3"], relations = ["e", "r2"] }]
+story = [{ elements = ["e", "r2"], relations = ["e", "r2"] },
+    { elements = ["r", "r3"], relations = ["e", "r2"] }]
 encoding = "tokens"
 length = 4
 train_length = 4

@@ -1,4 +1,4 @@
-"""Pack the built program into a Linux wheel that uses PyTorch's libtorch: `scripts/make_wheel.py [FOLDER]`."""
+"""Pack the built program into a Linux wheel that uses PyTorch: `scripts/make_wheel.py [FOLDER]`."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ def make_wheel(destination: Path) -> Path:
     share = f"{name}.data/data/share"
     texts = {
         f"{name}.dist-info/METADATA": f"{header}\n{(ROOT / 'README.md').read_text()}",
-        f"{name}.dist-info/WHEEL": f"Wheel-Version: 1.0\nGenerator: lego-interp\nRoot-Is-Purelib: false\nTag: {tag}\n",
+        f"{name}.dist-info/WHEEL": f"Wheel-Version: 1.0\nRoot-Is-Purelib: false\nTag: {tag}\n",
         f"{name}.dist-info/entry_points.txt": "[console_scripts]\nlego-interp = lego_interp:main\n",
         f"{name}.dist-info/LICENSE": (ROOT / "LICENSE").read_text(),
         "lego_interp/__init__.py": (ROOT / "python" / "lego_interp" / "__init__.py").read_text(),

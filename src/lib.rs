@@ -3,6 +3,7 @@
 //! Data flows one way, and each module uses only those before it: [`task`], [`analysis`], [`model`],
 //! [`config`], [`store`], [`engine`], [`inspect`], [`train`], [`causal`], [`study`], [`figure`],
 //! [`tensorboard`].
+//! What this documentation hides serves the program alone, and may change.
 //! Layers, heads, clauses, epochs and experiences count from 1 wherever they are not indices into an array.
 
 pub mod analysis;
@@ -24,3 +25,5 @@ mod text_file;
 pub mod train;
 
 pub use error::{Error, Result};
+/// The versions whose arrays and tensors appear in this crate's signatures.
+pub use {ndarray, tch};

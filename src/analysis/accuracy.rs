@@ -76,12 +76,12 @@ impl AccuracyLog {
     }
 
     /// Every (test set, position) that has values.
-    pub fn series(&self) -> impl Iterator<Item = (&str, usize)> {
+    pub(crate) fn series(&self) -> impl Iterator<Item = (&str, usize)> {
         self.values.keys().map(|(set, position)| (set.as_str(), *position))
     }
 
     /// The accuracy after each epoch of one experience, first to last.
-    pub fn during(
+    pub(crate) fn during(
         &self,
         experience: usize,
         set: &str,

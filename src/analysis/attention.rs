@@ -187,8 +187,8 @@ impl AttentionSummary {
     }
 
     /// What a uniform pattern gives from the clause at one index to that at another.
-    fn uniform_between(&self, from: usize, to: usize) -> f64 {
-        let (queries, keys) = (self.tokens(from, None), self.tokens(to, None));
+    fn uniform_between(&self, from: usize, to: usize, role: Option<usize>) -> f64 {
+        let (queries, keys) = (self.tokens(from, role), self.tokens(to, None));
         if !self.causal {
             return keys.len() as f64 * (1.0 / self.encoding.positions(self.clauses) as f64);
         }
@@ -198,17 +198,22 @@ impl AttentionSummary {
     }
 
     /// The [`AttentionSummary::profile`] of a uniform pattern.
-    pub fn uniform_profile(&self) -> Vec<f64> {
-        let received = |to| (0..self.clauses).map(|from| self.uniform_between(from, to)).sum::<f64>();
+    pub(crate) fn uniform_profile(&self) -> Vec<f64> {
+        let received = |to| (0..self.clauses).map(|from| self.uniform_between(from, to, None)).sum::<f64>();
         (0..self.clauses).map(|to| received(to) / self.clauses as f64).collect()
     }
 
     /// The signatures of a uniform pattern, over all query roles.
     pub fn uniform(&self) -> Signatures {
+        self.uniform_of(None)
+    }
+
+    /// The same for the queries of one role, which differs under a causal mask.
+    pub(crate) fn uniform_of(&self, role: Option<usize>) -> Signatures {
         let clauses = self.clauses as f64;
-        let previous = (1..self.clauses).map(|from| self.uniform_between(from, from - 1)).sum::<f64>();
+        let previous = (1..self.clauses).map(|from| self.uniform_between(from, from - 1, role)).sum::<f64>();
         let first =
-            (2..self.clauses).map(|from| self.uniform_between(from, 0)).sum::<f64>() / (clauses - 2.0);
+            (2..self.clauses).map(|from| self.uniform_between(from, 0, role)).sum::<f64>() / (clauses - 2.0);
         self.where_defined(previous / (clauses - 1.0), first, first / self.encoding.roles().len() as f64)
     }
 

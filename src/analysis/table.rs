@@ -120,7 +120,7 @@ impl<'a> Row<'a> {
     }
 
     /// A cell as a finite number, or `None` if it is empty.
-    pub fn optional(self, column: &str) -> Result<Option<f64>> {
+    pub(crate) fn optional(self, column: &str) -> Result<Option<f64>> {
         let text = self.text(column)?;
         match text.parse::<f64>() {
             Ok(number) if number.is_finite() => Ok(Some(number)),
@@ -167,12 +167,12 @@ impl<'a> Rows<'a> {
     }
 
     /// Those with this text in a column; there may be none.
-    pub fn matching(&self, column: &str, value: impl ToString) -> Result<Self> {
+    pub(crate) fn matching(&self, column: &str, value: impl ToString) -> Result<Self> {
         self.within(column, &[&value.to_string()])
     }
 
     /// Those with any of these texts in a column.
-    pub fn within(&self, column: &str, values: &[&str]) -> Result<Self> {
+    pub(crate) fn within(&self, column: &str, values: &[&str]) -> Result<Self> {
         let index = self.table.index(column)?;
         let chosen = self
             .chosen

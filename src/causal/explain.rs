@@ -121,7 +121,7 @@ pub(crate) fn signs(
     let supervised = config.task.supervised;
     require!(
         supervised >= FIRST_TELLING,
-        "with only {supervised} supervised variables, a loop and a shortcut are the same; train with 3 or more"
+        "with only {supervised} supervised variables, a loop and a shortcut are the same; use a run and a length with 3 or more"
     );
     let rules = [
         EdgeRule::Keep(vec![Edge::Back(0), Edge::Back(1)]),

@@ -15,7 +15,7 @@ use serde_json::json;
 use super::{
     attn_text::TextOptions,
     options::{FigureOut, Json, SubjectOptions, describe},
-    output::{grid, heading, merged, number, print, print_json},
+    output::{grid, heading, merged, model, number, print, print_json},
     terminal,
 };
 
@@ -115,7 +115,7 @@ impl Arguments {
         let mean = (self.head.is_none() && summary.heads() > 1).then_some(signatures);
         print(format!(
             "Layer {layer}; in brackets, what uniform attention gives\n{}\n",
-            signature_table(&rows, mean, summary.uniform())
+            signature_table(&rows, mean, summary.encoding().roles().len())
         ))?;
         let (prefix, arranged) =
             if self.order == Order::Chain { ("a", "in chain order") } else { ("", "as shown") };
@@ -141,7 +141,7 @@ impl Arguments {
         inputs: &Inputs,
         path: &std::path::Path,
     ) -> Result<()> {
-        let (About { run, arch, snapshot, step, aids, .. }, config) = (subject.about(), subject.config());
+        let (About { run, snapshot, step, aids, .. }, config) = (subject.about(), subject.config());
         let mut labels = None;
         if let Some(batch) = inputs.batches(config)?.next().filter(|_| inputs.count() == 1).transpose()? {
             let mut placed: Vec<_> = batch
@@ -160,7 +160,7 @@ impl Arguments {
             Inputs::One(chain) => format!("The input is {}.", chain.text(&config.story().group)),
             _ => format!("Mean over {}.", describe(inputs)),
         };
-        let title = format!("{run} ({}): attention in layer {layer}", arch.name().to_uppercase());
+        let title = format!("{run} ({}): attention in layer {layer}", model(&subject.about()));
         attention_figure(
             picture,
             &title,
@@ -197,18 +197,22 @@ fn answer_table(answers: &[Answer]) -> String {
     grid(["", "variable", "truth", "prediction", "probability", ""], answers.iter().map(row))
 }
 
-fn signature_table(rows: &[SignatureRow], mean: Option<Signatures>, uniform: Signatures) -> String {
-    let values =
-        |of: Signatures| [of.previous_clause_mass, of.first_clause_mass, of.first_clause_concentration];
-    let row = |head: String, role: &str, found: Signatures| {
-        let cells = values(found).into_iter().zip(values(uniform)).map(|(value, uniform)| match value {
+fn signature_table(rows: &[SignatureRow], mean: Option<Signatures>, clause_tokens: usize) -> String {
+    let row = |head: String, of: &SignatureRow, found: Signatures| {
+        let (role, token) = (of.role, of.uniform_concentration);
+        let values = [
+            (found.previous_clause_mass, of.uniform_mass),
+            (found.first_clause_mass, token.map(|each| each * clause_tokens as f64)),
+            (found.first_clause_concentration, token),
+        ];
+        let cells = values.into_iter().map(|(value, uniform)| match value {
             Some(value) => format!("{value:.3} ({})", number(uniform)),
             None => "chain too short".to_owned(),
         });
         [head, role.to_owned()].into_iter().chain(cells).collect()
     };
-    let heads = rows.iter().map(|one| row(one.head.to_string(), one.role, one.signatures));
+    let heads = rows.iter().map(|one| row(one.head.to_string(), one, one.signatures));
     let header =
         ["head", "query role", "previous-clause mass", "first-clause mass", "first-clause concentration"];
-    grid(header, heads.chain(mean.map(|mean| row("mean".to_owned(), "all", mean))))
+    grid(header, heads.chain(mean.map(|mean| row("mean".to_owned(), &rows[0], mean))))
 }

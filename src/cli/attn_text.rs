@@ -6,7 +6,7 @@ use lego_interp::{
     Error, Result,
     analysis::{HeadScores, Table},
     figure::{Figure, Scale, grids_figure, overview_figure, text_figure},
-    inspect::{HeadRow, Reading, TextAttention, read_texts},
+    inspect::{HeadRow, Reading, TextAttention, TextReport, read_texts},
     model::{Part, Site},
     store::TextModel,
 };
@@ -26,7 +26,7 @@ enum Drawing {
     /// Attention rollout up to the layer
     Rollout,
     /// Each score by layer and head
-    Scores,
+    Heads,
 }
 
 #[derive(clap::Args)]
@@ -67,14 +67,14 @@ impl TextOptions {
             Drawing::Heatmap => format!("layer{layer}{head}"),
             Drawing::Rollout => format!("rollout-to-layer{layer}"),
             Drawing::Overview => "overview".to_owned(),
-            Drawing::Scores => "scores".to_owned(),
+            Drawing::Heads => "heads".to_owned(),
         };
         let path = attn.out.named("attn", &format!("{name}-text-{kind}"))?;
         let reading = Reading::new(&model, &texts)?;
-        let (rows, uniform, shown) = reading.measure(self.show)?;
+        let TextReport { heads: rows, uniform, shown, .. } = reading.measure(self.show)?;
         attn.save.as_deref().map(|file| reading.save_capture(file, &sites)).transpose()?;
         match self.draw {
-            Drawing::Scores => scores_figure(&name, texts.len(), &rows, uniform)?,
+            Drawing::Heads => scores_figure(&name, texts.len(), &rows, uniform)?,
             _ => self.patterns_figure(&name, &texts[self.show - 1], &shown, (layer, attn.head)),
         }
         .save(&path)?;
@@ -83,7 +83,7 @@ impl TextOptions {
             let flow = Vec::from_iter(shown.rollout(layer).outer_iter().map(|row| row.to_vec()));
             return print_json(&json!({
                 "run": name, "source": model.source(), "inputs": texts.len(), "layer": layer, "head": attn.head,
-                "tokens": shown.tokens, "heads": rows, "uniform": uniform, "rollout": flow,
+                "tokens": shown.tokens, "heads": rows, "uniform": uniform, "rollout_matrix": flow,
                 "figure": path.to_string_lossy(), "capture": attn.save.as_ref().map(|file| file.to_string_lossy()),
             }));
         }

@@ -42,7 +42,7 @@ impl Arguments {
                 "{folder} holds no tables of the paper's studies; run them with `lego-interp study NAME`, or give --analyses"
             )));
         } else if self.json.json {
-            return print_json(&claims);
+            return print_json(&serde_json::json!({ "claims": claims }));
         }
         let count = |verdict: &Verdict| {
             format!("{} {verdict}", claims.iter().filter(|claim| claim.verdict == *verdict).count())

@@ -52,7 +52,12 @@ impl Arguments {
             found.verdict
         );
         let method = "Layer 0 is the embedding. Skill is accuracy from a3 on, scaled so that chance is 0 and the untouched model is 1.";
-        report.finish(&format!("verdict “{}”", found.verdict), method, &summary, json!(found))
+        report.finish(
+            &format!("verdict “{}”", found.verdict),
+            &format!("{method}{}", interchange::holding(&subject)),
+            &summary,
+            json!(found),
+        )
     }
 }
 

@@ -4,7 +4,7 @@ use lego_interp::{
     Error, Result,
     config::Preset,
     figure::{self, Format},
-    study::tables_folder,
+    store::tables_folder,
 };
 
 use super::{

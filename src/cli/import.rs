@@ -69,7 +69,7 @@ impl Arguments {
             }
         }
         if self.json.json {
-            let results = json!({ "run": self.out.to_string_lossy(), "accuracy": serde_json::Value::from_iter(accuracy) });
+            let results = json!({ "folder": self.out.to_string_lossy(), "accuracy_by_set": serde_json::Value::from_iter(accuracy) });
             return print_json(&merged([results, json!(imported)]));
         }
         let model = &imported.model;

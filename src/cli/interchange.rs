@@ -1,6 +1,7 @@
 use lego_interp::{
     Error, Result,
     causal::{interchange, lens, solved_layers},
+    inspect::Subject,
     task::Change,
 };
 use serde_json::json;
@@ -19,6 +20,15 @@ pub struct Arguments {
 
 pub const TITLE: &str = "Later variables follow the swapped state";
 
+/// What a caption must add about the swap.
+pub fn holding(subject: &Subject<'_>) -> &'static str {
+    if subject.config().model.injection {
+        " The input is injected, so a swap is held in every later layer."
+    } else {
+        ""
+    }
+}
+
 impl Arguments {
     pub fn run(self) -> Result<()> {
         let run = self.subject.run()?;
@@ -28,7 +38,7 @@ impl Arguments {
             (interchange(&subject, self.report.inputs)?, solved_layers(&lens(&subject, self.report.inputs)?));
         if rows.is_empty() {
             return Err(Error::Usage(
-                "only a1 is supervised, so no later variable can follow; train with task.supervised above 1"
+                "only a1 is supervised, so no later variable can follow; use a run and a length with more"
                     .into(),
             ));
         }
@@ -47,7 +57,7 @@ impl Arguments {
         let method = "One clause's residual stream is replaced after a layer (0 is the embedding). A model that answers, and ignores the swap, scores 0.";
         report.finish(
             "interchange test",
-            method,
+            &format!("{method}{}", holding(&subject)),
             &summary.join("\n"),
             json!({ "solved_layers": solved, "results": rows }),
         )

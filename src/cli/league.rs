@@ -54,7 +54,7 @@ impl Arguments {
         self.analyses.warn_of_stale_tables(self.preset);
         let standings = standings(&study.folder)?;
         if self.json.json {
-            return print_json(&standings);
+            return print_json(&serde_json::json!({ "study": study.name, "standings": standings }));
         }
         let header = ["", "seeds"].into_iter().chain(RESULTS.map(|column| column.0)).chain(OTHERS);
         let rows = standings.iter().map(cells);

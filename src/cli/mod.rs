@@ -25,6 +25,7 @@ mod patch;
 mod report;
 mod sample;
 mod selection;
+mod signals;
 mod study;
 mod study_progress;
 mod terminal;

@@ -161,7 +161,12 @@ pub struct FigureOut {
 impl FigureOut {
     /// Checked before the work, so that a wrong name costs no time.
     pub fn path(&self, command: &str, about: &About, name: &str) -> Result<PathBuf> {
-        self.named(command, &format!("{}-{}-on-{}-{name}", about.run, about.snapshot, about.tested_on))
+        let size = if about.is_stretched {
+            format!("-{}-clauses-{}-layers", about.length, about.layers)
+        } else {
+            String::new()
+        };
+        self.named(command, &format!("{}-{}-on-{}-{name}{size}", about.run, about.snapshot, about.tested_on))
     }
 
     pub fn named(&self, command: &str, name: &str) -> Result<PathBuf> {

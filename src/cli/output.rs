@@ -1,18 +1,11 @@
 //! Results go to standard output, and everything else to standard error.
 
-use std::{
-    fmt::Display,
-    io::Write,
-    path::PathBuf,
-    sync::{Arc, atomic::AtomicBool},
-    time::Duration,
-};
+use std::{fmt::Display, io::Write, path::PathBuf, time::Duration};
 
 use comfy_table::{CellAlignment, presets};
 use indicatif::{HumanDuration, ProgressBar, ProgressStyle};
 use lego_interp::{Error, Result, analysis::Table, inspect::About};
 use serde::Serialize;
-use signal_hook::consts::{SIGINT, SIGTERM};
 
 pub fn print(text: impl Display) -> Result<()> {
     writeln!(std::io::stdout(), "{text}")
@@ -138,14 +131,4 @@ pub fn duration(seconds: f64) -> String {
 pub fn progress_bar(length: u64) -> ProgressBar {
     let style = ProgressStyle::with_template("{bar:24} {percent:>3}%  {eta} left  {wide_msg}");
     ProgressBar::new(length).with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()))
-}
-
-/// A flag that Ctrl-C and SIGTERM set. A second Ctrl-C ends the process at once.
-pub fn stop_flag() -> Result<Arc<AtomicBool>> {
-    let flag = Arc::new(AtomicBool::new(false));
-    signal_hook::flag::register_conditional_shutdown(SIGINT, 1, flag.clone())
-        .and_then(|_| signal_hook::flag::register(SIGINT, flag.clone()))
-        .and_then(|_| signal_hook::flag::register(SIGTERM, flag.clone()))
-        .map_err(|error| Error::Failed(format!("cannot listen for Ctrl-C: {error}")))?;
-    Ok(flag)
 }

@@ -47,7 +47,7 @@ pub struct Arguments {
     #[command(flatten)]
     report: ReportOptions,
     /// Patch only the direct path from each sender (--layer, --head) to later queries, keys or values
-    #[arg(long, value_name = "INPUT", conflicts_with_all = ["site", "method", "clause", "role"], help_heading = "Paths")]
+    #[arg(long, value_name = "SITE", conflicts_with_all = ["site", "method", "clause", "role"], help_heading = "Paths")]
     path_to: Option<Part>,
     /// Only receivers in these layers
     #[arg(long, value_name = "L", value_delimiter = ',', requires = "path_to", help_heading = "Paths")]

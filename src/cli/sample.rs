@@ -1,7 +1,7 @@
 use lego_interp::{
     Result,
     config::ConfigBuilder,
-    task::{Dataset, Encoding, Split, Vocabulary},
+    task::{Dataset, Encoding, MAX_CLAUSES, Split, Vocabulary},
 };
 use serde_json::json;
 
@@ -46,6 +46,9 @@ impl Arguments {
         let flags = [
             self.story.map(|story| format!("task.story={story}")),
             self.seed.map(|seed| format!("seed={seed}")),
+            self.length
+                .filter(|length| (27..=MAX_CLAUSES).contains(length))
+                .map(|length| format!("task.variables={length}")),
         ];
         let config = self.settings.over(ConfigBuilder::new(), flags.into_iter().flatten())?.build()?;
         let (story, length) = (config.story(), self.length.unwrap_or(config.task.length));
@@ -64,7 +67,7 @@ impl Arguments {
             let positions =
                 self.encoding.map(|encoding| encode(Vocabulary::new(&story, encoding))).transpose()?;
             if self.json.json {
-                records.push(json!({ "chain": chain.text(group), "variables": variables, "values": values, "positions": positions }));
+                records.push(json!({ "chain": chain.text(group), "variables": variables, "values": values, "tokens": positions }));
                 continue;
             }
             let answers: Vec<_> =
@@ -74,6 +77,6 @@ impl Arguments {
                 .map(|positions| print(format!("  positions: {}", positions.join(" | "))))
                 .transpose()?;
         }
-        if self.json.json { print_json(&records) } else { Ok(()) }
+        if self.json.json { print_json(&json!({ "chains": records })) } else { Ok(()) }
     }
 }

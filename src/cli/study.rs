@@ -15,7 +15,8 @@ use serde_json::json;
 
 use super::{
     options::{Analyses, Json},
-    output::{merged, note, print, print_files, print_json, stop_flag},
+    output::{merged, note, print, print_files, print_json},
+    signals::stop_flag,
     study_progress::{Bar, estimates, total},
 };
 
@@ -70,7 +71,8 @@ pub struct Arguments {
     time: Option<String>,
 }
 
-const POLL: Duration = Duration::from_secs(2);
+/// The longest pause between two looks at the queue; Slurm asks not to be polled often.
+const POLL_SECONDS: u64 = 60;
 
 impl Arguments {
     pub fn run(self) -> Result<()> {
@@ -135,11 +137,15 @@ impl Arguments {
         for id in slurm.submit(study, cache, &program)? {
             note(format!("Submitted job array {id}."));
         }
+        let began = std::time::Instant::now();
         while !Slurm::queued(study, cache)?.is_empty() {
             if !self.wait || stop.load(Relaxed) {
                 return Ok(false);
             }
-            std::thread::sleep(POLL);
+            let pause = (began.elapsed().as_secs() / 10).clamp(2, POLL_SECONDS);
+            (0..pause)
+                .take_while(|_| !stop.load(Relaxed))
+                .for_each(|_| std::thread::sleep(Duration::from_secs(1)));
         }
         Slurm::conclude(study, cache).map(|_| true)
     }

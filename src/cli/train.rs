@@ -14,7 +14,8 @@ use serde_json::json;
 
 use super::{
     options::{ConfigOptions, Json},
-    output::{accuracy_grid, duration, note, print, print_json, progress_bar, stop_flag},
+    output::{accuracy_grid, duration, note, print, print_json, progress_bar},
+    signals::stop_flag,
 };
 
 /// Train a model on a story's experiences, one after another
@@ -91,7 +92,7 @@ impl Arguments {
             config.story().test_sets.into_iter().map(|set| last(set.name)).collect();
         if self.json.json {
             return print_json(
-                &json!({ "run": self.out.to_string_lossy(), "accuracy": serde_json::Value::from_iter(sets) }),
+                &json!({ "folder": self.out.to_string_lossy(), "accuracy_by_set": serde_json::Value::from_iter(sets) }),
             );
         }
         print(format!("Accuracy at the end:\n{}\nSaved in {}", accuracy_grid(sets), self.out.display()))

@@ -126,6 +126,17 @@ impl ConfigBuilder {
             .unwrap_or(value))
     }
 
+    /// Whether `strategy.weight` was set, and not merely inherited from a run of another strategy.
+    fn gives_weight_for(&self, config: &Config) -> bool {
+        let Some(at) = self.settings.iter().rposition(|(key, _)| key == "strategy.weight") else {
+            return false;
+        };
+        let is_inherited = self.resolved_for.is_some()
+            && self.settings[..at].iter().all(|(key, _)| key != "strategy.weight");
+        !is_inherited
+            || merged(&self.settings[..at]).is_ok_and(|then| then.strategy.name == config.strategy.name)
+    }
+
     /// The finished, checked config.
     pub fn build(&self) -> Result<Config> {
         let asked = merged(&self.settings)?;
@@ -148,7 +159,7 @@ impl ConfigBuilder {
         if config.task.variables == 0 {
             config.task.variables = config.task.length.max(LETTERS);
         }
-        if config.strategy.weight == 0.0 {
+        if !self.gives_weight_for(&config) {
             config.strategy.weight = config.strategy.name.usual_weight();
         }
         config.check()?;

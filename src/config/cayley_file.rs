@@ -33,13 +33,14 @@ fn table(text: &str, separator: u8) -> Vec<Vec<String>> {
     };
     let mut rows: Vec<_> = records(text, separator).flatten().filter_map(row).collect();
     let margin = rows.last().and_then(|row| row.iter().position(|cell| !cell.is_empty())).unwrap_or(0);
-    // The header is the first row that names the element whose row comes next.
-    let names_next = |pair: &[Vec<String>]| {
-        let (names, label) = (pair[0].get(margin + 1..).unwrap_or_default(), pair[1].get(margin));
-        label.is_some_and(|label| names.iter().any(|name| name.to_lowercase() == label.to_lowercase()))
+    // The header is the first row that names the element of either of the next two; one may be mistyped.
+    let is_header = |index: &usize| {
+        let names = rows[*index].get(margin + 1..).unwrap_or_default();
+        let mut labels = rows[index + 1..].iter().take(2).filter_map(|row| row.get(margin));
+        labels.any(|label| names.iter().any(|name| name.to_lowercase() == label.to_lowercase()))
     };
     let first_wide = rows.iter().position(|row| row.len() > margin + 2).unwrap_or(0);
-    rows.drain(..rows.windows(2).position(names_next).unwrap_or(first_wide));
+    rows.drain(..(0..rows.len()).find(is_header).unwrap_or(first_wide));
     for row in &mut rows {
         row.drain(..row.iter().take(margin).take_while(|cell| cell.is_empty()).count());
     }

@@ -21,7 +21,7 @@ impl Config {
     pub fn check(&self) -> Result<()> {
         let Self { task, train, aids, record, compute, .. } = self;
         self.model.check()?;
-        self.strategy.check()?;
+        self.strategy.check(train.batch, task.supervised)?;
         let experiences = task.story.on(&task.group)?.experiences.len();
         require!(i64::try_from(self.seed).is_ok(), "seed must be at most {}", i64::MAX);
         let counts = [

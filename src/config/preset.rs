@@ -18,7 +18,8 @@ named_enum! {
     }
 }
 
-/// Every key there is. A 0 for `variables`, `feed_forward`, `init_std` or `weight` is worked out from the others.
+/// Every key there is. A 0 for `variables`, `feed_forward` or `init_std` is worked out from the others, and
+/// each strategy has its own `weight`.
 pub(super) fn compact() -> Table {
     toml! {
         preset = "compact"

@@ -79,7 +79,12 @@ pub struct StrategyConfig {
 }
 
 impl StrategyConfig {
-    pub(super) fn check(&self) -> Result<()> {
+    /// How many of a batch's chains make room for others.
+    pub(crate) fn replaced(&self, batch: usize) -> usize {
+        (self.share * batch as f64).round() as usize
+    }
+
+    pub(super) fn check(&self, batch: usize, supervised: usize) -> Result<()> {
         for (key, count) in [("memory", self.memory), ("samples", self.samples)] {
             require!(
                 (1..=MAX_CHAINS).contains(&count),
@@ -90,6 +95,15 @@ impl StrategyConfig {
             self.share > 0.0 && self.share < 1.0,
             "strategy.share is a fraction above 0 and below 1, not {}",
             self.share
+        );
+        require!(
+            !self.name.keys().contains(&"share") || (1..batch).contains(&self.replaced(batch)),
+            "strategy.share = {} of a batch of {batch} is none of it, or all; change one of them",
+            self.share
+        );
+        require!(
+            self.name != StrategyName::Generative || supervised > 1,
+            "a generator learns from two labels in a row; raise task.supervised"
         );
         for (key, value, least, most) in [
             ("weight", self.weight, 0.0, 1e12),

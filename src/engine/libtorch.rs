@@ -103,6 +103,8 @@ fn surrogate(loss: &dyn LogitLoss, first: usize, logits: &Tensor) -> Result<(Ten
     Ok((logits.f_mul(&slopes)?.f_sum(None)?, Tensor::from(value)))
 }
 
+impl super::sealed::Sealed for LibtorchEngine {}
+
 impl Engine for LibtorchEngine {
     fn backward(&mut self, batch: &Batch, supervised: usize, loss: Loss<'_>, noise: Noise) -> Result<()> {
         check::batch(self.encoder.shape(), batch, supervised)?;

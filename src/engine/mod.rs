@@ -43,8 +43,9 @@ pub struct Prediction {
     pub patterns: Vec<Array4<f32>>,
 }
 
-/// Holds a model's weights, their gradient and the optimiser's state.
-pub trait Engine {
+/// Holds a model's weights, their gradient and the optimiser's state. Only this crate implements it, so that
+/// it can gain methods.
+pub trait Engine: sealed::Sealed {
     /// Sets the gradient to that of a loss on the first `supervised` variables of a batch.
     fn backward(&mut self, batch: &Batch, supervised: usize, loss: Loss<'_>, noise: Noise) -> Result<()>;
 
@@ -71,6 +72,10 @@ pub trait Engine {
 
     /// Goes back to an earlier state of the same model.
     fn restore(&mut self, weights: &Weights, state: &OptimizerState) -> Result<()>;
+}
+
+mod sealed {
+    pub trait Sealed {}
 }
 
 /// The checks that both engines make of their arguments.

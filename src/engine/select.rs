@@ -46,13 +46,13 @@ impl EngineInfo {
 
 impl DeviceName {
     /// The libtorch device, if this machine and this libtorch have it.
-    pub fn open(self) -> Result<Device> {
+    pub(crate) fn open(self) -> Result<Device> {
         match self {
             Self::Cpu => Ok(Device::Cpu),
             Self::Cuda if Cuda::is_available() => Ok(Device::Cuda(0)),
             Self::Cuda => Err(Error::Failed(
                 "CUDA is not available: there is no GPU, or this build uses a CPU-only libtorch. Use \
-                 `--device cpu`, or install torch==2.11.0 with CUDA and run `make build` again"
+                 `--device cpu`, or install torch==2.11.0 with CUDA and use the wheel, or build again"
                     .into(),
             )),
         }
@@ -70,6 +70,7 @@ pub fn create(compute: &ComputeConfig, weights: &Weights, rule: UpdateRule) -> R
 }
 
 /// The fused engine on one of [`InstructionSet::available`].
+#[doc(hidden)]
 pub fn create_fused(
     instructions: InstructionSet,
     threads: usize,

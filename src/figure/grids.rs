@@ -10,6 +10,7 @@ use crate::analysis::Grid;
 /// What a grid's numbers are.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
+#[doc(hidden)]
 pub enum Scale {
     /// From 0 to 1, with a level to mark, such as chance.
     Share(Option<f64>),
@@ -18,6 +19,7 @@ pub enum Scale {
 }
 
 /// One panel.
+#[doc(hidden)]
 pub type GridPanel = (String, Grid, Scale);
 
 pub(super) fn heatmap(grid: &Grid, scale: Scale) -> Heatmap {
@@ -42,6 +44,7 @@ pub(super) fn heatmap(grid: &Grid, scale: Scale) -> Heatmap {
 }
 
 /// Draws grids two abreast, or one to a row if any has many columns.
+#[doc(hidden)]
 pub fn grids_figure(title: &str, caption: &str, panels: &[GridPanel]) -> Figure {
     let widest = panels.iter().map(|(_, grid, _)| grid.columns.len()).max().unwrap_or(0);
     let across = if panels.len() == 1 || widest > 12 { 1 } else { 2 };

@@ -95,6 +95,7 @@ pub(super) fn ink_on(RGBColor(red, green, blue): Color) -> Color {
 }
 
 /// The red, green and blue that heatmaps give to a share of their scale, and those of legible ink on it.
+#[doc(hidden)]
 pub fn attention_color(share: f64) -> [[u8; 3]; 2] {
     let color = Colors::Sequential.at(share);
     [color, ink_on(color)].map(|RGBColor(red, green, blue)| [red, green, blue])

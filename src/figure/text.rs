@@ -22,6 +22,7 @@ fn heatmap(pattern: ArrayView2<'_, f32>, tokens: &[String], unit: &str) -> Heatm
 }
 
 /// A heatmap for each titled pattern, `[query, key]`, of one text; `unit` labels the colour bar.
+#[doc(hidden)]
 pub fn text_figure(
     title: &str,
     source: &str,
@@ -45,6 +46,7 @@ pub fn text_figure(
 }
 
 /// Every head's pattern in small, from each layer's `[head, query, key]`.
+#[doc(hidden)]
 pub fn overview_figure(title: &str, source: &str, layers: &[Array3<f32>]) -> Figure {
     let (heads, size, _) = layers.first().map_or((0, 0, 0), Array3::dim);
     let mut values = Array2::zeros((layers.len() * size, heads * size));

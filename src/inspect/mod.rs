@@ -30,5 +30,5 @@ pub(crate) use scope::FRAME_INPUTS;
 pub use scope::Scope;
 pub use score::Score;
 pub use subject::{About, Subject};
-pub use text::{HeadRow, Reading, TextAttention, read_texts};
+pub use text::{HeadRow, Reading, TextAttention, TextReport, read_texts};
 pub use timeline::{Contents, Timeline};

@@ -37,8 +37,8 @@ pub fn signature_rows(layer: usize, summary: &AttentionSummary) -> Result<Vec<Si
             head,
             role: role.map_or("all", |role| names[role - 1]),
             signatures: summary.signatures(Queries { head: Some(head), role })?,
-            uniform_mass: summary.uniform().previous_clause_mass,
-            uniform_concentration: summary.uniform().first_clause_concentration,
+            uniform_mass: summary.uniform_of(role).previous_clause_mass,
+            uniform_concentration: summary.uniform_of(role).first_clause_concentration,
         })
     };
     (1..=summary.heads()).flat_map(|head| roles().map(move |role| (head, role))).map(row).collect()

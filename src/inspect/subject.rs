@@ -36,6 +36,9 @@ pub struct About {
     pub layers: usize,
     /// The clauses in a test chain.
     pub length: usize,
+    /// Whether either of those two is not the run's own.
+    #[serde(skip)]
+    pub is_stretched: bool,
     /// The snapshot's label.
     pub snapshot: String,
     /// The snapshot's step.
@@ -117,6 +120,7 @@ impl<'a> Subject<'a> {
             variants: config.model.variants(),
             layers: config.model.layers,
             length: config.task.length,
+            is_stretched: config != self.run.config(),
             snapshot: self.snapshot.label.clone(),
             step: self.snapshot.step,
             tested_on: self.set.clone(),

@@ -127,14 +127,22 @@ pub fn heatmap_table(run: &Run) -> Result<Table> {
     })
 }
 
-/// The attention cosine between the ends of every two experiences, by test set and layer.
+/// Past so many experiences, the cosine table would grow with their cube.
+const FEW: usize = 8;
+
+/// The attention cosine between the ends of every two experiences, by test set and layer. With more than a
+/// [`FEW`], only from the first and between neighbours, on those two experiences.
 pub fn cosine_table(run: &Run) -> Result<Table> {
     let ends: Vec<_> = run.snapshots().iter().filter(|snapshot| snapshot.ends_experience()).collect();
     let mut records = Vec::new();
     for (index, from) in ends.iter().enumerate() {
-        for to in &ends[index + 1..] {
+        for to in ends[index + 1..].iter().take(if index == 0 || ends.len() <= FEW { ends.len() } else { 1 })
+        {
             let (first, second) = (Subject::at(run, from, None)?, Subject::at(run, to, None)?);
-            for set in run.config().story().test_sets {
+            let is_wanted = |name: &str| {
+                ends.len() <= FEW || [from, to].iter().any(|end| end.trained_on.to_string() == name)
+            };
+            for set in run.config().story().test_sets.into_iter().filter(|set| is_wanted(&set.name)) {
                 let inputs = super::Inputs::test(run.config(), &set.name, run.config().record.inputs);
                 records.extend(first.cosine(&second, &inputs)?.iter().zip(1..).map(|(cosine, layer): (_, usize)| {
                     json!({

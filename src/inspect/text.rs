@@ -67,6 +67,18 @@ impl TextAttention {
     }
 }
 
+/// What [`Reading::measure`] finds.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct TextReport {
+    /// Every head's scores over all texts.
+    pub heads: Vec<HeadRow>,
+    /// Those of uniform attention.
+    pub uniform: HeadScores,
+    /// The attention of the chosen text.
+    pub shown: TextAttention,
+}
+
 /// An imported model, and tokenised texts to measure it on.
 #[derive(Debug)]
 pub struct Reading<'a> {
@@ -135,8 +147,8 @@ impl<'a> Reading<'a> {
         self.texts.chunks(CHUNK.div_ceil(Self::longest(&self.texts)))
     }
 
-    /// Every head's scores over all texts, those of uniform attention, and the attention of one text, from 1.
-    pub fn measure(&self, shown: usize) -> Result<(Vec<HeadRow>, HeadScores, TextAttention)> {
+    /// Scores every head, and keeps the attention of one text, from 1.
+    pub fn measure(&self, shown: usize) -> Result<TextReport> {
         let (model, shown) = (&self.model.shape().model, index_of("text", shown, self.texts.len())?);
         let mut attention = TextAttention { tokens: self.texts[shown].1.clone(), layers: Vec::new() };
         let (mut sums, mut uniform) =
@@ -169,7 +181,11 @@ impl<'a> Reading<'a> {
             head: head + 1,
             scores: sums.scores(),
         };
-        Ok((sums.indexed_iter().map(row).collect(), uniform.scores(), attention))
+        Ok(TextReport {
+            heads: sums.indexed_iter().map(row).collect(),
+            uniform: uniform.scores(),
+            shown: attention,
+        })
     }
 
     /// Writes the tensors at some sites, padded to the longest text.

@@ -15,8 +15,11 @@ impl Weights {
             theirs.positions,
             ours.positions
         );
-        // No tensor's shape shows the number of heads.
-        let alike = ours.model.heads == theirs.model.heads && ours.model.pre_norm == theirs.model.pre_norm;
+        // No tensor's shape shows these.
+        let form = |model: &super::ModelConfig| {
+            (model.arch, model.heads, model.groups, model.group_blocks, model.pre_norm)
+        };
+        let alike = form(&ours.model) == form(&theirs.model);
         for parameter in self.parameters().to_vec() {
             if parameter.name == TOKENS || (parameter.name.starts_with("head.") && theirs.classes == 0) {
                 continue;

@@ -168,7 +168,7 @@ impl ModelConfig {
     }
 
     /// How it departs from a plain BERT or ALBERT, or `none`.
-    pub fn variants(&self) -> String {
+    pub(crate) fn variants(&self) -> String {
         let groups = format!("{} blocks", self.blocks());
         let all = [
             (self.arch == Arch::Albert && self.blocks() > 1, groups.as_str()),

@@ -35,6 +35,7 @@ pub(crate) struct CaptureWriter {
 }
 
 /// Refuses a path at which a capture would replace something other than an older capture.
+#[doc(hidden)]
 pub fn check_capture_path(path: &Path) -> Result<()> {
     require!(
         !path.ancestors().nth(2).is_some_and(|folder| folder.join(super::manifest::MANIFEST).exists()),

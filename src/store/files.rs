@@ -16,7 +16,12 @@ pub(crate) fn create_folder(folder: &Path) -> Result<()> {
 /// A file that replaces `path` when it is committed. Missing folders are made.
 pub(super) fn begin(path: &Path) -> Result<AtomicWriteFile> {
     path.parent().map(create_folder).transpose()?;
-    AtomicWriteFile::open(path).map_err(Error::io(path))
+    // The rename would replace a link or a pipe itself.
+    let target = path.canonicalize().unwrap_or_else(|_| path.to_owned());
+    if target.exists() && !target.is_file() {
+        return Err(Error::file(path, "is a folder, a pipe or a device; name an ordinary file"));
+    }
+    AtomicWriteFile::open(target).map_err(Error::io(path))
 }
 
 pub(crate) fn write_file(path: &Path, bytes: &[u8]) -> Result<()> {

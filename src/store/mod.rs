@@ -29,7 +29,7 @@ pub use manifest::{NUMERICS, Provenance};
 pub(crate) use resume::{Memory, SavedState};
 pub use run::Run;
 pub use snapshot::{Pick, Snapshot};
-pub use tables::{read_table, write_table};
+pub use tables::{read_table, tables_folder, write_table};
 pub use text_model::TextModel;
 pub use typed_table::read_accuracy_log;
 pub(crate) use version::{TABLES_FORMAT, check_format, read_index};

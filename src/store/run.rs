@@ -105,7 +105,7 @@ impl Run {
     }
 
     /// Whether it was trained elsewhere. It then has snapshots, and no logs.
-    pub fn is_imported(&self) -> bool {
+    pub(crate) fn is_imported(&self) -> bool {
         !self.manifest.imported.is_empty()
     }
 

@@ -1,11 +1,12 @@
 //! Tables as CSV files.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::{source::Opened, write_file};
 use crate::{
     Error, Result,
     analysis::Table,
+    config::Preset,
     spreadsheet::{guarded, unguarded},
 };
 
@@ -44,4 +45,10 @@ pub(super) fn parse(path: &Path, text: &str) -> Result<Table> {
         .map_err(|error| Error::file(path, format!("is not a whole table ({error}); make it again")))?
         .into_iter();
     Ok(Table::new(path, rows.next().unwrap_or_default(), rows.collect()))
+}
+
+/// Where a study's tables are: beside its file, or in a folder of their own if a preset was asked for.
+#[doc(hidden)]
+pub fn tables_folder(study: &Path, preset: Option<Preset>) -> PathBuf {
+    preset.map_or(study.to_owned(), |preset| study.join(format!("preset-{preset}")))
 }

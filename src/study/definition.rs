@@ -14,7 +14,7 @@ use crate::{
     config::{ConfigBuilder, Preset, dotted, parse_toml},
     error::{require, usage},
     names::normal,
-    store::{check_format, names_in},
+    store::{check_format, names_in, tables_folder},
 };
 
 const FILE: &str = "study.toml";
@@ -85,11 +85,6 @@ pub struct Study {
     pub runs: Vec<StudyRun>,
     /// A built-in study's file and text; it is written out with the first tables.
     pub(super) unwritten: Option<(PathBuf, &'static str)>,
-}
-
-/// Where a study's tables are: beside its file, or in a folder of their own if a preset was asked for.
-pub fn tables_folder(study: &Path, preset: Option<Preset>) -> PathBuf {
-    preset.map_or(study.to_owned(), |preset| study.join(format!("preset-{preset}")))
 }
 
 impl Study {

@@ -93,7 +93,15 @@ pub fn gather(study: &Study, cache: &Cache) -> Result<Vec<PathBuf>> {
         for run in
             finished.iter().filter(|run| measure != Measure::Heatmap || run.job.config.seed == first_seed)
         {
-            table.append(&run.labels, &cache.table(&run.job, measure)?);
+            let own = cache.table(&run.job, measure)?;
+            // A table's own `layers` or `share` is another thing than an axis of that name.
+            let apart = |(column, value): &(String, String)| {
+                (
+                    if own.columns().contains(column) { format!("axis_{column}") } else { column.clone() },
+                    value.clone(),
+                )
+            };
+            table.append(&Vec::from_iter(run.labels.iter().map(apart)), &own);
         }
         if measure == Measure::Curves {
             table = table.over_seeds("accuracy", &["loss", "step"])?;

@@ -9,7 +9,6 @@ use crate::{
     Result,
     analysis::{Interval, Table, mean},
     causal::signs,
-    config::StrategyName,
     inspect::Subject,
     store::{Pick, Run, read_index, read_table},
     train::{accuracy_metrics, strategy_cost},
@@ -23,14 +22,11 @@ pub(super) fn row(run: &Run, inputs: usize) -> Result<Table> {
     let (last, supervised) = (config.story().experiences.len(), config.task.supervised);
     let window = |set: &str, position: usize| log.window(last, set, position).ok();
     let finals = (1..=last).map(|set| window(&set.to_string(), supervised)).collect::<Option<Vec<_>>>();
-    // Joint training has no earlier and later experience to carry anything between.
-    let metric = |name: &str| {
-        let found = metrics.iter().find(|metric| metric.metric == name);
-        found.and_then(|metric| metric.value).filter(|_| config.strategy.name != StrategyName::Joint)
-    };
+    let metric =
+        |name: &str| metrics.iter().find(|metric| metric.metric == name).and_then(|metric| metric.value);
     let (early, late) =
         (Subject::new(run, Pick::After(1), Some("1"))?, Subject::new(run, Pick::Last, Some("1"))?);
-    let cosines = early.cosine(&late, &early.test_inputs(inputs))?;
+    let cosines = if last > 1 { early.cosine(&late, &early.test_inputs(inputs))? } else { Vec::new() };
     let centered = cosines.iter().map(|layer| layer.centered()).collect::<Option<Vec<_>>>();
     let verdict = |subject: &Subject<'_>| signs(subject, inputs).map(|(signs, ..)| signs.verdict());
     let mut row = json!({

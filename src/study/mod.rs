@@ -15,7 +15,7 @@ mod slurm;
 pub use analyze::analyze;
 pub use cache::{Cache, Job, Status};
 pub use claims::{Claim, Evidence, Finding, Verdict, judge_claims};
-pub use definition::{Study, StudyRun, tables_folder};
+pub use definition::{Study, StudyRun};
 pub use gather::gather;
 pub use league::{Standing, standings};
 pub use local::{StudyObserver, run_locally};

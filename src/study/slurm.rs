@@ -10,7 +10,7 @@ use super::{Cache, Job, Status, Study, cache::short_hash, local::run_one};
 use crate::{
     Error, Result,
     engine::EngineInfo,
-    error::index_of,
+    error::{index_of, require},
     store::{Lock, NUMERICS, remove, write_file},
     train::Ending,
 };
@@ -89,14 +89,25 @@ impl Slurm {
     /// The state, such as `PENDING` or `RUNNING`, of each of the study's tasks that Slurm still holds.
     pub fn queued(study: &Study, cache: &Cache) -> Result<Vec<String>> {
         let name = workspace(study, cache)?.0;
+        let mut command = Command::new("squeue");
+        // A user's own filters would hide live tasks, which would then count as failed.
+        for (variable, _) in
+            std::env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with("SQUEUE_"))
+        {
+            command.env_remove(variable);
+        }
         let listed =
-            output(Command::new("squeue").args(["--noheader", "--array", "--format=%T", "--name", &name]))?;
+            output(command.args(["--noheader", "--all", "--array", "--format=%T", "--name", &name]))?;
         Ok(listed.split_whitespace().map(str::to_owned).collect())
     }
 
     /// Submits the unfinished runs, unless an earlier submission is still queued, and returns the job ids.
     /// `program` is the `lego-interp` that the nodes run.
     pub fn submit(&self, study: &Study, cache: &Cache, program: &Path) -> Result<Vec<String>> {
+        require!(
+            std::env::var_os("SBATCH_CLUSTERS").is_none(),
+            "squeue does not follow SBATCH_CLUSTERS, so the tasks would be lost from sight; set SLURM_CLUSTERS instead"
+        );
         let limit = array_limit(&output(Command::new("scontrol").args(["show", "config"]))?)
             .ok_or_else(|| Error::Failed("this cluster has job arrays turned off (MaxArraySize)".into()))?;
         let (name, folder) = workspace(study, cache)?;
@@ -166,6 +177,7 @@ impl Slurm {
 }
 
 /// What one array task does: the job at an index, from 0, of a submitted batch.
+#[doc(hidden)]
 pub fn run_task(batch: &Path, index: usize, cache: &Cache, stop: &AtomicBool) -> Result<Ending> {
     let Batch { numerics, jobs } = Batch::read(batch)?;
     if numerics != NUMERICS {

@@ -65,7 +65,7 @@ impl Chain {
     }
 
     /// The clause at a chain index, as the paper writes it.
-    pub fn clause_text(&self, index: usize, group: &Group) -> String {
+    pub(crate) fn clause_text(&self, index: usize, group: &Group) -> String {
         let (variable, factor) = (self.variable_name(index, group), quoted(group.name(self.factors[index])));
         match index {
             0 => format!("{variable} = {factor}"),

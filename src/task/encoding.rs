@@ -30,7 +30,7 @@ impl Encoding {
     }
 
     /// How many token ids are summed at one position.
-    pub fn slots(self) -> usize {
+    pub(crate) fn slots(self) -> usize {
         match self {
             Self::Compact => 3,
             Self::Tokens => 1,
@@ -123,8 +123,8 @@ pub struct Vocabulary {
     operands: usize,
     /// The number of variable names.
     letters: usize,
-    /// The index, within its clause, of the token at which a variable is read out.
-    answering: usize,
+    /// Whether the model is causal.
+    ordered: bool,
 }
 
 impl Vocabulary {
@@ -144,8 +144,6 @@ impl Vocabulary {
                 (words.collect(), first + group.order(), first, first)
             }
         };
-        // A causal model has seen a whole clause only at its last token.
-        let answering = if story.ordered { encoding.roles().len() - 1 } else { 0 };
         Self {
             encoding,
             identity: group.identity(),
@@ -154,7 +152,7 @@ impl Vocabulary {
             relations,
             operands,
             letters,
-            answering,
+            ordered: story.ordered,
         }
     }
 
@@ -201,6 +199,12 @@ impl Vocabulary {
             self.words[self.variables],
             self.words[self.words.len() - 1]
         );
+        require!(
+            !self.ordered || chains.iter().all(|chain| chain.shown().is_sorted()),
+            "a causal model reads clauses only in chain order; type the root first, and each clause after the one it uses"
+        );
+        // A causal model has seen a whole clause only at its last token.
+        let answering = if self.ordered { self.encoding.roles().len() - 1 } else { 0 };
         let (inputs, positions) = (chains.len(), self.encoding.positions(clauses));
         let mut batch = Batch {
             tokens: Array3::zeros((inputs, positions, self.encoding.slots())),
@@ -213,7 +217,7 @@ impl Vocabulary {
         for (input, chain) in chains.iter().enumerate() {
             for (place, &index) in chain.shown().iter().enumerate() {
                 let start = self.encoding.span(place).start;
-                batch.readout[[input, index]] = (start + self.answering) as i64;
+                batch.readout[[input, index]] = (start + answering) as i64;
                 batch.labels[[input, index]] = chain.values()[index] as i64;
                 for role in 0..width {
                     batch.clause[[input, start + role]] = index as i64 + 1;

@@ -18,8 +18,9 @@ impl Graph {
     /// The graph on `elements` with every one of `relations` that leads to another of them.
     /// The caller makes sure that no element is a dead end.
     pub(crate) fn new(group: &Group, elements: &[Element], relations: &[Element]) -> Self {
+        let inside = BTreeSet::from_iter(elements);
         let pairs = elements.iter().flat_map(|&from| relations.iter().map(move |&by| (from, by)));
-        Self::from_edges(pairs.filter(|&(from, by)| elements.contains(&group.compose(from, by))).collect())
+        Self::from_edges(pairs.filter(|&(from, by)| inside.contains(&group.compose(from, by))).collect())
     }
 
     fn from_edges(edges: BTreeSet<(Element, Element)>) -> Self {
@@ -28,9 +29,14 @@ impl Graph {
         Self { nodes: edges.chunk_by(|a, b| a.0 == b.0).map(node).collect() }
     }
 
-    /// The graph with the edges of both.
-    pub(crate) fn join(&self, other: &Self) -> Self {
-        Self::from_edges(self.edges().chain(other.edges()).collect())
+    /// The graph with the edges of all.
+    pub(crate) fn join(graphs: &[Self]) -> Self {
+        Self::from_edges(graphs.iter().flat_map(Self::edges).collect())
+    }
+
+    /// The relations that are allowed at an element, in order; none if it is no node.
+    pub(crate) fn relations(&self, at: Element) -> &[Element] {
+        self.nodes.binary_search_by_key(&at, |node| node.0).map_or(&[], |index| &self.nodes[index].1)
     }
 
     /// The values that a variable can take.
@@ -71,7 +77,7 @@ impl Graph {
         let mut factors = Vec::with_capacity(length);
         factors.push(at);
         while factors.len() < length {
-            let relations = &self.nodes[self.nodes.partition_point(|node| node.0 < at)].1;
+            let relations = self.relations(at);
             let by = relations[random.random_range(0..relations.len())];
             factors.push(by);
             at = group.compose(at, by);

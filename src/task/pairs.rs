@@ -70,7 +70,7 @@ impl Dataset {
 
     /// A chain, and one with the same letters and order but a walk of its own, in which the variable of
     /// `clause` has another value, from which the first chain's later relations can be followed.
-    pub fn interchange_pair(&self, index: usize, clause: usize) -> Result<(Chain, Chain)> {
+    pub(crate) fn interchange_pair(&self, index: usize, clause: usize) -> Result<(Chain, Chain)> {
         let at = crate::error::index_of("clause", clause, self.clauses)?;
         self.first_with_partner(index, |chain, other| {
             let spliced = [&other.factors()[..=at], &chain.factors()[at + 1..]].concat();
@@ -95,7 +95,7 @@ impl Dataset {
     }
 
     /// A chain that has nothing to do with the one at this index.
-    pub fn unrelated(&self, index: usize) -> Chain {
+    pub(crate) fn unrelated(&self, index: usize) -> Chain {
         self.chain(index + FAR * (2 * ATTEMPTS + 1))
     }
 
@@ -110,14 +110,14 @@ impl Dataset {
         };
         (0..ATTEMPTS)
             .find_map(attempt)
-            .ok_or_else(|| usage!("this test set has no such pairs; try another change, or shorter chains"))
+            .ok_or_else(|| usage!("no chain of this test set stays on its graph under that change; try another change or test set, or shorter chains"))
     }
 
     fn is_walk(&self, factors: &[Element]) -> bool {
         let step = |at: Element, &by: &Element| {
-            self.graph.edges().any(|edge| edge == (at, by)).then(|| self.group.compose(at, by))
+            self.graph.relations(at).binary_search(&by).is_ok().then(|| self.group.compose(at, by))
         };
-        self.graph.elements().contains(&factors[0])
+        !self.graph.relations(factors[0]).is_empty()
             && factors[1..].iter().try_fold(factors[0], step).is_some()
     }
 }

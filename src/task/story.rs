@@ -1,5 +1,7 @@
 //! Sequences of experiences, and the test sets that go with them.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
 use super::{Element, Graph, Group, LETTERS};
@@ -50,9 +52,11 @@ impl Outline {
     }
 
     fn graph(&self, group: &Group) -> Result<Graph> {
-        let find = |names: &[String]| names.iter().map(|name| group.find(name)).collect::<Result<Vec<_>>>();
+        let find = |names: &[String]| {
+            names.iter().map(|name| group.find(name)).collect::<Result<BTreeSet<_>>>().map(Vec::from_iter)
+        };
         let (elements, relations) = (find(&self.elements)?, find(&self.relations)?);
-        require!(elements.iter().any(|&other| other != elements[0]), "it needs at least two elements");
+        require!(elements.len() > 1, "it needs at least two elements");
         let graph = Graph::new(group, &elements, &relations);
         let reached = graph.elements();
         if let Some(&stuck) = elements.iter().find(|element| !reached.contains(element)) {
@@ -63,7 +67,8 @@ impl Outline {
                 group.name(group.identity())
             ));
         }
-        match relations.iter().find(|&&by| graph.edges().all(|edge| edge.1 != by)) {
+        let is_used = |by: &&Element| reached.iter().any(|&at| graph.relations(at).binary_search(by).is_ok());
+        match relations.iter().find(|by| !is_used(by)) {
             Some(&idle) => Err(usage!(
                 "the relation `{}` leads from none of its elements to another (relations act on the right); \
                  remove it, or add elements",
@@ -119,7 +124,7 @@ impl Story {
             Graph::new(&group, &[from, group.compose(from, by)], &[group.identity(), by])
         };
         let (first, linked) = (flip_flop("spin", "reflect"), flip_flop("spin", "mirror"));
-        let joined = first.join(&linked);
+        let joined = Graph::join(&[first.clone(), linked.clone()]);
         let (graphs, span) = match name {
             StoryName::Flipflop => (vec![first, flip_flop("rotate", "mirror"), flip_flop("val", "flip")], 1),
             StoryName::Compositional => (vec![first, linked], 1),
@@ -140,7 +145,7 @@ impl Story {
             outline.graph(group).map_err(|error| usage!("experience {number} of the story: {error}"))
         };
         let graphs = outlines.iter().zip(1..).map(graph).collect::<Result<Vec<_>>>()?;
-        let joined = graphs[1..].iter().fold(graphs[0].clone(), |joined, graph| joined.join(graph));
+        let joined = Graph::join(&graphs);
         let overlap = joined.elements().len() < graphs.iter().map(|graph| graph.elements().len()).sum();
         Ok(Self::of_graphs(group.clone(), graphs, 1, overlap.then_some(joined)))
     }

@@ -6,11 +6,12 @@ use ndarray::{Array2, Array3, s};
 use super::{
     learner::{Learner, Progress},
     mastery::JUDGED,
+    metrics::{IMPORTED, JOINT, UNFINISHED},
 };
 use crate::{
     Result,
-    analysis::{Measured, Metric, Overlap, activation_overlap, continual_metrics},
-    config::{Config, DeviceName},
+    analysis::{Measured, Metric, Overlap, activation_overlap},
+    config::{Config, DeviceName, StrategyName},
     engine::{Loss, cross_entropy},
     inspect::Subject,
     model::{Noise, Part, Site, convert::to_array},
@@ -21,31 +22,6 @@ use crate::{
 /// The probe set is this many test chains of each of experiences 1 and 2.
 const PROBES: usize = 16;
 const RETENTION_CHAINS: usize = 2000;
-const IMPORTED: &str = "the run was trained elsewhere, so it has no logs";
-const UNFINISHED: &str = "the run is unfinished";
-
-/// Every continual-learning metric of a run.
-pub fn run_metrics(run: &Run) -> Result<Vec<Metric>> {
-    Ok([accuracy_metrics(run)?, ashley_metrics(run)?].concat())
-}
-
-/// The metrics of a run's accuracies, without those whose names its config would make untrue.
-pub(crate) fn accuracy_metrics(run: &Run) -> Result<Vec<Metric>> {
-    let supervised = run.config().task.supervised;
-    let checked = |metric: Metric| {
-        let reason = match metric.metric {
-            _ if run.is_imported() => IMPORTED,
-            // The windows of a half-done experience would pass for final ones.
-            _ if !run.is_finished() => UNFINISHED,
-            "generalization_accuracy" if supervised > JUDGED => "a5 is supervised",
-            "generalization_accuracy" => return metric,
-            _ if supervised < JUDGED => "a4 is not supervised",
-            _ => return metric,
-        };
-        Metric::new(metric.metric, Err(reason.to_owned()))
-    };
-    Ok(continual_metrics(&run.accuracy_log()?).into_iter().map(checked).collect())
-}
 
 /// Retention, relearning, activation overlap (three ways) and pairwise interference.
 pub fn ashley_metrics(run: &Run) -> Result<Vec<Metric>> {
@@ -86,6 +62,9 @@ pub fn ashley_metrics(run: &Run) -> Result<Vec<Metric>> {
 
 fn steps_to_master(run: &Run, experience: usize) -> Result<Measured> {
     let (config, log) = (run.config(), run.log(Log::Mastery)?);
+    if config.strategy.name == StrategyName::Joint {
+        return Ok(Err(JOINT.to_owned()));
+    }
     let row = log.rows().iter().find(|row| row.count("trained_on").is_ok_and(|number| number == experience));
     Ok(row.map(|row| row.number("steps")).transpose()?.ok_or_else(|| {
         if run.is_imported() {

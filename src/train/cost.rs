@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use serde::Serialize;
 
-use super::{learner::Learner, strategy::numbers_in_a_chain};
+use super::{learner::Learner, plan::Plan, speed::median, strategy::numbers_in_a_chain};
 use crate::{
     Result,
     config::{Config, ConfigBuilder},
@@ -26,8 +26,9 @@ pub(crate) struct Cost {
 }
 
 pub(crate) fn strategy_cost(config: &Config) -> Result<Cost> {
-    // Long enough to fill any buffer.
-    let steps = STEPS.max(config.strategy.memory.div_ceil(config.train.batch));
+    // Long enough to fill any buffer, if the run itself is.
+    let filling = config.strategy.memory.div_ceil(config.train.batch);
+    let steps = Plan::new(config).places_of(0).take(STEPS.max(filling)).count();
     let short = [
         "aids.warm_start_steps=0",
         "aids.curriculum=false",
@@ -47,11 +48,7 @@ pub(crate) fn strategy_cost(config: &Config) -> Result<Cost> {
             times.push(began.elapsed().as_secs_f64());
         }
     }
-    let [with, without] = times.map(|mut times| {
-        let mut last = times.split_off(times.len() - steps);
-        last.sort_by(f64::total_cmp);
-        last[steps / 2]
-    });
+    let [with, without] = times.map(|mut times| median(&mut times.split_off(times.len() - steps)));
     let (strategy, last) = (&learners[0].strategy, config.story().experiences.len() - 1);
     let past_chains: usize = strategy.shares(config, last)[..last].iter().sum();
     let numbers = past_chains * numbers_in_a_chain(config) + strategy.numbers_kept(config);

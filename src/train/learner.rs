@@ -39,7 +39,7 @@ pub(super) struct Taken {
 }
 
 pub(super) struct Learner {
-    config: std::rc::Rc<Config>,
+    config: Config,
     pub strategy: Box<dyn Strategy>,
     vocabulary: Vocabulary,
     pub plan: Plan,
@@ -54,7 +54,7 @@ impl Learner {
     /// A learner with a fresh optimiser that has taken so many steps.
     pub fn new(config: &Config, weights: &Weights, steps: u64) -> Result<Self> {
         Ok(Self {
-            config: config.clone().into(),
+            config: config.clone(),
             strategy: strategy::create(config),
             vocabulary: config.vocabulary(),
             plan: Plan::new(config),
@@ -128,14 +128,15 @@ impl Learner {
         }
         let place =
             self.plan.place(taken).ok_or_else(|| Error::Failed("the run has no step left to take".into()))?;
-        let config = self.config.clone();
+        let config = &self.config;
         let task = &config.task;
         let growing = self.config.aids.curriculum
             && place.experience == 0
             && self.progress.curriculum.clauses < task.train_length;
         let clauses = if growing { self.progress.curriculum.clauses } else { task.train_length };
-        let step = Step { config: &config, place, taken, clauses, noise: noise(&config, taken) };
         let mut drawn = self.pool.draw(place, clauses)?;
+        let sets = self.pool.sets();
+        let step = Step { config, place, sets, taken, clauses, noise: noise(config, taken) };
         self.strategy.fill(step, &mut drawn)?;
         let batch = self.vocabulary.encode(&Vec::from_iter(drawn.iter().map(|one| one.chain.clone())))?;
         self.strategy.backward(step, &mut *self.engine, &batch)?;
@@ -149,7 +150,7 @@ impl Learner {
         let wanted = growing || watching || self.strategy.needs_logits();
         let mut logits = None;
         if wanted || place.ends_epoch || self.progress.steps.is_multiple_of(256) {
-            logits = self.review(place, &batch, &drawn, (growing, watching))?;
+            logits = self.progress.review(&mut *self.engine, place, &batch, &drawn, (growing, watching))?;
         }
         self.strategy.observe(step, &drawn, logits.as_ref());
         if place.ends_experience && self.progress.steps < self.plan.steps() {
@@ -157,26 +158,27 @@ impl Learner {
         }
         Ok(Some(Taken { place, just_mastered: watching && self.progress.mastery.steps.is_some() }))
     }
+}
 
+impl Progress {
     /// Checks the steps since the last review, learns from the last of them, and returns its logits.
     fn review(
         &mut self,
+        engine: &mut dyn Engine,
         place: Place,
         batch: &Batch,
         drawn: &[Drawn],
         (growing, watching): (bool, bool),
     ) -> Result<Option<Array3<f32>>> {
-        let mut outcomes = self.engine.take_outcomes()?;
+        let mut outcomes = engine.take_outcomes()?;
         if let Some(index) = outcomes.iter().position(|outcome| !outcome.loss.is_finite()) {
-            return Err(Error::Diverged {
-                step: self.progress.steps + 1 + index as u64 - outcomes.len() as u64,
-            });
+            return Err(Error::Diverged { step: self.steps + 1 + index as u64 - outcomes.len() as u64 });
         }
         let Some(logits) = outcomes.pop().map(|outcome| outcome.logits) else { return Ok(None) };
         if growing {
             let mut score = Score::default();
             score.add(logits.view(), batch);
-            self.progress.curriculum.observe(&score.accuracy());
+            self.curriculum.observe(&score.accuracy());
         }
         if watching && logits.dim().1 >= JUDGED {
             let right = |input: usize| {
@@ -184,7 +186,7 @@ impl Learner {
                 answer as i64 == batch.labels[[input, JUDGED - 1]]
             };
             let current = (0..batch.inputs()).filter(|&input| drawn[input].is_new_in(place));
-            self.progress.mastery.observe(place.step_in_experience + 1, current.map(right));
+            self.mastery.observe(place.step_in_experience + 1, current.map(right));
         }
         Ok(Some(logits))
     }

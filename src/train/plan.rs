@@ -3,7 +3,7 @@
 use std::f64::consts::PI;
 
 use super::pool;
-use crate::config::{Config, Schedule, TrainConfig};
+use crate::config::{Config, Schedule, StrategyName, TrainConfig};
 
 /// One experience's share of the steps.
 #[derive(Clone, Copy, Debug)]
@@ -43,6 +43,10 @@ impl Plan {
         let (mut first_step, mut first_epoch, mut slot) = (config.aids.warm_start_steps, 0, 0);
         for (index, experience) in config.story().experiences.iter().enumerate() {
             let epoch_steps = match train.epoch_steps {
+                // Joint training takes as many steps as plain training does.
+                0 if config.strategy.name == StrategyName::Joint => {
+                    config.task.train_chains.div_ceil(train.batch)
+                }
                 0 => pool::shares(config, index).iter().sum::<usize>().div_ceil(train.batch),
                 steps => steps,
             };
@@ -137,5 +141,10 @@ mod tests {
     fn the_full_story_takes_as_many_steps_as_two_experiences() {
         let steps = |story| plan(&["train.epochs=[7,3]", story]).steps();
         assert_eq!(steps("task.story=full"), steps("task.story=incremental"));
+    }
+
+    #[test]
+    fn joint_training_takes_no_more_steps_than_any_other() {
+        assert_eq!(plan(&["preset=paper", "strategy.name=joint"]).steps(), plan(&["preset=paper"]).steps());
     }
 }

@@ -5,9 +5,9 @@ use rand::seq::SliceRandom;
 use super::{plan::Place, strategy};
 use crate::{
     Result,
-    config::Config,
+    config::{Config, StrategyName},
     random::{Purpose, stream},
-    task::Chain,
+    task::{Chain, Dataset, Experience, Split},
 };
 
 /// How many chains of each experience are trained on during the one at this index.
@@ -38,6 +38,10 @@ impl Drawn {
 
 pub(super) struct Pool {
     config: Config,
+    /// Each experience's training chains, and their length.
+    sets: (Vec<Dataset>, usize),
+    /// The `shares` of an experience, and its index.
+    shares: (Vec<usize>, usize),
     /// The (experience, pass) that `order` is for.
     shuffled_for: Option<(usize, u64)>,
     order: Vec<u32>,
@@ -45,18 +49,32 @@ pub(super) struct Pool {
 
 impl Pool {
     pub fn new(config: &Config) -> Self {
-        Self { config: config.clone(), shuffled_for: None, order: Vec::new() }
+        Self {
+            config: config.clone(),
+            sets: (Vec::new(), 0),
+            shares: (shares(config, 0), 0),
+            shuffled_for: None,
+            order: Vec::new(),
+        }
     }
 
     /// The batch of a step, as chains of so many clauses.
     pub fn draw(&mut self, place: Place, clauses: usize) -> Result<Vec<Drawn>> {
-        let shares = shares(&self.config, place.experience);
-        let sets = (0..shares.len()).map(|index| self.config.training_chains(index, clauses));
-        let sets = sets.collect::<Result<Vec<_>>>()?;
+        if self.sets.1 != clauses {
+            let story = self.config.story();
+            let set = |experience: &Experience| {
+                Dataset::new(&story, &experience.graph, Split::Train, self.config.seed, clauses)
+            };
+            self.sets = (story.experiences.iter().map(set).collect::<Result<_>>()?, clauses);
+        }
+        if self.shares.1 != place.experience {
+            self.shares = (shares(&self.config, place.experience), place.experience);
+        }
+        let shares = self.shares.0.clone();
         let (size, batch) = (shares.iter().sum::<usize>() as u64, self.config.train.batch as u64);
         let turns = match self.config.train.epoch_steps {
             // An epoch is a whole pass, so its last batch may be short.
-            0 => {
+            0 if self.config.strategy.name != StrategyName::Joint => {
                 let (pass, step) = (
                     place.step_in_experience / size.div_ceil(batch),
                     place.step_in_experience % size.div_ceil(batch),
@@ -71,9 +89,14 @@ impl Pool {
             while index >= shares[experience] {
                 (experience, index) = (experience + 1, index - shares[experience]);
             }
-            Drawn { origin: Some(Origin { experience, index }), chain: sets[experience].chain(index) }
+            Drawn { origin: Some(Origin { experience, index }), chain: self.sets.0[experience].chain(index) }
         };
         Ok(turns.map(chain).collect())
+    }
+
+    /// The training sets that the last batch was drawn from.
+    pub fn sets(&self) -> &[Dataset] {
+        &self.sets.0
     }
 
     fn shuffle(&mut self, experience: usize, pass: u64, size: u64) {

@@ -54,11 +54,16 @@ fn median_seconds(duration: Duration, mut work: impl FnMut() -> Result<()>) -> R
         work()?;
         times.push(began.elapsed().as_secs_f64());
     }
+    Ok((times.len(), median(&mut times)))
+}
+
+pub(super) fn median(times: &mut [f64]) -> f64 {
     times.sort_by(f64::total_cmp);
-    Ok((times.len(), times[times.len() / 2]))
+    times[times.len() / 2]
 }
 
 /// Times steps of a config on full-length chains, after one step to warm up.
+#[doc(hidden)]
 pub fn time_steps(config: &Config, duration: Duration) -> Result<Speed> {
     let endless = [
         "aids.warm_start_steps=0",
@@ -81,6 +86,7 @@ pub fn time_steps(config: &Config, duration: Duration) -> Result<Speed> {
 }
 
 /// The seconds that hooks take to capture every layer's attention on so many test chains.
+#[doc(hidden)]
 pub fn time_capture(config: &Config, inputs: usize, duration: Duration) -> Result<f64> {
     tch::set_num_threads(EngineInfo::resolve(&config.compute).threads as i32);
     let encoder =

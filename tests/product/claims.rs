@@ -40,9 +40,9 @@ fn a_failed_run_leaves_its_claims_open() {
 #[test]
 fn a_study_that_has_not_run_decides_nothing() {
     let scratch = Scratch::new();
-    scratch.fails("claims", 1, &["make paper"]);
+    scratch.fails("claims", 1, &["lego-interp study"]);
     copy(&root().join("analyses/minimal"), &scratch.path("analyses/minimal"));
-    let claims = scratch.json("claims");
+    let claims = scratch.json("claims")["claims"].take();
     assert_eq!(claims[0]["verdict"], "inconclusive");
     assert_eq!(
         (&claims[0]["seeds"], &claims[7]["id"], &claims[7]["seeds"]),

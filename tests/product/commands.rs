@@ -100,7 +100,7 @@ fn bench_counts_whole_steps() {
 #[test]
 fn the_seed_fixes_the_chains_for_good() {
     // Stored runs and captures rest on these streams; a new version of `rand` must not move them.
-    let chain = Scratch::new().json("sample --seed 7 --on 2")[0]["chain"].clone();
+    let chain = Scratch::new().json("sample --seed 7 --on 2")["chains"][0]["chain"].clone();
     assert_eq!(chain, "v = reflect, e = l * mirror, t = e * mirror, g = z * val, z = v * val, l = g * val");
 }
 
@@ -116,4 +116,15 @@ fn a_closed_pipe_is_no_error() {
     drop(child.stdout.take());
     let output = child.wait_with_output().unwrap();
     assert!(output.status.success() && output.stderr.is_empty());
+}
+
+#[test]
+fn a_link_is_written_through_and_a_folder_is_not_replaced() {
+    let scratch = Scratch::new();
+    scratch.write("paper/figure.svg", "old");
+    std::os::unix::fs::symlink("paper/figure.svg", scratch.path("link.svg")).unwrap();
+    scratch.ok("attn --ckpt run7 --out link.svg");
+    assert!(scratch.path("link.svg").is_symlink() && scratch.read("paper/figure.svg").starts_with("<svg"));
+    scratch.write("folder.svg/inside", "");
+    scratch.fails("attn --ckpt run7 --out folder.svg", 1, &["name an ordinary file"]);
 }

@@ -54,6 +54,7 @@ fn a_table_that_is_no_group_is_refused_with_the_place() {
         (",e,a\ne,e,a\na,e,a\n", "the column `e` holds `e` twice"),
         (",e,a\ne,e,a\na,a,x\n", "the row `a` has `x` in the column `a`"),
         (",e,a\ne,e,a\na,a\n", "the row `a` has 1 products"),
+        (",e,a\n#N/A,e,a\na,a,e\n", "the row `#N/A`"),
         (",e,a\ne,e,a\n", "no row for `a`"),
         (",e,e\ne,e,e\n", "names `e` twice"),
         ("", "needs a header row"),
@@ -150,7 +151,8 @@ fn the_listed_flip_flops_are_a_story_of_any_length() {
     let short = format!(
         "{TINY} train.epochs=1 train.epoch_steps=1 record.capture=false model.layers=1 task.test_chains=4 record.inputs=2"
     );
-    let accuracy = &scratch.json(&format!("train --out run --config all.toml {}", flags(&short)))["accuracy"];
+    let accuracy =
+        &scratch.json(&format!("train --out run --config all.toml {}", flags(&short)))["accuracy_by_set"];
     assert_eq!(accuracy.as_object().unwrap().len(), 20 + 1);
 }
 
@@ -158,8 +160,10 @@ fn the_listed_flip_flops_are_a_story_of_any_length() {
 fn chains_of_64_clauses_get_as_many_names() {
     let scratch = Scratch::new();
     scratch.train("run", &format!("{TINY} task.length=64 train.epochs=1 model.layers=2"));
-    let chain =
-        scratch.json("sample --set task.length=64 --inputs 1")[0]["chain"].as_str().unwrap().to_owned();
+    let chain = scratch.json("sample --set task.length=64 --inputs 1")["chains"][0]["chain"]
+        .as_str()
+        .unwrap()
+        .to_owned();
     assert!(chain.contains("bl = "));
     assert_eq!(
         scratch.json(&format!("attn --ckpt run --input `{chain}`"))["predictions"].as_array().unwrap().len(),

@@ -85,7 +85,7 @@ fn the_league_joins_results_with_costs() {
     scratch.write("s/study.toml", format!("seeds = [1, 2]\ntables = [\"league\", \"recovery\"]\n[base]\n{base}task.story = \"compositional\"\n{axis}"));
     scratch.fails("league s", 1, &["lego-interp study s"]);
     scratch.ok("study s");
-    let league = scratch.json("league s");
+    let league = scratch.json("league s")["standings"].take();
     // 3 roots and 7 steps of 3 numbers; and 600 chains of 22 numbers.
     let memory = |row: usize| {
         (
@@ -105,10 +105,36 @@ fn a_setting_that_would_do_nothing_is_refused() {
         ("strategy.memory=50", "does not use strategy.memory"),
         ("strategy.name=joint train.replay=0.1", "train.replay = 0"),
         ("strategy.name=der strategy.share=1", "below 1"),
+        ("strategy.name=der strategy.share=0.005", "is none of it"),
+        ("strategy.name=generative task.supervised=1", "two labels"),
         ("model.arch=bert model.groups=2", "BERT shares no weights"),
         ("model.arch=bert train.extra_layers=2", "one shared block"),
         ("train.decoy_layers=2", "model.injection"),
     ] {
         scratch.fails(&format!("train --out run {}", flags(settings)), 2, &[words]);
+    }
+}
+
+#[test]
+fn a_weight_is_the_one_given_or_else_the_strategys_own() {
+    let scratch = Scratch::new();
+    scratch.train("lwf", &format!("{TINY} strategy.name=lwf"));
+    let weight = |flags: &str| {
+        scratch.json(&format!("bench --seconds 0 {flags}"))["config"]["strategy"]["weight"].as_f64().unwrap()
+    };
+    assert_eq!(weight("--strategy lwf --set strategy.weight=0"), 0.0);
+    assert_eq!(weight("--config lwf/run.toml"), 10.0);
+    assert_eq!(weight("--config lwf/run.toml --strategy der"), 0.1);
+    assert_eq!(weight("--config lwf/run.toml --set strategy.weight=3 --set strategy.name=der"), 3.0);
+}
+
+#[test]
+fn joint_training_neither_forgets_nor_transfers() {
+    let scratch = Scratch::new();
+    scratch.train("run", &format!("{TINY} strategy.name=joint"));
+    let metrics = scratch.json("metrics --ckpt run");
+    assert!(metrics["task_accuracy"].is_number());
+    for metric in ["forgetting", "performance_maintenance", "retention"] {
+        assert!(metrics["undefined"][metric].as_str().unwrap().contains("joint"), "{metric}");
     }
 }

@@ -202,3 +202,12 @@ fn every_committed_study_is_built_in_and_has_tables_of_its_own_runs() {
     assert_eq!(scratch.json("study replay --status")["missing"], 24);
     assert!(files(&scratch.path("")).is_empty());
 }
+
+#[test]
+fn an_axis_is_kept_beside_a_column_of_its_name() {
+    let scratch = Scratch::new();
+    let text = definition("[1]", "", "[axes]\nmodel.layers = [1, 2]\nmodel.arch = [\"bert\"]\n");
+    scratch.write("s/study.toml", text.replace("\"cosine\"", "\"reach\""));
+    scratch.ok("study s");
+    assert!(scratch.read("s/reach.csv").starts_with("axis_layers,arch,seed,length,layers,"));
+}

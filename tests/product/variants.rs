@@ -85,6 +85,15 @@ fn a_causal_model_never_sees_ahead_and_has_its_own_uniform_levels() {
         assert_near(report[signature].as_f64().unwrap(), level, 1e-5);
         assert_near(report["uniform"][signature].as_f64().unwrap(), level, 1e-12);
     }
+    scratch.train("tokens", &format!("{TINY} model.causal=true model.init_std=1e-6 task.encoding=tokens"));
+    for row in scratch.json("attn --ckpt tokens --step 0")["heads"].as_array().unwrap() {
+        assert_near(
+            row["previous_clause_mass"].as_f64().unwrap(),
+            row["uniform_mass"].as_f64().unwrap(),
+            1e-5,
+        );
+    }
+    scratch.fails("attn --ckpt run --input `b = a * val, a = spin`", 2, &["only in chain order"]);
     scratch.fails("ablate --ckpt run --cut next", 2, &["never sees the next"]);
     scratch.fails("patch --ckpt run --change order", 2, &["only in chain order"]);
     scratch.ok("explain --ckpt run --inputs 16");

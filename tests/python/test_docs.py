@@ -1,7 +1,7 @@
 """Every command and Python example of the manual and of the help, in order, in a copy of the shipped files.
 
-Training is cut short, studies only count their runs, and the hub's model is a tiny one, unless DOCS_IN_FULL is
-set. A TOML or CSV block whose first line is `# NAME` is saved under that name.
+Training is cut short, studies only count their runs, and the hub's model is a tiny one, unless
+DOCS_IN_FULL is set. A TOML or CSV block whose first line is `# NAME` is saved under that name.
 """
 
 import os
@@ -55,7 +55,7 @@ class Docs(unittest.TestCase):
         self.ran += 1
 
     def follow(self, lines: list[str]) -> None:
-        for line in (part for line in lines for part in line.removeprefix("$ ").split(" && ")):
+        for line in (part for whole in lines for part in whole.removeprefix("$ ").split(" && ")):
             if not line.strip().startswith("lego-interp "):
                 continue
             _, name, *arguments = shlex.split(line, comments=True)

@@ -116,6 +116,18 @@ class Import(Case):
             (folder / "vocab.txt").write_bytes("\r\n".join([*WORDS, *reversed(ELEMENTS)]).encode())
             self.assert_imports(str(number), "new")
 
+    def test_the_tokenizers_options_and_added_tokens_count(self) -> None:
+        for name in ["cased", "added"]:
+            self.make(name, vocab_size=60)
+        options = self.folder / "cased" / "tokenizer_config.json"
+        options.write_text(json.dumps(json.loads(options.read_text()) | {"do_lower_case": False}))
+        (self.folder / "added" / "tokenizer.json").unlink()
+        words = [*WORDS, *reversed(ELEMENTS)]
+        (self.folder / "added" / "vocab.txt").write_text("\n".join(words))
+        (self.folder / "added" / "added_tokens.json").write_text(json.dumps({"<s>": len(words)}))
+        self.assert_imports("cased")
+        self.assert_imports("added")
+
     def test_half_precision_in_shards(self) -> None:
         for name, kind in [("f16", torch.float16), ("bf16", torch.bfloat16)]:
             model = self.make(name)
@@ -145,6 +157,8 @@ class Import(Case):
             shutil.copytree(self.folder / "good", self.folder / f"bad{number}")
             self.edit(f"bad{number}", change, **config)
             self.assert_fails(["import", f"bad{number}", "--out", "new"], f"bad{number}", words)
+        shutil.copy(self.folder / "bad0" / "model.safetensors", self.folder / "good" / "best.safetensors")
+        self.assert_fails(["import", "good/best.safetensors", "--out", "new"], "no model's folder")
         self.assert_fails(["import", "good", "--out", "bad0"], "bad0 is not empty")
         (self.folder / "good" / "model.safetensors").rename(self.folder / "good" / "pytorch_model.bin")
         self.assert_fails(["import", "good", "--out", "new"], "pickle", "save_pretrained")
@@ -199,7 +213,7 @@ class Text(Case):
         for name, score in scores.items():
             expected = sum(float(score(pattern).mean()) for pattern in patterns) / len(patterns)
             self.assertAlmostEqual(clean["heads"][5][name], expected, places=5)
-        for drawing in ["overview", "rollout", "scores"]:
+        for drawing in ["overview", "rollout", "heads"]:
             figure = run(self.folder, *attn, "--text", TEXTS[1], "--draw", drawing)["figure"]
             self.assertNotIn("<s>", (self.folder / figure).read_text())
         self.assert_fails([*attn, "--text", "cat " * 39], "41 tokens", "only 40 positions")
@@ -210,16 +224,16 @@ class Text(Case):
 
 class Lego(Case):
     def chains(self) -> list[Any]:
-        samples: list[Any] = run(self.folder, "sample", "--encoding", "tokens", "--inputs", "6")
+        samples: list[Any] = run(self.folder, "sample", "--encoding", "tokens", "--inputs", "6")["chains"]
         return samples
 
     def assert_same_answers(self, source: str, ours: str, labels: list[str], words: dict[str, str]) -> None:
         model = transformers.AutoModelForTokenClassification.from_pretrained(self.folder / source)
         tokenizer = transformers.AutoTokenizer.from_pretrained(self.folder / source)
         for sample in self.chains():
-            text = " ".join(words.get(word, word) for word in sample["positions"][1:-1])
+            text = " ".join(words.get(word, word) for word in sample["tokens"][1:-1])
             shares = model(**tokenizer(text, return_tensors="pt")).logits[0, 1:-1:5].softmax(-1).detach()
-            theirs = dict(zip(sample["positions"][1:-1:5], shares, strict=True))
+            theirs = dict(zip(sample["tokens"][1:-1:5], shares, strict=True))
             for answer in run(self.folder, "attn", "--ckpt", ours, "--input", sample["chain"])["predictions"]:
                 self.assertEqual(answer["prediction"], labels[theirs[answer["variable"]].argmax()])
                 self.assertAlmostEqual(
@@ -256,6 +270,9 @@ class Lego(Case):
             self.assertEqual(run(self.folder, "import", theirs, "--out", back)["unused_tensors"], [])
             losses = [run(self.folder, "eval", "--ckpt", name, "--on", "1")["loss"] for name in (ours, back)]
             torch.testing.assert_close(losses[0], losses[1], atol=1e-5, rtol=0)
+        unframed = self.folder / "hf0" / "tokenizer.json"
+        unframed.write_text(json.dumps(json.loads(unframed.read_text()) | {"post_processor": None}))
+        self.assert_fails(["import", "hf0", "--out", "new"], "does not give `[CLS]`")
         self.assert_fails(["export", "--ckpt", "run7", "--out", "new"], "compact encoding")
 
     def test_training_starts_from_an_import_or_a_run(self) -> None:
@@ -264,7 +281,7 @@ class Lego(Case):
         short = [flag for flag in flags() if "model." not in flag]
         run(self.folder, "train", "--init", "base", "--out", "first", *short)
         sample = self.chains()[0]
-        inputs = {"base": ["--text", " ".join(sample["positions"][1:-1])]}
+        inputs = {"base": ["--text", " ".join(sample["tokens"][1:-1])]}
         inputs["first"] = ["--step", "0", "--input", sample["chain"]]
         for name, line in inputs.items():
             run(self.folder, "attn", "--ckpt", name, *line, "--save", f"{name}.safetensors")

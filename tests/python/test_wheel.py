@@ -31,7 +31,7 @@ class Wheel(unittest.TestCase):
                 return json.loads(subprocess.check_output(command, cwd=work, env={}))
 
             self.assertGreater(run("attn", "--ckpt", "run7", "--layer", "4")["previous_clause_mass"], 1 / 3)
-            self.assertEqual(len(run("train", "--out", "run", *flags())["accuracy"]), 3)
+            self.assertEqual(len(run("train", "--out", "run", *flags())["accuracy_by_set"]), 3)
             self.assertEqual(run("study", "minimal", "--status")["missing"], 16)
             self.assertTrue((venv / "share" / "man" / "man1" / "lego-interp.1").exists())
             program = next(venv.glob("lib/*/site-packages/lego_interp/lego-interp"))

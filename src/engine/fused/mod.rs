@@ -114,6 +114,8 @@ impl<S: Isa> FusedEngine<S> {
     }
 }
 
+impl<S: Isa> super::sealed::Sealed for FusedEngine<S> {}
+
 impl<S: Isa> Engine for FusedEngine<S> {
     fn backward(&mut self, batch: &Batch, supervised: usize, loss: Loss<'_>, noise: Noise) -> Result<()> {
         check::batch(self.model.weights().shape(), batch, supervised)?;

@@ -23,8 +23,8 @@ use crate::{
     Result,
     analysis::Table,
     config::Preset,
+    store::tables_folder,
     store::{read_index, read_table},
-    study::tables_folder,
 };
 
 pub(super) struct Recipe {

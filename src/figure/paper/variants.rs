@@ -61,7 +61,7 @@ pub(super) fn sharing(studies: &Studies<'_>) -> Result<Figure> {
 pub(super) fn variants(studies: &Studies<'_>) -> Result<Figure> {
     let caption = format!(
         "ALBERT with one change at a time, trained on experience 1 alone ({}). A run that has not learned has no dot in C and D, \
-         and a mean needs three. {}",
+         and a mean needs three. With injection, the swap of D is held in every later layer. {}",
         studies.describe("variants")?,
         dots::READING
     );

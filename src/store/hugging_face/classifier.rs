@@ -37,7 +37,13 @@ pub(super) fn convert(
     let mut rows = Vec::new();
     // The first word is padding, which no chain holds.
     for ours in &vocabulary.words()[1..] {
-        let word = renamed.iter().find(|pair| pair.0 == *ours).map_or(ours, |pair| &pair.1);
+        let given = renamed.iter().find(|pair| pair.0 == *ours).map(|pair| &pair.1);
+        let word = given.unwrap_or(ours);
+        require!(
+            given.is_some() || tokenizer.gives(word),
+            "has a tokenizer that does not give `{word}` as one token, but chains must be five tokens a clause between \
+             [CLS] and [SEP]; if training put a token there, name it with --word '{ours}' THEIRS"
+        );
         let pieces = tokenizer.pieces(word);
         require!(
             pieces.len() == 1 && !rows.contains(&pieces),

@@ -7,7 +7,10 @@ use std::{
     time::Duration,
 };
 
-use ureq::tls::{RootCerts, TlsConfig};
+use ureq::{
+    config::RedirectAuthHeaders,
+    tls::{RootCerts, TlsConfig},
+};
 
 use super::{shards, tokenizer};
 use crate::{Error, Result, error::require, store::create_folder};
@@ -24,6 +27,16 @@ pub(super) struct Files {
 
 fn variable(name: &str) -> Option<String> {
     env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+fn is_on(name: &str) -> bool {
+    variable(name).is_some_and(|value| ["1", "on", "yes", "true"].contains(&&*value.to_lowercase()))
+}
+
+fn token() -> Option<String> {
+    let file = || variable("HF_TOKEN_PATH").map(PathBuf::from).or_else(|| Some(home()?.join("token")));
+    let token = variable("HF_TOKEN").or_else(|| std::fs::read_to_string(file()?).ok());
+    token.filter(|_| !is_on("HF_HUB_DISABLE_IMPLICIT_TOKEN"))
 }
 
 fn home() -> Option<PathBuf> {
@@ -55,16 +68,22 @@ fn agent() -> ureq::Agent {
         .tls_config(tls.build())
         .timeout_resolve(Some(Duration::from_secs(15)))
         .timeout_connect(Some(Duration::from_secs(15)))
-        .timeout_recv_response(Some(Duration::from_secs(patience.unwrap_or(30).into())))
-        .timeout_recv_body(Some(Duration::from_secs(3600)));
+        .timeout_per_read(Some(Duration::from_secs(patience.unwrap_or(30).into())))
+        .redirect_auth_headers(RedirectAuthHeaders::SameHost);
     config.build().into()
 }
 
 impl Files {
-    /// A folder, any file in one, or a hub name. Downloads go into `downloads`.
+    /// A folder, its config or weights, or a hub name. Downloads go into `downloads`.
     pub fn open(source: &str, downloads: &Path) -> Result<Self> {
         let (name, path) = (source.to_owned(), Path::new(source));
         if path.exists() {
+            // Another file's name would be passed over for the folder's own weights.
+            require!(
+                path.is_dir()
+                    || shards::FILES.iter().chain(&["config.json"]).any(|file| path.ends_with(file)),
+                "{source} is no model's folder; give one that holds config.json, and the weights as model.safetensors"
+            );
             let folder = if path.is_dir() { path } else { path.parent().unwrap_or(path) };
             return Ok(Self { name, folder: folder.to_owned(), hub: None });
         }
@@ -78,11 +97,11 @@ impl Files {
         );
         if let Some(folder) = cached(source) {
             return Ok(Self { name, folder, hub: None });
-        } else if variable("HF_HUB_OFFLINE")
-            .is_some_and(|value| ["1", "on", "yes", "true"].contains(&&*value.to_lowercase()))
+        } else if let Some(offline) =
+            ["HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"].into_iter().find(|name| is_on(name))
         {
             return Err(Error::Failed(format!(
-                "`{source}` is no folder and is not in Hugging Face's cache, and HF_HUB_OFFLINE is set; unset that, or \
+                "`{source}` is no folder and is not in Hugging Face's cache, and {offline} is set; unset that, or \
                  give a folder"
             )));
         }
@@ -107,7 +126,8 @@ impl Files {
     pub fn config(&self) -> Result<serde_json::Value> {
         let lacking = match self.hub {
             Some(_) => {
-                "is no folder here, and the hub has no such model; check the name, or set HF_TOKEN for a private one"
+                "is no folder here, and the hub has no such model or withholds it; check the name, and for a private or \
+                 gated one your access and HF_TOKEN"
             }
             None => "holds no config.json; give the folder that `save_pretrained` wrote",
         };
@@ -124,9 +144,7 @@ impl Files {
         };
         let mut request =
             hub.get(format!("{}/{}/resolve/main/{file}", endpoint.trim_end_matches('/'), self.name));
-        if let Some(token) =
-            variable("HF_TOKEN").or_else(|| std::fs::read_to_string(home()?.join("token")).ok())
-        {
+        if let Some(token) = token() {
             request = request.header("Authorization", format!("Bearer {}", token.trim()));
         }
         let response = match request.call() {

@@ -49,6 +49,7 @@ pub(super) fn read(file: &Value) -> Result<(Shape, usize)> {
         ("add_cross_attention", json!(false)),
         ("pruned_heads", json!({})),
         ("quantization_config", Value::Null),
+        ("transformers_weights", Value::Null),
         ("auto_map", Value::Null),
     ] {
         let value = &file[key];

@@ -11,8 +11,8 @@ use crate::{
     Result,
     analysis::{Row, Table, mean},
     config::Preset,
-    store::read_table,
-    study::{Measure, tables_folder},
+    store::{read_table, tables_folder},
+    study::Measure,
 };
 
 /// Where a sample is from.

@@ -46,8 +46,7 @@ impl Buffer {
         if self.slots.is_empty() || staying == batch {
             return Ok(Vec::new());
         }
-        let sets = (0..=step.place.experience).map(|index| step.config.training_chains(index, step.clauses));
-        let (sets, mut random) = (sets.collect::<Result<Vec<_>>>()?, step.random(Purpose::Replay));
+        let (sets, mut random) = (step.sets, step.random(Purpose::Replay));
         drawn.truncate(staying);
         let replay = |_| {
             let (origin, logits) = &self.slots[random.random_range(0..self.slots.len())];

@@ -40,8 +40,7 @@ impl Strategy for Ewc {
 
     fn end_experience(&mut self, step: Step<'_>, engine: &mut dyn Engine) -> Result<()> {
         let (config, weights) = (step.config, engine.weights()?);
-        let (chains, vocabulary) =
-            (config.training_chains(step.place.experience, step.clauses)?, config.vocabulary());
+        let (chains, vocabulary) = (&step.sets[step.place.experience], config.vocabulary());
         let mut squares = vec![0.0; weights.values().len()];
         for index in 0..config.strategy.samples.min(config.task.train_chains) {
             let step = Step { noise: step.noise.skip(index), ..step };

@@ -22,7 +22,7 @@ use crate::{
     model::Noise,
     random::{Purpose, stream},
     store::Memory,
-    task::Batch,
+    task::{Batch, Dataset},
 };
 
 /// The step that is being taken.
@@ -30,6 +30,8 @@ use crate::{
 pub(super) struct Step<'a> {
     pub config: &'a Config,
     pub place: Place,
+    /// Each experience's training chains, at this step's length.
+    pub sets: &'a [Dataset],
     /// The steps before it.
     pub taken: u64,
     /// Less than `task.train_length` while a curriculum grows.
@@ -48,7 +50,7 @@ impl Step<'_> {
 
     /// How many of a batch's chains stay; the rest make room, so that a step costs the same.
     fn staying(&self, batch: usize) -> usize {
-        let replaced = (self.config.strategy.share * batch as f64).round() as usize;
+        let replaced = self.config.strategy.replaced(batch);
         if self.place.experience == 0 { batch } else { batch.saturating_sub(replaced).max(1) }
     }
 }
