@@ -20,14 +20,14 @@ pub struct EngineInfo {
     pub engine: EngineChoice,
     /// The number of CPU threads.
     pub threads: usize,
-    /// The processor's widest vector instructions that the fused engine knows.
+    /// The vector instructions: the processor's widest, or those that `ATEN_CPU_CAPABILITY` names.
     pub instruction_set: InstructionSet,
 }
 
 impl EngineInfo {
     /// Resolves `auto` and a thread count of 0.
     pub fn resolve(compute: &ComputeConfig) -> Self {
-        let instruction_set = InstructionSet::best();
+        let instruction_set = InstructionSet::chosen();
         let fused_is_faster = compute.device == DeviceName::Cpu
             && compute.precision == Precision::F32
             && instruction_set != InstructionSet::Portable;

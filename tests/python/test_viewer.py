@@ -221,6 +221,19 @@ class Viewer(unittest.TestCase):
         self.assertIn(HOSTILE_RUN.replace("\x01", "\N{REPLACEMENT CHARACTER}"), " ".join(texts))
         self.assertLessEqual({*HOSTILE_LABELS}, {*texts})
 
+    def test_a_users_elements_stay_text_on_a_chain_of_64(self) -> None:
+        names = ["</script>", "=1+1"]
+        (self.folder / "two.csv").write_text("*,{0},{1}\n{0},{0},{1}\n{1},{1},{0}\n".format(*names))
+        story = f"[{{elements={names},relations={names}}}]".replace(" ", "")
+        task = f"task.group=two.csv task.story={story} task.length=64 model.layers=1 train.epochs=1"
+        run(self.folder, "train", "--out", "own", *flags(task))
+        side = self.open(self.source("own"))
+        self.choose(side, input="chain 1")
+        labels = side.locator(".query").all_text_contents()
+        self.assertEqual(len(labels), 64)
+        self.assertTrue(all(any(name in label for label in labels) for name in names))
+        self.assertLessEqual({*labels}, {*self.saved_texts()})
+
     def test_a_narrow_sandboxed_frame(self) -> None:
         source = html.escape(self.source("small", "other"))
         self.open(f'<iframe sandbox="allow-scripts" width="360" height="800" srcdoc="{source}"></iframe>')

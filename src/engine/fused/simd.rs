@@ -33,8 +33,10 @@ impl InstructionSet {
         Self::ALL.iter().copied().filter(present).collect()
     }
 
-    pub(crate) fn best() -> Self {
-        Self::available()[0]
+    /// The fastest, unless libtorch's own variable names another, so that one switch sets both engines.
+    pub(crate) fn chosen() -> Self {
+        let (available, named) = (Self::available(), std::env::var("ATEN_CPU_CAPABILITY").unwrap_or_default());
+        *available.iter().find(|set| set.name() == named).unwrap_or(&available[0])
     }
 }
 
