@@ -56,6 +56,19 @@ impl Config {
         Dataset::new(&story, &story.experiences[experience].graph, Split::Train, self.seed, clauses)
     }
 
+    /// How the model, or the way it runs in training, departs from a plain BERT or ALBERT; or `none`.
+    pub(crate) fn variants(&self) -> String {
+        let in_training = [
+            (self.train.extra_layers > 0, "random depth"),
+            (self.train.decoy_layers > 0, "decoys"),
+            (self.model.score_noise > 0.0, "score noise"),
+            (self.model.stream_noise > 0.0, "stream noise"),
+        ];
+        let mut used = self.model.variants();
+        used.extend(in_training.iter().filter(|variant| variant.0).map(|variant| variant.1.to_owned()));
+        if used.is_empty() { "none".to_owned() } else { used.join(", ") }
+    }
+
     /// Whether two configs describe the same run, though perhaps on another engine, device or thread count.
     pub(crate) fn results_match(&self, other: &Self) -> bool {
         let compute = ComputeConfig { precision: other.compute.precision, ..self.compute.clone() };

@@ -75,6 +75,17 @@ pub(super) fn from_rows(rows: &Rows<'_>, encoding: Encoding, causal: bool) -> Re
     Ok(pattern_heatmap(values, None, (encoding, causal), Order::Chain))
 }
 
+/// With one label in the middle of each clause, for a panel too small to name every token.
+pub(super) fn labelled_by_clause(mut heatmap: Heatmap, encoding: Encoding) -> Heatmap {
+    let mut labels = vec![String::new(); heatmap.values.nrows()];
+    let middles = (0..).map(|clause| encoding.span(clause).start + encoding.roles().len() / 2);
+    for (number, middle) in (1..).zip(middles.take_while(|&middle| middle < heatmap.values.nrows())) {
+        labels[middle] = format!("a{number}");
+    }
+    (heatmap.rows.labels, heatmap.columns.labels) = (labels.clone(), labels);
+    heatmap
+}
+
 /// What [`attention_figure`] draws.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]

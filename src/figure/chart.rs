@@ -21,6 +21,7 @@ pub(super) struct Chart {
     names: Option<Vec<String>>,
     y_holds: Vec<f64>,
     is_share: bool,
+    counts_from_one: bool,
     series: Vec<Series>,
     level: Option<(String, f64)>,
     dividers: Vec<f64>,
@@ -34,6 +35,11 @@ impl Chart {
     /// Puts names at x = 1, 2, ….
     pub fn named<T: ToString>(self, names: impl IntoIterator<Item = T>) -> Self {
         Self { names: Some(names.into_iter().map(|name| name.to_string()).collect()), ..self }
+    }
+
+    /// Starts the x axis at 1, not 0.
+    pub fn counting_from_one(self) -> Self {
+        Self { counts_from_one: true, ..self }
     }
 
     /// Makes the y axis reach a value, whatever the data.
@@ -63,10 +69,9 @@ impl Chart {
 
     fn axes(&self) -> (Axis, Axis) {
         let data = || self.series.iter().flat_map(|series| &series.data);
-        let x = self
-            .names
-            .as_deref()
-            .map_or_else(|| Axis::around(data().map(|datum| datum.x).chain([0.0]), 0.01), Axis::named);
+        let origin = if self.counts_from_one { 1.0 } else { 0.0 };
+        let numbered = || Axis::around(data().map(|datum| datum.x).chain([origin]), 0.01);
+        let x = self.names.as_deref().map_or_else(numbered, Axis::named);
         let ys = data().flat_map(|datum| <[f64; 2]>::from(datum.spread.unwrap_or((datum.y, datum.y))));
         let ys = ys.chain(self.y_holds.iter().copied()).chain(self.level.iter().map(|level| level.1));
         (x, if self.is_share { Axis::around([0.0, 1.0], 0.02) } else { Axis::around(ys, 0.04) })
@@ -139,15 +144,15 @@ impl Panel for Chart {
             canvas.text(label, (plot.left - 5.0, level), small.ending())?;
         }
         let every = x.ticks.len().div_ceil((plot.width / 14.0).max(1.0) as usize).max(1);
-        for (value, label) in x.ticks.iter().step_by(every) {
-            let (across, room) = (place(*value, 0.0).0, plot.width * every as f64 / x.ticks.len() as f64);
+        let (ticks, room) = (x.ticks.iter().step_by(every), plot.width * every as f64 / x.ticks.len() as f64);
+        let lines = ticks.clone().flat_map(|(_, label)| label.lines());
+        let longest = lines.max_by(|a, b| small.width(a).total_cmp(&small.width(b))).unwrap_or_default();
+        let kind = small.fitting(longest, room - 1.0);
+        for (value, label) in ticks {
+            let across = place(*value, 0.0).0;
             canvas.rule((across, plot.bottom()), (across, plot.bottom() + 3.0), INK)?;
             for (line, index) in label.lines().zip(0..) {
-                canvas.text(
-                    line,
-                    (across, plot.bottom() + 10.0 + 10.0 * f64::from(index)),
-                    small.fitting(line, room - 1.0),
-                )?;
+                canvas.text(line, (across, plot.bottom() + 10.0 + 10.0 * f64::from(index)), kind)?;
             }
         }
         for across in self.dividers.iter().map(|&at| place(at, 0.0).0) {

@@ -25,6 +25,12 @@ impl Side {
     pub fn new<T: ToString>(title: &str, labels: impl IntoIterator<Item = T>) -> Self {
         Self { title: title.to_owned(), labels: labels.into_iter().map(|label| label.to_string()).collect() }
     }
+
+    /// How many cells each label has to itself: more than one where its neighbours are blank.
+    fn spacing(&self) -> f64 {
+        let places = Vec::from_iter((0..self.labels.len()).filter(|&place| !self.labels[place].is_empty()));
+        places.windows(2).map(|pair| pair[1] - pair[0]).min().unwrap_or(1) as f64
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -148,8 +154,10 @@ impl Panel for Heatmap {
         // The labels' size and the room for the cells depend on each other; twice round settles both.
         let (mut plot, mut kind, mut upright) = (frame, Type::new(SMALL), false);
         for _ in 0..2 {
-            kind = Type::new((plot.height / rows).min(plot.width / columns).min(SMALL));
-            upright = kind.widest(&self.columns.labels) > plot.width / columns - 1.0;
+            let (down, across) =
+                (plot.height / rows * self.rows.spacing(), plot.width / columns * self.columns.spacing());
+            kind = Type::new(down.min(across).min(SMALL));
+            upright = kind.widest(&self.columns.labels) > across - 1.0;
             let below = if upright { kind.widest(&self.columns.labels) + 18.0 } else { 28.0 };
             plot = frame.inset([kind.widest(&self.rows.labels) + 18.0, 2.0, beside, below]);
             if self.square {

@@ -68,7 +68,7 @@ impl Figure {
         }
     }
 
-    /// Each row's legend, in lines; a row has none if the next row's is the same.
+    /// Each row's legend, in lines; a row hands its legend on to the next if that has keys, and none that is new.
     fn legends(&self) -> Vec<Vec<Vec<Key>>> {
         let of_row = |(_, panels): &(f64, Vec<Titled>)| {
             let keys = panels
@@ -81,10 +81,13 @@ impl Figure {
                 |seen, key| if seen.contains(&key) { seen } else { [seen, vec![key]].concat() },
             )
         };
-        let keys: Vec<Vec<Key>> = self.rows.iter().map(of_row).collect();
-        let own =
-            |row: usize| if keys.get(row + 1) == Some(&keys[row]) { Vec::new() } else { keys[row].clone() };
-        (0..keys.len()).map(|row| wrap(own(row), key_width, self.width - 2.0 * MARGIN)).collect()
+        let mut keys: Vec<Vec<Key>> = self.rows.iter().map(of_row).collect();
+        for row in 1..keys.len() {
+            if !keys[row].is_empty() && keys[row].iter().all(|key| keys[row - 1].contains(key)) {
+                keys[row] = std::mem::take(&mut keys[row - 1]);
+            }
+        }
+        keys.into_iter().map(|keys| wrap(keys, key_width, self.width - 2.0 * MARGIN)).collect()
     }
 
     /// The figure as an SVG document.

@@ -39,6 +39,10 @@ impl<'a> Tables<'a> {
         read_table(&self.folder.join(format!("{name}.csv")))
     }
 
+    fn has(&self, name: &str) -> bool {
+        self.folder.join(format!("{name}.csv")).exists()
+    }
+
     fn about(&self, column: &str) -> Result<&str> {
         self.about.rows().first()?.text(column)
     }
@@ -48,16 +52,20 @@ impl<'a> Tables<'a> {
     }
 
     fn figure(&self, subject: &str, caption: &str) -> Result<Figure> {
-        let [run, arch, layers, heads, width, encoding, seed, aids, variants, strategy] =
-            ["run", "arch", "layers", "heads", "width", "encoding", "seed", "aids", "variants", "strategy"]
-                .map(|column| self.about(column));
-        let model = format!(
-            "Layers {}, heads {}, width {}, {} encoding, seed {}; variants: {}; strategy: {}; aids: {}.",
-            layers?, heads?, width?, encoding?, seed?, variants?, strategy?, aids?
+        let [run, arch, layers, heads, width, encoding, seed] =
+            ["run", "arch", "layers", "heads", "width", "encoding", "seed"].map(|column| self.about(column));
+        let mut model = format!(
+            "Layers {}, heads {}, width {}, {} encoding, seed {}",
+            layers?, heads?, width?, encoding?, seed?
         );
+        for column in ["variants", "strategy", "replay"] {
+            if !["none", "0"].contains(&self.about(column)?) {
+                model += &format!("; {column}: {}", self.about(column)?);
+            }
+        }
         Ok(Figure::new(
             format!("{} ({}): {subject}", run?, arch?.to_uppercase()),
-            format!("{caption} {model}"),
+            format!("{caption} {model}; aids: {}.", self.about("aids")?),
         ))
     }
 }
@@ -65,7 +73,7 @@ impl<'a> Tables<'a> {
 fn heatmaps(tables: &Tables<'_>) -> Result<Figure> {
     let (table, encoding) = (tables.read("heatmap")?, tables.about("encoding")?.parse()?);
     let caption = format!(
-        "Mean over heads and {} test chains of experience 1. Clause t defines at from a(t−1) and the relation xt. {}",
+        "Mean over heads and {} test chains of experience 1. Each clause defines a variable from the one before it: a3 from a2 and a relation, x3. {}",
         tables.about("inputs")?,
         attention::READING
     );
@@ -133,11 +141,12 @@ fn by_snapshot(
 }
 
 fn signatures(tables: &Tables<'_>) -> Result<Figure> {
+    let change = " F compares attention on the same chains of experience 1, after experiences 1 and 2; centred, the uniform \
+        level is first taken from every entry. Upright lines mark a change of experience.";
     let caption = format!(
-        "Means over heads and {} test chains of the experience being trained. D and E also average over layers. F compares \
-         attention on the same chains of experience 1, after experiences 1 and 2; centred, the uniform level is first \
-         taken from every entry. Upright lines mark a change of experience.",
-        tables.about("inputs")?
+        "Means over heads and {} test chains of the experience being trained. D and E also average over layers.{}",
+        tables.about("inputs")?,
+        if tables.has("cosine") { change } else { "" }
     );
     let (mut figure, layers) = (tables.figure("attention signatures", &caption)?, tables.layers()?);
     let (landmarks, profile) = (tables.read("signatures")?, tables.read("profile")?);
@@ -171,7 +180,7 @@ fn signatures(tables: &Tables<'_>) -> Result<Figure> {
     );
 
     // An imported run has no record of its training.
-    if !tables.folder.join("training.csv").exists() {
+    if !tables.has("training") {
         return Ok(figure);
     }
     let training = tables.read("training")?;
@@ -195,7 +204,7 @@ fn signatures(tables: &Tables<'_>) -> Result<Figure> {
 
 /// A story of one experience has no cosine.
 fn cosine(tables: &Tables<'_>) -> Result<Titled> {
-    if !tables.folder.join("cosine.csv").exists() {
+    if !tables.has("cosine") {
         return Ok(None);
     }
     let table = tables.read("cosine")?;
@@ -217,7 +226,7 @@ fn cosine(tables: &Tables<'_>) -> Result<Titled> {
 
 fn accuracy(tables: &Tables<'_>) -> Result<Figure> {
     let caption = format!(
-        "Accuracy on {} held-out chains of each test set after every epoch, from the last supervised variable on. Upright lines mark \
+        "Accuracy on {} held-out chains of each test set after every epoch, from the last supervised variable on. Any upright lines mark \
          a change of experience. Chance is the best constant guess at the last supervised variable.",
         tables.about("test_chains")?
     );
@@ -242,6 +251,11 @@ fn accuracy(tables: &Tables<'_>) -> Result<Figure> {
         }
         Ok(titled(format!("test set {set}"), chart))
     };
-    figure.grid(175.0, 3, table.rows().by("tested_on")?.into_iter().map(panel).collect::<Result<_>>()?);
+    let panels: Vec<_> = table.rows().by("tested_on")?.into_iter().map(panel).collect::<Result<_>>()?;
+    let across = if panels.len() == 4 { 2 } else { panels.len().clamp(1, 3) };
+    if across == 1 {
+        figure = figure.narrow(340.0);
+    }
+    figure.grid(175.0, across, panels);
     Ok(figure)
 }

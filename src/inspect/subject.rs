@@ -117,7 +117,7 @@ impl<'a> Subject<'a> {
             arch: config.model.arch,
             encoding: config.task.encoding,
             aids: config.aids.summary(),
-            variants: config.model.variants(),
+            variants: config.variants(),
             layers: config.model.layers,
             length: config.task.length,
             is_stretched: config != self.run.config(),

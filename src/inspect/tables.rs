@@ -20,7 +20,7 @@ pub fn about_table(run: &Run) -> Table {
         "run": run.name(), "arch": config.model.arch, "layers": config.model.layers, "heads": config.model.heads,
         "width": config.model.width, "preset": config.preset, "encoding": config.task.encoding,
         "group": config.task.group.to_string(), "story": config.task.story.to_string(), "strategy": config.strategy.name,
-        "variants": config.model.variants(), "replay": config.train.replay, "aids": config.aids.summary(), "seed": config.seed,
+        "variants": config.variants(), "replay": config.train.replay, "aids": config.aids.summary(), "seed": config.seed,
         "supervised": config.task.supervised, "inputs": config.record.inputs, "test_chains": config.task.test_chains,
         "format": TABLES_FORMAT,
     })])

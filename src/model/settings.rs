@@ -167,8 +167,8 @@ impl ModelConfig {
         group.min(self.groups - 1) * self.group_blocks + layer % self.group_blocks
     }
 
-    /// How it departs from a plain BERT or ALBERT, or `none`.
-    pub(crate) fn variants(&self) -> String {
+    /// How it departs from a plain BERT or ALBERT.
+    pub(crate) fn variants(&self) -> Vec<String> {
         let groups = format!("{} blocks", self.blocks());
         let all = [
             (self.arch == Arch::Albert && self.blocks() > 1, groups.as_str()),
@@ -176,8 +176,7 @@ impl ModelConfig {
             (self.injection, "input injection"),
             (self.causal, "causal mask"),
         ];
-        let used: Vec<_> = all.iter().filter(|variant| variant.0).map(|variant| variant.1).collect();
-        if used.is_empty() { "none".to_owned() } else { used.join(", ") }
+        all.iter().filter(|variant| variant.0).map(|variant| variant.1.to_owned()).collect()
     }
 
     pub(crate) fn head_width(&self) -> usize {

@@ -121,12 +121,16 @@ fn a_fresh_run_learns_then_forgets_unless_it_replays() {
 #[test]
 fn run7s_first_epochs_give_the_same_log_again_on_its_instruction_set() {
     let (scratch, shipped) = (Scratch::new(), root().join("checkpoints/run7"));
-    let line = format!("train --out again --config `{}/run.toml` --set train.epochs=[2,1]", shipped.display());
+    let line =
+        format!("train --out again --config `{}/run.toml` --set train.epochs=[2,1]", shipped.display());
     assert!(scratch.command(&line).env("ATEN_CPU_CAPABILITY", "avx2").output().unwrap().status.success());
     let has_avx2 = InstructionSet::available().contains(&InstructionSet::Avx2);
     assert_eq!(scratch.read("again/run.toml").contains("instruction_set = \"avx2\""), has_avx2);
     if has_avx2 {
-        let logs = [scratch.read("again/accuracy.csv"), std::fs::read_to_string(shipped.join("accuracy.csv")).unwrap()];
+        let logs = [
+            scratch.read("again/accuracy.csv"),
+            std::fs::read_to_string(shipped.join("accuracy.csv")).unwrap(),
+        ];
         // The header, and two epochs of three test sets and six positions.
         let [again, committed] = logs.each_ref().map(|log| Vec::from_iter(log.lines().take(1 + 2 * 3 * 6)));
         assert_eq!(again, committed);

@@ -15,7 +15,7 @@ const VERDICTS: [&str; 4] = ["loop", "mixed", "shortcut", "not learned"];
 pub(super) const READING: &str =
     "Large dots are means with 95% intervals over seeds, and small dots are single seeds.";
 
-/// An ALBERT's values of a column, by condition; a condition's name is broken at its last space.
+/// An ALBERT's values of a column, by condition; a condition's name is broken after a comma, or else at its last space.
 pub(super) fn by_condition(chart: Chart, rows: &Rows<'_>, column: &str) -> Result<Chart> {
     let (groups, mut means, mut seeds) = (rows.by("condition")?, Vec::new(), Vec::new());
     for ((_, rows), x) in groups.iter().zip((1..).map(f64::from)) {
@@ -25,7 +25,8 @@ pub(super) fn by_condition(chart: Chart, rows: &Rows<'_>, column: &str) -> Resul
         seeds.extend(values.into_iter().map(|value| Datum::plain(x + 0.2, value)));
     }
     let broken = |name: &str| {
-        name.rsplit_once(' ').map_or(name.to_owned(), |(first, last)| format!("{first}\n{last}"))
+        let space = name.find(", ").map(|comma| comma + 1).or_else(|| name.rfind(' '));
+        space.map_or(name.to_owned(), |at| format!("{}\n{}", &name[..at], &name[at + 1..]))
     };
     let mut chart = chart.named(groups.iter().map(|(name, _)| broken(name)));
     chart.add(Series::new("", model_color("albert"), Mark::Dots, means));

@@ -23,7 +23,9 @@ fn full_task(position: usize) -> Chart {
 pub(super) fn league(studies: &Studies<'_>) -> Result<Figure> {
     let caption = format!(
         "ALBERT on the compositional story ({}). Accuracies are over the last tenth of the last experience. The cosine compares \
-         attention on experience 1 after it and at the end, as a mean over layers. Joint training has no maintenance or transfer. {}",
+         attention on experience 1 after it and at the end, as a mean over layers. Transfer is the speed-up on experience 2, and time is \
+         relative to plain fine-tuning (none). Joint training has no maintenance or transfer. lwf: learning without forgetting; \
+         ewc: online elastic weight consolidation; attention: attention distillation; der: DER++. {} A mean needs three seeds.",
         studies.describe("league")?,
         dots::READING
     );
@@ -45,10 +47,10 @@ pub(super) fn league(studies: &Studies<'_>) -> Result<Figure> {
         ),
         ("a4 on the full task", "full_task_accuracy", full_task(4)),
         ("a5 on the full task", "full_generalization_accuracy", full_task(5)),
-        ("forward transfer", "forward_transfer", Chart::new("", "speed-up on experience 2").reaching(0.0)),
+        ("forward transfer", "forward_transfer", Chart::new("", "speed-up").reaching(0.0)),
         ("attention kept", "attention_cosine_centered", Chart::new("", "centred cosine").of_shares()),
         ("memory kept", "memory_kb", Chart::new("", "kB").reaching(0.0)),
-        ("time of a step", "relative_time", Chart::new("", "times that of fine-tuning").reaching(0.0)),
+        ("time of a step", "relative_time", Chart::new("", "relative time").reaching(0.0)),
     ];
     let panel = |(title, column, chart)| Ok(titled(title, dots::by_condition(chart, &rows, column)?));
     figure.grid(140.0, 2, panels.into_iter().map(panel).collect::<Result<_>>()?);

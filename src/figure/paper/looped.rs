@@ -47,14 +47,15 @@ fn curves<'a>(
 pub(super) fn figure(studies: &Studies<'_>) -> Result<Figure> {
     let caption = format!(
         "Every model is trained on chains of 6 clauses with a1 to a4 in the loss; BERT cannot run past its 6 layers. A-D: lines are \
-         means and bands are 95% intervals over {} seeds. C and D are at the greatest depth, 64 for all but BERT. E-H: mean \
-         accuracy on chains of 24.",
+         means and bands are 95% intervals over {} seeds. C and D are at the greatest depth, 64 for all but BERT; chance in C is uniform attention. E-H: mean \
+         accuracy on chains of 24; the arrow on a colour bar marks chance.",
         studies.read("looped", "runs")?.rows().distinct("seed")?.len()
     );
     let (mut figure, table) =
         (Figure::new("Running the shared block more often", caption), studies.read("looped", "reach")?);
     let (short, long) = (table.rows().with("length", 12)?, table.rows().with("length", 24)?);
-    let accuracy = || Chart::new("chain position", "accuracy").of_shares().level("chance", 0.5);
+    let accuracy =
+        || Chart::new("chain position", "accuracy").counting_from_one().of_shares().level("chance", 0.5);
     let at = |layers: usize| {
         move |rows: &Rows<'_>| -> Result<f64> {
             Ok(rows
@@ -64,7 +65,10 @@ pub(super) fn figure(studies: &Studies<'_>) -> Result<Figure> {
                 .fold(0.0, f64::max))
         }
     };
-    let attention = Chart::new("chain position", "previous-clause mass").of_shares();
+    let attention = Chart::new("chain position", "previous-clause mass")
+        .counting_from_one()
+        .of_shares()
+        .level("chance", 1.0 / 24.0);
     let panels = vec![
         titled(
             "12 clauses, 16 layers",

@@ -19,7 +19,8 @@ const HEATMAPS: [(&str, usize, usize); 3] = [("albert", 4, 1), ("albert", 4, 2),
 pub(super) fn figure(studies: &Studies<'_>) -> Result<Figure> {
     let caption = format!(
         "A-F: {}. G-L: {}; dotted curves are the control, taken after the warm start and before any label. Heatmaps show the \
-         study's first seed, as the mean over test chains. {} Curves are means with 95% intervals over seeds, each on the \
+         study's first seed, as the mean over test chains; in G-I a clause is five tokens (variable, =, relation, operand, \
+         comma) between [CLS] and [SEP]. {} Curves are means with 95% intervals over seeds, each on the \
          experience just trained; the clause profile is a mean over layers 4 to 6.",
         studies.describe("minimal")?,
         studies.describe("tokens")?,
@@ -37,7 +38,7 @@ pub(super) fn figure(studies: &Studies<'_>) -> Result<Figure> {
                 .with("layer", layer)?;
             Ok(titled(
                 format!("{} layer {layer}, after experience {after}", model.to_uppercase()),
-                attention::from_rows(&rows, encoding, false)?,
+                attention::labelled_by_clause(attention::from_rows(&rows, encoding, false)?, encoding),
             ))
         };
         figure.row(205.0, HEATMAPS.into_iter().map(heatmap).collect::<Result<Vec<_>>>()?);

@@ -16,7 +16,8 @@ use crate::{
 fn add_panels(figure: &mut Figure, axis: &str, verdicts: &Rows<'_>, windows: &Rows<'_>) -> Result<()> {
     let mut tally = dots::tally_conditions(verdicts, "verdict")?;
     tally.names[0] = axis.to_owned();
-    let sign = |label| Chart::new(axis, label).reaching(0.0).reaching(1.0).level("a loop is above", 0.75);
+    let sign =
+        |label| Chart::new(axis, label).reaching(0.0).reaching(1.0).level("threshold for a loop", 0.75);
     let a5 = Chart::new(axis, "accuracy").of_shares().level("chance", 0.5);
     figure.row(
         165.0,

@@ -27,7 +27,7 @@ pub fn export(run: &Run, snapshot: &Snapshot, folder: &Path) -> Result<Vec<PathB
         !(model.pre_norm || model.injection || model.causal),
         "{} has variants ({}) that Hugging Face's BERT and ALBERT lack; export a plain model",
         run.name(),
-        model.variants()
+        model.variants().join(", ")
     );
     let staged = NewFolder::begin(folder)?;
     let words = [config.vocabulary().words(), &["[UNK]".to_owned()]].concat();
