@@ -145,9 +145,14 @@ impl Panel for Chart {
         }
         let every = x.ticks.len().div_ceil((plot.width / 14.0).max(1.0) as usize).max(1);
         let (ticks, room) = (x.ticks.iter().step_by(every), plot.width * every as f64 / x.ticks.len() as f64);
-        let lines = ticks.clone().flat_map(|(_, label)| label.lines());
-        let longest = lines.max_by(|a, b| small.width(a).total_cmp(&small.width(b))).unwrap_or_default();
-        let kind = small.fitting(longest, room - 1.0);
+        // One size for all, at which no two neighbours touch.
+        let width = |label: &str| label.lines().map(|line| small.width(line)).fold(0.0, f64::max);
+        let widths = Vec::from_iter(ticks.clone().map(|(_, label)| width(label)));
+        let needed = widths
+            .windows(2)
+            .map(|pair| (pair[0] + pair[1]) / 2.0)
+            .fold(widths.first().map_or(0.0, |first| first / 2.0), f64::max);
+        let kind = Type::new(SMALL * ((room - 4.0) / needed).clamp(0.3, 1.0));
         for (value, label) in ticks {
             let across = place(*value, 0.0).0;
             canvas.rule((across, plot.bottom()), (across, plot.bottom() + 3.0), INK)?;

@@ -73,8 +73,9 @@ impl<'a> Tables<'a> {
 fn heatmaps(tables: &Tables<'_>) -> Result<Figure> {
     let (table, encoding) = (tables.read("heatmap")?, tables.about("encoding")?.parse()?);
     let caption = format!(
-        "Mean over heads and {} test chains of experience 1. Each clause defines a variable from the one before it: a3 from a2 and a relation, x3. {}",
+        "Mean over heads and {} test chains of experience 1. Each clause defines a variable from the one before it: a3 from a2 and a relation, x3. {}{}",
         tables.about("inputs")?,
+        if encoding == Encoding::Tokens { "Each panel has its own colour scale. " } else { "" },
         attention::READING
     );
     let mut figure = tables.figure("attention in each layer after experience 1", &caption)?;
@@ -144,8 +145,13 @@ fn signatures(tables: &Tables<'_>) -> Result<Figure> {
     let change = " F compares attention on the same chains of experience 1, after experiences 1 and 2; centred, the uniform \
         level is first taken from every entry. Upright lines mark a change of experience.";
     let caption = format!(
-        "Means over heads and {} test chains of the experience being trained. D and E also average over layers.{}",
+        "Means over heads and {} test chains of the experience being trained. {}D and E also average over layers.{}",
         tables.about("inputs")?,
+        if tables.about("encoding")? == "compact" {
+            "With one position a clause, B and C are the same. "
+        } else {
+            ""
+        },
         if tables.has("cosine") { change } else { "" }
     );
     let (mut figure, layers) = (tables.figure("attention signatures", &caption)?, tables.layers()?);

@@ -86,14 +86,14 @@ fn the_league_joins_results_with_costs() {
     scratch.fails("league s", 1, &["lego-interp study s"]);
     scratch.ok("study s");
     let league = scratch.json("league s")["standings"].take();
-    // 3 roots and 7 steps of 3 numbers; and 600 chains of 22 numbers.
+    // 3 roots and 7 steps of 3 numbers; and chains of 22 numbers, of which 12 steps of 16 and 12 of 8 were new.
     let memory = |row: usize| {
         (
             league[row]["condition"].as_str().unwrap(),
             league[row]["measures"]["memory_kb"]["mean"].as_f64().unwrap(),
         )
     };
-    assert_eq!([memory(0), memory(1)], [("generative", 0.096), ("reservoir", 52.8)]);
+    assert_eq!([memory(0), memory(1)], [("generative", 0.096), ("reservoir", 25.344)]);
     assert_eq!(league[0]["verdicts"]["verdict_on_last"]["not learned"], 2);
     assert!(scratch.read("s/recovery.csv").starts_with("strategy,seed,trained_on,chains\ngenerative,1,1,"));
 }

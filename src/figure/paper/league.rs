@@ -41,9 +41,9 @@ pub(super) fn league(studies: &Studies<'_>) -> Result<Figure> {
             Chart::new("", "accuracy").of_shares(),
         ),
         (
-            "maintenance of experience 1",
+            "experience 1 kept (0: nothing lost)",
             "performance_maintenance",
-            Chart::new("", "0 is nothing lost").reaching(0.0),
+            Chart::new("", "maintenance").reaching(0.0),
         ),
         ("a4 on the full task", "full_task_accuracy", full_task(4)),
         ("a5 on the full task", "full_generalization_accuracy", full_task(5)),
