@@ -111,7 +111,7 @@ impl Observer for Bar<'_> {
         let EngineInfo { engine, threads, .. } = EngineInfo::resolve(compute);
         let left = estimate_seconds(self.config)? * (1.0 - moment.step as f64 / moment.steps as f64);
         note(format!(
-            "{} (layers {}, heads {}, width {}), {} encoding, story {}, strategy {}, seed {seed}, aids: {}\n\
+            "{} (layers {}, heads {}, width {}), {} encoding, story {}, strategy {}, replay {}, seed {seed}, aids: {}\n\
              From step {} of {} on {} ({engine} engine, threads: {threads}); expect about {}.",
             model.arch.name().to_uppercase(),
             model.layers,
@@ -120,6 +120,7 @@ impl Observer for Bar<'_> {
             task.encoding,
             task.story,
             self.config.strategy.name,
+            self.config.train.replay,
             aids.summary(),
             moment.step,
             moment.steps,

@@ -94,8 +94,7 @@ fn check_axioms(names: &[String], products: &[Vec<Element>]) -> Result<()> {
     for line in ["row", "column"] {
         for a in 0..order {
             let mut seen = vec![false; order];
-            for b in 0..order {
-                let product = if line == "row" { products[a][b] } else { products[b][a] };
+            for product in (0..order).map(|b| if line == "row" { products[a][b] } else { products[b][a] }) {
                 require!(
                     !std::mem::replace(&mut seen[product], true),
                     "this is no group: the {line} `{}` holds `{}` twice; each must hold every element once",

@@ -99,7 +99,9 @@ impl Group {
     /// A permutation is named by the images of 1, 2, …, and `a ∘ b` applies b first.
     fn symmetric(n: usize) -> Self {
         let longer = |start: Vec<usize>| {
-            (0..n).filter_map(move |next| (!start.contains(&next)).then(|| [&start[..], &[next]].concat()))
+            Vec::from_iter(
+                (0..n).filter(|next| !start.contains(next)).map(|next| [&start[..], &[next]].concat()),
+            )
         };
         let all = (0..n).fold(vec![Vec::new()], |starts, _| starts.into_iter().flat_map(longer).collect());
         let name = |images: &Vec<usize>| images.iter().map(|image| (image + 1).to_string()).collect();

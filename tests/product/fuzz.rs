@@ -124,7 +124,7 @@ fn typed_chains() {
 #[test]
 fn configs_studies_and_cayley_tables() {
     fuzz("run/run.toml", None, |scratch| {
-        ConfigBuilder::new().file(&scratch.path("run/run.toml"))?.build().map(|config| drop(config.shape()))
+        ConfigBuilder::new().file(&scratch.path("run/run.toml"))?.build().map(|config| _ = config.shape())
     });
     fuzz("analyses/small/study.toml", None, |scratch| {
         Study::open(Path::new("small"), &scratch.path("analyses"), None).map(drop)
