@@ -119,8 +119,8 @@ impl Preset {
             },
             Self::Looped => toml! {
                 task = { story = [{ elements = ["spin", "mirror"], relations = ["val", "reflect"] }] }
-                model = { injection = true, score_noise = 2.0, init_std = 0.12 }
-                train = { epochs = 30, epoch_steps = 100, lr = 1e-3, schedule = "cosine", cosine_epochs = 30, weight_decay = 0.3, extra_layers = 2, decoy_layers = 4 }
+                model = { layers = 4, injection = true, score_noise = 2.0, init_std = 0.12 }
+                train = { epochs = 60, epoch_steps = 100, lr = 1e-3, schedule = "cosine", cosine_epochs = 60, weight_decay = 0.3, extra_layers = 2, decoy_layers = 4 }
                 record = { capture = false, mastery = false }
             },
             // The shapes of bert-base-uncased and albert-base-v1.

@@ -11,7 +11,7 @@ use crate::{
 };
 
 /// Each chain length, and the depths that are tried on it beside the model's own.
-const TRIALS: [(usize, &[usize]); 2] = [(12, &[8, 12, 16, 24]), (24, &[16, 32, 48, 64])];
+const TRIALS: [(usize, &[usize]); 2] = [(12, &[8, 12, 16, 24]), (24, &[16, 24, 32, 48, 64])];
 const SCORED: usize = 1000;
 /// Hooks are slower, so fewer chains go through them.
 const TRACED: usize = 200;

@@ -131,8 +131,8 @@ fn looped_runs_far_past_what_it_was_trained_on() {
             .unwrap()
     };
     let accuracy = |subject: Subject<'_>| subject.score(&subject.test_inputs(1000)).unwrap().accuracy();
-    assert!(accuracy(at(12, 16))[7] >= 0.95);
-    assert!(accuracy(at(12, 24))[11] >= 0.95);
+    assert!(accuracy(at(12, 16)).iter().all(|&accuracy| accuracy >= 0.95));
+    assert!(accuracy(at(24, 32))[23] >= 0.95);
     assert!(accuracy(at(12, 6))[11] < 0.6);
     // Going on from the middle of the model has to inject the embedding too.
     let swaps = interchange(&at(6, 6), 64).unwrap();

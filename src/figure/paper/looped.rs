@@ -10,11 +10,11 @@ use crate::{
         grids::{Scale, heatmap},
         page::titled,
         series::{Mark, Series, over_seeds},
-        style::{Color, Dash, GREEN, INK, ORANGE, PURPLE, SKY, model_color},
+        style::{Color, Dash, GREEN, GREY, INK, ORANGE, PURPLE, SKY, model_color},
     },
 };
 
-const STEPS: [Color; 4] = [ORANGE, SKY, PURPLE, GREEN];
+const STEPS: [Color; 5] = [ORANGE, SKY, PURPLE, GREEN, GREY];
 
 fn deepest<'a>(rows: &Rows<'a>) -> Result<Rows<'a>> {
     rows.with("layers", rows.numbers("layers")?.into_iter().fold(0.0, f64::max))
@@ -46,7 +46,8 @@ fn curves<'a>(
 
 pub(super) fn figure(studies: &Studies<'_>) -> Result<Figure> {
     let caption = format!(
-        "Every model is trained on chains of 6 clauses with a1 to a4 in the loss; BERT cannot run past its 6 layers. A-D: lines are \
+        "Every model is trained on chains of 6 clauses with a1 to a4 in the loss, at a depth of 6 layers (BERT, which cannot run more, \
+         and ALBERT), 4 to 6 (looped) or 6 to 8 (the rest, which all have injection). A-D: lines are \
          means and bands are 95% intervals over {} seeds. C and D are at the greatest depth, 64 for all but BERT; chance in C is uniform attention. E-H: mean \
          accuracy on chains of 24; the arrow on a colour bar marks chance.",
         studies.read("looped", "runs")?.rows().distinct("seed")?.len()
@@ -75,8 +76,8 @@ pub(super) fn figure(studies: &Studies<'_>) -> Result<Figure> {
             curves(accuracy(), &short, "accuracy", |rows| rows.with("layers", at(16)(rows)?))?,
         ),
         titled(
-            "24 clauses, 32 layers",
-            curves(accuracy(), &long, "accuracy", |rows| rows.with("layers", at(32)(rows)?))?,
+            "24 clauses, 24 layers",
+            curves(accuracy(), &long, "accuracy", |rows| rows.with("layers", at(24)(rows)?))?,
         ),
         titled(
             "24 clauses: the last layer's attention",
