@@ -149,15 +149,17 @@ def main(kills: int) -> None:
             trial = Trial(command, Path(scratch))
             trial.kill(kills)
             print(f"{command}: survived {kills} kills")
-            for kilobytes in (1, 4, 12, 20):
-                trial.limit_file_size(kilobytes)
+            sizes = [len(content) // 1024 for content in trial.expected.values()]
+            for share in (0.1, 0.3, 0.6, 0.9):
+                trial.limit_file_size(int(share * max(sizes)))
             for _ in range(5):
                 trial.crowd()
             print(f"{command}: survived 4 limits on file size, and a second writer 5 times")
             if not can_mount():
                 sys.exit("error: a full or read-only disk needs `unshare` and user namespaces")
-            for kilobytes in range(12, 332, 32):
-                trial.starve(kilobytes)
+            for tenths in range(10):
+                # The config and the study take 8 kB of it.
+                trial.starve(12 + sum(sizes) * tenths // 10)
             trial.make_read_only(started=False)
             trial.make_read_only(started=True)
             print(f"{command}: survived 10 full disks and 2 read-only ones")
