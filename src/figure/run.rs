@@ -12,6 +12,7 @@ use super::{
 use crate::{
     Result,
     analysis::{Rows, Table},
+    model::MAX_LAYERS,
     store::{read_index, read_table},
     task::Encoding,
 };
@@ -48,7 +49,13 @@ impl<'a> Tables<'a> {
     }
 
     fn layers(&self) -> Result<usize> {
-        self.about.rows().first()?.count("layers")
+        let row = self.about.rows().first()?;
+        match row.count("layers")? {
+            layers @ 1..=MAX_LAYERS => Ok(layers),
+            layers => {
+                Err(row.problem(&format!("layers is {layers}, not 1 to {MAX_LAYERS}; run `analyze` again")))
+            }
+        }
     }
 
     fn figure(&self, subject: &str, caption: &str) -> Result<Figure> {

@@ -31,6 +31,7 @@ pub use hook::{Hook, NoHook, Recorder};
 pub use input::Input;
 pub use layout::Parameter;
 pub(crate) use layout::{Affine, Block, Layout};
+pub(crate) use settings::MAX_LAYERS;
 pub use settings::{Activation, Arch, ModelConfig, Shape};
 pub use site::{Part, Site};
 pub use weights::Weights;

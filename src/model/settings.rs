@@ -24,7 +24,7 @@ named_enum! {
     }
 }
 
-const MAX_LAYERS: usize = 256;
+pub(crate) const MAX_LAYERS: usize = 256;
 const MAX_WIDTH: usize = 32_768;
 /// In the patterns of one chain, over all layers and heads.
 const MAX_ATTENTION: usize = 1 << 26;

@@ -85,4 +85,8 @@ fn files_that_are_huge_or_claim_to_be() {
         scratch.read("hf/config.json").replace("\"vocab_size\": ", "\"vocab_size\": 900000"),
     );
     refused(&scratch, "import hf --out new", "config.json calls for");
+    copy(&root().join("tests/frozen/1/analyses"), &scratch.path("analyses"));
+    let about = "analyses/runs/run/run.csv";
+    scratch.write(about, scratch.read(about).replace("albert,2,", "albert,4294967296,"));
+    refused(&scratch, "figures run", "not 1 to 256");
 }
