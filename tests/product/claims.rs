@@ -59,3 +59,11 @@ fn the_docs_hold_the_present_verdicts() {
     let tally = page.lines().find_map(|line| line.split_once("claims: ")).unwrap().1;
     assert!(read("README.md").contains(tally.trim_end_matches('.')), "the README's tally should be: {tally}");
 }
+
+#[test]
+fn tables_of_a_newer_format_are_not_judged() {
+    let (scratch, runs) = (Scratch::new(), "analyses/minimal/runs.csv");
+    copy(&root().join("analyses/minimal"), &scratch.path("analyses/minimal"));
+    scratch.write(runs, scratch.read(runs).replace(",1\n", ",7\n"));
+    scratch.fails("claims", 1, &[runs, "format 7", "upgrade"]);
+}

@@ -11,7 +11,7 @@ use crate::{
     Result,
     analysis::{Row, Table, mean},
     config::Preset,
-    store::{read_table, tables_folder},
+    store::{read_index, tables_folder},
     study::Measure,
 };
 
@@ -81,7 +81,7 @@ impl<'a> Studies<'a> {
     fn table(&self, study: &str, file: &str) -> Result<Rc<Table>> {
         let path = tables_folder(&self.analyses.join(study), self.preset).join(file);
         if !self.read.borrow().contains_key(&path) {
-            let table = if path.exists() { read_table(&path)? } else { Table::default() };
+            let table = if path.exists() { read_index(&path)? } else { Table::default() };
             self.read.borrow_mut().insert(path.clone(), Rc::new(table));
         }
         Ok(self.read.borrow()[&path].clone())
