@@ -16,7 +16,8 @@ from typing import Any
 import torch
 import transformers
 from hf_model import Reference
-from hf_patching import PROGRAM, ROOT, Patcher
+from hf_patching import Patcher
+from project import PROGRAM, ROOT
 
 WIDE = "--preset paper --set train.batch=8"
 # Where bf16 has to be emulated, a step of the whole model takes a minute.
@@ -48,7 +49,7 @@ Timer = Callable[[], float]
 
 def command(flags: str, seconds: float) -> list[str]:
     """A call of our own benchmark."""
-    return [PROGRAM, "bench", "--threads", "1", "--json", "--seconds", str(seconds), *flags.split()]
+    return [str(PROGRAM), "bench", "--threads", "1", "--json", "--seconds", str(seconds), *flags.split()]
 
 
 def ours(flags: str, seconds: float) -> Any:
@@ -172,7 +173,7 @@ def race_patching(name: str, rounds: int) -> None:
     """A layer by clause sweep. Ours is the whole command, less the time that it takes for one pair."""
     patcher = Patcher(PATCHING[name], PAIRS)
     patch = [
-        PROGRAM,
+        str(PROGRAM),
         "patch",
         "--ckpt",
         str(ROOT / "checkpoints" / PATCHING[name]),

@@ -12,9 +12,9 @@ from pathlib import Path
 
 import torch
 import transformers
+from project import PROGRAM
 from safetensors.torch import load_file
 
-PROGRAM = Path(__file__).resolve().parents[1] / "target" / "release" / "lego-interp"
 MODELS = ["google-bert/bert-base-uncased", "albert/albert-base-v1"]
 TOLERANCE = 1e-4
 TEXTS = [

@@ -12,7 +12,8 @@ import tempfile
 import time
 from pathlib import Path
 
-PROGRAM = Path(__file__).resolve().parents[1] / "target" / "release" / "lego-interp"
+from project import PROGRAM
+
 CONFIG = """\
 task = { story = "compositional", train_chains = 200, test_chains = 16 }
 model = { layers = 2, heads = 2, width = 16, dropout = 0.1 }

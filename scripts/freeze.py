@@ -8,7 +8,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-PROGRAM = Path(__file__).resolve().parents[1] / "target" / "release" / "lego-interp"
+from project import PROGRAM
+
 CONFIG = """\
 [task]
 group = [["", "e", "r", "r2", "r3"], ["e", "e", "r", "r2", "r3"], ["r", "r", "r2", "r3", "e"],

@@ -14,10 +14,9 @@ from typing import Any
 
 import torch
 from hf_model import BLOCK_NAMES, Reference
+from project import PROGRAM, ROOT
 from safetensors.torch import load_file
 
-ROOT = Path(__file__).resolve().parents[1]
-PROGRAM = str(ROOT / "target" / "release" / "lego-interp")
 # The two elements of experience 3, which trade places when the root changes.
 VAL, FLIP = 0, 4
 TARGET = 4

@@ -11,9 +11,7 @@ import tomllib
 from pathlib import Path
 
 from libtorch import VERSION
-
-ROOT = Path(__file__).resolve().parents[1]
-PROGRAM = ROOT / "target" / "release" / "lego-interp"
+from project import PROGRAM, ROOT
 
 
 def make_wheel(destination: Path) -> Path:

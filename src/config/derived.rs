@@ -50,10 +50,11 @@ impl Config {
         Dataset::new(&story, &story.test_set(set)?.graph, Split::Test, self.seed, clauses)
     }
 
-    /// The training chains of the experience at an index.
-    pub(crate) fn training_chains(&self, experience: usize, clauses: usize) -> Result<Dataset> {
+    /// The training chains of each experience.
+    pub(crate) fn training_chains(&self, clauses: usize) -> Result<Vec<Dataset>> {
         let story = self.story();
-        Dataset::new(&story, &story.experiences[experience].graph, Split::Train, self.seed, clauses)
+        let graphs = story.experiences.iter().map(|experience| &experience.graph);
+        graphs.map(|graph| Dataset::new(&story, graph, Split::Train, self.seed, clauses)).collect()
     }
 
     /// How the model, or the way it runs in training, departs from a plain BERT or ALBERT; or `none`.

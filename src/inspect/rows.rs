@@ -32,13 +32,14 @@ pub fn signature_rows(layer: usize, summary: &AttentionSummary) -> Result<Vec<Si
     let names = summary.encoding().roles();
     let roles = || [None].into_iter().chain((1..=names.len()).filter(|_| names.len() > 1).map(Some));
     let row = |(head, role): (usize, Option<usize>)| {
+        let uniform = summary.uniform_of(role);
         Ok(SignatureRow {
             layer,
             head,
             role: role.map_or("all", |role| names[role - 1]),
             signatures: summary.signatures(Queries { head: Some(head), role })?,
-            uniform_mass: summary.uniform_of(role).previous_clause_mass,
-            uniform_concentration: summary.uniform_of(role).first_clause_concentration,
+            uniform_mass: uniform.previous_clause_mass,
+            uniform_concentration: uniform.first_clause_concentration,
         })
     };
     (1..=summary.heads()).flat_map(|head| roles().map(move |role| (head, role))).map(row).collect()

@@ -7,7 +7,7 @@ use crate::{
     Result,
     config::{Config, StrategyName},
     random::{Purpose, stream},
-    task::{Chain, Dataset, Experience, Split},
+    task::{Chain, Dataset},
 };
 
 /// How many chains of each experience are trained on during the one at this index.
@@ -61,11 +61,7 @@ impl Pool {
     /// The batch of a step, as chains of so many clauses.
     pub fn draw(&mut self, place: Place, clauses: usize) -> Result<Vec<Drawn>> {
         if self.sets.1 != clauses {
-            let story = self.config.story();
-            let set = |experience: &Experience| {
-                Dataset::new(&story, &experience.graph, Split::Train, self.config.seed, clauses)
-            };
-            self.sets = (story.experiences.iter().map(set).collect::<Result<_>>()?, clauses);
+            self.sets = (self.config.training_chains(clauses)?, clauses);
         }
         if self.shares.1 != place.experience {
             self.shares = (shares(&self.config, place.experience), place.experience);

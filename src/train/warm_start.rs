@@ -24,7 +24,8 @@ pub(super) fn engine(config: &Config, weights: &Weights) -> Result<LibtorchEngin
 
 /// Takes the step that follows `taken` others, on training inputs of experience 1.
 pub(super) fn step(engine: &mut LibtorchEngine, config: &Config, taken: u64) -> Result<()> {
-    let (chains, vocabulary) = (config.training_chains(0, config.task.train_length)?, config.vocabulary());
+    let (chains, vocabulary) =
+        (config.training_chains(config.task.train_length)?.swap_remove(0), config.vocabulary());
     let indices = (0..BATCH).map(|offset| (taken as usize * BATCH + offset) % config.task.train_chains);
     let batch = vocabulary.encode(&indices.map(|index| chains.chain(index)).collect::<Vec<_>>())?;
     engine.backward_from(|encoder| {

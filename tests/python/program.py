@@ -6,7 +6,8 @@ import subprocess
 from pathlib import Path
 from typing import Any
 
-PROGRAM = Path(__file__).resolve().parents[2] / "target" / "release" / "lego-interp"
+from project import PROGRAM
+
 # Large weights make attention far from uniform, so that a mixed-up axis shows.
 TINY = (
     "model.layers=4 model.heads=2 model.width=16 model.init_std=0.5 train.epochs=3 train.epoch_steps=4 "

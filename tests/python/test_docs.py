@@ -14,9 +14,8 @@ import tempfile
 import unittest
 from pathlib import Path
 
-from program import PROGRAM
+from project import PROGRAM, ROOT
 
-ROOT = Path(__file__).resolve().parents[2]
 IN_FULL = bool(os.environ.get("DOCS_IN_FULL"))
 SHORT = "train.epochs=1 train.epoch_steps=2 task.test_chains=16 aids.warm_start_steps=0"
 CUTS = {"train": [f"--set={setting}" for setting in SHORT.split()], "bench": ["--seconds=0"]}

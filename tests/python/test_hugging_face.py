@@ -16,7 +16,8 @@ from typing import Any
 import torch
 import transformers
 from check_hub import largest_difference
-from program import PROGRAM, flags, run
+from program import flags, run
+from project import PROGRAM
 from safetensors.torch import load_file, save_file
 
 ELEMENTS = ["val", "rotate", "spin", "reflect", "flip", "mirror"]

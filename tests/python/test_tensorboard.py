@@ -11,7 +11,8 @@ from pathlib import Path
 
 import numpy as np
 from PIL import Image
-from program import PROGRAM, flags, rows, run
+from program import flags, rows, run
+from project import PROGRAM
 from tensorboard.backend.event_processing import event_accumulator, plugin_event_accumulator
 from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader
 

@@ -23,8 +23,7 @@ use crate::{
     Result,
     analysis::Table,
     config::Preset,
-    store::tables_folder,
-    store::{read_index, read_table},
+    store::{read_index, read_table, tables_folder},
 };
 
 pub(super) struct Recipe {
