@@ -1,6 +1,6 @@
 use lego_interp::{
     Result,
-    config::ConfigBuilder,
+    config::{Config, ConfigBuilder},
     task::{Dataset, Encoding, MAX_CLAUSES, Split, Vocabulary},
 };
 use serde_json::json;
@@ -42,15 +42,22 @@ pub struct Arguments {
 }
 
 impl Arguments {
-    pub fn run(self) -> Result<()> {
+    /// The names decide which chains are drawn, so there are more only if the settings leave the count open.
+    fn config(&self) -> Result<Config> {
         let flags = [
-            self.story.map(|story| format!("task.story={story}")),
+            self.story.as_ref().map(|story| format!("task.story={story}")),
             self.seed.map(|seed| format!("seed={seed}")),
-            self.length
-                .filter(|length| (27..=MAX_CLAUSES).contains(length))
-                .map(|length| format!("task.variables={length}")),
         ];
-        let config = self.settings.over(ConfigBuilder::new(), flags.into_iter().flatten())?.build()?;
+        let over = |beneath| self.settings.over(beneath, flags.iter().flatten().cloned())?.build();
+        let config = over(ConfigBuilder::new())?;
+        match self.length.filter(|&length| length > config.task.variables && length <= MAX_CLAUSES) {
+            Some(length) => over(ConfigBuilder::new().set(&format!("task.variables={length}"))?),
+            None => Ok(config),
+        }
+    }
+
+    pub fn run(self) -> Result<()> {
+        let config = self.config()?;
         let (story, length) = (config.story(), self.length.unwrap_or(config.task.length));
         let group = &story.group;
         let chains = Dataset::new(&story, &story.test_set(&self.on)?.graph, self.split, config.seed, length)?;

@@ -178,6 +178,23 @@ fn chains_of_64_clauses_get_as_many_names() {
     scratch.fails("eval --ckpt run7 --length 27", 2, &["task.variables"]);
 }
 
+#[test]
+fn a_sample_of_another_length_has_the_chains_that_the_run_is_tested_on() {
+    let scratch = Scratch::new();
+    for (file, same_as) in [
+        ("", "task.variables=30"),
+        ("task.variables = 64", "task.variables=64"),
+        ("task.length = 40", "task.variables=40"),
+    ] {
+        scratch.write("own.toml", file);
+        let config = config(same_as);
+        let expected = config.test_chains("1", 30).unwrap().chain(0).text(&config.story().group);
+        assert_eq!(scratch.json("sample --config own.toml --length 30")["chains"][0]["chain"], expected);
+    }
+    scratch.write("own.toml", "task.variables = 28");
+    scratch.fails("sample --config own.toml --length 30", 2, &["task.variables"]);
+}
+
 proptest! {
     #![proptest_config(cases(60))]
 
