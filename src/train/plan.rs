@@ -2,8 +2,8 @@
 
 use std::f64::consts::PI;
 
-use super::pool;
-use crate::config::{Config, Schedule, StrategyName, TrainConfig};
+use super::strategy;
+use crate::config::{Config, Schedule, TrainConfig};
 
 /// One experience's share of the steps.
 #[derive(Clone, Copy, Debug)]
@@ -39,17 +39,11 @@ pub(super) struct Plan {
 
 impl Plan {
     pub fn new(config: &Config) -> Self {
-        let (train, mut stretches) = (config.train.clone(), Vec::new());
+        let (train, strategy, mut stretches) = (config.train.clone(), strategy::create(config), Vec::new());
         let (mut first_step, mut first_epoch, mut slot) = (config.aids.warm_start_steps, 0, 0);
         for (index, experience) in config.story().experiences.iter().enumerate() {
-            let epoch_steps = match train.epoch_steps {
-                // Joint training takes as many steps as plain training does.
-                0 if config.strategy.name == StrategyName::Joint => {
-                    config.task.train_chains.div_ceil(train.batch)
-                }
-                0 => pool::shares(config, index).iter().sum::<usize>().div_ceil(train.batch),
-                steps => steps,
-            };
+            let whole_pass = || strategy.shares(config, index).iter().sum::<usize>().div_ceil(train.batch);
+            let epoch_steps = strategy.epoch_steps(config).unwrap_or_else(whole_pass);
             let epochs = (slot..slot + experience.span).map(|slot| train.epochs.at(slot)).sum();
             let stretch = Stretch { first_step, first_epoch, epochs, epoch_steps: epoch_steps as u64 };
             (first_step, first_epoch, slot) = (stretch.end(), first_epoch + epochs, slot + experience.span);

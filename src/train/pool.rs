@@ -5,13 +5,13 @@ use rand::seq::SliceRandom;
 use super::{plan::Place, strategy};
 use crate::{
     Result,
-    config::{Config, StrategyName},
+    config::Config,
     random::{Purpose, stream},
     task::{Chain, Dataset},
 };
 
 /// How many chains of each experience are trained on during the one at this index.
-pub(super) fn shares(config: &Config, experience: usize) -> Vec<usize> {
+fn shares(config: &Config, experience: usize) -> Vec<usize> {
     strategy::create(config).shares(config, experience)
 }
 
@@ -42,6 +42,7 @@ pub(super) struct Pool {
     sets: (Vec<Dataset>, usize),
     /// The `shares` of an experience, and its index.
     shares: (Vec<usize>, usize),
+    epochs_are_passes: bool,
     /// The (experience, pass) that `order` is for.
     shuffled_for: Option<(usize, u64)>,
     order: Vec<u32>,
@@ -53,6 +54,7 @@ impl Pool {
             config: config.clone(),
             sets: (Vec::new(), 0),
             shares: (shares(config, 0), 0),
+            epochs_are_passes: strategy::create(config).epoch_steps(config).is_none(),
             shuffled_for: None,
             order: Vec::new(),
         }
@@ -68,16 +70,15 @@ impl Pool {
         }
         let shares = self.shares.0.clone();
         let (size, batch) = (shares.iter().sum::<usize>() as u64, self.config.train.batch as u64);
-        let turns = match self.config.train.epoch_steps {
-            // An epoch is a whole pass, so its last batch may be short.
-            0 if self.config.strategy.name != StrategyName::Joint => {
-                let (pass, step) = (
-                    place.step_in_experience / size.div_ceil(batch),
-                    place.step_in_experience % size.div_ceil(batch),
-                );
-                pass * size + step * batch..pass * size + size.min((step + 1) * batch)
-            }
-            _ => place.step_in_experience * batch..(place.step_in_experience + 1) * batch,
+        let turns = if self.epochs_are_passes {
+            // The last batch of a pass may be short.
+            let (pass, step) = (
+                place.step_in_experience / size.div_ceil(batch),
+                place.step_in_experience % size.div_ceil(batch),
+            );
+            pass * size + step * batch..pass * size + size.min((step + 1) * batch)
+        } else {
+            place.step_in_experience * batch..(place.step_in_experience + 1) * batch
         };
         let chain = |turn: u64| {
             self.shuffle(place.experience, turn / size, size);

@@ -9,4 +9,11 @@ impl Strategy for Joint {
     fn shares(&self, config: &Config, _: usize) -> Vec<usize> {
         vec![config.task.train_chains; config.story().experiences.len()]
     }
+
+    fn epoch_steps(&self, config: &Config) -> Option<usize> {
+        Some(match config.train.epoch_steps {
+            0 => config.task.train_chains.div_ceil(config.train.batch),
+            steps => steps,
+        })
+    }
 }

@@ -63,6 +63,11 @@ pub(super) trait Strategy {
         [vec![kept; experience], vec![config.task.train_chains]].concat()
     }
 
+    /// The steps of an epoch; `None` if it is one whole pass over the `shares`.
+    fn epoch_steps(&self, config: &Config) -> Option<usize> {
+        Some(config.train.epoch_steps).filter(|&steps| steps > 0)
+    }
+
     /// Changes the chains that were drawn.
     fn fill(&mut self, _step: Step<'_>, _drawn: &mut Vec<Drawn>) -> Result<()> {
         Ok(())
