@@ -24,11 +24,19 @@ named_enum! {
 
 /// Whose attention is averaged. Both count from 1; `None` takes the mean over all.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Queries {
     /// One head.
     pub head: Option<usize>,
     /// The query tokens of one role.
     pub role: Option<usize>,
+}
+
+impl Queries {
+    /// Those of one head, one role, or both.
+    pub fn of(head: Option<usize>, role: Option<usize>) -> Self {
+        Self { head, role }
+    }
 }
 
 /// The three signatures. One is `None` if the chain is too short to have it.

@@ -90,7 +90,7 @@ impl Arguments {
 
         self.save.as_deref().map(|file| subject.save_capture(file, &inputs, &sites)).transpose()?;
         let summary = &subject.attention(&inputs)?[layer - 1];
-        let queries = Queries { head: self.head, role: None };
+        let queries = Queries::of(self.head, None);
         let (signatures, matrix) =
             (summary.signatures(queries)?, summary.clause_matrix(self.order, queries)?);
         let mut rows = signature_rows(layer, summary)?;

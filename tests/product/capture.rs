@@ -47,11 +47,7 @@ fn a_capture_the_weights_and_the_training_log_give_the_same_signatures() {
     let measure = || {
         let subject = Subject::new(&run, Pick::After(2), Some("1")).unwrap();
         let layer = &subject.attention(&subject.test_inputs(150)).unwrap()[2];
-        layer
-            .signatures(Queries { head: Some(2), role: Some(4) })
-            .unwrap()
-            .first_clause_concentration
-            .unwrap()
+        layer.signatures(Queries::of(Some(2), Some(4))).unwrap().first_clause_concentration.unwrap()
     };
     let saved = measure();
     std::fs::remove_file(scratch.path("run/step-24/attention-on-1.safetensors")).unwrap();

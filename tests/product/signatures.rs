@@ -90,9 +90,9 @@ fn heads_and_roles_are_told_apart() {
         (Some(2), None, 0.2),
         (None, None, 0.1),
     ] {
-        assert_signatures(&summary, Queries { head, role }, [mass, 0.0, 0.0]);
+        assert_signatures(&summary, Queries::of(head, role), [mass, 0.0, 0.0]);
     }
-    assert!(summary.signatures(Queries { head: Some(3), role: None }).is_err());
+    assert!(summary.signatures(Queries::of(Some(3), None)).is_err());
 }
 
 #[test]
