@@ -14,6 +14,7 @@ pub(super) const STUDIES: &[(&str, &str)] = studies![
     "generative",
     "league",
     "looped",
+    "looped-seeds",
     "mechanism",
     "minimal",
     "optimizers",
