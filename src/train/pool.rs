@@ -2,18 +2,16 @@
 
 use rand::seq::SliceRandom;
 
-use super::{plan::Place, strategy};
+use super::{
+    plan::Place,
+    strategy::{self, Strategy},
+};
 use crate::{
     Result,
     config::Config,
     random::{Purpose, stream},
     task::{Chain, Dataset},
 };
-
-/// How many chains of each experience are trained on during the one at this index.
-fn shares(config: &Config, experience: usize) -> Vec<usize> {
-    strategy::create(config).shares(config, experience)
-}
 
 /// Where a chain is among the training sets.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -42,7 +40,8 @@ pub(super) struct Pool {
     sets: (Vec<Dataset>, usize),
     /// The `shares` of an experience, and its index.
     shares: (Vec<usize>, usize),
-    epochs_are_passes: bool,
+    /// Asked only what follows from the config; the one that learns is the learner's.
+    strategy: Box<dyn Strategy>,
     /// The (experience, pass) that `order` is for.
     shuffled_for: Option<(usize, u64)>,
     order: Vec<u32>,
@@ -50,11 +49,12 @@ pub(super) struct Pool {
 
 impl Pool {
     pub fn new(config: &Config) -> Self {
+        let strategy = strategy::create(config);
         Self {
             config: config.clone(),
             sets: (Vec::new(), 0),
-            shares: (shares(config, 0), 0),
-            epochs_are_passes: strategy::create(config).epoch_steps(config).is_none(),
+            shares: (strategy.shares(config, 0), 0),
+            strategy,
             shuffled_for: None,
             order: Vec::new(),
         }
@@ -66,11 +66,11 @@ impl Pool {
             self.sets = (self.config.training_chains(clauses)?, clauses);
         }
         if self.shares.1 != place.experience {
-            self.shares = (shares(&self.config, place.experience), place.experience);
+            self.shares = (self.strategy.shares(&self.config, place.experience), place.experience);
         }
         let shares = self.shares.0.clone();
         let (size, batch) = (shares.iter().sum::<usize>() as u64, self.config.train.batch as u64);
-        let turns = if self.epochs_are_passes {
+        let turns = if self.strategy.epoch_steps(&self.config).is_none() {
             // The last batch of a pass may be short.
             let (pass, step) = (
                 place.step_in_experience / size.div_ceil(batch),
