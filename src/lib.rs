@@ -8,22 +8,22 @@
 
 pub mod analysis;
 pub mod causal;
-pub mod config;
-pub mod engine;
 mod error;
 pub mod figure;
-pub mod inspect;
+mod hub;
+mod lego;
 pub mod model;
 mod names;
+mod paper;
 mod random;
+mod released;
 mod spreadsheet;
 pub mod store;
 pub mod study;
-pub mod task;
 pub mod tensorboard;
 mod text_file;
-pub mod train;
 
 pub use error::{Error, Result};
+pub use lego::{config, engine, inspect, task, train};
 /// The versions whose arrays and tensors appear in this crate's signatures.
 pub use {ndarray, tch};

@@ -1,7 +1,6 @@
 //! Signatures, continual-learning metrics and statistics: pure functions on arrays and tables.
 
 mod accuracy;
-mod attention;
 mod cka;
 mod cosine;
 mod grid;
@@ -13,7 +12,6 @@ mod table;
 mod text;
 
 pub use accuracy::{AccuracyLog, AccuracyRow};
-pub use attention::{AttentionSummary, Order, Queries, Signatures};
 pub use cka::LinearCka;
 pub use cosine::AttentionCosine;
 pub use grid::Grid;
@@ -24,3 +22,5 @@ pub use overlap::{Overlap, activation_overlap};
 pub use table::{Row, Rows, Table};
 pub use text::HeadScores;
 pub(crate) use text::{HeadSums, rollout};
+
+pub use crate::released::analysis::*;

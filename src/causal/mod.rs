@@ -9,30 +9,9 @@
 //! # Ok::<(), lego_interp::Error>(())
 //! ```
 
-mod ablate;
-mod align;
-mod edges;
-mod effect;
-mod explain;
-mod forgetting;
-mod interchange;
-mod lens;
-mod patch;
-mod paths;
-mod probe;
+pub(crate) mod probe;
 mod replace;
-mod selection;
 
-pub use ablate::{Ablation, AblationRow, ablate};
-pub use edges::{Edge, EdgeRule, cut_edges};
-pub use effect::{Direction, Pairs};
-pub(crate) use explain::signs;
-pub use explain::{Algorithm, Explanation, LEARNED, Signs, explain};
-pub use forgetting::{DriftRow, Forgetting, SwapRow, TransplantRow, WeightGroup, forgetting, swap_weights};
-pub(crate) use forgetting::{drift, swaps, transplants};
-pub use interchange::{InterchangeRow, interchange};
-pub use lens::{LensRow, lens, rollout, solved_layers};
-pub use patch::{Method, PatchRow, patch};
-pub use paths::{PathRow, Paths, patch_paths};
 pub use replace::Replace;
-pub use selection::{By, Selection};
+
+pub use crate::released::causal::*;

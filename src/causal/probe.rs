@@ -8,7 +8,7 @@ use crate::Result;
 const RIDGE: f64 = 1e-3;
 
 /// One probe for each chain position.
-pub(super) struct Probes {
+pub(crate) struct Probes {
     examples: i64,
     /// `[position, feature, feature]` and `[position, feature, output]`.
     gram: Tensor,
@@ -43,7 +43,7 @@ impl Probes {
     }
 }
 
-pub(super) struct Fitted(Tensor);
+pub(crate) struct Fitted(Tensor);
 
 impl Fitted {
     /// `[input, position, output]`.

@@ -41,7 +41,7 @@ impl Replace {
     }
 
     /// The same from the stream after so many layers, which saves computing them again.
-    pub(super) fn run_from(
+    pub(crate) fn run_from(
         &mut self,
         encoder: &Encoder,
         input: &Input,

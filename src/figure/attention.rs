@@ -9,12 +9,15 @@ use super::{
 };
 use crate::{
     Result,
-    analysis::{AttentionSummary, Order, Rows},
-    task::Encoding,
+    analysis::Rows,
+    lego::{
+        signatures::{AttentionSummary, Order},
+        task::Encoding,
+    },
 };
 
 /// What stands at each position in the mean of many chains: `a3 = x3 a2 ,` is the third clause.
-pub(super) fn general_labels(encoding: Encoding, clauses: usize, order: Order) -> Vec<String> {
+pub(crate) fn general_labels(encoding: Encoding, clauses: usize, order: Order) -> Vec<String> {
     let clause = |t: usize| match (encoding, order) {
         (Encoding::Compact, Order::Chain) => format!("a{t}"),
         (Encoding::Compact, Order::Shown) => t.to_string(),
@@ -62,7 +65,7 @@ fn pattern_heatmap(
 }
 
 /// The heatmap in some rows of a `heatmap.csv`.
-pub(super) fn from_rows(rows: &Rows<'_>, encoding: Encoding, causal: bool) -> Result<Heatmap> {
+pub(crate) fn from_rows(rows: &Rows<'_>, encoding: Encoding, causal: bool) -> Result<Heatmap> {
     let size = rows.iter().count().isqrt();
     let mut values = Array2::from_elem((size, size), f64::NAN);
     for row in rows.iter() {
@@ -76,7 +79,7 @@ pub(super) fn from_rows(rows: &Rows<'_>, encoding: Encoding, causal: bool) -> Re
 }
 
 /// With one label in the middle of each clause, for a panel too small to name every token.
-pub(super) fn labelled_by_clause(mut heatmap: Heatmap, encoding: Encoding) -> Heatmap {
+pub(crate) fn labelled_by_clause(mut heatmap: Heatmap, encoding: Encoding) -> Heatmap {
     let mut labels = vec![String::new(); heatmap.values.nrows()];
     let middles = (0..).map(|clause| encoding.span(clause).start + encoding.roles().len() / 2);
     for (number, middle) in (1..).zip(middles.take_while(|&middle| middle < heatmap.values.nrows())) {
@@ -107,7 +110,7 @@ impl<'a> AttentionPicture<'a> {
     }
 }
 
-pub(super) const READING: &str = "Each row is one query and sums to 1. White lines are clause borders, and any arrow on the \
+pub(crate) const READING: &str = "Each row is one query and sums to 1. White lines are clause borders, and any arrow on the \
     colour bar marks uniform attention.";
 
 /// A labelled heatmap of one layer; `source` begins the caption.

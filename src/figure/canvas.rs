@@ -21,11 +21,11 @@ const FINE: f64 = 10.0;
 /// plotters divides font sizes by this.
 const FONT_FACTOR: f64 = 1.24;
 
-pub(super) type Point = (f64, f64);
+pub(crate) type Point = (f64, f64);
 
 /// A rectangle of the page; y grows downwards.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Frame {
+pub(crate) struct Frame {
     pub left: f64,
     pub top: f64,
     pub width: f64,
@@ -55,7 +55,7 @@ impl Frame {
 
 /// How to set a line of text. It is centred vertically on its point.
 #[derive(Clone, Copy)]
-pub(super) struct Type {
+pub(crate) struct Type {
     size: f64,
     color: Color,
     anchor: HPos,
@@ -117,7 +117,7 @@ impl Type {
     }
 }
 
-pub(super) struct Canvas<'a>(DrawingArea<SVGBackend<'a>, Shift>);
+pub(crate) struct Canvas<'a>(DrawingArea<SVGBackend<'a>, Shift>);
 
 fn fine((x, y): Point) -> (i32, i32) {
     ((x * FINE).round() as i32, (y * FINE).round() as i32)

@@ -22,7 +22,7 @@ pub enum Scale {
 #[doc(hidden)]
 pub type GridPanel = (String, Grid, Scale);
 
-pub(super) fn heatmap(grid: &Grid, scale: Scale) -> Heatmap {
+pub(crate) fn heatmap(grid: &Grid, scale: Scale) -> Heatmap {
     let [rows, columns, unit] = &grid.names;
     // A label such as `clause 3` says its own name; the axis's title then says it once for all.
     let side = |name: &str, labels: &[String]| match labels.first().and_then(|first| first.split_once(' ')) {

@@ -16,7 +16,7 @@ const SEAM: f64 = 0.3;
 
 /// One side of a heatmap.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Side {
+pub(crate) struct Side {
     pub title: String,
     pub labels: Vec<String>,
 }
@@ -34,7 +34,7 @@ impl Side {
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct Heatmap {
+pub(crate) struct Heatmap {
     /// `[row, column]`; NaN where there is no value.
     pub values: Array2<f64>,
     pub rows: Side,

@@ -17,7 +17,7 @@ const MAX_CELLS: usize = 600_000;
 const SWATCH: f64 = 22.0;
 
 /// Something that draws itself into a frame.
-pub(super) trait Panel {
+pub(crate) trait Panel {
     fn draw(&self, canvas: &Canvas<'_>, frame: Frame) -> Result<()>;
 
     /// How many coloured cells it draws.
@@ -32,9 +32,9 @@ pub(super) trait Panel {
 }
 
 /// A panel under a title; `None` leaves its place empty.
-pub(super) type Titled = Option<(String, Box<dyn Panel>)>;
+pub(crate) type Titled = Option<(String, Box<dyn Panel>)>;
 
-pub(super) fn titled(title: impl Into<String>, panel: impl Panel + 'static) -> Titled {
+pub(crate) fn titled(title: impl Into<String>, panel: impl Panel + 'static) -> Titled {
     Some((title.into(), Box::new(panel)))
 }
 
@@ -47,21 +47,21 @@ pub struct Figure {
 }
 
 impl Figure {
-    pub(super) fn new(title: impl Into<String>, caption: impl Into<String>) -> Self {
+    pub(crate) fn new(title: impl Into<String>, caption: impl Into<String>) -> Self {
         Self { title: title.into(), caption: caption.into(), width: FULL_WIDTH, rows: Vec::new() }
     }
 
-    pub(super) fn narrow(self, width: f64) -> Self {
+    pub(crate) fn narrow(self, width: f64) -> Self {
         Self { width, ..self }
     }
 
     /// Adds a row of panels of equal width.
-    pub(super) fn row(&mut self, height: f64, panels: impl IntoIterator<Item = Titled>) {
+    pub(crate) fn row(&mut self, height: f64, panels: impl IntoIterator<Item = Titled>) {
         self.rows.push((height, panels.into_iter().collect()));
     }
 
     /// Adds as many rows as the panels need.
-    pub(super) fn grid(&mut self, height: f64, across: usize, panels: Vec<Titled>) {
+    pub(crate) fn grid(&mut self, height: f64, across: usize, panels: Vec<Titled>) {
         let mut panels = panels.into_iter().peekable();
         while panels.peek().is_some() {
             self.row(height, (0..across).map(|_| panels.next().flatten()).collect::<Vec<_>>());

@@ -12,21 +12,21 @@ use super::{
 use crate::{
     Result,
     analysis::{Rows, Table},
+    lego::task::Encoding,
     model::MAX_LAYERS,
     store::{read_index, read_table},
-    task::Encoding,
 };
 
 type Draw = fn(&Tables<'_>) -> Result<Figure>;
 
 /// The name that follows the run's in each figure's, the table that it rests on, and what draws it.
-pub(super) const KINDS: [(&str, &str, Draw); 3] = [
+pub(crate) const KINDS: [(&str, &str, Draw); 3] = [
     ("heatmaps", "heatmap.csv", heatmaps),
     ("signatures", "signatures.csv", signatures),
     ("accuracy", "accuracy.csv", accuracy),
 ];
 
-pub(super) struct Tables<'a> {
+pub(crate) struct Tables<'a> {
     folder: &'a Path,
     about: Table,
 }

@@ -8,7 +8,7 @@ use crate::{
 
 /// A value at x, with the ends of its band or error bar.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Datum {
+pub(crate) struct Datum {
     pub x: f64,
     pub y: f64,
     pub spread: Option<(f64, f64)>,
@@ -39,7 +39,7 @@ impl Datum {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Mark {
+pub(crate) enum Mark {
     /// With a band, and with dots if it has few points.
     Line(Dash),
     /// With error bars.
@@ -51,14 +51,14 @@ pub(super) enum Mark {
 
 /// What a legend shows of a series.
 #[derive(Clone, Debug, PartialEq)]
-pub(super) struct Key {
+pub(crate) struct Key {
     pub name: String,
     pub color: Color,
     pub mark: Mark,
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct Series {
+pub(crate) struct Series {
     pub key: Key,
     pub data: Vec<Datum>,
 }
@@ -71,7 +71,7 @@ impl Series {
 }
 
 /// Column `y` against column `x`: the mean of the rows at each x.
-pub(super) fn means(rows: &Rows<'_>, x: &str, y: &str) -> Result<Vec<Datum>> {
+pub(crate) fn means(rows: &Rows<'_>, x: &str, y: &str) -> Result<Vec<Datum>> {
     let datum = |(_, rows): (&str, Rows<'_>)| {
         Ok(mean(&rows.numbers(y)?).zip(rows.first()?.optional(x)?).map(|(y, x)| Datum::plain(x, y)))
     };
@@ -79,7 +79,7 @@ pub(super) fn means(rows: &Rows<'_>, x: &str, y: &str) -> Result<Vec<Datum>> {
 }
 
 /// Each seed's mean of a column.
-pub(super) fn seed_means(rows: &Rows<'_>, column: &str) -> Result<Vec<f64>> {
+pub(crate) fn seed_means(rows: &Rows<'_>, column: &str) -> Result<Vec<f64>> {
     rows.by("seed")?
         .iter()
         .filter_map(|(_, rows)| rows.numbers(column).map(|values| mean(&values)).transpose())
@@ -87,14 +87,14 @@ pub(super) fn seed_means(rows: &Rows<'_>, column: &str) -> Result<Vec<f64>> {
 }
 
 /// Column `y` against column `x`: the mean within each seed, then the interval over seeds.
-pub(super) fn over_seeds(rows: &Rows<'_>, x: &str, y: &str) -> Result<Vec<Datum>> {
+pub(crate) fn over_seeds(rows: &Rows<'_>, x: &str, y: &str) -> Result<Vec<Datum>> {
     let datum =
         |(_, rows): (&str, Rows<'_>)| Ok(Datum::interval(rows.first()?.number(x)?, &seed_means(&rows, y)?));
     rows.by(x)?.into_iter().map(datum).filter_map(Result::transpose).collect()
 }
 
 /// Rows that already hold `mean`, `low` and `high`.
-pub(super) fn summarised(rows: &Rows<'_>, x: &str) -> Result<Vec<Datum>> {
+pub(crate) fn summarised(rows: &Rows<'_>, x: &str) -> Result<Vec<Datum>> {
     let datum = |row: crate::analysis::Row<'_>| {
         Ok(Datum {
             x: row.number(x)?,
@@ -106,7 +106,7 @@ pub(super) fn summarised(rows: &Rows<'_>, x: &str) -> Result<Vec<Datum>> {
 }
 
 /// The last epoch of every experience but the last.
-pub(super) fn switches(rows: &Rows<'_>) -> Result<Vec<f64>> {
+pub(crate) fn switches(rows: &Rows<'_>) -> Result<Vec<f64>> {
     let end = |(_, rows): &(&str, Rows<'_>)| Ok(rows.numbers("epoch")?.into_iter().fold(0.0, f64::max));
     let mut ends = rows.by("trained_on")?.iter().map(end).collect::<Result<Vec<_>>>()?;
     ends.pop();

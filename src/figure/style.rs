@@ -3,26 +3,26 @@
 
 use plotters::style::RGBColor;
 
-pub(super) type Color = RGBColor;
+pub(crate) type Color = RGBColor;
 
-pub(super) const INK: Color = RGBColor(25, 25, 25);
-pub(super) const GREY: Color = RGBColor(120, 120, 120);
-pub(super) const FAINT: Color = RGBColor(225, 225, 225);
-pub(super) const WHITE: Color = RGBColor(255, 255, 255);
+pub(crate) const INK: Color = RGBColor(25, 25, 25);
+pub(crate) const GREY: Color = RGBColor(120, 120, 120);
+pub(crate) const FAINT: Color = RGBColor(225, 225, 225);
+pub(crate) const WHITE: Color = RGBColor(255, 255, 255);
 const BLUE: Color = RGBColor(0, 114, 178);
 const VERMILION: Color = RGBColor(213, 94, 0);
-pub(super) const ORANGE: Color = RGBColor(230, 159, 0);
-pub(super) const PURPLE: Color = RGBColor(204, 121, 167);
-pub(super) const SKY: Color = RGBColor(86, 180, 233);
-pub(super) const GREEN: Color = RGBColor(0, 158, 115);
+pub(crate) const ORANGE: Color = RGBColor(230, 159, 0);
+pub(crate) const PURPLE: Color = RGBColor(204, 121, 167);
+pub(crate) const SKY: Color = RGBColor(86, 180, 233);
+pub(crate) const GREEN: Color = RGBColor(0, 158, 115);
 
 /// Font sizes, in the page's units: 100 to the inch.
-pub(super) const TITLE: f64 = 11.0;
-pub(super) const LABEL: f64 = 9.5;
-pub(super) const SMALL: f64 = 8.5;
+pub(crate) const TITLE: f64 = 11.0;
+pub(crate) const LABEL: f64 = 9.5;
+pub(crate) const SMALL: f64 = 8.5;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Dash {
+pub(crate) enum Dash {
     Solid,
     Dashed,
     Dotted,
@@ -51,26 +51,26 @@ impl Dash {
     }
 }
 
-pub(super) fn model_color(arch: &str) -> Color {
+pub(crate) fn model_color(arch: &str) -> Color {
     if arch == "bert" { VERMILION } else { BLUE }
 }
 
 /// For a4, a5 and a6; later variables take the colours again.
-pub(super) fn position_color(position: usize) -> Color {
+pub(crate) fn position_color(position: usize) -> Color {
     [PURPLE, INK, ORANGE][position % 3]
 }
 
 /// For no replay, a little, and more.
-pub(super) const REPLAY_COLORS: [Color; 3] = [GREY, SKY, GREEN];
+pub(crate) const REPLAY_COLORS: [Color; 3] = [GREY, SKY, GREEN];
 
 /// For a layer, from 1.
-pub(super) fn layer_color(layer: usize, layers: usize) -> Color {
+pub(crate) fn layer_color(layer: usize, layers: usize) -> Color {
     // The last of viridis is too pale for a line.
     Colors::Sequential.at(0.88 * (layer - 1) as f64 / (layers.max(2) - 1) as f64)
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Colors {
+pub(crate) enum Colors {
     Sequential,
     /// White in the middle.
     Diverging,
@@ -89,7 +89,7 @@ impl Colors {
 }
 
 /// Ink that can be read on a colour.
-pub(super) fn ink_on(RGBColor(red, green, blue): Color) -> Color {
+pub(crate) fn ink_on(RGBColor(red, green, blue): Color) -> Color {
     let brightness = 0.299 * f64::from(red) + 0.587 * f64::from(green) + 0.114 * f64::from(blue);
     if brightness > 135.0 { INK } else { WHITE }
 }

@@ -10,7 +10,6 @@ use super::{Arch, ModelConfig};
 use crate::{
     Result,
     random::{Purpose, stable_hash, stream},
-    task::Batch,
 };
 
 /// The randomness of one training step.
@@ -57,11 +56,10 @@ impl Noise {
         self.layers.unwrap_or(model.layers)
     }
 
-    /// The decoys of a batch and their noise, if the step has any.
-    pub(crate) fn decoys(self, batch: &Batch) -> Option<(Batch, Self)> {
-        let neighbours = || Vec::from_iter((1..=batch.inputs()).map(|input| input % batch.inputs()));
+    /// The noise of the step's decoy layers, if it has any.
+    pub(crate) fn of_decoys(self) -> Option<Self> {
         let noise = Self { key: stable_hash([self.key]), ..self.with_depth(self.decoy_layers, 0) };
-        (self.decoy_layers > 0).then(|| (batch.select(&neighbours()), noise))
+        (self.decoy_layers > 0).then_some(noise)
     }
 
     /// The same noise for a part of the batch that begins at this input.

@@ -5,7 +5,7 @@ use tch::{Device, Tensor};
 use super::{
     Hook, Input, Layout, NoHook, Noise, Part, Recorder, Shape, Site, Weights, convert::sizes, pass::Pass,
 };
-use crate::{Result, task::Batch};
+use crate::Result;
 
 /// Whether dropout is on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -54,11 +54,6 @@ impl Encoder {
 
     pub(crate) fn parameters(&self) -> &[Tensor] {
         &self.parameters
-    }
-
-    /// A batch on this encoder's device, read out at every variable in chain order.
-    pub fn input(&self, batch: &Batch) -> Result<Input> {
-        Input::of(batch, batch.clauses(), self.device())
     }
 
     /// The logits, `[input, read-out, class]`. The hook visits every site on the way.

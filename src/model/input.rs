@@ -1,9 +1,6 @@
 //! A batch as tensors.
 
-use tch::{Device, Tensor};
-
-use super::convert::to_tensor;
-use crate::{Result, task::Batch};
+use tch::Tensor;
 
 /// What [`Encoder`](super::Encoder) reads.
 #[derive(Debug)]
@@ -29,11 +26,5 @@ impl Input {
     #[must_use]
     pub fn with_mask(self, mask: Tensor) -> Self {
         Self { mask: Some(mask), ..self }
-    }
-
-    /// A batch, read out at its first `variables` chain positions.
-    pub(crate) fn of(batch: &Batch, variables: usize, device: Device) -> Result<Self> {
-        let readout = to_tensor(batch.readout.slice(ndarray::s![.., ..variables]), device)?;
-        Ok(Self::new(to_tensor(batch.tokens.view(), device)?).with_readout(readout))
     }
 }

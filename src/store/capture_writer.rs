@@ -4,22 +4,17 @@ use std::path::{Path, PathBuf};
 
 use ndarray::ArrayD;
 use safetensors::Dtype;
-use serde_json::{Value, json};
+use serde_json::Value;
 use tch::Tensor;
 
-use super::{
-    CaptureInfo, capture,
-    source::Opened,
-    tensors::{TensorReader, TensorWriter},
-};
+use super::TensorWriter;
 use crate::{
     Result,
     error::require,
     model::{Site, convert::to_vec},
-    task::Batch,
 };
 
-const TEXT_KIND: &str = "text capture";
+pub(crate) const TEXT_KIND: &str = "text capture";
 const MAX_BYTES: u128 = 64 << 30;
 
 /// Whole numbers that describe a batch's inputs, by name; the first axis is the input.
@@ -34,35 +29,12 @@ pub(crate) struct CaptureWriter {
     file: Option<TensorWriter>,
 }
 
-/// Refuses a path at which a capture would replace something other than an older capture.
-#[doc(hidden)]
-pub fn check_capture_path(path: &Path) -> Result<()> {
-    require!(
-        !path.ancestors().nth(2).is_some_and(|folder| folder.join(super::manifest::MANIFEST).exists()),
-        "{} is among a run's snapshots, which are left alone; choose another folder",
-        path.display()
-    );
-    let is_capture =
-        |file: TensorReader| [capture::KIND, TEXT_KIND].iter().any(|kind| file.info::<Value>(kind).is_ok());
-    require!(
-        path.metadata().map_or(true, |about| about.len() == 0)
-            || Opened::file(path).and_then(TensorReader::open).is_ok_and(is_capture),
-        "{} exists and is no capture, so it is left alone; choose another file",
-        path.display()
-    );
-    Ok(())
-}
-
 impl CaptureWriter {
-    pub fn of_chains(path: &Path, info: &CaptureInfo, inputs: usize, sites: &[Site]) -> Result<Self> {
-        Self::new(path, (capture::KIND, json!(info)), inputs, sites)
-    }
-
     pub fn of_text(path: &Path, info: Value, inputs: usize, sites: &[Site]) -> Result<Self> {
         Self::new(path, (TEXT_KIND, info), inputs, sites)
     }
 
-    fn new(path: &Path, about: (&'static str, Value), inputs: usize, sites: &[Site]) -> Result<Self> {
+    pub fn new(path: &Path, about: (&'static str, Value), inputs: usize, sites: &[Site]) -> Result<Self> {
         let mut sites = sites.to_vec();
         sites.sort();
         sites.dedup();
@@ -73,18 +45,6 @@ impl CaptureWriter {
     /// The sites, in the order in which their tensors are to be given.
     pub fn sites(&self) -> &[Site] {
         &self.sites
-    }
-
-    pub fn append_chains(&mut self, batch: &Batch, tensors: &[Tensor]) -> Result<()> {
-        let indices = [
-            ("tokens", batch.tokens.clone().into_dyn()),
-            ("clause", batch.clause.clone().into_dyn()),
-            ("role", batch.role.clone().into_dyn()),
-            ("mask", batch.role.mapv(|_| 1).into_dyn()),
-            ("readout", batch.readout.clone().into_dyn()),
-            ("labels", batch.labels.clone().into_dyn()),
-        ];
-        self.append(&indices, tensors)
     }
 
     pub fn append(&mut self, indices: &Indices, tensors: &[Tensor]) -> Result<()> {

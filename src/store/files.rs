@@ -14,7 +14,7 @@ pub(crate) fn create_folder(folder: &Path) -> Result<()> {
 }
 
 /// A file that replaces `path` when it is committed. Missing folders are made.
-pub(super) fn begin(path: &Path) -> Result<AtomicWriteFile> {
+pub(crate) fn begin(path: &Path) -> Result<AtomicWriteFile> {
     path.parent().map(create_folder).transpose()?;
     // The rename would replace a link or a pipe itself.
     let target = path.canonicalize().unwrap_or_else(|_| path.to_owned());
@@ -30,7 +30,7 @@ pub(crate) fn write_file(path: &Path, bytes: &[u8]) -> Result<()> {
 }
 
 /// A folder that appears whole, or not at all.
-pub(super) struct NewFolder {
+pub(crate) struct NewFolder {
     staging: tempfile::TempDir,
     inside: PathBuf,
     target: PathBuf,

@@ -9,7 +9,7 @@ use super::create_folder;
 use crate::{Error, Result};
 
 /// The file stays for good: removing it would let two processes each lock a file of this name.
-pub(super) const LOCK_FILE: &str = ".lock";
+pub(crate) const LOCK_FILE: &str = ".lock";
 
 /// Held until it is dropped or the process ends, however it ends.
 #[derive(Debug)]

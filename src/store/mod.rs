@@ -1,37 +1,25 @@
-//! Run folders, safetensors, tables and Hugging Face folders: validated once on the way in, written atomically on the way out.
+//! Safetensors, tables and folders: validated once on the way in, written atomically on the way out.
 
-mod capture;
-mod capture_writer;
+pub(crate) mod capture_writer;
 mod files;
-mod hugging_face;
 mod lock;
-mod manifest;
-mod resume;
-mod run;
-mod snapshot;
-mod source;
-mod tables;
+mod opened;
+mod places;
+pub(crate) mod tables;
 mod tensors;
-mod text_model;
-mod typed_table;
+pub(crate) mod typed_table;
 mod version;
-mod weights;
-mod writer;
+pub(crate) mod weights;
 
-pub use capture::{Capture, CaptureInfo};
 pub(crate) use capture_writer::CaptureWriter;
-pub use capture_writer::check_capture_path;
-pub(crate) use files::{create_folder, names_in, remove, write_file};
-pub(crate) use hugging_face::TextTokenizer;
-pub use hugging_face::{Import, Imported, export};
-pub(crate) use lock::Lock;
-pub use manifest::{NUMERICS, Provenance};
-pub(crate) use resume::{Memory, SavedState};
-pub use run::Run;
-pub use snapshot::{Pick, Snapshot};
-pub use tables::{read_table, tables_folder, write_table};
-pub use text_model::TextModel;
+pub(crate) use files::{NewFolder, create_folder, names_in, remove, write_file};
+pub(crate) use lock::{LOCK_FILE, Lock};
+pub(crate) use opened::OpenFile;
+pub(crate) use places::{CHECKPOINTS, IMPORT_MANIFEST, folder_name, places};
+pub use tables::{read_table, write_table};
+pub(crate) use tensors::{Number, TensorReader, TensorWriter};
 pub use typed_table::read_accuracy_log;
-pub(crate) use version::{TABLES_FORMAT, check_format, read_index};
+pub(crate) use version::{TABLES_FORMAT, check_format, read_index, take_format};
 pub use weights::{read_weights, write_weights};
-pub(crate) use writer::{Log, Opened, RunWriter};
+
+pub use crate::released::store::*;

@@ -1,18 +1,17 @@
 //! Tables as CSV files.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use super::{source::Opened, write_file};
+use super::{OpenFile, write_file};
 use crate::{
     Error, Result,
     analysis::Table,
-    config::Preset,
     spreadsheet::{guarded, unguarded},
 };
 
-pub(super) const MAX_TABLE_BYTES: u64 = 512 << 20;
+pub(crate) const MAX_TABLE_BYTES: u64 = 512 << 20;
 
-pub(super) fn csv_bytes<'a>(rows: impl IntoIterator<Item = &'a [String]>) -> Vec<u8> {
+pub(crate) fn csv_bytes<'a>(rows: impl IntoIterator<Item = &'a [String]>) -> Vec<u8> {
     let mut writer = csv::WriterBuilder::new().flexible(true).from_writer(Vec::new());
     for row in rows {
         writer.write_record(row.iter().map(|cell| guarded(cell))).expect("writing to memory cannot fail");
@@ -27,15 +26,15 @@ pub fn write_table(path: &Path, table: &Table) -> Result<()> {
 
 /// Reads a table that [`write_table`] wrote.
 pub fn read_table(path: &Path) -> Result<Table> {
-    from_file(Opened::file(path)?)
+    from_file(OpenFile::file(path)?)
 }
 
-pub(super) fn from_file(file: Opened) -> Result<Table> {
+pub(crate) fn from_file(file: OpenFile) -> Result<Table> {
     let path = file.path.clone();
     parse(&path, &file.text(MAX_TABLE_BYTES)?)
 }
 
-pub(super) fn parse(path: &Path, text: &str) -> Result<Table> {
+pub(crate) fn parse(path: &Path, text: &str) -> Result<Table> {
     let mut reader = csv::ReaderBuilder::new().has_headers(false).from_reader(text.as_bytes());
     let rows = reader
         .records()
@@ -45,10 +44,4 @@ pub(super) fn parse(path: &Path, text: &str) -> Result<Table> {
         .map_err(|error| Error::file(path, format!("is not a whole table ({error}); make it again")))?
         .into_iter();
     Ok(Table::new(path, rows.next().unwrap_or_default(), rows.collect()))
-}
-
-/// Where a study's tables are: beside its file, or in a folder of their own if a preset was asked for.
-#[doc(hidden)]
-pub fn tables_folder(study: &Path, preset: Option<Preset>) -> PathBuf {
-    preset.map_or(study.to_owned(), |preset| study.join(format!("preset-{preset}")))
 }

@@ -18,7 +18,7 @@ use safetensors::{
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::json;
 
-use super::{check_format, files, source::Opened};
+use super::{OpenFile, check_format, files};
 use crate::{Error, Result};
 
 const _: () = assert!(cfg!(target_endian = "little"), "safetensors are little-endian");
@@ -28,7 +28,7 @@ const KEY: &str = "lego-interp";
 const FORMAT: i64 = 1;
 const MAX_HEADER_BYTES: u64 = 100_000_000;
 
-pub(super) trait Number: Pod {
+pub(crate) trait Number: Pod {
     const DTYPE: Dtype;
 }
 
@@ -41,10 +41,10 @@ impl Number for i64 {
 }
 
 /// A tensor's name, type and shape.
-pub(super) type Declared = (String, Dtype, Vec<usize>);
+pub(crate) type Declared = (String, Dtype, Vec<usize>);
 
 /// Writes tensors whose shapes are known beforehand; each may be appended to in any interleaving.
-pub(super) struct TensorWriter {
+pub(crate) struct TensorWriter {
     path: PathBuf,
     file: AtomicWriteFile,
     /// The part of the file that each tensor has yet to fill.
@@ -108,14 +108,14 @@ impl TensorWriter {
 }
 
 /// A safetensors file whose header has been checked against its length.
-pub(super) struct TensorReader {
-    file: Opened,
+pub(crate) struct TensorReader {
+    file: OpenFile,
     metadata: Metadata,
     data_start: u64,
 }
 
 impl TensorReader {
-    pub fn open(mut file: Opened) -> Result<Self> {
+    pub fn open(mut file: OpenFile) -> Result<Self> {
         let path = file.path.clone();
         let damaged = |why: &str| Error::file(&path, format!("{why}; copy or make the file again"));
         let size = file.reader.seek(SeekFrom::End(0)).map_err(Error::io(&path))?;
@@ -200,7 +200,7 @@ impl TensorReader {
     /// Fills `values` from a tensor that [`TensorReader::expect`] has passed, starting at an element.
     pub fn read<T: Pod>(&mut self, name: &str, first: usize, values: &mut [T]) -> Result<()> {
         let start = self.data_start + (self.describe(name)?.data_offsets.0 + first * size_of::<T>()) as u64;
-        let Opened { path, reader } = &mut self.file;
+        let OpenFile { path, reader } = &mut self.file;
         let read = reader
             .seek(SeekFrom::Start(start))
             .and_then(|_| reader.read_exact(bytemuck::cast_slice_mut(values)));

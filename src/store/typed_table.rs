@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::{source::Opened, tables::MAX_TABLE_BYTES};
+use super::{OpenFile, tables::MAX_TABLE_BYTES};
 use crate::{
     Error, Result,
     analysis::{AccuracyLog, Row, Table},
@@ -19,10 +19,10 @@ const HEADER_SEARCH: usize = 50;
 /// semicolon or a tab, and numbers may have decimal commas or a percent sign.
 pub fn read_accuracy_log(path: &Path) -> Result<AccuracyLog> {
     let columns = ["epoch", "trained_on", "tested_on", "position", "accuracy"];
-    accuracy_log(&read_typed(path, &Opened::file(path)?.text(MAX_TABLE_BYTES)?, &columns)?)
+    accuracy_log(&read_typed(path, &OpenFile::file(path)?.text(MAX_TABLE_BYTES)?, &columns)?)
 }
 
-pub(super) fn accuracy_log(table: &Table) -> Result<AccuracyLog> {
+pub(crate) fn accuracy_log(table: &Table) -> Result<AccuracyLog> {
     let mut log = AccuracyLog::default();
     let mut add = |row: Row<'_>| {
         let (epoch, trained_on, position) =

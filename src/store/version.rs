@@ -31,7 +31,7 @@ pub(crate) fn read_index(path: &Path) -> Result<Table> {
 }
 
 /// Removes and checks a TOML file's `format`.
-pub(super) fn take_format(table: &mut toml::Table, newest: i64, path: &Path) -> Result<()> {
+pub(crate) fn take_format(table: &mut toml::Table, newest: i64, path: &Path) -> Result<()> {
     let found = table.remove("format").and_then(|format| format.as_integer());
     let lacking = || Error::file(path, "has no `format`, so this program did not write it; restore the file");
     check_format(found.ok_or_else(lacking)?, newest, path)

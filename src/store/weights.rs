@@ -4,10 +4,7 @@ use std::path::Path;
 
 use safetensors::Dtype;
 
-use super::{
-    source::Opened,
-    tensors::{TensorReader, TensorWriter},
-};
+use super::{OpenFile, TensorReader, TensorWriter};
 use crate::{
     Result,
     model::{Layout, Shape, Weights},
@@ -29,10 +26,10 @@ pub fn write_weights(path: &Path, weights: &Weights) -> Result<()> {
 
 /// Loads the weights of a model of this shape. The file must hold exactly its tensors; any writer will do.
 pub fn read_weights(path: &Path, shape: &Shape) -> Result<Weights> {
-    from_file(Opened::file(path)?, shape)
+    from_file(OpenFile::file(path)?, shape)
 }
 
-pub(super) fn from_file(file: Opened, shape: &Shape) -> Result<Weights> {
+pub(crate) fn from_file(file: OpenFile, shape: &Shape) -> Result<Weights> {
     let mut file = TensorReader::open(file)?;
     let parameters = Layout::new(shape).parameters;
     parameters.iter().try_for_each(|parameter| file.expect::<f32>(&parameter.name, &parameter.shape))?;

@@ -6,8 +6,11 @@ use super::Measure;
 use crate::{
     Result,
     analysis::Table,
-    inspect::tables::{about_table, chance_table},
-    store::{Run, remove, write_table},
+    lego::{
+        inspect::tables::{about_table, chance_table},
+        runs::Run,
+    },
+    store::{remove, write_table},
 };
 
 /// Writes one run's tables into a folder, and returns the files.
@@ -25,7 +28,7 @@ pub fn analyze(run: &Run, folder: &Path) -> Result<Vec<PathBuf>> {
         .map(|measure| Ok((measure.file(), measure.of(run)?)))
         .into_iter()
         .collect::<Result<Vec<_>>>()?;
-    tables.push(("metrics.csv".to_owned(), Table::of(crate::train::run_metrics(run)?)));
+    tables.push(("metrics.csv".to_owned(), Table::of(crate::lego::train::run_metrics(run)?)));
     tables.push(("chance.csv".to_owned(), chance_table(run)));
     tables.push(("run.csv".to_owned(), about_table(run)));
     let mut files = Vec::new();

@@ -12,9 +12,12 @@ use super::Measure;
 use crate::{
     Error, Result,
     analysis::Table,
-    config::Config,
-    store::{Lock, NUMERICS, Run, read_table, remove, write_file, write_table},
-    train::{Ending, Observer, Training},
+    lego::{
+        config::Config,
+        runs::{NUMERICS, Run},
+        train::{Ending, Observer, Training},
+    },
+    store::{Lock, read_table, remove, write_file, write_table},
 };
 
 /// Raised whenever a change alters a table of [`Measure`], so that runs are measured again, but not retrained.

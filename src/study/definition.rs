@@ -11,10 +11,10 @@ use toml::{Table, Value};
 use super::{Job, Measure, built_in::STUDIES};
 use crate::{
     Result,
-    config::{ConfigBuilder, Preset, dotted, parse_toml},
     error::{require, usage},
+    lego::config::{ConfigBuilder, Preset, dotted, parse_toml},
     names::normal,
-    store::{check_format, names_in, tables_folder},
+    store::{check_format, names_in},
 };
 
 const FILE: &str = "study.toml";
@@ -260,4 +260,10 @@ fn conditions(conditions: Table) -> Result<Option<Axis>> {
     };
     let values = conditions.into_iter().map(condition).collect::<Result<Vec<_>>>()?;
     Ok((!values.is_empty()).then(|| Axis { column: "condition".to_owned(), values }))
+}
+
+/// Where a study's tables are: beside its file, or in a folder of their own if a preset was asked for.
+#[doc(hidden)]
+pub fn tables_folder(study: &Path, preset: Option<Preset>) -> PathBuf {
+    preset.map_or(study.to_owned(), |preset| study.join(format!("preset-{preset}")))
 }

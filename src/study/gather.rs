@@ -8,7 +8,7 @@ use super::{Cache, Measure, Status, Study, StudyRun};
 use crate::{
     Error, Result,
     analysis::Table,
-    config::DeviceName,
+    lego::config::DeviceName,
     store::{Lock, TABLES_FORMAT, read_index, remove, write_file, write_table},
 };
 

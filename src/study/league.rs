@@ -8,10 +8,13 @@ use serde_json::json;
 use crate::{
     Result,
     analysis::{Interval, Table, mean},
-    causal::signs,
-    inspect::Subject,
-    store::{Pick, Run, read_index, read_table},
-    train::{accuracy_metrics, strategy_cost},
+    lego::{
+        causal::signs,
+        inspect::Subject,
+        runs::{Pick, Run},
+        train::{accuracy_metrics, strategy_cost},
+    },
+    store::{read_index, read_table},
 };
 
 const VERDICTS: [&str; 2] = ["verdict_on_first", "verdict_on_last"];

@@ -13,9 +13,11 @@ use std::{
 use super::{Cache, Job, Status, Study};
 use crate::{
     Error, Result,
-    config::DeviceName,
-    engine::EngineInfo,
-    train::{Ending, Moment, Observer},
+    lego::{
+        config::DeviceName,
+        engine::EngineInfo,
+        train::{Ending, Moment, Observer},
+    },
 };
 
 /// How long to leave a run that another process holds before looking at it again.

@@ -5,11 +5,13 @@ use serde::Serialize;
 use crate::{
     Result,
     analysis::Table,
-    causal::{drift, signs, swaps, transplants},
-    inspect::{Subject, tables},
+    lego::{
+        causal::{drift, signs, swaps, transplants},
+        inspect::{Subject, tables},
+        runs::{Pick, Run},
+        train::{accuracy_metrics, ashley_metrics, chains_to_recover},
+    },
     names::named_enum,
-    store::{Pick, Run},
-    train::{accuracy_metrics, ashley_metrics, chains_to_recover},
 };
 
 named_enum! {
@@ -78,7 +80,7 @@ impl Measure {
         }
     }
 
-    pub(super) fn file(self) -> String {
+    pub(crate) fn file(self) -> String {
         format!("{self}.csv")
     }
 }

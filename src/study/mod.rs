@@ -1,10 +1,9 @@
-//! Grids of runs, here or on Slurm, and the paper's claims judged from their tables.
+//! Grids of runs, here or on Slurm.
 
 mod analyze;
 mod built_in;
 mod cache;
-mod claims;
-mod definition;
+pub(crate) mod definition;
 mod gather;
 mod league;
 mod local;
@@ -14,10 +13,12 @@ mod slurm;
 
 pub use analyze::analyze;
 pub use cache::{Cache, Job, Status};
-pub use claims::{Claim, Evidence, Finding, Verdict, judge_claims};
+pub(crate) use definition::tables_folder;
 pub use definition::{Study, StudyRun};
 pub use gather::gather;
 pub use league::{Standing, standings};
 pub use local::{StudyObserver, run_locally};
 pub use measures::Measure;
 pub use slurm::{Slurm, run_task};
+
+pub use crate::released::study::*;

@@ -4,10 +4,13 @@ use serde_json::json;
 
 use crate::{
     Result,
-    analysis::{Order, Queries, Table},
-    causal::{Edge, EdgeRule, Selection, cut_edges},
-    inspect::Subject,
-    store::{Pick, Run},
+    analysis::Table,
+    lego::{
+        causal::{Edge, EdgeRule, Selection, cut_edges},
+        inspect::Subject,
+        runs::{Pick, Run},
+        signatures::{Order, Queries},
+    },
 };
 
 /// Each chain length, and the depths that are tried on it beside the model's own.

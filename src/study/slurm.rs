@@ -9,10 +9,9 @@ use std::{
 use super::{Cache, Job, Status, Study, cache::short_hash, local::run_one};
 use crate::{
     Error, Result,
-    engine::EngineInfo,
     error::{index_of, require},
-    store::{Lock, NUMERICS, remove, write_file},
-    train::Ending,
+    lego::{engine::EngineInfo, runs::NUMERICS, train::Ending},
+    store::{Lock, remove, write_file},
 };
 
 const SCRIPT: &str = include_str!("task.sh");

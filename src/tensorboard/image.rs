@@ -4,9 +4,11 @@ use resvg::tiny_skia::{ColorU8, Pixmap};
 
 use crate::{
     Error, Result,
-    analysis::{AttentionSummary, Order},
     figure::attention_color,
-    task::Encoding,
+    lego::{
+        signatures::{AttentionSummary, Order},
+        task::Encoding,
+    },
 };
 
 /// Cells are enlarged until a head is about this many pixels wide, since TensorBoard blurs small images.

@@ -18,9 +18,11 @@ use events::{EventFile, Summary};
 
 use crate::{
     Result,
-    analysis::Queries,
-    config::Config,
-    train::{EpochReport, Moment, Observer, is_frame_epoch},
+    lego::{
+        config::Config,
+        signatures::Queries,
+        train::{EpochReport, Moment, Observer, is_frame_epoch},
+    },
 };
 
 /// Writes one event file each time that training starts or goes on. Give every run a folder of its own.

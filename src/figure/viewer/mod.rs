@@ -11,9 +11,11 @@ use super::{
 };
 use crate::{
     Error, Result,
-    analysis::Order,
     error::require,
-    inspect::{Contents, Timeline},
+    lego::{
+        inspect::{Contents, Timeline},
+        signatures::Order,
+    },
     store::write_file,
 };
 

@@ -1,0 +1,26 @@
+//! Interventions on chains, by clause and role, and a verdict from them.
+
+mod ablate;
+mod align;
+mod edges;
+mod effect;
+mod explain;
+mod forgetting;
+mod interchange;
+mod lens;
+mod patch;
+mod paths;
+mod selection;
+
+pub use ablate::{Ablation, AblationRow, ablate};
+pub use edges::{Edge, EdgeRule, cut_edges};
+pub use effect::{Direction, Pairs};
+pub(crate) use explain::signs;
+pub use explain::{Algorithm, Explanation, LEARNED, Signs, explain};
+pub use forgetting::{DriftRow, Forgetting, SwapRow, TransplantRow, WeightGroup, forgetting, swap_weights};
+pub(crate) use forgetting::{drift, swaps, transplants};
+pub use interchange::{InterchangeRow, interchange};
+pub use lens::{LensRow, lens, rollout, solved_layers};
+pub use patch::{Method, PatchRow, patch};
+pub use paths::{PathRow, Paths, patch_paths};
+pub use selection::{By, Selection};

@@ -1,0 +1,147 @@
+//! Naming a part of the forward pass in the task's terms.
+
+use ndarray::{Array3, Array4};
+use tch::{Device, Tensor};
+
+use crate::{
+    Result,
+    error::{index_of, require},
+    lego::{config::Config, task::Batch},
+    model::{Part, Site, convert::to_tensor},
+    names::named_enum,
+};
+
+named_enum! {
+    /// What a sweep goes over.
+    pub enum By as "sweep" {
+        /// Each layer alone.
+        Layer = "layer",
+        /// Each clause alone, in chain order.
+        Clause = "clause",
+        /// The tokens of each role alone.
+        Role = "role",
+        /// Each head alone.
+        Head = "head",
+    }
+}
+
+/// Some sites, and a part of each. Numbers count from 1, and an empty list means all.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Selection {
+    /// The sites.
+    pub sites: Vec<Site>,
+    /// The heads, of sites that have heads.
+    pub heads: Vec<usize>,
+    /// The positions of these clauses, in chain order; the queries, in scores and patterns.
+    pub clauses: Vec<usize>,
+    /// The positions of these roles.
+    pub roles: Vec<usize>,
+}
+
+fn has_heads(site: Site) -> bool {
+    matches!(site, Site::Layer(_, part) if part <= Part::HeadOutputs)
+}
+
+impl Selection {
+    /// The whole of these sites.
+    pub fn new(sites: Vec<Site>) -> Self {
+        Self { sites, heads: Vec::new(), clauses: Vec::new(), roles: Vec::new() }
+    }
+
+    /// The site of this name in some layers, or in all if none is given.
+    pub fn named(name: &str, layers: &[usize], config: &Config) -> Result<Self> {
+        let mut sites = Site::all_named(name, config.model.layers)?;
+        require!(
+            layers.is_empty() || sites != [Site::Embedding],
+            "the embedding is in no layer; leave the layers out"
+        );
+        layers.iter().try_for_each(|&layer| index_of("layer", layer, config.model.layers).map(drop))?;
+        sites.retain(|site| layers.is_empty() || layers.contains(&site.layer()));
+        Ok(Self::new(sites))
+    }
+
+    /// The residual stream at every depth: the embedding, then each layer's output.
+    pub fn stream(config: &Config) -> Self {
+        Self::new((0..=config.model.layers).map(Site::stream).collect())
+    }
+
+    /// Refuses whatever would match nothing, so that no mistake passes for a zero effect.
+    pub(super) fn check(&self, config: &Config) -> Result<()> {
+        require!(!self.sites.is_empty(), "the selection holds no site");
+        self.sites.iter().try_for_each(|site| site.check(config.model.layers))?;
+        if let Some(site) =
+            self.sites.iter().find(|&&site| !has_heads(site)).filter(|_| !self.heads.is_empty())
+        {
+            return Err(crate::error::usage!(
+                "{site} has no heads; choose queries, keys, values, scores, pattern or head_outputs"
+            ));
+        }
+        let limits = [
+            ("head", config.model.heads),
+            ("clause", config.task.length),
+            ("role", config.task.encoding.roles().len()),
+        ];
+        for ((what, count), chosen) in limits.into_iter().zip([&self.heads, &self.clauses, &self.roles]) {
+            chosen.iter().try_for_each(|&number| index_of(what, number, count).map(drop))?;
+        }
+        Ok(())
+    }
+
+    /// The selection cut into labelled pieces.
+    pub(super) fn split(&self, by: By, config: &Config) -> Result<Vec<(String, Self)>> {
+        self.check(config)?;
+        let roles = config.task.encoding.roles();
+        let numbers = |chosen: &[usize], count: usize| {
+            Vec::from_iter((1..=count).filter(|number| chosen.is_empty() || chosen.contains(number)))
+        };
+        let numbers = match by {
+            By::Layer => self
+                .sites
+                .iter()
+                .map(|site| site.layer())
+                .collect::<std::collections::BTreeSet<_>>()
+                .into_iter()
+                .collect(),
+            By::Clause => numbers(&self.clauses, config.task.length),
+            By::Role => numbers(&self.roles, roles.len()),
+            By::Head => numbers(&self.heads, config.model.heads),
+        };
+        let piece = |number: usize| {
+            let mut piece = self.clone();
+            match by {
+                By::Layer => piece.sites.retain(|site| site.layer() == number),
+                By::Clause => piece.clauses = vec![number],
+                By::Role => piece.roles = vec![number],
+                By::Head => piece.heads = vec![number],
+            }
+            let label = match by {
+                By::Role => roles[number - 1].to_owned(),
+                By::Layer if number == 0 => "embedding".to_owned(),
+                _ => format!("{by} {number}"),
+            };
+            piece.check(config).map(|()| (label, piece))
+        };
+        numbers.into_iter().map(piece).collect()
+    }
+
+    /// `[input, position, 1]`, or `[input, head, position, 1]` for a site with heads.
+    pub(super) fn mask(&self, site: Site, batch: &Batch, heads: usize) -> Result<Tensor> {
+        let among = |chosen: &[usize], number: i64| chosen.is_empty() || chosen.contains(&(number as usize));
+        let chosen = |input, position| {
+            among(&self.clauses, batch.clause[[input, position]])
+                && among(&self.roles, batch.role[[input, position]])
+        };
+        if has_heads(site) {
+            let shape = (batch.inputs(), heads, batch.positions(), 1);
+            let mask = Array4::from_shape_fn(shape, |(input, head, position, _)| {
+                among(&self.heads, head as i64 + 1) && chosen(input, position)
+            });
+            return to_tensor(mask.view(), Device::Cpu);
+        }
+        let mask = Array3::from_shape_fn((batch.inputs(), batch.positions(), 1), |(input, position, _)| {
+            chosen(input, position)
+        });
+        to_tensor(mask.view(), Device::Cpu)
+    }
+}

@@ -1,0 +1,225 @@
+//! A hand-differentiated encoder for CPUs.
+//!
+//! Its one idea: each lane of a vector register holds a different *sequence*. A tile of 8 or 16
+//! sequences goes through all layers and back while it is in cache, and LayerNorm, softmax and
+//! attention become plain element-wise code, with no horizontal sums and no ragged ends at any
+//! width or head count.
+
+mod activation;
+mod attention;
+mod dropout;
+mod embedding;
+mod fold;
+mod layer;
+mod linear;
+mod norm;
+mod optimizer;
+mod outer;
+mod prepared;
+mod rows;
+mod simd;
+mod sums;
+mod tile;
+mod worker;
+
+use std::ops::Range;
+
+pub(crate) use fold::folds_attention;
+use ndarray::{Array, Dimension, IntoDimension};
+use prepared::Prepared;
+pub use simd::InstructionSet;
+use simd::Isa;
+use worker::Worker;
+
+use super::{Engine, Loss, OptimizerState, Outcome, Prediction, UpdateRule, check, loss::MeanCrossEntropy};
+use crate::{
+    Result,
+    lego::task::Batch,
+    model::{Noise, Weights},
+};
+
+/// The engine for an instruction set, unless the processor lacks it.
+pub(super) fn create(
+    instructions: InstructionSet,
+    threads: usize,
+    weights: &Weights,
+    rule: UpdateRule,
+) -> Option<Box<dyn Engine>> {
+    Some(match instructions {
+        #[cfg(target_arch = "x86_64")]
+        InstructionSet::Avx512 => FusedEngine::boxed(pulp::x86::V4::try_new()?, threads, weights, rule),
+        #[cfg(target_arch = "x86_64")]
+        InstructionSet::Avx2 => FusedEngine::boxed(pulp::x86::V3::try_new()?, threads, weights, rule),
+        #[cfg(target_arch = "aarch64")]
+        InstructionSet::Neon => FusedEngine::boxed(pulp::aarch64::Neon::try_new()?, threads, weights, rule),
+        InstructionSet::Portable => FusedEngine::boxed(pulp::Scalar128b, threads, weights, rule),
+        _ => return None,
+    })
+}
+
+struct FusedEngine<S: Isa> {
+    simd: S,
+    rule: UpdateRule,
+    model: Prepared,
+    gradient: Vec<f32>,
+    state: OptimizerState,
+    workers: Vec<Worker<S>>,
+    outcomes: Vec<Outcome>,
+}
+
+impl<S: Isa> FusedEngine<S> {
+    fn boxed(simd: S, threads: usize, weights: &Weights, rule: UpdateRule) -> Box<dyn Engine> {
+        let size = weights.values().len();
+        Box::new(Self {
+            simd,
+            rule,
+            model: Prepared::new(weights.clone()),
+            gradient: vec![0.0; size],
+            state: OptimizerState::fresh(rule, size),
+            workers: (0..threads).map(|_| Worker::new(simd, weights)).collect(),
+            outcomes: Vec::new(),
+        })
+    }
+
+    /// Gives each worker a run of whole tiles, and returns how many workers had any. The division
+    /// depends only on the batch size and the thread count, so sums are always taken in one order.
+    fn share(
+        &mut self,
+        inputs: usize,
+        work: impl Fn(&mut Worker<S>, &Prepared, Range<usize>) + Sync,
+    ) -> usize {
+        self.model.refresh();
+        let each = inputs.div_ceil(S::LANES).div_ceil(self.workers.len()) * S::LANES;
+        let (model, work) = (&self.model, &work);
+        let mut jobs =
+            self.workers.iter_mut().zip((0..inputs).step_by(each).map(|at| at..inputs.min(at + each)));
+        let own = jobs.next();
+        std::thread::scope(|scope| {
+            for (worker, range) in jobs {
+                scope.spawn(move || work(worker, model, range));
+            }
+            own.into_iter().for_each(|(worker, range)| work(worker, model, range));
+        });
+        inputs.div_ceil(each)
+    }
+
+    /// The workers' outputs, end to end.
+    fn joined<D: Dimension>(
+        workers: &[Worker<S>],
+        shape: impl IntoDimension<Dim = D>,
+        part: impl Fn(&Worker<S>) -> &[f32],
+    ) -> Array<f32, D> {
+        let values = workers.iter().map(part).collect::<Vec<_>>().concat();
+        Array::from_shape_vec(shape.into_dimension(), values).expect("workers cover each input once")
+    }
+}
+
+impl<S: Isa> super::sealed::Sealed for FusedEngine<S> {}
+
+impl<S: Isa> Engine for FusedEngine<S> {
+    fn backward(&mut self, batch: &Batch, supervised: usize, loss: Loss<'_>, noise: Noise) -> Result<()> {
+        check::batch(self.model.weights().shape(), batch, supervised)?;
+        let cross_entropy = MeanCrossEntropy { labels: &batch.labels, supervised };
+        let loss = match loss {
+            Loss::CrossEntropy => &cross_entropy,
+            Loss::Custom(loss) => loss,
+        };
+        let busy = self.share(batch.inputs(), |worker, model, range| {
+            worker.learn(model, batch, range, supervised, loss, noise)
+        });
+        let workers = &mut self.workers[..busy];
+        self.gradient.fill(0.0);
+        workers
+            .iter_mut()
+            .for_each(|worker| worker.sums.drain_into(self.model.weights(), &mut self.gradient));
+        self.model.unfold(&mut self.gradient);
+        let shape = (batch.inputs(), supervised, self.model.weights().shape().classes);
+        self.outcomes.push(Outcome {
+            loss: workers.iter().map(|worker| worker.loss).sum(),
+            logits: Self::joined(workers, shape, |worker| &worker.logits),
+        });
+        Ok(())
+    }
+
+    fn gradient(&self) -> Result<Vec<f32>> {
+        Ok(self.gradient.clone())
+    }
+
+    fn add_to_gradient(&mut self, extra: &[f32]) -> Result<()> {
+        check::size("the extra gradient", extra.len(), self.gradient.len())?;
+        self.gradient.iter_mut().zip(extra).for_each(|(sum, extra)| *sum += extra);
+        Ok(())
+    }
+
+    fn update(&mut self, rate: f64) -> Result<()> {
+        optimizer::update(
+            self.simd,
+            self.rule,
+            rate,
+            &self.gradient,
+            &mut self.state,
+            self.model.values_mut(),
+        );
+        Ok(())
+    }
+
+    fn take_outcomes(&mut self) -> Result<Vec<Outcome>> {
+        Ok(std::mem::take(&mut self.outcomes))
+    }
+
+    fn predict(&mut self, batch: &Batch, patterns: bool) -> Result<Prediction> {
+        check::batch(self.model.weights().shape(), batch, batch.clauses())?;
+        let busy =
+            self.share(batch.inputs(), |worker, model, range| worker.predict(model, batch, range, patterns));
+        let (workers, shape) = (&self.workers[..busy], self.model.weights().shape());
+        let pattern_shape = (batch.inputs(), shape.model.heads, batch.positions(), batch.positions());
+        let layers = 0..if patterns { shape.model.layers } else { 0 };
+        Ok(Prediction {
+            logits: Self::joined(workers, (batch.inputs(), batch.clauses(), shape.classes), |worker| {
+                &worker.logits
+            }),
+            patterns: layers
+                .map(|layer| Self::joined(workers, pattern_shape, |worker| &worker.patterns[layer]))
+                .collect(),
+        })
+    }
+
+    fn weights(&self) -> Result<Weights> {
+        Ok(self.model.weights().clone())
+    }
+
+    fn optimizer_state(&self) -> Result<OptimizerState> {
+        Ok(self.state.clone())
+    }
+
+    fn restore(&mut self, weights: &Weights, state: &OptimizerState) -> Result<()> {
+        check::state(self.model.weights().shape(), self.rule.moments(), weights, state)?;
+        self.model.values_mut().copy_from_slice(weights.values());
+        self.state.clone_from(state);
+        Ok(())
+    }
+}
+
+/// The kernels are the same code at every width, so this covers AVX-512's where the processor lacks it.
+#[test]
+fn sixteen_lanes_give_the_gradient_that_four_do() {
+    for (heads, dropout) in [(1, 0.0), (3, 0.2)] {
+        let mut config = crate::lego::config::Config::default();
+        let model = &mut config.model;
+        (model.layers, model.heads, model.width, model.feed_forward, model.embedding_width) =
+            (2, heads, 51, 70, 9);
+        (model.dropout, model.attention_dropout) = (dropout, dropout);
+        let (weights, rule) = (Weights::random(&config.shape(), 1), UpdateRule::new(&config.train));
+        let batch = config.vocabulary().encode(&config.test_chains("1", 5).unwrap().chains(0..37)).unwrap();
+        let engines = [
+            FusedEngine::boxed(pulp::Scalar512b, 2, &weights, rule),
+            FusedEngine::boxed(pulp::Scalar128b, 1, &weights, rule),
+        ];
+        let [wide, narrow] = engines.map(|mut engine| {
+            engine.backward(&batch, 4, Loss::CrossEntropy, Noise::new(1, 1)).unwrap();
+            engine.gradient().unwrap()
+        });
+        assert!(narrow.iter().any(|slope| slope.abs() > 0.01));
+        assert!(wide.iter().zip(narrow).all(|(a, b)| (a - b).abs() < 1e-5));
+    }
+}

@@ -1,0 +1,82 @@
+//! Choosing and making an engine.
+
+use std::num::NonZero;
+
+use serde::{Deserialize, Serialize};
+use tch::{Cuda, Device};
+
+use super::{Engine, InstructionSet, LibtorchEngine, UpdateRule, fused};
+use crate::{
+    Error, Result,
+    lego::config::{ComputeConfig, DeviceName, EngineChoice, Precision},
+    model::Weights,
+};
+
+/// What a `[compute]` section comes to on this machine. Each of these changes the last bits of a result.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct EngineInfo {
+    /// `fused` or `libtorch`.
+    pub engine: EngineChoice,
+    /// The number of CPU threads.
+    pub threads: usize,
+    /// The vector instructions: the processor's widest, or those that `ATEN_CPU_CAPABILITY` names.
+    pub instruction_set: InstructionSet,
+}
+
+impl EngineInfo {
+    /// Resolves `auto` and a thread count of 0.
+    pub fn resolve(compute: &ComputeConfig) -> Self {
+        let instruction_set = InstructionSet::chosen();
+        let fused_is_faster = compute.device == DeviceName::Cpu
+            && compute.precision == Precision::F32
+            && instruction_set != InstructionSet::Portable;
+        let engine = match compute.engine {
+            EngineChoice::Auto if fused_is_faster => EngineChoice::Fused,
+            EngineChoice::Auto => EngineChoice::Libtorch,
+            chosen => chosen,
+        };
+        let threads = match compute.threads {
+            0 => std::thread::available_parallelism().map_or(1, NonZero::get),
+            threads => threads,
+        };
+        Self { engine, threads, instruction_set }
+    }
+}
+
+impl DeviceName {
+    /// The libtorch device, if this machine and this libtorch have it.
+    pub(crate) fn open(self) -> Result<Device> {
+        match self {
+            Self::Cpu => Ok(Device::Cpu),
+            Self::Cuda if Cuda::is_available() => Ok(Device::Cuda(0)),
+            Self::Cuda => Err(Error::Failed(
+                "CUDA is not available: there is no GPU, or this build uses a CPU-only libtorch. Use \
+                 `--device cpu`, or install torch==2.11.0 with CUDA and use the wheel, or build again"
+                    .into(),
+            )),
+        }
+    }
+}
+
+/// The engine that a `[compute]` section asks for. It also sets libtorch's thread count, which is global.
+pub fn create(compute: &ComputeConfig, weights: &Weights, rule: UpdateRule) -> Result<Box<dyn Engine>> {
+    let info = EngineInfo::resolve(compute);
+    tch::set_num_threads(info.threads as i32);
+    match info.engine {
+        EngineChoice::Fused => create_fused(info.instruction_set, info.threads, weights, rule),
+        _ => Ok(Box::new(LibtorchEngine::new(weights, rule, compute.device.open()?, compute.precision)?)),
+    }
+}
+
+/// The fused engine on one of [`InstructionSet::available`].
+#[doc(hidden)]
+pub fn create_fused(
+    instructions: InstructionSet,
+    threads: usize,
+    weights: &Weights,
+    rule: UpdateRule,
+) -> Result<Box<dyn Engine>> {
+    fused::create(instructions, threads.max(1), weights, rule)
+        .ok_or_else(|| Error::Failed(format!("this processor has no {instructions} instructions")))
+}

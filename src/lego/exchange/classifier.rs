@@ -1,0 +1,85 @@
+//! A token classifier of five-token LEGO chains, renumbered to our tokens and classes.
+
+use crate::{
+    Result,
+    error::{require, usage},
+    hub::{Shards, TextTokenizer},
+    lego::{
+        config::Config,
+        task::{Element, Group},
+    },
+    model::Weights,
+};
+
+/// The logit of an element for which the classifier has no class.
+const NEVER: f32 = -1e4;
+
+/// The element that each label names, if any.
+pub(super) fn elements(labels: &[String], group: &Group) -> Vec<Option<Element>> {
+    labels.iter().map(|label| group.element(label.trim())).collect()
+}
+
+/// `renamed` gives the tokenizer's word for some of ours.
+pub(super) fn convert(
+    config: &Config,
+    encoder: &Weights,
+    (tokenizer, renamed): (&TextTokenizer, &[(String, String)]),
+    labels: &[String],
+    shards: &mut Shards<'_>,
+) -> Result<Weights> {
+    let (shape, vocabulary, story) = (config.shape(), config.vocabulary(), config.story());
+    let mut weights = Weights::zeros(&shape);
+    weights.adopt(encoder)?;
+    if let Some((unknown, _)) = renamed.iter().find(|(ours, _)| !vocabulary.words().contains(ours)) {
+        return Err(usage!(
+            "--word names `{unknown}`, which is no word of the task; choose from: {}",
+            vocabulary.words().join(" ")
+        ));
+    }
+    let mut rows = Vec::new();
+    // The first word is padding, which no chain holds.
+    for ours in &vocabulary.words()[1..] {
+        let given = renamed.iter().find(|pair| pair.0 == *ours).map(|pair| &pair.1);
+        let word = given.unwrap_or(ours);
+        require!(
+            given.is_some() || tokenizer.gives(word),
+            "has a tokenizer that does not give `{word}` as one token, but chains must be five tokens a clause between \
+             [CLS] and [SEP]; if training put a token there, name it with --word '{ours}' THEIRS"
+        );
+        let pieces = tokenizer.pieces(word);
+        require!(
+            pieces.len() == 1 && !rows.contains(&pieces),
+            "has a tokenizer with no token of its own for `{word}`; give its word for that with --word '{ours}' THEIRS"
+        );
+        rows.push(pieces);
+    }
+    weights.adopt_tokens(encoder, &[&[Vec::new()], &rows[..]].concat())?;
+
+    let (prefix, width) = (shards.prefix_of("classifier.weight")?, shape.model.width);
+    let matrix = shards.take(&format!("{prefix}classifier.weight"), &[labels.len(), width])?;
+    let biases = shards.take(&format!("{prefix}classifier.bias"), &[labels.len()])?;
+    let classes = elements(labels, &story.group);
+    for (element, name) in story.group.names().iter().enumerate() {
+        let mut own = (0..labels.len()).filter(|&class| classes[class] == Some(element));
+        let class = own.next();
+        require!(
+            own.next().is_none(),
+            "has two labels for `{name}`; name each class's element with --labels"
+        );
+        let answers =
+            story.experiences.iter().any(|experience| experience.graph.elements().contains(&element));
+        require!(
+            class.is_some() || !answers,
+            "has no label for `{name}`, which the story needs, among {}; name each class's element with --labels, or \
+             give the story that it was trained on",
+            labels.join(", ")
+        );
+        weights.get_mut("head.bias").unwrap_or_default()[element] =
+            class.map_or(NEVER, |class| biases[class]);
+        if let Some(class) = class {
+            let row = &mut weights.get_mut("head.weight").unwrap_or_default()[element * width..][..width];
+            row.copy_from_slice(&matrix[class * width..][..width]);
+        }
+    }
+    Ok(weights)
+}

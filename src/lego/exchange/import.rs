@@ -1,0 +1,125 @@
+//! Reading models into a folder of ours.
+
+use std::path::Path;
+
+use serde::Serialize;
+
+use super::{TextModel, classifier};
+use crate::{
+    Error, Result,
+    error::require,
+    hub::{Files, Shards, TextTokenizer, settings},
+    lego::{
+        config::{Config, ConfigBuilder},
+        runs::RunWriter,
+    },
+    model::ModelConfig,
+    store::{NewFolder, remove},
+};
+
+/// A request to import a BERT or an ALBERT.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Import {
+    /// Folders or hub names. Several are one LEGO classifier after experiences 1, 2 and so on.
+    pub sources: Vec<String>,
+    /// Where the tokenizer is, if not with the last source.
+    pub tokenizer: Option<String>,
+    /// The task of a LEGO classifier. If it is given, the model must be one.
+    pub task: Option<ConfigBuilder>,
+    /// The element of each of its classes in turn, if its own labels are not their names.
+    pub labels: Vec<String>,
+    /// Words of the task, each with its tokenizer's word.
+    pub words: Vec<(String, String)>,
+}
+
+/// What an import made.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Imported {
+    /// The encoder.
+    pub model: ModelConfig,
+    /// Whether it is a LEGO classifier, and so a run that every command takes. Any import takes text.
+    pub is_run: bool,
+    /// The last source's tensors that are not used.
+    pub unused_tensors: Vec<String>,
+    /// A token classifier's labels that name no element, and are not used.
+    pub unused_labels: Vec<String>,
+}
+
+impl Import {
+    /// The folder must be new or empty, and appears whole or not at all.
+    pub fn run(&self, folder: &Path) -> Result<Imported> {
+        require!(!self.sources.is_empty(), "there is nothing to import; give a folder or a hub name");
+        let staged = NewFolder::begin(folder)?;
+        let downloads = staged.path().join("downloads");
+        let sources =
+            self.sources.iter().map(|source| Files::open(source, &downloads)).collect::<Result<Vec<_>>>()?;
+        let (mut imported, mut run) = (None, None);
+        for (files, experience) in sources.iter().zip(1..) {
+            let in_source = |error| match error {
+                Error::Usage(problem) => files.problem(problem),
+                other => other,
+            };
+            let (shape, token_types) = settings::read(&files.config()?).map_err(in_source)?;
+            let (config, labels) = self.as_classifier(files, &shape.model)?;
+            let mut shards = Shards::open(files)?;
+            let encoder = shards.encoder(&shape, token_types)?;
+            let tokenizer = match &self.tokenizer {
+                Some(source) => TextTokenizer::of(&Files::open(source, &downloads)?)?,
+                None => TextTokenizer::of(&sources[sources.len() - 1])?,
+            };
+            let mut unused_labels = labels.clone();
+            if let Some(config) = &config {
+                require!(
+                    run.get_or_insert(config.clone()) == config
+                        && experience <= config.story().experiences.len(),
+                    "the sources must be one model after each experience of the story, and {} does not fit",
+                    files.name
+                );
+                let weights =
+                    classifier::convert(config, &encoder, (&tokenizer, &self.words), &labels, &mut shards);
+                RunWriter::add_imported(
+                    staged.path(),
+                    config,
+                    &self.sources[..experience],
+                    &weights.map_err(in_source)?,
+                )?;
+                let group = config.story().group;
+                unused_labels.retain(|label| group.element(label.trim()).is_none());
+            }
+            if experience == sources.len() {
+                TextModel::write(staged.path(), &files.name, &encoder, &tokenizer)?;
+                imported = Some(Imported {
+                    model: shape.model,
+                    is_run: config.is_some(),
+                    unused_tensors: shards.unused(),
+                    unused_labels,
+                });
+            }
+        }
+        remove(&downloads)?;
+        staged.commit().map(|()| imported.expect("there is a last source"))
+    }
+
+    /// The config of its run, if it is a LEGO classifier; and a token classifier's labels.
+    fn as_classifier(&self, files: &Files, model: &ModelConfig) -> Result<(Option<Config>, Vec<String>)> {
+        let own = settings::labels(&files.config()?);
+        let labels =
+            if self.labels.is_empty() { own.clone().unwrap_or_default() } else { self.labels.clone() };
+        let builder = self.task.clone().unwrap_or_default().set("task.encoding=tokens")?;
+        let config =
+            builder.model(model).set("aids.warm_start_steps=0")?.set("aids.curriculum=false")?.build()?;
+        let must_be = self.task.is_some()
+            || self.sources.len() > 1
+            || !self.labels.is_empty()
+            || !self.words.is_empty();
+        if must_be && own.is_none() {
+            return Err(files.problem(
+                "is no token classifier, so it has no task; import it alone, with no other option",
+            ));
+        }
+        let named = classifier::elements(&labels, &config.story().group).iter().flatten().count();
+        Ok(((must_be || named > 1).then_some(config), labels))
+    }
+}

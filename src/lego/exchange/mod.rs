@@ -1,0 +1,10 @@
+//! Hugging Face's BERT and ALBERT in, and token classifiers out.
+
+mod classifier;
+mod export;
+mod import;
+mod text_model;
+
+pub use export::export;
+pub use import::{Import, Imported};
+pub use text_model::TextModel;

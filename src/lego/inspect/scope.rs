@@ -1,0 +1,190 @@
+//! Choosing the points, chains and test sets of a timeline so that it fits a size, before anything is computed.
+
+use std::collections::{BTreeMap, HashSet};
+
+use serde::Serialize;
+
+use super::{curves::Curves, shares::Shares};
+use crate::{
+    Result,
+    error::require,
+    lego::runs::{Pick, Run, Snapshot},
+};
+
+/// How many test chains of each set a frame holds.
+pub(crate) const FRAME_INPUTS: usize = 8;
+/// Points are dropped before chains fall below this.
+const FEW_INPUTS: usize = 4;
+const MAX_INPUTS: usize = 1000;
+/// A browser cannot hold a much longer string.
+const MAX_MEGABYTES: usize = 400;
+/// More epochs than this would share the pixels of a chart.
+const CURVE_EPOCHS: usize = 1000;
+/// Left free for the code of the page that carries the timelines.
+const PAGE_BYTES: usize = 100_000;
+
+/// What to put into [`Timeline`](super::Timeline)s.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Scope {
+    /// The test sets; all if it is empty.
+    pub sets: Vec<String>,
+    /// How many chains of each set. Asking for more than a frame holds leaves frames out.
+    pub inputs: usize,
+    /// The largest page, in millions of bytes.
+    pub megabytes: usize,
+}
+
+impl Default for Scope {
+    fn default() -> Self {
+        Self { sets: Vec::new(), inputs: FRAME_INPUTS, megabytes: 25 }
+    }
+}
+
+/// A moment of training.
+#[derive(Clone, Debug, Serialize)]
+pub(super) struct Point {
+    pub step: u64,
+    pub epoch: usize,
+    pub trained_on: usize,
+    /// The label of the snapshot taken then, if any was.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub snapshot: Option<String>,
+}
+
+impl Point {
+    /// The most that one takes when serialised.
+    pub const BYTES: usize = 100;
+
+    /// Frames and routine snapshots may be dropped; the start and the ends of experiences may not.
+    fn is_landmark(&self) -> bool {
+        self.snapshot.as_ref().is_some_and(|label| !label.starts_with("epoch-"))
+    }
+}
+
+/// The part of one run that goes into a timeline.
+pub(super) struct Choice<'a> {
+    pub run: &'a Run,
+    pub sets: Vec<String>,
+    pub inputs: usize,
+    pub points: Vec<Point>,
+    /// Those of the curves.
+    pub epochs: Vec<Point>,
+    /// What was left out, and why.
+    pub notes: Vec<String>,
+}
+
+impl Scope {
+    /// Every run gets the least that it needs, and an equal part of the room that is left.
+    pub(super) fn choose<'a>(&self, runs: &'a [Run]) -> Result<Vec<Choice<'a>>> {
+        let Self { inputs, megabytes, .. } = *self;
+        require!((1..=MAX_INPUTS).contains(&inputs), "--inputs must be 1 to {MAX_INPUTS}, not {inputs}");
+        require!(
+            (1..=MAX_MEGABYTES).contains(&megabytes),
+            "--max-mb must be 1 to {MAX_MEGABYTES}, not {megabytes}"
+        );
+        let mut choices = runs.iter().map(|run| Choice::everything(run, self)).collect::<Result<Vec<_>>>()?;
+        let least = PAGE_BYTES + choices.iter().map(Choice::least_bytes).sum::<usize>();
+        let needed = least.div_ceil(1_000_000);
+        require!(
+            needed <= megabytes,
+            "a page of {} takes {needed} MB even with one chain and only the main snapshots, past the limit of \
+             {megabytes} MB; {}keep fewer test sets with --on, or draw one layer with `attn`",
+            runs.iter().map(Run::name).collect::<Vec<_>>().join(" and "),
+            if needed <= MAX_MEGABYTES { format!("pass --max-mb {needed}, ") } else { String::new() }
+        );
+        for choice in &mut choices {
+            choice.thin(choice.least_bytes() + (megabytes * 1_000_000 - least) / runs.len(), megabytes);
+        }
+        Ok(choices)
+    }
+}
+
+/// So many of the items, evenly spread and ending with the last.
+fn spread<T>(items: Vec<T>, count: usize) -> impl Iterator<Item = T> {
+    let all = items.len();
+    let kept = move |index: usize| (index + 1) * count / all > index * count / all;
+    items.into_iter().enumerate().filter(move |(index, _)| kept(*index)).map(|(_, item)| item)
+}
+
+fn logged_epochs(run: &Run) -> Result<Vec<Point>> {
+    let mut epochs = BTreeMap::new();
+    for row in run.accuracy()?.rows().iter() {
+        let (step, epoch, trained_on) =
+            (row.count("step")? as u64, row.count("epoch")?, row.count("trained_on")?);
+        epochs.insert(step, Point { step, epoch, trained_on, snapshot: None });
+    }
+    Ok(epochs.into_values().collect())
+}
+
+impl<'a> Choice<'a> {
+    fn everything(run: &'a Run, scope: &Scope) -> Result<Self> {
+        run.snapshot(Pick::Last)?;
+        let story = run.config().story();
+        let asked =
+            scope.sets.iter().map(|set| Ok(&story.test_set(set)?.name)).collect::<Result<Vec<_>>>()?;
+        let names = story.test_sets.iter().map(|set| set.name.clone());
+        let sets: Vec<_> = names.filter(|set| asked.is_empty() || asked.contains(&set)).collect();
+
+        let (epochs, mut notes) = (logged_epochs(run)?, Vec::new());
+        let frames = epochs.iter().filter(|at| sets.iter().all(|set| run.has_frame(at.step, set)));
+        let mut points: BTreeMap<_, _> = frames.map(|at| (at.step, at.clone())).collect();
+        if scope.inputs > FRAME_INPUTS && !points.is_empty() {
+            notes.push(format!("Frames hold only {FRAME_INPUTS} chains, so they are left out."));
+            points.clear();
+        }
+        for Snapshot { step, epoch, trained_on, label } in run.snapshots().iter().cloned() {
+            points.insert(step, Point { step, epoch, trained_on, snapshot: Some(label) });
+        }
+
+        let mut steps: HashSet<_> = spread(epochs.iter().map(|at| at.step).collect(), CURVE_EPOCHS).collect();
+        steps.extend(points.keys());
+        let epochs = epochs.into_iter().filter(|at| steps.contains(&at.step)).collect();
+        Ok(Self { run, sets, inputs: scope.inputs, points: points.into_values().collect(), epochs, notes })
+    }
+
+    /// The most bytes that a timeline of so many points and chains takes when serialised.
+    fn bytes(&self) -> impl Fn(usize, usize) -> usize + use<> {
+        let (config, sets) = (self.run.config(), self.sets.len());
+        let (model, encoding) = (&config.model, config.task.encoding);
+        let positions = encoding.positions(config.task.length);
+        // An escaped character takes six bytes.
+        let word = 6 * config.vocabulary().words().iter().map(String::len).max().unwrap_or_default();
+        let labels = positions * (encoding.slots() * word + 16);
+        let fixed = 4000 + 40 * positions + 200 * sets + Curves::bytes(config, sets, self.epochs.len());
+        let shares = model.layers * model.heads * positions * positions;
+        move |points, inputs| {
+            fixed + sets * inputs * labels + points * (Point::BYTES + sets * Shares::bytes(inputs * shares))
+        }
+    }
+
+    fn landmarks(&self) -> usize {
+        self.points.iter().filter(|point| point.is_landmark()).count()
+    }
+
+    fn least_bytes(&self) -> usize {
+        self.bytes()(self.landmarks().max(1), 1)
+    }
+
+    /// Gives up chains down to a few, then points other than landmarks, then the remaining chains.
+    fn thin(&mut self, room: usize, megabytes: usize) {
+        let (bytes, landmarks) = (self.bytes(), self.landmarks());
+        let (all_points, all_inputs) = (self.points.len(), self.inputs);
+        let most_inputs =
+            |points| (1..=all_inputs).rfind(|&inputs| bytes(points, inputs) <= room).unwrap_or(1);
+        let inputs = most_inputs(all_points).max(FEW_INPUTS).min(most_inputs(landmarks.max(1)));
+        let points =
+            (landmarks..=all_points).rfind(|&points| bytes(points, inputs) <= room).unwrap_or(landmarks);
+        if (points, inputs) == (all_points, all_inputs) {
+            return;
+        }
+        let (mut kept, others): (Vec<_>, Vec<_>) = self.points.drain(..).partition(Point::is_landmark);
+        kept.extend(spread(others, points - landmarks));
+        kept.sort_by_key(|point| point.step);
+        (self.points, self.inputs) = (kept, inputs);
+        self.notes.push(format!(
+            "Thinned to {inputs} of {all_inputs} chains and {points} of {all_points} points in training, to stay under \
+             {megabytes} MB; raise --max-mb, or keep fewer test sets with --on."
+        ));
+    }
+}

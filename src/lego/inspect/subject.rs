@@ -1,0 +1,248 @@
+//! One snapshot of a run, loaded to be measured on one test set.
+
+use std::path::Path;
+
+use ndarray::Array4;
+use serde::Serialize;
+use tch::Device;
+
+use super::{Inputs, Score, save_capture};
+use crate::{
+    Result,
+    analysis::AttentionCosine,
+    error::require,
+    lego::{
+        config::{ComputeConfig, Config},
+        engine::{self, UpdateRule, predicted},
+        runs::{Capture, Pick, Run, Snapshot},
+        signatures::AttentionSummary,
+        task::{Batch, Chain, Dataset, Element, Encoding},
+    },
+    model::{Arch, Encoder, Mode, NoHook, Part, Site, Weights, convert::to_array},
+};
+
+/// What a report is about.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct About {
+    /// The run's name.
+    pub run: String,
+    /// Its architecture.
+    pub arch: Arch,
+    /// Its encoding.
+    pub encoding: Encoding,
+    /// The help that it had in learning, which shapes what it learned.
+    pub aids: &'static str,
+    /// How the model departs from a plain BERT or ALBERT.
+    pub variants: String,
+    /// The depth at which it is measured.
+    pub layers: usize,
+    /// The clauses in a test chain.
+    pub length: usize,
+    /// Whether either of those two is not the run's own.
+    #[serde(skip)]
+    pub is_stretched: bool,
+    /// The snapshot's label.
+    pub snapshot: String,
+    /// The snapshot's step.
+    pub step: u64,
+    /// The test set.
+    pub tested_on: String,
+}
+
+/// A snapshot's model, and the test set to measure it on.
+#[derive(Debug)]
+pub struct Subject<'a> {
+    run: &'a Run,
+    snapshot: &'a Snapshot,
+    set: String,
+    /// The run's own, but for any other length or depth.
+    config: Config,
+    weights: Weights,
+    encoder: Encoder,
+}
+
+impl<'a> Subject<'a> {
+    /// Loads a snapshot. The test set defaults to the experience then being trained.
+    pub fn new(run: &'a Run, pick: Pick, set: Option<&str>) -> Result<Self> {
+        Self::at(run, run.snapshot(pick)?, set)
+    }
+
+    pub(crate) fn at(run: &'a Run, snapshot: &'a Snapshot, set: Option<&str>) -> Result<Self> {
+        let story = run.config().story();
+        let set = story.test_set(set.unwrap_or(&snapshot.trained_on.to_string()))?.name.clone();
+        let weights = run.weights(snapshot)?;
+        let (config, encoder) = (run.config().clone(), Encoder::new(&weights, Device::Cpu)?);
+        Ok(Self { run, snapshot, set, config, encoder, weights })
+    }
+
+    /// Measures on chains of another length. Any variable past it no longer counts as supervised.
+    pub fn with_length(mut self, clauses: usize) -> Result<Self> {
+        self.config.test_chains(&self.set, clauses)?;
+        self.weights.shape().check_length(self.config.task.encoding.positions(clauses))?;
+        self.config.model.check_attention(self.config.task.encoding.positions(clauses))?;
+        (self.config.task.length, self.config.task.supervised) =
+            (clauses, self.run.config().task.supervised.min(clauses));
+        Ok(self)
+    }
+
+    /// Measures at another depth: ALBERT runs its block so many times, and BERT only its first layers.
+    pub fn with_layers(mut self, layers: usize) -> Result<Self> {
+        self.weights = self.weights.with_layers(layers)?;
+        self.weights
+            .shape()
+            .model
+            .check_attention(self.config.task.encoding.positions(self.config.task.length))?;
+        (self.encoder, self.config.model.layers) = (Encoder::new(&self.weights, Device::Cpu)?, layers);
+        Ok(self)
+    }
+
+    /// The run's settings, with the length and depth at which it is measured.
+    pub fn config(&self) -> &Config {
+        &self.config
+    }
+
+    /// The snapshot's weights.
+    pub fn weights(&self) -> &Weights {
+        &self.weights
+    }
+
+    /// The model, ready for hooks.
+    pub fn encoder(&self) -> &Encoder {
+        &self.encoder
+    }
+
+    /// The run, snapshot and test set.
+    pub fn about(&self) -> About {
+        let config = self.config();
+        About {
+            run: self.run.name().to_owned(),
+            arch: config.model.arch,
+            encoding: config.task.encoding,
+            aids: config.aids.summary(),
+            variants: config.variants(),
+            layers: config.model.layers,
+            length: config.task.length,
+            is_stretched: config != self.run.config(),
+            snapshot: self.snapshot.label.clone(),
+            step: self.snapshot.step,
+            tested_on: self.set.clone(),
+        }
+    }
+
+    /// The first chains of the test set.
+    pub fn test_inputs(&self, count: usize) -> Inputs {
+        Inputs::test(self.config(), &self.set, count)
+    }
+
+    /// The whole test set.
+    pub fn test_chains(&self) -> Result<Dataset> {
+        self.config().test_chains(&self.set, self.config().task.length)
+    }
+
+    /// The accuracy of the best constant guess at the last supervised variable.
+    pub fn chance(&self) -> Result<f64> {
+        let story = self.config().story();
+        Ok(story.test_set(&self.set)?.graph.chance(&story.group, self.config().task.supervised))
+    }
+
+    /// Accuracy and loss.
+    pub fn score(&self, inputs: &Inputs) -> Result<Score> {
+        let compute = ComputeConfig { threads: tch::get_num_threads() as usize, ..Config::default().compute };
+        let mut engine = engine::create(&compute, &self.weights, UpdateRule::PLAIN)?;
+        let mut score = Score::default();
+        for batch in inputs.batches(self.config())? {
+            let batch = batch?;
+            score.add(engine.predict(&batch, false)?.logits.view(), &batch);
+        }
+        Ok(score)
+    }
+
+    /// The model's answer for each variable of a chain, and the probability that it gives that answer.
+    pub fn answers(&self, chain: &Chain) -> Result<Vec<(Element, f64)>> {
+        let input = self.encoder.input(&self.config().vocabulary().encode(std::slice::from_ref(chain))?)?;
+        let logits = self.encoder.forward(&input, Mode::Eval, &mut NoHook)?;
+        let shares = to_array::<ndarray::Ix2>(&logits.f_get(0)?.f_softmax(-1, None)?)?;
+        let answer = |row: Vec<f32>| (predicted(&row), f64::from(row[predicted(&row)]));
+        Ok(shares.outer_iter().map(|row| answer(row.to_vec())).collect())
+    }
+
+    /// Every layer's attention on some inputs: read from the saved capture if that holds them, and
+    /// otherwise computed from the weights.
+    pub fn attention(&self, inputs: &Inputs) -> Result<Vec<AttentionSummary>> {
+        let config = self.config();
+        let mut patterns = Patterns::open(self, inputs)?;
+        let batches = inputs.batches(config)?;
+        self.weights.shape().check_length(config.task.encoding.positions(inputs.clauses()))?;
+        let empty = AttentionSummary::new(config.task.encoding, inputs.clauses(), config.model.heads)
+            .causal(config.model.causal);
+        let mut layers = vec![empty; config.model.layers];
+        for batch in batches {
+            let batch = batch?;
+            layers
+                .iter_mut()
+                .zip(patterns.next(&batch)?)
+                .try_for_each(|(sums, layer)| sums.add(layer.view(), &batch))?;
+        }
+        Ok(layers)
+    }
+
+    /// Each layer's attention cosine between this snapshot and another, on the same inputs.
+    pub fn cosine(&self, other: &Subject<'_>, inputs: &Inputs) -> Result<Vec<AttentionCosine>> {
+        require!(self.weights.shape() == other.weights.shape(), "the two snapshots are of different models");
+        let (mut ours, mut theirs) = (Patterns::open(self, inputs)?, Patterns::open(other, inputs)?);
+        if self.config().seed != other.config().seed || self.config().task != other.config().task {
+            // Another run's capture is of that run's own test chains.
+            theirs.capture = None;
+        }
+        let mut layers =
+            vec![AttentionCosine::default().causal(self.config.model.causal); self.config().model.layers];
+        for batch in inputs.batches(self.config())? {
+            let batch = batch?;
+            let pairs = ours.next(&batch)?.into_iter().zip(theirs.next(&batch)?);
+            layers.iter_mut().zip(pairs).try_for_each(|(sums, (a, b))| sums.add(a.view(), b.view()))?;
+        }
+        Ok(layers)
+    }
+
+    /// Writes the tensors at some sites as a capture file.
+    pub fn save_capture(&self, path: &Path, inputs: &Inputs, sites: &[Site]) -> Result<()> {
+        save_capture(path, (self.config(), self.snapshot.step), &self.encoder, inputs, sites)
+    }
+}
+
+/// A subject's attention on one batch after another.
+struct Patterns<'a> {
+    encoder: &'a Encoder,
+    capture: Option<Capture>,
+    done: usize,
+}
+
+impl<'a> Patterns<'a> {
+    fn open(subject: &'a Subject<'_>, inputs: &Inputs) -> Result<Self> {
+        let own = subject.run.config();
+        let set =
+            inputs.set().filter(|_| inputs.clauses() == own.task.length && subject.config.model == own.model);
+        let capture = set.map(|set| subject.run.capture(subject.snapshot, set)).transpose()?.flatten();
+        Ok(Self {
+            encoder: &subject.encoder,
+            capture: capture.filter(|saved| saved.inputs() >= inputs.count()),
+            done: 0,
+        })
+    }
+
+    fn next(&mut self, batch: &Batch) -> Result<Vec<Array4<f32>>> {
+        let (layers, range) = (self.encoder.shape().model.layers, self.done..self.done + batch.inputs());
+        self.done = range.end;
+        let Some(capture) = &mut self.capture else {
+            let sites = Site::in_every_layer(Part::Pattern, layers);
+            return self.encoder.trace(&self.encoder.input(batch)?, &sites)?.iter().map(to_array).collect();
+        };
+        if capture.batch(range.clone())? != *batch {
+            return Err(
+                capture.problem("holds other inputs than this run's test set; delete it to use the weights")
+            );
+        }
+        (1..=layers).map(|layer| capture.patterns(layer, range.clone())).collect()
+    }
+}

@@ -1,0 +1,208 @@
+//! A run's attention on the same few chains all through training, with its curves.
+
+use ndarray::{Array4, Array5, s};
+use serde::Serialize;
+
+use super::{
+    Inputs, Scope, Subject,
+    curves::Curves,
+    scope::{Choice, Point},
+    shares::Shares,
+};
+use crate::{
+    Result,
+    lego::{
+        runs::{Capture, Pick, Run},
+        signatures::{AttentionSummary, Signatures},
+        task::{Batch, Encoding},
+    },
+    model::{Arch, Part, Site, convert::to_array},
+};
+
+/// What a [`Timeline`] holds.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Contents {
+    /// The run's name.
+    pub run: String,
+    /// Its architecture.
+    pub arch: Arch,
+    /// Its encoding.
+    pub encoding: Encoding,
+    /// The help that it had in learning, which shapes what it learned.
+    pub aids: &'static str,
+    /// Whether its training reached the end.
+    pub finished: bool,
+    /// The number of layers.
+    pub layers: usize,
+    /// The number of heads in each.
+    pub heads: usize,
+    /// The length of a chain.
+    pub clauses: usize,
+    /// The test sets.
+    pub tested_on: Vec<String>,
+    /// The number of chains of each set.
+    pub inputs: usize,
+    /// The number of points in training that are snapshots.
+    pub snapshots: usize,
+    /// The number of those that are frames.
+    pub frames: usize,
+    /// What was left out, and why.
+    pub notes: Vec<String>,
+}
+
+/// All that the viewer shows of one run.
+#[derive(Clone, Debug, Serialize)]
+pub struct Timeline {
+    #[serde(flatten)]
+    contents: Contents,
+    /// How many chains the curves of accuracy and of signatures are means over.
+    logged_inputs: [usize; 2],
+    uniform: Signatures,
+    causal: bool,
+    /// Where each clause begins, and where the last one ends.
+    borders: Vec<usize>,
+    points: Vec<Point>,
+    sets: Vec<Set>,
+    curves: Curves,
+}
+
+#[derive(Clone, Debug, Serialize)]
+struct Set {
+    chance: f64,
+    chains: Vec<Shown>,
+    /// For each point, `[input, layer, head, query, key]` with positions as shown.
+    attention: Vec<Shares>,
+}
+
+/// One chain's positions, as shown.
+#[derive(Clone, Debug, Serialize)]
+struct Shown {
+    labels: Vec<String>,
+    /// Where each stands in chain order.
+    places: Vec<usize>,
+}
+
+impl Timeline {
+    /// One for each run, from its frames and captures, and from its weights where those are missing.
+    ///
+    /// Chains and points are dropped until all fit the scope's size; if none can, it fails before any work.
+    pub fn gather(runs: &[Run], scope: &Scope) -> Result<Vec<Self>> {
+        scope.choose(runs)?.into_iter().map(Self::of).collect()
+    }
+
+    /// What it holds.
+    pub fn contents(&self) -> &Contents {
+        &self.contents
+    }
+
+    fn of(Choice { run, sets: names, inputs, points, epochs, notes }: Choice<'_>) -> Result<Self> {
+        let config = run.config();
+        let (story, vocabulary, task) = (config.story(), config.vocabulary(), &config.task);
+        let curves = Curves::read(run, &names, epochs)?;
+        let (mut sets, mut batches) = (Vec::new(), Vec::new());
+        for name in &names {
+            let chains: Vec<_> = Inputs::test(config, name, inputs).chunks(config)?.flatten().collect();
+            let batch = vocabulary.encode(&chains)?;
+            let shown = |input| Shown {
+                labels: vocabulary.position_labels(&batch, input),
+                places: batch.places_in_chain_order(input),
+            };
+            let chance = story.test_set(name)?.graph.chance(&story.group, task.supervised);
+            sets.push(Set { chance, chains: (0..inputs).map(shown).collect(), attention: Vec::new() });
+            batches.push(batch);
+        }
+        for point in &points {
+            let mut source = Source { run, point, subject: None };
+            for ((set, name), batch) in sets.iter_mut().zip(&names).zip(&batches) {
+                set.attention.push(source.attention(name, batch)?);
+            }
+        }
+        let snapshots = points.iter().filter(|point| point.snapshot.is_some()).count();
+        Ok(Self {
+            contents: Contents {
+                run: run.name().to_owned(),
+                arch: config.model.arch,
+                encoding: task.encoding,
+                aids: config.aids.summary(),
+                finished: run.is_finished(),
+                layers: config.model.layers,
+                heads: config.model.heads,
+                clauses: task.length,
+                tested_on: names,
+                inputs,
+                snapshots,
+                frames: points.len() - snapshots,
+                notes,
+            },
+            logged_inputs: [task.test_chains, config.record.inputs],
+            uniform: AttentionSummary::new(task.encoding, task.length, 1)
+                .causal(config.model.causal)
+                .uniform(),
+            causal: config.model.causal,
+            borders: (0..=task.length).map(|place| task.encoding.span(place).start).collect(),
+            points,
+            sets,
+            curves,
+        })
+    }
+}
+
+/// The attention at one point. Weights are loaded at most once, and only if no file holds it.
+struct Source<'a> {
+    run: &'a Run,
+    point: &'a Point,
+    subject: Option<Subject<'a>>,
+}
+
+impl Source<'_> {
+    fn attention(&mut self, set: &str, batch: &Batch) -> Result<Shares> {
+        let (run, step) = (self.run, self.point.step);
+        let saved = match self.point.snapshot {
+            Some(_) => run.capture(run.snapshot(Pick::Step(step))?, set)?,
+            None => run.frame(step, set)?,
+        };
+        let mut saved =
+            saved.filter(|saved| self.point.snapshot.is_none() || saved.inputs() >= batch.inputs());
+        let (model, positions) = (&run.config().model, batch.positions());
+        let mut all = Array5::zeros((batch.inputs(), model.layers, model.heads, positions, positions));
+        for range in Inputs::ranges(batch.inputs(), positions)? {
+            let piece = batch.select(&Vec::from_iter(range.clone()));
+            let layers = match &mut saved {
+                Some(capture) => self.read(capture, range.clone(), &piece)?,
+                None => self.compute(set, &piece)?,
+            };
+            for (layer, patterns) in layers.iter().enumerate() {
+                all.slice_mut(s![range.clone(), layer, .., .., ..]).assign(patterns);
+            }
+        }
+        Ok(all.into_iter().map(f64::from).collect())
+    }
+
+    fn read(
+        &self,
+        capture: &mut Capture,
+        range: std::ops::Range<usize>,
+        batch: &Batch,
+    ) -> Result<Vec<Array4<f32>>> {
+        let model = &self.run.config().model;
+        if capture.inputs() < range.end || capture.batch(range.clone())? != *batch {
+            return Err(capture.problem("holds other inputs than this run's test set; delete it"));
+        }
+        let layer = |layer| match capture.patterns(layer, range.clone())? {
+            patterns if patterns.dim().1 == model.heads => Ok(patterns),
+            _ => Err(capture.problem("holds another number of heads than this run's model; delete it")),
+        };
+        (1..=model.layers).map(layer).collect()
+    }
+
+    fn compute(&mut self, set: &str, batch: &Batch) -> Result<Vec<Array4<f32>>> {
+        let subject = match self.subject.take() {
+            Some(subject) => subject,
+            None => Subject::new(self.run, Pick::Step(self.point.step), Some(set))?,
+        };
+        let encoder = self.subject.insert(subject).encoder();
+        let sites = Site::in_every_layer(Part::Pattern, self.run.config().model.layers);
+        encoder.trace(&encoder.input(batch)?, &sites)?.iter().map(to_array).collect()
+    }
+}

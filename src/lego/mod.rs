@@ -1,0 +1,12 @@
+//! Continual LEGO: the task, its runs, training, and what is measured on them.
+
+pub(crate) mod causal;
+pub mod config;
+pub mod engine;
+pub(crate) mod exchange;
+mod input;
+pub mod inspect;
+pub(crate) mod runs;
+pub(crate) mod signatures;
+pub mod task;
+pub mod train;

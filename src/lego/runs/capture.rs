@@ -1,0 +1,122 @@
+//! Capture files: the tensors at some hook sites, with the inputs that gave them.
+
+use std::{ops::Range, path::Path};
+
+use ndarray::{Array, Array4, Dimension, IntoDimension};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Result,
+    error::require,
+    lego::task::{Batch, Encoding},
+    model::{Part, Site},
+    store::{OpenFile, TensorReader},
+};
+
+pub(super) const KIND: &str = "capture";
+
+/// What made a capture, and what its numbers stand for.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct CaptureInfo {
+    /// The training step of the weights.
+    pub step: u64,
+    /// The test set that the inputs begin; `None` for a typed chain.
+    pub tested_on: Option<String>,
+    /// The inputs' encoding.
+    pub encoding: Encoding,
+    /// The word of each token id.
+    pub vocabulary: Vec<String>,
+    /// The name of each label.
+    pub classes: Vec<String>,
+    /// The names of roles 1, 2, ….
+    pub roles: Vec<String>,
+    /// The run's whole config.
+    pub config: serde_json::Value,
+}
+
+/// An open capture file.
+pub struct Capture {
+    file: TensorReader,
+    info: CaptureInfo,
+    inputs: usize,
+    clauses: usize,
+}
+
+impl Capture {
+    /// Opens a file that training or `attn --save` wrote.
+    pub fn open(path: &Path) -> Result<Self> {
+        Self::from_file(OpenFile::file(path)?)
+    }
+
+    pub(super) fn from_file(file: OpenFile) -> Result<Self> {
+        let file = TensorReader::open(file)?;
+        let info = file.info(KIND)?;
+        let [inputs, clauses] = file.shape("labels")?[..] else {
+            return Err(file.problem("`labels` should be [input, chain position]; capture again"));
+        };
+        Ok(Self { file, info, inputs, clauses })
+    }
+
+    /// What made it.
+    pub fn info(&self) -> &CaptureInfo {
+        &self.info
+    }
+
+    /// The number of inputs.
+    pub fn inputs(&self) -> usize {
+        self.inputs
+    }
+
+    pub(crate) fn problem(&self, problem: &str) -> crate::Error {
+        self.file.problem(problem)
+    }
+
+    /// Checks a tensor's shape, whose first size is that of `inputs`, and gives room and offset for them.
+    fn room<T: crate::store::Number, D: Dimension>(
+        &self,
+        name: &str,
+        inputs: &Range<usize>,
+        shape: impl IntoDimension<Dim = D>,
+    ) -> Result<(Array<T, D>, usize)> {
+        require!(inputs.end <= self.inputs, "the capture has only {} inputs", self.inputs);
+        let shape = shape.into_dimension();
+        self.file.expect::<T>(name, &[&[self.inputs], &shape.slice()[1..]].concat())?;
+        let each: usize = shape.slice()[1..].iter().product();
+        Ok((Array::from_elem(shape, T::zeroed()), inputs.start * each))
+    }
+
+    fn indices<D: Dimension>(
+        &mut self,
+        name: &str,
+        inputs: &Range<usize>,
+        shape: impl IntoDimension<Dim = D>,
+    ) -> Result<Array<i64, D>> {
+        let (mut array, first) = self.room(name, inputs, shape)?;
+        self.file.read(name, first, array.as_slice_mut().unwrap_or_default())?;
+        Ok(array)
+    }
+
+    /// Some of the inputs.
+    pub fn batch(&mut self, inputs: Range<usize>) -> Result<Batch> {
+        let (count, encoding, clauses) = (inputs.len(), self.info.encoding, self.clauses);
+        let positions = encoding.positions(clauses);
+        Ok(Batch {
+            tokens: self.indices("tokens", &inputs, (count, positions, encoding.slots()))?,
+            clause: self.indices("clause", &inputs, (count, positions))?,
+            role: self.indices("role", &inputs, (count, positions))?,
+            readout: self.indices("readout", &inputs, (count, clauses))?,
+            labels: self.indices("labels", &inputs, (count, clauses))?,
+        })
+    }
+
+    /// One layer's attention on some of the inputs, `[input, head, query, key]`.
+    pub fn patterns(&mut self, layer: usize, inputs: Range<usize>) -> Result<Array4<f32>> {
+        let name = Site::Layer(layer, Part::Pattern).to_string();
+        let heads = self.file.shape(&name)?.get(1).copied().unwrap_or_default();
+        let positions = self.info.encoding.positions(self.clauses);
+        let (mut array, first) = self.room(&name, &inputs, (inputs.len(), heads, positions, positions))?;
+        self.file.read_finite(&name, first, array.as_slice_mut().unwrap_or_default())?;
+        Ok(array)
+    }
+}

@@ -1,0 +1,18 @@
+//! A run's folder: its config, logs, snapshots and captures.
+
+mod capture;
+mod capture_writer;
+mod manifest;
+mod resume;
+mod run;
+mod snapshot;
+mod source;
+mod writer;
+
+pub use capture::{Capture, CaptureInfo};
+pub use capture_writer::check_capture_path;
+pub use manifest::{NUMERICS, Provenance};
+pub(crate) use resume::{Memory, SavedState};
+pub use run::Run;
+pub use snapshot::{Pick, Snapshot};
+pub(crate) use writer::{Log, Opened, RunWriter};

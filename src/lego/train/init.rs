@@ -1,0 +1,83 @@
+//! The weights that training starts from.
+
+use sha2::{Digest, Sha256};
+
+use crate::{
+    Error, Result,
+    error::require,
+    lego::{
+        config::{Config, ConfigBuilder},
+        exchange::TextModel,
+        runs::{Pick, Run},
+        task::Encoding,
+    },
+    model::Weights,
+};
+
+/// A run's snapshot, or an imported model that is no run.
+enum Origin {
+    Run(Box<Config>, u64),
+    Text(TextModel),
+}
+
+fn open(name: &str, pick: Pick) -> Result<(Origin, Weights)> {
+    match (Run::open(name), TextModel::open(name)) {
+        (Err(Error::Usage(_)), Ok(model)) => {
+            require!(!matches!(pick, Pick::After(_)), "{name} has no experiences; leave out --init-after");
+            model.weights().map(|weights| (Origin::Text(model), weights))
+        }
+        (run, _) => {
+            let run = run?;
+            let snapshot = run.snapshot(pick)?;
+            Ok((Origin::Run(run.config().clone().into(), snapshot.step), run.weights(snapshot)?))
+        }
+    }
+}
+
+fn digest(weights: &Weights) -> String {
+    format!("{:x}", Sha256::digest(bytemuck::cast_slice(weights.values())))
+}
+
+/// Adds the settings that start training from a run's snapshot or an imported model: the `[init]` section,
+/// that model's own, and what its vocabulary needs of the task.
+pub fn start_from(builder: ConfigBuilder, name: &str, pick: Pick) -> Result<ConfigBuilder> {
+    let (origin, weights) = open(name, pick)?;
+    let (builder, step) = match origin {
+        Origin::Text(_) => (builder.value("task.encoding", Encoding::Tokens.name().into())?, 0),
+        Origin::Run(config, step) => (builder.task(&config.task), step as i64),
+    };
+    let init = toml::toml! { init = { run = name, step = step, sha256 = (digest(&weights)) } };
+    builder.model(&weights.shape().model).table(init)
+}
+
+pub(super) fn starting_weights(config: &Config) -> Result<Weights> {
+    let (mut weights, name) = (Weights::random(&config.shape(), config.seed), &config.init.run);
+    if name.is_empty() {
+        return Ok(weights);
+    }
+    let (origin, donor) = open(name, Pick::Step(config.init.step))?;
+    require!(
+        digest(&donor) == config.init.sha256,
+        "{name} does not hold the weights that init.sha256 names; start from it with `train --init {name}`"
+    );
+    let vocabulary = config.vocabulary();
+    let tokens: Vec<Vec<u32>> = match &origin {
+        Origin::Run(theirs, _) => {
+            require!(
+                theirs.vocabulary().words() == vocabulary.words(),
+                "{name} has another vocabulary; keep its task.encoding, task.group and task.variables"
+            );
+            (0..vocabulary.words().len() as u32).map(|id| vec![id]).collect()
+        }
+        Origin::Text(model) => {
+            require!(
+                config.task.encoding == Encoding::Tokens,
+                "{name} reads tokens; keep task.encoding = \"tokens\""
+            );
+            let tokenizer = model.tokenizer()?;
+            vocabulary.words().iter().map(|word| tokenizer.pieces(word)).collect()
+        }
+    };
+    let adopted = weights.adopt(&donor).and_then(|()| weights.adopt_tokens(&donor, &tokens));
+    adopted.map(|()| weights).map_err(|error| Error::Usage(format!("{name} {error}")))
+}

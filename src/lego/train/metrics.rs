@@ -1,0 +1,38 @@
+//! A run's continual-learning metrics, or why it has none.
+
+use super::{ashley_metrics, mastery::JUDGED};
+use crate::{
+    Result,
+    analysis::{Metric, continual_metrics},
+    lego::{config::StrategyName, runs::Run},
+};
+
+pub(super) const IMPORTED: &str = "the run was trained elsewhere, so it has no logs";
+pub(super) const JOINT: &str = "joint training has no earlier and later experience";
+pub(super) const UNFINISHED: &str = "the run is unfinished";
+
+/// Every continual-learning metric of a run.
+pub fn run_metrics(run: &Run) -> Result<Vec<Metric>> {
+    Ok([accuracy_metrics(run)?, ashley_metrics(run)?].concat())
+}
+
+/// The metrics of a run's accuracies, without those whose names its config would make untrue.
+pub(crate) fn accuracy_metrics(run: &Run) -> Result<Vec<Metric>> {
+    let supervised = run.config().task.supervised;
+    let checked = |metric: Metric| {
+        let reason = match metric.metric {
+            _ if run.is_imported() => IMPORTED,
+            // The windows of a half-done experience would pass for final ones.
+            _ if !run.is_finished() => UNFINISHED,
+            name if !name.ends_with("_accuracy") && run.config().strategy.name == StrategyName::Joint => {
+                JOINT
+            }
+            "generalization_accuracy" if supervised > JUDGED => "a5 is supervised",
+            "generalization_accuracy" => return metric,
+            _ if supervised < JUDGED => "a4 is not supervised",
+            _ => return metric,
+        };
+        Metric::new(metric.metric, Err(reason.to_owned()))
+    };
+    Ok(continual_metrics(&run.accuracy_log()?).into_iter().map(checked).collect())
+}

@@ -1,0 +1,121 @@
+//! Timing training, to report speed and to say how long a run will take.
+
+use std::time::{Duration, Instant};
+
+use super::{learner::Learner, plan::Plan};
+use crate::{
+    Result,
+    lego::{
+        config::{Config, ConfigBuilder, DeviceName, EngineChoice},
+        engine::{EngineInfo, folds_attention},
+        inspect::Inputs,
+    },
+    model::{Encoder, Part, Site, Weights},
+};
+
+/// A forward pass costs about this share of a training step.
+const FORWARD_SHARE: f64 = 1.0 / 3.0;
+/// An estimate times about this many multiply-adds of a batch, however large the model.
+const SAMPLE_WORK: f64 = 2e9;
+
+/// How fast whole training steps ran: drawing a batch, forward, backward, clipping and the update.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Speed {
+    /// The number of steps timed.
+    pub steps: usize,
+    /// Their median time.
+    pub seconds_per_step: f64,
+    /// The floating-point operations in a step's matrix products, as the engine arranges them.
+    pub flops_per_step: f64,
+}
+
+/// Multiply-adds on the way forward for one chain. The way back takes twice as many.
+fn forward_work(config: &Config) -> f64 {
+    let (model, fused) = (&config.model, EngineInfo::resolve(&config.compute).engine == EngineChoice::Fused);
+    let (all, read) = (config.task.encoding.positions(config.task.train_length), config.task.supervised);
+    let (square, mixing) = (model.width * model.width, 2 * all * model.width);
+    let keys_and_values = if fused && folds_attention(model) { 0 } else { 2 * square };
+    let layer = |asking: usize, finished: usize| {
+        all * keys_and_values
+            + asking * (square + mixing)
+            + finished * (square + 2 * model.width * model.feed_forward)
+    };
+    // On average half of each is drawn, and a decoy goes only forward.
+    let more = (config.train.extra_layers as f64 + FORWARD_SHARE * config.train.decoy_layers as f64) / 2.0;
+    let last = layer(if fused { read } else { all }, read);
+    (all * model.embedding_width * model.width + (model.layers - 1) * layer(all, all) + last) as f64
+        + more * layer(all, all) as f64
+}
+
+/// Calls `work` once, and as often as fits in `duration`; gives the count and the median time.
+fn median_seconds(duration: Duration, mut work: impl FnMut() -> Result<()>) -> Result<(usize, f64)> {
+    let (end, mut times) = (Instant::now() + duration, Vec::new());
+    while times.is_empty() || Instant::now() < end {
+        let began = Instant::now();
+        work()?;
+        times.push(began.elapsed().as_secs_f64());
+    }
+    Ok((times.len(), median(&mut times)))
+}
+
+pub(super) fn median(times: &mut [f64]) -> f64 {
+    times.sort_by(f64::total_cmp);
+    times[times.len() / 2]
+}
+
+/// Times steps of a config on full-length chains, after one step to warm up.
+#[doc(hidden)]
+pub fn time_steps(config: &Config, duration: Duration) -> Result<Speed> {
+    let endless = [
+        "aids.warm_start_steps=0",
+        "aids.curriculum=false",
+        "train.lr=0",
+        "train.epochs=1000000",
+        "train.epoch_steps=1000",
+    ];
+    let config =
+        endless.into_iter().try_fold(ConfigBuilder::from_config(config), ConfigBuilder::set)?.build()?;
+    let mut learner = Learner::new(&config, &Weights::random(&config.shape(), config.seed), 0)?;
+    let mut step = || learner.step().and_then(|_| learner.engine.take_outcomes()).map(drop);
+    step()?;
+    let (steps, seconds_per_step) = median_seconds(duration, step)?;
+    Ok(Speed {
+        steps,
+        seconds_per_step,
+        flops_per_step: 6.0 * forward_work(&config) * config.train.batch as f64,
+    })
+}
+
+/// The seconds that hooks take to capture every layer's attention on so many test chains.
+#[doc(hidden)]
+pub fn time_capture(config: &Config, inputs: usize, duration: Duration) -> Result<f64> {
+    tch::set_num_threads(EngineInfo::resolve(&config.compute).threads as i32);
+    let encoder =
+        Encoder::new(&Weights::random(&config.shape(), config.seed), config.compute.device.open()?)?;
+    let sites = Site::in_every_layer(Part::Pattern, config.model.layers);
+    let capture = || {
+        Inputs::test(config, "1", inputs).batches(config)?.try_for_each(|batch| {
+            let patterns = encoder.trace(&encoder.input(&batch?)?, &sites)?;
+            patterns.iter().try_for_each(|pattern| crate::model::convert::to_vec(pattern).map(drop))
+        })
+    };
+    Ok(median_seconds(duration, capture)?.1)
+}
+
+/// Roughly how long a whole run takes on this machine, from a moment's timing of a smaller copy.
+pub fn estimate_seconds(config: &Config) -> Result<f64> {
+    let work = |config: &Config| forward_work(config) * config.train.batch as f64;
+    let mut sample = config.clone();
+    if config.compute.device == DeviceName::Cpu && work(config) > SAMPLE_WORK {
+        sample.model.layers = config.model.layers.min(3);
+        (sample.model.groups, sample.model.group_blocks) = (1, 1);
+        sample.train.batch = config.train.batch.min(16 * EngineInfo::resolve(&config.compute).threads);
+    }
+    let step =
+        time_steps(&sample, Duration::from_millis(30))?.seconds_per_step * work(config) / work(&sample);
+    let plan = Plan::new(config);
+    let tested =
+        plan.epochs() * config.story().test_sets.len() * config.task.test_chains.max(config.record.inputs);
+    Ok(step * (plan.steps() as f64 + FORWARD_SHARE * tested as f64 / config.train.batch as f64))
+}

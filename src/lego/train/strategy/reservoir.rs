@@ -1,0 +1,34 @@
+//! Experience replay from a buffer of fixed size (Chaudhry et al., arXiv 1902.10486).
+
+use ndarray::Array3;
+
+use super::{Step, Strategy, buffer::Buffer};
+use crate::{
+    Result,
+    lego::{config::Config, runs::Memory, train::pool::Drawn},
+};
+
+#[derive(Default)]
+pub(super) struct Reservoir(Buffer);
+
+impl Strategy for Reservoir {
+    fn fill(&mut self, step: Step<'_>, drawn: &mut Vec<Drawn>) -> Result<()> {
+        self.0.replay(step, drawn).map(drop)
+    }
+
+    fn observe(&mut self, step: Step<'_>, drawn: &[Drawn], _: Option<&Array3<f32>>) {
+        self.0.observe(step, drawn, |_| Vec::new());
+    }
+
+    fn save(&self) -> Result<Memory> {
+        Ok(self.0.save())
+    }
+
+    fn restore(&mut self, _: &Config, memory: Memory) -> Result<()> {
+        Buffer::restore(&memory, 0).map(|buffer| self.0 = buffer)
+    }
+
+    fn numbers_kept(&self, config: &Config) -> usize {
+        self.0.numbers(config)
+    }
+}
