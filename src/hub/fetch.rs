@@ -74,8 +74,8 @@ fn agent() -> ureq::Agent {
 }
 
 impl Files {
-    /// A folder, its config or weights, or a hub name. Downloads go into `downloads`.
-    pub fn open(source: &str, downloads: &Path) -> Result<Self> {
+    /// A folder, its config or weights, or a hub name.
+    pub fn open(source: &str) -> Result<Self> {
         let (name, path) = (source.to_owned(), Path::new(source));
         if path.exists() {
             // Another file's name would be passed over for the folder's own weights.
@@ -105,7 +105,7 @@ impl Files {
                  give a folder"
             )));
         }
-        let folder = downloads.join(source);
+        let folder = home().unwrap_or_default().join("downloads").join(source);
         create_folder(&folder)?;
         Ok(Self { name, folder, hub: Some(agent()) })
     }

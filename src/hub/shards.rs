@@ -42,13 +42,21 @@ fn shard_names(files: &Files) -> Result<BTreeSet<String>> {
         .ok_or_else(|| files.problem(format!("has a damaged {}; save the model again", FILES[1])))
 }
 
+impl Files {
+    /// The safetensors file, or its shards.
+    pub fn weight_files(&self) -> Result<Vec<std::path::PathBuf>> {
+        let find = |shard: &String| {
+            self.get(shard)?
+                .ok_or_else(|| self.problem(format!("lacks its shard {shard}; copy the model again")))
+        };
+        shard_names(self)?.iter().map(find).collect()
+    }
+}
+
 impl<'a> Shards<'a> {
     pub fn open(files: &'a Files) -> Result<Self> {
         let mut shards = Self { files, readers: Vec::new(), unused: BTreeMap::new() };
-        for shard in shard_names(files)? {
-            let path = files
-                .get(&shard)?
-                .ok_or_else(|| files.problem(format!("lacks its shard {shard}; copy the model again")))?;
+        for path in files.weight_files()? {
             let reader = TensorReader::open(OpenFile::file(&path)?)?;
             for name in reader.names() {
                 if shards.unused.insert(names::modern(&name), (shards.readers.len(), name.clone())).is_some()

@@ -143,6 +143,39 @@ impl TextTokenizer {
         })
     }
 
+    /// Two texts as one framed input, with the token types that `transformers` hands the model.
+    pub fn encode_pair(&self, first: &str, second: &str) -> Result<Encoding> {
+        self.0.encode((first, second), true).map_err(|error| usage!("cannot read the texts ({error})"))
+    }
+
+    /// What had to be assumed in reading it.
+    pub fn warnings(&self) -> &[String] {
+        &[]
+    }
+
+    pub fn mask_id(&self) -> Option<u32> {
+        self.0.token_to_id("[MASK]")
+    }
+
+    pub fn separator_id(&self) -> Option<u32> {
+        self.0.token_to_id("[SEP]")
+    }
+
+    /// The beginning-of-text token, or else the classification token.
+    pub fn start_id(&self) -> Option<u32> {
+        self.0.token_to_id("[CLS]")
+    }
+
+    /// A token's label, as `convert_ids_to_tokens` gives it.
+    pub fn token(&self, id: u32) -> Option<String> {
+        self.0.id_to_token(id)
+    }
+
+    /// Readable text, with special tokens and any leading space.
+    pub fn decode(&self, ids: &[u32]) -> String {
+        self.0.decode(ids, false).unwrap_or_default()
+    }
+
     /// Whether it gives a word's token by itself: for `[CLS]` and `[SEP]`, whether it frames its input.
     pub(crate) fn gives(&self, word: &str) -> bool {
         let is_frame = ["[CLS]", "[SEP]"].contains(&word);

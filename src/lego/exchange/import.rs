@@ -14,7 +14,7 @@ use crate::{
         runs::RunWriter,
     },
     model::ModelConfig,
-    store::{NewFolder, remove},
+    store::NewFolder,
 };
 
 /// A request to import a BERT or an ALBERT.
@@ -52,9 +52,7 @@ impl Import {
     pub fn run(&self, folder: &Path) -> Result<Imported> {
         require!(!self.sources.is_empty(), "there is nothing to import; give a folder or a hub name");
         let staged = NewFolder::begin(folder)?;
-        let downloads = staged.path().join("downloads");
-        let sources =
-            self.sources.iter().map(|source| Files::open(source, &downloads)).collect::<Result<Vec<_>>>()?;
+        let sources = self.sources.iter().map(|source| Files::open(source)).collect::<Result<Vec<_>>>()?;
         let (mut imported, mut run) = (None, None);
         for (files, experience) in sources.iter().zip(1..) {
             let in_source = |error| match error {
@@ -66,7 +64,7 @@ impl Import {
             let mut shards = Shards::open(files)?;
             let encoder = shards.encoder(&shape, token_types)?;
             let tokenizer = match &self.tokenizer {
-                Some(source) => TextTokenizer::of(&Files::open(source, &downloads)?)?,
+                Some(source) => TextTokenizer::of(&Files::open(source)?)?,
                 None => TextTokenizer::of(&sources[sources.len() - 1])?,
             };
             let mut unused_labels = labels.clone();
@@ -98,7 +96,6 @@ impl Import {
                 });
             }
         }
-        remove(&downloads)?;
         staged.commit().map(|()| imported.expect("there is a last source"))
     }
 
