@@ -4,11 +4,10 @@ mod cli;
 
 use std::{io::ErrorKind, process::ExitCode};
 
-use clap::Parser;
 use lego_interp::Error;
 
 fn main() -> ExitCode {
-    match cli::Cli::parse().run() {
+    match cli::Cli::read().run() {
         Ok(()) => ExitCode::SUCCESS,
         Err(Error::Io { source, .. }) if source.kind() == ErrorKind::BrokenPipe => ExitCode::SUCCESS,
         Err(error) => {

@@ -8,7 +8,7 @@ use lego_interp::{
 
 use super::{
     options::{Analyses, Json},
-    output::{note, print_files},
+    output::{note, print_files_with, warn_of},
 };
 
 /// Write runs' signatures, cosines, accuracies and metrics as tidy tables under analyses/runs/
@@ -52,6 +52,8 @@ impl Arguments {
             }
             Ok(files)
         });
-        print_files(&files.collect::<Result<Vec<_>>>()?.concat(), self.json.json)
+        let files = files.collect::<Result<Vec<_>>>()?.concat();
+        let warnings = warn_of(runs.iter().map(Run::config));
+        print_files_with(&files, self.json.json.then(|| serde_json::json!({ "warnings": warnings })))
     }
 }

@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use lego_interp::{
     Result,
     analysis::{AttentionSummary, Order, Queries, Signatures},
-    figure::{AttentionPicture, attention_figure},
+    figure::{AttentionPicture, Figure, attention_figure},
     inspect::{About, Inputs, SignatureRow, Subject, signature_rows},
     model::{Part, Site},
     store::check_capture_path,
@@ -14,8 +14,9 @@ use serde_json::json;
 
 use super::{
     attn_text::TextOptions,
-    options::{FigureOut, Json, SubjectOptions, describe},
-    output::{grid, heading, merged, model, number, print, print_json},
+    figure_out::FigureOut,
+    options::{Json, SubjectOptions, describe},
+    output::{caption_warnings, grid, heading, merged, model, number, print, print_json},
     terminal,
 };
 
@@ -80,13 +81,14 @@ impl Arguments {
         let run = self.subject.run()?;
         let subject = self.subject.subject(&run)?;
         let config = subject.config();
-        let (about, layer) = (subject.about(), self.layer.unwrap_or(config.model.layers));
+        let (mut about, layer) = (subject.about(), self.layer.unwrap_or(config.model.layers));
         Site::Layer(layer, Part::Pattern).check(config.model.layers)?;
         let sites = self.sites(config.model.layers)?;
         let chain = self.input.as_ref().map(|text| Chain::parse(text, &config.story().group)).transpose()?;
         let tests = || subject.test_inputs(self.inputs.unwrap_or(config.record.inputs));
         let inputs = chain.clone().map_or_else(tests, Inputs::One);
-        let path = self.out.path("attn", &about, &self.figure_name(layer, &inputs))?;
+        about.warnings = run.config().warnings(inputs.clauses());
+        let file = self.out.of_snapshot("attn", &about, &self.figure_name(layer, &inputs))?;
 
         self.save.as_deref().map(|file| subject.save_capture(file, &inputs, &sites)).transpose()?;
         let summary = &subject.attention(&inputs)?[layer - 1];
@@ -96,7 +98,7 @@ impl Arguments {
         let mut rows = signature_rows(layer, summary)?;
         rows.retain(|row| self.head.is_none_or(|head| head == row.head));
         let answers = chain.as_ref().map(|chain| answers(&subject, chain)).transpose()?;
-        self.draw(&subject, (layer, summary), &inputs, &path)?;
+        let figure = file.save(|| self.draw(&subject, &about, (layer, summary), &inputs))?;
 
         if self.json.json {
             let matrix: Vec<_> = matrix.outer_iter().map(|row| row.to_vec()).collect();
@@ -104,7 +106,7 @@ impl Arguments {
             let details = json!({
                 "uniform": summary.uniform(), "heads": rows, "order": self.order, "clause_matrix": matrix,
                 "clause_profile": summary.profile(self.order, queries)?, "predictions": answers,
-                "figure": path.to_string_lossy(), "capture": self.save.as_ref().map(|file| file.to_string_lossy()),
+                "figure": figure, "capture": self.save.as_ref().map(|file| file.to_string_lossy()),
             });
             return print_json(&merged([json!(about), place, json!(signatures), details]));
         }
@@ -125,7 +127,7 @@ impl Arguments {
             terminal::heatmap(&matrix, &labels)
         ))?;
         self.save.iter().try_for_each(|file| print(format!("Wrote the capture to {}", file.display())))?;
-        print(format!("Wrote the heatmap to {}", path.display()))
+        figure.announce("heatmap")
     }
 
     fn figure_name(&self, layer: usize, inputs: &Inputs) -> String {
@@ -137,11 +139,11 @@ impl Arguments {
     fn draw(
         &self,
         subject: &Subject<'_>,
+        about: &About,
         (layer, summary): (usize, &AttentionSummary),
         inputs: &Inputs,
-        path: &std::path::Path,
-    ) -> Result<()> {
-        let (About { run, snapshot, step, aids, .. }, config) = (subject.about(), subject.config());
+    ) -> Result<Figure> {
+        let (About { run, snapshot, step, aids, warnings, .. }, config) = (about, subject.config());
         let mut labels = None;
         if let Some(batch) = inputs.batches(config)?.next().filter(|_| inputs.count() == 1).transpose()? {
             let mut placed: Vec<_> = batch
@@ -160,13 +162,15 @@ impl Arguments {
             Inputs::One(chain) => format!("The input is {}.", chain.text(&config.story().group)),
             _ => format!("Mean over {}.", describe(inputs)),
         };
-        let title = format!("{run} ({}): attention in layer {layer}", model(&subject.about()));
+        let title = format!("{run} ({}): attention in layer {layer}", model(about));
         attention_figure(
             picture,
             &title,
-            &format!("{source} Snapshot {snapshot} (step {step}); aids: {aids}."),
-        )?
-        .save(path)
+            &format!(
+                "{source} Snapshot {snapshot} (step {step}); aids: {aids}.{}",
+                caption_warnings(warnings)
+            ),
+        )
     }
 }
 

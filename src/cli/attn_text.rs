@@ -69,22 +69,22 @@ impl TextOptions {
             Drawing::Overview => "overview".to_owned(),
             Drawing::Heads => "heads".to_owned(),
         };
-        let path = attn.out.named("attn", &format!("{name}-text-{kind}"))?;
+        let file =
+            attn.out.named_after(&["layer", "head", "draw"], "attn", &format!("{name}-text-{kind}"))?;
         let reading = Reading::new(&model, &texts)?;
         let TextReport { heads: rows, uniform, shown, .. } = reading.measure(self.show)?;
         attn.save.as_deref().map(|file| reading.save_capture(file, &sites)).transpose()?;
-        match self.draw {
-            Drawing::Heads => scores_figure(&name, texts.len(), &rows, uniform)?,
-            _ => self.patterns_figure(&name, &texts[self.show - 1], &shown, (layer, attn.head)),
-        }
-        .save(&path)?;
+        let figure = file.save(|| match self.draw {
+            Drawing::Heads => scores_figure(&name, texts.len(), &rows, uniform),
+            _ => Ok(self.patterns_figure(&name, &texts[self.show - 1], &shown, (layer, attn.head))),
+        })?;
 
         if attn.json.json {
             let flow = Vec::from_iter(shown.rollout(layer).outer_iter().map(|row| row.to_vec()));
             return print_json(&json!({
                 "run": name, "source": model.source(), "inputs": texts.len(), "layer": layer, "head": attn.head,
                 "tokens": shown.tokens, "heads": rows, "uniform": uniform, "rollout_matrix": flow,
-                "figure": path.to_string_lossy(), "capture": attn.save.as_ref().map(|file| file.to_string_lossy()),
+                "figure": figure, "capture": attn.save.as_ref().map(|file| file.to_string_lossy()),
             }));
         }
         let chosen =
@@ -102,7 +102,7 @@ impl TextOptions {
             tidy(&table)
         ))?;
         attn.save.iter().try_for_each(|file| print(format!("Wrote the capture to {}", file.display())))?;
-        print(format!("Wrote the figure to {}", path.display()))
+        figure.announce("figure")
     }
 
     fn patterns_figure(

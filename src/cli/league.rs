@@ -8,7 +8,7 @@ use lego_interp::{
 
 use super::{
     options::{Analyses, Json},
-    output::{grid, markdown_table, print, print_json},
+    output::{grid, markdown_table, print, print_json, warn_of},
 };
 
 /// Compare a study's strategies: accuracy, maintenance, transfer, memory, time, attention and mechanism
@@ -53,8 +53,11 @@ impl Arguments {
         }
         self.analyses.warn_of_stale_tables(self.preset);
         let standings = standings(&study.folder)?;
+        let warnings = warn_of(study.runs.iter().map(|run| &run.job.config));
         if self.json.json {
-            return print_json(&serde_json::json!({ "study": study.name, "standings": standings }));
+            return print_json(
+                &serde_json::json!({ "study": study.name, "standings": standings, "warnings": warnings }),
+            );
         }
         let header = ["", "seeds"].into_iter().chain(RESULTS.map(|column| column.0)).chain(OTHERS);
         let rows = standings.iter().map(cells);

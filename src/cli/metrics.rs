@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::{
     options::Json,
-    output::{grid, merged, number, print, print_json},
+    output::{grid, merged, number, print, print_json, warn_of},
 };
 
 /// Report transfer, forgetting and the other continual-learning metrics
@@ -29,17 +29,19 @@ pub struct Arguments {
 
 impl Arguments {
     pub fn run(self) -> Result<()> {
-        let metrics = match self.csv {
-            Some(path) => continual_metrics(&read_accuracy_log(&path)?),
-            None => run_metrics(&Run::open(self.ckpt.unwrap_or_default())?)?,
+        let run = self.ckpt.map(Run::open).transpose()?;
+        let metrics = match &run {
+            Some(run) => run_metrics(run)?,
+            None => continual_metrics(&read_accuracy_log(&self.csv.unwrap_or_default())?),
         };
+        let warnings = warn_of(run.iter().map(Run::config));
         if self.json.json {
             let values: Value = metrics.iter().map(|metric| (metric.metric, metric.value)).collect();
             let reasons: Value = metrics
                 .iter()
                 .filter_map(|metric| Some((metric.metric, metric.undefined_because.clone()?)))
                 .collect();
-            return print_json(&merged([values, json!({ "undefined": reasons })]));
+            return print_json(&merged([values, json!({ "undefined": reasons, "warnings": warnings })]));
         }
         let rows = metrics.into_iter().map(|metric| {
             let reason = metric.undefined_because.map(|reason| format!("undefined: {reason}"));

@@ -6,10 +6,12 @@ mod attn;
 mod attn_text;
 mod bench;
 mod claims;
+mod default_name;
 mod eval;
 mod experiences;
 mod explain;
 mod export;
+mod figure_out;
 mod figures;
 mod forgetting;
 mod import;
@@ -32,7 +34,7 @@ mod terminal;
 mod train;
 mod view;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use lego_interp::Result;
 pub use output::note;
 
@@ -75,6 +77,14 @@ enum Command {
 }
 
 impl Cli {
+    /// Reads the command line, or exits with its help or its error.
+    pub fn read() -> Self {
+        let mut program = Self::command();
+        let matches = program.get_matches_mut();
+        default_name::remember(&program, &matches);
+        Self::from_arg_matches(&matches).unwrap_or_else(|error| error.exit())
+    }
+
     pub fn run(self) -> Result<()> {
         // At these sizes more threads gain nothing, and their number would show in the last digits.
         tch::set_num_threads(1);

@@ -6,8 +6,7 @@ use clap::Args;
 use lego_interp::{
     Result,
     config::{ConfigBuilder, DeviceName, EngineChoice, Precision, Preset, StrategyName},
-    figure::Format,
-    inspect::{About, Inputs, Subject},
+    inspect::{Inputs, Subject},
     model::Arch,
     store::{Pick, Run},
     study::Study,
@@ -148,30 +147,6 @@ impl ConfigOptions {
             flag("compute.precision", self.precision),
         ];
         self.settings.over(builder, flags.into_iter().flatten())
-    }
-}
-
-#[derive(Args)]
-pub struct FigureOut {
-    /// The figure's file, ending in .svg, .png or .pdf [default: an SVG in the command's folder under figures/]
-    #[arg(long, value_name = "FIGURE")]
-    out: Option<PathBuf>,
-}
-
-impl FigureOut {
-    /// Checked before the work, so that a wrong name costs no time.
-    pub fn path(&self, command: &str, about: &About, name: &str) -> Result<PathBuf> {
-        let size = if about.is_stretched {
-            format!("-{}-clauses-{}-layers", about.length, about.layers)
-        } else {
-            String::new()
-        };
-        self.named(command, &format!("{}-{}-on-{}-{name}{size}", about.run, about.snapshot, about.tested_on))
-    }
-
-    pub fn named(&self, command: &str, name: &str) -> Result<PathBuf> {
-        let path = self.out.clone().unwrap_or_else(|| format!("figures/{command}/{name}.svg").into());
-        Format::of(&path).map(|_| path)
     }
 }
 

@@ -1,10 +1,10 @@
 //! Results go to standard output, and everything else to standard error.
 
-use std::{fmt::Display, io::Write, path::PathBuf, time::Duration};
+use std::{collections::BTreeSet, fmt::Display, io::Write, path::PathBuf, time::Duration};
 
 use comfy_table::{CellAlignment, presets};
 use indicatif::{HumanDuration, ProgressBar, ProgressStyle};
-use lego_interp::{Error, Result, analysis::Table, inspect::About};
+use lego_interp::{Error, Result, analysis::Table, config::Config, inspect::About};
 use serde::Serialize;
 
 pub fn print(text: impl Display) -> Result<()> {
@@ -100,24 +100,39 @@ pub fn model(About { arch, layers, variants, .. }: &About) -> String {
     format!("{}, {layers} layers{variants}", arch.name().to_uppercase())
 }
 
-/// The line that says what a report is about, and a warning if aids shaped the model.
+/// The line that says what a report is about, the aids that shaped the model, and any warnings.
 pub fn heading(about: &About, inputs: impl Display) -> String {
     let About { run, encoding, snapshot, step, aids, .. } = about;
     let line =
         format!("{run}: {}, {encoding} encoding, snapshot {snapshot} (step {step}), {inputs}", model(about));
-    let line = console::style(line).bold();
-    if *aids == "none" {
-        line.to_string()
-    } else {
-        format!("{line}\nTrained with aids, which shape attention: {aids}")
-    }
+    let mut lines = vec![console::style(line).bold().to_string()];
+    lines.extend((*aids != "none").then(|| format!("Trained with aids, which shape attention: {aids}")));
+    lines.extend(about.warnings.iter().map(|warning| format!("Warning: {warning}")));
+    lines.join("\n")
+}
+
+/// Warnings as sentences for the end of a caption.
+pub fn caption_warnings(warnings: &[String]) -> String {
+    warnings.iter().map(|warning| format!(" Warning: {warning}")).collect()
+}
+
+/// Says on standard error what limits the meaning of some runs' logs and tables, and returns it for JSON.
+pub fn warn_of<'a>(configs: impl IntoIterator<Item = &'a Config>) -> BTreeSet<String> {
+    let warnings =
+        BTreeSet::from_iter(configs.into_iter().flat_map(|config| config.warnings(config.task.length)));
+    warnings.iter().for_each(|warning| note(format!("warning: {warning}")));
+    warnings
 }
 
 pub fn print_files(files: &[PathBuf], json: bool) -> Result<()> {
-    if json {
-        return print_json(
-            &serde_json::json!({ "files": files.iter().map(|file| file.to_string_lossy()).collect::<Vec<_>>() }),
-        );
+    print_files_with(files, json.then_some(serde_json::Value::Null))
+}
+
+/// As text, or as JSON with the given fields too.
+pub fn print_files_with(files: &[PathBuf], json: Option<serde_json::Value>) -> Result<()> {
+    if let Some(more) = json {
+        let files: Vec<_> = files.iter().map(|file| file.to_string_lossy()).collect();
+        return print_json(&merged([serde_json::json!({ "files": files }), more]));
     }
     files.iter().try_for_each(|file| print(format!("Wrote {}", file.display())))
 }

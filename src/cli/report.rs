@@ -1,7 +1,5 @@
 //! What every causal command ends with: tables or JSON, and a figure.
 
-use std::path::PathBuf;
-
 use lego_interp::{
     Result,
     analysis::Table,
@@ -14,8 +12,9 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::{
-    options::{FigureOut, Json},
-    output::{grid, heading, merged, model, number, print, print_json},
+    figure_out::{FigureFile, FigureOut},
+    options::Json,
+    output::{caption_warnings, grid, heading, merged, model, number, print, print_json},
 };
 
 /// The flags that the causal commands share.
@@ -33,7 +32,7 @@ pub struct ReportOptions {
 pub struct Report {
     about: About,
     inputs: usize,
-    path: PathBuf,
+    file: FigureFile,
     json: bool,
     /// The scale for accuracies, with the test set's chance level.
     pub accuracy: Scale,
@@ -46,12 +45,12 @@ impl ReportOptions {
     /// `name` tells this command's figures of one snapshot apart.
     pub fn begin(&self, command: &str, name: &str, subject: &Subject<'_>) -> Result<Report> {
         let about = subject.about();
-        let path = self.out.path(command, &about, name)?;
+        let file = self.out.of_snapshot(command, &about, name)?;
         let accuracy = Scale::Share(Some(subject.chance()?));
         Ok(Report {
             about,
             inputs: self.inputs,
-            path,
+            file,
             json: self.json.json,
             accuracy,
             panels: Vec::new(),
@@ -97,7 +96,7 @@ impl Report {
 
     /// Draws the figure, and prints either `results` as JSON, or the panels and `summary`.
     pub fn finish(self, title: &str, method: &str, summary: &str, results: serde_json::Value) -> Result<()> {
-        let Self { about, inputs, path, warnings, .. } = &self;
+        let Self { about, inputs, file, warnings, .. } = &self;
         let lines = warnings
             .iter()
             .map(|warning| format!("Warning: {warning}"))
@@ -111,20 +110,19 @@ impl Report {
             ""
         };
         let caption = format!(
-            "{summary} {method} Means over {source}; snapshot {snapshot} (step {step}); aids: {aids}.{arrow}"
+            "{summary} {method} Means over {source}; snapshot {snapshot} (step {step}); aids: {aids}.{arrow}{}",
+            caption_warnings(&about.warnings)
         );
-        grids_figure(
-            &format!("{run} ({}): {title}", model(about)),
-            caption.replace('\n', " ").trim(),
-            &self.panels,
-        )
-        .save(path)?;
+        let title = format!("{run} ({}): {title}", model(about));
+        let figure =
+            file.save(|| Ok(grids_figure(&title, caption.replace('\n', " ").trim(), &self.panels)))?;
         if self.json {
+            let warnings = [&about.warnings[..], warnings].concat();
             return print_json(&merged([
                 json!(about),
                 json!({ "inputs": inputs, "warnings": warnings }),
                 results,
-                json!({ "figure": path.to_string_lossy() }),
+                json!({ "figure": figure }),
             ]));
         }
         print(format!("{}\n{method}", heading(about, source)))?;
@@ -147,10 +145,7 @@ impl Report {
                 .map(|(label, row)| [label.clone()].into_iter().chain(row.iter().map(rounded)).collect());
             print(format!("\n{}\n{}", console::style(title).bold(), grid(header, rows)))?;
         }
-        print(format!(
-            "\n{summary}{}Wrote the figure to {}",
-            if summary.is_empty() { "" } else { "\n" },
-            path.display()
-        ))
+        print(if summary.is_empty() { summary } else { format!("\n{summary}") })?;
+        figure.announce("figure")
     }
 }

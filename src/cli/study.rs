@@ -15,7 +15,7 @@ use serde_json::json;
 
 use super::{
     options::{Analyses, Json},
-    output::{merged, note, print, print_files, print_json},
+    output::{merged, note, print, print_files_with, print_json, warn_of},
     signals::stop_flag,
     study_progress::{Bar, estimates, total},
 };
@@ -106,7 +106,9 @@ impl Arguments {
                 ));
             }
         }
-        print_files(&gather(&study, &cache)?, self.json.json)?;
+        let (files, warnings) =
+            (gather(&study, &cache)?, warn_of(study.runs.iter().map(|run| &run.job.config)));
+        print_files_with(&files, self.json.json.then(|| json!({ "warnings": warnings })))?;
         let lacking = study.runs.iter().filter_map(|run| match cache.status(&run.job) {
             Status::Finished => None,
             Status::Failed(reason) => Some(format!("\n  {run}: {reason}")),

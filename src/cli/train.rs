@@ -14,7 +14,7 @@ use serde_json::json;
 
 use super::{
     options::{ConfigOptions, Json},
-    output::{accuracy_grid, duration, note, print, print_json, progress_bar},
+    output::{accuracy_grid, duration, note, print, print_json, progress_bar, warn_of},
     signals::stop_flag,
 };
 
@@ -90,9 +90,10 @@ impl Arguments {
         };
         let sets: Vec<(_, Vec<f64>)> =
             config.story().test_sets.into_iter().map(|set| last(set.name)).collect();
+        let warnings = warn_of([config]);
         if self.json.json {
             return print_json(
-                &json!({ "folder": self.out.to_string_lossy(), "accuracy_by_set": serde_json::Value::from_iter(sets) }),
+                &json!({ "folder": self.out.to_string_lossy(), "accuracy_by_set": serde_json::Value::from_iter(sets), "warnings": warnings }),
             );
         }
         print(format!("Accuracy at the end:\n{}\nSaved in {}", accuracy_grid(sets), self.out.display()))

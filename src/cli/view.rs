@@ -9,6 +9,7 @@ use lego_interp::{
 use serde_json::json;
 
 use super::{
+    default_name,
     options::Json,
     output::{print, print_json},
 };
@@ -41,7 +42,8 @@ impl Arguments {
     pub fn run(self) -> Result<()> {
         let runs = self.ckpt.iter().map(Run::open).collect::<Result<Vec<_>>>()?;
         let names: Vec<_> = runs.iter().map(Run::name).collect();
-        let path = self.out.unwrap_or_else(|| format!("figures/view/{}.html", names.join("-and-")).into());
+        let default = || format!("figures/view/{}{}.html", names.join("-and-"), default_name::suffix(&[]));
+        let path = self.out.unwrap_or_else(|| default().into());
         let viewer = Viewer::at(&path)?;
         let mut scope = Scope::default();
         (scope.sets, scope.inputs, scope.megabytes) = (self.on, self.inputs, self.max_mb);

@@ -70,9 +70,10 @@ impl<'a> Tables<'a> {
                 model += &format!("; {column}: {}", self.about(column)?);
             }
         }
+        let warnings = self.about("warnings").map(|text| format!(" Warning: {text}")).unwrap_or_default();
         Ok(Figure::new(
             format!("{} ({}): {subject}", run?, arch?.to_uppercase()),
-            format!("{caption} {model}; aids: {}.", self.about("aids")?),
+            format!("{caption} {model}; aids: {}.{warnings}", self.about("aids")?),
         ))
     }
 }

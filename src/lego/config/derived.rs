@@ -70,6 +70,20 @@ impl Config {
         if used.is_empty() { "none".to_owned() } else { used.join(", ") }
     }
 
+    /// What limits the meaning of any measurement of this run on chains of so many clauses, as sentences.
+    pub fn warnings(&self, clauses: usize) -> Vec<String> {
+        let trained = self.task.train_length;
+        // The compact encoding has no position embeddings.
+        let has_untrained_positions = self.task.encoding == Encoding::Tokens && clauses > trained;
+        Vec::from_iter(has_untrained_positions.then(|| {
+            format!(
+                "Chains of {clauses} clauses use position embeddings that were never trained, since training chains \
+                 had {trained} (task.train_length). That can distort every result, even a1's; measure with --length \
+                 {trained}, or train at the full length."
+            )
+        }))
+    }
+
     /// Whether two configs describe the same run, though perhaps on another engine, device or thread count.
     pub(crate) fn results_match(&self, other: &Self) -> bool {
         let compute = ComputeConfig { precision: other.compute.precision, ..self.compute.clone() };

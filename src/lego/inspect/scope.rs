@@ -126,7 +126,7 @@ impl<'a> Choice<'a> {
         let names = story.test_sets.iter().map(|set| set.name.clone());
         let sets: Vec<_> = names.filter(|set| asked.is_empty() || asked.contains(&set)).collect();
 
-        let (epochs, mut notes) = (logged_epochs(run)?, Vec::new());
+        let (epochs, mut notes) = (logged_epochs(run)?, run.config().warnings(run.config().task.length));
         let frames = epochs.iter().filter(|at| sets.iter().all(|set| run.has_frame(at.step, set)));
         let mut points: BTreeMap<_, _> = frames.map(|at| (at.step, at.clone())).collect();
         if scope.inputs > FRAME_INPUTS && !points.is_empty() {

@@ -48,6 +48,8 @@ pub struct About {
     pub step: u64,
     /// The test set.
     pub tested_on: String,
+    /// What limits the meaning of any measurement of it.
+    pub warnings: Vec<String>,
 }
 
 /// A snapshot's model, and the test set to measure it on.
@@ -127,6 +129,7 @@ impl<'a> Subject<'a> {
             snapshot: self.snapshot.label.clone(),
             step: self.snapshot.step,
             tested_on: self.set.clone(),
+            warnings: config.warnings(config.task.length),
         }
     }
 

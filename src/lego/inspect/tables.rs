@@ -20,14 +20,19 @@ pub(crate) fn labels<const N: usize>(pairs: [(&str, &dyn ToString); N]) -> [(Str
 /// One row that describes the run.
 pub fn about_table(run: &Run) -> Table {
     let config = run.config();
-    Table::of([json!({
+    let mut row = json!({
         "run": run.name(), "arch": config.model.arch, "layers": config.model.layers, "heads": config.model.heads,
         "width": config.model.width, "preset": config.preset, "encoding": config.task.encoding,
         "group": config.task.group.to_string(), "story": config.task.story.to_string(), "strategy": config.strategy.name,
         "variants": config.variants(), "replay": config.train.replay, "aids": config.aids.summary(), "seed": config.seed,
         "supervised": config.task.supervised, "inputs": config.record.inputs, "test_chains": config.task.test_chains,
         "format": TABLES_FORMAT,
-    })])
+    });
+    let warnings = config.warnings(config.task.length);
+    if !warnings.is_empty() {
+        row["warnings"] = warnings.join(" ").into();
+    }
+    Table::of([row])
 }
 
 /// For each test set, the accuracy of the best constant guess at the last supervised variable.

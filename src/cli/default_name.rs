@@ -1,0 +1,63 @@
+//! Default file names that differ whenever the arguments do, so that one result never replaces another.
+
+use std::{ffi::OsString, path::Path, sync::OnceLock};
+
+use clap::{ArgMatches, Command, parser::ValueSource};
+use sha2::{Digest, Sha256};
+
+/// Flags that change nothing in a figure.
+const OUTPUT_FLAGS: [&str; 4] = ["json", "out", "save", "sites"];
+/// Longer text is replaced by its hash, to stay within the limit of a file's name.
+const LONGEST_VALUE: usize = 24;
+const LONGEST_SUFFIX: usize = 80;
+
+/// Each argument of this process that is not at its default, with its values.
+static GIVEN: OnceLock<Vec<(String, Vec<OsString>)>> = OnceLock::new();
+
+/// Keeps the command line for [`suffix`]. Taken from the parser, a flag that is added later counts too.
+pub fn remember(program: &Command, matches: &ArgMatches) {
+    let Some((name, matches)) = matches.subcommand() else { return };
+    let arguments = program.find_subcommand(name).into_iter().flat_map(Command::get_arguments);
+    let given = arguments.filter_map(|argument| {
+        let id = argument.get_id().as_str();
+        let values: Vec<OsString> = matches.get_raw(id)?.map(OsString::from).collect();
+        let is_default = matches.value_source(id) == Some(ValueSource::DefaultValue)
+            || values.iter().eq(argument.get_default_values().iter().map(|value| value.as_os_str()));
+        (!is_default).then(|| (argument.get_long().unwrap_or(id).to_owned(), values))
+    });
+    GIVEN.get_or_init(|| given.collect());
+}
+
+/// The end of a default name, such as `-by-head-layer-2`; empty if all arguments are at their defaults.
+/// `spelled` are the flags that the start of the name already shows.
+pub fn suffix(spelled: &[&str]) -> String {
+    let parts = GIVEN.get().into_iter().flatten().filter(|(flag, values)| {
+        let is_named_model = flag == "ckpt" && values.iter().all(|value| is_known_by_name(value.as_ref()));
+        !is_named_model && !OUTPUT_FLAGS.contains(&flag.as_str()) && !spelled.contains(&flag.as_str())
+    });
+    let suffix = String::from_iter(parts.map(|(flag, values)| format!("-{flag}-{}", short(values))));
+    if suffix.len() <= LONGEST_SUFFIX { suffix } else { format!("-{}", hash(&suffix)) }
+}
+
+/// Whether a model's bare name leads to it. `a/run` and `b/run` need more than their name.
+fn is_known_by_name(model: &Path) -> bool {
+    let name = Path::new(model.file_name().unwrap_or_default());
+    let found = name.canonicalize().or_else(|_| Path::new("checkpoints").join(name).canonicalize());
+    model == name || found.is_ok_and(|found| model.canonicalize().is_ok_and(|model| model == found))
+}
+
+/// Values as they were typed, if any file system keeps those apart, or else their hash.
+fn short(values: &[OsString]) -> String {
+    let is_plain = |value: &OsString| {
+        value.as_encoded_bytes().iter().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_'))
+    };
+    let joined = values.join("+".as_ref());
+    match joined.to_str() {
+        Some(text) if values.iter().all(is_plain) && text.len() <= LONGEST_VALUE => text.to_owned(),
+        _ => hash(&format!("{values:?}")),
+    }
+}
+
+fn hash(text: &str) -> String {
+    format!("{:.8x}", Sha256::digest(text))
+}
