@@ -3,17 +3,20 @@
 mod accuracy;
 mod cka;
 mod cosine;
+mod estimate;
 mod grid;
 mod interval;
 mod measured;
 mod metrics;
 mod overlap;
+pub(crate) mod range;
 mod table;
 mod text;
 
 pub use accuracy::{AccuracyLog, AccuracyRow};
 pub use cka::LinearCka;
 pub use cosine::AttentionCosine;
+pub(crate) use estimate::Estimate;
 pub use grid::Grid;
 pub use interval::{Interval, kendall_tau, mean, standard_deviation};
 pub use measured::Measured;

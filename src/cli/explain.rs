@@ -1,6 +1,6 @@
 use lego_interp::{
     Result,
-    causal::{Signs, explain},
+    causal::{Algorithm, Explanation, Need, SignRow, explain},
     figure::Scale,
     task::Change,
 };
@@ -31,12 +31,7 @@ impl Arguments {
             ["condition", "position", "accuracy"],
             report.accuracy,
         )?;
-        report.add(
-            interchange::TITLE,
-            &found.interchange,
-            ["layer", "clause", "accuracy"],
-            report.accuracy,
-        )?;
+        interchange::add_transfer(&mut report, &found.interchange)?;
         report.add(
             "Where a linear probe finds each value",
             &found.lens,
@@ -45,37 +40,53 @@ impl Arguments {
         )?;
         let title = format!("Where a changed root travels to a{}", subject.config().task.supervised);
         report.add(title, &found.patching, ["layer", "patched", "effect"], Scale::Effect)?;
-        let summary = format!(
-            "{}\n{}\nVerdict: {}.",
-            solved_sentence(&found.solved_layers),
-            evidence(&found.evidence),
-            found.verdict
+        let lines = [solved_sentence(&found.solved_layers)].into_iter().chain(found.intervals.iter().map(sign_line));
+        let summary = Vec::from_iter(lines.chain(conclusion(&found))).join("\n");
+        let method = format!(
+            "Layer 0 is the embedding. Skill is accuracy from a3 on, scaled so that chance is 0 and the untouched model is 1. \
+             {}{} Brackets hold 95% intervals over chains.",
+            interchange::TRANSFER,
+            interchange::holding(&subject)
         );
-        let method = "Layer 0 is the embedding. Skill is accuracy from a3 on, scaled so that chance is 0 and the untouched model is 1.";
-        report.finish(
-            &format!("verdict “{}”", found.verdict),
-            &format!("{method}{}", interchange::holding(&subject)),
-            &summary,
-            json!(found),
-        )
+        let title = format!("verdict “{}”{}", found.verdict, if found.close_call { CLOSE } else { "" });
+        report.finish(&title, &method, &summary, json!(found))
     }
 }
 
-fn evidence(signs: &Signs) -> String {
-    let lines = [
-        ("Lowest supervised accuracy", Some(signs.accuracy), "learned from 0.9"),
-        (
-            "Skill with only own and previous clause",
-            signs.skill_with_local_edges,
-            "loop from 0.75, shortcut up to 0.5",
-        ),
-        ("Lower of a1 and a2 with those edges", signs.control_accuracy, "shortcut from 0.75"),
-        ("Skill without the previous clause", signs.skill_without_previous, "loop up to 0.5"),
-        ("Skill without the first clause", signs.skill_without_first, "decides nothing"),
-        ("Interchange, worst middle clause", signs.interchange, "loop from 0.75, shortcut below"),
-    ];
-    let line = |(name, value, rule): (&str, Option<f64>, &str)| {
-        value.map(|value| format!("{name}: {value:.2} ({rule})."))
+const CLOSE: &str = ", a close call";
+
+fn sign_line(&SignRow { sign, value, low, high, chance, close_to, .. }: &SignRow) -> String {
+    let (name, rule) = match sign {
+        "accuracy" => ("Lowest supervised accuracy", "learned from 0.9"),
+        "skill_with_local_edges" => ("Skill with only own and previous clause", "loop from 0.75, shortcut up to 0.5"),
+        "control_accuracy" => ("Lower of a1 and a2 with those edges", "shortcut from 0.75"),
+        "skill_without_previous" => ("Skill without the previous clause", "loop up to 0.5"),
+        "skill_without_first" => ("Skill without the first clause", "needed up to 0.5, not from 0.75"),
+        _ => ("Interchange transfer, worst middle clause", "loop from 0.5, shortcut below"),
     };
-    lines.into_iter().filter_map(line).collect::<Vec<_>>().join("\n")
+    let remark = match close_to {
+        Some(threshold) => format!(" Too close to {threshold} to call."),
+        None if (low..=high).contains(&chance) => " No different from chance.".to_owned(),
+        None => String::new(),
+    };
+    format!("{name}: {value:.2} [{low:.2}, {high:.2}], chance {chance:.2} ({rule}).{remark}")
+}
+
+fn conclusion(found: &Explanation) -> Vec<String> {
+    let first_clause = found.needs_first_clause.map(|need| {
+        let verb = match need {
+            Need::Yes => "needs",
+            Need::No => "does not need",
+            _ => "partly needs",
+        };
+        format!("From a3 on, the model {verb} attention to the first clause; needing it is what the paper calls a shortcut.")
+    });
+    let meaning = (found.verdict == Algorithm::Shortcut)
+        .then(|| "The verdict “shortcut” means “not the loop”, and no more.".to_owned());
+    let doubt = if found.close_call {
+        format!("{CLOSE}: an interval holds a threshold that decides it, and more --inputs may settle that")
+    } else {
+        String::new()
+    };
+    first_clause.into_iter().chain(meaning).chain([format!("Verdict: {}{doubt}.", found.verdict)]).collect()
 }

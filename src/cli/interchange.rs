@@ -1,12 +1,13 @@
 use lego_interp::{
     Error, Result,
-    causal::{interchange, lens, solved_layers},
+    causal::{InterchangeRow, interchange, lens, solved_layers},
+    figure::Scale,
     inspect::Subject,
     task::Change,
 };
 use serde_json::json;
 
-use super::{options::SubjectOptions, report::ReportOptions};
+use super::{options::SubjectOptions, report::{Report, ReportOptions}};
 
 /// Swap in another chain's state for one clause, and see whether later variables follow from it
 #[derive(clap::Args)]
@@ -18,7 +19,12 @@ pub struct Arguments {
     report: ReportOptions,
 }
 
-pub const TITLE: &str = "Later variables follow the swapped state";
+pub const TRANSFER: &str = "Transfer is how much more often later variables follow a swapped-in value than after a control \
+    swap that keeps the value: 0 is none, and 1 is all.";
+
+pub fn add_transfer(report: &mut Report, rows: &[InterchangeRow]) -> Result<()> {
+    report.add("Transfer of a swapped state's value", rows, ["layer", "clause", "transfer"], Scale::Effect)
+}
 
 /// What a caption must add about the swap.
 pub fn holding(subject: &Subject<'_>) -> &'static str {
@@ -44,20 +50,23 @@ impl Arguments {
         }
         report.expect_answer(&subject, subject.config().task.supervised)?;
         report.expect_partners(&subject, Change::Root, 2)?;
-        report.add(TITLE, &rows, ["layer", "clause", "accuracy"], report.accuracy)?;
+        add_transfer(&mut report, &rows)?;
+        for (title, column) in [
+            ("Later variables follow the swapped state", "accuracy"),
+            ("They take those values after the control swap", "chance"),
+        ] {
+            report.add(title, &rows, ["layer", "clause", column], Scale::Share(None))?;
+        }
         let at_solved = rows.iter().filter(|row| solved[row.clause - 1] == Some(row.layer));
         let summary: Vec<_> = at_solved
-            .map(|row| {
-                format!(
-                    "Clause {} is solved in layer {}, where the swap scores {:.2}.",
-                    row.clause, row.layer, row.accuracy
-                )
+            .map(|InterchangeRow { clause, layer, transfer, low, high, .. }| {
+                format!("Clause {clause} is solved in layer {layer}, where the transfer is {transfer:.2} [{low:.2}, {high:.2}].")
             })
             .collect();
-        let method = "One clause's residual stream is replaced after a layer (0 is the embedding). A model that answers, and ignores the swap, scores 0.";
+        let method = "One clause's residual stream is replaced after a layer (0 is the embedding).";
         report.finish(
             "interchange test",
-            &format!("{method}{}", holding(&subject)),
+            &format!("{method} {TRANSFER}{} Brackets hold 95% intervals over chains.", holding(&subject)),
             &summary.join("\n"),
             json!({ "solved_layers": solved, "results": rows }),
         )

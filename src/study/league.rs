@@ -9,7 +9,7 @@ use crate::{
     Result,
     analysis::{Interval, Table, mean},
     lego::{
-        causal::signs,
+        causal::battery,
         inspect::Subject,
         runs::{Pick, Run},
         train::{accuracy_metrics, strategy_cost},
@@ -31,7 +31,7 @@ pub(super) fn row(run: &Run, inputs: usize) -> Result<Table> {
         (Subject::new(run, Pick::After(1), Some("1"))?, Subject::new(run, Pick::Last, Some("1"))?);
     let cosines = if last > 1 { early.cosine(&late, &early.test_inputs(inputs))? } else { Vec::new() };
     let centered = cosines.iter().map(|layer| layer.centered()).collect::<Option<Vec<_>>>();
-    let verdict = |subject: &Subject<'_>| signs(subject, inputs).map(|(signs, ..)| signs.verdict());
+    let verdict = |subject: &Subject<'_>| battery(subject, inputs).map(|(found, ..)| found.signs().verdict());
     let mut row = json!({
         "final_accuracy": finals.as_deref().and_then(mean),
         "performance_maintenance": metric("performance_maintenance"),

@@ -6,7 +6,7 @@ use crate::{
     Result,
     analysis::Table,
     lego::{
-        causal::{drift, signs, swaps, transplants},
+        causal::{battery, drift, swaps, transplants},
         inspect::{Subject, tables},
         runs::{Pick, Run},
         train::{accuracy_metrics, ashley_metrics, chains_to_recover},
@@ -96,12 +96,16 @@ fn recovery(run: &Run) -> Result<Table> {
 fn verdicts(run: &Run) -> Result<Table> {
     let mut table = Table::default();
     for snapshot in run.snapshots().iter().filter(|snapshot| snapshot.ends_experience()) {
-        let (signs, ..) = signs(&Subject::at(run, snapshot, None)?, INPUTS)?;
+        let (evidence, ..) = battery(&Subject::at(run, snapshot, None)?, INPUTS)?;
+        let signs = evidence.signs();
         let labels = [
             ("snapshot".to_owned(), snapshot.label.clone()),
             ("verdict".to_owned(), signs.verdict().to_string()),
         ];
-        table.append(&labels, &Table::of([signs]));
+        let mut row = serde_json::json!(signs);
+        row["close_call"] = evidence.is_close_call().into();
+        row["needs_first_clause"] = serde_json::json!(signs.needs_first_clause());
+        table.append(&labels, &Table::of([row]));
     }
     Ok(table)
 }

@@ -91,6 +91,8 @@ pub struct DriftRow {
     pub layer: usize,
     /// Their linear CKA at the supervised variables' read-outs; `None` if either is constant.
     pub cka: Option<f64>,
+    /// The same with each chain set against another one: what unrelated streams of this size would score.
+    pub shuffled_cka: Option<f64>,
     /// How well a fresh probe reads the last supervised variable from the earlier stream.
     pub earlier_probe: f64,
     /// The same from the later stream.
@@ -211,15 +213,17 @@ pub(crate) fn drift(earlier: &Subject<'_>, later: &Subject<'_>, inputs: usize) -
     let config = earlier.config();
     let (width, supervised) = (config.model.width, config.task.supervised);
     let mut likeness = vec![LinearCka::new(width, width); config.model.layers + 1];
+    let mut shuffled = likeness.clone();
     for batch in earlier.test_inputs(inputs).batches(config)? {
         let batch = batch?;
-        let states = |stream| {
-            to_array(&at_readouts(&stream, &batch)?.f_narrow(1, 0, supervised as i64)?.f_flatten(0, 1)?)
-        };
-        for (cka, (a, b)) in
-            likeness.iter_mut().zip(streams(earlier, &batch)?.into_iter().zip(streams(later, &batch)?))
-        {
-            cka.add(states(a)?.view(), states(b)?.view())?;
+        let states = |stream| -> Result<Tensor> { Ok(at_readouts(&stream, &batch)?.f_narrow(1, 0, supervised as i64)?) };
+        let rows = |states: &Tensor| to_array(&states.f_flatten(0, 1)?);
+        for (depth, (a, b)) in streams(earlier, &batch)?.into_iter().zip(streams(later, &batch)?).enumerate() {
+            let (a, b) = (rows(&states(a)?)?, states(b)?);
+            likeness[depth].add(a.view(), rows(&b)?.view())?;
+            if batch.inputs() > 1 {
+                shuffled[depth].add(a.view(), rows(&b.f_roll(1, 0)?)?.view())?;
+            }
         }
     }
     let probes = lens(earlier, inputs)?
@@ -230,6 +234,7 @@ pub(crate) fn drift(earlier: &Subject<'_>, later: &Subject<'_>, inputs: usize) -
         .map(|(a, b)| DriftRow {
             layer: a.layer,
             cka: likeness[a.layer].value(),
+            shuffled_cka: shuffled[a.layer].value(),
             earlier_probe: a.probe,
             later_probe: b.probe,
         })

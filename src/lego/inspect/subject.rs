@@ -10,7 +10,7 @@ use super::{Inputs, Score, save_capture};
 use crate::{
     Result,
     analysis::AttentionCosine,
-    error::require,
+    error::{index_of, require},
     lego::{
         config::{ComputeConfig, Config},
         engine::{self, UpdateRule, predicted},
@@ -145,8 +145,14 @@ impl<'a> Subject<'a> {
 
     /// The accuracy of the best constant guess at the last supervised variable.
     pub fn chance(&self) -> Result<f64> {
+        self.chance_at(self.config().task.supervised)
+    }
+
+    /// The accuracy of the best constant guess at a chain position, from 1.
+    pub fn chance_at(&self, position: usize) -> Result<f64> {
+        index_of("variable", position, self.config().task.length)?;
         let story = self.config().story();
-        Ok(story.test_set(&self.set)?.graph.chance(&story.group, self.config().task.supervised))
+        Ok(story.test_set(&self.set)?.graph.chance(&story.group, position))
     }
 
     /// Accuracy and loss.

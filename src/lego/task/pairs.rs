@@ -86,6 +86,16 @@ impl Dataset {
         })
     }
 
+    /// A chain with the letters and order of `chain` and a walk of its own, in which the variable of `clause` has
+    /// the same value. If no such walk turns up, `chain` itself is one.
+    pub(crate) fn interchange_control(&self, index: usize, chain: &Chain, clause: usize) -> Chain {
+        // These lie past the chains that partners and `unrelated` take.
+        let mut others = (2..20 * ATTEMPTS).map(|attempt| self.chain(index + FAR * (2 * ATTEMPTS + attempt)));
+        let other = others.find(|other| other.values()[clause - 1] == chain.values()[clause - 1]);
+        let factors = other.as_ref().unwrap_or(chain).factors().to_vec();
+        Chain::new(&self.group, chain.variables().to_vec(), factors, chain.shown().to_vec())
+    }
+
     /// The share of chains that have a partner; [`Dataset::pair`] draws again for the others.
     pub fn share_with_partner(&self, change: Change, clause: usize) -> Result<f64> {
         const SAMPLE: usize = 1000;
