@@ -8,6 +8,7 @@
 
 pub mod analysis;
 pub mod causal;
+pub mod check;
 mod error;
 pub mod figure;
 mod hub;

@@ -54,7 +54,8 @@ impl Estimate {
 fn the_intervals_are_those_that_newcombe_published() {
     // The worked examples of his two papers in Statistics in Medicine 17 (1998).
     let ends = |found: Estimate| [found.low, found.high].map(|end| (end * 1e4).round() as i64);
-    let share = |right: u32, inputs: u32| Estimate::share(f64::from(right) / f64::from(inputs), inputs as usize);
+    let share =
+        |right: u32, inputs: u32| Estimate::share(f64::from(right) / f64::from(inputs), inputs as usize);
     assert_eq!([ends(share(81, 263)), ends(share(0, 20))], [[2553, 3662], [0, 1611]]);
     assert_eq!(ends(share(56, 70).minus(share(48, 80))), [524, 3339]);
     assert_eq!(ends(share(10, 10).minus(share(0, 20))), [6791, 10_000]);

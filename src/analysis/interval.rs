@@ -3,6 +3,8 @@
 use serde::Serialize;
 use statrs::distribution::{ContinuousCDF, StudentsT};
 
+use super::range::{self, Range};
+
 /// The arithmetic mean; `None` of nothing.
 pub fn mean(values: &[f64]) -> Option<f64> {
     (!values.is_empty()).then(|| values.iter().sum::<f64>() / values.len() as f64)
@@ -44,6 +46,19 @@ impl Interval {
             (a + b, (a + b).powi(2) / weights)
         });
         Some(Self::around(mean(first)? - mean(second)?, spread, first.len().min(second.len())))
+    }
+
+    /// Cut off at the least and greatest value that the quantity can take. The true mean lies between those, so
+    /// the interval holds it as often as before.
+    #[must_use]
+    pub fn within(self, range: Range) -> Self {
+        let (least, most) = (range.start().min(self.mean), range.end().max(self.mean));
+        Self { low: self.low.map(|low| low.max(least)), high: self.high.map(|high| high.min(most)), ..self }
+    }
+
+    /// Student's interval, within the range of the column or metric of this name.
+    pub(crate) fn of_quantity(quantity: &str, values: &[f64]) -> Option<Self> {
+        Self::student(values).map(|interval| interval.within(range::of(quantity)))
     }
 
     fn around(mean: f64, variance_and_freedom: Option<(f64, f64)>, seeds: usize) -> Self {

@@ -18,9 +18,8 @@ pub(crate) fn of(quantity: &str) -> Range {
     match quantity {
         "attention_cosine" | "interchange" | "retention" | "separator" => SHARE,
         "performance_maintenance" | "forgetting" | "backward_transfer" => CORRELATION,
-        "forward_transfer" | "relearning" | "entropy" | "loss" | "memory_kb" | "step_ms" | "relative_time" => {
-            NOT_NEGATIVE
-        }
+        "forward_transfer" | "relearning" | "entropy" | "loss" | "memory_kb" | "step_ms"
+        | "relative_time" => NOT_NEGATIVE,
         _ if has(&["accuracy", "mass", "concentration", "probe", "cka", "token"]) => SHARE,
         _ if has(&["cosine"]) => CORRELATION,
         _ if has(&["skill"]) => SKILL,

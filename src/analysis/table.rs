@@ -82,6 +82,23 @@ impl Table {
         self.cells.extend(other.cells.iter().map(|row| [&values[..], row].concat()));
     }
 
+    /// Gives each row the cells of the row of `other` that agrees with it in `keys`, if there is one.
+    pub(crate) fn overwrite(&mut self, keys: &[&str], other: &Self) -> Result<()> {
+        let places = other.columns.iter().map(|column| self.index(column)).collect::<Result<Vec<_>>>()?;
+        let sources: HashMap<_, _> = other.rows().groups(keys)?.into_iter().collect();
+        let mut pairs = Vec::new();
+        for (key, rows) in self.rows().groups(keys)? {
+            pairs.extend(sources.get(&key).map(|source| (rows.chosen[0], source.chosen[0])));
+        }
+        for (row, source) in pairs {
+            places
+                .iter()
+                .zip(&other.cells[source])
+                .for_each(|(&place, cell)| self.cells[row][place].clone_from(cell));
+        }
+        Ok(())
+    }
+
     /// Replaces `seed` and the `dropped` columns by the interval of `value` over the rows that agree
     /// in all the others.
     pub(crate) fn over_seeds(&self, value: &str, dropped: &[&str]) -> Result<Self> {
@@ -91,7 +108,7 @@ impl Table {
         for (key, rows) in self.rows().groups(&keys)? {
             let labels: Vec<_> =
                 keys.iter().zip(key).map(|(name, text)| (name.to_string(), text.to_owned())).collect();
-            summary.append(&labels, &Self::of(Interval::student(&rows.numbers(value)?)));
+            summary.append(&labels, &Self::of(Interval::of_quantity(value, &rows.numbers(value)?)));
         }
         Ok(summary)
     }

@@ -26,14 +26,22 @@ impl Arguments {
         let inputs = subject.test_inputs(self.inputs);
         let score = subject.score(&inputs)?;
         let (accuracy, loss) = (score.accuracy(), score.loss());
-        let chance = (1..=accuracy.len()).map(|position| subject.chance_at(position)).collect::<Result<Vec<_>>>()?;
+        let chance =
+            (1..=accuracy.len()).map(|position| subject.chance_at(position)).collect::<Result<Vec<_>>>()?;
         if self.json.json {
-            let results = json!({ "inputs": inputs.count(), "accuracy": accuracy, "chance": chance, "loss": loss });
+            let results =
+                json!({ "inputs": inputs.count(), "accuracy": accuracy, "chance": chance, "loss": loss });
             return print_json(&merged([json!(subject.about()), results]));
         }
         let row = |index: usize| {
             let trained = if index < run.config().task.supervised { "yes" } else { "no" };
-            vec![format!("a{}", index + 1), number(accuracy[index]), number(chance[index]), number(loss[index]), trained.to_owned()]
+            vec![
+                format!("a{}", index + 1),
+                number(accuracy[index]),
+                number(chance[index]),
+                number(loss[index]),
+                trained.to_owned(),
+            ]
         };
         print(heading(&subject.about(), describe(&inputs)))?;
         print(grid(["variable", "accuracy", "chance", "loss", "supervised"], (0..accuracy.len()).map(row)))

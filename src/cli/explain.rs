@@ -40,7 +40,8 @@ impl Arguments {
         )?;
         let title = format!("Where a changed root travels to a{}", subject.config().task.supervised);
         report.add(title, &found.patching, ["layer", "patched", "effect"], Scale::Effect)?;
-        let lines = [solved_sentence(&found.solved_layers)].into_iter().chain(found.intervals.iter().map(sign_line));
+        let lines =
+            [solved_sentence(&found.solved_layers)].into_iter().chain(found.intervals.iter().map(sign_line));
         let summary = Vec::from_iter(lines.chain(conclusion(&found))).join("\n");
         let method = format!(
             "Layer 0 is the embedding. Skill is accuracy from a3 on, scaled so that chance is 0 and the untouched model is 1. \
@@ -58,7 +59,9 @@ const CLOSE: &str = ", a close call";
 fn sign_line(&SignRow { sign, value, low, high, chance, close_to, .. }: &SignRow) -> String {
     let (name, rule) = match sign {
         "accuracy" => ("Lowest supervised accuracy", "learned from 0.9"),
-        "skill_with_local_edges" => ("Skill with only own and previous clause", "loop from 0.75, shortcut up to 0.5"),
+        "skill_with_local_edges" => {
+            ("Skill with only own and previous clause", "loop from 0.75, shortcut up to 0.5")
+        }
         "control_accuracy" => ("Lower of a1 and a2 with those edges", "shortcut from 0.75"),
         "skill_without_previous" => ("Skill without the previous clause", "loop up to 0.5"),
         "skill_without_first" => ("Skill without the first clause", "needed up to 0.5, not from 0.75"),

@@ -1,15 +1,19 @@
-use std::path::PathBuf;
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+};
 
 use lego_interp::{
     Error, Result,
     config::Preset,
     figure::{self, Format},
-    store::tables_folder,
+    inspect::analysis_is_outdated,
+    store::{Run, tables_folder},
 };
 
 use super::{
     options::{Analyses, Json},
-    output::print_files,
+    output::{note, print_files},
 };
 
 /// Draw figures from the tables under analyses/; nothing is trained or measured
@@ -49,6 +53,7 @@ impl Arguments {
         let names =
             if self.names.is_empty() { known.clone() } else { self.names.iter().flat_map(expand).collect() };
         self.analyses.warn_of_stale_tables(self.preset);
+        warn_of_outdated_runs(&names, analyses);
         let (mut files, mut failures) = (Vec::new(), Vec::new());
         for name in names {
             let figure = match figure::draw(&name, analyses, self.preset) {
@@ -68,5 +73,21 @@ impl Arguments {
         }
         print_files(&files, self.json.json)?;
         if failures.is_empty() { Ok(()) } else { Err(Error::Failed(failures.join("\n"))) }
+    }
+}
+
+/// Warns of each run that is drawn, and at hand, if its weights no longer give its tables.
+fn warn_of_outdated_runs(figures: &[String], analyses: &Path) {
+    for name in BTreeSet::from_iter(figures.iter().filter_map(|figure| Some(figure.rsplit_once('-')?.0))) {
+        let folder = analyses.join("runs").join(name);
+        if let Ok(run) = Run::open(name)
+            && analysis_is_outdated(&run, &folder).unwrap_or(false)
+        {
+            let (folder, run) = (folder.display(), run.location());
+            note(format!(
+                "warning: the tables in {folder} are not of the weights now in {}; run `analyze` again",
+                run.display()
+            ));
+        }
     }
 }

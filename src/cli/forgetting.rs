@@ -74,6 +74,7 @@ impl Arguments {
         let drift = found.drift.iter().flat_map(|row| {
             let values = [
                 ("CKA", row.cka),
+                ("shuffled CKA", row.shuffled_cka),
                 ("earlier probe", Some(row.earlier_probe)),
                 ("later probe", Some(row.later_probe)),
             ];
@@ -85,7 +86,7 @@ impl Arguments {
             None => "No swap gives an accuracy of 0.9.".to_owned(),
         };
         let method = format!(
-            "The earlier snapshot is {}. Accuracies and probes are of a{}.",
+            "The earlier snapshot is {}. Accuracies and probes are of a{}. Shuffled CKA, between different chains, is the floor of CKA.",
             from.snapshot,
             run.config().task.supervised
         );

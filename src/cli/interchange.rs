@@ -7,7 +7,10 @@ use lego_interp::{
 };
 use serde_json::json;
 
-use super::{options::SubjectOptions, report::{Report, ReportOptions}};
+use super::{
+    options::SubjectOptions,
+    report::{Report, ReportOptions},
+};
 
 /// Swap in another chain's state for one clause, and see whether later variables follow from it
 #[derive(clap::Args)]

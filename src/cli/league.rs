@@ -63,7 +63,7 @@ impl Arguments {
         let rows = standings.iter().map(cells);
         print(if self.markdown { markdown_table(header, rows) } else { grid(header, rows) })?;
         print(
-            "\nMeans over seeds, ± half the 95% interval; in brackets, how many seeds have a value if not all do.",
+            "\nMeans over seeds, with 95% intervals; in round brackets, how many seeds have a value if not all do.",
         )
     }
 }
@@ -72,9 +72,8 @@ fn cells(Standing { condition, seeds, measures, verdicts, .. }: &Standing) -> Ve
     let found = |key: &str| measures.get(key).copied().flatten();
     let interval = |(_, key): (&str, &str)| {
         found(key).map_or("-".to_owned(), |value| {
-            let reach = value.high.map(|high| format!(" ± {:.2}", high - value.mean)).unwrap_or_default();
             let count = if value.seeds < *seeds { format!(" ({})", value.seeds) } else { String::new() };
-            format!("{:.2}{reach}{count}", value.mean).replace("-0.00", "0.00")
+            format!("{value:.2}{count}").replace("-0.00", "0.00")
         })
     };
     let costs = [

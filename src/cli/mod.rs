@@ -5,6 +5,7 @@ mod analyze;
 mod attn;
 mod attn_text;
 mod bench;
+mod check;
 mod claims;
 mod default_name;
 mod eval;
@@ -64,6 +65,7 @@ enum Command {
     Interchange(interchange::Arguments),
     Explain(explain::Arguments),
     Forgetting(forgetting::Arguments),
+    Check(check::Arguments),
     Study(study::Arguments),
     Claims(claims::Arguments),
     League(league::Arguments),
@@ -105,6 +107,7 @@ impl Cli {
             Command::Interchange(command) => command.run(),
             Command::Explain(command) => command.run(),
             Command::Forgetting(command) => command.run(),
+            Command::Check(command) => command.run(),
             Command::Study(command) => command.run(),
             Command::Claims(command) => command.run(),
             Command::League(command) => command.run(),

@@ -81,7 +81,9 @@ impl Arguments {
 
     /// The accuracy on every test set after the last epoch.
     fn report(&self, run: &Run) -> Result<()> {
-        let (log, config) = (run.accuracy_log()?, run.config());
+        let (logs, config) = (lego_interp::inspect::Logs::of(run)?, run.config());
+        logs.warning().into_iter().for_each(|warning| note(format!("warning: {warning}")));
+        let log = logs.accuracy_log()?;
         let last = |set: String| {
             let accuracy = (1..=config.task.length)
                 .filter_map(|at| log.at_end(log.experiences(), &set, at).ok())

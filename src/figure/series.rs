@@ -19,9 +19,9 @@ impl Datum {
         Self { x, y, spread: None }
     }
 
-    /// The mean, with Student's 95% interval.
-    pub fn interval(x: f64, values: &[f64]) -> Option<Self> {
-        Interval::student(values).map(|interval| Self {
+    /// The mean, with Student's 95% interval within the range of the column or metric of this name.
+    pub fn interval(x: f64, quantity: &str, values: &[f64]) -> Option<Self> {
+        Interval::of_quantity(quantity, values).map(|interval| Self {
             x,
             y: interval.mean,
             spread: interval.low.zip(interval.high),
@@ -88,8 +88,9 @@ pub(crate) fn seed_means(rows: &Rows<'_>, column: &str) -> Result<Vec<f64>> {
 
 /// Column `y` against column `x`: the mean within each seed, then the interval over seeds.
 pub(crate) fn over_seeds(rows: &Rows<'_>, x: &str, y: &str) -> Result<Vec<Datum>> {
-    let datum =
-        |(_, rows): (&str, Rows<'_>)| Ok(Datum::interval(rows.first()?.number(x)?, &seed_means(&rows, y)?));
+    let datum = |(_, rows): (&str, Rows<'_>)| {
+        Ok(Datum::interval(rows.first()?.number(x)?, y, &seed_means(&rows, y)?))
+    };
     rows.by(x)?.into_iter().map(datum).filter_map(Result::transpose).collect()
 }
 

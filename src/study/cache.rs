@@ -20,9 +20,12 @@ use crate::{
     store::{Lock, read_table, remove, write_file, write_table},
 };
 
-/// Raised whenever a change alters a table of [`Measure`], so that runs are measured again, but not retrained.
+/// Raised when a change alters every table, so that runs are measured again, but not retrained. For one table,
+/// see [`Measure::cached_file`].
 const MEASURES: u32 = 1;
 const FAILURE: &str = "failure.txt";
+/// The fingerprint of the run that a folder's tables were measured from.
+const FINGERPRINT: &str = "fingerprint.txt";
 
 /// A config to train, and the tables to make of it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -59,6 +62,16 @@ pub enum Status {
     Failed(String),
 }
 
+/// Whether a folder's tables were measured from a run as it is now. Those of a release that kept no fingerprint
+/// count if they were written after it.
+fn tables_are_of(run: &Run, measured: &Path) -> bool {
+    if let Ok(stored) = std::fs::read_to_string(measured.join(FINGERPRINT)) {
+        return run.fingerprint().is_ok_and(|now| now == stored);
+    }
+    let written = |table: &Measure| measured.join(table.cached_file()).metadata().ok()?.modified().ok();
+    Measure::ALL.iter().filter_map(written).min() >= run.last_written()
+}
+
 /// The shared folder.
 #[derive(Clone, Debug)]
 pub struct Cache(PathBuf);
@@ -86,8 +99,9 @@ impl Cache {
     /// How far a job has come.
     pub fn status(&self, job: &Job) -> Status {
         let measured = self.measured_folder(job);
-        let trained = Run::open(self.run_folder(job)).is_ok_and(|run| run.is_finished());
-        if trained && job.tables.iter().all(|table| measured.join(table.file()).exists()) {
+        let run = Run::open(self.run_folder(job)).ok().filter(Run::is_finished);
+        let (trained, has) = (run.is_some(), |table: &Measure| measured.join(table.cached_file()).exists());
+        if job.tables.iter().all(has) && run.is_some_and(|run| tables_are_of(&run, &measured)) {
             return Status::Finished;
         }
         match std::fs::read_to_string(measured.join(FAILURE)) {
@@ -98,7 +112,7 @@ impl Cache {
     }
 
     pub(super) fn table(&self, job: &Job, table: Measure) -> Result<Table> {
-        read_table(&self.measured_folder(job).join(table.file()))
+        read_table(&self.measured_folder(job).join(table.cached_file()))
     }
 
     pub(super) fn forget_failure(&self, job: &Job) -> Result<()> {
@@ -117,16 +131,16 @@ impl Cache {
         self.forget_failure(job)?;
         let folder = self.run_folder(job);
         let mut attempt = || {
-            if !Run::open(&folder).is_ok_and(|run| run.is_finished()) {
-                // Tables of an earlier training, since deleted, may differ in their last digits.
-                Measure::ALL.iter().try_for_each(|table| remove(&measured.join(table.file())))?;
-            }
             let ending =
                 Training::new(&job.config, &folder).resume(true).stop_on(stop).run(&mut [observer])?;
             if !matches!(ending, Ending::Stopped(_)) {
                 let run = Run::open(&folder)?;
-                for table in job.tables.iter().filter(|table| !measured.join(table.file()).exists()) {
-                    write_table(&measured.join(table.file()), &table.of(&run)?)?;
+                if !tables_are_of(&run, &measured) {
+                    Measure::ALL.iter().try_for_each(|table| remove(&measured.join(table.cached_file())))?;
+                }
+                write_file(&measured.join(FINGERPRINT), run.fingerprint()?.as_bytes())?;
+                for table in job.tables.iter().filter(|table| !measured.join(table.cached_file()).exists()) {
+                    write_table(&measured.join(table.cached_file()), &table.of(&run)?)?;
                 }
             }
             Ok(ending)

@@ -42,9 +42,14 @@ impl Study {
         }
     }
 
-    /// Whether its folder holds tables of other runs than it now describes, on any device.
+    /// Whether its folder holds tables of other runs than it now describes, on any device, or of an older measure.
     pub fn has_stale_tables(&self) -> bool {
         let Ok(runs) = read_index(&self.folder.join(RUNS)) else { return false };
+        // Before verdicts had close calls, their interchange was not measured against a control.
+        let verdicts = read_index(&self.folder.join(Measure::Explain.file()));
+        if verdicts.is_ok_and(|table| !table.columns().iter().any(|column| column == "close_call")) {
+            return true;
+        }
         let ids = |device: Option<DeviceName>| {
             let id = |run: &StudyRun| {
                 let mut job = run.job.clone();

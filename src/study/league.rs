@@ -80,7 +80,7 @@ pub fn standings(folder: &Path) -> Result<Vec<Standing>> {
                     .map(|(verdict, rows)| (verdict.to_owned(), rows.iter().count()));
                 verdicts.insert(column.to_owned(), counts.collect());
             } else {
-                measures.insert(column.to_owned(), Interval::student(&rows.numbers(column)?));
+                measures.insert(column.to_owned(), Interval::of_quantity(column, &rows.numbers(column)?));
             }
         }
         standings.push(Standing {

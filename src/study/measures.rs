@@ -3,11 +3,11 @@
 use serde::Serialize;
 
 use crate::{
-    Result,
+    Error, Result,
     analysis::Table,
     lego::{
         causal::{battery, drift, swaps, transplants},
-        inspect::{Subject, tables},
+        inspect::{Logs, Subject, tables},
         runs::{Pick, Run},
         train::{accuracy_metrics, ashley_metrics, chains_to_recover},
     },
@@ -63,8 +63,8 @@ impl Measure {
         match self {
             Self::Metrics => Ok(Table::of(accuracy_metrics(run)?)),
             Self::Ashley => Ok(Table::of(ashley_metrics(run)?)),
-            Self::Windows => tables::windows_table(run),
-            Self::Accuracy | Self::Curves => run.accuracy(),
+            Self::Windows => as_trained(run).and_then(tables::windows_table),
+            Self::Accuracy | Self::Curves => Logs::of(run)?.accuracy(),
             Self::Signatures => tables::signatures_table(run),
             Self::Training => tables::training_table(run),
             Self::Profile => tables::profile_table(run),
@@ -74,7 +74,7 @@ impl Measure {
             Self::Swaps => across_experience_2(run, swaps),
             Self::Transplants => across_experience_2(run, transplants),
             Self::Drift => across_experience_2(run, drift),
-            Self::League => super::league::row(run, INPUTS),
+            Self::League => super::league::row(as_trained(run)?, INPUTS),
             Self::Recovery => recovery(run),
             Self::Reach => super::reach::table(run),
         }
@@ -83,6 +83,20 @@ impl Measure {
     pub(crate) fn file(self) -> String {
         format!("{self}.csv")
     }
+
+    /// Its name among a run's cached tables. Raise a table's revision whenever a change alters it, so that it
+    /// alone is measured again.
+    pub(super) fn cached_file(self) -> String {
+        match self {
+            Self::Explain | Self::League | Self::Drift => format!("{self}-2.csv"),
+            _ => self.file(),
+        }
+    }
+}
+
+/// Refuses a run whose last epochs of an experience no longer tell of its weights.
+fn as_trained(run: &Run) -> Result<&Run> {
+    Logs::of(run)?.change().map_or(Ok(run), |change| Err(Error::file(run.location(), change)))
 }
 
 /// The test chains that the causal tables are measured on.

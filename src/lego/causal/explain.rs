@@ -96,21 +96,26 @@ pub(crate) fn battery(
     let swaps = interchange(subject, inputs)?;
 
     let rows = |condition: &str, first: usize, last: usize| {
-        Vec::from_iter(cuts.iter().filter(|row| row.condition == condition && (first..=last).contains(&row.position)))
+        Vec::from_iter(
+            cuts.iter().filter(|row| row.condition == condition && (first..=last).contains(&row.position)),
+        )
     };
     // The accuracy of the worst variable up to the last, and that variable's chance level.
     let lowest = |condition: &str, last: usize| -> Result<(Estimate, f64)> {
-        let worst = rows(condition, 1, last).into_iter().rev().min_by(|a, b| a.accuracy.total_cmp(&b.accuracy));
+        let worst =
+            rows(condition, 1, last).into_iter().rev().min_by(|a, b| a.accuracy.total_cmp(&b.accuracy));
         let (accuracy, position) = worst.map_or((0.0, last), |row| (row.accuracy, row.position));
         Ok((Estimate::share(accuracy, inputs), subject.chance_at(position)?))
     };
     let telling_accuracy = |condition: &str| {
-        mean(&Vec::from_iter(rows(condition, FIRST_TELLING, supervised).iter().map(|row| row.accuracy))).unwrap_or(0.0)
+        mean(&Vec::from_iter(rows(condition, FIRST_TELLING, supervised).iter().map(|row| row.accuracy)))
+            .unwrap_or(0.0)
     };
     let (accuracy, untouched, chance) =
         (lowest("untouched", supervised)?, telling_accuracy("untouched"), subject.chance()?);
     let [local, without_previous, without_first] = rules.each_ref().map(|rule| {
-        Estimate::share(telling_accuracy(&rule.to_string()), inputs).map(|cut| (cut - chance) / (untouched - chance))
+        Estimate::share(telling_accuracy(&rule.to_string()), inputs)
+            .map(|cut| (cut - chance) / (untouched - chance))
     });
     let control = lowest(&rules[0].to_string(), FIRST_TELLING - 1)?;
     let at_best_depth = |clause: usize| {
@@ -118,10 +123,12 @@ pub(crate) fn battery(
         depths.reduce(|best, other| best.combine(other, f64::max))
     };
     // After the last layer a swap can change no later answer, so the best depth's transfer is never under 0.
-    let worst_clause = (2..supervised).filter_map(at_best_depth).reduce(|worst, other| worst.combine(other, f64::min));
-    let interventions = worst_clause.filter(|_| accuracy.0.value >= LEARNED && untouched > chance).map(|transfer| {
-        let interchange = transfer.map(|end| end.max(0.0));
-        Interventions { local, control, without_previous, without_first, interchange }
-    });
+    let worst_clause =
+        (2..supervised).filter_map(at_best_depth).reduce(|worst, other| worst.combine(other, f64::min));
+    let interventions =
+        worst_clause.filter(|_| accuracy.0.value >= LEARNED && untouched > chance).map(|transfer| {
+            let interchange = transfer.map(|end| end.max(0.0));
+            Interventions { local, control, without_previous, without_first, interchange }
+        });
     Ok((Evidence { accuracy, interventions }, cuts, swaps))
 }

@@ -216,9 +216,12 @@ pub(crate) fn drift(earlier: &Subject<'_>, later: &Subject<'_>, inputs: usize) -
     let mut shuffled = likeness.clone();
     for batch in earlier.test_inputs(inputs).batches(config)? {
         let batch = batch?;
-        let states = |stream| -> Result<Tensor> { Ok(at_readouts(&stream, &batch)?.f_narrow(1, 0, supervised as i64)?) };
+        let states = |stream| -> Result<Tensor> {
+            Ok(at_readouts(&stream, &batch)?.f_narrow(1, 0, supervised as i64)?)
+        };
         let rows = |states: &Tensor| to_array(&states.f_flatten(0, 1)?);
-        for (depth, (a, b)) in streams(earlier, &batch)?.into_iter().zip(streams(later, &batch)?).enumerate() {
+        for (depth, (a, b)) in streams(earlier, &batch)?.into_iter().zip(streams(later, &batch)?).enumerate()
+        {
             let (a, b) = (rows(&states(a)?)?, states(b)?);
             likeness[depth].add(a.view(), rows(&b)?.view())?;
             if batch.inputs() > 1 {

@@ -71,8 +71,9 @@ fn followed(subject: &Subject<'_>, clause: usize, inputs: usize) -> Result<Vec<[
     for range in Inputs::ranges(inputs, config.task.encoding.positions(config.task.length))? {
         let (own, donors): (Vec<Chain>, Vec<Chain>) =
             range.clone().map(|index| chains.interchange_pair(index, clause)).collect::<Result<_>>()?;
-        let controls =
-            Vec::from_iter(range.zip(&own).map(|(index, own)| chains.interchange_control(index, own, clause)));
+        let controls = Vec::from_iter(
+            range.zip(&own).map(|(index, own)| chains.interchange_control(index, own, clause)),
+        );
         let batch = vocabulary.encode(&own)?;
         let (input, own_streams) = (encoder.input(&batch)?, streams(subject, &batch)?);
         let selection = Selection { clauses: vec![clause], ..Selection::stream(config) };
@@ -90,7 +91,8 @@ fn followed(subject: &Subject<'_>, clause: usize, inputs: usize) -> Result<Vec<[
                     let mut value = donor.values()[clause - 1];
                     for later in clause..config.task.supervised {
                         value = group.compose(value, own.factors()[later]);
-                        counts[layer][condition] += usize::from(predicted(&logits.row(later).to_vec()) == value);
+                        counts[layer][condition] +=
+                            usize::from(predicted(&logits.row(later).to_vec()) == value);
                     }
                 }
             }

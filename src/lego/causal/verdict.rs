@@ -195,8 +195,17 @@ fn a_call_is_close_only_if_an_interval_holds_a_threshold_that_decides_it() {
         let evidence = Evidence { accuracy: (share(accuracy), 0.5), interventions };
         (evidence.signs().verdict().name(), evidence.is_close_call())
     };
-    assert_eq!([judged(1.0, 1.0, 1.0, 0.498), judged(1.0, 1.0, 1.0, 0.504)], [("mixed", true), ("loop", true)]);
-    assert_eq!([judged(1.0, 1.0, 1.0, 0.3), judged(1.0, 1.0, 0.75, 0.7)], [("mixed", false), ("loop", false)]);
-    assert_eq!([judged(1.0, 0.1, 0.76, 0.0), judged(1.0, 0.1, 1.0, 0.0)], [("shortcut", true), ("shortcut", false)]);
+    assert_eq!(
+        [judged(1.0, 1.0, 1.0, 0.498), judged(1.0, 1.0, 1.0, 0.504)],
+        [("mixed", true), ("loop", true)]
+    );
+    assert_eq!(
+        [judged(1.0, 1.0, 1.0, 0.3), judged(1.0, 1.0, 0.75, 0.7)],
+        [("mixed", false), ("loop", false)]
+    );
+    assert_eq!(
+        [judged(1.0, 0.1, 0.76, 0.0), judged(1.0, 0.1, 1.0, 0.0)],
+        [("shortcut", true), ("shortcut", false)]
+    );
     assert_eq!([judged(0.89, 0.0, 0.0, 0.0).1, judged(0.5, 0.0, 0.0, 0.0).1], [true, false]);
 }

@@ -5,12 +5,8 @@ use std::collections::HashMap;
 use ndarray::{Array3, Array5};
 use serde::Serialize;
 
-use super::{scope::Point, shares::Shares};
-use crate::{
-    Result,
-    analysis::Row,
-    lego::{config::Config, runs::Run},
-};
+use super::{Logs, scope::Point, shares::Shares};
+use crate::{Result, analysis::Row, lego::config::Config};
 
 const SIGNATURES: [&str; 3] = ["previous_clause_mass", "first_clause_mass", "first_clause_concentration"];
 
@@ -40,8 +36,8 @@ impl Curves {
         Shares::bytes(sets * each * epochs) + epochs * Point::BYTES
     }
 
-    pub fn read(run: &Run, sets: &[String], epochs: Vec<Point>) -> Result<Self> {
-        let (model, positions) = (&run.config().model, positions(run.config()));
+    pub fn read(config: &Config, logs: &Logs<'_>, sets: &[String], epochs: Vec<Point>) -> Result<Self> {
+        let (model, positions) = (&config.model, positions(config));
         let times: HashMap<_, _> = epochs.iter().enumerate().map(|(index, at)| (at.epoch, index)).collect();
         let place = |row: Row<'_>| {
             let name = row.text("tested_on")?;
@@ -49,7 +45,7 @@ impl Curves {
         };
 
         let mut accuracy = Array3::default((sets.len(), positions.len(), epochs.len()));
-        for row in run.accuracy()?.rows().iter() {
+        for row in logs.accuracy()?.rows().iter() {
             let position = row.count("position")?;
             if let Some(((set, time), at)) = place(row)?.zip(positions.iter().position(|&at| at == position))
             {
@@ -59,7 +55,7 @@ impl Curves {
 
         let mut signatures =
             Array5::default((sets.len(), SIGNATURES.len(), model.layers, model.heads, epochs.len()));
-        for row in run.signatures()?.rows().iter() {
+        for row in logs.signatures()?.rows().iter() {
             let (Some((set, time)), "all") = (place(row)?, row.text("role")?) else { continue };
             let [layer, head] =
                 [row.count("layer")?, row.count("head")?].map(|number| number.wrapping_sub(1));

@@ -14,6 +14,7 @@
 mod capture;
 mod curves;
 mod inputs;
+mod logs;
 mod rows;
 mod scope;
 mod score;
@@ -25,6 +26,7 @@ mod timeline;
 
 pub(crate) use capture::save_capture;
 pub use inputs::Inputs;
+pub use logs::{Logs, analysis_is_outdated};
 pub use rows::{SignatureRow, signature_rows};
 pub(crate) use scope::FRAME_INPUTS;
 pub use scope::Scope;

@@ -14,7 +14,7 @@ use crate::{
     lego::{
         config::{ComputeConfig, Config},
         engine::{self, UpdateRule, predicted},
-        runs::{Capture, Pick, Run, Snapshot},
+        runs::{Pick, Run, Snapshot},
         signatures::AttentionSummary,
         task::{Batch, Chain, Dataset, Element, Encoding},
     },
@@ -176,11 +176,15 @@ impl<'a> Subject<'a> {
         Ok(shares.outer_iter().map(|row| answer(row.to_vec())).collect())
     }
 
-    /// Every layer's attention on some inputs: read from the saved capture if that holds them, and
-    /// otherwise computed from the weights.
+    /// Every layer's attention on a batch, `[input, head, query, key]`.
+    pub(super) fn patterns(&self, batch: &Batch) -> Result<Vec<Array4<f32>>> {
+        let sites = Site::in_every_layer(Part::Pattern, self.config.model.layers);
+        self.encoder.trace(&self.encoder.input(batch)?, &sites)?.iter().map(to_array).collect()
+    }
+
+    /// Every layer's attention on some inputs. It is always computed from the weights, never read from a capture.
     pub fn attention(&self, inputs: &Inputs) -> Result<Vec<AttentionSummary>> {
         let config = self.config();
-        let mut patterns = Patterns::open(self, inputs)?;
         let batches = inputs.batches(config)?;
         self.weights.shape().check_length(config.task.encoding.positions(inputs.clauses()))?;
         let empty = AttentionSummary::new(config.task.encoding, inputs.clauses(), config.model.heads)
@@ -190,7 +194,7 @@ impl<'a> Subject<'a> {
             let batch = batch?;
             layers
                 .iter_mut()
-                .zip(patterns.next(&batch)?)
+                .zip(self.patterns(&batch)?)
                 .try_for_each(|(sums, layer)| sums.add(layer.view(), &batch))?;
         }
         Ok(layers)
@@ -199,16 +203,11 @@ impl<'a> Subject<'a> {
     /// Each layer's attention cosine between this snapshot and another, on the same inputs.
     pub fn cosine(&self, other: &Subject<'_>, inputs: &Inputs) -> Result<Vec<AttentionCosine>> {
         require!(self.weights.shape() == other.weights.shape(), "the two snapshots are of different models");
-        let (mut ours, mut theirs) = (Patterns::open(self, inputs)?, Patterns::open(other, inputs)?);
-        if self.config().seed != other.config().seed || self.config().task != other.config().task {
-            // Another run's capture is of that run's own test chains.
-            theirs.capture = None;
-        }
         let mut layers =
             vec![AttentionCosine::default().causal(self.config.model.causal); self.config().model.layers];
         for batch in inputs.batches(self.config())? {
             let batch = batch?;
-            let pairs = ours.next(&batch)?.into_iter().zip(theirs.next(&batch)?);
+            let pairs = self.patterns(&batch)?.into_iter().zip(other.patterns(&batch)?);
             layers.iter_mut().zip(pairs).try_for_each(|(sums, (a, b))| sums.add(a.view(), b.view()))?;
         }
         Ok(layers)
@@ -217,41 +216,5 @@ impl<'a> Subject<'a> {
     /// Writes the tensors at some sites as a capture file.
     pub fn save_capture(&self, path: &Path, inputs: &Inputs, sites: &[Site]) -> Result<()> {
         save_capture(path, (self.config(), self.snapshot.step), &self.encoder, inputs, sites)
-    }
-}
-
-/// A subject's attention on one batch after another.
-struct Patterns<'a> {
-    encoder: &'a Encoder,
-    capture: Option<Capture>,
-    done: usize,
-}
-
-impl<'a> Patterns<'a> {
-    fn open(subject: &'a Subject<'_>, inputs: &Inputs) -> Result<Self> {
-        let own = subject.run.config();
-        let set =
-            inputs.set().filter(|_| inputs.clauses() == own.task.length && subject.config.model == own.model);
-        let capture = set.map(|set| subject.run.capture(subject.snapshot, set)).transpose()?.flatten();
-        Ok(Self {
-            encoder: &subject.encoder,
-            capture: capture.filter(|saved| saved.inputs() >= inputs.count()),
-            done: 0,
-        })
-    }
-
-    fn next(&mut self, batch: &Batch) -> Result<Vec<Array4<f32>>> {
-        let (layers, range) = (self.encoder.shape().model.layers, self.done..self.done + batch.inputs());
-        self.done = range.end;
-        let Some(capture) = &mut self.capture else {
-            let sites = Site::in_every_layer(Part::Pattern, layers);
-            return self.encoder.trace(&self.encoder.input(batch)?, &sites)?.iter().map(to_array).collect();
-        };
-        if capture.batch(range.clone())? != *batch {
-            return Err(
-                capture.problem("holds other inputs than this run's test set; delete it to use the weights")
-            );
-        }
-        (1..=layers).map(|layer| capture.patterns(layer, range.clone())).collect()
     }
 }

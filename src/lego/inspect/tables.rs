@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{Subject, signature_rows};
+use super::{Logs, Subject, signature_rows};
 use crate::{
     Result,
     analysis::{Table, mean},
@@ -59,7 +59,7 @@ pub fn windows_table(run: &Run) -> Result<Table> {
 
 /// The signatures after every epoch, on the experience then being trained, as means over heads.
 pub fn training_table(run: &Run) -> Result<Table> {
-    let log = run.signatures()?;
+    let log = Logs::of(run)?.signatures()?;
     if log.cells().is_empty() {
         return Ok(log);
     }

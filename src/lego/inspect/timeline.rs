@@ -4,7 +4,7 @@ use ndarray::{Array4, Array5, s};
 use serde::Serialize;
 
 use super::{
-    Inputs, Scope, Subject,
+    Inputs, Logs, Scope, Subject,
     curves::Curves,
     scope::{Choice, Point},
     shares::Shares,
@@ -16,7 +16,7 @@ use crate::{
         signatures::{AttentionSummary, Signatures},
         task::{Batch, Encoding},
     },
-    model::{Arch, Part, Site, convert::to_array},
+    model::Arch,
 };
 
 /// What a [`Timeline`] holds.
@@ -84,7 +84,7 @@ struct Shown {
 }
 
 impl Timeline {
-    /// One for each run, from its frames and captures, and from its weights where those are missing.
+    /// One for each run, from its snapshots' weights and the frames between them.
     ///
     /// Chains and points are dropped until all fit the scope's size; if none can, it fails before any work.
     pub fn gather(runs: &[Run], scope: &Scope) -> Result<Vec<Self>> {
@@ -96,10 +96,12 @@ impl Timeline {
         &self.contents
     }
 
-    fn of(Choice { run, sets: names, inputs, points, epochs, notes }: Choice<'_>) -> Result<Self> {
+    fn of(Choice { run, sets: names, inputs, points, epochs, mut notes }: Choice<'_>) -> Result<Self> {
         let config = run.config();
         let (story, vocabulary, task) = (config.story(), config.vocabulary(), &config.task);
-        let curves = Curves::read(run, &names, epochs)?;
+        let logs = Logs::of(run)?;
+        notes.extend(logs.warning());
+        let curves = Curves::read(config, &logs, &names, epochs)?;
         let (mut sets, mut batches) = (Vec::new(), Vec::new());
         for name in &names {
             let chains: Vec<_> = Inputs::test(config, name, inputs).chunks(config)?.flatten().collect();
@@ -148,7 +150,7 @@ impl Timeline {
     }
 }
 
-/// The attention at one point. Weights are loaded at most once, and only if no file holds it.
+/// The attention at one point. A snapshot's is computed from its weights, which are loaded once.
 struct Source<'a> {
     run: &'a Run,
     point: &'a Point,
@@ -158,12 +160,7 @@ struct Source<'a> {
 impl Source<'_> {
     fn attention(&mut self, set: &str, batch: &Batch) -> Result<Shares> {
         let (run, step) = (self.run, self.point.step);
-        let saved = match self.point.snapshot {
-            Some(_) => run.capture(run.snapshot(Pick::Step(step))?, set)?,
-            None => run.frame(step, set)?,
-        };
-        let mut saved =
-            saved.filter(|saved| self.point.snapshot.is_none() || saved.inputs() >= batch.inputs());
+        let mut saved = if self.point.snapshot.is_some() { None } else { run.frame(step, set)? };
         let (model, positions) = (&run.config().model, batch.positions());
         let mut all = Array5::zeros((batch.inputs(), model.layers, model.heads, positions, positions));
         for range in Inputs::ranges(batch.inputs(), positions)? {
@@ -201,8 +198,6 @@ impl Source<'_> {
             Some(subject) => subject,
             None => Subject::new(self.run, Pick::Step(self.point.step), Some(set))?,
         };
-        let encoder = self.subject.insert(subject).encoder();
-        let sites = Site::in_every_layer(Part::Pattern, self.run.config().model.layers);
-        encoder.trace(&encoder.input(batch)?, &sites)?.iter().map(to_array).collect()
+        self.subject.insert(subject).patterns(batch)
     }
 }

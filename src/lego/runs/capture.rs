@@ -4,12 +4,13 @@ use std::{ops::Range, path::Path};
 
 use ndarray::{Array, Array4, Dimension, IntoDimension};
 use serde::{Deserialize, Serialize};
+use tch::Device;
 
 use crate::{
     Result,
     error::require,
     lego::task::{Batch, Encoding},
-    model::{Part, Site},
+    model::{Encoder, Part, Site, Weights, convert::to_array},
     store::{OpenFile, TensorReader},
 };
 
@@ -108,6 +109,21 @@ impl Capture {
             readout: self.indices("readout", &inputs, (count, clauses))?,
             labels: self.indices("labels", &inputs, (count, clauses))?,
         })
+    }
+
+    /// Whether these weights give its attention on its first inputs, but for what another device may change.
+    pub(super) fn is_of(&mut self, weights: &Weights) -> Result<bool> {
+        let (encoder, inputs) = (Encoder::new(weights, Device::Cpu)?, 0..self.inputs.min(16));
+        let sites = Site::in_every_layer(Part::Pattern, weights.shape().model.layers);
+        for (fresh, layer) in
+            encoder.trace(&encoder.input(&self.batch(inputs.clone())?)?, &sites)?.iter().zip(1..)
+        {
+            let (fresh, saved): (Array4<f32>, _) = (to_array(fresh)?, self.patterns(layer, inputs.clone())?);
+            if fresh.dim() != saved.dim() || !fresh.iter().zip(&saved).all(|(a, b)| (a - b).abs() < 0.01) {
+                return Ok(false);
+            }
+        }
+        Ok(true)
     }
 
     /// One layer's attention on some of the inputs, `[input, head, query, key]`.

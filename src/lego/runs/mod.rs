@@ -2,6 +2,7 @@
 
 mod capture;
 mod capture_writer;
+mod fingerprint;
 mod manifest;
 mod resume;
 mod run;

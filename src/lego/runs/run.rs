@@ -118,9 +118,11 @@ impl Run {
         weights::from_file(self.source.open(&Snapshot::file(snapshot.step, "model"))?, &self.config().shape())
     }
 
-    /// The attention that training saved with a snapshot, if it did.
+    /// The attention that training saved with a snapshot, if it did, and if the snapshot's weights still give it.
     pub fn capture(&self, snapshot: &Snapshot, set: &str) -> Result<Option<Capture>> {
-        self.own_capture(&Snapshot::capture_file(snapshot.step, set), snapshot.step, set)
+        let name = Snapshot::capture_file(snapshot.step, set);
+        let Some(mut capture) = self.own_capture(&name, snapshot.step, set)? else { return Ok(None) };
+        Ok(capture.is_of(&self.weights(snapshot)?)?.then_some(capture))
     }
 
     /// The attention on a few chains that training saved at a step between snapshots, if it did.

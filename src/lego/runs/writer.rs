@@ -40,7 +40,7 @@ pub(crate) enum Log {
 }
 
 impl Log {
-    const ALL: [Self; 4] = [Self::Accuracy, Self::Signatures, Self::Snapshots, Self::Mastery];
+    pub(super) const ALL: [Self; 4] = [Self::Accuracy, Self::Signatures, Self::Snapshots, Self::Mastery];
 
     pub(super) fn file(self) -> &'static str {
         match self {

@@ -121,7 +121,9 @@ fn overlap(subject: &Subject<'_>, probes: &Batch) -> Result<std::result::Result<
 
 /// The mean change in one probe's loss from an optimiser step on another.
 fn interference(run: &Run, snapshot: &Snapshot, probes: &Batch) -> Result<f64> {
-    let (config, saved) = (here(run), run.state::<Progress>(snapshot)?);
+    let (config, mut saved) = (here(run), run.state::<Progress>(snapshot)?);
+    // The state holds a copy, which would hide any later change to the snapshot.
+    saved.weights = run.weights(snapshot)?;
     let supervised = config.task.supervised;
     let mut learner = Learner::new(&config, &saved.weights, snapshot.step)?;
     let rate =

@@ -4,7 +4,7 @@ use super::{ashley_metrics, mastery::JUDGED};
 use crate::{
     Result,
     analysis::{Metric, continual_metrics},
-    lego::{config::StrategyName, runs::Run},
+    lego::{config::StrategyName, inspect::Logs, runs::Run},
 };
 
 pub(super) const IMPORTED: &str = "the run was trained elsewhere, so it has no logs";
@@ -19,11 +19,13 @@ pub fn run_metrics(run: &Run) -> Result<Vec<Metric>> {
 /// The metrics of a run's accuracies, without those whose names its config would make untrue.
 pub(crate) fn accuracy_metrics(run: &Run) -> Result<Vec<Metric>> {
     let supervised = run.config().task.supervised;
+    let change = Logs::of(run)?.change();
     let checked = |metric: Metric| {
         let reason = match metric.metric {
             _ if run.is_imported() => IMPORTED,
             // The windows of a half-done experience would pass for final ones.
             _ if !run.is_finished() => UNFINISHED,
+            _ if change.is_some() => change.as_deref().unwrap_or_default(),
             name if !name.ends_with("_accuracy") && run.config().strategy.name == StrategyName::Joint => {
                 JOINT
             }

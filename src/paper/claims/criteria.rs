@@ -6,7 +6,11 @@ use super::{
     quantities::LEARNED,
     sample::{Sample, Studies},
 };
-use crate::{Result, analysis::kendall_tau, study::Measure};
+use crate::{
+    Result,
+    analysis::{kendall_tau, range::CORRELATION},
+    study::Measure,
+};
 
 /// Halfway from a flip-flop's chance level to perfect.
 const GENERALISES: f64 = 0.75;
@@ -296,7 +300,7 @@ fn depth_helps_albert(studies: &Studies<'_>) -> Tests {
             };
             Ok(vec![Evidence::level(
                 format!("{name} Kendall tau of a5 with depth"),
-                &Sample::combine(&by_depth, trend),
+                &Sample::combine(&by_depth, CORRELATION, trend),
                 bound,
             )])
         })?;

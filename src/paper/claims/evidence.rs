@@ -3,7 +3,10 @@
 use serde::Serialize;
 
 use super::sample::Sample;
-use crate::{analysis::Interval, names::named_enum};
+use crate::{
+    analysis::{Interval, range},
+    names::named_enum,
+};
 
 named_enum! {
     /// Where an interval lies.
@@ -98,7 +101,8 @@ impl Evidence {
 
     /// Student's interval on one sample.
     pub(super) fn level(quantity: impl Into<String>, sample: &Sample, bound: Bound) -> Self {
-        Self::new(quantity.into(), Interval::student(&sample.values()), &[sample], bound)
+        let ours = Interval::student(&sample.values()).map(|ours| ours.within(sample.range.clone()));
+        Self::new(quantity.into(), ours, &[sample], bound)
     }
 
     /// Welch's interval on the difference between two models.
@@ -110,7 +114,8 @@ impl Evidence {
     ) -> Self {
         Self::new(
             quantity.into(),
-            Interval::welch(&first.values(), &second.values()),
+            Interval::welch(&first.values(), &second.values())
+                .map(|ours| ours.within(range::of_difference(&first.range, &second.range))),
             &[first, second],
             bound,
         )

@@ -1,7 +1,11 @@
 //! The quantities that several claims test.
 
 use super::sample::{Sample, Studies};
-use crate::{Result, study::Measure};
+use crate::{
+    Result,
+    analysis::range::{self, NOT_NEGATIVE, SHARE},
+    study::Measure,
+};
 
 /// A variable counts as learned above this, the level that forward transfer uses.
 pub(super) const LEARNED: f64 = 0.9;
@@ -21,7 +25,8 @@ impl Studies<'_> {
     }
 
     pub fn metric(&self, study: &'static str, filter: &str, metric: &str) -> Result<Sample> {
-        self.sample(study, Measure::Metrics, &format!("{filter} metric={metric}"), "value")
+        let sample = self.sample(study, Measure::Metrics, &format!("{filter} metric={metric}"), "value")?;
+        Ok(Sample { range: range::of(metric), ..sample })
     }
 
     /// A signature in each later layer, after an experience and on its own test set.
@@ -43,6 +48,7 @@ impl Studies<'_> {
     pub fn previous_clause(&self, study: &'static str, model: &str, after: usize) -> Result<Sample> {
         Ok(Sample::combine(
             &self.later_layers(study, model, after, "previous_clause_mass")?,
+            SHARE,
             crate::analysis::mean,
         ))
     }
@@ -51,16 +57,18 @@ impl Studies<'_> {
     pub fn shortcut(&self, study: &'static str, model: &str, after: usize) -> Result<Sample> {
         let peak = |column| {
             let layers = self.later_layers(study, model, after, column);
-            layers.map(|layers| Sample::combine(&layers, |values| values.iter().copied().reduce(f64::max)))
+            layers.map(|layers| {
+                Sample::combine(&layers, SHARE, |values| values.iter().copied().reduce(f64::max))
+            })
         };
         let pair = [peak("first_clause_concentration")?, peak("uniform_concentration")?];
-        Ok(Sample::combine(&pair, |pair| Some(pair[0] / pair[1])))
+        Ok(Sample::combine(&pair, NOT_NEGATIVE, |pair| Some(pair[0] / pair[1])))
     }
 
     /// 1 for a seed that learns a4 in experience 1 and fails to in a later one, and otherwise 0.
     pub fn collapses(&self, study: &'static str, filter: &str) -> Result<Sample> {
         let a4 = |experience: usize| self.window(study, filter, (experience, &experience.to_string()), "4");
-        Ok(Sample::combine(&[a4(1)?, a4(2)?, a4(3)?], |a4| {
+        Ok(Sample::combine(&[a4(1)?, a4(2)?, a4(3)?], SHARE, |a4| {
             Some(f64::from(a4[0] > LEARNED && a4[1].min(a4[2]) < LEARNED))
         }))
     }

@@ -9,7 +9,10 @@ use std::{
 
 use crate::{
     Result,
-    analysis::{Row, Table, mean},
+    analysis::{
+        Row, Table, mean,
+        range::{self, Range},
+    },
     lego::config::Preset,
     store::read_index,
     study::{Measure, tables_folder},
@@ -29,6 +32,8 @@ pub(super) struct Origin {
 pub(super) struct Sample {
     pub origin: Origin,
     pub by_seed: BTreeMap<usize, Option<f64>>,
+    /// The values that its quantity can take.
+    pub range: Range,
 }
 
 impl Sample {
@@ -36,25 +41,28 @@ impl Sample {
         self.by_seed.values().flatten().copied().collect()
     }
 
+    /// Takes every value through a rising function.
     pub fn map(mut self, change: impl Fn(f64) -> f64) -> Self {
+        self.range = change(*self.range.start())..=change(*self.range.end());
         self.by_seed.values_mut().for_each(|value| *value = value.map(&change));
         self
     }
 
-    /// Combines samples of the same seeds, seed by seed.
-    pub fn combine(samples: &[Self], combine: impl Fn(&[f64]) -> Option<f64>) -> Self {
+    /// Combines samples of the same seeds, seed by seed, into a quantity of this range.
+    pub fn combine(samples: &[Self], range: Range, combine: impl Fn(&[f64]) -> Option<f64>) -> Self {
         let seeds: BTreeSet<usize> =
             samples.iter().flat_map(|sample| sample.by_seed.keys().copied()).collect();
         let value = |seed| {
             combine(&samples.iter().map(|sample| *sample.by_seed.get(&seed)?).collect::<Option<Vec<_>>>()?)
         };
         let origin = samples.first().map(|sample| sample.origin.clone()).unwrap_or_default();
-        Self { origin, by_seed: seeds.into_iter().map(|seed| (seed, value(seed))).collect() }
+        Self { origin, range, by_seed: seeds.into_iter().map(|seed| (seed, value(seed))).collect() }
     }
 
     /// The change within each seed.
     pub fn minus(self, other: Self) -> Self {
-        Self::combine(&[self, other], |pair| Some(pair[0] - pair[1]))
+        let range = range::of_difference(&self.range, &other.range);
+        Self::combine(&[self, other], range, |pair| Some(pair[0] - pair[1]))
     }
 }
 
@@ -133,6 +141,7 @@ impl<'a> Studies<'a> {
         }
         Ok(Sample {
             origin,
+            range: range::of(column),
             by_seed: by_seed
                 .into_iter()
                 .map(|(seed, values)| (seed, values.and_then(|values| mean(&values))))

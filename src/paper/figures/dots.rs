@@ -21,7 +21,7 @@ pub(super) fn by_condition(chart: Chart, rows: &Rows<'_>, column: &str) -> Resul
     for ((_, rows), x) in groups.iter().zip((1..).map(f64::from)) {
         let values = rows.numbers(column)?;
         // The interval of two seeds is many times the scale, and would flatten all the rest.
-        means.extend(Datum::interval(x, &values).filter(|_| values.len() > 2));
+        means.extend(Datum::interval(x, column, &values).filter(|_| values.len() > 2));
         seeds.extend(values.into_iter().map(|value| Datum::plain(x + 0.2, value)));
     }
     let broken = |name: &str| {

@@ -18,7 +18,7 @@ pub(super) fn figure(studies: &Studies<'_>) -> Result<Figure> {
         "All on chains of experience 1, for a4, between the snapshots after experiences 1 (earlier) and 2 (later), with no replay. \
          A: the later model with groups of weights put back (E embeddings, A attention, F feed-forward, H head). B: one model \
          run on from the other's residual stream, or with all its attention patterns (earlier ones on the left). C: a linear probe, fitted anew. D: linear \
-         CKA between the two streams. Depth 0 is the embedding. Means with 95% intervals over seeds ({}).",
+         CKA between the two streams and, dotted, between those of different chains. Depth 0 is the embedding. Means with 95% intervals over seeds ({}).",
         studies.describe("mechanism")?
     );
     let mut figure = Figure::new("What forgetting destroys", caption);
@@ -74,6 +74,13 @@ pub(super) fn figure(studies: &Studies<'_>) -> Result<Figure> {
             probed.add(Series::new(key, color, Mark::Line(dash), by_depth(column)?));
         }
         alike.add(Series::new("", color, Mark::Line(Dash::Solid), by_depth("cka")?));
+        // Tables from before the floor was measured lack its column.
+        alike.add(Series::new(
+            "",
+            color,
+            Mark::Line(Dash::Dotted),
+            by_depth("shuffled_cka").unwrap_or_default(),
+        ));
     }
     figure.row(
         175.0,
@@ -85,7 +92,7 @@ pub(super) fn figure(studies: &Studies<'_>) -> Result<Figure> {
 /// The accuracy for each value of a column, at x = 1, 2, ….
 fn in_turn(rows: &Rows<'_>, column: &str, shift: f64) -> Result<Vec<Datum>> {
     let datum = |((_, rows), x): ((&str, Rows<'_>), u32)| {
-        Ok(Datum::interval(f64::from(x) + shift, &rows.numbers("accuracy")?))
+        Ok(Datum::interval(f64::from(x) + shift, "accuracy", &rows.numbers("accuracy")?))
     };
     rows.by(column)?.into_iter().zip(1..).map(datum).filter_map(Result::transpose).collect()
 }

@@ -38,7 +38,7 @@ pub(super) fn league(studies: &Studies<'_>) -> Result<Figure> {
         (
             "final accuracy on a4, mean of both experiences",
             "final_accuracy",
-            Chart::new("", "accuracy").of_shares(),
+            Chart::new("", "accuracy").of_shares().level("the best constant guess", 0.5),
         ),
         (
             "experience 1 kept (0: nothing lost)",
@@ -47,7 +47,11 @@ pub(super) fn league(studies: &Studies<'_>) -> Result<Figure> {
         ),
         ("a4 on the full task", "full_task_accuracy", full_task(4)),
         ("a5 on the full task", "full_generalization_accuracy", full_task(5)),
-        ("forward transfer", "forward_transfer", Chart::new("", "speed-up").reaching(0.0)),
+        (
+            "forward transfer",
+            "forward_transfer",
+            Chart::new("", "speed-up").reaching(0.0).level("no speed-up", 1.0),
+        ),
         ("attention kept", "attention_cosine_centered", Chart::new("", "centred cosine").of_shares()),
         ("memory kept", "memory_kb", Chart::new("", "kB").reaching(0.0)),
         ("time of a step", "relative_time", Chart::new("", "relative time").reaching(0.0)),

@@ -24,7 +24,7 @@ const SIGNS: [(&str, &str, &str, Option<f64>); 5] = [
         "skill left",
         Some(0.75),
     ),
-    ("interchange", "interchange of a middle clause (a loop is above)", "accuracy", Some(0.75)),
+    ("interchange", "interchange of a middle clause (a loop is above)", "transfer", Some(0.5)),
     ("skill_without_previous", "previous clause cut (a loop is below)", "skill left", Some(0.5)),
     ("control_accuracy", "control for C: a1 and a2 (a shortcut is above)", "lower accuracy", Some(0.75)),
     ("skill_without_first", "first clause cut", "skill left", None),
@@ -33,7 +33,7 @@ const SIGNS: [(&str, &str, &str, Option<f64>); 5] = [
 pub(super) fn figure(studies: &Studies<'_>) -> Result<Figure> {
     let caption = format!(
         "Each run is judged after every experience, on that experience. Skill is accuracy on a3 and a4, scaled so that chance is 0 \
-         and the untouched model is 1. Large dots are means with 95% intervals over seeds, and small dots are single seeds; one that has not learned has no dot, and a mean needs three. The \
+         and the untouched model is 1. Transfer is 0 if a swapped state carries nothing of its value, and 1 if all. Large dots are means with 95% intervals over seeds, and small dots are single seeds; one that has not learned has no dot, and a mean needs three. The \
          first group: {}. The second: {}.",
         studies.describe(STUDIES[0])?,
         studies.describe(STUDIES[1])?
@@ -70,7 +70,7 @@ pub(super) fn figure(studies: &Studies<'_>) -> Result<Figure> {
             for ((_, rows), x) in groups.iter().zip((1..).map(f64::from)) {
                 let values = rows.matching("arch", model)?.numbers(column)?;
                 // The interval of two seeds is many times the scale, and would flatten all the rest.
-                means.extend(Datum::interval(x + 0.12 * side, &values).filter(|_| values.len() > 2));
+                means.extend(Datum::interval(x + 0.12 * side, column, &values).filter(|_| values.len() > 2));
                 seeds.extend(values.into_iter().map(|value| Datum::plain(x + 0.27 * side, value)));
             }
             chart.add(Series::new(model.to_uppercase(), model_color(model), Mark::Dots, means));

@@ -24,12 +24,19 @@ const MEASURES: [(&str, &str, &str, f64); 4] = [
     ("pairwise_interference", "change in loss", "interference", -1.0),
 ];
 
+const NEUTRAL: &str = "chance in A; no saving in B";
+
 pub(super) fn figure(studies: &Studies<'_>) -> Result<Figure> {
     let table = studies.read("optimizers", "ashley")?;
     let (optimizers, mut panels, mut scores) = (table.rows().distinct("condition")?, Vec::new(), Vec::new());
     let mut undefined = 0;
     for (metric, label, _, sign) in MEASURES {
         let (mut chart, mut means) = (Chart::new("", label).named(&optimizers).reaching(0.0), Vec::new());
+        chart = match metric {
+            "retention" => chart.level(NEUTRAL, 0.5),
+            "relearning" => chart.level(NEUTRAL, 1.0),
+            _ => chart,
+        };
         let rows = table.rows().with("metric", metric)?;
         undefined = undefined.max(rows.matching("value", "")?.iter().count());
         for (model, shift) in MODELS.into_iter().zip([-0.14, 0.14]) {
@@ -37,6 +44,7 @@ pub(super) fn figure(studies: &Studies<'_>) -> Result<Figure> {
             for (optimizer, x) in optimizers.iter().zip((1..).map(f64::from)) {
                 let datum = Datum::interval(
                     x + shift,
+                    metric,
                     &rows.matching("arch", model)?.matching("condition", optimizer)?.numbers("value")?,
                 );
                 means.push(datum.map(|datum| sign * datum.y));

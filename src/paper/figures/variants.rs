@@ -16,8 +16,9 @@ use crate::{
 fn add_panels(figure: &mut Figure, axis: &str, verdicts: &Rows<'_>, windows: &Rows<'_>) -> Result<()> {
     let mut tally = dots::tally_conditions(verdicts, "verdict")?;
     tally.names[0] = axis.to_owned();
-    let sign =
-        |label| Chart::new(axis, label).reaching(0.0).reaching(1.0).level("threshold for a loop", 0.75);
+    let sign = |label, threshold| {
+        Chart::new(axis, label).reaching(0.0).reaching(1.0).level("threshold for a loop", threshold)
+    };
     let a5 = Chart::new(axis, "accuracy").of_shares().level("chance", 0.5);
     figure.row(
         165.0,
@@ -34,11 +35,11 @@ fn add_panels(figure: &mut Figure, axis: &str, verdicts: &Rows<'_>, windows: &Ro
         [
             titled(
                 "only own and previous clause seen",
-                dots::by_condition(sign("skill left"), verdicts, "skill_with_local_edges")?,
+                dots::by_condition(sign("skill left", 0.75), verdicts, "skill_with_local_edges")?,
             ),
             titled(
                 "interchange of a middle clause",
-                dots::by_condition(sign("accuracy"), verdicts, "interchange")?,
+                dots::by_condition(sign("transfer (0 is none)", 0.5), verdicts, "interchange")?,
             ),
         ],
     );

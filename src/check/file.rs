@@ -1,0 +1,190 @@
+//! A baseline as a TOML file that people edit.
+
+use std::path::Path;
+
+use toml::{Table, Value};
+
+use super::{Baseline, Conditions, Rule, TOLERANCE};
+use crate::{
+    Error, Result,
+    analysis::range,
+    error::{require, suggest, usage},
+    lego::config::parse_toml,
+    store::{take_format, write_file},
+};
+
+const FORMAT: i64 = 1;
+const RULE_KEYS: [&str; 4] = ["value", "tolerance", "min", "max"];
+const SETTINGS: [&str; 9] =
+    ["format", "tolerance", "texts", "after", "step", "on", "inputs", "length", "layers"];
+const HEADER: &str = "\
+# A baseline for `lego-interp check`. Each number below may move by `tolerance`; a list has one for each head.
+# Any number may be replaced by { value = 0.5, tolerance = 0.1 } or by bounds such as { min = 0.4, max = 0.9 },
+# and a line that is deleted is not checked.
+";
+
+/// What is wrong with a file's contents.
+type Parsed<T> = std::result::Result<T, String>;
+
+impl Baseline {
+    /// Reads a file that [`Baseline::save`] or a person wrote.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        let mut table = parse_toml(path)?;
+        require!(
+            table.get("format").is_some_and(Value::is_integer),
+            "{}: is no baseline, since it lacks the line `format = {FORMAT}`; add that, or make one with --save-baseline",
+            path.display()
+        );
+        take_format(&mut table, FORMAT, path)?;
+        Self::from_table(table).map_err(|problem| usage!("{}: {problem}", path.display()))
+    }
+
+    fn from_table(mut table: Table) -> Parsed<Self> {
+        let tolerance =
+            table.remove("tolerance").map_or(Ok(TOLERANCE), |value| number("tolerance", &value))?;
+        let texts = table.remove("texts").map(|digest| digest.as_str().unwrap_or_default().to_owned());
+        let (mut conditions, mut rules) = (Table::new(), Vec::new());
+        for (key, value) in table {
+            match (key.as_str(), value) {
+                ("on", Value::Integer(set)) => drop(conditions.insert(key, set.to_string().into())),
+                ("on", set) => drop(conditions.insert(key, set)),
+                (name, value) if SETTINGS.contains(&name) => {
+                    let count =
+                        Some(number(name, &value)?).filter(|count| count.fract() == 0.0 && *count >= 0.0);
+                    let count = count.ok_or_else(|| format!("{name} must be a whole number, not {value}"))?;
+                    conditions.insert(key, Value::Integer(count as i64));
+                }
+                (name, value) if value.is_table() || name.contains('.') => {
+                    collect(name, &value, tolerance, &mut rules)?
+                }
+                (name, _) => return Err(format!("unknown setting `{name}`; {}", suggest(name, &SETTINGS))),
+            }
+        }
+        if rules.is_empty() {
+            return Err(
+                "checks nothing; add a measure, such as `a4 = { min = 0.9 }` under `[accuracy]`".to_owned()
+            );
+        }
+        let conditions = conditions.try_into::<Conditions>().map_err(|error| error.to_string())?;
+        Ok(Self { conditions, texts, rules })
+    }
+
+    /// Writes the file. It replaces only a baseline in which no tolerance or bound was set by hand.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        let path = path.as_ref();
+        if path.metadata().is_ok_and(|about| about.is_file() && about.len() > 0) {
+            require!(
+                Self::open(path).is_ok_and(|old| old.rules.iter().all(Rule::is_plain)),
+                "{} is no baseline, or has tolerances or bounds of your own, so it is left alone; delete it, or choose another file",
+                path.display()
+            );
+        }
+        let conditions =
+            toml::to_string(&self.conditions).map_err(|error| Error::file(path, error.to_string()))?;
+        let texts =
+            self.texts.as_ref().map(|digest| format!("texts = \"{digest}\"  # the digest of --text-file\n"));
+        let mut text = format!(
+            "{HEADER}format = {FORMAT}\ntolerance = {TOLERANCE}\n{conditions}{}",
+            texts.unwrap_or_default()
+        );
+        let section = |rule: &Rule| rule.measure.split('.').next().unwrap_or_default().to_owned();
+        let mut sections: Vec<String> = Vec::new();
+        for name in self.rules.iter().map(section) {
+            if !sections.contains(&name) {
+                let rules = Vec::from_iter(self.rules.iter().filter(|rule| section(rule) == name));
+                text += &format!("\n[{name}]\n{}", lines(&rules));
+                sections.push(name);
+            }
+        }
+        write_file(path, text.as_bytes())
+    }
+}
+
+impl Rule {
+    fn is_plain(&self) -> bool {
+        self.value.is_some_and(|value| *self == Self::around(self.measure.clone(), value, TOLERANCE))
+    }
+
+    fn text(&self) -> String {
+        let fields = match (self.value, self.max) {
+            (Some(value), _) if self.is_plain() => return format!("{value:?}"),
+            (Some(value), Some(max)) => {
+                vec![("value", Some(value)), ("tolerance", Some(((max - value) * 1e12).round() / 1e12))]
+            }
+            _ => vec![("min", self.min), ("max", self.max)],
+        };
+        let fields = fields.into_iter().filter_map(|(key, number)| Some(format!("{key} = {:?}", number?)));
+        format!("{{ {} }}", Vec::from_iter(fields).join(", "))
+    }
+}
+
+/// A section's lines. A layer's heads, if they run from the first without a gap, share one.
+fn lines(rules: &[&Rule]) -> String {
+    let key = |rule: &Rule| rule.measure.split_once('.').unwrap_or_default().1.to_owned();
+    let layer = |rule: &Rule| key(rule).split_once(".head").map(|(layer, _)| layer.to_owned());
+    let line = |group: &[&Rule]| {
+        let name = layer(group[0]).unwrap_or_default();
+        if group.iter().zip(1..).all(|(rule, head): (_, usize)| key(rule) == format!("{name}.head{head}")) {
+            format!("{name} = [{}]\n", Vec::from_iter(group.iter().map(|rule| rule.text())).join(", "))
+        } else {
+            String::from_iter(group.iter().map(|rule| format!("{} = {}\n", key(rule), rule.text())))
+        }
+    };
+    rules.chunk_by(|a, b| layer(a).is_some() && layer(a) == layer(b)).map(line).collect()
+}
+
+fn number(name: &str, value: &Value) -> Parsed<f64> {
+    let number = match value {
+        Value::Float(number) => Some(*number),
+        Value::Integer(number) => Some(*number as f64),
+        Value::String(text) => text.trim().parse().ok(),
+        _ => None,
+    };
+    number
+        .filter(|number| number.is_finite())
+        .ok_or_else(|| format!("{name} must be a finite number such as 0.5, not {value}"))
+}
+
+/// Adds the rules of a measure, or of all that lie under a name.
+fn collect(name: &str, entry: &Value, tolerance: f64, rules: &mut Vec<Rule>) -> Parsed<()> {
+    let is_rule = |table: &Table| table.keys().any(|key| RULE_KEYS.contains(&key.as_str()));
+    match entry {
+        Value::Array(heads) => heads.iter().zip(1..).try_for_each(|(entry, head): (_, usize)| {
+            collect(&format!("{name}.head{head}"), entry, tolerance, rules)
+        }),
+        Value::Table(table) if !is_rule(table) => table
+            .iter()
+            .try_for_each(|(key, entry)| collect(&format!("{name}.{key}"), entry, tolerance, rules)),
+        _ => rule(name, entry, tolerance).map(|rule| rules.push(rule)),
+    }
+}
+
+fn rule(name: &str, entry: &Value, usual: f64) -> Parsed<Rule> {
+    let fields =
+        entry.as_table().cloned().unwrap_or_else(|| Table::from_iter([("value".to_owned(), entry.clone())]));
+    let field = |key: &str| fields.get(key).map(|value| number(name, value)).transpose();
+    let is_known = fields.keys().all(|key| RULE_KEYS.contains(&key.as_str()));
+    let rule = match (field("value")?, field("tolerance")?, field("min")?, field("max")?) {
+        (Some(value), tolerance, None, None) if is_known => {
+            Rule::around(name.to_owned(), value, tolerance.unwrap_or(usual))
+        }
+        (None, None, min, max) if is_known => Rule { measure: name.to_owned(), value: None, min, max },
+        _ => {
+            return Err(format!(
+                "{name} must be a number, {{ value = …, tolerance = … }} or {{ min = …, max = … }}"
+            ));
+        }
+    };
+    let (min, max) = (rule.min.unwrap_or(f64::NEG_INFINITY), rule.max.unwrap_or(f64::INFINITY));
+    let (least, most) = range::of(name.split('.').next().unwrap_or_default()).into_inner();
+    if min > max {
+        Err(format!("{name} can never pass; give a tolerance of 0 or more, or a min up to its max"))
+    } else if min <= least && max >= most {
+        Err(format!(
+            "{name} can never fail, since it lies from {least} to {most}; narrow its tolerance or bounds, or delete it"
+        ))
+    } else {
+        Ok(rule)
+    }
+}
