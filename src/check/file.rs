@@ -153,7 +153,7 @@ fn collect(name: &str, entry: &Value, tolerance: f64, rules: &mut Vec<Rule>) -> 
         Value::Array(heads) => heads.iter().zip(1..).try_for_each(|(entry, head): (_, usize)| {
             collect(&format!("{name}.head{head}"), entry, tolerance, rules)
         }),
-        Value::Table(table) if !is_rule(table) => table
+        Value::Table(table) if !is_rule(table) && !(table.is_empty() && name.contains('.')) => table
             .iter()
             .try_for_each(|(key, entry)| collect(&format!("{name}.{key}"), entry, tolerance, rules)),
         _ => rule(name, entry, tolerance).map(|rule| rules.push(rule)),
@@ -169,7 +169,9 @@ fn rule(name: &str, entry: &Value, usual: f64) -> Parsed<Rule> {
         (Some(value), tolerance, None, None) if is_known => {
             Rule::around(name.to_owned(), value, tolerance.unwrap_or(usual))
         }
-        (None, None, min, max) if is_known => Rule { measure: name.to_owned(), value: None, min, max },
+        (None, None, min, max) if is_known && min.or(max).is_some() => {
+            Rule { measure: name.to_owned(), value: None, min, max }
+        }
         _ => {
             return Err(format!(
                 "{name} must be a number, {{ value = …, tolerance = … }} or {{ min = …, max = … }}"

@@ -2,6 +2,7 @@ use std::path::PathBuf;
 
 use lego_interp::{
     Error, Result,
+    inspect::Logs,
     store::{Run, read_table},
     study::analyze,
 };
@@ -53,7 +54,10 @@ impl Arguments {
             Ok(files)
         });
         let files = files.collect::<Result<Vec<_>>>()?.concat();
-        let warnings = warn_of(runs.iter().map(Run::config));
+        let mut warnings = warn_of(runs.iter().map(Run::config));
+        for run in &runs {
+            warnings.extend(Logs::of(run)?.warning().inspect(|warning| note(format!("warning: {warning}"))));
+        }
         print_files_with(&files, self.json.json.then(|| serde_json::json!({ "warnings": warnings })))
     }
 }

@@ -34,6 +34,7 @@ pub struct Report {
     inputs: usize,
     file: FigureFile,
     json: bool,
+    chance: f64,
     /// The scale for accuracies, with the test set's chance level.
     pub accuracy: Scale,
     panels: Vec<GridPanel>,
@@ -46,13 +47,14 @@ impl ReportOptions {
     pub fn begin(&self, command: &str, name: &str, subject: &Subject<'_>) -> Result<Report> {
         let about = subject.about();
         let file = self.out.of_snapshot(command, &about, name)?;
-        let accuracy = Scale::Share(Some(subject.chance()?));
+        let chance = subject.chance()?;
         Ok(Report {
             about,
             inputs: self.inputs,
             file,
             json: self.json.json,
-            accuracy,
+            chance,
+            accuracy: Scale::Share(Some(chance)),
             panels: Vec::new(),
             warnings: Vec::new(),
         })
@@ -104,10 +106,14 @@ impl Report {
         let summary = lines.collect::<Vec<_>>().join("\n");
         let About { run, snapshot, step, tested_on, aids, length, .. } = about;
         let source = format!("{inputs} inputs of {length} clauses from test set {tested_on}");
-        let arrow = if self.panels.iter().any(|panel| panel.2 == self.accuracy) {
-            " An arrow beside accuracy marks chance."
+        let has_accuracy = self.panels.iter().any(|panel| panel.2 == self.accuracy);
+        let (method, arrow) = if has_accuracy {
+            (
+                format!("{method} Chance accuracy is {:.2}.", self.chance),
+                " An arrow beside accuracy marks chance.",
+            )
         } else {
-            ""
+            (method.to_owned(), "")
         };
         let caption = format!(
             "{summary} {method} Means over {source}; snapshot {snapshot} (step {step}); aids: {aids}.{arrow}{}",
@@ -120,7 +126,7 @@ impl Report {
             let warnings = [&about.warnings[..], warnings].concat();
             return print_json(&merged([
                 json!(about),
-                json!({ "inputs": inputs, "warnings": warnings }),
+                json!({ "inputs": inputs, "chance": self.chance, "warnings": warnings }),
                 results,
                 json!({ "figure": figure }),
             ]));

@@ -54,7 +54,8 @@ fn a_cut_or_foreign_file_is_named() {
     scratch.train("run", TINY);
     scratch.train("other", &format!("{TINY} seed=2 model.width=8"));
     let foreign = fs::read(root().join("tests/fixtures/bert.expected.safetensors")).unwrap();
-    for name in ["step-36/model.safetensors", "step-36/attention-on-3.safetensors"] {
+    for (name, command) in [("step-36/model.safetensors", "attn"), ("step-8/frame-on-3.safetensors", "view")]
+    {
         let (path, other) =
             (format!("run/{name}"), fs::read(scratch.path(&format!("other/{name}"))).unwrap());
         let whole = fs::read(scratch.path(&path)).unwrap();
@@ -71,7 +72,7 @@ fn a_cut_or_foreign_file_is_named() {
             &boastful,
         ] {
             scratch.write(&path, bytes);
-            scratch.fails("attn --ckpt run", 1, &[name]);
+            scratch.fails(&format!("{command} --ckpt run"), 1, &[name]);
         }
         scratch.write(&path, whole);
     }

@@ -39,23 +39,18 @@ fn capturing_at_every_step_changes_nothing_and_sees_no_dropout() {
 }
 
 #[test]
-fn a_capture_the_weights_and_the_training_log_give_the_same_signatures() {
+fn the_weights_and_the_training_log_give_the_same_signatures() {
     let scratch = Scratch::new();
     // More inputs than go through the model at once, and more than are scored.
     let run =
         scratch.train("run", &format!("{TINY} task.encoding=tokens record.inputs=150 model.init_std=0.5"));
-    let measure = || {
-        let subject = Subject::new(&run, Pick::After(2), Some("1")).unwrap();
-        let layer = &subject.attention(&subject.test_inputs(150)).unwrap()[2];
-        layer.signatures(Queries::of(Some(2), Some(4))).unwrap().first_clause_concentration.unwrap()
-    };
-    let saved = measure();
-    std::fs::remove_file(scratch.path("run/step-24/attention-on-1.safetensors")).unwrap();
-    assert_near(measure(), saved, 1e-6);
+    let subject = Subject::new(&run, Pick::After(2), Some("1")).unwrap();
+    let layer = &subject.attention(&subject.test_inputs(150)).unwrap()[2];
+    let found = layer.signatures(Queries::of(Some(2), Some(4))).unwrap().first_clause_concentration.unwrap();
     let log = run.signatures().unwrap();
     let place = [("epoch", "6"), ("tested_on", "1"), ("layer", "3"), ("head", "2"), ("role", "operand")];
     let rows = place.into_iter().fold(log.rows(), |rows, (column, value)| rows.with(column, value).unwrap());
-    assert_near(rows.first().unwrap().number("first_clause_concentration").unwrap(), saved, 1e-5);
+    assert_near(rows.first().unwrap().number("first_clause_concentration").unwrap(), found, 1e-5);
 }
 
 #[test]

@@ -76,7 +76,7 @@ fn a_newer_format_is_refused_by_name() {
         ("analyses/small/study.toml", "study small"),
         ("imported/text/model.toml", "attn --ckpt imported --text a"),
         ("run/step-0/model.safetensors", "eval --ckpt run --step 0"),
-        ("run/step-0/attention-on-1.safetensors", "attn --ckpt run --step 0"),
+        ("run/step-200/frame-on-1.safetensors", "view --ckpt run"),
         ("unfinished/resume/state.safetensors", "train --out unfinished --resume"),
         ("analyses/small/runs.csv", "study small"),
         ("analyses/runs/run/run.csv", "figures run-accuracy"),

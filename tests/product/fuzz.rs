@@ -152,6 +152,13 @@ fn tables() {
 }
 
 #[test]
+fn baselines() {
+    fuzz("baseline.toml", Some(include_str!("../frozen/baseline-1/run7.toml")), |scratch| {
+        lego_interp::check::Baseline::open(scratch.path("baseline.toml")).map(drop)
+    });
+}
+
+#[test]
 fn runs() {
     for file in [
         "run.toml",
@@ -164,6 +171,7 @@ fn runs() {
             let run = Run::open(scratch.path("run"))?;
             let subject = Subject::new(&run, Pick::Step(0), None)?;
             subject.attention(&subject.test_inputs(2))?;
+            run.capture(run.snapshot(Pick::Step(0))?, "1")?;
             Timeline::gather(std::slice::from_ref(&run), &Scope::default())?;
             run_metrics(&run).map(drop)
         });

@@ -76,6 +76,8 @@ fn json_keys() {
             .map(|line| format!("{line} --ckpt run7 --inputs 32"));
     lines.extend(causal.iter().map(String::as_str));
     lines.extend([
+        "check --ckpt run --inputs 8 --save-baseline b.toml",
+        "check --ckpt run --baseline b.toml",
         "analyze --ckpt run",
         "figures run",
         "view --ckpt run --out v.html",

@@ -1,30 +1,20 @@
 //! The committed runs against the committed tables, and a fresh run against what is known.
 
 use lego_interp::{
-    analysis::{Queries, Signatures, Table},
+    analysis::Table,
     engine::InstructionSet,
     inspect::Subject,
     store::{Pick, Run, read_table},
     study::analyze,
 };
 
-use crate::support::{Scratch, assert_near, copy, files, root, shipped};
+use crate::support::{Scratch, assert_near, files, root, shipped};
 
 const SHIPPED: [&str; 4] = ["run7", "run8", "albert-tokens", "bert-tokens"];
 
 fn accuracy(run: &Run, after: usize, set: usize, chains: usize) -> Vec<f64> {
     let subject = Subject::new(run, Pick::After(after), Some(&set.to_string())).unwrap();
     subject.score(&subject.test_inputs(chains)).unwrap().accuracy()
-}
-
-fn signatures(run: &Run, after: usize) -> Vec<Signatures> {
-    let subject = Subject::new(run, Pick::After(after), None).unwrap();
-    subject
-        .attention(&subject.test_inputs(500))
-        .unwrap()
-        .iter()
-        .map(|layer| layer.signatures(Queries::default()).unwrap())
-        .collect()
 }
 
 pub fn assert_tables_agree(found: &Table, committed: &Table, name: &str) {
@@ -52,13 +42,7 @@ pub fn assert_tables_agree(found: &Table, committed: &Table, name: &str) {
 fn the_committed_tables_follow_from_the_weights() {
     let scratch = Scratch::new();
     for name in SHIPPED.into_iter().chain(["looped"]) {
-        copy(&shipped(name).location(), &scratch.path(name));
-        for capture in
-            files(&scratch.path(name)).keys().filter(|path| path.to_string_lossy().contains("attention-on"))
-        {
-            std::fs::remove_file(scratch.path(name).join(capture)).unwrap();
-        }
-        let written = analyze(&Run::open(scratch.path(name)).unwrap(), &scratch.path("tables")).unwrap();
+        let written = analyze(&shipped(name), &scratch.path(name)).unwrap();
         assert_eq!(written.len(), if name == "looped" { 8 } else { 9 });
         for path in written {
             let committed = root().join("analyses/runs").join(name).join(path.file_name().unwrap());
@@ -90,19 +74,21 @@ fn the_logged_accuracies_follow_from_the_weights_and_show_learning_and_forgettin
 }
 
 #[test]
-fn run7_generalises_and_loops() {
-    let run = shipped("run7");
-    assert!(accuracy(&run, 3, 3, 6000)[4] >= 0.8);
-    let layers = signatures(&run, 3);
-    assert!(layers[3].previous_clause_mass.unwrap() >= 2.0 / 6.0);
-    assert!(layers.iter().all(|layer| layer.first_clause_mass.unwrap() < 1.0 / 6.0));
-}
-
-#[test]
-fn run8_does_not_generalise_and_looks_at_the_first_clause() {
-    let run = shipped("run8");
-    assert!(accuracy(&run, 3, 3, 6000)[4] <= 0.65);
-    assert!(signatures(&run, 1)[2..].iter().any(|layer| layer.first_clause_mass.unwrap() >= 1.4 / 6.0));
+fn every_shipped_run_keeps_to_its_baselines() {
+    let scratch = Scratch::new();
+    for (run, baselines) in [
+        ("run7", &["run7-loops"][..]),
+        ("run8", &["run8-stops-at-a4", "run8-reads-the-root"]),
+        ("albert-tokens", &["albert-tokens"]),
+        ("bert-tokens", &["bert-tokens"]),
+        ("looped", &["looped"]),
+    ] {
+        for name in baselines {
+            let (run, baseline) =
+                (shipped(run).location(), root().join(format!("tests/baselines/{name}.toml")));
+            scratch.ok(&format!("check --ckpt `{}` --baseline `{}`", run.display(), baseline.display()));
+        }
+    }
 }
 
 #[test]
