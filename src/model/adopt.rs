@@ -1,9 +1,20 @@
 //! Taking over the weights of a model with another vocabulary, head or number of positions.
 
-use super::Weights;
+use super::{Arch, ModelConfig, Weights};
 use crate::{Result, error::require};
 
 const TOKENS: &str = "embedding.tokens.weight";
+
+/// The settings under which a model cannot use a donor's weights, as `key = the donor's (not ours)`.
+fn changed_sizes(ours: &ModelConfig, donor: &ModelConfig) -> Vec<String> {
+    // ALBERT runs its blocks to any depth, and BERT can leave out its last layers.
+    let layers = (ours.arch == Arch::Bert && ours.layers > donor.layers).then_some("layers");
+    let keys =
+        ["arch", "heads", "groups", "group_blocks", "pre_norm", "width", "feed_forward", "embedding_width"];
+    let [ours, donor] = [ours, donor].map(|model| serde_json::json!(model));
+    let changed = keys.into_iter().chain(layers).filter(|&key| ours[key] != donor[key]);
+    changed.map(|key| format!("model.{key} = {} (not {})", donor[key], ours[key])).collect()
+}
 
 impl Weights {
     /// Copies all but the token table, and but the head if the donor has none. Errors are about the donor.
@@ -15,11 +26,12 @@ impl Weights {
             theirs.positions,
             ours.positions
         );
-        // No tensor's shape shows these.
-        let form = |model: &super::ModelConfig| {
-            (model.arch, model.heads, model.groups, model.group_blocks, model.pre_norm)
-        };
-        let alike = form(&ours.model) == form(&theirs.model);
+        let changed = changed_sizes(&ours.model, &theirs.model);
+        require!(
+            changed.is_empty(),
+            "is a model of another shape, with {}; keep its own settings, or train from random weights",
+            changed.join(" and ")
+        );
         for parameter in self.parameters().to_vec() {
             if parameter.name == TOKENS || (parameter.name.starts_with("head.") && theirs.classes == 0) {
                 continue;
@@ -29,11 +41,12 @@ impl Weights {
                 other.name == parameter.name
                     && other.shape[usize::from(is_table)..] == parameter.shape[usize::from(is_table)..]
             };
-            let found = donor.parameters().iter().find(fits).filter(|_| alike);
+            let found = donor.parameters().iter().find(fits);
             require!(
                 found.is_some(),
-                "is a model of another shape, with no weights for {}; keep its own sizes",
-                parameter.name
+                "is a model of another shape, with no weights for {}; keep its own {}",
+                parameter.name,
+                if parameter.name.starts_with("head.") { "task.group" } else { "task.encoding" }
             );
             let values =
                 &donor.values()[found.map_or(0, |found| found.range.start)..][..parameter.range.len()];

@@ -12,7 +12,7 @@ use super::{Job, Measure, built_in::STUDIES};
 use crate::{
     Result,
     error::{require, usage},
-    lego::config::{ConfigBuilder, Preset, dotted, parse_toml},
+    lego::config::{ConfigBuilder, Preset, dotted, parse_toml, unquoted},
     names::normal,
     store::{check_format, names_in},
 };
@@ -129,7 +129,10 @@ impl Study {
     }
 
     fn of_table(table: Table, path: &Path, preset: Option<Preset>) -> Result<Self> {
-        let table = in_lower_case(table);
+        let mut table = in_lower_case(table);
+        if let Some(seeds) = table.get_mut("seeds") {
+            *seeds = unquoted(seeds.clone());
+        }
         check_format(table.get("format").and_then(Value::as_integer).unwrap_or(FORMAT), FORMAT, path)?;
         let written = table
             .try_into()

@@ -26,6 +26,7 @@ mod strategies;
 mod study;
 mod support;
 mod task;
+mod typed_settings;
 mod uncertainty;
 mod untrained_positions;
 mod variants;

@@ -4,7 +4,10 @@ use std::path::{Path, PathBuf};
 
 use toml::{Table, Value};
 
-use super::{Config, GroupChoice, Preset, StoryChoice, TaskConfig, dotted, parse_toml, preset};
+use super::{
+    Config, GroupChoice, Preset, StoryChoice, TaskConfig, dotted, parse_toml, preset,
+    toml_file::{typed_value, unquoted},
+};
 use crate::{
     Result,
     error::{suggest, usage},
@@ -54,11 +57,7 @@ impl ConfigBuilder {
         let (key, text) = assignment.split_once('=').ok_or_else(|| {
             usage!("cannot read the setting `{assignment}`; write it like `train.epochs=20`")
         })?;
-        let text = text.trim();
-        // People write `.5` and `True`, which TOML does not.
-        let value = text.parse().or_else(|_| text.to_lowercase().parse());
-        let value = value.or_else(|_| text.parse::<f64>().map(Value::from));
-        self.value(key, value.unwrap_or_else(|_| Value::from(text)))
+        self.value(key, typed_value(text))
     }
 
     /// Sets the whole `[model]` section.
@@ -88,21 +87,22 @@ impl ConfigBuilder {
     /// Checks one setting alone, so that an error can name its key.
     pub(crate) fn value(mut self, key: &str, value: Value) -> Result<Self> {
         let key = normal(key);
-        let known: Vec<String> = dotted(preset::compact()).into_iter().map(|(key, _)| key).collect();
-        if !known.contains(&key) {
+        let (known, defaults): (Vec<_>, Vec<_>) = dotted(preset::compact()).into_iter().unzip();
+        let Some(index) = known.iter().position(|known| *known == key) else {
             let last = |key: &str| key.rsplit('.').next().map(str::to_owned);
             let remedy = match known.iter().find(|known| last(known) == last(&key)) {
                 Some(misplaced) => format!("did you mean `{misplaced}`?"),
                 None => suggest(&key, &known),
             };
             return Err(usage!("unknown setting `{key}`; {remedy}"));
-        }
+        };
         let shown = if value.is_array() { key.clone() } else { format!("{key} = {value}") };
         // A file's contents are taken in, so that a run never depends on it again.
         let value = match (key.as_str(), value.as_str()) {
             ("task.group", Some(text)) => GroupChoice::open(text, &self.folder)?.into(),
             ("task.story", Some(text)) => StoryChoice::open(text, &self.folder)?.into(),
-            _ => value,
+            _ if defaults[index].is_str() => value,
+            _ => unquoted(value),
         };
         let setting = (key, value);
         merged([&setting]).map_err(|error| usage!("{shown}: {error}"))?;

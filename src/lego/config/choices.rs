@@ -1,6 +1,11 @@
 //! The two settings that are either a name, or written out in full.
 
-use std::{fmt, path::Path};
+use std::{
+    collections::VecDeque,
+    fmt,
+    path::Path,
+    sync::{Mutex, PoisonError},
+};
 
 use serde::{Deserialize, Serialize};
 use toml::Value;
@@ -54,7 +59,24 @@ fn names(list: Value) -> Option<Vec<String>> {
 impl TryFrom<Value> for GroupChoice {
     type Error = Error;
 
+    /// Every capture of a run repeats its config, and a large group is slow to build or to check, so the last
+    /// few are kept.
     fn try_from(value: Value) -> Result<Self> {
+        const KEPT: usize = 8;
+        static RECENT: Mutex<VecDeque<(Value, GroupChoice)>> = Mutex::new(VecDeque::new());
+        let mut recent = RECENT.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some((_, known)) = recent.iter().find(|(written, _)| *written == value) {
+            return Ok(known.clone());
+        }
+        let choice = Self::build(value.clone())?;
+        recent.truncate(KEPT - 1);
+        recent.push_front((value, choice.clone()));
+        Ok(choice)
+    }
+}
+
+impl GroupChoice {
+    fn build(value: Value) -> Result<Self> {
         let table = match value {
             Value::String(text) => {
                 let name =
@@ -162,4 +184,10 @@ impl From<StoryChoice> for Value {
             StoryChoice::Written(outlines) => Self::try_from(outlines).expect("outlines hold only text"),
         }
     }
+}
+
+#[test]
+fn a_large_group_is_built_once() {
+    let [first, second] = [(); 2].map(|()| GroupChoice::open("S5", Path::new("")).unwrap());
+    assert!(std::ptr::eq(first.group().names(), second.group().names()));
 }

@@ -28,4 +28,4 @@ pub use sections::{
     RecordConfig, Schedule, TaskConfig, TrainConfig,
 };
 pub use strategy::{StrategyConfig, StrategyName};
-pub(crate) use toml_file::{dotted, parse_toml};
+pub(crate) use toml_file::{dotted, parse_toml, unquoted};
