@@ -25,3 +25,15 @@ pub(crate) fn guarded(cell: &str) -> String {
 pub(crate) fn unguarded(cell: &str) -> &str {
     cell.strip_prefix('\'').filter(|_| needs_guard(cell)).unwrap_or(cell)
 }
+
+/// `0,95`, `95%` and `0.950` all become `0.95`; other text is put in lower case.
+pub(crate) fn one_spelling(cell: &str, is_fraction: bool) -> String {
+    let cell = cell.trim_matches(|c: char| c.is_whitespace() || c == '"');
+    let (digits, exponent) = cell.strip_suffix('%').map_or((cell, ""), |digits| (digits.trim_end(), "e-2"));
+    // In a count, `1,000` may be one or a thousand, so it is left to be refused as no number.
+    let ambiguous = !is_fraction && digits.split_once(',').is_some_and(|(_, rest)| rest.len() == 3);
+    match format!("{}{exponent}", digits.replace(',', ".")).parse::<f64>() {
+        Ok(number) if !ambiguous => number.to_string(),
+        _ => cell.to_lowercase(),
+    }
+}

@@ -7,6 +7,9 @@ use serde::{Deserialize, Serialize};
 use super::Measured;
 use crate::{Result, error::require};
 
+/// The last variable that the paper supervises, whose accuracy the metrics read.
+pub(super) const TASK: usize = 4;
+
 /// One row of `accuracy.csv`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -32,6 +35,8 @@ pub struct AccuracyRow {
 pub struct AccuracyLog {
     experience_of: BTreeMap<usize, usize>,
     values: BTreeMap<(String, usize), BTreeMap<usize, f64>>,
+    /// Whether it has one accuracy for each experience and test set, and knows nothing of epochs or positions.
+    has_only_ends: bool,
 }
 
 impl AccuracyLog {
@@ -70,6 +75,16 @@ impl AccuracyLog {
         Ok(())
     }
 
+    /// Adds the accuracy at the end of an experience, from a table that has no epochs or positions.
+    pub(crate) fn add_end(&mut self, trained_on: usize, tested_on: usize, accuracy: f64) -> Result<()> {
+        self.has_only_ends = true;
+        require!(
+            self.at_end(trained_on, &tested_on.to_string(), TASK).is_err(),
+            "this test set appears twice after this experience; give one run's results on one stream at a time"
+        );
+        self.add(trained_on, trained_on, &tested_on.to_string(), TASK, accuracy)
+    }
+
     /// The number of the last experience.
     pub fn experiences(&self) -> usize {
         self.experience_of.values().last().copied().unwrap_or(0)
@@ -87,6 +102,9 @@ impl AccuracyLog {
         set: &str,
         position: usize,
     ) -> std::result::Result<Vec<f64>, String> {
+        if self.has_only_ends {
+            return Err("the table has only the end of each experience".to_owned());
+        }
         let epochs: Vec<_> =
             self.experience_of.iter().filter(|pair| *pair.1 == experience).map(|pair| *pair.0).collect();
         let (Some(&first), Some(&last)) = (epochs.first(), epochs.last()) else {
@@ -114,8 +132,11 @@ impl AccuracyLog {
         let last = self.experience_of.iter().rfind(|pair| *pair.1 == experience);
         let (epoch, _) = last.ok_or_else(|| format!("there is no experience {experience}"))?;
         let value = self.values.get(&(set.to_owned(), position)).and_then(|series| series.get(epoch));
-        value
-            .copied()
-            .ok_or_else(|| format!("a{position} of test set {set} was not measured after epoch {epoch}"))
+        value.copied().ok_or_else(|| match self.has_only_ends {
+            true => {
+                format!("test set {set} was not measured after experience {experience}, counting both from 1")
+            }
+            false => format!("a{position} of test set {set} was not measured after epoch {epoch}"),
+        })
     }
 }

@@ -2,10 +2,8 @@
 
 use serde::Serialize;
 
-use super::{AccuracyLog, Measured};
+use super::{AccuracyLog, Measured, accuracy::TASK};
 
-/// The last variable that the paper supervises.
-const TASK: usize = 4;
 const LEARNED: f64 = 0.9;
 /// The printed equation's windows, in epochs.
 const PRINTED_WINDOW: usize = 10;

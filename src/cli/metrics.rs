@@ -20,7 +20,8 @@ pub struct Arguments {
     /// A run's folder, a name under checkpoints/, or the built-in run7
     #[arg(long, value_name = "RUN", required_unless_present = "csv")]
     ckpt: Option<PathBuf>,
-    /// Any table with the columns epoch, trained_on, tested_on, position and accuracy
+    /// Any table with the columns epoch, trained_on, tested_on, position and accuracy; Avalanche's
+    /// eval_results.csv; or a square matrix with a row for the end of each experience
     #[arg(long, value_name = "FILE", conflicts_with = "ckpt")]
     csv: Option<PathBuf>,
     #[command(flatten)]

@@ -75,6 +75,15 @@ pub(crate) fn remove(path: &Path) -> Result<()> {
     }
 }
 
+/// Renames `name.csv` to the first free `name.old-N.csv`, and returns that.
+pub(crate) fn set_aside(path: &Path) -> Result<PathBuf> {
+    let extension = path.extension().unwrap_or_default().display();
+    let mut names = (1..u32::MAX).map(|number| path.with_extension(format!("old-{number}.{extension}")));
+    let free =
+        names.find(|name| !name.exists()).ok_or_else(|| Error::file(path, "has too many old copies"))?;
+    std::fs::rename(path, &free).map(|()| free).map_err(Error::io(path))
+}
+
 /// The names in a folder, sorted.
 pub(crate) fn names_in(folder: &Path) -> Result<Vec<String>> {
     let entries = std::fs::read_dir(folder).map_err(Error::io(folder))?;

@@ -2,24 +2,61 @@
 
 use std::path::Path;
 
-use super::{OpenFile, tables::MAX_TABLE_BYTES};
+use super::{OpenFile, accuracy_matrix::find_matrix, tables::MAX_TABLE_BYTES};
 use crate::{
     Error, Result,
     analysis::{AccuracyLog, Row, Table},
     names::normal,
-    spreadsheet::{SEPARATORS, records},
+    spreadsheet::{SEPARATORS, one_spelling, records},
 };
 
 /// How far down a header may stand, below titles and empty rows.
 const HEADER_SEARCH: usize = 50;
 
-/// Reads anyone's table with the columns `epoch`, `trained_on`, `tested_on`, `position` and `accuracy`.
+const LOG_COLUMNS: [&str; 5] = ["epoch", "trained_on", "tested_on", "position", "accuracy"];
+const AVALANCHE_COLUMNS: [&str; 3] = ["training_exp", "eval_exp", "eval_accuracy"];
+
+/// Reads anyone's accuracies: a table with the columns `epoch`, `trained_on`, `tested_on`, `position` and
+/// `accuracy`; Avalanche's `eval_results.csv`; or a square matrix, with a row for the end of each experience
+/// and a column for each test set.
 ///
 /// Other columns, letter case, titles and empty rows are ignored. The separator may be a comma, a
 /// semicolon or a tab, and numbers may have decimal commas or a percent sign.
 pub fn read_accuracy_log(path: &Path) -> Result<AccuracyLog> {
-    let columns = ["epoch", "trained_on", "tested_on", "position", "accuracy"];
-    accuracy_log(&read_typed(path, &OpenFile::file(path)?.text(MAX_TABLE_BYTES)?, &columns)?)
+    let text = OpenFile::file(path)?.text(MAX_TABLE_BYTES)?;
+    let [own, avalanche] = [&LOG_COLUMNS[..], &AVALANCHE_COLUMNS].map(|columns| Header::find(&text, columns));
+    if own.named() >= avalanche.named().max(2) {
+        return accuracy_log(&own.table(path, &text)?);
+    } else if avalanche.named() > 1 {
+        return avalanche_log(&avalanche.table(path, &text)?);
+    }
+    let matrix = find_matrix(&text).ok_or_else(|| {
+        let [own, avalanche] = [LOG_COLUMNS.join(", "), AVALANCHE_COLUMNS.join(", ")];
+        let problem = format!(
+            "is no table of accuracies. Its header must name {own}; or Avalanche's {avalanche}; or it must be a \
+             square matrix of fractions from 0 to 1, with a row for the end of each experience, a column for each \
+             test set, no gaps below the diagonal and no means"
+        );
+        Error::file(path, problem)
+    })?;
+    let mut log = AccuracyLog::default();
+    for (row, trained_on) in matrix.into_iter().zip(1..) {
+        for (accuracy, tested_on) in row.into_iter().zip(1..) {
+            accuracy.map(|accuracy| log.add_end(trained_on, tested_on, accuracy)).transpose()?;
+        }
+    }
+    Ok(log)
+}
+
+/// Avalanche counts experiences from 0, and writes `None` for a test before any training.
+fn avalanche_log(table: &Table) -> Result<AccuracyLog> {
+    let mut log = AccuracyLog::default();
+    table.rows().first()?;
+    for row in table.rows().iter().filter(|row| !matches!(row.text("training_exp"), Ok("none"))) {
+        log.add_end(row.count("training_exp")? + 1, row.count("eval_exp")? + 1, row.number("eval_accuracy")?)
+            .map_err(|error| row.problem(&error.to_string()))?;
+    }
+    Ok(log)
 }
 
 pub(crate) fn accuracy_log(table: &Table) -> Result<AccuracyLog> {
@@ -39,56 +76,70 @@ fn column_name(cell: &str) -> String {
     normal(&cell.trim_matches(['"', ' ']).replace(char::is_whitespace, "_"))
 }
 
-/// The named columns, with every number in one spelling.
-fn read_typed(path: &Path, text: &str, columns: &[&str]) -> Result<Table> {
-    let candidates = SEPARATORS.into_iter().flat_map(|separator| {
-        let rows = records(text, separator).take(HEADER_SEARCH).map_while(|record| record.ok()).enumerate();
-        rows.map(move |(index, row)| (separator, index, row.iter().map(column_name).collect::<Vec<_>>()))
-    });
-    let lacking = |names: &[String]| {
-        columns.iter().copied().filter(|column| !names.iter().any(|name| name == column)).collect::<Vec<_>>()
-    };
-    let (separator, index, header) =
-        candidates.min_by_key(|(_, _, names)| lacking(names).len()).unwrap_or_default();
-    if !lacking(&header).is_empty() {
-        let (lacking, all) = (lacking(&header).join(", "), columns.join(", "));
-        return Err(Error::file(path, format!("has no column {lacking}; its header must name {all}")));
-    }
-    if let Some(twice) = columns.iter().find(|column| header.iter().filter(|name| name == column).count() > 1)
-    {
-        return Err(Error::file(path, format!("has two columns named {twice}; remove one")));
-    }
-    let places: Vec<_> =
-        columns.iter().filter_map(|column| header.iter().position(|name| name == column)).collect();
-    let mut cells = Vec::new();
-    for record in records(text, separator).skip(index + 1) {
-        let record = record.map_err(|error| Error::file(path, error.to_string()))?;
-        if record.iter().skip(header.len()).any(|cell| !cell.is_empty()) {
-            let line = record.position().map_or(0, csv::Position::line);
-            return Err(Error::file(
-                path,
-                format!("line {line} has more cells than the header; quote decimal commas"),
-            ));
-        }
-        let repeats_header = record.iter().map(column_name).eq(header.iter().cloned());
-        if !repeats_header && record.iter().any(|cell| !cell.is_empty()) {
-            let cell = |&place: &usize| {
-                one_spelling(record.get(place).unwrap_or_default(), header[place] == "accuracy")
-            };
-            cells.push(places.iter().map(cell).collect());
-        }
-    }
-    Ok(Table::new(path, columns.iter().map(|&column| column.to_owned()).collect(), cells))
+/// The row that names the most of some columns.
+struct Header<'a> {
+    columns: &'a [&'a str],
+    separator: u8,
+    index: usize,
+    names: Vec<String>,
 }
 
-/// `0,95`, `95%` and `0.950` all become `0.95`; other text is put in lower case.
-fn one_spelling(cell: &str, is_fraction: bool) -> String {
-    let cell = cell.trim_matches(|c: char| c.is_whitespace() || c == '"');
-    let (digits, exponent) = cell.strip_suffix('%').map_or((cell, ""), |digits| (digits.trim_end(), "e-2"));
-    // In a count, `1,000` may be one or a thousand, so it is left to be refused as no number.
-    let ambiguous = !is_fraction && digits.split_once(',').is_some_and(|(_, rest)| rest.len() == 3);
-    match format!("{}{exponent}", digits.replace(',', ".")).parse::<f64>() {
-        Ok(number) if !ambiguous => number.to_string(),
-        _ => cell.to_lowercase(),
+impl<'a> Header<'a> {
+    fn find(text: &str, columns: &'a [&'a str]) -> Self {
+        let candidates = SEPARATORS.into_iter().flat_map(|separator| {
+            let rows =
+                records(text, separator).take(HEADER_SEARCH).map_while(|record| record.ok()).enumerate();
+            rows.map(move |(index, row)| Self {
+                columns,
+                separator,
+                index,
+                names: row.iter().map(column_name).collect(),
+            })
+        });
+        let none = Self { columns, separator: b',', index: 0, names: Vec::new() };
+        candidates.min_by_key(|header| header.lacking().len()).unwrap_or(none)
+    }
+
+    fn lacking(&self) -> Vec<&str> {
+        self.columns.iter().copied().filter(|column| !self.names.iter().any(|name| name == column)).collect()
+    }
+
+    fn named(&self) -> usize {
+        self.columns.len() - self.lacking().len()
+    }
+
+    /// The columns below it, with every number in one spelling.
+    fn table(&self, path: &Path, text: &str) -> Result<Table> {
+        let Self { columns, separator, index, names: ref header } = *self;
+        if !self.lacking().is_empty() {
+            let (lacking, all) = (self.lacking().join(", "), columns.join(", "));
+            return Err(Error::file(path, format!("has no column {lacking}; its header must name {all}")));
+        }
+        if let Some(twice) =
+            columns.iter().find(|column| header.iter().filter(|name| name == column).count() > 1)
+        {
+            return Err(Error::file(path, format!("has two columns named {twice}; remove one")));
+        }
+        let places: Vec<_> =
+            columns.iter().filter_map(|column| header.iter().position(|name| name == column)).collect();
+        let mut cells = Vec::new();
+        for record in records(text, separator).skip(index + 1) {
+            let record = record.map_err(|error| Error::file(path, error.to_string()))?;
+            if record.iter().skip(header.len()).any(|cell| !cell.is_empty()) {
+                let line = record.position().map_or(0, csv::Position::line);
+                return Err(Error::file(
+                    path,
+                    format!("line {line} has more cells than the header; quote decimal commas"),
+                ));
+            }
+            let repeats_header = record.iter().map(column_name).eq(header.iter().cloned());
+            if !repeats_header && record.iter().any(|cell| !cell.is_empty()) {
+                let cell = |&place: &usize| {
+                    one_spelling(record.get(place).unwrap_or_default(), header[place].ends_with("accuracy"))
+                };
+                cells.push(places.iter().map(cell).collect());
+            }
+        }
+        Ok(Table::new(path, columns.iter().map(|&column| column.to_owned()).collect(), cells))
     }
 }

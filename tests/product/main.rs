@@ -1,5 +1,6 @@
 //! The product's tests, as one program so that libtorch is linked once.
 
+mod accuracy_matrices;
 mod bad_input;
 mod capture;
 mod causal;
