@@ -1,11 +1,6 @@
 use std::path::PathBuf;
 
-use lego_interp::{
-    Error, Result,
-    inspect::Logs,
-    store::{Run, read_table},
-    study::analyze,
-};
+use lego_interp::{Error, Result, inspect::Logs, store::Run, study::analyze_by_name};
 
 use super::{
     options::{Analyses, Json},
@@ -41,18 +36,7 @@ impl Arguments {
                 )));
             }
         }
-        let files = runs.iter().map(|run| {
-            let folder = self.analyses.analyses.join("runs").join(run.name());
-            let about = || read_table(&folder.join("run.csv")).ok();
-            let (before, files) = (about(), analyze(run, &folder)?);
-            if before.is_some() && before != about() {
-                note(format!(
-                    "warning: {} held the tables of another run of this name, now replaced",
-                    folder.display()
-                ));
-            }
-            Ok(files)
-        });
+        let files = runs.iter().map(|run| analyze_by_name(run, &self.analyses.analyses));
         let files = files.collect::<Result<Vec<_>>>()?.concat();
         let mut warnings = warn_of(runs.iter().map(Run::config));
         for run in &runs {

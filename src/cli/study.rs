@@ -8,7 +8,7 @@ use std::{
 use lego_interp::{
     Error, Result,
     config::{DeviceName, Preset},
-    study::{Cache, Slurm, Status, Study, gather, run_locally, run_task},
+    study::{Cache, Slurm, Status, Study, gather_in_full, run_locally, run_task},
     train::Ending,
 };
 use serde_json::json;
@@ -16,7 +16,7 @@ use serde_json::json;
 use super::{
     options::{Analyses, Json},
     output::{merged, note, print, print_files_with, print_json, warn_of},
-    signals::stop_flag,
+    signals::{PromptStop, stop_flag},
     study_progress::{Bar, estimates, total},
 };
 
@@ -76,13 +76,15 @@ const POLL_SECONDS: u64 = 60;
 
 impl Arguments {
     pub fn run(self) -> Result<()> {
+        let stop =
+            PromptStop::with_message("stopped; the runs are saved, and the same command goes on with them")?;
         let mut study = Study::open(&self.study, &self.analyses.analyses, self.preset)?;
         let with_gpus = self.gpus.as_ref().filter(|gpus| *gpus != "0").map(|_| DeviceName::Cuda);
         if let Some(device) = self.device.or(with_gpus) {
             study.runs.iter_mut().for_each(|run| run.job.config.compute.device = device);
             study.runs.iter().try_for_each(|run| run.job.config.check())?;
         }
-        let (cache, stop) = (Cache::new(&self.runs), stop_flag()?);
+        let cache = Cache::new(&self.runs);
         let parallel = self.jobs.map_or(study.parallelism(), |jobs| jobs.get());
         if self.dry_run || self.status {
             return self.print_status(
@@ -93,22 +95,24 @@ impl Arguments {
         }
         study.check_folders(&cache)?;
         if self.slurm {
-            if !self.submit(&study, &cache, &stop)? {
+            // A submission must be recorded, and a wait that is stopped ends with the queue's state.
+            stop.delay();
+            if !self.submit(&study, &cache, &stop.requested)? {
                 return self.print_status(&study, &cache, None);
             }
+            stop.allow();
         } else {
-            let bar = Bar::new(&study, &cache, parallel);
-            run_locally(&study, &cache, parallel, &stop, &bar);
+            let bar = Bar::new(&study, &cache, parallel, &stop);
+            run_locally(&study, &cache, parallel, &stop.requested, &bar);
             bar.bar.finish_and_clear();
-            if stop.load(Relaxed) {
-                return Err(Error::Failed(
-                    "stopped; the runs are saved, and the same command goes on with them".into(),
-                ));
-            }
         }
-        let (files, warnings) =
-            (gather(&study, &cache)?, warn_of(study.runs.iter().map(|run| &run.job.config)));
-        print_files_with(&files, self.json.json.then(|| json!({ "warnings": warnings })))?;
+        stop.end_if_requested();
+        let gathered = gather_in_full(&study, &cache)?;
+        for (old, new) in &gathered.set_aside {
+            note(format!("The study no longer makes {}; it was moved to {}.", old.display(), new.display()));
+        }
+        let warnings = warn_of(study.runs.iter().map(|run| &run.job.config));
+        print_files_with(&gathered.written, self.json.json.then(|| json!({ "warnings": warnings })))?;
         let lacking = study.runs.iter().filter_map(|run| match cache.status(&run.job) {
             Status::Finished => None,
             Status::Failed(reason) => Some(format!("\n  {run}: {reason}")),
@@ -136,11 +140,21 @@ impl Arguments {
         if Slurm::conclude(study, cache)? {
             return Ok(true);
         }
-        for id in slurm.submit(study, cache, &program)? {
-            note(format!("Submitted job array {id}."));
+        let submit = || {
+            let ids = slurm.submit(study, cache, &program)?;
+            ids.iter().for_each(|id| note(format!("Submitted job array {id}.")));
+            Slurm::held_back(study, cache)
+        };
+        let (began, mut held_back) = (std::time::Instant::now(), submit()?);
+        if held_back > 0 {
+            let next = if self.wait {
+                "they follow as it has room"
+            } else {
+                "run this again, or with --wait, to submit them"
+            };
+            note(format!("The cluster limits submitted jobs, so {held_back} runs are held back; {next}."));
         }
-        let began = std::time::Instant::now();
-        while !Slurm::queued(study, cache)?.is_empty() {
+        while held_back > 0 || !Slurm::queued(study, cache)?.is_empty() {
             if !self.wait || stop.load(Relaxed) {
                 return Ok(false);
             }
@@ -148,6 +162,9 @@ impl Arguments {
             (0..pause)
                 .take_while(|_| !stop.load(Relaxed))
                 .for_each(|_| std::thread::sleep(Duration::from_secs(1)));
+            if held_back > 0 && !stop.load(Relaxed) {
+                held_back = submit()?;
+            }
         }
         Slurm::conclude(study, cache).map(|_| true)
     }
@@ -165,6 +182,8 @@ impl Arguments {
         for state in if self.slurm && !self.dry_run { Slurm::queued(study, cache)? } else { Vec::new() } {
             *queue.entry(state.to_lowercase()).or_insert(0) += 1;
         }
+        let held_back = if self.slurm && !self.dry_run { Slurm::held_back(study, cache)? } else { 0 };
+        queue.extend((held_back > 0).then(|| ("held_back".to_owned(), held_back)));
         if self.json.json {
             let counts = json!({ "study": study.name, "runs": runs, "finished": finished, "failed": failed, "missing": runs - finished });
             return print_json(&merged([
@@ -177,7 +196,9 @@ impl Arguments {
             study.name,
             runs - finished
         ))?;
-        queue.iter().try_for_each(|(state, count)| print(format!("On Slurm: {count} {state}")))?;
+        queue
+            .iter()
+            .try_for_each(|(state, count)| print(format!("On Slurm: {count} {}", state.replace('_', " "))))?;
         estimate.map_or(Ok(()), |(_, words)| print(words))
     }
 }

@@ -1,29 +1,27 @@
 //! How long a study will take, and how far it has come.
 
-use std::{
-    collections::HashMap,
-    sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed},
-};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use indicatif::ProgressBar;
 use lego_interp::{
     Error,
     study::{Cache, Status, Study, StudyObserver, StudyRun},
-    train::estimate_seconds,
+    train::TimeEstimator,
 };
 
-use super::output::{duration, note, progress_bar};
+use super::{
+    output::{duration, note, progress_bar},
+    signals::PromptStop,
+};
 
 /// The seconds that each run would take from its start: 0 if it is trained, and `None` if it cannot run here.
 pub fn estimates(study: &Study, cache: &Cache) -> Vec<Option<f64>> {
-    let mut known = HashMap::new();
+    let mut estimator = TimeEstimator::default();
     let estimate = |run: &StudyRun| {
         if matches!(cache.status(&run.job), Status::Finished | Status::Unmeasured) {
             return Some(0.0);
         }
-        let mut config = run.job.config.clone();
-        config.seed = 0;
-        *known.entry(serde_json::json!(config).to_string()).or_insert_with(|| estimate_seconds(&config).ok())
+        estimator.seconds(&run.job.config).ok()
     };
     study.runs.iter().map(estimate).collect()
 }
@@ -43,13 +41,14 @@ pub fn total(estimates: &[Option<f64>], parallel: usize) -> (Option<f64>, String
 /// Overall progress, in milliseconds of estimated work.
 pub struct Bar<'a> {
     study: &'a Study,
+    stop: &'a PromptStop,
     pub bar: ProgressBar,
     work: Vec<(f64, AtomicU64)>,
     ended: AtomicUsize,
 }
 
 impl<'a> Bar<'a> {
-    pub fn new(study: &'a Study, cache: &Cache, parallel: usize) -> Self {
+    pub fn new(study: &'a Study, cache: &Cache, parallel: usize, stop: &'a PromptStop) -> Self {
         let seconds = estimates(study, cache);
         let trained = seconds.iter().filter(|&&seconds| seconds == Some(0.0)).count();
         note(format!(
@@ -61,11 +60,15 @@ impl<'a> Bar<'a> {
         let seconds: Vec<f64> = seconds.into_iter().map(|seconds| seconds.unwrap_or(1.0)).collect();
         let total = seconds.iter().sum::<f64>();
         let work = seconds.into_iter().map(|seconds| (seconds * 1e3, AtomicU64::new(0))).collect();
-        Self { study, bar: progress_bar((total * 1e3) as u64), work, ended: AtomicUsize::new(trained) }
+        Self { study, stop, bar: progress_bar((total * 1e3) as u64), work, ended: AtomicUsize::new(trained) }
     }
 }
 
 impl StudyObserver for Bar<'_> {
+    fn training(&self, _: usize, is_training: bool) {
+        if is_training { self.stop.delay() } else { self.stop.allow() }
+    }
+
     fn progress(&self, run: usize, share: f64) {
         let (whole, counted) = &self.work[run];
         let done = (whole * share) as u64;

@@ -27,7 +27,8 @@ pub(crate) fn to_tensor<T: Element + Copy, D: Dimension>(
     let tensor = Tensor::f_from_slice(&values)?.f_view(&sizes(array.shape())[..])?;
     Ok(match device {
         Device::Cpu => tensor,
-        _ => tensor.f_pin_memory(device)?.f_to_device_(device, T::KIND, true, false)?,
+        // `pin_memory` wraps this, and prints two warnings a call about the device that tch must pass it.
+        _ => tensor.f_internal_pin_memory(device)?.f_to_device_(device, T::KIND, true, false)?,
     })
 }
 
@@ -48,4 +49,17 @@ pub(crate) fn to_array<D: Dimension>(tensor: &Tensor) -> Result<Array<f32, D>> {
     Array::from_shape_vec(&shape[..], to_vec(tensor)?)
         .and_then(Array::into_dimensionality)
         .map_err(|error| Error::Torch(format!("a tensor of shape {shape:?} was not expected: {error}")))
+}
+
+/// libtorch warns before it looks for the GPU, so this needs none. Its standard error is read from a second process.
+#[test]
+fn a_copy_to_a_gpu_prints_no_warning() {
+    const CHILD: &str = "LEGO_INTERP_TEST_CHILD";
+    if std::env::var_os(CHILD).is_some() {
+        return drop(to_tensor(ndarray::aview1(&[1f32]), Device::Cuda(0)));
+    }
+    let mut child = std::process::Command::new(std::env::current_exe().unwrap());
+    let output = child.arg("a_copy_to_a_gpu_prints_no_warning").env(CHILD, "1").output().unwrap();
+    assert!(String::from_utf8_lossy(&output.stdout).contains("1 passed"));
+    assert_eq!(String::from_utf8_lossy(&output.stderr), "");
 }

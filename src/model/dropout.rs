@@ -3,6 +3,8 @@
 //! Each bit is a hash of (step's key, site, input, row, column), so both CPU engines drop the same
 //! elements in whatever order they visit them, and there is no generator state to save.
 
+use std::sync::{Mutex, PoisonError};
+
 use rand::RngExt;
 use tch::{Device, Tensor};
 
@@ -15,7 +17,8 @@ use crate::{
 /// The randomness of one training step.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Noise {
-    key: u64,
+    /// `None` if there is no dropout and no noise.
+    key: Option<u64>,
     first_input: usize,
     layers: Option<usize>,
     /// The layers that run on another input before each input's own.
@@ -35,14 +38,12 @@ pub(crate) enum DropoutSite {
 }
 
 impl Noise {
+    /// For a gradient of the model as it is evaluated: at its own depth, with nothing dropped or added.
+    pub(crate) const OFF: Self = Self { key: None, first_input: 0, layers: None, decoy_layers: 0 };
+
     /// The noise of a step of a run.
     pub fn new(seed: u64, step: u64) -> Self {
-        Self {
-            key: stream(seed, Purpose::Dropout, [step, 0]).random(),
-            first_input: 0,
-            layers: None,
-            decoy_layers: 0,
-        }
+        Self { key: Some(stream(seed, Purpose::Dropout, [step, 0]).random()), ..Self::OFF }
     }
 
     /// The same for a step that runs one shared block `decoy_layers` times on a neighbour in the batch,
@@ -58,7 +59,8 @@ impl Noise {
 
     /// The noise of the step's decoy layers, if it has any.
     pub(crate) fn of_decoys(self) -> Option<Self> {
-        let noise = Self { key: stable_hash([self.key]), ..self.with_depth(self.decoy_layers, 0) };
+        let noise =
+            Self { key: self.key.map(|key| stable_hash([key])), ..self.with_depth(self.decoy_layers, 0) };
         (self.decoy_layers > 0).then_some(noise)
     }
 
@@ -80,8 +82,8 @@ impl Noise {
             DropoutSite::Stream(layer) => (5, layer, model.stream_noise),
             DropoutSite::Scores(layer) => (6, layer, model.score_noise),
         };
-        (rate > 0.0).then(|| DropoutMask {
-            key: stable_hash([self.key, kind, layer as u64]),
+        self.key.filter(|_| rate > 0.0).map(|key| DropoutMask {
+            key: stable_hash([key, kind, layer as u64]),
             first_input: self.first_input,
             rate,
         })
@@ -147,8 +149,8 @@ impl DropoutMask {
     ) -> Result<Tensor> {
         if like.device() != Device::Cpu {
             // Hashing on the host would starve a GPU; its own generator is keyed in the same way.
-            tch::Cuda::manual_seed(stable_hash([self.key, self.first_input as u64]));
-            return Ok(on_device(Tensor::f_ones(size, (like.kind(), like.device()))?)?);
+            let ones = Tensor::f_ones(size, (like.kind(), like.device()))?;
+            return Ok(with_seed(stable_hash([self.key, self.first_input as u64]), || on_device(ones))?);
         }
         let (count, columns) = (size.iter().product::<i64>() as usize, size[size.len() - 1] as usize);
         let rows = count / columns / size[0] as usize;
@@ -159,4 +161,27 @@ impl DropoutMask {
         }
         Ok(Tensor::f_from_slice(&values)?.f_view(size)?.f_to_kind(like.kind())?)
     }
+}
+
+/// Seeds libtorch's generators and draws from them. A study's local runs share those, so they take turns.
+fn with_seed<T>(seed: u64, draw: impl FnOnce() -> T) -> T {
+    static GENERATORS: Mutex<()> = Mutex::new(());
+    let _turn = GENERATORS.lock().unwrap_or_else(PoisonError::into_inner);
+    tch::manual_seed(seed as i64);
+    draw()
+}
+
+/// The CPU's generator stands in for CUDA's: it too is one for the whole process.
+#[test]
+fn runs_in_other_threads_do_not_change_a_seeded_draw() {
+    let draw = |seed: u64| {
+        with_seed(seed, || {
+            std::thread::sleep(std::time::Duration::from_millis(5));
+            Tensor::rand([1], (tch::Kind::Double, Device::Cpu)).double_value(&[0])
+        })
+    };
+    let together =
+        [1, 2, 3, 4].map(|seed| std::thread::spawn(move || draw(seed))).map(|thread| thread.join().unwrap());
+    assert_eq!(together, [1, 2, 3, 4].map(draw));
+    assert_ne!(together[0], together[1]);
 }

@@ -4,17 +4,64 @@ use std::path::{Path, PathBuf};
 
 use super::Measure;
 use crate::{
-    Result,
+    Error, Result,
     analysis::Table,
     lego::{
         inspect::tables::{about_table, chance_table},
         runs::Run,
     },
-    store::{remove, write_table},
+    store::{read_table, remove, write_file, write_table},
 };
+
+/// Beside a run's tables: the path of the run that they were made from.
+const SOURCE: &str = "source.txt";
 
 /// Writes one run's tables into a folder, and returns the files.
 pub fn analyze(run: &Run, folder: &Path) -> Result<Vec<PathBuf>> {
+    write(tables(run)?, folder)
+}
+
+/// [`analyze`] into `runs/NAME` under a folder of analyses, unless that holds another run's tables.
+pub fn analyze_by_name(run: &Run, analyses: &Path) -> Result<Vec<PathBuf>> {
+    let (folder, tables) = (analyses.join("runs").join(run.name()), tables(run)?);
+    let (source, recorded) = (source(run, analyses), std::fs::read_to_string(folder.join(SOURCE)).ok());
+    let recorded = recorded.as_deref().map(str::trim_end);
+    let would_change = |(name, table): &(String, Table)| {
+        let path = folder.join(name);
+        path.exists() && !read_table(&path).is_ok_and(|stored| stored.cells() == table.cells())
+    };
+    let is_another_runs = match recorded {
+        Some(recorded) => recorded != source && tables.iter().any(would_change),
+        // Tables without a source are told apart by the training log, or else by the run's description.
+        None => {
+            let log = Measure::Accuracy.file();
+            let telling = if folder.join(&log).exists() { &log } else { "run.csv" };
+            tables.iter().filter(|(name, _)| name == telling).any(would_change)
+        }
+    };
+    if is_another_runs {
+        let origin = recorded.map(|recorded| format!(" ({recorded})")).unwrap_or_default();
+        return Err(Error::file(
+            folder,
+            format!(
+                "holds the tables of another run of this name{origin}; rename the run, choose another folder with \
+                 --analyses, or delete these tables"
+            ),
+        ));
+    }
+    write_file(&folder.join(SOURCE), format!("{source}\n").as_bytes())?;
+    write(tables, &folder)
+}
+
+/// The run's path, from the folder that holds the analyses if it is within that, so that a project can move.
+fn source(run: &Run, analyses: &Path) -> String {
+    let place = run.location().canonicalize().unwrap_or_else(|_| run.location());
+    let project = std::path::absolute(analyses).ok().and_then(|path| path.parent()?.canonicalize().ok());
+    project.and_then(|project| place.strip_prefix(project).ok()).unwrap_or(&place).display().to_string()
+}
+
+/// All are made before any is written, so that a damaged run leaves its old tables whole.
+fn tables(run: &Run) -> Result<Vec<(String, Table)>> {
     let measures = [
         Measure::Accuracy,
         Measure::Signatures,
@@ -23,14 +70,17 @@ pub fn analyze(run: &Run, folder: &Path) -> Result<Vec<PathBuf>> {
         Measure::Cosine,
         Measure::Heatmap,
     ];
-    // All are made before any is written, so that a damaged run leaves its old tables whole.
     let mut tables = measures
-        .map(|measure| Ok((measure.file(), measure.of(run)?)))
         .into_iter()
+        .map(|measure| Ok((measure.file(), measure.of(run)?)))
         .collect::<Result<Vec<_>>>()?;
     tables.push(("metrics.csv".to_owned(), Table::of(crate::lego::train::run_metrics(run)?)));
     tables.push(("chance.csv".to_owned(), chance_table(run)));
     tables.push(("run.csv".to_owned(), about_table(run)));
+    Ok(tables)
+}
+
+fn write(tables: Vec<(String, Table)>, folder: &Path) -> Result<Vec<PathBuf>> {
     let mut files = Vec::new();
     for (name, table) in tables {
         let path = folder.join(name);

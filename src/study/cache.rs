@@ -2,7 +2,7 @@
 
 use std::{
     path::{Path, PathBuf},
-    sync::atomic::AtomicBool,
+    sync::atomic::{AtomicBool, Ordering},
 };
 
 use serde::{Deserialize, Serialize};
@@ -14,8 +14,8 @@ use crate::{
     analysis::Table,
     lego::{
         config::Config,
-        runs::{NUMERICS, Run},
-        train::{Ending, Observer, Training},
+        runs::{Run, numerics_of},
+        train::{Ending, Training},
     },
     store::{Lock, read_table, remove, write_file, write_table},
 };
@@ -44,7 +44,7 @@ pub(super) fn short_hash(text: &str) -> String {
 impl Job {
     /// The run's name: a hash of its config and of the numerics version.
     pub fn id(&self) -> String {
-        short_hash(&format!("numerics = {NUMERICS}\n{}", self.config.departures()))
+        short_hash(&format!("numerics = {}\n{}", numerics_of(&self.config), self.config.departures()))
     }
 }
 
@@ -124,15 +124,19 @@ impl Cache {
     }
 
     /// Does what is missing of a job. Gives [`Error::Busy`] if another process is at it; any other
-    /// failure is also kept for [`Cache::status`].
-    pub(super) fn work(&self, job: &Job, stop: &AtomicBool, observer: &mut dyn Observer) -> Result<Ending> {
+    /// failure is also kept for [`Cache::status`]. `train` is given the training to run.
+    pub(super) fn work(
+        &self,
+        job: &Job,
+        stop: &AtomicBool,
+        train: impl Fn(Training<'_>) -> Result<Ending>,
+    ) -> Result<Ending> {
         let measured = self.measured_folder(job);
         let _lock = Lock::take(&measured)?;
         self.forget_failure(job)?;
         let folder = self.run_folder(job);
-        let mut attempt = || {
-            let ending =
-                Training::new(&job.config, &folder).resume(true).stop_on(stop).run(&mut [observer])?;
+        let attempt = || {
+            let ending = train(Training::new(&job.config, &folder).resume(true).stop_on(stop))?;
             if !matches!(ending, Ending::Stopped(_)) {
                 let run = Run::open(&folder)?;
                 if !tables_are_of(&run, &measured) {
@@ -140,6 +144,9 @@ impl Cache {
                 }
                 write_file(&measured.join(FINGERPRINT), run.fingerprint()?.as_bytes())?;
                 for table in job.tables.iter().filter(|table| !measured.join(table.cached_file()).exists()) {
+                    if stop.load(Ordering::Relaxed) {
+                        return Ok(Ending::Stopped(run.snapshots().last().map_or(0, |last| last.step)));
+                    }
                     write_table(&measured.join(table.cached_file()), &table.of(&run)?)?;
                 }
             }

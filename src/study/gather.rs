@@ -9,7 +9,7 @@ use crate::{
     Error, Result,
     analysis::Table,
     lego::config::DeviceName,
-    store::{Lock, TABLES_FORMAT, read_index, remove, write_file, write_table},
+    store::{Lock, TABLES_FORMAT, read_index, remove, set_aside, write_file, write_table},
 };
 
 /// The list of runs. Its column `tables` says which other files in the folder are the study's own.
@@ -82,6 +82,21 @@ fn run_row(study: &Study, run: &StudyRun, status: &Status) -> Table {
 /// Writes `runs.csv`, which lists every run with its status, and the study's tables of the finished ones.
 /// Returns the files; none if no run has finished, in which case earlier tables are left alone.
 pub fn gather(study: &Study, cache: &Cache) -> Result<Vec<PathBuf>> {
+    Ok(gather_in_full(study, cache)?.written)
+}
+
+/// What gathering did to a study's folder.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Gathered {
+    /// The new tables.
+    pub written: Vec<PathBuf>,
+    /// The old and the new name of each earlier table that the study no longer makes.
+    pub set_aside: Vec<(PathBuf, PathBuf)>,
+}
+
+/// [`gather`], with the tables that it set aside too.
+pub fn gather_in_full(study: &Study, cache: &Cache) -> Result<Gathered> {
     study.check_folders(cache)?;
     let (mut runs, mut finished) = (Table::default(), Vec::new());
     for run in &study.runs {
@@ -90,7 +105,7 @@ pub fn gather(study: &Study, cache: &Cache) -> Result<Vec<PathBuf>> {
         finished.extend((status == Status::Finished).then_some(run));
     }
     if finished.is_empty() {
-        return Ok(Vec::new());
+        return Ok(Gathered::default());
     }
     let (mut tables, first_seed) = (vec![(study.folder.join(RUNS), runs)], study.runs[0].job.config.seed);
     for &measure in &study.tables {
@@ -116,6 +131,18 @@ pub fn gather(study: &Study, cache: &Cache) -> Result<Vec<PathBuf>> {
     // In this order, a kill can leave a table missing, but never an old one beside the new list of runs.
     let _lock = Lock::wait(cache.folder())?;
     study.unwritten.iter().try_for_each(|(path, text)| write_file(path, text.as_bytes()))?;
-    study.earlier_tables()?.iter().try_for_each(|path| remove(path))?;
-    tables.into_iter().map(|(path, table)| write_table(&path, &table).map(|()| path)).collect()
+    let mut gathered = Gathered::default();
+    for path in study.earlier_tables()?.into_iter().filter(|path| path.exists()) {
+        if tables.iter().any(|(new, _)| *new == path) {
+            remove(&path)?;
+        } else {
+            // It may have been edited; under its own name it would pass for a table of the new runs.
+            gathered.set_aside.push((path.clone(), set_aside(&path)?));
+        }
+    }
+    for (path, table) in tables {
+        write_table(&path, &table)?;
+        gathered.written.push(path);
+    }
+    Ok(gathered)
 }

@@ -9,7 +9,7 @@ use crate::{
     Result,
     analysis::{Interval, Table, mean},
     lego::{
-        causal::battery,
+        causal::{Algorithm, LEARNED, battery},
         inspect::Subject,
         runs::{Pick, Run},
         train::{accuracy_metrics, strategy_cost},
@@ -32,6 +32,17 @@ pub(super) fn row(run: &Run, inputs: usize) -> Result<Table> {
     let cosines = if last > 1 { early.cosine(&late, &early.test_inputs(inputs))? } else { Vec::new() };
     let centered = cosines.iter().map(|layer| layer.centered()).collect::<Option<Vec<_>>>();
     let verdict = |subject: &Subject<'_>| battery(subject, inputs).map(|(found, ..)| found.signs().verdict());
+    let or_forgotten = |verdict: Algorithm, set: usize| {
+        let knew_after = |experience: usize| {
+            (1..=supervised)
+                .all(|at| log.at_end(experience, &set.to_string(), at).is_ok_and(|found| found >= LEARNED))
+        };
+        if verdict == Algorithm::NotLearned && (1..last).any(knew_after) {
+            "forgotten"
+        } else {
+            verdict.name()
+        }
+    };
     let mut row = json!({
         "final_accuracy": finals.as_deref().and_then(mean),
         "performance_maintenance": metric("performance_maintenance"),
@@ -40,8 +51,8 @@ pub(super) fn row(run: &Run, inputs: usize) -> Result<Table> {
         "full_generalization_accuracy": window("full", supervised + 1),
         "attention_cosine": mean(&Vec::from_iter(cosines.iter().filter_map(|layer| layer.plain()))),
         "attention_cosine_centered": centered.as_deref().and_then(mean),
-        VERDICTS[0]: verdict(&late)?,
-        VERDICTS[1]: verdict(&Subject::new(run, Pick::Last, None)?)?,
+        VERDICTS[0]: or_forgotten(verdict(&late)?, 1),
+        VERDICTS[1]: or_forgotten(verdict(&Subject::new(run, Pick::Last, None)?)?, last),
     });
     for (name, value) in json!(strategy_cost(config)?).as_object().into_iter().flatten() {
         row[name] = value.clone();

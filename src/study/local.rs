@@ -16,7 +16,7 @@ use crate::{
     lego::{
         config::DeviceName,
         engine::EngineInfo,
-        train::{Ending, Moment, Observer},
+        train::{Ending, Moment, Observer, Training},
     },
 };
 
@@ -25,6 +25,9 @@ const PATIENCE: Duration = Duration::from_millis(200);
 
 /// Is told of a study's progress, from several threads. A run is named by its index in the study.
 pub trait StudyObserver: Sync {
+    /// A run begins or ceases to train. Only while it trains would ending the process lose work that a stop saves.
+    fn training(&self, _run: usize, _is_training: bool) {}
+
     /// A run has done this share of its steps.
     fn progress(&self, _run: usize, _share: f64) {}
 
@@ -77,7 +80,13 @@ pub fn run_locally(
     let next = || queue().pop_front().filter(|_| !stop.load(Ordering::Relaxed));
     let worker = || {
         while let Some((index, job)) = next() {
-            match cache.work(job, stop, &mut Relay(index, observer)) {
+            let train = |training: Training<'_>| {
+                observer.training(index, true);
+                let ending = training.run(&mut [&mut Relay(index, observer)]);
+                observer.training(index, false);
+                ending
+            };
+            match cache.work(job, stop, train) {
                 Err(Error::Busy(_)) => {
                     queue().push_back((index, job));
                     std::thread::sleep(PATIENCE);
@@ -93,7 +102,7 @@ pub fn run_locally(
 /// One job to its end, waiting for any other process that holds it.
 pub(super) fn run_one(job: &Job, cache: &Cache, stop: &AtomicBool) -> Result<Ending> {
     loop {
-        match cache.work(job, stop, &mut Relay(0, &())) {
+        match cache.work(job, stop, |training| training.run(&mut [])) {
             Err(Error::Busy(_)) if !stop.load(Ordering::Relaxed) => std::thread::sleep(PATIENCE),
             outcome => return outcome,
         }

@@ -88,7 +88,8 @@ impl Measure {
     /// alone is measured again.
     pub(super) fn cached_file(self) -> String {
         match self {
-            Self::Explain | Self::League | Self::Drift => format!("{self}-2.csv"),
+            Self::Explain | Self::Drift => format!("{self}-2.csv"),
+            Self::League => format!("{self}-3.csv"),
             _ => self.file(),
         }
     }

@@ -11,11 +11,11 @@ mod measures;
 mod reach;
 mod slurm;
 
-pub use analyze::analyze;
+pub use analyze::{analyze, analyze_by_name};
 pub use cache::{Cache, Job, Status};
 pub(crate) use definition::tables_folder;
 pub use definition::{Study, StudyRun};
-pub use gather::gather;
+pub use gather::{Gathered, gather, gather_in_full};
 pub use league::{Standing, standings};
 pub use local::{StudyObserver, run_locally};
 pub use measures::Measure;

@@ -1,6 +1,8 @@
 //! Running a study's jobs as Slurm job arrays, on a file system that all nodes share.
 
 use std::{
+    collections::HashSet,
+    ops::Range,
     path::{Path, PathBuf},
     process::Command,
     sync::atomic::AtomicBool,
@@ -15,7 +17,7 @@ use crate::{
 };
 
 const SCRIPT: &str = include_str!("task.sh");
-/// A copy of the batch that is in the queue, or has left it and is not yet accounted for.
+/// The batch of all jobs that are in the queue, or have left it and are not yet accounted for.
 const SUBMITTED: &str = "submitted.json";
 /// Seconds before its time limit at which a task saves and requeues itself.
 const WARNING: u32 = 60;
@@ -39,9 +41,26 @@ pub struct Slurm {
 struct Batch {
     numerics: u32,
     jobs: Vec<Job>,
+    /// How many more of the study's jobs wait for room under the cluster's limit on submitted jobs.
+    #[serde(default)]
+    held_back: usize,
 }
 
 impl Batch {
+    fn of(jobs: Vec<Job>) -> Self {
+        Self { numerics: NUMERICS, jobs, held_back: 0 }
+    }
+
+    /// The jobs that a study's workspace has submitted, if any.
+    fn submitted(folder: &Path) -> Result<Option<Self>> {
+        let path = folder.join(SUBMITTED);
+        path.exists().then(|| Self::read(&path)).transpose()
+    }
+
+    fn text(&self) -> String {
+        serde_json::json!(self).to_string()
+    }
+
     fn read(path: &Path) -> Result<Self> {
         let text = std::fs::read_to_string(path).map_err(Error::io(path))?;
         serde_json::from_str(&text).map_err(|error| Error::file(path, error.to_string()))
@@ -62,6 +81,11 @@ fn output(command: &mut Command) -> Result<String> {
             String::from_utf8_lossy(&output.stderr).trim()
         ))),
     }
+}
+
+/// Whether `sbatch` refused for a limit such as `MaxSubmitJobs`, against which every task of an array counts.
+fn is_submit_limit(error: &Error) -> bool {
+    ["SubmitJob", "job submit limit"].iter().any(|words| error.to_string().contains(words))
 }
 
 /// The most tasks in one array, from the output of `scontrol show config`.
@@ -101,6 +125,7 @@ impl Slurm {
     }
 
     /// Submits the unfinished runs, unless an earlier submission is still queued, and returns the job ids.
+    /// What the cluster's limit on submitted jobs has no room for is [held back](Self::held_back) for a later call.
     /// `program` is the `lego-interp` that the nodes run.
     pub fn submit(&self, study: &Study, cache: &Cache, program: &Path) -> Result<Vec<String>> {
         require!(
@@ -111,74 +136,115 @@ impl Slurm {
             .ok_or_else(|| Error::Failed("this cluster has job arrays turned off (MaxArraySize)".into()))?;
         let (name, folder) = workspace(study, cache)?;
         let _lock = Lock::wait(&folder)?;
-        let jobs =
-            study.runs.iter().map(|run| run.job.clone()).filter(|job| cache.status(job) != Status::Finished);
-        let batch = Batch { numerics: NUMERICS, jobs: jobs.collect() };
-        if batch.jobs.is_empty() || !Self::queued(study, cache)?.is_empty() {
-            return Ok(Vec::new());
+        let is_queued = !Self::queued(study, cache)?.is_empty();
+        let mut submitted = match Batch::submitted(&folder)?.filter(|earlier| earlier.held_back > 0) {
+            // Each array has a cap of its own, so under a cap the next part waits for the last.
+            Some(earlier) if !is_queued || self.parallel.is_none() => earlier,
+            _ if is_queued => return Ok(Vec::new()),
+            _ => Batch::of(Vec::new()),
+        };
+        let sent: HashSet<_> = submitted.jobs.iter().map(Job::id).collect();
+        let is_due = |job: &&Job| !sent.contains(&job.id()) && cache.status(job) != Status::Finished;
+        let batch = Batch::of(study.runs.iter().map(|run| &run.job).filter(is_due).cloned().collect());
+        let record = |submitted: &Batch| write_file(&folder.join(SUBMITTED), submitted.text().as_bytes());
+        if batch.jobs.is_empty() {
+            let was_waiting = std::mem::take(&mut submitted.held_back) > 0;
+            return was_waiting.then(|| record(&submitted)).transpose().map(|_| Vec::new());
         }
         batch.jobs.iter().try_for_each(|job| cache.forget_failure(job))?;
-        let text = serde_json::json!(batch).to_string();
+        let text = batch.text();
         let (script, list) = (folder.join("task.sh"), folder.join(format!("{}.json", short_hash(&text))));
         write_file(&script, SCRIPT.as_bytes())?;
         write_file(&list, text.as_bytes())?;
 
-        let threads =
-            batch.jobs.iter().map(|job| EngineInfo::resolve(&job.config.compute).threads).max().unwrap_or(1);
-        let cap = self.parallel.map_or(String::new(), |parallel| format!("%{parallel}"));
-        let mut ids: Vec<String> = Vec::new();
-        for offset in (0..batch.jobs.len()).step_by(limit) {
-            let mut command = Command::new("sbatch");
-            command.args([
-                "--parsable",
-                "--requeue",
-                "--open-mode=append",
-                "--output=%A_%a.log",
-                "--job-name",
-                &name,
-            ]);
-            command.arg(format!("--array=0-{}{cap}", limit.min(batch.jobs.len() - offset) - 1));
-            command.args([format!("--cpus-per-task={threads}"), format!("--signal=B:USR1@{WARNING}")]);
-            // Each array has a cap of its own, so under a cap they take turns.
-            let after = ids.last().filter(|_| self.parallel.is_some()).map(|id| format!("afterany:{id}"));
-            for (flag, value) in [
-                ("partition", &self.partition),
-                ("gpus", &self.gpus),
-                ("time", &self.time),
-                ("dependency", &after),
-            ] {
-                command.args(value.iter().map(|value| format!("--{flag}={value}")));
-            }
+        let (mut ids, mut offset, mut size) = (Vec::<String>::new(), 0, limit);
+        while offset < batch.jobs.len() && size > 0 {
+            let part = offset..batch.jobs.len().min(offset + size);
+            let mut command = self.sbatch(&name, &batch.jobs, part.clone(), ids.last());
             command.arg("--chdir").arg(&folder).arg(&script).arg(offset.to_string()).arg(program);
-            command.args(["study-task", "--runs", "../..", "--batch"]).arg(&list);
-            ids.push(output(&mut command)?.trim().split(';').next().unwrap_or_default().to_owned());
+            match output(command.args(["study-task", "--runs", "../..", "--batch"]).arg(&list)) {
+                Ok(id) => {
+                    ids.push(id.trim().split(';').next().unwrap_or_default().to_owned());
+                    (offset, submitted.held_back) = (part.end, batch.jobs.len() - part.end);
+                    submitted.jobs.extend_from_slice(&batch.jobs[part]);
+                    record(&submitted)?;
+                }
+                Err(error) if !is_submit_limit(&error) => return Err(error),
+                // The limit, and how much of it is free, cannot be asked for everywhere; so try half as many.
+                Err(_) if part.len() > 1 || is_queued || !ids.is_empty() => size = part.len() / 2,
+                Err(error) => {
+                    return Err(Error::Failed(format!(
+                        "{error}\nNot even one task was accepted; try again when other jobs of yours have ended, or \
+                         ask for less"
+                    )));
+                }
+            }
         }
-        write_file(&folder.join(SUBMITTED), text.as_bytes())?;
         Ok(ids)
     }
 
-    /// Whether a submission has left the queue since this was last asked. If so, any of its runs that ended
+    /// `sbatch` with its options, for an array of some of the jobs.
+    fn sbatch(
+        &self,
+        name: &str,
+        jobs: &[Job],
+        part: Range<usize>,
+        previous_array: Option<&String>,
+    ) -> Command {
+        let threads =
+            jobs.iter().map(|job| EngineInfo::resolve(&job.config.compute).threads).max().unwrap_or(1);
+        let cap = self.parallel.map_or(String::new(), |parallel| format!("%{parallel}"));
+        let mut command = Command::new("sbatch");
+        command.args([
+            "--parsable",
+            "--requeue",
+            "--open-mode=append",
+            "--output=%A_%a.log",
+            "--job-name",
+            name,
+        ]);
+        command.arg(format!("--array=0-{}{cap}", part.len() - 1));
+        command.args([format!("--cpus-per-task={threads}"), format!("--signal=B:USR1@{WARNING}")]);
+        // Each array has a cap of its own, so under a cap they take turns.
+        let after = previous_array.filter(|_| self.parallel.is_some()).map(|id| format!("afterany:{id}"));
+        for (flag, value) in [
+            ("partition", &self.partition),
+            ("gpus", &self.gpus),
+            ("time", &self.time),
+            ("dependency", &after),
+        ] {
+            command.args(value.iter().map(|value| format!("--{flag}={value}")));
+        }
+        command
+    }
+
+    /// How many of the study's runs the last [`Slurm::submit`] found no room for.
+    pub fn held_back(study: &Study, cache: &Cache) -> Result<usize> {
+        Ok(Batch::submitted(&workspace(study, cache)?.1)?.map_or(0, |submitted| submitted.held_back))
+    }
+
+    /// Whether a whole submission has left the queue since this was last asked. If so, any of its runs that ended
     /// without a word, as one does that is cancelled or runs out of memory, is marked as failed.
     pub fn conclude(study: &Study, cache: &Cache) -> Result<bool> {
         let folder = workspace(study, cache)?.1;
-        let submitted = folder.join(SUBMITTED);
-        if !submitted.exists() || !Self::queued(study, cache)?.is_empty() {
+        let Some(submitted) = Batch::submitted(&folder)? else { return Ok(false) };
+        if submitted.held_back > 0 || !Self::queued(study, cache)?.is_empty() {
             return Ok(false);
         }
         let reason = format!("its Slurm task ended before the run did; see the logs in {}", folder.display());
-        for job in Batch::read(&submitted)?.jobs {
+        for job in submitted.jobs {
             if matches!(cache.status(&job), Status::Untrained | Status::Unmeasured) {
                 cache.record_failure(&job, &reason)?;
             }
         }
-        remove(&submitted).map(|()| true)
+        remove(&folder.join(SUBMITTED)).map(|()| true)
     }
 }
 
 /// What one array task does: the job at an index, from 0, of a submitted batch.
 #[doc(hidden)]
 pub fn run_task(batch: &Path, index: usize, cache: &Cache, stop: &AtomicBool) -> Result<Ending> {
-    let Batch { numerics, jobs } = Batch::read(batch)?;
+    let Batch { numerics, jobs, .. } = Batch::read(batch)?;
     if numerics != NUMERICS {
         return Err(Error::file(
             batch,

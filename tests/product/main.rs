@@ -13,6 +13,7 @@ mod figures;
 mod frozen;
 mod fuzz;
 mod interface;
+mod keeping_work;
 mod limits;
 mod metrics;
 mod model;

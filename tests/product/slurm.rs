@@ -163,6 +163,52 @@ fn slurm_gives_a_local_runs_results_through_preemption_and_time_outs() {
     );
 }
 
+/// Stands before the real `sbatch`, and refuses as a cluster with `MaxSubmitJobs` does. Slurm itself enforces
+/// that limit only with an accounting database.
+const LIMITED_SBATCH: &str = r#"#!/bin/sh
+last=$(echo "$*" | sed 's/.*--array=0-\([0-9]*\).*/\1/')
+if [ $(($(squeue --noheader --array | wc -l) + last + 1)) -gt "$LIMIT" ]; then
+    echo "sbatch: error: AssocMaxSubmitJobLimit" >&2
+    echo "sbatch: error: Batch job submission failed: Job violates accounting/QOS policy" >&2
+    exit 1
+fi
+echo $((last + 1)) >>sizes
+PATH=${PATH#*:} exec sbatch "$@"
+"#;
+
+#[test]
+#[ignore = "needs Slurm and munge: make test-slurm"]
+fn slurm_takes_a_study_in_parts_under_a_limit_on_submitted_jobs() {
+    let (cluster, scratch) = (Cluster::start(), Scratch::new());
+    scratch.write("grid/study.toml", definition("[1, 2, 3, 4, 5]", "train.epochs = 1", ""));
+    scratch.write("bin/sbatch", LIMITED_SBATCH);
+    fs::set_permissions(scratch.path("bin/sbatch"), fs::Permissions::from_mode(0o755)).unwrap();
+    let study = |limit: &str, more: &str| {
+        let mut command = cluster.inside(scratch.command(&format!("study grid --slurm --json {more}")));
+        let path = format!("{}:{}", scratch.path("bin").display(), std::env::var("PATH").unwrap());
+        let output = command.env("PATH", path).env("LIMIT", limit).output().unwrap();
+        let report = serde_json::from_slice::<serde_json::Value>(&output.stdout).unwrap_or_default();
+        (output.status.success(), report, String::from_utf8(output.stderr).unwrap())
+    };
+    let (succeeded, _, message) = study("0", "");
+    assert!(!succeeded && message.contains("AssocMaxSubmitJobLimit") && message.contains("Not even one"));
+    // The default partition starts nothing, so the queue stays as it is.
+    for (limit, pending, held_back) in [("2", 2, 3), ("2", 2, 3), ("3", 3, 2)] {
+        let (_, report, message) = study(limit, "");
+        assert_eq!(
+            report["slurm"],
+            serde_json::json!({ "pending": pending, "held_back": held_back }),
+            "{message}"
+        );
+        assert!(message.contains(&format!("{held_back} runs are held back")));
+    }
+    cluster.ask("scontrol update PartitionName=idle State=UP");
+    let (succeeded, _, message) = study("3", "--wait");
+    assert!(succeeded, "{message}");
+    assert_eq!(scratch.json("study grid --status")["finished"], 5);
+    assert_eq!(scratch.read("sizes").lines().map(|size| size.parse::<usize>().unwrap()).sum::<usize>(), 5);
+}
+
 #[test]
 fn without_a_cluster_the_flag_is_explained() {
     let scratch = Scratch::new();

@@ -7,7 +7,7 @@ use lego_interp::{
 
 use crate::{
     resume::assert_resumes_exactly,
-    support::{Scratch, TINY, flags},
+    support::{Scratch, TINY, files, flags, root},
 };
 
 const ALL: [&str; 7] = [
@@ -94,6 +94,7 @@ fn the_league_joins_results_with_costs() {
         )
     };
     assert_eq!([memory(0), memory(1)], [("generative", 0.096), ("reservoir", 25.344)]);
+    assert_eq!(league[0]["verdicts"]["verdict_on_first"]["not learned"], 2);
     assert_eq!(league[0]["verdicts"]["verdict_on_last"]["not learned"], 2);
     assert!(scratch.read("s/recovery.csv").starts_with("strategy,seed,trained_on,chains\ngenerative,1,1,"));
 }
@@ -137,4 +138,44 @@ fn joint_training_neither_forgets_nor_transfers() {
     for metric in ["forgetting", "performance_maintenance", "retention"] {
         assert!(metrics["undefined"][metric].as_str().unwrap().contains("joint"), "{metric}");
     }
+}
+
+#[test]
+fn only_ewc_with_noise_is_trained_again_since_the_first_release() {
+    let scratch = Scratch::new();
+    let base = "strategy.name='ewc' strategy.samples=2 model.layers=1 model.width=8 train.epochs=1 \
+        train.epoch_steps=1 task.test_chains=4 record.inputs=4";
+    let axis = "[axes]\nmodel.dropout = [0, 0.1]";
+    scratch.write(
+        "s/study.toml",
+        format!("seeds = [1]\ntables = []\n[base]\n{}\n{axis}", base.replace(' ', "\n")),
+    );
+    scratch.ok("study s");
+    let runs = lego_interp::store::read_table(&scratch.path("s/runs.csv")).unwrap();
+    let [plain, noisy] = runs.rows().distinct("id").unwrap()[..] else { panic!("there are two runs") };
+    assert!(plain == "22a00b4de551ce90" && noisy != "a5d8723b3cf5f6e0");
+    let manifest = format!("runs/{noisy}/run.toml");
+    scratch.write(&manifest, scratch.read(&manifest).replace("numerics = 2", "numerics = 1"));
+    scratch.fails(&format!("train --resume --out runs/{noisy}"), 1, &["numerics 1"]);
+}
+
+#[test]
+fn the_league_calls_a_lost_experience_forgotten() {
+    let scratch = Scratch::new();
+    // The shipped run forgets experience 1. Under shorter settings, and so without its captures, it is quick to time.
+    let is_capture = |name: &std::path::Path| name.to_string_lossy().contains("-on-");
+    for (name, bytes) in
+        files(&root().join("checkpoints/run7")).into_iter().filter(|file| !is_capture(&file.0))
+    {
+        scratch.write(&format!("run/{}", name.display()), bytes);
+    }
+    let settings = scratch.read("run/run.toml").replace("batch = 64", "batch = 1");
+    scratch.write(
+        "run/run.toml",
+        settings.replace("epoch_steps = 25", "epoch_steps = 1").replace("epochs = 100", "epochs = 2"),
+    );
+    let table = lego_interp::study::Measure::League.of(&Run::open(scratch.path("run")).unwrap()).unwrap();
+    let verdicts = ["verdict_on_first", "verdict_on_last"]
+        .map(|column| table.rows().first().unwrap().text(column).unwrap());
+    assert_eq!(verdicts, ["forgotten", "loop"]);
 }

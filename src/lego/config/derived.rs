@@ -70,6 +70,19 @@ impl Config {
         if used.is_empty() { "none".to_owned() } else { used.join(", ") }
     }
 
+    /// Whether the forward pass of a training step is random in any way.
+    pub(crate) fn has_training_noise(&self) -> bool {
+        let model = &self.model;
+        let rates = [
+            model.dropout,
+            model.attention_dropout,
+            model.classifier_dropout,
+            model.stream_noise,
+            model.score_noise,
+        ];
+        rates.iter().any(|&rate| rate > 0.0) || self.train.extra_layers + self.train.decoy_layers > 0
+    }
+
     /// What limits the meaning of any measurement of this run on chains of so many clauses, as sentences.
     pub fn warnings(&self, clauses: usize) -> Vec<String> {
         let trained = self.task.train_length;

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Error, Result,
-    lego::config::{Config, ConfigBuilder, DeviceName, EngineChoice},
+    lego::config::{Config, ConfigBuilder, DeviceName, EngineChoice, StrategyName},
     store::{OpenFile, take_format, write_file},
 };
 
@@ -16,6 +16,13 @@ const FORMAT: i64 = 1;
 /// Raised whenever a change alters what training computes, so that no study reuses a run from before it.
 pub const NUMERICS: u32 = 1;
 
+/// [`NUMERICS`], plus the changes that alter only some runs, so that all others keep their ids.
+pub(crate) fn numerics_of(config: &Config) -> u32 {
+    // At 1, EWC took its importances with the noise on.
+    let is_noisy_ewc = config.strategy.name == StrategyName::Ewc && config.has_training_noise();
+    NUMERICS + u32::from(is_noisy_ewc && config.story().experiences.len() > 1)
+}
+
 /// What computed a stretch of a run. Each field but `version` changes the last bits of a result.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -24,7 +31,7 @@ pub struct Provenance {
     pub from_step: u64,
     /// The product's version.
     pub version: String,
-    /// Its [`NUMERICS`].
+    /// Its [`NUMERICS`], or more if a later change concerned this kind of run alone.
     pub numerics: u32,
     /// `fused` or `libtorch`.
     pub engine: EngineChoice,

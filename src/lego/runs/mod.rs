@@ -12,6 +12,7 @@ mod writer;
 
 pub use capture::{Capture, CaptureInfo};
 pub use capture_writer::check_capture_path;
+pub(crate) use manifest::numerics_of;
 pub use manifest::{NUMERICS, Provenance};
 pub(crate) use resume::{Memory, SavedState};
 pub use run::Run;

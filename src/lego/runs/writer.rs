@@ -12,8 +12,8 @@ use std::{
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use super::{
-    NUMERICS, Provenance, Run, SavedState, Snapshot,
-    manifest::{MANIFEST, Manifest},
+    Provenance, Run, SavedState, Snapshot,
+    manifest::{MANIFEST, Manifest, numerics_of},
 };
 use crate::{
     Error, Result,
@@ -103,9 +103,10 @@ fn inspect(folder: &Path, config: &Config, resume: bool) -> Result<Option<Manife
             "{place} holds a run with {differences}; resume it with its own settings, or choose another folder"
         ));
     }
-    if let Some(old) = manifest.provenance.iter().find(|stretch| stretch.numerics != NUMERICS) {
+    let numerics = numerics_of(config);
+    if let Some(old) = manifest.provenance.iter().find(|stretch| stretch.numerics != numerics) {
         let problem = format!(
-            "was trained with numerics {}, and this version has {NUMERICS}; train into a new folder",
+            "was trained with numerics {}, and this version has {numerics}; train into a new folder",
             old.numerics
         );
         return Err(Error::file(folder, problem));

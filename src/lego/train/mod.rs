@@ -33,6 +33,6 @@ pub use init::start_from;
 pub(crate) use metrics::accuracy_metrics;
 pub use metrics::run_metrics;
 pub use observer::{EpochReport, Moment, Observer};
-pub use speed::{Speed, estimate_seconds, time_capture, time_steps};
+pub use speed::{Speed, TimeEstimator, estimate_seconds, time_capture, time_steps};
 pub(crate) use strategy::chains_to_recover;
 pub use training::{Ending, Training};

@@ -1,6 +1,9 @@
 //! Timing training, to report speed and to say how long a run will take.
 
-use std::time::{Duration, Instant};
+use std::{
+    collections::hash_map::{Entry, HashMap},
+    time::{Duration, Instant},
+};
 
 use super::{learner::Learner, plan::Plan};
 use crate::{
@@ -105,6 +108,50 @@ pub fn time_capture(config: &Config, inputs: usize, duration: Duration) -> Resul
 
 /// Roughly how long a whole run takes on this machine, from a moment's timing of a smaller copy.
 pub fn estimate_seconds(config: &Config) -> Result<f64> {
+    TimeEstimator::default().seconds(config)
+}
+
+/// [`estimate_seconds`] for many runs. Those whose steps do the same work share one timing.
+#[derive(Debug, Default)]
+pub struct TimeEstimator {
+    seconds_per_step: HashMap<String, f64>,
+}
+
+impl TimeEstimator {
+    /// Roughly how long a whole run takes on this machine.
+    pub fn seconds(&mut self, config: &Config) -> Result<f64> {
+        let step = match self.seconds_per_step.entry(step_shape(config)) {
+            Entry::Occupied(known) => *known.get(),
+            Entry::Vacant(unknown) => *unknown.insert(time_smaller_copy(config)?),
+        };
+        let plan = Plan::new(config);
+        let tested = plan.epochs()
+            * config.story().test_sets.len()
+            * config.task.test_chains.max(config.record.inputs);
+        Ok(step * (plan.steps() as f64 + FORWARD_SHARE * tested as f64 / config.train.batch as f64))
+    }
+}
+
+/// The settings that decide how long a step takes. Of a rate of noise, all that matters is whether it is 0.
+fn step_shape(config: &Config) -> String {
+    let (Config { task, train, compute, .. }, mut model) = (config, config.model.clone());
+    (model.init_std, model.norm_eps) = (0.0, 0.0);
+    for rate in [
+        &mut model.dropout,
+        &mut model.attention_dropout,
+        &mut model.classifier_dropout,
+        &mut model.stream_noise,
+        &mut model.score_noise,
+    ] {
+        *rate = f64::from(*rate > 0.0);
+    }
+    let task = (task.group.group().order(), task.encoding, task.train_length, task.supervised);
+    let train = (train.batch, train.optimizer, train.extra_layers, train.decoy_layers);
+    format!("{:?}", (model, task, train, config.strategy.name, compute))
+}
+
+/// The seconds of one step, scaled up from a copy that is quick to time.
+fn time_smaller_copy(config: &Config) -> Result<f64> {
     let work = |config: &Config| forward_work(config) * config.train.batch as f64;
     let mut sample = config.clone();
     if config.compute.device == DeviceName::Cpu && work(config) > SAMPLE_WORK {
@@ -112,10 +159,24 @@ pub fn estimate_seconds(config: &Config) -> Result<f64> {
         (sample.model.groups, sample.model.group_blocks) = (1, 1);
         sample.train.batch = config.train.batch.min(16 * EngineInfo::resolve(&config.compute).threads);
     }
-    let step =
-        time_steps(&sample, Duration::from_millis(30))?.seconds_per_step * work(config) / work(&sample);
-    let plan = Plan::new(config);
-    let tested =
-        plan.epochs() * config.story().test_sets.len() * config.task.test_chains.max(config.record.inputs);
-    Ok(step * (plan.steps() as f64 + FORWARD_SHARE * tested as f64 / config.train.batch as f64))
+    Ok(time_steps(&sample, Duration::from_millis(30))?.seconds_per_step * work(config) / work(&sample))
+}
+
+#[test]
+fn only_another_shape_is_timed_again() {
+    let mut estimator = TimeEstimator::default();
+    let mut timings_after = |setting: &str| {
+        let settings = ["model.layers=1", "model.width=8", "model.dropout=0.1", setting];
+        let builder = settings.into_iter().try_fold(ConfigBuilder::new(), ConfigBuilder::set).unwrap();
+        (estimator.seconds(&builder.build().unwrap()).unwrap(), estimator.seconds_per_step.len())
+    };
+    let (seconds, _) = timings_after("seed=1");
+    for setting in
+        ["seed=2", "train.lr=0.1", "train.weight_decay=0.1", "train.replay=0.1", "model.dropout=0.2"]
+    {
+        assert_eq!(timings_after(setting), (seconds, 1), "{setting}");
+    }
+    let (longer, timings) = timings_after("train.epochs=200");
+    assert!((longer / seconds - 2.0).abs() < 1e-9 && timings == 1);
+    assert_eq!([timings_after("model.width=16").1, timings_after("model.dropout=0").1], [2, 3]);
 }

@@ -22,7 +22,7 @@ use crate::{
     lego::{
         config::Config,
         engine::EngineInfo,
-        runs::{Log, NUMERICS, Opened, Provenance, Run, RunWriter, Snapshot},
+        runs::{Log, Opened, Provenance, Run, RunWriter, Snapshot, numerics_of},
     },
     model::Weights,
 };
@@ -120,7 +120,7 @@ fn provenance(config: &Config) -> Provenance {
     Provenance {
         from_step: 0,
         version: env!("CARGO_PKG_VERSION").to_owned(),
-        numerics: NUMERICS,
+        numerics: numerics_of(config),
         engine,
         device: config.compute.device,
         threads,

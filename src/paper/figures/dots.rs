@@ -37,8 +37,10 @@ pub(super) fn by_condition(chart: Chart, rows: &Rows<'_>, column: &str) -> Resul
 /// The share of seeds with each verdict in a column, for each named group of rows.
 pub(super) fn tally<'a>(groups: impl IntoIterator<Item = (String, Rows<'a>)>, column: &str) -> Result<Grid> {
     let mut records = Vec::new();
+    // Only the league tells a forgotten experience from one that was never learned.
+    let forgotten = column.starts_with("verdict_on").then_some("forgotten");
     for (condition, rows) in groups {
-        for verdict in VERDICTS {
+        for verdict in VERDICTS.into_iter().chain(forgotten) {
             let share = rows.matching(column, verdict)?.iter().count() as f64 / rows.iter().count() as f64;
             records.push(
                 serde_json::json!({ "condition": condition, "verdict": verdict, "share of seeds": share }),

@@ -5,6 +5,7 @@ use super::{Step, Strategy, cross_entropy, ensure_fits};
 use crate::{
     Result,
     lego::{config::Config, engine::Engine, runs::Memory, task::Batch},
+    model::Noise,
 };
 
 #[derive(Default)]
@@ -44,9 +45,9 @@ impl Strategy for Ewc {
     fn end_experience(&mut self, step: Step<'_>, engine: &mut dyn Engine) -> Result<()> {
         let (config, weights) = (step.config, engine.weights()?);
         let (chains, vocabulary) = (&step.sets[step.place.experience], config.vocabulary());
-        let mut squares = vec![0.0; weights.values().len()];
+        // The importance is that of the model as it is evaluated, as in Avalanche.
+        let (step, mut squares) = (Step { noise: Noise::OFF, ..step }, vec![0.0; weights.values().len()]);
         for index in 0..config.strategy.samples.min(config.task.train_chains) {
-            let step = Step { noise: step.noise.skip(index), ..step };
             cross_entropy(step, engine, &vocabulary.encode(&[chains.chain(index)])?)?;
             engine.take_outcomes()?;
             squares
@@ -82,4 +83,32 @@ fn the_penalty_is_the_one_worked_by_hand() {
     // The importances become 0.5 (1.5, 0.5) + (0, 2), about the new weights alone.
     ewc.consolidate(&[0.0, 7.0], &[0.0, 4.0], 0.5);
     assert_eq!(ewc.slopes(&[2.0, 3.0], 10.0), [15.0, -22.5]);
+}
+
+#[test]
+fn the_importance_is_taken_without_any_noise() {
+    use crate::lego::{config::ConfigBuilder, train::learner::Learner};
+
+    for engine in ["compute.engine=fused", "compute.engine=libtorch"] {
+        // At a rate of 0, every run ends experience 1 with the same weights.
+        let base = "strategy.name=ewc strategy.samples=4 train.lr=0 train.epochs=1 train.epoch_steps=1 train.batch=2 \
+            model.layers=2 model.width=8 model.injection=true";
+        let importance = |noise: &str| {
+            let mut settings = base.split_whitespace().chain([engine, noise]);
+            let config =
+                settings.try_fold(ConfigBuilder::new(), ConfigBuilder::set).unwrap().build().unwrap();
+            let weights = crate::model::Weights::random(&config.shape(), 1);
+            let mut learner = Learner::new(&config, &weights, 0).unwrap();
+            learner.step().unwrap();
+            learner.strategy.save().unwrap().values
+        };
+        let plain = importance("model.dropout=0");
+        assert!(plain.iter().any(|&importance| importance > 2.0));
+        for noise in ["dropout", "attention_dropout", "classifier_dropout", "stream_noise", "score_noise"] {
+            assert!(importance(&format!("model.{noise}=0.3")) == plain, "{noise}");
+        }
+        for noise in ["train.extra_layers=8", "train.decoy_layers=8"] {
+            assert!(importance(noise) == plain, "{noise}");
+        }
+    }
 }
