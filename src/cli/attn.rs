@@ -13,9 +13,9 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::{
-    attn_text::TextOptions,
+    attn_text::{SharedFlags, TextOptions},
     figure_out::FigureOut,
-    options::{Json, SubjectOptions, describe},
+    options::{Json, SubjectOptions, describe, sites_named},
     output::{caption_warnings, grid, heading, merged, model, number, print, print_json},
     terminal,
 };
@@ -30,10 +30,10 @@ pub struct Arguments {
     subject: SubjectOptions,
     /// The layer, from 1 [default: the last]
     #[arg(long, value_name = "L")]
-    pub layer: Option<usize>,
+    layer: Option<usize>,
     /// One head, from 1 [default: all]
     #[arg(long, value_name = "H")]
-    pub head: Option<usize>,
+    head: Option<usize>,
     /// A chain to use instead of test chains, such as "a = spin, b = a * reflect"
     #[arg(long, value_name = "CHAIN", conflicts_with_all = ["on", "inputs", "length"])]
     input: Option<String>,
@@ -44,16 +44,16 @@ pub struct Arguments {
     #[arg(long, default_value = "chain")]
     order: Order,
     #[command(flatten)]
-    pub out: FigureOut,
+    out: FigureOut,
     /// Also write the capture, of every layer, to this safetensors file
     #[arg(long, value_name = "FILE")]
-    pub save: Option<PathBuf>,
+    save: Option<PathBuf>,
     /// What to capture: embedding, queries, keys, values, scores, pattern, head_outputs, attention_output,
     /// feed_forward_output or residual; several may be joined by commas
     #[arg(long, value_delimiter = ',', default_value = "pattern", requires = "save")]
     sites: Vec<String>,
     #[command(flatten)]
-    pub json: Json,
+    json: Json,
     #[command(flatten)]
     text: TextOptions,
 }
@@ -69,21 +69,20 @@ struct Answer {
 }
 
 impl Arguments {
-    pub fn sites(&self, layers: usize) -> Result<Vec<Site>> {
-        Ok(self.sites.iter().map(|name| Site::all_named(name, layers)).collect::<Result<Vec<_>>>()?.concat())
-    }
-
     pub fn run(self) -> Result<()> {
         self.save.as_deref().map(check_capture_path).transpose()?;
         if self.text.are_given() {
-            return self.text.run(&self.subject.snapshot.ckpt, &self);
+            let Self { layer, head, ref out, ref save, ref sites, ref json, .. } = self;
+            return self
+                .text
+                .run(&self.subject.snapshot.ckpt, &SharedFlags { layer, head, out, save, sites, json });
         }
         let run = self.subject.run()?;
         let subject = self.subject.subject(&run)?;
         let config = subject.config();
         let (mut about, layer) = (subject.about(), self.layer.unwrap_or(config.model.layers));
         Site::Layer(layer, Part::Pattern).check(config.model.layers)?;
-        let sites = self.sites(config.model.layers)?;
+        let sites = sites_named(&self.sites, config.model.layers)?;
         let chain = self.input.as_ref().map(|text| Chain::parse(text, &config.story().group)).transpose()?;
         let tests = || subject.test_inputs(self.inputs.unwrap_or(config.record.inputs));
         let inputs = chain.clone().map_or_else(tests, Inputs::One);

@@ -13,7 +13,8 @@ use lego_interp::{
 use serde_json::json;
 
 use super::{
-    attn::Arguments,
+    figure_out::FigureOut,
+    options::{Json, sites_named},
     output::{merged, print, print_json, tidy},
 };
 
@@ -46,6 +47,16 @@ pub struct TextOptions {
     show: usize,
 }
 
+/// The flags of `attn` that mean the same for text as for chains.
+pub struct SharedFlags<'a> {
+    pub layer: Option<usize>,
+    pub head: Option<usize>,
+    pub out: &'a FigureOut,
+    pub save: &'a Option<PathBuf>,
+    pub sites: &'a [String],
+    pub json: &'a Json,
+}
+
 const CHAIN_FLAGS: [&str; 8] = ["input", "inputs", "order", "after", "step", "on", "length", "layers"];
 
 impl TextOptions {
@@ -53,10 +64,10 @@ impl TextOptions {
         !self.text.is_empty() || self.text_file.is_some()
     }
 
-    pub fn run(&self, ckpt: &Path, attn: &Arguments) -> Result<()> {
+    pub fn run(&self, ckpt: &Path, attn: &SharedFlags<'_>) -> Result<()> {
         let model = TextModel::open(ckpt)?;
         let (name, layers, heads) = (model.name(), model.shape().model.layers, model.shape().model.heads);
-        let (layer, sites) = (attn.layer.unwrap_or(layers), attn.sites(layers)?);
+        let (layer, sites) = (attn.layer.unwrap_or(layers), sites_named(attn.sites, layers)?);
         Site::Layer(layer, Part::Pattern).check(layers)?;
         if let Some(head) = attn.head.filter(|head| !(1..=heads).contains(head)) {
             return Err(Error::Usage(format!("there is no head {head}; choose from 1 to {heads}")));

@@ -2,10 +2,10 @@
 
 use std::path::PathBuf;
 
-use clap::CommandFactory;
+use clap::Command;
 use lego_interp::{Error, Result};
 
-use super::{Cli, output::print};
+use super::output::print;
 
 /// Print a shell's completion script
 #[derive(clap::Args)]
@@ -16,9 +16,9 @@ pub struct Completions {
 }
 
 impl Completions {
-    pub fn run(self) -> Result<()> {
+    pub fn run(self, mut program: Command) -> Result<()> {
         let mut script = Vec::new();
-        clap_complete::generate(self.shell, &mut Cli::command(), env!("CARGO_PKG_NAME"), &mut script);
+        clap_complete::generate(self.shell, &mut program, env!("CARGO_PKG_NAME"), &mut script);
         print(String::from_utf8_lossy(&script).trim_end())
     }
 }
@@ -33,9 +33,9 @@ pub struct Man {
 }
 
 impl Man {
-    pub fn run(self) -> Result<()> {
-        let written = std::fs::create_dir_all(&self.out)
-            .and_then(|()| clap_mangen::generate_to(Cli::command(), &self.out));
+    pub fn run(self, program: Command) -> Result<()> {
+        let written =
+            std::fs::create_dir_all(&self.out).and_then(|()| clap_mangen::generate_to(program, &self.out));
         written.map_err(|source| Error::Io { path: self.out.clone(), source })?;
         print(format!("Wrote the pages into {}", self.out.display()))
     }

@@ -113,8 +113,8 @@ impl Cli {
             Command::League(command) => command.run(),
             Command::Import(command) => command.run(),
             Command::Export(command) => command.run(),
-            Command::Completions(command) => command.run(),
-            Command::Man(command) => command.run(),
+            Command::Completions(command) => command.run(Self::command()),
+            Command::Man(command) => command.run(Self::command()),
             Command::Bench(command) => command.run(),
             Command::StudyTask(command) => command.run(),
         }

@@ -7,7 +7,7 @@ use lego_interp::{
     Result,
     config::{ConfigBuilder, DeviceName, EngineChoice, Precision, Preset, StrategyName},
     inspect::{Inputs, Subject},
-    model::Arch,
+    model::{Arch, Site},
     store::{Pick, Run},
     study::Study,
 };
@@ -64,6 +64,11 @@ impl SubjectOptions {
         let subject = self.length.into_iter().try_fold(subject, Subject::with_length)?;
         self.layers.into_iter().try_fold(subject, Subject::with_layers)
     }
+}
+
+/// The sites that `--sites` names, in every layer.
+pub fn sites_named(names: &[String], layers: usize) -> Result<Vec<Site>> {
+    Ok(names.iter().map(|name| Site::all_named(name, layers)).collect::<Result<Vec<_>>>()?.concat())
 }
 
 pub fn describe(inputs: &Inputs) -> String {

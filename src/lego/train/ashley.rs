@@ -6,7 +6,7 @@ use ndarray::{Array2, Array3, s};
 use super::{
     learner::{Learner, Progress},
     mastery::JUDGED,
-    metrics::{IMPORTED, JOINT, UNFINISHED},
+    undefined::{IMPORTED, JOINT, UNFINISHED},
 };
 use crate::{
     Result,

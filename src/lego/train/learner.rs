@@ -6,9 +6,11 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     curriculum::Curriculum,
+    drawn::Drawn,
     mastery::{JUDGED, Mastery},
-    plan::{Place, Plan},
-    pool::{Drawn, Pool},
+    place::Place,
+    plan::Plan,
+    pool::Pool,
     strategy::{self, Step, Strategy},
     warm_start,
 };

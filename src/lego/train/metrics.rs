@@ -1,15 +1,15 @@
 //! A run's continual-learning metrics, or why it has none.
 
-use super::{ashley_metrics, mastery::JUDGED};
+use super::{
+    ashley_metrics,
+    mastery::JUDGED,
+    undefined::{IMPORTED, JOINT, UNFINISHED},
+};
 use crate::{
     Result,
     analysis::{Metric, continual_metrics},
     lego::{config::StrategyName, inspect::Logs, runs::Run},
 };
-
-pub(super) const IMPORTED: &str = "the run was trained elsewhere, so it has no logs";
-pub(super) const JOINT: &str = "joint training has no earlier and later experience";
-pub(super) const UNFINISHED: &str = "the run is unfinished";
 
 /// Every continual-learning metric of a run.
 pub fn run_metrics(run: &Run) -> Result<Vec<Metric>> {

@@ -2,7 +2,7 @@
 
 use std::f64::consts::PI;
 
-use super::strategy;
+use super::{place::Place, strategy};
 use crate::lego::config::{Config, Schedule, TrainConfig};
 
 /// One experience's share of the steps.
@@ -18,17 +18,6 @@ impl Stretch {
     fn end(&self) -> u64 {
         self.first_step + self.epochs as u64 * self.epoch_steps
     }
-}
-
-/// The place of one step. Everything counts from 0.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Place {
-    pub experience: usize,
-    /// Counted across experiences.
-    pub epoch: usize,
-    pub step_in_experience: u64,
-    pub ends_epoch: bool,
-    pub ends_experience: bool,
 }
 
 #[derive(Clone, Debug)]

@@ -3,7 +3,7 @@
 
 use tch::{Kind, Tensor};
 
-use super::{Step, Strategy, cross_entropy};
+use super::interface::{Step, Strategy, cross_entropy};
 use crate::{
     Result,
     lego::{

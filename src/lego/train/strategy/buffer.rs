@@ -2,13 +2,13 @@
 
 use rand::{Rng, RngExt};
 
-use super::{Step, ensure_fits, numbers_in_a_chain};
+use super::interface::{Step, ensure_fits, numbers_in_a_chain};
 use crate::{
     Result,
     lego::{
         config::Config,
         runs::Memory,
-        train::pool::{Drawn, Origin},
+        train::drawn::{Drawn, Origin},
     },
     random::Purpose,
 };

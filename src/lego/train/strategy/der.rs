@@ -3,7 +3,10 @@
 
 use ndarray::{Array2, Array3, Axis};
 
-use super::{Step, Strategy, buffer::Buffer, cross_entropy};
+use super::{
+    buffer::Buffer,
+    interface::{Step, Strategy, cross_entropy},
+};
 use crate::{
     Result,
     lego::{
@@ -11,7 +14,7 @@ use crate::{
         engine::{Engine, LogitLoss, Loss, labelled_loss},
         runs::Memory,
         task::Batch,
-        train::pool::Drawn,
+        train::drawn::Drawn,
     },
 };
 

@@ -1,7 +1,7 @@
 //! Online elastic weight consolidation (Schwarz et al., arXiv 1805.06370): the penalty is
 //! λ/2 Σ F (θ − θ*)², with one running importance F and the weights θ* at the end of the last experience.
 
-use super::{Step, Strategy, cross_entropy, ensure_fits};
+use super::interface::{Step, Strategy, cross_entropy, ensure_fits};
 use crate::{
     Result,
     lego::{config::Config, engine::Engine, runs::Memory, task::Batch},

@@ -6,17 +6,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use ndarray::Array3;
 use rand::{Rng, seq::IteratorRandom};
 
-use super::{Step, Strategy, ensure_fits};
+use super::interface::{Step, Strategy, ensure_fits};
 use crate::{
     Result,
     lego::{
         config::Config,
         runs::Memory,
         task::{Chain, Element},
-        train::{
-            plan::Plan,
-            pool::{Drawn, Pool},
-        },
+        train::drawn::Drawn,
     },
     random::Purpose,
 };
@@ -25,7 +22,7 @@ use crate::{
 const ATTEMPTS: usize = 16;
 
 #[derive(Default)]
-pub(super) struct Generator {
+pub(in crate::lego::train) struct Generator {
     roots: BTreeSet<Element>,
     /// From (value, relation) to the next value.
     steps: BTreeMap<(Element, Element), Element>,
@@ -34,7 +31,11 @@ pub(super) struct Generator {
 }
 
 impl Generator {
-    fn learn(&mut self, chain: &Chain, supervised: usize) {
+    pub fn studied(&self) -> usize {
+        self.studied
+    }
+
+    pub fn learn(&mut self, chain: &Chain, supervised: usize) {
         let labels = &chain.values()[..supervised];
         self.roots.insert(labels[0]);
         self.steps
@@ -99,26 +100,6 @@ impl Strategy for Generator {
     fn numbers_kept(&self, _: &Config) -> usize {
         self.roots.len() + 3 * self.steps.len()
     }
-}
-
-/// For each experience, after how many of its training chains a generator that began empty knows its whole
-/// graph; `None` if all of them do not suffice.
-pub(crate) fn chains_to_recover(config: &Config) -> Result<Vec<Option<usize>>> {
-    let (plan, mut pool) = (Plan::new(config), Pool::new(config));
-    let mut needed = Vec::new();
-    for (index, experience) in config.story().experiences.iter().enumerate() {
-        let whole = experience.graph.elements().len() + 3 * experience.graph.edges().count();
-        let (mut generator, mut places) = (Generator::default(), plan.places_of(index));
-        while let Some(place) = places.next().filter(|_| generator.numbers_kept(config) < whole) {
-            for one in pool.draw(place, config.task.train_length)? {
-                if one.is_new_in(place) && generator.numbers_kept(config) < whole {
-                    generator.learn(&one.chain, config.task.supervised);
-                }
-            }
-        }
-        needed.push((generator.numbers_kept(config) == whole).then_some(generator.studied));
-    }
-    Ok(needed)
 }
 
 #[cfg(test)]

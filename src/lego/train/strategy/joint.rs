@@ -1,6 +1,6 @@
 //! Joint training: every experience at once, for as many steps as the story has. The upper bound.
 
-use super::Strategy;
+use super::interface::Strategy;
 use crate::lego::config::Config;
 
 pub(super) struct Joint;

@@ -3,7 +3,7 @@
 
 use ndarray::{Array2, Array3};
 
-use super::{Step, Strategy, cross_entropy, ensure_fits};
+use super::interface::{Step, Strategy, cross_entropy, ensure_fits};
 use crate::{
     Result,
     lego::{

@@ -2,10 +2,13 @@
 
 use ndarray::Array3;
 
-use super::{Step, Strategy, buffer::Buffer};
+use super::{
+    buffer::Buffer,
+    interface::{Step, Strategy},
+};
 use crate::{
     Result,
-    lego::{config::Config, runs::Memory, train::pool::Drawn},
+    lego::{config::Config, runs::Memory, train::drawn::Drawn},
 };
 
 #[derive(Default)]
