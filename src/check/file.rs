@@ -31,6 +31,9 @@ impl Baseline {
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
         let mut table = parse_toml(path)?;
+        if let Some(quoted) = table.get("format").and_then(|format| format.as_str()?.trim().parse().ok()) {
+            table.insert("format".to_owned(), Value::Integer(quoted));
+        }
         require!(
             table.get("format").is_some_and(Value::is_integer),
             "{}: is no baseline, since it lacks the line `format = {FORMAT}`; add that, or make one with --save-baseline",

@@ -175,7 +175,7 @@ impl Analyses {
         for name in Study::known_names(&self.analyses) {
             if Study::named(&name, &self.analyses, preset).is_ok_and(|study| study.has_stale_tables()) {
                 note(format!(
-                    "warning: the tables of {name} are from other settings or older numerics; run `lego-interp study {name}`"
+                    "warning: the tables of {name} are from other settings, or older numerics or measures; run `lego-interp study {name}`"
                 ));
             }
         }

@@ -102,7 +102,7 @@ fn a_saved_baseline_holds_what_attn_and_eval_give_and_keeps_its_conditions() {
 #[test]
 fn tolerances_and_bounds_are_a_persons_to_edit() {
     let scratch = Scratch::new();
-    let rules = "format = 1\ntolerance = 0.1\non = 3\ninputs = \"100\"\n[accuracy]\na1 = 0.9\na2 = { min = 1 }\na3 = { max = 0.75 }\n\
+    let rules = "format = \"1\"\ntolerance = 0.1\non = 3\ninputs = \"100\"\n[accuracy]\na1 = 0.9\na2 = { min = 1 }\na3 = { max = 0.75 }\n\
         [previous_clause_mass]\nlayer4 = 0.45\nlayer4_ = 0.5\nlayer3 = [{ value = 0.1, tolerance = 0.001 }]\n";
     scratch.write("mine.toml", format!("\u{feff}{}", rules.replace('\n', "\r\n")));
     let moved = drift(&scratch, "--ckpt run7 --baseline mine.toml");
