@@ -27,7 +27,14 @@ pub(super) fn find_matrix(text: &str) -> Option<Matrix> {
 fn bottom_right_square(rows: &[Vec<String>], left: usize) -> Option<Matrix> {
     let size = rows.last()?.len().checked_sub(left).filter(|&size| size > 1)?;
     let (above, body) = rows.split_at(rows.len().checked_sub(size)?);
-    let labelled = above.iter().all(|row| are_labels(row.iter().skip(left)))
+    // The same names in another order would put each experience's own accuracy off the diagonal.
+    let is_shuffled = above.last().zip(left.checked_sub(1)).is_some_and(|(header, column)| {
+        let (tested, trained) =
+            (&header[header.len().saturating_sub(size)..], body.iter().filter_map(|row| row.get(column)));
+        trained.clone().all(|name| tested.contains(name)) && !trained.eq(tested)
+    });
+    let labelled = !is_shuffled
+        && above.iter().all(|row| are_labels(row.iter().skip(left)))
         && (0..left).all(|column| are_labels(body.iter().filter_map(|row| row.get(column))))
         && body.iter().all(|row| row.len() <= left + size)
         && !body[size - 1][..left].iter().any(|label| SUMMARIES.contains(&label.trim_end_matches('.')));

@@ -35,7 +35,7 @@ pub fn read_accuracy_log(path: &Path) -> Result<AccuracyLog> {
         let problem = format!(
             "is no table of accuracies. Its header must name {own}; or Avalanche's {avalanche}; or it must be a \
              square matrix of fractions from 0 to 1, with a row for the end of each experience, a column for each \
-             test set, no gaps below the diagonal and no means"
+             test set in the same order, no gaps below the diagonal and no means"
         );
         Error::file(path, problem)
     })?;

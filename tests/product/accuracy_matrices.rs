@@ -55,6 +55,7 @@ fn a_matrix_that_could_be_misread_is_refused() {
     for (text, words) in [
         (&*format!("{MATRIX}.5,.3,.8\n"), "square matrix"),
         (".9,.6,.1\n.7,.4,.1\n", "square matrix"),
+        (",B,A\nA,.1,.9\nB,.8,.5\n", "in the same order"),
         ("90,60\n70,40\n", "from 0 to 1"),
         (".9,.7,.5\n,.4,.3\n,,.8\n", "no gaps below the diagonal"),
         (",A,B,mean\nA,.9,.1,.5\nB,.5,.9,.7\nMean,.7,.5,.6\n", "no means"),
