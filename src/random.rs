@@ -18,6 +18,9 @@ pub(crate) enum Purpose {
     Depth = 8,
     Replay = 9,
     Reservoir = 10,
+    TextPair = 20,
+    Resample = 21,
+    RepeatedTokens = 22,
 }
 
 /// The stream for one use; `index` tells uses of one purpose apart.

@@ -1,6 +1,7 @@
 //! Signatures, continual-learning metrics and statistics: pure functions on arrays and tables.
 
 mod accuracy;
+mod bootstrap;
 mod cka;
 mod cosine;
 mod estimate;
@@ -14,6 +15,8 @@ mod table;
 mod text;
 
 pub use accuracy::{AccuracyLog, AccuracyRow};
+pub use bootstrap::PromptEstimate;
+pub(crate) use bootstrap::bootstrap;
 pub use cka::LinearCka;
 pub use cosine::AttentionCosine;
 pub(crate) use estimate::Estimate;

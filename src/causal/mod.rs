@@ -1,4 +1,5 @@
-//! Interventions: ablation, patching, lenses and probes, and a verdict from them. All are hooks.
+//! Interventions: ablation, patching and lenses. An [`Experiment`] runs them on any model and pairs of prompts, and
+//! the free functions on a LEGO run, with a verdict from them.
 //!
 //! ```
 //! use lego_interp::{causal::{Algorithm, explain}, inspect::Subject, store::{Pick, Run}};
@@ -9,9 +10,28 @@
 //! # Ok::<(), lego_interp::Error>(())
 //! ```
 
+mod ablate;
+pub(crate) mod cells;
+mod choices;
+mod chunk;
+mod experiment;
+mod findings;
+mod lens;
+pub(crate) mod objective;
+mod patch;
+mod paths;
 pub(crate) mod probe;
 mod replace;
+pub(crate) mod run;
+mod sweep;
 
+pub use choices::{Ablation, Direction, Method, Unit};
+pub use experiment::Experiment;
+pub use findings::{Effect, Findings, Untouched};
+pub use objective::Objective;
+pub(crate) use paths::MAX_PATHS;
+pub use paths::Receivers;
 pub use replace::Replace;
+pub use sweep::{Components, Place, Sweep};
 
 pub use crate::released::causal::*;

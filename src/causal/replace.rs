@@ -36,7 +36,7 @@ impl Replace {
 
     /// The logits with the replacements made. A site that the model lacks is an error.
     pub fn run(&mut self, encoder: &Encoder, input: &Input) -> Result<Tensor> {
-        self.0.keys().try_for_each(|site| site.check(encoder.shape().model.layers))?;
+        self.0.keys().try_for_each(|&site| encoder.model().check(site))?;
         encoder.forward(input, Mode::Eval, self)
     }
 
@@ -47,8 +47,7 @@ impl Replace {
         input: &Input,
         (done, stream): (usize, &Tensor),
     ) -> Result<Tensor> {
-        let last = self.0.keys().last().copied().unwrap_or(Site::Embedding);
-        encoder.forward_from(input, done, stream, last, self)
+        encoder.forward_from(input, done, stream, self)
     }
 }
 
@@ -70,5 +69,9 @@ impl Hook for Replace {
             tensor.size()
         );
         Ok(replacement.f_where_self(mask, &tensor)?)
+    }
+
+    fn wants(&self, site: Site) -> bool {
+        self.0.contains_key(&site)
     }
 }

@@ -10,9 +10,9 @@ use crate::{
     Result,
     analysis::mean,
     error::require,
+    hub::{Checkpoint, Loading},
     lego::{
-        exchange::TextModel,
-        inspect::{Reading, Subject},
+        inspect::Subject,
         runs::{Pick, Run},
         signatures::{Queries, Signatures},
     },
@@ -94,7 +94,8 @@ fn score_of(scores: impl Serialize, name: &str) -> f64 {
 }
 
 fn head_scores(model: &Path, texts: &[String]) -> Result<Vec<Found>> {
-    let report = Reading::new(&TextModel::open(model)?, texts)?.measure(1)?;
+    let checkpoint = Checkpoint::open(model, Loading::default())?;
+    let report = checkpoint.attention(&checkpoint.prompts(texts, &[])?, 1)?;
     let mut values = Vec::new();
     for score in defined(report.uniform) {
         for heads in report.heads.chunk_by(|a, b| a.layer == b.layer) {

@@ -1,43 +1,57 @@
 use lego_interp::{
     Result,
-    causal::{Ablation, By, Edge, EdgeRule, ablate, cut_edges},
+    causal::{Ablation, Edge, EdgeRule, Unit, ablate, cut_edges},
 };
 use serde_json::json;
 
-use super::{options::SubjectOptions, report::ReportOptions, selection::SelectionOptions};
+use super::{
+    default_name::was_typed,
+    options::SubjectOptions,
+    pairs::{PairsOptions, components},
+    pairs_report::{Wording, in_words},
+    report::ReportOptions,
+    selection::SelectionOptions,
+};
 
 /// Take away a site's values, or edges of attention, and measure what is still answered
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  lego-interp ablate --ckpt run7 --site attention_output --with mean\n  \
-    lego-interp ablate --ckpt run7 --keep own,previous")]
+    lego-interp ablate --ckpt run7 --keep own,previous\n  \
+    lego-interp ablate --ckpt hf:openai-community/gpt2 --pairs ioi --head L9H9,L9H6,L10H0")]
 pub struct Arguments {
     #[command(flatten)]
     subject: SubjectOptions,
-    /// embedding, queries, keys, values, scores, pattern, head_outputs, attention_output, feed_forward_output
-    /// or residual
+    /// embedding, queries, keys, values, scores, pattern, head_outputs, head_results, attention_output,
+    /// residual_mid, neurons, feed_forward_output or residual
     #[arg(long, default_value = "head_outputs")]
     site: String,
     /// What takes its place: zero, mean or resample
     #[arg(long, default_value = "mean")]
     with: Ablation,
     /// Cut these edges instead: own, previous, next, first or back-K, joined by commas
-    #[arg(long, value_name = "EDGES", value_delimiter = ',', conflicts_with_all = ["site", "with", "keep"])]
+    #[arg(long, value_name = "EDGES", value_delimiter = ',', conflicts_with_all = ["site", "with", "keep", "pairs"])]
     cut: Vec<Edge>,
     /// Cut all edges but these
-    #[arg(long, value_name = "EDGES", value_delimiter = ',', conflicts_with_all = ["site", "with"])]
+    #[arg(long, value_name = "EDGES", value_delimiter = ',', conflicts_with_all = ["site", "with", "pairs"])]
     keep: Vec<Edge>,
-    /// Also do it to each layer, clause, role or head alone
+    /// Also do it to each layer, clause, role or head alone; with --pairs, to each layer, head, position, span or
+    /// neuron, and by default to what suits the site
     #[arg(long, default_value = "layer")]
-    by: By,
+    by: String,
     #[command(flatten)]
     selection: SelectionOptions,
     #[command(flatten)]
     report: ReportOptions,
+    #[command(flatten)]
+    pairs: PairsOptions,
 }
 
 impl Arguments {
     pub fn run(self) -> Result<()> {
-        let run = self.subject.run()?;
+        if self.pairs.are_given() {
+            return self.on_pairs();
+        }
+        let (by, run) = (self.by.parse()?, self.subject.run()?);
         let (subject, inputs) = (self.subject.subject(&run)?, self.report.inputs);
         let rule = match (self.cut.is_empty(), self.keep.is_empty()) {
             (true, true) => None,
@@ -53,16 +67,41 @@ impl Arguments {
         let mut report = self.report.begin("ablate", &name.replace(',', "").replace(' ', "-"), &subject)?;
         let (rows, method) = match &rule {
             Some(rule) => (
-                cut_edges(&subject, rule, &selection, Some(self.by), inputs)?,
+                cut_edges(&subject, rule, &selection, Some(by), inputs)?,
                 "Attention is renormalised over the edges that are left. The control cuts as many from each clause, at random.",
             ),
-            None => (
-                ablate(&subject, &selection, self.with, self.by, inputs)?,
-                "Each row ablates only what it names.",
-            ),
+            None => {
+                (ablate(&subject, &selection, self.with, by, inputs)?, "Each row ablates only what it names.")
+            }
         };
         report.add("Accuracy", &rows, ["condition", "position", "accuracy"], report.accuracy)?;
         let method = format!("{method}{}", self.selection.describe());
         report.finish(&name, &method, "", json!({ "intervention": name, "results": rows }))
+    }
+
+    fn on_pairs(&self) -> Result<()> {
+        let by = was_typed("by").then_some(self.by.as_str());
+        let is_by_neuron = by.is_some_and(|by| by.parse::<Unit>().is_ok_and(|by| by == Unit::Neuron));
+        let site = (was_typed("site") || !is_by_neuron).then_some(self.site.as_str());
+        let sweep = self.pairs.sweep(site, by, components(&self.selection.layer, &self.selection.head))?;
+        let objective = in_words(self.pairs.objective());
+        let replacement = match self.with {
+            Ablation::Zero => "zero",
+            Ablation::Mean => "its mean over all clean and corrupted prompts at the same position",
+            _ => "its value on the corrupted prompt",
+        };
+        let wording = Wording {
+            command: "ablate",
+            name: format!("{} {} by {}", self.with, sweep.site, sweep.by),
+            method: format!(
+                "The effect is the change in the {objective} on the clean prompts when one part is replaced by {replacement}."
+            ),
+            unit: format!("change in {objective}"),
+            sweep: &sweep,
+            settings: json!({ "site": sweep.site, "with": self.with }),
+        };
+        self.pairs.run((&self.subject.snapshot.ckpt, &self.report), wording, |experiment| {
+            experiment.ablate(&sweep, self.with)
+        })
     }
 }

@@ -5,7 +5,7 @@ use lego_interp::{
     analysis::{AttentionSummary, Order, Queries, Signatures},
     figure::{AttentionPicture, Figure, attention_figure},
     inspect::{About, Inputs, SignatureRow, Subject, signature_rows},
-    model::{Part, Site},
+    model::{HeadName, Part, Site},
     store::check_capture_path,
     task::Chain,
 };
@@ -17,6 +17,7 @@ use super::{
     figure_out::FigureOut,
     options::{Json, SubjectOptions, describe, sites_named},
     output::{caption_warnings, grid, heading, merged, model, number, print, print_json},
+    selection::layers_and_heads,
     terminal,
 };
 
@@ -24,15 +25,17 @@ use super::{
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  lego-interp attn --ckpt run7 --layer 4\n  \
     lego-interp attn --ckpt run7 --layer 2 --after 1 --input \"b = a * val, a = spin, c = b * reflect\"\n  \
-    lego-interp attn --ckpt bert-base --layer 5 --text \"The cat sat on the mat.\"")]
+    lego-interp attn --ckpt hf:google-bert/bert-base-uncased --layer 5 --text \"The cat sat on the mat.\"")]
 pub struct Arguments {
     #[command(flatten)]
     subject: SubjectOptions,
     /// The layer, from 1 [default: the last]
     #[arg(long, value_name = "L")]
     layer: Option<usize>,
-    /// One head, from 1 [default: all]
-    #[arg(long, value_name = "H")]
+    /// One head, by number from 1 or by a name such as L9H9, which counts from 0 [default: all]
+    #[arg(id = "head", long = "head", value_name = "H")]
+    head_name: Option<HeadName>,
+    #[arg(skip)]
     head: Option<usize>,
     /// A chain to use instead of test chains, such as "a = spin, b = a * reflect"
     #[arg(long, value_name = "CHAIN", conflicts_with_all = ["on", "inputs", "length"])]
@@ -48,8 +51,8 @@ pub struct Arguments {
     /// Also write the capture, of every layer, to this safetensors file
     #[arg(long, value_name = "FILE")]
     save: Option<PathBuf>,
-    /// What to capture: embedding, queries, keys, values, scores, pattern, head_outputs, attention_output,
-    /// feed_forward_output or residual; several may be joined by commas
+    /// What to capture: embedding, queries, keys, values, scores, pattern, head_outputs, head_results,
+    /// attention_output, residual_mid, neurons, feed_forward_output, residual or final_norm; several may be joined by commas
     #[arg(long, value_delimiter = ',', default_value = "pattern", requires = "save")]
     sites: Vec<String>,
     #[command(flatten)]
@@ -69,7 +72,9 @@ struct Answer {
 }
 
 impl Arguments {
-    pub fn run(self) -> Result<()> {
+    pub fn run(mut self) -> Result<()> {
+        let [layers, heads] = layers_and_heads(self.layer.as_slice(), self.head_name.as_slice())?;
+        (self.layer, self.head) = (layers.first().copied(), heads.first().copied());
         self.save.as_deref().map(check_capture_path).transpose()?;
         if self.text.are_given() {
             let Self { layer, head, ref out, ref save, ref sites, ref json, .. } = self;

@@ -1,4 +1,4 @@
-//! `attn` on an imported model and any text.
+//! `attn` on a pretrained model and any text.
 
 use std::path::{Path, PathBuf};
 
@@ -6,16 +6,17 @@ use lego_interp::{
     Error, Result,
     analysis::{HeadScores, Table},
     figure::{Figure, Scale, grids_figure, overview_figure, text_figure},
-    inspect::{HeadRow, Reading, TextAttention, TextReport, read_texts},
     model::{Part, Site},
-    store::TextModel,
+    observe::{HeadRow, TextAttention, TextReport},
+    prompts::read_texts,
 };
 use serde_json::json;
 
 use super::{
+    checkpoint::{CheckpointOptions, short_name},
     figure_out::FigureOut,
     options::{Json, sites_named},
-    output::{merged, print, print_json, tidy},
+    output::{merged, note, print, print_json, tidy},
 };
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -31,7 +32,7 @@ enum Drawing {
 }
 
 #[derive(clap::Args)]
-#[command(next_help_heading = "Any text, on an imported model")]
+#[command(next_help_heading = "Any text, on a pretrained model")]
 pub struct TextOptions {
     /// A text to use instead of chains; may be repeated
     #[arg(long, group = "texts", conflicts_with_all = CHAIN_FLAGS)]
@@ -39,12 +40,23 @@ pub struct TextOptions {
     /// A UTF-8 file with one text on each line
     #[arg(long, value_name = "FILE", group = "texts", conflicts_with_all = CHAIN_FLAGS)]
     text_file: Option<PathBuf>,
+    /// So many inputs of 25 random tokens twice over, on which induction heads stand out
+    #[arg(long, value_name = "N", group = "texts", conflicts_with_all = CHAIN_FLAGS)]
+    repeated_tokens: Option<usize>,
+    /// A second sentence, for a model that reads two; one for each --text
+    #[arg(long, value_name = "TEXT", requires = "text")]
+    pair: Vec<String>,
+    /// Print the heads of all layers that score highest on this, such as induction
+    #[arg(long, value_name = "SCORE", requires = "texts")]
+    rank: Option<String>,
     /// What to draw
     #[arg(long, value_enum, ignore_case = true, default_value = "heatmap", requires = "texts")]
     draw: Drawing,
     /// Which of the texts to draw, from 1; scores are means over all
     #[arg(long, value_name = "N", default_value_t = 1, requires = "texts")]
     show: usize,
+    #[command(flatten)]
+    checkpoint: CheckpointOptions,
 }
 
 /// The flags of `attn` that mean the same for text as for chains.
@@ -57,22 +69,24 @@ pub struct SharedFlags<'a> {
     pub json: &'a Json,
 }
 
+/// The heads that --rank prints.
+const RANKED: usize = 10;
 const CHAIN_FLAGS: [&str; 8] = ["input", "inputs", "order", "after", "step", "on", "length", "layers"];
 
 impl TextOptions {
     pub fn are_given(&self) -> bool {
-        !self.text.is_empty() || self.text_file.is_some()
+        !self.text.is_empty() || self.text_file.is_some() || self.repeated_tokens.is_some()
     }
 
     pub fn run(&self, ckpt: &Path, attn: &SharedFlags<'_>) -> Result<()> {
-        let model = TextModel::open(ckpt)?;
-        let (name, layers, heads) = (model.name(), model.shape().model.layers, model.shape().model.heads);
+        let texts = self.text_file.as_deref().map_or(Ok(self.text.clone()), read_texts)?;
+        let model = self.checkpoint.open(ckpt)?;
+        let (name, layers, heads) = (short_name(ckpt), model.model().layers(), model.model().heads());
         let (layer, sites) = (attn.layer.unwrap_or(layers), sites_named(attn.sites, layers)?);
         Site::Layer(layer, Part::Pattern).check(layers)?;
         if let Some(head) = attn.head.filter(|head| !(1..=heads).contains(head)) {
             return Err(Error::Usage(format!("there is no head {head}; choose from 1 to {heads}")));
         }
-        let texts = self.text_file.as_deref().map_or(Ok(self.text.clone()), read_texts)?;
         let head = attn.head.map(|head| format!("-head{head}")).unwrap_or_default();
         let kind = match self.draw {
             Drawing::Heatmap => format!("layer{layer}{head}"),
@@ -82,29 +96,49 @@ impl TextOptions {
         };
         let file =
             attn.out.named_after(&["layer", "head", "draw"], "attn", &format!("{name}-text-{kind}"))?;
-        let reading = Reading::new(&model, &texts)?;
-        let TextReport { heads: rows, uniform, shown, .. } = reading.measure(self.show)?;
-        attn.save.as_deref().map(|file| reading.save_capture(file, &sites)).transpose()?;
+        let prompts = self
+            .repeated_tokens
+            .map_or_else(|| model.prompts(&texts, &self.pair), |count| model.repeated_tokens(count, 1))?;
+        let warnings = [model.warnings(), &model.warnings_about(&prompts)].concat();
+        warnings.iter().for_each(|warning| note(format!("warning: {warning}")));
+        let TextReport { heads: mut rows, uniform, shown, .. } = model.attention(&prompts, self.show)?;
+        let ranked_by = self.rank.as_deref().map(|score| score_name(score, uniform)).transpose()?;
+        let text = texts.get(self.show - 1).map_or_else(
+            || shown.tokens.join(" "),
+            |text| {
+                Vec::from_iter([text].into_iter().chain(self.pair.get(self.show - 1)).cloned())
+                    .join("” and “")
+            },
+        );
+        attn.save.as_deref().map(|file| model.save_capture(file, &prompts, &sites)).transpose()?;
         let figure = file.save(|| match self.draw {
-            Drawing::Heads => scores_figure(&name, texts.len(), &rows, uniform),
-            _ => Ok(self.patterns_figure(&name, &texts[self.show - 1], &shown, (layer, attn.head))),
+            Drawing::Heads => scores_figure(&name, prompts.len(), &rows, uniform),
+            _ => Ok(self.patterns_figure(&name, &text, &shown, (layer, attn.head))),
         })?;
+        if let Some(score) = &ranked_by {
+            let value = |row: &HeadRow| json!(row.scores)[score].as_f64().unwrap_or(0.0);
+            rows.sort_by_cached_key(|row| std::cmp::Reverse(value(row).to_bits()));
+        }
 
         if attn.json.json {
             let flow = Vec::from_iter(shown.rollout(layer).outer_iter().map(|row| row.to_vec()));
             return print_json(&json!({
-                "run": name, "source": model.source(), "inputs": texts.len(), "layer": layer, "head": attn.head,
+                "run": name, "source": model.source(), "inputs": prompts.len(), "warnings": warnings, "layer": layer, "head": attn.head,
                 "tokens": shown.tokens, "heads": rows, "uniform": uniform, "rollout_matrix": flow,
                 "figure": figure, "capture": attn.save.as_ref().map(|file| file.to_string_lossy()),
             }));
         }
-        let chosen =
+        let in_layer =
             rows.iter().filter(|row| row.layer == layer && attn.head.is_none_or(|head| head == row.head));
-        let table =
-            chosen.map(|row| (row.head.to_string(), row.scores)).chain([("uniform".to_owned(), uniform)]);
-        let table = Table::of(table.map(|(head, scores)| merged([json!({ "head": head }), json!(scores)])));
-        let heading =
-            format!("{name} ({}): layer {layer} of {layers}; texts: {}", model.source(), texts.len());
+        let (chosen, place) = match &ranked_by {
+            Some(score) => {
+                (Vec::from_iter(rows.iter().take(RANKED)), format!("the heads with the most {score}"))
+            }
+            None => (Vec::from_iter(in_layer), format!("layer {layer} of {layers}")),
+        };
+        let uniform_row = merged([json!({ "layer": "", "head": "", "name": "uniform" }), json!(uniform)]);
+        let table = Table::of(chosen.into_iter().map(|row| json!(row)).chain([uniform_row]));
+        let heading = format!("{name} ({}): {place}; texts: {}", model.source(), prompts.len());
         print(format!(
             "{}\nTokens of text {}: {}\n{}",
             console::style(heading).bold(),
@@ -152,6 +186,22 @@ impl TextOptions {
             }
         }
     }
+}
+
+/// The name of a score that these texts give.
+fn score_name(typed: &str, uniform: HeadScores) -> Result<String> {
+    let (scores, name) = (json!(uniform), typed.trim().to_lowercase().replace(['-', ' '], "_"));
+    let known = scores
+        .as_object()
+        .into_iter()
+        .flatten()
+        .filter(|(_, level)| level.is_number())
+        .map(|(name, _)| name.as_str());
+    let unknown = Error::Usage(format!(
+        "these texts give no score `{typed}`; choose from: {}",
+        Vec::from_iter(known).join(", ")
+    ));
+    if scores[&name].is_number() { Ok(name) } else { Err(unknown) }
 }
 
 fn scores_figure(name: &str, texts: usize, rows: &[HeadRow], uniform: HeadScores) -> Result<Figure> {

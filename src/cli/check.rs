@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use lego_interp::{
     Error, Result,
     check::{Baseline, CheckRow, Conditions},
-    inspect::read_texts,
+    prompts::read_texts,
 };
 use serde_json::json;
 
@@ -20,7 +20,8 @@ use super::{
         lego-interp check --ckpt run7 --baseline run7.toml"
 )]
 pub struct Arguments {
-    /// A run's folder, a name under checkpoints/, or the built-in run7; with --text-file, an imported model
+    /// A run's folder, a name under checkpoints/, or the built-in run7; with --text-file, a Hugging Face folder,
+    /// hf:NAME[@REVISION] or an import
     #[arg(long, value_name = "MODEL")]
     ckpt: PathBuf,
     /// Measure every head on this UTF-8 file, with one text on each line, instead of on chains

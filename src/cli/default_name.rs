@@ -13,6 +13,8 @@ const LONGEST_SUFFIX: usize = 80;
 
 /// Each argument of this process that is not at its default, with its values.
 static GIVEN: OnceLock<Vec<(String, Vec<OsString>)>> = OnceLock::new();
+/// The arguments that were typed, even if at their defaults.
+static TYPED: OnceLock<Vec<String>> = OnceLock::new();
 
 /// Keeps the command line for [`suffix`]. Taken from the parser, a flag that is added later counts too.
 pub fn remember(program: &Command, matches: &ArgMatches) {
@@ -26,6 +28,14 @@ pub fn remember(program: &Command, matches: &ArgMatches) {
         (!is_default).then(|| (argument.get_long().unwrap_or(id).to_owned(), values))
     });
     GIVEN.get_or_init(|| given.collect());
+    let typed =
+        matches.ids().filter(|id| matches.value_source(id.as_str()) == Some(ValueSource::CommandLine));
+    TYPED.get_or_init(|| typed.map(ToString::to_string).collect());
+}
+
+/// Whether an argument was typed. Some defaults hold for chains and not for text.
+pub fn was_typed(id: &str) -> bool {
+    TYPED.get().is_some_and(|typed| typed.iter().any(|known| known == id))
 }
 
 /// The end of a default name, such as `-by-head-layer-2`; empty if all arguments are at their defaults.

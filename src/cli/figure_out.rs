@@ -23,18 +23,14 @@ pub struct FigureOut {
 impl FigureOut {
     /// By default `figures/COMMAND/NAME.svg`, with every argument that is not at its default added to the name.
     /// Call it before the work, so that a wrong `--out` costs no time.
-    pub fn named(&self, command: &str, name: &str) -> Result<FigureFile> {
-        self.named_after(&[], command, name)
-    }
-
-    /// [`FigureOut::named`], for a name that already shows the values of some flags.
+    /// `flags` are those whose values the name already shows.
     pub fn named_after(&self, flags: &[&str], command: &str, name: &str) -> Result<FigureFile> {
         let default = || format!("figures/{command}/{name}{}.svg", default_name::suffix(flags)).into();
         let path = self.out.clone().unwrap_or_else(default);
         Format::of(&path).map(|_| FigureFile { path, was_asked_for: self.out.is_some() })
     }
 
-    /// [`FigureOut::named`] for a run's snapshot, whose name comes first.
+    /// [`FigureOut::named_after`] for a run's snapshot, whose name comes first.
     pub fn of_snapshot(&self, command: &str, about: &About, name: &str) -> Result<FigureFile> {
         let size = if about.is_stretched {
             format!("-{}-clauses-{}-layers", about.length, about.layers)

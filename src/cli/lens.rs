@@ -1,21 +1,42 @@
 use lego_interp::{
     Result,
     analysis::{Order, Queries},
-    causal::{lens, rollout, solved_layers},
+    causal::{Unit, lens, rollout, solved_layers},
     figure::Scale,
+    model::HeadName,
 };
 use serde_json::json;
 
-use super::{options::SubjectOptions, report::ReportOptions};
+use super::{
+    options::SubjectOptions,
+    pairs::{PairsOptions, components},
+    pairs_report::{Wording, in_words},
+    report::ReportOptions,
+};
 
-/// Find the layer at which each variable's value first exists: logit lens, linear probes and rollout
+/// Find the layer at which an answer first exists: logit lens, probes, rollout, and direct logit attribution
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  lego-interp lens --ckpt run7 --after 1")]
+#[command(after_help = "Examples:\n  lego-interp lens --ckpt run7 --after 1\n  \
+    lego-interp lens --ckpt hf:openai-community/gpt2 --pairs ioi --by head")]
 pub struct Arguments {
     #[command(flatten)]
     subject: SubjectOptions,
     #[command(flatten)]
     report: ReportOptions,
+    #[command(flatten)]
+    pairs: PairsOptions,
+    /// layer, position or span for the logit lens; head or neuron for direct logit attribution [default: layer]
+    #[arg(long, requires = "pairs")]
+    by: Option<Unit>,
+    /// Direct logit attribution by layer too: each attention and feed-forward block's share
+    #[arg(long, requires = "pairs")]
+    direct: bool,
+    /// Only these layers, joined by commas
+    #[arg(long, value_name = "L", value_delimiter = ',', requires = "pairs")]
+    layer: Vec<usize>,
+    /// Only these heads, by number from 1 or by a name such as L9H9
+    #[arg(long, value_name = "H", value_delimiter = ',', requires = "pairs")]
+    head: Vec<HeadName>,
 }
 
 /// Where each variable is solved, as a sentence.
@@ -30,7 +51,42 @@ pub fn solved_sentence(solved: &[Option<usize>]) -> String {
 }
 
 impl Arguments {
+    fn on_pairs(&self) -> Result<()> {
+        let by = self.by.unwrap_or(if self.head.is_empty() { Unit::Layer } else { Unit::Head });
+        let sweep = self.pairs.sweep(None, Some(by.name()), components(&self.layer, &self.head))?;
+        let (is_direct, objective) =
+            (self.direct || matches!(by, Unit::Head | Unit::Neuron), in_words(self.pairs.objective()));
+        let (name, method) = match is_direct {
+            true => (
+                "direct logit attribution",
+                format!(
+                    "The effect is a part's direct share of the {objective} on the clean prompts, with each norm's scale held fixed."
+                ),
+            ),
+            false => (
+                "logit lens",
+                format!(
+                    "The value is the {objective} on the clean prompts if the stream after a layer went straight to the final norm and the head."
+                ),
+            ),
+        };
+        let wording = Wording {
+            command: "lens",
+            name: format!("{name} by {by}"),
+            method,
+            unit: objective,
+            sweep: &sweep,
+            settings: json!({ "method": name }),
+        };
+        self.pairs.run((&self.subject.snapshot.ckpt, &self.report), wording, |experiment| {
+            if is_direct { experiment.direct_attribution(&sweep) } else { experiment.logit_lens(&sweep) }
+        })
+    }
+
     pub fn run(self) -> Result<()> {
+        if self.pairs.are_given() {
+            return self.on_pairs();
+        }
         let run = self.subject.run()?;
         let subject = self.subject.subject(&run)?;
         let mut report = self.report.begin("lens", "lens", &subject)?;

@@ -6,6 +6,7 @@ mod attn;
 mod attn_text;
 mod bench;
 mod check;
+mod checkpoint;
 mod claims;
 mod default_name;
 mod eval;
@@ -24,7 +25,10 @@ mod manual;
 mod metrics;
 mod options;
 mod output;
+mod pairs;
+mod pairs_report;
 mod patch;
+mod predict;
 mod report;
 mod sample;
 mod selection;
@@ -39,7 +43,7 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use lego_interp::Result;
 pub use output::note;
 
-/// Train BERT and ALBERT on continual LEGO, capture their attention, and find out what they learned.
+/// Find out what algorithm a transformer learned: in a pretrained model, or in BERT and ALBERT on continual LEGO.
 #[derive(Parser)]
 #[command(version, max_term_width = 110, after_help = "Example:\n  lego-interp attn --ckpt run7 --layer 4")]
 pub struct Cli {
@@ -59,6 +63,7 @@ enum Command {
     Sample(sample::Arguments),
     Experiences(experiences::Arguments),
     Metrics(metrics::Arguments),
+    Predict(predict::Arguments),
     Ablate(ablate::Arguments),
     Patch(patch::Arguments),
     Lens(lens::Arguments),
@@ -101,6 +106,7 @@ impl Cli {
             Command::Sample(command) => command.run(),
             Command::Experiences(command) => command.run(),
             Command::Metrics(command) => command.run(),
+            Command::Predict(command) => command.run(),
             Command::Ablate(command) => command.run(),
             Command::Patch(command) => command.run(),
             Command::Lens(command) => command.run(),

@@ -17,7 +17,8 @@ use super::output::note;
 /// A run, and one of its snapshots.
 #[derive(Args)]
 pub struct SnapshotOptions {
-    /// A run's folder, a name under checkpoints/, or the built-in run7
+    /// A run's folder, a name under checkpoints/, or the built-in run7; for text or pairs, a Hugging Face folder,
+    /// hf:NAME[@REVISION] or an import
     #[arg(long, value_name = "RUN")]
     pub ckpt: PathBuf,
     /// Use the snapshot taken after this experience [default: the last snapshot]

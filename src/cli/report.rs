@@ -24,9 +24,9 @@ pub struct ReportOptions {
     #[arg(long, value_name = "N", default_value_t = 256)]
     pub inputs: usize,
     #[command(flatten)]
-    out: FigureOut,
+    pub out: FigureOut,
     #[command(flatten)]
-    json: Json,
+    pub json: Json,
 }
 
 pub struct Report {

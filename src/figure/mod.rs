@@ -4,6 +4,7 @@ pub(crate) mod attention;
 pub(crate) mod axis;
 pub(crate) mod canvas;
 pub(crate) mod chart;
+mod effects;
 mod export;
 pub(crate) mod grids;
 pub(crate) mod heatmap;
@@ -15,6 +16,7 @@ mod text;
 mod viewer;
 
 pub use attention::{AttentionPicture, attention_figure};
+pub use effects::{effects_figure, place_label};
 pub use export::Format;
 pub use grids::{GridPanel, Scale, grids_figure};
 pub use page::Figure;

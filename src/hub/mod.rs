@@ -1,11 +1,17 @@
 //! Hugging Face folders: finding their files, and reading their settings, tensors and tokenizers.
 
+mod checkpoint;
+pub(crate) mod families;
 mod fetch;
 pub(crate) mod names;
+mod pairs;
+mod prompt;
 pub(crate) mod settings;
 mod shards;
+mod tensors;
 mod tokenizer;
 
+pub use checkpoint::{Checkpoint, Loading};
 pub(crate) use fetch::Files;
 pub(crate) use shards::Shards;
 pub(crate) use tokenizer::TextTokenizer;

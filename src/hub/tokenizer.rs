@@ -153,6 +153,10 @@ impl TextTokenizer {
         &[]
     }
 
+    pub fn is_special(&self, id: u32) -> bool {
+        self.token(id).is_some_and(|token| self.0.get_added_vocabulary().is_special_token(&token))
+    }
+
     pub fn mask_id(&self) -> Option<u32> {
         self.0.token_to_id("[MASK]")
     }

@@ -1,9 +1,10 @@
-//! A model on a device, and the ways to run it.
+//! The models that we train: BERT and ALBERT, over one flat vector of weights.
 
 use tch::{Device, Tensor};
 
 use super::{
-    Hook, Input, Layout, NoHook, Noise, Part, Recorder, Shape, Site, Weights, convert::sizes, pass::Pass,
+    Activation, Affine, Block, Embedding, Head, Hook, Input, Layout, Linear, Model, NoHook, Noise,
+    Nonlinearity, Norm, Output, Pass, Shape, Site, Weights, Wiring, convert::sizes,
 };
 use crate::Result;
 
@@ -20,9 +21,10 @@ pub enum Mode {
 /// A transformer encoder with a linear classifier.
 #[derive(Debug)]
 pub struct Encoder {
-    pub(super) shape: Shape,
-    pub(super) layout: Layout,
-    pub(super) parameters: Vec<Tensor>,
+    shape: Shape,
+    parameters: Vec<Tensor>,
+    /// Shares the memory of `parameters`.
+    model: Model,
 }
 
 impl Encoder {
@@ -38,8 +40,8 @@ impl Encoder {
             let values = flat.f_narrow(0, parameter.range.start as i64, parameter.range.len() as i64)?;
             Ok(values.f_view(&sizes(&parameter.shape)[..])?.f_detach()?)
         };
-        let parameters = layout.parameters.iter().map(view).collect::<Result<_>>()?;
-        Ok(Self { shape: shape.clone(), layout, parameters })
+        let parameters = layout.parameters.iter().map(view).collect::<Result<Vec<_>>>()?;
+        Ok(Self { shape: shape.clone(), model: assemble(shape, &layout, &parameters), parameters })
     }
 
     /// The model's sizes.
@@ -49,68 +51,115 @@ impl Encoder {
 
     /// Where the weights are.
     pub fn device(&self) -> Device {
-        self.parameters[0].device()
+        self.model.device()
     }
 
     pub(crate) fn parameters(&self) -> &[Tensor] {
         &self.parameters
     }
 
-    /// The logits, `[input, read-out, class]`. The hook visits every site on the way.
+    pub(crate) fn model(&self) -> &Model {
+        &self.model
+    }
+
+    pub(crate) fn into_model(self) -> Model {
+        self.model
+    }
+
+    fn pass<'a>(&'a self, input: &'a Input, mode: Mode, hook: &'a mut dyn Hook) -> Result<Pass<'a>> {
+        self.shape.check_length(input.tokens.size3()?.1 as usize)?;
+        let mut pass = Pass::new(&self.model, input, hook)?;
+        if let Mode::Train(noise) = mode {
+            pass.noise = Some((noise, &self.shape.model));
+        }
+        Ok(pass)
+    }
+
+    /// The logits, `[input, read-out, class]`. The hook visits every site that it wants on the way.
     pub fn forward(&self, input: &Input, mode: Mode, hook: &mut dyn Hook) -> Result<Tensor> {
-        let mut pass = Pass::new(self, input, mode, hook);
+        let mut pass = self.pass(input, mode, hook)?;
         let stream = pass.up_to(pass.layers())?;
-        pass.classify(&pass.read_out(&stream)?)
+        self.model.logits(&pass.finish(&stream)?)
     }
 
     /// The tensors at some sites, without dropout. Nothing past the last of them is computed.
     pub fn trace(&self, input: &Input, sites: &[Site]) -> Result<Vec<Tensor>> {
-        sites.iter().try_for_each(|site| site.check(self.shape.model.layers))?;
-        let mut recorder = Recorder::new(sites);
-        let mut pass = Pass::new(self, input, Mode::Eval, &mut recorder);
-        match sites.iter().max() {
-            Some(&Site::Layer(layer, part)) if part <= Part::Pattern => {
-                let stream = pass.up_to(layer - 1)?;
-                let stream = pass.enter(layer - 1, &stream)?;
-                drop(pass.attend(layer - 1, &stream)?);
-            }
-            Some(&Site::Layer(layer, _)) => drop(pass.up_to(layer)?),
-            _ => drop(pass.up_to(0)?),
-        }
-        sites.iter().map(|&site| recorder.get(site)).collect()
+        self.shape.check_length(input.tokens.size3()?.1 as usize)?;
+        self.model.trace(input, sites)
     }
 
     /// The logits of [`Encoder::forward`] with no hook. `carried` is a stream for the first layer to go on from.
     pub(crate) fn logits(&self, input: &Input, mode: Mode, carried: Option<Tensor>) -> Result<Tensor> {
         let mut hook = NoHook;
-        let mut pass = Pass::new(self, input, mode, &mut hook);
+        let mut pass = self.pass(input, mode, &mut hook)?;
         let embedded = pass.start()?;
         let stream = carried.map(|carried| carried.f_add(&embedded)).transpose()?.unwrap_or(embedded);
-        pass.complete(0, stream, Site::Embedding)
+        self.model.logits(&pass.complete(0, stream)?)
     }
 
     /// The last layer's output.
     pub(crate) fn last_stream(&self, input: &Input, mode: Mode) -> Result<Tensor> {
         let mut hook = NoHook;
-        let mut pass = Pass::new(self, input, mode, &mut hook);
+        let mut pass = self.pass(input, mode, &mut hook)?;
         pass.up_to(pass.layers())
     }
 
-    /// The logits from the residual stream after `done` layers, which is the first site that the hook
-    /// sees. The hook must leave alone every site after `last`.
+    /// The logits from the residual stream after `done` layers, which is the first site that the hook sees.
     pub(crate) fn forward_from(
         &self,
         input: &Input,
         done: usize,
         stream: &Tensor,
-        last: Site,
         hook: &mut dyn Hook,
     ) -> Result<Tensor> {
-        let mut pass = Pass::new(self, input, Mode::Eval, hook);
+        let mut pass = self.pass(input, Mode::Eval, hook)?;
         let stream = pass.visit(Site::stream(done), stream.shallow_clone())?;
-        if self.shape.model.injection {
+        if self.model.injection {
             pass.embedded = Some(if done == 0 { stream.shallow_clone() } else { pass.embed()? });
         }
-        pass.complete(done, stream, last)
+        self.model.logits(&pass.complete(done, stream)?)
+    }
+}
+
+fn assemble(shape: &Shape, layout: &Layout, parameters: &[Tensor]) -> Model {
+    let (config, tensor) = (&shape.model, |index: usize| parameters[index].shallow_clone());
+    let linear = |map: Affine| Linear { weight: tensor(map.weight), bias: Some(tensor(map.bias)) };
+    let norm = |norm: Affine| Norm {
+        gain: tensor(norm.weight),
+        bias: Some(tensor(norm.bias)),
+        epsilon: config.norm_eps,
+    };
+    let blocks = layout.blocks.iter().map(|block| Block {
+        query: linear(block.query),
+        key: linear(block.key),
+        value: linear(block.value),
+        output: linear(block.output),
+        attention_norm: norm(block.attention_norm),
+        up: linear(block.up),
+        linear_up: None,
+        down: linear(block.down),
+        feed_forward_norm: norm(block.output_norm),
+    });
+    Model {
+        embedding: Embedding {
+            tokens: tensor(layout.tokens),
+            types: None,
+            positions: layout.positions.map(tensor),
+            norm: Some(norm(layout.embedding_norm)),
+            projection: layout.projection.map(linear),
+        },
+        blocks: blocks.collect(),
+        block_of: (0..config.layers).map(|layer| config.block_of(layer)).collect(),
+        final_norm: layout.final_norm.map(norm),
+        head: Ok(Head { output: Output::TokenLabel, hidden: None, norm: None, logits: linear(layout.head) }),
+        heads: config.heads,
+        wiring: if config.pre_norm { Wiring::PreNorm } else { Wiring::PostNorm },
+        nonlinearity: match config.activation {
+            Activation::Gelu => Nonlinearity::Gelu,
+            Activation::GeluNew => Nonlinearity::GeluTanh,
+        },
+        causal: config.causal,
+        injection: config.injection,
+        rotary: None,
     }
 }

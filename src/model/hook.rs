@@ -13,6 +13,12 @@ use crate::{Result, error::usage};
 pub trait Hook {
     /// Returns the tensor to go on with: the same one, or another of its shape. Do not change it in place.
     fn visit(&mut self, site: Site, tensor: Tensor) -> Result<Tensor>;
+
+    /// Whether to be shown a site. By default that is every site but a [`Site::Detail`]. A hook that asks for
+    /// fewer lets the pass skip work.
+    fn wants(&self, site: Site) -> bool {
+        !matches!(site, Site::Detail(..))
+    }
 }
 
 impl<F: FnMut(Site, Tensor) -> Result<Tensor>> Hook for F {
@@ -29,6 +35,10 @@ impl Hook for NoHook {
     fn visit(&mut self, _: Site, tensor: Tensor) -> Result<Tensor> {
         Ok(tensor)
     }
+
+    fn wants(&self, _: Site) -> bool {
+        false
+    }
 }
 
 /// The hook that keeps the tensors of some sites.
@@ -43,8 +53,11 @@ impl Recorder {
 
     /// The tensor that passed a site.
     pub fn get(&self, site: Site) -> Result<Tensor> {
-        let kept = self.0.get(&site).and_then(Option::as_ref);
-        kept.map(Tensor::shallow_clone).ok_or_else(|| usage!("site {site} was not recorded"))
+        self.find(site).map(Tensor::shallow_clone).ok_or_else(|| usage!("site {site} was not recorded"))
+    }
+
+    pub(crate) fn find(&self, site: Site) -> Option<&Tensor> {
+        self.0.get(&site)?.as_ref()
     }
 }
 
@@ -54,5 +67,23 @@ impl Hook for Recorder {
             *slot = Some(tensor.shallow_clone());
         }
         Ok(tensor)
+    }
+
+    fn wants(&self, site: Site) -> bool {
+        self.0.contains_key(&site)
+    }
+}
+
+/// Two hooks, the second of which sees what the first returns.
+pub(crate) struct Then<'a>(pub &'a mut dyn Hook, pub &'a mut dyn Hook);
+
+impl Hook for Then<'_> {
+    fn visit(&mut self, site: Site, tensor: Tensor) -> Result<Tensor> {
+        let tensor = if self.0.wants(site) { self.0.visit(site, tensor)? } else { tensor };
+        if self.1.wants(site) { self.1.visit(site, tensor) } else { Ok(tensor) }
+    }
+
+    fn wants(&self, site: Site) -> bool {
+        self.0.wants(site) || self.1.wants(site)
     }
 }

@@ -25,7 +25,7 @@ pub(crate) struct Affine {
 
 /// The weights of one layer.
 #[derive(Clone, Debug)]
-pub(crate) struct Block {
+pub(crate) struct BlockLayout {
     pub query: Affine,
     pub key: Affine,
     pub value: Affine,
@@ -43,7 +43,7 @@ pub(crate) struct Layout {
     pub positions: Option<usize>,
     pub embedding_norm: Affine,
     pub projection: Option<Affine>,
-    pub blocks: Vec<Block>,
+    pub blocks: Vec<BlockLayout>,
     pub head: Affine,
     /// In a pre-norm model, the LayerNorm before the head.
     pub final_norm: Option<Affine>,
@@ -82,7 +82,7 @@ impl Layout {
         let block = |number: usize| {
             let mut part =
                 |name: &str, shape: &[usize]| builder.affine(&format!("block{number}.{name}"), shape);
-            Block {
+            BlockLayout {
                 query: part("query", &[width, width]),
                 key: part("key", &[width, width]),
                 value: part("value", &[width, width]),

@@ -1,4 +1,5 @@
-//! One encoder that is BERT or ALBERT by config, with a hook at every site.
+//! One forward pass for every family, with a hook at every site. A [`Model`] is any transformer, and an
+//! [`Encoder`] one that we train.
 //!
 //! ```
 //! use lego_interp::{config::Config, model::*, task::Chain};
@@ -16,22 +17,34 @@ mod adopt;
 pub(crate) mod convert;
 mod dropout;
 mod encoder;
+mod head_name;
 mod hook;
 mod input;
 mod layout;
+mod parts;
 mod pass;
+mod products;
+mod reuse;
 mod settings;
 mod site;
+mod transformer;
 mod weights;
 
 pub use dropout::Noise;
 pub(crate) use dropout::{DropoutMask, DropoutSite};
 pub use encoder::{Encoder, Mode};
+pub use head_name::HeadName;
+pub(crate) use hook::Then;
 pub use hook::{Hook, NoHook, Recorder};
 pub use input::Input;
 pub use layout::Parameter;
-pub(crate) use layout::{Affine, Block, Layout};
-pub(crate) use settings::MAX_LAYERS;
+pub(crate) use layout::{Affine, BlockLayout, Layout};
+pub(crate) use parts::{Linear, Nonlinearity, Norm};
+pub(crate) use pass::{Pass, gather};
+pub(crate) use reuse::Reuse;
 pub use settings::{Activation, Arch, ModelConfig, Shape};
-pub use site::{Part, Site};
+pub(crate) use settings::{MAX_LAYERS, shared_block};
+pub use site::{Detail, Part, Site};
+pub(crate) use transformer::{Block, Embedding, Head, Wiring};
+pub use transformer::{Model, Output};
 pub use weights::Weights;

@@ -158,13 +158,10 @@ impl ModelConfig {
 
     /// The block that a layer runs; both count from 0.
     pub(crate) fn block_of(&self, layer: usize) -> usize {
-        if self.arch == Arch::Bert {
-            return layer;
+        match self.arch {
+            Arch::Bert => layer,
+            Arch::Albert => shared_block(layer, self.layers, self.groups, self.group_blocks),
         }
-        // In floating point, as Hugging Face has it; whole numbers would differ at some depths.
-        let each = (self.layers / self.group_blocks) as f64 / self.groups as f64;
-        let group = ((layer / self.group_blocks) as f64 / each) as usize;
-        group.min(self.groups - 1) * self.group_blocks + layer % self.group_blocks
     }
 
     /// How it departs from a plain BERT or ALBERT.
@@ -187,6 +184,14 @@ impl ModelConfig {
     pub(crate) fn table_width(&self) -> usize {
         if self.embedding_width == 0 { self.width } else { self.embedding_width }
     }
+}
+
+/// The block that a layer of an ALBERT runs, if each of its groups has `inner` blocks. Both count from 0.
+pub(crate) fn shared_block(layer: usize, layers: usize, groups: usize, inner: usize) -> usize {
+    // In floating point, as Hugging Face has it; whole numbers would differ at some depths.
+    let each = (layers / inner) as f64 / groups as f64;
+    let group = ((layer / inner) as f64 / each) as usize;
+    group.min(groups - 1) * inner + layer % inner
 }
 
 /// A model's config together with the sizes that its task decides.

@@ -1,6 +1,6 @@
 //! The places at which a hook sees the forward pass.
 
-use std::fmt;
+use std::{cmp::Ordering, fmt};
 
 use crate::{Result, error::index_of, names::named_enum};
 
@@ -28,27 +28,112 @@ named_enum! {
     }
 }
 
-/// A tensor of the forward pass.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+named_enum! {
+    /// A tensor of a layer that a hook is shown only if it [asks](super::Hook::wants).
+    pub enum Detail as "site" {
+        /// What each head adds to the residual stream, without the bias: `[input, head, position, width]`.
+        HeadResults = "head_results",
+        /// The stream between attention and the feed-forward block: `[input, position, width]`.
+        ResidualMid = "residual_mid",
+        /// The feed-forward block's hidden layer, after the non-linearity: `[input, position, neuron]`.
+        Neurons = "neurons",
+        /// The norm after the last layer of a pre-norm model: `[input, read-out, width]`.
+        FinalNorm = "final_norm",
+    }
+}
+
+/// A tensor of the forward pass. Sites compare in the order in which they are computed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Site {
     /// The input of layer 1: `[input, position, width]`.
     Embedding,
     /// A part of a layer. Layers count from 1, and are depths: a six-layer ALBERT has six.
     Layer(usize, Part),
+    /// A further tensor of a layer.
+    Detail(usize, Detail),
+}
+
+/// A layer's sites in the order of computation, each with whether it has an axis of heads.
+const STAGES: [(Site, bool); 13] = [
+    (Site::Layer(0, Part::Queries), true),
+    (Site::Layer(0, Part::Keys), true),
+    (Site::Layer(0, Part::Values), true),
+    (Site::Layer(0, Part::Scores), true),
+    (Site::Layer(0, Part::Pattern), true),
+    (Site::Layer(0, Part::HeadOutputs), true),
+    (Site::Detail(0, Detail::HeadResults), true),
+    (Site::Layer(0, Part::AttentionOutput), false),
+    (Site::Detail(0, Detail::ResidualMid), false),
+    (Site::Detail(0, Detail::Neurons), false),
+    (Site::Layer(0, Part::FeedForwardOutput), false),
+    (Site::Layer(0, Part::Residual), false),
+    (Site::Detail(0, Detail::FinalNorm), false),
+];
+
+impl Ord for Site {
+    fn cmp(&self, other: &Self) -> Ordering {
+        (self.layer(), self.stage()).cmp(&(other.layer(), other.stage()))
+    }
+}
+
+impl PartialOrd for Site {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
 }
 
 impl Site {
-    /// The sites that a name stands for in a model of this depth: `embedding`, or a [`Part`] in every
-    /// layer. `attention` is another name for `pattern`.
+    /// The sites that a name stands for in a model of this depth: `embedding`, `final_norm`, or
+    /// another [`Part`] or [`Detail`] in every layer. `attention` is another name for `pattern`.
     pub fn all_named(name: &str, layers: usize) -> Result<Vec<Self>> {
-        let named = |part: Option<Part>| part.map_or("embedding", Part::name);
-        let known: Vec<_> = [None].into_iter().chain(Part::ALL.iter().copied().map(Some)).collect();
+        let known = Vec::from_iter([Self::Embedding].into_iter().chain(Self::within_layer(layers)));
         let name = if crate::names::normal(name) == "attention" { Part::Pattern.name() } else { name };
-        Ok(match crate::names::find("site", name, &known, named)? {
-            None => vec![Self::Embedding],
-            Some(part) => Self::in_every_layer(part, layers),
+        Ok(match crate::names::find("site", name, &known, Self::name)? {
+            site @ (Self::Embedding | Self::Detail(_, Detail::FinalNorm)) => vec![site],
+            site => (1..=layers).map(|layer| site.in_layer(layer)).collect(),
         })
+    }
+
+    /// The name that [`Site::all_named`] takes.
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Embedding => "embedding",
+            Self::Layer(_, part) => part.name(),
+            Self::Detail(_, detail) => detail.name(),
+        }
+    }
+
+    /// Every site that a layer can have, in the order of computation.
+    pub(crate) fn within_layer(layer: usize) -> impl Iterator<Item = Self> {
+        STAGES.into_iter().map(move |(site, _)| site.in_layer(layer))
+    }
+
+    fn in_layer(self, layer: usize) -> Self {
+        match self {
+            Self::Embedding => self,
+            Self::Layer(_, part) => Self::Layer(layer, part),
+            Self::Detail(_, detail) => Self::Detail(layer, detail),
+        }
+    }
+
+    /// Its place in [`STAGES`]; the embedding has none.
+    fn stage(self) -> Option<usize> {
+        STAGES.iter().position(|&(site, _)| site == self.in_layer(0))
+    }
+
+    pub(crate) fn has_heads(self) -> bool {
+        self.stage().is_some_and(|stage| STAGES[stage].1)
+    }
+
+    /// The axis of positions; of the queries, in scores and patterns.
+    pub(crate) fn position_axis(self) -> i64 {
+        1 + i64::from(self.has_heads())
+    }
+
+    /// Whether its last axis is one of keys.
+    pub(crate) fn has_keys(self) -> bool {
+        matches!(self, Self::Layer(_, Part::Scores | Part::Pattern))
     }
 
     /// One part in each of the layers.
@@ -65,20 +150,20 @@ impl Site {
     pub fn layer(self) -> usize {
         match self {
             Self::Embedding => 0,
-            Self::Layer(layer, _) => layer,
+            Self::Layer(layer, _) | Self::Detail(layer, _) => layer,
         }
     }
 
     /// How many whole layers have run when the site is reached.
     pub(crate) fn layers_before(self) -> usize {
-        if self == Self::stream(self.layer()) { self.layer() } else { self.layer() - 1 }
+        if self >= Self::stream(self.layer()) { self.layer() } else { self.layer() - 1 }
     }
 
     /// Refuses a layer that a model of this depth lacks.
     pub fn check(self, layers: usize) -> Result<()> {
         match self {
             Self::Embedding => Ok(()),
-            Self::Layer(layer, _) => index_of("layer", layer, layers).map(drop),
+            _ => index_of("layer", self.layer(), layers).map(drop),
         }
     }
 }
@@ -89,7 +174,7 @@ impl fmt::Display for Site {
         match self {
             Self::Embedding => write!(formatter, "embedding"),
             Self::Layer(layer, Part::Pattern) => write!(formatter, "layer{layer}"),
-            Self::Layer(layer, part) => write!(formatter, "layer{layer}.{part}"),
+            _ => write!(formatter, "layer{}.{}", self.layer(), self.name()),
         }
     }
 }

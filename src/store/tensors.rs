@@ -183,6 +183,12 @@ impl TensorReader {
         Ok(self.describe(name)?.shape.clone())
     }
 
+    /// A tensor's type, and its bytes' place in the file.
+    pub fn locate(&self, name: &str) -> Result<(Dtype, Range<u64>)> {
+        let TensorInfo { dtype, data_offsets: (start, end), .. } = *self.describe(name)?;
+        Ok((dtype, self.data_start + start as u64..self.data_start + end as u64))
+    }
+
     /// Refuses a tensor of another type or shape.
     pub fn expect<T: Number>(&self, name: &str, shape: &[usize]) -> Result<()> {
         let found = self.describe(name)?;

@@ -11,28 +11,15 @@ use super::{
 };
 use crate::{
     Result,
-    causal::Replace,
+    causal::{Ablation, Replace},
     lego::{
         inspect::{Inputs, Score, Subject},
         task::Batch,
     },
     model::{Input, Site, convert::to_array},
-    names::named_enum,
 };
 
 const MEAN_CHAINS: usize = 512;
-
-named_enum! {
-    /// What takes the place of an ablated value.
-    pub enum Ablation as "ablation" {
-        /// Zero.
-        Zero = "zero",
-        /// Its mean over 512 other test chains, at the same clause and role.
-        Mean = "mean",
-        /// Its value on an unrelated test chain, at the same clause and role.
-        Resample = "resample",
-    }
-}
 
 /// How one variable is answered under one intervention.
 #[derive(Clone, Debug, PartialEq, Serialize)]

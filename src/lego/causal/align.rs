@@ -6,7 +6,7 @@ use tch::{Device, Tensor};
 use crate::{
     Result,
     lego::task::Batch,
-    model::{Part, Site, convert::to_tensor},
+    model::{Site, convert::to_tensor},
 };
 
 /// `[input, position]`: where each position would be in chain order.
@@ -20,10 +20,7 @@ fn places(batch: &Batch) -> Result<Tensor> {
 
 /// Takes, along every axis of positions that the site has, the positions that `index` names.
 fn gather(tensor: &Tensor, site: Site, index: &Tensor) -> Result<Tensor> {
-    let axes: &[usize] = match site {
-        Site::Layer(_, Part::Scores | Part::Pattern) => &[2, 3],
-        _ => &[tensor.dim() - 2],
-    };
+    let axes: &[usize] = if site.has_keys() { &[2, 3] } else { &[site.position_axis() as usize] };
     axes.iter().try_fold(tensor.shallow_clone(), |tensor, &axis| {
         let mut shape = vec![1; tensor.dim()];
         (shape[0], shape[axis]) = index.size2()?;

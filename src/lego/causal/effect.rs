@@ -5,27 +5,22 @@ use tch::{Device, Kind, Tensor};
 use super::align::align;
 use crate::{
     Error, Result,
+    causal::{
+        Direction, Objective,
+        cells::Cells,
+        objective::Scorer,
+        run::{Reach, Run},
+    },
     error::{index_of, require},
     lego::{
         inspect::{Inputs, Subject},
         task::{Batch, Chain, Change},
     },
-    model::{Encoder, Input, Mode, Recorder, Site, convert::to_tensor},
-    names::named_enum,
+    model::{Encoder, Input, Site, convert::to_tensor},
 };
 
 /// Below this many logits between a pair's two runs, a ratio would be mostly noise.
 const LEAST_GAP: f64 = 0.1;
-
-named_enum! {
-    /// Which chain of a pair gives its activations to the other.
-    pub enum Direction as "direction" {
-        /// The original gives to the changed chain.
-        Denoise = "denoise",
-        /// The changed chain gives to the original.
-        Noise = "noise",
-    }
-}
 
 /// The minimal pairs that patching runs on.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -55,12 +50,11 @@ impl Pairs {
         }
     }
 
-    /// The donors and recipients, a few at a time, so that `copies` of each fit in the cache together.
+    /// A few pairs at a time: the chains whose activations are taken, and those that are patched.
     pub(super) fn chunks<'a>(
         &'a self,
         subject: &'a Subject<'_>,
         direction: Direction,
-        copies: usize,
     ) -> Result<impl Iterator<Item = Result<[Batch; 2]>> + 'a> {
         let (config, &Self { change, clause, target, .. }) = (subject.config(), self);
         index_of("variable", target, config.task.length)?;
@@ -69,7 +63,7 @@ impl Pairs {
             "the relation of clause {clause} has no bearing on a{target}; choose a later target"
         );
         let (chains, vocabulary) = (subject.test_chains()?, config.vocabulary());
-        Ok(Inputs::ranges(self.count, copies * config.task.encoding.positions(config.task.length))?.map(
+        Ok(Inputs::ranges(self.count, config.task.encoding.positions(config.task.length))?.map(
             move |range| {
                 let (originals, changed): (Vec<Chain>, Vec<Chain>) =
                     range.map(|index| chains.pair(index, change, clause)).collect::<Result<_>>()?;
@@ -80,78 +74,77 @@ impl Pairs {
     }
 }
 
-/// Both runs of some pairs, with the sites that a sweep needs.
-pub(super) struct Contrast {
-    pub recipient: Batch,
-    donor: Batch,
-    target: usize,
-    pub own: Recorder,
-    donated: Recorder,
-    /// `[pair, class]`: +1 at the donor's answer, and -1 at the recipient's.
-    signs: Tensor,
-    /// Summed over the pairs: the recipient's logit difference, and how far a full effect would move it.
-    pub base: f64,
+/// Both runs of some pairs, read out at the target.
+pub(super) struct Contrast<'a> {
+    /// The chains that are patched, and their run.
+    pub batch: Batch,
+    pub run: Run<'a>,
+    source_batch: Batch,
+    source: Run<'a>,
+    /// The logit of the source's answer minus that of the patched chain's own.
+    pub scorer: Scorer<'a>,
+    base: Tensor,
+    /// How far a full effect would move that, summed over the pairs.
     pub gap: f64,
 }
 
-impl Contrast {
+impl<'a> Contrast<'a> {
     pub fn new(
-        encoder: &Encoder,
-        [donor, recipient]: [Batch; 2],
+        encoder: &'a Encoder,
+        [source_batch, batch]: [Batch; 2],
         target: usize,
         sites: &[Site],
     ) -> Result<Self> {
-        let run = |batch: &Batch| -> Result<_> {
-            let mut recorder = Recorder::new(sites);
-            let logits = encoder
-                .forward(&encoder.input(batch)?, Mode::Eval, &mut recorder)?
-                .f_select(1, target as i64 - 1)?;
-            let answer = to_tensor(batch.labels.column(target - 1), Device::Cpu)?
-                .f_one_hot(logits.size2()?.1)?
-                .f_to_kind(Kind::Float)?;
-            Ok((recorder, logits, answer))
+        let model = encoder.model();
+        let run = |batch: &Batch| {
+            let readout = to_tensor(batch.readout.column(target - 1), Device::Cpu)?.f_unsqueeze(1)?;
+            Run::new(
+                model,
+                Input::new(to_tensor(batch.tokens.view(), Device::Cpu)?).with_readout(readout),
+                sites,
+            )
         };
-        let ((own, own_logits, own_answer), (donated, donor_logits, mut donor_answer)) =
-            (run(&recipient)?, run(&donor)?);
-        let same_answers = own_answer.f_equal(&donor_answer)?;
+        let (run, source) = (run(&batch)?, run(&source_batch)?);
+        let [own, mut other] = [&batch, &source_batch].map(|batch| batch.labels.column(target - 1).to_vec());
+        let same_answers = own == other;
         if same_answers {
             // With no other answer to move to, the strongest wrong one stands in, held as firmly as the right one is.
-            let rival = own_logits.f_sub(&own_answer.f_mul_scalar(1e30)?)?.f_argmax(1, false)?;
-            donor_answer = rival.f_one_hot(own_logits.size2()?.1)?.f_to_kind(Kind::Float)?;
+            let (logits, right) =
+                (model.logits(&run.states)?.f_select(1, 0)?, Tensor::f_from_slice(&own)?.f_unsqueeze(1)?);
+            other = logits.f_scatter_value(1, &right, f64::NEG_INFINITY)?.f_argmax(1, false)?.try_into()?;
         }
-        let signs = donor_answer.f_sub(&own_answer)?;
-        let total = |logits: &Tensor| logits.f_mul(&signs)?.f_sum(Kind::Double)?.f_double_value(&[]);
-        let base = total(&own_logits)?;
-        let gap = if same_answers { -2.0 * base } else { total(&donor_logits)? - base };
-        Ok(Self { recipient, donor, target, own, donated, signs, base, gap })
+        let answers = other
+            .into_iter()
+            .zip(own)
+            .map(|(other, own)| [other, own].map(|class| vec![vec![(0, class as u32)]]));
+        let answers = Vec::from_iter(answers);
+        let scorer =
+            Scorer::new(model, Objective::LogitDifference, &Vec::from_iter(&answers), &source.states)?;
+        let base = scorer.score(&run.states)?;
+        let full = if same_answers { base.f_neg()? } else { scorer.score(&source.states)? };
+        let gap = full.f_sub(&base)?.f_sum(Kind::Double)?.f_double_value(&[])?;
+        Ok(Self { batch, run, source_batch, source, scorer, base, gap })
     }
 
-    /// The recipients so many times over, read out only at the target.
-    pub fn input(&self, copies: usize) -> Result<Input> {
-        let tokens = to_tensor(self.recipient.tokens.view(), Device::Cpu)?;
-        let readout =
-            to_tensor(self.recipient.readout.column(self.target - 1), Device::Cpu)?.f_unsqueeze(1)?;
-        Ok(Input::new(repeated(&tokens, copies)?).with_readout(repeated(&readout, copies)?))
+    /// The source's tensor at a site, laid out like the patched chains'.
+    pub fn source(&self, site: Site) -> Result<Tensor> {
+        align(&self.source.activations.get(site)?, site, &self.source_batch, &self.batch)
     }
 
-    /// The donor's tensor at a site, laid out like the recipient's.
-    pub fn donated(&self, site: Site) -> Result<Tensor> {
-        align(&self.donated.get(site)?, site, &self.donor, &self.recipient)
-    }
-
-    /// The summed logit difference of each copy, from the logits of [`Contrast::input`].
-    pub fn differences(&self, logits: &Tensor) -> Result<Tensor> {
-        let (pairs, classes) = self.signs.size2()?;
-        Ok(logits.f_view([-1, pairs, classes])?.f_mul(&self.signs)?.f_sum_dim_intlist(
-            &[1i64, 2][..],
-            false,
-            Kind::Double,
+    /// The change in the logit difference when each cell takes the replacement's values, summed over the pairs.
+    pub fn changes(&self, cells: &Cells, replacement: &Tensor) -> Result<Vec<f64>> {
+        over_pairs(&self.run.patched(
+            (cells, replacement),
+            Reach::Total,
+            (&self.scorer, &self.base),
+            &|_| {},
         )?)
     }
 }
 
-pub(super) fn repeated(tensor: &Tensor, copies: usize) -> Result<Tensor> {
-    Ok(Tensor::f_cat(&vec![tensor; copies], 0)?)
+/// Sums `[cell, pair]` over the pairs.
+pub(super) fn over_pairs(values: &Tensor) -> Result<Vec<f64>> {
+    Ok(values.f_sum_dim_intlist(1, false, Kind::Double)?.try_into()?)
 }
 
 /// What to divide summed changes of the logit difference by.

@@ -3,13 +3,14 @@
 use serde::Serialize;
 
 use super::{
-    AblationRow, By, Direction, Edge, EdgeRule, InterchangeRow, LensRow, Method, Pairs, PatchRow, Selection,
-    cut_edges, interchange, lens, patch, solved_layers,
+    AblationRow, By, Edge, EdgeRule, InterchangeRow, LensRow, Pairs, PatchRow, Selection, cut_edges,
+    interchange, lens, patch, solved_layers,
     verdict::{Algorithm, Evidence, Interventions, LEARNED, Need, SignRow, Signs},
 };
 use crate::{
     Result,
     analysis::{Estimate, mean},
+    causal::{Direction, Method},
     error::require,
     lego::{inspect::Subject, task::Change},
 };

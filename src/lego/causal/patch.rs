@@ -1,39 +1,27 @@
-//! Activation patching, exact and by the gradient.
+//! Activation patching by clause, role or head.
 
-use ndarray::Array2;
+use ndarray::{Array2, aview1};
 use serde::Serialize;
-use tch::{Kind, Tensor};
 
 use super::{
-    By, Direction, Pairs, Selection,
-    effect::{Contrast, checked_gap, repeated},
+    By, Pairs, Selection,
+    effect::{Contrast, checked_gap, over_pairs},
 };
 use crate::{
     Result,
-    causal::Replace,
+    causal::{
+        Direction, Method,
+        run::{Reach, needed_sites},
+    },
     error::require,
     lego::inspect::Subject,
-    model::{Encoder, Mode, Site},
-    names::named_enum,
 };
 
-named_enum! {
-    /// How a patch's effect is found.
-    pub enum Method as "method" {
-        /// By running the patched model.
-        Exact = "exact",
-        /// From one backward pass: the change in the activation, times the gradient there.
-        Attribution = "attribution",
-        /// Both ways, to see the estimate's error.
-        Both = "both",
-    }
-}
-
-/// The effect of one patch, as a normalised logit difference: 0 is the recipient's answer and 1 the donor's.
+/// The effect of one patch, as a normalised logit difference: 0 is no change, and 1 the other chain's answer.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct PatchRow {
-    /// Which chain gave.
+    /// Which chain of the pair was patched.
     pub direction: Direction,
     /// The layer; 0 for the embedding.
     pub layer: usize,
@@ -66,31 +54,33 @@ pub fn patch(
     } else {
         selection.split(by, config)?
     };
-    let needed: Vec<Site> =
-        sites.iter().flat_map(|&site| [site, Site::stream(site.layers_before())]).collect();
+    let needed = needed_sites(encoder.model(), sites, Reach::Total);
     let mut rows = Vec::new();
     for &direction in &pairs.directions {
         let (mut exact, mut gap) = (Array2::<f64>::zeros((sites.len(), cells.len())), 0.0);
         let mut estimate = exact.clone();
-        for batches in pairs.chunks(subject, direction, cells.len())? {
+        for batches in pairs.chunks(subject, direction)? {
             let contrast = Contrast::new(encoder, batches?, pairs.target, &needed)?;
             gap += contrast.gap;
-            let slopes =
-                if method == Method::Exact { Vec::new() } else { gradients(encoder, &contrast, sites)? };
+            let gradients = if method == Method::Exact {
+                Vec::new()
+            } else {
+                contrast.run.gradients(sites, &contrast.scorer)?
+            };
             for (index, &site) in sites.iter().enumerate() {
-                let masks = cells
-                    .iter()
-                    .map(|(_, cell)| cell.mask(site, &contrast.recipient, config.model.heads))
-                    .collect::<Result<Vec<_>>>()?;
+                let pieces = Selection::cells(
+                    cells.iter().map(|(_, piece)| piece),
+                    site,
+                    &contrast.batch,
+                    config.model.heads,
+                )?;
+                let source = contrast.source(site)?;
                 if method != Method::Attribution {
-                    let changes = changes(encoder, &contrast, site, &masks)?;
-                    exact.row_mut(index).iter_mut().zip(changes).for_each(|(sum, change)| *sum += change);
+                    exact.row_mut(index).scaled_add(1.0, &aview1(&contrast.changes(&pieces, &source)?));
                 }
-                if let Some(slope) = slopes.get(index) {
-                    let products = contrast.donated(site)?.f_sub(&contrast.own.get(site)?)?.f_mul(slope)?;
-                    for (sum, mask) in estimate.row_mut(index).iter_mut().zip(&masks) {
-                        *sum += products.f_mul(mask)?.f_sum(Kind::Double)?.f_double_value(&[])?;
-                    }
+                if let Some(gradient) = gradients.get(index) {
+                    let products = source.f_sub(&contrast.run.activations.get(site)?)?.f_mul(gradient)?;
+                    estimate.row_mut(index).scaled_add(1.0, &aview1(&over_pairs(&pieces.sums(&products)?)?));
                 }
             }
         }
@@ -110,43 +100,4 @@ pub fn patch(
         }));
     }
     Ok(rows)
-}
-
-/// The change in the logit difference under each mask. All go through as one batch, and only through the
-/// layers above; one under which the donor is no different need not be run at all.
-fn changes(encoder: &Encoder, contrast: &Contrast, site: Site, masks: &[Tensor]) -> Result<Vec<f64>> {
-    let (donated, done) = (contrast.donated(site)?, site.layers_before());
-    let differs = donated.f_ne_tensor(&contrast.own.get(site)?)?.f_any_dim(-1, true)?;
-    let mut live = Vec::new();
-    for (index, mask) in masks.iter().enumerate() {
-        live.extend((differs.f_logical_and(mask)?.f_any()?.f_int64_value(&[])? != 0).then_some(index));
-    }
-    let (copies, mut changes) = (live.len(), vec![0.0; masks.len()]);
-    if copies > 0 {
-        let mask = Tensor::f_cat(&Vec::from_iter(live.iter().map(|&index| &masks[index])), 0)?;
-        let stream = repeated(&contrast.own.get(Site::stream(done))?, copies)?;
-        let mut hook = Replace::new().masked(site, mask, repeated(&donated, copies)?);
-        let differences =
-            contrast.differences(&hook.run_from(encoder, &contrast.input(copies)?, (done, &stream))?)?;
-        live.into_iter()
-            .zip(Vec::<f64>::try_from(differences)?)
-            .for_each(|(index, difference)| changes[index] = difference - contrast.base);
-    }
-    Ok(changes)
-}
-
-/// The gradient of the logit difference at each site, found by adding a zero there that autograd follows.
-fn gradients(encoder: &Encoder, contrast: &Contrast, sites: &[Site]) -> Result<Vec<Tensor>> {
-    let mut zeros = Vec::new();
-    let mut hook = |site: Site, tensor: Tensor| {
-        if !sites.contains(&site) {
-            return Ok(tensor);
-        }
-        let zero = tensor.f_zeros_like()?.f_set_requires_grad(true)?;
-        let sum = tensor.f_add(&zero)?;
-        zeros.push(zero);
-        Ok(sum)
-    };
-    let logits = encoder.forward(&contrast.input(1)?, Mode::Eval, &mut hook)?;
-    Ok(Tensor::f_run_backward(&[contrast.differences(&logits)?], &zeros, false, false)?)
 }

@@ -1,26 +1,21 @@
-//! Path patching: the effect of one component on the logits through one later head's input alone.
-//!
-//! In a post-norm model the stream is no sum of the components' outputs, so nothing is added or
-//! subtracted. One pass has the sender's output patched and every other output held at its old value,
-//! while the LayerNorms between act on what they are given; that yields the receiver's new input. A
-//! second pass patches only that input.
+//! Path patching on chains.
 
 use serde::Serialize;
-use tch::Tensor;
 
 use super::{
-    Direction, Pairs, Selection,
+    Pairs, Selection,
     effect::{Contrast, checked_gap},
 };
 use crate::{
     Result,
-    causal::Replace,
+    causal::{
+        Direction, MAX_PATHS, Replace,
+        run::{Reach, needed_sites},
+    },
     error::{index_of, require},
     lego::{config::Config, inspect::Subject},
-    model::{Encoder, Hook, Mode, Part, Recorder, Site},
+    model::{Part, Site},
 };
-
-const MAX_PATHS: usize = 20_000;
 
 /// Which paths to patch. Numbers count from 1, and an empty list means all.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -45,13 +40,13 @@ pub struct Paths {
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct PathRow {
-    /// Which chain gave.
+    /// Which chain of the pair was patched.
     pub direction: Direction,
     /// `embedding`, `attention 2`, `head 2.1` (layer, then head) or `feed-forward 2`.
     pub sender: String,
     /// `attention 4` or `head 4.1`.
     pub receiver: String,
-    /// 0 is the recipient's answer, and 1 the donor's.
+    /// 0 is no change, and 1 the other chain's answer.
     pub effect: f64,
 }
 
@@ -65,14 +60,6 @@ struct End {
 impl End {
     fn new(name: String, site: Site, heads: Vec<usize>) -> Self {
         Self { name, site, selection: Selection { heads, ..Selection::new(vec![site]) } }
-    }
-
-    fn patch(&self, contrast: &Contrast, heads: usize, value: Tensor) -> Result<Replace> {
-        Ok(Replace::new().masked(
-            self.site,
-            self.selection.mask(self.site, &contrast.recipient, heads)?,
-            value,
-        ))
     }
 }
 
@@ -100,7 +87,11 @@ impl Paths {
 
     /// The senders and the receivers.
     fn ends(&self, config: &Config) -> Result<[Vec<End>; 2]> {
-        require!(self.input <= Part::Values, "a path ends in queries, keys or values, not in {}", self.input);
+        require!(
+            matches!(self.input, Part::Queries | Part::Keys | Part::Values),
+            "a path ends in queries, keys or values, not in {}",
+            self.input
+        );
         self.from_layers
             .iter()
             .chain(&self.to_layers)
@@ -146,27 +137,38 @@ pub fn patch_paths(subject: &Subject<'_>, pairs: &Pairs, paths: &Paths) -> Resul
         count <= MAX_PATHS,
         "that is {count} paths, past the limit of {MAX_PATHS}; choose fewer layers or heads"
     );
-    let kept = [Part::HeadOutputs, Part::AttentionOutput, Part::FeedForwardOutput, Part::Residual];
-    let needed =
-        [vec![Site::Embedding], kept.map(|part| Site::in_every_layer(part, config.model.layers)).concat()]
-            .concat();
+    let ends = Vec::from_iter(senders.iter().chain(&receivers).map(|end| end.site));
+    let (needed, heads) = (needed_sites(encoder.model(), &ends, Reach::Direct), config.model.heads);
     let mut rows = Vec::new();
     for &direction in &pairs.directions {
         let (mut sums, mut gap) = (vec![0.0; count], 0.0);
-        for batches in pairs.chunks(subject, direction, 1)? {
+        for batches in pairs.chunks(subject, direction)? {
             let contrast = Contrast::new(encoder, batches?, pairs.target, &needed)?;
-            let (input, mut sums) = (contrast.input(1)?, sums.iter_mut());
+            let mut sums = sums.iter_mut();
             gap += contrast.gap;
             for sender in senders.iter().filter(|sender| later(sender).count() > 0) {
-                let arriving = direct_inputs(encoder, &contrast, sender, paths.input)?;
-                for (receiver, sum) in later(sender).zip(&mut sums) {
-                    let (mut hook, done) = (
-                        receiver.patch(&contrast, config.model.heads, arriving.get(receiver.site)?)?,
-                        receiver.site.layers_before(),
-                    );
-                    let logits =
-                        hook.run_from(encoder, &input, (done, &contrast.own.get(Site::stream(done))?))?;
-                    *sum += contrast.differences(&logits)?.f_double_value(&[0])? - contrast.base;
+                let mask = sender.selection.mask(sender.site, &contrast.batch, heads)?;
+                let patch = Replace::new().masked(sender.site, mask, contrast.source(sender.site)?);
+                let ends = Vec::from_iter(later(sender));
+                let by_layer = Vec::from_iter(ends.chunk_by(|a, b| a.site == b.site));
+                let layers = Vec::from_iter(by_layer.iter().map(|ends| ends[0].site.layer()));
+                for (ends, arriving) in by_layer.iter().zip(contrast.run.direct_inputs(
+                    sender.site,
+                    patch,
+                    &layers,
+                    paths.input,
+                )?) {
+                    let cells = Selection::cells(
+                        ends.iter().map(|end| &end.selection),
+                        ends[0].site,
+                        &contrast.batch,
+                        heads,
+                    )?;
+                    contrast
+                        .changes(&cells, &arriving)?
+                        .into_iter()
+                        .zip(&mut sums)
+                        .for_each(|(change, sum)| *sum += change);
                 }
             }
         }
@@ -183,25 +185,4 @@ pub fn patch_paths(subject: &Subject<'_>, pairs: &Pairs, paths: &Paths) -> Resul
         rows.extend(all.zip(sums).map(row));
     }
     Ok(rows)
-}
-
-/// One input of every layer, when only the sender's output is the donor's and no other output reacts.
-fn direct_inputs(encoder: &Encoder, contrast: &Contrast, sender: &End, input: Part) -> Result<Recorder> {
-    let model = &encoder.shape().model;
-    let mut held = sender.patch(contrast, model.heads, contrast.donated(sender.site)?)?;
-    let outputs = [Part::AttentionOutput, Part::FeedForwardOutput]
-        .map(|part| Site::in_every_layer(part, model.layers))
-        .concat();
-    // The sender's own attention output is what carries its patched heads.
-    for site in outputs
-        .into_iter()
-        .filter(|&site| site > sender.site && site != Site::Layer(sender.site.layer(), Part::AttentionOutput))
-    {
-        held = held.all(site, contrast.own.get(site)?);
-    }
-    let mut recorder = Recorder::new(&Site::in_every_layer(input, model.layers));
-    drop(encoder.forward(&contrast.input(1)?, Mode::Eval, &mut |site, tensor| {
-        recorder.visit(site, held.visit(site, tensor)?)
-    })?);
-    Ok(recorder)
 }

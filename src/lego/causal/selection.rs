@@ -5,9 +5,10 @@ use tch::{Device, Tensor};
 
 use crate::{
     Result,
+    causal::cells::{Cells, Features},
     error::{index_of, require},
     lego::{config::Config, task::Batch},
-    model::{Part, Site, convert::to_tensor},
+    model::{Detail, Site, convert::to_tensor},
     names::named_enum,
 };
 
@@ -39,10 +40,6 @@ pub struct Selection {
     pub roles: Vec<usize>,
 }
 
-fn has_heads(site: Site) -> bool {
-    matches!(site, Site::Layer(_, part) if part <= Part::HeadOutputs)
-}
-
 impl Selection {
     /// The whole of these sites.
     pub fn new(sites: Vec<Site>) -> Self {
@@ -70,8 +67,12 @@ impl Selection {
     pub(super) fn check(&self, config: &Config) -> Result<()> {
         require!(!self.sites.is_empty(), "the selection holds no site");
         self.sites.iter().try_for_each(|site| site.check(config.model.layers))?;
+        require!(
+            !self.sites.iter().any(|site| matches!(site, Site::Detail(_, Detail::FinalNorm))),
+            "the final norm cannot be swept; choose the site residual"
+        );
         if let Some(site) =
-            self.sites.iter().find(|&&site| !has_heads(site)).filter(|_| !self.heads.is_empty())
+            self.sites.iter().find(|&&site| !site.has_heads()).filter(|_| !self.heads.is_empty())
         {
             return Err(crate::error::usage!(
                 "{site} has no heads; choose queries, keys, values, scores, pattern or head_outputs"
@@ -125,6 +126,18 @@ impl Selection {
         numbers.into_iter().map(piece).collect()
     }
 
+    /// Some pieces of one site, as the cells of a sweep.
+    pub(super) fn cells<'a>(
+        pieces: impl Iterator<Item = &'a Self>,
+        site: Site,
+        batch: &Batch,
+        heads: usize,
+    ) -> Result<Cells> {
+        let masks = pieces.map(|piece| piece.mask(site, batch, heads)).collect::<Result<Vec<_>>>()?;
+        let shape = [masks.len() as i64, batch.inputs() as i64, -1, batch.positions() as i64];
+        Ok(Cells { site, places: Tensor::f_stack(&masks, 0)?.f_view(shape)?, features: Features::All })
+    }
+
     /// `[input, position, 1]`, or `[input, head, position, 1]` for a site with heads.
     pub(super) fn mask(&self, site: Site, batch: &Batch, heads: usize) -> Result<Tensor> {
         let among = |chosen: &[usize], number: i64| chosen.is_empty() || chosen.contains(&(number as usize));
@@ -132,7 +145,7 @@ impl Selection {
             among(&self.clauses, batch.clause[[input, position]])
                 && among(&self.roles, batch.role[[input, position]])
         };
-        if has_heads(site) {
+        if site.has_heads() {
             let shape = (batch.inputs(), heads, batch.positions(), 1);
             let mask = Array4::from_shape_fn(shape, |(input, head, position, _)| {
                 among(&self.heads, head as i64 + 1) && chosen(input, position)

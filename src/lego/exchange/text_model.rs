@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     Error, Result,
     error::usage,
-    hub::TextTokenizer,
+    hub::{Checkpoint, Loading, TextTokenizer},
     lego::config::{ConfigBuilder, parse_toml},
     model::{Shape, Weights},
     store::{IMPORT_MANIFEST, folder_name, places, read_weights, take_format, write_file, write_weights},
@@ -106,7 +106,48 @@ impl TextModel {
         read_weights(&self.folder.join(WEIGHTS), &self.shape)
     }
 
+    /// The model and its tokenizer, ready to run.
+    pub fn checkpoint(&self, loading: Loading) -> Result<Checkpoint> {
+        let mut model = crate::model::Encoder::new(&self.weights()?, loading.device)?.into_model();
+        model.head = Err(format!(
+            "the import {} keeps no head; use --ckpt with its source, {}",
+            self.name(),
+            self.source
+        ));
+        let numbering = crate::hub::families::Numbering::from_zero(self.shape.positions as i64);
+        let loaded =
+            crate::hub::families::Loaded { model, numbering, labels: Vec::new(), warnings: Vec::new() };
+        Checkpoint::new(&self.source, serde_json::json!(self.shape.model), loaded, self.tokenizer()?, loading)
+    }
+
     pub(crate) fn tokenizer(&self) -> Result<TextTokenizer> {
         TextTokenizer::read(&self.folder.join(TOKENIZER))
+    }
+}
+
+impl Checkpoint {
+    /// Opens `hf:NAME[@REVISION]`; or a Hugging Face folder or an import, by its path or its name under
+    /// `checkpoints/`. A model that is too large for this machine, or has a setting that is not implemented, is
+    /// refused before its weights are fetched.
+    pub fn open(model: impl AsRef<Path>, loading: Loading) -> Result<Self> {
+        let asked = model.as_ref();
+        let holding = |file: &str| places(asked).into_iter().find(|folder| folder.join(file).exists());
+        let source = match holding("config.json") {
+            _ if holding(IMPORT_MANIFEST).is_some() => return TextModel::open(asked)?.checkpoint(loading),
+            Some(folder) => folder,
+            None if asked.to_string_lossy().starts_with("hf:")
+                || asked.exists() && holding("run.toml").is_none() =>
+            {
+                asked.to_owned()
+            }
+            None => {
+                return Err(usage!(
+                    "`{0}` is no imported model and no Hugging Face folder, so it reads no text; write hf:{0} for a model on \
+                     the hub, or give a LEGO run a chain with `attn --input`",
+                    asked.display()
+                ));
+            }
+        };
+        Self::of_hugging_face(&source.to_string_lossy(), loading)
     }
 }

@@ -15,22 +15,27 @@ mod capture;
 mod curves;
 mod inputs;
 mod logs;
+mod reading;
 mod rows;
 mod scope;
 mod score;
 mod shares;
 mod subject;
 pub(crate) mod tables;
-mod text;
 mod timeline;
 
 pub(crate) use capture::save_capture;
 pub use inputs::Inputs;
 pub use logs::{Logs, analysis_is_outdated};
+pub use reading::Reading;
 pub use rows::{SignatureRow, signature_rows};
 pub(crate) use scope::FRAME_INPUTS;
 pub use scope::Scope;
 pub use score::Score;
 pub use subject::{About, Subject};
-pub use text::{HeadRow, Reading, TextAttention, TextReport, read_texts};
 pub use timeline::{Contents, Timeline};
+
+pub use crate::{
+    observe::{HeadRow, TextAttention, TextReport},
+    prompts::read_texts,
+};

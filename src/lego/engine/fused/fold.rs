@@ -9,7 +9,7 @@ use ndarray::{
 };
 
 use super::linear::matrix;
-use crate::model::{Affine, Block, ModelConfig, Weights};
+use crate::model::{Affine, BlockLayout, ModelConfig, Weights};
 
 /// Whether a model's attention can be folded: dropout on the pattern breaks its rows' sums.
 pub(crate) fn folds_attention(model: &ModelConfig) -> bool {
@@ -28,12 +28,12 @@ impl Folded {
     }
 
     /// Becomes the map that takes the query's place.
-    pub fn query_key(&mut self, weights: &Weights, block: &Block) {
+    pub fn query_key(&mut self, weights: &Weights, block: &BlockLayout) {
         self.compose(matrix(weights, block.key).t(), weights, block.query);
     }
 
     /// Becomes the map that takes the output's place.
-    pub fn value_output(&mut self, weights: &Weights, block: &Block) {
+    pub fn value_output(&mut self, weights: &Weights, block: &BlockLayout) {
         self.compose(matrix(weights, block.output), weights, block.value);
         self.bias += &aview1(weights.at(block.output.bias));
     }
@@ -45,7 +45,7 @@ impl Folded {
 
     /// Replaces the gradients of the two folded maps, which stand in the query's and the output's
     /// places, by those of the block's own four.
-    pub fn unfold(&mut self, weights: &Weights, block: &Block, gradient: &mut [f32]) {
+    pub fn unfold(&mut self, weights: &Weights, block: &BlockLayout, gradient: &mut [f32]) {
         self.split(weights, gradient, block.query, (block.key, true), block.query);
         self.split(weights, gradient, block.output, (block.output, false), block.value);
     }

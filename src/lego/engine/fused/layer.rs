@@ -13,7 +13,7 @@ use super::{
     sums::Sums,
     tile::Tile,
 };
-use crate::model::{Block, DropoutSite};
+use crate::model::{BlockLayout, DropoutSite};
 
 buffers! {
     /// What a layer keeps for the way back.
@@ -62,7 +62,7 @@ pub(super) struct Depth<'a> {
 }
 
 impl Depth<'_> {
-    fn block<'a>(self, tile: &Tile<'a>) -> &'a Block {
+    fn block<'a>(self, tile: &Tile<'a>) -> &'a BlockLayout {
         &tile.model.weights().layout().blocks[tile.config().block_of(self.layer)]
     }
 }

@@ -1,0 +1,132 @@
+//! A model, pairs and an objective; and the loop that every measurement on them shares.
+
+use std::cell::Cell;
+
+use ndarray::{Array2, ArrayView2, Axis, s};
+use tch::Tensor;
+
+use super::{
+    Objective,
+    chunk::{Chunk, batches},
+};
+use crate::{
+    Error, Result,
+    error::require,
+    model::{Model, Site, convert::to_array},
+    prompts::PairSet,
+};
+
+/// One number is kept for each pair and row of results.
+const MAX_VALUES: usize = 1 << 28;
+/// The rows that [`Chunk::untouched`] gives.
+const UNTOUCHED: usize = 5;
+
+/// Interventions on one model and one set of pairs.
+///
+/// ```no_run
+/// use lego_interp::{causal::*, hub::{Checkpoint, Loading}, prompts::Task};
+///
+/// let gpt2 = Checkpoint::open("hf:openai-community/gpt2", Loading::default())?;
+/// let pairs = gpt2.pairs(&gpt2.generate(Task::Ioi, 32, 1)?)?;
+/// let experiment = Experiment::new(gpt2.model(), &pairs, Objective::LogitDifference);
+/// let found = experiment.patch(&Sweep::new(None, Some(Unit::Head))?, &[Direction::Denoise], Method::Exact)?;
+/// println!("{}", found.results[0].place.name);
+/// # Ok::<(), lego_interp::Error>(())
+/// ```
+#[derive(Clone, Copy)]
+pub struct Experiment<'a> {
+    pub(super) model: &'a Model,
+    pub(super) pairs: &'a PairSet,
+    pub(super) objective: Objective,
+    progress: &'a dyn Fn(f64),
+}
+
+/// What one chunk has given so far.
+pub(super) struct Tally<'a> {
+    blocks: Vec<Tensor>,
+    rows: Cell<f64>,
+    report: &'a dyn Fn(f64),
+}
+
+impl Tally<'_> {
+    /// Adds the next `rows` rows, `[row, input]`. `compute` may report each share of them that it finishes.
+    pub fn add(&mut self, rows: i64, compute: impl FnOnce(&dyn Fn(f64)) -> Result<Tensor>) -> Result<()> {
+        let before = self.rows.get();
+        let block = compute(&|share| {
+            self.rows.set(self.rows.get() + share * rows as f64);
+            (self.report)(self.rows.get());
+        })?;
+        self.blocks.push(block);
+        self.rows.set(before + rows as f64);
+        (self.report)(self.rows.get());
+        Ok(())
+    }
+
+    pub fn push(&mut self, block: Tensor) -> Result<()> {
+        self.add(block.size2()?.0, |_| Ok(block))
+    }
+}
+
+/// Every pair's numbers.
+pub(super) struct Measured(Array2<f32>);
+
+impl Measured {
+    /// `[quantity, pair]`, as in [`Chunk::untouched`].
+    pub fn untouched(&self) -> ArrayView2<'_, f32> {
+        self.0.slice(s![..UNTOUCHED, ..])
+    }
+
+    /// `[row, pair]`.
+    pub fn rows(&self) -> ArrayView2<'_, f32> {
+        self.0.slice(s![UNTOUCHED.., ..])
+    }
+}
+
+impl<'a> Experiment<'a> {
+    /// The pairs must have been tokenised for this model.
+    pub fn new(model: &'a Model, pairs: &'a PairSet, objective: Objective) -> Self {
+        Self { model, pairs, objective, progress: &|_| {} }
+    }
+
+    /// Reports the share of the work that is done, from time to time.
+    #[must_use]
+    pub fn with_progress(self, progress: &'a dyn Fn(f64)) -> Self {
+        Self { progress, ..self }
+    }
+
+    /// Runs every chunk with `sites` kept, and gathers the `rows` rows that `each` adds for it.
+    pub(super) fn measure(
+        &self,
+        sites: &[Site],
+        rows: usize,
+        mut each: impl FnMut(&Chunk<'_>, &mut Tally<'_>) -> Result<()>,
+    ) -> Result<Measured> {
+        let count = self.pairs.pairs.len();
+        require!(
+            rows * count <= MAX_VALUES,
+            "{rows} results for each of {count} pairs are past the limit of {MAX_VALUES} numbers; choose fewer layers or pairs"
+        );
+        let (mut values, mut done) = (Array2::zeros((UNTOUCHED + rows, count)), 0.0);
+        for batch in batches(self.pairs, self.model) {
+            let pairs = batch.iter().map(|&index| &self.pairs.pairs[index]).collect();
+            let chunk = Chunk::new(self.model, pairs, self.objective, sites)?;
+            let report = |filled: f64| {
+                (self.progress)((done + batch.len() as f64 * filled / rows as f64) / count as f64)
+            };
+            let mut tally = Tally { blocks: vec![chunk.untouched()?], rows: Cell::new(0.0), report: &report };
+            each(&chunk, &mut tally)?;
+            let block: Array2<f32> = to_array(&Tensor::f_cat(&tally.blocks, 0)?)?;
+            for (&index, column) in batch.iter().zip(block.axis_iter(Axis(1))) {
+                if !column.iter().all(|value| value.is_finite()) {
+                    return Err(Error::Failed(format!(
+                        "the model gives NaN or infinity on {} of {}; check its weights, or copy them again",
+                        self.pairs.pairs[index].row, self.pairs.source
+                    )));
+                }
+                values.column_mut(index).assign(&column);
+            }
+            done += batch.len() as f64;
+        }
+        Ok(Measured(values))
+    }
+}

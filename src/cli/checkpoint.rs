@@ -1,0 +1,56 @@
+//! The flags that say how a pretrained model is run.
+
+use std::path::Path;
+
+use lego_interp::{
+    Error, Result,
+    config::{DeviceName, Precision},
+    hub::{Checkpoint, Loading},
+};
+
+/// Each needs an argument of the group `texts`, which every command with these flags defines.
+#[derive(clap::Args)]
+pub struct CheckpointOptions {
+    /// Put the start token before every text, if the tokenizer does not
+    #[arg(long, requires = "texts")]
+    start_token: bool,
+    /// Where to run: cpu or cuda [default: cpu]
+    #[arg(long, requires = "texts")]
+    device: Option<DeviceName>,
+    /// The number format of the layers' matrix products: f32 or bf16 [default: f32]
+    #[arg(long, requires = "texts")]
+    precision: Option<Precision>,
+    /// CPU threads [default: one on each core]
+    #[arg(long, value_name = "N", requires = "texts")]
+    threads: Option<u16>,
+}
+
+impl CheckpointOptions {
+    pub fn open(&self, ckpt: &Path) -> Result<Checkpoint> {
+        let cores = || std::thread::available_parallelism().map_or(1, |cores| cores.get() as i32);
+        tch::set_num_threads(self.threads.filter(|&threads| threads > 0).map_or_else(cores, i32::from));
+        let mut loading = Loading::default();
+        (loading.start_token, loading.bf16) = (self.start_token, self.precision == Some(Precision::Bf16));
+        if self.device == Some(DeviceName::Cuda) {
+            if !tch::Cuda::is_available() {
+                return Err(Error::Usage(
+                    "no CUDA device is available to this libtorch; use --device cpu".into(),
+                ));
+            }
+            loading.device = tch::Device::Cuda(0);
+        }
+        Checkpoint::open(ckpt, loading)
+    }
+}
+
+/// `gpt2` for `hf:openai-community/gpt2`; a folder's own name.
+pub fn short_name(ckpt: &Path) -> String {
+    let whole =
+        ckpt.canonicalize().ok().filter(|_| ckpt.file_name().is_none()).unwrap_or_else(|| ckpt.to_owned());
+    whole.file_name().unwrap_or_default().to_string_lossy().trim_start_matches("hf:").to_owned()
+}
+
+/// Tokens on one line, each in quotes so that its spaces show.
+pub fn quoted(checkpoint: &Checkpoint, ids: &[u32]) -> String {
+    Vec::from_iter(ids.iter().map(|&id| format!("{:?}", checkpoint.text_of(id)))).join(" ")
+}

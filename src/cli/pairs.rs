@@ -1,0 +1,136 @@
+//! The flags with which `patch`, `ablate` and `lens` run a pretrained model on pairs of prompts.
+
+use std::path::{Path, PathBuf};
+
+use lego_interp::{
+    Error, Result,
+    causal::{Components, Experiment, Findings, Objective, Sweep},
+    model::HeadName,
+    prompts::{Task, TextPairs},
+};
+
+use super::{
+    checkpoint::{CheckpointOptions, short_name},
+    default_name::was_typed,
+    output::progress_bar,
+    pairs_report::{PairsReport, Wording},
+    report::ReportOptions,
+};
+
+/// The pairs that a built-in task gives, unless --inputs says otherwise.
+const GENERATED: usize = 32;
+const PROGRESS_STEPS: f64 = 1000.0;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Pairs of prompts, on a pretrained model")]
+pub struct PairsOptions {
+    /// A CSV or JSON Lines file of clean, corrupted, correct and incorrect; or ioi, greater-than or agreement,
+    /// which give 32 pairs unless --inputs says otherwise
+    #[arg(long, value_name = "PAIRS", group = "texts", conflicts_with_all = ["after", "step", "on", "length", "layers"])]
+    pairs: Option<PathBuf>,
+    /// logit-difference, probability-difference, log-probability or kl [default: logit-difference]
+    #[arg(long, requires = "texts")]
+    objective: Option<Objective>,
+    /// Only these token positions, from 1
+    #[arg(long, value_name = "P", value_delimiter = ',', requires = "texts")]
+    position: Vec<usize>,
+    /// Only the tokens of these spans
+    #[arg(long, value_name = "NAME", value_delimiter = ',', requires = "texts")]
+    span: Vec<String>,
+    /// Only these neurons, from 1
+    #[arg(long, value_name = "N", value_delimiter = ',', requires = "texts")]
+    neuron: Vec<usize>,
+    /// The seed of a built-in task's pairs [default: 1]
+    #[arg(long, value_name = "N", requires = "texts")]
+    seed: Option<u64>,
+    /// The rows to print from each end of the ranking; --json has all [default: 8]
+    #[arg(long, value_name = "K", requires = "texts")]
+    top: Option<usize>,
+    #[command(flatten)]
+    checkpoint: CheckpointOptions,
+}
+
+pub fn components(layers: &[usize], heads: &[HeadName]) -> Components {
+    let mut components = Components::default();
+    (components.layers, components.heads) = (layers.to_vec(), heads.to_vec());
+    components
+}
+
+impl PairsOptions {
+    pub fn are_given(&self) -> bool {
+        self.pairs.is_some()
+    }
+
+    pub fn objective(&self) -> Objective {
+        self.objective.unwrap_or(Objective::LogitDifference)
+    }
+
+    pub fn sweep(&self, site: Option<&str>, by: Option<&str>, components: Components) -> Result<Sweep> {
+        let mut sweep = Sweep::new(site, by.map(str::parse).transpose()?)?;
+        (sweep.components, sweep.neurons) = (components, self.neuron.clone());
+        (sweep.positions, sweep.spans) = (self.position.clone(), self.span.clone());
+        Ok(sweep)
+    }
+
+    /// Opens the model and the pairs, measures, and reports.
+    pub fn run(
+        &self,
+        (ckpt, options): (&Path, &ReportOptions),
+        wording: Wording<'_>,
+        measure: impl FnOnce(Experiment<'_>) -> Result<Findings>,
+    ) -> Result<()> {
+        let (path, count) =
+            (self.pairs.clone().unwrap_or_default(), was_typed("inputs").then_some(options.inputs));
+        let task = path.to_str().filter(|_| !path.is_file()).map(str::parse::<Task>);
+        // A file is read first, so that a fault in it costs no download.
+        let source = match task {
+            Some(Ok(task)) => Ok(task),
+            Some(Err(error)) if !path.exists() && path.extension().is_none() => {
+                return Err(Error::Usage(format!("--pairs names no file, and is an {error}")));
+            }
+            _ if self.seed.is_some() => {
+                return Err(Error::Usage("a file's pairs have no seed; leave --seed out".into()));
+            }
+            _ if count == Some(0) => {
+                return Err(Error::Usage("the number of pairs must be at least 1".into()));
+            }
+            _ => Err(TextPairs::read(&path)?),
+        };
+        let stem = path.file_stem().unwrap_or_default().to_string_lossy();
+        let shown = [
+            &["site", "by", "with", "path-to", "inputs", "top", "threads"][..],
+            if source.is_ok() { &["pairs"] } else { &[] },
+        ]
+        .concat();
+        let size = count.map(|count| format!("-{count}-pairs")).unwrap_or_default();
+        let name = format!("{}-{stem}-{}{size}", short_name(ckpt), wording.name.replace(' ', "-"));
+        let file = options.out.named_after(&shown, wording.command, &name)?;
+
+        let checkpoint = self.checkpoint.open(ckpt)?;
+        let mut texts = source.map_or_else(Ok, |task| {
+            checkpoint.generate(task, count.unwrap_or(GENERATED), self.seed.unwrap_or(1))
+        })?;
+        texts.truncate(count.unwrap_or(usize::MAX));
+        let (pairs, bar) = (checkpoint.pairs(&texts)?, progress_bar(PROGRESS_STEPS as u64));
+        let progress = |share: f64| bar.set_position((share * PROGRESS_STEPS) as u64);
+        let findings =
+            measure(Experiment::new(checkpoint.model(), &pairs, self.objective()).with_progress(&progress));
+        bar.finish_and_clear();
+        let mut findings = findings?;
+        findings.warnings.splice(0..0, checkpoint.warnings().iter().cloned());
+        let report = PairsReport {
+            checkpoint: &checkpoint,
+            pairs: &pairs,
+            source: &path.to_string_lossy(),
+            objective: self.objective(),
+            wording,
+            findings,
+        };
+        let figure = file.save(|| Ok(report.figure()))?;
+        if options.json.json {
+            report.print_json(&figure)
+        } else {
+            report.print(self.top.unwrap_or(8), &figure)
+        }
+    }
+}

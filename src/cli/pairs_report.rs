@@ -1,0 +1,219 @@
+//! What an experiment on pairs of prompts ends with: a ranking or JSON, and a figure.
+
+use lego_interp::{
+    Result,
+    causal::{Effect, Findings, Objective, Sweep, Untouched},
+    figure::{Figure, effects_figure, place_label},
+    hub::Checkpoint,
+    prompts::PairSet,
+};
+use serde_json::{Value, json};
+
+use super::{
+    checkpoint::quoted,
+    figure_out::SavedFigure,
+    output::{grid, merged, number, print, print_json},
+};
+
+/// How a command describes what it measured.
+pub struct Wording<'a> {
+    pub command: &'static str,
+    /// What was done, such as `head_outputs by head`.
+    pub name: String,
+    /// What the numbers mean, as a sentence.
+    pub method: String,
+    /// The same in a few words, for an axis.
+    pub unit: String,
+    pub sweep: &'a Sweep,
+    /// The command's own settings, for JSON.
+    pub settings: Value,
+}
+
+pub struct PairsReport<'a> {
+    pub checkpoint: &'a Checkpoint,
+    pub pairs: &'a PairSet,
+    pub source: &'a str,
+    pub objective: Objective,
+    pub wording: Wording<'a>,
+    pub findings: Findings,
+}
+
+/// An objective as it reads in a sentence.
+pub fn in_words(objective: Objective) -> String {
+    match objective {
+        Objective::Kl => "KL divergence from the clean run".to_owned(),
+        Objective::LogProbability => "log-probability".to_owned(),
+        other => other.name().replace('-', " "),
+    }
+}
+
+fn interval(low: Option<f64>, high: Option<f64>) -> String {
+    low.zip(high).map_or("-".to_owned(), |(low, high)| format!("[{low:.3}, {high:.3}]"))
+}
+
+impl PairsReport<'_> {
+    fn tokens(&self) -> Vec<String> {
+        self.pairs.pairs()[0].clean().tokens().iter().map(|&id| self.checkpoint.text_of(id)).collect()
+    }
+
+    fn answers(&self) -> [Vec<String>; 2] {
+        self.pairs.pairs()[0]
+            .first_answers()
+            .map(|ids| ids.into_iter().map(|id| self.checkpoint.class_name(id)).collect())
+    }
+
+    fn untouched(&self) -> String {
+        let Untouched { clean, corrupted, accuracy, corrupted_accuracy, .. } = self.findings.untouched;
+        let [clean, corrupted] = [clean, corrupted].map(|run| {
+            format!("{:.3} {}", run.mean, interval(run.low, run.high)).trim_end_matches(" -").to_owned()
+        });
+        format!(
+            "Untouched, the {} is {clean} on clean prompts and {corrupted} on corrupted ones; the correct answer is preferred on {:.0}% and {:.0}%.",
+            in_words(self.objective),
+            100.0 * accuracy,
+            100.0 * corrupted_accuracy
+        )
+    }
+
+    /// What the numbers mean, and what was chosen if not everything.
+    fn method(&self) -> String {
+        fn only<T: ToString>(name: &str, list: &[T]) -> Option<String> {
+            (!list.is_empty()).then(|| {
+                format!(" Only {name} {}.", Vec::from_iter(list.iter().map(T::to_string)).join(", "))
+            })
+        }
+        let Sweep { components, positions, spans, neurons, .. } = self.wording.sweep;
+        let chosen = [
+            only("layers", &components.layers),
+            only("heads", &components.heads),
+            only("positions", positions),
+            only("spans", spans),
+            only("neurons", neurons),
+        ];
+        format!(
+            "{}{} Intervals are 95% bootstrap intervals over prompts.",
+            self.wording.method,
+            String::from_iter(chosen.into_iter().flatten())
+        )
+    }
+
+    fn warnings(&self) -> impl Iterator<Item = String> {
+        self.findings.warnings.iter().map(|warning| format!("Warning: {warning}"))
+    }
+
+    pub fn figure(&self) -> Figure {
+        let about =
+            format!("Means over {} pairs of {}. Names count from 0.", self.pairs.pairs().len(), self.source);
+        let caption =
+            Vec::from_iter([self.method(), about, self.untouched()].into_iter().chain(self.warnings()))
+                .join(" ");
+        let title = format!("{}: {}, {}", self.checkpoint.source(), self.wording.command, self.wording.name);
+        effects_figure(
+            &title,
+            &caption,
+            &self.wording.unit,
+            &self.findings.results,
+            [&self.tokens(), self.pairs.spans()],
+        )
+    }
+
+    pub fn print_json(&self, figure: &SavedFigure) -> Result<()> {
+        let (first, [correct, incorrect]) = (&self.pairs.pairs()[0], self.answers());
+        let [clean, corrupted] =
+            [first.clean(), first.corrupted()].map(|prompt| self.checkpoint.tokens(prompt.tokens()));
+        let row = |row: &Effect| {
+            let token = row.place.position.map(|position| json!({ "token": clean.get(position - 1) }));
+            let top = row.top_id.map(|id| json!({ "top_token": self.checkpoint.class_name(id) }));
+            merged([json!(row)].into_iter().chain(token).chain(top))
+        };
+        let Findings { untouched, warnings, results, together, .. } = &self.findings;
+        print_json(&merged([
+            json!({ "source": self.checkpoint.source(), "pairs": self.source, "inputs": self.pairs.pairs().len(), "objective": self.objective, "by": self.wording.sweep.by }),
+            self.wording.settings.clone(),
+            json!({
+                "first_pair": { "clean": clean, "corrupted": corrupted, "correct": correct, "incorrect": incorrect },
+                "untouched": untouched, "intervals": "95% bootstrap over prompts", "warnings": warnings,
+                "results": Vec::from_iter(results.iter().map(row)), "together": together, "figure": figure,
+            }),
+        ]))
+    }
+
+    pub fn print(&self, top: usize, figure: &SavedFigure) -> Result<()> {
+        let (first, [correct, incorrect]) = (&self.pairs.pairs()[0], self.answers());
+        let heading = format!(
+            "{}: {}, on {} pairs of {}",
+            self.checkpoint.source(),
+            self.wording.name,
+            self.pairs.pairs().len(),
+            self.source
+        );
+        let joined =
+            |tokens: Vec<String>| Vec::from_iter(tokens.iter().map(|token| format!("{token:?}"))).join(" ");
+        print(format!(
+            "{}\nThe first pair:\n  clean      {}\n  corrupted  {}\n  correct {}, incorrect {}\n{}\n{}",
+            console::style(heading).bold(),
+            quoted(self.checkpoint, first.clean().tokens()),
+            quoted(self.checkpoint, first.corrupted().tokens()),
+            joined(correct),
+            joined(incorrect),
+            self.untouched(),
+            self.method()
+        ))?;
+        for rows in self.findings.results.chunk_by(|a, b| a.direction == b.direction) {
+            let title = match rows[0].direction.map(|direction| direction.name()) {
+                Some("denoise") => "denoise: the clean run's activation is patched into the corrupted run\n",
+                Some(_) => "noise: the corrupted run's activation is patched into the clean run\n",
+                None => "",
+            };
+            print(format!("\n{}{}", console::style(title).bold(), self.table(rows, top)))?;
+            for all in self.findings.together.iter().filter(|all| all.direction == rows[0].direction) {
+                print(format!("All together: {:.3} {}", all.effect, interval(all.low, all.high)))?;
+            }
+        }
+        print(String::from_iter(self.warnings().map(|warning| format!("\n{warning}"))))?;
+        figure.announce("figure")
+    }
+
+    /// Both ends of a ranking, or all of anything else. A column that no row has is left out.
+    fn table(&self, rows: &[Effect], top: usize) -> String {
+        let (tokens, count) = (self.tokens(), |value: Option<usize>| value.map(|value| value.to_string()));
+        let cells = |row: &Effect| {
+            let [name, within] = place_label(&row.place, &tokens);
+            [
+                ("rank", count(row.rank)),
+                ("name", Some(name)),
+                ("layer", count(Some(row.place.layer).filter(|&layer| layer > 0))),
+                ("head", count(row.place.head)),
+                ("neuron", count(row.place.neuron)),
+                (
+                    if row.place.receiver.is_some() { "receiver" } else { "tokens" },
+                    Some(within).filter(|within| !within.is_empty()),
+                ),
+                (if rows[0].rank.is_some() { "effect" } else { "value" }, Some(format!("{:.3}", row.effect))),
+                ("95% interval", Some(interval(row.low, row.high))),
+                ("attribution", row.error.and(row.attribution).map(number)),
+                ("error", row.error.map(number)),
+                (
+                    "likeliest on the first prompt",
+                    row.top_id.map(|id| format!("{:?}", self.checkpoint.class_name(id))),
+                ),
+            ]
+        };
+        let hidden =
+            if rows[0].rank.is_some() { rows.len().saturating_sub(top.saturating_mul(2)) } else { 0 };
+        let ends = rows.iter().enumerate().filter(|(index, _)| *index < top || *index - top >= hidden);
+        let shown = Vec::from_iter(ends.map(|(_, row)| cells(row)));
+        let columns = Vec::from_iter(
+            (0..cells(&rows[0]).len()).filter(|&column| shown.iter().any(|row| row[column].1.is_some())),
+        );
+        let body = shown.iter().map(|row| {
+            columns.iter().map(|&column| row[column].1.clone().unwrap_or("-".to_owned())).collect()
+        });
+        let table = grid(columns.iter().map(|&column| cells(&rows[0])[column].0), body);
+        if hidden == 0 {
+            table
+        } else {
+            format!("{table}\n{hidden} rows between are not shown; --json has all.")
+        }
+    }
+}

@@ -1,0 +1,148 @@
+//! A model of any family with its tokenizer, opened straight from its files.
+
+use tch::{Device, Kind};
+
+use super::{
+    Files, TextTokenizer,
+    families::{self, Loaded, Numbering},
+    tensors::Tensors,
+};
+use crate::{
+    Error, Result,
+    model::{Model, Output},
+};
+
+/// How to run a checkpoint. The default is f32 on the CPU, with the tokens that its tokenizer gives.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Loading {
+    /// Where the weights go.
+    pub device: Device,
+    /// Whether the layers' matrix products are in bfloat16. The stream, the norms and the head stay in f32.
+    pub bf16: bool,
+    /// Whether to put the start token before every text, if the tokenizer does not.
+    pub start_token: bool,
+}
+
+impl Default for Loading {
+    fn default() -> Self {
+        Self { device: Device::Cpu, bf16: false, start_token: false }
+    }
+}
+
+/// A pretrained model, and what turns text into its prompts.
+#[derive(Debug)]
+pub struct Checkpoint {
+    pub(crate) source: String,
+    /// Its `config.json`, or an import's `[model]`.
+    pub(crate) settings: serde_json::Value,
+    pub(crate) model: Model,
+    pub(crate) tokenizer: TextTokenizer,
+    pub(crate) numbering: Numbering,
+    /// A classifier's classes.
+    pub(crate) labels: Vec<String>,
+    /// What is put before a text that does not begin with it.
+    pub(crate) start_token: Option<u32>,
+    pub(crate) warnings: Vec<String>,
+}
+
+impl Checkpoint {
+    /// A Hugging Face folder, or `hf:NAME[@REVISION]`.
+    pub(crate) fn of_hugging_face(source: &str, loading: Loading) -> Result<Self> {
+        let files = Files::open(source)?;
+        let (config, products) = (files.config()?, if loading.bf16 { Kind::BFloat16 } else { Kind::Float });
+        let read = |paths: &[_]| {
+            let mut tensors = Tensors::open(paths, loading.device, products)?;
+            families::read(&files.name, &config, &mut tensors).map(|loaded| (loaded, tensors.bytes))
+        };
+        let about_files = |error| match error {
+            Error::Usage(problem) => files.problem(problem),
+            other => other,
+        };
+        let (_, bytes) = read(&[]).map_err(about_files)?;
+        check_memory(bytes, loading).map_err(about_files)?;
+        let tokenizer = TextTokenizer::of(&files)?;
+        let (loaded, _) = read(&files.weight_files()?).map_err(about_files)?;
+        Self::new(&files.name, config, loaded, tokenizer, loading)
+    }
+
+    pub(crate) fn new(
+        source: &str,
+        settings: serde_json::Value,
+        loaded: Loaded,
+        tokenizer: TextTokenizer,
+        loading: Loading,
+    ) -> Result<Self> {
+        let Loaded { model, numbering, labels, mut warnings } = loaded;
+        warnings.extend_from_slice(tokenizer.warnings());
+        let lacking =
+            || Error::Usage(format!("the tokenizer of {source} has no start token; leave that option out"));
+        let start_token =
+            loading.start_token.then(|| tokenizer.start_id().ok_or_else(lacking)).transpose()?;
+        Ok(Self {
+            source: source.to_owned(),
+            settings,
+            model,
+            tokenizer,
+            numbering,
+            labels,
+            start_token,
+            warnings,
+        })
+    }
+
+    /// The folder or hub name that it came from.
+    pub fn source(&self) -> &str {
+        &self.source
+    }
+
+    /// The model, ready for hooks.
+    pub fn model(&self) -> &Model {
+        &self.model
+    }
+
+    /// What a user should know of its files.
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
+    }
+
+    /// Tokens as the tokenizer's vocabulary spells them.
+    pub fn tokens(&self, ids: &[u32]) -> Vec<String> {
+        ids.iter().map(|&id| self.tokenizer.token(id).unwrap_or_else(|| format!("<{id}>"))).collect()
+    }
+
+    /// A token as readable text, with any leading space.
+    pub fn text_of(&self, id: u32) -> String {
+        // Many models have more rows than their tokenizer has tokens.
+        self.tokenizer.token(id).map_or_else(|| format!("<{id}>"), |_| self.tokenizer.decode(&[id]))
+    }
+
+    /// What a logit stands for: a classifier's label, or else a token as readable text.
+    pub fn class_name(&self, id: u32) -> String {
+        match self.model.output() {
+            Ok(Output::SequenceLabel | Output::TokenLabel) => {
+                self.labels.get(id as usize).cloned().unwrap_or_default()
+            }
+            _ => self.text_of(id),
+        }
+    }
+}
+
+/// Refuses weights that would not fit in this machine's memory, or in its container's.
+fn check_memory(bytes: u128, loading: Loading) -> Result<()> {
+    // A system that does not tell its memory is given the benefit of the doubt.
+    let Ok(mut system) = sysinfo::System::new() else { return Ok(()) };
+    system.refresh_memory();
+    let limit =
+        system.cgroup_limits().map_or(u64::MAX, |limits| limits.total_memory).min(system.total_memory());
+    // A tenth is left for activations. A GPU's own allocator refuses what is too large for it.
+    if loading.device != Device::Cpu || limit == 0 || bytes <= u128::from(limit) / 10 * 9 {
+        return Ok(());
+    }
+    let remedy = if loading.bf16 { "" } else { "--precision bf16, which nearly halves that, or " };
+    Err(Error::Usage(format!(
+        "needs {:.1} GB of memory for its weights, and this machine has {:.1} GB; use {remedy}a smaller model",
+        bytes as f64 / 1e9,
+        limit as f64 / 1e9
+    )))
+}

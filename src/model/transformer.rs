@@ -1,0 +1,218 @@
+//! Any transformer that we run: its weights, and the switches in which the families differ.
+
+use tch::{Device, Kind, Tensor};
+
+use super::{
+    Detail, Hook, Input, Recorder, Site,
+    parts::{Linear, Nonlinearity, Norm},
+    pass::Pass,
+};
+use crate::{
+    Result,
+    error::{require, usage},
+    names::named_enum,
+    prompts::Prompts,
+};
+
+named_enum! {
+    /// What a model's logits are about.
+    pub enum Output as "output" {
+        /// The token after each position.
+        NextToken = "next token",
+        /// The token behind a mask.
+        MaskedToken = "masked token",
+        /// The label of the whole input.
+        SequenceLabel = "sequence label",
+        /// The label of each token.
+        TokenLabel = "token label",
+    }
+}
+
+/// Where a layer's norms stand.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Wiring {
+    /// After each addition to the stream.
+    PostNorm,
+    /// Before attention and before the feed-forward block.
+    PreNorm,
+    /// The same, but the feed-forward block reads the layer's input, not attention's output.
+    Parallel,
+}
+
+#[derive(Debug)]
+pub(crate) struct Embedding {
+    pub tokens: Tensor,
+    pub types: Option<Tensor>,
+    pub positions: Option<Tensor>,
+    pub norm: Option<Norm>,
+    pub projection: Option<Linear>,
+}
+
+impl Embedding {
+    pub fn of_tokens(tokens: Tensor) -> Self {
+        Self { tokens, types: None, positions: None, norm: None, projection: None }
+    }
+}
+
+/// The weights of one layer.
+#[derive(Debug)]
+pub(crate) struct Block {
+    pub query: Linear,
+    /// With grouped keys, this and `value` have fewer heads than `query`.
+    pub key: Linear,
+    pub value: Linear,
+    pub output: Linear,
+    pub attention_norm: Norm,
+    pub up: Linear,
+    /// If there is one, its output is multiplied by that of `up`, after the non-linearity.
+    pub linear_up: Option<Linear>,
+    pub down: Linear,
+    pub feed_forward_norm: Norm,
+}
+
+/// What turns the final stream into logits.
+#[derive(Debug)]
+pub(crate) struct Head {
+    pub output: Output,
+    pub hidden: Option<(Linear, Nonlinearity)>,
+    pub norm: Option<Norm>,
+    pub logits: Linear,
+}
+
+impl Head {
+    /// What the last matrix reads.
+    pub fn features(&self, states: &Tensor, frozen: bool) -> Result<Tensor> {
+        let hidden = match &self.hidden {
+            Some((map, nonlinearity)) => nonlinearity.apply(map.apply(states)?, frozen)?,
+            None => states.shallow_clone(),
+        };
+        self.norm.iter().try_fold(hidden, |hidden, norm| norm.apply(&hidden, frozen))
+    }
+}
+
+/// A transformer of any family, on a device.
+#[derive(Debug)]
+pub struct Model {
+    pub(crate) embedding: Embedding,
+    pub(crate) blocks: Vec<Block>,
+    /// The block that each layer runs.
+    pub(crate) block_of: Vec<usize>,
+    pub(crate) final_norm: Option<Norm>,
+    /// Or why there is none.
+    pub(crate) head: std::result::Result<Head, String>,
+    pub(crate) heads: usize,
+    pub(crate) wiring: Wiring,
+    pub(crate) nonlinearity: Nonlinearity,
+    pub(crate) causal: bool,
+    /// Whether the embedding is added to the stream again before every layer after the first.
+    pub(crate) injection: bool,
+    /// The frequencies of rotary positions.
+    pub(crate) rotary: Option<Tensor>,
+}
+
+impl Model {
+    /// The depth.
+    pub fn layers(&self) -> usize {
+        self.block_of.len()
+    }
+
+    /// The query heads of each layer.
+    pub fn heads(&self) -> usize {
+        self.heads
+    }
+
+    /// Where the weights are.
+    pub fn device(&self) -> Device {
+        self.embedding.tokens.device()
+    }
+
+    /// What its logits are about; an error if it has no head.
+    pub fn output(&self) -> Result<Output> {
+        self.head().map(|head| head.output)
+    }
+
+    pub(crate) fn head(&self) -> Result<&Head> {
+        self.head.as_ref().map_err(|reason| usage!("{reason}"))
+    }
+
+    pub(crate) fn neurons(&self) -> usize {
+        self.blocks[0].up.weight.size()[0] as usize
+    }
+
+    /// Refuses a site that this model lacks.
+    pub(crate) fn check(&self, site: Site) -> Result<()> {
+        site.check(self.layers())?;
+        match site {
+            Site::Detail(_, Detail::ResidualMid) => {
+                require!(
+                    self.wiring != Wiring::Parallel,
+                    "attention and the feed-forward block run side by side in this model, so no stream lies between them; \
+                 choose the site residual"
+                );
+            }
+            Site::Detail(layer, Detail::FinalNorm) => {
+                require!(
+                    self.final_norm.is_some() && layer == self.layers(),
+                    "there is no final norm after layer {layer} of this model; choose the site residual"
+                );
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// Prompts on this model's device.
+    pub fn input(&self, prompts: &Prompts) -> Result<Input> {
+        Input::of_prompts(prompts, self.device())
+    }
+
+    /// The logits at the input's read-out positions, `[input, read-out, class]`, with a hook on the way.
+    pub fn forward(&self, input: &Input, hook: &mut dyn Hook) -> Result<Tensor> {
+        self.logits(&Pass::new(self, input, hook)?.run()?)
+    }
+
+    /// The tensors at some sites. Nothing past the last of them is computed.
+    pub fn trace(&self, input: &Input, sites: &[Site]) -> Result<Vec<Tensor>> {
+        sites.iter().try_for_each(|&site| self.check(site))?;
+        let mut recorder = Recorder::new(sites);
+        Pass::new(self, input, &mut recorder)?
+            .run_through(sites.iter().copied().max().unwrap_or(Site::Embedding))?;
+        sites.iter().map(|&site| recorder.get(site)).collect()
+    }
+
+    /// The final norm's output for a residual stream.
+    pub(crate) fn normalise(&self, stream: &Tensor, frozen: bool) -> Result<Tensor> {
+        self.final_norm.iter().try_fold(stream.shallow_clone(), |stream, norm| norm.apply(&stream, frozen))
+    }
+
+    /// All logits of some final states.
+    pub(crate) fn logits(&self, states: &Tensor) -> Result<Tensor> {
+        let head = self.head()?;
+        Ok(head.logits.apply(&head.features(states, false)?)?.f_to_kind(Kind::Float)?)
+    }
+
+    /// A layer's queries, keys or values, `[input, head, position, head width]`, from what attention reads.
+    /// With grouped keys, each query head gets its own copy of the head that it shares.
+    pub(crate) fn split_heads(&self, block: &Block, map: &Linear, normed: &Tensor) -> Result<Tensor> {
+        let ((inputs, positions, _), heads) = (normed.size3()?, self.heads as i64);
+        let head_width = block.query.weight.size2()?.0 / heads;
+        let split = map.apply(normed)?.f_view([inputs, positions, -1, head_width])?.f_transpose(1, 2)?;
+        Ok(match heads / split.size4()?.1 {
+            1 => split,
+            group => split.f_repeat_interleave_self_int(group, 1, heads)?,
+        })
+    }
+
+    /// What a layer's attention reads of its input.
+    pub(crate) fn attention_input(&self, block: &Block, stream: &Tensor) -> Result<Tensor> {
+        match self.wiring {
+            Wiring::PostNorm => Ok(stream.shallow_clone()),
+            _ => block.attention_norm.apply(stream, false),
+        }
+    }
+
+    /// The block of a layer, from 1.
+    pub(crate) fn block(&self, layer: usize) -> &Block {
+        &self.blocks[self.block_of[layer - 1]]
+    }
+}

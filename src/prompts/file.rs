@@ -1,0 +1,241 @@
+//! Reading a pairs file: CSV or JSON Lines.
+
+use std::{ops::Range, path::Path};
+
+use serde_json::Value;
+
+use super::{TextPair, TextPairs};
+use crate::{Error, Result, names::normal, spreadsheet::SEPARATORS, text_file::read_text};
+
+const MAX_BYTES: u64 = 64 << 20;
+const COLUMNS: [&str; 4] = ["clean", "corrupted", "correct", "incorrect"];
+/// How far down a header may stand, below titles and empty rows.
+const HEADER_SEARCH: usize = 50;
+
+/// One row's cells by column.
+type Cells = Vec<(String, Value)>;
+/// The cause of a failure, and its remedy.
+type Problem<T> = std::result::Result<T, String>;
+
+impl TextPairs {
+    /// Reads CSV or JSON Lines with `clean`, `corrupted`, `correct` and `incorrect`. No space is trimmed.
+    pub fn read(path: &Path) -> Result<Self> {
+        let text = read_text(path, MAX_BYTES)?
+            .trim_start_matches('\u{feff}')
+            .replace("\r\n", "\n")
+            .replace('\r', "\n");
+        let pairs = parse(&text).map_err(|problem| Error::file(path, problem))?;
+        Ok(Self { source: path.display().to_string(), pairs })
+    }
+}
+
+fn parse(text: &str) -> Problem<Vec<TextPair>> {
+    let mut pairs: Vec<TextPair> = Vec::new();
+    let mut add = |line: usize, cells: Cells| {
+        if pairs.len() == TextPairs::MAX_PAIRS {
+            return Err(format!("has more than {} pairs; use fewer", TextPairs::MAX_PAIRS));
+        }
+        let row = format!("row {} (line {line})", pairs.len() + 1);
+        let pair = pair(&cells, pairs.first()).map_err(|problem| format!("{row} {problem}"))?;
+        pairs.push(TextPair { row, ..pair });
+        Ok(())
+    };
+    match text.trim_start().starts_with(['{', '[']) {
+        true => json_rows(text, &mut add)?,
+        false => csv_rows(text, &mut add)?,
+    }
+    if pairs.is_empty() {
+        return Err(format!("holds no pair; give a row with {}", COLUMNS.join(", ")));
+    }
+    Ok(pairs)
+}
+
+/// A span keeps its name's letter case.
+fn column_name(typed: &str) -> String {
+    let typed = typed.trim();
+    match typed.split_once([' ', '_', ':', '-']).filter(|(word, _)| word.eq_ignore_ascii_case("span")) {
+        Some((_, name)) => format!("span {}", name.trim()),
+        None => normal(&typed.replace(char::is_whitespace, "_")),
+    }
+}
+
+fn json_rows(text: &str, add: &mut dyn FnMut(usize, Cells) -> Problem<()>) -> Problem<()> {
+    for (text, line) in text.lines().zip(1..).filter(|(text, _)| !text.trim().is_empty()) {
+        let object: serde_json::Map<String, Value> = serde_json::from_str(text).map_err(|error| {
+            format!("line {line} is no JSON object ({error}); write each pair as one object on one line")
+        })?;
+        let cells = object.into_iter().flat_map(|(key, value)| match (column_name(&key), value) {
+            (name, Value::Object(spans)) if name == "spans" => {
+                spans.into_iter().map(|(name, text)| (format!("span {name}"), text)).collect()
+            }
+            cell => vec![cell],
+        });
+        add(line, cells.collect())?;
+    }
+    Ok(())
+}
+
+fn csv_rows(text: &str, add: &mut dyn FnMut(usize, Cells) -> Problem<()>) -> Problem<()> {
+    let records = |separator| {
+        let mut builder = csv::ReaderBuilder::new();
+        builder
+            .delimiter(separator)
+            .has_headers(false)
+            .flexible(true)
+            .from_reader(text.as_bytes())
+            .into_records()
+    };
+    let names = |record: &csv::StringRecord| Vec::from_iter(record.iter().map(column_name));
+    let lacking = |record: &csv::StringRecord| {
+        Vec::from_iter(COLUMNS.into_iter().filter(|column| !names(record).iter().any(|name| name == column)))
+    };
+    let candidates = SEPARATORS.into_iter().flat_map(|separator| {
+        let rows = records(separator).take(HEADER_SEARCH).map_while(|record| record.ok());
+        rows.enumerate().map(move |(index, record)| (separator, index, record))
+    });
+    let (separator, index, typed) =
+        candidates.min_by_key(|(.., record)| lacking(record).len()).unwrap_or_default();
+    if !lacking(&typed).is_empty() {
+        return Err(format!(
+            "has no column {}; its header must name {}",
+            lacking(&typed).join(", "),
+            COLUMNS.join(", ")
+        ));
+    } else if typed.iter().filter(|name| name.trim() != *name).count() > 1 {
+        return Err("has spaces around the names in its header, so a space in a cell may be padding or may belong to \
+                    the text; remove all padding, and keep only the spaces that the model is to see"
+            .to_owned());
+    }
+    let header = names(&typed);
+    for record in records(separator).skip(index + 1) {
+        let record = record.map_err(|error| error.to_string())?;
+        let Some(position) = record.position() else { continue };
+        // The reader's position is that of any empty lines before the record.
+        let line = position.line() as usize
+            + text.bytes().skip(position.byte() as usize).take_while(|&byte| byte == b'\n').count();
+        if record.iter().skip(header.len()).any(|cell| !cell.is_empty()) {
+            let separator = char::from(separator);
+            return Err(format!(
+                "line {line} has more cells than the header; put quotes around a text that holds {separator:?}"
+            ));
+        } else if names(&record) != header && record.iter().any(|cell| !cell.trim().is_empty()) {
+            add(line, header.iter().cloned().zip(record.iter().map(Value::from)).collect())?;
+        }
+    }
+    Ok(())
+}
+
+fn pair(cells: &Cells, first: Option<&TextPair>) -> Problem<TextPair> {
+    let cell = |name: &str| {
+        let mut found = cells.iter().filter(|(column, _)| column == name).map(|(_, value)| value);
+        match (found.next(), found.next()) {
+            (_, Some(_)) => Err(format!("has `{name}` twice; remove one")),
+            (value, _) => Ok(value.filter(|value| !value.is_null() && *value != "")),
+        }
+    };
+    let needed =
+        |name: &str| cell(name)?.ok_or_else(|| format!("has no `{name}`; fill it in, or remove the row"));
+    let as_text = |value: &Value, name: &str| match value {
+        Value::String(text) if !text.is_empty() => Ok(text.clone()),
+        Value::Number(number) => Ok(number.to_string()),
+        _ => Err(format!("has {value} for `{name}`; give a text")),
+    };
+    let text = |name: &str| as_text(needed(name)?, name);
+    let alternatives = |name: &str| match needed(name)? {
+        Value::Array(list) if !list.is_empty() => list.iter().map(|value| as_text(value, name)).collect(),
+        value => as_text(value, name).map(|text| vec![text]),
+    };
+    let prompts = [text("clean")?, text("corrupted")?];
+    let has_second = cell("clean_pair")?.or(cell("corrupted_pair")?).is_some();
+    let own = Vec::from_iter(cells.iter().filter_map(|(column, _)| column.strip_prefix("span ")));
+    let names =
+        first.map_or(own.clone(), |first| first.spans.iter().map(|(name, _)| name.as_str()).collect());
+    if let Some(extra) = own.iter().find(|name| !names.contains(name)) {
+        return Err(format!(
+            "has the span `{extra}`, which the first row lacks; name the same spans in every row"
+        ));
+    }
+    let span = |name: &&str| Ok((name.to_string(), locate(&text(&format!("span {name}"))?, &prompts[0])?));
+    Ok(TextPair {
+        row: String::new(),
+        second_sentences: if has_second {
+            Some([text("clean_pair")?, text("corrupted_pair")?])
+        } else {
+            None
+        },
+        answers: [alternatives("correct")?, alternatives("incorrect")?],
+        spans: names.iter().map(span).collect::<Problem<_>>()?,
+        prompts,
+    })
+}
+
+/// Where `TEXT`, or the K-th of several for `TEXT#K`, stands in a prompt. Whole words come before parts of words.
+fn locate(typed: &str, prompt: &str) -> Problem<Range<usize>> {
+    let numbered =
+        typed.rsplit_once('#').and_then(|(text, number)| Some((text, number.parse::<usize>().ok()?)));
+    let (text, number) = match numbered.filter(|_| !prompt.contains(typed)) {
+        Some((text, number)) => (text, Some(number)),
+        None => (typed, None),
+    };
+    let all = Vec::from_iter(prompt.match_indices(text).map(|(start, _)| start..start + text.len()));
+    let splits_word = |at: usize| {
+        prompt[..at].ends_with(char::is_alphanumeric) && prompt[at..].starts_with(char::is_alphanumeric)
+    };
+    let whole = Vec::from_iter(
+        all.iter().filter(|range| !splits_word(range.start) && !splits_word(range.end)).cloned(),
+    );
+    let found = if whole.is_empty() { all } else { whole };
+    match number {
+        None if found.len() > 1 => Err(format!(
+            "has the span `{text}` {} times in its clean prompt; say which, as in `{text}#2`",
+            found.len()
+        )),
+        _ => (found.get(number.unwrap_or(1).wrapping_sub(1)).filter(|range| !range.is_empty()).cloned())
+            .ok_or_else(|| {
+                format!("has the span `{typed}`, which is not in its clean prompt; copy it from there")
+            }),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn content(text: &str) -> Vec<TextPair> {
+        parse(text).unwrap().into_iter().map(|pair| TextPair { row: String::new(), ..pair }).collect()
+    }
+
+    #[test]
+    fn every_form_of_a_file_gives_the_same_pairs() {
+        let clean = content(
+            "clean,corrupted,correct,incorrect,span S2\n\"Al and Alma, Al\",\"Al and Alma, Alma\", Alma, Al,Al#2\n",
+        );
+        assert_eq!(clean[0].answers, [[" Alma"], [" Al"]]);
+        assert_eq!(clean[0].spans, [("S2".to_owned(), 13..15)]);
+        for text in [
+            "My pairs\n\nIncorrect;Note;Clean;CORRUPTED;Correct;Span_S2\n;;;;;\n Al;x;Al and Alma, Al;Al and Alma, Alma; Alma;Al#2",
+            r#"{"Clean": "Al and Alma, Al", "corrupted": "Al and Alma, Alma", "correct": [" Alma"], "incorrect": " Al", "spans": {"S2": "Al#2"}}"#,
+        ] {
+            assert_eq!(content(text), clean);
+        }
+    }
+
+    #[test]
+    fn a_faulty_row_is_named_with_the_cause() {
+        let header = "clean,corrupted,correct,incorrect";
+        for (text, words) in [
+            (format!("{header}\na,b,c,d\n\n\na,b,,d"), "row 2 (line 5) has no `correct`"),
+            (format!("{header}\na, b,a, c,d,e"), "line 2 has more cells"),
+            (format!("{header},span x\na a,b,c,d,a"), "`a` 2 times"),
+            (format!("{header},span x\na a,b,c,d,a#3"), "not in its clean prompt"),
+            (format!("{header},correct\na,b,c,d,e"), "`correct` twice"),
+            ("clean, corrupted, correct, incorrect\na, b, c, d".to_owned(), "padding"),
+            ("clean,corrupt,correct,incorrect".to_owned(), "no column corrupted"),
+            (header.to_owned(), "holds no pair"),
+            ("[{\"clean\": \"a\"}]".to_owned(), "line 1 is no JSON object"),
+        ] {
+            let problem = parse(&text).unwrap_err();
+            assert!(problem.contains(words), "{problem}");
+        }
+    }
+}

@@ -1,0 +1,49 @@
+//! One prompt, as tokens.
+
+/// A prompt's tokens, and the positions at which the model's answer is read.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Prompt {
+    pub(crate) tokens: Vec<u32>,
+    /// Each token's segment.
+    pub(crate) types: Vec<u32>,
+    /// Each token's row in the table of positions.
+    pub(crate) positions: Vec<usize>,
+    /// 0 in the prompt itself. Beginnings of long answers follow it, each with a number of its own.
+    pub(crate) branches: Vec<usize>,
+    /// Indices into `tokens`.
+    pub(crate) readouts: Vec<usize>,
+}
+
+impl Prompt {
+    /// One segment, read out after its last token.
+    pub(crate) fn new(tokens: Vec<u32>) -> Self {
+        let length = tokens.len();
+        Self {
+            tokens,
+            types: vec![0; length],
+            positions: (0..length).collect(),
+            branches: vec![0; length],
+            readouts: length.checked_sub(1).into_iter().collect(),
+        }
+    }
+
+    /// Its token ids.
+    pub fn tokens(&self) -> &[u32] {
+        &self.tokens[..self.branches.partition_point(|&branch| branch == 0)]
+    }
+
+    /// Appends tokens that follow the prompt but see no other branch, so that one pass scores every answer.
+    /// Returns the read-out that follows the first of them.
+    pub(super) fn branch(&mut self, tokens: &[u32]) -> usize {
+        let (first, branch) = (self.readouts.len(), self.branches.last().map_or(1, |last| last + 1));
+        let length = self.tokens().len();
+        for (&token, position) in tokens.iter().zip(length..) {
+            self.readouts.push(self.tokens.len());
+            self.tokens.push(token);
+            self.types.push(0);
+            self.positions.push(position);
+            self.branches.push(branch);
+        }
+        first
+    }
+}

@@ -1,0 +1,86 @@
+//! Seeded generators of pairs for three well-studied behaviours.
+
+mod agreement;
+mod greater_than;
+mod ioi;
+
+use rand::{Rng, seq::IndexedRandom};
+
+use super::{TextPair, TextPairs};
+use crate::{
+    Result,
+    error::{require, usage},
+    names::named_enum,
+    random::{Purpose, stream},
+};
+
+/// How often a pair is drawn again when the tokenizer does not suit its words.
+const ATTEMPTS: usize = 500;
+
+named_enum! {
+    /// A built-in source of pairs.
+    pub enum Task as "task" {
+        /// Indirect objects: "When Kate and Paul went to the park, Kate gave a book to" is followed by " Paul".
+        Ioi = "ioi",
+        /// "The siege lasted from the year 1732 to the year 17" is followed by a number above 32.
+        GreaterThan = "greater-than",
+        /// "The pilots near the teacher" is followed by " are".
+        Agreement = "agreement",
+    }
+}
+
+/// What a generator needs to know of the model that it writes for.
+pub(crate) struct Wording<'a> {
+    /// The token that stands for the answer, if the model fills in blanks.
+    pub mask: Option<String>,
+    /// A text's ids, with nothing added.
+    pub encode: &'a dyn Fn(&str) -> Vec<u32>,
+}
+
+impl Wording<'_> {
+    /// One of the words, if that is a single token.
+    fn word(&self, words: &[&'static str], random: &mut impl Rng) -> Option<&'static str> {
+        let single = |word: &&str| (self.encode)(&format!(" {word}")).len() == 1;
+        (0..words.len()).filter_map(|_| words.choose(random).copied()).find(single)
+    }
+
+    /// Joins pieces, of which the named ones become spans. For a masked model, the blank and the ending follow.
+    fn write(
+        &self,
+        pieces: &[(&str, &str)],
+        ending: &str,
+    ) -> (String, Vec<(String, std::ops::Range<usize>)>) {
+        let (mut text, mut spans) = (String::new(), Vec::new());
+        for &(name, piece) in pieces {
+            if !name.is_empty() {
+                spans.push((name.to_owned(), text.len()..text.len() + piece.len()));
+            }
+            text += piece;
+        }
+        (self.mask.as_ref().map_or(text.clone(), |mask| format!("{text} {mask}{ending}")), spans)
+    }
+}
+
+impl Task {
+    /// Pair K depends on the seed and the tokenizer alone, not on how many are asked for.
+    pub(crate) fn generate(self, count: usize, seed: u64, wording: &Wording<'_>) -> Result<TextPairs> {
+        require!(
+            (1..=TextPairs::MAX_PAIRS).contains(&count),
+            "the number of pairs must be 1 to {}, not {count}",
+            TextPairs::MAX_PAIRS
+        );
+        let draw = match self {
+            Self::Ioi => ioi::draw,
+            Self::GreaterThan => greater_than::draw,
+            Self::Agreement => agreement::draw,
+        };
+        let pair = |index: usize| {
+            let mut random = stream(seed, Purpose::TextPair, [index as u64, 0]);
+            let pair = (0..ATTEMPTS).find_map(|_| draw(wording, &mut random)).ok_or_else(|| {
+                usage!("this model's tokenizer does not split the words of `{self}` as the task needs; write a pairs file for it")
+            })?;
+            Ok(TextPair { row: format!("row {}", index + 1), ..pair })
+        };
+        Ok(TextPairs { source: self.name().to_owned(), pairs: (0..count).map(pair).collect::<Result<_>>()? })
+    }
+}
