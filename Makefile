@@ -70,8 +70,9 @@ further: build
 	@for study in $(FURTHER_STUDIES); do $(LEGO) study $$study || exit 1; done
 	$(LEGO) figures && $(LEGO) league
 
-bench: build .venv/peers
+bench: build .venv/bench
 	PYTHONPATH=scripts .venv/bin/python benches/peers.py
+	PYTHONPATH=scripts .venv/bin/python benches/language_models.py
 
 fixtures: build .venv/peers
 	.venv/bin/python scripts/fixtures.py
@@ -79,6 +80,7 @@ fixtures: build .venv/peers
 PACKAGES_lint := ruff==0.17.8 mypy==2.5.0
 PACKAGES_wheel := wheel
 PACKAGES_peers := torch==2.11.0 transformers==5.27.1 safetensors scipy
+PACKAGES_bench := $(PACKAGES_peers) transformer-lens==4.3.0 nnsight==0.8.1
 PACKAGES_tests := $(PACKAGES_peers) wheel matplotlib pandas pillow playwright tensorboard
 
 node_modules: package.json
@@ -88,6 +90,6 @@ node_modules: package.json
 .venv/bin/python:
 	$(PYTHON) -m venv .venv
 
-.venv/tests .venv/lint .venv/peers .venv/wheel: Makefile | .venv/bin/python
+.venv/tests .venv/lint .venv/peers .venv/bench .venv/wheel: Makefile | .venv/bin/python
 	.venv/bin/python -m pip install --quiet --disable-pip-version-check $(PACKAGES_$(@F))
 	touch $@

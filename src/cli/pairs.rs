@@ -43,6 +43,9 @@ pub struct PairsOptions {
     /// The seed of a built-in task's pairs [default: 1]
     #[arg(long, value_name = "N", requires = "texts")]
     seed: Option<u64>,
+    /// Also write the pairs to this new JSON Lines file
+    #[arg(long, value_name = "FILE", requires = "texts")]
+    save_pairs: Option<PathBuf>,
     /// The rows to print from each end of the ranking; --json has all [default: 8]
     #[arg(long, value_name = "K", requires = "texts")]
     top: Option<usize>,
@@ -54,6 +57,14 @@ pub fn components(layers: &[usize], heads: &[HeadName]) -> Components {
     let mut components = Components::default();
     (components.layers, components.heads) = (layers.to_vec(), heads.to_vec());
     components
+}
+
+/// Never replaces other pairs, which may be a user's own.
+fn save(path: &Path, lines: &str) -> Result<()> {
+    if std::fs::read(path).is_ok_and(|old| old != lines.as_bytes()) {
+        return Err(Error::Usage(format!("{} exists, and is left alone; choose another file", path.display())));
+    }
+    std::fs::write(path, lines).map_err(|source| Error::Io { path: path.to_owned(), source })
 }
 
 impl PairsOptions {
@@ -98,7 +109,7 @@ impl PairsOptions {
         };
         let stem = path.file_stem().unwrap_or_default().to_string_lossy();
         let shown = [
-            &["site", "by", "with", "path-to", "inputs", "top", "threads"][..],
+            &["site", "by", "with", "path-to", "inputs", "top", "threads", "save-pairs"][..],
             if source.is_ok() { &["pairs"] } else { &[] },
         ]
         .concat();
@@ -111,6 +122,7 @@ impl PairsOptions {
             checkpoint.generate(task, count.unwrap_or(GENERATED), self.seed.unwrap_or(1))
         })?;
         texts.truncate(count.unwrap_or(usize::MAX));
+        self.save_pairs.iter().try_for_each(|path| save(path, &texts.to_json_lines()))?;
         let (pairs, bar) = (checkpoint.pairs(&texts)?, progress_bar(PROGRESS_STEPS as u64));
         let progress = |share: f64| bar.set_position((share * PROGRESS_STEPS) as u64);
         let findings =

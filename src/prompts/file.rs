@@ -1,8 +1,8 @@
-//! Reading a pairs file: CSV or JSON Lines.
+//! A pairs file: CSV or JSON Lines.
 
 use std::{ops::Range, path::Path};
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{TextPair, TextPairs};
 use crate::{Error, Result, names::normal, spreadsheet::SEPARATORS, text_file::read_text};
@@ -26,6 +26,25 @@ impl TextPairs {
             .replace('\r', "\n");
         let pairs = parse(&text).map_err(|problem| Error::file(path, problem))?;
         Ok(Self { source: path.display().to_string(), pairs })
+    }
+
+    /// The pairs as JSON Lines, which [`TextPairs::read`] gives back.
+    pub fn to_json_lines(&self) -> String {
+        let line = |pair: &TextPair| {
+            let ([clean, corrupted], [correct, incorrect]) = (&pair.prompts, &pair.answers);
+            let typed = |bytes: &Range<usize>| {
+                let text = &clean[bytes.clone()];
+                let forms = (1..=clean.len()).map(|number| format!("{text}#{number}"));
+                [text.to_owned()].into_iter().chain(forms).find(|typed| locate(typed, clean).as_ref() == Ok(bytes))
+            };
+            let spans = Value::from_iter(pair.spans.iter().map(|(name, bytes)| (name.as_str(), typed(bytes))));
+            let mut line = json!({ "clean": clean, "corrupted": corrupted, "correct": correct, "incorrect": incorrect, "spans": spans });
+            if let Some([clean, corrupted]) = &pair.second_sentences {
+                (line["clean_pair"], line["corrupted_pair"]) = (json!(clean), json!(corrupted));
+            }
+            format!("{line}\n")
+        };
+        self.pairs.iter().map(line).collect()
     }
 }
 
@@ -217,6 +236,22 @@ mod tests {
             r#"{"Clean": "Al and Alma, Al", "corrupted": "Al and Alma, Alma", "correct": [" Alma"], "incorrect": " Al", "spans": {"S2": "Al#2"}}"#,
         ] {
             assert_eq!(content(text), clean);
+        }
+    }
+
+    #[test]
+    fn generated_pairs_are_seeded_and_come_back_from_a_file() {
+        // A year is two tokens, and a word one.
+        let encode = |text: &str| match text.trim().parse::<u32>() {
+            Ok(year) if year > 99 => vec![year / 100, year % 100],
+            number => vec![number.unwrap_or(0)],
+        };
+        let wording = crate::prompts::Wording { mask: None, encode: &encode };
+        for task in crate::prompts::Task::ALL {
+            let [many, few, other] = [(40, 1), (3, 1), (3, 2)].map(|(count, seed)| task.generate(count, seed, &wording).unwrap());
+            assert!(many.pairs[..3] == few.pairs && few.pairs != other.pairs);
+            let unnamed = many.pairs.iter().map(|pair| TextPair { row: String::new(), ..pair.clone() });
+            assert_eq!(content(&many.to_json_lines()), Vec::from_iter(unnamed));
         }
     }
 
