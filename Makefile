@@ -4,7 +4,7 @@ SHIPPED := run7 run8 albert-tokens bert-tokens looped
 COMPACT_STUDIES := minimal mechanism replay composition optimizers deep sweep shallow
 FURTHER_STUDIES := tuning league generative d4 sharing variants looped looped-seeds
 
-.PHONY: demo build libtorch test test-slurm test-hub faults fuzz lint wheel checkpoints analyses paper further bench fixtures
+.PHONY: demo build libtorch test test-slurm test-hub faults fuzz lint wheel checkpoints analyses paper further bench fixtures tutorial
 .NOTPARALLEL:
 
 demo: build
@@ -25,7 +25,7 @@ test: build .venv/tests
 test-slurm: build
 	cargo test --release --locked --test product slurm -- --ignored
 
-# Downloads two real models.
+# Downloads ten real models, 4 GB.
 test-hub: build .venv/tests
 	.venv/bin/python scripts/check_hub.py
 
@@ -69,6 +69,10 @@ paper: analyses
 further: build
 	@for study in $(FURTHER_STUDIES); do $(LEGO) study $$study || exit 1; done
 	$(LEGO) figures && $(LEGO) league
+
+tutorial: build
+	$(LEGO) patch --ckpt hf:openai-community/gpt2 --pairs ioi --path-to logits --direction noise --out docs/images/gpt2-ioi-paths.svg
+	$(LEGO) patch --ckpt hf:google-bert/bert-base-uncased --pairs agreement --by head --method attribution --direction denoise --out docs/images/bert-agreement-heads.svg
 
 bench: build .venv/bench
 	PYTHONPATH=scripts .venv/bin/python benches/peers.py

@@ -1,44 +1,39 @@
-"""Import two real models by name, compare them with `transformers`, and time a heatmap against Python's."""
+"""Compare real models of every family with `transformers`, and GPT-2's heads with published results."""
 
 from __future__ import annotations
 
-import os
-import statistics
+import json
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
+from typing import Any
 
 import torch
 import transformers
 from project import PROGRAM
 from safetensors.torch import load_file
 
-MODELS = ["google-bert/bert-base-uncased", "albert/albert-base-v1"]
+GPT2 = "openai-community/gpt2"
+MODELS = {
+    GPT2: "CausalLM",
+    "EleutherAI/pythia-70m": "CausalLM",
+    "HuggingFaceTB/SmolLM2-135M": "CausalLM",
+    "google-bert/bert-base-uncased": "MaskedLM",
+    "albert/albert-base-v1": "MaskedLM",
+    "FacebookAI/roberta-base": "MaskedLM",
+    "FacebookAI/xlm-roberta-base": "MaskedLM",
+    "distilbert/distilbert-base-uncased": "MaskedLM",
+    "distilbert/distilbert-base-uncased-finetuned-sst-2-english": "SequenceClassification",
+    "dslim/bert-base-NER": "TokenClassification",
+}
 TOLERANCE = 1e-4
 TEXTS = [
     "The cat sat on the mat, and the dog sat there too.",
     "Yes.",
     "Zoë's naïve café charges €4.50 for ``unbelievably'' overcaffeinated espresso; 東京 doesn't.",
-    "Each clause takes the value of the one before it and applies its own relation to that value. " * 6,
+    " ".join(["Each clause takes the value of the one before it and applies its own relation to it."] * 4),
 ]
-PYTHON_HEATMAP = """
-import sys, matplotlib, torch, transformers
-matplotlib.use("agg")
-import matplotlib.pyplot as plt
-tokenizer = transformers.AutoTokenizer.from_pretrained(sys.argv[1], local_files_only=True)
-model = transformers.AutoModel.from_pretrained(
-    sys.argv[1], attn_implementation="eager", local_files_only=True
-)
-inputs = tokenizer(sys.argv[2], return_tensors="pt")
-with torch.no_grad():
-    pattern = model(**inputs, output_attentions=True).attentions[4][0, 0]
-plt.colorbar(plt.imshow(pattern))
-plt.xticks(range(len(pattern)), inputs.tokens(), rotation=90)
-plt.yticks(range(len(pattern)), inputs.tokens())
-plt.savefig("python.png", dpi=300)
-"""
 
 
 def largest_difference(source: str, imported: Path, texts: list[str]) -> float:
@@ -61,38 +56,75 @@ def largest_difference(source: str, imported: Path, texts: list[str]) -> float:
     return max(float(difference.transpose(1, 2)[real].abs().max()) for difference in differences)
 
 
-def measure(command: list[str], folder: Path) -> tuple[float, float]:
-    """A process's seconds and peak gigabytes. GNU time forks it, or Linux would count ours too."""
-    began = time.monotonic()
-    report = folder / "memory"
-    timed = ["/usr/bin/time", "--format=%M", f"--output={report}", *command]
-    subprocess.run(timed, cwd=folder, check=True, capture_output=True)
-    return time.monotonic() - began, int(report.read_text()) * 1024 / 1e9
+def report(folder: Path, command: str, name: str, *arguments: str) -> Any:
+    """A command's JSON."""
+    line = [str(PROGRAM), command, f"--ckpt=hf:{name}", "--json", *arguments]
+    return json.loads(subprocess.check_output(line, cwd=folder))
+
+
+def reference(model: Any, tokenizer: Any, text: str, head: str) -> tuple[torch.Tensor, torch.Tensor]:
+    """One text's attention, `[layer, head, query, key]`, and log-probabilities at its read-outs."""
+    inputs = tokenizer(text, return_tensors="pt")
+    output = model(**inputs, output_attentions=True)
+    logits = output.logits[0]
+    if head == "MaskedLM":
+        logits = logits[inputs["input_ids"][0] == tokenizer.mask_token_id]
+    elif head != "TokenClassification":
+        logits = torch.atleast_2d(logits)[-1:]
+    return torch.cat(output.attentions).double(), logits.double().log_softmax(-1)
+
+
+def compare(folder: Path, name: str, head: str) -> bool:
+    """Prints how far we are from `transformers` in f32, and how far that is from itself in f64."""
+    tokenizer = transformers.AutoTokenizer.from_pretrained(name)
+    texts = [f"{text} It {tokenizer.mask_token} so." if head == "MaskedLM" else text for text in TEXTS]
+    flags = [f"--text={text}" for text in texts]
+    report(folder, "attn", name, *flags, "--head=1", "--save=capture.safetensors")
+    capture, rows = load_file(folder / "capture.safetensors"), report(folder, "predict", name, *flags, "--top=1000")
+    loader = getattr(transformers, f"AutoModelFor{head}")
+    model = loader.from_pretrained(name, attn_implementation="eager", dtype=torch.float32)
+    single = [reference(model, tokenizer, text, head) for text in texts]
+    double = [reference(model.double(), tokenizer, text, head) for text in texts]
+    ours, rounding = torch.zeros(2), torch.zeros(2)
+    for index, ((attention, expected), (exact_attention, exact)) in enumerate(zip(single, double, strict=True)):
+        layers, length = range(1, len(attention) + 1), attention.shape[-1]
+        own = torch.stack([capture[f"layer{layer}"][index, :, :length, :length] for layer in layers])
+        tops = [row["top"] for row in rows["results"] if row["text"] == texts[index]]
+        ids = torch.tensor([[answer["id"] for answer in top] for top in tops])
+        found = torch.tensor([[answer["probability"] for answer in top] for top in tops], dtype=torch.float64).log()
+        gaps = [own - attention, found - expected.gather(1, ids)]
+        ours = ours.maximum(torch.stack([gap.abs().max() for gap in gaps]))
+        gaps = [attention - exact_attention, (expected - exact).gather(1, ids)]
+        rounding = rounding.maximum(torch.stack([gap.abs().max() for gap in gaps]))
+    print(f"| `{name}` | " + " | ".join(f"{float(gap):.0e}" for gap in [*ours, *rounding]) + " |", flush=True)
+    # Two f32 programs can each be a rounding error from the truth, on opposite sides.
+    return bool((ours <= (2 * rounding).clamp(min=TOLERANCE)).all())
+
+
+def finds_published_heads(folder: Path) -> bool:
+    """GPT-2's name movers (Wang et al., arXiv 2211.00593) and its induction heads."""
+    paths = report(folder, "patch", GPT2, "--pairs=ioi", "--path-to=logits", "--direction=noise")["results"]
+    ranking = report(folder, "attn", GPT2, "--repeated-tokens=8", "--rank=induction")["heads"]
+    movers, negative, induction = ([row["name"] for row in rows] for rows in (paths[:3], paths[-2:], ranking[:6]))
+    print(f"Name movers {movers}, negative {negative}; induction {induction}")
+    return (
+        set(movers) == {"L9H9", "L9H6", "L10H0"}
+        and set(negative) == {"L10H7", "L11H10"}
+        and paths[-2]["high"] < 0
+        and set(induction) >= {"L5H1", "L5H5", "L6H9", "L7H2", "L7H10"}
+    )
 
 
 def main() -> None:
-    """Prints the figures, and fails if a model is out of tolerance."""
+    """Prints the figures, and fails if any is out of bounds."""
+    torch.set_grad_enabled(False)
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
     with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch)
-        for number, source in enumerate(MODELS):
-            # An empty cache, so that the program itself downloads the model.
-            environment = {**os.environ, "HF_HUB_CACHE": scratch}
-            subprocess.run(
-                [PROGRAM, "import", source, "--out", folder / str(number)], check=True, env=environment
-            )
-            difference = largest_difference(source, folder / str(number), [text.strip() for text in TEXTS])
-            print(f"{source}: attention differs by at most {difference:.1e}")
-            if difference > TOLERANCE:
-                sys.exit(f"error: that is past {TOLERANCE}")
-        heatmap = ["--layer", "5", "--head", "1", "--text", TEXTS[0], "--out", "ours.png"]
-        commands = {
-            "lego-interp": [str(PROGRAM), "attn", "--ckpt", "0", *heatmap],
-            "Python": [sys.executable, "-c", PYTHON_HEATMAP, MODELS[0], TEXTS[0]],
-        }
-        rounds = [[measure(command, folder) for command in commands.values()] for _ in range(6)][1:]
-        for name, results in zip(commands, zip(*rounds, strict=True), strict=True):
-            seconds, memory = (statistics.median(values) for values in zip(*results, strict=True))
-            print(f"{name}: {seconds:.2f} s and {memory:.2f} GB to a saved heatmap (median of 5)")
+        print("| Model | Attention | Log-probability | Rounding: attention | Rounding: log-probability |")
+        failed = [name for name, head in MODELS.items() if not compare(Path(scratch), name, head)]
+        if not finds_published_heads(Path(scratch)) or failed:
+            sys.exit(f"error: out of bounds: {failed or 'the published heads'}")
 
 
 if __name__ == "__main__":

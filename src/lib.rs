@@ -1,8 +1,8 @@
-//! Train BERT and ALBERT on continual LEGO, capture their attention, and find out what algorithm they learned.
+//! Find out what algorithm a transformer learned: in a pretrained model, or in BERT and ALBERT on continual LEGO.
 //!
-//! Data flows one way, and each module uses only those before it: [`task`], [`analysis`], [`model`],
-//! [`config`], [`store`], [`engine`], [`inspect`], [`train`], [`causal`], [`study`], [`figure`],
-//! [`tensorboard`].
+//! For any model, open a [`hub::Checkpoint`], give it [`prompts`], and run a [`causal::Experiment`] or a
+//! [`model::Hook`] of your own. For LEGO, a [`config`] describes a [`task`] to [`train`] on; [`inspect`] and
+//! [`causal`] measure the run in its [`store`], and a [`study`] does so over a grid.
 //! What this documentation hides serves the program alone, and may change.
 //! Layers, heads, clauses, epochs and experiences count from 1 wherever they are not indices into an array.
 

@@ -62,7 +62,10 @@ pub fn components(layers: &[usize], heads: &[HeadName]) -> Components {
 /// Never replaces other pairs, which may be a user's own.
 fn save(path: &Path, lines: &str) -> Result<()> {
     if std::fs::read(path).is_ok_and(|old| old != lines.as_bytes()) {
-        return Err(Error::Usage(format!("{} exists, and is left alone; choose another file", path.display())));
+        return Err(Error::Usage(format!(
+            "{} exists, and is left alone; choose another file",
+            path.display()
+        )));
     }
     std::fs::write(path, lines).map_err(|source| Error::Io { path: path.to_owned(), source })
 }

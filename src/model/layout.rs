@@ -117,3 +117,10 @@ impl Layout {
         self.parameters[parameter].range.clone()
     }
 }
+
+impl Shape {
+    /// The number of weights.
+    pub fn parameters(&self) -> usize {
+        Layout::new(self).size()
+    }
+}

@@ -17,6 +17,7 @@ mod adopt;
 pub(crate) mod convert;
 mod dropout;
 mod encoder;
+mod forward;
 mod head_name;
 mod hook;
 mod input;

@@ -220,11 +220,6 @@ impl Shape {
         Ok(())
     }
 
-    /// The number of weights.
-    pub fn parameters(&self) -> usize {
-        super::Layout::new(self).size()
-    }
-
     /// Refuses inputs that the position embedding does not cover.
     pub(crate) fn check_length(&self, positions: usize) -> Result<()> {
         require!(

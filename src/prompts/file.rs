@@ -35,9 +35,13 @@ impl TextPairs {
             let typed = |bytes: &Range<usize>| {
                 let text = &clean[bytes.clone()];
                 let forms = (1..=clean.len()).map(|number| format!("{text}#{number}"));
-                [text.to_owned()].into_iter().chain(forms).find(|typed| locate(typed, clean).as_ref() == Ok(bytes))
+                [text.to_owned()]
+                    .into_iter()
+                    .chain(forms)
+                    .find(|typed| locate(typed, clean).as_ref() == Ok(bytes))
             };
-            let spans = Value::from_iter(pair.spans.iter().map(|(name, bytes)| (name.as_str(), typed(bytes))));
+            let spans =
+                Value::from_iter(pair.spans.iter().map(|(name, bytes)| (name.as_str(), typed(bytes))));
             let mut line = json!({ "clean": clean, "corrupted": corrupted, "correct": correct, "incorrect": incorrect, "spans": spans });
             if let Some([clean, corrupted]) = &pair.second_sentences {
                 (line["clean_pair"], line["corrupted_pair"]) = (json!(clean), json!(corrupted));
@@ -248,7 +252,8 @@ mod tests {
         };
         let wording = crate::prompts::Wording { mask: None, encode: &encode };
         for task in crate::prompts::Task::ALL {
-            let [many, few, other] = [(40, 1), (3, 1), (3, 2)].map(|(count, seed)| task.generate(count, seed, &wording).unwrap());
+            let [many, few, other] =
+                [(40, 1), (3, 1), (3, 2)].map(|(count, seed)| task.generate(count, seed, &wording).unwrap());
             assert!(many.pairs[..3] == few.pairs && few.pairs != other.pairs);
             let unnamed = many.pairs.iter().map(|pair| TextPair { row: String::new(), ..pair.clone() });
             assert_eq!(content(&many.to_json_lines()), Vec::from_iter(unnamed));

@@ -1,6 +1,6 @@
 """Every command and Python example of the manual and of the help, in order, in a copy of the shipped files.
 
-Training is cut short, studies only count their runs, and the hub's model is a tiny one, unless
+Training is cut short, studies only count their runs, and the hub's models are tiny ones, unless
 DOCS_IN_FULL is set. A TOML or CSV block whose first line is `# NAME` is saved under that name.
 """
 
@@ -22,16 +22,38 @@ CUTS = {"train": [f"--set={setting}" for setting in SHORT.split()], "bench": ["-
 
 
 def fake_hub(cache: Path) -> None:
-    """Puts a tiny model of BERT's depth where the real one would be cached."""
+    """Puts tiny models with the real ones' layers and heads where those would be cached."""
+    import tokenizers
+    import torch
     import transformers
 
-    model = cache / "models--google-bert--bert-base-uncased"
-    words = {word: index for index, word in enumerate(["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "the"])}
-    config = transformers.BertConfig(vocab_size=len(words), hidden_size=24, intermediate_size=8)
-    transformers.BertModel(config).save_pretrained(model / "snapshots" / "0")
-    transformers.BertTokenizer(vocab=words).save_pretrained(model / "snapshots" / "0")
-    (model / "refs").mkdir()
-    (model / "refs" / "main").write_text("0")
+    # Every word of the manual and of the built-in tasks is a token, and so is every pair of digits.
+    pattern = r"\d\d|[^\W\d]+|[^\w\s]"
+    pages = [*(ROOT / "docs").glob("*.md"), *(ROOT / "src" / "prompts" / "tasks").glob("*.rs")]
+    found = {word for page in pages for word in re.findall(pattern, page.read_text())}
+    found |= {f"{word}s" for word in found} | {f"{number:02}" for number in range(100)}
+    words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *sorted(found)]
+    ids = {word: index for index, word in enumerate(words)}
+    plain = tokenizers.Tokenizer(tokenizers.models.WordLevel(ids, "[UNK]"))
+    plain.pre_tokenizer = tokenizers.pre_tokenizers.Split(tokenizers.Regex(pattern), "removed", invert=True)
+    torch.manual_seed(1)
+    sizes = {"vocab_size": len(ids), "initializer_range": 0.3}
+    models = {
+        "google-bert--bert-base-uncased": (
+            transformers.BertForMaskedLM(transformers.BertConfig(hidden_size=24, intermediate_size=8, **sizes)),
+            transformers.BertTokenizer(vocab=ids),
+        ),
+        "openai-community--gpt2": (
+            transformers.GPT2LMHeadModel(transformers.GPT2Config(n_embd=24, n_inner=8, **sizes)),
+            transformers.PreTrainedTokenizerFast(tokenizer_object=plain, unk_token="[UNK]"),
+        ),
+    }
+    for name, parts in models.items():
+        folder = cache / f"models--{name}"
+        for part in parts:
+            part.save_pretrained(folder / "snapshots" / "0")
+        (folder / "refs").mkdir()
+        (folder / "refs" / "main").write_text("0")
 
 
 class Docs(unittest.TestCase):

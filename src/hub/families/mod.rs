@@ -2,6 +2,7 @@
 
 mod albert;
 mod bert;
+mod body;
 mod config;
 mod distilbert;
 mod encoder;
@@ -12,14 +13,14 @@ mod llama;
 mod rotary;
 
 use serde_json::{Value, json};
-use tch::Tensor;
 
-use self::{config::Config, head::HeadNames};
+pub(crate) use self::body::Numbering;
+use self::{body::Body, config::Config, head::HeadNames};
 use super::tensors::Tensors;
 use crate::{
     Result,
     error::usage,
-    model::{Block, Embedding, Model, Nonlinearity, Norm, Wiring},
+    model::{Model, Wiring},
 };
 
 type Reader = fn(&Value, &mut Tensors) -> Result<Body>;
@@ -36,39 +37,6 @@ const FAMILIES: [(&str, Reader); 9] = [
     ("distilbert", distilbert::read),
     ("albert", albert::read),
 ];
-
-/// All of a model but its head.
-struct Body {
-    /// What the names of its tensors begin with.
-    prefix: String,
-    embedding: Embedding,
-    blocks: Vec<Block>,
-    /// The block that each layer runs, if layers share them.
-    block_of: Option<Vec<usize>>,
-    final_norm: Option<Norm>,
-    heads: i64,
-    wiring: Wiring,
-    nonlinearity: Nonlinearity,
-    rotary: Option<Tensor>,
-    numbering: Numbering,
-    head: HeadNames,
-    is_tied: bool,
-}
-
-/// How a model numbers its positions.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Numbering {
-    /// The most tokens in one input.
-    pub limit: usize,
-    /// RoBERTa gives its padding token the position of that token's id, and counts all others on from there.
-    pub after_padding: Option<u32>,
-}
-
-impl Numbering {
-    pub fn from_zero(limit: i64) -> Self {
-        Self { limit: limit as usize, after_padding: None }
-    }
-}
 
 /// A model, and what its inputs and outputs mean.
 pub(crate) struct Loaded {

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use ndarray::{Array3, Array5};
 use serde::Serialize;
 
-use super::{Logs, scope::Point, shares::Shares};
+use super::{Logs, point::Point, shares::Shares};
 use crate::{Result, analysis::Row, lego::config::Config};
 
 const SIGNATURES: [&str; 3] = ["previous_clause_mass", "first_clause_mass", "first_clause_concentration"];

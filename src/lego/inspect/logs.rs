@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde_json::json;
 
-use super::{Subject, signature_rows, tables::labels};
+use super::{Subject, labels, signature_rows};
 use crate::{
     Result,
     analysis::{AccuracyLog, Rows, Table},

@@ -44,3 +44,8 @@ pub fn signature_rows(layer: usize, summary: &AttentionSummary) -> Result<Vec<Si
     };
     (1..=summary.heads()).flat_map(|head| roles().map(move |role| (head, role))).map(row).collect()
 }
+
+/// Columns and their values, to put before a table's own.
+pub(crate) fn labels<const N: usize>(pairs: [(&str, &dyn ToString); N]) -> [(String, String); N] {
+    pairs.map(|(name, value)| (name.to_owned(), value.to_string()))
+}

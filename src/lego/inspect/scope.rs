@@ -2,9 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use serde::Serialize;
-
-use super::{curves::Curves, shares::Shares};
+use super::{curves::Curves, point::Point, shares::Shares};
 use crate::{
     Result,
     error::require,
@@ -38,27 +36,6 @@ pub struct Scope {
 impl Default for Scope {
     fn default() -> Self {
         Self { sets: Vec::new(), inputs: FRAME_INPUTS, megabytes: 25 }
-    }
-}
-
-/// A moment of training.
-#[derive(Clone, Debug, Serialize)]
-pub(super) struct Point {
-    pub step: u64,
-    pub epoch: usize,
-    pub trained_on: usize,
-    /// The label of the snapshot taken then, if any was.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub snapshot: Option<String>,
-}
-
-impl Point {
-    /// The most that one takes when serialised.
-    pub const BYTES: usize = 100;
-
-    /// Frames and routine snapshots may be dropped; the start and the ends of experiences may not.
-    fn is_landmark(&self) -> bool {
-        self.snapshot.as_ref().is_some_and(|label| !label.starts_with("epoch-"))
     }
 }
 

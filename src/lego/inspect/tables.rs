@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{Logs, Subject, signature_rows};
+use super::{Logs, Subject, labels, signature_rows};
 use crate::{
     Result,
     analysis::{Table, mean},
@@ -12,10 +12,6 @@ use crate::{
     },
     store::TABLES_FORMAT,
 };
-
-pub(crate) fn labels<const N: usize>(pairs: [(&str, &dyn ToString); N]) -> [(String, String); N] {
-    pairs.map(|(name, value)| (name.to_owned(), value.to_string()))
-}
 
 /// One row that describes the run.
 pub fn about_table(run: &Run) -> Table {

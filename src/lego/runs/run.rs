@@ -7,8 +7,8 @@ use serde::{Serialize, de::DeserializeOwned};
 use super::{
     Capture, Log, Pick, Provenance, SavedState, Snapshot,
     manifest::{MANIFEST, Manifest},
+    names::RESUME,
     source::{BUILT_IN_NAME, Source},
-    writer::RESUME,
 };
 use crate::{
     Result,

@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use super::{
     Provenance, Run, SavedState, Snapshot,
     manifest::{MANIFEST, Manifest, numerics_of},
+    names::{Log, RESUME},
 };
 use crate::{
     Error, Result,
@@ -27,30 +28,7 @@ use crate::{
     },
 };
 
-/// The folder that exists for as long as a run is unfinished.
-pub(super) const RESUME: &str = "resume";
 const STATE: &str = "resume/state.safetensors";
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Log {
-    Accuracy,
-    Signatures,
-    Snapshots,
-    Mastery,
-}
-
-impl Log {
-    pub(super) const ALL: [Self; 4] = [Self::Accuracy, Self::Signatures, Self::Snapshots, Self::Mastery];
-
-    pub(super) fn file(self) -> &'static str {
-        match self {
-            Self::Accuracy => "accuracy.csv",
-            Self::Signatures => "signatures.csv",
-            Self::Snapshots => "snapshots.csv",
-            Self::Mastery => "mastery.csv",
-        }
-    }
-}
 
 /// The trainer's record, with what the folder held when it was saved.
 #[derive(Serialize, Deserialize)]

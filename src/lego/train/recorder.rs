@@ -6,7 +6,7 @@ use crate::{
     analysis::{AccuracyRow, Table},
     lego::{
         config::Config,
-        inspect::{Inputs, save_capture, signature_rows, tables::labels},
+        inspect::{Inputs, labels, save_capture, signature_rows},
         runs::{Log, RunWriter, Snapshot},
     },
     model::{Encoder, Part, Site, Weights},

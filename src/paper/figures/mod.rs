@@ -12,20 +12,15 @@ mod mechanism;
 mod optimizers;
 mod replay;
 mod signatures;
+mod studies;
 mod sweep;
 mod task;
 mod variants;
 
-use std::path::Path;
+use studies::MODELS;
+pub(super) use studies::Studies;
 
-use crate::{
-    Result,
-    analysis::Table,
-    figure::Figure,
-    lego::config::Preset,
-    store::{read_index, read_table},
-    study::tables_folder,
-};
+use crate::{Result, figure::Figure};
 
 pub(super) struct Recipe {
     pub name: &'static str,
@@ -50,46 +45,3 @@ pub(super) const FIGURES: &[Recipe] = &[
     Recipe { name: "variants", studies: &["variants"], draw: variants::variants },
     Recipe { name: "looped", studies: &["looped"], draw: looped::figure },
 ];
-
-/// The models in the paper's order.
-const MODELS: [&str; 2] = ["bert", "albert"];
-
-pub(super) struct Studies<'a> {
-    pub analyses: &'a Path,
-    pub preset: Option<Preset>,
-}
-
-impl Studies<'_> {
-    fn path(&self, study: &str, table: &str) -> std::path::PathBuf {
-        tables_folder(&self.analyses.join(study), self.preset).join(format!("{table}.csv"))
-    }
-
-    pub fn has(&self, study: &str) -> bool {
-        self.path(study, "runs").exists()
-    }
-
-    fn read(&self, study: &str, table: &str) -> Result<Table> {
-        read_index(&self.path(study, "runs"))?;
-        read_table(&self.path(study, table))
-    }
-
-    /// For a caption: the seeds, size, encoding and aids of a study, and any runs that it lacks.
-    fn describe(&self, study: &str) -> Result<String> {
-        let table = self.read(study, "runs")?;
-        let (runs, first) = (table.rows(), table.rows().first()?);
-        let lacking = table.cells().len() - runs.matching("status", "finished")?.iter().count();
-        Ok(format!(
-            "{} seeds, width {}, {} encoding, {} epochs an experience, aids: {}{}",
-            runs.distinct("seed")?.len(),
-            first.text("width")?,
-            first.text("encoding")?,
-            first.text("epochs")?.trim_matches(['[', ']']).replace(',', " then "),
-            first.text("aids")?,
-            if lacking == 0 {
-                String::new()
-            } else {
-                format!("; {lacking} runs failed or did not finish, and are left out")
-            }
-        ))
-    }
-}
