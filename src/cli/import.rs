@@ -22,7 +22,7 @@ use super::{
     after_help = "Example:\n  lego-interp import google-bert/bert-base-uncased --out checkpoints/bert-base"
 )]
 pub struct Arguments {
-    /// A folder or a hub name; several are one LEGO classifier after experiences 1, 2 and so on
+    /// A folder, or [hf:]NAME[@REVISION] on the hub; several are one LEGO classifier after experiences 1, 2 and so on
     #[arg(value_name = "SOURCE", required = true)]
     sources: Vec<String>,
     /// The folder to make; it must be new or empty
@@ -54,6 +54,7 @@ impl Arguments {
         import.task =
             self.settings.are_given().then(|| self.settings.over(ConfigBuilder::new(), [])).transpose()?;
         let imported = import.run(&self.out)?;
+        imported.warnings.iter().for_each(|warning| note(format!("warning: {warning}")));
         let mut accuracy = Vec::new();
         if imported.is_run {
             let run = Run::open(&self.out)?;
@@ -80,6 +81,7 @@ impl Arguments {
             model.heads,
             model.width
         ))?;
+        imported.commit.iter().try_for_each(|commit| print(format!("From commit {commit}")))?;
         for (what, unused) in [("tensors", &imported.unused_tensors), ("labels", &imported.unused_labels)] {
             if !unused.is_empty() {
                 print(format!("Unused {what}: {}", unused.join(", ")))?;

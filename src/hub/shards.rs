@@ -2,55 +2,18 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Files, names, read_json};
+use super::{Files, names};
 use crate::{
     Result,
     model::{Layout, Shape, Weights},
     store::{OpenFile, TensorReader},
 };
 
-pub(crate) const FILES: [&str; 2] = ["model.safetensors", "model.safetensors.index.json"];
-
 pub(crate) struct Shards<'a> {
     files: &'a Files,
     readers: Vec<TensorReader>,
     /// Each tensor that is still unused: under today's spelling, its shard and its name there.
     unused: BTreeMap<String, (usize, String)>,
-}
-
-fn shard_names(files: &Files) -> Result<BTreeSet<String>> {
-    if files.get(FILES[0])?.is_some() {
-        return Ok([FILES[0].to_owned()].into());
-    }
-    let Some(index) = files.get(FILES[1])? else {
-        return Err(files.problem(
-            "has no model.safetensors. A pickle (pytorch_model.bin) can run code, so it is not read; convert one that \
-             you trust in Python, with the class that it was saved from: \
-             AutoModelForTokenClassification.from_pretrained(SOURCE).save_pretrained(FOLDER), or AutoModel for a bare \
-             encoder",
-        ));
-    };
-    let index = read_json(&index)?;
-    let plain = |name: &&str| !name.contains(['/', '\\']) && name.ends_with(".safetensors");
-    let names = index["weight_map"]
-        .as_object()
-        .into_iter()
-        .flatten()
-        .map(|(_, name)| name.as_str().filter(plain).map(String::from));
-    names
-        .collect::<Option<_>>()
-        .ok_or_else(|| files.problem(format!("has a damaged {}; save the model again", FILES[1])))
-}
-
-impl Files {
-    /// The safetensors file, or its shards.
-    pub fn weight_files(&self) -> Result<Vec<std::path::PathBuf>> {
-        let find = |shard: &String| {
-            self.get(shard)?
-                .ok_or_else(|| self.problem(format!("lacks its shard {shard}; copy the model again")))
-        };
-        shard_names(self)?.iter().map(find).collect()
-    }
 }
 
 impl<'a> Shards<'a> {
@@ -114,12 +77,35 @@ impl<'a> Shards<'a> {
         let width = shape.model.table_width();
         let types = self.take(&format!("{prefix}{}", names::TOKEN_TYPES), &[token_types, width])?;
         let mut weights = Weights::zeros(shape);
-        for (name, parameter) in parameters {
-            weights.values_mut()[parameter.range].copy_from_slice(&self.take(&name, &parameter.shape)?);
+        for (name, parameter) in &parameters {
+            weights.values_mut()[parameter.range.clone()]
+                .copy_from_slice(&self.take(name, &parameter.shape)?);
         }
+        self.refuse_extras(&prefix, parameters.iter().map(|(name, _)| name.as_str()))?;
         let positions = weights.get_mut("embedding.positions.weight").unwrap_or_default();
         positions.iter_mut().zip(types[..width].iter().cycle()).for_each(|(value, added)| *value += added);
         Ok(weights)
+    }
+
+    /// A tensor left over among the embeddings or in a layer that is run, such as an adapter's, took part in the
+    /// computation. Heads, and layers past those of `config.json`, did not.
+    fn refuse_extras<'n>(&self, prefix: &str, used: impl Iterator<Item = &'n str>) -> Result<()> {
+        let layer_of = |name: &'n str| {
+            let digit = name.rfind(|c: char| c.is_ascii_digit()).filter(|&at| at >= prefix.len())?;
+            name.get(..digit + 2)
+        };
+        let embeddings = format!("{prefix}embeddings.");
+        let layers = BTreeSet::from_iter(used.filter_map(layer_of));
+        let is_extra = |name: &&String| {
+            !name.ends_with("_ids")
+                && (name.starts_with(&embeddings) || layers.iter().any(|layer| name.starts_with(layer)))
+        };
+        self.unused.keys().find(is_extra).map_or(Ok(()), |name| {
+            Err(self.files.problem(format!(
+                "has the tensor `{name}` inside its encoder, which a plain BERT or ALBERT has no place for. If it is an \
+                 adapter's, merge that into the weights; if it plays no part, `from_pretrained` and `save_pretrained` drop it"
+            )))
+        })
     }
 
     pub fn unused(self) -> Vec<String> {

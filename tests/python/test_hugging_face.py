@@ -164,7 +164,7 @@ class Import(Case):
         (self.folder / "good" / "model.safetensors").rename(self.folder / "good" / "pytorch_model.bin")
         self.assert_fails(["import", "good", "--out", "new"], "pickle", "save_pretrained")
 
-    def test_the_hub(self) -> None:
+    def test_a_plain_web_server_as_the_hub(self) -> None:
         self.make("hub/me/tiny/resolve/main")
         handler = functools.partial(Quiet, directory=str(self.folder / "hub"))
         with http.server.HTTPServer(("127.0.0.1", 0), handler) as server:

@@ -21,7 +21,7 @@ use crate::{
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Import {
-    /// Folders or hub names. Several are one LEGO classifier after experiences 1, 2 and so on.
+    /// Folders, or hub names as `[hf:]NAME[@REVISION]`. Several are one LEGO classifier after experiences 1, 2 and so on.
     pub sources: Vec<String>,
     /// Where the tokenizer is, if not with the last source.
     pub tokenizer: Option<String>,
@@ -45,6 +45,10 @@ pub struct Imported {
     pub unused_tensors: Vec<String>,
     /// A token classifier's labels that name no element, and are not used.
     pub unused_labels: Vec<String>,
+    /// The hub's commit that the last source came from; `NAME@COMMIT` gives the same files again.
+    pub commit: Option<String>,
+    /// What had to be assumed of the tokenizer.
+    pub warnings: Vec<String>,
 }
 
 impl Import {
@@ -61,12 +65,13 @@ impl Import {
             };
             let (shape, token_types) = settings::read(&files.config()?).map_err(in_source)?;
             let (config, labels) = self.as_classifier(files, &shape.model)?;
-            let mut shards = Shards::open(files)?;
-            let encoder = shards.encoder(&shape, token_types)?;
+            // Before the weights, so that a refusal costs no large download.
             let tokenizer = match &self.tokenizer {
                 Some(source) => TextTokenizer::of(&Files::open(source)?)?,
                 None => TextTokenizer::of(&sources[sources.len() - 1])?,
             };
+            let mut shards = Shards::open(files)?;
+            let encoder = shards.encoder(&shape, token_types)?;
             let mut unused_labels = labels.clone();
             if let Some(config) = &config {
                 require!(
@@ -93,6 +98,8 @@ impl Import {
                     is_run: config.is_some(),
                     unused_tensors: shards.unused(),
                     unused_labels,
+                    commit: files.commit().map(String::from),
+                    warnings: tokenizer.warnings().to_vec(),
                 });
             }
         }

@@ -82,7 +82,7 @@ impl TextModel {
         });
         let text = text.map_err(|error| Error::file(folder, error.to_string()))?;
         write_weights(&folder.join(WEIGHTS), weights)?;
-        write_file(&folder.join(TOKENIZER), tokenizer.to_json()?.as_bytes())?;
+        tokenizer.write(&folder.join(TOKENIZER))?;
         write_file(&folder.join(IMPORT_MANIFEST), format!("format = {FORMAT}\n{text}").as_bytes())
     }
 

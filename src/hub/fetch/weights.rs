@@ -1,0 +1,65 @@
+//! Which files hold a model's weights, and what to do about weights in a form that is not read.
+
+use std::{collections::BTreeSet, path::PathBuf};
+
+use super::Files;
+use crate::{Result, hub::read_json};
+
+pub(super) const WHOLE: &str = "model.safetensors";
+pub(super) const INDEX: &str = "model.safetensors.index.json";
+pub(super) const ADAPTER: &str = "adapter_config.json";
+
+impl Files {
+    /// The safetensors file, or its shards.
+    pub fn weight_files(&self) -> Result<Vec<PathBuf>> {
+        self.refuse_adapter()?;
+        if let Some(path) = self.get(WHOLE)? {
+            return Ok(vec![path]);
+        }
+        let Some(index) = self.get(INDEX)? else {
+            let config = self.config()?;
+            let is_name = |class: &&str| class.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+            let class = config["architectures"][0].as_str().filter(is_name).unwrap_or("AutoModel");
+            return Err(self.lacks(
+                WHOLE,
+                format!(
+                    "has no {WHOLE}. A pickle (pytorch_model.bin) can run code, so it is not read; convert one that you \
+                     trust in Python, and give FOLDER:\n    \
+                     import transformers\n    \
+                     transformers.{class}.from_pretrained(SOURCE).save_pretrained(FOLDER)\n    \
+                     transformers.AutoTokenizer.from_pretrained(SOURCE).save_pretrained(FOLDER)"
+                ),
+            ));
+        };
+        let index = read_json(&index)?;
+        let is_plain = |name: &&str| !name.contains(['/', '\\']) && name.ends_with(".safetensors");
+        let names = index["weight_map"]
+            .as_object()
+            .into_iter()
+            .flatten()
+            .map(|(_, name)| name.as_str().filter(is_plain));
+        let shards = names.collect::<Option<BTreeSet<_>>>().filter(|shards| !shards.is_empty());
+        let shards =
+            shards.ok_or_else(|| self.problem(format!("has a damaged {INDEX}; save the model again")))?;
+        let find = |shard| {
+            self.get(shard)?
+                .ok_or_else(|| self.lacks(shard, format!("lacks its shard {shard}; copy the model again")))
+        };
+        shards.into_iter().map(find).collect()
+    }
+
+    /// An adapter changes what the weights beside it compute, and alone it is no model.
+    pub(super) fn refuse_adapter(&self) -> Result<()> {
+        if self.get(ADAPTER)?.is_none() {
+            return Ok(());
+        }
+        Err(self.problem(format!(
+            "holds an adapter ({ADAPTER}), such as LoRA, which is not applied. To study the model without it, give a \
+             folder without that file. To study it with the adapter, merge the two in Python, and give FOLDER:\n    \
+             import peft, transformers\n    \
+             model = peft.AutoPeftModel.from_pretrained(SOURCE).merge_and_unload()\n    \
+             model.save_pretrained(FOLDER)\n    \
+             transformers.AutoTokenizer.from_pretrained(model.name_or_path).save_pretrained(FOLDER)"
+        )))
+    }
+}

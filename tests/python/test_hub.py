@@ -1,0 +1,167 @@
+"""Fetching models from a mock hub into the cache that Python's client shares."""
+
+import json
+import shutil
+import socket
+import subprocess
+from pathlib import Path
+from typing import Any
+
+import huggingface_hub
+from mock_hub import MODEL, Hub
+from project import PROGRAM
+from test_hugging_face import Case
+
+WEIGHTS = "model.safetensors"
+
+
+class Fetching(Case):
+    def setUp(self) -> None:
+        super().setUp()
+        self.hub = Hub()
+        self.addCleanup(self.hub.server_close)
+        self.addCleanup(self.hub.shutdown)
+        self.make("model")
+        self.commit = self.hub.publish(self.folder / "model")
+        self.cache = self.folder / "home" / "hub"
+        self.cached = self.cache / "models--me--tiny"
+        self.variables = {"HF_ENDPOINT": self.hub.endpoint, "HF_HOME": str(self.folder / "home")}
+        # A port of our own on which nothing listens.
+        closed = self.enterContext(socket.socket())
+        closed.bind(("127.0.0.1", 0))
+        self.closed = f"127.0.0.1:{closed.getsockname()[1]}"
+
+    def imports(self, source: str = MODEL, **variables: str) -> Any:
+        shutil.rmtree(self.folder / "run", ignore_errors=True)
+        line = [str(PROGRAM), "import", source, "--out", "run", "--json"]
+        environment = self.variables | variables
+        done = subprocess.run(line, cwd=self.folder, env=environment, capture_output=True, text=True)
+        self.assertEqual(done.returncode, 0, done.stderr)
+        return json.loads(done.stdout)
+
+    def fails(self, *words: str, source: str = MODEL, **variables: str) -> None:
+        self.assert_fails(["import", source, "--out", "new"], *words, **self.variables | variables)
+
+    def python_fetches(self, *files: str) -> None:
+        for file in files:
+            huggingface_hub.hf_hub_download(MODEL, file, cache_dir=self.cache, endpoint=self.hub.endpoint)
+
+    def assert_has_the_weights(self) -> None:
+        cached = (self.cached / "snapshots" / self.commit / WEIGHTS).read_bytes()
+        self.assertEqual(cached, self.hub.commits[self.commit][WEIGHTS])
+        self.assertEqual(list(self.cached.glob("blobs/*.incomplete")), [])
+
+    def test_python_uses_our_copy_and_we_ask_nothing_twice(self) -> None:
+        for self.hub.is_mirror in [False, True]:
+            shutil.rmtree(self.cache, ignore_errors=True)
+            self.assertEqual(self.imports()["commit"], self.commit)
+            self.hub.requests.clear()
+            self.imports()
+            self.assertEqual(self.hub.requests, [])
+        self.assertEqual(huggingface_hub.scan_cache_dir(self.cache).warnings, [])
+        absent = huggingface_hub.try_to_load_from_cache(MODEL, "adapter_config.json", self.cache)
+        self.assertIs(absent, huggingface_hub._CACHED_NO_EXIST)
+        # Even without the links, Python finds the blobs.
+        shutil.rmtree(self.cached / "snapshots")
+        self.python_fetches(*self.hub.commits[self.commit])
+        self.assertEqual({request.method for request in self.hub.requests}, {"HEAD"})
+        self.assert_has_the_weights()
+
+    def test_we_use_pythons_copy_and_complete_it(self) -> None:
+        self.python_fetches("config.json", "tokenizer.json", "tokenizer_config.json")
+        self.fails(f"{WEIGHTS} is not in Hugging Face's cache", "HF_HUB_OFFLINE", HF_HUB_OFFLINE="1")
+        self.imports()
+        self.assertEqual([self.hub.starts(file) for file in ["tokenizer.json", WEIGHTS]], [[0], [0]])
+
+    def test_pythons_whole_copy_opens_without_the_hub(self) -> None:
+        self.python_fetches(*self.hub.commits[self.commit])
+        self.imports(HF_ENDPOINT=f"http://{self.closed}")
+        self.assertFalse((self.cached / ".no_exist").exists())
+        # Python does not fetch an adapter unless it has peft.
+        self.hub.commits[self.commit]["adapter_config.json"] = b"{}"
+        self.fails("holds an adapter")
+
+    def test_branches_tags_commits_and_a_newer_main(self) -> None:
+        self.imports()
+        self.make("shallow", num_hidden_layers=2)
+        newer = self.hub.publish(self.folder / "shallow")
+        self.hub.refs |= {"v2": newer, "refs/pr/1": newer}
+        layers = {MODEL: 4, f"{MODEL}@v2": 2, f"{MODEL}@refs/pr/1": 2, f"{MODEL}@{self.commit}": 4}
+        self.assertEqual({name: self.imports(name)["model"]["layers"] for name in layers}, layers)
+        (self.cached / "refs" / "main").unlink()
+        self.assertEqual(self.imports()["commit"], newer)
+        self.assertEqual(self.imports("old-name")["commit"], newer)
+        self.fails("no revision `v3`", source=f"{MODEL}@v3")
+        self.fails("is no revision", source=f"{MODEL}@../main")
+        self.fails("no such model", source="me/typo")
+        shutil.copytree(self.folder / "model", self.folder / MODEL)
+        self.assertEqual([self.imports(name)["commit"] for name in [MODEL, f"hf:{MODEL}"]], [None, newer])
+
+    def test_a_refusal_is_never_read_as_absent(self) -> None:
+        files = ["tokenizer_config.json", "special_tokens_map.json", "adapter_config.json", WEIGHTS]
+        for file in files:
+            for status in [401, 403, 500]:
+                self.hub.faults = {("HEAD", file): [status] * 9}
+                self.fails(file, f"status {status}")
+                self.assertFalse((self.cached / ".no_exist" / self.commit / file).exists())
+        self.hub.faults = {("GET", WEIGHTS): [403]}
+        self.fails(f"refuses {WEIGHTS}", "HF_TOKEN")
+
+    def test_a_commit_that_is_gone_has_no_absent_files(self) -> None:
+        self.python_fetches("config.json")
+        self.hub.publish(self.folder / "model")
+        del self.hub.commits[self.commit]
+        for self.hub.is_mirror in [False, True]:
+            self.fails("no longer has", str(Path("refs") / "main"))
+        self.assertFalse((self.cached / ".no_exist").exists())
+        (self.cached / "refs" / "main").unlink()
+        self.imports()
+
+    def test_a_busy_hub_is_asked_again_and_a_cut_download_resumed(self) -> None:
+        self.hub.faults = {("HEAD", "config.json"): [429], ("GET", WEIGHTS): [503, "cut", "cut", 403]}
+        self.fails("refuses")
+        self.imports()
+        self.assertEqual(self.hub.starts(WEIGHTS), [0, 0, 1000, 2000, 2000])
+        self.assert_has_the_weights()
+
+    def test_a_server_without_ranges_starts_again(self) -> None:
+        self.hub.faults = {("GET", WEIGHTS): ["cut", "no ranges"]}
+        self.imports()
+        self.assertEqual(self.hub.starts(WEIGHTS), [0, 1000])
+        self.assert_has_the_weights()
+
+    def test_wrong_bytes_never_reach_the_cache(self) -> None:
+        for file in ["tokenizer.json", WEIGHTS]:
+            self.hub.faults = {("GET", file): ["corrupt"] * 3}
+            self.fails(file, "digest")
+            self.assertFalse((self.cached / "snapshots" / self.commit / file).exists())
+        self.imports()
+        self.assert_has_the_weights()
+
+    def test_jobs_that_start_together_download_once(self) -> None:
+        lines = [[str(PROGRAM), "import", MODEL, "--out", f"run{number}"] for number in range(3)]
+        self.hub.faults = {("GET", WEIGHTS): ["cut"]}
+        quiet = subprocess.DEVNULL
+        jobs = [subprocess.Popen(line, cwd=self.folder, env=self.variables, stdout=quiet) for line in lines]
+        self.assertEqual([job.wait() for job in jobs], [0, 0, 0])
+        self.assertEqual(self.hub.starts(WEIGHTS), [0, 1000])
+
+    def test_paths_are_expanded_and_the_token_stays_with_the_hub(self) -> None:
+        self.cache.mkdir(parents=True)
+        (self.folder / "home" / "token").write_text("secret\n")
+        self.imports(HF_HOME="~/home", HOME=str(self.folder))
+        tokens = {(request.host, request.token) for request in self.hub.requests}
+        self.assertEqual(tokens, {("127.0.0.1", "Bearer secret"), ("localhost", None)})
+        self.imports(HF_HOME="elsewhere", HF_HUB_CACHE="${WORK}/hub", WORK="home", HF_HUB_OFFLINE="1")
+        self.fails("set HF_HUB_CACHE", HF_HUB_CACHE="home/token")
+
+    def test_the_schemes_own_proxy_comes_before_all_proxy(self) -> None:
+        socks, proxy = f"socks5://{self.closed}", self.hub.endpoint
+        self.fails("cannot fetch", HF_ENDPOINT=f"https://{self.closed}", ALL_PROXY=socks, HTTPS_PROXY=proxy)
+        self.assertEqual(self.hub.requests[0][:2], ("CONNECT", self.closed))
+        self.hub.requests.clear()
+        self.fails("ALL_PROXY names a SOCKS proxy", "HTTP_PROXY", ALL_PROXY=socks)
+        self.assertEqual(self.hub.requests, [])
+        self.imports(HF_ENDPOINT=f"http://{self.closed}", ALL_PROXY=socks, http_proxy=proxy)
+        shutil.rmtree(self.cache)
+        self.imports(HTTP_PROXY=f"http://{self.closed}", NO_PROXY="localhost, 127.0.0.1")
