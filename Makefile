@@ -28,6 +28,7 @@ test-slurm: build
 # Downloads ten real models, 4 GB.
 test-hub: build .venv/tests
 	.venv/bin/python scripts/check_hub.py
+	.venv/bin/python scripts/check_tokenizers.py
 
 faults: build
 	$(PYTHON) scripts/faults.py 100

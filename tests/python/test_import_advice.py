@@ -5,6 +5,7 @@ import shutil
 import subprocess
 from typing import Any
 
+import tokenizers
 import torch
 import transformers
 from program import run
@@ -83,7 +84,9 @@ class Advice(Case):
     def test_placeholders_are_not_taken_for_files_or_for_their_absence(self) -> None:
         self.make("model")
         options = self.folder / "model" / "tokenizer_config.json"
-        (self.folder / "model" / "model.safetensors").write_text("version https://git-lfs.github.com/spec/v1\n")
+        (self.folder / "model" / "model.safetensors").write_text(
+            "version https://git-lfs.github.com/spec/v1\n"
+        )
         self.assert_fails(["import", "model", "--out", "new"], "model.safetensors", "git lfs pull")
         options.unlink()
         options.symlink_to("../../blobs/gone")
@@ -112,6 +115,15 @@ class Advice(Case):
         shutil.copytree(self.folder / "other", self.folder / "copy")
         self.follow("other", "copy", "MPNetTokenizer")
         self.assert_imports("copy", "other")
+
+    def test_a_single_text_must_be_of_the_first_token_type(self) -> None:
+        self.make("model")
+        plain = transformers.AutoTokenizer.from_pretrained(self.folder / "model").backend_tokenizer
+        plain.post_processor = tokenizers.processors.TemplateProcessing("$A:1", "$A:1 $B:0")
+        names = ["input_ids", "token_type_ids"]
+        saved = transformers.PreTrainedTokenizerFast(tokenizer_object=plain, model_input_names=names)
+        saved.save_pretrained(self.folder / "model")
+        self.assert_fails(["import", "model", "--out", "new"], "token type other than 0")
 
     def test_a_tokenizer_that_transformers_would_misread_is_refused(self) -> None:
         self.make("model")

@@ -59,7 +59,7 @@ def character_map() -> str:
 def vocabulary(kind: str) -> str:
     """A tokenizer with no added tokens. Merges are listed, not learned, as training breaks ties at random."""
     words = ["the", "The", "cat", "dog", "café", "cafe", "17", "don", "'t", "東京"]
-    letters = sorted({*"".join(FRAGMENTS).lower(), *"TCAI\""} - {*"🙂한ß"})
+    letters = sorted({*"".join(FRAGMENTS).lower(), *'TCAI"'} - {*"🙂한ß"})
     letters = [letter for letter in letters if not letter.isspace()]
     if kind == "wordpiece":
         pieces = [*SPECIAL[kind], *words, *letters, *(f"##{letter}" for letter in letters)]

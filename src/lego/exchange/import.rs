@@ -70,6 +70,14 @@ impl Import {
                 Some(source) => TextTokenizer::of(&Files::open(source)?)?,
                 None => TextTokenizer::of(&sources[sources.len() - 1])?,
             };
+            // The first token type is about to be folded into the position table.
+            if tokenizer.encode("a", true).is_ok_and(|text| text.get_type_ids().iter().any(|&kind| kind != 0))
+            {
+                return Err(files.problem(
+                    "has a tokenizer that gives a single text a token type other than 0, which is not supported; if the \
+                     model was trained without token types, take them out of model_input_names in tokenizer_config.json",
+                ));
+            }
             let mut shards = Shards::open(files)?;
             let encoder = shards.encoder(&shape, token_types)?;
             let mut unused_labels = labels.clone();
