@@ -15,7 +15,7 @@ use super::{
 
 /// Read a Hugging Face BERT or ALBERT from a folder or the hub
 ///
-/// Any model can then be given text with `attn --text`, or trained on with `train --init`. A token classifier
+/// It can then be trained on with `train --init`; to study it on text, --ckpt needs no import. A token classifier
 /// of five-token LEGO chains also becomes a run, for every other command; --config and --set describe its task.
 #[derive(clap::Args)]
 #[command(

@@ -3,7 +3,7 @@
 use tch::{Device, Kind};
 
 use super::{
-    Files, TextTokenizer,
+    Files, TextTokenizer, blame,
     families::{self, Loaded, Numbering},
     tensors::Tensors,
 };
@@ -22,6 +22,12 @@ pub struct Loading {
     pub bf16: bool,
     /// Whether to put the start token before every text, if the tokenizer does not.
     pub start_token: bool,
+}
+
+impl Loading {
+    pub(crate) fn products(self) -> Kind {
+        if self.bf16 { Kind::BFloat16 } else { Kind::Float }
+    }
 }
 
 impl Default for Loading {
@@ -43,26 +49,21 @@ pub struct Checkpoint {
     pub(crate) labels: Vec<String>,
     /// What is put before a text that does not begin with it.
     pub(crate) start_token: Option<u32>,
-    pub(crate) warnings: Vec<String>,
 }
 
 impl Checkpoint {
     /// A Hugging Face folder, or `hf:NAME[@REVISION]`.
     pub(crate) fn of_hugging_face(source: &str, loading: Loading) -> Result<Self> {
         let files = Files::open(source)?;
-        let (config, products) = (files.config()?, if loading.bf16 { Kind::BFloat16 } else { Kind::Float });
+        let config = files.config()?;
         let read = |paths: &[_]| {
-            let mut tensors = Tensors::open(paths, loading.device, products)?;
+            let mut tensors = Tensors::open(paths, loading.device, loading.products())?;
             families::read(&files.name, &config, &mut tensors).map(|loaded| (loaded, tensors.bytes))
         };
-        let about_files = |error| match error {
-            Error::Usage(problem) => files.problem(problem),
-            other => other,
-        };
-        let (_, bytes) = read(&[]).map_err(about_files)?;
-        check_memory(bytes, loading).map_err(about_files)?;
+        let (_, bytes) = read(&[]).map_err(blame(&files.name))?;
+        check_memory(bytes, loading).map_err(blame(&files.name))?;
         let tokenizer = TextTokenizer::of(&files)?;
-        let (loaded, _) = read(&files.weight_files()?).map_err(about_files)?;
+        let (loaded, _) = read(&files.weight_files()?).map_err(blame(&files.name))?;
         Self::new(&files.name, config, loaded, tokenizer, loading)
     }
 
@@ -73,8 +74,7 @@ impl Checkpoint {
         tokenizer: TextTokenizer,
         loading: Loading,
     ) -> Result<Self> {
-        let Loaded { model, numbering, labels, mut warnings } = loaded;
-        warnings.extend_from_slice(tokenizer.warnings());
+        let Loaded { model, numbering, labels } = loaded;
         let lacking =
             || Error::Usage(format!("the tokenizer of {source} has no start token; leave that option out"));
         let start_token =
@@ -86,8 +86,7 @@ impl Checkpoint {
             tokenizer,
             numbering,
             labels,
-            start_token,
-            warnings,
+            start_token
         })
     }
 
@@ -103,7 +102,7 @@ impl Checkpoint {
 
     /// What a user should know of its files.
     pub fn warnings(&self) -> &[String] {
-        &self.warnings
+        self.tokenizer.warnings()
     }
 
     /// Tokens as the tokenizer's vocabulary spells them.

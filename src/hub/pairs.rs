@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::Checkpoint;
+use super::{Checkpoint, blame};
 use crate::{
     Error, Result,
     error::{require, suggest, usage},
@@ -34,10 +34,6 @@ impl Checkpoint {
     /// Tokenises pairs. Those whose tokens do not line up are an error that names them.
     pub fn pairs(&self, texts: &TextPairs) -> Result<PairSet> {
         let output = self.model.output()?;
-        let in_source = |error| match error {
-            Error::Usage(problem) => Error::file(&texts.source, problem),
-            other => other,
-        };
         let (mut pairs, mut uneven) = (Vec::new(), Vec::new());
         for text in &texts.pairs {
             let prompt = |side: usize| {
@@ -47,11 +43,11 @@ impl Checkpoint {
                 self.check_readouts(&name, &prompt).map(|()| (prompt, offsets))
             };
             let ((clean, offsets), (corrupted, _)) =
-                (prompt(0).map_err(in_source)?, prompt(1).map_err(in_source)?);
+                (prompt(0).map_err(blame(&texts.source))?, prompt(1).map_err(blame(&texts.source))?);
             if (&clean.types, &clean.readouts) != (&corrupted.types, &corrupted.readouts) {
                 uneven.push((text.row.as_str(), [clean, corrupted]));
             } else {
-                pairs.push(self.pair(text, [clean, corrupted], &offsets, output).map_err(in_source)?);
+                pairs.push(self.pair(text, [clean, corrupted], &offsets, output).map_err(blame(&texts.source))?);
             }
         }
         if let (Some(rows), Some((_, first))) =

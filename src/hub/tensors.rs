@@ -1,7 +1,7 @@
 //! A checkpoint's tensors, mapped from its files where their format allows, and otherwise converted.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     ops::Range,
     path::{Path, PathBuf},
 };
@@ -9,19 +9,20 @@ use std::{
 use safetensors::Dtype;
 use tch::{Device, Kind, Tensor};
 
-use super::names::modern;
 use crate::{
     Result,
-    error::usage,
+    error::{require, usage},
     model::{Linear, Norm},
     store::{OpenFile, TensorReader},
 };
 
-/// Buffers and parts that files hold and no forward pass of ours needs.
-const HARMLESS: [&str; 7] =
-    ["position_ids", "token_type_ids", ".attn.bias", ".attention.bias", "masked_bias", "inv_freq", "pooler."];
+/// The endings of buffers that older files hold, and that every forward pass works out for itself.
+const BUFFERS: [&str; 5] = ["_ids", ".attn.bias", ".attention.bias", ".masked_bias", ".inv_freq"];
 
+#[derive(Clone)]
 struct Stored {
+    /// As the file spells it.
+    name: String,
     file: usize,
     dtype: Dtype,
     shape: Vec<usize>,
@@ -32,12 +33,25 @@ struct Stored {
 pub(crate) struct Tensors {
     /// Each file's path, and all its bytes. With no file, this is a dry run that only counts.
     files: Vec<(PathBuf, Tensor)>,
-    unused: BTreeMap<String, Stored>,
+    stored: BTreeMap<String, Stored>,
+    /// Tensors that are in no file.
+    supplied: BTreeMap<String, Tensor>,
+    used: BTreeSet<String>,
     device: Device,
     /// The number format of the layers' matrices.
     products: Kind,
     /// What has been handed out so far.
     pub bytes: u128,
+}
+
+fn kind_of(dtype: Dtype) -> Option<Kind> {
+    match dtype {
+        Dtype::F64 => Some(Kind::Double),
+        Dtype::F32 => Some(Kind::Float),
+        Dtype::F16 => Some(Kind::Half),
+        Dtype::BF16 => Some(Kind::BFloat16),
+        _ => None,
+    }
 }
 
 fn map_file(path: &Path) -> Result<Tensor> {
@@ -48,12 +62,12 @@ fn map_file(path: &Path) -> Result<Tensor> {
 
 impl Tensors {
     pub fn open(paths: &[PathBuf], device: Device, products: Kind) -> Result<Self> {
-        let mut tensors = Self { files: Vec::new(), unused: BTreeMap::new(), device, products, bytes: 0 };
+        let mut tensors = Self { files: Vec::new(), stored: BTreeMap::new(), supplied: BTreeMap::new(), used: BTreeSet::new(), device, products, bytes: 0 };
         for (file, path) in paths.iter().enumerate() {
             let reader = TensorReader::open(OpenFile::file(path)?)?;
             for name in reader.names() {
                 let ((dtype, bytes), shape) = (reader.locate(&name)?, reader.shape(&name)?);
-                if tensors.unused.insert(modern(&name), Stored { file, dtype, shape, bytes }).is_some() {
+                if tensors.stored.insert(modern(&name), Stored { name: name.clone(), file, dtype, shape, bytes }).is_some() {
                     return Err(usage!("has the tensor `{name}` twice; save the model again"));
                 }
             }
@@ -64,7 +78,7 @@ impl Tensors {
 
     /// What stands before a name that just one tensor ends with, such as `bert.`.
     pub fn prefix_of(&self, ending: &str) -> Result<String> {
-        let prefixes = self.unused.keys().filter_map(|name| name.strip_suffix(ending));
+        let prefixes = self.stored.keys().filter_map(|name| name.strip_suffix(ending));
         match prefixes.filter(|prefix| prefix.is_empty() || prefix.ends_with('.')).collect::<Vec<_>>()[..] {
             [a, b, ..] => {
                 Err(usage!("has both `{a}{ending}` and `{b}{ending}`; save one of those models alone"))
@@ -75,27 +89,57 @@ impl Tensors {
     }
 
     pub fn has(&self, name: &str) -> bool {
-        self.unused.contains_key(name)
+        self.stored.contains_key(name)
     }
 
-    /// Tensors under a prefix that nothing asked for, and that may matter.
-    pub fn unused(&self, prefix: &str) -> Vec<&str> {
-        let matters = |name: &&str| !HARMLESS.iter().any(|harmless| name.contains(harmless));
-        self.unused
-            .keys()
-            .map(String::as_str)
-            .filter(matters)
-            .filter(|name| name.starts_with(prefix))
-            .collect()
+    /// Gives each tensor for which `renamed` has one another name.
+    pub fn rename(&mut self, renamed: impl Fn(&str) -> Option<String>) {
+        let stored = std::mem::take(&mut self.stored).into_iter();
+        self.stored = stored.map(|(name, stored)| (renamed(&name).unwrap_or(name), stored)).collect();
+    }
+
+    pub fn supply(&mut self, name: &str, tensor: Tensor) {
+        self.supplied.insert(name.to_owned(), tensor);
+    }
+
+    /// What nothing has asked for: each name, the file's spelling of it, and its shape if it holds weights.
+    pub fn unused(&self) -> impl Iterator<Item = (&str, &str, Option<&[usize]>)> {
+        let unused = self.stored.iter().filter(|(name, _)| !self.used.contains(*name));
+        unused.map(|(name, stored)| {
+            let is_weight = kind_of(stored.dtype).is_some() && !BUFFERS.iter().any(|buffer| name.ends_with(buffer));
+            (name.as_str(), stored.name.as_str(), is_weight.then_some(&stored.shape[..]))
+        })
+    }
+
+    /// Weights left over among the embeddings or in a layer that is run, such as an adapter's, took part in the
+    /// computation. Other heads, and layers past those of `config.json`, did not.
+    pub fn refuse_extras(&self, prefix: &str) -> Result<()> {
+        let layer_of = |name: &'_ String| {
+            let digit = name.rfind(|c: char| c.is_ascii_digit()).filter(|&at| at >= prefix.len())?;
+            name.get(..digit + 2).map(String::from)
+        };
+        let parts = BTreeSet::from_iter(self.used.iter().filter_map(layer_of).chain([format!("{prefix}embeddings.")]));
+        let mut weights = self.unused().filter(|(.., shape)| shape.is_some()).map(|(name, ..)| name);
+        let extra = weights.find(|name| parts.iter().any(|part| name.starts_with(part)));
+        require!(
+            extra.is_none(),
+            "has the tensor `{}` among its layers or embeddings, where its config.json has no place for it. If it is an \
+             adapter's, merge that into the weights; if it plays no part, `from_pretrained` and `save_pretrained` drop it",
+            extra.unwrap_or_default()
+        );
+        Ok(())
     }
 
     fn take(&mut self, name: &str, shape: &[i64], kind: Kind, copied: bool) -> Result<Tensor> {
         self.bytes +=
             shape.iter().fold(kind.elt_size_in_bytes() as u128, |bytes, &size| bytes * size as u128);
-        if self.files.is_empty() {
+        self.used.insert(name.to_owned());
+        if let Some(tensor) = self.supplied.get(name) {
+            return Ok(tensor.f_to_device(self.device)?);
+        } else if self.files.is_empty() {
             return Ok(Tensor::from(0f32).f_expand(shape, false)?);
         }
-        let Stored { file, dtype, shape: found, bytes } = self.unused.remove(name).ok_or_else(|| {
+        let Stored { file, dtype, shape: found, bytes, .. } = self.stored.get(name).cloned().ok_or_else(|| {
             usage!("has no tensor `{name}`, which its config.json calls for; copy or save the model again")
         })?;
         if !found.iter().map(|&size| size as i64).eq(shape.iter().copied()) {
@@ -103,13 +147,7 @@ impl Tensors {
                 "has `{name}` of shape {found:?}, but its config.json calls for {shape:?}; use the config that was saved with it"
             ));
         }
-        let stored = match dtype {
-            Dtype::F64 => Kind::Double,
-            Dtype::F32 => Kind::Float,
-            Dtype::F16 => Kind::Half,
-            Dtype::BF16 => Kind::BFloat16,
-            _ => return Err(usage!("has `{name}` in {dtype}; save the model in f32, f16 or bf16")),
-        };
+        let stored = kind_of(dtype).ok_or_else(|| usage!("has `{name}` in {dtype}; save the model in f32, f16 or bf16"))?;
         let (path, mapped) = &self.files[file];
         let range = |file: &Tensor| file.f_narrow(0, bytes.start as i64, (bytes.end - bytes.start) as i64);
         let is_aligned = bytes.start % stored.elt_size_in_bytes() as u64 == 0;
@@ -127,6 +165,11 @@ impl Tensors {
     /// A tensor in f32.
     pub fn tensor(&mut self, name: &str, shape: &[i64]) -> Result<Tensor> {
         self.take(name, shape, Kind::Float, false)
+    }
+
+    /// The same for a tensor that is to go on counting as unused.
+    pub fn peek(&mut self, name: &str, shape: &[i64]) -> Result<Tensor> {
+        self.tensor(name, shape).inspect(|_| _ = self.used.remove(name))
     }
 
     pub fn layer_norm(&mut self, name: &str, width: i64, epsilon: f64) -> Result<Norm> {
@@ -184,5 +227,14 @@ impl Tensors {
             Ok(Linear { weight: rows(&joined.weight)?, bias: joined.bias.as_ref().map(rows).transpose()? })
         };
         Ok([part(0)?, part(1)?, part(2)?])
+    }
+}
+
+/// Today's spelling of a name from an old file.
+fn modern(name: &str) -> String {
+    match name.rsplit_once('.') {
+        Some((module, "gamma")) => format!("{module}.weight"),
+        Some((module, "beta")) => format!("{module}.bias"),
+        _ => name.to_owned(),
     }
 }

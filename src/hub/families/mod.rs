@@ -43,7 +43,6 @@ pub(crate) struct Loaded {
     pub model: Model,
     pub numbering: Numbering,
     pub labels: Vec<String>,
-    pub warnings: Vec<String>,
 }
 
 /// Errors are phrases that follow `name`.
@@ -76,10 +75,7 @@ pub(crate) fn read(name: &str, file: &Value, tensors: &mut Tensors) -> Result<Lo
     config.defaults = json!({ "tie_word_embeddings": body.is_tied });
     let (table, width) = (&body.embedding.tokens, body.blocks[0].output.weight.size2()?.0);
     let head = head::read(&config, &body.head, tensors, &body.prefix, width, table);
-    let unused = tensors.unused(&body.prefix);
-    let warning = unused.first().map(|first| {
-        format!("{name} has {} tensors that its config.json does not call for, such as `{first}`; they are not used.", unused.len())
-    });
+    tensors.refuse_extras(&body.prefix)?;
     let model = Model {
         block_of: body.block_of.unwrap_or_else(|| (0..body.blocks.len()).collect()),
         rotary: body.rotary.map(|frequencies| frequencies.f_to_device(table.device())).transpose()?,
@@ -97,6 +93,5 @@ pub(crate) fn read(name: &str, file: &Value, tensors: &mut Tensors) -> Result<Lo
         model,
         numbering: body.numbering,
         labels: head::labels(&config)?,
-        warnings: warning.into_iter().collect(),
     })
 }

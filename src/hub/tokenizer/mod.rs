@@ -14,7 +14,7 @@ use std::{collections::BTreeMap, fmt::Display, ops::Range, path::Path};
 use serde_json::{Value, json};
 use tokenizers::{AddedToken, Decoder, DecoderWrapper, EncodeInput, Encoding, ModelWrapper, Tokenizer};
 
-use super::{Files, MAX_JSON_BYTES, read_json};
+use super::{Files, MAX_JSON_BYTES, blame, read_json};
 use crate::{Error, Result, error::usage, store::write_file, text_file::read_text};
 
 const FILE: &str = "tokenizer.json";
@@ -34,14 +34,6 @@ pub(crate) struct TextTokenizer {
 
 fn damaged(error: impl Display) -> Error {
     usage!("has a damaged tokenizer ({error}); save it again with `save_pretrained`")
-}
-
-/// Puts the name of a model or a file before a problem with it.
-fn blame(name: impl AsRef<Path>) -> impl FnOnce(Error) -> Error {
-    move |error| match error {
-        Error::Usage(problem) => Error::file(name, problem),
-        other => other,
-    }
 }
 
 impl TextTokenizer {
@@ -141,6 +133,10 @@ impl TextTokenizer {
 
     fn id_of_role(&self, role: &str) -> Option<u32> {
         self.backend.token_to_id(self.settings[role].as_str()?)
+    }
+
+    pub fn is_special(&self, id: u32) -> bool {
+        self.token(id).is_some_and(|token| self.backend.get_added_vocabulary().is_special_token(&token))
     }
 
     pub fn mask_id(&self) -> Option<u32> {

@@ -4,11 +4,11 @@ use std::path::Path;
 
 use serde::Serialize;
 
-use super::{TextModel, classifier};
+use super::{TextModel, classifier, settings, shards::Shards};
 use crate::{
-    Error, Result,
+    Result,
     error::require,
-    hub::{Files, Shards, TextTokenizer, settings},
+    hub::{Files, TextTokenizer, blame},
     lego::{
         config::{Config, ConfigBuilder},
         runs::RunWriter,
@@ -41,7 +41,7 @@ pub struct Imported {
     pub model: ModelConfig,
     /// Whether it is a LEGO classifier, and so a run that every command takes. Any import takes text.
     pub is_run: bool,
-    /// The last source's tensors that are not used.
+    /// The last source's tensors that training does not use. Its head is kept all the same, for text.
     pub unused_tensors: Vec<String>,
     /// A token classifier's labels that name no element, and are not used.
     pub unused_labels: Vec<String>,
@@ -59,11 +59,7 @@ impl Import {
         let sources = self.sources.iter().map(|source| Files::open(source)).collect::<Result<Vec<_>>>()?;
         let (mut imported, mut run) = (None, None);
         for (files, experience) in sources.iter().zip(1..) {
-            let in_source = |error| match error {
-                Error::Usage(problem) => files.problem(problem),
-                other => other,
-            };
-            let (shape, token_types) = settings::read(&files.config()?).map_err(in_source)?;
+            let (shape, token_types) = settings::read(&files.config()?).map_err(blame(&files.name))?;
             let (config, labels) = self.as_classifier(files, &shape.model)?;
             // Before the weights, so that a refusal costs no large download.
             let tokenizer = match &self.tokenizer {
@@ -79,7 +75,8 @@ impl Import {
                 ));
             }
             let mut shards = Shards::open(files)?;
-            let encoder = shards.encoder(&shape, token_types)?;
+            let (encoder, types) = shards.encoder(&shape, token_types)?;
+            let head = [vec![types], shards.heads()?].concat();
             let mut unused_labels = labels.clone();
             if let Some(config) = &config {
                 require!(
@@ -94,13 +91,14 @@ impl Import {
                     staged.path(),
                     config,
                     &self.sources[..experience],
-                    &weights.map_err(in_source)?,
+                    &weights.map_err(blame(&files.name))?,
                 )?;
                 let group = config.story().group;
                 unused_labels.retain(|label| group.element(label.trim()).is_none());
             }
             if experience == sources.len() {
                 TextModel::write(staged.path(), &files.name, &encoder, &tokenizer)?;
+                TextModel::write_head(staged.path(), &files.config()?, &head)?;
                 imported = Some(Imported {
                     model: shape.model,
                     is_run: config.is_some(),

@@ -3,6 +3,10 @@
 mod classifier;
 mod export;
 mod import;
+mod names;
+mod open;
+mod settings;
+mod shards;
 mod text_model;
 
 pub use export::export;

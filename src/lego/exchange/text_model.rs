@@ -2,19 +2,27 @@
 
 use std::path::{Path, PathBuf};
 
+use safetensors::Dtype;
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use tch::{Kind, Tensor};
 
+use super::{names, settings, shards::Named};
 use crate::{
     Error, Result,
     error::usage,
-    hub::{Checkpoint, Loading, TextTokenizer},
+    hub::{Checkpoint, Loading, Tensors, TextTokenizer, blame, families},
     lego::config::{ConfigBuilder, parse_toml},
     model::{Shape, Weights},
-    store::{IMPORT_MANIFEST, folder_name, places, read_weights, take_format, write_file, write_weights},
+    store::{IMPORT_MANIFEST, OpenFile, TensorReader, TensorWriter, folder_name, places, read_weights, take_format, write_file, write_weights},
 };
 
 const WEIGHTS: &str = "text/model.safetensors";
 const TOKENIZER: &str = "text/tokenizer.json";
+const HEAD: &str = "text/head.safetensors";
+const HEAD_KIND: &str = "head";
+/// The keys of `config.json` that are kept with the head.
+const HEAD_SETTINGS: [&str; 6] = ["architectures", "id2label", "num_labels", "problem_type", "tie_word_embeddings", "type_vocab_size"];
 const FORMAT: i64 = 1;
 
 #[derive(Serialize, Deserialize)]
@@ -106,48 +114,41 @@ impl TextModel {
         read_weights(&self.folder.join(WEIGHTS), &self.shape)
     }
 
-    /// The model and its tokenizer, ready to run.
-    pub fn checkpoint(&self, loading: Loading) -> Result<Checkpoint> {
-        let mut model = crate::model::Encoder::new(&self.weights()?, loading.device)?.into_model();
-        model.head = Err(format!(
-            "the import {} keeps no head; use --ckpt with its source, {}",
-            self.name(),
-            self.source
-        ));
-        let numbering = crate::hub::families::Numbering::from_zero(self.shape.positions as i64);
-        let loaded =
-            crate::hub::families::Loaded { model, numbering, labels: Vec::new(), warnings: Vec::new() };
-        Checkpoint::new(&self.source, serde_json::json!(self.shape.model), loaded, self.tokenizer()?, loading)
+    /// Writes what text needs and training does not: the token types and the heads, under Hugging Face's names.
+    pub(super) fn write_head(folder: &Path, config: &Value, tensors: &[Named]) -> Result<()> {
+        let kept = HEAD_SETTINGS.iter().map(|&key| (key, config[key].clone()));
+        let declared = tensors.iter().map(|(name, shape, _)| (name.clone(), Dtype::F32, shape.clone()));
+        let about = json!({ "config": Value::from_iter(kept) });
+        let mut file = TensorWriter::create(&folder.join(HEAD), HEAD_KIND, &about, declared.collect())?;
+        tensors.iter().try_for_each(|(name, _, values)| file.append(name, values))?;
+        file.commit()
+    }
+
+    pub(crate) fn checkpoint(&self, loading: Loading) -> Result<Checkpoint> {
+        let (model, head) = (&self.shape.model, self.folder.join(HEAD));
+        let (mut config, has_head) = (settings::write(&self.shape, &[]), head.exists());
+        let about = has_head.then(|| TensorReader::open(OpenFile::file(&head)?)?.info::<Value>(HEAD_KIND)).transpose()?;
+        let own = about.map_or(json!({ "type_vocab_size": 1 }), |mut about| about["config"].take());
+        HEAD_SETTINGS.iter().for_each(|&key| config[key] = own[key].clone());
+        let read = || {
+            let paths = Vec::from_iter([self.folder.join(WEIGHTS)].into_iter().chain(has_head.then_some(head)));
+            let mut tensors = Tensors::open(&paths, loading.device, loading.products())?;
+            tensors.rename(|name| names::theirs(name, model));
+            if !has_head {
+                let zeros = Tensor::f_zeros([1, model.table_width() as i64], (Kind::Float, loading.device))?;
+                tensors.supply(names::TOKEN_TYPES, zeros);
+            }
+            families::read(&self.name(), &config, &mut tensors)
+        };
+        let mut loaded = read().map_err(blame(self.folder.join(WEIGHTS)))?;
+        if !has_head {
+            let (name, source) = (self.name(), &self.source);
+            loaded.model.head = Err(format!("{name} was imported without its head; import {source} again, or give that to --ckpt"));
+        }
+        Checkpoint::new(&self.source, json!(model), loaded, self.tokenizer()?, loading)
     }
 
     pub(crate) fn tokenizer(&self) -> Result<TextTokenizer> {
         TextTokenizer::read(&self.folder.join(TOKENIZER))
-    }
-}
-
-impl Checkpoint {
-    /// Opens `hf:NAME[@REVISION]`; or a Hugging Face folder or an import, by its path or its name under
-    /// `checkpoints/`. A model that is too large for this machine, or has a setting that is not implemented, is
-    /// refused before its weights are fetched.
-    pub fn open(model: impl AsRef<Path>, loading: Loading) -> Result<Self> {
-        let asked = model.as_ref();
-        let holding = |file: &str| places(asked).into_iter().find(|folder| folder.join(file).exists());
-        let source = match holding("config.json") {
-            _ if holding(IMPORT_MANIFEST).is_some() => return TextModel::open(asked)?.checkpoint(loading),
-            Some(folder) => folder,
-            None if asked.to_string_lossy().starts_with("hf:")
-                || asked.exists() && holding("run.toml").is_none() =>
-            {
-                asked.to_owned()
-            }
-            None => {
-                return Err(usage!(
-                    "`{0}` is no imported model and no Hugging Face folder, so it reads no text; write hf:{0} for a model on \
-                     the hub, or give a LEGO run a chain with `attn --input`",
-                    asked.display()
-                ));
-            }
-        };
-        Self::of_hugging_face(&source.to_string_lossy(), loading)
     }
 }

@@ -31,7 +31,7 @@ fn arch(file: &Value) -> Result<Arch> {
     let kind =
         file["model_type"].as_str().or(class.map(|class| class.trim_end_matches("Model"))).unwrap_or("bert");
     kind.parse()
-        .map_err(|_| usage!("is a `{kind}` model, which is not supported; import a BERT or an ALBERT"))
+        .map_err(|_| usage!("is a `{kind}` model, and only a BERT or an ALBERT can be imported; other families need no import, so give this one to --ckpt as a folder or as hf:NAME"))
 }
 
 fn get<T: DeserializeOwned>(file: &Value, arch: Arch, key: &str) -> Result<T> {
@@ -41,7 +41,7 @@ fn get<T: DeserializeOwned>(file: &Value, arch: Arch, key: &str) -> Result<T> {
 }
 
 /// The encoder's sizes, with no classes, and the number of token types.
-pub(crate) fn read(file: &Value) -> Result<(Shape, usize)> {
+pub(super) fn read(file: &Value) -> Result<(Shape, usize)> {
     let arch = arch(file)?;
     for (key, usual) in [
         ("position_embedding_type", json!("absolute")),
@@ -105,7 +105,7 @@ pub(crate) fn read(file: &Value) -> Result<(Shape, usize)> {
 }
 
 /// The names of a token classifier's classes; `None` for a model with another head, or none.
-pub(crate) fn labels(file: &Value) -> Option<Vec<String>> {
+pub(super) fn labels(file: &Value) -> Option<Vec<String>> {
     let mut classes = file["architectures"].as_array()?.iter().filter_map(Value::as_str);
     classes.find(|class| class.ends_with("ForTokenClassification"))?;
     // Two labels of the usual names are the default, and so not written.
@@ -115,7 +115,7 @@ pub(crate) fn labels(file: &Value) -> Option<Vec<String>> {
     Some((0..count).map(label).collect())
 }
 
-pub(crate) fn write(shape: &Shape, classes: &[String]) -> Value {
+pub(super) fn write(shape: &Shape, classes: &[String]) -> Value {
     let model = &shape.model;
     let mut file = json!({
         "model_type": model.arch, "vocab_size": shape.vocabulary, "max_position_embeddings": shape.positions,

@@ -14,12 +14,12 @@ const BLOCK: [[&str; 3]; 8] = [
     ["output_norm", "output.LayerNorm", "full_layer_layer_norm"],
 ];
 
-pub(crate) const WORDS: &str = "embeddings.word_embeddings.weight";
-pub(crate) const TOKEN_TYPES: &str = "embeddings.token_type_embeddings.weight";
-pub(crate) const PROJECTION: &str = "encoder.embedding_hidden_mapping_in";
+pub(super) const WORDS: &str = "embeddings.word_embeddings.weight";
+pub(super) const TOKEN_TYPES: &str = "embeddings.token_type_embeddings.weight";
+pub(super) const PROJECTION: &str = "encoder.embedding_hidden_mapping_in";
 
 /// The name within the base model; `None` for the head, which stands outside it.
-pub(crate) fn theirs(ours: &str, model: &ModelConfig) -> Option<String> {
+pub(super) fn theirs(ours: &str, model: &ModelConfig) -> Option<String> {
     let (module, kind) = ours.rsplit_once('.')?;
     let module = match module.split_once('.')? {
         ("embedding", "tokens") => return Some(WORDS.to_owned()),
@@ -37,13 +37,4 @@ pub(crate) fn theirs(ours: &str, model: &ModelConfig) -> Option<String> {
         }
     };
     Some(format!("{module}.{kind}"))
-}
-
-/// Today's spelling of a name from an old file.
-pub(crate) fn modern(name: &str) -> String {
-    match name.rsplit_once('.') {
-        Some((module, "gamma")) => format!("{module}.weight"),
-        Some((module, "beta")) => format!("{module}.bias"),
-        _ => name.to_owned(),
-    }
 }
