@@ -79,15 +79,7 @@ impl Checkpoint {
             || Error::Usage(format!("the tokenizer of {source} has no start token; leave that option out"));
         let start_token =
             loading.start_token.then(|| tokenizer.start_id().ok_or_else(lacking)).transpose()?;
-        Ok(Self {
-            source: source.to_owned(),
-            settings,
-            model,
-            tokenizer,
-            numbering,
-            labels,
-            start_token
-        })
+        Ok(Self { source: source.to_owned(), settings, model, tokenizer, numbering, labels, start_token })
     }
 
     /// The folder or hub name that it came from.

@@ -32,4 +32,3 @@ pub(crate) fn blame(name: impl AsRef<Path>) -> impl FnOnce(Error) -> Error {
         other => other,
     }
 }
-

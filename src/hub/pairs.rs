@@ -47,7 +47,9 @@ impl Checkpoint {
             if (&clean.types, &clean.readouts) != (&corrupted.types, &corrupted.readouts) {
                 uneven.push((text.row.as_str(), [clean, corrupted]));
             } else {
-                pairs.push(self.pair(text, [clean, corrupted], &offsets, output).map_err(blame(&texts.source))?);
+                pairs.push(
+                    self.pair(text, [clean, corrupted], &offsets, output).map_err(blame(&texts.source))?,
+                );
             }
         }
         if let (Some(rows), Some((_, first))) =

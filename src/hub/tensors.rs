@@ -62,12 +62,24 @@ fn map_file(path: &Path) -> Result<Tensor> {
 
 impl Tensors {
     pub fn open(paths: &[PathBuf], device: Device, products: Kind) -> Result<Self> {
-        let mut tensors = Self { files: Vec::new(), stored: BTreeMap::new(), supplied: BTreeMap::new(), used: BTreeSet::new(), device, products, bytes: 0 };
+        let mut tensors = Self {
+            files: Vec::new(),
+            stored: BTreeMap::new(),
+            supplied: BTreeMap::new(),
+            used: BTreeSet::new(),
+            device,
+            products,
+            bytes: 0,
+        };
         for (file, path) in paths.iter().enumerate() {
             let reader = TensorReader::open(OpenFile::file(path)?)?;
             for name in reader.names() {
                 let ((dtype, bytes), shape) = (reader.locate(&name)?, reader.shape(&name)?);
-                if tensors.stored.insert(modern(&name), Stored { name: name.clone(), file, dtype, shape, bytes }).is_some() {
+                if tensors
+                    .stored
+                    .insert(modern(&name), Stored { name: name.clone(), file, dtype, shape, bytes })
+                    .is_some()
+                {
                     return Err(usage!("has the tensor `{name}` twice; save the model again"));
                 }
             }
@@ -106,7 +118,8 @@ impl Tensors {
     pub fn unused(&self) -> impl Iterator<Item = (&str, &str, Option<&[usize]>)> {
         let unused = self.stored.iter().filter(|(name, _)| !self.used.contains(*name));
         unused.map(|(name, stored)| {
-            let is_weight = kind_of(stored.dtype).is_some() && !BUFFERS.iter().any(|buffer| name.ends_with(buffer));
+            let is_weight =
+                kind_of(stored.dtype).is_some() && !BUFFERS.iter().any(|buffer| name.ends_with(buffer));
             (name.as_str(), stored.name.as_str(), is_weight.then_some(&stored.shape[..]))
         })
     }
@@ -118,7 +131,9 @@ impl Tensors {
             let digit = name.rfind(|c: char| c.is_ascii_digit()).filter(|&at| at >= prefix.len())?;
             name.get(..digit + 2).map(String::from)
         };
-        let parts = BTreeSet::from_iter(self.used.iter().filter_map(layer_of).chain([format!("{prefix}embeddings.")]));
+        let parts = BTreeSet::from_iter(
+            self.used.iter().filter_map(layer_of).chain([format!("{prefix}embeddings.")]),
+        );
         let mut weights = self.unused().filter(|(.., shape)| shape.is_some()).map(|(name, ..)| name);
         let extra = weights.find(|name| parts.iter().any(|part| name.starts_with(part)));
         require!(
@@ -139,15 +154,19 @@ impl Tensors {
         } else if self.files.is_empty() {
             return Ok(Tensor::from(0f32).f_expand(shape, false)?);
         }
-        let Stored { file, dtype, shape: found, bytes, .. } = self.stored.get(name).cloned().ok_or_else(|| {
-            usage!("has no tensor `{name}`, which its config.json calls for; copy or save the model again")
-        })?;
+        let Stored { file, dtype, shape: found, bytes, .. } =
+            self.stored.get(name).cloned().ok_or_else(|| {
+                usage!(
+                    "has no tensor `{name}`, which its config.json calls for; copy or save the model again"
+                )
+            })?;
         if !found.iter().map(|&size| size as i64).eq(shape.iter().copied()) {
             return Err(usage!(
                 "has `{name}` of shape {found:?}, but its config.json calls for {shape:?}; use the config that was saved with it"
             ));
         }
-        let stored = kind_of(dtype).ok_or_else(|| usage!("has `{name}` in {dtype}; save the model in f32, f16 or bf16"))?;
+        let stored = kind_of(dtype)
+            .ok_or_else(|| usage!("has `{name}` in {dtype}; save the model in f32, f16 or bf16"))?;
         let (path, mapped) = &self.files[file];
         let range = |file: &Tensor| file.f_narrow(0, bytes.start as i64, (bytes.end - bytes.start) as i64);
         let is_aligned = bytes.start % stored.elt_size_in_bytes() as u64 == 0;

@@ -213,24 +213,6 @@ impl TensorReader {
         read.map_err(Error::io(path))
     }
 
-    /// A whole tensor of any floating-point type, which must be finite.
-    pub fn read_floats(&mut self, name: &str) -> Result<Vec<f32>> {
-        let TensorInfo { dtype, data_offsets: (start, end), .. } = *self.describe(name)?;
-        let mut bytes = vec![0u8; end - start];
-        self.read(name, 0, &mut bytes)?;
-        fn each<const N: usize>(bytes: &[u8], value: impl Fn([u8; N]) -> f32) -> Vec<f32> {
-            bytes.as_chunks().0.iter().copied().map(value).collect()
-        }
-        let values = match dtype {
-            Dtype::F64 => each(&bytes, |bytes| f64::from_le_bytes(bytes) as f32),
-            Dtype::F32 => each(&bytes, f32::from_le_bytes),
-            Dtype::F16 => each(&bytes, |bytes| half::f16::from_le_bytes(bytes).to_f32()),
-            Dtype::BF16 => each(&bytes, |bytes| half::bf16::from_le_bytes(bytes).to_f32()),
-            _ => return Err(self.problem(format!("`{name}` is {dtype}; save the model in f32, f16 or bf16"))),
-        };
-        self.check_finite(name, &values).map(|()| values)
-    }
-
     /// [`TensorReader::read`] for values that must be finite.
     pub fn read_finite(&mut self, name: &str, first: usize, values: &mut [f32]) -> Result<()> {
         self.read(name, first, values)?;

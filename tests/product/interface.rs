@@ -64,6 +64,7 @@ fn json_keys() {
     let scratch = Scratch::new();
     copy(&root().join("tests/frozen/1/exported"), &scratch.path("hf"));
     copy(&root().join("analyses"), &scratch.path("shipped"));
+    scratch.write("pairs.csv", "clean,corrupted,correct,incorrect,span readout\na = val spin,a = val mirror,spin,mirror,a\nb = val spin,b = val mirror,spin,mirror,b");
     let train = format!("train --out run {} --set task.encoding=tokens", flags(TINY));
     let mut lines = vec![
         &*train,
@@ -92,6 +93,10 @@ fn json_keys() {
         "export --ckpt run --out mine",
         "import mine --out back",
         "attn --ckpt back --text `a = val spin`",
+        "predict --ckpt back --text `a = val spin`",
+        "patch --ckpt back --pairs pairs.csv --by head --head 1 --method both",
+        "ablate --ckpt back --pairs pairs.csv --by position",
+        "lens --ckpt back --pairs pairs.csv",
         "bench --seconds 0",
         "bench --seconds 0 --capture 4",
     ]);

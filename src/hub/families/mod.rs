@@ -89,9 +89,5 @@ pub(crate) fn read(name: &str, file: &Value, tensors: &mut Tensors) -> Result<Lo
         causal,
         injection: false,
     };
-    Ok(Loaded {
-        model,
-        numbering: body.numbering,
-        labels: head::labels(&config)?,
-    })
+    Ok(Loaded { model, numbering: body.numbering, labels: head::labels(&config)? })
 }

@@ -1,9 +1,10 @@
 //! A token classifier of five-token LEGO chains, renumbered to our tokens and classes.
 
+use super::shards::Shards;
 use crate::{
     Result,
     error::{require, usage},
-    hub::{Shards, TextTokenizer},
+    hub::TextTokenizer,
     lego::{
         config::Config,
         task::{Element, Group},

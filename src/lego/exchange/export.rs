@@ -5,10 +5,11 @@ use std::path::{Path, PathBuf};
 use safetensors::{Dtype, tensor::TensorView};
 use serde_json::json;
 
+use super::{names, settings};
 use crate::{
     Error, Result,
     error::require,
-    hub::{TextTokenizer, names, settings},
+    hub::TextTokenizer,
     lego::{
         runs::{Run, Snapshot},
         task::Encoding,

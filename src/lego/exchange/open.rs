@@ -3,7 +3,12 @@
 use std::path::Path;
 
 use super::TextModel;
-use crate::{Result, error::usage, hub::{Checkpoint, Loading}, store::{IMPORT_MANIFEST, places}};
+use crate::{
+    Result,
+    error::usage,
+    hub::{Checkpoint, Loading},
+    store::{IMPORT_MANIFEST, places},
+};
 
 impl Checkpoint {
     /// Opens `hf:NAME[@REVISION]`; or a Hugging Face folder or an import, by its path or its name under

@@ -6,7 +6,10 @@ use super::names;
 use crate::{
     Result,
     hub::{Files, Tensors, blame},
-    model::{Shape, Weights, convert::{sizes, to_vec}},
+    model::{
+        Shape, Weights,
+        convert::{sizes, to_vec},
+    },
 };
 
 /// A tensor's name, shape and values.
@@ -19,7 +22,8 @@ pub(super) struct Shards<'a> {
 
 impl<'a> Shards<'a> {
     pub fn open(files: &'a Files) -> Result<Self> {
-        let tensors = Tensors::open(&files.weight_files()?, Device::Cpu, Kind::Float).map_err(blame(&files.name))?;
+        let tensors =
+            Tensors::open(&files.weight_files()?, Device::Cpu, Kind::Float).map_err(blame(&files.name))?;
         Ok(Self { files, tensors })
     }
 
@@ -33,7 +37,9 @@ impl<'a> Shards<'a> {
         // Not stopping early lets this vectorise.
         match values.iter().fold(true, |all, value| all & value.is_finite()) {
             true => Ok(values),
-            false => Err(self.files.problem(format!("`{name}` holds NaN or infinity; copy or make the file again"))),
+            false => Err(self
+                .files
+                .problem(format!("`{name}` holds NaN or infinity; copy or make the file again"))),
         }
     }
 
@@ -64,9 +70,15 @@ impl<'a> Shards<'a> {
     /// The weights outside the encoder, without its prefix: the pooler and the heads.
     pub fn heads(&mut self) -> Result<Vec<Named>> {
         let prefix = self.prefix_of(names::WORDS)?;
-        let weights = self.tensors.unused().filter_map(|(name, _, shape)| Some((name.to_owned(), shape?.to_vec())));
+        let weights =
+            self.tensors.unused().filter_map(|(name, _, shape)| Some((name.to_owned(), shape?.to_vec())));
         let short = |name: &str| name.strip_prefix(&prefix).unwrap_or(name).to_owned();
         let outside = Vec::from_iter(weights.filter(|(name, _)| !short(name).starts_with("encoder.")));
-        outside.into_iter().map(|(name, shape)| Ok((short(&name), shape.clone(), to_vec(&self.tensors.peek(&name, &sizes(&shape))?)?))).collect()
+        outside
+            .into_iter()
+            .map(|(name, shape)| {
+                Ok((short(&name), shape.clone(), to_vec(&self.tensors.peek(&name, &sizes(&shape))?)?))
+            })
+            .collect()
     }
 }

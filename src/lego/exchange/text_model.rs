@@ -14,7 +14,10 @@ use crate::{
     hub::{Checkpoint, Loading, Tensors, TextTokenizer, blame, families},
     lego::config::{ConfigBuilder, parse_toml},
     model::{Shape, Weights},
-    store::{IMPORT_MANIFEST, OpenFile, TensorReader, TensorWriter, folder_name, places, read_weights, take_format, write_file, write_weights},
+    store::{
+        IMPORT_MANIFEST, OpenFile, TensorReader, TensorWriter, folder_name, places, read_weights,
+        take_format, write_file, write_weights,
+    },
 };
 
 const WEIGHTS: &str = "text/model.safetensors";
@@ -22,7 +25,8 @@ const TOKENIZER: &str = "text/tokenizer.json";
 const HEAD: &str = "text/head.safetensors";
 const HEAD_KIND: &str = "head";
 /// The keys of `config.json` that are kept with the head.
-const HEAD_SETTINGS: [&str; 6] = ["architectures", "id2label", "num_labels", "problem_type", "tie_word_embeddings", "type_vocab_size"];
+const HEAD_SETTINGS: [&str; 6] =
+    ["architectures", "id2label", "num_labels", "problem_type", "tie_word_embeddings", "type_vocab_size"];
 const FORMAT: i64 = 1;
 
 #[derive(Serialize, Deserialize)]
@@ -127,11 +131,14 @@ impl TextModel {
     pub(crate) fn checkpoint(&self, loading: Loading) -> Result<Checkpoint> {
         let (model, head) = (&self.shape.model, self.folder.join(HEAD));
         let (mut config, has_head) = (settings::write(&self.shape, &[]), head.exists());
-        let about = has_head.then(|| TensorReader::open(OpenFile::file(&head)?)?.info::<Value>(HEAD_KIND)).transpose()?;
+        let about = has_head
+            .then(|| TensorReader::open(OpenFile::file(&head)?)?.info::<Value>(HEAD_KIND))
+            .transpose()?;
         let own = about.map_or(json!({ "type_vocab_size": 1 }), |mut about| about["config"].take());
         HEAD_SETTINGS.iter().for_each(|&key| config[key] = own[key].clone());
         let read = || {
-            let paths = Vec::from_iter([self.folder.join(WEIGHTS)].into_iter().chain(has_head.then_some(head)));
+            let paths =
+                Vec::from_iter([self.folder.join(WEIGHTS)].into_iter().chain(has_head.then_some(head)));
             let mut tensors = Tensors::open(&paths, loading.device, loading.products())?;
             tensors.rename(|name| names::theirs(name, model));
             if !has_head {
@@ -143,7 +150,9 @@ impl TextModel {
         let mut loaded = read().map_err(blame(self.folder.join(WEIGHTS)))?;
         if !has_head {
             let (name, source) = (self.name(), &self.source);
-            loaded.model.head = Err(format!("{name} was imported without its head; import {source} again, or give that to --ckpt"));
+            loaded.model.head = Err(format!(
+                "{name} was imported without its head; import {source} again, or give that to --ckpt"
+            ));
         }
         Checkpoint::new(&self.source, json!(model), loaded, self.tokenizer()?, loading)
     }

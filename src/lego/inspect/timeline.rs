@@ -3,12 +3,7 @@
 use ndarray::{Array4, Array5, s};
 use serde::Serialize;
 
-use super::{
-    Inputs, Logs, Scope, Subject,
-    curves::Curves,
-    scope::{Choice, Point},
-    shares::Shares,
-};
+use super::{Inputs, Logs, Scope, Subject, curves::Curves, point::Point, scope::Choice, shares::Shares};
 use crate::{
     Result,
     lego::{

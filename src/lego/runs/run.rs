@@ -41,9 +41,15 @@ impl Run {
         match holding(MANIFEST) {
             Some(folder) => Self::read(&folder_name(&folder), Source::Folder(folder)),
             None if holding(IMPORT_MANIFEST).is_some() => Err(usage!(
-                "`{}` is an imported model but no LEGO classifier; give it text with `attn --text`, or train it with `train --init`",
+                "`{}` is an imported model but no LEGO classifier; give it text with `attn --text` or `patch --pairs`, or train it with `train --init`",
                 asked.display()
             )),
+            None if holding("config.json").is_some() || asked.to_string_lossy().starts_with("hf:") => {
+                Err(usage!(
+                    "`{}` is a Hugging Face model, not a LEGO run; give it text, with --text in `predict` and `attn`, or --pairs in `patch`, `ablate` and `lens`",
+                    asked.display()
+                ))
+            }
             None if asked == Path::new(BUILT_IN_NAME) => Self::read(BUILT_IN_NAME, Source::BuiltIn),
             None => Err(usage!(
                 "there is no run `{}`{}; give a folder that holds a {MANIFEST}, or one of: {}",

@@ -1,0 +1,265 @@
+"""Every family and head against `transformers`, which runs each text alone while we run a padded batch."""
+
+import json
+import math
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+from hooked import Hooked
+from safetensors.torch import load_file, save_file
+from tiny_models import LABELS, Case, Tiny
+
+TEXTS = ["a b c", "d e f g h i j k l m a b", "z"]
+TOLERANCE = 1e-4
+
+
+def repeated(flag: str, values: list[str]) -> list[str]:
+    return [f"{flag}={value}" for value in values]
+
+
+def edit_config(folder: Path, *removed: str, **settings: Any) -> None:
+    config = json.loads((folder / "config.json").read_text())
+    kept = {key: value for key, value in config.items() if key not in removed}
+    (folder / "config.json").write_text(json.dumps(kept | settings))
+
+
+class Parity(Case):
+    def texts(self, tiny: Tiny) -> list[str]:
+        mask = tiny.tokenizer.mask_token
+        is_masked = "MaskedLM" in type(tiny.model).__name__
+        return [f"a {mask} c", f"d e {mask} g h i {mask} {mask} l m", f"z {mask}"] if is_masked else TEXTS
+
+    def alone(self, tiny: Tiny, texts: list[str], seconds: list[str]) -> list[tuple[Any, Any]]:
+        """Each text's tokens, and the model's output."""
+        each = zip(texts, seconds or [None] * len(texts), strict=True)
+        inputs = [tiny.tokenizer(*both, return_tensors="pt") for both in each]
+        return [(one.input_ids[0], tiny.model(**one, output_attentions=True)) for one in inputs]
+
+    def prediction_error(
+        self, tiny: Tiny, *flags: str, texts: list[str] | None = None, seconds: Any = (), **variables: str
+    ) -> float:
+        """The largest difference in any log-probability."""
+        texts, kind, expected = texts or self.texts(tiny), type(tiny.model).__name__, []
+        for tokens, output in self.alone(tiny, texts, seconds):
+            logits = output.logits[0]
+            if "MaskedLM" in kind:
+                expected += logits[tokens == tiny.tokenizer.mask_token_id]
+            else:
+                expected += logits if "TokenClass" in kind else logits.reshape(-1, logits.shape[-1])[-1:]
+        line = [*repeated("--text", texts), *repeated("--pair", seconds), "--top=1000", *flags]
+        report = self.report(tiny.folder, "predict", *line, **variables)
+        self.assertEqual(report["warnings"], [])
+        tops = [sorted(row["top"], key=lambda answer: answer["id"]) for row in report["results"]]
+        if "Classification" in kind:
+            self.assertEqual([answer["token"] for answer in tops[0]], [*LABELS.values()])
+        found = torch.tensor([[math.log(answer["probability"]) for answer in top] for top in tops])
+        self.assertEqual(found.shape, torch.stack(expected).shape)
+        return float((found - torch.stack(expected).log_softmax(-1)).abs().max())
+
+    def capture(self, tiny: Tiny, *flags: str) -> Any:
+        self.report(tiny.folder, "attn", *flags, "--save", tiny.folder / "capture.safetensors")
+        return load_file(tiny.folder / "capture.safetensors")
+
+    def assert_predicts(self, tiny: Tiny, **inputs: Any) -> None:
+        self.assertLess(self.prediction_error(tiny, **inputs), TOLERANCE)
+
+    def assert_matches(self, tiny: Tiny, texts: list[str] | None = None, seconds: Any = ()) -> None:
+        """In log-probability and in attention."""
+        texts = texts or self.texts(tiny)
+        self.assert_predicts(tiny, texts=texts, seconds=seconds)
+        capture = self.capture(tiny, *repeated("--text", texts), *repeated("--pair", seconds))
+        for index, (tokens, output) in enumerate(self.alone(tiny, texts, seconds)):
+            self.assertGreaterEqual(len(output.attentions), 3)
+            for layer, pattern in enumerate(output.attentions, 1):
+                found = capture[f"layer{layer}"][index, :, : len(tokens), : len(tokens)]
+                torch.testing.assert_close(found, pattern[0], atol=TOLERANCE, rtol=0)
+
+
+class Decoders(Parity):
+    def test_gpt2(self) -> None:
+        self.assert_matches(self.make("GPT2LMHeadModel"))
+
+    def test_neox_with_a_parallel_block(self) -> None:
+        self.assert_matches(self.make("GPTNeoXForCausalLM", rotary_pct=0.5, rotary_emb_base=30))
+
+    def test_neox_with_a_serial_block_and_all_features_rotated(self) -> None:
+        settings = {"use_parallel_residual": False, "rotary_pct": 1.0, "attention_bias": False}
+        self.assert_predicts(self.make("GPTNeoXForCausalLM", hidden_act="relu", **settings))
+
+    def test_llama_with_its_own_head_width_biases_and_llama3_scaling(self) -> None:
+        # Of the four frequencies one is kept, one is blended and two are stretched.
+        rope = {"rope_type": "llama3", "rope_theta": 100.0, "factor": 4.0, "low_freq_factor": 1.0}
+        rope |= {"high_freq_factor": 4.0, "original_max_position_embeddings": 40}
+        settings = {"head_dim": 8, "attention_bias": True, "mlp_bias": True, "rope_parameters": rope}
+        self.assert_matches(self.make("LlamaForCausalLM", **settings))
+
+    def test_llama_tied_with_one_key_head_and_linear_scaling(self) -> None:
+        rope = {"rope_type": "linear", "rope_theta": 50.0, "factor": 3.0}
+        settings = {"tie_word_embeddings": True, "num_key_value_heads": 1, "rope_parameters": rope}
+        self.assert_predicts(self.make("LlamaForCausalLM", **settings))
+
+    def test_qwen2(self) -> None:
+        self.assert_matches(self.make("Qwen2ForCausalLM"))
+
+    def test_scores_under_minus_100_000_do_not_uncover_the_future(self) -> None:
+        tiny = self.make("GPTNeoXForCausalLM")
+        joined = tiny.model.gpt_neox.layers[0].attention.query_key_value
+        # One feature that is not rotated lowers all of a head's scores by exactly 2^18, and the rest are 0.
+        joined.weight[:16] = joined.bias[:16] = 0
+        joined.bias[7], joined.bias[15] = 1024, -256 * math.sqrt(8)
+        tiny.model.save_pretrained(tiny.folder)
+        self.assert_matches(tiny)
+        scores = Hooked(tiny.model).run([5, 6, 7])[1]["scores", 1][0]
+        self.assertLess(scores.max(), -100_000)
+
+    def test_a_start_token_is_added_only_on_request(self) -> None:
+        tiny = self.make("GPT2LMHeadModel")
+        plain, started = (
+            self.report(tiny.folder, "predict", "--text=a b", *flags)["results"][0]["tokens"]
+            for flags in ([], ["--start-token"])
+        )
+        self.assertEqual((plain, started), (["a", "Ġb"], ["<|endoftext|>", "a", "Ġb"]))
+
+
+class Encoders(Parity):
+    def test_bert_on_sentence_pairs(self) -> None:
+        self.assert_matches(self.make("BertForMaskedLM"), seconds=["x y z w", "q", "r [MASK]"])
+
+    def test_bert_untied(self) -> None:
+        self.assert_predicts(self.make("BertForMaskedLM", tie_word_embeddings=False, hidden_act="gelu_new"))
+
+    def test_albert_with_groups_and_inner_layers(self) -> None:
+        tiny = self.make("AlbertForMaskedLM", num_hidden_groups=2, inner_group_num=2)
+        self.assert_matches(tiny, seconds=["x y z w", "q", "r s"])
+
+    def test_roberta_with_a_padding_token_in_the_text(self) -> None:
+        tiny = self.make("RobertaForMaskedLM", hidden_act="relu")
+        self.assert_matches(tiny, texts=[*self.texts(tiny), "a<pad> b<pad><pad> <mask> c"])
+
+    def test_xlm_roberta_on_sentence_pairs(self) -> None:
+        self.assert_matches(self.make("XLMRobertaForMaskedLM"), seconds=["x y z w", "q", "r s"])
+
+    def test_distilbert(self) -> None:
+        self.assert_matches(self.make("DistilBertForMaskedLM"))
+
+
+class Classifiers(Parity):
+    def test_sequence_labels(self) -> None:
+        for family in ["GPT2", "GPTNeoX", "Llama", "Bert", "Albert", "Roberta", "DistilBert"]:
+            with self.subTest(family):
+                # A decoder reads its last token that is no padding.
+                tiny = self.make(f"{family}ForSequenceClassification", pad_token_id=int(family == "Roberta"))
+                self.assert_predicts(tiny, texts=[*TEXTS, "a b" + tiny.tokenizer.decode([0])])
+
+    def test_token_labels(self) -> None:
+        for family in ["GPT2", "Llama", "Roberta"]:
+            with self.subTest(family):
+                self.assert_predicts(self.make(f"{family}ForTokenClassification"))
+
+
+class Files(Parity):
+    def test_halves_in_shards_with_older_keys(self) -> None:
+        neox = {"rotary_pct": 0.75, "rotary_emb_base": 30}
+        llama = {"rope_theta": 30.0, "rope_scaling": {"type": "linear", "factor": 2.0}}
+        for kind, number_format, older in [
+            ("GPTNeoXForCausalLM", torch.float16, neox),
+            ("LlamaForCausalLM", torch.bfloat16, llama),
+        ]:
+            with self.subTest(kind):
+                tiny = self.make(kind)
+                (tiny.folder / "model.safetensors").unlink()
+                tiny.model.to(number_format).save_pretrained(tiny.folder, max_shard_size="4KB")
+                self.assertGreater(len([*tiny.folder.glob("*.safetensors")]), 2)
+                edit_config(tiny.folder, "rope_parameters", **older)
+                model = transformers.AutoModelForCausalLM.from_pretrained(
+                    tiny.folder, dtype=torch.float32, attn_implementation="eager"
+                )
+                self.assertEqual(model.config.rope_parameters["rope_theta"], 30)
+                self.assert_predicts(tiny._replace(model=model.requires_grad_(False)))
+
+    def test_gamma_and_beta_behind_an_unaligned_header(self) -> None:
+        tiny = self.make("BertForMaskedLM")
+        path = tiny.folder / "model.safetensors"
+        older = {
+            name.replace("Norm.weight", "Norm.gamma").replace("Norm.bias", "Norm.beta"): tensor.clone()
+            for name, tensor in load_file(path).items()
+        }
+        save_file(older, path)
+        stored = path.read_bytes()
+        size = int.from_bytes(stored[:8], "little")
+        path.write_bytes((size + 1).to_bytes(8, "little") + stored[8 : 8 + size] + b" " + stored[8 + size :])
+        self.assert_predicts(tiny)
+
+    def test_bf16_is_near_and_both_matrix_libraries_are_exact(self) -> None:
+        # The feed-forward matrices have 2^18 weights, from which on oneDNN is used. GPT-2 stores them turned.
+        for kind, size in [("GPT2LMHeadModel", "n_inner"), ("LlamaForCausalLM", "intermediate_size")]:
+            tiny = self.make(kind, spread=0.05, **{size: 1 << 14})
+            for choice in "01":
+                with self.subTest(kind, onednn=choice):
+                    self.assertLess(self.prediction_error(tiny, LEGO_INTERP_ONEDNN=choice), TOLERANCE)
+        self.assertTrue(TOLERANCE < self.prediction_error(tiny, "--precision=bf16") < 0.05)
+
+
+class Refusals(Parity):
+    def test_a_setting_that_is_not_implemented_is_named(self) -> None:
+        cases: dict[str, list[tuple[str, Any, str]]] = {
+            "GPT2LMHeadModel": [
+                ("scale_attn_weights", False, ""),
+                ("scale_attn_by_inverse_layer_idx", True, ""),
+                ("add_cross_attention", True, ""),
+                ("activation_function", "quick_gelu", ""),
+                ("quantization_config", {"bits": 4}, ""),
+                ("model_type", "mamba", "mamba"),
+            ],
+            "Qwen2ForCausalLM": [
+                ("use_sliding_window", True, ""),
+                ("rope_parameters", {"rope_type": "yarn", "factor": 2.0}, "rope_type = yarn"),
+                ("partial_rotary_factor", 0.5, ""),
+            ],
+            "BertForSequenceClassification": [
+                ("is_decoder", True, ""),
+                ("position_embedding_type", "relative_key", ""),
+                ("pruned_heads", {"0": [1]}, ""),
+                ("problem_type", "multi_label_classification", ""),
+            ],
+        }
+        for kind, settings in cases.items():
+            tiny = self.make(kind)
+            for key, value, words in settings:
+                with self.subTest(key):
+                    tiny.model.config.save_pretrained(tiny.folder)
+                    edit_config(tiny.folder, **{key: value})
+                    message = self.error(tiny.folder, "predict", "--text=a")
+                    self.assertIn(words or key, message)
+                    self.assertIn("not supported", message)
+
+    def test_a_model_too_large_is_refused_before_its_weights_are_looked_for(self) -> None:
+        config = transformers.LlamaConfig(hidden_size=1 << 17, intermediate_size=1 << 19)
+        config.save_pretrained(self.folder)
+        self.assertIn("GB of memory", self.error(self.folder, "predict", "--text=a"))
+
+    def test_nan_weights_are_an_error(self) -> None:
+        tiny = self.make("GPT2LMHeadModel")
+        tiny.model.transformer.h[0].mlp.c_fc.weight[0, 0] = torch.nan
+        tiny.model.save_pretrained(tiny.folder)
+        (self.folder / "pairs.csv").write_text("clean,corrupted,correct,incorrect\na b,c b, d, e\n")
+        for line in [["predict", "--text=a b"], ["attn", "--text=a b"], ["ablate", "--pairs=pairs.csv"]]:
+            self.assertIn("NaN", self.error(tiny.folder, *line))
+
+
+class Captures(Parity):
+    def test_the_finer_sites_match_hooks(self) -> None:
+        everywhere = ["head_results", "neurons", "residual_mid"]
+        for kind, sites in [("LlamaForCausalLM", [*everywhere, "final_norm"]), ("BertForMaskedLM", everywhere)]:
+            tiny = self.make(kind)
+            capture = self.capture(tiny, *repeated("--text", TEXTS), f"--sites={','.join(sites)}")
+            hooked = Hooked(tiny.model)
+            for index, text in enumerate(TEXTS):
+                tokens = tiny.tokenizer(text).input_ids
+                seen = {site: tensor for site, tensor in hooked.run(tokens)[1].items() if site[0] in sites}
+                self.assertEqual({name for name, _ in seen}, {*sites})
+                for (name, layer), tensor in seen.items():
+                    found = capture[f"layer{layer}.{name}"][index][..., : len(tokens), :]
+                    torch.testing.assert_close(found, tensor, atol=TOLERANCE, rtol=0)
