@@ -137,7 +137,7 @@ class HookedPair:
         hooked, layer, at = self.hooked, row["layer"], self.readouts[0]
         model, inputs = hooked.model, {}
         keep = [
-            module.register_forward_pre_hook(lambda module, x: inputs.update({module: x[0]}))
+            module.register_forward_pre_hook(lambda module, x: inputs.update({module: x and x[0]}))
             for module in model.modules()
         ]
         seen = hooked.run(self.prompts[CLEAN])[1]

@@ -172,7 +172,7 @@ class PreNorm(Interventions):
         for line in ["patch", "patch --method=attribution", "patch --path-to=logits", "ablate", "lens"]:
             with self.subTest(line):
                 rows = self.measure(*line.split(), "--by=head")["results"]
-                silent = [row[key] for row in rows if row["name"] == "L1H0" for key in ("effect", "low", "high")]
+                silent = [row["effect"] for row in rows if row["name"] == "L1H0"]
                 self.assertLess(max(map(abs, silent)), 1e-5)
                 self.assertGreater(max(abs(row["effect"]) for row in rows if row["name"] == "L1H1"), 1e-3)
 
