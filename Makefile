@@ -2,7 +2,7 @@ PYTHON ?= python3
 LEGO := target/release/lego-interp
 SHIPPED := run7 run8 albert-tokens bert-tokens looped
 COMPACT_STUDIES := minimal mechanism replay composition optimizers deep sweep shallow
-FURTHER_STUDIES := tuning league generative d4 sharing variants looped looped-seeds
+FURTHER_STUDIES := circuits tuning league generative d4 sharing variants looped looped-seeds
 
 .PHONY: demo build libtorch test test-slurm test-hub faults fuzz lint wheel checkpoints analyses paper further bench fixtures tutorial
 .NOTPARALLEL:

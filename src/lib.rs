@@ -9,6 +9,7 @@
 pub mod analysis;
 pub mod causal;
 pub mod check;
+pub mod circuit;
 mod error;
 pub mod figure;
 pub mod hub;

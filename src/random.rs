@@ -21,6 +21,9 @@ pub(crate) enum Purpose {
     TextPair = 20,
     Resample = 21,
     RepeatedTokens = 22,
+    CircuitSplit = 23,
+    RandomCircuit = 24,
+    Pruning = 25,
 }
 
 /// The stream for one use; `index` tells uses of one purpose apart.

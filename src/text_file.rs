@@ -28,3 +28,11 @@ pub(crate) fn read_limited(path: &Path, reader: impl Read, size: u64, limit: u64
     // A pipe has no size beforehand.
     if text.len() as u64 > limit { Err(too_large()) } else { Ok(text) }
 }
+
+pub(crate) const MAX_JSON_BYTES: u64 = 64 << 20;
+
+/// A JSON file; `remedy` ends the message if it is none.
+pub(crate) fn read_json(path: &Path, remedy: &str) -> Result<serde_json::Value> {
+    serde_json::from_str(read_text(path, MAX_JSON_BYTES)?.trim_start_matches('\u{feff}'))
+        .map_err(|error| Error::file(path, format!("is no JSON ({error}); {remedy}")))
+}

@@ -20,7 +20,9 @@ pub(crate) fn of(quantity: &str) -> Range {
         "performance_maintenance" | "forgetting" | "backward_transfer" => CORRELATION,
         "forward_transfer" | "relearning" | "entropy" | "loss" | "memory_kb" | "step_ms"
         | "relative_time" => NOT_NEGATIVE,
-        _ if has(&["accuracy", "mass", "concentration", "probe", "cka", "token"]) => SHARE,
+        _ if has(&["accuracy", "mass", "concentration", "probe", "cka", "token", "overlap", "followed"]) => {
+            SHARE
+        }
         _ if has(&["cosine"]) => CORRELATION,
         _ if has(&["skill"]) => SKILL,
         _ => ANY,

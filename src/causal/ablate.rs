@@ -65,7 +65,7 @@ impl Experiment<'_> {
         // Padding is summed in a last row of its own.
         let (mut sums, mut counts) =
             (BTreeMap::new(), Tensor::f_zeros([longest + 1], (Kind::Double, device))?);
-        for batch in batches(self.pairs, self.model) {
+        for batch in batches(self.pairs, self.model, self.batch_tokens) {
             let prompts =
                 Prompts::new(batch.iter().flat_map(|&index| [&pairs[index].clean, &pairs[index].corrupted]));
             let index = token_indices(&prompts, longest, device)?.f_flatten(0, 1)?;
@@ -92,5 +92,5 @@ fn token_indices(prompts: &Prompts, at_padding: i64, device: tch::Device) -> Res
     let index = |(input, column): (usize, usize)| {
         column.checked_sub(prompts.starts[input]).map_or(at_padding, |index| index as i64)
     };
-    to_tensor(Array2::from_shape_fn(prompts.tokens.dim(), index).view(), device)
+    to_tensor(Array2::from_shape_fn(prompts.mask.dim(), index).view(), device)
 }

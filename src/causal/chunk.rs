@@ -1,6 +1,6 @@
 //! A few pairs at a time, with both their untouched runs, so that memory does not grow with their number.
 
-use tch::{Device, Tensor};
+use tch::Tensor;
 
 use super::{Direction, Objective, objective::Scorer, run::Run};
 use crate::{
@@ -9,16 +9,10 @@ use crate::{
     prompts::{Pair, PairSet, Prompts},
 };
 
-const CPU_TOKENS: usize = 256;
-const GPU_TOKENS: usize = 4096;
-
-/// The pairs' indices in batches. Pairs that differ equally near their end go together, since a causal model
+/// The pairs' indices, in batches of at most so many tokens. Pairs that differ equally near their end go together, since a causal model
 /// computes only from there on.
-pub(super) fn batches(set: &PairSet, model: &Model) -> Vec<Vec<usize>> {
-    let (length, tokens) = (
-        |index: usize| set.pairs[index].clean.tokens.len(),
-        if model.device() == Device::Cpu { CPU_TOKENS } else { GPU_TOKENS },
-    );
+pub(super) fn batches(set: &PairSet, model: &Model, tokens: usize) -> Vec<Vec<usize>> {
+    let length = |index: usize| set.pairs[index].clean.tokens.len();
     let mut order = Vec::from_iter(0..set.pairs.len());
     order.sort_by_cached_key(|&index| {
         let shared = set.pairs[index].changed().next().filter(|_| model.causal).unwrap_or(0);
@@ -38,7 +32,7 @@ pub(super) fn batches(set: &PairSet, model: &Model) -> Vec<Vec<usize>> {
     batches
 }
 
-pub(super) struct Chunk<'a> {
+pub(crate) struct Chunk<'a> {
     pub pairs: Vec<&'a Pair>,
     /// The clean prompts; the corrupted ones are padded alike.
     pub prompts: Prompts,

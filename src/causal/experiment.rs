@@ -3,7 +3,7 @@
 use std::cell::Cell;
 
 use ndarray::{Array2, ArrayView2, Axis, s};
-use tch::Tensor;
+use tch::{Device, Tensor};
 
 use super::{
     Objective,
@@ -16,6 +16,8 @@ use crate::{
     prompts::PairSet,
 };
 
+const CPU_TOKENS: usize = 256;
+const GPU_TOKENS: usize = 4096;
 /// One number is kept for each pair and row of results.
 const MAX_VALUES: usize = 1 << 28;
 /// The rows that [`Chunk::untouched`] gives.
@@ -35,14 +37,16 @@ const UNTOUCHED: usize = 5;
 /// ```
 #[derive(Clone, Copy)]
 pub struct Experiment<'a> {
-    pub(super) model: &'a Model,
-    pub(super) pairs: &'a PairSet,
-    pub(super) objective: Objective,
-    progress: &'a dyn Fn(f64),
+    pub(crate) model: &'a Model,
+    pub(crate) pairs: &'a PairSet,
+    pub(crate) objective: Objective,
+    pub(crate) progress: &'a dyn Fn(f64),
+    /// How many tokens go through the model at once.
+    pub(crate) batch_tokens: usize,
 }
 
 /// What one chunk has given so far.
-pub(super) struct Tally<'a> {
+pub(crate) struct Tally<'a> {
     blocks: Vec<Tensor>,
     rows: Cell<f64>,
     report: &'a dyn Fn(f64),
@@ -68,7 +72,7 @@ impl Tally<'_> {
 }
 
 /// Every pair's numbers.
-pub(super) struct Measured(Array2<f32>);
+pub(crate) struct Measured(Array2<f32>);
 
 impl Measured {
     /// `[quantity, pair]`, as in [`Chunk::untouched`].
@@ -85,7 +89,8 @@ impl Measured {
 impl<'a> Experiment<'a> {
     /// The pairs must have been tokenised for this model.
     pub fn new(model: &'a Model, pairs: &'a PairSet, objective: Objective) -> Self {
-        Self { model, pairs, objective, progress: &|_| {} }
+        let batch_tokens = if model.device() == Device::Cpu { CPU_TOKENS } else { GPU_TOKENS };
+        Self { model, pairs, objective, progress: &|_| {}, batch_tokens }
     }
 
     /// Reports the share of the work that is done, from time to time.
@@ -94,8 +99,20 @@ impl<'a> Experiment<'a> {
         Self { progress, ..self }
     }
 
+    /// The pairs in chunks of at most so many tokens, each after its pairs' indices, run with `sites` kept.
+    pub(crate) fn chunks(
+        &self,
+        sites: &[Site],
+        tokens: usize,
+    ) -> impl Iterator<Item = Result<(Vec<usize>, Chunk<'a>)>> {
+        batches(self.pairs, self.model, tokens).into_iter().map(move |batch| {
+            let pairs = batch.iter().map(|&index| &self.pairs.pairs[index]).collect();
+            Ok((batch, Chunk::new(self.model, pairs, self.objective, sites)?))
+        })
+    }
+
     /// Runs every chunk with `sites` kept, and gathers the `rows` rows that `each` adds for it.
-    pub(super) fn measure(
+    pub(crate) fn measure(
         &self,
         sites: &[Site],
         rows: usize,
@@ -107,9 +124,8 @@ impl<'a> Experiment<'a> {
             "{rows} results for each of {count} pairs are past the limit of {MAX_VALUES} numbers; choose fewer layers or pairs"
         );
         let (mut values, mut done) = (Array2::zeros((UNTOUCHED + rows, count)), 0.0);
-        for batch in batches(self.pairs, self.model) {
-            let pairs = batch.iter().map(|&index| &self.pairs.pairs[index]).collect();
-            let chunk = Chunk::new(self.model, pairs, self.objective, sites)?;
+        for chunk in self.chunks(sites, self.batch_tokens) {
+            let (batch, chunk) = chunk?;
             let report = |filled: f64| {
                 (self.progress)((done + batch.len() as f64 * filled / rows as f64) / count as f64)
             };

@@ -115,10 +115,15 @@ impl Experiment<'_> {
     }
 
     /// How far a full effect would move the objective of each pair's patched run.
-    fn gaps(&self, measured: &Measured, direction: Direction) -> Result<Array1<f64>> {
-        let [clean, corrupted] = [0, 1].map(|row| measured.untouched().row(row).mapv(f64::from));
+    pub(crate) fn gaps(&self, measured: &Measured, direction: Direction) -> Result<Array1<f64>> {
+        let gaps = self.checked_gaps([0, 1].map(|row| measured.untouched().row(row).mapv(f64::from)))?;
+        Ok(if direction == Direction::Denoise { gaps } else { -gaps })
+    }
+
+    /// The objective on each clean prompt minus that on its corrupted one, unless all that is rounding.
+    pub(crate) fn checked_gaps(&self, [clean, corrupted]: [Array1<f64>; 2]) -> Result<Array1<f64>> {
         let size = clean.iter().chain(&corrupted).map(|value| value.abs()).sum::<f64>();
-        let gaps = if direction == Direction::Denoise { clean - corrupted } else { corrupted - clean };
+        let gaps = clean - corrupted;
         if gaps.sum().abs() > ROUNDING * size {
             return Ok(gaps);
         }
@@ -135,6 +140,19 @@ impl Experiment<'_> {
         results: Vec<Effect>,
         together: Vec<Effect>,
     ) -> Findings {
+        let (untouched, mut warnings) =
+            self.untouched(measured, results.iter().any(|row| row.direction.is_some()));
+        let pairs = &self.pairs.pairs;
+        let is_uneven = pairs.iter().any(|pair| pair.clean.tokens().len() != pairs[0].clean.tokens().len());
+        if is_uneven && results.iter().any(|row| row.place.position.is_some()) {
+            warnings.push("The pairs differ in length, so one position is not the same word in each, and counts only in the pairs that reach it; spans would line up.".to_owned());
+        }
+        Findings { untouched, warnings, results, together }
+    }
+
+    /// How the model does with no intervention, and what a reader should know of that. `in_shares` says whether
+    /// results are shares of the gap between the runs.
+    pub(crate) fn untouched(&self, measured: &Measured, in_shares: bool) -> (Untouched, Vec<String>) {
         let (values, pairs) = (measured.untouched(), &self.pairs.pairs);
         let rows_where = |row: usize, test: fn(f32) -> bool| {
             let found = pairs.iter().zip(values.row(row)).filter(move |&(_, &value)| test(value));
@@ -162,7 +180,7 @@ impl Experiment<'_> {
             };
             format!("{verdict} does not prefer the correct answer on the clean prompt of {rows}.")
         }));
-        if results.iter().any(|row| row.direction.is_some()) && self.objective != Objective::Kl {
+        if in_shares && self.objective != Objective::Kl {
             let gap =
                 bootstrap((&values.row(0) - &values.row(1)).insert_axis(ndarray::Axis(0)).view(), |_, _| 1.0)
                     [0];
@@ -170,10 +188,6 @@ impl Experiment<'_> {
                 format!("The objective is not clearly higher on the clean prompts than on the corrupted ones (by {:.3}), and effects are shares of that gap.", gap.mean)
             }));
         }
-        let is_uneven = pairs.iter().any(|pair| pair.clean.tokens().len() != pairs[0].clean.tokens().len());
-        if is_uneven && results.iter().any(|row| row.place.position.is_some()) {
-            warnings.push("The pairs differ in length, so one position is not the same word in each, and counts only in the pairs that reach it; spans would line up.".to_owned());
-        }
-        Findings { untouched, warnings, results, together }
+        (untouched, warnings)
     }
 }

@@ -13,7 +13,7 @@
 mod ablate;
 pub(crate) mod cells;
 mod choices;
-mod chunk;
+pub(crate) mod chunk;
 mod experiment;
 mod findings;
 mod lens;

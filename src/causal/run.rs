@@ -136,7 +136,7 @@ impl<'a> Run<'a> {
                 Part::Keys => &block.key,
                 _ => &block.value,
             };
-            model.split_heads(block, map, &model.attention_input(block, &stream)?)
+            model.split_heads(map, &model.attention_input(block, &stream)?)
         };
         layers.iter().map(input).collect()
     }

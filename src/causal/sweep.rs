@@ -299,7 +299,7 @@ impl Plan<'_> {
                 }
             }
         };
-        let (inputs, positions) = chunk.prompts.tokens.dim();
+        let (inputs, positions) = chunk.prompts.mask.dim();
         let shape = (count, inputs, if site.has_heads() { self.model.heads() } else { 1 }, positions);
         let places = Array4::from_shape_fn(shape, |(cell, input, head, column)| {
             let index = column.checked_sub(chunk.prompts.starts[input]);

@@ -42,6 +42,7 @@ impl FigureOut {
             "ablate" => &["site", "with", "cut", "keep"],
             "patch" if name.contains("-by-") => &["change", "site", "by"],
             "patch" => &["change", "path-to"],
+            "circuit" => &["change", "top", "dot"],
             "forgetting" => &["from", "from-step"],
             _ => &[],
         };

@@ -7,6 +7,8 @@ mod attn_text;
 mod bench;
 mod check;
 mod checkpoint;
+mod circuit;
+mod circuit_report;
 mod claims;
 mod default_name;
 mod eval;
@@ -27,6 +29,7 @@ mod options;
 mod output;
 mod pairs;
 mod pairs_report;
+mod pairs_source;
 mod patch;
 mod predict;
 mod report;
@@ -67,6 +70,7 @@ enum Command {
     Ablate(ablate::Arguments),
     Patch(patch::Arguments),
     Lens(lens::Arguments),
+    Circuit(circuit::Arguments),
     Interchange(interchange::Arguments),
     Explain(explain::Arguments),
     Forgetting(forgetting::Arguments),
@@ -110,6 +114,7 @@ impl Cli {
             Command::Ablate(command) => command.run(),
             Command::Patch(command) => command.run(),
             Command::Lens(command) => command.run(),
+            Command::Circuit(command) => command.run(),
             Command::Interchange(command) => command.run(),
             Command::Explain(command) => command.run(),
             Command::Forgetting(command) => command.run(),

@@ -3,23 +3,22 @@
 use std::path::{Path, PathBuf};
 
 use lego_interp::{
-    Error, Result,
+    Result,
     causal::{Components, Experiment, Findings, Objective, Sweep},
     model::HeadName,
-    prompts::{Task, TextPairs},
 };
 
 use super::{
     checkpoint::{CheckpointOptions, short_name},
     default_name::was_typed,
-    output::progress_bar,
+    output::with_progress,
     pairs_report::{PairsReport, Wording},
+    pairs_source::PairsSource,
     report::ReportOptions,
 };
 
 /// The pairs that a built-in task gives, unless --inputs says otherwise.
 const GENERATED: usize = 32;
-const PROGRESS_STEPS: f64 = 1000.0;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Pairs of prompts, on a pretrained model")]
@@ -59,17 +58,6 @@ pub fn components(layers: &[usize], heads: &[HeadName]) -> Components {
     components
 }
 
-/// Never replaces other pairs, which may be a user's own.
-fn save(path: &Path, lines: &str) -> Result<()> {
-    if std::fs::read(path).is_ok_and(|old| old != lines.as_bytes()) {
-        return Err(Error::Usage(format!(
-            "{} exists, and is left alone; choose another file",
-            path.display()
-        )));
-    }
-    std::fs::write(path, lines).map_err(|source| Error::Io { path: path.to_owned(), source })
-}
-
 impl PairsOptions {
     pub fn are_given(&self) -> bool {
         self.pairs.is_some()
@@ -95,25 +83,11 @@ impl PairsOptions {
     ) -> Result<()> {
         let (path, count) =
             (self.pairs.clone().unwrap_or_default(), was_typed("inputs").then_some(options.inputs));
-        let task = path.to_str().filter(|_| !path.is_file()).map(str::parse::<Task>);
-        // A file is read first, so that a fault in it costs no download.
-        let source = match task {
-            Some(Ok(task)) => Ok(task),
-            Some(Err(error)) if !path.exists() && path.extension().is_none() => {
-                return Err(Error::Usage(format!("--pairs names no file, and is an {error}")));
-            }
-            _ if self.seed.is_some() => {
-                return Err(Error::Usage("a file's pairs have no seed; leave --seed out".into()));
-            }
-            _ if count == Some(0) => {
-                return Err(Error::Usage("the number of pairs must be at least 1".into()));
-            }
-            _ => Err(TextPairs::read(&path)?),
-        };
+        let source = PairsSource::read(&path, count, self.seed)?;
         let stem = path.file_stem().unwrap_or_default().to_string_lossy();
         let shown = [
             &["site", "by", "with", "path-to", "inputs", "top", "threads", "save-pairs"][..],
-            if source.is_ok() { &["pairs"] } else { &[] },
+            if source.is_task() { &["pairs"] } else { &[] },
         ]
         .concat();
         let size = count.map(|count| format!("-{count}-pairs")).unwrap_or_default();
@@ -121,17 +95,9 @@ impl PairsOptions {
         let file = options.out.named_after(&shown, wording.command, &name)?;
 
         let checkpoint = self.checkpoint.open(ckpt)?;
-        let mut texts = source.map_or_else(Ok, |task| {
-            checkpoint.generate(task, count.unwrap_or(GENERATED), self.seed.unwrap_or(1))
-        })?;
-        texts.truncate(count.unwrap_or(usize::MAX));
-        self.save_pairs.iter().try_for_each(|path| save(path, &texts.to_json_lines()))?;
-        let (pairs, bar) = (checkpoint.pairs(&texts)?, progress_bar(PROGRESS_STEPS as u64));
-        let progress = |share: f64| bar.set_position((share * PROGRESS_STEPS) as u64);
-        let findings =
-            measure(Experiment::new(checkpoint.model(), &pairs, self.objective()).with_progress(&progress));
-        bar.finish_and_clear();
-        let mut findings = findings?;
+        let pairs = source.pairs(&checkpoint, GENERATED, self.save_pairs.as_deref())?;
+        let experiment = Experiment::new(checkpoint.model(), &pairs, self.objective());
+        let mut findings = with_progress("", |progress| measure(experiment.with_progress(progress)))?;
         findings.warnings.splice(0..0, checkpoint.warnings().iter().cloned());
         let report = PairsReport {
             checkpoint: &checkpoint,

@@ -2,6 +2,7 @@
 
 use lego_interp::{
     Result,
+    analysis::PromptEstimate,
     causal::{Effect, Findings, Objective, Sweep, Untouched},
     figure::{Figure, effects_figure, place_label},
     hub::Checkpoint,
@@ -51,28 +52,48 @@ fn interval(low: Option<f64>, high: Option<f64>) -> String {
     low.zip(high).map_or("-".to_owned(), |(low, high)| format!("[{low:.3}, {high:.3}]"))
 }
 
+/// A value, with its interval if it has one.
+pub fn estimate(PromptEstimate { mean, low, high, .. }: PromptEstimate) -> String {
+    format!("{mean:.3} {}", interval(low, high)).trim_end_matches(" -").replace("-0.000", "0.000")
+}
+
+pub fn describe_untouched(objective: Objective, untouched: &Untouched) -> String {
+    format!(
+        "Untouched, the {} is {} on clean prompts and {} on corrupted ones; the correct answer is preferred on {:.0}% and {:.0}%.",
+        in_words(objective),
+        estimate(untouched.clean),
+        estimate(untouched.corrupted),
+        100.0 * untouched.accuracy,
+        100.0 * untouched.corrupted_accuracy
+    )
+}
+
+/// The first pair's tokens and answers, as lines of text and for JSON.
+pub fn first_pair(checkpoint: &Checkpoint, pairs: &PairSet) -> (String, Value) {
+    let first = &pairs.pairs()[0];
+    let [clean, corrupted] = [first.clean().tokens(), first.corrupted().tokens()];
+    let [correct, incorrect] =
+        first.first_answers().map(|ids| Vec::from_iter(ids.into_iter().map(|id| checkpoint.class_name(id))));
+    let joined =
+        |tokens: &[String]| Vec::from_iter(tokens.iter().map(|token| format!("{token:?}"))).join(" ");
+    let text = format!(
+        "The first pair:\n  clean      {}\n  corrupted  {}\n  correct {}, incorrect {}",
+        quoted(checkpoint, clean),
+        quoted(checkpoint, corrupted),
+        joined(&correct),
+        joined(&incorrect)
+    );
+    let [clean, corrupted] = [clean, corrupted].map(|ids| checkpoint.tokens(ids));
+    (text, json!({ "clean": clean, "corrupted": corrupted, "correct": correct, "incorrect": incorrect }))
+}
+
 impl PairsReport<'_> {
     fn tokens(&self) -> Vec<String> {
         self.pairs.pairs()[0].clean().tokens().iter().map(|&id| self.checkpoint.text_of(id)).collect()
     }
 
-    fn answers(&self) -> [Vec<String>; 2] {
-        self.pairs.pairs()[0]
-            .first_answers()
-            .map(|ids| ids.into_iter().map(|id| self.checkpoint.class_name(id)).collect())
-    }
-
     fn untouched(&self) -> String {
-        let Untouched { clean, corrupted, accuracy, corrupted_accuracy, .. } = self.findings.untouched;
-        let [clean, corrupted] = [clean, corrupted].map(|run| {
-            format!("{:.3} {}", run.mean, interval(run.low, run.high)).trim_end_matches(" -").to_owned()
-        });
-        format!(
-            "Untouched, the {} is {clean} on clean prompts and {corrupted} on corrupted ones; the correct answer is preferred on {:.0}% and {:.0}%.",
-            in_words(self.objective),
-            100.0 * accuracy,
-            100.0 * corrupted_accuracy
-        )
+        describe_untouched(self.objective, &self.findings.untouched)
     }
 
     /// What the numbers mean, and what was chosen if not everything.
@@ -118,9 +139,7 @@ impl PairsReport<'_> {
     }
 
     pub fn print_json(&self, figure: &SavedFigure) -> Result<()> {
-        let (first, [correct, incorrect]) = (&self.pairs.pairs()[0], self.answers());
-        let [clean, corrupted] =
-            [first.clean(), first.corrupted()].map(|prompt| self.checkpoint.tokens(prompt.tokens()));
+        let clean = self.checkpoint.tokens(self.pairs.pairs()[0].clean().tokens());
         let row = |row: &Effect| {
             let token = row.place.position.map(|position| json!({ "token": clean.get(position - 1) }));
             let top = row.top_id.map(|id| json!({ "top_token": self.checkpoint.class_name(id) }));
@@ -131,7 +150,7 @@ impl PairsReport<'_> {
             json!({ "source": self.checkpoint.source(), "pairs": self.source, "inputs": self.pairs.pairs().len(), "objective": self.objective, "by": self.wording.sweep.by }),
             self.wording.settings.clone(),
             json!({
-                "first_pair": { "clean": clean, "corrupted": corrupted, "correct": correct, "incorrect": incorrect },
+                "first_pair": first_pair(self.checkpoint, self.pairs).1,
                 "untouched": untouched, "intervals": "95% bootstrap over prompts", "warnings": warnings,
                 "results": Vec::from_iter(results.iter().map(row)), "together": together, "figure": figure,
             }),
@@ -139,7 +158,6 @@ impl PairsReport<'_> {
     }
 
     pub fn print(&self, top: usize, figure: &SavedFigure) -> Result<()> {
-        let (first, [correct, incorrect]) = (&self.pairs.pairs()[0], self.answers());
         let heading = format!(
             "{}: {}, on {} pairs of {}",
             self.checkpoint.source(),
@@ -147,15 +165,10 @@ impl PairsReport<'_> {
             self.pairs.pairs().len(),
             self.source
         );
-        let joined =
-            |tokens: Vec<String>| Vec::from_iter(tokens.iter().map(|token| format!("{token:?}"))).join(" ");
         print(format!(
-            "{}\nThe first pair:\n  clean      {}\n  corrupted  {}\n  correct {}, incorrect {}\n{}\n{}",
+            "{}\n{}\n{}\n{}",
             console::style(heading).bold(),
-            quoted(self.checkpoint, first.clean().tokens()),
-            quoted(self.checkpoint, first.corrupted().tokens()),
-            joined(correct),
-            joined(incorrect),
+            first_pair(self.checkpoint, self.pairs).0,
             self.untouched(),
             self.method()
         ))?;

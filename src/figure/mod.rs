@@ -4,6 +4,7 @@ pub(crate) mod attention;
 pub(crate) mod axis;
 pub(crate) mod canvas;
 pub(crate) mod chart;
+pub(crate) mod circuit;
 mod effects;
 mod export;
 pub(crate) mod grids;
@@ -14,8 +15,10 @@ pub(crate) mod series;
 pub(crate) mod style;
 mod text;
 mod viewer;
+pub(crate) mod wiring;
 
 pub use attention::{AttentionPicture, attention_figure};
+pub use circuit::circuit_figure;
 pub use effects::{effects_figure, place_label};
 pub use export::Format;
 pub use grids::{GridPanel, Scale, grids_figure};

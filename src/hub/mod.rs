@@ -15,14 +15,10 @@ pub(crate) use tokenizer::TextTokenizer;
 
 use std::path::Path;
 
-use crate::{Error, Result, text_file::read_text};
-
-const MAX_JSON_BYTES: u64 = 64 << 20;
+use crate::{Error, Result, text_file::MAX_JSON_BYTES};
 
 fn read_json(path: &Path) -> Result<serde_json::Value> {
-    let text = read_text(path, MAX_JSON_BYTES)?;
-    serde_json::from_str(text.trim_start_matches('\u{feff}'))
-        .map_err(|error| Error::file(path, format!("is no JSON ({error}); save the model again")))
+    crate::text_file::read_json(path, "save the model again")
 }
 
 /// Puts the name of a model or a file before a problem with it.

@@ -58,12 +58,9 @@ impl Encoder {
         &self.parameters
     }
 
-    pub(crate) fn model(&self) -> &Model {
+    /// The same weights as a model of any family, for an [`Experiment`](crate::causal::Experiment).
+    pub fn model(&self) -> &Model {
         &self.model
-    }
-
-    pub(crate) fn into_model(self) -> Model {
-        self.model
     }
 
     fn pass<'a>(&'a self, input: &'a Input, mode: Mode, hook: &'a mut dyn Hook) -> Result<Pass<'a>> {

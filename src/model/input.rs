@@ -38,7 +38,7 @@ impl Input {
     pub(super) fn of_prompts(prompts: &Prompts, device: Device) -> Result<Self> {
         let tensor = |array: &ndarray::Array2<i64>| to_tensor(array.view(), device);
         Ok(Self {
-            tokens: tensor(&prompts.tokens)?.f_unsqueeze(2)?,
+            tokens: to_tensor(prompts.tokens.view(), device)?,
             readout: Some(tensor(&prompts.readouts)?),
             mask: prompts.mask.iter().any(|&real| real == 0).then(|| tensor(&prompts.mask)).transpose()?,
             positions: Some(tensor(&prompts.positions)?),
@@ -61,7 +61,7 @@ impl Input {
     }
 
     /// `[input or 1, 1, query or 1, key]`: true at padding, at other answers' tokens and, if `causal`, at later keys.
-    pub(super) fn hidden_keys(&self, causal: bool) -> Result<Option<Tensor>> {
+    pub(crate) fn hidden_keys(&self, causal: bool) -> Result<Option<Tensor>> {
         let (inputs, length, _) = self.tokens.size3()?;
         let mut hidden = Vec::new();
         if let Some(mask) = &self.mask {

@@ -24,6 +24,11 @@ impl Linear {
         let bias = self.bias.as_ref().map(|bias| bias.f_narrow(0, first, count)).transpose()?;
         Ok(Self { weight: self.weight.f_narrow(0, first, count)?, bias })
     }
+
+    /// What so many of its inputs add to the output, without a copy.
+    pub fn inputs(&self, first: i64, count: i64) -> Result<Self> {
+        Ok(Self { weight: self.weight.f_narrow(1, first, count)?, bias: None })
+    }
 }
 
 /// LayerNorm; or RMSNorm, which has no bias and does not subtract the mean.
@@ -114,15 +119,15 @@ impl Rotation {
         Ok(Self { cosines: change(&self.cosines)?, sines: change(&self.sines)? })
     }
 
-    /// Turns `[input, head, position, head width]`.
+    /// Turns `[…, input, head, position, head width]`.
     pub fn apply(&self, x: &Tensor) -> Result<Tensor> {
-        let (count, width) = (self.sines.size4()?.3, x.size4()?.3);
-        let first = x.f_narrow(3, 0, count)?;
-        let turned = first.f_mul(&self.cosines)?.f_addcmul(&first.f_roll(count / 2, 3)?, &self.sines)?;
+        let (count, width) = (self.sines.size4()?.3, x.size()[x.dim() - 1]);
+        let first = x.f_narrow(-1, 0, count)?;
+        let turned = first.f_mul(&self.cosines)?.f_addcmul(&first.f_roll(count / 2, -1)?, &self.sines)?;
         Ok(if count == width {
             turned
         } else {
-            Tensor::f_cat(&[turned, x.f_narrow(3, count, width - count)?], 3)?
+            Tensor::f_cat(&[turned, x.f_narrow(-1, count, width - count)?], -1)?
         })
     }
 }

@@ -11,7 +11,7 @@ use super::{
 use crate::{Result, error::require};
 
 /// The score of a key that is hidden. Pythia's real scores go below -100,000.
-const HIDDEN: f64 = -1e30;
+pub(crate) const HIDDEN: f64 = -1e30;
 
 /// One forward pass.
 pub(crate) struct Pass<'a> {
@@ -37,8 +37,6 @@ pub(crate) struct Pass<'a> {
 
 impl<'a> Pass<'a> {
     pub fn new(model: &'a Model, input: &'a Input, hook: &'a mut dyn Hook) -> Result<Self> {
-        let rotation =
-            model.rotary.as_ref().map(|frequencies| Rotation::new(frequencies, &input.positions()?));
         Ok(Self {
             model,
             input,
@@ -48,7 +46,7 @@ impl<'a> Pass<'a> {
             reuse: None,
             hidden: input.hidden_keys(model.causal)?,
             readout: input.readout.as_ref().map(Tensor::shallow_clone),
-            rotation: rotation.transpose()?,
+            rotation: model.rotation(input)?,
             earlier_rotation: None,
             embedded: None,
             only_readouts: false,
@@ -181,9 +179,8 @@ impl<'a> Pass<'a> {
 
         let added = self.at(Site::Layer(layer, Part::FeedForwardOutput), |pass| {
             let source = if wiring == Wiring::Parallel { &stream } else { &middle };
-            block
-                .down
-                .apply(&pass.at(Site::Detail(layer, Detail::Neurons), |pass| pass.neurons(layer, source))?)
+            let activate = |pass: &mut Self| pass.model.activate(block, source, pass.frozen);
+            block.down.apply(&pass.at(Site::Detail(layer, Detail::Neurons), activate)?)
         })?;
         let added = self.dropout(DropoutSite::FeedForwardOutput(layer - 1), added)?;
         let output = after(self, &block.feed_forward_norm, middle.f_add(&added)?)?;
@@ -195,7 +192,7 @@ impl<'a> Pass<'a> {
         let (model, block, site) = (self.model, self.block(layer), |part| Site::Layer(layer, part));
         self.at(site(Part::HeadOutputs), |pass| {
             let normed = model.attention_input(block, stream)?;
-            let mut per_head = |part, map| pass.at(site(part), |_| model.split_heads(block, map, &normed));
+            let mut per_head = |part, map| pass.at(site(part), |_| model.split_heads(map, &normed));
             let queries = per_head(Part::Queries, &block.query)?;
             let keys = per_head(Part::Keys, &block.key)?;
             let values = per_head(Part::Values, &block.value)?;
@@ -254,16 +251,6 @@ impl<'a> Pass<'a> {
             .bias
             .iter()
             .try_fold(results.f_sum_dim_intlist(1, false, None)?, |sum, bias| sum.f_add(bias))?)
-    }
-
-    fn neurons(&self, layer: usize, stream: &Tensor) -> Result<Tensor> {
-        let block = self.block(layer);
-        let normed = match self.model.wiring {
-            Wiring::PostNorm => stream.shallow_clone(),
-            _ => self.norm(&block.feed_forward_norm, stream)?,
-        };
-        let active = self.model.nonlinearity.apply(block.up.apply(&normed)?, false)?;
-        block.linear_up.iter().try_fold(active, |active, map| Ok(active.f_mul(&map.apply(&normed)?)?))
     }
 
     /// `[B, N, D]` to `[B, R, D]`.

@@ -3,8 +3,8 @@
 use tch::{Device, Kind, Tensor};
 
 use super::{
-    Detail, Site,
-    parts::{Linear, Nonlinearity, Norm},
+    Detail, Input, Site,
+    parts::{Linear, Nonlinearity, Norm, Rotation},
 };
 use crate::{
     Result,
@@ -137,6 +137,14 @@ impl Model {
         self.blocks[0].up.weight.size()[0] as usize
     }
 
+    pub(crate) fn width(&self) -> usize {
+        self.blocks[0].output.weight.size()[0] as usize
+    }
+
+    pub(crate) fn head_width(&self) -> i64 {
+        self.blocks[0].query.weight.size()[0] / self.heads as i64
+    }
+
     /// Refuses a site that this model lacks.
     pub(crate) fn check(&self, site: Site) -> Result<()> {
         site.check(self.layers())?;
@@ -170,16 +178,37 @@ impl Model {
         Ok(head.logits.apply(&head.features(states, false)?)?.f_to_kind(Kind::Float)?)
     }
 
-    /// A layer's queries, keys or values, `[input, head, position, head width]`, from what attention reads.
-    /// With grouped keys, each query head gets its own copy of the head that it shares.
-    pub(crate) fn split_heads(&self, block: &Block, map: &Linear, normed: &Tensor) -> Result<Tensor> {
-        let ((inputs, positions, _), heads) = (normed.size3()?, self.heads as i64);
-        let head_width = block.query.weight.size2()?.0 / heads;
-        let split = map.apply(normed)?.f_view([inputs, positions, -1, head_width])?.f_transpose(1, 2)?;
-        Ok(match heads / split.size4()?.1 {
+    /// A layer's queries, keys or values, `[…, head, position, head width]`, from what attention reads.
+    pub(crate) fn split_heads(&self, map: &Linear, normed: &Tensor) -> Result<Tensor> {
+        self.for_each_head(map.apply(normed)?.f_unflatten(-1, [-1, self.head_width()])?.f_transpose(-3, -2)?)
+    }
+
+    /// The matrix of queries, keys or values as `[head, head width, width]`.
+    pub(crate) fn weights_by_head(&self, map: &Linear) -> Result<Tensor> {
+        self.for_each_head(map.weight.f_unflatten(0, [-1, self.head_width()])?)
+    }
+
+    /// With grouped keys, gives each query head its own copy of the head that it shares.
+    fn for_each_head(&self, split: Tensor) -> Result<Tensor> {
+        let heads = self.heads as i64;
+        Ok(match heads / split.size()[split.dim() - 3] {
             1 => split,
-            group => split.f_repeat_interleave_self_int(group, 1, heads)?,
+            group => split.f_repeat_interleave_self_int(group, -3, heads)?,
         })
+    }
+
+    pub(crate) fn rotation(&self, input: &Input) -> Result<Option<Rotation>> {
+        self.rotary.as_ref().map(|frequencies| Rotation::new(frequencies, &input.positions()?)).transpose()
+    }
+
+    /// A feed-forward block's neurons, from the stream that it reads.
+    pub(crate) fn activate(&self, block: &Block, stream: &Tensor, frozen: bool) -> Result<Tensor> {
+        let normed = match self.wiring {
+            Wiring::PostNorm => stream.shallow_clone(),
+            _ => block.feed_forward_norm.apply(stream, frozen)?,
+        };
+        let active = self.nonlinearity.apply(block.up.apply(&normed)?, false)?;
+        block.linear_up.iter().try_fold(active, |active, map| Ok(active.f_mul(&map.apply(&normed)?)?))
     }
 
     /// What a layer's attention reads of its input.

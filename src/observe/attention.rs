@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use ndarray::{Array2, Array3, Array4, Axis, s};
+use ndarray::{Array2, Array3, Array4, s};
 use serde::Serialize;
 
 use crate::{
@@ -124,8 +124,7 @@ impl Checkpoint {
             let mut input = self.model.input(&batch)?;
             input.readout = None;
             let tensors = self.model.trace(&input, writer.sites())?;
-            let indices =
-                [("tokens", batch.tokens.insert_axis(Axis(2)).into_dyn()), ("mask", batch.mask.into_dyn())];
+            let indices = [("tokens", batch.tokens.into_dyn()), ("mask", batch.mask.into_dyn())];
             writer.append(&indices, &tensors)?;
         }
         writer.commit()

@@ -1,14 +1,15 @@
 //! Prompts of any lengths as one batch.
 
-use ndarray::Array2;
+use ndarray::{Array2, Array3};
 
 use super::Prompt;
 
 /// Prompts padded to one length. Each gives the same results here as alone.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Prompts {
-    /// These five are `[input, position]`.
-    pub(crate) tokens: Array2<i64>,
+    /// `[input, position, slot]`.
+    pub(crate) tokens: Array3<i64>,
+    /// These four are `[input, position]`.
     pub(crate) types: Array2<i64>,
     pub(crate) positions: Array2<i64>,
     pub(crate) branches: Array2<i64>,
@@ -46,8 +47,14 @@ impl Prompts {
             let own = &prompts[input].readouts;
             (starts[input] + own.get(slot).or(own.last()).unwrap_or(&0)) as i64
         };
+        let slots = prompts.iter().map(|prompt| prompt.slots().count()).max().unwrap_or(1);
+        let slots = Vec::from_iter((0..slots).map(|slot| {
+            padded(&|prompt, index| prompt.slots().nth(slot).map_or(0, |tokens| tokens[index].into()))
+        }));
         Self {
-            tokens: padded(&|prompt, index| prompt.tokens[index].into()),
+            tokens: Array3::from_shape_fn((prompts.len(), length, slots.len()), |(input, column, slot)| {
+                slots[slot][[input, column]]
+            }),
             types: padded(&|prompt, index| prompt.types[index].into()),
             positions: padded(&|prompt, index| prompt.positions[index] as i64),
             branches: padded(&|prompt, index| prompt.branches[index] as i64),
@@ -61,7 +68,7 @@ impl Prompts {
 #[test]
 fn padding_moves_the_read_out_and_leaves_the_positions() {
     let batch = Prompts::new(&[Prompt::new(vec![7]), Prompt::new(vec![4, 5, 6])]);
-    assert_eq!(batch.tokens, ndarray::array![[0, 0, 7], [4, 5, 6]]);
+    assert_eq!(batch.tokens, ndarray::array![[[0], [0], [7]], [[4], [5], [6]]]);
     assert_eq!(batch.mask, ndarray::array![[0, 0, 1], [1, 1, 1]]);
     assert_eq!(batch.positions, ndarray::array![[0, 0, 0], [0, 1, 2]]);
     assert_eq!(batch.readouts, ndarray::array![[2], [2]]);

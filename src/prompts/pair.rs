@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::Prompt;
+use crate::random::stable_hash;
 
 /// Each token of an answer, with the read-out at which it is predicted.
 pub(crate) type Answer = Vec<(usize, u32)>;
@@ -63,7 +64,21 @@ impl Pair {
 
     /// The indices at which the two prompts differ.
     pub(crate) fn changed(&self) -> impl Iterator<Item = usize> {
-        (0..self.clean.tokens.len()).filter(|&index| self.clean.tokens[index] != self.corrupted.tokens[index])
+        let differs = |&index: &usize| {
+            self.clean.slots().zip(self.corrupted.slots()).any(|(a, b)| a[index] != b[index])
+        };
+        (0..self.clean.tokens.len()).filter(differs)
+    }
+
+    /// The same for any pair of these two prompts, in either order, and in every release.
+    pub(crate) fn key(&self) -> u64 {
+        let mut hashes = [&self.clean, &self.corrupted].map(|prompt| {
+            stable_hash(
+                prompt.tokens().iter().chain(prompt.summed.iter().flatten()).map(|&token| u64::from(token)),
+            )
+        });
+        hashes.sort_unstable();
+        stable_hash(hashes)
     }
 }
 
@@ -85,9 +100,25 @@ impl PairSet {
         &self.pairs
     }
 
+    /// The file or task that they came from.
+    pub fn source(&self) -> &str {
+        &self.source
+    }
+
     /// The names of the spans that every pair has.
     pub fn spans(&self) -> &[String] {
         &self.spans
+    }
+
+    /// Some of the pairs, which may be none.
+    pub(crate) fn filter(&self, mut is_kept: impl FnMut(&Pair) -> bool) -> Self {
+        let pairs = self.pairs.iter().filter(|pair| is_kept(pair)).cloned().collect();
+        Self {
+            source: self.source.clone(),
+            pairs,
+            spans: self.spans.clone(),
+            warnings: self.warnings.clone(),
+        }
     }
 
     /// For a message: the first few of some pairs, and how many more there are. `None` of none.

@@ -4,6 +4,8 @@
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Prompt {
     pub(crate) tokens: Vec<u32>,
+    /// Further rows of tokens, whose embeddings are added to those of the first. Text has none.
+    pub(crate) summed: Vec<Vec<u32>>,
     /// Each token's segment.
     pub(crate) types: Vec<u32>,
     /// Each token's row in the table of positions.
@@ -20,6 +22,7 @@ impl Prompt {
         let length = tokens.len();
         Self {
             tokens,
+            summed: Vec::new(),
             types: vec![0; length],
             positions: (0..length).collect(),
             branches: vec![0; length],
@@ -30,6 +33,11 @@ impl Prompt {
     /// Its token ids.
     pub fn tokens(&self) -> &[u32] {
         &self.tokens[..self.branches.partition_point(|&branch| branch == 0)]
+    }
+
+    /// All rows of tokens.
+    pub(crate) fn slots(&self) -> impl Iterator<Item = &Vec<u32>> {
+        std::iter::once(&self.tokens).chain(&self.summed)
     }
 
     /// Appends tokens that follow the prompt but see no other branch, so that one pass scores every answer.

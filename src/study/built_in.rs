@@ -8,6 +8,7 @@ macro_rules! studies {
 
 /// Each one's name and `study.toml`.
 pub(super) const STUDIES: &[(&str, &str)] = studies![
+    "circuits",
     "composition",
     "d4",
     "deep",

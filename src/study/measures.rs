@@ -51,6 +51,12 @@ named_enum! {
         Recovery = "recovery",
         /// Accuracy and attention on longer chains, at greater depths.
         Reach = "reach",
+        /// The edges of the circuit for experience 1, by clause.
+        Circuit = "circuit",
+        /// How far that circuit is the same, and still faithful, after experience 2.
+        Survival = "survival",
+        /// Which clauses' states bring the root's value to the last supervised one, after each experience.
+        Carriers = "carriers",
     }
 }
 
@@ -77,6 +83,9 @@ impl Measure {
             Self::League => super::league::row(as_trained(run)?, INPUTS),
             Self::Recovery => recovery(run),
             Self::Reach => super::reach::table(run),
+            Self::Circuit => super::circuits::edges(run),
+            Self::Survival => super::circuits::survival(run),
+            Self::Carriers => super::circuits::routes(run),
         }
     }
 

@@ -3,6 +3,7 @@
 mod analyze;
 mod built_in;
 mod cache;
+mod circuits;
 pub(crate) mod definition;
 mod gather;
 mod league;

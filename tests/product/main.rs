@@ -5,6 +5,7 @@ mod bad_input;
 mod capture;
 mod causal;
 mod check;
+mod circuit;
 mod claims;
 mod commands;
 mod default_figures;

@@ -2,6 +2,8 @@
 
 mod ablate;
 mod align;
+mod carriers;
+mod circuit;
 mod edges;
 mod effect;
 mod explain;
@@ -14,6 +16,7 @@ mod selection;
 mod verdict;
 
 pub use ablate::{AblationRow, ablate};
+pub(crate) use carriers::carriers;
 pub use edges::{Edge, EdgeRule, cut_edges};
 pub use effect::Pairs;
 pub(crate) use explain::battery;

@@ -1,5 +1,6 @@
 //! The figures that rest on studies: the six of Redman, Johnson and Robinson, and ours.
 
+mod circuits;
 mod composition;
 mod d4;
 mod deep;
@@ -38,6 +39,7 @@ pub(super) const FIGURES: &[Recipe] = &[
     Recipe { name: "fig7", studies: &["optimizers"], draw: optimizers::figure },
     Recipe { name: "mechanism", studies: &["mechanism", "tokens"], draw: mechanism::figure },
     Recipe { name: "forgetting", studies: &["mechanism"], draw: forgetting::figure },
+    Recipe { name: "circuits", studies: &["circuits"], draw: circuits::figure },
     Recipe { name: "league", studies: &["league"], draw: league::league },
     Recipe { name: "generative", studies: &["generative"], draw: league::generative },
     Recipe { name: "d4", studies: &["d4"], draw: d4::figure },

@@ -1,0 +1,58 @@
+//! What `--pairs` names: a file, or a built-in task.
+
+use std::path::Path;
+
+use lego_interp::{
+    Error, Result,
+    hub::Checkpoint,
+    prompts::{PairSet, Task, TextPairs},
+};
+
+pub enum PairsSource {
+    File(TextPairs),
+    Task { task: Task, count: Option<usize>, seed: u64 },
+}
+
+/// Never replaces other pairs, which may be a user's own.
+fn save(path: &Path, lines: &str) -> Result<()> {
+    if std::fs::read(path).is_ok_and(|old| old != lines.as_bytes()) {
+        return Err(Error::Usage(format!(
+            "{} exists, and is left alone; choose another file",
+            path.display()
+        )));
+    }
+    std::fs::write(path, lines).map_err(|source| Error::Io { path: path.to_owned(), source })
+}
+
+impl PairsSource {
+    /// Call it before the model is opened, so that a fault in a file costs no download.
+    pub fn read(path: &Path, count: Option<usize>, seed: Option<u64>) -> Result<Self> {
+        match path.to_str().filter(|_| !path.is_file()).map(str::parse::<Task>) {
+            Some(Ok(task)) => Ok(Self::Task { task, count, seed: seed.unwrap_or(1) }),
+            Some(Err(error)) if !path.exists() && path.extension().is_none() => {
+                Err(Error::Usage(format!("--pairs names no file, and is an {error}")))
+            }
+            _ if seed.is_some() => Err(Error::Usage("a file's pairs have no seed; leave --seed out".into())),
+            _ if count == Some(0) => Err(Error::Usage("the number of pairs must be at least 1".into())),
+            _ => {
+                let mut texts = TextPairs::read(path)?;
+                texts.truncate(count.unwrap_or(usize::MAX));
+                Ok(Self::File(texts))
+            }
+        }
+    }
+
+    pub fn is_task(&self) -> bool {
+        matches!(self, Self::Task { .. })
+    }
+
+    /// As a model's tokens. A task gives `usual` pairs unless a number was asked for. `copy` gets them as text.
+    pub fn pairs(&self, checkpoint: &Checkpoint, usual: usize, copy: Option<&Path>) -> Result<PairSet> {
+        let texts = match *self {
+            Self::File(ref texts) => texts,
+            Self::Task { task, count, seed } => &checkpoint.generate(task, count.unwrap_or(usual), seed)?,
+        };
+        copy.iter().try_for_each(|path| save(path, &texts.to_json_lines()))?;
+        checkpoint.pairs(texts)
+    }
+}

@@ -1,0 +1,70 @@
+//! The figure of a circuit: its wiring, and how faithful it is at each size.
+
+use super::{
+    Figure,
+    chart::Chart,
+    page::titled,
+    series::{Datum, Mark, Series},
+    style::{Dash, GREY, INK, ORANGE},
+    wiring::Wiring,
+};
+use crate::{
+    Result,
+    analysis::PromptEstimate,
+    circuit::{Behaviour, Circuit, CircuitTest, SizeRow},
+    error::require,
+};
+
+/// Laying out more takes long, and nobody could read them.
+const MAX_SHOWN: usize = 500;
+
+/// Curves of the circuit, of the model without it, and of random circuits.
+fn by_size(mut chart: Chart, sizes: &[SizeRow], values: fn(&SizeRow) -> [PromptEstimate; 3]) -> Chart {
+    let curves = [("the circuit", INK), ("the model without it", ORANGE), ("random circuits", GREY)];
+    for (index, (name, color)) in curves.into_iter().enumerate() {
+        let datum = |row: &SizeRow| {
+            let PromptEstimate { mean, low, high } = values(row)[index];
+            Datum { x: row.edges as f64, y: mean, spread: low.zip(high) }
+        };
+        chart.add(Series::new(name, color, Mark::Line(Dash::Solid), sizes.iter().map(datum).collect()));
+    }
+    chart
+}
+
+/// At most `shown` of a circuit's best edges, and its test.
+#[doc(hidden)]
+pub fn circuit_figure(
+    [title, caption]: [&str; 2],
+    (circuit, test): (&Circuit, &CircuitTest),
+    behaviours: &[Behaviour],
+    shown: usize,
+) -> Result<Figure> {
+    require!(
+        shown <= MAX_SHOWN,
+        "a figure has room for {MAX_SHOWN} edges, not {shown}; the DOT file has all"
+    );
+    let wiring = Wiring::new(circuit, behaviours, shown)?;
+    let heading = match (wiring.edges(), circuit.edges.len()) {
+        (drawn, all) if drawn < all => format!("The best {drawn} of its {all} edges"),
+        (_, all) => format!("Its {all} edges"),
+    };
+    let reading = "A line's width grows with its edge's score. Names count from 0. Under a head's name stands \
+                   what it attends to on repeated random tokens or on test chains, which need not be its job here. The \
+                   dotted levels are the whole model's faithfulness and the corrupted run's KL.";
+    let mut figure = Figure::new(title, format!("{caption} {reading}"));
+    figure.row(wiring.height(), [titled(heading, wiring)]);
+    let shares = Chart::new("edges", "faithfulness").reaching(0.0).level("", 1.0);
+    let divergences = Chart::new("edges", "KL (nats)").reaching(0.0).level("", test.empty_kl.mean);
+    let charts = [
+        titled(
+            "Faithfulness on other pairs",
+            by_size(shares, &test.sizes, |row| [row.faithfulness, row.without, row.random]),
+        ),
+        titled(
+            "KL on other pairs",
+            by_size(divergences, &test.sizes, |row| [row.kl, row.without_kl, row.random_kl]),
+        ),
+    ];
+    figure.row(170.0, charts);
+    Ok(figure)
+}

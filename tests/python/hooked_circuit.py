@@ -1,0 +1,77 @@
+"""Edges as docs/circuits.md defines them, with one run of the `transformers` model for each receiver."""
+
+from collections.abc import Callable
+
+import torch
+from hooked import Edits, Site
+from hooked_pairs import CLEAN, CORRUPTED, HookedPair
+from torch import Tensor
+
+PORTS = {"q": "queries", "k": "keys", "v": "values"}
+# The sender, its span, the receiver and its span.
+Edge = tuple[str, str | None, str, str | None]
+# From an edge's sender's outputs in this pass, the clean run and the corrupted run, to what the edge carries.
+Carry = Callable[[Edge, Tensor, Tensor, Tensor], Tensor]
+
+
+class Rewired:
+    def __init__(self, pair: HookedPair, by_span: bool) -> None:
+        self.pair, self.hooked, self.runs = pair, pair.hooked, pair.untouched()
+        self.heads, self.length, _ = self.runs[CLEAN]["head_outputs", 1].shape
+        self.is_parallel = getattr(self.hooked.model.config, "use_parallel_residual", False)
+        spans = pair.spans if by_span else {None: range(self.length)}
+        self.spans = {name: torch.eye(self.length)[[*tokens]].sum(0)[:, None] for name, tokens in spans.items()}
+
+    def run(self, edits: Edits) -> tuple[Tensor, dict[Site, Tensor]]:
+        return self.hooked.run(self.pair.prompts[CLEAN], edits)
+
+    def held(self, live: dict[Site, Tensor], receiver: str, span: str | None, carry: Carry) -> Edits:
+        """Holds each earlier output at what its edge to one receiver carries."""
+
+        def carried(sender: str, *outputs: Tensor) -> Tensor:
+            at = {own: span if receiver[-2:] in (".k", ".v") else own for own in self.spans}
+            return sum(mask * carry((sender, own, receiver, at[own]), *outputs) for own, mask in self.spans.items())
+
+        edits: Edits = {}
+        for site, own in live.items():
+            outputs = own, self.runs[CLEAN][site], self.runs[CORRUPTED][site]
+            if site[0] == "head_outputs":
+                each = enumerate(zip(*outputs, strict=True))
+                value = torch.stack([carried(f"L{site[1] - 1}H{head}", *three) for head, three in each])
+            else:
+                value = carried(f"L{site[1] - 1}MLP" if site[1] else "embedding", *outputs)
+            edits[site] = lambda _, value=value: value
+        return edits
+
+    def logits(self, carry: Carry, share: float = 1.0) -> Tensor:
+        """At the read-out. The embedding lies this far from the corrupted one towards the clean one."""
+        embedded = (self.runs[side]["residual", 0] for side in (CORRUPTED, CLEAN))
+        live = {("residual", 0): torch.lerp(*embedded, share)}
+        for layer in range(1, len(self.hooked.layers) + 1):
+            before, outputs = dict(live), torch.zeros(())
+            for span, queries in self.spans.items():
+                inputs: Edits = {}
+                for letter, site in PORTS.items():
+                    names = [f"L{layer - 1}H{head}.{letter}" for head in range(self.heads)]
+                    runs = [self.run(self.held(live, name, span, carry))[1] for name in names]
+                    value = torch.stack([seen[site, layer][head] for head, seen in enumerate(runs)])
+                    inputs[site, layer] = lambda _, value=value: value
+                outputs = outputs + queries * self.run(inputs)[1]["head_outputs", layer]
+            live["head_outputs", layer] = outputs
+            edits = self.held(before if self.is_parallel else live, f"L{layer - 1}MLP", None, carry)
+            live["feed_forward_output", layer] = self.run(edits)[1]["feed_forward_output", layer]
+        return self.run(self.held(live, "logits", None, carry))[0][self.pair.readouts[0]]
+
+    def difference(self, logits: Tensor) -> Tensor:
+        [[correct]], [[incorrect]] = self.pair.answers
+        return logits[correct] - logits[incorrect]
+
+    def scores(self, shares: list[float]) -> dict[Edge, float]:
+        """The slope of the logit difference as each edge gains its sender's change, averaged over the shares."""
+        gains: dict[Edge, Tensor] = {}
+
+        def carry(edge: Edge, live: Tensor, clean: Tensor, corrupted: Tensor) -> Tensor:
+            return live + gains.setdefault(edge, torch.zeros((), requires_grad=True)) * (clean - corrupted)
+
+        sum(self.difference(self.logits(carry, share)) for share in shares).backward()
+        return {edge: float(gain.grad) / len(shares) for edge, gain in gains.items() if gain.grad is not None}
