@@ -10,6 +10,7 @@ pub mod analysis;
 pub mod causal;
 pub mod check;
 pub mod circuit;
+pub mod diff;
 mod error;
 pub mod figure;
 pub mod hub;

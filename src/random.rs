@@ -24,6 +24,8 @@ pub(crate) enum Purpose {
     CircuitSplit = 23,
     RandomCircuit = 24,
     Pruning = 25,
+    Masks = 26,
+    CkaSample = 27,
 }
 
 /// The stream for one use; `index` tells uses of one purpose apart.

@@ -18,7 +18,8 @@ use crate::{
     Result,
     analysis::{PromptEstimate, bootstrap},
     causal::{Direction, Experiment, Untouched},
-    error::require,
+    error::{require, usage},
+    prompts::PairSet,
     random::{Purpose, stream},
 };
 
@@ -78,24 +79,17 @@ fn outcome(batch: &Batch<'_>, edges: Edges, sets: &[Vec<Link>]) -> Result<Tensor
 }
 
 impl Experiment<'_> {
-    /// Tests a circuit, and its best edges alone, on those of the pairs that did not choose it. The model may be
-    /// another of the same shape.
-    pub fn test_circuit(&self, circuit: &Circuit) -> Result<CircuitTest> {
-        self.test_sizes(circuit, &SIXTHS)
-    }
-
-    /// The same at some sizes, in sixths of the whole.
-    pub(crate) fn test_sizes(&self, circuit: &Circuit, sixths: &[usize]) -> Result<CircuitTest> {
+    /// The graph, a circuit's edges, all edges, and the pairs that may test it.
+    fn prepare(&self, circuit: &Circuit) -> Result<(Graph, Vec<Link>, Vec<Link>, PairSet)> {
         let (graph, links) =
             (Graph::new(self.model, self.pairs, !circuit.spans.is_empty())?, circuit.links()?);
         circuit.check_fits(&graph)?;
-        let mut all = graph.links(self.model, self.pairs)?;
+        let all = graph.links(self.model, self.pairs)?;
         let known = HashSet::<&Link>::from_iter(&all);
         if let Some((_, edge)) = links.iter().zip(&circuit.edges).find(|(link, _)| !known.contains(link)) {
-            require!(
-                false,
+            return Err(usage!(
                 "this model and these pairs have no edge {edge}; use those that the circuit was found on"
-            );
+            ));
         }
         let chosen = HashSet::<&String>::from_iter(&circuit.chosen_on);
         let pairs = self.pairs.filter(|pair| !chosen.contains(&Circuit::mark(pair)));
@@ -104,12 +98,30 @@ impl Experiment<'_> {
             "every pair of {} had a part in choosing this circuit, so none can test it; give other pairs",
             pairs.source
         );
+        Ok((graph, links, all, pairs))
+    }
 
+    /// The whole circuit's faithfulness alone; `None` if the objective is the same in both runs.
+    pub(crate) fn faithfulness(&self, circuit: &Circuit) -> Result<Option<PromptEstimate>> {
+        let (graph, links, _, pairs) = self.prepare(circuit)?;
+        let testing = Experiment { pairs: &pairs, batch_tokens: batch_tokens(self.model), ..*self };
+        let measured = testing.measure(&needed_sites(self.model), 2, |chunk, tally| {
+            let batch = Batch::new(self.model, &graph, chunk, self.objective)?;
+            tally.push(outcome(&batch, Edges::Kept, std::slice::from_ref(&links))?)
+        })?;
+        let gaps = testing.gaps(&measured, Direction::Denoise).ok();
+        Ok(gaps.map(|gaps| bootstrap(measured.rows(), |_, pair| gaps[pair])[0]))
+    }
+
+    /// Tests a circuit, and its best edges alone, on those of the pairs that did not choose it. The model may be
+    /// another of the same shape.
+    pub fn test_circuit(&self, circuit: &Circuit) -> Result<CircuitTest> {
+        let (graph, links, mut all, pairs) = self.prepare(circuit)?;
         let best = |&sixths: &usize| match sixths {
             6 => links.clone(),
             _ => select(&links, links.len() * sixths / 6, graph.last_stage()),
         };
-        let mut circuits = Vec::from_iter(sixths.iter().map(best).filter(|links| !links.is_empty()));
+        let mut circuits = Vec::from_iter(SIXTHS.iter().map(best).filter(|links| !links.is_empty()));
         circuits.dedup_by_key(|links| links.len());
         let mut random = vec![Vec::new(); circuits.len()];
         for index in 0..RANDOM_CIRCUITS {

@@ -27,6 +27,11 @@ pub struct CheckpointOptions {
 
 impl CheckpointOptions {
     pub fn open(&self, ckpt: &Path) -> Result<Checkpoint> {
+        Checkpoint::open(ckpt, self.loading()?)
+    }
+
+    /// Also sets the number of threads.
+    pub fn loading(&self) -> Result<Loading> {
         let cores = || std::thread::available_parallelism().map_or(1, |cores| cores.get() as i32);
         tch::set_num_threads(self.threads.filter(|&threads| threads > 0).map_or_else(cores, i32::from));
         let mut loading = Loading::default();
@@ -39,7 +44,7 @@ impl CheckpointOptions {
             }
             loading.device = tch::Device::Cuda(0);
         }
-        Checkpoint::open(ckpt, loading)
+        Ok(loading)
     }
 }
 

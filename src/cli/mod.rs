@@ -11,6 +11,10 @@ mod circuit;
 mod circuit_report;
 mod claims;
 mod default_name;
+mod diff;
+mod diff_inputs;
+mod diff_report;
+mod diff_row;
 mod eval;
 mod experiences;
 mod explain;
@@ -74,6 +78,7 @@ enum Command {
     Interchange(interchange::Arguments),
     Explain(explain::Arguments),
     Forgetting(forgetting::Arguments),
+    Diff(diff::Arguments),
     Check(check::Arguments),
     Study(study::Arguments),
     Claims(claims::Arguments),
@@ -118,6 +123,7 @@ impl Cli {
             Command::Interchange(command) => command.run(),
             Command::Explain(command) => command.run(),
             Command::Forgetting(command) => command.run(),
+            Command::Diff(command) => command.run(),
             Command::Check(command) => command.run(),
             Command::Study(command) => command.run(),
             Command::Claims(command) => command.run(),

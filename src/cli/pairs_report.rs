@@ -48,7 +48,7 @@ pub fn in_words(objective: Objective) -> String {
     }
 }
 
-fn interval(low: Option<f64>, high: Option<f64>) -> String {
+pub fn interval(low: Option<f64>, high: Option<f64>) -> String {
     low.zip(high).map_or("-".to_owned(), |(low, high)| format!("[{low:.3}, {high:.3}]"))
 }
 

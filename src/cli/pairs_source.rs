@@ -46,13 +46,18 @@ impl PairsSource {
         matches!(self, Self::Task { .. })
     }
 
-    /// As a model's tokens. A task gives `usual` pairs unless a number was asked for. `copy` gets them as text.
-    pub fn pairs(&self, checkpoint: &Checkpoint, usual: usize, copy: Option<&Path>) -> Result<PairSet> {
-        let texts = match *self {
-            Self::File(ref texts) => texts,
-            Self::Task { task, count, seed } => &checkpoint.generate(task, count.unwrap_or(usual), seed)?,
-        };
+    /// A task gives `usual` pairs unless a number was asked for.
+    pub fn texts(self, checkpoint: &Checkpoint, usual: usize) -> Result<TextPairs> {
+        match self {
+            Self::File(texts) => Ok(texts),
+            Self::Task { task, count, seed } => checkpoint.generate(task, count.unwrap_or(usual), seed),
+        }
+    }
+
+    /// The same as a model's tokens. `copy` gets them as text.
+    pub fn pairs(self, checkpoint: &Checkpoint, usual: usize, copy: Option<&Path>) -> Result<PairSet> {
+        let texts = self.texts(checkpoint, usual)?;
         copy.iter().try_for_each(|path| save(path, &texts.to_json_lines()))?;
-        checkpoint.pairs(texts)
+        checkpoint.pairs(&texts)
     }
 }

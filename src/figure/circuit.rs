@@ -22,10 +22,7 @@ const MAX_SHOWN: usize = 500;
 fn by_size(mut chart: Chart, sizes: &[SizeRow], values: fn(&SizeRow) -> [PromptEstimate; 3]) -> Chart {
     let curves = [("the circuit", INK), ("the model without it", ORANGE), ("random circuits", GREY)];
     for (index, (name, color)) in curves.into_iter().enumerate() {
-        let datum = |row: &SizeRow| {
-            let PromptEstimate { mean, low, high } = values(row)[index];
-            Datum { x: row.edges as f64, y: mean, spread: low.zip(high) }
-        };
+        let datum = |row: &SizeRow| Datum::estimated(row.edges as f64, values(row)[index]);
         chart.add(Series::new(name, color, Mark::Line(Dash::Solid), sizes.iter().map(datum).collect()));
     }
     chart

@@ -3,7 +3,7 @@
 use super::style::{Color, Dash};
 use crate::{
     Result,
-    analysis::{Interval, Rows, mean, standard_deviation},
+    analysis::{Interval, PromptEstimate, Rows, mean, standard_deviation},
 };
 
 /// A value at x, with the ends of its band or error bar.
@@ -17,6 +17,10 @@ pub(crate) struct Datum {
 impl Datum {
     pub fn plain(x: f64, y: f64) -> Self {
         Self { x, y, spread: None }
+    }
+
+    pub fn estimated(x: f64, PromptEstimate { mean, low, high }: PromptEstimate) -> Self {
+        Self { x, y: mean, spread: low.zip(high) }
     }
 
     /// The mean, with Student's 95% interval within the range of the column or metric of this name.

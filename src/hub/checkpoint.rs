@@ -3,9 +3,8 @@
 use tch::{Device, Kind};
 
 use super::{
-    Files, TextTokenizer, blame,
-    families::{self, Loaded, Numbering},
-    tensors::Tensors,
+    Origin, TextTokenizer,
+    families::{Loaded, Numbering},
 };
 use crate::{
     Error, Result,
@@ -49,22 +48,15 @@ pub struct Checkpoint {
     pub(crate) labels: Vec<String>,
     /// What is put before a text that does not begin with it.
     pub(crate) start_token: Option<u32>,
+    /// Its files; an import has none in Hugging Face's form.
+    pub(crate) origin: Option<Origin>,
+    pub(super) warnings: Vec<String>,
 }
 
 impl Checkpoint {
     /// A Hugging Face folder, or `hf:NAME[@REVISION]`.
     pub(crate) fn of_hugging_face(source: &str, loading: Loading) -> Result<Self> {
-        let files = Files::open(source)?;
-        let config = files.config()?;
-        let read = |paths: &[_]| {
-            let mut tensors = Tensors::open(paths, loading.device, loading.products())?;
-            families::read(&files.name, &config, &mut tensors).map(|loaded| (loaded, tensors.bytes))
-        };
-        let (_, bytes) = read(&[]).map_err(blame(&files.name))?;
-        check_memory(bytes, loading).map_err(blame(&files.name))?;
-        let tokenizer = TextTokenizer::of(&files)?;
-        let (loaded, _) = read(&files.weight_files()?).map_err(blame(&files.name))?;
-        Self::new(&files.name, config, loaded, tokenizer, loading)
+        Origin::whole(source).load(loading)
     }
 
     pub(crate) fn new(
@@ -79,7 +71,18 @@ impl Checkpoint {
             || Error::Usage(format!("the tokenizer of {source} has no start token; leave that option out"));
         let start_token =
             loading.start_token.then(|| tokenizer.start_id().ok_or_else(lacking)).transpose()?;
-        Ok(Self { source: source.to_owned(), settings, model, tokenizer, numbering, labels, start_token })
+        let (source, warnings) = (source.to_owned(), tokenizer.warnings().to_vec());
+        Ok(Self {
+            source,
+            settings,
+            model,
+            tokenizer,
+            numbering,
+            labels,
+            start_token,
+            origin: None,
+            warnings,
+        })
     }
 
     /// The folder or hub name that it came from.
@@ -94,7 +97,7 @@ impl Checkpoint {
 
     /// What a user should know of its files.
     pub fn warnings(&self) -> &[String] {
-        self.tokenizer.warnings()
+        &self.warnings
     }
 
     /// Tokens as the tokenizer's vocabulary spells them.
@@ -120,7 +123,7 @@ impl Checkpoint {
 }
 
 /// Refuses weights that would not fit in this machine's memory, or in its container's.
-fn check_memory(bytes: u128, loading: Loading) -> Result<()> {
+pub(super) fn check_memory(bytes: u128, loading: Loading) -> Result<()> {
     // A system that does not tell its memory is given the benefit of the doubt.
     let Ok(mut system) = sysinfo::System::new() else { return Ok(()) };
     system.refresh_memory();

@@ -1,8 +1,10 @@
 //! Pretrained models: finding their files, reading each family, and turning text into their prompts.
 
+mod adapter;
 mod checkpoint;
 pub(crate) mod families;
 mod fetch;
+mod origin;
 mod pairs;
 mod prompt;
 mod tensors;
@@ -10,6 +12,7 @@ mod tokenizer;
 
 pub use checkpoint::{Checkpoint, Loading};
 pub(crate) use fetch::Files;
+pub(crate) use origin::Origin;
 pub(crate) use tensors::Tensors;
 pub(crate) use tokenizer::TextTokenizer;
 

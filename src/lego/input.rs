@@ -1,11 +1,13 @@
 //! A batch of chains as a model's input.
 
+use ndarray::Axis;
 use tch::Device;
 
 use crate::{
     Result,
     lego::task::Batch,
     model::{Encoder, Input, Noise, convert::to_tensor},
+    prompts::Prompt,
 };
 
 impl Encoder {
@@ -28,5 +30,17 @@ impl Noise {
     pub(crate) fn decoys(self, batch: &Batch) -> Option<(Batch, Self)> {
         let neighbours = || Vec::from_iter((1..=batch.inputs()).map(|input| input % batch.inputs()));
         self.of_decoys().map(|noise| (batch.select(&neighbours()), noise))
+    }
+}
+
+impl Batch {
+    /// One chain, read out at some chain positions, from 1.
+    pub(crate) fn prompt(&self, input: usize, variables: impl Iterator<Item = usize>) -> Prompt {
+        let tokens = self.tokens.index_axis(Axis(0), input);
+        let mut slots =
+            tokens.axis_iter(Axis(1)).map(|slot| Vec::from_iter(slot.iter().map(|&id| id as u32)));
+        let first = Prompt::new(slots.next().unwrap_or_default());
+        let readouts = variables.map(|variable| self.readout[[input, variable - 1]] as usize).collect();
+        Prompt { summed: slots.collect(), readouts, ..first }
     }
 }

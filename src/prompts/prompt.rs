@@ -35,6 +35,16 @@ impl Prompt {
         &self.tokens[..self.branches.partition_point(|&branch| branch == 0)]
     }
 
+    /// The prompt alone, without the beginnings of long answers that a pair's prompt carries.
+    #[must_use]
+    pub fn without_answers(&self) -> Self {
+        let (mut alone, length) = (self.clone(), self.tokens().len());
+        [&mut alone.tokens, &mut alone.types].into_iter().for_each(|row| row.truncate(length));
+        [&mut alone.positions, &mut alone.branches].into_iter().for_each(|row| row.truncate(length));
+        alone.readouts.retain(|&index| index < length);
+        alone
+    }
+
     /// All rows of tokens.
     pub(crate) fn slots(&self) -> impl Iterator<Item = &Vec<u32>> {
         std::iter::once(&self.tokens).chain(&self.summed)

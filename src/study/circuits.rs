@@ -42,7 +42,7 @@ pub(super) fn survival(run: &Run) -> Result<Table> {
     let row = |(after, set): (usize, &str)| {
         let (own, subject) = (find(run, after, set, 2)?, Subject::new(run, Pick::After(after), Some(set))?);
         let faithfulness =
-            |circuit| on(run, after, set, |pairs| Ok(pairs.test_sizes(circuit, &[6])?.faithfulness.mean));
+            |circuit| on(run, after, set, |pairs| Ok(pairs.faithfulness(circuit)?.map(|share| share.mean)));
         let (compared, supervised) = (first.compare(&own)?, run.config().task.supervised);
         Ok(json!({
             "snapshot": subject.about().snapshot, "tested_on": set,

@@ -1,7 +1,10 @@
 //! One HTML page that holds timelines and the code to explore them, and needs nothing else.
 
+mod checkpoints;
+
 use std::{fs::File, io::Read, path::Path};
 
+pub use checkpoints::CheckpointsPage;
 use plotters::style::RGBColor;
 use serde_json::{Value, json};
 
@@ -22,7 +25,8 @@ use crate::{
 const PAGE: &str = include_str!("page.html");
 const STYLE: &str = include_str!("page.css");
 /// Plain scripts in one scope, since a module cannot import from inside its own page.
-const SCRIPTS: [&str; 8] = [
+const SCRIPTS: [&str; 9] = [
+    include_str!("embedded.js"),
     include_str!("data.js"),
     include_str!("svg.js"),
     include_str!("wording.js"),
@@ -65,14 +69,16 @@ impl<'a> Viewer<'a> {
     pub fn save(self, timelines: &[Timeline]) -> Result<usize> {
         require!(!timelines.is_empty(), "a page needs at least one run");
         let looks: Vec<_> = timelines.iter().map(|timeline| look(timeline.contents())).collect();
+        self.write(PAGE, &SCRIPTS, &json!({ "runs": timelines, "looks": looks, "colors": colors() }))
+    }
+
+    fn write(self, page: &str, scripts: &[&str], data: &Value) -> Result<usize> {
         // With no `<` left, no text of a user's can end the element that holds it, or open a comment.
-        let data = json!({ "runs": timelines, "looks": looks, "colors": colors() })
-            .to_string()
-            .replace('<', "\\u003c");
+        let data = data.to_string().replace('<', "\\u003c");
         // The data goes in last, so that it is never searched for a marker.
-        let page = PAGE
+        let page = page
             .replacen("/* style */", STYLE, 1)
-            .replacen("/* scripts */", &SCRIPTS.join("\n"), 1)
+            .replacen("/* scripts */", &scripts.join("\n"), 1)
             .replacen("/* data */", &data, 1);
         write_file(self.path, page.as_bytes()).map(|()| page.len())
     }

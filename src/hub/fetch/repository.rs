@@ -95,7 +95,7 @@ impl Repository {
     fn can_do_without(&self, file: &str) -> bool {
         let has_any = |files: &[&str]| files.iter().any(|file| self.cached(file).is_some());
         let seldom_there = [
-            weights::ADAPTER,
+            crate::hub::adapter::CONFIG,
             weights::WHOLE,
             "added_tokens.json",
             "special_tokens_map.json",

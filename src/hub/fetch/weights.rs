@@ -3,11 +3,13 @@
 use std::{collections::BTreeSet, path::PathBuf};
 
 use super::Files;
-use crate::{Result, hub::read_json};
+use crate::{
+    Result,
+    hub::{adapter::CONFIG as ADAPTER, read_json},
+};
 
 pub(super) const WHOLE: &str = "model.safetensors";
 pub(super) const INDEX: &str = "model.safetensors.index.json";
-pub(super) const ADAPTER: &str = "adapter_config.json";
 
 impl Files {
     /// The safetensors file, or its shards.
@@ -48,13 +50,17 @@ impl Files {
         shards.into_iter().map(find).collect()
     }
 
+    pub fn has_weights(&self) -> Result<bool> {
+        Ok(self.get(INDEX)?.is_some() || self.get(WHOLE)?.is_some())
+    }
+
     /// An adapter changes what the weights beside it compute, and alone it is no model.
     pub(super) fn refuse_adapter(&self) -> Result<()> {
         if self.get(ADAPTER)?.is_none() {
             return Ok(());
         }
         Err(self.problem(format!(
-            "holds an adapter ({ADAPTER}), such as LoRA, which is not applied. To study the model without it, give a \
+            "holds an adapter ({ADAPTER}), such as LoRA, which only `diff` applies. To study the model without it, give a \
              folder without that file. To study it with the adapter, merge the two in Python, and give FOLDER:\n    \
              import peft, transformers\n    \
              model = peft.AutoPeftModel.from_pretrained(SOURCE).merge_and_unload()\n    \

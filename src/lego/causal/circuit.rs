@@ -1,31 +1,17 @@
 //! Chains as pairs of prompts whose spans are clauses, and what a model's heads attend to in them.
 
-use ndarray::Axis;
-
 use super::Pairs;
 use crate::{
     Result,
     causal::Direction,
     circuit::Behaviour,
     error::require,
-    lego::{
-        inspect::Subject,
-        signatures::Queries,
-        task::{Batch, Change},
-    },
+    lego::{inspect::Subject, signatures::Queries, task::Change},
     model::HeadName,
-    prompts::{Pair, PairSet, Prompt, TextPairs},
+    prompts::{Pair, PairSet, TextPairs},
 };
 
 const CHAINS: usize = 128;
-
-/// One chain of a batch, read out at a chain position.
-fn prompt(batch: &Batch, input: usize, target: usize) -> Prompt {
-    let tokens = batch.tokens.index_axis(Axis(0), input);
-    let mut slots = tokens.axis_iter(Axis(1)).map(|slot| Vec::from_iter(slot.iter().map(|&id| id as u32)));
-    let first = Prompt::new(slots.next().unwrap_or_default());
-    Prompt { summed: slots.collect(), readouts: vec![batch.readout[[input, target - 1]] as usize], ..first }
-}
 
 impl Pairs {
     /// The pairs as prompts, with a span for each clause. The incorrect answer is that of the changed chain.
@@ -45,7 +31,7 @@ impl Pairs {
         for batches in self.chunks(subject, Direction::Denoise)? {
             let batches = batches?;
             for input in 0..batches[0].inputs() {
-                let prompts = batches.each_ref().map(|batch| prompt(batch, input, self.target));
+                let prompts = batches.each_ref().map(|batch| batch.prompt(input, self.target..=self.target));
                 let answers =
                     batches.each_ref().map(|batch| vec![vec![batch.labels[[input, self.target - 1]] as u32]]);
                 let of_token = batches[0].clause.row(input);

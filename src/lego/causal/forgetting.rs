@@ -1,7 +1,7 @@
 //! What changed between two snapshots of a run: swapped weights, transplanted activations and similarity.
 
 use serde::Serialize;
-use tch::{Device, Tensor};
+use tch::Tensor;
 
 use super::{
     ablate::scores,
@@ -10,10 +10,10 @@ use super::{
 use crate::{
     Result,
     analysis::LinearCka,
-    causal::Replace,
+    diff::{ModuleKind, pairing::Pairing, swap::Recorded},
     error::require,
     lego::inspect::Subject,
-    model::{Encoder, Input, Parameter, Part, Site, Weights, convert::to_array},
+    model::{Input, NoHook, Parameter, Part, Site, Weights, convert::to_array},
     names::named_enum,
 };
 
@@ -32,6 +32,15 @@ named_enum! {
 }
 
 impl WeightGroup {
+    fn kind(self) -> ModuleKind {
+        match self {
+            Self::Embeddings => ModuleKind::Embedding,
+            Self::Attention => ModuleKind::Attention,
+            Self::FeedForward => ModuleKind::FeedForward,
+            Self::Head => ModuleKind::Head,
+        }
+    }
+
     fn of(parameter: &str) -> Self {
         match parameter.split('.').collect::<Vec<_>>()[..] {
             ["embedding", ..] => Self::Embeddings,
@@ -150,20 +159,19 @@ fn accuracies(
 pub(crate) fn swaps(earlier: &Subject<'_>, later: &Subject<'_>, inputs: usize) -> Result<Vec<SwapRow>> {
     let mut combinations = Vec::from_iter(0u32..1 << WeightGroup::ALL.len());
     combinations.sort_by_key(|bits| bits.count_ones());
+    let (pairing, weights) =
+        (Pairing::new(earlier.encoder().model(), later.encoder().model(), None)?, later.weights());
     let row = |bits: u32| {
         let groups: Vec<_> =
             WeightGroup::ALL.iter().copied().filter(|&group| bits >> group as u32 & 1 == 1).collect();
-        let weights = swap_weights(later.weights(), earlier.weights(), &groups)?;
-        let swapped = parameters_in(&weights, &groups);
-        let (names, encoder) = (
-            groups.iter().map(|group| group.name()).collect::<Vec<_>>(),
-            Encoder::new(&weights, Device::Cpu)?,
-        );
+        let model = pairing.restored(|module| groups.iter().any(|group| group.kind() == module.part))?;
+        let (names, swapped) =
+            (Vec::from_iter(groups.iter().map(|group| group.name())), parameters_in(weights, &groups));
         Ok(SwapRow {
             restored: if names.is_empty() { "nothing".to_owned() } else { names.join(" + ") },
             share: swapped.map(|parameter| parameter.range.len()).sum::<usize>() as f64
                 / weights.values().len() as f64,
-            accuracy: accuracies(later, inputs, |input| Ok(vec![Replace::new().run(&encoder, input)?]))?[0],
+            accuracy: accuracies(later, inputs, |input| Ok(vec![model.forward(input, &mut NoHook)?]))?[0],
         })
     };
     combinations.into_iter().map(row).collect()
@@ -192,15 +200,13 @@ fn one_way(
     let (names, moved): (Vec<_>, Vec<_>) =
         streams.chain([("patterns".to_owned(), Site::in_every_layer(Part::Pattern, layers))]).unzip();
     let found = accuracies(recipient, inputs, |input| {
-        let mut donated = donor.encoder().trace(input, &moved.concat())?.into_iter();
-        let run = |sites: &Vec<Site>| {
-            sites
-                .iter()
-                .zip(&mut donated)
-                .fold(Replace::new(), |hook, (&site, tensor)| hook.all(site, tensor))
-                .run(recipient.encoder(), input)
-        };
-        moved.iter().map(run).collect()
+        let [donated, own] = [donor, recipient]
+            .map(|subject| Recorded::new(subject.encoder().model(), input, &moved.concat()));
+        let (donated, own) = (donated?, own?);
+        moved
+            .iter()
+            .map(|sites| recipient.encoder().model().logits(&own.with_activations(&donated, sites)?))
+            .collect()
     })?;
     Ok(names
         .into_iter()

@@ -4,6 +4,7 @@ mod ablate;
 mod align;
 mod carriers;
 mod circuit;
+mod diff;
 mod edges;
 mod effect;
 mod explain;

@@ -6,7 +6,7 @@ use super::TextModel;
 use crate::{
     Result,
     error::usage,
-    hub::{Checkpoint, Loading},
+    hub::{Checkpoint, Loading, Origin},
     store::{IMPORT_MANIFEST, places},
 };
 
@@ -15,7 +15,21 @@ impl Checkpoint {
     /// `checkpoints/`. A model that is too large for this machine, or has a setting that is not implemented, is
     /// refused before its weights are fetched.
     pub fn open(model: impl AsRef<Path>, loading: Loading) -> Result<Self> {
-        let asked = model.as_ref();
+        Self::open_with(model.as_ref(), loading, |source| Ok(Origin::whole(source)))
+    }
+
+    /// The same for one of several checkpoints of a model. It may be a LoRA adapter, which is applied to the `earlier`
+    /// checkpoint's weights or else to the base that it names; and if it has no tokenizer, it takes theirs.
+    pub fn open_after(earlier: Option<&Self>, model: impl AsRef<Path>, loading: Loading) -> Result<Self> {
+        let earlier = earlier.and_then(|earlier| earlier.origin.as_ref());
+        Self::open_with(model.as_ref(), loading, |source| Origin::after(source, earlier))
+    }
+
+    fn open_with(
+        asked: &Path,
+        loading: Loading,
+        origin: impl FnOnce(&str) -> Result<Origin>,
+    ) -> Result<Self> {
         let holding = |file: &str| places(asked).into_iter().find(|folder| folder.join(file).exists());
         let source = match holding("config.json") {
             _ if holding(IMPORT_MANIFEST).is_some() => return TextModel::open(asked)?.checkpoint(loading),
@@ -33,6 +47,6 @@ impl Checkpoint {
                 ));
             }
         };
-        Self::of_hugging_face(&source.to_string_lossy(), loading)
+        origin(&source.to_string_lossy())?.load(loading)
     }
 }

@@ -41,3 +41,4 @@ pub use crate::{
     observe::{HeadRow, TextAttention, TextReport},
     prompts::read_texts,
 };
+pub(crate) use shares::Shares;

@@ -8,7 +8,7 @@ const ONE: u16 = MISSING - 1;
 
 /// Each is kept to within 1e-5 in 16 bits. They serialise as the base64 of their little-endian bytes.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Shares(Vec<u16>);
+pub(crate) struct Shares(Vec<u16>);
 
 impl Shares {
     /// The most bytes that so many take when serialised.

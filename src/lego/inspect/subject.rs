@@ -177,7 +177,7 @@ impl<'a> Subject<'a> {
     }
 
     /// Every layer's attention on a batch, `[input, head, query, key]`.
-    pub(super) fn patterns(&self, batch: &Batch) -> Result<Vec<Array4<f32>>> {
+    pub(crate) fn patterns(&self, batch: &Batch) -> Result<Vec<Array4<f32>>> {
         let sites = Site::in_every_layer(Part::Pattern, self.config.model.layers);
         self.encoder.trace(&self.encoder.input(batch)?, &sites)?.iter().map(to_array).collect()
     }

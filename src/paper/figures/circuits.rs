@@ -18,10 +18,10 @@ use crate::{
 
 /// The snapshot, test set and replay of each group of dots.
 const LATER: [(&str, &str, &str, &str); 5] = [
-    ("same model,\nother pairs", "after-1", "1", "0.0"),
-    ("old task,\nno replay", "after-2", "1", "0.0"),
+    ("same model,\nother pairs", "after-1", "1", "0"),
+    ("old task,\nno replay", "after-2", "1", "0"),
     ("old task,\nreplay", "after-2", "1", "0.1"),
-    ("new task,\nno replay", "after-2", "2", "0.0"),
+    ("new task,\nno replay", "after-2", "2", "0"),
     ("new task,\nreplay", "after-2", "2", "0.1"),
 ];
 
@@ -84,11 +84,11 @@ pub(super) fn figure(studies: &Studies<'_>) -> Result<Figure> {
         carriers
             .rows()
             .with("arch", model)?
-            .with("replay", "0.0")?
+            .with("replay", "0")?
             .with("snapshot", "after-3")?
             .with("carrier", 3)
     };
-    let seeds = |model: &str| between_seeds(&edges.rows().with("arch", model)?.with("replay", "0.0")?);
+    let seeds = |model: &str| between_seeds(&edges.rows().with("arch", model)?.with("replay", "0")?);
     let later = |model: &str, column: &str| {
         let of_group = |(_, snapshot, set, replay): (&str, &str, &str, &str)| {
             let rows = survival.rows().with("arch", model)?.with("replay", replay)?;

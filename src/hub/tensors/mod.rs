@@ -1,5 +1,7 @@
 //! A checkpoint's tensors, mapped from its files where their format allows, and otherwise converted.
 
+mod whole;
+
 use std::{
     collections::{BTreeMap, BTreeSet},
     ops::Range,
@@ -42,6 +44,8 @@ pub(crate) struct Tensors {
     products: Kind,
     /// What has been handed out so far.
     pub bytes: u128,
+    /// If there is a list, each name that is asked for joins it, and its tensor holds nothing but its index there.
+    pub labels: Option<Vec<String>>,
 }
 
 fn kind_of(dtype: Dtype) -> Option<Kind> {
@@ -70,6 +74,7 @@ impl Tensors {
             device,
             products,
             bytes: 0,
+            labels: None,
         };
         for (file, path) in paths.iter().enumerate() {
             let reader = TensorReader::open(OpenFile::file(path)?)?;
@@ -149,8 +154,11 @@ impl Tensors {
         self.bytes +=
             shape.iter().fold(kind.elt_size_in_bytes() as u128, |bytes, &size| bytes * size as u128);
         self.used.insert(name.to_owned());
-        if let Some(tensor) = self.supplied.get(name) {
-            return Ok(tensor.f_to_device(self.device)?);
+        if let Some(labels) = &mut self.labels {
+            labels.push(name.to_owned());
+            return Ok(Tensor::from((labels.len() - 1) as f32).f_expand(shape, false)?);
+        } else if let Some(tensor) = self.supplied.get(name) {
+            return Ok(tensor.f_to_device(self.device)?.f_to_kind(kind)?);
         } else if self.files.is_empty() {
             return Ok(Tensor::from(0f32).f_expand(shape, false)?);
         }

@@ -1,0 +1,190 @@
+use std::path::PathBuf;
+
+use clap::ArgGroup;
+use lego_interp::{
+    Error, Result,
+    causal::Objective,
+    diff::{Diff, Differences, Module, Repairing, Skill},
+    hub::Checkpoint,
+    inspect::Subject,
+    model::Model,
+};
+
+use super::{
+    checkpoint::{CheckpointOptions, short_name},
+    diff_inputs::{Source, in_order, snapshot},
+    diff_report::DiffReport,
+    diff_row::RowOptions,
+    figure_out::{FigureFile, FigureOut},
+    options::Json,
+    output::with_progress,
+};
+
+pub(super) const CHAINS: usize = 256;
+const TEXT: &str = "Texts or pairs, on pretrained models";
+const LEGO: &str = "Chains, on LEGO runs";
+
+/// Find what fine-tuning changed, what that cost, and which weights bring it back
+#[derive(clap::Args)]
+#[command(
+    group = ArgGroup::new("texts"),
+    group = ArgGroup::new("new").requires("texts"),
+    after_help = "Examples:\n  lego-interp diff hf:google-bert/bert-base-cased hf:dslim/bert-base-NER --text-file sentences.txt\n  \
+    lego-interp diff base tuned --text-file old.txt --new-text-file new.txt --save repaired\n  \
+    lego-interp diff base output/checkpoint-* --pairs ioi --circuit ioi.json --view row.html\n  \
+    lego-interp diff run7@after-1 run7@after-2"
+)]
+pub struct Arguments {
+    /// The earlier model and the later one: Hugging Face folders, hf:NAME[@REVISION], LoRA adapters, or RUN@SNAPSHOT.
+    /// More than two, a trainer's folder or a whole run are followed as a row
+    #[arg(required = true, value_name = "MODEL")]
+    models: Vec<PathBuf>,
+    /// Use only so many inputs [default: all of a file, 64 of a task, or 256 chains]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    inputs: Option<u32>,
+    /// Test these parts as the repair, such as L3MLP,embedding or feed_forward [default: a small set is searched for]
+    #[arg(long, value_name = "PART", value_delimiter = ',', conflicts_with = "row")]
+    restore: Vec<String>,
+    /// Only restore weights: no activation patching, and no repair
+    #[arg(long, conflicts_with_all = ["restore", "save", "row"])]
+    quick: bool,
+    /// Write the later model with the repair's parts restored to this new folder
+    #[arg(long, value_name = "FOLDER", requires = "texts", conflicts_with = "row")]
+    save: Option<PathBuf>,
+    /// The parts to print; --json has all
+    #[arg(long, value_name = "K", default_value_t = 12)]
+    top: usize,
+    #[command(flatten)]
+    out: FigureOut,
+    #[command(flatten)]
+    pub(super) json: Json,
+
+    /// The earlier model's skill, as texts, one on each line
+    #[arg(long, value_name = "FILE", group = "texts", help_heading = TEXT)]
+    text_file: Option<PathBuf>,
+    /// The same as a pairs file; or ioi, greater-than or agreement
+    #[arg(long, group = "texts", help_heading = TEXT)]
+    pairs: Option<PathBuf>,
+    /// The later model's new skill, as texts: what does restoring cost there?
+    #[arg(long, value_name = "FILE", group = "new", conflicts_with = "row", help_heading = TEXT)]
+    new_text_file: Option<PathBuf>,
+    /// The same as pairs
+    #[arg(long, value_name = "PAIRS", group = "new", conflicts_with = "row", help_heading = TEXT)]
+    new_pairs: Option<PathBuf>,
+    /// On pairs: logit-difference, probability-difference or log-probability [default: logit-difference]
+    #[arg(long, requires = "texts", help_heading = TEXT)]
+    objective: Option<Objective>,
+    /// The seed of a built-in task's pairs [default: 1]
+    #[arg(long, value_name = "N", requires = "pairs", help_heading = TEXT)]
+    seed: Option<u64>,
+    #[command(flatten, next_help_heading = TEXT)]
+    pub(super) checkpoint: CheckpointOptions,
+
+    /// The test set of the earlier skill [default: the experience of the first snapshot]
+    #[arg(long, value_name = "SET", conflicts_with = "texts", help_heading = LEGO)]
+    pub(super) on: Option<String>,
+    /// That of the new skill [default: the experience of the later snapshot, if it is another]
+    #[arg(long, value_name = "SET", conflicts_with_all = ["texts", "row"], help_heading = LEGO)]
+    new_on: Option<String>,
+
+    #[command(flatten)]
+    pub(super) row: RowOptions,
+}
+
+impl Arguments {
+    pub fn run(self) -> Result<()> {
+        if self.objective.is_some() && self.pairs.is_none() && self.new_pairs.is_none() {
+            return Err(Error::Usage(
+                "texts are measured by their loss; leave --objective out, or give --pairs".into(),
+            ));
+        }
+        let (models, count) = (in_order(&self.models), self.count());
+        let old = Source::read([&self.text_file, &self.pairs], count, self.seed)?;
+        let names = Vec::from_iter([&models[0], &models[models.len() - 1]].map(|model| short_name(model)));
+        let file = self.out.named_after(&["top", "threads", "view"], "diff", &names.join("-to-"))?;
+        if models.len() == 2 && !self.row.are_given() {
+            return match old {
+                Some(old) => self.on_text([&models[0], &models[1]], old, &file),
+                None => self.on_chains([&models[0], &models[1]], &file),
+            };
+        }
+        let is_repair_asked =
+            self.quick || !self.restore.is_empty() || self.save.is_some() || self.new_on.is_some();
+        if is_repair_asked || self.new_text_file.is_some() || self.new_pairs.is_some() {
+            return Err(Error::Usage(
+                "weights are restored between two models, not along a row; give just two".into(),
+            ));
+        }
+        self.follow(&models, old, &file)
+    }
+
+    pub(super) fn count(&self) -> Option<usize> {
+        self.inputs.map(|count| count as usize)
+    }
+
+    pub(super) fn objective(&self) -> Objective {
+        self.objective.unwrap_or(Objective::LogitDifference)
+    }
+
+    fn measure<'a>(&self, diff: Diff<'a>, later: &Model, new: Option<&'a Skill>) -> Result<Differences> {
+        let repairing = match &self.restore[..] {
+            [] if self.quick => Repairing::Skip,
+            [] => Repairing::Search,
+            names => Repairing::Given(Module::named(names, later)?),
+        };
+        let diff = new.into_iter().try_fold(diff, Diff::with_new_skill)?;
+        with_progress("", |progress| diff.with_progress(progress).measure(&repairing))
+    }
+
+    fn on_text(&self, [earlier, later]: [&PathBuf; 2], old: Source, file: &FigureFile) -> Result<()> {
+        let new = Source::read([&self.new_text_file, &self.new_pairs], self.count(), None)?;
+        let before = Checkpoint::open_after(None, earlier, self.checkpoint.loading()?)?;
+        let after = Checkpoint::open_after(Some(&before), later, self.checkpoint.loading()?)?;
+        self.save.iter().try_for_each(|folder| after.check_can_save(&before, folder))?;
+        let old = old.inputs(&before, self.objective())?;
+        let diff = before.diff(&after, &old.skill)?;
+        before.check_reads_alike(&after, old.texts.iter().map(String::as_str))?;
+        let new = new.map(|new| new.inputs(&after, self.objective()).map(|new| new.skill)).transpose()?;
+        let mut found = self.measure(diff, after.model(), new.as_ref())?;
+        found.warnings.splice(0..0, [before.warnings(), after.warnings()].concat());
+        let saved = self.save.as_ref().map(|folder| match &found.repair {
+            Some(repair) => after.save_restored(&before, &repair.modules, folder),
+            None => Err(Error::Failed(format!(
+                "no repair was chosen, so {} was not written; name parts with --restore",
+                folder.display()
+            ))),
+        });
+        // The numbers are printed even if the folder could not be written.
+        DiffReport {
+            names: [before.source(), after.source()].map(String::from),
+            skills: (&old.skill, new.as_ref()),
+            class_name: &|id| before.class_name(id),
+            saved: self.save.as_deref().filter(|_| matches!(saved, Some(Ok(())))),
+            found,
+        }
+        .finish(file, self.top, self.json.json)?;
+        saved.unwrap_or(Ok(()))
+    }
+
+    fn on_chains(&self, models: [&PathBuf; 2], file: &FigureFile) -> Result<()> {
+        let [(old_run, earlier), (new_run, later)] = [snapshot(models[0])?, snapshot(models[1])?];
+        let before = Subject::new(&old_run, earlier.unwrap_or_default(), self.on.as_deref())?;
+        let after = Subject::new(&new_run, later.unwrap_or_default(), self.new_on.as_deref())?;
+        before.check_reads_alike(&after)?;
+        let (abouts, count) = ([before.about(), after.about()], self.count().unwrap_or(CHAINS));
+        let is_new = self.new_on.is_some() || abouts[0].tested_on != abouts[1].tested_on;
+        let (old, new) = (before.skill(count)?, is_new.then(|| after.skill(count)).transpose()?);
+        let diff = Diff::new(before.encoder().model(), after.encoder().model(), &old)?;
+        let mut found = self.measure(diff, after.encoder().model(), new.as_ref())?;
+        found.warnings.splice(0..0, abouts[0].warnings.clone());
+        let group = before.config().story().group;
+        DiffReport {
+            names: abouts.map(|about| format!("{}@{}", about.run, about.snapshot)),
+            skills: (&old, new.as_ref()),
+            class_name: &|id| group.name(id as usize).to_owned(),
+            saved: None,
+            found,
+        }
+        .finish(file, self.top, self.json.json)
+    }
+}

@@ -1,0 +1,125 @@
+//! The models and the inputs that `diff` is given.
+
+use std::path::{Path, PathBuf};
+
+use lego_interp::{
+    Error, Result,
+    causal::Objective,
+    diff::Skill,
+    hub::Checkpoint,
+    prompts::{PairSet, Prompt, read_texts},
+    store::{Pick, Run},
+};
+
+use super::pairs_source::PairsSource;
+
+const GENERATED: usize = 64;
+
+/// What a flag names, before any model is opened.
+pub enum Source {
+    Texts(String, Vec<String>),
+    Pairs(PairsSource),
+}
+
+/// The same as one model reads it.
+pub struct Inputs {
+    pub skill: Skill,
+    /// What a later tokenizer must cut in the same way.
+    pub texts: Vec<String>,
+    /// The prompts, with no token masked that was not so.
+    pub prompts: Vec<Prompt>,
+    pub pairs: Option<PairSet>,
+}
+
+impl Source {
+    pub fn read(
+        [texts, pairs]: [&Option<PathBuf>; 2],
+        count: Option<usize>,
+        seed: Option<u64>,
+    ) -> Result<Option<Self>> {
+        let Some(path) = texts else {
+            return pairs
+                .as_ref()
+                .map(|path| PairsSource::read(path, count, seed).map(Self::Pairs))
+                .transpose();
+        };
+        let mut lines = read_texts(path)?;
+        lines.truncate(count.unwrap_or(usize::MAX));
+        Ok(Some(Self::Texts(path.display().to_string(), lines)))
+    }
+
+    pub fn inputs(self, checkpoint: &Checkpoint, objective: Objective) -> Result<Inputs> {
+        match self {
+            Self::Texts(source, texts) => {
+                let skill = checkpoint.skill(&source, &texts)?;
+                Ok(Inputs { skill, prompts: checkpoint.prompts(&texts, &[])?, texts, pairs: None })
+            }
+            Self::Pairs(source) => {
+                let texts = source.texts(checkpoint, GENERATED)?;
+                let pairs = checkpoint.pairs(&texts)?;
+                Ok(Inputs {
+                    skill: Skill::of_pairs(&pairs, objective)?,
+                    texts: texts.clean_texts().map(String::from).collect(),
+                    prompts: pairs.pairs().iter().map(|pair| pair.clean().without_answers()).collect(),
+                    pairs: Some(pairs),
+                })
+            }
+        }
+    }
+}
+
+/// A name without its last digits, and their number.
+fn numbered(path: &Path) -> Option<(String, u64)> {
+    let name = path.to_str()?.trim_end_matches('/');
+    let stem = name.trim_end_matches(|letter: char| letter.is_ascii_digit());
+    Some((stem.to_owned(), name[stem.len()..].parse().ok()?))
+}
+
+/// A trainer's folder stands for its `checkpoint-N` folders. Those are put in the order of their numbers, since a
+/// shell puts `checkpoint-1000` before `checkpoint-500`; but two that were typed stay as they are.
+pub fn in_order(models: &[PathBuf]) -> Vec<PathBuf> {
+    let is_checkpoint =
+        |path: &PathBuf| numbered(path).is_some_and(|(stem, _)| stem.ends_with("checkpoint-"));
+    let inside = |folder: &PathBuf| {
+        let is_model = ["config.json", "adapter_config.json"].iter().any(|file| folder.join(file).exists());
+        let entries = folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+        let found =
+            Vec::from_iter(entries.filter(|path| (!is_model || models.len() == 1) && is_checkpoint(path)));
+        if found.is_empty() { vec![folder.clone()] } else { found }
+    };
+    let mut all = Vec::from_iter(models.iter().flat_map(inside));
+    if all.len() > 2 || all != models {
+        let are_of_one_run = |a: &PathBuf, b: &PathBuf| {
+            is_checkpoint(a) && numbered(a).map(|a| a.0) == numbered(b).map(|b| b.0)
+        };
+        all.chunk_by_mut(are_of_one_run).for_each(|run| run.sort_by_key(|path| numbered(path)));
+    }
+    all
+}
+
+/// The run and the snapshot that `RUN@after-1` or `RUN@2500` names; `None` for a bare run.
+pub fn snapshot(model: &Path) -> Result<(Run, Option<Pick>)> {
+    let typed = model.to_string_lossy();
+    if typed.starts_with("hf:")
+        || ["config.json", "adapter_config.json"].iter().any(|file| model.join(file).exists())
+    {
+        return Err(Error::Usage(format!(
+            "{typed} is a pretrained model, which needs inputs; add --text-file or --pairs"
+        )));
+    }
+    let Some((name, label)) = typed.rsplit_once('@').filter(|_| !model.exists()) else {
+        return Ok((Run::open(model)?, None));
+    };
+    let run = Run::open(name)?;
+    let is_meant = |snapshot: &&lego_interp::store::Snapshot| {
+        snapshot.label.eq_ignore_ascii_case(label) || snapshot.step.to_string() == label
+    };
+    let step = run.snapshots().iter().find(is_meant).map(|snapshot| snapshot.step).ok_or_else(|| {
+        let labels = Vec::from_iter(run.snapshots().iter().map(|snapshot| snapshot.label.as_str()));
+        Error::Usage(format!(
+            "{name} has no snapshot `{label}`; choose a step, or one of: {}",
+            labels.join(", ")
+        ))
+    })?;
+    Ok((run, Some(Pick::Step(step))))
+}

@@ -1,0 +1,196 @@
+//! What `diff` prints and draws of two models.
+
+use std::path::Path;
+
+use lego_interp::{
+    Result,
+    analysis::PromptEstimate,
+    diff::{ChangedInput, Differences, RestoredRow, Skill},
+    figure::diff_figure,
+};
+use serde_json::{Value, json};
+
+use super::{
+    figure_out::FigureFile,
+    output::{caption_warnings, grid, merged, number, print, print_json},
+    pairs_report::{estimate, interval},
+};
+
+const METHOD: &str = "Recovery is the share of that loss which is regained. Names count from 0. Intervals are 95% bootstrap intervals over inputs.";
+const HEADS: usize = 3;
+const TEXTS: usize = 5;
+
+pub struct DiffReport<'a> {
+    pub names: [String; 2],
+    /// The earlier skill, and any new one.
+    pub skills: (&'a Skill, Option<&'a Skill>),
+    pub class_name: &'a dyn Fn(u32) -> String,
+    pub saved: Option<&'a Path>,
+    pub found: Differences,
+}
+
+pub fn about(skill: &Skill) -> Value {
+    json!({ "source": skill.source(), "inputs": skill.inputs(), "measure": skill.measure() })
+}
+
+/// A table without the columns in which no row has a value.
+pub fn filled(header: &[&str], rows: Vec<Vec<Option<String>>>) -> String {
+    let kept =
+        Vec::from_iter((0..header.len()).filter(|&column| rows.iter().any(|row| row[column].is_some())));
+    let cells = |row: &Vec<Option<String>>| {
+        kept.iter().map(|&column| row[column].clone().unwrap_or("-".to_owned())).collect()
+    };
+    grid(kept.iter().map(|&column| header[column]), rows.iter().map(cells))
+}
+
+fn restored(rows: &[RestoredRow], name: impl Fn(usize, &RestoredRow) -> String) -> String {
+    let shown = |value: Option<PromptEstimate>| value.map(estimate);
+    let cells = |(index, row): (usize, &RestoredRow)| {
+        vec![Some(name(index, row)), Some(number(row.share)), shown(row.recovery), shown(row.cost)]
+    };
+    filled(
+        &["restored", "share of weights", "recovery", "cost"],
+        rows.iter().enumerate().map(cells).collect(),
+    )
+}
+
+impl DiffReport<'_> {
+    fn summary(&self) -> String {
+        let (Differences { before, after, lost, undefined, new_skill, .. }, (old, new)) =
+            (&self.found, self.skills);
+        let mut lines = vec![format!(
+            "On {} inputs of {}, the {} goes from {} to {}.",
+            old.inputs(),
+            old.source(),
+            old.measure(),
+            estimate(*before),
+            estimate(*after)
+        )];
+        lines.push(match undefined {
+            Some(reason) => format!("Recovery is undefined: {reason}."),
+            None => format!("That is worse by {}. {METHOD}", estimate(*lost)),
+        });
+        lines.extend(new.zip(*new_skill).map(|(skill, value)| {
+            format!(
+                "Cost is by how much the later model's {} on {} inputs of {} gets worse; it is {}.",
+                skill.measure(),
+                skill.inputs(),
+                skill.source(),
+                estimate(value)
+            )
+        }));
+        lines.join("\n")
+    }
+
+    fn repair(&self) -> Option<String> {
+        let repair = self.found.repair.as_ref()?;
+        let origin = match repair.choosing_inputs {
+            0 => "as given".to_owned(),
+            count => format!(
+                "chosen on {count} inputs to regain nine tenths, and tested on the other {}",
+                repair.tested_inputs
+            ),
+        };
+        Some(format!("The repair, {origin}, restores {}.", repair.results[0].restored))
+    }
+
+    fn moved(&self) -> String {
+        let (found, mut heads) = (
+            &self.found,
+            Vec::from_iter(self.found.attention.iter().filter_map(|row| Some((row.cosine?, &row.name)))),
+        );
+        heads.sort_by(|a, b| a.0.total_cmp(&b.0));
+        let mean = lego_interp::analysis::mean(&Vec::from_iter(heads.iter().map(|head| head.0)));
+        let lowest =
+            Vec::from_iter(heads.iter().take(HEADS).map(|(cosine, name)| format!("{name} {cosine:.3}")));
+        let cka = Vec::from_iter(
+            found.streams.iter().map(|row| row.cka.map_or("-".to_owned(), |cka| format!("{cka:.2}"))),
+        );
+        let floor = found.streams.iter().filter_map(|row| row.shuffled_cka).reduce(f64::max);
+        let cells = |row: &ChangedInput| {
+            let [before, after] =
+                [row.before_id, row.after_id].map(|id| format!("{:?}", (self.class_name)(id)));
+            let text = format!("{:?}", console::truncate_str(&row.text, 60, "…"));
+            vec![row.input.to_string(), number(row.kl), row.position.to_string(), before, after, text]
+        };
+        let changed = match &found.changed[..] {
+            [] => "No prediction changed.".to_owned(),
+            rows => grid(
+                ["most changed input", "KL", "at token", "before", "after", "text"],
+                rows.iter().take(TEXTS).map(cells),
+            ),
+        };
+        format!(
+            "Attention cosine: {} over all heads; the lowest are {}.\nCKA by depth: {}; of shuffled tokens, at most {}.\n{changed}",
+            number(mean),
+            lowest.join(", "),
+            cka.join(" "),
+            number(floor)
+        )
+    }
+
+    /// Draws, and prints `top` parts or JSON.
+    pub fn finish(&self, file: &FigureFile, top: usize, json: bool) -> Result<()> {
+        let (found, title) = (&self.found, format!("From {} to {}", self.names[0], self.names[1]));
+        let caption = format!(
+            "{} {}{}",
+            self.summary().replace('\n', " "),
+            self.repair().unwrap_or_default(),
+            caption_warnings(&found.warnings)
+        );
+        let figure = file.save(|| Ok(diff_figure(&title, &caption, found)))?;
+        if json {
+            let named = |row: &ChangedInput| {
+                merged([
+                    json!(row),
+                    json!({ "before": (self.class_name)(row.before_id), "after": (self.class_name)(row.after_id) }),
+                ])
+            };
+            return print_json(&merged([
+                json!({ "earlier": self.names[0], "later": self.names[1] }),
+                about(self.skills.0),
+                json!({ "new_inputs": self.skills.1.map(about), "intervals": "95% bootstrap over inputs" }),
+                json!(found),
+                json!({
+                    "changed": Vec::from_iter(found.changed.iter().map(named)),
+                    "saved": self.saved.map(Path::to_string_lossy), "figure": figure,
+                }),
+            ]));
+        }
+        let parts = found.results.iter().take(top).map(|row| {
+            let recovery =
+                row.recovery.map(|recovery| format!("{recovery:.3} {}", interval(row.low, row.high)));
+            vec![
+                Some(row.name.clone()),
+                Some(number(row.weight_change)),
+                recovery,
+                row.activation_recovery.map(estimate),
+                row.cost.map(estimate),
+            ]
+        });
+        let mut sections = vec![
+            format!("{}\n{}", console::style(title).bold(), self.summary()),
+            self.moved(),
+            filled(&["part", "weight change", "recovery", "by its earlier output", "cost"], parts.collect()),
+        ];
+        if found.results.len() > top {
+            sections[2] += &format!("\n{} more are not shown; --json has all.", found.results.len() - top);
+        }
+        sections.extend(
+            (found.undefined.is_none() || found.new_skill.is_some())
+                .then(|| restored(&found.groups, |_, row| row.restored.clone())),
+        );
+        sections.extend(found.repair.as_ref().zip(self.repair()).map(|(repair, words)| {
+            let name = |index, row: &RestoredRow| {
+                if index == 0 { "the repair".to_owned() } else { row.restored.clone() }
+            };
+            format!("{words}\n{}", restored(&repair.results, name))
+        }));
+        print(sections.join("\n\n") + "\n")?;
+        found.warnings.iter().try_for_each(|warning| print(format!("Warning: {warning}")))?;
+        self.saved
+            .iter()
+            .try_for_each(|folder| print(format!("Wrote the repaired model to {}", folder.display())))?;
+        figure.announce("figure")
+    }
+}

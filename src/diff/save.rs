@@ -1,0 +1,93 @@
+//! Two checkpoints as a [`Diff`], and writing the later one with some modules restored.
+
+use std::{collections::BTreeMap, path::Path};
+
+use tch::{Device, Tensor};
+
+use super::{
+    Diff, Module, Skill,
+    pairing::{Pairing, have_like_heads, mix},
+};
+use crate::{
+    Error, Result,
+    error::usage,
+    hub::{Checkpoint, Loading, Origin},
+    model::{Model, Output},
+    store::NewFolder,
+};
+
+/// The name of the stored tensor that one of a labelled model's tensors is, or is a part of.
+fn name_of<'a>(tensor: &Tensor, names: &'a [String]) -> Result<&'a String> {
+    Ok(&names[tensor.f_double_value(&vec![0; tensor.dim()])? as usize])
+}
+
+impl Checkpoint {
+    /// Two classifiers with as many labels may still mean different things by them.
+    pub(super) fn answers_like(&self, later: &Self) -> bool {
+        let has_labels = matches!(self.model.output(), Ok(Output::SequenceLabel | Output::TokenLabel));
+        have_like_heads(&self.model, &later.model) && (!has_labels || self.labels == later.labels)
+    }
+
+    /// [`Diff::new`] from this checkpoint to a later one, which also tells classifiers apart by their labels.
+    pub fn diff<'a>(&'a self, later: &'a Self, skill: &'a Skill) -> Result<Diff<'a>> {
+        Diff::reading(&self.model, &later.model, skill, !self.answers_like(later))
+            .map_err(|error| usage!("{} and {}: {error}", self.source, later.source))
+    }
+
+    fn origin(&self) -> Result<&Origin> {
+        self.origin.as_ref().ok_or_else(|| {
+            usage!(
+                "{} is an import, which cannot be saved from; give the folder or hub name that it came from",
+                self.source
+            )
+        })
+    }
+
+    /// Refuses what would keep [`Checkpoint::save_restored`] from writing a folder, before any time is spent.
+    pub fn check_can_save(&self, earlier: &Self, folder: impl AsRef<Path>) -> Result<()> {
+        self.origin().and(earlier.origin()).and_then(|_| NewFolder::begin(folder.as_ref())).map(drop)
+    }
+
+    /// Writes a new folder that `transformers` loads: this model, with its own head and tokenizer, and with some
+    /// modules' weights taken from an earlier one.
+    pub fn save_restored(&self, earlier: &Self, modules: &[Module], folder: impl AsRef<Path>) -> Result<()> {
+        let (origin, folder) = (self.origin()?, NewFolder::begin(folder.as_ref())?);
+        let [(before, old_names, old), (after, new_names, new)] =
+            [earlier.origin()?.labelled()?, origin.labelled()?];
+        let keeps_head = !earlier.answers_like(self);
+        let without_head =
+            |model: Model| if keeps_head { Model { head: Err(String::new()), ..model } } else { model };
+        let mut replaced = BTreeMap::new();
+        mix(&without_head(after), &without_head(before), &mut |module, later, earlier| {
+            if modules.contains(&module) {
+                let (name, mut values) =
+                    (name_of(later, &new_names)?, old.raw(name_of(earlier, &old_names)?)?);
+                let (own, rows) = (new.raw(name)?, values.size()[0]);
+                if own.size()[0] > rows {
+                    values = Tensor::f_cat(&[values, own.f_slice(0, rows, None, 1)?], 0)?;
+                }
+                replaced.insert(name.clone(), values);
+            }
+            Ok(later.shallow_clone())
+        })?;
+        origin.write(folder.path(), &new, &replaced)?;
+
+        // The folder must hold the very model that was measured.
+        let measured = Pairing::new(&earlier.model, &self.model, keeps_head.then_some(&self.model))?;
+        let saved = Self::of_hugging_face(&folder.path().to_string_lossy(), Loading::default())?;
+        mix(
+            &saved.model,
+            &measured.restored(|module| modules.contains(&module))?,
+            &mut |module, saved, measured| {
+                if !saved.f_to_kind(measured.kind())?.f_equal(&measured.f_to_device(Device::Cpu)?)? {
+                    return Err(Error::Failed(format!(
+                        "the two checkpoints store {module} differently, as when only one ties its last matrix to its embedding, so \
+                     no folder was written; restore other parts"
+                    )));
+                }
+                Ok(saved.shallow_clone())
+            },
+        )?;
+        folder.commit()
+    }
+}
