@@ -1,5 +1,6 @@
 PYTHON ?= python3
 LEGO := target/release/lego-interp
+SENTENCES := examples/sentences.txt
 SHIPPED := run7 run8 albert-tokens bert-tokens looped
 COMPACT_STUDIES := minimal mechanism replay composition optimizers deep sweep shallow
 FURTHER_STUDIES := circuits tuning league generative d4 sharing variants looped looped-seeds
@@ -74,8 +75,12 @@ further: build
 tutorial: build
 	$(LEGO) patch --ckpt hf:openai-community/gpt2 --pairs ioi --path-to logits --direction noise --out docs/images/gpt2-ioi-paths.svg
 	$(LEGO) patch --ckpt hf:google-bert/bert-base-uncased --pairs agreement --by head --method attribution --direction denoise --out docs/images/bert-agreement-heads.svg
+	$(LEGO) circuit --ckpt hf:openai-community/gpt2 --pairs ioi --out docs/images/gpt2-ioi-circuit.svg
+	$(LEGO) circuit --ckpt run8 --by clause --draw 40 --out docs/images/run8-circuit.svg
+	$(LEGO) diff hf:google-bert/bert-base-cased hf:dslim/bert-base-NER --text-file $(SENTENCES) --new-text-file $(SENTENCES) --out docs/images/bert-ner.svg
+	$(LEGO) diff hf:HuggingFaceTB/SmolLM2-135M hf:HuggingFaceTB/SmolLM2-135M-Instruct --text-file $(SENTENCES) --out docs/images/smollm2-instruct.svg
 
-bench: build .venv/bench
+bench: build .venv/bench .venv/auto-circuit
 	PYTHONPATH=scripts .venv/bin/python benches/peers.py
 	PYTHONPATH=scripts .venv/bin/python benches/language_models.py
 
@@ -86,7 +91,14 @@ PACKAGES_lint := ruff==0.17.8 mypy==2.5.0
 PACKAGES_wheel := wheel
 PACKAGES_peers := torch==2.11.0 transformers==5.27.1 safetensors scipy
 PACKAGES_bench := $(PACKAGES_peers) transformer-lens==4.3.0 nnsight==0.8.1
-PACKAGES_tests := $(PACKAGES_peers) wheel matplotlib pandas pillow playwright tensorboard
+PACKAGES_tests := $(PACKAGES_peers) wheel matplotlib pandas pillow playwright tensorboard peft==0.22.0
+
+# auto-circuit needs older libraries than the other peers, so they get a folder of their own.
+.venv/auto-circuit: Makefile | .venv/bench
+	.venv/bin/python -m pip install --quiet --disable-pip-version-check --no-deps --upgrade --target $@ \
+		auto-circuit==1.0.1 transformer-lens==2.16.1 transformers==4.57.1 huggingface-hub==0.36.0 tokenizers==0.22.1 \
+		ordered-set plotly vscode-tqdm better-abc fancy-einsum transformers-stream-generator
+	touch $@
 
 node_modules: package.json
 	npm install --no-package-lock --no-audit --no-fund --ignore-scripts --loglevel error

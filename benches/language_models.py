@@ -1,6 +1,6 @@
-"""Time lego-interp on GPT-2 beside TransformerLens and nnsight, on the same cores and pairs.
+"""Time lego-interp on real models beside the Python tools, on the same cores and inputs.
 
-`language_models.py NAME...` runs only those parts: start, sweep, scale or large.
+`language_models.py NAME...` runs only those parts: start, sweep, scale, large, circuit or diff.
 """
 
 from __future__ import annotations
@@ -15,7 +15,8 @@ from typing import Any
 
 from language_peers import MODEL, TEXT
 from processes import Measured, measure
-from project import PROGRAM
+from project import PROGRAM, ROOT
+from swap_peer import FINE_TUNED
 
 PAIRS = 16
 SWEEP = ["--site=head_outputs", "--by=head", "--direction=denoise", "--out=figure.svg"]
@@ -58,9 +59,11 @@ def sweep(folder: Path) -> None:
     arguments = ["--pairs=ioi", f"--inputs={PAIRS}", "--save-pairs=pairs.jsonl", *SWEEP]
     own = median([ours(folder, "patch", *arguments) for _ in range(3)])
     print(f"144 heads, {PAIRS} pairs, whole command: {own}")
+    seconds = {}
     for tool in ["TransformerLens", "nnsight"]:
         other = peer(folder, tool, "pairs.jsonl")
         report = json.loads(other.output)
+        seconds[tool] = report["seconds"]
         print(
             f"  {tool}: {report['seconds']:.1f} s for the sweep alone, {report['seconds'] / own.seconds:.1f} times "
             f"as long; whole process {other}; effects differ by {largest_difference(own, report['effects']):.0e}"
@@ -69,7 +72,8 @@ def sweep(folder: Path) -> None:
     if any(flag in Path("/proc/cpuinfo").read_text() for flag in ["avx512_bf16", "amx_bf16"]):
         half = ours(folder, "patch", *arguments, "--precision=bf16")
         difference = largest_difference(half, report["effects"])
-        print(f"  with bf16: {half}; effects differ by {difference:.0e}")
+        ratio = seconds["TransformerLens"] / half.seconds
+        print(f"  with bf16: {half}, {ratio:.1f} times as fast as TransformerLens; effects differ by {difference:.0e}")
 
 
 def scale(folder: Path) -> None:
@@ -101,11 +105,40 @@ def large(folder: Path) -> None:
     print(f"{sum(shape.numel() for shape in shapes.values()) / 1e9:.2f} billion parameters, one layer's heads: {run}")
 
 
+def circuit(folder: Path) -> None:
+    """Scoring every edge with five gradients; then the whole command on 200 pairs."""
+    arguments = ["--pairs=ioi", "--out=figure.svg"]
+    ours(folder, "patch", *arguments, f"--inputs={2 * PAIRS}", "--save-pairs=more.jsonl", "--layer=12", "--by=layer")
+    # Half of the pairs are scored. With the fewest edges, testing on the other half adds least.
+    own = ours(folder, "circuit", *arguments, f"--inputs={4 * PAIRS}", "--edges=5")
+    libraries = os.pathsep.join([str(ROOT / ".venv/auto-circuit"), os.environ.get("PYTHONPATH", "")])
+    script = str(Path(PEERS).with_name("auto_circuit_peer.py"))
+    other = measure([sys.executable, script, "more.jsonl"], folder, os.environ | {"PYTHONPATH": libraries})
+    seconds = json.loads(other.output.splitlines()[-1])["seconds"]
+    print(f"Scoring {2 * PAIRS} pairs, with loading and a test on as many more: {own}")
+    print(f"  auto-circuit: {seconds:.1f} s for scoring alone, {seconds / own.seconds:.1f} times as long; {other}")
+    print(f"300 edges on 200 pairs, whole command: {ours(folder, 'circuit', *arguments)}")
+
+
+def diff(folder: Path) -> None:
+    """BERT against its fine-tune, on 200 sentences."""
+    sentences = (ROOT / "examples/sentences.txt").read_text().splitlines()
+    openings = ["", "In the end: ", "We read this: ", "Later that day: "]
+    (folder / "texts.txt").write_text("\n".join([start + text for start in openings for text in sentences][:200]))
+    line = [str(PROGRAM), "diff", *(f"hf:{name}" for name in FINE_TUNED), "--text-file=texts.txt", "--out=figure.svg"]
+    own = measure([*line, "--quick"], folder)
+    other = measure([sys.executable, str(Path(PEERS).with_name("swap_peer.py")), "texts.txt"], folder)
+    seconds = json.loads(other.output)["seconds"]
+    print(f"Each part's weights restored, whole command: {own}")
+    print(f"  transformers: {seconds:.1f} s for the swaps alone, {seconds / own.seconds:.1f} times as long; {other}")
+    print(f"With activation patching and the repair too: {measure(line, folder)}")
+
+
 def main() -> None:
     """Prints the figures."""
     with tempfile.TemporaryDirectory() as scratch:
         ours(Path(scratch), "predict", f"--text={TEXT}")
-        for part in [start, sweep, scale, large]:
+        for part in [start, sweep, scale, large, circuit, diff]:
             if part.__name__ in sys.argv[1:] or len(sys.argv) == 1:
                 part(Path(scratch))
                 sys.stdout.flush()

@@ -44,6 +44,14 @@ pub struct Edge {
     pub score: f64,
 }
 
+impl Edge {
+    /// The receiver's layer, from 1; the logits have none.
+    pub fn layer(&self) -> Option<usize> {
+        let digits = self.to.split(|letter: char| !letter.is_ascii_digit()).nth(1)?;
+        digits.parse::<usize>().ok()?.checked_add(1)
+    }
+}
+
 impl fmt::Display for Edge {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let at = |span: &Option<String>| span.as_ref().map(|span| format!(" at {span}")).unwrap_or_default();

@@ -1,6 +1,6 @@
 //! From a ranking of edges to a circuit in which every edge lies on a path from the embedding to the logits.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use super::graph::{Link, Node};
 
@@ -45,7 +45,20 @@ fn connected(links: &[Link], last_stage: usize) -> Vec<Link> {
     links.iter().copied().filter(|link| paths.holds(link)).collect()
 }
 
-/// Goes down a ranking until `size` of its edges lie on whole paths, and passes over one that would make them more.
+/// The best edge that joins two nodes of a circuit; or else, if there is room, the best two through a new node.
+fn addition(ranked: &[Link], circuit: &[Link], room: usize, last_stage: usize) -> Option<Vec<Link>> {
+    let (paths, kept) = (Paths::of(circuit, last_stage), HashSet::<&Link>::from_iter(circuit));
+    let through_new_node = || {
+        let exits = ranked.iter().rev().filter(|link| paths.is_heard(link)).map(|&link| (link.from, link));
+        let exits = HashMap::<Node, Link>::from_iter(exits);
+        let mut entries = ranked.iter().filter(|link| room > 1 && paths.is_fed(link) && !paths.is_heard(link));
+        entries.find_map(|&entry| Some(vec![entry, *exits.get(&entry.to)?]))
+    };
+    let single = ranked.iter().find(|link| paths.holds(link) && !kept.contains(link));
+    single.map(|&link| vec![link]).or_else(through_new_node)
+}
+
+/// Goes down a ranking for as long as at most `size` of its edges lie on whole paths, and makes up what is missing.
 /// There are fewer only if the ranking cannot give so many.
 pub(crate) fn select(ranked: &[Link], size: usize, last_stage: usize) -> Vec<Link> {
     let (mut fitting, mut too_many) = (0, ranked.len() + 1);
@@ -55,23 +68,11 @@ pub(crate) fn select(ranked: &[Link], size: usize, last_stage: usize) -> Vec<Lin
         *if connected(&ranked[..tried], last_stage).len() <= size { &mut fitting } else { &mut too_many } =
             tried;
     }
-    let mut pool = ranked[..fitting].to_vec();
-    let (mut circuit, mut paths) = (connected(&pool, last_stage), Paths::of(&pool, last_stage));
-    // Each edge that is passed over costs a pass over the pool, so only the next few thousand get that chance.
-    let mut chances = 2000;
-    for &link in &ranked[fitting..] {
-        if circuit.len() == size || chances == 0 {
-            break;
-        } else if paths.holds(&link) {
-            pool.push(link);
-            let grown = connected(&pool, last_stage);
-            if grown.len() <= size {
-                (circuit, paths) = (grown, Paths::of(&pool, last_stage));
-            } else {
-                pool.pop();
-                chances -= 1;
-            }
-        }
+    let mut circuit = connected(&ranked[..fitting], last_stage);
+    while circuit.len() < size
+        && let Some(more) = addition(ranked, &circuit, size - circuit.len(), last_stage)
+    {
+        circuit.extend(more);
     }
     circuit
 }
@@ -91,7 +92,7 @@ fn a_circuit_has_its_size_and_no_loose_end_whatever_the_ranking() {
         links.shuffle(&mut crate::random::stream(seed, crate::random::Purpose::RandomCircuit, [0, 0]));
         for size in 0..=links.len() {
             let circuit = select(&links, size, 5);
-            assert!(circuit.len() <= size && (circuit.len() + 1 >= size || size < 4), "{seed}: {size}");
+            assert!(circuit.len() <= size && circuit.len() + 1 >= size, "{seed}: {size}");
             for link in &circuit {
                 assert!(link.from.stage == 0 || circuit.iter().any(|other| other.to == link.from));
                 assert!(link.to.stage == 5 || circuit.iter().any(|other| other.from == link.to));

@@ -34,6 +34,7 @@ const CHAINS: [&str; 8] = ["after", "step", "on", "length", "layers", "change", 
     after_help = "Examples:\n  lego-interp circuit --ckpt hf:openai-community/gpt2 --pairs ioi --edges 300 --save ioi.json\n  \
     lego-interp circuit --ckpt run7 --after 1 --by span --save first.json\n  \
     lego-interp circuit --ckpt run7 --after 3 --test first.json\n  \
+    lego-interp circuit --ckpt run7 --after 3 --by span --save second.json\n  \
     lego-interp circuit --compare first.json second.json"
 )]
 pub struct Arguments {

@@ -37,13 +37,18 @@ fn edge_table(edges: &[Edge], top: usize, behaviours: &[Behaviour]) -> String {
         format!("{name}{place}{}", habit.map(|habit| format!(" ({})", habit.behaviour)).unwrap_or_default())
     };
     let row = |edge: &Edge| {
-        vec![end(&edge.from, &edge.from_span), end(&edge.to, &edge.to_span), number(edge.score)]
+        let layer = edge.layer().map_or("-".to_owned(), |layer| layer.to_string());
+        vec![end(&edge.from, &edge.from_span), end(&edge.to, &edge.to_span), layer, number(edge.score)]
     };
-    let table = grid(["from", "to", "score"], edges.iter().take(top).map(row));
+    let table = grid(["from", "to", "in layer", "score"], edges.iter().take(top).map(row));
     match edges.len().saturating_sub(top) {
         0 => table,
         more => format!("{table}\n{more} more are not shown; --json has all."),
     }
+}
+
+fn row(edge: &Edge) -> Value {
+    merged([json!(edge), json!({ "layer": edge.layer() })])
 }
 
 impl CircuitReport<'_> {
@@ -98,7 +103,7 @@ impl CircuitReport<'_> {
                 json!(test),
                 json!({
                     "faithfulness": test.faithfulness.mean, "low": test.faithfulness.low, "high": test.faithfulness.high,
-                    "intervals": "95% bootstrap over prompts", "behaviours": behaviours, "results": circuit.edges, "figure": figure,
+                    "intervals": "95% bootstrap over prompts", "behaviours": behaviours, "results": Vec::from_iter(circuit.edges.iter().map(row)), "figure": figure,
                 }),
             ]));
         }
@@ -111,7 +116,7 @@ impl CircuitReport<'_> {
             [row.edges.to_string()].into_iter().chain(cells).collect()
         });
         print(format!(
-            "{}\n{untouched}\n{}\n\n{}\n\n{}\n\nNames count from 0. A score is a share of the gap between the runs. In brackets is a head's habit of attention.\n{}\n{}",
+            "{}\n{untouched}\n{}\n\n{}\n\n{}\n\nNames count from 0, and layers from 1. A score is a share of the gap between the runs. In brackets is a head's habit of attention.\n{}\n{}",
             self.heading,
             self.method(),
             self.summary(),
@@ -127,7 +132,12 @@ pub fn print_comparison(paths: [&PathBuf; 2], top: usize, json: bool) -> Result<
     let found = Circuit::read(paths[0])?.compare(&Circuit::read(paths[1])?)?;
     let [first, second] = paths.map(|path| path.to_string_lossy());
     if json {
-        return print_json(&merged([json!({ "first": first, "second": second }), json!(found)]));
+        let owned = [("both", &found.shared), ("first", &found.only_first), ("second", &found.only_second)];
+        let rows = owned.into_iter().flat_map(|(owner, edges)| edges.iter().map(move |edge| merged([row(edge), json!({ "in": owner })])));
+        return print_json(&json!({
+            "first": first, "second": second, "edge_overlap": found.edge_overlap, "chance_overlap": found.chance_overlap,
+            "node_overlap": found.node_overlap, "results": Vec::from_iter(rows),
+        }));
     }
     print(format!(
         "The overlap, what both have over what either has, is {:.3} in edges (by chance {:.3}) and {} in heads and MLPs.",

@@ -29,10 +29,9 @@ const LEGO: &str = "Chains, on LEGO runs";
 #[command(
     group = ArgGroup::new("texts"),
     group = ArgGroup::new("new").requires("texts"),
-    after_help = "Examples:\n  lego-interp diff hf:google-bert/bert-base-cased hf:dslim/bert-base-NER --text-file sentences.txt\n  \
-    lego-interp diff base tuned --text-file old.txt --new-text-file new.txt --save repaired\n  \
-    lego-interp diff base output/checkpoint-* --pairs ioi --circuit ioi.json --view row.html\n  \
-    lego-interp diff run7@after-1 run7@after-2"
+    after_help = "Examples:\n  lego-interp diff hf:google-bert/bert-base-cased hf:dslim/bert-base-NER --pairs agreement\n  \
+    lego-interp diff run7@after-1 run7@after-2\n  \
+    lego-interp diff run7 --view snapshots.html"
 )]
 pub struct Arguments {
     /// The earlier model and the later one: Hugging Face folders, hf:NAME[@REVISION], LoRA adapters, or RUN@SNAPSHOT.

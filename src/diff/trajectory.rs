@@ -77,7 +77,7 @@ pub struct Stage {
     pub weight_change: f64,
     /// Whether it was read with the first checkpoint's head, since its own answers another question.
     pub borrowed_head: bool,
-    /// The circuit's faithfulness, if one is followed and this checkpoint tells clean from corrupted prompts at all.
+    /// The circuit's faithfulness, if one is followed and this checkpoint clearly tells clean from corrupted prompts.
     pub faithfulness: Option<PromptEstimate>,
     /// Every head's scores.
     pub heads: Vec<HeadValues>,
@@ -125,7 +125,7 @@ impl<'a> Trajectory<'a> {
             value,
             weight_change: pairing.movements()?.into_values().sum::<Movement>().relative(),
             borrowed_head,
-            faithfulness: tested.transpose()?.flatten(),
+            faithfulness: tested.transpose()?.flatten().filter(|share| share.low.is_some()),
             heads,
         })
     }

@@ -86,7 +86,7 @@ fn all_edges_give_the_clean_run_in_every_variant() {
     for (index, variant) in variants.into_iter().enumerate() {
         scratch.train(
             &format!("run{index}"),
-            &format!("{TINY} model.layers=3 model.init_std=0.5 train.epochs=1 task.length=4 {variant}"),
+            &format!("{TINY} model.layers=3 model.init_std=0.5 train.epochs=1 task.length=4 task.train_length=4 {variant}"),
         );
         let found = scratch
             .json(&format!("circuit --ckpt run{index} --by clause --edges 100000 --inputs 8 --objective kl"));
@@ -118,8 +118,9 @@ fn a_saved_circuit_is_tested_elsewhere_and_compared() {
     let compared = |files: &str| scratch.json(&format!("circuit --compare {files}"));
     assert_eq!(compared("first.json first.json")["edge_overlap"], 1.0);
     let found = compared("half.json first.json");
-    let shared = found["shared"].as_array().unwrap().len();
-    assert!(shared >= 27 && found["only_second"].as_array().unwrap().len() == 60 - shared);
+    let count = |owner: &str| found["results"].as_array().unwrap().iter().filter(|row| row["in"] == owner).count();
+    let shared = count("both");
+    assert!(shared >= 27 && count("second") == 60 - shared);
     assert_near(number(&found["edge_overlap"]), shared as f64 / (90 - shared) as f64, 1e-12);
 
     scratch.ok(&format!("{line} --edges 30 --save whole.json"));
@@ -148,6 +149,7 @@ fn a_circuit_of_format_1_opens_and_knows_its_pairs() {
     let (scratch, path) = (Scratch::new(), root().join("tests/frozen/circuit-1.json"));
     let circuit = Circuit::read(&path).unwrap();
     assert_eq!((circuit.edges.len(), circuit.chosen_on.len()), (12, 8));
+    assert_eq!(circuit.edges[0].layer(), Some(1));
     assert_eq!(circuit.edges[0].to_string(), "embedding at clause 1 → L0H0.v at clause 2");
     assert_eq!(
         scratch.json(&format!("circuit --ckpt run7 --inputs 16 --test `{}`", path.display()))["tested_pairs"],

@@ -96,3 +96,14 @@ fn a_newer_format_is_refused_by_name() {
         scratch.fails(command, 1, &[file, "format 7", "upgrade"]);
     }
 }
+
+#[test]
+fn an_import_with_its_head_still_predicts_as_its_source_does() {
+    let (scratch, frozen) = (Scratch::new(), root().join("tests/frozen"));
+    let predicted = |model: &str| {
+        scratch.json(&format!("predict --ckpt `{}` --text `a = val spin`", frozen.join(model).display()))["results"][0]["top"][0].clone()
+    };
+    let (imported, source) = (predicted("import-with-head"), predicted("1/exported"));
+    assert_eq!(imported["token"], source["token"]);
+    crate::support::assert_near(imported["logit"].as_f64().unwrap(), source["logit"].as_f64().unwrap(), 1e-5);
+}

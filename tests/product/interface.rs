@@ -97,6 +97,11 @@ fn json_keys() {
         "patch --ckpt back --pairs pairs.csv --by head --head 1 --method both",
         "ablate --ckpt back --pairs pairs.csv --by position",
         "lens --ckpt back --pairs pairs.csv",
+        "circuit --ckpt run7 --inputs 16 --by span --edges 20 --save c.json",
+        "circuit --ckpt back --pairs pairs.csv --edges 5",
+        "circuit --compare c.json c.json",
+        "diff run7@after-1 run7@after-2 --inputs 16",
+        "diff run7@after-1 run7@after-2 --inputs 16 --circuit c.json",
         "bench --seconds 0",
         "bench --seconds 0 --capture 4",
     ]);

@@ -9,6 +9,7 @@ mod circuit;
 mod claims;
 mod commands;
 mod default_figures;
+mod diff;
 mod engines;
 mod figures;
 mod frozen;

@@ -18,11 +18,11 @@ from project import PROGRAM, ROOT
 
 IN_FULL = bool(os.environ.get("DOCS_IN_FULL"))
 SHORT = "train.epochs=1 train.epoch_steps=2 task.test_chains=16 aids.warm_start_steps=0"
-CUTS = {"train": [f"--set={setting}" for setting in SHORT.split()], "bench": ["--seconds=0"]}
+CUTS = {"train": [f"--set={setting}" for setting in SHORT.split()], "bench": ["--seconds=0"], "circuit": ["--inputs=8"]}
 
 
 def fake_hub(cache: Path) -> None:
-    """Puts tiny models with the real ones' layers and heads where those would be cached."""
+    """Puts tiny models where the real ones would be cached; those whose heads the manual names have as many."""
     import tokenizers
     import torch
     import transformers
@@ -48,6 +48,15 @@ def fake_hub(cache: Path) -> None:
             transformers.PreTrainedTokenizerFast(tokenizer_object=plain, unk_token="[UNK]"),
         ),
     }
+    encoder = transformers.BertConfig(hidden_size=24, intermediate_size=8, num_hidden_layers=2, **sizes)
+    decoder = transformers.LlamaConfig(hidden_size=8, intermediate_size=8, num_hidden_layers=2, num_attention_heads=2, **sizes)
+    wordpiece, whole_words = (tokenizer for _, tokenizer in models.values())
+    models |= {
+        "google-bert--bert-base-cased": (transformers.BertForMaskedLM(encoder), wordpiece),
+        "dslim--bert-base-NER": (transformers.BertForTokenClassification(encoder), wordpiece),
+        "HuggingFaceTB--SmolLM2-135M": (transformers.LlamaForCausalLM(decoder), whole_words),
+        "HuggingFaceTB--SmolLM2-135M-Instruct": (transformers.LlamaForCausalLM(decoder), whole_words),
+    }
     for name, parts in models.items():
         folder = cache / f"models--{name}"
         for part in parts:
@@ -67,7 +76,7 @@ class Docs(unittest.TestCase):
 
     def begin(self, name: str) -> None:
         self.folder = self.scratch / name
-        for part in ["checkpoints", "analyses"]:
+        for part in ["checkpoints", "analyses", "examples"]:
             shutil.copytree(ROOT / part, self.folder / part)
 
     def execute(self, command: list[str]) -> None:
@@ -83,7 +92,8 @@ class Docs(unittest.TestCase):
             arguments = arguments[: arguments.index(">")] if ">" in arguments else arguments
             if name == "study" and "--dry-run" not in arguments and ("--slurm" in arguments or not IN_FULL):
                 arguments = [word for word in arguments if word != "--status"] + ["--dry-run"]
-            self.execute([str(PROGRAM), name, *arguments, *([] if IN_FULL else CUTS.get(name, []))])
+            cuts = [] if IN_FULL or "--compare" in arguments else CUTS.get(name, [])
+            self.execute([str(PROGRAM), name, *arguments, *cuts])
 
     def test_the_manual(self) -> None:
         for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]:

@@ -59,7 +59,7 @@ class Advice(Case):
         run(self.folder, "import", "model", "--out", "run")
         attn = ["attn", "--ckpt", "run", "--text", "the cat"]
         self.assertNotIn("warning", self.stderr(*attn))
-        self.assertIn("warning: text 2 holds [SEP]", self.stderr(*attn, "--text", "the [SEP] cat"))
+        self.assertIn("warning: Text 2 holds a separator", self.stderr(*attn, "--text", "the [SEP] cat"))
 
     def test_an_adapter_is_refused_wherever_it_is(self) -> None:
         self.make("model")

@@ -7,7 +7,7 @@ use crate::{
     Result,
     hub::{Files, Tensors, blame},
     model::{
-        Shape, Weights,
+        Layout, Shape, Weights,
         convert::{sizes, to_vec},
     },
 };
@@ -46,6 +46,12 @@ impl<'a> Shards<'a> {
     /// The encoder, with the first token type added to every position; and what each token type adds beyond that.
     pub fn encoder(&mut self, shape: &Shape, token_types: usize) -> Result<(Weights, Named)> {
         let (prefix, width) = (self.prefix_of(names::WORDS)?, shape.model.table_width());
+        // A config may claim sizes that would not fit in memory.
+        for parameter in Layout::new(shape).parameters {
+            if let Some(name) = names::theirs(&parameter.name, &shape.model) {
+                drop(self.tensors.peek(&format!("{prefix}{name}"), &sizes(&parameter.shape)).map_err(blame(&self.files.name))?);
+            }
+        }
         let mut weights = Weights::zeros(shape);
         for parameter in weights.parameters().to_vec() {
             if let Some(name) = names::theirs(&parameter.name, &shape.model) {

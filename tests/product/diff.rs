@@ -1,0 +1,77 @@
+//! `diff` on snapshots of LEGO runs.
+
+use lego_interp::{
+    causal::{WeightGroup, swap_weights},
+    inspect::Subject,
+    model::{Encoder, Mode, NoHook},
+    store::Pick,
+};
+use serde_json::Value;
+
+use crate::support::{Scratch, TINY, assert_near, shipped};
+
+fn mean(estimate: &Value) -> f64 {
+    estimate["mean"].as_f64().unwrap()
+}
+
+#[test]
+fn recovery_is_that_of_swapping_the_flat_weights() {
+    let (scratch, run) = (Scratch::new(), shipped("run7"));
+    let found = scratch.json("diff run7@after-1 run7@5000 --inputs 32");
+    let [before, after] =
+        [1, 2].map(|experience| Subject::new(&run, Pick::After(experience), Some("1")).unwrap());
+    let batch = before.test_inputs(32).batches(run.config()).unwrap().next().unwrap().unwrap();
+    let loss = |groups: &[WeightGroup]| {
+        let encoder =
+            Encoder::new(&swap_weights(after.weights(), before.weights(), groups).unwrap(), tch::Device::Cpu)
+                .unwrap();
+        let logits = encoder.forward(&encoder.input(&batch).unwrap(), Mode::Eval, &mut NoHook).unwrap();
+        let labels = tch::Tensor::from_slice(batch.labels.as_slice().unwrap()).view([32, -1]);
+        logits
+            .narrow(1, 0, 4)
+            .flatten(0, 1)
+            .cross_entropy_for_logits(&labels.narrow(1, 0, 4).flatten(0, 1))
+            .double_value(&[])
+    };
+    let (first, last) = (loss(WeightGroup::ALL), loss(&[]));
+    assert_near(mean(&found["lost"]), last - first, 1e-4);
+    for (&group, part) in WeightGroup::ALL.iter().zip(["embedding", "attention", "feed_forward", "head"]) {
+        let row = found["results"].as_array().unwrap().iter().find(|row| row["part"] == part).unwrap();
+        assert_near(row["recovery"].as_f64().unwrap(), (last - loss(&[group])) / (last - first), 1e-4);
+    }
+    let repair = &found["repair"]["results"][0];
+    assert!(repair["restored"] == "L0MLP" && mean(&repair["recovery"]) > 0.9 && mean(&repair["cost"]) > 1.0);
+}
+
+#[test]
+fn a_circuit_is_followed_through_a_run() {
+    let scratch = Scratch::new();
+    let found =
+        scratch.json("circuit --ckpt run7 --after 1 --by clause --edges 150 --inputs 64 --save first.json");
+    let row = scratch.json("diff run7 --inputs 32 --circuit first.json");
+    let [start, learned, .., last] = &row["results"].as_array().unwrap()[..] else { panic!("{row}") };
+    assert_eq!((&start["faithfulness"], &learned["checkpoint"]), (&Value::Null, &"run7@after-1".into()));
+    assert_near(mean(&learned["faithfulness"]), found["faithfulness"].as_f64().unwrap(), 1e-5);
+    assert_near(start["heads"][0]["previous_clause_mass"].as_f64().unwrap(), 1.0 / 6.0, 0.01);
+    assert!(start["weight_change"] == 0.0 && mean(&learned["value"]) < 0.01 && mean(&last["value"]) > 5.0);
+}
+
+#[test]
+fn bad_requests_are_refused_with_their_cause() {
+    let scratch = Scratch::new();
+    scratch.train("small", TINY);
+    scratch.train("spelled", &format!("{TINY} task.encoding=tokens"));
+    let requests = [
+        ("run7@after-1", "give a later one"),
+        ("run7@after-9 run7", "after-3"),
+        ("run7 small", "depth, 6 against 4"),
+        ("small spelled", "encoding"),
+        ("run7@start run7 --restore L1MLP", "L0MLP"),
+        ("run7 --quick", "give just two"),
+        ("run7 --head L6H0", "L5H0"),
+        ("hf:a/b hf:a/c", "--text-file"),
+    ];
+    for (arguments, words) in requests {
+        scratch.fails(&format!("diff {arguments} --inputs 4"), 2, &[words]);
+    }
+}
