@@ -20,7 +20,8 @@ libtorch:
 # Everything uses the release profile, so that the dependencies are compiled only once.
 test: build .venv/tests
 	cargo test --release --locked
-	PYTHONPATH=scripts .venv/bin/python -m unittest discover --start-directory tests/python
+	@# Each module keeps one core busy, so two run at a time.
+	basename -s .py tests/python/test_*.py | PYTHONPATH=scripts:tests/python xargs -n 1 -P 2 .venv/bin/python -m unittest
 
 # Needs slurmctld, slurmd, the Slurm client and munge; it starts a private cluster on loopback.
 test-slurm: build

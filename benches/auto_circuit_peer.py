@@ -1,4 +1,4 @@
-"""Scores GPT-2's edges with auto-circuit's integrated gradients, and prints the seconds: `auto_circuit_peer.py PAIRS`."""
+"""Times auto-circuit's integrated gradients on GPT-2's edges: `auto_circuit_peer.py PAIRS`."""
 
 from __future__ import annotations
 
@@ -18,13 +18,20 @@ from transformer_lens import HookedTransformer, loading_from_pretrained
 
 def main() -> None:
     """Sets the model up as auto-circuit's own examples do."""
-    plain, tokenizer = transformers.GPT2LMHeadModel.from_pretrained(MODEL), transformers.AutoTokenizer.from_pretrained(MODEL)
+    plain, tokenizer = (
+        transformers.GPT2LMHeadModel.from_pretrained(MODEL),
+        transformers.AutoTokenizer.from_pretrained(MODEL),
+    )
     # It knows the model only by its short name, and would download it again.
-    loading_from_pretrained.AutoConfig = type("Config", (), {"from_pretrained": lambda *_, **__: plain.config})
+    loading_from_pretrained.AutoConfig = type(
+        "Config", (), {"from_pretrained": lambda *_, **__: plain.config}
+    )
     model = HookedTransformer.from_pretrained("gpt2", hf_model=plain, tokenizer=tokenizer, device="cpu")
     for flag in ("use_attn_result", "use_attn_in", "use_split_qkv_input", "use_hook_mlp_in"):
         setattr(model.cfg, flag, True)
-    model = patchable_model(model.eval().requires_grad_(False), factorized=True, slice_output="last_seq", separate_qkv=True)
+    model = patchable_model(
+        model.eval().requires_grad_(False), factorized=True, slice_output="last_seq", separate_qkv=True
+    )
 
     pairs = [json.loads(line) for line in Path(sys.argv[1]).read_text().splitlines()]
     texts = [[pair[key] for pair in pairs] for key in ("clean", "corrupted")]

@@ -38,6 +38,11 @@ def median(runs: list[Measured]) -> Measured:
     return next(run for run in runs if run.seconds == statistics.median_low(run.seconds for run in runs))
 
 
+def against(own: Measured, seconds: float, work: str) -> str:
+    """A peer's time for some work alone, beside our whole command."""
+    return f"{seconds:.1f} s for {work} alone, {seconds / own.seconds:.1f} times as long"
+
+
 def start(folder: Path) -> None:
     """From the start of the process to a first prediction."""
     own = median([ours(folder, "predict", f"--text={TEXT}") for _ in range(3)])
@@ -64,21 +69,21 @@ def sweep(folder: Path) -> None:
         other = peer(folder, tool, "pairs.jsonl")
         report = json.loads(other.output)
         seconds[tool] = report["seconds"]
-        print(
-            f"  {tool}: {report['seconds']:.1f} s for the sweep alone, {report['seconds'] / own.seconds:.1f} times "
-            f"as long; whole process {other}; effects differ by {largest_difference(own, report['effects']):.0e}"
-        )
+        print(f"  {tool}: {against(own, seconds[tool], 'the sweep')}; whole process {other}")
+        print(f"    effects differ by {largest_difference(own, report['effects']):.0e}")
     # Emulated, it would take minutes and say nothing.
     if any(flag in Path("/proc/cpuinfo").read_text() for flag in ["avx512_bf16", "amx_bf16"]):
         half = ours(folder, "patch", *arguments, "--precision=bf16")
         difference = largest_difference(half, report["effects"])
         ratio = seconds["TransformerLens"] / half.seconds
-        print(f"  with bf16: {half}, {ratio:.1f} times as fast as TransformerLens; effects differ by {difference:.0e}")
+        print(f"  with bf16: {half}, {ratio:.1f} times as fast; effects differ by {difference:.0e}")
 
 
 def scale(folder: Path) -> None:
     """Ten times the pairs."""
-    few, many = (ours(folder, "patch", "--pairs=ioi", f"--inputs={count}", *SWEEP) for count in (PAIRS, 10 * PAIRS))
+    few, many = (
+        ours(folder, "patch", "--pairs=ioi", f"--inputs={count}", *SWEEP) for count in (PAIRS, 10 * PAIRS)
+    )
     print(f"{PAIRS} pairs: {few}; {10 * PAIRS} pairs: {many}; {many.seconds / few.seconds:.1f} times as long")
 
 
@@ -91,9 +96,15 @@ def large(folder: Path) -> None:
     sizes = {"hidden_size": 2048, "num_hidden_layers": 24, "num_attention_heads": 16}
     config = transformers.GPTNeoXConfig(vocab_size=50304, intermediate_size=8192, **sizes)
     with torch.device("meta"):
-        shapes = {name: value.shape for name, value in transformers.GPTNeoXForCausalLM(config).named_parameters()}
+        shapes = {
+            name: value.shape for name, value in transformers.GPTNeoXForCausalLM(config).named_parameters()
+        }
     # Drawing each weight anew would take longer than the benchmark.
-    noise = (0.02 * torch.randn(1_000_003)).half().repeat(max(shape.numel() for shape in shapes.values()) // 10**6 + 2)
+    noise = (
+        (0.02 * torch.randn(1_000_003))
+        .half()
+        .repeat(max(shape.numel() for shape in shapes.values()) // 10**6 + 2)
+    )
     tensors = {
         name: noise[offset : offset + shape.numel()].view(shape) + name.endswith("norm.weight")
         for offset, (name, shape) in enumerate(shapes.items())
@@ -102,13 +113,22 @@ def large(folder: Path) -> None:
     transformers.AutoTokenizer.from_pretrained(MODEL).save_pretrained(folder / "large")
     save_file(tensors, folder / "large" / "model.safetensors")
     run = ours(folder, "patch", "--pairs=ioi", f"--inputs={PAIRS}", "--layer=22", *SWEEP, model="large")
-    print(f"{sum(shape.numel() for shape in shapes.values()) / 1e9:.2f} billion parameters, one layer's heads: {run}")
+    billions = sum(shape.numel() for shape in shapes.values()) / 1e9
+    print(f"{billions:.2f} billion parameters, one layer's heads: {run}")
 
 
 def circuit(folder: Path) -> None:
     """Scoring every edge with five gradients; then the whole command on 200 pairs."""
     arguments = ["--pairs=ioi", "--out=figure.svg"]
-    ours(folder, "patch", *arguments, f"--inputs={2 * PAIRS}", "--save-pairs=more.jsonl", "--layer=12", "--by=layer")
+    ours(
+        folder,
+        "patch",
+        *arguments,
+        f"--inputs={2 * PAIRS}",
+        "--save-pairs=more.jsonl",
+        "--layer=12",
+        "--by=layer",
+    )
     # Half of the pairs are scored. With the fewest edges, testing on the other half adds least.
     own = ours(folder, "circuit", *arguments, f"--inputs={4 * PAIRS}", "--edges=5")
     libraries = os.pathsep.join([str(ROOT / ".venv/auto-circuit"), os.environ.get("PYTHONPATH", "")])
@@ -116,7 +136,7 @@ def circuit(folder: Path) -> None:
     other = measure([sys.executable, script, "more.jsonl"], folder, os.environ | {"PYTHONPATH": libraries})
     seconds = json.loads(other.output.splitlines()[-1])["seconds"]
     print(f"Scoring {2 * PAIRS} pairs, with loading and a test on as many more: {own}")
-    print(f"  auto-circuit: {seconds:.1f} s for scoring alone, {seconds / own.seconds:.1f} times as long; {other}")
+    print(f"  auto-circuit: {against(own, seconds, 'scoring')}; {other}")
     print(f"300 edges on 200 pairs, whole command: {ours(folder, 'circuit', *arguments)}")
 
 
@@ -124,13 +144,21 @@ def diff(folder: Path) -> None:
     """BERT against its fine-tune, on 200 sentences."""
     sentences = (ROOT / "examples/sentences.txt").read_text().splitlines()
     openings = ["", "In the end: ", "We read this: ", "Later that day: "]
-    (folder / "texts.txt").write_text("\n".join([start + text for start in openings for text in sentences][:200]))
-    line = [str(PROGRAM), "diff", *(f"hf:{name}" for name in FINE_TUNED), "--text-file=texts.txt", "--out=figure.svg"]
+    (folder / "texts.txt").write_text(
+        "\n".join([start + text for start in openings for text in sentences][:200])
+    )
+    line = [
+        str(PROGRAM),
+        "diff",
+        *(f"hf:{name}" for name in FINE_TUNED),
+        "--text-file=texts.txt",
+        "--out=figure.svg",
+    ]
     own = measure([*line, "--quick"], folder)
     other = measure([sys.executable, str(Path(PEERS).with_name("swap_peer.py")), "texts.txt"], folder)
     seconds = json.loads(other.output)["seconds"]
     print(f"Each part's weights restored, whole command: {own}")
-    print(f"  transformers: {seconds:.1f} s for the swaps alone, {seconds / own.seconds:.1f} times as long; {other}")
+    print(f"  transformers: {against(own, seconds, 'the swaps')}; {other}")
     print(f"With activation patching and the repair too: {measure(line, folder)}")
 
 

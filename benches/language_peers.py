@@ -36,7 +36,9 @@ class TransformerLens:
         from transformer_lens import patching
 
         _, cache = self.model.run_with_cache(clean, names_filter=lambda name: name.endswith("hook_z"))
-        return torch.as_tensor(patching.get_act_patch_attn_head_out_all_pos(self.model, corrupted, cache, metric))
+        return torch.as_tensor(
+            patching.get_act_patch_attn_head_out_all_pos(self.model, corrupted, cache, metric)
+        )
 
 
 class Nnsight:

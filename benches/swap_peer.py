@@ -24,7 +24,9 @@ def main() -> None:
     after = transformers.BertModel.from_pretrained(FINE_TUNED[1], add_pooling_layer=False).state_dict()
     texts = sorted(Path(sys.argv[1]).read_text().splitlines(), key=lambda text: len(tokenizer.tokenize(text)))
     collate = transformers.DataCollatorForLanguageModeling(tokenizer)
-    batches = [collate([tokenizer(text) for text in texts[first : first + 32]]) for first in range(0, len(texts), 32)]
+    batches = [
+        collate([tokenizer(text) for text in texts[first : first + 32]]) for first in range(0, len(texts), 32)
+    ]
 
     def loss(restored: list[str]) -> float:
         for name, parameter in model.bert.named_parameters():
@@ -35,7 +37,12 @@ def main() -> None:
         return [name for name in before if name.startswith(start) and (".attention." in name) == is_attention]
 
     starts = [f"encoder.layer.{layer}." for layer in range(12)] + ["encoder."]
-    parts = [[], [*before], part("embeddings", False), *(part(start, kind) for start in starts for kind in (True, False))]
+    parts = [
+        [],
+        [*before],
+        part("embeddings", False),
+        *(part(start, kind) for start in starts for kind in (True, False)),
+    ]
     began = time.perf_counter()
     losses = [loss(restored) for restored in parts]
     print(json.dumps({"seconds": time.perf_counter() - began, "losses": losses}))

@@ -80,18 +80,25 @@ def compare(folder: Path, name: str, head: str) -> bool:
     texts = [f"{text} It {tokenizer.mask_token} so." if head == "MaskedLM" else text for text in TEXTS]
     flags = [f"--text={text}" for text in texts]
     report(folder, "attn", name, *flags, "--head=1", "--save=capture.safetensors")
-    capture, rows = load_file(folder / "capture.safetensors"), report(folder, "predict", name, *flags, "--top=1000")
+    capture, rows = (
+        load_file(folder / "capture.safetensors"),
+        report(folder, "predict", name, *flags, "--top=1000"),
+    )
     loader = getattr(transformers, f"AutoModelFor{head}")
     model = loader.from_pretrained(name, attn_implementation="eager", dtype=torch.float32)
     single = [reference(model, tokenizer, text, head) for text in texts]
     double = [reference(model.double(), tokenizer, text, head) for text in texts]
     ours, rounding = torch.zeros(2), torch.zeros(2)
-    for index, ((attention, expected), (exact_attention, exact)) in enumerate(zip(single, double, strict=True)):
+    for index, ((attention, expected), (exact_attention, exact)) in enumerate(
+        zip(single, double, strict=True)
+    ):
         layers, length = range(1, len(attention) + 1), attention.shape[-1]
         own = torch.stack([capture[f"layer{layer}"][index, :, :length, :length] for layer in layers])
         tops = [row["top"] for row in rows["results"] if row["text"] == texts[index]]
         ids = torch.tensor([[answer["id"] for answer in top] for top in tops])
-        found = torch.tensor([[answer["probability"] for answer in top] for top in tops], dtype=torch.float64).log()
+        found = torch.tensor(
+            [[answer["probability"] for answer in top] for top in tops], dtype=torch.float64
+        ).log()
         gaps = [own - attention, found - expected.gather(1, ids)]
         ours = ours.maximum(torch.stack([gap.abs().max() for gap in gaps]))
         gaps = [attention - exact_attention, (expected - exact).gather(1, ids)]
@@ -105,7 +112,9 @@ def finds_published_heads(folder: Path) -> bool:
     """GPT-2's name movers (Wang et al., arXiv 2211.00593) and its induction heads."""
     paths = report(folder, "patch", GPT2, "--pairs=ioi", "--path-to=logits", "--direction=noise")["results"]
     ranking = report(folder, "attn", GPT2, "--repeated-tokens=8", "--rank=induction")["heads"]
-    movers, negative, induction = ([row["name"] for row in rows] for rows in (paths[:3], paths[-2:], ranking[:6]))
+    movers, negative, induction = (
+        [row["name"] for row in rows] for rows in (paths[:3], paths[-2:], ranking[:6])
+    )
     print(f"Name movers {movers}, negative {negative}; induction {induction}")
     return (
         set(movers) == {"L9H9", "L9H6", "L10H0"}

@@ -25,9 +25,11 @@ MODELS = [
     "dslim/bert-base-NER",
     "albert/albert-base-v1",
 ]
+LATIN = "the The CAT cat cats dog don't I'LL 1732 3.14 , . ? ( ## `` '' café cafe\u0301 Zoë İ ß ﬁ ① \uff21"
+OTHERS = "東京 한국어 हिन्दी 🙂 👩\u200d🔬 ▁ \u200b \u00ad \ufffd \x00"
 FRAGMENTS = [
-    *"the The CAT cat cats dog don't I'LL 1732 3.14 , . ? ( ## `` '' café cafe\u0301 Zoë İ ß ﬁ ① Ａ".split(),
-    *"東京 한국어 हिन्दी 🙂 👩\u200d🔬 ▁ \u200b \u00ad \ufffd \x00".split(),
+    *LATIN.split(),
+    *OTHERS.split(),
     *["  ", "\t", "\n", "\r\n", "\u00a0", "\u3000", "a" * 101],
 ]
 

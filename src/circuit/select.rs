@@ -51,7 +51,8 @@ fn addition(ranked: &[Link], circuit: &[Link], room: usize, last_stage: usize) -
     let through_new_node = || {
         let exits = ranked.iter().rev().filter(|link| paths.is_heard(link)).map(|&link| (link.from, link));
         let exits = HashMap::<Node, Link>::from_iter(exits);
-        let mut entries = ranked.iter().filter(|link| room > 1 && paths.is_fed(link) && !paths.is_heard(link));
+        let mut entries =
+            ranked.iter().filter(|link| room > 1 && paths.is_fed(link) && !paths.is_heard(link));
         entries.find_map(|&entry| Some(vec![entry, *exits.get(&entry.to)?]))
     };
     let single = ranked.iter().find(|link| paths.holds(link) && !kept.contains(link));

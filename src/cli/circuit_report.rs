@@ -133,7 +133,9 @@ pub fn print_comparison(paths: [&PathBuf; 2], top: usize, json: bool) -> Result<
     let [first, second] = paths.map(|path| path.to_string_lossy());
     if json {
         let owned = [("both", &found.shared), ("first", &found.only_first), ("second", &found.only_second)];
-        let rows = owned.into_iter().flat_map(|(owner, edges)| edges.iter().map(move |edge| merged([row(edge), json!({ "in": owner })])));
+        let rows = owned.into_iter().flat_map(|(owner, edges)| {
+            edges.iter().map(move |edge| merged([row(edge), json!({ "in": owner })]))
+        });
         return print_json(&json!({
             "first": first, "second": second, "edge_overlap": found.edge_overlap, "chance_overlap": found.chance_overlap,
             "node_overlap": found.node_overlap, "results": Vec::from_iter(rows),

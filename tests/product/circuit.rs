@@ -118,7 +118,8 @@ fn a_saved_circuit_is_tested_elsewhere_and_compared() {
     let compared = |files: &str| scratch.json(&format!("circuit --compare {files}"));
     assert_eq!(compared("first.json first.json")["edge_overlap"], 1.0);
     let found = compared("half.json first.json");
-    let count = |owner: &str| found["results"].as_array().unwrap().iter().filter(|row| row["in"] == owner).count();
+    let count =
+        |owner: &str| found["results"].as_array().unwrap().iter().filter(|row| row["in"] == owner).count();
     let shared = count("both");
     assert!(shared >= 27 && count("second") == 60 - shared);
     assert_near(number(&found["edge_overlap"]), shared as f64 / (90 - shared) as f64, 1e-12);

@@ -20,7 +20,9 @@ class Rewired:
         self.heads, self.length, _ = self.runs[CLEAN]["head_outputs", 1].shape
         self.is_parallel = getattr(self.hooked.model.config, "use_parallel_residual", False)
         spans = pair.spans if by_span else {None: range(self.length)}
-        self.spans = {name: torch.eye(self.length)[[*tokens]].sum(0)[:, None] for name, tokens in spans.items()}
+        self.spans = {
+            name: torch.eye(self.length)[[*tokens]].sum(0)[:, None] for name, tokens in spans.items()
+        }
 
     def run(self, edits: Edits) -> tuple[Tensor, dict[Site, Tensor]]:
         return self.hooked.run(self.pair.prompts[CLEAN], edits)
@@ -30,7 +32,9 @@ class Rewired:
 
         def carried(sender: str, *outputs: Tensor) -> Tensor:
             at = {own: span if receiver[-2:] in (".k", ".v") else own for own in self.spans}
-            return sum(mask * carry((sender, own, receiver, at[own]), *outputs) for own, mask in self.spans.items())
+            return sum(
+                mask * carry((sender, own, receiver, at[own]), *outputs) for own, mask in self.spans.items()
+            )
 
         edits: Edits = {}
         for site, own in live.items():
@@ -67,7 +71,7 @@ class Rewired:
         return logits[correct] - logits[incorrect]
 
     def scores(self, shares: list[float]) -> dict[Edge, float]:
-        """The slope of the logit difference as each edge gains its sender's change, averaged over the shares."""
+        """The logit difference's slope as each edge gains its sender's change, averaged over `shares`."""
         gains: dict[Edge, Tensor] = {}
 
         def carry(edge: Edge, live: Tensor, clean: Tensor, corrupted: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""The interventions of docs/pairs.md, written out plainly: one pair, one answer and one patch to a forward pass."""
+"""The interventions of docs/pairs.md, written out plainly: one pair, answer and patch to a forward pass."""
 
 import functools
 from collections.abc import Callable
@@ -56,7 +56,9 @@ class HookedPair:
                 runs[tuple(answer[:-1])] = self.log_probabilities(side, answer, intervention)
             return runs[tuple(answer[:-1])][range(len(answer)), answer].sum()
 
-        correct, incorrect = (torch.stack([*map(log_probability, each)]).logsumexp(0) for each in self.answers)
+        correct, incorrect = (
+            torch.stack([*map(log_probability, each)]).logsumexp(0) for each in self.answers
+        )
         return {
             "logit-difference": correct - incorrect,
             "probability-difference": correct.exp() - incorrect.exp(),
@@ -160,12 +162,18 @@ class HookedPair:
         if self.is_causal:
             vector = through(hooked.final_norm, vector)
         else:
-            norms = [norm for each in hooked.layers for norm in (each.attention.output.LayerNorm, each.output.LayerNorm)]
+            norms = [
+                norm
+                for each in hooked.layers
+                for norm in (each.attention.output.LayerNorm, each.output.LayerNorm)
+            ]
             passed = 2 * layer - 2 if "head" in row else max(2 * layer - 1, 0)
             vector = functools.reduce(lambda vector, norm: through(norm, vector), norms[passed:], vector)
             head = model.cls.predictions.transform
             before = head.dense(inputs[head.dense])[0, at]
-            vector = through(head.LayerNorm, head.dense.weight @ vector * head.transform_act_fn(before) / before)
+            vector = through(
+                head.LayerNorm, head.dense.weight @ vector * head.transform_act_fn(before) / before
+            )
         [[correct]], [[incorrect]] = self.answers
         table = model.get_output_embeddings().weight
         return (table[correct] - table[incorrect]) @ vector

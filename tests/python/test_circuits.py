@@ -33,14 +33,26 @@ class Circuits(Case):
         tiny = self.make(kind, num_hidden_layers=2)
         hooked = Hooked(tiny.model)
         rows = self.write(PROMPTS, " [MASK] z" if hooked.family == "bert" else "")
-        flags = ["--pairs=pairs.jsonl", f"--method={method}", f"--steps={len(shares)}", *["--by=span"] * by_span]
+        flags = [
+            "--pairs=pairs.jsonl",
+            f"--method={method}",
+            f"--steps={len(shares)}",
+            *["--by=span"] * by_span,
+        ]
         whole = self.report(tiny.folder, "circuit", ALL, *flags)
         pairs = [HookedPair(tiny, hooked, row) for row in rows]
-        ends = {pair: [float(pair.score(side, "logit-difference")) for side in (CLEAN, CORRUPTED)] for pair in pairs}
-        testing, choosing = sorted(pairs, key=lambda pair: abs(ends[pair][0] - whole["untouched"]["clean"]["mean"]))
+        ends = {
+            pair: [float(pair.score(side, "logit-difference")) for side in (CLEAN, CORRUPTED)]
+            for pair in pairs
+        }
+        testing, choosing = sorted(
+            pairs, key=lambda pair: abs(ends[pair][0] - whole["untouched"]["clean"]["mean"])
+        )
 
         expected = Rewired(choosing, by_span).scores(shares)
-        found = {named(row): row["score"] * (ends[choosing][0] - ends[choosing][1]) for row in whole["results"]}
+        found = {
+            named(row): row["score"] * (ends[choosing][0] - ends[choosing][1]) for row in whole["results"]
+        }
         largest = max(map(abs, expected.values()))
         self.assertGreater(sum(abs(score) > 0.01 * largest for score in found.values()), 10)
         self.assertFalse(found.keys() - expected.keys())
@@ -48,14 +60,22 @@ class Circuits(Case):
             self.assertAlmostEqual(found.get(edge, 0), score, delta=2e-4 * largest, msg=edge)
 
         some = self.report(tiny.folder, "circuit", "--edges=14", *flags)
-        kept, rewired, (clean, corrupted) = {*map(named, some["results"])}, Rewired(testing, by_span), ends[testing]
+        kept, rewired, (clean, corrupted) = (
+            {*map(named, some["results"])},
+            Rewired(testing, by_span),
+            ends[testing],
+        )
         self.assertEqual(len(kept), 14)
         reference = testing.log_probabilities(CLEAN, [0], None)[0]
         for is_kept, share, divergence in [(True, "faithfulness", "kl"), (False, "without", "without_kl")]:
-            logits = rewired.logits(lambda edge, live, _, old, side=is_kept: live if (edge in kept) == side else old)
+            logits = rewired.logits(
+                lambda edge, live, _, old, side=is_kept: live if (edge in kept) == side else old
+            )
             row = some["sizes"][-1]
             self.assertAlmostEqual(
-                row[share]["mean"] * (clean - corrupted), float(rewired.difference(logits)) - corrupted, delta=1e-4
+                row[share]["mean"] * (clean - corrupted),
+                float(rewired.difference(logits)) - corrupted,
+                delta=1e-4,
             )
             kl = torch.kl_div(logits.double().log_softmax(-1), reference, log_target=True).sum()
             self.assertAlmostEqual(row[divergence]["mean"], float(kl), delta=1e-4)
@@ -73,10 +93,18 @@ class Circuits(Case):
         self.check("BertForMaskedLM", True, "eap-ig", [0.25, 0.75])
 
     def test_in_every_family_all_edges_give_the_clean_run_and_none_the_corrupted_one(self) -> None:
-        prompts = [*PROMPTS, ("n o p q r", "n o p s r", "q"), ("t u v", "w u v", "u"), ("b c d e f", "b c a e f", "c")]
+        prompts = [
+            *PROMPTS,
+            ("n o p q r", "n o p s r", "q"),
+            ("t u v", "w u v", "u"),
+            ("b c d e f", "b c a e f", "c"),
+        ]
         long_answers = ([" x y", " z"], [" y w v"])
         families = [
-            *[(kind, "", long_answers) for kind in ("GPT2LMHeadModel", "GPTNeoXForCausalLM", "LlamaForCausalLM", "Qwen2ForCausalLM")],
+            *[
+                (kind, "", long_answers)
+                for kind in ("GPT2LMHeadModel", "GPTNeoXForCausalLM", "LlamaForCausalLM", "Qwen2ForCausalLM")
+            ],
             *[(f"{kind}ForMaskedLM", " [MASK]", (["x"], ["y"])) for kind in ("Bert", "Albert", "DistilBert")],
             ("RobertaForMaskedLM", "<mask>", ([" x"], [" y"])),
             ("BertForSequenceClassification", "", (["low"], ["high"])),

@@ -1,4 +1,4 @@
-"""`diff` against swaps in `transformers` and adapters of `peft`; its saved folders; and its page in Chromium."""
+"""`diff` against swaps in `transformers` and adapters of `peft`; its saved folders; and its page."""
 
 import copy
 import json
@@ -45,7 +45,10 @@ def loss(model: Any, tokenizer: Any) -> float:
     for text in WORDS if tokenizer.mask_token else TEXTS:
         ids = torch.tensor([tokenizer(text).input_ids])
         if tokenizer.mask_token:
-            logits, wanted = model(ids.index_fill(1, torch.tensor(1), tokenizer.mask_token_id)).logits[0, 1:2], ids[0, 1:2]
+            logits, wanted = (
+                model(ids.index_fill(1, torch.tensor(1), tokenizer.mask_token_id)).logits[0, 1:2],
+                ids[0, 1:2],
+            )
         else:
             logits, wanted = model(ids).logits[0, :-1], ids[0, 1:]
         losses.append(torch.nn.functional.cross_entropy(logits, wanted, reduction="none"))
@@ -62,7 +65,9 @@ class Diff(Case):
         optimizer = torch.optim.Adam(model.parameters(), 0.01)
         for text in texts * 8:
             ids = torch.tensor([tokenizer(text).input_ids])
-            shown = ids.index_fill(1, torch.tensor(1), tokenizer.mask_token_id) if tokenizer.mask_token else ids
+            shown = (
+                ids.index_fill(1, torch.tensor(1), tokenizer.mask_token_id) if tokenizer.mask_token else ids
+            )
             model(shown, labels=ids).loss.backward()
             optimizer.step()
             optimizer.zero_grad()
@@ -106,27 +111,44 @@ class Diff(Case):
 
     def test_recovery_and_the_saved_repair_match_swaps_in_every_family(self) -> None:
         causal = ["GPT2LMHeadModel", "GPTNeoXForCausalLM", "LlamaForCausalLM", "Qwen2ForCausalLM"]
-        for kind in [*causal, *(f"{name}ForMaskedLM" for name in ("Bert", "Roberta", "DistilBert", "Albert"))]:
+        for kind in [
+            *causal,
+            *(f"{name}ForMaskedLM" for name in ("Bert", "Roberta", "DistilBert", "Albert")),
+        ]:
             with self.subTest(kind):
                 folder, before, tokenizer = self.trained(kind)
                 after = self.shaken(before)
-                found = self.diff(folder, self.save(after, kind), "--restore=l0mlp,embedding", f"--save={kind}-mended")
+                found = self.diff(
+                    folder, self.save(after, kind), "--restore=l0mlp,embedding", f"--save={kind}-mended"
+                )
                 first, last = loss(before, tokenizer), loss(after, tokenizer)
                 self.assertAlmostEqual(found["before"]["mean"], first, delta=1e-4)
                 self.assertAlmostEqual(found["after"]["mean"], last, delta=1e-4)
                 later = dict(after.named_parameters())
                 self.assertGreater(sum(abs(row["recovery"]) > 0.01 for row in found["results"]), 2)
                 for row in found["results"]:
-                    regained = (last - loss(restored(before, after, [row["name"]]), tokenizer)) / (last - first)
+                    regained = (last - loss(restored(before, after, [row["name"]]), tokenizer)) / (
+                        last - first
+                    )
                     self.assertAlmostEqual(row["recovery"], regained, delta=1e-3, msg=row["name"])
-                    own = [(old, later[name]) for name, old in before.named_parameters() if part_of(name) == row["name"]]
-                    old, new = (torch.cat([each.flatten() for each in side]) for side in zip(*own, strict=True))
-                    self.assertAlmostEqual(row["weight_change"], float((new - old).norm() / old.norm()), delta=1e-4)
+                    own = [
+                        (old, later[name])
+                        for name, old in before.named_parameters()
+                        if part_of(name) == row["name"]
+                    ]
+                    old, new = (
+                        torch.cat([each.flatten() for each in side]) for side in zip(*own, strict=True)
+                    )
+                    self.assertAlmostEqual(
+                        row["weight_change"], float((new - old).norm() / old.norm()), delta=1e-4
+                    )
                 mended = self.load(after, f"{kind}-mended")
                 self.assert_same_weights(mended, restored(before, after, ["L0MLP", "embedding"]))
                 own_tokenizer = transformers.AutoTokenizer.from_pretrained(self.folder / f"{kind}-mended")
                 repair, _, half, *_ = (row["recovery"]["mean"] for row in found["repair"]["results"])
-                self.assertAlmostEqual(repair, (last - loss(mended, own_tokenizer)) / (last - first), delta=1e-3)
+                self.assertAlmostEqual(
+                    repair, (last - loss(mended, own_tokenizer)) / (last - first), delta=1e-3
+                )
                 for old, new in zip(before.parameters(), after.parameters(), strict=True):
                     new.lerp_(old, 0.5)
                 self.assertAlmostEqual(half, (last - loss(after, tokenizer)) / (last - first), delta=1e-3)
@@ -137,7 +159,9 @@ class Diff(Case):
         found = self.diff(folder, self.save(after, "after"))
         first, last = loss(before, tokenizer), loss(after, tokenizer)
         for row in (row for row in found["results"] if row["part"] != "head"):
-            name = {"embedding": "drop", "attention": "h.{}.attn.c_proj", "feed_forward": "h.{}.mlp"}[row["part"]]
+            name = {"embedding": "drop", "attention": "h.{}.attn.c_proj", "feed_forward": "h.{}.mlp"}[
+                row["part"]
+            ]
             path, kept = "transformer." + name.format(row["layer"] - 1), []
             hooks = [
                 before.get_submodule(path).register_forward_hook(lambda _, x, y, kept=kept: kept.append(y)),
@@ -155,12 +179,17 @@ class Diff(Case):
 
         runs = list(zip(run(before), run(after), strict=True))
         for row in found["attention"]:
-            patterns = [[side.attentions[row["layer"] - 1][0, row["head"] - 1].flatten() for side in both] for both in runs]
+            patterns = [
+                [side.attentions[row["layer"] - 1][0, row["head"] - 1].flatten() for side in both]
+                for both in runs
+            ]
             cosine = torch.stack([torch.cosine_similarity(*both, dim=0) for both in patterns]).mean()
             self.assertAlmostEqual(row["cosine"], float(cosine), delta=1e-4)
         # The last of `hidden_states` is taken after the final norm.
         for row in found["streams"][:-1]:
-            streams = (torch.cat([both[side].hidden_states[row["layer"]][0, 1:] for both in runs]) for side in (0, 1))
+            streams = (
+                torch.cat([both[side].hidden_states[row["layer"]][0, 1:] for both in runs]) for side in (0, 1)
+            )
             old, new = ((stream - stream.mean(0)) @ (stream - stream.mean(0)).T for stream in streams)
             self.assertAlmostEqual(row["cka"], float((old * new).sum() / old.norm() / new.norm()), delta=1e-4)
 
@@ -168,7 +197,9 @@ class Diff(Case):
             old, new = (side.logits[0, :-1].log_softmax(-1) for side in (old, new))
             return (old.exp() * (old - new)).sum(-1).mean()
 
-        expected = sorted(((float(divergence(*both)), text) for both, text in zip(runs, TEXTS, strict=True)), reverse=True)
+        expected = sorted(
+            ((float(divergence(*both)), text) for both, text in zip(runs, TEXTS, strict=True)), reverse=True
+        )
         self.assertEqual([row["text"] for row in found["changed"]], [text for _, text in expected])
         self.assertAlmostEqual(found["changed"][0]["kl"], expected[0][0], delta=1e-4)
 
@@ -196,16 +227,27 @@ class Diff(Case):
         self.assertAlmostEqual(rows["L0MLP"]["recovery"], 1, delta=1e-3)
         self.assertAlmostEqual(rows["L2MLP"]["recovery"], 0, delta=1e-3)
         repair = found["repair"]
-        self.assertEqual((repair["results"][0]["restored"], repair["choosing_inputs"], repair["tested_inputs"]), ("L0MLP", 3, 3))
+        self.assertEqual(
+            (repair["results"][0]["restored"], repair["choosing_inputs"], repair["tested_inputs"]),
+            ("L0MLP", 3, 3),
+        )
         self.assert_same_weights(self.load(after, "mended"), restored(before, after, ["L0MLP"]))
         self.assertIn("not empty", self.refusal(folder, "after", "--save=mended"))
         self.assertIn("no worse", self.diff("mended", folder)["undefined"])
 
     def test_a_classifier_is_read_with_the_earlier_head_and_saved_with_its_own(self) -> None:
         folder, before, tokenizer = self.trained("BertForMaskedLM")
-        after = self.shaken(transformers.BertForTokenClassification.from_pretrained(folder).eval().requires_grad_(False))
+        after = self.shaken(
+            transformers.BertForTokenClassification.from_pretrained(folder).eval().requires_grad_(False)
+        )
         (self.folder / "new.txt").write_text("\n".join(TEXTS))
-        found = self.diff(folder, self.save(after, "tagger"), "--new-text-file=new.txt", "--restore=attention", "--save=mended")
+        found = self.diff(
+            folder,
+            self.save(after, "tagger"),
+            "--new-text-file=new.txt",
+            "--restore=attention",
+            "--save=mended",
+        )
         self.assertIn("another head", found["warnings"][0])
         read = copy.deepcopy(before)
         read.bert = after.bert
@@ -213,22 +255,32 @@ class Diff(Case):
         mended = restored(before, after, ["L0Attn", "L1Attn", "L2Attn"])
         self.assert_same_weights(self.load(after, "mended"), mended)
         ids = [torch.tensor([tokenizer(text).input_ids]) for text in TEXTS]
-        own, new = (torch.cat([model(each).logits[0] for each in ids]).log_softmax(-1) for model in (after, mended))
-        self.assertAlmostEqual(found["groups"][0]["cost"]["mean"], float((own.exp() * (own - new)).sum(-1).mean()), delta=1e-4)
+        own, new = (
+            torch.cat([model(each).logits[0] for each in ids]).log_softmax(-1) for model in (after, mended)
+        )
+        self.assertAlmostEqual(
+            found["groups"][0]["cost"]["mean"], float((own.exp() * (own - new)).sum(-1).mean()), delta=1e-4
+        )
         self.assertAlmostEqual(found["new_skill"]["mean"], 0, delta=1e-5)
 
     def test_pairs_are_measured_by_their_objective(self) -> None:
         folder, before, tokenizer = self.trained("LlamaForCausalLM")
         after = self.shaken(before)
         rows = [(text[:-2], "z" + text[1:-2], text[-2:], " b") for text in TEXTS]
-        (self.folder / "pairs.csv").write_text("\n".join(map(",".join, [("clean", "corrupted", "correct", "incorrect"), *rows])))
+        (self.folder / "pairs.csv").write_text(
+            "\n".join(map(",".join, [("clean", "corrupted", "correct", "incorrect"), *rows]))
+        )
 
         def difference(model: Any) -> float:
             logits = [model(torch.tensor([tokenizer(row[0]).input_ids])).logits[0, -1] for row in rows]
             answers = [tokenizer(row[2] + row[3]).input_ids for row in rows]
-            return sum(float(own[right] - own[wrong]) for own, (right, wrong) in zip(logits, answers, strict=True)) / len(rows)
+            return sum(
+                float(own[right] - own[wrong]) for own, (right, wrong) in zip(logits, answers, strict=True)
+            ) / len(rows)
 
-        found = self.diff(folder, self.save(after, "after"), "--pairs=pairs.csv", "--new-pairs=pairs.csv", "--quick")
+        found = self.diff(
+            folder, self.save(after, "after"), "--pairs=pairs.csv", "--new-pairs=pairs.csv", "--quick"
+        )
         first, last, best = difference(before), difference(after), found["results"][0]
         mixed = difference(restored(before, after, [best["name"]]))
         self.assertAlmostEqual(found["lost"]["mean"], first - last, delta=1e-4)
@@ -237,26 +289,41 @@ class Diff(Case):
 
     def test_adapters_match_peft(self) -> None:
         cases = [
-            ("GPT2LMHeadModel", {"target_modules": ["c_attn", "c_proj"], "fan_in_fan_out": True, "bias": "all"}),
-            ("LlamaForCausalLM", {"target_modules": "all-linear", "use_rslora": True, "rank_pattern": {"q_proj": 3}}),
-            ("GPTNeoXForCausalLM", {"target_modules": ["query_key_value"], "modules_to_save": ["final_layer_norm"]}),
+            (
+                "GPT2LMHeadModel",
+                {"target_modules": ["c_attn", "c_proj"], "fan_in_fan_out": True, "bias": "all"},
+            ),
+            (
+                "LlamaForCausalLM",
+                {"target_modules": "all-linear", "use_rslora": True, "rank_pattern": {"q_proj": 3}},
+            ),
+            (
+                "GPTNeoXForCausalLM",
+                {"target_modules": ["query_key_value"], "modules_to_save": ["final_layer_norm"]},
+            ),
             ("BertForMaskedLM", {"target_modules": ["query", "value"]}),
         ]
         for kind, settings in cases:
             with self.subTest(kind):
                 folder, before, tokenizer = self.trained(kind)
-                adapted = peft.get_peft_model(self.load(before, folder), peft.LoraConfig(r=2, lora_alpha=5, **settings))
+                adapted = peft.get_peft_model(
+                    self.load(before, folder), peft.LoraConfig(r=2, lora_alpha=5, **settings)
+                )
                 for parameter in adapted.parameters():
                     parameter.data.add_(0.7 * parameter.requires_grad * torch.randn_like(parameter))
                 adapted.eval().requires_grad_(False)
-                found = self.diff(folder, self.save(adapted, kind), "--restore=L1Attn", f"--save={kind}-mended")
+                found = self.diff(
+                    folder, self.save(adapted, kind), "--restore=L1Attn", f"--save={kind}-mended"
+                )
                 self.assertAlmostEqual(found["after"]["mean"], loss(adapted, tokenizer), delta=1e-4)
                 self.assertGreater(abs(found["lost"]["mean"]), 0.01)
                 self.assertNotIn("applied to", str(found["warnings"]))
                 # First in the line, it finds its own base.
                 self.assertEqual(self.diff(kind, folder, "--quick")["before"], found["after"])
                 merged = restored(before, adapted.merge_and_unload(), ["L1Attn"])
-                self.assertAlmostEqual(loss(self.load(before, f"{kind}-mended"), tokenizer), loss(merged, tokenizer), delta=1e-4)
+                self.assertAlmostEqual(
+                    loss(self.load(before, f"{kind}-mended"), tokenizer), loss(merged, tokenizer), delta=1e-4
+                )
         config = self.folder / kind / "adapter_config.json"
         for key, value in [("use_dora", True), ("init_lora_weights", "pissa"), ("peft_type", "IA3")]:
             whole = config.read_text()
@@ -266,7 +333,10 @@ class Diff(Case):
 
     def test_other_shapes_and_tokenizers_are_refused_and_a_grown_vocabulary_is_not(self) -> None:
         folder, before, tokenizer = self.trained("GPT2LMHeadModel")
-        for setting, words in [({"num_hidden_layers": 2}, "depth, 3 against 2"), ({"num_attention_heads": 4}, "number of heads")]:
+        for setting, words in [
+            ({"num_hidden_layers": 2}, "depth, 3 against 2"),
+            ({"num_attention_heads": 4}, "number of heads"),
+        ]:
             other = self.make("GPT2LMHeadModel", **setting).folder
             self.assertTrue(all(word in self.refusal(folder, other) for word in (words, str(other))))
         vocabulary = tokenizer.get_vocab()
@@ -274,13 +344,21 @@ class Diff(Case):
         swapped = transformers.GPT2Tokenizer(vocab=vocabulary, merges=[])
         self.assertIn("tokenizers differ", self.refusal(folder, self.save(before, "swapped", swapped)))
         unmerged = transformers.GPT2Tokenizer(vocab=tokenizer.get_vocab(), merges=[])
-        self.assertIn('different ids for "a b c d e"', self.refusal(folder, self.save(before, "unmerged", unmerged)))
+        self.assertIn(
+            'different ids for "a b c d e"', self.refusal(folder, self.save(before, "unmerged", unmerged))
+        )
 
         after, grown = self.shaken(before), copy.deepcopy(tokenizer)
-        after.resize_token_embeddings(len(tokenizer) + grown.add_tokens(["<new>", "<newer>"]), mean_resizing=False)
+        after.resize_token_embeddings(
+            len(tokenizer) + grown.add_tokens(["<new>", "<newer>"]), mean_resizing=False
+        )
         after.requires_grad_(False)
         found = self.diff(folder, self.save(after, "grown", grown), "--restore=embedding", "--save=mended")
-        first, last, mended = loss(before, tokenizer), loss(after, tokenizer), restored(before, after, ["embedding"])
+        first, last, mended = (
+            loss(before, tokenizer),
+            loss(after, tokenizer),
+            restored(before, after, ["embedding"]),
+        )
         regained = (last - loss(mended, tokenizer)) / (last - first)
         self.assertAlmostEqual(found["repair"]["results"][0]["recovery"]["mean"], regained, delta=1e-3)
         self.assert_same_weights(self.load(after, "mended"), mended)
@@ -290,26 +368,38 @@ class Diff(Case):
         folder, before, _ = self.trained("LlamaForCausalLM")
         after = self.shaken(before).bfloat16()
         self.diff(folder, self.save(after, "half"), "--restore=L1MLP", "--save=mended")
-        self.assertEqual({tensor.dtype for tensor in load_file(self.folder / "mended/model.safetensors").values()}, {torch.float32, torch.bfloat16})
+        self.assertEqual(
+            {tensor.dtype for tensor in load_file(self.folder / "mended/model.safetensors").values()},
+            {torch.float32, torch.bfloat16},
+        )
         self.assert_same_weights(self.load(after, "mended"), restored(before, after.float(), ["L1MLP"]))
 
     def test_a_trainers_checkpoints_are_followed_in_order_in_a_table_and_a_page(self) -> None:
         folder, before, tokenizer = self.trained("GPT2LMHeadModel")
         models = [before, self.shaken(before, 0.1), self.shaken(before, 0.3)]
         out = "<b>&amp;out"
-        names = [str(folder), self.save(models[1], f"{out}/checkpoint-500"), self.save(models[2], f"{out}/checkpoint-1000")]
+        names = [
+            str(folder),
+            self.save(models[1], f"{out}/checkpoint-500"),
+            self.save(models[2], f"{out}/checkpoint-1000"),
+        ]
         found = self.diff(folder, out, "--view=row.html", "--head=L1H1")
         self.assertEqual([row["checkpoint"] for row in found["results"]], names)
         self.assertEqual(self.diff(folder, names[2], names[1])["results"], found["results"])
         for row, model in zip(found["results"], models, strict=True):
             self.assertAlmostEqual(row["value"]["mean"], loss(model, tokenizer), delta=1e-4)
-            patterns = [model(torch.tensor([tokenizer(text).input_ids]), output_attentions=True).attentions[1][0, 1] for text in TEXTS]
+            patterns = [
+                model(torch.tensor([tokenizer(text).input_ids]), output_attentions=True).attentions[1][0, 1]
+                for text in TEXTS
+            ]
             previous = torch.stack([pattern.diagonal(-1).mean() for pattern in patterns]).mean()
             self.assertAlmostEqual(row["heads"][3]["previous_token"], float(previous), delta=1e-4)
         self.assertIn("no score", self.refusal(folder, out, "--score=nonsense"))
 
         with sync_playwright() as playwright:
-            page = playwright.chromium.launch(executable_path=shutil.which("chromium") or shutil.which("chromium-browser")).new_page()
+            page = playwright.chromium.launch(
+                executable_path=shutil.which("chromium") or shutil.which("chromium-browser")
+            ).new_page()
             errors: list[object] = []
             page.on("pageerror", lambda error: errors.append(error))
             page.goto(Path(self.folder / "row.html").as_uri())
@@ -317,5 +407,7 @@ class Diff(Case):
             page.locator("#stage").fill("1")
             page.locator("#head").select_option(label="L2H0")
             expect(page.locator(".when")).to_have_text(names[1])
-            expect(page.locator(".value").first).to_have_text(f"L2H0, previous token: {found['results'][1]['heads'][4]['previous_token']:.3f}")
+            expect(page.locator(".value").first).to_have_text(
+                f"L2H0, previous token: {found['results'][1]['heads'][4]['previous_token']:.3f}"
+            )
             self.assertEqual(errors, [])

@@ -18,11 +18,15 @@ from project import PROGRAM, ROOT
 
 IN_FULL = bool(os.environ.get("DOCS_IN_FULL"))
 SHORT = "train.epochs=1 train.epoch_steps=2 task.test_chains=16 aids.warm_start_steps=0"
-CUTS = {"train": [f"--set={setting}" for setting in SHORT.split()], "bench": ["--seconds=0"], "circuit": ["--inputs=8"]}
+CUTS = {
+    "train": [f"--set={setting}" for setting in SHORT.split()],
+    "bench": ["--seconds=0"],
+    "circuit": ["--inputs=8"],
+}
 
 
 def fake_hub(cache: Path) -> None:
-    """Puts tiny models where the real ones would be cached; those whose heads the manual names have as many."""
+    """Puts tiny models where the real ones would be cached; the first two have their layers and heads."""
     import tokenizers
     import torch
     import transformers
@@ -40,7 +44,9 @@ def fake_hub(cache: Path) -> None:
     sizes = {"vocab_size": len(ids), "initializer_range": 0.3}
     models = {
         "google-bert--bert-base-uncased": (
-            transformers.BertForMaskedLM(transformers.BertConfig(hidden_size=24, intermediate_size=8, **sizes)),
+            transformers.BertForMaskedLM(
+                transformers.BertConfig(hidden_size=24, intermediate_size=8, **sizes)
+            ),
             transformers.BertTokenizer(vocab=ids),
         ),
         "openai-community--gpt2": (
@@ -49,7 +55,9 @@ def fake_hub(cache: Path) -> None:
         ),
     }
     encoder = transformers.BertConfig(hidden_size=24, intermediate_size=8, num_hidden_layers=2, **sizes)
-    decoder = transformers.LlamaConfig(hidden_size=8, intermediate_size=8, num_hidden_layers=2, num_attention_heads=2, **sizes)
+    decoder = transformers.LlamaConfig(
+        hidden_size=8, intermediate_size=8, num_hidden_layers=2, num_attention_heads=2, **sizes
+    )
     wordpiece, whole_words = (tokenizer for _, tokenizer in models.values())
     models |= {
         "google-bert--bert-base-cased": (transformers.BertForMaskedLM(encoder), wordpiece),

@@ -252,7 +252,10 @@ class Refusals(Parity):
 class Captures(Parity):
     def test_the_finer_sites_match_hooks(self) -> None:
         everywhere = ["head_results", "neurons", "residual_mid"]
-        for kind, sites in [("LlamaForCausalLM", [*everywhere, "final_norm"]), ("BertForMaskedLM", everywhere)]:
+        for kind, sites in [
+            ("LlamaForCausalLM", [*everywhere, "final_norm"]),
+            ("BertForMaskedLM", everywhere),
+        ]:
             tiny = self.make(kind)
             capture = self.capture(tiny, *repeated("--text", TEXTS), f"--sites={','.join(sites)}")
             hooked = Hooked(tiny.model)

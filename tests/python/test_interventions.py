@@ -56,7 +56,7 @@ class Interventions(Case):
     def assert_shares(
         self, rows: list[Row], change: Any, objective: str = "logit-difference", key: str = "effect"
     ) -> None:
-        """`change` gives, for a pair, a row, the patched side and its untouched objective, how far that moves."""
+        """From a pair, a row, the patched side and its objective, `change` gives how far that moves."""
         scores = {pair: [pair.score(side, objective) for side in (CLEAN, CORRUPTED)] for pair in self.pairs}
 
         def share(row: Row) -> Tensor:
@@ -94,7 +94,9 @@ class Interventions(Case):
         def change(row: Row, pair: HookedPair) -> Tensor:
             at = (site, row["layer"])
             edits = pair.replace(at, row, replacement(pair, at))
-            return pair.score(CLEAN, "logit-difference", lambda _: edits) - pair.score(CLEAN, "logit-difference")
+            return pair.score(CLEAN, "logit-difference", lambda _: edits) - pair.score(
+                CLEAN, "logit-difference"
+            )
 
         with self.subTest(site=site, by=by, ablation=ablation):
             rows = self.measure("ablate", f"--site={site}", f"--by={by}", f"--with={ablation}")["results"]
@@ -193,7 +195,9 @@ class PreNorm(Interventions):
             [
                 [pair.score(side, "logit-difference", edit) for side, edit in runs]
                 for pair in self.pairs
-                for runs in [[(CLEAN, None), (CORRUPTED, None), (CORRUPTED, pair.patch("head_outputs", [row], CLEAN))]]
+                for runs in [
+                    [(CLEAN, None), (CORRUPTED, None), (CORRUPTED, pair.patch("head_outputs", [row], CLEAN))]
+                ]
             ]
         ).T
         interval = scipy.stats.bootstrap(
@@ -220,4 +224,3 @@ class ParallelBlock(Interventions):
 
 
 del Interventions
-

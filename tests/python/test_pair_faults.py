@@ -52,11 +52,17 @@ class PairFaults(Case):
     def test_a_corruption_that_changes_nothing(self) -> None:
         self.tiny.model.transformer.ln_f.weight[:] = 0
         self.tiny.model.save_pretrained(self.tiny.folder)
-        self.assertIn("no effect to trace", self.error(self.tiny.folder, "patch", self.write("a b,c b, x, y")))
+        self.assertIn(
+            "no effect to trace", self.error(self.tiny.folder, "patch", self.write("a b,c b, x, y"))
+        )
 
     def test_a_choice_that_matches_nothing(self) -> None:
         pairs = self.write("a b,c b, x, y")
-        for flag, words in [("--head=L3H0", "L0H0 to L2H1"), ("--span=chnged", "changed"), ("--position=3", "3")]:
+        for flag, words in [
+            ("--head=L3H0", "L0H0 to L2H1"),
+            ("--span=chnged", "changed"),
+            ("--position=3", "3"),
+        ]:
             with self.subTest(flag):
                 self.assertIn(words, self.error(self.tiny.folder, "patch", pairs, "--by=head", flag))
 
@@ -66,6 +72,8 @@ class PairFaults(Case):
         found = self.report(tiny.folder, "patch", self.write("a b,c d,a b,e d,High,0", header=header))
         for side, second in [("clean", "c d"), ("corrupted", "e d")]:
             logits = tiny.model(**tiny.tokenizer("a b", second, return_tensors="pt")).logits[0]
-            torch.testing.assert_close(found["untouched"][side]["mean"], float(logits[2] - logits[0]), atol=1e-4, rtol=0)
+            torch.testing.assert_close(
+                found["untouched"][side]["mean"], float(logits[2] - logits[0]), atol=1e-4, rtol=0
+            )
         message = self.error(tiny.folder, "patch", self.write("a b,c b,midle,low"))
         self.assertRegex(message, f"row 1 .*no label.*{LABELS[1]}")

@@ -38,10 +38,11 @@ SPECIAL = {
     "fallback": ["<unk>", "<s>", "</s>", *(f"<0x{byte:02X}>" for byte in range(240))],
 }
 NEW = ["<new>", "[unused1]", "Gene", "cat", "two words", "é!", "<mask>", "<s>", "[MASK]", "<|im_end|>"]
-SWITCHES = (
+SWITCH_NAMES = (
     "do_lower_case strip_accents tokenize_chinese_chars keep_accents add_prefix_space legacy add_bos_token "
     "add_eos_token split_special_tokens do_basic_tokenize"
-).split()
+)
+SWITCHES = SWITCH_NAMES.split()
 FLAGS = ["single_word", "lstrip", "rstrip", "normalized"]
 transformers.logging.set_verbosity_error()
 

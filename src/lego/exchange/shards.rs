@@ -49,7 +49,11 @@ impl<'a> Shards<'a> {
         // A config may claim sizes that would not fit in memory.
         for parameter in Layout::new(shape).parameters {
             if let Some(name) = names::theirs(&parameter.name, &shape.model) {
-                drop(self.tensors.peek(&format!("{prefix}{name}"), &sizes(&parameter.shape)).map_err(blame(&self.files.name))?);
+                drop(
+                    self.tensors
+                        .peek(&format!("{prefix}{name}"), &sizes(&parameter.shape))
+                        .map_err(blame(&self.files.name))?,
+                );
             }
         }
         let mut weights = Weights::zeros(shape);
