@@ -156,7 +156,7 @@ fn collect(name: &str, entry: &Value, tolerance: f64, rules: &mut Vec<Rule>) -> 
         Value::Array(heads) => heads.iter().zip(1..).try_for_each(|(entry, head): (_, usize)| {
             collect(&format!("{name}.head{head}"), entry, tolerance, rules)
         }),
-        Value::Table(table) if !is_rule(table) && !(table.is_empty() && name.contains('.')) => table
+        Value::Table(table) if !(is_rule(table) || table.is_empty() && name.contains('.')) => table
             .iter()
             .try_for_each(|(key, entry)| collect(&format!("{name}.{key}"), entry, tolerance, rules)),
         _ => rule(name, entry, tolerance).map(|rule| rules.push(rule)),

@@ -21,13 +21,15 @@ pub(super) enum Edges {
     Removed,
 }
 
+type WeightedSender = (Node, Option<Tensor>);
+
 /// A pass that is under way.
 pub(super) struct Rewired<'a> {
     batch: &'a Batch<'a>,
     edges: Edges,
     /// For each receiver, its edges in the order of their senders, each with any weight. Only keys and values are
     /// told apart by span; elsewhere one tensor serves all spans.
-    incoming: BTreeMap<(Node, Port), Vec<(Node, Option<Tensor>)>>,
+    incoming: BTreeMap<(Node, Port), Vec<WeightedSender>>,
     senders: BTreeSet<Node>,
     /// What a named edge adds to the stream that all other edges make.
     changes: BTreeMap<Node, Tensor>,

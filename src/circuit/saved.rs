@@ -166,7 +166,7 @@ impl Circuit {
         let no_circuit =
             |cause: &dyn fmt::Display| Error::file(path, format!("is no saved circuit ({cause}); {remedy}"));
         check_format(
-            json["format"].as_i64().ok_or_else(|| no_circuit(&"it has no `format`"))?,
+            json["format"].as_i64().ok_or_else(|| no_circuit(&"it has no whole number as its `format`"))?,
             FORMAT,
             path,
         )?;

@@ -15,6 +15,8 @@ pub(super) const CONFIG: &str = "adapter_config.json";
 const WEIGHTS: &str = "adapter_model.safetensors";
 const MERGE: &str =
     "merge it in Python with `merge_and_unload`, and give the folder that `save_pretrained` writes";
+const TABLES: [&str; 4] = ["wte", "embed_tokens", "embed_in", "word_embeddings"];
+const CLASSIFIERS: [&str; 4] = ["classifier", "pre_classifier", "score", "pooler"];
 /// Settings that change what an adapter computes, unless they are empty.
 const NOT_IMPLEMENTED: [&str; 11] = [
     "use_dora",
@@ -65,7 +67,7 @@ impl Adapter {
     }
 
     /// Adds each low-rank product to its matrix, and replaces each tensor that the adapter holds whole. Returns the
-    /// names of those that the base model has no place for. Errors are phrases that follow the adapter's name.
+    /// names of a classifier's that the base model has no place for. Errors are phrases that follow the adapter's name.
     pub fn merge(&self, base: &mut Tensors, model: &Value) -> Result<Vec<String>> {
         self.check()?;
         let path = self
@@ -81,9 +83,17 @@ impl Adapter {
                     !name.contains(".lora_"),
                     "has the tensor `{name}`, of a kind that is not implemented; {MERGE}"
                 );
-                match base.find(&plain).filter(|target| base.shape(target) == own.shape(name)) {
+                // `peft` unties a table that it replaces, and a resized one has no place here.
+                let is_table = TABLES.iter().any(|table| plain.ends_with(&format!("{table}.weight")));
+                let is_tied = is_table && !base.has("lm_head.weight") && !base.has("embed_out.weight");
+                match base.find(&plain).filter(|target| base.shape(target) == own.shape(name) && !is_tied) {
                     Some(target) => base.supply(&target, own.raw(name)?),
-                    None => unplaced.push(plain),
+                    None if plain.split('.').any(|part| CLASSIFIERS.contains(&part)) => unplaced.push(plain),
+                    None => {
+                        return Err(usage!(
+                            "replaces `{plain}`, which the base model ties, lacks or has in another shape; {MERGE}"
+                        ));
+                    }
                 }
                 continue;
             };

@@ -149,7 +149,7 @@ class Import(Case):
                 f"no tensor `{norm}`",
             ),
             (lambda tensors: tensors | {norm: tensors[norm] / 0}, {}, "NaN or infinity"),
-            (None, {"model_type": "roberta"}, "`roberta` model, which is not supported"),
+            (None, {"model_type": "roberta"}, "`roberta` model, and only a BERT or an ALBERT"),
             (None, {"hidden_act": "nonsense"}, "hidden_act `nonsense`"),
             (None, {"position_embedding_type": "relative_key"}, "position_embedding_type"),
             (None, {"intermediate_size": 25}, "calls for [25, 16]"),

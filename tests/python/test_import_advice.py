@@ -76,7 +76,9 @@ class Advice(Case):
 
             shutil.copytree(self.folder / "model", self.folder / str(number))
             self.edit(str(number), add)
-            self.assert_fails(["import", str(number), "--out", "new"], extra, "inside its encoder")
+            self.assert_fails(
+                ["import", str(number), "--out", "new"], extra, "among its layers or embeddings"
+            )
         buffer = {"embeddings.position_ids": torch.arange(40)}
         self.edit("model", lambda tensors: tensors | buffer, num_hidden_layers=2)
         self.assertIn("encoder.layer.3.output.dense.bias", self.assert_imports("model")["unused_tensors"])
