@@ -98,7 +98,8 @@ PACKAGES_tests := $(PACKAGES_peers) wheel matplotlib pandas pillow playwright te
 .venv/auto-circuit: Makefile | .venv/bench
 	.venv/bin/python -m pip install --quiet --disable-pip-version-check --no-deps --upgrade --target $@ \
 		auto-circuit==1.0.1 transformer-lens==2.16.1 transformers==4.57.1 huggingface-hub==0.36.0 tokenizers==0.22.1 \
-		datasets==4.0.0 attrs narwhals ordered-set plotly vscode-tqdm better-abc fancy-einsum transformers-stream-generator
+		datasets==4.0.0 attrs blobfile lxml narwhals ordered-set plotly pycryptodomex \
+		vscode-tqdm better-abc fancy-einsum transformers-stream-generator
 	touch $@
 
 node_modules: package.json
