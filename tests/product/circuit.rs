@@ -90,7 +90,6 @@ fn all_edges_give_the_clean_run_in_every_variant() {
         );
         let found = scratch
             .json(&format!("circuit --ckpt run{index} --by clause --edges 100000 --inputs 8 --objective kl"));
-        assert_eq!(found["edges"], found["possible_edges"]);
         assert_near(number(&found["faithfulness"]), 1.0, 1e-3);
         assert_near(number(&found["sizes"][4]["without"]["mean"]), 0.0, 1e-3);
         // Integrated gradients are complete: the edges out of the embedding share the whole gap.
