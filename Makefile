@@ -18,7 +18,8 @@ libtorch:
 	@$(PYTHON) scripts/libtorch.py
 
 # Everything uses the release profile, so that the dependencies are compiled only once.
-test: build .venv/tests
+test: .venv/tests wheel
+	.venv/bin/python -m pip install --quiet --disable-pip-version-check --force-reinstall --no-deps target/wheels/*.whl
 	cargo test --release --locked
 	@# Each module keeps one core busy, so two run at a time.
 	basename -s .py tests/python/test_*.py | PYTHONPATH=scripts:tests/python xargs -n 1 -P 2 .venv/bin/python -m unittest
@@ -40,12 +41,14 @@ fuzz: build
 	FUZZ_SECONDS=$(FUZZ_SECONDS) cargo test --release --locked --test product fuzz:: -- --nocapture
 
 wheel: build .venv/wheel
-	.venv/bin/python scripts/make_wheel.py
+	rm -rf target/wheels
+	LIBTORCH="$$($(PYTHON) scripts/libtorch.py --print)" .venv/bin/python -m pip wheel --quiet --disable-pip-version-check \
+		--no-build-isolation --no-deps --wheel-dir target/wheels .
 
 lint: libtorch .venv/lint node_modules
-	cargo fmt --check
-	cargo clippy --release --locked --all-targets -- --deny warnings
-	cargo check --release --locked --all-targets
+	cargo fmt --all --check
+	cargo clippy --release --locked --workspace --all-targets -- --deny warnings
+	cargo check --release --locked --no-default-features
 	.venv/bin/ruff check
 	.venv/bin/ruff format --check
 	.venv/bin/mypy
@@ -89,10 +92,11 @@ fixtures: build .venv/peers
 	.venv/bin/python scripts/fixtures.py
 
 PACKAGES_lint := ruff==0.17.8 mypy==2.5.0
-PACKAGES_wheel := wheel
+PACKAGES_wheel := wheel ziglang==0.17.1
 PACKAGES_peers := torch==2.11.0 transformers==5.27.1 safetensors scipy
 PACKAGES_bench := $(PACKAGES_peers) transformer-lens==4.3.0 nnsight==0.8.1
-PACKAGES_tests := $(PACKAGES_peers) wheel matplotlib pandas pillow playwright tensorboard peft==0.22.0
+# Later Playwrights send a command that Firefox 153 does not know.
+PACKAGES_tests := $(PACKAGES_peers) matplotlib pandas pillow playwright==1.60.0 tensorboard peft==0.22.0 auditwheel notebook==7.7.0
 
 # auto-circuit needs older libraries than the other peers, so they get a folder of their own.
 .venv/auto-circuit: Makefile | .venv/bench

@@ -156,7 +156,7 @@ def point_cargo_at(folder: Path, config: Path) -> None:
 
 
 def main() -> int:
-    """Set up this checkout."""
+    """Set up this checkout; `--print` also gives the folder, for another Python to use."""
     try:
         own = os.environ.get("LIBTORCH")
         folder = checked(Path(own)) if own else installed_pytorch() or cached()
@@ -165,6 +165,8 @@ def main() -> int:
         print(f"error: {error}", file=sys.stderr)
         return 1
     print(f"libtorch {VERSION}: {folder}", file=sys.stderr)
+    if "--print" in sys.argv:
+        print(folder)
     return 0
 
 

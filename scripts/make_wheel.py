@@ -1,63 +1,118 @@
-"""Pack the built program into a Linux wheel that uses PyTorch: `scripts/make_wheel.py [FOLDER]`."""
+"""The build backend: one Linux wheel with the Python package and the program, both on PyTorch's libtorch."""
 
 from __future__ import annotations
 
+import os
 import platform
+import shlex
 import shutil
 import subprocess
 import sys
 import tempfile
-import tomllib
 from pathlib import Path
+from typing import Any
 
-from libtorch import VERSION
-from project import PROGRAM, ROOT
+import libtorch
+from project import ROOT
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
+
+PACKAGE = tomllib.loads((ROOT / "Cargo.toml").read_text())["package"]
+NAME = f"lego_interp-{PACKAGE['version']}"
+TAG = f"cp310-abi3-manylinux_2_28_{platform.machine()}"
+TARGET = ROOT / os.environ.get("CARGO_TARGET_DIR", "target")
+REQUIREMENTS = [f"torch=={libtorch.VERSION}", "pandas", "tqdm"]
 
 
-def make_wheel(destination: Path) -> Path:
-    """Writes the wheel, with man pages and completions, and returns it."""
-    if platform.system() != "Linux" or not shutil.which("patchelf"):
-        sys.exit("error: the wheel is made on Linux, with patchelf installed")
-    package = tomllib.loads((ROOT / "Cargo.toml").read_text())["package"]
-    name = f"lego_interp-{package['version']}"
-    # The program needs the C library that it was built against, or a later one.
-    tag = f"py3-none-manylinux_{platform.libc_ver()[1].replace('.', '_')}_{platform.machine()}"
-    metadata = {
-        "Metadata-Version": "2.1",
-        "Name": package["name"],
-        "Version": package["version"],
-        "Summary": package["description"],
-        "License": package["license"],
-        "Requires-Dist": f"torch=={VERSION}",
-        "Description-Content-Type": "text/markdown",
-    }
-    header = "".join(f"{key}: {value}\n" for key, value in metadata.items())
-    share = f"{name}.data/data/share"
-    texts = {
-        f"{name}.dist-info/METADATA": f"{header}\n{(ROOT / 'README.md').read_text()}",
-        f"{name}.dist-info/WHEEL": f"Wheel-Version: 1.0\nRoot-Is-Purelib: false\nTag: {tag}\n",
-        f"{name}.dist-info/entry_points.txt": "[console_scripts]\nlego-interp = lego_interp:main\n",
-        f"{name}.dist-info/LICENSE": (ROOT / "LICENSE").read_text(),
-        "lego_interp/__init__.py": (ROOT / "python" / "lego_interp" / "__init__.py").read_text(),
-        f"{share}/bash-completion/completions/lego-interp": subprocess.check_output(
-            [PROGRAM, "completions", "bash"], text=True
-        ),
-    }
-    with tempfile.TemporaryDirectory() as scratch:
-        for path, text in texts.items():
-            (Path(scratch) / path).parent.mkdir(parents=True, exist_ok=True)
-            (Path(scratch) / path).write_text(text)
-        subprocess.run([PROGRAM, "man", "--out", Path(scratch, share, "man", "man1")], check=True)
-        program = shutil.copy(PROGRAM, Path(scratch) / "lego_interp")
-        subprocess.run(["patchelf", "--set-rpath", "$ORIGIN/../torch/lib", program], check=True)
-        # It is libtorch.so that brings in CUDA, where the installed PyTorch has that.
-        subprocess.run(["patchelf", "--add-needed", "libtorch.so", program], check=True)
-        destination.mkdir(parents=True, exist_ok=True)
-        subprocess.run(
-            [sys.executable, "-m", "wheel", "pack", scratch, "--dest-dir", destination], check=True
+def cargo(*arguments: str) -> None:
+    subprocess.run(["cargo", arguments[0], "--release", "--locked", *arguments[1:]], cwd=ROOT, check=True)
+
+
+def link_portably(package: Path) -> None:
+    """Only the last step of each build is done again, so the library is compiled once for all uses."""
+    scratch = TARGET / "portable"
+    scratch.mkdir(parents=True, exist_ok=True)
+    linker, patches = scratch / "linker", scratch / "older_libraries.o"
+    command = shlex.join([sys.executable, str(ROOT / "scripts" / "portable_linker.py")])
+    linker.write_text(f'#!/bin/sh\nexec {command} "$@"\n')
+    linker.chmod(0o755)
+    subprocess.run(
+        ["c++", "-O2", "-fPIC", "-c", ROOT / "python" / "older_libraries.cpp", "-o", patches], check=True
+    )
+    flags = ["--", f"-Clinker={linker}", f"-Clink-arg={patches}"]
+    cargo("rustc", "--package=lego-interp-python", *flags)
+    shutil.copy(TARGET / "release" / "liblego_interp_native.so", package / "_native.abi3.so")
+    cargo("rustc", "--bin=lego-interp", *flags)
+    shutil.copy(TARGET / "release" / "lego-interp", package)
+    # The program of the checkout finds libtorch by itself, and writes the man pages below.
+    cargo("build")
+
+
+def metadata() -> str:
+    fields = [
+        ("Metadata-Version", "2.1"),
+        ("Name", PACKAGE["name"]),
+        ("Version", PACKAGE["version"]),
+        ("Summary", PACKAGE["description"]),
+        ("License", PACKAGE["license"]),
+        ("Requires-Python", ">=3.10"),
+        *(("Requires-Dist", requirement) for requirement in REQUIREMENTS),
+        ("Description-Content-Type", "text/markdown"),
+    ]
+    return "".join(f"{key}: {value}\n" for key, value in fields) + f"\n{(ROOT / 'README.md').read_text()}"
+
+
+def build_wheel(
+    wheel_directory: str, config_settings: Any = None, metadata_directory: str | None = None
+) -> str:
+    """Writes the wheel, with man pages and completions, and returns its name."""
+    if platform.system() != "Linux" or not (shutil.which("cargo") and shutil.which("c++")):
+        sys.exit(
+            "error: the wheel is built on Linux, with Rust and a C++ compiler; install those, or use "
+            "a built wheel"
         )
-    return destination / f"{name}-{tag}.whl"
+    if libtorch.main():
+        sys.exit(1)
+    with tempfile.TemporaryDirectory() as name:
+        folder, program = Path(name), TARGET / "release" / "lego-interp"
+        shutil.copytree(
+            ROOT / "python" / "lego_interp",
+            folder / "lego_interp",
+            ignore=shutil.ignore_patterns("__pycache__", "*.so"),
+        )
+        shutil.copy(ROOT / "python" / "lego_interp_command.py", folder)
+        link_portably(folder / "lego_interp")
+        share = f"{NAME}.data/data/share"
+        texts = {
+            f"{NAME}.dist-info/METADATA": metadata(),
+            f"{NAME}.dist-info/WHEEL": f"Wheel-Version: 1.0\nRoot-Is-Purelib: false\nTag: {TAG}\n",
+            f"{NAME}.dist-info/entry_points.txt": "[console_scripts]\nlego-interp = "
+            "lego_interp_command:main\n",
+            f"{NAME}.dist-info/LICENSE": (ROOT / "LICENSE").read_text(),
+            f"{share}/bash-completion/completions/lego-interp": subprocess.check_output(
+                [program, "completions", "bash"], text=True
+            ),
+        }
+        for path, text in texts.items():
+            (folder / path).parent.mkdir(parents=True, exist_ok=True)
+            (folder / path).write_text(text)
+        subprocess.run(
+            [program, "man", "--out", folder / share / "man" / "man1"], check=True, stdout=subprocess.DEVNULL
+        )
+        subprocess.run(
+            [sys.executable, "-m", "wheel", "pack", folder, "--dest-dir", wheel_directory], check=True
+        )
+    return f"{NAME}-{TAG}.whl"
 
 
-if __name__ == "__main__":
-    make_wheel(Path(sys.argv[1]) if len(sys.argv) > 1 else ROOT / "target" / "wheels")
+def build_sdist(sdist_directory: str, config_settings: Any = None) -> str:
+    """Writes the committed sources, and returns their archive's name."""
+    archive = Path(sdist_directory, f"{NAME}.tar.gz").resolve()
+    about = f"--add-virtual-file={NAME}/PKG-INFO:{metadata()}"
+    subprocess.run(
+        ["git", "archive", f"--prefix={NAME}/", about, "--output", archive, "HEAD"], cwd=ROOT, check=True
+    )
+    return archive.name

@@ -1,16 +1,80 @@
-"""The wheel's launcher: runs the program against the libtorch of this Python's PyTorch."""
+"""Find out what algorithm a transformer learned.
 
-import importlib.util
-import os
-import sys
-from pathlib import Path
+    import lego_interp as li
+
+    model = li.load("hf:openai-community/gpt2")
+    logits, cache = model.run_with_cache("The capital of France is", ["blocks.9.attn.hook_pattern"])
+    li.patch(model, "ioi", site="head_outputs", by="head").to_pandas()
+
+Each measuring function is the command of its name, and its keywords are that command's flags.
+"""
+
+from typing import TYPE_CHECKING, Any
+
+from . import _torch  # noqa: F401
+
+# isort: split
+from lego_interp_command import main as main
+
+from ._native import VERSION
+from .causal import ablate, circuit, compare_circuits, explain, forgetting, interchange, lens, patch
+from .changes import check, diff
+from .errors import DriftError, Error, FileError, MissingFileError, ResultWarning, UsageError
+from .hooks import Cache, HookPoint
+from .loading import load
+from .model import Model
+from .observe import attn, evaluate, predict, view
+from .result import Result
+from .run_model import Chains, RunModel
+from .studies import plot, study
+from .text_model import TextModel, Tokens
+from .training import Observer, train
+
+if TYPE_CHECKING:
+    from .callback import AttentionCallback as AttentionCallback
+
+__version__ = VERSION
+__all__ = [
+    "Cache",
+    "Chains",
+    "DriftError",
+    "Error",
+    "FileError",
+    "HookPoint",
+    "MissingFileError",
+    "Model",
+    "Observer",
+    "Result",
+    "ResultWarning",
+    "RunModel",
+    "TextModel",
+    "Tokens",
+    "UsageError",
+    "ablate",
+    "attn",
+    "check",
+    "circuit",
+    "compare_circuits",
+    "diff",
+    "evaluate",
+    "explain",
+    "forgetting",
+    "interchange",
+    "lens",
+    "load",
+    "patch",
+    "plot",
+    "predict",
+    "study",
+    "train",
+    "view",
+]
 
 
-def main() -> None:
-    """Becomes the program. PyTorch is only located, not imported, so this takes no time."""
-    torch = importlib.util.find_spec("torch")
-    if torch is None or torch.origin is None:
-        sys.exit("error: PyTorch is not installed; install this wheel again, with its dependencies")
-    folders = [str(Path(torch.origin).parent / "lib"), os.environ.get("LD_LIBRARY_PATH")]
-    environment = {**os.environ, "LD_LIBRARY_PATH": os.pathsep.join(filter(None, folders))}
-    os.execve(Path(__file__).with_name("lego-interp"), ["lego-interp", *sys.argv[1:]], environment)
+def __getattr__(name: str) -> Any:
+    # It needs `transformers`, which nothing else does.
+    if name == "AttentionCallback":
+        from .callback import AttentionCallback
+
+        return AttentionCallback
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

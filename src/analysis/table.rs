@@ -199,6 +199,19 @@ impl<'a> Rows<'a> {
         Ok(Self { table: self.table, chosen: chosen.collect() })
     }
 
+    /// Those that pass a test.
+    pub(crate) fn filter(&self, keep: impl Fn(Row<'a>) -> bool) -> Self {
+        let chosen = self.chosen.iter().copied().filter(|&index| keep(Row { table: self.table, index }));
+        Self { table: self.table, chosen: chosen.collect() }
+    }
+
+    /// Those of several selections from this table together, in its order.
+    pub(crate) fn union(&self, parts: impl IntoIterator<Item = Self>) -> Self {
+        let mut chosen = Vec::from_iter(parts.into_iter().flat_map(|part| part.chosen));
+        chosen.sort_unstable();
+        Self { table: self.table, chosen }
+    }
+
     /// Those with this text in a column; it is an error if there are none.
     pub fn with(&self, column: &str, value: impl ToString) -> Result<Self> {
         let value = value.to_string();

@@ -2,7 +2,7 @@
 
 use tch::Tensor;
 
-use super::{Direction, Objective, objective::Scorer, run::Run};
+use super::{CustomObjective, Direction, Objective, objective::Scorer, run::Run};
 use crate::{
     Result,
     model::{Model, Site, convert::to_tensor},
@@ -45,12 +45,17 @@ pub(crate) struct Chunk<'a> {
 
 impl<'a> Chunk<'a> {
     /// Both runs keep `sites`.
-    pub fn new(model: &'a Model, pairs: Vec<&'a Pair>, objective: Objective, sites: &[Site]) -> Result<Self> {
+    pub fn new(
+        model: &'a Model,
+        pairs: Vec<&'a Pair>,
+        (objective, custom): (Objective, Option<&CustomObjective>),
+        sites: &[Site],
+    ) -> Result<Self> {
         let prompts = Prompts::new(pairs.iter().map(|pair| &pair.clean));
         let run = |prompts: &Prompts| Run::new(model, model.input(prompts)?, sites);
         let runs = [run(&prompts)?, run(&Prompts::new(pairs.iter().map(|pair| &pair.corrupted)))?];
         let answers = Vec::from_iter(pairs.iter().map(|pair| &pair.answers));
-        let scorer = Scorer::new(model, objective, &answers, &runs[0].states)?;
+        let scorer = Scorer::new(model, objective, &answers, &runs[0].states)?.with(custom);
         let scores = [scorer.score(&runs[0].states)?, scorer.score(&runs[1].states)?];
         Ok(Self { pairs, prompts, runs, scorer, scores })
     }

@@ -6,7 +6,7 @@ use ndarray::{Array2, ArrayView2, Axis, s};
 use tch::{Device, Tensor};
 
 use super::{
-    Objective,
+    CustomObjective, Objective,
     chunk::{Chunk, batches},
 };
 use crate::{
@@ -40,6 +40,7 @@ pub struct Experiment<'a> {
     pub(crate) model: &'a Model,
     pub(crate) pairs: &'a PairSet,
     pub(crate) objective: Objective,
+    pub(crate) custom: Option<&'a CustomObjective>,
     pub(crate) progress: &'a dyn Fn(f64),
     /// How many tokens go through the model at once.
     pub(crate) batch_tokens: usize,
@@ -90,7 +91,13 @@ impl<'a> Experiment<'a> {
     /// The pairs must have been tokenised for this model.
     pub fn new(model: &'a Model, pairs: &'a PairSet, objective: Objective) -> Self {
         let batch_tokens = if model.device() == Device::Cpu { CPU_TOKENS } else { GPU_TOKENS };
-        Self { model, pairs, objective, progress: &|_| {}, batch_tokens }
+        Self { model, pairs, objective, custom: None, progress: &|_| {}, batch_tokens }
+    }
+
+    /// Measures a function of your own instead.
+    #[must_use]
+    pub fn with_objective(self, custom: &'a CustomObjective) -> Self {
+        Self { objective: Objective::Custom, custom: Some(custom), ..self }
     }
 
     /// Reports the share of the work that is done, from time to time.
@@ -107,7 +114,7 @@ impl<'a> Experiment<'a> {
     ) -> impl Iterator<Item = Result<(Vec<usize>, Chunk<'a>)>> {
         batches(self.pairs, self.model, tokens).into_iter().map(move |batch| {
             let pairs = batch.iter().map(|&index| &self.pairs.pairs[index]).collect();
-            Ok((batch, Chunk::new(self.model, pairs, self.objective, sites)?))
+            Ok((batch, Chunk::new(self.model, pairs, (self.objective, self.custom), sites)?))
         })
     }
 
@@ -135,8 +142,14 @@ impl<'a> Experiment<'a> {
             for (&index, column) in batch.iter().zip(block.axis_iter(Axis(1))) {
                 if !column.iter().all(|value| value.is_finite()) {
                     return Err(Error::Failed(format!(
-                        "the model gives NaN or infinity on {} of {}; check its weights, or copy them again",
-                        self.pairs.pairs[index].row, self.pairs.source
+                        "the objective is NaN or infinite on {} of {}; check {}",
+                        self.pairs.pairs[index].row,
+                        self.pairs.source,
+                        if self.custom.is_some() {
+                            "its function"
+                        } else {
+                            "the model's weights, or copy them again"
+                        }
                     )));
                 }
                 values.column_mut(index).assign(&column);

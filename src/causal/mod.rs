@@ -28,7 +28,7 @@ mod sweep;
 pub use choices::{Ablation, Direction, Method, Unit};
 pub use experiment::Experiment;
 pub use findings::{Effect, Findings, Untouched};
-pub use objective::Objective;
+pub use objective::{CustomObjective, Objective};
 pub(crate) use paths::MAX_PATHS;
 pub use paths::Receivers;
 pub use replace::Replace;

@@ -1,10 +1,13 @@
 //! From a model's final states to one differentiable number for each prompt.
 
+use std::sync::Arc;
+
 use ndarray::Array4;
 use tch::{Kind, Tensor};
 
 use crate::{
     Result,
+    error::{require, usage},
     model::{Model, convert::to_tensor},
     names::named_enum,
     prompts::Answer,
@@ -25,6 +28,30 @@ named_enum! {
         LogProbability = "log-probability",
         /// The KL divergence from the untouched clean run's prediction to this run's, at the first read-out.
         Kl = "kl",
+        /// A [`CustomObjective`].
+        Custom = "custom",
+    }
+}
+
+type Function = dyn Fn(&Tensor, Option<[Tensor; 2]>) -> Result<Tensor> + Send + Sync;
+
+/// A function of your own from logits to one number for each prompt.
+#[derive(Clone)]
+pub struct CustomObjective(Arc<Function>);
+
+impl CustomObjective {
+    /// The function gets the logits at the first read-out, `[row, class]`, for prompts in any order and number. If
+    /// every answer is one token, it also gets each row's correct and incorrect one, `[row]`. It returns `[row]`.
+    pub fn new(
+        function: impl Fn(&Tensor, Option<[Tensor; 2]>) -> Result<Tensor> + Send + Sync + 'static,
+    ) -> Self {
+        Self(Arc::new(function))
+    }
+}
+
+impl std::fmt::Debug for CustomObjective {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.write_str("CustomObjective")
     }
 }
 
@@ -38,6 +65,7 @@ pub(crate) struct Scorer<'a> {
     is_padding: Tensor,
     /// For KL, the clean run's log-probabilities, `[input, class]`.
     clean: Option<Tensor>,
+    pub custom: Option<CustomObjective>,
 }
 
 impl<'a> Scorer<'a> {
@@ -64,7 +92,38 @@ impl<'a> Scorer<'a> {
             tokens: to_tensor(terms.mapv(|term| term.map_or(0, |term| i64::from(term.1))).view(), device)?,
             is_padding: to_tensor(terms.mapv(|term| term.is_none()).view(), device)?,
             clean: (objective == Objective::Kl).then(reference).transpose()?,
+            custom: None,
         })
+    }
+
+    /// With the function that [`Objective::Custom`] stands for.
+    pub fn with(self, custom: Option<&CustomObjective>) -> Self {
+        Self { custom: custom.cloned(), ..self }
+    }
+
+    /// The custom objective, `[copy, input]`.
+    fn call_custom(&self, copies: &Tensor) -> Result<Tensor> {
+        let CustomObjective(function) = self.custom.as_ref().ok_or_else(|| {
+            usage!("a custom objective is a function, given from Python or Rust; choose another objective")
+        })?;
+        let (count, inputs, ..) = copies.size4()?;
+        let logits = self.model.logits(&copies.f_select(2, 0)?.f_flatten(0, 1)?)?;
+        let side = |side| self.tokens.f_select(1, side)?.f_flatten(0, -1)?.f_repeat([count]);
+        let answers =
+            if self.tokens.numel() as i64 == 2 * inputs { Some([side(0)?, side(1)?]) } else { None };
+        let values = function(&logits, answers)?;
+        require!(
+            values.size() == [count * inputs],
+            "the objective returned shape {:?} for logits of shape {:?}; return one number for each row, and take no mean",
+            values.size(),
+            logits.size()
+        );
+        require!(
+            values.requires_grad() || !logits.requires_grad(),
+            "the objective has no gradient, which this method needs; compute it from the logits with torch alone, or patch exactly"
+        );
+        let values = if logits.requires_grad() { values } else { values.f_detach()? };
+        Ok(values.f_to_device_(logits.device(), Kind::Double, false, false)?.f_reshape([count, inputs])?)
     }
 
     /// The objective, `[copy, input]`.
@@ -83,6 +142,9 @@ impl<'a> Scorer<'a> {
             return Ok(side(&answers, 0)?.f_sub(&side(&answers, 1)?)?);
         }
         let score = |copies: &Tensor| -> Result<Tensor> {
+            if objective == Objective::Custom {
+                return self.call_custom(copies);
+            }
             if let Some(clean) = self.clean.as_ref().filter(|_| objective == Objective::Kl) {
                 let own = self.model.logits(&copies.f_select(2, 0)?)?.f_log_softmax(-1, None)?;
                 return Ok(clean.f_sub(&own)?.f_mul(&clean.f_exp()?)?.f_sum_dim_intlist(

@@ -111,7 +111,8 @@ impl<'a> Batch<'a> {
             hidden: input.hidden_keys(model.causal)?.as_ref().map(later).transpose()?,
             rotation: rotation.map(|rotation| rotation.map(later)).transpose()?,
             readout: to_tensor(prompts.readouts.view(), model.device())?.f_sub_scalar(first)?,
-            scorer: Scorer::new(model, objective, &answers, &clean.states)?,
+            scorer: Scorer::new(model, objective, &answers, &clean.states)?
+                .with(chunk.scorer.custom.as_ref()),
             divergence: Scorer::new(model, Objective::Kl, &answers, &clean.states)?,
             scores: chunk.scores.each_ref().map(Tensor::shallow_clone),
         })

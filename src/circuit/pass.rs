@@ -71,6 +71,7 @@ impl<'a> Rewired<'a> {
         self.live = Stream::new(batch.model, embedded);
         self.send(node(0), embedded, &batch.corrupted.added[0], Ok)?;
         for layer in 1..=batch.model.layers() {
+            crate::interrupt::check()?;
             if self.is_computed(2 * layer - 1) {
                 self.attend(layer)?;
             }

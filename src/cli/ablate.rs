@@ -1,12 +1,13 @@
-use lego_interp::{
+use crate::{
     Result,
     causal::{Ablation, Edge, EdgeRule, Unit, ablate, cut_edges},
 };
 use serde_json::json;
 
 use super::{
-    default_name::was_typed,
+    call::Call,
     options::SubjectOptions,
+    outcome::Outcome,
     pairs::{PairsOptions, components},
     pairs_report::{Wording, in_words},
     report::ReportOptions,
@@ -47,9 +48,9 @@ pub struct Arguments {
 }
 
 impl Arguments {
-    pub fn run(self) -> Result<()> {
+    pub fn run(self, call: &Call<'_>) -> Result<Outcome> {
         if self.pairs.are_given() {
-            return self.on_pairs();
+            return self.on_pairs(call);
         }
         let (by, run) = (self.by.parse()?, self.subject.run()?);
         let (subject, inputs) = (self.subject.subject(&run)?, self.report.inputs);
@@ -64,7 +65,8 @@ impl Arguments {
             || format!("{} {}", self.with, self.site.trim().to_lowercase()),
             EdgeRule::to_string,
         );
-        let mut report = self.report.begin("ablate", &name.replace(',', "").replace(' ', "-"), &subject)?;
+        let mut report =
+            self.report.begin(call, "ablate", &name.replace(',', "").replace(' ', "-"), &subject)?;
         let (rows, method) = match &rule {
             Some(rule) => (
                 cut_edges(&subject, rule, &selection, Some(by), inputs)?,
@@ -79,10 +81,10 @@ impl Arguments {
         report.finish(&name, &method, "", json!({ "intervention": name, "results": rows }))
     }
 
-    fn on_pairs(&self) -> Result<()> {
-        let by = was_typed("by").then_some(self.by.as_str());
+    fn on_pairs(&self, call: &Call<'_>) -> Result<Outcome> {
+        let by = call.typed.has("by").then_some(self.by.as_str());
         let is_by_neuron = by.is_some_and(|by| by.parse::<Unit>().is_ok_and(|by| by == Unit::Neuron));
-        let site = (was_typed("site") || !is_by_neuron).then_some(self.site.as_str());
+        let site = (call.typed.has("site") || !is_by_neuron).then_some(self.site.as_str());
         let sweep = self.pairs.sweep(site, by, components(&self.selection.layer, &self.selection.head))?;
         let objective = in_words(self.pairs.objective());
         let replacement = match self.with {
@@ -100,7 +102,7 @@ impl Arguments {
             sweep: &sweep,
             settings: json!({ "site": sweep.site, "with": self.with }),
         };
-        self.pairs.run((&self.subject.snapshot.ckpt, &self.report), wording, |experiment| {
+        self.pairs.run(call, (&self.subject.snapshot.ckpt, &self.report), wording, |experiment| {
             experiment.ablate(&sweep, self.with)
         })
     }

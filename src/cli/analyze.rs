@@ -1,6 +1,6 @@
 use std::path::PathBuf;
 
-use lego_interp::{Error, Result, inspect::Logs, store::Run, study::analyze_by_name};
+use crate::{Error, Result, inspect::Logs, store::Run, study::analyze_by_name};
 
 use super::{
     options::{Analyses, Json},

@@ -1,6 +1,6 @@
 use std::path::PathBuf;
 
-use lego_interp::{
+use crate::{
     Result,
     analysis::{AttentionSummary, Order, Queries, Signatures},
     figure::{AttentionPicture, Figure, attention_figure},
@@ -14,9 +14,11 @@ use serde_json::json;
 
 use super::{
     attn_text::{SharedFlags, TextOptions},
+    call::Call,
     figure_out::FigureOut,
     options::{Json, SubjectOptions, describe, sites_named},
-    output::{caption_warnings, grid, heading, merged, model, number, print, print_json},
+    outcome::Outcome,
+    output::{caption_warnings, grid, heading, merged, model, number},
     selection::layers_and_heads,
     terminal,
 };
@@ -72,15 +74,17 @@ struct Answer {
 }
 
 impl Arguments {
-    pub fn run(mut self) -> Result<()> {
+    pub fn run(mut self, call: &Call<'_>) -> Result<Outcome> {
         let [layers, heads] = layers_and_heads(self.layer.as_slice(), self.head_name.as_slice())?;
         (self.layer, self.head) = (layers.first().copied(), heads.first().copied());
         self.save.as_deref().map(check_capture_path).transpose()?;
         if self.text.are_given() {
-            let Self { layer, head, ref out, ref save, ref sites, ref json, .. } = self;
-            return self
-                .text
-                .run(&self.subject.snapshot.ckpt, &SharedFlags { layer, head, out, save, sites, json });
+            let Self { layer, head, ref out, ref save, ref sites, .. } = self;
+            return self.text.run(
+                call,
+                &self.subject.snapshot.ckpt,
+                &SharedFlags { layer, head, out, save, sites },
+            );
         }
         let run = self.subject.run()?;
         let subject = self.subject.subject(&run)?;
@@ -92,7 +96,7 @@ impl Arguments {
         let tests = || subject.test_inputs(self.inputs.unwrap_or(config.record.inputs));
         let inputs = chain.clone().map_or_else(tests, Inputs::One);
         about.warnings = run.config().warnings(inputs.clauses());
-        let file = self.out.of_snapshot("attn", &about, &self.figure_name(layer, &inputs))?;
+        let file = self.out.of_snapshot(call, "attn", &about, &self.figure_name(layer, &inputs))?;
 
         self.save.as_deref().map(|file| subject.save_capture(file, &inputs, &sites)).transpose()?;
         let summary = &subject.attention(&inputs)?[layer - 1];
@@ -102,36 +106,32 @@ impl Arguments {
         let mut rows = signature_rows(layer, summary)?;
         rows.retain(|row| self.head.is_none_or(|head| head == row.head));
         let answers = chain.as_ref().map(|chain| answers(&subject, chain)).transpose()?;
-        let figure = file.save(|| self.draw(&subject, &about, (layer, summary), &inputs))?;
+        let figure = self.draw(&subject, &about, (layer, summary), &inputs);
 
-        if self.json.json {
-            let matrix: Vec<_> = matrix.outer_iter().map(|row| row.to_vec()).collect();
-            let place = json!({ "tested_on": inputs.set(), "length": inputs.clauses(), "inputs": inputs.count(), "layer": layer, "head": self.head });
-            let details = json!({
-                "uniform": summary.uniform(), "heads": rows, "order": self.order, "clause_matrix": matrix,
-                "clause_profile": summary.profile(self.order, queries)?, "predictions": answers,
-                "figure": figure, "capture": self.save.as_ref().map(|file| file.to_string_lossy()),
-            });
-            return print_json(&merged([json!(about), place, json!(signatures), details]));
-        }
-        print(format!("{}\n", heading(&about, describe(&inputs))))?;
-        if let Some(answers) = answers {
-            print(format!("{}\n", answer_table(&answers)))?;
-        }
+        let cells: Vec<_> = matrix.outer_iter().map(|row| row.to_vec()).collect();
+        let place = json!({ "tested_on": inputs.set(), "length": inputs.clauses(), "inputs": inputs.count(), "layer": layer, "head": self.head });
+        let details = json!({
+            "uniform": summary.uniform(), "heads": rows, "order": self.order, "clause_matrix": cells,
+            "clause_profile": summary.profile(self.order, queries)?, "predictions": answers,
+            "capture": self.save.as_ref().map(|file| file.to_string_lossy()),
+        });
+        let json = merged([json!(about), place, json!(signatures), details]);
+        let mut lines = vec![format!("{}\n", heading(&about, describe(&inputs)))];
+        lines.extend(answers.map(|answers| format!("{}\n", answer_table(&answers))));
         let mean = (self.head.is_none() && summary.heads() > 1).then_some(signatures);
-        print(format!(
+        lines.push(format!(
             "Layer {layer}; in brackets, what uniform attention gives\n{}\n",
             signature_table(&rows, mean, summary.encoding().roles().len())
-        ))?;
+        ));
         let (prefix, arranged) =
             if self.order == Order::Chain { ("a", "in chain order") } else { ("", "as shown") };
         let labels: Vec<_> = (1..=summary.clauses()).map(|clause| format!("{prefix}{clause}")).collect();
-        print(format!(
+        lines.push(format!(
             "From each clause (rows) to each clause (columns), {arranged}\n{}\n",
             terminal::heatmap(&matrix, &labels)
-        ))?;
-        self.save.iter().try_for_each(|file| print(format!("Wrote the capture to {}", file.display())))?;
-        figure.announce("heatmap")
+        ));
+        lines.extend(self.save.iter().map(|file| format!("Wrote the capture to {}", file.display())));
+        Ok(Outcome::new(lines.join("\n"), json).with_figure(figure, file, "heatmap"))
     }
 
     fn figure_name(&self, layer: usize, inputs: &Inputs) -> String {

@@ -2,21 +2,25 @@
 
 use std::path::{Path, PathBuf};
 
-use lego_interp::{
+use crate::{
     Error, Result,
     analysis::{HeadScores, Table},
-    figure::{Figure, Scale, grids_figure, overview_figure, text_figure},
+    figure::{
+        Figure, Scale, grids_figure,
+        text::{heads_figure, tiles_figure},
+    },
     model::{Part, Site},
     observe::{HeadRow, TextAttention, TextReport},
-    prompts::read_texts,
 };
 use serde_json::json;
 
 use super::{
+    call::Call,
     checkpoint::{CheckpointOptions, short_name},
     figure_out::FigureOut,
-    options::{Json, sites_named},
-    output::{merged, note, print, print_json, tidy},
+    options::sites_named,
+    outcome::Outcome,
+    output::{merged, tidy},
 };
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -66,11 +70,12 @@ pub struct SharedFlags<'a> {
     pub out: &'a FigureOut,
     pub save: &'a Option<PathBuf>,
     pub sites: &'a [String],
-    pub json: &'a Json,
 }
 
 /// The heads that --rank prints.
 const RANKED: usize = 10;
+/// The letters of a text that a caption quotes.
+const QUOTED: usize = 160;
 const CHAIN_FLAGS: [&str; 8] = ["input", "inputs", "order", "after", "step", "on", "length", "layers"];
 
 impl TextOptions {
@@ -78,9 +83,9 @@ impl TextOptions {
         !self.text.is_empty() || self.text_file.is_some() || self.repeated_tokens.is_some()
     }
 
-    pub fn run(&self, ckpt: &Path, attn: &SharedFlags<'_>) -> Result<()> {
-        let texts = self.text_file.as_deref().map_or(Ok(self.text.clone()), read_texts)?;
-        let model = self.checkpoint.open(ckpt)?;
+    pub fn run(&self, call: &Call<'_>, ckpt: &Path, attn: &SharedFlags<'_>) -> Result<Outcome> {
+        let texts = self.text_file.as_deref().map_or(Ok(self.text.clone()), |path| call.texts(path))?;
+        let model = self.checkpoint.open(call, ckpt)?;
         let (name, layers, heads) = (short_name(ckpt), model.model().layers(), model.model().heads());
         let (layer, sites) = (attn.layer.unwrap_or(layers), sites_named(attn.sites, layers)?);
         Site::Layer(layer, Part::Pattern).check(layers)?;
@@ -95,59 +100,61 @@ impl TextOptions {
             Drawing::Heads => "heads".to_owned(),
         };
         let file =
-            attn.out.named_after(&["layer", "head", "draw"], "attn", &format!("{name}-text-{kind}"))?;
+            attn.out.named_after(call, &["layer", "head", "draw"], "attn", &format!("{name}-text-{kind}"))?;
         let prompts = self
             .repeated_tokens
             .map_or_else(|| model.prompts(&texts, &self.pair), |count| model.repeated_tokens(count, 1))?;
         let warnings = [model.warnings(), &model.warnings_about(&prompts)].concat();
-        warnings.iter().for_each(|warning| note(format!("warning: {warning}")));
+        warnings.iter().for_each(|warning| call.note(format!("warning: {warning}")));
         let TextReport { heads: mut rows, uniform, shown, .. } = model.attention(&prompts, self.show)?;
         let ranked_by = self.rank.as_deref().map(|score| score_name(score, uniform)).transpose()?;
         let text = texts.get(self.show - 1).map_or_else(
-            || shown.tokens.join(" "),
+            || shown.labels.join(" "),
             |text| {
                 Vec::from_iter([text].into_iter().chain(self.pair.get(self.show - 1)).cloned())
                     .join("” and “")
             },
         );
         attn.save.as_deref().map(|file| model.save_capture(file, &prompts, &sites)).transpose()?;
-        let figure = file.save(|| match self.draw {
+        let figure = match self.draw {
             Drawing::Heads => scores_figure(&name, prompts.len(), &rows, uniform),
             _ => Ok(self.patterns_figure(&name, &text, &shown, (layer, attn.head))),
-        })?;
+        };
         if let Some(score) = &ranked_by {
             let value = |row: &HeadRow| json!(row.scores)[score].as_f64().unwrap_or(0.0);
             rows.sort_by_cached_key(|row| std::cmp::Reverse(value(row).to_bits()));
         }
 
-        if attn.json.json {
-            let flow = Vec::from_iter(shown.rollout(layer).outer_iter().map(|row| row.to_vec()));
-            return print_json(&json!({
+        let flow = Vec::from_iter(shown.rollout(layer).outer_iter().map(|row| row.to_vec()));
+        let json = json!({
                 "run": name, "source": model.source(), "inputs": prompts.len(), "warnings": warnings, "layer": layer, "head": attn.head,
                 "tokens": shown.tokens, "heads": rows, "uniform": uniform, "rollout_matrix": flow,
-                "figure": figure, "capture": attn.save.as_ref().map(|file| file.to_string_lossy()),
-            }));
-        }
-        let in_layer =
-            rows.iter().filter(|row| row.layer == layer && attn.head.is_none_or(|head| head == row.head));
+                "capture": attn.save.as_ref().map(|file| file.to_string_lossy()),
+        });
+        // What is printed is what is drawn.
+        let has_every_layer = attn.layer.is_none() && matches!(self.draw, Drawing::Heads | Drawing::Overview);
+        let in_layer = rows.iter().filter(|row| {
+            (has_every_layer || row.layer == layer) && attn.head.is_none_or(|head| head == row.head)
+        });
         let (chosen, place) = match &ranked_by {
             Some(score) => {
                 (Vec::from_iter(rows.iter().take(RANKED)), format!("the heads with the most {score}"))
             }
+            None if has_every_layer => (Vec::from_iter(in_layer), "every layer".to_owned()),
             None => (Vec::from_iter(in_layer), format!("layer {layer} of {layers}")),
         };
         let uniform_row = merged([json!({ "layer": "", "head": "", "name": "uniform" }), json!(uniform)]);
         let table = Table::of(chosen.into_iter().map(|row| json!(row)).chain([uniform_row]));
         let heading = format!("{name} ({}): {place}; texts: {}", model.source(), prompts.len());
-        print(format!(
+        let mut lines = vec![format!(
             "{}\nTokens of text {}: {}\n{}",
             console::style(heading).bold(),
             self.show,
             shown.tokens.join(" "),
             tidy(&table)
-        ))?;
-        attn.save.iter().try_for_each(|file| print(format!("Wrote the capture to {}", file.display())))?;
-        figure.announce("figure")
+        )];
+        lines.extend(attn.save.iter().map(|file| format!("Wrote the capture to {}", file.display())));
+        Ok(Outcome::new(lines.join("\n"), json).with_figure(figure, file, "figure"))
     }
 
     fn patterns_figure(
@@ -157,16 +164,26 @@ impl TextOptions {
         shown: &TextAttention,
         (layer, head): (usize, Option<usize>),
     ) -> Figure {
-        let source = format!("The input is “{text}”.");
+        let source = match console::truncate_str(text, QUOTED, "…") {
+            start if start == text => format!("The input is “{text}”."),
+            start => format!("The input has {} tokens, and begins “{start}”.", shown.labels.len()),
+        };
+        let tokens = (&shown.labels[..], &shown.special[..]);
         match self.draw {
-            Drawing::Overview => {
-                overview_figure(&format!("{name}: attention of every head"), &source, &shown.layers)
-            }
-            Drawing::Rollout => text_figure(
-                &format!("{name}: attention rollout through layer {layer}"),
-                &format!("{source} Each layer counts as half the identity and half the mean of its heads."),
-                &shown.tokens,
-                "rollout",
+            Drawing::Overview => tiles_figure(
+                [&format!("{name}: attention of every head"), &source],
+                &shown.special,
+                &shown.layers,
+            ),
+            Drawing::Rollout => heads_figure(
+                [
+                    &format!("{name}: attention rollout through layer {layer}"),
+                    &format!(
+                        "{source} Each layer counts as half the identity and half the mean of its heads."
+                    ),
+                    "rollout",
+                ],
+                tokens,
                 &[(String::new(), shown.rollout(layer).view())],
             ),
             _ => {
@@ -176,11 +193,9 @@ impl TextOptions {
                     .filter(|&(_, number)| head.is_none_or(|head| head == number));
                 let patterns =
                     Vec::from_iter(heads.map(|(pattern, number)| (format!("head {number}"), pattern)));
-                text_figure(
-                    &format!("{name}: attention in layer {layer}"),
-                    &source,
-                    &shown.tokens,
-                    "attention",
+                heads_figure(
+                    [&format!("{name}: attention in layer {layer}"), &source, "attention"],
+                    tokens,
                     &patterns,
                 )
             }
@@ -207,15 +222,15 @@ fn score_name(typed: &str, uniform: HeadScores) -> Result<String> {
 fn scores_figure(name: &str, texts: usize, rows: &[HeadRow], uniform: HeadScores) -> Result<Figure> {
     let (table, mut panels) = (Table::of(rows), Vec::new());
     for (score, level) in json!(uniform).as_object().into_iter().flatten() {
-        let (mut grid, Some(mut level)) = (table.rows().grid("layer", "head", score)?, level.as_f64()) else {
+        let (mut grid, Some(level)) = (table.rows().grid("layer", "head", score)?, level.as_f64()) else {
             continue;
         };
-        grid.names[2] = "attention".to_owned();
-        if score == "entropy" {
-            grid.values.mapv_inplace(|entropy| entropy.map(|entropy| entropy / level));
-            (grid.names[2], level) = ("share of the uniform entropy".to_owned(), 1.0);
-        }
-        panels.push((score.replace('_', " "), grid, Scale::Share(Some(level))));
+        let (unit, scale) = match score.as_str() {
+            "entropy" => ("nats", Scale::UpTo(level)),
+            _ => ("attention", Scale::Share(Some(level))),
+        };
+        grid.names[2] = unit.to_owned();
+        panels.push((score.replace('_', " "), grid, scale));
     }
     let caption = format!(
         "Means over each text's queries, then over texts ({texts}). The arrow on a colour bar marks uniform attention."

@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use lego_interp::{
+use crate::{
     Result,
     config::ConfigBuilder,
     engine::EngineInfo,

@@ -1,15 +1,16 @@
 use std::path::PathBuf;
 
-use lego_interp::{
+use crate::{
     Error, Result,
     check::{Baseline, CheckRow, Conditions},
-    prompts::read_texts,
 };
 use serde_json::json;
 
 use super::{
+    call::Call,
     options::Json,
-    output::{grid, number, print, print_json},
+    outcome::Outcome,
+    output::{grid, number},
 };
 
 /// Save a model's signatures and accuracies as a baseline, or exit with 1 if they have moved from one
@@ -56,8 +57,8 @@ pub struct Arguments {
 }
 
 impl Arguments {
-    pub fn run(self) -> Result<()> {
-        let texts = self.text_file.as_deref().map(read_texts).transpose()?;
+    pub fn run(self, call: &Call<'_>) -> Result<Outcome> {
+        let texts = self.text_file.as_deref().map(|path| call.texts(path)).transpose()?;
         let Some(path) = &self.baseline else { return self.save(texts.as_deref()) };
         let mut baseline = Baseline::open(path)?;
         if self.after.is_some() || self.step.is_some() {
@@ -65,31 +66,25 @@ impl Arguments {
         }
         let rows = baseline.check(&self.ckpt, texts.as_deref())?;
         let moved = Vec::from_iter(rows.iter().filter(|row| !row.passed));
-        let printed = if self.json.json {
-            print_json(
-                &json!({ "baseline": path.to_string_lossy(), "passed": moved.is_empty(), "results": rows }),
-            )
-        } else if moved.is_empty() {
-            print(format!("All {} measures are within {}.", rows.len(), path.display()))
-        } else {
-            print(grid(
-                ["measure", "baseline", "allowed", "now", "change", ""],
-                moved.iter().copied().map(cells),
-            ))
-        };
-        // Drift outranks a closed pipe, which would end with 0.
+        let json = json!({ "baseline": path.to_string_lossy(), "passed": moved.is_empty(), "results": rows });
         if moved.is_empty() {
-            return printed;
+            return Ok(Outcome::new(
+                format!("All {} measures are within {}.", rows.len(), path.display()),
+                json,
+            ));
         }
-        Err(Error::Failed(format!(
+        let text =
+            grid(["measure", "baseline", "allowed", "now", "change", ""], moved.iter().copied().map(cells));
+        let failure = Error::Failed(format!(
             "{} of {} measures have moved from {}; if that is meant, edit it or save a new baseline",
             moved.len(),
             rows.len(),
             path.display()
-        )))
+        ));
+        Ok(Outcome { failure: Some(failure), ..Outcome::new(text, json) })
     }
 
-    fn save(&self, texts: Option<&[String]>) -> Result<()> {
+    fn save(&self, texts: Option<&[String]>) -> Result<Outcome> {
         let (mut conditions, path) = (Conditions::default(), self.save_baseline.clone().unwrap_or_default());
         (conditions.after, conditions.step, conditions.on) = (self.after, self.step, self.on.clone());
         (conditions.inputs, conditions.length, conditions.layers) = (self.inputs, self.length, self.layers);
@@ -98,10 +93,8 @@ impl Arguments {
         let rows = Vec::from_iter(
             baseline.values().map(|(measure, value)| json!({ "measure": measure, "expected": value })),
         );
-        if self.json.json {
-            return print_json(&json!({ "baseline": path.to_string_lossy(), "results": rows }));
-        }
-        print(format!("Wrote {} measures to {}", rows.len(), path.display()))
+        let text = format!("Wrote {} measures to {}", rows.len(), path.display());
+        Ok(Outcome::new(text, json!({ "baseline": path.to_string_lossy(), "results": rows })))
     }
 }
 

@@ -2,7 +2,8 @@
 
 use std::path::Path;
 
-use lego_interp::{
+use super::call::{Call, Opened};
+use crate::{
     Error, Result,
     config::{DeviceName, Precision},
     hub::{Checkpoint, Loading},
@@ -26,12 +27,24 @@ pub struct CheckpointOptions {
 }
 
 impl CheckpointOptions {
-    pub fn open(&self, ckpt: &Path) -> Result<Checkpoint> {
-        Checkpoint::open(ckpt, self.loading()?)
+    pub fn open<'a>(&self, call: &Call<'a>, ckpt: &Path) -> Result<Opened<'a>> {
+        let loading = self.loading()?;
+        call.checkpoint(ckpt, || Checkpoint::open(ckpt, loading))
+    }
+
+    /// One of several checkpoints of a model.
+    pub fn open_after<'a>(
+        &self,
+        call: &Call<'a>,
+        earlier: Option<&Checkpoint>,
+        ckpt: &Path,
+    ) -> Result<Opened<'a>> {
+        let loading = self.loading()?;
+        call.checkpoint(ckpt, || Checkpoint::open_after(earlier, ckpt, loading))
     }
 
     /// Also sets the number of threads.
-    pub fn loading(&self) -> Result<Loading> {
+    fn loading(&self) -> Result<Loading> {
         let cores = || std::thread::available_parallelism().map_or(1, |cores| cores.get() as i32);
         tch::set_num_threads(self.threads.filter(|&threads| threads > 0).map_or_else(cores, i32::from));
         let mut loading = Loading::default();

@@ -1,20 +1,22 @@
 use std::path::PathBuf;
 
-use clap::{ArgGroup, builder::ArgPredicate};
-use lego_interp::{
+use crate::{
     Error, Result,
     causal::{Experiment, Objective, Pairs},
     circuit::{Circuit, CircuitTest, Ranking, Search, Size},
     task::Change,
 };
+use clap::{ArgGroup, builder::ArgPredicate};
 use serde_json::json;
 
 use super::{
+    call::Call,
     checkpoint::{CheckpointOptions, short_name},
-    circuit_report::{CircuitReport, print_comparison},
+    circuit_report::{CircuitReport, comparison},
     figure_out::FigureOut,
     options::{Json, SubjectOptions},
-    output::{heading, model, with_progress},
+    outcome::Outcome,
+    output::{heading, model},
     pairs_report::first_pair,
     pairs_source::PairsSource,
 };
@@ -114,9 +116,9 @@ pub struct Arguments {
 }
 
 impl Arguments {
-    pub fn run(self) -> Result<()> {
+    pub fn run(self, call: &Call<'_>) -> Result<Outcome> {
         if let [first, second] = &self.compare[..] {
-            return print_comparison([first, second], self.top, self.json.json);
+            return comparison([first, second], self.top);
         }
         let saved = self.test.as_ref().map(Circuit::read).transpose()?;
         let objective = self
@@ -132,8 +134,8 @@ impl Arguments {
             )));
         }
         match &self.pairs {
-            Some(path) => self.on_pairs(path, objective, saved),
-            None => self.on_chains(objective, saved),
+            Some(path) => self.on_pairs(call, path, objective, saved),
+            None => self.on_chains(call, objective, saved),
         }
     }
 
@@ -148,30 +150,42 @@ impl Arguments {
         search
     }
 
-    fn measure(&self, experiment: Experiment<'_>, saved: Option<Circuit>) -> Result<(Circuit, CircuitTest)> {
+    fn measure(
+        &self,
+        call: &Call<'_>,
+        experiment: Experiment<'_>,
+        saved: Option<Circuit>,
+    ) -> Result<(Circuit, CircuitTest)> {
         let find = || {
-            with_progress("choosing", |progress| {
+            call.with_progress("choosing", |progress| {
                 experiment.with_progress(progress).find_circuit(&self.search())
             })
         };
         let circuit = saved.map_or_else(find, Ok)?;
         self.save.iter().try_for_each(|path| circuit.save(path))?;
         self.dot.iter().try_for_each(|path| circuit.save_dot(path))?;
-        let test =
-            with_progress("testing", |progress| experiment.with_progress(progress).test_circuit(&circuit))?;
+        let test = call
+            .with_progress("testing", |progress| experiment.with_progress(progress).test_circuit(&circuit))?;
         Ok((circuit, test))
     }
 
-    fn on_pairs(&self, path: &std::path::Path, objective: Objective, saved: Option<Circuit>) -> Result<()> {
-        let (ckpt, source) = (&self.subject.snapshot.ckpt, PairsSource::read(path, self.inputs, self.seed)?);
+    fn on_pairs(
+        &self,
+        call: &Call<'_>,
+        path: &std::path::Path,
+        objective: Objective,
+        saved: Option<Circuit>,
+    ) -> Result<Outcome> {
+        let (ckpt, source) =
+            (&self.subject.snapshot.ckpt, PairsSource::read(call, path, self.inputs, self.seed)?);
         let name = format!("{}-{}", short_name(ckpt), path.file_stem().unwrap_or_default().to_string_lossy());
         let shown =
             [&["top", "threads", "dot"][..], if source.is_task() { &["pairs"] } else { &[] }].concat();
-        let file = self.out.named_after(&shown, "circuit", &name)?;
-        let checkpoint = self.checkpoint.open(ckpt)?;
+        let file = self.out.named_after(call, &shown, "circuit", &name)?;
+        let checkpoint = self.checkpoint.open(call, ckpt)?;
         let pairs = source.pairs(&checkpoint, TEXT_PAIRS, None)?;
         let (circuit, mut test) =
-            self.measure(Experiment::new(checkpoint.model(), &pairs, objective), saved)?;
+            self.measure(call, call.experiment(checkpoint.model(), &pairs, objective), saved)?;
         test.warnings.splice(0..0, checkpoint.warnings().iter().cloned());
         let (title, (shown, first)) =
             (format!("{}: a circuit", checkpoint.source()), first_pair(&checkpoint, &pairs));
@@ -185,10 +199,10 @@ impl Arguments {
             circuit,
             test,
         };
-        report.finish(&file, (self.top, self.draw.into()), self.json.json)
+        Ok(report.finish(file, (self.top, self.draw.into())))
     }
 
-    fn on_chains(&self, objective: Objective, saved: Option<Circuit>) -> Result<()> {
+    fn on_chains(&self, call: &Call<'_>, objective: Objective, saved: Option<Circuit>) -> Result<Outcome> {
         if self.at.is_some() && self.change != Change::Relation {
             return Err(Error::Usage(
                 "--at names the clause whose relation changes; add --change relation".into(),
@@ -201,9 +215,9 @@ impl Arguments {
         (chains.clause, chains.target) =
             (self.at.unwrap_or(chains.clause), self.target.unwrap_or(chains.target));
         let (file, pairs) =
-            (self.out.of_snapshot("circuit", &about, self.change.name())?, chains.prompts(&subject)?);
+            (self.out.of_snapshot(call, "circuit", &about, self.change.name())?, chains.prompts(&subject)?);
         let (circuit, test) =
-            self.measure(Experiment::new(subject.encoder().model(), &pairs, objective), saved)?;
+            self.measure(call, call.experiment(subject.encoder().model(), &pairs, objective), saved)?;
         let report = CircuitReport {
             heading: heading(&about, format!("chains of {} clauses", about.length)),
             title: format!("{} ({}), {}: a circuit", about.run, model(&about), about.snapshot),
@@ -214,6 +228,6 @@ impl Arguments {
             circuit,
             test,
         };
-        report.finish(&file, (self.top, self.draw.into()), self.json.json)
+        Ok(report.finish(file, (self.top, self.draw.into())))
     }
 }

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use lego_interp::{
+use crate::{
     Result,
     causal::Objective,
     circuit::{Behaviour, Circuit, CircuitTest, Edge},
@@ -12,7 +12,8 @@ use serde_json::{Value, json};
 
 use super::{
     figure_out::FigureFile,
-    output::{caption_warnings, grid, merged, number, print, print_json},
+    outcome::Outcome,
+    output::{caption_warnings, grid, merged, number},
     pairs_report::{describe_untouched, estimate, in_words},
 };
 
@@ -79,8 +80,8 @@ impl CircuitReport<'_> {
         )
     }
 
-    /// Draws `drawn` edges, and prints `top` of them or JSON.
-    pub fn finish(mut self, file: &FigureFile, (top, drawn): (usize, usize), json: bool) -> Result<()> {
+    /// Draws `drawn` edges, and lists `top` of them.
+    pub fn finish(mut self, file: FigureFile, (top, drawn): (usize, usize)) -> Outcome {
         let edges = &self.circuit.edges;
         self.behaviours.retain(|habit| edges.iter().any(|edge| edge.from == habit.name));
         let Self { circuit, test, behaviours, .. } = &self;
@@ -91,22 +92,19 @@ impl CircuitReport<'_> {
             self.method(),
             caption_warnings(&test.warnings)
         );
-        let figure =
-            file.save(|| circuit_figure([&self.title, &caption], (circuit, test), behaviours, drawn))?;
-        if json {
-            return print_json(&merged([
-                self.about.clone(),
-                json!({
-                    "pairs": self.pairs, "objective": self.objective, "method": circuit.method, "edges": circuit.edges.len(),
-                    "possible_edges": circuit.possible_edges, "choosing_pairs": circuit.chosen_on.len(),
-                }),
-                json!(test),
-                json!({
-                    "faithfulness": test.faithfulness.mean, "low": test.faithfulness.low, "high": test.faithfulness.high,
-                    "intervals": "95% bootstrap over prompts", "behaviours": behaviours, "results": Vec::from_iter(circuit.edges.iter().map(row)), "figure": figure,
-                }),
-            ]));
-        }
+        let figure = circuit_figure([&self.title, &caption], (circuit, test), behaviours, drawn);
+        let json = merged([
+            self.about.clone(),
+            json!({
+                "pairs": self.pairs, "objective": self.objective, "method": circuit.method, "edges": circuit.edges.len(),
+                "possible_edges": circuit.possible_edges, "choosing_pairs": circuit.chosen_on.len(),
+            }),
+            json!(test),
+            json!({
+                                "faithfulness": test.faithfulness.mean, "low": test.faithfulness.low, "high": test.faithfulness.high,
+                                "intervals": "95% bootstrap over prompts", "behaviours": behaviours, "results": Vec::from_iter(circuit.edges.iter().map(row)),
+            }),
+        ]);
         let rows = test.sizes.iter().map(|row| {
             let cells =
                 [(row.faithfulness, row.kl), (row.without, row.without_kl), (row.random, row.random_kl)];
@@ -115,7 +113,7 @@ impl CircuitReport<'_> {
                 .flat_map(|(share, kl)| [estimate(share), format!("{:.3}", kl.mean.max(0.0))]);
             [row.edges.to_string()].into_iter().chain(cells).collect()
         });
-        print(format!(
+        let text = format!(
             "{}\n{untouched}\n{}\n\n{}\n\n{}\n\nNames count from 0, and layers from 1. A score is a share of the gap between the runs. In brackets is a head's habit of attention.\n{}\n{}",
             self.heading,
             self.method(),
@@ -123,40 +121,39 @@ impl CircuitReport<'_> {
             grid(["edges", "faithfulness", "KL", "without them", "KL", "random circuits", "KL"], rows),
             edge_table(&circuit.edges, top, behaviours),
             String::from_iter(test.warnings.iter().map(|warning| format!("\nWarning: {warning}")))
-        ))?;
-        figure.announce("figure")
+        );
+        Outcome {
+            circuit: Some(self.circuit),
+            ..Outcome::new(text, json).with_figure(figure, file, "figure")
+        }
     }
 }
 
-pub fn print_comparison(paths: [&PathBuf; 2], top: usize, json: bool) -> Result<()> {
+pub fn comparison(paths: [&PathBuf; 2], top: usize) -> Result<Outcome> {
     let found = Circuit::read(paths[0])?.compare(&Circuit::read(paths[1])?)?;
     let [first, second] = paths.map(|path| path.to_string_lossy());
-    if json {
-        let owned = [("both", &found.shared), ("first", &found.only_first), ("second", &found.only_second)];
-        let rows = owned.into_iter().flat_map(|(owner, edges)| {
-            edges.iter().map(move |edge| merged([row(edge), json!({ "in": owner })]))
-        });
-        return print_json(&json!({
-            "first": first, "second": second, "edge_overlap": found.edge_overlap, "chance_overlap": found.chance_overlap,
-            "node_overlap": found.node_overlap, "results": Vec::from_iter(rows),
-        }));
-    }
-    print(format!(
+    let owned = [("both", &found.shared), ("first", &found.only_first), ("second", &found.only_second)];
+    let rows = owned
+        .into_iter()
+        .flat_map(|(owner, edges)| edges.iter().map(move |edge| merged([row(edge), json!({ "in": owner })])));
+    let json = json!({
+                "first": first, "second": second, "edge_overlap": found.edge_overlap, "chance_overlap": found.chance_overlap,
+                "node_overlap": found.node_overlap, "results": Vec::from_iter(rows),
+    });
+    let mut lines = vec![format!(
         "The overlap, what both have over what either has, is {:.3} in edges (by chance {:.3}) and {} in heads and MLPs.",
         found.edge_overlap,
         found.chance_overlap,
         number(found.node_overlap)
-    ))?;
+    )];
     let groups = [
         ("both".into(), &found.shared),
         (format!("{first} alone"), &found.only_first),
         (format!("{second} alone"), &found.only_second),
     ];
     for (owner, edges) in groups {
-        print(format!("\n{}", console::style(format!("{} edges in {owner}", edges.len())).bold()))?;
-        if !edges.is_empty() {
-            print(edge_table(edges, top, &[]))?;
-        }
+        lines.push(format!("\n{}", console::style(format!("{} edges in {owner}", edges.len())).bold()));
+        lines.extend((!edges.is_empty()).then(|| edge_table(edges, top, &[])));
     }
-    Ok(())
+    Ok(Outcome::new(lines.join("\n"), json))
 }

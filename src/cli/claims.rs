@@ -1,4 +1,4 @@
-use lego_interp::{
+use crate::{
     Error, Result,
     config::Preset,
     study::{Claim, Evidence, Verdict, judge_claims},

@@ -1,52 +1,57 @@
 //! Default file names that differ whenever the arguments do, so that one result never replaces another.
 
-use std::{ffi::OsString, path::Path, sync::OnceLock};
+use std::{ffi::OsString, path::Path};
 
 use clap::{ArgMatches, Command, parser::ValueSource};
 use sha2::{Digest, Sha256};
 
 /// Flags that change nothing in a figure.
-const OUTPUT_FLAGS: [&str; 4] = ["json", "out", "save", "sites"];
+const OUTPUT_FLAGS: [&str; 5] = ["json", "numbers", "out", "save", "sites"];
 /// Longer text is replaced by its hash, to stay within the limit of a file's name.
 const LONGEST_VALUE: usize = 24;
 const LONGEST_SUFFIX: usize = 80;
 
-/// Each argument of this process that is not at its default, with its values.
-static GIVEN: OnceLock<Vec<(String, Vec<OsString>)>> = OnceLock::new();
-/// The arguments that were typed, even if at their defaults.
-static TYPED: OnceLock<Vec<String>> = OnceLock::new();
-
-/// Keeps the command line for [`suffix`]. Taken from the parser, a flag that is added later counts too.
-pub fn remember(program: &Command, matches: &ArgMatches) {
-    let Some((name, matches)) = matches.subcommand() else { return };
-    let arguments = program.find_subcommand(name).into_iter().flat_map(Command::get_arguments);
-    let given = arguments.filter_map(|argument| {
-        let id = argument.get_id().as_str();
-        let values: Vec<OsString> = matches.get_raw(id)?.map(OsString::from).collect();
-        let is_default = matches.value_source(id) == Some(ValueSource::DefaultValue)
-            || values.iter().eq(argument.get_default_values().iter().map(|value| value.as_os_str()));
-        (!is_default).then(|| (argument.get_long().unwrap_or(id).to_owned(), values))
-    });
-    GIVEN.get_or_init(|| given.collect());
-    let typed =
-        matches.ids().filter(|id| matches.value_source(id.as_str()) == Some(ValueSource::CommandLine));
-    TYPED.get_or_init(|| typed.map(ToString::to_string).collect());
+/// A command's arguments. Taken from the parser, a flag that is added later counts too.
+#[derive(Default)]
+pub struct Typed {
+    /// Each that is not at its default, with its values.
+    changed: Vec<(String, Vec<OsString>)>,
+    /// Those that were typed, even if at their defaults.
+    ids: Vec<String>,
 }
 
-/// Whether an argument was typed. Some defaults hold for chains and not for text.
-pub fn was_typed(id: &str) -> bool {
-    TYPED.get().is_some_and(|typed| typed.iter().any(|known| known == id))
-}
+impl Typed {
+    pub fn of(program: &Command, matches: &ArgMatches) -> Self {
+        let Some((name, matches)) = matches.subcommand() else { return Self::default() };
+        let arguments = program.find_subcommand(name).into_iter().flat_map(Command::get_arguments);
+        let changed = arguments.filter_map(|argument| {
+            let id = argument.get_id().as_str();
+            let values: Vec<OsString> = matches.get_raw(id)?.map(OsString::from).collect();
+            let is_default = matches.value_source(id) == Some(ValueSource::DefaultValue)
+                || values.iter().eq(argument.get_default_values().iter().map(|value| value.as_os_str()));
+            (!is_default).then(|| (argument.get_long().unwrap_or(id).to_owned(), values))
+        });
+        let ids =
+            matches.ids().filter(|id| matches.value_source(id.as_str()) == Some(ValueSource::CommandLine));
+        Self { changed: changed.collect(), ids: ids.map(ToString::to_string).collect() }
+    }
 
-/// The end of a default name, such as `-by-head-layer-2`; empty if all arguments are at their defaults.
-/// `spelled` are the flags that the start of the name already shows.
-pub fn suffix(spelled: &[&str]) -> String {
-    let parts = GIVEN.get().into_iter().flatten().filter(|(flag, values)| {
-        let is_named_model = flag == "ckpt" && values.iter().all(|value| is_known_by_name(value.as_ref()));
-        !is_named_model && !OUTPUT_FLAGS.contains(&flag.as_str()) && !spelled.contains(&flag.as_str())
-    });
-    let suffix = String::from_iter(parts.map(|(flag, values)| format!("-{flag}-{}", short(values))));
-    if suffix.len() <= LONGEST_SUFFIX { suffix } else { format!("-{}", hash(&suffix)) }
+    /// Whether an argument was typed. Some defaults hold for chains and not for text.
+    pub fn has(&self, id: &str) -> bool {
+        self.ids.iter().any(|known| known == id)
+    }
+
+    /// The end of a default name, such as `-by-head-layer-2`; empty if all arguments are at their defaults.
+    /// `spelled` are the flags that the start of the name already shows.
+    pub fn suffix(&self, spelled: &[&str]) -> String {
+        let parts = self.changed.iter().filter(|(flag, values)| {
+            let is_named_model =
+                flag == "ckpt" && values.iter().all(|value| is_known_by_name(value.as_ref()));
+            !is_named_model && !OUTPUT_FLAGS.contains(&flag.as_str()) && !spelled.contains(&flag.as_str())
+        });
+        let suffix = String::from_iter(parts.map(|(flag, values)| format!("-{flag}-{}", short(values))));
+        if suffix.len() <= LONGEST_SUFFIX { suffix } else { format!("-{}", hash(&suffix)) }
+    }
 }
 
 /// Whether a model's bare name leads to it. `a/run` and `b/run` need more than their name.

@@ -1,23 +1,23 @@
 use std::path::PathBuf;
 
-use clap::ArgGroup;
-use lego_interp::{
+use crate::{
     Error, Result,
-    causal::Objective,
+    causal::{CustomObjective, Objective},
     diff::{Diff, Differences, Module, Repairing, Skill},
-    hub::Checkpoint,
     inspect::Subject,
     model::Model,
 };
+use clap::ArgGroup;
 
 use super::{
+    call::Call,
     checkpoint::{CheckpointOptions, short_name},
     diff_inputs::{Source, in_order, snapshot},
     diff_report::DiffReport,
     diff_row::RowOptions,
     figure_out::{FigureFile, FigureOut},
     options::Json,
-    output::with_progress,
+    outcome::Outcome,
 };
 
 pub(super) const CHAINS: usize = 256;
@@ -56,7 +56,7 @@ pub struct Arguments {
     #[command(flatten)]
     out: FigureOut,
     #[command(flatten)]
-    pub(super) json: Json,
+    json: Json,
 
     /// The earlier model's skill, as texts, one on each line
     #[arg(long, value_name = "FILE", group = "texts", help_heading = TEXT)]
@@ -91,20 +91,20 @@ pub struct Arguments {
 }
 
 impl Arguments {
-    pub fn run(self) -> Result<()> {
+    pub fn run(self, call: &Call<'_>) -> Result<Outcome> {
         if self.objective.is_some() && self.pairs.is_none() && self.new_pairs.is_none() {
             return Err(Error::Usage(
                 "texts are measured by their loss; leave --objective out, or give --pairs".into(),
             ));
         }
         let (models, count) = (in_order(&self.models), self.count());
-        let old = Source::read([&self.text_file, &self.pairs], count, self.seed)?;
+        let old = Source::read(call, [&self.text_file, &self.pairs], count, self.seed)?;
         let names = Vec::from_iter([&models[0], &models[models.len() - 1]].map(|model| short_name(model)));
-        let file = self.out.named_after(&["top", "threads", "view"], "diff", &names.join("-to-"))?;
+        let file = self.out.named_after(call, &["top", "threads", "view"], "diff", &names.join("-to-"))?;
         if models.len() == 2 && !self.row.are_given() {
             return match old {
-                Some(old) => self.on_text([&models[0], &models[1]], old, &file),
-                None => self.on_chains([&models[0], &models[1]], &file),
+                Some(old) => self.on_text(call, [&models[0], &models[1]], old, file),
+                None => self.on_chains(call, [&models[0], &models[1]], file),
             };
         }
         let is_repair_asked =
@@ -114,37 +114,49 @@ impl Arguments {
                 "weights are restored between two models, not along a row; give just two".into(),
             ));
         }
-        self.follow(&models, old, &file)
+        self.follow(call, &models, old, file)
     }
 
     pub(super) fn count(&self) -> Option<usize> {
         self.inputs.map(|count| count as usize)
     }
 
-    pub(super) fn objective(&self) -> Objective {
-        self.objective.unwrap_or(Objective::LogitDifference)
+    pub(super) fn objective<'a>(&self, call: &'a Call<'_>) -> (Objective, Option<&'a CustomObjective>) {
+        (self.objective.unwrap_or(Objective::LogitDifference), call.supplied.objective.as_ref())
     }
 
-    fn measure<'a>(&self, diff: Diff<'a>, later: &Model, new: Option<&'a Skill>) -> Result<Differences> {
+    fn measure<'a>(
+        &self,
+        call: &Call<'_>,
+        diff: Diff<'a>,
+        later: &Model,
+        new: Option<&'a Skill>,
+    ) -> Result<Differences> {
         let repairing = match &self.restore[..] {
             [] if self.quick => Repairing::Skip,
             [] => Repairing::Search,
             names => Repairing::Given(Module::named(names, later)?),
         };
         let diff = new.into_iter().try_fold(diff, Diff::with_new_skill)?;
-        with_progress("", |progress| diff.with_progress(progress).measure(&repairing))
+        call.with_progress("", |progress| diff.with_progress(progress).measure(&repairing))
     }
 
-    fn on_text(&self, [earlier, later]: [&PathBuf; 2], old: Source, file: &FigureFile) -> Result<()> {
-        let new = Source::read([&self.new_text_file, &self.new_pairs], self.count(), None)?;
-        let before = Checkpoint::open_after(None, earlier, self.checkpoint.loading()?)?;
-        let after = Checkpoint::open_after(Some(&before), later, self.checkpoint.loading()?)?;
+    fn on_text(
+        &self,
+        call: &Call<'_>,
+        [earlier, later]: [&PathBuf; 2],
+        old: Source,
+        file: FigureFile,
+    ) -> Result<Outcome> {
+        let new = Source::read(call, [&self.new_text_file, &self.new_pairs], self.count(), None)?;
+        let before = self.checkpoint.open_after(call, None, earlier)?;
+        let after = self.checkpoint.open_after(call, Some(&before), later)?;
         self.save.iter().try_for_each(|folder| after.check_can_save(&before, folder))?;
-        let old = old.inputs(&before, self.objective())?;
+        let old = old.inputs(&before, self.objective(call))?;
         let diff = before.diff(&after, &old.skill)?;
         before.check_reads_alike(&after, old.texts.iter().map(String::as_str))?;
-        let new = new.map(|new| new.inputs(&after, self.objective()).map(|new| new.skill)).transpose()?;
-        let mut found = self.measure(diff, after.model(), new.as_ref())?;
+        let new = new.map(|new| new.inputs(&after, self.objective(call)).map(|new| new.skill)).transpose()?;
+        let mut found = self.measure(call, diff, after.model(), new.as_ref())?;
         found.warnings.splice(0..0, [before.warnings(), after.warnings()].concat());
         let saved = self.save.as_ref().map(|folder| match &found.repair {
             Some(repair) => after.save_restored(&before, &repair.modules, folder),
@@ -153,20 +165,19 @@ impl Arguments {
                 folder.display()
             ))),
         });
-        // The numbers are printed even if the folder could not be written.
-        DiffReport {
+        let outcome = DiffReport {
             names: [before.source(), after.source()].map(String::from),
             skills: (&old.skill, new.as_ref()),
             class_name: &|id| before.class_name(id),
             saved: self.save.as_deref().filter(|_| matches!(saved, Some(Ok(())))),
             found,
         }
-        .finish(file, self.top, self.json.json)?;
-        saved.unwrap_or(Ok(()))
+        .finish(file, self.top);
+        Ok(Outcome { failure: saved.and_then(Result::err), ..outcome })
     }
 
-    fn on_chains(&self, models: [&PathBuf; 2], file: &FigureFile) -> Result<()> {
-        let [(old_run, earlier), (new_run, later)] = [snapshot(models[0])?, snapshot(models[1])?];
+    fn on_chains(&self, call: &Call<'_>, models: [&PathBuf; 2], file: FigureFile) -> Result<Outcome> {
+        let [(old_run, earlier), (new_run, later)] = [snapshot(call, models[0])?, snapshot(call, models[1])?];
         let before = Subject::new(&old_run, earlier.unwrap_or_default(), self.on.as_deref())?;
         let after = Subject::new(&new_run, later.unwrap_or_default(), self.new_on.as_deref())?;
         before.check_reads_alike(&after)?;
@@ -174,16 +185,16 @@ impl Arguments {
         let is_new = self.new_on.is_some() || abouts[0].tested_on != abouts[1].tested_on;
         let (old, new) = (before.skill(count)?, is_new.then(|| after.skill(count)).transpose()?);
         let diff = Diff::new(before.encoder().model(), after.encoder().model(), &old)?;
-        let mut found = self.measure(diff, after.encoder().model(), new.as_ref())?;
+        let mut found = self.measure(call, diff, after.encoder().model(), new.as_ref())?;
         found.warnings.splice(0..0, abouts[0].warnings.clone());
         let group = before.config().story().group;
-        DiffReport {
+        Ok(DiffReport {
             names: abouts.map(|about| format!("{}@{}", about.run, about.snapshot)),
             skills: (&old, new.as_ref()),
             class_name: &|id| group.name(id as usize).to_owned(),
             saved: None,
             found,
         }
-        .finish(file, self.top, self.json.json)
+        .finish(file, self.top))
     }
 }

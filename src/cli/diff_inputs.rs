@@ -2,16 +2,16 @@
 
 use std::path::{Path, PathBuf};
 
-use lego_interp::{
+use crate::{
     Error, Result,
-    causal::Objective,
+    causal::{CustomObjective, Objective},
     diff::Skill,
     hub::Checkpoint,
-    prompts::{PairSet, Prompt, read_texts},
+    prompts::{PairSet, Prompt},
     store::{Pick, Run},
 };
 
-use super::pairs_source::PairsSource;
+use super::{call::Call, pairs_source::PairsSource};
 
 const GENERATED: usize = 64;
 
@@ -33,6 +33,7 @@ pub struct Inputs {
 
 impl Source {
     pub fn read(
+        call: &Call<'_>,
         [texts, pairs]: [&Option<PathBuf>; 2],
         count: Option<usize>,
         seed: Option<u64>,
@@ -40,15 +41,19 @@ impl Source {
         let Some(path) = texts else {
             return pairs
                 .as_ref()
-                .map(|path| PairsSource::read(path, count, seed).map(Self::Pairs))
+                .map(|path| PairsSource::read(call, path, count, seed).map(Self::Pairs))
                 .transpose();
         };
-        let mut lines = read_texts(path)?;
+        let mut lines = call.texts(path)?;
         lines.truncate(count.unwrap_or(usize::MAX));
         Ok(Some(Self::Texts(path.display().to_string(), lines)))
     }
 
-    pub fn inputs(self, checkpoint: &Checkpoint, objective: Objective) -> Result<Inputs> {
+    pub fn inputs(
+        self,
+        checkpoint: &Checkpoint,
+        (objective, custom): (Objective, Option<&CustomObjective>),
+    ) -> Result<Inputs> {
         match self {
             Self::Texts(source, texts) => {
                 let skill = checkpoint.skill(&source, &texts)?;
@@ -58,7 +63,10 @@ impl Source {
                 let texts = source.texts(checkpoint, GENERATED)?;
                 let pairs = checkpoint.pairs(&texts)?;
                 Ok(Inputs {
-                    skill: Skill::of_pairs(&pairs, objective)?,
+                    skill: custom.map_or_else(
+                        || Skill::of_pairs(&pairs, objective),
+                        |custom| Skill::of_pairs_with(&pairs, custom),
+                    )?,
                     texts: texts.clean_texts().map(String::from).collect(),
                     prompts: pairs.pairs().iter().map(|pair| pair.clean().without_answers()).collect(),
                     pairs: Some(pairs),
@@ -98,9 +106,10 @@ pub fn in_order(models: &[PathBuf]) -> Vec<PathBuf> {
 }
 
 /// The run and the snapshot that `RUN@after-1` or `RUN@2500` names; `None` for a bare run.
-pub fn snapshot(model: &Path) -> Result<(Run, Option<Pick>)> {
+pub fn snapshot(call: &Call<'_>, model: &Path) -> Result<(Run, Option<Pick>)> {
     let typed = model.to_string_lossy();
     if typed.starts_with("hf:")
+        || call.is_supplied(model)
         || ["config.json", "adapter_config.json"].iter().any(|file| model.join(file).exists())
     {
         return Err(Error::Usage(format!(
@@ -111,7 +120,7 @@ pub fn snapshot(model: &Path) -> Result<(Run, Option<Pick>)> {
         return Ok((Run::open(model)?, None));
     };
     let run = Run::open(name)?;
-    let is_meant = |snapshot: &&lego_interp::store::Snapshot| {
+    let is_meant = |snapshot: &&crate::store::Snapshot| {
         snapshot.label.eq_ignore_ascii_case(label) || snapshot.step.to_string() == label
     };
     let step = run.snapshots().iter().find(is_meant).map(|snapshot| snapshot.step).ok_or_else(|| {

@@ -2,8 +2,7 @@
 
 use std::path::Path;
 
-use lego_interp::{
-    Result,
+use crate::{
     analysis::PromptEstimate,
     diff::{ChangedInput, Differences, RestoredRow, Skill},
     figure::diff_figure,
@@ -12,7 +11,8 @@ use serde_json::{Value, json};
 
 use super::{
     figure_out::FigureFile,
-    output::{caption_warnings, grid, merged, number, print, print_json},
+    outcome::Outcome,
+    output::{caption_warnings, grid, merged, number},
     pairs_report::{estimate, interval},
 };
 
@@ -100,7 +100,7 @@ impl DiffReport<'_> {
             Vec::from_iter(self.found.attention.iter().filter_map(|row| Some((row.cosine?, &row.name)))),
         );
         heads.sort_by(|a, b| a.0.total_cmp(&b.0));
-        let mean = lego_interp::analysis::mean(&Vec::from_iter(heads.iter().map(|head| head.0)));
+        let mean = crate::analysis::mean(&Vec::from_iter(heads.iter().map(|head| head.0)));
         let lowest =
             Vec::from_iter(heads.iter().take(HEADS).map(|(cosine, name)| format!("{name} {cosine:.3}")));
         let cka = Vec::from_iter(
@@ -129,8 +129,8 @@ impl DiffReport<'_> {
         )
     }
 
-    /// Draws, and prints `top` parts or JSON.
-    pub fn finish(&self, file: &FigureFile, top: usize, json: bool) -> Result<()> {
+    /// The text lists `top` parts.
+    pub fn finish(&self, file: FigureFile, top: usize) -> Outcome {
         let (found, title) = (&self.found, format!("From {} to {}", self.names[0], self.names[1]));
         let caption = format!(
             "{} {}{}",
@@ -138,25 +138,23 @@ impl DiffReport<'_> {
             self.repair().unwrap_or_default(),
             caption_warnings(&found.warnings)
         );
-        let figure = file.save(|| Ok(diff_figure(&title, &caption, found)))?;
-        if json {
-            let named = |row: &ChangedInput| {
-                merged([
-                    json!(row),
-                    json!({ "before": (self.class_name)(row.before_id), "after": (self.class_name)(row.after_id) }),
-                ])
-            };
-            return print_json(&merged([
-                json!({ "earlier": self.names[0], "later": self.names[1] }),
-                about(self.skills.0),
-                json!({ "new_inputs": self.skills.1.map(about), "intervals": "95% bootstrap over inputs" }),
-                json!(found),
-                json!({
-                    "changed": Vec::from_iter(found.changed.iter().map(named)),
-                    "saved": self.saved.map(Path::to_string_lossy), "figure": figure,
-                }),
-            ]));
-        }
+        let figure = diff_figure(&title, &caption, found);
+        let named = |row: &ChangedInput| {
+            merged([
+                json!(row),
+                json!({ "before": (self.class_name)(row.before_id), "after": (self.class_name)(row.after_id) }),
+            ])
+        };
+        let json = merged([
+            json!({ "earlier": self.names[0], "later": self.names[1] }),
+            about(self.skills.0),
+            json!({ "new_inputs": self.skills.1.map(about), "intervals": "95% bootstrap over inputs" }),
+            json!(found),
+            json!({
+                                "changed": Vec::from_iter(found.changed.iter().map(named)),
+                                "saved": self.saved.map(Path::to_string_lossy),
+            }),
+        ]);
         let parts = found.results.iter().take(top).map(|row| {
             let recovery =
                 row.recovery.map(|recovery| format!("{recovery:.3} {}", interval(row.low, row.high)));
@@ -186,11 +184,9 @@ impl DiffReport<'_> {
             };
             format!("{words}\n{}", restored(&repair.results, name))
         }));
-        print(sections.join("\n\n") + "\n")?;
-        found.warnings.iter().try_for_each(|warning| print(format!("Warning: {warning}")))?;
-        self.saved
-            .iter()
-            .try_for_each(|folder| print(format!("Wrote the repaired model to {}", folder.display())))?;
-        figure.announce("figure")
+        let mut lines = vec![sections.join("\n\n") + "\n"];
+        lines.extend(found.warnings.iter().map(|warning| format!("Warning: {warning}")));
+        lines.extend(self.saved.map(|folder| format!("Wrote the repaired model to {}", folder.display())));
+        Outcome::new(lines.join("\n"), json).with_figure(Ok(figure), file, "figure")
     }
 }

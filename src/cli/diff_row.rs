@@ -1,35 +1,33 @@
-//! `diff` on a row of checkpoints.
+//! What `diff` gathers and reports along a row of checkpoints.
 
 use std::path::PathBuf;
 
-use lego_interp::{
+use crate::{
     Error, Result,
-    causal::Pairs,
+    causal::Objective,
     circuit::Circuit,
     diff::{Attended, HeadValues, Skill, Stage, Trajectory},
-    figure::{CheckpointsPage, Viewer, trajectory_figure},
+    figure::{TextTimeline, Viewer, trajectory_figure},
     hub::Checkpoint,
-    inspect::Subject,
     model::HeadName,
-    store::Pick,
-    task::Change,
+    prompts::Prompt,
 };
 use serde_json::json;
 
 use super::{
-    checkpoint::short_name,
-    diff::{Arguments, CHAINS},
-    diff_inputs::{Source, snapshot},
+    call::Call,
+    diff_inputs::{Inputs, Source},
     diff_report::{about, filled},
-    figure_out::FigureFile,
-    output::{caption_warnings, merged, note, number, print, print_json},
+    outcome::Outcome,
+    output::{caption_warnings, merged, number},
     pairs_report::estimate,
 };
 
 /// Without --head, so many heads are shown.
 const HEADS: usize = 5;
+pub(super) const TEXT_SCORE: &str = "previous_token";
 
-#[derive(clap::Args)]
+#[derive(Clone, Default, clap::Args)]
 #[group(id = "row", multiple = true)]
 #[command(next_help_heading = "A row of checkpoints")]
 pub struct RowOptions {
@@ -44,25 +42,24 @@ pub struct RowOptions {
     score: Option<String>,
     /// Score the heads on so many inputs of random tokens twice over, on which induction heads stand out
     #[arg(long, value_name = "N", requires = "texts")]
-    repeated_tokens: Option<usize>,
+    pub(super) repeated_tokens: Option<usize>,
     /// Also test this saved circuit at each checkpoint: on --pairs, or on chains with another root
     #[arg(long, value_name = "FILE", conflicts_with = "text_file")]
-    circuit: Option<PathBuf>,
+    pub(super) circuit: Option<PathBuf>,
     /// Also write a page to slide through the checkpoints, ending in .html
     #[arg(long, value_name = "FILE")]
     view: Option<PathBuf>,
 }
 
 /// What is gathered as the checkpoints go by.
-struct Row<'a> {
-    options: &'a RowOptions,
+pub(super) struct Row {
+    options: RowOptions,
     score: String,
-    count: usize,
-    page: Option<CheckpointsPage<'a>>,
+    timeline: TextTimeline,
     stages: Vec<Stage>,
     /// Short names, for an axis.
     names: Vec<String>,
-    warnings: Vec<String>,
+    pub warnings: Vec<String>,
 }
 
 impl RowOptions {
@@ -75,22 +72,18 @@ impl RowOptions {
             || self.view.is_some()
     }
 
-    fn begin(&self, count: usize, usual_score: &str) -> Result<Row<'_>> {
+    pub(super) fn begin(&self, count: usize, usual_score: &str) -> Result<Row> {
         if count < 2 {
             return Err(Error::Usage(
                 "one model has nothing to be compared with; give a later one too".into(),
             ));
         }
+        self.view.as_deref().map(Viewer::at).transpose()?;
         let usual = if self.repeated_tokens.is_some() { "induction" } else { usual_score };
         Ok(Row {
-            options: self,
+            options: self.clone(),
             score: self.score.as_deref().unwrap_or(usual).to_lowercase().replace(['-', ' '], "_"),
-            count,
-            page: self
-                .view
-                .as_ref()
-                .map(|path| Viewer::at(path).map(|viewer| CheckpointsPage::new(viewer, count)))
-                .transpose()?,
+            timeline: TextTimeline::of_checkpoints(count),
             stages: Vec::new(),
             names: Vec::new(),
             warnings: Vec::new(),
@@ -98,7 +91,7 @@ impl RowOptions {
     }
 }
 
-impl Row<'_> {
+impl Row {
     /// The indices of the heads that were asked for.
     fn asked(&self, heads: &[HeadValues]) -> Result<Vec<usize>> {
         if !heads[0].scores.contains_key(&self.score) {
@@ -119,16 +112,18 @@ impl Row<'_> {
             .collect())
     }
 
-    fn add(
+    pub fn add(
         &mut self,
         name: String,
         attended: Attended,
         stage: impl FnOnce(Vec<HeadValues>) -> Result<Stage>,
     ) -> Result<()> {
         self.asked(&attended.heads)?;
-        self.page.iter_mut().try_for_each(|page| page.add(&attended))?;
+        self.timeline.add_checkpoint(&name, &attended);
+        if self.options.view.is_some() {
+            self.timeline.check_size()?;
+        }
         self.stages.push(stage(attended.heads)?);
-        note(format!("{} of {} checkpoints: {name}", self.stages.len(), self.count));
         self.names.push(name);
         Ok(())
     }
@@ -150,16 +145,23 @@ impl Row<'_> {
         Ok(heads)
     }
 
-    fn finish(mut self, skill: &Skill, file: &FigureFile, json: bool) -> Result<()> {
+    pub fn tell_progress(&self, call: &Call<'_>, count: usize) {
+        let (done, name) = (self.names.len(), self.names.last().map_or("", String::as_str));
+        call.note(format!("{done} of {count} checkpoints: {name}"));
+        call.host.into_iter().for_each(|host| host.progress(done as f64 / count as f64, name));
+    }
+
+    pub fn finish(&self, skill: &Skill) -> Result<Outcome> {
+        let mut warnings = self.warnings.clone();
         let borrowing = self.stages.iter().find(|stage| stage.borrowed_head);
-        self.warnings.extend(borrowing.map(|stage| {
+        warnings.extend(borrowing.map(|stage| {
             format!(
                 "A checkpoint with another head, such as {}, is read with the first one's.",
                 stage.checkpoint
             )
         }));
-        self.warnings.sort();
-        self.warnings.dedup();
+        warnings.sort();
+        warnings.dedup();
         let (stages, heads, score) = (&self.stages, self.shown()?, &self.score);
         let title = format!("From {} to {}", stages[0].checkpoint, stages[stages.len() - 1].checkpoint);
         let method = format!(
@@ -169,18 +171,12 @@ impl Row<'_> {
             skill.source(),
             if self.options.repeated_tokens.is_some() { "repeated random tokens" } else { "the same" }
         );
-        let caption = format!("{method}{}", caption_warnings(&self.warnings));
-        let figure = file.save(|| {
-            Ok(trajectory_figure([&title, &caption], (stages, &self.names), skill.measure(), (score, &heads)))
-        })?;
-        self.page.iter().try_for_each(|page| {
-            page.save([&title, &caption, skill.measure()], stages, (score, heads[0])).map(drop)
-        })?;
-        let page = self.options.view.as_ref().map(|path| path.to_string_lossy());
-        if json {
-            let rest = json!({ "intervals": "95% bootstrap over inputs", "warnings": self.warnings, "results": stages, "page": page, "figure": figure });
-            return print_json(&merged([about(skill), rest]));
-        }
+        let caption = format!("{method}{}", caption_warnings(&warnings));
+        let figure =
+            trajectory_figure([&title, &caption], (stages, &self.names), skill.measure(), (score, &heads));
+        let page =
+            self.timeline.page_with_curves([&title, &caption, skill.measure()], stages, (score, heads[0]));
+        let rest = json!({ "intervals": "95% bootstrap over inputs", "warnings": warnings, "results": stages, "page": null });
         let of_heads = heads.iter().map(|&index| stages[0].heads[index].name.as_str());
         let header = Vec::from_iter(
             ["checkpoint", skill.measure(), "weight change", "faithfulness"].into_iter().chain(of_heads),
@@ -196,77 +192,53 @@ impl Row<'_> {
             first.into_iter().chain(scores).collect()
         };
         let table = filled(&header, stages.iter().zip(&self.names).map(cells).collect());
-        print(format!(
-            "{}\n{method} The heads' score is {score}; --json has all heads and scores.\n\n{table}\n",
-            console::style(title).bold()
-        ))?;
-        self.warnings.iter().try_for_each(|warning| print(format!("Warning: {warning}")))?;
-        page.iter().try_for_each(|path| print(format!("Wrote the page to {path}")))?;
-        figure.announce("figure")
+        let text = format!(
+            "{}\n{method} The heads' score is {score}; --json has all heads and scores.\n\n{table}\n{}",
+            console::style(title).bold(),
+            String::from_iter(warnings.iter().map(|warning| format!("\nWarning: {warning}")))
+        );
+        let (figure, page, page_file) = (Some(Ok(figure)), Some(page), self.options.view.clone());
+        Ok(Outcome { figure, page, page_file, ..Outcome::new(text, merged([about(skill), rest])) })
     }
 }
 
-impl Arguments {
-    pub(super) fn follow(&self, models: &[PathBuf], source: Option<Source>, file: &FigureFile) -> Result<()> {
-        let circuit = self.row.circuit.as_ref().map(Circuit::read).transpose()?;
-        let Some(source) = source else { return self.follow_snapshots(models, circuit.as_ref(), file) };
-        let (mut row, loading) =
-            (self.row.begin(models.len(), "previous_token")?, self.checkpoint.loading()?);
-        let first = Checkpoint::open_after(None, &models[0], loading)?;
-        let inputs = source.inputs(&first, self.objective())?;
-        let prompts =
-            self.row.repeated_tokens.map_or(Ok(inputs.prompts), |count| first.repeated_tokens(count, 1))?;
-        let trajectory = Trajectory::new(first.model(), &inputs.skill);
-        let trajectory = circuit
-            .iter()
-            .zip(&inputs.pairs)
-            .fold(trajectory, |all, (circuit, pairs)| all.with_circuit(circuit, pairs));
-        for (index, model) in models.iter().enumerate() {
-            let later =
-                (index > 0).then(|| Checkpoint::open_after(Some(&first), model, loading)).transpose()?;
-            let later = later.as_ref().unwrap_or(&first);
-            first.diff(later, &inputs.skill)?;
-            first.check_reads_alike(later, inputs.texts.iter().map(String::as_str))?;
-            row.warnings.extend_from_slice(later.warnings());
-            let name = short_name(model).trim_start_matches("checkpoint-").to_owned();
-            row.add(name, later.attended(&prompts)?, |heads| trajectory.stage_of(&first, later, heads))?;
-        }
-        row.finish(&inputs.skill, file, self.json.json)
+/// A row of pretrained checkpoints, each measured against the first and then let go.
+pub struct TextRow {
+    pub(super) row: Row,
+    pub(super) inputs: Inputs,
+    /// What the heads are scored on.
+    pub(super) prompts: Vec<Prompt>,
+    pub(super) circuit: Option<Circuit>,
+}
+
+impl TextRow {
+    /// For checkpoints of unknown number, as during training.
+    pub fn on_texts(first: &Checkpoint, texts: Vec<String>, score: Option<String>) -> Result<Self> {
+        let inputs = Source::Texts("the given texts".to_owned(), texts)
+            .inputs(first, (Objective::LogitDifference, None))?;
+        let row = RowOptions { score, ..RowOptions::default() }.begin(2, TEXT_SCORE)?;
+        Ok(Self { row, prompts: inputs.prompts.clone(), inputs, circuit: None })
     }
 
-    fn follow_snapshots(
-        &self,
-        models: &[PathBuf],
-        circuit: Option<&Circuit>,
-        file: &FigureFile,
-    ) -> Result<()> {
-        let runs = models.iter().map(|model| snapshot(model)).collect::<Result<Vec<_>>>()?;
-        let snapshots = Vec::from_iter(runs.iter().flat_map(|(run, pick)| {
-            let all = || run.snapshots().iter().map(|snapshot| Pick::Step(snapshot.step)).collect();
-            pick.map_or_else(all, |pick| vec![pick]).into_iter().map(move |pick| (run, pick))
-        }));
-        let (mut row, count) =
-            (self.row.begin(snapshots.len(), "previous_clause_mass")?, self.count().unwrap_or(CHAINS));
-        let first = Subject::new(snapshots[0].0, snapshots[0].1, self.on.as_deref())?;
-        let (skill, set) = (first.skill(count)?, first.about().tested_on);
-        let pairs =
-            circuit.map(|_| Pairs::new(&first, Change::Root, 2 * count).prompts(&first)).transpose()?;
-        let trajectory = Trajectory::new(first.encoder().model(), &skill);
-        let trajectory = circuit
-            .into_iter()
-            .zip(&pairs)
-            .fold(trajectory, |all, (circuit, pairs)| all.with_circuit(circuit, pairs));
-        row.warnings = first.about().warnings;
-        for (run, pick) in snapshots {
-            let later = Subject::new(run, pick, Some(&set))?;
-            first.check_reads_alike(&later)?;
-            let about = later.about();
-            let name = format!("{}@{}", about.run, about.snapshot);
-            let short = if run.location() == runs[0].0.location() { about.snapshot } else { name.clone() };
-            row.add(short, later.attended(count)?, |heads| {
-                trajectory.stage(&name, later.encoder().model(), heads)
-            })?;
-        }
-        row.finish(&skill, file, self.json.json)
+    /// Measures the next checkpoint, which may be the first itself.
+    pub fn add(&mut self, first: &Checkpoint, later: &Checkpoint, name: String) -> Result<()> {
+        let Inputs { skill, texts, pairs, .. } = &self.inputs;
+        let followed = self.circuit.iter().zip(pairs);
+        let trajectory = followed.fold(Trajectory::new(first.model(), skill), |all, (circuit, pairs)| {
+            all.with_circuit(circuit, pairs)
+        });
+        first.diff(later, skill)?;
+        first.check_reads_alike(later, texts.iter().map(String::as_str))?;
+        self.row.warnings.extend_from_slice(later.warnings());
+        self.row.add(name, later.attended(&self.prompts)?, |heads| trajectory.stage_of(first, later, heads))
+    }
+
+    /// What `diff` reports of the checkpoints so far.
+    pub fn outcome(&self) -> Result<Outcome> {
+        crate::error::require!(
+            !self.row.stages.is_empty(),
+            "no checkpoint has been measured yet; train first"
+        );
+        self.row.finish(&self.inputs.skill)
     }
 }

@@ -1,9 +1,11 @@
-use lego_interp::Result;
+use crate::Result;
 use serde_json::json;
 
 use super::{
+    call::Call,
     options::{Json, SubjectOptions, describe},
-    output::{grid, heading, merged, number, print, print_json},
+    outcome::Outcome,
+    output::{grid, heading, merged, number},
 };
 
 /// Measure a snapshot's accuracy at each chain position
@@ -20,7 +22,7 @@ pub struct Arguments {
 }
 
 impl Arguments {
-    pub fn run(self) -> Result<()> {
+    pub fn run(self, _: &Call<'_>) -> Result<Outcome> {
         let run = self.subject.run()?;
         let subject = self.subject.subject(&run)?;
         let inputs = subject.test_inputs(self.inputs);
@@ -28,11 +30,9 @@ impl Arguments {
         let (accuracy, loss) = (score.accuracy(), score.loss());
         let chance =
             (1..=accuracy.len()).map(|position| subject.chance_at(position)).collect::<Result<Vec<_>>>()?;
-        if self.json.json {
-            let results =
-                json!({ "inputs": inputs.count(), "accuracy": accuracy, "chance": chance, "loss": loss });
-            return print_json(&merged([json!(subject.about()), results]));
-        }
+        let results =
+            json!({ "inputs": inputs.count(), "accuracy": accuracy, "chance": chance, "loss": loss });
+
         let row = |index: usize| {
             let trained = if index < run.config().task.supervised { "yes" } else { "no" };
             vec![
@@ -43,7 +43,12 @@ impl Arguments {
                 trained.to_owned(),
             ]
         };
-        print(heading(&subject.about(), describe(&inputs)))?;
-        print(grid(["variable", "accuracy", "chance", "loss", "supervised"], (0..accuracy.len()).map(row)))
+        let table =
+            grid(["variable", "accuracy", "chance", "loss", "supervised"], (0..accuracy.len()).map(row));
+        let about = subject.about();
+        Ok(Outcome::new(
+            format!("{}\n{table}", heading(&about, describe(&inputs))),
+            merged([json!(about), results]),
+        ))
     }
 }

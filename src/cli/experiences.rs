@@ -1,6 +1,6 @@
 use std::path::Path;
 
-use lego_interp::{Error, Result, config::GroupChoice, task::Outline};
+use crate::{Error, Result, config::GroupChoice, task::Outline};
 use serde_json::json;
 
 use super::{

@@ -1,4 +1,4 @@
-use lego_interp::{
+use crate::{
     Result,
     causal::{Algorithm, Explanation, Need, SignRow, explain},
     figure::Scale,
@@ -6,7 +6,10 @@ use lego_interp::{
 };
 use serde_json::json;
 
-use super::{interchange, lens::solved_sentence, options::SubjectOptions, report::ReportOptions};
+use super::{
+    call::Call, interchange, lens::solved_sentence, options::SubjectOptions, outcome::Outcome,
+    report::ReportOptions,
+};
 
 /// Say whether a model runs a loop or a shortcut, from a battery of interventions
 #[derive(clap::Args)]
@@ -19,10 +22,10 @@ pub struct Arguments {
 }
 
 impl Arguments {
-    pub fn run(self) -> Result<()> {
+    pub fn run(self, call: &Call<'_>) -> Result<Outcome> {
         let run = self.subject.run()?;
         let subject = self.subject.subject(&run)?;
-        let mut report = self.report.begin("explain", "explain", &subject)?;
+        let mut report = self.report.begin(call, "explain", "explain", &subject)?;
         report.expect_partners(&subject, Change::Root, 2)?;
         let found = explain(&subject, self.report.inputs)?;
         report.add(

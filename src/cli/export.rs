@@ -1,6 +1,6 @@
 use std::path::PathBuf;
 
-use lego_interp::{Result, store::export};
+use crate::{Result, store::export};
 
 use super::{
     options::{Json, SnapshotOptions},

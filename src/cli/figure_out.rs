@@ -2,36 +2,50 @@
 
 use std::path::PathBuf;
 
-use lego_interp::{
+use crate::{
     Result,
     figure::{Figure, Format},
     inspect::About,
 };
 
-use super::{
-    default_name,
-    output::{note, print},
-};
+use super::{call::Call, manuscript::Manuscript, output::note};
 
 #[derive(clap::Args)]
 pub struct FigureOut {
     /// The figure's file, ending in .svg, .png or .pdf [default: an SVG in the command's folder under figures/]
     #[arg(long, value_name = "FIGURE")]
     out: Option<PathBuf>,
+    #[command(flatten)]
+    manuscript: Manuscript,
 }
 
 impl FigureOut {
     /// By default `figures/COMMAND/NAME.svg`, with every argument that is not at its default added to the name.
     /// Call it before the work, so that a wrong `--out` costs no time.
     /// `flags` are those whose values the name already shows.
-    pub fn named_after(&self, flags: &[&str], command: &str, name: &str) -> Result<FigureFile> {
-        let default = || format!("figures/{command}/{name}{}.svg", default_name::suffix(flags)).into();
+    pub fn named_after(
+        &self,
+        call: &Call<'_>,
+        flags: &[&str],
+        command: &str,
+        name: &str,
+    ) -> Result<FigureFile> {
+        let default = || format!("figures/{command}/{name}{}.svg", call.typed.suffix(flags)).into();
         let path = self.out.clone().unwrap_or_else(default);
-        Format::of(&path).map(|_| FigureFile { path, was_asked_for: self.out.is_some() })
+        Format::of(&path)?;
+        self.manuscript.presentation()?;
+        let was_asked_for = self.out.is_some() || self.manuscript.is_given();
+        Ok(FigureFile { path, was_asked_for, manuscript: self.manuscript.clone() })
     }
 
     /// [`FigureOut::named_after`] for a run's snapshot, whose name comes first.
-    pub fn of_snapshot(&self, command: &str, about: &About, name: &str) -> Result<FigureFile> {
+    pub fn of_snapshot(
+        &self,
+        call: &Call<'_>,
+        command: &str,
+        about: &About,
+        name: &str,
+    ) -> Result<FigureFile> {
         let size = if about.is_stretched {
             format!("-{}-clauses-{}-layers", about.length, about.layers)
         } else {
@@ -48,37 +62,27 @@ impl FigureOut {
         };
         let flags = [in_name, &["after", "step", "on", "length", "layers"]].concat();
         let name = format!("{}-{}-on-{}-{name}{size}", about.run, about.snapshot, about.tested_on);
-        self.named_after(&flags, command, &name)
+        self.named_after(call, &flags, command, &name)
     }
 }
 
 pub struct FigureFile {
     path: PathBuf,
     was_asked_for: bool,
+    manuscript: Manuscript,
 }
 
 impl FigureFile {
-    /// Draws and writes the figure. Unless `--out` asked for it, a failure is only a warning, so that the
-    /// command still gives its numbers.
-    pub fn save(&self, draw: impl FnOnce() -> Result<Figure>) -> Result<SavedFigure> {
-        match draw().and_then(|figure| figure.save(&self.path)) {
-            Ok(()) => Ok(SavedFigure(Some(self.path.to_string_lossy().into_owned()))),
-            Err(error) if self.was_asked_for => Err(error),
-            Err(error) => {
-                note(format!("warning: no figure was written: {error}"));
-                Ok(SavedFigure(None))
+    /// Writes the figure, and returns its files. Unless a flag asked for it, a failure is only a warning, so that
+    /// the command still gives its numbers.
+    pub fn save(&self, figure: Result<Figure>) -> Result<Vec<PathBuf>> {
+        let (files, warning) = match figure.and_then(|figure| self.manuscript.save(&figure, &self.path)) {
+            Err(error) if !self.was_asked_for => {
+                (Vec::new(), Some(format!("no figure was written: {error}")))
             }
-        }
-    }
-}
-
-/// In JSON the figure's path, or null if there is none.
-#[derive(serde::Serialize)]
-pub struct SavedFigure(Option<String>);
-
-impl SavedFigure {
-    /// Prints "Wrote the `noun` to …", if it was written.
-    pub fn announce(&self, noun: &str) -> Result<()> {
-        self.0.iter().try_for_each(|path| print(format!("Wrote the {noun} to {path}")))
+            saved => saved?,
+        };
+        warning.into_iter().for_each(|warning| note(format!("warning: {warning}")));
+        Ok(files)
     }
 }

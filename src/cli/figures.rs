@@ -3,24 +3,27 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use lego_interp::{
+use crate::{
     Error, Result,
     config::Preset,
     figure::{self, Format},
     inspect::analysis_is_outdated,
     store::{Run, tables_folder},
+    study::Study,
 };
 
 use super::{
+    manuscript::Manuscript,
     options::{Analyses, Json},
     output::{note, print_files},
 };
 
 /// Draw figures from the tables under analyses/; nothing is trained or measured
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  lego-interp figures fig4 run7 --format pdf")]
+#[command(after_help = "Examples:\n  lego-interp figures fig4 run7 --format pdf\n  \
+    lego-interp figures fig4 --panels G,H --no-title --no-caption --width 120mm --out paper")]
 pub struct Arguments {
-    /// Figures, or runs that were analysed [default: all whose tables are there]
+    /// Figures, runs that were analysed, or studies [default: all whose tables are there]
     #[arg(value_name = "NAME")]
     names: Vec<String>,
     /// The folder to write to
@@ -36,39 +39,71 @@ pub struct Arguments {
     analyses: Analyses,
     #[command(flatten)]
     json: Json,
+    #[command(flatten)]
+    manuscript: Manuscript,
 }
 
 impl Arguments {
+    /// The figures of a name, and the study that it names. One of our own figures outranks a study of its name.
+    fn expand(&self, name: &String, known: &[String]) -> Result<(Vec<String>, Option<Study>)> {
+        let is_its =
+            |known: &&String| known.rsplit_once('-').is_some_and(|(run, _)| run == name) || *known == name;
+        let (figures, analyses) =
+            (Vec::from_iter(known.iter().filter(is_its).cloned()), &self.analyses.analyses);
+        let is_study = !known.contains(name)
+            && (Study::known_names(analyses).contains(name)
+                || name.ends_with(".toml")
+                || Path::new(name).join("study.toml").exists());
+        let study = is_study.then(|| Study::open(name.as_ref(), analyses, self.preset)).transpose()?;
+        Ok(match study {
+            Some(study) if figures.is_empty() || study.has_tables() => (figures, Some(study)),
+            _ if figures.is_empty() => (vec![name.clone()], None),
+            _ => (figures, None),
+        })
+    }
+
     pub fn run(self) -> Result<()> {
-        let analyses = &self.analyses.analyses;
+        let (analyses, _) = (&self.analyses.analyses, self.manuscript.presentation()?);
         let known = figure::names(analyses, self.preset);
-        let expand = |name: &String| {
-            let of_run: Vec<_> = known
-                .iter()
-                .filter(|known| known.rsplit_once('-').is_some_and(|(run, _)| run == name) || *known == name)
-                .cloned()
-                .collect();
-            if of_run.is_empty() { vec![name.clone()] } else { of_run }
-        };
-        let names =
-            if self.names.is_empty() { known.clone() } else { self.names.iter().flat_map(expand).collect() };
+        let (mut names, mut studies) = (Vec::new(), Vec::new());
+        for name in &self.names {
+            let (figures, study) = self.expand(name, &known)?;
+            names.extend(figures);
+            studies.extend(study);
+        }
+        if self.names.is_empty() {
+            let own = Study::known_names(analyses).into_iter().filter(|name| !Study::is_built_in(name));
+            studies.extend(
+                own.filter_map(|name| Study::named(&name, analyses, self.preset).ok())
+                    .filter(Study::has_tables),
+            );
+            names = known;
+        }
         self.analyses.warn_of_stale_tables(self.preset);
         warn_of_outdated_runs(&names, analyses);
-        let (mut files, mut failures) = (Vec::new(), Vec::new());
+        let mut drawn = Vec::new();
         for name in names {
-            let figure = match figure::draw(&name, analyses, self.preset) {
-                Ok(figure) => figure,
+            match figure::draw(&name, analyses, self.preset) {
                 Err(error @ Error::Usage(_)) => return Err(error),
-                // One study's damaged tables should not cost the other figures.
-                Err(error) => {
-                    failures.push(format!("{name} is not drawn: {error}"));
-                    continue;
-                }
+                figure => drawn.push((name, figure)),
+            }
+        }
+        for study in studies {
+            drawn.extend(study.usual_figures()?);
+        }
+        let (mut files, mut failures) = (Vec::new(), Vec::new());
+        for (name, figure) in drawn {
+            // One study's damaged tables should not cost the other figures.
+            let Ok(figure) =
+                figure.inspect_err(|error| failures.push(format!("{name} is not drawn: {error}")))
+            else {
+                continue;
             };
             for format in &self.format {
                 let path = tables_folder(&self.out, self.preset).join(format!("{name}.{format}"));
-                figure.save(&path)?;
-                files.push(path);
+                let (written, warning) = self.manuscript.save(&figure, &path)?;
+                warning.into_iter().for_each(|warning| note(format!("warning: {warning}")));
+                files.extend(Vec::from_iter(written.into_iter().filter(|file| !files.contains(file))));
             }
         }
         print_files(&files, self.json.json)?;

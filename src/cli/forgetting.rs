@@ -1,6 +1,6 @@
 use std::path::PathBuf;
 
-use lego_interp::{
+use crate::{
     Error, Result,
     causal::forgetting,
     figure::Scale,
@@ -9,7 +9,7 @@ use lego_interp::{
 };
 use serde_json::json;
 
-use super::{output::merged, report::ReportOptions};
+use super::{call::Call, outcome::Outcome, output::merged, report::ReportOptions};
 
 /// Find what a later experience destroyed: swap weights and activations between two snapshots
 #[derive(clap::Args)]
@@ -38,7 +38,7 @@ pub struct Arguments {
 }
 
 impl Arguments {
-    pub fn run(self) -> Result<()> {
+    pub fn run(self, call: &Call<'_>) -> Result<Outcome> {
         let run = Run::open(&self.ckpt)?;
         let first = self.from_step.map_or(Pick::After(self.from), Pick::Step);
         let earlier = Subject::new(&run, first, self.on.as_deref())?;
@@ -53,7 +53,8 @@ impl Arguments {
                 from.snapshot
             )));
         }
-        let mut report = self.report.begin("forgetting", &format!("since-{}", from.snapshot), &later)?;
+        let mut report =
+            self.report.begin(call, "forgetting", &format!("since-{}", from.snapshot), &later)?;
         let found = forgetting(&earlier, &later, self.report.inputs)?;
         let swaps = found.swaps.iter().flat_map(|swap| {
             [("accuracy", swap.accuracy), ("weights", swap.share)]

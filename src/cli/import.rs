@@ -1,6 +1,6 @@
 use std::path::PathBuf;
 
-use lego_interp::{
+use crate::{
     Result,
     config::ConfigBuilder,
     inspect::Subject,
@@ -62,7 +62,7 @@ impl Arguments {
                 let subject = Subject::new(&run, Pick::Last, Some(&set.name))?;
                 accuracy.push((set.name, subject.score(&subject.test_inputs(TRIED))?.accuracy()));
             }
-            if accuracy.iter().all(|(_, accuracy)| accuracy[0] < lego_interp::causal::LEARNED) {
+            if accuracy.iter().all(|(_, accuracy)| accuracy[0] < crate::causal::LEARNED) {
                 note(
                     "warning: it does not even answer a1; if it should, check its labels, and that it was trained on chains \
                      like those of `lego-interp sample --encoding tokens`",

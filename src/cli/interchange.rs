@@ -1,4 +1,4 @@
-use lego_interp::{
+use crate::{
     Error, Result,
     causal::{InterchangeRow, interchange, lens, solved_layers},
     figure::Scale,
@@ -8,7 +8,9 @@ use lego_interp::{
 use serde_json::json;
 
 use super::{
+    call::Call,
     options::SubjectOptions,
+    outcome::Outcome,
     report::{Report, ReportOptions},
 };
 
@@ -39,10 +41,10 @@ pub fn holding(subject: &Subject<'_>) -> &'static str {
 }
 
 impl Arguments {
-    pub fn run(self) -> Result<()> {
+    pub fn run(self, call: &Call<'_>) -> Result<Outcome> {
         let run = self.subject.run()?;
         let subject = self.subject.subject(&run)?;
-        let mut report = self.report.begin("interchange", "interchange", &subject)?;
+        let mut report = self.report.begin(call, "interchange", "interchange", &subject)?;
         let (rows, solved) =
             (interchange(&subject, self.report.inputs)?, solved_layers(&lens(&subject, self.report.inputs)?));
         if rows.is_empty() {

@@ -1,6 +1,6 @@
 use std::path::PathBuf;
 
-use lego_interp::{
+use crate::{
     Error, Result,
     config::Preset,
     study::{Measure, Standing, Study, standings},

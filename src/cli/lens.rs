@@ -1,4 +1,4 @@
-use lego_interp::{
+use crate::{
     Result,
     analysis::{Order, Queries},
     causal::{Unit, lens, rollout, solved_layers},
@@ -8,7 +8,9 @@ use lego_interp::{
 use serde_json::json;
 
 use super::{
+    call::Call,
     options::SubjectOptions,
+    outcome::Outcome,
     pairs::{PairsOptions, components},
     pairs_report::{Wording, in_words},
     report::ReportOptions,
@@ -51,7 +53,7 @@ pub fn solved_sentence(solved: &[Option<usize>]) -> String {
 }
 
 impl Arguments {
-    fn on_pairs(&self) -> Result<()> {
+    fn on_pairs(&self, call: &Call<'_>) -> Result<Outcome> {
         let by = self.by.unwrap_or(if self.head.is_empty() { Unit::Layer } else { Unit::Head });
         let sweep = self.pairs.sweep(None, Some(by.name()), components(&self.layer, &self.head))?;
         let (is_direct, objective) =
@@ -78,18 +80,18 @@ impl Arguments {
             sweep: &sweep,
             settings: json!({ "method": name }),
         };
-        self.pairs.run((&self.subject.snapshot.ckpt, &self.report), wording, |experiment| {
+        self.pairs.run(call, (&self.subject.snapshot.ckpt, &self.report), wording, |experiment| {
             if is_direct { experiment.direct_attribution(&sweep) } else { experiment.logit_lens(&sweep) }
         })
     }
 
-    pub fn run(self) -> Result<()> {
+    pub fn run(self, call: &Call<'_>) -> Result<Outcome> {
         if self.pairs.are_given() {
-            return self.on_pairs();
+            return self.on_pairs(call);
         }
         let run = self.subject.run()?;
         let subject = self.subject.subject(&run)?;
-        let mut report = self.report.begin("lens", "lens", &subject)?;
+        let mut report = self.report.begin(call, "lens", "lens", &subject)?;
         let (rows, flow) = (lens(&subject, self.report.inputs)?, rollout(&subject, self.report.inputs)?);
         for (column, title) in [
             ("logit_lens", "The model's own classifier"),

@@ -1,6 +1,11 @@
 use std::path::PathBuf;
 
-use lego_interp::{Result, analysis::Table, store::Run, study::Study};
+use crate::{
+    Result,
+    analysis::Table,
+    store::{Run, TextModel},
+    study::Study,
+};
 use serde_json::json;
 
 use super::{
@@ -8,7 +13,7 @@ use super::{
     output::{note, print, print_json, tidy},
 };
 
-/// List the runs and studies, or one run's snapshots
+/// List the runs, imported models and studies, or one run's snapshots
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  lego-interp list --ckpt run7")]
 pub struct Arguments {
@@ -48,13 +53,23 @@ impl Arguments {
                 .ok()?;
             Some(json!({ "study": name, "runs": study.runs.len(), "description": study.description }))
         };
+        let import = |name: &String| {
+            let import = TextModel::open(name).inspect_err(|error| note(format!("warning: {error}"))).ok()?;
+            let model = &import.shape().model;
+            Some(json!({
+                "model": name, "arch": model.arch, "layers": model.layers, "heads": model.heads, "width": model.width, "source": import.source(),
+            }))
+        };
+        let models: Vec<_> = TextModel::known_names().iter().filter_map(import).collect();
         let runs: Vec<_> = Run::known_names().iter().filter_map(run).collect();
         let studies: Vec<_> = Study::known_names(analyses).iter().filter_map(study).collect();
         if self.json.json {
-            return print_json(&json!({ "runs": runs, "studies": studies }));
+            return print_json(&json!({ "runs": runs, "models": models, "studies": studies }));
         }
-        let tables =
-            [runs, studies].into_iter().filter(|rows| !rows.is_empty()).map(|rows| tidy(&Table::of(rows)));
+        let tables = [runs, models, studies]
+            .into_iter()
+            .filter(|rows| !rows.is_empty())
+            .map(|rows| tidy(&Table::of(rows)));
         print(tables.collect::<Vec<_>>().join("\n\n"))
     }
 }

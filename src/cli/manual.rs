@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
+use crate::{Error, Result};
 use clap::Command;
-use lego_interp::{Error, Result};
 
 use super::output::print;
 

@@ -1,6 +1,6 @@
 use std::path::PathBuf;
 
-use lego_interp::{
+use crate::{
     Result,
     analysis::continual_metrics,
     store::{Run, read_accuracy_log},

@@ -1,10 +1,11 @@
-//! The command line: one file for each command.
+//! The command line, with one file for each command. The Python package calls the same commands, through [`hosted`].
 
 mod ablate;
 mod analyze;
 mod attn;
 mod attn_text;
 mod bench;
+mod call;
 mod check;
 mod checkpoint;
 mod circuit;
@@ -12,6 +13,7 @@ mod circuit_report;
 mod claims;
 mod default_name;
 mod diff;
+mod diff_follow;
 mod diff_inputs;
 mod diff_report;
 mod diff_row;
@@ -22,19 +24,23 @@ mod export;
 mod figure_out;
 mod figures;
 mod forgetting;
+pub mod hosted;
 mod import;
 mod interchange;
 mod league;
 mod lens;
 mod list;
 mod manual;
+mod manuscript;
 mod metrics;
 mod options;
+mod outcome;
 mod output;
 mod pairs;
 mod pairs_report;
 mod pairs_source;
 mod patch;
+mod plot;
 mod predict;
 mod report;
 mod sample;
@@ -46,14 +52,19 @@ mod terminal;
 mod train;
 mod view;
 
+use std::{io::ErrorKind, process::ExitCode};
+
+use call::{Call, Supplied};
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
-use lego_interp::Result;
-pub use output::note;
+use default_name::Typed;
+use outcome::Outcome;
+
+use crate::{Error, Result};
 
 /// Find out what algorithm a transformer learned: in a pretrained model, or in BERT and ALBERT on continual LEGO.
 #[derive(Parser)]
 #[command(version, max_term_width = 110, after_help = "Example:\n  lego-interp attn --ckpt run7 --layer 4")]
-pub struct Cli {
+struct Cli {
     #[command(subcommand)]
     command: Command,
 }
@@ -64,6 +75,7 @@ enum Command {
     Train(train::Arguments),
     Eval(eval::Arguments),
     Analyze(analyze::Arguments),
+    Plot(plot::Arguments),
     Figures(figures::Arguments),
     View(view::Arguments),
     List(list::Arguments),
@@ -92,48 +104,62 @@ enum Command {
     StudyTask(study::TaskArguments),
 }
 
-impl Cli {
-    /// Reads the command line, or exits with its help or its error.
-    pub fn read() -> Self {
-        let mut program = Self::command();
-        let matches = program.get_matches_mut();
-        default_name::remember(&program, &matches);
-        Self::from_arg_matches(&matches).unwrap_or_else(|error| error.exit())
+/// The program.
+pub fn main() -> ExitCode {
+    let mut program = Cli::command();
+    let matches = program.get_matches_mut();
+    let call = Call { typed: Typed::of(&program, &matches), supplied: Supplied::default(), host: None };
+    let Cli { command } = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    match command
+        .run(&call)
+        .and_then(|outcome| outcome.map_or(Ok(()), |outcome| outcome.deliver(call.typed.has("json"))))
+    {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(Error::Io { source, .. }) if source.kind() == ErrorKind::BrokenPipe => ExitCode::SUCCESS,
+        Err(error) => {
+            output::note(format!("error: {error}"));
+            ExitCode::from(if matches!(error, Error::Usage(_)) { 2 } else { 1 })
+        }
     }
+}
 
-    pub fn run(self) -> Result<()> {
+impl Command {
+    /// `None` from a command that only the program has, which prints as it goes.
+    fn run(self, call: &Call<'_>) -> Result<Option<Outcome>> {
         // At these sizes more threads gain nothing, and their number would show in the last digits.
         tch::set_num_threads(1);
-        match self.command {
-            Command::Attn(command) => command.run(),
-            Command::Figures(command) => command.run(),
-            Command::Train(command) => command.run(),
-            Command::Eval(command) => command.run(),
-            Command::Analyze(command) => command.run(),
-            Command::View(command) => command.run(),
-            Command::List(command) => command.run(),
-            Command::Sample(command) => command.run(),
-            Command::Experiences(command) => command.run(),
-            Command::Metrics(command) => command.run(),
-            Command::Predict(command) => command.run(),
-            Command::Ablate(command) => command.run(),
-            Command::Patch(command) => command.run(),
-            Command::Lens(command) => command.run(),
-            Command::Circuit(command) => command.run(),
-            Command::Interchange(command) => command.run(),
-            Command::Explain(command) => command.run(),
-            Command::Forgetting(command) => command.run(),
-            Command::Diff(command) => command.run(),
-            Command::Check(command) => command.run(),
-            Command::Study(command) => command.run(),
-            Command::Claims(command) => command.run(),
-            Command::League(command) => command.run(),
-            Command::Import(command) => command.run(),
-            Command::Export(command) => command.run(),
-            Command::Completions(command) => command.run(Self::command()),
-            Command::Man(command) => command.run(Self::command()),
-            Command::Bench(command) => command.run(),
-            Command::StudyTask(command) => command.run(),
+        let printed = |done: Result<()>| done.map(|()| None);
+        match self {
+            Self::Attn(command) => command.run(call).map(Some),
+            Self::Train(command) => command.run(call).map(Some),
+            Self::Eval(command) => command.run(call).map(Some),
+            Self::Plot(command) => command.run(call).map(Some),
+            Self::View(command) => command.run(call).map(Some),
+            Self::Predict(command) => command.run(call).map(Some),
+            Self::Ablate(command) => command.run(call).map(Some),
+            Self::Patch(command) => command.run(call).map(Some),
+            Self::Lens(command) => command.run(call).map(Some),
+            Self::Circuit(command) => command.run(call).map(Some),
+            Self::Interchange(command) => command.run(call).map(Some),
+            Self::Explain(command) => command.run(call).map(Some),
+            Self::Forgetting(command) => command.run(call).map(Some),
+            Self::Diff(command) => command.run(call).map(Some),
+            Self::Check(command) => command.run(call).map(Some),
+            Self::Figures(command) => printed(command.run()),
+            Self::Analyze(command) => printed(command.run()),
+            Self::List(command) => printed(command.run()),
+            Self::Sample(command) => printed(command.run()),
+            Self::Experiences(command) => printed(command.run()),
+            Self::Metrics(command) => printed(command.run()),
+            Self::Study(command) => printed(command.run()),
+            Self::Claims(command) => printed(command.run()),
+            Self::League(command) => printed(command.run()),
+            Self::Import(command) => printed(command.run()),
+            Self::Export(command) => printed(command.run()),
+            Self::Bench(command) => printed(command.run()),
+            Self::StudyTask(command) => printed(command.run()),
+            Self::Completions(command) => printed(command.run(Cli::command())),
+            Self::Man(command) => printed(command.run(Cli::command())),
         }
     }
 }

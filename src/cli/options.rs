@@ -2,8 +2,7 @@
 
 use std::path::PathBuf;
 
-use clap::Args;
-use lego_interp::{
+use crate::{
     Result,
     config::{ConfigBuilder, DeviceName, EngineChoice, Precision, Preset, StrategyName},
     inspect::{Inputs, Subject},
@@ -11,6 +10,7 @@ use lego_interp::{
     store::{Pick, Run},
     study::Study,
 };
+use clap::Args;
 
 use super::output::note;
 

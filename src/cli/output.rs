@@ -2,9 +2,9 @@
 
 use std::{collections::BTreeSet, fmt::Display, io::Write, path::PathBuf, time::Duration};
 
+use crate::{Error, Result, analysis::Table, config::Config, inspect::About};
 use comfy_table::{CellAlignment, presets};
 use indicatif::{HumanDuration, ProgressBar, ProgressStyle};
-use lego_interp::{Error, Result, analysis::Table, config::Config, inspect::About};
 use serde::Serialize;
 
 pub fn print(text: impl Display) -> Result<()> {
@@ -146,13 +146,4 @@ pub fn duration(seconds: f64) -> String {
 pub fn progress_bar(length: u64) -> ProgressBar {
     let style = ProgressStyle::with_template("{bar:24} {percent:>3}%  {eta} left  {wide_msg}");
     ProgressBar::new(length).with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()))
-}
-
-/// Shows a bar while some work reports the share of itself that is done.
-pub fn with_progress<T>(message: &'static str, work: impl FnOnce(&dyn Fn(f64)) -> T) -> T {
-    const STEPS: f64 = 1000.0;
-    let bar = progress_bar(STEPS as u64).with_message(message);
-    let outcome = work(&|share| bar.set_position((share * STEPS) as u64));
-    bar.finish_and_clear();
-    outcome
 }

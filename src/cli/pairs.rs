@@ -2,16 +2,16 @@
 
 use std::path::{Path, PathBuf};
 
-use lego_interp::{
+use crate::{
     Result,
     causal::{Components, Experiment, Findings, Objective, Sweep},
     model::HeadName,
 };
 
 use super::{
+    call::Call,
     checkpoint::{CheckpointOptions, short_name},
-    default_name::was_typed,
-    output::with_progress,
+    outcome::Outcome,
     pairs_report::{PairsReport, Wording},
     pairs_source::PairsSource,
     report::ReportOptions,
@@ -77,13 +77,14 @@ impl PairsOptions {
     /// Opens the model and the pairs, measures, and reports.
     pub fn run(
         &self,
+        call: &Call<'_>,
         (ckpt, options): (&Path, &ReportOptions),
         wording: Wording<'_>,
         measure: impl FnOnce(Experiment<'_>) -> Result<Findings>,
-    ) -> Result<()> {
+    ) -> Result<Outcome> {
         let (path, count) =
-            (self.pairs.clone().unwrap_or_default(), was_typed("inputs").then_some(options.inputs));
-        let source = PairsSource::read(&path, count, self.seed)?;
+            (self.pairs.clone().unwrap_or_default(), call.typed.has("inputs").then_some(options.inputs));
+        let source = PairsSource::read(call, &path, count, self.seed)?;
         let stem = path.file_stem().unwrap_or_default().to_string_lossy();
         let shown = [
             &["site", "by", "with", "path-to", "inputs", "top", "threads", "save-pairs"][..],
@@ -92,12 +93,12 @@ impl PairsOptions {
         .concat();
         let size = count.map(|count| format!("-{count}-pairs")).unwrap_or_default();
         let name = format!("{}-{stem}-{}{size}", short_name(ckpt), wording.name.replace(' ', "-"));
-        let file = options.out.named_after(&shown, wording.command, &name)?;
+        let file = options.out.named_after(call, &shown, wording.command, &name)?;
 
-        let checkpoint = self.checkpoint.open(ckpt)?;
+        let checkpoint = self.checkpoint.open(call, ckpt)?;
         let pairs = source.pairs(&checkpoint, GENERATED, self.save_pairs.as_deref())?;
-        let experiment = Experiment::new(checkpoint.model(), &pairs, self.objective());
-        let mut findings = with_progress("", |progress| measure(experiment.with_progress(progress)))?;
+        let experiment = call.experiment(checkpoint.model(), &pairs, self.objective());
+        let mut findings = call.with_progress("", |progress| measure(experiment.with_progress(progress)))?;
         findings.warnings.splice(0..0, checkpoint.warnings().iter().cloned());
         let report = PairsReport {
             checkpoint: &checkpoint,
@@ -107,11 +108,10 @@ impl PairsOptions {
             wording,
             findings,
         };
-        let figure = file.save(|| Ok(report.figure()))?;
-        if options.json.json {
-            report.print_json(&figure)
-        } else {
-            report.print(self.top.unwrap_or(8), &figure)
-        }
+        Ok(Outcome::new(report.text(self.top.unwrap_or(8)), report.json()).with_figure(
+            Ok(report.figure()),
+            file,
+            "figure",
+        ))
     }
 }

@@ -1,7 +1,6 @@
 //! What an experiment on pairs of prompts ends with: a ranking or JSON, and a figure.
 
-use lego_interp::{
-    Result,
+use crate::{
     analysis::PromptEstimate,
     causal::{Effect, Findings, Objective, Sweep, Untouched},
     figure::{Figure, effects_figure, place_label},
@@ -12,8 +11,7 @@ use serde_json::{Value, json};
 
 use super::{
     checkpoint::quoted,
-    figure_out::SavedFigure,
-    output::{grid, merged, number, print, print_json},
+    output::{grid, merged, number},
 };
 
 /// How a command describes what it measured.
@@ -43,6 +41,7 @@ pub struct PairsReport<'a> {
 pub fn in_words(objective: Objective) -> String {
     match objective {
         Objective::Kl => "KL divergence from the clean run".to_owned(),
+        Objective::Custom => "custom objective".to_owned(),
         Objective::LogProbability => "log-probability".to_owned(),
         other => other.name().replace('-', " "),
     }
@@ -89,7 +88,7 @@ pub fn first_pair(checkpoint: &Checkpoint, pairs: &PairSet) -> (String, Value) {
 
 impl PairsReport<'_> {
     fn tokens(&self) -> Vec<String> {
-        self.pairs.pairs()[0].clean().tokens().iter().map(|&id| self.checkpoint.text_of(id)).collect()
+        self.checkpoint.labels(self.pairs.pairs()[0].clean().tokens())
     }
 
     fn untouched(&self) -> String {
@@ -135,10 +134,11 @@ impl PairsReport<'_> {
             &self.wording.unit,
             &self.findings.results,
             [&self.tokens(), self.pairs.spans()],
+            &self.checkpoint.special(self.pairs.pairs()[0].clean().tokens()),
         )
     }
 
-    pub fn print_json(&self, figure: &SavedFigure) -> Result<()> {
+    pub fn json(&self) -> Value {
         let clean = self.checkpoint.tokens(self.pairs.pairs()[0].clean().tokens());
         let row = |row: &Effect| {
             let token = row.place.position.map(|position| json!({ "token": clean.get(position - 1) }));
@@ -146,18 +146,18 @@ impl PairsReport<'_> {
             merged([json!(row)].into_iter().chain(token).chain(top))
         };
         let Findings { untouched, warnings, results, together, .. } = &self.findings;
-        print_json(&merged([
+        merged([
             json!({ "source": self.checkpoint.source(), "pairs": self.source, "inputs": self.pairs.pairs().len(), "objective": self.objective, "by": self.wording.sweep.by }),
             self.wording.settings.clone(),
             json!({
-                "first_pair": first_pair(self.checkpoint, self.pairs).1,
-                "untouched": untouched, "intervals": "95% bootstrap over prompts", "warnings": warnings,
-                "results": Vec::from_iter(results.iter().map(row)), "together": together, "figure": figure,
+                            "first_pair": first_pair(self.checkpoint, self.pairs).1,
+                            "untouched": untouched, "intervals": "95% bootstrap over prompts", "warnings": warnings,
+                            "results": Vec::from_iter(results.iter().map(row)), "together": together,
             }),
-        ]))
+        ])
     }
 
-    pub fn print(&self, top: usize, figure: &SavedFigure) -> Result<()> {
+    pub fn text(&self, top: usize) -> String {
         let heading = format!(
             "{}: {}, on {} pairs of {}",
             self.checkpoint.source(),
@@ -165,26 +165,26 @@ impl PairsReport<'_> {
             self.pairs.pairs().len(),
             self.source
         );
-        print(format!(
+        let mut lines = vec![format!(
             "{}\n{}\n{}\n{}",
             console::style(heading).bold(),
             first_pair(self.checkpoint, self.pairs).0,
             self.untouched(),
             self.method()
-        ))?;
+        )];
         for rows in self.findings.results.chunk_by(|a, b| a.direction == b.direction) {
             let title = match rows[0].direction.map(|direction| direction.name()) {
                 Some("denoise") => "denoise: the clean run's activation is patched into the corrupted run\n",
                 Some(_) => "noise: the corrupted run's activation is patched into the clean run\n",
                 None => "",
             };
-            print(format!("\n{}{}", console::style(title).bold(), self.table(rows, top)))?;
+            lines.push(format!("\n{}{}", console::style(title).bold(), self.table(rows, top)));
             for all in self.findings.together.iter().filter(|all| all.direction == rows[0].direction) {
-                print(format!("All together: {:.3} {}", all.effect, interval(all.low, all.high)))?;
+                lines.push(format!("All together: {:.3} {}", all.effect, interval(all.low, all.high)));
             }
         }
-        print(String::from_iter(self.warnings().map(|warning| format!("\n{warning}"))))?;
-        figure.announce("figure")
+        lines.push(String::from_iter(self.warnings().map(|warning| format!("\n{warning}"))));
+        lines.join("\n")
     }
 
     /// Both ends of a ranking, or all of anything else. A column that no row has is left out.

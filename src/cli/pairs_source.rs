@@ -2,7 +2,8 @@
 
 use std::path::Path;
 
-use lego_interp::{
+use super::call::Call;
+use crate::{
     Error, Result,
     hub::Checkpoint,
     prompts::{PairSet, Task, TextPairs},
@@ -26,8 +27,9 @@ fn save(path: &Path, lines: &str) -> Result<()> {
 
 impl PairsSource {
     /// Call it before the model is opened, so that a fault in a file costs no download.
-    pub fn read(path: &Path, count: Option<usize>, seed: Option<u64>) -> Result<Self> {
-        match path.to_str().filter(|_| !path.is_file()).map(str::parse::<Task>) {
+    pub fn read(call: &Call<'_>, path: &Path, count: Option<usize>, seed: Option<u64>) -> Result<Self> {
+        let supplied = call.pairs(path);
+        match path.to_str().filter(|_| supplied.is_none() && !path.is_file()).map(str::parse::<Task>) {
             Some(Ok(task)) => Ok(Self::Task { task, count, seed: seed.unwrap_or(1) }),
             Some(Err(error)) if !path.exists() && path.extension().is_none() => {
                 Err(Error::Usage(format!("--pairs names no file, and is an {error}")))
@@ -35,7 +37,7 @@ impl PairsSource {
             _ if seed.is_some() => Err(Error::Usage("a file's pairs have no seed; leave --seed out".into())),
             _ if count == Some(0) => Err(Error::Usage("the number of pairs must be at least 1".into())),
             _ => {
-                let mut texts = TextPairs::read(path)?;
+                let mut texts = supplied.map_or_else(|| TextPairs::read(path), Ok)?;
                 texts.truncate(count.unwrap_or(usize::MAX));
                 Ok(Self::File(texts))
             }

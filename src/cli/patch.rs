@@ -1,4 +1,4 @@
-use lego_interp::{
+use crate::{
     Error, Result,
     causal::{By, Direction, Method, Pairs, Paths, Receivers, Unit, patch, patch_paths},
     figure::Scale,
@@ -9,8 +9,9 @@ use lego_interp::{
 use serde_json::json;
 
 use super::{
-    default_name::was_typed,
+    call::Call,
     options::SubjectOptions,
+    outcome::Outcome,
     pairs::{PairsOptions, components},
     pairs_report::{Wording, in_words},
     report::{Report, ReportOptions},
@@ -67,9 +68,9 @@ pub struct Arguments {
 }
 
 impl Arguments {
-    pub fn run(self) -> Result<()> {
+    pub fn run(self, call: &Call<'_>) -> Result<Outcome> {
         if self.pairs.are_given() {
-            return self.on_pairs();
+            return self.on_pairs(call);
         }
         let by: Option<By> = self.by.as_deref().map(str::parse).transpose()?;
         if self.at.is_some() && self.change != Change::Relation {
@@ -85,8 +86,8 @@ impl Arguments {
         (pairs.clause, pairs.target) = (self.at.unwrap_or(pairs.clause), self.target.unwrap_or(pairs.target));
         pairs.directions = self.directions();
         match &self.path_to {
-            Some(input) => self.paths(&subject, &pairs, input.parse()?, by),
-            None => self.sweep(&subject, &pairs, by.unwrap_or(By::Clause)),
+            Some(input) => self.paths(call, &subject, &pairs, input.parse()?, by),
+            None => self.sweep(call, &subject, &pairs, by.unwrap_or(By::Clause)),
         }
     }
 
@@ -94,13 +95,14 @@ impl Arguments {
         self.direction.map_or(Direction::ALL.to_vec(), |direction| vec![direction])
     }
 
-    fn on_pairs(&self) -> Result<()> {
+    fn on_pairs(&self, call: &Call<'_>) -> Result<Outcome> {
         let (input, directions) = ((self.subject.snapshot.ckpt.as_path(), &self.report), self.directions());
         let senders = components(&self.selection.layer, &self.selection.head);
         let by = self.by.as_deref().or(self.path_to.as_ref().map(|_| Unit::Head.name()));
-        let sweep = self.pairs.sweep(was_typed("site").then_some(&self.site), by, senders)?;
+        let sweep = self.pairs.sweep(call.typed.has("site").then_some(&self.site), by, senders)?;
         let is_every_neuron = sweep.by == Unit::Neuron && sweep.neurons.is_empty();
-        let method = if is_every_neuron && !was_typed("method") { Method::Attribution } else { self.method };
+        let method =
+            if is_every_neuron && !call.typed.has("method") { Method::Attribution } else { self.method };
         let estimated = if method == Method::Attribution {
             " Effects are estimated by the gradient; --method exact tests them."
         } else {
@@ -121,7 +123,7 @@ impl Arguments {
             let wording = wording(sweep.site.clone(), json!({ "site": sweep.site, "method": method }));
             return self
                 .pairs
-                .run(input, wording, |experiment| experiment.patch(&sweep, &directions, method));
+                .run(call, input, wording, |experiment| experiment.patch(&sweep, &directions, method));
         };
         let receivers = match (end.as_str(), self.to_layer.is_empty() && self.to_head.is_empty()) {
             ("logits", true) => Receivers::Logits,
@@ -133,11 +135,12 @@ impl Arguments {
             _ => Receivers::Heads(end.parse()?, components(&self.to_layer, &self.to_head)),
         };
         let wording = wording(format!("direct paths to {end}"), json!({ "path_to": end }));
-        self.pairs.run(input, wording, |experiment| experiment.patch_paths(&sweep, &receivers, &directions))
+        self.pairs
+            .run(call, input, wording, |experiment| experiment.patch_paths(&sweep, &receivers, &directions))
     }
 
-    fn begin(&self, name: &str, subject: &Subject<'_>, pairs: &Pairs) -> Result<Report> {
-        let mut report = self.report.begin("patch", &format!("{}-{name}", self.change), subject)?;
+    fn begin(&self, call: &Call<'_>, name: &str, subject: &Subject<'_>, pairs: &Pairs) -> Result<Report> {
+        let mut report = self.report.begin(call, "patch", &format!("{}-{name}", self.change), subject)?;
         report.expect_answer(subject, pairs.target)?;
         report.expect_partners(subject, pairs.change, pairs.clause)?;
         Ok(report)
@@ -155,13 +158,13 @@ impl Arguments {
         )
     }
 
-    fn sweep(&self, subject: &Subject<'_>, pairs: &Pairs, by: By) -> Result<()> {
+    fn sweep(&self, call: &Call<'_>, subject: &Subject<'_>, pairs: &Pairs, by: By) -> Result<Outcome> {
         let mut selection = self.selection.of(&self.site, subject.config())?;
         if self.selection.layer.is_empty() && selection.sites[0] == Site::Layer(1, Part::Residual) {
             selection.sites.insert(0, Site::Embedding);
         }
         let site = self.site.trim().to_lowercase();
-        let mut report = self.begin(&format!("{site}-by-{by}"), subject, pairs)?;
+        let mut report = self.begin(call, &format!("{site}-by-{by}"), subject, pairs)?;
         let rows = patch(subject, pairs, &selection, by, self.method)?;
         let shown = [
             ("effect", "Exact", Method::Attribution),
@@ -179,7 +182,7 @@ impl Arguments {
             }
         }
         let errors: Vec<f64> = rows.iter().filter_map(|row| row.error.map(f64::abs)).collect();
-        let (mean, worst) = (lego_interp::analysis::mean(&errors), errors.into_iter().reduce(f64::max));
+        let (mean, worst) = (crate::analysis::mean(&errors), errors.into_iter().reduce(f64::max));
         let summary = mean.zip(worst).map(|(mean, worst)| {
             format!("The estimate is off by {mean:.3} on average, and by {worst:.3} at worst.")
         });
@@ -187,13 +190,20 @@ impl Arguments {
         report.finish(&format!("patching {site}"), &self.method(pairs), &summary.unwrap_or_default(), results)
     }
 
-    fn paths(&self, subject: &Subject<'_>, pairs: &Pairs, input: Part, by: Option<By>) -> Result<()> {
+    fn paths(
+        &self,
+        call: &Call<'_>,
+        subject: &Subject<'_>,
+        pairs: &Pairs,
+        input: Part,
+        by: Option<By>,
+    ) -> Result<Outcome> {
         let mut paths = Paths::to(input);
         [paths.from_layers, paths.from_heads] =
             layers_and_heads(&self.selection.layer, &self.selection.head)?;
         [paths.to_layers, paths.to_heads] = layers_and_heads(&self.to_layer, &self.to_head)?;
         paths.by_head = by == Some(By::Head);
-        let mut report = self.begin(&format!("paths-to-{input}"), subject, pairs)?;
+        let mut report = self.begin(call, &format!("paths-to-{input}"), subject, pairs)?;
         let rows = patch_paths(subject, pairs, &paths)?;
         for direction in &pairs.directions {
             let rows = rows.iter().filter(|row| row.direction == *direction);

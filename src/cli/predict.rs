@@ -1,17 +1,14 @@
 use std::path::PathBuf;
 
-use lego_interp::{
-    Result,
-    model::Output,
-    observe::Prediction,
-    prompts::{Prompt, read_texts},
-};
+use crate::{Result, model::Output, observe::Prediction, prompts::Prompt};
 use serde_json::json;
 
 use super::{
+    call::Call,
     checkpoint::{CheckpointOptions, quoted},
     options::Json,
-    output::{grid, merged, note, number, print, print_json},
+    outcome::Outcome,
+    output::{grid, merged, number},
 };
 
 /// Show a pretrained model's likeliest next tokens, masked tokens or labels
@@ -44,23 +41,20 @@ pub struct Arguments {
 }
 
 impl Arguments {
-    pub fn run(self) -> Result<()> {
-        let texts = self.text_file.as_deref().map_or(Ok(self.text), read_texts)?;
-        let checkpoint = self.checkpoint.open(&self.ckpt)?;
+    pub fn run(self, call: &Call<'_>) -> Result<Outcome> {
+        let texts = self.text_file.as_deref().map_or(Ok(self.text), |path| call.texts(path))?;
+        let checkpoint = self.checkpoint.open(call, &self.ckpt)?;
         let (output, prompts) = (checkpoint.model().output()?, checkpoint.prompts(&texts, &self.pair)?);
         let warnings = [checkpoint.warnings(), &checkpoint.warnings_about(&prompts)].concat();
         let all = checkpoint.predict(&prompts, self.top)?;
-        if self.json.json {
-            let mut rows = Vec::new();
-            for (index, (prompt, predictions)) in prompts.iter().zip(&all).enumerate() {
-                let about = json!({ "text": texts[index], "pair": self.pair.get(index), "tokens": checkpoint.tokens(prompt.tokens()) });
-                rows.extend(predictions.iter().map(|prediction| merged([about.clone(), json!(prediction)])));
-            }
-            return print_json(
-                &json!({ "source": checkpoint.source(), "output": output, "warnings": warnings, "results": rows }),
-            );
+        let mut rows = Vec::new();
+        for (index, (prompt, predictions)) in prompts.iter().zip(&all).enumerate() {
+            let about = json!({ "text": texts[index], "pair": self.pair.get(index), "tokens": checkpoint.tokens(prompt.tokens()) });
+            rows.extend(predictions.iter().map(|prediction| merged([about.clone(), json!(prediction)])));
         }
-        warnings.iter().for_each(|warning| note(format!("warning: {warning}")));
+        let json =
+            json!({ "source": checkpoint.source(), "output": output, "warnings": warnings, "results": rows });
+        warnings.iter().for_each(|warning| call.note(format!("warning: {warning}")));
         let table = |prompt: &Prompt, predictions: &[Prediction]| {
             let is_label = matches!(output, Output::SequenceLabel | Output::TokenLabel);
             let mut rows = Vec::new();
@@ -89,10 +83,7 @@ impl Arguments {
         let report = |(prompt, predictions): (&Prompt, &Vec<Prediction>)| {
             format!("Tokens: {}\n{}", quoted(&checkpoint, prompt.tokens()), table(prompt, predictions))
         };
-        print(format!(
-            "{}\n{}",
-            console::style(checkpoint.source()).bold(),
-            Vec::from_iter(prompts.iter().zip(&all).map(report)).join("\n\n")
-        ))
+        let reports = Vec::from_iter(prompts.iter().zip(&all).map(report)).join("\n\n");
+        Ok(Outcome::new(format!("{}\n{reports}", console::style(checkpoint.source()).bold()), json))
     }
 }

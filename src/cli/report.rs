@@ -1,6 +1,6 @@
 //! What every causal command ends with: tables or JSON, and a figure.
 
-use lego_interp::{
+use crate::{
     Result,
     analysis::Table,
     causal::LEARNED,
@@ -12,9 +12,11 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::{
+    call::Call,
     figure_out::{FigureFile, FigureOut},
     options::Json,
-    output::{caption_warnings, grid, heading, merged, model, number, print, print_json},
+    outcome::Outcome,
+    output::{caption_warnings, grid, heading, merged, model, number},
 };
 
 /// The flags that the causal commands share.
@@ -26,14 +28,13 @@ pub struct ReportOptions {
     #[command(flatten)]
     pub out: FigureOut,
     #[command(flatten)]
-    pub json: Json,
+    json: Json,
 }
 
 pub struct Report {
     about: About,
     inputs: usize,
     file: FigureFile,
-    json: bool,
     chance: f64,
     /// The scale for accuracies, with the test set's chance level.
     pub accuracy: Scale,
@@ -44,15 +45,14 @@ pub struct Report {
 
 impl ReportOptions {
     /// `name` tells this command's figures of one snapshot apart.
-    pub fn begin(&self, command: &str, name: &str, subject: &Subject<'_>) -> Result<Report> {
+    pub fn begin(&self, call: &Call<'_>, command: &str, name: &str, subject: &Subject<'_>) -> Result<Report> {
         let about = subject.about();
-        let file = self.out.of_snapshot(command, &about, name)?;
+        let file = self.out.of_snapshot(call, command, &about, name)?;
         let chance = subject.chance()?;
         Ok(Report {
             about,
             inputs: self.inputs,
             file,
-            json: self.json.json,
             chance,
             accuracy: Scale::Share(Some(chance)),
             panels: Vec::new(),
@@ -96,9 +96,15 @@ impl Report {
         Ok(())
     }
 
-    /// Draws the figure, and prints either `results` as JSON, or the panels and `summary`.
-    pub fn finish(self, title: &str, method: &str, summary: &str, results: serde_json::Value) -> Result<()> {
-        let Self { about, inputs, file, warnings, .. } = &self;
+    /// The figure, `results` as JSON, and the panels and `summary` as text.
+    pub fn finish(
+        self,
+        title: &str,
+        method: &str,
+        summary: &str,
+        results: serde_json::Value,
+    ) -> Result<Outcome> {
+        let Self { about, inputs, warnings, .. } = &self;
         let lines = warnings
             .iter()
             .map(|warning| format!("Warning: {warning}"))
@@ -120,18 +126,14 @@ impl Report {
             caption_warnings(&about.warnings)
         );
         let title = format!("{run} ({}): {title}", model(about));
-        let figure =
-            file.save(|| Ok(grids_figure(&title, caption.replace('\n', " ").trim(), &self.panels)))?;
-        if self.json {
-            let warnings = [&about.warnings[..], warnings].concat();
-            return print_json(&merged([
-                json!(about),
-                json!({ "inputs": inputs, "chance": self.chance, "warnings": warnings }),
-                results,
-                json!({ "figure": figure }),
-            ]));
-        }
-        print(format!("{}\n{method}", heading(about, source)))?;
+        let figure = grids_figure(&title, caption.replace('\n', " ").trim(), &self.panels);
+        let warnings = [&about.warnings[..], warnings].concat();
+        let json = merged([
+            json!(about),
+            json!({ "inputs": inputs, "chance": self.chance, "warnings": warnings }),
+            results,
+        ]);
+        let mut sections = vec![format!("{}\n{method}", heading(about, source))];
         for (title, table, _) in &self.panels {
             let prefix = if table.names[1] == "position" {
                 "a"
@@ -149,9 +151,9 @@ impl Report {
                 .iter()
                 .zip(table.values.outer_iter())
                 .map(|(label, row)| [label.clone()].into_iter().chain(row.iter().map(rounded)).collect());
-            print(format!("\n{}\n{}", console::style(title).bold(), grid(header, rows)))?;
+            sections.push(format!("{}\n{}", console::style(title).bold(), grid(header, rows)));
         }
-        print(if summary.is_empty() { summary } else { format!("\n{summary}") })?;
-        figure.announce("figure")
+        sections.push(summary);
+        Ok(Outcome::new(sections.join("\n\n"), json).with_figure(Ok(figure), self.file, "figure"))
     }
 }

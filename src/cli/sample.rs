@@ -1,4 +1,4 @@
-use lego_interp::{
+use crate::{
     Result,
     config::{Config, ConfigBuilder},
     task::{Dataset, Encoding, MAX_CLAUSES, Split, Vocabulary},

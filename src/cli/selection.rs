@@ -1,6 +1,6 @@
 //! The flags that choose part of the forward pass.
 
-use lego_interp::{Error, Result, causal::Selection, config::Config, model::HeadName};
+use crate::{Error, Result, causal::Selection, config::Config, model::HeadName};
 
 #[derive(clap::Args)]
 pub struct SelectionOptions {

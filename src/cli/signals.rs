@@ -9,7 +9,7 @@ use std::{
     time::Duration,
 };
 
-use lego_interp::{Error, Result};
+use crate::{Error, Result};
 use signal_hook::consts::{SIGINT, SIGTERM};
 
 use super::output::note;

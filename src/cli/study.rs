@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use lego_interp::{
+use crate::{
     Error, Result,
     config::{DeviceName, Preset},
     study::{Cache, Slurm, Status, Study, gather_in_full, run_locally, run_task},

@@ -2,12 +2,12 @@
 
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
-use indicatif::ProgressBar;
-use lego_interp::{
+use crate::{
     Error,
     study::{Cache, Status, Study, StudyObserver, StudyRun},
     train::TimeEstimator,
 };
+use indicatif::ProgressBar;
 
 use super::{
     output::{duration, note, progress_bar},

@@ -1,7 +1,10 @@
-use std::{path::PathBuf, time::Instant};
+use std::{
+    path::PathBuf,
+    sync::atomic::{AtomicBool, Ordering},
+    time::Instant,
+};
 
-use indicatif::ProgressBar;
-use lego_interp::{
+use crate::{
     Error, Result,
     config::{Config, ConfigBuilder},
     engine::EngineInfo,
@@ -10,12 +13,14 @@ use lego_interp::{
     tensorboard::TensorBoard,
     train::{Ending, EpochReport, Moment, Observer, Training, estimate_seconds, start_from},
 };
+use indicatif::ProgressBar;
 use serde_json::json;
 
 use super::{
+    call::Call,
     options::{ConfigOptions, Json},
-    output::{accuracy_grid, duration, note, print, print_json, progress_bar, warn_of},
-    signals::stop_flag,
+    outcome::Outcome,
+    output::{accuracy_grid, duration, progress_bar},
 };
 
 /// Train a model on a story's experiences, one after another
@@ -49,8 +54,8 @@ pub struct Arguments {
 }
 
 impl Arguments {
-    pub fn run(self) -> Result<()> {
-        let stop = stop_flag()?;
+    pub fn run(self, call: &Call<'_>) -> Result<Outcome> {
+        let stop = call.stop_flag()?;
         let earlier = match self.resume && self.out.join("run.toml").exists() {
             true => ConfigBuilder::from_config(Run::open(&self.out)?.config()),
             false => ConfigBuilder::new(),
@@ -58,13 +63,19 @@ impl Arguments {
         let pick = self.init_after.map(Pick::After).unwrap_or_default();
         let earlier = self.init.iter().try_fold(earlier, |builder, run| start_from(builder, run, pick))?;
         let config = self.config.over(earlier)?.build()?;
-        let (began, mut bar) =
-            (Instant::now(), Bar { config: &config, bar: ProgressBar::hidden(), status: String::new() });
+        let (began, mut bar) = (
+            Instant::now(),
+            Bar { call, stop: &stop, config: &config, bar: ProgressBar::hidden(), status: String::new() },
+        );
         let mut board =
             self.tensorboard.as_ref().map(|folder| TensorBoard::new(&config, folder)).transpose()?;
         let mut observers = Vec::from_iter(board.as_mut().map(|board| board as &mut dyn Observer));
+        let mut own = call.host.and_then(|host| host.observer());
+        observers.extend(own.as_mut().map(|own| &mut **own as &mut dyn Observer));
         observers.push(&mut bar);
-        let ending = Training::new(&config, &self.out).resume(self.resume).stop_on(&stop).run(&mut observers);
+        let training = Training::new(&config, &self.out).resume(self.resume).stop_on(&stop);
+        // It stops between steps, where it can save.
+        let ending = crate::interruptible(|| false, || training.run(&mut observers));
         bar.bar.finish_and_clear();
         match ending? {
             Ending::Stopped(step) => {
@@ -73,16 +84,15 @@ impl Arguments {
                     "stopped after step {step}; {folder} is saved, and --resume goes on with it"
                 )));
             }
-            Ending::AlreadyFinished => note("The run was already finished."),
-            _ => note(format!("Finished in {}.", duration(began.elapsed().as_secs_f64()))),
+            Ending::AlreadyFinished => call.note("The run was already finished."),
+            _ => call.note(format!("Finished in {}.", duration(began.elapsed().as_secs_f64()))),
         }
-        self.report(&Run::open(&self.out)?)
+        self.report(call, &Run::open(&self.out)?)
     }
 
     /// The accuracy on every test set after the last epoch.
-    fn report(&self, run: &Run) -> Result<()> {
-        let (logs, config) = (lego_interp::inspect::Logs::of(run)?, run.config());
-        logs.warning().into_iter().for_each(|warning| note(format!("warning: {warning}")));
+    fn report(&self, call: &Call<'_>, run: &Run) -> Result<Outcome> {
+        let (logs, config) = (crate::inspect::Logs::of(run)?, run.config());
         let log = logs.accuracy_log()?;
         let last = |set: String| {
             let accuracy = (1..=config.task.length)
@@ -92,17 +102,21 @@ impl Arguments {
         };
         let sets: Vec<(_, Vec<f64>)> =
             config.story().test_sets.into_iter().map(|set| last(set.name)).collect();
-        let warnings = warn_of([config]);
-        if self.json.json {
-            return print_json(
-                &json!({ "folder": self.out.to_string_lossy(), "accuracy_by_set": serde_json::Value::from_iter(sets), "warnings": warnings }),
-            );
-        }
-        print(format!("Accuracy at the end:\n{}\nSaved in {}", accuracy_grid(sets), self.out.display()))
+        let warnings = Vec::from_iter(logs.warning().into_iter().chain(config.warnings(config.task.length)));
+        warnings.iter().for_each(|warning| call.note(format!("warning: {warning}")));
+        let by_set = serde_json::Value::from_iter(sets.clone());
+        let json =
+            json!({ "folder": self.out.to_string_lossy(), "accuracy_by_set": by_set, "warnings": warnings });
+        Ok(Outcome::new(
+            format!("Accuracy at the end:\n{}\nSaved in {}", accuracy_grid(sets), self.out.display()),
+            json,
+        ))
     }
 }
 
 struct Bar<'a> {
+    call: &'a Call<'a>,
+    stop: &'a AtomicBool,
     config: &'a Config,
     bar: ProgressBar,
     status: String,
@@ -113,7 +127,7 @@ impl Observer for Bar<'_> {
         let Config { model, task, compute, aids, seed, .. } = self.config;
         let EngineInfo { engine, threads, .. } = EngineInfo::resolve(compute);
         let left = estimate_seconds(self.config)? * (1.0 - moment.step as f64 / moment.steps as f64);
-        note(format!(
+        self.call.note(format!(
             "{} (layers {}, heads {}, width {}), {} encoding, story {}, strategy {}, replay {}, seed {seed}, aids: {}\n\
              From step {} of {} on {} ({engine} engine, threads: {threads}); expect about {}.",
             model.arch.name().to_uppercase(),
@@ -130,13 +144,19 @@ impl Observer for Bar<'_> {
             compute.device,
             duration(left),
         ));
-        self.bar = progress_bar(moment.steps).with_position(moment.step);
-        self.bar.reset_eta();
+        if self.call.host.is_none() {
+            self.bar = progress_bar(moment.steps).with_position(moment.step);
+            self.bar.reset_eta();
+        }
         Ok(())
     }
 
     fn step(&mut self, moment: Moment) -> Result<()> {
         self.bar.set_position(moment.step);
+        if let Some(host) = self.call.host {
+            host.progress(moment.step as f64 / moment.steps as f64, &self.status);
+            self.stop.fetch_or(host.should_stop(), Ordering::Relaxed);
+        }
         Ok(())
     }
 
@@ -152,7 +172,7 @@ impl Observer for Bar<'_> {
 
     fn snapshot(&mut self, snapshot: &Snapshot, _: &Weights) -> Result<()> {
         if snapshot.ends_experience() {
-            self.bar.suspend(|| note(format!("Ended {}", self.status)));
+            self.bar.suspend(|| self.call.note(format!("Ended {}", self.status)));
         }
         Ok(())
     }

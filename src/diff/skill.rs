@@ -6,7 +6,7 @@ use tch::{Device, Kind, Tensor};
 use crate::{
     Error, Result,
     analysis::{PromptEstimate, bootstrap},
-    causal::{Objective, objective::Scorer},
+    causal::{CustomObjective, Objective, objective::Scorer},
     error::require,
     model::{Input, Model, NoHook, Pass},
     prompts::{Answer, PairSet, Prompt, Prompts},
@@ -43,6 +43,7 @@ pub struct Skill {
     pub(crate) measure: String,
     /// For pairs, whose loss is minus this.
     pub(crate) objective: Option<Objective>,
+    pub(crate) custom: Option<CustomObjective>,
     /// At least one.
     pub(crate) examples: Vec<Example>,
 }
@@ -71,8 +72,15 @@ impl Skill {
             source: pairs.source.clone(),
             measure: objective.name().replace('-', " "),
             objective: Some(objective),
+            custom: None,
             examples: pairs.pairs.iter().map(example).collect(),
         })
+    }
+
+    /// The same with a function of your own, of which more is better.
+    pub fn of_pairs_with(pairs: &PairSet, custom: &CustomObjective) -> Result<Self> {
+        let skill = Self::of_pairs(pairs, Objective::Custom)?;
+        Ok(Self { measure: "custom objective".to_owned(), custom: Some(custom.clone()), ..skill })
     }
 
     /// Where its inputs came from.
@@ -161,7 +169,11 @@ impl Batch<'_> {
             }
         }
         if let Some(objective) = self.skill.objective {
-            return Ok(Scorer::new(model, objective, &answers, states)?.score(states)?.f_neg()?.f_get(0)?);
+            return Ok(Scorer::new(model, objective, &answers, states)?
+                .with(self.skill.custom.as_ref())
+                .score(states)?
+                .f_neg()?
+                .f_get(0)?);
         }
         let (rows, device) = (self.counted(states)?, model.device());
         let predicted = |rows: &Tensor| Ok::<_, Error>(model.logits(rows)?.f_log_softmax(-1, None)?);

@@ -46,7 +46,7 @@ impl Checkpoint {
         };
         let examples =
             texts.iter().zip(prompts).zip(1..).map(example).collect::<Result<_>>().map_err(blame(source))?;
-        Ok(Skill { source: source.to_owned(), measure, objective: None, examples })
+        Ok(Skill { source: source.to_owned(), measure, objective: None, custom: None, examples })
     }
 
     /// The same text always has the same tokens masked.

@@ -52,6 +52,8 @@ pub struct Attended {
     pub heads: Vec<HeadValues>,
     /// The first input's tokens.
     pub tokens: Vec<String>,
+    /// Whether each only frames the input.
+    pub special: Vec<bool>,
     /// Its patterns in each layer, `[head, query, key]`.
     pub patterns: Vec<Array3<f32>>,
 }
@@ -61,7 +63,12 @@ impl Checkpoint {
     pub fn attended(&self, prompts: &[Prompt]) -> Result<Attended> {
         let found = self.attention(prompts, 1)?;
         let heads = found.heads.iter().map(|row| HeadValues::new(row.layer, row.head, row.scores)).collect();
-        Ok(Attended { heads, tokens: found.shown.tokens, patterns: found.shown.layers })
+        Ok(Attended {
+            heads,
+            tokens: found.shown.labels,
+            special: found.shown.special,
+            patterns: found.shown.layers,
+        })
     }
 }
 

@@ -5,7 +5,8 @@ use ndarray::Array2;
 use super::{
     Figure,
     heatmap::{Heatmap, Side},
-    page::titled,
+    page::{Titled, titled},
+    pattern::fit_scale,
 };
 use crate::{
     Result,
@@ -15,6 +16,9 @@ use crate::{
         task::Encoding,
     },
 };
+
+/// The most cells along a side.
+const BLOCKS: usize = 128;
 
 /// What stands at each position in the mean of many chains: `a3 = x3 a2 ,` is the third clause.
 pub(crate) fn general_labels(encoding: Encoding, clauses: usize, order: Order) -> Vec<String> {
@@ -45,12 +49,9 @@ fn pattern_heatmap(
             &format!("{what}, {}", if order == Order::Chain { "in chain order" } else { "as shown" }),
             &labels,
         )
-    };
-    // Spread over many tokens, attention would be all dark on a scale up to 1.
-    let top = if encoding == Encoding::Compact {
-        1.0
-    } else {
-        (values.fold(0.1, |top: f64, &value| top.max(value)) * 10.0).ceil() / 10.0
+        .of_tokens(
+            (0..positions).map(|at| !(encoding.span(0).start..encoding.span(clauses).start).contains(&at)),
+        )
     };
     Heatmap {
         // Under a causal mask every row has a uniform level of its own.
@@ -60,8 +61,18 @@ fn pattern_heatmap(
             .filter(|&at| 0 < at && at < positions)
             .collect(),
         square: true,
-        ..Heatmap::new(values, side("query"), side("key"), "attention", (0.0, top.min(1.0)))
+        most_blocks: Some(BLOCKS),
+        ..Heatmap::new(values, side("query"), side("key"), "attention", (0.0, 1.0))
     }
+}
+
+/// Titled patterns on one scale. Spread over many tokens, attention would be all dark on a scale up to 1.
+pub(crate) fn on_one_scale(patterns: Vec<(String, Heatmap)>, encoding: Encoding) -> Vec<Titled> {
+    let (titles, mut heatmaps): (Vec<_>, Vec<_>) = patterns.into_iter().unzip();
+    if encoding != Encoding::Compact {
+        fit_scale(&mut heatmaps);
+    }
+    titles.into_iter().zip(heatmaps).map(|(title, heatmap)| titled(title, heatmap)).collect()
 }
 
 /// The heatmap in some rows of a `heatmap.csv`.
@@ -110,8 +121,8 @@ impl<'a> AttentionPicture<'a> {
     }
 }
 
-pub(crate) const READING: &str = "Each row is one query and sums to 1. White lines are clause borders, and any arrow on the \
-    colour bar marks uniform attention.";
+pub(crate) const READING: &str = "Each row is one query and sums to 1. White lines are clause borders, and any arrow beside the \
+    colour bar marks uniform attention; a pointed end means that some values lie beyond it.";
 
 /// A labelled heatmap of one layer; `source` begins the caption.
 pub fn attention_figure(picture: AttentionPicture<'_>, title: &str, source: &str) -> Result<Figure> {
@@ -124,9 +135,9 @@ pub fn attention_figure(picture: AttentionPicture<'_>, title: &str, source: &str
             (summary.encoding(), summary.is_causal()),
             order,
         );
-        Ok(titled(format!("head {head}"), heatmap))
+        Ok((format!("head {head}"), heatmap))
     };
-    let panels = heads.map(panel).collect::<Result<Vec<_>>>()?;
+    let panels = on_one_scale(heads.map(panel).collect::<Result<_>>()?, summary.encoding());
     let mut figure = Figure::new(title, format!("{source} {READING}"));
     match panels.len() {
         1 if summary.encoding() == Encoding::Compact => {

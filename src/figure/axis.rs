@@ -46,6 +46,11 @@ impl Axis {
         ((value - self.low) / (self.high - self.low)).clamp(0.0, 1.0)
     }
 
+    /// The value at a share of the range.
+    pub fn at(&self, share: f64) -> f64 {
+        self.low + share * (self.high - self.low)
+    }
+
     pub fn labels(&self) -> Vec<String> {
         self.ticks.iter().map(|(_, label)| label.clone()).collect()
     }

@@ -11,7 +11,10 @@ use plotters::{
     },
 };
 
-use super::style::{Color, Dash, INK};
+use super::{
+    fonts::is_built_in,
+    style::{Color, Dash, INK},
+};
 use crate::{Error, Result};
 
 /// The first is built in; the others are for a viewer of an SVG who lacks it.
@@ -102,8 +105,14 @@ impl Type {
     }
 
     pub fn width(self, text: &str) -> f64 {
+        // A letter of another font is given an em, so that the layout is the same on every machine.
+        let (own, others): (String, String) = text.chars().partition(|&letter| is_built_in(letter));
         // plotters measures by the font's line height, 1.164 em, but draws by its em.
-        self.font().box_size(text).map_or(0.0, |(width, _)| f64::from(width) / FINE * 1.164 / FONT_FACTOR)
+        let own = self
+            .font()
+            .box_size(&own)
+            .map_or(0.0, |(width, _)| f64::from(width) / FINE * 1.164 / FONT_FACTOR);
+        own + self.size * others.chars().count() as f64
     }
 
     /// The widest of some texts.

@@ -3,6 +3,7 @@
 use super::{
     axis::Axis,
     canvas::{Canvas, Frame, Point, Type},
+    numbers::Number,
     page::Panel,
     series::{Datum, Key, Mark, Series},
     style::{Dash, FAINT, GREY, INK, LABEL, SMALL},
@@ -123,13 +124,47 @@ impl Chart {
 }
 
 impl Panel for Chart {
+    fn numbers(&self) -> Vec<Number> {
+        let name = |x: f64| self.names.as_ref()?.get((x.round() as usize).checked_sub(1)?);
+        let mut numbers = Vec::new();
+        for Series { key, data } in &self.series {
+            numbers.extend(data.iter().map(|datum| Number {
+                series: match key.mark {
+                    Mark::Specks if key.name != "one seed" => {
+                        format!("one seed {}", key.name).trim().to_owned()
+                    }
+                    _ => key.name.clone(),
+                },
+                x: name(datum.x).map_or_else(|| datum.x.to_string(), |name| name.replace('\n', " ")),
+                quantity: self.y_label.clone(),
+                value: datum.y,
+                low: datum.spread.map(|spread| spread.0),
+                high: datum.spread.map(|spread| spread.1),
+                ..Number::default()
+            }));
+        }
+        let level = self.level.iter().filter(|level| !level.0.is_empty());
+        numbers.extend(level.map(|(name, value)| Number {
+            series: name.clone(),
+            quantity: self.y_label.clone(),
+            value: *value,
+            ..Number::default()
+        }));
+        numbers
+    }
+
     fn keys(&self) -> Vec<Key> {
         let level = self.level.iter().map(|(name, _)| Key {
             name: name.clone(),
             color: GREY,
             mark: Mark::Line(Dash::Dotted),
         });
-        self.series.iter().map(|series| series.key.clone()).chain(level).collect()
+        // Single seeds have the colour of their mean, whose key serves for both.
+        let has_mean = |key: &Key| {
+            self.series.iter().any(|other| other.key.name == key.name && other.key.mark != key.mark)
+        };
+        let keys = self.series.iter().map(|series| series.key.clone());
+        keys.filter(|key| key.mark != Mark::Specks || !has_mean(key)).chain(level).collect()
     }
 
     fn draw(&self, canvas: &Canvas<'_>, frame: Frame) -> Result<()> {

@@ -8,6 +8,7 @@ use super::{
     heatmap::{Heatmap, Side},
     page::titled,
     series::{Datum, Mark, Series},
+    side::Token,
     style::{Dash, INK},
 };
 use crate::causal::{Effect, Place};
@@ -27,7 +28,7 @@ pub fn place_label(place: &Place, tokens: &[String]) -> [String; 2] {
         .map(|receiver| format!("→ {receiver}"));
     let position = place.position.map(|position| {
         let token = tokens.get(position - 1).map_or("", |token| token.trim());
-        format!("{position} {}", token.escape_debug().to_string().replace("\\'", "'").replace("\\\"", "\""))
+        format!("{position} {}", token)
     });
     [place.name.clone(), receiver.or(position).or(place.span.clone()).unwrap_or_default()]
 }
@@ -46,7 +47,12 @@ fn cell(place: &Place, tokens: &[String], spans: &[String]) -> Option<[(usize, S
     }
 }
 
-fn heatmap(rows: &[Effect], [tokens, spans]: [&[String]; 2], unit: &str, reach: f64) -> Option<Heatmap> {
+fn heatmap(
+    rows: &[Effect],
+    ([tokens, spans], special): ([&[String]; 2], &[bool]),
+    unit: &str,
+    reach: f64,
+) -> Option<Heatmap> {
     let is_paths = rows[0].place.receiver.as_ref().is_some_and(|receiver| receiver != "logits");
     let titles = match &rows[0].place {
         _ if is_paths => ["sender", "receiver"],
@@ -72,10 +78,15 @@ fn heatmap(rows: &[Effect], [tokens, spans]: [&[String]; 2], unit: &str, reach: 
         place.into_iter().for_each(|place| values[place] = *effect);
     }
     let side = |title, labels: &[&(usize, String)]| Side::new(title, labels.iter().map(|(_, label)| label));
-    Some(
-        Heatmap::new(values, side(titles[0], &down), side(titles[1], &across), unit, (0.0, 1.0))
-            .diverging(reach),
-    )
+    let mut columns = side(titles[1], &across);
+    if rows[0].place.position.is_some() && !is_paths {
+        let token = |&&(position, _): &&(usize, String)| Token {
+            position,
+            is_special: special.get(position - 1) == Some(&true),
+        };
+        columns.tokens = across.iter().map(token).collect();
+    }
+    Some(Heatmap::new(values, side(titles[0], &down), columns, unit, (0.0, 1.0)).diverging(reach))
 }
 
 fn numbers_in(label: &str) -> Vec<usize> {
@@ -112,6 +123,7 @@ pub fn effects_figure(
     unit: &str,
     rows: &[Effect],
     [tokens, spans]: [&[String]; 2],
+    special: &[bool],
 ) -> Figure {
     let ends = rows.iter().flat_map(|row| [row.low, row.high].map(|end| end.unwrap_or(row.effect)));
     let (low, high) = ends.fold((0.0, 0.0), |(low, high): (f64, f64), end| (low.min(end), high.max(end)));
@@ -125,7 +137,7 @@ pub fn effects_figure(
 
     let mut figure = Figure::new(title, caption);
     let maps = groups.iter().filter_map(|rows| {
-        Some((heatmap(rows, [tokens, spans], unit, reach)?, heading("Mean over pairs", rows)))
+        Some((heatmap(rows, ([tokens, spans], special), unit, reach)?, heading("Mean over pairs", rows)))
     });
     let (maps, headings): (Vec<_>, Vec<_>) = maps.unzip();
     if let Some(first) = maps.first() {

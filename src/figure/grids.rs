@@ -16,6 +16,8 @@ pub enum Scale {
     Share(Option<f64>),
     /// An effect: 0 is none, and 1 is whole.
     Effect,
+    /// From 0 to the most that is possible, which is marked.
+    UpTo(f64),
 }
 
 /// One panel.
@@ -39,6 +41,7 @@ pub(crate) fn heatmap(grid: &Grid, scale: Scale) -> Heatmap {
         Heatmap::new(values, side(rows, &grid.rows), side(columns, &grid.columns), unit, (0.0, 1.0));
     match scale {
         Scale::Share(level) => Heatmap { level, ..heatmap },
+        Scale::UpTo(most) => Heatmap { level: Some(most), range: (0.0, most), ..heatmap },
         Scale::Effect => heatmap.diverging(reach),
     }
 }

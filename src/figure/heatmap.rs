@@ -2,36 +2,22 @@
 
 use ndarray::Array2;
 
+pub(crate) use super::side::Side;
 use super::{
     axis::Axis,
     canvas::{Canvas, Frame, Type},
+    numbers::Number,
     page::Panel,
-    style::{Colors, Dash, FAINT, INK, LABEL, SMALL, WHITE, ink_on},
+    style::{Color, Colors, Dash, FAINT, INK, LABEL, SMALL, WHITE, ink_on},
 };
 use crate::Result;
 
 const BAR_STEPS: u32 = 48;
 /// Cells overlap by this much, or hairlines would show between them.
 const SEAM: f64 = 0.3;
-
-/// One side of a heatmap.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Side {
-    pub title: String,
-    pub labels: Vec<String>,
-}
-
-impl Side {
-    pub fn new<T: ToString>(title: &str, labels: impl IntoIterator<Item = T>) -> Self {
-        Self { title: title.to_owned(), labels: labels.into_iter().map(|label| label.to_string()).collect() }
-    }
-
-    /// How many cells each label has to itself: more than one where its neighbours are blank.
-    fn spacing(&self) -> f64 {
-        let places = Vec::from_iter((0..self.labels.len()).filter(|&place| !self.labels[place].is_empty()));
-        places.windows(2).map(|pair| pair[1] - pair[0]).min().unwrap_or(1) as f64
-    }
-}
+/// With more cells than this, colours are rounded to so many shades, and like neighbours are drawn as one.
+const FEW_CELLS: usize = 2500;
+const SHADES: f64 = 63.0;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Heatmap {
@@ -54,6 +40,8 @@ pub(crate) struct Heatmap {
     pub square: bool,
     /// If above 1, the cells form tiles of this side, and each label is that of a tile.
     pub tile: usize,
+    /// In a pattern of attention, the most cells to a side; more tokens than that are drawn in blocks.
+    pub most_blocks: Option<usize>,
 }
 
 impl Heatmap {
@@ -72,12 +60,34 @@ impl Heatmap {
             starred: Vec::new(),
             square: false,
             tile: 1,
+            most_blocks: None,
         }
     }
 
     /// Red above 0 and blue below, out to `reach` either way.
     pub fn diverging(self, reach: f64) -> Self {
         Self { colors: Colors::Diverging, range: (-reach, reach), ..self }
+    }
+
+    /// How many cells are drawn.
+    pub(super) fn cells(&self) -> usize {
+        self.values.len() / self.block().pow(2)
+    }
+
+    fn color(&self, value: f64, scale: &Axis) -> Color {
+        let share = match self.colors {
+            // White stays at 0 on a scale that reaches further one way.
+            Colors::Diverging => {
+                let (low, high) = self.range;
+                0.5 + 0.5 * value.max(low).min(high) / low.abs().max(high.abs())
+            }
+            Colors::Sequential => scale.share(value),
+        };
+        match value.is_finite() {
+            true if self.values.len() > FEW_CELLS => self.colors.at((share * SHADES).round() / SHADES),
+            true => self.colors.at(share),
+            false => FAINT,
+        }
     }
 
     fn draw_cells(&self, canvas: &Canvas<'_>, plot: Frame, scale: &Axis) -> Result<()> {
@@ -89,14 +99,21 @@ impl Heatmap {
             width,
             height,
         };
-        for (place, &value) in self.values.indexed_iter() {
-            let color = if value.is_finite() { self.colors.at(scale.share(value)) } else { FAINT };
-            canvas.fill(cell(place).inset([0.0, 0.0, -SEAM, -SEAM]), color)?;
-            if width >= 17.0 && height >= 9.0 && self.tile == 1 {
+        let colors = self.values.mapv(|value| self.color(value, scale));
+        for (row, colors) in colors.outer_iter().enumerate() {
+            let mut column = 0;
+            for run in colors.to_vec().chunk_by(|a, b| a == b) {
+                let frame = Frame { width: width * run.len() as f64, ..cell((row, column)) };
+                canvas.fill(frame.inset([0.0, 0.0, -SEAM, -SEAM]), run[0])?;
+                column += run.len();
+            }
+        }
+        if width >= 17.0 && height >= 9.0 && self.tile == 1 {
+            for (place, &value) in self.values.indexed_iter() {
                 let number = format!("{value:.2}").replace("-0.00", "0.00").replace('-', "−");
                 let text = if value.is_finite() { number } else { "–".to_owned() };
                 let text = if self.starred.contains(&place) { text + "*" } else { text };
-                let kind = Type::new(SMALL.max(width.min(height) / 5.0)).color(ink_on(color));
+                let kind = Type::new(SMALL.max(width.min(height) / 5.0)).color(ink_on(colors[place]));
                 canvas.text(
                     &text,
                     cell(place).at(0.5, 0.5),
@@ -123,7 +140,16 @@ impl Heatmap {
         let (step, small) = (bar.height / f64::from(BAR_STEPS), Type::new(SMALL - 1.0));
         for index in 0..BAR_STEPS {
             let piece = Frame { top: bar.top + f64::from(index) * step, height: step + SEAM, ..bar };
-            canvas.fill(piece, self.colors.at(1.0 - (f64::from(index) + 0.5) / f64::from(BAR_STEPS)))?;
+            let share = 1.0 - (f64::from(index) + 0.5) / f64::from(BAR_STEPS);
+            canvas.fill(piece, self.color(scale.at(share), scale))?;
+        }
+        // A point at an end says that some values lie beyond it.
+        let slack = 0.01 * (self.range.1 - self.range.0);
+        for (end, outward, beyond) in [(0.0, -5.0, self.range.1 + slack), (1.0, 5.0, self.range.0 - slack)] {
+            if self.values.iter().any(|value| (value - beyond) * outward < 0.0) {
+                let tip = (bar.at(0.5, end).0, bar.at(0.5, end).1 + outward);
+                canvas.polygon(&[bar.at(0.0, end), tip, bar.at(1.0, end)], self.color(beyond, scale), 1.0)?;
+            }
         }
         for (value, label) in &scale.ticks {
             let (x, y) = bar.at(1.0, 1.0 - scale.share(*value));
@@ -139,11 +165,38 @@ impl Heatmap {
 }
 
 impl Panel for Heatmap {
-    fn cells(&self) -> usize {
-        self.values.len()
+    fn heatmap(&self) -> Option<&Heatmap> {
+        Some(self)
+    }
+
+    fn numbers(&self) -> Vec<Number> {
+        let drawn = self.in_blocks();
+        let label = |side: &Side, cell: usize| match drawn.tile {
+            1 => side.full_label(cell),
+            tile => format!(
+                "{} {}, token {}",
+                side.title,
+                side.labels[cell / tile],
+                side.tokens[cell % tile].position
+            ),
+        };
+        let number = |((row, column), &value)| Number {
+            x: label(&drawn.columns, column),
+            y: label(&drawn.rows, row),
+            quantity: drawn.unit.clone(),
+            value,
+            ..Number::default()
+        };
+        drawn.values.indexed_iter().map(number).collect()
     }
 
     fn draw(&self, canvas: &Canvas<'_>, frame: Frame) -> Result<()> {
+        self.in_blocks().draw_as_it_is(canvas, frame)
+    }
+}
+
+impl Heatmap {
+    fn draw_as_it_is(&self, canvas: &Canvas<'_>, frame: Frame) -> Result<()> {
         let scale = Axis::around([self.range.0, self.range.1], 0.0);
         let (rows, columns) = (
             (self.values.nrows() / self.tile).max(1) as f64,
@@ -151,15 +204,18 @@ impl Panel for Heatmap {
         );
         let beside =
             Type::new(SMALL - 1.0).widest(&scale.labels()) + if self.unit.is_empty() { 19.0 } else { 30.0 };
-        // The labels' size and the room for the cells depend on each other; twice round settles both.
+        // The labels' size and the room for the cells depend on each other; a few rounds settle both.
         let (mut plot, mut kind, mut upright) = (frame, Type::new(SMALL), false);
-        for _ in 0..2 {
+        let [mut left, mut bottom] = [Side::default(), Side::default()];
+        for _ in 0..3 {
+            [left, bottom] =
+                [self.rows.legible(plot.height / rows), self.columns.legible(plot.width / columns)];
             let (down, across) =
-                (plot.height / rows * self.rows.spacing(), plot.width / columns * self.columns.spacing());
+                (plot.height / rows * left.spacing(), plot.width / columns * bottom.spacing());
             kind = Type::new(down.min(across).min(SMALL));
-            upright = kind.widest(&self.columns.labels) > across - 1.0;
-            let below = if upright { kind.widest(&self.columns.labels) + 18.0 } else { 28.0 };
-            plot = frame.inset([kind.widest(&self.rows.labels) + 18.0, 2.0, beside, below]);
+            upright = kind.widest(&bottom.labels) > across - 1.0;
+            let below = if upright { kind.widest(&bottom.labels) + 18.0 } else { 28.0 };
+            plot = frame.inset([kind.widest(&left.labels) + 18.0, 2.0, beside, below]);
             if self.square {
                 let side = (plot.width / columns).min(plot.height / rows);
                 (plot.width, plot.height) = (side * columns, side * rows);
@@ -167,29 +223,29 @@ impl Panel for Heatmap {
         }
         self.draw_cells(canvas, plot, &scale)?;
         self.draw_bar(canvas, Frame { left: plot.right() + 6.0, width: 6.0, ..plot }, &scale)?;
-        for (label, index) in self.rows.labels.iter().zip(0..) {
+        for (label, index) in left.labels.iter().zip(0..) {
             canvas.text(
                 label,
                 (plot.left - 3.0, plot.at(0.0, (f64::from(index) + 0.5) / rows).1),
                 kind.ending(),
             )?;
         }
-        for (label, index) in self.columns.labels.iter().zip(0..) {
+        for (label, index) in bottom.labels.iter().zip(0..) {
             let x = plot.at((f64::from(index) + 0.5) / columns, 0.0).0;
             let (y, kind) = if upright { (3.0, kind.upright().ending()) } else { (8.0, kind) };
             canvas.text(label, (x, plot.bottom() + y), kind)?;
         }
         let (below, title) =
-            (if upright { kind.widest(&self.columns.labels) + 11.0 } else { 21.0 }, Type::new(LABEL));
+            (if upright { kind.widest(&bottom.labels) + 11.0 } else { 21.0 }, Type::new(LABEL));
         canvas.text(
-            &self.columns.title,
+            &bottom.title,
             (plot.at(0.5, 0.0).0, plot.bottom() + below),
-            title.fitting(&self.columns.title, frame.width),
+            title.fitting(&bottom.title, frame.width),
         )?;
         canvas.text(
-            &self.rows.title,
+            &left.title,
             (frame.left + 6.0, plot.at(0.0, 0.5).1),
-            title.upright().fitting(&self.rows.title, frame.height),
+            title.upright().fitting(&left.title, frame.height),
         )
     }
 }

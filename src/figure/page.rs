@@ -1,7 +1,11 @@
 //! Laying out a figure: a title, rows of lettered panels, legends below them, and a caption.
 
+use std::sync::Arc;
+
 use super::{
     canvas::{Canvas, Frame, Point, Type},
+    heatmap::Heatmap,
+    numbers::Number,
     series::{Key, Mark},
     style::{LABEL, SMALL, TITLE},
 };
@@ -9,7 +13,7 @@ use crate::{Result, error::require};
 
 /// Seven inches, the text width of a two-column paper.
 const FULL_WIDTH: f64 = 700.0;
-const MARGIN: f64 = 8.0;
+pub(super) const MARGIN: f64 = 8.0;
 const PANEL_TITLE: f64 = 18.0;
 const LINE: f64 = 12.0;
 /// About 60 MB of SVG.
@@ -17,12 +21,17 @@ const MAX_CELLS: usize = 600_000;
 const SWATCH: f64 = 22.0;
 
 /// Something that draws itself into a frame.
-pub(crate) trait Panel {
+pub(crate) trait Panel: Send + Sync {
     fn draw(&self, canvas: &Canvas<'_>, frame: Frame) -> Result<()>;
 
-    /// How many coloured cells it draws.
-    fn cells(&self) -> usize {
-        0
+    /// Itself, if it has a colour scale.
+    fn heatmap(&self) -> Option<&Heatmap> {
+        None
+    }
+
+    /// The values that it draws.
+    fn numbers(&self) -> Vec<Number> {
+        Vec::new()
     }
 
     /// What it needs in a legend.
@@ -32,23 +41,32 @@ pub(crate) trait Panel {
 }
 
 /// A panel under a title; `None` leaves its place empty.
-pub(crate) type Titled = Option<(String, Box<dyn Panel>)>;
+pub(crate) type Titled = Option<(String, Arc<dyn Panel>)>;
 
 pub(crate) fn titled(title: impl Into<String>, panel: impl Panel + 'static) -> Titled {
-    Some((title.into(), Box::new(panel)))
+    Some((title.into(), Arc::new(panel)))
 }
 
 /// A figure, ready to be saved.
+#[derive(Clone)]
 pub struct Figure {
-    title: String,
-    caption: String,
-    width: f64,
-    rows: Vec<(f64, Vec<Titled>)>,
+    pub(super) title: String,
+    pub(super) caption: String,
+    pub(super) width: f64,
+    pub(super) rows: Vec<(f64, Vec<Titled>)>,
+    /// The panels' letters, if they are not A, B, C and so on.
+    pub(super) letters: Option<Vec<String>>,
 }
 
 impl Figure {
     pub(crate) fn new(title: impl Into<String>, caption: impl Into<String>) -> Self {
-        Self { title: title.into(), caption: caption.into(), width: FULL_WIDTH, rows: Vec::new() }
+        Self {
+            title: title.into(),
+            caption: caption.into(),
+            width: FULL_WIDTH,
+            rows: Vec::new(),
+            letters: None,
+        }
     }
 
     pub(crate) fn narrow(self, width: f64) -> Self {
@@ -66,6 +84,19 @@ impl Figure {
         while panels.peek().is_some() {
             self.row(height, (0..across).map(|_| panels.next().flatten()).collect::<Vec<_>>());
         }
+    }
+
+    pub(super) fn panels(&self) -> impl Iterator<Item = &(String, Arc<dyn Panel>)> {
+        self.rows.iter().flat_map(|row| row.1.iter().flatten())
+    }
+
+    /// Each panel's letter; after Z comes AA.
+    pub(super) fn letters(&self) -> Vec<String> {
+        let digit = |index: usize| char::from(b'A' + (index % 26) as u8);
+        let letter = |index: usize| {
+            String::from_iter((index / 26).checked_sub(1).map(digit).into_iter().chain([digit(index)]))
+        };
+        self.letters.clone().unwrap_or_else(|| (0..self.panels().count()).map(letter).collect())
     }
 
     /// Each row's legend, in lines; a row hands its legend on to the next if that has keys, and none that is new.
@@ -92,26 +123,23 @@ impl Figure {
 
     /// The figure as an SVG document.
     pub fn to_svg(&self) -> Result<String> {
-        let cells: usize =
-            self.rows.iter().flat_map(|row| row.1.iter().flatten()).map(|(_, panel)| panel.cells()).sum();
+        let cells: usize = self.panels().filter_map(|(_, panel)| panel.heatmap()).map(Heatmap::cells).sum();
         require!(
             cells <= MAX_CELLS,
-            "the figure would have {cells} cells, past the limit of {MAX_CELLS}; draw one head, or a shorter input"
+            "the figure would have {cells} cells, past the limit of {MAX_CELLS}; draw fewer panels with --panels"
         );
         let (inner, small, legends) = (self.width - 2.0 * MARGIN, Type::new(SMALL), self.legends());
-        let caption =
-            wrap(self.caption.split(' '), |word| small.width(&format!("{word} .")) - small.width("."), inner);
-        let lines = legends.iter().map(Vec::len).sum::<usize>() + caption.len();
-        let height =
-            32.0 + self.rows.iter().map(|row| row.0 + 4.0).sum::<f64>() + LINE * lines as f64 + MARGIN;
-        let lettered = self.rows.iter().flat_map(|row| row.1.iter().flatten()).count() > 1;
+        let heading = Type::new(TITLE).bold().starting();
+        let (title, caption) = (lines(&self.title, heading, inner), lines(&self.caption, small, inner));
+        let above = if title.is_empty() { 4.0 } else { 14.0 + 14.0 * title.len() as f64 };
+        let below = LINE * (legends.iter().map(Vec::len).sum::<usize>() + caption.len()) as f64;
+        let height = above + 4.0 + self.rows.iter().map(|row| row.0 + 4.0).sum::<f64>() + below + MARGIN;
+        let is_lettered = self.letters.is_some() || self.panels().count() > 1;
         Canvas::svg((self.width, height), |canvas| {
-            canvas.text(
-                &self.title,
-                (MARGIN, 15.0),
-                Type::new(TITLE).bold().starting().fitting(&self.title, inner),
-            )?;
-            let (mut top, mut letters) = (28.0, ('A'..='Z').filter(|_| lettered));
+            for (words, line) in title.iter().zip(0..) {
+                canvas.text(words, (MARGIN, 15.0 + 14.0 * f64::from(line)), heading)?;
+            }
+            let (mut top, mut letters) = (above, self.letters().into_iter().filter(|_| is_lettered));
             for ((height, panels), legend) in self.rows.iter().zip(&legends) {
                 let width = inner / panels.len() as f64;
                 for (index, (title, panel)) in
@@ -123,8 +151,8 @@ impl Figure {
                         width: width - 4.0,
                         height: *height,
                     };
-                    let letter = letters.next().map(String::from).unwrap_or_default();
-                    let indent = if letter.is_empty() { 0.0 } else { 14.0 };
+                    let letter = letters.next().unwrap_or_default();
+                    let indent = if letter.is_empty() { 0.0 } else { 5.0 + 9.0 * letter.len() as f64 };
                     canvas.text(&letter, (frame.left, top + 8.0), Type::new(TITLE).bold().starting())?;
                     canvas.text(
                         title,
@@ -144,8 +172,8 @@ impl Figure {
                 }
                 top += 4.0;
             }
-            let set = |(words, line): (&Vec<&str>, u32)| {
-                canvas.text(&words.join(" "), (MARGIN, top + 9.0 + LINE * f64::from(line)), small.starting())
+            let set = |(words, line): (&String, u32)| {
+                canvas.text(words, (MARGIN, top + 9.0 + LINE * f64::from(line)), small.starting())
             };
             caption.iter().zip(0..).try_for_each(set)
         })
@@ -165,6 +193,16 @@ fn draw_key(canvas: &Canvas<'_>, key: &Key, (x, y): Point) -> Result<()> {
             .fill(Frame { left: x + SWATCH - 13.0, top: y - 4.0, width: 9.0, height: 8.0 }, key.color)?,
     }
     canvas.text(&key.name, (x + SWATCH + 1.0, y), Type::new(SMALL).starting())
+}
+
+/// Breaks text at spaces, and within a word only if that is longer than a line, as in a script without spaces.
+fn lines(text: &str, kind: Type, room: f64) -> Vec<String> {
+    let width = |word: &String| kind.width(&format!("{word} .")) - kind.width(".");
+    let pieces = text.split_whitespace().flat_map(|word| {
+        let letters = wrap(word.chars(), |letter| kind.width(&format!("{letter}.")) - kind.width("."), room);
+        letters.into_iter().map(String::from_iter)
+    });
+    wrap(pieces, width, room).into_iter().map(|words| words.join(" ")).collect()
 }
 
 /// Breaks things into lines that fit.

@@ -81,14 +81,13 @@ impl<'a> Tables<'a> {
 fn heatmaps(tables: &Tables<'_>) -> Result<Figure> {
     let (table, encoding) = (tables.read("heatmap")?, tables.about("encoding")?.parse()?);
     let caption = format!(
-        "Mean over heads and {} test chains of experience 1. Each clause defines a variable from the one before it: a3 from a2 and a relation, x3. {}{}",
+        "Mean over heads and {} test chains of experience 1. Each clause defines a variable from the one before it: a3 from a2 and a relation, x3. {}",
         tables.about("inputs")?,
-        if encoding == Encoding::Tokens { "Each panel has its own colour scale. " } else { "" },
         attention::READING
     );
     let mut figure = tables.figure("attention in each layer after experience 1", &caption)?;
     let panel = |(layer, rows): (&str, Rows<'_>)| {
-        Ok(titled(
+        Ok((
             format!("layer {layer}"),
             attention::from_rows(&rows, encoding, tables.about("variants")?.contains("causal"))?,
         ))
@@ -100,6 +99,7 @@ fn heatmaps(tables: &Tables<'_>) -> Result<Figure> {
         .into_iter()
         .map(panel)
         .collect::<Result<_>>()?;
+    let panels = attention::on_one_scale(panels, encoding);
     match encoding {
         Encoding::Compact => figure.grid(205.0, 3, panels),
         _ => figure.grid(315.0, 2, panels),

@@ -74,6 +74,25 @@ impl Series {
     }
 }
 
+/// One of `groups` series of means that stand side by side at x = 1, 2, …, and beside each mean its seeds.
+pub(crate) fn beside_their_seeds(
+    (name, color): (&str, Color),
+    (index, groups): (usize, usize),
+    means: Vec<(Datum, Vec<f64>)>,
+) -> [Series; 2] {
+    let room = 0.7 / groups.max(2) as f64;
+    let shift = room * (index as f64 - (groups - 1) as f64 / 2.0 - 0.2);
+    let specks = means
+        .iter()
+        .flat_map(|(mean, seeds)| seeds.iter().map(|&y| Datum::plain(mean.x + shift + 0.4 * room, y)));
+    let specks = Series::new(name, color, Mark::Specks, specks.collect());
+    let dots = means
+        .into_iter()
+        .filter(|(mean, _)| mean.y.is_finite())
+        .map(|(mean, _)| Datum { x: mean.x + shift, ..mean });
+    [Series::new(name, color, Mark::Dots, dots.collect()), specks]
+}
+
 /// Column `y` against column `x`: the mean of the rows at each x.
 pub(crate) fn means(rows: &Rows<'_>, x: &str, y: &str) -> Result<Vec<Datum>> {
     let datum = |(_, rows): (&str, Rows<'_>)| {

@@ -63,6 +63,9 @@ pub(crate) fn position_color(position: usize) -> Color {
 /// For no replay, a little, and more.
 pub(crate) const REPLAY_COLORS: [Color; 3] = [GREY, SKY, GREEN];
 
+/// For conditions that have no colour of their own; past these, [`layer_color`] serves.
+pub(crate) const CONDITION_COLORS: [Color; 5] = [GREY, SKY, GREEN, ORANGE, PURPLE];
+
 /// For a layer, from 1.
 pub(crate) fn layer_color(layer: usize, layers: usize) -> Color {
     // The last of viridis is too pale for a line.

@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
     canvas::{Canvas, Frame, Point, Type},
+    numbers::Number,
     page::Panel,
     series::{Key, Mark},
     style::{BLUE, Dash, FAINT, GREY, INK, SMALL, VERMILION, WHITE},
@@ -139,6 +140,22 @@ fn dash(port: Port) -> Dash {
 }
 
 impl Panel for Wiring {
+    fn numbers(&self) -> Vec<Number> {
+        let name = |node: Node| {
+            let span = self.graph.spans.get(node.span).map(|span| format!(" at {span}"));
+            self.graph.name(node) + &span.unwrap_or_default()
+        };
+        let number = |&(link, value): &(Link, f64)| Number {
+            series: format!("into {:?}", link.port).to_lowercase(),
+            x: name(link.from),
+            y: name(link.to),
+            quantity: "score".to_owned(),
+            value,
+            ..Number::default()
+        };
+        self.edges.iter().rev().map(number).collect()
+    }
+
     fn keys(&self) -> Vec<Key> {
         let keys = [
             ("for the correct answer", BLUE, Port::Stream),

@@ -71,6 +71,36 @@ impl Checkpoint {
         Ok((0..count as u64).map(prompt).collect())
     }
 
+    /// A prompt of exactly these token ids, each with its segment.
+    pub fn prompt_of_ids(&self, ids: &[i64], types: &[i64]) -> Result<Prompt> {
+        let (tables, limit) = (&self.model.embedding, self.numbering.limit);
+        require!(
+            (1..=limit).contains(&ids.len()),
+            "a prompt must have 1 to {limit} tokens, not {}",
+            ids.len()
+        );
+        require!(
+            types.len() == ids.len(),
+            "there are {} tokens and {} token types; give one for each",
+            ids.len(),
+            types.len()
+        );
+        let checked = |what: &str, values: &[i64], count: i64| match values
+            .iter()
+            .find(|value| !(0..count).contains(value))
+        {
+            Some(value) => {
+                Err(usage!("the model has no {what} {value}, only 0 to {}; use its own tokenizer", count - 1))
+            }
+            None => Ok(Vec::from_iter(values.iter().map(|&value| value as u32))),
+        };
+        let mut prompt = self.numbered(checked("token", ids, tables.tokens.size()[0])?);
+        if let Some(table) = &tables.types {
+            prompt.types = checked("token type", types, table.size()[0])?;
+        }
+        Ok(prompt)
+    }
+
     /// A prompt of these tokens, with the model's positions and read-outs.
     fn numbered(&self, tokens: Vec<u32>) -> Prompt {
         let mut prompt = Prompt::new(tokens);

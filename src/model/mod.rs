@@ -28,6 +28,7 @@ mod products;
 mod reuse;
 mod settings;
 mod site;
+mod site_name;
 mod transformer;
 mod weights;
 
@@ -46,6 +47,7 @@ pub(crate) use reuse::Reuse;
 pub use settings::{Activation, Arch, ModelConfig, Shape};
 pub(crate) use settings::{MAX_LAYERS, shared_block};
 pub use site::{Detail, Part, Site};
+pub use site_name::NamedSite;
 pub(crate) use transformer::{Block, Embedding, Head, Wiring};
 pub use transformer::{Model, Output};
 pub use weights::Weights;

@@ -162,6 +162,7 @@ impl<'a> Pass<'a> {
     }
 
     fn layer(&mut self, layer: usize, stream: &Tensor) -> Result<Tensor> {
+        crate::interrupt::check()?;
         let (block, wiring, entered) = (self.block(layer), self.model.wiring, self.enter(layer, stream)?);
         let after = |pass: &Self, norm, sum: Tensor| match wiring {
             Wiring::PostNorm => pass.norm(norm, &sum),

@@ -85,10 +85,12 @@ impl PartialOrd for Site {
 
 impl Site {
     /// The sites that a name stands for in a model of this depth: `embedding`, `final_norm`, or
-    /// another [`Part`] or [`Detail`] in every layer. `attention` is another name for `pattern`.
+    /// another [`Part`] or [`Detail`] in every layer. `attention` is another name for `pattern`, and TransformerLens's
+    /// kinds, such as `hook_z` or `resid_post`, are known too.
     pub fn all_named(name: &str, layers: usize) -> Result<Vec<Self>> {
         let known = Vec::from_iter([Self::Embedding].into_iter().chain(Self::within_layer(layers)));
         let name = if crate::names::normal(name) == "attention" { Part::Pattern.name() } else { name };
+        let name = super::site_name::our_kind(&crate::names::normal(name)).unwrap_or(name);
         Ok(match crate::names::find("site", name, &known, Self::name)? {
             site @ (Self::Embedding | Self::Detail(_, Detail::FinalNorm)) => vec![site],
             site => (1..=layers).map(|layer| site.in_layer(layer)).collect(),
@@ -109,7 +111,7 @@ impl Site {
         STAGES.into_iter().map(move |(site, _)| site.in_layer(layer))
     }
 
-    fn in_layer(self, layer: usize) -> Self {
+    pub(super) fn in_layer(self, layer: usize) -> Self {
         match self {
             Self::Embedding => self,
             Self::Layer(_, part) => Self::Layer(layer, part),

@@ -133,11 +133,13 @@ impl Model {
         self.head.as_ref().map_err(|reason| usage!("{reason}"))
     }
 
-    pub(crate) fn neurons(&self) -> usize {
+    /// The neurons of each feed-forward block.
+    pub fn neurons(&self) -> usize {
         self.blocks[0].up.weight.size()[0] as usize
     }
 
-    pub(crate) fn width(&self) -> usize {
+    /// The width of the residual stream.
+    pub fn width(&self) -> usize {
         self.blocks[0].output.weight.size()[0] as usize
     }
 

@@ -41,6 +41,10 @@ pub struct HeadRow {
 pub struct TextAttention {
     /// Its tokens.
     pub tokens: Vec<String>,
+    /// The same as [a figure shows them](Checkpoint::labels).
+    pub labels: Vec<String>,
+    /// Whether each is [special](Checkpoint::special).
+    pub special: Vec<bool>,
     /// Each layer's patterns, `[head, query, key]`.
     pub layers: Vec<Array3<f32>>,
 }
@@ -77,7 +81,13 @@ impl Checkpoint {
             values <= MAX_ATTENTION,
             "the longest text's attention would have {values} values, past the limit of {MAX_ATTENTION}; shorten it"
         );
-        let mut attention = TextAttention { tokens: self.tokens(&prompts[shown].tokens), layers: Vec::new() };
+        let ids = &prompts[shown].tokens;
+        let mut attention = TextAttention {
+            tokens: self.tokens(ids),
+            labels: self.labels(ids),
+            special: self.special(ids),
+            layers: Vec::new(),
+        };
         let mut uniform = HeadSums::new(self.tokenizer.separator_id(), model.causal);
         let mut sums = Array2::from_elem((model.layers(), model.heads()), uniform.clone());
         let size = CHUNK.div_ceil(longest(prompts));

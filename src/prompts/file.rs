@@ -28,6 +28,12 @@ impl TextPairs {
         Ok(Self { source: path.display().to_string(), pairs })
     }
 
+    /// The same from text that is in memory; reports call it `source`.
+    pub fn parse(source: &str, text: &str) -> Result<Self> {
+        let pairs = parse(text).map_err(|problem| Error::Usage(format!("{source}: {problem}")))?;
+        Ok(Self { source: source.to_owned(), pairs })
+    }
+
     /// The pairs as JSON Lines, which [`TextPairs::read`] gives back.
     pub fn to_json_lines(&self) -> String {
         let line = |pair: &TextPair| {

@@ -35,6 +35,11 @@ impl Prompt {
         &self.tokens[..self.branches.partition_point(|&branch| branch == 0)]
     }
 
+    /// Each token's segment: 1 in a second sentence, for a model that tells those apart.
+    pub fn types(&self) -> &[u32] {
+        &self.types[..self.tokens().len()]
+    }
+
     /// The prompt alone, without the beginnings of long answers that a pair's prompt carries.
     #[must_use]
     pub fn without_answers(&self) -> Self {

@@ -98,6 +98,11 @@ impl Study {
         names.into_iter().collect()
     }
 
+    /// Whether it is one of the project's own, which have figures of their own.
+    pub(crate) fn is_built_in(name: &str) -> bool {
+        STUDIES.iter().any(|(known, _)| *known == name)
+    }
+
     /// Reads a study by its file, its folder, its name under `analyses` or a built-in name, in that order; perhaps
     /// at another preset's size.
     pub fn open(study: &Path, analyses: &Path, preset: Option<Preset>) -> Result<Self> {

@@ -9,7 +9,7 @@ use crate::{
     Error, Result,
     analysis::Table,
     lego::config::DeviceName,
-    store::{Lock, TABLES_FORMAT, read_index, remove, set_aside, write_file, write_table},
+    store::{Lock, TABLES_FORMAT, read_index, read_table, remove, set_aside, write_file, write_table},
 };
 
 /// The list of runs. Its column `tables` says which other files in the folder are the study's own.
@@ -27,6 +27,39 @@ impl Study {
         let listed = listed.map_err(|_| Error::file(path, "was not written by a study; move it away"))?;
         let tables = listed.split(' ').filter_map(|name| name.parse::<Measure>().ok());
         Ok(tables.map(|table| self.folder.join(table.file())).collect())
+    }
+
+    /// Whether any of its runs have been gathered.
+    pub fn has_tables(&self) -> bool {
+        self.folder.join(RUNS).exists()
+    }
+
+    /// The table `runs`, which lists every run with its status, and each table of results, by name.
+    pub fn read_tables(&self) -> Result<Vec<(String, Table)>> {
+        let mut tables = vec![("runs".to_owned(), self.read_runs()?)];
+        for measure in self.gathered()? {
+            tables.push((measure.to_string(), read_table(&self.folder.join(measure.file()))?));
+        }
+        Ok(tables)
+    }
+
+    pub(super) fn read_runs(&self) -> Result<Table> {
+        let lacking = || {
+            Error::Failed(format!(
+                "{0} has no tables yet in {1}; run `lego-interp study` on it first",
+                self.name,
+                self.folder.display()
+            ))
+        };
+        if self.has_tables() { read_index(&self.folder.join(RUNS)) } else { Err(lacking()) }
+    }
+
+    /// The tables that are in its folder.
+    pub(super) fn gathered(&self) -> Result<Vec<Measure>> {
+        let files = self.earlier_tables()?;
+        let is_there =
+            |measure: &Measure| files.iter().any(|file| file.ends_with(measure.file()) && file.exists());
+        Ok(Measure::ALL.iter().copied().filter(is_there).collect())
     }
 
     /// Fails now if, after the long work, the runs could not be kept or a table would replace a user's file.
@@ -61,6 +94,18 @@ impl Study {
         let listed = runs.rows().distinct("id").unwrap_or_default().into_iter().map(String::from).collect();
         [None, Some(DeviceName::Cpu), Some(DeviceName::Cuda)].into_iter().all(|device| ids(device) != listed)
     }
+}
+
+/// For a caption: the runs of a `runs.csv` that gave no results, if there are any.
+pub(crate) fn lacking_runs(runs: &Table) -> Result<Option<String>> {
+    let (all, failed) = (runs.cells().len(), runs.rows().matching("status", "failed")?.iter().count());
+    let unfinished = all - failed - runs.rows().matching("status", "finished")?.iter().count();
+    let counts =
+        [(failed, "failed"), (unfinished, "did not finish")].into_iter().filter(|(count, _)| *count > 0);
+    let counts =
+        Vec::from_iter(counts.map(|(count, what)| format!("{count} of {all} runs {what}"))).join(" and ");
+    let verb = if failed + unfinished == 1 { "is" } else { "are" };
+    Ok((!counts.is_empty()).then(|| format!("{counts}, and {verb} left out")))
 }
 
 fn run_row(study: &Study, run: &StudyRun, status: &Status) -> Table {

@@ -74,14 +74,12 @@ fn a_default_figure_that_cannot_be_written_leaves_the_numbers() {
 #[test]
 fn a_default_figure_that_is_too_large_leaves_the_numbers() {
     let scratch = Scratch::new();
-    let settings = "model.layers=1 model.heads=8 model.width=8 task.encoding=tokens task.length=60 task.train_length=2 \
+    let settings = "model.layers=1 model.heads=64 model.width=64 task.encoding=tokens task.length=24 task.train_length=2 \
         task.supervised=2 train.epochs=1 train.epoch_steps=1 train.batch=1 task.test_chains=1 record.inputs=1 \
         record.capture=false task.story=full compute.engine=libtorch";
     scratch.train("long", settings);
-    scratch.ok("export --ckpt long --out exported");
-    scratch.ok("import exported --out model");
-    let line = format!("attn --ckpt model --text `{}`", "a ".repeat(290));
-    let report = scratch.json(&line);
-    assert!(report["figure"].is_null() && report["heads"].as_array().unwrap().len() == 8);
-    scratch.fails(&format!("{line} --out all.svg"), 2, &["past the limit"]);
+    let report = scratch.json("attn --ckpt long");
+    assert!(report["figure"].is_null() && report["heads"].as_array().unwrap().len() >= 64);
+    scratch.fails("attn --ckpt long --out all.svg", 2, &["past the limit", "--panels"]);
+    scratch.ok("attn --ckpt long --panels A,AB");
 }

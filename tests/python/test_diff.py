@@ -2,7 +2,6 @@
 
 import copy
 import json
-import shutil
 import subprocess
 from pathlib import Path
 from typing import Any
@@ -10,6 +9,7 @@ from typing import Any
 import peft
 import torch
 import transformers
+from browsers import launch
 from playwright.sync_api import expect, sync_playwright
 from project import PROGRAM
 from safetensors.torch import load_file
@@ -406,17 +406,19 @@ class Diff(Case):
         self.assertIn("no score", self.refusal(folder, out, "--score=nonsense"))
 
         with sync_playwright() as playwright:
-            page = playwright.chromium.launch(
-                executable_path=shutil.which("chromium") or shutil.which("chromium-browser")
-            ).new_page()
+            page = launch(playwright, "chromium").new_page()
             errors: list[object] = []
             page.on("pageerror", lambda error: errors.append(error))
             page.goto(Path(self.folder / "row.html").as_uri())
-            expect(page.locator(".heatmap")).to_contain_text(f"{patterns[0][2, 1]:.2f}")
-            page.locator("#stage").fill("1")
-            page.locator("#head").select_option(label="L2H0")
-            expect(page.locator(".when")).to_have_text(names[1])
-            expect(page.locator(".value").first).to_have_text(
-                f"L2H0, previous token: {found['results'][1]['heads'][4]['previous_token']:.3f}"
-            )
-            self.assertEqual(errors, [])
+            expect(page.locator(".heatmap").first).to_contain_text(f"{patterns[0][2, 1]:.2f}")
+            side = page.locator("section").first
+            side.locator("[name=point]").fill("1")
+            side.locator("[name=layer]").select_option("3")
+            side.locator("[name=head]").select_option("1")
+            expect(side.locator(".when")).to_contain_text("checkpoint 2")
+            expect(side.locator("h2")).to_contain_text("(L2H0)")
+            (score,) = [
+                head["previous_token"] for head in found["results"][1]["heads"] if head["name"] == "L2H0"
+            ]
+            expect(side.locator(".curves")).to_contain_text(f"(L2H0): {score:.2f}")
+        self.assertEqual(errors, [])

@@ -4,7 +4,6 @@ Training is cut short, studies only count their runs, and the hub's models are t
 DOCS_IN_FULL is set. A TOML or CSV block whose first line is `# NAME` is saved under that name.
 """
 
-import os
 import re
 import shlex
 import shutil
@@ -14,9 +13,9 @@ import tempfile
 import unittest
 from pathlib import Path
 
+from fake_hub import IN_FULL, variables
 from project import PROGRAM, ROOT
 
-IN_FULL = bool(os.environ.get("DOCS_IN_FULL"))
 SHORT = "train.epochs=1 train.epoch_steps=2 task.test_chains=16 aids.warm_start_steps=0"
 CUTS = {
     "train": [f"--set={setting}" for setting in SHORT.split()],
@@ -25,62 +24,11 @@ CUTS = {
 }
 
 
-def fake_hub(cache: Path) -> None:
-    """Puts tiny models where the real ones would be cached; the first two have their layers and heads."""
-    import tokenizers
-    import torch
-    import transformers
-
-    # Every word of the manual and of the built-in tasks is a token, and so is every pair of digits.
-    pattern = r"\d\d|[^\W\d]+|[^\w\s]"
-    pages = [*(ROOT / "docs").glob("*.md"), *(ROOT / "src" / "prompts" / "tasks").glob("*.rs")]
-    found = {word for page in pages for word in re.findall(pattern, page.read_text())}
-    found |= {f"{word}s" for word in found} | {f"{number:02}" for number in range(100)}
-    words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *sorted(found)]
-    ids = {word: index for index, word in enumerate(words)}
-    plain = tokenizers.Tokenizer(tokenizers.models.WordLevel(ids, "[UNK]"))
-    plain.pre_tokenizer = tokenizers.pre_tokenizers.Split(tokenizers.Regex(pattern), "removed", invert=True)
-    torch.manual_seed(1)
-    sizes = {"vocab_size": len(ids), "initializer_range": 0.3}
-    models = {
-        "google-bert--bert-base-uncased": (
-            transformers.BertForMaskedLM(
-                transformers.BertConfig(hidden_size=24, intermediate_size=8, **sizes)
-            ),
-            transformers.BertTokenizer(vocab=ids),
-        ),
-        "openai-community--gpt2": (
-            transformers.GPT2LMHeadModel(transformers.GPT2Config(n_embd=24, n_inner=8, **sizes)),
-            transformers.PreTrainedTokenizerFast(tokenizer_object=plain, unk_token="[UNK]"),
-        ),
-    }
-    encoder = transformers.BertConfig(hidden_size=24, intermediate_size=8, num_hidden_layers=2, **sizes)
-    decoder = transformers.LlamaConfig(
-        hidden_size=8, intermediate_size=8, num_hidden_layers=2, num_attention_heads=2, **sizes
-    )
-    wordpiece, whole_words = (tokenizer for _, tokenizer in models.values())
-    models |= {
-        "google-bert--bert-base-cased": (transformers.BertForMaskedLM(encoder), wordpiece),
-        "dslim--bert-base-NER": (transformers.BertForTokenClassification(encoder), wordpiece),
-        "HuggingFaceTB--SmolLM2-135M": (transformers.LlamaForCausalLM(decoder), whole_words),
-        "HuggingFaceTB--SmolLM2-135M-Instruct": (transformers.LlamaForCausalLM(decoder), whole_words),
-    }
-    for name, parts in models.items():
-        folder = cache / f"models--{name}"
-        for part in parts:
-            part.save_pretrained(folder / "snapshots" / "0")
-        (folder / "refs").mkdir()
-        (folder / "refs" / "main").write_text("0")
-
-
 class Docs(unittest.TestCase):
     def setUp(self) -> None:
         self.scratch = Path(tempfile.mkdtemp())
         self.addCleanup(shutil.rmtree, self.scratch)
-        self.variables, self.ran = dict(os.environ), 0
-        if not IN_FULL:
-            fake_hub(self.scratch / "hub")
-            self.variables |= {"HF_HUB_CACHE": str(self.scratch / "hub"), "HF_HUB_OFFLINE": "1"}
+        self.variables, self.ran = variables(self.scratch), 0
 
     def begin(self, name: str) -> None:
         self.folder = self.scratch / name

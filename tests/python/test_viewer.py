@@ -10,6 +10,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
+from browsers import launch
 from playwright.sync_api import Browser, Locator, expect, sync_playwright
 from program import flags, rows, run
 from safetensors.numpy import load_file
@@ -26,8 +27,6 @@ class Viewer(unittest.TestCase):
 
     @classmethod
     def setUpClass(cls) -> None:
-        chromium = shutil.which("chromium") or shutil.which("chromium-browser")
-        assert chromium, "these tests need Chromium; install the package `chromium`"
         cls.folder = Path(tempfile.mkdtemp())
         cls.addClassCleanup(shutil.rmtree, cls.folder)
         run(cls.folder, "train", "--out", "small", *flags())
@@ -35,7 +34,7 @@ class Viewer(unittest.TestCase):
         run(cls.folder, "train", "--out", "other", "--arch", "bert", *flags(f"{other} model.heads=4"))
         playwright = sync_playwright().start()
         cls.addClassCleanup(playwright.stop)
-        cls.browser = playwright.chromium.launch(executable_path=chromium)
+        cls.browser = launch(playwright, "chromium")
 
     def setUp(self) -> None:
         context = self.browser.new_context(offline=True, viewport={"width": 1300, "height": 900})
@@ -172,7 +171,7 @@ class Viewer(unittest.TestCase):
         expect(side.locator("[name=play]")).to_have_text("Play")
 
     def test_two_snapshots_side_by_side(self) -> None:
-        first, second = self.open(self.source("small")), self.page.locator("section").last
+        first, second = self.open(self.source("small")), self.page.locator("section").nth(1)
         expect(second).to_be_hidden()
         self.page.get_by_label("Compare").check()
         self.choose(first, layer="2", set="1", snapshot="after-2")
@@ -181,7 +180,7 @@ class Viewer(unittest.TestCase):
         self.assert_fits(self.page.locator("html"))
 
     def test_two_runs_that_share_no_size(self) -> None:
-        first, second = self.open(self.source("small", "other")), self.page.locator("section").last
+        first, second = self.open(self.source("small", "other")), self.page.locator("section").nth(1)
         self.choose(first, layer="4", set="3")
         self.assert_masses(second, "--ckpt=other", "--inputs=8", "--layer=2")
         self.choose(second, head="3", set="full", snapshot="start")
@@ -191,7 +190,7 @@ class Viewer(unittest.TestCase):
         self.assertLessEqual(
             {"[CLS]", "a6", "key, in chain order", "attention", "uniform", "chance"}, {*texts}
         )
-        self.assertIn("B. other (BERT): attention in layer 2, head 3", texts)
+        self.assertIn("B. other (BERT), start: attention in layer 2, head 3", texts)
         self.choose(first, run="other")
         self.assertEqual(first.locator(".query").count(), 22)
 

@@ -1,33 +1,40 @@
 // The current view as a figure of its own.
-/* global SMALL, shape, text, moved, canvas, wrapped, title, about, caption, reading, drawHeatmap, drawCurves */
+/* global SMALL, shape, text, moved, canvas, wrapped, reading, drawHeatmap, drawCurves */
 /* exported saveFigure */
 
 // At this width the type comes out as large as in the other figures.
 const SHEET = { width: 900, inches: 7, margin: 12, heatmap: 530, title: 14 };
 
-function figureSource(views, scales) {
+function figureSource(views, caveats) {
   const inner = SHEET.width - 2 * SHEET.margin;
   const nodes = [];
-  let y = SHEET.margin;
+  let [x, y, room] = [SHEET.margin, SHEET.margin, inner];
   const paragraph = (words, size, attributes = {}) => {
     const bold = "font-weight" in attributes;
-    for (const row of wrapped(words, size, bold ? 0.85 * inner : inner)) {
-      nodes.push(text(row, SHEET.margin, y + 0.7 * size, { size, anchor: "start", ...attributes }));
+    for (const row of wrapped(words, size, bold ? 0.85 * room : room)) {
+      nodes.push(text(row, x, y + 0.7 * size, { size, anchor: "start", ...attributes }));
       y += 1.4 * size;
     }
   };
-  const letter = (index) => (views.length > 1 ? `${"AB"[index]}. ` : "");
 
-  views.forEach((view, index) => {
-    paragraph(letter(index) + title(view), SHEET.title, { "font-weight": "bold" });
-    const heatmap = drawHeatmap(view, scales.attention, SHEET.heatmap);
-    const curves = drawCurves(view, scales, inner - SHEET.heatmap);
-    nodes.push(moved(SHEET.margin, y + 4, heatmap.nodes));
-    if (curves) nodes.push(moved(SHEET.margin + SHEET.heatmap, y, curves.nodes));
-    y += Math.max(heatmap.height, curves?.height ?? 0) + SHEET.margin;
-  });
-  const sources = views.map((view, index) => `${letter(index)}${caption(view)} ${about(view.run)}`);
-  paragraph([...sources, reading(views)].join(" "), SMALL);
+  // Without curves, heatmaps stand side by side.
+  const across = views.some(({ charts }) => charts.length) ? 1 : Math.min(2, views.length);
+  for (let first = 0; first < views.length; first += across) {
+    const top = y;
+    const bottoms = views.slice(first, first + across).map((view, column) => {
+      [x, y, room] = [SHEET.margin + (column * inner) / across, top, inner / across];
+      paragraph((view.letter ?? "") + view.title, SHEET.title, { "font-weight": "bold" });
+      const heatmap = drawHeatmap(view, Math.min(room, SHEET.heatmap));
+      const curves = view.charts.length ? drawCurves(view, inner - SHEET.heatmap) : { nodes: [], height: 0 };
+      nodes.push(moved(x, y + 4, heatmap.nodes), moved(x + SHEET.heatmap, y, curves.nodes));
+      return y + Math.max(heatmap.height, curves.height) + SHEET.margin;
+    });
+    y = Math.max(...bottoms);
+  }
+  [x, room] = [SHEET.margin, inner];
+  const source = ({ letter = "", caption, about, run, isDifference }) =>
+    [letter + caption, about, ...(isDifference ? [] : run.notes)].join(" ");
+  paragraph([...views.map(source), caveats, reading(views)].join(" ").replace(/ +/g, " "), SMALL);
 
   const height = Math.ceil(y + SHEET.margin);
   const sheet = canvas(SHEET.width, height, [shape("rect", { width: SHEET.width, height, fill: "white" }), ...nodes]);
@@ -36,11 +43,18 @@ function figureSource(views, scales) {
   return `<?xml version="1.0" encoding="UTF-8"?>\n${new XMLSerializer().serializeToString(sheet)}\n`;
 }
 
-function saveFigure(views, scales) {
-  const source = figureSource(views, scales);
-  const name = ({ run, point, setName, choice }) => `${run.run}-step${point.step}-on-${setName}-layer${choice.layer}`;
+/** Every choice is in the name, so that one view never replaces another. */
+function fileName({ run, file, choice, hidden, scale, isDifference }) {
+  if (isDifference) return "difference";
+  const [head, input] = ["head", "input"].map((name) => (choice[name] ? `-${name}${choice[name]}` : ""));
+  const shown = `${hidden ? "-no-special" : ""}${scale.top === 1 ? "" : `-to${scale.top}`}`;
+  return `${run.row ? "" : `${run.run}-`}${file}-layer${choice.layer}${head}${input}${shown}`;
+}
+
+function saveFigure(views, caveats) {
+  const source = figureSource(views, caveats);
   const link = document.createElement("a");
-  link.download = `${views.map(name).join("-and-")}.svg`;
+  link.download = `${views.map(fileName).join("-and-")}.svg`;
   link.href = URL.createObjectURL(new Blob([source], { type: "image/svg+xml" }));
   link.click();
   setTimeout(() => URL.revokeObjectURL(link.href), 60_000);

@@ -1,50 +1,47 @@
-// What the page and the saved figure say about a view.
-/* exported SIGNATURE_NAMES, number, title, about, moment, caption, reading */
-
-const SIGNATURE_NAMES = {
-  previous_clause_mass: "previous-clause mass",
-  first_clause_mass: "first-clause mass",
-  first_clause_concentration: "first-clause concentration",
-};
+// Words that the page and the saved figure share.
+/* global DATA */
+/* exported number, quoted, numbered, withMean, headWords, reading */
 
 function number(value, digits = 3) {
-  return Number.isFinite(value) ? value.toFixed(digits) : "–";
+  return Number.isFinite(value) ? value.toFixed(digits).replace(/^-(?=[0.]+$)/, "") : "–";
 }
 
-function title({ run, choice }) {
-  const head = choice.head ? `, head ${choice.head}` : ", mean over heads";
-  return `${run.run} (${run.arch.toUpperCase()}): attention in layer ${choice.layer}${run.heads > 1 ? head : ""}`;
+function quoted(text, most) {
+  const letters = [...text];
+  return `“${letters.length > most ? `${letters.slice(0, most).join("")}…` : text}”`;
 }
 
-function about(run) {
-  const model = `Layers ${run.layers}, heads ${run.heads}, ${run.encoding} encoding; aids: ${run.aids}.`;
-  return run.finished ? model : `${model} Training is unfinished.`;
+/** A menu's words and values, from 1. */
+function numbered(count, prefix = "") {
+  return Array.from({ length: count }, (_, at) => [prefix + (at + 1), at + 1]);
 }
 
-function moment({ step, epoch, trained_on, snapshot }) {
-  return `step ${step}, epoch ${epoch}, experience ${trained_on}${snapshot ? ` (${snapshot})` : ""}`;
+/** The same after the mean of all, whose value is 0. */
+function withMean(count, mean, prefix) {
+  return count > 1 ? [[mean, 0], ...numbered(count, prefix)] : [[`${prefix}1`, 0]];
 }
 
-function caption({ run, point, choice, setName, masses }) {
-  const source = choice.input || run.inputs === 1 ? `Chain ${choice.input || 1}` : `Mean over ${run.inputs} chains`;
-  const found = Object.entries(masses)
-    .filter(([kind]) => run.uniform[kind] !== null)
-    .map(([kind, value]) => `${SIGNATURE_NAMES[kind]} ${number(value)} (uniform ${number(run.uniform[kind])})`);
-  const [scored, traced] = run.logged_inputs;
-  const tested = choice.set ? "the same set" : "the set then being trained";
-  const curves = run.curves.epochs.length
-    ? ` The curves are of ${tested}, over ${scored} chains for accuracy and ${traced} for the signatures.`
-    : "";
-  return `${source} of test set ${setName} at ${moment(point)}: ${found.join(", ")}.${curves}`;
+/** A pretrained model's head also gets the name that papers give it, which counts from 0. */
+function headWords({ heads }, { layer, head }) {
+  if (heads === 1) return `layer ${layer}`;
+  if (!head) return `layer ${layer}, mean over heads`;
+  return `layer ${layer}, head ${head}${DATA.kind === "texts" ? ` (L${layer - 1}H${head - 1})` : ""}`;
 }
 
 /** How to read the figure, for those who cannot point at it. */
 function reading(views) {
-  const heatmap =
-    "Each row is one query and sums to 1. White lines are clause borders, and any arrow on the colour bar marks " +
-    "uniform attention.";
-  const curves =
-    " In the curves, the dark upright line marks the heatmap's step, at which the legends' values are taken; dotted " +
-    "ones mark a change of experience, and pale curves are the other layers.";
-  return views.some(({ run }) => run.curves.epochs.length) ? heatmap + curves : heatmap;
+  const has = (test) => views.some(test);
+  return [
+    has(({ hidden }) => hidden)
+      ? "Each row is one query. Special tokens are hidden, and the attention that they get is not spread over the others."
+      : "Each row is one query and sums to 1.",
+    has(({ borders }) => borders.length) && "White lines are clause borders.",
+    has(({ uniform }) => uniform) && "The arrow on the colour bar marks uniform attention.",
+    has(({ charts }) => charts.length) && "In the curves, the dark upright line marks the heatmap's moment.",
+    has(({ charts }) => charts.some(({ others }) => others)) &&
+      "Dotted upright lines mark a change of experience, dashed lines chance or uniform attention, and pale curves the " +
+        "other layers. a4 is the chain's fourth variable, and so on.",
+  ]
+    .filter(Boolean)
+    .join(" ");
 }

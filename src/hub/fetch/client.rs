@@ -4,7 +4,7 @@ use std::{
     fs::{File, OpenOptions},
     io::{self, ErrorKind, Read, Write},
     path::Path,
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
@@ -92,7 +92,12 @@ impl Failure {
             }
             _ => None,
         };
-        pause.filter(|pause| *pause <= LONGEST_PAUSE).map(std::thread::sleep).ok_or(self)
+        let end = Instant::now() + pause.filter(|pause| *pause <= LONGEST_PAUSE).ok_or(self)?;
+        while Instant::now() < end {
+            crate::interrupt::check()?;
+            std::thread::sleep(Duration::from_millis(50));
+        }
+        Ok(())
     }
 }
 
@@ -265,6 +270,7 @@ impl Client {
         bar.reset_eta();
         let (mut body, mut buffer) = (response.into_body().into_reader(), vec![0; 1 << 16]);
         loop {
+            crate::interrupt::check()?;
             let count = body.read(&mut buffer).map_err(ureq::Error::from)?;
             length += count as u64;
             if length > size.unwrap_or(MAX_DOWNLOAD_BYTES) {

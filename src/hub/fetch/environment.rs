@@ -2,6 +2,7 @@
 
 use std::{env, path::PathBuf, time::Duration};
 
+#[cfg(feature = "hub")]
 use ureq::{Proxy, ProxyProtocol, http::Uri};
 
 use crate::{Error, Result};
@@ -36,9 +37,13 @@ pub(super) fn endpoint() -> String {
     variable("HF_ENDPOINT").as_deref().unwrap_or("https://huggingface.co").trim_end_matches('/').to_owned()
 }
 
-/// The variable that forbids the network, if one does.
-pub(super) fn offline() -> Option<&'static str> {
-    ["HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"].into_iter().find(|name| is_on(name))
+/// What forbids the network, if anything does, and the remedy.
+pub(super) fn offline() -> Option<String> {
+    let variable = ["HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"].into_iter().find(|name| is_on(name));
+    let lacking = || {
+        (!cfg!(feature = "hub")).then(|| "this build lacks the cargo feature `hub`; turn that on".to_owned())
+    };
+    variable.map(|name| format!("{name} is set; unset that")).or_else(lacking)
 }
 
 pub(super) fn token() -> Option<String> {
@@ -57,6 +62,7 @@ pub(super) fn read_timeout() -> Duration {
 
 /// The proxy for the endpoint's scheme, or else `ALL_PROXY`. Left alone, ureq prefers `ALL_PROXY`, and connects
 /// directly if it cannot use that.
+#[cfg(feature = "hub")]
 pub(super) fn proxy(endpoint: &Uri) -> Result<Option<Proxy>> {
     let either_case = |name: &str| variable(&name.to_lowercase()).or_else(|| variable(name));
     let own = if endpoint.scheme_str() == Some("http") { "HTTP_PROXY" } else { "HTTPS_PROXY" };

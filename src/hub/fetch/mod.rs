@@ -1,8 +1,11 @@
 //! Finding a model's files: in a folder, in the cache that is shared with Python's client, or on the hub.
 
 mod cache;
+#[cfg(feature = "hub")]
 mod client;
 mod environment;
+#[cfg(feature = "hub")]
+mod remote;
 mod repository;
 mod weights;
 
@@ -71,8 +74,8 @@ impl Files {
         Error::file(&self.name, problem)
     }
 
-    /// If a file seems absent only because the hub may not be asked, the variable that forbids it.
-    pub(super) fn hidden_by(&self, file: &str) -> Option<&'static str> {
+    /// If a file seems absent only because the hub may not be asked, what forbids it and the remedy.
+    pub(super) fn hidden_by(&self, file: &str) -> Option<String> {
         matches!(&self.place, Place::Hub(repository) if !repository.knows(file)).then(environment::offline)?
     }
 
@@ -80,7 +83,7 @@ impl Files {
     pub(super) fn lacks(&self, file: &str, problem: impl Into<String>) -> Error {
         match self.hidden_by(file) {
             Some(offline) => self.problem(format!(
-                "is no folder, its {file} is not in Hugging Face's cache, and {offline} is set; unset that, or give a folder"
+                "is no folder, its {file} is not in Hugging Face's cache, and {offline}, or give a folder"
             )),
             None => self.problem(problem),
         }

@@ -1,35 +1,22 @@
 //! One revision of a model on the hub: its files come from the cache, and the hub is asked only for the rest.
 
-use std::{
-    path::PathBuf,
-    sync::{
-        OnceLock,
-        atomic::{AtomicBool, Ordering::Relaxed},
-    },
-};
+use std::{path::PathBuf, sync::OnceLock};
 
 use tempfile::TempDir;
 
-use super::{
-    cache::Cache,
-    client::{Client, Failure, Metadata, Patience},
-    environment, weights,
-};
-use crate::{Error, Result, error::require};
+use super::{cache::Cache, environment};
+use crate::{Result, error::require};
 
 pub(super) struct Repository {
-    model: String,
-    revision: String,
-    cache: Cache,
+    pub model: String,
+    pub revision: String,
+    pub cache: Cache,
     /// Once this is known, every file comes from it, even if the branch moves meanwhile.
-    commit: OnceLock<String>,
-    client: OnceLock<Client>,
-    /// Whether the hub has shown that it knows the commit.
-    is_confirmed: AtomicBool,
-    /// Whether the hub has failed to answer a question that the cached model can do without.
-    is_out_of_reach: AtomicBool,
+    pub commit: OnceLock<String>,
     /// For the files of a plain web server, which names no commit to cache them under.
-    scratch: OnceLock<TempDir>,
+    pub scratch: OnceLock<TempDir>,
+    #[cfg(feature = "hub")]
+    pub remote: super::remote::Remote,
 }
 
 fn is_path_of_words(text: &str) -> bool {
@@ -37,16 +24,6 @@ fn is_path_of_words(text: &str) -> bool {
         part.starts_with(|c: char| c.is_ascii_alphanumeric() || c == '_')
             && part.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
     })
-}
-
-fn get_or_make<T, E>(
-    cell: &OnceLock<T>,
-    make: impl FnOnce() -> std::result::Result<T, E>,
-) -> std::result::Result<&T, E> {
-    match cell.get() {
-        Some(value) => Ok(value),
-        None => make().map(|value| cell.get_or_init(|| value)),
-    }
 }
 
 impl Repository {
@@ -69,9 +46,8 @@ impl Repository {
             revision: revision.to_owned(),
             cache,
             commit: commit.map(OnceLock::from).unwrap_or_default(),
-            client: OnceLock::new(),
-            is_confirmed: AtomicBool::new(false),
-            is_out_of_reach: AtomicBool::new(false),
+            #[cfg(feature = "hub")]
+            remote: Default::default(),
             scratch: OnceLock::new(),
         })
     }
@@ -80,7 +56,7 @@ impl Repository {
         self.commit.get().map(String::as_str)
     }
 
-    fn cached(&self, file: &str) -> Option<PathBuf> {
+    pub fn cached(&self, file: &str) -> Option<PathBuf> {
         let downloaded = || Some(self.scratch.get()?.path().join(file)).filter(|path| path.exists());
         self.commit().and_then(|commit| self.cache.file(commit, file)).or_else(downloaded)
     }
@@ -90,139 +66,14 @@ impl Repository {
         self.cached(file).is_some() || self.commit().is_some_and(|commit| self.cache.is_absent(commit, file))
     }
 
-    /// Python's client does not record every file that a model lacks. Whether this is such a file of a model that
-    /// is otherwise cached, which should open even if the hub is out of reach.
-    fn can_do_without(&self, file: &str) -> bool {
-        let has_any = |files: &[&str]| files.iter().any(|file| self.cached(file).is_some());
-        let seldom_there = [
-            crate::hub::adapter::CONFIG,
-            weights::WHOLE,
-            "added_tokens.json",
-            "special_tokens_map.json",
-            "tokenizer.json",
-        ];
-        seldom_there.contains(&file)
-            && self.knows("tokenizer_config.json")
-            && has_any(&["config.json"])
-            && has_any(&[weights::WHOLE, weights::INDEX])
-            && has_any(&["tokenizer.json", "vocab.txt", "vocab.json"])
-    }
-
     pub fn get(&self, file: &str) -> Result<Option<PathBuf>> {
-        if self.knows(file) || environment::offline().is_some() {
-            return Ok(self.cached(file));
+        #[cfg(feature = "hub")]
+        if !self.knows(file) && environment::offline().is_none() {
+            return self.fetch(file);
         }
-        let patience = if self.can_do_without(file) { Patience::Brief } else { Patience::Full };
-        if patience == Patience::Brief && self.is_out_of_reach.load(Relaxed) {
-            return Ok(None);
-        }
-        match self.ask(file, patience) {
-            Ok(metadata) if metadata.exists => self.download(file, &metadata).map(Some),
-            Ok(_) => Ok(None),
-            Err(failure) if patience == Patience::Brief && failure.is_outage() => {
-                self.is_out_of_reach.store(true, Relaxed);
-                Ok(None)
-            }
-            Err(failure) => Err(failure),
-        }
-        .map_err(|failure| self.explain(file, failure))
-    }
-
-    fn client_and_url(&self, file: &str) -> std::result::Result<(&Client, String), Failure> {
-        let client = get_or_make(&self.client, Client::new)?;
-        Ok((client, client.url(&self.model, self.commit().unwrap_or(&self.revision), file)))
-    }
-
-    /// Asks the hub about a file, and records what that tells of the commit and of the file's absence.
-    fn ask(&self, file: &str, patience: Patience) -> std::result::Result<Metadata, Failure> {
-        let (client, url) = self.client_and_url(file)?;
-        let metadata = client.metadata(&url, patience)?;
-        if let Some(commit) = &metadata.commit {
-            if self.commit.set(commit.clone()).is_ok() {
-                self.cache.set_commit_of(&self.revision, commit)?;
-            } else if self.commit() != Some(commit) {
-                return Err(unknown_revision());
-            }
-            self.is_confirmed.store(true, Relaxed);
-        }
-        if let (false, Some(commit)) = (metadata.exists, self.commit()) {
-            // A mirror's bare 404 may mean that it lacks the whole commit, so try a file that is known to be there.
-            if let (false, Some(witness)) = (self.is_confirmed.load(Relaxed), self.cache.any_file(commit)) {
-                if !client.metadata(&client.url(&self.model, commit, &witness), patience)?.exists {
-                    return Err(unknown_revision());
-                }
-                self.is_confirmed.store(true, Relaxed);
-            }
-            if self.is_confirmed.load(Relaxed) {
-                self.cache.mark_absent(commit, file);
-            }
-        }
-        Ok(metadata)
-    }
-
-    fn download(&self, file: &str, metadata: &Metadata) -> std::result::Result<PathBuf, Failure> {
-        let (client, url) = self.client_and_url(file)?;
-        if let (Some(commit), Some(etag)) = (self.commit(), &metadata.etag) {
-            return self.cache.add(commit, file, etag, |partial| client.download(&url, metadata, partial));
-        }
-        let scratch = get_or_make(&self.scratch, TempDir::new).map_err(Error::io(std::env::temp_dir()))?;
-        let (partial, path) = (scratch.path().join(format!("{file}.incomplete")), scratch.path().join(file));
-        client.download(&url, metadata, &partial)?;
-        std::fs::rename(&partial, &path).map_err(Error::io(&path))?;
-        Ok(path)
-    }
-
-    fn explain(&self, file: &str, failure: Failure) -> Error {
-        let (endpoint, ref_file) = (environment::endpoint(), self.cache.ref_file(&self.revision));
-        let mut problem = match failure {
-            Failure::Local(Error::Io { path, source }) => format!(
-                "cannot keep {file} in {} ({source}); make room there, or set HF_HUB_CACHE to another folder",
-                path.display()
-            ),
-            Failure::Local(error) => return error,
-            Failure::Corrupt => format!(
-                "{file} came twice from {endpoint} with another size or digest than the hub announced; check HF_ENDPOINT \
-                 and any proxy, and try again"
-            ),
-            Failure::Connection(error) => format!(
-                "cannot fetch {file} from the hub at {endpoint} ({error}); check the connection and HF_ENDPOINT, and try \
-                 again, which resumes a download, or give a folder that holds the model"
-            ),
-            Failure::Status { code: Some(code), .. } if code == "RevisionNotFound" && ref_file.exists() => {
-                format!(
-                    "is cached at a commit that the hub no longer has; delete {} to get today's `{}`",
-                    ref_file.display(),
-                    self.revision
-                )
-            }
-            Failure::Status { code: Some(code), .. } if code == "RevisionNotFound" => {
-                format!(
-                    "has no revision `{}` on the hub; give one of its branches, tags or commits",
-                    self.revision
-                )
-            }
-            // The hub answers 401 for a model that does not exist.
-            Failure::Status { status: status @ (401 | 404), .. } => {
-                format!("{NO_SUCH_MODEL} (status {status} for {file})")
-            }
-            Failure::Status { status: 403, .. } => format!(
-                "the hub at {endpoint} refuses {file} (status 403); for a gated model, accept its terms on its page and \
-                 set HF_TOKEN, or give a folder that holds the model"
-            ),
-            Failure::Status { status, .. } => {
-                format!("the hub at {endpoint} answers status {status} for {file}; try again later")
-            }
-        };
-        if self.can_do_without(file) {
-            problem += ". To use the cached copy as it is, set HF_HUB_OFFLINE=1";
-        }
-        Error::file(&self.model, problem)
+        Ok(self.cached(file))
     }
 }
 
 pub(super) const NO_SUCH_MODEL: &str = "is no folder here, and the hub has no such model or withholds it; check the name \
     and any revision, and for a private or gated one your access and HF_TOKEN";
-
-fn unknown_revision() -> Failure {
-    Failure::Status { status: 404, code: Some("RevisionNotFound".to_owned()), retry_after: None }
-}

@@ -151,6 +151,7 @@ impl Tensors {
     }
 
     fn take(&mut self, name: &str, shape: &[i64], kind: Kind, copied: bool) -> Result<Tensor> {
+        crate::interrupt::check()?;
         self.bytes +=
             shape.iter().fold(kind.elt_size_in_bytes() as u128, |bytes, &size| bytes * size as u128);
         self.used.insert(name.to_owned());

@@ -89,7 +89,7 @@ fn warnings(files: &Files, class: Class, options: &Options, tokenizer: &Tokenize
     let mut warnings = Vec::new();
     if let Some(offline) = files.hidden_by(CONFIG) {
         warnings.push(format!(
-            "its {CONFIG} is not cached and {offline} is set, so the usual options are assumed; unset that to fetch them"
+            "its {CONFIG} is not cached, so the usual options are assumed: {offline} to fetch them"
         ));
     }
     if stages::lowercases(class, options)? && options.optional_flag("do_lower_case")?.is_none() {

@@ -143,6 +143,13 @@ impl TextTokenizer {
         self.id_of_role("mask_token")
     }
 
+    /// GPT-2's unknown token is also its start token.
+    pub fn stands_for_a_word(&self, id: u32) -> bool {
+        [self.mask_id(), self.id_of_role("unk_token")].contains(&Some(id))
+            && self.start_id() != Some(id)
+            && self.id_of_role("eos_token") != Some(id)
+    }
+
     pub fn separator_id(&self) -> Option<u32> {
         self.id_of_role("sep_token")
     }

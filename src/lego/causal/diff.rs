@@ -32,7 +32,7 @@ impl Subject<'_> {
         }
         let (source, measure) =
             (format!("test set {}", self.about().tested_on), format!("loss on a1 to a{supervised}"));
-        Ok(Skill { source, measure, objective: None, examples })
+        Ok(Skill { source, measure, objective: None, custom: None, examples })
     }
 
     /// Refuses a later snapshot whose tokens or classes mean something else.
@@ -61,6 +61,7 @@ impl Subject<'_> {
         let first = vocabulary.encode(&[self.test_chains()?.chain(0)])?;
         let patterns =
             self.patterns(&first)?.into_iter().map(|layer| layer.index_axis_move(Axis(0), 0)).collect();
-        Ok(Attended { heads, tokens: vocabulary.position_labels(&first, 0), patterns })
+        let special = first.clause.iter().map(|&clause| clause == 0).collect();
+        Ok(Attended { heads, special, tokens: vocabulary.position_labels(&first, 0), patterns })
     }
 }

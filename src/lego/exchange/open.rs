@@ -25,6 +25,15 @@ impl Checkpoint {
         Self::open_with(model.as_ref(), loading, |source| Origin::after(source, earlier))
     }
 
+    /// Whether a name leads to a model that reads text, and not to a LEGO run.
+    pub fn is_meant_by(model: impl AsRef<Path>) -> bool {
+        let holds = |files: &[&str]| {
+            places(model.as_ref()).iter().any(|folder| files.iter().any(|file| folder.join(file).exists()))
+        };
+        model.as_ref().to_string_lossy().starts_with("hf:")
+            || !holds(&["run.toml"]) && holds(&["config.json", "adapter_config.json", IMPORT_MANIFEST])
+    }
+
     fn open_with(
         asked: &Path,
         loading: Loading,

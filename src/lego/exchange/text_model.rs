@@ -15,8 +15,8 @@ use crate::{
     lego::config::{ConfigBuilder, parse_toml},
     model::{Shape, Weights},
     store::{
-        IMPORT_MANIFEST, OpenFile, TensorReader, TensorWriter, folder_name, places, read_weights,
-        take_format, write_file, write_weights,
+        CHECKPOINTS, IMPORT_MANIFEST, OpenFile, TensorReader, TensorWriter, folder_name, names_in, places,
+        read_weights, take_format, write_file, write_weights,
     },
 };
 
@@ -96,6 +96,13 @@ impl TextModel {
         write_weights(&folder.join(WEIGHTS), weights)?;
         tokenizer.write(&folder.join(TOKENIZER))?;
         write_file(&folder.join(IMPORT_MANIFEST), format!("format = {FORMAT}\n{text}").as_bytes())
+    }
+
+    /// The names of the imports under `checkpoints/`.
+    pub fn known_names() -> Vec<String> {
+        let mut names = names_in(Path::new(CHECKPOINTS)).unwrap_or_default();
+        names.retain(|name| Path::new(CHECKPOINTS).join(name).join(IMPORT_MANIFEST).exists());
+        names
     }
 
     /// The name of its folder.

@@ -85,6 +85,8 @@ impl Inputs {
     /// [`Inputs::chunks`], encoded.
     pub fn batches(&self, config: &Config) -> Result<impl Iterator<Item = Result<Batch>> + use<>> {
         let vocabulary = config.vocabulary();
-        Ok(self.chunks(config)?.map(move |chains| vocabulary.encode(&chains)))
+        Ok(self
+            .chunks(config)?
+            .map(move |chains| crate::interrupt::check().and_then(|()| vocabulary.encode(&chains))))
     }
 }

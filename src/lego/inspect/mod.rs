@@ -41,4 +41,5 @@ pub use crate::{
     observe::{HeadRow, TextAttention, TextReport},
     prompts::read_texts,
 };
+pub(crate) use scope::{MAX_MEGABYTES, PAGE_BYTES};
 pub(crate) use shares::Shares;

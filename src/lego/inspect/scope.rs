@@ -15,11 +15,11 @@ pub(crate) const FRAME_INPUTS: usize = 8;
 const FEW_INPUTS: usize = 4;
 const MAX_INPUTS: usize = 1000;
 /// A browser cannot hold a much longer string.
-const MAX_MEGABYTES: usize = 400;
+pub(crate) const MAX_MEGABYTES: usize = 400;
 /// More epochs than this would share the pixels of a chart.
 const CURVE_EPOCHS: usize = 1000;
 /// Left free for the code of the page that carries the timelines.
-const PAGE_BYTES: usize = 100_000;
+pub(crate) const PAGE_BYTES: usize = 100_000;
 
 /// What to put into [`Timeline`](super::Timeline)s.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -31,17 +31,24 @@ pub struct Scope {
     pub inputs: usize,
     /// The largest page, in millions of bytes.
     pub megabytes: usize,
+    /// Whether each run is shown its own test chains. Otherwise later runs get the first's wherever they can read
+    /// them, and lose their frames unless those hold the same chains.
+    pub own_chains: bool,
 }
 
 impl Default for Scope {
     fn default() -> Self {
-        Self { sets: Vec::new(), inputs: FRAME_INPUTS, megabytes: 25 }
+        Self { sets: Vec::new(), inputs: FRAME_INPUTS, megabytes: 25, own_chains: false }
     }
 }
 
 /// The part of one run that goes into a timeline.
 pub(super) struct Choice<'a> {
     pub run: &'a Run,
+    /// What the page calls it.
+    pub name: String,
+    /// For each set, the run whose test chains are shown.
+    pub lenders: Vec<&'a Run>,
     pub sets: Vec<String>,
     pub inputs: usize,
     pub points: Vec<Point>,
@@ -60,7 +67,8 @@ impl Scope {
             (1..=MAX_MEGABYTES).contains(&megabytes),
             "--max-mb must be 1 to {MAX_MEGABYTES}, not {megabytes}"
         );
-        let mut choices = runs.iter().map(|run| Choice::everything(run, self)).collect::<Result<Vec<_>>>()?;
+        let mut choices =
+            runs.iter().map(|run| Choice::everything(run, runs, self)).collect::<Result<Vec<_>>>()?;
         let least = PAGE_BYTES + choices.iter().map(Choice::least_bytes).sum::<usize>();
         let needed = least.div_ceil(1_000_000);
         require!(
@@ -84,6 +92,23 @@ fn spread<T>(items: Vec<T>, count: usize) -> impl Iterator<Item = T> {
     items.into_iter().enumerate().filter(move |(index, _)| kept(*index)).map(|(_, item)| item)
 }
 
+/// Its name, or else its path if another run has that name too.
+fn distinct_name(run: &Run, all: &[Run]) -> String {
+    let has_namesake =
+        all.iter().any(|other| other.name() == run.name() && other.location() != run.location());
+    if has_namesake { run.location().display().to_string() } else { run.name().to_owned() }
+}
+
+/// Whether the chains of one run's test set could as well be another's.
+fn can_lend(lender: &Run, run: &Run, set: &str) -> bool {
+    let [of_lender, own] = [lender, run].map(|run| {
+        let (config, story) = (run.config(), run.config().story());
+        let graph = story.test_set(set).ok().map(|set| set.graph.clone());
+        (graph, story.group, config.task.length, config.task.variables, config.model.causal)
+    });
+    of_lender == own
+}
+
 fn logged_epochs(run: &Run) -> Result<Vec<Point>> {
     let mut epochs = BTreeMap::new();
     for row in run.accuracy()?.rows().iter() {
@@ -95,7 +120,7 @@ fn logged_epochs(run: &Run) -> Result<Vec<Point>> {
 }
 
 impl<'a> Choice<'a> {
-    fn everything(run: &'a Run, scope: &Scope) -> Result<Self> {
+    fn everything(run: &'a Run, all: &'a [Run], scope: &Scope) -> Result<Self> {
         run.snapshot(Pick::Last)?;
         let story = run.config().story();
         let asked =
@@ -110,6 +135,28 @@ impl<'a> Choice<'a> {
             notes.push(format!("Frames hold only {FRAME_INPUTS} chains, so they are left out."));
             points.clear();
         }
+        let lenders = Vec::from_iter(
+            sets.iter()
+                .map(|set| if !scope.own_chains && can_lend(&all[0], run, set) { &all[0] } else { run }),
+        );
+        let chains = |run: &Run, set: &str| {
+            Ok::<_, crate::Error>(
+                run.config().test_chains(set, run.config().task.length)?.chains(0..scope.inputs),
+            )
+        };
+        let mut is_borrowing = false;
+        for (set, lender) in sets.iter().zip(&lenders) {
+            is_borrowing |= chains(lender, set)? != chains(run, set)?;
+        }
+        if is_borrowing {
+            let frames = if points.is_empty() {
+                ""
+            } else {
+                " Its frames hold its own, so they are left out; --own-chains keeps them."
+            };
+            notes.push(format!("It is shown the test chains of {}.{frames}", distinct_name(&all[0], all)));
+            points.clear();
+        }
         for Snapshot { step, epoch, trained_on, label } in run.snapshots().iter().cloned() {
             points.insert(step, Point { step, epoch, trained_on, snapshot: Some(label) });
         }
@@ -117,7 +164,16 @@ impl<'a> Choice<'a> {
         let mut steps: HashSet<_> = spread(epochs.iter().map(|at| at.step).collect(), CURVE_EPOCHS).collect();
         steps.extend(points.keys());
         let epochs = epochs.into_iter().filter(|at| steps.contains(&at.step)).collect();
-        Ok(Self { run, sets, inputs: scope.inputs, points: points.into_values().collect(), epochs, notes })
+        Ok(Self {
+            run,
+            name: distinct_name(run, all),
+            lenders,
+            sets,
+            inputs: scope.inputs,
+            points: points.into_values().collect(),
+            epochs,
+            notes,
+        })
     }
 
     /// The most bytes that a timeline of so many points and chains takes when serialised.
@@ -127,7 +183,7 @@ impl<'a> Choice<'a> {
         let positions = encoding.positions(config.task.length);
         // An escaped character takes six bytes.
         let word = 6 * config.vocabulary().words().iter().map(String::len).max().unwrap_or_default();
-        let labels = positions * (encoding.slots() * word + 16);
+        let labels = positions * (2 * encoding.slots() * word + 30);
         let fixed = 4000 + 40 * positions + 200 * sets + Curves::bytes(config, sets, self.epochs.len());
         let shares = model.layers * model.heads * positions * positions;
         move |points, inputs| {

@@ -73,6 +73,7 @@ struct Set {
 /// One chain's positions, as shown.
 #[derive(Clone, Debug, Serialize)]
 struct Shown {
+    text: String,
     labels: Vec<String>,
     /// Where each stands in chain order.
     places: Vec<usize>,
@@ -91,17 +92,21 @@ impl Timeline {
         &self.contents
     }
 
-    fn of(Choice { run, sets: names, inputs, points, epochs, mut notes }: Choice<'_>) -> Result<Self> {
+    fn of(
+        Choice { run, name: run_name, lenders, sets: names, inputs, points, epochs, mut notes }: Choice<'_>,
+    ) -> Result<Self> {
         let config = run.config();
         let (story, vocabulary, task) = (config.story(), config.vocabulary(), &config.task);
         let logs = Logs::of(run)?;
         notes.extend(logs.warning());
         let curves = Curves::read(config, &logs, &names, epochs)?;
         let (mut sets, mut batches) = (Vec::new(), Vec::new());
-        for name in &names {
-            let chains: Vec<_> = Inputs::test(config, name, inputs).chunks(config)?.flatten().collect();
+        for (name, lender) in names.iter().zip(lenders) {
+            let chains: Vec<_> =
+                Inputs::test(config, name, inputs).chunks(lender.config())?.flatten().collect();
             let batch = vocabulary.encode(&chains)?;
-            let shown = |input| Shown {
+            let shown = |input: usize| Shown {
+                text: chains[input].text(&story.group),
                 labels: vocabulary.position_labels(&batch, input),
                 places: batch.places_in_chain_order(input),
             };
@@ -118,7 +123,7 @@ impl Timeline {
         let snapshots = points.iter().filter(|point| point.snapshot.is_some()).count();
         Ok(Self {
             contents: Contents {
-                run: run.name().to_owned(),
+                run: run_name,
                 arch: config.model.arch,
                 encoding: task.encoding,
                 aids: config.aids.summary(),

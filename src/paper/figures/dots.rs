@@ -5,8 +5,8 @@ use crate::{
     analysis::{Grid, Rows, Table},
     figure::{
         chart::Chart,
-        series::{Datum, Mark, Series},
-        style::{GREY, model_color},
+        series::{Datum, Series, beside_their_seeds},
+        style::{Color, model_color},
     },
 };
 
@@ -17,21 +17,32 @@ pub(super) const READING: &str =
 
 /// An ALBERT's values of a column, by condition; a condition's name is broken after a comma, or else at its last space.
 pub(super) fn by_condition(chart: Chart, rows: &Rows<'_>, column: &str) -> Result<Chart> {
-    let (groups, mut means, mut seeds) = (rows.by("condition")?, Vec::new(), Vec::new());
-    for ((_, rows), x) in groups.iter().zip((1..).map(f64::from)) {
-        let values = rows.numbers(column)?;
-        // The interval of two seeds is many times the scale, and would flatten all the rest.
-        means.extend(Datum::interval(x, column, &values).filter(|_| values.len() > 2));
-        seeds.extend(values.into_iter().map(|value| Datum::plain(x + 0.2, value)));
-    }
+    let groups = rows.by("condition")?;
     let broken = |name: &str| {
         let space = name.find(", ").map(|comma| comma + 1).or_else(|| name.rfind(' '));
         space.map_or(name.to_owned(), |at| format!("{}\n{}", &name[..at], &name[at + 1..]))
     };
     let mut chart = chart.named(groups.iter().map(|(name, _)| broken(name)));
-    chart.add(Series::new("", model_color("albert"), Mark::Dots, means));
-    chart.add(Series::new("", GREY, Mark::Specks, seeds));
+    let series =
+        with_seeds(("", model_color("albert")), (0, 1), groups.into_iter().map(|group| Ok(group.1)), column)?;
+    series.into_iter().for_each(|series| chart.add(series));
     Ok(chart)
+}
+
+/// A column's mean and seeds in each of some groups of rows.
+pub(super) fn with_seeds<'a>(
+    key: (&str, Color),
+    place: (usize, usize),
+    groups: impl Iterator<Item = Result<Rows<'a>>>,
+    column: &str,
+) -> Result<[Series; 2]> {
+    let mean = |(rows, x): (Result<Rows<'_>>, u32)| {
+        let (values, x) = (rows?.numbers(column)?, f64::from(x));
+        // The interval of two seeds is many times the scale, and would flatten all the rest.
+        let mean = Datum::interval(x, column, &values).filter(|_| values.len() > 2);
+        Ok((mean.unwrap_or(Datum::plain(x, f64::NAN)), values))
+    };
+    Ok(beside_their_seeds(key, place, groups.zip(1..).map(mean).collect::<Result<_>>()?))
 }
 
 /// The share of seeds with each verdict in a column, for each named group of rows.

@@ -9,7 +9,6 @@ use crate::{
         chart::Chart,
         grids::{Scale, heatmap},
         page::titled,
-        series::{Datum, Mark, Series},
         style::model_color,
     },
 };
@@ -65,16 +64,12 @@ pub(super) fn figure(studies: &Studies<'_>) -> Result<Figure> {
         let chart =
             Chart::new("", label).named(groups.iter().map(|group| &group.0)).reaching(0.0).reaching(1.0);
         let mut chart = level.into_iter().fold(chart, |chart, level| chart.level("threshold", level));
-        for (model, side) in MODELS.into_iter().zip([-1.0, 1.0]) {
-            let (mut means, mut seeds) = (Vec::new(), Vec::new());
-            for ((_, rows), x) in groups.iter().zip((1..).map(f64::from)) {
-                let values = rows.matching("arch", model)?.numbers(column)?;
-                // The interval of two seeds is many times the scale, and would flatten all the rest.
-                means.extend(Datum::interval(x + 0.12 * side, column, &values).filter(|_| values.len() > 2));
-                seeds.extend(values.into_iter().map(|value| Datum::plain(x + 0.27 * side, value)));
-            }
-            chart.add(Series::new(model.to_uppercase(), model_color(model), Mark::Dots, means));
-            chart.add(Series::new("", model_color(model), Mark::Specks, seeds));
+        for (index, model) in MODELS.into_iter().enumerate() {
+            let (name, rows) =
+                (model.to_uppercase(), groups.iter().map(|(_, rows)| rows.matching("arch", model)));
+            let series =
+                super::dots::with_seeds((&name, model_color(model)), (index, MODELS.len()), rows, column)?;
+            series.into_iter().for_each(|series| chart.add(series));
         }
         Ok(titled(title, chart))
     };

@@ -36,12 +36,15 @@ pub(super) fn figure(studies: &Studies<'_>) -> Result<Figure> {
                 .with("arch", model)?
                 .with("snapshot", format!("after-{after}"))?
                 .with("layer", layer)?;
-            Ok(titled(
+            Ok((
                 format!("{} layer {layer}, after experience {after}", model.to_uppercase()),
                 attention::labelled_by_clause(attention::from_rows(&rows, encoding, false)?, encoding),
             ))
         };
-        figure.row(205.0, HEATMAPS.into_iter().map(heatmap).collect::<Result<Vec<_>>>()?);
+        figure.row(
+            205.0,
+            attention::on_one_scale(HEATMAPS.into_iter().map(heatmap).collect::<Result<_>>()?, encoding),
+        );
 
         let (signatures, profile) = (studies.read(study, "signatures")?, studies.read(study, "profile")?);
         let signatures = signatures.rows().with("role", "all")?;

@@ -7,7 +7,7 @@ use crate::{
     analysis::Table,
     lego::config::Preset,
     store::{read_index, read_table},
-    study::tables_folder,
+    study::{lacking_runs, tables_folder},
 };
 
 /// The models in the paper's order.
@@ -36,7 +36,6 @@ impl Studies<'_> {
     pub(super) fn describe(&self, study: &str) -> Result<String> {
         let table = self.read(study, "runs")?;
         let (runs, first) = (table.rows(), table.rows().first()?);
-        let lacking = table.cells().len() - runs.matching("status", "finished")?.iter().count();
         Ok(format!(
             "{} seeds, width {}, {} encoding, {} epochs an experience, aids: {}{}",
             runs.distinct("seed")?.len(),
@@ -44,11 +43,7 @@ impl Studies<'_> {
             first.text("encoding")?,
             first.text("epochs")?.trim_matches(['[', ']']).replace(',', " then "),
             first.text("aids")?,
-            if lacking == 0 {
-                String::new()
-            } else {
-                format!("; {lacking} runs failed or did not finish, and are left out")
-            }
+            lacking_runs(&table)?.map(|lacking| format!("; {lacking}")).unwrap_or_default()
         ))
     }
 }

@@ -1,0 +1,163 @@
+"""One call of a command: keywords become flags, and what is in memory stands in for files."""
+
+import json
+import os
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import torch
+from tqdm import tqdm
+
+from . import _native
+from ._values import as_in_the_program, flags, listed, parameters, strings
+from .errors import Error, UsageError, warn
+from .hooks import sites_named
+from .loading import load
+from .model import Model
+from .result import Result, Rows
+from .run_model import RunModel
+from .text_model import TextModel
+
+
+def loaded(model: Any) -> TextModel | RunModel:
+    return model if isinstance(model, TextModel | RunModel) else load(model)
+
+
+def json_lines(pairs: Any) -> str:
+    if hasattr(pairs, "columns") and hasattr(pairs, "notna"):
+        pairs = pairs.astype(object).where(pairs.notna(), None).to_dict("records")
+    rows = [pairs] if isinstance(pairs, Mapping) and isinstance(pairs.get("clean"), str) else listed(pairs)
+    if not all(isinstance(row, Mapping) for row in rows):
+        raise UsageError(
+            "pairs are a task's name, a file, a DataFrame, or a list of dicts with clean, corrupted, "
+            "correct and incorrect"
+        )
+    return "".join(
+        json.dumps(
+            dict(row), default=lambda value: value.tolist() if hasattr(value, "tolist") else str(value)
+        )
+        + "\n"
+        for row in rows
+    )
+
+
+class Call:
+    """The native module reads `models`, `pairs`, `texts`, `objective`, `observer` and `progress`."""
+
+    def __init__(self, command: str) -> None:
+        self.arguments = [command]
+        self.models: list[tuple[str, _native.TextModel]] = []
+        self.pairs: list[tuple[str, str]] = []
+        self.texts: list[tuple[str, list[str]]] = []
+        self.objective: Callable[..., torch.Tensor] | None = None
+        self.observer: Callable[[str, str], None] | None = None
+        self._kept: list[Model] = []
+        self._bar: Any = None
+
+    def name_of(self, model: Any) -> str:
+        """What stands for a model, or for a name, among the arguments."""
+        if isinstance(model, RunModel):
+            return model._source
+        if not isinstance(model, TextModel):
+            return str(os.fspath(model))
+        name = model.name if model.name not in dict(self.models) else f"{model.name} ({len(self.models) + 1})"
+        self.models.append((name, model._native))
+        self._kept.append(model)
+        return name
+
+    def on(self, model: Any, reads_text: bool, options: dict[str, Any]) -> "Call":
+        """Adds a model and the keywords that are about it.
+
+        A site of one layer becomes a kind and that layer.
+        """
+        model = loaded(model)
+        if reads_text != isinstance(model, TextModel):
+            raise UsageError(
+                f"{model.name} is a LEGO run, which reads chains; leave the texts or pairs out"
+                if reads_text
+                else f"{model.name} is a pretrained model, not a LEGO run; give it texts or pairs, in a "
+                "function that takes those"
+            )
+        if any(map(str.isdigit, options.get("site") or "")):
+            (site,) = sites_named(model._find, options["site"])
+            if options.get("layer") is not None:
+                raise UsageError(
+                    f"{site.name} is of one layer already; leave layer out, or name a kind of site"
+                )
+            options = options | {"site": site.own_name.rpartition(".")[2], "layer": site.layer or None}
+        about = {"step": model.step} if isinstance(model, RunModel) else {"threads": torch.get_num_threads()}
+        return self.add(ckpt=self.name_of(model), **about, **options)
+
+    def add(self, **options: Any) -> "Call":
+        for key in ("pairs", "new_pairs"):
+            if not isinstance(options.get(key), str | os.PathLike | None):
+                self.pairs.append((f"the given {key.replace('_', ' ')}", json_lines(options[key])))
+                options[key] = self.pairs[-1][0]
+        for key in ("text_file", "new_text_file"):
+            if not isinstance(options.get(key), str | os.PathLike | None):
+                self.texts.append(
+                    (
+                        f"the given {key.replace('_', ' ').replace('text file', 'texts')}",
+                        strings(options[key]),
+                    )
+                )
+                options[key] = self.texts[-1][0]
+        if callable(options.get("objective")):
+            self.objective, options["objective"] = with_answers(options["objective"]), "custom"
+        self.arguments += flags(**options)
+        return self
+
+    def progress(self, share: float, message: str) -> None:
+        self._bar.set_postfix_str(message, refresh=False)
+        self._bar.update(share - self._bar.n)
+
+    def run(
+        self,
+        table: str | Callable[[dict[str, Any]], Rows] = "results",
+        *,
+        shows_progress: bool = True,
+        failure: type[Error] = Error,
+    ) -> Result:
+        layout = "{desc} {percentage:3.0f}% |{bar:24}| {remaining} left{postfix}"
+        self._bar = tqdm(
+            desc=self.arguments[0],
+            total=1,
+            bar_format=layout,
+            delay=2,
+            miniters=0,
+            leave=False,
+            disable=not shows_progress,
+        )
+        with self._bar, as_in_the_program():
+            outcome = _native.run(self.arguments, self)
+        result = Result(outcome, table)
+        warn(result.warnings)
+        if message := outcome.failure():
+            error = failure(f"{message}\n{result}")
+            error.result = result
+            raise error
+        return result
+
+
+def with_answers(objective: Callable[..., torch.Tensor]) -> Callable[..., torch.Tensor]:
+    """Gives an objective those of `correct` and `incorrect` that it has parameters for."""
+    wanted = {
+        name: side for side, name in enumerate(["correct", "incorrect"]) if name in parameters(objective)
+    }
+
+    def measure(logits: torch.Tensor, answers: list[torch.Tensor] | None) -> torch.Tensor:
+        if wanted and answers is None:
+            raise UsageError(
+                "some answer is several tokens or has alternatives, so it has no one id; use a "
+                "built-in objective"
+            )
+        return objective(logits, **{name: answers[side] for name, side in wanted.items() if answers})
+
+    return measure
+
+
+def text_flags(texts: Any, pair: Any) -> dict[str, Any]:
+    """A string is one text, and a `Path` is a file of them."""
+    if texts is None or isinstance(texts, os.PathLike):
+        return {"text_file": texts, "pair": pair}
+    return {"text": strings(texts), "pair": None if pair is None else strings(pair)}

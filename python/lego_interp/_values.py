@@ -1,0 +1,74 @@
+"""Turning Python's values into the command line's, and the types that several functions share."""
+
+import contextlib
+import inspect
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, TypeAlias
+
+import torch
+
+from .errors import UsageError
+
+FilePath: TypeAlias = str | os.PathLike[str]
+Numbers: TypeAlias = int | Iterable[int]
+Names: TypeAlias = str | Iterable[str]
+Heads: TypeAlias = int | str | Iterable[int | str]
+#: One text, several, or the `Path` of a file with one on each line.
+Texts: TypeAlias = str | Iterable[str] | os.PathLike[str]
+#: A built-in task's name, a file, a list of dicts or a DataFrame.
+Pairs: TypeAlias = FilePath | Iterable[Mapping[str, Any]] | Any
+#: A name, or a function of `logits` and, if it has such parameters, of `correct` and `incorrect`.
+Objective: TypeAlias = str | Callable[..., torch.Tensor]
+
+
+def listed(value: Any) -> list[Any]:
+    """Several values, or one as a list of one."""
+    value = value.tolist() if hasattr(value, "tolist") else value
+    return list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+
+
+def strings(texts: Any) -> list[str]:
+    """Some texts; a missing value must not become the text `nan`."""
+    found = listed(texts)
+    for number, text in enumerate(found, 1):
+        if not isinstance(text, str):
+            raise UsageError(f"text {number} is {text!r}, which is no string; remove it, or convert it")
+    if not found:
+        raise UsageError("the list of texts is empty; give at least one")
+    return found
+
+
+def flags(**options: Any) -> list[str]:
+    """`by="head", layer=[1, 2], quick=True` as `--by=head --layer=1 --layer=2 --quick`."""
+    words = []
+    for name, value in options.items():
+        flag = f"--{name.rstrip('_').replace('_', '-')}"
+        if value is True:
+            words.append(flag)
+        elif value is not None and value is not False:
+            # With no flag, the command would take all layers or heads.
+            if not (values := listed(value)):
+                raise UsageError(f"{name} is empty; give at least one value, or leave it out")
+            words += [f"{flag}={os.fspath(one) if isinstance(one, os.PathLike) else one}" for one in values]
+    return words
+
+
+def parameters(function: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
+    """A function's parameters; one of torch's own tells none."""
+    try:
+        return inspect.signature(function).parameters
+    except ValueError:
+        return {}
+
+
+@contextlib.contextmanager
+def as_in_the_program() -> Iterator[None]:
+    """Undoes a notebook's `no_grad`, inference mode or autocast, which would reach the library too."""
+    with (
+        torch.inference_mode(False),
+        torch.enable_grad(),
+        torch.autocast("cpu", enabled=False),
+        torch.autocast("cuda", enabled=False),
+    ):
+        yield

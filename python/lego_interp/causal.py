@@ -1,0 +1,253 @@
+"""Interventions: what a model's parts do, and which of them carry a behaviour."""
+
+import os
+from typing import Any
+
+from ._call import Call, loaded
+from ._values import FilePath, Heads, Names, Numbers, Objective, Pairs
+from .errors import UsageError
+from .model import Model
+from .result import Result
+from .run_model import RunModel
+
+
+def on_pairs_or_chains(command: str, arguments: dict[str, Any], table: str = "results") -> Result:
+    options = dict(arguments)
+    return Call(command).on(options.pop("model"), options.get("pairs") is not None, options).run(table)
+
+
+def patch(
+    model: Model | FilePath,
+    pairs: Pairs | None = None,
+    *,
+    site: str | None = None,
+    by: str | None = None,
+    direction: str | None = None,
+    method: str | None = None,
+    objective: Objective | None = None,
+    layer: Numbers | None = None,
+    head: Heads | None = None,
+    position: Numbers | None = None,
+    span: Names | None = None,
+    neuron: Numbers | None = None,
+    inputs: int | None = None,
+    seed: int | None = None,
+    save_pairs: FilePath | None = None,
+    path_to: str | None = None,
+    to_layer: Numbers | None = None,
+    to_head: Heads | None = None,
+    change: str | None = None,
+    at: int | None = None,
+    target: int | None = None,
+    clause: Numbers | None = None,
+    role: Names | None = None,
+    on: int | str | None = None,
+    length: int | None = None,
+    layers: int | None = None,
+) -> Result:
+    """Patches activations between clean and corrupted inputs. An effect of 1 closes the gap between them.
+
+    Args:
+        model: A `Model`, or a name for `load`.
+        pairs: For a pretrained model: `"ioi"`, `"greater-than"` or `"agreement"`; a CSV or JSON Lines file;
+            or a list of dicts or a DataFrame, with `clean`, `corrupted`, `correct` and `incorrect`. A LEGO
+            run takes none.
+        site: A kind of site, such as `head_outputs` or `hook_z`; or one layer's, such as
+            `blocks.9.attn.hook_z`.
+        by: What is patched alone: `layer`, `head`, `position`, `span` or `neuron`; on chains, also `clause`
+            or `role`.
+        direction: `denoise` puts the clean run's activation into the corrupted run, and `noise` the reverse;
+            by default, both.
+        method: `exact`, `attribution` (the gradient's estimate), or `both`.
+        objective: `logit-difference`, `probability-difference`, `log-probability` or `kl`. Or a function from
+            `logits`, `[row, class]` at the answer, to one number for each row; if it has parameters `correct`
+            and `incorrect`, they get each row's ids. Rows come in any order and number.
+        layer: Only these layers, from 1.
+        head: Only these heads: numbers from 1, or names such as `L9H9`, which count from 0.
+        position: Only these token positions, from 1.
+        span: Only the tokens of these spans.
+        neuron: Only these neurons, from 1.
+        inputs: The number of pairs, or of chains.
+        seed: That of a built-in task's pairs.
+        save_pairs: A new JSON Lines file to write the pairs to.
+        path_to: Patch only the direct paths into later `queries`, `keys` or `values`, or into the `logits`.
+        to_layer: Only receivers in these layers.
+        to_head: Only these receiving heads.
+        change: On chains, what differs within a pair: `root`, `relation`, `letters` or `order`.
+        at: The clause whose relation differs.
+        target: The variable whose logits are read, from 1.
+        clause: Only the positions of these clauses.
+        role: Only the tokens of these roles.
+        on: On chains, the test set; by default, the experience then being trained.
+        length: The clauses in a test chain.
+        layers: Another depth to run at.
+    """
+    return on_pairs_or_chains("patch", locals())
+
+
+def ablate(
+    model: Model | FilePath,
+    pairs: Pairs | None = None,
+    *,
+    site: str | None = None,
+    by: str | None = None,
+    with_: str | None = None,
+    objective: Objective | None = None,
+    layer: Numbers | None = None,
+    head: Heads | None = None,
+    position: Numbers | None = None,
+    span: Names | None = None,
+    neuron: Numbers | None = None,
+    inputs: int | None = None,
+    seed: int | None = None,
+    save_pairs: FilePath | None = None,
+    cut: Names | None = None,
+    keep: Names | None = None,
+    clause: Numbers | None = None,
+    role: Names | None = None,
+    on: int | str | None = None,
+    length: int | None = None,
+    layers: int | None = None,
+) -> Result:
+    """Takes away each part's values in turn, and measures what is still answered.
+
+    The other arguments are those of `patch`.
+
+    Args:
+        with_: What takes their place: `zero`, `mean` (the default) or `resample`.
+        cut: On chains, cut these edges of attention instead: `own`, `previous`, `next`, `first` or `back-K`.
+        keep: Cut all edges but these.
+    """
+    return on_pairs_or_chains("ablate", locals())
+
+
+def lens(
+    model: Model | FilePath,
+    pairs: Pairs | None = None,
+    *,
+    by: str | None = None,
+    direct: bool = False,
+    objective: Objective | None = None,
+    layer: Numbers | None = None,
+    head: Heads | None = None,
+    position: Numbers | None = None,
+    span: Names | None = None,
+    neuron: Numbers | None = None,
+    inputs: int | None = None,
+    seed: int | None = None,
+    save_pairs: FilePath | None = None,
+    on: int | str | None = None,
+    length: int | None = None,
+    layers: int | None = None,
+) -> Result:
+    """Finds the layer at which the answer first exists; on chains, by probes too.
+
+    The other arguments are those of `patch`.
+
+    Args:
+        by: `layer`, `position` or `span` for the logit lens; `head` or `neuron` for direct logit attribution.
+        direct: Direct logit attribution by layer too.
+    """
+    return on_pairs_or_chains("lens", locals())
+
+
+def circuit(
+    model: Model | FilePath,
+    pairs: Pairs | None = None,
+    *,
+    edges: int | None = None,
+    faithfulness: float | None = None,
+    method: str | None = None,
+    steps: int | None = None,
+    by: str | None = None,
+    objective: Objective | None = None,
+    inputs: int | None = None,
+    seed: int | None = None,
+    split_seed: int | None = None,
+    test: FilePath | None = None,
+    draw: int | None = None,
+    change: str | None = None,
+    at: int | None = None,
+    target: int | None = None,
+    on: int | str | None = None,
+    length: int | None = None,
+    layers: int | None = None,
+) -> Result:
+    """Finds the edges that carry a behaviour on half of the pairs, and tests them on the other half.
+
+    The rows are the edges, and `to_pandas("sizes")` has faithfulness by size. `save("NAME.json")` keeps the
+    circuit. The other arguments are those of `patch`.
+
+    Args:
+        edges: How many to keep; by default, 300 for a pretrained model.
+        faithfulness: Keep as few as reach this; by default, 0.9 on chains.
+        method: `eap`, `eap-ig` (the default), or `pruning`, which is slower and finds smaller circuits.
+        steps: The number of inputs that `eap-ig` averages the gradient over.
+        by: `span` or `clause`, to split each node by those.
+        split_seed: The seed that splits the pairs into halves.
+        test: A saved circuit, to test instead of finding one.
+        draw: The number of edges in the figure.
+    """
+    return on_pairs_or_chains("circuit", locals())
+
+
+def compare_circuits(first: FilePath, second: FilePath) -> Result:
+    """How far two saved circuits overlap, and which edges each has."""
+    call = Call("circuit")
+    call.arguments += ["--compare", os.fspath(first), os.fspath(second)]
+    return call.run()
+
+
+def explain(
+    model: Model | FilePath,
+    *,
+    inputs: int | None = None,
+    on: int | str | None = None,
+    length: int | None = None,
+    layers: int | None = None,
+) -> Result:
+    """Says whether a LEGO run computes by a loop or a shortcut, as `verdict`. The rows are the evidence.
+
+    The arguments are those of `patch`.
+    """
+    return on_pairs_or_chains("explain", locals(), "intervals")
+
+
+def interchange(
+    model: Model | FilePath,
+    *,
+    inputs: int | None = None,
+    on: int | str | None = None,
+    length: int | None = None,
+    layers: int | None = None,
+) -> Result:
+    """Swaps in another chain's state for one clause, and sees whether later variables follow from it.
+
+    The arguments are those of `patch`.
+    """
+    return on_pairs_or_chains("interchange", locals())
+
+
+def forgetting(
+    model: Model | FilePath,
+    *,
+    from_: int = 1,
+    after: int | None = None,
+    inputs: int | None = None,
+    on: int | str | None = None,
+) -> Result:
+    """Swaps weights and activations between two snapshots of a LEGO run, to find what the later one lost.
+
+    Args:
+        model: The run; which snapshot was loaded plays no part.
+        from_: The earlier snapshot is the one after this experience.
+        after: The same for the later; by default, the next.
+        inputs: The number of chains.
+        on: The test set; by default, the earlier snapshot's experience.
+    """
+    run = loaded(model)
+    if not isinstance(run, RunModel):
+        raise UsageError(f"{run.name} is no LEGO run; compare two pretrained models with `diff`")
+    return (
+        Call("forgetting").add(ckpt=run._source, from_=from_, after=after, inputs=inputs, on=on).run("swaps")
+    )

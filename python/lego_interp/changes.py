@@ -1,0 +1,97 @@
+"""What changed between models, and whether one has moved from a baseline."""
+
+from collections.abc import Iterable
+
+import torch
+
+from ._call import Call, loaded
+from ._values import FilePath, Heads, Names, Objective, Pairs
+from .errors import DriftError
+from .model import Model
+from .result import Result
+from .run_model import RunModel
+
+
+def diff(
+    *models: Model | FilePath,
+    texts: Iterable[str] | FilePath | None = None,
+    pairs: Pairs | None = None,
+    new_texts: Iterable[str] | FilePath | None = None,
+    new_pairs: Pairs | None = None,
+    objective: Objective | None = None,
+    inputs: int | None = None,
+    seed: int | None = None,
+    restore: Names | None = None,
+    quick: bool = False,
+    save: FilePath | None = None,
+    on: int | str | None = None,
+    new_on: int | str | None = None,
+    follow: bool = False,
+    head: Heads | None = None,
+    score: str | None = None,
+    repeated_tokens: int | None = None,
+    circuit: FilePath | None = None,
+) -> Result:
+    """Finds what fine-tuning changed, what that cost, and which weights bring it back.
+
+    Args:
+        models: The earlier and the later one, as `Model`s or as names such as `run7@after-1`. More than two,
+            a trainer's folder or a whole run are followed as a row, whose viewer `save("NAME.html")` writes.
+        texts: The earlier model's skill, as a list of texts or a file of them.
+        pairs: The same as pairs, as in `patch`.
+        new_texts: The later model's new skill: what does restoring cost there?
+        new_pairs: The same as pairs.
+        objective: On pairs, as in `patch`; more must be better.
+        inputs: Use only so many.
+        seed: That of a built-in task's pairs.
+        restore: Test these parts as the repair, such as `L3MLP`; by default, a small set is searched for.
+        quick: Only restore weights: no activation patching, and no repair.
+        save: A new folder for the repaired model.
+        on: On chains, the test set of the earlier skill.
+        new_on: That of the new skill.
+        follow: Follow two models as a row too.
+        head: In a row, the heads to show.
+        score: Their score, as `attn` names it.
+        repeated_tokens: Score them on so many inputs of random tokens twice over.
+        circuit: A saved circuit to test at each checkpoint.
+    """
+    options = {key: value for key, value in locals().items() if key not in ("models", "texts", "new_texts")}
+    threads = None if texts is None and pairs is None else torch.get_num_threads()
+    call = Call("diff").add(text_file=texts, new_text_file=new_texts, threads=threads, **options)
+    call.arguments.append("--")
+    for model in models:
+        call.arguments.append(call.name_of(model) + (f"@{model.step}" if isinstance(model, RunModel) else ""))
+    return call.run()
+
+
+def check(
+    model: Model | FilePath,
+    texts: Iterable[str] | FilePath | None = None,
+    *,
+    baseline: FilePath | None = None,
+    save_baseline: FilePath | None = None,
+    inputs: int | None = None,
+    on: int | str | None = None,
+    length: int | None = None,
+    layers: int | None = None,
+) -> Result:
+    """Saves a model's signatures and accuracies as a baseline, or raises `DriftError` if they have moved.
+
+    As in the command, the model is read again from its files, and measured in f32 with its tokenizer's own
+    tokens.
+
+    Args:
+        model: A `Model`, or a name. A run's name is checked at the snapshot that the baseline names.
+        texts: For a pretrained model, a list of texts or a file of them.
+        baseline: The file to compare with.
+        save_baseline: The file to write.
+        inputs: A new baseline's number of test chains.
+        on: On chains, the test set; by default, the experience then being trained.
+        length: The clauses in a test chain.
+        layers: Another depth to run at.
+    """
+    options = {key: value for key, value in locals().items() if key not in ("model", "texts")}
+    if isinstance(model, RunModel):
+        options |= model._pick if baseline is None else {"step": model.step}
+    source = loaded(model)._source if isinstance(model, Model) else model
+    return Call("check").add(ckpt=source, text_file=texts, **options).run(failure=DriftError)

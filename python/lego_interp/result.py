@@ -1,0 +1,154 @@
+"""What every measuring function returns."""
+
+import html
+import json
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from . import _native
+from ._values import FilePath, Names, flags
+from .errors import UsageError, warn
+
+if TYPE_CHECKING:
+    import pandas
+
+Rows = list[dict[str, Any]]
+
+
+def is_table(value: Any) -> bool:
+    return isinstance(value, list) and bool(value) and isinstance(value[0], dict)
+
+
+def flat(record: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """`{"cost": {"low": 1}}` as `{"cost_low": 1}`, without any table inside it."""
+    cells: dict[str, Any] = {}
+    for key, value in record.items():
+        if isinstance(value, dict):
+            cells |= flat(value, f"{prefix}{key}_")
+        elif not is_table(value):
+            cells[prefix + key] = value
+    return cells
+
+
+class Result:
+    """A command's report. `print` it for the text; in a notebook, it draws itself.
+
+    Attributes:
+        data: What the command's `--json` prints. `result["key"]` looks there.
+    """
+
+    def __init__(
+        self, outcome: _native.Outcome, table: str | Callable[[dict[str, Any]], Rows] = "results"
+    ) -> None:
+        self._outcome, self._table = outcome, table
+        self.data: dict[str, Any] = json.loads(outcome.json())
+
+    def __getitem__(self, key: str) -> Any:
+        return self.data[key]
+
+    def __repr__(self) -> str:
+        return self._outcome.text()
+
+    @property
+    def warnings(self) -> list[str]:
+        """What limits the meaning of the numbers."""
+        return list(self.data.get("warnings", []))
+
+    def _rows(self, table: str | None) -> Rows:
+        name = table or self._table
+        if not isinstance(name, str):
+            return name(self.data)
+        if is_table(self.data.get(name)) or self.data.get(name) == []:
+            return [flat(row) for row in self.data[name]]
+        outer = self.data["results"] if is_table(self.data.get("results")) else []
+        if outer and is_table(outer[0].get(name)):
+            return [flat(row) | flat(inner) for row in outer for inner in row[name]]
+        known = [
+            key
+            for key, value in [*self.data.items(), *(outer[0].items() if outer else [])]
+            if is_table(value)
+        ]
+        raise UsageError(f"this result has no table `{name}`; choose from: {', '.join(known)}")
+
+    def to_pandas(self, table: str | None = None) -> "pandas.DataFrame":
+        """Its main rows, or those under another key of `data`, such as `sizes` for a circuit."""
+        import pandas
+
+        return pandas.DataFrame(self._rows(table))
+
+    def to_html(self) -> str:
+        """The viewer's whole page, for a result of `view` or a row of checkpoints."""
+        return self._outcome.html()
+
+    def save(
+        self,
+        path: FilePath,
+        *,
+        table: str | None = None,
+        panels: Names | None = None,
+        title: bool = True,
+        caption: bool = True,
+        width: float | str | None = None,
+        color_scale: str | tuple[float, float] | None = None,
+        hide_special: bool = False,
+        numbers: bool = False,
+    ) -> None:
+        """Writes what the file's ending names.
+
+        Args:
+            path: `.svg`, `.png` or `.pdf` for the figure; `.csv` for rows; `.html` for the viewer; `.json`
+                for `data`. A circuit's `.json` is the file that `test=` reads, and `.dot` is for Graphviz.
+            table: The rows of a CSV file, as in `to_pandas`.
+            panels: The letters of the figure's panels to keep.
+            title: Whether the figure has its title.
+            caption: Whether it has its caption.
+            width: In inches, or such as `"84mm"`.
+            color_scale: `"shared"`, or the two ends for every heatmap.
+            hide_special: Whether to leave tokens such as `[CLS]` out of the heatmaps.
+            numbers: Whether to write the figure's numbers beside it, as `NAME.numbers.csv`.
+        """
+        scale = color_scale if isinstance(color_scale, str | None) else ",".join(map(str, color_scale))
+        options = flags(
+            panels=panels,
+            no_title=not title,
+            no_caption=not caption,
+            width=width,
+            color_scale=scale,
+            hide_special=hide_special,
+            numbers=numbers,
+        )
+        match Path(path).suffix.lower():
+            case ".svg" | ".png" | ".pdf":
+                warn(filter(None, [self._outcome.save_figure(path, options)]))
+            case ".csv":
+                rows = self._rows(table)
+                empty = dict.fromkeys(key for row in rows for key in row)
+                _native.save_table(path, json.dumps([empty | row for row in rows]))
+            case ".json":
+                self._outcome.save_json(path)
+            case ".html" | ".htm":
+                self._outcome.save_page(path)
+            case ".dot" | ".gv":
+                self._outcome.save_dot(path)
+            case _:
+                raise UsageError(f"{path}: the name must end in .svg, .png, .pdf, .csv, .json, .html or .dot")
+
+    def _repr_svg_(self) -> str | None:
+        has_figure, _, _ = self._outcome.parts()
+        try:
+            return self._outcome.svg([]) if has_figure else None
+        except UsageError as error:
+            warn([f"no figure is drawn: {error}"])
+            return None
+
+    def _repr_html_(self) -> str | None:
+        has_figure, has_page, _ = self._outcome.parts()
+        return frame(self.to_html()) if has_page and not has_figure else None
+
+
+def frame(page: str) -> str:
+    """A page in a frame of its own, where its scripts cannot reach the notebook."""
+    style = "border: 1px solid #ddd; height: 720px; max-height: 85vh; resize: vertical; width: 100%"
+    allowed = "allow-scripts allow-downloads"
+    return f'<iframe sandbox="{allowed}" style="{style}" srcdoc="{html.escape(page)}"></iframe>'

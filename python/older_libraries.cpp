@@ -1,0 +1,11 @@
+// What a newer compiler's headers ask of libraries that manylinux_2_28 does not have yet.
+
+#include <sstream>
+
+// glibc 2.32. At 0, counts are always changed atomically.
+extern "C" {
+__attribute__((weak, visibility("hidden"))) char __libc_single_threaded = 0;
+}
+
+// libstdc++ 9.
+template std::basic_ostringstream<char>::basic_ostringstream();

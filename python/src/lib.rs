@@ -1,0 +1,24 @@
+//! The native half of the Python package. It converts values and errors; the library does the work.
+
+mod command;
+mod guard;
+mod hooks;
+mod observer;
+mod outcome;
+mod run_model;
+mod tensor;
+mod text_model;
+
+#[pyo3::pymodule]
+mod _native {
+    #[pymodule_export]
+    use super::{
+        command::{Row, run, study_tables},
+        outcome::{Outcome, save_table},
+        run_model::RunModel,
+        text_model::{TextModel, reads_text},
+    };
+
+    #[pymodule_export]
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
+}

@@ -1,0 +1,104 @@
+//! A pretrained model with its tokenizer.
+
+use std::path::PathBuf;
+
+use lego_interp::{
+    Result,
+    hub::{Checkpoint, Loading},
+    observe::Padding,
+    tch::Device,
+};
+use pyo3::prelude::*;
+
+use crate::{
+    guard::{Guard, Shared, exception},
+    hooks::{PyHook, SiteRow, sites},
+    tensor::PyTensor,
+};
+
+/// Each text's ids and token types, and any warnings.
+type Tokenized = (Vec<[Vec<u32>; 2]>, Vec<String>);
+
+#[pyfunction]
+pub fn reads_text(source: PathBuf) -> bool {
+    Checkpoint::is_meant_by(source)
+}
+
+#[pyclass(frozen, module = "lego_interp._native")]
+pub struct TextModel(pub Shared<Checkpoint>);
+
+#[pymethods]
+impl TextModel {
+    #[new]
+    fn new(
+        py: Python<'_>,
+        source: PathBuf,
+        name: Option<&str>,
+        cuda: Option<usize>,
+        bf16: bool,
+        start_token: bool,
+    ) -> PyResult<Self> {
+        let mut loading = Loading::default();
+        (loading.device, loading.bf16, loading.start_token) =
+            (cuda.map_or(Device::Cpu, Device::Cuda), bf16, start_token);
+        let checkpoint = Guard::default().run(py, || Checkpoint::open_after(None, source, loading))?;
+        Ok(Self(Shared(name.into_iter().fold(checkpoint, Checkpoint::named))))
+    }
+
+    /// Its layers, heads, width and neurons.
+    fn sizes(&self) -> [usize; 4] {
+        let model = self.0.model();
+        [model.layers(), model.heads(), model.width(), model.neurons()]
+    }
+
+    fn output(&self) -> Option<&'static str> {
+        self.0.model().output().ok().map(|output| output.name())
+    }
+
+    fn warnings(&self) -> Vec<String> {
+        self.0.warnings().to_vec()
+    }
+
+    fn sites(&self, name: Option<&str>) -> PyResult<Vec<SiteRow>> {
+        sites(self.0.model(), name)
+    }
+
+    fn tokenize(&self, py: Python<'_>, texts: Vec<String>, seconds: Vec<String>) -> PyResult<Tokenized> {
+        Guard::default().run(py, || {
+            let prompts = self.0.prompts(&texts, &seconds)?;
+            let rows = prompts.iter().map(|prompt| [prompt.tokens().to_vec(), prompt.types().to_vec()]);
+            Ok((rows.collect(), self.0.warnings_about(&prompts)))
+        })
+    }
+
+    fn ids_of(&self, text: &str) -> PyResult<Vec<u32>> {
+        self.0.ids_of(text).map_err(exception)
+    }
+
+    fn texts_of(&self, ids: Vec<u32>) -> Vec<String> {
+        ids.into_iter().map(|id| self.0.text_of(id)).collect()
+    }
+
+    fn class_names(&self, ids: Vec<u32>) -> Vec<String> {
+        ids.into_iter().map(|id| self.0.class_name(id)).collect()
+    }
+
+    fn forward(
+        &self,
+        py: Python<'_>,
+        rows: Vec<[Vec<i64>; 2]>,
+        pads_left: bool,
+        names: Vec<String>,
+        visit: Py<PyAny>,
+    ) -> PyResult<Option<PyTensor>> {
+        let (guard, padding) = (Guard::default(), if pads_left { Padding::Left } else { Padding::Right });
+        let mut hook = PyHook::new(&guard, self.0.model(), &names, visit);
+        guard.run(py, || {
+            let prompts = rows
+                .iter()
+                .map(|[ids, types]| self.0.prompt_of_ids(ids, types))
+                .collect::<Result<Vec<_>>>()?;
+            Ok(self.0.logits(&prompts, padding, &mut hook)?.map(PyTensor))
+        })
+    }
+}

@@ -1,0 +1,130 @@
+//! One use of a command: how it was typed, and what a host such as Python gives it in place of files.
+
+use std::{
+    path::{Path, PathBuf},
+    sync::{Arc, atomic::AtomicBool},
+};
+
+use super::{
+    default_name::Typed,
+    output::{note, progress_bar},
+    signals::stop_flag,
+};
+use crate::{
+    Result,
+    causal::{CustomObjective, Experiment, Objective},
+    hub::Checkpoint,
+    model::Model,
+    prompts::{PairSet, TextPairs, read_texts},
+    train::Observer,
+};
+
+/// What is in memory. Each thing stands in for the file or folder of its name.
+#[derive(Default)]
+pub struct Supplied<'a> {
+    /// Models that are open already.
+    pub checkpoints: Vec<(PathBuf, &'a Checkpoint)>,
+    /// In place of pairs files.
+    pub pairs: Vec<(PathBuf, TextPairs)>,
+    /// In place of files of texts.
+    pub texts: Vec<(PathBuf, Vec<String>)>,
+    /// What `--objective custom` stands for.
+    pub objective: Option<CustomObjective>,
+}
+
+/// What runs a command in place of a terminal.
+pub trait Host {
+    /// Is told the share of some work that is done.
+    fn progress(&self, share: f64, message: &str);
+
+    /// Whether to save a run and stop training.
+    fn should_stop(&self) -> bool;
+
+    /// What else watches training.
+    fn observer(&self) -> Option<Box<dyn Observer + '_>>;
+}
+
+pub struct Call<'a> {
+    pub typed: Typed,
+    pub supplied: Supplied<'a>,
+    /// `None` in the program.
+    pub host: Option<&'a dyn Host>,
+}
+
+/// A checkpoint that a command has opened, or was given.
+pub enum Opened<'a> {
+    Own(Box<Checkpoint>),
+    Given(&'a Checkpoint),
+}
+
+impl std::ops::Deref for Opened<'_> {
+    type Target = Checkpoint;
+
+    fn deref(&self) -> &Checkpoint {
+        match self {
+            Self::Own(checkpoint) => checkpoint,
+            Self::Given(checkpoint) => checkpoint,
+        }
+    }
+}
+
+fn find<'a, T>(supplied: &'a [(PathBuf, T)], name: &Path) -> Option<&'a T> {
+    supplied.iter().find(|(known, _)| known == name).map(|(_, thing)| thing)
+}
+
+impl<'a> Call<'a> {
+    pub fn is_supplied(&self, model: &Path) -> bool {
+        find(&self.supplied.checkpoints, model).is_some()
+    }
+
+    pub fn checkpoint(&self, name: &Path, open: impl FnOnce() -> Result<Checkpoint>) -> Result<Opened<'a>> {
+        match find(&self.supplied.checkpoints, name) {
+            Some(checkpoint) => Ok(Opened::Given(checkpoint)),
+            None => open().map(|checkpoint| Opened::Own(checkpoint.into())),
+        }
+    }
+
+    pub fn texts(&self, path: &Path) -> Result<Vec<String>> {
+        find(&self.supplied.texts, path).map_or_else(|| read_texts(path), |texts| Ok(texts.clone()))
+    }
+
+    pub fn pairs(&self, path: &Path) -> Option<TextPairs> {
+        find(&self.supplied.pairs, path).cloned()
+    }
+
+    pub fn experiment<'b>(
+        &'b self,
+        model: &'b Model,
+        pairs: &'b PairSet,
+        objective: Objective,
+    ) -> Experiment<'b> {
+        self.supplied
+            .objective
+            .iter()
+            .fold(Experiment::new(model, pairs, objective), Experiment::with_objective)
+    }
+
+    /// A line for a terminal; a host has the warnings among the results.
+    pub fn note(&self, text: impl std::fmt::Display) {
+        if self.host.is_none() {
+            note(text);
+        }
+    }
+
+    /// Shows a bar while some work reports the share of itself that is done.
+    pub fn with_progress<T>(&self, message: &'static str, work: impl FnOnce(&dyn Fn(f64)) -> T) -> T {
+        const STEPS: f64 = 1000.0;
+        if let Some(host) = self.host {
+            return work(&|share| host.progress(share, message));
+        }
+        let bar = progress_bar(STEPS as u64).with_message(message);
+        let outcome = work(&|share| bar.set_position((share * STEPS) as u64));
+        bar.finish_and_clear();
+        outcome
+    }
+
+    /// A flag that Ctrl-C sets; a host keeps its own signal handlers, and is asked instead.
+    pub fn stop_flag(&self) -> Result<Arc<AtomicBool>> {
+        if self.host.is_some() { Ok(Arc::default()) } else { stop_flag() }
+    }
+}

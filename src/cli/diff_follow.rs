@@ -1,0 +1,98 @@
+//! Opening a row's checkpoints one after another.
+
+use std::path::PathBuf;
+
+use super::{
+    call::Call,
+    checkpoint::short_name,
+    diff::{Arguments, CHAINS},
+    diff_inputs::{Source, snapshot},
+    diff_row::{TEXT_SCORE, TextRow},
+    figure_out::FigureFile,
+    outcome::Outcome,
+};
+use crate::{
+    Result, causal::Pairs, circuit::Circuit, diff::Trajectory, inspect::Subject, store::Pick, task::Change,
+};
+
+impl Arguments {
+    pub(super) fn follow(
+        &self,
+        call: &Call<'_>,
+        models: &[PathBuf],
+        source: Option<Source>,
+        file: FigureFile,
+    ) -> Result<Outcome> {
+        let circuit = self.row.circuit.as_ref().map(Circuit::read).transpose()?;
+        let outcome = match source {
+            Some(source) => self.follow_checkpoints(call, models, source, circuit)?,
+            None => self.follow_snapshots(call, models, circuit.as_ref())?,
+        };
+        Ok(Outcome { figure_file: Some((file, "figure")), ..outcome })
+    }
+
+    fn follow_checkpoints(
+        &self,
+        call: &Call<'_>,
+        models: &[PathBuf],
+        source: Source,
+        circuit: Option<Circuit>,
+    ) -> Result<Outcome> {
+        let row = self.row.begin(models.len(), TEXT_SCORE)?;
+        let first = self.checkpoint.open_after(call, None, &models[0])?;
+        let inputs = source.inputs(&first, self.objective(call))?;
+        let prompts = self
+            .row
+            .repeated_tokens
+            .map_or(Ok(inputs.prompts.clone()), |count| first.repeated_tokens(count, 1))?;
+        let mut all = TextRow { row, inputs, prompts, circuit };
+        for (index, model) in models.iter().enumerate() {
+            let later =
+                (index > 0).then(|| self.checkpoint.open_after(call, Some(&first), model)).transpose()?;
+            all.add(
+                &first,
+                later.as_ref().unwrap_or(&first),
+                short_name(model).trim_start_matches("checkpoint-").to_owned(),
+            )?;
+            all.row.tell_progress(call, models.len());
+        }
+        all.outcome()
+    }
+
+    fn follow_snapshots(
+        &self,
+        call: &Call<'_>,
+        models: &[PathBuf],
+        circuit: Option<&Circuit>,
+    ) -> Result<Outcome> {
+        let runs = models.iter().map(|model| snapshot(call, model)).collect::<Result<Vec<_>>>()?;
+        let snapshots = Vec::from_iter(runs.iter().flat_map(|(run, pick)| {
+            let all = || run.snapshots().iter().map(|snapshot| Pick::Step(snapshot.step)).collect();
+            pick.map_or_else(all, |pick| vec![pick]).into_iter().map(move |pick| (run, pick))
+        }));
+        let (mut row, count) =
+            (self.row.begin(snapshots.len(), "previous_clause_mass")?, self.count().unwrap_or(CHAINS));
+        let first = Subject::new(snapshots[0].0, snapshots[0].1, self.on.as_deref())?;
+        let (skill, set) = (first.skill(count)?, first.about().tested_on);
+        let pairs =
+            circuit.map(|_| Pairs::new(&first, Change::Root, 2 * count).prompts(&first)).transpose()?;
+        let trajectory = Trajectory::new(first.encoder().model(), &skill);
+        let trajectory = circuit
+            .into_iter()
+            .zip(&pairs)
+            .fold(trajectory, |all, (circuit, pairs)| all.with_circuit(circuit, pairs));
+        row.warnings = first.about().warnings;
+        for &(run, pick) in &snapshots {
+            let later = Subject::new(run, pick, Some(&set))?;
+            first.check_reads_alike(&later)?;
+            let about = later.about();
+            let name = format!("{}@{}", about.run, about.snapshot);
+            let short = if run.location() == runs[0].0.location() { about.snapshot } else { name.clone() };
+            row.add(short, later.attended(count)?, |heads| {
+                trajectory.stage(&name, later.encoder().model(), heads)
+            })?;
+            row.tell_progress(call, snapshots.len());
+        }
+        row.finish(&skill)
+    }
+}

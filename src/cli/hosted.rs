@@ -1,0 +1,61 @@
+//! The commands for a host such as Python: the same arguments and messages, with nothing printed or drawn to a file.
+
+use std::{
+    ffi::OsString,
+    path::{Path, PathBuf},
+};
+
+use clap::{CommandFactory, FromArgMatches, Parser};
+
+use super::{Cli, call::Call, default_name::Typed, manuscript::Manuscript};
+pub use super::{
+    call::{Host, Supplied},
+    diff_row::TextRow,
+    outcome::Outcome,
+};
+use crate::{Error, Result, error::usage, figure::Figure};
+
+/// The cause alone, without the program's usage.
+fn refused(error: clap::Error) -> Error {
+    let text = error.render().to_string();
+    let cause = text.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
+    Error::Usage(Vec::from_iter(cause.lines().map(str::trim)).join(" "))
+}
+
+/// Runs the command that `arguments` begin with.
+pub fn run(arguments: &[OsString], supplied: Supplied<'_>, host: &dyn Host) -> Result<Outcome> {
+    let mut program = Cli::command().no_binary_name(true);
+    let matches = program.try_get_matches_from_mut(arguments).map_err(refused)?;
+    let call = Call { typed: Typed::of(&program, &matches), supplied, host: Some(host) };
+    let Cli { command } = Cli::from_arg_matches(&matches).map_err(refused)?;
+    let threads = tch::get_num_threads();
+    let outcome = command.run(&call);
+    // The host shares this libtorch.
+    tch::set_num_threads(threads);
+    let mut outcome = outcome?.ok_or_else(|| usage!("that command only prints; run it in a terminal"))?;
+    outcome.text = console::strip_ansi_codes(&outcome.text).trim_end().to_owned();
+    Ok(outcome)
+}
+
+#[derive(Parser)]
+#[command(no_binary_name = true)]
+struct FigureFlags {
+    #[command(flatten)]
+    manuscript: Manuscript,
+}
+
+/// Saves a figure under flags such as `--no-title`; returns its files, and any warning.
+pub fn save_figure(
+    figure: &Figure,
+    path: &Path,
+    flags: &[OsString],
+) -> Result<(Vec<PathBuf>, Option<String>)> {
+    FigureFlags::try_parse_from(flags).map_err(refused)?.manuscript.save(figure, path)
+}
+
+/// The same as SVG.
+pub fn figure_svg(figure: &Figure, flags: &[OsString]) -> Result<String> {
+    figure
+        .presented(&FigureFlags::try_parse_from(flags).map_err(refused)?.manuscript.presentation()?)?
+        .to_svg()
+}

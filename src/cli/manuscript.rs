@@ -1,0 +1,87 @@
+//! The flags that fit any figure to a manuscript.
+
+use std::path::{Path, PathBuf};
+
+use crate::{
+    Result,
+    figure::{ColorScale, Figure, Presentation},
+    store::write_table,
+};
+
+const HEADING: &str = "The figure";
+
+#[derive(Clone, clap::Args)]
+pub struct Manuscript {
+    /// Keep only these panels, such as A,C
+    #[arg(long, value_name = "LETTERS", value_delimiter = ',', help_heading = HEADING)]
+    panels: Vec<String>,
+    /// Leave the title out
+    #[arg(long, help_heading = HEADING)]
+    no_title: bool,
+    /// Leave the caption out
+    #[arg(long, help_heading = HEADING)]
+    no_caption: bool,
+    /// The width in inches, or as 84mm or 8.4cm; type keeps its size
+    #[arg(long, value_parser = inches, help_heading = HEADING)]
+    width: Option<f64>,
+    /// The heatmaps' range: shared, or two numbers such as 0,0.5
+    #[arg(long, alias = "colour-scale", value_name = "RANGE", value_parser = color_scale, allow_hyphen_values = true, help_heading = HEADING)]
+    color_scale: Option<ColorScale>,
+    /// Leave special tokens, such as [CLS], out of the heatmaps
+    #[arg(long, help_heading = HEADING)]
+    hide_special: bool,
+    /// Also write the numbers behind the figure, beside it as NAME.numbers.csv
+    #[arg(long, help_heading = HEADING)]
+    numbers: bool,
+}
+
+fn inches(typed: &str) -> std::result::Result<f64, String> {
+    let typed = typed.to_lowercase();
+    let units = [("mm", 25.4), ("cm", 2.54), ("pt", 72.0), ("in", 1.0), ("", 1.0)];
+    let read =
+        |(unit, to_an_inch)| Some(typed.trim().strip_suffix(unit)?.trim().parse::<f64>().ok()? / to_an_inch);
+    units
+        .into_iter()
+        .find_map(read)
+        .ok_or_else(|| "give inches, such as 3.3, or a length in mm, cm or pt".to_owned())
+}
+
+fn color_scale(typed: &str) -> std::result::Result<ColorScale, String> {
+    let ends = typed
+        .split_once([',', ':'])
+        .and_then(|(low, high)| low.trim().parse().ok().zip(high.trim().parse().ok()));
+    match ends {
+        Some((low, high)) => Ok(ColorScale::Fixed(low, high)),
+        None if typed.trim().eq_ignore_ascii_case("shared") => Ok(ColorScale::Shared),
+        None => Err("give shared, or two numbers such as 0,0.5".to_owned()),
+    }
+}
+
+impl Manuscript {
+    pub fn presentation(&self) -> Result<Presentation> {
+        let presentation = Presentation {
+            panels: self.panels.clone(),
+            without_title: self.no_title,
+            without_caption: self.no_caption,
+            width: self.width,
+            color_scale: self.color_scale,
+            hide_special: self.hide_special,
+        };
+        presentation.check().map(|()| presentation)
+    }
+
+    pub fn is_given(&self) -> bool {
+        self.numbers || self.presentation().is_ok_and(|presentation| presentation != Presentation::default())
+    }
+
+    /// Returns the figure's file, and after it any file of numbers; and any warning.
+    pub fn save(&self, figure: &Figure, path: &Path) -> Result<(Vec<PathBuf>, Option<String>)> {
+        let (figure, mut files) = (figure.presented(&self.presentation()?)?, vec![path.to_owned()]);
+        let warning = figure.save_with_warning(path)?;
+        if self.numbers {
+            files.push(path.with_extension("numbers.csv"));
+            write_table(&files[1], &figure.numbers())?;
+        }
+        Ok((files, warning))
+    }
+}

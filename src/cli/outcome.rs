@@ -1,0 +1,74 @@
+//! What a measuring command ends with. The program prints and writes it; a host keeps it.
+
+use std::path::{Path, PathBuf};
+
+use serde_json::{Value, json};
+
+use super::{
+    figure_out::FigureFile,
+    output::{print, print_json},
+};
+use crate::{
+    Error, Result,
+    circuit::Circuit,
+    figure::{Figure, Page, Viewer},
+    store::write_file,
+};
+
+/// A command's report in both forms, with all that it drew.
+#[derive(Default)]
+pub struct Outcome {
+    /// The report for a reader.
+    pub text: String,
+    /// What `--json` prints.
+    pub json: Value,
+    /// The figure, or why there is none.
+    pub figure: Option<Result<Figure>>,
+    /// The viewer's page, or why there is none.
+    pub page: Option<Result<Page>>,
+    /// The circuit that was found or tested.
+    pub circuit: Option<Circuit>,
+    /// What went wrong after the numbers were had; they are still reported.
+    pub failure: Option<Error>,
+    /// Where the program puts the figure, and what it calls it.
+    pub(super) figure_file: Option<(FigureFile, &'static str)>,
+    pub(super) page_file: Option<PathBuf>,
+}
+
+impl Outcome {
+    pub(super) fn new(text: String, json: Value) -> Self {
+        Self { text, json, ..Self::default() }
+    }
+
+    /// Writes the circuit as `circuit --save` does, if there is one; or else the report.
+    pub fn save_json(&self, path: &Path) -> Result<()> {
+        match &self.circuit {
+            Some(circuit) => circuit.save(path),
+            None => write_file(path, format!("{:#}\n", self.json).as_bytes()),
+        }
+    }
+
+    pub(super) fn with_figure(self, figure: Result<Figure>, file: FigureFile, noun: &'static str) -> Self {
+        Self { figure: Some(figure), figure_file: Some((file, noun)), ..self }
+    }
+
+    pub(super) fn deliver(self, as_json: bool) -> Result<()> {
+        let Self { text, mut json, figure, page, failure, figure_file, page_file, .. } = self;
+        let mut lines = vec![text];
+        if let Some((page, path)) = page.zip(page_file) {
+            let bytes = Viewer::at(&path)?.write(&page?)?;
+            (json["page"], json["bytes"]) = (json!(path.to_string_lossy()), json!(bytes));
+            lines.push(format!("Wrote the page to {} ({:.2} MB)", path.display(), bytes as f64 / 1e6));
+        }
+        if let Some((figure, (file, noun))) = figure.zip(figure_file) {
+            let written = file.save(figure)?;
+            json["figure"] = json!(written.first().map(|path| path.to_string_lossy()));
+            for (path, what) in written.iter().zip([&format!("the {noun}"), "its numbers"]) {
+                lines.push(format!("Wrote {what} to {}", path.display()));
+            }
+        }
+        let printed = if as_json { print_json(&json) } else { print(lines.join("\n")) };
+        // A failure outranks a closed pipe, which would end with 0.
+        failure.map_or(printed, Err)
+    }
+}

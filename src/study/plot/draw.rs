@@ -1,0 +1,177 @@
+//! A plot's figure.
+
+use std::collections::HashMap;
+
+use super::{PlotRow, Plotted};
+use crate::figure::{
+    Figure,
+    chart::Chart,
+    page::titled,
+    series::{Datum, Mark, Series, beside_their_seeds},
+    style::{CONDITION_COLORS, Color, Dash, INK, layer_color, model_color, position_color},
+};
+
+/// Columns whose values follow one another within a run, and so are joined by lines.
+const SEQUENCES: [&str; 8] =
+    ["epoch", "step", "trained_on", "layer", "position", "clause", "length", "layers"];
+/// With more values along x, single seeds would hide the curve.
+const FEW: usize = 16;
+
+/// A value as an axis shows it.
+fn shown(column: &str, value: &str) -> String {
+    match column {
+        "arch" => value.to_uppercase(),
+        "position" => format!("a{value}"),
+        _ => value.to_owned(),
+    }
+}
+
+fn in_words(column: &str) -> String {
+    column.trim_start_matches("axis_").replace('_', " ")
+}
+
+/// A value as a legend or a panel's title shows it.
+fn named(column: &str, value: &str) -> String {
+    match column {
+        "" | "arch" | "position" | "condition" => shown(column, value),
+        _ => format!("{} {value}", in_words(column)),
+    }
+}
+
+fn label<'a>(row: &'a PlotRow, column: Option<&str>) -> &'a str {
+    column.and_then(|column| row.labels.get(column)?.as_str()).unwrap_or_default()
+}
+
+impl PlotRow {
+    fn is_of_words(&self) -> bool {
+        self.y.contains(" is ")
+    }
+}
+
+impl Plotted {
+    fn is_time(&self) -> bool {
+        matches!(self.x.as_deref(), Some("epoch" | "step"))
+    }
+
+    fn has_lines(&self) -> bool {
+        self.x.as_deref().is_some_and(|x| SEQUENCES.contains(&x))
+    }
+
+    /// Those of a column of words would all lie at 0 or 1.
+    fn shows_seeds(&self, row: &PlotRow) -> bool {
+        !row.values.is_empty() && !row.is_of_words() && (!self.has_lines() || self.levels[0].len() <= FEW)
+    }
+
+    fn color_of(&self, index: usize) -> Color {
+        let (levels, column) = (&self.levels[1], self.color.as_deref());
+        match (column, levels[index].parse()) {
+            (None, _) => INK,
+            (Some("arch"), _) => model_color(&levels[index]),
+            (Some("position"), Ok(position))
+                if levels.len() <= 3 && levels.iter().all(|level| ["4", "5", "6"].contains(&&**level)) =>
+            {
+                position_color(position)
+            }
+            _ if levels.len() <= CONDITION_COLORS.len() && column != Some("layer") => CONDITION_COLORS[index],
+            _ => layer_color(index + 1, levels.len()),
+        }
+    }
+
+    fn chart(&self, rows: &[&PlotRow]) -> Chart {
+        let ([along, colors], x) = (&self.levels, self.x.as_deref().unwrap_or_default());
+        let quantity = if rows[0].is_of_words() { "share of seeds".to_owned() } else { in_words(&rows[0].y) };
+        let unit = if self.against.is_some() { format!("difference in {quantity}") } else { quantity };
+        let mut chart =
+            Chart::new(&if ["arch", "condition"].contains(&x) { String::new() } else { in_words(x) }, &unit);
+        if !self.is_time() {
+            let broken = |name: String| {
+                if name.len() > 10 && along.len() > 3 { name.replace(' ', "\n") } else { name }
+            };
+            chart = chart.named(along.iter().map(|value| broken(shown(x, value))));
+        }
+        // Panels of one quantity share their scale.
+        for row in self.results.iter().filter(|row| row.y == rows[0].y) {
+            let ends =
+                [row.low, row.high, Some(row.mean), row.level.map(|level| level.1)].into_iter().flatten();
+            chart = ends.chain(row.values.iter().copied()).fold(chart, Chart::reaching);
+        }
+        if let Some((name, level)) =
+            rows[0].level.filter(|&first| rows.iter().all(|row| row.level == Some(first)))
+        {
+            chart = chart.level(name, level);
+        }
+        let places: HashMap<_, _> = along.iter().map(String::as_str).zip(1u32..).collect();
+        let has_rows =
+            |color: &&String| self.results.iter().any(|row| label(row, self.color.as_deref()) == *color);
+        let drawn = Vec::from_iter(colors.iter().enumerate().filter(|(_, color)| has_rows(color)));
+        for (place, &(index, value)) in drawn.iter().enumerate() {
+            let mean = |row: &&PlotRow| {
+                let at = label(row, self.x.as_deref());
+                let x = at.parse().ok().filter(|_| self.is_time()).unwrap_or_else(|| places[at].into());
+                (Datum { x, y: row.mean, spread: row.low.zip(row.high) }, row.values.clone())
+            };
+            let mut means = Vec::from_iter(
+                rows.iter().filter(|row| label(row, self.color.as_deref()) == value).map(mean),
+            );
+            means.sort_by(|a, b| a.0.x.total_cmp(&b.0.x));
+            let (name, color) =
+                (named(self.color.as_deref().unwrap_or_default(), value), self.color_of(index));
+            let curve =
+                Series::new(&name, color, Mark::Line(Dash::Solid), means.iter().map(|mean| mean.0).collect());
+            let [dots, mut seeds] = beside_their_seeds((&name, color), (place, drawn.len()), means.clone());
+            if self.has_lines() {
+                let shift = 0.1 * (place as f64 - (drawn.len() - 1) as f64 / 2.0);
+                let each = means
+                    .iter()
+                    .flat_map(|(mean, seeds)| seeds.iter().map(|&y| Datum::plain(mean.x + shift, y)));
+                seeds.data = each.collect();
+            }
+            chart.add(if self.has_lines() { curve } else { dots });
+            if self.shows_seeds(rows[0]) {
+                chart.add(seeds);
+            }
+        }
+        chart
+    }
+
+    /// A panel for each quantity and each value of the facets.
+    pub fn figure(&self) -> Figure {
+        let mut panels = Vec::<(String, Vec<&PlotRow>)>::new();
+        let has_several = self.results.iter().any(|row| row.y != self.results[0].y || row.is_of_words());
+        for row in &self.results {
+            let facets = self.facets.iter().map(|facet| named(facet, label(row, Some(facet))));
+            let title =
+                Vec::from_iter(has_several.then(|| in_words(&row.y)).into_iter().chain(facets)).join(", ");
+            match panels.iter_mut().find(|(known, _)| *known == title) {
+                Some((_, rows)) => rows.push(row),
+                None => panels.push((title, vec![row])),
+            }
+        }
+        let seeds = || self.results.iter().map(|row| row.seeds);
+        let seeds = match (seeds().min().unwrap_or(0), seeds().max().unwrap_or(0)) {
+            (fewest, most) if fewest == most => most.to_string(),
+            (fewest, most) => format!("{fewest} to {most}"),
+        };
+        let has_specks = self.results.iter().any(|row| self.shows_seeds(row));
+        let caption = format!(
+            "{} {} are means (seeds: {seeds}){}. {}",
+            self.method,
+            if self.has_lines() { "Lines with bands" } else { "Large dots with bars" },
+            if has_specks { ", and small dots are single seeds" } else { "" },
+            self.warnings.join(" ")
+        );
+        let marks = if self.has_lines() { 0 } else { self.levels[0].len() * self.levels[1].len() };
+        let longest = self.levels[0].iter().flat_map(|name| name.split(' ')).map(str::len).max().unwrap_or(0);
+        let needed =
+            50 + (14 * marks).max(if self.has_lines() { 0 } else { 5 * longest * self.levels[0].len() });
+        let across = (680 / needed).clamp(1, if panels.len() == 4 { 2 } else { 3 }).min(panels.len());
+        let mut figure = Figure::new(&self.title, caption).narrow(if panels.len() == 1 && needed < 400 {
+            420.0
+        } else {
+            700.0
+        });
+        let charts = Vec::from_iter(panels.into_iter().map(|(title, rows)| titled(title, self.chart(&rows))));
+        figure.grid(if charts.len() == 1 { 250.0 } else { 180.0 }, across, charts);
+        figure
+    }
+}
