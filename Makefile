@@ -3,7 +3,7 @@ LEGO := target/release/lego-interp
 SENTENCES := examples/sentences.txt
 SHIPPED := run7 run8 albert-tokens bert-tokens looped
 COMPACT_STUDIES := minimal mechanism replay composition optimizers deep sweep shallow
-FURTHER_STUDIES := circuits tuning league generative d4 sharing variants looped looped-seeds
+FURTHER_STUDIES := circuits tuning league generative d4 sharing variants looped looped-seeds precision
 
 .PHONY: demo build libtorch test test-slurm test-hub faults fuzz lint wheel checkpoints analyses paper further bench fixtures tutorial
 .NOTPARALLEL:

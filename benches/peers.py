@@ -26,11 +26,15 @@ WIDE_BF16 = (
     if torch.ops.mkldnn._is_mkldnn_bf16_supported()
     else f"{WIDE} --set model.layers=4 --set train.batch=1"
 )
+DROPOUT = "--set model.dropout=0.1 --set model.attention_dropout=0.1"
 # Each row: its flags, and whether the peers that it is compared with use bf16 autocast.
 TRAINING = {
     "compact, ALBERT": ("--preset compact", [False, True]),
     "compact, BERT": ("--preset compact --arch bert", [False, True]),
     "tokens": ("--preset tokens", [False, True]),
+    "compact, dropout 0.1": (f"--preset compact {DROPOUT}", [False, True]),
+    "compact, bf16": ("--preset compact --precision bf16", [False, True]),
+    "tokens, bf16": ("--preset tokens --precision bf16", [False, True]),
     "12 layers, 12 heads, width 96": (
         "--set model.layers=12 --set model.heads=12 --set model.width=96",
         [False, True],

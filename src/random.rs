@@ -35,6 +35,7 @@ pub(crate) fn stream(seed: u64, purpose: Purpose, index: [u64; 2]) -> ChaCha8Rng
 }
 
 /// A hash that never changes between releases: SplitMix64's finaliser, folded over the words.
+#[inline]
 pub(crate) fn stable_hash(words: impl IntoIterator<Item = u64>) -> u64 {
     words.into_iter().fold(0, |state, word| {
         let z = (state ^ word).wrapping_add(0x9e37_79b9_7f4a_7c15);

@@ -2,6 +2,7 @@
 
 import json
 import os
+import sys
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -122,6 +123,8 @@ class Call:
         self._bar = tqdm(
             desc=self.arguments[0],
             total=1,
+            # A notebook shows standard error in red.
+            file=sys.stdout if "ipykernel" in sys.modules else sys.stderr,
             bar_format=layout,
             delay=2,
             miniters=0,

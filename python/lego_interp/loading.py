@@ -87,8 +87,7 @@ def load(
     folder = tempfile.mkdtemp(prefix="lego-interp-")
     try:
         plain = copy.deepcopy(source).merge_and_unload() if hasattr(source, "merge_and_unload") else source
-        for part in (plain, tokenizer):
-            part.save_pretrained(Path(folder, "model"))
+        save_quietly(Path(folder, "model"), plain, tokenizer)
         model = opened(str(Path(folder, "model")), name)
     except BaseException:
         shutil.rmtree(folder, ignore_errors=True)
@@ -98,6 +97,20 @@ def load(
     if precision == "f32":
         warn_unless_alike(plain, model)
     return model
+
+
+def save_quietly(folder: Path, *parts: Any) -> None:
+    """Without the bar that `transformers` shows for each save."""
+    from transformers import logging
+
+    had_bars = logging.is_progress_bar_enabled()
+    logging.disable_progress_bar()
+    try:
+        for part in parts:
+            part.save_pretrained(folder)
+    finally:
+        if had_bars:
+            logging.enable_progress_bar()
 
 
 def remove_own(folder: str, owner: int) -> None:

@@ -15,7 +15,7 @@ pub struct LinearCka {
 }
 
 impl LinearCka {
-    /// For representations of these widths.
+    /// An empty sum, for two representations of these widths.
     pub fn new(first_width: usize, second_width: usize) -> Self {
         let width = first_width + second_width;
         Self { first_width, examples: 0, sums: Array1::zeros(width), products: Array2::zeros((width, width)) }

@@ -3,7 +3,7 @@
 use crate::names::named_enum;
 
 named_enum! {
-    /// Which run of a pair is patched.
+    /// Whether the clean run's activation is patched into the corrupted run, or the reverse.
     pub enum Direction as "direction" {
         /// The clean run's activation is patched into the corrupted run.
         Denoise = "denoise",
@@ -13,7 +13,7 @@ named_enum! {
 }
 
 named_enum! {
-    /// How a patch's effect is found.
+    /// Whether a patch's effect is measured exactly, or estimated from the gradient.
     pub enum Method as "method" {
         /// By running the patched model.
         Exact = "exact",

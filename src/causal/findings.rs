@@ -17,7 +17,7 @@ const FAILING: f64 = 0.75;
 /// Two runs that differ by less than this share of their size are the same but for rounding.
 const ROUNDING: f64 = 1e-5;
 
-/// How the model does with no intervention.
+/// The model's results on the pairs with no intervention: the baseline of every effect.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Untouched {
@@ -61,11 +61,11 @@ pub struct Effect {
     pub rank: Option<usize>,
 }
 
-/// What an [`Experiment`] found.
+/// The results of an [`Experiment`]: a row for each intervention, and the baseline.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Findings {
-    /// How the model does with no intervention.
+    /// The model's results on the pairs with no intervention: the baseline of every effect.
     pub untouched: Untouched,
     /// What limits the results' meaning.
     pub warnings: Vec<String>,

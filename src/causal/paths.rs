@@ -20,7 +20,7 @@ use crate::{
 
 pub(crate) const MAX_PATHS: usize = 20_000;
 
-/// Where paths end.
+/// The inputs at which patched paths end: later heads' queries, keys or values, or the logits.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Receivers {

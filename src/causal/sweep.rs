@@ -80,7 +80,7 @@ pub struct Sweep {
     pub neurons: Vec<usize>,
 }
 
-/// What one row of results is about.
+/// The part of the model, and of the input, on which one row of results intervenes.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Place {

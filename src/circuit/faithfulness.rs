@@ -50,7 +50,7 @@ pub struct SizeRow {
     pub random_kl: PromptEstimate,
 }
 
-/// What [`Experiment::test_circuit`] found.
+/// A circuit's faithfulness beside its controls, from [`Experiment::test_circuit`].
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct CircuitTest {

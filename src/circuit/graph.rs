@@ -23,7 +23,7 @@ pub(crate) struct Node {
 }
 
 impl Node {
-    /// From 1; 0 for the embedding.
+    /// The layer, from 1; 0 for the embedding.
     pub fn layer(self) -> usize {
         self.stage.div_ceil(2)
     }

@@ -28,7 +28,7 @@ const MAX_PRUNED: usize = 1000;
 const HELD_BATCHES: usize = 8;
 
 named_enum! {
-    /// How edges are ranked.
+    /// The method that scores edges, to choose a circuit from them.
     pub enum Ranking as "method" {
         /// By edge attribution, with the gradient of the clean run.
         Eap = "eap",
@@ -49,13 +49,13 @@ pub enum Size {
     Faithfulness(f64),
 }
 
-/// What [`Experiment::find_circuit`] looks for.
+/// The settings of [`Experiment::find_circuit`].
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Search {
     /// The circuit's size.
     pub size: Size,
-    /// How edges are ranked.
+    /// The method that scores edges, to choose a circuit from them.
     pub ranking: Ranking,
     /// The number of inputs that the gradient is averaged over.
     pub steps: usize,
@@ -66,7 +66,7 @@ pub struct Search {
 }
 
 impl Search {
-    /// By EAP-IG with 5 steps, on whole nodes.
+    /// A search by EAP-IG with 5 steps, over nodes that are not split by span.
     pub fn new(size: Size) -> Self {
         Self { size, ranking: Ranking::EapIg, steps: 5, by_span: false, seed: 1 }
     }

@@ -14,7 +14,7 @@ use super::{
     selection::SelectionOptions,
 };
 
-/// Take away a site's values, or edges of attention, and measure what is still answered
+/// Ablate activations or attention edges, and measure what the model can still answer
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  lego-interp ablate --ckpt run7 --site attention_output --with mean\n  \
     lego-interp ablate --ckpt run7 --keep own,previous\n  \
@@ -26,7 +26,7 @@ pub struct Arguments {
     /// residual_mid, neurons, feed_forward_output or residual
     #[arg(long, default_value = "head_outputs")]
     site: String,
-    /// What takes its place: zero, mean or resample
+    /// What replaces the activation: zero, mean or resample
     #[arg(long, default_value = "mean")]
     with: Ablation,
     /// Cut these edges instead: own, previous, next, first or back-K, joined by commas
@@ -35,8 +35,8 @@ pub struct Arguments {
     /// Cut all edges but these
     #[arg(long, value_name = "EDGES", value_delimiter = ',', conflicts_with_all = ["site", "with", "pairs"])]
     keep: Vec<Edge>,
-    /// Also do it to each layer, clause, role or head alone; with --pairs, to each layer, head, position, span or
-    /// neuron, and by default to what suits the site
+    /// Also ablate each layer, clause, role or head alone; with --pairs, each layer, head, position, span or
+    /// neuron, and by default what suits the site
     #[arg(long, default_value = "layer")]
     by: String,
     #[command(flatten)]

@@ -44,7 +44,7 @@ pub struct TextOptions {
     /// A UTF-8 file with one text on each line
     #[arg(long, value_name = "FILE", group = "texts", conflicts_with_all = CHAIN_FLAGS)]
     text_file: Option<PathBuf>,
-    /// So many inputs of 25 random tokens twice over, on which induction heads stand out
+    /// This many inputs of 25 random tokens twice over, on which induction heads stand out
     #[arg(long, value_name = "N", group = "texts", conflicts_with_all = CHAIN_FLAGS)]
     repeated_tokens: Option<usize>,
     /// A second sentence, for a model that reads two; one for each --text

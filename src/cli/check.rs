@@ -43,13 +43,13 @@ pub struct Arguments {
     /// The test set of a new baseline [default: the experience then being trained]
     #[arg(long, value_name = "SET")]
     on: Option<String>,
-    /// Its number of test chains [default: 1000]
+    /// The number of a new baseline's test chains [default: 1000]
     #[arg(long, value_name = "N")]
     inputs: Option<usize>,
-    /// Its clauses in a test chain [default: the run's own]
+    /// Clauses in a new baseline's test chains [default: the run's own]
     #[arg(long, value_name = "T")]
     length: Option<usize>,
-    /// Its depth [default: the run's own]
+    /// The depth at which a new baseline runs the model [default: the run's own]
     #[arg(long, value_name = "L")]
     layers: Option<usize>,
     #[command(flatten)]

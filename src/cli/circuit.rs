@@ -42,7 +42,7 @@ const CHAINS: [&str; 8] = ["after", "step", "on", "length", "layers", "change", 
 pub struct Arguments {
     #[command(flatten)]
     subject: SubjectOptions,
-    /// Keep so many edges [default: 300 with --pairs]
+    /// Keep this many edges [default: 300 with --pairs]
     #[arg(long, value_name = "K")]
     edges: Option<usize>,
     /// Keep as few edges as reach this faithfulness on the choosing pairs [default: 0.9 on chains]
@@ -69,7 +69,7 @@ pub struct Arguments {
     /// Write the circuit to this JSON file
     #[arg(long, value_name = "FILE")]
     save: Option<PathBuf>,
-    /// Write it for Graphviz too
+    /// Write the circuit to this file for Graphviz
     #[arg(long, value_name = "FILE")]
     dot: Option<PathBuf>,
     /// Test a saved circuit instead of finding one

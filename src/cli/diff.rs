@@ -35,10 +35,10 @@ const LEGO: &str = "Chains, on LEGO runs";
 )]
 pub struct Arguments {
     /// The earlier model and the later one: Hugging Face folders, hf:NAME[@REVISION], LoRA adapters, or RUN@SNAPSHOT.
-    /// More than two, a trainer's folder or a whole run are followed as a row
+    /// More than two, a trainer's folder or a whole run are reported as a series
     #[arg(required = true, value_name = "MODEL")]
     models: Vec<PathBuf>,
-    /// Use only so many inputs [default: all of a file, 64 of a task, or 256 chains]
+    /// Use only this many inputs [default: all of a file, 64 of a task, or 256 chains]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     inputs: Option<u32>,
     /// Test these parts as the repair, such as L3MLP,embedding or feed_forward [default: a small set is searched for]
@@ -61,13 +61,13 @@ pub struct Arguments {
     /// The earlier model's skill, as texts, one on each line
     #[arg(long, value_name = "FILE", group = "texts", help_heading = TEXT)]
     text_file: Option<PathBuf>,
-    /// The same as a pairs file; or ioi, greater-than or agreement
+    /// The earlier model's skill as a pairs file, or as ioi, greater-than or agreement
     #[arg(long, group = "texts", help_heading = TEXT)]
     pairs: Option<PathBuf>,
     /// The later model's new skill, as texts: what does restoring cost there?
     #[arg(long, value_name = "FILE", group = "new", conflicts_with = "row", help_heading = TEXT)]
     new_text_file: Option<PathBuf>,
-    /// The same as pairs
+    /// The later model's new skill, as pairs
     #[arg(long, value_name = "PAIRS", group = "new", conflicts_with = "row", help_heading = TEXT)]
     new_pairs: Option<PathBuf>,
     /// On pairs: logit-difference, probability-difference or log-probability [default: logit-difference]
@@ -82,7 +82,7 @@ pub struct Arguments {
     /// The test set of the earlier skill [default: the experience of the first snapshot]
     #[arg(long, value_name = "SET", conflicts_with = "texts", help_heading = LEGO)]
     pub(super) on: Option<String>,
-    /// That of the new skill [default: the experience of the later snapshot, if it is another]
+    /// The test set of the new skill [default: the experience of the later snapshot, if it is another]
     #[arg(long, value_name = "SET", conflicts_with_all = ["texts", "row"], help_heading = LEGO)]
     new_on: Option<String>,
 

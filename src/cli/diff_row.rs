@@ -31,16 +31,16 @@ pub(super) const TEXT_SCORE: &str = "previous_token";
 #[group(id = "row", multiple = true)]
 #[command(next_help_heading = "A row of checkpoints")]
 pub struct RowOptions {
-    /// Follow two models as a row too
+    /// Report two models as a series of checkpoints, as is done for more
     #[arg(long)]
     follow: bool,
     /// The heads to show, such as L5H5 [default: the five whose score changes most]
     #[arg(long, value_name = "HEAD", value_delimiter = ',')]
     head: Vec<HeadName>,
-    /// Their score, as `attn` names it [default: previous_token, or previous_clause_mass; induction with --repeated-tokens]
+    /// The head score to show, as `attn` names it [default: previous_token, or previous_clause_mass; induction with --repeated-tokens]
     #[arg(long)]
     score: Option<String>,
-    /// Score the heads on so many inputs of random tokens twice over, on which induction heads stand out
+    /// Score the heads on this many inputs of random tokens twice over, on which induction heads stand out
     #[arg(long, value_name = "N", requires = "texts")]
     pub(super) repeated_tokens: Option<usize>,
     /// Also test this saved circuit at each checkpoint: on --pairs, or on chains with another root

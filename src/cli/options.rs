@@ -128,7 +128,7 @@ pub struct ConfigOptions {
     /// Where to train: cpu or cuda [default: cpu]
     #[arg(long)]
     device: Option<DeviceName>,
-    /// What computes the steps: auto, fused or libtorch [default: auto]
+    /// The engine that computes the steps: auto, fused or libtorch [default: auto]
     #[arg(long)]
     engine: Option<EngineChoice>,
     /// The number format of a step: f32 or bf16 [default: f32]

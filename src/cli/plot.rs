@@ -37,10 +37,10 @@ pub struct Arguments {
     /// An axis of the study, or a column such as layer or epoch [default: an axis]
     #[arg(long, value_name = "AXIS")]
     x: Option<String>,
-    /// The same, for colours [default: another axis]
+    /// An axis or column with a colour for each value [default: another axis]
     #[arg(long, alias = "colour", value_name = "AXIS")]
     color: Option<String>,
-    /// The same, for a panel for each value
+    /// An axis or column with a panel for each value
     #[arg(long, alias = "panel", value_name = "AXIS", value_delimiter = ',')]
     facet: Vec<String>,
     /// Keep only these rows, such as position=5 or layer=4,5,6; may be repeated

@@ -29,7 +29,7 @@ use super::{
 pub struct Arguments {
     /// A study.toml, its folder, a name under analyses/, or a built-in name (see `list`)
     study: PathBuf,
-    /// Run it at this preset's size; its tables go into a folder of their own
+    /// Run the study at this preset's size; its tables go into a folder of their own
     #[arg(long)]
     preset: Option<Preset>,
     /// Where to train: cpu or cuda [default: the study's own; cuda with --gpus]
@@ -60,7 +60,7 @@ pub struct Arguments {
     /// Stay until the array has ended, then gather
     #[arg(long, requires = "slurm", help_heading = "Slurm")]
     wait: bool,
-    /// The partition
+    /// The Slurm partition
     #[arg(long, requires = "slurm", help_heading = "Slurm")]
     partition: Option<String>,
     /// GPUs for each run, such as 1 or a100:1

@@ -41,7 +41,7 @@ pub struct Arguments {
     /// Start from this run or imported model, with its sizes, instead of from random weights
     #[arg(long, value_name = "RUN")]
     init: Option<String>,
-    /// Start from its snapshot after this experience [default: the last snapshot]
+    /// With --init, start from the snapshot after this experience [default: the last snapshot]
     #[arg(long, value_name = "K", requires = "init")]
     init_after: Option<usize>,
     /// Also write curves and attention images to this folder, for TensorBoard

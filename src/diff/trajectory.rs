@@ -44,7 +44,7 @@ impl HeadValues {
     }
 }
 
-/// What one checkpoint's heads attend to.
+/// One checkpoint's attention and head scores.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Attended {
@@ -72,7 +72,7 @@ impl Checkpoint {
     }
 }
 
-/// One checkpoint of a row.
+/// The measurements of one checkpoint in a series.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Stage {
@@ -90,7 +90,7 @@ pub struct Stage {
     pub heads: Vec<HeadValues>,
 }
 
-/// What is followed.
+/// Measures a series of checkpoints, each against the first.
 #[derive(Clone, Copy)]
 pub struct Trajectory<'a> {
     first: &'a Model,

@@ -100,7 +100,7 @@ pub(crate) fn labelled_by_clause(mut heatmap: Heatmap, encoding: Encoding) -> He
     heatmap
 }
 
-/// What [`attention_figure`] draws.
+/// The attention and labels that [`attention_figure`] draws.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct AttentionPicture<'a> {

@@ -85,7 +85,7 @@ fn cosines(found: &Differences) -> Heatmap {
     )
 }
 
-/// What a [`Diff`](crate::diff::Diff) found.
+/// Draws the results of a [`Diff`](crate::diff::Diff).
 #[doc(hidden)]
 pub fn diff_figure(title: &str, caption: &str, found: &Differences) -> Figure {
     let (rows, plain) = (&found.results, |mean, low, high| PromptEstimate { mean, low, high });

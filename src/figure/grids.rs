@@ -7,7 +7,7 @@ use super::{
 };
 use crate::analysis::Grid;
 
-/// What a grid's numbers are.
+/// The kind of quantity in a grid, which decides its colour scale.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
 #[doc(hidden)]
@@ -20,7 +20,7 @@ pub enum Scale {
     UpTo(f64),
 }
 
-/// One panel.
+/// One heatmap of a figure, with its labels.
 #[doc(hidden)]
 pub type GridPanel = (String, Grid, Scale);
 

@@ -95,7 +95,7 @@ impl Checkpoint {
         &self.model
     }
 
-    /// What a user should know of its files.
+    /// Warnings about the checkpoint's files, to show to the user.
     pub fn warnings(&self) -> &[String] {
         &self.warnings
     }

@@ -33,7 +33,7 @@ pub struct Queries {
 }
 
 impl Queries {
-    /// Those of one head, one role, or both.
+    /// The signatures of one head, of the query tokens of one role, or both.
     pub fn of(head: Option<usize>, role: Option<usize>) -> Self {
         Self { head, role }
     }

@@ -99,6 +99,7 @@ pub(crate) struct DropoutMask {
 }
 
 impl DropoutMask {
+    #[inline(always)]
     pub fn row_key(&self, input: usize, row: usize) -> u32 {
         stable_hash([self.key, ((self.first_input + input) as u64) << 32 | row as u64]) as u32
     }

@@ -13,7 +13,7 @@ use crate::{
 };
 
 named_enum! {
-    /// What a model's logits are about.
+    /// What a model's head predicts.
     pub enum Output as "output" {
         /// The token after each position.
         NextToken = "next token",

@@ -53,7 +53,7 @@ impl Weights {
         weights
     }
 
-    /// What the weights belong to.
+    /// The architecture and sizes of the model that these weights are for.
     pub fn shape(&self) -> &Shape {
         &self.shape
     }

@@ -56,7 +56,7 @@ impl TextAttention {
     }
 }
 
-/// What [`Checkpoint::attention`] finds.
+/// Attention and head scores on some texts, from [`Checkpoint::attention`].
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct TextReport {

@@ -19,6 +19,7 @@ pub(super) const STUDIES: &[(&str, &str)] = studies![
     "mechanism",
     "minimal",
     "optimizers",
+    "precision",
     "replay",
     "shallow",
     "sharing",

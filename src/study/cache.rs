@@ -82,7 +82,7 @@ impl Cache {
         Self(folder.into())
     }
 
-    /// Where it is.
+    /// The folder that holds the runs.
     pub fn folder(&self) -> &Path {
         &self.0
     }

@@ -1,8 +1,8 @@
 //! The fused engine against libtorch's autograd.
 
 use lego_interp::{
-    config::Config,
-    engine::{self, Engine, InstructionSet, LogitLoss, Loss, UpdateRule},
+    config::{Config, EngineChoice, Precision},
+    engine::{self, Engine, EngineInfo, InstructionSet, LogitLoss, Loss, UpdateRule},
     model::{Noise, Weights},
     task::Batch,
 };
@@ -154,4 +154,43 @@ fn bf16_gives_nearly_but_not_quite_the_same_gradient() {
     };
     let error = relative(&gradient("bf16"), &gradient("f32"), 0.0);
     assert!((1e-4..0.08).contains(&error), "{error}");
+}
+
+/// The fused engine in bf16, if this processor has the instructions; elsewhere it must be refused.
+fn fused_bf16(config: &Config, weights: &Weights) -> Option<Box<dyn Engine>> {
+    let mut compute = config.compute.clone();
+    (compute.engine, compute.precision) = (EngineChoice::Auto, Precision::Bf16);
+    let chosen = EngineInfo::resolve(&compute).engine;
+    compute.engine = EngineChoice::Fused;
+    let engine = engine::create(&compute, weights, UpdateRule::new(&config.train));
+    assert_eq!(engine.is_ok(), chosen == EngineChoice::Fused);
+    engine.inspect_err(|error| assert!(error.to_string().contains("compute.engine=auto"))).ok()
+}
+
+#[test]
+fn fused_bf16_rounds_every_gradient_a_little_and_leaves_predictions_alone() {
+    // Products take their terms in pairs, so odd sizes and cut matrices are where they could go wrong.
+    for settings in [
+        "model.layers=2",
+        "model.layers=2 model.arch=bert model.width=33 model.heads=3 model.feed_forward=17 train.batch=5 task.train_length=5",
+        "model.layers=2 model.width=271 model.feed_forward=531 train.batch=9 model.attention_dropout=0.1",
+        "model.layers=2 model.width=45 model.embedding_width=7 task.encoding=tokens train.batch=71 model.dropout=0.1",
+    ] {
+        let (config, weights, batch) = setting(settings);
+        let Some(rounded) = fused_bf16(&config, &weights) else { continue };
+        let results = |mut engine: Box<dyn Engine>| {
+            engine.backward(&batch.select(&[0; 19]), 1, Loss::CrossEntropy, Noise::new(0, 0)).unwrap();
+            engine.backward(&batch, 4, Loss::CrossEntropy, Noise::new(1, 1)).unwrap();
+            (engine.gradient().unwrap(), engine.predict(&batch, false).unwrap().logits.flatten().to_vec())
+        };
+        let (found, reference) = (results(rounded), results(libtorch(&config, &weights)));
+        assert!(relative(&found.1, &reference.1, 0.0) < 1e-4, "{settings}");
+        assert!(relative(&found.0, &reference.0, 0.0) > 1e-4, "{settings}");
+        let floor = 0.01 * reference.0.iter().fold(0.0, |largest: f32, value| largest.max(value.abs()));
+        for parameter in weights.parameters() {
+            let range = &parameter.range;
+            let error = relative(&found.0[range.clone()], &reference.0[range.clone()], floor);
+            assert!(error < 0.03, "{}: {error}: {settings}", parameter.name);
+        }
+    }
 }

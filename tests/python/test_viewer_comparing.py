@@ -83,7 +83,7 @@ class InChromium(unittest.TestCase):
     def test_two_runs_show_one_chain_and_the_saved_figure_says_which(self) -> None:
         first, second, difference = self.open("both.html")
         choose(first, input="chain 1", layer="4")
-        chain = run(FOLDER, "sample", "--seed=7", "--on=3", "--inputs=1")["chains"][0]["text"]
+        chain = run(FOLDER, "sample", "--seed=7", "--on=3", "--inputs=1")["chains"][0]["chain"]
         for side, model in [(first, "run7"), (second, str(ROOT / "checkpoints" / "run8"))]:
             expected = run(FOLDER, "attn", "--ckpt", model, "--layer=4", "--input", chain)["clause_matrix"]
             np.testing.assert_allclose(printed(side), expected, atol=0.0051)
@@ -112,9 +112,13 @@ class InChromium(unittest.TestCase):
         self.page.goto((FOLDER / "texts.html").as_uri())
         self.page.evaluate("history.back()")
         self.page.wait_for_function("document.title.startsWith('run7')")
-        expect(side.locator("h2")).to_contain_text(f"layer {side.locator('[name=layer]').input_value()}")
-        order = {"chain": "in chain order", "shown": "as shown"}[self.page.input_value("#order")]
-        expect(side.locator(".heatmap")).to_contain_text(order)
+        # Read in the page, since Playwright loses track of a page that Firefox restores whole.
+        layer, order, title, heatmap = self.page.evaluate(
+            "['[name=layer]', '#order', 'h2', '.heatmap'].map(name => document.querySelector(name))"
+            ".map(node => node.value ?? node.textContent)"
+        )
+        self.assertIn(f"layer {layer}", title)
+        self.assertIn({"chain": "in chain order", "shown": "as shown"}[order], heatmap)
 
     def test_there_is_one_play_and_it_loses_no_click_and_keeps_its_scale(self) -> None:
         first, second, _ = self.open("own.html")

@@ -13,7 +13,7 @@ use crate::{
 };
 
 named_enum! {
-    /// What a sweep goes over.
+    /// The unit that a sweep intervenes on, one at a time.
     pub enum By as "sweep" {
         /// Each layer alone.
         Layer = "layer",

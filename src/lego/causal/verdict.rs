@@ -14,7 +14,7 @@ const LOW: f64 = 0.5;
 const CARRIED: f64 = 0.5;
 
 named_enum! {
-    /// What a model does.
+    /// The algorithm that the interventions say a model runs.
     pub enum Algorithm as "verdict" {
         /// Each clause takes the previous one's value and applies its own relation.
         Loop = "loop",

@@ -1,6 +1,6 @@
 //! The limits of a config.
 
-use super::{Config, DeviceName, EngineChoice, Precision, StrategyName};
+use super::{Config, DeviceName, EngineChoice, StrategyName};
 use crate::{
     Result,
     error::require,
@@ -89,9 +89,8 @@ impl Config {
             "the attention warm start needs task.encoding = \"tokens\"; set aids.warm_start_steps = 0"
         );
         require!(
-            compute.engine != EngineChoice::Fused
-                || (compute.device == DeviceName::Cpu && compute.precision == Precision::F32),
-            "the fused engine runs only on the CPU in f32; use compute.engine = \"auto\""
+            compute.engine != EngineChoice::Fused || compute.device == DeviceName::Cpu,
+            "the fused engine runs only on the CPU; use compute.engine = \"auto\""
         );
         self.model.check_attention(task.encoding.positions(task.length))?;
         self.shape().check()

@@ -30,7 +30,7 @@ named_enum! {
 }
 
 named_enum! {
-    /// What computes training steps.
+    /// The engine that computes training steps.
     pub enum EngineChoice as "engine" {
         /// The faster one that can do the job.
         Auto = "auto",
@@ -175,7 +175,7 @@ pub struct RecordConfig {
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct ComputeConfig {
-    /// What computes training steps.
+    /// The engine that computes training steps.
     pub engine: EngineChoice,
     /// Where they run.
     pub device: DeviceName,

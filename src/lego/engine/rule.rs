@@ -10,7 +10,7 @@ pub(super) const EPSILON: f64 = 1e-8;
 /// What PyTorch's `clip_grad_norm_` adds to the norm.
 pub(super) const CLIP_EPSILON: f64 = 1e-6;
 
-/// How a gradient becomes a change of weights.
+/// The optimiser's settings: how a gradient becomes a change of weights.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct UpdateRule {
     pub(crate) optimizer: Optimizer,

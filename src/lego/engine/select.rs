@@ -29,7 +29,7 @@ impl EngineInfo {
     pub fn resolve(compute: &ComputeConfig) -> Self {
         let instruction_set = InstructionSet::chosen();
         let fused_is_faster = compute.device == DeviceName::Cpu
-            && compute.precision == Precision::F32
+            && (compute.precision == Precision::F32 || fused::has_bf16(instruction_set))
             && instruction_set != InstructionSet::Portable;
         let engine = match compute.engine {
             EngineChoice::Auto if fused_is_faster => EngineChoice::Fused,
@@ -64,7 +64,9 @@ pub fn create(compute: &ComputeConfig, weights: &Weights, rule: UpdateRule) -> R
     let info = EngineInfo::resolve(compute);
     tch::set_num_threads(info.threads as i32);
     match info.engine {
-        EngineChoice::Fused => create_fused(info.instruction_set, info.threads, weights, rule),
+        EngineChoice::Fused => fused::create((info.instruction_set, compute.precision), info.threads, weights, rule).ok_or_else(|| {
+            Error::Failed("the fused engine needs AVX-512's bf16 instructions for that precision, and they are not in use here; set compute.engine=auto".to_owned())
+        }),
         _ => Ok(Box::new(LibtorchEngine::new(weights, rule, compute.device.open()?, compute.precision)?)),
     }
 }
@@ -77,6 +79,6 @@ pub fn create_fused(
     weights: &Weights,
     rule: UpdateRule,
 ) -> Result<Box<dyn Engine>> {
-    fused::create(instructions, threads.max(1), weights, rule)
+    fused::create((instructions, Precision::F32), threads.max(1), weights, rule)
         .ok_or_else(|| Error::Failed(format!("this processor has no {instructions} instructions")))
 }

@@ -33,7 +33,7 @@ pub struct Import {
     pub words: Vec<(String, String)>,
 }
 
-/// What an import made.
+/// The report of an import.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Imported {

@@ -38,7 +38,7 @@ struct Manifest {
     model: toml::Value,
 }
 
-/// What `import` keeps of any model.
+/// An imported encoder with its tokenizer, which reads text.
 #[derive(Clone, Debug)]
 pub struct TextModel {
     folder: PathBuf,

@@ -2,19 +2,21 @@
 
 use std::path::Path;
 
-use super::Inputs;
+use tch::Device;
+
+use super::{Inputs, Tracer};
 use crate::{
     Result,
     lego::{config::Config, runs::CaptureInfo},
-    model::{Encoder, Site},
+    model::{Encoder, Part, Site, Weights, convert::to_tensor},
     store::CaptureWriter,
 };
 
-/// Writes the tensors at some sites for some inputs. `step` is that of the encoder's weights.
+/// Writes the tensors at some sites for some inputs. `step` is that of the weights.
 pub(crate) fn save_capture(
     path: &Path,
     (config, step): (&Config, u64),
-    encoder: &Encoder,
+    (weights, device): (&Weights, Device),
     inputs: &Inputs,
     sites: &[Site],
 ) -> Result<()> {
@@ -28,9 +30,22 @@ pub(crate) fn save_capture(
         config: serde_json::json!(config),
     };
     let mut writer = CaptureWriter::of_chains(path, &info, inputs.count(), sites)?;
-    for batch in inputs.batches(config)? {
-        let batch = batch?;
-        writer.append_chains(&batch, &encoder.trace(&encoder.input(&batch)?, writer.sites())?)?;
+    if sites.iter().all(|site| matches!(site, Site::Layer(_, Part::Pattern))) {
+        sites.iter().try_for_each(|site| site.check(weights.shape().model.layers))?;
+        let mut tracer = Tracer::new(weights, device)?;
+        for batch in inputs.batches(config)? {
+            let batch = batch?;
+            let patterns = tracer.patterns(&batch)?;
+            let tensors =
+                writer.sites().iter().map(|site| to_tensor(patterns[site.layer() - 1].view(), Device::Cpu));
+            writer.append_chains(&batch, &tensors.collect::<Result<Vec<_>>>()?)?;
+        }
+    } else {
+        let encoder = Encoder::new(weights, device)?;
+        for batch in inputs.batches(config)? {
+            let batch = batch?;
+            writer.append_chains(&batch, &encoder.trace(&encoder.input(&batch)?, writer.sites())?)?;
+        }
     }
     writer.commit()
 }

@@ -13,7 +13,7 @@ use crate::{
 
 const MAX_INPUTS: usize = 10_000_000;
 
-/// Which chains to run.
+/// The chains that a measurement is taken on.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Inputs {

@@ -24,6 +24,7 @@ mod shares;
 mod subject;
 pub(crate) mod tables;
 mod timeline;
+mod tracer;
 
 pub(crate) use capture::save_capture;
 pub use inputs::Inputs;
@@ -43,3 +44,4 @@ pub use crate::{
 };
 pub(crate) use scope::{MAX_MEGABYTES, PAGE_BYTES};
 pub(crate) use shares::Shares;
+pub(crate) use tracer::Tracer;

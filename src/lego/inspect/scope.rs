@@ -21,7 +21,7 @@ const CURVE_EPOCHS: usize = 1000;
 /// Left free for the code of the page that carries the timelines.
 pub(crate) const PAGE_BYTES: usize = 100_000;
 
-/// What to put into [`Timeline`](super::Timeline)s.
+/// The test sets, chains and size that a viewer's [`Timeline`](super::Timeline)s are limited to.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Scope {

@@ -6,7 +6,7 @@ use ndarray::Array4;
 use serde::Serialize;
 use tch::Device;
 
-use super::{Inputs, Score, save_capture};
+use super::{Inputs, Score, Tracer, save_capture};
 use crate::{
     Result,
     analysis::AttentionCosine,
@@ -18,10 +18,10 @@ use crate::{
         signatures::AttentionSummary,
         task::{Batch, Chain, Dataset, Element, Encoding},
     },
-    model::{Arch, Encoder, Mode, NoHook, Part, Site, Weights, convert::to_array},
+    model::{Arch, Encoder, Mode, NoHook, Site, Weights, convert::to_array},
 };
 
-/// What a report is about.
+/// The heading of a report: the run, snapshot and test set that were measured.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct About {
@@ -178,8 +178,11 @@ impl<'a> Subject<'a> {
 
     /// Every layer's attention on a batch, `[input, head, query, key]`.
     pub(crate) fn patterns(&self, batch: &Batch) -> Result<Vec<Array4<f32>>> {
-        let sites = Site::in_every_layer(Part::Pattern, self.config.model.layers);
-        self.encoder.trace(&self.encoder.input(batch)?, &sites)?.iter().map(to_array).collect()
+        self.tracer()?.patterns(batch)
+    }
+
+    fn tracer(&self) -> Result<Tracer> {
+        Tracer::new(&self.weights, Device::Cpu)
     }
 
     /// Every layer's attention on some inputs. It is always computed from the weights, never read from a capture.
@@ -189,12 +192,12 @@ impl<'a> Subject<'a> {
         self.weights.shape().check_length(config.task.encoding.positions(inputs.clauses()))?;
         let empty = AttentionSummary::new(config.task.encoding, inputs.clauses(), config.model.heads)
             .causal(config.model.causal);
-        let mut layers = vec![empty; config.model.layers];
+        let (mut layers, mut tracer) = (vec![empty; config.model.layers], self.tracer()?);
         for batch in batches {
             let batch = batch?;
             layers
                 .iter_mut()
-                .zip(self.patterns(&batch)?)
+                .zip(tracer.patterns(&batch)?)
                 .try_for_each(|(sums, layer)| sums.add(layer.view(), &batch))?;
         }
         Ok(layers)
@@ -205,9 +208,10 @@ impl<'a> Subject<'a> {
         require!(self.weights.shape() == other.weights.shape(), "the two snapshots are of different models");
         let mut layers =
             vec![AttentionCosine::default().causal(self.config.model.causal); self.config().model.layers];
+        let (mut own, mut others) = (self.tracer()?, other.tracer()?);
         for batch in inputs.batches(self.config())? {
             let batch = batch?;
-            let pairs = self.patterns(&batch)?.into_iter().zip(other.patterns(&batch)?);
+            let pairs = own.patterns(&batch)?.into_iter().zip(others.patterns(&batch)?);
             layers.iter_mut().zip(pairs).try_for_each(|(sums, (a, b))| sums.add(a.view(), b.view()))?;
         }
         Ok(layers)
@@ -215,6 +219,6 @@ impl<'a> Subject<'a> {
 
     /// Writes the tensors at some sites as a capture file.
     pub fn save_capture(&self, path: &Path, inputs: &Inputs, sites: &[Site]) -> Result<()> {
-        save_capture(path, (self.config(), self.snapshot.step), &self.encoder, inputs, sites)
+        save_capture(path, (self.config(), self.snapshot.step), (&self.weights, Device::Cpu), inputs, sites)
     }
 }

@@ -14,7 +14,7 @@ use crate::{
     model::Arch,
 };
 
-/// What a [`Timeline`] holds.
+/// A summary of a [`Timeline`]: its run, and how many snapshots, frames and chains it has.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Contents {
@@ -87,7 +87,7 @@ impl Timeline {
         scope.choose(runs)?.into_iter().map(Self::of).collect()
     }
 
-    /// What it holds.
+    /// A summary of the timeline.
     pub fn contents(&self) -> &Contents {
         &self.contents
     }

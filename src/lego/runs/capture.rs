@@ -59,7 +59,7 @@ impl Capture {
         Ok(Self { file, info, inputs, clauses })
     }
 
-    /// What made it.
+    /// The run, step and test set that the capture is of.
     pub fn info(&self) -> &CaptureInfo {
         &self.info
     }

@@ -41,6 +41,9 @@ pub struct Provenance {
     pub threads: usize,
     /// The processor's vector instructions.
     pub instruction_set: String,
+    /// Whether one head's matrices were folded under attention dropout; the first release did not fold them there.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub folded_dropout: bool,
 }
 
 #[derive(Clone, Debug)]

@@ -114,7 +114,7 @@ impl Run {
         &self.snapshots
     }
 
-    /// One snapshot.
+    /// The snapshot that `pick` names.
     pub fn snapshot(&self, pick: Pick) -> Result<&Snapshot> {
         pick.among(&self.snapshots, &self.name)
     }

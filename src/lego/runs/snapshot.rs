@@ -22,7 +22,7 @@ pub struct Snapshot {
     pub label: String,
 }
 
-/// Which snapshot of a run is meant.
+/// A choice among a run's snapshots.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Pick {

@@ -11,7 +11,7 @@ use crate::{
 };
 
 named_enum! {
-    /// What differs within a pair.
+    /// What differs between the clean and the corrupted chain of a pair.
     pub enum Change as "change" {
         /// The root's value, and so every answer.
         Root = "root",

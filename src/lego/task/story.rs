@@ -79,7 +79,7 @@ impl Outline {
     }
 }
 
-/// One stretch of training.
+/// One task in a continual-learning sequence: the elements and relations that its chains use.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Experience {

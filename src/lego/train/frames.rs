@@ -7,7 +7,7 @@ use crate::{
         config::Config,
         inspect::{FRAME_INPUTS, Inputs, save_capture},
     },
-    model::{Encoder, Part, Site, Weights},
+    model::{Part, Site, Weights},
 };
 
 const FRAMES: usize = 30;
@@ -20,10 +20,10 @@ pub(crate) fn is_frame_epoch(config: &Config, epoch: usize) -> bool {
 
 pub(super) fn save_frame(recorder: &Recorder<'_>, step: u64, weights: &Weights) -> Result<()> {
     let config = recorder.config;
-    let encoder = Encoder::new(weights, config.compute.device.open()?)?;
+    let model = (weights, config.compute.device.open()?);
     let sites = Site::in_every_layer(Part::Pattern, config.model.layers);
     config.story().test_sets.iter().try_for_each(|set| {
         let inputs = Inputs::test(config, &set.name, FRAME_INPUTS);
-        save_capture(&recorder.writer.frame_path(step, &set.name), (config, step), &encoder, &inputs, &sites)
+        save_capture(&recorder.writer.frame_path(step, &set.name), (config, step), model, &inputs, &sites)
     })
 }

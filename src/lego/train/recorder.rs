@@ -9,7 +9,7 @@ use crate::{
         inspect::{Inputs, labels, save_capture, signature_rows},
         runs::{Log, RunWriter, Snapshot},
     },
-    model::{Encoder, Part, Site, Weights},
+    model::{Part, Site, Weights},
 };
 
 pub(super) struct Recorder<'a> {
@@ -51,14 +51,14 @@ impl Observer for Recorder<'_> {
         let config = self.config;
         self.writer.write_weights(snapshot.step, weights)?;
         if config.record.capture {
-            let encoder = Encoder::new(weights, config.compute.device.open()?)?;
+            let model = (weights, config.compute.device.open()?);
             let sites = Site::in_every_layer(Part::Pattern, config.model.layers);
             for set in config.story().test_sets {
                 let (path, inputs) = (
                     self.writer.capture_path(snapshot.step, &set.name),
                     Inputs::test(config, &set.name, config.record.inputs),
                 );
-                save_capture(&path, (config, snapshot.step), &encoder, &inputs, &sites)?;
+                save_capture(&path, (config, snapshot.step), model, &inputs, &sites)?;
             }
         }
         // Listed last, and after the logs are on disk, so that a listed snapshot is always whole.

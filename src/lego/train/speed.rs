@@ -11,9 +11,9 @@ use crate::{
     lego::{
         config::{Config, ConfigBuilder, DeviceName, EngineChoice},
         engine::{EngineInfo, folds_attention},
-        inspect::Inputs,
+        inspect::{Inputs, Tracer},
     },
-    model::{Encoder, Part, Site, Weights},
+    model::Weights,
 };
 
 /// A forward pass costs about this share of a training step.
@@ -90,18 +90,16 @@ pub fn time_steps(config: &Config, duration: Duration) -> Result<Speed> {
     })
 }
 
-/// The seconds that hooks take to capture every layer's attention on so many test chains.
+/// The seconds that it takes to capture every layer's attention on so many test chains.
 #[doc(hidden)]
 pub fn time_capture(config: &Config, inputs: usize, duration: Duration) -> Result<f64> {
     tch::set_num_threads(EngineInfo::resolve(&config.compute).threads as i32);
-    let encoder =
-        Encoder::new(&Weights::random(&config.shape(), config.seed), config.compute.device.open()?)?;
-    let sites = Site::in_every_layer(Part::Pattern, config.model.layers);
+    let mut tracer =
+        Tracer::new(&Weights::random(&config.shape(), config.seed), config.compute.device.open()?)?;
     let capture = || {
-        Inputs::test(config, "1", inputs).batches(config)?.try_for_each(|batch| {
-            let patterns = encoder.trace(&encoder.input(&batch?)?, &sites)?;
-            patterns.iter().try_for_each(|pattern| crate::model::convert::to_vec(pattern).map(drop))
-        })
+        Inputs::test(config, "1", inputs)
+            .batches(config)?
+            .try_for_each(|batch| tracer.patterns(&batch?).map(drop))
     };
     Ok(median_seconds(duration, capture)?.1)
 }

@@ -20,8 +20,8 @@ use crate::{
     Error, Result,
     analysis::Table,
     lego::{
-        config::Config,
-        engine::EngineInfo,
+        config::{Config, EngineChoice},
+        engine::{EngineInfo, folds_attention},
         runs::{Log, Opened, Provenance, Run, RunWriter, Snapshot, numerics_of},
     },
     model::Weights,
@@ -125,6 +125,9 @@ fn provenance(config: &Config) -> Provenance {
         device: config.compute.device,
         threads,
         instruction_set: instruction_set.to_string(),
+        folded_dropout: engine == EngineChoice::Fused
+            && folds_attention(&config.model)
+            && config.model.attention_dropout > 0.0,
     }
 }
 

@@ -9,7 +9,7 @@ use crate::{
 };
 
 named_enum! {
-    /// Where an interval lies.
+    /// Whether a test's interval lies on the claim's side of its bound.
     pub enum Finding as "finding" {
         /// Wholly where the claim needs it.
         Holds = "holds",

@@ -41,7 +41,7 @@ impl Plot {
     }
 }
 
-/// One mean.
+/// One plotted point: a mean over seeds, with its interval.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct PlotRow {
@@ -65,7 +65,7 @@ pub struct PlotRow {
     level: Option<(&'static str, f64)>,
 }
 
-/// What [`Study::plot`] finds.
+/// The numbers of a plot, from [`Study::plot`].
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Plotted {

@@ -83,6 +83,21 @@ kernel! {
 }
 
 kernel! {
+    /// The same where there is no way back.
+    pub(super) fn activate_only(simd, activation: Activation, values: &mut Rows<S>) {
+        for row in 0..values.count {
+            for value in values.row_mut(row) {
+                let (gate, _) = match activation {
+                    Activation::Gelu => normal_gate(simd, *value),
+                    Activation::GeluNew => tanh_gate(simd, *value),
+                };
+                *value = simd.mul(*value, gate);
+            }
+        }
+    }
+}
+
+kernel! {
     pub(super) fn activate_back(simd, slopes: &Rows<S>, gradient: &mut Rows<S>) {
         for row in 0..gradient.count {
             for (gradient, &slope) in gradient.row_mut(row).iter_mut().zip(slopes.row(row)) {

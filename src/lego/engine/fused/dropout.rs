@@ -1,6 +1,6 @@
 //! Dropout and noise on a tile. The mask is a hash, so the way back computes it again instead of storing it.
 
-use bytemuck::cast_slice_mut;
+use bytemuck::{cast_slice, cast_slice_mut};
 
 use super::{
     rows::Rows,
@@ -29,10 +29,15 @@ impl Places<'_> {
 /// Each lane's key for a row. A pattern has all its rows once for each head.
 #[inline(always)]
 fn row_keys<S: Isa>(mask: DropoutMask, places: Places<'_>, row: usize) -> [u32; MAX_LANES] {
-    let mut keys = [0; MAX_LANES];
-    for (lane, key) in keys[..S::LANES].iter_mut().enumerate() {
-        let (head, position) = places.of::<S>(row, lane);
-        *key = mask.row_key(lane, head * places.positions + position);
+    let (mut rows, mut keys) = ([row; MAX_LANES], [0; MAX_LANES]);
+    if let Some(chosen) = places.chosen {
+        let each = chosen.len() / S::LANES;
+        for (whole, position) in rows.iter_mut().zip(&chosen[row % each * S::LANES..][..S::LANES]) {
+            *whole = row / each * places.positions + position;
+        }
+    }
+    for lane in 0..S::LANES {
+        keys[lane] = mask.row_key(lane, rows[lane]);
     }
     keys
 }
@@ -45,6 +50,22 @@ kernel! {
             for (column, lanes) in cast_slice_mut::<_, f32>(values.row_mut(row)).chunks_exact_mut(S::LANES).enumerate() {
                 for (value, &key) in lanes.iter_mut().zip(&keys) {
                     *value *= mask.factor(key, column);
+                }
+            }
+        }
+    }
+}
+
+kernel! {
+    /// The same into a copy.
+    pub(super) fn drop_out_of(_simd, mask: DropoutMask, places: Places<'_>, values: &Rows<S>, copy: &mut Rows<S>) {
+        copy.reshape(values.count, values.width);
+        for row in 0..values.count {
+            let (keys, source) = (row_keys::<S>(mask, places, row), cast_slice::<_, f32>(values.row(row)));
+            let target = cast_slice_mut::<_, f32>(copy.row_mut(row)).chunks_exact_mut(S::LANES);
+            for (column, (target, source)) in target.zip(source.chunks_exact(S::LANES)).enumerate() {
+                for lane in 0..S::LANES {
+                    target[lane] = source[lane] * mask.factor(keys[lane], column);
                 }
             }
         }

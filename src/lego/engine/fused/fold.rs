@@ -2,18 +2,24 @@
 //!
 //! Scores are `x_k · (Kᵀ Q x_q + Kᵀ q)`, up to a term that the softmax ignores; and since a pattern's
 //! rows sum to 1, the output is `O V (pattern x) + O v + o`. Capitals are weights, small letters biases.
+//! Under dropout a row sums to some s instead, which adds `(s − 1) O v`.
 
 use ndarray::{
     Array1, Array2, ArrayView1, ArrayView2, ArrayViewMut1, ArrayViewMut2, Axis, aview1,
     linalg::{general_mat_mul, general_mat_vec_mul},
 };
 
-use super::linear::matrix;
+use super::{
+    linear::matrix,
+    norm::dot_with,
+    rows::Rows,
+    simd::{Isa, Vector, kernel},
+};
 use crate::model::{Affine, BlockLayout, ModelConfig, Weights};
 
-/// Whether a model's attention can be folded: dropout on the pattern breaks its rows' sums.
+/// Whether a model's attention can be folded.
 pub(crate) fn folds_attention(model: &ModelConfig) -> bool {
-    model.heads == 1 && model.attention_dropout == 0.0
+    model.heads == 1
 }
 
 /// One folded map or its gradient; kept between steps so that they do not allocate it.
@@ -32,9 +38,11 @@ impl Folded {
         self.compose(matrix(weights, block.key).t(), weights, block.query);
     }
 
-    /// Becomes the map that takes the output's place.
-    pub fn value_output(&mut self, weights: &Weights, block: &BlockLayout) {
+    /// Becomes the map that takes the output's place; `value_bias` gets `O v`.
+    pub fn value_output(&mut self, weights: &Weights, block: &BlockLayout, value_bias: &mut Vec<f32>) {
         self.compose(matrix(weights, block.output), weights, block.value);
+        value_bias.clear();
+        value_bias.extend(&self.bias);
         self.bias += &aview1(weights.at(block.output.bias));
     }
 
@@ -62,6 +70,10 @@ impl Folded {
         let (layout, (outer, transposed)) = (weights.layout(), outer);
         self.weight.assign(&matrix_mut(weights, gradient, folded));
         self.bias.assign(&aview1(&gradient[layout.range(folded.bias)]));
+        if folded.bias != inner.bias {
+            // What `(s − 1) O v` gathered stands in the place of `v`.
+            self.bias += &aview1(&gradient[layout.range(inner.bias)]);
+        }
 
         let back = if transposed { matrix(weights, outer) } else { matrix(weights, outer).reversed_axes() };
         general_mat_mul(1.0, &back, &self.weight, 0.0, &mut matrix_mut(weights, gradient, inner));
@@ -76,6 +88,45 @@ impl Folded {
         let mut target = matrix_mut(weights, gradient, outer);
         general_mat_mul(1.0, &left.0, &right.0.t(), 0.0, &mut target);
         target.outer_iter_mut().zip(left.1).for_each(|(mut row, &factor)| row.scaled_add(factor, &right.1));
+    }
+}
+
+/// By how much a row of a dropped pattern sums to more than 1.
+#[inline(always)]
+fn excess<S: Isa>(simd: S, row: &[Vector<S>]) -> Vector<S> {
+    let mut sum = simd.splat(-1.0);
+    for &share in row {
+        sum = simd.add(sum, share);
+    }
+    sum
+}
+
+kernel! {
+    /// Adds `(s − 1) O v` to attention's output.
+    pub(super) fn add_excess(simd, value_bias: &[f32], dropped: &Rows<S>, output: &mut Rows<S>) {
+        for row in 0..output.count {
+            let excess = excess(simd, dropped.row(row));
+            for (value, &bias) in output.row_mut(row).iter_mut().zip(value_bias) {
+                *value = simd.fma(excess, simd.splat(bias), *value);
+            }
+        }
+    }
+}
+
+kernel! {
+    /// Carries the gradient at that term to the dropped pattern's, and to the lane sums of `O v`.
+    pub(super) fn add_excess_back(simd, value_bias: &[f32], dropped: &Rows<S>, gradient: &Rows<S>, at_pattern: &mut Rows<S>, sums: &mut Rows<S>) {
+        sums.reshape(1, gradient.width);
+        for row in 0..gradient.count {
+            let (excess, slopes) = (excess(simd, dropped.row(row)), gradient.row(row));
+            for (sum, &slope) in sums.row_mut(0).iter_mut().zip(slopes) {
+                *sum = simd.fma(excess, slope, *sum);
+            }
+            let at_sum = dot_with(simd, slopes, value_bias);
+            for slope in at_pattern.row_mut(row) {
+                *slope = simd.add(*slope, at_sum);
+            }
+        }
     }
 }
 

@@ -3,9 +3,10 @@
 use std::mem::swap;
 
 use super::{
-    activation::{activate, activate_back},
+    activation::{activate, activate_back, activate_only},
     attention::{Flow, compare, hide_later_keys, mix, softmax, softmax_back},
-    dropout::{add_noise, drop_out},
+    dropout::{add_noise, drop_out_of},
+    fold::{add_excess, add_excess_back},
     linear::Onto,
     norm::{Norm, Normalised, normalise},
     rows::{Rows, buffers},
@@ -80,8 +81,7 @@ fn dropped<'a, S: Isa>(
     copy: &'a mut Rows<S>,
 ) -> &'a Rows<S> {
     let Some(mask) = tile.mask(site) else { return values };
-    copy.copy_from(values);
-    drop_out(simd, mask, tile.places(depth.chosen), copy);
+    drop_out_of(simd, mask, tile.places(depth.chosen), values, copy);
     copy
 }
 
@@ -152,6 +152,9 @@ impl<S: Isa> Layer<S> {
         mix(simd, heads, Flow::ToQueries, pattern, values, &mut self.mixed);
         let added = if pre_norm { &mut self.added } else { &mut self.attention_norm.values };
         model.map(block.output).apply(simd, &self.mixed, added);
+        if model.is_folded() && tile.mask(DropoutSite::Pattern(layer)).is_some() {
+            add_excess(simd, model.value_bias(block), pattern, added);
+        }
         tile.drop_out(simd, DropoutSite::AttentionOutput(layer), chosen, added);
         if pre_norm {
             stream.add(simd, &self.added);
@@ -173,7 +176,10 @@ impl<S: Isa> Layer<S> {
         }
 
         model.map(block.up).apply(simd, &self.middle, &mut self.hidden);
-        activate(simd, tile.config().activation, &mut self.hidden, &mut self.slopes);
+        match tile.noise {
+            Some(_) => activate(simd, tile.config().activation, &mut self.hidden, &mut self.slopes),
+            None => activate_only(simd, tile.config().activation, &mut self.hidden),
+        }
         let added = if pre_norm { &mut self.added } else { &mut self.output_norm.values };
         model.map(block.down).apply(simd, &self.hidden, added);
         tile.drop_out(simd, DropoutSite::FeedForwardOutput(layer), chosen, added);
@@ -222,6 +228,18 @@ impl<S: Isa> Layer<S> {
         let (keys, values) =
             if model.is_folded() { (&self.input, &self.input) } else { (&self.keys, &self.values) };
         compare(simd, heads, &d.mixed, values, &mut d.scores);
+        let is_dropped = tile.mask(DropoutSite::Pattern(layer)).is_some();
+        let pattern = if is_dropped { &self.dropped_pattern } else { &self.pattern };
+        if model.is_folded() && is_dropped {
+            add_excess_back(
+                simd,
+                model.value_bias(block),
+                pattern,
+                branch,
+                &mut d.scores,
+                sums.of_bias(block.value),
+            );
+        }
         tile.drop_out(simd, DropoutSite::Pattern(layer), chosen, &mut d.scores);
         softmax_back(simd, scale(tile), &self.pattern, &mut d.scores);
         mix(simd, heads, Flow::ToQueries, &d.scores, keys, &mut d.queries);
@@ -245,12 +263,10 @@ impl<S: Isa> Layer<S> {
         let maps = [(block.query, &d.queries)];
         let query_map = if chosen.is_some() { &maps[..0] } else { &maps[..] };
         if model.is_folded() {
-            mix(simd, heads, Flow::OntoKeys, &self.pattern, &d.mixed, gradient);
+            mix(simd, heads, Flow::OntoKeys, pattern, &d.mixed, gradient);
             mix(simd, heads, Flow::OntoKeys, &d.scores, &self.queries, gradient);
             sums.linear(&self.input, query_map);
         } else {
-            let pattern =
-                tile.mask(DropoutSite::Pattern(layer)).map_or(&self.pattern, |_| &self.dropped_pattern);
             mix(simd, heads, Flow::ToKeys, pattern, &d.mixed, &mut d.values);
             mix(simd, heads, Flow::ToKeys, &d.scores, &self.queries, &mut d.keys);
             model.map(block.key).back(simd, &d.keys, Onto::Output, gradient);

@@ -1,16 +1,19 @@
 //! Weights times activations.
 
+use std::cell::RefCell;
+
 use ndarray::ArrayView2;
 
 use super::{
-    rows::{Rows, by_size, threes},
+    bf16::{Bf16, Product, Single, pair, pair_vectors},
+    rows::{Rows, by_size, groups},
     simd::{Isa, Vector, kernel},
 };
 use crate::model::{Affine, Weights};
 
-/// Outputs computed together. With three positions, that fills AVX2's sixteen registers.
+/// Outputs computed together. With [`Isa::ROWS`] positions, that fills the registers.
 pub(super) const PANEL: usize = 4;
-/// Inputs taken at a time, so that three rows of them stay in the first-level cache.
+/// Inputs taken at a time, so that a group of rows stays in cache.
 const DEPTH: usize = 256;
 
 /// A map's weight, `[output, input]`.
@@ -25,6 +28,8 @@ pub(super) struct Packed {
     outputs: usize,
     inputs: usize,
     values: Vec<[f32; PANEL]>,
+    /// The same with inputs in bfloat16 pairs, if the steps use those.
+    pairs: Vec<[f32; PANEL]>,
 }
 
 impl Packed {
@@ -57,6 +62,18 @@ impl Packed {
             }
         }
     }
+
+    fn fill_pairs(&mut self) {
+        self.pairs.clear();
+        let panels = self.outputs.div_ceil(PANEL);
+        for block in self.values.chunks(DEPTH * panels) {
+            for panel in block.chunks_exact(block.len() / panels) {
+                let (both, odd) = panel.as_chunks::<2>();
+                self.pairs.extend(both.iter().map(|[a, b]| std::array::from_fn(|row| pair(a[row], b[row]))));
+                self.pairs.extend(odd.iter().map(|last| last.map(|weight| pair(weight, 0.0))));
+            }
+        }
+    }
 }
 
 /// What a product is added to.
@@ -77,17 +94,72 @@ kernel! {
             let depth = DEPTH.min(weights.inputs - first);
             let block = &weights.values[first * panels..][..depth * panels];
             let onto = if first == 0 { onto } else { Onto::Output };
-            for rows in threes(x.count) {
+            for rows in groups(x.count, S::ROWS) {
                 let (x_rows, y_rows) = (&x.all()[rows.start * x.stride + first..], &mut y.all_mut()[rows.start * y_stride..]);
-                by_size!(rows.len(), multiply_rows::<S>(simd, block, depth, (x_rows, x.stride), onto, (y_rows, y_stride)));
+                by_size!(rows rows.len(), multiply_rows::<S>((simd, Single), block, depth, (x_rows, x.stride), onto, (y_rows, y_stride)));
             }
         }
     }
 }
 
+/// [`multiply`] in bfloat16.
+fn multiply_pairs<S: Isa>(
+    simd: S,
+    bf16: Bf16,
+    weights: &Packed,
+    x: &Rows<S>,
+    onto: Onto<'_>,
+    y: &mut Rows<S>,
+) {
+    /// An odd number of cache lines keeps the rows out of each other's cache sets.
+    const STRIDE: usize = DEPTH / 2 + 1;
+    thread_local!(static PAIRS: RefCell<Vec<f32>> = const { RefCell::new(Vec::new()) });
+
+    #[inline(always)]
+    fn body<S: Isa>(
+        simd: S,
+        bf16: Bf16,
+        weights: &Packed,
+        (x, pairs): (&Rows<S>, &mut [Vector<S>]),
+        onto: Onto<'_>,
+        y: &mut Rows<S>,
+    ) {
+        y.reshape(x.count, weights.outputs);
+        let (panels, y_stride) = (weights.outputs.div_ceil(PANEL), y.stride);
+        for first in (0..weights.inputs).step_by(DEPTH) {
+            let inputs = DEPTH.min(weights.inputs - first);
+            let block = &weights.pairs[first / 2 * panels..][..inputs.div_ceil(2) * panels];
+            let onto = if first == 0 { onto } else { Onto::Output };
+            for rows in groups(x.count, S::ROWS) {
+                for (row, pairs) in rows.clone().zip(pairs.chunks_exact_mut(STRIDE)) {
+                    let (both, odd) = x.row(row)[first..first + inputs].as_chunks::<2>();
+                    for (target, &[a, b]) in pairs.iter_mut().zip(both) {
+                        *target = pair_vectors(simd, a, b);
+                    }
+                    if let [last] = odd {
+                        pairs[both.len()] = pair_vectors(simd, *last, simd.splat(0.0));
+                    }
+                }
+                let y_rows = (&mut y.all_mut()[rows.start * y_stride..], y_stride);
+                by_size!(rows rows.len(), multiply_rows::<S>((simd, bf16), block, inputs.div_ceil(2), (pairs, STRIDE), onto, y_rows));
+            }
+        }
+    }
+
+    PAIRS.with_borrow_mut(|floats| {
+        floats.resize((S::ROWS * STRIDE + 1) * S::LANES, 0.0);
+        let start = floats.as_ptr().align_offset(size_of::<Vector<S>>());
+        let pairs = S::as_mut_simd_f32s(&mut floats[start..]).0;
+        bf16.vectorize(
+            #[inline(always)]
+            || body(simd, bf16, weights, (x, { pairs }), onto, y),
+        );
+    });
+}
+
 #[inline(always)]
 fn multiply_rows<S: Isa, const ROWS: usize>(
-    simd: S,
+    (simd, product): (S, impl Product),
     block: &[[f32; PANEL]],
     depth: usize,
     (x, x_stride): (&[Vector<S>], usize),
@@ -112,7 +184,7 @@ fn multiply_rows<S: Isa, const ROWS: usize>(
             for output in 0..PANEL {
                 let weight = simd.splat(panel[input][output]);
                 for row in 0..ROWS {
-                    sums[row][output] = simd.fma(weight, x[row][input], sums[row][output]);
+                    sums[row][output] = product.add(simd, weight, x[row][input], sums[row][output]);
                 }
             }
         }
@@ -131,19 +203,36 @@ pub(super) struct Linear {
 }
 
 impl Linear {
-    pub fn fill(&mut self, weight: ArrayView2<'_, f32>, bias: &[f32]) {
+    pub fn fill(&mut self, weight: ArrayView2<'_, f32>, bias: &[f32], bf16: Option<Bf16>) {
         self.forward.fill(weight);
         self.backward.fill(weight.t());
+        if bf16.is_some() {
+            self.forward.fill_pairs();
+            self.backward.fill_pairs();
+        }
         self.bias.resize(bias.len().div_ceil(PANEL), [0.0; PANEL]);
         self.bias.as_flattened_mut()[..bias.len()].copy_from_slice(bias);
     }
+}
 
-    pub fn apply<S: Isa>(&self, simd: S, x: &Rows<S>, y: &mut Rows<S>) {
-        multiply(simd, &self.forward, x, Onto::Bias(&self.bias), y);
+/// A map with the number format of its products.
+#[derive(Clone, Copy)]
+pub(super) struct Map<'a>(pub &'a Linear, pub Option<Bf16>);
+
+impl Map<'_> {
+    fn multiply<S: Isa>(self, simd: S, weights: &Packed, x: &Rows<S>, onto: Onto<'_>, y: &mut Rows<S>) {
+        match self.1 {
+            Some(bf16) if const { S::LANES == 16 } => multiply_pairs(simd, bf16, weights, x, onto, y),
+            _ => multiply(simd, weights, x, onto, y),
+        }
+    }
+
+    pub fn apply<S: Isa>(self, simd: S, x: &Rows<S>, y: &mut Rows<S>) {
+        self.multiply(simd, &self.0.forward, x, Onto::Bias(&self.0.bias), y);
     }
 
     /// Carries the gradient at the output back to the input.
-    pub fn back<S: Isa>(&self, simd: S, dy: &Rows<S>, onto: Onto<'_>, dx: &mut Rows<S>) {
-        multiply(simd, &self.backward, dy, onto, dx);
+    pub fn back<S: Isa>(self, simd: S, dy: &Rows<S>, onto: Onto<'_>, dx: &mut Rows<S>) {
+        self.multiply(simd, &self.0.backward, dy, onto, dx);
     }
 }

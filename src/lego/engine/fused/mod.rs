@@ -7,6 +7,7 @@
 
 mod activation;
 mod attention;
+mod bf16;
 mod dropout;
 mod embedding;
 mod fold;
@@ -24,6 +25,7 @@ mod worker;
 
 use std::ops::Range;
 
+use bf16::Bf16;
 pub(crate) use fold::folds_attention;
 use ndarray::{Array, Dimension, IntoDimension};
 use prepared::Prepared;
@@ -34,25 +36,35 @@ use worker::Worker;
 use super::{Engine, Loss, OptimizerState, Outcome, Prediction, UpdateRule, check, loss::MeanCrossEntropy};
 use crate::{
     Result,
-    lego::task::Batch,
+    lego::{config::Precision, task::Batch},
     model::{Noise, Weights},
 };
 
-/// The engine for an instruction set, unless the processor lacks it.
+/// Whether the engine can take steps with bfloat16 products on these instructions, here.
+pub(super) fn has_bf16(instructions: InstructionSet) -> bool {
+    instructions == InstructionSet::Avx512 && Bf16::detect().is_some()
+}
+
+/// The engine for an instruction set and a number format, unless the processor lacks them.
 pub(super) fn create(
-    instructions: InstructionSet,
+    (instructions, precision): (InstructionSet, Precision),
     threads: usize,
     weights: &Weights,
     rule: UpdateRule,
 ) -> Option<Box<dyn Engine>> {
+    let bf16 = match precision {
+        Precision::Bf16 => Some(Bf16::detect().filter(|_| has_bf16(instructions))?),
+        _ => None,
+    };
+    let model = Prepared::new(weights.clone(), bf16);
     Some(match instructions {
         #[cfg(target_arch = "x86_64")]
-        InstructionSet::Avx512 => FusedEngine::boxed(pulp::x86::V4::try_new()?, threads, weights, rule),
+        InstructionSet::Avx512 => FusedEngine::boxed(pulp::x86::V4::try_new()?, threads, model, rule),
         #[cfg(target_arch = "x86_64")]
-        InstructionSet::Avx2 => FusedEngine::boxed(pulp::x86::V3::try_new()?, threads, weights, rule),
+        InstructionSet::Avx2 => FusedEngine::boxed(pulp::x86::V3::try_new()?, threads, model, rule),
         #[cfg(target_arch = "aarch64")]
-        InstructionSet::Neon => FusedEngine::boxed(pulp::aarch64::Neon::try_new()?, threads, weights, rule),
-        InstructionSet::Portable => FusedEngine::boxed(pulp::Scalar128b, threads, weights, rule),
+        InstructionSet::Neon => FusedEngine::boxed(pulp::aarch64::Neon::try_new()?, threads, model, rule),
+        InstructionSet::Portable => FusedEngine::boxed(pulp::Scalar128b, threads, model, rule),
         _ => return None,
     })
 }
@@ -68,15 +80,15 @@ struct FusedEngine<S: Isa> {
 }
 
 impl<S: Isa> FusedEngine<S> {
-    fn boxed(simd: S, threads: usize, weights: &Weights, rule: UpdateRule) -> Box<dyn Engine> {
-        let size = weights.values().len();
+    fn boxed(simd: S, threads: usize, model: Prepared, rule: UpdateRule) -> Box<dyn Engine> {
+        let size = model.weights().values().len();
         Box::new(Self {
             simd,
             rule,
-            model: Prepared::new(weights.clone()),
             gradient: vec![0.0; size],
             state: OptimizerState::fresh(rule, size),
-            workers: (0..threads).map(|_| Worker::new(simd, weights)).collect(),
+            workers: (0..threads).map(|_| Worker::new(simd, &model)).collect(),
+            model,
             outcomes: Vec::new(),
         })
     }
@@ -124,6 +136,7 @@ impl<S: Isa> Engine for FusedEngine<S> {
             Loss::CrossEntropy => &cross_entropy,
             Loss::Custom(loss) => loss,
         };
+        self.model.is_training = true;
         let busy = self.share(batch.inputs(), |worker, model, range| {
             worker.learn(model, batch, range, supervised, loss, noise)
         });
@@ -169,6 +182,7 @@ impl<S: Isa> Engine for FusedEngine<S> {
 
     fn predict(&mut self, batch: &Batch, patterns: bool) -> Result<Prediction> {
         check::batch(self.model.weights().shape(), batch, batch.clauses())?;
+        self.model.is_training = false;
         let busy =
             self.share(batch.inputs(), |worker, model, range| worker.predict(model, batch, range, patterns));
         let (workers, shape) = (&self.workers[..busy], self.model.weights().shape());
@@ -212,8 +226,8 @@ fn sixteen_lanes_give_the_gradient_that_four_do() {
         let (weights, rule) = (Weights::random(&config.shape(), 1), UpdateRule::new(&config.train));
         let batch = config.vocabulary().encode(&config.test_chains("1", 5).unwrap().chains(0..37)).unwrap();
         let engines = [
-            FusedEngine::boxed(pulp::Scalar512b, 2, &weights, rule),
-            FusedEngine::boxed(pulp::Scalar128b, 1, &weights, rule),
+            FusedEngine::boxed(pulp::Scalar512b, 2, Prepared::new(weights.clone(), None), rule),
+            FusedEngine::boxed(pulp::Scalar128b, 1, Prepared::new(weights.clone(), None), rule),
         ];
         let [wide, narrow] = engines.map(|mut engine| {
             engine.backward(&batch, 4, Loss::CrossEntropy, Noise::new(1, 1)).unwrap();

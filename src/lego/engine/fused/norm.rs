@@ -49,6 +49,13 @@ pub(super) fn dot<S: Isa>(simd: S, a: &[Vector<S>], b: &[Vector<S>]) -> Vector<S
     strands!(simd, a.len(), |i, sum| simd.fma(a[i], b[i], sum))
 }
 
+/// The same with weights that all lanes share.
+#[inline(always)]
+pub(super) fn dot_with<S: Isa>(simd: S, a: &[Vector<S>], weights: &[f32]) -> Vector<S> {
+    let weights = &weights[..a.len()];
+    strands!(simd, a.len(), |i, sum| simd.fma(a[i], simd.splat(weights[i]), sum))
+}
+
 kernel! {
     /// `y = norm(kept.values + residual)`.
     pub(super) fn normalise(simd, norm: Norm<'_>, residual: Option<&Rows<S>>, kept: &mut Normalised<S>, y: &mut Rows<S>) {

@@ -5,8 +5,9 @@
 use bytemuck::cast_slice;
 
 use super::{
+    bf16::{Bf16, Product, Single},
     linear::PANEL,
-    rows::{Rows, buffers, by_size, threes},
+    rows::{Rows, buffers, by_size, groups},
     simd::{Isa, Vector, kernel},
 };
 
@@ -14,7 +15,7 @@ use super::{
 const OUTPUT_BLOCK: usize = 128;
 
 buffers! {
-    /// A map's inputs with features in lanes: `[group of up to three vectors][token][vector]`.
+    /// A map's inputs with features in lanes: `[group of vectors][token][vector]`.
     Turned {
         values: Rows<S>,
         tokens: usize,
@@ -28,7 +29,7 @@ kernel! {
         (turned.tokens, turned.vectors) = (tokens, vectors);
         turned.values.reshape(1, tokens * vectors);
         let (source, target) = (x.all(), turned.values.all_mut());
-        for group in threes(vectors) {
+        for group in groups(vectors, S::ROWS) {
             let size = group.len();
             for row in 0..x.count {
                 for vector in group.clone() {
@@ -46,19 +47,46 @@ fn group_start(first_vector: usize, outputs: usize) -> usize {
 }
 
 kernel! {
-    /// `weight[o, i] += Σ dy[token, o] x[token, i]`, and `bias[o] += dy[p, o]` lane by lane.
-    pub(super) fn accumulate(simd, dy: &Rows<S>, x: &Turned<S>, weight: &mut Rows<S>, bias: &mut Rows<S>) {
-        weight.reshape(1, group_start(x.vectors, dy.width));
-        let padded = dy.width.next_multiple_of(PANEL);
-        for first in (0..padded).step_by(OUTPUT_BLOCK) {
-            let outputs = OUTPUT_BLOCK.min(padded - first);
-            for group in threes(x.vectors) {
-                let size = group.len();
-                let inputs = &x.values.all()[group.start * x.tokens..][..size * x.tokens];
-                let sums = &mut weight.all_mut()[group_start(group.start, dy.width) + first * size..][..outputs * size];
-                by_size!(size, accumulate_group::<S>(simd, (&dy.all()[first..], dy.stride), inputs, sums));
-            }
+    /// `weight[o, i] += Σ dy[token, o] x[token, i]`.
+    pub(super) fn accumulate(simd, dy: &Rows<S>, x: &Turned<S>, weight: &mut Rows<S>) {
+        accumulate_with((simd, Single), dy, x, weight);
+    }
+}
+
+/// The same for positions in bfloat16 pairs.
+pub(super) fn accumulate_pairs<S: Isa>(
+    simd: S,
+    bf16: Bf16,
+    dy: &Rows<S>,
+    x: &Turned<S>,
+    weight: &mut Rows<S>,
+) {
+    bf16.vectorize(
+        // Moving `weight` makes the closure `FnOnce`, which is inlined where a reborrowing one is not.
+        #[inline(always)]
+        || accumulate_with((simd, bf16), dy, x, std::convert::identity(weight)),
+    );
+}
+
+#[inline(always)]
+fn accumulate_with<S: Isa>(arithmetic: (S, impl Product), dy: &Rows<S>, x: &Turned<S>, weight: &mut Rows<S>) {
+    weight.reshape(1, group_start(x.vectors, dy.width));
+    let padded = dy.width.next_multiple_of(PANEL);
+    for first in (0..padded).step_by(OUTPUT_BLOCK) {
+        let outputs = OUTPUT_BLOCK.min(padded - first);
+        for group in groups(x.vectors, S::ROWS) {
+            let size = group.len();
+            let inputs = &x.values.all()[group.start * x.tokens..][..size * x.tokens];
+            let sums =
+                &mut weight.all_mut()[group_start(group.start, dy.width) + first * size..][..outputs * size];
+            by_size!(rows size, accumulate_group::<S>(arithmetic, (&dy.all()[first..], dy.stride), inputs, sums));
         }
+    }
+}
+
+kernel! {
+    /// `bias[o] += dy[p, o]`, lane by lane.
+    pub(super) fn accumulate_bias(simd, dy: &Rows<S>, bias: &mut Rows<S>) {
         bias.reshape(1, dy.width);
         let bias = bias.row_mut(0);
         for row in 0..dy.count {
@@ -71,7 +99,7 @@ kernel! {
 
 #[inline(always)]
 fn accumulate_group<S: Isa, const VECTORS: usize>(
-    simd: S,
+    (simd, product): (S, impl Product),
     (dy, stride): (&[Vector<S>], usize),
     inputs: &[Vector<S>],
     totals: &mut [Vector<S>],
@@ -85,7 +113,7 @@ fn accumulate_group<S: Isa, const VECTORS: usize>(
                 for output in 0..PANEL {
                     let slope = simd.splat(slopes[output * S::LANES + lane]);
                     for vector in 0..VECTORS {
-                        sums[output][vector] = simd.fma(slope, x[vector], sums[output][vector]);
+                        sums[output][vector] = product.add(simd, slope, x[vector], sums[output][vector]);
                     }
                 }
             }
@@ -98,7 +126,7 @@ kernel! {
     /// Adds the sums of [`accumulate`] to a plain `[output, input]` matrix, and clears them.
     pub(super) fn drain_matrix(simd, sums: &mut Rows<S>, inputs: usize, matrix: &mut [f32]) {
         let outputs = matrix.len() / inputs;
-        for group in threes(inputs.div_ceil(S::LANES)) {
+        for group in groups(inputs.div_ceil(S::LANES), S::ROWS) {
             let columns = group.start * S::LANES..inputs.min(group.end * S::LANES);
             let source: &[f32] = cast_slice(&sums.all()[group_start(group.start, outputs)..]);
             for (row, sums) in matrix.chunks_exact_mut(inputs).zip(source.chunks_exact(group.len() * S::LANES)) {

@@ -1,11 +1,12 @@
 //! The weights, and the packed copies of them that the kernels read.
 
 use super::{
+    bf16::Bf16,
     fold::{self, Folded},
-    linear::{Linear, matrix},
+    linear::{Linear, Map, matrix},
     norm::Norm,
 };
-use crate::model::{Affine, Weights};
+use crate::model::{Affine, BlockLayout, Weights};
 
 pub(super) struct Prepared {
     weights: Weights,
@@ -13,16 +14,25 @@ pub(super) struct Prepared {
     maps: Vec<Linear>,
     /// Scratch space, present if attention is folded.
     folded: Option<Folded>,
+    /// With folding, each block's `O v`, by the index of its value map's bias.
+    value_biases: Vec<Vec<f32>>,
+    /// Set if the steps' products are in bfloat16.
+    pub bf16: Option<Bf16>,
+    /// Whether a step is being taken; evaluation is in f32.
+    pub is_training: bool,
     stale: bool,
 }
 
 impl Prepared {
-    pub fn new(weights: Weights) -> Self {
+    pub fn new(weights: Weights, bf16: Option<Bf16>) -> Self {
         let model = &weights.shape().model;
         Self {
             maps: weights.parameters().iter().map(|_| Linear::default()).collect(),
             folded: fold::folds_attention(model).then(|| Folded::new(model.width)),
+            value_biases: vec![Vec::new(); weights.parameters().len()],
             weights,
+            bf16,
+            is_training: false,
             stale: true,
         }
     }
@@ -41,8 +51,13 @@ impl Prepared {
         self.folded.is_some()
     }
 
-    pub fn map(&self, map: Affine) -> &Linear {
-        &self.maps[map.weight]
+    pub fn map(&self, map: Affine) -> Map<'_> {
+        Map(&self.maps[map.weight], self.bf16.filter(|_| self.is_training))
+    }
+
+    /// What the value map's bias adds to folded attention's output.
+    pub fn value_bias(&self, block: &BlockLayout) -> &[f32] {
+        &self.value_biases[block.value.bias]
     }
 
     pub fn norm(&self, norm: Affine) -> Norm<'_> {
@@ -55,10 +70,10 @@ impl Prepared {
         if !std::mem::take(&mut self.stale) {
             return;
         }
-        let Self { weights, maps, folded, .. } = self;
+        let Self { weights, maps, folded, value_biases, bf16, .. } = self;
         let layout = weights.layout();
         let pack = |maps: &mut [Linear], map: Affine| {
-            maps[map.weight].fill(matrix(weights, map), weights.at(map.bias))
+            maps[map.weight].fill(matrix(weights, map), weights.at(map.bias), *bf16)
         };
         layout.projection.into_iter().chain([layout.head]).for_each(|map| pack(maps, map));
         for block in &layout.blocks {
@@ -70,11 +85,15 @@ impl Prepared {
                 continue;
             };
             let mut pack_folded = |map: Affine, folded: &Folded| {
-                maps[map.weight].fill(folded.weight.view(), folded.bias.as_slice().expect("an owned vector"));
+                maps[map.weight].fill(
+                    folded.weight.view(),
+                    folded.bias.as_slice().expect("an owned vector"),
+                    *bf16,
+                );
             };
             folded.query_key(weights, block);
             pack_folded(block.query, folded);
-            folded.value_output(weights, block);
+            folded.value_output(weights, block, &mut value_biases[block.value.bias]);
             pack_folded(block.output, folded);
         }
     }

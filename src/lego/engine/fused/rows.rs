@@ -133,8 +133,23 @@ pub(super) fn threes(count: usize) -> impl Iterator<Item = Range<usize>> {
     std::iter::successors(group(0), move |last| group(last.end))
 }
 
-/// Calls a function that is generic over the size of one of the [`threes`].
+/// `0..count` in the fewest groups of at most `most`, all of nearly one size.
+#[inline(always)]
+pub(super) fn groups(count: usize, most: usize) -> impl Iterator<Item = Range<usize>> {
+    let groups = count.div_ceil(most);
+    (0..groups).map(move |group| group * count / groups..(group + 1) * count / groups)
+}
+
+/// Calls a function that is generic over the size of one of the [`threes`], or of a group of [`Isa::ROWS`].
 macro_rules! by_size {
+    (rows $size:expr, $function:ident::<S $(, $constant:tt)*>($($argument:expr),* $(,)?)) => {
+        match $size {
+            6 if const { S::ROWS == 6 } => $function::<S, 6 $(, $constant)*>($($argument),*),
+            5 if const { S::ROWS == 6 } => $function::<S, 5 $(, $constant)*>($($argument),*),
+            4 if const { S::ROWS == 6 } => $function::<S, 4 $(, $constant)*>($($argument),*),
+            size => by_size!(size, $function::<S $(, $constant)*>($($argument),*)),
+        }
+    };
     ($size:expr, $function:ident::<S $(, $constant:tt)*>($($argument:expr),* $(,)?)) => {
         match $size {
             3 => $function::<S, 3 $(, $constant)*>($($argument),*),

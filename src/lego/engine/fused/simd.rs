@@ -71,6 +71,8 @@ pub(super) use kernel;
 /// Short names for the arithmetic that kernels use, and the one shuffle.
 pub(super) trait Isa: Simd {
     const LANES: usize = Self::F32_LANES;
+    /// The rows of a product's sums that are kept in registers, four sums to a row: AVX-512 has 32 registers.
+    const ROWS: usize = if Self::LANES == 16 { 6 } else { 3 };
 
     #[inline(always)]
     fn splat(self, value: f32) -> Self::f32s {
@@ -133,9 +135,9 @@ impl Isa for pulp::aarch64::Neon {}
 
 #[cfg(target_arch = "x86_64")]
 mod x86 {
-    use std::arch::x86_64::__m256;
+    use std::arch::x86_64::{__m256, __m512};
 
-    use bytemuck::{cast, cast_slice, cast_slice_mut};
+    use bytemuck::cast;
     use pulp::x86::{V3, V4};
 
     use super::Isa;
@@ -143,60 +145,48 @@ mod x86 {
     impl Isa for V3 {
         #[inline(always)]
         fn transpose(self, source: &[Self::f32s], from: usize, target: &mut [Self::f32s], to: usize) {
-            transpose_by_eights::<1>(self, cast_slice(source), from, cast_slice_mut(target), to);
-        }
-    }
-
-    impl Isa for V4 {
-        #[inline(always)]
-        fn transpose(self, source: &[Self::f32s], from: usize, target: &mut [Self::f32s], to: usize) {
-            transpose_by_eights::<2>(*self, cast_slice(source), from, cast_slice_mut(target), to);
-        }
-    }
-
-    /// Transposes a square of `8 * N` lanes as `N * N` squares of 8.
-    #[inline(always)]
-    fn transpose_by_eights<const N: usize>(
-        simd: V3,
-        source: &[[f32; 8]],
-        from: usize,
-        target: &mut [[f32; 8]],
-        to: usize,
-    ) {
-        let avx = simd.avx;
-        for i in 0..N {
-            for j in 0..N {
-                let mut rows: [__m256; 8] = bytemuck::Zeroable::zeroed();
-                for (k, row) in rows.iter_mut().enumerate() {
-                    *row = cast(source[(8 * i + k) * from * N + j]);
-                }
-                for half in [0, 4] {
-                    let [a, b, c, d] = [rows[half], rows[half + 1], rows[half + 2], rows[half + 3]];
-                    let (low_ab, high_ab) = (avx._mm256_unpacklo_ps(a, b), avx._mm256_unpackhi_ps(a, b));
-                    let (low_cd, high_cd) = (avx._mm256_unpacklo_ps(c, d), avx._mm256_unpackhi_ps(c, d));
-                    rows[half] = avx._mm256_shuffle_ps::<0x44>(low_ab, low_cd);
-                    rows[half + 1] = avx._mm256_shuffle_ps::<0xee>(low_ab, low_cd);
-                    rows[half + 2] = avx._mm256_shuffle_ps::<0x44>(high_ab, high_cd);
-                    rows[half + 3] = avx._mm256_shuffle_ps::<0xee>(high_ab, high_cd);
-                }
-                for k in 0..4 {
-                    target[(8 * j + k) * to * N + i] =
-                        cast(avx._mm256_permute2f128_ps::<0x20>(rows[k], rows[k + 4]));
-                    target[(8 * j + k + 4) * to * N + i] =
-                        cast(avx._mm256_permute2f128_ps::<0x31>(rows[k], rows[k + 4]));
-                }
+            let (avx, mut rows): (_, [__m256; 8]) = (self.avx, bytemuck::Zeroable::zeroed());
+            for (index, row) in rows.iter_mut().enumerate() {
+                *row = cast(source[index * from]);
+            }
+            for half in [0, 4] {
+                let [a, b, c, d] = [rows[half], rows[half + 1], rows[half + 2], rows[half + 3]];
+                let (low_ab, high_ab) = (avx._mm256_unpacklo_ps(a, b), avx._mm256_unpackhi_ps(a, b));
+                let (low_cd, high_cd) = (avx._mm256_unpacklo_ps(c, d), avx._mm256_unpackhi_ps(c, d));
+                rows[half] = avx._mm256_shuffle_ps::<0x44>(low_ab, low_cd);
+                rows[half + 1] = avx._mm256_shuffle_ps::<0xee>(low_ab, low_cd);
+                rows[half + 2] = avx._mm256_shuffle_ps::<0x44>(high_ab, high_cd);
+                rows[half + 3] = avx._mm256_shuffle_ps::<0xee>(high_ab, high_cd);
+            }
+            for k in 0..4 {
+                target[k * to] = cast(avx._mm256_permute2f128_ps::<0x20>(rows[k], rows[k + 4]));
+                target[(k + 4) * to] = cast(avx._mm256_permute2f128_ps::<0x31>(rows[k], rows[k + 4]));
             }
         }
     }
 
-    #[test]
-    fn the_sixteen_lane_transpose_is_right_even_where_it_cannot_run_natively() {
-        let Some(simd) = V3::try_new() else { return };
-        let source: Vec<f32> = (0..16 * 2 * 16).map(|index| index as f32).collect();
-        let mut target = vec![0.0f32; 16 * 3 * 16];
-        transpose_by_eights::<2>(simd, cast_slice(&source), 2, cast_slice_mut(&mut target), 3);
-        for (i, j) in (0..16).flat_map(|i| (0..16).map(move |j| (i, j))) {
-            assert_eq!(target[j * 48 + i], source[i * 32 + j]);
+    impl Isa for V4 {
+        /// Four rounds, each of which interleaves the first half of the rows with the second.
+        #[inline(always)]
+        fn transpose(self, source: &[Self::f32s], from: usize, target: &mut [Self::f32s], to: usize) {
+            const LOW: [u32; 16] = [0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23];
+            const HIGH: [u32; 16] = [8, 24, 9, 25, 10, 26, 11, 27, 12, 28, 13, 29, 14, 30, 15, 31];
+            let (source, target) = (&source[..=15 * from], &mut target[..=15 * to]);
+            let mut rows: [__m512; 16] = bytemuck::Zeroable::zeroed();
+            for (index, row) in rows.iter_mut().enumerate() {
+                *row = cast(source[index * from]);
+            }
+            for _ in 0..4 {
+                let before = rows;
+                for index in 0..8 {
+                    let (first, second) = (before[index], before[index + 8]);
+                    rows[2 * index] = self.avx512f._mm512_permutex2var_ps(first, cast(LOW), second);
+                    rows[2 * index + 1] = self.avx512f._mm512_permutex2var_ps(first, cast(HIGH), second);
+                }
+            }
+            for (index, row) in rows.into_iter().enumerate() {
+                target[index * to] = cast(row);
+            }
         }
     }
 }

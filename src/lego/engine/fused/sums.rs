@@ -1,8 +1,9 @@
 //! One thread's running sums of weight gradients.
 
 use super::{
+    bf16::{Bf16, pair_rows},
     norm::{Normalised, normalise_back},
-    outer::{Turned, accumulate, drain_lanes, drain_matrix, turn},
+    outer::{Turned, accumulate, accumulate_bias, accumulate_pairs, drain_lanes, drain_matrix, turn},
     prepared::Prepared,
     rows::Rows,
     simd::Isa,
@@ -11,6 +12,8 @@ use crate::model::{Affine, Weights};
 
 pub(super) struct Sums<S> {
     simd: S,
+    bf16: Option<Bf16>,
+    pairs: Rows<S>,
     /// By parameter, each in the form in which its kernel adds to it; empty if unused.
     parameters: Vec<Rows<S>>,
     /// The embedding tables, which come first among the weights, in their plain form.
@@ -19,10 +22,12 @@ pub(super) struct Sums<S> {
 }
 
 impl<S: Isa> Sums<S> {
-    pub fn new(simd: S, weights: &Weights) -> Self {
+    pub fn new(simd: S, bf16: Option<Bf16>, weights: &Weights) -> Self {
         let layout = weights.layout();
         Self {
             simd,
+            bf16,
+            pairs: Rows::default(),
             parameters: layout.parameters.iter().map(|_| Rows::default()).collect(),
             tables: vec![0.0; layout.range(layout.positions.unwrap_or(layout.tokens)).end],
             turned: Turned::default(),
@@ -35,11 +40,25 @@ impl<S: Isa> Sums<S> {
 
     /// Adds the gradients of linear maps that all read `x`, given the gradient at each one's output.
     pub fn linear(&mut self, x: &Rows<S>, maps: &[(Affine, &Rows<S>)]) {
-        turn(self.simd, x, &mut self.turned);
+        let (simd, bf16) = (self.simd, self.bf16);
+        bf16.inspect(|_| pair_rows(simd, x, &mut self.pairs));
+        turn(simd, bf16.map_or(x, |_| &self.pairs), &mut self.turned);
         for &(map, dy) in maps {
             let [weight, bias] = Self::pair(&mut self.parameters, map);
-            accumulate(self.simd, dy, &self.turned, weight, bias);
+            match bf16 {
+                Some(bf16) if const { S::LANES == 16 } => {
+                    pair_rows(simd, dy, &mut self.pairs);
+                    accumulate_pairs(simd, bf16, &self.pairs, &self.turned, weight);
+                }
+                _ => accumulate(simd, dy, &self.turned, weight),
+            }
+            accumulate_bias(simd, dy, bias);
         }
+    }
+
+    /// The lane sums of a bias.
+    pub fn of_bias(&mut self, map: Affine) -> &mut Rows<S> {
+        &mut self.parameters[map.bias]
     }
 
     /// Adds a LayerNorm's gradients, and carries `gradient` from its output to its input.

@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     lego::{engine::LogitLoss, task::Batch},
-    model::{DropoutSite, Noise, Weights},
+    model::{DropoutSite, Noise},
 };
 
 buffers! {
@@ -80,14 +80,15 @@ pub(super) struct Worker<S> {
 }
 
 impl<S: Isa> Worker<S> {
-    pub fn new(simd: S, weights: &Weights) -> Self {
+    pub fn new(simd: S, model: &Prepared) -> Self {
+        let weights = model.weights();
         let layers = weights.shape().model.layers;
         Self {
             simd,
             ends: Ends::default(),
             layers: (0..layers).map(|_| Layer::default()).collect(),
             scratch: Scratch::default(),
-            sums: Sums::new(simd, weights),
+            sums: Sums::new(simd, model.bf16, weights),
             loss: 0.0,
             logits: Vec::new(),
             patterns: vec![Vec::new(); layers],
