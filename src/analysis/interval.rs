@@ -49,9 +49,13 @@ impl Interval {
     }
 
     /// Cut off at the least and greatest value that the quantity can take. The true mean lies between those, so
-    /// the interval holds it as often as before.
+    /// the interval holds it as often as before. A mean outside them shows that they do not apply, and nothing is cut.
     #[must_use]
     pub fn within(self, range: Range) -> Self {
+        const ROUNDING: f64 = 1e-6;
+        if self.mean < range.start() - ROUNDING || self.mean > range.end() + ROUNDING {
+            return self;
+        }
         let (least, most) = (range.start().min(self.mean), range.end().max(self.mean));
         Self { low: self.low.map(|low| low.max(least)), high: self.high.map(|high| high.min(most)), ..self }
     }
@@ -97,4 +101,11 @@ pub fn kendall_tau(scores: &[(f64, f64)]) -> Option<f64> {
         }
     }
     (untied.0 * untied.1 > 0.0).then(|| agreement / (untied.0 * untied.1).sqrt())
+}
+
+#[test]
+fn a_range_that_does_not_hold_the_mean_cuts_nothing() {
+    let [inside, outside] = [[0.8, 1.0], [11.0, 13.0]].map(|values| Interval::student(&values).unwrap());
+    assert_eq!(inside.within(range::SHARE).high, Some(1.0));
+    assert_eq!(outside.within(range::SHARE), outside);
 }

@@ -16,13 +16,13 @@ const SKILL: Range = -1.25..=1.25;
 pub(crate) fn of(quantity: &str) -> Range {
     let has = |words: &[&str]| quantity.split('_').any(|word| words.contains(&word));
     match quantity {
-        "attention_cosine" | "interchange" | "retention" | "separator" => SHARE,
+        "attention_cosine" | "interchange" | "retention" | "separator" | "overlap" | "chance_overlap" => {
+            SHARE
+        }
         "performance_maintenance" | "forgetting" | "backward_transfer" => CORRELATION,
         "forward_transfer" | "relearning" | "entropy" | "loss" | "memory_kb" | "step_ms"
         | "relative_time" => NOT_NEGATIVE,
-        _ if has(&["accuracy", "mass", "concentration", "probe", "cka", "token", "overlap", "followed"]) => {
-            SHARE
-        }
+        _ if has(&["accuracy", "mass", "concentration", "probe", "cka", "token", "followed"]) => SHARE,
         _ if has(&["cosine"]) => CORRELATION,
         _ if has(&["skill"]) => SKILL,
         _ => ANY,
@@ -32,4 +32,11 @@ pub(crate) fn of(quantity: &str) -> Range {
 /// The range of one quantity minus another.
 pub(crate) fn of_difference(first: &Range, second: &Range) -> Range {
     first.start() - second.end()..=first.end() - second.start()
+}
+
+#[test]
+fn only_an_overlap_of_edges_is_a_share() {
+    assert_eq!(of("overlap"), SHARE);
+    assert_eq!(of("activation_overlap_cosine"), CORRELATION);
+    assert_eq!([of("activation_overlap"), of("activation_overlap_minimum")], [ANY, ANY]);
 }

@@ -60,6 +60,23 @@ fn eval_takes_other_snapshots_lengths_and_depths() {
 }
 
 #[test]
+fn a_run_records_folding_under_dropout() {
+    let scratch = Scratch::new();
+    for (name, settings, is_folded) in [
+        ("folded", "model.heads=1 model.attention_dropout=0.1", true),
+        ("undropped", "model.heads=1", false),
+        ("two-heads", "model.heads=2 model.attention_dropout=0.1", false),
+    ] {
+        scratch.train(name, &format!("{TINY} compute.engine=fused {settings}"));
+        assert_eq!(
+            Run::open(scratch.path(name)).unwrap().provenance()[0].folded_dropout,
+            is_folded,
+            "{name}"
+        );
+    }
+}
+
+#[test]
 fn a_runs_own_file_retrains_it() {
     let scratch = Scratch::new();
     scratch

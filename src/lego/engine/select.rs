@@ -64,9 +64,12 @@ pub fn create(compute: &ComputeConfig, weights: &Weights, rule: UpdateRule) -> R
     let info = EngineInfo::resolve(compute);
     tch::set_num_threads(info.threads as i32);
     match info.engine {
-        EngineChoice::Fused => fused::create((info.instruction_set, compute.precision), info.threads, weights, rule).ok_or_else(|| {
-            Error::Failed("the fused engine needs AVX-512's bf16 instructions for that precision, and they are not in use here; set compute.engine=auto".to_owned())
-        }),
+        EngineChoice::Fused => {
+            let refusal = "the fused engine needs AVX-512's bf16 instructions for that precision, and they are not \
+                 in use here; set compute.engine=auto";
+            fused::create((info.instruction_set, compute.precision), info.threads, weights, rule)
+                .ok_or_else(|| Error::Failed(refusal.to_owned()))
+        }
         _ => Ok(Box::new(LibtorchEngine::new(weights, rule, compute.device.open()?, compute.precision)?)),
     }
 }

@@ -41,7 +41,7 @@ pub struct Provenance {
     pub threads: usize,
     /// The processor's vector instructions.
     pub instruction_set: String,
-    /// Whether one head's matrices were folded under attention dropout; the first release did not fold them there.
+    /// Whether a single head's matrices were multiplied out in advance under attention dropout, which changes the last bits.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub folded_dropout: bool,
 }
