@@ -2,6 +2,7 @@
 
 #include <new>
 #include <sstream>
+#include <string>
 
 // glibc 2.32. At 0, counts are always changed atomically.
 extern "C" {
@@ -15,3 +16,4 @@ __attribute__((weak)) void __throw_bad_array_new_length() { throw bad_array_new_
 
 // libstdc++ 9.
 template std::basic_ostringstream<char>::basic_ostringstream();
+template std::string::operator std::string_view() const noexcept;

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import os
 import platform
 import shlex
@@ -33,14 +34,17 @@ def cargo(*arguments: str) -> None:
 
 def link_portably(package: Path) -> None:
     """Only the last step of each build is done again, so the library is compiled once for all uses."""
-    scratch = TARGET / "portable"
+    shims, wrapper = ROOT / "python" / "older_libraries.cpp", ROOT / "scripts" / "portable_linker.py"
+    # Cargo sees only the paths of these two, so a change to either must change those.
+    scratch = TARGET / "portable" / hashlib.sha256(shims.read_bytes() + wrapper.read_bytes()).hexdigest()[:12]
     scratch.mkdir(parents=True, exist_ok=True)
     linker, patches = scratch / "linker", scratch / "older_libraries.o"
-    command = shlex.join([sys.executable, str(ROOT / "scripts" / "portable_linker.py")])
+    command = shlex.join([sys.executable, str(wrapper)])
     linker.write_text(f'#!/bin/sh\nexec {command} "$@"\n')
     linker.chmod(0o755)
     subprocess.run(
-        ["c++", "-O2", "-fPIC", "-c", ROOT / "python" / "older_libraries.cpp", "-o", patches], check=True
+        ["c++", "-std=c++17", "-O2", "-fPIC", "-c", shims, "-o", patches],
+        check=True,
     )
     flags = ["--", f"-Clinker={linker}", f"-Clink-arg={patches}"]
     cargo("rustc", "--package=lego-interp-python", *flags)
