@@ -77,7 +77,7 @@ def train(
 
     Args:
         out: The run's folder; it must be new or empty, unless you resume.
-        preset: The defaults: `compact`, `tokens`, `paper` or `looped`.
+        preset: The defaults: `compact`, `narrow`, `structured`, `tokens`, `paper` or `looped`.
         arch: `albert` or `bert`.
         strategy: The continual-learning strategy.
         seed: That of the weights, the data and dropout.

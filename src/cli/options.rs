@@ -108,7 +108,7 @@ impl Settings {
 /// A config: a preset, then a file, then flags, then --set.
 #[derive(Args)]
 pub struct ConfigOptions {
-    /// The defaults: compact, tokens, paper or looped [default: compact]
+    /// The defaults: compact, narrow, structured, tokens, paper or looped [default: compact]
     #[arg(long)]
     preset: Option<Preset>,
     /// The model: albert or bert [default: albert]

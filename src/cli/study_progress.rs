@@ -1,11 +1,14 @@
 //! How long a study will take, and how far it has come.
 
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::{
+    collections::HashMap,
+    sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed},
+};
 
 use crate::{
     Error,
     study::{Cache, Status, Study, StudyObserver, StudyRun},
-    train::TimeEstimator,
+    train::{TimeEstimator, shared_steps, sharing_key},
 };
 use indicatif::ProgressBar;
 
@@ -16,12 +19,14 @@ use super::{
 
 /// The seconds that each run would take from its start: 0 if it is trained, and `None` if it cannot run here.
 pub fn estimates(study: &Study, cache: &Cache) -> Vec<Option<f64>> {
-    let mut estimator = TimeEstimator::default();
+    let (mut estimator, mut leaders) = (TimeEstimator::default(), HashMap::new());
     let estimate = |run: &StudyRun| {
         if matches!(cache.status(&run.job), Status::Finished | Status::Unmeasured) {
             return Some(0.0);
         }
-        estimator.seconds(&run.job.config).ok()
+        let config = &run.job.config;
+        let leader = sharing_key(config).and_then(|key| leaders.insert(key, config.clone()));
+        estimator.seconds_after(config, leader.map_or(0, |leader| shared_steps(&leader, config))).ok()
     };
     study.runs.iter().map(estimate).collect()
 }

@@ -125,11 +125,11 @@ impl Cache {
 
     /// Does what is missing of a job. Gives [`Error::Busy`] if another process is at it; any other
     /// failure is also kept for [`Cache::status`]. `train` is given the training to run.
-    pub(super) fn work(
+    pub(super) fn work<'a>(
         &self,
-        job: &Job,
-        stop: &AtomicBool,
-        train: impl Fn(Training<'_>) -> Result<Ending>,
+        job: &'a Job,
+        stop: &'a AtomicBool,
+        train: impl Fn(Training<'a>) -> Result<Ending>,
     ) -> Result<Ending> {
         let measured = self.measured_folder(job);
         let _lock = Lock::take(&measured)?;

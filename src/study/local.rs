@@ -1,7 +1,7 @@
 //! Running a study's jobs on this machine's cores.
 
 use std::{
-    collections::VecDeque,
+    collections::{HashMap, VecDeque},
     num::NonZero,
     sync::{
         Mutex, PoisonError,
@@ -16,12 +16,15 @@ use crate::{
     lego::{
         config::DeviceName,
         engine::EngineInfo,
-        train::{Ending, Moment, Observer, Training},
+        train::{Ending, Moment, Observer, Training, sharing_key},
     },
 };
 
 /// How long to leave a run that another process holds before looking at it again.
 const PATIENCE: Duration = Duration::from_millis(200);
+
+/// The most runs that are recorded along with another, each of which holds five files open.
+const MAX_SIMILAR_RUNS: usize = 32;
 
 /// Is told of a study's progress, from several threads. A run is named by its index in the study.
 pub trait StudyObserver: Sync {
@@ -60,6 +63,7 @@ impl Study {
 }
 
 /// Works on the unfinished runs, `parallel` at a time, until each has finished or failed, or `stop` is set.
+/// Experiences that several runs have in common are trained once.
 pub fn run_locally(
     study: &Study,
     cache: &Cache,
@@ -74,15 +78,27 @@ pub fn run_locally(
         .enumerate()
         .filter(|(_, job)| cache.status(job) != Status::Finished);
     let pending = VecDeque::from_iter(pending);
+    let mut groups: HashMap<String, Vec<(usize, &Job)>> = HashMap::new();
+    for &(index, job) in &pending {
+        sharing_key(&job.config)
+            .into_iter()
+            .for_each(|key| groups.entry(key).or_default().push((index, job)));
+    }
+    let similar_runs = |index: usize, job: &Job| {
+        let group = sharing_key(&job.config).and_then(|key| groups.get(&key)).into_iter().flatten();
+        let later = group.filter(|other| other.0 > index).take(MAX_SIMILAR_RUNS);
+        later.map(|(_, other)| (&other.config, cache.run_folder(other))).collect()
+    };
     let threads = parallel.clamp(1, pending.len().max(1));
     let queue = Mutex::new(pending);
     let queue = || queue.lock().unwrap_or_else(PoisonError::into_inner);
     let next = || queue().pop_front().filter(|_| !stop.load(Ordering::Relaxed));
     let worker = || {
         while let Some((index, job)) = next() {
-            let train = |training: Training<'_>| {
+            let train = |training| {
                 observer.training(index, true);
-                let ending = training.run(&mut [&mut Relay(index, observer)]);
+                let ending = Training::along_with(training, similar_runs(index, job))
+                    .run(&mut [&mut Relay(index, observer)]);
                 observer.training(index, false);
                 ending
             };

@@ -52,6 +52,11 @@ impl ConfigBuilder {
         Ok(builder)
     }
 
+    /// Turns every aid off.
+    pub(crate) fn without_aids(self) -> Result<Self> {
+        self.table(Table::from_iter([("aids".to_owned(), preset::compact()["aids"].clone())]))
+    }
+
     /// Adds one `key=value`, such as `train.epochs=20`, `train.lr=[7e-4,3e-4]` or `model.arch=bert`.
     pub fn set(self, assignment: &str) -> Result<Self> {
         let (key, text) = assignment.split_once('=').ok_or_else(|| {

@@ -38,6 +38,7 @@ impl Config {
             ("train.extra_layers", train.extra_layers, 0, MAX_MORE_LAYERS),
             ("train.decoy_layers", train.decoy_layers, 0, MAX_MORE_LAYERS),
             ("aids.warm_start_steps", aids.warm_start_steps as usize, 0, MAX_COUNT),
+            ("aids.dropout_after_steps", aids.dropout_after_steps as usize, 0, MAX_COUNT),
             ("record.inputs", record.inputs, 1, MAX_TEST_CHAINS),
             ("record.every", record.every, 0, MAX_COUNT),
             ("compute.threads", compute.threads, 0, MAX_THREADS),
@@ -88,6 +89,22 @@ impl Config {
             aids.warm_start_steps == 0 || task.encoding == Encoding::Tokens,
             "the attention warm start needs task.encoding = \"tokens\"; set aids.warm_start_steps = 0"
         );
+        if aids.structured_start {
+            let (model, remedy) = (&self.model, "or set aids.structured_start = false");
+            require!(
+                task.encoding == Encoding::Tokens,
+                "the structured start needs position embeddings; use task.encoding = \"tokens\", {remedy}"
+            );
+            require!(
+                model.embedding_width == 0 && model.width % 4 == 0,
+                "the structured start splits the width between tokens and positions; use a model.width that 4 \
+                 divides and model.embedding_width = 0, {remedy}"
+            );
+            require!(
+                self.init.run.is_empty(),
+                "init.run replaces the structured start; leave it out, {remedy}"
+            );
+        }
         require!(
             compute.engine != EngineChoice::Fused || compute.device == DeviceName::Cpu,
             "the fused engine runs only on the CPU; use compute.engine = \"auto\""

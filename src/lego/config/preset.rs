@@ -15,6 +15,10 @@ named_enum! {
         Paper = "paper",
         /// A narrow ALBERT on one experience, trained so that more passes solve longer chains.
         Looped = "looped",
+        /// `compact` with the paper's dropout, and trained for longer. The paper's claims are judged on it.
+        Narrow = "narrow",
+        /// A narrow model on the paper's five tokens a clause, from a structured start and with late dropout.
+        Structured = "structured",
     }
 }
 
@@ -90,6 +94,8 @@ pub(super) fn compact() -> Table {
         [aids]
         warm_start_steps = 0
         curriculum = false
+        structured_start = false
+        dropout_after_steps = 0
 
         [record]
         inputs = 100
@@ -122,6 +128,19 @@ impl Preset {
                 model = { layers = 4, injection = true, score_noise = 2.0, init_std = 0.12 }
                 train = { epochs = 60, epoch_steps = 100, lr = 1e-3, schedule = "cosine", cosine_epochs = 60, weight_decay = 0.3, extra_layers = 2, decoy_layers = 4 }
                 record = { capture = false, mastery = false }
+            },
+            Self::Narrow => toml! {
+                task = { test_chains = 200 }
+                model = { dropout = 0.1, attention_dropout = 0.1, classifier_dropout = 0.1 }
+                train = { epoch_steps = 40, lr = 7e-4 }
+                record = { inputs = 50 }
+            },
+            Self::Structured => toml! {
+                task = { encoding = "tokens", train_chains = 1000000, test_chains = 200 }
+                model = { heads = 2, dropout = 0.1, attention_dropout = 0.1, classifier_dropout = 0.1 }
+                train = { epochs = [100, 24], epoch_steps = 100, lr = 5e-4, warmup_steps = 200 }
+                aids = { structured_start = true, dropout_after_steps = 5000 }
+                record = { inputs = 50 }
             },
             // The shapes of bert-base-uncased and albert-base-v1.
             Self::Paper => toml! {

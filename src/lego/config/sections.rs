@@ -1,5 +1,7 @@
 //! The settings themselves.
 
+use std::sync::LazyLock;
+
 use serde::{Deserialize, Serialize};
 
 use super::{GroupChoice, PerExperience, Preset, StoryChoice, StrategyConfig};
@@ -141,17 +143,33 @@ pub struct AidsConfig {
     pub warm_start_steps: u64,
     /// Whether experience 1 begins with two clauses and grows as they are learned.
     pub curriculum: bool,
+    /// Whether the initial weights make attention like equal tokens and near positions.
+    #[serde(default)]
+    pub structured_start: bool,
+    /// The steps that are taken before dropout, and any noise, begins.
+    #[serde(default)]
+    pub dropout_after_steps: u64,
 }
 
 impl AidsConfig {
     /// The aids in use, or `none`.
     pub fn summary(&self) -> &'static str {
-        match (self.warm_start_steps > 0, self.curriculum) {
-            (true, true) => "attention warm start and length curriculum",
-            (true, false) => "attention warm start",
-            (false, true) => "length curriculum",
-            (false, false) => "none",
-        }
+        const NAMES: [&str; 4] =
+            ["attention warm start", "length curriculum", "structured start", "late dropout"];
+        // One phrase for each set of aids, indexed by its bits.
+        static PHRASES: LazyLock<[String; 16]> = LazyLock::new(|| {
+            std::array::from_fn(|bits| {
+                let used = NAMES.iter().enumerate().filter(|(bit, _)| bits >> bit & 1 == 1);
+                if bits == 0 {
+                    "none".to_owned()
+                } else {
+                    Vec::from_iter(used.map(|(_, name)| *name)).join(" and ")
+                }
+            })
+        });
+        let used =
+            [self.warm_start_steps > 0, self.curriculum, self.structured_start, self.dropout_after_steps > 0];
+        &PHRASES[used.iter().rev().fold(0, |bits, &used| 2 * bits + usize::from(used))]
     }
 }
 

@@ -118,8 +118,7 @@ impl Import {
         let labels =
             if self.labels.is_empty() { own.clone().unwrap_or_default() } else { self.labels.clone() };
         let builder = self.task.clone().unwrap_or_default().set("task.encoding=tokens")?;
-        let config =
-            builder.model(model).set("aids.warm_start_steps=0")?.set("aids.curriculum=false")?.build()?;
+        let config = builder.model(model).without_aids()?.build()?;
         let must_be = self.task.is_some()
             || self.sources.len() > 1
             || !self.labels.is_empty()

@@ -4,7 +4,7 @@
 use ndarray::{Array2, Array3, s};
 
 use super::{
-    learner::{Learner, Progress},
+    learner::{Learner, Progress, dropout_of_step},
     mastery::JUDGED,
     undefined::{IMPORTED, JOINT, UNFINISHED},
 };
@@ -18,7 +18,7 @@ use crate::{
         runs::{Log, Pick, Run, Snapshot},
         task::Batch,
     },
-    model::{Noise, Part, Site, convert::to_array},
+    model::{Part, Site, convert::to_array},
 };
 
 /// The probe set is this many test chains of each of experiences 1 and 2.
@@ -140,7 +140,7 @@ fn interference(run: &Run, snapshot: &Snapshot, probes: &Batch) -> Result<f64> {
     let (before, mut change) = (losses(&mut learner)?, 0.0);
     for stepped_on in 0..probes.inputs() {
         learner.restore(saved.clone())?;
-        let noise = Noise::new(config.seed, snapshot.step);
+        let noise = dropout_of_step(&config, snapshot.step);
         learner.engine.backward(&probes.select(&[stepped_on]), supervised, Loss::CrossEntropy, noise)?;
         learner.engine.update(rate)?;
         let after = losses(&mut learner)?;

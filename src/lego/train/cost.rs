@@ -29,13 +29,11 @@ pub(crate) fn strategy_cost(config: &Config) -> Result<Cost> {
     // Long enough to fill any buffer, if the run itself is.
     let filling = config.strategy.memory.div_ceil(config.train.batch);
     let steps = Plan::new(config).places_of(0).take(STEPS.max(filling)).count();
-    let short = [
-        "aids.warm_start_steps=0",
-        "aids.curriculum=false",
-        "train.epochs=1",
-        &format!("train.epoch_steps={steps}"),
-    ];
-    let own = short.into_iter().try_fold(ConfigBuilder::from_config(config), ConfigBuilder::set)?.build()?;
+    let short = ["train.epochs=1", &format!("train.epoch_steps={steps}")];
+    let own = short
+        .into_iter()
+        .try_fold(ConfigBuilder::from_config(config).without_aids()?, ConfigBuilder::set)?
+        .build()?;
     let mut plain = own.clone();
     (plain.strategy, plain.train.replay) = (Config::default().strategy, 0.0);
     let weights = Weights::random(&own.shape(), own.seed);

@@ -2,6 +2,7 @@
 
 use sha2::{Digest, Sha256};
 
+use super::structured_start::structure;
 use crate::{
     Error, Result,
     error::require,
@@ -46,13 +47,17 @@ pub fn start_from(builder: ConfigBuilder, name: &str, pick: Pick) -> Result<Conf
         Origin::Text(_) => (builder.value("task.encoding", Encoding::Tokens.name().into())?, 0),
         Origin::Run(config, step) => (builder.task(&config.task), step as i64),
     };
-    let init = toml::toml! { init = { run = name, step = step, sha256 = (digest(&weights)) } };
+    let init = toml::toml! { init = { run = name, step = step, sha256 = (digest(&weights)) }
+    aids = { structured_start = false } };
     builder.model(&weights.shape().model).table(init)
 }
 
 pub(super) fn starting_weights(config: &Config) -> Result<Weights> {
     let (mut weights, name) = (Weights::random(&config.shape(), config.seed), &config.init.run);
     if name.is_empty() {
+        if config.aids.structured_start {
+            structure(&mut weights);
+        }
         return Ok(weights);
     }
     let (origin, donor) = open(name, Pick::Step(config.init.step))?;

@@ -201,5 +201,10 @@ fn noise(config: &Config, taken: u64) -> Noise {
     let mut random = stream(config.seed, Purpose::Depth, [taken, 0]);
     let [extra, decoy] =
         [config.train.extra_layers, config.train.decoy_layers].map(|most| random.random_range(0..=most));
-    Noise::new(config.seed, taken).with_depth(config.model.layers + extra, decoy)
+    dropout_of_step(config, taken).with_depth(config.model.layers + extra, decoy)
+}
+
+/// The dropout and noise of the step that follows `taken` others.
+pub(super) fn dropout_of_step(config: &Config, taken: u64) -> Noise {
+    if taken < config.aids.dropout_after_steps { Noise::OFF } else { Noise::new(config.seed, taken) }
 }

@@ -46,6 +46,11 @@ impl Plan {
         self.stretches.last().map_or(0, Stretch::end)
     }
 
+    /// The steps up to the end of the experience at an index.
+    pub fn end_of(&self, experience: usize) -> u64 {
+        self.stretches[experience].end()
+    }
+
     pub fn epochs(&self) -> usize {
         self.stretches.iter().map(|stretch| stretch.epochs).sum()
     }

@@ -70,15 +70,11 @@ pub(super) fn median(times: &mut [f64]) -> f64 {
 /// Times steps of a config on full-length chains, after one step to warm up.
 #[doc(hidden)]
 pub fn time_steps(config: &Config, duration: Duration) -> Result<Speed> {
-    let endless = [
-        "aids.warm_start_steps=0",
-        "aids.curriculum=false",
-        "train.lr=0",
-        "train.epochs=1000000",
-        "train.epoch_steps=1000",
-    ];
-    let config =
-        endless.into_iter().try_fold(ConfigBuilder::from_config(config), ConfigBuilder::set)?.build()?;
+    let endless = ["train.lr=0", "train.epochs=1000000", "train.epoch_steps=1000"];
+    let config = endless
+        .into_iter()
+        .try_fold(ConfigBuilder::from_config(config).without_aids()?, ConfigBuilder::set)?
+        .build()?;
     let mut learner = Learner::new(&config, &Weights::random(&config.shape(), config.seed), 0)?;
     let mut step = || learner.step().and_then(|_| learner.engine.take_outcomes()).map(drop);
     step()?;
@@ -118,6 +114,11 @@ pub struct TimeEstimator {
 impl TimeEstimator {
     /// Roughly how long a whole run takes on this machine.
     pub fn seconds(&mut self, config: &Config) -> Result<f64> {
+        self.seconds_after(config, 0)
+    }
+
+    /// The same if another run takes its first steps for it. That is never 0, which would mean "trained".
+    pub(crate) fn seconds_after(&mut self, config: &Config, shared_steps: u64) -> Result<f64> {
         let step = match self.seconds_per_step.entry(step_shape(config)) {
             Entry::Occupied(known) => *known.get(),
             Entry::Vacant(unknown) => *unknown.insert(time_smaller_copy(config)?),
@@ -126,7 +127,10 @@ impl TimeEstimator {
         let tested = plan.epochs()
             * config.story().test_sets.len()
             * config.task.test_chains.max(config.record.inputs);
-        Ok(step * (plan.steps() as f64 + FORWARD_SHARE * tested as f64 / config.train.batch as f64))
+        let own_share = (plan.steps() - shared_steps).max(1) as f64 / plan.steps() as f64;
+        Ok(own_share
+            * step
+            * (plan.steps() as f64 + FORWARD_SHARE * tested as f64 / config.train.batch as f64))
     }
 }
 

@@ -11,6 +11,7 @@ use serde_json::json;
 use super::{
     Moment, Observer,
     evaluation::evaluate,
+    followers::{Follower, followers},
     frames::{is_frame_epoch, save_frame},
     init::starting_weights,
     learner::{Learner, Progress, Taken},
@@ -51,12 +52,13 @@ pub struct Training<'a> {
     folder: PathBuf,
     resume: bool,
     stop: Option<&'a AtomicBool>,
+    similar_runs: Vec<(&'a Config, PathBuf)>,
 }
 
 impl<'a> Training<'a> {
     /// The folder must be new or empty.
     pub fn new(config: &'a Config, folder: impl Into<PathBuf>) -> Self {
-        Self { config, folder: folder.into(), resume: false, stop: None }
+        Self { config, folder: folder.into(), resume: false, stop: None, similar_runs: Vec::new() }
     }
 
     /// Lets the folder hold this same run, at any stage, and goes on from its last save.
@@ -69,6 +71,11 @@ impl<'a> Training<'a> {
     #[must_use]
     pub fn stop_on(self, flag: &'a AtomicBool) -> Self {
         Self { stop: Some(flag), ..self }
+    }
+
+    /// Also writes into the folders of these runs whatever steps they have in common with this one.
+    pub(crate) fn along_with(self, similar_runs: Vec<(&'a Config, PathBuf)>) -> Self {
+        Self { similar_runs, ..self }
     }
 
     /// Trains. However often it is stopped or killed and resumed, the files end with the same bytes.
@@ -91,8 +98,10 @@ impl<'a> Training<'a> {
         };
         let fresh = saved.is_none();
         lacking.filter(|_| fresh).map_or(Ok(()), Err)?;
+        let followers = followers((config, saved.as_deref()), &self.similar_runs, &provenance(config));
         saved.map(|saved| learner.restore(*saved)).transpose()?;
-        let mut trainer = Trainer { learner, recorder: Recorder { config, writer: *writer }, observers };
+        let mut trainer =
+            Trainer { learner, recorder: Recorder { config, writer: *writer }, followers, observers };
         let moment = trainer.moment();
         trainer.tell(|observer| observer.begin(moment))?;
         if fresh {
@@ -103,13 +112,14 @@ impl<'a> Training<'a> {
             let stopping = self.stop.is_some_and(|flag| flag.load(Ordering::Relaxed));
             if stopping || Instant::now() >= next_save {
                 let (began, step) = (Instant::now(), trainer.learner.progress.steps);
-                trainer.recorder.writer.save(step, trainer.learner.state()?)?;
+                trainer.save()?;
                 if stopping {
                     return Ok(Ending::Stopped(step));
                 }
                 next_save = Instant::now() + SAVE_EVERY.max(began.elapsed() * WORK_PER_SAVE);
             }
             trainer.advance()?;
+            trainer.release_followers()?;
         }
         trainer.recorder.writer.finish().map(|()| Ending::Finished)
     }
@@ -134,10 +144,33 @@ fn provenance(config: &Config) -> Provenance {
 struct Trainer<'a, 'b, 'c> {
     learner: Learner,
     recorder: Recorder<'a>,
+    followers: Vec<Follower<'a>>,
     observers: &'b mut [&'c mut dyn Observer],
 }
 
-impl Trainer<'_, '_, '_> {
+impl<'a> Trainer<'a, '_, '_> {
+    fn recorders(&mut self) -> impl Iterator<Item = &mut Recorder<'a>> {
+        [&mut self.recorder]
+            .into_iter()
+            .chain(self.followers.iter_mut().map(|follower| &mut follower.recorder))
+    }
+
+    fn save(&mut self) -> Result<()> {
+        let step = self.learner.progress.steps;
+        self.followers.iter().try_for_each(|one| one.recorder.writer.save(step, self.learner.state()?))?;
+        self.recorder.writer.save(step, self.learner.state()?)
+    }
+
+    /// Saves those that share no further step, for their own training to resume.
+    fn release_followers(&mut self) -> Result<()> {
+        let step = self.learner.progress.steps;
+        if self.followers.iter().any(|follower| follower.last_step == step) {
+            self.save()?;
+            self.followers.retain(|follower| follower.last_step > step);
+        }
+        Ok(())
+    }
+
     fn moment(&self) -> Moment {
         let (step, plan) = (self.learner.progress.steps, &self.learner.plan);
         let last = step.checked_sub(1).and_then(|taken| plan.place(taken));
@@ -150,7 +183,7 @@ impl Trainer<'_, '_, '_> {
     }
 
     fn tell(&mut self, event: impl Fn(&mut dyn Observer) -> Result<()>) -> Result<()> {
-        event(&mut self.recorder)?;
+        self.recorders().try_for_each(|recorder| event(recorder))?;
         self.observers.iter_mut().try_for_each(|observer| event(*observer))
     }
 
@@ -175,26 +208,44 @@ impl Trainer<'_, '_, '_> {
         };
         if just_mastered {
             let row = json!({ "trained_on": moment.experience, "step": moment.step, "steps": place.step_in_experience + 1 });
-            self.recorder.writer.append(Log::Mastery, &Table::of([row]))?;
+            let row = Table::of([row]);
+            self.recorders().try_for_each(|recorder| recorder.writer.append(Log::Mastery, &row))?;
             if moment.experience == 2 {
-                self.recorder.writer.keep_state(moment.step, &self.learner.state()?)?;
+                let state = self.learner.state()?;
+                self.recorders().try_for_each(|recorder| recorder.writer.keep_state(moment.step, &state))?;
                 self.snapshot(Snapshot::MASTERED)?;
             }
         }
         if place.ends_epoch {
-            let reports = evaluate(&mut *self.learner.engine, config)?;
-            if !reports.iter().flat_map(|report| report.score.loss()).all(f64::is_finite) {
-                return Err(Error::Diverged { step: moment.step });
-            }
-            self.tell(|observer| observer.epoch(moment, &reports))?;
+            self.report_epoch(moment)?;
             if place.ends_experience {
                 self.snapshot(&Snapshot::label_after(moment.experience))?;
             } else if moment.epoch.is_multiple_of(config.record.every) {
                 self.snapshot(&format!("epoch-{}", moment.epoch))?;
-            } else if config.record.capture && is_frame_epoch(config, moment.epoch) {
-                save_frame(&self.recorder, moment.step, &self.learner.weights()?)?;
+            } else if config.record.capture {
+                let all = [&self.recorder].into_iter().chain(self.followers.iter().map(|one| &one.recorder));
+                for recorder in all.filter(|recorder| is_frame_epoch(recorder.config, moment.epoch)) {
+                    save_frame(recorder, moment.step, &self.learner.weights()?)?;
+                }
             }
         }
         Ok(())
+    }
+
+    fn report_epoch(&mut self, moment: Moment) -> Result<()> {
+        let (config, engine) = (self.recorder.config, &mut *self.learner.engine);
+        let reports = evaluate(engine, config)?;
+        if !reports.iter().flat_map(|report| report.score.loss()).all(f64::is_finite) {
+            return Err(Error::Diverged { step: moment.step });
+        }
+        for Follower { recorder, .. } in &mut self.followers {
+            // Another story has other test sets.
+            let own = (recorder.config.task != config.task)
+                .then(|| evaluate(engine, recorder.config))
+                .transpose()?;
+            recorder.epoch(moment, own.as_deref().unwrap_or(&reports))?;
+        }
+        self.recorder.epoch(moment, &reports)?;
+        self.observers.iter_mut().try_for_each(|observer| observer.epoch(moment, &reports))
     }
 }
