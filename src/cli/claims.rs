@@ -1,6 +1,7 @@
 use crate::{
     Error, Result,
     config::Preset,
+    paper::claims::judge_causal_claims,
     study::{Claim, Evidence, Verdict, judge_claims},
 };
 
@@ -32,8 +33,10 @@ impl Arguments {
     pub fn run(self) -> Result<()> {
         self.analyses.warn_of_stale_tables(self.preset);
         let claims = judge_claims(&self.analyses.analyses, self.preset)?;
+        let causal = judge_causal_claims(&self.analyses.analyses, self.preset)?;
         if claims
             .iter()
+            .chain(&causal)
             .flat_map(|claim| &claim.evidence)
             .all(|test| test.ours.is_none() && test.missing == 0)
         {
@@ -42,36 +45,63 @@ impl Arguments {
                 "{folder} holds no tables of the paper's studies; run them with `lego-interp study NAME`, or give --analyses"
             )));
         } else if self.json.json {
-            return print_json(&serde_json::json!({ "claims": claims }));
+            return print_json(&serde_json::json!({ "claims": claims, "causal_claims": causal }));
         }
-        let count = |verdict: &Verdict| {
-            format!("{} {verdict}", claims.iter().filter(|claim| claim.verdict == *verdict).count())
-        };
-        let tally = format!(
-            "Of {} claims: {}.",
-            claims.len(),
-            Verdict::ALL.iter().map(count).collect::<Vec<_>>().join(", ")
-        );
+        let tallies = [tally("claims", &claims), tally("causal forms of claims 8 to 11", &causal)];
         if self.markdown {
-            print(format!("# Verdicts\n\nWritten by `lego-interp claims --markdown`. {tally}"))?;
-            return claims.iter().try_for_each(|claim| print(markdown(claim)));
+            print(format!(
+                "# Verdicts\n\nWritten by `lego-interp claims --markdown`. {}",
+                tallies.join("\n\n")
+            ))?;
+            let mut sections =
+                claims.iter().map(|claim| (claim, "")).chain(causal.iter().map(|claim| (claim, CAUSAL)));
+            return sections.try_for_each(|(claim, form)| print(markdown(claim, form)));
         }
-        for Claim { id, claim, paper, verdict, evidence, .. } in &claims {
-            let title = console::style(format!("{id}. {claim}: {}", verdict.name().to_uppercase())).bold();
-            print(format!("{title}\n paper: {paper}\n{}\n", grid(HEADER, evidence.iter().map(cells))))?;
-        }
-        print(tally)
+        claims.iter().try_for_each(|claim| print(text(claim, "")))?;
+        causal.iter().try_for_each(|claim| print(text(claim, CAUSAL)))?;
+        print(tallies.join("\n"))
     }
+}
+
+/// Follows the number of a claim's causal form.
+const CAUSAL: &str = ", by intervention";
+
+fn tally(kind: &str, claims: &[Claim]) -> String {
+    let counts = |verdicts: &[Verdict]| {
+        let count =
+            |kind: &Verdict| format!("{} {kind}", verdicts.iter().filter(|verdict| *verdict == kind).count());
+        Vec::from_iter(Verdict::ALL.iter().map(count)).join(", ")
+    };
+    let aided = Vec::from_iter(claims.iter().filter_map(|claim| claim.verdict_with_aids));
+    let beside = (!aided.is_empty())
+        .then(|| format!("\nOf the {} that five tokens test, with aids: {}.", aided.len(), counts(&aided)));
+    let own = counts(&Vec::from_iter(claims.iter().map(|claim| claim.verdict)));
+    format!("Of {} {kind}: {own}.{}", claims.len(), beside.unwrap_or_default())
+}
+
+fn with_aids(claim: &Claim) -> String {
+    claim
+        .verdict_with_aids
+        .map(|verdict| format!(" (on five tokens, with aids: {verdict})"))
+        .unwrap_or_default()
+}
+
+fn text(whole @ Claim { id, claim, paper, verdict, evidence, .. }: &Claim, form: &str) -> String {
+    let title = console::style(format!("{id}{form}. {claim}: {}", verdict.name().to_uppercase())).bold();
+    format!("{title}{}\n paper: {paper}\n{}\n", with_aids(whole), grid(HEADER, evidence.iter().map(cells)))
 }
 
 fn cells(test: &Evidence) -> Vec<String> {
     let seeds = test.ours.map_or(0, |ours| ours.seeds);
+    let limit =
+        test.largest_effect.map(|effect| format!(", no effect beyond {effect:.3}")).unwrap_or_default();
+    let finding = format!("{}{limit}", test.finding);
     vec![
         test.quantity.clone(),
         test.needs.clone(),
         test.ours.map_or("none".to_owned(), |ours| format!("{ours:.3}")),
         if test.missing == 0 { seeds.to_string() } else { format!("{seeds} ({} missing)", test.missing) },
-        if test.decides { test.finding.to_string() } else { format!("({})", test.finding) },
+        if test.decides { finding } else { format!("({finding})") },
         match test.aids.as_str() {
             "" => format!("{} (not run)", test.study),
             "none" => format!("{} ({}, {})", test.study, test.preset, test.encoding),
@@ -80,9 +110,10 @@ fn cells(test: &Evidence) -> Vec<String> {
     ]
 }
 
-fn markdown(Claim { id, claim, paper, verdict, evidence, .. }: &Claim) -> String {
+fn markdown(whole @ Claim { id, claim, paper, verdict, evidence, .. }: &Claim, form: &str) -> String {
     format!(
-        "\n## {id}. {claim}\n\n**{verdict}**. The paper: {paper}.\n\n{}",
+        "\n## {id}{form}. {claim}\n\n**{verdict}**{}. The paper: {paper}.\n\n{}",
+        with_aids(whole),
         markdown_table(HEADER, evidence.iter().map(cells))
     )
 }

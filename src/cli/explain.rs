@@ -2,6 +2,7 @@ use crate::{
     Result,
     causal::{Algorithm, Explanation, Need, SignRow, explain},
     figure::Scale,
+    lego::causal::resamples_edges,
     task::Change,
 };
 use serde_json::json;
@@ -46,9 +47,10 @@ impl Arguments {
         let lines =
             [solved_sentence(&found.solved_layers)].into_iter().chain(found.intervals.iter().map(sign_line));
         let summary = Vec::from_iter(lines.chain(conclusion(&found))).join("\n");
+        let cutting = if resamples_edges(subject.config()) { RESAMPLED } else { "" };
         let method = format!(
             "Layer 0 is the embedding. Skill is accuracy from a3 on, scaled so that chance is 0 and the untouched model is 1. \
-             {}{} Brackets hold 95% intervals over chains.",
+             {cutting}{}{} Brackets hold 95% intervals over chains.",
             interchange::TRANSFER,
             interchange::holding(&subject)
         );
@@ -57,6 +59,7 @@ impl Arguments {
     }
 }
 
+const RESAMPLED: &str = "A cut edge leads to a chain with the same letters and order, but other values. ";
 const CLOSE: &str = ", a close call";
 
 fn sign_line(&SignRow { sign, value, low, high, chance, close_to, .. }: &SignRow) -> String {

@@ -45,6 +45,7 @@ struct Written {
 struct ForPreset {
     base: Table,
     axes: Table,
+    seeds: Option<Vec<u64>>,
 }
 
 /// One column of the grid: each value's label, and the settings that it stands for.
@@ -179,7 +180,12 @@ impl Study {
         for (key, list) in lists {
             axes.push(axis(&base, &key, list)?);
         }
-        let seeds = written.seeds.iter().map(|&seed| Value::from(seed as i64)).collect::<Vec<_>>();
+        let seeds = sized
+            .seeds
+            .unwrap_or(written.seeds)
+            .iter()
+            .map(|&seed| Value::from(seed as i64))
+            .collect::<Vec<_>>();
         axes.push(axis(&base, "seed", seeds.into())?);
         let size = axes.iter().fold(1, |size: usize, axis| size.saturating_mul(axis.values.len()));
         require!(size <= MAX_RUNS, "the grid has {size} runs, past the limit of {MAX_RUNS}; split the study");

@@ -8,7 +8,7 @@ use super::{Cache, Measure, Status, Study, StudyRun};
 use crate::{
     Error, Result,
     analysis::Table,
-    lego::config::DeviceName,
+    lego::{causal::resamples_edges, config::DeviceName},
     store::{Lock, TABLES_FORMAT, read_index, read_table, remove, set_aside, write_file, write_table},
 };
 
@@ -79,8 +79,14 @@ impl Study {
     pub fn has_stale_tables(&self) -> bool {
         let Ok(runs) = read_index(&self.folder.join(RUNS)) else { return false };
         // Before verdicts had close calls, their interchange was not measured against a control.
+        // Before they said what became of edges, those of five tokens were removed, which broke the model.
         let verdicts = read_index(&self.folder.join(Measure::Explain.file()));
-        if verdicts.is_ok_and(|table| !table.columns().iter().any(|column| column == "close_call")) {
+        let lacks = |name: &str| {
+            verdicts.as_ref().is_ok_and(|table| !table.columns().iter().any(|column| column == name))
+        };
+        if lacks("close_call")
+            || (lacks("edges") && self.runs.iter().any(|run| resamples_edges(&run.job.config)))
+        {
             return true;
         }
         let ids = |device: Option<DeviceName>| {

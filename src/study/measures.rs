@@ -6,7 +6,7 @@ use crate::{
     Error, Result,
     analysis::Table,
     lego::{
-        causal::{battery, drift, swaps, transplants},
+        causal::{battery, drift, resamples_edges, swaps, transplants},
         inspect::{Logs, Subject, tables},
         runs::{Pick, Run},
         train::{accuracy_metrics, ashley_metrics, chains_to_recover},
@@ -97,8 +97,9 @@ impl Measure {
     /// alone is measured again.
     pub(super) fn cached_file(self) -> String {
         match self {
-            Self::Explain | Self::Drift => format!("{self}-2.csv"),
-            Self::League => format!("{self}-3.csv"),
+            Self::Drift => format!("{self}-2.csv"),
+            Self::Explain => format!("{self}-3.csv"),
+            Self::League => format!("{self}-4.csv"),
             _ => self.file(),
         }
     }
@@ -127,6 +128,7 @@ fn verdicts(run: &Run) -> Result<Table> {
             ("verdict".to_owned(), signs.verdict().to_string()),
         ];
         let mut row = serde_json::json!(signs);
+        row["edges"] = if resamples_edges(run.config()) { "resampled" } else { "removed" }.into();
         row["close_call"] = evidence.is_close_call().into();
         row["needs_first_clause"] = serde_json::json!(signs.needs_first_clause());
         table.append(&labels, &Table::of([row]));

@@ -13,7 +13,7 @@ use proptest::prelude::*;
 use serde_json::Value;
 
 use crate::{
-    planted::{jumping, looping},
+    planted::{jumping, looping, on_five_tokens},
     support::{Scratch, TINY, assert_near, cases, config, distance, root, shipped},
 };
 
@@ -53,6 +53,26 @@ fn the_verdict_follows_the_algorithm_and_not_the_architecture() {
         let report = scratch.json(&format!("explain --ckpt {run}"));
         assert_eq!(report["verdict"], verdict, "{run}: {}", report["evidence"]);
         assert!(scratch.read(report["figure"].as_str().unwrap()).contains(verdict));
+    }
+}
+
+#[test]
+fn on_five_tokens_idle_attention_does_not_hide_the_algorithm() {
+    let scratch = Scratch::new();
+    on_five_tokens(&scratch);
+    for (run, verdict, needs_first_clause) in [("looping", "loop", "no"), ("jumping", "shortcut", "yes")] {
+        let flags = format!("--ckpt {run}-tokens --after 1");
+        let found = scratch.json(&format!("explain {flags}"));
+        assert_eq!(
+            (&found["verdict"], &found["needs_first_clause"]),
+            (&verdict.into(), &needs_first_clause.into()),
+            "{}",
+            found["evidence"]
+        );
+        assert_eq!(found["evidence"]["control_accuracy"], 1.0);
+        // Removing the same edges breaks even a1 and a2, which need none of them.
+        let removed = accuracies(&scratch.json(&format!("ablate {flags} --keep own,previous")), "together");
+        assert!(removed[1] < 0.75, "{removed:?}");
     }
 }
 

@@ -25,12 +25,19 @@ const PRODUCT: usize = 56;
 /// What attention fetched.
 const FETCHED: usize = 57;
 const BALANCE: usize = 58;
-const WIDTH: usize = 59;
-const HIDDEN: usize = 8;
+/// The width and the feed-forward size.
+const COMPACT_SIZES: (usize, usize) = (59, 8);
+/// Only on five tokens: a one-hot place of the clause, a one-hot role, and two units for `[CLS]`.
+const PLACE: usize = 59;
+const ROLE: usize = 65;
+const IS_CLS: usize = 70;
+const ON_CLS: usize = 71;
+const TOKEN_SIZES: (usize, usize) = (72, 11);
 const SHARP: f32 = 200.0;
 
 struct Program {
     weights: Weights,
+    sizes: (usize, usize),
     block: usize,
     hidden_used: usize,
 }
@@ -46,8 +53,10 @@ impl Program {
         self.set(name, place(BALANCE), -value);
     }
 
-    fn new(run: &Run) -> Self {
-        let mut program = Self { weights: Weights::zeros(&run.config().shape()), block: 1, hidden_used: 0 };
+    fn new(run: &Run, sizes: (usize, usize)) -> Self {
+        let mut program =
+            Self { weights: Weights::zeros(&run.config().shape()), sizes, block: 1, hidden_used: 0 };
+        let width = sizes.0;
         for gain in program
             .weights
             .parameters()
@@ -57,53 +66,102 @@ impl Program {
         {
             program.weights.values_mut()[gain.range].fill(10.0);
         }
-        // Ids: 26 variables, 6 relations, then 6 values and 26 letters as operands.
+        // In `compact`: 26 variables, 6 relations, then 6 values and 26 letters as operands. On five tokens: 5
+        // special ones, 6 elements and 26 letters.
+        let [variables, relations, values] = if sizes == TOKEN_SIZES { [11, 5, 5] } else { [0, 26, 32] };
         let [val, spin, reflect, mirror] = [0, 2, 3, 5];
         let mut embed = |id: usize, unit, value| {
-            program.write("embedding.tokens.weight", |unit| id * WIDTH + unit, unit, value)
+            program.write("embedding.tokens.weight", |unit| id * width + unit, unit, value)
         };
         for letter in 0..LETTERS {
-            embed(letter, VARIABLE + letter, 1.0);
-            embed(38 + letter, OPERAND + letter, 1.0);
+            embed(variables + letter, VARIABLE + letter, 1.0);
+            if sizes == COMPACT_SIZES {
+                embed(38 + letter, OPERAND + letter, 1.0);
+            }
         }
         for (sign, relation, value) in [(1.0, val, spin), (-1.0, reflect, mirror)] {
-            [RELATION, PRODUCT].into_iter().for_each(|unit| embed(26 + relation, unit, sign));
+            [RELATION, PRODUCT].into_iter().for_each(|unit| embed(relations + relation, unit, sign));
             [(VALUE, sign), (ROOT, 1.0), (SOLVED, 1.0)]
                 .into_iter()
-                .for_each(|(unit, amount)| embed(32 + value, unit, amount));
+                .for_each(|(unit, amount)| embed(values + value, unit, amount));
         }
         [(spin, 10.0), (mirror, -10.0)]
             .into_iter()
-            .for_each(|(class, weight)| program.set("head.weight", class * WIDTH + VALUE, weight));
+            .for_each(|(class, weight)| program.set("head.weight", class * width + VALUE, weight));
         [0, 1, 3, 4].into_iter().for_each(|class| program.set("head.bias", class, -20.0));
         program
     }
 
     /// Copies a unit of the previous clause, or of the root, to `FETCHED`.
     fn fetch(&mut self, unit: usize, from_root: bool) {
+        let width = self.sizes.0;
+        if self.sizes == TOKEN_SIZES {
+            // A clause's variable token speaks for it.
+            self.set("blockN.query.bias", LETTERS, SHARP);
+            self.set("blockN.key.weight", LETTERS * width + ROLE, 1.0);
+            self.count_on_idle_attention();
+        }
         if from_root {
             self.set("blockN.query.bias", 0, SHARP);
             self.set("blockN.key.weight", ROOT, 1.0);
         }
         for letter in (0..LETTERS).filter(|_| !from_root) {
-            self.set("blockN.query.weight", letter * WIDTH + OPERAND + letter, SHARP);
-            self.set("blockN.key.weight", letter * WIDTH + VARIABLE + letter, 1.0);
+            self.set("blockN.query.weight", letter * width + OPERAND + letter, SHARP);
+            self.set("blockN.key.weight", letter * width + VARIABLE + letter, 1.0);
         }
         self.set("blockN.value.weight", unit, 1.0);
-        self.write("blockN.output.weight", |unit| unit * WIDTH, FETCHED, 1.0);
+        self.write("blockN.output.weight", |unit| unit * width, FETCHED, 1.0);
         self.clear(FETCHED, &[]);
+    }
+
+    /// Two layers that bring each clause's operand, and then its relation, to its variable token.
+    fn gather_clauses(&mut self) {
+        let width = self.sizes.0;
+        self.write("embedding.positions.weight", |unit| unit, IS_CLS, 1.0);
+        for token in 0..30 {
+            for unit in [PLACE + token / 5, ROLE + token % 5] {
+                self.write("embedding.positions.weight", |unit| (token + 1) * width + unit, unit, 1.0);
+            }
+        }
+        let letters = (0..LETTERS).map(|letter| (VARIABLE + letter, OPERAND + letter));
+        let of_operand = Vec::from_iter(letters.chain([VALUE, ROOT, SOLVED].map(|unit| (unit, unit))));
+        for (block, role, moves) in
+            [(1, 3, of_operand), (2, 2, vec![(RELATION, RELATION), (PRODUCT, PRODUCT)])]
+        {
+            self.block = block;
+            for (row, key) in (PLACE..PLACE + 6).enumerate() {
+                self.set("blockN.query.weight", row * width + key, SHARP);
+                self.set("blockN.key.weight", row * width + key, 1.0);
+            }
+            self.set("blockN.query.bias", 6, SHARP);
+            self.set("blockN.key.weight", 6 * width + ROLE + role, 1.0);
+            for (row, (from, to)) in moves.into_iter().enumerate() {
+                self.set("blockN.value.weight", row * width + from, 1.0);
+                self.write("blockN.output.weight", |unit| unit * width + row, to, 1.0);
+            }
+        }
+    }
+
+    /// Head 2 spreads evenly over all tokens and learns nothing of the chain. But if `[CLS]` gets much more than
+    /// its 1/32, as it does when edges are removed, the value is spoiled.
+    fn count_on_idle_attention(&mut self) {
+        let (width, head_2) = (self.sizes.0, self.sizes.0 / 2);
+        self.set("blockN.value.weight", head_2 * width + IS_CLS, 32.0);
+        self.write("blockN.output.weight", |unit| unit * width + head_2, ON_CLS, 1.0);
+        self.rule(&[(ON_CLS, 1.0)], -1.5, &[(VALUE, 3.0)]);
+        self.rule(&[(ON_CLS, 1.0)], 0.0, &[(ON_CLS, -1.0)]);
     }
 
     /// One hidden unit: `relu(reads + bias)` times each of `writes` is added to the stream.
     fn rule(&mut self, reads: &[(usize, f32)], bias: f32, writes: &[(usize, f32)]) {
-        let hidden = self.hidden_used;
+        let (hidden, (width, hidden_size)) = (self.hidden_used, self.sizes);
         self.hidden_used += 1;
         reads
             .iter()
-            .for_each(|&(unit, weight)| self.set("blockN.up.weight", hidden * WIDTH + unit, SHARP * weight));
+            .for_each(|&(unit, weight)| self.set("blockN.up.weight", hidden * width + unit, SHARP * weight));
         self.set("blockN.up.bias", hidden, SHARP * bias);
         writes.iter().for_each(|&(unit, weight)| {
-            self.write("blockN.down.weight", |unit| unit * HIDDEN + hidden, unit, weight / SHARP)
+            self.write("blockN.down.weight", |unit| unit * hidden_size + hidden, unit, weight / SHARP)
         });
     }
 
@@ -125,42 +183,65 @@ impl Program {
     }
 }
 
-fn plant(scratch: &Scratch, name: &str, model: &str, write: impl Fn(&mut Program)) -> Run {
-    let sizes = format!("model.width={WIDTH} model.feed_forward={HIDDEN} model.norm_eps=100");
+/// `write` is given each of so many blocks, with its number. On five tokens they follow two that gather the clauses.
+fn plant(
+    scratch: &Scratch,
+    name: &str,
+    model: &str,
+    blocks: usize,
+    write: impl Fn(&mut Program, usize),
+) -> Run {
+    let on_tokens = model.contains("task.encoding=tokens");
+    let sizes @ (width, hidden) = if on_tokens { TOKEN_SIZES } else { COMPACT_SIZES };
     let run = scratch.train(
         name,
         &format!(
-            "{model} {sizes} train.epochs=1 train.epoch_steps=1 task.test_chains=1 record.capture=false"
+            "{model} model.width={width} model.feed_forward={hidden} model.norm_eps=100 train.epochs=1 \
+             train.epoch_steps=1 task.test_chains=1 record.capture=false"
         ),
     );
-    let mut program = Program::new(&run);
-    write(&mut program);
+    let mut program = Program::new(&run, sizes);
+    if on_tokens {
+        program.gather_clauses();
+    }
+    for block in 1..=blocks {
+        (program.block, program.hidden_used) = (block + if on_tokens { 2 } else { 0 }, 0);
+        write(&mut program, block);
+    }
     write_weights(&scratch.path(name).join("step-1/model.safetensors"), &program.weights).unwrap();
     run
 }
 
+fn step_of_loop(program: &mut Program, _: usize) {
+    program.fetch(VALUE, false);
+    program.multiply(RELATION, VALUE, SOLVED, &[(SOLVED, 1.0)]);
+}
+
+fn step_of_jump(program: &mut Program, block: usize) {
+    if block < 3 {
+        program.fetch(PRODUCT, false);
+        program.clear(PRODUCT, &[(ROOT, -4.0)]);
+        program.multiply(RELATION, PRODUCT, ROOT, &[]);
+    } else {
+        program.fetch(VALUE, true);
+        program.multiply(PRODUCT, VALUE, ROOT, &[]);
+    }
+}
+
 /// After experience 1, each of five layers solves one more variable from the one before.
 pub fn looping(scratch: &Scratch, arch: &str) -> Run {
-    plant(scratch, &format!("looping-{arch}"), &format!("model.arch={arch} model.layers=5"), |program| {
-        for block in 1..=if arch == "bert" { 5 } else { 1 } {
-            (program.block, program.hidden_used) = (block, 0);
-            program.fetch(VALUE, false);
-            program.multiply(RELATION, VALUE, SOLVED, &[(SOLVED, 1.0)]);
-        }
-    })
+    let (model, blocks) = (format!("model.arch={arch} model.layers=5"), if arch == "bert" { 5 } else { 1 });
+    plant(scratch, &format!("looping-{arch}"), &model, blocks, step_of_loop)
 }
 
 /// After experience 1, two layers multiply relations, and the third reads the root and jumps to the answer.
 pub fn jumping(scratch: &Scratch) -> Run {
-    plant(scratch, "jumping", "model.arch=bert model.layers=3", |program| {
-        for block in 1..=2 {
-            (program.block, program.hidden_used) = (block, 0);
-            program.fetch(PRODUCT, false);
-            program.clear(PRODUCT, &[(ROOT, -4.0)]);
-            program.multiply(RELATION, PRODUCT, ROOT, &[]);
-        }
-        (program.block, program.hidden_used) = (3, 0);
-        program.fetch(VALUE, true);
-        program.multiply(PRODUCT, VALUE, ROOT, &[]);
-    })
+    plant(scratch, "jumping", "model.arch=bert model.layers=3", 3, step_of_jump)
+}
+
+/// The runs `looping-tokens` and `jumping-tokens`: the same on five tokens a clause, up to a4.
+pub fn on_five_tokens(scratch: &Scratch) {
+    let model = "task.encoding=tokens model.arch=bert model.layers=5 model.heads=2";
+    drop(plant(scratch, "looping-tokens", model, 3, step_of_loop));
+    drop(plant(scratch, "jumping-tokens", model, 3, step_of_jump));
 }

@@ -1,6 +1,14 @@
-use std::process::Stdio;
+use std::{
+    process::Stdio,
+    sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed},
+};
 
-use lego_interp::{analysis::Interval, store::read_table, study::Study};
+use lego_interp::{
+    analysis::Interval,
+    store::read_table,
+    study::{Cache, Study, StudyObserver, run_locally},
+    train::Training,
+};
 
 use crate::support::{Scratch, TINY, assert_near, assert_same_files, files, root, wait_until};
 
@@ -210,4 +218,40 @@ fn an_axis_is_kept_beside_a_column_of_its_name() {
     scratch.write("s/study.toml", text.replace("\"cosine\"", "\"reach\""));
     scratch.ok("study s");
     assert!(scratch.read("s/reach.csv").starts_with("axis_layers,arch,seed,length,layers,"));
+}
+
+#[test]
+fn runs_that_share_experiences_train_them_once_and_end_as_if_trained_alone() {
+    #[derive(Default)]
+    struct Steps(AtomicUsize, AtomicBool, usize);
+    impl StudyObserver for Steps {
+        fn progress(&self, _: usize, _: f64) {
+            self.1.fetch_or(self.0.fetch_add(1, Relaxed) + 1 == self.2, Relaxed);
+        }
+    }
+    let scratch = Scratch::new();
+    scratch.write(
+        "s/study.toml",
+        "seeds = [1]\ntables = [\"windows\"]\n[base]\nmodel = { layers = 1, width = 8, dropout = 0.1 }\n\
+         task = { test_chains = 8, train_chains = 100 }\ntrain = { epochs = 2, epoch_steps = 5, batch = 8 }\nrecord.inputs = 2\n\
+         [conditions]\nplain = {}\nreplay = { train.replay = 0.1 }\nslower = { train.lr = [3e-4, 3e-4, 1e-4] }\n\
+         incremental = { task.story = \"incremental\" }\nother = { train.lr = 1e-3 }\n",
+    );
+    let study = Study::open(&scratch.path("s"), &scratch.path("analyses"), None).unwrap();
+    let alone = Cache::new(scratch.path("alone"));
+    for run in &study.runs {
+        Training::new(&run.job.config, alone.run_folder(&run.job)).run(&mut []).unwrap();
+    }
+    // Never stopped; stopped within experience 1; and within experience 2, which only `slower` still shares.
+    for stop_after in [0, 7, 13] {
+        let cache = Cache::new(scratch.path(&format!("stopped-{stop_after}")));
+        let steps = Steps(0.into(), false.into(), stop_after);
+        run_locally(&study, &cache, 1, &steps.1, &steps);
+        run_locally(&study, &cache, 1, &AtomicBool::new(false), &steps);
+        assert_eq!(steps.0.into_inner(), 30 + 20 + 10 + 10 + 30);
+        study
+            .runs
+            .iter()
+            .for_each(|run| assert_same_files(&alone.run_folder(&run.job), &cache.run_folder(&run.job)));
+    }
 }

@@ -68,6 +68,11 @@ pub(super) fn score_conditions(
             .map(|mut hook| hook.run(subject.encoder(), input))
             .collect()
     })?;
+    Ok(condition_rows(conditions, scores))
+}
+
+/// The rows of the untouched model's score, which comes first, and of each condition's.
+pub(super) fn condition_rows(conditions: Vec<String>, scores: Vec<Score>) -> Vec<AblationRow> {
     let rows = |(condition, score): (String, Score)| {
         let row = move |((accuracy, loss), position)| AblationRow {
             condition: condition.clone(),
@@ -77,7 +82,7 @@ pub(super) fn score_conditions(
         };
         score.accuracy().into_iter().zip(score.loss()).zip(1..).map(row)
     };
-    Ok(["untouched".to_owned()].into_iter().chain(conditions).zip(scores).flat_map(rows).collect())
+    ["untouched".to_owned()].into_iter().chain(conditions).zip(scores).flat_map(rows).collect()
 }
 
 /// Each piece of a sweep alone and then, if there are several, the whole selection.

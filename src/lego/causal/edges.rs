@@ -14,10 +14,12 @@ use crate::{
     Error, Result,
     causal::Replace,
     error::{require, suggest, usage},
-    lego::{inspect::Subject, task::Batch},
+    lego::{config::Config, inspect::Subject, task::Batch},
     model::{Part, Site, convert::to_tensor},
     random::{Purpose, stream},
 };
+
+pub(super) const RANDOM_CONTROL: &str = "random control";
 
 /// The attention from every clause to another one, named by where that stands in the chain.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -135,6 +137,21 @@ fn token_mask(batch: &Batch, cuts: &[Array2<bool>]) -> Result<Tensor> {
     to_tensor(mask.view(), Device::Cpu)
 }
 
+/// The edges that a rule takes from a batch whose first chain has this index, and as many at random.
+pub(super) fn named_and_random_masks(
+    rule: &EdgeRule,
+    config: &Config,
+    batch: &Batch,
+    first: usize,
+) -> Result<[Tensor; 2]> {
+    let cut = rule.matrix(config.task.length, config.model.causal)?;
+    // A control for `keep` that shunned the cut edges would always remove the kept ones.
+    let others_first = matches!(rule, EdgeRule::Cut(_));
+    let random = |input| control(&cut, others_first, config.model.causal, config.seed, input);
+    let random = Vec::from_iter((first..first + batch.inputs()).map(random));
+    Ok([token_mask(batch, &vec![cut; batch.inputs()])?, token_mask(batch, &random)?])
+}
+
 /// Applies a rule to the selected queries of a selection of scores, on so many test chains: with `by`,
 /// to each piece alone and then to all. The last condition is the `random control` for the whole selection.
 pub fn cut_edges(
@@ -165,18 +182,9 @@ pub fn cut_edges(
     };
     pieces.retain(|(_, piece)| loses_an_edge(piece));
     let (mut labels, pieces): (Vec<_>, Vec<_>) = pieces.into_iter().unzip();
-    // A control for `keep` that shunned the cut edges would always remove the kept ones.
-    let others_first = matches!(rule, EdgeRule::Cut(_));
-    labels.push("random control".to_owned());
+    labels.push(RANDOM_CONTROL.to_owned());
     score_conditions(subject, inputs, labels, |batch, first| {
-        let named = token_mask(batch, &vec![cut.clone(); batch.inputs()])?;
-        let random = token_mask(
-            batch,
-            &Vec::from_iter(
-                (first..first + batch.inputs())
-                    .map(|input| control(&cut, others_first, config.model.causal, config.seed, input)),
-            ),
-        )?;
+        let [named, random] = named_and_random_masks(rule, config, batch, first)?;
         let hook = |(piece, edges): (&Selection, &Tensor)| {
             let mask = piece.mask(piece.sites[0], batch, config.model.heads)?.f_logical_and(edges)?;
             let gone = |hook: Replace, &site: &Site| {

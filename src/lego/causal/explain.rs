@@ -4,7 +4,10 @@ use serde::Serialize;
 
 use super::{
     AblationRow, By, Edge, EdgeRule, InterchangeRow, LensRow, Pairs, PatchRow, Selection, cut_edges,
-    interchange, lens, patch, solved_layers,
+    edges::RANDOM_CONTROL,
+    interchange, lens, patch,
+    resample_edges::resample_edges,
+    solved_layers,
     verdict::{Algorithm, Evidence, Interventions, LEARNED, Need, SignRow, Signs},
 };
 use crate::{
@@ -12,7 +15,11 @@ use crate::{
     analysis::{Estimate, mean},
     causal::{Direction, Method},
     error::require,
-    lego::{inspect::Subject, task::Change},
+    lego::{
+        config::Config,
+        inspect::Subject,
+        task::{Change, Encoding},
+    },
 };
 
 /// The first variable for which the previous clause is not the root.
@@ -34,7 +41,8 @@ pub struct Explanation {
     pub intervals: Vec<SignRow>,
     /// The depth at which each variable is solved.
     pub solved_layers: Vec<Option<usize>>,
-    /// Accuracy with edges cut, each beside its random control.
+    /// Accuracy with edges cut, each beside its random control. On five tokens a cut edge is not removed, but leads
+    /// to a chain with other values.
     pub cuts: Vec<AblationRow>,
     /// The lens and the probes.
     pub lens: Vec<LensRow>,
@@ -69,6 +77,11 @@ pub fn explain(subject: &Subject<'_>, inputs: usize) -> Result<Explanation> {
     })
 }
 
+/// Whether the battery's edges lead to another chain, instead of being removed.
+pub(crate) fn resamples_edges(config: &Config) -> bool {
+    config.task.encoding == Encoding::Tokens
+}
+
 /// The part of the battery that decides the verdict.
 pub(crate) fn battery(
     subject: &Subject<'_>,
@@ -87,10 +100,14 @@ pub(crate) fn battery(
     ];
     let mut cuts = Vec::new();
     for rule in &rules {
-        let mut rows = cut_edges(subject, rule, &Selection::named("scores", &[], config)?, None, inputs)?;
+        let mut rows = if resamples_edges(config) {
+            resample_edges(subject, rule, inputs)?
+        } else {
+            cut_edges(subject, rule, &Selection::named("scores", &[], config)?, None, inputs)?
+        };
         rows.retain(|row| cuts.is_empty() || row.condition != "untouched");
         rows.iter_mut()
-            .filter(|row| row.condition == "random control")
+            .filter(|row| row.condition == RANDOM_CONTROL)
             .for_each(|row| row.condition = format!("{rule}: control"));
         cuts.extend(rows);
     }

@@ -7,9 +7,9 @@ use crate::{analysis::Estimate, names::named_enum};
 /// The accuracy from which a variable counts as learned.
 pub const LEARNED: f64 = 0.9;
 /// From this share on, a skill has survived an intervention.
-const HIGH: f64 = 0.75;
+pub(crate) const SURVIVED: f64 = 0.75;
 /// At or below this share, a skill is broken.
-const LOW: f64 = 0.5;
+pub(crate) const BROKEN: f64 = 0.5;
 /// From this transfer on, halfway from none to all, a clause's state carries its value.
 const CARRIED: f64 = 0.5;
 
@@ -71,9 +71,9 @@ impl Signs {
         else {
             return Algorithm::NotLearned;
         };
-        if local >= HIGH && without_previous <= LOW && interchange >= CARRIED {
+        if local >= SURVIVED && without_previous <= BROKEN && interchange >= CARRIED {
             Algorithm::Loop
-        } else if local <= LOW && self.control_accuracy >= Some(HIGH) && interchange < CARRIED {
+        } else if local <= BROKEN && self.control_accuracy >= Some(SURVIVED) && interchange < CARRIED {
             Algorithm::Shortcut
         } else {
             Algorithm::Mixed
@@ -84,8 +84,8 @@ impl Signs {
     /// `None` for a model that has not learned.
     pub fn needs_first_clause(&self) -> Option<Need> {
         self.skill_without_first.map(|skill| match skill {
-            ..=LOW => Need::Yes,
-            HIGH.. => Need::No,
+            ..=BROKEN => Need::Yes,
+            SURVIVED.. => Need::No,
             _ => Need::Partly,
         })
     }
@@ -147,10 +147,10 @@ impl Evidence {
         };
         let others = self.interventions.iter().flat_map(|found| {
             [
-                row("skill_with_local_edges", (found.local, 0.0), &[LOW, HIGH]),
-                row("control_accuracy", found.control, &[HIGH]),
-                row("skill_without_previous", (found.without_previous, 0.0), &[LOW]),
-                row("skill_without_first", (found.without_first, 0.0), &[LOW, HIGH]),
+                row("skill_with_local_edges", (found.local, 0.0), &[BROKEN, SURVIVED]),
+                row("control_accuracy", found.control, &[SURVIVED]),
+                row("skill_without_previous", (found.without_previous, 0.0), &[BROKEN]),
+                row("skill_without_first", (found.without_first, 0.0), &[BROKEN, SURVIVED]),
                 row("interchange", (found.interchange, 0.0), &[CARRIED]),
             ]
         });

@@ -109,6 +109,12 @@ impl Dataset {
         self.chain(index + FAR * (2 * ATTEMPTS + 1))
     }
 
+    /// The chain at this index, but with the root and relations of an unrelated one.
+    pub(crate) fn with_another_walk(&self, index: usize) -> Chain {
+        let (chain, factors) = (self.chain(index), self.unrelated(index).factors().to_vec());
+        Chain::new(&self.group, chain.variables().to_vec(), factors, chain.shown().to_vec())
+    }
+
     fn first_with_partner(
         &self,
         index: usize,

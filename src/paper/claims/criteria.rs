@@ -22,13 +22,15 @@ const CONCENTRATED: f64 = 1.4;
 /// A rise with depth counts as steady above this rank correlation.
 const STEADY: f64 = 0.5;
 
-const MODELS: [(&str, &str); 2] = [("ALBERT", "arch=albert"), ("BERT", "arch=bert")];
-const ALBERT: &str = MODELS[0].1;
-const BERT: &str = MODELS[1].1;
+pub(super) const MODELS: [(&str, &str); 2] = [("ALBERT", "arch=albert"), ("BERT", "arch=bert")];
+pub(super) const ALBERT: &str = MODELS[0].1;
+pub(super) const BERT: &str = MODELS[1].1;
+/// The full-depth models, and beside them the minimal ones on five tokens.
+const DEEP: [&str; 2] = ["deep", "tokens"];
 /// The minimal models, in both encodings.
 const MINIMAL: [&str; 2] = ["minimal", "tokens"];
 
-type Tests = Result<Vec<Evidence>>;
+pub(super) type Tests = Result<Vec<Evidence>>;
 
 pub(super) struct Criterion {
     pub claim: &'static str,
@@ -38,7 +40,11 @@ pub(super) struct Criterion {
     pub tests: fn(&Studies<'_>) -> Tests,
 }
 
-const fn claim(claim: &'static str, paper: &'static str, tests: fn(&Studies<'_>) -> Tests) -> Criterion {
+pub(super) const fn claim(
+    claim: &'static str,
+    paper: &'static str,
+    tests: fn(&Studies<'_>) -> Tests,
+) -> Criterion {
     Criterion { claim, paper, needs_tokens: false, tests }
 }
 
@@ -105,17 +111,16 @@ pub(super) const CRITERIA: [Criterion; 16] = [
 ];
 
 /// The tests for each of some things, end to end.
-fn each<T>(things: impl IntoIterator<Item = T>, tests: impl Fn(T) -> Tests) -> Tests {
+pub(super) fn each<T>(things: impl IntoIterator<Item = T>, tests: impl Fn(T) -> Tests) -> Tests {
     Ok(things.into_iter().map(tests).collect::<Result<Vec<_>>>()?.concat())
 }
 
 fn both_learn(studies: &Studies<'_>) -> Tests {
-    each(MODELS, |(name, model)| {
-        Ok(vec![Evidence::level(
-            format!("{name} a4"),
-            &studies.window("deep", model, (1, "1"), "4")?,
-            Above(1.0 - SAME),
-        )])
+    each(DEEP, |study| {
+        each(MODELS, |(name, model)| {
+            let a4 = studies.window(study, model, (1, "1"), "4")?;
+            Ok(vec![Evidence::level(format!("{name} a4"), &a4, Above(1.0 - SAME))])
+        })
     })
 }
 
@@ -126,27 +131,28 @@ fn only_albert_generalises(studies: &Studies<'_>) -> Tests {
         (1, "5", Below(NEAR_CHANCE)),
         (1, "6", Below(NEAR_CHANCE)),
     ];
-    each(tests, |(model, position, bound)| {
-        let (name, model) = MODELS[model];
-        Ok(vec![Evidence::level(
-            format!("{name} a{position}, experience 3"),
-            &studies.window("deep", model, (3, "3"), position)?,
-            bound,
-        )])
+    each(DEEP, |study| {
+        each(tests, |(model, position, bound)| {
+            let (name, model) = MODELS[model];
+            let accuracy = studies.window(study, model, (3, "3"), position)?;
+            Ok(vec![Evidence::level(format!("{name} a{position}, experience 3"), &accuracy, bound)])
+        })
     })
 }
 
 fn generalisation_rises(studies: &Studies<'_>) -> Tests {
-    let level =
-        |experience: usize| studies.window("deep", ALBERT, (experience, &experience.to_string()), "5|6");
-    each([2, 3], |later| {
-        let quantity = format!("mean of a5 and a6, experience {later} minus {}", later - 1);
-        Ok(vec![Evidence::level(quantity, &level(later)?.minus(level(later - 1)?), Above(0.0))])
+    each(DEEP, |study| {
+        let level =
+            |experience: usize| studies.window(study, ALBERT, (experience, &experience.to_string()), "5|6");
+        each([2, 3], |later| {
+            let quantity = format!("mean of a5 and a6, experience {later} minus {}", later - 1);
+            Ok(vec![Evidence::level(quantity, &level(later)?.minus(level(later - 1)?), Above(0.0))])
+        })
     })
 }
 
 fn albert_transfers_more(studies: &Studies<'_>) -> Tests {
-    each(["deep", "minimal"], |study| {
+    each(["deep", "minimal", "tokens"], |study| {
         let transfer =
             |model| studies.metric(study, model, "forward_transfer").map(|sample| sample.map(f64::log10));
         Ok(vec![Evidence::difference(
@@ -159,7 +165,7 @@ fn albert_transfers_more(studies: &Studies<'_>) -> Tests {
 }
 
 fn both_forget(studies: &Studies<'_>) -> Tests {
-    each(["deep", "minimal"], |study| {
+    each(["deep", "minimal", "tokens"], |study| {
         each(MODELS, |(name, model)| {
             let left = studies.window(study, model, (2, "1"), "4")?;
             Ok(vec![Evidence::level(format!("{name} a4 of experience 1, after 2"), &left, Below(0.1))])

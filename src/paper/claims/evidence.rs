@@ -67,6 +67,8 @@ pub struct Evidence {
     pub missing: usize,
     /// The outcome.
     pub finding: Finding,
+    /// For an open test of a mere direction: the largest effect in that direction that the interval allows.
+    pub largest_effect: Option<f64>,
     /// Whether it counts toward the verdict; runs with aids are only shown beside the others.
     pub decides: bool,
     /// The study.
@@ -85,12 +87,19 @@ impl Evidence {
             samples.iter().flat_map(|sample| sample.by_seed.values()).filter(|value| value.is_none()).count();
         let ends = ours.and_then(|ours| ours.low.zip(ours.high)).filter(|_| missing == 0);
         let origin = samples[0].origin.clone();
+        let finding = ends.map_or(Finding::Open, |(low, high)| bound.judge(low, high));
+        let largest_effect = ends.filter(|_| finding == Finding::Open).and_then(|(low, high)| match bound {
+            Bound::Above(0.0) => Some(high),
+            Bound::Below(0.0) => Some(low),
+            _ => None,
+        });
         Self {
             quantity,
             needs: bound.text(),
             ours,
             missing,
-            finding: ends.map_or(Finding::Open, |(low, high)| bound.judge(low, high)),
+            finding,
+            largest_effect,
             decides: origin.study != "tokens" || origin.aids == "none",
             study: origin.study,
             preset: origin.preset,

@@ -1,5 +1,6 @@
 //! Judging the paper's claims from the studies' tables.
 
+mod by_intervention;
 mod criteria;
 mod evidence;
 mod quantities;
@@ -7,7 +8,9 @@ mod sample;
 
 use std::path::Path;
 
+use criteria::Criterion;
 pub use evidence::{Evidence, Finding};
+use sample::Studies;
 use serde::Serialize;
 
 use crate::{Result, lego::config::Preset, names::named_enum};
@@ -36,6 +39,8 @@ pub struct Claim {
     pub paper: &'static str,
     /// What our runs say.
     pub verdict: Verdict,
+    /// What the five-token runs say by the same tests, if it has such tests. They have aids, so this is tallied apart.
+    pub verdict_with_aids: Option<Verdict>,
     /// The fewest seeds behind a deciding test.
     pub seeds: usize,
     /// The tests.
@@ -44,21 +49,39 @@ pub struct Claim {
 
 /// Judges every claim from the studies under `analyses`. One whose study has not run is inconclusive.
 pub fn judge_claims(analyses: &Path, preset: Option<Preset>) -> Result<Vec<Claim>> {
-    let studies = sample::Studies::new(analyses, preset);
-    let judge = |(criterion, id): (&criteria::Criterion, usize)| {
-        let evidence = (criterion.tests)(&studies)?;
-        let deciding = || evidence.iter().filter(|test| test.decides);
-        let verdict = if deciding().any(|test| test.finding == Finding::Fails) {
-            Verdict::NotReproduced
-        } else if deciding().all(|test| test.finding == Finding::Holds)
-            && deciding().any(|test| test.encoding == "tokens" || !criterion.needs_tokens)
-        {
-            Verdict::Reproduced
-        } else {
-            Verdict::Inconclusive
-        };
-        let seeds = deciding().map(|test| test.ours.map_or(0, |ours| ours.seeds)).min().unwrap_or(0);
-        Ok(Claim { id, claim: criterion.claim, paper: criterion.paper, verdict, seeds, evidence })
+    judge(&criteria::CRITERIA, 1, &Studies::new(analyses, preset))
+}
+
+/// The same for the causal forms of claims 8 to 11, which are no part of the paper's own.
+pub(crate) fn judge_causal_claims(analyses: &Path, preset: Option<Preset>) -> Result<Vec<Claim>> {
+    judge(&by_intervention::CRITERIA, by_intervention::FIRST_ID, &Studies::new(analyses, preset))
+}
+
+fn judge(criteria: &[Criterion], first_id: usize, studies: &Studies<'_>) -> Result<Vec<Claim>> {
+    let judge = |(criterion, id): (&Criterion, usize)| {
+        let evidence = (criterion.tests)(studies)?;
+        let (deciding, aided): (Vec<_>, Vec<_>) = evidence.iter().partition(|test| test.decides);
+        Ok(Claim {
+            id,
+            claim: criterion.claim,
+            paper: criterion.paper,
+            verdict: verdict(criterion, &deciding),
+            verdict_with_aids: (!aided.is_empty()).then(|| verdict(criterion, &aided)),
+            seeds: deciding.iter().map(|test| test.ours.map_or(0, |ours| ours.seeds)).min().unwrap_or(0),
+            evidence,
+        })
     };
-    criteria::CRITERIA.iter().zip(1..).map(judge).collect()
+    criteria.iter().zip(first_id..).map(judge).collect()
+}
+
+fn verdict(criterion: &Criterion, tests: &[&Evidence]) -> Verdict {
+    if tests.iter().any(|test| test.finding == Finding::Fails) {
+        Verdict::NotReproduced
+    } else if tests.iter().all(|test| test.finding == Finding::Holds)
+        && tests.iter().any(|test| test.encoding == "tokens" || !criterion.needs_tokens)
+    {
+        Verdict::Reproduced
+    } else {
+        Verdict::Inconclusive
+    }
 }

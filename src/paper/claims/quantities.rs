@@ -65,6 +65,16 @@ impl Studies<'_> {
         Ok(Sample::combine(&pair, NOT_NEGATIVE, |pair| Some(pair[0] / pair[1])))
     }
 
+    /// One of `explain`'s skills after an experience. A model that has not learned runs no algorithm, so its seed is
+    /// left out; that of a failed run still counts as missing.
+    pub fn skill(&self, study: &'static str, model: &str, after: usize, column: &str) -> Result<Sample> {
+        let sample =
+            |column| self.sample(study, Measure::Explain, &format!("{model} snapshot=after-{after}"), column);
+        let (mut skill, accuracy) = (sample(column)?, sample("accuracy")?);
+        skill.by_seed.retain(|seed, _| accuracy.by_seed[seed].is_none_or(|accuracy| accuracy >= LEARNED));
+        Ok(skill)
+    }
+
     /// 1 for a seed that learns a4 in experience 1 and fails to in a later one, and otherwise 0.
     pub fn collapses(&self, study: &'static str, filter: &str) -> Result<Sample> {
         let a4 = |experience: usize| self.window(study, filter, (experience, &experience.to_string()), "4");

@@ -32,7 +32,7 @@ const SIGNS: [(&str, &str, &str, Option<f64>); 5] = [
 pub(super) fn figure(studies: &Studies<'_>) -> Result<Figure> {
     let caption = format!(
         "Each run is judged after every experience, on that experience. Skill is accuracy on a3 and a4, scaled so that chance is 0 \
-         and the untouched model is 1. Transfer is 0 if a swapped state carries nothing of its value, and 1 if all. Large dots are means with 95% intervals over seeds, and small dots are single seeds; one that has not learned has no dot, and a mean needs three. The \
+         and the untouched model is 1. On five tokens a cut edge leads to a chain with other values. Transfer is 0 if a swapped state carries nothing of its value, and 1 if all. Large dots are means with 95% intervals over seeds, and small dots are single seeds; one that has not learned has no dot, and a mean needs three. The \
          first group: {}. The second: {}.",
         studies.describe(STUDIES[0])?,
         studies.describe(STUDIES[1])?

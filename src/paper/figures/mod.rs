@@ -12,6 +12,7 @@ mod looped;
 mod mechanism;
 mod optimizers;
 mod replay;
+mod scale;
 mod signatures;
 mod studies;
 mod sweep;
@@ -37,6 +38,7 @@ pub(super) const FIGURES: &[Recipe] = &[
     Recipe { name: "fig5", studies: &["replay"], draw: replay::figure },
     Recipe { name: "fig6", studies: &["composition"], draw: composition::figure },
     Recipe { name: "fig7", studies: &["optimizers"], draw: optimizers::figure },
+    Recipe { name: "scale", studies: &["scale"], draw: scale::figure },
     Recipe { name: "mechanism", studies: &["mechanism", "tokens"], draw: mechanism::figure },
     Recipe { name: "forgetting", studies: &["mechanism"], draw: forgetting::figure },
     Recipe { name: "circuits", studies: &["circuits"], draw: circuits::figure },

@@ -18,17 +18,25 @@ const HEATMAPS: [(&str, usize, usize); 3] = [("albert", 4, 1), ("albert", 4, 2),
 
 pub(super) fn figure(studies: &Studies<'_>) -> Result<Figure> {
     let caption = format!(
-        "A-F: {}. G-L: {}; dotted curves are the control, taken after the warm start and before any label. Heatmaps show the \
-         study's first seed, as the mean over test chains; in G-I a clause is five tokens (variable, =, relation, operand, \
+        "A-F: {}. G-L: {}; dotted curves are the control, taken with the aids in place and before any label. Heatmaps show the \
+         study's first seed, as the mean over test chains and heads; in G-I a clause is five tokens (variable, =, relation, operand, \
          comma) between [CLS] and [SEP]. {} Curves are means with 95% intervals over seeds, each on the \
          experience just trained; the clause profile is a mean over layers 4 to 6.",
         studies.describe("minimal")?,
         studies.describe("tokens")?,
         attention::READING
     );
-    let mut figure = Figure::new("Figure 4. Attention in the minimal models: 6 layers, 1 head", caption);
+    let mut figure = Figure::new("Figure 4. Attention in the minimal models, of 6 layers", caption);
     for study in ["minimal", "tokens"] {
-        let encoding = studies.read(study, "runs")?.rows().first()?.text("encoding")?.parse()?;
+        let runs = studies.read(study, "runs")?;
+        let (encoding, aids) =
+            (runs.rows().first()?.text("encoding")?.parse()?, runs.rows().first()?.text("aids")?);
+        // The last snapshot before any label, if an aid has shaped its attention.
+        let control = if aids.contains("structured start") && !aids.contains("warm start") {
+            "start"
+        } else {
+            "warm-start"
+        };
         let patterns = studies.read(study, "heatmap")?;
         let heatmap = |(model, layer, after): (&str, usize, usize)| {
             let rows = patterns
@@ -54,19 +62,19 @@ pub(super) fn figure(studies: &Studies<'_>) -> Result<Figure> {
             [
                 curves(
                     "the loop's signature",
-                    &signatures,
+                    (&signatures, control),
                     ("layer", "layer"),
                     ("previous_clause_mass", "previous-clause mass", "uniform_mass"),
                 )?,
                 curves(
                     "the shortcut's signature",
-                    &signatures,
+                    (&signatures, control),
                     ("layer", "layer"),
                     ("first_clause_concentration", "first-clause concentration", "uniform_concentration"),
                 )?,
                 curves(
                     "clause profile",
-                    &profile,
+                    (&profile, control),
                     ("clause", "key clause, in chain order"),
                     ("mass", "attention received", "uniform_mass"),
                 )?,
@@ -78,7 +86,7 @@ pub(super) fn figure(studies: &Studies<'_>) -> Result<Figure> {
 
 fn curves(
     title: &str,
-    rows: &Rows<'_>,
+    (rows, control): (&Rows<'_>, &str),
     (x, x_label): (&str, &str),
     (y, y_label, uniform): (&str, &str, &str),
 ) -> Result<Titled> {
@@ -87,7 +95,7 @@ fn curves(
         .reaching(0.0)
         .level("uniform", rows.first()?.number(uniform)?);
     for model in MODELS {
-        for (snapshot, set) in [("warm-start", 1), ("after-1", 1), ("after-2", 2)] {
+        for (snapshot, set) in [(control, 1), ("after-1", 1), ("after-2", 2)] {
             let rows =
                 rows.with("arch", model)?.matching("snapshot", snapshot)?.matching("tested_on", set)?;
             let (name, data) = (
