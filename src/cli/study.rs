@@ -7,7 +7,7 @@ use std::{
 
 use crate::{
     Error, Result,
-    config::{DeviceName, Preset},
+    config::{DeviceName, Precision, Preset},
     study::{Cache, Slurm, Status, Study, gather_in_full, run_locally, run_task},
     train::Ending,
 };
@@ -35,6 +35,9 @@ pub struct Arguments {
     /// Where to train: cpu or cuda [default: the study's own; cuda with --gpus]
     #[arg(long)]
     device: Option<DeviceName>,
+    /// The number format of a step: f32 or bf16 [default: the study's own]
+    #[arg(long)]
+    precision: Option<Precision>,
     /// Changes nothing, since a study always goes on from where it was
     #[arg(long = "resume")]
     _resume: bool,
@@ -83,6 +86,9 @@ impl Arguments {
         if let Some(device) = self.device.or(with_gpus) {
             study.runs.iter_mut().for_each(|run| run.job.config.compute.device = device);
             study.runs.iter().try_for_each(|run| run.job.config.check())?;
+        }
+        if let Some(precision) = self.precision {
+            study.set_precision(precision)?;
         }
         let cache = Cache::new(&self.runs);
         let parallel = self.jobs.map_or(study.parallelism(), |jobs| jobs.get());

@@ -12,7 +12,7 @@ use super::{Job, Measure, built_in::STUDIES};
 use crate::{
     Result,
     error::{require, usage},
-    lego::config::{ConfigBuilder, Preset, dotted, parse_toml, unquoted},
+    lego::config::{ConfigBuilder, Precision, Preset, dotted, parse_toml, unquoted},
     names::normal,
     store::{check_format, names_in},
 };
@@ -132,6 +132,18 @@ impl Study {
     pub fn named(name: &str, analyses: &Path, preset: Option<Preset>) -> Result<Self> {
         let file = analyses.join(name).join(FILE);
         Self::open(if file.exists() { &file } else { Path::new(name) }, analyses, preset)
+    }
+
+    /// Trains every run in this number format.
+    pub(crate) fn set_precision(&mut self, precision: Precision) -> Result<()> {
+        let own = |run: &StudyRun| run.job.config.compute.precision;
+        require!(
+            self.runs.iter().all(|run| own(run) == own(&self.runs[0])),
+            "{} compares precisions, so --precision cannot set one; leave it out",
+            self.name
+        );
+        self.runs.iter_mut().for_each(|run| run.job.config.compute.precision = precision);
+        Ok(())
     }
 
     fn of_table(table: Table, path: &Path, preset: Option<Preset>) -> Result<Self> {

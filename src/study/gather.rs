@@ -8,7 +8,10 @@ use super::{Cache, Measure, Status, Study, StudyRun};
 use crate::{
     Error, Result,
     analysis::Table,
-    lego::{causal::resamples_edges, config::DeviceName},
+    lego::{
+        causal::resamples_edges,
+        config::{DeviceName, Precision},
+    },
     store::{Lock, TABLES_FORMAT, read_index, read_table, remove, set_aside, write_file, write_table},
 };
 
@@ -75,7 +78,8 @@ impl Study {
         }
     }
 
-    /// Whether its folder holds tables of other runs than it now describes, on any device, or of an older measure.
+    /// Whether its folder holds tables of other runs than it now describes, on any device and in any precision,
+    /// or of an older measure.
     pub fn has_stale_tables(&self) -> bool {
         let Ok(runs) = read_index(&self.folder.join(RUNS)) else { return false };
         // Before verdicts had close calls, their interchange was not measured against a control.
@@ -89,16 +93,20 @@ impl Study {
         {
             return true;
         }
-        let ids = |device: Option<DeviceName>| {
+        let ids = |device: Option<DeviceName>, precision: Option<Precision>| {
             let id = |run: &StudyRun| {
                 let mut job = run.job.clone();
                 job.config.compute.device = device.unwrap_or(job.config.compute.device);
+                job.config.compute.precision = precision.unwrap_or(job.config.compute.precision);
                 job.id()
             };
             self.runs.iter().map(id).collect::<std::collections::BTreeSet<_>>()
         };
         let listed = runs.rows().distinct("id").unwrap_or_default().into_iter().map(String::from).collect();
-        [None, Some(DeviceName::Cpu), Some(DeviceName::Cuda)].into_iter().all(|device| ids(device) != listed)
+        let precisions = [None, Some(Precision::F32), Some(Precision::Bf16)];
+        [None, Some(DeviceName::Cpu), Some(DeviceName::Cuda)]
+            .into_iter()
+            .all(|device| precisions.into_iter().all(|precision| ids(device, precision) != listed))
     }
 }
 
@@ -124,6 +132,7 @@ fn run_row(study: &Study, run: &StudyRun, status: &Status) -> Table {
     Table::of([json!({
         "arch": model.arch, "layers": model.layers, "heads": model.heads, "width": model.width,
         "preset": config.preset, "encoding": config.task.encoding, "aids": config.aids.summary(),
+        "precision": config.compute.precision,
         "epochs": config.train.epochs, "test_chains": config.task.test_chains, "inputs": config.record.inputs,
         "tables": study.tables.iter().map(|table| table.name()).collect::<Vec<_>>().join(" "),
         "id": run.job.id(), "status": word, "reason": reason, "format": TABLES_FORMAT,

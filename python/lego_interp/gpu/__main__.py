@@ -1,7 +1,7 @@
 """Check CUDA against the CPU, time the `paper` preset against transformers, and train the minimal models.
 
-The models have the paper's width of 768 and an ordinary start. Stopped or killed, the same command goes on from
-where it was. It needs `transformers`, but no Rust.
+The models have the paper's width of 768 and an ordinary start. Stopped or killed, the same command goes
+on from where it was. It needs `transformers`, but no Rust.
 """
 
 import argparse

@@ -64,7 +64,5 @@ def agreement(device: str) -> dict[str, float]:
         with tempfile.TemporaryDirectory() as folder:
             found |= differences(arch, device, Path(folder))
     if wrong := [f"{name} by {value:.2g}" for name, value in found.items() if not value <= TOLERANCE]:
-        raise Error(
-            f"{device} differs from the CPU by more than {TOLERANCE} ({'; '.join(wrong)}); do not use its results"
-        )
+        raise Error(f"{device} differs from the CPU ({'; '.join(wrong)}); do not use its results")
     return found

@@ -132,7 +132,7 @@ impl Preset {
             Self::Narrow => toml! {
                 task = { test_chains = 200 }
                 model = { dropout = 0.1, attention_dropout = 0.1, classifier_dropout = 0.1 }
-                train = { epoch_steps = 40, lr = 7e-4 }
+                train = { epoch_steps = 50, lr = 6e-4 }
                 record = { inputs = 50 }
             },
             Self::Structured => toml! {

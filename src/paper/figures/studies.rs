@@ -36,13 +36,15 @@ impl Studies<'_> {
     pub(super) fn describe(&self, study: &str) -> Result<String> {
         let table = self.read(study, "runs")?;
         let (runs, first) = (table.rows(), table.rows().first()?);
+        let precision =
+            if first.text("precision").is_ok_and(|name| name == "bf16") { ", bf16 products" } else { "" };
         let heads = match runs.distinct("heads")?[..] {
             ["1"] => ", 1 head".to_owned(),
             [heads] => format!(", {heads} heads"),
             _ => String::new(),
         };
         Ok(format!(
-            "{} seeds, width {}{heads}, {} encoding, {} epochs an experience, aids: {}{}",
+            "{} seeds, width {}{heads}, {} encoding, {} epochs an experience{precision}, aids: {}{}",
             runs.distinct("seed")?.len(),
             first.text("width")?,
             first.text("encoding")?,
