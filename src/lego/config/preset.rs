@@ -138,8 +138,8 @@ impl Preset {
             Self::Structured => toml! {
                 task = { encoding = "tokens", train_chains = 1000000, test_chains = 200 }
                 model = { heads = 2, dropout = 0.1, attention_dropout = 0.1, classifier_dropout = 0.1 }
-                train = { epochs = [100, 24], epoch_steps = 100, lr = 5e-4, warmup_steps = 200 }
-                aids = { structured_start = true, dropout_after_steps = 5000 }
+                train = { epochs = [50, 24], epoch_steps = 100, lr = 5e-4, warmup_steps = 200 }
+                aids = { structured_start = true, dropout_after_steps = 3000 }
                 record = { inputs = 50 }
             },
             // The shapes of bert-base-uncased and albert-base-v1.

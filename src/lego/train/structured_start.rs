@@ -8,11 +8,13 @@ use ndarray::{Array2, ArrayViewMut2, Axis, s};
 use crate::model::Weights;
 
 /// The periods of the position waves run geometrically from the first to just under the second.
-const PERIODS: [f64; 2] = [12.0, 96.0];
+const PERIODS: [f64; 2] = [4.0, 24.0];
 /// The diagonal of the query and key matrices, on the tokens' half of the width and on the positions'.
-const DIAGONAL: [f32; 2] = [1.0, 0.8];
+const DIAGONAL: [f32; 2] = [1.0, 0.7];
 /// The share of their random start that those matrices keep.
 const RANDOM_SHARE: f32 = 0.3;
+/// How much larger than a rotation the output matrix is, so that what attention fetches is not lost in the stream.
+const OUTPUT_GAIN: f32 = 1.5;
 
 /// Restructures random weights. Their model has positions, no embedding projection, and a width divisible by 4.
 pub(super) fn structure(weights: &mut Weights) {
@@ -45,6 +47,7 @@ pub(super) fn structure(weights: &mut Weights) {
         }
         change(block.value.weight, &orthogonalise);
         change(block.output.weight, &orthogonalise);
+        change(block.output.weight, &|mut matrix| matrix *= OUTPUT_GAIN);
     }
 }
 
@@ -86,10 +89,10 @@ fn tokens_and_positions_lie_apart_at_the_usual_size_and_values_are_only_rotated(
         let deviation = f64::from(table.pow2().mean().unwrap().sqrt());
         assert!((deviation / config.model.init_std - 1.0).abs() < 0.06, "{deviation}");
     }
-    for name in ["block1.value.weight", "block6.output.weight"] {
-        let rotation = matrix(name);
+    for (name, gain) in [("block1.value.weight", 1.0), ("block6.output.weight", 1.5)] {
+        let rotation = matrix(name) / gain;
         assert!((rotation.dot(&rotation.t()) - Array2::<f32>::eye(64)).iter().all(|off| off.abs() < 1e-5));
     }
     let key = matrix("block3.key.weight");
-    assert!((key.diag().mean().unwrap() - 0.9).abs() < 0.02);
+    assert!((key.diag().mean().unwrap() - 0.85).abs() < 0.02);
 }
