@@ -1,11 +1,12 @@
 PYTHON ?= python3
 LEGO := target/release/lego-interp
 SENTENCES := examples/sentences.txt
-SHIPPED := run7 run8 albert-tokens bert-tokens looped
-COMPACT_STUDIES := minimal mechanism replay composition optimizers deep sweep shallow
+SHIPPED := run7 run8 albert-narrow bert-narrow albert-structured bert-structured albert-tokens bert-tokens looped
+# `replay` comes first, since its runs include those of the next two and share their first experience.
+PAPER_STUDIES := replay minimal mechanism tokens composition optimizers deep sweep shallow
 FURTHER_STUDIES := circuits tuning league generative d4 sharing variants looped looped-seeds precision
 
-.PHONY: demo build libtorch test test-slurm test-hub faults fuzz lint wheel checkpoints analyses paper further bench fixtures tutorial
+.PHONY: demo build libtorch test test-slurm test-hub faults fuzz lint wheel checkpoints analyses central paper further bench fixtures tutorial
 .NOTPARALLEL:
 
 demo: build
@@ -54,22 +55,33 @@ lint: libtorch .venv/lint node_modules
 	.venv/bin/mypy
 	node_modules/.bin/eslint --max-warnings 0 src
 
+PLAIN := --set record.capture=false --set record.mastery=false
+
 # Trains whichever shipped runs are missing or unfinished.
 checkpoints: build
 	$(LEGO) train --resume --out checkpoints/run7 --preset compact --arch albert --seed 7
 	$(LEGO) train --resume --out checkpoints/run8 --preset compact --arch bert --seed 8
+	$(LEGO) train --resume --out checkpoints/albert-narrow --preset narrow --arch albert --seed 7 $(PLAIN)
+	$(LEGO) train --resume --out checkpoints/bert-narrow --preset narrow --arch bert --seed 8 $(PLAIN)
+	$(LEGO) train --resume --out checkpoints/albert-structured --preset structured --arch albert --seed 7 $(PLAIN)
+	$(LEGO) train --resume --out checkpoints/bert-structured --preset structured --arch bert --seed 8 $(PLAIN)
 	$(LEGO) train --resume --out checkpoints/albert-tokens --preset tokens --arch albert --seed 7 --set record.capture=false
-	$(LEGO) train --resume --out checkpoints/bert-tokens --preset tokens --arch bert --seed 8 --set record.capture=false --set record.mastery=false
+	$(LEGO) train --resume --out checkpoints/bert-tokens --preset tokens --arch bert --seed 8 $(PLAIN)
 	$(LEGO) train --resume --out checkpoints/looped --preset looped --seed 7
 	cargo build --release --locked  # run7 is built in
 
 analyses: checkpoints
 	$(LEGO) analyze --ckpt $(SHIPPED)
 
-# A study with a failed run still writes its tables, so the rest go on, and make fails at the end.
+central: STUDIES := minimal mechanism
+central: build
+paper: STUDIES := $(PAPER_STUDIES)
 paper: analyses
+
+# A study with a failed run still writes its tables, so the rest go on, and make fails at the end.
+central paper:
 	@trap 'exit 130' INT TERM; failed=0; \
-	for study in $(COMPACT_STUDIES) tokens; do $(LEGO) study $$study || failed=1; done; \
+	for study in $(STUDIES); do $(LEGO) study $$study || failed=1; done; \
 	$(LEGO) figures && $(LEGO) claims --markdown > docs/verdicts.md && $(LEGO) claims && exit $$failed
 
 further: build

@@ -21,6 +21,7 @@ pub(super) const STUDIES: &[(&str, &str)] = studies![
     "optimizers",
     "precision",
     "replay",
+    "scale",
     "shallow",
     "sharing",
     "sweep",

@@ -46,7 +46,7 @@ fn a_study_that_has_not_run_decides_nothing() {
     assert_eq!(claims[0]["verdict"], "inconclusive");
     assert_eq!(
         (&claims[0]["seeds"], &claims[7]["id"], &claims[7]["seeds"]),
-        (&0.into(), &8.into(), &8.into())
+        (&0.into(), &8.into(), &24.into())
     );
 }
 

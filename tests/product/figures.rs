@@ -52,6 +52,26 @@ fn a_runs_name_stays_text_in_figures_and_tables() {
 }
 
 #[test]
+fn the_figure_of_scale_has_each_factors_values_in_the_studys_order() {
+    let scratch = Scratch::new();
+    let study = fs::read_to_string(root().join("analyses/scale/study.toml")).unwrap();
+    let short = "[base]\ntask.test_chains = 8\ntask.train_chains = 8\ntrain = { epoch_steps = 1, batch = 2 }";
+    let study = study.replace("[base]", short).replace("[1, 2, 3, 4]", "[1]");
+    scratch
+        .write("analyses/scale/study.toml", study.replace("mastery = false", "mastery = false, inputs = 2"));
+    scratch.ok("study scale");
+    scratch.ok("figures scale");
+    let svg = scratch.read("figures/scale.svg");
+    let document = roxmltree::Document::parse(&svg).unwrap();
+    let texts = document.descendants().filter(|node| node.is_text()).map(|node| node.text().unwrap().trim());
+    let texts = Vec::from_iter(texts.filter(|text| !text.is_empty())).join("|");
+    // Three rows of charts, and one of verdicts for each model.
+    for values in ["|1250|2500|5000|10000|", "|32|64|128|"] {
+        assert_eq!(texts.matches(values).count(), 5, "{texts}");
+    }
+}
+
+#[test]
 fn a_damaged_table_is_named() {
     let scratch = Scratch::new();
     scratch.train("run", TINY);

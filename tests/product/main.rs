@@ -1,6 +1,7 @@
 //! The product's tests, as one program so that libtorch is linked once.
 
 mod accuracy_matrices;
+mod aids;
 mod bad_input;
 mod capture;
 mod causal;

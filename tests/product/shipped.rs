@@ -10,7 +10,16 @@ use lego_interp::{
 
 use crate::support::{Scratch, assert_near, files, root, shipped};
 
-const SHIPPED: [&str; 4] = ["run7", "run8", "albert-tokens", "bert-tokens"];
+const SHIPPED: [&str; 8] = [
+    "run7",
+    "run8",
+    "albert-narrow",
+    "bert-narrow",
+    "albert-structured",
+    "bert-structured",
+    "albert-tokens",
+    "bert-tokens",
+];
 
 fn accuracy(run: &Run, after: usize, set: usize, chains: usize) -> Vec<f64> {
     let subject = Subject::new(run, Pick::After(after), Some(&set.to_string())).unwrap();
@@ -60,9 +69,14 @@ fn the_logged_accuracies_follow_from_the_weights_and_show_learning_and_forgettin
     for run in SHIPPED.map(shipped) {
         let log = run.accuracy_log().unwrap();
         for (after, set) in [(1, 1), (2, 2), (3, 3), (2, 1)] {
-            let found = accuracy(&run, after, set, 500);
+            let chains = run.config().task.test_chains;
+            let found = accuracy(&run, after, set, chains);
             for (&found, position) in found.iter().zip(1..) {
-                assert_near(found, log.at_end(after, &set.to_string(), position).unwrap(), 0.0021);
+                assert_near(
+                    found,
+                    log.at_end(after, &set.to_string(), position).unwrap(),
+                    1.05 / chains as f64,
+                );
             }
             assert!(
                 if after == set { found[3] >= 0.98 } else { found[3] < 0.1 },
@@ -79,6 +93,10 @@ fn every_shipped_run_keeps_to_its_baselines() {
     for (run, baselines) in [
         ("run7", &["run7-loops"][..]),
         ("run8", &["run8-stops-at-a4", "run8-reads-the-root"]),
+        ("albert-narrow", &["albert-narrow"]),
+        ("bert-narrow", &["bert-narrow"]),
+        ("albert-structured", &["albert-structured"]),
+        ("bert-structured", &["bert-structured"]),
         ("albert-tokens", &["albert-tokens"]),
         ("bert-tokens", &["bert-tokens"]),
         ("looped", &["looped"]),
@@ -125,5 +143,5 @@ fn run7s_first_epochs_give_the_same_log_again_on_its_instruction_set() {
 
 #[test]
 fn the_shipped_runs_stay_small() {
-    assert!(files(&root().join("checkpoints")).values().map(Vec::len).sum::<usize>() < 25_000_000);
+    assert!(files(&root().join("checkpoints")).values().map(Vec::len).sum::<usize>() < 40_000_000);
 }

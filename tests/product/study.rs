@@ -207,8 +207,28 @@ fn every_committed_study_is_built_in_and_has_tables_of_its_own_runs() {
     for name in names {
         assert!(!Study::named(&name, &analyses, None).unwrap().has_stale_tables(), "{name}");
     }
-    assert_eq!(scratch.json("study replay --status")["missing"], 24);
+    assert_eq!(scratch.json("study replay --status")["missing"], 2 * 3 * 24);
     assert!(files(&scratch.path("")).is_empty());
+}
+
+#[test]
+fn a_precision_on_the_command_line_makes_other_runs_whose_tables_say_so_and_are_not_stale() {
+    let scratch = Scratch::new();
+    scratch.write("analyses/grid/study.toml", definition("[1]", "", ""));
+    scratch.ok("study grid --precision BF16");
+    let runs = read_table(&scratch.path("analyses/grid/runs.csv")).unwrap();
+    assert_eq!(runs.rows().distinct("precision").unwrap(), ["bf16"]);
+    assert_eq!(scratch.json("study grid --status")["missing"], 1);
+    assert!(!Study::named("grid", &scratch.path("analyses"), None).unwrap().has_stale_tables());
+    scratch.fails("study precision --precision bf16", 2, &["compares precisions"]);
+}
+
+#[test]
+fn a_preset_may_have_seeds_of_its_own() {
+    let scratch = Scratch::new();
+    scratch.write("s/study.toml", definition("[1, 2, 3]", "", "[presets.narrow]\nseeds = [4]\n"));
+    let missing = |flags: &str| scratch.json(&format!("study s --status {flags}"))["missing"].take();
+    assert_eq!([missing(""), missing("--preset narrow")], [3, 1]);
 }
 
 #[test]

@@ -51,7 +51,7 @@ class Wheel(unittest.TestCase):
         file, number = self.attempt("python", "-c", lines).stdout.rsplit(" ", 1)
         self.assertEqual((Path(file).is_relative_to(self.venv), float(number)), (True, mass))
         self.assertEqual(len(self.report("train", "--out", "run", *flags())["accuracy_by_set"]), 3)
-        self.assertEqual(self.report("study", "minimal", "--status")["missing"], 16)
+        self.assertEqual(self.report("study", "minimal", "--status")["missing"], 48)
         self.assertTrue((self.venv / "share" / "man" / "man1" / "lego-interp.1").exists())
 
     def test_it_needs_no_symbol_past_manylinux_2_28_and_no_path_of_this_machine(self) -> None:
