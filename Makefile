@@ -2,7 +2,7 @@ PYTHON ?= python3
 LEGO := target/release/lego-interp
 SENTENCES := examples/sentences.txt
 SHIPPED := run7 run8 albert-narrow bert-narrow albert-structured bert-structured albert-tokens bert-tokens looped
-# `replay` comes first, since its runs include those of the next two and share their first experience.
+# `replay` comes first: it trains most runs of the next two, and only within one study is an experience shared.
 PAPER_STUDIES := replay minimal mechanism tokens composition optimizers deep sweep shallow
 FURTHER_STUDIES := circuits tuning league generative d4 sharing variants looped looped-seeds precision
 

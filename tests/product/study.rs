@@ -207,7 +207,7 @@ fn every_committed_study_is_built_in_and_has_tables_of_its_own_runs() {
     for name in names {
         assert!(!Study::named(&name, &analyses, None).unwrap().has_stale_tables(), "{name}");
     }
-    assert_eq!(scratch.json("study replay --status")["missing"], 2 * 3 * 24);
+    assert_eq!(scratch.json("study replay --status")["missing"], 2 * 3 * 20);
     assert!(files(&scratch.path("")).is_empty());
 }
 
