@@ -13,6 +13,7 @@ import pandas
 import torch
 from lego_interp import Error
 from lego_interp.gpu import agreement
+from program import run
 
 
 class Gpu(unittest.TestCase):
@@ -43,6 +44,9 @@ class Gpu(unittest.TestCase):
             runs[["encoding", "aids", "heads", "status"]].value_counts().to_dict(),
             {("tokens", "none", 1, "finished"): 4},
         )
+        self.assertEqual(len([*out.glob("runs/*/run.toml")]), 4)
+        claims = run(self.folder, "claims", "--analyses", str(out / "analyses"))["claims"]
+        self.assertEqual((claims[7]["id"], claims[7]["seeds"]), (8, 2))
 
     def test_a_device_that_trains_a_little_differently_is_refused(self) -> None:
         def skewed(out: Path, **options: Any) -> Any:

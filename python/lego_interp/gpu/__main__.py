@@ -29,6 +29,8 @@ SMALL = {
     "compute.engine": "libtorch",
     "compute.threads": 1,
 }
+# Two studies of the same runs, under the names by which `claims` looks for their tables.
+STUDIES = {"minimal": ["metrics", "windows", "signatures", "profile", "heatmap"], "mechanism": ["explain"]}
 
 
 def once(file: Path, stage: Callable[[], Mapping[str, Any]]) -> None:
@@ -41,18 +43,18 @@ def once(file: Path, stage: Callable[[], Mapping[str, Any]]) -> None:
 
 
 def train_minimal_models(setup: Setup, out: Path, seeds: int) -> None:
-    """As the study `minimal`, which is where `claims` looks for them."""
     settings = {"preset": "paper", "model.layers": 6, "model.heads": 1, "record.capture": False}
-    lines = [
-        f"seeds = {list(range(1, seeds + 1))}",
-        'tables = ["metrics", "windows", "signatures", "profile", "heatmap", "explain"]',
-        'axes.model.arch = ["albert", "bert"]',
-        *(f"base.{setting}" for setting in setup.assignments(settings)),
-    ]
-    study = out / "analyses" / "minimal" / "study.toml"
-    study.parent.mkdir(parents=True, exist_ok=True)
-    study.write_text("\n".join(lines) + "\n")
-    run("study", str(study), f"--runs={out / 'runs'}")
+    for name, tables in STUDIES.items():
+        lines = [
+            f"seeds = {list(range(1, seeds + 1))}",
+            f"tables = {tables}",
+            'axes.model.arch = ["albert", "bert"]',
+            *(f"base.{setting}" for setting in setup.assignments(settings)),
+        ]
+        study = out / "analyses" / name / "study.toml"
+        study.parent.mkdir(parents=True, exist_ok=True)
+        study.write_text("\n".join(lines) + "\n")
+        run("study", str(study), f"--runs={out / 'runs'}")
     print(f"To judge them: lego-interp claims --analyses {out / 'analyses'}")
 
 

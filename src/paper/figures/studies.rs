@@ -44,8 +44,9 @@ impl Studies<'_> {
             _ => String::new(),
         };
         Ok(format!(
-            "{} seeds, width {}{heads}, {} encoding, {} epochs an experience{precision}, aids: {}{}",
+            "{} seeds, preset {}, width {}{heads}, {} encoding, {} epochs an experience{precision}, aids: {}{}",
             runs.distinct("seed")?.len(),
+            first.text("preset")?,
             first.text("width")?,
             first.text("encoding")?,
             first.text("epochs")?.trim_matches(['[', ']']).replace(',', " then "),
