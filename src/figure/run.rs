@@ -129,14 +129,22 @@ fn signature_chart(
     Ok(level.into_iter().fold(Chart::new(x, label), |chart, level| chart.level("uniform", level)))
 }
 
-/// A chart with a curve for each snapshot after the start, on that snapshot's own test set.
+/// The last snapshot before any label whose attention these aids have shaped. A run without such aids lacks it.
+pub(crate) fn control_snapshot(aids: &str) -> &'static str {
+    if aids.contains("structured start") && !aids.contains("warm start") { "start" } else { "warm-start" }
+}
+
+/// A chart with a curve for each snapshot but a random start, on that snapshot's own test set.
 fn by_snapshot(
     tables: &Tables<'_>,
     rows: &Rows<'_>,
     mut chart: Chart,
     (x, y): (&str, &str),
 ) -> Result<Chart> {
-    for (snapshot, rows) in rows.by("snapshot")?.into_iter().filter(|(snapshot, _)| *snapshot != "start") {
+    let control = control_snapshot(tables.about("aids")?);
+    for (snapshot, rows) in
+        rows.by("snapshot")?.into_iter().filter(|(name, _)| *name != "start" || *name == control)
+    {
         let own = rows.with("tested_on", snapshot.strip_prefix("after-").unwrap_or("1"))?;
         let mark = Mark::Line(Dash::of_snapshot(snapshot));
         chart.add(Series::new(

@@ -1,23 +1,36 @@
 //! The verdicts follow the tables, and so can fail.
 
 use lego_interp::study::{Verdict, judge_claims};
+use serde_json::Value;
 
 use crate::support::{Scratch, copy, files, root};
 
-/// The verdicts on the committed tables, after each has been changed.
-fn verdicts(change: impl Fn(&str, String) -> String) -> Vec<Verdict> {
+/// The committed tables, after each has been changed.
+fn tables(change: impl Fn(&str, String) -> String) -> Scratch {
     let scratch = Scratch::new();
     for (name, bytes) in files(&root().join("analyses")) {
         let name = name.to_string_lossy();
-        scratch.write(&name, change(&name, String::from_utf8(bytes).unwrap()));
+        scratch.write(&format!("analyses/{name}"), change(&name, String::from_utf8(bytes).unwrap()));
     }
-    judge_claims(&scratch.path(""), None).unwrap().iter().map(|claim| claim.verdict).collect()
+    scratch
+}
+
+fn verdicts(change: impl Fn(&str, String) -> String) -> Vec<Verdict> {
+    judge_claims(&tables(change).path("analyses"), None).unwrap().iter().map(|claim| claim.verdict).collect()
+}
+
+fn swap(_: &str, text: String) -> String {
+    text.replace("albert", "\0").replace("bert", "albert").replace('\0', "bert")
+}
+
+/// One field of each of the 16 claims, and then of each causal form.
+fn of_every_claim(report: &Value, field: &str) -> Vec<Value> {
+    let claims = ["claims", "causal_claims"].into_iter().flat_map(|kind| report[kind].as_array().unwrap());
+    claims.map(|claim| claim[field].clone()).collect()
 }
 
 #[test]
 fn swapping_the_models_changes_the_verdicts() {
-    let swap =
-        |_: &str, text: String| text.replace("albert", "\0").replace("bert", "albert").replace('\0', "bert");
     let (plain, swapped) = (verdicts(|_, text| text), verdicts(swap));
     assert_eq!(
         (plain[5], swapped[5]),
@@ -26,6 +39,40 @@ fn swapping_the_models_changes_the_verdicts() {
     );
     assert!(plain.iter().zip(&swapped).filter(|(a, b)| a != b).count() >= 3, "{plain:?} {swapped:?}");
     assert_eq!(plain[4], swapped[4], "a claim about both models");
+}
+
+#[test]
+fn bert_does_not_pass_for_the_loop_by_intervention() {
+    let [plain, swapped] = [tables(|_, text| text), tables(swap)].map(|scratch| scratch.json("claims"));
+    for claim in 0..2 {
+        assert_eq!(plain["causal_claims"][claim]["verdict"], "reproduced");
+        assert_ne!(swapped["causal_claims"][claim]["verdict"], "reproduced");
+    }
+}
+
+#[test]
+fn runs_with_aids_move_only_their_own_tally() {
+    let swap_aided = |name: &str, text| if name.starts_with("tokens/") { swap(name, text) } else { text };
+    let [plain, swapped] = [tables(|_, text| text), tables(swap_aided)].map(|scratch| scratch.json("claims"));
+    assert_eq!(of_every_claim(&plain, "verdict"), of_every_claim(&swapped, "verdict"));
+    assert_ne!(of_every_claim(&plain, "verdict_with_aids"), of_every_claim(&swapped, "verdict_with_aids"));
+}
+
+#[test]
+fn only_an_open_test_of_a_direction_gives_the_largest_effect() {
+    let mut given = 0;
+    for test in judge_claims(&root().join("analyses"), None).unwrap().iter().flat_map(|claim| &claim.evidence)
+    {
+        let ours = test.ours.filter(|_| test.finding.name() == "open" && test.missing == 0);
+        let expected = match test.needs.as_str() {
+            "> 0" => ours.and_then(|ours| ours.high),
+            "< 0" => ours.and_then(|ours| ours.low),
+            _ => None,
+        };
+        assert_eq!(test.largest_effect, expected, "{}", test.quantity);
+        given += usize::from(expected.is_some());
+    }
+    assert!(given > 0);
 }
 
 #[test]

@@ -8,6 +8,7 @@ use crate::{
         Figure, attention,
         chart::Chart,
         page::{Titled, titled},
+        run::control_snapshot,
         series::{Mark, Series, over_seeds},
         style::{Dash, model_color},
     },
@@ -31,12 +32,7 @@ pub(super) fn figure(studies: &Studies<'_>) -> Result<Figure> {
         let runs = studies.read(study, "runs")?;
         let (encoding, aids) =
             (runs.rows().first()?.text("encoding")?.parse()?, runs.rows().first()?.text("aids")?);
-        // The last snapshot before any label, if an aid has shaped its attention.
-        let control = if aids.contains("structured start") && !aids.contains("warm start") {
-            "start"
-        } else {
-            "warm-start"
-        };
+        let control = control_snapshot(aids);
         let patterns = studies.read(study, "heatmap")?;
         let heatmap = |(model, layer, after): (&str, usize, usize)| {
             let rows = patterns
