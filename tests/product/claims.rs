@@ -42,12 +42,17 @@ fn swapping_the_models_changes_the_verdicts() {
 }
 
 #[test]
-fn bert_does_not_pass_for_the_loop_by_intervention() {
-    let [plain, swapped] = [tables(|_, text| text), tables(swap)].map(|scratch| scratch.json("claims"));
-    for claim in 0..2 {
-        assert_eq!(plain["causal_claims"][claim]["verdict"], "reproduced");
-        assert_ne!(swapped["causal_claims"][claim]["verdict"], "reproduced");
-    }
+fn the_causal_verdicts_follow_which_clause_is_needed() {
+    let exchanged = |_: &str, text: String| {
+        text.replace(
+            "skill_without_previous,skill_without_first",
+            "skill_without_first,skill_without_previous",
+        )
+    };
+    let causal = |scratch: Scratch| of_every_claim(&scratch.json("claims"), "verdict").split_off(16);
+    let (held, failed) = ("reproduced", "not reproduced");
+    assert_eq!(causal(tables(|_, text| text)), [held, held, failed, failed]);
+    assert_eq!(causal(tables(exchanged)), [failed, failed, held, held]);
 }
 
 #[test]
