@@ -96,15 +96,28 @@ fn the_intervals_of_tables_and_claims_stay_in_range() {
     }
     let claims = judge_claims(&analyses, None).unwrap();
     let ours = |claim: usize, test: usize| claims[claim - 1].evidence[test].ours.unwrap();
-    // An accuracy twice, a ratio of concentrations, and Kendall's τ.
-    assert_eq!(
-        [ours(7, 0).high, ours(5, 2).low, ours(10, 3).low, ours(16, 1).high],
-        [1.0, 0.0, 0.0, 1.0].map(Some)
-    );
+    // An accuracy twice, and Kendall's τ.
+    assert_eq!([ours(7, 0).high, ours(5, 2).low, ours(16, 1).high], [1.0, 0.0, 1.0].map(Some));
     assert!(ours(16, 1).low < Some(0.0) && ours(8, 1).low < Some(0.0), "τ and a difference may be negative");
     let standings = standings(&analyses.join("league")).unwrap();
     let highest = standings.iter().filter_map(|row| row.measures["final_accuracy"]?.high).fold(0.0, f64::max);
     assert_eq!(highest, 1.0);
+}
+
+#[test]
+fn a_ratio_of_concentrations_is_never_negative() {
+    let scratch = Scratch::new();
+    for table in ["tokens/runs.csv", "tokens/signatures.csv"] {
+        let text = std::fs::read_to_string(root().join("analyses").join(table)).unwrap();
+        let seed = text.split(',').position(|column| column == "seed").unwrap();
+        // Two seeds make the interval wide.
+        let kept =
+            text.lines().filter(|line| ["seed", "1", "2"].contains(&line.split(',').nth(seed).unwrap()));
+        scratch.write(table, Vec::from_iter(kept).join("\n") + "\n");
+    }
+    let ratio = judge_claims(&scratch.path(""), None).unwrap()[9].evidence[3].ours.unwrap();
+    assert_eq!((ratio.seeds, ratio.low), (2, Some(0.0)));
+    assert!(ratio.high > Some(2.0 * ratio.mean));
 }
 
 #[test]
