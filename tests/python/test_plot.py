@@ -60,9 +60,9 @@ class Plot(Drawing):
         verdicts = table("mechanism", "explain").query("snapshot == 'after-3'")
         for row in run(self.folder, "plot", "mechanism", ANALYSES, "--y=verdict")["results"]:
             count = int((verdicts[verdicts.arch == row["arch"]].verdict == row["y"].split(" is ")[1]).sum())
-            interval = stats.binomtest(count, 8).proportion_ci(method="wilson")
+            interval = stats.binomtest(count, 24).proportion_ci(method="wilson")
             np.testing.assert_allclose(
-                [row["mean"], row["low"], row["high"]], [count / 8, *interval], atol=1e-9
+                [row["mean"], row["low"], row["high"]], [count / 24, *interval], atol=1e-9
             )
         line = ["plot", "minimal", ANALYSES, "--y=previous_clause_mass", "--where=layer=4,5,6"]
         self.assertEqual({row["layer"] for row in run(self.folder, *line)["results"]}, {"4", "5", "6"})
@@ -117,7 +117,7 @@ class Manuscript(Drawing):
 
         kept = drawn("--panels=h,A")
         self.assertRegex(
-            kept, r"^Figure 4.* H ALBERT layer 4, after experience 2 .* A ALBERT .* A-F: 8 seeds"
+            kept, r"^Figure 4.* H ALBERT layer 4, after experience 2 .* A ALBERT .* A-F: 24 seeds"
         )
         bare = drawn("--panels=H,A", "--no-title", "--no-caption", "--width=8.4cm", "--color-scale=0,0.25")
         self.assertRegex(bare, r"^A ALBERT layer 4, after experience 2 .* B ALBERT")
