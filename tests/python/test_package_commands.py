@@ -242,6 +242,9 @@ class Commands(Case):
     def test_ctrl_c_ends_a_call_while_other_threads_run_and_leaves_the_threads_as_they_were(self) -> None:
         torch.set_num_threads(2)
         self.addCleanup(torch.set_num_threads, 1)
+        # A shell starts its background jobs with Ctrl-C ignored.
+        usual = signal.signal(signal.SIGINT, signal.default_int_handler)
+        self.addCleanup(signal.signal, signal.SIGINT, usual)
         # The call would take minutes. The timer is a Python thread, so it fires only if the lock is free.
         threading.Timer(0.3, os.kill, [os.getpid(), signal.SIGINT]).start()
         self.assertRaises(KeyboardInterrupt, li.attn, "run7", inputs=10_000_000)

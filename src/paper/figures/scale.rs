@@ -48,11 +48,11 @@ pub(super) fn figure(studies: &Studies<'_>) -> Result<Figure> {
     }
     let verdicts = verdicts.rows().with("snapshot", "after-3")?;
     for model in MODELS {
-        let panel = |(factor, axis): (&str, &str)| {
+        let panel = |(factor, _): (&str, &str)| {
             let groups = levels(&verdicts.with("arch", model)?, factor)?;
             let mut tally =
                 dots::tally(groups.into_iter().map(|(value, rows)| (value.to_owned(), rows)), "verdict")?;
-            tally.names[0] = axis.to_owned();
+            tally.names[0] = factor.to_owned();
             Ok(titled(
                 format!("{} verdicts, by {factor}", model.to_uppercase()),
                 heatmap(&tally, Scale::Share(None)),
