@@ -1,15 +1,10 @@
 //! The structured start and late dropout do what they say, and are named wherever they were used.
 
-use lego_interp::store::{Pick, Run};
-
 use crate::{
     resume::assert_resumes_exactly,
+    strategies::weights,
     support::{Scratch, TINY, assert_near, flags},
 };
-
-fn weights(run: &Run, pick: Pick) -> Vec<f32> {
-    run.weights(run.snapshot(pick).unwrap()).unwrap().values().to_vec()
-}
 
 #[test]
 fn late_dropout_begins_at_its_very_step() {
@@ -20,7 +15,7 @@ fn late_dropout_begins_at_its_very_step() {
         // An experience has 12 steps.
         let late = |steps| format!("model.dropout=0.1 aids.dropout_after_steps={steps}");
         let [never, on_time, early] = [train("never", ""), train("on", &late(12)), train("early", &late(11))];
-        let same = |run, after| weights(run, Pick::After(after)) == weights(&never, Pick::After(after));
+        let same = |run, after| weights(run, after) == weights(&never, after);
         assert_eq!([same(&on_time, 1), same(&on_time, 2), same(&early, 1)], [true, false, false], "{engine}");
     }
 }

@@ -20,7 +20,7 @@ const ALL: [&str; 7] = [
     "generative strategy.samples=20",
 ];
 
-fn weights(run: &Run, after: usize) -> Vec<f32> {
+pub fn weights(run: &Run, after: usize) -> Vec<f32> {
     run.weights(run.snapshot(Pick::After(after)).unwrap()).unwrap().values().to_vec()
 }
 
