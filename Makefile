@@ -3,8 +3,11 @@ LEGO := target/release/lego-interp
 SENTENCES := examples/sentences.txt
 SHIPPED := run7 run8 albert-narrow bert-narrow albert-structured bert-structured albert-tokens bert-tokens looped
 # `replay` comes first: it trains most runs of the next two, and only within one study is an experience shared.
-PAPER_STUDIES := replay minimal mechanism tokens composition optimizers deep sweep shallow
-FURTHER_STUDIES := circuits tuning league generative d4 sharing variants looped looped-seeds precision
+PAPER_STUDIES := replay minimal mechanism tokens composition readings two-layers deep scale sweep optimizers
+# The tables of these come from bf16 steps. A processor that would have to emulate those takes f32 ones.
+BF16_STUDIES := composition readings two-layers deep scale
+BF16 ?= $(shell grep -qs avx512_bf16 /proc/cpuinfo && echo --precision bf16)
+FURTHER_STUDIES := shallow circuits tuning league generative d4 sharing variants looped looped-seeds precision
 
 .PHONY: demo build libtorch test test-slurm test-hub faults fuzz lint wheel checkpoints analyses central paper further bench fixtures tutorial
 .NOTPARALLEL:
@@ -81,7 +84,7 @@ paper: analyses
 # A study with a failed run still writes its tables, so the rest go on, and make fails at the end.
 central paper:
 	@trap 'exit 130' INT TERM; failed=0; \
-	for study in $(STUDIES); do $(LEGO) study $$study || failed=1; done; \
+	$(foreach study,$(STUDIES),$(LEGO) study $(study) $(if $(filter $(study),$(BF16_STUDIES)),$(BF16)) || failed=1;) \
 	$(LEGO) figures && $(LEGO) claims --markdown > docs/verdicts.md && $(LEGO) claims && exit $$failed
 
 further: build

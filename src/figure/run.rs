@@ -12,7 +12,7 @@ use super::{
 use crate::{
     Result,
     analysis::{Rows, Table},
-    lego::task::Encoding,
+    lego::{config::AidsConfig, task::Encoding},
     model::MAX_LAYERS,
     store::{read_index, read_table},
 };
@@ -129,11 +129,6 @@ fn signature_chart(
     Ok(level.into_iter().fold(Chart::new(x, label), |chart, level| chart.level("uniform", level)))
 }
 
-/// The last snapshot before any label whose attention these aids have shaped. A run without such aids lacks it.
-pub(crate) fn control_snapshot(aids: &str) -> &'static str {
-    if aids.contains("structured start") && !aids.contains("warm start") { "start" } else { "warm-start" }
-}
-
 /// A chart with a curve for each snapshot but a random start, on that snapshot's own test set.
 fn by_snapshot(
     tables: &Tables<'_>,
@@ -141,7 +136,7 @@ fn by_snapshot(
     mut chart: Chart,
     (x, y): (&str, &str),
 ) -> Result<Chart> {
-    let control = control_snapshot(tables.about("aids")?);
+    let control = AidsConfig::control_snapshot(tables.about("aids")?);
     for (snapshot, rows) in
         rows.by("snapshot")?.into_iter().filter(|(name, _)| *name != "start" || *name == control)
     {

@@ -20,6 +20,7 @@ pub(super) const STUDIES: &[(&str, &str)] = studies![
     "minimal",
     "optimizers",
     "precision",
+    "readings",
     "replay",
     "scale",
     "shallow",
@@ -27,6 +28,7 @@ pub(super) const STUDIES: &[(&str, &str)] = studies![
     "sweep",
     "tokens",
     "tuning",
+    "two-layers",
     "unaided",
     "variants"
 ];

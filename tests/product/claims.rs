@@ -5,12 +5,17 @@ use serde_json::Value;
 
 use crate::support::{Scratch, copy, files, root};
 
-/// The committed tables, after each has been changed.
+const JUDGED: [&str; 8] =
+    ["composition", "deep", "mechanism", "minimal", "replay", "sweep", "tokens", "two-layers"];
+
+/// The committed tables on which claims are judged, after each has been changed.
 fn tables(change: impl Fn(&str, String) -> String) -> Scratch {
     let scratch = Scratch::new();
-    for (name, bytes) in files(&root().join("analyses")) {
-        let name = name.to_string_lossy();
-        scratch.write(&format!("analyses/{name}"), change(&name, String::from_utf8(bytes).unwrap()));
+    for study in JUDGED {
+        for (file, bytes) in files(&root().join("analyses").join(study)) {
+            let name = format!("{study}/{}", file.display());
+            scratch.write(&format!("analyses/{name}"), change(&name, String::from_utf8(bytes).unwrap()));
+        }
     }
     scratch
 }
@@ -33,9 +38,9 @@ fn of_every_claim(report: &Value, field: &str) -> Vec<Value> {
 fn swapping_the_models_changes_the_verdicts() {
     let (plain, swapped) = (verdicts(|_, text| text), verdicts(swap));
     assert_eq!(
-        (plain[5], swapped[5]),
-        (Verdict::NotReproduced, Verdict::Reproduced),
-        "two layers suffice for ALBERT"
+        (plain[7], swapped[7]),
+        (Verdict::Reproduced, Verdict::NotReproduced),
+        "only ALBERT follows the previous clause"
     );
     assert!(plain.iter().zip(&swapped).filter(|(a, b)| a != b).count() >= 3, "{plain:?} {swapped:?}");
     assert_eq!(plain[4], swapped[4], "a claim about both models");
@@ -78,6 +83,16 @@ fn only_an_open_test_of_a_direction_gives_the_largest_effect() {
         given += usize::from(expected.is_some());
     }
     assert!(given > 0);
+}
+
+#[test]
+fn a_test_on_two_studies_names_the_preset_of_each() {
+    let renamed = |name: &str, text: String| match name {
+        "deep/runs.csv" => text.replace(",narrow,", ",paper,"),
+        _ => text.replace(",compact,compact,", ",narrow,compact,"),
+    };
+    let claims = judge_claims(&tables(renamed).path("analyses"), None).unwrap();
+    assert_eq!(claims[15].evidence[2].preset, "paper and narrow");
 }
 
 #[test]

@@ -56,7 +56,7 @@ fn the_figure_of_scale_has_each_factors_values_in_the_studys_order() {
     let scratch = Scratch::new();
     let study = fs::read_to_string(root().join("analyses/scale/study.toml")).unwrap();
     let short = "[base]\ntask.test_chains = 8\ntask.train_chains = 8\ntrain = { epoch_steps = 1, batch = 2 }";
-    let study = study.replace("[base]", short).replace("[1, 2, 3, 4]", "[1]");
+    let study = study.replace("[base]", short).replace("[1, 2, 3]", "[1]");
     scratch
         .write("analyses/scale/study.toml", study.replace("mastery = false", "mastery = false, inputs = 2"));
     scratch.ok("study scale");

@@ -23,6 +23,7 @@ mod model;
 mod outdated;
 mod own_tasks;
 mod planted;
+mod readings;
 mod resume;
 mod shipped;
 mod signatures;

@@ -188,7 +188,7 @@ fn two_commands_at_once_and_a_killed_one_give_the_same_tables_and_runs() {
 fn the_papers_studies_resolve_at_the_papers_size() {
     let (analyses, paper) = (root().join("analyses"), Some("paper".parse().unwrap()));
     let open = |name: &str| lego_interp::study::Study::open(name.as_ref(), &analyses, paper).unwrap();
-    for name in ["minimal", "tokens", "replay", "composition", "optimizers", "deep", "sweep"] {
+    for name in ["minimal", "tokens", "replay", "composition", "optimizers", "deep", "sweep", "two-layers"] {
         let full_size = |config: &lego_interp::config::Config| {
             (config.model.width, config.train.batch, config.train.epochs.values(), config.aids.summary())
                 == (768, 500, &[100][..], "none")

@@ -151,11 +151,23 @@ pub struct AidsConfig {
     pub dropout_after_steps: u64,
 }
 
+const WARM_START: &str = "attention warm start";
+const STRUCTURED_START: &str = "structured start";
+
 impl AidsConfig {
+    /// The last snapshot before any label whose attention the aids of this summary have shaped. A run without such
+    /// aids lacks it.
+    pub(crate) fn control_snapshot(summary: &str) -> &'static str {
+        if summary.contains(STRUCTURED_START) && !summary.contains(WARM_START) {
+            "start"
+        } else {
+            "warm-start"
+        }
+    }
+
     /// The aids in use, or `none`.
     pub fn summary(&self) -> &'static str {
-        const NAMES: [&str; 4] =
-            ["attention warm start", "length curriculum", "structured start", "late dropout"];
+        const NAMES: [&str; 4] = [WARM_START, "length curriculum", STRUCTURED_START, "late dropout"];
         // One phrase for each set of aids, indexed by its bits.
         static PHRASES: LazyLock<[String; 16]> = LazyLock::new(|| {
             std::array::from_fn(|bits| {

@@ -29,6 +29,8 @@ pub(super) const BERT: &str = MODELS[1].1;
 const DEEP: [&str; 2] = ["deep", "tokens"];
 /// The minimal models, in both encodings.
 const MINIMAL: [&str; 2] = ["minimal", "tokens"];
+/// Two layers learn too slowly for the sweep's length, so their tests have a study of their own.
+const TWO_LAYERS: &str = "two-layers";
 
 pub(super) type Tests = Result<Vec<Evidence>>;
 
@@ -174,8 +176,8 @@ fn both_forget(studies: &Studies<'_>) -> Tests {
 }
 
 fn shallow_bert_learns(studies: &Studies<'_>) -> Tests {
-    let heads = studies.axis("sweep", "heads")?.last().copied().unwrap_or_default();
-    let accuracy = studies.metric("sweep", &format!("{BERT} layers=2 heads={heads}"), "task_accuracy")?;
+    let heads = studies.axis(TWO_LAYERS, "heads")?.last().copied().unwrap_or_default();
+    let accuracy = studies.metric(TWO_LAYERS, &format!("{BERT} heads={heads}"), "task_accuracy")?;
     Ok(vec![Evidence::level("a4 with 2 layers and the most heads", &accuracy, Above(LEARNED))])
 }
 
@@ -188,7 +190,10 @@ fn albert_needs_depth(studies: &Studies<'_>) -> Tests {
         (a5, 6, Above(GENERALISES)),
     ];
     each(tests, |((name, metric), layers, bound)| {
-        let accuracy = studies.metric("sweep", &format!("{ALBERT} layers={layers}"), metric)?;
+        let accuracy = match layers {
+            2 => studies.metric(TWO_LAYERS, ALBERT, metric)?,
+            _ => studies.metric("sweep", &format!("{ALBERT} layers={layers}"), metric)?,
+        };
         Ok(vec![Evidence::level(format!("{name} with {layers} layers, mean over heads"), &accuracy, bound)])
     })
 }

@@ -73,7 +73,7 @@ pub struct Evidence {
     pub decides: bool,
     /// The study.
     pub study: &'static str,
-    /// Its preset.
+    /// Its preset; of a test on several studies, each one's.
     pub preset: String,
     /// Its encoding.
     pub encoding: String,
@@ -87,6 +87,9 @@ impl Evidence {
             samples.iter().flat_map(|sample| sample.by_seed.values()).filter(|value| value.is_none()).count();
         let ends = ours.and_then(|ours| ours.low.zip(ours.high)).filter(|_| missing == 0);
         let origin = samples[0].origin.clone();
+        let mut presets = Vec::from_iter(samples.iter().map(|sample| sample.origin.preset.as_str()));
+        presets.retain(|preset| !preset.is_empty());
+        presets.dedup();
         let finding = ends.map_or(Finding::Open, |(low, high)| bound.judge(low, high));
         let largest_effect = ends.filter(|_| finding == Finding::Open).and_then(|(low, high)| match bound {
             Bound::Above(0.0) => Some(high),
@@ -102,7 +105,7 @@ impl Evidence {
             largest_effect,
             decides: origin.study != "tokens" || origin.aids == "none",
             study: origin.study,
-            preset: origin.preset,
+            preset: presets.join(" and "),
             encoding: origin.encoding,
             aids: origin.aids,
         }

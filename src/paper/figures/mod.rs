@@ -11,6 +11,7 @@ mod league;
 mod looped;
 mod mechanism;
 mod optimizers;
+mod readings;
 mod replay;
 mod scale;
 mod signatures;
@@ -39,6 +40,7 @@ pub(super) const FIGURES: &[Recipe] = &[
     Recipe { name: "fig6", studies: &["composition"], draw: composition::figure },
     Recipe { name: "fig7", studies: &["optimizers"], draw: optimizers::figure },
     Recipe { name: "scale", studies: &["scale"], draw: scale::figure },
+    Recipe { name: "readings", studies: &["readings"], draw: readings::figure },
     Recipe { name: "mechanism", studies: &["mechanism", "tokens"], draw: mechanism::figure },
     Recipe { name: "forgetting", studies: &["mechanism"], draw: forgetting::figure },
     Recipe { name: "circuits", studies: &["circuits"], draw: circuits::figure },

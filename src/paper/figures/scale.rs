@@ -1,6 +1,6 @@
 //! Why we differ from the paper: the minimal models against dropout, training length and width.
 
-use super::{MODELS, Studies, dots};
+use super::{MODELS, Studies, dots, studies::precision};
 use crate::{
     Result,
     analysis::Rows,
@@ -19,11 +19,13 @@ const FACTORS: [(&str, &str); 3] =
     [("dropout", "dropout"), ("steps", "steps an experience"), ("width", "width")];
 
 pub(super) fn figure(studies: &Studies<'_>) -> Result<Figure> {
+    let runs = studies.read("scale", "runs")?;
     let caption = format!(
-        "The minimal models with one setting of their preset changed at a time, after and on experience 3 ({} seeds). The \
+        "The minimal models with one setting of their preset changed at a time, after and on experience 3 ({} seeds{}). The \
          learning rate falls in proportion to the width. The paper has dropout 0.1, 12,000 steps of 500 chains where ours hold 64, \
          and width 768. Previous-clause mass is a mean over layers 4 to 6. {}",
-        studies.read("scale", "runs")?.rows().distinct("seed")?.len(),
+        runs.rows().distinct("seed")?.len(),
+        precision(runs.rows().first()?),
         dots::READING
     );
     let mut figure =

@@ -8,10 +8,10 @@ use crate::{
         Figure, attention,
         chart::Chart,
         page::{Titled, titled},
-        run::control_snapshot,
         series::{Mark, Series, over_seeds},
         style::{Dash, model_color},
     },
+    lego::config::AidsConfig,
 };
 
 /// The paper's three heatmaps: the model, its layer, and the experience just ended.
@@ -32,7 +32,7 @@ pub(super) fn figure(studies: &Studies<'_>) -> Result<Figure> {
         let runs = studies.read(study, "runs")?;
         let (encoding, aids) =
             (runs.rows().first()?.text("encoding")?.parse()?, runs.rows().first()?.text("aids")?);
-        let control = control_snapshot(aids);
+        let control = AidsConfig::control_snapshot(aids);
         let patterns = studies.read(study, "heatmap")?;
         let heatmap = |(model, layer, after): (&str, usize, usize)| {
             let rows = patterns

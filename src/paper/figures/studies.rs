@@ -4,7 +4,7 @@ use std::path::Path;
 
 use crate::{
     Result,
-    analysis::Table,
+    analysis::{Row, Table},
     lego::config::Preset,
     store::{read_index, read_table},
     study::{lacking_runs, tables_folder},
@@ -36,8 +36,7 @@ impl Studies<'_> {
     pub(super) fn describe(&self, study: &str) -> Result<String> {
         let table = self.read(study, "runs")?;
         let (runs, first) = (table.rows(), table.rows().first()?);
-        let precision =
-            if first.text("precision").is_ok_and(|name| name == "bf16") { ", bf16 products" } else { "" };
+        let precision = precision(first);
         let heads = match runs.distinct("heads")?[..] {
             ["1"] => ", 1 head".to_owned(),
             [heads] => format!(", {heads} heads"),
@@ -54,4 +53,9 @@ impl Studies<'_> {
             lacking_runs(&table)?.map(|lacking| format!("; {lacking}")).unwrap_or_default()
         ))
     }
+}
+
+/// For a caption: nothing, unless a run's steps were in bf16.
+pub(super) fn precision(run: Row<'_>) -> &'static str {
+    if run.text("precision").is_ok_and(|name| name == "bf16") { ", bf16 products" } else { "" }
 }
