@@ -29,7 +29,7 @@ pub(super) const BERT: &str = MODELS[1].1;
 const DEEP: [&str; 2] = ["deep", "tokens"];
 /// The minimal models, in both encodings.
 const MINIMAL: [&str; 2] = ["minimal", "tokens"];
-/// Two layers learn too slowly for the sweep's length, so their tests have a study of their own.
+/// Two layers learn slowest, so their tests have a study at the preset's own rate, twice the sweep's.
 const TWO_LAYERS: &str = "two-layers";
 
 pub(super) type Tests = Result<Vec<Evidence>>;

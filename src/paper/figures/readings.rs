@@ -4,7 +4,7 @@ use super::{Studies, dots};
 use crate::{
     Result,
     analysis::Rows,
-    figure::{Figure, chart::Chart, page::titled, style::model_color},
+    figure::{Figure, chart::Chart, page::titled},
 };
 
 /// The first word of a condition's name, which its training follows; and the panel's title.
@@ -24,18 +24,14 @@ pub(super) fn figure(studies: &Studies<'_>) -> Result<Figure> {
     );
     let mut figure = Figure::new("The full task, for three ways to join flip-flops", caption);
     let table = studies.read("readings", "windows")?;
-    let conditions = table.rows().with("position", 5)?.by("condition")?;
+    let a5 = table.rows().with("position", 5)?;
     let panel = |(story, title): (&str, &str)| {
-        let (trainings, rows): (Vec<_>, Vec<_>) =
-            conditions.iter().filter_map(|(name, rows)| Some((name.strip_prefix(story)?, rows))).unzip();
-        let mut chart = Chart::new("", "accuracy on a5")
-            .named(trainings.iter().map(|training| training.replace(' ', "\n")))
+        let trainings = dots::levels(&a5, story)?.into_iter();
+        let groups = trainings.map(|(name, rows)| Ok((name, on_the_full_task(&rows)?)));
+        let chart = Chart::new("", "accuracy on a5")
             .of_shares()
             .level("the paper, with no replay", PAPER_WITHOUT_REPLAY);
-        let groups = rows.into_iter().map(on_the_full_task);
-        let series = dots::with_seeds(("", model_color("albert")), (0, 1), groups, "accuracy")?;
-        series.into_iter().for_each(|series| chart.add(series));
-        Ok(titled(title, chart))
+        Ok(titled(title, dots::by_group(chart, groups.collect::<Result<_>>()?, "accuracy")?))
     };
     figure.row(165.0, STORIES.into_iter().map(panel).collect::<Result<Vec<_>>>()?);
     Ok(figure)

@@ -44,14 +44,17 @@ pub(super) fn figure(studies: &Studies<'_>) -> Result<Figure> {
     ] {
         let panel = |(factor, axis)| {
             let chart = Chart::new(axis, label).of_shares().level(level, height);
-            Ok(titled(format!("{label}, by {factor}"), by_model(chart, &levels(&rows, factor)?, column)?))
+            Ok(titled(
+                format!("{label}, by {factor}"),
+                by_model(chart, &dots::levels(&rows, factor)?, column)?,
+            ))
         };
         figure.row(135.0, FACTORS.into_iter().map(panel).collect::<Result<Vec<_>>>()?);
     }
     let verdicts = verdicts.rows().with("snapshot", "after-3")?;
     for model in MODELS {
         let panel = |(factor, _): (&str, &str)| {
-            let groups = levels(&verdicts.with("arch", model)?, factor)?;
+            let groups = dots::levels(&verdicts.with("arch", model)?, factor)?;
             let mut tally =
                 dots::tally(groups.into_iter().map(|(value, rows)| (value.to_owned(), rows)), "verdict")?;
             tally.names[0] = factor.to_owned();
@@ -60,15 +63,9 @@ pub(super) fn figure(studies: &Studies<'_>) -> Result<Figure> {
                 heatmap(&tally, Scale::Share(None)),
             ))
         };
-        figure.row(125.0, FACTORS.into_iter().map(panel).collect::<Result<Vec<_>>>()?);
+        figure.row(150.0, FACTORS.into_iter().map(panel).collect::<Result<Vec<_>>>()?);
     }
     Ok(figure)
-}
-
-/// Each value of a factor, and its rows.
-fn levels<'a>(rows: &Rows<'a>, factor: &str) -> Result<Vec<(&'a str, Rows<'a>)>> {
-    let conditions = rows.by("condition")?.into_iter();
-    Ok(conditions.filter_map(|(name, rows)| Some((name.strip_prefix(factor)?.trim(), rows))).collect())
 }
 
 fn by_model(chart: Chart, levels: &[(&str, Rows<'_>)], column: &str) -> Result<Chart> {
