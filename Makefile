@@ -5,7 +5,7 @@ SHIPPED := run7 run8 albert-narrow bert-narrow albert-structured bert-structured
 # `replay` comes first: it trains most runs of the next two, and only within one study is an experience shared.
 PAPER_STUDIES := replay minimal mechanism tokens composition readings two-layers deep scale sweep optimizers
 # The tables of these come from bf16 steps. A processor that would have to emulate those takes f32 ones.
-BF16_STUDIES := composition readings two-layers deep scale sweep
+BF16_STUDIES := composition readings two-layers deep scale
 BF16 ?= $(shell grep -qs avx512_bf16 /proc/cpuinfo && echo --precision bf16)
 FURTHER_STUDIES := shallow circuits tuning league generative d4 sharing variants looped looped-seeds precision
 

@@ -87,9 +87,8 @@ fn only_an_open_test_of_a_direction_gives_the_largest_effect() {
 
 #[test]
 fn a_test_on_two_studies_names_the_preset_of_each() {
-    let renamed = |name: &str, text: String| match name {
-        "deep/runs.csv" => text.replace(",narrow,", ",paper,"),
-        _ => text.replace(",compact,compact,", ",narrow,compact,"),
+    let renamed = |name: &str, text: String| {
+        if name == "deep/runs.csv" { text.replace(",narrow,", ",paper,") } else { text }
     };
     let claims = judge_claims(&tables(renamed).path("analyses"), None).unwrap();
     assert_eq!(claims[15].evidence[2].preset, "paper and narrow");

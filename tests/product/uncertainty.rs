@@ -4,7 +4,7 @@ use lego_interp::{
     causal::{self, Algorithm, Need},
     inspect::Subject,
     store::{Pick, read_table},
-    study::{judge_claims, standings},
+    study::{Claim, judge_claims, standings},
 };
 
 use crate::{
@@ -96,26 +96,39 @@ fn the_intervals_of_tables_and_claims_stay_in_range() {
     }
     let claims = judge_claims(&analyses, None).unwrap();
     let ours = |claim: usize, test: usize| claims[claim - 1].evidence[test].ours.unwrap();
-    // An accuracy twice, and Kendall's τ.
-    assert_eq!([ours(7, 0).high, ours(5, 2).low, ours(16, 1).high], [1.0, 0.0, 1.0].map(Some));
-    assert!(ours(16, 1).low < Some(0.0) && ours(8, 1).low < Some(0.0), "τ and a difference may be negative");
+    assert_eq!([ours(7, 0).high, ours(5, 2).low], [1.0, 0.0].map(Some), "two accuracies");
+    assert!(ours(8, 1).low < Some(0.0), "a difference may be negative");
     let standings = standings(&analyses.join("league")).unwrap();
     let highest = standings.iter().filter_map(|row| row.measures["final_accuracy"]?.high).fold(0.0, f64::max);
     assert_eq!(highest, 1.0);
 }
 
-#[test]
-fn a_ratio_of_concentrations_is_never_negative() {
+/// The claims, judged on seeds 1 and 2 of these tables alone, which makes their intervals wide.
+fn claims_on_two_seeds(tables: &[&str]) -> Vec<Claim> {
     let scratch = Scratch::new();
-    for table in ["tokens/runs.csv", "tokens/signatures.csv"] {
+    for table in tables {
         let text = std::fs::read_to_string(root().join("analyses").join(table)).unwrap();
         let seed = text.split(',').position(|column| column == "seed").unwrap();
-        // Two seeds make the interval wide.
         let kept =
             text.lines().filter(|line| ["seed", "1", "2"].contains(&line.split(',').nth(seed).unwrap()));
         scratch.write(table, Vec::from_iter(kept).join("\n") + "\n");
     }
-    let ratio = judge_claims(&scratch.path(""), None).unwrap()[9].evidence[3].ours.unwrap();
+    judge_claims(&scratch.path(""), None).unwrap()
+}
+
+#[test]
+fn a_rank_correlation_may_be_negative_but_is_never_past_one() {
+    let tables =
+        ["sweep/runs.csv", "sweep/metrics.csv", "sweep/windows.csv", "deep/runs.csv", "deep/windows.csv"];
+    let tau = claims_on_two_seeds(&tables)[15].evidence[1].ours.unwrap();
+    assert_eq!((tau.seeds, tau.high), (2, Some(1.0)));
+    assert!(tau.low >= Some(-1.0) && tau.low < Some(0.0), "{tau:?}");
+}
+
+#[test]
+fn a_ratio_of_concentrations_is_never_negative() {
+    let ratio =
+        claims_on_two_seeds(&["tokens/runs.csv", "tokens/signatures.csv"])[9].evidence[3].ours.unwrap();
     assert_eq!((ratio.seeds, ratio.low), (2, Some(0.0)));
     assert!(ratio.high > Some(2.0 * ratio.mean));
 }
