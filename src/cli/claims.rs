@@ -95,7 +95,7 @@ fn cells(test: &Evidence) -> Vec<String> {
     let seeds = test.ours.map_or(0, |ours| ours.seeds);
     let limit =
         test.largest_effect.map(|effect| format!(", no effect beyond {effect:.3}")).unwrap_or_default();
-    let finding = format!("{}{limit}", test.finding);
+    let finding = format!("{}{limit}{}", test.finding, if test.superseded { "; superseded" } else { "" });
     vec![
         test.quantity.clone(),
         test.needs.clone(),

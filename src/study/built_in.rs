@@ -10,6 +10,7 @@ macro_rules! studies {
 pub(super) const STUDIES: &[(&str, &str)] = studies![
     "circuits",
     "composition",
+    "composition-follow-up",
     "d4",
     "deep",
     "generative",
@@ -18,6 +19,7 @@ pub(super) const STUDIES: &[(&str, &str)] = studies![
     "looped-seeds",
     "mechanism",
     "minimal",
+    "minimal-follow-up",
     "optimizers",
     "precision",
     "readings",

@@ -3,6 +3,7 @@
 use super::{
     Evidence,
     evidence::Bound::{Above, Below, Between},
+    follow_up::followed_up,
     quantities::LEARNED,
     sample::{Sample, Studies},
 };
@@ -224,16 +225,18 @@ fn loop_grows(studies: &Studies<'_>) -> Tests {
 }
 
 fn bert_takes_a_shortcut(studies: &Studies<'_>) -> Tests {
+    let peak = |study, (name, model), bound| {
+        let quantity = format!("{name} peak concentration / uniform, layers 4-6");
+        Ok(vec![Evidence::level(quantity, &studies.shortcut(study, model, 1)?, bound)])
+    };
     each(MINIMAL, |study| {
-        each(MODELS.into_iter().zip([Below(CONCENTRATED), Above(CONCENTRATED)]), |((name, model), bound)| {
-            let quantity = format!("{name} peak concentration / uniform, layers 4-6");
-            Ok(vec![Evidence::level(quantity, &studies.shortcut(study, model, 1)?, bound)])
-        })
+        let bert = followed_up(studies, study, |study| peak(study, MODELS[1], Above(CONCENTRATED)))?;
+        Ok([peak(study, MODELS[0], Below(CONCENTRATED))?, bert].concat())
     })
 }
 
 fn shortcut_persists(studies: &Studies<'_>) -> Tests {
-    each(MINIMAL, |study| {
+    let tests = |study| {
         let after = studies.shortcut(study, BERT, 2)?;
         Ok(vec![
             Evidence::level("peak concentration / uniform after 2", &after, Above(1.2)),
@@ -243,7 +246,8 @@ fn shortcut_persists(studies: &Studies<'_>) -> Tests {
                 Below(0.0),
             ),
         ])
-    })
+    };
+    each(MINIMAL, |study| followed_up(studies, study, tests))
 }
 
 fn replay_protects(studies: &Studies<'_>) -> Tests {
@@ -287,15 +291,19 @@ fn composition_levels(studies: &Studies<'_>) -> Tests {
         ("full", Between(0.75, 0.95)),
     ];
     each(tests, |(condition, bound)| {
-        Ok(vec![Evidence::level(format!("a5, {condition}"), &studies.full_task(ALBERT, condition)?, bound)])
+        let a5 = studies.full_task("composition", ALBERT, condition)?;
+        Ok(vec![Evidence::level(format!("a5, {condition}"), &a5, bound)])
     })
 }
 
 fn incremental_matches(studies: &Studies<'_>) -> Tests {
-    each(MODELS.into_iter().zip([Above(-SAME), Below(-SAME)]), |((name, model), bound)| {
-        let gap = studies.full_task(model, "incremental")?.minus(studies.full_task(model, "full")?);
+    let gap = |study, (name, model), bound| {
+        let a5 = |condition| studies.full_task(study, model, condition);
+        let gap = a5("incremental")?.minus(a5("full")?);
         Ok(vec![Evidence::level(format!("{name} a5, incremental minus full"), &gap, bound)])
-    })
+    };
+    let bert = followed_up(studies, "composition", |study| gap(study, MODELS[1], Below(-SAME)))?;
+    Ok([gap("composition", MODELS[0], Above(-SAME))?, bert].concat())
 }
 
 fn depth_helps_albert(studies: &Studies<'_>) -> Tests {

@@ -69,8 +69,10 @@ pub struct Evidence {
     pub finding: Finding,
     /// For an open test of a mere direction: the largest effect in that direction that the interval allows.
     pub largest_effect: Option<f64>,
-    /// Whether it counts toward the verdict; runs with aids are only shown beside the others.
+    /// Whether it counts toward the verdict; runs with aids and superseded tests are only shown beside the others.
     pub decides: bool,
+    /// Whether a follow-up study repeats it on fresh seeds, and counts instead.
+    pub superseded: bool,
     /// The study.
     pub study: &'static str,
     /// Its preset; of a test on several studies, each one's.
@@ -104,11 +106,16 @@ impl Evidence {
             finding,
             largest_effect,
             decides: origin.study != "tokens" || origin.aids == "none",
+            superseded: false,
             study: origin.study,
             preset: presets.join(" and "),
             encoding: origin.encoding,
             aids: origin.aids,
         }
+    }
+
+    pub(super) fn supersede(self) -> Self {
+        Self { decides: false, superseded: true, ..self }
     }
 
     /// Student's interval on one sample.

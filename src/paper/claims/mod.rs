@@ -3,6 +3,7 @@
 mod by_intervention;
 mod criteria;
 mod evidence;
+mod follow_up;
 mod quantities;
 mod sample;
 
@@ -60,7 +61,8 @@ pub(crate) fn judge_causal_claims(analyses: &Path, preset: Option<Preset>) -> Re
 fn judge(criteria: &[Criterion], first_id: usize, studies: &Studies<'_>) -> Result<Vec<Claim>> {
     let judge = |(criterion, id): (&Criterion, usize)| {
         let evidence = (criterion.tests)(studies)?;
-        let (deciding, aided): (Vec<_>, Vec<_>) = evidence.iter().partition(|test| test.decides);
+        let (deciding, aided): (Vec<_>, Vec<_>) =
+            evidence.iter().filter(|test| !test.superseded).partition(|test| test.decides);
         Ok(Claim {
             id,
             claim: criterion.claim,

@@ -84,8 +84,8 @@ impl Studies<'_> {
     }
 
     /// a5 on the full task at the end of training.
-    pub fn full_task(&self, model: &str, condition: &str) -> Result<Sample> {
+    pub fn full_task(&self, study: &'static str, model: &str, condition: &str) -> Result<Sample> {
         let last = if condition == "full" { 1 } else { 2 };
-        self.window("composition", &format!("{model} condition={condition}"), (last, "full"), "5")
+        self.window(study, &format!("{model} condition={condition}"), (last, "full"), "5")
     }
 }

@@ -95,6 +95,10 @@ impl<'a> Studies<'a> {
         Ok(self.read.borrow()[&path].clone())
     }
 
+    pub fn has_run(&self, study: &str) -> Result<bool> {
+        Ok(self.table(study, "runs.csv")?.rows().iter().next().is_some())
+    }
+
     /// The values of one of a study's axes, in order.
     pub fn axis(&self, study: &str, column: &str) -> Result<Vec<usize>> {
         let values = self
