@@ -13,6 +13,7 @@ pub(super) const STUDIES: &[(&str, &str)] = studies![
     "composition-follow-up",
     "d4",
     "deep",
+    "deep-follow-up",
     "generative",
     "league",
     "looped",

@@ -128,30 +128,29 @@ fn both_learn(studies: &Studies<'_>) -> Tests {
 }
 
 fn only_albert_generalises(studies: &Studies<'_>) -> Tests {
-    let tests = [
-        (0, "5", Above(GENERALISES)),
-        (0, "6", Above(0.6)),
-        (1, "5", Below(NEAR_CHANCE)),
-        (1, "6", Below(NEAR_CHANCE)),
-    ];
-    each(DEEP, |study| {
-        each(tests, |(model, position, bound)| {
-            let (name, model) = MODELS[model];
+    let levels = |study, (name, model), bounds: [_; 2]| {
+        each(["5", "6"].into_iter().zip(bounds), |(position, bound)| {
             let accuracy = studies.window(study, model, (3, "3"), position)?;
             Ok(vec![Evidence::level(format!("{name} a{position}, experience 3"), &accuracy, bound)])
         })
+    };
+    each(DEEP, |study| {
+        let albert = |study| levels(study, MODELS[0], [Above(GENERALISES), Above(0.6)]);
+        Ok([followed_up(studies, study, albert)?, levels(study, MODELS[1], [Below(NEAR_CHANCE); 2])?]
+            .concat())
     })
 }
 
 fn generalisation_rises(studies: &Studies<'_>) -> Tests {
-    each(DEEP, |study| {
+    let tests = |study| {
         let level =
             |experience: usize| studies.window(study, ALBERT, (experience, &experience.to_string()), "5|6");
         each([2, 3], |later| {
             let quantity = format!("mean of a5 and a6, experience {later} minus {}", later - 1);
             Ok(vec![Evidence::level(quantity, &level(later)?.minus(level(later - 1)?), Above(0.0))])
         })
-    })
+    };
+    each(DEEP, |study| followed_up(studies, study, tests))
 }
 
 fn albert_transfers_more(studies: &Studies<'_>) -> Tests {

@@ -2,11 +2,11 @@
 
 use super::{Evidence, criteria::Tests, sample::Studies};
 
-/// Each study that has a follow-up, and that follow-up, which trains only BERT.
-const FOLLOW_UPS: [(&str, &str); 2] =
-    [("minimal", "minimal-follow-up"), ("composition", "composition-follow-up")];
+/// Each study that has a follow-up, and that follow-up, which trains only one of the models.
+const FOLLOW_UPS: [(&str, &str); 3] =
+    [("deep", "deep-follow-up"), ("minimal", "minimal-follow-up"), ("composition", "composition-follow-up")];
 
-/// Some tests of BERT on a study, and on its follow-up if that has run. The follow-up then counts alone, whatever either
+/// Some tests of that model on a study, and on its follow-up if that has run. The follow-up then counts alone, whatever either
 /// finds: pooling would bring back the seeds for which the test was chosen.
 pub(super) fn followed_up(
     studies: &Studies<'_>,
