@@ -29,6 +29,12 @@ pub(crate) fn write_file(path: &Path, bytes: &[u8]) -> Result<()> {
     file.write_all(bytes).and_then(|()| file.commit()).map_err(Error::io(path))
 }
 
+/// The file that a killed write was to replace, if `name` is what it left behind, such as `.run.toml.a1B2c3`.
+pub(crate) fn leftover_of(name: &str) -> Option<&str> {
+    let (file, tail) = name.strip_prefix('.')?.rsplit_once('.')?;
+    (tail.len() == 6 && tail.chars().all(|c| c.is_ascii_alphanumeric())).then_some(file)
+}
+
 /// A folder that appears whole, or not at all.
 pub(crate) struct NewFolder {
     staging: tempfile::TempDir,

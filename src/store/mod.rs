@@ -13,7 +13,7 @@ mod version;
 pub(crate) mod weights;
 
 pub(crate) use capture_writer::CaptureWriter;
-pub(crate) use files::{NewFolder, create_folder, names_in, remove, set_aside, write_file};
+pub(crate) use files::{NewFolder, create_folder, leftover_of, names_in, remove, set_aside, write_file};
 pub(crate) use lock::{LOCK_FILE, Lock};
 pub(crate) use opened::OpenFile;
 pub(crate) use places::{CHECKPOINTS, IMPORT_MANIFEST, folder_name, places};

@@ -17,7 +17,7 @@ use crate::{
         runs::{Run, numerics_of},
         train::{Ending, Training},
     },
-    store::{Lock, read_table, remove, write_file, write_table},
+    store::{Lock, leftover_of, names_in, read_table, remove, write_file, write_table},
 };
 
 /// Raised when a change alters every table, so that runs are measured again, but not retrained. For one table,
@@ -134,6 +134,9 @@ impl Cache {
         let measured = self.measured_folder(job);
         let _lock = Lock::take(&measured)?;
         self.forget_failure(job)?;
+        for name in names_in(&measured)?.iter().filter(|name| leftover_of(name).is_some()) {
+            remove(&measured.join(name))?;
+        }
         let folder = self.run_folder(job);
         let attempt = || {
             let ending = train(Training::new(&job.config, &folder).resume(true).stop_on(stop))?;

@@ -40,6 +40,21 @@ fn analyze_keeps_the_tables_of_another_run_of_the_same_name() {
 }
 
 #[test]
+fn a_study_clears_killed_writes_from_its_cache_but_not_from_the_users_folder() {
+    let scratch = Scratch::new();
+    scratch.write("grid/study.toml", definition("[1]", &SHORT.replace(' ', "\n"), ""));
+    scratch.ok("study grid");
+    let whole = files(&scratch.path("runs"));
+    let table = whole.keys().find(|file| file.starts_with("measured-1") && file.ends_with("metrics.csv"));
+    let table = scratch.path("runs").join(table.unwrap());
+    std::fs::rename(&table, table.with_file_name(".metrics.csv.4MSTau")).unwrap();
+    scratch.write("grid/.metrics.csv.backup", "mine");
+    scratch.ok("study grid");
+    assert_eq!(files(&scratch.path("runs")), whole);
+    assert_eq!(scratch.read("grid/.metrics.csv.backup"), "mine");
+}
+
+#[test]
 fn a_table_that_a_study_no_longer_lists_is_set_aside() {
     let (scratch, whole) = (Scratch::new(), definition("[1]", &SHORT.replace(' ', "\n"), ""));
     for copy in ["grid/cosine.old-1.csv", "grid/cosine.old-2.csv"] {

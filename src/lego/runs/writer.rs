@@ -23,8 +23,8 @@ use crate::{
     lego::config::Config,
     model::Weights,
     store::{
-        LOCK_FILE, Lock, OpenFile, create_folder, names_in, remove, tables::csv_bytes, write_file,
-        write_table, write_weights,
+        LOCK_FILE, Lock, OpenFile, create_folder, leftover_of, names_in, remove, tables::csv_bytes,
+        write_file, write_table, write_weights,
     },
 };
 
@@ -51,10 +51,8 @@ pub(crate) struct RunWriter {
     _lock: Lock,
 }
 
-/// A file that an interrupted atomic write left behind, such as `.run.toml.a1B2c3`.
 fn is_leftover(name: &str) -> bool {
-    let tails = [".run.toml.", ".state.safetensors."].map(|start| name.strip_prefix(start));
-    tails.iter().flatten().any(|tail| tail.len() == 6 && tail.chars().all(|c| c.is_ascii_alphanumeric()))
+    matches!(leftover_of(name), Some("run.toml" | "state.safetensors"))
 }
 
 /// Refuses a folder that cannot be trained into, and returns the run that it holds, if any.
