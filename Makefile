@@ -6,7 +6,7 @@ SHIPPED := run7 run8 albert-narrow bert-narrow albert-structured bert-structured
 PAPER_STUDIES := replay minimal minimal-follow-up mechanism tokens composition composition-follow-up readings two-layers deep \
 	deep-follow-up scale sweep optimizers
 # The tables of these come from bf16 steps. A processor that would have to emulate those takes f32 ones.
-BF16_STUDIES := composition composition-follow-up readings two-layers deep scale
+BF16_STUDIES := composition composition-follow-up readings two-layers deep deep-follow-up scale
 BF16 ?= $(shell grep -qs avx512_bf16 /proc/cpuinfo && echo --precision bf16)
 FURTHER_STUDIES := shallow circuits tuning league generative d4 sharing variants looped looped-seeds precision
 
