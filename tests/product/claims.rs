@@ -1,17 +1,18 @@
 //! The verdicts follow the tables, and so can fail.
 
-use lego_interp::study::{Verdict, judge_claims};
+use lego_interp::study::{Claim, Study, Verdict, judge_claims};
 use serde_json::Value;
 
 use crate::support::{Scratch, copy, files, root};
 
 const JUDGED: [&str; 8] =
     ["composition", "deep", "mechanism", "minimal", "replay", "sweep", "tokens", "two-layers"];
+const FOLLOW_UPS: [&str; 3] = ["composition-follow-up", "deep-follow-up", "minimal-follow-up"];
 
 /// The committed tables on which claims are judged, after each has been changed.
 fn tables(change: impl Fn(&str, String) -> String) -> Scratch {
     let scratch = Scratch::new();
-    for study in JUDGED {
+    for study in JUDGED.into_iter().chain(FOLLOW_UPS) {
         for (file, bytes) in files(&root().join("analyses").join(study)) {
             let name = format!("{study}/{}", file.display());
             scratch.write(&format!("analyses/{name}"), change(&name, String::from_utf8(bytes).unwrap()));
@@ -101,6 +102,56 @@ fn a_failed_run_leaves_its_claims_open() {
     };
     assert_eq!(verdicts(|_, text| text)[4], Verdict::Reproduced);
     assert_eq!(verdicts(fail_one)[4], Verdict::Inconclusive);
+}
+
+#[test]
+fn a_follow_up_counts_alone_once_it_has_run() {
+    let followed = |scratch: &Scratch| {
+        let claims = judge_claims(&scratch.path("analyses"), None).unwrap();
+        [1, 2, 9, 10, 14].map(|index| claims[index].clone())
+    };
+    let superseded = |claim: &Claim| claim.evidence.iter().filter(|test| test.superseded).count();
+    let scratch = tables(|_, text| text);
+    let with = followed(&scratch);
+    for study in FOLLOW_UPS {
+        std::fs::remove_dir_all(scratch.path("analyses").join(study)).unwrap();
+    }
+    let without = followed(&scratch);
+    assert_eq!([&with, &without].map(|claims| claims.each_ref().map(superseded)), [[2, 2, 1, 2, 1], [0; 5]]);
+    assert_eq!((with[3].seeds, without[3].seeds), (121, 24));
+    for (with, without) in with.iter().zip(&without) {
+        assert_eq!(without.verdict, Verdict::Inconclusive);
+        assert_eq!(with.verdict_with_aids, without.verdict_with_aids);
+        assert!(with.evidence.iter().all(|test| !(test.superseded && test.decides)));
+    }
+
+    // Halving the uniform level makes the first study's tests hold, and a failed run leaves the follow-up's open.
+    let changed = |name: &str, text: String| match name {
+        "minimal/signatures.csv" => text.replace(",0.166667\n", ",0.083333\n"),
+        "minimal-follow-up/runs.csv" => text.replacen("finished", "failed", 1),
+        _ => text,
+    };
+    let [.., persists, _] = followed(&tables(changed));
+    assert_eq!((persists.evidence[0].finding.name(), persists.verdict), ("holds", Verdict::Inconclusive));
+}
+
+#[test]
+fn a_follow_up_repeats_its_study_on_fresh_seeds() {
+    let configs = |name: &str| {
+        let runs = Study::named(name, &root().join("analyses"), None).unwrap().runs;
+        Vec::from_iter(runs.into_iter().map(|run| run.job.config))
+    };
+    for name in FOLLOW_UPS {
+        let first = configs(name.trim_end_matches("-follow-up"));
+        for mut config in configs(name) {
+            assert!(first.iter().all(|earlier| earlier.seed != config.seed), "{name}");
+            let repeats = first.iter().any(|earlier| {
+                (config.seed, config.train.epochs) = (earlier.seed, earlier.train.epochs.clone());
+                config == *earlier
+            });
+            assert!(repeats, "{name}");
+        }
+    }
 }
 
 #[test]
