@@ -2,8 +2,12 @@
 
 import os
 import re
+import zlib
 from pathlib import Path
 
+import tokenizers
+import torch
+import transformers
 from project import ROOT
 
 IN_FULL = bool(os.environ.get("DOCS_IN_FULL"))
@@ -17,12 +21,25 @@ def variables(scratch: Path) -> dict[str, str]:
     return os.environ | {"HF_HUB_CACHE": str(scratch / "hub"), "HF_HUB_OFFLINE": "1"}
 
 
+def draw_weights(model: torch.nn.Module, name: str, words: list[str]) -> None:
+    """Seeds each word's row by the word, so that rewording the manual changes no logit.
+
+    Now and then a random model has no mean effect on a task, which `patch` rightly refuses.
+    """
+    random = torch.Generator()
+    for key, weight in model.named_parameters():
+        if weight.dim() == 2:
+            pieces = (
+                zip(words, weight.data, strict=True) if len(weight) == len(words) else [("", weight.data)]
+            )
+            for word, piece in pieces:
+                piece.normal_(
+                    std=0.3, generator=random.manual_seed(zlib.crc32(f"{name} {key} {word}".encode()))
+                )
+
+
 def fake_hub(cache: Path) -> None:
     """Puts tiny models where the real ones would be cached; the first two have their layers and heads."""
-    import tokenizers
-    import torch
-    import transformers
-
     # Every word of the manual and of the built-in tasks is a token, and so is every pair of digits.
     pattern = r"\d\d|[^\W\d]+|[^\w\s]"
     pages = [*(ROOT / "docs").glob("*.md"), *(ROOT / "src" / "prompts" / "tasks").glob("*.rs")]
@@ -34,8 +51,7 @@ def fake_hub(cache: Path) -> None:
     plain.pre_tokenizer = tokenizers.pre_tokenizers.Split(tokenizers.Regex(pattern), "removed", invert=True)
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
-    torch.manual_seed(1)
-    sizes = {"vocab_size": len(ids), "initializer_range": 0.3}
+    sizes = {"vocab_size": len(ids)}
     models = {
         "google-bert--bert-base-uncased": (
             transformers.BertForMaskedLM(
@@ -66,6 +82,7 @@ def fake_hub(cache: Path) -> None:
         "HuggingFaceTB--SmolLM2-135M-Instruct": (transformers.LlamaForCausalLM(decoder), whole_words),
     }
     for name, parts in models.items():
+        draw_weights(parts[0], name, words)
         folder = cache / f"models--{name}"
         for part in parts:
             part.save_pretrained(folder / "snapshots" / "0")
