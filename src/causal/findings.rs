@@ -128,8 +128,8 @@ impl Experiment<'_> {
             return Ok(gaps);
         }
         Err(Error::Failed(format!(
-            "the objective is the same on the clean and the corrupted prompts of {}, so there is no effect to trace; \
-             corrupt what the answer depends on",
+            "the objective's mean is the same on the clean and the corrupted prompts of {}, so there is no effect to \
+             trace; corrupt what the answer depends on, or trace pairs with opposite effects separately",
             self.pairs.source
         )))
     }
