@@ -17,8 +17,9 @@ from . import _torch  # noqa: F401
 from lego_interp_command import main as main
 
 from ._native import VERSION
+from .baselines import check
 from .causal import ablate, circuit, compare_circuits, explain, forgetting, interchange, lens, patch
-from .changes import check, diff
+from .changes import diff
 from .errors import DriftError, Error, FileError, MissingFileError, ResultWarning, UsageError
 from .hooks import Cache, HookPoint
 from .loading import load
