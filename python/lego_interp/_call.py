@@ -4,6 +4,7 @@ import json
 import os
 import sys
 from collections.abc import Callable, Mapping
+from pathlib import PurePath
 from typing import Any
 
 import torch
@@ -18,6 +19,16 @@ from .model import Model
 from .result import Result, Rows
 from .run_model import RunModel
 from .text_model import TextModel
+
+# No path can contain this character. It begins the argument that stands for a model in memory.
+IN_MEMORY = "\0"
+# What reports call inputs that are in memory. A file of such a name is passed by its whole path.
+STAND_INS = {
+    "pairs": "the given pairs",
+    "new_pairs": "the given new pairs",
+    "text_file": "the given texts",
+    "new_text_file": "the given new texts",
+}
 
 
 def loaded(model: Any) -> TextModel | RunModel:
@@ -56,15 +67,18 @@ class Call:
         self._bar: Any = None
 
     def name_of(self, model: Any) -> str:
-        """What stands for a model, or for a name, among the arguments."""
+        """The argument that stands for a model, or for a model's name."""
         if isinstance(model, RunModel):
             return model._source
         if not isinstance(model, TextModel):
             return str(os.fspath(model))
-        name = model.name if model.name not in dict(self.models) else f"{model.name} ({len(self.models) + 1})"
-        self.models.append((name, model._native))
+        # Figures show only the last part of a name, so that part must differ too.
+        name, taken = model.name, {PurePath(known.removeprefix(IN_MEMORY)).name for known, _ in self.models}
+        while PurePath(name).name in taken:
+            name += f" ({len(self.models) + 1})"
+        self.models.append((IN_MEMORY + name, model._native))
         self._kept.append(model)
-        return name
+        return IN_MEMORY + name
 
     def on(self, model: Any, reads_text: bool, options: dict[str, Any]) -> "Call":
         """Adds a model and the keywords that are about it.
@@ -90,19 +104,16 @@ class Call:
         return self.add(ckpt=self.name_of(model), **about, **options)
 
     def add(self, **options: Any) -> "Call":
-        for key in ("pairs", "new_pairs"):
-            if not isinstance(options.get(key), str | os.PathLike | None):
-                self.pairs.append((f"the given {key.replace('_', ' ')}", json_lines(options[key])))
-                options[key] = self.pairs[-1][0]
-        for key in ("text_file", "new_text_file"):
-            if not isinstance(options.get(key), str | os.PathLike | None):
-                self.texts.append(
-                    (
-                        f"the given {key.replace('_', ' ').replace('text file', 'texts')}",
-                        strings(options[key]),
-                    )
-                )
-                options[key] = self.texts[-1][0]
+        for key, stand_in in STAND_INS.items():
+            value = options.get(key)
+            if not isinstance(value, str | os.PathLike | None):
+                if key.endswith("pairs"):
+                    self.pairs.append((stand_in, json_lines(value)))
+                else:
+                    self.texts.append((stand_in, strings(value)))
+                options[key] = stand_in
+            elif value is not None and str(PurePath(value)) in STAND_INS.values():
+                options[key] = os.path.abspath(value)
         if callable(options.get("objective")):
             self.objective, options["objective"] = with_answers(options["objective"]), "custom"
         self.arguments += flags(**options)

@@ -8,7 +8,7 @@ import torch
 
 from . import _native
 from ._values import Names, strings
-from .errors import UsageError, warn
+from .errors import FileError, UsageError, warn
 from .hooks import Visitor
 from .model import Model
 
@@ -65,11 +65,25 @@ class RunModel(Model):
         about = json.loads(native.about)
         super().__init__(native, about["run"])
         self._native, self._pick, self._roles = native, pick, about["roles"]
-        self._source: str = about["folder"] or about["run"]
+        self._folder: str = about["folder"] or about["run"]
         self.snapshot: str = about["snapshot"]
         self.step: int = about["step"]
         self.classes: list[str] = about["classes"]
         self.config: dict[str, Any] = about["config"]
+
+    @property
+    def _source(self) -> str:
+        """The run's folder, for a command to read. It must still hold this very snapshot."""
+        try:
+            is_same = _native.RunModel(self._folder, None, self.step).fingerprint == self._native.fingerprint
+        except UsageError:
+            is_same = False
+        if not is_same:
+            raise FileError(
+                f"{self._folder} has been changed or removed since {self.name}@{self.snapshot} was loaded "
+                "from it, and this function reads the run's files; load the run again"
+            )
+        return self._folder
 
     def chains(
         self, chains: int | Names = 100, *, on: int | str | None = None, length: int | None = None

@@ -1,6 +1,9 @@
 //! One snapshot of a LEGO run.
 
-use std::path::PathBuf;
+use std::{
+    hash::{DefaultHasher, Hash, Hasher},
+    path::PathBuf,
+};
 
 use lego_interp::{
     Result,
@@ -31,6 +34,16 @@ pub struct RunModel {
     /// What it is, as JSON.
     #[pyo3(get)]
     about: String,
+    /// Tells this snapshot from one that was later written in its place.
+    #[pyo3(get)]
+    fingerprint: u64,
+}
+
+fn fingerprint(subject: &Subject<'_>) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    json!(subject.config().task).to_string().hash(&mut hasher);
+    subject.weights().values().iter().for_each(|value| value.to_bits().hash(&mut hasher));
+    hasher.finish()
 }
 
 fn encoded(config: &Config, chains: &[Chain]) -> Result<Chains> {
@@ -64,9 +77,10 @@ impl RunModel {
                 (json!(run.config().task.encoding.roles()), json!(run.config()));
             about["folder"] =
                 json!(run.location().canonicalize().ok().map(|path| path.to_string_lossy().into_owned()));
+            let fingerprint = fingerprint(&subject);
             // The folder is named whole, so that it is still found from another working folder.
             let run = about["folder"].as_str().map_or(Ok(run.clone()), Run::open)?;
-            Ok(Self { run, step, encoder: Shared(encoder), about: about.to_string() })
+            Ok(Self { run, step, encoder: Shared(encoder), about: about.to_string(), fingerprint })
         })
     }
 

@@ -19,10 +19,14 @@ use crate::{
     train::Observer,
 };
 
-/// What is in memory. Each thing stands in for the file or folder of its name.
+/// The first character of an argument that stands for a model in memory. No path can contain it, so such an
+/// argument is never taken for a file, nor a file's name for such a model.
+pub const IN_MEMORY: char = '\0';
+
+/// What is in memory, each thing with the argument that stands for it.
 #[derive(Default)]
 pub struct Supplied<'a> {
-    /// Models that are open already.
+    /// Models that are open already. Their arguments begin with a NUL character, and differ from one another.
     pub checkpoints: Vec<(PathBuf, &'a Checkpoint)>,
     /// In place of pairs files.
     pub pairs: Vec<(PathBuf, TextPairs)>,

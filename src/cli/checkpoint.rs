@@ -2,10 +2,11 @@
 
 use std::path::Path;
 
-use super::call::{Call, Opened};
+use super::call::{Call, IN_MEMORY, Opened};
 use crate::{
     Error, Result,
     config::{DeviceName, Precision},
+    diff::pairing::is_bf16,
     hub::{Checkpoint, Loading},
 };
 
@@ -32,14 +33,16 @@ impl CheckpointOptions {
         call.checkpoint(ckpt, || Checkpoint::open(ckpt, loading))
     }
 
-    /// One of several checkpoints of a model.
+    /// One of several checkpoints of a model. If some are in memory, the others are run as the first of those is:
+    /// another precision, device or start token would show as a difference between the models.
     pub fn open_after<'a>(
         &self,
         call: &Call<'a>,
         earlier: Option<&Checkpoint>,
         ckpt: &Path,
     ) -> Result<Opened<'a>> {
-        let loading = self.loading()?;
+        let asked = self.loading()?;
+        let loading = call.supplied.checkpoints.first().map_or(asked, |(_, open)| loading_of(open));
         call.checkpoint(ckpt, || Checkpoint::open_after(earlier, ckpt, loading))
     }
 
@@ -61,8 +64,14 @@ impl CheckpointOptions {
     }
 }
 
+fn loading_of(checkpoint: &Checkpoint) -> Loading {
+    let model = checkpoint.model();
+    Loading { device: model.device(), bf16: is_bf16(model), start_token: checkpoint.start_token.is_some() }
+}
+
 /// `gpt2` for `hf:openai-community/gpt2`; a folder's own name.
 pub fn short_name(ckpt: &Path) -> String {
+    let ckpt = ckpt.to_str().and_then(|name| name.strip_prefix(IN_MEMORY)).map_or(ckpt, Path::new);
     let whole =
         ckpt.canonicalize().ok().filter(|_| ckpt.file_name().is_none()).unwrap_or_else(|| ckpt.to_owned());
     whole.file_name().unwrap_or_default().to_string_lossy().trim_start_matches("hf:").to_owned()

@@ -11,7 +11,10 @@ use crate::{
     store::{Pick, Run},
 };
 
-use super::{call::Call, pairs_source::PairsSource};
+use super::{
+    call::{Call, IN_MEMORY},
+    pairs_source::PairsSource,
+};
 
 const GENERATED: usize = 64;
 
@@ -113,7 +116,8 @@ pub fn snapshot(call: &Call<'_>, model: &Path) -> Result<(Run, Option<Pick>)> {
         || ["config.json", "adapter_config.json"].iter().any(|file| model.join(file).exists())
     {
         return Err(Error::Usage(format!(
-            "{typed} is a pretrained model, which needs inputs; add --text-file or --pairs"
+            "{} is a pretrained model, which needs inputs; add --text-file or --pairs",
+            typed.trim_start_matches(IN_MEMORY)
         )));
     }
     let Some((name, label)) = typed.rsplit_once('@').filter(|_| !model.exists()) else {

@@ -119,11 +119,17 @@ impl Row {
         stage: impl FnOnce(Vec<HeadValues>) -> Result<Stage>,
     ) -> Result<()> {
         self.asked(&attended.heads)?;
+        // Tables are grouped by these names, and two models in memory often share one.
+        let (mut stage, place) = (stage(attended.heads.clone())?, format!(" ({})", self.stages.len() + 1));
+        if self.stages.iter().any(|earlier| earlier.checkpoint == stage.checkpoint) {
+            stage.checkpoint += &place;
+        }
+        let name = if self.names.contains(&name) { name + &place } else { name };
         self.timeline.add_checkpoint(&name, &attended);
         if self.options.view.is_some() {
             self.timeline.check_size()?;
         }
-        self.stages.push(stage(attended.heads)?);
+        self.stages.push(stage);
         self.names.push(name);
         Ok(())
     }

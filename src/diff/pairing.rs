@@ -151,6 +151,21 @@ fn with_head(model: &Model, owner: &Model) -> Result<Model> {
     Ok(Model { head: shared(owner)?.head, ..shared(model)? })
 }
 
+pub(crate) fn is_bf16(model: &Model) -> bool {
+    model.blocks.iter().any(|block| block.down.weight.kind() == Kind::BFloat16)
+}
+
+/// Rounding would otherwise be reported as a change of the weights.
+fn check_run_alike(before: &Model, after: &Model) -> Result<()> {
+    let [old, new] = [before, after]
+        .map(|model| format!("{} on {:?}", if is_bf16(model) { "bf16" } else { "f32" }, model.device()));
+    require!(
+        old == new,
+        "one model runs in {old} and the other in {new}; load both with the same precision and device"
+    );
+    Ok(())
+}
+
 fn check_shapes(before: &Model, after: &Model) -> Result<()> {
     let describe = |model: &Model| {
         [
@@ -195,6 +210,7 @@ impl Pairing {
     /// If `head` names a model, both get its head.
     pub fn new(before: &Model, after: &Model, head: Option<&Model>) -> Result<Self> {
         check_shapes(before, after)?;
+        check_run_alike(before, after)?;
         let later = with_head(after, head.unwrap_or(after))?;
         let earlier = mix(&later, &with_head(before, head.unwrap_or(before))?, &mut |_, new, old| {
             Ok(match old.size()[0] {

@@ -5,6 +5,7 @@ import inspect
 import io
 import os
 import re
+import shutil
 import signal
 import subprocess
 import threading
@@ -15,6 +16,7 @@ from typing import Any
 import lego_interp as li
 import pandas
 import torch
+import transformers
 from program import TINY, flags, run
 from project import PROGRAM, ROOT
 from tiny_models import Case
@@ -118,6 +120,51 @@ class Commands(Case):
         with self.assertRaises(li.DriftError) as raised:
             li.check("after", TEXTS, baseline="a.toml")
         self.assertFalse(raised.exception.result.to_pandas().passed.all())
+
+    def test_a_model_in_memory_is_never_taken_for_the_folder_that_it_came_from(self) -> None:
+        tuned = transformers.AutoModelForCausalLM.from_pretrained("before")
+        tokenizer = transformers.AutoTokenizer.from_pretrained("before")
+        untouched = li.load(tuned, tokenizer)
+        tuned.load_state_dict(transformers.AutoModelForCausalLM.from_pretrained("after").state_dict())
+        changed = li.load(tuned, tokenizer)
+        self.assertEqual((untouched.name, changed.name), ("before", "before"))
+        expected = li.diff("before", "after", texts=TEXTS, quick=True)["lost"]
+        self.assertGreater(abs(expected["mean"]), 0.01)
+        for earlier in ("before", untouched):
+            found = li.diff(earlier, changed, texts=TEXTS, quick=True)
+            self.assertEqual(found["lost"], expected)
+            self.assertNotIn("\0", repr(found))
+        row = li.diff("before", changed, untouched, changed, texts=TEXTS)["results"]
+        self.assertEqual([stage["weight_change"] > 0 for stage in row], [False, True, False, True])
+        self.assertEqual(len({stage["checkpoint"] for stage in row}), 4)
+        shown = li.view(li.load("before", name="a/final"), TEXTS, other=li.load("after", name="b/final"))
+        self.assertEqual([model["run"] for model in shown["runs"]], ["final", "final (2)"])
+
+    def test_a_model_in_memory_is_never_taken_for_a_trainers_folder_nor_a_list_for_a_file(self) -> None:
+        for step in (1, 2):
+            shutil.copytree("before", f"out/checkpoint-{step}")
+        (self.folder / "the given texts").write_text("a b\nc d\ne f")
+        found = li.diff(
+            "before", li.load("after", name="out"), texts=TEXTS, new_texts="the given texts", quick=True
+        )
+        self.assertNotEqual(found["lost"]["mean"], 0)
+        self.assertEqual((found["inputs"], found["new_inputs"]["inputs"]), (2, 3))
+
+    def test_a_run_that_was_trained_again_is_not_taken_for_the_one_that_was_loaded(self) -> None:
+        run(self.folder, "train", "--out=mine", *flags())
+        model = li.load("mine")
+        shutil.rmtree("mine")
+        run(self.folder, "train", "--out=mine", "--seed=77", *flags())
+        self.assertRaisesRegex(li.FileError, "load the run again", li.evaluate, model, inputs=4)
+
+    def test_diff_runs_both_models_in_one_precision(self) -> None:
+        half = li.load("before", precision="bf16")
+        shutil.copytree("before", "copy")
+        for models in [(half, "copy"), ("copy", half)]:
+            found = li.diff(*models, texts=TEXTS)
+            self.assertEqual(found["lost"]["mean"], 0)
+            self.assertIn("same weights", found["undefined"])
+        self.assertRaisesRegex(li.UsageError, "same precision", li.diff, half, self.model, texts=TEXTS)
 
     def test_on_a_run_and_a_study(self) -> None:
         model, chains, analyses = (
