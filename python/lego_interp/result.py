@@ -94,7 +94,7 @@ class Result:
         hide_special: bool = False,
         numbers: bool = False,
     ) -> None:
-        """Writes what the file's ending names.
+        """Writes what the file's ending names. It replaces only an earlier output of the same kind.
 
         Args:
             path: `.svg`, `.png` or `.pdf` for the figure; `.csv` for rows; `.html` for the viewer; `.json`
@@ -124,7 +124,8 @@ class Result:
             case ".csv":
                 rows = self._rows(table)
                 empty = dict.fromkeys(key for row in rows for key in row)
-                _native.save_table(path, json.dumps([empty | row for row in rows]))
+                records = json.dumps([empty | row for row in rows])
+                _native.save_table(path, records, self._outcome)  # type: ignore[call-arg]
             case ".json":
                 self._outcome.save_json(path)
             case ".html" | ".htm":

@@ -2,7 +2,14 @@
 
 use std::{ffi::OsString, path::PathBuf};
 
-use lego_interp::{Error, Result, analysis::Table, cli::hosted, figure::Viewer, store::write_table};
+use lego_interp::{
+    Error, Result,
+    analysis::Table,
+    circuit::Circuit,
+    cli::hosted,
+    figure::Viewer,
+    store::{OutputKind, write_table},
+};
 use pyo3::prelude::*;
 use serde_json::Value;
 
@@ -45,8 +52,11 @@ impl Outcome {
 
     /// Returns any warning.
     fn save_figure(&self, py: Python<'_>, path: PathBuf, flags: Vec<OsString>) -> PyResult<Option<String>> {
-        Guard::default()
-            .run(py, || Ok(hosted::save_figure(made(self.0.figure.as_ref(), NO_FIGURE)?, &path, &flags)?.1))
+        Guard::default().run(py, || {
+            let figure = made(self.0.figure.as_ref(), NO_FIGURE)?;
+            self.0.outputs.check(&path, OutputKind::Figure)?;
+            Ok(hosted::save_figure(figure, &path, &flags)?.1)
+        })
     }
 
     fn html(&self) -> PyResult<&str> {
@@ -54,7 +64,11 @@ impl Outcome {
     }
 
     fn save_page(&self, py: Python<'_>, path: PathBuf) -> PyResult<usize> {
-        Guard::default().run(py, || Viewer::at(&path)?.write(made(self.0.page.as_ref(), NO_PAGE)?))
+        Guard::default().run(py, || {
+            let page = made(self.0.page.as_ref(), NO_PAGE)?;
+            self.0.outputs.check(&path, OutputKind::Page)?;
+            Viewer::at(&path)?.write(page)
+        })
     }
 
     fn save_json(&self, path: PathBuf) -> PyResult<()> {
@@ -67,14 +81,18 @@ impl Outcome {
             .circuit
             .as_ref()
             .ok_or_else(|| Error::Usage("only a circuit can be saved for Graphviz".to_owned()));
-        circuit.and_then(|circuit| circuit.save_dot(&path)).map_err(exception)
+        let save = |circuit: &Circuit| {
+            self.0.outputs.check(&path, OutputKind::Dot).and_then(|()| circuit.save_dot(&path))
+        };
+        circuit.and_then(save).map_err(exception)
     }
 }
 
-/// Writes a JSON list of flat records as CSV.
+/// Writes a JSON list of flat records, which are rows of the outcome, as CSV.
 #[pyfunction]
-pub fn save_table(path: PathBuf, records: &str) -> PyResult<()> {
+pub fn save_table(path: PathBuf, records: &str, outcome: &Outcome) -> PyResult<()> {
     let records: Vec<Value> =
         serde_json::from_str(records).map_err(|error| exception(Error::Usage(error.to_string())))?;
+    outcome.0.outputs.check(&path, OutputKind::Table).map_err(exception)?;
     write_table(&path, &Table::of(records)).map_err(exception)
 }

@@ -49,6 +49,7 @@ pub struct Arguments {
 
 impl Arguments {
     pub fn run(self, call: &Call<'_>) -> Result<Outcome> {
+        self.report.out.check(if self.pairs.are_given() { 2 } else { 1 })?;
         if self.pairs.are_given() {
             return self.on_pairs(call);
         }

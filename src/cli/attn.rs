@@ -6,7 +6,6 @@ use crate::{
     figure::{AttentionPicture, Figure, attention_figure},
     inspect::{About, Inputs, SignatureRow, Subject, signature_rows},
     model::{HeadName, Part, Site},
-    store::check_capture_path,
     task::Chain,
 };
 use serde::Serialize;
@@ -77,7 +76,6 @@ impl Arguments {
     pub fn run(mut self, call: &Call<'_>) -> Result<Outcome> {
         let [layers, heads] = layers_and_heads(self.layer.as_slice(), self.head_name.as_slice())?;
         (self.layer, self.head) = (layers.first().copied(), heads.first().copied());
-        self.save.as_deref().map(check_capture_path).transpose()?;
         if self.text.are_given() {
             let Self { layer, head, ref out, ref save, ref sites, .. } = self;
             return self.text.run(

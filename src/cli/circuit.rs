@@ -25,6 +25,7 @@ const TEXT_PAIRS: usize = 200;
 const CHAIN_PAIRS: usize = 512;
 const TEXT_EDGES: usize = 300;
 const FAITHFULNESS: f64 = 0.9;
+const PANELS: usize = 3;
 const SEARCH: [&str; 7] = ["edges", "faithfulness", "method", "steps", "by", "split_seed", "save"];
 const CHAINS: [&str; 8] = ["after", "step", "on", "length", "layers", "change", "at", "target"];
 
@@ -126,13 +127,7 @@ impl Arguments {
             .or(saved.as_ref().map(|circuit| circuit.objective))
             .unwrap_or(Objective::LogitDifference);
         self.search().check(objective)?;
-        // A search takes minutes, and the file may be a user's own.
-        if let Some(path) = self.save.as_ref().filter(|path| path.exists() && Circuit::read(path).is_err()) {
-            return Err(Error::Usage(format!(
-                "{} is no saved circuit, and is left alone; choose another file",
-                path.display()
-            )));
-        }
+        self.out.check(PANELS)?;
         match &self.pairs {
             Some(path) => self.on_pairs(call, path, objective, saved),
             None => self.on_chains(call, objective, saved),

@@ -5,6 +5,8 @@ use std::{ffi::OsString, path::Path};
 use clap::{ArgMatches, Command, parser::ValueSource};
 use sha2::{Digest, Sha256};
 
+use super::path_flags::PathFlags;
+
 /// Flags that change nothing in a figure.
 const OUTPUT_FLAGS: [&str; 5] = ["json", "numbers", "out", "save", "sites"];
 /// Longer text is replaced by its hash, to stay within the limit of a file's name.
@@ -18,13 +20,14 @@ pub struct Typed {
     changed: Vec<(String, Vec<OsString>)>,
     /// Those that were typed, even if at their defaults.
     ids: Vec<String>,
+    pub paths: PathFlags,
 }
 
 impl Typed {
     pub fn of(program: &Command, matches: &ArgMatches) -> Self {
         let Some((name, matches)) = matches.subcommand() else { return Self::default() };
-        let arguments = program.find_subcommand(name).into_iter().flat_map(Command::get_arguments);
-        let changed = arguments.filter_map(|argument| {
+        let Some(command) = program.find_subcommand(name) else { return Self::default() };
+        let changed = command.get_arguments().filter_map(|argument| {
             let id = argument.get_id().as_str();
             let values: Vec<OsString> = matches.get_raw(id)?.map(OsString::from).collect();
             let is_default = matches.value_source(id) == Some(ValueSource::DefaultValue)
@@ -33,7 +36,11 @@ impl Typed {
         });
         let ids =
             matches.ids().filter(|id| matches.value_source(id.as_str()) == Some(ValueSource::CommandLine));
-        Self { changed: changed.collect(), ids: ids.map(ToString::to_string).collect() }
+        Self {
+            changed: changed.collect(),
+            ids: ids.map(ToString::to_string).collect(),
+            paths: PathFlags::of(command, matches),
+        }
     }
 
     /// Whether an argument was typed. Some defaults hold for chains and not for text.

@@ -24,6 +24,7 @@ pub struct Arguments {
 
 impl Arguments {
     pub fn run(self, call: &Call<'_>) -> Result<Outcome> {
+        self.report.out.check(4)?;
         let run = self.subject.run()?;
         let subject = self.subject.subject(&run)?;
         let mut report = self.report.begin(call, "explain", "explain", &subject)?;

@@ -2,11 +2,7 @@
 
 use std::path::PathBuf;
 
-use crate::{
-    Result,
-    figure::{Figure, Format},
-    inspect::About,
-};
+use crate::{Result, figure::Figure, inspect::About, store::OutputKind};
 
 use super::{call::Call, manuscript::Manuscript, output::note};
 
@@ -20,8 +16,13 @@ pub struct FigureOut {
 }
 
 impl FigureOut {
+    /// Refuses flags that fit no figure of at most this many panels. Call it before the work.
+    pub fn check(&self, most_panels: usize) -> Result<()> {
+        self.manuscript.presentation().and_then(|_| self.manuscript.check_panels(most_panels))
+    }
+
     /// By default `figures/COMMAND/NAME.svg`, with every argument that is not at its default added to the name.
-    /// Call it before the work, so that a wrong `--out` costs no time.
+    /// Call it before the work, so that a wrong flag costs no time.
     /// `flags` are those whose values the name already shows.
     pub fn named_after(
         &self,
@@ -32,9 +33,11 @@ impl FigureOut {
     ) -> Result<FigureFile> {
         let default = || format!("figures/{command}/{name}{}.svg", call.typed.suffix(flags)).into();
         let path = self.out.clone().unwrap_or_else(default);
-        Format::of(&path)?;
         self.manuscript.presentation()?;
         let was_asked_for = self.out.is_some() || self.manuscript.is_given();
+        if was_asked_for && call.host.is_none() {
+            call.typed.paths.protecting_inputs().check(&path, OutputKind::Figure)?;
+        }
         Ok(FigureFile { path, was_asked_for, manuscript: self.manuscript.clone() })
     }
 

@@ -39,6 +39,7 @@ pub struct Arguments {
 
 impl Arguments {
     pub fn run(self, call: &Call<'_>) -> Result<Outcome> {
+        self.report.out.check(3)?;
         let run = Run::open(&self.ckpt)?;
         let first = self.from_step.map_or(Pick::After(self.from), Pick::Step);
         let earlier = Subject::new(&run, first, self.on.as_deref())?;

@@ -42,6 +42,7 @@ pub fn holding(subject: &Subject<'_>) -> &'static str {
 
 impl Arguments {
     pub fn run(self, call: &Call<'_>) -> Result<Outcome> {
+        self.report.out.check(3)?;
         let run = self.subject.run()?;
         let subject = self.subject.subject(&run)?;
         let mut report = self.report.begin(call, "interchange", "interchange", &subject)?;

@@ -86,6 +86,7 @@ impl Arguments {
     }
 
     pub fn run(self, call: &Call<'_>) -> Result<Outcome> {
+        self.report.out.check(if self.pairs.are_given() { 2 } else { 4 })?;
         if self.pairs.are_given() {
             return self.on_pairs(call);
         }

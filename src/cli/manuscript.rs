@@ -4,8 +4,9 @@ use std::path::{Path, PathBuf};
 
 use crate::{
     Result,
-    figure::{ColorScale, Figure, Presentation},
-    store::write_table,
+    error::usage,
+    figure::{ColorScale, Figure, Presentation, panel_index, panel_letter},
+    store::{OutputKind, Outputs, write_table},
 };
 
 const HEADING: &str = "The figure";
@@ -13,7 +14,7 @@ const HEADING: &str = "The figure";
 #[derive(Clone, clap::Args)]
 pub struct Manuscript {
     /// Keep only these panels, such as A,C
-    #[arg(long, value_name = "LETTERS", value_delimiter = ',', help_heading = HEADING)]
+    #[arg(long, value_name = "LETTERS", value_delimiter = ',', value_parser = panel, help_heading = HEADING)]
     panels: Vec<String>,
     /// Leave the title out
     #[arg(long, help_heading = HEADING)]
@@ -33,6 +34,18 @@ pub struct Manuscript {
     /// Also write the numbers behind the figure, beside it as NAME.numbers.csv
     #[arg(long, help_heading = HEADING)]
     numbers: bool,
+}
+
+/// Where `--numbers` writes for a figure.
+pub fn numbers_file(figure: &Path) -> PathBuf {
+    figure.with_extension("numbers.csv")
+}
+
+fn panel(typed: &str) -> std::result::Result<String, String> {
+    match panel_index(typed) {
+        Some(_) => Ok(typed.to_owned()),
+        None => Err("panels are named by letters; give some such as A,C".to_owned()),
+    }
 }
 
 fn inches(typed: &str) -> std::result::Result<f64, String> {
@@ -70,6 +83,15 @@ impl Manuscript {
         presentation.check().map(|()| presentation)
     }
 
+    /// Refuses a panel beyond the `most` that the figure can have.
+    pub fn check_panels(&self, most: usize) -> Result<()> {
+        let Some(beyond) = self.panels.iter().find(|letter| panel_index(letter) >= Some(most)) else {
+            return Ok(());
+        };
+        let known = Vec::from_iter((0..most).map(panel_letter)).join(", ");
+        Err(usage!("the figure has no panel `{beyond}`; choose from: {known}"))
+    }
+
     pub fn is_given(&self) -> bool {
         self.numbers || self.presentation().is_ok_and(|presentation| presentation != Presentation::default())
     }
@@ -77,11 +99,10 @@ impl Manuscript {
     /// Returns the figure's file, and after it any file of numbers; and any warning.
     pub fn save(&self, figure: &Figure, path: &Path) -> Result<(Vec<PathBuf>, Option<String>)> {
         let (figure, mut files) = (figure.presented(&self.presentation()?)?, vec![path.to_owned()]);
+        files.extend(self.numbers.then(|| numbers_file(path)));
+        files[1..].iter().try_for_each(|numbers| Outputs::default().check(numbers, OutputKind::Table))?;
         let warning = figure.save_with_warning(path)?;
-        if self.numbers {
-            files.push(path.with_extension("numbers.csv"));
-            write_table(&files[1], &figure.numbers())?;
-        }
+        files[1..].iter().try_for_each(|numbers| write_table(numbers, &figure.numbers()))?;
         Ok((files, warning))
     }
 }

@@ -40,6 +40,7 @@ mod pairs;
 mod pairs_report;
 mod pairs_source;
 mod patch;
+mod path_flags;
 mod plot;
 mod predict;
 mod report;
@@ -126,6 +127,12 @@ pub fn main() -> ExitCode {
 impl Command {
     /// `None` from a command that only the program has, which prints as it goes.
     fn run(self, call: &Call<'_>) -> Result<Option<Outcome>> {
+        call.typed.paths.check()?;
+        let outputs = call.typed.paths.protecting_inputs();
+        Ok(self.dispatch(call)?.map(|outcome| Outcome { outputs, ..outcome }))
+    }
+
+    fn dispatch(self, call: &Call<'_>) -> Result<Option<Outcome>> {
         // At these sizes more threads gain nothing, and their number would show in the last digits.
         tch::set_num_threads(1);
         let printed = |done: Result<()>| done.map(|()| None);

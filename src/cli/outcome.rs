@@ -6,13 +6,13 @@ use serde_json::{Value, json};
 
 use super::{
     figure_out::FigureFile,
-    output::{print, print_json},
+    output::{note, print, print_json},
 };
 use crate::{
     Error, Result,
     circuit::Circuit,
     figure::{Figure, Page, Viewer},
-    store::write_file,
+    store::{OutputKind, Outputs, write_file},
 };
 
 /// A command's report in both forms, with all that it drew.
@@ -30,6 +30,8 @@ pub struct Outcome {
     pub circuit: Option<Circuit>,
     /// What went wrong after the numbers were had; they are still reported.
     pub failure: Option<Error>,
+    /// Keeps whatever is saved later from replacing the command's inputs.
+    pub outputs: Outputs,
     /// Where the program puts the figure, and what it calls it.
     pub(super) figure_file: Option<(FigureFile, &'static str)>,
     pub(super) page_file: Option<PathBuf>,
@@ -43,8 +45,11 @@ impl Outcome {
     /// Writes the circuit as `circuit --save` does, if there is one; or else the report.
     pub fn save_json(&self, path: &Path) -> Result<()> {
         match &self.circuit {
-            Some(circuit) => circuit.save(path),
-            None => write_file(path, format!("{:#}\n", self.json).as_bytes()),
+            Some(circuit) => self.outputs.check(path, OutputKind::Circuit).and_then(|()| circuit.save(path)),
+            None => {
+                self.outputs.check(path, OutputKind::Report)?;
+                write_file(path, format!("{:#}\n", self.json).as_bytes())
+            }
         }
     }
 
@@ -52,23 +57,32 @@ impl Outcome {
         Self { figure: Some(figure), figure_file: Some((file, noun)), ..self }
     }
 
+    /// Writes the page and the figure, and prints the results even if those cannot be written.
     pub(super) fn deliver(self, as_json: bool) -> Result<()> {
         let Self { text, mut json, figure, page, failure, figure_file, page_file, .. } = self;
-        let mut lines = vec![text];
+        let (mut lines, mut failures) = (vec![text], Vec::from_iter(failure));
         if let Some((page, path)) = page.zip(page_file) {
-            let bytes = Viewer::at(&path)?.write(&page?)?;
-            (json["page"], json["bytes"]) = (json!(path.to_string_lossy()), json!(bytes));
-            lines.push(format!("Wrote the page to {} ({:.2} MB)", path.display(), bytes as f64 / 1e6));
+            let written = page.and_then(|page| Viewer::at(&path)?.write(&page));
+            let bytes = written.map_err(|error| failures.push(error)).ok();
+            (json["page"], json["bytes"]) = (json!(bytes.map(|_| path.to_string_lossy())), json!(bytes));
+            lines.extend(
+                bytes.map(|bytes| {
+                    format!("Wrote the page to {} ({:.2} MB)", path.display(), bytes as f64 / 1e6)
+                }),
+            );
         }
         if let Some((figure, (file, noun))) = figure.zip(figure_file) {
-            let written = file.save(figure)?;
+            let written = file.save(figure).map_err(|error| failures.push(error)).unwrap_or_default();
             json["figure"] = json!(written.first().map(|path| path.to_string_lossy()));
             for (path, what) in written.iter().zip([&format!("the {noun}"), "its numbers"]) {
                 lines.push(format!("Wrote {what} to {}", path.display()));
             }
         }
         let printed = if as_json { print_json(&json) } else { print(lines.join("\n")) };
+        let mut failures = failures.into_iter();
+        let first = failures.next();
+        failures.for_each(|error| note(format!("error: {error}")));
         // A failure outranks a closed pipe, which would end with 0.
-        failure.map_or(printed, Err)
+        first.map_or(printed, Err)
     }
 }

@@ -69,6 +69,8 @@ pub struct Arguments {
 
 impl Arguments {
     pub fn run(self, call: &Call<'_>) -> Result<Outcome> {
+        let panels_each = if self.pairs.are_given() || self.method == Method::Both { 2 } else { 1 };
+        self.report.out.check(panels_each * self.directions().len())?;
         if self.pairs.are_given() {
             return self.on_pairs(call);
         }

@@ -5,7 +5,12 @@ use std::path::Path;
 use resvg::{tiny_skia, usvg};
 
 use super::{Figure, fonts::Fonts};
-use crate::{Error, Result, error::usage, names::named_enum, store::write_file};
+use crate::{
+    Error, Result,
+    error::usage,
+    names::named_enum,
+    store::{OutputKind, Outputs, write_file},
+};
 
 /// usvg counts 96 pixels to the inch.
 const USVG_DPI: f32 = 96.0;
@@ -33,13 +38,14 @@ impl Format {
 }
 
 impl Figure {
-    /// Writes the figure in the format that the file's extension names.
+    /// Writes the figure in the format that the file's extension names. It replaces only an earlier figure.
     pub fn save(&self, path: &Path) -> Result<()> {
         self.save_with_warning(path).map(drop)
     }
 
     /// The same; returns a warning if a PNG or PDF has letters that no installed font can draw.
     pub fn save_with_warning(&self, path: &Path) -> Result<Option<String>> {
+        Outputs::default().check(path, OutputKind::Figure)?;
         let (format, svg) = (Format::of(path)?, self.to_svg()?);
         if format == Format::Svg {
             return write_file(path, svg.as_bytes()).map(|()| None);

@@ -31,6 +31,7 @@ pub use effects::{effects_figure, place_label};
 pub use export::Format;
 pub use grids::{GridPanel, Scale, grids_figure};
 pub use page::Figure;
+pub(crate) use page::{panel_index, panel_letter};
 pub use presentation::{ColorScale, Presentation};
 pub use style::attention_color;
 pub use text::{overview_figure, text_figure};

@@ -47,6 +47,17 @@ pub(crate) fn titled(title: impl Into<String>, panel: impl Panel + 'static) -> T
     Some((title.into(), Arc::new(panel)))
 }
 
+/// The letter of a panel, counted from 0; after Z comes AA.
+pub(crate) fn panel_letter(index: usize) -> String {
+    let digit = |index: usize| char::from(b'A' + (index % 26) as u8);
+    String::from_iter((index / 26).checked_sub(1).map(digit).into_iter().chain([digit(index)]))
+}
+
+/// The reverse of [`panel_letter`], in any case.
+pub(crate) fn panel_index(letter: &str) -> Option<usize> {
+    (0..26 * 27).find(|&index| panel_letter(index).eq_ignore_ascii_case(letter.trim()))
+}
+
 /// A figure, ready to be saved.
 #[derive(Clone)]
 pub struct Figure {
@@ -90,13 +101,8 @@ impl Figure {
         self.rows.iter().flat_map(|row| row.1.iter().flatten())
     }
 
-    /// Each panel's letter; after Z comes AA.
     pub(super) fn letters(&self) -> Vec<String> {
-        let digit = |index: usize| char::from(b'A' + (index % 26) as u8);
-        let letter = |index: usize| {
-            String::from_iter((index / 26).checked_sub(1).map(digit).into_iter().chain([digit(index)]))
-        };
-        self.letters.clone().unwrap_or_else(|| (0..self.panels().count()).map(letter).collect())
+        self.letters.clone().unwrap_or_else(|| (0..self.panels().count()).map(panel_letter).collect())
     }
 
     /// Each row's legend, in lines; a row hands its legend on to the next if that has keys, and none that is new.

@@ -85,6 +85,6 @@ fn save_writes_any_sites_and_never_replaces_weights() {
     );
     scratch.fails("attn --ckpt run --save run/step-0/model.safetensors", 2, &["left alone"]);
     scratch.fails("attn --ckpt run --save run/step-0/attention-on-1.safetensors", 2, &["left alone"]);
-    scratch.fails("attn --ckpt run --save run/accuracy.csv", 2, &["left alone"]);
+    scratch.fails("attn --ckpt run --save run/accuracy.csv", 2, &["must end in .safetensors"]);
     scratch.fails("attn --ckpt run --save x --sites residaul", 2, &["did you mean `residual`"]);
 }

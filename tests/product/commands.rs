@@ -138,10 +138,10 @@ fn a_closed_pipe_is_no_error() {
 #[test]
 fn a_link_is_written_through_and_a_folder_is_not_replaced() {
     let scratch = Scratch::new();
-    scratch.write("paper/figure.svg", "old");
+    scratch.write("paper/figure.svg", "");
     std::os::unix::fs::symlink("paper/figure.svg", scratch.path("link.svg")).unwrap();
     scratch.ok("attn --ckpt run7 --out link.svg");
     assert!(scratch.path("link.svg").is_symlink() && scratch.read("paper/figure.svg").starts_with("<svg"));
     scratch.write("folder.svg/inside", "");
-    scratch.fails("attn --ckpt run7 --out folder.svg", 1, &["name an ordinary file"]);
+    scratch.fails("attn --ckpt run7 --out folder.svg", 2, &["name an ordinary file"]);
 }

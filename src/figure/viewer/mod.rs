@@ -2,7 +2,7 @@
 
 mod texts;
 
-use std::{fs::File, io::Read, path::Path};
+use std::path::Path;
 
 use plotters::style::RGBColor;
 use serde_json::{Value, json};
@@ -13,13 +13,13 @@ use super::{
     style::{Color, Colors, FAINT, GREY, INK, ink_on, layer_color, position_color},
 };
 use crate::{
-    Error, Result,
+    Result,
     error::require,
     lego::{
         inspect::{Contents, Timeline},
         signatures::Order,
     },
-    store::write_file,
+    store::{OutputKind, Outputs, write_file},
 };
 
 const PAGE: &str = include_str!("page.html");
@@ -62,14 +62,7 @@ pub struct Viewer<'a> {
 impl<'a> Viewer<'a> {
     /// Checks the name, and that no file of another kind would be lost, so that a mistake costs no time.
     pub fn at(path: &'a Path) -> Result<Self> {
-        let named = |ending| path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case(ending));
-        require!(named("html") || named("htm"), "{}: a page's name must end in .html", path.display());
-        require!(
-            !path.exists() || (path.is_file() && is_empty_or_html(path)?),
-            "{} exists and is not HTML, so it is left alone; choose another file",
-            path.display()
-        );
-        Ok(Self { path })
+        Outputs::default().check(path, OutputKind::Page).map(|()| Self { path })
     }
 
     /// Writes the page, which opens on the first two timelines side by side, and returns its size in bytes.
@@ -114,14 +107,6 @@ impl Page {
     pub fn html(&self) -> &str {
         &self.0
     }
-}
-
-fn is_empty_or_html(path: &Path) -> Result<bool> {
-    let mut start = Vec::new();
-    File::open(path).and_then(|file| file.take(1024).read_to_end(&mut start)).map_err(Error::io(path))?;
-    let text = String::from_utf8_lossy(&start).to_lowercase();
-    let text = text.trim_start_matches('\u{feff}').trim_start();
-    Ok(start.is_empty() || text.starts_with("<!doctype html") || text.starts_with("<html"))
 }
 
 fn hex(RGBColor(red, green, blue): Color) -> String {
