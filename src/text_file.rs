@@ -1,5 +1,7 @@
 //! Reading a whole text file, within a limit.
 
+pub(crate) mod rows;
+
 use std::{fs::File, io::Read, path::Path};
 
 use crate::{Error, Result};

@@ -35,32 +35,48 @@ def loaded(model: Any) -> TextModel | RunModel:
     return model if isinstance(model, TextModel | RunModel) else load(model)
 
 
-def json_lines(pairs: Any) -> str:
-    if hasattr(pairs, "columns") and hasattr(pairs, "notna"):
-        pairs = pairs.astype(object).where(pairs.notna(), None).to_dict("records")
+def records(table: Any) -> Any:
+    """A DataFrame as a list of dicts; anything else as it is."""
+    if hasattr(table, "columns") and hasattr(table, "notna"):
+        return table.astype(object).where(table.notna(), None).to_dict("records")
+    return table
+
+
+def example_rows(texts: Any) -> list[Mapping[str, Any]]:
+    """Texts, or dicts with `prompt` and `answer`, all as dicts."""
+    rows = [texts] if isinstance(texts, Mapping) else listed(records(texts))
+    if rows and all(isinstance(row, Mapping) for row in rows):
+        return rows
+    return [{"text": text} for text in strings(rows)]
+
+
+def json_lines(rows: list[Mapping[str, Any]]) -> str:
+    def plain(value: Any) -> Any:
+        return value.tolist() if hasattr(value, "tolist") else str(value)
+
+    return "".join(json.dumps(dict(row), default=plain) + "\n" for row in rows)
+
+
+def pair_rows(pairs: Any) -> list[Mapping[str, Any]]:
+    pairs = records(pairs)
     rows = [pairs] if isinstance(pairs, Mapping) and isinstance(pairs.get("clean"), str) else listed(pairs)
     if not all(isinstance(row, Mapping) for row in rows):
         raise UsageError(
             "pairs are a task's name, a file, a DataFrame, or a list of dicts with clean, corrupted, "
             "correct and incorrect"
         )
-    return "".join(
-        json.dumps(
-            dict(row), default=lambda value: value.tolist() if hasattr(value, "tolist") else str(value)
-        )
-        + "\n"
-        for row in rows
-    )
+    return rows
 
 
 class Call:
-    """The native module reads `models`, `pairs`, `texts`, `objective`, `observer` and `progress`."""
+    """The native module reads `progress`, and every public attribute but `arguments`."""
 
     def __init__(self, command: str) -> None:
         self.arguments = [command]
         self.models: list[tuple[str, _native.TextModel]] = []
         self.pairs: list[tuple[str, str]] = []
         self.texts: list[tuple[str, list[str]]] = []
+        self.examples: list[tuple[str, str]] = []
         self.objective: Callable[..., torch.Tensor] | None = None
         self.observer: Callable[[str, str], None] | None = None
         self._kept: list[Model] = []
@@ -108,7 +124,9 @@ class Call:
             value = options.get(key)
             if not isinstance(value, str | os.PathLike | None):
                 if key.endswith("pairs"):
-                    self.pairs.append((stand_in, json_lines(value)))
+                    self.pairs.append((stand_in, json_lines(pair_rows(value))))
+                elif self.arguments[0] == "diff":
+                    self.examples.append((stand_in, json_lines(example_rows(value))))
                 else:
                     self.texts.append((stand_in, strings(value)))
                 options[key] = stand_in

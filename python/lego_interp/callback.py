@@ -1,27 +1,31 @@
 """Following attention through a fine-tune by `transformers`."""
 
-from collections.abc import Iterable
+from pathlib import PurePath
 from typing import Any
 
 from transformers import TrainerCallback
+from transformers.integrations import is_deepspeed_zero3_enabled, is_fsdp_managed_module
 
 from . import _native
-from ._values import as_in_the_program, strings
-from .changes import diff
-from .errors import UsageError, warn
+from ._call import example_rows, json_lines
+from ._values import as_in_the_program
+from .changes import Examples, diff
+from .errors import Error, UsageError, warn
 from .loading import load
 from .result import Result, frame
 from .text_model import TextModel
+
+NOT_TRAINED = "nothing is recorded yet; pass the callback to a Trainer, and train"
 
 
 class AttentionCallback(TrainerCallback):
     """Records every head's scores, and the loss on some texts, while a `Trainer` fine-tunes a model.
 
-    Only the first and the latest weights are kept, and training is not changed. In a notebook, the callback
-    shows itself as the viewer.
+    Only the first and the latest weights are kept, and training is not changed. A step that cannot be
+    recorded gives a warning, and training goes on. In a notebook, the callback shows itself as the viewer.
 
     Args:
-        texts: What the model could do before. The viewer shows the attention on the first.
+        texts: What the model could do before, as in `diff`. The viewer shows the attention on the first.
         tokenizer: By default, the trainer's `processing_class`.
         every: The steps between records; by default, a tenth of training. The start and the end are always
             recorded.
@@ -29,12 +33,13 @@ class AttentionCallback(TrainerCallback):
 
     Attributes:
         first: The model before training.
-        last: The model at the latest record.
+        last: The model at the latest record. After training, it is the model that the trainer keeps, which
+            with `load_best_model_at_end` is the best one.
     """
 
     def __init__(
         self,
-        texts: Iterable[str],
+        texts: Examples,
         tokenizer: Any = None,
         *,
         every: int | None = None,
@@ -42,40 +47,92 @@ class AttentionCallback(TrainerCallback):
     ) -> None:
         if every is not None and every < 1:
             raise UsageError(f"every must be at least 1, not {every}")
-        self._texts, self._tokenizer, self._every, self._score = strings(texts), tokenizer, every, score
+        self._texts, self._tokenizer, self._every, self._score = example_rows(texts), tokenizer, every, score
+        self._reset()
+
+    def _reset(self) -> None:
         self._row: _native.Row | None = None
         self._step = -1
+        self._failures: list[str] = []
         self.first: TextModel | None = None
         self.last: TextModel | None = None
 
-    def _record(self, state: Any, model: Any, processing_class: Any = None, **_: Any) -> None:
-        if not state.is_world_process_zero or state.global_step == self._step:
-            return
+    def _copy(self, step: object, model: Any, processing_class: Any = None, **_: Any) -> TextModel | None:
         tokenizer = processing_class if self._tokenizer is None else self._tokenizer
-        if tokenizer is None:
+        try:
+            copy: TextModel = load(model, tokenizer, name=f"step {step}")
+        # `transformers` and `peft` raise errors of many kinds, and none of them may end the user's training.
+        except Exception as error:
+            self._failed(step, error)
+            return None
+        return copy
+
+    def _failed(self, step: object, cause: object) -> None:
+        self._failures.append(f"AttentionCallback could not record step {step}: {cause}")
+        # After one NaN, every later step fails too. `result` lists them all.
+        if len(self._failures) == 1:
+            warn([f"{self._failures[0]}. Training goes on."])
+
+    def _record(self, state: Any, **given: Any) -> None:
+        if self._row is None or state.global_step == self._step:
+            return
+        self._step = state.global_step
+        self.last = self._copy(self._step, **given)
+        if self.last is not None:
+            try:
+                with as_in_the_program():
+                    self._row.add(self.last._native, str(self._step))
+            except Error as error:
+                self._failed(self._step, error)
+
+    def on_train_begin(self, args: Any, state: Any, control: Any, **given: Any) -> None:
+        """Begins a new record. Wrong arguments are refused here, while no training is lost."""
+        modules = given["model"].modules()
+        if args.fsdp or is_deepspeed_zero3_enabled() or any(map(is_fsdp_managed_module, modules)):
+            raise UsageError(
+                "AttentionCallback cannot copy weights that FSDP or ZeRO-3 spreads over processes; remove "
+                "the callback, and give the saved checkpoints to `diff`"
+            )
+        if self._tokenizer is None and given.get("processing_class") is None:
             raise UsageError(
                 "the trainer has no processing_class; give the tokenizer: AttentionCallback(texts, tokenizer)"
             )
-        now = load(model, tokenizer, name=f"step {state.global_step}")
-        with as_in_the_program():
-            if self._row is None:
-                self.first, self._row = now, _native.Row(now._native, self._texts, self._score)
-            self._row.add(now._native, str(state.global_step))
-        self.last, self._step = now, state.global_step
-
-    def on_train_begin(self, args: Any, state: Any, control: Any, **given: Any) -> None:
-        """Begins a new record."""
-        self._row, self._step = None, -1
-        self._record(state, **given)
+        self._reset()
+        step = state.global_step
+        first = self._copy(step, **given) if state.is_world_process_zero else None
+        if first is None:
+            return
+        try:
+            with as_in_the_program():
+                row = _native.Row(first._native, json_lines(self._texts), self._score)
+                row.add(first._native, str(step))
+        except Error as error:
+            # With a head that can be read, these two errors are about the texts or the score.
+            if first.output is not None and isinstance(error, UsageError | OSError):
+                raise
+            self._failed(step, error)
+            return
+        self.first, self.last, self._row, self._step = first, first, row, step
 
     def on_step_end(self, args: Any, state: Any, control: Any, **given: Any) -> None:
         """Records the model, if that is due."""
-        if state.global_step % (self._every or max(1, state.max_steps // 10)) == 0:
+        is_due = state.global_step % (self._every or max(1, state.max_steps // 10)) == 0
+        if is_due or control.should_training_stop:
             self._record(state, **given)
 
+    def on_epoch_end(self, args: Any, state: Any, control: Any, **given: Any) -> None:
+        """Records the last step of a training that stops early, before the best weights replace its own."""
+        if control.should_training_stop:
+            self._record(state, **given)
+
+    on_evaluate = on_save = on_epoch_end
+
     def on_train_end(self, args: Any, state: Any, control: Any, **given: Any) -> None:
-        """Records the last step."""
-        self._record(state, **given)
+        """Takes the model that the trainer keeps."""
+        if not (args.load_best_model_at_end and state.best_model_checkpoint):
+            self._record(state, **given)
+        elif self._row is not None:
+            self.last = self._copy(PurePath(state.best_model_checkpoint).name.rpartition("-")[2], **given)
 
     def result(self) -> Result:
         """What `diff` gives for a row of checkpoints.
@@ -83,15 +140,15 @@ class AttentionCallback(TrainerCallback):
         `to_pandas("heads")` has every score at every record.
         """
         if self._row is None:
-            raise UsageError("nothing is recorded yet; pass the callback to a Trainer, and train")
-        result = Result(self._row.outcome())
+            raise UsageError(self._failures[-1] if self._failures else NOT_TRAINED)
+        result = Result(self._row.outcome(self._failures))
         warn(result.warnings)
         return result
 
     def diff(self, **options: Any) -> Result:
         """`diff` between `first` and `last`: on the callback's texts, unless `texts` or `pairs` are given."""
         if self.first is None or self.last is None:
-            raise UsageError("nothing is recorded yet; pass the callback to a Trainer, and train")
+            raise UsageError(self._failures[-1] if self._failures else NOT_TRAINED)
         usual: dict[str, Any] = {} if "pairs" in options else {"texts": self._texts}
         return diff(self.first, self.last, **usual | options)
 

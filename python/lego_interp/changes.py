@@ -1,6 +1,7 @@
 """What changed between models."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from typing import Any, TypeAlias
 
 import torch
 
@@ -10,12 +11,15 @@ from .model import Model
 from .result import Result
 from .run_model import RunModel
 
+#: Texts; or dicts with `prompt` and `answer`, in a list or as a DataFrame's rows.
+Examples: TypeAlias = Iterable[str] | Iterable[Mapping[str, Any]]
+
 
 def diff(
     *models: Model | FilePath,
-    texts: Iterable[str] | FilePath | None = None,
+    texts: Examples | FilePath | None = None,
     pairs: Pairs | None = None,
-    new_texts: Iterable[str] | FilePath | None = None,
+    new_texts: Examples | FilePath | None = None,
     new_pairs: Pairs | None = None,
     objective: Objective | None = None,
     inputs: int | None = None,
@@ -36,7 +40,9 @@ def diff(
     Args:
         models: The earlier and the later one, as `Model`s or as names such as `run7@after-1`. More than two,
             a trainer's folder or a whole run are followed as a row, whose viewer `save("NAME.html")` writes.
-        texts: The earlier model's skill, as a list of texts or a file of them.
+            Named models are opened with the precision, device and start token of the first `Model`.
+        texts: The earlier model's skill, as a list of texts or a file of them. In dicts with `prompt` and
+            `answer`, or a DataFrame with those columns, only the answers are scored.
         pairs: The same as pairs, as in `patch`.
         new_texts: The later model's new skill: what does restoring cost there?
         new_pairs: The same as pairs.

@@ -6,6 +6,7 @@ use lego_interp::{
     Error, Result,
     causal::CustomObjective,
     cli::hosted::{self, Host, Supplied, TextRow},
+    diff::TextExample,
     prompts::TextPairs,
     study::Study,
     train::Observer,
@@ -21,6 +22,8 @@ pub struct Given {
     /// As JSON Lines.
     pairs: Vec<(String, String)>,
     texts: Vec<(PathBuf, Vec<String>)>,
+    /// As JSON Lines.
+    examples: Vec<(String, String)>,
     objective: Option<Py<PyAny>>,
     observer: Option<Py<PyAny>>,
     progress: Py<PyAny>,
@@ -60,10 +63,13 @@ pub fn run(py: Python<'_>, arguments: Vec<OsString>, mut given: Given) -> PyResu
     guard.run(py, || {
         let parsed =
             given.pairs.iter().map(|(name, lines)| Ok((name.into(), TextPairs::parse(name, lines)?)));
+        let examples =
+            given.examples.iter().map(|(name, lines)| Ok((name.into(), TextExample::parse(name, lines)?)));
         let supplied = Supplied {
             checkpoints: given.models.iter().map(|(name, model)| (name.clone(), &*model.get().0)).collect(),
             pairs: parsed.collect::<Result<_>>()?,
             texts: given.texts.clone(),
+            examples: examples.collect::<Result<_>>()?,
             objective,
         };
         hosted::run(&arguments, supplied, &Notebook { guard: &guard, given: &given }).map(Outcome)
@@ -91,13 +97,10 @@ impl Row {
 #[pymethods]
 impl Row {
     #[new]
-    fn new(
-        py: Python<'_>,
-        first: Py<TextModel>,
-        texts: Vec<String>,
-        score: Option<String>,
-    ) -> PyResult<Self> {
-        let row = Guard::default().run(py, || TextRow::on_texts(&first.get().0, texts, score))?;
+    fn new(py: Python<'_>, first: Py<TextModel>, examples: &str, score: Option<String>) -> PyResult<Self> {
+        let row = Guard::default().run(py, || {
+            TextRow::on_texts(&first.get().0, TextExample::parse("the given texts", examples)?, score)
+        })?;
         Ok(Self { first, row: row.into() })
     }
 
@@ -105,8 +108,8 @@ impl Row {
         self.locked(py, |row| row.add(&self.first.get().0, &later.0, name))
     }
 
-    fn outcome(&self, py: Python<'_>) -> PyResult<Outcome> {
-        self.locked(py, |row| row.outcome().map(Outcome))
+    fn outcome(&self, py: Python<'_>, warnings: Vec<String>) -> PyResult<Outcome> {
+        self.locked(py, |row| row.outcome(&warnings).map(Outcome))
     }
 }
 

@@ -1,6 +1,6 @@
 //! How alike two snapshots' attention is on the same inputs.
 
-use ndarray::{ArrayView3, ArrayView4};
+use ndarray::{Array2, ArrayView2, ArrayView3, ArrayView4, Axis};
 
 use crate::{Result, error::require};
 
@@ -43,6 +43,28 @@ impl AttentionCosine {
             self.inputs += 1;
         }
         Ok(())
+    }
+
+    /// Adds one head's two patterns on one input, each `[query, key]`, without the attention that is paid to some
+    /// keys. An input on which a pattern has no other attention is not counted.
+    pub(crate) fn add_without(&mut self, patterns: [ArrayView2<'_, f32>; 2], is_left_out: &[bool]) {
+        let counted = Array2::from_shape_fn(patterns[0].dim(), |(query, key)| {
+            f32::from(!is_left_out[key] && (!self.causal || key <= query))
+        });
+        let between = |[a, b]: &[Array2<f32>; 2]| {
+            cosine(a.view().insert_axis(Axis(0)), b.view().insert_axis(Axis(0)), |_, _| 0.0)
+        };
+        let kept = patterns.map(|pattern| &pattern * &counted);
+        let Some(plain) = between(&kept) else { return };
+        let keys = counted.sum_axis(Axis(1)).mapv(|keys| keys.max(1.0));
+        let centered = between(&kept.map(|kept| {
+            let uniform = (kept.sum_axis(Axis(1)) / &keys).insert_axis(Axis(1));
+            kept - &counted * &uniform
+        }));
+        self.plain += plain;
+        self.centered += centered.unwrap_or_default();
+        self.some_are_flat |= centered.is_none();
+        self.inputs += 1;
     }
 
     /// The mean cosine of the flattened patterns; `None` before any input.

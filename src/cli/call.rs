@@ -2,7 +2,10 @@
 
 use std::{
     path::{Path, PathBuf},
-    sync::{Arc, atomic::AtomicBool},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
 };
 
 use super::{
@@ -13,6 +16,7 @@ use super::{
 use crate::{
     Result,
     causal::{CustomObjective, Experiment, Objective},
+    diff::TextExample,
     hub::Checkpoint,
     model::Model,
     prompts::{PairSet, TextPairs, read_texts},
@@ -32,6 +36,8 @@ pub struct Supplied<'a> {
     pub pairs: Vec<(PathBuf, TextPairs)>,
     /// In place of files of texts.
     pub texts: Vec<(PathBuf, Vec<String>)>,
+    /// In place of files of `diff`'s examples.
+    pub examples: Vec<(PathBuf, Vec<TextExample>)>,
     /// What `--objective custom` stands for.
     pub objective: Option<CustomObjective>,
 }
@@ -92,6 +98,10 @@ impl<'a> Call<'a> {
         find(&self.supplied.texts, path).map_or_else(|| read_texts(path), |texts| Ok(texts.clone()))
     }
 
+    pub fn examples(&self, path: &Path) -> Result<Vec<TextExample>> {
+        find(&self.supplied.examples, path).map_or_else(|| TextExample::read(path), |given| Ok(given.clone()))
+    }
+
     pub fn pairs(&self, path: &Path) -> Option<TextPairs> {
         find(&self.supplied.pairs, path).cloned()
     }
@@ -125,6 +135,15 @@ impl<'a> Call<'a> {
         let outcome = work(&|share| bar.set_position((share * STEPS) as u64));
         bar.finish_and_clear();
         outcome
+    }
+
+    /// Does work that has files to clear away if it is stopped. Ctrl-C makes it fail, instead of ending the process.
+    pub fn unwinding_on_stop<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        if self.host.is_some() {
+            return work();
+        }
+        let flag = stop_flag()?;
+        crate::interruptible(move || flag.load(Ordering::SeqCst), work)
     }
 
     /// A flag that Ctrl-C sets; a host keeps its own signal handlers, and is asked instead.

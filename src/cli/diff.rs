@@ -58,7 +58,7 @@ pub struct Arguments {
     #[command(flatten)]
     json: Json,
 
-    /// The earlier model's skill, as texts, one on each line
+    /// The earlier model's skill, as one text on each line, or as a .jsonl or .csv file with `prompt` and `answer`
     #[arg(long, value_name = "FILE", group = "texts", help_heading = TEXT)]
     text_file: Option<PathBuf>,
     /// The earlier model's skill as a pairs file, or as ioi, greater-than or agreement
@@ -153,13 +153,13 @@ impl Arguments {
         let after = self.checkpoint.open_after(call, Some(&before), later)?;
         self.save.iter().try_for_each(|folder| after.check_can_save(&before, folder))?;
         let old = old.inputs(&before, self.objective(call))?;
-        let diff = before.diff(&after, &old.skill)?;
+        let diff = before.diff(&after, &old.skill)?.named([before.source(), after.source()]);
         before.check_reads_alike(&after, old.texts.iter().map(String::as_str))?;
         let new = new.map(|new| new.inputs(&after, self.objective(call)).map(|new| new.skill)).transpose()?;
         let mut found = self.measure(call, diff, after.model(), new.as_ref())?;
         found.warnings.splice(0..0, [before.warnings(), after.warnings()].concat());
         let saved = self.save.as_ref().map(|folder| match &found.repair {
-            Some(repair) => after.save_restored(&before, &repair.modules, folder),
+            Some(repair) => call.unwinding_on_stop(|| after.save_restored(&before, &repair.modules, folder)),
             None => Err(Error::Failed(format!(
                 "no repair was chosen, so {} was not written; name parts with --restore",
                 folder.display()
@@ -184,12 +184,14 @@ impl Arguments {
         let (abouts, count) = ([before.about(), after.about()], self.count().unwrap_or(CHAINS));
         let is_new = self.new_on.is_some() || abouts[0].tested_on != abouts[1].tested_on;
         let (old, new) = (before.skill(count)?, is_new.then(|| after.skill(count)).transpose()?);
-        let diff = Diff::new(before.encoder().model(), after.encoder().model(), &old)?;
+        let names = abouts.each_ref().map(|about| format!("{}@{}", about.run, about.snapshot));
+        let diff =
+            Diff::new(before.encoder().model(), after.encoder().model(), &old)?.named([&names[0], &names[1]]);
         let mut found = self.measure(call, diff, after.encoder().model(), new.as_ref())?;
         found.warnings.splice(0..0, abouts[0].warnings.clone());
         let group = before.config().story().group;
         Ok(DiffReport {
-            names: abouts.map(|about| format!("{}@{}", about.run, about.snapshot)),
+            names,
             skills: (&old, new.as_ref()),
             class_name: &|id| group.name(id as usize).to_owned(),
             saved: None,

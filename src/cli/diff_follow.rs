@@ -12,7 +12,14 @@ use super::{
     outcome::Outcome,
 };
 use crate::{
-    Result, causal::Pairs, circuit::Circuit, diff::Trajectory, inspect::Subject, store::Pick, task::Change,
+    Result,
+    causal::Pairs,
+    circuit::Circuit,
+    diff::Trajectory,
+    hub::Checkpoint,
+    inspect::Subject,
+    store::{Pick, Snapshot},
+    task::Change,
 };
 
 impl Arguments {
@@ -39,6 +46,10 @@ impl Arguments {
         circuit: Option<Circuit>,
     ) -> Result<Outcome> {
         let row = self.row.begin(models.len(), TEXT_SCORE)?;
+        // A mistyped name is refused before any checkpoint is measured.
+        for model in models.iter().filter(|model| !model.exists() && !Checkpoint::is_meant_by(model)) {
+            self.checkpoint.open(call, model)?;
+        }
         let first = self.checkpoint.open_after(call, None, &models[0])?;
         let inputs = source.inputs(&first, self.objective(call))?;
         let prompts = self
@@ -47,16 +58,14 @@ impl Arguments {
             .map_or(Ok(inputs.prompts.clone()), |count| first.repeated_tokens(count, 1))?;
         let mut all = TextRow { row, inputs, prompts, circuit };
         for (index, model) in models.iter().enumerate() {
+            let name = short_name(model).trim_start_matches("checkpoint-").to_owned();
             let later =
-                (index > 0).then(|| self.checkpoint.open_after(call, Some(&first), model)).transpose()?;
-            all.add(
-                &first,
-                later.as_ref().unwrap_or(&first),
-                short_name(model).trim_start_matches("checkpoint-").to_owned(),
-            )?;
-            all.row.tell_progress(call, models.len());
+                (index > 0).then(|| self.checkpoint.open_after(call, Some(&first), model)).transpose();
+            let attempt =
+                later.and_then(|later| all.add(&first, later.as_ref().unwrap_or(&first), name.clone()));
+            all.row.note_attempt(call, &name, attempt, models.len())?;
         }
-        all.outcome()
+        all.row.finish(&all.inputs.skill)
     }
 
     fn follow_snapshots(
@@ -67,12 +76,13 @@ impl Arguments {
     ) -> Result<Outcome> {
         let runs = models.iter().map(|model| snapshot(call, model)).collect::<Result<Vec<_>>>()?;
         let snapshots = Vec::from_iter(runs.iter().flat_map(|(run, pick)| {
-            let all = || run.snapshots().iter().map(|snapshot| Pick::Step(snapshot.step)).collect();
-            pick.map_or_else(all, |pick| vec![pick]).into_iter().map(move |pick| (run, pick))
+            let is_picked =
+                move |snapshot: &&Snapshot| pick.is_none_or(|pick| pick == Pick::Step(snapshot.step));
+            run.snapshots().iter().filter(is_picked).map(move |snapshot| (run, snapshot))
         }));
         let (mut row, count) =
             (self.row.begin(snapshots.len(), "previous_clause_mass")?, self.count().unwrap_or(CHAINS));
-        let first = Subject::new(snapshots[0].0, snapshots[0].1, self.on.as_deref())?;
+        let first = Subject::new(snapshots[0].0, Pick::Step(snapshots[0].1.step), self.on.as_deref())?;
         let (skill, set) = (first.skill(count)?, first.about().tested_on);
         let pairs =
             circuit.map(|_| Pairs::new(&first, Change::Root, 2 * count).prompts(&first)).transpose()?;
@@ -82,16 +92,15 @@ impl Arguments {
             .zip(&pairs)
             .fold(trajectory, |all, (circuit, pairs)| all.with_circuit(circuit, pairs));
         row.warnings = first.about().warnings;
-        for &(run, pick) in &snapshots {
-            let later = Subject::new(run, pick, Some(&set))?;
-            first.check_reads_alike(&later)?;
-            let about = later.about();
-            let name = format!("{}@{}", about.run, about.snapshot);
-            let short = if run.location() == runs[0].0.location() { about.snapshot } else { name.clone() };
-            row.add(short, later.attended(count)?, |heads| {
-                trajectory.stage(&name, later.encoder().model(), heads)
-            })?;
-            row.tell_progress(call, snapshots.len());
+        for &(run, snapshot) in &snapshots {
+            let name = format!("{}@{}", run.name(), snapshot.label);
+            let short = if run.location() == runs[0].0.location() { &snapshot.label } else { &name };
+            let attempt = Subject::new(run, Pick::Step(snapshot.step), Some(&set)).and_then(|later| {
+                first.check_reads_alike(&later)?;
+                let stage = trajectory.stage(&name, later.encoder().model(), Vec::new())?;
+                row.add(short.clone(), later.attended(count)?, stage)
+            });
+            row.note_attempt(call, short, attempt, snapshots.len())?;
         }
         row.finish(&skill)
     }

@@ -1,11 +1,14 @@
 //! The models and the inputs that `diff` is given.
 
-use std::path::{Path, PathBuf};
+use std::{
+    collections::HashMap,
+    path::{Path, PathBuf},
+};
 
 use crate::{
     Error, Result,
     causal::{CustomObjective, Objective},
-    diff::Skill,
+    diff::{Skill, TextExample},
     hub::Checkpoint,
     prompts::{PairSet, Prompt},
     store::{Pick, Run},
@@ -20,7 +23,7 @@ const GENERATED: usize = 64;
 
 /// What a flag names, before any model is opened.
 pub enum Source {
-    Texts(String, Vec<String>),
+    Texts(String, Vec<TextExample>),
     Pairs(PairsSource),
 }
 
@@ -47,7 +50,7 @@ impl Source {
                 .map(|path| PairsSource::read(call, path, count, seed).map(Self::Pairs))
                 .transpose();
         };
-        let mut lines = call.texts(path)?;
+        let mut lines = call.examples(path)?;
         lines.truncate(count.unwrap_or(usize::MAX));
         Ok(Some(Self::Texts(path.display().to_string(), lines)))
     }
@@ -58,21 +61,32 @@ impl Source {
         (objective, custom): (Objective, Option<&CustomObjective>),
     ) -> Result<Inputs> {
         match self {
-            Self::Texts(source, texts) => {
-                let skill = checkpoint.skill(&source, &texts)?;
+            Self::Texts(source, examples) => {
+                let skill = checkpoint.skill_of(&source, &examples)?;
+                let texts = Vec::from_iter(skill.examples.iter().map(|example| example.name.clone()));
                 Ok(Inputs { skill, prompts: checkpoint.prompts(&texts, &[])?, texts, pairs: None })
             }
             Self::Pairs(source) => {
                 let texts = source.texts(checkpoint, GENERATED)?;
                 let pairs = checkpoint.pairs(&texts)?;
+                let mut skill = custom.map_or_else(
+                    || Skill::of_pairs(&pairs, objective),
+                    |custom| Skill::of_pairs_with(&pairs, custom),
+                )?;
+                // Tokenised pairs know only their rows' names, and the report shows numbers and prompts.
+                let by_row = HashMap::<_, _>::from_iter(
+                    texts.pairs.iter().zip(1..).map(|(pair, number)| (&pair.row, (number, &pair.prompts[0]))),
+                );
+                for example in &mut skill.examples {
+                    if let Some(&(number, prompt)) = by_row.get(&example.name) {
+                        (example.number, example.name) = (number, prompt.clone());
+                    }
+                }
                 Ok(Inputs {
-                    skill: custom.map_or_else(
-                        || Skill::of_pairs(&pairs, objective),
-                        |custom| Skill::of_pairs_with(&pairs, custom),
-                    )?,
                     texts: texts.clean_texts().map(String::from).collect(),
-                    prompts: pairs.pairs().iter().map(|pair| pair.clean().without_answers()).collect(),
+                    prompts: skill.examples.iter().map(|example| example.prompt.without_answers()).collect(),
                     pairs: Some(pairs),
+                    skill,
                 })
             }
         }

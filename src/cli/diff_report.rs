@@ -101,6 +101,7 @@ impl DiffReport<'_> {
         );
         heads.sort_by(|a, b| a.0.total_cmp(&b.0));
         let mean = crate::analysis::mean(&Vec::from_iter(heads.iter().map(|head| head.0)));
+        let with_sinks = Vec::from_iter(found.attention.iter().filter_map(|row| row.cosine_with_sinks));
         let lowest =
             Vec::from_iter(heads.iter().take(HEADS).map(|(cosine, name)| format!("{name} {cosine:.3}")));
         let cka = Vec::from_iter(
@@ -121,8 +122,9 @@ impl DiffReport<'_> {
             ),
         };
         format!(
-            "Attention cosine: {} over all heads; the lowest are {}.\nCKA by depth: {}; of shuffled tokens, at most {}.\n{changed}",
+            "Attention cosine, without the sinks: {} over all heads ({} with them); the lowest are {}.\nCKA by depth: {}; of shuffled tokens, at most {}.\n{changed}",
             number(mean),
+            number(crate::analysis::mean(&with_sinks)),
             lowest.join(", "),
             cka.join(" "),
             number(floor)

@@ -6,7 +6,7 @@ use crate::{
     Error, Result,
     causal::Objective,
     circuit::Circuit,
-    diff::{Attended, HeadValues, Skill, Stage, Trajectory},
+    diff::{Attended, HeadValues, Skill, Stage, TextExample, Trajectory},
     figure::{TextTimeline, Viewer, trajectory_figure},
     hub::Checkpoint,
     model::HeadName,
@@ -60,6 +60,8 @@ pub(super) struct Row {
     /// Short names, for an axis.
     names: Vec<String>,
     pub warnings: Vec<String>,
+    /// Why each checkpoint that is missing from the row could not be measured.
+    failures: Vec<Error>,
 }
 
 impl RowOptions {
@@ -87,6 +89,7 @@ impl RowOptions {
             stages: Vec::new(),
             names: Vec::new(),
             warnings: Vec::new(),
+            failures: Vec::new(),
         })
     }
 }
@@ -112,24 +115,21 @@ impl Row {
             .collect())
     }
 
-    pub fn add(
-        &mut self,
-        name: String,
-        attended: Attended,
-        stage: impl FnOnce(Vec<HeadValues>) -> Result<Stage>,
-    ) -> Result<()> {
+    /// The stage gets its heads from `attended`.
+    pub fn add(&mut self, name: String, attended: Attended, mut stage: Stage) -> Result<()> {
         self.asked(&attended.heads)?;
         // Tables are grouped by these names, and two models in memory often share one.
-        let (mut stage, place) = (stage(attended.heads.clone())?, format!(" ({})", self.stages.len() + 1));
+        let place = format!(" ({})", self.stages.len() + 1);
         if self.stages.iter().any(|earlier| earlier.checkpoint == stage.checkpoint) {
             stage.checkpoint += &place;
         }
         let name = if self.names.contains(&name) { name + &place } else { name };
         self.timeline.add_checkpoint(&name, &attended);
-        if self.options.view.is_some() {
+        // The first checkpoint tells how large the page will be.
+        if self.options.view.is_some() && self.stages.is_empty() {
             self.timeline.check_size()?;
         }
-        self.stages.push(stage);
+        self.stages.push(Stage { heads: attended.heads, ..stage });
         self.names.push(name);
         Ok(())
     }
@@ -151,14 +151,39 @@ impl Row {
         Ok(heads)
     }
 
-    pub fn tell_progress(&self, call: &Call<'_>, count: usize) {
-        let (done, name) = (self.names.len(), self.names.last().map_or("", String::as_str));
+    /// Takes note of how one of `count` checkpoints went. A failure after the first costs only its own place in the row.
+    pub fn note_attempt(
+        &mut self,
+        call: &Call<'_>,
+        name: &str,
+        attempt: Result<()>,
+        count: usize,
+    ) -> Result<()> {
+        crate::interrupt::check()?;
+        match attempt {
+            Err(error) if self.stages.is_empty() => return Err(error),
+            Err(error) => {
+                self.warnings.push(format!("Checkpoint {name} is left out: {error}."));
+                self.failures.push(error);
+            }
+            Ok(()) => {}
+        }
+        let done = self.stages.len() + self.failures.len();
         call.note(format!("{done} of {count} checkpoints: {name}"));
         call.host.into_iter().for_each(|host| host.progress(done as f64 / count as f64, name));
+        Ok(())
     }
 
-    pub fn finish(&self, skill: &Skill) -> Result<Outcome> {
-        let mut warnings = self.warnings.clone();
+    /// The report, which fails if a checkpoint is missing from it.
+    pub fn finish(mut self, skill: &Skill) -> Result<Outcome> {
+        match std::mem::take(&mut self.failures).into_iter().next() {
+            Some(failure) if self.stages.len() < 2 => Err(failure),
+            failure => Ok(Outcome { failure, ..self.report(skill, &[])? }),
+        }
+    }
+
+    fn report(&self, skill: &Skill, more_warnings: &[String]) -> Result<Outcome> {
+        let mut warnings = [&self.warnings[..], &skill.warnings].concat();
         let borrowing = self.stages.iter().find(|stage| stage.borrowed_head);
         warnings.extend(borrowing.map(|stage| {
             format!(
@@ -168,6 +193,7 @@ impl Row {
         }));
         warnings.sort();
         warnings.dedup();
+        warnings.extend_from_slice(more_warnings);
         let (stages, heads, score) = (&self.stages, self.shown()?, &self.score);
         let title = format!("From {} to {}", stages[0].checkpoint, stages[stages.len() - 1].checkpoint);
         let method = format!(
@@ -219,7 +245,7 @@ pub struct TextRow {
 
 impl TextRow {
     /// For checkpoints of unknown number, as during training.
-    pub fn on_texts(first: &Checkpoint, texts: Vec<String>, score: Option<String>) -> Result<Self> {
+    pub fn on_texts(first: &Checkpoint, texts: Vec<TextExample>, score: Option<String>) -> Result<Self> {
         let inputs = Source::Texts("the given texts".to_owned(), texts)
             .inputs(first, (Objective::LogitDifference, None))?;
         let row = RowOptions { score, ..RowOptions::default() }.begin(2, TEXT_SCORE)?;
@@ -236,15 +262,17 @@ impl TextRow {
         first.diff(later, skill)?;
         first.check_reads_alike(later, texts.iter().map(String::as_str))?;
         self.row.warnings.extend_from_slice(later.warnings());
-        self.row.add(name, later.attended(&self.prompts)?, |heads| trajectory.stage_of(first, later, heads))
+        // The loss comes first, since its error names a checkpoint that gives NaN.
+        let stage = trajectory.stage_of(first, later, Vec::new())?;
+        self.row.add(name, later.attended(&self.prompts)?, stage)
     }
 
-    /// What `diff` reports of the checkpoints so far.
-    pub fn outcome(&self) -> Result<Outcome> {
+    /// What `diff` reports of the checkpoints so far, with the host's own warnings.
+    pub fn outcome(&self, warnings: &[String]) -> Result<Outcome> {
         crate::error::require!(
             !self.row.stages.is_empty(),
             "no checkpoint has been measured yet; train first"
         );
-        self.row.finish(&self.inputs.skill)
+        self.row.report(&self.inputs.skill, warnings)
     }
 }

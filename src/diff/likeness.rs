@@ -26,7 +26,8 @@ const ROUNDING: f64 = 1e-6;
 pub(super) struct Likeness<'a> {
     skill: &'a Skill,
     models: [&'a Model; 2],
-    cosines: Array2<AttentionCosine>,
+    /// For each layer and head: without the sinks, and with them.
+    cosines: Array2<[AttentionCosine; 2]>,
     /// For each example, the tokens that are sampled.
     sampled: Vec<Vec<usize>>,
     /// For each depth and model, those tokens' streams.
@@ -37,9 +38,10 @@ pub(super) struct Likeness<'a> {
 impl<'a> Likeness<'a> {
     pub fn new(skill: &'a Skill, models: [&'a Model; 2]) -> Self {
         let (model, mut sampled) = (models[0], vec![Vec::new(); skill.inputs()]);
-        // A decoder's stream at its first token is so large that it would decide CKA alone.
-        let tokens = skill.examples.iter().enumerate().flat_map(|(index, example)| {
-            (usize::from(model.causal)..example.prompt.tokens().len()).map(move |token| (index, token))
+        // The stream at a sink can be so large that it would decide CKA alone.
+        let tokens = (0..skill.inputs()).flat_map(|index| {
+            let sinks = skill.sinks(index, model.causal).into_iter().enumerate();
+            sinks.filter(|(_, is_sink)| !is_sink).map(move |(token, _)| (index, token))
         });
         for (index, token) in
             rand::seq::IteratorRandom::sample(tokens, &mut stream(0, Purpose::CkaSample, [0, 0]), SAMPLE)
@@ -51,7 +53,7 @@ impl<'a> Likeness<'a> {
             models,
             cosines: Array2::from_elem(
                 (model.layers(), model.heads()),
-                AttentionCosine::default().causal(model.causal),
+                [(); 2].map(|()| AttentionCosine::default().causal(model.causal)),
             ),
             sampled,
             streams: (0..=model.layers()).map(|_| Default::default()).collect(),
@@ -71,10 +73,12 @@ impl<'a> Likeness<'a> {
                 |run: &Recorded<'_>| to_array(&run.activations.get(Site::Layer(layer, Part::Pattern))?);
             let [old, new]: [Array4<f32>; 2] = [pattern(&runs[0])?, pattern(&runs[1])?];
             for (input, (&index, &start)) in batch.indices.iter().zip(starts).enumerate() {
-                let end = start + self.skill.examples[index].prompt.tokens().len();
-                for (head, cosine) in cosines.iter_mut().enumerate() {
-                    let own = s![input..=input, head..=head, start..end, start..end];
-                    cosine.add(old.slice(own), new.slice(own))?;
+                let sinks = self.skill.sinks(index, self.models[0].causal);
+                let (end, no_keys) = (start + sinks.len(), vec![false; sinks.len()]);
+                for (head, [without_sinks, whole]) in cosines.iter_mut().enumerate() {
+                    let own = [&old, &new].map(|all| all.slice(s![input, head, start..end, start..end]));
+                    without_sinks.add_without(own, &sinks);
+                    whole.add_without(own, &no_keys);
                 }
             }
         }
@@ -121,7 +125,7 @@ impl<'a> Likeness<'a> {
             let largest =
                 rows.clone().max_by(|&a, &b| divergences[a].total_cmp(&divergences[b])).unwrap_or(first);
             self.changed.push(ChangedInput {
-                input: index + 1,
+                input: example.number,
                 text: example.name.clone(),
                 kl: divergences[rows.clone()].iter().sum::<f64>() / rows.len() as f64,
                 position: example.prompt.readouts[largest - first] + 1,
@@ -137,12 +141,13 @@ impl<'a> Likeness<'a> {
     }
 
     pub fn finish(self) -> Result<(Vec<CosineRow>, Vec<CkaRow>, Vec<ChangedInput>)> {
-        let cosine = |((layer, head), sums): ((usize, usize), &AttentionCosine)| CosineRow {
+        let cosine = |((layer, head), [sums, whole]): ((usize, usize), &[AttentionCosine; 2])| CosineRow {
             layer: layer + 1,
             head: head + 1,
             name: HeadName::new(layer + 1, head + 1).to_string(),
             cosine: sums.plain(),
             centered_cosine: sums.centered(),
+            cosine_with_sinks: whole.plain(),
         };
         let cka = |(layer, [old, new]): (usize, &[Vec<Tensor>; 2])| {
             if old.is_empty() {

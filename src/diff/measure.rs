@@ -11,13 +11,15 @@ use super::{
     swap::Recorded,
 };
 use crate::{
-    Result,
+    Error, Result,
     analysis::{PromptEstimate, bootstrap},
     model::Model,
 };
 
 /// Two losses that differ by less than this share of their size are the same but for rounding.
 const ROUNDING: f32 = 1e-5;
+/// A recovery that is further than this outside 0 to 1 gets an explanation.
+const FAR: f64 = 0.5;
 
 /// Which set of modules a [`Diff`] tests as a repair.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -35,6 +37,8 @@ pub enum Repairing {
 pub struct Diff<'a> {
     pub(super) before: &'a Model,
     after: &'a Model,
+    /// What errors call the two.
+    names: [&'a str; 2],
     pub(super) skill: &'a Skill,
     /// With the earlier model's head, if the later has another.
     pub(super) pairing: Pairing,
@@ -86,6 +90,7 @@ impl<'a> Diff<'a> {
         Ok(Self {
             before,
             after,
+            names: ["the earlier model", "the later model"],
             skill,
             pairing,
             is_head_borrowed,
@@ -95,10 +100,17 @@ impl<'a> Diff<'a> {
         })
     }
 
+    /// Gives the earlier and the later model names for errors.
+    #[must_use]
+    pub fn named(self, names: [&'a str; 2]) -> Self {
+        Self { names, ..self }
+    }
+
     /// Also measures what restoring costs on a skill of the later model.
     pub fn with_new_skill(self, skill: &'a Skill) -> Result<Self> {
         let pairing = Pairing::new(self.before, self.after, self.is_head_borrowed.then_some(self.after))?;
-        Ok(Self { new_skill: Some((skill, pairing, skill.losses(self.after, &skill.all())?)), ..self })
+        let losses = skill.losses(self.after, &skill.all()).map_err(failure_of(self.names[1]))?;
+        Ok(Self { new_skill: Some((skill, pairing, losses)), ..self })
     }
 
     /// Reports the share of the work that is done, from time to time.
@@ -191,8 +203,11 @@ impl<'a> Diff<'a> {
                 Recorded::new(models[0], &batch.input, &sites)?,
                 Recorded::new(models[1], &batch.input, &sites)?,
             ];
-            (0..2)
-                .try_for_each(|side| batch.record(models[side], &runs[side].states, losses.row_mut(side)))?;
+            for (side, run) in runs.iter().enumerate() {
+                batch
+                    .record(models[side], &run.states, losses.row_mut(side))
+                    .map_err(failure_of(self.names[side]))?;
+            }
             likeness.add(&batch, &runs)?;
         }
         let (attention, streams, changed) = likeness.finish()?;
@@ -253,7 +268,7 @@ impl<'a> Diff<'a> {
             swept.as_ref().map(|swept| swept.index_axis(Axis(0), 0)),
             &mut warnings,
         )?;
-        Ok(Differences {
+        let mut found = Differences {
             before: skill.value(baseline.before.view()),
             after: skill.value(baseline.after.view()),
             lost,
@@ -266,7 +281,44 @@ impl<'a> Diff<'a> {
             streams,
             changed,
             warnings,
-        })
+        };
+        found.warnings.extend(self.explain_far_recovery(&found));
+        Ok(found)
+    }
+
+    /// Says why the recovery that is furthest outside 0 to 1 is so, if it is far.
+    fn explain_far_recovery(&self, found: &Differences) -> Option<String> {
+        let of_parts = found.results.iter().flat_map(|row| {
+            let patched = row.activation_recovery.map(|recovery| recovery.mean);
+            [(row.name.clone(), row.recovery), (format!("the earlier output of {}", row.name), patched)]
+        });
+        let several = found.groups.iter().chain(found.repair.iter().flat_map(|repair| &repair.results));
+        let of_several =
+            several.map(|row| (row.restored.clone(), row.recovery.map(|recovery| recovery.mean)));
+        let outside = |recovery: f64| (recovery - 1.0).max(-recovery);
+        let (name, recovery) = of_parts
+            .chain(of_several)
+            .filter_map(|(name, recovery)| Some((name, recovery?)))
+            .filter(|(_, recovery)| outside(*recovery) > FAR)
+            .max_by(|a, b| outside(a.1).total_cmp(&outside(b.1)))?;
+        let meaning = match recovery > 0.0 {
+            true => {
+                "does better than the earlier model itself, so training both helped and harmed on these inputs"
+            }
+            false => "does worse than the later model, whose other parts have come to depend on the change",
+        };
+        let advice = match self.skill.has_whole_texts {
+            true => {
+                " Every token of the texts is scored; if the model was trained on answers alone, give a .jsonl or .csv \
+                     file with `prompt` and `answer`."
+            }
+            false => "",
+        };
+        Some(format!(
+            "A recovery of {recovery:.2} ({name}) is far outside 0 to 1: that mix of the two models {meaning}. Each recovery \
+             is a multiple of the net loss, {:.3}, so a small loss gives large ones.{advice}",
+            found.lost.mean
+        ))
     }
 
     fn why_undefined(&self) -> String {
@@ -290,11 +342,19 @@ impl<'a> Diff<'a> {
             (self.is_head_borrowed, borrowed),
             (whole.is_some() && lost.low.is_none_or(|low| low <= 0.0), unsure),
         ];
-        conditions
-            .into_iter()
-            .filter(|(holds, _)| *holds)
-            .map(|(_, warning)| warning.to_owned())
-            .chain(unexplained)
-            .collect()
+        let own = conditions.into_iter().filter(|(holds, _)| *holds).map(|(_, warning)| warning.to_owned());
+        let mut of_inputs = self.skill.warnings.clone();
+        if let Some((new, ..)) = self.new_skill.as_ref().filter(|(new, ..)| new.warnings != of_inputs) {
+            of_inputs.extend_from_slice(&new.warnings);
+        }
+        of_inputs.into_iter().chain(own).chain(unexplained).collect()
+    }
+}
+
+/// For `map_err`: says which model a measurement failed on.
+pub(super) fn failure_of(name: &str) -> impl FnOnce(Error) -> Error {
+    move |error| match error {
+        Error::Failed(cause) => Error::Failed(format!("{name}: {cause}")),
+        other => other,
     }
 }

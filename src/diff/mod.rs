@@ -12,6 +12,7 @@
 //! # Ok::<(), lego_interp::Error>(())
 //! ```
 
+mod examples;
 mod likeness;
 mod measure;
 mod module;
@@ -24,6 +25,7 @@ pub(crate) mod swap;
 mod texts;
 mod trajectory;
 
+pub use examples::TextExample;
 pub use measure::{Diff, Repairing};
 pub use module::{Module, ModuleKind};
 pub use rows::{ChangedInput, CkaRow, CosineRow, Differences, ModuleRow, Repair, RestoredRow};

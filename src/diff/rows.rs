@@ -66,10 +66,13 @@ pub struct CosineRow {
     pub head: usize,
     /// Its name, which counts from 0.
     pub name: String,
-    /// The mean cosine of its two patterns.
+    /// The mean cosine of its two patterns, without the attention that goes to the sinks: a decoder's first token, or
+    /// an encoder's `[CLS]` and `[SEP]`. `None` if it attends to nothing else.
     pub cosine: Option<f64>,
     /// The same with uniform attention taken from both; `None` if a pattern is uniform.
     pub centered_cosine: Option<f64>,
+    /// The mean cosine of its two whole patterns.
+    pub cosine_with_sinks: Option<f64>,
 }
 
 /// How alike the two residual streams are at one depth.

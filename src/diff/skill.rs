@@ -1,5 +1,7 @@
 //! Something that a model can do: inputs, and a loss on each.
 
+use std::collections::HashSet;
+
 use ndarray::{Array1, ArrayView1, Axis};
 use tch::{Device, Kind, Tensor};
 
@@ -29,6 +31,8 @@ pub(crate) enum Target {
 
 #[derive(Clone, Debug)]
 pub(crate) struct Example {
+    /// Its place among the inputs that were given, from 1.
+    pub number: usize,
     /// Its text, or else what messages call it.
     pub name: String,
     pub prompt: Prompt,
@@ -46,6 +50,12 @@ pub struct Skill {
     pub(crate) custom: Option<CustomObjective>,
     /// At least one.
     pub(crate) examples: Vec<Example>,
+    /// Whether an encoder's prompts begin with `[CLS]` and end with `[SEP]`.
+    pub(crate) is_framed: bool,
+    /// Whether every token of some text is scored.
+    pub(crate) has_whole_texts: bool,
+    /// What a user should know of the inputs.
+    pub(crate) warnings: Vec<String>,
 }
 
 /// Some examples of like length.
@@ -63,18 +73,57 @@ impl Skill {
             objective != Objective::Kl,
             "KL is always reported for the inputs that changed most; choose another objective"
         );
-        let example = |pair: &crate::prompts::Pair| Example {
+        let example = |(pair, number): (&crate::prompts::Pair, usize)| Example {
+            number,
             name: pair.row.clone(),
             prompt: pair.clean.clone(),
             target: Target::Answers(pair.answers.clone()),
         };
-        Ok(Self {
-            source: pairs.source.clone(),
-            measure: objective.name().replace('-', " "),
+        let examples = pairs.pairs.iter().zip(1..).map(example).collect();
+        let skill = Self {
             objective: Some(objective),
-            custom: None,
-            examples: pairs.pairs.iter().map(example).collect(),
-        })
+            is_framed: pairs.pairs.iter().all(|pair| pair.clean.summed.is_empty()),
+            warnings: pairs.warnings.clone(),
+            ..Self::new(pairs.source.clone(), objective.name().replace('-', " "), examples)
+        };
+        Ok(skill.without_repeats())
+    }
+
+    pub(crate) fn new(source: String, measure: String, examples: Vec<Example>) -> Self {
+        let (objective, custom, warnings) = (None, None, Vec::new());
+        Self {
+            source,
+            measure,
+            objective,
+            custom,
+            examples,
+            is_framed: true,
+            has_whole_texts: false,
+            warnings,
+        }
+    }
+
+    /// Keeps the first of the examples that have the same tokens and the same answers. A repeat is no further
+    /// evidence, but it would narrow every interval.
+    pub(super) fn without_repeats(mut self) -> Self {
+        let (given, mut seen) = (self.inputs(), HashSet::new());
+        self.examples.retain(|Example { prompt, target, .. }| {
+            let answers = match target {
+                // A model's own predictions follow from the prompt.
+                Target::Distribution(_) => String::new(),
+                other => format!("{other:?}"),
+            };
+            let rows = Vec::from_iter(prompt.slots().chain([&prompt.types]).cloned());
+            seen.insert((rows, prompt.readouts.clone(), answers))
+        });
+        if self.inputs() < given {
+            self.warnings.push(format!(
+                "Of the {given} inputs of {}, only {} are distinct; each is counted once.",
+                self.source,
+                self.inputs()
+            ));
+        }
+        self
     }
 
     /// The same with a function of your own, of which more is better.
@@ -100,6 +149,15 @@ impl Skill {
 
     pub(super) fn all(&self) -> Vec<usize> {
         (0..self.inputs()).collect()
+    }
+
+    /// Whether each of an example's tokens is a sink, where heads put the attention that they have no use for.
+    pub(super) fn sinks(&self, index: usize, is_causal: bool) -> Vec<bool> {
+        let tokens = self.examples[index].prompt.tokens();
+        let separator = tokens.last().filter(|_| self.is_framed && !is_causal);
+        let is_sink =
+            |(place, token)| place == 0 && (is_causal || self.is_framed) || Some(token) == separator;
+        tokens.iter().enumerate().map(is_sink).collect()
     }
 
     /// The read-outs of an example that count.
@@ -197,9 +255,8 @@ impl Batch<'_> {
             sums[index] = values.by_ref().take(self.skill.readouts(index)).sum::<f64>() as f32;
             if !sums[index].is_finite() {
                 return Err(Error::Failed(format!(
-                    "a model gives NaN or infinity on input {} of {}; check its weights, or copy them again",
-                    index + 1,
-                    self.skill.source
+                    "the model gives NaN or infinity on input {} of {}; check its weights, or copy them again",
+                    self.skill.examples[index].number, self.skill.source
                 )));
             }
         }

@@ -1,14 +1,19 @@
 //! A skill from plain texts, and checking that two checkpoints read them alike.
 
+use std::ops::Range;
+
 use rand::seq::IndexedRandom;
 
-use super::skill::{Example, Skill, Target};
+use super::{
+    TextExample,
+    skill::{Example, Skill, Target},
+};
 use crate::{
     Result,
     error::{require, usage},
     hub::{Checkpoint, blame},
     model::{NoHook, Output, convert::to_vec},
-    prompts::{Prompt, Prompts, TextPairs},
+    prompts::{MAX_TEXTS, Prompt, Prompts, TextPairs},
     random::{Purpose, stable_hash, stream},
 };
 
@@ -19,42 +24,81 @@ impl Checkpoint {
     /// Texts as a skill. A language model's is its loss on each next token, or on 15% of the tokens, masked. A
     /// classifier has no labels here, so its skill is to keep its own predictions, by their KL divergence.
     pub fn skill(&self, source: &str, texts: &[String]) -> Result<Skill> {
-        let (output, prompts) = (self.model.output()?, self.prompts(texts, &[]).map_err(blame(source))?);
-        let example = |((text, mut prompt), number): ((&String, Prompt), usize)| {
-            let target = match output {
-                Output::NextToken => {
-                    require!(
-                        prompt.tokens.len() > 1,
-                        "text {number} has one token, so nothing to predict; lengthen or remove it"
-                    );
-                    prompt.readouts = (0..prompt.tokens.len() - 1).collect();
-                    Target::Classes(prompt.tokens[1..].to_vec())
-                }
-                Output::MaskedToken => self.mask_some(&mut prompt, number)?,
-                _ => {
-                    let logits =
-                        self.model.forward(&self.model.input(&Prompts::new([&prompt]))?, &mut NoHook)?;
-                    Target::Distribution(to_vec(&logits.f_log_softmax(-1, None)?)?)
-                }
-            };
-            Ok(Example { name: text.clone(), prompt, target })
-        };
+        self.skill_of(source, &Vec::from_iter(texts.iter().map(TextExample::whole)))
+    }
+
+    /// The same for examples that may have answers. Only an answer's tokens are scored; a masked model has all of them
+    /// masked.
+    pub fn skill_of(&self, source: &str, texts: &[TextExample]) -> Result<Skill> {
+        require!((1..=MAX_TEXTS).contains(&texts.len()), "give 1 to {MAX_TEXTS} texts, not {}", texts.len());
+        let output = self.model.output()?;
+        let examples = texts.iter().zip(1..).map(|(text, number)| self.example(text, number, output));
+        let examples = examples.collect::<Result<_>>().map_err(blame(source))?;
+        let whole_texts = texts.iter().filter(|text| text.answer_start.is_none()).count();
         let measure = match output {
+            _ if whole_texts == 0 => "loss on the answers".to_owned(),
             Output::NextToken => "next-token loss".to_owned(),
             Output::MaskedToken => "masked-token loss".to_owned(),
             _ => format!("KL from the labels of {}", self.source),
         };
-        let examples =
-            texts.iter().zip(prompts).zip(1..).map(example).collect::<Result<_>>().map_err(blame(source))?;
-        Ok(Skill { source: source.to_owned(), measure, objective: None, custom: None, examples })
+        let has_whole_texts = whole_texts > 0 && output == Output::NextToken;
+        Ok(Skill { has_whole_texts, ..Skill::new(source.to_owned(), measure, examples) }.without_repeats())
     }
 
-    /// The same text always has the same tokens masked.
-    fn mask_some(&self, prompt: &mut Prompt, number: usize) -> Result<Target> {
+    fn example(&self, example: &TextExample, number: usize, output: Output) -> Result<Example> {
+        let (mut prompt, offsets) = self.named_prompt(&format!("text {number}"), &example.text, None)?;
+        let answer = example.answer_start.map(|start| {
+            // A token that reaches into the answer belongs to it.
+            let is_in_answer = |bytes: &Range<usize>| bytes.end > start;
+            let ends = offsets.iter().position(is_in_answer).zip(offsets.iter().rposition(is_in_answer));
+            ends.map(|(first, last)| first..last + 1)
+                .ok_or_else(|| usage!("text {number} has no token in its answer; give a word"))
+        });
+        let target = match (output, answer.transpose()?) {
+            (Output::NextToken, answer) => {
+                let scored = answer.unwrap_or(0..prompt.tokens.len());
+                prompt.readouts = (scored.start.saturating_sub(1)..scored.end - 1).collect();
+                require!(
+                    !prompt.readouts.is_empty(),
+                    "text {number} has one token, so nothing to predict; lengthen or remove it"
+                );
+                Target::Classes(prompt.readouts.iter().map(|&index| prompt.tokens[index + 1]).collect())
+            }
+            (Output::MaskedToken, Some(answer)) => {
+                require!(
+                    prompt.readouts.is_empty(),
+                    "text {number} has a mask and an answer, but an answer follows its prompt; to fill a mask, use --pairs"
+                );
+                self.mask_at(&mut prompt, answer.collect())?
+            }
+            (Output::MaskedToken, None) => self.mask_some(&mut prompt, number)?,
+            (_, Some(_)) => {
+                return Err(usage!(
+                    "text {number} has an answer, but {} is a classifier, which writes none; give its labels with --pairs",
+                    self.source
+                ));
+            }
+            (_, None) => {
+                let logits = self.model.forward(&self.model.input(&Prompts::new([&prompt]))?, &mut NoHook)?;
+                Target::Distribution(to_vec(&logits.f_log_softmax(-1, None)?)?)
+            }
+        };
+        Ok(Example { number, name: example.text.clone(), prompt, target })
+    }
+
+    fn mask_at(&self, prompt: &mut Prompt, places: Vec<usize>) -> Result<Target> {
         let mask = self
             .tokenizer
             .mask_id()
             .ok_or_else(|| usage!("the tokenizer has no mask token; use the model's own"))?;
+        prompt.readouts = places;
+        Ok(Target::Classes(
+            prompt.readouts.iter().map(|&index| std::mem::replace(&mut prompt.tokens[index], mask)).collect(),
+        ))
+    }
+
+    /// The same text always has the same tokens masked.
+    fn mask_some(&self, prompt: &mut Prompt, number: usize) -> Result<Target> {
         let words = Vec::from_iter(
             (0..prompt.tokens.len()).filter(|&index| !self.tokenizer.is_special(prompt.tokens[index])),
         );
@@ -62,11 +106,9 @@ impl Checkpoint {
         let mut random =
             stream(stable_hash(prompt.tokens.iter().map(|&id| u64::from(id))), Purpose::Masks, [0, 0]);
         let count = ((MASKED * words.len() as f64).round() as usize).max(1);
-        prompt.readouts = words.sample(&mut random, count).copied().collect();
-        prompt.readouts.sort_unstable();
-        Ok(Target::Classes(
-            prompt.readouts.iter().map(|&index| std::mem::replace(&mut prompt.tokens[index], mask)).collect(),
-        ))
+        let mut places = Vec::from_iter(words.sample(&mut random, count).copied());
+        places.sort_unstable();
+        self.mask_at(prompt, places)
     }
 
     /// Refuses a later checkpoint that has other tokens under this one's ids, or cuts any of these texts otherwise.

@@ -5,6 +5,7 @@ use serde::Serialize;
 
 use super::{
     Skill,
+    measure::failure_of,
     pairing::{Movement, Pairing, have_like_heads},
 };
 use crate::{
@@ -123,13 +124,13 @@ impl<'a> Trajectory<'a> {
     fn read(&self, name: &str, model: &Model, borrowed_head: bool, heads: Vec<HeadValues>) -> Result<Stage> {
         let pairing = Pairing::new(self.first, model, borrowed_head.then_some(self.first))
             .map_err(crate::hub::blame(name))?;
-        let value = self.skill.value(self.skill.losses(&pairing.later, &self.skill.all())?.view());
+        let losses = self.skill.losses(&pairing.later, &self.skill.all()).map_err(failure_of(name))?;
         let tested = self.circuit.map(|(circuit, pairs)| {
             Experiment::new(&pairing.later, pairs, circuit.objective).faithfulness(circuit)
         });
         Ok(Stage {
             checkpoint: name.to_owned(),
-            value,
+            value: self.skill.value(losses.view()),
             weight_change: pairing.movements()?.into_values().sum::<Movement>().relative(),
             borrowed_head,
             faithfulness: tested.transpose()?.flatten().filter(|share| share.low.is_some()),

@@ -118,7 +118,7 @@ pub fn diff_figure(title: &str, caption: &str, found: &Differences) -> Figure {
         ("What restoring many costs", together(&several, COST, |row| row.cost)),
     ];
     let mut panels = vec![
-        titled("How alike the attention is", cosines(found)),
+        titled("How alike the attention is, without sinks", cosines(found)),
         titled("How alike the streams are", streams(found)),
     ];
     panels.extend(charts.into_iter().filter_map(|(title, chart)| Some(titled(title, chart?))));

@@ -1,7 +1,9 @@
 """`diff` against swaps in `transformers` and adapters of `peft`; its saved folders; and its page."""
 
 import copy
+import glob
 import json
+import signal
 import subprocess
 from pathlib import Path
 from typing import Any
@@ -55,6 +57,15 @@ def loss(model: Any, tokenizer: Any) -> float:
     return float(torch.cat(losses).mean())
 
 
+def mean_cosine(runs: list[Any], row: dict[str, Any], keys: slice) -> float:
+    """Between one head's attention on some keys in two models' outputs, over the inputs."""
+    patterns = [
+        [side.attentions[row["layer"] - 1][0, row["head"] - 1, :, keys].flatten() for side in both]
+        for both in runs
+    ]
+    return float(torch.stack([torch.cosine_similarity(*both, dim=0) for both in patterns]).mean())
+
+
 class Diff(Case):
     def trained(self, kind: str, **settings: Any) -> Tiny:
         """A model that knows the texts, so that any damage costs something."""
@@ -88,7 +99,8 @@ class Diff(Case):
 
     def attempt_diff(self, *arguments: object) -> subprocess.CompletedProcess[str]:
         line = [PROGRAM, "diff", *map(str, arguments), "--threads=1", "--json"]
-        line += [] if any("--pairs" in str(flag) for flag in arguments) else ["--text-file=old.txt"]
+        has_inputs = any(str(flag).startswith(("--pairs", "--text-file")) for flag in arguments)
+        line += [] if has_inputs else ["--text-file=old.txt"]
         return subprocess.run(line, cwd=self.folder, capture_output=True, text=True)
 
     def diff(self, *arguments: object) -> Any:
@@ -179,12 +191,8 @@ class Diff(Case):
 
         runs = list(zip(run(before), run(after), strict=True))
         for row in found["attention"]:
-            patterns = [
-                [side.attentions[row["layer"] - 1][0, row["head"] - 1].flatten() for side in both]
-                for both in runs
-            ]
-            cosine = torch.stack([torch.cosine_similarity(*both, dim=0) for both in patterns]).mean()
-            self.assertAlmostEqual(row["cosine"], float(cosine), delta=1e-4)
+            self.assertAlmostEqual(row["cosine"], mean_cosine(runs, row, slice(1, None)), delta=1e-4)
+            self.assertAlmostEqual(row["cosine_with_sinks"], mean_cosine(runs, row, slice(None)), delta=1e-4)
         # The last of `hidden_states` is taken after the final norm.
         for row in found["streams"][:-1]:
             streams = (
@@ -202,6 +210,120 @@ class Diff(Case):
         )
         self.assertEqual([row["text"] for row in found["changed"]], [text for _, text in expected])
         self.assertAlmostEqual(found["changed"][0]["kl"], expected[0][0], delta=1e-4)
+
+    def test_an_encoders_cosine_leaves_out_the_tokens_that_frame_a_text(self) -> None:
+        folder, before, tokenizer = self.make("BertForMaskedLM")
+        after, prompts = self.shaken(before), ["a b [MASK] d", "e [MASK] f g h"]
+        lines = [
+            json.dumps({"clean": prompt, "corrupted": "z" + prompt[1:], "correct": "c", "incorrect": "d"})
+            for prompt in prompts
+        ]
+        (self.folder / "pairs.jsonl").write_text("\n".join(lines))
+        found = self.diff(folder, self.save(after, "after"), "--pairs=pairs.jsonl", "--quick")
+        ids = [torch.tensor([tokenizer(prompt).input_ids]) for prompt in prompts]
+        runs = [[model(each, output_attentions=True) for model in (before, after)] for each in ids]
+        for row in found["attention"]:
+            self.assertAlmostEqual(row["cosine"], mean_cosine(runs, row, slice(1, -1)), delta=1e-4)
+        self.assertEqual({row["text"] for row in found["changed"]}, set(prompts))
+
+    def test_answers_are_scored_alone_from_every_form_of_file(self) -> None:
+        examples = [("a b c", " d e"), ("f g", " h"), ("i", " j k l")]
+        rows = [{"prompt": prompt, "answer": answer} for prompt, answer in examples]
+        (self.folder / "a.jsonl").write_text("\n".join(map(json.dumps, rows)))
+        saved = "\ufeffAnswer;Note;PROMPT\r\n;;\r\n" + "".join(f"{b};x;{a}\r\n" for a, b in examples)
+        (self.folder / "a.CSV").write_text(saved, newline="")
+        for kind in ("GPT2LMHeadModel", "BertForMaskedLM"):
+            folder, model, tokenizer = self.make(kind)
+            total = 0.0
+            for prompt, answer in examples:
+                ids = torch.tensor([tokenizer(prompt + answer).input_ids])
+                end = ids.shape[1] - bool(tokenizer.mask_token)
+                places = torch.arange(end - len(answer.split()), end)
+                labels = torch.full_like(ids, -100).index_copy(1, places, ids[:, places])
+                shown = ids.index_fill(1, places, tokenizer.mask_token_id) if tokenizer.mask_token else ids
+                total += len(places) * float(model(shown, labels=labels).loss)
+            found = self.diff(folder, folder, "--text-file=a.jsonl")
+            self.assertAlmostEqual(found["before"]["mean"], total / 6, delta=1e-4)
+            self.assertEqual(found["measure"], "loss on the answers")
+            self.assertEqual(self.diff(folder, folder, "--text-file=a.CSV")["before"], found["before"])
+        for name, text, words in [
+            ("b.jsonl", '\n{"prompt": "a", "completion": " b"}', "line 2 has `"),
+            ("b.csv", "question,reply\na,b", "must name prompt, answer"),
+            ("b.csv", "prompt, answer\na, b", "padding"),
+        ]:
+            (self.folder / name).write_text(text)
+            self.assertIn(words, self.refusal(folder, folder, f"--text-file={name}"))
+
+    def test_a_recovery_far_above_one_is_explained(self) -> None:
+        folder, good, _ = self.trained("GPT2LMHeadModel")
+        # One block is mended and another is damaged a little more, so the net loss is small.
+        before, after = copy.deepcopy(good), copy.deepcopy(good)
+        noise = torch.randn(16)
+        before.transformer.h[1].mlp.c_proj.bias.add_(3 * noise)
+        after.transformer.h[2].mlp.c_proj.bias.add_(4 * noise)
+        found = self.diff(self.save(before, folder.name), self.save(after, "after"), "--quick")
+        largest = max(abs(row["recovery"]) for row in found["results"])
+        self.assertGreater(largest, 1.5)
+        self.assertRegex(found["warnings"][-1], "far outside 0 to 1.*`prompt` and `answer`")
+        plain = self.diff(self.save(good, folder.name), "after", "--quick")
+        self.assertNotIn("far outside", str(plain["warnings"]))
+
+    def test_repeated_inputs_change_no_number(self) -> None:
+        folder, before, _ = self.trained("GPT2LMHeadModel")
+        after = self.save(self.shaken(before, 0.5), "after")
+        (self.folder / "many.txt").write_text("\n".join(TEXTS * 30))
+        # The corrupted prompts differ, but `diff` does not read them.
+        for name, letters in [("few.csv", "z"), ("many.csv", "zyxw")]:
+            rows = [
+                f"{text[:-2]},{letter}{text[1:-2]},{text[-2:]}, b" for letter in letters for text in TEXTS
+            ]
+            (self.folder / name).write_text("\n".join(["clean,corrupted,correct,incorrect", *rows]))
+        for few, many in [
+            ("--text-file=old.txt", "--text-file=many.txt"),
+            ("--pairs=few.csv", "--pairs=many.csv"),
+        ]:
+            once, often = (self.diff(folder, after, inputs) for inputs in (few, many))
+            for key in ("inputs", "lost", "results", "repair", "attention", "streams", "changed"):
+                self.assertEqual(often[key], once[key], key)
+            self.assertIn("only 6 are distinct", str(often["warnings"]))
+            self.assertNotIn("distinct", str(once["warnings"]))
+
+    def test_a_checkpoint_that_fails_is_named_and_costs_only_its_own_row(self) -> None:
+        folder, before, _ = self.trained("GPT2LMHeadModel")
+        fine, broken = self.save(self.shaken(before), "fine"), self.shaken(before)
+        broken.transformer.h[1].mlp.c_proj.bias.fill_(torch.nan)
+        self.save(broken, "diverged")
+        (self.folder / self.save(before, "cut") / "model.safetensors").write_bytes(b"\x10")
+        expected = self.diff(folder, fine, "--follow")["results"]
+        for later, name in [([fine, "diverged"], "diverged"), (["cut", fine], "cut")]:
+            done = self.attempt_diff(folder, *later, f"--view={name}.html")
+            self.assertEqual(done.returncode, 1, done.stderr)
+            self.assertIn(name, done.stderr.splitlines()[-1])
+            found = json.loads(done.stdout)
+            self.assertEqual(found["results"], expected)
+            self.assertIn(f"Checkpoint {name} is left out", found["warnings"][0])
+            self.assertTrue((self.folder / f"{name}.html").exists())
+        self.assertIn("diverged: the model gives NaN", self.refusal(folder, "diverged"))
+        self.assertNotIn("1 of 3", self.refusal(folder, fine, "mistyped"))
+
+    def test_ctrl_c_while_the_repair_is_written_leaves_no_unfinished_folder(self) -> None:
+        # A long table of positions makes the writing slow, and nothing else.
+        folder = self.make("GPT2LMHeadModel", max_position_embeddings=2**19).folder
+        (self.folder / "old.txt").write_text("a b c")
+        line = [PROGRAM, "diff", folder, folder, "--text-file=old.txt", "--restore=head", "--save=out/mended"]
+        with subprocess.Popen(
+            line,
+            cwd=self.folder,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.PIPE,
+            # A shell starts its background jobs with Ctrl-C ignored.
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        ) as process:
+            while not glob.glob(f"{self.folder}/out/.*/*/*", include_hidden=True):
+                self.assertIsNone(process.poll())
+            process.send_signal(signal.SIGINT)
+            process.communicate()
+        self.assertIn([path.name for path in (self.folder / "out").iterdir()], ([], ["mended"]))
 
     def test_a_model_against_itself_shows_nothing_and_says_why(self) -> None:
         folder = self.trained("GPT2LMHeadModel").folder

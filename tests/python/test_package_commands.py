@@ -157,6 +157,14 @@ class Commands(Case):
         run(self.folder, "train", "--out=mine", "--seed=77", *flags())
         self.assertRaisesRegex(li.FileError, "load the run again", li.evaluate, model, inputs=4)
 
+    def test_diff_takes_prompts_with_answers_from_memory(self) -> None:
+        rows = [{"prompt": "a b", "answer": " c"}, {"prompt": "d", "answer": " e f"}]
+        pandas.DataFrame(rows).to_csv("answers.csv", index=False)
+        for texts in (rows, pandas.DataFrame(rows)):
+            found = li.diff("before", "after", texts=texts, quick=True)
+            self.assertEqual(found["measure"], "loss on the answers")
+            self.assert_same(found, "diff before after --threads=1 --text-file=answers.csv --quick")
+
     def test_diff_runs_both_models_in_one_precision(self) -> None:
         half = li.load("before", precision="bf16")
         shutil.copytree("before", "copy")

@@ -9,7 +9,7 @@ use crate::{
         skill::{Example, Target},
     },
     error::require,
-    lego::{inspect::Subject, signatures::Queries},
+    lego::{inspect::Subject, signatures::Queries, task::Encoding},
     prompts::MAX_TEXTS,
 };
 
@@ -22,6 +22,7 @@ impl Subject<'_> {
             let batch = batch?;
             for (input, labels) in batch.labels.outer_iter().enumerate() {
                 examples.push(Example {
+                    number: examples.len() + 1,
                     name: format!("chain {}", examples.len() + 1),
                     prompt: batch.prompt(input, 1..=supervised),
                     target: Target::Classes(
@@ -32,7 +33,8 @@ impl Subject<'_> {
         }
         let (source, measure) =
             (format!("test set {}", self.about().tested_on), format!("loss on a1 to a{supervised}"));
-        Ok(Skill { source, measure, objective: None, custom: None, examples })
+        let is_framed = self.config().task.encoding == Encoding::Tokens;
+        Ok(Skill { is_framed, ..Skill::new(source, measure, examples) })
     }
 
     /// Refuses a later snapshot whose tokens or classes mean something else.
