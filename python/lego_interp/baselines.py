@@ -2,8 +2,10 @@
 
 from collections.abc import Iterable
 
-from ._call import Call, loaded
-from ._values import FilePath
+import torch
+
+from ._call import Call
+from ._values import FilePath, Objective, Pairs
 from .errors import DriftError
 from .model import Model
 from .result import Result
@@ -14,6 +16,8 @@ def check(
     model: Model | FilePath,
     texts: Iterable[str] | FilePath | None = None,
     *,
+    pairs: Pairs | None = None,
+    objective: Objective | None = None,
     baseline: FilePath | None = None,
     save_baseline: FilePath | None = None,
     inputs: int | None = None,
@@ -21,17 +25,18 @@ def check(
     length: int | None = None,
     layers: int | None = None,
 ) -> Result:
-    """Saves a model's signatures and accuracies as a baseline, or raises `DriftError` if they have moved.
-
-    As in the command, the model is read again from its files, and measured in f32 with its tokenizer's own
-    tokens.
+    """Saves a model's loss, accuracy and attention as a baseline, or raises `DriftError` if they have moved.
 
     Args:
-        model: A `Model`, or a name. A run's name is checked at the snapshot that the baseline names.
+        model: A `Model`, which is measured as it is in memory, or a name. A run's name is checked at the
+            snapshot that the baseline names.
         texts: For a pretrained model, a list of texts or a file of them.
+        pairs: For a pretrained model, pairs of prompts as in `patch`.
+        objective: What is measured on the pairs; by default, the baseline's, or the logit difference. A
+            function must be given again at each check.
         baseline: The file to compare with.
         save_baseline: The file to write.
-        inputs: A new baseline's number of test chains.
+        inputs: A new baseline's number of test chains, or of pairs.
         on: On chains, the test set; by default, the experience then being trained.
         length: The clauses in a test chain.
         layers: Another depth to run at.
@@ -39,5 +44,7 @@ def check(
     options = {key: value for key, value in locals().items() if key not in ("model", "texts")}
     if isinstance(model, RunModel):
         options |= model._pick if baseline is None else {"step": model.step}
-    source = loaded(model)._source if isinstance(model, Model) else model
-    return Call("check").add(ckpt=source, text_file=texts, **options).run(failure=DriftError)
+    elif texts is not None or pairs is not None:
+        options["threads"] = torch.get_num_threads()
+    call = Call("check")
+    return call.add(ckpt=call.name_of(model), text_file=texts, **options).run(failure=DriftError)

@@ -4,23 +4,40 @@ use std::path::Path;
 
 use toml::{Table, Value};
 
-use super::{Baseline, Conditions, Rule, TOLERANCE};
+use super::{
+    Baseline, Conditions, FORMAT, Rule, TOLERANCE, fingerprint,
+    measure::{range_of, section_of},
+};
 use crate::{
     Error, Result,
-    analysis::range,
     error::{require, suggest, usage},
-    lego::config::parse_toml,
+    lego::config::{parse_toml, unquoted},
     store::{take_format, write_file},
 };
 
-const FORMAT: i64 = 1;
 const RULE_KEYS: [&str; 4] = ["value", "tolerance", "min", "max"];
-const SETTINGS: [&str; 9] =
-    ["format", "tolerance", "texts", "after", "step", "on", "inputs", "length", "layers"];
+const SETTINGS: [&str; 11] = [
+    "format",
+    "tolerance",
+    "texts",
+    "pairs",
+    "start_token",
+    "after",
+    "step",
+    "on",
+    "inputs",
+    "length",
+    "layers",
+];
 const HEADER: &str = "\
 # A baseline for `lego-interp check`. Each number below may move by `tolerance`; a list has one for each head.
 # Any number may be replaced by { value = 0.5, tolerance = 0.1 } or by bounds such as { min = 0.4, max = 0.9 },
 # and a line that is deleted is not checked.
+";
+
+const ABOUT_FINGERPRINTS: &str = "\
+# The size of each part's output, as a logarithm, and three fixed projections of it. They move if the part
+# computes anything else. To guard a model that is trained further, delete this section.
 ";
 
 /// What is wrong with a file's contents.
@@ -39,14 +56,20 @@ impl Baseline {
             "{}: is no baseline, since it lacks the line `format = {FORMAT}`; add that, or make one with --save-baseline",
             path.display()
         );
+        let format = table["format"].as_integer().unwrap_or(FORMAT);
         take_format(&mut table, FORMAT, path)?;
-        Self::from_table(table).map_err(|problem| usage!("{}: {problem}", path.display()))
+        Self::from_table(table, format).map_err(|problem| usage!("{}: {problem}", path.display()))
     }
 
-    fn from_table(mut table: Table) -> Parsed<Self> {
+    fn from_table(mut table: Table, format: i64) -> Parsed<Self> {
         let tolerance =
             table.remove("tolerance").map_or(Ok(TOLERANCE), |value| number("tolerance", &value))?;
-        let texts = table.remove("texts").map(|digest| digest.as_str().unwrap_or_default().to_owned());
+        let [texts, pairs] = ["texts", "pairs"]
+            .map(|key| table.remove(key).map(|digest| digest.as_str().unwrap_or_default().to_owned()));
+        let start_token = table.remove("start_token").map_or(Ok(false), |value| {
+            let typed = unquoted(value.clone());
+            typed.as_bool().ok_or_else(|| format!("start_token must be true or false, not {value}"))
+        })?;
         let (mut conditions, mut rules) = (Table::new(), Vec::new());
         for (key, value) in table {
             match (key.as_str(), value) {
@@ -69,42 +92,76 @@ impl Baseline {
                 "checks nothing; add a measure, such as `a4 = { min = 0.9 }` under `[accuracy]`".to_owned()
             );
         }
+        rules.iter().try_for_each(|rule| rule.can_pass_and_fail(format))?;
         let conditions = conditions.try_into::<Conditions>().map_err(|error| error.to_string())?;
-        Ok(Self { conditions, texts, rules })
+        Ok(Self { conditions, texts, pairs, start_token, format, rules })
     }
 
-    /// Writes the file. It replaces only a baseline in which no tolerance or bound was set by hand.
+    /// Refuses a path at which [`Baseline::save`] would destroy something that a person wrote: any file but a
+    /// baseline as it was saved.
+    pub fn may_replace(path: impl AsRef<Path>) -> Result<()> {
+        let path = path.as_ref();
+        let is_as_saved = |old: Self| {
+            let contents = std::fs::read_to_string(path).unwrap_or_default();
+            old.rules.iter().all(Rule::is_plain)
+                && old.text().is_ok_and(|text| text.lines().eq(contents.lines()))
+        };
+        require!(
+            !path.metadata().is_ok_and(|about| about.is_file() && about.len() > 0)
+                || Self::open(path).is_ok_and(is_as_saved),
+            "{} is no baseline, or has tolerances, bounds or comments of your own, so it is left alone; delete it, or choose another file",
+            path.display()
+        );
+        Ok(())
+    }
+
+    /// Writes the file, if it [may](Baseline::may_replace).
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         let path = path.as_ref();
-        if path.metadata().is_ok_and(|about| about.is_file() && about.len() > 0) {
-            require!(
-                Self::open(path).is_ok_and(|old| old.rules.iter().all(Rule::is_plain)),
-                "{} is no baseline, or has tolerances or bounds of your own, so it is left alone; delete it, or choose another file",
-                path.display()
+        Self::may_replace(path)?;
+        write_file(path, self.text().map_err(|problem| Error::file(path, problem))?.as_bytes())
+    }
+
+    fn text(&self) -> Parsed<String> {
+        let conditions = toml::to_string(&self.conditions).map_err(|error| error.to_string())?;
+        let mut text = format!("{HEADER}format = {}\ntolerance = {TOLERANCE}\n{conditions}", self.format);
+        for (key, digest, flag) in [("texts", &self.texts, "--text-file"), ("pairs", &self.pairs, "--pairs")]
+        {
+            text.extend(
+                digest.iter().map(|digest| format!("{key} = \"{digest}\"  # the digest of {flag}\n")),
             );
         }
-        let conditions =
-            toml::to_string(&self.conditions).map_err(|error| Error::file(path, error.to_string()))?;
-        let texts =
-            self.texts.as_ref().map(|digest| format!("texts = \"{digest}\"  # the digest of --text-file\n"));
-        let mut text = format!(
-            "{HEADER}format = {FORMAT}\ntolerance = {TOLERANCE}\n{conditions}{}",
-            texts.unwrap_or_default()
-        );
-        let section = |rule: &Rule| rule.measure.split('.').next().unwrap_or_default().to_owned();
-        let mut sections: Vec<String> = Vec::new();
-        for name in self.rules.iter().map(section) {
+        text.extend(self.start_token.then_some("start_token = true\n"));
+        let mut sections = Vec::new();
+        for name in self.rules.iter().map(|rule| section_of(&rule.measure)) {
             if !sections.contains(&name) {
-                let rules = Vec::from_iter(self.rules.iter().filter(|rule| section(rule) == name));
-                text += &format!("\n[{name}]\n{}", lines(&rules));
+                let rules =
+                    Vec::from_iter(self.rules.iter().filter(|rule| section_of(&rule.measure) == name));
+                let comment = if name == fingerprint::SECTION { ABOUT_FINGERPRINTS } else { "" };
+                text += &format!("\n{comment}[{name}]\n{}", lines(&rules));
                 sections.push(name);
             }
         }
-        write_file(path, text.as_bytes())
+        Ok(text)
     }
 }
 
 impl Rule {
+    fn can_pass_and_fail(&self, format: i64) -> Parsed<()> {
+        let name = &self.measure;
+        let (min, max) = (self.min.unwrap_or(f64::NEG_INFINITY), self.max.unwrap_or(f64::INFINITY));
+        let (least, most) = range_of(section_of(name), format).into_inner();
+        if min > max {
+            Err(format!("{name} can never pass; give a tolerance of 0 or more, or a min up to its max"))
+        } else if min <= least && max >= most {
+            Err(format!(
+                "{name} can never fail, since it lies from {least} to {most}; narrow its tolerance or bounds, or delete it"
+            ))
+        } else {
+            Ok(())
+        }
+    }
+
     fn is_plain(&self) -> bool {
         self.value.is_some_and(|value| *self == Self::around(self.measure.clone(), value, TOLERANCE))
     }
@@ -122,19 +179,25 @@ impl Rule {
     }
 }
 
-/// A section's lines. A layer's heads, if they run from the first without a gap, share one.
+/// What joins the name of a list to the number of one of its entries.
+fn in_a_list(name: &str) -> &'static str {
+    if section_of(name) == fingerprint::SECTION { ".entry" } else { ".head" }
+}
+
+/// A section's lines. The entries of a list, if they run from the first without a gap, share one.
 fn lines(rules: &[&Rule]) -> String {
     let key = |rule: &Rule| rule.measure.split_once('.').unwrap_or_default().1.to_owned();
-    let layer = |rule: &Rule| key(rule).split_once(".head").map(|(layer, _)| layer.to_owned());
+    let list = |rule: &Rule| key(rule).split_once(in_a_list(&rule.measure)).map(|(list, _)| list.to_owned());
     let line = |group: &[&Rule]| {
-        let name = layer(group[0]).unwrap_or_default();
-        if group.iter().zip(1..).all(|(rule, head): (_, usize)| key(rule) == format!("{name}.head{head}")) {
+        let (name, joint) = (list(group[0]).unwrap_or_default(), in_a_list(&group[0].measure));
+        if group.iter().zip(1..).all(|(rule, place): (_, usize)| key(rule) == format!("{name}{joint}{place}"))
+        {
             format!("{name} = [{}]\n", Vec::from_iter(group.iter().map(|rule| rule.text())).join(", "))
         } else {
             String::from_iter(group.iter().map(|rule| format!("{} = {}\n", key(rule), rule.text())))
         }
     };
-    rules.chunk_by(|a, b| layer(a).is_some() && layer(a) == layer(b)).map(line).collect()
+    rules.chunk_by(|a, b| list(a).is_some() && list(a) == list(b)).map(line).collect()
 }
 
 fn number(name: &str, value: &Value) -> Parsed<f64> {
@@ -153,8 +216,8 @@ fn number(name: &str, value: &Value) -> Parsed<f64> {
 fn collect(name: &str, entry: &Value, tolerance: f64, rules: &mut Vec<Rule>) -> Parsed<()> {
     let is_rule = |table: &Table| table.keys().any(|key| RULE_KEYS.contains(&key.as_str()));
     match entry {
-        Value::Array(heads) => heads.iter().zip(1..).try_for_each(|(entry, head): (_, usize)| {
-            collect(&format!("{name}.head{head}"), entry, tolerance, rules)
+        Value::Array(entries) => entries.iter().zip(1..).try_for_each(|(entry, place): (_, usize)| {
+            collect(&format!("{name}{}{place}", in_a_list(name)), entry, tolerance, rules)
         }),
         Value::Table(table) if !(is_rule(table) || table.is_empty() && name.contains('.')) => table
             .iter()
@@ -168,28 +231,15 @@ fn rule(name: &str, entry: &Value, usual: f64) -> Parsed<Rule> {
         entry.as_table().cloned().unwrap_or_else(|| Table::from_iter([("value".to_owned(), entry.clone())]));
     let field = |key: &str| fields.get(key).map(|value| number(name, value)).transpose();
     let is_known = fields.keys().all(|key| RULE_KEYS.contains(&key.as_str()));
-    let rule = match (field("value")?, field("tolerance")?, field("min")?, field("max")?) {
+    match (field("value")?, field("tolerance")?, field("min")?, field("max")?) {
         (Some(value), tolerance, None, None) if is_known => {
-            Rule::around(name.to_owned(), value, tolerance.unwrap_or(usual))
+            Ok(Rule::around(name.to_owned(), value, tolerance.unwrap_or(usual)))
         }
         (None, None, min, max) if is_known && min.or(max).is_some() => {
-            Rule { measure: name.to_owned(), value: None, min, max }
+            Ok(Rule { measure: name.to_owned(), value: None, min, max })
         }
         _ => {
-            return Err(format!(
-                "{name} must be a number, {{ value = …, tolerance = … }} or {{ min = …, max = … }}"
-            ));
+            Err(format!("{name} must be a number, {{ value = …, tolerance = … }} or {{ min = …, max = … }}"))
         }
-    };
-    let (min, max) = (rule.min.unwrap_or(f64::NEG_INFINITY), rule.max.unwrap_or(f64::INFINITY));
-    let (least, most) = range::of(name.split('.').next().unwrap_or_default()).into_inner();
-    if min > max {
-        Err(format!("{name} can never pass; give a tolerance of 0 or more, or a min up to its max"))
-    } else if min <= least && max >= most {
-        Err(format!(
-            "{name} can never fail, since it lies from {least} to {most}; narrow its tolerance or bounds, or delete it"
-        ))
-    } else {
-        Ok(rule)
     }
 }

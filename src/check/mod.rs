@@ -1,4 +1,4 @@
-//! Guarding a model's signatures and accuracies against drift.
+//! Guarding a model's behaviour and attention against drift.
 //!
 //! ```
 //! use lego_interp::check::{Baseline, Conditions};
@@ -8,22 +8,31 @@
 //! # Ok::<(), lego_interp::Error>(())
 //! ```
 
+mod chains;
 mod file;
+mod fingerprint;
 mod measure;
+mod text;
 
-use std::path::Path;
+use std::{collections::HashMap, path::Path};
 
-pub use measure::Conditions;
-use measure::{Measures, measure};
+pub use chains::Conditions;
+use measure::{Found, Wanted, section_of};
 use serde::Serialize;
+pub use text::TextInputs;
 
 use crate::{
     Error, Result,
+    causal::Objective,
     error::{require, suggest},
+    hub::{Checkpoint, Loading},
+    lego::runs::Run,
 };
 
 /// Processors differ in the sixth digit of a signature, and by a chain or so in a thousand.
 const TOLERANCE: f64 = 0.01;
+/// Format 2 can be about pairs and a start token, and holds losses, cosines and fingerprints.
+const FORMAT: i64 = 2;
 
 /// Where one measure must lie.
 #[derive(Clone, Debug, PartialEq)]
@@ -47,6 +56,11 @@ pub struct Baseline {
     pub conditions: Conditions,
     /// The digest of the texts that it is about, if any.
     texts: Option<String>,
+    /// The same for pairs.
+    pairs: Option<String>,
+    /// Whether the model was given a start token that its tokenizer does not add.
+    start_token: bool,
+    format: i64,
     rules: Vec<Rule>,
 }
 
@@ -73,14 +87,37 @@ pub struct CheckRow {
 }
 
 impl Baseline {
-    /// What a model gives now, each value with a tolerance of 0.01: a run's accuracies and signatures or, given
-    /// texts, an imported model's head scores.
+    /// What a model gives now, each value with a tolerance of 0.01: a run on test chains or, given texts, a
+    /// pretrained model on those.
     pub fn measure(
         model: impl AsRef<Path>,
         conditions: &Conditions,
         texts: Option<&[String]>,
     ) -> Result<Self> {
-        let Measures { conditions, mut values } = measure(model.as_ref(), conditions, texts)?;
+        if texts.is_some() {
+            let checkpoint = Checkpoint::open(model, Loading::default())?;
+            return Self::of_checkpoint(&checkpoint, conditions, &TextInputs { texts, ..Default::default() });
+        }
+        let (conditions, values) = chains::measure(&Run::open(model)?, conditions, Wanted::Usual)?;
+        Self::holding(conditions, values)
+    }
+
+    /// The same for a pretrained model that is open already. `conditions.inputs` records how many pairs were asked for.
+    pub fn of_checkpoint(
+        checkpoint: &Checkpoint,
+        conditions: &Conditions,
+        inputs: &TextInputs<'_>,
+    ) -> Result<Self> {
+        refuse_chains(conditions, inputs)?;
+        Ok(Self {
+            texts: inputs.digest_of_texts(),
+            pairs: inputs.digest_of_pairs(),
+            start_token: checkpoint.start_token.is_some(),
+            ..Self::holding(conditions.clone(), text::measure(checkpoint, inputs, Wanted::Usual)?)?
+        })
+    }
+
+    fn holding(conditions: Conditions, mut values: Vec<Found>) -> Result<Self> {
         // Where a layer has several heads, their mean adds nothing to the heads themselves.
         values.retain(|found| !found.is_summary);
         if let Some(bad) = values.iter().find(|found| !found.value.is_finite()) {
@@ -89,13 +126,9 @@ impl Baseline {
                 bad.name
             )));
         }
-        let rule =
-            |found: measure::Found| Rule::around(found.name, (found.value * 1e4).round() / 1e4, TOLERANCE);
-        Ok(Self {
-            conditions,
-            texts: texts.map(measure::digest),
-            rules: values.into_iter().map(rule).collect(),
-        })
+        let rule = |found: Found| Rule::around(found.name, (found.value * 1e4).round() / 1e4, TOLERANCE);
+        let rules = values.into_iter().map(rule).collect();
+        Ok(Self { conditions, texts: None, pairs: None, start_token: false, format: FORMAT, rules })
     }
 
     /// The name of each measure that it guards, with its value unless it has only bounds.
@@ -103,25 +136,78 @@ impl Baseline {
         self.rules.iter().map(|rule| (rule.measure.as_str(), rule.value))
     }
 
-    /// Measures a model from its weights, and gives a row for each rule.
+    /// Whether it is of format 1 and about texts. Such a file holds attention scores and nothing else.
+    pub fn guards_only_attention(&self) -> bool {
+        self.format == 1 && self.texts.is_some()
+    }
+
+    /// Measures a model from its weights, and gives a row for each rule. If a measure that no rule names is not a
+    /// number, a further row fails for it.
     pub fn check(&self, model: impl AsRef<Path>, texts: Option<&[String]>) -> Result<Vec<CheckRow>> {
-        if let Some(digest) = &self.texts {
+        let inputs = TextInputs { texts, ..Default::default() };
+        self.refuse_other_inputs(&inputs)?;
+        if texts.is_some() {
+            return self.check_checkpoint(&Checkpoint::open(model, Loading::default())?, &inputs);
+        }
+        let (_, values) =
+            chains::measure(&Run::open(model)?, &self.conditions, Wanted::Named(&self.names()))?;
+        Ok(self.rows(&values))
+    }
+
+    /// The same for a pretrained model that is open already.
+    pub fn check_checkpoint(
+        &self,
+        checkpoint: &Checkpoint,
+        inputs: &TextInputs<'_>,
+    ) -> Result<Vec<CheckRow>> {
+        require!(
+            self.start_token == checkpoint.start_token.is_some(),
+            "the baseline was saved {} --start-token; run the model in the same way, or save a new baseline",
+            if self.start_token { "with" } else { "without" }
+        );
+        self.refuse_other_inputs(inputs)?;
+        refuse_chains(&self.conditions, inputs)?;
+        Ok(self.rows(&text::measure(checkpoint, inputs, Wanted::Named(&self.names()))?))
+    }
+
+    fn names(&self) -> Vec<&str> {
+        self.rules.iter().map(|rule| rule.measure.as_str()).collect()
+    }
+
+    /// Refuses inputs on which the baseline's numbers mean nothing, and pairs on which nothing would be checked.
+    fn refuse_other_inputs(&self, inputs: &TextInputs<'_>) -> Result<()> {
+        for (saved, given, noun, flag, otherwise) in [
+            (&self.texts, inputs.digest_of_texts(), "texts", "--text-file", ""),
+            (&self.pairs, inputs.digest_of_pairs(), "pairs", "--pairs", ", or with another tokenizer"),
+        ] {
             require!(
-                texts.is_some(),
-                "the baseline is of head scores on some texts; give those with --text-file"
+                saved.is_none() || given.is_some(),
+                "the baseline was saved on some {noun}; give those with {flag}"
             );
             require!(
-                texts.map(measure::digest).as_ref() == Some(digest),
-                "the baseline was saved on other texts; give the same --text-file, or save a new baseline"
+                saved.is_none() || given == *saved,
+                "the baseline was saved on other {noun}{otherwise}; give the same {flag}, or save a new baseline"
             );
         }
-        let values = measure(model.as_ref(), &self.conditions, texts)?.values;
-        let names = Vec::from_iter(values.iter().map(|found| found.name.as_str()));
+        let objectives = Vec::from_iter(Objective::ALL.iter().copied().map(text::section_of_objective));
+        let is_of_pairs =
+            |name: &&str| name.ends_with(".pairs") || objectives.iter().any(|own| own == section_of(name));
+        require!(
+            inputs.pairs.is_none() || inputs.texts.is_none() || self.names().iter().any(is_of_pairs),
+            "the baseline has no measure on pairs, so they would go unchecked; save a new baseline with --pairs, or leave that out"
+        );
+        Ok(())
+    }
+
+    fn rows(&self, values: &[Found]) -> Vec<CheckRow> {
+        let by_name: HashMap<_, _> = values.iter().map(|found| (found.name.as_str(), found.value)).collect();
+        let broken = values.iter().find(|found| !found.value.is_finite());
         let row = |Rule { measure, value: expected, min, max }: Rule| {
-            let found = values.iter().find(|found| found.name == measure).map(|found| found.value);
-            let problem = match found {
-                None => Some(format!("the model has no such measure; {}", suggest(&measure, &names))),
-                Some(found) => (!found.is_finite()).then(|| "it is not a number".to_owned()),
+            let found = by_name.get(measure.as_str()).copied();
+            let problem = match (found, broken) {
+                (Some(found), _) => (!found.is_finite()).then(|| "it is not a number".to_owned()),
+                (None, Some(_)) => Some("not measured, since the model gives NaN or infinity".to_owned()),
+                (None, None) => Some(format!("the model has no such measure; {}", nearest(&measure, values))),
             };
             let found = found.filter(|found| found.is_finite());
             let excess =
@@ -131,6 +217,30 @@ impl Baseline {
             let passed = excess.is_some_and(|excess| excess.abs() < 1e-12);
             CheckRow { measure, expected, min, max, found, change, passed, problem }
         };
-        Ok(self.rules.iter().cloned().map(row).collect())
+        let is_named = |found: &&Found| self.rules.iter().any(|rule| rule.measure == found.name);
+        let unnamed = broken.filter(|found| !is_named(found));
+        let unnamed =
+            unnamed.map(|found| Rule { measure: found.name.clone(), value: None, min: None, max: None });
+        unnamed.into_iter().chain(self.rules.iter().cloned()).map(row).collect()
     }
+}
+
+/// Refuses the conditions that only a run's chains have.
+fn refuse_chains(conditions: &Conditions, inputs: &TextInputs<'_>) -> Result<()> {
+    require!(
+        *conditions == Conditions { inputs: inputs.pairs.and(conditions.inputs), ..Default::default() },
+        "a snapshot, test set, number of chains, length or depth is for a run; leave out either those or the texts and pairs"
+    );
+    Ok(())
+}
+
+/// The remedy for an unknown measure: a name in its section or, if that is unknown too, a section.
+fn nearest(measure: &str, values: &[Found]) -> String {
+    let (section, names) = (section_of(measure), values.iter().map(|found| found.name.as_str()));
+    let beside = Vec::from_iter(names.clone().filter(|name| section_of(name) == section));
+    if beside.is_empty() {
+        let sections = std::collections::BTreeSet::from_iter(names.map(section_of));
+        return suggest(section, &Vec::from_iter(sections));
+    }
+    suggest(measure, &beside)
 }

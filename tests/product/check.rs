@@ -1,6 +1,10 @@
 //! `check`: baselines pass on the weights that made them, and on no others.
 
-use lego_interp::{check::Baseline, engine::InstructionSet};
+use lego_interp::{
+    check::{Baseline, Conditions},
+    engine::InstructionSet,
+    store::{Pick, write_weights},
+};
 use serde_json::Value;
 
 use crate::{
@@ -54,6 +58,75 @@ fn baselines_of_format_1_pass_on_every_instruction_set() {
 }
 
 #[test]
+fn a_run_s_baseline_of_format_2_passes() {
+    let scratch = Scratch::new();
+    copy(&root().join("tests/frozen/1/run"), &scratch.path("run"));
+    scratch.write("run.toml", include_str!("../frozen/baseline-2/run.toml"));
+    let rows = scratch.json("check --ckpt run --baseline run.toml")["results"].take();
+    for measure in ["loss.a1", "attention_cosine.from1_to2.layer2", "fingerprint.logits.entry4"] {
+        assert!(rows.as_array().unwrap().iter().any(|row| row["measure"] == measure), "{measure}");
+    }
+}
+
+#[test]
+fn the_cosine_between_experiences_is_that_of_the_tables_and_is_guarded() {
+    let scratch = Scratch::new();
+    let run = scratch.train("run", &format!("{TINY} model.init_std=0.5"));
+    let inputs = run.config().record.inputs;
+    scratch.ok(&format!("check --ckpt run --inputs {inputs} --save-baseline saved.toml"));
+    let saved: toml::Table = scratch.read("saved.toml").parse().unwrap();
+    scratch.ok("analyze --ckpt run");
+    let table = scratch.read("analyses/runs/run/cosine.csv");
+    let line = table.lines().find(|line| line.starts_with("after-1,after-2,3,4,")).unwrap();
+    for (section, cell) in
+        ["attention_cosine", "attention_cosine_centered"].iter().zip(line.split(',').skip(4))
+    {
+        assert_near(saved[*section]["from1_to2"]["layer4"].as_float().unwrap(), cell.parse().unwrap(), 1e-4);
+    }
+    scratch.write("far.toml", "format = 2\ninputs = 8\nattention_cosine.from1_to3.layer1 = { min = 0.01 }");
+    scratch.ok("check --ckpt run --baseline far.toml");
+
+    // The last snapshot stays as it is, so nothing but the cosine can move.
+    let first = run.snapshot(Pick::After(1)).unwrap();
+    let mut weights = run.weights(first).unwrap();
+    weights.get_mut("block1.query.weight").unwrap().iter_mut().for_each(|weight| *weight *= -1.0);
+    write_weights(&scratch.path(&format!("run/step-{}/model.safetensors", first.step)), &weights).unwrap();
+    let moved = drift(&scratch, "--ckpt run --baseline saved.toml");
+    assert!(moved.iter().all(|row| row["measure"].as_str().unwrap().contains(".from1_to2.")));
+}
+
+#[test]
+fn a_change_to_any_matrix_of_a_run_fails() {
+    let scratch = Scratch::new();
+    // An untrained model guesses whatever its weights are, so its accuracies and losses hardly move.
+    let run = scratch.train("run", &format!("{TINY} model.arch=bert model.layers=2"));
+    let mut conditions = Conditions::default();
+    (conditions.step, conditions.inputs) = (Some(0), Some(8));
+    let baseline = Baseline::measure(scratch.path("run"), &conditions, None).unwrap();
+    let passes = || baseline.check(scratch.path("run"), None).unwrap().iter().all(|row| row.passed);
+    assert!(passes());
+    let untouched = run.weights(run.snapshot(Pick::Step(0)).unwrap()).unwrap();
+    for name in ["block1.value", "block1.up", "block2.output", "block2.down", "head"] {
+        let mut weights = untouched.clone();
+        weights.get_mut(&format!("{name}.weight")).unwrap().reverse();
+        write_weights(&scratch.path("run/step-0/model.safetensors"), &weights).unwrap();
+        assert!(!passes(), "{name}");
+    }
+}
+
+#[test]
+fn a_baseline_is_replaced_only_if_nobody_has_written_in_it() {
+    let scratch = frozen();
+    let save = "check --ckpt run7 --inputs 8 --save-baseline run7.toml";
+    scratch.ok(save);
+    scratch.ok(save);
+    let annotated = scratch.read("run7.toml") + "# As submitted.\n";
+    scratch.write("run7.toml", &annotated);
+    scratch.fails(save, 2, &["left alone"]);
+    assert_eq!(scratch.read("run7.toml"), annotated);
+}
+
+#[test]
 fn a_destroyed_model_fails_and_the_report_says_what_moved() {
     let scratch = frozen();
     run7_without_queries(&scratch);
@@ -92,9 +165,11 @@ fn a_saved_baseline_holds_what_attn_and_eval_give_and_keeps_its_conditions() {
         1e-4,
     );
     assert_near(saved["accuracy"]["a5"].as_float().unwrap(), eval["accuracy"][4].as_f64().unwrap(), 1e-4);
+    assert_near(saved["loss"]["a5"].as_float().unwrap(), eval["loss"][4].as_f64().unwrap(), 1e-4);
+    // Accuracies and losses, signatures, both cosines from experience 1 to 2, and the fingerprint.
     assert_eq!(
         scratch.json("check --ckpt run --baseline saved.toml")["results"].as_array().unwrap().len(),
-        5 + 3 * 3 * 2
+        2 * 5 + 3 * 3 * 2 + 2 * 3 + (2 * 3 + 2) * 4
     );
     assert!(!drift(&scratch, "--ckpt run --baseline saved.toml --step 0").is_empty());
 }
@@ -142,8 +217,16 @@ fn a_baseline_that_checks_nothing_never_passes() {
         scratch.write("bad.toml", format!("format = 1\n{text}"));
         scratch.fails("check --ckpt run7 --baseline bad.toml", 2, &["bad.toml", words]);
     }
+    for rule in
+        ["induction.layer1 = { min = 0 }", "entropy.layer1 = { max = 50 }", "kl.corrupted = { min = 0 }"]
+    {
+        scratch.write("bad.toml", format!("format = 2\n{rule}"));
+        scratch.fails("check --ckpt run7 --baseline bad.toml", 2, &["can never fail"]);
+        scratch.write("old.toml", format!("format = 1\n{rule}"));
+        assert!(Baseline::open(scratch.path("old.toml")).is_ok());
+    }
     scratch.write("bad.toml", "");
-    scratch.fails("check --ckpt run7 --baseline bad.toml", 2, &["format = 1"]);
+    scratch.fails("check --ckpt run7 --baseline bad.toml", 2, &["format = 2"]);
 }
 
 #[test]
@@ -155,7 +238,7 @@ fn a_model_that_gives_no_numbers_never_passes() {
     ["block1.query.weight", "block1.key.weight"]
         .into_iter()
         .for_each(|name| weights.get_mut(name).unwrap().iter_mut().for_each(|weight| *weight *= 1e30));
-    lego_interp::store::write_weights(&scratch.path("run/step-36/model.safetensors"), &weights).unwrap();
+    write_weights(&scratch.path("run/step-36/model.safetensors"), &weights).unwrap();
     scratch.write(
         "wide.toml",
         "format = 1\ninputs = 8\naccuracy.a1 = { max = 0.999 }\nfirst_clause_mass.layer4 = { max = 0.999 }",
@@ -188,6 +271,6 @@ fn an_imported_model_is_checked_on_the_same_texts() {
     let mut weights =
         lego_interp::store::TextModel::open(scratch.path("imported")).unwrap().weights().unwrap();
     weights.get_mut("block1.query.weight").unwrap().iter_mut().for_each(|weight| *weight *= -9.0);
-    lego_interp::store::write_weights(&scratch.path("imported/text/model.safetensors"), &weights).unwrap();
+    write_weights(&scratch.path("imported/text/model.safetensors"), &weights).unwrap();
     assert!(!drift(&scratch, line).is_empty());
 }

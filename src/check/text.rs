@@ -1,0 +1,239 @@
+//! The measures of a pretrained model, on texts and on pairs of prompts.
+
+use sha2::{Digest, Sha256};
+use tch::{Kind, Tensor};
+
+use super::{
+    fingerprint::Fingerprint,
+    measure::{Found, Wanted, by_head, defined, score_of},
+};
+use crate::{
+    Error, Result,
+    causal::{CustomObjective, Experiment, Objective},
+    diff::skill::Target,
+    error::usage,
+    hub::Checkpoint,
+    model::{Model, NoHook, Output, Pass},
+    names::normal,
+    prompts::{PairSet, Prompt, Prompts},
+    random::stable_hash,
+};
+
+/// The tokens that go through the model at once.
+const CHUNK: usize = 512;
+/// The rows of logits over a whole vocabulary that are held at once.
+const ROWS: i64 = 256;
+
+/// What a pretrained model is measured on: texts, pairs of prompts, or both.
+#[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
+pub struct TextInputs<'a> {
+    /// The texts. Without any, attention and fingerprints are measured on the pairs' clean prompts.
+    pub texts: Option<&'a [String]>,
+    /// The pairs, tokenised for the model.
+    pub pairs: Option<&'a PairSet>,
+    /// What is measured on the pairs; by default, the baseline's objective, or the logit difference.
+    pub objective: Option<Objective>,
+    /// What [`Objective::Custom`] stands for.
+    pub custom: Option<&'a CustomObjective>,
+}
+
+impl TextInputs<'_> {
+    pub(super) fn digest_of_texts(&self) -> Option<String> {
+        let digest = Sha256::digest(self.texts?.join("\n"));
+        Some(digest[..8].iter().map(|byte| format!("{byte:02x}")).collect())
+    }
+
+    /// A digest of the tokens, so that the same pairs may come from any kind of file.
+    pub(super) fn digest_of_pairs(&self) -> Option<String> {
+        let of_tokens = |tokens: &[u32]| stable_hash(tokens.iter().map(|&token| u64::from(token)));
+        let pairs = self.pairs?.pairs().iter().flat_map(|pair| {
+            let [correct, incorrect] = pair.first_answers();
+            [pair.clean().tokens(), pair.corrupted().tokens(), &correct, &incorrect].map(of_tokens)
+        });
+        Some(format!("{:016x}", stable_hash(pairs)))
+    }
+}
+
+/// The section of a baseline that holds an objective.
+pub(super) fn section_of_objective(objective: Objective) -> String {
+    normal(objective.name())
+}
+
+/// The measures of behaviour, then those of attention, then the fingerprint.
+pub(super) fn measure(
+    checkpoint: &Checkpoint,
+    inputs: &TextInputs<'_>,
+    wanted: Wanted<'_>,
+) -> Result<Vec<Found>> {
+    let model = checkpoint.model();
+    let prompts = match (inputs.texts, inputs.pairs) {
+        (Some(texts), _) => checkpoint.prompts(texts, &[])?,
+        (None, Some(pairs)) => pairs.pairs().iter().map(|pair| pair.clean().without_answers()).collect(),
+        (None, None) => return Err(usage!("a pretrained model needs inputs; add --text-file or --pairs")),
+    };
+    // The fingerprint is always taken, since it shows NaN in any part.
+    let mut fingerprint = Fingerprint::default();
+    for chunk in chunks(&prompts) {
+        fingerprint.add(model, model.input(&Prompts::new(chunk))?)?;
+    }
+    let fingerprint = Vec::from_iter(broken_embedding(model)?.into_iter().chain(fingerprint.values()));
+    if fingerprint.iter().any(|found| !found.value.is_finite()) {
+        return Ok(fingerprint);
+    }
+
+    let mut values = Vec::new();
+    match (model.output(), inputs.texts) {
+        (Ok(Output::SequenceLabel | Output::TokenLabel), _) => {
+            values.extend(label_probabilities(model, &prompts)?)
+        }
+        (Ok(_), Some(texts)) if wanted.has("loss.t", true) || wanted.has("accuracy.t", true) => {
+            values.extend(loss_and_accuracy(checkpoint, texts, &prompts)?)
+        }
+        _ => {}
+    }
+    if let Some(pairs) = inputs.pairs {
+        let is_named =
+            |objective: &Objective| wanted.has(&format!("{}.", section_of_objective(*objective)), false);
+        let objective = inputs.objective.or_else(|| Objective::ALL.iter().copied().find(is_named));
+        values.extend(on_pairs(
+            model,
+            pairs,
+            objective.unwrap_or(Objective::LogitDifference),
+            inputs.custom,
+        )?);
+    }
+    values.extend(head_scores(checkpoint, &prompts)?);
+    values.extend(fingerprint);
+    Ok(values)
+}
+
+fn chunks(prompts: &[Prompt]) -> impl Iterator<Item = &[Prompt]> {
+    prompts.chunks(CHUNK.div_ceil(prompts.iter().map(|prompt| prompt.tokens.len()).max().unwrap_or(1)))
+}
+
+/// A measure that is no number, if an embedding table holds one. NaN in any other weight reaches every input's result,
+/// but the inputs read only some rows of these tables.
+fn broken_embedding(model: &Model) -> Result<Option<Found>> {
+    let tables = &model.embedding;
+    for table in [&tables.tokens].into_iter().chain(&tables.types).chain(&tables.positions) {
+        for extreme in [table.f_min()?, table.f_max()?] {
+            if !extreme.f_double_value(&[])?.is_finite() {
+                return Ok(Some(Found::new("embedding.weights", f64::NAN)));
+            }
+        }
+    }
+    Ok(None)
+}
+
+/// Hands `each` the log-probabilities at the prompts' read-outs, `[read-out, class]`, in order and a piece at a time.
+fn for_each_prediction(
+    model: &Model,
+    prompts: &[Prompt],
+    mut each: impl FnMut(Tensor) -> Result<()>,
+) -> Result<()> {
+    for chunk in chunks(prompts) {
+        let states = Pass::new(model, &model.input(&Prompts::new(chunk))?, &mut NoHook)?.run()?;
+        let own = |(prompt, input): (&Prompt, i64)| {
+            states.f_get(input)?.f_narrow(0, 0, prompt.readouts.len() as i64)
+        };
+        let rows = chunk.iter().zip(0..).map(own).collect::<std::result::Result<Vec<_>, _>>()?;
+        for piece in Tensor::f_cat(&rows, 0)?.f_split(ROWS, 0)? {
+            each(model.logits(&piece)?.f_log_softmax(-1, None)?)?;
+        }
+    }
+    Ok(())
+}
+
+/// A language model's mean loss on the tokens that `diff` scores, and the share of them that it ranks first.
+fn loss_and_accuracy(checkpoint: &Checkpoint, texts: &[String], prompts: &[Prompt]) -> Result<[Found; 2]> {
+    let model = checkpoint.model();
+    let has_a_target = |prompt: &Prompt| match model.output() {
+        Ok(Output::NextToken) => prompt.tokens.len() > 1,
+        _ => prompt.tokens.iter().any(|&id| !checkpoint.tokenizer.is_special(id)),
+    };
+    let scored = texts.iter().zip(prompts).filter(|(_, prompt)| has_a_target(prompt));
+    let scored = Vec::from_iter(scored.map(|(text, _)| text.clone()));
+    if scored.is_empty() {
+        return Err(usage!(
+            "no text has a token to predict, so there is no loss to guard; give longer texts"
+        ));
+    }
+    let (mut prompts, mut targets) = (Vec::new(), Vec::new());
+    for example in checkpoint.skill("the texts", &scored)?.examples {
+        if let Target::Classes(classes) = example.target {
+            targets.extend(classes.into_iter().map(i64::from));
+            prompts.push(example.prompt);
+        }
+    }
+    let targets = Tensor::f_from_slice(&targets)?.f_to_device(model.device())?.f_unsqueeze(1)?;
+    let (mut count, mut loss, mut right) = (0, 0.0, 0.0);
+    for_each_prediction(model, &prompts, |predicted| {
+        let own = targets.f_narrow(0, count, predicted.size2()?.0)?;
+        let sum = |values: Tensor| Ok::<_, Error>(values.f_sum(Kind::Double)?.f_double_value(&[])?);
+        loss -= sum(predicted.f_gather(1, &own, false)?)?;
+        right += sum(predicted.f_argmax(1, true)?.f_eq_tensor(&own)?)?;
+        count += predicted.size2()?.0;
+        Ok(())
+    })?;
+    Ok([Found::new("loss.texts", loss / count as f64), Found::new("accuracy.texts", right / count as f64)])
+}
+
+/// The mean probability that a classifier gives each of its classes.
+fn label_probabilities(model: &Model, prompts: &[Prompt]) -> Result<Vec<Found>> {
+    let (mut count, mut sums) = (0, Vec::new());
+    for_each_prediction(model, prompts, |predicted| {
+        let own = Vec::<f64>::try_from(predicted.f_exp()?.f_sum_dim_intlist(0, false, Kind::Double)?)?;
+        sums.resize(own.len(), 0.0);
+        sums.iter_mut().zip(own).for_each(|(sum, own)| *sum += own);
+        count += predicted.size2()?.0;
+        Ok(())
+    })?;
+    let mean = |(class, sum): (usize, f64)| {
+        Found::new(format!("label_probability.class{class}"), sum / count as f64)
+    };
+    Ok(sums.into_iter().enumerate().map(mean).collect())
+}
+
+/// The loss of the correct answers and how often they beat the incorrect ones, and the objective on each side.
+fn on_pairs(
+    model: &Model,
+    pairs: &PairSet,
+    objective: Objective,
+    custom: Option<&CustomObjective>,
+) -> Result<Vec<Found>> {
+    // The rows are the objective on the clean prompts, that on the corrupted ones, and the clean logit difference.
+    let untouched = |experiment: Experiment<'_>| {
+        Ok::<_, Error>(experiment.measure(&[], 0, |_, _| Ok(()))?.untouched().mapv(f64::from))
+    };
+    let correct = untouched(Experiment::new(model, pairs, Objective::LogProbability))?;
+    let chosen = untouched(
+        custom.into_iter().fold(Experiment::new(model, pairs, objective), Experiment::with_objective),
+    )?;
+    let mean = |row: ndarray::ArrayView1<'_, f64>| row.mean().unwrap_or(f64::NAN);
+    let section = section_of_objective(if custom.is_some() { Objective::Custom } else { objective });
+    let mut values = vec![
+        Found::new("loss.pairs", -mean(correct.row(0))),
+        Found::new(
+            "accuracy.pairs",
+            mean(correct.row(2).mapv(|difference| f64::from(difference > 0.0)).view()),
+        ),
+    ];
+    // The KL divergence of the clean run from itself is 0 for any model.
+    if objective != Objective::Kl {
+        values.push(Found::new(format!("{section}.clean"), mean(chosen.row(0))));
+    }
+    values.push(Found::new(format!("{section}.corrupted"), mean(chosen.row(1))));
+    Ok(values)
+}
+
+fn head_scores(checkpoint: &Checkpoint, prompts: &[Prompt]) -> Result<Vec<Found>> {
+    let (report, mut values) = (checkpoint.attention(prompts, 1)?, Vec::new());
+    for score in defined(report.uniform) {
+        for heads in report.heads.chunk_by(|a, b| a.layer == b.layer) {
+            let found = Vec::from_iter(heads.iter().map(|head| score_of(head.scores, &score)));
+            values.extend(by_head(&score, heads[0].layer, &found));
+        }
+    }
+    Ok(values)
+}
