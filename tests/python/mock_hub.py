@@ -3,6 +3,7 @@
 import hashlib
 import http.server
 import threading
+import time
 import urllib.parse
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -30,7 +31,20 @@ class Hub(http.server.ThreadingHTTPServer):
         self.requests: list[Request] = []
         # A mirror's 404 names neither the commit nor the reason.
         self.is_mirror = False
+        # Where the large files are; by default, on this server under another host name.
+        self.storage = f"http://localhost:{self.server_port}"
+        # A stalled request sets the first, and goes on when the test sets the second.
+        self.has_stalled, self.may_go_on = threading.Event(), threading.Event()
+        # Until this moment, every request is over the rate limit.
+        self.limited_until = 0.0
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
+
+    def stall(self) -> None:
+        self.has_stalled.set()
+        self.may_go_on.wait(60)
+
+    def handle_error(self, *_: Any) -> None:
+        """A client that was stopped has hung up."""
 
     def publish(self, folder: Path, ref: str = "main") -> str:
         """Makes a commit of a folder's files, and returns its name."""
@@ -84,6 +98,12 @@ class Handler(http.server.BaseHTTPRequestHandler):
         fault = faults.pop(0) if faults else None
         if isinstance(fault, int):
             return self.answer(fault, {"Retry-After": 0})
+        if fault == "silent":
+            self.server.stall()
+        if isinstance(fault, str) and fault.startswith("limited for "):
+            self.server.limited_until = time.monotonic() + float(fault.split()[2])
+        if (seconds := self.server.limited_until - time.monotonic()) > 0:
+            return self.answer(429, {"RateLimit": f'"resolvers";r=0;t={int(seconds)}'})
         if model not in (MODEL, "storage"):
             return self.answer(401, {"X-Error-Code": "RepoNotFound"})
         if commit not in self.server.commits:
@@ -94,7 +114,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
             return self.answer(404, {} if self.server.is_mirror else headers)
         if is_redirect:
             headers |= {"X-Linked-Etag": f'"{hashlib.sha256(body).hexdigest()}"', "X-Linked-Size": len(body)}
-            storage = f"http://localhost:{self.server.server_port}/storage/resolve/{commit}/{file}"
+            storage = f"{self.server.storage}/storage/resolve/{commit}/{file}"
             return self.answer(302, headers | {"Location": storage})
         headers["ETag"] = '"' + hashlib.sha1(b"blob %d\0" % len(body) + body).hexdigest() + '"'
         if fault == "no ranges":
@@ -104,6 +124,11 @@ class Handler(http.server.BaseHTTPRequestHandler):
         headers["Content-Length"], body = len(body) - start, body[start:]
         if fault == "cut":
             body, self.close_connection = body[:1000], True
+        if fault == "stall":
+            self.answer(206 if start else 200, headers, body[:1000])
+            self.server.stall()
+            self.wfile.write(body[1000:])
+            return None
         if fault == "corrupt":
             body = body[:-1] + bytes([body[-1] ^ 1])
         return self.answer(206 if start else 200, headers, body)

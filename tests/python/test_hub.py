@@ -1,9 +1,13 @@
 """Fetching models from a mock hub into the cache that Python's client shares."""
 
 import json
+import os
 import shutil
+import signal
 import socket
 import subprocess
+import sys
+import time
 from pathlib import Path
 from typing import Any
 
@@ -13,14 +17,26 @@ from project import PROGRAM
 from test_hugging_face import Case
 
 WEIGHTS = "model.safetensors"
+# Loads the model again and again, as in a notebook, and says how each attempt ended.
+NOTEBOOK = f"""
+import signal
+import lego_interp
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+while True:
+    try:
+        lego_interp.load("hf:{MODEL}")
+    except KeyboardInterrupt:
+        print("stopped", flush=True)
+    else:
+        break
+"""
 
 
 class Fetching(Case):
     def setUp(self) -> None:
         super().setUp()
-        self.hub = Hub()
-        self.addCleanup(self.hub.server_close)
-        self.addCleanup(self.hub.shutdown)
+        self.hub = self.serve()
         self.make("model")
         self.commit = self.hub.publish(self.folder / "model")
         self.cache = self.folder / "home" / "hub"
@@ -30,6 +46,31 @@ class Fetching(Case):
         closed = self.enterContext(socket.socket())
         closed.bind(("127.0.0.1", 0))
         self.closed = f"127.0.0.1:{closed.getsockname()[1]}"
+
+    def serve(self) -> Hub:
+        hub = Hub()
+        self.addCleanup(hub.server_close)
+        self.addCleanup(hub.shutdown)
+        self.addCleanup(hub.may_go_on.set)
+        return hub
+
+    def start(self, *line: str) -> "subprocess.Popen[str]":
+        variables = self.variables | {"PYTHONPATH": os.pathsep.join(sys.path)}
+        job = subprocess.Popen(line, cwd=self.folder, env=variables, stdout=subprocess.PIPE, text=True)
+        self.enterContext(job)
+        self.addCleanup(job.kill)
+        return job
+
+    def partial_files(self) -> list[Path]:
+        return list(self.cached.glob("blobs/*.incomplete"))
+
+    def wait_for_the_stall(self, partial_bytes: int = 0) -> None:
+        self.assertTrue(self.hub.has_stalled.wait(60))
+        self.hub.has_stalled.clear()
+        end = time.monotonic() + 20
+        while partial_bytes and partial_bytes not in [path.stat().st_size for path in self.partial_files()]:
+            self.assertLess(time.monotonic(), end)
+            time.sleep(0.02)
 
     def imports(self, source: str = MODEL, **variables: str) -> Any:
         shutil.rmtree(self.folder / "run", ignore_errors=True)
@@ -49,7 +90,7 @@ class Fetching(Case):
     def assert_has_the_weights(self) -> None:
         cached = (self.cached / "snapshots" / self.commit / WEIGHTS).read_bytes()
         self.assertEqual(cached, self.hub.commits[self.commit][WEIGHTS])
-        self.assertEqual(list(self.cached.glob("blobs/*.incomplete")), [])
+        self.assertEqual(self.partial_files(), [])
 
     def test_python_uses_our_copy_and_we_ask_nothing_twice(self) -> None:
         for self.hub.is_mirror in [False, True]:
@@ -154,6 +195,70 @@ class Fetching(Case):
         self.assertEqual(tokens, {("127.0.0.1", "Bearer secret"), ("localhost", None)})
         self.imports(HF_HOME="elsewhere", HF_HUB_CACHE="${WORK}/hub", WORK="home", HF_HUB_OFFLINE="1")
         self.fails("set HF_HUB_CACHE", HF_HUB_CACHE="home/token")
+
+    def test_the_token_is_not_sent_to_another_port_of_the_host(self) -> None:
+        storage = self.serve()
+        storage.commits, self.hub.storage = self.hub.commits, storage.endpoint
+        self.imports("old-name", HF_TOKEN="secret")
+        self.assertEqual({request.token for request in self.hub.requests}, {"Bearer secret"})
+        self.assertEqual(
+            [(request.host, request.token) for request in storage.requests], [("127.0.0.1", None)]
+        )
+
+    def test_a_rate_limit_is_waited_out(self) -> None:
+        self.hub.faults = {
+            ("HEAD", "config.json"): ["limited for 1.9"],
+            ("GET", WEIGHTS): ["limited for 0.9"],
+        }
+        self.imports()
+        self.assertEqual([request[:2] for request in self.hub.requests].count(("HEAD", "config.json")), 2)
+        self.assertEqual([self.hub.starts(file) for file in ["redirect", WEIGHTS]], [[0, 0], [0, 0]])
+        shutil.rmtree(self.cache)
+        self.hub.faults = {("HEAD", "config.json"): ["limited for 86400"]}
+        self.fails("too many requests", "try again in 86400 s")
+
+    def test_jobs_whose_locks_hold_nobody_back_leave_the_right_bytes(self) -> None:
+        self.hub.faults = {("GET", WEIGHTS): ["stall"]}
+        first = self.start(str(PROGRAM), "import", MODEL, "--out", "first")
+        self.wait_for_the_stall(1000)
+        # The second job makes a new lock file, and so gets the lock too, as it would on Lustre.
+        shutil.rmtree(self.cache / ".locks")
+        self.imports()
+        self.hub.may_go_on.set()
+        status = first.wait(60)
+        self.assert_has_the_weights()
+        self.assertEqual(status, 0)
+
+    def test_ctrl_c_stops_a_stalled_download_which_is_then_resumed(self) -> None:
+        def stops(job: "subprocess.Popen[str]") -> None:
+            assert job.stdout
+            start = time.monotonic()
+            job.send_signal(signal.SIGINT)
+            job.stdout.readline()
+            self.assertLess(time.monotonic() - start, 1)
+            self.assertFalse((self.cached / "snapshots" / self.commit / WEIGHTS).exists())
+
+        self.hub.faults = {("HEAD", "config.json"): ["silent"], ("GET", WEIGHTS): ["stall"] * 3}
+        notebook = self.start(sys.executable, "-c", NOTEBOOK)
+        for partial_bytes in [0, 1000]:
+            self.wait_for_the_stall(partial_bytes)
+            stops(notebook)
+        self.wait_for_the_stall(2000)
+        notebook.kill()
+        program = self.start(str(PROGRAM), "import", MODEL, "--out", "first")
+        self.wait_for_the_stall(3000)
+        # A notebook that waits for the program's lock can be stopped too.
+        self.hub.requests.clear()
+        notebook = self.start(sys.executable, "-c", NOTEBOOK)
+        while notebook.poll() is None and ("HEAD", WEIGHTS) not in [one[:2] for one in self.hub.requests]:
+            time.sleep(0.02)
+        time.sleep(0.2)
+        stops(notebook)
+        notebook.kill()
+        stops(program)
+        self.imports()
+        self.assertEqual(self.hub.starts(WEIGHTS), [3000])
+        self.assert_has_the_weights()
 
     def test_the_schemes_own_proxy_comes_before_all_proxy(self) -> None:
         socks, proxy = f"socks5://{self.closed}", self.hub.endpoint

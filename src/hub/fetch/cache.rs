@@ -4,13 +4,14 @@
 //! `.no_exist/COMMIT/FILE` records that the commit has no such file.
 
 use std::{
-    fs::{self, File},
+    fs::{self, File, TryLockError},
     path::{Path, PathBuf},
 };
 
+use super::{partial, waiting};
 use crate::{
     Error, Result,
-    store::{create_folder, names_in, remove, write_file},
+    store::{create_folder, names_in, write_file},
 };
 
 pub(super) struct Cache {
@@ -83,22 +84,32 @@ impl Cache {
             .try_for_each(|folder| create_folder(folder))?;
         let lock_path = self.locks.join(format!("{etag}.lock"));
         let lock = File::create(&lock_path).map_err(Error::io(&lock_path))?;
-        // Some clusters' file systems have no locks. There, a partial file must be this process's own.
-        let partial = match lock.lock() {
-            Ok(()) => blobs.join(format!("{etag}.incomplete")),
-            Err(_) => blobs.join(format!("{etag}.{}.incomplete", std::process::id())),
-        };
-        if link.exists() {
-            return Ok(link);
+        // The lock only saves downloading twice. All that follows is safe where locks fail, or hold nobody back.
+        while matches!(lock.try_lock(), Err(TryLockError::WouldBlock)) {
+            waiting::sleep(waiting::MOMENT)?;
         }
         let blob = blobs.join(etag);
-        if !blob.exists() {
-            download(&partial)?;
-            fs::rename(&partial, &blob).map_err(Error::io(&blob))?;
+        if !link.exists() && !blob.exists() {
+            let own = partial::begin(&blobs, etag)?;
+            let done = download(&own).and_then(|()| Ok(fs::rename(&own, &blob).map_err(Error::io(&blob))?));
+            if own.metadata().is_ok_and(|about| about.len() == 0) {
+                drop(fs::remove_file(&own));
+            }
+            // Another process may have completed the blob meanwhile, and deleted this one's partial file.
+            if !blob.exists() {
+                done?;
+            }
         }
-        // What is there can only be a link whose blob was deleted.
-        remove(&link)?;
-        std::os::unix::fs::symlink(Path::new("../../blobs").join(etag), &link).map_err(Error::io(&link))?;
+        partial::clear(&blobs, etag);
+        if !link.exists() {
+            // A link whose blob was deleted may be in the way. A rename replaces it without a moment's gap.
+            let target =
+                PathBuf::from(format!("{}blobs/{etag}", "../".repeat(2 + file.matches('/').count())));
+            let new =
+                tempfile::Builder::new().make_in(&blobs, |path| std::os::unix::fs::symlink(&target, path));
+            link.parent().map(create_folder).transpose()?;
+            new.and_then(|new| Ok(new.into_temp_path().persist(&link)?)).map_err(Error::io(&link))?;
+        }
         Ok(link)
     }
 }

@@ -3,8 +3,9 @@
 use std::{
     fs::{File, OpenOptions},
     io::{self, ErrorKind, Read, Write},
+    iter,
     path::Path,
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
@@ -12,94 +13,26 @@ use sha1::Sha1;
 use sha2::{Digest, Sha256};
 use ureq::{
     Agent, Body, RequestBuilder,
-    config::RedirectAuthHeaders,
     http::Response,
     tls::{RootCerts, TlsConfig},
     typestate::WithoutBody,
 };
 
-use super::{cache::is_plain, environment};
+use super::{
+    address::{have_one_origin, redirected},
+    cache::is_plain,
+    environment,
+    failure::{Failure, Result, header, number},
+    waiting::{self, Background},
+};
 use crate::{Error, store::remove};
 
-/// The pause before each further attempt, unless the hub asks for another.
-const PAUSES: [Duration; 3] = [Duration::from_millis(500), Duration::from_secs(2), Duration::from_secs(6)];
-const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 /// The wait for an answer that a cached model can do without.
 const BRIEF_TIMEOUT: Duration = Duration::from_secs(2);
-const MAX_REDIRECTS: usize = 5;
+const MAX_REDIRECTS: usize = 10;
 /// For a file whose size the hub does not state.
 const MAX_DOWNLOAD_BYTES: u64 = 16 << 30;
-
-pub(super) enum Failure {
-    /// The hub answered, but not with the file. `code` is its own name for the reason.
-    Status {
-        status: u16,
-        code: Option<String>,
-        retry_after: Option<Duration>,
-    },
-    Connection(ureq::Error),
-    /// The bytes that came are not those that the hub announced.
-    Corrupt,
-    /// The fault is on this machine.
-    Local(Error),
-}
-
-type Result<T> = std::result::Result<T, Failure>;
-
-impl From<Error> for Failure {
-    fn from(error: Error) -> Self {
-        Self::Local(error)
-    }
-}
-
-impl From<ureq::Error> for Failure {
-    fn from(error: ureq::Error) -> Self {
-        Self::Connection(error)
-    }
-}
-
-impl Failure {
-    fn of(response: &Response<Body>) -> Self {
-        Self::Status {
-            status: response.status().as_u16(),
-            code: header(response, "x-error-code").map(String::from),
-            retry_after: number(response, "retry-after").map(Duration::from_secs),
-        }
-    }
-
-    /// Whether the hub said nothing of the file, as it is out of reach or busy.
-    pub fn is_outage(&self) -> bool {
-        matches!(self, Self::Connection(_) | Self::Status { status: 408 | 429 | 500.., .. })
-    }
-
-    /// Waits for another attempt, or gives the failure back if none is worth making.
-    fn pause(self, earlier_failures: usize) -> Result<()> {
-        let usual = PAUSES.get(earlier_failures).copied();
-        let pause = match &self {
-            Self::Status { retry_after, .. } if self.is_outage() => {
-                usual.map(|usual| retry_after.unwrap_or(usual))
-            }
-            Self::Connection(ureq::Error::Timeout(_) | ureq::Error::Protocol(_)) => usual,
-            Self::Connection(ureq::Error::Io(error)) => {
-                use ErrorKind::{BrokenPipe, ConnectionAborted, ConnectionReset, TimedOut, UnexpectedEof};
-                usual.filter(|_| {
-                    matches!(
-                        error.kind(),
-                        BrokenPipe | ConnectionAborted | ConnectionReset | TimedOut | UnexpectedEof
-                    )
-                })
-            }
-            _ => None,
-        };
-        let end = Instant::now() + pause.filter(|pause| *pause <= LONGEST_PAUSE).ok_or(self)?;
-        while Instant::now() < end {
-            crate::interrupt::check()?;
-            std::thread::sleep(Duration::from_millis(50));
-        }
-        Ok(())
-    }
-}
 
 /// What the hub says of a file.
 pub(super) struct Metadata {
@@ -123,14 +56,6 @@ pub(super) struct Client {
     token: Option<String>,
 }
 
-fn header<'a>(response: &'a Response<Body>, name: &str) -> Option<&'a str> {
-    response.headers().get(name)?.to_str().ok()
-}
-
-fn number(response: &Response<Body>, name: &str) -> Option<u64> {
-    header(response, name)?.parse().ok()
-}
-
 impl Client {
     /// Trusts the system's certificates, as Python's client can be made to, and never waits for ever.
     #[allow(
@@ -151,7 +76,8 @@ impl Client {
             .timeout_resolve(Some(CONNECT_TIMEOUT))
             .timeout_connect(Some(CONNECT_TIMEOUT))
             .timeout_per_read(Some(environment::read_timeout()))
-            .redirect_auth_headers(RedirectAuthHeaders::SameHost);
+            // ureq would send the token on to any port of the same host, so redirects are followed in `send`.
+            .max_redirects(0);
         Ok(Self { agent: config.build().into(), endpoint, token: environment::token() })
     }
 
@@ -159,12 +85,29 @@ impl Client {
         format!("{}/{model}/resolve/{}/{file}", self.endpoint, revision.replace('/', "%2F"))
     }
 
-    /// The token goes to the hub, and to no host that the hub sends us on to.
-    fn signed(&self, url: &str, request: RequestBuilder<WithoutBody>) -> RequestBuilder<WithoutBody> {
-        match self.token.as_ref().filter(|_| url.starts_with(&format!("{}/", self.endpoint))) {
-            Some(token) => request.header("Authorization", format!("Bearer {token}")),
-            None => request,
+    /// Makes a request, and follows its redirects up to the first that `is_enough`. The token goes only to the
+    /// endpoint's own scheme, host and port.
+    fn send(
+        &self,
+        url: &str,
+        request: impl Fn(&str) -> RequestBuilder<WithoutBody>,
+        is_enough: impl Fn(&Response<Body>) -> bool,
+    ) -> Result<Response<Body>> {
+        let mut url = url.to_owned();
+        for _ in 0..=MAX_REDIRECTS {
+            let request = match self.token.as_ref().filter(|_| have_one_origin(&url, &self.endpoint)) {
+                Some(token) => request(&url).header("Authorization", format!("Bearer {token}")),
+                None => request(&url),
+            };
+            let response = Background::start(iter::once_with(|| request.call()))?.take()??;
+            match header(&response, "location") {
+                Some(target) if response.status().is_redirection() && !is_enough(&response) => {
+                    url = redirected(&url, target)
+                }
+                _ => return Ok(response),
+            }
         }
+        Err(ureq::Error::TooManyRedirects.into())
     }
 
     pub fn metadata(&self, url: &str, patience: Patience) -> Result<Metadata> {
@@ -180,35 +123,27 @@ impl Client {
 
     /// Follows a renamed model, but not a file to its storage: the commit and digest are on that redirect itself.
     fn ask_once(&self, url: &str, patience: Patience) -> Result<Metadata> {
-        let mut url = url.to_owned();
-        for _ in 0..=MAX_REDIRECTS {
-            let timeout = (patience == Patience::Brief).then_some(BRIEF_TIMEOUT);
-            let request = self.agent.head(&url).config().max_redirects(0).timeout_global(timeout).build();
-            let response = self.signed(&url, request).call()?;
-            let (status, linked_etag) = (response.status(), header(&response, "x-linked-etag"));
-            if let (true, None, Some(target)) =
-                (status.is_redirection(), linked_etag, header(&response, "location"))
-            {
-                let origin = Vec::from_iter(url.splitn(4, '/').take(3)).join("/");
-                url = if target.starts_with('/') { format!("{origin}{target}") } else { target.to_owned() };
-                continue;
-            }
-            let is_absent =
-                status == 404 && header(&response, "x-error-code").is_none_or(|code| code == "EntryNotFound");
-            if !(is_absent || status.is_success() || status.is_redirection()) {
-                return Err(Failure::of(&response));
-            }
-            let plain = |name: Option<&str>| name.filter(|name| is_plain(name)).map(String::from);
-            let etag = linked_etag.or(header(&response, "etag"));
-            return Ok(Metadata {
-                exists: !is_absent,
-                commit: plain(header(&response, "x-repo-commit")),
-                etag: plain(etag.map(|etag| etag.trim_start_matches("W/").trim_matches('"'))),
-                size: number(&response, "x-linked-size")
-                    .or(number(&response, "content-length").filter(|_| status.is_success())),
-            });
+        let timeout = (patience == Patience::Brief).then_some(BRIEF_TIMEOUT);
+        let response = self.send(
+            url,
+            |url| self.agent.head(url).config().timeout_global(timeout).build(),
+            |response| header(response, "x-linked-etag").is_some(),
+        )?;
+        let status = response.status();
+        let is_absent =
+            status == 404 && header(&response, "x-error-code").is_none_or(|code| code == "EntryNotFound");
+        if !(is_absent || status.is_success() || status.is_redirection()) {
+            return Err(Failure::of(&response));
         }
-        Err(ureq::Error::TooManyRedirects.into())
+        let plain = |name: Option<&str>| name.filter(|name| is_plain(name)).map(String::from);
+        let etag = header(&response, "x-linked-etag").or(header(&response, "etag"));
+        Ok(Metadata {
+            exists: !is_absent,
+            commit: plain(header(&response, "x-repo-commit")),
+            etag: plain(etag.map(|etag| etag.trim_start_matches("W/").trim_matches('"'))),
+            size: number(&response, "x-linked-size")
+                .or(number(&response, "content-length").filter(|_| status.is_success())),
+        })
     }
 
     /// Completes a partial file, which may be missing. After a broken connection, it stays for the next time.
@@ -251,11 +186,11 @@ impl Client {
         if size == Some(length) {
             return Ok(());
         }
-        let mut request = self.signed(url, self.agent.get(url));
-        if length > 0 {
-            request = request.header("Range", format!("bytes={length}-"));
-        }
-        let response = request.call()?;
+        let request = |url: &str| match length {
+            0 => self.agent.get(url),
+            _ => self.agent.get(url).header("Range", format!("bytes={length}-")),
+        };
+        let response = self.send(url, request, |_| false)?;
         match response.status().as_u16() {
             206 => {}
             // The server ignores ranges, and sends the whole.
@@ -268,10 +203,10 @@ impl Client {
         }
         bar.set_position(length);
         bar.reset_eta();
-        let (mut body, mut buffer) = (response.into_body().into_reader(), vec![0; 1 << 16]);
+        let pieces = pieces_of(response.into_body())?;
         loop {
-            crate::interrupt::check()?;
-            let count = body.read(&mut buffer).map_err(ureq::Error::from)?;
+            let piece = pieces.take()?.map_err(ureq::Error::from)?;
+            let count = piece.len();
             length += count as u64;
             if length > size.unwrap_or(MAX_DOWNLOAD_BYTES) {
                 return Err(Failure::Corrupt);
@@ -280,24 +215,36 @@ impl Client {
             } else if count == 0 {
                 return Ok(file.sync_all().map_err(Error::io(partial))?);
             }
-            file.write_all(&buffer[..count]).map_err(Error::io(partial))?;
+            file.write_all(&piece).map_err(Error::io(partial))?;
             bar.set_position(length);
         }
     }
 }
 
+/// A body as it arrives. The last piece is empty, or an error.
+fn pieces_of(body: Body) -> crate::Result<Background<io::Result<Vec<u8>>>> {
+    let (mut reader, mut buffer) = (Some(body.into_reader()), vec![0; 1 << 16]);
+    Background::start(iter::from_fn(move || {
+        let piece = reader.as_mut()?.read(&mut buffer).map(|count| buffer[..count].to_vec());
+        reader.take_if(|_| !piece.as_ref().is_ok_and(|piece| !piece.is_empty()));
+        Some(piece)
+    }))
+}
+
 /// An etag that is no digest, as a mirror may give, leaves only the size to go by.
 fn check_digest(path: &Path, metadata: &Metadata) -> Result<()> {
-    fn digest<D: Digest + Write>(mut hasher: D, file: &mut File) -> io::Result<String> {
-        io::copy(file, &mut hasher)?;
+    fn digest<D: Digest + Write>(mut hasher: D, file: &mut File, path: &Path) -> Result<String> {
+        waiting::copy(file, &mut hasher, path)?;
         Ok(hasher.finalize().iter().map(|byte| format!("{byte:02x}")).collect::<Vec<_>>().concat())
     }
     let etag =
         metadata.etag.as_deref().filter(|etag| etag.chars().all(|c| c.is_ascii_hexdigit())).unwrap_or("");
-    let found = File::open(path).and_then(|mut file| match etag.len() {
-        64 => digest(Sha256::new(), &mut file),
-        40 => digest(Sha1::new_with_prefix(format!("blob {}\0", file.metadata()?.len())), &mut file),
-        _ => Ok(etag.to_owned()),
-    });
-    if found.map_err(Error::io(path))?.eq_ignore_ascii_case(etag) { Ok(()) } else { Err(Failure::Corrupt) }
+    let mut file = File::open(path).map_err(Error::io(path))?;
+    let size = file.metadata().map_err(Error::io(path))?.len();
+    let found = match etag.len() {
+        64 => digest(Sha256::new(), &mut file, path)?,
+        40 => digest(Sha1::new_with_prefix(format!("blob {size}\0")), &mut file, path)?,
+        _ => etag.to_owned(),
+    };
+    if found.eq_ignore_ascii_case(etag) { Ok(()) } else { Err(Failure::Corrupt) }
 }

@@ -1,12 +1,18 @@
 //! Finding a model's files: in a folder, in the cache that is shared with Python's client, or on the hub.
 
+#[cfg(feature = "hub")]
+mod address;
 mod cache;
 #[cfg(feature = "hub")]
 mod client;
 mod environment;
 #[cfg(feature = "hub")]
+mod failure;
+mod partial;
+#[cfg(feature = "hub")]
 mod remote;
 mod repository;
+mod waiting;
 mod weights;
 
 use std::{

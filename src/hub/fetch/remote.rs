@@ -11,12 +11,13 @@ use std::{
 use tempfile::TempDir;
 
 use super::{
-    client::{Client, Failure, Metadata, Patience},
+    client::{Client, Metadata, Patience},
     environment,
+    failure::Failure,
     repository::{NO_SUCH_MODEL, Repository},
     weights,
 };
-use crate::{Error, Result};
+use crate::{Error, Result, store::create_folder};
 
 #[derive(Default)]
 pub(super) struct Remote {
@@ -114,6 +115,7 @@ impl Repository {
         }
         let scratch = get_or_make(&self.scratch, TempDir::new).map_err(Error::io(std::env::temp_dir()))?;
         let (partial, path) = (scratch.path().join(format!("{file}.incomplete")), scratch.path().join(file));
+        path.parent().map(create_folder).transpose()?;
         client.download(&url, metadata, &partial)?;
         std::fs::rename(&partial, &path).map_err(Error::io(&path))?;
         Ok(path)
@@ -155,6 +157,11 @@ impl Repository {
             Failure::Status { status: 403, .. } => format!(
                 "the hub at {endpoint} refuses {file} (status 403); for a gated model, accept its terms on its page and \
                  set HF_TOKEN, or give a folder that holds the model"
+            ),
+            Failure::Status { status: 429, retry_after, .. } => format!(
+                "the hub at {endpoint} has had too many requests (status 429 for {file}); try again {}, or set HF_TOKEN \
+                 for a higher limit",
+                retry_after.map_or("later".to_owned(), |pause| format!("in {} s", pause.as_secs()))
             ),
             Failure::Status { status, .. } => {
                 format!("the hub at {endpoint} answers status {status} for {file}; try again later")
