@@ -1,6 +1,5 @@
 """Opening a model by its name, or taking over one that is in memory."""
 
-import copy
 import os
 import shutil
 import tempfile
@@ -11,8 +10,10 @@ from typing import Any, Literal
 import torch
 
 from . import _native
+from ._copying import write_copy
+from ._likeness import check_copy
 from ._values import as_in_the_program
-from .errors import UsageError, warn
+from .errors import Error, UsageError, warn
 from .run_model import RunModel
 from .text_model import TextModel
 
@@ -33,7 +34,8 @@ def load(
     Args:
         source: `hf:NAME[@REVISION]`; a Hugging Face folder, a LoRA adapter or an import; a run's folder, its
             name under `checkpoints/`, or `run7`; or a `transformers` or `peft` model. That is copied as it is
-            now, by way of a temporary folder, so training it further changes nothing here.
+            now, so training it further changes nothing here. The copy is compared with it, and refused if it
+            computes anything else, as it does if a hook changes the model's output.
         tokenizer: The tokenizer of a model in memory.
         after: A run's snapshot after this experience; by default, its last.
         step: Its snapshot at this step.
@@ -86,60 +88,24 @@ def load(
     name = name or getattr(source, "name_or_path", "") or type(source).__name__
     folder = tempfile.mkdtemp(prefix="lego-interp-")
     try:
-        plain = copy.deepcopy(source).merge_and_unload() if hasattr(source, "merge_and_unload") else source
-        save_quietly(Path(folder, "model"), plain, tokenizer)
-        model = opened(str(Path(folder, "model")), name)
+        # A compiled model wraps the model itself.
+        source, path = getattr(source, "_orig_mod", source), Path(folder, "model")
+        with as_in_the_program(), torch.no_grad(), torch.random.fork_rng(devices=[]):
+            write_copy(source, tokenizer, path)
+            try:
+                model = opened(str(path), name)
+            except Error as error:
+                raise type(error)(str(error).replace(str(path), name)) from None
+            check_copy(model, source, tokenizer, in_bf16=precision == "bf16", start_token=start_token)
     except BaseException:
         shutil.rmtree(folder, ignore_errors=True)
         raise
-    # `diff` and `check` read the files again.
+    # `check` reads the files again.
     weakref.finalize(model, remove_own, folder, os.getpid())
-    if precision == "f32":
-        warn_unless_alike(plain, model)
     return model
-
-
-def save_quietly(folder: Path, *parts: Any) -> None:
-    """Without the bar that `transformers` shows for each save."""
-    from transformers import logging
-
-    had_bars = logging.is_progress_bar_enabled()
-    logging.disable_progress_bar()
-    try:
-        for part in parts:
-            part.save_pretrained(folder)
-    finally:
-        if had_bars:
-            logging.enable_progress_bar()
 
 
 def remove_own(folder: str, owner: int) -> None:
     """A data loader's forked worker must not remove its parent's folder."""
     if os.getpid() == owner:
         shutil.rmtree(folder, ignore_errors=True)
-
-
-def warn_unless_alike(original: Any, model: TextModel) -> None:
-    """Hooks and patched modules are not saved with a model, so its copy is tried on a few tokens."""
-    if model.output is None or original.dtype != torch.float32:
-        return
-    ids = torch.arange(5, 9)[None] % original.config.vocab_size
-    modes = {module: module.training for module in original.modules()}
-    try:
-        with as_in_the_program(), torch.no_grad():
-            # The class's own method, since a Trainer may have wrapped the instance's in autocast.
-            forward = (
-                type(original).forward if hasattr(original, "_original_forward") else type(original).__call__
-            )
-            expected = forward(original.eval(), input_ids=ids.to(original.device))[0].cpu()
-            distance = float((model(ids).cpu() - expected).abs().max())
-    finally:
-        for module, was_training in modes.items():
-            module.training = was_training
-    if not distance <= 1e-3 * max(1.0, float(expected.abs().max())):
-        warn(
-            [
-                f"The copy's logits differ from the model's by {distance:.2g}. Hooks and patched "
-                "modules are not copied, only weights and config."
-            ]
-        )

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, path::Path};
 
-use tch::{Device, Tensor};
+use tch::Tensor;
 
 use super::{
     Diff, Module, Skill,
@@ -11,7 +11,7 @@ use super::{
 use crate::{
     Error, Result,
     error::usage,
-    hub::{Checkpoint, Loading, Origin},
+    hub::{Checkpoint, Origin},
     model::{Model, Output},
     store::NewFolder,
 };
@@ -52,17 +52,18 @@ impl Checkpoint {
     /// modules' weights taken from an earlier one.
     pub fn save_restored(&self, earlier: &Self, modules: &[Module], folder: impl AsRef<Path>) -> Result<()> {
         let (origin, folder) = (self.origin()?, NewFolder::begin(folder.as_ref())?);
-        let [(before, old_names, old), (after, new_names, new)] =
-            [earlier.origin()?.labelled()?, origin.labelled()?];
+        let earlier_origin = earlier.origin()?;
+        let [(before, old_names), (after, new_names)] = [earlier_origin.labelled()?, origin.labelled()?];
         let keeps_head = !earlier.answers_like(self);
         let without_head =
             |model: Model| if keeps_head { Model { head: Err(String::new()), ..model } } else { model };
         let mut replaced = BTreeMap::new();
         mix(&without_head(after), &without_head(before), &mut |module, later, earlier| {
             if modules.contains(&module) {
+                crate::interrupt::check()?;
                 let (name, mut values) =
-                    (name_of(later, &new_names)?, old.raw(name_of(earlier, &old_names)?)?);
-                let (own, rows) = (new.raw(name)?, values.size()[0]);
+                    (name_of(later, &new_names)?, earlier_origin.raw(name_of(earlier, &old_names)?)?);
+                let (own, rows) = (origin.raw(name)?, values.size()[0]);
                 if own.size()[0] > rows {
                     values = Tensor::f_cat(&[values, own.f_slice(0, rows, None, 1)?], 0)?;
                 }
@@ -70,16 +71,23 @@ impl Checkpoint {
             }
             Ok(later.shallow_clone())
         })?;
-        origin.write(folder.path(), &new, &replaced)?;
+        let (saved, tokenizer) = origin.write(folder.path(), replaced)?;
 
         // The folder must hold the very model that was measured.
         let measured = Pairing::new(&earlier.model, &self.model, keeps_head.then_some(&self.model))?;
-        let saved = Self::of_hugging_face(&folder.path().to_string_lossy(), Loading::default())?;
+        if !tokenizer.is_same_as(&self.tokenizer)? {
+            return Err(Error::Failed(format!(
+                "the tokenizer that {} was measured with would be read differently beside its config.json, so no folder \
+                 was written; save a tokenizer into that model's own folder",
+                self.source
+            )));
+        }
         mix(
-            &saved.model,
+            &saved,
             &measured.restored(|module| modules.contains(&module))?,
             &mut |module, saved, measured| {
-                if !saved.f_to_kind(measured.kind())?.f_equal(&measured.f_to_device(Device::Cpu)?)? {
+                crate::interrupt::check()?;
+                if !saved.f_to_kind(measured.kind())?.f_equal(&measured.f_to_device(saved.device())?)? {
                     return Err(Error::Failed(format!(
                         "the two checkpoints store {module} differently, as when only one ties its last matrix to its embedding, so \
                      no folder was written; restore other parts"

@@ -48,17 +48,12 @@ pub struct Checkpoint {
     pub(crate) labels: Vec<String>,
     /// What is put before a text that does not begin with it.
     pub(crate) start_token: Option<u32>,
-    /// Its files; an import has none in Hugging Face's form.
+    /// What it was made of; an import has nothing in Hugging Face's form.
     pub(crate) origin: Option<Origin>,
     pub(super) warnings: Vec<String>,
 }
 
 impl Checkpoint {
-    /// A Hugging Face folder, or `hf:NAME[@REVISION]`.
-    pub(crate) fn of_hugging_face(source: &str, loading: Loading) -> Result<Self> {
-        Origin::whole(source).load(loading)
-    }
-
     pub(crate) fn new(
         source: &str,
         settings: serde_json::Value,

@@ -7,12 +7,13 @@ mod fetch;
 mod origin;
 mod pairs;
 mod prompt;
+mod side_files;
 mod tensors;
 mod tokenizer;
 
 pub use checkpoint::{Checkpoint, Loading};
 pub(crate) use fetch::Files;
-pub(crate) use origin::Origin;
+pub(crate) use origin::{Origin, Source};
 pub(crate) use tensors::Tensors;
 pub(crate) use tokenizer::TextTokenizer;
 

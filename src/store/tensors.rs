@@ -52,12 +52,20 @@ pub(crate) struct TensorWriter {
 }
 
 impl TensorWriter {
-    pub fn create(
-        path: &Path,
-        kind: &str,
-        info: &impl Serialize,
-        mut tensors: Vec<Declared>,
-    ) -> Result<Self> {
+    pub fn create(path: &Path, kind: &str, info: &impl Serialize, tensors: Vec<Declared>) -> Result<Self> {
+        let mut about = json!({ "format": FORMAT, "kind": kind });
+        if let (Some(about), serde_json::Value::Object(fields)) = (about.as_object_mut(), json!(info)) {
+            about.extend(fields);
+        }
+        Self::with_metadata(path, (KEY, &about.to_string()), tensors)
+    }
+
+    /// A file with the metadata that `save_pretrained` writes.
+    pub fn for_transformers(path: &Path, tensors: Vec<Declared>) -> Result<Self> {
+        Self::with_metadata(path, ("format", "pt"), tensors)
+    }
+
+    fn with_metadata(path: &Path, (key, value): (&str, &str), mut tensors: Vec<Declared>) -> Result<Self> {
         let failed =
             |error: &dyn std::fmt::Display| Error::file(path, format!("cannot be laid out: {error}"));
         // Widest type first keeps every tensor aligned.
@@ -69,11 +77,7 @@ impl TensorWriter {
             (name, TensorInfo { dtype, shape, data_offsets: (start, end) })
         };
         let tensors: Vec<_> = tensors.into_iter().map(place).collect();
-        let mut about = json!({ "format": FORMAT, "kind": kind });
-        if let (Some(about), serde_json::Value::Object(fields)) = (about.as_object_mut(), json!(info)) {
-            about.extend(fields);
-        }
-        let about = HashMap::from([(KEY.to_owned(), about.to_string())]);
+        let about = HashMap::from([(key.to_owned(), value.to_owned())]);
         let metadata = Metadata::new(Some(about), tensors.clone()).map_err(|error| failed(&error))?;
         let mut header = serde_json::to_vec(&metadata).map_err(|error| failed(&error))?;
         header.resize(header.len().next_multiple_of(8), b' ');
@@ -88,7 +92,10 @@ impl TensorWriter {
     }
 
     pub fn append<T: Number>(&mut self, name: &str, values: &[T]) -> Result<()> {
-        let bytes: &[u8] = bytemuck::cast_slice(values);
+        self.append_bytes(name, bytemuck::cast_slice(values))
+    }
+
+    pub fn append_bytes(&mut self, name: &str, bytes: &[u8]) -> Result<()> {
         let room = self.unwritten.get_mut(name).filter(|room| room.end - room.start >= bytes.len() as u64);
         let room =
             room.ok_or_else(|| Error::file(&self.path, format!("has no room for more of `{name}`")))?;

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use safetensors::Dtype;
 
+pub(crate) use super::opened::UnchangingFile;
 use super::{OpenFile, TensorReader, TensorWriter};
 use crate::{
     Result,

@@ -61,13 +61,11 @@ class Advice(Case):
         self.assertNotIn("warning", self.stderr(*attn))
         self.assertIn("warning: Text 2 holds a separator", self.stderr(*attn, "--text", "the [SEP] cat"))
 
-    def test_an_adapter_is_refused_wherever_it_is(self) -> None:
+    def test_an_adapter_beside_or_among_the_weights_is_refused(self) -> None:
         self.make("model")
-        (self.folder / "alone").mkdir()
         shutil.copytree(self.folder / "model", self.folder / "beside")
-        for name in ["alone", "beside"]:
-            (self.folder / name / "adapter_config.json").write_text('{"peft_type": "LORA"}')
-            self.assert_fails(["import", name, "--out", "new"], "holds an adapter", "merge_and_unload")
+        (self.folder / "beside" / "adapter_config.json").write_text('{"peft_type": "LORA"}')
+        self.assert_fails(["import", "beside", "--out", "new"], "holds an adapter", "beside a whole model")
         extras = ["encoder.layer.1.attention.self.query.lora_A.weight", "embeddings.entities.weight"]
         for number, extra in enumerate(extras):
 

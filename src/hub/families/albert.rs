@@ -2,11 +2,25 @@
 
 use serde_json::{Value, json};
 
-use super::{Body, Config, HeadNames, Tensors, bert, encoder::Encoder, head::Language};
+use super::{Body, Config, Family, HeadNames, Tensors, TiedNames, bert, encoder::Encoder, head::Language};
 use crate::{
     Result,
     error::require,
     model::{MAX_LAYERS, Nonlinearity, shared_block},
+};
+
+pub(super) const ALBERT: Family = Family {
+    model_type: "albert",
+    class_prefix: "Albert",
+    read,
+    spellings: &[],
+    tied: TiedNames {
+        prefix: "albert.",
+        table: "embeddings.word_embeddings.weight",
+        matrix: &["predictions.decoder.weight"],
+        bias: Some(["predictions.bias", "predictions.decoder.bias"]),
+        is_tied_by_default: true,
+    },
 };
 
 const PARTS: [&str; 8] = [
@@ -20,7 +34,7 @@ const PARTS: [&str; 8] = [
     "full_layer_layer_norm",
 ];
 
-pub(super) fn read(file: &Value, tensors: &mut Tensors) -> Result<Body> {
+fn read(file: &Value, tensors: &mut Tensors) -> Result<Body> {
     let defaults = json!({
         "vocab_size": 30_000, "embedding_size": 128, "hidden_size": 4096, "num_hidden_layers": 12, "num_hidden_groups": 1,
         "inner_group_num": 1, "num_attention_heads": 64, "intermediate_size": 16_384, "hidden_act": "gelu_new",

@@ -2,8 +2,39 @@
 
 use serde_json::{Value, json};
 
-use super::{Body, Config, HeadNames, Numbering, Tensors, encoder::Encoder, head::Language};
+use super::{
+    Body, Config, Family, HeadNames, Numbering, Tensors, TiedNames, encoder::Encoder, head::Language,
+};
 use crate::{Result, error::require, model::Nonlinearity};
+
+pub(super) const BERT: Family = Family {
+    model_type: "bert",
+    class_prefix: "Bert",
+    read,
+    spellings: &[],
+    tied: TiedNames {
+        prefix: "bert.",
+        table: "embeddings.word_embeddings.weight",
+        matrix: &["cls.predictions.decoder.weight"],
+        bias: Some(["cls.predictions.bias", "cls.predictions.decoder.bias"]),
+        is_tied_by_default: true,
+    },
+};
+pub(super) const ROBERTA: Family = Family {
+    model_type: "roberta",
+    class_prefix: "Roberta",
+    read: read_roberta,
+    spellings: &[],
+    tied: TiedNames {
+        prefix: "roberta.",
+        table: "embeddings.word_embeddings.weight",
+        matrix: &["lm_head.decoder.weight"],
+        bias: Some(["lm_head.bias", "lm_head.decoder.bias"]),
+        is_tied_by_default: true,
+    },
+};
+pub(super) const XLM_ROBERTA: Family =
+    Family { model_type: "xlm-roberta", class_prefix: "XLMRoberta", ..ROBERTA };
 
 const PARTS: [&str; 8] = [
     "attention.self.query",
@@ -46,7 +77,7 @@ fn body(config: &Config<'_>, tensors: &mut Tensors, head: HeadNames) -> Result<B
     sizes(config)?.read(tensors, blocks, PARTS, head)
 }
 
-pub(super) fn read(file: &Value, tensors: &mut Tensors) -> Result<Body> {
+fn read(file: &Value, tensors: &mut Tensors) -> Result<Body> {
     let config = config(file);
     let language = Language::Masked {
         hidden: "cls.predictions.transform.dense",
@@ -60,7 +91,7 @@ pub(super) fn read(file: &Value, tensors: &mut Tensors) -> Result<Body> {
     body(&config, tensors, HeadNames { language, pooler, sequence: "classifier", token: "classifier" })
 }
 
-pub(super) fn read_roberta(file: &Value, tensors: &mut Tensors) -> Result<Body> {
+fn read_roberta(file: &Value, tensors: &mut Tensors) -> Result<Body> {
     let config = config(file);
     let language = Language::Masked {
         hidden: "lm_head.dense",

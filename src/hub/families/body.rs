@@ -20,7 +20,6 @@ pub(super) struct Body {
     pub rotary: Option<Tensor>,
     pub numbering: Numbering,
     pub head: HeadNames,
-    pub is_tied: bool,
 }
 
 /// How a model numbers its positions.

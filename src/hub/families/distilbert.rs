@@ -2,8 +2,26 @@
 
 use serde_json::{Value, json};
 
-use super::{Body, Config, HeadNames, Tensors, encoder::Encoder, head::Language};
+use super::{Body, Config, Family, HeadNames, Tensors, TiedNames, encoder::Encoder, head::Language};
 use crate::{Result, model::Nonlinearity};
+
+pub(super) const DISTILBERT: Family = Family {
+    model_type: "distilbert",
+    class_prefix: "DistilBert",
+    read,
+    spellings: &[
+        ["hidden_size", "dim"],
+        ["num_attention_heads", "n_heads"],
+        ["num_hidden_layers", "n_layers"],
+    ],
+    tied: TiedNames {
+        prefix: "distilbert.",
+        table: "embeddings.word_embeddings.weight",
+        matrix: &["vocab_projector.weight"],
+        bias: None,
+        is_tied_by_default: true,
+    },
+};
 
 const PARTS: [&str; 8] = [
     "attention.q_lin",
@@ -17,7 +35,7 @@ const PARTS: [&str; 8] = [
 ];
 const EPSILON: f64 = 1e-12;
 
-pub(super) fn read(file: &Value, tensors: &mut Tensors) -> Result<Body> {
+fn read(file: &Value, tensors: &mut Tensors) -> Result<Body> {
     let defaults = json!({
         "vocab_size": 30_522, "max_position_embeddings": 512, "n_layers": 6, "n_heads": 12, "dim": 768, "hidden_dim": 3072,
         "activation": "gelu",

@@ -68,7 +68,6 @@ impl Encoder {
             rotary: None,
             numbering: Numbering::from_zero(self.positions),
             head,
-            is_tied: true,
             prefix,
         })
     }

@@ -2,13 +2,32 @@
 
 use serde_json::{Value, json};
 
-use super::{Body, Config, HeadNames, Numbering, Tensors, head::Language};
+use super::{Body, Config, Family, HeadNames, Numbering, Tensors, TiedNames, head::Language};
 use crate::{
     Result,
     model::{Block, Embedding, Wiring},
 };
 
-pub(super) fn read(file: &Value, tensors: &mut Tensors) -> Result<Body> {
+pub(super) const GPT2: Family = Family {
+    model_type: "gpt2",
+    class_prefix: "GPT2",
+    read,
+    spellings: &[
+        ["hidden_size", "n_embd"],
+        ["max_position_embeddings", "n_positions"],
+        ["num_attention_heads", "n_head"],
+        ["num_hidden_layers", "n_layer"],
+    ],
+    tied: TiedNames {
+        prefix: "transformer.",
+        table: "wte.weight",
+        matrix: &["lm_head.weight"],
+        bias: None,
+        is_tied_by_default: true,
+    },
+};
+
+fn read(file: &Value, tensors: &mut Tensors) -> Result<Body> {
     let defaults = json!({
         "vocab_size": 50_257, "n_positions": 1024, "n_embd": 768, "n_layer": 12, "n_head": 12,
         "activation_function": "gelu_new", "layer_norm_epsilon": 1e-5,
@@ -56,7 +75,6 @@ pub(super) fn read(file: &Value, tensors: &mut Tensors) -> Result<Body> {
             sequence: "score",
             token: "classifier",
         },
-        is_tied: true,
         prefix,
     })
 }

@@ -2,13 +2,28 @@
 
 use serde_json::{Value, json};
 
-use super::{Body, Config, HeadNames, Numbering, Tensors, head::Language, rotary};
+use super::{Body, Config, Family, HeadNames, Numbering, Tensors, TiedNames, head::Language, rotary};
 use crate::{
     Result,
+    error::require,
     model::{Block, Embedding, Wiring},
 };
 
-pub(super) fn read(file: &Value, tensors: &mut Tensors) -> Result<Body> {
+pub(super) const GPT_NEOX: Family = Family {
+    model_type: "gpt_neox",
+    class_prefix: "GPTNeoX",
+    read,
+    spellings: &[],
+    tied: TiedNames {
+        prefix: "gpt_neox.",
+        table: "embed_in.weight",
+        matrix: &["embed_out.weight", "lm_head.weight"],
+        bias: None,
+        is_tied_by_default: false,
+    },
+};
+
+fn read(file: &Value, tensors: &mut Tensors) -> Result<Body> {
     let defaults = json!({
         "vocab_size": 50_432, "hidden_size": 6144, "num_hidden_layers": 44, "num_attention_heads": 64,
         "intermediate_size": 24_576, "hidden_act": "gelu", "max_position_embeddings": 2048, "layer_norm_eps": 1e-5,
@@ -19,8 +34,15 @@ pub(super) fn read(file: &Value, tensors: &mut Tensors) -> Result<Body> {
         (config.size("hidden_size")?, config.size("intermediate_size")?, config.get("layer_norm_eps")?);
     let (heads, has_bias) = (config.divisor("num_attention_heads", width)?, config.get("attention_bias")?);
     let older = json!({ "rope_theta": config.value("rotary_emb_base"), "partial_rotary_factor": config.value("rotary_pct") });
-    let rope = rotary::settings(&config, older);
-    let rotated = ((width / heads) as f64 * rope.get::<f64>("partial_rotary_factor")?.min(1.0)) as i64;
+    let rope = rotary::settings(&config, older)?;
+    let share = rope.get::<f64>("partial_rotary_factor")?;
+    // `head_dim` changes how many features are rotated, though not the width of a head.
+    let rotated = (config.size_or("head_dim", width / heads)? as f64 * share) as i64;
+    require!(
+        rotated <= width / heads,
+        "rotates {rotated} features of each head, which has only {}; correct config.json",
+        width / heads
+    );
     let prefix = tensors.prefix_of("embed_in.weight")?;
     let block = |layer: usize| {
         let name = |part: &str| format!("{prefix}layers.{layer}.{part}");
@@ -49,10 +71,9 @@ pub(super) fn read(file: &Value, tensors: &mut Tensors) -> Result<Body> {
         heads,
         wiring: if config.get("use_parallel_residual")? { Wiring::Parallel } else { Wiring::PreNorm },
         nonlinearity: config.nonlinearity("hidden_act")?,
-        rotary: Some(rotary::frequencies(&rope, rotated)?),
+        rotary: Some(rotary::frequencies(&config, &rope, rotated)?),
         numbering: Numbering::from_zero(config.size("max_position_embeddings")?),
         head: HeadNames { language, pooler: None, sequence: "score", token: "classifier" },
-        is_tied: false,
         prefix,
     })
 }

@@ -38,10 +38,10 @@ pub(super) enum Language {
 pub(super) fn labels(config: &Config<'_>) -> Result<Vec<String>> {
     // Two labels of the usual names are the default, and so not written.
     let named = config.file["id2label"].as_object().map_or(2, serde_json::Map::len);
-    let label = |id: i64| {
-        config.file["id2label"][id.to_string()].as_str().map_or(format!("LABEL_{id}"), String::from)
-    };
-    Ok((0..config.size_or("num_labels", named as i64)?).map(label).collect())
+    let count = config.size_or("num_labels", named as i64)?;
+    // As in `transformers`, a count that contradicts the names discards them.
+    let name = |id: i64| config.file["id2label"][id.to_string()].as_str().filter(|_| count == named as i64);
+    Ok((0..count).map(|id| name(id).map_or(format!("LABEL_{id}"), String::from)).collect())
 }
 
 pub(super) fn read(

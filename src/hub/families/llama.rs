@@ -2,21 +2,40 @@
 
 use serde_json::{Value, json};
 
-use super::{Body, Config, HeadNames, Numbering, Tensors, head::Language, rotary};
+use super::{Body, Config, Family, HeadNames, Numbering, Tensors, TiedNames, head::Language, rotary};
 use crate::{
     Result,
     model::{Block, Embedding, Wiring},
 };
 
-pub(super) fn read(file: &Value, tensors: &mut Tensors) -> Result<Body> {
+pub(super) const LLAMA: Family = Family {
+    model_type: "llama",
+    class_prefix: "Llama",
+    read,
+    spellings: &[],
+    tied: TiedNames {
+        prefix: "model.",
+        table: "embed_tokens.weight",
+        matrix: &["lm_head.weight"],
+        bias: None,
+        is_tied_by_default: false,
+    },
+};
+pub(super) const QWEN2: Family = Family { model_type: "qwen2", class_prefix: "Qwen2", ..LLAMA };
+
+fn read(file: &Value, tensors: &mut Tensors) -> Result<Body> {
     let is_qwen = file["model_type"] == "qwen2";
     let (words, neurons, positions) =
         if is_qwen { (151_936, 22_016, 32_768) } else { (32_000, 11_008, 2048) };
-    let defaults = json!({
+    let mut defaults = json!({
         "vocab_size": words, "hidden_size": 4096, "intermediate_size": neurons, "num_hidden_layers": 32,
         "num_attention_heads": 32, "hidden_act": "silu", "max_position_embeddings": positions, "rms_norm_eps": 1e-6,
         "attention_bias": false, "mlp_bias": false, "rope_theta": 10_000,
     });
+    // Only a null means one key head for each query head there.
+    if is_qwen && file.get("num_key_value_heads").is_none() {
+        defaults["num_key_value_heads"] = 32.into();
+    }
     let config = Config { file, defaults };
     config.only("use_sliding_window", false)?;
     let (width, neurons, epsilon) =
@@ -29,7 +48,7 @@ pub(super) fn read(file: &Value, tensors: &mut Tensors) -> Result<Body> {
         true => [true, false, false],
         false => [config.get("attention_bias")?, config.get("attention_bias")?, config.get("mlp_bias")?],
     };
-    let rope = rotary::settings(&config, json!({ "rope_theta": config.value("rope_theta") }));
+    let rope = rotary::settings(&config, json!({ "rope_theta": config.value("rope_theta") }))?;
     [&config, &rope].iter().try_for_each(|settings| settings.only("partial_rotary_factor", 1.0))?;
     let prefix = tensors.prefix_of("embed_tokens.weight")?;
     let block = |layer: usize| {
@@ -56,7 +75,7 @@ pub(super) fn read(file: &Value, tensors: &mut Tensors) -> Result<Body> {
         heads,
         wiring: Wiring::PreNorm,
         nonlinearity: config.nonlinearity("hidden_act")?,
-        rotary: Some(rotary::frequencies(&rope, head_width)?),
+        rotary: Some(rotary::frequencies(&config, &rope, head_width)?),
         numbering: Numbering::from_zero(config.size("max_position_embeddings")?),
         head: HeadNames {
             language: Language::NextToken(&["lm_head"]),
@@ -64,7 +83,6 @@ pub(super) fn read(file: &Value, tensors: &mut Tensors) -> Result<Body> {
             sequence: "score",
             token: "score",
         },
-        is_tied: false,
         prefix,
     })
 }

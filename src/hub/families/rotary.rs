@@ -8,13 +8,19 @@ use super::config::{Config, unsupported};
 use crate::{Result, error::require};
 
 /// The settings' own table; older files have `rope_scaling`.
-pub(super) fn settings<'a>(config: &Config<'a>, defaults: serde_json::Value) -> Config<'a> {
+pub(super) fn settings<'a>(config: &Config<'a>, defaults: serde_json::Value) -> Result<Config<'a>> {
     let is_set = config.file["rope_scaling"].as_object().is_some_and(|table| !table.is_empty());
-    Config { file: &config.file[if is_set { "rope_scaling" } else { "rope_parameters" }], defaults }
+    let key = if is_set { "rope_scaling" } else { "rope_parameters" };
+    let file = &config.file[key];
+    // A table within it holds the settings of one type of layer.
+    match file.as_object().is_some_and(|table| table.values().any(serde_json::Value::is_object)) {
+        true => Err(unsupported(key, file)),
+        false => Ok(Config { file, defaults }),
+    }
 }
 
 /// One frequency for each pair of the first `features` of a head.
-pub(super) fn frequencies(rope: &Config<'_>, features: i64) -> Result<Tensor> {
+pub(super) fn frequencies(config: &Config<'_>, rope: &Config<'_>, features: i64) -> Result<Tensor> {
     require!(
         features > 0 && features % 2 == 0,
         "rotates {features} features of each head, which is not supported; it must be an even number"
@@ -28,7 +34,9 @@ pub(super) fn frequencies(rope: &Config<'_>, features: i64) -> Result<Tensor> {
         "llama3" => {
             // Slow waves are stretched, fast ones kept, and those between blended.
             let (low, high) = (rope.get::<f64>("low_freq_factor")?, rope.get::<f64>("high_freq_factor")?);
-            let turns = usual.f_mul_scalar(rope.get::<f64>("original_max_position_embeddings")? / TAU)?;
+            let key = "original_max_position_embeddings";
+            let length = config.size_or(key, rope.size_or(key, config.size("max_position_embeddings")?)?)?;
+            let turns = usual.f_mul_scalar(length as f64 / TAU)?;
             let kept = turns.f_sub_scalar(low)?.f_div_scalar(high - low)?.f_clamp(0.0, 1.0)?;
             Ok(usual.f_div_scalar(rope.get::<f64>("factor")?)?.f_lerp_tensor(&usual, &kept)?)
         }

@@ -1,43 +1,32 @@
-//! A checkpoint's tensors, mapped from its files where their format allows, and otherwise converted.
+//! A checkpoint's tensors, read from its files as a family asks for them.
 
+mod stored;
 mod whole;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    ops::Range,
-    path::{Path, PathBuf},
+    path::PathBuf,
 };
 
-use safetensors::Dtype;
 use tch::{Device, Kind, Tensor};
 
+use self::stored::Stored;
 use crate::{
     Result,
     error::{require, usage},
-    model::{Linear, Norm},
+    model::{Linear, Norm, convert::sizes},
     store::{OpenFile, TensorReader},
 };
 
 /// The endings of buffers that older files hold, and that every forward pass works out for itself.
 const BUFFERS: [&str; 5] = ["_ids", ".attn.bias", ".attention.bias", ".masked_bias", ".inv_freq"];
 
-#[derive(Clone)]
-struct Stored {
-    /// As the file spells it.
-    name: String,
-    file: usize,
-    dtype: Dtype,
-    shape: Vec<usize>,
-    bytes: Range<u64>,
-}
-
 /// Hands out tensors by name. Errors are phrases that follow the model's name.
+#[derive(Debug)]
 pub(crate) struct Tensors {
-    /// Each file's path, and all its bytes. With no file, this is a dry run that only counts.
-    files: Vec<(PathBuf, Tensor)>,
     stored: BTreeMap<String, Stored>,
-    /// Tensors that are in no file.
-    supplied: BTreeMap<String, Tensor>,
+    /// Whether there are no tensors, and those that are asked for are only counted.
+    is_dry_run: bool,
     used: BTreeSet<String>,
     device: Device,
     /// The number format of the layers' matrices.
@@ -48,47 +37,30 @@ pub(crate) struct Tensors {
     pub labels: Option<Vec<String>>,
 }
 
-fn kind_of(dtype: Dtype) -> Option<Kind> {
-    match dtype {
-        Dtype::F64 => Some(Kind::Double),
-        Dtype::F32 => Some(Kind::Float),
-        Dtype::F16 => Some(Kind::Half),
-        Dtype::BF16 => Some(Kind::BFloat16),
-        _ => None,
-    }
-}
-
-fn map_file(path: &Path) -> Result<Tensor> {
-    let name = path.to_str().ok_or_else(|| usage!("has a path that is not UTF-8; rename its folder"))?;
-    let size = path.metadata().map_err(crate::Error::io(path))?.len();
-    Ok(Tensor::f_from_file(name, false, size as i64, (Kind::Uint8, Device::Cpu))?)
+fn is_weight(name: &str, stored: &Stored) -> bool {
+    stored.kind().is_ok() && !BUFFERS.iter().any(|buffer| name.ends_with(buffer))
 }
 
 impl Tensors {
+    pub fn dry_run(device: Device, products: Kind) -> Self {
+        let (stored, used) = Default::default();
+        Self { stored, is_dry_run: true, used, device, products, bytes: 0, labels: None }
+    }
+
+    /// Reads only the files' headers.
     pub fn open(paths: &[PathBuf], device: Device, products: Kind) -> Result<Self> {
-        let mut tensors = Self {
-            files: Vec::new(),
-            stored: BTreeMap::new(),
-            supplied: BTreeMap::new(),
-            used: BTreeSet::new(),
-            device,
-            products,
-            bytes: 0,
-            labels: None,
-        };
-        for (file, path) in paths.iter().enumerate() {
-            let reader = TensorReader::open(OpenFile::file(path)?)?;
+        let mut tensors = Self { is_dry_run: false, ..Self::dry_run(device, products) };
+        for path in paths {
+            let (header, file) = OpenFile::unchanging(path)?;
+            let reader = TensorReader::open(header)?;
             for name in reader.names() {
                 let ((dtype, bytes), shape) = (reader.locate(&name)?, reader.shape(&name)?);
-                if tensors
-                    .stored
-                    .insert(modern(&name), Stored { name: name.clone(), file, dtype, shape, bytes })
-                    .is_some()
-                {
-                    return Err(usage!("has the tensor `{name}` twice; save the model again"));
-                }
+                let stored = Stored::in_file(&name, dtype, shape, file.clone(), bytes.start);
+                require!(
+                    tensors.stored.insert(modern(&name), stored).is_none(),
+                    "has the tensor `{name}` twice; save the model again"
+                );
             }
-            tensors.files.push((path.clone(), map_file(path)?));
         }
         Ok(tensors)
     }
@@ -115,17 +87,11 @@ impl Tensors {
         self.stored = stored.map(|(name, stored)| (renamed(&name).unwrap_or(name), stored)).collect();
     }
 
-    pub fn supply(&mut self, name: &str, tensor: Tensor) {
-        self.supplied.insert(name.to_owned(), tensor);
-    }
-
     /// What nothing has asked for: each name, the file's spelling of it, and its shape if it holds weights.
     pub fn unused(&self) -> impl Iterator<Item = (&str, &str, Option<&[usize]>)> {
         let unused = self.stored.iter().filter(|(name, _)| !self.used.contains(*name));
         unused.map(|(name, stored)| {
-            let is_weight =
-                kind_of(stored.dtype).is_some() && !BUFFERS.iter().any(|buffer| name.ends_with(buffer));
-            (name.as_str(), stored.name.as_str(), is_weight.then_some(&stored.shape[..]))
+            (name.as_str(), stored.name.as_str(), is_weight(name, stored).then_some(&stored.shape[..]))
         })
     }
 
@@ -150,54 +116,49 @@ impl Tensors {
         Ok(())
     }
 
-    fn take(&mut self, name: &str, shape: &[i64], kind: Kind, copied: bool) -> Result<Tensor> {
+    /// A tensor, of which nothing is kept here.
+    fn read(&mut self, name: &str, shape: &[i64], kind: Kind) -> Result<Tensor> {
         crate::interrupt::check()?;
         self.bytes +=
             shape.iter().fold(kind.elt_size_in_bytes() as u128, |bytes, &size| bytes * size as u128);
         self.used.insert(name.to_owned());
+        if self.is_dry_run {
+            return Ok(Tensor::from(0f32).f_expand(shape, false)?);
+        }
+        self.check_shape(name, shape)?;
         if let Some(labels) = &mut self.labels {
             labels.push(name.to_owned());
             return Ok(Tensor::from((labels.len() - 1) as f32).f_expand(shape, false)?);
-        } else if let Some(tensor) = self.supplied.get(name) {
-            return Ok(tensor.f_to_device(self.device)?.f_to_kind(kind)?);
-        } else if self.files.is_empty() {
-            return Ok(Tensor::from(0f32).f_expand(shape, false)?);
         }
-        let Stored { file, dtype, shape: found, bytes, .. } =
-            self.stored.get(name).cloned().ok_or_else(|| {
-                usage!(
-                    "has no tensor `{name}`, which its config.json calls for; copy or save the model again"
-                )
-            })?;
-        if !found.iter().map(|&size| size as i64).eq(shape.iter().copied()) {
-            return Err(usage!(
-                "has `{name}` of shape {found:?}, but its config.json calls for {shape:?}; use the config that was saved with it"
-            ));
-        }
-        let stored = kind_of(dtype)
-            .ok_or_else(|| usage!("has `{name}` in {dtype}; save the model in f32, f16 or bf16"))?;
-        let (path, mapped) = &self.files[file];
-        let range = |file: &Tensor| file.f_narrow(0, bytes.start as i64, (bytes.end - bytes.start) as i64);
-        let is_aligned = bytes.start % stored.elt_size_in_bytes() as u64 == 0;
-        if is_aligned && stored == kind && self.device == Device::Cpu && !copied {
-            return Ok(range(mapped)?.f_view_dtype(kind)?.f_view(shape)?);
-        }
-        // Through a mapping of its own, whose pages are given back as soon as they are copied.
-        let mut raw = range(&map_file(path)?)?;
-        if !is_aligned {
-            raw = Tensor::f_cat(&[raw], 0)?;
-        }
-        Ok(raw.f_view_dtype(stored)?.f_view(shape)?.f_to_device_(self.device, kind, false, is_aligned)?)
+        self.stored[name].read(kind, self.device)
+    }
+
+    /// Refuses a tensor that is missing, or of another shape.
+    pub fn check_shape(&self, name: &str, shape: &[i64]) -> Result<()> {
+        let found = self.shape(name).ok_or_else(|| {
+            usage!("has no tensor `{name}`, which its config.json calls for; copy or save the model again")
+        })?;
+        require!(
+            sizes(found) == shape,
+            "has `{name}` of shape {found:?}, but its config.json calls for {shape:?}; use the config that was saved with it"
+        );
+        Ok(())
+    }
+
+    /// The stored tensor of a name, if real values are being handed out.
+    fn handed_out(&self, name: &str) -> Option<&Stored> {
+        self.stored.get(name).filter(|_| self.labels.is_none())
+    }
+
+    fn take(&mut self, name: &str, shape: &[i64], kind: Kind) -> Result<Tensor> {
+        let tensor = self.read(name, shape, kind)?;
+        self.handed_out(name).inspect(|stored| stored.keep(&tensor));
+        Ok(tensor)
     }
 
     /// A tensor in f32.
     pub fn tensor(&mut self, name: &str, shape: &[i64]) -> Result<Tensor> {
-        self.take(name, shape, Kind::Float, false)
-    }
-
-    /// The same for a tensor that is to go on counting as unused.
-    pub fn peek(&mut self, name: &str, shape: &[i64]) -> Result<Tensor> {
-        self.tensor(name, shape).inspect(|_| _ = self.used.remove(name))
+        self.take(name, shape, Kind::Float)
     }
 
     pub fn layer_norm(&mut self, name: &str, width: i64, epsilon: f64) -> Result<Norm> {
@@ -209,34 +170,26 @@ impl Tensors {
         Ok(Norm { gain: self.tensor(&format!("{name}.weight"), &[width])?, bias: None, epsilon })
     }
 
-    fn matrix(
-        &mut self,
-        name: &str,
-        shape: [i64; 2],
-        bias: Option<i64>,
-        kind: Kind,
-        copied: bool,
-    ) -> Result<Linear> {
+    fn matrix(&mut self, name: &str, shape: [i64; 2], bias: Option<i64>, kind: Kind) -> Result<Linear> {
         Ok(Linear {
-            weight: self.take(&format!("{name}.weight"), &shape, kind, copied)?,
-            bias: bias.map(|size| self.take(&format!("{name}.bias"), &[size], kind, copied)).transpose()?,
+            weight: self.take(&format!("{name}.weight"), &shape, kind)?,
+            bias: bias.map(|size| self.take(&format!("{name}.bias"), &[size], kind)).transpose()?,
         })
     }
 
     /// A matrix of a layer, `[out, in]`.
     pub fn linear(&mut self, name: &str, shape: [i64; 2], has_bias: bool) -> Result<Linear> {
-        self.matrix(name, shape, has_bias.then_some(shape[0]), self.products, false)
+        self.matrix(name, shape, has_bias.then_some(shape[0]), self.products)
     }
 
     /// The same outside the layers, where it stays in f32.
     pub fn exact_linear(&mut self, name: &str, shape: [i64; 2], has_bias: bool) -> Result<Linear> {
-        self.matrix(name, shape, has_bias.then_some(shape[0]), Kind::Float, false)
+        self.matrix(name, shape, has_bias.then_some(shape[0]), Kind::Float)
     }
 
     /// A matrix `[out, in]` that the file holds as `[in, out]`.
     pub fn transposed_linear(&mut self, name: &str, [outputs, inputs]: [i64; 2]) -> Result<Linear> {
-        let Linear { weight, bias } =
-            self.matrix(name, [inputs, outputs], Some(outputs), self.products, false)?;
+        let Linear { weight, bias } = self.matrix(name, [inputs, outputs], Some(outputs), self.products)?;
         Ok(Linear { weight: weight.f_tr()?, bias })
     }
 
@@ -248,13 +201,20 @@ impl Tensors {
         heads: i64,
         has_bias: bool,
     ) -> Result<[Linear; 3]> {
-        let joined =
-            self.matrix(name, [3 * width, width], has_bias.then_some(3 * width), self.products, true)?;
-        let part = |index| -> Result<Linear> {
-            let rows = |all: &Tensor| all.f_unflatten(0, [heads, 3, -1])?.f_select(1, index)?.f_flatten(0, 1);
-            Ok(Linear { weight: rows(&joined.weight)?, bias: joined.bias.as_ref().map(rows).transpose()? })
+        let mut split = |name: String, shape: &[i64]| -> Result<[Tensor; 3]> {
+            let joined = self.read(&name, shape, self.products)?.f_unflatten(0, [heads, 3, -1])?;
+            let part = |index| joined.f_select(1, index)?.f_flatten(0, 1);
+            let by_head = |part: &Tensor| part.f_unflatten(0, [heads, -1]);
+            let parts = [part(0)?, part(1)?, part(2)?];
+            if let Some(stored) = self.handed_out(&name) {
+                stored.keep_interleaved([by_head(&parts[0])?, by_head(&parts[1])?, by_head(&parts[2])?]);
+            }
+            Ok(parts)
         };
-        Ok([part(0)?, part(1)?, part(2)?])
+        let weights = split(format!("{name}.weight"), &[3 * width, width])?;
+        let biases = has_bias.then(|| split(format!("{name}.bias"), &[3 * width])).transpose()?;
+        let mut biases = biases.into_iter().flatten();
+        Ok(weights.map(|weight| Linear { weight, bias: biases.next() }))
     }
 }
 

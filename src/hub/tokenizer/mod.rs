@@ -57,7 +57,7 @@ impl TextTokenizer {
         auto::load(files).map_err(blame(&files.name))
     }
 
-    /// Opens what [`Self::write`] wrote. The first release wrote no settings beside the file.
+    /// Opens what [`Self::write`] wrote. A file with no settings beside it gets the usual roles.
     pub fn read(path: &Path) -> Result<Self> {
         let text = read_text(path, MAX_JSON_BYTES)?;
         let mut backend: Tokenizer =
@@ -84,6 +84,11 @@ impl TextTokenizer {
         self.backend
             .to_string(false)
             .map_err(|error| Error::Failed(format!("cannot write the tokenizer: {error}")))
+    }
+
+    /// Whether another tokenizer has the same vocabulary, stages and settings.
+    pub fn is_same_as(&self, other: &Self) -> Result<bool> {
+        Ok(self.settings == other.settings && self.to_json()? == other.to_json()?)
     }
 
     /// What had to be assumed in reading it. Each names the model and the remedy.

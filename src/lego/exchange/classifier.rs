@@ -1,6 +1,11 @@
 //! A token classifier of five-token LEGO chains, renumbered to our tokens and classes.
 
-use super::shards::Shards;
+use tch::{Device, Tensor};
+
+use super::{
+    probe::{self, Probe},
+    shards::Shards,
+};
 use crate::{
     Result,
     error::{require, usage},
@@ -9,7 +14,7 @@ use crate::{
         config::Config,
         task::{Element, Group},
     },
-    model::Weights,
+    model::{Encoder, Model, Weights},
 };
 
 /// The logit of an element for which the classifier has no class.
@@ -20,10 +25,10 @@ pub(super) fn elements(labels: &[String], group: &Group) -> Vec<Option<Element>>
     labels.iter().map(|label| group.element(label.trim())).collect()
 }
 
-/// `renamed` gives the tokenizer's word for some of ours.
+/// `renamed` gives the tokenizer's word for some of ours. The result is compared with the `source`.
 pub(super) fn convert(
     config: &Config,
-    encoder: &Weights,
+    (source, encoder): (&Model, &Weights),
     (tokenizer, renamed): (&TextTokenizer, &[(String, String)]),
     labels: &[String],
     shards: &mut Shards<'_>,
@@ -82,5 +87,22 @@ pub(super) fn convert(
             row.copy_from_slice(&matrix[class * width..][..width]);
         }
     }
+
+    // Our word N + 1 is their token `rows[N]`, and our class for an element is that element's number.
+    let words = probe::tokens(rows.len(), shape.positions.min(encoder.shape().positions));
+    let theirs = Probe::of(source, &Vec::from_iter(words.iter().map(|&word| rows[word as usize][0])))?;
+    let ours = Vec::from_iter(words.iter().map(|word| word + 1));
+    let ours = Probe::of(Encoder::new(&weights, Device::Cpu)?.model(), &ours)?;
+    let named =
+        classes.iter().enumerate().filter_map(|(class, element)| Some((class as i64, (*element)? as i64)));
+    let (their_classes, our_classes): (Vec<_>, Vec<_>) = named.unzip();
+    let on_classes = |probe: Probe, classes: &[i64]| -> Result<Probe> {
+        let classes = Tensor::f_from_slice(classes)?;
+        Ok(Probe { logits: probe.logits.map(|all| all.f_index_select(-1, &classes)).transpose()?, ..probe })
+    };
+    let mut ours = on_classes(ours, &our_classes)?;
+    // A source whose head is not read as a classifier still has a stream to compare.
+    ours.logits = ours.logits.filter(|_| theirs.logits.is_some());
+    on_classes(theirs, &their_classes)?.check_copy(&ours, "the classifier")?;
     Ok(weights)
 }

@@ -2,20 +2,26 @@
 
 use std::path::{Path, PathBuf};
 
-use safetensors::{Dtype, tensor::TensorView};
+use safetensors::Dtype;
 use serde_json::json;
+use tch::Device;
 
-use super::{names, settings};
+use super::{
+    names,
+    probe::{self, Probe},
+    settings,
+};
 use crate::{
-    Error, Result,
+    Result,
     error::require,
-    hub::TextTokenizer,
+    hub::{Checkpoint, Loading, TextTokenizer},
+    interrupt,
     lego::{
         runs::{Run, Snapshot},
         task::Encoding,
     },
-    model::{Arch, Shape, Weights},
-    store::{NewFolder, write_file},
+    model::{Arch, Encoder, Shape, Weights},
+    store::{NewFolder, TensorWriter, write_file},
 };
 
 /// Writes the model and its tokenizer into a new or empty folder, and returns the files.
@@ -40,20 +46,23 @@ pub fn export(run: &Run, snapshot: &Snapshot, folder: &Path) -> Result<Vec<PathB
         "tokenizer_class": "PreTrainedTokenizerFast", "model_max_length": shape.positions, "pad_token": "[PAD]",
         "cls_token": "[CLS]", "sep_token": "[SEP]", "unk_token": "[UNK]",
     });
-    let files = [
-        (
-            "config.json",
-            format!("{:#}\n", settings::write(&shape, config.story().group.names())).into_bytes(),
-        ),
-        ("model.safetensors", tensors(&run.weights(snapshot)?)?),
-        ("tokenizer.json", TextTokenizer::of_words(&words)?.to_json()?.into_bytes()),
-        ("tokenizer_config.json", format!("{tokenizer_config:#}\n").into_bytes()),
-    ];
-    files.iter().try_for_each(|(name, bytes)| write_file(&staged.path().join(name), bytes))?;
-    staged.commit().map(|()| files.iter().map(|(name, _)| folder.join(name)).collect())
+    let files = ["config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json"];
+    let [config_path, weights_path, tokenizer_path, options_path] =
+        files.map(|name| staged.path().join(name));
+    let (settings, weights) = (settings::write(&shape, config.story().group.names()), run.weights(snapshot)?);
+    write_file(&config_path, format!("{settings:#}\n").as_bytes())?;
+    write_tensors(&weights_path, &weights)?;
+    write_file(&tokenizer_path, TextTokenizer::of_words(&words)?.to_json()?.as_bytes())?;
+    write_file(&options_path, format!("{tokenizer_config:#}\n").as_bytes())?;
+
+    let copy = Checkpoint::of_hugging_face(&staged.path().to_string_lossy(), None, Loading::default())?;
+    let tokens = probe::tokens(words.len() - 1, shape.positions);
+    let expected = Probe::of(Encoder::new(&weights, Device::Cpu)?.model(), &tokens)?;
+    expected.check_copy(&Probe::of(copy.model(), &tokens)?, &run.name())?;
+    staged.commit().map(|()| files.map(|name| folder.join(name)).into())
 }
 
-fn tensors(weights: &Weights) -> Result<Vec<u8>> {
+fn write_tensors(path: &Path, weights: &Weights) -> Result<()> {
     let model = &weights.shape().model;
     let (width, inner) = (model.table_width(), |name: &str| format!("{}.{name}", model.arch));
     let mut tensors = vec![(inner(names::TOKEN_TYPES), vec![2, width], vec![0.0; 2 * width])];
@@ -77,12 +86,11 @@ fn tensors(weights: &Weights) -> Result<Vec<u8>> {
             values,
         ));
     }
-    let views = tensors.iter().map(|(name, shape, values)| {
-        TensorView::new(Dtype::F32, shape.clone(), bytemuck::cast_slice(values)).map(|view| (name, view))
-    });
-    let metadata = [("format".to_owned(), "pt".to_owned())].into();
-    let bytes = views
-        .collect::<std::result::Result<Vec<_>, _>>()
-        .and_then(|views| safetensors::serialize(views, Some(metadata)));
-    bytes.map_err(|error| Error::Failed(format!("cannot lay out the weights: {error}")))
+    let declared = tensors.iter().map(|(name, shape, _)| (name.clone(), Dtype::F32, shape.clone()));
+    let mut file = TensorWriter::for_transformers(path, declared.collect())?;
+    for (name, _, values) in &tensors {
+        interrupt::check()?;
+        file.append(name, values)?;
+    }
+    file.commit()
 }

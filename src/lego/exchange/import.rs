@@ -3,12 +3,20 @@
 use std::path::Path;
 
 use serde::Serialize;
+use serde_json::Value;
+use tch::{Device, Kind};
 
-use super::{TextModel, classifier, settings, shards::Shards};
+use super::{
+    TextModel, classifier,
+    probe::{self, Probe},
+    settings,
+    shards::Shards,
+};
 use crate::{
     Result,
     error::require,
-    hub::{Files, TextTokenizer, blame},
+    hub::{Files, Loading, Source, TextTokenizer, blame, families},
+    interrupt,
     lego::{
         config::{Config, ConfigBuilder},
         runs::RunWriter,
@@ -59,12 +67,18 @@ impl Import {
         let sources = self.sources.iter().map(|source| Files::open(source)).collect::<Result<Vec<_>>>()?;
         let (mut imported, mut run) = (None, None);
         for (files, experience) in sources.iter().zip(1..) {
-            let (shape, token_types) = settings::read(&files.config()?).map_err(blame(&files.name))?;
-            let (config, labels) = self.as_classifier(files, &shape.model)?;
+            interrupt::check()?;
+            let source = Source::find(files, None)?;
+            let (shape, _) = settings::read(&source.config).map_err(blame(&files.name))?;
+            if !source.is_adapter() {
+                self.as_classifier(files, &source.config, &shape.model)?;
+            }
             // Before the weights, so that a refusal costs no large download.
             let tokenizer = match &self.tokenizer {
                 Some(source) => TextTokenizer::of(&Files::open(source)?)?,
-                None => TextTokenizer::of(&sources[sources.len() - 1])?,
+                None => {
+                    TextTokenizer::of(Source::find(&sources[sources.len() - 1], None)?.tokenizer_files()?)?
+                }
             };
             // The first token type is about to be folded into the position table.
             if tokenizer.encode("a", true).is_ok_and(|text| text.get_type_ids().iter().any(|&kind| kind != 0))
@@ -74,8 +88,15 @@ impl Import {
                      model was trained without token types, take them out of model_input_names in tokenizer_config.json",
                 ));
             }
-            let mut shards = Shards::open(files)?;
+            // An adapter may bring its own head and vocabulary.
+            let [_, stored] = source.open(Loading::default())?;
+            let (shape, token_types) = settings::read(&stored.config).map_err(blame(&files.name))?;
+            let (config, labels) = self.as_classifier(files, &stored.config, &shape.model)?;
+            let mut tensors = stored.tensors.again(Device::Cpu, Kind::Float);
+            let mut shards = Shards::new(files, stored.tensors);
             let (encoder, types) = shards.encoder(&shape, token_types)?;
+            let original =
+                families::read(&files.name, &stored.config, &mut tensors).map_err(blame(&files.name))?.model;
             let head = [vec![types], shards.heads()?].concat();
             let mut unused_labels = labels.clone();
             if let Some(config) = &config {
@@ -85,8 +106,13 @@ impl Import {
                     "the sources must be one model after each experience of the story, and {} does not fit",
                     files.name
                 );
-                let weights =
-                    classifier::convert(config, &encoder, (&tokenizer, &self.words), &labels, &mut shards);
+                let weights = classifier::convert(
+                    config,
+                    (&original, &encoder),
+                    (&tokenizer, &self.words),
+                    &labels,
+                    &mut shards,
+                );
                 RunWriter::add_imported(
                     staged.path(),
                     config,
@@ -98,11 +124,16 @@ impl Import {
             }
             if experience == sources.len() {
                 TextModel::write(staged.path(), &files.name, &encoder, &tokenizer)?;
-                TextModel::write_head(staged.path(), &files.config()?, &head)?;
+                TextModel::write_head(staged.path(), &stored.config, &head)?;
+                let tokens = probe::tokens(shape.vocabulary, shape.positions);
+                let (expected, unused_tensors) = (Probe::of(&original, &tokens)?, shards.unused());
+                drop((original, tensors, shards, encoder));
+                let copy = TextModel::open(staged.path())?.checkpoint(Loading::default())?;
+                expected.check_copy(&Probe::of(copy.model(), &tokens)?, &files.name)?;
                 imported = Some(Imported {
                     model: shape.model,
                     is_run: config.is_some(),
-                    unused_tensors: shards.unused(),
+                    unused_tensors,
                     unused_labels,
                     commit: files.commit().map(String::from),
                     warnings: tokenizer.warnings().to_vec(),
@@ -113,8 +144,13 @@ impl Import {
     }
 
     /// The config of its run, if it is a LEGO classifier; and a token classifier's labels.
-    fn as_classifier(&self, files: &Files, model: &ModelConfig) -> Result<(Option<Config>, Vec<String>)> {
-        let own = settings::labels(&files.config()?);
+    fn as_classifier(
+        &self,
+        files: &Files,
+        file: &Value,
+        model: &ModelConfig,
+    ) -> Result<(Option<Config>, Vec<String>)> {
+        let own = settings::labels(file).map_err(blame(&files.name))?;
         let labels =
             if self.labels.is_empty() { own.clone().unwrap_or_default() } else { self.labels.clone() };
         let builder = self.task.clone().unwrap_or_default().set("task.encoding=tokens")?;

@@ -5,6 +5,7 @@ mod export;
 mod import;
 mod names;
 mod open;
+mod probe;
 mod settings;
 mod shards;
 mod text_model;

@@ -6,23 +6,16 @@ use super::TextModel;
 use crate::{
     Result,
     error::usage,
-    hub::{Checkpoint, Loading, Origin},
+    hub::{Checkpoint, Loading},
     store::{IMPORT_MANIFEST, places},
 };
 
 impl Checkpoint {
-    /// Opens `hf:NAME[@REVISION]`; or a Hugging Face folder or an import, by its path or its name under
+    /// Opens `hf:NAME[@REVISION]`; or a Hugging Face folder, a LoRA adapter or an import, by its path or its name under
     /// `checkpoints/`. A model that is too large for this machine, or has a setting that is not implemented, is
-    /// refused before its weights are fetched.
+    /// refused before its weights are fetched. Once it is open, changing its files does not change it.
     pub fn open(model: impl AsRef<Path>, loading: Loading) -> Result<Self> {
-        Self::open_with(model.as_ref(), loading, |source| Ok(Origin::whole(source)))
-    }
-
-    /// The same for one of several checkpoints of a model. It may be a LoRA adapter, which is applied to the `earlier`
-    /// checkpoint's weights or else to the base that it names; and if it has no tokenizer, it takes theirs.
-    pub fn open_after(earlier: Option<&Self>, model: impl AsRef<Path>, loading: Loading) -> Result<Self> {
-        let earlier = earlier.and_then(|earlier| earlier.origin.as_ref());
-        Self::open_with(model.as_ref(), loading, |source| Origin::after(source, earlier))
+        Self::open_after(None, model, loading)
     }
 
     /// Whether a name leads to a model that reads text, and not to a LEGO run.
@@ -34,17 +27,19 @@ impl Checkpoint {
             || !holds(&["run.toml"]) && holds(&["config.json", "adapter_config.json", IMPORT_MANIFEST])
     }
 
-    fn open_with(
-        asked: &Path,
-        loading: Loading,
-        origin: impl FnOnce(&str) -> Result<Origin>,
-    ) -> Result<Self> {
-        let holding = |file: &str| places(asked).into_iter().find(|folder| folder.join(file).exists());
-        let source = match holding("config.json") {
-            _ if holding(IMPORT_MANIFEST).is_some() => return TextModel::open(asked)?.checkpoint(loading),
+    /// [`Checkpoint::open`] for one of several checkpoints of a model. An adapter is applied to the `earlier` checkpoint's
+    /// weights, unless it names another revision of that model; and a model without a tokenizer takes the earlier one's.
+    pub fn open_after(earlier: Option<&Self>, model: impl AsRef<Path>, loading: Loading) -> Result<Self> {
+        let asked = model.as_ref();
+        let holds = |folder: &Path, files: &[&str]| files.iter().any(|file| folder.join(file).exists());
+        let holding = |files: &[&str]| places(asked).into_iter().find(|folder| holds(folder, files));
+        let source = match holding(&["config.json", "adapter_config.json", IMPORT_MANIFEST]) {
+            Some(folder) if holds(&folder, &[IMPORT_MANIFEST]) => {
+                return TextModel::open(folder)?.checkpoint(loading);
+            }
             Some(folder) => folder,
             None if asked.to_string_lossy().starts_with("hf:")
-                || asked.exists() && holding("run.toml").is_none() =>
+                || asked.exists() && holding(&["run.toml"]).is_none() =>
             {
                 asked.to_owned()
             }
@@ -56,6 +51,6 @@ impl Checkpoint {
                 ));
             }
         };
-        origin(&source.to_string_lossy())?.load(loading)
+        Self::of_hugging_face(&source.to_string_lossy(), earlier, loading)
     }
 }

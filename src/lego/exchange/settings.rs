@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use crate::{
     Result,
     error::{require, usage},
+    hub::families,
     lego::config::Config,
     model::{Activation, Arch, ModelConfig, Shape},
 };
@@ -43,21 +44,7 @@ fn get<T: DeserializeOwned>(file: &Value, arch: Arch, key: &str) -> Result<T> {
 /// The encoder's sizes, with no classes, and the number of token types.
 pub(super) fn read(file: &Value) -> Result<(Shape, usize)> {
     let arch = arch(file)?;
-    for (key, usual) in [
-        ("position_embedding_type", json!("absolute")),
-        ("is_decoder", json!(false)),
-        ("add_cross_attention", json!(false)),
-        ("pruned_heads", json!({})),
-        ("quantization_config", Value::Null),
-        ("transformers_weights", Value::Null),
-        ("auto_map", Value::Null),
-    ] {
-        let value = &file[key];
-        require!(
-            value.is_null() || *value == usual,
-            "has {key} = {value}, which is not supported; import a plain encoder"
-        );
-    }
+    families::check_encoder_settings(file)?;
     let (count, number) = (|key| get::<usize>(file, arch, key), |key| get::<f64>(file, arch, key));
     let activation = match get::<String>(file, arch, "hidden_act")?.as_str() {
         "gelu" | "gelu_python" => Activation::Gelu,
@@ -105,14 +92,9 @@ pub(super) fn read(file: &Value) -> Result<(Shape, usize)> {
 }
 
 /// The names of a token classifier's classes; `None` for a model with another head, or none.
-pub(super) fn labels(file: &Value) -> Option<Vec<String>> {
-    let mut classes = file["architectures"].as_array()?.iter().filter_map(Value::as_str);
-    classes.find(|class| class.ends_with("ForTokenClassification"))?;
-    // Two labels of the usual names are the default, and so not written.
-    let count = file["id2label"].as_object().map_or(2, serde_json::Map::len);
-    let label =
-        |id: usize| file["id2label"][id.to_string()].as_str().map_or(format!("LABEL_{id}"), String::from);
-    Some((0..count).map(label).collect())
+pub(super) fn labels(file: &Value) -> Result<Option<Vec<String>>> {
+    let mut classes = file["architectures"].as_array().into_iter().flatten().filter_map(Value::as_str);
+    classes.any(|class| class.ends_with("ForTokenClassification")).then(|| families::labels(file)).transpose()
 }
 
 pub(super) fn write(shape: &Shape, classes: &[String]) -> Value {

@@ -1,7 +1,5 @@
 //! A BERT's or an ALBERT's tensors, as the weights of a model that we can train.
 
-use tch::{Device, Kind};
-
 use super::names;
 use crate::{
     Result,
@@ -21,10 +19,8 @@ pub(super) struct Shards<'a> {
 }
 
 impl<'a> Shards<'a> {
-    pub fn open(files: &'a Files) -> Result<Self> {
-        let tensors =
-            Tensors::open(&files.weight_files()?, Device::Cpu, Kind::Float).map_err(blame(&files.name))?;
-        Ok(Self { files, tensors })
+    pub fn new(files: &'a Files, tensors: Tensors) -> Self {
+        Self { files, tensors }
     }
 
     /// What comes before a name that just one tensor ends with, such as `bert.`.
@@ -49,11 +45,8 @@ impl<'a> Shards<'a> {
         // A config may claim sizes that would not fit in memory.
         for parameter in Layout::new(shape).parameters {
             if let Some(name) = names::theirs(&parameter.name, &shape.model) {
-                drop(
-                    self.tensors
-                        .peek(&format!("{prefix}{name}"), &sizes(&parameter.shape))
-                        .map_err(blame(&self.files.name))?,
-                );
+                let checked = self.tensors.check_shape(&format!("{prefix}{name}"), &sizes(&parameter.shape));
+                checked.map_err(blame(&self.files.name))?;
             }
         }
         let mut weights = Weights::zeros(shape);
@@ -78,7 +71,7 @@ impl<'a> Shards<'a> {
     }
 
     /// The weights outside the encoder, without its prefix: the pooler and the heads.
-    pub fn heads(&mut self) -> Result<Vec<Named>> {
+    pub fn heads(&self) -> Result<Vec<Named>> {
         let prefix = self.prefix_of(names::WORDS)?;
         let weights =
             self.tensors.unused().filter_map(|(name, _, shape)| Some((name.to_owned(), shape?.to_vec())));
@@ -86,9 +79,7 @@ impl<'a> Shards<'a> {
         let outside = Vec::from_iter(weights.filter(|(name, _)| !short(name).starts_with("encoder.")));
         outside
             .into_iter()
-            .map(|(name, shape)| {
-                Ok((short(&name), shape.clone(), to_vec(&self.tensors.peek(&name, &sizes(&shape))?)?))
-            })
+            .map(|(name, shape)| Ok((short(&name), shape.clone(), to_vec(&self.tensors.raw(&name)?)?)))
             .collect()
     }
 }
