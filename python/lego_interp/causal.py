@@ -6,6 +6,7 @@ from typing import Any
 from ._call import Call, loaded
 from ._values import FilePath, Heads, Names, Numbers, Objective, Pairs
 from .errors import UsageError
+from .hooks import as_kind_and_layer
 from .model import Model
 from .result import Result
 from .run_model import RunModel
@@ -13,7 +14,9 @@ from .run_model import RunModel
 
 def on_pairs_or_chains(command: str, arguments: dict[str, Any], table: str = "results") -> Result:
     options = dict(arguments)
-    return Call(command).on(options.pop("model"), options.get("pairs") is not None, options).run(table)
+    model = loaded(options.pop("model"))
+    options = as_kind_and_layer(model._find, options)
+    return Call(command).on(model, options.get("pairs") is not None, options).run(table)
 
 
 def patch(
@@ -53,12 +56,13 @@ def patch(
             or a list of dicts or a DataFrame, with `clean`, `corrupted`, `correct` and `incorrect`. A LEGO
             run takes none.
         site: A kind of site, such as `head_outputs` or `hook_z`; or one layer's, such as
-            `blocks.9.attn.hook_z`.
+            `blocks.9.attn.hook_z`. That name counts from 0, so with it heads are given by name, as `L9H9`.
         by: What is patched alone: `layer`, `head`, `position`, `span` or `neuron`; on chains, also `clause`
             or `role`.
         direction: `denoise` puts the clean run's activation into the corrupted run, and `noise` the reverse;
             by default, both.
-        method: `exact`, `attribution` (the gradient's estimate), or `both`.
+        method: `exact`; `attribution`, which estimates every effect from one backward pass and measures the
+            largest exactly; or `both`.
         objective: `logit-difference`, `probability-difference`, `log-probability` or `kl`. Or a function from
             `logits`, `[row, class]` at the answer, to one number for each row; if it has parameters `correct`
             and `incorrect`, they get each row's ids. Rows come in any order and number.

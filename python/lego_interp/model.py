@@ -29,7 +29,8 @@ class Model(ABC):
     A site has our name, with layers from 1, or TransformerLens's, with layers from 0: `layer10.pattern` is
     `blocks.9.attn.hook_pattern`. A kind, such as `pattern` or `hook_z`, stands for that site in every layer.
     Queries, keys, values and heads' outputs are `[input, head, position, …]` under our names, and `[input,
-    position, head, …]` under TransformerLens's.
+    position, head, …]` under TransformerLens's. With grouped keys, `hook_k` and `hook_v` have one entry for
+    each key head, while `keys` and `values` have a copy for each query head.
 
     Attributes:
         name: What reports call it.

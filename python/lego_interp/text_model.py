@@ -12,11 +12,10 @@ from .errors import UsageError, warn
 from .hooks import Visitor
 from .model import Model
 
-UNEQUAL = (
-    "The texts have unequal lengths and are padded on the right, so logits[:, -1] is not every "
-    "text's next token. "
-    'Pass model.tokenize(texts, padding_side="left"), or "right" to keep this.'
-)
+#: What a `transformers` tokenizer or collator returns that has no part in the logits.
+UNUSED_KEYS = {"labels", "length", "offset_mapping", "overflow_to_sample_mapping", "special_tokens_mask"}
+#: What the model reads for each token, in the order that the native module takes.
+TOKEN_KEYS = ["input_ids", "token_type_ids", "position_ids"]
 
 
 @dataclass(frozen=True)
@@ -40,9 +39,9 @@ class TextModel(Model):
     """A pretrained model with its tokenizer.
 
     It runs on texts, on `Tokens`, on what a `transformers` tokenizer returns, or on a tensor of ids with no
-    padding. As in `transformers`, its logits are `[input, position, class]`, and a sequence classifier's
-    `[input, class]`. A model without a head gives an empty tensor. No start token is added unless the
-    tokenizer or `load` asks for one.
+    padding. `position_ids` and `token_type_ids` are used as `transformers` uses them. As there, its logits
+    are `[input, position, class]`, and a sequence classifier's `[input, class]`. A model without a head gives
+    an empty tensor. No start token is added unless the tokenizer or `load` asks for one.
 
     Attributes:
         output: What its logits are about, such as `next token`; `None` if it has no head.
@@ -53,9 +52,14 @@ class TextModel(Model):
         self._native, self._source, self.output = native, source, native.output()
 
     def tokenize(
-        self, texts: Names, pair: Names | None = None, *, padding_side: Literal["left", "right"] = "right"
+        self, texts: Names, pair: Names | None = None, *, padding_side: Literal["left", "right"] | None = None
     ) -> Tokens:
-        """Tokenises texts, each with its second sentence if `pair` has those. No text is cut short."""
+        """Tokenises texts, each with its second sentence if `pair` has those. No text is cut short.
+
+        By default a decoder's texts are padded on the left, so that position -1 is every text's last token.
+        An encoder's are padded on the right, so that position 0 is every text's first.
+        """
+        padding_side = padding_side or ("left" if self._native.is_causal() else "right")
         if padding_side not in ("left", "right"):
             raise UsageError(f"padding_side is {padding_side!r}; choose left or right")
         rows, warnings = self._native.tokenize(strings(texts), [] if pair is None else strings(pair))
@@ -82,32 +86,46 @@ class TextModel(Model):
         """What some logits stand for: a classifier's labels, or else tokens as readable text."""
         return self._native.class_names(listed(ids))
 
-    def _tokens(self, inputs: Any) -> Tokens:
-        if isinstance(inputs, Tokens):
-            return inputs
+    def _tensors(self, inputs: Any) -> dict[str, torch.Tensor]:
+        """Any input under the keys of `transformers`."""
         if isinstance(inputs, torch.Tensor):
             inputs = {"input_ids": inputs}
         if not isinstance(inputs, Mapping):
-            tokens = self.tokenize(inputs)
-            warn([UNEQUAL] if self.output == "next token" and not tokens.mask.all() else [])
-            return tokens
-        ids = torch.atleast_2d(torch.as_tensor(inputs["input_ids"]))
-        mask, types = (
-            torch.atleast_2d(torch.as_tensor(inputs.get(key, torch.full_like(ids, usual))))
-            for key, usual in [("attention_mask", 1), ("token_type_ids", 0)]
-        )
-        return Tokens(ids, mask.bool(), types, [])
+            tokens = inputs if isinstance(inputs, Tokens) else self.tokenize(inputs)
+            # GPT-2 adds an embedding even for a type of 0, but only if types are given.
+            types = tokens.types if tokens.types.any() else None
+            inputs = {"input_ids": tokens.ids, "attention_mask": tokens.mask, "token_type_ids": types}
+        given = {key: value for key, value in inputs.items() if value is not None and key not in UNUSED_KEYS}
+        if "input_ids" not in given or given.keys() - {*TOKEN_KEYS, "attention_mask"}:
+            raise UsageError(
+                f"the input has {', '.join(given) or 'no key'}; give input_ids, and nothing else but "
+                "attention_mask, token_type_ids and position_ids"
+            )
+        tensors = {key: torch.atleast_2d(torch.as_tensor(value)).cpu() for key, value in given.items()}
+        if len(tensors.get("position_ids", [])) == 1:
+            tensors["position_ids"] = tensors["position_ids"].expand(len(tensors["input_ids"]), -1)
+        if (
+            "position_ids" in given
+            and "attention_mask" not in given
+            and (tensors["position_ids"].diff() != 1).any()
+        ):
+            raise UsageError(
+                "position_ids jump, which without an attention_mask may mean several texts packed into one "
+                "row; give each text a row of its own, or add an attention_mask if the row is one text"
+            )
+        return tensors
 
     def _forward(self, inputs: Any, visitor: Visitor) -> torch.Tensor:
-        tokens = self._tokens(inputs)
-        ids, mask, types = (tensor.cpu() for tensor in (tokens.ids, tokens.mask, tokens.types))
-        if (
-            ids.dim() != 2
-            or ids.is_floating_point()
-            or not ids.numel()
-            or not ids.shape == mask.shape == types.shape
-        ):
-            raise UsageError("ids, mask and types must be whole numbers of one shape, [input, position]")
+        tensors = self._tensors(inputs)
+        ids = tensors["input_ids"]
+        mask = tensors.pop("attention_mask", torch.ones_like(ids)).bool()
+        is_faulty = any(
+            tensor.is_floating_point() or tensor.shape != mask.shape for tensor in tensors.values()
+        )
+        if is_faulty or ids.dim() != 2 or not ids.numel():
+            raise UsageError(
+                "ids, mask, types and positions must be whole numbers of one shape, [input, position]"
+            )
         at_start = torch.arange(ids.shape[1], device="cpu") < mask.sum(1, keepdim=True)
         pads_left = not mask.equal(at_start)
         if not mask.all(1).any() or (pads_left and not mask.equal(at_start.flip(1))):
@@ -115,6 +133,9 @@ class TextModel(Model):
                 "the padding must be on one side, and only up to the longest input; tokenise with "
                 "padding=True"
             )
-        rows = [[ids[row, real].tolist(), types[row, real].tolist()] for row, real in enumerate(mask)]
+        rows = [
+            tuple(tensors[key][row, real].tolist() if key in tensors else None for key in TOKEN_KEYS)
+            for row, real in enumerate(mask)
+        ]
         logits = self._native.forward(rows, pads_left, visitor.names, visitor)
         return torch.empty(*ids.shape, 0) if logits is None else logits

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use lego_interp::{
     Result,
-    model::{Hook, Model, Site},
+    model::{Hook, Model, NamedSite, Site},
     tch::Tensor,
 };
 use pyo3::prelude::*;
@@ -14,8 +14,8 @@ use crate::{
     tensor::PyTensor,
 };
 
-/// A site's name; our own name for it; its layer, from 1; and whether positions come before heads under that name.
-pub type SiteRow = (String, String, usize, bool);
+/// The fields of Python's `Site`.
+pub type SiteRow = (String, String, usize, bool, usize, i8);
 
 /// The sites of a name, or else every name of every site.
 pub fn sites(model: &Model, name: Option<&str>) -> PyResult<Vec<SiteRow>> {
@@ -24,7 +24,9 @@ pub fn sites(model: &Model, name: Option<&str>) -> PyResult<Vec<SiteRow>> {
     let own: BTreeMap<_, _> = all.into_iter().rev().map(|named| (named.site, named.name)).collect();
     Ok(found
         .into_iter()
-        .map(|named| (named.name, own[&named.site].clone(), named.site.layer(), named.positions_first))
+        .map(|NamedSite { name, site, positions_first, group, turn, .. }| {
+            (name, own[&site].clone(), site.layer(), positions_first, group, turn as i8)
+        })
         .collect())
 }
 

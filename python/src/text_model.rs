@@ -19,6 +19,9 @@ use crate::{
 /// Each text's ids and token types, and any warnings.
 type Tokenized = (Vec<[Vec<u32>; 2]>, Vec<String>);
 
+/// One input's ids, and any token types and positions.
+type TokenRow = (Vec<i64>, Option<Vec<i64>>, Option<Vec<i64>>);
+
 #[pyfunction]
 pub fn reads_text(source: PathBuf) -> bool {
     Checkpoint::is_meant_by(source)
@@ -49,6 +52,10 @@ impl TextModel {
     fn sizes(&self) -> [usize; 4] {
         let model = self.0.model();
         [model.layers(), model.heads(), model.width(), model.neurons()]
+    }
+
+    fn is_causal(&self) -> bool {
+        self.0.model().is_causal()
     }
 
     fn output(&self) -> Option<&'static str> {
@@ -86,7 +93,7 @@ impl TextModel {
     fn forward(
         &self,
         py: Python<'_>,
-        rows: Vec<[Vec<i64>; 2]>,
+        rows: Vec<TokenRow>,
         pads_left: bool,
         names: Vec<String>,
         visit: Py<PyAny>,
@@ -96,7 +103,9 @@ impl TextModel {
         guard.run(py, || {
             let prompts = rows
                 .iter()
-                .map(|[ids, types]| self.0.prompt_of_ids(ids, types))
+                .map(|(ids, types, positions)| {
+                    self.0.prompt_of_ids(ids, types.as_deref(), positions.as_deref())
+                })
                 .collect::<Result<Vec<_>>>()?;
             Ok(self.0.logits(&prompts, padding, &mut hook)?.map(PyTensor))
         })

@@ -16,7 +16,7 @@ mod text;
 
 pub use accuracy::{AccuracyLog, AccuracyRow};
 pub use bootstrap::PromptEstimate;
-pub(crate) use bootstrap::bootstrap;
+pub(crate) use bootstrap::{bootstrap, grouped_bootstrap};
 pub use cka::LinearCka;
 pub use cosine::AttentionCosine;
 pub(crate) use estimate::Estimate;

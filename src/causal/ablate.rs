@@ -8,7 +8,6 @@ use tch::{Kind, Tensor};
 use super::{
     Ablation, Direction, Experiment, Findings, Objective, Sweep,
     chunk::{Chunk, batches},
-    findings::ranked,
     run::{Reach, needed_sites},
 };
 use crate::{
@@ -50,7 +49,8 @@ impl Experiment<'_> {
             Ok(())
         })?;
         let (each, joint) = measured.rows().split_at(Axis(0), places.len());
-        let rows = ranked(self.effects(&measured, (&places, each), None)?, self.objective == Objective::Kl);
+        let rows =
+            self.ranked(self.effects(&measured, (&places, each), None)?, self.objective == Objective::Kl);
         Ok(self.findings(&measured, rows, self.effects(&measured, (&together, joint), None)?))
     }
 

@@ -29,6 +29,17 @@ impl Cells {
         }
     }
 
+    /// Only the cells with these indices.
+    pub fn select(self, cells: &[i64]) -> Result<Self> {
+        let cells = Tensor::f_from_slice(cells)?.f_to_device(self.places.device())?;
+        Ok(match self.features {
+            Features::Each(indices) => {
+                Self { features: Features::Each(indices.f_index_select(0, &cells)?), ..self }
+            }
+            _ => Self { places: self.places.f_index_select(0, &cells)?, ..self },
+        })
+    }
+
     /// Sums a tensor of the site's shape within each cell, at each position: `[cell, input, position]`.
     pub fn sums_by_position(&self, values: &Tensor) -> Result<Tensor> {
         let values = if self.site.has_heads() { values.shallow_clone() } else { values.f_unsqueeze(1)? };

@@ -17,7 +17,8 @@ named_enum! {
     pub enum Method as "method" {
         /// By running the patched model.
         Exact = "exact",
-        /// From one backward pass: the change in the activation, times the gradient there.
+        /// From one backward pass: the change in the activation, times the gradient there under RelP's rules. The
+        /// rows with the highest and the lowest estimates are then measured exactly.
         Attribution = "attribution",
         /// Both ways, to see the estimate's error.
         Both = "both",

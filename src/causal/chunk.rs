@@ -5,7 +5,7 @@ use tch::Tensor;
 use super::{CustomObjective, Direction, Objective, objective::Scorer, run::Run};
 use crate::{
     Result,
-    model::{Model, Site, convert::to_tensor},
+    model::{Backward, Model, Site, convert::to_tensor},
     prompts::{Pair, PairSet, Prompts},
 };
 
@@ -69,12 +69,17 @@ impl<'a> Chunk<'a> {
     /// `[quantity, input]`: the objective in each run; the logit difference in each; and by how many nats a
     /// leading space would make an answer likelier.
     pub fn untouched(&self) -> Result<Tensor> {
-        let difference = |run: &Run<'_>| self.scorer.score_as(Objective::LogitDifference, &run.states, false);
+        let difference =
+            |run: &Run<'_>| self.scorer.score_as(Objective::LogitDifference, &run.states, Backward::Gradient);
         let tokens = ndarray::Array3::from_shape_fn((self.pairs.len(), 2, 2), |(input, answer, form)| {
             self.pairs[input].with_space.get(answer).map_or(0, |forms| i64::from(forms[form]))
         });
         let states = self.runs[0].states.f_unsqueeze(0)?;
-        let logits = self.scorer.logits_of(&to_tensor(tokens.view(), states.device())?, &states, false)?;
+        let logits = self.scorer.logits_of(
+            &to_tensor(tokens.view(), states.device())?,
+            &states,
+            Backward::Gradient,
+        )?;
         let gain = logits
             .f_select(3, 1)?
             .f_sub(&logits.f_select(3, 0)?)?

@@ -6,7 +6,7 @@ use serde::Serialize;
 use super::{Direction, Experiment, Objective, Place, experiment::Measured};
 use crate::{
     Error, Result,
-    analysis::{PromptEstimate, bootstrap},
+    analysis::{PromptEstimate, grouped_bootstrap},
     prompts::PairSet,
 };
 
@@ -31,7 +31,7 @@ pub struct Untouched {
     pub corrupted_accuracy: f64,
 }
 
-/// One row of results: a mean over pairs, with its 95% bootstrap interval over pairs.
+/// One row of results: a mean over pairs, with its 95% bootstrap interval over the distinct pairs.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Effect {
@@ -47,10 +47,13 @@ pub struct Effect {
     pub low: Option<f64>,
     /// Its upper end.
     pub high: Option<f64>,
-    /// The gradient's estimate of the effect.
+    /// At a position, the number of pairs that reach it, over which the mean is taken.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pairs: Option<usize>,
+    /// The estimate of the effect by attribution.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub attribution: Option<f64>,
-    /// That estimate minus the exact effect.
+    /// That estimate minus the exact effect. With an estimate and no error, `effect` is the estimate too.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<f64>,
     /// Under the logit lens, the likeliest token or class on the first clean prompt.
@@ -75,15 +78,32 @@ pub struct Findings {
     pub together: Vec<Effect>,
 }
 
-/// Sorts rows from the largest effect down, or from the smallest up, and numbers them.
-pub(super) fn ranked(mut rows: Vec<Effect>, descending: bool) -> Vec<Effect> {
-    let sign = if descending { -1.0 } else { 1.0 };
-    rows.sort_by(|a, b| (sign * a.effect + 0.0).total_cmp(&(sign * b.effect + 0.0)));
-    rows.iter_mut().zip(1..).for_each(|(row, rank)| row.rank = Some(rank));
-    rows
-}
-
 impl Experiment<'_> {
+    /// The share of the pairs that a row is a mean over.
+    pub(super) fn share_of_pairs(&self, row: &Effect) -> f64 {
+        row.pairs.map_or(1.0, |count| count as f64 / self.pairs.pairs.len() as f64)
+    }
+
+    /// Sorts rows from the largest effect down, or from the smallest up, and numbers them. A position that few
+    /// prompts reach does little for the pairs as a whole, so each effect is weighted by its share of them.
+    pub(super) fn ranked(&self, mut rows: Vec<Effect>, descending: bool) -> Vec<Effect> {
+        let sign = if descending { -1.0 } else { 1.0 };
+        let key = |row: &Effect| sign * row.effect * self.share_of_pairs(row) + 0.0;
+        rows.sort_by(|a, b| key(a).total_cmp(&key(b)));
+        rows.iter_mut().zip(1..).for_each(|(row, rank)| row.rank = Some(rank));
+        rows
+    }
+
+    /// For each row of `values`, `[quantity, pair]`: its sum over that of its weights, with an interval from resampling
+    /// the distinct pairs.
+    pub(crate) fn estimates(
+        &self,
+        values: ArrayView2<'_, f32>,
+        weight: impl Fn(usize, usize) -> f64,
+    ) -> Vec<PromptEstimate> {
+        grouped_bootstrap(values, weight, &self.pairs.groups())
+    }
+
     /// A row for each place, from `values`, `[place, pair]`. With a direction, effects are shares of the gap between
     /// the two untouched runs.
     pub(super) fn effects(
@@ -106,12 +126,15 @@ impl Experiment<'_> {
             effect: mean + 0.0,
             low: low.map(|low| low + 0.0),
             high: high.map(|high| high + 0.0),
+            pairs: place
+                .position
+                .map(|position| lengths.iter().filter(|&&length| length >= position).count()),
             attribution: None,
             error: None,
             top_id: None,
             rank: None,
         };
-        Ok(places.iter().zip(bootstrap(values, weight)).map(row).collect())
+        Ok(places.iter().zip(self.estimates(values, weight)).map(row).collect())
     }
 
     /// How far a full effect would move the objective of each pair's patched run.
@@ -140,13 +163,8 @@ impl Experiment<'_> {
         results: Vec<Effect>,
         together: Vec<Effect>,
     ) -> Findings {
-        let (untouched, mut warnings) =
+        let (untouched, warnings) =
             self.untouched(measured, results.iter().any(|row| row.direction.is_some()));
-        let pairs = &self.pairs.pairs;
-        let is_uneven = pairs.iter().any(|pair| pair.clean.tokens().len() != pairs[0].clean.tokens().len());
-        if is_uneven && results.iter().any(|row| row.place.position.is_some()) {
-            warnings.push("The pairs differ in length, so one position is not the same word in each, and counts only in the pairs that reach it; spans would line up.".to_owned());
-        }
         Findings { untouched, warnings, results, together }
     }
 
@@ -160,7 +178,7 @@ impl Experiment<'_> {
         };
         let [wrong, wrong_corrupted] = [2, 3].map(|row| rows_where(row, |difference| difference <= 0.0));
         let accuracy = |wrong: &[&str]| 1.0 - wrong.len() as f64 / pairs.len() as f64;
-        let means = bootstrap(values, |_, _| 1.0);
+        let means = self.estimates(values, |_, _| 1.0);
         let untouched = Untouched {
             clean: means[0],
             corrupted: means[1],
@@ -181,9 +199,10 @@ impl Experiment<'_> {
             format!("{verdict} does not prefer the correct answer on the clean prompt of {rows}.")
         }));
         if in_shares && self.objective != Objective::Kl {
-            let gap =
-                bootstrap((&values.row(0) - &values.row(1)).insert_axis(ndarray::Axis(0)).view(), |_, _| 1.0)
-                    [0];
+            let gap = self
+                .estimates((&values.row(0) - &values.row(1)).insert_axis(ndarray::Axis(0)).view(), |_, _| {
+                    1.0
+                })[0];
             warnings.extend((gap.low.unwrap_or(gap.mean) <= 0.0).then(|| {
                 format!("The objective is not clearly higher on the clean prompts than on the corrupted ones (by {:.3}), and effects are shares of that gap.", gap.mean)
             }));

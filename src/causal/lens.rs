@@ -3,13 +3,11 @@
 use ndarray::Array2;
 use tch::{Kind, Tensor};
 
-use super::{
-    Experiment, Findings, Objective, Place, Sweep, Unit, chunk::Chunk, findings::ranked, sweep::Plan,
-};
+use super::{Experiment, Findings, Objective, Place, Sweep, Unit, chunk::Chunk, sweep::Plan};
 use crate::{
     Result,
     error::require,
-    model::{Detail, Part, Site, convert::to_tensor, gather},
+    model::{Backward, Detail, Part, Site, convert::to_tensor, gather},
     prompts::{Pair, PairSet},
 };
 
@@ -39,7 +37,7 @@ impl Experiment<'_> {
                 // [cell, input, read-out, width]
                 let states = self
                     .model
-                    .normalise(&read, false)?
+                    .normalise(&read, Backward::Gradient)?
                     .f_unflatten(1, &columns.size()[1..])?
                     .f_transpose(0, 1)?;
                 if let Some(first) = first {
@@ -102,7 +100,7 @@ impl Experiment<'_> {
         })?;
         Ok(self.findings(
             &measured,
-            ranked(self.effects(&measured, (&places, measured.rows()), None)?, true),
+            self.ranked(self.effects(&measured, (&places, measured.rows()), None)?, true),
             Vec::new(),
         ))
     }

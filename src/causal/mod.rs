@@ -29,6 +29,7 @@ pub use choices::{Ablation, Direction, Method, Unit};
 pub use experiment::Experiment;
 pub use findings::{Effect, Findings, Untouched};
 pub use objective::{CustomObjective, Objective};
+pub(crate) use patch::extremes;
 pub(crate) use paths::MAX_PATHS;
 pub use paths::Receivers;
 pub use replace::Replace;

@@ -8,7 +8,7 @@ use tch::{Kind, Tensor};
 use crate::{
     Result,
     error::{require, usage},
-    model::{Model, convert::to_tensor},
+    model::{Backward, Model, convert::to_tensor},
     names::named_enum,
     prompts::Answer,
 };
@@ -102,12 +102,12 @@ impl<'a> Scorer<'a> {
     }
 
     /// The custom objective, `[copy, input]`.
-    fn call_custom(&self, copies: &Tensor) -> Result<Tensor> {
+    fn call_custom(&self, copies: &Tensor, backward: Backward) -> Result<Tensor> {
         let CustomObjective(function) = self.custom.as_ref().ok_or_else(|| {
             usage!("a custom objective is a function, given from Python or Rust; choose another objective")
         })?;
         let (count, inputs, ..) = copies.size4()?;
-        let logits = self.model.logits(&copies.f_select(2, 0)?.f_flatten(0, 1)?)?;
+        let logits = self.model.logits_with(&copies.f_select(2, 0)?.f_flatten(0, 1)?, backward)?;
         let side = |side| self.tokens.f_select(1, side)?.f_flatten(0, -1)?.f_repeat([count]);
         let answers =
             if self.tokens.numel() as i64 == 2 * inputs { Some([side(0)?, side(1)?]) } else { None };
@@ -128,32 +128,37 @@ impl<'a> Scorer<'a> {
 
     /// The objective, `[copy, input]`.
     pub fn score(&self, states: &Tensor) -> Result<Tensor> {
-        self.score_as(self.objective, states, false)
+        self.score_with(states, Backward::Gradient)
     }
 
-    /// Any objective but KL, if that is not its own. With `frozen`, the gradient takes the head as linear.
-    pub fn score_as(&self, objective: Objective, states: &Tensor, frozen: bool) -> Result<Tensor> {
+    pub fn score_with(&self, states: &Tensor, backward: Backward) -> Result<Tensor> {
+        self.score_as(self.objective, states, backward)
+    }
+
+    /// Another objective. It can be KL only if the scorer was made for KL.
+    pub fn score_as(&self, objective: Objective, states: &Tensor, backward: Backward) -> Result<Tensor> {
         let (inputs, _, _, tokens) = self.tokens.size4()?;
         let copies = states.f_unflatten(0, [-1, inputs])?;
         let side = |answers: &Tensor, side| answers.f_select(2, side);
         if objective == Objective::LogitDifference && tokens == 1 {
             // The softmax's denominator cancels, so no other logit is needed.
-            let answers = self.sum_up(&self.logits_of(&self.tokens, &copies, frozen)?)?;
+            let answers = self.sum_up(&self.logits_of(&self.tokens, &copies, backward)?)?;
             return Ok(side(&answers, 0)?.f_sub(&side(&answers, 1)?)?);
         }
         let score = |copies: &Tensor| -> Result<Tensor> {
             if objective == Objective::Custom {
-                return self.call_custom(copies);
+                return self.call_custom(copies, backward);
             }
             if let Some(clean) = self.clean.as_ref().filter(|_| objective == Objective::Kl) {
-                let own = self.model.logits(&copies.f_select(2, 0)?)?.f_log_softmax(-1, None)?;
+                let own =
+                    self.model.logits_with(&copies.f_select(2, 0)?, backward)?.f_log_softmax(-1, None)?;
                 return Ok(clean.f_sub(&own)?.f_mul(&clean.f_exp()?)?.f_sum_dim_intlist(
                     -1,
                     false,
                     Kind::Double,
                 )?);
             }
-            let all = self.model.logits(copies)?.f_log_softmax(-1, None)?;
+            let all = self.model.logits_with(copies, backward)?.f_log_softmax(-1, None)?;
             let (count, _, _, classes) = all.size4()?;
             let index = self.readouts.f_mul_scalar(classes)?.f_add(&self.tokens)?.f_flatten(1, 3)?;
             let terms = all.f_flatten(2, 3)?.f_gather(2, &index.f_expand([count, -1, -1], false)?, false)?;
@@ -170,9 +175,9 @@ impl<'a> Scorer<'a> {
     }
 
     /// At the first read-out of `[copy, input, read-out, width]`, the logits of some classes, `[input, …]`.
-    pub fn logits_of(&self, classes: &Tensor, copies: &Tensor, frozen: bool) -> Result<Tensor> {
+    pub fn logits_of(&self, classes: &Tensor, copies: &Tensor, backward: Backward) -> Result<Tensor> {
         let (head, flat) = (self.model.head()?, classes.f_flatten(1, -1)?);
-        let features = head.features(&copies.f_select(2, 0)?, frozen)?;
+        let features = head.features(&copies.f_select(2, 0)?, backward)?;
         let rows = Tensor::f_embedding(&head.logits.weight, &flat, -1, false, false)?;
         let logits = Tensor::f_einsum("cbd,bkd->cbk", &[features, rows], None::<i64>)?;
         let logits =

@@ -1,4 +1,4 @@
-//! Activation patching, exact and by the gradient.
+//! Activation patching, exact and estimated.
 
 use ndarray::Axis;
 use tch::Tensor;
@@ -6,11 +6,24 @@ use tch::Tensor;
 use super::{
     Direction, Effect, Experiment, Findings, Method, Objective, Place, Replace, Sweep,
     chunk::Chunk,
-    findings::ranked,
     run::{Reach, needed_sites},
     sweep::Plan,
 };
 use crate::{Result, error::require, model::Site};
+
+/// After an estimate, so many rows at each end of the ranking are measured exactly.
+pub(crate) const EXACT_ENDS: usize = 12;
+
+/// The indices of the [`EXACT_ENDS`] highest estimates and of as many lowest ones, in ascending order.
+pub(crate) fn extremes(estimates: &[f64]) -> Vec<usize> {
+    let mut order = Vec::from_iter(0..estimates.len());
+    order.sort_by(|&a, &b| estimates[a].total_cmp(&estimates[b]));
+    if order.len() > 2 * EXACT_ENDS {
+        order.drain(EXACT_ENDS..order.len() - EXACT_ENDS);
+    }
+    order.sort_unstable();
+    order
+}
 
 impl Plan<'_> {
     /// The place of the row for all cells at once, if there is to be one.
@@ -51,37 +64,49 @@ impl Experiment<'_> {
         let each = places.len() * (usize::from(is_exact) + usize::from(is_estimated)) + together.len();
         let kept =
             if is_exact { needed_sites(self.model, &plan.sites, Reach::Total) } else { plan.sites.clone() };
-        let measured = self.measure(&kept, each * directions.len(), |chunk, tally| {
-            for &direction in directions {
-                let (source, patched, (scorer, base)) = chunk.roles(direction);
-                for &site in plan.sites.iter().filter(|_| is_exact) {
-                    let (cells, values) = (plan.cells(site, chunk)?, source.activations.get(site)?);
-                    tally.add(cells.count(), |done| {
-                        patched.patched((&cells, &values), Reach::Total, (scorer, base), done)
-                    })?;
+        let first_share = if is_exact { 1.0 } else { 0.5 };
+        let report = |done: f64| (self.progress)(first_share * done);
+        let measured =
+            self.with_progress(&report).measure(&kept, each * directions.len(), |chunk, tally| {
+                for &direction in directions {
+                    let (source, patched, (scorer, base)) = chunk.roles(direction);
+                    for &site in plan.sites.iter().filter(|_| is_exact) {
+                        let (cells, values) = (plan.cells(site, chunk)?, source.activations.get(site)?);
+                        tally.add(cells.count(), |done| {
+                            patched.patched((&cells, &values), Reach::Total, (scorer, base), done)
+                        })?;
+                    }
+                    let gradients = if is_estimated {
+                        patched.relevance_gradients(&plan.sites, scorer)?
+                    } else {
+                        Vec::new()
+                    };
+                    for (&site, gradient) in plan.sites.iter().zip(gradients) {
+                        let change = source.activations.get(site)?.f_sub(&patched.activations.get(site)?)?;
+                        tally.push(plan.cells(site, chunk)?.sums(&change.f_mul(&gradient)?)?)?;
+                    }
+                    if !together.is_empty() {
+                        let mut hook = plan.replace_all(chunk, |site| source.activations.get(site))?;
+                        tally.push(patched.hooked(&mut hook, scorer)?.f_sub(base)?)?;
+                    }
                 }
-                let gradients =
-                    if is_estimated { patched.gradients(&plan.sites, scorer)? } else { Vec::new() };
-                for (&site, gradient) in plan.sites.iter().zip(gradients) {
-                    let change = source.activations.get(site)?.f_sub(&patched.activations.get(site)?)?;
-                    tally.push(plan.cells(site, chunk)?.sums(&change.f_mul(&gradient)?)?)?;
-                }
-                if !together.is_empty() {
-                    let mut hook = plan.replace_all(chunk, |site| source.activations.get(site))?;
-                    tally.push(patched.hooked(&mut hook, scorer)?.f_sub(base)?)?;
-                }
-            }
-            Ok(())
-        })?;
+                Ok(())
+            })?;
 
         let (mut results, mut all) = (Vec::new(), Vec::new());
-        for (&direction, values) in directions.iter().zip(measured.rows().axis_chunks_iter(Axis(0), each)) {
+        for (index, values) in measured.rows().axis_chunks_iter(Axis(0), each).enumerate() {
+            let direction = directions[index];
             let effects = |places, values| self.effects(&measured, (places, values), Some(direction));
             let (values, joint) = values.split_at(Axis(0), each - together.len());
             let (first, second) = values.split_at(Axis(0), places.len());
             let mut rows = effects(&places, first)?;
             match method {
-                Method::Attribution => rows.iter_mut().for_each(|row| row.attribution = Some(row.effect)),
+                Method::Attribution => {
+                    let report = |done: f64| {
+                        (self.progress)(0.5 + 0.5 * (index as f64 + done) / directions.len() as f64)
+                    };
+                    self.with_progress(&report).measure_extremes(&plan, direction, &mut rows)?;
+                }
                 Method::Both => {
                     rows.iter_mut().zip(effects(&places, second)?).for_each(|(row, Effect { effect, .. })| {
                         (row.attribution, row.error) = (Some(effect), Some(effect - row.effect));
@@ -89,9 +114,40 @@ impl Experiment<'_> {
                 }
                 Method::Exact => {}
             }
-            results.extend(ranked(rows, true));
+            results.extend(self.ranked(rows, true));
             all.extend(effects(&together, joint)?);
         }
         Ok(self.findings(&measured, results, all))
+    }
+
+    /// `rows` hold the estimates of all of a plan's places. Those at both ends get their exact effect instead.
+    fn measure_extremes(&self, plan: &Plan<'_>, direction: Direction, rows: &mut [Effect]) -> Result<()> {
+        rows.iter_mut().for_each(|row| row.attribution = Some(row.effect));
+        let chosen = extremes(&Vec::from_iter(rows.iter().map(|row| row.effect * self.share_of_pairs(row))));
+        let each = rows.len() / plan.sites.len();
+        let by_site =
+            || chosen.chunk_by(|a, b| a / each == b / each).map(|rows| (plan.sites[rows[0] / each], rows));
+        let kept = needed_sites(self.model, &Vec::from_iter(by_site().map(|(site, _)| site)), Reach::Total);
+        let measured = self.measure(&kept, chosen.len(), |chunk, tally| {
+            let (source, patched, objective) = chunk.roles(direction);
+            by_site().try_for_each(|(site, rows)| {
+                let cells = plan
+                    .cells(site, chunk)?
+                    .select(&Vec::from_iter(rows.iter().map(|row| (row % each) as i64)))?;
+                let values = source.activations.get(site)?;
+                tally.add(cells.count(), |done| {
+                    patched.patched((&cells, &values), Reach::Total, objective, done)
+                })
+            })
+        })?;
+        let places = Vec::from_iter(chosen.iter().map(|&index| rows[index].place.clone()));
+        for (&index, exact) in
+            chosen.iter().zip(self.effects(&measured, (&places, measured.rows()), Some(direction))?)
+        {
+            let estimate = rows[index].effect;
+            rows[index] =
+                Effect { attribution: Some(estimate), error: Some(estimate - exact.effect), ..exact };
+        }
+        Ok(())
     }
 }

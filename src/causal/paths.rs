@@ -8,7 +8,6 @@ use tch::Tensor;
 
 use super::{
     Components, Direction, Experiment, Findings, Place, Replace, Sweep, Unit,
-    findings::ranked,
     run::{Reach, needed_sites},
     sweep::Plan,
 };
@@ -134,7 +133,7 @@ impl<'a> Experiment<'a> {
         for (&direction, values) in
             directions.iter().zip(measured.rows().axis_chunks_iter(Axis(0), places.len()))
         {
-            results.extend(ranked(self.effects(&measured, (&places, values), Some(direction))?, true));
+            results.extend(self.ranked(self.effects(&measured, (&places, values), Some(direction))?, true));
         }
         Ok(self.findings(&measured, results, Vec::new()))
     }

@@ -7,7 +7,7 @@ use tch::{Device, Kind, Tensor};
 use super::{Replace, cells::Cells, objective::Scorer};
 use crate::{
     Result,
-    model::{Hook, Input, Model, Part, Pass, Recorder, Reuse, Site, Then},
+    model::{Backward, Hook, Input, Model, Part, Pass, Recorder, Reuse, Site, Then},
 };
 
 /// Patches are batched up to this many positions, which makes the matrix products large and keeps them in cache.
@@ -136,26 +136,28 @@ impl<'a> Run<'a> {
                 Part::Keys => &block.key,
                 _ => &block.value,
             };
-            model.split_heads(map, &model.attention_input(block, &stream)?)
+            model.split_heads(map, &model.attention_input(block, &stream, Backward::Gradient)?)
         };
         layers.iter().map(input).collect()
     }
 
-    /// The objective's gradient at each site.
-    pub fn gradients(&self, sites: &[Site], scorer: &Scorer<'_>) -> Result<Vec<Tensor>> {
-        let mut leaves = Leaves { sites, cut_off: false, found: BTreeMap::new() };
-        let objective = self.hooked(&mut leaves, scorer)?;
-        leaves.gradients(&objective)
+    /// The objective's gradient at each site, under RelP's rules.
+    pub fn relevance_gradients(&self, sites: &[Site], scorer: &Scorer<'_>) -> Result<Vec<Tensor>> {
+        self.gradients(Leaves { sites, cut_off: false, found: BTreeMap::new() }, scorer)
     }
 
-    /// The same along the residual stream alone, with every norm and the head taken as linear. Times the
+    /// The same along the residual stream alone, where those rules make every norm and the head linear. Times the
     /// activation, that is each site's direct share of the logit difference.
     pub fn direct_gradients(&self, sites: &[Site], scorer: &Scorer<'_>) -> Result<Vec<Tensor>> {
-        let mut leaves = Leaves { sites, cut_off: true, found: BTreeMap::new() };
+        self.gradients(Leaves { sites, cut_off: true, found: BTreeMap::new() }, scorer)
+    }
+
+    fn gradients(&self, mut leaves: Leaves<'_>, scorer: &Scorer<'_>) -> Result<Vec<Tensor>> {
         let mut pass = Pass::new(self.model, &self.input, &mut leaves)?;
-        pass.frozen = true;
-        let objective = scorer.score_as(super::Objective::LogitDifference, &pass.run()?, true)?;
-        leaves.gradients(&objective)
+        pass.backward = Backward::Relevance;
+        let objective = scorer.score_with(&pass.run()?, Backward::Relevance)?.f_sum(None)?;
+        let found = Vec::from_iter(leaves.sites.iter().filter_map(|site| leaves.found.get(site)));
+        Ok(Tensor::f_run_backward(&[objective], &found, false, false)?)
     }
 }
 
@@ -165,13 +167,6 @@ struct Leaves<'a> {
     /// Whether the gradient stops there.
     cut_off: bool,
     found: BTreeMap<Site, Tensor>,
-}
-
-impl Leaves<'_> {
-    fn gradients(&self, objective: &Tensor) -> Result<Vec<Tensor>> {
-        let leaves = Vec::from_iter(self.sites.iter().filter_map(|site| self.found.get(site)));
-        Ok(Tensor::f_run_backward(&[objective.f_sum(None)?], &leaves, false, false)?)
-    }
 }
 
 impl Hook for Leaves<'_> {

@@ -78,6 +78,8 @@ pub struct Sweep {
     pub spans: Vec<String>,
     /// The neurons, of the site `neurons`.
     pub neurons: Vec<usize>,
+    /// The site as it was typed. Whether a name of TransformerLens's can be matched depends on the model.
+    pub(super) typed_site: String,
 }
 
 /// The part of the model, and of the input, on which one row of results intervenes.
@@ -108,12 +110,12 @@ pub struct Place {
 impl Sweep {
     /// The whole of a site. Whichever of the two is left out is chosen to suit the other.
     pub fn new(site: Option<&str>, by: Option<Unit>) -> Result<Self> {
-        let site = site.unwrap_or(match by {
+        let typed = site.unwrap_or(match by {
             Some(Unit::Head) => Part::HeadOutputs.name(),
             Some(Unit::Neuron) => Detail::Neurons.name(),
             _ => Part::Residual.name(),
         });
-        let site = Site::all_named(site, 1)?[0];
+        let site = Site::all_named(typed, 1)?[0];
         let by = by.unwrap_or(match site {
             Site::Detail(_, Detail::Neurons) => Unit::Neuron,
             Site::Layer(_, Part::AttentionOutput | Part::FeedForwardOutput) => Unit::Layer,
@@ -128,6 +130,7 @@ impl Sweep {
             positions,
             spans,
             neurons,
+            typed_site: typed.to_owned(),
         })
     }
 
@@ -138,7 +141,7 @@ impl Sweep {
 
     /// The same tokens and components, at another site.
     pub(super) fn at(&self, site: &str, by: Unit) -> Self {
-        Self { site: site.to_owned(), by, ..self.clone() }
+        Self { site: site.to_owned(), typed_site: site.to_owned(), by, ..self.clone() }
     }
 
     /// Refuses whatever would match nothing, so that no mistake passes for an effect of 0.
@@ -148,6 +151,7 @@ impl Sweep {
         let kind = sites[0];
         self.components.check(model)?;
         model.check(kind)?;
+        model.check_kind(&self.typed_site, self.by == Unit::Head || !heads.is_empty())?;
         require!(
             !matches!(kind, Site::Detail(_, Detail::FinalNorm)),
             "the final norm cannot be swept; choose the site residual"

@@ -13,7 +13,7 @@ use super::{
 use crate::{
     Result,
     causal::{Objective, chunk::Chunk, objective::Scorer},
-    model::{HIDDEN, Model, Part, Rotation, Site, convert::to_tensor, gather},
+    model::{Backward, HIDDEN, Model, Part, Rotation, Site, convert::to_tensor, gather},
 };
 
 const PROJECTED: [Part; 3] = [Part::Queries, Part::Keys, Part::Values];
@@ -78,7 +78,8 @@ impl<'a> Batch<'a> {
         let rotation = model.rotation(&input)?;
 
         let recorded = |site| crop(&corrupted.activations.get(site)?, site, first);
-        let (mut stream, mut heads) = (Stream::new(model, &recorded(Site::Embedding)?), Vec::new());
+        let (mut stream, mut heads) =
+            (Stream::new(model, &recorded(Site::Embedding)?, Backward::Gradient), Vec::new());
         for layer in 1..=model.layers() {
             let site = |part| Site::Layer(layer, part);
             stream.push(recorded(site(Part::AttentionOutput))?)?;
@@ -155,8 +156,8 @@ impl<'a> Batch<'a> {
     }
 
     /// The final states, `[C × B, read-out, D]`, from the stream that the logits read.
-    pub fn finish(&self, stream: &Tensor) -> Result<Tensor> {
+    pub fn finish(&self, stream: &Tensor, backward: Backward) -> Result<Tensor> {
         let readout = self.readout.f_repeat([stream.size4()?.0, 1])?;
-        self.model.normalise(&gather(&stream.f_flatten(0, 1)?, &readout)?, false)
+        self.model.normalise(&gather(&stream.f_flatten(0, 1)?, &readout)?, backward)
     }
 }

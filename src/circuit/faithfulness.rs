@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     Result,
-    analysis::{PromptEstimate, bootstrap},
+    analysis::PromptEstimate,
     causal::{Direction, Experiment, Untouched},
     error::{require, usage},
     prompts::PairSet,
@@ -110,7 +110,7 @@ impl Experiment<'_> {
             tally.push(outcome(&batch, Edges::Kept, std::slice::from_ref(&links))?)
         })?;
         let gaps = testing.gaps(&measured, Direction::Denoise).ok();
-        Ok(gaps.map(|gaps| bootstrap(measured.rows(), |_, pair| gaps[pair])[0]))
+        Ok(gaps.map(|gaps| testing.estimates(measured.rows(), |_, pair| gaps[pair])[0]))
     }
 
     /// Tests a circuit, and its best edges alone, on those of the pairs that did not choose it. The model may be
@@ -147,8 +147,8 @@ impl Experiment<'_> {
             },
         )?;
         let gaps = testing.gaps(&measured, Direction::Denoise)?;
-        let shares = bootstrap(measured.rows().slice(s![2..;2, ..]), |_, pair| gaps[pair]);
-        let divergences = bootstrap(measured.rows().slice(s![1..;2, ..]), |_, _| 1.0);
+        let shares = testing.estimates(measured.rows().slice(s![2..;2, ..]), |_, pair| gaps[pair]);
+        let divergences = testing.estimates(measured.rows().slice(s![1..;2, ..]), |_, _| 1.0);
         let row = |((links, shares), kl): ((&Vec<Link>, &[PromptEstimate]), &[PromptEstimate])| SizeRow {
             edges: links.len(),
             faithfulness: shares[0],

@@ -10,7 +10,7 @@ use super::{
     graph::{Link, Node, Port, stages_read},
     stream::Stream,
 };
-use crate::Result;
+use crate::{Result, model::Backward};
 
 /// What becomes of the edges that are named.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -60,15 +60,15 @@ impl<'a> Rewired<'a> {
             incoming,
             senders: links.iter().map(|link| whole(link.from)).collect(),
             changes: BTreeMap::new(),
-            live: Stream::new(batch.model, &batch.embedded),
+            live: Stream::new(batch.model, &batch.embedded, Backward::Gradient),
             inputs: Vec::new(),
         })
     }
 
     /// The final states, `[C × B, read-out, D]`, from an embedding, `[C, B, N, D]`.
-    pub fn run(&mut self, embedded: &Tensor) -> Result<Tensor> {
+    pub fn run(&mut self, embedded: &Tensor, backward: Backward) -> Result<Tensor> {
         let (batch, node) = (self.batch, |stage| Node { stage, head: 0, span: 0 });
-        self.live = Stream::new(batch.model, embedded);
+        self.live = Stream::new(batch.model, embedded, backward);
         self.send(node(0), embedded, &batch.corrupted.added[0], Ok)?;
         for layer in 1..=batch.model.layers() {
             crate::interrupt::check()?;
@@ -80,7 +80,7 @@ impl<'a> Rewired<'a> {
                 let output = block.down.apply(&batch.model.activate(
                     block,
                     &self.enter(node(2 * layer))?,
-                    false,
+                    backward,
                 )?)?;
                 self.send(node(2 * layer), &output, &batch.corrupted.added[2 * layer], Ok)?;
                 if self.edges == Edges::Removed {
@@ -88,7 +88,7 @@ impl<'a> Rewired<'a> {
                 }
             }
         }
-        batch.finish(&self.enter(node(2 * batch.model.layers() + 1))?)
+        batch.finish(&self.enter(node(2 * batch.model.layers() + 1))?, backward)
     }
 
     fn receivers(&self, stage: usize) -> impl Iterator<Item = (Node, Port)> {
@@ -147,7 +147,7 @@ impl<'a> Rewired<'a> {
         let shared = match self.edges {
             Edges::Kept => corrupted.inputs.iter().map(Tensor::shallow_clone).collect(),
             Edges::Removed => {
-                let normed = model.attention_input(block, &self.live.after[stage - 1])?;
+                let normed = model.attention_input(block, &self.live.after[stage - 1], self.live.backward)?;
                 maps.iter().map(|map| model.split_heads(map, &normed)).collect::<Result<Vec<_>>>()?
             }
         };
@@ -157,7 +157,7 @@ impl<'a> Rewired<'a> {
             let map = maps[port as usize];
             let group = model.heads() as i64 * width / map.weight.size2()?.0;
             for (head, _) in self.receivers(stage).filter(|receiver| receiver.1 == port) {
-                let normed = model.attention_input(block, &self.read(head, port)?)?;
+                let normed = model.attention_input(block, &self.read(head, port)?, self.live.backward)?;
                 let projected = map.outputs(head.head as i64 / group * width, width)?.apply(&normed)?;
                 own.f_get(head.span as i64)?.f_select(2, head.head as i64)?.f_copy_(&projected)?;
             }
@@ -188,6 +188,6 @@ impl<'a> Rewired<'a> {
 impl Batch<'_> {
     /// The final states with some edges kept or removed.
     pub(super) fn rewired(&self, edges: Edges, links: &[Link], weights: Option<&Tensor>) -> Result<Tensor> {
-        Rewired::new(self, edges, links, weights)?.run(&self.embedded)
+        Rewired::new(self, edges, links, weights)?.run(&self.embedded, Backward::Gradient)
     }
 }

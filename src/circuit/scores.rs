@@ -1,5 +1,6 @@
 //! Edge attribution: how far a sender's output differs between the runs, times the objective's gradient at one
-//! receiver's input (Syed et al., arXiv 2310.10348; with integrated gradients, Hanna et al., arXiv 2403.17806).
+//! receiver's input (Syed et al., arXiv 2310.10348; with integrated gradients, Hanna et al., arXiv 2403.17806;
+//! or under RelP's rules, arXiv 2508.21258).
 //!
 //! Shapes are as in [`super::batch`]; T is B × N, S counts senders and R a stage's receivers.
 
@@ -10,23 +11,30 @@ use super::{
     batch::{Batch, batch_tokens, needed_sites},
     graph::{Graph, Link, Port, stages_read},
     pass::{Edges, Rewired},
-    stream::{injects_after, norm_after},
+    stream::{Stream, injects_after, norm_after},
 };
 use crate::{
     Error, Result,
     causal::{Experiment, chunk::Chunk},
-    model::{Model, Norm, Part, Site, Wiring, convert::to_array},
+    model::{Backward, Model, Norm, Part, Site, Wiring, convert::to_array},
 };
 
 /// Multiplies `[C, T, K, D]` in place by a norm's Jacobian at `[C, B, N, D]`, or by its transpose.
-fn through_norm(norm: &Norm, at: &Tensor, vectors: &Tensor, transposed: bool) -> Result<()> {
+fn through_norm(
+    norm: &Norm,
+    at: &Tensor,
+    vectors: &Tensor,
+    transposed: bool,
+    backward: Backward,
+) -> Result<()> {
     let (mut vectors, at) =
         (vectors.f_view([-1, vectors.size4()?.2, vectors.size4()?.3])?, at.f_flatten(0, 2)?);
     let mean = |x: &Tensor| x.f_mean_dim(-1, true, None);
     let centred = if norm.bias.is_some() { at.f_sub(&mean(&at)?)? } else { at };
     let scale = mean(&centred.f_square()?)?.f_add_scalar(norm.epsilon)?.f_rsqrt()?;
-    // A norm ignores a change along its own input, and LayerNorm one of the mean too.
-    let mut ignored = vec![centred.f_mul(&scale)?];
+    // A norm ignores a change along its own input, unless its scale is held; LayerNorm ignores one of the mean.
+    let mut ignored =
+        vec![if backward == Backward::Gradient { centred.f_mul(&scale)? } else { centred.f_zeros_like()? }];
     ignored.extend(norm.bias.as_ref().map(|_| centred.f_ones_like()).transpose()?);
     let (ignored, gain) = (Tensor::f_stack(&ignored, 1)?, scale.f_mul(&norm.gain)?.f_unsqueeze(1)?);
     if transposed {
@@ -59,7 +67,7 @@ fn differences(batch: &Batch<'_>, chunk: &Chunk<'_>) -> Result<Tensor> {
 }
 
 /// From the gradients at a layer's queries, keys and values to those at each one's own stream, `[C, T, R, D]`.
-fn head_gradients(model: &Model, layer: usize, gradients: &[Tensor], stream: &Tensor) -> Result<Tensor> {
+fn head_gradients(model: &Model, layer: usize, gradients: &[Tensor], live: &Stream<'_>) -> Result<Tensor> {
     let (block, mut ports) = (model.block(layer), Vec::new());
     for (map, gradient) in [&block.query, &block.key, &block.value].into_iter().zip(gradients) {
         let weight = model.weights_by_head(map)?;
@@ -72,20 +80,26 @@ fn head_gradients(model: &Model, layer: usize, gradients: &[Tensor], stream: &Te
     }
     let all = Tensor::f_cat(&ports, 3)?.f_flatten(1, 2)?;
     if model.wiring != Wiring::PostNorm {
-        through_norm(&block.attention_norm, stream, &all, true)?;
+        through_norm(&block.attention_norm, &live.after[2 * layer - 2], &all, true, live.backward)?;
     }
     Ok(all)
 }
 
 /// For each stage after the embedding, `[P, S, R]`: the products, summed over the inputs and over `shares`, which
 /// say how far the embedding lies from the corrupted one towards the clean one.
-fn products(batch: &Batch<'_>, graph: &Graph, differences: &Tensor, shares: &[f32]) -> Result<Vec<Tensor>> {
+fn products(
+    batch: &Batch<'_>,
+    graph: &Graph,
+    differences: &Tensor,
+    shares: &[f32],
+    backward: Backward,
+) -> Result<Vec<Tensor>> {
     let (model, corrupted) = (batch.model, &batch.corrupted.added[0]);
     let shares = Tensor::f_from_slice(shares)?.f_to_device(model.device())?.f_view([-1, 1, 1, 1])?;
     let embedded =
         corrupted.f_addcmul(&shares, &batch.embedded.f_sub(corrupted)?)?.f_set_requires_grad(true)?;
     let mut pass = Rewired::new(batch, Edges::Removed, &[], None)?;
-    let objective = batch.scorer.score(&pass.run(&embedded)?)?.f_sum(None)?;
+    let objective = batch.scorer.score_with(&pass.run(&embedded, backward)?, backward)?.f_sum(None)?;
     let inputs = Vec::from_iter(pass.inputs.iter().flatten());
     let mut gradients = Tensor::f_run_backward(&[objective], &inputs, false, false)?.into_iter();
 
@@ -101,7 +115,7 @@ fn products(batch: &Batch<'_>, graph: &Graph, differences: &Tensor, shares: &[f3
             carried.f_narrow(2, 0, graph.senders_before(stages) as i64)
         });
         let gradient = if graph.is_attention(stage) {
-            head_gradients(model, stage.div_ceil(2), &own, &pass.live.after[stage - 1])?
+            head_gradients(model, stage.div_ceil(2), &own, &pass.live)?
         } else {
             own[0].f_flatten(1, 2)?.f_unsqueeze(2)?
         };
@@ -109,7 +123,7 @@ fn products(batch: &Batch<'_>, graph: &Graph, differences: &Tensor, shares: &[f3
         let by_token = written(stages_read(model, stage))?.f_matmul(&gradient.f_transpose(2, 3)?)?;
         products.push(Tensor::f_einsum("pt,ctsr->psr", &[&spans, &by_token], None::<i64>)?);
         if let Some(norm) = (stage < graph.last_stage()).then(|| norm_after(model, stage)).flatten() {
-            through_norm(norm, &pass.live.sum(stage)?, &written(stage + 1)?, false)?;
+            through_norm(norm, &pass.live.sum(stage)?, &written(stage + 1)?, false, backward)?;
         }
         if injects_after(model, stage) {
             drop(written(1)?.f_add_(&differences.f_narrow(2, 0, 1)?)?);
@@ -121,7 +135,13 @@ fn products(batch: &Batch<'_>, graph: &Graph, differences: &Tensor, shares: &[f3
 impl Experiment<'_> {
     /// Each link's score, as a share of the gap between the clean and the corrupted runs. The gradient is the mean of
     /// those at `shares`.
-    pub(super) fn edge_scores(&self, graph: &Graph, links: &[Link], shares: &[f32]) -> Result<Vec<f64>> {
+    pub(super) fn edge_scores(
+        &self,
+        graph: &Graph,
+        links: &[Link],
+        shares: &[f32],
+        backward: Backward,
+    ) -> Result<Vec<f64>> {
         let (mut totals, mut done) = (Vec::<Array3<f64>>::new(), 0);
         let (tokens, mut ends) = (batch_tokens(self.model), [Vec::new(), Vec::new()]);
         for chunk in self.chunks(&needed_sites(self.model), tokens / 2) {
@@ -129,7 +149,9 @@ impl Experiment<'_> {
             let batch = Batch::new(self.model, graph, &chunk, self.objective)?;
             let differences = differences(&batch, &chunk)?;
             for shares in shares.chunks((tokens / batch.rows() / graph.span_count().isqrt()).max(1)) {
-                for (stage, product) in products(&batch, graph, &differences, shares)?.iter().enumerate() {
+                for (stage, product) in
+                    products(&batch, graph, &differences, shares, backward)?.iter().enumerate()
+                {
                     let product = to_array(product)?.mapv(f64::from);
                     match totals.get_mut(stage) {
                         Some(total) => *total += &product,

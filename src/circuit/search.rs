@@ -16,6 +16,7 @@ use crate::{
     Error, Result,
     causal::{Experiment, Objective},
     error::require,
+    model::Backward,
     names::named_enum,
     prompts::{Pair, PairSet},
     random::{Purpose, stream},
@@ -34,6 +35,8 @@ named_enum! {
         Eap = "eap",
         /// The same, with the mean gradient over inputs between the corrupted and the clean embedding.
         EapIg = "eap-ig",
+        /// The same, under the backward rules of relevance patching.
+        Relp = "relp",
         /// By weights that are learned for the best edges of `EapIg`, so that they work together.
         Pruning = "pruning",
     }
@@ -102,6 +105,10 @@ impl Search {
         Ok(())
     }
 
+    fn backward(&self) -> Backward {
+        if self.ranking == Ranking::Relp { Backward::Relevance } else { Backward::Gradient }
+    }
+
     /// How far each input lies from the corrupted embedding towards the clean one.
     fn shares(&self) -> Vec<f32> {
         let midpoints = (0..self.steps).map(|step| (step as f32 + 0.5) / self.steps as f32);
@@ -136,7 +143,7 @@ impl Experiment<'_> {
         );
         let choosing = Experiment { pairs: &pairs, progress: &first, ..*self };
 
-        let scores = choosing.edge_scores(&graph, &links, &search.shares())?;
+        let scores = choosing.edge_scores(&graph, &links, &search.shares(), search.backward())?;
         // An edge that carried nothing has no rank, so only the whole graph has any such.
         let is_whole = matches!(search.size, Size::Edges(edges) if edges >= links.len());
         let mut scored =

@@ -4,7 +4,7 @@ use tch::Tensor;
 
 use crate::{
     Result,
-    model::{Model, Norm, Wiring},
+    model::{Backward, Model, Norm, Wiring},
 };
 
 /// A change to one stage's output: the stage, and two tensors whose product is added.
@@ -12,6 +12,7 @@ pub(super) type Change<'a> = (usize, &'a Tensor, Tensor);
 
 pub(super) struct Stream<'a> {
     model: &'a Model,
+    pub backward: Backward,
     /// Each stage's output.
     pub added: Vec<Tensor>,
     /// The stream after each stage.
@@ -32,8 +33,8 @@ pub(super) fn injects_after(model: &Model, stage: usize) -> bool {
 }
 
 impl<'a> Stream<'a> {
-    pub fn new(model: &'a Model, embedded: &Tensor) -> Self {
-        Self { model, added: vec![embedded.shallow_clone()], after: vec![embedded.shallow_clone()] }
+    pub fn new(model: &'a Model, embedded: &Tensor, backward: Backward) -> Self {
+        Self { model, backward, added: vec![embedded.shallow_clone()], after: vec![embedded.shallow_clone()] }
     }
 
     /// Adds the next stage's output.
@@ -50,8 +51,9 @@ impl<'a> Stream<'a> {
     }
 
     fn settle(&self, stage: usize, sum: Tensor, embedded: &Tensor) -> Result<Tensor> {
-        let normed =
-            norm_after(self.model, stage).iter().try_fold(sum, |sum, norm| norm.apply(&sum, false))?;
+        let normed = norm_after(self.model, stage)
+            .iter()
+            .try_fold(sum, |sum, norm| norm.apply(&sum, self.backward))?;
         Ok(if injects_after(self.model, stage) { normed.f_add(embedded)? } else { normed })
     }
 

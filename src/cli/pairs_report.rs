@@ -5,7 +5,7 @@ use crate::{
     causal::{Effect, Findings, Objective, Sweep, Untouched},
     figure::{Figure, effects_figure, place_label},
     hub::Checkpoint,
-    prompts::PairSet,
+    prompts::{PairSet, SharedPosition},
 };
 use serde_json::{Value, json};
 
@@ -87,8 +87,25 @@ pub fn first_pair(checkpoint: &Checkpoint, pairs: &PairSet) -> (String, Value) {
 }
 
 impl PairsReport<'_> {
-    fn tokens(&self) -> Vec<String> {
-        self.checkpoint.labels(self.pairs.pairs()[0].clean().tokens())
+    /// For each position, a label that is true of all the prompts that reach it, and whether it is a special token.
+    fn position_labels(&self) -> (Vec<String>, Vec<bool>) {
+        let (tokens, shared) = self.pairs.shared_positions();
+        let label = |((token, is_special), at): ((String, bool), SharedPosition<'_>)| {
+            let label = if at.has_one_token { token } else { format!("<{}>", at.span.unwrap_or("varies")) };
+            let count = if at.pairs < self.pairs.pairs().len() {
+                format!(" (n={})", at.pairs)
+            } else {
+                String::new()
+            };
+            (label + &count, is_special && at.has_one_token)
+        };
+        self.checkpoint
+            .labels(tokens)
+            .into_iter()
+            .zip(self.checkpoint.special(tokens))
+            .zip(shared)
+            .map(label)
+            .unzip()
     }
 
     fn untouched(&self) -> String {
@@ -110,10 +127,15 @@ impl PairsReport<'_> {
             only("spans", spans),
             only("neurons", neurons),
         ];
+        let is_partial = |row: &Effect| row.pairs.is_some_and(|count| count < self.pairs.pairs().len());
+        let partial = self.findings.results.iter().any(is_partial).then(|| {
+            " Where only n of the pairs reach a position, its effect is their mean, and its rank is weighted by n.".to_owned()
+        });
         format!(
-            "{}{} Intervals are 95% bootstrap intervals over prompts.",
+            "{}{} Intervals are 95% bootstrap intervals over the {} distinct pairs.",
             self.wording.method,
-            String::from_iter(chosen.into_iter().flatten())
+            String::from_iter(chosen.into_iter().chain([partial]).flatten()),
+            self.pairs.distinct()
         )
     }
 
@@ -128,26 +150,28 @@ impl PairsReport<'_> {
             Vec::from_iter([self.method(), about, self.untouched()].into_iter().chain(self.warnings()))
                 .join(" ");
         let title = format!("{}: {}, {}", self.checkpoint.source(), self.wording.command, self.wording.name);
+        let (labels, special) = self.position_labels();
         effects_figure(
             &title,
             &caption,
             &self.wording.unit,
             &self.findings.results,
-            [&self.tokens(), self.pairs.spans()],
-            &self.checkpoint.special(self.pairs.pairs()[0].clean().tokens()),
+            [&labels, self.pairs.spans()],
+            &special,
         )
     }
 
     pub fn json(&self) -> Value {
-        let clean = self.checkpoint.tokens(self.pairs.pairs()[0].clean().tokens());
+        let (longest, shared) = self.pairs.shared_positions();
+        let tokens = self.checkpoint.tokens(longest);
         let row = |row: &Effect| {
-            let token = row.place.position.map(|position| json!({ "token": clean.get(position - 1) }));
+            let token = row.place.position.map(|position| json!({ "token": shared[position - 1].has_one_token.then(|| &tokens[position - 1]) }));
             let top = row.top_id.map(|id| json!({ "top_token": self.checkpoint.class_name(id) }));
             merged([json!(row)].into_iter().chain(token).chain(top))
         };
         let Findings { untouched, warnings, results, together, .. } = &self.findings;
         merged([
-            json!({ "source": self.checkpoint.source(), "pairs": self.source, "inputs": self.pairs.pairs().len(), "objective": self.objective, "by": self.wording.sweep.by }),
+            json!({ "source": self.checkpoint.source(), "pairs": self.source, "inputs": self.pairs.pairs().len(), "distinct_pairs": self.pairs.distinct(), "objective": self.objective, "by": self.wording.sweep.by }),
             self.wording.settings.clone(),
             json!({
                             "first_pair": first_pair(self.checkpoint, self.pairs).1,
@@ -189,7 +213,8 @@ impl PairsReport<'_> {
 
     /// Both ends of a ranking, or all of anything else. A column that no row has is left out.
     fn table(&self, rows: &[Effect], top: usize) -> String {
-        let (tokens, count) = (self.tokens(), |value: Option<usize>| value.map(|value| value.to_string()));
+        let (tokens, count) =
+            (self.position_labels().0, |value: Option<usize>| value.map(|value| value.to_string()));
         let cells = |row: &Effect| {
             let [name, within] = place_label(&row.place, &tokens);
             [
@@ -204,8 +229,8 @@ impl PairsReport<'_> {
                 ),
                 (if rows[0].rank.is_some() { "effect" } else { "value" }, Some(format!("{:.3}", row.effect))),
                 ("95% interval", Some(interval(row.low, row.high))),
-                ("attribution", row.error.and(row.attribution).map(number)),
-                ("error", row.error.map(number)),
+                ("attribution", row.attribution.map(number)),
+                ("error", row.attribution.map(|_| row.error.map_or("not measured".to_owned(), number))),
                 (
                     "likeliest on the first prompt",
                     row.top_id.map(|id| format!("{:?}", self.checkpoint.class_name(id))),

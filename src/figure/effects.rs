@@ -18,7 +18,7 @@ const DOTS: usize = 12;
 /// The senders, and the receivers, that a heatmap of paths has room for.
 const PATH_ENDS: usize = 20;
 
-/// What a row's place is called in a table or on an axis; `tokens` are those of the first clean prompt.
+/// What a row's place is called in a table or on an axis; `tokens` has a label for each position.
 #[doc(hidden)]
 pub fn place_label(place: &Place, tokens: &[String]) -> [String; 2] {
     let receiver = place
@@ -56,7 +56,7 @@ fn heatmap(
     let is_paths = rows[0].place.receiver.as_ref().is_some_and(|receiver| receiver != "logits");
     let titles = match &rows[0].place {
         _ if is_paths => ["sender", "receiver"],
-        Place { position: Some(_), .. } => ["layer", "position, with the first clean prompt's token"],
+        Place { position: Some(_), .. } => ["layer", "position, with its token or <span>"],
         Place { span: Some(_), .. } => ["layer", "span"],
         _ if rows.iter().any(|row| row.place.head.is_some()) => ["layer", "head"],
         _ => return None,
@@ -97,10 +97,11 @@ fn datum(x: usize, row: &Effect) -> Datum {
     Datum { x: x as f64, y: row.effect, spread: row.low.zip(row.high) }
 }
 
-/// The rows that lie furthest from 0, in the order of their rank.
+/// The rows that lie furthest from 0, in the order of their rank. Like a rank, that counts the pairs in a row.
 fn largest(rows: &[Effect], tokens: &[String], chart: Chart) -> Chart {
     let mut rows = Vec::from_iter(rows);
-    rows.sort_by(|a, b| b.effect.abs().total_cmp(&a.effect.abs()));
+    let size = |row: &Effect| row.effect.abs() * row.pairs.unwrap_or(1) as f64;
+    rows.sort_by(|a, b| size(b).total_cmp(&size(a)));
     rows.truncate(DOTS);
     rows.sort_by_key(|row| row.rank);
     let names = rows.iter().map(|row| {

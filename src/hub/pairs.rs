@@ -173,8 +173,17 @@ impl Checkpoint {
                 side == 0 || !answers[0].contains(&tokens),
                 "{row} has {typed:?} as both a correct and an incorrect answer; change one"
             );
-            // An alternative that is listed twice counts once.
-            if !answers[side].contains(&tokens) {
+            let overlaps = |other: &&Vec<u32>| other.starts_with(&tokens) || tokens.starts_with(other);
+            if let Some(correct) = answers[0].iter().find(overlaps).filter(|_| side == 1) {
+                return Err(usage!(
+                    "{row} has the correct answer {:?} and the incorrect answer {typed:?}. One begins with the other, so the \
+                     shorter is always the likelier; add to it the token that follows, such as a full stop",
+                    self.tokenizer.decode(correct)
+                ));
+            }
+            // The probability of " York" includes that of " York City", which must not be added again.
+            if !answers[side].iter().any(|other| tokens.starts_with(other)) {
+                answers[side].retain(|other| !other.starts_with(&tokens));
                 answers[side].push(tokens);
             }
         }

@@ -71,32 +71,57 @@ impl Checkpoint {
         Ok((0..count as u64).map(prompt).collect())
     }
 
-    /// A prompt of exactly these token ids, each with its segment.
-    pub fn prompt_of_ids(&self, ids: &[i64], types: &[i64]) -> Result<Prompt> {
+    /// A prompt of exactly these token ids. Any token types and positions mean what they do in `transformers`.
+    pub fn prompt_of_ids(
+        &self,
+        ids: &[i64],
+        types: Option<&[i64]>,
+        positions: Option<&[i64]>,
+    ) -> Result<Prompt> {
         let (tables, limit) = (&self.model.embedding, self.numbering.limit);
         require!(
             (1..=limit).contains(&ids.len()),
             "a prompt must have 1 to {limit} tokens, not {}",
             ids.len()
         );
-        require!(
-            types.len() == ids.len(),
-            "there are {} tokens and {} token types; give one for each",
-            ids.len(),
-            types.len()
-        );
-        let checked = |what: &str, values: &[i64], count: i64| match values
-            .iter()
-            .find(|value| !(0..count).contains(value))
-        {
-            Some(value) => {
-                Err(usage!("the model has no {what} {value}, only 0 to {}; use its own tokenizer", count - 1))
+        let checked = |what: &str, values: &[i64], count: i64| {
+            require!(
+                values.len() == ids.len(),
+                "there are {} tokens and {} {what}s; give one for each",
+                ids.len(),
+                values.len()
+            );
+            match values.iter().find(|value| !(0..count).contains(value)) {
+                Some(value) => Err(usage!(
+                    "the model has no {what} {value}, only 0 to {}; use its own tokenizer",
+                    count - 1
+                )),
+                None => Ok(Vec::from_iter(values.iter().map(|&value| value as u32))),
             }
-            None => Ok(Vec::from_iter(values.iter().map(|&value| value as u32))),
         };
-        let mut prompt = self.numbered(checked("token", ids, tables.tokens.size()[0])?);
-        if let Some(table) = &tables.types {
-            prompt.types = checked("token type", types, table.size()[0])?;
+        let words = tables.tokens.size()[0];
+        let mut prompt = self.numbered(checked("token", ids, words)?);
+        match (types, &tables.types) {
+            (None, _) => {}
+            (Some(types), Some(table)) => prompt.types = checked("token type", types, table.size()[0])?,
+            // GPT-2 looks a type up in its table of tokens.
+            (Some(types), None) if self.settings["model_type"] == "gpt2" => {
+                prompt.summed = vec![checked("token type", types, words)?];
+            }
+            (Some(types), None) => {
+                require!(types.iter().all(|&id| id == 0), "this model has no token types; leave them out");
+            }
+        }
+        if let Some(positions) = positions {
+            require!(
+                tables.positions.is_some() || self.model.rotary.is_some(),
+                "this model has no positions; leave them out"
+            );
+            let count = tables.positions.as_ref().map_or(limit as i64, |table| table.size()[0]);
+            prompt.positions = checked("position", positions, count)?
+                .into_iter()
+                .map(|position| position as usize)
+                .collect();
         }
         Ok(prompt)
     }

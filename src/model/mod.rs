@@ -41,7 +41,7 @@ pub use hook::{Hook, NoHook, Recorder};
 pub use input::Input;
 pub use layout::Parameter;
 pub(crate) use layout::{Affine, BlockLayout, Layout};
-pub(crate) use parts::{Linear, Nonlinearity, Norm, Rotation};
+pub(crate) use parts::{Backward, Linear, Nonlinearity, Norm, Rotation};
 pub(crate) use pass::{HIDDEN, Pass, gather};
 pub(crate) use reuse::Reuse;
 pub use settings::{Activation, Arch, ModelConfig, Shape};

@@ -5,6 +5,16 @@ use tch::{Kind, Tensor};
 use super::products;
 use crate::Result;
 
+/// The rules by which autograd goes back through a pass. The forward values are the same under both.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Backward {
+    /// The true gradient.
+    Gradient,
+    /// Relevance patching (RelP, arXiv 2508.21258): a norm's scale and a non-linearity's gate count as constants, and
+    /// each factor of a gated product gets half of the gradient. A change too large for the gradient still shows.
+    Relevance,
+}
+
 /// A matrix, `[out, in]`, with or without a bias.
 #[derive(Debug)]
 pub(crate) struct Linear {
@@ -40,18 +50,19 @@ pub(crate) struct Norm {
 }
 
 impl Norm {
-    /// With `frozen`, the gradient treats the scale that it divides by as a constant.
-    pub fn apply(&self, x: &Tensor, frozen: bool) -> Result<Tensor> {
+    pub fn apply(&self, x: &Tensor, backward: Backward) -> Result<Tensor> {
+        let detach_scale = backward == Backward::Relevance;
         let mean = |x: &Tensor| x.f_mean_dim(-1, true, None);
         let centred = match &self.bias {
-            Some(bias) if !frozen => {
+            Some(bias) if !detach_scale => {
                 return Ok(x.f_layer_norm(bias.size(), Some(&self.gain), Some(bias), self.epsilon, false)?);
             }
             Some(_) => x.f_sub(&mean(x)?)?,
             None => x.shallow_clone(),
         };
         let scale = mean(&centred.f_square()?)?.f_add_scalar(self.epsilon)?.f_rsqrt()?;
-        let scaled = centred.f_mul(&if frozen { scale.f_detach()? } else { scale })?.f_mul(&self.gain)?;
+        let scaled =
+            centred.f_mul(&if detach_scale { scale.f_detach()? } else { scale })?.f_mul(&self.gain)?;
         Ok(self.bias.iter().try_fold(scaled, |sum, bias| sum.f_add(bias))?)
     }
 }
@@ -69,11 +80,11 @@ pub(crate) enum Nonlinearity {
 }
 
 impl Nonlinearity {
-    /// With `frozen`, the gradient treats the ratio of output to input as a constant.
-    pub fn apply(self, x: Tensor, frozen: bool) -> Result<Tensor> {
-        if frozen {
-            let ratio = self.apply(x.f_detach()?.f_mul_scalar(1.0)?, false)?.f_div(&x.f_detach()?)?;
-            return Ok(x.f_mul(&ratio.f_nan_to_num(0.0, 0.0, 0.0)?)?);
+    pub fn apply(self, x: Tensor, backward: Backward) -> Result<Tensor> {
+        if backward == Backward::Relevance {
+            // The product makes a copy, which GELU may overwrite.
+            let output = self.apply(x.f_detach()?.f_mul_scalar(1.0)?, Backward::Gradient)?;
+            return Ok(x.f_mul(&output.f_div(&x.f_detach()?)?.f_nan_to_num(0.0, 0.0, 0.0)?)?);
         }
         Ok(match self {
             Self::Gelu => x.f_gelu("none")?,
@@ -136,6 +147,6 @@ impl Rotation {
 fn the_two_ways_to_approximate_gelu_agree() {
     let x = Tensor::linspace(-30, 30, 100_001, (Kind::Float, tch::Device::Cpu));
     let [fast, usual] = [Nonlinearity::GeluSigmoid, Nonlinearity::GeluTanh]
-        .map(|nonlinearity| nonlinearity.apply(x.copy(), false).unwrap());
+        .map(|nonlinearity| nonlinearity.apply(x.copy(), Backward::Gradient).unwrap());
     assert!((fast - usual).abs().max().double_value(&[]) < 2e-6);
 }

@@ -6,7 +6,7 @@ use tch::Tensor;
 
 use super::{
     Detail, DropoutMask, DropoutSite, Hook, Input, Model, ModelConfig, Noise, Part, Reuse, Site, Wiring,
-    parts::{Norm, Rotation},
+    parts::{Backward, Norm, Rotation},
 };
 use crate::{Result, error::require};
 
@@ -20,8 +20,7 @@ pub(crate) struct Pass<'a> {
     hook: &'a mut dyn Hook,
     /// A training step's randomness, and the rates that go with it.
     pub noise: Option<(Noise, &'a ModelConfig)>,
-    /// Whether the gradient takes each norm's scale as a constant, which makes the norms linear.
-    pub frozen: bool,
+    pub backward: Backward,
     reuse: Option<Reuse<'a>>,
     /// `[B or 1, 1, N or 1, N]`: the keys that each query cannot see.
     hidden: Option<Tensor>,
@@ -42,7 +41,7 @@ impl<'a> Pass<'a> {
             input,
             hook,
             noise: None,
-            frozen: false,
+            backward: Backward::Gradient,
             reuse: None,
             hidden: input.hidden_keys(model.causal)?,
             readout: input.readout.as_ref().map(Tensor::shallow_clone),
@@ -180,7 +179,7 @@ impl<'a> Pass<'a> {
 
         let added = self.at(Site::Layer(layer, Part::FeedForwardOutput), |pass| {
             let source = if wiring == Wiring::Parallel { &stream } else { &middle };
-            let activate = |pass: &mut Self| pass.model.activate(block, source, pass.frozen);
+            let activate = |pass: &mut Self| pass.model.activate(block, source, pass.backward);
             block.down.apply(&pass.at(Site::Detail(layer, Detail::Neurons), activate)?)
         })?;
         let added = self.dropout(DropoutSite::FeedForwardOutput(layer - 1), added)?;
@@ -192,7 +191,7 @@ impl<'a> Pass<'a> {
     fn attend(&mut self, layer: usize, stream: &Tensor) -> Result<Tensor> {
         let (model, block, site) = (self.model, self.block(layer), |part| Site::Layer(layer, part));
         self.at(site(Part::HeadOutputs), |pass| {
-            let normed = model.attention_input(block, stream)?;
+            let normed = model.attention_input(block, stream, pass.backward)?;
             let mut per_head = |part, map| pass.at(site(part), |_| model.split_heads(map, &normed));
             let queries = per_head(Part::Queries, &block.query)?;
             let keys = per_head(Part::Keys, &block.key)?;
@@ -272,7 +271,7 @@ impl<'a> Pass<'a> {
     }
 
     fn norm(&self, norm: &Norm, x: &Tensor) -> Result<Tensor> {
-        norm.apply(x, self.frozen)
+        norm.apply(x, self.backward)
     }
 
     fn mask(&self, site: DropoutSite) -> Option<DropoutMask> {

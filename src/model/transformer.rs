@@ -4,7 +4,7 @@ use tch::{Device, Kind, Tensor};
 
 use super::{
     Detail, Input, Site,
-    parts::{Linear, Nonlinearity, Norm, Rotation},
+    parts::{Backward, Linear, Nonlinearity, Norm, Rotation},
 };
 use crate::{
     Result,
@@ -79,12 +79,12 @@ pub(crate) struct Head {
 
 impl Head {
     /// What the last matrix reads.
-    pub fn features(&self, states: &Tensor, frozen: bool) -> Result<Tensor> {
+    pub fn features(&self, states: &Tensor, backward: Backward) -> Result<Tensor> {
         let hidden = match &self.hidden {
-            Some((map, nonlinearity)) => nonlinearity.apply(map.apply(states)?, frozen)?,
+            Some((map, nonlinearity)) => nonlinearity.apply(map.apply(states)?, backward)?,
             None => states.shallow_clone(),
         };
-        self.norm.iter().try_fold(hidden, |hidden, norm| norm.apply(&hidden, frozen))
+        self.norm.iter().try_fold(hidden, |hidden, norm| norm.apply(&hidden, backward))
     }
 }
 
@@ -117,6 +117,11 @@ impl Model {
     /// The query heads of each layer.
     pub fn heads(&self) -> usize {
         self.heads
+    }
+
+    /// Whether each token sees only itself and those before it.
+    pub fn is_causal(&self) -> bool {
+        self.causal
     }
 
     /// Where the weights are.
@@ -170,14 +175,18 @@ impl Model {
     }
 
     /// The final norm's output for a residual stream.
-    pub(crate) fn normalise(&self, stream: &Tensor, frozen: bool) -> Result<Tensor> {
-        self.final_norm.iter().try_fold(stream.shallow_clone(), |stream, norm| norm.apply(&stream, frozen))
+    pub(crate) fn normalise(&self, stream: &Tensor, backward: Backward) -> Result<Tensor> {
+        self.final_norm.iter().try_fold(stream.shallow_clone(), |stream, norm| norm.apply(&stream, backward))
     }
 
     /// All logits of some final states.
     pub(crate) fn logits(&self, states: &Tensor) -> Result<Tensor> {
+        self.logits_with(states, Backward::Gradient)
+    }
+
+    pub(crate) fn logits_with(&self, states: &Tensor, backward: Backward) -> Result<Tensor> {
         let head = self.head()?;
-        Ok(head.logits.apply(&head.features(states, false)?)?.f_to_kind(Kind::Float)?)
+        Ok(head.logits.apply(&head.features(states, backward)?)?.f_to_kind(Kind::Float)?)
     }
 
     /// A layer's queries, keys or values, `[…, head, position, head width]`, from what attention reads.
@@ -204,20 +213,30 @@ impl Model {
     }
 
     /// A feed-forward block's neurons, from the stream that it reads.
-    pub(crate) fn activate(&self, block: &Block, stream: &Tensor, frozen: bool) -> Result<Tensor> {
+    pub(crate) fn activate(&self, block: &Block, stream: &Tensor, backward: Backward) -> Result<Tensor> {
         let normed = match self.wiring {
             Wiring::PostNorm => stream.shallow_clone(),
-            _ => block.feed_forward_norm.apply(stream, frozen)?,
+            _ => block.feed_forward_norm.apply(stream, backward)?,
         };
-        let active = self.nonlinearity.apply(block.up.apply(&normed)?, false)?;
-        block.linear_up.iter().try_fold(active, |active, map| Ok(active.f_mul(&map.apply(&normed)?)?))
+        let active = self.nonlinearity.apply(block.up.apply(&normed)?, backward)?;
+        let Some(linear) = &block.linear_up else { return Ok(active) };
+        let product = active.f_mul(&linear.apply(&normed)?)?;
+        Ok(match backward {
+            Backward::Gradient => product,
+            Backward::Relevance => product.f_lerp(&product.f_detach()?, 0.5)?,
+        })
     }
 
     /// What a layer's attention reads of its input.
-    pub(crate) fn attention_input(&self, block: &Block, stream: &Tensor) -> Result<Tensor> {
+    pub(crate) fn attention_input(
+        &self,
+        block: &Block,
+        stream: &Tensor,
+        backward: Backward,
+    ) -> Result<Tensor> {
         match self.wiring {
             Wiring::PostNorm => Ok(stream.shallow_clone()),
-            _ => block.attention_norm.apply(stream, false),
+            _ => block.attention_norm.apply(stream, backward),
         }
     }
 

@@ -1,6 +1,6 @@
 //! A clean and a corrupted prompt whose tokens line up, with their answers and named spans.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use super::Prompt;
 use crate::random::stable_hash;
@@ -108,6 +108,21 @@ impl PairSet {
     /// The names of the spans that every pair has.
     pub fn spans(&self) -> &[String] {
         &self.spans
+    }
+
+    /// A number for each pair, from 0 up, which pairs of the same two prompts share, in either order.
+    pub(crate) fn groups(&self) -> Vec<usize> {
+        let mut numbers = HashMap::new();
+        let number = |pair: &Pair| {
+            let next = numbers.len();
+            *numbers.entry(pair.key()).or_insert(next)
+        };
+        self.pairs.iter().map(number).collect()
+    }
+
+    /// How many pairs differ in their prompts. Intervals resample these, since a copy is no further evidence.
+    pub fn distinct(&self) -> usize {
+        self.groups().into_iter().max().map_or(0, |last| last + 1)
     }
 
     /// Some of the pairs, which may be none.

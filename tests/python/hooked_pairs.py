@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from hooked import Edits, Hooked, Site, matrix
+from hooked import Edits, Hooked, Site, matrix, relevance_rules
 from tiny_models import Tiny
 from torch import Tensor
 
@@ -97,13 +97,14 @@ class HookedPair:
         return edits
 
     def attribution(self, name: str, row: dict[str, Any], side: int, objective: str) -> Tensor:
-        """The slope of the objective on the way from a part's own value to that of the other run."""
+        """The objective's slope under RelP's rules, on the way from a part's own value to the other run's."""
         site, share = (name, row["layer"]), torch.zeros((), requires_grad=True)
 
         def edits(runs: list[Activations]) -> Edits:
             return {site: lambda own: own + share * self.mask(row, own) * (runs[1 - side][site] - own)}
 
-        return torch.autograd.grad(self.score(side, objective, edits), share)[0]
+        with relevance_rules(self.hooked.model):
+            return torch.autograd.grad(self.score(side, objective, edits), share)[0]
 
     def path(self, row: dict[str, Any], side: int) -> Intervention:
         """Wang et al.'s path patching, with the feed-forward blocks held too."""

@@ -122,6 +122,27 @@ class Interventions(Case):
         rows = self.measure("lens")["results"]
         self.assert_rows(rows, lambda row: self.mean(row, lambda pair: pair.lens(row, "logit-difference")))
 
+    def test_attribution_measures_both_ends_of_its_ranking_exactly(self) -> None:
+        both, estimated = (
+            {
+                (row["direction"], row["name"]): row
+                for row in self.measure("patch", "--by=neuron", *flags)["results"]
+            }
+            for flags in (["--method=both"], [])
+        )
+        for direction in ("denoise", "noise"):
+            keys = sorted(
+                (key for key in both if key[0] == direction), key=lambda key: both[key]["attribution"]
+            )
+            for place, key in enumerate(keys):
+                is_exact = place < 12 or place >= len(keys) - 12
+                self.assertEqual("error" in estimated[key], is_exact)
+                self.assertAlmostEqual(
+                    estimated[key]["effect"],
+                    both[key]["effect" if is_exact else "attribution"],
+                    delta=TOLERANCE,
+                )
+
     def test_chosen_heads_together(self) -> None:
         report = self.measure("patch", "--head=L0H1,L1H0,L2H1", "--site=head_outputs")
         self.assertEqual({row["name"] for row in report["results"]}, {"L0H1", "L1H0", "L2H1"})
@@ -177,6 +198,49 @@ class PreNorm(Interventions):
                 silent = [row["effect"] for row in rows if row["name"] == "L1H0"]
                 self.assertLess(max(map(abs, silent)), 1e-5)
                 self.assertGreater(max(abs(row["effect"]) for row in rows if row["name"] == "L1H1"), 1e-3)
+
+    def test_no_outcome_is_counted_twice(self) -> None:
+        def untouched(correct: list[str]) -> Any:
+            self.use(PROMPTS, (correct, [" u"]))
+            return self.measure("lens", "--objective=probability-difference")["untouched"]
+
+        alone = untouched([" x"])
+        for correct in ([" x", " x y"], [" x y", " x w", " x"]):
+            self.assertEqual(untouched(correct), alone)
+        for answers in (([" x"], [" x y"]), ([" x y"], [" u", " x"])):
+            self.use(PROMPTS, answers)
+            self.assertIn(
+                "One begins with the other", self.error(self.tiny.folder, "lens", "--pairs=pairs.jsonl")
+            )
+
+    def test_copies_of_a_pair_do_not_narrow_an_interval(self) -> None:
+        def intervals(copies: int) -> Tensor:
+            self.use((PROMPTS + EVEN[1:]) * copies)
+            reports = [self.measure(command, "--by=head") for command in ("patch", "ablate", "lens")]
+            rows = [row for report in reports for row in [*report["results"], report["untouched"]["clean"]]]
+            circuit = self.measure("circuit", "--edges=20")
+            rows += [circuit["kl"], circuit["empty_kl"]]
+            return torch.tensor([[row["low"] or 0, row["high"] or 0] for row in rows])
+
+        torch.testing.assert_close(intervals(30), intervals(1), atol=TOLERANCE, rtol=10 * TOLERANCE)
+
+    def test_a_position_is_labelled_with_what_all_its_prompts_share(self) -> None:
+        self.use(
+            [
+                ("a b c", "d b c", "a"),
+                ("e b f", "g b f", "e"),
+                ("h b i", "j b i", "h"),
+                ("k b l m", "n b l m", "k"),
+            ]
+        )
+        rows = self.measure("ablate", "--site=residual", "--by=position", "--with=zero")["results"]
+        found = {(row["position"], row["token"], row["pairs"]) for row in rows}
+        self.assertEqual(found, {(1, None, 4), (2, "Ġb", 4), (3, None, 4), (4, "Ġm", 1)})
+        weighted = [row["effect"] * row["pairs"] for row in rows]
+        self.assertEqual(weighted, sorted(weighted))
+        [figure] = self.folder.rglob("*.svg")
+        for label in ("1 &lt;cue&gt;", "2 b", "3 &lt;varies&gt;", "4 m (n=1)"):
+            self.assertIn(label, figure.read_text())
 
     def test_intervals_match_scipy_over_several_batches(self) -> None:
         draw = random.Random(1)

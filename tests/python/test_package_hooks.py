@@ -15,18 +15,17 @@ from safetensors.torch import load_file
 from tiny_models import Case
 
 TEXTS = ["a b c d e", "f g"]
-# TransformerLens's name for each site, and whether it puts positions before heads.
-HOOKS = {
-    "queries": ("attn.hook_q", True),
-    "keys": ("attn.hook_k", True),
-    "values": ("attn.hook_v", True),
-    "pattern": ("attn.hook_pattern", False),
-    "head_outputs": ("attn.hook_z", True),
-    "attention_output": ("hook_attn_out", False),
-    "neurons": ("mlp.hook_post", False),
-    "feed_forward_output": ("hook_mlp_out", False),
-    "residual": ("hook_resid_post", False),
-}
+SITES = [
+    "queries",
+    "keys",
+    "values",
+    "pattern",
+    "head_outputs",
+    "attention_output",
+    "neurons",
+    "feed_forward_output",
+    "residual",
+]
 
 
 def close(found: torch.Tensor, expected: torch.Tensor) -> None:
@@ -34,30 +33,26 @@ def close(found: torch.Tensor, expected: torch.Tensor) -> None:
 
 
 class Hooks(Case):
-    def test_every_site_is_read_and_changed_as_in_transformers_under_both_names(self) -> None:
+    def test_every_site_is_read_and_changed_as_in_transformers(self) -> None:
         for kind in ["GPT2LMHeadModel", "GPTNeoXForCausalLM", "LlamaForCausalLM", "BertForMaskedLM"]:
             tiny = self.make(kind)
             model, reference = li.load(tiny.folder), Hooked(tiny.model)
             ids = tiny.tokenizer(TEXTS[0], return_tensors="pt").input_ids
-            for site, (hook, is_turned) in HOOKS.items():
+            for site in SITES:
                 # The reference sees queries and keys after their rotation, and we before it.
                 is_rotated = site in ("queries", "keys") and kind[:4] in ("GPTN", "Llam")
                 with self.subTest(kind=kind, site=site):
                     reference.edits = {}
                     plain = tiny.model(ids).logits
-                    ours, theirs = f"layer2.{site}", f"blocks.1.{hook}"
-                    logits, cache = model.run_with_cache(TEXTS[0], [ours, theirs])
+                    name = f"layer2.{site}"
+                    logits, cache = model.run_with_cache(TEXTS[0], name)
                     close(logits, plain)
                     if not is_rotated:
-                        close(cache[ours][0], reference.seen[site, 2])
-                    self.assertTrue(
-                        cache[theirs].equal(cache[ours].transpose(1, 2) if is_turned else cache[ours])
-                    )
+                        close(cache[name][0], reference.seen[site, 2])
                     reference.edits = {(site, 2): lambda x: x * 0.5}
                     halved = tiny.model(ids).logits
                     self.assertGreater((halved - plain).abs().max(), 1e-3)
-                    for name in (ours, theirs):
-                        close(model.run_with_hooks(TEXTS[0], {name: lambda x: x * 0.5}), halved)
+                    close(model.run_with_hooks(TEXTS[0], {name: lambda x: x * 0.5}), halved)
 
     def test_padded_batches_and_every_head_give_the_logits_of_transformers(self) -> None:
         kinds = [
@@ -104,8 +99,38 @@ class Hooks(Case):
         self.assertFalse(expected.equal(plain))
         close(model.run_with_hooks(TEXTS[0], fwd_hooks=[("hook_z", silence)]), expected)
         self.assertTrue(model.run_with_hooks(TEXTS[0], {"residual": lambda x: None}).equal(plain))
-        with self.assertWarnsRegex(li.ResultWarning, "padded on the right"):
-            model(TEXTS)
+
+    def test_by_default_a_decoder_ends_together_and_an_encoder_starts_together(self) -> None:
+        for kind, position in [("GPT2LMHeadModel", -1), ("LlamaForCausalLM", -1), ("BertForMaskedLM", 0)]:
+            model = li.load(self.make(kind).folder)
+            alone = torch.cat([model(text)[:, position] for text in TEXTS])
+            for inputs in (TEXTS, model.tokenize(TEXTS)):
+                close(model(inputs)[:, position], alone)
+
+    def test_positions_and_token_types_are_used_as_in_transformers(self) -> None:
+        ids = torch.tensor([[5, 6, 7, 8], [9, 8, 7, 6]])
+        positions = {"position_ids": torch.tensor([[3, 4, 9, 20]]), "attention_mask": torch.ones_like(ids)}
+        types = {"token_type_ids": torch.tensor([[0, 0, 1, 1], [0, 1, 1, 1]])}
+        for kind, extras in {
+            "GPT2LMHeadModel": [positions, types, {"token_type_ids": 0 * ids}],
+            "LlamaForCausalLM": [positions],
+            "RobertaForMaskedLM": [positions],
+            "BertForMaskedLM": [positions, types],
+        }.items():
+            tiny = self.make(kind)
+            model = li.load(tiny.folder)
+            for extra in extras:
+                expected = tiny.model(ids, **extra).logits
+                self.assertGreater((expected - model(ids)).abs().max(), 0.01)
+                close(model({"input_ids": ids, "labels": ids, **extra}), expected)
+        model = li.load(self.make("LlamaForCausalLM").folder)
+        for words, extra in {
+            "no token types": types,
+            "no position 64": {"position_ids": [61, 62, 63, 64]},
+            "packed into one row": {"position_ids": [0, 1, 0, 1]},
+            "has input_ids, inputs_embeds": {"inputs_embeds": torch.zeros(2, 4, 16)},
+        }.items():
+            self.assertRaisesRegex(li.UsageError, words, model, {"input_ids": ids, **extra})
 
     def test_gradients_reach_what_a_hook_brings_in(self) -> None:
         tiny = self.make("GPT2LMHeadModel")

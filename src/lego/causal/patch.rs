@@ -1,6 +1,6 @@
 //! Activation patching by clause, role or head.
 
-use ndarray::{Array2, aview1};
+use ndarray::Array2;
 use serde::Serialize;
 
 use super::{
@@ -10,7 +10,7 @@ use super::{
 use crate::{
     Result,
     causal::{
-        Direction, Method,
+        Direction, Method, extremes,
         run::{Reach, needed_sites},
     },
     error::require,
@@ -27,9 +27,9 @@ pub struct PatchRow {
     pub layer: usize,
     /// The clause, role or head; `all` in a sweep over layers alone.
     pub patched: String,
-    /// The exact effect.
+    /// The exact effect. Under attribution, only the rows with the highest and the lowest estimates have one.
     pub effect: Option<f64>,
-    /// The gradient's estimate of it.
+    /// The estimate of it by attribution.
     pub attribution: Option<f64>,
     /// The estimate minus the exact effect.
     pub error: Option<f64>,
@@ -55,47 +55,56 @@ pub fn patch(
         selection.split(by, config)?
     };
     let needed = needed_sites(encoder.model(), sites, Reach::Total);
-    let mut rows = Vec::new();
-    for &direction in &pairs.directions {
-        let (mut exact, mut gap) = (Array2::<f64>::zeros((sites.len(), cells.len())), 0.0);
-        let mut estimate = exact.clone();
+    // Each effect as a share of the gap, `[site, cell]`: estimated everywhere, or exact where `is_chosen` and else 0.
+    let sweep = |direction, is_chosen: Option<&Array2<bool>>| -> Result<Array2<f64>> {
+        let (mut sums, mut gap) = (Array2::<f64>::zeros((sites.len(), cells.len())), 0.0);
         for batches in pairs.chunks(subject, direction)? {
             let contrast = Contrast::new(encoder, batches?, pairs.target, &needed)?;
             gap += contrast.gap;
-            let gradients = if method == Method::Exact {
-                Vec::new()
-            } else {
-                contrast.run.gradients(sites, &contrast.scorer)?
-            };
+            let gradients = is_chosen
+                .is_none()
+                .then(|| contrast.run.relevance_gradients(sites, &contrast.scorer))
+                .transpose()?;
             for (index, &site) in sites.iter().enumerate() {
-                let pieces = Selection::cells(
-                    cells.iter().map(|(_, piece)| piece),
-                    site,
-                    &contrast.batch,
-                    config.model.heads,
-                )?;
+                let chosen = Vec::from_iter(
+                    (0..cells.len()).filter(|&cell| is_chosen.is_none_or(|is| is[[index, cell]])),
+                );
+                if chosen.is_empty() {
+                    continue;
+                }
+                let pieces = chosen.iter().map(|&cell| &cells[cell].1);
+                let pieces = Selection::cells(pieces, site, &contrast.batch, config.model.heads)?;
                 let source = contrast.source(site)?;
-                if method != Method::Attribution {
-                    exact.row_mut(index).scaled_add(1.0, &aview1(&contrast.changes(&pieces, &source)?));
-                }
-                if let Some(gradient) = gradients.get(index) {
-                    let products = source.f_sub(&contrast.run.activations.get(site)?)?.f_mul(gradient)?;
-                    estimate.row_mut(index).scaled_add(1.0, &aview1(&over_pairs(&pieces.sums(&products)?)?));
-                }
+                let changes = match &gradients {
+                    Some(gradients) => {
+                        let products =
+                            source.f_sub(&contrast.run.activations.get(site)?)?.f_mul(&gradients[index])?;
+                        over_pairs(&pieces.sums(&products)?)?
+                    }
+                    None => contrast.changes(&pieces, &source)?,
+                };
+                chosen.into_iter().zip(changes).for_each(|(cell, change)| sums[[index, cell]] += change);
             }
         }
-        let gap = checked_gap(gap, pairs)?;
-        rows.extend(exact.indexed_iter().map(|((site, cell), exact)| {
-            let effect = (method != Method::Attribution).then(|| exact / gap);
-            let attribution = (method != Method::Exact).then(|| estimate[[site, cell]] / gap);
-            let error = attribution.zip(effect).map(|(attribution, effect)| attribution - effect);
+        Ok(sums / checked_gap(gap, pairs)?)
+    };
+    let mut rows = Vec::new();
+    for &direction in &pairs.directions {
+        let estimates = (method != Method::Exact).then(|| sweep(direction, None)).transpose()?;
+        let mut is_exact = Array2::from_elem((sites.len(), cells.len()), method != Method::Attribution);
+        for index in extremes(&Vec::from_iter(estimates.iter().flatten().copied())) {
+            is_exact[[index / cells.len(), index % cells.len()]] = true;
+        }
+        rows.extend(sweep(direction, Some(&is_exact))?.indexed_iter().map(|((site, cell), &exact)| {
+            let effect = is_exact[[site, cell]].then_some(exact);
+            let attribution = estimates.as_ref().map(|estimates| estimates[[site, cell]]);
             PatchRow {
                 direction,
                 layer: sites[site].layer(),
                 patched: cells[cell].0.clone(),
                 effect,
                 attribution,
-                error,
+                error: attribution.zip(effect).map(|(attribution, effect)| attribution - effect),
             }
         }));
     }
