@@ -102,6 +102,9 @@ impl Arguments {
         let names = Vec::from_iter([&models[0], &models[models.len() - 1]].map(|model| short_name(model)));
         let file = self.out.named_after(call, &["top", "threads", "view"], "diff", &names.join("-to-"))?;
         if models.len() == 2 && !self.row.are_given() {
+            // On chains, the snapshots tell whether there is a new skill.
+            let has_costs = old.is_none() || self.new_text_file.is_some() || self.new_pairs.is_some();
+            self.out.check(5 + usize::from(!self.quick) + 2 * usize::from(has_costs))?;
             return match old {
                 Some(old) => self.on_text(call, [&models[0], &models[1]], old, file),
                 None => self.on_chains(call, [&models[0], &models[1]], file),
@@ -114,6 +117,7 @@ impl Arguments {
                 "weights are restored between two models, not along a row; give just two".into(),
             ));
         }
+        self.out.check(3 + usize::from(self.row.circuit.is_some()))?;
         self.follow(call, &models, old, file)
     }
 

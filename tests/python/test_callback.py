@@ -86,8 +86,11 @@ class Callback(Case):
         tiny = self.make("GPT2LMHeadModel")
         tiny.model.generation_config.temperature = 0.5
         self.assertRaises(ValueError, tiny.model.generation_config.save_pretrained, self.folder / "config")
-        with self.assertWarnsRegex(li.ResultWarning, "temperature"):
-            self.assertEqual(self.trainer(tiny, [li.AttentionCallback(TEXTS)]).train().global_step, 6)
+        callback = li.AttentionCallback(TEXTS)
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            self.assertEqual(self.trainer(tiny, [callback]).train().global_step, 6)
+        was_told = any("could not record" in str(warning.message) for warning in caught)
+        self.assertEqual(was_told, callback.last is None)
 
     def test_sharded_weights_and_wrong_arguments_are_refused_before_the_first_step(self) -> None:
         tiny = self.make("GPT2LMHeadModel")

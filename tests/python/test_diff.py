@@ -306,6 +306,12 @@ class Diff(Case):
         self.assertIn("diverged: the model gives NaN", self.refusal(folder, "diverged"))
         self.assertNotIn("1 of 3", self.refusal(folder, fine, "mistyped"))
 
+    def test_a_panel_that_the_figure_cannot_have_is_refused_before_a_model_is_opened(self) -> None:
+        (self.folder / "old.txt").write_text("a b c")
+        for flags, last, beyond in [([], "F", "G"), (["--quick"], "E", "F"), (["--follow"], "C", "D")]:
+            self.assertIn("no panel", self.refusal("missing", "missing", *flags, f"--panels={beyond}"))
+            self.assertIn("missing", self.refusal("missing", "missing", *flags, f"--panels={last}"))
+
     def test_ctrl_c_while_the_repair_is_written_leaves_no_unfinished_folder(self) -> None:
         # A long table of positions makes the writing slow, and nothing else.
         folder = self.make("GPT2LMHeadModel", max_position_embeddings=2**19).folder
