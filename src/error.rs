@@ -2,18 +2,21 @@
 
 use std::path::{Path, PathBuf};
 
+use crate::printable::{line, lines, message};
+
 /// The result of anything in this crate that can fail.
 pub type Result<T> = std::result::Result<T, Error>;
 
 /// What went wrong. Each message names the cause and, where there is one, the remedy.
+/// Control characters in it are spelled out.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
     /// The request itself is wrong: an unknown name, a value out of range, a malformed chain.
-    #[error("{0}")]
+    #[error("{}", message(.0))]
     Usage(String),
     /// The operating system refused to read or write a file.
-    #[error("{}: {source}", path.display())]
+    #[error("{}: {source}", line(path.display()))]
     Io {
         /// The file or folder.
         path: PathBuf,
@@ -21,7 +24,7 @@ pub enum Error {
         source: std::io::Error,
     },
     /// A file does not hold what it should.
-    #[error("{}: {problem}", path.display())]
+    #[error("{}: {}", line(path.display()), message(problem))]
     File {
         /// The file or folder.
         path: PathBuf,
@@ -29,7 +32,7 @@ pub enum Error {
         problem: String,
     },
     /// Another process is writing the run.
-    #[error("{}: another process is training this run; wait for it, or choose another folder", .0.display())]
+    #[error("{}: another process is training this run; wait for it, or choose another folder", line(.0.display()))]
     Busy(PathBuf),
     /// The loss or the weights stopped being finite.
     #[error(
@@ -41,10 +44,10 @@ pub enum Error {
         step: u64,
     },
     /// libtorch reported a failure.
-    #[error("libtorch: {0}")]
+    #[error("libtorch: {}", lines(.0))]
     Torch(String),
     /// A valid request could not be carried out.
-    #[error("{0}")]
+    #[error("{}", message(.0))]
     Failed(String),
 }
 

@@ -26,6 +26,7 @@ pub mod model;
 mod names;
 pub mod observe;
 mod paper;
+mod printable;
 pub mod prompts;
 mod random;
 mod released;

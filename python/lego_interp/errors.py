@@ -42,4 +42,5 @@ def warn(messages: Iterable[str]) -> None:
     while _getframe(level - 1).f_code.co_filename.startswith(package):
         level += 1
     for message in messages:
-        warnings.warn(message, ResultWarning, stacklevel=level)
+        shown = "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in message)
+        warnings.warn(shown, ResultWarning, stacklevel=level)

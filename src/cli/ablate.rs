@@ -1,6 +1,7 @@
 use crate::{
-    Result,
-    causal::{Ablation, Edge, EdgeRule, Unit, ablate, cut_edges},
+    Error, Result,
+    causal::{Ablation, Edge, EdgeRule, Unit, ablate, cut_edges, resample_edges},
+    lego::causal::resamples_edges,
 };
 use serde_json::json;
 
@@ -26,14 +27,15 @@ pub struct Arguments {
     /// residual_mid, neurons, feed_forward_output or residual
     #[arg(long, default_value = "head_outputs")]
     site: String,
-    /// What replaces the activation: zero, mean or resample
+    /// What replaces the activation: zero, mean or resample. Edges take zero or resample, and by default
+    /// resample on five tokens a clause
     #[arg(long, default_value = "mean")]
     with: Ablation,
     /// Cut these edges instead: own, previous, next, first or back-K, joined by commas
-    #[arg(long, value_name = "EDGES", value_delimiter = ',', conflicts_with_all = ["site", "with", "keep", "pairs"])]
+    #[arg(long, value_name = "EDGES", value_delimiter = ',', conflicts_with_all = ["site", "keep", "pairs"])]
     cut: Vec<Edge>,
     /// Cut all edges but these
-    #[arg(long, value_name = "EDGES", value_delimiter = ',', conflicts_with_all = ["site", "with", "pairs"])]
+    #[arg(long, value_name = "EDGES", value_delimiter = ',', conflicts_with_all = ["site", "pairs"])]
     keep: Vec<Edge>,
     /// Also ablate each layer, clause, role or head alone; with --pairs, each layer, head, position, span or
     /// neuron, and by default what suits the site
@@ -62,13 +64,25 @@ impl Arguments {
         };
         let selection =
             self.selection.of(if rule.is_some() { "scores" } else { &self.site }, subject.config())?;
-        let name = rule.as_ref().map_or_else(
-            || format!("{} {}", self.with, self.site.trim().to_lowercase()),
-            EdgeRule::to_string,
-        );
+        let resamples = match call.typed.has("with").then_some(self.with) {
+            Some(Ablation::Mean) if rule.is_some() => {
+                return Err(Error::Usage("an edge has no mean; give --with zero or --with resample".into()));
+            }
+            Some(with) => with == Ablation::Resample,
+            None => resamples_edges(subject.config()),
+        };
+        let name = match &rule {
+            Some(rule) if resamples => format!("{rule} by resampling"),
+            Some(rule) => rule.to_string(),
+            None => format!("{} {}", self.with, self.site.trim().to_lowercase()),
+        };
         let mut report =
             self.report.begin(call, "ablate", &name.replace(',', "").replace(' ', "-"), &subject)?;
         let (rows, method) = match &rule {
+            Some(rule) if resamples => (
+                resample_edges(&subject, rule, &selection, Some(by), inputs)?,
+                "A cut edge leads to a chain with the same letters and order, but other values. The control cuts as many from each clause, at random.",
+            ),
             Some(rule) => (
                 cut_edges(&subject, rule, &selection, Some(by), inputs)?,
                 "Attention is renormalised over the edges that are left. The control cuts as many from each clause, at random.",

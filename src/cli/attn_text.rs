@@ -11,6 +11,7 @@ use crate::{
     },
     model::{Part, Site},
     observe::{HeadRow, TextAttention, TextReport},
+    printable,
 };
 use serde_json::json;
 
@@ -150,7 +151,7 @@ impl TextOptions {
             "{}\nTokens of text {}: {}\n{}",
             console::style(heading).bold(),
             self.show,
-            shown.tokens.join(" "),
+            printable::line(shown.tokens.join(" ")),
             tidy(&table)
         )];
         lines.extend(attn.save.iter().map(|file| format!("Wrote the capture to {}", file.display())));

@@ -6,6 +6,7 @@ use clap::{ArgMatches, Command, parser::ValueSource};
 use sha2::{Digest, Sha256};
 
 use super::path_flags::PathFlags;
+use crate::store::places;
 
 /// Flags that change nothing in a figure.
 const OUTPUT_FLAGS: [&str; 5] = ["json", "numbers", "out", "save", "sites"];
@@ -32,7 +33,10 @@ impl Typed {
             let values: Vec<OsString> = matches.get_raw(id)?.map(OsString::from).collect();
             let is_default = matches.value_source(id) == Some(ValueSource::DefaultValue)
                 || values.iter().eq(argument.get_default_values().iter().map(|value| value.as_os_str()));
-            (!is_default).then(|| (argument.get_long().unwrap_or(id).to_owned(), values))
+            // Unless its method is typed, `patch` chooses one that suits the sweep.
+            let decides = (name, id) == ("patch", "method")
+                && matches.value_source(id) == Some(ValueSource::CommandLine);
+            (!is_default || decides).then(|| (argument.get_long().unwrap_or(id).to_owned(), values))
         });
         let ids =
             matches.ids().filter(|id| matches.value_source(id.as_str()) == Some(ValueSource::CommandLine));
@@ -64,6 +68,10 @@ impl Typed {
 /// Whether a model's bare name leads to it. `a/run` and `b/run` need more than their name.
 fn is_known_by_name(model: &Path) -> bool {
     let name = Path::new(model.file_name().unwrap_or_default());
+    if let Some(on_hub) = name.to_str().and_then(|name| name.strip_prefix("hf:")) {
+        // Default names leave `hf:` out, so `hf:gpt2` must be told from a folder `gpt2`.
+        return model == name && !places(on_hub.as_ref()).iter().any(|place| place.exists());
+    }
     let found = name.canonicalize().or_else(|_| Path::new("checkpoints").join(name).canonicalize());
     model == name || found.is_ok_and(|found| model.canonicalize().is_ok_and(|model| model == found))
 }

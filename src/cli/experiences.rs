@@ -39,7 +39,7 @@ impl Arguments {
             return print(config.map_err(|error| Error::Failed(error.to_string()))?.trim_end());
         }
         let rows = found.into_iter().map(|one| [one.elements, one.relations].concat());
-        print(format!("Elements: {}", group.names().join(", ")))?;
+        print(format!("Elements: {}", crate::printable::line(group.names().join(", "))))?;
         print(grid(["element", "other element", "stays by", "swaps by"], rows))
     }
 }

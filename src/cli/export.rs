@@ -1,6 +1,6 @@
 use std::path::PathBuf;
 
-use crate::{Result, store::export};
+use crate::{Result, printable, store::export};
 
 use super::{
     options::{Json, SnapshotOptions},
@@ -25,7 +25,12 @@ impl Arguments {
         let run = self.snapshot.run()?;
         let snapshot = run.snapshot(self.snapshot.pick())?;
         let files = export(&run, snapshot, &self.out)?;
-        note(format!("Exported {}, snapshot {} (step {}).", run.name(), snapshot.label, snapshot.step));
+        note(format!(
+            "Exported {}, snapshot {} (step {}).",
+            printable::line(run.name()),
+            snapshot.label,
+            snapshot.step
+        ));
         print_files(&files, self.json.json)
     }
 }

@@ -31,14 +31,16 @@ impl FigureOut {
         command: &str,
         name: &str,
     ) -> Result<FigureFile> {
-        let default = || format!("figures/{command}/{name}{}.svg", call.typed.suffix(flags)).into();
-        let path = self.out.clone().unwrap_or_else(default);
+        let default =
+            |flags: &[&str]| format!("figures/{command}/{name}{}.svg", call.typed.suffix(flags)).into();
+        let path = self.out.clone().unwrap_or_else(|| default(flags));
+        let whole_path = default(&[flags, &["panels"]].concat());
         self.manuscript.presentation()?;
         let was_asked_for = self.out.is_some() || self.manuscript.is_given();
         if was_asked_for && call.host.is_none() {
             call.typed.paths.protecting_inputs().check(&path, OutputKind::Figure)?;
         }
-        Ok(FigureFile { path, was_asked_for, manuscript: self.manuscript.clone() })
+        Ok(FigureFile { path, whole_path, was_asked_for, manuscript: self.manuscript.clone() })
     }
 
     /// [`FigureOut::named_after`] for a run's snapshot, whose name comes first.
@@ -71,6 +73,8 @@ impl FigureOut {
 
 pub struct FigureFile {
     path: PathBuf,
+    /// Where all panels go if one that was chosen turns out not to exist.
+    whole_path: PathBuf,
     was_asked_for: bool,
     manuscript: Manuscript,
 }
@@ -79,6 +83,15 @@ impl FigureFile {
     /// Writes the figure, and returns its files. Unless a flag asked for it, a failure is only a warning, so that
     /// the command still gives its numbers.
     pub fn save(&self, figure: Result<Figure>) -> Result<Vec<PathBuf>> {
+        if let Ok(figure) = &figure
+            && let Some(whole) = self.manuscript.without_bad_panels(figure)
+            && whole.save(figure, &self.whole_path).is_ok()
+        {
+            note(format!(
+                "warning: --panels does not fit, so all panels are in {}",
+                self.whole_path.display()
+            ));
+        }
         let (files, warning) = match figure.and_then(|figure| self.manuscript.save(&figure, &self.path)) {
             Err(error) if !self.was_asked_for => {
                 (Vec::new(), Some(format!("no figure was written: {error}")))

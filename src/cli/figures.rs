@@ -13,6 +13,7 @@ use crate::{
 };
 
 use super::{
+    call::Call,
     manuscript::Manuscript,
     options::{Analyses, Json},
     output::{note, print_files},
@@ -26,7 +27,7 @@ pub struct Arguments {
     /// Figures, runs that were analysed, or studies [default: all whose tables are there]
     #[arg(value_name = "NAME")]
     names: Vec<String>,
-    /// The folder to write to
+    /// The folder to write to; unless it is given, each name ends with any flags that change the figure
     #[arg(long, value_name = "DIR", default_value = "figures")]
     out: PathBuf,
     /// svg, png or pdf; several may be joined by commas
@@ -62,7 +63,7 @@ impl Arguments {
         })
     }
 
-    pub fn run(self) -> Result<()> {
+    pub fn run(self, call: &Call<'_>) -> Result<()> {
         let (analyses, _) = (&self.analyses.analyses, self.manuscript.presentation()?);
         let known = figure::names(analyses, self.preset);
         let (mut names, mut studies) = (Vec::new(), Vec::new());
@@ -91,7 +92,13 @@ impl Arguments {
         for study in studies {
             drawn.extend(study.usual_figures()?);
         }
-        let (mut files, mut failures) = (Vec::new(), Vec::new());
+        // A cropped figure, or one of other tables, must not replace the usual one unasked.
+        let suffix = if call.typed.has("out") {
+            String::new()
+        } else {
+            call.typed.suffix(&["names", "format", "preset"])
+        };
+        let (mut planned, mut failures) = (Vec::new(), Vec::new());
         for (name, figure) in drawn {
             // One study's damaged tables should not cost the other figures.
             let Ok(figure) =
@@ -100,14 +107,19 @@ impl Arguments {
                 continue;
             };
             for format in &self.format {
-                let path = tables_folder(&self.out, self.preset).join(format!("{name}.{format}"));
-                let (written, warning) = self.manuscript.save(&figure, &path)?;
-                warning.into_iter().for_each(|warning| note(format!("warning: {warning}")));
-                files.extend(Vec::from_iter(written.into_iter().filter(|file| !files.contains(file))));
+                let path = tables_folder(&self.out, self.preset).join(format!("{name}{suffix}.{format}"));
+                self.manuscript.check(&figure, &path)?;
+                planned.push((figure.clone(), path));
             }
         }
+        let mut files = Vec::new();
+        for (figure, path) in planned {
+            let (written, warning) = self.manuscript.save(&figure, &path)?;
+            warning.into_iter().for_each(|warning| note(format!("warning: {warning}")));
+            files.extend(Vec::from_iter(written.into_iter().filter(|file| !files.contains(file))));
+        }
         print_files(&files, self.json.json)?;
-        if failures.is_empty() { Ok(()) } else { Err(Error::Failed(failures.join("\n"))) }
+        if failures.is_empty() { Ok(()) } else { Err(Error::Failed(failures.join("\n  "))) }
     }
 }
 

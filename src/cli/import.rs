@@ -4,6 +4,7 @@ use crate::{
     Result,
     config::ConfigBuilder,
     inspect::Subject,
+    printable,
     store::{Import, Pick, Run},
 };
 use serde_json::json;
@@ -84,7 +85,7 @@ impl Arguments {
         imported.commit.iter().try_for_each(|commit| print(format!("From commit {commit}")))?;
         for (what, unused) in [("tensors", &imported.unused_tensors), ("labels", &imported.unused_labels)] {
             if !unused.is_empty() {
-                print(format!("Unused {what}: {}", unused.join(", ")))?;
+                print(format!("Unused {what}: {}", printable::line(unused.join(", "))))?;
             }
         }
         match imported.is_run {
@@ -97,6 +98,6 @@ impl Arguments {
                 "Its labels name no elements, so it takes only text; if it is a LEGO classifier, give --labels.",
             ),
         }
-        print(format!("Saved in {}", self.out.display()))
+        print(format!("Saved in {}", printable::line(self.out.display())))
     }
 }

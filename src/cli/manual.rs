@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use crate::{Error, Result};
+use crate::{Error, Result, printable};
 use clap::Command;
 
 use super::output::print;
@@ -37,6 +37,6 @@ impl Man {
         let written =
             std::fs::create_dir_all(&self.out).and_then(|()| clap_mangen::generate_to(program, &self.out));
         written.map_err(|source| Error::Io { path: self.out.clone(), source })?;
-        print(format!("Wrote the pages into {}", self.out.display()))
+        print(format!("Wrote the pages into {}", printable::line(self.out.display())))
     }
 }

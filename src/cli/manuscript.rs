@@ -96,11 +96,25 @@ impl Manuscript {
         self.numbers || self.presentation().is_ok_and(|presentation| presentation != Presentation::default())
     }
 
+    /// The same flags without `--panels`, if that names a panel which the figure lacks.
+    pub fn without_bad_panels(&self, figure: &Figure) -> Option<Self> {
+        let chosen = Presentation { panels: self.panels.clone(), ..Presentation::default() };
+        figure.presented(&chosen).is_err().then(|| Self { panels: Vec::new(), ..self.clone() })
+    }
+
+    /// Refuses flags that do not fit the figure, and files that may not be written.
+    pub fn check(&self, figure: &Figure, path: &Path) -> Result<()> {
+        figure.presented(&self.presentation()?)?;
+        let mut outputs = Outputs::default();
+        outputs.add(path, OutputKind::Figure)?;
+        if self.numbers { outputs.add(numbers_file(path), OutputKind::Table) } else { Ok(()) }
+    }
+
     /// Returns the figure's file, and after it any file of numbers; and any warning.
     pub fn save(&self, figure: &Figure, path: &Path) -> Result<(Vec<PathBuf>, Option<String>)> {
+        self.check(figure, path)?;
         let (figure, mut files) = (figure.presented(&self.presentation()?)?, vec![path.to_owned()]);
         files.extend(self.numbers.then(|| numbers_file(path)));
-        files[1..].iter().try_for_each(|numbers| Outputs::default().check(numbers, OutputKind::Table))?;
         let warning = figure.save_with_warning(path)?;
         files[1..].iter().try_for_each(|numbers| write_table(numbers, &figure.numbers()))?;
         Ok((files, warning))

@@ -60,7 +60,7 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use default_name::Typed;
 use outcome::Outcome;
 
-use crate::{Error, Result};
+use crate::{Error, Result, printable};
 
 /// Find out what algorithm a transformer learned: in a pretrained model, or in BERT and ALBERT on continual LEGO.
 #[derive(Parser)]
@@ -108,11 +108,13 @@ enum Command {
 /// The program.
 pub fn main() -> ExitCode {
     let mut program = Cli::command();
-    let matches = program.get_matches_mut();
+    let matches = program.try_get_matches_from_mut(std::env::args_os()).unwrap_or_else(|error| refuse(error));
     let call = Call { typed: Typed::of(&program, &matches), supplied: Supplied::default(), host: None };
-    let Cli { command } = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
-    match command
-        .run(&call)
+    let Cli { command } = Cli::from_arg_matches(&matches).unwrap_or_else(|error| refuse(error));
+    let saves_when_stopped = matches!(command, Command::Train(_) | Command::Study(_) | Command::StudyTask(_));
+    let listening = if saves_when_stopped { Ok(()) } else { signals::clean_up_when_stopped() };
+    match listening
+        .and_then(|()| command.run(&call))
         .and_then(|outcome| outcome.map_or(Ok(()), |outcome| outcome.deliver(call.typed.has("json"))))
     {
         Ok(()) => ExitCode::SUCCESS,
@@ -122,6 +124,14 @@ pub fn main() -> ExitCode {
             ExitCode::from(if matches!(error, Error::Usage(_)) { 2 } else { 1 })
         }
     }
+}
+
+/// Prints clap's message and exits. The message quotes what was typed, so it is made again from printable arguments.
+fn refuse(error: clap::Error) -> ! {
+    let arguments =
+        Vec::from_iter(std::env::args_os().map(|argument| argument.to_string_lossy().into_owned()));
+    let shown = Vec::from_iter(arguments.iter().map(printable::line));
+    if shown == arguments { error } else { Cli::try_parse_from(shown).err().unwrap_or(error) }.exit()
 }
 
 impl Command {
@@ -152,7 +162,7 @@ impl Command {
             Self::Forgetting(command) => command.run(call).map(Some),
             Self::Diff(command) => command.run(call).map(Some),
             Self::Check(command) => command.run(call).map(Some),
-            Self::Figures(command) => printed(command.run()),
+            Self::Figures(command) => printed(command.run(call)),
             Self::Analyze(command) => printed(command.run()),
             Self::List(command) => printed(command.run()),
             Self::Sample(command) => printed(command.run()),

@@ -6,12 +6,13 @@ use serde_json::{Value, json};
 
 use super::{
     figure_out::FigureFile,
-    output::{note, print, print_json},
+    output::{note, print, print_json, with_only_our_styles},
 };
 use crate::{
     Error, Result,
     circuit::Circuit,
     figure::{Figure, Page, Viewer},
+    printable,
     store::{OutputKind, Outputs, write_file},
 };
 
@@ -39,7 +40,14 @@ pub struct Outcome {
 
 impl Outcome {
     pub(super) fn new(text: String, json: Value) -> Self {
-        Self { text, json, ..Self::default() }
+        // The text quotes these names and warnings. Only here can their line ends be told from those of its layout.
+        let fields = json.as_object().into_iter().flat_map(|fields| fields.values());
+        let quoted =
+            fields.chain(json["warnings"].as_array().into_iter().flatten()).filter_map(Value::as_str);
+        let mut quoted = Vec::from_iter(quoted.filter(|words| words.trim().contains(char::is_control)));
+        quoted.sort_by_key(|words| std::cmp::Reverse(words.len()));
+        let text = quoted.into_iter().fold(text, |text, words| text.replace(words, &printable::line(words)));
+        Self { text: with_only_our_styles(&text), json, ..Self::default() }
     }
 
     /// Writes the circuit as `circuit --save` does, if there is one; or else the report.
@@ -60,7 +68,7 @@ impl Outcome {
     /// Writes the page and the figure, and prints the results even if those cannot be written.
     pub(super) fn deliver(self, as_json: bool) -> Result<()> {
         let Self { text, mut json, figure, page, failure, figure_file, page_file, .. } = self;
-        let (mut lines, mut failures) = (vec![text], Vec::from_iter(failure));
+        let (mut lines, mut failures) = (Vec::new(), Vec::from_iter(failure));
         if let Some((page, path)) = page.zip(page_file) {
             let written = page.and_then(|page| Viewer::at(&path)?.write(&page));
             let bytes = written.map_err(|error| failures.push(error)).ok();
@@ -78,6 +86,7 @@ impl Outcome {
                 lines.push(format!("Wrote {what} to {}", path.display()));
             }
         }
+        let lines = Vec::from_iter([text].into_iter().chain(lines.into_iter().map(printable::line)));
         let printed = if as_json { print_json(&json) } else { print(lines.join("\n")) };
         let mut failures = failures.into_iter();
         let first = failures.next();

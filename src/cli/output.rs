@@ -2,17 +2,41 @@
 
 use std::{collections::BTreeSet, fmt::Display, io::Write, path::PathBuf, time::Duration};
 
-use crate::{Error, Result, analysis::Table, config::Config, inspect::About};
+use crate::{Error, Result, analysis::Table, config::Config, inspect::About, printable};
 use comfy_table::{CellAlignment, presets};
 use indicatif::{HumanDuration, ProgressBar, ProgressStyle};
 use serde::Serialize;
 
+/// Text with every control character spelled out, but for line ends and the styles that we use on a terminal.
+pub fn with_only_our_styles(text: &str) -> String {
+    let mut pieces = text.split('\x1b');
+    let mut shown = printable::lines(pieces.next().unwrap_or_default());
+    for piece in pieces {
+        shown += if console::colors_enabled() && starts_our_style(piece) { "\x1b" } else { "\\u001b" };
+        shown += &printable::lines(piece);
+    }
+    shown
+}
+
+/// Whether what follows an escape is bold, plain, or a colour of the terminal's heatmap.
+fn starts_our_style(sequence: &str) -> bool {
+    let is_color = |code: &str| {
+        let channels = code.strip_prefix("[38;2;").or(code.strip_prefix("[48;2;"));
+        channels.is_some_and(|channels| {
+            channels.split(';').map(|value| value.parse::<u8>().is_ok()).eq([true; 3])
+        })
+    };
+    sequence.split_once('m').is_some_and(|(code, _)| matches!(code, "[0" | "[1") || is_color(code))
+}
+
 pub fn print(text: impl Display) -> Result<()> {
-    writeln!(std::io::stdout(), "{text}")
+    writeln!(std::io::stdout(), "{}", with_only_our_styles(&text.to_string()))
         .map_err(|source| Error::Io { path: "standard output".into(), source })
 }
 
 pub fn note(text: impl Display) {
+    let text = text.to_string();
+    let text = if text.starts_with("warning: ") { printable::message(&text) } else { printable::lines(text) };
     // A closed standard error is no reason to stop.
     drop(writeln!(std::io::stderr(), "{text}"));
 }
@@ -39,9 +63,12 @@ pub fn grid<H: ToString>(
     header: impl IntoIterator<Item = H>,
     rows: impl IntoIterator<Item = Vec<String>>,
 ) -> String {
-    let rows: Vec<_> = rows.into_iter().collect();
+    let rows =
+        Vec::from_iter(rows.into_iter().map(|row| Vec::from_iter(row.into_iter().map(printable::line))));
     let mut table = comfy_table::Table::new();
-    table.load_style(presets::NOTHING).set_header(header.into_iter().map(|name| name.to_string()));
+    table
+        .load_style(presets::NOTHING)
+        .set_header(header.into_iter().map(|name| printable::line(name.to_string())));
     table.add_rows(rows.clone());
     for (index, column) in table.column_iter_mut().enumerate() {
         let numeric = |cell: &String| cell == "-" || cell.parse::<f64>().is_ok();
@@ -105,7 +132,7 @@ pub fn heading(about: &About, inputs: impl Display) -> String {
     let About { run, encoding, snapshot, step, aids, .. } = about;
     let line =
         format!("{run}: {}, {encoding} encoding, snapshot {snapshot} (step {step}), {inputs}", model(about));
-    let mut lines = vec![console::style(line).bold().to_string()];
+    let mut lines = vec![console::style(printable::line(line)).bold().to_string()];
     lines.extend((*aids != "none").then(|| format!("Trained with aids, which shape attention: {aids}")));
     lines.extend(about.warnings.iter().map(|warning| format!("Warning: {warning}")));
     lines.join("\n")
@@ -134,7 +161,7 @@ pub fn print_files_with(files: &[PathBuf], json: Option<serde_json::Value>) -> R
         let files: Vec<_> = files.iter().map(|file| file.to_string_lossy()).collect();
         return print_json(&merged([serde_json::json!({ "files": files }), more]));
     }
-    files.iter().try_for_each(|file| print(format!("Wrote {}", file.display())))
+    files.iter().try_for_each(|file| print(format!("Wrote {}", printable::line(file.display()))))
 }
 
 pub fn duration(seconds: f64) -> String {

@@ -11,8 +11,10 @@ use crate::{
 };
 
 /// What a flag writes; `None` for an input. `study` checks its own folders, since some of its modes only read them.
-fn kind_of(command: &str, flag: &str) -> Option<OutputKind> {
+fn kind_of(command: &str, flag: &str, matches: &ArgMatches) -> Option<OutputKind> {
+    let is_resumed = || matches.get_one::<PathBuf>("out").is_some_and(|run| run.join("run.toml").exists());
     Some(match (command, flag) {
+        ("train", "tensorboard") if !is_resumed() => OutputKind::NewEvents,
         ("view", "out") | (_, "view") => OutputKind::Page,
         ("import" | "export", "out") | ("diff", "save") => OutputKind::NewFolder,
         ("train" | "figures" | "man", "out") | ("analyze", "analyses") | (_, "tensorboard") => {
@@ -43,7 +45,7 @@ impl PathFlags {
             if argument.get_value_parser().type_id() != TypeId::of::<PathBuf>() {
                 continue;
             }
-            let kind = argument.get_long().and_then(|flag| kind_of(command.get_name(), flag));
+            let kind = argument.get_long().and_then(|flag| kind_of(command.get_name(), flag, matches));
             for path in matches.get_raw(argument.get_id().as_str()).into_iter().flatten().map(PathBuf::from) {
                 let Some(kind) = kind else {
                     paths.inputs.push(path);

@@ -9,10 +9,38 @@ use std::{
     time::Duration,
 };
 
-use crate::{Error, Result};
-use signal_hook::consts::{SIGINT, SIGTERM};
+use crate::{Error, Result, store::discard_unfinished};
+use signal_hook::{
+    consts::{SIGHUP, SIGINT, SIGTERM},
+    iterator::Signals,
+};
 
 use super::output::note;
+
+fn cannot_listen(error: std::io::Error) -> Error {
+    Error::Failed(format!("cannot listen for Ctrl-C: {error}"))
+}
+
+/// Whether the process was started with a signal ignored, as by `nohup` or as a script's background job.
+fn is_ignored(signal: i32) -> bool {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let mask =
+        status.lines().find_map(|line| u64::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());
+    mask.map_or(signal == SIGHUP, |mask| mask >> (signal - 1) & 1 == 1)
+}
+
+/// Lets Ctrl-C, SIGTERM and a closed terminal end the process as usual, once all that is half written is removed.
+pub fn clean_up_when_stopped() -> Result<()> {
+    let heeded = [SIGHUP, SIGINT, SIGTERM].into_iter().filter(|&signal| !is_ignored(signal));
+    let mut signals = Signals::new(heeded).map_err(cannot_listen)?;
+    thread::spawn(move || {
+        if let Some(signal) = signals.forever().next() {
+            discard_unfinished();
+            drop(signal_hook::low_level::emulate_default_handler(signal));
+        }
+    });
+    Ok(())
+}
 
 /// A flag that Ctrl-C and SIGTERM set. A second Ctrl-C ends the process at once.
 pub fn stop_flag() -> Result<Arc<AtomicBool>> {
@@ -20,7 +48,7 @@ pub fn stop_flag() -> Result<Arc<AtomicBool>> {
     signal_hook::flag::register_conditional_shutdown(SIGINT, 1, flag.clone())
         .and_then(|_| signal_hook::flag::register(SIGINT, flag.clone()))
         .and_then(|_| signal_hook::flag::register(SIGTERM, flag.clone()))
-        .map_err(|error| Error::Failed(format!("cannot listen for Ctrl-C: {error}")))?;
+        .map_err(cannot_listen)?;
     Ok(flag)
 }
 
@@ -40,6 +68,7 @@ impl PromptStop {
                 thread::sleep(Duration::from_millis(20));
             }
             note(format!("{}error: {message}", if console::user_attended_stderr() { "\n" } else { "" }));
+            discard_unfinished();
             // An ordinary exit would run libtorch's destructors under the threads that still use it.
             signal_hook::low_level::exit(1)
         });

@@ -12,6 +12,7 @@ use crate::{
     Result,
     figure::{Page, TextTimeline, Viewer},
     inspect::{Contents, Scope, Timeline},
+    printable,
     store::Run,
 };
 
@@ -108,7 +109,11 @@ impl Arguments {
         warnings.iter().for_each(|warning| call.note(format!("warning: {warning}")));
         let (mut lines, mut rows) = (Vec::new(), Vec::new());
         for TextTimeline { run, layers, heads, .. } in &timelines {
-            lines.push(format!("{run}: layers {layers}, heads {heads}; texts: {}", texts.len()));
+            lines.push(format!(
+                "{}: layers {layers}, heads {heads}; texts: {}",
+                printable::line(run),
+                texts.len()
+            ));
             rows.push(json!({ "run": run, "layers": layers, "heads": heads, "inputs": texts.len() }));
         }
         let json = json!({ "runs": rows, "warnings": warnings });
@@ -128,6 +133,8 @@ fn describe(contents: &Contents) -> String {
         snapshots + frames,
         contents.tested_on.join(", ")
     );
-    let lines = [console::style(title).bold().to_string(), shown].into_iter().chain(contents.notes.clone());
+    let lines = [console::style(printable::line(title)).bold().to_string(), shown]
+        .into_iter()
+        .chain(contents.notes.iter().map(printable::line));
     lines.map(|line| line + "\n").collect()
 }

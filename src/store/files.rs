@@ -7,10 +7,11 @@ use std::{
 
 use atomic_write_file::AtomicWriteFile;
 
+use super::unfinished::{self, undisturbed};
 use crate::{Error, Result, error::require};
 
 pub(crate) fn create_folder(folder: &Path) -> Result<()> {
-    std::fs::create_dir_all(folder).map_err(Error::io(folder))
+    undisturbed(|| std::fs::create_dir_all(folder)).map_err(Error::io(folder))
 }
 
 /// A file that replaces `path` when it is committed. Missing folders are made.
@@ -21,12 +22,16 @@ pub(crate) fn begin(path: &Path) -> Result<AtomicWriteFile> {
     if target.exists() && !target.is_file() {
         return Err(Error::file(path, "is a folder, a pipe or a device; name an ordinary file"));
     }
-    AtomicWriteFile::open(target).map_err(Error::io(path))
+    let open = || {
+        let file = AtomicWriteFile::open(&target)?;
+        unfinished::add_file(file.as_file(), std::path::absolute(&target)?).map(|()| file)
+    };
+    undisturbed(open).map_err(Error::io(path))
 }
 
 pub(crate) fn write_file(path: &Path, bytes: &[u8]) -> Result<()> {
     let mut file = begin(path)?;
-    file.write_all(bytes).and_then(|()| file.commit()).map_err(Error::io(path))
+    file.write_all(bytes).and_then(|()| undisturbed(|| file.commit())).map_err(Error::io(path))
 }
 
 /// The file that a killed write was to replace, if `name` is what it left behind, such as `.run.toml.a1B2c3`.
@@ -37,7 +42,7 @@ pub(crate) fn leftover_of(name: &str) -> Option<&str> {
 
 /// A folder that appears whole, or not at all.
 pub(crate) struct NewFolder {
-    staging: tempfile::TempDir,
+    staging: PathBuf,
     inside: PathBuf,
     target: PathBuf,
 }
@@ -52,13 +57,17 @@ impl NewFolder {
         );
         let target =
             target.canonicalize().or_else(|_| std::path::absolute(target)).map_err(Error::io(target))?;
-        let parent = target.parent().unwrap_or(&target);
-        create_folder(parent)?;
-        let staging =
-            tempfile::Builder::new().prefix(".unfinished-").tempdir_in(parent).map_err(Error::io(parent))?;
+        // Missing folders above it are made at the end, so that a failure leaves none.
+        let parent = target.ancestors().skip(1).find(|folder| folder.exists()).unwrap_or(&target);
+        let stage = || {
+            let staging = tempfile::Builder::new().prefix(".unfinished-").tempdir_in(parent)?.keep();
+            unfinished::add_folder(&staging);
+            Ok(staging)
+        };
+        let staging = undisturbed(stage).map_err(Error::io(parent))?;
         // A folder within, since the temporary one is closed to other users.
-        let inside = staging.path().join("folder");
-        create_folder(&inside).map(|()| Self { staging, inside, target })
+        let folder = Self { inside: staging.join("folder"), staging, target };
+        create_folder(&folder.inside).map(|()| folder)
     }
 
     pub fn path(&self) -> &Path {
@@ -66,9 +75,15 @@ impl NewFolder {
     }
 
     pub fn commit(self) -> Result<()> {
-        std::fs::rename(&self.inside, &self.target)
-            .and_then(|()| self.staging.close())
-            .map_err(Error::io(&self.target))
+        self.target.parent().map(create_folder).transpose()?;
+        undisturbed(|| std::fs::rename(&self.inside, &self.target)).map_err(Error::io(&self.target))
+    }
+}
+
+impl Drop for NewFolder {
+    fn drop(&mut self) {
+        drop(std::fs::remove_dir_all(&self.staging));
+        unfinished::forget_folder(&self.staging);
     }
 }
 

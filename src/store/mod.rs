@@ -11,6 +11,7 @@ mod places;
 pub(crate) mod tables;
 mod tensors;
 pub(crate) mod typed_table;
+mod unfinished;
 mod version;
 pub(crate) mod weights;
 
@@ -24,6 +25,7 @@ pub(crate) use places::{CHECKPOINTS, IMPORT_MANIFEST, folder_name, places};
 pub use tables::{read_table, write_table};
 pub(crate) use tensors::{Number, TensorReader, TensorWriter};
 pub use typed_table::read_accuracy_log;
+pub(crate) use unfinished::discard_unfinished;
 pub(crate) use version::{TABLES_FORMAT, check_format, read_index, take_format};
 pub use weights::{read_weights, write_weights};
 

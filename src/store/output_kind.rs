@@ -40,6 +40,8 @@ pub enum OutputKind {
     Baseline,
     /// A folder that is written whole, and so must be new or empty.
     NewFolder,
+    /// A folder for a new run's TensorBoard events, which would hide those of any run before it.
+    NewEvents,
     /// A folder that files are added to.
     Folder,
 }
@@ -56,7 +58,7 @@ impl OutputKind {
             Self::Capture => "capture",
             Self::Pairs => "pairs file",
             Self::Baseline => "baseline",
-            Self::NewFolder | Self::Folder => "folder",
+            Self::NewFolder | Self::NewEvents | Self::Folder => "folder",
         }
     }
 
@@ -71,12 +73,12 @@ impl OutputKind {
             Self::Capture => (&["safetensors"], ".safetensors"),
             Self::Pairs => (&["jsonl", "ndjson", "json"], ".jsonl"),
             Self::Baseline => (&["toml"], ".toml"),
-            Self::NewFolder | Self::Folder => (&[], ""),
+            Self::NewFolder | Self::NewEvents | Self::Folder => (&[], ""),
         }
     }
 
     pub(super) fn is_folder(self) -> bool {
-        matches!(self, Self::NewFolder | Self::Folder)
+        matches!(self, Self::NewFolder | Self::NewEvents | Self::Folder)
     }
 
     /// Whether it is only looked at. No model or run has such a file, so one may lie beside theirs.
@@ -106,7 +108,7 @@ impl OutputKind {
             }),
             Self::Pairs => first_line.starts_with('{') && first_line.contains("\"clean\""),
             Self::Baseline => text().parse::<toml::Table>().is_ok_and(|table| table.contains_key("format")),
-            Self::NewFolder | Self::Folder => false,
+            Self::NewFolder | Self::NewEvents | Self::Folder => false,
         })
     }
 }

@@ -66,7 +66,8 @@ impl Outputs {
             path.display()
         );
         // A new folder is made beside its place, and then renamed.
-        let folder = if kind == OutputKind::Folder { Some(&*place) } else { place.parent() };
+        let folder =
+            if kind.is_folder() && kind != OutputKind::NewFolder { Some(&*place) } else { place.parent() };
         check_writable(path, folder.unwrap_or(&place))?;
         self.outputs.push((place, kind));
         Ok(())
@@ -174,6 +175,11 @@ fn check_folder(path: &Path, place: &Path, kind: OutputKind) -> Result<()> {
         require!(
             kind != OutputKind::NewFolder || names_in(place)?.is_empty(),
             "{} is not empty; choose a new folder",
+            path.display()
+        );
+        require!(
+            kind != OutputKind::NewEvents || !names_in(place)?.iter().any(|name| name.contains("tfevents")),
+            "{} holds another run's TensorBoard events, which a new run would hide; delete them, or choose another folder",
             path.display()
         );
     }

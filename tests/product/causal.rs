@@ -70,8 +70,15 @@ fn on_five_tokens_idle_attention_does_not_hide_the_algorithm() {
             found["evidence"]
         );
         assert_eq!(found["evidence"]["control_accuracy"], 1.0);
+        let kept = |more: &str, condition: &str| {
+            accuracies(&scratch.json(&format!("ablate {flags} --keep own,previous {more}")), condition)
+        };
+        let resampled = kept("", "together");
+        assert_eq!((resampled[1], resampled[3] == 1.0), (1.0, verdict == "loop"), "{resampled:?}");
+        // Neither model reads another clause for a1.
+        assert_eq!(kept("", "layer 1")[0], 1.0);
         // Removing the same edges breaks even a1 and a2, which need none of them.
-        let removed = accuracies(&scratch.json(&format!("ablate {flags} --keep own,previous")), "together");
+        let removed = kept("--with zero", "together");
         assert!(removed[1] < 0.75, "{removed:?}");
     }
 }

@@ -5,7 +5,7 @@ use crate::support::{Scratch, TINY, assert_same_files, files, root};
 #[test]
 fn the_committed_figures_follow_from_the_committed_tables() {
     let scratch = Scratch::new();
-    scratch.ok(&format!("figures --analyses `{}`", root().join("analyses").display()));
+    scratch.ok(&format!("figures --out figures --analyses `{}`", root().join("analyses").display()));
     let (drawn, committed) = (files(&scratch.path("figures")), files(&root().join("figures")));
     // Other commands put their figures in folders of their own.
     let names: BTreeSet<_> = committed.keys().filter(|name| name.components().count() == 1).collect();

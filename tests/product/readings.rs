@@ -33,7 +33,7 @@ fn each_storys_full_task_is_its_joined_graph_for_as_many_epochs() {
 #[test]
 fn the_figure_shows_the_joined_graph_at_the_end_of_training() {
     let (scratch, analyses) = (Scratch::new(), root().join("analyses"));
-    scratch.ok(&format!("figures readings --numbers --analyses `{}`", analyses.display()));
+    scratch.ok(&format!("figures readings --numbers --out figures --analyses `{}`", analyses.display()));
     let drawn = read_table(&scratch.path("figures/readings.numbers.csv")).unwrap();
     let windows = read_table(&analyses.join("readings/windows.csv")).unwrap();
     for (panel, condition, trained_on, tested_on) in [

@@ -144,7 +144,7 @@ fn tensorboard_changes_nothing_and_a_bad_folder_fails_first() {
     scratch.fails(
         &format!("train --out watched --tensorboard file/board {tiny}"),
         1,
-        &["file/board", "another folder"],
+        &["file/board", "cannot be written"],
     );
     assert!(!scratch.path("watched").exists());
     scratch.ok(&format!("train --out watched --tensorboard watched/board {tiny}"));

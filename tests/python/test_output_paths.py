@@ -8,6 +8,7 @@ import subprocess
 from pathlib import Path
 
 import lego_interp as li
+from program import flags
 from project import PROGRAM, ROOT
 from tiny_models import Case
 
@@ -80,12 +81,12 @@ class Commands(Case):
 class OutputPaths(Commands):
     def test_every_flag_that_takes_a_path_is_known_as_an_input_or_an_output(self) -> None:
         _, *parts = re.split(r"^\s*\(([a-z-]+)\)$", self.call("completions zsh").stdout, flags=re.M)
-        flags = {
+        found = {
             (command, flag)
             for command, text in zip(parts[::2], parts[1::2], strict=True)
             for flag in re.findall(r"--([a-z-]+)=\[.*:_files' \\$", text, re.M)
         }
-        written = {flag for flag in flags - INPUTS_OF - CHECKED_BY_STUDY if flag[1] not in INPUTS}
+        written = {flag for flag in found - INPUTS_OF - CHECKED_BY_STUDY if flag[1] not in INPUTS}
         self.assertEqual(
             written, set(OUTPUTS), "list a new flag here, and an output in src/cli/path_flags.rs"
         )
@@ -141,6 +142,12 @@ class OutputPaths(Commands):
         ]:
             with self.subTest(line):
                 self.assert_refused(line, words)
+
+    def test_a_new_run_does_not_hide_anothers_curves(self) -> None:
+        settings = shlex.join(flags("task.story=full train.epochs=1 model.layers=1"))
+        for _ in range(2):
+            self.assert_runs(f"train --out first --resume --tensorboard board {settings}")
+        self.assert_refused(f"train --out second --tensorboard board {settings}", "another run's")
 
     def test_the_same_command_replaces_its_own_outputs(self) -> None:
         model = self.make("GPT2LMHeadModel").folder
@@ -208,3 +215,18 @@ class Figures(Commands):
         self.assertEqual(done.returncode, 2)
         self.assertIn("no panel `Z`", done.stderr)
         self.assertIn("previous-clause mass", done.stdout)
+        (whole,) = self.folder.glob("figures/attn/*.svg")
+        self.assertIn(whole.name, done.stderr)
+
+    def test_default_names_keep_other_results_apart(self) -> None:
+        self.make("GPT2LMHeadModel").folder.rename(self.folder / "tiny")
+        (self.folder / "my.csv").write_text(PAIRS)
+        shutil.copytree(ROOT / "tests/frozen/1/run", self.folder / "run")
+        self.assert_runs("analyze --ckpt run")
+        shutil.copytree(self.folder / "analyses", self.folder / "other")
+        neurons = "patch --ckpt tiny --pairs my.csv --by neuron --layer 1"
+        lines = [f"figures run-accuracy {more}" for more in ["", "--panels A", "--analyses other"]]
+        lines += [neurons, f"{neurons} --method exact"]
+        for line in lines:
+            self.assert_runs(line)
+        self.assertEqual(len(list(self.folder.rglob("*.svg"))), len(lines))

@@ -137,23 +137,70 @@ fn token_mask(batch: &Batch, cuts: &[Array2<bool>]) -> Result<Tensor> {
     to_tensor(mask.view(), Device::Cpu)
 }
 
-/// The edges that a rule takes from a batch whose first chain has this index, and as many at random.
-pub(super) fn named_and_random_masks(
-    rule: &EdgeRule,
-    config: &Config,
-    batch: &Batch,
-    first: usize,
-) -> Result<[Tensor; 2]> {
-    let cut = rule.matrix(config.task.length, config.model.causal)?;
-    // A control for `keep` that shunned the cut edges would always remove the kept ones.
-    let others_first = matches!(rule, EdgeRule::Cut(_));
-    let random = |input| control(&cut, others_first, config.model.causal, config.seed, input);
-    let random = Vec::from_iter((first..first + batch.inputs()).map(random));
-    Ok([token_mask(batch, &vec![cut; batch.inputs()])?, token_mask(batch, &random)?])
+/// What a rule is applied to: each piece of a selection, and then the whole of it for the random control.
+pub(super) struct Conditions<'a> {
+    rule: &'a EdgeRule,
+    cut: Array2<bool>,
+    whole: &'a Selection,
+    pieces: Vec<(String, Selection)>,
 }
 
-/// Applies a rule to the selected queries of a selection of scores, on so many test chains: with `by`,
-/// to each piece alone and then to all. The last condition is the `random control` for the whole selection.
+impl<'a> Conditions<'a> {
+    pub fn new(
+        subject: &Subject<'_>,
+        rule: &'a EdgeRule,
+        whole: &'a Selection,
+        by: Option<By>,
+    ) -> Result<Self> {
+        let config = subject.config();
+        whole.check(config)?;
+        require!(
+            whole.sites.iter().all(|site| matches!(site, Site::Layer(_, Part::Scores))),
+            "edges are cut in the site `scores`"
+        );
+        let cut = rule.matrix(config.task.length, config.model.causal)?;
+        let loses_an_edge = |piece: &Selection| {
+            let mut rows = cut
+                .outer_iter()
+                .zip(1..)
+                .filter(|(_, clause)| piece.clauses.is_empty() || piece.clauses.contains(clause));
+            rows.any(|(row, _)| row.iter().any(|&cut| cut))
+        };
+        require!(loses_an_edge(whole), "`{rule}` removes no edge of the chosen clauses");
+        let mut pieces = match by {
+            Some(by) => pieces_and_whole(whole, by, subject)?,
+            None => vec![(rule.to_string(), whole.clone())],
+        };
+        pieces.retain(|(_, piece)| loses_an_edge(piece));
+        Ok(Self { rule, cut, whole, pieces })
+    }
+
+    pub fn labels(&self) -> Vec<String> {
+        self.pieces.iter().map(|(label, _)| label.clone()).chain([RANDOM_CONTROL.to_owned()]).collect()
+    }
+
+    /// Each condition's sites, and the edges that it takes from a batch whose first chain has this index.
+    pub fn masks(&self, config: &Config, batch: &Batch, first: usize) -> Result<Vec<(&[Site], Tensor)>> {
+        // A control for `keep` that shunned the cut edges would always remove the kept ones.
+        let others_first = matches!(self.rule, EdgeRule::Cut(_));
+        let random = |input| control(&self.cut, others_first, config.model.causal, config.seed, input);
+        let random = token_mask(batch, &Vec::from_iter((first..first + batch.inputs()).map(random)))?;
+        let named = token_mask(batch, &vec![self.cut.clone(); batch.inputs()])?;
+        let pieces = self.pieces.iter().map(|(_, piece)| (piece, &named)).chain([(self.whole, &random)]);
+        pieces
+            .map(|(piece, edges)| {
+                Ok((
+                    &piece.sites[..],
+                    piece.mask(piece.sites[0], batch, config.model.heads)?.f_logical_and(edges)?,
+                ))
+            })
+            .collect()
+    }
+}
+
+/// Removes a rule's edges from the selected queries of a selection of scores, on so many test chains: with `by`,
+/// from each piece alone and then from all. The last condition is the `random control` for the whole selection.
+/// On five tokens a clause, use [`resample_edges`](super::resample_edges), which does not move idle attention.
 pub fn cut_edges(
     subject: &Subject<'_>,
     rule: &EdgeRule,
@@ -161,38 +208,15 @@ pub fn cut_edges(
     by: Option<By>,
     inputs: usize,
 ) -> Result<Vec<AblationRow>> {
-    let config = subject.config();
-    selection.check(config)?;
-    require!(
-        selection.sites.iter().all(|site| matches!(site, Site::Layer(_, Part::Scores))),
-        "edges are cut in the site `scores`"
-    );
-    let cut = rule.matrix(config.task.length, config.model.causal)?;
-    let loses_an_edge = |piece: &Selection| {
-        let mut rows = cut
-            .outer_iter()
-            .zip(1..)
-            .filter(|(_, clause)| piece.clauses.is_empty() || piece.clauses.contains(clause));
-        rows.any(|(row, _)| row.iter().any(|&cut| cut))
-    };
-    require!(loses_an_edge(selection), "`{rule}` removes no edge of the chosen clauses");
-    let mut pieces = match by {
-        Some(by) => pieces_and_whole(selection, by, subject)?,
-        None => vec![(rule.to_string(), selection.clone())],
-    };
-    pieces.retain(|(_, piece)| loses_an_edge(piece));
-    let (mut labels, pieces): (Vec<_>, Vec<_>) = pieces.into_iter().unzip();
-    labels.push(RANDOM_CONTROL.to_owned());
-    score_conditions(subject, inputs, labels, |batch, first| {
-        let [named, random] = named_and_random_masks(rule, config, batch, first)?;
-        let hook = |(piece, edges): (&Selection, &Tensor)| {
-            let mask = piece.mask(piece.sites[0], batch, config.model.heads)?.f_logical_and(edges)?;
-            let gone = |hook: Replace, &site: &Site| {
-                hook.masked(site, mask.shallow_clone(), Tensor::from(f32::NEG_INFINITY))
-            };
-            Ok(piece.sites.iter().fold(Replace::new(), gone))
+    let conditions = Conditions::new(subject, rule, selection, by)?;
+    let hook = |(sites, mask): (&[Site], Tensor)| {
+        let gone = |hook: Replace, &site: &Site| {
+            hook.masked(site, mask.shallow_clone(), Tensor::from(f32::NEG_INFINITY))
         };
-        pieces.iter().map(|piece| (piece, &named)).chain([(selection, &random)]).map(hook).collect()
+        sites.iter().fold(Replace::new(), gone)
+    };
+    score_conditions(subject, inputs, conditions.labels(), |batch, first| {
+        Ok(conditions.masks(subject.config(), batch, first)?.into_iter().map(hook).collect())
     })
 }
 

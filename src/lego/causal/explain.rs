@@ -100,11 +100,8 @@ pub(crate) fn battery(
     ];
     let mut cuts = Vec::new();
     for rule in &rules {
-        let mut rows = if resamples_edges(config) {
-            resample_edges(subject, rule, inputs)?
-        } else {
-            cut_edges(subject, rule, &Selection::named("scores", &[], config)?, None, inputs)?
-        };
+        let apply = if resamples_edges(config) { resample_edges } else { cut_edges };
+        let mut rows = apply(subject, rule, &Selection::named("scores", &[], config)?, None, inputs)?;
         rows.retain(|row| cuts.is_empty() || row.condition != "untouched");
         rows.iter_mut()
             .filter(|row| row.condition == RANDOM_CONTROL)

@@ -29,6 +29,7 @@ pub use interchange::{InterchangeRow, interchange};
 pub use lens::{LensRow, lens, rollout, solved_layers};
 pub use patch::{PatchRow, patch};
 pub use paths::{PathRow, Paths, patch_paths};
+pub use resample_edges::resample_edges;
 pub use selection::{By, Selection};
 pub use verdict::{Algorithm, LEARNED, Need, SignRow, Signs};
 pub(crate) use verdict::{BROKEN, SURVIVED};

@@ -6,9 +6,9 @@
 use tch::Tensor;
 
 use super::{
-    AblationRow, EdgeRule,
+    AblationRow, By, EdgeRule, Selection,
     ablate::{condition_rows, scores},
-    edges::{RANDOM_CONTROL, named_and_random_masks},
+    edges::Conditions,
 };
 use crate::{
     Result,
@@ -18,8 +18,10 @@ use crate::{
 
 /// Along the masked edges, each query meets the keys and values that were recorded from other chains.
 struct Redirect<'a> {
-    /// `[input, 1, query, key]`.
+    /// `[input, head, query, key]`.
     edges: &'a Tensor,
+    /// The scores of the layers that it acts in.
+    sites: &'a [Site],
     other: &'a Recorder,
     /// The tensors of this pass so far.
     own: Recorder,
@@ -27,6 +29,9 @@ struct Redirect<'a> {
 
 impl Hook for Redirect<'_> {
     fn visit(&mut self, site: Site, tensor: Tensor) -> Result<Tensor> {
+        if !self.sites.contains(&Site::Layer(site.layer(), Part::Scores)) {
+            return Ok(tensor);
+        }
         let [own, other] =
             [&self.own, self.other].map(|pass| move |part| pass.get(Site::Layer(site.layer(), part)));
         match site {
@@ -50,14 +55,17 @@ impl Hook for Redirect<'_> {
     }
 }
 
-/// Applies a rule in every layer and head, on so many test chains, and then its random control. An edge that goes
-/// leads to a chain with the same letters and order, but a root and relations of its own.
-pub(super) fn resample_edges(
+/// As [`cut_edges`](super::cut_edges), but an edge that goes leads to a chain with the same letters and order, and a
+/// root and relations of its own.
+pub fn resample_edges(
     subject: &Subject<'_>,
     rule: &EdgeRule,
+    selection: &Selection,
+    by: Option<By>,
     inputs: usize,
 ) -> Result<Vec<AblationRow>> {
     let (encoder, config, chains) = (subject.encoder(), subject.config(), subject.test_chains()?);
+    let conditions = Conditions::new(subject, rule, selection, by)?;
     let recorder = |parts: &[Part]| {
         Recorder::new(&Vec::from_iter(
             parts.iter().flat_map(|&part| Site::in_every_layer(part, config.model.layers)),
@@ -73,11 +81,15 @@ pub(super) fn resample_edges(
             &mut other,
         )?);
         let mut logits = vec![encoder.forward(input, Mode::Eval, &mut NoHook)?];
-        for edges in &named_and_random_masks(rule, config, batch, first)? {
+        for (sites, edges) in &conditions.masks(config, batch, first)? {
             let own = recorder(&[Part::Queries, Part::Values, Part::Pattern]);
-            logits.push(encoder.forward(input, Mode::Eval, &mut Redirect { edges, other: &other, own })?);
+            logits.push(encoder.forward(
+                input,
+                Mode::Eval,
+                &mut Redirect { edges, sites, other: &other, own },
+            )?);
         }
         Ok(logits)
     })?;
-    Ok(condition_rows(vec![rule.to_string(), RANDOM_CONTROL.to_owned()], scores))
+    Ok(condition_rows(conditions.labels(), scores))
 }
