@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 
 import torch
 
+from . import _native
 from .errors import UsageError
 
 FilePath: TypeAlias = str | os.PathLike[str]
@@ -64,7 +65,13 @@ def parameters(function: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
 
 @contextlib.contextmanager
 def as_in_the_program() -> Iterator[None]:
-    """Undoes a notebook's `no_grad`, inference mode or autocast, which would reach the library too."""
+    """Undoes a notebook's `no_grad`, inference mode or autocast, which would reach the library too.
+
+    It also tells the library which GPU is torch's current one.
+    """
+    # Asking for the current device would start CUDA, even for work on the CPU.
+    gpu = torch.cuda.current_device() if torch.cuda.is_initialized() else 0  # type: ignore[no-untyped-call]
+    _native.set_current_gpu(gpu)  # type: ignore[attr-defined]
     with (
         torch.inference_mode(False),
         torch.enable_grad(),

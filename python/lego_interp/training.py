@@ -7,6 +7,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from ._call import Call
+from ._generators import Generators
 from ._values import FilePath
 from .result import Result, Rows
 
@@ -84,11 +85,11 @@ def train(
         config: A TOML file of settings.
         settings: Further ones, such as `{"train.replay": 0.01}`.
         resume: Go on with the run in that folder, or begin it if there is none.
-        init: A run or an import to start from.
+        init: A run or an import to start from. A pretrained model trains at 5e-5, unless you set a rate.
         init_after: Start from its snapshot after this experience.
         tensorboard: A folder for TensorBoard's files.
         threads: CPU threads; 0 for one on each core.
-        device: `cpu` or `cuda`.
+        device: `cpu`, or `cuda` for torch's current GPU.
         engine: `auto`, `fused` or `libtorch`.
         precision: `f32` or `bf16`.
         observer: An `Observer`, or a function that is called as its `epoch` is.
@@ -98,11 +99,16 @@ def train(
         key: value for key, value in locals().items() if key not in ("settings", "observer", "progress")
     }
     call = Call("train").add(**options, set=list(assignments(settings or {})) or None)
+    generators = Generators()
 
     def tell(event: str, details: str) -> None:
         listener = observer if callable(observer) and event == "epoch" else getattr(observer, event, None)
         if listener:
-            listener(SimpleNamespace(**json.loads(details)))
+            generators.restore()
+            try:
+                listener(SimpleNamespace(**json.loads(details)))
+            finally:
+                generators.save()
 
     def rows(data: dict[str, Any]) -> Rows:
         sets = data["accuracy_by_set"].items()
@@ -113,4 +119,7 @@ def train(
         ]
 
     call.observer = None if observer is None else tell
-    return call.run(rows, shows_progress=progress)
+    try:
+        return call.run(rows, shows_progress=progress)
+    finally:
+        generators.restore()

@@ -19,6 +19,12 @@ mod _native {
         text_model::{TextModel, reads_text},
     };
 
+    /// Says which GPU `cuda` means on this thread.
+    #[pyo3::pyfunction]
+    fn set_current_gpu(index: usize) {
+        lego_interp::engine::set_current_gpu(index);
+    }
+
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
 }

@@ -1,8 +1,9 @@
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use crate::{
     Result,
-    analysis::continual_metrics,
+    analysis::{Metric, continual_metrics},
+    config::AidsConfig,
     store::{Run, read_accuracy_log},
     train::run_metrics,
 };
@@ -33,7 +34,7 @@ impl Arguments {
         let run = self.ckpt.map(Run::open).transpose()?;
         let metrics = match &run {
             Some(run) => run_metrics(run)?,
-            None => continual_metrics(&read_accuracy_log(&self.csv.unwrap_or_default())?),
+            None => metrics_of_table(&self.csv.unwrap_or_default())?,
         };
         let warnings = warn_of(run.iter().map(Run::config));
         if self.json.json {
@@ -50,4 +51,17 @@ impl Arguments {
         });
         print(grid(["metric", "value", ""], rows))
     }
+}
+
+/// A table does not say how its model was trained, but the run whose log it is does.
+fn metrics_of_table(path: &Path) -> Result<Vec<Metric>> {
+    let mut metrics = continual_metrics(&read_accuracy_log(path)?);
+    let file = path.canonicalize().ok().filter(|file| file.ends_with("accuracy.csv"));
+    let run = file.and_then(|file| Run::open(file.parent()?).ok());
+    if let Some(reason) = run.and_then(|run| AidsConfig::why_no_transfer(run.config().aids.summary())) {
+        for metric in metrics.iter_mut().filter(|metric| metric.metric == "forward_transfer") {
+            *metric = Metric::new(metric.metric, Err(reason.to_owned()));
+        }
+    }
+    Ok(metrics)
 }

@@ -23,7 +23,7 @@ use super::{
 /// Run a grid of configs and seeds, and gather tidy tables beside its study.toml
 ///
 /// Studies share their runs, and only what is missing is done. Stopped or killed, a study goes on from
-/// where it was.
+/// where it was. Tables of other runs, such as those of another precision, are kept under earlier/.
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  lego-interp study replay --dry-run")]
 pub struct Arguments {
@@ -47,6 +47,9 @@ pub struct Arguments {
     /// Only say how far the runs have come
     #[arg(long, conflicts_with = "dry_run")]
     status: bool,
+    /// Only empty the cells of its stored tables that hold an undefined metric; this needs no run
+    #[arg(long, conflicts_with_all = ["dry_run", "status", "slurm"])]
+    revise: bool,
     /// The most runs at once [default: as many as the cores allow; on Slurm, no cap]
     #[arg(long, value_name = "N")]
     jobs: Option<std::num::NonZero<usize>>,
@@ -90,6 +93,9 @@ impl Arguments {
         if let Some(precision) = self.precision {
             study.set_precision(precision)?;
         }
+        if self.revise {
+            return print_files_with(&study.revise_tables()?, self.json.json.then(|| json!({})));
+        }
         let cache = Cache::new(&self.runs);
         let parallel = self.jobs.map_or(study.parallelism(), |jobs| jobs.get());
         if self.dry_run || self.status {
@@ -117,8 +123,12 @@ impl Arguments {
         for (old, new) in &gathered.set_aside {
             note(format!("The study no longer makes {}; it was moved to {}.", old.display(), new.display()));
         }
-        let warnings = warn_of(study.runs.iter().map(|run| &run.job.config));
-        print_files_with(&gathered.written, self.json.json.then(|| json!({ "warnings": warnings })))?;
+        let mut report = json!({ "warnings": warn_of(study.runs.iter().map(|run| &run.job.config)) });
+        if let Some(folder) = &gathered.earlier {
+            note(format!("The earlier tables are of other runs, and were moved to {}.", folder.display()));
+            report["earlier_tables"] = folder.to_string_lossy().into();
+        }
+        print_files_with(&gathered.written, self.json.json.then_some(report))?;
         let lacking = study.runs.iter().filter_map(|run| match cache.status(&run.job) {
             Status::Finished => None,
             Status::Failed(reason) => Some(format!("\n  {run}: {reason}")),

@@ -11,7 +11,10 @@ use crate::{
     model::Weights,
     store::{Pick, Run, Snapshot},
     tensorboard::TensorBoard,
-    train::{Ending, EpochReport, Moment, Observer, Training, estimate_seconds, start_from},
+    train::{
+        Ending, EpochReport, Moment, Observer, Training, estimate_seconds, start_from,
+        with_defaults_of_its_start,
+    },
 };
 use indicatif::ProgressBar;
 use serde_json::json;
@@ -38,7 +41,8 @@ pub struct Arguments {
     /// Go on with the run in that folder, or begin it if there is none
     #[arg(long)]
     resume: bool,
-    /// Start from this run or imported model, with its sizes, instead of from random weights
+    /// Start from this run or imported model, with its sizes, instead of from random weights; a
+    /// pretrained model trains at a rate of 5e-5, unless you set one
     #[arg(long, value_name = "RUN")]
     init: Option<String>,
     /// With --init, start from the snapshot after this experience [default: the last snapshot]
@@ -56,13 +60,19 @@ pub struct Arguments {
 impl Arguments {
     pub fn run(self, call: &Call<'_>) -> Result<Outcome> {
         let stop = call.stop_flag()?;
-        let earlier = match self.resume && self.out.join("run.toml").exists() {
+        let has_begun = self.resume && self.out.join("run.toml").exists();
+        let earlier = match has_begun {
             true => ConfigBuilder::from_config(Run::open(&self.out)?.config()),
             false => ConfigBuilder::new(),
         };
         let pick = self.init_after.map(Pick::After).unwrap_or_default();
         let earlier = self.init.iter().try_fold(earlier, |builder, run| start_from(builder, run, pick))?;
-        let config = self.config.over(earlier)?.build()?;
+        let mut builder = self.config.over(earlier)?;
+        // A run that has begun has all its settings, and its start may be gone.
+        if !has_begun && self.init.is_none() {
+            builder = with_defaults_of_its_start(builder)?;
+        }
+        let config = builder.build()?;
         let (began, mut bar) = (
             Instant::now(),
             Bar { call, stop: &stop, config: &config, bar: ProgressBar::hidden(), status: String::new() },

@@ -33,5 +33,6 @@ pub(super) const STUDIES: &[(&str, &str)] = studies![
     "tuning",
     "two-layers",
     "unaided",
-    "variants"
+    "variants",
+    "weights"
 ];

@@ -62,8 +62,8 @@ pub enum Status {
     Failed(String),
 }
 
-/// Whether a folder's tables were measured from a run as it is now. Those of a release that kept no fingerprint
-/// count if they were written after it.
+/// Whether a folder's tables were measured from a run as it is now. Tables without a fingerprint count if
+/// they were written after the run.
 fn tables_are_of(run: &Run, measured: &Path) -> bool {
     if let Ok(stored) = std::fs::read_to_string(measured.join(FINGERPRINT)) {
         return run.fingerprint().is_ok_and(|now| now == stored);

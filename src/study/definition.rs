@@ -8,7 +8,7 @@ use std::{
 use serde::Deserialize;
 use toml::{Table, Value};
 
-use super::{Job, Measure, built_in::STUDIES};
+use super::{Job, Measure, built_in::STUDIES, earlier};
 use crate::{
     Result,
     error::{require, usage},
@@ -17,7 +17,7 @@ use crate::{
     store::{check_format, names_in},
 };
 
-const FILE: &str = "study.toml";
+pub(super) const FILE: &str = "study.toml";
 const FORMAT: i64 = 1;
 const MAX_RUNS: usize = 100_000;
 
@@ -105,8 +105,11 @@ impl Study {
     }
 
     /// Reads a study by its file, its folder, its name under `analyses` or a built-in name, in that order; perhaps
-    /// at another preset's size.
+    /// at another preset's size. A folder under a study's `earlier` gives that study with those tables.
     pub fn open(study: &Path, analyses: &Path, preset: Option<Preset>) -> Result<Self> {
+        if let Some((file, preset)) = earlier::study_file(study) {
+            return Ok(Self { folder: study.to_owned(), ..Self::open(&file, analyses, preset)? });
+        }
         let [given, inside, named] = [study.to_owned(), study.join(FILE), analyses.join(study).join(FILE)];
         let built_in = STUDIES.iter().find(|(name, _)| study == Path::new(name)).map(|(_, text)| *text);
         match ([given, inside, named.clone()].into_iter().find(|path| path.is_file()), built_in) {

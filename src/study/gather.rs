@@ -4,10 +4,13 @@ use std::path::PathBuf;
 
 use serde_json::json;
 
-use super::{Cache, Measure, Status, Study, StudyRun};
+use super::{
+    Cache, Measure, Status, Study, StudyRun, earlier, read_results, transfer::without_undefined_transfer,
+};
 use crate::{
     Error, Result,
     analysis::Table,
+    error::require,
     lego::{
         causal::resamples_edges,
         config::{DeviceName, Precision},
@@ -16,11 +19,11 @@ use crate::{
 };
 
 /// The list of runs. Its column `tables` says which other files in the folder are the study's own.
-const RUNS: &str = "runs.csv";
+pub(super) const RUNS: &str = "runs.csv";
 
 impl Study {
     /// The files that the last gathering wrote, apart from the list of runs.
-    fn earlier_tables(&self) -> Result<Vec<PathBuf>> {
+    pub(super) fn earlier_tables(&self) -> Result<Vec<PathBuf>> {
         let path = self.folder.join(RUNS);
         if !path.exists() {
             return Ok(Vec::new());
@@ -41,9 +44,23 @@ impl Study {
     pub fn read_tables(&self) -> Result<Vec<(String, Table)>> {
         let mut tables = vec![("runs".to_owned(), self.read_runs()?)];
         for measure in self.gathered()? {
-            tables.push((measure.to_string(), read_table(&self.folder.join(measure.file()))?));
+            tables.push((measure.to_string(), read_results(&self.folder, measure)?));
         }
         Ok(tables)
+    }
+
+    /// Rewrites those of its tables that hold a value which is undefined, and returns the files. It needs no run.
+    pub(crate) fn revise_tables(&self) -> Result<Vec<PathBuf>> {
+        self.read_runs()?;
+        let mut revised = Vec::new();
+        for measure in self.gathered()? {
+            let (path, table) = (self.folder.join(measure.file()), read_results(&self.folder, measure)?);
+            if table.cells() != read_table(&path)?.cells() {
+                write_table(&path, &table)?;
+                revised.push(path);
+            }
+        }
+        Ok(revised)
     }
 
     pub(super) fn read_runs(&self) -> Result<Table> {
@@ -67,6 +84,11 @@ impl Study {
 
     /// Fails now if, after the long work, the runs could not be kept or a table would replace a user's file.
     pub fn check_folders(&self, cache: &Cache) -> Result<()> {
+        require!(
+            earlier::study_file(&self.folder).is_none(),
+            "{} holds a study's earlier tables, which are only for reading; name the study itself",
+            self.folder.display()
+        );
         let _lock = Lock::wait(cache.folder())?;
         let own = self.earlier_tables()?;
         let mut wanted = self.tables.iter().map(|table| self.folder.join(table.file()));
@@ -82,8 +104,8 @@ impl Study {
     /// or of an older measure.
     pub fn has_stale_tables(&self) -> bool {
         let Ok(runs) = read_index(&self.folder.join(RUNS)) else { return false };
-        // Before verdicts had close calls, their interchange was not measured against a control.
-        // Before they said what became of edges, those of five tokens were removed, which broke the model.
+        // A table without `close_call` has no control for its interchange. One without `edges` removed the edges
+        // of five-token models, which breaks them.
         let verdicts = read_index(&self.folder.join(Measure::Explain.file()));
         let lacks = |name: &str| {
             verdicts.as_ref().is_ok_and(|table| !table.columns().iter().any(|column| column == name))
@@ -92,6 +114,10 @@ impl Study {
             || (lacks("edges") && self.runs.iter().any(|run| resamples_edges(&run.job.config)))
         {
             return true;
+        }
+        // Earlier tables are kept because they are of other runs.
+        if earlier::study_file(&self.folder).is_some() {
+            return false;
         }
         let ids = |device: Option<DeviceName>, precision: Option<Precision>| {
             let id = |run: &StudyRun| {
@@ -153,6 +179,8 @@ pub struct Gathered {
     pub written: Vec<PathBuf>,
     /// The old and the new name of each earlier table that the study no longer makes.
     pub set_aside: Vec<(PathBuf, PathBuf)>,
+    /// The folder that the earlier tables were moved to, if they held a run that the new ones lack.
+    pub earlier: Option<PathBuf>,
 }
 
 /// [`gather`], with the tables that it set aside too.
@@ -167,7 +195,8 @@ pub fn gather_in_full(study: &Study, cache: &Cache) -> Result<Gathered> {
     if finished.is_empty() {
         return Ok(Gathered::default());
     }
-    let (mut tables, first_seed) = (vec![(study.folder.join(RUNS), runs)], study.runs[0].job.config.seed);
+    let (mut tables, first_seed) =
+        (vec![(study.folder.join(RUNS), runs.clone())], study.runs[0].job.config.seed);
     for &measure in &study.tables {
         let mut table = Table::default();
         for run in
@@ -186,12 +215,13 @@ pub fn gather_in_full(study: &Study, cache: &Cache) -> Result<Gathered> {
         if measure == Measure::Curves {
             table = table.over_seeds("accuracy", &["loss", "step"])?;
         }
+        let table = without_undefined_transfer(table, measure, &runs)?;
         tables.extend((!table.cells().is_empty()).then(|| (study.folder.join(measure.file()), table)));
     }
     // In this order, a kill can leave a table missing, but never an old one beside the new list of runs.
     let _lock = Lock::wait(cache.folder())?;
     study.unwritten.iter().try_for_each(|(path, text)| write_file(path, text.as_bytes()))?;
-    let mut gathered = Gathered::default();
+    let mut gathered = Gathered { earlier: earlier::keep(study, &runs)?, ..Gathered::default() };
     for path in study.earlier_tables()?.into_iter().filter(|path| path.exists()) {
         if tables.iter().any(|(new, _)| *new == path) {
             remove(&path)?;

@@ -5,6 +5,7 @@ use std::{collections::BTreeMap, path::Path};
 use serde::Serialize;
 use serde_json::json;
 
+use super::{Measure, read_results, transfer::REASON};
 use crate::{
     Result,
     analysis::{Interval, Table, mean},
@@ -14,7 +15,7 @@ use crate::{
         runs::{Pick, Run},
         train::{accuracy_metrics, strategy_cost},
     },
-    store::{read_index, read_table},
+    store::read_index,
 };
 
 const VERDICTS: [&str; 2] = ["verdict_on_first", "verdict_on_last"];
@@ -72,18 +73,21 @@ pub struct Standing {
     pub measures: BTreeMap<String, Option<Interval>>,
     /// For each of the two verdicts, how many seeds got which.
     pub verdicts: BTreeMap<String, BTreeMap<String, usize>>,
+    /// Why forward transfer is undefined, if the aids of these runs leave it so.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub no_transfer_because: Option<String>,
 }
 
 /// Sums up the `league.csv` in a study's folder.
 pub fn standings(folder: &Path) -> Result<Vec<Standing>> {
     read_index(&folder.join("runs.csv"))?;
-    let table = read_table(&folder.join("league.csv"))?;
+    let table = read_results(folder, Measure::League)?;
     let columns: Vec<&str> = table.columns().iter().map(String::as_str).collect();
     let (axes, rest) = columns.split_at(columns.iter().position(|&column| column == "seed").unwrap_or(0));
     let mut standings = Vec::new();
     for (labels, rows) in table.rows().groups(axes)? {
         let (mut measures, mut verdicts) = (BTreeMap::new(), BTreeMap::new());
-        for &column in rest.iter().skip(1) {
+        for &column in rest.iter().skip(1).filter(|column| **column != REASON) {
             if VERDICTS.contains(&column) {
                 let counts = rows
                     .by(column)?
@@ -94,11 +98,13 @@ pub fn standings(folder: &Path) -> Result<Vec<Standing>> {
                 measures.insert(column.to_owned(), Interval::of_quantity(column, &rows.numbers(column)?));
             }
         }
+        let reason = rows.first()?.text(REASON).ok().filter(|reason| !reason.is_empty());
         standings.push(Standing {
             condition: labels.join(", "),
             seeds: rows.iter().count(),
             measures,
             verdicts,
+            no_transfer_because: reason.map(String::from),
         });
     }
     Ok(standings)

@@ -5,6 +5,7 @@ mod built_in;
 mod cache;
 mod circuits;
 pub(crate) mod definition;
+mod earlier;
 mod gather;
 mod league;
 mod local;
@@ -12,6 +13,7 @@ mod measures;
 mod plot;
 mod reach;
 mod slurm;
+mod transfer;
 
 pub use analyze::{analyze, analyze_by_name};
 pub use cache::{Cache, Job, Status};
@@ -24,5 +26,6 @@ pub use local::{StudyObserver, run_locally};
 pub use measures::Measure;
 pub use plot::{Plot, PlotRow, Plotted};
 pub use slurm::{Slurm, run_task};
+pub(crate) use transfer::read_results;
 
 pub use crate::released::study::*;

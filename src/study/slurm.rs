@@ -12,7 +12,7 @@ use super::{Cache, Job, Status, Study, cache::short_hash, local::run_one};
 use crate::{
     Error, Result,
     error::{index_of, require},
-    lego::{engine::EngineInfo, runs::NUMERICS, train::Ending},
+    lego::{config::DeviceName, engine::EngineInfo, runs::NUMERICS, train::Ending},
     store::{Lock, remove, write_file},
 };
 
@@ -21,6 +21,8 @@ const SCRIPT: &str = include_str!("task.sh");
 const SUBMITTED: &str = "submitted.json";
 /// Seconds before its time limit at which a task saves and requeues itself.
 const WARNING: u32 = 60;
+/// The most CPUs that a task asks for if its config leaves the number of threads open.
+const MAX_UNASKED_CPUS: usize = 8;
 
 /// What to ask of Slurm. `None` leaves a choice to the cluster.
 #[derive(Clone, Debug, Default)]
@@ -96,6 +98,17 @@ fn array_limit(config: &str) -> Option<usize> {
     };
     let limit = number_after("MaxArraySize")?.min(number_after("max_array_tasks").unwrap_or(usize::MAX));
     (limit > 0).then_some(limit)
+}
+
+/// The CPUs that a job's task asks for. A login node may have more cores than any node that runs tasks, and a job on a
+/// GPU would leave them idle.
+fn cpus(job: &Job) -> usize {
+    let compute = &job.config.compute;
+    match compute.threads {
+        0 if compute.device == DeviceName::Cuda => 1,
+        0 => EngineInfo::resolve(compute).threads.min(MAX_UNASKED_CPUS),
+        threads => threads,
+    }
 }
 
 /// The study's own folder in the cache, whose name is also that of its Slurm jobs.
@@ -191,8 +204,7 @@ impl Slurm {
         part: Range<usize>,
         previous_array: Option<&String>,
     ) -> Command {
-        let threads =
-            jobs.iter().map(|job| EngineInfo::resolve(&job.config.compute).threads).max().unwrap_or(1);
+        let threads = jobs.iter().map(cpus).max().unwrap_or(1);
         let cap = self.parallel.map_or(String::new(), |parallel| format!("%{parallel}"));
         let mut command = Command::new("sbatch");
         command.args([

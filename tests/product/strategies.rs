@@ -124,7 +124,7 @@ fn a_weight_is_the_one_given_or_else_the_strategys_own() {
         scratch.json(&format!("bench --seconds 0 {flags}"))["config"]["strategy"]["weight"].as_f64().unwrap()
     };
     assert_eq!(weight("--strategy lwf --set strategy.weight=0"), 0.0);
-    assert_eq!(weight("--config lwf/run.toml"), 10.0);
+    assert_eq!(weight("--config lwf/run.toml"), 1.0);
     assert_eq!(weight("--config lwf/run.toml --strategy der"), 0.1);
     assert_eq!(weight("--config lwf/run.toml --set strategy.weight=3 --set strategy.name=der"), 3.0);
 }

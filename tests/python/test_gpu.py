@@ -4,14 +4,16 @@ import json
 import subprocess
 import sys
 import tempfile
+import tomllib
 import unittest
 from pathlib import Path
 from typing import Any
 from unittest import mock
 
+import lego_interp as li
 import pandas
 import torch
-from lego_interp import Error
+from lego_interp import Error, _native
 from lego_interp.gpu import agreement
 from program import run
 
@@ -58,6 +60,50 @@ class Gpu(unittest.TestCase):
         train = agreement.train
         with mock.patch.object(agreement, "train", skewed), self.assertRaisesRegex(Error, "weight updates"):
             agreement.agreement("cpu")
+
+    def test_the_agreement_has_no_masks_for_a_device_to_draw_differently(self) -> None:
+        li.train(self.folder / "run", settings=agreement.SETTINGS, progress=False)
+        model = tomllib.loads((self.folder / "run/run.toml").read_text())["model"]
+        rates = [value for key, value in model.items() if key.endswith(("dropout", "noise"))]
+        self.assertEqual(rates, [0] * 5)
+
+    def test_training_leaves_the_users_random_numbers_as_they_would_have_been(self) -> None:
+        def as_on_a_gpu(arguments: Any, call: Any) -> Any:
+            """A GPU's dropout seeds every generator in each step."""
+
+            def after_a_step(*event: str) -> None:
+                torch.manual_seed(99)
+                tell(*event)
+                torch.manual_seed(98)
+
+            tell, call.observer = call.observer, after_a_step
+            return native_run(arguments, call)
+
+        def draw(_: Any = None) -> None:
+            drawn.append(torch.rand(()).item())
+
+        torch.manual_seed(0)
+        expected = [torch.rand(()).item() for _ in range(4)]
+        native_run = _native.run
+        for number, native in enumerate([native_run, as_on_a_gpu]):
+            drawn: list[float] = []
+            torch.manual_seed(0)
+            with mock.patch.object(_native, "run", native):
+                li.train(
+                    self.folder / str(number), settings=agreement.SETTINGS, observer=draw, progress=False
+                )
+            draw()
+            self.assertEqual(drawn, expected)
+
+    def test_the_library_is_told_torchs_current_gpu(self) -> None:
+        with (
+            mock.patch.multiple(
+                torch.cuda, is_initialized=lambda: True, current_device=lambda: 3, get_rng_state_all=list
+            ),
+            mock.patch.object(_native, "set_current_gpu") as told,
+        ):
+            li.train(self.folder / "run", settings=agreement.SETTINGS, progress=False)
+        told.assert_called_once_with(3)
 
     @unittest.skipIf(torch.cuda.is_available(), "this machine has a GPU")
     def test_without_a_gpu_it_says_so_and_writes_nothing(self) -> None:

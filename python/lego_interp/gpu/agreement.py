@@ -13,8 +13,9 @@ from ..training import train
 from .program import report
 
 # Plain gradient descent, since Adam turns a rounding error in a gradient near 0 into a whole step.
+# There is no dropout, since a GPU draws other masks than the CPU does.
 SETTINGS = {
-    "model": {"layers": 2, "heads": 2, "dropout": 0.1, "attention_dropout": 0.1, "classifier_dropout": 0.1},
+    "model": {"layers": 2, "heads": 2},
     "task": {"encoding": "tokens", "test_chains": 16},
     "train": {"optimizer": "sgd", "lr": 0.05, "warmup_steps": 0, "epochs": 1, "epoch_steps": 4},
     "record": {"inputs": 8},

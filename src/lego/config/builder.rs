@@ -20,6 +20,8 @@ use crate::{
 #[derive(Clone, Debug, Default)]
 pub struct ConfigBuilder {
     settings: Vec<(String, Value)>,
+    /// Defaults that suit the model that training starts from. They lie between the preset and the settings.
+    defaults: Vec<(String, Value)>,
     /// The preset of a run whose file was added. That file sets every key, so another preset would be a mere label.
     resolved_for: Option<Preset>,
     /// What the paths in settings are relative to.
@@ -50,6 +52,11 @@ impl ConfigBuilder {
             builder.resolved_for = Some(builder.preset()?);
         }
         Ok(builder)
+    }
+
+    /// Puts these values in place of the preset's. Any setting wins over them, whenever it is given.
+    pub(crate) fn with_defaults(self, defaults: Table) -> Self {
+        Self { defaults: dotted(defaults), ..self }
     }
 
     /// Turns every aid off.
@@ -152,7 +159,7 @@ impl ConfigBuilder {
             ));
         }
         let changes = dotted(asked.preset.changes(asked.model.arch));
-        let mut config = merged(changes.iter().chain(&self.settings))?;
+        let mut config = merged(changes.iter().chain(&self.defaults).chain(&self.settings))?;
         let model = &mut config.model;
         if model.feed_forward == 0 {
             model.feed_forward = model.width.saturating_mul(2);

@@ -48,7 +48,7 @@ named_enum! {
     pub enum DeviceName as "device" {
         /// The processor.
         Cpu = "cpu",
-        /// The first visible NVIDIA GPU.
+        /// An NVIDIA GPU: the first visible one, or in Python torch's current one.
         Cuda = "cuda",
     }
 }
@@ -153,6 +153,8 @@ pub struct AidsConfig {
 
 const WARM_START: &str = "attention warm start";
 const STRUCTURED_START: &str = "structured start";
+const CURRICULUM: &str = "length curriculum";
+const LATE_DROPOUT: &str = "late dropout";
 
 impl AidsConfig {
     /// The last snapshot before any label whose attention the aids of this summary have shaped. A run without such
@@ -165,9 +167,19 @@ impl AidsConfig {
         }
     }
 
+    /// Why a run with the aids of this summary has no forward transfer, which compares the times that experiences 1
+    /// and 2 take to learn. `None` if they treat both alike.
+    pub(crate) fn why_no_transfer(summary: &str) -> Option<&'static str> {
+        let reasons = [
+            (CURRICULUM, "the length curriculum makes experience 1 unlike the others"),
+            (LATE_DROPOUT, "late dropout makes experience 1 unlike the others"),
+        ];
+        reasons.into_iter().find(|(aid, _)| summary.contains(aid)).map(|(_, reason)| reason)
+    }
+
     /// The aids in use, or `none`.
     pub fn summary(&self) -> &'static str {
-        const NAMES: [&str; 4] = [WARM_START, "length curriculum", STRUCTURED_START, "late dropout"];
+        const NAMES: [&str; 4] = [WARM_START, CURRICULUM, STRUCTURED_START, LATE_DROPOUT];
         // One phrase for each set of aids, indexed by its bits.
         static PHRASES: LazyLock<[String; 16]> = LazyLock::new(|| {
             std::array::from_fn(|bits| {

@@ -44,12 +44,13 @@ impl StrategyName {
         }
     }
 
-    /// The best of those that the study `tuning` tries.
+    /// The best of those that the study `tuning` tries. LwF's is the lower of its two, since the higher one stops
+    /// some seeds from learning at all.
     pub(super) fn usual_weight(self) -> f64 {
         match self {
             Self::Der => 0.1,
-            Self::Ewc => 1.0,
-            Self::Lwf | Self::Attention => 10.0,
+            Self::Lwf | Self::Ewc => 1.0,
+            Self::Attention => 10.0,
             _ => 0.0,
         }
     }

@@ -15,7 +15,7 @@ pub use loss::{LogitLoss, Loss};
 pub(crate) use loss::{cross_entropy, labelled_loss, predicted};
 use ndarray::{Array3, Array4};
 pub use rule::{OptimizerState, UpdateRule};
-pub use select::{EngineInfo, create, create_fused};
+pub use select::{EngineInfo, create, create_fused, set_current_gpu};
 
 use crate::{
     Result,

@@ -1,6 +1,6 @@
 //! Choosing and making an engine.
 
-use std::num::NonZero;
+use std::{cell::Cell, num::NonZero};
 
 use serde::{Deserialize, Serialize};
 use tch::{Cuda, Device};
@@ -44,12 +44,22 @@ impl EngineInfo {
     }
 }
 
+thread_local! {
+    static CURRENT_GPU: Cell<usize> = const { Cell::new(0) };
+}
+
+/// Says which GPU `cuda` means on this thread. tch cannot ask libtorch for its current device, so Python passes it on.
+#[doc(hidden)]
+pub fn set_current_gpu(index: usize) {
+    CURRENT_GPU.set(index);
+}
+
 impl DeviceName {
     /// The libtorch device, if this machine and this libtorch have it.
     pub(crate) fn open(self) -> Result<Device> {
         match self {
             Self::Cpu => Ok(Device::Cpu),
-            Self::Cuda if Cuda::is_available() => Ok(Device::Cuda(0)),
+            Self::Cuda if Cuda::is_available() => Ok(Device::Cuda(CURRENT_GPU.get())),
             Self::Cuda => Err(Error::Failed(
                 "CUDA is not available: there is no GPU, or this build uses a CPU-only libtorch. Use \
                  `--device cpu`, or install torch==2.11.0 with CUDA and use the wheel, or build again"

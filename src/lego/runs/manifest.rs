@@ -18,7 +18,7 @@ pub const NUMERICS: u32 = 1;
 
 /// [`NUMERICS`], plus the changes that alter only some runs, so that all others keep their ids.
 pub(crate) fn numerics_of(config: &Config) -> u32 {
-    // At 1, EWC took its importances with the noise on.
+    // Such a run of numerics 1 has importances that were taken with the noise on.
     let is_noisy_ewc = config.strategy.name == StrategyName::Ewc && config.has_training_noise();
     NUMERICS + u32::from(is_noisy_ewc && config.story().experiences.len() > 1)
 }

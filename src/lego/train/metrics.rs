@@ -8,7 +8,11 @@ use super::{
 use crate::{
     Result,
     analysis::{Metric, continual_metrics},
-    lego::{config::StrategyName, inspect::Logs, runs::Run},
+    lego::{
+        config::{AidsConfig, StrategyName},
+        inspect::Logs,
+        runs::Run,
+    },
 };
 
 /// Every continual-learning metric of a run.
@@ -20,6 +24,7 @@ pub fn run_metrics(run: &Run) -> Result<Vec<Metric>> {
 pub(crate) fn accuracy_metrics(run: &Run) -> Result<Vec<Metric>> {
     let supervised = run.config().task.supervised;
     let change = Logs::of(run)?.change();
+    let no_transfer = AidsConfig::why_no_transfer(run.config().aids.summary());
     let checked = |metric: Metric| {
         let reason = match metric.metric {
             _ if run.is_imported() => IMPORTED,
@@ -29,6 +34,7 @@ pub(crate) fn accuracy_metrics(run: &Run) -> Result<Vec<Metric>> {
             name if !name.ends_with("_accuracy") && run.config().strategy.name == StrategyName::Joint => {
                 JOINT
             }
+            "forward_transfer" if no_transfer.is_some() => no_transfer.unwrap_or_default(),
             "generalization_accuracy" if supervised > JUDGED => "a5 is supervised",
             "generalization_accuracy" => return metric,
             _ if supervised < JUDGED => "a4 is not supervised",

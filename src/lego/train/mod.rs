@@ -37,6 +37,7 @@ pub use ashley::ashley_metrics;
 pub(crate) use cost::strategy_cost;
 pub(crate) use frames::is_frame_epoch;
 pub use init::start_from;
+pub(crate) use init::with_defaults_of_its_start;
 pub(crate) use metrics::accuracy_metrics;
 pub use metrics::run_metrics;
 pub use observer::{EpochReport, Moment, Observer};

@@ -10,6 +10,7 @@ use super::{
 use crate::{
     Result,
     analysis::{kendall_tau, range::CORRELATION},
+    lego::config::AidsConfig,
     study::Measure,
 };
 
@@ -157,12 +158,11 @@ fn albert_transfers_more(studies: &Studies<'_>) -> Tests {
     each(["deep", "minimal", "tokens"], |study| {
         let transfer =
             |model| studies.metric(study, model, "forward_transfer").map(|sample| sample.map(f64::log10));
-        Ok(vec![Evidence::difference(
-            "log10 transfer, ALBERT minus BERT",
-            &transfer(ALBERT)?,
-            &transfer(BERT)?,
-            Above(0.0),
-        )])
+        let (albert, bert) = (transfer(ALBERT)?, transfer(BERT)?);
+        let reason = AidsConfig::why_no_transfer(&albert.origin.aids);
+        let undefined = reason.map(|reason| format!(" (undefined: {reason})")).unwrap_or_default();
+        let quantity = format!("log10 transfer, ALBERT minus BERT{undefined}");
+        Ok(vec![Evidence::difference(quantity, &albert, &bert, Above(0.0))])
     })
 }
 

@@ -15,7 +15,7 @@ use crate::{
     },
     lego::config::Preset,
     store::read_index,
-    study::{Measure, tables_folder},
+    study::{Measure, read_results, tables_folder},
 };
 
 /// Where a sample is from.
@@ -87,9 +87,16 @@ impl<'a> Studies<'a> {
 
     /// A table that does not exist is empty.
     fn table(&self, study: &str, file: &str) -> Result<Rc<Table>> {
-        let path = tables_folder(&self.analyses.join(study), self.preset).join(file);
+        let folder = tables_folder(&self.analyses.join(study), self.preset);
+        let path = folder.join(file);
         if !self.read.borrow().contains_key(&path) {
-            let table = if path.exists() { read_index(&path)? } else { Table::default() };
+            let table = match path.exists() {
+                true if file == Measure::Metrics.file() && self.has_run(study)? => {
+                    read_results(&folder, Measure::Metrics)?
+                }
+                true => read_index(&path)?,
+                false => Table::default(),
+            };
             self.read.borrow_mut().insert(path.clone(), Rc::new(table));
         }
         Ok(self.read.borrow()[&path].clone())

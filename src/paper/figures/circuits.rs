@@ -25,13 +25,15 @@ const LATER: [(&str, &str, &str, &str); 5] = [
     ("new task,\nreplay", "after-2", "2", "0.1"),
 ];
 
-/// Each model's seeds in some named groups, with their means.
+/// Each model's seeds in some named groups, with their means. A group after those of [`LATER`] compares the seeds
+/// with each other.
 fn dots(chart: Chart, quantity: &str, groups: impl Fn(&str) -> Result<Vec<Vec<f64>>>) -> Result<Chart> {
     let mut chart = chart;
     for (model, side) in MODELS.into_iter().zip([-1.0, 1.0]) {
         let (mut means, mut seeds) = (Vec::new(), Vec::new());
         for (values, x) in groups(model)?.into_iter().zip((1..).map(f64::from)) {
-            means.extend(Datum::interval(x + 0.1 * side, quantity, &values));
+            let sample = if x > LATER.len() as f64 { pseudo_values(&values) } else { values.clone() };
+            means.extend(Datum::interval(x + 0.1 * side, quantity, &sample));
             seeds.extend(values.into_iter().map(|value| Datum::plain(x + 0.25 * side, value)));
         }
         chart.add(Series::new(model.to_uppercase(), model_color(model), Mark::Dots, means));
@@ -65,6 +67,17 @@ fn between_seeds(rows: &Rows<'_>) -> Result<Vec<f64>> {
         mean(&Vec::from_iter(others.filter_map(|(_, other)| crate::circuit::overlap(&circuits[own], other))))
     };
     Ok((0..circuits.len()).filter_map(with_others).collect())
+}
+
+/// Jackknife pseudo-values of the mean overlap, from each seed's mean with the others. Those means share their pairs,
+/// so Student's interval on them would be too narrow; on these it is right. Two seeds have one overlap, and no interval.
+fn pseudo_values(with_others: &[f64]) -> Vec<f64> {
+    let (Some(overall), seeds) = (mean(with_others), with_others.len() as f64) else { return Vec::new() };
+    if seeds < 3.0 {
+        return vec![overall];
+    }
+    let without = |own: f64| (seeds * overall - 2.0 * own) / (seeds - 2.0);
+    with_others.iter().map(|&own| seeds * overall - (seeds - 1.0) * without(own)).collect()
 }
 
 fn in_words(quantity: &str, values: &[f64]) -> String {
@@ -102,12 +115,12 @@ pub(super) fn figure(studies: &Studies<'_>) -> Result<Figure> {
          clauses but the fourth keep theirs; a cell is the share of answers for a4 that follow clause 3. Where clause 3's relation \
          is val, the identity, that share is lower by {} in BERT and by {} in ALBERT. C: the 300 edges, by clause, that EAP-IG finds \
          after experience 1, against those found anew: after experience 2, on its chains (new task) or those of experience 1 (old \
-         task). Between seeds the overlap is {} in BERT and {} in ALBERT. D: the first circuit's faithfulness there; without replay \
+         task). Between seeds the overlap is {} in BERT and {} in ALBERT, with jackknife intervals. D: the first circuit's faithfulness there; without replay \
          the old answers are no longer given, and it is that of the difference between their logits. {READING} ({}.)",
         in_words("difference", &skipping(&routes("bert")?)?),
         in_words("difference", &skipping(&routes("albert")?)?),
-        in_words("overlap", &seeds("bert")?),
-        in_words("overlap", &seeds("albert")?),
+        in_words("overlap", &pseudo_values(&seeds("bert")?)),
+        in_words("overlap", &pseudo_values(&seeds("albert")?)),
         studies.describe("circuits")?
     );
     let mut figure = Figure::new("How a value reaches a4, and what is left of its circuit", caption);

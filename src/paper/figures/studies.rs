@@ -7,7 +7,7 @@ use crate::{
     analysis::{Row, Table},
     lego::config::Preset,
     store::{read_index, read_table},
-    study::{lacking_runs, tables_folder},
+    study::{lacking_runs, read_results, tables_folder},
 };
 
 /// The models in the paper's order.
@@ -29,7 +29,10 @@ impl Studies<'_> {
 
     pub(super) fn read(&self, study: &str, table: &str) -> Result<Table> {
         read_index(&self.path(study, "runs"))?;
-        read_table(&self.path(study, table))
+        match table.parse() {
+            Ok(measure) => read_results(&tables_folder(&self.analyses.join(study), self.preset), measure),
+            Err(_) => read_table(&self.path(study, table)),
+        }
     }
 
     /// For a caption: the seeds, size, encoding and aids of a study, and any runs that it lacks.

@@ -1,13 +1,14 @@
 //! Finding the table that a plot is about, and telling its kinds of column apart.
 
+use std::collections::BTreeSet;
+
 use super::Plot;
 use crate::{
     Result,
     analysis::Table,
     error::{suggest, usage},
     names::normal,
-    store::read_table,
-    study::{Measure, Study},
+    study::{Measure, Study, read_results, transfer::REASON},
 };
 
 /// The columns that tell one run's rows apart, in the order in which a plot settles them.
@@ -48,6 +49,8 @@ pub(super) struct Source {
     pub values: Vec<String>,
     /// Whether it has a row for each seed, and not only their mean.
     pub has_seeds: bool,
+    /// Each metric that some run lacks, with a reason that the table gives.
+    reasons: BTreeSet<(String, String)>,
 }
 
 /// A table of `metric` and `value`, with a column for each metric instead.
@@ -83,7 +86,12 @@ pub(super) fn find<'a>(typed: &str, columns: impl IntoIterator<Item = &'a String
 impl Source {
     pub fn read(study: &Study, measure: Measure) -> Result<Self> {
         let path = study.folder.join(measure.file());
-        let mut table = read_table(&path)?;
+        let mut table = read_results(&study.folder, measure)?;
+        let reasons = BTreeSet::from_iter(table.rows().iter().filter_map(|row| {
+            let reason = row.text(REASON).ok().filter(|reason| !reason.is_empty())?;
+            // The league gives a reason for one metric only.
+            Some((row.text("metric").unwrap_or("forward_transfer").to_owned(), reason.to_owned()))
+        }));
         if matches!(measure, Measure::Metrics | Measure::Ashley) {
             table = by_metric(&table, &path)?;
         }
@@ -95,10 +103,21 @@ impl Source {
         let keys = KEYS.iter().map(ToString::to_string).filter(|key| own.contains(key));
         let keys = Vec::from_iter(keys);
         let values = match has_seeds {
-            true => own[1..].iter().filter(|name| !keys.contains(name)).cloned().collect(),
+            true => own[1..].iter().filter(|name| !keys.contains(name) && *name != REASON).cloned().collect(),
             false => vec!["accuracy".to_owned()],
         };
-        Ok(Self { measure, table, axes, keys, values, has_seeds })
+        Ok(Self { measure, table, axes, keys, values, has_seeds, reasons })
+    }
+
+    /// The table's reasons why runs lack these metrics, in brackets after a space; empty if it gives none.
+    pub fn why_undefined(&self, metrics: &[&str]) -> String {
+        let given = self.reasons.iter().filter(|(metric, _)| metrics.contains(&metric.as_str()));
+        let reasons = Vec::from_iter(BTreeSet::from_iter(given.map(|(_, reason)| reason.as_str())));
+        if reasons.is_empty() {
+            String::new()
+        } else {
+            format!(" (the table's reasons: {})", reasons.join("; "))
+        }
     }
 
     pub fn labels(&self) -> impl Iterator<Item = &String> {
@@ -135,9 +154,7 @@ impl Source {
             all.push(source);
         }
 
-        let distinct = |names: Vec<&String>| {
-            Vec::from_iter(std::collections::BTreeSet::from_iter(names.into_iter().cloned()))
-        };
+        let distinct = |names: Vec<&String>| Vec::from_iter(BTreeSet::from_iter(names.into_iter().cloned()));
         let values = distinct(all.iter().flat_map(|source| &source.values).collect());
         if let Some(y) = plot.y.iter().find(|y| find(y, &values).is_none()) {
             return Err(usage!(

@@ -206,14 +206,16 @@ pub(super) fn sum_up(study: &Study, source: &Source, layout: &Layout<'_>) -> Res
         }
         let reason = if against.is_some() { "are undefined or have no partner" } else { "are undefined" };
         warnings.extend((lacking > 0).then(|| {
-            format!("{lacking} of {all} values of {} {reason}, and are left out.", quantity.column)
+            let why = source.why_undefined(&[quantity.column]);
+            format!("{lacking} of {all} values of {} {reason}, and are left out{why}.", quantity.column)
         }));
     }
     warnings.dedup();
     require!(
         !results.is_empty(),
-        "{} has no value in these rows; choose another column, or other rows",
-        layout.y.join(", ")
+        "{} has no value in these rows{}; choose another column, or other rows",
+        layout.y.join(", "),
+        source.why_undefined(&layout.y)
     );
     let owned = |names: &[&str]| Vec::from_iter(names.iter().map(ToString::to_string));
     let levels = [(layout.x, along), (layout.color, colors)].map(|(column, mut levels)| {
