@@ -9,7 +9,7 @@ use super::{Study, cache::short_hash, definition::FILE, gather::RUNS};
 use crate::{Error, Result, analysis::Table, lego::config::Preset, store::create_folder};
 
 /// Beside a study's tables. It has a folder for each set of runs that was gathered before.
-const EARLIER: &str = "earlier";
+pub(super) const EARLIER: &str = "earlier";
 
 fn finished_ids(runs: &Table) -> Result<BTreeSet<&str>> {
     Ok(runs.rows().matching("status", "finished")?.distinct("id")?.into_iter().collect())

@@ -15,7 +15,10 @@ use crate::{
         causal::resamples_edges,
         config::{DeviceName, Precision},
     },
-    store::{Lock, TABLES_FORMAT, read_index, read_table, remove, set_aside, write_file, write_table},
+    store::{
+        Lock, OutputKind, Outputs, TABLES_FORMAT, read_index, read_table, remove, set_aside, write_file,
+        write_table,
+    },
 };
 
 /// The list of runs. Its column `tables` says which other files in the folder are the study's own.
@@ -56,6 +59,7 @@ impl Study {
         for measure in self.gathered()? {
             let (path, table) = (self.folder.join(measure.file()), read_results(&self.folder, measure)?);
             if table.cells() != read_table(&path)?.cells() {
+                Outputs::default().check(&path, OutputKind::Table)?;
                 write_table(&path, &table)?;
                 revised.push(path);
             }
@@ -89,6 +93,13 @@ impl Study {
             "{} holds a study's earlier tables, which are only for reading; name the study itself",
             self.folder.display()
         );
+        let mut outputs = Outputs::default();
+        for folder in [cache.folder(), &self.folder, &self.folder.join(earlier::EARLIER)] {
+            outputs.add(folder, OutputKind::Folder)?;
+        }
+        for file in self.tables.iter().map(|table| table.file()).chain([RUNS.to_owned()]) {
+            outputs.add(self.folder.join(file), OutputKind::Table)?;
+        }
         let _lock = Lock::wait(cache.folder())?;
         let own = self.earlier_tables()?;
         let mut wanted = self.tables.iter().map(|table| self.folder.join(table.file()));

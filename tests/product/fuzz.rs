@@ -13,8 +13,9 @@ use lego_interp::{
     analysis::continual_metrics,
     config::{ConfigBuilder, GroupChoice},
     figure,
-    inspect::{Reading, Scope, Subject, Timeline},
-    store::{Import, Pick, Run, TextModel, read_accuracy_log},
+    hub::{Checkpoint, Loading},
+    inspect::{Scope, Subject, Timeline},
+    store::{Import, Pick, Run, read_accuracy_log},
     study::{Study, standings},
     task::{Chain, Group},
     train::{Training, run_metrics},
@@ -196,9 +197,8 @@ fn hugging_face_folders() {
             let mut import = Import::default();
             import.sources.push(scratch.path("exported").to_string_lossy().into_owned());
             import.run(&scratch.path("new"))?;
-            Reading::new(&TextModel::open(scratch.path("new"))?, &["a = e r , é".to_owned()])?
-                .measure(1)
-                .map(drop)
+            let model = Checkpoint::open(scratch.path("new"), Loading::default())?;
+            model.attention(&model.prompts(&["a = e r , é".to_owned()], &[])?, 1).map(drop)
         });
     }
 }

@@ -37,3 +37,11 @@ mod uncertainty;
 mod untrained_positions;
 mod variants;
 mod viewer;
+
+/// The examples of the first release's manual, which must still compile.
+#[allow(dead_code)]
+#[path = "../frozen/manual-1"]
+mod released_examples {
+    mod own_hook;
+    mod own_observer;
+}

@@ -4,7 +4,6 @@ import json
 import subprocess
 import sys
 import tempfile
-import tomllib
 import unittest
 from pathlib import Path
 from typing import Any
@@ -12,6 +11,7 @@ from unittest import mock
 
 import lego_interp as li
 import pandas
+import tomllib
 import torch
 from lego_interp import Error, _native
 from lego_interp.gpu import agreement

@@ -4,7 +4,6 @@ import itertools
 import os
 import shutil
 import subprocess
-import tomllib
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -12,6 +11,7 @@ from xml.etree import ElementTree
 import lego_interp as li
 import numpy as np
 import pandas
+import tomllib
 import transformers
 from program import flags, rows, run
 from project import PROGRAM, ROOT
@@ -175,6 +175,14 @@ class EarlierTables(Lego):
         self.assertEqual([*li.study(self.folder / gather("seeds = [2]"))["runs"].seed], [1, 2])
         before = self.tables(Path("other.tables/preset-narrow"))
         self.assertEqual(self.tables(gather("seeds = [2]\nbase.train.replay = 0.1")), before)
+
+    def test_a_place_that_cannot_take_the_tables_is_refused_before_any_training(self) -> None:
+        self.write_study('seeds = [1]\ntables = ["metrics"]')
+        for name in ["earlier", "preset-narrow"]:
+            (self.folder / "s" / name).write_text("mine")
+        for more in [[], ["--preset=narrow"]]:
+            self.assertIn("is a file", self.refusal("study", "s", *more))
+        self.assertEqual([*self.folder.glob("runs/*/run.toml")], [])
 
 
 class OtherDefaults(Lego):

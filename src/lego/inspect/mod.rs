@@ -16,7 +16,6 @@ mod curves;
 mod inputs;
 mod logs;
 mod point;
-mod reading;
 mod rows;
 mod scope;
 mod score;
@@ -29,19 +28,13 @@ mod tracer;
 pub(crate) use capture::save_capture;
 pub use inputs::Inputs;
 pub use logs::{Logs, analysis_is_outdated};
-pub use reading::Reading;
 pub(crate) use rows::labels;
 pub use rows::{SignatureRow, signature_rows};
 pub(crate) use scope::FRAME_INPUTS;
 pub use scope::Scope;
+pub(crate) use scope::{MAX_MEGABYTES, PAGE_BYTES};
 pub use score::Score;
+pub(crate) use shares::Shares;
 pub use subject::{About, Subject};
 pub use timeline::{Contents, Timeline};
-
-pub use crate::{
-    observe::{HeadRow, TextAttention, TextReport},
-    prompts::read_texts,
-};
-pub(crate) use scope::{MAX_MEGABYTES, PAGE_BYTES};
-pub(crate) use shares::Shares;
 pub(crate) use tracer::Tracer;
