@@ -124,7 +124,7 @@ fn a_study_loses_neither_a_users_file_nor_its_own_good_tables() {
     scratch.ok("study grid");
     let good = scratch.read("analyses/grid/metrics.csv");
     assert!(scratch.ok("study analyses/grid/other.toml").contains("other.tables"));
-    scratch.fails("study grid --runs analyses/grid/profile.csv", 1, &["profile.csv"]);
+    scratch.fails("study grid --runs analyses/grid/profile.csv", 2, &["profile.csv"]);
     assert!(scratch.run("figures fig1").stderr.is_empty());
     scratch.write(
         "analyses/grid/study.toml",

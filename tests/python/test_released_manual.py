@@ -6,23 +6,33 @@
 import ast
 import inspect
 import json
-import re
 import shlex
-import subprocess
 import unittest
 from collections.abc import Iterator
 from typing import Any
 
 import lego_interp as li
-from project import PROGRAM, ROOT
+from lego_interp._call import Call
+from project import ROOT
 
 MANUAL = json.loads((ROOT / "tests/frozen/manual-1/programs.json").read_text())
 CLASSES = [li.TextModel, li.RunModel, li.Result, li.Cache]
 
 
-def help_after(*arguments: str) -> subprocess.CompletedProcess[str]:
-    """The program reads every argument before it reaches `--help`, and then does no work."""
-    return subprocess.run([PROGRAM, *arguments, "--help"], capture_output=True, text=True)
+def answer(*arguments: str) -> str:
+    """What the parser says if `--help` follows: the first mistake, or else the command's summary."""
+    call = Call(arguments[0])
+    call.arguments += [*arguments[1:], "--help"]
+    try:
+        call.run(shows_progress=False)
+    except li.UsageError as error:
+        return str(error)
+    raise AssertionError(f"{arguments} ran")
+
+
+def parses(line: str) -> bool:
+    command, *arguments = shlex.split(line)
+    return answer(command, *arguments) == answer(command) and "unrecognized" not in answer(command)
 
 
 def accepts(function: Any, call: ast.Call, *receiver: None) -> bool:
@@ -53,16 +63,13 @@ def refused_calls(source: str) -> Iterator[str]:
 
 class ReleasedManual(unittest.TestCase):
     def test_its_commands_parse(self) -> None:
-        self.assertEqual(
-            [line for line in MANUAL["commands"] if help_after(*shlex.split(line)).returncode], []
-        )
-        for wrong in ["train --gone", "train --preset gone"]:
-            self.assertEqual(help_after(*wrong.split()).returncode, 2)
+        wrong = ["gone", "train --gone", "train --preset gone"]
+        self.assertEqual([line for line in MANUAL["commands"] + wrong if not parses(line)], wrong)
 
     def test_its_flags_exist(self) -> None:
-        for command, flags in MANUAL["flags"].items():
-            listed = set(re.findall(r"^ {2,6}(?:-\w, )?(--[\w-]+)", help_after(command).stdout, re.M))
-            self.assertEqual(set(flags.split()) - listed, set(), command)
+        flags = [(command, flag) for command, own in MANUAL["flags"].items() for flag in own.split()]
+        wrong = [("train", "--gone")]
+        self.assertEqual([one for one in flags + wrong if "unexpected argument" in answer(*one)], wrong)
 
     def test_its_python_calls_fit(self) -> None:
         self.assertEqual([call for source in MANUAL["python"] for call in refused_calls(source)], [])
