@@ -1,7 +1,7 @@
 //! No stored result outlives the weights that it was made from.
 
 use lego_interp::{
-    inspect::{Scope, Timeline},
+    inspect::{Logs, Scope, Timeline},
     store::{Pick, Run, read_table, write_weights},
 };
 
@@ -99,6 +99,32 @@ fn a_change_that_leaves_attention_alone_is_noticed_too() {
     assert!(warnings(&scratch, "figures run").contains("run `analyze` again"));
     scratch.ok("analyze --ckpt run");
     assert_eq!(warnings(&scratch, "figures run"), "");
+}
+
+#[test]
+fn a_broken_head_is_noticed_in_a_model_that_is_too_large_to_score_whole() {
+    let scratch = Scratch::new();
+    let run = scratch.train(
+        "run",
+        &format!("{TINY} model.layers=1 train.lr=0.01 train.warmup_steps=0 train.epoch_steps=30"),
+    );
+    let warning = || Logs::within(&run, 0.0).unwrap().warning();
+    assert_eq!(warning(), None);
+    zero(&run, 90, &["head.weight", "head.bias"]);
+    assert!(warning().unwrap().contains("weights of after-1 are"));
+}
+
+#[test]
+fn weights_that_give_nan_are_noticed() {
+    let scratch = Scratch::new();
+    let run = scratch.train("run", &format!("{TINY} model.layers=1"));
+    let mut weights = run.weights(run.snapshot(Pick::Last).unwrap()).unwrap();
+    // Finite, but their products overflow.
+    for name in ["block1.up.weight", "block1.down.weight"] {
+        weights.get_mut(name).unwrap().iter_mut().for_each(|weight| *weight *= 1e30);
+    }
+    write_weights(&scratch.path("run/step-36/model.safetensors"), &weights).unwrap();
+    assert!(Logs::of(&run).unwrap().warning().unwrap().contains("weights of after-3"));
 }
 
 #[test]

@@ -15,8 +15,10 @@ use crate::{
 /// Other processors and engines differ by far less than this.
 const SAME_WEIGHTS: f64 = 0.01;
 /// Scoring every logged chain of a paper-sized model takes minutes, so past this many chains × tokens × layers
-/// × width², only its attention is compared.
+/// × width², all are scored only if a sample of them casts doubt on the log.
 const AFFORDABLE: f64 = 2e9;
+/// The chains in that sample.
+const SAMPLE: usize = 64;
 
 /// How a kind of stored row is identified, and measured again.
 struct Logged {
@@ -58,8 +60,12 @@ impl Logged {
         for (key, stored) in stored.groups(self.keys)? {
             let Some(fresh) = fresh.get(&key) else { continue };
             for column in self.compared {
-                let mut pairs = stored.numbers(column)?.into_iter().zip(fresh.numbers(column)?);
-                if pairs.any(|(then, now)| (then - now).abs() > SAME_WEIGHTS * then.abs().max(1.0)) {
+                let (then, now) = (stored.numbers(column)?, fresh.numbers(column)?);
+                // Weights that give NaN leave the cell empty.
+                let is_lost = now.is_empty() && !then.is_empty();
+                let mut pairs = then.into_iter().zip(now);
+                if is_lost || pairs.any(|(then, now)| (then - now).abs() > SAME_WEIGHTS * then.abs().max(1.0))
+                {
                     return Ok(true);
                 }
             }
@@ -82,6 +88,27 @@ impl Logged {
     }
 }
 
+/// Whether the accuracy on a sample of chains lies further from the logged one than chance would put it.
+fn sample_casts_doubt(log: &Table, step: &str, subject: &Subject<'_>) -> Result<bool> {
+    if log.cells().is_empty() {
+        return Ok(false);
+    }
+    let logged = log.rows().matching("step", step)?.matching("tested_on", subject.about().tested_on)?;
+    let score = subject.score(&subject.test_inputs(SAMPLE.min(subject.config().task.test_chains)))?;
+    let chains = score.chains() as f64;
+    for ((now, loss), position) in score.accuracy().into_iter().zip(score.loss()).zip(1usize..) {
+        // Four standard errors, and two chains more for an accuracy near 0 or 1.
+        let is_far =
+            |then: f64| (then - now).abs() > 4.0 * (then * (1.0 - then) / chains).sqrt() + 2.0 / chains;
+        if !loss.is_finite()
+            || logged.matching("position", position)?.numbers("accuracy")?.into_iter().any(is_far)
+        {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
 fn ends(run: &Run) -> impl Iterator<Item = &Snapshot> {
     run.snapshots().iter().filter(|snapshot| snapshot.ends_experience())
 }
@@ -98,15 +125,21 @@ pub struct Logs<'a> {
 
 impl<'a> Logs<'a> {
     pub fn of(run: &'a Run) -> Result<Self> {
+        Self::within(run, AFFORDABLE)
+    }
+
+    /// The same with another limit in place of `AFFORDABLE`.
+    pub fn within(run: &'a Run, affordable: f64) -> Result<Self> {
         let (task, model) = (&run.config().task, &run.config().model);
         let sizes =
             [task.test_chains, task.encoding.positions(task.length), model.layers, model.width, model.width];
-        let is_affordable = sizes.iter().map(|&size| size as f64).product::<f64>() <= AFFORDABLE;
+        let is_affordable = sizes.iter().map(|&size| size as f64).product::<f64>() <= affordable;
         let (accuracy, signatures, mut changed) = (run.accuracy()?, run.signatures()?, Vec::new());
         for snapshot in ends(run).filter(|_| !run.is_imported()) {
             let (subject, step) = (Subject::at(run, snapshot, None)?, snapshot.step.to_string());
             if SIGNATURES.differs(&signatures, ("step", &step), &subject)?
-                || is_affordable && ACCURACY.differs(&accuracy, ("step", &step), &subject)?
+                || (is_affordable || sample_casts_doubt(&accuracy, &step, &subject)?)
+                    && ACCURACY.differs(&accuracy, ("step", &step), &subject)?
             {
                 changed.push(snapshot);
             }
