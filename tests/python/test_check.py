@@ -82,7 +82,7 @@ class Check(Case):
 
     def status(self, folder: Path, flag: str, **variables: str) -> int:
         line = [PROGRAM, "check", "--ckpt", folder, "--text-file", "texts.txt", flag, self.baseline]
-        line = [*map(str, line), "--threads=1"]
+        line = [str(word) for word in line]
         return subprocess.run(
             line, cwd=self.folder, env=os.environ | variables, capture_output=True
         ).returncode
