@@ -13,7 +13,6 @@ from tqdm import tqdm
 from . import _native
 from ._values import as_in_the_program, flags, listed, parameters, strings
 from .errors import Error, UsageError, warn
-from .hooks import sites_named
 from .loading import load
 from .model import Model
 from .result import Result, Rows
@@ -97,10 +96,7 @@ class Call:
         return IN_MEMORY + name
 
     def on(self, model: Any, reads_text: bool, options: dict[str, Any]) -> "Call":
-        """Adds a model and the keywords that are about it.
-
-        A site of one layer becomes a kind and that layer.
-        """
+        """Adds a model and the keywords that are about it."""
         model = loaded(model)
         if reads_text != isinstance(model, TextModel):
             raise UsageError(
@@ -109,13 +105,6 @@ class Call:
                 else f"{model.name} is a pretrained model, not a LEGO run; give it texts or pairs, in a "
                 "function that takes those"
             )
-        if any(map(str.isdigit, options.get("site") or "")):
-            (site,) = sites_named(model._find, options["site"])
-            if options.get("layer") is not None:
-                raise UsageError(
-                    f"{site.name} is of one layer already; leave layer out, or name a kind of site"
-                )
-            options = options | {"site": site.own_name.rpartition(".")[2], "layer": site.layer or None}
         about = {"step": model.step} if isinstance(model, RunModel) else {"threads": torch.get_num_threads()}
         return self.add(ckpt=self.name_of(model), **about, **options)
 
