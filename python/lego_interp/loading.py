@@ -1,9 +1,7 @@
 """Opening a model by its name, or taking over one that is in memory."""
 
 import os
-import shutil
 import tempfile
-import weakref
 from pathlib import Path
 from typing import Any, Literal
 
@@ -68,7 +66,9 @@ def load(
         raise UsageError(f"the device {where} is not available; use cpu, or cuda with a PyTorch that has it")
 
     def opened(path: str, name: str) -> TextModel:
-        cuda = (where.index or 0) if where.type == "cuda" else None
+        cuda = None
+        if where.type == "cuda":
+            cuda = torch.cuda.current_device() if where.index is None else where.index
         with as_in_the_program():
             model = TextModel(
                 _native.TextModel(path, name, cuda, precision == "bf16", start_token), name, path
@@ -86,26 +86,18 @@ def load(
             f"a {type(source).__name__} is no model's name, and no `transformers` model; give one of those"
         )
     name = name or getattr(source, "name_or_path", "") or type(source).__name__
-    folder = tempfile.mkdtemp(prefix="lego-interp-")
-    try:
-        # A compiled model wraps the model itself.
-        source, path = getattr(source, "_orig_mod", source), Path(folder, "model")
-        with as_in_the_program(), torch.no_grad(), torch.random.fork_rng(devices=[]):
-            write_copy(source, tokenizer, path)
-            try:
-                model = opened(str(path), name)
-            except Error as error:
-                raise type(error)(str(error).replace(str(path), name)) from None
-            check_copy(model, source, tokenizer, in_bf16=precision == "bf16", start_token=start_token)
-    except BaseException:
-        shutil.rmtree(folder, ignore_errors=True)
-        raise
-    # `check` reads the files again.
-    weakref.finalize(model, remove_own, folder, os.getpid())
+    # A compiled model wraps the model itself.
+    source = getattr(source, "_orig_mod", source)
+    with (
+        tempfile.TemporaryDirectory(prefix="lego-interp-", ignore_cleanup_errors=True) as folder,
+        as_in_the_program(),
+        torch.no_grad(),
+        torch.random.fork_rng(devices=[]),
+    ):
+        write_copy(source, tokenizer, Path(folder))
+        try:
+            model = opened(folder, name)
+        except Error as error:
+            raise type(error)(str(error).replace(folder, name)) from None
+        check_copy(model, source, tokenizer, in_bf16=precision == "bf16", start_token=start_token)
     return model
-
-
-def remove_own(folder: str, owner: int) -> None:
-    """A data loader's forked worker must not remove its parent's folder."""
-    if os.getpid() == owner:
-        shutil.rmtree(folder, ignore_errors=True)

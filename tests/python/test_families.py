@@ -59,8 +59,8 @@ class Parity(Case):
         return float((found - torch.stack(expected).log_softmax(-1)).abs().max())
 
     def capture(self, tiny: Tiny, *flags: str) -> Any:
-        self.report(tiny.folder, "attn", *flags, "--save", tiny.folder / "capture.safetensors")
-        return load_file(tiny.folder / "capture.safetensors")
+        self.report(tiny.folder, "attn", *flags, "--save", self.folder / "capture.safetensors")
+        return load_file(self.folder / "capture.safetensors")
 
     def assert_predicts(self, tiny: Tiny, **inputs: Any) -> None:
         self.assertLess(self.prediction_error(tiny, **inputs), TOLERANCE)
