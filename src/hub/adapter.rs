@@ -61,6 +61,8 @@ pub(super) struct Adapter<'a> {
 impl<'a> Adapter<'a> {
     /// The adapter of a folder or repository, if it holds one.
     pub fn open(files: &'a Files) -> Result<Option<Self>> {
+        // If the hub is out of reach, the error should name the file that users know.
+        files.get("config.json")?;
         let Some(path) = files.get(CONFIG)? else { return Ok(None) };
         if files.has_weights()? {
             return Err(files.problem(format!(

@@ -50,7 +50,7 @@ class Copies(Case):
         super().setUp()
         self.enterContext(warnings.catch_warnings())
         warnings.filterwarnings("ignore", module="peft")
-        warnings.filterwarnings("ignore", "The loss is not clearly above 0")
+        warnings.filterwarnings("ignore", "The loss is not clearly above 0|A recovery of")
 
     def assert_computes(self, ours: Any, theirs: Any, tolerance: float = 2e-4) -> None:
         found = ours(IDS) if isinstance(ours, li.Model) else ours(input_ids=IDS).logits
