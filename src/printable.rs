@@ -34,5 +34,5 @@ pub(crate) fn lines(text: impl Display) -> String {
 
 /// An error's message. It is one line, unless it has indented lines of code or of a list.
 pub(crate) fn message(text: &str) -> String {
-    if text.contains("\n  ") { lines(&text.replace("\r\n", "\n")) } else { line(text) }
+    if text.contains("\n  ") { lines(text.replace("\r\n", "\n")) } else { line(text) }
 }
