@@ -1,6 +1,7 @@
 """Comparing our copy of a model in memory with that model itself."""
 
 import contextlib
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -74,7 +75,7 @@ def exact_frequencies(model: Any) -> dict[int, torch.Tensor]:
 @contextlib.contextmanager
 def as_in_evaluation(source: Any, config: Any) -> Iterator[None]:
     """Without dropout, and without the kernels that are inexact or need a GPU. All is put back afterwards."""
-    settings = [(module, "training", False) for module in source.modules()]
+    settings: list[tuple[Any, str, Any]] = [(module, "training", False) for module in source.modules()]
     settings.append((torch.backends.mkldnn.matmul, "fp32_precision", "ieee"))
     if any(kernel in str(config._attn_implementation) for kernel in ("flash", "flex")):
         settings.append((config, "_attn_implementation", "eager"))
@@ -124,7 +125,7 @@ def check_copy(copy: TextModel, source: Any, tokenizer: Any, *, in_bf16: bool, s
     def distance(first: torch.Tensor, second: torch.Tensor) -> float:
         """A model that has diverged is copied faithfully if the copy has NaN in the same places."""
         if first.shape != second.shape or not first.isfinite().equal(second.isfinite()):
-            return torch.inf
+            return math.inf
         return float((first - second).nan_to_num(0, 0, 0).abs().max())
 
     with as_in_evaluation(source, model.config):
@@ -135,7 +136,7 @@ def check_copy(copy: TextModel, source: Any, tokenizer: Any, *, in_bf16: bool, s
             return
         # Some models, such as Pythia, magnify rounding errors.
         other = original(torch.float32, rounds_products=True) if in_bf16 else original(torch.float64)
-        if difference < ROUNDING_MARGIN * distance(expected, other) < torch.inf:
+        if difference < ROUNDING_MARGIN * distance(expected, other) < math.inf:
             return
     raise UsageError(
         f"a copy of {copy.name} would differ from it by {difference:.2g} in its "
