@@ -17,6 +17,9 @@ from lego_interp import Error, _native
 from lego_interp.gpu import agreement
 from program import run
 
+TINY = {"model.layers": 1, "model.width": 8, "train.epochs": 1, "train.epoch_steps": 1, "train.batch": 4}
+TINY |= {"task.test_chains": 4, "record.inputs": 1}
+
 
 class Gpu(unittest.TestCase):
     def setUp(self) -> None:
@@ -62,7 +65,7 @@ class Gpu(unittest.TestCase):
             agreement.agreement("cpu")
 
     def test_the_agreement_has_no_masks_for_a_device_to_draw_differently(self) -> None:
-        li.train(self.folder / "run", settings=agreement.SETTINGS, progress=False)
+        li.train(self.folder / "run", settings=agreement.SETTINGS | TINY, progress=False)
         model = tomllib.loads((self.folder / "run/run.toml").read_text())["model"]
         rates = [value for key, value in model.items() if key.endswith(("dropout", "noise"))]
         self.assertEqual(rates, [0] * 5)
@@ -89,9 +92,7 @@ class Gpu(unittest.TestCase):
             drawn: list[float] = []
             torch.manual_seed(0)
             with mock.patch.object(_native, "run", native):
-                li.train(
-                    self.folder / str(number), settings=agreement.SETTINGS, observer=draw, progress=False
-                )
+                li.train(self.folder / str(number), settings=TINY, observer=draw, progress=False)
             draw()
             self.assertEqual(drawn, expected)
 
@@ -102,7 +103,7 @@ class Gpu(unittest.TestCase):
             ),
             mock.patch.object(_native, "set_current_gpu") as told,
         ):
-            li.train(self.folder / "run", settings=agreement.SETTINGS, progress=False)
+            li.train(self.folder / "run", settings=TINY, progress=False)
         told.assert_called_once_with(3)
 
     @unittest.skipIf(torch.cuda.is_available(), "this machine has a GPU")
