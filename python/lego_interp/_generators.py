@@ -16,7 +16,7 @@ class Generators:
         self._seed = torch.initial_seed()
         self._cpu = torch.get_rng_state()
         # Until CUDA has started, torch holds the user's seed back, and applies it then.
-        has_started = torch.cuda.is_initialized()  # type: ignore[no-untyped-call]
+        has_started = torch.cuda.is_initialized()
         self._gpus = torch.cuda.get_rng_state_all() if has_started else []
 
     def restore(self) -> None:

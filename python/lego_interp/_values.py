@@ -70,7 +70,7 @@ def as_in_the_program() -> Iterator[None]:
     It also tells the library which GPU is torch's current one.
     """
     # Asking for the current device would start CUDA, even for work on the CPU.
-    gpu = torch.cuda.current_device() if torch.cuda.is_initialized() else 0  # type: ignore[no-untyped-call]
+    gpu = torch.cuda.current_device() if torch.cuda.is_initialized() else 0
     _native.set_current_gpu(gpu)  # type: ignore[attr-defined]
     with (
         torch.inference_mode(False),
