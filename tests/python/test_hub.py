@@ -141,6 +141,7 @@ class Fetching(Case):
     def test_a_refusal_is_never_read_as_absent(self) -> None:
         files = ["tokenizer_config.json", "special_tokens_map.json", "adapter_config.json", WEIGHTS]
         for file in files:
+            shutil.rmtree(self.cache, ignore_errors=True)
             for status in [401, 403, 500]:
                 self.hub.faults = {("HEAD", file): [status] * 9}
                 self.fails(file, f"status {status}")
