@@ -58,7 +58,7 @@ pub fn export(run: &Run, snapshot: &Snapshot, folder: &Path) -> Result<Vec<PathB
     let copy = Checkpoint::of_hugging_face(&staged.path().to_string_lossy(), None, Loading::default())?;
     let tokens = probe::tokens(words.len() - 1, shape.positions);
     let expected = Probe::of(Encoder::new(&weights, Device::Cpu)?.model(), &tokens)?;
-    expected.check_copy(&Probe::of(copy.model(), &tokens)?, &run.name())?;
+    expected.check_copy(&Probe::of(copy.model(), &tokens)?, run.name())?;
     staged.commit().map(|()| files.map(|name| folder.join(name)).into())
 }
 
