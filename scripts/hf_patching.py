@@ -15,6 +15,7 @@ import tomllib
 import torch
 from hf_model import BLOCK_NAMES, Reference
 from project import PROGRAM, ROOT
+from relevance import relevance_rules
 from safetensors.torch import load_file
 
 # The two elements of experience 3, which trade places when the root changes.
@@ -108,11 +109,12 @@ class Patcher:
         return (self.clause == clause)[..., None]
 
     def attribution(self) -> list[float]:
-        """The gradient's estimate of the same."""
+        """The estimate of the same under RelP's rules."""
         sites = [("stream", layer) for layer in [0, *self.layers]]
         donated, full = self.record(self.donor, sites, {})
         self.model.requires_grad_(True)
-        own, base = self.record(self.recipient, sites, {})
+        with relevance_rules(self.model):
+            own, base = self.record(self.recipient, sites, {})
         slopes = torch.autograd.grad(base, [own[site] for site in sites])
         self.model.requires_grad_(False)
         products = [

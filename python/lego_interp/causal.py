@@ -185,8 +185,9 @@ def circuit(
     Args:
         edges: How many to keep; by default, 300 for a pretrained model.
         faithfulness: Keep as few as reach this; by default, 0.9 on chains.
-        method: `eap`, `eap-ig` (the default), or `pruning`, which is slower and finds smaller circuits.
-        steps: The number of inputs that `eap-ig` averages the gradient over.
+        method: `relp` (the default), `eap`, `eap-ig`, or `pruning`, which is slower and finds smaller
+            circuits.
+        steps: The number of inputs that `eap-ig` averages the gradient over; alone, it chooses that method.
         by: `span` or `clause`, to split each node by those.
         split_seed: The seed that splits the pairs into halves.
         test: A saved circuit, to test instead of finding one.

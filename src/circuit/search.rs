@@ -35,7 +35,7 @@ named_enum! {
         Eap = "eap",
         /// The same, with the mean gradient over inputs between the corrupted and the clean embedding.
         EapIg = "eap-ig",
-        /// The same, under the backward rules of relevance patching.
+        /// By edge attribution under RelP's backward rules, halfway between the corrupted and the clean embedding.
         Relp = "relp",
         /// By weights that are learned for the best edges of `EapIg`, so that they work together.
         Pruning = "pruning",
@@ -60,7 +60,7 @@ pub struct Search {
     pub size: Size,
     /// The method that scores edges, to choose a circuit from them.
     pub ranking: Ranking,
-    /// The number of inputs that the gradient is averaged over.
+    /// The number of inputs that EAP-IG averages the gradient over.
     pub steps: usize,
     /// Whether each node is split by the pairs' named spans.
     pub by_span: bool,
@@ -69,9 +69,9 @@ pub struct Search {
 }
 
 impl Search {
-    /// A search by EAP-IG with 5 steps, over nodes that are not split by span.
+    /// A search by RelP, over nodes that are not split by span.
     pub fn new(size: Size) -> Self {
-        Self { size, ranking: Ranking::EapIg, steps: 5, by_span: false, seed: 1 }
+        Self { size, ranking: Ranking::Relp, steps: 5, by_span: false, seed: 1 }
     }
 
     /// Refuses what no model could be searched for.
@@ -83,7 +83,7 @@ impl Search {
         );
         require!(
             self.ranking != Ranking::Eap || objective != Objective::Kl,
-            "KL has no gradient at the clean run, so eap would score every edge 0; choose eap-ig"
+            "KL has no gradient at the clean run, so eap would score every edge 0; choose relp or eap-ig"
         );
         let is_pruned = self.ranking == Ranking::Pruning;
         match self.size {
@@ -91,7 +91,7 @@ impl Search {
                 require!(edges > 0, "a circuit needs at least 1 edge");
                 require!(
                     !is_pruned || edges <= MAX_PRUNED,
-                    "pruning keeps at most {MAX_PRUNED} edges; choose fewer, or eap-ig"
+                    "pruning keeps at most {MAX_PRUNED} edges; choose fewer, or another method"
                 );
             }
             Size::Faithfulness(share) => {
@@ -99,7 +99,7 @@ impl Search {
                     share > 0.0 && share < 1.0,
                     "the faithfulness must lie between 0 and 1, such as 0.9, not {share}"
                 );
-                require!(!is_pruned, "pruning needs a number of edges; give one, or choose eap-ig");
+                require!(!is_pruned, "pruning needs a number of edges; give one, or choose another method");
             }
         }
         Ok(())
@@ -112,7 +112,11 @@ impl Search {
     /// How far each input lies from the corrupted embedding towards the clean one.
     fn shares(&self) -> Vec<f32> {
         let midpoints = (0..self.steps).map(|step| (step as f32 + 0.5) / self.steps as f32);
-        if self.ranking == Ranking::Eap { vec![1.0] } else { midpoints.collect() }
+        match self.ranking {
+            Ranking::Eap => vec![1.0],
+            Ranking::Relp => vec![0.5],
+            Ranking::EapIg | Ranking::Pruning => midpoints.collect(),
+        }
     }
 }
 

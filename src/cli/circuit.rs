@@ -49,12 +49,13 @@ pub struct Arguments {
     /// Keep as few edges as reach this faithfulness on the choosing pairs [default: 0.9 on chains]
     #[arg(long, value_name = "F", conflicts_with = "edges")]
     faithfulness: Option<f64>,
-    /// Rank edges by eap, by eap-ig, or by pruning, which is slower and finds smaller circuits
-    #[arg(long, default_value = "eap-ig")]
-    method: Ranking,
-    /// The number of inputs that eap-ig averages the gradient over
-    #[arg(long, value_name = "N", default_value_t = 5)]
-    steps: usize,
+    /// Rank edges by relp, eap, eap-ig, or pruning, which is slower and finds smaller circuits [default: relp; with
+    /// --steps, eap-ig]
+    #[arg(long)]
+    method: Option<Ranking>,
+    /// The number of inputs that eap-ig averages the gradient over [default: 5]
+    #[arg(long, value_name = "N")]
+    steps: Option<usize>,
     /// Split each node by the pairs' named spans, or by a chain's clauses
     #[arg(long, value_parser = ["span", "clause"], ignore_case = true)]
     by: Option<String>,
@@ -140,8 +141,9 @@ impl Arguments {
         let mut search = Search::new(
             self.edges.map(Size::Edges).or(self.faithfulness.map(Size::Faithfulness)).unwrap_or(usual),
         );
-        (search.ranking, search.steps, search.by_span, search.seed) =
-            (self.method, self.steps, self.by.is_some(), self.split_seed);
+        search.ranking = self.method.or(self.steps.map(|_| Ranking::EapIg)).unwrap_or(search.ranking);
+        search.steps = self.steps.unwrap_or(search.steps);
+        (search.by_span, search.seed) = (self.by.is_some(), self.split_seed);
         search
     }
 

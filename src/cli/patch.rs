@@ -45,8 +45,8 @@ pub struct Arguments {
     /// [default: clause; for paths, layer; with --pairs, what suits the site]
     #[arg(long)]
     by: Option<String>,
-    /// exact, attribution (the gradient's quick estimate), or both, with the estimate's error; --by neuron with no
-    /// --neuron takes attribution, unless this is given
+    /// exact, attribution (a quick estimate, after which the top rows are measured), or both, with the estimate's error;
+    /// --by neuron with no --neuron takes attribution, unless this is given
     #[arg(long, default_value = "exact")]
     method: Method,
     #[command(flatten)]
@@ -106,7 +106,7 @@ impl Arguments {
         let method =
             if is_every_neuron && !call.typed.has("method") { Method::Attribution } else { self.method };
         let estimated = if method == Method::Attribution {
-            " Effects are estimated by the gradient; --method exact tests them."
+            " Effects are estimated by attribution under RelP's rules; the highest and the lowest are then measured exactly."
         } else {
             ""
         };
@@ -170,7 +170,7 @@ impl Arguments {
         let rows = patch(subject, pairs, &selection, by, self.method)?;
         let shown = [
             ("effect", "Exact", Method::Attribution),
-            ("attribution", "Estimated by the gradient", Method::Exact),
+            ("attribution", "Estimated by attribution", Method::Exact),
         ];
         for (column, title, _) in shown.into_iter().filter(|shown| shown.2 != self.method) {
             for direction in &pairs.directions {
@@ -185,8 +185,9 @@ impl Arguments {
         }
         let errors: Vec<f64> = rows.iter().filter_map(|row| row.error.map(f64::abs)).collect();
         let (mean, worst) = (crate::analysis::mean(&errors), errors.into_iter().reduce(f64::max));
+        let measured = if self.method == Method::Both { "all rows" } else { "the highest and the lowest rows" };
         let summary = mean.zip(worst).map(|(mean, worst)| {
-            format!("The estimate is off by {mean:.3} on average, and by {worst:.3} at worst.")
+            format!("In {measured}, measured exactly, the estimate is off by {mean:.3} on average, and by {worst:.3} at worst.")
         });
         let results = json!({ "change": self.change, "target": pairs.target, "site": site, "results": rows, "mean_error": mean, "largest_error": worst });
         report.finish(&format!("patching {site}"), &self.method(pairs), &summary.unwrap_or_default(), results)

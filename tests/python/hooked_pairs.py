@@ -5,7 +5,8 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from hooked import Edits, Hooked, Site, matrix, relevance_rules
+from hooked import Edits, Hooked, Site, matrix
+from relevance import relevance_rules
 from tiny_models import Tiny
 from torch import Tensor
 

@@ -1,5 +1,6 @@
 """`circuit` against plain PyTorch, and on every family."""
 
+import contextlib
 import json
 import subprocess
 from typing import Any
@@ -8,6 +9,7 @@ import torch
 from hooked import Hooked
 from hooked_circuit import Edge, Rewired
 from hooked_pairs import CLEAN, CORRUPTED, HookedPair
+from relevance import relevance_rules
 from tiny_models import Case
 
 ALL = "--edges=1000000"
@@ -49,7 +51,8 @@ class Circuits(Case):
             pairs, key=lambda pair: abs(ends[pair][0] - whole["untouched"]["clean"]["mean"])
         )
 
-        expected = Rewired(choosing, by_span).scores(shares)
+        with relevance_rules(tiny.model) if method == "relp" else contextlib.nullcontext():
+            expected = Rewired(choosing, by_span).scores(shares)
         found = {
             named(row): row["score"] * (ends[choosing][0] - ends[choosing][1]) for row in whole["results"]
         }
@@ -91,6 +94,10 @@ class Circuits(Case):
 
     def test_a_post_norm_encoder_matches_pytorch_by_span(self) -> None:
         self.check("BertForMaskedLM", True, "eap-ig", [0.25, 0.75])
+
+    def test_relevance_rules_match_pytorch(self) -> None:
+        for kind in ("LlamaForCausalLM", "BertForMaskedLM"):
+            self.check(kind, False, "relp", [0.5])
 
     def test_in_every_family_all_edges_give_the_clean_run_and_none_the_corrupted_one(self) -> None:
         prompts = [
