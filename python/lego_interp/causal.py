@@ -118,7 +118,8 @@ def ablate(
     The other arguments are those of `patch`.
 
     Args:
-        with_: What takes their place: `zero`, `mean` (the default) or `resample`.
+        with_: What takes their place: `zero`, `mean` (the default) or `resample`. An edge is removed
+            with `zero`, or else resampled.
         cut: On chains, cut these edges of attention instead: `own`, `previous`, `next`, `first` or `back-K`.
         keep: Cut all edges but these.
     """

@@ -125,7 +125,7 @@ class Result:
                 rows = self._rows(table)
                 empty = dict.fromkeys(key for row in rows for key in row)
                 records = json.dumps([empty | row for row in rows])
-                _native.save_table(path, records, self._outcome)  # type: ignore[call-arg]
+                _native.save_table(path, records, self._outcome)
             case ".json":
                 self._outcome.save_json(path)
             case ".html" | ".htm":

@@ -186,7 +186,10 @@ impl Circuit {
     pub fn save_dot(&self, path: impl AsRef<Path>) -> Result<()> {
         let graph = self.graph();
         let quoted = |node: Node| {
-            let span = graph.spans.get(node.span).map(|span| span.replace('\\', "\\\\").replace('"', "\\\""));
+            let span = graph
+                .spans
+                .get(node.span)
+                .map(|span| crate::printable::line(span).replace('\\', "\\\\").replace('"', "\\\""));
             format!(
                 "\"{}{}\"",
                 graph.name(node),

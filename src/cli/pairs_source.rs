@@ -22,7 +22,7 @@ fn save(path: &Path, lines: &str) -> Result<()> {
             path.display()
         )));
     }
-    std::fs::write(path, lines).map_err(|source| Error::Io { path: path.to_owned(), source })
+    crate::store::write_file(path, lines.as_bytes())
 }
 
 impl PairsSource {

@@ -185,7 +185,8 @@ impl Arguments {
         }
         let errors: Vec<f64> = rows.iter().filter_map(|row| row.error.map(f64::abs)).collect();
         let (mean, worst) = (crate::analysis::mean(&errors), errors.into_iter().reduce(f64::max));
-        let measured = if self.method == Method::Both { "all rows" } else { "the highest and the lowest rows" };
+        let measured =
+            if self.method == Method::Both { "all rows" } else { "the highest and the lowest rows" };
         let summary = mean.zip(worst).map(|(mean, worst)| {
             format!("In {measured}, measured exactly, the estimate is off by {mean:.3} on average, and by {worst:.3} at worst.")
         });

@@ -5,25 +5,22 @@ use std::{ops::Range, path::Path};
 use serde_json::{Value, json};
 
 use super::{TextPair, TextPairs};
-use crate::{Error, Result, names::normal, spreadsheet::SEPARATORS, text_file::read_text};
+use crate::{
+    Error, Result,
+    names::normal,
+    text_file::{
+        read_text,
+        rows::{Cells, Layout, Problem},
+    },
+};
 
 const MAX_BYTES: u64 = 64 << 20;
 const COLUMNS: [&str; 4] = ["clean", "corrupted", "correct", "incorrect"];
-/// How far down a header may stand, below titles and empty rows.
-const HEADER_SEARCH: usize = 50;
-
-/// One row's cells by column.
-type Cells = Vec<(String, Value)>;
-/// The cause of a failure, and its remedy.
-type Problem<T> = std::result::Result<T, String>;
 
 impl TextPairs {
     /// Reads CSV or JSON Lines with `clean`, `corrupted`, `correct` and `incorrect`. No space is trimmed.
     pub fn read(path: &Path) -> Result<Self> {
-        let text = read_text(path, MAX_BYTES)?
-            .trim_start_matches('\u{feff}')
-            .replace("\r\n", "\n")
-            .replace('\r', "\n");
+        let text = read_text(path, MAX_BYTES)?;
         let pairs = parse(&text).map_err(|problem| Error::file(path, problem))?;
         Ok(Self { source: path.display().to_string(), pairs })
     }
@@ -65,14 +62,12 @@ fn parse(text: &str) -> Problem<Vec<TextPair>> {
             return Err(format!("has more than {} pairs; use fewer", TextPairs::MAX_PAIRS));
         }
         let row = format!("row {} (line {line})", pairs.len() + 1);
-        let pair = pair(&cells, pairs.first()).map_err(|problem| format!("{row} {problem}"))?;
+        let pair =
+            pair(&with_span_columns(cells), pairs.first()).map_err(|problem| format!("{row} {problem}"))?;
         pairs.push(TextPair { row, ..pair });
         Ok(())
     };
-    match text.trim_start().starts_with(['{', '[']) {
-        true => json_rows(text, &mut add)?,
-        false => csv_rows(text, &mut add)?,
-    }
+    Layout { noun: "pair", columns: &[&COLUMNS], column_name }.read(text, &mut add)?;
     if pairs.is_empty() {
         return Err(format!("holds no pair; give a row with {}", COLUMNS.join(", ")));
     }
@@ -88,70 +83,15 @@ fn column_name(typed: &str) -> String {
     }
 }
 
-fn json_rows(text: &str, add: &mut dyn FnMut(usize, Cells) -> Problem<()>) -> Problem<()> {
-    for (text, line) in text.lines().zip(1..).filter(|(text, _)| !text.trim().is_empty()) {
-        let object: serde_json::Map<String, Value> = serde_json::from_str(text).map_err(|error| {
-            format!("line {line} is no JSON object ({error}); write each pair as one object on one line")
-        })?;
-        let cells = object.into_iter().flat_map(|(key, value)| match (column_name(&key), value) {
-            (name, Value::Object(spans)) if name == "spans" => {
-                spans.into_iter().map(|(name, text)| (format!("span {name}"), text)).collect()
-            }
-            cell => vec![cell],
-        });
-        add(line, cells.collect())?;
-    }
-    Ok(())
-}
-
-fn csv_rows(text: &str, add: &mut dyn FnMut(usize, Cells) -> Problem<()>) -> Problem<()> {
-    let records = |separator| {
-        let mut builder = csv::ReaderBuilder::new();
-        builder
-            .delimiter(separator)
-            .has_headers(false)
-            .flexible(true)
-            .from_reader(text.as_bytes())
-            .into_records()
-    };
-    let names = |record: &csv::StringRecord| Vec::from_iter(record.iter().map(column_name));
-    let lacking = |record: &csv::StringRecord| {
-        Vec::from_iter(COLUMNS.into_iter().filter(|column| !names(record).iter().any(|name| name == column)))
-    };
-    let candidates = SEPARATORS.into_iter().flat_map(|separator| {
-        let rows = records(separator).take(HEADER_SEARCH).map_while(|record| record.ok());
-        rows.enumerate().map(move |(index, record)| (separator, index, record))
-    });
-    let (separator, index, typed) =
-        candidates.min_by_key(|(.., record)| lacking(record).len()).unwrap_or_default();
-    if !lacking(&typed).is_empty() {
-        return Err(format!(
-            "has no column {}; its header must name {}",
-            lacking(&typed).join(", "),
-            COLUMNS.join(", ")
-        ));
-    } else if typed.iter().filter(|name| name.trim() != *name).count() > 1 {
-        return Err("has spaces around the names in its header, so a space in a cell may be padding or may belong to \
-                    the text; remove all padding, and keep only the spaces that the model is to see"
-            .to_owned());
-    }
-    let header = names(&typed);
-    for record in records(separator).skip(index + 1) {
-        let record = record.map_err(|error| error.to_string())?;
-        let Some(position) = record.position() else { continue };
-        // The reader's position is that of any empty lines before the record.
-        let line = position.line() as usize
-            + text.bytes().skip(position.byte() as usize).take_while(|&byte| byte == b'\n').count();
-        if record.iter().skip(header.len()).any(|cell| !cell.is_empty()) {
-            let separator = char::from(separator);
-            return Err(format!(
-                "line {line} has more cells than the header; put quotes around a text that holds {separator:?}"
-            ));
-        } else if names(&record) != header && record.iter().any(|cell| !cell.trim().is_empty()) {
-            add(line, header.iter().cloned().zip(record.iter().map(Value::from)).collect())?;
+/// JSON's `"spans": {NAME: TEXT}` as a column for each span.
+fn with_span_columns(cells: Cells) -> Cells {
+    let columns = |cell| match cell {
+        (name, Value::Object(spans)) if name == "spans" => {
+            spans.into_iter().map(|(name, text)| (format!("span {name}"), text)).collect()
         }
-    }
-    Ok(())
+        cell => vec![cell],
+    };
+    cells.into_iter().flat_map(columns).collect()
 }
 
 fn pair(cells: &Cells, first: Option<&TextPair>) -> Problem<TextPair> {

@@ -43,7 +43,7 @@ class ControlCharacters(Case):
             ["view", "--ckpt", ODD, "--text", "a b"],
             ["patch", *on_pairs, "--by", "span"],
             ["patch", *on_pairs, "--span", "unknown"],
-            ["circuit", *on_pairs, "--by", "span", "--edges", "5"],
+            ["circuit", *on_pairs, "--by", "span", "--edges", "5", "--dot", "circuit.dot"],
             ["eval", "--ckpt", f"run{ODD}", "--inputs", "2"],
             ["analyze", "--ckpt", f"run{ODD}"],
             ["eval", "--ckpt", f"missing{ODD}"],
@@ -52,6 +52,7 @@ class ControlCharacters(Case):
         ]:
             with self.subTest(line):
                 self.assert_is_text(self.printed(*line))
+        self.assert_is_text((self.folder / "circuit.dot").read_text())
 
     def test_our_own_styles_still_reach_a_terminal(self) -> None:
         printed = self.printed("attn", "--ckpt=run7", "--inputs=2", f"--out={ODD}.svg", CLICOLOR_FORCE="1")
