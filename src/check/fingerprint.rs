@@ -72,6 +72,7 @@ pub(super) struct Fingerprint {
     layers: BTreeMap<Site, Sums>,
     final_states: Sums,
     logits: Sums,
+    weights: BTreeMap<String, Sums>,
 }
 
 /// The rows of `[input, position, width]` that are no padding.
@@ -113,6 +114,14 @@ impl Fingerprint {
         read.f_split(ROWS, 0)?.iter().try_for_each(|piece| self.logits.add(&model.logits(piece)?))
     }
 
+    /// Adds weights that no forward pass reads, under their stored name.
+    pub fn add_weights(&mut self, name: &str, weights: &Tensor) -> Result<()> {
+        let key = name.replace(|character: char| !character.is_ascii_alphanumeric(), "_");
+        let sums = self.weights.entry(format!("weights.{key}")).or_default();
+        let matrix = weights.f_reshape([-1, weights.size().last().copied().unwrap_or(1)])?;
+        matrix.f_split(ROWS, 0)?.iter().try_for_each(|rows| sums.add(rows))
+    }
+
     /// The entries of every part, in the order of computation.
     pub fn values(&self) -> Vec<Found> {
         let layers = self.layers.iter().map(|(site, sums)| (site.to_string(), sums));
@@ -122,6 +131,7 @@ impl Fingerprint {
                 Found::new(format!("{SECTION}.{part}.entry{entry}"), value)
             }))
         };
-        layers.chain(ends).filter(|(_, sums)| sums.rows > 0).flat_map(entries).collect()
+        let weights = self.weights.iter().map(|(name, sums)| (name.clone(), sums));
+        layers.chain(ends).chain(weights).filter(|(_, sums)| sums.rows > 0).flat_map(entries).collect()
     }
 }

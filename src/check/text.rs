@@ -77,6 +77,10 @@ pub(super) fn measure(
     for chunk in chunks(&prompts) {
         fingerprint.add(model, model.input(&Prompts::new(chunk))?)?;
     }
+    // A head that cannot be run is guarded by its weights.
+    if let (Err(_), Some(origin)) = (model.output(), &checkpoint.origin) {
+        origin.unused().try_for_each(|name| fingerprint.add_weights(name, &origin.raw(name)?))?;
+    }
     let fingerprint = Vec::from_iter(broken_embedding(model)?.into_iter().chain(fingerprint.values()));
     if fingerprint.iter().any(|found| !found.value.is_finite()) {
         return Ok(fingerprint);

@@ -111,7 +111,7 @@ impl Arguments {
         warnings.extend(pairs.iter().flat_map(|pairs| pairs.warnings.iter().cloned()));
         if checkpoint.model().output().is_err() {
             warnings.push(format!(
-                "{} has no head that can be run, so it is guarded up to its final states, without a loss or an accuracy.",
+                "{} has no head that can be run, so the baseline has no loss or accuracy.",
                 checkpoint.source()
             ));
         }

@@ -205,6 +205,11 @@ impl Origin {
         self.whole.tensors.raw(name)
     }
 
+    /// The names of the weights that no forward pass reads, such as those of a head that is not supported.
+    pub fn unused(&self) -> impl Iterator<Item = &str> {
+        self.whole.tensors.unused().filter(|(.., shape)| shape.is_some()).map(|(name, ..)| name)
+    }
+
     /// Writes a whole Hugging Face folder with some tensors replaced, and returns the model and the tokenizer that it holds.
     pub fn write(
         &self,

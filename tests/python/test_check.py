@@ -98,6 +98,18 @@ class Check(Case):
                     first = next(name for name in moved if name.startswith("fingerprint"))
                     self.assertRegex(first, "final_states|logits" if part in heads else part)
 
+    def test_a_head_that_cannot_be_run_is_guarded_by_its_weights(self) -> None:
+        for kind, settings, name in [
+            ("BertForSequenceClassification", {"id2label": {0: "score"}}, "classifier.weight"),
+            ("BertForQuestionAnswering", {}, "qa_outputs.weight"),
+            ("BertModel", {}, "pooler.dense.weight"),
+        ]:
+            tiny = self.make(kind, **settings)
+            self.saved(tiny.folder, TEXTS)
+            self.assertTrue(li.check(li.load(tiny.folder), TEXTS, baseline=self.baseline)["passed"])
+            moved = self.moved(self.on_disk(tiny, randomised(tiny.model, [name])), TEXTS)
+            self.assertEqual({measure.split(".")[2] for measure in moved}, {name.replace(".", "_")})
+
     def test_an_idle_layer_is_guarded_too(self) -> None:
         tiny = self.make("GPT2LMHeadModel")
         names = [f"transformer.h.2.mlp.c_proj.{name}" for name in ["weight", "bias"]]

@@ -109,7 +109,7 @@ class Commands(Case):
                     model, "after", model, pairs=frame
                 ),
                 "view --text-file=texts.txt --ckpt before after": li.view(model, TEXTS, other="after"),
-                "check --ckpt=before --text-file=texts.txt --save-baseline=b.toml": li.check(
+                "check --ckpt=before --threads=1 --text-file=texts.txt --save-baseline=b.toml": li.check(
                     model, TEXTS, save_baseline="a.toml"
                 ),
             }
