@@ -130,7 +130,7 @@ def circuit(folder: Path) -> None:
         "--by=layer",
     )
     # Half of the pairs are scored. With the fewest edges, testing on the other half adds least.
-    own = ours(folder, "circuit", *arguments, f"--inputs={4 * PAIRS}", "--edges=5")
+    own = ours(folder, "circuit", *arguments, f"--inputs={4 * PAIRS}", "--edges=5", "--method=eap-ig")
     libraries = os.pathsep.join([str(ROOT / ".venv/auto-circuit"), os.environ.get("PYTHONPATH", "")])
     script = str(Path(PEERS).with_name("auto_circuit_peer.py"))
     other = measure([sys.executable, script, "more.jsonl"], folder, os.environ | {"PYTHONPATH": libraries})

@@ -16,7 +16,7 @@ pub mod store {
     pub use crate::{
         lego::{
             exchange::{Import, Imported, TextModel, export},
-            runs::{Capture, CaptureInfo, NUMERICS, Pick, Provenance, Run, Snapshot, check_capture_path},
+            runs::{Capture, CaptureInfo, NUMERICS, Pick, Provenance, Run, Snapshot},
         },
         study::definition::tables_folder,
     };

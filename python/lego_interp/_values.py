@@ -65,17 +65,21 @@ def parameters(function: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
 
 @contextlib.contextmanager
 def as_in_the_program() -> Iterator[None]:
-    """Undoes a notebook's `no_grad`, inference mode or autocast, which would reach the library too.
+    """Undoes a notebook's `no_grad`, inference mode, autocast or TF32, which would reach the library too.
 
     It also tells the library which GPU is torch's current one.
     """
     # Asking for the current device would start CUDA, even for work on the CPU.
     gpu = torch.cuda.current_device() if torch.cuda.is_initialized() else 0
-    _native.set_current_gpu(gpu)  # type: ignore[attr-defined]
+    _native.set_current_gpu(gpu)
     with (
         torch.inference_mode(False),
         torch.enable_grad(),
         torch.autocast("cpu", enabled=False),
         torch.autocast("cuda", enabled=False),
+        contextlib.ExitStack() as undo,
     ):
+        for products in (torch.backends.mkldnn.matmul, torch.backends.cuda.matmul):
+            undo.callback(setattr, products, "fp32_precision", products.fp32_precision)
+            products.fp32_precision = "ieee"
         yield

@@ -70,9 +70,7 @@ def load(
         if where.type == "cuda":
             cuda = torch.cuda.current_device() if where.index is None else where.index
         with as_in_the_program():
-            model = TextModel(
-                _native.TextModel(path, name, cuda, precision == "bf16", start_token), name, path
-            )
+            model = TextModel(_native.TextModel(path, name, cuda, precision == "bf16", start_token), name)
         warn(model._native.warnings())
         return model
 

@@ -47,9 +47,9 @@ class TextModel(Model):
         output: What its logits are about, such as `next token`; `None` if it has no head.
     """
 
-    def __init__(self, native: _native.TextModel, name: str, source: str) -> None:
+    def __init__(self, native: _native.TextModel, name: str) -> None:
         super().__init__(native, name)
-        self._native, self._source, self.output = native, source, native.output()
+        self._native, self.output = native, native.output()
 
     def tokenize(
         self, texts: Names, pair: Names | None = None, *, padding_side: Literal["left", "right"] | None = None

@@ -51,7 +51,7 @@ impl Experiment<'_> {
         let (each, joint) = measured.rows().split_at(Axis(0), places.len());
         let rows =
             self.ranked(self.effects(&measured, (&places, each), None)?, self.objective == Objective::Kl);
-        Ok(self.findings(&measured, rows, self.effects(&measured, (&together, joint), None)?))
+        self.findings(&measured, rows, self.effects(&measured, (&together, joint), None)?)
     }
 
     /// Each site's mean over all clean and corrupted prompts at each token index, which is its first axis.

@@ -3,7 +3,7 @@
 use ndarray::{Array1, ArrayView2};
 use serde::Serialize;
 
-use super::{Direction, Experiment, Objective, Place, experiment::Measured};
+use super::{Direction, Experiment, Objective, Place, experiment::Measured, rounding::NOTICEABLE};
 use crate::{
     Error, Result,
     analysis::{PromptEstimate, grouped_bootstrap},
@@ -29,6 +29,9 @@ pub struct Untouched {
     pub accuracy: f64,
     /// That share of the corrupted prompts.
     pub corrupted_accuracy: f64,
+    /// In bfloat16: how far the objective lies from that in f32 on a sample of the pairs, as a share of their gap.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rounding_error: Option<f64>,
 }
 
 /// One row of results: a mean over pairs, with its 95% bootstrap interval over the distinct pairs.
@@ -162,15 +165,15 @@ impl Experiment<'_> {
         measured: &Measured,
         results: Vec<Effect>,
         together: Vec<Effect>,
-    ) -> Findings {
+    ) -> Result<Findings> {
         let (untouched, warnings) =
-            self.untouched(measured, results.iter().any(|row| row.direction.is_some()));
-        Findings { untouched, warnings, results, together }
+            self.untouched(measured, results.iter().any(|row| row.direction.is_some()))?;
+        Ok(Findings { untouched, warnings, results, together })
     }
 
     /// How the model does with no intervention, and what a reader should know of that. `in_shares` says whether
     /// results are shares of the gap between the runs.
-    pub(crate) fn untouched(&self, measured: &Measured, in_shares: bool) -> (Untouched, Vec<String>) {
+    pub(crate) fn untouched(&self, measured: &Measured, in_shares: bool) -> Result<(Untouched, Vec<String>)> {
         let (values, pairs) = (measured.untouched(), &self.pairs.pairs);
         let rows_where = |row: usize, test: fn(f32) -> bool| {
             let found = pairs.iter().zip(values.row(row)).filter(move |&(_, &value)| test(value));
@@ -184,6 +187,7 @@ impl Experiment<'_> {
             corrupted: means[1],
             accuracy: accuracy(&wrong),
             corrupted_accuracy: accuracy(&wrong_corrupted),
+            rounding_error: self.rounding_error()?,
         };
 
         let mut warnings = self.pairs.warnings.clone();
@@ -198,6 +202,9 @@ impl Experiment<'_> {
             };
             format!("{verdict} does not prefer the correct answer on the clean prompt of {rows}.")
         }));
+        warnings.extend(untouched.rounding_error.filter(|&error| error > NOTICEABLE).map(|error| {
+            format!("On a sample of the pairs, bf16 moves the objective by {error:.3} of the gap between the two runs, so effects may be off by as much; use f32 for this model.")
+        }));
         if in_shares && self.objective != Objective::Kl {
             let gap = self
                 .estimates((&values.row(0) - &values.row(1)).insert_axis(ndarray::Axis(0)).view(), |_, _| {
@@ -207,6 +214,6 @@ impl Experiment<'_> {
                 format!("The objective is not clearly higher on the clean prompts than on the corrupted ones (by {:.3}), and effects are shares of that gap.", gap.mean)
             }));
         }
-        (untouched, warnings)
+        Ok((untouched, warnings))
     }
 }

@@ -53,7 +53,7 @@ impl Experiment<'_> {
         })?;
         let mut rows = self.effects(&measured, (&places, measured.rows()), None)?;
         rows.iter_mut().zip(top).for_each(|(row, id)| row.top_id = id.try_into().ok());
-        Ok(self.findings(&measured, rows, Vec::new()))
+        self.findings(&measured, rows, Vec::new())
     }
 
     /// Each head's, neuron's or layer's direct share of the logit difference on the clean prompts, with every norm's
@@ -98,11 +98,11 @@ impl Experiment<'_> {
             }
             if has_all { tally.push(rest) } else { Ok(()) }
         })?;
-        Ok(self.findings(
+        self.findings(
             &measured,
             self.ranked(self.effects(&measured, (&places, measured.rows()), None)?, true),
             Vec::new(),
-        ))
+        )
     }
 
     fn require_of_answers(&self, what: &str, holds: impl Fn(&Pair) -> bool) -> Result<()> {

@@ -22,6 +22,7 @@ mod patch;
 mod paths;
 pub(crate) mod probe;
 mod replace;
+mod rounding;
 pub(crate) mod run;
 mod sweep;
 

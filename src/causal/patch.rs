@@ -117,7 +117,7 @@ impl Experiment<'_> {
             results.extend(self.ranked(rows, true));
             all.extend(effects(&together, joint)?);
         }
-        Ok(self.findings(&measured, results, all))
+        self.findings(&measured, results, all)
     }
 
     /// `rows` hold the estimates of all of a plan's places. Those at both ends get their exact effect instead.

@@ -135,6 +135,6 @@ impl<'a> Experiment<'a> {
         {
             results.extend(self.ranked(self.effects(&measured, (&places, values), Some(direction))?, true));
         }
-        Ok(self.findings(&measured, results, Vec::new()))
+        self.findings(&measured, results, Vec::new())
     }
 }

@@ -160,7 +160,8 @@ impl Experiment<'_> {
         };
         let sizes =
             Vec::from_iter(circuits.iter().zip(shares.chunks(3)).zip(divergences[1..].chunks(3)).map(row));
-        let (whole, (untouched, mut warnings)) = (sizes[sizes.len() - 1], testing.untouched(&measured, true));
+        let (whole, (untouched, mut warnings)) =
+            (sizes[sizes.len() - 1], testing.untouched(&measured, true)?);
         warnings.extend(whole.faithfulness.low.filter(|&low| low > 1.0).map(|_| {
             "The faithfulness is above 1, which is no better than below: edges that work against the answer are missing.".to_owned()
         }));

@@ -4,9 +4,8 @@ use std::path::Path;
 
 use super::call::{Call, IN_MEMORY, Opened};
 use crate::{
-    Error, Result,
+    Result,
     config::{DeviceName, Precision},
-    diff::pairing::is_bf16,
     hub::{Checkpoint, Loading},
 };
 
@@ -52,21 +51,14 @@ impl CheckpointOptions {
         tch::set_num_threads(self.threads.filter(|&threads| threads > 0).map_or_else(cores, i32::from));
         let mut loading = Loading::default();
         (loading.start_token, loading.bf16) = (self.start_token, self.precision == Some(Precision::Bf16));
-        if self.device == Some(DeviceName::Cuda) {
-            if !tch::Cuda::is_available() {
-                return Err(Error::Usage(
-                    "no CUDA device is available to this libtorch; use --device cpu".into(),
-                ));
-            }
-            loading.device = tch::Device::Cuda(0);
-        }
+        loading.device = self.device.unwrap_or(DeviceName::Cpu).open()?;
         Ok(loading)
     }
 }
 
 fn loading_of(checkpoint: &Checkpoint) -> Loading {
     let model = checkpoint.model();
-    Loading { device: model.device(), bf16: is_bf16(model), start_token: checkpoint.start_token.is_some() }
+    Loading { device: model.device(), bf16: model.is_bf16(), start_token: checkpoint.start_token.is_some() }
 }
 
 /// `gpt2` for `hf:openai-community/gpt2`; a folder's own name.

@@ -62,6 +62,11 @@ impl Arguments {
         let header = ["", "seeds"].into_iter().chain(RESULTS.map(|column| column.0)).chain(OTHERS);
         let rows = standings.iter().map(cells);
         print(if self.markdown { markdown_table(header, rows) } else { grid(header, rows) })?;
+        for Standing { condition, no_transfer_because, .. } in &standings {
+            no_transfer_because
+                .iter()
+                .try_for_each(|reason| print(format!("{condition} has no transfer: {reason}")))?;
+        }
         print(
             "\nMeans over seeds, with 95% intervals; in round brackets, how many seeds have a value if not all do.",
         )

@@ -26,7 +26,7 @@ pub struct Manuscript {
     #[arg(long, value_parser = inches, help_heading = HEADING)]
     width: Option<f64>,
     /// The heatmaps' range: shared, or two numbers such as 0,0.5
-    #[arg(long, alias = "colour-scale", value_name = "RANGE", value_parser = color_scale, allow_hyphen_values = true, help_heading = HEADING)]
+    #[arg(long, value_name = "RANGE", value_parser = color_scale, allow_hyphen_values = true, help_heading = HEADING)]
     color_scale: Option<ColorScale>,
     /// Leave special tokens, such as [CLS], out of the heatmaps
     #[arg(long, help_heading = HEADING)]

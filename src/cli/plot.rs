@@ -38,13 +38,13 @@ pub struct Arguments {
     #[arg(long, value_name = "AXIS")]
     x: Option<String>,
     /// An axis or column with a colour for each value [default: another axis]
-    #[arg(long, alias = "colour", value_name = "AXIS")]
+    #[arg(long, value_name = "AXIS")]
     color: Option<String>,
     /// An axis or column with a panel for each value
-    #[arg(long, alias = "panel", value_name = "AXIS", value_delimiter = ',')]
+    #[arg(long, value_name = "AXIS", value_delimiter = ',')]
     facet: Vec<String>,
     /// Keep only these rows, such as position=5 or layer=4,5,6; may be repeated
-    #[arg(long = "where", alias = "filter", value_name = "COLUMN=VALUES")]
+    #[arg(long = "where", value_name = "COLUMN=VALUES")]
     filters: Vec<String>,
     /// Average over this column within each seed, such as head
     #[arg(long, value_name = "COLUMN", value_delimiter = ',')]

@@ -53,7 +53,7 @@ impl Walk<'_, '_> {
 
     fn linear(&mut self, later: &Linear, earlier: &Linear) -> Result<Linear> {
         let weight = self.tensor(&later.weight, &earlier.weight)?;
-        Ok(Linear { weight, bias: self.optional((&later.bias, &earlier.bias), Self::tensor)? })
+        Ok(Linear::new(weight, self.optional((&later.bias, &earlier.bias), Self::tensor)?))
     }
 
     fn norm(&mut self, later: &Norm, earlier: &Norm) -> Result<Norm> {
@@ -103,10 +103,10 @@ impl Walk<'_, '_> {
             .map_or_else(|| self.rows(&new.weight, &old.weight, true), |table| Ok(table.shallow_clone()))?;
         Ok(Head {
             output: later.output,
-            logits: Linear {
+            logits: Linear::new(
                 weight,
-                bias: self.optional((&new.bias, &old.bias), |walk, a, b| walk.rows(a, b, true))?,
-            },
+                self.optional((&new.bias, &old.bias), |walk, a, b| walk.rows(a, b, true))?,
+            ),
             hidden: self.optional((&later.hidden, &earlier.hidden), |walk, a, b| {
                 Ok((walk.linear(&a.0, &b.0)?, a.1))
             })?,
@@ -151,14 +151,10 @@ fn with_head(model: &Model, owner: &Model) -> Result<Model> {
     Ok(Model { head: shared(owner)?.head, ..shared(model)? })
 }
 
-pub(crate) fn is_bf16(model: &Model) -> bool {
-    model.blocks.iter().any(|block| block.down.weight.kind() == Kind::BFloat16)
-}
-
 /// Rounding would otherwise be reported as a change of the weights.
 fn check_run_alike(before: &Model, after: &Model) -> Result<()> {
     let [old, new] = [before, after]
-        .map(|model| format!("{} on {:?}", if is_bf16(model) { "bf16" } else { "f32" }, model.device()));
+        .map(|model| format!("{} on {:?}", if model.is_bf16() { "bf16" } else { "f32" }, model.device()));
     require!(
         old == new,
         "one model runs in {old} and the other in {new}; load both with the same precision and device"

@@ -34,7 +34,6 @@ pub use page::Figure;
 pub(crate) use page::{panel_index, panel_letter};
 pub use presentation::{ColorScale, Presentation};
 pub use style::attention_color;
-pub use text::{overview_figure, text_figure};
 pub use trajectory::trajectory_figure;
 pub use viewer::Viewer;
 #[doc(hidden)]

@@ -16,18 +16,6 @@ const READING: &str = "Each row is one query and sums to 1. The arrow beside the
     end means that some values lie beyond it.";
 
 /// A heatmap for each titled pattern, `[query, key]`, of one text; `unit` labels the colour bar.
-#[doc(hidden)]
-pub fn text_figure(
-    title: &str,
-    source: &str,
-    tokens: &[String],
-    unit: &str,
-    patterns: &[(String, ArrayView2<'_, f32>)],
-) -> Figure {
-    heads_figure([title, source, unit], (tokens, &vec![false; tokens.len()]), patterns)
-}
-
-/// The same, told which tokens are special.
 pub(crate) fn heads_figure(
     [title, source, unit]: [&str; 3],
     (tokens, special): (&[String], &[bool]),
@@ -61,12 +49,6 @@ pub(crate) fn heads_figure(
 }
 
 /// Every head's pattern in small, from each layer's `[head, query, key]`.
-#[doc(hidden)]
-pub fn overview_figure(title: &str, source: &str, layers: &[Array3<f32>]) -> Figure {
-    tiles_figure([title, source], &vec![false; layers.first().map_or(0, |layer| layer.dim().1)], layers)
-}
-
-/// The same, told which tokens are special.
 pub(crate) fn tiles_figure([title, source]: [&str; 2], special: &[bool], layers: &[Array3<f32>]) -> Figure {
     let (heads, size, _) = layers.first().map_or((0, 0, 0), Array3::dim);
     let mut values = Array2::zeros((layers.len() * size, heads * size));

@@ -17,7 +17,8 @@ use crate::{
 pub struct Loading {
     /// Where the weights go.
     pub device: Device,
-    /// Whether the layers' matrix products are in bfloat16. The stream, the norms and the head stay in f32.
+    /// Whether the layers' matrix products are in bfloat16. Queries, keys, biases, the stream, the norms and the
+    /// head stay in f32.
     pub bf16: bool,
     /// Whether to put the start token before every text, if the tokenizer does not.
     pub start_token: bool,

@@ -120,7 +120,7 @@ impl Encoder {
 
 fn assemble(shape: &Shape, layout: &Layout, parameters: &[Tensor]) -> Model {
     let (config, tensor) = (&shape.model, |index: usize| parameters[index].shallow_clone());
-    let linear = |map: Affine| Linear { weight: tensor(map.weight), bias: Some(tensor(map.bias)) };
+    let linear = |map: Affine| Linear::new(tensor(map.weight), Some(tensor(map.bias)));
     let norm = |norm: Affine| Norm {
         gain: tensor(norm.weight),
         bias: Some(tensor(norm.bias)),

@@ -1,5 +1,7 @@
 //! The weights of a transformer's parts, and their arithmetic.
 
+use std::{fmt::Debug, sync::Arc};
+
 use tch::{Kind, Tensor};
 
 use super::products;
@@ -15,29 +17,55 @@ pub(crate) enum Backward {
     Relevance,
 }
 
+/// Where a matrix that was rounded to bfloat16 can be read again.
+pub(crate) trait Unrounded: Debug + Send + Sync {
+    /// The matrix in f32, `[out, in]`.
+    fn read(&self) -> Result<Tensor>;
+}
+
 /// A matrix, `[out, in]`, with or without a bias.
 #[derive(Debug)]
 pub(crate) struct Linear {
     pub weight: Tensor,
+    /// Always in f32.
     pub bias: Option<Tensor>,
+    pub unrounded: Option<Arc<dyn Unrounded>>,
 }
 
 impl Linear {
+    pub fn new(weight: Tensor, bias: Option<Tensor>) -> Self {
+        Self { weight, bias, unrounded: None }
+    }
+
+    /// The same map as it would be without rounding.
+    pub fn in_f32(&self) -> Result<Self> {
+        let weight = self
+            .unrounded
+            .as_ref()
+            .map_or_else(|| Ok(self.weight.f_to_kind(Kind::Float)?), |source| source.read())?;
+        Ok(Self::new(weight, self.bias.as_ref().map(Tensor::shallow_clone)))
+    }
+
     /// The product is taken in the matrix's number format, and returned in that of `x`.
     pub fn apply(&self, x: &Tensor) -> Result<Tensor> {
-        let product = products::linear(&x.f_to_kind(self.weight.kind())?, &self.weight, self.bias.as_ref())?;
-        Ok(product.f_to_kind(x.kind())?)
+        if self.weight.kind() == x.kind() {
+            return products::linear(x, &self.weight, self.bias.as_ref());
+        }
+        // A large bias, such as Pythia has, would round the product away if it were added in bfloat16.
+        let product =
+            products::linear(&x.f_to_kind(self.weight.kind())?, &self.weight, None)?.f_to_kind(x.kind())?;
+        Ok(self.bias.iter().try_fold(product, |mut sum, bias| sum.f_add_(bias))?)
     }
 
     /// So many of its outputs from the first on, without a copy.
     pub fn outputs(&self, first: i64, count: i64) -> Result<Self> {
         let bias = self.bias.as_ref().map(|bias| bias.f_narrow(0, first, count)).transpose()?;
-        Ok(Self { weight: self.weight.f_narrow(0, first, count)?, bias })
+        Ok(Self::new(self.weight.f_narrow(0, first, count)?, bias))
     }
 
     /// What so many of its inputs add to the output, without a copy.
     pub fn inputs(&self, first: i64, count: i64) -> Result<Self> {
-        Ok(Self { weight: self.weight.f_narrow(1, first, count)?, bias: None })
+        Ok(Self::new(self.weight.f_narrow(1, first, count)?, None))
     }
 }
 
@@ -50,6 +78,10 @@ pub(crate) struct Norm {
 }
 
 impl Norm {
+    pub fn shared(&self) -> Self {
+        Self { gain: self.gain.shallow_clone(), bias: self.bias.as_ref().map(Tensor::shallow_clone), ..*self }
+    }
+
     pub fn apply(&self, x: &Tensor, backward: Backward) -> Result<Tensor> {
         let detach_scale = backward == Backward::Relevance;
         let mean = |x: &Tensor| x.f_mean_dim(-1, true, None);

@@ -21,6 +21,8 @@ pub(crate) struct Pass<'a> {
     /// A training step's randomness, and the rates that go with it.
     pub noise: Option<(Noise, &'a ModelConfig)>,
     pub backward: Backward,
+    /// What runs in place of each layer's own block.
+    pub(super) other_block: Option<&'a super::Block>,
     reuse: Option<Reuse<'a>>,
     /// `[B or 1, 1, N or 1, N]`: the keys that each query cannot see.
     hidden: Option<Tensor>,
@@ -42,6 +44,7 @@ impl<'a> Pass<'a> {
             hook,
             noise: None,
             backward: Backward::Gradient,
+            other_block: None,
             reuse: None,
             hidden: input.hidden_keys(model.causal)?,
             readout: input.readout.as_ref().map(Tensor::shallow_clone),
@@ -160,7 +163,7 @@ impl<'a> Pass<'a> {
             .try_fold(stream.shallow_clone(), |sum, term| sum.f_add(term))?)
     }
 
-    fn layer(&mut self, layer: usize, stream: &Tensor) -> Result<Tensor> {
+    pub(super) fn layer(&mut self, layer: usize, stream: &Tensor) -> Result<Tensor> {
         crate::interrupt::check()?;
         let (block, wiring, entered) = (self.block(layer), self.model.wiring, self.enter(layer, stream)?);
         let after = |pass: &Self, norm, sum: Tensor| match wiring {
@@ -267,7 +270,7 @@ impl<'a> Pass<'a> {
         let index = self
             .noise
             .map_or_else(|| self.model.block_of[layer - 1], |(_, config)| config.block_of(layer - 1));
-        &self.model.blocks[index]
+        self.other_block.unwrap_or(&self.model.blocks[index])
     }
 
     fn norm(&self, norm: &Norm, x: &Tensor) -> Result<Tensor> {

@@ -6,7 +6,7 @@ use crate::{
     Result,
     analysis::Table,
     causal::{Experiment, Objective},
-    circuit::{Circuit, Search, Size},
+    circuit::{Circuit, Ranking, Search, Size},
     lego::{
         causal::{Pairs, carriers},
         inspect::Subject,
@@ -28,7 +28,12 @@ fn on<T>(run: &Run, after: usize, set: &str, work: impl FnOnce(Experiment<'_>) -
 
 fn find(run: &Run, after: usize, set: &str, seed: u64) -> Result<Circuit> {
     on(run, after, set, |pairs| {
-        pairs.find_circuit(&Search { by_span: true, seed, ..Search::new(Size::Edges(EDGES)) })
+        pairs.find_circuit(&Search {
+            ranking: Ranking::EapIg,
+            by_span: true,
+            seed,
+            ..Search::new(Size::Edges(EDGES))
+        })
     })
 }
 

@@ -187,7 +187,7 @@ impl Slurm {
                 Err(_) if part.len() > 1 || is_queued || !ids.is_empty() => size = part.len() / 2,
                 Err(error) => {
                     return Err(Error::Failed(format!(
-                        "{error}\nNot even one task was accepted; try again when other jobs of yours have ended, or \
+                        "{error}\n  Not even one task was accepted; try again when other jobs of yours have ended, or \
                          ask for less"
                     )));
                 }

@@ -459,15 +459,6 @@ class Diff(Case):
             self.assertIn(key, self.refusal(folder, kind))
             config.write_text(whole)
 
-    def test_an_adapter_that_unties_the_embedding_is_refused(self) -> None:
-        folder, before, _ = self.trained("GPT2LMHeadModel")
-        for module in ("wte", "lm_head"):
-            config = peft.LoraConfig(
-                r=2, target_modules=["c_attn"], fan_in_fan_out=True, modules_to_save=[module]
-            )
-            adapter = self.save(peft.get_peft_model(self.load(before, folder), config), module)
-            self.assertIn(f"{module}.weight", self.refusal(folder, adapter))
-
     def test_other_shapes_and_tokenizers_are_refused_and_a_grown_vocabulary_is_not(self) -> None:
         folder, before, tokenizer = self.trained("GPT2LMHeadModel")
         for setting, words in [

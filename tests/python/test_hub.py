@@ -139,7 +139,7 @@ class Fetching(Case):
         self.assertEqual([self.imports(name)["commit"] for name in [MODEL, f"hf:{MODEL}"]], [None, newer])
 
     def test_a_refusal_is_never_read_as_absent(self) -> None:
-        files = ["tokenizer_config.json", "special_tokens_map.json", "adapter_config.json", WEIGHTS]
+        files = ["adapter_config.json", "tokenizer_config.json", "special_tokens_map.json", WEIGHTS]
         for file in files:
             shutil.rmtree(self.cache, ignore_errors=True)
             for status in [401, 403, 500]:

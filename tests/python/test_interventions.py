@@ -286,5 +286,27 @@ class GroupedKeys(Interventions):
 class ParallelBlock(Interventions):
     kind = "GPTNeoXForCausalLM"
 
+    def test_bf16_keeps_large_keys_exact_and_is_checked_against_f32(self) -> None:
+        def both() -> list[Any]:
+            self.tiny.model.save_pretrained(self.tiny.folder)
+            return [self.measure("ablate", "--by=head", f"--precision={name}") for name in ("f32", "bf16")]
+
+        # As in Pythia. A bias on features that are not turned adds the same to each of a query's scores.
+        for layer in self.hooked.layers:
+            layer.attention.query_key_value.bias.view(2, 3, 8)[:, 1, 2:] += 200
+        exact, rounded = both()
+        effects = {row["name"]: row["effect"] for row in exact["results"]}
+        for row in rounded["results"]:
+            self.assertAlmostEqual(row["effect"], effects[row["name"]], delta=0.02)
+        self.assertNotIn("rounding_error", exact["untouched"])
+        self.assertTrue(0 < rounded["untouched"]["rounding_error"] < 0.02)
+        self.assertNotIn("bf16", str(rounded["warnings"]))
+        # The stream's norms remove this constant, but in bf16 it has rounded the weights away by then.
+        for layer in self.hooked.layers:
+            layer.mlp.dense_4h_to_h.weight += 100
+        exact, rounded = both()
+        self.assertGreater(rounded["untouched"]["rounding_error"], 0.02)
+        self.assertIn("use f32", str(rounded["warnings"]))
+
 
 del Interventions

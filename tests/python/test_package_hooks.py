@@ -1,6 +1,5 @@
 """The package's tokens, caches and hooks, against `transformers` with PyTorch hooks."""
 
-import gc
 import threading
 import warnings
 from pathlib import Path
@@ -192,7 +191,7 @@ class Hooks(Case):
         before, model = tiny.model(ids).logits, li.load(tiny.model.train(), tiny.tokenizer)
         self.assertTrue(tiny.model.transformer.drop.training)
         handle = tiny.model.eval().transformer.ln_f.register_forward_hook(lambda *given: given[2] * 2)
-        with self.assertWarnsRegex(li.ResultWarning, "Hooks and patched modules"):
+        with self.assertRaisesRegex(li.UsageError, "Hooks and patched modules"):
             li.load(tiny.model, tiny.tokenizer)
         handle.remove()
         adapted = peft.get_peft_model(tiny.model, lora).eval()
@@ -200,10 +199,6 @@ class Hooks(Case):
             close(li.load(adapted, tiny.tokenizer)(ids), adapted(ids).logits.detach())
         close(model(ids), before)
         self.assertGreater((adapted(ids).logits - before).abs().max(), 0.01)
-        folder = Path(model._source)
-        del model
-        gc.collect()
-        self.assertFalse(folder.exists())
 
     def test_a_run_gives_its_captures_and_its_spans_give_its_signature(self) -> None:
         model = li.load("run7", after=1)

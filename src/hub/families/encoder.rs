@@ -35,8 +35,8 @@ impl Encoder {
             let [query, key, value, output, attention_norm, up, down, output_norm] =
                 parts.map(|part| format!("{prefix}{block}.{part}"));
             Ok(Block {
-                query: tensors.linear(&query, [width, width], true)?,
-                key: tensors.linear(&key, [width, width], true)?,
+                query: tensors.exact_linear(&query, [width, width], true)?,
+                key: tensors.exact_linear(&key, [width, width], true)?,
                 value: tensors.linear(&value, [width, width], true)?,
                 output: tensors.linear(&output, [width, width], true)?,
                 attention_norm: tensors.layer_norm(&attention_norm, width, epsilon)?,

@@ -41,11 +41,11 @@ fn read(file: &Value, tensors: &mut Tensors) -> Result<Body> {
     let prefix = tensors.prefix_of("wte.weight")?;
     let block = |layer: usize| {
         let name = |part: &str| format!("{prefix}h.{layer}.{part}");
-        let joined = tensors.transposed_linear(&name("attn.c_attn"), [3 * width, width])?;
+        let [query, key, value] = tensors.adjacent_linears(&name("attn.c_attn"), width)?;
         Ok(Block {
-            query: joined.outputs(0, width)?,
-            key: joined.outputs(width, width)?,
-            value: joined.outputs(2 * width, width)?,
+            query,
+            key,
+            value,
             output: tensors.transposed_linear(&name("attn.c_proj"), [width, width])?,
             attention_norm: tensors.layer_norm(&name("ln_1"), width, epsilon)?,
             up: tensors.transposed_linear(&name("mlp.c_fc"), [neurons, width])?,

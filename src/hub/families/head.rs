@@ -110,14 +110,14 @@ fn language(
             output: Output::NextToken,
             hidden: None,
             norm: None,
-            logits: Linear { weight: unembedding(names)?, bias: None },
+            logits: Linear::new(unembedding(names)?, None),
         },
         Language::Masked { hidden, nonlinearity, norm, epsilon, logits, bias } => {
             let (weight, own_bias) = (unembedding(&[logits])?, format!("{logits}.bias"));
             let bias = if tensors.has(&own_bias) { &own_bias } else { bias };
             Head {
                 output: Output::MaskedToken,
-                logits: Linear { weight, bias: Some(tensors.tensor(bias, &[words])?) },
+                logits: Linear::new(weight, Some(tensors.tensor(bias, &[words])?)),
                 hidden: Some((tensors.exact_linear(hidden, [table_width, width], true)?, nonlinearity)),
                 norm: Some(tensors.layer_norm(norm, table_width, epsilon)?),
             }

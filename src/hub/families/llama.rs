@@ -54,8 +54,8 @@ fn read(file: &Value, tensors: &mut Tensors) -> Result<Body> {
     let block = |layer: usize| {
         let name = |part: &str| format!("{prefix}layers.{layer}.{part}");
         Ok(Block {
-            query: tensors.linear(&name("self_attn.q_proj"), [queries, width], input_bias)?,
-            key: tensors.linear(&name("self_attn.k_proj"), [keys, width], input_bias)?,
+            query: tensors.exact_linear(&name("self_attn.q_proj"), [queries, width], input_bias)?,
+            key: tensors.exact_linear(&name("self_attn.k_proj"), [keys, width], input_bias)?,
             value: tensors.linear(&name("self_attn.v_proj"), [keys, width], input_bias)?,
             output: tensors.linear(&name("self_attn.o_proj"), [width, queries], output_bias)?,
             attention_norm: tensors.rms_norm(&name("input_layernorm"), width, epsilon)?,

@@ -60,12 +60,7 @@ impl Files {
             return Ok(());
         }
         Err(self.problem(format!(
-            "holds an adapter ({ADAPTER}), such as LoRA, which only `diff` applies. To study the model without it, give a \
-             folder without that file. To study it with the adapter, merge the two in Python, and give FOLDER:\n    \
-             import peft, transformers\n    \
-             model = peft.AutoPeftModel.from_pretrained(SOURCE).merge_and_unload()\n    \
-             model.save_pretrained(FOLDER)\n    \
-             transformers.AutoTokenizer.from_pretrained(model.name_or_path).save_pretrained(FOLDER)"
+            "holds an adapter ({ADAPTER}), so it cannot be the base of another; merge it in Python first"
         )))
     }
 }

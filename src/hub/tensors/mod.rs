@@ -6,11 +6,12 @@ mod whole;
 use std::{
     collections::{BTreeMap, BTreeSet},
     path::PathBuf,
+    sync::Arc,
 };
 
 use tch::{Device, Kind, Tensor};
 
-use self::stored::Stored;
+use self::stored::{Stored, StoredMatrix};
 use crate::{
     Result,
     error::{require, usage},
@@ -170,30 +171,49 @@ impl Tensors {
         Ok(Norm { gain: self.tensor(&format!("{name}.weight"), &[width])?, bias: None, epsilon })
     }
 
-    fn matrix(&mut self, name: &str, shape: [i64; 2], bias: Option<i64>, kind: Kind) -> Result<Linear> {
+    /// A matrix `[out, in]`, which the file may hold as `[in, out]`.
+    fn matrix(
+        &mut self,
+        name: &str,
+        [outputs, inputs]: [i64; 2],
+        has_bias: bool,
+        kind: Kind,
+        is_transposed: bool,
+    ) -> Result<Linear> {
+        let (weight_name, shape) =
+            (format!("{name}.weight"), if is_transposed { [inputs, outputs] } else { [outputs, inputs] });
+        let weight = self.take(&weight_name, &shape, kind)?;
+        let source = self.handed_out(&weight_name).filter(|_| kind != Kind::Float).cloned();
+        let device = self.device;
         Ok(Linear {
-            weight: self.take(&format!("{name}.weight"), &shape, kind)?,
-            bias: bias.map(|size| self.take(&format!("{name}.bias"), &[size], kind)).transpose()?,
+            weight: if is_transposed { weight.f_tr()? } else { weight },
+            bias: has_bias.then(|| self.tensor(&format!("{name}.bias"), &[outputs])).transpose()?,
+            unrounded: source.map(|stored| Arc::new(StoredMatrix { stored, is_transposed, device }) as _),
         })
     }
 
     /// A matrix of a layer, `[out, in]`.
     pub fn linear(&mut self, name: &str, shape: [i64; 2], has_bias: bool) -> Result<Linear> {
-        self.matrix(name, shape, has_bias.then_some(shape[0]), self.products)
+        self.matrix(name, shape, has_bias, self.products, false)
     }
 
-    /// The same outside the layers, where it stays in f32.
+    /// One that stays in f32: outside the layers; or for queries and keys, whose errors the softmax would magnify.
     pub fn exact_linear(&mut self, name: &str, shape: [i64; 2], has_bias: bool) -> Result<Linear> {
-        self.matrix(name, shape, has_bias.then_some(shape[0]), Kind::Float)
+        self.matrix(name, shape, has_bias, Kind::Float, false)
     }
 
     /// A matrix `[out, in]` that the file holds as `[in, out]`.
-    pub fn transposed_linear(&mut self, name: &str, [outputs, inputs]: [i64; 2]) -> Result<Linear> {
-        let Linear { weight, bias } = self.matrix(name, [inputs, outputs], Some(outputs), self.products)?;
-        Ok(Linear { weight: weight.f_tr()?, bias })
+    pub fn transposed_linear(&mut self, name: &str, shape: [i64; 2]) -> Result<Linear> {
+        self.matrix(name, shape, true, self.products, true)
     }
 
-    /// Queries, keys and values from one matrix that holds them head by head.
+    /// Queries, keys and values in f32, from one matrix that holds them side by side as `[in, out]`.
+    pub fn adjacent_linears(&mut self, name: &str, width: i64) -> Result<[Linear; 3]> {
+        let joined = self.matrix(name, [3 * width, width], true, Kind::Float, true)?;
+        Ok([joined.outputs(0, width)?, joined.outputs(width, width)?, joined.outputs(2 * width, width)?])
+    }
+
+    /// Queries, keys and values in f32, from one matrix that holds them head by head.
     pub fn interleaved_linears(
         &mut self,
         name: &str,
@@ -202,7 +222,7 @@ impl Tensors {
         has_bias: bool,
     ) -> Result<[Linear; 3]> {
         let mut split = |name: String, shape: &[i64]| -> Result<[Tensor; 3]> {
-            let joined = self.read(&name, shape, self.products)?.f_unflatten(0, [heads, 3, -1])?;
+            let joined = self.read(&name, shape, Kind::Float)?.f_unflatten(0, [heads, 3, -1])?;
             let part = |index| joined.f_select(1, index)?.f_flatten(0, 1);
             let by_head = |part: &Tensor| part.f_unflatten(0, [heads, -1]);
             let parts = [part(0)?, part(1)?, part(2)?];
@@ -214,7 +234,7 @@ impl Tensors {
         let weights = split(format!("{name}.weight"), &[3 * width, width])?;
         let biases = has_bias.then(|| split(format!("{name}.bias"), &[3 * width])).transpose()?;
         let mut biases = biases.into_iter().flatten();
-        Ok(weights.map(|weight| Linear { weight, bias: biases.next() }))
+        Ok(weights.map(|weight| Linear::new(weight, biases.next())))
     }
 }
 

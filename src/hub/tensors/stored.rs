@@ -7,7 +7,12 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use safetensors::Dtype;
 use tch::{Device, Kind, Tensor};
 
-use crate::{Result, error::usage, model::convert::sizes, store::weights::UnchangingFile};
+use crate::{
+    Result,
+    error::usage,
+    model::{Unrounded, convert::sizes},
+    store::weights::UnchangingFile,
+};
 
 /// Reading in pieces of this size needs no second copy of a tensor, and keeps each piece in the processor's cache.
 const PIECE_BYTES: usize = 1 << 19;
@@ -38,6 +43,21 @@ pub(super) struct Stored {
     pub dtype: Dtype,
     pub shape: Vec<usize>,
     values: Arc<Mutex<Values>>,
+}
+
+/// The source of a layer's matrix.
+#[derive(Debug)]
+pub(super) struct StoredMatrix {
+    pub stored: Stored,
+    pub is_transposed: bool,
+    pub device: Device,
+}
+
+impl Unrounded for StoredMatrix {
+    fn read(&self) -> Result<Tensor> {
+        let matrix = self.stored.read(Kind::Float, self.device)?;
+        Ok(if self.is_transposed { matrix.f_tr()? } else { matrix })
+    }
 }
 
 const KINDS: [(Dtype, Kind); 4] = [

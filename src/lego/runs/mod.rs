@@ -12,7 +12,6 @@ mod source;
 mod writer;
 
 pub use capture::{Capture, CaptureInfo};
-pub use capture_writer::check_capture_path;
 pub(crate) use manifest::numerics_of;
 pub use manifest::{NUMERICS, Provenance};
 pub(crate) use names::Log;
