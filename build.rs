@@ -1,4 +1,7 @@
-//! Builds a run in, and links libtorch so that the binary needs no environment variables.
+//! Builds a run in, and links libtorch.
+
+#[path = "crates/link_libtorch.rs"]
+mod link_libtorch;
 
 use std::{env, fs, path::PathBuf};
 
@@ -13,13 +16,5 @@ fn main() {
     fs::create_dir_all(&empty).expect("cargo's folder can be written");
     println!("cargo:rustc-env=BUILT_IN_RUN={}", if is_whole { run } else { empty }.display());
 
-    let Ok(folder) = env::var("DEP_TCH_LIBTORCH_LIB") else {
-        return;
-    };
-    println!("cargo:rustc-link-arg=-Wl,-rpath,{folder}");
-    if PathBuf::from(&folder).join("libtorch_cuda.so").exists() {
-        // No symbol names the CUDA library, so the linker would drop it and hide every GPU.
-        println!("cargo:rustc-link-arg=-Wl,--no-as-needed");
-        println!("cargo:rustc-link-arg=-ltorch");
-    }
+    link_libtorch::main();
 }

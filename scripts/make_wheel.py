@@ -21,7 +21,8 @@ if sys.version_info >= (3, 11):
 else:
     import tomli as tomllib
 
-PACKAGE = tomllib.loads((ROOT / "Cargo.toml").read_text())["package"]
+MANIFEST = tomllib.loads((ROOT / "Cargo.toml").read_text())
+PACKAGE = MANIFEST["package"] | MANIFEST["workspace"]["package"]
 NAME = f"lego_interp-{PACKAGE['version']}"
 TAG = f"cp310-abi3-manylinux_2_28_{platform.machine()}"
 TARGET = ROOT / os.environ.get("CARGO_TARGET_DIR", "target")

@@ -6,39 +6,51 @@
 //! What this documentation hides serves the program and the Python package alone, and may change.
 //! Layers, heads, clauses, epochs and experiences count from 1 wherever they are not indices into an array.
 
-// Some private items serve only the program, or only downloads.
-#![cfg_attr(not(all(feature = "cli", feature = "hub")), allow(dead_code, unused_imports))]
-
-pub mod analysis;
-pub mod causal;
 pub mod check;
-pub mod circuit;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
-pub mod diff;
-mod error;
 pub mod figure;
-pub mod hub;
-mod interrupt;
 mod lego;
-pub mod model;
-mod names;
-pub mod observe;
 mod paper;
-mod printable;
-pub mod prompts;
-mod random;
-mod released;
-mod spreadsheet;
-pub mod store;
 pub mod study;
 pub mod tensorboard;
-mod text_file;
 
-pub use error::{Error, Result};
-#[doc(hidden)]
-pub use interrupt::interruptible;
+pub use data::{Error, Result, interrupt::interruptible};
+pub use interp::{circuit, diff, observe, prompts};
 pub use lego::{config, engine, inspect, task, train};
+pub use model;
 /// The versions whose arrays and tensors appear in this crate's signatures.
 pub use {ndarray, tch};
+
+/// Attention signatures, the metrics of continual learning, tables and statistics.
+pub mod analysis {
+    pub use crate::lego::signatures::{AttentionSummary, Order, Queries, Signatures};
+    pub use data::analysis::*;
+}
+
+/// Interventions: an `Experiment` on any model and pairs of prompts, and the functions that test a LEGO run.
+pub mod causal {
+    pub use crate::lego::causal::*;
+    pub use interp::causal::*;
+}
+
+/// Pretrained models.
+pub mod hub {
+    pub use crate::lego::exchange::{is_pretrained, open, open_after};
+    pub use ::hub::*;
+}
+
+/// Runs, imports, and the files that they are made of.
+pub mod store {
+    pub use crate::{
+        lego::{
+            exchange::{Import, Imported, TextModel, export},
+            runs::{
+                Capture, CaptureInfo, NUMERICS, Pick, Provenance, Run, Snapshot, read_weights, write_weights,
+            },
+        },
+        study::definition::tables_folder,
+    };
+    pub use data::store::*;
+}

@@ -24,7 +24,7 @@ type TokenRow = (Vec<i64>, Option<Vec<i64>>, Option<Vec<i64>>);
 
 #[pyfunction]
 pub fn reads_text(source: PathBuf) -> bool {
-    Checkpoint::is_meant_by(source)
+    lego_interp::hub::is_pretrained(source)
 }
 
 #[pyclass(frozen, module = "lego_interp._native")]
@@ -44,7 +44,7 @@ impl TextModel {
         let mut loading = Loading::default();
         (loading.device, loading.bf16, loading.start_token) =
             (cuda.map_or(Device::Cpu, Device::Cuda), bf16, start_token);
-        let checkpoint = Guard::default().run(py, || Checkpoint::open_after(None, source, loading))?;
+        let checkpoint = Guard::default().run(py, || lego_interp::hub::open_after(None, source, loading))?;
         Ok(Self(Shared(name.into_iter().fold(checkpoint, Checkpoint::named))))
     }
 
@@ -107,7 +107,7 @@ impl TextModel {
                     self.0.prompt_of_ids(ids, types.as_deref(), positions.as_deref())
                 })
                 .collect::<Result<Vec<_>>>()?;
-            Ok(self.0.logits(&prompts, padding, &mut hook)?.map(PyTensor))
+            Ok(lego_interp::observe::logits(&self.0, &prompts, padding, &mut hook)?.map(PyTensor))
         })
     }
 }

@@ -6,23 +6,18 @@ use super::{
     fingerprint::Fingerprint,
     measure::{Found, Wanted, by_head, defined, score_of},
 };
-use crate::{
-    Result,
-    analysis::AttentionCosine,
-    error::require,
-    lego::{
-        inspect::{Inputs, Subject},
-        runs::{Pick, Run},
-        signatures::{Queries, Signatures},
-    },
+use crate::lego::{
+    inspect::{Inputs, Subject},
+    runs::{Pick, Run},
+    signatures::{Queries, Signatures},
 };
+use data::{Result, analysis::AttentionCosine, error::require};
 
 const INPUTS: usize = 1000;
 
 /// Which snapshot of a run is measured, and on which chains. Only `inputs` also applies to pairs, and none to texts.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-#[non_exhaustive]
 pub struct Conditions {
     /// The snapshot taken after this experience; by default, the last one.
     pub after: Option<usize>,

@@ -8,10 +8,10 @@ use super::{
     Baseline, Conditions, FORMAT, Rule, TOLERANCE, fingerprint,
     measure::{range_of, section_of},
 };
-use crate::{
+use crate::lego::config::{parse_toml, unquoted};
+use data::{
     Error, Result,
     error::{require, suggest, usage},
-    lego::config::{parse_toml, unquoted},
     store::{take_format, write_file},
 };
 

@@ -9,11 +9,8 @@ use ndarray::Array2;
 use tch::{Kind, Tensor};
 
 use super::measure::Found;
-use crate::{
-    Result,
-    model::{Hook, Input, Model, Output, Part, Pass, Site, convert::to_tensor, gather},
-    random::stable_hash,
-};
+use data::{Result, random::stable_hash};
+use model::{Hook, Input, Model, Output, Part, Pass, Site, convert::to_tensor, gather};
 
 pub(super) const SECTION: &str = "fingerprint";
 /// The random directions onto which a part's output is projected.

@@ -3,7 +3,7 @@
 use serde::Serialize;
 use serde_json::json;
 
-use crate::analysis::{
+use data::analysis::{
     mean,
     range::{self, Range},
 };

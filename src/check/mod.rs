@@ -21,13 +21,13 @@ use measure::{Found, Wanted, section_of};
 use serde::Serialize;
 pub use text::TextInputs;
 
-use crate::{
+use crate::lego::runs::Run;
+use data::{
     Error, Result,
-    causal::Objective,
     error::{require, suggest},
-    hub::{Checkpoint, Loading},
-    lego::runs::Run,
 };
+use hub::{Checkpoint, Loading};
+use interp::causal::Objective;
 
 /// Processors differ in the sixth digit of a signature, and by a chain or so in a thousand.
 const TOLERANCE: f64 = 0.01;
@@ -66,7 +66,6 @@ pub struct Baseline {
 
 /// One measure, set against its rule.
 #[derive(Clone, Debug, PartialEq, Serialize)]
-#[non_exhaustive]
 pub struct CheckRow {
     /// Its name in the baseline, such as `accuracy.a4` or `previous_clause_mass.layer4`.
     pub measure: String,
@@ -95,7 +94,7 @@ impl Baseline {
         texts: Option<&[String]>,
     ) -> Result<Self> {
         if texts.is_some() {
-            let checkpoint = Checkpoint::open(model, Loading::default())?;
+            let checkpoint = crate::lego::exchange::open(model, Loading::default())?;
             return Self::of_checkpoint(&checkpoint, conditions, &TextInputs { texts, ..Default::default() });
         }
         let (conditions, values) = chains::measure(&Run::open(model)?, conditions, Wanted::Usual)?;
@@ -147,7 +146,7 @@ impl Baseline {
         let inputs = TextInputs { texts, ..Default::default() };
         self.refuse_other_inputs(&inputs)?;
         if texts.is_some() {
-            return self.check_checkpoint(&Checkpoint::open(model, Loading::default())?, &inputs);
+            return self.check_checkpoint(&crate::lego::exchange::open(model, Loading::default())?, &inputs);
         }
         let (_, values) =
             chains::measure(&Run::open(model)?, &self.conditions, Wanted::Named(&self.names()))?;

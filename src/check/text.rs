@@ -7,17 +7,14 @@ use super::{
     fingerprint::Fingerprint,
     measure::{Found, Wanted, by_head, defined, score_of},
 };
-use crate::{
-    Error, Result,
+use data::{Error, Result, error::usage, names::normal, random::stable_hash};
+use hub::Checkpoint;
+use interp::{
     causal::{CustomObjective, Experiment, Objective},
     diff::skill::Target,
-    error::usage,
-    hub::Checkpoint,
-    model::{Model, NoHook, Output, Pass},
-    names::normal,
-    prompts::{PairSet, Prompt, Prompts},
-    random::stable_hash,
+    prompts::PairSet,
 };
+use model::{Model, NoHook, Output, Pass, Prompt, Prompts};
 
 /// The tokens that go through the model at once.
 const CHUNK: usize = 512;
@@ -26,7 +23,6 @@ const ROWS: i64 = 256;
 
 /// What a pretrained model is measured on: texts, pairs of prompts, or both.
 #[derive(Clone, Copy, Debug, Default)]
-#[non_exhaustive]
 pub struct TextInputs<'a> {
     /// The texts. Without any, attention and fingerprints are measured on the pairs' clean prompts.
     pub texts: Option<&'a [String]>,
@@ -164,7 +160,7 @@ fn loss_and_accuracy(checkpoint: &Checkpoint, texts: &[String], prompts: &[Promp
         ));
     }
     let (mut prompts, mut targets) = (Vec::new(), Vec::new());
-    for example in checkpoint.skill("the texts", &scored)?.examples {
+    for example in interp::diff::skill(checkpoint, "the texts", &scored)?.examples {
         if let Target::Classes(classes) = example.target {
             targets.extend(classes.into_iter().map(i64::from));
             prompts.push(example.prompt);
@@ -232,7 +228,7 @@ fn on_pairs(
 }
 
 fn head_scores(checkpoint: &Checkpoint, prompts: &[Prompt]) -> Result<Vec<Found>> {
-    let (report, mut values) = (checkpoint.attention(prompts, 1)?, Vec::new());
+    let (report, mut values) = (interp::observe::attention(checkpoint, prompts, 1)?, Vec::new());
     for score in defined(report.uniform) {
         for heads in report.heads.chunk_by(|a, b| a.layer == b.layer) {
             let found = Vec::from_iter(heads.iter().map(|head| score_of(head.scores, &score)));

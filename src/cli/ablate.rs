@@ -1,8 +1,6 @@
-use crate::{
-    Error, Result,
-    causal::{Ablation, Edge, EdgeRule, Unit, ablate, cut_edges, resample_edges},
-    lego::causal::resamples_edges,
-};
+use crate::lego::causal::{Edge, EdgeRule, ablate, cut_edges, resample_edges, resamples_edges};
+use data::{Error, Result};
+use interp::causal::{Ablation, Unit};
 use serde_json::json;
 
 use super::{

@@ -1,6 +1,7 @@
 use std::path::PathBuf;
 
-use crate::{Error, Result, inspect::Logs, store::Run, study::analyze_by_name};
+use crate::{inspect::Logs, lego::runs::Run, study::analyze_by_name};
+use data::{Error, Result};
 
 use super::{
     options::{Analyses, Json},

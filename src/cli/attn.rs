@@ -1,13 +1,13 @@
 use std::path::PathBuf;
 
 use crate::{
-    Result,
-    analysis::{AttentionSummary, Order, Queries, Signatures},
     figure::{AttentionPicture, Figure, attention_figure},
     inspect::{About, Inputs, SignatureRow, Subject, signature_rows},
-    model::{HeadName, Part, Site},
+    lego::signatures::{AttentionSummary, Order, Queries, Signatures},
     task::Chain,
 };
+use data::Result;
+use model::{HeadName, Part, Site};
 use serde::Serialize;
 use serde_json::json;
 

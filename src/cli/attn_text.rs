@@ -2,17 +2,17 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::{
+use crate::figure::{
+    Figure, Scale, grids_figure,
+    text::{heads_figure, tiles_figure},
+};
+use data::{
     Error, Result,
     analysis::{HeadScores, Table},
-    figure::{
-        Figure, Scale, grids_figure,
-        text::{heads_figure, tiles_figure},
-    },
-    model::{Part, Site},
-    observe::{HeadRow, TextAttention, TextReport},
     printable,
 };
+use interp::observe::{HeadRow, TextAttention, TextReport};
+use model::{Part, Site};
 use serde_json::json;
 
 use super::{
@@ -107,7 +107,8 @@ impl TextOptions {
             .map_or_else(|| model.prompts(&texts, &self.pair), |count| model.repeated_tokens(count, 1))?;
         let warnings = [model.warnings(), &model.warnings_about(&prompts)].concat();
         warnings.iter().for_each(|warning| call.note(format!("warning: {warning}")));
-        let TextReport { heads: mut rows, uniform, shown, .. } = model.attention(&prompts, self.show)?;
+        let TextReport { heads: mut rows, uniform, shown, .. } =
+            interp::observe::attention(&model, &prompts, self.show)?;
         let ranked_by = self.rank.as_deref().map(|score| score_name(score, uniform)).transpose()?;
         let text = texts.get(self.show - 1).map_or_else(
             || shown.labels.join(" "),
@@ -116,7 +117,10 @@ impl TextOptions {
                     .join("” and “")
             },
         );
-        attn.save.as_deref().map(|file| model.save_capture(file, &prompts, &sites)).transpose()?;
+        attn.save
+            .as_deref()
+            .map(|file| interp::observe::save_capture(&model, file, &prompts, &sites))
+            .transpose()?;
         let figure = match self.draw {
             Drawing::Heads => scores_figure(&name, prompts.len(), &rows, uniform),
             _ => Ok(self.patterns_figure(&name, &text, &shown, (layer, attn.head))),

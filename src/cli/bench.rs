@@ -1,11 +1,11 @@
 use std::time::Duration;
 
 use crate::{
-    Result,
     config::ConfigBuilder,
     engine::EngineInfo,
     train::{time_capture, time_steps},
 };
+use data::Result;
 use serde_json::json;
 
 use super::{

@@ -13,15 +13,15 @@ use super::{
     output::{note, progress_bar},
     signals::stop_flag,
 };
-use crate::{
-    Result,
+use crate::train::Observer;
+use data::Result;
+use hub::Checkpoint;
+use interp::{
     causal::{CustomObjective, Experiment, Objective},
     diff::TextExample,
-    hub::Checkpoint,
-    model::Model,
     prompts::{PairSet, TextPairs, read_texts},
-    train::Observer,
 };
+use model::Model;
 
 /// The first character of an argument that stands for a model in memory. No path can contain it, so such an
 /// argument is never taken for a file, nor a file's name for such a model.
@@ -143,7 +143,7 @@ impl<'a> Call<'a> {
             return work();
         }
         let flag = stop_flag()?;
-        crate::interruptible(move || flag.load(Ordering::SeqCst), work)
+        data::interrupt::interruptible(move || flag.load(Ordering::SeqCst), work)
     }
 
     /// A flag that Ctrl-C sets; a host keeps its own signal handlers, and is asked instead.

@@ -1,12 +1,9 @@
 use std::path::{Path, PathBuf};
 
-use crate::{
-    Error, Result,
-    causal::Objective,
-    check::{Baseline, CheckRow, Conditions, TextInputs},
-    error::require,
-    hub::Checkpoint,
-};
+use crate::check::{Baseline, CheckRow, Conditions, TextInputs};
+use data::{Error, Result, error::require};
+use hub::Checkpoint;
+use interp::causal::Objective;
 use serde_json::json;
 
 use super::{
@@ -97,7 +94,7 @@ impl Arguments {
     ) -> Result<Option<T>> {
         if self.text_file.is_none() && self.pairs.is_none() {
             require!(
-                !call.is_supplied(&self.ckpt) && !Checkpoint::is_meant_by(&self.ckpt),
+                !call.is_supplied(&self.ckpt) && !crate::lego::exchange::is_pretrained(&self.ckpt),
                 "a pretrained model needs inputs; add --text-file or --pairs"
             );
             return Ok(None);

@@ -3,11 +3,9 @@
 use std::path::Path;
 
 use super::call::{Call, IN_MEMORY, Opened};
-use crate::{
-    Result,
-    config::{DeviceName, Precision},
-    hub::{Checkpoint, Loading},
-};
+use crate::config::{DeviceName, Precision};
+use data::Result;
+use hub::{Checkpoint, Loading};
 
 /// Each needs an argument of the group `texts`, which every command with these flags defines.
 #[derive(clap::Args)]
@@ -29,7 +27,7 @@ pub struct CheckpointOptions {
 impl CheckpointOptions {
     pub fn open<'a>(&self, call: &Call<'a>, ckpt: &Path) -> Result<Opened<'a>> {
         let loading = self.loading()?;
-        call.checkpoint(ckpt, || Checkpoint::open(ckpt, loading))
+        call.checkpoint(ckpt, || crate::lego::exchange::open(ckpt, loading))
     }
 
     /// One of several checkpoints of a model. If some are in memory, the others are run as the first of those is:
@@ -42,7 +40,7 @@ impl CheckpointOptions {
     ) -> Result<Opened<'a>> {
         let asked = self.loading()?;
         let loading = call.supplied.checkpoints.first().map_or(asked, |(_, open)| loading_of(open));
-        call.checkpoint(ckpt, || Checkpoint::open_after(earlier, ckpt, loading))
+        call.checkpoint(ckpt, || crate::lego::exchange::open_after(earlier, ckpt, loading))
     }
 
     /// Also sets the number of threads.

@@ -1,12 +1,12 @@
 use std::path::PathBuf;
 
-use crate::{
-    Error, Result,
-    causal::{Experiment, Objective, Pairs},
-    circuit::{Circuit, CircuitTest, Ranking, Search, Size},
-    task::Change,
-};
+use crate::{lego::causal::Pairs, task::Change};
 use clap::{ArgGroup, builder::ArgPredicate};
+use data::{Error, Result};
+use interp::{
+    causal::{Experiment, Objective},
+    circuit::{Circuit, CircuitTest, Ranking, Search, Size},
+};
 use serde_json::json;
 
 use super::{
@@ -192,7 +192,7 @@ impl Arguments {
             about: json!({ "source": checkpoint.source(), "first_pair": first }),
             pairs: pairs.source(),
             objective,
-            behaviours: checkpoint.behaviours()?,
+            behaviours: interp::circuit::behaviours(&checkpoint)?,
             circuit,
             test,
         };

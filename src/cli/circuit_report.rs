@@ -2,11 +2,11 @@
 
 use std::path::PathBuf;
 
-use crate::{
-    Result,
+use crate::figure::circuit_figure;
+use data::Result;
+use interp::{
     causal::Objective,
     circuit::{Behaviour, Circuit, CircuitTest, Edge},
-    figure::circuit_figure,
 };
 use serde_json::{Value, json};
 

@@ -1,9 +1,9 @@
 use crate::{
-    Error, Result,
     config::Preset,
     paper::claims::judge_causal_claims,
     study::{Claim, Evidence, Verdict, judge_claims},
 };
+use data::{Error, Result};
 
 use super::{
     options::{Analyses, Json},

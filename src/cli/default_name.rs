@@ -6,7 +6,7 @@ use clap::{ArgMatches, Command, parser::ValueSource};
 use sha2::{Digest, Sha256};
 
 use super::path_flags::PathFlags;
-use crate::store::places;
+use data::store::places;
 
 /// Flags that change nothing in a figure.
 const OUTPUT_FLAGS: [&str; 5] = ["json", "numbers", "out", "save", "sites"];

@@ -1,13 +1,13 @@
 use std::path::PathBuf;
 
-use crate::{
-    Error, Result,
+use crate::inspect::Subject;
+use clap::ArgGroup;
+use data::{Error, Result};
+use interp::{
     causal::{CustomObjective, Objective},
     diff::{Diff, Differences, Module, Repairing, Skill},
-    inspect::Subject,
-    model::Model,
 };
-use clap::ArgGroup;
+use model::Model;
 
 use super::{
     call::Call,
@@ -155,15 +155,17 @@ impl Arguments {
         let new = Source::read(call, [&self.new_text_file, &self.new_pairs], self.count(), None)?;
         let before = self.checkpoint.open_after(call, None, earlier)?;
         let after = self.checkpoint.open_after(call, Some(&before), later)?;
-        self.save.iter().try_for_each(|folder| after.check_can_save(&before, folder))?;
+        self.save.iter().try_for_each(|folder| interp::diff::check_can_save(&after, &before, folder))?;
         let old = old.inputs(&before, self.objective(call))?;
-        let diff = before.diff(&after, &old.skill)?.named([before.source(), after.source()]);
-        before.check_reads_alike(&after, old.texts.iter().map(String::as_str))?;
+        let diff = interp::diff::of_checkpoints(&before, &after, &old.skill)?
+            .named([before.source(), after.source()]);
+        interp::diff::check_reads_alike(&before, &after, old.texts.iter().map(String::as_str))?;
         let new = new.map(|new| new.inputs(&after, self.objective(call)).map(|new| new.skill)).transpose()?;
         let mut found = self.measure(call, diff, after.model(), new.as_ref())?;
         found.warnings.splice(0..0, [before.warnings(), after.warnings()].concat());
         let saved = self.save.as_ref().map(|folder| match &found.repair {
-            Some(repair) => call.unwinding_on_stop(|| after.save_restored(&before, &repair.modules, folder)),
+            Some(repair) => call
+                .unwinding_on_stop(|| interp::diff::save_restored(&after, &before, &repair.modules, folder)),
             None => Err(Error::Failed(format!(
                 "no repair was chosen, so {} was not written; name parts with --restore",
                 folder.display()

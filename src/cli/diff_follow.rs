@@ -12,15 +12,15 @@ use super::{
     outcome::Outcome,
 };
 use crate::{
-    Result,
-    causal::Pairs,
-    circuit::Circuit,
-    diff::Trajectory,
-    hub::Checkpoint,
     inspect::Subject,
-    store::{Pick, Snapshot},
+    lego::{
+        causal::Pairs,
+        runs::{Pick, Snapshot},
+    },
     task::Change,
 };
+use data::Result;
+use interp::{circuit::Circuit, diff::Trajectory};
 
 impl Arguments {
     pub(super) fn follow(
@@ -47,7 +47,9 @@ impl Arguments {
     ) -> Result<Outcome> {
         let row = self.row.begin(models.len(), TEXT_SCORE)?;
         // A mistyped name is refused before any checkpoint is measured.
-        for model in models.iter().filter(|model| !model.exists() && !Checkpoint::is_meant_by(model)) {
+        for model in
+            models.iter().filter(|model| !model.exists() && !crate::lego::exchange::is_pretrained(model))
+        {
             self.checkpoint.open(call, model)?;
         }
         let first = self.checkpoint.open_after(call, None, &models[0])?;

@@ -5,14 +5,15 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use crate::{
-    Error, Result,
+use crate::lego::runs::{Pick, Run};
+use data::{Error, Result};
+use hub::Checkpoint;
+use interp::{
     causal::{CustomObjective, Objective},
     diff::{Skill, TextExample},
-    hub::Checkpoint,
-    prompts::{PairSet, Prompt},
-    store::{Pick, Run},
+    prompts::PairSet,
 };
+use model::Prompt;
 
 use super::{
     call::{Call, IN_MEMORY},
@@ -62,13 +63,13 @@ impl Source {
     ) -> Result<Inputs> {
         match self {
             Self::Texts(source, examples) => {
-                let skill = checkpoint.skill_of(&source, &examples)?;
+                let skill = interp::diff::skill_of(checkpoint, &source, &examples)?;
                 let texts = Vec::from_iter(skill.examples.iter().map(|example| example.name.clone()));
                 Ok(Inputs { skill, prompts: checkpoint.prompts(&texts, &[])?, texts, pairs: None })
             }
             Self::Pairs(source) => {
                 let texts = source.texts(checkpoint, GENERATED)?;
-                let pairs = checkpoint.pairs(&texts)?;
+                let pairs = interp::prompts::tokenize_pairs(checkpoint, &texts)?;
                 let mut skill = custom.map_or_else(
                     || Skill::of_pairs(&pairs, objective),
                     |custom| Skill::of_pairs_with(&pairs, custom),
@@ -138,7 +139,7 @@ pub fn snapshot(call: &Call<'_>, model: &Path) -> Result<(Run, Option<Pick>)> {
         return Ok((Run::open(model)?, None));
     };
     let run = Run::open(name)?;
-    let is_meant = |snapshot: &&crate::store::Snapshot| {
+    let is_meant = |snapshot: &&crate::lego::runs::Snapshot| {
         snapshot.label.eq_ignore_ascii_case(label) || snapshot.step.to_string() == label
     };
     let step = run.snapshots().iter().find(is_meant).map(|snapshot| snapshot.step).ok_or_else(|| {

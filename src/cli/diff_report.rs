@@ -2,11 +2,9 @@
 
 use std::path::Path;
 
-use crate::{
-    analysis::PromptEstimate,
-    diff::{ChangedInput, Differences, RestoredRow, Skill},
-    figure::diff_figure,
-};
+use crate::figure::diff_figure;
+use data::analysis::PromptEstimate;
+use interp::diff::{ChangedInput, Differences, RestoredRow, Skill};
 use serde_json::{Value, json};
 
 use super::{
@@ -100,7 +98,7 @@ impl DiffReport<'_> {
             Vec::from_iter(self.found.attention.iter().filter_map(|row| Some((row.cosine?, &row.name)))),
         );
         heads.sort_by(|a, b| a.0.total_cmp(&b.0));
-        let mean = crate::analysis::mean(&Vec::from_iter(heads.iter().map(|head| head.0)));
+        let mean = data::analysis::mean(&Vec::from_iter(heads.iter().map(|head| head.0)));
         let with_sinks = Vec::from_iter(found.attention.iter().filter_map(|row| row.cosine_with_sinks));
         let lowest =
             Vec::from_iter(heads.iter().take(HEADS).map(|(cosine, name)| format!("{name} {cosine:.3}")));
@@ -124,7 +122,7 @@ impl DiffReport<'_> {
         format!(
             "Attention cosine, without the sinks: {} over all heads ({} with them); the lowest are {}.\nCKA by depth: {}; of shuffled tokens, at most {}.\n{changed}",
             number(mean),
-            number(crate::analysis::mean(&with_sinks)),
+            number(data::analysis::mean(&with_sinks)),
             lowest.join(", "),
             cka.join(" "),
             number(floor)

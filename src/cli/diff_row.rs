@@ -2,16 +2,15 @@
 
 use std::path::PathBuf;
 
-use crate::{
-    Error, Result,
+use crate::figure::{TextTimeline, Viewer, trajectory_figure};
+use data::{Error, Result};
+use hub::Checkpoint;
+use interp::{
     causal::Objective,
     circuit::Circuit,
     diff::{Attended, HeadValues, Skill, Stage, TextExample, Trajectory},
-    figure::{TextTimeline, Viewer, trajectory_figure},
-    hub::Checkpoint,
-    model::HeadName,
-    prompts::Prompt,
 };
+use model::{HeadName, Prompt};
 use serde_json::json;
 
 use super::{
@@ -159,7 +158,7 @@ impl Row {
         attempt: Result<()>,
         count: usize,
     ) -> Result<()> {
-        crate::interrupt::check()?;
+        data::interrupt::check()?;
         match attempt {
             Err(error) if self.stages.is_empty() => return Err(error),
             Err(error) => {
@@ -259,17 +258,17 @@ impl TextRow {
         let trajectory = followed.fold(Trajectory::new(first.model(), skill), |all, (circuit, pairs)| {
             all.with_circuit(circuit, pairs)
         });
-        first.diff(later, skill)?;
-        first.check_reads_alike(later, texts.iter().map(String::as_str))?;
+        interp::diff::of_checkpoints(first, later, skill)?;
+        interp::diff::check_reads_alike(first, later, texts.iter().map(String::as_str))?;
         self.row.warnings.extend_from_slice(later.warnings());
         // The loss comes first, since its error names a checkpoint that gives NaN.
         let stage = trajectory.stage_of(first, later, Vec::new())?;
-        self.row.add(name, later.attended(&self.prompts)?, stage)
+        self.row.add(name, interp::diff::attended(later, &self.prompts)?, stage)
     }
 
     /// What `diff` reports of the checkpoints so far, with the host's own warnings.
     pub fn outcome(&self, warnings: &[String]) -> Result<Outcome> {
-        crate::error::require!(
+        data::error::require!(
             !self.row.stages.is_empty(),
             "no checkpoint has been measured yet; train first"
         );

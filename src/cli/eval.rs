@@ -1,4 +1,4 @@
-use crate::Result;
+use data::Result;
 use serde_json::json;
 
 use super::{

@@ -1,6 +1,7 @@
 use std::path::Path;
 
-use crate::{Error, Result, config::GroupChoice, task::Outline};
+use crate::{config::GroupChoice, task::Outline};
+use data::{Error, Result};
 use serde_json::json;
 
 use super::{
@@ -39,7 +40,7 @@ impl Arguments {
             return print(config.map_err(|error| Error::Failed(error.to_string()))?.trim_end());
         }
         let rows = found.into_iter().map(|one| [one.elements, one.relations].concat());
-        print(format!("Elements: {}", crate::printable::line(group.names().join(", "))))?;
+        print(format!("Elements: {}", data::printable::line(group.names().join(", "))))?;
         print(grid(["element", "other element", "stays by", "swaps by"], rows))
     }
 }

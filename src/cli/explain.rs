@@ -1,10 +1,9 @@
 use crate::{
-    Result,
-    causal::{Algorithm, Explanation, Need, SignRow, explain},
     figure::Scale,
-    lego::causal::resamples_edges,
+    lego::causal::{Algorithm, Explanation, Need, SignRow, explain, resamples_edges},
     task::Change,
 };
+use data::Result;
 use serde_json::json;
 
 use super::{

@@ -1,6 +1,7 @@
 use std::path::PathBuf;
 
-use crate::{Result, printable, store::export};
+use crate::lego::exchange::export;
+use data::{Result, printable};
 
 use super::{
     options::{Json, SnapshotOptions},

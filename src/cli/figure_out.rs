@@ -2,7 +2,8 @@
 
 use std::path::PathBuf;
 
-use crate::{Result, figure::Figure, inspect::About, store::OutputKind};
+use crate::{figure::Figure, inspect::About};
+use data::{Result, store::OutputKind};
 
 use super::{call::Call, manuscript::Manuscript, output::note};
 

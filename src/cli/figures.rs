@@ -4,13 +4,13 @@ use std::{
 };
 
 use crate::{
-    Error, Result,
     config::Preset,
     figure::{self, Format},
     inspect::analysis_is_outdated,
-    store::{Run, tables_folder},
-    study::Study,
+    lego::runs::Run,
+    study::{Study, definition::tables_folder},
 };
+use data::{Error, Result};
 
 use super::{
     call::Call,

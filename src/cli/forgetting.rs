@@ -1,12 +1,14 @@
 use std::path::PathBuf;
 
 use crate::{
-    Error, Result,
-    causal::forgetting,
     figure::Scale,
     inspect::Subject,
-    store::{Pick, Run},
+    lego::{
+        causal::forgetting,
+        runs::{Pick, Run},
+    },
 };
+use data::{Error, Result};
 use serde_json::json;
 
 use super::{call::Call, outcome::Outcome, output::merged, report::ReportOptions};

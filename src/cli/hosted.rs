@@ -13,7 +13,8 @@ pub use super::{
     diff_row::TextRow,
     outcome::Outcome,
 };
-use crate::{Error, Result, error::usage, figure::Figure};
+use crate::figure::Figure;
+use data::{Error, Result, error::usage};
 
 /// The cause alone, without the program's usage.
 fn refused(error: clap::Error) -> Error {

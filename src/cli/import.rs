@@ -1,12 +1,14 @@
 use std::path::PathBuf;
 
 use crate::{
-    Result,
     config::ConfigBuilder,
     inspect::Subject,
-    printable,
-    store::{Import, Pick, Run},
+    lego::{
+        exchange::Import,
+        runs::{Pick, Run},
+    },
 };
+use data::{Result, printable};
 use serde_json::json;
 
 use super::{
@@ -63,7 +65,7 @@ impl Arguments {
                 let subject = Subject::new(&run, Pick::Last, Some(&set.name))?;
                 accuracy.push((set.name, subject.score(&subject.test_inputs(TRIED))?.accuracy()));
             }
-            if accuracy.iter().all(|(_, accuracy)| accuracy[0] < crate::causal::LEARNED) {
+            if accuracy.iter().all(|(_, accuracy)| accuracy[0] < crate::lego::causal::LEARNED) {
                 note(
                     "warning: it does not even answer a1; if it should, check its labels, and that it was trained on chains \
                      like those of `lego-interp sample --encoding tokens`",

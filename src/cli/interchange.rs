@@ -1,10 +1,10 @@
 use crate::{
-    Error, Result,
-    causal::{InterchangeRow, interchange, lens, solved_layers},
     figure::Scale,
     inspect::Subject,
+    lego::causal::{InterchangeRow, interchange, lens, solved_layers},
     task::Change,
 };
+use data::{Error, Result};
 use serde_json::json;
 
 use super::{

@@ -1,10 +1,10 @@
 use std::path::PathBuf;
 
 use crate::{
-    Error, Result,
     config::Preset,
     study::{Measure, Standing, Study, standings},
 };
+use data::{Error, Result};
 
 use super::{
     options::{Analyses, Json},

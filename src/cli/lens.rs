@@ -1,10 +1,13 @@
 use crate::{
-    Result,
-    analysis::{Order, Queries},
-    causal::{Unit, lens, rollout, solved_layers},
     figure::Scale,
-    model::HeadName,
+    lego::{
+        causal::{lens, rollout, solved_layers},
+        signatures::{Order, Queries},
+    },
 };
+use data::Result;
+use interp::causal::Unit;
+use model::HeadName;
 use serde_json::json;
 
 use super::{

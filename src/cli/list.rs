@@ -1,11 +1,10 @@
 use std::path::PathBuf;
 
 use crate::{
-    Result,
-    analysis::Table,
-    store::{Run, TextModel},
+    lego::{exchange::TextModel, runs::Run},
     study::Study,
 };
+use data::{Result, analysis::Table};
 use serde_json::json;
 
 use super::{

@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
-use crate::{Error, Result, printable};
 use clap::Command;
+use data::{Error, Result, printable};
 
 use super::output::print;
 

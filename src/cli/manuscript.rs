@@ -2,10 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::{
+use crate::figure::{ColorScale, Figure, Presentation, panel_index, panel_letter};
+use data::{
     Result,
     error::usage,
-    figure::{ColorScale, Figure, Presentation, panel_index, panel_letter},
     store::{OutputKind, Outputs, write_table},
 };
 

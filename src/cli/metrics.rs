@@ -1,11 +1,10 @@
 use std::path::{Path, PathBuf};
 
-use crate::{
+use crate::{config::AidsConfig, lego::runs::Run, train::run_metrics};
+use data::{
     Result,
     analysis::{Metric, continual_metrics},
-    config::AidsConfig,
-    store::{Run, read_accuracy_log},
-    train::run_metrics,
+    store::read_accuracy_log,
 };
 use serde_json::{Value, json};
 

@@ -60,7 +60,7 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use default_name::Typed;
 use outcome::Outcome;
 
-use crate::{Error, Result, printable};
+use data::{Error, Result, printable};
 
 /// Find out what algorithm a transformer learned: in a pretrained model, or in BERT and ALBERT on continual LEGO.
 #[derive(Parser)]

@@ -3,14 +3,14 @@
 use std::path::PathBuf;
 
 use crate::{
-    Result,
     config::{ConfigBuilder, DeviceName, EngineChoice, Precision, Preset, StrategyName},
     inspect::{Inputs, Subject},
-    model::{Arch, Site},
-    store::{Pick, Run},
+    lego::runs::{Pick, Run},
     study::Study,
 };
 use clap::Args;
+use data::Result;
+use model::{Arch, Site};
 
 use super::output::note;
 

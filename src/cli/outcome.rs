@@ -8,13 +8,12 @@ use super::{
     figure_out::FigureFile,
     output::{note, print, print_json, with_only_our_styles},
 };
-use crate::{
-    Error, Result,
-    circuit::Circuit,
-    figure::{Figure, Page, Viewer},
-    printable,
+use crate::figure::{Figure, Page, Viewer};
+use data::{
+    Error, Result, printable,
     store::{OutputKind, Outputs, write_file},
 };
+use interp::circuit::Circuit;
 
 /// A command's report in both forms, with all that it drew.
 #[derive(Default)]

@@ -2,8 +2,9 @@
 
 use std::{collections::BTreeSet, fmt::Display, io::Write, path::PathBuf, time::Duration};
 
-use crate::{Error, Result, analysis::Table, config::Config, inspect::About, printable};
+use crate::{config::Config, inspect::About};
 use comfy_table::{CellAlignment, presets};
+use data::{Error, Result, analysis::Table, printable};
 use indicatif::{HumanDuration, ProgressBar, ProgressStyle};
 use serde::Serialize;
 

@@ -2,11 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::{
-    Result,
-    causal::{Components, Experiment, Findings, Objective, Sweep},
-    model::HeadName,
-};
+use data::Result;
+use interp::causal::{Components, Experiment, Findings, Objective, Sweep};
+use model::HeadName;
 
 use super::{
     call::Call,

@@ -1,10 +1,10 @@
 //! What an experiment on pairs of prompts ends with: a ranking or JSON, and a figure.
 
-use crate::{
-    analysis::PromptEstimate,
+use crate::figure::{Figure, effects_figure, place_label};
+use data::analysis::PromptEstimate;
+use hub::Checkpoint;
+use interp::{
     causal::{Effect, Findings, Objective, Sweep, Untouched},
-    figure::{Figure, effects_figure, place_label},
-    hub::Checkpoint,
     prompts::{PairSet, SharedPosition},
 };
 use serde_json::{Value, json};

@@ -3,11 +3,9 @@
 use std::path::Path;
 
 use super::call::Call;
-use crate::{
-    Error, Result,
-    hub::Checkpoint,
-    prompts::{PairSet, Task, TextPairs},
-};
+use data::{Error, Result};
+use hub::Checkpoint;
+use interp::prompts::{PairSet, Task, TextPairs};
 
 pub enum PairsSource {
     File(TextPairs),
@@ -22,7 +20,7 @@ fn save(path: &Path, lines: &str) -> Result<()> {
             path.display()
         )));
     }
-    crate::store::write_file(path, lines.as_bytes())
+    data::store::write_file(path, lines.as_bytes())
 }
 
 impl PairsSource {
@@ -52,7 +50,9 @@ impl PairsSource {
     pub fn texts(self, checkpoint: &Checkpoint, usual: usize) -> Result<TextPairs> {
         match self {
             Self::File(texts) => Ok(texts),
-            Self::Task { task, count, seed } => checkpoint.generate(task, count.unwrap_or(usual), seed),
+            Self::Task { task, count, seed } => {
+                interp::prompts::generate_pairs(checkpoint, task, count.unwrap_or(usual), seed)
+            }
         }
     }
 
@@ -60,6 +60,6 @@ impl PairsSource {
     pub fn pairs(self, checkpoint: &Checkpoint, usual: usize, copy: Option<&Path>) -> Result<PairSet> {
         let texts = self.texts(checkpoint, usual)?;
         copy.iter().try_for_each(|path| save(path, &texts.to_json_lines()))?;
-        checkpoint.pairs(&texts)
+        interp::prompts::tokenize_pairs(checkpoint, &texts)
     }
 }

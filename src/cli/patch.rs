@@ -1,11 +1,12 @@
 use crate::{
-    Error, Result,
-    causal::{By, Direction, Method, Pairs, Paths, Receivers, Unit, patch, patch_paths},
     figure::Scale,
     inspect::Subject,
-    model::{HeadName, Part, Site},
+    lego::causal::{By, Pairs, Paths, patch, patch_paths},
     task::Change,
 };
+use data::{Error, Result};
+use interp::causal::{Direction, Method, Receivers, Unit};
+use model::{HeadName, Part, Site};
 use serde_json::json;
 
 use super::{
@@ -184,7 +185,7 @@ impl Arguments {
             }
         }
         let errors: Vec<f64> = rows.iter().filter_map(|row| row.error.map(f64::abs)).collect();
-        let (mean, worst) = (crate::analysis::mean(&errors), errors.into_iter().reduce(f64::max));
+        let (mean, worst) = (data::analysis::mean(&errors), errors.into_iter().reduce(f64::max));
         let measured =
             if self.method == Method::Both { "all rows" } else { "the highest and the lowest rows" };
         let summary = mean.zip(worst).map(|(mean, worst)| {

@@ -5,7 +5,7 @@ use std::{any::TypeId, path::PathBuf};
 use clap::{ArgMatches, Command};
 
 use super::manuscript::numbers_file;
-use crate::{
+use data::{
     Result,
     store::{OutputKind, Outputs},
 };

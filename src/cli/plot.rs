@@ -11,10 +11,10 @@ use super::{
     pairs_report::interval,
 };
 use crate::{
-    Result,
     config::Preset,
     study::{Measure, Plot, PlotRow, Study},
 };
+use data::Result;
 
 /// The rows that are printed.
 const ROWS: usize = 60;

@@ -1,6 +1,8 @@
 use std::path::PathBuf;
 
-use crate::{Result, model::Output, observe::Prediction, prompts::Prompt};
+use data::Result;
+use interp::observe::Prediction;
+use model::{Output, Prompt};
 use serde_json::json;
 
 use super::{
@@ -46,7 +48,7 @@ impl Arguments {
         let checkpoint = self.checkpoint.open(call, &self.ckpt)?;
         let (output, prompts) = (checkpoint.model().output()?, checkpoint.prompts(&texts, &self.pair)?);
         let warnings = [checkpoint.warnings(), &checkpoint.warnings_about(&prompts)].concat();
-        let all = checkpoint.predict(&prompts, self.top)?;
+        let all = interp::observe::predict(&checkpoint, &prompts, self.top)?;
         let mut rows = Vec::new();
         for (index, (prompt, predictions)) in prompts.iter().zip(&all).enumerate() {
             let about = json!({ "text": texts[index], "pair": self.pair.get(index), "tokens": checkpoint.tokens(prompt.tokens()) });

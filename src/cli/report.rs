@@ -1,13 +1,12 @@
 //! What every causal command ends with: tables or JSON, and a figure.
 
 use crate::{
-    Result,
-    analysis::Table,
-    causal::LEARNED,
     figure::{GridPanel, Scale, grids_figure},
     inspect::{About, Subject},
+    lego::causal::LEARNED,
     task::Change,
 };
+use data::{Result, analysis::Table};
 use serde::Serialize;
 use serde_json::json;
 

@@ -1,8 +1,8 @@
 use crate::{
-    Result,
     config::{Config, ConfigBuilder},
     task::{Dataset, Encoding, MAX_CLAUSES, Split, Vocabulary},
 };
+use data::Result;
 use serde_json::json;
 
 use super::{

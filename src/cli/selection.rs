@@ -1,6 +1,8 @@
 //! The flags that choose part of the forward pass.
 
-use crate::{Error, Result, causal::Selection, config::Config, model::HeadName};
+use crate::{config::Config, lego::causal::Selection};
+use data::{Error, Result};
+use model::HeadName;
 
 #[derive(clap::Args)]
 pub struct SelectionOptions {

@@ -6,11 +6,11 @@ use std::{
 };
 
 use crate::{
-    Error, Result,
     config::{DeviceName, Precision, Preset},
     study::{Cache, Slurm, Status, Study, gather_in_full, run_locally, run_task},
     train::Ending,
 };
+use data::{Error, Result};
 use serde_json::json;
 
 use super::{

@@ -6,10 +6,10 @@ use std::{
 };
 
 use crate::{
-    Error,
     study::{Cache, Status, Study, StudyObserver, StudyRun},
     train::{TimeEstimator, shared_steps, sharing_key},
 };
+use data::Error;
 use indicatif::ProgressBar;
 
 use super::{

@@ -5,18 +5,18 @@ use std::{
 };
 
 use crate::{
-    Error, Result,
     config::{Config, ConfigBuilder},
     engine::EngineInfo,
-    model::Weights,
-    store::{Pick, Run, Snapshot},
+    lego::runs::{Pick, Run, Snapshot},
     tensorboard::TensorBoard,
     train::{
         Ending, EpochReport, Moment, Observer, Training, estimate_seconds, start_from,
         with_defaults_of_its_start,
     },
 };
+use data::{Error, Result};
 use indicatif::ProgressBar;
+use model::Weights;
 use serde_json::json;
 
 use super::{
@@ -85,7 +85,7 @@ impl Arguments {
         observers.push(&mut bar);
         let training = Training::new(&config, &self.out).resume(self.resume).stop_on(&stop);
         // It stops between steps, where it can save.
-        let ending = crate::interruptible(|| false, || training.run(&mut observers));
+        let ending = data::interrupt::interruptible(|| false, || training.run(&mut observers));
         bar.bar.finish_and_clear();
         match ending? {
             Ending::Stopped(step) => {

@@ -9,12 +9,11 @@ use super::{
     outcome::Outcome,
 };
 use crate::{
-    Result,
     figure::{Page, TextTimeline, Viewer},
     inspect::{Contents, Scope, Timeline},
-    printable,
-    store::Run,
+    lego::runs::Run,
 };
+use data::{Result, printable};
 
 const CHAIN_FLAGS: [&str; 3] = ["on", "inputs", "own_chains"];
 const TEXT: &str = "Any text, on pretrained models";

@@ -8,14 +8,11 @@ use super::{
     page::{Titled, titled},
     pattern::fit_scale,
 };
-use crate::{
-    Result,
-    analysis::Rows,
-    lego::{
-        signatures::{AttentionSummary, Order},
-        task::Encoding,
-    },
+use crate::lego::{
+    signatures::{AttentionSummary, Order},
+    task::Encoding,
 };
+use data::{Result, analysis::Rows};
 
 /// The most cells along a side.
 const BLOCKS: usize = 128;
@@ -102,7 +99,6 @@ pub(crate) fn labelled_by_clause(mut heatmap: Heatmap, encoding: Encoding) -> He
 
 /// The attention and labels that [`attention_figure`] draws.
 #[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
 pub struct AttentionPicture<'a> {
     /// One layer's attention.
     pub summary: &'a AttentionSummary,

@@ -15,7 +15,7 @@ use super::{
     fonts::is_built_in,
     style::{Color, Dash, INK},
 };
-use crate::{Error, Result};
+use data::{Error, Result};
 
 /// The first is built in; the others are for a viewer of an SVG who lacks it.
 const FAMILY: &str = "DejaVu Sans, Verdana, sans-serif";

@@ -8,7 +8,7 @@ use super::{
     series::{Datum, Key, Mark, Series},
     style::{Dash, FAINT, GREY, INK, LABEL, SMALL},
 };
-use crate::Result;
+use data::Result;
 
 /// A curve with at most this many points shows them.
 const FEW: usize = 16;

@@ -8,12 +8,8 @@ use super::{
     style::{Dash, GREY, INK, ORANGE},
     wiring::Wiring,
 };
-use crate::{
-    Result,
-    analysis::PromptEstimate,
-    circuit::{Behaviour, Circuit, CircuitTest, SizeRow},
-    error::require,
-};
+use data::{Result, analysis::PromptEstimate, error::require};
+use interp::circuit::{Behaviour, Circuit, CircuitTest, SizeRow};
 
 /// Laying out more takes long, and nobody could read them.
 const MAX_SHOWN: usize = 500;

@@ -10,10 +10,8 @@ use super::{
     series::{Datum, Mark, Series},
     style::{Dash, GREEN, GREY, INK, PURPLE},
 };
-use crate::{
-    analysis::PromptEstimate,
-    diff::{Differences, ModuleKind, ModuleRow, RestoredRow},
-};
+use data::analysis::PromptEstimate;
+use interp::diff::{Differences, ModuleKind, ModuleRow, RestoredRow};
 
 const RECOVERY: &str = "recovery";
 const COST: &str = "cost on the new skill";
@@ -85,7 +83,7 @@ fn cosines(found: &Differences) -> Heatmap {
     )
 }
 
-/// Draws the results of a [`Diff`](crate::diff::Diff).
+/// Draws the results of a [`Diff`](interp::diff::Diff).
 #[doc(hidden)]
 pub fn diff_figure(title: &str, caption: &str, found: &Differences) -> Figure {
     let (rows, plain) = (&found.results, |mean, low, high| PromptEstimate { mean, low, high });

@@ -11,7 +11,7 @@ use super::{
     side::Token,
     style::{Dash, INK},
 };
-use crate::causal::{Effect, Place};
+use interp::causal::{Effect, Place};
 
 /// The rows that get a dot and an interval.
 const DOTS: usize = 12;

@@ -5,7 +5,7 @@ use std::path::Path;
 use resvg::{tiny_skia, usvg};
 
 use super::{Figure, fonts::Fonts};
-use crate::{
+use data::{
     Error, Result,
     error::usage,
     names::named_enum,

@@ -5,11 +5,10 @@ use super::{
     heatmap::{Heatmap, Side},
     page::titled,
 };
-use crate::analysis::Grid;
+use data::analysis::Grid;
 
 /// The kind of quantity in a grid, which decides its colour scale.
 #[derive(Clone, Copy, Debug, PartialEq)]
-#[non_exhaustive]
 #[doc(hidden)]
 pub enum Scale {
     /// From 0 to 1, with a level to mark, such as chance.

@@ -10,7 +10,7 @@ use super::{
     page::Panel,
     style::{Color, Colors, Dash, FAINT, INK, LABEL, SMALL, WHITE, ink_on},
 };
-use crate::Result;
+use data::Result;
 
 const BAR_STEPS: u32 = 48;
 /// Cells overlap by this much, or hairlines would show between them.

@@ -39,4 +39,4 @@ pub use viewer::Viewer;
 #[doc(hidden)]
 pub use viewer::{Page, TextTimeline};
 
-pub use crate::released::figure::*;
+pub use crate::paper::catalog::{draw, names};

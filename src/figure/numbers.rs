@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::Figure;
-use crate::analysis::Table;
+use data::analysis::Table;
 
 /// One mark or cell.
 #[derive(Default, Serialize)]

@@ -9,7 +9,7 @@ use super::{
     series::{Key, Mark},
     style::{LABEL, SMALL, TITLE},
 };
-use crate::{Result, error::require};
+use data::{Result, error::require};
 
 /// Seven inches, the text width of a two-column paper.
 const FULL_WIDTH: f64 = 700.0;

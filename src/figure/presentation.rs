@@ -8,7 +8,7 @@ use super::{
     page::{MARGIN, Panel},
     pattern::fit_scale,
 };
-use crate::{
+use data::{
     Result,
     error::{require, usage},
 };
@@ -19,7 +19,6 @@ const SQUEEZE: f64 = 0.7;
 
 /// The range of a figure's heatmaps.
 #[derive(Clone, Copy, Debug, PartialEq)]
-#[non_exhaustive]
 pub enum ColorScale {
     /// Heatmaps of one quantity all get the widest of their ranges.
     Shared,
@@ -29,7 +28,6 @@ pub enum ColorScale {
 
 /// How [`Figure::presented`] changes a figure. The default changes nothing.
 #[derive(Clone, Debug, Default, PartialEq)]
-#[non_exhaustive]
 pub struct Presentation {
     /// The letters of the panels to keep, in order; all if it is empty. Without the caption, they are lettered anew.
     pub panels: Vec<String>,

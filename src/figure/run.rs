@@ -9,13 +9,13 @@ use super::{
     series::{Mark, Series, means, switches},
     style::{Dash, GREY, layer_color, model_color, position_color},
 };
-use crate::{
+use crate::lego::{config::AidsConfig, task::Encoding};
+use data::{
     Result,
     analysis::{Rows, Table},
-    lego::{config::AidsConfig, task::Encoding},
-    model::MAX_LAYERS,
     store::{read_index, read_table},
 };
+use model::MAX_LAYERS;
 
 type Draw = fn(&Tables<'_>) -> Result<Figure>;
 

@@ -1,7 +1,7 @@
 //! One curve or set of marks in a chart, and making one from a table.
 
 use super::style::{Color, Dash};
-use crate::{
+use data::{
     Result,
     analysis::{Interval, PromptEstimate, Rows, mean, standard_deviation},
 };
@@ -119,7 +119,7 @@ pub(crate) fn over_seeds(rows: &Rows<'_>, x: &str, y: &str) -> Result<Vec<Datum>
 
 /// Rows that already hold `mean`, `low` and `high`.
 pub(crate) fn summarised(rows: &Rows<'_>, x: &str) -> Result<Vec<Datum>> {
-    let datum = |row: crate::analysis::Row<'_>| {
+    let datum = |row: data::analysis::Row<'_>| {
         Ok(Datum {
             x: row.number(x)?,
             y: row.number("mean")?,

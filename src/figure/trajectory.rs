@@ -7,7 +7,8 @@ use super::{
     series::{Datum, Mark, Series},
     style::{Dash, INK, layer_color},
 };
-use crate::{analysis::PromptEstimate, diff::Stage};
+use data::analysis::PromptEstimate;
+use interp::diff::Stage;
 
 /// The skill's `measure`, the weights, any circuit, and one `score` of the heads with these indices.
 #[doc(hidden)]

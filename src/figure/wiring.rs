@@ -12,13 +12,11 @@ use super::{
     series::{Key, Mark},
     style::{BLUE, Dash, FAINT, GREY, INK, SMALL, VERMILION, WHITE},
 };
-use crate::{
-    Result,
-    circuit::{
-        Behaviour, Circuit,
-        graph::{Graph, Link, Node, Port},
-        select::select,
-    },
+use data::Result;
+use interp::circuit::{
+    Behaviour, Circuit,
+    graph::{Graph, Link, Node, Port},
+    select::select,
 };
 
 const LEAST_SLOTS: usize = 9;

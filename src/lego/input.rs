@@ -3,37 +3,30 @@
 use ndarray::Axis;
 use tch::Device;
 
-use crate::{
-    Result,
-    lego::task::Batch,
-    model::{Encoder, Input, Noise, convert::to_tensor},
-    prompts::Prompt,
-};
+use crate::lego::task::Batch;
+use data::Result;
+use model::{Input, Noise, Prompt, ToInput, convert::to_tensor};
 
-impl Encoder {
-    /// A batch on this encoder's device, read out at every variable in chain order.
-    pub fn input(&self, batch: &Batch) -> Result<Input> {
-        Input::of(batch, batch.clauses(), self.device())
-    }
-}
-
-impl Input {
-    /// A batch, read out at its first `variables` chain positions.
-    pub(crate) fn of(batch: &Batch, variables: usize, device: Device) -> Result<Self> {
-        let readout = to_tensor(batch.readout.slice(ndarray::s![.., ..variables]), device)?;
-        Ok(Self::new(to_tensor(batch.tokens.view(), device)?).with_readout(readout))
-    }
-}
-
-impl Noise {
-    /// The decoys of a batch and their noise, if the step has any.
-    pub(crate) fn decoys(self, batch: &Batch) -> Option<(Batch, Self)> {
-        let neighbours = || Vec::from_iter((1..=batch.inputs()).map(|input| input % batch.inputs()));
-        self.of_decoys().map(|noise| (batch.select(&neighbours()), noise))
+impl ToInput for Batch {
+    /// Read out at every variable, in chain order.
+    fn to_input(&self, device: Device) -> Result<Input> {
+        self.input(self.clauses(), device)
     }
 }
 
 impl Batch {
+    /// Read out at its first `variables` chain positions.
+    pub(crate) fn input(&self, variables: usize, device: Device) -> Result<Input> {
+        let readout = to_tensor(self.readout.slice(ndarray::s![.., ..variables]), device)?;
+        Ok(Input::new(to_tensor(self.tokens.view(), device)?).with_readout(readout))
+    }
+
+    /// Its decoys and their noise, if the step has any.
+    pub(crate) fn decoys(&self, noise: Noise) -> Option<(Self, Noise)> {
+        let neighbours = || Vec::from_iter((1..=self.inputs()).map(|input| input % self.inputs()));
+        noise.of_decoys().map(|noise| (self.select(&neighbours()), noise))
+    }
+
     /// One chain, read out at some chain positions, from 1.
     pub(crate) fn prompt(&self, input: usize, variables: impl Iterator<Item = usize>) -> Prompt {
         let tokens = self.tokens.index_axis(Axis(0), input);

@@ -5,10 +5,10 @@ use std::ops::Range;
 use ndarray::{Array2, Array3, ArrayView2, ArrayView4, Axis, s};
 use serde::Serialize;
 
-use crate::{
+use crate::lego::task::{Batch, Encoding};
+use data::{
     Result,
     error::{index_of, require},
-    lego::task::{Batch, Encoding},
     names::named_enum,
 };
 
@@ -24,7 +24,6 @@ named_enum! {
 
 /// Whose attention is averaged. Both count from 1; `None` takes the mean over all.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Queries {
     /// One head.
     pub head: Option<usize>,
@@ -41,7 +40,6 @@ impl Queries {
 
 /// The three signatures. One is `None` if the chain is too short to have it.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-#[non_exhaustive]
 pub struct Signatures {
     /// The mean attention from each clause after the first to the one before it.
     pub previous_clause_mass: Option<f64>,

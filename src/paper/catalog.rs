@@ -4,10 +4,12 @@ use std::path::Path;
 
 use super::figures;
 use crate::{
-    Result,
-    error::{suggest, usage},
     figure::{Figure, run},
     lego::config::Preset,
+};
+use data::{
+    Result,
+    error::{suggest, usage},
     store::names_in,
 };
 
@@ -38,7 +40,7 @@ pub fn draw(name: &str, analyses: &Path, preset: Option<Preset>) -> Result<Figur
     if let Some(figure) = figures::FIGURES.iter().find(|figure| figure.name.eq_ignore_ascii_case(name)) {
         let studies = figures::Studies { analyses, preset };
         return match figure.studies.iter().find(|study| !studies.has(study)) {
-            Some(study) => Err(crate::Error::Failed(format!(
+            Some(study) => Err(data::Error::Failed(format!(
                 "{name} needs the tables of a study; run `lego-interp study {study}`"
             ))),
             None => (figure.draw)(&studies),

@@ -3,13 +3,13 @@
 use std::path::{Path, PathBuf};
 
 use super::Measure;
-use crate::{
+use crate::lego::{
+    inspect::tables::{about_table, chance_table},
+    runs::Run,
+};
+use data::{
     Error, Result,
     analysis::Table,
-    lego::{
-        inspect::tables::{about_table, chance_table},
-        runs::Run,
-    },
     store::{read_table, remove, write_file, write_table},
 };
 

@@ -9,14 +9,14 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use super::Measure;
-use crate::{
+use crate::lego::{
+    config::Config,
+    runs::{Run, numerics_of},
+    train::{Ending, Training},
+};
+use data::{
     Error, Result,
     analysis::Table,
-    lego::{
-        config::Config,
-        runs::{Run, numerics_of},
-        train::{Ending, Training},
-    },
     store::{Lock, leftover_of, names_in, read_table, remove, write_file, write_table},
 };
 
@@ -29,7 +29,6 @@ const FINGERPRINT: &str = "fingerprint.txt";
 
 /// A config to train, and the tables to make of it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Job {
     /// The run.
     pub config: Config,
@@ -50,7 +49,6 @@ impl Job {
 
 /// How far a job has come.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Status {
     /// Not begun, or not trained to the end.
     Untrained,

@@ -2,17 +2,16 @@
 
 use serde_json::json;
 
-use crate::{
-    Result,
-    analysis::Table,
+use crate::lego::{
+    causal::{Pairs, carriers},
+    inspect::Subject,
+    runs::{Pick, Run},
+    task::Change,
+};
+use data::{Result, analysis::Table};
+use interp::{
     causal::{Experiment, Objective},
     circuit::{Circuit, Ranking, Search, Size},
-    lego::{
-        causal::{Pairs, carriers},
-        inspect::Subject,
-        runs::{Pick, Run},
-        task::Change,
-    },
 };
 
 /// One size for all, so that overlaps can be compared.

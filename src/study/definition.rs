@@ -9,10 +9,10 @@ use serde::Deserialize;
 use toml::{Table, Value};
 
 use super::{Job, Measure, built_in::STUDIES, earlier};
-use crate::{
+use crate::lego::config::{ConfigBuilder, Precision, Preset, dotted, parse_toml, unquoted};
+use data::{
     Result,
     error::{require, usage},
-    lego::config::{ConfigBuilder, Precision, Preset, dotted, parse_toml, unquoted},
     names::normal,
     store::{check_format, names_in},
 };
@@ -56,7 +56,6 @@ struct Axis {
 
 /// One run of a study.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct StudyRun {
     /// Its column and value on each axis, then its seed.
     pub labels: Vec<(String, String)>,
@@ -72,7 +71,6 @@ impl std::fmt::Display for StudyRun {
 
 /// A checked study, with every run's config resolved.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Study {
     /// The name of its folder, or of its file if that is not `study.toml`.
     pub name: String,

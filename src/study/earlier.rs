@@ -6,7 +6,8 @@ use std::{
 };
 
 use super::{Study, cache::short_hash, definition::FILE, gather::RUNS};
-use crate::{Error, Result, analysis::Table, lego::config::Preset, store::create_folder};
+use crate::lego::config::Preset;
+use data::{Error, Result, analysis::Table, store::create_folder};
 
 /// Beside a study's tables. It has a folder for each set of runs that was gathered before.
 pub(super) const EARLIER: &str = "earlier";

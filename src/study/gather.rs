@@ -7,14 +7,14 @@ use serde_json::json;
 use super::{
     Cache, Measure, Status, Study, StudyRun, earlier, read_results, transfer::without_undefined_transfer,
 };
-use crate::{
+use crate::lego::{
+    causal::resamples_edges,
+    config::{DeviceName, Precision},
+};
+use data::{
     Error, Result,
     analysis::Table,
     error::require,
-    lego::{
-        causal::resamples_edges,
-        config::{DeviceName, Precision},
-    },
     store::{
         Lock, OutputKind, Outputs, TABLES_FORMAT, read_index, read_table, remove, set_aside, write_file,
         write_table,
@@ -184,7 +184,6 @@ pub fn gather(study: &Study, cache: &Cache) -> Result<Vec<PathBuf>> {
 
 /// What gathering did to a study's folder.
 #[derive(Clone, Debug, Default)]
-#[non_exhaustive]
 pub struct Gathered {
     /// The new tables.
     pub written: Vec<PathBuf>,

@@ -6,15 +6,15 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::{Measure, read_results, transfer::REASON};
-use crate::{
+use crate::lego::{
+    causal::{Algorithm, LEARNED, battery},
+    inspect::Subject,
+    runs::{Pick, Run},
+    train::{accuracy_metrics, strategy_cost},
+};
+use data::{
     Result,
     analysis::{Interval, Table, mean},
-    lego::{
-        causal::{Algorithm, LEARNED, battery},
-        inspect::Subject,
-        runs::{Pick, Run},
-        train::{accuracy_metrics, strategy_cost},
-    },
     store::read_index,
 };
 
@@ -63,7 +63,6 @@ pub(super) fn row(run: &Run, inputs: usize) -> Result<Table> {
 
 /// One cell of a study's grid, over its seeds.
 #[derive(Clone, Debug, PartialEq, Serialize)]
-#[non_exhaustive]
 pub struct Standing {
     /// Its value on each axis.
     pub condition: String,

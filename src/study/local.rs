@@ -11,14 +11,12 @@ use std::{
 };
 
 use super::{Cache, Job, Status, Study};
-use crate::{
-    Error, Result,
-    lego::{
-        config::DeviceName,
-        engine::EngineInfo,
-        train::{Ending, Moment, Observer, Training, sharing_key},
-    },
+use crate::lego::{
+    config::DeviceName,
+    engine::EngineInfo,
+    train::{Ending, Moment, Observer, Training, sharing_key},
 };
+use data::{Error, Result};
 
 /// How long to leave a run that another process holds before looking at it again.
 const PATIENCE: Duration = Duration::from_millis(200);

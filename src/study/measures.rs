@@ -2,17 +2,13 @@
 
 use serde::Serialize;
 
-use crate::{
-    Error, Result,
-    analysis::Table,
-    lego::{
-        causal::{battery, drift, resamples_edges, swaps, transplants},
-        inspect::{Logs, Subject, tables},
-        runs::{Pick, Run},
-        train::{accuracy_metrics, ashley_metrics, chains_to_recover},
-    },
-    names::named_enum,
+use crate::lego::{
+    causal::{battery, drift, resamples_edges, swaps, transplants},
+    inspect::{Logs, Subject, tables},
+    runs::{Pick, Run},
+    train::{accuracy_metrics, ashley_metrics, chains_to_recover},
 };
+use data::{Error, Result, analysis::Table, names::named_enum};
 
 named_enum! {
     /// A table that a study gathers. It has rows for every run, unless it says otherwise.

@@ -28,4 +28,4 @@ pub use plot::{Plot, PlotRow, Plotted};
 pub use slurm::{Slurm, run_task};
 pub(crate) use transfer::read_results;
 
-pub use crate::released::study::*;
+pub use crate::paper::claims::{Claim, Evidence, Finding, Verdict, judge_claims};

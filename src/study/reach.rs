@@ -2,16 +2,13 @@
 
 use serde_json::json;
 
-use crate::{
-    Result,
-    analysis::Table,
-    lego::{
-        causal::{Edge, EdgeRule, Selection, cut_edges},
-        inspect::Subject,
-        runs::{Pick, Run},
-        signatures::{Order, Queries},
-    },
+use crate::lego::{
+    causal::{Edge, EdgeRule, Selection, cut_edges},
+    inspect::Subject,
+    runs::{Pick, Run},
+    signatures::{Order, Queries},
 };
+use data::{Result, analysis::Table};
 
 /// Each chain length, and the depths that are tried on it beside the model's own.
 const TRIALS: [(usize, &[usize]); 2] = [(12, &[8, 12, 16, 24]), (24, &[16, 24, 32, 48, 64])];
@@ -25,7 +22,7 @@ pub(super) fn table(run: &Run) -> Result<Table> {
     let (mut rows, own) = (Vec::new(), run.config().model.layers);
     let (shape, can_loop) = (
         run.config().shape(),
-        run.config().model.arch == crate::model::Arch::Albert && run.config().model.blocks() == 1,
+        run.config().model.arch == model::Arch::Albert && run.config().model.blocks() == 1,
     );
     for (length, depths) in TRIALS {
         if shape.check_length(run.config().task.encoding.positions(length)).is_err() {

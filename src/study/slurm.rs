@@ -9,10 +9,10 @@ use std::{
 };
 
 use super::{Cache, Job, Status, Study, cache::short_hash, local::run_one};
-use crate::{
+use crate::lego::{config::DeviceName, engine::EngineInfo, runs::NUMERICS, train::Ending};
+use data::{
     Error, Result,
     error::{index_of, require},
-    lego::{config::DeviceName, engine::EngineInfo, runs::NUMERICS, train::Ending},
     store::{Lock, remove, write_file},
 };
 
@@ -26,7 +26,6 @@ const MAX_UNASKED_CPUS: usize = 8;
 
 /// What to ask of Slurm. `None` leaves a choice to the cluster.
 #[derive(Clone, Debug, Default)]
-#[non_exhaustive]
 pub struct Slurm {
     /// The partition.
     pub partition: Option<String>,

@@ -6,10 +6,10 @@
 use std::{collections::HashMap, path::Path};
 
 use super::{Measure, gather::RUNS};
-use crate::{
+use crate::lego::config::AidsConfig;
+use data::{
     Result,
     analysis::{Row, Table},
-    lego::config::AidsConfig,
     store::{read_index, read_table},
 };
 

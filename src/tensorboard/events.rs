@@ -12,7 +12,7 @@ use std::{
 use atomic_write_file::AtomicWriteFile;
 
 use super::image::Png;
-use crate::{
+use data::{
     Error, Result,
     store::{create_folder, names_in},
 };

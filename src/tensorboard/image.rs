@@ -3,13 +3,13 @@
 use resvg::tiny_skia::{ColorU8, Pixmap};
 
 use crate::{
-    Error, Result,
     figure::attention_color,
     lego::{
         signatures::{AttentionSummary, Order},
         task::Encoding,
     },
 };
+use data::{Error, Result};
 
 /// Cells are enlarged until a head is about this many pixels wide, since TensorBoard blurs small images.
 const HEAD_PIXELS: usize = 192;

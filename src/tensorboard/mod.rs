@@ -16,14 +16,12 @@ use std::path::PathBuf;
 
 use events::{EventFile, Summary};
 
-use crate::{
-    Result,
-    lego::{
-        config::Config,
-        signatures::Queries,
-        train::{EpochReport, Moment, Observer, is_frame_epoch},
-    },
+use crate::lego::{
+    config::Config,
+    signatures::Queries,
+    train::{EpochReport, Moment, Observer, is_frame_epoch},
 };
+use data::Result;
 
 /// Writes one event file each time that training starts or goes on. Give every run a folder of its own.
 #[derive(Debug)]

@@ -197,7 +197,7 @@ fn hugging_face_folders() {
             let mut import = Import::default();
             import.sources.push(scratch.path("exported").to_string_lossy().into_owned());
             import.run(&scratch.path("new"))?;
-            let model = Checkpoint::open(scratch.path("new"), Loading::default())?;
+            let model = lego_interp::hub::open(scratch.path("new"), Loading::default())?;
             model.attention(&model.prompts(&["a = e r , é".to_owned()], &[])?, 1).map(drop)
         });
     }

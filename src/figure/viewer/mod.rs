@@ -12,13 +12,13 @@ use super::{
     attention::general_labels,
     style::{Color, Colors, FAINT, GREY, INK, ink_on, layer_color, position_color},
 };
-use crate::{
+use crate::lego::{
+    inspect::{Contents, Timeline},
+    signatures::Order,
+};
+use data::{
     Result,
     error::require,
-    lego::{
-        inspect::{Contents, Timeline},
-        signatures::Order,
-    },
     store::{OutputKind, Outputs, write_file},
 };
 

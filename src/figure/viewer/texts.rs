@@ -4,12 +4,11 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::Page;
-use crate::{
-    Result,
+use crate::lego::inspect::{MAX_MEGABYTES, PAGE_BYTES, Shares};
+use data::{Result, error::require};
+use hub::Checkpoint;
+use interp::{
     diff::{Attended, Stage},
-    error::require,
-    hub::Checkpoint,
-    lego::inspect::{MAX_MEGABYTES, PAGE_BYTES, Shares},
     observe::TextAttention,
 };
 
@@ -91,7 +90,8 @@ impl TextTimeline {
                 ..Self::default()
             };
             for (index, prompt) in prompts.chunks(1).enumerate() {
-                let TextAttention { labels, special, layers, .. } = model.attention(prompt, 1)?.shown;
+                let TextAttention { labels, special, layers, .. } =
+                    interp::observe::attention(model, prompt, 1)?.shown;
                 let text = Vec::from_iter([&texts[index]].into_iter().chain(seconds.get(index)).cloned())
                     .join(" | ");
                 timeline.texts.push(Input { text, labels, special });

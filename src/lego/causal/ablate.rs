@@ -9,21 +9,18 @@ use super::{
     By, Selection,
     align::{align, from_chain_order, to_chain_order},
 };
-use crate::{
-    Result,
-    causal::{Ablation, Replace},
-    lego::{
-        inspect::{Inputs, Score, Subject},
-        task::Batch,
-    },
-    model::{Input, Site, convert::to_array},
+use crate::lego::{
+    inspect::{Inputs, Score, Subject},
+    task::Batch,
 };
+use data::Result;
+use interp::causal::{Ablation, Replace};
+use model::{Input, Site, convert::to_array};
 
 const MEAN_CHAINS: usize = 512;
 
 /// How one variable is answered under one intervention.
 #[derive(Clone, Debug, PartialEq, Serialize)]
-#[non_exhaustive]
 pub struct AblationRow {
     /// What was done; `untouched` for the baseline.
     pub condition: String,

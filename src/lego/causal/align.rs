@@ -3,11 +3,9 @@
 use ndarray::Array2;
 use tch::{Device, Tensor};
 
-use crate::{
-    Result,
-    lego::task::Batch,
-    model::{Site, convert::to_tensor},
-};
+use crate::lego::task::Batch;
+use data::Result;
+use model::{Site, convert::to_tensor};
 
 /// `[input, position]`: where each position would be in chain order.
 fn places(batch: &Batch) -> Result<Tensor> {

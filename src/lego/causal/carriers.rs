@@ -6,16 +6,14 @@ use ndarray::Array3;
 use serde::Serialize;
 
 use super::{Selection, lens::streams};
-use crate::{
-    Result,
-    causal::Replace,
-    lego::{
-        engine::predicted,
-        inspect::{Inputs, Subject},
-        task::{Chain, Change},
-    },
-    model::{Site, convert::to_array},
+use crate::lego::{
+    engine::predicted,
+    inspect::{Inputs, Subject},
+    task::{Chain, Change},
 };
+use data::Result;
+use interp::causal::Replace;
+use model::{Site, convert::to_array};
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub(crate) struct CarrierRow {

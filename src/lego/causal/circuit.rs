@@ -1,15 +1,14 @@
 //! Chains as pairs of prompts whose spans are clauses, and what a model's heads attend to in them.
 
 use super::Pairs;
-use crate::{
-    Result,
+use crate::lego::{inspect::Subject, signatures::Queries, task::Change};
+use data::{Result, error::require};
+use interp::{
     causal::Direction,
     circuit::Behaviour,
-    error::require,
-    lego::{inspect::Subject, signatures::Queries, task::Change},
-    model::HeadName,
     prompts::{Pair, PairSet, TextPairs},
 };
+use model::HeadName;
 
 const CHAINS: usize = 128;
 

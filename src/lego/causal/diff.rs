@@ -2,15 +2,12 @@
 
 use ndarray::Axis;
 
-use crate::{
-    Result,
-    diff::{
-        Attended, HeadValues, Skill,
-        skill::{Example, Target},
-    },
-    error::require,
-    lego::{inspect::Subject, signatures::Queries, task::Encoding},
-    prompts::MAX_TEXTS,
+use crate::lego::{inspect::Subject, signatures::Queries, task::Encoding};
+use data::{Result, error::require};
+use hub::MAX_TEXTS;
+use interp::diff::{
+    Attended, HeadValues, Skill,
+    skill::{Example, Target},
 };
 
 impl Subject<'_> {

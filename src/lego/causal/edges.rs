@@ -10,20 +10,19 @@ use super::{
     AblationRow, By, Selection,
     ablate::{pieces_and_whole, score_conditions},
 };
-use crate::{
+use crate::lego::{config::Config, inspect::Subject, task::Batch};
+use data::{
     Error, Result,
-    causal::Replace,
     error::{require, suggest, usage},
-    lego::{config::Config, inspect::Subject, task::Batch},
-    model::{Part, Site, convert::to_tensor},
     random::{Purpose, stream},
 };
+use interp::causal::Replace;
+use model::{Part, Site, convert::to_tensor};
 
 pub(super) const RANDOM_CONTROL: &str = "random control";
 
 /// The attention from every clause to another one, named by where that stands in the chain.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Edge {
     /// To the clause so many before: 0 is `own`, 1 is `previous`, and the rest are `back-K`.
     Back(usize),
@@ -40,7 +39,7 @@ impl FromStr for Edge {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        let name = crate::names::normal(text);
+        let name = data::names::normal(text);
         let name = name.trim_end_matches("_clause");
         let steps = name
             .strip_prefix("back")
@@ -68,7 +67,6 @@ impl fmt::Display for Edge {
 
 /// Which edges go. Tokens outside any clause see, and are seen, as before.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum EdgeRule {
     /// These.
     Cut(Vec<Edge>),

@@ -3,28 +3,27 @@
 use tch::{Device, Kind, Tensor};
 
 use super::align::align;
-use crate::{
-    Error, Result,
-    causal::{
-        Direction, Objective,
-        cells::Cells,
-        objective::Scorer,
-        run::{Reach, Run},
-    },
-    error::{index_of, require},
-    lego::{
-        inspect::{Inputs, Subject},
-        task::{Batch, Chain, Change},
-    },
-    model::{Encoder, Input, Site, convert::to_tensor},
+use crate::lego::{
+    inspect::{Inputs, Subject},
+    task::{Batch, Chain, Change},
 };
+use data::{
+    Error, Result,
+    error::{index_of, require},
+};
+use interp::causal::{
+    Direction, Objective,
+    cells::Cells,
+    objective::Scorer,
+    run::{Reach, Run},
+};
+use model::{Encoder, Input, Site, convert::to_tensor};
 
 /// Below this many logits between a pair's two runs, a ratio would be mostly noise.
 const LEAST_GAP: f64 = 0.1;
 
 /// The minimal pairs that patching runs on.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Pairs {
     /// What differs within a pair.
     pub change: Change,

@@ -10,24 +10,23 @@ use super::{
     solved_layers,
     verdict::{Algorithm, Evidence, Interventions, LEARNED, Need, SignRow, Signs},
 };
-use crate::{
+use crate::lego::{
+    config::Config,
+    inspect::Subject,
+    task::{Change, Encoding},
+};
+use data::{
     Result,
     analysis::{Estimate, mean},
-    causal::{Direction, Method},
     error::require,
-    lego::{
-        config::Config,
-        inspect::Subject,
-        task::{Change, Encoding},
-    },
 };
+use interp::causal::{Direction, Method};
 
 /// The first variable for which the previous clause is not the root.
 const FIRST_TELLING: usize = 3;
 
 /// A verdict, and everything that was measured for it.
 #[derive(Clone, Debug, PartialEq, Serialize)]
-#[non_exhaustive]
 pub struct Explanation {
     /// The verdict.
     pub verdict: Algorithm,

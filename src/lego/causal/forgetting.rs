@@ -7,15 +7,10 @@ use super::{
     ablate::scores,
     lens::{at_readouts, lens, streams},
 };
-use crate::{
-    Result,
-    analysis::LinearCka,
-    diff::{ModuleKind, pairing::Pairing, swap::Recorded},
-    error::require,
-    lego::inspect::Subject,
-    model::{Input, NoHook, Parameter, Part, Site, Weights, convert::to_array},
-    names::named_enum,
-};
+use crate::lego::inspect::Subject;
+use data::{Result, analysis::LinearCka, error::require, names::named_enum};
+use interp::diff::{ModuleKind, pairing::Pairing, swap::Recorded};
+use model::{Input, NoHook, Parameter, Part, Site, Weights, convert::to_array};
 
 named_enum! {
     /// A quarter of a model's weights. Each LayerNorm goes with the part before it.
@@ -70,7 +65,6 @@ pub fn swap_weights(recipient: &Weights, donor: &Weights, groups: &[WeightGroup]
 
 /// The later model with some groups of weights put back to their earlier values.
 #[derive(Clone, Debug, PartialEq, Serialize)]
-#[non_exhaustive]
 pub struct SwapRow {
     /// The groups, joined by `+`; or `nothing`.
     pub restored: String,
@@ -82,7 +76,6 @@ pub struct SwapRow {
 
 /// One snapshot run with an activation of the other, on the same input.
 #[derive(Clone, Debug, PartialEq, Serialize)]
-#[non_exhaustive]
 pub struct TransplantRow {
     /// `earlier into later` or `later into earlier`.
     pub direction: &'static str,
@@ -94,7 +87,6 @@ pub struct TransplantRow {
 
 /// The two snapshots' streams at one depth.
 #[derive(Clone, Debug, PartialEq, Serialize)]
-#[non_exhaustive]
 pub struct DriftRow {
     /// The layers that have run; 0 for the embedding.
     pub layer: usize,
@@ -110,7 +102,6 @@ pub struct DriftRow {
 
 /// All that [`forgetting`] measures.
 #[derive(Clone, Debug, PartialEq, Serialize)]
-#[non_exhaustive]
 pub struct Forgetting {
     /// The swap of fewest parameters that gives an accuracy of 0.9, if any does.
     pub smallest_swap: Option<String>,

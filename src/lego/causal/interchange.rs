@@ -4,21 +4,17 @@ use ndarray::{Array3, Axis};
 use serde::Serialize;
 
 use super::{Selection, lens::streams};
-use crate::{
-    Result,
-    analysis::Estimate,
-    causal::Replace,
-    lego::{
-        engine::predicted,
-        inspect::{Inputs, Subject},
-        task::Chain,
-    },
-    model::{Site, convert::to_array},
+use crate::lego::{
+    engine::predicted,
+    inspect::{Inputs, Subject},
+    task::Chain,
 };
+use data::{Result, analysis::Estimate};
+use interp::causal::Replace;
+use model::{Site, convert::to_array};
 
 /// The outcome of swapping one clause's state at one depth.
 #[derive(Clone, Debug, PartialEq, Serialize)]
-#[non_exhaustive]
 pub struct InterchangeRow {
     /// The clause whose state was swapped.
     pub clause: usize,

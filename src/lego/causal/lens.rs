@@ -5,18 +5,16 @@ use serde::Serialize;
 use tch::{Device, Tensor};
 
 use super::Selection;
-use crate::{
-    Result, analysis,
-    causal::{Replace, probe::Probes},
-    lego::{
-        inspect::{Inputs, Score, Subject},
-        signatures::AttentionSummary,
-        task::{Batch, Dataset, Split},
-    },
-    model::{
-        Part, Site,
-        convert::{to_array, to_tensor},
-    },
+use crate::lego::{
+    inspect::{Inputs, Score, Subject},
+    signatures::AttentionSummary,
+    task::{Batch, Dataset, Split},
+};
+use data::{Result, analysis};
+use interp::causal::{Replace, probe::Probes};
+use model::{
+    Part, Site,
+    convert::{to_array, to_tensor},
 };
 
 /// A variable counts as solved from the first layer at which a probe reads it this well.
@@ -26,7 +24,6 @@ const CHAINS_PER_UNIT: usize = 16;
 
 /// How well one variable can be read from the stream at one depth, on held-out chains.
 #[derive(Clone, Debug, PartialEq, Serialize)]
-#[non_exhaustive]
 pub struct LensRow {
     /// The layers that have run; 0 for the embedding.
     pub layer: usize,

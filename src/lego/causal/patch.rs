@@ -7,19 +7,15 @@ use super::{
     By, Pairs, Selection,
     effect::{Contrast, checked_gap, over_pairs},
 };
-use crate::{
-    Result,
-    causal::{
-        Direction, Method, extremes,
-        run::{Reach, needed_sites},
-    },
-    error::require,
-    lego::inspect::Subject,
+use crate::lego::inspect::Subject;
+use data::{Result, error::require};
+use interp::causal::{
+    Direction, Method, extremes,
+    run::{Reach, needed_sites},
 };
 
 /// The effect of one patch, as a normalised logit difference: 0 is no change, and 1 the other chain's answer.
 #[derive(Clone, Debug, PartialEq, Serialize)]
-#[non_exhaustive]
 pub struct PatchRow {
     /// Which chain of the pair was patched.
     pub direction: Direction,

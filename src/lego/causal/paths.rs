@@ -6,20 +6,19 @@ use super::{
     Pairs, Selection,
     effect::{Contrast, checked_gap},
 };
-use crate::{
+use crate::lego::{config::Config, inspect::Subject};
+use data::{
     Result,
-    causal::{
-        Direction, MAX_PATHS, Replace,
-        run::{Reach, needed_sites},
-    },
     error::{index_of, require},
-    lego::{config::Config, inspect::Subject},
-    model::{Part, Site},
 };
+use interp::causal::{
+    Direction, MAX_PATHS, Replace,
+    run::{Reach, needed_sites},
+};
+use model::{Part, Site};
 
 /// Which paths to patch. Numbers count from 1, and an empty list means all.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Paths {
     /// The receiver's input: queries, keys or values.
     pub input: Part,
@@ -38,7 +37,6 @@ pub struct Paths {
 
 /// The effect of one path, as a normalised logit difference.
 #[derive(Clone, Debug, PartialEq, Serialize)]
-#[non_exhaustive]
 pub struct PathRow {
     /// Which chain of the pair was patched.
     pub direction: Direction,

@@ -10,11 +10,9 @@ use super::{
     ablate::{condition_rows, scores},
     edges::Conditions,
 };
-use crate::{
-    Result,
-    lego::inspect::Subject,
-    model::{Hook, Mode, NoHook, Part, Recorder, Site},
-};
+use crate::lego::inspect::Subject;
+use data::Result;
+use model::{Hook, Mode, NoHook, Part, Recorder, Site};
 
 /// Along the masked edges, each query meets the keys and values that were recorded from other chains.
 struct Redirect<'a> {

@@ -3,14 +3,14 @@
 use ndarray::{Array3, Array4};
 use tch::{Device, Tensor};
 
-use crate::{
+use crate::lego::{config::Config, task::Batch};
+use data::{
     Result,
-    causal::cells::{Cells, Features},
     error::{index_of, require},
-    lego::{config::Config, task::Batch},
-    model::{Detail, Site, convert::to_tensor},
     names::named_enum,
 };
+use interp::causal::cells::{Cells, Features};
+use model::{Detail, Site, convert::to_tensor};
 
 named_enum! {
     /// The unit that a sweep intervenes on, one at a time.
@@ -28,7 +28,6 @@ named_enum! {
 
 /// Some sites, and a part of each. Numbers count from 1, and an empty list means all.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Selection {
     /// The sites.
     pub sites: Vec<Site>,
@@ -74,7 +73,7 @@ impl Selection {
         if let Some(site) =
             self.sites.iter().find(|&&site| !site.has_heads()).filter(|_| !self.heads.is_empty())
         {
-            return Err(crate::error::usage!(
+            return Err(data::error::usage!(
                 "{site} has no heads; choose queries, keys, values, scores, pattern or head_outputs"
             ));
         }

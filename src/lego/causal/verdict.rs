@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::{analysis::Estimate, names::named_enum};
+use data::{analysis::Estimate, names::named_enum};
 
 /// The accuracy from which a variable counts as learned.
 pub const LEARNED: f64 = 0.9;
@@ -43,7 +43,6 @@ named_enum! {
 /// The numbers behind a verdict. A *skill* is the accuracy on the supervised variables from a3 on, scaled
 /// so that chance is 0 and the untouched model is 1; a model that has not learned has none.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-#[non_exhaustive]
 pub struct Signs {
     /// The lowest accuracy among the supervised variables. Below 0.9 is `not learned`.
     pub accuracy: f64,
@@ -93,7 +92,6 @@ impl Signs {
 
 /// One of the [`Signs`], with its 95% interval over chains.
 #[derive(Clone, Debug, PartialEq, Serialize)]
-#[non_exhaustive]
 pub struct SignRow {
     /// The name of its field in [`Signs`].
     pub sign: &'static str,

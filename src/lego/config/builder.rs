@@ -8,13 +8,13 @@ use super::{
     Config, GroupChoice, Preset, StoryChoice, TaskConfig, dotted, parse_toml, preset,
     toml_file::{typed_value, unquoted},
 };
-use crate::{
+use crate::lego::task::LETTERS;
+use data::{
     Result,
     error::{suggest, usage},
-    lego::task::LETTERS,
-    model::ModelConfig,
     names::normal,
 };
+use model::ModelConfig;
 
 /// Collects settings; later ones win, and the preset, wherever it is named, lies beneath them all.
 #[derive(Clone, Debug, Default)]

@@ -2,9 +2,9 @@
 
 use std::path::Path;
 
-use crate::{
+use crate::lego::task::Group;
+use data::{
     Error, Result,
-    lego::task::Group,
     spreadsheet::{SEPARATORS, records, unguarded},
     text_file::read_text,
 };

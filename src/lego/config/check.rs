@@ -1,12 +1,9 @@
 //! The limits of a config.
 
 use super::{Config, DeviceName, EngineChoice, StrategyName};
-use crate::{
-    Result,
-    error::require,
-    lego::task::{Encoding, LETTERS, MAX_CLAUSES, MAX_VARIABLES},
-    model::Arch,
-};
+use crate::lego::task::{Encoding, LETTERS, MAX_CLAUSES, MAX_VARIABLES};
+use data::{Result, error::require};
+use model::Arch;
 
 /// Over all experiences.
 const MAX_CHAINS: usize = 300_000_000;

@@ -11,10 +11,10 @@ use serde::{Deserialize, Serialize};
 use toml::Value;
 
 use super::{cayley_file::read_cayley_table, dotted, parse_toml};
-use crate::{
+use crate::lego::task::{Group, Outline, Story, StoryName};
+use data::{
     Error, Result,
     error::{require, usage},
-    lego::task::{Group, Outline, Story, StoryName},
     names::normal,
 };
 
@@ -101,7 +101,6 @@ impl From<GroupChoice> for Value {
 /// `task.story`: a built-in story, or a list of experiences.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(try_from = "Value", into = "Value")]
-#[non_exhaustive]
 pub enum StoryChoice {
     /// A story on D3.
     Named(StoryName),

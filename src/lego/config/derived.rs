@@ -3,11 +3,9 @@
 use std::sync::LazyLock;
 
 use super::{ComputeConfig, Config, dotted};
-use crate::{
-    Result,
-    lego::task::{Dataset, Encoding, Split, Story, Vocabulary},
-    model::Shape,
-};
+use crate::lego::task::{Dataset, Encoding, Split, Story, Vocabulary};
+use data::Result;
+use model::Shape;
 
 /// The `compact` preset.
 impl Default for Config {

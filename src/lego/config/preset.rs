@@ -2,7 +2,8 @@
 
 use toml::{Table, toml};
 
-use crate::{model::Arch, names::named_enum};
+use data::names::named_enum;
+use model::Arch;
 
 named_enum! {
     /// A whole set of defaults.

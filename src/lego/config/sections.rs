@@ -5,7 +5,9 @@ use std::sync::LazyLock;
 use serde::{Deserialize, Serialize};
 
 use super::{GroupChoice, PerExperience, Preset, StoryChoice, StrategyConfig};
-use crate::{lego::task::Encoding, model::ModelConfig, names::named_enum};
+use crate::lego::task::Encoding;
+use data::names::named_enum;
+use model::ModelConfig;
 
 named_enum! {
     /// The update rule, with PyTorch's arithmetic and default constants.
@@ -66,7 +68,6 @@ named_enum! {
 /// The `[task]` section.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-#[non_exhaustive]
 pub struct TaskConfig {
     /// The group of all values and relations.
     pub group: GroupChoice,
@@ -91,7 +92,6 @@ pub struct TaskConfig {
 /// The `[train]` section.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-#[non_exhaustive]
 pub struct TrainConfig {
     /// Epochs in an experience.
     pub epochs: PerExperience<usize>,
@@ -124,7 +124,6 @@ pub struct TrainConfig {
 /// The `[init]` section: the model that training starts from, if not from random weights.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-#[non_exhaustive]
 pub struct InitConfig {
     /// A run or an imported model; empty for none.
     pub run: String,
@@ -137,7 +136,6 @@ pub struct InitConfig {
 /// The `[aids]` section: help in learning, which also shapes what is learned.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-#[non_exhaustive]
 pub struct AidsConfig {
     /// Unlabelled steps that first teach attention to follow clauses and letters; 0 for none.
     pub warm_start_steps: u64,
@@ -200,7 +198,6 @@ impl AidsConfig {
 /// The `[record]` section: what is saved, none of which changes training.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-#[non_exhaustive]
 pub struct RecordConfig {
     /// How many test chains of each set go into signatures and captures.
     pub inputs: usize,
@@ -215,7 +212,6 @@ pub struct RecordConfig {
 /// The `[compute]` section.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-#[non_exhaustive]
 pub struct ComputeConfig {
     /// The engine that computes training steps.
     pub engine: EngineChoice,
@@ -230,7 +226,6 @@ pub struct ComputeConfig {
 /// Everything that decides a run. Make one with [`ConfigBuilder`](super::ConfigBuilder).
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-#[non_exhaustive]
 pub struct Config {
     /// The preset that supplied the defaults.
     pub preset: Preset,

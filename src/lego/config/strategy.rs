@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use toml::Table;
 
 use super::preset;
-use crate::{Result, error::require, names::named_enum};
+use data::{Result, error::require, names::named_enum};
 
 const MAX_CHAINS: usize = 10_000_000;
 
@@ -59,7 +59,6 @@ impl StrategyName {
 /// A strategy and its settings.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-#[non_exhaustive]
 pub struct StrategyConfig {
     /// Which one.
     pub name: StrategyName,

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use toml::{Table, Value};
 
-use crate::{Result, error::usage, text_file::read_text};
+use data::{Result, error::usage, text_file::read_text};
 
 /// Room for the largest Cayley table.
 const MAX_FILE_BYTES: u64 = 16 << 20;

@@ -4,16 +4,14 @@ use ndarray::s;
 use tch::{Device, Kind, Reduction, Tensor};
 
 use super::{Engine, LogitLoss, Loss, OptimizerState, Outcome, Prediction, UpdateRule, check, rule};
-use crate::{
-    Result,
-    lego::{
-        config::{Optimizer, Precision},
-        task::Batch,
-    },
-    model::{
-        Encoder, Input, Mode, Noise, Part, Recorder, Site, Weights,
-        convert::{copy_out, to_array, to_tensor, to_vec},
-    },
+use crate::lego::{
+    config::{Optimizer, Precision},
+    task::Batch,
+};
+use data::Result;
+use model::{
+    Encoder, Mode, Noise, Part, Recorder, Site, Weights,
+    convert::{copy_out, to_array, to_tensor, to_vec},
 };
 
 /// A CPU takes a batch this many tokens at a time, which bounds the memory that autograd holds.
@@ -112,9 +110,9 @@ impl Engine for LibtorchEngine {
         check::batch(self.encoder.shape(), batch, supervised)?;
         let device = self.flat.device();
         let (mut values, mut all_logits) = (Vec::new(), Vec::new());
-        let decoys = noise.decoys(batch);
+        let decoys = batch.decoys(noise);
         for (first, piece) in self.pieces(batch) {
-            let input = Input::of(&piece, supervised, device)?;
+            let input = piece.input(supervised, device)?;
             let carried = decoys.as_ref().map(|(decoys, noise)| {
                 let _no_gradient = tch::no_grad_guard();
                 let decoys = decoys.select(&Vec::from_iter(first..first + piece.inputs()));

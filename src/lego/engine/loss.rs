@@ -11,7 +11,6 @@ pub trait LogitLoss: Sync {
 
 /// The loss of a step.
 #[derive(Clone, Copy)]
-#[non_exhaustive]
 pub enum Loss<'a> {
     /// Cross-entropy with the batch's labels, averaged over inputs and supervised variables.
     CrossEntropy,

@@ -17,15 +17,12 @@ use ndarray::{Array3, Array4};
 pub use rule::{OptimizerState, UpdateRule};
 pub use select::{EngineInfo, create, create_fused, set_current_gpu};
 
-use crate::{
-    Result,
-    lego::task::Batch,
-    model::{Noise, Weights},
-};
+use crate::lego::task::Batch;
+use data::Result;
+use model::{Noise, Weights};
 
 /// What one step's forward pass gave, before its update.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Outcome {
     /// The batch's loss.
     pub loss: f32,
@@ -35,7 +32,6 @@ pub struct Outcome {
 
 /// A forward pass without dropout.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Prediction {
     /// `[input, chain position, class]`.
     pub logits: Array3<f32>,
@@ -81,7 +77,8 @@ mod sealed {
 /// The checks that both engines make of their arguments.
 mod check {
     use super::{Batch, OptimizerState, Result, Weights};
-    use crate::{error::require, model::Shape};
+    use data::error::require;
+    use model::Shape;
 
     pub fn batch(shape: &Shape, batch: &Batch, supervised: usize) -> Result<()> {
         shape.check_length(batch.positions())?;

@@ -6,15 +6,12 @@ use serde::{Deserialize, Serialize};
 use tch::{Cuda, Device};
 
 use super::{Engine, InstructionSet, LibtorchEngine, UpdateRule, fused};
-use crate::{
-    Error, Result,
-    lego::config::{ComputeConfig, DeviceName, EngineChoice, Precision},
-    model::Weights,
-};
+use crate::lego::config::{ComputeConfig, DeviceName, EngineChoice, Precision};
+use data::{Error, Result};
+use model::Weights;
 
 /// What a `[compute]` section comes to on this machine. Each of these changes the last bits of a result.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct EngineInfo {
     /// `fused` or `libtorch`.
     pub engine: EngineChoice,

@@ -6,16 +6,16 @@ use super::{
     probe::{self, Probe},
     shards::Shards,
 };
-use crate::{
+use crate::lego::{
+    config::Config,
+    task::{Element, Group},
+};
+use data::{
     Result,
     error::{require, usage},
-    hub::TextTokenizer,
-    lego::{
-        config::Config,
-        task::{Element, Group},
-    },
-    model::{Encoder, Model, Weights},
 };
+use hub::TextTokenizer;
+use model::{Encoder, Model, Weights};
 
 /// The logit of an element for which the classifier has no class.
 const NEVER: f32 = -1e4;

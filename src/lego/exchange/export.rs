@@ -11,18 +11,18 @@ use super::{
     probe::{self, Probe},
     settings,
 };
-use crate::{
+use crate::lego::{
+    runs::{Run, Snapshot},
+    task::Encoding,
+};
+use data::{
     Result,
     error::require,
-    hub::{Checkpoint, Loading, TextTokenizer},
     interrupt,
-    lego::{
-        runs::{Run, Snapshot},
-        task::Encoding,
-    },
-    model::{Arch, Encoder, Shape, Weights},
     store::{NewFolder, TensorWriter, write_file},
 };
+use hub::{Checkpoint, Loading, TextTokenizer};
+use model::{Arch, Encoder, Shape, Weights};
 
 /// Writes the model and its tokenizer into a new or empty folder, and returns the files.
 pub fn export(run: &Run, snapshot: &Snapshot, folder: &Path) -> Result<Vec<PathBuf>> {

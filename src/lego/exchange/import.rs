@@ -12,22 +12,16 @@ use super::{
     settings,
     shards::Shards,
 };
-use crate::{
-    Result,
-    error::require,
-    hub::{Files, Loading, Source, TextTokenizer, blame, families},
-    interrupt,
-    lego::{
-        config::{Config, ConfigBuilder},
-        runs::RunWriter,
-    },
-    model::ModelConfig,
-    store::NewFolder,
+use crate::lego::{
+    config::{Config, ConfigBuilder},
+    runs::RunWriter,
 };
+use data::{Result, error::require, interrupt, store::NewFolder};
+use hub::{Files, Loading, Source, TextTokenizer, blame, families};
+use model::ModelConfig;
 
 /// A request to import a BERT or an ALBERT.
 #[derive(Clone, Debug, Default)]
-#[non_exhaustive]
 pub struct Import {
     /// Folders, or hub names as `[hf:]NAME[@REVISION]`. Several are one LEGO classifier after experiences 1, 2 and so on.
     pub sources: Vec<String>,
@@ -43,7 +37,6 @@ pub struct Import {
 
 /// The report of an import.
 #[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
 pub struct Imported {
     /// The encoder.
     pub model: ModelConfig,

@@ -12,4 +12,5 @@ mod text_model;
 
 pub use export::export;
 pub use import::{Import, Imported};
+pub use open::{is_pretrained, open, open_after};
 pub use text_model::TextModel;

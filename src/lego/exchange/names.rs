@@ -1,6 +1,6 @@
 //! What `transformers` calls each of our parameters.
 
-use crate::model::{Arch, ModelConfig};
+use model::{Arch, ModelConfig};
 
 /// Ours, BERT's and ALBERT's.
 const BLOCK: [[&str; 3]; 8] = [

@@ -2,10 +2,8 @@
 
 use tch::Tensor;
 
-use crate::{
-    Error, Result,
-    model::{Input, Model, Site},
-};
+use data::{Error, Result};
+use model::{Input, Model, Site};
 
 /// The two models do the same arithmetic, but for the order of a few sums.
 const TOLERANCE: f64 = 1e-3;

@@ -3,13 +3,13 @@
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use crate::{
+use crate::lego::config::Config;
+use data::{
     Result,
     error::{require, usage},
-    hub::families,
-    lego::config::Config,
-    model::{Activation, Arch, ModelConfig, Shape},
 };
+use hub::families;
+use model::{Activation, Arch, ModelConfig, Shape};
 
 /// What `transformers` takes for a key that a file leaves out.
 fn defaults(arch: Arch) -> Value {

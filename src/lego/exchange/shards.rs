@@ -1,13 +1,11 @@
 //! A BERT's or an ALBERT's tensors, as the weights of a model that we can train.
 
 use super::names;
-use crate::{
-    Result,
-    hub::{Files, Tensors, blame},
-    model::{
-        Layout, Shape, Weights,
-        convert::{sizes, to_vec},
-    },
+use data::Result;
+use hub::{Files, Tensors, blame};
+use model::{
+    Layout, Shape, Weights,
+    convert::{sizes, to_vec},
 };
 
 /// A tensor's name, shape and values.

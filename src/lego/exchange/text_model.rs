@@ -8,17 +8,20 @@ use serde_json::{Value, json};
 use tch::{Kind, Tensor};
 
 use super::{names, settings, shards::Named};
-use crate::{
+use crate::lego::{
+    config::{ConfigBuilder, parse_toml},
+    runs::{read_weights, write_weights},
+};
+use data::{
     Error, Result,
     error::usage,
-    hub::{Checkpoint, Loading, Tensors, TextTokenizer, blame, families},
-    lego::config::{ConfigBuilder, parse_toml},
-    model::{Shape, Weights},
     store::{
         CHECKPOINTS, IMPORT_MANIFEST, OpenFile, TensorReader, TensorWriter, folder_name, names_in, places,
-        read_weights, take_format, write_file, write_weights,
+        take_format, write_file,
     },
 };
+use hub::{Checkpoint, Loading, Tensors, TextTokenizer, blame, families};
+use model::{Shape, Weights};
 
 const WEIGHTS: &str = "text/model.safetensors";
 const TOKENIZER: &str = "text/tokenizer.json";

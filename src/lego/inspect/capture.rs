@@ -5,12 +5,10 @@ use std::path::Path;
 use tch::Device;
 
 use super::{Inputs, Tracer};
-use crate::{
-    Result,
-    lego::{config::Config, runs::CaptureInfo},
-    model::{Encoder, Part, Site, Weights, convert::to_tensor},
-    store::CaptureWriter,
-};
+use crate::lego::runs::capture_writer::{append_chains, begin_capture};
+use crate::lego::{config::Config, runs::CaptureInfo};
+use data::Result;
+use model::{Encoder, Part, Site, Weights, convert::to_tensor};
 
 /// Writes the tensors at some sites for some inputs. `step` is that of the weights.
 pub(crate) fn save_capture(
@@ -29,7 +27,7 @@ pub(crate) fn save_capture(
         roles: config.task.encoding.roles().iter().map(|&role| role.to_owned()).collect(),
         config: serde_json::json!(config),
     };
-    let mut writer = CaptureWriter::of_chains(path, &info, inputs.count(), sites)?;
+    let mut writer = begin_capture(path, &info, inputs.count(), sites)?;
     if sites.iter().all(|site| matches!(site, Site::Layer(_, Part::Pattern))) {
         sites.iter().try_for_each(|site| site.check(weights.shape().model.layers))?;
         let mut tracer = Tracer::new(weights, device)?;
@@ -38,13 +36,15 @@ pub(crate) fn save_capture(
             let patterns = tracer.patterns(&batch)?;
             let tensors =
                 writer.sites().iter().map(|site| to_tensor(patterns[site.layer() - 1].view(), Device::Cpu));
-            writer.append_chains(&batch, &tensors.collect::<Result<Vec<_>>>()?)?;
+            let tensors = tensors.collect::<Result<Vec<_>>>()?;
+            append_chains(&mut writer, &batch, &tensors)?;
         }
     } else {
         let encoder = Encoder::new(weights, device)?;
         for batch in inputs.batches(config)? {
             let batch = batch?;
-            writer.append_chains(&batch, &encoder.trace(&encoder.input(&batch)?, writer.sites())?)?;
+            let tensors = encoder.trace(&encoder.input(&batch)?, writer.sites())?;
+            append_chains(&mut writer, &batch, &tensors)?;
         }
     }
     writer.commit()

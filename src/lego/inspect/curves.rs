@@ -6,7 +6,8 @@ use ndarray::{Array3, Array5};
 use serde::Serialize;
 
 use super::{Logs, point::Point, shares::Shares};
-use crate::{Result, analysis::Row, lego::config::Config};
+use crate::lego::config::Config;
+use data::{Result, analysis::Row};
 
 const SIGNATURES: [&str; 3] = ["previous_clause_mass", "first_clause_mass", "first_clause_concentration"];
 

@@ -2,20 +2,16 @@
 
 use std::ops::Range;
 
-use crate::{
-    Result,
-    error::require,
-    lego::{
-        config::Config,
-        task::{Batch, Chain},
-    },
+use crate::lego::{
+    config::Config,
+    task::{Batch, Chain},
 };
+use data::{Result, error::require};
 
 const MAX_INPUTS: usize = 10_000_000;
 
 /// The chains that a measurement is taken on.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Inputs {
     /// The first chains of a test set.
     Test {
@@ -87,6 +83,6 @@ impl Inputs {
         let vocabulary = config.vocabulary();
         Ok(self
             .chunks(config)?
-            .map(move |chains| crate::interrupt::check().and_then(|()| vocabulary.encode(&chains))))
+            .map(move |chains| data::interrupt::check().and_then(|()| vocabulary.encode(&chains))))
     }
 }

@@ -5,10 +5,10 @@ use std::path::Path;
 use serde_json::json;
 
 use super::{Subject, labels, signature_rows};
-use crate::{
+use crate::lego::runs::{Run, Snapshot};
+use data::{
     Result,
     analysis::{AccuracyLog, Rows, Table},
-    lego::runs::{Run, Snapshot},
     store::{read_table, typed_table},
 };
 

@@ -2,14 +2,11 @@
 
 use serde::Serialize;
 
-use crate::{
-    Result,
-    lego::signatures::{AttentionSummary, Queries, Signatures},
-};
+use crate::lego::signatures::{AttentionSummary, Queries, Signatures};
+use data::Result;
 
 /// The signatures of one head and query role, beside their uniform levels.
 #[derive(Clone, Debug, PartialEq, Serialize)]
-#[non_exhaustive]
 pub struct SignatureRow {
     /// The layer.
     pub layer: usize,

@@ -3,11 +3,8 @@
 use std::collections::{BTreeMap, HashSet};
 
 use super::{curves::Curves, point::Point, shares::Shares};
-use crate::{
-    Result,
-    error::require,
-    lego::runs::{Pick, Run, Snapshot},
-};
+use crate::lego::runs::{Pick, Run, Snapshot};
+use data::{Result, error::require};
 
 /// How many test chains of each set a frame holds.
 pub(crate) const FRAME_INPUTS: usize = 8;
@@ -23,7 +20,6 @@ pub(crate) const PAGE_BYTES: usize = 100_000;
 
 /// The test sets, chains and size that a viewer's [`Timeline`](super::Timeline)s are limited to.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Scope {
     /// The test sets; all if it is empty.
     pub sets: Vec<String>,
@@ -140,7 +136,7 @@ impl<'a> Choice<'a> {
                 .map(|set| if !scope.own_chains && can_lend(&all[0], run, set) { &all[0] } else { run }),
         );
         let chains = |run: &Run, set: &str| {
-            Ok::<_, crate::Error>(
+            Ok::<_, data::Error>(
                 run.config().test_chains(set, run.config().task.length)?.chains(0..scope.inputs),
             )
         };

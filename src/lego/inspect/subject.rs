@@ -7,23 +7,22 @@ use serde::Serialize;
 use tch::Device;
 
 use super::{Inputs, Score, Tracer, save_capture};
-use crate::{
+use crate::lego::{
+    config::{ComputeConfig, Config},
+    engine::{self, UpdateRule, predicted},
+    runs::{Pick, Run, Snapshot},
+    signatures::AttentionSummary,
+    task::{Batch, Chain, Dataset, Element, Encoding},
+};
+use data::{
     Result,
     analysis::AttentionCosine,
     error::{index_of, require},
-    lego::{
-        config::{ComputeConfig, Config},
-        engine::{self, UpdateRule, predicted},
-        runs::{Pick, Run, Snapshot},
-        signatures::AttentionSummary,
-        task::{Batch, Chain, Dataset, Element, Encoding},
-    },
-    model::{Arch, Encoder, Mode, NoHook, Site, Weights, convert::to_array},
 };
+use model::{Arch, Encoder, Mode, NoHook, Site, Weights, convert::to_array};
 
 /// The heading of a report: the run, snapshot and test set that were measured.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
 pub struct About {
     /// The run's name.
     pub run: String,

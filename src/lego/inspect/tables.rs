@@ -3,13 +3,13 @@
 use serde_json::json;
 
 use super::{Logs, Subject, labels, signature_rows};
-use crate::{
+use crate::lego::{
+    runs::{Run, Snapshot},
+    signatures::{AttentionSummary, Order, Queries},
+};
+use data::{
     Result,
     analysis::{Table, mean},
-    lego::{
-        runs::{Run, Snapshot},
-        signatures::{AttentionSummary, Order, Queries},
-    },
     store::TABLES_FORMAT,
 };
 

@@ -4,19 +4,16 @@ use ndarray::{Array4, Array5, s};
 use serde::Serialize;
 
 use super::{Inputs, Logs, Scope, Subject, curves::Curves, point::Point, scope::Choice, shares::Shares};
-use crate::{
-    Result,
-    lego::{
-        runs::{Capture, Pick, Run},
-        signatures::{AttentionSummary, Signatures},
-        task::{Batch, Encoding},
-    },
-    model::Arch,
+use crate::lego::{
+    runs::{Capture, Pick, Run},
+    signatures::{AttentionSummary, Signatures},
+    task::{Batch, Encoding},
 };
+use data::Result;
+use model::Arch;
 
 /// A summary of a [`Timeline`]: its run, and how many snapshots, frames and chains it has.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
 pub struct Contents {
     /// The run's name.
     pub run: String,

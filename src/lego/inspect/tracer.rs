@@ -3,14 +3,12 @@
 use ndarray::Array4;
 use tch::Device;
 
-use crate::{
-    Result,
-    lego::{
-        engine::{Engine, InstructionSet, UpdateRule, create_fused},
-        task::Batch,
-    },
-    model::{Encoder, Part, Site, Weights, convert::to_array},
+use crate::lego::{
+    engine::{Engine, InstructionSet, UpdateRule, create_fused},
+    task::Batch,
 };
+use data::Result;
+use model::{Encoder, Part, Site, Weights, convert::to_array};
 
 pub(crate) enum Tracer {
     Fused(Box<dyn Engine>),

@@ -6,19 +6,18 @@ use ndarray::{Array, Array4, Dimension, IntoDimension};
 use serde::{Deserialize, Serialize};
 use tch::Device;
 
-use crate::{
+use crate::lego::task::{Batch, Encoding};
+use data::{
     Result,
     error::require,
-    lego::task::{Batch, Encoding},
-    model::{Encoder, Part, Site, Weights, convert::to_array},
     store::{OpenFile, TensorReader},
 };
+use model::{Encoder, Part, Site, Weights, convert::to_array};
 
 pub(super) const KIND: &str = "capture";
 
 /// What made a capture, and what its numbers stand for.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct CaptureInfo {
     /// The training step of the weights.
     pub step: u64,
@@ -69,12 +68,12 @@ impl Capture {
         self.inputs
     }
 
-    pub(crate) fn problem(&self, problem: &str) -> crate::Error {
+    pub(crate) fn problem(&self, problem: &str) -> data::Error {
         self.file.problem(problem)
     }
 
     /// Checks a tensor's shape, whose first size is that of `inputs`, and gives room and offset for them.
-    fn room<T: crate::store::Number, D: Dimension>(
+    fn room<T: data::store::Number, D: Dimension>(
         &self,
         name: &str,
         inputs: &Range<usize>,

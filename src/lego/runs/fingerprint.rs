@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, fs::Metadata, path::PathBuf, time::SystemTime};
 
 use super::{Log, Run, Snapshot};
-use crate::{Error, Result};
+use data::{Error, Result};
 
 /// A larger file is known by its size and time, so that a study's status need not read every weight.
 const MAX_READ_BYTES: u64 = 16 << 20;

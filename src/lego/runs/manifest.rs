@@ -4,9 +4,9 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{
+use crate::lego::config::{Config, ConfigBuilder, DeviceName, EngineChoice, StrategyName};
+use data::{
     Error, Result,
-    lego::config::{Config, ConfigBuilder, DeviceName, EngineChoice, StrategyName},
     store::{OpenFile, take_format, write_file},
 };
 
@@ -25,7 +25,6 @@ pub(crate) fn numerics_of(config: &Config) -> u32 {
 
 /// What computed a stretch of a run. Each field but `version` changes the last bits of a result.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Provenance {
     /// The steps that had been taken before the stretch.
     pub from_step: u64,

@@ -1,7 +1,7 @@
 //! A run's folder: its config, logs, snapshots and captures.
 
 mod capture;
-mod capture_writer;
+pub(crate) mod capture_writer;
 mod fingerprint;
 mod manifest;
 mod names;
@@ -9,6 +9,7 @@ mod resume;
 mod run;
 mod snapshot;
 mod source;
+pub(crate) mod weights;
 mod writer;
 
 pub use capture::{Capture, CaptureInfo};
@@ -18,4 +19,5 @@ pub(crate) use names::Log;
 pub(crate) use resume::{Memory, SavedState};
 pub use run::Run;
 pub use snapshot::{Pick, Snapshot};
+pub use weights::{read_weights, write_weights};
 pub(crate) use writer::{Opened, RunWriter};

@@ -5,11 +5,11 @@ use std::path::Path;
 use safetensors::Dtype;
 use serde::{Serialize, de::DeserializeOwned};
 
-use crate::{
+use data::{
     Result,
-    model::{Shape, Weights},
     store::{Number, OpenFile, TensorReader, TensorWriter},
 };
+use model::{Shape, Weights};
 
 const KIND: &str = "training state";
 const VALUES: &str = "strategy.values";

@@ -10,18 +10,21 @@ use super::{
     names::RESUME,
     source::{BUILT_IN_NAME, Source},
 };
-use crate::{
+use crate::lego::{
+    config::{Config, ConfigBuilder},
+    runs::weights,
+};
+use data::{
     Result,
     analysis::{AccuracyLog, Table},
     error::usage,
-    lego::config::{Config, ConfigBuilder},
-    model::Weights,
     store::{
         CHECKPOINTS, IMPORT_MANIFEST, folder_name, names_in, places,
         tables::{self, MAX_TABLE_BYTES},
-        typed_table, weights,
+        typed_table,
     },
 };
+use model::Weights;
 
 /// A run's config, logs and snapshots. It may still be training.
 #[derive(Clone, Debug)]

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::{
+use data::{
     Result,
     analysis::Table,
     error::{require, usage},
@@ -10,7 +10,6 @@ use crate::{
 
 /// One row of `snapshots.csv`. Two labels may share a step, and so a folder.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
 pub struct Snapshot {
     /// The steps taken so far, those of a warm start included.
     pub step: u64,
@@ -24,7 +23,6 @@ pub struct Snapshot {
 
 /// A choice among a run's snapshots.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Pick {
     /// The latest.
     #[default]
@@ -50,7 +48,7 @@ impl Snapshot {
     }
 
     pub(super) fn all_in(table: &Table) -> Result<Vec<Self>> {
-        let snapshot = |row: crate::analysis::Row<'_>| {
+        let snapshot = |row: data::analysis::Row<'_>| {
             Ok(Self {
                 step: row.count("step")? as u64,
                 epoch: row.count("epoch")?,

@@ -7,7 +7,7 @@ use std::{
 
 use include_dir::{Dir, include_dir};
 
-use crate::{Error, Result, store::OpenFile};
+use data::{Error, Result, store::OpenFile};
 
 pub(super) const BUILT_IN_NAME: &str = "run7";
 static BUILT_IN: Dir<'_> = include_dir!("$BUILT_IN_RUN");

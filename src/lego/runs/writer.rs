@@ -16,17 +16,17 @@ use super::{
     manifest::{MANIFEST, Manifest, numerics_of},
     names::{Log, RESUME},
 };
-use crate::{
+use crate::lego::{config::Config, runs::write_weights};
+use data::{
     Error, Result,
     analysis::Table,
     error::{require, usage},
-    lego::config::Config,
-    model::Weights,
     store::{
         LOCK_FILE, Lock, OpenFile, create_folder, leftover_of, names_in, remove, tables::csv_bytes,
-        write_file, write_table, write_weights,
+        write_file, write_table,
     },
 };
+use model::Weights;
 
 const STATE: &str = "resume/state.safetensors";
 

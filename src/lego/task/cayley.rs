@@ -1,7 +1,7 @@
 //! A group from its Cayley table, checked against the axioms.
 
 use super::{Element, Group, group::position_among};
-use crate::{
+use data::{
     Result,
     error::{require, usage},
 };

@@ -5,7 +5,7 @@ use std::ops::Range;
 use rand::seq::SliceRandom;
 
 use super::{Chain, Graph, Group, MAX_CLAUSES, Story};
-use crate::{
+use data::{
     Result,
     error::require,
     names::named_enum,

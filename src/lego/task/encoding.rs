@@ -3,7 +3,7 @@
 use ndarray::{Array2, Array3, Axis};
 
 use super::{Chain, Story};
-use crate::{Result, error::require, names::named_enum};
+use data::{Result, error::require, names::named_enum};
 
 named_enum! {
     /// How clauses become input positions.
@@ -57,7 +57,6 @@ const COMMA: usize = 4;
 
 /// Encoded chains of one length.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Batch {
     /// Token ids, `[input, position, slot]`.
     pub tokens: Array3<i64>,

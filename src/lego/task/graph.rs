@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use rand::{Rng, RngExt};
 
 use super::{Element, Group};
-use crate::random::stable_hash;
+use data::random::stable_hash;
 
 /// Elements as nodes, and the relations allowed at each as edges.
 #[derive(Clone, Debug, PartialEq, Eq)]

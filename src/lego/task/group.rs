@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::{
+use data::{
     Result,
     error::{require, suggest, usage},
     names::normal,

@@ -3,7 +3,7 @@
 use rand::seq::{IndexedRandom, SliceRandom};
 
 use super::{Chain, Dataset, Element};
-use crate::{
+use data::{
     Result,
     error::{require, usage},
     names::named_enum,
@@ -71,7 +71,7 @@ impl Dataset {
     /// A chain, and one with the same letters and order but a walk of its own, in which the variable of
     /// `clause` has another value, from which the first chain's later relations can be followed.
     pub(crate) fn interchange_pair(&self, index: usize, clause: usize) -> Result<(Chain, Chain)> {
-        let at = crate::error::index_of("clause", clause, self.clauses)?;
+        let at = data::error::index_of("clause", clause, self.clauses)?;
         self.first_with_partner(index, |chain, other| {
             let spliced = [&other.factors()[..=at], &chain.factors()[at + 1..]].concat();
             let fits = other.values()[at] != chain.values()[at] && self.is_walk(&spliced);

@@ -4,7 +4,7 @@ use super::{
     Chain, Element, Group, MAX_CLAUSES,
     words::{self, Word, quoted},
 };
-use crate::{
+use data::{
     Result,
     error::{require, suggest, usage},
 };

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use super::{Element, Graph, Group, LETTERS};
-use crate::{
+use data::{
     Result,
     error::{require, usage},
     names::named_enum,
@@ -30,7 +30,6 @@ named_enum! {
 /// An experience as a user writes it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-#[non_exhaustive]
 pub struct Outline {
     /// The names of the values that a variable can take.
     pub elements: Vec<String>,
@@ -81,7 +80,6 @@ impl Outline {
 
 /// One task in a continual-learning sequence: the elements and relations that its chains use.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Experience {
     /// What its chains walk on.
     pub graph: Graph,
@@ -91,7 +89,6 @@ pub struct Experience {
 
 /// A named source of held-out chains.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct TestSet {
     /// The number of an experience, or `full`.
     pub name: String,
@@ -101,7 +98,6 @@ pub struct TestSet {
 
 /// A group, the experiences in the order of training, and the test sets.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Story {
     /// The group of all values and relations.
     pub group: Group,

@@ -1,6 +1,6 @@
 //! Cutting a typed chain into clauses and words. A name in double quotes may hold any character.
 
-use crate::{Result, error::usage};
+use data::{Result, error::usage};
 
 const OPERATORS: &str = "*∘∗·○◦";
 const SEPARATORS: &str = ",;\n\r";

@@ -8,18 +8,18 @@ use super::{
     mastery::JUDGED,
     undefined::{IMPORTED, JOINT, UNFINISHED},
 };
-use crate::{
+use crate::lego::{
+    config::{Config, DeviceName, StrategyName},
+    engine::{Loss, cross_entropy},
+    inspect::Subject,
+    runs::{Log, Pick, Run, Snapshot},
+    task::Batch,
+};
+use data::{
     Result,
     analysis::{Measured, Metric, Overlap, activation_overlap},
-    lego::{
-        config::{Config, DeviceName, StrategyName},
-        engine::{Loss, cross_entropy},
-        inspect::Subject,
-        runs::{Log, Pick, Run, Snapshot},
-        task::Batch,
-    },
-    model::{Part, Site, convert::to_array},
 };
+use model::{Part, Site, convert::to_array};
 
 /// The probe set is this many test chains of each of experiences 1 and 2.
 const PROBES: usize = 16;

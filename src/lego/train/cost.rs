@@ -5,11 +5,9 @@ use std::time::Instant;
 use serde::Serialize;
 
 use super::{learner::Learner, plan::Plan, speed::median, strategy::numbers_in_a_chain};
-use crate::{
-    Result,
-    lego::config::{Config, ConfigBuilder},
-    model::Weights,
-};
+use crate::lego::config::{Config, ConfigBuilder};
+use data::Result;
+use model::Weights;
 
 /// The steps of each experience in the miniature run that is timed.
 const STEPS: usize = 40;

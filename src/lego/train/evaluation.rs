@@ -1,16 +1,14 @@
 //! The measurements after each epoch.
 
 use super::EpochReport;
-use crate::{
-    Result,
-    lego::{
-        config::Config,
-        engine::Engine,
-        inspect::{Inputs, Score},
-        signatures::AttentionSummary,
-        task::Batch,
-    },
+use crate::lego::{
+    config::Config,
+    engine::Engine,
+    inspect::{Inputs, Score},
+    signatures::AttentionSummary,
+    task::Batch,
 };
+use data::Result;
 
 /// Scores the first `task.test_chains` of every test set, and sums attention over the first `record.inputs`.
 pub(super) fn evaluate(engine: &mut dyn Engine, config: &Config) -> Result<Vec<EpochReport>> {

@@ -3,13 +3,11 @@
 use std::path::PathBuf;
 
 use super::{learner::Progress, recorder::Recorder, sharing::shared_steps};
-use crate::{
-    Result,
-    lego::{
-        config::Config,
-        runs::{Opened, Provenance, RunWriter, SavedState},
-    },
+use crate::lego::{
+    config::Config,
+    runs::{Opened, Provenance, RunWriter, SavedState},
 };
+use data::Result;
 
 /// A run's recorder, and the step after which that run goes its own way.
 pub(super) struct Follower<'a> {

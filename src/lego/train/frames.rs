@@ -1,14 +1,12 @@
 //! Frames: small captures between snapshots, without weights, that show a pattern as it forms.
 
 use super::{plan::Plan, recorder::Recorder};
-use crate::{
-    Result,
-    lego::{
-        config::Config,
-        inspect::{FRAME_INPUTS, Inputs, save_capture},
-    },
-    model::{Part, Site, Weights},
+use crate::lego::{
+    config::Config,
+    inspect::{FRAME_INPUTS, Inputs, save_capture},
 };
+use data::Result;
+use model::{Part, Site, Weights};
 
 const FRAMES: usize = 30;
 

@@ -3,17 +3,14 @@
 use sha2::{Digest, Sha256};
 
 use super::structured_start::structure;
-use crate::{
-    Error, Result,
-    error::require,
-    lego::{
-        config::{Config, ConfigBuilder},
-        exchange::TextModel,
-        runs::{Pick, Run},
-        task::Encoding,
-    },
-    model::Weights,
+use crate::lego::{
+    config::{Config, ConfigBuilder},
+    exchange::TextModel,
+    runs::{Pick, Run},
+    task::Encoding,
 };
+use data::{Error, Result, error::require};
+use model::Weights;
 
 /// The rate at which a pretrained model is fine-tuned, and the steps over which it is reached.
 const PRETRAINED_RATE: f64 = 5e-5;

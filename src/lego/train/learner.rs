@@ -14,18 +14,18 @@ use super::{
     strategy::{self, Step, Strategy},
     warm_start,
 };
-use crate::{
+use crate::lego::{
+    config::Config,
+    engine::{self, Engine, LibtorchEngine, OptimizerState, UpdateRule, predicted},
+    inspect::Score,
+    runs::SavedState,
+    task::{Batch, Vocabulary},
+};
+use data::{
     Error, Result,
-    lego::{
-        config::Config,
-        engine::{self, Engine, LibtorchEngine, OptimizerState, UpdateRule, predicted},
-        inspect::Score,
-        runs::SavedState,
-        task::{Batch, Vocabulary},
-    },
-    model::{Noise, Weights},
     random::{Purpose, stream},
 };
+use model::{Noise, Weights};
 
 /// All that a learner remembers, apart from weights and running averages.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -5,14 +5,14 @@ use super::{
     mastery::JUDGED,
     undefined::{IMPORTED, JOINT, UNFINISHED},
 };
-use crate::{
+use crate::lego::{
+    config::{AidsConfig, StrategyName},
+    inspect::Logs,
+    runs::Run,
+};
+use data::{
     Result,
     analysis::{Metric, continual_metrics},
-    lego::{
-        config::{AidsConfig, StrategyName},
-        inspect::Logs,
-        runs::Run,
-    },
 };
 
 /// Every continual-learning metric of a run.

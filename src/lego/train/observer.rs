@@ -1,14 +1,11 @@
 //! The seam through which everything watches training.
 
-use crate::{
-    Result,
-    lego::{inspect::Score, runs::Snapshot, signatures::AttentionSummary},
-    model::Weights,
-};
+use crate::lego::{inspect::Score, runs::Snapshot, signatures::AttentionSummary};
+use data::Result;
+use model::Weights;
 
 /// How far training has come.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Moment {
     /// The steps taken, those of a warm start included.
     pub step: u64,
@@ -22,7 +19,6 @@ pub struct Moment {
 
 /// What was measured on one test set after an epoch.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct EpochReport {
     /// The test set.
     pub tested_on: String,

@@ -7,9 +7,9 @@ use super::{
     place::Place,
     strategy::{self, Strategy},
 };
-use crate::{
+use crate::lego::{config::Config, task::Dataset};
+use data::{
     Result,
-    lego::{config::Config, task::Dataset},
     random::{Purpose, stream},
 };
 

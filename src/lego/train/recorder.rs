@@ -1,16 +1,16 @@
 //! The observer that fills a run's folder: logs, weights and attention captures.
 
 use super::{EpochReport, Moment, Observer};
-use crate::{
+use crate::lego::{
+    config::Config,
+    inspect::{Inputs, labels, save_capture, signature_rows},
+    runs::{Log, RunWriter, Snapshot},
+};
+use data::{
     Result,
     analysis::{AccuracyRow, Table},
-    lego::{
-        config::Config,
-        inspect::{Inputs, labels, save_capture, signature_rows},
-        runs::{Log, RunWriter, Snapshot},
-    },
-    model::{Part, Site, Weights},
 };
+use model::{Part, Site, Weights};
 
 pub(super) struct Recorder<'a> {
     pub config: &'a Config,

@@ -5,7 +5,8 @@ use super::{
     pool::Pool,
     strategy::{Generator, Strategy},
 };
-use crate::{Result, lego::config::Config};
+use crate::lego::config::Config;
+use data::Result;
 
 /// For each experience, after how many of its training chains a generator that began empty knows its whole
 /// graph; `None` if all of them do not suffice.

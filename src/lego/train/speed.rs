@@ -6,15 +6,13 @@ use std::{
 };
 
 use super::{learner::Learner, plan::Plan};
-use crate::{
-    Result,
-    lego::{
-        config::{Config, ConfigBuilder, DeviceName, EngineChoice},
-        engine::{EngineInfo, folds_attention},
-        inspect::{Inputs, Tracer},
-    },
-    model::Weights,
+use crate::lego::{
+    config::{Config, ConfigBuilder, DeviceName, EngineChoice},
+    engine::{EngineInfo, folds_attention},
+    inspect::{Inputs, Tracer},
 };
+use data::Result;
+use model::Weights;
 
 /// A forward pass costs about this share of a training step.
 const FORWARD_SHARE: f64 = 1.0 / 3.0;
@@ -23,7 +21,6 @@ const SAMPLE_WORK: f64 = 2e9;
 
 /// How fast whole training steps ran: drawing a batch, forward, backward, clipping and the update.
 #[derive(Clone, Copy, Debug, PartialEq)]
-#[non_exhaustive]
 pub struct Speed {
     /// The number of steps timed.
     pub steps: usize,

@@ -5,7 +5,7 @@ use std::f64::consts::{SQRT_2, TAU};
 
 use ndarray::{Array2, ArrayViewMut2, Axis, s};
 
-use crate::model::Weights;
+use model::Weights;
 
 /// The periods of the position waves run geometrically from the first to just under the second.
 const PERIODS: [f64; 2] = [4.0, 24.0];

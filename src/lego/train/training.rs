@@ -17,16 +17,13 @@ use super::{
     learner::{Learner, Progress, Taken},
     recorder::Recorder,
 };
-use crate::{
-    Error, Result,
-    analysis::Table,
-    lego::{
-        config::{Config, EngineChoice},
-        engine::{EngineInfo, folds_attention},
-        runs::{Log, Opened, Provenance, Run, RunWriter, Snapshot, numerics_of},
-    },
-    model::Weights,
+use crate::lego::{
+    config::{Config, EngineChoice},
+    engine::{EngineInfo, folds_attention},
+    runs::{Log, Opened, Provenance, Run, RunWriter, Snapshot, numerics_of},
 };
+use data::{Error, Result, analysis::Table};
+use model::Weights;
 
 /// The most work that a killed process loses, unless saving is slow.
 const SAVE_EVERY: Duration = Duration::from_secs(5);
@@ -35,7 +32,6 @@ const WORK_PER_SAVE: u32 = 50;
 
 /// How a call of [`Training::run`] ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Ending {
     /// The last step was taken.
     Finished,

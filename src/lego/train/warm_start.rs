@@ -4,15 +4,13 @@
 use ndarray::Array3;
 use tch::Tensor;
 
-use crate::{
-    Result,
-    lego::{
-        config::{Config, Optimizer},
-        engine::{Engine, LibtorchEngine, UpdateRule},
-        task::{Batch, Vocabulary},
-    },
-    model::{Part, Site, Weights, convert::to_tensor},
+use crate::lego::{
+    config::{Config, Optimizer},
+    engine::{Engine, LibtorchEngine, UpdateRule},
+    task::{Batch, Vocabulary},
 };
+use data::Result;
+use model::{Part, Site, Weights, convert::to_tensor};
 
 const BATCH: usize = 16;
 const RATE: f64 = 3e-3;

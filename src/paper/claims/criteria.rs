@@ -7,11 +7,10 @@ use super::{
     quantities::LEARNED,
     sample::{Sample, Studies},
 };
-use crate::{
+use crate::{lego::config::AidsConfig, study::Measure};
+use data::{
     Result,
     analysis::{kendall_tau, range::CORRELATION},
-    lego::config::AidsConfig,
-    study::Measure,
 };
 
 /// Halfway from a flip-flop's chance level to perfect.

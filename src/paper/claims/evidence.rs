@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::sample::Sample;
-use crate::{
+use data::{
     analysis::{Interval, range},
     names::named_enum,
 };
@@ -55,7 +55,6 @@ impl Bound {
 
 /// One test of a claim.
 #[derive(Clone, Debug, PartialEq, Serialize)]
-#[non_exhaustive]
 pub struct Evidence {
     /// What was measured.
     pub quantity: String,

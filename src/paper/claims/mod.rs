@@ -14,7 +14,8 @@ pub use evidence::{Evidence, Finding};
 use sample::Studies;
 use serde::Serialize;
 
-use crate::{Result, lego::config::Preset, names::named_enum};
+use crate::lego::config::Preset;
+use data::{Result, names::named_enum};
 
 named_enum! {
     /// What the tables say of a claim.
@@ -30,7 +31,6 @@ named_enum! {
 
 /// One claim, judged.
 #[derive(Clone, Debug, PartialEq, Serialize)]
-#[non_exhaustive]
 pub struct Claim {
     /// Its number.
     pub id: usize,

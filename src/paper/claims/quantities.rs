@@ -1,10 +1,10 @@
 //! The quantities that several claims test.
 
 use super::sample::{Sample, Studies};
-use crate::{
+use crate::study::Measure;
+use data::{
     Result,
     analysis::range::{self, NOT_NEGATIVE, SHARE},
-    study::Measure,
 };
 
 /// A variable counts as learned above this, the level that forward transfer uses.
@@ -49,7 +49,7 @@ impl Studies<'_> {
         Ok(Sample::combine(
             &self.later_layers(study, model, after, "previous_clause_mass")?,
             SHARE,
-            crate::analysis::mean,
+            data::analysis::mean,
         ))
     }
 

@@ -8,14 +8,16 @@ use std::{
 };
 
 use crate::{
+    lego::config::Preset,
+    study::{Measure, read_results, tables_folder},
+};
+use data::{
     Result,
     analysis::{
         Row, Table, mean,
         range::{self, Range},
     },
-    lego::config::Preset,
     store::read_index,
-    study::{Measure, read_results, tables_folder},
 };
 
 /// Where a sample is from.

@@ -3,17 +3,17 @@
 use std::collections::HashSet;
 
 use super::{MODELS, Studies, dots::READING};
-use crate::{
+use crate::figure::{
+    Figure,
+    chart::Chart,
+    grids::{Scale, heatmap},
+    page::titled,
+    series::{Datum, Mark, Series},
+    style::model_color,
+};
+use data::{
     Result,
     analysis::{Interval, Rows, mean},
-    figure::{
-        Figure,
-        chart::Chart,
-        grids::{Scale, heatmap},
-        page::titled,
-        series::{Datum, Mark, Series},
-        style::model_color,
-    },
 };
 
 /// The snapshot, test set and replay of each group of dots.
@@ -64,7 +64,7 @@ fn between_seeds(rows: &Rows<'_>) -> Result<Vec<f64>> {
     }
     let with_others = |own: usize| {
         let others = circuits.iter().enumerate().filter(|(other, _)| *other != own);
-        mean(&Vec::from_iter(others.filter_map(|(_, other)| crate::circuit::overlap(&circuits[own], other))))
+        mean(&Vec::from_iter(others.filter_map(|(_, other)| interp::circuit::overlap(&circuits[own], other))))
     };
     Ok((0..circuits.len()).filter_map(with_others).collect())
 }

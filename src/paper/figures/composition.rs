@@ -2,7 +2,6 @@
 
 use super::{MODELS, Studies, graphs::Sequence};
 use crate::{
-    Result,
     figure::{
         Figure,
         chart::Chart,
@@ -12,6 +11,7 @@ use crate::{
     },
     lego::task::{Story, StoryName},
 };
+use data::Result;
 
 pub(super) fn figure(studies: &Studies<'_>) -> Result<Figure> {
     let caption = format!(

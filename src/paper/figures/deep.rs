@@ -2,8 +2,6 @@
 
 use super::{MODELS, Studies, graphs::Sequence};
 use crate::{
-    Result,
-    analysis::Rows,
     figure::{
         Figure,
         chart::Chart,
@@ -13,6 +11,7 @@ use crate::{
     },
     lego::task::{Story, StoryName},
 };
+use data::{Result, analysis::Rows};
 
 pub(super) fn figure(studies: &Studies<'_>) -> Result<Figure> {
     let caption = format!(

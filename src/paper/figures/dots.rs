@@ -1,13 +1,13 @@
 //! Panels that set conditions side by side, each with its seeds.
 
-use crate::{
+use crate::figure::{
+    chart::Chart,
+    series::{Datum, Series, beside_their_seeds},
+    style::{Color, model_color},
+};
+use data::{
     Result,
     analysis::{Grid, Rows, Table},
-    figure::{
-        chart::Chart,
-        series::{Datum, Series, beside_their_seeds},
-        style::{Color, model_color},
-    },
 };
 
 const VERDICTS: [&str; 4] = ["loop", "mixed", "shortcut", "not learned"];

@@ -1,17 +1,14 @@
 //! What experience 2 destroys of experience 1.
 
 use super::{MODELS, Studies};
-use crate::{
-    Result,
-    analysis::Rows,
-    figure::{
-        Figure,
-        chart::Chart,
-        page::titled,
-        series::{Datum, Mark, Series, over_seeds},
-        style::{Dash, model_color},
-    },
+use crate::figure::{
+    Figure,
+    chart::Chart,
+    page::titled,
+    series::{Datum, Mark, Series, over_seeds},
+    style::{Dash, model_color},
 };
+use data::{Result, analysis::Rows};
 
 pub(super) fn figure(studies: &Studies<'_>) -> Result<Figure> {
     let caption = format!(

@@ -3,7 +3,6 @@
 use std::f64::consts::{PI, TAU};
 
 use crate::{
-    Result,
     figure::{
         canvas::{Canvas, Frame, Point, Type},
         page::Panel,
@@ -11,6 +10,7 @@ use crate::{
     },
     lego::task::{Element, Graph, Group},
 };
+use data::Result;
 
 pub(super) const NODE: f64 = 18.0;
 

@@ -2,7 +2,6 @@
 
 use super::{Studies, dots};
 use crate::{
-    Result,
     figure::{
         Figure,
         chart::Chart,
@@ -11,6 +10,7 @@ use crate::{
     },
     lego::task::{Story, StoryName},
 };
+use data::Result;
 
 /// A chart of the accuracy at a position of the full task, with its chance level.
 fn full_task(position: usize) -> Chart {

@@ -1,18 +1,15 @@
 //! How far the loop runs, and why it fades without decoys and score noise.
 
 use super::Studies;
-use crate::{
-    Result,
-    analysis::Rows,
-    figure::{
-        Figure,
-        chart::Chart,
-        grids::{Scale, heatmap},
-        page::titled,
-        series::{Mark, Series, over_seeds},
-        style::{Color, Dash, GREEN, GREY, INK, ORANGE, PURPLE, SKY, model_color},
-    },
+use crate::figure::{
+    Figure,
+    chart::Chart,
+    grids::{Scale, heatmap},
+    page::titled,
+    series::{Mark, Series, over_seeds},
+    style::{Color, Dash, GREEN, GREY, INK, ORANGE, PURPLE, SKY, model_color},
 };
+use data::{Result, analysis::Rows};
 
 const STEPS: [Color; 5] = [ORANGE, SKY, PURPLE, GREEN, GREY];
 
@@ -93,10 +90,10 @@ pub(super) fn figure(studies: &Studies<'_>) -> Result<Figure> {
         let means = long.with("condition", name)?.groups(&["layers", "position"])?;
         let cell = |(key, rows): (Vec<&str>, Rows<'_>)| {
             Ok(
-                serde_json::json!({ "layers": key[0], "chain position": key[1], "accuracy": crate::analysis::mean(&rows.numbers("accuracy")?) }),
+                serde_json::json!({ "layers": key[0], "chain position": key[1], "accuracy": data::analysis::mean(&rows.numbers("accuracy")?) }),
             )
         };
-        let cells = crate::analysis::Table::of(means.into_iter().map(cell).collect::<Result<Vec<_>>>()?);
+        let cells = data::analysis::Table::of(means.into_iter().map(cell).collect::<Result<Vec<_>>>()?);
         Ok(titled(
             name,
             heatmap(&cells.rows().grid("layers", "chain position", "accuracy")?, Scale::Share(Some(0.5))),

@@ -1,16 +1,16 @@
 //! The verdicts of `explain` over seeds, and their evidence.
 
 use super::{MODELS, Studies};
-use crate::{
+use crate::figure::{
+    Figure,
+    chart::Chart,
+    grids::{Scale, heatmap},
+    page::titled,
+    style::model_color,
+};
+use data::{
     Result,
     analysis::{Grid, Table},
-    figure::{
-        Figure,
-        chart::Chart,
-        grids::{Scale, heatmap},
-        page::titled,
-        style::model_color,
-    },
 };
 
 const STUDIES: [&str; 2] = ["mechanism", "tokens"];

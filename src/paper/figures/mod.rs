@@ -23,7 +23,8 @@ mod variants;
 use studies::MODELS;
 pub(super) use studies::Studies;
 
-use crate::{Result, figure::Figure};
+use crate::figure::Figure;
+use data::Result;
 
 pub(super) struct Recipe {
     pub name: &'static str,

@@ -3,18 +3,15 @@
 use ndarray::Array2;
 
 use super::{MODELS, Studies};
-use crate::{
-    Result,
-    analysis::kendall_tau,
-    figure::{
-        Figure,
-        chart::Chart,
-        heatmap::{Heatmap, Side},
-        page::titled,
-        series::{Datum, Mark, Series},
-        style::model_color,
-    },
+use crate::figure::{
+    Figure,
+    chart::Chart,
+    heatmap::{Heatmap, Side},
+    page::titled,
+    series::{Datum, Mark, Series},
+    style::model_color,
 };
+use data::{Result, analysis::kendall_tau};
 
 /// Each measure, its axis, its short name, and the sign that makes more of it mean less forgetting.
 const MEASURES: [(&str, &str, &str, f64); 4] = [

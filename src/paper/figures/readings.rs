@@ -1,11 +1,8 @@
 //! Claim 14 under other readings of the paper's compositional flip-flops.
 
 use super::{Studies, dots};
-use crate::{
-    Result,
-    analysis::Rows,
-    figure::{Figure, chart::Chart, page::titled},
-};
+use crate::figure::{Figure, chart::Chart, page::titled};
+use data::{Result, analysis::Rows};
 
 /// The first word of a condition's name, which its training follows; and the panel's title.
 const STORIES: [(&str, &str); 3] = [

@@ -1,17 +1,14 @@
 //! Figure 5: replay, and what it does to attention.
 
 use super::Studies;
-use crate::{
-    Result,
-    analysis::Rows,
-    figure::{
-        Figure,
-        chart::Chart,
-        page::{Titled, titled},
-        series::{Datum, Mark, Series, over_seeds, summarised, switches},
-        style::{Dash, REPLAY_COLORS},
-    },
+use crate::figure::{
+    Figure,
+    chart::Chart,
+    page::{Titled, titled},
+    series::{Datum, Mark, Series, over_seeds, summarised, switches},
+    style::{Dash, REPLAY_COLORS},
 };
+use data::{Result, analysis::Rows};
 
 pub(super) fn figure(studies: &Studies<'_>) -> Result<Figure> {
     let caption = format!(

@@ -1,18 +1,15 @@
 //! Why we differ from the paper: the minimal models against dropout, training length and width.
 
 use super::{MODELS, Studies, dots, studies::precision};
-use crate::{
-    Result,
-    analysis::Rows,
-    figure::{
-        Figure,
-        chart::Chart,
-        grids::{Scale, heatmap},
-        page::titled,
-        series::{Datum, beside_their_seeds, seed_means},
-        style::model_color,
-    },
+use crate::figure::{
+    Figure,
+    chart::Chart,
+    grids::{Scale, heatmap},
+    page::titled,
+    series::{Datum, beside_their_seeds, seed_means},
+    style::model_color,
 };
+use data::{Result, analysis::Rows};
 
 /// The first word of a condition's name, which the factor's value follows; and the factor's axis.
 const FACTORS: [(&str, &str); 3] =

@@ -2,8 +2,6 @@
 
 use super::{MODELS, Studies};
 use crate::{
-    Result,
-    analysis::Rows,
     figure::{
         Figure, attention,
         chart::Chart,
@@ -13,6 +11,7 @@ use crate::{
     },
     lego::config::AidsConfig,
 };
+use data::{Result, analysis::Rows};
 
 /// The paper's three heatmaps: the model, its layer, and the experience just ended.
 const HEATMAPS: [(&str, usize, usize); 3] = [("albert", 4, 1), ("albert", 4, 2), ("bert", 5, 1)];

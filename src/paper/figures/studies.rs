@@ -3,11 +3,13 @@
 use std::path::Path;
 
 use crate::{
+    lego::config::Preset,
+    study::{lacking_runs, read_results, tables_folder},
+};
+use data::{
     Result,
     analysis::{Row, Table},
-    lego::config::Preset,
     store::{read_index, read_table},
-    study::{lacking_runs, read_results, tables_folder},
 };
 
 /// The models in the paper's order.

@@ -7,7 +7,6 @@ use super::{
     graphs::{arrow, arrowhead, node, towards},
 };
 use crate::{
-    Result,
     figure::{
         Figure,
         canvas::{Canvas, Frame, Type},
@@ -17,6 +16,7 @@ use crate::{
     },
     lego::task::{Chain, Element, Group},
 };
+use data::Result;
 
 const EXAMPLE: &str = "d = c * reflect, b = a * val, a = spin, c = b * reflect";
 /// The two elements that generate the group, and their arrows' colours.

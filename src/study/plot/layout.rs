@@ -4,7 +4,7 @@ use super::{
     Plot,
     source::{Source, find},
 };
-use crate::{
+use data::{
     Result,
     analysis::{Row, Rows},
     error::{require, suggest, usage},

@@ -10,11 +10,10 @@ use serde::Serialize;
 use serde_json::{Map, Value};
 
 use super::{Measure, Study, lacking_runs};
-use crate::{Result, error::require};
+use data::{Result, error::require};
 
 /// What to draw. Columns may be named in any letter case, and an axis by its setting, such as `train.replay`.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Plot {
     /// Columns of results, or metrics, of one table. One of words gives the share of seeds with each word.
     pub y: Vec<String>,
@@ -43,7 +42,6 @@ impl Plot {
 
 /// One plotted point: a mean over seeds, with its interval.
 #[derive(Clone, Debug, PartialEq, Serialize)]
-#[non_exhaustive]
 pub struct PlotRow {
     /// What was measured.
     pub y: String,
@@ -67,7 +65,6 @@ pub struct PlotRow {
 
 /// The numbers of a plot, from [`Study::plot`].
 #[derive(Clone, Debug, PartialEq, Serialize)]
-#[non_exhaustive]
 pub struct Plotted {
     /// The study and what is drawn of it.
     pub title: String,

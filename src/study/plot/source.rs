@@ -3,12 +3,12 @@
 use std::collections::BTreeSet;
 
 use super::Plot;
-use crate::{
+use crate::study::{Measure, Study, read_results, transfer::REASON};
+use data::{
     Result,
     analysis::Table,
     error::{suggest, usage},
     names::normal,
-    study::{Measure, Study, read_results, transfer::REASON},
 };
 
 /// The columns that tell one run's rows apart, in the order in which a plot settles them.

@@ -3,12 +3,11 @@
 use std::collections::{BTreeSet, HashMap};
 
 use super::{PlotRow, Plotted, layout::Layout, source::Source};
-use crate::{
+use crate::{lego::task::Story, study::Study};
+use data::{
     Result,
     analysis::{Estimate, Interval, Rows, mean, range},
     error::require,
-    lego::task::Story,
-    study::Study,
 };
 
 const MAX_PANELS: usize = 60;

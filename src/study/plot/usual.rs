@@ -2,10 +2,10 @@
 
 use super::{Plot, source::Source};
 use crate::{
-    Result,
     figure::Figure,
     study::{Measure, Study},
 };
+use data::Result;
 
 impl Study {
     /// A figure for each of its tables that holds results over seeds, with a name for its file.

@@ -6,7 +6,7 @@ use super::{
     rows::Rows,
     simd::{Isa, Vector, kernel},
 };
-use crate::model::Activation;
+use model::Activation;
 
 /// Below this the exponential is returned as 0. It is far under f32's precision beside 1, and keeps
 /// denormal numbers, which stall many processors, out of everything downstream.

@@ -6,7 +6,7 @@ use super::{
     rows::Rows,
     simd::{Isa, MAX_LANES, kernel},
 };
-use crate::model::DropoutMask;
+use model::DropoutMask;
 
 /// Where a matrix's rows are in the whole sequence.
 #[derive(Clone, Copy)]

@@ -15,7 +15,7 @@ use super::{
     rows::Rows,
     simd::{Isa, Vector, kernel},
 };
-use crate::model::{Affine, BlockLayout, ModelConfig, Weights};
+use model::{Affine, BlockLayout, ModelConfig, Weights};
 
 /// Whether a model's attention can be folded.
 pub(crate) fn folds_attention(model: &ModelConfig) -> bool {

@@ -14,7 +14,7 @@ use super::{
     sums::Sums,
     tile::Tile,
 };
-use crate::model::{BlockLayout, DropoutSite};
+use model::{BlockLayout, DropoutSite};
 
 buffers! {
     /// What a layer keeps for the way back.

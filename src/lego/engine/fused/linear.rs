@@ -9,7 +9,7 @@ use super::{
     rows::{Rows, by_size, groups},
     simd::{Isa, Vector, kernel},
 };
-use crate::model::{Affine, Weights};
+use model::{Affine, Weights};
 
 /// Outputs computed together. With [`Isa::ROWS`] positions, that fills the registers.
 pub(super) const PANEL: usize = 4;

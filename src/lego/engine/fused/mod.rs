@@ -34,11 +34,9 @@ use simd::Isa;
 use worker::Worker;
 
 use super::{Engine, Loss, OptimizerState, Outcome, Prediction, UpdateRule, check, loss::MeanCrossEntropy};
-use crate::{
-    Result,
-    lego::{config::Precision, task::Batch},
-    model::{Noise, Weights},
-};
+use crate::lego::{config::Precision, task::Batch};
+use data::Result;
+use model::{Noise, Weights};
 
 /// Whether the engine can take steps with bfloat16 products on these instructions, here.
 pub(super) fn has_bf16(instructions: InstructionSet) -> bool {

@@ -6,7 +6,7 @@ use super::{
     linear::{Linear, Map, matrix},
     norm::Norm,
 };
-use crate::model::{Affine, BlockLayout, Weights};
+use model::{Affine, BlockLayout, Weights};
 
 pub(super) struct Prepared {
     weights: Weights,

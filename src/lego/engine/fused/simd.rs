@@ -2,7 +2,7 @@
 
 use pulp::Simd;
 
-use crate::names::named_enum;
+use data::names::named_enum;
 
 named_enum! {
     /// The vector instructions that the fused engine runs on, fastest first.

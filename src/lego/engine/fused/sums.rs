@@ -8,7 +8,7 @@ use super::{
     rows::Rows,
     simd::Isa,
 };
-use crate::model::{Affine, Weights};
+use model::{Affine, Weights};
 
 pub(super) struct Sums<S> {
     simd: S,

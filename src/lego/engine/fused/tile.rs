@@ -8,10 +8,8 @@ use super::{
     rows::Rows,
     simd::Isa,
 };
-use crate::{
-    lego::task::Batch,
-    model::{DropoutMask, DropoutSite, ModelConfig, Noise},
-};
+use crate::lego::task::Batch;
+use model::{DropoutMask, DropoutSite, ModelConfig, Noise};
 
 /// Up to one input for each lane, and what they are run through.
 pub(super) struct Tile<'a> {

@@ -14,10 +14,8 @@ use super::{
     sums::Sums,
     tile::Tile,
 };
-use crate::{
-    lego::{engine::LogitLoss, task::Batch},
-    model::{DropoutSite, Noise},
-};
+use crate::lego::{engine::LogitLoss, task::Batch};
+use model::{DropoutSite, Noise};
 
 buffers! {
     /// The buffers outside the layers.
@@ -104,7 +102,7 @@ impl<S: Isa> Worker<S> {
         loss: &dyn LogitLoss,
         noise: Noise,
     ) {
-        let (decoys, layers) = (noise.decoys(batch), noise.layers(&model.weights().shape().model));
+        let (decoys, layers) = (batch.decoys(noise), noise.layers(&model.weights().shape().model));
         self.layers.resize_with(self.layers.len().max(layers), Layer::default);
         self.loss = 0.0;
         self.logits.clear();

@@ -4,16 +4,14 @@
 use tch::{Kind, Tensor};
 
 use super::interface::{Step, Strategy, cross_entropy};
-use crate::{
-    Result,
-    lego::{
-        config::{Config, Precision},
-        engine::{Engine, LibtorchEngine, UpdateRule},
-        runs::Memory,
-        task::Batch,
-    },
-    model::{Encoder, Part, Site, Weights},
+use crate::lego::{
+    config::{Config, Precision},
+    engine::{Engine, LibtorchEngine, UpdateRule},
+    runs::Memory,
+    task::Batch,
 };
+use data::Result;
+use model::{Encoder, Part, Site, Weights};
 
 #[derive(Default)]
 pub(super) struct AttentionDistillation {

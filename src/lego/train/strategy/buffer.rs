@@ -3,15 +3,12 @@
 use rand::{Rng, RngExt};
 
 use super::interface::{Step, ensure_fits, numbers_in_a_chain};
-use crate::{
-    Result,
-    lego::{
-        config::Config,
-        runs::Memory,
-        train::drawn::{Drawn, Origin},
-    },
-    random::Purpose,
+use crate::lego::{
+    config::Config,
+    runs::Memory,
+    train::drawn::{Drawn, Origin},
 };
+use data::{Result, random::Purpose};
 
 #[derive(Default)]
 pub(super) struct Buffer {
@@ -90,7 +87,7 @@ fn every_chain_is_as_likely_to_be_kept() {
     let mut kept = [0; 20];
     for seed in 0..2000 {
         let (mut buffer, mut random) =
-            (Buffer::default(), crate::random::stream(seed, Purpose::Reservoir, [0, 0]));
+            (Buffer::default(), data::random::stream(seed, Purpose::Reservoir, [0, 0]));
         (0..20)
             .for_each(|index| buffer.offer(5, &mut random, || (Origin { experience: 0, index }, Vec::new())));
         assert_eq!(buffer.slots.len(), 5);

@@ -7,16 +7,14 @@ use super::{
     buffer::Buffer,
     interface::{Step, Strategy, cross_entropy},
 };
-use crate::{
-    Result,
-    lego::{
-        config::Config,
-        engine::{Engine, LogitLoss, Loss, labelled_loss},
-        runs::Memory,
-        task::Batch,
-        train::drawn::Drawn,
-    },
+use crate::lego::{
+    config::Config,
+    engine::{Engine, LogitLoss, Loss, labelled_loss},
+    runs::Memory,
+    task::Batch,
+    train::drawn::Drawn,
 };
+use data::Result;
 
 #[derive(Default)]
 pub(super) struct Der {

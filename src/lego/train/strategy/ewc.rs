@@ -2,11 +2,9 @@
 //! λ/2 Σ F (θ − θ*)², with one running importance F and the weights θ* at the end of the last experience.
 
 use super::interface::{Step, Strategy, cross_entropy, ensure_fits};
-use crate::{
-    Result,
-    lego::{config::Config, engine::Engine, runs::Memory, task::Batch},
-    model::Noise,
-};
+use crate::lego::{config::Config, engine::Engine, runs::Memory, task::Batch};
+use data::Result;
+use model::Noise;
 
 #[derive(Default)]
 pub(super) struct Ewc {
@@ -97,7 +95,7 @@ fn the_importance_is_taken_without_any_noise() {
             let mut settings = base.split_whitespace().chain([engine, noise]);
             let config =
                 settings.try_fold(ConfigBuilder::new(), ConfigBuilder::set).unwrap().build().unwrap();
-            let weights = crate::model::Weights::random(&config.shape(), 1);
+            let weights = model::Weights::random(&config.shape(), 1);
             let mut learner = Learner::new(&config, &weights, 0).unwrap();
             learner.step().unwrap();
             learner.strategy.save().unwrap().values

@@ -7,16 +7,13 @@ use ndarray::Array3;
 use rand::{Rng, seq::IteratorRandom};
 
 use super::interface::{Step, Strategy, ensure_fits};
-use crate::{
-    Result,
-    lego::{
-        config::Config,
-        runs::Memory,
-        task::{Chain, Element},
-        train::drawn::Drawn,
-    },
-    random::Purpose,
+use crate::lego::{
+    config::Config,
+    runs::Memory,
+    task::{Chain, Element},
+    train::drawn::Drawn,
 };
+use data::{Result, random::Purpose};
 
 /// A walk may reach a value that was only ever seen last, and then begins again.
 const ATTEMPTS: usize = 16;
@@ -105,7 +102,8 @@ impl Strategy for Generator {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{random::stream, task::Group};
+    use crate::task::Group;
+    use data::random::stream;
 
     #[test]
     fn walks_cross_experiences_but_use_only_labelled_steps() {

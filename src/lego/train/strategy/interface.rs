@@ -3,18 +3,18 @@
 use ndarray::Array3;
 use rand_chacha::ChaCha8Rng;
 
-use crate::{
+use crate::lego::{
+    config::Config,
+    engine::{Engine, Loss},
+    runs::Memory,
+    task::{Batch, Dataset},
+    train::{drawn::Drawn, place::Place},
+};
+use data::{
     Error, Result,
-    lego::{
-        config::Config,
-        engine::{Engine, Loss},
-        runs::Memory,
-        task::{Batch, Dataset},
-        train::{drawn::Drawn, place::Place},
-    },
-    model::Noise,
     random::{Purpose, stream},
 };
+use model::Noise;
 
 /// The step that is being taken.
 #[derive(Clone, Copy)]

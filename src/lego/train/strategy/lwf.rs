@@ -4,16 +4,14 @@
 use ndarray::{Array2, Array3};
 
 use super::interface::{Step, Strategy, cross_entropy, ensure_fits};
-use crate::{
-    Result,
-    lego::{
-        config::Config,
-        engine::{self, Engine, LogitLoss, Loss, UpdateRule, labelled_loss},
-        runs::Memory,
-        task::Batch,
-    },
-    model::Weights,
+use crate::lego::{
+    config::Config,
+    engine::{self, Engine, LogitLoss, Loss, UpdateRule, labelled_loss},
+    runs::Memory,
+    task::Batch,
 };
+use data::Result;
+use model::Weights;
 
 #[derive(Default)]
 pub(super) struct Lwf {

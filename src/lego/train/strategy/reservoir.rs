@@ -6,10 +6,8 @@ use super::{
     buffer::Buffer,
     interface::{Step, Strategy},
 };
-use crate::{
-    Result,
-    lego::{config::Config, runs::Memory, train::drawn::Drawn},
-};
+use crate::lego::{config::Config, runs::Memory, train::drawn::Drawn};
+use data::Result;
 
 #[derive(Default)]
 pub(super) struct Reservoir(Buffer);

@@ -1,0 +1,30 @@
+//! Signatures, continual-learning metrics and statistics: pure functions on arrays and tables.
+
+mod accuracy;
+mod bootstrap;
+mod cka;
+mod cosine;
+mod estimate;
+mod grid;
+mod interval;
+mod measured;
+mod metrics;
+mod overlap;
+pub mod range;
+mod table;
+mod text;
+
+pub use accuracy::{AccuracyLog, AccuracyRow};
+pub use bootstrap::PromptEstimate;
+pub use bootstrap::{bootstrap, grouped_bootstrap};
+pub use cka::LinearCka;
+pub use cosine::AttentionCosine;
+pub use estimate::Estimate;
+pub use grid::Grid;
+pub use interval::{Interval, kendall_tau, mean, standard_deviation};
+pub use measured::Measured;
+pub use metrics::{Metric, continual_metrics};
+pub use overlap::{Overlap, activation_overlap};
+pub use table::{Row, Rows, Table};
+pub use text::HeadScores;
+pub use text::{HeadSums, rollout};

@@ -1,0 +1,107 @@
+//! The one error type.
+
+use std::path::{Path, PathBuf};
+
+use crate::printable::{line, lines, message};
+
+/// The result of anything in this crate that can fail.
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// What went wrong. Each message names the cause and, where there is one, the remedy.
+/// Control characters in it are spelled out.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// The request itself is wrong: an unknown name, a value out of range, a malformed chain.
+    #[error("{}", message(.0))]
+    Usage(String),
+    /// The operating system refused to read or write a file.
+    #[error("{}: {source}", line(path.display()))]
+    Io {
+        /// The file or folder.
+        path: PathBuf,
+        /// The system's reason.
+        source: std::io::Error,
+    },
+    /// A file does not hold what it should.
+    #[error("{}: {}", line(path.display()), message(problem))]
+    File {
+        /// The file or folder.
+        path: PathBuf,
+        /// What is wrong with it, and what to do.
+        problem: String,
+    },
+    /// Another process is writing the run.
+    #[error("{}: another process is training this run; wait for it, or choose another folder", line(.0.display()))]
+    Busy(PathBuf),
+    /// The loss or the weights stopped being finite.
+    #[error(
+        "training diverged: the loss is not finite (NaN) at step {step}; lower train.lr or set train.clip, \
+         and train into a new folder"
+    )]
+    Diverged {
+        /// The step at which it was seen.
+        step: u64,
+    },
+    /// libtorch reported a failure.
+    #[error("libtorch: {}", lines(.0))]
+    Torch(String),
+    /// A valid request could not be carried out.
+    #[error("{}", message(.0))]
+    Failed(String),
+}
+
+impl Error {
+    pub fn file(path: impl AsRef<Path>, problem: impl Into<String>) -> Self {
+        Self::File { path: path.as_ref().to_owned(), problem: problem.into() }
+    }
+
+    /// For `map_err`: attaches the path that `std::io::Error` lacks.
+    pub fn io(path: impl AsRef<Path>) -> impl FnOnce(std::io::Error) -> Self {
+        move |source| Self::Io { path: path.as_ref().to_owned(), source }
+    }
+}
+
+#[cfg(feature = "tch")]
+impl From<tch::TchError> for Error {
+    fn from(error: tch::TchError) -> Self {
+        // libtorch appends a C++ backtrace, which tells a user nothing.
+        let text = error.to_string();
+        let cause = text.lines().next().unwrap_or_default();
+        Self::Torch(cause.trim_start_matches("Internal torch error: ").to_owned())
+    }
+}
+
+/// Builds an [`Error::Usage`] from a format string.
+#[macro_export]
+macro_rules! usage {
+    ($($message:tt)*) => { $crate::Error::Usage(format!($($message)*)) };
+}
+
+/// Returns an [`Error::Usage`] unless the condition holds.
+#[macro_export]
+macro_rules! require {
+    ($condition:expr, $($message:tt)*) => {
+        let holds: bool = $condition;
+        if !holds {
+            return Err($crate::error::usage!($($message)*));
+        }
+    };
+}
+
+pub use {require, usage};
+
+/// Turns a number that counts from 1 into an index, or says what the range is.
+pub fn index_of(what: &str, number: usize, count: usize) -> Result<usize> {
+    require!((1..=count).contains(&number), "there is no {what} {number}; choose from 1 to {count}");
+    Ok(number - 1)
+}
+
+/// The remedy for an unknown name: the nearest known one, or else all of them.
+pub fn suggest<S: AsRef<str>>(typed: &str, known: &[S]) -> String {
+    let known: Vec<&str> = known.iter().map(AsRef::as_ref).collect();
+    let likeness = |name: &&str| strsim::normalized_damerau_levenshtein(typed, name);
+    match known.iter().copied().max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
+        Some(nearest) if likeness(&nearest) >= 0.6 => format!("did you mean `{nearest}`?"),
+        _ => format!("choose from: {}", known.join(", ")),
+    }
+}

@@ -1,0 +1,20 @@
+//! Where a model that is given by name is looked for.
+
+use std::path::{Path, PathBuf};
+
+/// The file that marks a folder as an imported model.
+pub const IMPORT_MANIFEST: &str = "text/model.toml";
+/// Where a bare name is looked for.
+pub const CHECKPOINTS: &str = "checkpoints";
+
+/// Where a name is looked for, in turn.
+pub fn places(asked: &Path) -> [PathBuf; 2] {
+    [asked.to_owned(), Path::new(CHECKPOINTS).join(asked)]
+}
+
+/// The folder's own name, even if it was given as `.`.
+pub fn folder_name(folder: &Path) -> String {
+    let whole = std::path::absolute(folder).ok().filter(|path| path.file_name().is_some());
+    let whole = whole.or_else(|| folder.canonicalize().ok()).unwrap_or_default();
+    whole.file_name().unwrap_or_default().to_string_lossy().into_owned()
+}

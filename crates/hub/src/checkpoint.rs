@@ -1,0 +1,176 @@
+//! A model of any family with its tokenizer, opened straight from its files.
+
+use tch::{Device, Kind};
+
+use super::{
+    Origin, TextTokenizer,
+    families::{Loaded, Numbering},
+};
+use data::{Error, Result};
+use model::{Model, Output};
+
+/// How to run a checkpoint. The default is f32 on the CPU, with the tokens that its tokenizer gives.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Loading {
+    /// Where the weights go.
+    pub device: Device,
+    /// Whether the layers' matrix products are in bfloat16. Queries, keys, biases, the stream, the norms and the
+    /// head stay in f32.
+    pub bf16: bool,
+    /// Whether to put the start token before every text, if the tokenizer does not.
+    pub start_token: bool,
+}
+
+impl Loading {
+    pub fn products(self) -> Kind {
+        if self.bf16 { Kind::BFloat16 } else { Kind::Float }
+    }
+}
+
+impl Default for Loading {
+    fn default() -> Self {
+        Self { device: Device::Cpu, bf16: false, start_token: false }
+    }
+}
+
+/// A pretrained model, and what turns text into its prompts.
+#[derive(Debug)]
+pub struct Checkpoint {
+    pub source: String,
+    /// Its `config.json`, or an import's `[model]`.
+    pub settings: serde_json::Value,
+    pub model: Model,
+    pub tokenizer: TextTokenizer,
+    pub numbering: Numbering,
+    /// A classifier's classes.
+    pub labels: Vec<String>,
+    /// What is put before a text that does not begin with it.
+    pub start_token: Option<u32>,
+    /// What it was made of; an import has nothing in Hugging Face's form.
+    pub origin: Option<Origin>,
+    pub(super) warnings: Vec<String>,
+}
+
+impl Checkpoint {
+    pub fn new(
+        source: &str,
+        settings: serde_json::Value,
+        loaded: Loaded,
+        tokenizer: TextTokenizer,
+        loading: Loading,
+    ) -> Result<Self> {
+        let Loaded { model, numbering, labels } = loaded;
+        let lacking =
+            || Error::Usage(format!("the tokenizer of {source} has no start token; leave that option out"));
+        let start_token =
+            loading.start_token.then(|| tokenizer.start_id().ok_or_else(lacking)).transpose()?;
+        let (source, warnings) = (source.to_owned(), tokenizer.warnings().to_vec());
+        Ok(Self {
+            source,
+            settings,
+            model,
+            tokenizer,
+            numbering,
+            labels,
+            start_token,
+            origin: None,
+            warnings,
+        })
+    }
+
+    /// The folder or hub name that it came from.
+    pub fn source(&self) -> &str {
+        &self.source
+    }
+
+    /// The model, ready for hooks.
+    pub fn model(&self) -> &Model {
+        &self.model
+    }
+
+    /// Warnings about the checkpoint's files, to show to the user.
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
+    }
+
+    /// Tokens as the tokenizer's vocabulary spells them.
+    pub fn tokens(&self, ids: &[u32]) -> Vec<String> {
+        ids.iter().map(|&id| self.tokenizer.token(id).unwrap_or_else(|| format!("<{id}>"))).collect()
+    }
+
+    /// The ids of a text alone, without any tokens that frame a prompt.
+    pub fn ids_of(&self, text: &str) -> Result<Vec<u32>> {
+        Ok(self.tokenizer.encode(text, false)?.get_ids().to_vec())
+    }
+
+    /// A token as readable text, with any leading space.
+    pub fn text_of(&self, id: u32) -> String {
+        // Many models have more rows than their tokenizer has tokens.
+        self.tokenizer.token(id).map_or_else(|| format!("<{id}>"), |_| self.tokenizer.decode(&[id]))
+    }
+
+    /// Tokens as a figure shows them. Those that hold only some bytes of a letter are labelled with it, as in `猫 1/2`.
+    pub fn labels(&self, ids: &[u32]) -> Vec<String> {
+        const LONGEST_RUN: usize = 8;
+        let mut labels = Vec::new();
+        while labels.len() < ids.len() {
+            let rest = &ids[labels.len()..];
+            let mut runs =
+                (1..=LONGEST_RUN.min(rest.len())).map(|count| (count, self.tokenizer.decode(&rest[..count])));
+            let whole =
+                runs.find(|(_, text)| !text.contains(char::REPLACEMENT_CHARACTER)).filter(|run| run.0 > 1);
+            match whole {
+                Some((count, text)) => {
+                    labels.extend((1..=count).map(|part| format!("{text} {part}/{count}")))
+                }
+                None => labels.push(self.text_of(rest[0])),
+            }
+        }
+        let visible =
+            |label: String| match label.replace('\n', "\\n").replace('\t', "\\t").replace('\r', "\\r") {
+                spaces if spaces.trim().is_empty() => "␣".repeat(spaces.chars().count().max(1)),
+                label => label,
+            };
+        labels.into_iter().map(visible).collect()
+    }
+
+    /// Whether each token frames or pads a text, as `[CLS]` does. The mask and the unknown token stand for words.
+    pub fn special(&self, ids: &[u32]) -> Vec<bool> {
+        ids.iter().map(|&id| self.tokenizer.is_special(id) && !self.tokenizer.stands_for_a_word(id)).collect()
+    }
+
+    /// Gives it another name in reports.
+    #[must_use]
+    pub fn named(self, source: &str) -> Self {
+        Self { source: source.to_owned(), ..self }
+    }
+
+    /// What a logit stands for: a classifier's label, or else a token as readable text.
+    pub fn class_name(&self, id: u32) -> String {
+        match self.model.output() {
+            Ok(Output::SequenceLabel | Output::TokenLabel) => {
+                self.labels.get(id as usize).cloned().unwrap_or_default()
+            }
+            _ => self.text_of(id),
+        }
+    }
+}
+
+/// Refuses weights that would not fit in this machine's memory, or in its container's.
+pub(super) fn check_memory(bytes: u128, loading: Loading) -> Result<()> {
+    // A system that does not tell its memory is given the benefit of the doubt.
+    let Ok(mut system) = sysinfo::System::new() else { return Ok(()) };
+    system.refresh_memory();
+    let limit =
+        system.cgroup_limits().map_or(u64::MAX, |limits| limits.total_memory).min(system.total_memory());
+    // A tenth is left for activations. A GPU's own allocator refuses what is too large for it.
+    if loading.device != Device::Cpu || limit == 0 || bytes <= u128::from(limit) / 10 * 9 {
+        return Ok(());
+    }
+    let remedy = if loading.bf16 { "" } else { "--precision bf16, which nearly halves that, or " };
+    Err(Error::Usage(format!(
+        "needs {:.1} GB of memory for its weights, and this machine has {:.1} GB; use {remedy}a smaller model",
+        bytes as f64 / 1e9,
+        limit as f64 / 1e9
+    )))
+}

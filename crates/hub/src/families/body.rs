@@ -1,0 +1,38 @@
+//! What a family's file reads of a checkpoint.
+
+use tch::Tensor;
+
+use super::head::HeadNames;
+use model::{Block, Embedding, Nonlinearity, Norm, Wiring};
+
+/// All of a model but its head.
+pub(super) struct Body {
+    /// What the names of its tensors begin with.
+    pub prefix: String,
+    pub embedding: Embedding,
+    pub blocks: Vec<Block>,
+    /// The block that each layer runs, if layers share them.
+    pub block_of: Option<Vec<usize>>,
+    pub final_norm: Option<Norm>,
+    pub heads: i64,
+    pub wiring: Wiring,
+    pub nonlinearity: Nonlinearity,
+    pub rotary: Option<Tensor>,
+    pub numbering: Numbering,
+    pub head: HeadNames,
+}
+
+/// How a model numbers its positions.
+#[derive(Clone, Copy, Debug)]
+pub struct Numbering {
+    /// The most tokens in one input.
+    pub limit: usize,
+    /// RoBERTa gives its padding token the position of that token's id, and counts all others on from there.
+    pub after_padding: Option<u32>,
+}
+
+impl Numbering {
+    pub fn from_zero(limit: i64) -> Self {
+        Self { limit: limit as usize, after_padding: None }
+    }
+}

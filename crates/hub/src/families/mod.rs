@@ -1,0 +1,137 @@
+//! One small file for each family: its settings, and the names of its tensors.
+
+mod albert;
+mod bert;
+mod body;
+mod config;
+mod distilbert;
+mod encoder;
+mod gpt2;
+mod gpt_neox;
+mod head;
+mod llama;
+mod rotary;
+mod ties;
+
+use serde_json::{Value, json};
+
+pub use self::body::Numbering;
+pub(crate) use self::ties::Ties;
+use self::{body::Body, config::Config, head::HeadNames, ties::TiedNames};
+use super::tensors::Tensors;
+use data::{
+    Result,
+    error::{require, usage},
+};
+use model::{Model, Wiring};
+
+/// What is known of a family before any model of it is read.
+struct Family {
+    model_type: &'static str,
+    /// What the names of its classes in `transformers` begin with.
+    class_prefix: &'static str,
+    read: fn(&Value, &mut Tensors) -> Result<Body>,
+    /// Other spellings of its settings, each with the usual one. As in `transformers`, the other spelling wins.
+    spellings: &'static [[&'static str; 2]],
+    tied: TiedNames,
+}
+
+const FAMILIES: [&Family; 9] = [
+    &gpt2::GPT2,
+    &gpt_neox::GPT_NEOX,
+    &llama::LLAMA,
+    &llama::QWEN2,
+    &bert::BERT,
+    &bert::ROBERTA,
+    &bert::XLM_ROBERTA,
+    &distilbert::DISTILBERT,
+    &albert::ALBERT,
+];
+
+/// A model, and what its inputs and outputs mean.
+pub struct Loaded {
+    pub model: Model,
+    pub numbering: Numbering,
+    pub labels: Vec<String>,
+}
+
+fn family_of(file: &Value) -> Result<&'static Family> {
+    require!(file.is_object(), "has a config.json that holds no settings; save the model again");
+    // The oldest files have no model_type.
+    let class = file["architectures"][0].as_str().and_then(|class| class.split("For").next());
+    let kind =
+        file["model_type"].as_str().or(class.map(|class| class.trim_end_matches("Model"))).unwrap_or("bert");
+    FAMILIES.into_iter().find(|family| kind.eq_ignore_ascii_case(family.model_type)).ok_or_else(|| {
+        usage!(
+            "is a `{kind}` model, which is not supported; use one of: {}",
+            FAMILIES.map(|family| family.model_type).join(", ")
+        )
+    })
+}
+
+pub(super) fn class_prefix(file: &Value) -> Result<&'static str> {
+    Ok(family_of(file)?.class_prefix)
+}
+
+/// A classifier's classes.
+pub fn labels(file: &Value) -> Result<Vec<String>> {
+    head::labels(&Config { file, defaults: Value::Null })
+}
+
+/// Refuses the settings that no family implements.
+fn check_common_settings(file: &Value) -> Result<()> {
+    let config = Config { file, defaults: Value::Null };
+    for key in ["quantization_config", "transformers_weights", "auto_map", "configuration_files"] {
+        config.only(key, Value::Null)?;
+    }
+    config.only("add_cross_attention", false)?;
+    config.only("per_layer_config", json!({}))?;
+    config.only("pruned_heads", json!({}))
+}
+
+/// Refuses the settings that no encoder implements.
+pub fn check_encoder_settings(file: &Value) -> Result<()> {
+    check_common_settings(file)?;
+    let config = Config { file, defaults: Value::Null };
+    config.only("is_causal", false)?;
+    config.only("is_decoder", false)?;
+    config.only("position_embedding_type", "absolute")
+}
+
+/// Errors are phrases that follow `name`.
+pub fn read(name: &str, file: &Value, tensors: &mut Tensors) -> Result<Loaded> {
+    let (family, mut file) = (family_of(file)?, file.clone());
+    file["model_type"] = family.model_type.into();
+    for [other, usual] in family.spellings {
+        if let Some(value) = file.get(other) {
+            file[usual] = value.clone();
+        }
+    }
+    check_common_settings(&file)?;
+    let config =
+        Config { file: &file, defaults: json!({ "tie_word_embeddings": family.tied.is_tied_by_default }) };
+    let body = (family.read)(&file, tensors)?;
+    let causal = body.wiring != Wiring::PostNorm;
+    match causal {
+        true => config.only("is_causal", true)?,
+        false => check_encoder_settings(&file)?,
+    }
+
+    let (table, width) = (&body.embedding.tokens, body.blocks[0].output.weight.size2()?.0);
+    let head = head::read(&config, &body.head, tensors, &body.prefix, width, table);
+    tensors.refuse_extras(&body.prefix)?;
+    let model = Model {
+        block_of: body.block_of.unwrap_or_else(|| (0..body.blocks.len()).collect()),
+        rotary: body.rotary.map(|frequencies| frequencies.f_to_device(table.device())).transpose()?,
+        head: head.map_err(|reason| format!("{name} {reason}")),
+        embedding: body.embedding,
+        blocks: body.blocks,
+        final_norm: body.final_norm,
+        heads: body.heads as usize,
+        wiring: body.wiring,
+        nonlinearity: body.nonlinearity,
+        causal,
+        injection: false,
+    };
+    Ok(Loaded { model, numbering: body.numbering, labels: head::labels(&config)? })
+}

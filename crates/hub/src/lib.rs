@@ -1,0 +1,34 @@
+//! Pretrained models: finding their files, reading each family, and turning text into their prompts.
+
+mod adapter;
+mod checkpoint;
+pub mod families;
+mod fetch;
+mod origin;
+mod prompt;
+mod side_files;
+mod tensors;
+mod tokenizer;
+
+pub use checkpoint::{Checkpoint, Loading};
+pub use fetch::Files;
+pub use origin::{Origin, Source};
+pub use prompt::MAX_TEXTS;
+pub use tensors::Tensors;
+pub use tokenizer::TextTokenizer;
+
+use std::path::Path;
+
+use data::{Error, Result, text_file::MAX_JSON_BYTES};
+
+fn read_json(path: &Path) -> Result<serde_json::Value> {
+    data::text_file::read_json(path, "save the model again")
+}
+
+/// Puts the name of a model or a file before a problem with it.
+pub fn blame(name: impl AsRef<Path>) -> impl FnOnce(Error) -> Error {
+    move |error| match error {
+        Error::Usage(problem) => Error::file(name, problem),
+        other => other,
+    }
+}

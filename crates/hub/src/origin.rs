@@ -1,0 +1,235 @@
+//! What a checkpoint was made of: its config, its weights, any adapter, and its tokenizer, which may lie apart.
+//!
+//! All of it is kept as it was loaded. Nothing is looked up by name again, since a name may have come to mean another model.
+
+use std::path::Path;
+
+use serde_json::Value;
+use tch::{Device, Kind, Tensor};
+
+use super::{
+    Checkpoint, Files, Loading, Tensors, TextTokenizer,
+    adapter::Adapter,
+    blame,
+    checkpoint::check_memory,
+    families::{self, Ties},
+    side_files::{SideFiles, hub_name, vocabulary_in},
+};
+use data::{Error, Result, store::write_file};
+use model::Model;
+
+/// The Python package sets this in the config of a model whose adapter it has merged. Such a model is no base for another.
+const HAS_ADAPTER: &str = "lego_interp_merged_adapter";
+
+/// A model's config, and its tensors under their stored names.
+#[derive(Debug)]
+pub struct StoredModel {
+    /// A folder or a hub name.
+    name: String,
+    pub config: Value,
+    pub tensors: Tensors,
+    generation_config: SideFiles,
+}
+
+impl StoredModel {
+    fn open(files: &Files, mut config: Value) -> Result<Self> {
+        let tensors = Tensors::open(&files.weight_files()?, Device::Cpu, Kind::Float);
+        let mut tensors = tensors.map_err(blame(&files.name))?;
+        let joined = Ties::of(&config, &tensors).and_then(|ties| ties.join(&mut config, &mut tensors));
+        joined.map_err(blame(&files.name))?;
+        let generation_config = SideFiles::named(files, &["generation_config.json"])?;
+        Ok(Self { name: files.name.clone(), config, tensors, generation_config })
+    }
+
+    /// A second handle, whose tensors are yet to be handed out. No weights are copied.
+    fn again(&self, loading: Loading) -> Self {
+        Self {
+            name: self.name.clone(),
+            config: self.config.clone(),
+            tensors: self.tensors.again(loading.device, loading.products()),
+            generation_config: self.generation_config.clone(),
+        }
+    }
+
+    fn read(&mut self) -> Result<families::Loaded> {
+        families::read(&self.name, &self.config, &mut self.tensors).map_err(blame(&self.name))
+    }
+}
+
+/// A model that has been found, but whose weights have not been fetched.
+pub struct Source<'a> {
+    files: &'a Files,
+    adapter: Option<Adapter<'a>>,
+    base: Base<'a>,
+    /// That of the whole model, or of the adapter's base.
+    pub config: Value,
+    warnings: Vec<String>,
+}
+
+/// Where the config and the whole weights are.
+enum Base<'a> {
+    Own,
+    Named(Files),
+    Earlier(&'a StoredModel),
+}
+
+impl<'a> Source<'a> {
+    /// An adapter is applied to the earlier checkpoint's weights, or else to the base that it names.
+    pub fn find(files: &'a Files, earlier: Option<&'a Checkpoint>) -> Result<Self> {
+        let Some(adapter) = Adapter::open(files)? else {
+            return Ok(Self {
+                files,
+                adapter: None,
+                base: Base::Own,
+                config: files.config()?,
+                warnings: Vec::new(),
+            });
+        };
+        let named = adapter.base();
+        let is_other_revision = |first: &StoredModel| {
+            let named = named.as_deref().filter(|named| named.contains('@')).and_then(hub_name);
+            named
+                .zip(hub_name(&first.name))
+                .is_some_and(|(named, first)| named.0 == first.0 && named.1 != first.1)
+        };
+        let first = earlier.and_then(|earlier| Some((&earlier.source, earlier.origin.as_ref()?)));
+        let first = first.filter(|(_, Origin { base, whole, .. })| {
+            // If the earlier checkpoint is an adapter too, nobody has chosen its base for this one.
+            let has_other_base =
+                base.name != whole.name && named.as_ref().is_some_and(|named| *named != base.name);
+            base.config[HAS_ADAPTER] != true && !is_other_revision(base) && !has_other_base
+        });
+        let mut warnings = Vec::new();
+        let (config, base) = match (first, named) {
+            (Some((first_name, Origin { base: first, .. })), named) => {
+                let last =
+                    |name: &str| name.trim_end_matches('/').rsplit(['/', ':']).next().map(str::to_lowercase);
+                warnings.extend(named.filter(|named| last(named) != last(&first.name)).map(|named| {
+                    format!("{} says that it was trained on {named}, and is applied to the weights of {first_name}.", files.name)
+                }));
+                (first.config.clone(), Base::Earlier(first))
+            }
+            (None, Some(named)) => {
+                let found = Files::open(&named).and_then(|base| Ok((base.config()?, Base::Named(base))));
+                found.map_err(|error| {
+                    files.problem(format!(
+                        "is an adapter whose base model does not open ({error}). If the base has moved, correct \
+                         base_model_name_or_path in adapter_config.json"
+                    ))
+                })?
+            }
+            (None, None) => {
+                return Err(files.problem(
+                    "is an adapter that names no base model; set base_model_name_or_path in adapter_config.json",
+                ));
+            }
+        };
+        Ok(Self { files, adapter: Some(adapter), base, config, warnings })
+    }
+
+    pub fn is_adapter(&self) -> bool {
+        self.adapter.is_some()
+    }
+
+    /// Its own files if they hold a tokenizer, or else those of an adapter's base.
+    pub fn tokenizer_files(&self) -> Result<&Files> {
+        Ok(match &self.base {
+            Base::Named(base) if vocabulary_in(self.files)?.is_none() => base,
+            _ => self.files,
+        })
+    }
+
+    /// The model without any adapter, and with it.
+    pub fn open(&self, loading: Loading) -> Result<[StoredModel; 2]> {
+        let base = match &self.base {
+            Base::Own => StoredModel::open(self.files, self.config.clone())?,
+            Base::Named(files) => StoredModel::open(files, self.config.clone())?,
+            Base::Earlier(first) => first.again(loading),
+        };
+        let mut whole = StoredModel { name: self.files.name.clone(), ..base.again(loading) };
+        if let Some(adapter) = &self.adapter {
+            adapter.merge(&mut whole.config, &mut whole.tensors).map_err(blame(&self.files.name))?;
+        }
+        Ok([base, whole])
+    }
+}
+
+/// What a loaded checkpoint keeps, in order to be saved or to serve as an adapter's base. It shares the model's memory.
+#[derive(Debug)]
+pub struct Origin {
+    /// Without any adapter.
+    base: StoredModel,
+    whole: StoredModel,
+    tokenizer_files: SideFiles,
+    loading: Loading,
+}
+
+impl Checkpoint {
+    /// A Hugging Face folder, an adapter's, or `hf:NAME[@REVISION]`. What that lacks is the earlier checkpoint's: an
+    /// adapter's base, and the tokenizer that a trainer leaves out.
+    pub fn of_hugging_face(name: &str, earlier: Option<&Self>, loading: Loading) -> Result<Self> {
+        let files = Files::open(name)?;
+        let source = Source::find(&files, earlier)?;
+        let mut counted = Tensors::dry_run(loading.device, loading.products());
+        families::read(name, &source.config, &mut counted).map_err(blame(name))?;
+        check_memory(counted.bytes, loading).map_err(blame(name))?;
+        let (tokenizer, tokenizer_files) =
+            match earlier.and_then(|earlier| Some((earlier, earlier.origin.as_ref()?))) {
+                Some((earlier, origin)) if vocabulary_in(&files)?.is_none() => {
+                    (earlier.tokenizer.clone(), origin.tokenizer_files.clone())
+                }
+                _ => {
+                    let files = source.tokenizer_files()?;
+                    (TextTokenizer::of(files)?, SideFiles::of_tokenizer(files)?)
+                }
+            };
+        let [mut base, mut whole] = source.open(loading)?;
+        let loaded = whole.read()?;
+        whole.tensors.keep_unused()?;
+        base.tensors.drop_buffers();
+        let mut checkpoint = Self::new(name, whole.config.clone(), loaded, tokenizer, loading)?;
+        checkpoint.warnings.extend(source.warnings);
+        Ok(Self { origin: Some(Origin { base, whole, tokenizer_files, loading }), ..checkpoint })
+    }
+}
+
+impl Origin {
+    /// A model in which every tensor is filled with an index into some names of stored tensors; and those names.
+    pub fn labelled(&self) -> Result<(Model, Vec<String>)> {
+        let mut whole = self.whole.again(Loading::default());
+        whole.tensors.labels = Some(Vec::new());
+        Ok((whole.read()?.model, whole.tensors.labels.unwrap_or_default()))
+    }
+
+    /// A tensor in its stored shape and number format.
+    pub fn raw(&self, name: &str) -> Result<Tensor> {
+        self.whole.tensors.raw(name)
+    }
+
+    /// The names of the weights that no forward pass reads, such as those of a head that is not supported.
+    pub fn unused(&self) -> impl Iterator<Item = &str> {
+        self.whole.tensors.unused().filter(|(.., shape)| shape.is_some()).map(|(name, ..)| name)
+    }
+
+    /// Writes a whole Hugging Face folder with some tensors replaced, and returns the model and the tokenizer that it holds.
+    pub fn write(
+        &self,
+        folder: &Path,
+        replaced: impl IntoIterator<Item = (String, Tensor)>,
+    ) -> Result<(Model, TextTokenizer)> {
+        let mut saved = self.whole.again(self.loading);
+        replaced.into_iter().for_each(|(name, tensor)| saved.tensors.supply(&name, tensor));
+        saved.config["dtype"] = saved.tensors.format_name().into();
+        let settings =
+            saved.config.as_object_mut().ok_or_else(|| Error::file(&saved.name, "has no config"))?;
+        settings.retain(|key, _| !["torch_dtype", HAS_ADAPTER].contains(&key.as_str()));
+        write_file(&folder.join("config.json"), format!("{:#}\n", saved.config).as_bytes())?;
+        self.tokenizer_files.write(folder)?;
+        saved.generation_config.write(folder)?;
+        saved.tensors.write(&folder.join("model.safetensors"))?;
+        // The file has been compared with the tensors in memory, so no second copy of them is read.
+        let files = Files::open(&folder.to_string_lossy())?;
+        saved.config = files.config()?;
+        Ok((saved.read()?.model, TextTokenizer::of(&files)?))
+    }
+}

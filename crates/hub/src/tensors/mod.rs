@@ -1,0 +1,248 @@
+//! A checkpoint's tensors, read from its files as a family asks for them.
+
+mod stored;
+mod whole;
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::PathBuf,
+    sync::Arc,
+};
+
+use tch::{Device, Kind, Tensor};
+
+use self::stored::{Stored, StoredMatrix};
+use data::{
+    Result,
+    error::{require, usage},
+    store::{OpenFile, TensorReader},
+};
+use model::{Linear, Norm, convert::sizes};
+
+/// The endings of buffers that older files hold, and that every forward pass works out for itself.
+const BUFFERS: [&str; 5] = ["_ids", ".attn.bias", ".attention.bias", ".masked_bias", ".inv_freq"];
+
+/// Hands out tensors by name. Errors are phrases that follow the model's name.
+#[derive(Debug)]
+pub struct Tensors {
+    stored: BTreeMap<String, Stored>,
+    /// Whether there are no tensors, and those that are asked for are only counted.
+    is_dry_run: bool,
+    used: BTreeSet<String>,
+    device: Device,
+    /// The number format of the layers' matrices.
+    products: Kind,
+    /// What has been handed out so far.
+    pub bytes: u128,
+    /// If there is a list, each name that is asked for joins it, and its tensor holds nothing but its index there.
+    pub labels: Option<Vec<String>>,
+}
+
+fn is_weight(name: &str, stored: &Stored) -> bool {
+    stored.kind().is_ok() && !BUFFERS.iter().any(|buffer| name.ends_with(buffer))
+}
+
+impl Tensors {
+    pub fn dry_run(device: Device, products: Kind) -> Self {
+        let (stored, used) = Default::default();
+        Self { stored, is_dry_run: true, used, device, products, bytes: 0, labels: None }
+    }
+
+    /// Reads only the files' headers.
+    pub fn open(paths: &[PathBuf], device: Device, products: Kind) -> Result<Self> {
+        let mut tensors = Self { is_dry_run: false, ..Self::dry_run(device, products) };
+        for path in paths {
+            let (header, file) = OpenFile::unchanging(path)?;
+            let reader = TensorReader::open(header)?;
+            for name in reader.names() {
+                let ((dtype, bytes), shape) = (reader.locate(&name)?, reader.shape(&name)?);
+                let stored = Stored::in_file(&name, dtype, shape, file.clone(), bytes.start);
+                require!(
+                    tensors.stored.insert(modern(&name), stored).is_none(),
+                    "has the tensor `{name}` twice; save the model again"
+                );
+            }
+        }
+        Ok(tensors)
+    }
+
+    /// What stands before a name that just one tensor ends with, such as `bert.`.
+    pub fn prefix_of(&self, ending: &str) -> Result<String> {
+        let prefixes = self.stored.keys().filter_map(|name| name.strip_suffix(ending));
+        match prefixes.filter(|prefix| prefix.is_empty() || prefix.ends_with('.')).collect::<Vec<_>>()[..] {
+            [a, b, ..] => {
+                Err(usage!("has both `{a}{ending}` and `{b}{ending}`; save one of those models alone"))
+            }
+            [prefix] => Ok(prefix.to_owned()),
+            [] => Ok(String::new()),
+        }
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.stored.contains_key(name)
+    }
+
+    /// Gives each tensor for which `renamed` has one another name.
+    pub fn rename(&mut self, renamed: impl Fn(&str) -> Option<String>) {
+        let stored = std::mem::take(&mut self.stored).into_iter();
+        self.stored = stored.map(|(name, stored)| (renamed(&name).unwrap_or(name), stored)).collect();
+    }
+
+    /// What nothing has asked for: each name, the file's spelling of it, and its shape if it holds weights.
+    pub fn unused(&self) -> impl Iterator<Item = (&str, &str, Option<&[usize]>)> {
+        let unused = self.stored.iter().filter(|(name, _)| !self.used.contains(*name));
+        unused.map(|(name, stored)| {
+            (name.as_str(), stored.name.as_str(), is_weight(name, stored).then_some(&stored.shape[..]))
+        })
+    }
+
+    /// Weights left over among the embeddings or in a layer that is run, such as an adapter's, took part in the
+    /// computation. Other heads, and layers past those of `config.json`, did not.
+    pub fn refuse_extras(&self, prefix: &str) -> Result<()> {
+        let layer_of = |name: &'_ String| {
+            let digit = name.rfind(|c: char| c.is_ascii_digit()).filter(|&at| at >= prefix.len())?;
+            name.get(..digit + 2).map(String::from)
+        };
+        let parts = BTreeSet::from_iter(
+            self.used.iter().filter_map(layer_of).chain([format!("{prefix}embeddings.")]),
+        );
+        let mut weights = self.unused().filter(|(.., shape)| shape.is_some()).map(|(name, ..)| name);
+        let extra = weights.find(|name| parts.iter().any(|part| name.starts_with(part)));
+        require!(
+            extra.is_none(),
+            "has the tensor `{}` among its layers or embeddings, where its config.json has no place for it. If it is an \
+             adapter's, merge that into the weights; if it plays no part, `from_pretrained` and `save_pretrained` drop it",
+            extra.unwrap_or_default()
+        );
+        Ok(())
+    }
+
+    /// A tensor, of which nothing is kept here.
+    fn read(&mut self, name: &str, shape: &[i64], kind: Kind) -> Result<Tensor> {
+        data::interrupt::check()?;
+        self.bytes +=
+            shape.iter().fold(kind.elt_size_in_bytes() as u128, |bytes, &size| bytes * size as u128);
+        self.used.insert(name.to_owned());
+        if self.is_dry_run {
+            return Ok(Tensor::from(0f32).f_expand(shape, false)?);
+        }
+        self.check_shape(name, shape)?;
+        if let Some(labels) = &mut self.labels {
+            labels.push(name.to_owned());
+            return Ok(Tensor::from((labels.len() - 1) as f32).f_expand(shape, false)?);
+        }
+        self.stored[name].read(kind, self.device)
+    }
+
+    /// Refuses a tensor that is missing, or of another shape.
+    pub fn check_shape(&self, name: &str, shape: &[i64]) -> Result<()> {
+        let found = self.shape(name).ok_or_else(|| {
+            usage!("has no tensor `{name}`, which its config.json calls for; copy or save the model again")
+        })?;
+        require!(
+            sizes(found) == shape,
+            "has `{name}` of shape {found:?}, but its config.json calls for {shape:?}; use the config that was saved with it"
+        );
+        Ok(())
+    }
+
+    /// The stored tensor of a name, if real values are being handed out.
+    fn handed_out(&self, name: &str) -> Option<&Stored> {
+        self.stored.get(name).filter(|_| self.labels.is_none())
+    }
+
+    fn take(&mut self, name: &str, shape: &[i64], kind: Kind) -> Result<Tensor> {
+        let tensor = self.read(name, shape, kind)?;
+        self.handed_out(name).inspect(|stored| stored.keep(&tensor));
+        Ok(tensor)
+    }
+
+    /// A tensor in f32.
+    pub fn tensor(&mut self, name: &str, shape: &[i64]) -> Result<Tensor> {
+        self.take(name, shape, Kind::Float)
+    }
+
+    pub fn layer_norm(&mut self, name: &str, width: i64, epsilon: f64) -> Result<Norm> {
+        let bias = Some(self.tensor(&format!("{name}.bias"), &[width])?);
+        Ok(Norm { bias, ..self.rms_norm(name, width, epsilon)? })
+    }
+
+    pub fn rms_norm(&mut self, name: &str, width: i64, epsilon: f64) -> Result<Norm> {
+        Ok(Norm { gain: self.tensor(&format!("{name}.weight"), &[width])?, bias: None, epsilon })
+    }
+
+    /// A matrix `[out, in]`, which the file may hold as `[in, out]`.
+    fn matrix(
+        &mut self,
+        name: &str,
+        [outputs, inputs]: [i64; 2],
+        has_bias: bool,
+        kind: Kind,
+        is_transposed: bool,
+    ) -> Result<Linear> {
+        let (weight_name, shape) =
+            (format!("{name}.weight"), if is_transposed { [inputs, outputs] } else { [outputs, inputs] });
+        let weight = self.take(&weight_name, &shape, kind)?;
+        let source = self.handed_out(&weight_name).filter(|_| kind != Kind::Float).cloned();
+        let device = self.device;
+        Ok(Linear {
+            weight: if is_transposed { weight.f_tr()? } else { weight },
+            bias: has_bias.then(|| self.tensor(&format!("{name}.bias"), &[outputs])).transpose()?,
+            unrounded: source.map(|stored| Arc::new(StoredMatrix { stored, is_transposed, device }) as _),
+        })
+    }
+
+    /// A matrix of a layer, `[out, in]`.
+    pub fn linear(&mut self, name: &str, shape: [i64; 2], has_bias: bool) -> Result<Linear> {
+        self.matrix(name, shape, has_bias, self.products, false)
+    }
+
+    /// One that stays in f32: outside the layers; or for queries and keys, whose errors the softmax would magnify.
+    pub fn exact_linear(&mut self, name: &str, shape: [i64; 2], has_bias: bool) -> Result<Linear> {
+        self.matrix(name, shape, has_bias, Kind::Float, false)
+    }
+
+    /// A matrix `[out, in]` that the file holds as `[in, out]`.
+    pub fn transposed_linear(&mut self, name: &str, shape: [i64; 2]) -> Result<Linear> {
+        self.matrix(name, shape, true, self.products, true)
+    }
+
+    /// Queries, keys and values in f32, from one matrix that holds them side by side as `[in, out]`.
+    pub fn adjacent_linears(&mut self, name: &str, width: i64) -> Result<[Linear; 3]> {
+        let joined = self.matrix(name, [3 * width, width], true, Kind::Float, true)?;
+        Ok([joined.outputs(0, width)?, joined.outputs(width, width)?, joined.outputs(2 * width, width)?])
+    }
+
+    /// Queries, keys and values in f32, from one matrix that holds them head by head.
+    pub fn interleaved_linears(
+        &mut self,
+        name: &str,
+        width: i64,
+        heads: i64,
+        has_bias: bool,
+    ) -> Result<[Linear; 3]> {
+        let mut split = |name: String, shape: &[i64]| -> Result<[Tensor; 3]> {
+            let joined = self.read(&name, shape, Kind::Float)?.f_unflatten(0, [heads, 3, -1])?;
+            let part = |index| joined.f_select(1, index)?.f_flatten(0, 1);
+            let by_head = |part: &Tensor| part.f_unflatten(0, [heads, -1]);
+            let parts = [part(0)?, part(1)?, part(2)?];
+            if let Some(stored) = self.handed_out(&name) {
+                stored.keep_interleaved([by_head(&parts[0])?, by_head(&parts[1])?, by_head(&parts[2])?]);
+            }
+            Ok(parts)
+        };
+        let weights = split(format!("{name}.weight"), &[3 * width, width])?;
+        let biases = has_bias.then(|| split(format!("{name}.bias"), &[3 * width])).transpose()?;
+        let mut biases = biases.into_iter().flatten();
+        Ok(weights.map(|weight| Linear::new(weight, biases.next())))
+    }
+}
+
+/// Today's spelling of a name from an old file.
+fn modern(name: &str) -> String {
+    match name.rsplit_once('.') {
+        Some((module, "gamma")) => format!("{module}.weight"),
+        Some((module, "beta")) => format!("{module}.bias"),
+        _ => name.to_owned(),
+    }
+}

@@ -1,0 +1,90 @@
+//! The pieces of one site that a sweep changes one at a time.
+
+use tch::{Kind, Tensor};
+
+use data::Result;
+use model::Site;
+
+/// Which of a site's last axis the cells cover.
+pub enum Features {
+    All,
+    /// These indices, in every cell.
+    Among(Tensor),
+    /// One of these indices in each cell.
+    Each(Tensor),
+}
+
+pub struct Cells {
+    pub site: Site,
+    /// `[cell, input, head, position]`, true within the cell; with 1 for the heads of a site that has none, and for
+    /// the cells if `features` tells them apart.
+    pub places: Tensor,
+    pub features: Features,
+}
+
+impl Cells {
+    pub fn count(&self) -> i64 {
+        match &self.features {
+            Features::Each(indices) => indices.size()[0],
+            _ => self.places.size()[0],
+        }
+    }
+
+    /// Only the cells with these indices.
+    pub fn select(self, cells: &[i64]) -> Result<Self> {
+        let cells = Tensor::f_from_slice(cells)?.f_to_device(self.places.device())?;
+        Ok(match self.features {
+            Features::Each(indices) => {
+                Self { features: Features::Each(indices.f_index_select(0, &cells)?), ..self }
+            }
+            _ => Self { places: self.places.f_index_select(0, &cells)?, ..self },
+        })
+    }
+
+    /// Sums a tensor of the site's shape within each cell, at each position: `[cell, input, position]`.
+    pub fn sums_by_position(&self, values: &Tensor) -> Result<Tensor> {
+        let values = if self.site.has_heads() { values.shallow_clone() } else { values.f_unsqueeze(1)? };
+        let total = |values: &Tensor| values.f_sum_dim_intlist(3, false, Kind::Float);
+        let each = match &self.features {
+            Features::All => total(&values)?,
+            Features::Among(indices) => total(&values.f_index_select(3, indices)?)?,
+            Features::Each(indices) => values.f_index_select(3, indices)?.f_permute([3, 0, 1, 2])?,
+        };
+        Ok(each.f_where_scalarother(&self.places, 0.0)?.f_sum_dim_intlist(2, false, Kind::Double)?)
+    }
+
+    /// The same over all positions: `[cell, input]`.
+    pub fn sums(&self, values: &Tensor) -> Result<Tensor> {
+        Ok(self.sums_by_position(values)?.f_sum_dim_intlist(2, false, None)?)
+    }
+
+    /// The masks of some cells, one after another along the axis of inputs, for a site with so many features.
+    pub fn masks(&self, cells: &Tensor, features: i64) -> Result<Tensor> {
+        let flags = |indices: &Tensor| {
+            let none = Tensor::f_zeros([indices.size()[0], features], (Kind::Bool, indices.device()))?;
+            none.f_scatter_value(1, indices, 1)?.f_view([-1, 1, 1, 1, features])
+        };
+        let places = || self.places.f_index_select(0, cells)?.f_unsqueeze(4);
+        let masks = match &self.features {
+            Features::All => places()?,
+            Features::Among(indices) => places()?.f_logical_and(&flags(&indices.f_unsqueeze(0)?)?)?,
+            Features::Each(indices) => self
+                .places
+                .f_unsqueeze(4)?
+                .f_logical_and(&flags(&indices.f_index_select(0, cells)?.f_unsqueeze(1)?)?)?,
+        };
+        let masks = masks.f_flatten(0, 1)?;
+        Ok(if self.site.has_heads() { masks } else { masks.f_squeeze_dim(1)? })
+    }
+
+    /// One mask for all the cells together.
+    pub fn union(self, features: i64) -> Result<Tensor> {
+        let among = match self.features {
+            Features::Each(indices) => Features::Among(indices),
+            other => other,
+        };
+        let first = Tensor::f_zeros([1], (Kind::Int64, self.places.device()))?;
+        Self { site: self.site, places: self.places.f_any_dim(0, true)?, features: among }
+            .masks(&first, features)
+    }
+}

@@ -1,0 +1,147 @@
+//! A model, pairs and an objective; and the loop that every measurement on them shares.
+
+use std::cell::Cell;
+
+use ndarray::{Array2, ArrayView2, Axis, s};
+use tch::{Device, Tensor};
+
+use super::{
+    CustomObjective, Objective,
+    chunk::{Chunk, batches},
+};
+use crate::prompts::PairSet;
+use data::{Error, Result, error::require};
+use model::{Model, Site, convert::to_array};
+
+const CPU_TOKENS: usize = 256;
+const GPU_TOKENS: usize = 4096;
+/// One number is kept for each pair and row of results.
+const MAX_VALUES: usize = 1 << 28;
+/// The rows that [`Chunk::untouched`] gives.
+const UNTOUCHED: usize = 5;
+
+/// Interventions on one model and one set of pairs.
+#[derive(Clone, Copy)]
+pub struct Experiment<'a> {
+    pub model: &'a Model,
+    pub pairs: &'a PairSet,
+    pub objective: Objective,
+    pub custom: Option<&'a CustomObjective>,
+    pub progress: &'a dyn Fn(f64),
+    /// How many tokens go through the model at once.
+    pub(crate) batch_tokens: usize,
+}
+
+/// What one chunk has given so far.
+pub struct Tally<'a> {
+    blocks: Vec<Tensor>,
+    rows: Cell<f64>,
+    report: &'a dyn Fn(f64),
+}
+
+impl Tally<'_> {
+    /// Adds the next `rows` rows, `[row, input]`. `compute` may report each share of them that it finishes.
+    pub fn add(&mut self, rows: i64, compute: impl FnOnce(&dyn Fn(f64)) -> Result<Tensor>) -> Result<()> {
+        let before = self.rows.get();
+        let block = compute(&|share| {
+            self.rows.set(self.rows.get() + share * rows as f64);
+            (self.report)(self.rows.get());
+        })?;
+        self.blocks.push(block);
+        self.rows.set(before + rows as f64);
+        (self.report)(self.rows.get());
+        Ok(())
+    }
+
+    pub fn push(&mut self, block: Tensor) -> Result<()> {
+        self.add(block.size2()?.0, |_| Ok(block))
+    }
+}
+
+/// Every pair's numbers.
+pub struct Measured(Array2<f32>);
+
+impl Measured {
+    /// `[quantity, pair]`, as in [`Chunk::untouched`].
+    pub fn untouched(&self) -> ArrayView2<'_, f32> {
+        self.0.slice(s![..UNTOUCHED, ..])
+    }
+
+    /// `[row, pair]`.
+    pub fn rows(&self) -> ArrayView2<'_, f32> {
+        self.0.slice(s![UNTOUCHED.., ..])
+    }
+}
+
+impl<'a> Experiment<'a> {
+    /// The pairs must have been tokenised for this model.
+    pub fn new(model: &'a Model, pairs: &'a PairSet, objective: Objective) -> Self {
+        let batch_tokens = if model.device() == Device::Cpu { CPU_TOKENS } else { GPU_TOKENS };
+        Self { model, pairs, objective, custom: None, progress: &|_| {}, batch_tokens }
+    }
+
+    /// Measures a function of your own instead.
+    #[must_use]
+    pub fn with_objective(self, custom: &'a CustomObjective) -> Self {
+        Self { objective: Objective::Custom, custom: Some(custom), ..self }
+    }
+
+    /// Reports the share of the work that is done, from time to time.
+    #[must_use]
+    pub fn with_progress(self, progress: &'a dyn Fn(f64)) -> Self {
+        Self { progress, ..self }
+    }
+
+    /// The pairs in chunks of at most so many tokens, each after its pairs' indices, run with `sites` kept.
+    pub fn chunks(
+        &self,
+        sites: &[Site],
+        tokens: usize,
+    ) -> impl Iterator<Item = Result<(Vec<usize>, Chunk<'a>)>> {
+        batches(self.pairs, self.model, tokens).into_iter().map(move |batch| {
+            let pairs = batch.iter().map(|&index| &self.pairs.pairs[index]).collect();
+            Ok((batch, Chunk::new(self.model, pairs, (self.objective, self.custom), sites)?))
+        })
+    }
+
+    /// Runs every chunk with `sites` kept, and gathers the `rows` rows that `each` adds for it.
+    pub fn measure(
+        &self,
+        sites: &[Site],
+        rows: usize,
+        mut each: impl FnMut(&Chunk<'_>, &mut Tally<'_>) -> Result<()>,
+    ) -> Result<Measured> {
+        let count = self.pairs.pairs.len();
+        require!(
+            rows * count <= MAX_VALUES,
+            "{rows} results for each of {count} pairs are past the limit of {MAX_VALUES} numbers; choose fewer layers or pairs"
+        );
+        let (mut values, mut done) = (Array2::zeros((UNTOUCHED + rows, count)), 0.0);
+        for chunk in self.chunks(sites, self.batch_tokens) {
+            let (batch, chunk) = chunk?;
+            let report = |filled: f64| {
+                (self.progress)((done + batch.len() as f64 * filled / rows as f64) / count as f64)
+            };
+            let mut tally = Tally { blocks: vec![chunk.untouched()?], rows: Cell::new(0.0), report: &report };
+            each(&chunk, &mut tally)?;
+            let block: Array2<f32> = to_array(&Tensor::f_cat(&tally.blocks, 0)?)?;
+            for (&index, column) in batch.iter().zip(block.axis_iter(Axis(1))) {
+                if !column.iter().all(|value| value.is_finite()) {
+                    return Err(Error::Failed(format!(
+                        "the objective is NaN or infinite on {} of {}; check {}",
+                        self.pairs.pairs[index].row,
+                        self.pairs.source,
+                        if self.custom.is_some() {
+                            "its function"
+                        } else {
+                            "the model's weights, or copy them again"
+                        }
+                    )));
+                }
+                values.column_mut(index).assign(&column);
+            }
+            done += batch.len() as f64;
+        }
+        Ok(Measured(values))
+    }
+}

@@ -1,0 +1,181 @@
+//! An untouched pass over one batch, and what patching it does to an objective.
+
+use std::collections::BTreeMap;
+
+use tch::{Device, Kind, Tensor};
+
+use super::{Replace, cells::Cells, objective::Scorer};
+use data::Result;
+use model::{Backward, Hook, Input, Model, Part, Pass, Recorder, Reuse, Site, Then};
+
+/// Patches are batched up to this many positions, which makes the matrix products large and keeps them in cache.
+const CPU_ROWS: i64 = 1024;
+const GPU_ROWS: i64 = 32_768;
+
+/// A forward pass, with the activations that were asked for.
+pub struct Run<'a> {
+    model: &'a Model,
+    input: Input,
+    pub activations: Recorder,
+    /// The final states at the read-outs.
+    pub states: Tensor,
+}
+
+/// Whether a patch's effect spreads through the whole model, or only down the residual stream.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Reach {
+    Total,
+    Direct,
+}
+
+/// The sites that a [`Run`] must keep for any of `patched` to be patched.
+pub fn needed_sites(model: &Model, patched: &[Site], reach: Reach) -> Vec<Site> {
+    Reuse::needs(patched, model.layers(), model.causal, reach == Reach::Direct)
+}
+
+impl<'a> Run<'a> {
+    pub fn new(model: &'a Model, input: Input, sites: &[Site]) -> Result<Self> {
+        let mut activations = Recorder::new(sites);
+        let states = Pass::new(model, &input, &mut activations)?.run()?;
+        Ok(Self { model, input, activations, states })
+    }
+
+    /// The objective with any hook, `[1, input]`.
+    pub fn hooked(&self, hook: &mut dyn Hook, scorer: &Scorer<'_>) -> Result<Tensor> {
+        scorer.score(&Pass::new(self.model, &self.input, hook)?.run()?)
+    }
+
+    /// How the objective moves from `base` when each cell alone takes the replacement's values: `[cell, input]`.
+    /// `done` is told the share of the cells that each batch finishes.
+    pub fn patched(
+        &self,
+        (cells, replacement): (&Cells, &Tensor),
+        reach: Reach,
+        (scorer, base): (&Scorer<'_>, &Tensor),
+        done: &dyn Fn(f64),
+    ) -> Result<Tensor> {
+        let (site, device) = (cells.site, self.model.device());
+        let own = self.activations.get(site)?;
+        let replacement = replacement.f_expand_as(&own)?;
+        let (inputs, positions, _) = self.input.tokens.size3()?;
+        let mut changes = Tensor::f_zeros([cells.count(), inputs], (Kind::Double, device))?;
+        let live = self.first_changes(cells, &replacement.f_ne_tensor(&own)?)?;
+        let rows = if device == Device::Cpu { CPU_ROWS } else { GPU_ROWS };
+        let mut rest = &live[..];
+        while let [(first, _), ..] = *rest {
+            // A cell that starts later shares a batch only if the batch would otherwise be small.
+            let most = (rows / (inputs * (positions - first))).max(1) as usize;
+            let alike = rest.partition_point(|&(start, _)| start == first).max(most / 4);
+            let (batch, later) = rest.split_at(alike.div_ceil(alike.div_ceil(most)).min(rest.len()));
+            let chosen = Tensor::f_from_slice(&Vec::from_iter(batch.iter().map(|&(_, cell)| cell)))?
+                .f_to_device(device)?;
+            let reuse = self.reuse(site, reach, first, batch.len() as i64);
+            let mask = cells.masks(&chosen, own.size()[own.dim() - 1])?.f_slice(
+                site.position_axis(),
+                first,
+                None,
+                1,
+            )?;
+            let mut hook = Replace::new().masked(site, mask, reuse.crop(&replacement, site.position_axis())?);
+            let states = Pass::new(self.model, &self.input, &mut hook)?.rerun(reuse)?;
+            drop(changes.f_index_copy_(0, &chosen, &scorer.score(&states)?.f_sub(base)?)?);
+            done(batch.len() as f64 / live.len() as f64);
+            rest = later;
+        }
+        Ok(changes)
+    }
+
+    fn reuse(&self, patched: Site, reach: Reach, first: i64, copies: i64) -> Reuse<'_> {
+        Reuse { recorded: &self.activations, patched, direct: reach == Reach::Direct, first, copies }
+    }
+
+    /// The cells in which a patch changes anything, each after the first position that must be computed for it.
+    fn first_changes(&self, cells: &Cells, differs: &Tensor) -> Result<Vec<(i64, i64)>> {
+        let changed =
+            cells.sums_by_position(differs)?.f_gt(0)?.f_any_dim(1, false)?.f_to_device(Device::Cpu)?;
+        let latest = match &self.input.readout {
+            Some(readout) if self.model.causal => readout.f_min()?.f_int64_value(&[])?,
+            _ => 0,
+        };
+        let first = |(changed, cell): (Vec<bool>, i64)| {
+            Some(((changed.iter().position(|&is| is)? as i64).min(latest), cell))
+        };
+        let mut live =
+            Vec::from_iter(Vec::<Vec<bool>>::try_from(changed)?.into_iter().zip(0..).filter_map(first));
+        live.sort_unstable();
+        Ok(live)
+    }
+
+    /// Each later layer's queries, keys or values, when a patch changes one output and no other output reacts.
+    /// Nothing is added to the stream or taken from it, so norms between layers act on what they are given.
+    pub fn direct_inputs(
+        &self,
+        sender: Site,
+        mut patch: Replace,
+        layers: &[usize],
+        part: Part,
+    ) -> Result<Vec<Tensor>> {
+        let model = self.model;
+        let sites =
+            Vec::from_iter(layers.iter().map(|layer| Site::stream(layer - 1)).chain([Site::Embedding]));
+        let mut streams = Recorder::new(&sites);
+        drop(Pass::new(model, &self.input, &mut Then(&mut patch, &mut streams))?.rerun(self.reuse(
+            sender,
+            Reach::Direct,
+            0,
+            1,
+        ))?);
+        let embedded = streams.get(Site::Embedding).or_else(|_| self.activations.get(Site::Embedding))?;
+        let input = |&layer: &usize| {
+            let (block, stream) = (model.block(layer), streams.get(Site::stream(layer - 1))?);
+            let stream = if model.injection && layer > 1 { stream.f_add(&embedded)? } else { stream };
+            let map = match part {
+                Part::Queries => &block.query,
+                Part::Keys => &block.key,
+                _ => &block.value,
+            };
+            model.split_heads(map, &model.attention_input(block, &stream, Backward::Gradient)?)
+        };
+        layers.iter().map(input).collect()
+    }
+
+    /// The objective's gradient at each site, under RelP's rules.
+    pub fn relevance_gradients(&self, sites: &[Site], scorer: &Scorer<'_>) -> Result<Vec<Tensor>> {
+        self.gradients(Leaves { sites, cut_off: false, found: BTreeMap::new() }, scorer)
+    }
+
+    /// The same along the residual stream alone, where those rules make every norm and the head linear. Times the
+    /// activation, that is each site's direct share of the logit difference.
+    pub fn direct_gradients(&self, sites: &[Site], scorer: &Scorer<'_>) -> Result<Vec<Tensor>> {
+        self.gradients(Leaves { sites, cut_off: true, found: BTreeMap::new() }, scorer)
+    }
+
+    fn gradients(&self, mut leaves: Leaves<'_>, scorer: &Scorer<'_>) -> Result<Vec<Tensor>> {
+        let mut pass = Pass::new(self.model, &self.input, &mut leaves)?;
+        pass.backward = Backward::Relevance;
+        let objective = scorer.score_with(&pass.run()?, Backward::Relevance)?.f_sum(None)?;
+        let found = Vec::from_iter(leaves.sites.iter().filter_map(|site| leaves.found.get(site)));
+        Ok(Tensor::f_run_backward(&[objective], &found, false, false)?)
+    }
+}
+
+/// Adds a zero at each site, for autograd to follow.
+struct Leaves<'a> {
+    sites: &'a [Site],
+    /// Whether the gradient stops there.
+    cut_off: bool,
+    found: BTreeMap<Site, Tensor>,
+}
+
+impl Hook for Leaves<'_> {
+    fn visit(&mut self, site: Site, tensor: Tensor) -> Result<Tensor> {
+        let zero = tensor.f_zeros_like()?.f_set_requires_grad(true)?;
+        let sum = if self.cut_off { tensor.f_detach()? } else { tensor }.f_add(&zero)?;
+        self.found.insert(site, zero);
+        Ok(sum)
+    }
+
+    fn wants(&self, site: Site) -> bool {
+        self.sites.contains(&site)
+    }
+}

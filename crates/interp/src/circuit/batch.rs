@@ -1,0 +1,161 @@
+//! What a rewired pass needs of some pairs' untouched runs. A causal model leaves out the positions before the
+//! first token that differs.
+//!
+//! Shapes: P spans, C copies, B inputs, N computed positions, D width, H heads, E head width.
+
+use ndarray::Array3;
+use tch::{Device, Tensor};
+
+use super::{
+    graph::{Graph, Port},
+    stream::Stream,
+};
+use crate::causal::{Objective, chunk::Chunk, objective::Scorer};
+use data::Result;
+use model::{Backward, HIDDEN, Model, Part, Rotation, Site, convert::to_tensor, gather};
+
+const PROJECTED: [Part; 3] = [Part::Queries, Part::Keys, Part::Values];
+
+/// One layer of the corrupted run.
+pub(super) struct CorruptedHeads {
+    /// Queries, keys and values, `[1, B, H, N, E]`.
+    pub inputs: Vec<Tensor>,
+    /// `[1, B, H, N, E]`.
+    pub outputs: Tensor,
+    /// The turned keys, and the values, of the positions that are left out.
+    earlier: [Tensor; 2],
+}
+
+pub(super) struct Batch<'a> {
+    pub model: &'a Model,
+    first: i64,
+    /// The clean prompts' embedding, `[1, B, N, D]`.
+    pub embedded: Tensor,
+    pub corrupted: Stream<'a>,
+    pub heads: Vec<CorruptedHeads>,
+    /// `[P, B, N, 1]`: 1 at the tokens of each span.
+    pub spans: Tensor,
+    hidden: Option<Tensor>,
+    rotation: Option<Rotation>,
+    readout: Tensor,
+    pub scorer: Scorer<'a>,
+    pub divergence: Scorer<'a>,
+    /// The objective in the clean run and in the corrupted one, `[1, B]`.
+    pub scores: [Tensor; 2],
+}
+
+/// The sites that a [`Chunk`] must keep for a [`Batch`].
+pub(super) fn needed_sites(model: &Model) -> Vec<Site> {
+    let parts =
+        PROJECTED.into_iter().chain([Part::HeadOutputs, Part::AttentionOutput, Part::FeedForwardOutput]);
+    parts.flat_map(|part| Site::in_every_layer(part, model.layers())).chain([Site::Embedding]).collect()
+}
+
+/// How many tokens a batch may have, so that its activations take a few hundred megabytes.
+pub(super) fn batch_tokens(model: &Model) -> usize {
+    let on_cpu = (6_000_000 / (model.width() * model.layers())).clamp(64, 2048);
+    if model.device() == Device::Cpu { on_cpu } else { 8 * on_cpu }
+}
+
+/// A copy of the positions from `first` on, under an axis of copies.
+fn crop(tensor: &Tensor, site: Site, first: i64) -> Result<Tensor> {
+    Ok(tensor.f_slice(site.position_axis(), first, None, 1)?.f_contiguous()?.f_unsqueeze(0)?)
+}
+
+impl<'a> Batch<'a> {
+    pub fn new(model: &'a Model, graph: &Graph, chunk: &Chunk<'_>, objective: Objective) -> Result<Self> {
+        let (prompts, [clean, corrupted]) = (&chunk.prompts, &chunk.runs);
+        let differing = chunk
+            .pairs
+            .iter()
+            .zip(&prompts.starts)
+            .filter_map(|(pair, start)| pair.changed().next().map(|index| (start + index) as i64));
+        let first =
+            differing.chain(prompts.readouts.iter().copied()).min().filter(|_| model.causal).unwrap_or(0);
+        let (input, (inputs, positions)) = (model.input(prompts)?, prompts.mask.dim());
+        let rotation = model.rotation(&input)?;
+
+        let recorded = |site| crop(&corrupted.activations.get(site)?, site, first);
+        let (mut stream, mut heads) =
+            (Stream::new(model, &recorded(Site::Embedding)?, Backward::Gradient), Vec::new());
+        for layer in 1..=model.layers() {
+            let site = |part| Site::Layer(layer, part);
+            stream.push(recorded(site(Part::AttentionOutput))?)?;
+            stream.push(recorded(site(Part::FeedForwardOutput))?)?;
+            let keys = corrupted.activations.get(site(Part::Keys))?;
+            let keys = rotation.iter().try_fold(keys, |keys, rotation| rotation.apply(&keys))?;
+            let earlier = |all: Tensor| all.f_narrow(2, 0, first)?.f_contiguous();
+            heads.push(CorruptedHeads {
+                inputs: PROJECTED.into_iter().map(|part| recorded(site(part))).collect::<Result<_>>()?,
+                outputs: recorded(site(Part::HeadOutputs))?,
+                earlier: [earlier(keys)?, earlier(corrupted.activations.get(site(Part::Values))?)?],
+            });
+        }
+
+        let mut spans = Array3::<f32>::zeros((graph.span_count(), inputs, positions));
+        for (input, (pair, start)) in chunk.pairs.iter().zip(&prompts.starts).enumerate() {
+            for (token, span) in graph.spans_of(pair).into_iter().enumerate() {
+                spans[[span, input, start + token]] = 1.0;
+            }
+        }
+        let later = |tensor: &Tensor| Ok(tensor.f_slice(2, first, None, 1)?);
+        let answers = Vec::from_iter(chunk.pairs.iter().map(|pair| &pair.answers));
+        Ok(Self {
+            model,
+            first,
+            embedded: crop(&clean.activations.get(Site::Embedding)?, Site::Embedding, first)?,
+            corrupted: stream,
+            heads,
+            spans: later(&to_tensor(spans.view(), model.device())?)?.f_unsqueeze(3)?,
+            hidden: input.hidden_keys(model.causal)?.as_ref().map(later).transpose()?,
+            rotation: rotation.map(|rotation| rotation.map(later)).transpose()?,
+            readout: to_tensor(prompts.readouts.view(), model.device())?.f_sub_scalar(first)?,
+            scorer: Scorer::new(model, objective, &answers, &clean.states)?
+                .with(chunk.scorer.custom.as_ref()),
+            divergence: Scorer::new(model, Objective::Kl, &answers, &clean.states)?,
+            scores: chunk.scores.each_ref().map(Tensor::shallow_clone),
+        })
+    }
+
+    /// The positions that are computed, over all inputs.
+    pub fn rows(&self) -> usize {
+        self.spans.numel() / self.spans.size()[0] as usize
+    }
+
+    /// The clean run's tensor at a site.
+    pub fn clean(&self, chunk: &Chunk<'_>, site: Site) -> Result<Tensor> {
+        crop(&chunk.runs[0].activations.get(site)?, site, self.first)
+    }
+
+    /// How many sets of a port's tensor there are: the queries of each span have keys and values of their own.
+    pub fn versions(&self, port: Port) -> i64 {
+        if port.crosses_positions() { self.spans.size()[0] } else { 1 }
+    }
+
+    /// The heads' outputs, `[C, B, H, N, E]`, from queries, keys and values, `[1 or P, C, B, H, N, E]`.
+    pub fn attend(&self, layer: usize, inputs: &[Tensor]) -> Result<Tensor> {
+        let turned =
+            |x: &Tensor| self.rotation.iter().try_fold(x.shallow_clone(), |x, rotation| rotation.apply(&x));
+        let whole = |earlier: &Tensor, own: &Tensor| {
+            let earlier = earlier.f_expand([&own.size()[..2], &[-1; 4]].concat(), false)?;
+            Tensor::f_cat(&[&earlier, own], -2)
+        };
+        let [keys, values] = &self.heads[layer - 1].earlier;
+        let scores =
+            turned(&inputs[0])?.f_matmul(&whole(keys, &turned(&inputs[1])?)?.f_transpose(-2, -1)?)?;
+        let scores = scores.f_mul_scalar((keys.size4()?.3 as f64).powf(-0.5))?;
+        let scores =
+            self.hidden.iter().try_fold(scores, |scores, hidden| scores.f_masked_fill(hidden, HIDDEN))?;
+        let mixed = scores.f_softmax(-1, None)?.f_matmul(&whole(values, &inputs[2])?)?;
+        if self.versions(Port::Keys) == 1 {
+            return Ok(mixed.f_squeeze_dim(0)?);
+        }
+        Ok(mixed.f_mul(&self.spans.f_unsqueeze(2)?.f_unsqueeze(1)?)?.f_sum_dim_intlist(0, false, None)?)
+    }
+
+    /// The final states, `[C × B, read-out, D]`, from the stream that the logits read.
+    pub fn finish(&self, stream: &Tensor, backward: Backward) -> Result<Tensor> {
+        let readout = self.readout.f_repeat([stream.size4()?.0, 1])?;
+        self.model.normalise(&gather(&stream.f_flatten(0, 1)?, &readout)?, backward)
+    }
+}

@@ -1,0 +1,47 @@
+//! What a circuit's heads attend to, in a word or two.
+
+use serde::Serialize;
+
+use data::Result;
+use hub::Checkpoint;
+use model::HeadName;
+
+/// The least share of its attention that a head must give to one kind of token, to be named after it.
+const MARKED: f64 = 0.3;
+const PROMPTS: usize = 8;
+
+/// A head's strongest habit of attention.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Behaviour {
+    /// The head, such as `L5H5`.
+    pub name: String,
+    /// The habit, such as `induction`.
+    pub behaviour: &'static str,
+    /// The share of its attention that goes there.
+    pub score: f64,
+}
+
+impl Behaviour {
+    /// The strongest of a head's habits, if any is marked.
+    pub fn strongest(head: HeadName, habits: &[(&'static str, Option<f64>)]) -> Option<Self> {
+        let scored = habits.iter().filter_map(|&(habit, score)| Some((habit, score?)));
+        let (behaviour, score) = scored.max_by(|a, b| a.1.total_cmp(&b.1))?;
+        (score >= MARKED).then(|| Self { name: head.to_string(), behaviour, score })
+    }
+}
+
+/// The heads that give 0.3 or more of their attention to the previous or the next token, to a duplicate, or by
+/// induction, on random tokens that repeat.
+pub fn behaviours(checkpoint: &Checkpoint) -> Result<Vec<Behaviour>> {
+    let heads = crate::observe::attention(checkpoint, &checkpoint.repeated_tokens(PROMPTS, 1)?, 1)?.heads;
+    let named = heads.iter().filter_map(|row| {
+        let habits = [
+            ("previous token", row.scores.previous_token),
+            ("next token", row.scores.next_token),
+            ("duplicate", row.scores.duplicate_token),
+            ("induction", row.scores.induction),
+        ];
+        Behaviour::strongest(HeadName::new(row.layer, row.head), &habits)
+    });
+    Ok(named.collect())
+}

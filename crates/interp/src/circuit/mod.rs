@@ -1,0 +1,22 @@
+//! Circuits: the few edges between a model's parts that carry a behaviour, found by attribution and then tested by
+//! exact intervention on other pairs.
+
+mod batch;
+mod behaviour;
+mod compare;
+mod faithfulness;
+pub mod graph;
+mod pass;
+mod prune;
+mod saved;
+mod scores;
+mod search;
+pub mod select;
+mod stream;
+
+pub use behaviour::{Behaviour, behaviours};
+pub use compare::Comparison;
+pub use compare::overlap;
+pub use faithfulness::{CircuitTest, SizeRow};
+pub use saved::{Circuit, Edge};
+pub use search::{Ranking, Search, Size};

@@ -1,0 +1,217 @@
+//! A circuit as plain data, in JSON and in DOT.
+
+use std::{
+    collections::{BTreeSet, HashSet},
+    fmt,
+    path::Path,
+};
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Ranking,
+    graph::{Graph, Link, Node, Port},
+};
+use crate::{
+    causal::{Experiment, Objective},
+    prompts::Pair,
+};
+use data::{
+    Error, Result,
+    error::require,
+    store::{check_format, write_file},
+    text_file::read_json,
+};
+use hub::blame;
+use model::MAX_LAYERS;
+
+const FORMAT: i64 = 1;
+
+/// One edge of a circuit. Names count from 0.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Edge {
+    /// The sender: `embedding`, `L9H9` or `L9MLP`.
+    pub from: String,
+    /// The receiver: `L9H9.q`, `.k`, `.v`, `L9MLP` or `logits`.
+    pub to: String,
+    /// The tokens at which the sender writes, if nodes are split by span.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub from_span: Option<String>,
+    /// Those at which the receiver works; for keys and values, the queries that look at them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub to_span: Option<String>,
+    /// Its attribution, as a share of the gap between the runs. Below 0, it works against the correct answer.
+    #[serde(default)]
+    pub score: f64,
+}
+
+impl Edge {
+    /// The receiver's layer, from 1; the logits have none.
+    pub fn layer(&self) -> Option<usize> {
+        let digits = self.to.split(|letter: char| !letter.is_ascii_digit()).nth(1)?;
+        digits.parse::<usize>().ok()?.checked_add(1)
+    }
+}
+
+impl fmt::Display for Edge {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let at = |span: &Option<String>| span.as_ref().map(|span| format!(" at {span}")).unwrap_or_default();
+        write!(formatter, "{}{} → {}{}", self.from, at(&self.from_span), self.to, at(&self.to_span))
+    }
+}
+
+/// Some edges of a model's graph.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Circuit {
+    /// The model's depth.
+    pub layers: usize,
+    /// Its heads in each layer.
+    pub heads: usize,
+    /// The spans that nodes are split by, if they are.
+    #[serde(default)]
+    pub spans: Vec<String>,
+    /// The number of edges in the whole graph.
+    pub possible_edges: usize,
+    /// The file or task that it was found on.
+    pub pairs: String,
+    /// What it was found for.
+    pub objective: Objective,
+    /// How its edges were ranked.
+    pub method: Ranking,
+    /// Its edges, the best first.
+    pub edges: Vec<Edge>,
+    /// A hash of each distinct pair that it was chosen on, so that none of them ever tests it.
+    #[serde(default)]
+    pub chosen_on: Vec<String>,
+}
+
+impl Circuit {
+    pub(super) fn new(
+        graph: &Graph,
+        links: &[(Link, f64)],
+        possible_edges: usize,
+        choosing: &Experiment<'_>,
+        method: Ranking,
+    ) -> Self {
+        let edge = |&(Link { to, port, from }, score): &(Link, f64)| Edge {
+            from: graph.name(from),
+            to: graph.name(to) + port.suffix(),
+            from_span: graph.spans.get(from.span).cloned(),
+            to_span: graph.spans.get(to.span).cloned(),
+            score,
+        };
+        Self {
+            layers: graph.layers,
+            heads: graph.heads,
+            spans: graph.spans.clone(),
+            possible_edges,
+            pairs: choosing.pairs.source.clone(),
+            objective: choosing.objective,
+            method,
+            edges: links.iter().map(edge).collect(),
+            chosen_on: Vec::from_iter(BTreeSet::from_iter(choosing.pairs.pairs.iter().map(Self::mark))),
+        }
+    }
+
+    pub(super) fn mark(pair: &Pair) -> String {
+        format!("{:016x}", pair.key())
+    }
+
+    pub fn graph(&self) -> Graph {
+        Graph { layers: self.layers, heads: self.heads, spans: self.spans.clone() }
+    }
+
+    /// Its edges, which may have been typed by hand.
+    pub fn links(&self) -> Result<Vec<Link>> {
+        let (graph, mut seen) = (self.graph(), HashSet::new());
+        require!(!self.edges.is_empty(), "the circuit has no edges; list some under `edges`");
+        require!(self.layers <= MAX_LAYERS, "no model has {} layers; correct `layers`", self.layers);
+        let link = |edge: &Edge| {
+            let (from, leaves) = graph.parse(&edge.from, edge.from_span.as_deref())?;
+            let (to, port) = graph.parse(&edge.to, edge.to_span.as_deref())?;
+            require!(
+                leaves == Port::Stream
+                    && graph.is_attention(to.stage) != (port == Port::Stream)
+                    && from.stage < to.stage,
+                "{edge} is no edge; one goes from the embedding, a head or an MLP to a later head's .q, .k or .v, an MLP or the logits"
+            );
+            require!(seen.insert(Link { to, port, from }), "the edge {edge} is listed twice; remove one");
+            Ok(Link { to, port, from })
+        };
+        self.edges.iter().map(link).collect()
+    }
+
+    pub(super) fn check_fits(&self, graph: &Graph) -> Result<()> {
+        require!(
+            (self.layers, self.heads) == (graph.layers, graph.heads),
+            "the circuit is of a model with {} layers of {} heads, and the other has {} of {}; use models of one shape",
+            self.layers,
+            self.heads,
+            graph.layers,
+            graph.heads
+        );
+        require!(
+            self.spans == graph.spans,
+            "the circuit's nodes are split by the spans [{}], and the other's by [{}]; use the same spans, in the same order",
+            self.spans.join(", "),
+            graph.spans.join(", ")
+        );
+        Ok(())
+    }
+
+    /// Reads a file that [`Circuit::save`] wrote.
+    pub fn read(path: impl AsRef<Path>) -> Result<Self> {
+        let (path, remedy) = (path.as_ref(), "write one with `lego-interp circuit --save`");
+        let json = read_json(path, remedy)?;
+        let no_circuit =
+            |cause: &dyn fmt::Display| Error::file(path, format!("is no saved circuit ({cause}); {remedy}"));
+        check_format(
+            json["format"].as_i64().ok_or_else(|| no_circuit(&"it has no whole number as its `format`"))?,
+            FORMAT,
+            path,
+        )?;
+        let circuit = Self::deserialize(json).map_err(|error| no_circuit(&error))?;
+        circuit.links().map_err(blame(path))?;
+        Ok(circuit)
+    }
+
+    /// Writes JSON.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        let mut json = serde_json::json!(self);
+        json["format"] = FORMAT.into();
+        write_file(path.as_ref(), format!("{json:#}\n").as_bytes())
+    }
+
+    /// Writes Graphviz's language. Edges that work against the answer are red.
+    pub fn save_dot(&self, path: impl AsRef<Path>) -> Result<()> {
+        let graph = self.graph();
+        let quoted = |node: Node| {
+            let span = graph
+                .spans
+                .get(node.span)
+                .map(|span| data::printable::line(span).replace('\\', "\\\\").replace('"', "\\\""));
+            format!(
+                "\"{}{}\"",
+                graph.name(node),
+                span.map(|span| format!("\\n{}", span.replace('&', "&amp;"))).unwrap_or_default()
+            )
+        };
+        let largest =
+            self.edges.iter().fold(f64::MIN_POSITIVE, |largest, edge| edge.score.abs().max(largest));
+        let line = |(link, &Edge { score, .. }): (Link, &Edge)| {
+            format!(
+                "  {} -> {} [label=\"{}\", score=\"{score}\", penwidth={:.2}, color=\"{}\"];\n",
+                quoted(link.from),
+                quoted(link.to),
+                link.port.suffix().trim_start_matches('.'),
+                0.3 + 4.0 * (score.abs() / largest).sqrt(),
+                if score < 0.0 { "#d55e00" } else { "#0072b2" }
+            )
+        };
+        let lines = String::from_iter(self.links()?.into_iter().zip(&self.edges).map(line));
+        write_file(
+            path.as_ref(),
+            format!("digraph circuit {{\n  rankdir=BT;\n  node [shape=box];\n{lines}}}\n").as_bytes(),
+        )
+    }
+}

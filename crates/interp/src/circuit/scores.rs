@@ -1,0 +1,185 @@
+//! Edge attribution: how far a sender's output differs between the runs, times the objective's gradient at one
+//! receiver's input (Syed et al., arXiv 2310.10348; with integrated gradients, Hanna et al., arXiv 2403.17806;
+//! or under RelP's rules, arXiv 2508.21258).
+//!
+//! Shapes are as in [`super::batch`]; T is B × N, S counts senders and R a stage's receivers.
+
+use ndarray::Array3;
+use tch::{Kind, Tensor};
+
+use super::{
+    batch::{Batch, batch_tokens, needed_sites},
+    graph::{Graph, Link, Port, stages_read},
+    pass::{Edges, Rewired},
+    stream::{Stream, injects_after, norm_after},
+};
+use crate::causal::{Experiment, chunk::Chunk};
+use data::{Error, Result};
+use model::{Backward, Model, Norm, Part, Site, Wiring, convert::to_array};
+
+/// Multiplies `[C, T, K, D]` in place by a norm's Jacobian at `[C, B, N, D]`, or by its transpose.
+fn through_norm(
+    norm: &Norm,
+    at: &Tensor,
+    vectors: &Tensor,
+    transposed: bool,
+    backward: Backward,
+) -> Result<()> {
+    let (mut vectors, at) =
+        (vectors.f_view([-1, vectors.size4()?.2, vectors.size4()?.3])?, at.f_flatten(0, 2)?);
+    let mean = |x: &Tensor| x.f_mean_dim(-1, true, None);
+    let centred = if norm.bias.is_some() { at.f_sub(&mean(&at)?)? } else { at };
+    let scale = mean(&centred.f_square()?)?.f_add_scalar(norm.epsilon)?.f_rsqrt()?;
+    // A norm ignores a change along its own input, unless its scale is held; LayerNorm ignores one of the mean.
+    let mut ignored =
+        vec![if backward == Backward::Gradient { centred.f_mul(&scale)? } else { centred.f_zeros_like()? }];
+    ignored.extend(norm.bias.as_ref().map(|_| centred.f_ones_like()).transpose()?);
+    let (ignored, gain) = (Tensor::f_stack(&ignored, 1)?, scale.f_mul(&norm.gain)?.f_unsqueeze(1)?);
+    if transposed {
+        drop(vectors.f_mul_(&gain)?);
+    }
+    let along = vectors.f_bmm(&ignored.f_transpose(1, 2)?)?.f_div_scalar(-centred.size2()?.1)?;
+    drop(vectors.f_baddbmm_(&along, &ignored)?);
+    if !transposed {
+        drop(vectors.f_mul_(&gain)?);
+    }
+    Ok(())
+}
+
+/// `[1, T, S, D]`: each sender's clean output minus its corrupted one.
+fn differences(batch: &Batch<'_>, chunk: &Chunk<'_>) -> Result<Tensor> {
+    let (model, corrupted) = (batch.model, &batch.corrupted.added);
+    let mut senders = vec![batch.embedded.f_sub(&corrupted[0])?.f_unsqueeze(3)?];
+    for (heads, layer) in batch.heads.iter().zip(1..) {
+        let clean = |part| batch.clean(chunk, Site::Layer(layer, part));
+        let weight = model.block(layer).output.weight.f_tr()?.f_unflatten(0, [model.heads() as i64, -1])?;
+        let outputs = clean(Part::HeadOutputs)?.f_sub(&heads.outputs)?;
+        senders.push(Tensor::f_einsum(
+            "cbhne,hed->cbnhd",
+            &[outputs, weight.f_to_kind(Kind::Float)?],
+            None::<i64>,
+        )?);
+        senders.push(clean(Part::FeedForwardOutput)?.f_sub(&corrupted[2 * layer])?.f_unsqueeze(3)?);
+    }
+    Ok(Tensor::f_cat(&senders, 3)?.f_flatten(1, 2)?)
+}
+
+/// From the gradients at a layer's queries, keys and values to those at each one's own stream, `[C, T, R, D]`.
+fn head_gradients(model: &Model, layer: usize, gradients: &[Tensor], live: &Stream<'_>) -> Result<Tensor> {
+    let (block, mut ports) = (model.block(layer), Vec::new());
+    for (map, gradient) in [&block.query, &block.key, &block.value].into_iter().zip(gradients) {
+        let weight = model.weights_by_head(map)?;
+        let pulled = Tensor::f_einsum(
+            "pcbhne,hed->cbnphd",
+            &[gradient.f_to_kind(weight.kind())?, weight],
+            None::<i64>,
+        )?;
+        ports.push(pulled.f_to_kind(Kind::Float)?.f_flatten(3, 4)?);
+    }
+    let all = Tensor::f_cat(&ports, 3)?.f_flatten(1, 2)?;
+    if model.wiring != Wiring::PostNorm {
+        through_norm(&block.attention_norm, &live.after[2 * layer - 2], &all, true, live.backward)?;
+    }
+    Ok(all)
+}
+
+/// For each stage after the embedding, `[P, S, R]`: the products, summed over the inputs and over `shares`, which
+/// say how far the embedding lies from the corrupted one towards the clean one.
+fn products(
+    batch: &Batch<'_>,
+    graph: &Graph,
+    differences: &Tensor,
+    shares: &[f32],
+    backward: Backward,
+) -> Result<Vec<Tensor>> {
+    let (model, corrupted) = (batch.model, &batch.corrupted.added[0]);
+    let shares = Tensor::f_from_slice(shares)?.f_to_device(model.device())?.f_view([-1, 1, 1, 1])?;
+    let embedded =
+        corrupted.f_addcmul(&shares, &batch.embedded.f_sub(corrupted)?)?.f_set_requires_grad(true)?;
+    let mut pass = Rewired::new(batch, Edges::Removed, &[], None)?;
+    let objective = batch.scorer.score_with(&pass.run(&embedded, backward)?, backward)?.f_sum(None)?;
+    let inputs = Vec::from_iter(pass.inputs.iter().flatten());
+    let mut gradients = Tensor::f_run_backward(&[objective], &inputs, false, false)?.into_iter();
+
+    let _untracked = tch::no_grad_guard();
+    // The differences as they arrive at the present stage. Norms on the way change them, at each share in its own way.
+    let copies = if model.wiring == Wiring::PostNorm { shares.size4()?.0 } else { 1 };
+    let is_changed = model.wiring == Wiring::PostNorm || model.injection;
+    let carried =
+        if is_changed { differences.f_repeat([copies, 1, 1, 1])? } else { differences.shallow_clone() };
+    let (spans, mut products) = (batch.spans.f_flatten(1, 3)?, Vec::new());
+    for (stage, inputs) in (1..).zip(&pass.inputs) {
+        let (own, written) = (Vec::from_iter(gradients.by_ref().take(inputs.len())), |stages| {
+            carried.f_narrow(2, 0, graph.senders_before(stages) as i64)
+        });
+        let gradient = if graph.is_attention(stage) {
+            head_gradients(model, stage.div_ceil(2), &own, &pass.live)?
+        } else {
+            own[0].f_flatten(1, 2)?.f_unsqueeze(2)?
+        };
+        let gradient = if copies == 1 { gradient.f_sum_dim_intlist(0, true, None)? } else { gradient };
+        let by_token = written(stages_read(model, stage))?.f_matmul(&gradient.f_transpose(2, 3)?)?;
+        products.push(Tensor::f_einsum("pt,ctsr->psr", &[&spans, &by_token], None::<i64>)?);
+        if let Some(norm) = (stage < graph.last_stage()).then(|| norm_after(model, stage)).flatten() {
+            through_norm(norm, &pass.live.sum(stage)?, &written(stage + 1)?, false, backward)?;
+        }
+        if injects_after(model, stage) {
+            drop(written(1)?.f_add_(&differences.f_narrow(2, 0, 1)?)?);
+        }
+    }
+    Ok(products)
+}
+
+impl Experiment<'_> {
+    /// Each link's score, as a share of the gap between the clean and the corrupted runs. The gradient is the mean of
+    /// those at `shares`.
+    pub(super) fn edge_scores(
+        &self,
+        graph: &Graph,
+        links: &[Link],
+        shares: &[f32],
+        backward: Backward,
+    ) -> Result<Vec<f64>> {
+        let (mut totals, mut done) = (Vec::<Array3<f64>>::new(), 0);
+        let (tokens, mut ends) = (batch_tokens(self.model), [Vec::new(), Vec::new()]);
+        for chunk in self.chunks(&needed_sites(self.model), tokens / 2) {
+            let (_, chunk) = chunk?;
+            let batch = Batch::new(self.model, graph, &chunk, self.objective)?;
+            let differences = differences(&batch, &chunk)?;
+            for shares in shares.chunks((tokens / batch.rows() / graph.span_count().isqrt()).max(1)) {
+                for (stage, product) in
+                    products(&batch, graph, &differences, shares, backward)?.iter().enumerate()
+                {
+                    let product = to_array(product)?.mapv(f64::from);
+                    match totals.get_mut(stage) {
+                        Some(total) => *total += &product,
+                        None => totals.push(product),
+                    }
+                }
+            }
+            for (all, scores) in ends.iter_mut().zip(&batch.scores) {
+                all.extend(Vec::<f64>::try_from(scores.f_flatten(0, 1)?)?);
+            }
+            done += chunk.pairs.len();
+            (self.progress)(done as f64 / self.pairs.pairs.len() as f64);
+        }
+        if totals.iter().flatten().chain(ends.iter().flatten()).any(|value| !value.is_finite()) {
+            return Err(Error::Failed(format!(
+                "the model gives NaN or infinity on {}; check its weights, or copy them again",
+                self.pairs.source
+            )));
+        }
+        let gap = self.checked_gaps(ends.map(ndarray::Array1::from))?.sum() * shares.len() as f64;
+        let score = |&Link { to, port, from }: &Link| {
+            let version = match port {
+                Port::Keys => 1 + to.span,
+                Port::Values => 1 + graph.span_count() + to.span,
+                Port::Queries | Port::Stream => 0,
+            };
+            let (sender, receiver) =
+                (graph.senders_before(from.stage) + from.head, version * graph.heads + to.head);
+            totals[to.stage - 1][[from.span, sender, receiver]] / gap + 0.0
+        };
+        Ok(links.iter().map(score).collect())
+    }
+}

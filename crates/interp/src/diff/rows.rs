@@ -1,0 +1,129 @@
+//! What a [`Diff`](super::Diff) finds. Intervals are 95% bootstrap intervals over inputs.
+
+use serde::Serialize;
+
+use super::Module;
+use data::analysis::PromptEstimate;
+
+/// One module: how far it moved, and what taking it back does.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct ModuleRow {
+    /// The module.
+    #[serde(flatten)]
+    pub module: Module,
+    /// Its name, which counts from 0.
+    pub name: String,
+    /// The norm of its weights' change, over that of the earlier weights.
+    pub weight_change: f64,
+    /// The share of the loss that its earlier weights regain; `None` if nothing was lost.
+    pub recovery: Option<f64>,
+    /// The interval's lower end, if it has one.
+    pub low: Option<f64>,
+    /// Its upper end.
+    pub high: Option<f64>,
+    /// The share that is regained by its output in the earlier model, on the same input.
+    pub activation_recovery: Option<PromptEstimate>,
+    /// How much worse its earlier weights make the new skill, in that skill's own unit.
+    pub cost: Option<PromptEstimate>,
+}
+
+/// The later model with several modules restored, or with all weights moved part of the way back.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct RestoredRow {
+    /// What was done.
+    pub restored: String,
+    /// The share of the weights that it concerns.
+    pub share: f64,
+    /// The share of the loss that is regained; `None` if nothing was lost.
+    pub recovery: Option<PromptEstimate>,
+    /// How much worse the new skill gets.
+    pub cost: Option<PromptEstimate>,
+}
+
+/// A set of modules to restore, tested on inputs that did not choose it.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Repair {
+    /// The set.
+    pub modules: Vec<Module>,
+    /// The number of inputs that chose it; 0 if it was given.
+    pub choosing_inputs: usize,
+    /// The number that tested it.
+    pub tested_inputs: usize,
+    /// Its row, and then those of plain interpolation.
+    pub results: Vec<RestoredRow>,
+}
+
+/// How alike one head's attention is in the two models.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct CosineRow {
+    /// The layer.
+    pub layer: usize,
+    /// The head.
+    pub head: usize,
+    /// Its name, which counts from 0.
+    pub name: String,
+    /// The mean cosine of its two patterns, without the attention that goes to the sinks: a decoder's first token, or
+    /// an encoder's `[CLS]` and `[SEP]`. `None` if it attends to nothing else.
+    pub cosine: Option<f64>,
+    /// The same with uniform attention taken from both; `None` if a pattern is uniform.
+    pub centered_cosine: Option<f64>,
+    /// The mean cosine of its two whole patterns.
+    pub cosine_with_sinks: Option<f64>,
+}
+
+/// How alike the two residual streams are at one depth.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct CkaRow {
+    /// The layers that have run; 0 for the embedding.
+    pub layer: usize,
+    /// Their linear CKA; `None` if either is constant.
+    pub cka: Option<f64>,
+    /// The same with the tokens shuffled: what unrelated streams of this size would score.
+    pub shuffled_cka: Option<f64>,
+}
+
+/// An input whose predictions changed.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct ChangedInput {
+    /// Its number, from 1.
+    pub input: usize,
+    /// Its text, or what it is called.
+    pub text: String,
+    /// The mean KL divergence from the earlier prediction to the later, over its read-outs.
+    pub kl: f64,
+    /// The token, from 1, at which it is largest.
+    pub position: usize,
+    /// The likeliest class there in the earlier model.
+    pub before_id: u32,
+    /// That in the later one.
+    pub after_id: u32,
+}
+
+/// All that [`Diff::measure`](super::Diff::measure) finds.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Differences {
+    /// The skill's measure in the earlier model.
+    pub before: PromptEstimate,
+    /// The same in the later one.
+    pub after: PromptEstimate,
+    /// By how much the later is worse.
+    pub lost: PromptEstimate,
+    /// Why no recovery is given, if none is.
+    pub undefined: Option<String>,
+    /// The new skill's measure in the later model.
+    pub new_skill: Option<PromptEstimate>,
+    /// Each module; by recovery, or else by how far it moved.
+    pub results: Vec<ModuleRow>,
+    /// All attention, all feed-forward blocks, and everything, restored at once.
+    pub groups: Vec<RestoredRow>,
+    /// The set that was chosen or given.
+    pub repair: Option<Repair>,
+    /// Each head.
+    pub attention: Vec<CosineRow>,
+    /// Each depth.
+    pub streams: Vec<CkaRow>,
+    /// At most ten inputs, the most changed first.
+    pub changed: Vec<ChangedInput>,
+    /// What limits the results' meaning.
+    pub warnings: Vec<String>,
+}

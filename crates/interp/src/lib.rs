@@ -1,0 +1,7 @@
+//! Interpretability on any model: pairs of prompts, interventions on them, circuits, and what changed between two models.
+
+pub mod causal;
+pub mod circuit;
+pub mod diff;
+pub mod observe;
+pub mod prompts;

@@ -1,0 +1,227 @@
+//! A pairs file: CSV or JSON Lines.
+
+use std::{ops::Range, path::Path};
+
+use serde_json::{Value, json};
+
+use super::{TextPair, TextPairs};
+use data::{
+    Error, Result,
+    names::normal,
+    text_file::{
+        read_text,
+        rows::{Cells, Layout, Problem},
+    },
+};
+
+const MAX_BYTES: u64 = 64 << 20;
+const COLUMNS: [&str; 4] = ["clean", "corrupted", "correct", "incorrect"];
+
+impl TextPairs {
+    /// Reads CSV or JSON Lines with `clean`, `corrupted`, `correct` and `incorrect`. No space is trimmed.
+    pub fn read(path: &Path) -> Result<Self> {
+        let text = read_text(path, MAX_BYTES)?;
+        let pairs = parse(&text).map_err(|problem| Error::file(path, problem))?;
+        Ok(Self { source: path.display().to_string(), pairs })
+    }
+
+    /// The same from text that is in memory; reports call it `source`.
+    pub fn parse(source: &str, text: &str) -> Result<Self> {
+        let pairs = parse(text).map_err(|problem| Error::Usage(format!("{source}: {problem}")))?;
+        Ok(Self { source: source.to_owned(), pairs })
+    }
+
+    /// The pairs as JSON Lines, which [`TextPairs::read`] gives back.
+    pub fn to_json_lines(&self) -> String {
+        let line = |pair: &TextPair| {
+            let ([clean, corrupted], [correct, incorrect]) = (&pair.prompts, &pair.answers);
+            let typed = |bytes: &Range<usize>| {
+                let text = &clean[bytes.clone()];
+                let forms = (1..=clean.len()).map(|number| format!("{text}#{number}"));
+                [text.to_owned()]
+                    .into_iter()
+                    .chain(forms)
+                    .find(|typed| locate(typed, clean).as_ref() == Ok(bytes))
+            };
+            let spans =
+                Value::from_iter(pair.spans.iter().map(|(name, bytes)| (name.as_str(), typed(bytes))));
+            let mut line = json!({ "clean": clean, "corrupted": corrupted, "correct": correct, "incorrect": incorrect, "spans": spans });
+            if let Some([clean, corrupted]) = &pair.second_sentences {
+                (line["clean_pair"], line["corrupted_pair"]) = (json!(clean), json!(corrupted));
+            }
+            format!("{line}\n")
+        };
+        self.pairs.iter().map(line).collect()
+    }
+}
+
+fn parse(text: &str) -> Problem<Vec<TextPair>> {
+    let mut pairs: Vec<TextPair> = Vec::new();
+    let mut add = |line: usize, cells: Cells| {
+        if pairs.len() == TextPairs::MAX_PAIRS {
+            return Err(format!("has more than {} pairs; use fewer", TextPairs::MAX_PAIRS));
+        }
+        let row = format!("row {} (line {line})", pairs.len() + 1);
+        let pair =
+            pair(&with_span_columns(cells), pairs.first()).map_err(|problem| format!("{row} {problem}"))?;
+        pairs.push(TextPair { row, ..pair });
+        Ok(())
+    };
+    Layout { noun: "pair", columns: &[&COLUMNS], column_name }.read(text, &mut add)?;
+    if pairs.is_empty() {
+        return Err(format!("holds no pair; give a row with {}", COLUMNS.join(", ")));
+    }
+    Ok(pairs)
+}
+
+/// A span keeps its name's letter case.
+fn column_name(typed: &str) -> String {
+    let typed = typed.trim();
+    match typed.split_once([' ', '_', ':', '-']).filter(|(word, _)| word.eq_ignore_ascii_case("span")) {
+        Some((_, name)) => format!("span {}", name.trim()),
+        None => normal(&typed.replace(char::is_whitespace, "_")),
+    }
+}
+
+/// JSON's `"spans": {NAME: TEXT}` as a column for each span.
+fn with_span_columns(cells: Cells) -> Cells {
+    let columns = |cell| match cell {
+        (name, Value::Object(spans)) if name == "spans" => {
+            spans.into_iter().map(|(name, text)| (format!("span {name}"), text)).collect()
+        }
+        cell => vec![cell],
+    };
+    cells.into_iter().flat_map(columns).collect()
+}
+
+fn pair(cells: &Cells, first: Option<&TextPair>) -> Problem<TextPair> {
+    let cell = |name: &str| {
+        let mut found = cells.iter().filter(|(column, _)| column == name).map(|(_, value)| value);
+        match (found.next(), found.next()) {
+            (_, Some(_)) => Err(format!("has `{name}` twice; remove one")),
+            (value, _) => Ok(value.filter(|value| !value.is_null() && *value != "")),
+        }
+    };
+    let needed =
+        |name: &str| cell(name)?.ok_or_else(|| format!("has no `{name}`; fill it in, or remove the row"));
+    let as_text = |value: &Value, name: &str| match value {
+        Value::String(text) if !text.is_empty() => Ok(text.clone()),
+        Value::Number(number) => Ok(number.to_string()),
+        _ => Err(format!("has {value} for `{name}`; give a text")),
+    };
+    let text = |name: &str| as_text(needed(name)?, name);
+    let alternatives = |name: &str| match needed(name)? {
+        Value::Array(list) if !list.is_empty() => list.iter().map(|value| as_text(value, name)).collect(),
+        value => as_text(value, name).map(|text| vec![text]),
+    };
+    let prompts = [text("clean")?, text("corrupted")?];
+    let has_second = cell("clean_pair")?.or(cell("corrupted_pair")?).is_some();
+    let own = Vec::from_iter(cells.iter().filter_map(|(column, _)| column.strip_prefix("span ")));
+    let names =
+        first.map_or(own.clone(), |first| first.spans.iter().map(|(name, _)| name.as_str()).collect());
+    if let Some(extra) = own.iter().find(|name| !names.contains(name)) {
+        return Err(format!(
+            "has the span `{extra}`, which the first row lacks; name the same spans in every row"
+        ));
+    }
+    let span = |name: &&str| Ok((name.to_string(), locate(&text(&format!("span {name}"))?, &prompts[0])?));
+    Ok(TextPair {
+        row: String::new(),
+        second_sentences: if has_second {
+            Some([text("clean_pair")?, text("corrupted_pair")?])
+        } else {
+            None
+        },
+        answers: [alternatives("correct")?, alternatives("incorrect")?],
+        spans: names.iter().map(span).collect::<Problem<_>>()?,
+        prompts,
+    })
+}
+
+/// Where `TEXT`, or the K-th of several for `TEXT#K`, stands in a prompt. Whole words come before parts of words.
+fn locate(typed: &str, prompt: &str) -> Problem<Range<usize>> {
+    let numbered =
+        typed.rsplit_once('#').and_then(|(text, number)| Some((text, number.parse::<usize>().ok()?)));
+    let (text, number) = match numbered.filter(|_| !prompt.contains(typed)) {
+        Some((text, number)) => (text, Some(number)),
+        None => (typed, None),
+    };
+    let all = Vec::from_iter(prompt.match_indices(text).map(|(start, _)| start..start + text.len()));
+    let splits_word = |at: usize| {
+        prompt[..at].ends_with(char::is_alphanumeric) && prompt[at..].starts_with(char::is_alphanumeric)
+    };
+    let whole = Vec::from_iter(
+        all.iter().filter(|range| !splits_word(range.start) && !splits_word(range.end)).cloned(),
+    );
+    let found = if whole.is_empty() { all } else { whole };
+    match number {
+        None if found.len() > 1 => Err(format!(
+            "has the span `{text}` {} times in its clean prompt; say which, as in `{text}#2`",
+            found.len()
+        )),
+        _ => (found.get(number.unwrap_or(1).wrapping_sub(1)).filter(|range| !range.is_empty()).cloned())
+            .ok_or_else(|| {
+                format!("has the span `{typed}`, which is not in its clean prompt; copy it from there")
+            }),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn content(text: &str) -> Vec<TextPair> {
+        parse(text).unwrap().into_iter().map(|pair| TextPair { row: String::new(), ..pair }).collect()
+    }
+
+    #[test]
+    fn every_form_of_a_file_gives_the_same_pairs() {
+        let clean = content(
+            "clean,corrupted,correct,incorrect,span S2\n\"Al and Alma, Al\",\"Al and Alma, Alma\", Alma, Al,Al#2\n",
+        );
+        assert_eq!(clean[0].answers, [[" Alma"], [" Al"]]);
+        assert_eq!(clean[0].spans, [("S2".to_owned(), 13..15)]);
+        for text in [
+            "My pairs\n\nIncorrect;Note;Clean;CORRUPTED;Correct;Span_S2\n;;;;;\n Al;x;Al and Alma, Al;Al and Alma, Alma; Alma;Al#2",
+            r#"{"Clean": "Al and Alma, Al", "corrupted": "Al and Alma, Alma", "correct": [" Alma"], "incorrect": " Al", "spans": {"S2": "Al#2"}}"#,
+        ] {
+            assert_eq!(content(text), clean);
+        }
+    }
+
+    #[test]
+    fn generated_pairs_are_seeded_and_come_back_from_a_file() {
+        // A year is two tokens, and a word one.
+        let encode = |text: &str| match text.trim().parse::<u32>() {
+            Ok(year) if year > 99 => vec![year / 100, year % 100],
+            number => vec![number.unwrap_or(0)],
+        };
+        let wording = crate::prompts::Wording { mask: None, encode: &encode };
+        for task in crate::prompts::Task::ALL {
+            let [many, few, other] =
+                [(40, 1), (3, 1), (3, 2)].map(|(count, seed)| task.generate(count, seed, &wording).unwrap());
+            assert!(many.pairs[..3] == few.pairs && few.pairs != other.pairs);
+            let unnamed = many.pairs.iter().map(|pair| TextPair { row: String::new(), ..pair.clone() });
+            assert_eq!(content(&many.to_json_lines()), Vec::from_iter(unnamed));
+        }
+    }
+
+    #[test]
+    fn a_faulty_row_is_named_with_the_cause() {
+        let header = "clean,corrupted,correct,incorrect";
+        for (text, words) in [
+            (format!("{header}\na,b,c,d\n\n\na,b,,d"), "row 2 (line 5) has no `correct`"),
+            (format!("{header}\na, b,a, c,d,e"), "line 2 has more cells"),
+            (format!("{header},span x\na a,b,c,d,a"), "`a` 2 times"),
+            (format!("{header},span x\na a,b,c,d,a#3"), "not in its clean prompt"),
+            (format!("{header},correct\na,b,c,d,e"), "`correct` twice"),
+            ("clean, corrupted, correct, incorrect\na, b, c, d".to_owned(), "padding"),
+            ("clean,corrupt,correct,incorrect".to_owned(), "no column corrupted"),
+            (header.to_owned(), "holds no pair"),
+            ("[{\"clean\": \"a\"}]".to_owned(), "line 1 is no JSON object"),
+        ] {
+            let problem = parse(&text).unwrap_err();
+            assert!(problem.contains(words), "{problem}");
+        }
+    }
+}

@@ -1,0 +1,88 @@
+//! A batch as tensors.
+
+use tch::{Device, Kind, Tensor};
+
+use super::convert::to_tensor;
+use crate::Prompts;
+use data::Result;
+
+/// What a [`Model`](super::Model) or an [`Encoder`](super::Encoder) reads.
+#[derive(Debug)]
+pub struct Input {
+    pub tokens: Tensor,
+    pub readout: Option<Tensor>,
+    pub mask: Option<Tensor>,
+    /// The rest are `[input, position]`, as in [`Prompts`].
+    pub positions: Option<Tensor>,
+    pub types: Option<Tensor>,
+    pub branches: Option<Tensor>,
+}
+
+/// A task's batch, as a model reads it.
+pub trait ToInput {
+    /// The batch on a device, read out wherever the task has an answer.
+    fn to_input(&self, device: Device) -> Result<Input>;
+}
+
+impl Input {
+    /// Token ids, `[input, position, slot]`; a position's slots are summed. Every position is classified.
+    pub fn new(tokens: Tensor) -> Self {
+        Self { tokens, readout: None, mask: None, positions: None, types: None, branches: None }
+    }
+
+    /// Classifies only the positions with these indices, `[input, read-out]`.
+    #[must_use]
+    pub fn with_readout(self, readout: Tensor) -> Self {
+        Self { readout: Some(readout), ..self }
+    }
+
+    /// Hides the positions at which `mask`, `[input, position]`, is 0 from attention.
+    #[must_use]
+    pub fn with_mask(self, mask: Tensor) -> Self {
+        Self { mask: Some(mask), ..self }
+    }
+
+    pub(super) fn of_prompts(prompts: &Prompts, device: Device) -> Result<Self> {
+        let tensor = |array: &ndarray::Array2<i64>| to_tensor(array.view(), device);
+        Ok(Self {
+            tokens: to_tensor(prompts.tokens.view(), device)?,
+            readout: Some(tensor(&prompts.readouts)?),
+            mask: prompts.mask.iter().any(|&real| real == 0).then(|| tensor(&prompts.mask)).transpose()?,
+            positions: Some(tensor(&prompts.positions)?),
+            types: Some(tensor(&prompts.types)?),
+            branches: prompts
+                .branches
+                .iter()
+                .any(|&branch| branch > 0)
+                .then(|| tensor(&prompts.branches))
+                .transpose()?,
+        })
+    }
+
+    /// `[input, position]`.
+    pub(super) fn positions(&self) -> Result<Tensor> {
+        let (inputs, length, _) = self.tokens.size3()?;
+        let in_order =
+            || Tensor::f_arange(length, (Kind::Int64, self.tokens.device()))?.f_expand([inputs, -1], false);
+        Ok(self.positions.as_ref().map_or_else(in_order, |positions| Ok(positions.shallow_clone()))?)
+    }
+
+    /// `[input or 1, 1, query or 1, key]`: true at padding, at other answers' tokens and, if `causal`, at later keys.
+    pub fn hidden_keys(&self, causal: bool) -> Result<Option<Tensor>> {
+        let (inputs, length, _) = self.tokens.size3()?;
+        let mut hidden = Vec::new();
+        if let Some(mask) = &self.mask {
+            hidden.push(mask.f_eq(0)?.f_view([inputs, 1, 1, length])?);
+        }
+        if causal {
+            hidden
+                .push(Tensor::f_ones([1, 1, length, length], (Kind::Bool, self.tokens.device()))?.f_triu(1)?);
+        }
+        if let Some(branches) = &self.branches {
+            let keys = branches.f_view([inputs, 1, 1, length])?;
+            hidden.push(keys.f_ne_tensor(&keys.f_transpose(2, 3)?)?.f_logical_and(&keys.f_gt(0)?)?);
+        }
+        let last = hidden.pop();
+        Ok(last.map(|last| hidden.iter().try_fold(last, |all, more| all.f_logical_or(more))).transpose()?)
+    }
+}

@@ -1,0 +1,184 @@
+//! The weights of a transformer's parts, and their arithmetic.
+
+use std::{fmt::Debug, sync::Arc};
+
+use tch::{Kind, Tensor};
+
+use super::products;
+use data::Result;
+
+/// The rules by which autograd goes back through a pass. The forward values are the same under both.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Backward {
+    /// The true gradient.
+    Gradient,
+    /// Relevance patching (RelP, arXiv 2508.21258): a norm's scale and a non-linearity's gate count as constants, and
+    /// each factor of a gated product gets half of the gradient. A change too large for the gradient still shows.
+    Relevance,
+}
+
+/// Where a matrix that was rounded to bfloat16 can be read again.
+pub trait Unrounded: Debug + Send + Sync {
+    /// The matrix in f32, `[out, in]`.
+    fn read(&self) -> Result<Tensor>;
+}
+
+/// A matrix, `[out, in]`, with or without a bias.
+#[derive(Debug)]
+pub struct Linear {
+    pub weight: Tensor,
+    /// Always in f32.
+    pub bias: Option<Tensor>,
+    pub unrounded: Option<Arc<dyn Unrounded>>,
+}
+
+impl Linear {
+    pub fn new(weight: Tensor, bias: Option<Tensor>) -> Self {
+        Self { weight, bias, unrounded: None }
+    }
+
+    /// The same map as it would be without rounding.
+    pub fn in_f32(&self) -> Result<Self> {
+        let weight = self
+            .unrounded
+            .as_ref()
+            .map_or_else(|| Ok(self.weight.f_to_kind(Kind::Float)?), |source| source.read())?;
+        Ok(Self::new(weight, self.bias.as_ref().map(Tensor::shallow_clone)))
+    }
+
+    /// The product is taken in the matrix's number format, and returned in that of `x`.
+    pub fn apply(&self, x: &Tensor) -> Result<Tensor> {
+        if self.weight.kind() == x.kind() {
+            return products::linear(x, &self.weight, self.bias.as_ref());
+        }
+        // A large bias, such as Pythia has, would round the product away if it were added in bfloat16.
+        let product =
+            products::linear(&x.f_to_kind(self.weight.kind())?, &self.weight, None)?.f_to_kind(x.kind())?;
+        Ok(self.bias.iter().try_fold(product, |mut sum, bias| sum.f_add_(bias))?)
+    }
+
+    /// So many of its outputs from the first on, without a copy.
+    pub fn outputs(&self, first: i64, count: i64) -> Result<Self> {
+        let bias = self.bias.as_ref().map(|bias| bias.f_narrow(0, first, count)).transpose()?;
+        Ok(Self::new(self.weight.f_narrow(0, first, count)?, bias))
+    }
+
+    /// What so many of its inputs add to the output, without a copy.
+    pub fn inputs(&self, first: i64, count: i64) -> Result<Self> {
+        Ok(Self::new(self.weight.f_narrow(1, first, count)?, None))
+    }
+}
+
+/// LayerNorm; or RMSNorm, which has no bias and does not subtract the mean.
+#[derive(Debug)]
+pub struct Norm {
+    pub gain: Tensor,
+    pub bias: Option<Tensor>,
+    pub epsilon: f64,
+}
+
+impl Norm {
+    pub fn shared(&self) -> Self {
+        Self { gain: self.gain.shallow_clone(), bias: self.bias.as_ref().map(Tensor::shallow_clone), ..*self }
+    }
+
+    pub fn apply(&self, x: &Tensor, backward: Backward) -> Result<Tensor> {
+        let detach_scale = backward == Backward::Relevance;
+        let mean = |x: &Tensor| x.f_mean_dim(-1, true, None);
+        let centred = match &self.bias {
+            Some(bias) if !detach_scale => {
+                return Ok(x.f_layer_norm(bias.size(), Some(&self.gain), Some(bias), self.epsilon, false)?);
+            }
+            Some(_) => x.f_sub(&mean(x)?)?,
+            None => x.shallow_clone(),
+        };
+        let scale = mean(&centred.f_square()?)?.f_add_scalar(self.epsilon)?.f_rsqrt()?;
+        let scaled =
+            centred.f_mul(&if detach_scale { scale.f_detach()? } else { scale })?.f_mul(&self.gain)?;
+        Ok(self.bias.iter().try_fold(scaled, |sum, bias| sum.f_add(bias))?)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Nonlinearity {
+    Gelu,
+    /// GELU's tanh approximation, by libtorch's own kernel, on which training's last bits depend.
+    GeluTanh,
+    /// The same function by way of a sigmoid, which a CPU computes several times as fast.
+    GeluSigmoid,
+    Relu,
+    Silu,
+    Tanh,
+}
+
+impl Nonlinearity {
+    pub fn apply(self, x: Tensor, backward: Backward) -> Result<Tensor> {
+        if backward == Backward::Relevance {
+            // The product makes a copy, which GELU may overwrite.
+            let output = self.apply(x.f_detach()?.f_mul_scalar(1.0)?, Backward::Gradient)?;
+            return Ok(x.f_mul(&output.f_div(&x.f_detach()?)?.f_nan_to_num(0.0, 0.0, 0.0)?)?);
+        }
+        Ok(match self {
+            Self::Gelu => x.f_gelu("none")?,
+            Self::GeluSigmoid if x.device() == tch::Device::Cpu && !x.requires_grad() => gelu_in_place(x)?,
+            Self::GeluTanh | Self::GeluSigmoid => x.f_gelu("tanh")?,
+            Self::Relu => x.f_relu()?,
+            Self::Silu => x.f_silu()?,
+            Self::Tanh => x.f_tanh()?,
+        })
+    }
+}
+
+/// (1 + tanh u) / 2 is the sigmoid of 2u. Pieces that fit the cache make the five passes cost little more than one.
+fn gelu_in_place(x: Tensor) -> Result<Tensor> {
+    let slope = 2.0 * (2.0 / std::f64::consts::PI).sqrt();
+    for mut piece in x.f_view([-1])?.f_split(i64::from(tch::get_num_threads()) << 15, 0)? {
+        let mut gate = piece.f_mul(&piece)?.f_mul_scalar_(0.044715 * slope)?.f_add_scalar_(slope)?;
+        drop(piece.f_mul_(&gate.f_mul_(&piece)?.f_sigmoid_()?)?);
+    }
+    Ok(x)
+}
+
+/// Rotary positions: the first features of each query and key are turned by an angle that grows with position.
+#[derive(Debug)]
+pub struct Rotation {
+    /// `[input, 1, position, turned features]`.
+    pub cosines: Tensor,
+    pub sines: Tensor,
+}
+
+impl Rotation {
+    /// For `positions`, `[input, position]`; `frequencies` has one entry for each pair of turned features.
+    pub fn new(frequencies: &Tensor, positions: &Tensor) -> Result<Self> {
+        let angles = positions.f_to_kind(Kind::Float)?.f_unsqueeze(1)?.f_unsqueeze(3)?.f_mul(frequencies)?;
+        let (cosines, sines) = (angles.f_cos()?, angles.f_sin()?);
+        Ok(Self {
+            cosines: Tensor::f_cat(&[&cosines, &cosines], 3)?,
+            sines: Tensor::f_cat(&[&sines.f_neg()?, &sines], 3)?,
+        })
+    }
+
+    pub fn map(&self, change: impl Fn(&Tensor) -> Result<Tensor>) -> Result<Self> {
+        Ok(Self { cosines: change(&self.cosines)?, sines: change(&self.sines)? })
+    }
+
+    /// Turns `[…, input, head, position, head width]`.
+    pub fn apply(&self, x: &Tensor) -> Result<Tensor> {
+        let (count, width) = (self.sines.size4()?.3, x.size()[x.dim() - 1]);
+        let first = x.f_narrow(-1, 0, count)?;
+        let turned = first.f_mul(&self.cosines)?.f_addcmul(&first.f_roll(count / 2, -1)?, &self.sines)?;
+        Ok(if count == width {
+            turned
+        } else {
+            Tensor::f_cat(&[turned, x.f_narrow(-1, count, width - count)?], -1)?
+        })
+    }
+}
+
+#[test]
+fn the_two_ways_to_approximate_gelu_agree() {
+    let x = Tensor::linspace(-30, 30, 100_001, (Kind::Float, tch::Device::Cpu));
+    let [fast, usual] = [Nonlinearity::GeluSigmoid, Nonlinearity::GeluTanh]
+        .map(|nonlinearity| nonlinearity.apply(x.copy(), Backward::Gradient).unwrap());
+    assert!((fast - usual).abs().max().double_value(&[]) < 2e-6);
+}
