@@ -3,28 +3,25 @@
 use ndarray::Axis;
 use tch::Device;
 
-use crate::lego::task::Batch;
+use crate::lego::{engine, task::Batch};
 use data::Result;
-use model::{Input, Noise, Prompt, ToInput, convert::to_tensor};
+use model::{Input, Prompt, ToInput};
 
 impl ToInput for Batch {
     /// Read out at every variable, in chain order.
     fn to_input(&self, device: Device) -> Result<Input> {
-        self.input(self.clauses(), device)
+        engine::model_input(&self.for_engine(), self.clauses(), device)
     }
 }
 
 impl Batch {
-    /// Read out at its first `variables` chain positions.
-    pub(crate) fn input(&self, variables: usize, device: Device) -> Result<Input> {
-        let readout = to_tensor(self.readout.slice(ndarray::s![.., ..variables]), device)?;
-        Ok(Input::new(to_tensor(self.tokens.view(), device)?).with_readout(readout))
-    }
-
-    /// Its decoys and their noise, if the step has any.
-    pub(crate) fn decoys(&self, noise: Noise) -> Option<(Self, Noise)> {
-        let neighbours = || Vec::from_iter((1..=self.inputs()).map(|input| input % self.inputs()));
-        noise.of_decoys().map(|noise| (self.select(&neighbours()), noise))
+    /// The part of the batch that an engine reads.
+    pub fn for_engine(&self) -> engine::Batch {
+        engine::Batch {
+            tokens: self.tokens.clone(),
+            readout: self.readout.clone(),
+            labels: self.labels.clone(),
+        }
     }
 
     /// One chain, read out at some chain positions, from 1.

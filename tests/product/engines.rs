@@ -2,9 +2,8 @@
 
 use lego_interp::{
     config::{Config, EngineChoice, Precision},
-    engine::{self, Engine, EngineInfo, InstructionSet, LogitLoss, Loss, UpdateRule},
+    engine::{self, Batch, Engine, EngineInfo, InstructionSet, LogitLoss, Loss},
     model::{Noise, Weights},
-    task::Batch,
 };
 use proptest::prelude::*;
 
@@ -26,12 +25,12 @@ fn setting(settings: &str) -> (Config, Weights, Batch) {
         parameter.range.for_each(|index| weights.values_mut()[index] += 0.2 * (index as f32 * 12.9898).sin());
     }
     let chains = config.test_chains("1", config.task.length).unwrap().chains(0..config.train.batch);
-    let batch = config.vocabulary().encode(&chains).unwrap();
+    let batch = config.vocabulary().encode(&chains).unwrap().for_engine();
     (config, weights, batch)
 }
 
 fn libtorch(config: &Config, weights: &Weights) -> Box<dyn Engine> {
-    engine::create(&config.compute, weights, UpdateRule::new(&config.train)).unwrap()
+    engine::create(&config.compute, weights, config.train.rule()).unwrap()
 }
 
 fn assert_engines_agree(settings: &str, threads: usize, loss: Loss<'_>) {
@@ -52,8 +51,7 @@ fn assert_engines_agree(settings: &str, threads: usize, loss: Loss<'_>) {
     // A gradient that is 0 in theory, such as the key bias's, is judged against the others' size.
     let floor = 0.01 * gradient.iter().fold(0.0, |largest: f32, value| largest.max(value.abs()));
     for set in InstructionSet::available() {
-        let found =
-            results(engine::create_fused(set, threads, &weights, UpdateRule::new(&config.train)).unwrap());
+        let found = results(engine::create_fused(set, threads, &weights, config.train.rule()).unwrap());
         assert_eq!(found.0.len(), outputs.len());
         for (index, (found, reference)) in found.0.iter().zip(&outputs).enumerate() {
             assert!(relative(found, reference, 0.0) < 1e-4, "{set}, output {index}: {settings}");
@@ -162,7 +160,7 @@ fn fused_bf16(config: &Config, weights: &Weights) -> Option<Box<dyn Engine>> {
     (compute.engine, compute.precision) = (EngineChoice::Auto, Precision::Bf16);
     let chosen = EngineInfo::resolve(&compute).engine;
     compute.engine = EngineChoice::Fused;
-    let engine = engine::create(&compute, weights, UpdateRule::new(&config.train));
+    let engine = engine::create(&compute, weights, config.train.rule());
     assert_eq!(engine.is_ok(), chosen == EngineChoice::Fused);
     engine.inspect_err(|error| assert!(error.to_string().contains("compute.engine=auto"))).ok()
 }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use lego_interp::{
     config::{Config, EngineChoice},
-    engine::{self, Loss, UpdateRule},
+    engine::{self, Loss},
     model::{Encoder, Input, Mode, NoHook, Noise, Part, Recorder, Site, Weights},
     store::read_weights,
 };
@@ -80,14 +80,14 @@ fn both_engines_take_pytorchs_steps_with_every_optimiser() {
             "train.optimizer={optimizer} train.clip=0.5 train.weight_decay={decay} model.dropout=0 model.attention_dropout=0 model.classifier_dropout=0"
         );
         let (mut config, weights, expected) = fixture(name, &settings);
-        let mut batch =
-            config.vocabulary().encode(&config.test_chains("1", 2).unwrap().chains(0..3)).unwrap();
-        (batch.tokens, batch.readout, batch.labels) =
-            (array(&expected["tokens"]), array(&expected["readout"]), array(&expected["labels"]));
+        let batch = engine::Batch {
+            tokens: array(&expected["tokens"]),
+            readout: array(&expected["readout"]),
+            labels: array(&expected["labels"]),
+        };
         for choice in [EngineChoice::Fused, EngineChoice::Libtorch] {
             config.compute.engine = choice;
-            let mut engine =
-                engine::create(&config.compute, &weights, UpdateRule::new(&config.train)).unwrap();
+            let mut engine = engine::create(&config.compute, &weights, config.train.rule()).unwrap();
             for step in 0..3 {
                 engine.backward(&batch, 2, Loss::CrossEntropy, Noise::new(1, step)).unwrap();
                 engine.update(rate).unwrap();

@@ -21,11 +21,12 @@ mod toml_file;
 
 pub use builder::ConfigBuilder;
 pub use choices::{GroupChoice, StoryChoice};
+pub use kernels::Optimizer;
 pub use per_experience::PerExperience;
 pub use preset::Preset;
 pub use sections::{
-    AidsConfig, ComputeConfig, Config, DeviceName, EngineChoice, InitConfig, Optimizer, Precision,
-    RecordConfig, Schedule, TaskConfig, TrainConfig,
+    AidsConfig, ComputeConfig, Config, DeviceName, EngineChoice, InitConfig, Precision, RecordConfig,
+    Schedule, TaskConfig, TrainConfig,
 };
 pub use strategy::{StrategyConfig, StrategyName};
 pub(crate) use toml_file::{dotted, parse_toml, unquoted};

@@ -7,21 +7,8 @@ use serde::{Deserialize, Serialize};
 use super::{GroupChoice, PerExperience, Preset, StoryChoice, StrategyConfig};
 use crate::lego::task::Encoding;
 use data::names::named_enum;
+use kernels::{Optimizer, UpdateRule};
 use model::ModelConfig;
-
-named_enum! {
-    /// The update rule, with PyTorch's arithmetic and default constants.
-    pub enum Optimizer as "optimizer" {
-        /// Betas 0.9 and 0.999, epsilon 1e-8.
-        Adam = "adam",
-        /// Plain gradient descent.
-        Sgd = "sgd",
-        /// Gradient descent with momentum 0.9.
-        Momentum = "momentum",
-        /// Smoothing 0.99, epsilon 1e-8.
-        Rmsprop = "rmsprop",
-    }
-}
 
 named_enum! {
     /// How the learning rate moves after warm-up.
@@ -119,6 +106,12 @@ pub struct TrainConfig {
     pub extra_layers: usize,
     /// Each step first runs the block up to so many times on another chain, and starts from that state.
     pub decoy_layers: usize,
+}
+
+impl TrainConfig {
+    pub fn rule(&self) -> UpdateRule {
+        UpdateRule { optimizer: self.optimizer, clip: self.clip, weight_decay: self.weight_decay }
+    }
 }
 
 /// The `[init]` section: the model that training starts from, if not from random weights.

@@ -3,21 +3,21 @@
 use ndarray::s;
 use tch::{Device, Kind, Reduction, Tensor};
 
-use super::{Engine, LogitLoss, Loss, OptimizerState, Outcome, Prediction, UpdateRule, check, rule};
-use crate::lego::{
-    config::{Optimizer, Precision},
-    task::Batch,
-};
+use crate::lego::config::Precision;
 use data::Result;
+use kernels::{
+    Batch, Engine, LogitLoss, Loss, Optimizer, OptimizerState, Outcome, Prediction, UpdateRule,
+    check_gradient, rule,
+};
 use model::{
-    Encoder, Mode, Noise, Part, Recorder, Site, Weights,
+    Encoder, Input, Mode, Noise, Part, Recorder, Site, Weights,
     convert::{copy_out, to_array, to_tensor, to_vec},
 };
 
 /// A CPU takes a batch this many tokens at a time, which bounds the memory that autograd holds.
 const CPU_TOKENS: usize = 2048;
 
-pub(crate) struct LibtorchEngine {
+pub struct LibtorchEngine {
     rule: UpdateRule,
     /// All weights in single precision; `encoder` shares their memory.
     flat: Tensor,
@@ -103,20 +103,25 @@ fn surrogate(loss: &dyn LogitLoss, first: usize, logits: &Tensor) -> Result<(Ten
     Ok((logits.f_mul(&slopes)?.f_sum(None)?, Tensor::from(value)))
 }
 
-impl super::sealed::Sealed for LibtorchEngine {}
+/// A batch as a model's input, read out at its first `readouts` read-outs.
+pub fn model_input(batch: &Batch, readouts: usize, device: Device) -> Result<Input> {
+    let readout = to_tensor(batch.readout.slice(s![.., ..readouts]), device)?;
+    Ok(Input::new(to_tensor(batch.tokens.view(), device)?).with_readout(readout))
+}
 
 impl Engine for LibtorchEngine {
     fn backward(&mut self, batch: &Batch, supervised: usize, loss: Loss<'_>, noise: Noise) -> Result<()> {
-        check::batch(self.encoder.shape(), batch, supervised)?;
+        batch.check(self.encoder.shape(), supervised)?;
         let device = self.flat.device();
         let (mut values, mut all_logits) = (Vec::new(), Vec::new());
         let decoys = batch.decoys(noise);
         for (first, piece) in self.pieces(batch) {
-            let input = piece.input(supervised, device)?;
+            let input = model_input(&piece, supervised, device)?;
             let carried = decoys.as_ref().map(|(decoys, noise)| {
                 let _no_gradient = tch::no_grad_guard();
                 let decoys = decoys.select(&Vec::from_iter(first..first + piece.inputs()));
-                self.learner.last_stream(&self.learner.input(&decoys)?, Mode::Train(noise.skip(first)))
+                self.learner
+                    .last_stream(&model_input(&decoys, supervised, device)?, Mode::Train(noise.skip(first)))
             });
             let logits = self.learner.logits(&input, Mode::Train(noise.skip(first)), carried.transpose()?)?;
             let (objective, value) = match loss {
@@ -143,7 +148,7 @@ impl Engine for LibtorchEngine {
     }
 
     fn add_to_gradient(&mut self, extra: &[f32]) -> Result<()> {
-        check::size("the extra gradient", extra.len(), self.flat.numel())?;
+        check_gradient(extra, self.flat.numel())?;
         drop(self.gradient.f_add_(&to_tensor(ndarray::aview1(extra), self.flat.device())?)?);
         Ok(())
     }
@@ -190,12 +195,13 @@ impl Engine for LibtorchEngine {
     }
 
     fn predict(&mut self, batch: &Batch, patterns: bool) -> Result<Prediction> {
-        check::batch(self.encoder.shape(), batch, batch.clauses())?;
+        batch.check(self.encoder.shape(), batch.readouts())?;
         let sites =
             Site::in_every_layer(Part::Pattern, if patterns { self.encoder.shape().model.layers } else { 0 });
         let (mut logits, mut recorders) = (Vec::new(), Vec::new());
         for (_, piece) in self.pieces(batch) {
-            let (input, mut recorder) = (self.encoder.input(&piece)?, Recorder::new(&sites));
+            let (input, mut recorder) =
+                (model_input(&piece, piece.readouts(), self.flat.device())?, Recorder::new(&sites));
             logits.push(match patterns {
                 true => self.encoder.forward(&input, Mode::Eval, &mut recorder)?,
                 false => self.encoder.logits(&input, Mode::Eval, None)?,
@@ -221,7 +227,7 @@ impl Engine for LibtorchEngine {
     }
 
     fn restore(&mut self, weights: &Weights, state: &OptimizerState) -> Result<()> {
-        check::state(self.encoder.shape(), self.rule.moments(), weights, state)?;
+        state.check(weights, self.encoder.shape(), self.rule)?;
         self.flat.f_copy_(&Tensor::f_from_slice(weights.values())?)?;
         let moments = Tensor::f_from_slice(&state.moments)?.f_view_as(&self.moments)?;
         self.moments.f_copy_(&moments)?;

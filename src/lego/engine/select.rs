@@ -5,7 +5,7 @@ use std::{cell::Cell, num::NonZero};
 use serde::{Deserialize, Serialize};
 use tch::{Cuda, Device};
 
-use super::{Engine, InstructionSet, LibtorchEngine, UpdateRule, fused};
+use super::{Engine, InstructionSet, LibtorchEngine, UpdateRule};
 use crate::lego::config::{ComputeConfig, DeviceName, EngineChoice, Precision};
 use data::{Error, Result};
 use model::Weights;
@@ -26,7 +26,7 @@ impl EngineInfo {
     pub fn resolve(compute: &ComputeConfig) -> Self {
         let instruction_set = InstructionSet::chosen();
         let fused_is_faster = compute.device == DeviceName::Cpu
-            && (compute.precision == Precision::F32 || fused::has_bf16(instruction_set))
+            && (compute.precision == Precision::F32 || kernels::has_bf16(instruction_set))
             && instruction_set != InstructionSet::Portable;
         let engine = match compute.engine {
             EngineChoice::Auto if fused_is_faster => EngineChoice::Fused,
@@ -74,8 +74,14 @@ pub fn create(compute: &ComputeConfig, weights: &Weights, rule: UpdateRule) -> R
         EngineChoice::Fused => {
             let refusal = "the fused engine needs AVX-512's bf16 instructions for that precision, and they are not \
                  in use here; set compute.engine=auto";
-            fused::create((info.instruction_set, compute.precision), info.threads, weights, rule)
-                .ok_or_else(|| Error::Failed(refusal.to_owned()))
+            kernels::create(
+                info.instruction_set,
+                compute.precision == Precision::Bf16,
+                info.threads,
+                weights,
+                rule,
+            )
+            .ok_or_else(|| Error::Failed(refusal.to_owned()))
         }
         _ => Ok(Box::new(LibtorchEngine::new(weights, rule, compute.device.open()?, compute.precision)?)),
     }
@@ -89,6 +95,6 @@ pub fn create_fused(
     weights: &Weights,
     rule: UpdateRule,
 ) -> Result<Box<dyn Engine>> {
-    fused::create((instructions, Precision::F32), threads.max(1), weights, rule)
+    kernels::create(instructions, false, threads.max(1), weights, rule)
         .ok_or_else(|| Error::Failed(format!("this processor has no {instructions} instructions")))
 }

@@ -161,7 +161,7 @@ impl<'a> Subject<'a> {
         let mut score = Score::default();
         for batch in inputs.batches(self.config())? {
             let batch = batch?;
-            score.add(engine.predict(&batch, false)?.logits.view(), &batch);
+            score.add(engine.predict(&batch.for_engine(), false)?.logits.view(), &batch);
         }
         Ok(score)
     }

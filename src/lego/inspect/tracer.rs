@@ -28,7 +28,7 @@ impl Tracer {
     /// For each layer, `[input, head, query, key]`.
     pub fn patterns(&mut self, batch: &Batch) -> Result<Vec<Array4<f32>>> {
         match self {
-            Self::Fused(engine) => Ok(engine.predict(batch, true)?.patterns),
+            Self::Fused(engine) => Ok(engine.predict(&batch.for_engine(), true)?.patterns),
             Self::Hooks(encoder) => {
                 let sites = Site::in_every_layer(Part::Pattern, encoder.shape().model.layers);
                 encoder.trace(&encoder.input(batch)?, &sites)?.iter().map(to_array).collect()

@@ -129,7 +129,7 @@ fn interference(run: &Run, snapshot: &Snapshot, probes: &Batch) -> Result<f64> {
     let rate =
         learner.plan.place(snapshot.step.saturating_sub(1)).map_or(0.0, |place| learner.plan.rate(place));
     let losses = |learner: &mut Learner| -> Result<Vec<f64>> {
-        let logits = learner.engine.predict(probes, false)?.logits;
+        let logits = learner.engine.predict(&probes.for_engine(), false)?.logits;
         let loss = |input: usize, at: usize| {
             cross_entropy(&logits.slice(s![input, at, ..]).to_vec(), probes.labels[[input, at]] as usize)
         };
@@ -141,7 +141,12 @@ fn interference(run: &Run, snapshot: &Snapshot, probes: &Batch) -> Result<f64> {
     for stepped_on in 0..probes.inputs() {
         learner.restore(saved.clone())?;
         let noise = dropout_of_step(&config, snapshot.step);
-        learner.engine.backward(&probes.select(&[stepped_on]), supervised, Loss::CrossEntropy, noise)?;
+        learner.engine.backward(
+            &probes.select(&[stepped_on]).for_engine(),
+            supervised,
+            Loss::CrossEntropy,
+            noise,
+        )?;
         learner.engine.update(rate)?;
         let after = losses(&mut learner)?;
         change += (0..probes.inputs())

@@ -27,7 +27,7 @@ fn report(engine: &mut dyn Engine, config: &Config, set: &str) -> Result<EpochRe
         let cut = scored.min(traced).saturating_sub(first).min(batch.inputs());
         for piece in [0..cut, cut..batch.inputs()].into_iter().filter(|piece| !piece.is_empty()) {
             let piece: Batch = batch.select(&Vec::from_iter(piece));
-            let prediction = engine.predict(&piece, first < traced)?;
+            let prediction = engine.predict(&piece.for_engine(), first < traced)?;
             if first < scored {
                 score.add(prediction.logits.view(), &piece);
             }

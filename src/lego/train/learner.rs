@@ -16,7 +16,7 @@ use super::{
 };
 use crate::lego::{
     config::Config,
-    engine::{self, Engine, LibtorchEngine, OptimizerState, UpdateRule, predicted},
+    engine::{self, Engine, LibtorchEngine, OptimizerState, predicted},
     inspect::Score,
     runs::SavedState,
     task::{Batch, Vocabulary},
@@ -63,7 +63,7 @@ impl Learner {
             vocabulary: config.vocabulary(),
             plan: Plan::new(config),
             pool: Pool::new(config),
-            engine: engine::create(&config.compute, weights, UpdateRule::new(&config.train))?,
+            engine: engine::create(&config.compute, weights, config.train.rule())?,
             warming: (steps < config.aids.warm_start_steps)
                 .then(|| warm_start::engine(config, weights))
                 .transpose()?,
@@ -123,8 +123,7 @@ impl Learner {
             warm_start::step(warming, &self.config, taken)?;
             if self.progress.steps == self.config.aids.warm_start_steps {
                 let weights = self.weights()?;
-                let fresh =
-                    OptimizerState::fresh(UpdateRule::new(&self.config.train), weights.values().len());
+                let fresh = OptimizerState::fresh(self.config.train.rule(), weights.values().len());
                 self.engine.restore(&weights, &fresh)?;
                 self.warming = None;
             }

@@ -74,7 +74,7 @@ impl Strategy for Der {
             alpha: step.config.strategy.weight as f32,
             beta: step.config.strategy.label_weight as f32,
         };
-        engine.backward(batch, step.supervised(), Loss::Custom(&loss), step.noise)
+        engine.backward(&batch.for_engine(), step.supervised(), Loss::Custom(&loss), step.noise)
     }
 
     fn needs_logits(&self) -> bool {

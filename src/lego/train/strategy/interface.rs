@@ -104,7 +104,7 @@ pub(in crate::lego::train) fn numbers_in_a_chain(config: &Config) -> usize {
 }
 
 pub(super) fn cross_entropy(step: Step<'_>, engine: &mut dyn Engine, batch: &Batch) -> Result<()> {
-    engine.backward(batch, step.supervised(), Loss::CrossEntropy, step.noise)
+    engine.backward(&batch.for_engine(), step.supervised(), Loss::CrossEntropy, step.noise)
 }
 
 /// Refuses a saved state that does not have the form which the strategy gave it.

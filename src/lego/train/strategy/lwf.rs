@@ -70,12 +70,12 @@ impl Strategy for Lwf {
         let loss = Distillation {
             labels: &batch.labels,
             supervised: step.supervised(),
-            teacher: teacher.predict(batch, false)?.logits,
+            teacher: teacher.predict(&batch.for_engine(), false)?.logits,
             classes: &self.classes,
             weight: step.config.strategy.weight as f32,
             temperature: step.config.strategy.temperature as f32,
         };
-        engine.backward(batch, step.supervised(), Loss::Custom(&loss), step.noise)
+        engine.backward(&batch.for_engine(), step.supervised(), Loss::Custom(&loss), step.noise)
     }
 
     fn end_experience(&mut self, step: Step<'_>, engine: &mut dyn Engine) -> Result<()> {

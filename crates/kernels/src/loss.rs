@@ -5,14 +5,14 @@ pub trait LogitLoss: Sync {
     /// Returns one input's share of the batch's loss, and writes that share's gradient.
     ///
     /// # Shapes
-    /// `logits` and `gradient` are `[supervised variable, class]`, row by row.
+    /// `logits` and `gradient` are `[supervised read-out, class]`, row by row.
     fn gradient(&self, input: usize, logits: &[f32], gradient: &mut [f32]) -> f32;
 }
 
 /// The loss of a step.
 #[derive(Clone, Copy)]
 pub enum Loss<'a> {
-    /// Cross-entropy with the batch's labels, averaged over inputs and supervised variables.
+    /// Cross-entropy with the batch's labels, averaged over inputs and supervised read-outs.
     CrossEntropy,
     /// The caller's own. It runs on the host, so a GPU has to wait for it.
     Custom(&'a dyn LogitLoss),
@@ -31,8 +31,8 @@ impl LogitLoss for MeanCrossEntropy<'_> {
     }
 }
 
-/// `share` times the summed cross-entropy of one input's supervised variables; writes its gradient.
-pub(crate) fn labelled_loss(
+/// `share` times the summed cross-entropy of one input's supervised read-outs; writes its gradient.
+pub fn labelled_loss(
     labels: ndarray::ArrayView1<'_, i64>,
     supervised: usize,
     share: f32,
@@ -59,12 +59,12 @@ fn log_sum_exp(logits: &[f32]) -> (f32, f32) {
     (largest, logits.iter().map(|logit| (logit - largest).exp()).sum::<f32>().ln())
 }
 
-pub(crate) fn cross_entropy(logits: &[f32], label: usize) -> f32 {
+pub fn cross_entropy(logits: &[f32], label: usize) -> f32 {
     let (largest, log_sum) = log_sum_exp(logits);
     largest - logits[label] + log_sum
 }
 
 /// The class with the largest logit; the first of equals.
-pub(crate) fn predicted(logits: &[f32]) -> usize {
+pub fn predicted(logits: &[f32]) -> usize {
     (0..logits.len()).fold(0, |best, class| if logits[class] > logits[best] { class } else { best })
 }

@@ -34,7 +34,7 @@ impl InstructionSet {
     }
 
     /// The fastest, unless libtorch's own variable names another, so that one switch sets both engines.
-    pub(crate) fn chosen() -> Self {
+    pub fn chosen() -> Self {
         let (available, named) =
             (Self::available(), std::env::var("ATEN_CPU_CAPABILITY").unwrap_or_default());
         *available.iter().find(|set| set.name() == named).unwrap_or(&available[0])

@@ -8,7 +8,7 @@ use super::{
     rows::Rows,
     simd::Isa,
 };
-use crate::lego::task::Batch;
+use crate::Batch;
 use model::{DropoutMask, DropoutSite, ModelConfig, Noise};
 
 /// Up to one input for each lane, and what they are run through.

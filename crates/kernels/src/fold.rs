@@ -18,7 +18,7 @@ use super::{
 use model::{Affine, BlockLayout, ModelConfig, Weights};
 
 /// Whether a model's attention can be folded.
-pub(crate) fn folds_attention(model: &ModelConfig) -> bool {
+pub fn folds_attention(model: &ModelConfig) -> bool {
     model.heads == 1
 }
 

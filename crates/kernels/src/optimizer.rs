@@ -4,10 +4,7 @@ use super::{
     norm::dot,
     simd::{Isa, kernel},
 };
-use crate::lego::{
-    config::Optimizer,
-    engine::{OptimizerState, UpdateRule, rule},
-};
+use crate::{Optimizer, OptimizerState, UpdateRule, rule};
 
 /// The running average of a weight that gets no gradient would decay into slow denormal numbers.
 #[inline(always)]

@@ -14,7 +14,7 @@ use super::{
     sums::Sums,
     tile::Tile,
 };
-use crate::lego::{engine::LogitLoss, task::Batch};
+use crate::{Batch, LogitLoss};
 use model::{DropoutSite, Noise};
 
 buffers! {
@@ -32,7 +32,7 @@ buffers! {
         /// The stream that the decoys left.
         carried: Rows<S>,
         final_norm: Normalised<S>,
-        /// The read-out positions, `[variable, lane]`.
+        /// The read-out positions, `[read-out, lane]`.
         chosen: Vec<usize>,
         logits: Rows<S>,
         logit_slopes: Vec<f32>,
@@ -132,7 +132,7 @@ impl<S: Isa> Worker<S> {
         self.logits.clear();
         self.patterns.iter_mut().for_each(Vec::clear);
         Tile::over::<S>(model, batch, range, None)
-            .for_each(|tile| self.forward(&tile, batch.clauses(), patterns));
+            .for_each(|tile| self.forward(&tile, batch.readouts(), patterns));
     }
 
     /// Leaves the stream after all of a tile's layers in `ends.carried`.
@@ -145,14 +145,14 @@ impl<S: Isa> Worker<S> {
         swap(&mut self.ends.stream, &mut self.ends.carried);
     }
 
-    /// Appends the logits of the first `variables` variables, and on request the patterns.
-    fn forward(&mut self, tile: &Tile<'_>, variables: usize, patterns: bool) {
+    /// Appends the logits of the first `readouts` read-outs, and on request the patterns.
+    fn forward(&mut self, tile: &Tile<'_>, readouts: usize, patterns: bool) {
         let (simd, model, ends) = (self.simd, tile.model, &mut self.ends);
         let (layout, layers) = (model.weights().layout(), tile.layers());
         ends.chosen.clear();
-        for variable in 0..variables {
+        for readout in 0..readouts {
             ends.chosen
-                .extend((0..S::LANES).map(|lane| tile.batch.readout[[tile.input(lane), variable]] as usize));
+                .extend((0..S::LANES).map(|lane| tile.batch.readout[[tile.input(lane), readout]] as usize));
         }
 
         ends.embed(simd, tile);

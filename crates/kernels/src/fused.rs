@@ -1,59 +1,30 @@
-//! A hand-differentiated encoder for CPUs.
-//!
-//! Its one idea: each lane of a vector register holds a different *sequence*. A tile of 8 or 16
-//! sequences goes through all layers and back while it is in cache, and LayerNorm, softmax and
-//! attention become plain element-wise code, with no horizontal sums and no ragged ends at any
-//! width or head count.
-
-mod activation;
-mod attention;
-mod bf16;
-mod dropout;
-mod embedding;
-mod fold;
-mod layer;
-mod linear;
-mod norm;
-mod optimizer;
-mod outer;
-mod prepared;
-mod rows;
-mod simd;
-mod sums;
-mod tile;
-mod worker;
+//! The fused engine: it divides a batch among workers, and sums their gradients.
 
 use std::ops::Range;
 
-use bf16::Bf16;
-pub(crate) use fold::folds_attention;
 use ndarray::{Array, Dimension, IntoDimension};
-use prepared::Prepared;
-pub use simd::InstructionSet;
-use simd::Isa;
-use worker::Worker;
 
-use super::{Engine, Loss, OptimizerState, Outcome, Prediction, UpdateRule, check, loss::MeanCrossEntropy};
-use crate::lego::{config::Precision, task::Batch};
+use crate::{
+    Batch, Engine, InstructionSet, Loss, OptimizerState, Outcome, Prediction, UpdateRule, bf16::Bf16,
+    check_gradient, loss::MeanCrossEntropy, optimizer, prepared::Prepared, simd::Isa, worker::Worker,
+};
 use data::Result;
 use model::{Noise, Weights};
 
 /// Whether the engine can take steps with bfloat16 products on these instructions, here.
-pub(super) fn has_bf16(instructions: InstructionSet) -> bool {
+pub fn has_bf16(instructions: InstructionSet) -> bool {
     instructions == InstructionSet::Avx512 && Bf16::detect().is_some()
 }
 
 /// The engine for an instruction set and a number format, unless the processor lacks them.
-pub(super) fn create(
-    (instructions, precision): (InstructionSet, Precision),
+pub fn create(
+    instructions: InstructionSet,
+    in_bf16: bool,
     threads: usize,
     weights: &Weights,
     rule: UpdateRule,
 ) -> Option<Box<dyn Engine>> {
-    let bf16 = match precision {
-        Precision::Bf16 => Some(Bf16::detect().filter(|_| has_bf16(instructions))?),
-        _ => None,
-    };
+    let bf16 = if in_bf16 { Some(Bf16::detect().filter(|_| has_bf16(instructions))?) } else { None };
     let model = Prepared::new(weights.clone(), bf16);
     Some(match instructions {
         #[cfg(target_arch = "x86_64")]
@@ -124,11 +95,9 @@ impl<S: Isa> FusedEngine<S> {
     }
 }
 
-impl<S: Isa> super::sealed::Sealed for FusedEngine<S> {}
-
 impl<S: Isa> Engine for FusedEngine<S> {
     fn backward(&mut self, batch: &Batch, supervised: usize, loss: Loss<'_>, noise: Noise) -> Result<()> {
-        check::batch(self.model.weights().shape(), batch, supervised)?;
+        batch.check(self.model.weights().shape(), supervised)?;
         let cross_entropy = MeanCrossEntropy { labels: &batch.labels, supervised };
         let loss = match loss {
             Loss::CrossEntropy => &cross_entropy,
@@ -157,7 +126,7 @@ impl<S: Isa> Engine for FusedEngine<S> {
     }
 
     fn add_to_gradient(&mut self, extra: &[f32]) -> Result<()> {
-        check::size("the extra gradient", extra.len(), self.gradient.len())?;
+        check_gradient(extra, self.gradient.len())?;
         self.gradient.iter_mut().zip(extra).for_each(|(sum, extra)| *sum += extra);
         Ok(())
     }
@@ -179,7 +148,7 @@ impl<S: Isa> Engine for FusedEngine<S> {
     }
 
     fn predict(&mut self, batch: &Batch, patterns: bool) -> Result<Prediction> {
-        check::batch(self.model.weights().shape(), batch, batch.clauses())?;
+        batch.check(self.model.weights().shape(), batch.readouts())?;
         self.model.is_training = false;
         let busy =
             self.share(batch.inputs(), |worker, model, range| worker.predict(model, batch, range, patterns));
@@ -187,7 +156,7 @@ impl<S: Isa> Engine for FusedEngine<S> {
         let pattern_shape = (batch.inputs(), shape.model.heads, batch.positions(), batch.positions());
         let layers = 0..if patterns { shape.model.layers } else { 0 };
         Ok(Prediction {
-            logits: Self::joined(workers, (batch.inputs(), batch.clauses(), shape.classes), |worker| {
+            logits: Self::joined(workers, (batch.inputs(), batch.readouts(), shape.classes), |worker| {
                 &worker.logits
             }),
             patterns: layers
@@ -205,7 +174,7 @@ impl<S: Isa> Engine for FusedEngine<S> {
     }
 
     fn restore(&mut self, weights: &Weights, state: &OptimizerState) -> Result<()> {
-        check::state(self.model.weights().shape(), self.rule.moments(), weights, state)?;
+        state.check(weights, self.model.weights().shape(), self.rule)?;
         self.model.values_mut().copy_from_slice(weights.values());
         self.state.clone_from(state);
         Ok(())
@@ -216,13 +185,37 @@ impl<S: Isa> Engine for FusedEngine<S> {
 #[test]
 fn sixteen_lanes_give_the_gradient_that_four_do() {
     for (heads, dropout) in [(1, 0.0), (3, 0.2)] {
-        let mut config = crate::lego::config::Config::default();
-        let model = &mut config.model;
-        (model.layers, model.heads, model.width, model.feed_forward, model.embedding_width) =
-            (2, heads, 51, 70, 9);
-        (model.dropout, model.attention_dropout) = (dropout, dropout);
-        let (weights, rule) = (Weights::random(&config.shape(), 1), UpdateRule::new(&config.train));
-        let batch = config.vocabulary().encode(&config.test_chains("1", 5).unwrap().chains(0..37)).unwrap();
+        let model = toml::toml! {
+            arch = "albert"
+            layers = 2
+            groups = 1
+            group_blocks = 1
+            heads = heads
+            width = 51
+            feed_forward = 70
+            embedding_width = 9
+            activation = "gelu"
+            dropout = dropout
+            attention_dropout = dropout
+            classifier_dropout = 0.0
+            init_std = 0.07
+            norm_eps = 1e-12
+            pre_norm = false
+            injection = false
+            causal = false
+            stream_noise = 0.0
+            score_noise = 0.0
+        };
+        let shape =
+            model::Shape { model: model.try_into().unwrap(), vocabulary: 11, positions: 0, classes: 6 };
+        let (weights, rule) = (Weights::random(&shape, 1), UpdateRule::PLAIN);
+        let batch = Batch {
+            tokens: Array::from_shape_fn((37, 5, 3), |(input, position, slot)| {
+                (input * position + slot) as i64 % 11
+            }),
+            readout: Array::from_shape_fn((37, 5), |(input, readout)| (input + readout) as i64 % 5),
+            labels: Array::from_shape_fn((37, 5), |(input, readout)| (input * readout) as i64 % 6),
+        };
         let engines = [
             FusedEngine::boxed(pulp::Scalar512b, 2, Prepared::new(weights.clone(), None), rule),
             FusedEngine::boxed(pulp::Scalar128b, 1, Prepared::new(weights.clone(), None), rule),

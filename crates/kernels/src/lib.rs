@@ -1,0 +1,37 @@
+//! The fused engine: an encoder for CPUs whose gradients are written by hand, and the [`Engine`] interface that it
+//! shares with libtorch's. It knows no task: a [`Batch`] is arrays of tokens, read-out positions and labels.
+//!
+//! Each lane of a vector register holds a different *sequence*. A tile of 8 or 16 sequences goes through all layers
+//! and back while it is in cache. LayerNorm, softmax and attention thus become plain element-wise code, with no
+//! horizontal sums and no ragged ends at any width or head count.
+
+mod activation;
+mod attention;
+mod batch;
+mod bf16;
+mod dropout;
+mod embedding;
+mod engine;
+mod fold;
+mod fused;
+mod layer;
+mod linear;
+mod loss;
+mod norm;
+mod optimizer;
+mod outer;
+mod prepared;
+mod rows;
+pub mod rule;
+mod simd;
+mod sums;
+mod tile;
+mod worker;
+
+pub use batch::Batch;
+pub use engine::{Engine, Outcome, Prediction, check_gradient};
+pub use fold::folds_attention;
+pub use fused::{create, has_bf16};
+pub use loss::{LogitLoss, Loss, cross_entropy, labelled_loss, predicted};
+pub use rule::{Optimizer, OptimizerState, UpdateRule};
+pub use simd::InstructionSet;
