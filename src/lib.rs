@@ -10,6 +10,7 @@ pub mod check;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
+mod draw;
 pub mod figure;
 mod lego;
 mod paper;

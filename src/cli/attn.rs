@@ -1,7 +1,10 @@
 use std::path::PathBuf;
 
 use crate::{
-    figure::{AttentionPicture, Figure, attention_figure},
+    figure::{
+        Figure,
+        attention::{AttentionPicture, attention_figure},
+    },
     inspect::{About, Inputs, SignatureRow, Subject, signature_rows},
     lego::signatures::{AttentionSummary, Order, Queries, Signatures},
     task::Chain,

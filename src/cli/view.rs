@@ -9,7 +9,7 @@ use super::{
     outcome::Outcome,
 };
 use crate::{
-    figure::{Page, TextTimeline, Viewer},
+    figure::{TextTimeline, Viewer},
     inspect::{Contents, Scope, Timeline},
     lego::runs::Run,
 };
@@ -85,7 +85,7 @@ impl Arguments {
         let contents: Vec<_> = timelines.iter().map(Timeline::contents).collect();
         let text = Vec::from_iter(contents.iter().copied().map(describe)).join("\n");
         Ok(Outcome {
-            page: Some(Page::of_runs(&timelines)),
+            page: Some(crate::lego::figures::viewer::page(&timelines)),
             ..Outcome::new(text, json!({ "runs": contents }))
         })
     }
@@ -116,7 +116,7 @@ impl Arguments {
             rows.push(json!({ "run": run, "layers": layers, "heads": heads, "inputs": texts.len() }));
         }
         let json = json!({ "runs": rows, "warnings": warnings });
-        Ok(Outcome { page: Some(Ok(Page::of_texts(&timelines))), ..Outcome::new(lines.join("\n"), json) })
+        Ok(Outcome { page: Some(Ok(TextTimeline::page(&timelines))), ..Outcome::new(lines.join("\n"), json) })
     }
 }
 

@@ -4,6 +4,7 @@ pub(crate) mod causal;
 pub mod config;
 pub mod engine;
 pub(crate) mod exchange;
+pub(crate) mod figures;
 mod input;
 pub mod inspect;
 pub(crate) mod runs;

@@ -2,7 +2,8 @@
 
 use ndarray::Array2;
 
-use super::{
+use data::analysis::PromptEstimate;
+use figure::{
     Figure,
     chart::Chart,
     heatmap::{Heatmap, Side},
@@ -10,7 +11,6 @@ use super::{
     series::{Datum, Mark, Series},
     style::{Dash, GREEN, GREY, INK, PURPLE},
 };
-use data::analysis::PromptEstimate;
 use interp::diff::{Differences, ModuleKind, ModuleRow, RestoredRow};
 
 const RECOVERY: &str = "recovery";
@@ -84,7 +84,6 @@ fn cosines(found: &Differences) -> Heatmap {
 }
 
 /// Draws the results of a [`Diff`](interp::diff::Diff).
-#[doc(hidden)]
 pub fn diff_figure(title: &str, caption: &str, found: &Differences) -> Figure {
     let (rows, plain) = (&found.results, |mean, low, high| PromptEstimate { mean, low, high });
     let mut several = Vec::from_iter(found.groups[..2].iter().map(|row| {

@@ -2,17 +2,17 @@
 
 use ndarray::Array2;
 
-use super::{
-    Figure,
-    heatmap::{Heatmap, Side},
-    page::{Titled, titled},
-    pattern::fit_scale,
-};
 use crate::lego::{
     signatures::{AttentionSummary, Order},
     task::Encoding,
 };
 use data::{Result, analysis::Rows};
+use figure::{
+    Figure,
+    heatmap::{Heatmap, Side},
+    page::{Titled, titled},
+    pattern::fit_scale,
+};
 
 /// The most cells along a side.
 const BLOCKS: usize = 128;

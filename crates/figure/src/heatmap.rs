@@ -2,7 +2,7 @@
 
 use ndarray::Array2;
 
-pub(crate) use super::side::Side;
+pub use super::side::Side;
 use super::{
     axis::Axis,
     canvas::{Canvas, Frame, Type},
@@ -20,7 +20,7 @@ const FEW_CELLS: usize = 2500;
 const SHADES: f64 = 63.0;
 
 #[derive(Clone, Debug)]
-pub(crate) struct Heatmap {
+pub struct Heatmap {
     /// `[row, column]`; NaN where there is no value.
     pub values: Array2<f64>,
     pub rows: Side,

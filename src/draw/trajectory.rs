@@ -1,17 +1,16 @@
 //! The figure of a row of checkpoints.
 
-use super::{
+use data::analysis::PromptEstimate;
+use figure::{
     Figure,
     chart::Chart,
     page::titled,
     series::{Datum, Mark, Series},
     style::{Dash, INK, layer_color},
 };
-use data::analysis::PromptEstimate;
 use interp::diff::Stage;
 
 /// The skill's `measure`, the weights, any circuit, and one `score` of the heads with these indices.
-#[doc(hidden)]
 pub fn trajectory_figure(
     [title, caption]: [&str; 2],
     (stages, names): (&[Stage], &[String]),

@@ -16,7 +16,7 @@ const READING: &str = "Each row is one query and sums to 1. The arrow beside the
     end means that some values lie beyond it.";
 
 /// A heatmap for each titled pattern, `[query, key]`, of one text; `unit` labels the colour bar.
-pub(crate) fn heads_figure(
+pub fn heads_figure(
     [title, source, unit]: [&str; 3],
     (tokens, special): (&[String], &[bool]),
     patterns: &[(String, ArrayView2<'_, f32>)],
@@ -49,7 +49,7 @@ pub(crate) fn heads_figure(
 }
 
 /// Every head's pattern in small, from each layer's `[head, query, key]`.
-pub(crate) fn tiles_figure([title, source]: [&str; 2], special: &[bool], layers: &[Array3<f32>]) -> Figure {
+pub fn tiles_figure([title, source]: [&str; 2], special: &[bool], layers: &[Array3<f32>]) -> Figure {
     let (heads, size, _) = layers.first().map_or((0, 0, 0), Array3::dim);
     let mut values = Array2::zeros((layers.len() * size, heads * size));
     for (layer, patterns) in layers.iter().enumerate() {

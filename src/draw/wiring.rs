@@ -5,14 +5,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{
+use data::Result;
+use figure::{
     canvas::{Canvas, Frame, Point, Type},
     numbers::Number,
     page::Panel,
     series::{Key, Mark},
     style::{BLUE, Dash, FAINT, GREY, INK, SMALL, VERMILION, WHITE},
 };
-use data::Result;
 use interp::circuit::{
     Behaviour, Circuit,
     graph::{Graph, Link, Node, Port},

@@ -24,11 +24,11 @@ const FINE: f64 = 10.0;
 /// plotters divides font sizes by this.
 const FONT_FACTOR: f64 = 1.24;
 
-pub(crate) type Point = (f64, f64);
+pub type Point = (f64, f64);
 
 /// A rectangle of the page; y grows downwards.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Frame {
+pub struct Frame {
     pub left: f64,
     pub top: f64,
     pub width: f64,
@@ -58,7 +58,7 @@ impl Frame {
 
 /// How to set a line of text. It is centred vertically on its point.
 #[derive(Clone, Copy)]
-pub(crate) struct Type {
+pub struct Type {
     size: f64,
     color: Color,
     anchor: HPos,
@@ -126,7 +126,7 @@ impl Type {
     }
 }
 
-pub(crate) struct Canvas<'a>(DrawingArea<SVGBackend<'a>, Shift>);
+pub struct Canvas<'a>(DrawingArea<SVGBackend<'a>, Shift>);
 
 fn fine((x, y): Point) -> (i32, i32) {
     ((x * FINE).round() as i32, (y * FINE).round() as i32)

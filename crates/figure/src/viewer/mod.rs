@@ -1,24 +1,13 @@
 //! One HTML page that holds timelines and the code to explore them, and needs nothing else.
 
-mod texts;
-
 use std::path::Path;
 
 use plotters::style::RGBColor;
 use serde_json::{Value, json};
-pub use texts::TextTimeline;
 
-use super::{
-    attention::general_labels,
-    style::{Color, Colors, FAINT, GREY, INK, ink_on, layer_color, position_color},
-};
-use crate::lego::{
-    inspect::{Contents, Timeline},
-    signatures::Order,
-};
+use super::style::{Color, Colors, FAINT, GREY, INK, ink_on, position_color};
 use data::{
     Result,
-    error::require,
     store::{OutputKind, Outputs, write_file},
 };
 
@@ -46,14 +35,6 @@ const SCRIPTS: [&str; 15] = [
 const SHADES: u32 = 255;
 
 /// The file that the interactive page goes to.
-///
-/// ```no_run
-/// use lego_interp::{figure::Viewer, inspect::{Scope, Timeline}, store::Run};
-///
-/// let viewer = Viewer::at("run7.html".as_ref())?;
-/// viewer.save(&Timeline::gather(&[Run::open("run7")?], &Scope::default())?)?;
-/// # Ok::<(), lego_interp::Error>(())
-/// ```
 #[derive(Clone, Copy, Debug)]
 pub struct Viewer<'a> {
     path: &'a Path,
@@ -65,13 +46,7 @@ impl<'a> Viewer<'a> {
         Outputs::default().check(path, OutputKind::Page).map(|()| Self { path })
     }
 
-    /// Writes the page, which opens on the first two timelines side by side, and returns its size in bytes.
-    pub fn save(self, timelines: &[Timeline]) -> Result<usize> {
-        self.write(&Page::of_runs(timelines)?)
-    }
-
     /// Writes any page, and returns its size in bytes.
-    #[doc(hidden)]
     pub fn write(self, Page(html): &Page) -> Result<usize> {
         write_file(self.path, html.as_bytes()).map(|()| html.len())
     }
@@ -82,19 +57,7 @@ impl<'a> Viewer<'a> {
 pub struct Page(String);
 
 impl Page {
-    /// Of LEGO runs over their training.
-    pub fn of_runs(timelines: &[Timeline]) -> Result<Self> {
-        require!(!timelines.is_empty(), "a page needs at least one run");
-        let looks: Vec<_> = timelines.iter().map(|timeline| look(timeline.contents())).collect();
-        Ok(Self::new(json!({ "kind": "runs", "runs": timelines, "looks": looks })))
-    }
-
-    /// Of any models on some texts.
-    pub fn of_texts(timelines: &[TextTimeline]) -> Self {
-        Self::new(json!({ "kind": "texts", "runs": timelines }))
-    }
-
-    fn new(mut data: Value) -> Self {
+    pub fn new(mut data: Value) -> Self {
         data["colors"] = colors();
         // With no `<` left, no text of a user's can end the element that holds it, or open a comment.
         let data = data.to_string().replace('<', "\\u003c");
@@ -109,7 +72,7 @@ impl Page {
     }
 }
 
-fn hex(RGBColor(red, green, blue): Color) -> String {
+pub fn hex(RGBColor(red, green, blue): Color) -> String {
     format!("#{red:02x}{green:02x}{blue:02x}")
 }
 
@@ -122,16 +85,5 @@ fn colors() -> Value {
         "sequential": scale(Colors::Sequential), "diverging": scale(Colors::Diverging),
         "positions": Vec::from_iter((4..=6).map(position_color).map(hex)),
         "ink": hex(INK), "grey": hex(GREY), "faint": hex(FAINT),
-    })
-}
-
-/// The colours of a run's layers, and the labels of a mean over its chains.
-fn look(&Contents { encoding, clauses, layers, .. }: &Contents) -> Value {
-    json!({
-        "layer_colors": Vec::from_iter((1..=layers).map(|layer| hex(layer_color(layer, layers)))),
-        "mean_labels": {
-            "chain": general_labels(encoding, clauses, Order::Chain),
-            "shown": general_labels(encoding, clauses, Order::Shown),
-        },
     })
 }

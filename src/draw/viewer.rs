@@ -3,9 +3,9 @@
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::Page;
 use crate::lego::inspect::{MAX_MEGABYTES, PAGE_BYTES, Shares};
 use data::{Result, error::require};
+use figure::Page;
 use hub::Checkpoint;
 use interp::{
     diff::{Attended, Stage},
@@ -50,6 +50,10 @@ fn packed(layers: &[ndarray::Array3<f32>]) -> Shares {
 }
 
 impl TextTimeline {
+    pub fn page(timelines: &[Self]) -> Page {
+        Page::new(json!({ "kind": "texts", "runs": timelines }))
+    }
+
     /// One for each named model, on the same texts and second sentences. A page that would be too large is refused
     /// before any work.
     pub(crate) fn gather<'a>(
@@ -142,6 +146,6 @@ impl TextTimeline {
     ) -> Result<Page> {
         self.check_size()?;
         let row = Some(json!({ "measure": measure, "stages": stages, "score": score, "head": head }));
-        Ok(Page::of_texts(&[Self { run: title.to_owned(), about: caption.to_owned(), row, ..self.clone() }]))
+        Ok(Self::page(&[Self { run: title.to_owned(), about: caption.to_owned(), row, ..self.clone() }]))
     }
 }

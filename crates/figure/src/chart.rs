@@ -16,7 +16,7 @@ const FEW: usize = 16;
 const BAR: f64 = 0.17;
 
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Chart {
+pub struct Chart {
     x_label: String,
     y_label: String,
     names: Option<Vec<String>>,

@@ -7,7 +7,7 @@ use data::analysis::Table;
 
 /// One mark or cell.
 #[derive(Default, Serialize)]
-pub(crate) struct Number {
+pub struct Number {
     pub series: String,
     /// Its place along the horizontal axis and, in a heatmap, the vertical one.
     pub x: String,

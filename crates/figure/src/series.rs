@@ -8,7 +8,7 @@ use data::{
 
 /// A value at x, with the ends of its band or error bar.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Datum {
+pub struct Datum {
     pub x: f64,
     pub y: f64,
     pub spread: Option<(f64, f64)>,
@@ -43,7 +43,7 @@ impl Datum {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Mark {
+pub enum Mark {
     /// With a band, and with dots if it has few points.
     Line(Dash),
     /// With error bars.
@@ -55,14 +55,14 @@ pub(crate) enum Mark {
 
 /// What a legend shows of a series.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Key {
+pub struct Key {
     pub name: String,
     pub color: Color,
     pub mark: Mark,
 }
 
 #[derive(Clone, Debug)]
-pub(crate) struct Series {
+pub struct Series {
     pub key: Key,
     pub data: Vec<Datum>,
 }
@@ -75,7 +75,7 @@ impl Series {
 }
 
 /// One of `groups` series of means that stand side by side at x = 1, 2, …, and beside each mean its seeds.
-pub(crate) fn beside_their_seeds(
+pub fn beside_their_seeds(
     (name, color): (&str, Color),
     (index, groups): (usize, usize),
     means: Vec<(Datum, Vec<f64>)>,
@@ -94,7 +94,7 @@ pub(crate) fn beside_their_seeds(
 }
 
 /// Column `y` against column `x`: the mean of the rows at each x.
-pub(crate) fn means(rows: &Rows<'_>, x: &str, y: &str) -> Result<Vec<Datum>> {
+pub fn means(rows: &Rows<'_>, x: &str, y: &str) -> Result<Vec<Datum>> {
     let datum = |(_, rows): (&str, Rows<'_>)| {
         Ok(mean(&rows.numbers(y)?).zip(rows.first()?.optional(x)?).map(|(y, x)| Datum::plain(x, y)))
     };
@@ -102,7 +102,7 @@ pub(crate) fn means(rows: &Rows<'_>, x: &str, y: &str) -> Result<Vec<Datum>> {
 }
 
 /// Each seed's mean of a column.
-pub(crate) fn seed_means(rows: &Rows<'_>, column: &str) -> Result<Vec<f64>> {
+pub fn seed_means(rows: &Rows<'_>, column: &str) -> Result<Vec<f64>> {
     rows.by("seed")?
         .iter()
         .filter_map(|(_, rows)| rows.numbers(column).map(|values| mean(&values)).transpose())
@@ -110,7 +110,7 @@ pub(crate) fn seed_means(rows: &Rows<'_>, column: &str) -> Result<Vec<f64>> {
 }
 
 /// Column `y` against column `x`: the mean within each seed, then the interval over seeds.
-pub(crate) fn over_seeds(rows: &Rows<'_>, x: &str, y: &str) -> Result<Vec<Datum>> {
+pub fn over_seeds(rows: &Rows<'_>, x: &str, y: &str) -> Result<Vec<Datum>> {
     let datum = |(_, rows): (&str, Rows<'_>)| {
         Ok(Datum::interval(rows.first()?.number(x)?, y, &seed_means(&rows, y)?))
     };
@@ -118,7 +118,7 @@ pub(crate) fn over_seeds(rows: &Rows<'_>, x: &str, y: &str) -> Result<Vec<Datum>
 }
 
 /// Rows that already hold `mean`, `low` and `high`.
-pub(crate) fn summarised(rows: &Rows<'_>, x: &str) -> Result<Vec<Datum>> {
+pub fn summarised(rows: &Rows<'_>, x: &str) -> Result<Vec<Datum>> {
     let datum = |row: data::analysis::Row<'_>| {
         Ok(Datum {
             x: row.number(x)?,
@@ -130,7 +130,7 @@ pub(crate) fn summarised(rows: &Rows<'_>, x: &str) -> Result<Vec<Datum>> {
 }
 
 /// The last epoch of every experience but the last.
-pub(crate) fn switches(rows: &Rows<'_>) -> Result<Vec<f64>> {
+pub fn switches(rows: &Rows<'_>) -> Result<Vec<f64>> {
     let end = |(_, rows): &(&str, Rows<'_>)| Ok(rows.numbers("epoch")?.into_iter().fold(0.0, f64::max));
     let mut ends = rows.by("trained_on")?.iter().map(end).collect::<Result<Vec<_>>>()?;
     ends.pop();

@@ -90,7 +90,7 @@ impl Heatmap {
 }
 
 /// Gives patterns one scale, from 0 to what their ordinary tokens reach, rounded up to one digit.
-pub(crate) fn fit_scale(patterns: &mut [Heatmap]) {
+pub fn fit_scale(patterns: &mut [Heatmap]) {
     let mut values = Vec::new();
     for pattern in patterns.iter().map(Heatmap::in_blocks) {
         let is_ordinary =

@@ -1,14 +1,14 @@
 //! The figure of a circuit: its wiring, and how faithful it is at each size.
 
-use super::{
+use super::wiring::Wiring;
+use data::{Result, analysis::PromptEstimate, error::require};
+use figure::{
     Figure,
     chart::Chart,
     page::titled,
     series::{Datum, Mark, Series},
     style::{Dash, GREY, INK, ORANGE},
-    wiring::Wiring,
 };
-use data::{Result, analysis::PromptEstimate, error::require};
 use interp::circuit::{Behaviour, Circuit, CircuitTest, SizeRow};
 
 /// Laying out more takes long, and nobody could read them.
@@ -25,7 +25,6 @@ fn by_size(mut chart: Chart, sizes: &[SizeRow], values: fn(&SizeRow) -> [PromptE
 }
 
 /// At most `shown` of a circuit's best edges, and its test.
-#[doc(hidden)]
 pub fn circuit_figure(
     [title, caption]: [&str; 2],
     (circuit, test): (&Circuit, &CircuitTest),

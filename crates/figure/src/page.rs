@@ -21,7 +21,7 @@ const MAX_CELLS: usize = 600_000;
 const SWATCH: f64 = 22.0;
 
 /// Something that draws itself into a frame.
-pub(crate) trait Panel: Send + Sync {
+pub trait Panel: Send + Sync {
     fn draw(&self, canvas: &Canvas<'_>, frame: Frame) -> Result<()>;
 
     /// Itself, if it has a colour scale.
@@ -41,20 +41,20 @@ pub(crate) trait Panel: Send + Sync {
 }
 
 /// A panel under a title; `None` leaves its place empty.
-pub(crate) type Titled = Option<(String, Arc<dyn Panel>)>;
+pub type Titled = Option<(String, Arc<dyn Panel>)>;
 
-pub(crate) fn titled(title: impl Into<String>, panel: impl Panel + 'static) -> Titled {
+pub fn titled(title: impl Into<String>, panel: impl Panel + 'static) -> Titled {
     Some((title.into(), Arc::new(panel)))
 }
 
 /// The letter of a panel, counted from 0; after Z comes AA.
-pub(crate) fn panel_letter(index: usize) -> String {
+pub fn panel_letter(index: usize) -> String {
     let digit = |index: usize| char::from(b'A' + (index % 26) as u8);
     String::from_iter((index / 26).checked_sub(1).map(digit).into_iter().chain([digit(index)]))
 }
 
 /// The reverse of [`panel_letter`], in any case.
-pub(crate) fn panel_index(letter: &str) -> Option<usize> {
+pub fn panel_index(letter: &str) -> Option<usize> {
     (0..26 * 27).find(|&index| panel_letter(index).eq_ignore_ascii_case(letter.trim()))
 }
 
@@ -70,7 +70,7 @@ pub struct Figure {
 }
 
 impl Figure {
-    pub(crate) fn new(title: impl Into<String>, caption: impl Into<String>) -> Self {
+    pub fn new(title: impl Into<String>, caption: impl Into<String>) -> Self {
         Self {
             title: title.into(),
             caption: caption.into(),
@@ -80,17 +80,17 @@ impl Figure {
         }
     }
 
-    pub(crate) fn narrow(self, width: f64) -> Self {
+    pub fn narrow(self, width: f64) -> Self {
         Self { width, ..self }
     }
 
     /// Adds a row of panels of equal width.
-    pub(crate) fn row(&mut self, height: f64, panels: impl IntoIterator<Item = Titled>) {
+    pub fn row(&mut self, height: f64, panels: impl IntoIterator<Item = Titled>) {
         self.rows.push((height, panels.into_iter().collect()));
     }
 
     /// Adds as many rows as the panels need.
-    pub(crate) fn grid(&mut self, height: f64, across: usize, panels: Vec<Titled>) {
+    pub fn grid(&mut self, height: f64, across: usize, panels: Vec<Titled>) {
         let mut panels = panels.into_iter().peekable();
         while panels.peek().is_some() {
             self.row(height, (0..across).map(|_| panels.next().flatten()).collect::<Vec<_>>());

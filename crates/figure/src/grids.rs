@@ -9,7 +9,6 @@ use data::analysis::Grid;
 
 /// The kind of quantity in a grid, which decides its colour scale.
 #[derive(Clone, Copy, Debug, PartialEq)]
-#[doc(hidden)]
 pub enum Scale {
     /// From 0 to 1, with a level to mark, such as chance.
     Share(Option<f64>),
@@ -20,10 +19,9 @@ pub enum Scale {
 }
 
 /// One heatmap of a figure, with its labels.
-#[doc(hidden)]
 pub type GridPanel = (String, Grid, Scale);
 
-pub(crate) fn heatmap(grid: &Grid, scale: Scale) -> Heatmap {
+pub fn heatmap(grid: &Grid, scale: Scale) -> Heatmap {
     let [rows, columns, unit] = &grid.names;
     // A label such as `clause 3` says its own name; the axis's title then says it once for all.
     let side = |name: &str, labels: &[String]| match labels.first().and_then(|first| first.split_once(' ')) {
@@ -46,7 +44,6 @@ pub(crate) fn heatmap(grid: &Grid, scale: Scale) -> Heatmap {
 }
 
 /// Draws grids two abreast, or one to a row if any has many columns.
-#[doc(hidden)]
 pub fn grids_figure(title: &str, caption: &str, panels: &[GridPanel]) -> Figure {
     let widest = panels.iter().map(|(_, grid, _)| grid.columns.len()).max().unwrap_or(0);
     let across = if panels.len() == 1 || widest > 12 { 1 } else { 2 };

@@ -2,7 +2,7 @@
 
 use ndarray::Array2;
 
-use super::{
+use figure::{
     Figure,
     chart::Chart,
     heatmap::{Heatmap, Side},
@@ -19,7 +19,6 @@ const DOTS: usize = 12;
 const PATH_ENDS: usize = 20;
 
 /// What a row's place is called in a table or on an axis; `tokens` has a label for each position.
-#[doc(hidden)]
 pub fn place_label(place: &Place, tokens: &[String]) -> [String; 2] {
     let receiver = place
         .receiver
@@ -117,7 +116,6 @@ fn largest(rows: &[Effect], tokens: &[String], chart: Chart) -> Chart {
 }
 
 /// For each direction, a heatmap if the rows form one, and the largest effects. All share one scale.
-#[doc(hidden)]
 pub fn effects_figure(
     title: &str,
     caption: &str,

@@ -2,18 +2,19 @@
 
 use std::path::Path;
 
-use super::{
-    Figure, attention,
-    chart::Chart,
-    page::{Titled, titled},
-    series::{Mark, Series, means, switches},
-    style::{Dash, GREY, layer_color, model_color, position_color},
-};
+use super::attention;
 use crate::lego::{config::AidsConfig, task::Encoding};
 use data::{
     Result,
     analysis::{Rows, Table},
     store::{read_index, read_table},
+};
+use figure::{
+    Figure,
+    chart::Chart,
+    page::{Titled, titled},
+    series::{Mark, Series, means, switches},
+    style::{Dash, GREY, layer_color, model_color, position_color},
 };
 use model::MAX_LAYERS;
 
@@ -233,7 +234,7 @@ fn cosine(tables: &Tables<'_>) -> Result<Titled> {
     ] {
         chart.add(Series::new(
             name,
-            super::style::REPLAY_COLORS[0],
+            figure::style::REPLAY_COLORS[0],
             Mark::Line(dash),
             means(&rows, "layer", column)?,
         ));

@@ -7,7 +7,7 @@ use plotters::coord::{ranged1d::Ranged, types::RangedCoordf64};
 const LARGEST: f64 = 1e30;
 
 #[derive(Clone, Debug)]
-pub(crate) struct Axis {
+pub struct Axis {
     low: f64,
     high: f64,
     pub ticks: Vec<(f64, String)>,

@@ -6,14 +6,14 @@ const THINNED: f64 = 11.0;
 const LONGEST_TOKEN: usize = 24;
 
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Token {
+pub struct Token {
     /// From 1.
     pub position: usize,
     pub is_special: bool,
 }
 
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Side {
+pub struct Side {
     pub title: String,
     pub labels: Vec<String>,
     /// If its cells stand for tokens, those; of one tile, if it has tiles.

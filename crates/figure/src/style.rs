@@ -3,26 +3,26 @@
 
 use plotters::style::RGBColor;
 
-pub(crate) type Color = RGBColor;
+pub type Color = RGBColor;
 
-pub(crate) const INK: Color = RGBColor(25, 25, 25);
-pub(crate) const GREY: Color = RGBColor(120, 120, 120);
-pub(crate) const FAINT: Color = RGBColor(225, 225, 225);
-pub(crate) const WHITE: Color = RGBColor(255, 255, 255);
-pub(crate) const BLUE: Color = RGBColor(0, 114, 178);
-pub(crate) const VERMILION: Color = RGBColor(213, 94, 0);
-pub(crate) const ORANGE: Color = RGBColor(230, 159, 0);
-pub(crate) const PURPLE: Color = RGBColor(204, 121, 167);
-pub(crate) const SKY: Color = RGBColor(86, 180, 233);
-pub(crate) const GREEN: Color = RGBColor(0, 158, 115);
+pub const INK: Color = RGBColor(25, 25, 25);
+pub const GREY: Color = RGBColor(120, 120, 120);
+pub const FAINT: Color = RGBColor(225, 225, 225);
+pub const WHITE: Color = RGBColor(255, 255, 255);
+pub const BLUE: Color = RGBColor(0, 114, 178);
+pub const VERMILION: Color = RGBColor(213, 94, 0);
+pub const ORANGE: Color = RGBColor(230, 159, 0);
+pub const PURPLE: Color = RGBColor(204, 121, 167);
+pub const SKY: Color = RGBColor(86, 180, 233);
+pub const GREEN: Color = RGBColor(0, 158, 115);
 
 /// Font sizes, in the page's units: 100 to the inch.
-pub(crate) const TITLE: f64 = 11.0;
-pub(crate) const LABEL: f64 = 9.5;
-pub(crate) const SMALL: f64 = 8.5;
+pub const TITLE: f64 = 11.0;
+pub const LABEL: f64 = 9.5;
+pub const SMALL: f64 = 8.5;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Dash {
+pub enum Dash {
     Solid,
     Dashed,
     Dotted,
@@ -51,29 +51,29 @@ impl Dash {
     }
 }
 
-pub(crate) fn model_color(arch: &str) -> Color {
+pub fn model_color(arch: &str) -> Color {
     if arch == "bert" { VERMILION } else { BLUE }
 }
 
 /// For a4, a5 and a6; later variables take the colours again.
-pub(crate) fn position_color(position: usize) -> Color {
+pub fn position_color(position: usize) -> Color {
     [PURPLE, INK, ORANGE][position % 3]
 }
 
 /// For no replay, a little, and more.
-pub(crate) const REPLAY_COLORS: [Color; 3] = [GREY, SKY, GREEN];
+pub const REPLAY_COLORS: [Color; 3] = [GREY, SKY, GREEN];
 
 /// For conditions that have no colour of their own; past these, [`layer_color`] serves.
-pub(crate) const CONDITION_COLORS: [Color; 5] = [GREY, SKY, GREEN, ORANGE, PURPLE];
+pub const CONDITION_COLORS: [Color; 5] = [GREY, SKY, GREEN, ORANGE, PURPLE];
 
 /// For a layer, from 1.
-pub(crate) fn layer_color(layer: usize, layers: usize) -> Color {
+pub fn layer_color(layer: usize, layers: usize) -> Color {
     // The last of viridis is too pale for a line.
     Colors::Sequential.at(0.88 * (layer - 1) as f64 / (layers.max(2) - 1) as f64)
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Colors {
+pub enum Colors {
     Sequential,
     /// White in the middle.
     Diverging,
@@ -92,13 +92,12 @@ impl Colors {
 }
 
 /// Ink that can be read on a colour.
-pub(crate) fn ink_on(RGBColor(red, green, blue): Color) -> Color {
+pub fn ink_on(RGBColor(red, green, blue): Color) -> Color {
     let brightness = 0.299 * f64::from(red) + 0.587 * f64::from(green) + 0.114 * f64::from(blue);
     if brightness > 135.0 { INK } else { WHITE }
 }
 
 /// The red, green and blue that heatmaps give to a share of their scale, and those of legible ink on it.
-#[doc(hidden)]
 pub fn attention_color(share: f64) -> [[u8; 3]; 2] {
     let color = Colors::Sequential.at(share);
     [color, ink_on(color)].map(|RGBColor(red, green, blue)| [red, green, blue])

@@ -1,0 +1,14 @@
+//! Figures and pages of the reports that the `interp` crate makes.
+
+mod circuit;
+mod diff;
+mod effects;
+mod trajectory;
+mod viewer;
+mod wiring;
+
+pub use circuit::circuit_figure;
+pub use diff::diff_figure;
+pub use effects::{effects_figure, place_label};
+pub use trajectory::trajectory_figure;
+pub use viewer::TextTimeline;

@@ -1,0 +1,5 @@
+//! Figures of a LEGO run.
+
+pub(crate) mod attention;
+pub(crate) mod run;
+pub(crate) mod viewer;
