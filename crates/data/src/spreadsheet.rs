@@ -1,13 +1,121 @@
-//! CSV as spreadsheets write and read it.
+//! CSV as people and spreadsheets save it. This is the one place that works out a file's line ends, separator and header.
 
-/// What may stand between cells.
-pub const SEPARATORS: [u8; 4] = [b',', b';', b'\t', b'|'];
+use csv::{StringRecord, Trim};
 
-/// Rows of any length, with the space around each cell removed.
-pub fn records(text: &str, separator: u8) -> impl Iterator<Item = csv::Result<csv::StringRecord>> {
-    let mut builder = csv::ReaderBuilder::new();
-    builder.delimiter(separator).has_headers(false).flexible(true).trim(csv::Trim::All);
-    builder.from_reader(text.as_bytes()).into_records()
+const SEPARATORS: [u8; 4] = [b',', b';', b'\t', b'|'];
+/// How many rows down a header may stand, below titles and empty rows.
+const HEADER_SEARCH: usize = 50;
+
+/// The error says what is wrong with a file's contents, and how to mend it.
+pub type Problem<T> = Result<T, String>;
+
+/// The contents of a CSV file whose separator is not known yet.
+pub struct Sheet {
+    /// Has no byte order mark, and only `\n` for line ends.
+    pub(crate) text: String,
+    trim: Trim,
+}
+
+impl Sheet {
+    /// A sheet of numbers or names, in which the space around a cell is padding.
+    pub fn trimmed(text: &str) -> Self {
+        Self { trim: Trim::All, ..Self::verbatim(text) }
+    }
+
+    /// A sheet of texts for a model, in which every space counts.
+    pub fn verbatim(text: &str) -> Self {
+        let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
+        Self { text, trim: Trim::None }
+    }
+
+    fn records(&self, separator: u8) -> impl Iterator<Item = StringRecord> {
+        let mut builder = csv::ReaderBuilder::new();
+        builder.delimiter(separator).has_headers(false).flexible(true).trim(self.trim);
+        // With rows of any length, and UTF-8 in memory, no record can fail.
+        builder.from_reader(self.text.as_bytes()).into_records().flatten()
+    }
+
+    fn line_of(&self, record: &StringRecord) -> usize {
+        record.position().map_or(0, |position| {
+            // The reader's position is at the first of any empty lines before the record.
+            let rest = &self.text.as_bytes()[position.byte() as usize..];
+            position.line() as usize + rest.iter().take_while(|&&byte| byte == b'\n').count()
+        })
+    }
+
+    /// The sheet as each of the usual separators cuts it, for a file without named columns.
+    pub fn grids(&self, clean: fn(&str) -> String) -> impl Iterator<Item = Vec<Vec<String>>> {
+        SEPARATORS.into_iter().map(move |separator| self.grid(separator, clean))
+    }
+
+    /// The cleaned cells, without empty rows or the empty cells that end a row. Several spaces are one separator.
+    pub fn grid(&self, separator: u8, clean: fn(&str) -> String) -> Vec<Vec<String>> {
+        let row = |record: StringRecord| {
+            let cells = record.iter().filter(|cell| separator != b' ' || !cell.is_empty());
+            let mut cells = Vec::from_iter(cells.map(clean));
+            cells.truncate(cells.iter().rposition(|cell| !cell.is_empty())? + 1);
+            Some(cells)
+        };
+        self.records(separator).filter_map(row).collect()
+    }
+
+    /// Finds the separator and the row that come closest to naming all the columns of one of the `required` sets.
+    /// `column_name` gives every spelling of a name one form.
+    pub fn header<'a>(&'a self, required: &'a [&'a [&'a str]], column_name: fn(&str) -> String) -> Header<'a> {
+        let header = |separator, index, typed: StringRecord| {
+            let names = typed.iter().map(column_name).collect();
+            Header { sheet: self, required, column_name, separator, index, typed, names }
+        };
+        let candidates = SEPARATORS.into_iter().flat_map(|separator| {
+            let rows = self.records(separator).take(HEADER_SEARCH).enumerate();
+            rows.map(move |(index, row)| header(separator, index, row))
+        });
+        let best = candidates.min_by_key(|header| header.missing().len());
+        best.unwrap_or_else(|| header(b',', 0, StringRecord::new()))
+    }
+}
+
+/// The row of a [`Sheet`] that names its columns.
+pub struct Header<'a> {
+    sheet: &'a Sheet,
+    required: &'a [&'a [&'a str]],
+    column_name: fn(&str) -> String,
+    separator: u8,
+    index: usize,
+    /// The names as the file spells them.
+    pub typed: StringRecord,
+    pub names: Vec<String>,
+}
+
+impl Header<'_> {
+    /// The columns that it lacks of the required set to which it comes closest.
+    pub fn missing(&self) -> Vec<&str> {
+        let is_missing = |column: &&str| !self.names.iter().any(|name| name == column);
+        let of_each_set = self.required.iter().map(|set| Vec::from_iter(set.iter().copied().filter(is_missing)));
+        of_each_set.min_by_key(Vec::len).unwrap_or_default()
+    }
+
+    /// The rows below it, each with its line number. Empty rows and repeats of the header are left out.
+    pub fn rows(&self) -> Problem<impl Iterator<Item = Problem<(usize, StringRecord)>>> {
+        if !self.missing().is_empty() {
+            let sets = Vec::from_iter(self.required.iter().map(|set| set.join(", "))).join(", or else ");
+            return Err(format!("has no column {}; its header must name {sets}", self.missing().join(", ")));
+        }
+        let has_data = |record: &StringRecord| {
+            let repeats_header = record.iter().map(self.column_name).eq(self.names.iter().map(String::as_str));
+            !repeats_header && record.iter().any(|cell| !cell.trim().is_empty())
+        };
+        let numbered = |record: StringRecord| {
+            let (line, separator) = (self.sheet.line_of(&record), char::from(self.separator));
+            if record.iter().skip(self.names.len()).any(|cell| !cell.is_empty()) {
+                return Err(format!(
+                    "line {line} has more cells than the header; put quotes around a text or a number that holds {separator:?}"
+                ));
+            }
+            Ok((line, record))
+        };
+        Ok(self.sheet.records(self.separator).skip(self.index + 1).filter(has_data).map(numbered))
+    }
 }
 
 /// Whether a spreadsheet would run a cell as a formula, or it looks like one that was guarded.

@@ -5,7 +5,7 @@ use std::path::Path;
 use crate::lego::task::Group;
 use data::{
     Error, Result,
-    spreadsheet::{SEPARATORS, records, unguarded},
+    spreadsheet::{Sheet, unguarded},
     text_file::read_text,
 };
 
@@ -13,8 +13,8 @@ const MAX_FILE_BYTES: u64 = 8 << 20;
 
 /// Titles above the table, empty rows and empty columns beside it are ignored.
 pub(super) fn read_cayley_table(path: &Path) -> Result<Group> {
-    let text = read_text(path, MAX_FILE_BYTES)?;
-    let mut readings: Vec<_> = SEPARATORS.into_iter().map(|separator| table(&text, separator)).collect();
+    let sheet = Sheet::trimmed(&read_text(path, MAX_FILE_BYTES)?);
+    let mut readings = Vec::from_iter(sheet.grids(|cell| unguarded(cell).to_owned()).map(without_titles_and_margin));
     // Names may hold another separator, so the reading that is most nearly square is tried first.
     let rows_that_fit = |table: &[Vec<String>]| {
         table.iter().filter(|row| row.len() > 1 && row.len() == table[0].len()).count()
@@ -25,13 +25,7 @@ pub(super) fn read_cayley_table(path: &Path) -> Result<Group> {
         .or_else(|error| others().ok_or_else(|| Error::file(path, error.to_string())))
 }
 
-fn table(text: &str, separator: u8) -> Vec<Vec<String>> {
-    let row = |record: csv::StringRecord| {
-        let mut cells: Vec<String> = record.iter().map(|cell| unguarded(cell).to_owned()).collect();
-        cells.truncate(cells.iter().rposition(|cell| !cell.is_empty())? + 1);
-        Some(cells)
-    };
-    let mut rows: Vec<_> = records(text, separator).flatten().filter_map(row).collect();
+fn without_titles_and_margin(mut rows: Vec<Vec<String>>) -> Vec<Vec<String>> {
     let margin = rows.last().and_then(|row| row.iter().position(|cell| !cell.is_empty())).unwrap_or(0);
     // The header is the first row that names the element of either of the next two; one may be mistyped.
     let is_header = |index: &usize| {

@@ -1,6 +1,6 @@
 //! A square matrix of accuracies, as NumPy, pandas or a spreadsheet saves one.
 
-use crate::spreadsheet::{SEPARATORS, one_spelling, records};
+use crate::spreadsheet::{Sheet, one_spelling};
 
 /// `[experience just trained][test set]`. Cells above the diagonal may be empty.
 pub(super) type Matrix = Vec<Vec<Option<f64>>>;
@@ -10,18 +10,12 @@ const LABEL_COLUMNS: usize = 3;
 /// A row and a column of means would pass for one more experience.
 const SUMMARIES: [&str; 5] = ["mean", "avg", "average", "all", "total"];
 
-/// The matrix in a text, if there is one and everything around it is plainly a label.
-pub(super) fn find_matrix(text: &str) -> Option<Matrix> {
-    SEPARATORS.into_iter().chain([b' ']).find_map(|separator| {
-        let row = |record: csv::StringRecord| {
-            let cells = record.iter().filter(|cell| separator != b' ' || !cell.is_empty());
-            let mut cells = Vec::from_iter(cells.map(|cell| one_spelling(cell, true)));
-            cells.truncate(cells.iter().rposition(|cell| !cell.is_empty())? + 1);
-            Some(cells)
-        };
-        let rows = Vec::from_iter(records(text, separator).flatten().filter_map(row));
-        (0..=LABEL_COLUMNS).find_map(|left| bottom_right_square(&rows, left))
-    })
+/// The matrix in a sheet, if there is one and everything around it is plainly a label.
+pub(super) fn find_matrix(sheet: &Sheet) -> Option<Matrix> {
+    let clean = |cell: &str| one_spelling(cell, true);
+    // NumPy separates its numbers by spaces.
+    let mut grids = sheet.grids(clean).chain([sheet.grid(b' ', clean)]);
+    grids.find_map(|rows| (0..=LABEL_COLUMNS).find_map(|left| bottom_right_square(&rows, left)))
 }
 
 fn bottom_right_square(rows: &[Vec<String>], left: usize) -> Option<Matrix> {

@@ -7,11 +7,8 @@ use crate::{
     Error, Result,
     analysis::{AccuracyLog, Row, Table},
     names::normal,
-    spreadsheet::{SEPARATORS, one_spelling, records},
+    spreadsheet::{Header, Problem, Sheet, one_spelling},
 };
-
-/// How far down a header may stand, below titles and empty rows.
-const HEADER_SEARCH: usize = 50;
 
 const LOG_COLUMNS: [&str; 5] = ["epoch", "trained_on", "tested_on", "position", "accuracy"];
 const AVALANCHE_COLUMNS: [&str; 3] = ["training_exp", "eval_exp", "eval_accuracy"];
@@ -23,14 +20,17 @@ const AVALANCHE_COLUMNS: [&str; 3] = ["training_exp", "eval_exp", "eval_accuracy
 /// Other columns, letter case, titles and empty rows are ignored. The separator may be a comma, a
 /// semicolon or a tab, and numbers may have decimal commas or a percent sign.
 pub fn read_accuracy_log(path: &Path) -> Result<AccuracyLog> {
-    let text = OpenFile::file(path)?.text(MAX_TABLE_BYTES)?;
-    let [own, avalanche] = [&LOG_COLUMNS[..], &AVALANCHE_COLUMNS].map(|columns| Header::find(&text, columns));
-    if own.named() >= avalanche.named().max(2) {
-        return accuracy_log(&own.table(path, &text)?);
-    } else if avalanche.named() > 1 {
-        return avalanche_log(&avalanche.table(path, &text)?);
+    let sheet = Sheet::trimmed(&OpenFile::file(path)?.text(MAX_TABLE_BYTES)?);
+    let (own, avalanche) = (sheet.header(&[&LOG_COLUMNS], column_name), sheet.header(&[&AVALANCHE_COLUMNS], column_name));
+    let own_named = LOG_COLUMNS.len() - own.missing().len();
+    let avalanche_named = AVALANCHE_COLUMNS.len() - avalanche.missing().len();
+    let in_file = |problem| Error::file(path, problem);
+    if own_named >= avalanche_named.max(2) {
+        return accuracy_log(&table(path, &own, &LOG_COLUMNS).map_err(in_file)?);
+    } else if avalanche_named > 1 {
+        return avalanche_log(&table(path, &avalanche, &AVALANCHE_COLUMNS).map_err(in_file)?);
     }
-    let matrix = find_matrix(&text).ok_or_else(|| {
+    let matrix = find_matrix(&sheet).ok_or_else(|| {
         let [own, avalanche] = [LOG_COLUMNS.join(", "), AVALANCHE_COLUMNS.join(", ")];
         let problem = format!(
             "is no table of accuracies. Its header must name {own}; or Avalanche's {avalanche}; or it must be a \
@@ -76,70 +76,18 @@ fn column_name(cell: &str) -> String {
     normal(&cell.trim_matches(['"', ' ']).replace(char::is_whitespace, "_"))
 }
 
-/// The row that names the most of some columns.
-struct Header<'a> {
-    columns: &'a [&'a str],
-    separator: u8,
-    index: usize,
-    names: Vec<String>,
-}
-
-impl<'a> Header<'a> {
-    fn find(text: &str, columns: &'a [&'a str]) -> Self {
-        let candidates = SEPARATORS.into_iter().flat_map(|separator| {
-            let rows =
-                records(text, separator).take(HEADER_SEARCH).map_while(|record| record.ok()).enumerate();
-            rows.map(move |(index, row)| Self {
-                columns,
-                separator,
-                index,
-                names: row.iter().map(column_name).collect(),
-            })
-        });
-        let none = Self { columns, separator: b',', index: 0, names: Vec::new() };
-        candidates.min_by_key(|header| header.lacking().len()).unwrap_or(none)
+/// Some of the columns below a header, with every number in one spelling.
+fn table(path: &Path, header: &Header<'_>, columns: &[&str]) -> Problem<Table> {
+    let (rows, names) = (header.rows()?, &header.names);
+    if let Some(twice) = columns.iter().find(|column| names.iter().filter(|name| name == column).count() > 1) {
+        return Err(format!("has two columns named {twice}; remove one"));
     }
-
-    fn lacking(&self) -> Vec<&str> {
-        self.columns.iter().copied().filter(|column| !self.names.iter().any(|name| name == column)).collect()
+    let places = Vec::from_iter(columns.iter().filter_map(|column| names.iter().position(|name| name == column)));
+    let mut cells = Vec::new();
+    for row in rows {
+        let (_, row) = row?;
+        let cell = |&place: &usize| one_spelling(row.get(place).unwrap_or_default(), names[place].ends_with("accuracy"));
+        cells.push(places.iter().map(cell).collect());
     }
-
-    fn named(&self) -> usize {
-        self.columns.len() - self.lacking().len()
-    }
-
-    /// The columns below it, with every number in one spelling.
-    fn table(&self, path: &Path, text: &str) -> Result<Table> {
-        let Self { columns, separator, index, names: ref header } = *self;
-        if !self.lacking().is_empty() {
-            let (lacking, all) = (self.lacking().join(", "), columns.join(", "));
-            return Err(Error::file(path, format!("has no column {lacking}; its header must name {all}")));
-        }
-        if let Some(twice) =
-            columns.iter().find(|column| header.iter().filter(|name| name == column).count() > 1)
-        {
-            return Err(Error::file(path, format!("has two columns named {twice}; remove one")));
-        }
-        let places: Vec<_> =
-            columns.iter().filter_map(|column| header.iter().position(|name| name == column)).collect();
-        let mut cells = Vec::new();
-        for record in records(text, separator).skip(index + 1) {
-            let record = record.map_err(|error| Error::file(path, error.to_string()))?;
-            if record.iter().skip(header.len()).any(|cell| !cell.is_empty()) {
-                let line = record.position().map_or(0, csv::Position::line);
-                return Err(Error::file(
-                    path,
-                    format!("line {line} has more cells than the header; quote decimal commas"),
-                ));
-            }
-            let repeats_header = record.iter().map(column_name).eq(header.iter().cloned());
-            if !repeats_header && record.iter().any(|cell| !cell.is_empty()) {
-                let cell = |&place: &usize| {
-                    one_spelling(record.get(place).unwrap_or_default(), header[place].ends_with("accuracy"))
-                };
-                cells.push(places.iter().map(cell).collect());
-            }
-        }
-        Ok(Table::new(path, columns.iter().map(|&column| column.to_owned()).collect(), cells))
-    }
+    Ok(Table::new(path, columns.iter().map(|&column| column.to_owned()).collect(), cells))
 }

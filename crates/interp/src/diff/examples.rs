@@ -10,7 +10,7 @@ use data::{
     names::normal,
     text_file::{
         read_text,
-        rows::{Cells, Layout, Problem},
+        rows::{Cells, Layout, Problem, filled_cell},
     },
 };
 use hub::MAX_TEXTS;
@@ -70,15 +70,11 @@ fn parse(text: &str) -> Problem<Vec<TextExample>> {
 }
 
 fn example(cells: &Cells) -> Problem<TextExample> {
-    let cell = |name: &str| {
-        let mut found = cells.iter().filter(|(column, _)| column == name).map(|(_, value)| value);
-        match (found.next(), found.next()) {
-            (_, Some(_)) => Err(format!("has `{name}` twice; remove one")),
-            (None | Some(Value::Null), _) => Ok(None),
-            (Some(Value::String(text)), _) => Ok(Some(text.clone()).filter(|text| !text.is_empty())),
-            (Some(Value::Number(number)), _) => Ok(Some(number.to_string())),
-            (Some(other), _) => Err(format!("has {other} for `{name}`; give a text")),
-        }
+    let cell = |name: &str| match filled_cell(cells, name)? {
+        None => Ok(None),
+        Some(Value::String(text)) => Ok(Some(text.clone())),
+        Some(Value::Number(number)) => Ok(Some(number.to_string())),
+        Some(other) => Err(format!("has {other} for `{name}`; give a text")),
     };
     match (cell("prompt")?, cell("answer")?, cell("text")?) {
         (Some(prompt), Some(answer), _) => Ok(TextExample::answered(&prompt, &answer)),
