@@ -11,7 +11,7 @@ use data::{Error, Result, error::usage, names::normal, random::stable_hash};
 use hub::Checkpoint;
 use interp::{
     causal::{CustomObjective, Experiment, Objective},
-    diff::skill::Target,
+    diff::{EvalSet, Target, TextExample},
     prompts::PairSet,
 };
 use model::{Model, NoHook, Output, Pass, Prompt, Prompts};
@@ -153,14 +153,14 @@ fn loss_and_accuracy(checkpoint: &Checkpoint, texts: &[String], prompts: &[Promp
         _ => prompt.tokens.iter().any(|&id| !checkpoint.tokenizer.is_special(id)),
     };
     let scored = texts.iter().zip(prompts).filter(|(_, prompt)| has_a_target(prompt));
-    let scored = Vec::from_iter(scored.map(|(text, _)| text.clone()));
+    let scored = Vec::from_iter(scored.map(|(text, _)| TextExample::whole(text)));
     if scored.is_empty() {
         return Err(usage!(
             "no text has a token to predict, so there is no loss to guard; give longer texts"
         ));
     }
     let (mut prompts, mut targets) = (Vec::new(), Vec::new());
-    for example in interp::diff::skill(checkpoint, "the texts", &scored)?.examples {
+    for example in EvalSet::of_texts(checkpoint, "the texts", &scored)?.examples {
         if let Target::Classes(classes) = example.target {
             targets.extend(classes.into_iter().map(i64::from));
             prompts.push(example.prompt);

@@ -5,7 +5,7 @@ use clap::ArgGroup;
 use data::{Error, Result};
 use interp::{
     causal::{CustomObjective, Objective},
-    diff::{Diff, Differences, Module, Repairing, Skill},
+    diff::{Diff, Differences, EvalSet, Module, NamedModel, RepairMode},
 };
 use model::Model;
 
@@ -134,15 +134,15 @@ impl Arguments {
         call: &Call<'_>,
         diff: Diff<'a>,
         later: &Model,
-        new: Option<&'a Skill>,
+        new: Option<&'a EvalSet>,
     ) -> Result<Differences> {
-        let repairing = match &self.restore[..] {
-            [] if self.quick => Repairing::Skip,
-            [] => Repairing::Search,
-            names => Repairing::Given(Module::named(names, later)?),
+        let mode = match &self.restore[..] {
+            [] if self.quick => RepairMode::Skip,
+            [] => RepairMode::Search,
+            names => RepairMode::Given(Module::named(names, later)?),
         };
         let diff = new.into_iter().try_fold(diff, Diff::with_new_skill)?;
-        call.with_progress("", |progress| diff.with_progress(progress).measure(&repairing))
+        call.with_progress("", |progress| diff.with_progress(progress).measure(&mode))
     }
 
     fn on_text(
@@ -157,10 +157,10 @@ impl Arguments {
         let after = self.checkpoint.open_after(call, Some(&before), later)?;
         self.save.iter().try_for_each(|folder| interp::diff::check_can_save(&after, &before, folder))?;
         let old = old.inputs(&before, self.objective(call))?;
-        let diff = interp::diff::of_checkpoints(&before, &after, &old.skill)?
-            .named([before.source(), after.source()]);
-        interp::diff::check_reads_alike(&before, &after, old.texts.iter().map(String::as_str))?;
-        let new = new.map(|new| new.inputs(&after, self.objective(call)).map(|new| new.skill)).transpose()?;
+        let diff = Diff::new((&*before).into(), (&*after).into(), &old.eval_set)?;
+        interp::diff::check_same_tokens(&before, &after, old.texts.iter().map(String::as_str))?;
+        let new =
+            new.map(|new| new.inputs(&after, self.objective(call)).map(|new| new.eval_set)).transpose()?;
         let mut found = self.measure(call, diff, after.model(), new.as_ref())?;
         found.warnings.splice(0..0, [before.warnings(), after.warnings()].concat());
         let saved = self.save.as_ref().map(|folder| match &found.repair {
@@ -173,7 +173,7 @@ impl Arguments {
         });
         let outcome = DiffReport {
             names: [before.source(), after.source()].map(String::from),
-            skills: (&old.skill, new.as_ref()),
+            skills: (&old.eval_set, new.as_ref()),
             class_name: &|id| before.class_name(id),
             saved: self.save.as_deref().filter(|_| matches!(saved, Some(Ok(())))),
             found,
@@ -186,13 +186,16 @@ impl Arguments {
         let [(old_run, earlier), (new_run, later)] = [snapshot(call, models[0])?, snapshot(call, models[1])?];
         let before = Subject::new(&old_run, earlier.unwrap_or_default(), self.on.as_deref())?;
         let after = Subject::new(&new_run, later.unwrap_or_default(), self.new_on.as_deref())?;
-        before.check_reads_alike(&after)?;
+        before.check_same_tokens(&after)?;
         let (abouts, count) = ([before.about(), after.about()], self.count().unwrap_or(CHAINS));
         let is_new = self.new_on.is_some() || abouts[0].tested_on != abouts[1].tested_on;
-        let (old, new) = (before.skill(count)?, is_new.then(|| after.skill(count)).transpose()?);
+        let (old, new) = (before.eval_set(count)?, is_new.then(|| after.eval_set(count)).transpose()?);
         let names = abouts.each_ref().map(|about| format!("{}@{}", about.run, about.snapshot));
-        let diff =
-            Diff::new(before.encoder().model(), after.encoder().model(), &old)?.named([&names[0], &names[1]]);
+        let diff = Diff::new(
+            NamedModel::new(&names[0], before.encoder().model()),
+            NamedModel::new(&names[1], after.encoder().model()),
+            &old,
+        )?;
         let mut found = self.measure(call, diff, after.encoder().model(), new.as_ref())?;
         found.warnings.splice(0..0, abouts[0].warnings.clone());
         let group = before.config().story().group;

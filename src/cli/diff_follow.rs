@@ -20,7 +20,10 @@ use crate::{
     task::Change,
 };
 use data::Result;
-use interp::{circuit::Circuit, diff::Trajectory};
+use interp::{
+    circuit::Circuit,
+    diff::{NamedModel, Trajectory},
+};
 
 impl Arguments {
     pub(super) fn follow(
@@ -67,7 +70,7 @@ impl Arguments {
                 later.and_then(|later| all.add(&first, later.as_ref().unwrap_or(&first), name.clone()));
             all.row.note_attempt(call, &name, attempt, models.len())?;
         }
-        all.row.finish(&all.inputs.skill)
+        all.row.finish(&all.inputs.eval_set)
     }
 
     fn follow_snapshots(
@@ -85,25 +88,26 @@ impl Arguments {
         let (mut row, count) =
             (self.row.begin(snapshots.len(), "previous_clause_mass")?, self.count().unwrap_or(CHAINS));
         let first = Subject::new(snapshots[0].0, Pick::Step(snapshots[0].1.step), self.on.as_deref())?;
-        let (skill, set) = (first.skill(count)?, first.about().tested_on);
+        let (eval_set, set) = (first.eval_set(count)?, first.about().tested_on);
         let pairs =
             circuit.map(|_| Pairs::new(&first, Change::Root, 2 * count).prompts(&first)).transpose()?;
-        let trajectory = Trajectory::new(first.encoder().model(), &skill);
-        let trajectory = circuit
-            .into_iter()
-            .zip(&pairs)
-            .fold(trajectory, |all, (circuit, pairs)| all.with_circuit(circuit, pairs));
+        let first_name = format!("{}@{}", snapshots[0].0.name(), snapshots[0].1.label);
+        let trajectory = Trajectory {
+            first: NamedModel::new(&first_name, first.encoder().model()),
+            eval_set: &eval_set,
+            circuit: circuit.zip(pairs.as_ref()),
+        };
         row.warnings = first.about().warnings;
         for &(run, snapshot) in &snapshots {
             let name = format!("{}@{}", run.name(), snapshot.label);
             let short = if run.location() == runs[0].0.location() { &snapshot.label } else { &name };
             let attempt = Subject::new(run, Pick::Step(snapshot.step), Some(&set)).and_then(|later| {
-                first.check_reads_alike(&later)?;
-                let stage = trajectory.stage(&name, later.encoder().model(), Vec::new())?;
+                first.check_same_tokens(&later)?;
+                let stage = trajectory.stage(NamedModel::new(&name, later.encoder().model()))?;
                 row.add(short.clone(), later.attended(count)?, stage)
             });
             row.note_attempt(call, short, attempt, snapshots.len())?;
         }
-        row.finish(&skill)
+        row.finish(&eval_set)
     }
 }

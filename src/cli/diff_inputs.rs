@@ -10,7 +10,7 @@ use data::{Error, Result};
 use hub::Checkpoint;
 use interp::{
     causal::{CustomObjective, Objective},
-    diff::{Skill, TextExample},
+    diff::{EvalSet, TextExample},
     prompts::PairSet,
 };
 use model::Prompt;
@@ -30,7 +30,7 @@ pub enum Source {
 
 /// The same as one model reads it.
 pub struct Inputs {
-    pub skill: Skill,
+    pub eval_set: EvalSet,
     /// What a later tokenizer must cut in the same way.
     pub texts: Vec<String>,
     /// The prompts, with no token masked that was not so.
@@ -63,31 +63,32 @@ impl Source {
     ) -> Result<Inputs> {
         match self {
             Self::Texts(source, examples) => {
-                let skill = interp::diff::skill_of(checkpoint, &source, &examples)?;
-                let texts = Vec::from_iter(skill.examples.iter().map(|example| example.name.clone()));
-                Ok(Inputs { skill, prompts: checkpoint.prompts(&texts, &[])?, texts, pairs: None })
+                let eval_set = EvalSet::of_texts(checkpoint, &source, &examples)?;
+                let texts = Vec::from_iter(eval_set.examples.iter().map(|example| example.name.clone()));
+                Ok(Inputs { eval_set, prompts: checkpoint.prompts(&texts, &[])?, texts, pairs: None })
             }
             Self::Pairs(source) => {
                 let texts = source.texts(checkpoint, GENERATED)?;
                 let pairs = interp::prompts::tokenize_pairs(checkpoint, &texts)?;
-                let mut skill = custom.map_or_else(
-                    || Skill::of_pairs(&pairs, objective),
-                    |custom| Skill::of_pairs_with(&pairs, custom),
-                )?;
+                let mut eval_set = EvalSet::of_pairs(&pairs, objective, custom)?;
                 // Tokenised pairs know only their rows' names, and the report shows numbers and prompts.
                 let by_row = HashMap::<_, _>::from_iter(
                     texts.pairs.iter().zip(1..).map(|(pair, number)| (&pair.row, (number, &pair.prompts[0]))),
                 );
-                for example in &mut skill.examples {
+                for example in &mut eval_set.examples {
                     if let Some(&(number, prompt)) = by_row.get(&example.name) {
                         (example.number, example.name) = (number, prompt.clone());
                     }
                 }
                 Ok(Inputs {
                     texts: texts.clean_texts().map(String::from).collect(),
-                    prompts: skill.examples.iter().map(|example| example.prompt.without_answers()).collect(),
+                    prompts: eval_set
+                        .examples
+                        .iter()
+                        .map(|example| example.prompt.without_answers())
+                        .collect(),
                     pairs: Some(pairs),
-                    skill,
+                    eval_set,
                 })
             }
         }

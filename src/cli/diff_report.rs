@@ -4,7 +4,7 @@ use std::path::Path;
 
 use crate::figure::diff_figure;
 use data::analysis::PromptEstimate;
-use interp::diff::{ChangedInput, Differences, RestoredRow, Skill};
+use interp::diff::{ChangedInput, Differences, EvalSet, RestoredRow};
 use serde_json::{Value, json};
 
 use super::{
@@ -21,14 +21,14 @@ const TEXTS: usize = 5;
 pub struct DiffReport<'a> {
     pub names: [String; 2],
     /// The earlier skill, and any new one.
-    pub skills: (&'a Skill, Option<&'a Skill>),
+    pub skills: (&'a EvalSet, Option<&'a EvalSet>),
     pub class_name: &'a dyn Fn(u32) -> String,
     pub saved: Option<&'a Path>,
     pub found: Differences,
 }
 
-pub fn about(skill: &Skill) -> Value {
-    json!({ "source": skill.source(), "inputs": skill.inputs(), "measure": skill.measure() })
+pub fn about(eval_set: &EvalSet) -> Value {
+    json!({ "source": eval_set.source, "inputs": eval_set.inputs(), "measure": eval_set.measure })
 }
 
 /// A table without the columns in which no row has a value.
@@ -59,8 +59,8 @@ impl DiffReport<'_> {
         let mut lines = vec![format!(
             "On {} inputs of {}, the {} goes from {} to {}.",
             old.inputs(),
-            old.source(),
-            old.measure(),
+            old.source,
+            old.measure,
             estimate(*before),
             estimate(*after)
         )];
@@ -68,12 +68,12 @@ impl DiffReport<'_> {
             Some(reason) => format!("Recovery is undefined: {reason}."),
             None => format!("That is worse by {}. {METHOD}", estimate(*lost)),
         });
-        lines.extend(new.zip(*new_skill).map(|(skill, value)| {
+        lines.extend(new.zip(*new_skill).map(|(eval_set, value)| {
             format!(
                 "Cost is by how much the later model's {} on {} inputs of {} gets worse; it is {}.",
-                skill.measure(),
-                skill.inputs(),
-                skill.source(),
+                eval_set.measure,
+                eval_set.inputs(),
+                eval_set.source,
                 estimate(value)
             )
         }));

@@ -8,7 +8,7 @@ use hub::Checkpoint;
 use interp::{
     causal::Objective,
     circuit::Circuit,
-    diff::{Attended, HeadValues, Skill, Stage, TextExample, Trajectory},
+    diff::{Attended, EvalSet, HeadValues, Stage, TextExample, Trajectory},
 };
 use model::{HeadName, Prompt};
 use serde_json::json;
@@ -174,15 +174,15 @@ impl Row {
     }
 
     /// The report, which fails if a checkpoint is missing from it.
-    pub fn finish(mut self, skill: &Skill) -> Result<Outcome> {
+    pub fn finish(mut self, eval_set: &EvalSet) -> Result<Outcome> {
         match std::mem::take(&mut self.failures).into_iter().next() {
             Some(failure) if self.stages.len() < 2 => Err(failure),
-            failure => Ok(Outcome { failure, ..self.report(skill, &[])? }),
+            failure => Ok(Outcome { failure, ..self.report(eval_set, &[])? }),
         }
     }
 
-    fn report(&self, skill: &Skill, more_warnings: &[String]) -> Result<Outcome> {
-        let mut warnings = [&self.warnings[..], &skill.warnings].concat();
+    fn report(&self, eval_set: &EvalSet, more_warnings: &[String]) -> Result<Outcome> {
+        let mut warnings = [&self.warnings[..], &eval_set.warnings].concat();
         let borrowing = self.stages.iter().find(|stage| stage.borrowed_head);
         warnings.extend(borrowing.map(|stage| {
             format!(
@@ -198,19 +198,19 @@ impl Row {
         let method = format!(
             "On {} inputs of {}; head scores on {}. Weight change is since the first checkpoint. Names count from 0. Intervals are \
              95% bootstrap intervals over inputs.",
-            skill.inputs(),
-            skill.source(),
+            eval_set.inputs(),
+            eval_set.source,
             if self.options.repeated_tokens.is_some() { "repeated random tokens" } else { "the same" }
         );
         let caption = format!("{method}{}", caption_warnings(&warnings));
         let figure =
-            trajectory_figure([&title, &caption], (stages, &self.names), skill.measure(), (score, &heads));
+            trajectory_figure([&title, &caption], (stages, &self.names), &eval_set.measure, (score, &heads));
         let page =
-            self.timeline.page_with_curves([&title, &caption, skill.measure()], stages, (score, heads[0]));
+            self.timeline.page_with_curves([&title, &caption, &eval_set.measure], stages, (score, heads[0]));
         let rest = json!({ "intervals": "95% bootstrap over inputs", "warnings": warnings, "results": stages, "page": null });
         let of_heads = heads.iter().map(|&index| stages[0].heads[index].name.as_str());
         let header = Vec::from_iter(
-            ["checkpoint", skill.measure(), "weight change", "faithfulness"].into_iter().chain(of_heads),
+            ["checkpoint", &eval_set.measure, "weight change", "faithfulness"].into_iter().chain(of_heads),
         );
         let cells = |(stage, name): (&Stage, &String)| {
             let scores = heads.iter().map(|&index| Some(number(stage.heads[index].score(score))));
@@ -229,7 +229,7 @@ impl Row {
             String::from_iter(warnings.iter().map(|warning| format!("\nWarning: {warning}")))
         );
         let (figure, page, page_file) = (Some(Ok(figure)), Some(page), self.options.view.clone());
-        Ok(Outcome { figure, page, page_file, ..Outcome::new(text, merged([about(skill), rest])) })
+        Ok(Outcome { figure, page, page_file, ..Outcome::new(text, merged([about(eval_set), rest])) })
     }
 }
 
@@ -253,16 +253,13 @@ impl TextRow {
 
     /// Measures the next checkpoint, which may be the first itself.
     pub fn add(&mut self, first: &Checkpoint, later: &Checkpoint, name: String) -> Result<()> {
-        let Inputs { skill, texts, pairs, .. } = &self.inputs;
-        let followed = self.circuit.iter().zip(pairs);
-        let trajectory = followed.fold(Trajectory::new(first.model(), skill), |all, (circuit, pairs)| {
-            all.with_circuit(circuit, pairs)
-        });
-        interp::diff::of_checkpoints(first, later, skill)?;
-        interp::diff::check_reads_alike(first, later, texts.iter().map(String::as_str))?;
+        let Inputs { eval_set, texts, pairs, .. } = &self.inputs;
+        let trajectory =
+            Trajectory { first: first.into(), eval_set, circuit: self.circuit.as_ref().zip(pairs.as_ref()) };
+        // The loss comes first, since its error names a checkpoint that has another shape or gives NaN.
+        let stage = trajectory.stage(later.into())?;
+        interp::diff::check_same_tokens(first, later, texts.iter().map(String::as_str))?;
         self.row.warnings.extend_from_slice(later.warnings());
-        // The loss comes first, since its error names a checkpoint that gives NaN.
-        let stage = trajectory.stage_of(first, later, Vec::new())?;
         self.row.add(name, interp::diff::attended(later, &self.prompts)?, stage)
     }
 
@@ -272,6 +269,6 @@ impl TextRow {
             !self.row.stages.is_empty(),
             "no checkpoint has been measured yet; train first"
         );
-        self.row.report(&self.inputs.skill, warnings)
+        self.row.report(&self.inputs.eval_set, warnings)
     }
 }

@@ -1,7 +1,6 @@
 //! `diff` on snapshots of LEGO runs.
 
 use lego_interp::{
-    causal::{WeightGroup, swap_weights},
     inspect::Subject,
     model::{Encoder, Mode, NoHook},
     store::Pick,
@@ -21,10 +20,21 @@ fn recovery_is_that_of_swapping_the_flat_weights() {
     let [before, after] =
         [1, 2].map(|experience| Subject::new(&run, Pick::After(experience), Some("1")).unwrap());
     let batch = before.test_inputs(32).batches(run.config()).unwrap().next().unwrap().unwrap();
-    let loss = |groups: &[WeightGroup]| {
-        let encoder =
-            Encoder::new(&swap_weights(after.weights(), before.weights(), groups).unwrap(), tch::Device::Cpu)
-                .unwrap();
+    let part_of = |parameter: &str| match parameter.split('.').collect::<Vec<_>>()[..] {
+        ["embedding", ..] => "embedding",
+        ["head", ..] => "head",
+        [_, "up" | "down" | "output_norm", ..] => "feed_forward",
+        _ => "attention",
+    };
+    let loss = |parts: &[&str]| {
+        let mut mixed = after.weights().clone();
+        for parameter in
+            before.weights().parameters().iter().filter(|own| parts.contains(&part_of(&own.name)))
+        {
+            let range = parameter.range.clone();
+            mixed.values_mut()[range.clone()].copy_from_slice(&before.weights().values()[range]);
+        }
+        let encoder = Encoder::new(&mixed, tch::Device::Cpu).unwrap();
         let logits = encoder.forward(&encoder.input(&batch).unwrap(), Mode::Eval, &mut NoHook).unwrap();
         let labels = tch::Tensor::from_slice(batch.labels.as_slice().unwrap()).view([32, -1]);
         logits
@@ -33,11 +43,12 @@ fn recovery_is_that_of_swapping_the_flat_weights() {
             .cross_entropy_for_logits(&labels.narrow(1, 0, 4).flatten(0, 1))
             .double_value(&[])
     };
-    let (first, last) = (loss(WeightGroup::ALL), loss(&[]));
+    let parts = ["embedding", "attention", "feed_forward", "head"];
+    let (first, last) = (loss(&parts), loss(&[]));
     assert_near(mean(&found["lost"]), last - first, 1e-4);
-    for (&group, part) in WeightGroup::ALL.iter().zip(["embedding", "attention", "feed_forward", "head"]) {
+    for part in parts {
         let row = found["results"].as_array().unwrap().iter().find(|row| row["part"] == part).unwrap();
-        assert_near(row["recovery"].as_f64().unwrap(), (last - loss(&[group])) / (last - first), 1e-4);
+        assert_near(row["recovery"].as_f64().unwrap(), (last - loss(&[part])) / (last - first), 1e-4);
     }
     let repair = &found["repair"]["results"][0];
     assert!(repair["restored"] == "L0MLP" && mean(&repair["recovery"]) > 0.9 && mean(&repair["cost"]) > 1.0);

@@ -61,7 +61,11 @@ impl Sheet {
 
     /// Finds the separator and the row that come closest to naming all the columns of one of the `required` sets.
     /// `column_name` gives every spelling of a name one form.
-    pub fn header<'a>(&'a self, required: &'a [&'a [&'a str]], column_name: fn(&str) -> String) -> Header<'a> {
+    pub fn header<'a>(
+        &'a self,
+        required: &'a [&'a [&'a str]],
+        column_name: fn(&str) -> String,
+    ) -> Header<'a> {
         let header = |separator, index, typed: StringRecord| {
             let names = typed.iter().map(column_name).collect();
             Header { sheet: self, required, column_name, separator, index, typed, names }
@@ -91,7 +95,8 @@ impl Header<'_> {
     /// The columns that it lacks of the required set to which it comes closest.
     pub fn missing(&self) -> Vec<&str> {
         let is_missing = |column: &&str| !self.names.iter().any(|name| name == column);
-        let of_each_set = self.required.iter().map(|set| Vec::from_iter(set.iter().copied().filter(is_missing)));
+        let of_each_set =
+            self.required.iter().map(|set| Vec::from_iter(set.iter().copied().filter(is_missing)));
         of_each_set.min_by_key(Vec::len).unwrap_or_default()
     }
 
@@ -102,7 +107,8 @@ impl Header<'_> {
             return Err(format!("has no column {}; its header must name {sets}", self.missing().join(", ")));
         }
         let has_data = |record: &StringRecord| {
-            let repeats_header = record.iter().map(self.column_name).eq(self.names.iter().map(String::as_str));
+            let repeats_header =
+                record.iter().map(self.column_name).eq(self.names.iter().map(String::as_str));
             !repeats_header && record.iter().any(|cell| !cell.trim().is_empty())
         };
         let numbered = |record: StringRecord| {

@@ -1,18 +1,15 @@
-//! A snapshot's test chains as a skill, and its signatures as head scores.
+//! A snapshot's test chains as an evaluation set, and its signatures as head scores.
 
 use ndarray::Axis;
 
 use crate::lego::{inspect::Subject, signatures::Queries, task::Encoding};
 use data::{Result, error::require};
 use hub::MAX_TEXTS;
-use interp::diff::{
-    Attended, HeadValues, Skill,
-    skill::{Example, Target},
-};
+use interp::diff::{Attended, EvalSet, Example, HeadValues, Target};
 
 impl Subject<'_> {
     /// The first chains of the test set, with the loss on their supervised variables.
-    pub fn skill(&self, inputs: usize) -> Result<Skill> {
+    pub fn eval_set(&self, inputs: usize) -> Result<EvalSet> {
         require!(inputs <= MAX_TEXTS, "{inputs} chains are past the limit of {MAX_TEXTS}; choose fewer");
         let (supervised, mut examples) = (self.config().task.supervised, Vec::new());
         for batch in self.test_inputs(inputs).batches(self.config())? {
@@ -30,12 +27,12 @@ impl Subject<'_> {
         }
         let (source, measure) =
             (format!("test set {}", self.about().tested_on), format!("loss on a1 to a{supervised}"));
-        let is_framed = self.config().task.encoding == Encoding::Tokens;
-        Ok(Skill { is_framed, ..Skill::new(source, measure, examples) })
+        let has_cls_and_sep = self.config().task.encoding == Encoding::Tokens;
+        Ok(EvalSet { has_cls_and_sep, ..EvalSet::new(source, measure, examples) })
     }
 
     /// Refuses a later snapshot whose tokens or classes mean something else.
-    pub fn check_reads_alike(&self, later: &Subject<'_>) -> Result<()> {
+    pub fn check_same_tokens(&self, later: &Subject<'_>) -> Result<()> {
         let [old, new] = [self.config(), later.config()];
         require!(
             old.task.encoding == new.task.encoding

@@ -14,7 +14,8 @@ const MAX_FILE_BYTES: u64 = 8 << 20;
 /// Titles above the table, empty rows and empty columns beside it are ignored.
 pub(super) fn read_cayley_table(path: &Path) -> Result<Group> {
     let sheet = Sheet::trimmed(&read_text(path, MAX_FILE_BYTES)?);
-    let mut readings = Vec::from_iter(sheet.grids(|cell| unguarded(cell).to_owned()).map(without_titles_and_margin));
+    let mut readings =
+        Vec::from_iter(sheet.grids(|cell| unguarded(cell).to_owned()).map(without_titles_and_margin));
     // Names may hold another separator, so the reading that is most nearly square is tried first.
     let rows_that_fit = |table: &[Vec<String>]| {
         table.iter().filter(|row| row.len() > 1 && row.len() == table[0].len()).count()

@@ -21,7 +21,8 @@ const AVALANCHE_COLUMNS: [&str; 3] = ["training_exp", "eval_exp", "eval_accuracy
 /// semicolon or a tab, and numbers may have decimal commas or a percent sign.
 pub fn read_accuracy_log(path: &Path) -> Result<AccuracyLog> {
     let sheet = Sheet::trimmed(&OpenFile::file(path)?.text(MAX_TABLE_BYTES)?);
-    let (own, avalanche) = (sheet.header(&[&LOG_COLUMNS], column_name), sheet.header(&[&AVALANCHE_COLUMNS], column_name));
+    let (own, avalanche) =
+        (sheet.header(&[&LOG_COLUMNS], column_name), sheet.header(&[&AVALANCHE_COLUMNS], column_name));
     let own_named = LOG_COLUMNS.len() - own.missing().len();
     let avalanche_named = AVALANCHE_COLUMNS.len() - avalanche.missing().len();
     let in_file = |problem| Error::file(path, problem);
@@ -79,14 +80,18 @@ fn column_name(cell: &str) -> String {
 /// Some of the columns below a header, with every number in one spelling.
 fn table(path: &Path, header: &Header<'_>, columns: &[&str]) -> Problem<Table> {
     let (rows, names) = (header.rows()?, &header.names);
-    if let Some(twice) = columns.iter().find(|column| names.iter().filter(|name| name == column).count() > 1) {
+    if let Some(twice) = columns.iter().find(|column| names.iter().filter(|name| name == column).count() > 1)
+    {
         return Err(format!("has two columns named {twice}; remove one"));
     }
-    let places = Vec::from_iter(columns.iter().filter_map(|column| names.iter().position(|name| name == column)));
+    let places =
+        Vec::from_iter(columns.iter().filter_map(|column| names.iter().position(|name| name == column)));
     let mut cells = Vec::new();
     for row in rows {
         let (_, row) = row?;
-        let cell = |&place: &usize| one_spelling(row.get(place).unwrap_or_default(), names[place].ends_with("accuracy"));
+        let cell = |&place: &usize| {
+            one_spelling(row.get(place).unwrap_or_default(), names[place].ends_with("accuracy"))
+        };
         cells.push(places.iter().map(cell).collect());
     }
     Ok(Table::new(path, columns.iter().map(|&column| column.to_owned()).collect(), cells))

@@ -5,13 +5,13 @@ use std::collections::BTreeMap;
 use ndarray::{Array1, Array2, Array3, ArrayView1, Axis, s};
 
 use super::{
-    Differences, Module, ModuleKind, ModuleRow, RestoredRow, Skill,
-    likeness::Likeness,
-    pairing::{Movement, Pairing, have_like_heads},
-    swap::Recorded,
+    Differences, EvalSet, Module, ModuleKind, ModuleRow, NamedModel, RestoredRow,
+    pairing::{Movement, Pairing},
+    similarity::Similarity,
+    swap::{RecordedPass, share_of_weights},
 };
 use data::{
-    Error, Result,
+    Result,
     analysis::{PromptEstimate, bootstrap},
 };
 use model::Model;
@@ -23,40 +23,44 @@ const FAR: f64 = 0.5;
 
 /// Which set of modules a [`Diff`] tests as a repair.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Repairing {
-    /// None; and no activations are patched either, which makes the rest three times as quick.
+pub enum RepairMode {
+    /// No repair and no activation patching, which makes the rest three times as quick.
     Skip,
-    /// A small one that regains nine tenths of the loss, on half of the inputs.
+    /// Search half of the inputs for a small set that regains nine tenths of the loss.
     Search,
-    /// This one.
     Given(Vec<Module>),
 }
 
-/// An earlier and a later model, a skill of the earlier one, and perhaps one of the later.
+/// An earlier and a later model, and the inputs that measure the earlier one's skill.
 pub struct Diff<'a> {
-    pub(super) before: &'a Model,
-    after: &'a Model,
-    /// What errors call the two.
-    names: [&'a str; 2],
-    pub(super) skill: &'a Skill,
-    /// With the earlier model's head, if the later has another.
+    pub(super) before: NamedModel<'a>,
+    after: NamedModel<'a>,
+    pub(super) eval_set: &'a EvalSet,
+    /// Has the earlier model's head, if the later model has another.
     pub(super) pairing: Pairing,
-    is_head_borrowed: bool,
     pub(super) movements: BTreeMap<Module, Movement>,
-    /// With the later model's own head, and that model's losses.
-    new_skill: Option<(&'a Skill, Pairing, Array1<f32>)>,
+    new_skill: Option<NewSkill<'a>>,
     pub(super) progress: &'a dyn Fn(f64),
 }
 
+/// What the later model has learned, on which the cost of restoring is measured.
+struct NewSkill<'a> {
+    eval_set: &'a EvalSet,
+    /// Has the later model's own head.
+    pairing: Pairing,
+    /// The later model's loss on each example.
+    losses: Array1<f32>,
+}
+
 /// Each example's loss in the two models.
-pub(super) struct Baseline {
+pub(super) struct Losses {
     pub before: Array1<f32>,
     pub after: Array1<f32>,
 }
 
-impl Baseline {
+impl Losses {
     /// Whether the later model is worse on some examples.
-    pub fn has_loss(&self, indices: &[usize]) -> bool {
+    pub fn is_worse(&self, indices: &[usize]) -> bool {
         let sum = |term: &dyn Fn(f32, f32) -> f32| {
             indices.iter().map(|&index| f64::from(term(self.before[index], self.after[index]))).sum::<f64>()
         };
@@ -67,49 +71,25 @@ impl Baseline {
     pub fn recovery(&self, losses: ArrayView1<'_, f32>, indices: &[usize]) -> Option<PromptEstimate> {
         let regained = (&self.after - &losses).select(Axis(0), indices).insert_axis(Axis(0));
         let lost = |_, at: usize| f64::from(self.after[indices[at]] - self.before[indices[at]]);
-        self.has_loss(indices).then(|| bootstrap(regained.view(), lost)[0])
+        self.is_worse(indices).then(|| bootstrap(regained.view(), lost)[0])
     }
 }
 
 impl<'a> Diff<'a> {
     /// Refuses models of different shapes. A later model whose head answers another question is read with the
     /// earlier one's.
-    pub fn new(before: &'a Model, after: &'a Model, skill: &'a Skill) -> Result<Self> {
-        Self::reading(before, after, skill, !have_like_heads(before, after))
-    }
-
-    pub(super) fn reading(
-        before: &'a Model,
-        after: &'a Model,
-        skill: &'a Skill,
-        is_head_borrowed: bool,
-    ) -> Result<Self> {
-        let pairing = Pairing::new(before, after, is_head_borrowed.then_some(before))?;
+    pub fn new(before: NamedModel<'a>, after: NamedModel<'a>, eval_set: &'a EvalSet) -> Result<Self> {
+        let pairing = before.pair_with(after, before)?;
         let movements = pairing.movements()?;
-        Ok(Self {
-            before,
-            after,
-            names: ["the earlier model", "the later model"],
-            skill,
-            pairing,
-            is_head_borrowed,
-            movements,
-            new_skill: None,
-            progress: &|_| {},
-        })
-    }
-
-    /// Gives the earlier and the later model names for errors.
-    #[must_use]
-    pub fn named(self, names: [&'a str; 2]) -> Self {
-        Self { names, ..self }
+        Ok(Self { before, after, eval_set, pairing, movements, new_skill: None, progress: &|_| {} })
     }
 
     /// Also measures what restoring costs on a skill of the later model.
-    pub fn with_new_skill(self, skill: &'a Skill) -> Result<Self> {
-        let pairing = Pairing::new(self.before, self.after, self.is_head_borrowed.then_some(self.after))?;
-        let losses = skill.losses(self.after, &skill.all()).map_err(failure_of(self.names[1]))?;
-        Ok(Self { new_skill: Some((skill, pairing, losses)), ..self })
+    pub fn with_new_skill(self, eval_set: &'a EvalSet) -> Result<Self> {
+        let pairing = self.before.pair_with(self.after, self.after)?;
+        let losses =
+            eval_set.losses(self.after.model, &eval_set.all()).map_err(|error| self.after.blame(error))?;
+        Ok(Self { new_skill: Some(NewSkill { eval_set, pairing, losses }), ..self })
     }
 
     /// Reports the share of the work that is done, from time to time.
@@ -119,14 +99,14 @@ impl<'a> Diff<'a> {
     }
 
     /// `[weights or activations, module, example]`: the loss with each module's weights restored and, if there is a
-    /// donor, with its output taken from that model. It fills the progress from one share to another.
+    /// donor, with its output taken from that model. The progress goes from `from` to `to`.
     fn sweep(
         &self,
-        (skill, pairing): (&Skill, &Pairing),
+        (eval_set, pairing): (&EvalSet, &Pairing),
         donor: Option<&Model>,
         [from, to]: [f64; 2],
     ) -> Result<Array3<f32>> {
-        let (later, modules) = (&pairing.later, Module::all(self.after));
+        let (later, modules) = (&pairing.later, Module::all(self.after.model));
         let restored = modules
             .iter()
             .map(|&own| pairing.restored(|module| module == own))
@@ -136,11 +116,11 @@ impl<'a> Diff<'a> {
                 .iter()
                 .flat_map(|module| module.outputs(later).into_iter().chain(module.resumes_at(later))),
         );
-        let (mut losses, mut done) = (Array3::zeros((2, modules.len(), skill.inputs())), 0);
-        for batch in skill.batches(later, &skill.all()) {
+        let (mut losses, mut done) = (Array3::zeros((2, modules.len(), eval_set.inputs())), 0);
+        for batch in eval_set.batches(later, &eval_set.all()) {
             let batch = batch?;
-            let run = Recorded::new(later, &batch.input, &sites)?;
-            let donor = donor.map(|donor| Recorded::new(donor, &batch.input, &sites)).transpose()?;
+            let run = RecordedPass::new(later, &batch.input, &sites)?;
+            let donor = donor.map(|donor| RecordedPass::new(donor, &batch.input, &sites)).transpose()?;
             for (index, (module, model)) in modules.iter().zip(&restored).enumerate() {
                 let is_same = self.movements.get(module).is_none_or(|moved| moved.relative() == 0.0);
                 let states = if is_same {
@@ -154,7 +134,9 @@ impl<'a> Diff<'a> {
                     batch.record(later, &states, losses.slice_mut(s![1, index, ..]))?;
                 }
                 done += batch.indices.len();
-                (self.progress)(from + (to - from) * done as f64 / (modules.len() * skill.inputs()) as f64);
+                (self.progress)(
+                    from + (to - from) * done as f64 / (modules.len() * eval_set.inputs()) as f64,
+                );
             }
         }
         Ok(losses)
@@ -165,69 +147,65 @@ impl<'a> Diff<'a> {
         &self,
         (restored, share): (String, f64),
         make: impl Fn(&Pairing) -> Result<Model>,
-        (baseline, indices): (&Baseline, &[usize]),
+        (untouched, indices): (&Losses, &[usize]),
     ) -> Result<RestoredRow> {
-        let losses = baseline
-            .has_loss(indices)
-            .then(|| self.skill.losses(&make(&self.pairing)?, indices))
+        let losses = untouched
+            .is_worse(indices)
+            .then(|| self.eval_set.losses(&make(&self.pairing)?, indices))
             .transpose()?;
-        let cost = self.new_skill.as_ref().map(|(skill, pairing, own)| {
+        let cost = self.new_skill.as_ref().map(|NewSkill { eval_set, pairing, losses: own }| {
             Ok::<_, data::Error>(
-                skill.mean((skill.losses(&make(pairing)?, &skill.all())? - own).view(), &skill.all()),
+                eval_set
+                    .mean((eval_set.losses(&make(pairing)?, &eval_set.all())? - own).view(), &eval_set.all()),
             )
         });
-        let recovery = losses.and_then(|losses| baseline.recovery(losses.view(), indices));
+        let recovery = losses.and_then(|losses| untouched.recovery(losses.view(), indices));
         Ok(RestoredRow { restored, share, recovery, cost: cost.transpose()? })
     }
 
     /// The share of all weights that lie in some modules.
     pub(super) fn share_of(&self, is_counted: impl Fn(Module) -> bool) -> f64 {
-        let count = |all: bool| {
-            self.movements
-                .iter()
-                .filter(|(module, _)| all || is_counted(**module))
-                .map(|(_, moved)| moved.weights)
-                .sum::<usize>()
-        };
-        count(false) as f64 / count(true) as f64
+        share_of_weights(&self.movements, is_counted)
     }
 
-    /// Measures everything.
-    pub fn measure(&self, repairing: &Repairing) -> Result<Differences> {
-        let (skill, models, all) = (self.skill, [self.before, &self.pairing.later], self.skill.all());
-        let (mut likeness, mut losses) = (Likeness::new(skill, models), Array2::zeros((2, skill.inputs())));
-        for batch in skill.batches(self.before, &all) {
-            let (batch, sites) = (batch?, likeness.sites());
+    pub fn measure(&self, mode: &RepairMode) -> Result<Differences> {
+        let (eval_set, models, all) =
+            (self.eval_set, [self.before.model, &self.pairing.later], self.eval_set.all());
+        let (mut similarity, mut losses) =
+            (Similarity::new(eval_set, models), Array2::zeros((2, eval_set.inputs())));
+        for batch in eval_set.batches(self.before.model, &all) {
+            let (batch, sites) = (batch?, similarity.sites());
             let runs = [
-                Recorded::new(models[0], &batch.input, &sites)?,
-                Recorded::new(models[1], &batch.input, &sites)?,
+                RecordedPass::new(models[0], &batch.input, &sites)?,
+                RecordedPass::new(models[1], &batch.input, &sites)?,
             ];
             for (side, run) in runs.iter().enumerate() {
                 batch
                     .record(models[side], &run.states, losses.row_mut(side))
-                    .map_err(failure_of(self.names[side]))?;
+                    .map_err(|error| [self.before, self.after][side].blame(error))?;
             }
-            likeness.add(&batch, &runs)?;
+            similarity.add(&batch, &runs)?;
         }
-        let (attention, streams, changed) = likeness.finish()?;
-        let baseline = Baseline { before: losses.row(0).to_owned(), after: losses.row(1).to_owned() };
-        let (has_loss, lost) =
-            (baseline.has_loss(&all), skill.mean((&baseline.after - &baseline.before).view(), &all));
+        let (attention, streams, changed) = similarity.finish()?;
+        let untouched = Losses { before: losses.row(0).to_owned(), after: losses.row(1).to_owned() };
+        let (is_worse, lost) =
+            (untouched.is_worse(&all), eval_set.mean((&untouched.after - &untouched.before).view(), &all));
 
-        let donor = (*repairing != Repairing::Skip).then_some(self.before);
+        let donor = (*mode != RepairMode::Skip).then_some(self.before.model);
         let middle = if self.new_skill.is_some() { 0.5 } else { 0.7 };
         let swept =
-            has_loss.then(|| self.sweep((skill, &self.pairing), donor, [0.05, middle])).transpose()?;
-        let costs = self.new_skill.as_ref().map(|(skill, pairing, own)| {
-            let added = self.sweep((skill, pairing), None, [middle, 0.7])?.index_axis_move(Axis(0), 0) - own;
+            is_worse.then(|| self.sweep((eval_set, &self.pairing), donor, [0.05, middle])).transpose()?;
+        let costs = self.new_skill.as_ref().map(|NewSkill { eval_set, pairing, losses: own }| {
+            let added =
+                self.sweep((eval_set, pairing), None, [middle, 0.7])?.index_axis_move(Axis(0), 0) - own;
             Ok::<_, data::Error>(Vec::from_iter(
-                added.outer_iter().map(|added| skill.mean(added, &skill.all())),
+                added.outer_iter().map(|added| eval_set.mean(added, &eval_set.all())),
             ))
         });
         let costs = costs.transpose()?;
         let row = |(index, module): (usize, Module)| {
             let regained =
-                |method: usize| baseline.recovery(swept.as_ref()?.slice(s![method, index, ..]), &all);
+                |method: usize| untouched.recovery(swept.as_ref()?.slice(s![method, index, ..]), &all);
             let recovery = regained(0);
             ModuleRow {
                 module,
@@ -241,7 +219,7 @@ impl<'a> Diff<'a> {
                 cost: costs.as_ref().map(|costs| costs[index]),
             }
         };
-        let mut results = Vec::from_iter(Module::all(self.after).into_iter().enumerate().map(row));
+        let mut results = Vec::from_iter(Module::all(self.after.model).into_iter().enumerate().map(row));
         results.sort_by(|a, b| {
             b.recovery.unwrap_or(b.weight_change).total_cmp(&a.recovery.unwrap_or(a.weight_change))
         });
@@ -251,7 +229,7 @@ impl<'a> Diff<'a> {
             self.restored_row(
                 (name.to_owned(), self.share_of(is_in)),
                 |pairing| pairing.restored(is_in),
-                (&baseline, &all),
+                (&untouched, &all),
             )
         };
         let groups = [
@@ -262,17 +240,17 @@ impl<'a> Diff<'a> {
         let groups = groups.into_iter().map(group).collect::<Result<Vec<_>>>()?;
         let mut warnings = self.warnings(lost, groups[2].recovery);
         let repair = self.repair(
-            repairing,
-            &baseline,
+            mode,
+            &untouched,
             swept.as_ref().map(|swept| swept.index_axis(Axis(0), 0)),
             &mut warnings,
         )?;
         let mut found = Differences {
-            before: skill.value(baseline.before.view()),
-            after: skill.value(baseline.after.view()),
+            before: eval_set.value(untouched.before.view()),
+            after: eval_set.value(untouched.after.view()),
             lost,
-            undefined: (!has_loss).then(|| self.why_undefined()),
-            new_skill: self.new_skill.as_ref().map(|(skill, _, own)| skill.value(own.view())),
+            undefined: (!is_worse).then(|| self.why_undefined()),
+            new_skill: self.new_skill.as_ref().map(|new| new.eval_set.value(new.losses.view())),
             results,
             groups,
             repair,
@@ -306,7 +284,7 @@ impl<'a> Diff<'a> {
             }
             false => "does worse than the later model, whose other parts have come to depend on the change",
         };
-        let advice = match self.skill.has_whole_texts {
+        let advice = match self.eval_set.has_whole_texts {
             true => {
                 " Every token of the texts is scored; if the model was trained on answers alone, give a .jsonl or .csv \
                      file with `prompt` and `answer`."
@@ -326,7 +304,7 @@ impl<'a> Diff<'a> {
         }
         format!(
             "the later model is no worse on {}, so nothing was lost; to see where a gain sits, give the models in the other order",
-            self.skill.source
+            self.eval_set.source
         )
     }
 
@@ -338,22 +316,14 @@ impl<'a> Diff<'a> {
             format!("Restoring everything regains {:.2}, not 1: the models also differ in their vocabulary or in a setting.", whole.mean)
         });
         let conditions = [
-            (self.is_head_borrowed, borrowed),
+            (self.before.has_other_head(self.after), borrowed),
             (whole.is_some() && lost.low.is_none_or(|low| low <= 0.0), unsure),
         ];
         let own = conditions.into_iter().filter(|(holds, _)| *holds).map(|(_, warning)| warning.to_owned());
-        let mut of_inputs = self.skill.warnings.clone();
-        if let Some((new, ..)) = self.new_skill.as_ref().filter(|(new, ..)| new.warnings != of_inputs) {
-            of_inputs.extend_from_slice(&new.warnings);
+        let mut of_inputs = self.eval_set.warnings.clone();
+        if let Some(new) = self.new_skill.as_ref().filter(|new| new.eval_set.warnings != of_inputs) {
+            of_inputs.extend_from_slice(&new.eval_set.warnings);
         }
         of_inputs.into_iter().chain(own).chain(unexplained).collect()
-    }
-}
-
-/// For `map_err`: says which model a measurement failed on.
-pub(super) fn failure_of(name: &str) -> impl FnOnce(Error) -> Error {
-    move |error| match error {
-        Error::Failed(cause) => Error::Failed(format!("{name}: {cause}")),
-        other => other,
     }
 }

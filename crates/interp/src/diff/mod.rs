@@ -1,23 +1,26 @@
 //! Two models of one shape: what moved between them, what that cost, and which weights bring a lost skill back.
 
+mod eval_set;
 mod examples;
-mod likeness;
 mod measure;
 mod module;
-pub mod pairing;
+mod named_model;
+mod pairing;
 mod repair;
 mod rows;
 mod save;
-pub mod skill;
-pub mod swap;
+mod similarity;
+mod swap;
 mod texts;
 mod trajectory;
 
+pub use eval_set::{EvalSet, Example, Target};
 pub use examples::TextExample;
-pub use measure::{Diff, Repairing};
+pub use measure::{Diff, RepairMode};
 pub use module::{Module, ModuleKind};
+pub use named_model::NamedModel;
 pub use rows::{ChangedInput, CkaRow, CosineRow, Differences, ModuleRow, Repair, RestoredRow};
-pub use save::{check_can_save, of_checkpoints, save_restored};
-pub use skill::Skill;
-pub use texts::{check_reads_alike, skill, skill_of};
+pub use save::{check_can_save, save_restored};
+pub use swap::{WeightSwap, transplanted_logits, weight_swaps};
+pub use texts::check_same_tokens;
 pub use trajectory::{Attended, HeadValues, Stage, Trajectory, attended};

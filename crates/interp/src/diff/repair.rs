@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 
 use ndarray::ArrayView2;
 
-use super::{Diff, Module, Repair, Repairing, measure::Baseline};
+use super::{Diff, Module, Repair, RepairMode, measure::Losses};
 use data::{Result, random::stable_hash};
 
 const ENOUGH: f64 = 0.9;
@@ -13,21 +13,21 @@ const NEEDED_IN_A_ROW: usize = 3;
 const INTERPOLATIONS: [f64; 4] = [0.25, 0.5, 0.75, 0.9];
 
 impl Diff<'_> {
-    /// The examples that choose, and those that test. Equal ones stay together.
+    /// Splits the examples into those that choose the repair and those that test it. Equal prompts stay together.
     fn halves(&self) -> (Vec<usize>, Vec<usize>) {
         let key = |index: usize| {
-            stable_hash(self.skill.examples[index].prompt.slots().flatten().map(|&id| u64::from(id)))
+            stable_hash(self.eval_set.examples[index].prompt.slots().flatten().map(|&id| u64::from(id)))
         };
-        let keys = BTreeSet::from_iter(self.skill.all().into_iter().map(key));
+        let keys = BTreeSet::from_iter(self.eval_set.all().into_iter().map(key));
         let choosing = HashSet::<u64>::from_iter(keys.iter().copied().take(keys.len() / 2));
-        self.skill.all().into_iter().partition(|&index| choosing.contains(&key(index)))
+        self.eval_set.all().into_iter().partition(|&index| choosing.contains(&key(index)))
     }
 
     /// Takes the modules in the order of what each regains alone, until they regain enough together; then drops
     /// those that are not needed, the weakest first.
     fn search(
         &self,
-        baseline: &Baseline,
+        untouched: &Losses,
         alone: ArrayView2<'_, f32>,
         indices: &[usize],
     ) -> Result<Vec<Module>> {
@@ -35,14 +35,14 @@ impl Diff<'_> {
             indices.iter().map(|&index| f64::from(losses[index])).sum::<f64>()
         };
         let mut ranked =
-            Vec::from_iter(Module::all(self.before).into_iter().zip(alone.outer_iter().map(sum)));
+            Vec::from_iter(Module::all(self.before.model).into_iter().zip(alone.outer_iter().map(sum)));
         ranked.retain(|(module, _)| self.movements.get(module).is_some_and(|moved| moved.relative() > 0.0));
         ranked.sort_by(|a, b| a.1.total_cmp(&b.1));
         let mut chosen = Vec::from_iter(ranked.into_iter().map(|(module, _)| module));
-        let most = ENOUGH * sum(baseline.before.view()) + (1.0 - ENOUGH) * sum(baseline.after.view());
+        let most = ENOUGH * sum(untouched.before.view()) + (1.0 - ENOUGH) * sum(untouched.after.view());
         let is_enough = |modules: &[Module]| {
             let model = self.pairing.restored(|module| modules.contains(&module))?;
-            self.skill.losses(&model, indices).map(|losses| sum(losses.view()) <= most)
+            self.eval_set.losses(&model, indices).map(|losses| sum(losses.view()) <= most)
         };
         let (mut short, mut enough) = (0, chosen.len());
         while enough - short > 1 {
@@ -66,19 +66,19 @@ impl Diff<'_> {
     /// `alone`, `[module, example]`, has the losses with one module restored, if anything was lost.
     pub(super) fn repair(
         &self,
-        repairing: &Repairing,
-        baseline: &Baseline,
+        mode: &RepairMode,
+        untouched: &Losses,
         alone: Option<ArrayView2<'_, f32>>,
         warnings: &mut Vec<String>,
     ) -> Result<Option<Repair>> {
-        let (modules, tested) = match (repairing, alone, self.halves()) {
-            (Repairing::Given(modules), ..) => (modules.clone(), self.skill.all()),
-            (Repairing::Search, Some(alone), (choosing, testing))
-                if baseline.has_loss(&choosing) && baseline.has_loss(&testing) =>
+        let (modules, tested) = match (mode, alone, self.halves()) {
+            (RepairMode::Given(modules), ..) => (modules.clone(), self.eval_set.all()),
+            (RepairMode::Search, Some(alone), (choosing, testing))
+                if untouched.is_worse(&choosing) && untouched.is_worse(&testing) =>
             {
-                (self.search(baseline, alone, &choosing)?, testing)
+                (self.search(untouched, alone, &choosing)?, testing)
             }
-            (Repairing::Search, Some(_), _) => {
+            (RepairMode::Search, Some(_), _) => {
                 warnings.push(
                     "No repair was chosen, since that needs a loss on each half of the inputs; give more."
                         .to_owned(),
@@ -88,7 +88,7 @@ impl Diff<'_> {
             _ => return Ok(None),
         };
         (self.progress)(0.9);
-        let (is_in, on) = (|module| modules.contains(&module), (baseline, &tested[..]));
+        let (is_in, on) = (|module| modules.contains(&module), (untouched, &tested[..]));
         let names = Vec::from_iter(modules.iter().map(Module::to_string)).join(", ");
         let mut results =
             vec![self.restored_row((names, self.share_of(is_in)), |pairing| pairing.restored(is_in), on)?];
@@ -97,7 +97,7 @@ impl Diff<'_> {
             results.push(self.restored_row((name, 1.0), |pairing| pairing.interpolated(share), on)?);
         }
         Ok(Some(Repair {
-            choosing_inputs: self.skill.inputs() - tested.len(),
+            choosing_inputs: self.eval_set.inputs() - tested.len(),
             tested_inputs: tested.len(),
             modules,
             results,

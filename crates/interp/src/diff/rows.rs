@@ -8,18 +8,16 @@ use data::analysis::PromptEstimate;
 /// One module: how far it moved, and what taking it back does.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct ModuleRow {
-    /// The module.
     #[serde(flatten)]
     pub module: Module,
-    /// Its name, which counts from 0.
+    /// Counts from 0.
     pub name: String,
     /// The norm of its weights' change, over that of the earlier weights.
     pub weight_change: f64,
     /// The share of the loss that its earlier weights regain; `None` if nothing was lost.
     pub recovery: Option<f64>,
-    /// The interval's lower end, if it has one.
+    /// The recovery's interval, if it has one.
     pub low: Option<f64>,
-    /// Its upper end.
     pub high: Option<f64>,
     /// The share that is regained by its output in the earlier model, on the same input.
     pub activation_recovery: Option<PromptEstimate>,
@@ -43,24 +41,20 @@ pub struct RestoredRow {
 /// A set of modules to restore, tested on inputs that did not choose it.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Repair {
-    /// The set.
     pub modules: Vec<Module>,
-    /// The number of inputs that chose it; 0 if it was given.
+    /// 0 if the user named the modules.
     pub choosing_inputs: usize,
-    /// The number that tested it.
     pub tested_inputs: usize,
-    /// Its row, and then those of plain interpolation.
+    /// The repair's own row, then the rows of plain interpolation.
     pub results: Vec<RestoredRow>,
 }
 
 /// How alike one head's attention is in the two models.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct CosineRow {
-    /// The layer.
     pub layer: usize,
-    /// The head.
     pub head: usize,
-    /// Its name, which counts from 0.
+    /// Counts from 0.
     pub name: String,
     /// The mean cosine of its two patterns, without the attention that goes to the sinks: a decoder's first token, or
     /// an encoder's `[CLS]` and `[SEP]`. `None` if it attends to nothing else.
@@ -95,7 +89,7 @@ pub struct ChangedInput {
     pub position: usize,
     /// The likeliest class there in the earlier model.
     pub before_id: u32,
-    /// That in the later one.
+    /// The likeliest class there in the later model.
     pub after_id: u32,
 }
 
@@ -104,7 +98,7 @@ pub struct ChangedInput {
 pub struct Differences {
     /// The skill's measure in the earlier model.
     pub before: PromptEstimate,
-    /// The same in the later one.
+    /// The skill's measure in the later model.
     pub after: PromptEstimate,
     /// By how much the later is worse.
     pub lost: PromptEstimate,
@@ -118,9 +112,7 @@ pub struct Differences {
     pub groups: Vec<RestoredRow>,
     /// The set that was chosen or given.
     pub repair: Option<Repair>,
-    /// Each head.
     pub attention: Vec<CosineRow>,
-    /// Each depth.
     pub streams: Vec<CkaRow>,
     /// At most ten inputs, the most changed first.
     pub changed: Vec<ChangedInput>,

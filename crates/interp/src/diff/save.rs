@@ -1,36 +1,17 @@
-//! Two checkpoints as a [`Diff`], and writing the later one with some modules restored.
+//! Writing the later of two checkpoints with some modules restored.
 
 use std::{collections::BTreeMap, path::Path};
 
 use tch::Tensor;
 
-use super::{
-    Diff, Module, Skill,
-    pairing::{Pairing, have_like_heads, mix},
-};
+use super::{Module, NamedModel, pairing::mix};
 use data::{Error, Result, error::usage, store::NewFolder};
 use hub::{Checkpoint, Origin};
-use model::{Model, Output};
+use model::Model;
 
 /// The name of the stored tensor that one of a labelled model's tensors is, or is a part of.
 fn name_of<'a>(tensor: &Tensor, names: &'a [String]) -> Result<&'a String> {
     Ok(&names[tensor.f_double_value(&vec![0; tensor.dim()])? as usize])
-}
-
-/// Two classifiers with as many labels may still mean different things by them.
-pub(super) fn answers_like(checkpoint: &Checkpoint, later: &Checkpoint) -> bool {
-    let has_labels = matches!(checkpoint.model.output(), Ok(Output::SequenceLabel | Output::TokenLabel));
-    have_like_heads(&checkpoint.model, &later.model) && (!has_labels || checkpoint.labels == later.labels)
-}
-
-/// [`Diff::new`] from this checkpoint to a later one, which also tells classifiers apart by their labels.
-pub fn of_checkpoints<'a>(
-    checkpoint: &'a Checkpoint,
-    later: &'a Checkpoint,
-    skill: &'a Skill,
-) -> Result<Diff<'a>> {
-    Diff::reading(&checkpoint.model, &later.model, skill, !answers_like(checkpoint, later))
-        .map_err(|error| usage!("{} and {}: {error}", checkpoint.source, later.source))
 }
 
 fn origin(checkpoint: &Checkpoint) -> Result<&Origin> {
@@ -58,7 +39,7 @@ pub fn save_restored(
     let (earlier_origin, origin, folder) =
         (origin(earlier)?, origin(checkpoint)?, NewFolder::begin(folder.as_ref())?);
     let [(before, old_names), (after, new_names)] = [earlier_origin.labelled()?, origin.labelled()?];
-    let keeps_head = !answers_like(earlier, checkpoint);
+    let keeps_head = NamedModel::from(earlier).has_other_head(checkpoint.into());
     let without_head =
         |model: Model| if keeps_head { Model { head: Err(String::new()), ..model } } else { model };
     let mut replaced = BTreeMap::new();
@@ -78,7 +59,7 @@ pub fn save_restored(
     let (saved, tokenizer) = origin.write(folder.path(), replaced)?;
 
     // The folder must hold the very model that was measured.
-    let measured = Pairing::new(&earlier.model, &checkpoint.model, keeps_head.then_some(&checkpoint.model))?;
+    let measured = NamedModel::from(earlier).pair_with(checkpoint.into(), checkpoint.into())?;
     if !tokenizer.is_same_as(&checkpoint.tokenizer)? {
         return Err(Error::Failed(format!(
             "the tokenizer that {} was measured with would be read differently beside its config.json, so no folder \

@@ -1,4 +1,4 @@
-//! A skill from plain texts, and checking that two checkpoints read them alike.
+//! An evaluation set from texts, and the check that two checkpoints turn those texts into the same tokens.
 
 use std::ops::Range;
 
@@ -6,7 +6,7 @@ use rand::seq::IndexedRandom;
 
 use super::{
     TextExample,
-    skill::{Example, Skill, Target},
+    eval_set::{EvalSet, Example, Target},
 };
 use crate::prompts::TextPairs;
 use data::{
@@ -20,28 +20,26 @@ use model::{NoHook, Output, Prompt, Prompts, convert::to_vec};
 /// The share of a text's tokens that are masked, as in BERT's training.
 const MASKED: f64 = 0.15;
 
-/// Texts as a skill. A language model's is its loss on each next token, or on 15% of the tokens, masked. A
-/// classifier has no labels here, so its skill is to keep its own predictions, by their KL divergence.
-pub fn skill(checkpoint: &Checkpoint, source: &str, texts: &[String]) -> Result<Skill> {
-    skill_of(checkpoint, source, &Vec::from_iter(texts.iter().map(TextExample::whole)))
-}
-
-/// The same for examples that may have answers. Only an answer's tokens are scored; a masked model has all of them
-/// masked.
-pub fn skill_of(checkpoint: &Checkpoint, source: &str, texts: &[TextExample]) -> Result<Skill> {
-    require!((1..=MAX_TEXTS).contains(&texts.len()), "give 1 to {MAX_TEXTS} texts, not {}", texts.len());
-    let output = checkpoint.model.output()?;
-    let examples = texts.iter().zip(1..).map(|(text, number)| example_of(checkpoint, text, number, output));
-    let examples = examples.collect::<Result<_>>().map_err(blame(source))?;
-    let whole_texts = texts.iter().filter(|text| text.answer_start.is_none()).count();
-    let measure = match output {
-        _ if whole_texts == 0 => "loss on the answers".to_owned(),
-        Output::NextToken => "next-token loss".to_owned(),
-        Output::MaskedToken => "masked-token loss".to_owned(),
-        _ => format!("KL from the labels of {}", checkpoint.source),
-    };
-    let has_whole_texts = whole_texts > 0 && output == Output::NextToken;
-    Ok(Skill { has_whole_texts, ..Skill::new(source.to_owned(), measure, examples) }.without_repeats())
+impl EvalSet {
+    /// A language model is scored on each next token, or on 15% of the tokens, masked. Where a text has an answer, only the
+    /// answer's tokens are scored. A classifier has no labels here, so it is scored by the KL divergence from the
+    /// predictions of this checkpoint.
+    pub fn of_texts(checkpoint: &Checkpoint, source: &str, texts: &[TextExample]) -> Result<Self> {
+        require!((1..=MAX_TEXTS).contains(&texts.len()), "give 1 to {MAX_TEXTS} texts, not {}", texts.len());
+        let output = checkpoint.model.output()?;
+        let examples =
+            texts.iter().zip(1..).map(|(text, number)| example_of(checkpoint, text, number, output));
+        let examples = examples.collect::<Result<_>>().map_err(blame(source))?;
+        let whole_texts = texts.iter().filter(|text| text.answer_start.is_none()).count();
+        let measure = match output {
+            _ if whole_texts == 0 => "loss on the answers".to_owned(),
+            Output::NextToken => "next-token loss".to_owned(),
+            Output::MaskedToken => "masked-token loss".to_owned(),
+            _ => format!("KL from the labels of {}", checkpoint.source),
+        };
+        let has_whole_texts = whole_texts > 0 && output == Output::NextToken;
+        Ok(Self { has_whole_texts, ..Self::new(source.to_owned(), measure, examples) }.without_repeats())
+    }
 }
 
 fn example_of(
@@ -116,8 +114,8 @@ fn mask_some(checkpoint: &Checkpoint, prompt: &mut Prompt, number: usize) -> Res
     mask_at(checkpoint, prompt, places)
 }
 
-/// Refuses a later checkpoint that has other tokens under this one's ids, or cuts any of these texts otherwise.
-pub fn check_reads_alike<'a>(
+/// Refuses a later checkpoint whose ids stand for other tokens, or that tokenizes any of the texts differently.
+pub fn check_same_tokens<'a>(
     checkpoint: &Checkpoint,
     later: &Checkpoint,
     texts: impl IntoIterator<Item = &'a str>,

@@ -3,22 +3,16 @@
 use ndarray::Array3;
 use serde::Serialize;
 
-use super::{
-    Skill,
-    measure::failure_of,
-    pairing::{Movement, Pairing, have_like_heads},
-};
+use super::{EvalSet, NamedModel, pairing::Movement};
 use crate::{causal::Experiment, circuit::Circuit, prompts::PairSet};
 use data::{Result, analysis::PromptEstimate};
 use hub::Checkpoint;
-use model::{HeadName, Model, Prompt};
+use model::{HeadName, Prompt};
 
 /// One head's scores, by name.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct HeadValues {
-    /// The layer.
     pub layer: usize,
-    /// The head.
     pub head: usize,
     /// Its name, which counts from 0.
     pub name: String,
@@ -33,7 +27,6 @@ impl HeadValues {
         Self { layer, head, name: HeadName::new(layer, head).to_string(), scores }
     }
 
-    /// One of its scores.
     pub fn score(&self, name: &str) -> Option<f64> {
         self.scores.get(name)?.as_f64()
     }
@@ -42,17 +35,15 @@ impl HeadValues {
 /// One checkpoint's attention and head scores.
 #[derive(Clone, Debug)]
 pub struct Attended {
-    /// Every head's scores.
     pub heads: Vec<HeadValues>,
     /// The first input's tokens.
     pub tokens: Vec<String>,
-    /// Whether each only frames the input.
+    /// Whether each token is a special one, such as `[CLS]`.
     pub special: Vec<bool>,
-    /// Its patterns in each layer, `[head, query, key]`.
+    /// The first input's patterns in each layer, `[head, query, key]`.
     pub patterns: Vec<Array3<f32>>,
 }
 
-/// [`Checkpoint::attention`], for a [`Trajectory`].
 pub fn attended(checkpoint: &Checkpoint, prompts: &[Prompt]) -> Result<Attended> {
     let found = crate::observe::attention(checkpoint, prompts, 1)?;
     let heads = found.heads.iter().map(|row| HeadValues::new(row.layer, row.head, row.scores)).collect();
@@ -67,7 +58,6 @@ pub fn attended(checkpoint: &Checkpoint, prompts: &[Prompt]) -> Result<Attended>
 /// The measurements of one checkpoint in a series.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Stage {
-    /// What it is called.
     pub checkpoint: String,
     /// The skill's measure.
     pub value: PromptEstimate,
@@ -77,54 +67,33 @@ pub struct Stage {
     pub borrowed_head: bool,
     /// The circuit's faithfulness, if one is followed and this checkpoint clearly tells clean from corrupted prompts.
     pub faithfulness: Option<PromptEstimate>,
-    /// Every head's scores.
     pub heads: Vec<HeadValues>,
 }
 
 /// Measures a series of checkpoints, each against the first.
-#[derive(Clone, Copy)]
 pub struct Trajectory<'a> {
-    first: &'a Model,
-    skill: &'a Skill,
-    circuit: Option<(&'a Circuit, &'a PairSet)>,
+    pub first: NamedModel<'a>,
+    pub eval_set: &'a EvalSet,
+    /// A circuit to test at each checkpoint, on those of the pairs that did not choose it.
+    pub circuit: Option<(&'a Circuit, &'a PairSet)>,
 }
 
-impl<'a> Trajectory<'a> {
-    /// Follows a skill on from a first checkpoint.
-    pub fn new(first: &'a Model, skill: &'a Skill) -> Self {
-        Self { first, skill, circuit: None }
-    }
-
-    /// Also tests a circuit at each checkpoint, on those of some pairs that did not choose it.
-    #[must_use]
-    pub fn with_circuit(self, circuit: &'a Circuit, pairs: &'a PairSet) -> Self {
-        Self { circuit: Some((circuit, pairs)), ..self }
-    }
-
-    /// Measures one checkpoint, which must be of the first one's shape.
-    pub fn stage(&self, name: &str, model: &Model, heads: Vec<HeadValues>) -> Result<Stage> {
-        self.read(name, model, !have_like_heads(self.first, model), heads)
-    }
-
-    /// The same for pretrained models, which also tells classifiers apart by their labels.
-    pub fn stage_of(&self, first: &Checkpoint, later: &Checkpoint, heads: Vec<HeadValues>) -> Result<Stage> {
-        self.read(&later.source, &later.model, !crate::diff::save::answers_like(first, later), heads)
-    }
-
-    fn read(&self, name: &str, model: &Model, borrowed_head: bool, heads: Vec<HeadValues>) -> Result<Stage> {
-        let pairing =
-            Pairing::new(self.first, model, borrowed_head.then_some(self.first)).map_err(hub::blame(name))?;
-        let losses = self.skill.losses(&pairing.later, &self.skill.all()).map_err(failure_of(name))?;
+impl Trajectory<'_> {
+    /// Measures one checkpoint, which must have the first one's shape. The caller fills in the head scores.
+    pub fn stage(&self, later: NamedModel<'_>) -> Result<Stage> {
+        let pairing = self.first.pair_with(later, self.first)?;
+        let losses =
+            self.eval_set.losses(&pairing.later, &self.eval_set.all()).map_err(|error| later.blame(error))?;
         let tested = self.circuit.map(|(circuit, pairs)| {
             Experiment::new(&pairing.later, pairs, circuit.objective).faithfulness(circuit)
         });
         Ok(Stage {
-            checkpoint: name.to_owned(),
-            value: self.skill.value(losses.view()),
+            checkpoint: later.name.to_owned(),
+            value: self.eval_set.value(losses.view()),
             weight_change: pairing.movements()?.into_values().sum::<Movement>().relative(),
-            borrowed_head,
+            borrowed_head: self.first.has_other_head(later),
             faithfulness: tested.transpose()?.flatten().filter(|share| share.low.is_some()),
-            heads,
+            heads: Vec::new(),
         })
     }
 }

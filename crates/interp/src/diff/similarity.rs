@@ -5,9 +5,9 @@ use rand::seq::SliceRandom;
 use tch::{Device, Tensor};
 
 use super::{
-    ChangedInput, CkaRow, CosineRow, Skill,
-    skill::{Batch, ROWS},
-    swap::Recorded,
+    ChangedInput, CkaRow, CosineRow, EvalSet,
+    eval_set::{Batch, ROWS},
+    swap::RecordedPass,
 };
 use data::{
     Result,
@@ -23,8 +23,8 @@ const CHANGED: usize = 10;
 const ROUNDING: f64 = 1e-6;
 
 /// Sums over batches, in constant memory.
-pub(super) struct Likeness<'a> {
-    skill: &'a Skill,
+pub(super) struct Similarity<'a> {
+    eval_set: &'a EvalSet,
     models: [&'a Model; 2],
     /// For each layer and head: without the sinks, and with them.
     cosines: Array2<[AttentionCosine; 2]>,
@@ -35,12 +35,12 @@ pub(super) struct Likeness<'a> {
     changed: Vec<ChangedInput>,
 }
 
-impl<'a> Likeness<'a> {
-    pub fn new(skill: &'a Skill, models: [&'a Model; 2]) -> Self {
-        let (model, mut sampled) = (models[0], vec![Vec::new(); skill.inputs()]);
+impl<'a> Similarity<'a> {
+    pub fn new(eval_set: &'a EvalSet, models: [&'a Model; 2]) -> Self {
+        let (model, mut sampled) = (models[0], vec![Vec::new(); eval_set.inputs()]);
         // The stream at a sink can be so large that it would decide CKA alone.
-        let tokens = (0..skill.inputs()).flat_map(|index| {
-            let sinks = skill.sinks(index, model.causal).into_iter().enumerate();
+        let tokens = (0..eval_set.inputs()).flat_map(|index| {
+            let sinks = eval_set.sinks(index, model.causal).into_iter().enumerate();
             sinks.filter(|(_, is_sink)| !is_sink).map(move |(token, _)| (index, token))
         });
         for (index, token) in
@@ -49,7 +49,7 @@ impl<'a> Likeness<'a> {
             sampled[index].push(token);
         }
         Self {
-            skill,
+            eval_set,
             models,
             cosines: Array2::from_elem(
                 (model.layers(), model.heads()),
@@ -66,14 +66,14 @@ impl<'a> Likeness<'a> {
         (0..=layers).map(Site::stream).chain(Site::in_every_layer(Part::Pattern, layers)).collect()
     }
 
-    pub fn add(&mut self, batch: &Batch<'_>, runs: &[Recorded<'_>; 2]) -> Result<()> {
+    pub fn add(&mut self, batch: &Batch<'_>, runs: &[RecordedPass<'_>; 2]) -> Result<()> {
         let (starts, length) = (&batch.prompts.starts, batch.prompts.mask.ncols());
         for (mut cosines, layer) in self.cosines.outer_iter_mut().zip(1..) {
             let pattern =
-                |run: &Recorded<'_>| to_array(&run.activations.get(Site::Layer(layer, Part::Pattern))?);
+                |run: &RecordedPass<'_>| to_array(&run.activations.get(Site::Layer(layer, Part::Pattern))?);
             let [old, new]: [Array4<f32>; 2] = [pattern(&runs[0])?, pattern(&runs[1])?];
             for (input, (&index, &start)) in batch.indices.iter().zip(starts).enumerate() {
-                let sinks = self.skill.sinks(index, self.models[0].causal);
+                let sinks = self.eval_set.sinks(index, self.models[0].causal);
                 let (end, no_keys) = (start + sinks.len(), vec![false; sinks.len()]);
                 for (head, [without_sinks, whole]) in cosines.iter_mut().enumerate() {
                     let own = [&old, &new].map(|all| all.slice(s![input, head, start..end, start..end]));
@@ -100,9 +100,10 @@ impl<'a> Likeness<'a> {
         self.add_predictions(batch, runs)
     }
 
-    fn add_predictions(&mut self, batch: &Batch<'_>, runs: &[Recorded<'_>; 2]) -> Result<()> {
+    fn add_predictions(&mut self, batch: &Batch<'_>, runs: &[RecordedPass<'_>; 2]) -> Result<()> {
         let (mut divergences, mut likeliest) = (Vec::<f64>::new(), [Vec::<i64>::new(), Vec::new()]);
-        let pieces = |run: &Recorded<'_>| Ok::<_, data::Error>(batch.counted(&run.states)?.f_split(ROWS, 0)?);
+        let pieces =
+            |run: &RecordedPass<'_>| Ok::<_, data::Error>(batch.counted(&run.states)?.f_split(ROWS, 0)?);
         for (old, new) in pieces(&runs[0])?.iter().zip(&pieces(&runs[1])?) {
             let predicted = |side: usize, states| {
                 Ok::<_, data::Error>(self.models[side].logits(states)?.f_log_softmax(-1, None)?)
@@ -120,7 +121,8 @@ impl<'a> Likeness<'a> {
         }
         let mut first = 0;
         for &index in &batch.indices {
-            let (example, rows) = (&self.skill.examples[index], first..first + self.skill.readouts(index));
+            let (example, rows) =
+                (&self.eval_set.examples[index], first..first + self.eval_set.readouts(index));
             let largest =
                 rows.clone().max_by(|&a, &b| divergences[a].total_cmp(&divergences[b])).unwrap_or(first);
             self.changed.push(ChangedInput {

@@ -1,8 +1,8 @@
-//! Something that a model can do: inputs, and a loss on each.
+//! The inputs on which a skill is measured, and the loss on each.
 
 use std::collections::HashSet;
 
-use ndarray::{Array1, ArrayView1, Axis};
+use ndarray::{Array1, ArrayView1, ArrayViewMut1, Axis};
 use tch::{Device, Kind, Tensor};
 
 use crate::{
@@ -41,36 +41,42 @@ pub struct Example {
     pub target: Target,
 }
 
-/// Inputs with their right answers: from [texts](hub::Checkpoint::skill), from [pairs](Skill::of_pairs), or
-/// from [chains](crate::inspect::Subject::skill).
+/// Inputs with their right answers.
 #[derive(Clone, Debug)]
-pub struct Skill {
+pub struct EvalSet {
+    /// Where the inputs came from.
     pub source: String,
+    /// What is measured, such as `next-token loss`.
     pub measure: String,
-    /// For pairs, whose loss is minus this.
+    /// What is measured on pairs. Their loss is minus the objective.
     pub objective: Option<Objective>,
     pub custom: Option<CustomObjective>,
     /// At least one.
     pub examples: Vec<Example>,
     /// Whether an encoder's prompts begin with `[CLS]` and end with `[SEP]`.
-    pub is_framed: bool,
+    pub has_cls_and_sep: bool,
     /// Whether every token of some text is scored.
     pub has_whole_texts: bool,
     /// What a user should know of the inputs.
     pub warnings: Vec<String>,
 }
 
-/// Some examples of like length.
+/// Examples of similar length, which run together.
 pub(super) struct Batch<'a> {
-    skill: &'a Skill,
+    eval_set: &'a EvalSet,
     pub indices: Vec<usize>,
     pub prompts: Prompts,
     pub input: Input,
 }
 
-impl Skill {
-    /// The objective on the clean prompts; the corrupted ones play no part.
-    pub fn of_pairs(pairs: &PairSet, objective: Objective) -> Result<Self> {
+impl EvalSet {
+    /// The objective on the clean prompts; the corrupted ones play no part. A `custom` function takes the objective's
+    /// place, and more of it must be better.
+    pub fn of_pairs(pairs: &PairSet, objective: Objective, custom: Option<&CustomObjective>) -> Result<Self> {
+        let (objective, measure) = match custom {
+            Some(_) => (Objective::Custom, "custom objective".to_owned()),
+            None => (objective, objective.name().replace('-', " ")),
+        };
         require!(
             objective != Objective::Kl,
             "KL is always reported for the inputs that changed most; choose another objective"
@@ -82,13 +88,14 @@ impl Skill {
             target: Target::Answers(pair.answers.clone()),
         };
         let examples = pairs.pairs.iter().zip(1..).map(example).collect();
-        let skill = Self {
+        let eval_set = Self {
             objective: Some(objective),
-            is_framed: pairs.pairs.iter().all(|pair| pair.clean.summed.is_empty()),
+            custom: custom.cloned(),
+            has_cls_and_sep: pairs.pairs.iter().all(|pair| pair.clean.summed.is_empty()),
             warnings: pairs.warnings.clone(),
-            ..Self::new(pairs.source.clone(), objective.name().replace('-', " "), examples)
+            ..Self::new(pairs.source.clone(), measure, examples)
         };
-        Ok(skill.without_repeats())
+        Ok(eval_set.without_repeats())
     }
 
     pub fn new(source: String, measure: String, examples: Vec<Example>) -> Self {
@@ -99,7 +106,7 @@ impl Skill {
             objective,
             custom,
             examples,
-            is_framed: true,
+            has_cls_and_sep: true,
             has_whole_texts: false,
             warnings,
         }
@@ -128,23 +135,6 @@ impl Skill {
         self
     }
 
-    /// The same with a function of your own, of which more is better.
-    pub fn of_pairs_with(pairs: &PairSet, custom: &CustomObjective) -> Result<Self> {
-        let skill = Self::of_pairs(pairs, Objective::Custom)?;
-        Ok(Self { measure: "custom objective".to_owned(), custom: Some(custom.clone()), ..skill })
-    }
-
-    /// Where its inputs came from.
-    pub fn source(&self) -> &str {
-        &self.source
-    }
-
-    /// What is measured, such as `next-token loss`.
-    pub fn measure(&self) -> &str {
-        &self.measure
-    }
-
-    /// The number of inputs.
     pub fn inputs(&self) -> usize {
         self.examples.len()
     }
@@ -156,9 +146,9 @@ impl Skill {
     /// Whether each of an example's tokens is a sink, where heads put the attention that they have no use for.
     pub(super) fn sinks(&self, index: usize, is_causal: bool) -> Vec<bool> {
         let tokens = self.examples[index].prompt.tokens();
-        let separator = tokens.last().filter(|_| self.is_framed && !is_causal);
+        let separator = tokens.last().filter(|_| self.has_cls_and_sep && !is_causal);
         let is_sink =
-            |(place, token)| place == 0 && (is_causal || self.is_framed) || Some(token) == separator;
+            |(place, token)| place == 0 && (is_causal || self.has_cls_and_sep) || Some(token) == separator;
         tokens.iter().enumerate().map(is_sink).collect()
     }
 
@@ -179,7 +169,7 @@ impl Skill {
             let count = (tokens / length(*order.first()?)).clamp(1, order.len());
             let indices = Vec::from_iter(order.drain(..count));
             let prompts = Prompts::new(indices.iter().map(|&index| &self.examples[index].prompt));
-            Some(model.input(&prompts).map(|input| Batch { skill: self, indices, prompts, input }))
+            Some(model.input(&prompts).map(|input| Batch { eval_set: self, indices, prompts, input }))
         })
     }
 
@@ -200,18 +190,18 @@ impl Skill {
         })[0]
     }
 
-    /// Losses as the mean of what is measured, which for pairs is the higher the better.
+    /// The mean of what is measured: the loss, or on pairs the objective.
     pub(super) fn value(&self, losses: ArrayView1<'_, f32>) -> PromptEstimate {
         self.mean((&losses * if self.objective.is_some() { -1.0 } else { 1.0 }).view(), &self.all())
     }
 }
 
 impl Batch<'_> {
-    /// From final states, `[input, read-out, width]`, those that count, one input after another.
+    /// The final states at the read-outs that count: from `[input, read-out, width]` to `[row, width]`.
     pub fn counted(&self, states: &Tensor) -> Result<Tensor> {
         let each = states.size3()?.1 as usize;
         let rows = self.indices.iter().enumerate().flat_map(|(input, &index)| {
-            (0..self.skill.readouts(index)).map(move |at| (input * each + at) as i64)
+            (0..self.eval_set.readouts(index)).map(move |at| (input * each + at) as i64)
         });
         Ok(states
             .f_flatten(0, 1)?
@@ -222,15 +212,15 @@ impl Batch<'_> {
     fn losses(&self, model: &Model, states: &Tensor) -> Result<Tensor> {
         let (mut classes, mut wanted, mut answers) = (Vec::new(), Vec::<f32>::new(), Vec::new());
         for &index in &self.indices {
-            match &self.skill.examples[index].target {
+            match &self.eval_set.examples[index].target {
                 Target::Classes(own) => classes.extend(own.iter().map(|&class| i64::from(class))),
                 Target::Distribution(own) => wanted.extend(own),
                 Target::Answers(own) => answers.push(own),
             }
         }
-        if let Some(objective) = self.skill.objective {
+        if let Some(objective) = self.eval_set.objective {
             return Ok(Scorer::new(model, objective, &answers, states)?
-                .with(self.skill.custom.as_ref())
+                .with(self.eval_set.custom.as_ref())
                 .score(states)?
                 .f_neg()?
                 .f_get(0)?);
@@ -250,28 +240,19 @@ impl Batch<'_> {
         Ok(Tensor::f_cat(&pieces, 0)?.f_squeeze_dim(1)?.f_neg()?)
     }
 
-    /// Sums one value for each read-out that counts into each example's place.
-    pub fn gather(&self, values: &Tensor, mut sums: ndarray::ArrayViewMut1<'_, f32>) -> Result<()> {
-        let mut values = Vec::<f64>::try_from(values.f_to_kind(Kind::Double)?)?.into_iter();
+    /// Writes each example's loss, summed over its read-outs, into the example's place in `sums`.
+    pub fn record(&self, model: &Model, states: &Tensor, mut sums: ArrayViewMut1<'_, f32>) -> Result<()> {
+        let mut values =
+            Vec::<f64>::try_from(self.losses(model, states)?.f_to_kind(Kind::Double)?)?.into_iter();
         for &index in &self.indices {
-            sums[index] = values.by_ref().take(self.skill.readouts(index)).sum::<f64>() as f32;
+            sums[index] = values.by_ref().take(self.eval_set.readouts(index)).sum::<f64>() as f32;
             if !sums[index].is_finite() {
                 return Err(Error::Failed(format!(
                     "the model gives NaN or infinity on input {} of {}; check its weights, or copy them again",
-                    self.skill.examples[index].number, self.skill.source
+                    self.eval_set.examples[index].number, self.eval_set.source
                 )));
             }
         }
         Ok(())
-    }
-
-    /// Writes each example's loss into its place.
-    pub fn record(
-        &self,
-        model: &Model,
-        states: &Tensor,
-        losses: ndarray::ArrayViewMut1<'_, f32>,
-    ) -> Result<()> {
-        self.gather(&self.losses(model, states)?, losses)
     }
 }
