@@ -69,7 +69,18 @@ def compare(cases: list[dict[str, Any]]) -> None:
         file = Path(scratch) / "cases.json"
         file.write_text(json.dumps(cases))
         test = "hub::tokenizer::tests::equals_transformers"
-        line = ["cargo", "test", "--release", "--locked", "--package=hub", "--lib", "--", "--ignored", "--exact", test]
+        line = [
+            "cargo",
+            "test",
+            "--release",
+            "--locked",
+            "--package=hub",
+            "--lib",
+            "--",
+            "--ignored",
+            "--exact",
+            test,
+        ]
         variables = os.environ | {"TOKENIZER_CASES": str(file)}
         done = subprocess.run(line, cwd=ROOT, env=variables, capture_output=True, text=True)
     assert "1 passed" in done.stdout, done.stdout + done.stderr

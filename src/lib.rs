@@ -12,12 +12,13 @@ pub mod check;
 pub mod cli;
 mod draw;
 pub mod figure;
+pub mod jobs;
 mod lego;
 mod paper;
 pub mod study;
 pub mod tensorboard;
 
-pub use data::{Error, Result, interrupt::interruptible};
+pub use data::{Error, Result, interrupt::interruptible, options::spell_with as spell_options_with};
 pub use interp::{circuit, diff, observe, prompts};
 pub use lego::{config, engine, inspect, task, train};
 pub use model;

@@ -2,24 +2,35 @@
 
 from typing import Any
 
+from . import _native
 from ._call import Call, loaded, text_flags
-from ._values import FilePath, Names, Texts
+from ._job import native_model, native_options, native_texts, run
+from ._values import FilePath, Names, Texts, strings
 from .errors import UsageError
 from .model import Model
 from .result import Result, Rows
 from .text_model import TextModel
 
 
-def predict(model: Model | FilePath, texts: Texts, pair: Names | None = None, *, top: int = 5) -> Result:
+def predict(
+    model: Model | FilePath, texts: Texts, pair: Names | None = None, *, top: int | None = None
+) -> Result:
     """A pretrained model's likeliest next tokens, masked tokens or labels.
 
     Args:
         model: A `Model`, or a name for `load`.
         texts: A text, a list of them, or the `Path` of a file with one on each line.
         pair: A second sentence for each text.
-        top: The number of answers.
+        top: The number of answers; by default, 5.
     """
-    return Call("predict").on(model, True, text_flags(texts, pair) | {"top": top}).run("top")
+    return run(
+        _native.predict,
+        native_model(model),
+        native_texts(texts),
+        [] if pair is None else strings(pair),
+        native_options({"top": top}),
+        table="top",
+    )
 
 
 def attn(
@@ -90,11 +101,8 @@ def evaluate(
             for at in positions
         ]
 
-    return (
-        Call("eval")
-        .on(model, False, {"inputs": inputs, "on": on, "length": length, "layers": layers})
-        .run(rows)
-    )
+    options = native_options({"inputs": inputs, "on": on, "length": length, "layers": layers})
+    return run(_native.evaluate, native_model(model), options, table=rows)
 
 
 def view(

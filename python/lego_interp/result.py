@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from . import _native
-from ._values import FilePath, Names, flags
+from ._values import FilePath, Names, listed
 from .errors import UsageError, warn
 
 if TYPE_CHECKING:
@@ -42,7 +42,7 @@ class Result:
         self, outcome: _native.Outcome, table: str | Callable[[dict[str, Any]], Rows] = "results"
     ) -> None:
         self._outcome, self._table = outcome, table
-        self.data: dict[str, Any] = json.loads(outcome.json())
+        self.data: dict[str, Any] = outcome.data()
 
     def __getitem__(self, key: str) -> Any:
         return self.data[key]
@@ -109,18 +109,18 @@ class Result:
             numbers: Whether to write the figure's numbers beside it, as `NAME.numbers.csv`.
         """
         scale = color_scale if isinstance(color_scale, str | None) else ",".join(map(str, color_scale))
-        options = flags(
-            panels=panels,
-            no_title=not title,
-            no_caption=not caption,
-            width=width,
-            color_scale=scale,
-            hide_special=hide_special,
-            numbers=numbers,
-        )
+        layout = {
+            "panels": [letter for given in listed(panels or []) for letter in given.split(",")],
+            "title": title,
+            "caption": caption,
+            "width": None if width is None else str(width),
+            "color_scale": scale,
+            "hide_special": hide_special,
+            "numbers": numbers,
+        }
         match Path(path).suffix.lower():
             case ".svg" | ".png" | ".pdf":
-                warn(filter(None, [self._outcome.save_figure(path, options)]))
+                warn(filter(None, [self._outcome.save_figure(path, layout)]))
             case ".csv":
                 rows = self._rows(table)
                 empty = dict.fromkeys(key for row in rows for key in row)
@@ -138,7 +138,7 @@ class Result:
     def _repr_svg_(self) -> str | None:
         has_figure, _, _ = self._outcome.parts()
         try:
-            return self._outcome.svg([]) if has_figure else None
+            return self._outcome.svg() if has_figure else None
         except UsageError as error:
             warn([f"no figure is drawn: {error}"])
             return None

@@ -73,7 +73,12 @@ class RunModel(Model):
 
     @property
     def _source(self) -> str:
-        """The run's folder, for a command to read. It must still hold this very snapshot."""
+        # SHIM: pass `_job.native_model(model)`.
+        self._check_unchanged()
+        return self._folder
+
+    def _check_unchanged(self) -> None:
+        """Jobs read the run's files, which must still hold this very snapshot."""
         try:
             is_same = _native.RunModel(self._folder, None, self.step).fingerprint == self._native.fingerprint
         except UsageError:
@@ -83,7 +88,6 @@ class RunModel(Model):
                 f"{self._folder} has been changed or removed since {self.name}@{self.snapshot} was loaded "
                 "from it, and this function reads the run's files; load the run again"
             )
-        return self._folder
 
     def chains(
         self, chains: int | Names = 100, *, on: int | str | None = None, length: int | None = None

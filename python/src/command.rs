@@ -109,7 +109,7 @@ impl Row {
     }
 
     fn outcome(&self, py: Python<'_>, warnings: Vec<String>) -> PyResult<Outcome> {
-        self.locked(py, |row| row.outcome(&warnings).map(Outcome))
+        self.locked(py, |row| row.outcome(&warnings).map(|outcome| Outcome(outcome.into())))
     }
 }
 

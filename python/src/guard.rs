@@ -20,6 +20,20 @@ mod exceptions {
 /// Taking the lock more often than this would slow the work beside a busy Python thread.
 const BETWEEN_CHECKS: Duration = Duration::from_millis(50);
 
+/// An option as a keyword, such as `texts=` or `change="relation"`.
+fn as_keyword(name: &str, value: Option<&str>) -> String {
+    let keyword = match name {
+        "text" | "text-file" => "texts".to_owned(),
+        "new-text-file" => "new_texts".to_owned(),
+        "with" | "from" => format!("{name}_"),
+        _ => name.replace('-', "_"),
+    };
+    match value {
+        Some(text) if text.parse::<f64>().is_err() => format!("{keyword}={text:?}"),
+        _ => format!("{keyword}={}", value.unwrap_or_default()),
+    }
+}
+
 pub fn exception(error: Error) -> PyErr {
     let message = error.to_string();
     match error {
@@ -64,6 +78,7 @@ impl Guard {
         py: Python<'_>,
         work: impl FnOnce() -> lego_interp::Result<T> + Send,
     ) -> PyResult<T> {
+        lego_interp::spell_options_with(as_keyword);
         let guard = self.clone();
         let outcome = py.detach(|| lego_interp::interruptible(move || guard.should_stop(), work));
         let raised = self.raised().take();
@@ -71,6 +86,11 @@ impl Guard {
             // Training says where it stopped, and that it is saved.
             (Some(raised), Err(Error::Failed(words)))
                 if words.starts_with("stopped") && raised.is_instance_of::<PyKeyboardInterrupt>(py) =>
+            {
+                Err(PyKeyboardInterrupt::new_err(words))
+            } // SHIM: fail with Error::Stopped
+            (Some(raised), Err(Error::Stopped(words)))
+                if raised.is_instance_of::<PyKeyboardInterrupt>(py) =>
             {
                 Err(PyKeyboardInterrupt::new_err(words))
             }

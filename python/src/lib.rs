@@ -3,6 +3,7 @@
 mod command;
 mod guard;
 mod hooks;
+mod jobs;
 mod observer;
 mod outcome;
 mod run_model;
@@ -14,6 +15,10 @@ mod _native {
     #[pymodule_export]
     use super::{
         command::{Row, run, study_tables},
+        jobs::{
+            Job,
+            observe::{evaluate, predict},
+        },
         outcome::{Outcome, save_table},
         run_model::RunModel,
         text_model::{TextModel, reads_text},

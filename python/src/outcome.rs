@@ -1,13 +1,16 @@
-//! What a command gave.
+//! What a job gave.
 
-use std::{ffi::OsString, path::PathBuf};
+use std::path::PathBuf;
 
 use lego_interp::{
     Error, Result,
     analysis::Table,
     circuit::Circuit,
-    cli::hosted,
     figure::Viewer,
+    jobs::{
+        self, Manuscript,
+        common::manuscript::{color_scale, inches},
+    },
     store::{OutputKind, write_table},
 };
 use pyo3::prelude::*;
@@ -16,7 +19,7 @@ use serde_json::Value;
 use crate::guard::{Guard, exception};
 
 #[pyclass(frozen, module = "lego_interp._native")]
-pub struct Outcome(pub hosted::Outcome);
+pub struct Outcome(pub jobs::Outcome);
 
 /// A figure or a page, or else the reason that there is none.
 fn made<'a, T>(thing: Option<&'a Result<T>>, lacking: &str) -> Result<&'a T> {
@@ -24,17 +27,50 @@ fn made<'a, T>(thing: Option<&'a Result<T>>, lacking: &str) -> Result<&'a T> {
     thing.as_ref().map_err(|error| Error::Usage(error.to_string()))
 }
 
+/// The keywords of `Result.save` that are about the figure.
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+struct Layout {
+    panels: Vec<String>,
+    title: bool,
+    caption: bool,
+    width: Option<String>,
+    color_scale: Option<String>,
+    hide_special: bool,
+    numbers: bool,
+}
+
+impl Layout {
+    fn manuscript(self) -> Result<Manuscript> {
+        let refused = |keyword: &'static str| move |remedy| Error::Usage(format!("{keyword}: {remedy}"));
+        Ok(Manuscript {
+            panels: self.panels,
+            no_title: !self.title,
+            no_caption: !self.caption,
+            width: self.width.as_deref().map(inches).transpose().map_err(refused("width"))?,
+            color_scale: self
+                .color_scale
+                .as_deref()
+                .map(color_scale)
+                .transpose()
+                .map_err(refused("color_scale"))?,
+            hide_special: self.hide_special,
+            numbers: self.numbers,
+        })
+    }
+}
+
 const NO_FIGURE: &str = "this result has no figure; save it as .csv or .json";
 const NO_PAGE: &str = "this result has no page; only a view and a row of checkpoints have one";
 
 #[pymethods]
 impl Outcome {
-    fn text(&self) -> &str {
-        &self.0.text
+    fn text(&self) -> String {
+        self.0.plain_text()
     }
 
-    fn json(&self) -> String {
-        self.0.json.to_string()
+    fn data<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        Ok(pythonize::pythonize(py, &self.0.json)?)
     }
 
     fn failure(&self) -> Option<String> {
@@ -46,16 +82,16 @@ impl Outcome {
         [self.0.figure.is_some(), self.0.page.is_some(), self.0.circuit.is_some()]
     }
 
-    fn svg(&self, py: Python<'_>, flags: Vec<OsString>) -> PyResult<String> {
-        Guard::default().run(py, || hosted::figure_svg(made(self.0.figure.as_ref(), NO_FIGURE)?, &flags))
+    fn svg(&self, py: Python<'_>) -> PyResult<String> {
+        Guard::default().run(py, || made(self.0.figure.as_ref(), NO_FIGURE)?.to_svg())
     }
 
     /// Returns any warning.
-    fn save_figure(&self, py: Python<'_>, path: PathBuf, flags: Vec<OsString>) -> PyResult<Option<String>> {
+    fn save_figure(&self, py: Python<'_>, path: PathBuf, layout: Layout) -> PyResult<Option<String>> {
         Guard::default().run(py, || {
             let figure = made(self.0.figure.as_ref(), NO_FIGURE)?;
             self.0.outputs.check(&path, OutputKind::Figure)?;
-            Ok(hosted::save_figure(figure, &path, &flags)?.1)
+            Ok(layout.manuscript()?.save(figure, &path)?.1)
         })
     }
 

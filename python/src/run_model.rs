@@ -9,6 +9,7 @@ use lego_interp::{
     Result,
     config::Config,
     inspect::Subject,
+    jobs::AnyModel,
     model::{Encoder, Input, Mode},
     store::{Pick, Run},
     task::Chain,
@@ -57,6 +58,12 @@ fn encoded(config: &Config, chains: &[Chain]) -> Result<Chains> {
         (0..chains.len()).map(|input| vocabulary.position_labels(&batch, input)).collect(),
         tensors.collect::<Result<_>>()?,
     ))
+}
+
+impl RunModel {
+    pub fn snapshot(&self) -> AnyModel<'_> {
+        AnyModel::Snapshot(&self.run, Pick::Step(self.step))
+    }
 }
 
 #[pymethods]

@@ -78,6 +78,30 @@ impl std::ops::Deref for Opened<'_> {
     }
 }
 
+/// A job's progress as a bar on a terminal, which is cleared when this is dropped.
+pub struct Bar(indicatif::ProgressBar);
+
+impl Bar {
+    const STEPS: u64 = 1000;
+
+    pub fn new() -> Self {
+        Self(progress_bar(Self::STEPS))
+    }
+}
+
+impl crate::jobs::Progress for Bar {
+    fn report(&self, share: f64, message: &str) {
+        self.0.set_message(message.to_owned());
+        self.0.set_position((share * Self::STEPS as f64) as u64);
+    }
+}
+
+impl Drop for Bar {
+    fn drop(&mut self) {
+        self.0.finish_and_clear();
+    }
+}
+
 fn find<'a, T>(supplied: &'a [(PathBuf, T)], name: &Path) -> Option<&'a T> {
     supplied.iter().find(|(known, _)| known == name).map(|(_, thing)| thing)
 }
@@ -127,14 +151,11 @@ impl<'a> Call<'a> {
 
     /// Shows a bar while some work reports the share of itself that is done.
     pub fn with_progress<T>(&self, message: &'static str, work: impl FnOnce(&dyn Fn(f64)) -> T) -> T {
-        const STEPS: f64 = 1000.0;
         if let Some(host) = self.host {
             return work(&|share| host.progress(share, message));
         }
-        let bar = progress_bar(STEPS as u64).with_message(message);
-        let outcome = work(&|share| bar.set_position((share * STEPS) as u64));
-        bar.finish_and_clear();
-        outcome
+        let bar = Bar::new();
+        work(&|share| crate::jobs::Progress::report(&bar, share, message))
     }
 
     /// Does work that has files to clear away if it is stopped. Ctrl-C makes it fail, instead of ending the process.

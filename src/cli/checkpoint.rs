@@ -67,7 +67,5 @@ pub fn short_name(ckpt: &Path) -> String {
     whole.file_name().unwrap_or_default().to_string_lossy().trim_start_matches("hf:").to_owned()
 }
 
-/// Tokens on one line, each in quotes so that its spaces show.
-pub fn quoted(checkpoint: &Checkpoint, ids: &[u32]) -> String {
-    Vec::from_iter(ids.iter().map(|&id| format!("{:?}", checkpoint.text_of(id)))).join(" ")
-}
+// MOVED: super::checkpoint::quoted=crate::jobs::common::text::quoted
+pub use crate::jobs::common::text::quoted;

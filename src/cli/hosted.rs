@@ -1,19 +1,15 @@
 //! The commands for a host such as Python: the same arguments and messages, with nothing printed or drawn to a file.
 
-use std::{
-    ffi::OsString,
-    path::{Path, PathBuf},
-};
+use std::ffi::OsString;
 
-use clap::{CommandFactory, FromArgMatches, Parser};
+use clap::{CommandFactory, FromArgMatches};
 
-use super::{Cli, call::Call, default_name::Typed, manuscript::Manuscript};
+use super::{Cli, call::Call, default_name::Typed};
 pub use super::{
     call::{Host, Supplied},
     diff_row::TextRow,
-    outcome::Outcome,
 };
-use crate::figure::Figure;
+use crate::jobs::Outcome;
 use data::{Error, Result, error::usage};
 
 /// The cause alone, without the program's usage.
@@ -33,30 +29,6 @@ pub fn run(arguments: &[OsString], supplied: Supplied<'_>, host: &dyn Host) -> R
     let outcome = command.run(&call);
     // The host shares this libtorch.
     tch::set_num_threads(threads);
-    let mut outcome = outcome?.ok_or_else(|| usage!("that command only prints; run it in a terminal"))?;
-    outcome.text = console::strip_ansi_codes(&outcome.text).trim_end().to_owned();
+    let outcome = outcome?.ok_or_else(|| usage!("that command only prints; run it in a terminal"))?.outcome;
     Ok(outcome)
-}
-
-#[derive(Parser)]
-#[command(no_binary_name = true)]
-struct FigureFlags {
-    #[command(flatten)]
-    manuscript: Manuscript,
-}
-
-/// Saves a figure under flags such as `--no-title`; returns its files, and any warning.
-pub fn save_figure(
-    figure: &Figure,
-    path: &Path,
-    flags: &[OsString],
-) -> Result<(Vec<PathBuf>, Option<String>)> {
-    FigureFlags::try_parse_from(flags).map_err(refused)?.manuscript.save(figure, path)
-}
-
-/// The same as SVG.
-pub fn figure_svg(figure: &Figure, flags: &[OsString]) -> Result<String> {
-    figure
-        .presented(&FigureFlags::try_parse_from(flags).map_err(refused)?.manuscript.presentation()?)?
-        .to_svg()
 }

@@ -12,6 +12,7 @@ mod circuit;
 mod circuit_report;
 mod claims;
 mod default_name;
+mod delivery;
 mod diff;
 mod diff_follow;
 mod diff_inputs;
@@ -31,7 +32,6 @@ mod league;
 mod lens;
 mod list;
 mod manual;
-mod manuscript;
 mod metrics;
 mod options;
 mod outcome;
@@ -58,7 +58,9 @@ use std::{io::ErrorKind, process::ExitCode};
 use call::{Call, Supplied};
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use default_name::Typed;
-use outcome::Outcome;
+use delivery::Delivery;
+// MOVED: super::manuscript=crate::jobs::common::manuscript
+use crate::jobs::common::manuscript;
 
 use data::{Error, Result, printable};
 
@@ -136,32 +138,36 @@ fn refuse(error: clap::Error) -> ! {
 
 impl Command {
     /// `None` from a command that only the program has, which prints as it goes.
-    fn run(self, call: &Call<'_>) -> Result<Option<Outcome>> {
+    fn run(self, call: &Call<'_>) -> Result<Option<Delivery>> {
         call.typed.paths.check()?;
         let outputs = call.typed.paths.protecting_inputs();
-        Ok(self.dispatch(call)?.map(|outcome| Outcome { outputs, ..outcome }))
+        Ok(self.dispatch(call)?.map(|mut delivery| {
+            delivery.outcome.outputs = outputs;
+            delivery
+        }))
     }
 
-    fn dispatch(self, call: &Call<'_>) -> Result<Option<Outcome>> {
+    #[allow(clippy::useless_conversion)]
+    fn dispatch(self, call: &Call<'_>) -> Result<Option<Delivery>> {
         // At these sizes more threads gain nothing, and their number would show in the last digits.
         tch::set_num_threads(1);
         let printed = |done: Result<()>| done.map(|()| None);
         match self {
-            Self::Attn(command) => command.run(call).map(Some),
-            Self::Train(command) => command.run(call).map(Some),
-            Self::Eval(command) => command.run(call).map(Some),
-            Self::Plot(command) => command.run(call).map(Some),
-            Self::View(command) => command.run(call).map(Some),
-            Self::Predict(command) => command.run(call).map(Some),
-            Self::Ablate(command) => command.run(call).map(Some),
-            Self::Patch(command) => command.run(call).map(Some),
-            Self::Lens(command) => command.run(call).map(Some),
-            Self::Circuit(command) => command.run(call).map(Some),
-            Self::Interchange(command) => command.run(call).map(Some),
-            Self::Explain(command) => command.run(call).map(Some),
-            Self::Forgetting(command) => command.run(call).map(Some),
-            Self::Diff(command) => command.run(call).map(Some),
-            Self::Check(command) => command.run(call).map(Some),
+            Self::Attn(command) => command.run(call).map(|done| Some(done.into())),
+            Self::Train(command) => command.run(call).map(|done| Some(done.into())),
+            Self::Eval(command) => command.run(call).map(|done| Some(done.into())),
+            Self::Plot(command) => command.run(call).map(|done| Some(done.into())),
+            Self::View(command) => command.run(call).map(|done| Some(done.into())),
+            Self::Predict(command) => command.run(call).map(|done| Some(done.into())),
+            Self::Ablate(command) => command.run(call).map(|done| Some(done.into())),
+            Self::Patch(command) => command.run(call).map(|done| Some(done.into())),
+            Self::Lens(command) => command.run(call).map(|done| Some(done.into())),
+            Self::Circuit(command) => command.run(call).map(|done| Some(done.into())),
+            Self::Interchange(command) => command.run(call).map(|done| Some(done.into())),
+            Self::Explain(command) => command.run(call).map(|done| Some(done.into())),
+            Self::Forgetting(command) => command.run(call).map(|done| Some(done.into())),
+            Self::Diff(command) => command.run(call).map(|done| Some(done.into())),
+            Self::Check(command) => command.run(call).map(|done| Some(done.into())),
             Self::Figures(command) => printed(command.run(call)),
             Self::Analyze(command) => printed(command.run()),
             Self::List(command) => printed(command.run()),

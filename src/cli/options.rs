@@ -4,7 +4,8 @@ use std::path::PathBuf;
 
 use crate::{
     config::{ConfigBuilder, DeviceName, EngineChoice, Precision, Preset, StrategyName},
-    inspect::{Inputs, Subject},
+    inspect::Subject,
+    jobs::{AnyModel, ChainOptions},
     lego::runs::{Pick, Run},
     study::Study,
 };
@@ -13,6 +14,8 @@ use data::Result;
 use model::{Arch, Site};
 
 use super::output::note;
+// MOVED: super::options::describe=crate::jobs::common::text::describe
+pub use crate::jobs::common::text::describe;
 
 /// A run, and one of its snapshots.
 #[derive(Args)]
@@ -39,20 +42,13 @@ impl SnapshotOptions {
     }
 }
 
-/// A snapshot, and what to measure it on.
+// SHIM: flatten `SnapshotOptions` in the command, and `ChainOptions` in the job's options.
 #[derive(Args)]
 pub struct SubjectOptions {
     #[command(flatten)]
     pub snapshot: SnapshotOptions,
-    /// The test set: an experience's number, or full [default: the experience then being trained]
-    #[arg(long, value_name = "SET")]
-    on: Option<String>,
-    /// Clauses in a test chain [default: the run's own]
-    #[arg(long, value_name = "T")]
-    length: Option<usize>,
-    /// Run ALBERT's block this many times, or only the first layers of BERT [default: the run's own depth]
-    #[arg(long, value_name = "L")]
-    layers: Option<usize>,
+    #[command(flatten)]
+    pub chains: ChainOptions,
 }
 
 impl SubjectOptions {
@@ -61,22 +57,13 @@ impl SubjectOptions {
     }
 
     pub fn subject<'a>(&self, run: &'a Run) -> Result<Subject<'a>> {
-        let subject = Subject::new(run, self.snapshot.pick(), self.on.as_deref())?;
-        let subject = self.length.into_iter().try_fold(subject, Subject::with_length)?;
-        self.layers.into_iter().try_fold(subject, Subject::with_layers)
+        AnyModel::Snapshot(run, self.snapshot.pick()).subject(&self.chains)
     }
 }
 
 /// The sites that `--sites` names, in every layer.
 pub fn sites_named(names: &[String], layers: usize) -> Result<Vec<Site>> {
     Ok(names.iter().map(|name| Site::all_named(name, layers)).collect::<Result<Vec<_>>>()?.concat())
-}
-
-pub fn describe(inputs: &Inputs) -> String {
-    match inputs.set() {
-        Some(set) => format!("{} chains of test set {set}", inputs.count()),
-        None => "one typed chain".to_owned(),
-    }
 }
 
 #[derive(Args)]

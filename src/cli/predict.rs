@@ -1,17 +1,9 @@
 use std::path::PathBuf;
 
+use super::{call::Call, checkpoint::CheckpointOptions, delivery::Delivery, options::Json};
+use crate::jobs::{PredictOptions, Texts, predict};
 use data::Result;
-use interp::observe::Prediction;
-use model::{Output, Prompt};
-use serde_json::json;
-
-use super::{
-    call::Call,
-    checkpoint::{CheckpointOptions, quoted},
-    options::Json,
-    outcome::Outcome,
-    output::{grid, merged, number},
-};
+use interp::prompts::read_texts;
 
 /// Show a pretrained model's likeliest next tokens, masked tokens or labels
 #[derive(clap::Args)]
@@ -33,9 +25,8 @@ pub struct Arguments {
     /// A second sentence, for a model that reads two; one for each --text
     #[arg(long, value_name = "TEXT", conflicts_with = "text_file", allow_hyphen_values = true)]
     pair: Vec<String>,
-    /// The number of answers to show
-    #[arg(long, value_name = "K", default_value_t = 5)]
-    top: usize,
+    #[command(flatten)]
+    options: PredictOptions,
     #[command(flatten)]
     checkpoint: CheckpointOptions,
     #[command(flatten)]
@@ -43,49 +34,9 @@ pub struct Arguments {
 }
 
 impl Arguments {
-    pub fn run(self, call: &Call<'_>) -> Result<Outcome> {
-        let texts = self.text_file.as_deref().map_or(Ok(self.text), |path| call.texts(path))?;
+    pub fn run(self, call: &Call<'_>) -> Result<Delivery> {
+        let texts = self.text_file.as_deref().map_or(Ok(self.text), read_texts)?;
         let checkpoint = self.checkpoint.open(call, &self.ckpt)?;
-        let (output, prompts) = (checkpoint.model().output()?, checkpoint.prompts(&texts, &self.pair)?);
-        let warnings = [checkpoint.warnings(), &checkpoint.warnings_about(&prompts)].concat();
-        let all = interp::observe::predict(&checkpoint, &prompts, self.top)?;
-        let mut rows = Vec::new();
-        for (index, (prompt, predictions)) in prompts.iter().zip(&all).enumerate() {
-            let about = json!({ "text": texts[index], "pair": self.pair.get(index), "tokens": checkpoint.tokens(prompt.tokens()) });
-            rows.extend(predictions.iter().map(|prediction| merged([about.clone(), json!(prediction)])));
-        }
-        let json =
-            json!({ "source": checkpoint.source(), "output": output, "warnings": warnings, "results": rows });
-        warnings.iter().for_each(|warning| call.note(format!("warning: {warning}")));
-        let table = |prompt: &Prompt, predictions: &[Prediction]| {
-            let is_label = matches!(output, Output::SequenceLabel | Output::TokenLabel);
-            let mut rows = Vec::new();
-            for Prediction { position, top, .. } in predictions {
-                for (rank, answer) in top.iter().enumerate() {
-                    let at = if rank == 0 {
-                        format!(
-                            "{position} {}",
-                            quoted(&checkpoint, &prompt.tokens()[position - 1..*position])
-                        )
-                    } else {
-                        String::new()
-                    };
-                    let shown = if is_label { answer.token.clone() } else { format!("{:?}", answer.token) };
-                    rows.push(vec![
-                        at,
-                        shown,
-                        answer.id.to_string(),
-                        number(answer.logit),
-                        number(answer.probability),
-                    ]);
-                }
-            }
-            grid(["read at", output.name(), "id", "logit", "probability"], rows)
-        };
-        let report = |(prompt, predictions): (&Prompt, &Vec<Prediction>)| {
-            format!("Tokens: {}\n{}", quoted(&checkpoint, prompt.tokens()), table(prompt, predictions))
-        };
-        let reports = Vec::from_iter(prompts.iter().zip(&all).map(report)).join("\n\n");
-        Ok(Outcome::new(format!("{}\n{reports}", console::style(checkpoint.source()).bold()), json))
+        Ok(predict(&checkpoint, &Texts { texts, seconds: self.pair }, &self.options)?.outcome().into())
     }
 }

@@ -42,6 +42,9 @@ pub enum Error {
         /// The step at which it was seen.
         step: u64,
     },
+    /// Training was asked to stop. The message says where it stopped, and that the run is saved.
+    #[error("{0}")]
+    Stopped(String),
     /// libtorch reported a failure.
     #[error("libtorch: {}", lines(.0))]
     Torch(String),

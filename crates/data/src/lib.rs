@@ -4,6 +4,7 @@ pub mod analysis;
 pub mod error;
 pub mod interrupt;
 pub mod names;
+pub mod options;
 pub mod printable;
 pub mod random;
 pub mod spreadsheet;

@@ -6,7 +6,8 @@ use data::{Error, Result, error::usage};
 
 /// A head of every layer, typed as its number from 1; or of one layer, typed as the field names it: `L9H9` counts
 /// from 0, and so is head 10 of layer 10.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Deserialize)]
+#[serde(try_from = "String")]
 pub struct HeadName {
     /// The layer, from 1.
     pub layer: Option<usize>,
@@ -36,6 +37,14 @@ impl FromStr for HeadName {
                 "`{text}` is no head; give its number, from 1, or a name such as L9H9, which counts from 0"
             )
         })
+    }
+}
+
+impl TryFrom<String> for HeadName {
+    type Error = Error;
+
+    fn try_from(text: String) -> Result<Self> {
+        text.parse()
     }
 }
 

@@ -1,4 +1,4 @@
-//! The flags that fit any figure to a manuscript.
+//! The options that fit any figure to a manuscript.
 
 use std::path::{Path, PathBuf};
 
@@ -11,29 +11,29 @@ use data::{
 
 const HEADING: &str = "The figure";
 
-#[derive(Clone, clap::Args)]
+#[derive(Clone, Debug, Default, clap::Args)]
 pub struct Manuscript {
     /// Keep only these panels, such as A,C
     #[arg(long, value_name = "LETTERS", value_delimiter = ',', value_parser = panel, help_heading = HEADING)]
-    panels: Vec<String>,
+    pub panels: Vec<String>,
     /// Leave the title out
     #[arg(long, help_heading = HEADING)]
-    no_title: bool,
+    pub no_title: bool,
     /// Leave the caption out
     #[arg(long, help_heading = HEADING)]
-    no_caption: bool,
+    pub no_caption: bool,
     /// The width in inches, or as 84mm or 8.4cm; type keeps its size
     #[arg(long, value_parser = inches, help_heading = HEADING)]
-    width: Option<f64>,
+    pub width: Option<f64>,
     /// The heatmaps' range: shared, or two numbers such as 0,0.5
     #[arg(long, value_name = "RANGE", value_parser = color_scale, allow_hyphen_values = true, help_heading = HEADING)]
-    color_scale: Option<ColorScale>,
+    pub color_scale: Option<ColorScale>,
     /// Leave special tokens, such as [CLS], out of the heatmaps
     #[arg(long, help_heading = HEADING)]
-    hide_special: bool,
+    pub hide_special: bool,
     /// Also write the numbers behind the figure, beside it as NAME.numbers.csv
     #[arg(long, help_heading = HEADING)]
-    numbers: bool,
+    pub numbers: bool,
 }
 
 /// Where `--numbers` writes for a figure.
@@ -48,7 +48,8 @@ fn panel(typed: &str) -> std::result::Result<String, String> {
     }
 }
 
-fn inches(typed: &str) -> std::result::Result<f64, String> {
+/// A width such as `3.3` or `84mm`.
+pub fn inches(typed: &str) -> std::result::Result<f64, String> {
     let typed = typed.to_lowercase();
     let units = [("mm", 25.4), ("cm", 2.54), ("pt", 72.0), ("in", 1.0), ("", 1.0)];
     let read =
@@ -59,7 +60,7 @@ fn inches(typed: &str) -> std::result::Result<f64, String> {
         .ok_or_else(|| "give inches, such as 3.3, or a length in mm, cm or pt".to_owned())
 }
 
-fn color_scale(typed: &str) -> std::result::Result<ColorScale, String> {
+pub fn color_scale(typed: &str) -> std::result::Result<ColorScale, String> {
     let ends = typed
         .split_once([',', ':'])
         .and_then(|(low, high)| low.trim().parse().ok().zip(high.trim().parse().ok()));

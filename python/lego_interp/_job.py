@@ -1,0 +1,142 @@
+"""Calling a job of the library: Python's models, inputs and keywords in the forms that it takes."""
+
+import json
+import math
+import os
+import sys
+from collections.abc import Callable, Collection, Mapping
+from typing import Any
+
+import torch
+from tqdm import tqdm
+
+from . import _native
+from ._values import as_in_the_program, listed, parameters, strings
+from .errors import Error, UsageError, warn
+from .loading import load
+from .result import Result, Rows
+from .run_model import RunModel
+from .text_model import TextModel
+
+#: These may be given as numbers or as names, and the library reads both from text.
+NUMBERS_OR_NAMES = {"head", "on", "to_head"}
+
+
+def run(
+    function: Callable[..., _native.Outcome],
+    *arguments: Any,
+    table: str | Callable[[dict[str, Any]], Rows] = "results",
+    shows_progress: bool = True,
+    failure: type[Error] = Error,
+) -> Result:
+    """Calls a native job. Every `str` or path among its arguments counts as a file that it may read."""
+    bar = tqdm(
+        desc=function.__name__,
+        total=1,
+        # A notebook shows standard error in red.
+        file=sys.stdout if "ipykernel" in sys.modules else sys.stderr,
+        bar_format="{desc} {percentage:3.0f}% |{bar:24}| {remaining} left{postfix}",
+        delay=2,
+        miniters=0,
+        leave=False,
+        disable=not shows_progress,
+    )
+
+    def progress(share: float, message: str) -> None:
+        bar.set_postfix_str(message, refresh=False)
+        bar.update(share - bar.n)
+
+    inputs = [argument for argument in arguments if isinstance(argument, str | os.PathLike)]
+    reads_text = any(isinstance(argument, _native.TextModel) for argument in arguments)
+    with bar, as_in_the_program():
+        outcome = function(_native.Job(progress, inputs, reads_text), *arguments)
+    result = Result(outcome, table)
+    warn(result.warnings)
+    if message := outcome.failure():
+        error = failure(f"{message}\n{result}")
+        error.result = result
+        raise error
+    return result
+
+
+def loaded(model: Any) -> TextModel | RunModel:
+    return model if isinstance(model, TextModel | RunModel) else load(model)
+
+
+def native_model(model: Any) -> _native.TextModel | _native.RunModel:
+    """A `Model`, or a name for `load`."""
+    if isinstance(model, RunModel):
+        model._check_unchanged()
+    return loaded(model)._native
+
+
+def native_texts(texts: Any) -> os.PathLike[str] | list[str]:
+    """A string is one text, and a `Path` is a file of them."""
+    return texts if isinstance(texts, os.PathLike) else strings(texts)
+
+
+def native_pairs(pairs: Any, source: str = "the given pairs") -> Any:
+    """A task's name or a file as it is; dicts or a DataFrame as JSON Lines, which reports call `source`."""
+    if isinstance(pairs, str | os.PathLike | None):
+        return pairs
+    pairs = records(pairs)
+    rows = [pairs] if isinstance(pairs, Mapping) and isinstance(pairs.get("clean"), str) else listed(pairs)
+    if not all(isinstance(row, Mapping) for row in rows):
+        raise UsageError(
+            "pairs are a task's name, a file, a DataFrame, or a list of dicts with clean, corrupted, "
+            "correct and incorrect"
+        )
+    return source, json_lines(rows)
+
+
+def native_options(keywords: Mapping[str, Any], lists: Collection[str] = ()) -> dict[str, Any]:
+    """The keywords that were given, as plain values. Those in `lists` take one value or several."""
+
+    def plain(name: str, value: Any) -> Any:
+        value = value.tolist() if hasattr(value, "tolist") else value
+        if isinstance(value, float) and not math.isfinite(value):
+            raise UsageError(f"{name} is {value}; give a finite number")
+        return str(value) if name in NUMBERS_OR_NAMES or isinstance(value, os.PathLike) else value
+
+    options = {}
+    for keyword, value in keywords.items():
+        name = keyword.rstrip("_")
+        if value is not None:
+            options[name] = (
+                [plain(name, one) for one in listed(value)] if name in lists else plain(name, value)
+            )
+            # The library would take an empty list for all layers or heads.
+            if options[name] == []:
+                raise UsageError(f"{keyword} is empty; give at least one value, or leave it out")
+    return options
+
+
+def records(table: Any) -> Any:
+    """A DataFrame as a list of dicts; anything else as it is."""
+    if hasattr(table, "columns") and hasattr(table, "notna"):
+        return table.astype(object).where(table.notna(), None).to_dict("records")
+    return table
+
+
+def json_lines(rows: list[Mapping[str, Any]]) -> str:
+    def plain(value: Any) -> Any:
+        return value.tolist() if hasattr(value, "tolist") else str(value)
+
+    return "".join(json.dumps(dict(row), default=plain) + "\n" for row in rows)
+
+
+def with_answers(objective: Callable[..., torch.Tensor]) -> Callable[..., torch.Tensor]:
+    """Gives an objective those of `correct` and `incorrect` that it has parameters for."""
+    wanted = {
+        name: side for side, name in enumerate(["correct", "incorrect"]) if name in parameters(objective)
+    }
+
+    def measure(logits: torch.Tensor, answers: list[torch.Tensor] | None) -> torch.Tensor:
+        if wanted and answers is None:
+            raise UsageError(
+                "some answer is several tokens or has alternatives, so it has no one id; use a "
+                "built-in objective"
+            )
+        return objective(logits, **{name: answers[side] for name, side in wanted.items() if answers})
+
+    return measure

@@ -1,0 +1,136 @@
+//! The library's jobs. Each function here only converts its arguments, and the report.
+
+pub mod observe;
+
+use std::path::PathBuf;
+
+use lego_interp::{
+    Error, Result,
+    causal::CustomObjective,
+    jobs::{self, AnyModel, PairsInput, Progress, Texts},
+    prompts::{TextPairs, read_texts},
+    store::Outputs,
+    tch,
+};
+use pyo3::prelude::*;
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value, json};
+
+use crate::{
+    guard::{Guard, exception},
+    outcome::Outcome,
+    run_model::RunModel,
+    tensor::PyTensor,
+    text_model::TextModel,
+};
+
+/// A job's options, from a dict of its keywords.
+pub fn keywords<T: DeserializeOwned>(options: &Bound<'_, PyAny>) -> PyResult<T> {
+    let values: Map<String, Value> = pythonize::depythonize(options).map_err(|error| {
+        exception(Error::Usage(format!("a keyword is no number, text or list ({error})")))
+    })?;
+    // Each is read alone first, since serde's error does not say which one it is about.
+    for (keyword, value) in &values {
+        T::deserialize(json!({ keyword: value }))
+            .map_err(|error| exception(Error::Usage(format!("{keyword}: {error}"))))?;
+    }
+    T::deserialize(values).map_err(|error| exception(Error::Usage(error.to_string())))
+}
+
+/// One call of a job. It reports progress to a Python function.
+#[pyclass(frozen, module = "lego_interp._native")]
+pub struct Job {
+    progress: Py<PyAny>,
+    /// The files that the job reads, which its result must never be saved over.
+    inputs: Vec<PathBuf>,
+    reads_text: bool,
+    pub guard: Guard,
+}
+
+#[pymethods]
+impl Job {
+    #[new]
+    fn new(progress: Py<PyAny>, inputs: Vec<PathBuf>, reads_text: bool) -> Self {
+        Self { progress, inputs, reads_text, guard: Guard::default() }
+    }
+}
+
+impl Progress for Job {
+    fn report(&self, share: f64, message: &str) {
+        // An exception here stops the work at its next check.
+        drop(self.guard.call(|py| self.progress.call1(py, (share, message)).map(drop)));
+    }
+}
+
+impl Job {
+    /// Does the work without the interpreter's lock.
+    pub fn run(
+        &self,
+        py: Python<'_>,
+        work: impl FnOnce() -> Result<jobs::Outcome> + Send,
+    ) -> PyResult<Outcome> {
+        // On chains more threads gain nothing, and their number would show in the last digits.
+        let threads = tch::get_num_threads();
+        tch::set_num_threads(if self.reads_text { threads } else { 1 });
+        let outcome = self.guard.run(py, work);
+        tch::set_num_threads(threads);
+        Ok(Outcome(jobs::Outcome { outputs: Outputs::reading(&self.inputs), ..outcome? }))
+    }
+
+    /// A Python function of logits and answers as an objective.
+    pub fn objective(&self, function: Py<PyAny>) -> CustomObjective {
+        let guard = self.guard.clone();
+        CustomObjective::new(move |logits, answers| {
+            let arguments = (PyTensor(logits.shallow_clone()), answers.map(|answers| answers.map(PyTensor)));
+            guard.call(|py| Ok(function.call1(py, arguments)?.extract::<PyTensor>(py)?.0))
+        })
+    }
+}
+
+#[derive(FromPyObject)]
+pub enum PyModel {
+    Text(Py<TextModel>),
+    Run(Py<RunModel>),
+}
+
+impl PyModel {
+    pub fn get(&self) -> AnyModel<'_> {
+        match self {
+            Self::Text(model) => AnyModel::Pretrained(&model.get().0),
+            Self::Run(model) => model.get().snapshot(),
+        }
+    }
+}
+
+#[derive(FromPyObject)]
+pub enum PyTexts {
+    File(PathBuf),
+    List(Vec<String>),
+}
+
+impl PyTexts {
+    pub fn read(self, seconds: Vec<String>) -> Result<Texts> {
+        let texts = match self {
+            Self::File(path) => read_texts(&path)?,
+            Self::List(texts) => texts,
+        };
+        Ok(Texts { texts, seconds })
+    }
+}
+
+#[derive(FromPyObject)]
+pub enum PyPairs {
+    /// A file, or a task.
+    Named(PathBuf),
+    /// What reports call them, and their rows as JSON Lines.
+    Rows(String, String),
+}
+
+impl PyPairs {
+    pub fn read(&self) -> Result<PairsInput> {
+        match self {
+            Self::Named(name) => PairsInput::read(name),
+            Self::Rows(source, lines) => TextPairs::parse(source, lines).map(PairsInput::Given),
+        }
+    }
+}

@@ -1,0 +1,14 @@
+//! What all jobs share: models, inputs, progress, and the ways to show a report.
+
+mod inputs;
+pub mod manuscript;
+mod models;
+mod outcome;
+mod progress;
+pub mod text;
+
+pub use inputs::{PairsInput, Texts};
+pub use manuscript::Manuscript;
+pub use models::{AnyModel, ChainOptions};
+pub use outcome::Outcome;
+pub use progress::{NoProgress, Progress};

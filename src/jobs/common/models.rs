@@ -1,0 +1,74 @@
+//! The model that a job runs on.
+
+use serde::Deserialize;
+
+use crate::lego::{
+    inspect::Subject,
+    runs::{Pick, Run},
+};
+use data::{Result, error::usage, options::refuse};
+use hub::Checkpoint;
+
+/// An open model of either kind.
+#[derive(Clone, Copy)]
+pub enum AnyModel<'a> {
+    /// A model that reads text.
+    Pretrained(&'a Checkpoint),
+    /// One snapshot of a LEGO run, which reads chains.
+    Snapshot(&'a Run, Pick),
+}
+
+impl<'a> AnyModel<'a> {
+    /// For a job on texts or pairs.
+    pub fn pretrained(self) -> Result<&'a Checkpoint> {
+        match self {
+            Self::Pretrained(checkpoint) => Ok(checkpoint),
+            Self::Snapshot(run, _) => {
+                Err(usage!("{} is a LEGO run, which reads chains; leave the texts or pairs out", run.name()))
+            }
+        }
+    }
+
+    /// For a job on chains.
+    pub fn snapshot(self) -> Result<(&'a Run, Pick)> {
+        match self {
+            Self::Snapshot(run, pick) => Ok((run, pick)),
+            Self::Pretrained(checkpoint) => Err(usage!(
+                "{} is a pretrained model, not a LEGO run; give it texts or pairs, in a function that takes those",
+                checkpoint.source()
+            )),
+        }
+    }
+
+    /// The snapshot, loaded to be measured on some chains.
+    pub fn subject(self, chains: &ChainOptions) -> Result<Subject<'a>> {
+        let (run, pick) = self.snapshot()?;
+        let subject = Subject::new(run, pick, chains.on.as_deref())?;
+        let subject = chains.length.into_iter().try_fold(subject, Subject::with_length)?;
+        chains.layers.into_iter().try_fold(subject, Subject::with_layers)
+    }
+}
+
+/// What a snapshot of a LEGO run is measured on.
+#[derive(Clone, Debug, Default, clap::Args, Deserialize)]
+#[serde(default)]
+pub struct ChainOptions {
+    /// The test set: an experience's number, or full [default: the experience then being trained]
+    #[arg(long, value_name = "SET")]
+    pub on: Option<String>,
+    /// Clauses in a test chain [default: the run's own]
+    #[arg(long, value_name = "T")]
+    pub length: Option<usize>,
+    /// Run ALBERT's block this many times, or only the first layers of BERT [default: the run's own depth]
+    #[arg(long, value_name = "L")]
+    pub layers: Option<usize>,
+}
+
+impl ChainOptions {
+    /// For a job that is running on a pretrained model.
+    pub fn refuse(&self) -> Result<()> {
+        let given =
+            [("on", self.on.is_some()), ("length", self.length.is_some()), ("layers", self.layers.is_some())];
+        refuse(&given, "is for the chains of a LEGO run")
+    }
+}

@@ -1,0 +1,69 @@
+//! A snapshot's accuracy at each chain position.
+
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::{
+    AnyModel, ChainOptions, Outcome,
+    common::text::{grid, heading, number},
+};
+use crate::lego::inspect::About;
+use data::Result;
+
+const CHAINS: usize = 6000;
+
+#[derive(Clone, Debug, Default, clap::Args, Deserialize)]
+#[serde(default)]
+pub struct EvalOptions {
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub chains: ChainOptions,
+    /// The number of test chains [default: 6000]
+    #[arg(long, value_name = "N")]
+    pub inputs: Option<usize>,
+}
+
+/// The lists have one value for each chain position.
+#[derive(Debug, Serialize)]
+pub struct EvalReport {
+    #[serde(flatten)]
+    pub about: About,
+    /// The number of chains.
+    pub inputs: usize,
+    pub accuracy: Vec<f64>,
+    /// The accuracy of the best constant guess.
+    pub chance: Vec<f64>,
+    pub loss: Vec<f64>,
+    /// How many of the positions the model was trained on.
+    #[serde(skip)]
+    pub supervised: usize,
+}
+
+pub fn eval(model: AnyModel<'_>, options: &EvalOptions) -> Result<EvalReport> {
+    let subject = model.subject(&options.chains)?;
+    let inputs = subject.test_inputs(options.inputs.unwrap_or(CHAINS));
+    let score = subject.score(&inputs)?;
+    let accuracy = score.accuracy();
+    Ok(EvalReport {
+        about: subject.about(),
+        inputs: inputs.count(),
+        chance: (1..=accuracy.len()).map(|position| subject.chance_at(position)).collect::<Result<_>>()?,
+        accuracy,
+        loss: score.loss(),
+        supervised: subject.config().task.supervised,
+    })
+}
+
+impl EvalReport {
+    pub fn outcome(&self) -> Outcome {
+        let row = |index: usize| {
+            let is_supervised = if index < self.supervised { "yes" } else { "no" };
+            let numbers = [&self.accuracy, &self.chance, &self.loss].map(|values| number(values[index]));
+            [&[format!("a{}", index + 1)][..], &numbers, &[is_supervised.to_owned()]].concat()
+        };
+        let table =
+            grid(["variable", "accuracy", "chance", "loss", "supervised"], (0..self.accuracy.len()).map(row));
+        let inputs = format!("{} chains of test set {}", self.inputs, self.about.tested_on);
+        Outcome::new(format!("{}\n{table}", heading(&self.about, inputs)), json!(self))
+    }
+}
