@@ -14,6 +14,13 @@ impl ToInput for Batch {
     }
 }
 
+// SHIM: give `Score::add` `&batch.labels`; it can then take a plain `&Array2<i64>`.
+impl std::borrow::Borrow<ndarray::Array2<i64>> for Batch {
+    fn borrow(&self) -> &ndarray::Array2<i64> {
+        &self.labels
+    }
+}
+
 impl Batch {
     /// The part of the batch that an engine reads.
     pub fn for_engine(&self) -> engine::Batch {

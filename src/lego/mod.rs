@@ -2,7 +2,6 @@
 
 pub(crate) mod causal;
 pub mod config;
-pub mod engine;
 pub(crate) mod exchange;
 pub(crate) mod figures;
 mod input;
@@ -11,3 +10,6 @@ pub(crate) mod runs;
 pub(crate) mod signatures;
 pub mod task;
 pub mod train;
+
+// MOVED: crate::lego::engine=train::engine
+pub use ::train::engine;

@@ -19,9 +19,10 @@ use events::{EventFile, Summary};
 use crate::lego::{
     config::Config,
     signatures::Queries,
-    train::{EpochReport, Moment, Observer, is_frame_epoch},
+    train::{EpochReport, Observer},
 };
 use data::Result;
+use train::{Moment, is_frame_epoch};
 
 /// Writes one event file each time that training starts or goes on. Give every run a folder of its own.
 #[derive(Debug)]

@@ -4,10 +4,7 @@ use std::path::{Path, PathBuf};
 
 use toml::{Table, Value};
 
-use super::{
-    Config, GroupChoice, Preset, StoryChoice, TaskConfig, dotted, parse_toml, preset,
-    toml_file::{typed_value, unquoted},
-};
+use super::{Config, GroupChoice, Preset, StoryChoice, TaskConfig, preset};
 use crate::lego::task::LETTERS;
 use data::{
     Result,
@@ -15,6 +12,7 @@ use data::{
     names::normal,
 };
 use model::ModelConfig;
+use train::config::{RunConfig, dotted, parse_toml, typed_value, unquoted};
 
 /// Collects settings; later ones win, and the preset, wherever it is named, lies beneath them all.
 #[derive(Clone, Debug, Default)]

@@ -10,13 +10,14 @@ use std::{
 use serde::{Deserialize, Serialize};
 use toml::Value;
 
-use super::{cayley_file::read_cayley_table, dotted, parse_toml};
+use super::cayley_file::read_cayley_table;
 use crate::lego::task::{Group, Outline, Story, StoryName};
 use data::{
     Error, Result,
     error::{require, usage},
     names::normal,
 };
+use train::config::{dotted, parse_toml};
 
 /// `task.group`: a group with a name, or one from a Cayley table.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

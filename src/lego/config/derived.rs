@@ -2,16 +2,22 @@
 
 use std::sync::LazyLock;
 
-use super::{ComputeConfig, Config, dotted};
+use include_dir::include_dir;
+
+use super::{Config, ConfigBuilder};
 use crate::lego::task::{Dataset, Encoding, Split, Story, Vocabulary};
 use data::Result;
 use model::Shape;
+use train::{
+    config::{Experience, RunConfig, Settings},
+    runs::BuiltInRun,
+};
 
 /// The `compact` preset.
 impl Default for Config {
     fn default() -> Self {
         static COMPACT: LazyLock<Config> =
-            LazyLock::new(|| super::ConfigBuilder::new().build().expect("the built-in preset is valid"));
+            LazyLock::new(|| ConfigBuilder::new().build().expect("the built-in preset is valid"));
         COMPACT.clone()
     }
 }
@@ -68,19 +74,6 @@ impl Config {
         if used.is_empty() { "none".to_owned() } else { used.join(", ") }
     }
 
-    /// Whether the forward pass of a training step is random in any way.
-    pub(crate) fn has_training_noise(&self) -> bool {
-        let model = &self.model;
-        let rates = [
-            model.dropout,
-            model.attention_dropout,
-            model.classifier_dropout,
-            model.stream_noise,
-            model.score_noise,
-        ];
-        rates.iter().any(|&rate| rate > 0.0) || self.train.extra_layers + self.train.decoy_layers > 0
-    }
-
     /// What limits the meaning of any measurement of this run on chains of so many clauses, as sentences.
     pub fn warnings(&self, clauses: usize) -> Vec<String> {
         let trained = self.task.train_length;
@@ -95,30 +88,53 @@ impl Config {
         }))
     }
 
-    /// Whether two configs describe the same run, though perhaps on another engine, device or thread count.
-    pub(crate) fn results_match(&self, other: &Self) -> bool {
-        let compute = ComputeConfig { precision: other.compute.precision, ..self.compute.clone() };
-        *self == Self { compute, ..other.clone() }
-    }
-
-    /// The settings that differ from another config's, as `key = value (not other value)`.
-    pub(crate) fn differences(&self, other: &Self) -> Vec<String> {
-        let [ours, theirs] = [self, other].map(|config| dotted(config.to_table()));
-        let pairs = ours.into_iter().zip(theirs).filter(|(a, b)| a != b);
-        pairs.map(|((key, ours), (_, theirs))| format!("{key} = {ours} (not {theirs})")).collect()
-    }
-
-    /// A line for each setting that is not the default, so that a key added later renames no run.
+    // SHIM: import `train::config::RunConfig`, which has this method.
     pub(crate) fn departures(&self) -> String {
-        let [ours, usual] = [self, &Self::default()].map(|config| dotted(config.to_table()));
-        ours.into_iter()
-            .zip(usual)
-            .filter(|(a, b)| a != b)
-            .map(|((key, value), _)| format!("{key} = {value}\n"))
-            .collect()
+        RunConfig::departures(self)
+    }
+}
+
+static RUN7: BuiltInRun = BuiltInRun { name: "run7", files: include_dir!("$BUILT_IN_RUN") };
+
+impl RunConfig for Config {
+    const TASK_NAME: &str = "LEGO";
+
+    fn from_table(table: toml::Table) -> Result<Self> {
+        ConfigBuilder::new().table(table)?.build()
     }
 
-    pub(crate) fn to_table(&self) -> toml::Table {
-        toml::Table::try_from(self).expect("a checked config holds only what TOML can")
+    fn check(&self) -> Result<()> {
+        self.check()
+    }
+
+    fn settings(&self) -> Settings<'_> {
+        let Self { seed, model, train, strategy, record, compute, aids, .. } = self;
+        Settings {
+            seed: *seed,
+            model,
+            train,
+            strategy,
+            record,
+            compute,
+            warm_start_steps: aids.warm_start_steps,
+            dropout_after_steps: aids.dropout_after_steps,
+        }
+    }
+
+    fn shape(&self) -> Shape {
+        self.shape()
+    }
+
+    fn experiences(&self) -> Vec<Experience> {
+        let experiences = self.story().experiences.into_iter();
+        Vec::from_iter(experiences.map(|experience| Experience {
+            examples: self.task.train_chains,
+            span: experience.span,
+            classes: experience.graph.elements(),
+        }))
+    }
+
+    fn built_in_run() -> Option<&'static BuiltInRun> {
+        Some(&RUN7)
     }
 }

@@ -13,20 +13,16 @@ mod cayley_file;
 mod check;
 mod choices;
 mod derived;
-mod per_experience;
 mod preset;
 mod sections;
-mod strategy;
-mod toml_file;
 
 pub use builder::ConfigBuilder;
 pub use choices::{GroupChoice, StoryChoice};
-pub use kernels::Optimizer;
-pub use per_experience::PerExperience;
 pub use preset::Preset;
-pub use sections::{
-    AidsConfig, ComputeConfig, Config, DeviceName, EngineChoice, InitConfig, Precision, RecordConfig,
-    Schedule, TaskConfig, TrainConfig,
+pub use sections::{AidsConfig, Config, TaskConfig};
+pub use train::config::{
+    ComputeConfig, DeviceName, EngineChoice, InitConfig, Optimizer, PerExperience, Precision, RecordConfig,
+    Schedule, StrategyConfig, StrategyName, TrainConfig,
 };
-pub use strategy::{StrategyConfig, StrategyName};
-pub(crate) use toml_file::{dotted, parse_toml, unquoted};
+// MOVED: crate::lego::config::{dotted,parse_toml,unquoted}=train::config::{dotted,parse_toml,unquoted}
+pub(crate) use train::config::{dotted, parse_toml, unquoted};

@@ -1,9 +1,10 @@
 //! Starting points for a config.
 
-use toml::{Table, toml};
+use toml::{Table, Value, toml};
 
 use data::names::named_enum;
 use model::Arch;
+use train::config::StrategyConfig;
 
 named_enum! {
     /// A whole set of defaults.
@@ -26,7 +27,7 @@ named_enum! {
 /// Every key there is. A 0 for `variables`, `feed_forward` or `init_std` is worked out from the others, and
 /// each strategy has its own `weight`.
 pub(super) fn compact() -> Table {
-    toml! {
+    let mut keys = toml! {
         preset = "compact"
         seed = 1
 
@@ -78,14 +79,6 @@ pub(super) fn compact() -> Table {
         decoy_layers = 0
 
         [strategy]
-        name = "none"
-        share = 0.5
-        memory = 600
-        samples = 512
-        weight = 0.0
-        label_weight = 0.5
-        temperature = 2.0
-        decay = 1.0
 
         [init]
         run = ""
@@ -109,7 +102,9 @@ pub(super) fn compact() -> Table {
         device = "cpu"
         precision = "f32"
         threads = 1
-    }
+    };
+    keys["strategy"] = Value::try_from(StrategyConfig::default()).expect("TOML holds names and numbers");
+    keys
 }
 
 impl Preset {

@@ -95,7 +95,7 @@ fn sample_casts_doubt(log: &Table, step: &str, subject: &Subject<'_>) -> Result<
     }
     let logged = log.rows().matching("step", step)?.matching("tested_on", subject.about().tested_on)?;
     let score = subject.score(&subject.test_inputs(SAMPLE.min(subject.config().task.test_chains)))?;
-    let chains = score.chains() as f64;
+    let chains = score.examples() as f64;
     for ((now, loss), position) in score.accuracy().into_iter().zip(score.loss()).zip(1usize..) {
         // Four standard errors, and two chains more for an accuracy near 0 or 1.
         let is_far =

@@ -3,11 +3,10 @@
 use std::collections::{BTreeMap, HashSet};
 
 use super::{curves::Curves, point::Point, shares::Shares};
-use crate::lego::runs::{Pick, Run, Snapshot};
+use crate::lego::runs::Run;
 use data::{Result, error::require};
+use train::runs::{FRAME_INPUTS, Pick, Snapshot};
 
-/// How many test chains of each set a frame holds.
-pub(crate) const FRAME_INPUTS: usize = 8;
 /// Points are dropped before chains fall below this.
 const FEW_INPUTS: usize = 4;
 const MAX_INPUTS: usize = 1000;

@@ -1,16 +1,15 @@
 //! One snapshot of a run, loaded to be measured on one test set.
 
-use std::path::Path;
+use std::{cell::RefCell, fmt, path::Path};
 
 use ndarray::Array4;
 use serde::Serialize;
 use tch::Device;
 
-use super::{Inputs, Score, Tracer, save_capture};
+use super::{Inputs, save_capture};
 use crate::lego::{
-    config::{ComputeConfig, Config},
-    engine::{self, UpdateRule, predicted},
-    runs::{Pick, Run, Snapshot},
+    config::Config,
+    runs::Run,
     signatures::AttentionSummary,
     task::{Batch, Chain, Dataset, Element, Encoding},
 };
@@ -20,6 +19,12 @@ use data::{
     error::{index_of, require},
 };
 use model::{Arch, Encoder, Mode, NoHook, Site, Weights, convert::to_array};
+use train::{
+    Score,
+    config::DeviceName,
+    engine::{Engine, Prediction, create_predictor, predicted},
+    runs::{Pick, Snapshot},
+};
 
 /// The heading of a report: the run, snapshot and test set that were measured.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -61,6 +66,17 @@ pub struct Subject<'a> {
     config: Config,
     weights: Weights,
     encoder: Encoder,
+    predictor: Predictor,
+}
+
+/// The engine for measurements that need no hook. It is made on first use, since that packs every weight.
+#[derive(Default)]
+struct Predictor(RefCell<Option<Box<dyn Engine>>>);
+
+impl fmt::Debug for Predictor {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("Predictor")
+    }
 }
 
 impl<'a> Subject<'a> {
@@ -74,7 +90,7 @@ impl<'a> Subject<'a> {
         let set = story.test_set(set.unwrap_or(&snapshot.trained_on.to_string()))?.name.clone();
         let weights = run.weights(snapshot)?;
         let (config, encoder) = (run.config().clone(), Encoder::new(&weights, Device::Cpu)?);
-        Ok(Self { run, snapshot, set, config, encoder, weights })
+        Ok(Self { run, snapshot, set, config, encoder, weights, predictor: Predictor::default() })
     }
 
     /// Measures on chains of another length. Any variable past it no longer counts as supervised.
@@ -95,6 +111,7 @@ impl<'a> Subject<'a> {
             .model
             .check_attention(self.config.task.encoding.positions(self.config.task.length))?;
         (self.encoder, self.config.model.layers) = (Encoder::new(&self.weights, Device::Cpu)?, layers);
+        self.predictor = Predictor::default();
         Ok(self)
     }
 
@@ -156,12 +173,10 @@ impl<'a> Subject<'a> {
 
     /// Accuracy and loss.
     pub fn score(&self, inputs: &Inputs) -> Result<Score> {
-        let compute = ComputeConfig { threads: tch::get_num_threads() as usize, ..Config::default().compute };
-        let mut engine = engine::create(&compute, &self.weights, UpdateRule::PLAIN)?;
         let mut score = Score::default();
         for batch in inputs.batches(self.config())? {
             let batch = batch?;
-            score.add(engine.predict(&batch.for_engine(), false)?.logits.view(), &batch);
+            score.add(self.predict(&batch, false)?.logits.view(), &batch.labels);
         }
         Ok(score)
     }
@@ -177,11 +192,16 @@ impl<'a> Subject<'a> {
 
     /// Every layer's attention on a batch, `[input, head, query, key]`.
     pub(crate) fn patterns(&self, batch: &Batch) -> Result<Vec<Array4<f32>>> {
-        self.tracer()?.patterns(batch)
+        Ok(self.predict(batch, true)?.patterns)
     }
 
-    fn tracer(&self) -> Result<Tracer> {
-        Tracer::new(&self.weights, Device::Cpu)
+    fn predict(&self, batch: &Batch, patterns: bool) -> Result<Prediction> {
+        let mut predictor = self.predictor.0.borrow_mut();
+        let engine = match &mut *predictor {
+            Some(engine) => engine,
+            empty => empty.insert(create_predictor(&self.weights, DeviceName::Cpu)?),
+        };
+        engine.predict(&batch.for_engine(), patterns)
     }
 
     /// Every layer's attention on some inputs. It is always computed from the weights, never read from a capture.
@@ -191,12 +211,12 @@ impl<'a> Subject<'a> {
         self.weights.shape().check_length(config.task.encoding.positions(inputs.clauses()))?;
         let empty = AttentionSummary::new(config.task.encoding, inputs.clauses(), config.model.heads)
             .causal(config.model.causal);
-        let (mut layers, mut tracer) = (vec![empty; config.model.layers], self.tracer()?);
+        let mut layers = vec![empty; config.model.layers];
         for batch in batches {
             let batch = batch?;
             layers
                 .iter_mut()
-                .zip(tracer.patterns(&batch)?)
+                .zip(self.patterns(&batch)?)
                 .try_for_each(|(sums, layer)| sums.add(layer.view(), &batch))?;
         }
         Ok(layers)
@@ -207,10 +227,9 @@ impl<'a> Subject<'a> {
         require!(self.weights.shape() == other.weights.shape(), "the two snapshots are of different models");
         let mut layers =
             vec![AttentionCosine::default().causal(self.config.model.causal); self.config().model.layers];
-        let (mut own, mut others) = (self.tracer()?, other.tracer()?);
         for batch in inputs.batches(self.config())? {
             let batch = batch?;
-            let pairs = own.patterns(&batch)?.into_iter().zip(others.patterns(&batch)?);
+            let pairs = self.patterns(&batch)?.into_iter().zip(other.patterns(&batch)?);
             layers.iter_mut().zip(pairs).try_for_each(|(sums, (a, b))| sums.add(a.view(), b.view()))?;
         }
         Ok(layers)
@@ -218,6 +237,12 @@ impl<'a> Subject<'a> {
 
     /// Writes the tensors at some sites as a capture file.
     pub fn save_capture(&self, path: &Path, inputs: &Inputs, sites: &[Site]) -> Result<()> {
-        save_capture(path, (self.config(), self.snapshot.step), (&self.weights, Device::Cpu), inputs, sites)
+        save_capture(
+            path,
+            (self.config(), self.snapshot.step),
+            (&self.weights, DeviceName::Cpu),
+            inputs,
+            sites,
+        )
     }
 }

@@ -49,7 +49,7 @@ impl Capture {
         Self::from_file(OpenFile::file(path)?)
     }
 
-    pub(super) fn from_file(file: OpenFile) -> Result<Self> {
+    pub(crate) fn from_file(file: OpenFile) -> Result<Self> {
         let file = TensorReader::open(file)?;
         let info = file.info(KIND)?;
         let [inputs, clauses] = file.shape("labels")?[..] else {
@@ -111,7 +111,7 @@ impl Capture {
     }
 
     /// Whether these weights give its attention on its first inputs, but for what another device may change.
-    pub(super) fn is_of(&mut self, weights: &Weights) -> Result<bool> {
+    pub(crate) fn is_of(&mut self, weights: &Weights) -> Result<bool> {
         let (encoder, inputs) = (Encoder::new(weights, Device::Cpu)?, 0..self.inputs.min(16));
         let sites = Site::in_every_layer(Part::Pattern, weights.shape().model.layers);
         for (fresh, layer) in

@@ -1,23 +1,13 @@
-//! A run's folder: its config, logs, snapshots and captures.
+//! A stored LEGO run, and its captures of attention.
 
 mod capture;
 pub(crate) mod capture_writer;
-mod fingerprint;
-mod manifest;
-mod names;
-mod resume;
-mod run;
-mod snapshot;
-mod source;
-pub(crate) mod weights;
-mod writer;
 
 pub use capture::{Capture, CaptureInfo};
-pub(crate) use manifest::numerics_of;
-pub use manifest::{NUMERICS, Provenance};
-pub(crate) use names::Log;
-pub(crate) use resume::{Memory, SavedState};
-pub use run::Run;
-pub use snapshot::{Pick, Snapshot};
-pub use weights::{read_weights, write_weights};
-pub(crate) use writer::{Opened, RunWriter};
+// MOVED: crate::lego::runs::{these}=train::runs::{these}
+pub use train::runs::{
+    NUMERICS, Pick, Provenance, RunWriter, Snapshot, numerics_of, read_weights, write_weights,
+};
+
+/// A LEGO run's config, logs and snapshots. It may still be training.
+pub type Run = train::runs::Run<super::config::Config>;

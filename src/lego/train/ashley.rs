@@ -4,15 +4,13 @@
 use ndarray::{Array2, Array3, s};
 
 use super::{
-    learner::{Learner, Progress, dropout_of_step},
-    mastery::JUDGED,
+    JUDGED,
     undefined::{IMPORTED, JOINT, UNFINISHED},
 };
 use crate::lego::{
     config::{Config, DeviceName, StrategyName},
-    engine::{Loss, cross_entropy},
     inspect::Subject,
-    runs::{Log, Pick, Run, Snapshot},
+    runs::Run,
     task::Batch,
 };
 use data::{
@@ -20,6 +18,11 @@ use data::{
     analysis::{Measured, Metric, Overlap, activation_overlap},
 };
 use model::{Part, Site, convert::to_array};
+use train::{
+    Learner,
+    engine::{Loss, cross_entropy},
+    runs::{Log, Pick, Snapshot},
+};
 
 /// The probe set is this many test chains of each of experiences 1 and 2.
 const PROBES: usize = 16;
@@ -121,14 +124,14 @@ fn overlap(subject: &Subject<'_>, probes: &Batch) -> Result<std::result::Result<
 
 /// The mean change in one probe's loss from an optimiser step on another.
 fn interference(run: &Run, snapshot: &Snapshot, probes: &Batch) -> Result<f64> {
-    let (config, mut saved) = (here(run), run.state::<Progress>(snapshot)?);
+    let (config, mut saved) = (here(run), run.state(snapshot)?);
     // The state holds a copy, which would hide any later change to the snapshot.
     saved.weights = run.weights(snapshot)?;
     let supervised = config.task.supervised;
     let mut learner = Learner::new(&config, &saved.weights, snapshot.step)?;
     let rate =
         learner.plan.place(snapshot.step.saturating_sub(1)).map_or(0.0, |place| learner.plan.rate(place));
-    let losses = |learner: &mut Learner| -> Result<Vec<f64>> {
+    let losses = |learner: &mut Learner<'_, Config>| -> Result<Vec<f64>> {
         let logits = learner.engine.predict(&probes.for_engine(), false)?.logits;
         let loss = |input: usize, at: usize| {
             cross_entropy(&logits.slice(s![input, at, ..]).to_vec(), probes.labels[[input, at]] as usize)
@@ -140,7 +143,7 @@ fn interference(run: &Run, snapshot: &Snapshot, probes: &Batch) -> Result<f64> {
     let (before, mut change) = (losses(&mut learner)?, 0.0);
     for stepped_on in 0..probes.inputs() {
         learner.restore(saved.clone())?;
-        let noise = dropout_of_step(&config, snapshot.step);
+        let noise = learner.dropout(snapshot.step);
         learner.engine.backward(
             &probes.select(&[stepped_on]).for_engine(),
             supervised,

@@ -4,10 +4,11 @@ use std::time::Instant;
 
 use serde::Serialize;
 
-use super::{learner::Learner, plan::Plan, speed::median, strategy::numbers_in_a_chain};
+use super::speed::median;
 use crate::lego::config::{Config, ConfigBuilder};
 use data::Result;
 use model::Weights;
+use train::{Learner, Plan, Task};
 
 /// The steps of each experience in the miniature run that is timed.
 const STEPS: usize = 40;
@@ -46,8 +47,8 @@ pub(crate) fn strategy_cost(config: &Config) -> Result<Cost> {
     }
     let [with, without] = times.map(|mut times| median(&mut times.split_off(times.len() - steps)));
     let (strategy, last) = (&learners[0].strategy, config.story().experiences.len() - 1);
-    let past_chains: usize = strategy.shares(config, last)[..last].iter().sum();
-    let numbers = past_chains * numbers_in_a_chain(config) + strategy.numbers_kept(config);
+    let past_chains: usize = Plan::new(config).shares(last)[..last].iter().sum();
+    let numbers = past_chains * config.numbers_in_an_example() + strategy.numbers_kept(config);
     Ok(Cost {
         memory_kb: (BYTES_IN_A_NUMBER * numbers) as f64 / 1e3,
         step_ms: with * 1e3,

@@ -9,22 +9,24 @@ const LEARNED: f64 = 0.9;
 const UNLEARNED: f64 = 0.5;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(super) struct Curriculum {
+pub struct Curriculum {
     pub clauses: usize,
     running_accuracy: f64,
 }
 
-impl Curriculum {
-    pub fn new() -> Self {
+impl Default for Curriculum {
+    fn default() -> Self {
         Self { clauses: FIRST_LENGTH, running_accuracy: UNLEARNED }
     }
+}
 
+impl Curriculum {
     /// Takes one step's accuracy on each supervised variable.
     pub fn observe(&mut self, accuracy: &[f64]) {
         let worst = accuracy.iter().copied().fold(1.0, f64::min);
         self.running_accuracy = SMOOTHING * self.running_accuracy + (1.0 - SMOOTHING) * worst;
         if self.running_accuracy > LEARNED {
-            *self = Self { clauses: self.clauses + 1, ..Self::new() };
+            *self = Self { clauses: self.clauses + 1, ..Self::default() };
         }
     }
 }

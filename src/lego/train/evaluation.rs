@@ -1,21 +1,12 @@
 //! The measurements after each epoch.
 
 use super::EpochReport;
-use crate::lego::{
-    config::Config,
-    engine::Engine,
-    inspect::{Inputs, Score},
-    signatures::AttentionSummary,
-    task::Batch,
-};
+use crate::lego::{config::Config, inspect::Inputs, signatures::AttentionSummary, task::Batch};
 use data::Result;
+use train::{Score, engine::Engine};
 
-/// Scores the first `task.test_chains` of every test set, and sums attention over the first `record.inputs`.
-pub(super) fn evaluate(engine: &mut dyn Engine, config: &Config) -> Result<Vec<EpochReport>> {
-    config.story().test_sets.iter().map(|set| report(engine, config, &set.name)).collect()
-}
-
-fn report(engine: &mut dyn Engine, config: &Config, set: &str) -> Result<EpochReport> {
+/// Scores the first `task.test_chains` of a test set, and sums attention over the first `record.inputs`.
+pub(super) fn evaluate(engine: &mut dyn Engine, config: &Config, set: &str) -> Result<EpochReport> {
     let (scored, traced) = (config.task.test_chains, config.record.inputs);
     let empty = AttentionSummary::new(config.task.encoding, config.task.length, config.model.heads)
         .causal(config.model.causal);
@@ -29,7 +20,7 @@ fn report(engine: &mut dyn Engine, config: &Config, set: &str) -> Result<EpochRe
             let piece: Batch = batch.select(&Vec::from_iter(piece));
             let prediction = engine.predict(&piece.for_engine(), first < traced)?;
             if first < scored {
-                score.add(prediction.logits.view(), &piece);
+                score.add(prediction.logits.view(), &piece.labels);
             }
             attention
                 .iter_mut()

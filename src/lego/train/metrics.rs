@@ -1,8 +1,7 @@
 //! A run's continual-learning metrics, or why it has none.
 
 use super::{
-    ashley_metrics,
-    mastery::JUDGED,
+    JUDGED, ashley_metrics,
     undefined::{IMPORTED, JOINT, UNFINISHED},
 };
 use crate::lego::{

@@ -11,37 +11,33 @@
 mod ashley;
 mod cost;
 mod curriculum;
-mod drawn;
 mod evaluation;
-mod followers;
-mod frames;
+mod generator;
 mod init;
-mod learner;
-mod mastery;
 mod metrics;
 mod observer;
-mod place;
-mod plan;
-mod pool;
-mod recorder;
 mod recovery;
 mod sharing;
 mod speed;
-mod strategy;
 mod structured_start;
-mod training;
+mod task;
+#[cfg(test)]
+mod tests;
 mod undefined;
 mod warm_start;
 
 pub use ashley::ashley_metrics;
 pub(crate) use cost::strategy_cost;
-pub(crate) use frames::is_frame_epoch;
 pub use init::start_from;
 pub(crate) use init::with_defaults_of_its_start;
 pub(crate) use metrics::accuracy_metrics;
 pub use metrics::run_metrics;
-pub use observer::{EpochReport, Moment, Observer};
+pub use observer::{EpochReport, Observer, Training};
 pub(crate) use recovery::chains_to_recover;
+// SHIM: call these as methods of `train::Task`.
 pub(crate) use sharing::{shared_steps, sharing_key};
 pub use speed::{Speed, TimeEstimator, estimate_seconds, time_capture, time_steps};
-pub use training::{Ending, Training};
+pub use train::{Ending, Moment};
+
+/// The variable, from 1, on which mastery and forgetting are judged.
+const JUDGED: usize = 4;

@@ -1,32 +1,14 @@
-//! The seam through which everything watches training.
+//! Training a LEGO config, with observers that are told of its scores and clause signatures.
 
-use crate::lego::{inspect::Score, runs::Snapshot, signatures::AttentionSummary};
+use std::{path::PathBuf, sync::atomic::AtomicBool};
+
+use crate::lego::{config::Config, signatures::AttentionSummary};
 use data::Result;
 use model::Weights;
-
-/// How far training has come.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Moment {
-    /// The steps taken, those of a warm start included.
-    pub step: u64,
-    /// The steps that the whole run takes.
-    pub steps: u64,
-    /// The epochs finished, across experiences.
-    pub epoch: usize,
-    /// The experience being trained, from 1.
-    pub experience: usize,
-}
+use train::{Ending, Event, Moment, runs::Snapshot};
 
 /// What was measured on one test set after an epoch.
-#[derive(Clone, Debug)]
-pub struct EpochReport {
-    /// The test set.
-    pub tested_on: String,
-    /// Accuracy and loss by chain position.
-    pub score: Score,
-    /// Each layer's attention.
-    pub attention: Vec<AttentionSummary>,
-}
+pub type EpochReport = train::EpochReport<AttentionSummary>;
 
 /// Is told of training as it goes. It cannot change it, except to end it by returning an error.
 ///
@@ -50,5 +32,45 @@ pub trait Observer {
     /// A snapshot was taken: at the start, after each experience, and whenever else the config asks.
     fn snapshot(&mut self, _snapshot: &Snapshot, _weights: &Weights) -> Result<()> {
         Ok(())
+    }
+}
+
+/// A request to train a config into a folder: [`train::Training`] for LEGO's [`Observer`]s.
+#[derive(Debug)]
+pub struct Training<'a>(train::Training<'a, Config>);
+
+impl<'a> Training<'a> {
+    /// The folder must be new or empty.
+    pub fn new(config: &'a Config, folder: impl Into<PathBuf>) -> Self {
+        Self(train::Training::new(config, folder))
+    }
+
+    /// Lets the folder hold this same run, at any stage, and goes on from its last save.
+    #[must_use]
+    pub fn resume(self, resume: bool) -> Self {
+        Self(self.0.resume(resume))
+    }
+
+    /// Saves and returns after the step in which the flag becomes true.
+    #[must_use]
+    pub fn stop_on(self, flag: &'a AtomicBool) -> Self {
+        Self(self.0.stop_on(flag))
+    }
+
+    // SHIM: use `train::Training`, whose `run` takes a function of events.
+    pub(crate) fn along_with(self, similar_runs: Vec<(&'a Config, PathBuf)>) -> Self {
+        Self(self.0.along_with(similar_runs))
+    }
+
+    /// Trains. However often it is stopped or killed and resumed, the files end with the same bytes.
+    pub fn run(self, observers: &mut [&mut dyn Observer]) -> Result<Ending> {
+        self.0.run(|event| {
+            observers.iter_mut().try_for_each(|observer| match event {
+                Event::Begin(moment) => observer.begin(moment),
+                Event::Step(moment) => observer.step(moment),
+                Event::Epoch(moment, reports) => observer.epoch(moment, reports),
+                Event::Snapshot(snapshot, weights) => observer.snapshot(snapshot, weights),
+            })
+        })
     }
 }

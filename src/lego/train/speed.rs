@@ -5,14 +5,16 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{learner::Learner, plan::Plan};
 use crate::lego::{
     config::{Config, ConfigBuilder, DeviceName, EngineChoice},
-    engine::{EngineInfo, folds_attention},
-    inspect::{Inputs, Tracer},
+    inspect::Inputs,
 };
 use data::Result;
 use model::Weights;
+use train::{
+    Learner, Plan,
+    engine::{EngineInfo, create_predictor, folds_attention},
+};
 
 /// A forward pass costs about this share of a training step.
 const FORWARD_SHARE: f64 = 1.0 / 3.0;
@@ -87,12 +89,11 @@ pub fn time_steps(config: &Config, duration: Duration) -> Result<Speed> {
 #[doc(hidden)]
 pub fn time_capture(config: &Config, inputs: usize, duration: Duration) -> Result<f64> {
     tch::set_num_threads(EngineInfo::resolve(&config.compute).threads as i32);
-    let mut tracer =
-        Tracer::new(&Weights::random(&config.shape(), config.seed), config.compute.device.open()?)?;
+    let mut engine = create_predictor(&Weights::random(&config.shape(), config.seed), config.compute.device)?;
     let capture = || {
         Inputs::test(config, "1", inputs)
             .batches(config)?
-            .try_for_each(|batch| tracer.patterns(&batch?).map(drop))
+            .try_for_each(|batch| engine.predict(&batch?.for_engine(), true).map(drop))
     };
     Ok(median_seconds(duration, capture)?.1)
 }

@@ -5,22 +5,17 @@ use ndarray::Array3;
 use tch::Tensor;
 
 use crate::lego::{
-    config::{Config, Optimizer},
-    engine::{Engine, LibtorchEngine, UpdateRule},
+    config::Config,
     task::{Batch, Vocabulary},
 };
 use data::Result;
-use model::{Part, Site, Weights, convert::to_tensor};
+use model::{Part, Site, convert::to_tensor};
+use train::engine::{Engine, LibtorchEngine};
 
 const BATCH: usize = 16;
 const RATE: f64 = 3e-3;
 /// Added to every entry of the target, so that no key is ruled out.
 const FLOOR: f32 = 1e-3;
-
-pub(super) fn engine(config: &Config, weights: &Weights) -> Result<LibtorchEngine> {
-    let rule = UpdateRule { optimizer: Optimizer::Adam, clip: 0.0, weight_decay: 0.0 };
-    LibtorchEngine::new(weights, rule, config.compute.device.open()?, config.compute.precision)
-}
 
 /// Takes the step that follows `taken` others, on training inputs of experience 1.
 pub(super) fn step(engine: &mut LibtorchEngine, config: &Config, taken: u64) -> Result<()> {

@@ -1,0 +1,18 @@
+//! The settings that every task has, and reading TOML as users write it.
+
+mod check;
+mod per_experience;
+mod run_config;
+mod sections;
+mod strategy;
+mod toml_file;
+
+pub use check::{MAX_COUNT, MAX_TEST_EXAMPLES, check_range};
+pub use kernels::Optimizer;
+pub use per_experience::PerExperience;
+pub use run_config::{Experience, RunConfig, Settings};
+pub use sections::{
+    ComputeConfig, DeviceName, EngineChoice, InitConfig, Precision, RecordConfig, Schedule, TrainConfig,
+};
+pub use strategy::{StrategyConfig, StrategyName};
+pub use toml_file::{dotted, parse_toml, typed_value, unquoted};

@@ -1,0 +1,91 @@
+//! `run.toml`: the format version, the whole config, and what computed the run.
+
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+use crate::config::{DeviceName, EngineChoice, RunConfig, StrategyName};
+use data::{
+    Error, Result,
+    store::{OpenFile, take_format, write_file},
+};
+
+pub(super) const MANIFEST: &str = "run.toml";
+const FORMAT: i64 = 1;
+
+/// Raised whenever a change alters what training computes, so that no study reuses a run from before it.
+pub const NUMERICS: u32 = 1;
+
+/// [`NUMERICS`], plus the changes that alter only some runs, so that all others keep their ids.
+pub fn numerics_of(config: &impl RunConfig) -> u32 {
+    let settings = config.settings();
+    // Such a run of numerics 1 has importances that were taken with the noise on.
+    let is_noisy_ewc = settings.strategy.name == StrategyName::Ewc && settings.has_training_noise();
+    NUMERICS + u32::from(is_noisy_ewc && config.experiences().len() > 1)
+}
+
+/// What computed a stretch of a run. Each field but `version` changes the last bits of a result.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Provenance {
+    /// The steps that had been taken before the stretch.
+    pub from_step: u64,
+    /// The product's version.
+    pub version: String,
+    /// Its [`NUMERICS`], or more if a later change concerned this kind of run alone.
+    pub numerics: u32,
+    /// `fused` or `libtorch`.
+    pub engine: EngineChoice,
+    /// Where it ran.
+    pub device: DeviceName,
+    /// The number of CPU threads.
+    pub threads: usize,
+    /// The processor's vector instructions.
+    pub instruction_set: String,
+    /// Whether a single head's matrices were multiplied out in advance under attention dropout, which changes the last bits.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub folded_dropout: bool,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Manifest<C> {
+    pub config: C,
+    pub provenance: Vec<Provenance>,
+    /// The source of each snapshot, if the run was trained elsewhere.
+    pub imported: Vec<String>,
+}
+
+impl<C: RunConfig> Manifest<C> {
+    pub fn read(file: OpenFile) -> Result<Self> {
+        let path = file.path.clone();
+        let damaged = |error: &dyn std::fmt::Display| {
+            Error::file(&path, format!("{error}; restore the run's own file"))
+        };
+        let mut table: toml::Table = file.text(16 << 20)?.parse().map_err(|error| damaged(&error))?;
+        take_format(&mut table, FORMAT, &path)?;
+        let imported = table
+            .remove("imported")
+            .map(toml::Value::try_into)
+            .transpose()
+            .map_err(|error| damaged(&error))?;
+        // It is written last, so a file that was cut short lacks it, and is not filled in with defaults.
+        let provenance =
+            table.remove("provenance").ok_or_else(|| damaged(&"has no `provenance`, so it is cut short"))?;
+        Ok(Self {
+            imported: imported.unwrap_or_default(),
+            provenance: provenance.try_into().map_err(|error| damaged(&error))?,
+            config: C::from_table(table).map_err(|error| damaged(&error))?,
+        })
+    }
+
+    pub fn write(&self, folder: &Path) -> Result<()> {
+        let mut table = toml::toml! { format = FORMAT };
+        table.extend(
+            (!self.imported.is_empty()).then(|| ("imported".to_owned(), self.imported.clone().into())),
+        );
+        table.extend(self.config.to_table());
+        let provenance = toml::Value::try_from(&self.provenance)
+            .map_err(|error| Error::file(folder, error.to_string()))?;
+        table.insert("provenance".to_owned(), provenance);
+        write_file(&folder.join(MANIFEST), table.to_string().as_bytes())
+    }
+}

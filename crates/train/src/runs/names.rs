@@ -1,0 +1,25 @@
+//! The names of a run's logs, and of its mark of being unfinished.
+
+/// The folder that exists for as long as a run is unfinished.
+pub(super) const RESUME: &str = "resume";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Log {
+    Accuracy,
+    Signatures,
+    Snapshots,
+    Mastery,
+}
+
+impl Log {
+    pub(super) const ALL: [Self; 4] = [Self::Accuracy, Self::Signatures, Self::Snapshots, Self::Mastery];
+
+    pub(super) fn file(self) -> &'static str {
+        match self {
+            Self::Accuracy => "accuracy.csv",
+            Self::Signatures => "signatures.csv",
+            Self::Snapshots => "snapshots.csv",
+            Self::Mastery => "mastery.csv",
+        }
+    }
+}

@@ -1,0 +1,192 @@
+//! A stored run, for reading.
+
+use std::path::{Path, PathBuf};
+
+use serde::{Serialize, de::DeserializeOwned};
+
+use super::{
+    Log, Pick, Provenance, SavedState, Snapshot,
+    manifest::{MANIFEST, Manifest},
+    names::RESUME,
+    source::Source,
+    weights,
+};
+use crate::{Task, config::RunConfig};
+use data::{
+    Result,
+    analysis::{AccuracyLog, Table},
+    error::usage,
+    store::{
+        CHECKPOINTS, IMPORT_MANIFEST, folder_name, names_in, places,
+        tables::{self, MAX_TABLE_BYTES},
+        typed_table,
+    },
+};
+use model::Weights;
+
+/// A run's config, logs and snapshots. It may still be training.
+#[derive(Clone, Debug)]
+pub struct Run<C> {
+    name: String,
+    source: Source,
+    manifest: Manifest<C>,
+    snapshots: Vec<Snapshot>,
+}
+
+impl<C: RunConfig> Run<C> {
+    /// Opens a run by its path, by its name under `checkpoints/`, or by a built-in name, in that order.
+    pub fn open(run: impl AsRef<Path>) -> Result<Self> {
+        let asked = run.as_ref();
+        let asked = if asked.ends_with(MANIFEST) { asked.parent().unwrap_or(asked) } else { asked };
+        let holding = |file: &str| places(asked).into_iter().find(|folder| folder.join(file).exists());
+        let task = C::TASK_NAME;
+        match holding(MANIFEST) {
+            Some(folder) => Self::read(&folder_name(&folder), Source::Folder(folder)),
+            None if holding(IMPORT_MANIFEST).is_some() => Err(usage!(
+                "`{}` is an imported model but no {task} classifier; give it text with `attn --text` or `patch --pairs`, or train it with `train --init`",
+                asked.display()
+            )),
+            None if holding("config.json").is_some() || asked.to_string_lossy().starts_with("hf:") => {
+                Err(usage!(
+                    "`{}` is a Hugging Face model, not a {task} run; give it text, with --text in `predict` and `attn`, or --pairs in `patch`, `ablate` and `lens`",
+                    asked.display()
+                ))
+            }
+            None if let Some(run) = C::built_in_run().filter(|run| asked == Path::new(run.name)) => {
+                Self::read(run.name, Source::BuiltIn(run))
+            }
+            None => Err(usage!(
+                "there is no run `{}`{}; give a folder that holds a {MANIFEST}, or one of: {}",
+                asked.display(),
+                if asked.exists() { " (the path exists, but is not a run's folder)" } else { "" },
+                Self::known_names().join(", ")
+            )),
+        }
+    }
+
+    /// The names under `checkpoints/`, and the built-in one.
+    pub fn known_names() -> Vec<String> {
+        let mut names = names_in(Path::new(CHECKPOINTS)).unwrap_or_default();
+        names.retain(|name| Path::new(CHECKPOINTS).join(name).join(MANIFEST).exists());
+        names.extend(C::built_in_run().map(|run| run.name.to_owned()));
+        names.sort();
+        names.dedup();
+        names
+    }
+
+    fn read(name: &str, source: Source) -> Result<Self> {
+        let manifest = Manifest::read(source.open(MANIFEST)?)?;
+        let mut run = Self { name: name.to_owned(), source, manifest, snapshots: Vec::new() };
+        run.snapshots = Snapshot::all_in(&run.log(Log::Snapshots)?)?;
+        Ok(run)
+    }
+
+    /// The name of its folder.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Where it was found, for messages.
+    pub fn location(&self) -> PathBuf {
+        self.source.path("").components().collect()
+    }
+
+    /// The settings that made it.
+    pub fn config(&self) -> &C {
+        &self.manifest.config
+    }
+
+    /// What computed it; more than one entry if it was resumed on something else.
+    pub fn provenance(&self) -> &[Provenance] {
+        &self.manifest.provenance
+    }
+
+    /// Whether it was trained elsewhere. It then has snapshots, and no logs.
+    pub fn is_imported(&self) -> bool {
+        !self.manifest.imported.is_empty()
+    }
+
+    /// Whether training reached its end.
+    pub fn is_finished(&self) -> bool {
+        let last = Snapshot::label_after(self.config().experiences().len());
+        self.is_imported()
+            || !self.source.has(RESUME) && self.snapshots.iter().any(|snapshot| snapshot.label == last)
+    }
+
+    /// All snapshots, earliest first.
+    pub fn snapshots(&self) -> &[Snapshot] {
+        &self.snapshots
+    }
+
+    /// The snapshot that `pick` names.
+    pub fn snapshot(&self, pick: Pick) -> Result<&Snapshot> {
+        pick.among(&self.snapshots, &self.name)
+    }
+
+    pub fn weights(&self, snapshot: &Snapshot) -> Result<Weights> {
+        weights::from_file(self.source.open(&Snapshot::file(snapshot.step, "model"))?, &self.config().shape())
+    }
+
+    /// `accuracy.csv`.
+    pub fn accuracy(&self) -> Result<Table> {
+        self.log(Log::Accuracy)
+    }
+
+    /// `accuracy.csv`, ready for metrics.
+    pub fn accuracy_log(&self) -> Result<AccuracyLog> {
+        let table = self.accuracy()?;
+        if table.cells().is_empty() && (self.is_imported() || !self.is_finished()) {
+            Ok(AccuracyLog::default())
+        } else {
+            typed_table::accuracy_log(&table)
+        }
+    }
+
+    /// `signatures.csv`.
+    pub fn signatures(&self) -> Result<Table> {
+        self.log(Log::Signatures)
+    }
+
+    pub fn log(&self, log: Log) -> Result<Table> {
+        let path = self.source.path(log.file());
+        if !self.source.has(RESUME) {
+            return tables::from_file(self.source.open(log.file())?);
+        }
+        // While a run trains, a log may not exist yet, or end in half a row.
+        let text = match self.source.has(log.file()) {
+            true => self.source.open(log.file())?.text(MAX_TABLE_BYTES)?,
+            false => String::new(),
+        };
+        tables::parse(&path, &text[..text.rfind('\n').map_or(0, |end| end + 1)])
+    }
+
+    /// The trainer's state that was saved with a snapshot.
+    pub fn state<P: Serialize + DeserializeOwned>(&self, snapshot: &Snapshot) -> Result<SavedState<P>> {
+        SavedState::read(self.source.open(&Snapshot::file(snapshot.step, "state"))?, &self.config().shape())
+    }
+}
+
+impl<T: Task> Run<T> {
+    /// The attention that training saved with a snapshot, if it did, and if the snapshot's weights still give it.
+    pub fn capture(&self, snapshot: &Snapshot, set: &str) -> Result<Option<T::Capture>> {
+        let name = Snapshot::capture_file(snapshot.step, set);
+        let Some(mut capture) = self.own_capture(&name, snapshot.step, set)? else { return Ok(None) };
+        Ok(T::capture_is_of(&mut capture, &self.weights(snapshot)?)?.then_some(capture))
+    }
+
+    /// The attention on a few examples that training saved at a step between snapshots, if it did.
+    pub fn frame(&self, step: u64, set: &str) -> Result<Option<T::Capture>> {
+        self.own_capture(&Snapshot::frame_file(step, set), step, set)
+    }
+
+    pub fn has_frame(&self, step: u64, set: &str) -> bool {
+        self.source.has(&Snapshot::frame_file(step, set))
+    }
+
+    fn own_capture(&self, name: &str, step: u64, set: &str) -> Result<Option<T::Capture>> {
+        self.source
+            .has(name)
+            .then(|| self.config().open_capture(self.source.open(name)?, step, set))
+            .transpose()
+    }
+}

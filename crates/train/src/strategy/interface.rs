@@ -1,0 +1,106 @@
+//! What a strategy must offer, what it is told of a step, and what all strategies share.
+
+use ndarray::Array3;
+use rand_chacha::ChaCha8Rng;
+
+use crate::{
+    Drawn, Place, Task, TrainingSets,
+    config::StrategyConfig,
+    engine::{Batch, Engine, Loss},
+    runs::Memory,
+};
+use data::{
+    Error, Result,
+    random::{Purpose, stream},
+};
+use model::Noise;
+
+/// The step that is being taken.
+pub struct Step<'a, T: Task> {
+    pub task: &'a T,
+    pub place: Place,
+    /// The training sets at this step's level.
+    pub sets: &'a dyn TrainingSets<T::Example>,
+    /// The steps before it.
+    pub taken: u64,
+    /// The curriculum's level; `None` if the examples are the full ones.
+    pub level: Option<usize>,
+    pub noise: Noise,
+}
+
+// Deriving these would ask that the task be `Copy`.
+impl<T: Task> Copy for Step<'_, T> {}
+
+impl<T: Task> Clone for Step<'_, T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T: Task> Step<'_, T> {
+    /// The strategy's settings.
+    pub fn config(&self) -> &StrategyConfig {
+        self.task.settings().strategy
+    }
+
+    pub fn random(&self, purpose: Purpose) -> ChaCha8Rng {
+        stream(self.task.settings().seed, purpose, [self.taken, 0])
+    }
+
+    /// How many of a batch's examples stay; the rest make room, so that a step costs the same.
+    pub fn staying(&self, batch: usize) -> usize {
+        let replaced = self.config().replaced(batch);
+        if self.place.experience == 0 { batch } else { batch.saturating_sub(replaced).max(1) }
+    }
+
+    /// Sets the engine's gradient to that of a loss on the supervised read-outs, with the step's noise.
+    pub fn backward(&self, engine: &mut dyn Engine, batch: &Batch, loss: Loss<'_>) -> Result<()> {
+        engine.backward(batch, self.sets.supervised(), loss, self.noise)
+    }
+}
+
+pub trait Strategy<T: Task> {
+    /// Changes the examples that were drawn.
+    fn fill(&mut self, _step: Step<'_, T>, _drawn: &mut Vec<Drawn<T::Example>>) -> Result<()> {
+        Ok(())
+    }
+
+    /// Sets the engine's gradient.
+    fn backward(&mut self, step: Step<'_, T>, engine: &mut dyn Engine, batch: &Batch) -> Result<()> {
+        step.backward(engine, batch, Loss::CrossEntropy)
+    }
+
+    /// Whether it must see every step's logits, for which a GPU has to wait.
+    fn needs_logits(&self) -> bool {
+        false
+    }
+
+    /// Sees a step's examples after its update; with their logits from before it, if it needs them.
+    fn observe(&mut self, _step: Step<'_, T>, _drawn: &[Drawn<T::Example>], _logits: Option<&Array3<f32>>) {}
+
+    /// The last step of an experience has been taken, and another follows.
+    fn end_experience(&mut self, _step: Step<'_, T>, _engine: &mut dyn Engine) -> Result<()> {
+        Ok(())
+    }
+
+    /// Its whole state.
+    fn save(&self) -> Result<Memory> {
+        Ok(Memory::default())
+    }
+
+    /// Goes back to a saved state.
+    fn restore(&mut self, _task: &T, _memory: Memory) -> Result<()> {
+        Ok(())
+    }
+
+    /// How many numbers it carries from one experience to the next, apart from the examples of `Plan::shares`.
+    fn numbers_kept(&self, _task: &T) -> usize {
+        0
+    }
+}
+
+/// Refuses a saved state that does not have the form which the strategy gave it.
+pub fn ensure_fits(fits: bool) -> Result<()> {
+    let problem = "the saved state of the strategy does not fit this run; restore the run's resume/ folder";
+    fits.then_some(()).ok_or_else(|| Error::Failed(problem.into()))
+}
