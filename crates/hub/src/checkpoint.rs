@@ -22,7 +22,7 @@ pub struct Loading {
 }
 
 impl Loading {
-    pub fn products(self) -> Kind {
+    pub fn matmul_dtype(self) -> Kind {
         if self.bf16 { Kind::BFloat16 } else { Kind::Float }
     }
 }

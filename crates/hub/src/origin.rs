@@ -46,7 +46,7 @@ impl StoredModel {
         Self {
             name: self.name.clone(),
             config: self.config.clone(),
-            tensors: self.tensors.again(loading.device, loading.products()),
+            tensors: self.tensors.again(loading.device, loading.matmul_dtype()),
             generation_config: self.generation_config.clone(),
         }
     }
@@ -170,7 +170,7 @@ impl Checkpoint {
     pub fn of_hugging_face(name: &str, earlier: Option<&Self>, loading: Loading) -> Result<Self> {
         let files = Files::open(name)?;
         let source = Source::find(&files, earlier)?;
-        let mut counted = Tensors::dry_run(loading.device, loading.products());
+        let mut counted = Tensors::dry_run(loading.device, loading.matmul_dtype());
         families::read(name, &source.config, &mut counted).map_err(blame(name))?;
         check_memory(counted.bytes, loading).map_err(blame(name))?;
         let (tokenizer, tokenizer_files) =
@@ -194,11 +194,18 @@ impl Checkpoint {
 }
 
 impl Origin {
-    /// A model in which every tensor is filled with an index into some names of stored tensors; and those names.
+    // SHIM: pair the checkpoints' own models with `diff::pairing::mix_parameters`, and read each `stored_name`.
     pub fn labelled(&self) -> Result<(Model, Vec<String>)> {
-        let mut whole = self.whole.again(Loading::default());
-        whole.tensors.labels = Some(Vec::new());
-        Ok((whole.read()?.model, whole.tensors.labels.unwrap_or_default()))
+        let mut names = Vec::new();
+        let mut indices = std::collections::BTreeMap::new();
+        let model = self.whole.again(self.loading).read()?.model.map_parameters(|parameter| {
+            let index = indices.entry(parameter.stored_name.clone()).or_insert_with(|| {
+                names.push(parameter.stored_name.to_string());
+                Tensor::from((names.len() - 1) as f32)
+            });
+            Ok(index.f_expand(parameter.tensor.size(), false)?)
+        })?;
+        Ok((model, names))
     }
 
     /// A tensor in its stored shape and number format.

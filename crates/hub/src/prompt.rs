@@ -42,8 +42,8 @@ impl Checkpoint {
         let separators = |prompt: &Prompt| {
             prompt.tokens.iter().filter(|&&id| Some(id) == self.tokenizer.separator_id()).count()
         };
-        let has_types =
-            self.model.embedding.types.as_ref().is_none_or(|types| types.size()[0] > 1) && !self.model.causal;
+        let has_types = self.model.embedding.types.as_ref().is_none_or(|types| types.size()[0] > 1)
+            && !self.model.is_causal();
         let is_typed_pair =
             |prompt: &Prompt| separators(prompt) > 1 && prompt.types.iter().all(|&segment| segment == 0);
         let warning = prompts.iter().position(is_typed_pair).filter(|_| has_types).map(|index| {
@@ -143,7 +143,7 @@ impl Checkpoint {
                 prompt.readouts =
                     indices.filter(|&index| Some(prompt.tokens[index]) == self.tokenizer.mask_id()).collect();
             }
-            Ok(Output::SequenceLabel) if !self.model.causal => prompt.readouts = vec![0],
+            Ok(Output::SequenceLabel) if !self.model.is_causal() => prompt.readouts = vec![0],
             // A decoder's classifier reads its last token that is no padding.
             Ok(Output::SequenceLabel) => {
                 let padding = self.settings["pad_token_id"].as_u64();

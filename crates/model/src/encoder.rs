@@ -3,8 +3,9 @@
 use tch::{Device, Tensor};
 
 use super::{
-    Activation, Affine, Block, Embedding, Head, Hook, Input, Layout, Linear, Model, NoHook, Noise,
-    Nonlinearity, Norm, Output, Pass, Shape, Site, ToInput, Weights, Wiring, convert::sizes,
+    Activation, Affine, Attention, Block, Embedding, FeedForward, Head, Hook, Input, Layout, Linear, Model,
+    NamedTensor, NoHook, Noise, Nonlinearity, Norm, Output, Pass, Shape, Site, ToInput, Weights, Wiring,
+    convert::sizes,
 };
 use data::Result;
 
@@ -123,23 +124,32 @@ impl Encoder {
 }
 
 fn assemble(shape: &Shape, layout: &Layout, parameters: &[Tensor]) -> Model {
-    let (config, tensor) = (&shape.model, |index: usize| parameters[index].shallow_clone());
+    let config = &shape.model;
+    let tensor =
+        |index: usize| NamedTensor::new(&layout.parameters[index].name, parameters[index].shallow_clone());
     let linear = |map: Affine| Linear::new(tensor(map.weight), Some(tensor(map.bias)));
     let norm = |norm: Affine| Norm {
         gain: tensor(norm.weight),
         bias: Some(tensor(norm.bias)),
         epsilon: config.norm_eps,
     };
-    let blocks = layout.blocks.iter().map(|block| Block {
-        query: linear(block.query),
-        key: linear(block.key),
-        value: linear(block.value),
-        output: linear(block.output),
-        attention_norm: norm(block.attention_norm),
-        up: linear(block.up),
-        linear_up: None,
-        down: linear(block.down),
-        feed_forward_norm: norm(block.output_norm),
+    let nonlinearity = match config.activation {
+        Activation::Gelu => Nonlinearity::Gelu,
+        Activation::GeluNew => Nonlinearity::GeluTanh,
+    };
+    let blocks = layout.blocks.iter().map(|block| {
+        let matrices = [block.query, block.key, block.value, block.output].map(linear);
+        Block {
+            attention: Attention { causal: config.causal, ..Attention::new(matrices, config.heads as i64) },
+            attention_norm: norm(block.attention_norm),
+            feed_forward: FeedForward {
+                gate: None,
+                up: linear(block.up),
+                down: linear(block.down),
+                nonlinearity,
+            },
+            feed_forward_norm: norm(block.output_norm),
+        }
     });
     Model {
         embedding: Embedding {
@@ -153,12 +163,7 @@ fn assemble(shape: &Shape, layout: &Layout, parameters: &[Tensor]) -> Model {
         block_of: (0..config.layers).map(|layer| config.block_of(layer)).collect(),
         final_norm: layout.final_norm.map(norm),
         head: Ok(Head { output: Output::TokenLabel, hidden: None, norm: None, logits: linear(layout.head) }),
-        heads: config.heads,
         wiring: if config.pre_norm { Wiring::PreNorm } else { Wiring::PostNorm },
-        nonlinearity: match config.activation {
-            Activation::Gelu => Nonlinearity::Gelu,
-            Activation::GeluNew => Nonlinearity::GeluTanh,
-        },
         causal: config.causal,
         injection: config.injection,
         rotary: None,

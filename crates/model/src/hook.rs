@@ -75,9 +75,9 @@ impl Hook for Recorder {
 }
 
 /// Two hooks, the second of which sees what the first returns.
-pub struct Then<'a>(pub &'a mut dyn Hook, pub &'a mut dyn Hook);
+pub struct HookChain<'a>(pub &'a mut dyn Hook, pub &'a mut dyn Hook);
 
-impl Hook for Then<'_> {
+impl Hook for HookChain<'_> {
     fn visit(&mut self, site: Site, tensor: Tensor) -> Result<Tensor> {
         let tensor = if self.0.wants(site) { self.0.visit(site, tensor)? } else { tensor };
         if self.1.wants(site) { self.1.visit(site, tensor) } else { Ok(tensor) }

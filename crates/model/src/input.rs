@@ -66,23 +66,4 @@ impl Input {
             || Tensor::f_arange(length, (Kind::Int64, self.tokens.device()))?.f_expand([inputs, -1], false);
         Ok(self.positions.as_ref().map_or_else(in_order, |positions| Ok(positions.shallow_clone()))?)
     }
-
-    /// `[input or 1, 1, query or 1, key]`: true at padding, at other answers' tokens and, if `causal`, at later keys.
-    pub fn hidden_keys(&self, causal: bool) -> Result<Option<Tensor>> {
-        let (inputs, length, _) = self.tokens.size3()?;
-        let mut hidden = Vec::new();
-        if let Some(mask) = &self.mask {
-            hidden.push(mask.f_eq(0)?.f_view([inputs, 1, 1, length])?);
-        }
-        if causal {
-            hidden
-                .push(Tensor::f_ones([1, 1, length, length], (Kind::Bool, self.tokens.device()))?.f_triu(1)?);
-        }
-        if let Some(branches) = &self.branches {
-            let keys = branches.f_view([inputs, 1, 1, length])?;
-            hidden.push(keys.f_ne_tensor(&keys.f_transpose(2, 3)?)?.f_logical_and(&keys.f_gt(0)?)?);
-        }
-        let last = hidden.pop();
-        Ok(last.map(|last| hidden.iter().try_fold(last, |all, more| all.f_logical_or(more))).transpose()?)
-    }
 }

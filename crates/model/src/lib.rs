@@ -2,18 +2,22 @@
 //! [`Encoder`] one that we train.
 
 mod adopt;
+mod attention;
 mod batch;
 pub mod convert;
 mod dropout;
 mod encoder;
+mod feed_forward;
 mod forward;
 mod head_name;
 mod hook;
 mod input;
 mod layout;
+mod matmul;
+mod module;
+mod named_parameters;
 mod parts;
 mod pass;
-mod products;
 mod prompt;
 mod reuse;
 mod rounding;
@@ -23,24 +27,26 @@ mod site_name;
 mod transformer;
 mod weights;
 
+pub use attention::{Attention, AttentionMask};
 pub use batch::Prompts;
-pub use dropout::Noise;
-pub use dropout::{DropoutMask, DropoutSite};
+pub use dropout::{DropoutMask, DropoutSite, Noise};
 pub use encoder::{Encoder, Mode};
+pub use feed_forward::FeedForward;
 pub use head_name::HeadName;
-pub use hook::Then;
-pub use hook::{Hook, NoHook, Recorder};
+pub use hook::{Hook, HookChain, NoHook, Recorder};
 pub use input::{Input, ToInput};
-pub use layout::Parameter;
-pub use layout::{Affine, BlockLayout, Layout};
+pub use layout::{Affine, BlockLayout, Layout, Parameter};
+pub use module::{Module, ModuleKind};
+pub use named_parameters::{NamedParameter, NamedTensor};
 pub use parts::{Backward, Linear, Nonlinearity, Norm, Rotation, Unrounded};
-pub use pass::{HIDDEN, Pass, gather};
+pub use pass::{Pass, gather};
 pub use prompt::Prompt;
 pub use reuse::Reuse;
-pub use settings::{Activation, Arch, ModelConfig, Shape};
-pub use settings::{MAX_LAYERS, shared_block};
+pub use settings::{Activation, Arch, MAX_LAYERS, ModelConfig, Shape, shared_block};
 pub use site::{Detail, Part, Site};
 pub use site_name::NamedSite;
-pub use transformer::{Block, Embedding, Head, Wiring};
-pub use transformer::{Model, Output};
+pub use transformer::{Block, Embedding, Head, Model, Output, Wiring};
 pub use weights::Weights;
+
+// MOVED: model::Then=model::HookChain
+pub use hook::HookChain as Then;

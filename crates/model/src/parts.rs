@@ -4,7 +4,7 @@ use std::{fmt::Debug, sync::Arc};
 
 use tch::{Kind, Tensor};
 
-use super::products;
+use super::{NamedTensor, matmul};
 use data::Result;
 
 /// The rules by which autograd goes back through a pass. The forward values are the same under both.
@@ -24,16 +24,16 @@ pub trait Unrounded: Debug + Send + Sync {
 }
 
 /// A matrix, `[out, in]`, with or without a bias.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Linear {
-    pub weight: Tensor,
+    pub weight: NamedTensor,
     /// Always in f32.
-    pub bias: Option<Tensor>,
+    pub bias: Option<NamedTensor>,
     pub unrounded: Option<Arc<dyn Unrounded>>,
 }
 
 impl Linear {
-    pub fn new(weight: Tensor, bias: Option<Tensor>) -> Self {
+    pub fn new(weight: NamedTensor, bias: Option<NamedTensor>) -> Self {
         Self { weight, bias, unrounded: None }
     }
 
@@ -43,58 +43,60 @@ impl Linear {
             .unrounded
             .as_ref()
             .map_or_else(|| Ok(self.weight.f_to_kind(Kind::Float)?), |source| source.read())?;
-        Ok(Self::new(weight, self.bias.as_ref().map(Tensor::shallow_clone)))
+        Ok(Self::new(self.weight.with_values(weight), self.bias.clone()))
     }
 
     /// The product is taken in the matrix's number format, and returned in that of `x`.
     pub fn apply(&self, x: &Tensor) -> Result<Tensor> {
         if self.weight.kind() == x.kind() {
-            return products::linear(x, &self.weight, self.bias.as_ref());
+            return matmul::linear(x, &self.weight, self.bias.as_deref());
         }
         // A large bias, such as Pythia has, would round the product away if it were added in bfloat16.
         let product =
-            products::linear(&x.f_to_kind(self.weight.kind())?, &self.weight, None)?.f_to_kind(x.kind())?;
+            matmul::linear(&x.f_to_kind(self.weight.kind())?, &self.weight, None)?.f_to_kind(x.kind())?;
         Ok(self.bias.iter().try_fold(product, |mut sum, bias| sum.f_add_(bias))?)
     }
 
-    /// So many of its outputs from the first on, without a copy.
+    /// The map to `count` outputs, from `first` on. Nothing is copied.
     pub fn outputs(&self, first: i64, count: i64) -> Result<Self> {
-        let bias = self.bias.as_ref().map(|bias| bias.f_narrow(0, first, count)).transpose()?;
-        Ok(Self::new(self.weight.f_narrow(0, first, count)?, bias))
+        let rows = |all: &NamedTensor| all.f_narrow(0, first, count).map(|rows| all.with_values(rows));
+        Ok(Self::new(rows(&self.weight)?, self.bias.as_ref().map(rows).transpose()?))
     }
 
-    /// What so many of its inputs add to the output, without a copy.
-    pub fn inputs(&self, first: i64, count: i64) -> Result<Self> {
-        Ok(Self::new(self.weight.f_narrow(1, first, count)?, None))
+    /// The map from `count` inputs, from `first` on, without the bias. Nothing is copied.
+    pub(super) fn inputs(&self, first: i64, count: i64) -> Result<Self> {
+        Ok(Self::new(self.weight.with_values(self.weight.f_narrow(1, first, count)?), None))
     }
 }
 
 /// LayerNorm; or RMSNorm, which has no bias and does not subtract the mean.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Norm {
-    pub gain: Tensor,
-    pub bias: Option<Tensor>,
+    pub gain: NamedTensor,
+    pub bias: Option<NamedTensor>,
     pub epsilon: f64,
 }
 
 impl Norm {
-    pub fn shared(&self) -> Self {
-        Self { gain: self.gain.shallow_clone(), bias: self.bias.as_ref().map(Tensor::shallow_clone), ..*self }
-    }
-
     pub fn apply(&self, x: &Tensor, backward: Backward) -> Result<Tensor> {
-        let detach_scale = backward == Backward::Relevance;
+        let detach_norm_scale = backward == Backward::Relevance;
         let mean = |x: &Tensor| x.f_mean_dim(-1, true, None);
-        let centred = match &self.bias {
-            Some(bias) if !detach_scale => {
-                return Ok(x.f_layer_norm(bias.size(), Some(&self.gain), Some(bias), self.epsilon, false)?);
+        let centred = match self.bias.as_deref() {
+            Some(bias) if !detach_norm_scale => {
+                return Ok(x.f_layer_norm(
+                    bias.size(),
+                    Some(&*self.gain),
+                    Some(bias),
+                    self.epsilon,
+                    false,
+                )?);
             }
             Some(_) => x.f_sub(&mean(x)?)?,
             None => x.shallow_clone(),
         };
         let scale = mean(&centred.f_square()?)?.f_add_scalar(self.epsilon)?.f_rsqrt()?;
         let scaled =
-            centred.f_mul(&if detach_scale { scale.f_detach()? } else { scale })?.f_mul(&self.gain)?;
+            centred.f_mul(&if detach_norm_scale { scale.f_detach()? } else { scale })?.f_mul(&self.gain)?;
         Ok(self.bias.iter().try_fold(scaled, |sum, bias| sum.f_add(bias))?)
     }
 }
@@ -162,11 +164,12 @@ impl Rotation {
         Ok(Self { cosines: change(&self.cosines)?, sines: change(&self.sines)? })
     }
 
-    /// Turns `[…, input, head, position, head width]`.
-    pub fn apply(&self, x: &Tensor) -> Result<Tensor> {
-        let (count, width) = (self.sines.size4()?.3, x.size()[x.dim() - 1]);
+    /// Turns `[…, input, head, position, head width]`, if the model has rotary positions.
+    pub fn apply(rotation: Option<&Self>, x: &Tensor) -> Result<Tensor> {
+        let Some(Self { cosines, sines }) = rotation else { return Ok(x.shallow_clone()) };
+        let (count, width) = (sines.size4()?.3, x.size()[x.dim() - 1]);
         let first = x.f_narrow(-1, 0, count)?;
-        let turned = first.f_mul(&self.cosines)?.f_addcmul(&first.f_roll(count / 2, -1)?, &self.sines)?;
+        let turned = first.f_mul(cosines)?.f_addcmul(&first.f_roll(count / 2, -1)?, sines)?;
         Ok(if count == width {
             turned
         } else {

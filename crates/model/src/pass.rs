@@ -5,13 +5,11 @@
 use tch::Tensor;
 
 use super::{
-    Detail, DropoutMask, DropoutSite, Hook, Input, Model, ModelConfig, Noise, Part, Reuse, Site, Wiring,
+    AttentionMask, Block, Detail, DropoutMask, DropoutSite, Hook, Input, Model, ModelConfig, Noise, Part,
+    Reuse, Site, Wiring,
     parts::{Backward, Norm, Rotation},
 };
 use data::{Result, error::require};
-
-/// The score of a key that is hidden. Pythia's real scores go below -100,000.
-pub const HIDDEN: f64 = -1e30;
 
 /// One forward pass.
 pub struct Pass<'a> {
@@ -22,15 +20,14 @@ pub struct Pass<'a> {
     pub noise: Option<(Noise, &'a ModelConfig)>,
     pub backward: Backward,
     /// What runs in place of each layer's own block.
-    pub(super) other_block: Option<&'a super::Block>,
+    pub(super) other_block: Option<&'a Block>,
     reuse: Option<Reuse<'a>>,
-    /// `[B or 1, 1, N or 1, N]`: the keys that each query cannot see.
-    hidden: Option<Tensor>,
+    attention_mask: AttentionMask,
     readout: Option<Tensor>,
     rotation: Option<Rotation>,
-    /// That of the positions which `reuse` leaves out.
-    earlier_rotation: Option<Rotation>,
-    /// What is injected before each later layer.
+    /// Rotary tables for the cached prefix.
+    prefix_rotation: Option<Rotation>,
+    /// The embedding, if the model adds it again before each later layer.
     pub embedded: Option<Tensor>,
     /// Whether the stream has been narrowed to the read-out positions.
     only_readouts: bool,
@@ -46,10 +43,10 @@ impl<'a> Pass<'a> {
             backward: Backward::Gradient,
             other_block: None,
             reuse: None,
-            hidden: input.hidden_keys(model.causal)?,
+            attention_mask: model.attention_mask(input)?,
             readout: input.readout.as_ref().map(Tensor::shallow_clone),
             rotation: model.rotation(input)?,
-            earlier_rotation: None,
+            prefix_rotation: None,
             embedded: None,
             only_readouts: false,
         })
@@ -61,16 +58,15 @@ impl<'a> Pass<'a> {
         self.complete(0, embedded)
     }
 
-    /// The same for copies of an earlier pass, each of which the hook patches in its own way.
+    /// The final states of copies of an earlier pass, each of which the hook patches in its own way.
     pub fn rerun(&mut self, reuse: Reuse<'a>) -> Result<Tensor> {
         let (inputs, positions, _) = self.input.tokens.size3()?;
-        let whole =
-            self.hidden.as_ref().map(|hidden| hidden.f_expand([inputs, 1, positions, positions], false));
-        self.hidden = whole.transpose()?.map(|hidden| reuse.crop(&hidden, 2)).transpose()?;
+        let crop = |mask: &Tensor| reuse.crop(&mask.f_expand([inputs, 1, positions, positions], false)?, 2);
+        self.attention_mask = self.attention_mask.map(crop)?;
         self.readout =
             self.readout.as_ref().map(|at| reuse.repeat(&at.f_sub_scalar(reuse.first)?)).transpose()?;
         if let Some(rotation) = self.rotation.take() {
-            self.earlier_rotation = Some(rotation.map(|table| Ok(table.f_narrow(2, 0, reuse.first)?))?);
+            self.prefix_rotation = Some(rotation.map(|table| Ok(table.f_narrow(2, 0, reuse.first)?))?);
             self.rotation = Some(rotation.map(|table| reuse.crop(table, 2))?);
         }
         self.reuse = Some(reuse);
@@ -138,7 +134,7 @@ impl<'a> Pass<'a> {
 
     pub fn embed(&self) -> Result<Tensor> {
         let (tables, input) = (&self.model.embedding, self.input);
-        let look_up = |table, ids| Tensor::f_embedding(table, ids, -1, false, false);
+        let look_up = |table: &Tensor, ids| Tensor::f_embedding(table, ids, -1, false, false);
         let mut sum = look_up(&tables.tokens, &input.tokens)?.f_sum_dim_intlist(2, false, None)?;
         if let Some(table) = &tables.types {
             sum =
@@ -182,8 +178,11 @@ impl<'a> Pass<'a> {
 
         let added = self.at(Site::Layer(layer, Part::FeedForwardOutput), |pass| {
             let source = if wiring == Wiring::Parallel { &stream } else { &middle };
-            let activate = |pass: &mut Self| pass.model.activate(block, source, pass.backward);
-            block.down.apply(&pass.at(Site::Detail(layer, Detail::Neurons), activate)?)
+            let neurons = pass.at(Site::Detail(layer, Detail::Neurons), |pass| {
+                let input = pass.model.feed_forward_input(block, source, pass.backward)?;
+                block.feed_forward.neurons(&input, pass.backward)
+            })?;
+            block.feed_forward.down.apply(&neurons)
         })?;
         let added = self.dropout(DropoutSite::FeedForwardOutput(layer - 1), added)?;
         let output = after(self, &block.feed_forward_norm, middle.f_add(&added)?)?;
@@ -192,68 +191,55 @@ impl<'a> Pass<'a> {
 
     /// The part of a layer that moves information between positions: `[B, N, D]` to `[B, H, N, E]`.
     fn attend(&mut self, layer: usize, stream: &Tensor) -> Result<Tensor> {
-        let (model, block, site) = (self.model, self.block(layer), |part| Site::Layer(layer, part));
+        let (block, site) = (self.block(layer), |part| Site::Layer(layer, part));
+        let attention = &block.attention;
         self.at(site(Part::HeadOutputs), |pass| {
-            let normed = model.attention_input(block, stream, pass.backward)?;
-            let mut per_head = |part, map| pass.at(site(part), |_| model.split_heads(map, &normed));
-            let queries = per_head(Part::Queries, &block.query)?;
-            let keys = per_head(Part::Keys, &block.key)?;
-            let values = per_head(Part::Values, &block.value)?;
+            let input = pass.model.attention_input(block, stream, pass.backward)?;
+            let mut project = |part| pass.at(site(part), |_| attention.project(part, &input));
+            let queries = project(Part::Queries)?;
+            let keys = project(Part::Keys)?;
+            let values = project(Part::Values)?;
 
-            let scores = pass.scores(layer, queries, keys)?; // [B, H, N, N]
-            let noise =
-                pass.mask(DropoutSite::Scores(layer - 1)).map(|mask| mask.offsets(&scores)).transpose()?;
-            let mut scores =
-                pass.hide(noise.iter().try_fold(scores, |scores, noise| scores.f_add(noise))?)?;
-            if pass.hook.wants(site(Part::Scores)) {
-                // Hidden again, so that a hook which replaces scores cannot uncover a key.
-                scores = pass.visit(site(Part::Scores), scores).and_then(|scores| pass.hide(scores))?;
+            let mut scores = pass.scores(layer, queries, keys)?; // [B, H, N, N]
+            if let Some(noise) = pass.mask(DropoutSite::Scores(layer - 1)) {
+                scores = scores.f_add(&noise.offsets(&scores)?)?;
             }
-            let pattern = pass.visit(site(Part::Pattern), scores.f_softmax(-1, None)?)?;
-            pass.mix(layer, &pass.dropout(DropoutSite::Pattern(layer - 1), pattern)?, &values)
+            scores = pass.attention_mask.apply(scores)?;
+            if pass.hook.wants(site(Part::Scores)) {
+                // Masked again, so that a hook which replaces scores cannot uncover a key.
+                scores = pass.visit(site(Part::Scores), scores)?;
+                scores = pass.attention_mask.apply(scores)?;
+            }
+            let pattern = pass.visit(site(Part::Pattern), attention.pattern(&scores)?)?;
+            let pattern = pass.dropout(DropoutSite::Pattern(layer - 1), pattern)?;
+            attention.mix(&pattern, &values, pass.cached_prefix(site(Part::Values))?.as_ref())
         })
     }
 
     fn scores(&self, layer: usize, queries: Tensor, keys: Tensor) -> Result<Tensor> {
-        let turn =
-            |rotation: &Option<Rotation>, x| rotation.iter().try_fold(x, |x, rotation| rotation.apply(&x));
-        let queries = turn(&self.rotation, queries)?;
-        let mut scores = queries.f_matmul(&turn(&self.rotation, keys)?.f_transpose(2, 3)?)?;
-        if let Some(reuse) = self.reuse.filter(|reuse| reuse.first > 0) {
-            let earlier =
-                turn(&self.earlier_rotation, reuse.earlier_positions(Site::Layer(layer, Part::Keys))?)?;
-            scores = Tensor::f_cat(&[times_shared(&queries, &earlier.f_transpose(2, 3)?)?, scores], 3)?;
-        }
-        Ok(scores.f_mul_scalar((queries.size4()?.3 as f64).powf(-0.5))?)
+        let turn = |x: Tensor| Rotation::apply(self.rotation.as_ref(), &x);
+        let prefix = self.cached_prefix(Site::Layer(layer, Part::Keys))?;
+        let prefix = prefix.map(|keys| Rotation::apply(self.prefix_rotation.as_ref(), &keys)).transpose()?;
+        self.block(layer).attention.scores(&turn(queries)?, &turn(keys)?, prefix.as_ref())
     }
 
-    fn mix(&self, layer: usize, pattern: &Tensor, values: &Tensor) -> Result<Tensor> {
-        let Some(reuse) = self.reuse.filter(|reuse| reuse.first > 0) else {
-            return Ok(pattern.f_matmul(values)?);
-        };
-        let earlier = reuse.earlier_positions(Site::Layer(layer, Part::Values))?;
-        let own = pattern.f_slice(3, reuse.first, None, 1)?.f_matmul(values)?;
-        Ok(own.f_add(&times_shared(&pattern.f_narrow(3, 0, reuse.first)?, &earlier)?)?)
-    }
-
-    fn hide(&self, scores: Tensor) -> Result<Tensor> {
-        Ok(self.hidden.iter().try_fold(scores, |scores, hidden| scores.f_masked_fill(hidden, HIDDEN))?)
+    /// The keys or values of the positions that this pass leaves out, once for all copies.
+    fn cached_prefix(&self, site: Site) -> Result<Option<Tensor>> {
+        let Some(reuse) = self.reuse.filter(|reuse| reuse.first > 0) else { return Ok(None) };
+        Ok(Some(reuse.recorded.get(site)?.f_narrow(2, 0, reuse.first)?))
     }
 
     /// The heads' outputs, `[B, H, N, E]`, projected and summed.
     fn combine(&mut self, layer: usize, heads: &Tensor) -> Result<Tensor> {
-        let (map, site) = (&self.block(layer).output, Site::Detail(layer, Detail::HeadResults));
-        let (inputs, count, positions, width) = heads.size4()?;
+        let (attention, site) = (&self.block(layer).attention, Site::Detail(layer, Detail::HeadResults));
         if !self.hook.wants(site) {
-            return map.apply(&self.narrowed(&heads.f_transpose(1, 2)?.f_reshape([inputs, positions, -1])?)?);
+            return attention.output.apply(&self.narrowed(&attention.merge_heads(heads)?)?);
         }
-        let each = map.weight.f_to_kind(heads.kind())?.f_tr()?.f_reshape([count, width, -1])?; // [H, E, D]
+        let matrices = attention.output_by_head(heads)?;
         let results =
-            self.at(site, |_| Ok(Tensor::f_einsum("bhne,hed->bhnd", &[heads, &each], None::<i64>)?))?;
-        Ok(map
-            .bias
-            .iter()
-            .try_fold(results.f_sum_dim_intlist(1, false, None)?, |sum, bias| sum.f_add(bias))?)
+            self.at(site, |_| Ok(Tensor::f_einsum("bhne,hed->bhnd", &[heads, &matrices], None::<i64>)?))?;
+        let sum = results.f_sum_dim_intlist(1, false, None)?;
+        Ok(attention.output.bias.iter().try_fold(sum, |sum, bias| sum.f_add(bias))?)
     }
 
     /// `[B, N, D]` to `[B, R, D]`.
@@ -265,7 +251,7 @@ impl<'a> Pass<'a> {
         if self.only_readouts { self.read_out(stream) } else { Ok(stream.shallow_clone()) }
     }
 
-    fn block(&self, layer: usize) -> &'a super::Block {
+    fn block(&self, layer: usize) -> &'a Block {
         // Training may run a shared block more often than the model's own depth.
         let index = self
             .noise
@@ -323,10 +309,4 @@ impl<'a> Pass<'a> {
 pub fn gather(stream: &Tensor, positions: &Tensor) -> Result<Tensor> {
     let index = positions.f_unsqueeze(2)?.f_expand([-1, -1, stream.size3()?.2], false)?;
     Ok(stream.f_gather(1, &index, false)?)
-}
-
-/// `[copies × B, H, N, K]` times `[B, H, K, M]`, without copying the second for each copy.
-fn times_shared(copies: &Tensor, shared: &Tensor) -> Result<Tensor> {
-    let each = copies.f_unflatten(0, [-1, shared.size4()?.0])?;
-    Ok(Tensor::f_einsum("cbhnk,bhkm->cbhnm", &[&each, shared], None::<i64>)?.f_flatten(0, 1)?)
 }

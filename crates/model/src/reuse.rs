@@ -70,9 +70,4 @@ impl Reuse<'_> {
         let copies = vec![tensor; self.copies as usize];
         Ok(if self.copies == 1 { tensor.shallow_clone() } else { Tensor::f_cat(&copies, 0)? })
     }
-
-    /// The keys or values of the positions that are left out, once for all copies.
-    pub fn earlier_positions(&self, site: Site) -> Result<Tensor> {
-        Ok(self.recorded.get(site)?.f_narrow(2, 0, self.first)?)
-    }
 }

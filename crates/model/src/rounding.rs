@@ -2,29 +2,29 @@
 
 use tch::{Kind, Tensor};
 
-use super::{Block, Input, Linear, Model, NoHook, Pass};
+use super::{Block, Input, Model, NoHook, Pass};
 use data::Result;
 
 impl Block {
     fn in_f32(&self) -> Result<Self> {
-        Ok(Self {
-            query: self.query.in_f32()?,
-            key: self.key.in_f32()?,
-            value: self.value.in_f32()?,
-            output: self.output.in_f32()?,
-            attention_norm: self.attention_norm.shared(),
-            up: self.up.in_f32()?,
-            linear_up: self.linear_up.as_ref().map(Linear::in_f32).transpose()?,
-            down: self.down.in_f32()?,
-            feed_forward_norm: self.feed_forward_norm.shared(),
-        })
+        let mut block = self.clone();
+        let Self { attention, feed_forward, .. } = &mut block;
+        let matrices =
+            [&mut attention.query, &mut attention.key, &mut attention.value, &mut attention.output]
+                .into_iter()
+                .chain(&mut feed_forward.gate)
+                .chain([&mut feed_forward.up, &mut feed_forward.down]);
+        for matrix in matrices {
+            *matrix = matrix.in_f32()?;
+        }
+        Ok(block)
     }
 }
 
 impl Model {
     /// Whether its layers' larger matrix products are in bfloat16.
     pub fn is_bf16(&self) -> bool {
-        self.blocks.iter().any(|block| block.down.weight.kind() == Kind::BFloat16)
+        self.blocks.iter().any(|block| block.feed_forward.down.weight.kind() == Kind::BFloat16)
     }
 
     /// The final states in f32 throughout. Only one layer's f32 weights are in memory at a time.

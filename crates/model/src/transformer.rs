@@ -3,8 +3,8 @@
 use tch::{Device, Kind, Tensor};
 
 use super::{
-    Detail, Input, Site,
-    parts::{Backward, Linear, Nonlinearity, Norm, Rotation},
+    Attention, AttentionMask, Backward, Detail, FeedForward, Input, Linear, NamedTensor, Nonlinearity, Norm,
+    Rotation, Site,
 };
 use data::{
     Result,
@@ -37,39 +37,41 @@ pub enum Wiring {
     Parallel,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Embedding {
-    pub tokens: Tensor,
-    pub types: Option<Tensor>,
-    pub positions: Option<Tensor>,
+    pub tokens: NamedTensor,
+    pub types: Option<NamedTensor>,
+    pub positions: Option<NamedTensor>,
     pub norm: Option<Norm>,
     pub projection: Option<Linear>,
 }
 
 impl Embedding {
-    pub fn of_tokens(tokens: Tensor) -> Self {
+    pub fn of_tokens(tokens: NamedTensor) -> Self {
         Self { tokens, types: None, positions: None, norm: None, projection: None }
     }
 }
 
-/// The weights of one layer.
-#[derive(Debug)]
+/// One layer. The model's [`Wiring`] says where its norms stand.
+#[derive(Clone, Debug)]
 pub struct Block {
-    pub query: Linear,
-    /// With grouped keys, this and `value` have fewer heads than `query`.
-    pub key: Linear,
-    pub value: Linear,
-    pub output: Linear,
+    pub attention: Attention,
     pub attention_norm: Norm,
-    pub up: Linear,
-    /// If there is one, its output is multiplied by that of `up`, after the non-linearity.
-    pub linear_up: Option<Linear>,
-    pub down: Linear,
+    pub feed_forward: FeedForward,
     pub feed_forward_norm: Norm,
 }
 
+// SHIM: write `block.attention.project(part, input)` in place of `block.query`, `block.key` and `block.value`.
+impl std::ops::Deref for Block {
+    type Target = Attention;
+
+    fn deref(&self) -> &Attention {
+        &self.attention
+    }
+}
+
 /// What turns the final stream into logits.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Head {
     pub output: Output,
     pub hidden: Option<(Linear, Nonlinearity)>,
@@ -89,42 +91,39 @@ impl Head {
 }
 
 /// A transformer of any family, on a device.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Model {
     pub embedding: Embedding,
     pub blocks: Vec<Block>,
     /// The block that each layer runs.
     pub block_of: Vec<usize>,
     pub final_norm: Option<Norm>,
-    /// Or why there is none.
+    /// The output head, or the reason that it is missing.
     pub head: std::result::Result<Head, String>,
-    pub heads: usize,
     pub wiring: Wiring,
-    pub nonlinearity: Nonlinearity,
+    // SHIM: call `is_causal()`.
     pub causal: bool,
     /// Whether the embedding is added to the stream again before every layer after the first.
     pub injection: bool,
     /// The frequencies of rotary positions.
-    pub rotary: Option<Tensor>,
+    pub rotary: Option<NamedTensor>,
 }
 
 impl Model {
-    /// The depth.
     pub fn layers(&self) -> usize {
         self.block_of.len()
     }
 
     /// The query heads of each layer.
     pub fn heads(&self) -> usize {
-        self.heads
+        self.blocks[0].attention.heads as usize
     }
 
-    /// Whether each token sees only itself and those before it.
+    /// Whether each token sees only itself and the tokens before it.
     pub fn is_causal(&self) -> bool {
-        self.causal
+        self.blocks.iter().all(|block| block.attention.causal)
     }
 
-    /// Where the weights are.
     pub fn device(&self) -> Device {
         self.embedding.tokens.device()
     }
@@ -140,16 +139,12 @@ impl Model {
 
     /// The neurons of each feed-forward block.
     pub fn neurons(&self) -> usize {
-        self.blocks[0].up.weight.size()[0] as usize
+        self.blocks[0].feed_forward.up.weight.size()[0] as usize
     }
 
     /// The width of the residual stream.
     pub fn width(&self) -> usize {
-        self.blocks[0].output.weight.size()[0] as usize
-    }
-
-    pub fn head_width(&self) -> i64 {
-        self.blocks[0].query.weight.size()[0] / self.heads as i64
+        self.blocks[0].attention.output.weight.size()[0] as usize
     }
 
     /// Refuses a site that this model lacks.
@@ -189,49 +184,39 @@ impl Model {
         Ok(head.logits.apply(&head.features(states, backward)?)?.f_to_kind(Kind::Float)?)
     }
 
-    /// A layer's queries, keys or values, `[…, head, position, head width]`, from what attention reads.
-    pub fn split_heads(&self, map: &Linear, normed: &Tensor) -> Result<Tensor> {
-        self.for_each_head(map.apply(normed)?.f_unflatten(-1, [-1, self.head_width()])?.f_transpose(-3, -2)?)
+    // SHIM: call `block.attention.project(part, input)`, and fold `Attention::split_heads` into that.
+    pub fn split_heads(&self, projection: &Linear, input: &Tensor) -> Result<Tensor> {
+        self.blocks[0].attention.split_heads(projection, input)
     }
 
-    /// The matrix of queries, keys or values as `[head, head width, width]`.
-    pub fn weights_by_head(&self, map: &Linear) -> Result<Tensor> {
-        self.for_each_head(map.weight.f_unflatten(0, [-1, self.head_width()])?)
-    }
-
-    /// With grouped keys, gives each query head its own copy of the head that it shares.
-    fn for_each_head(&self, split: Tensor) -> Result<Tensor> {
-        let heads = self.heads as i64;
-        Ok(match heads / split.size()[split.dim() - 3] {
-            1 => split,
-            group => split.f_repeat_interleave_self_int(group, -3, heads)?,
-        })
+    /// The mask of an input, which all layers share.
+    pub fn attention_mask(&self, input: &Input) -> Result<AttentionMask> {
+        let causal = self.is_causal();
+        require!(
+            self.blocks.iter().all(|block| block.attention.causal == causal),
+            "only some layers of this model have a causal mask, which is not supported; give it to all or to none"
+        );
+        AttentionMask::new(input, causal)
     }
 
     pub fn rotation(&self, input: &Input) -> Result<Option<Rotation>> {
         self.rotary.as_ref().map(|frequencies| Rotation::new(frequencies, &input.positions()?)).transpose()
     }
 
-    /// A feed-forward block's neurons, from the stream that it reads.
-    pub fn activate(&self, block: &Block, stream: &Tensor, backward: Backward) -> Result<Tensor> {
-        let normed = match self.wiring {
-            Wiring::PostNorm => stream.shallow_clone(),
-            _ => block.feed_forward_norm.apply(stream, backward)?,
-        };
-        let active = self.nonlinearity.apply(block.up.apply(&normed)?, backward)?;
-        let Some(linear) = &block.linear_up else { return Ok(active) };
-        let product = active.f_mul(&linear.apply(&normed)?)?;
-        Ok(match backward {
-            Backward::Gradient => product,
-            Backward::Relevance => product.f_lerp(&product.f_detach()?, 0.5)?,
-        })
+    /// What a block's attention reads of the stream.
+    pub fn attention_input(&self, block: &Block, stream: &Tensor, backward: Backward) -> Result<Tensor> {
+        self.pre_norm(&block.attention_norm, stream, backward)
     }
 
-    /// What a layer's attention reads of its input.
-    pub fn attention_input(&self, block: &Block, stream: &Tensor, backward: Backward) -> Result<Tensor> {
+    /// What a block's feed-forward part reads of the stream.
+    pub fn feed_forward_input(&self, block: &Block, stream: &Tensor, backward: Backward) -> Result<Tensor> {
+        self.pre_norm(&block.feed_forward_norm, stream, backward)
+    }
+
+    fn pre_norm(&self, norm: &Norm, stream: &Tensor, backward: Backward) -> Result<Tensor> {
         match self.wiring {
             Wiring::PostNorm => Ok(stream.shallow_clone()),
-            _ => block.attention_norm.apply(stream, backward),
+            Wiring::PreNorm | Wiring::Parallel => norm.apply(stream, backward),
         }
     }
 

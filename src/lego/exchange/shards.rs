@@ -27,7 +27,8 @@ impl<'a> Shards<'a> {
     }
 
     pub fn take(&mut self, name: &str, shape: &[usize]) -> Result<Vec<f32>> {
-        let values = to_vec(&self.tensors.tensor(name, &sizes(shape)).map_err(blame(&self.files.name))?)?;
+        let tensor = self.tensors.tensor(name, &sizes(shape)).map_err(blame(&self.files.name))?;
+        let values = to_vec(&tensor)?;
         // Not stopping early lets this vectorise.
         match values.iter().fold(true, |all, value| all & value.is_finite()) {
             true => Ok(values),

@@ -149,7 +149,7 @@ impl TextModel {
         let read = || {
             let paths =
                 Vec::from_iter([self.folder.join(WEIGHTS)].into_iter().chain(has_head.then_some(head)));
-            let mut tensors = Tensors::open(&paths, loading.device, loading.products())?;
+            let mut tensors = Tensors::open(&paths, loading.device, loading.matmul_dtype())?;
             tensors.rename(|name| names::theirs(name, model));
             if !has_head {
                 let zeros = Tensor::f_zeros([1, model.table_width() as i64], (Kind::Float, loading.device))?;

@@ -3,7 +3,7 @@
 use tch::Tensor;
 
 use super::head::HeadNames;
-use model::{Block, Embedding, Nonlinearity, Norm, Wiring};
+use model::{Block, Embedding, Norm, Wiring};
 
 /// All of a model but its head.
 pub(super) struct Body {
@@ -14,9 +14,7 @@ pub(super) struct Body {
     /// The block that each layer runs, if layers share them.
     pub block_of: Option<Vec<usize>>,
     pub final_norm: Option<Norm>,
-    pub heads: i64,
     pub wiring: Wiring,
-    pub nonlinearity: Nonlinearity,
     pub rotary: Option<Tensor>,
     pub numbering: Numbering,
     pub head: HeadNames,

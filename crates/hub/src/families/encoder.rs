@@ -2,7 +2,7 @@
 
 use super::{Body, HeadNames, Numbering, Tensors};
 use data::Result;
-use model::{Block, Embedding, Nonlinearity, Wiring};
+use model::{Attention, Block, Embedding, FeedForward, Nonlinearity, Wiring};
 
 pub(super) struct Encoder {
     pub words: i64,
@@ -27,20 +27,26 @@ impl Encoder {
         parts: [&str; 8],
         head: HeadNames,
     ) -> Result<Body> {
-        let &Self { width, neurons, epsilon, table_width, .. } = self;
+        let &Self { width, neurons, epsilon, table_width, nonlinearity, .. } = self;
         let prefix = tensors.prefix_of("embeddings.word_embeddings.weight")?;
         let block = |block: String| {
             let [query, key, value, output, attention_norm, up, down, output_norm] =
                 parts.map(|part| format!("{prefix}{block}.{part}"));
+            let matrices = [
+                tensors.exact_linear(&query, [width, width], true)?,
+                tensors.exact_linear(&key, [width, width], true)?,
+                tensors.linear(&value, [width, width], true)?,
+                tensors.linear(&output, [width, width], true)?,
+            ];
             Ok(Block {
-                query: tensors.exact_linear(&query, [width, width], true)?,
-                key: tensors.exact_linear(&key, [width, width], true)?,
-                value: tensors.linear(&value, [width, width], true)?,
-                output: tensors.linear(&output, [width, width], true)?,
+                attention: Attention::new(matrices, self.heads),
                 attention_norm: tensors.layer_norm(&attention_norm, width, epsilon)?,
-                up: tensors.linear(&up, [neurons, width], true)?,
-                linear_up: None,
-                down: tensors.linear(&down, [width, neurons], true)?,
+                feed_forward: FeedForward {
+                    gate: None,
+                    up: tensors.linear(&up, [neurons, width], true)?,
+                    down: tensors.linear(&down, [width, neurons], true)?,
+                    nonlinearity,
+                },
                 feed_forward_norm: tensors.layer_norm(&output_norm, width, epsilon)?,
             })
         };
@@ -60,9 +66,7 @@ impl Encoder {
             blocks,
             block_of: None,
             final_norm: None,
-            heads: self.heads,
             wiring: Wiring::PostNorm,
-            nonlinearity: self.nonlinearity,
             rotary: None,
             numbering: Numbering::from_zero(self.positions),
             head,

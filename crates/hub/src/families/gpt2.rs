@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{Body, Config, Family, HeadNames, Numbering, Tensors, TiedNames, head::Language};
 use data::Result;
-use model::{Block, Embedding, Wiring};
+use model::{Attention, Block, Embedding, FeedForward, Wiring};
 
 pub(super) const GPT2: Family = Family {
     model_type: "gpt2",
@@ -40,15 +40,16 @@ fn read(file: &Value, tensors: &mut Tensors) -> Result<Body> {
     let block = |layer: usize| {
         let name = |part: &str| format!("{prefix}h.{layer}.{part}");
         let [query, key, value] = tensors.adjacent_linears(&name("attn.c_attn"), width)?;
+        let output = tensors.transposed_linear(&name("attn.c_proj"), [width, width])?;
         Ok(Block {
-            query,
-            key,
-            value,
-            output: tensors.transposed_linear(&name("attn.c_proj"), [width, width])?,
+            attention: Attention::new([query, key, value, output], heads).with_causal_mask(),
             attention_norm: tensors.layer_norm(&name("ln_1"), width, epsilon)?,
-            up: tensors.transposed_linear(&name("mlp.c_fc"), [neurons, width])?,
-            linear_up: None,
-            down: tensors.transposed_linear(&name("mlp.c_proj"), [width, neurons])?,
+            feed_forward: FeedForward {
+                gate: None,
+                up: tensors.transposed_linear(&name("mlp.c_fc"), [neurons, width])?,
+                down: tensors.transposed_linear(&name("mlp.c_proj"), [width, neurons])?,
+                nonlinearity: config.nonlinearity("activation_function")?,
+            },
             feed_forward_norm: tensors.layer_norm(&name("ln_2"), width, epsilon)?,
         })
     };
@@ -62,9 +63,7 @@ fn read(file: &Value, tensors: &mut Tensors) -> Result<Body> {
             )
         },
         final_norm: Some(tensors.layer_norm(&format!("{prefix}ln_f"), width, epsilon)?),
-        heads,
         wiring: Wiring::PreNorm,
-        nonlinearity: config.nonlinearity("activation_function")?,
         rotary: None,
         numbering: Numbering::from_zero(positions),
         head: HeadNames {

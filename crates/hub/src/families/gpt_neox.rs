@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{Body, Config, Family, HeadNames, Numbering, Tensors, TiedNames, head::Language, rotary};
 use data::{Result, error::require};
-use model::{Block, Embedding, Wiring};
+use model::{Attention, Block, Embedding, FeedForward, Wiring};
 
 pub(super) const GPT_NEOX: Family = Family {
     model_type: "gpt_neox",
@@ -45,15 +45,16 @@ fn read(file: &Value, tensors: &mut Tensors) -> Result<Body> {
         let name = |part: &str| format!("{prefix}layers.{layer}.{part}");
         let [query, key, value] =
             tensors.interleaved_linears(&name("attention.query_key_value"), width, heads, has_bias)?;
+        let output = tensors.linear(&name("attention.dense"), [width, width], has_bias)?;
         Ok(Block {
-            query,
-            key,
-            value,
-            output: tensors.linear(&name("attention.dense"), [width, width], has_bias)?,
+            attention: Attention::new([query, key, value, output], heads).with_causal_mask(),
             attention_norm: tensors.layer_norm(&name("input_layernorm"), width, epsilon)?,
-            up: tensors.linear(&name("mlp.dense_h_to_4h"), [neurons, width], true)?,
-            linear_up: None,
-            down: tensors.linear(&name("mlp.dense_4h_to_h"), [width, neurons], true)?,
+            feed_forward: FeedForward {
+                gate: None,
+                up: tensors.linear(&name("mlp.dense_h_to_4h"), [neurons, width], true)?,
+                down: tensors.linear(&name("mlp.dense_4h_to_h"), [width, neurons], true)?,
+                nonlinearity: config.nonlinearity("hidden_act")?,
+            },
             feed_forward_norm: tensors.layer_norm(&name("post_attention_layernorm"), width, epsilon)?,
         })
     };
@@ -65,9 +66,7 @@ fn read(file: &Value, tensors: &mut Tensors) -> Result<Body> {
             tensors.tensor(&format!("{prefix}embed_in.weight"), &[config.size("vocab_size")?, width])?,
         ),
         final_norm: Some(tensors.layer_norm(&format!("{prefix}final_layer_norm"), width, epsilon)?),
-        heads,
         wiring: if config.get("use_parallel_residual")? { Wiring::Parallel } else { Wiring::PreNorm },
-        nonlinearity: config.nonlinearity("hidden_act")?,
         rotary: Some(rotary::frequencies(&config, &rope, rotated)?),
         numbering: Numbering::from_zero(config.size("max_position_embeddings")?),
         head: HeadNames { language, pooler: None, sequence: "score", token: "classifier" },

@@ -1,7 +1,5 @@
 //! The head that a checkpoint was saved with.
 
-use tch::Tensor;
-
 use super::{
     Tensors,
     config::{Config, unsupported},
@@ -10,7 +8,7 @@ use data::{
     Result,
     error::{require, usage},
 };
-use model::{Head, Linear, Nonlinearity, Output};
+use model::{Head, Linear, NamedTensor, Nonlinearity, Output};
 
 /// What a family calls the tensors of its heads.
 pub(super) struct HeadNames {
@@ -50,7 +48,7 @@ pub(super) fn read(
     tensors: &mut Tensors,
     base: &str,
     width: i64,
-    table: &Tensor,
+    table: &NamedTensor,
 ) -> Result<Head> {
     let class = config.file["architectures"][0].as_str().unwrap_or_default();
     let is_any = |endings: &[&str]| endings.iter().any(|ending| class.ends_with(ending));
@@ -93,14 +91,14 @@ fn language(
     names: &Language,
     tensors: &mut Tensors,
     width: i64,
-    table: &Tensor,
+    table: &NamedTensor,
 ) -> Result<Head> {
     let (words, table_width) = table.size2()?;
     // As in `transformers`, a matrix in the file wins over a tie to the embedding.
     let mut unembedding = |names: &[&str]| {
         let names = Vec::from_iter(names.iter().map(|name| format!("{name}.weight")));
         match names.iter().find(|name| tensors.has(name)) {
-            None if config.get("tie_word_embeddings")? => Ok(table.shallow_clone()),
+            None if config.get("tie_word_embeddings")? => Ok(table.clone()),
             own => tensors
                 .tensor(own.or(names.first()).ok_or_else(|| usage!("has no head"))?, &[words, table_width]),
         }

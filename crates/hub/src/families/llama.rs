@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{Body, Config, Family, HeadNames, Numbering, Tensors, TiedNames, head::Language, rotary};
 use data::Result;
-use model::{Block, Embedding, Wiring};
+use model::{Attention, Block, Embedding, FeedForward, Wiring};
 
 pub(super) const LLAMA: Family = Family {
     model_type: "llama",
@@ -51,15 +51,21 @@ fn read(file: &Value, tensors: &mut Tensors) -> Result<Body> {
     let prefix = tensors.prefix_of("embed_tokens.weight")?;
     let block = |layer: usize| {
         let name = |part: &str| format!("{prefix}layers.{layer}.{part}");
+        let matrices = [
+            tensors.exact_linear(&name("self_attn.q_proj"), [queries, width], input_bias)?,
+            tensors.exact_linear(&name("self_attn.k_proj"), [keys, width], input_bias)?,
+            tensors.linear(&name("self_attn.v_proj"), [keys, width], input_bias)?,
+            tensors.linear(&name("self_attn.o_proj"), [width, queries], output_bias)?,
+        ];
         Ok(Block {
-            query: tensors.exact_linear(&name("self_attn.q_proj"), [queries, width], input_bias)?,
-            key: tensors.exact_linear(&name("self_attn.k_proj"), [keys, width], input_bias)?,
-            value: tensors.linear(&name("self_attn.v_proj"), [keys, width], input_bias)?,
-            output: tensors.linear(&name("self_attn.o_proj"), [width, queries], output_bias)?,
+            attention: Attention::new(matrices, heads).with_causal_mask(),
             attention_norm: tensors.rms_norm(&name("input_layernorm"), width, epsilon)?,
-            up: tensors.linear(&name("mlp.gate_proj"), [neurons, width], feed_forward_bias)?,
-            linear_up: Some(tensors.linear(&name("mlp.up_proj"), [neurons, width], feed_forward_bias)?),
-            down: tensors.linear(&name("mlp.down_proj"), [width, neurons], feed_forward_bias)?,
+            feed_forward: FeedForward {
+                gate: Some(tensors.linear(&name("mlp.gate_proj"), [neurons, width], feed_forward_bias)?),
+                up: tensors.linear(&name("mlp.up_proj"), [neurons, width], feed_forward_bias)?,
+                down: tensors.linear(&name("mlp.down_proj"), [width, neurons], feed_forward_bias)?,
+                nonlinearity: config.nonlinearity("hidden_act")?,
+            },
             feed_forward_norm: tensors.rms_norm(&name("post_attention_layernorm"), width, epsilon)?,
         })
     };
@@ -70,9 +76,7 @@ fn read(file: &Value, tensors: &mut Tensors) -> Result<Body> {
             tensors.tensor(&format!("{prefix}embed_tokens.weight"), &[config.size("vocab_size")?, width])?,
         ),
         final_norm: Some(tensors.rms_norm(&format!("{prefix}norm"), width, epsilon)?),
-        heads,
         wiring: Wiring::PreNorm,
-        nonlinearity: config.nonlinearity("hidden_act")?,
         rotary: Some(rotary::frequencies(&config, &rope, head_width)?),
         numbering: Numbering::from_zero(config.size("max_position_embeddings")?),
         head: HeadNames {

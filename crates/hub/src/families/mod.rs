@@ -23,7 +23,7 @@ use data::{
     Result,
     error::{require, usage},
 };
-use model::{Model, Wiring};
+use model::{Model, NamedTensor};
 
 /// What is known of a family before any model of it is read.
 struct Family {
@@ -111,25 +111,24 @@ pub fn read(name: &str, file: &Value, tensors: &mut Tensors) -> Result<Loaded> {
     let config =
         Config { file: &file, defaults: json!({ "tie_word_embeddings": family.tied.is_tied_by_default }) };
     let body = (family.read)(&file, tensors)?;
-    let causal = body.wiring != Wiring::PostNorm;
+    let causal = body.blocks[0].attention.causal;
     match causal {
         true => config.only("is_causal", true)?,
         false => check_encoder_settings(&file)?,
     }
 
-    let (table, width) = (&body.embedding.tokens, body.blocks[0].output.weight.size2()?.0);
+    let (table, width) = (&body.embedding.tokens, body.blocks[0].attention.output.weight.size2()?.0);
     let head = head::read(&config, &body.head, tensors, &body.prefix, width, table);
     tensors.refuse_extras(&body.prefix)?;
+    let rotary = body.rotary.map(|frequencies| frequencies.f_to_device(table.device())).transpose()?;
     let model = Model {
         block_of: body.block_of.unwrap_or_else(|| (0..body.blocks.len()).collect()),
-        rotary: body.rotary.map(|frequencies| frequencies.f_to_device(table.device())).transpose()?,
+        rotary: rotary.map(|frequencies| NamedTensor::new("inv_freq", frequencies)),
         head: head.map_err(|reason| format!("{name} {reason}")),
         embedding: body.embedding,
         blocks: body.blocks,
         final_norm: body.final_norm,
-        heads: body.heads as usize,
         wiring: body.wiring,
-        nonlinearity: body.nonlinearity,
         causal,
         injection: false,
     };

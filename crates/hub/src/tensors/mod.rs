@@ -17,7 +17,7 @@ use data::{
     error::{require, usage},
     store::{OpenFile, TensorReader},
 };
-use model::{Linear, Norm, convert::sizes};
+use model::{Linear, NamedTensor, Norm, convert::sizes};
 
 /// The endings of buffers that older files hold, and that every forward pass works out for itself.
 const BUFFERS: [&str; 5] = ["_ids", ".attn.bias", ".attention.bias", ".masked_bias", ".inv_freq"];
@@ -31,11 +31,9 @@ pub struct Tensors {
     used: BTreeSet<String>,
     device: Device,
     /// The number format of the layers' matrices.
-    products: Kind,
+    matmul_dtype: Kind,
     /// What has been handed out so far.
     pub bytes: u128,
-    /// If there is a list, each name that is asked for joins it, and its tensor holds nothing but its index there.
-    pub labels: Option<Vec<String>>,
 }
 
 fn is_weight(name: &str, stored: &Stored) -> bool {
@@ -43,14 +41,14 @@ fn is_weight(name: &str, stored: &Stored) -> bool {
 }
 
 impl Tensors {
-    pub fn dry_run(device: Device, products: Kind) -> Self {
+    pub fn dry_run(device: Device, matmul_dtype: Kind) -> Self {
         let (stored, used) = Default::default();
-        Self { stored, is_dry_run: true, used, device, products, bytes: 0, labels: None }
+        Self { stored, is_dry_run: true, used, device, matmul_dtype, bytes: 0 }
     }
 
     /// Reads only the files' headers.
-    pub fn open(paths: &[PathBuf], device: Device, products: Kind) -> Result<Self> {
-        let mut tensors = Self { is_dry_run: false, ..Self::dry_run(device, products) };
+    pub fn open(paths: &[PathBuf], device: Device, matmul_dtype: Kind) -> Result<Self> {
+        let mut tensors = Self { is_dry_run: false, ..Self::dry_run(device, matmul_dtype) };
         for path in paths {
             let (header, file) = OpenFile::unchanging(path)?;
             let reader = TensorReader::open(header)?;
@@ -127,10 +125,6 @@ impl Tensors {
             return Ok(Tensor::from(0f32).f_expand(shape, false)?);
         }
         self.check_shape(name, shape)?;
-        if let Some(labels) = &mut self.labels {
-            labels.push(name.to_owned());
-            return Ok(Tensor::from((labels.len() - 1) as f32).f_expand(shape, false)?);
-        }
         self.stored[name].read(kind, self.device)
     }
 
@@ -146,19 +140,14 @@ impl Tensors {
         Ok(())
     }
 
-    /// The stored tensor of a name, if real values are being handed out.
-    fn handed_out(&self, name: &str) -> Option<&Stored> {
-        self.stored.get(name).filter(|_| self.labels.is_none())
-    }
-
-    fn take(&mut self, name: &str, shape: &[i64], kind: Kind) -> Result<Tensor> {
+    fn take(&mut self, name: &str, shape: &[i64], kind: Kind) -> Result<NamedTensor> {
         let tensor = self.read(name, shape, kind)?;
-        self.handed_out(name).inspect(|stored| stored.keep(&tensor));
-        Ok(tensor)
+        self.stored.get(name).inspect(|stored| stored.keep(&tensor));
+        Ok(NamedTensor::new(name, tensor))
     }
 
     /// A tensor in f32.
-    pub fn tensor(&mut self, name: &str, shape: &[i64]) -> Result<Tensor> {
+    pub fn tensor(&mut self, name: &str, shape: &[i64]) -> Result<NamedTensor> {
         self.take(name, shape, Kind::Float)
     }
 
@@ -183,10 +172,10 @@ impl Tensors {
         let (weight_name, shape) =
             (format!("{name}.weight"), if is_transposed { [inputs, outputs] } else { [outputs, inputs] });
         let weight = self.take(&weight_name, &shape, kind)?;
-        let source = self.handed_out(&weight_name).filter(|_| kind != Kind::Float).cloned();
+        let source = self.stored.get(&weight_name).filter(|_| kind != Kind::Float).cloned();
         let device = self.device;
         Ok(Linear {
-            weight: if is_transposed { weight.f_tr()? } else { weight },
+            weight: if is_transposed { weight.with_values(weight.f_tr()?) } else { weight },
             bias: has_bias.then(|| self.tensor(&format!("{name}.bias"), &[outputs])).transpose()?,
             unrounded: source.map(|stored| Arc::new(StoredMatrix { stored, is_transposed, device }) as _),
         })
@@ -194,17 +183,17 @@ impl Tensors {
 
     /// A matrix of a layer, `[out, in]`.
     pub fn linear(&mut self, name: &str, shape: [i64; 2], has_bias: bool) -> Result<Linear> {
-        self.matrix(name, shape, has_bias, self.products, false)
+        self.matrix(name, shape, has_bias, self.matmul_dtype, false)
     }
 
-    /// One that stays in f32: outside the layers; or for queries and keys, whose errors the softmax would magnify.
+    /// A matrix that stays in f32: one outside the layers, or one of queries or keys, whose errors the softmax magnifies.
     pub fn exact_linear(&mut self, name: &str, shape: [i64; 2], has_bias: bool) -> Result<Linear> {
         self.matrix(name, shape, has_bias, Kind::Float, false)
     }
 
     /// A matrix `[out, in]` that the file holds as `[in, out]`.
     pub fn transposed_linear(&mut self, name: &str, shape: [i64; 2]) -> Result<Linear> {
-        self.matrix(name, shape, true, self.products, true)
+        self.matrix(name, shape, true, self.matmul_dtype, true)
     }
 
     /// Queries, keys and values in f32, from one matrix that holds them side by side as `[in, out]`.
@@ -221,15 +210,15 @@ impl Tensors {
         heads: i64,
         has_bias: bool,
     ) -> Result<[Linear; 3]> {
-        let mut split = |name: String, shape: &[i64]| -> Result<[Tensor; 3]> {
+        let mut split = |name: String, shape: &[i64]| -> Result<[NamedTensor; 3]> {
             let joined = self.read(&name, shape, Kind::Float)?.f_unflatten(0, [heads, 3, -1])?;
             let part = |index| joined.f_select(1, index)?.f_flatten(0, 1);
             let by_head = |part: &Tensor| part.f_unflatten(0, [heads, -1]);
             let parts = [part(0)?, part(1)?, part(2)?];
-            if let Some(stored) = self.handed_out(&name) {
+            if let Some(stored) = self.stored.get(&name) {
                 stored.keep_interleaved([by_head(&parts[0])?, by_head(&parts[1])?, by_head(&parts[2])?]);
             }
-            Ok(parts)
+            Ok(parts.map(|part| NamedTensor::new(&name, part)))
         };
         let weights = split(format!("{name}.weight"), &[3 * width, width])?;
         let biases = has_bias.then(|| split(format!("{name}.bias"), &[3 * width])).transpose()?;

@@ -18,8 +18,8 @@ const PIECE_BYTES: i64 = 1 << 22;
 
 impl Tensors {
     /// The same tensors, none of them used yet, for another model to read. No memory is copied.
-    pub fn again(&self, device: Device, products: Kind) -> Self {
-        Self { stored: self.stored.clone(), is_dry_run: false, ..Self::dry_run(device, products) }
+    pub fn again(&self, device: Device, matmul_dtype: Kind) -> Self {
+        Self { stored: self.stored.clone(), is_dry_run: false, ..Self::dry_run(device, matmul_dtype) }
     }
 
     pub fn names(&self) -> impl Iterator<Item = &str> {

@@ -12,9 +12,9 @@ use super::{
 };
 use crate::causal::{Objective, chunk::Chunk, objective::Scorer};
 use data::Result;
-use model::{Backward, HIDDEN, Model, Part, Rotation, Site, convert::to_tensor, gather};
+use model::{AttentionMask, Backward, Model, Part, Rotation, Site, convert::to_tensor, gather};
 
-const PROJECTED: [Part; 3] = [Part::Queries, Part::Keys, Part::Values];
+pub(super) const PROJECTED: [Part; 3] = [Part::Queries, Part::Keys, Part::Values];
 
 /// One layer of the corrupted run.
 pub(super) struct CorruptedHeads {
@@ -22,8 +22,8 @@ pub(super) struct CorruptedHeads {
     pub inputs: Vec<Tensor>,
     /// `[1, B, H, N, E]`.
     pub outputs: Tensor,
-    /// The turned keys, and the values, of the positions that are left out.
-    earlier: [Tensor; 2],
+    /// The rotated keys, and the values, of the cached prefix.
+    prefix: [Tensor; 2],
 }
 
 pub(super) struct Batch<'a> {
@@ -35,7 +35,7 @@ pub(super) struct Batch<'a> {
     pub heads: Vec<CorruptedHeads>,
     /// `[P, B, N, 1]`: 1 at the tokens of each span.
     pub spans: Tensor,
-    hidden: Option<Tensor>,
+    attention_mask: AttentionMask,
     rotation: Option<Rotation>,
     readout: Tensor,
     pub scorer: Scorer<'a>,
@@ -70,8 +70,11 @@ impl<'a> Batch<'a> {
             .iter()
             .zip(&prompts.starts)
             .filter_map(|(pair, start)| pair.changed().next().map(|index| (start + index) as i64));
-        let first =
-            differing.chain(prompts.readouts.iter().copied()).min().filter(|_| model.causal).unwrap_or(0);
+        let first = differing
+            .chain(prompts.readouts.iter().copied())
+            .min()
+            .filter(|_| model.is_causal())
+            .unwrap_or(0);
         let (input, (inputs, positions)) = (model.input(prompts)?, prompts.mask.dim());
         let rotation = model.rotation(&input)?;
 
@@ -83,12 +86,12 @@ impl<'a> Batch<'a> {
             stream.push(recorded(site(Part::AttentionOutput))?)?;
             stream.push(recorded(site(Part::FeedForwardOutput))?)?;
             let keys = corrupted.activations.get(site(Part::Keys))?;
-            let keys = rotation.iter().try_fold(keys, |keys, rotation| rotation.apply(&keys))?;
-            let earlier = |all: Tensor| all.f_narrow(2, 0, first)?.f_contiguous();
+            let keys = Rotation::apply(rotation.as_ref(), &keys)?;
+            let prefix = |all: Tensor| all.f_narrow(2, 0, first)?.f_contiguous();
             heads.push(CorruptedHeads {
                 inputs: PROJECTED.into_iter().map(|part| recorded(site(part))).collect::<Result<_>>()?,
                 outputs: recorded(site(Part::HeadOutputs))?,
-                earlier: [earlier(keys)?, earlier(corrupted.activations.get(site(Part::Values))?)?],
+                prefix: [prefix(keys)?, prefix(corrupted.activations.get(site(Part::Values))?)?],
             });
         }
 
@@ -107,7 +110,7 @@ impl<'a> Batch<'a> {
             corrupted: stream,
             heads,
             spans: later(&to_tensor(spans.view(), model.device())?)?.f_unsqueeze(3)?,
-            hidden: input.hidden_keys(model.causal)?.as_ref().map(later).transpose()?,
+            attention_mask: model.attention_mask(&input)?.map(later)?,
             rotation: rotation.map(|rotation| rotation.map(later)).transpose()?,
             readout: to_tensor(prompts.readouts.view(), model.device())?.f_sub_scalar(first)?,
             scorer: Scorer::new(model, objective, &answers, &clean.states)?
@@ -134,19 +137,16 @@ impl<'a> Batch<'a> {
 
     /// The heads' outputs, `[C, B, H, N, E]`, from queries, keys and values, `[1 or P, C, B, H, N, E]`.
     pub fn attend(&self, layer: usize, inputs: &[Tensor]) -> Result<Tensor> {
-        let turned =
-            |x: &Tensor| self.rotation.iter().try_fold(x.shallow_clone(), |x, rotation| rotation.apply(&x));
-        let whole = |earlier: &Tensor, own: &Tensor| {
-            let earlier = earlier.f_expand([&own.size()[..2], &[-1; 4]].concat(), false)?;
-            Tensor::f_cat(&[&earlier, own], -2)
+        let attention = &self.model.block(layer).attention;
+        let turn = |x| Rotation::apply(self.rotation.as_ref(), x);
+        let whole = |prefix: &Tensor, own: &Tensor| {
+            let prefix = prefix.f_expand([&own.size()[..2], &[-1; 4]].concat(), false)?;
+            Tensor::f_cat(&[&prefix, own], -2)
         };
-        let [keys, values] = &self.heads[layer - 1].earlier;
-        let scores =
-            turned(&inputs[0])?.f_matmul(&whole(keys, &turned(&inputs[1])?)?.f_transpose(-2, -1)?)?;
-        let scores = scores.f_mul_scalar((keys.size4()?.3 as f64).powf(-0.5))?;
-        let scores =
-            self.hidden.iter().try_fold(scores, |scores, hidden| scores.f_masked_fill(hidden, HIDDEN))?;
-        let mixed = scores.f_softmax(-1, None)?.f_matmul(&whole(values, &inputs[2])?)?;
+        let [keys, values] = &self.heads[layer - 1].prefix;
+        let scores = attention.scores(&turn(&inputs[0])?, &whole(keys, &turn(&inputs[1])?)?, None)?;
+        let pattern = attention.pattern(&self.attention_mask.apply(scores)?)?;
+        let mixed = attention.mix(&pattern, &whole(values, &inputs[2])?, None)?;
         if self.versions(Port::Keys) == 1 {
             return Ok(mixed.f_squeeze_dim(0)?);
         }

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use tch::Tensor;
 
 use super::{
-    batch::Batch,
+    batch::{Batch, PROJECTED},
     graph::{Link, Node, Port, stages_read},
     stream::Stream,
 };
@@ -78,11 +78,8 @@ impl<'a> Rewired<'a> {
             }
             if self.is_computed(2 * layer) {
                 let block = batch.model.block(layer);
-                let output = block.down.apply(&batch.model.activate(
-                    block,
-                    &self.enter(node(2 * layer))?,
-                    backward,
-                )?)?;
+                let input = batch.model.feed_forward_input(block, &self.enter(node(2 * layer))?, backward)?;
+                let output = block.feed_forward.apply(&input, backward)?;
                 self.send(node(2 * layer), &output, &batch.corrupted.added[2 * layer], Ok)?;
                 if self.edges == Edges::Removed {
                     self.live.push(output)?;
@@ -144,22 +141,20 @@ impl<'a> Rewired<'a> {
     fn attend(&mut self, layer: usize) -> Result<()> {
         let (batch, model, stage) = (self.batch, self.batch.model, 2 * layer - 1);
         let (block, corrupted) = (model.block(layer), &batch.heads[layer - 1]);
-        let (maps, width) = ([&block.query, &block.key, &block.value], model.head_width());
+        let attention = &block.attention;
         let shared = match self.edges {
             Edges::Kept => corrupted.inputs.iter().map(Tensor::shallow_clone).collect(),
             Edges::Removed => {
                 let normed = model.attention_input(block, &self.live.after[stage - 1], self.live.backward)?;
-                maps.iter().map(|map| model.split_heads(map, &normed)).collect::<Result<Vec<_>>>()?
+                PROJECTED.iter().map(|&part| attention.project(part, &normed)).collect::<Result<Vec<_>>>()?
             }
         };
         let mut inputs = Vec::new();
         for (port, shared) in Port::OF_HEADS.into_iter().zip(shared) {
             let own = shared.f_repeat([batch.versions(port), 1, 1, 1, 1, 1])?;
-            let map = maps[port as usize];
-            let group = model.heads() as i64 * width / map.weight.size2()?.0;
             for (head, _) in self.receivers(stage).filter(|receiver| receiver.1 == port) {
                 let normed = model.attention_input(block, &self.read(head, port)?, self.live.backward)?;
-                let projected = map.outputs(head.head as i64 / group * width, width)?.apply(&normed)?;
+                let projected = attention.project_head(PROJECTED[port as usize], head.head, &normed)?;
                 own.f_get(head.span as i64)?.f_select(2, head.head as i64)?.f_copy_(&projected)?;
             }
             inputs.push(own);
@@ -169,18 +164,15 @@ impl<'a> Rewired<'a> {
 
         for head in 0..model.heads() {
             if self.edges == Edges::Removed || self.receivers(stage).any(|(node, _)| node.head == head) {
-                let (of_head, map) = (
-                    |all: &Tensor| all.f_select(2, head as i64),
-                    block.output.inputs(head as i64 * width, width)?,
-                );
+                let of_head = |all: &Tensor| all.f_select(2, head as i64);
                 let sender = Node { stage, head, span: 0 };
                 self.send(sender, &of_head(&outputs)?, &of_head(&corrupted.outputs)?, |change| {
-                    map.apply(&change)
+                    attention.head_result(head, &change)
                 })?;
             }
         }
         if self.edges == Edges::Removed {
-            self.live.push(block.output.apply(&outputs.f_transpose(2, 3)?.f_flatten(3, 4)?)?)?;
+            self.live.push(attention.output.apply(&attention.merge_heads(&outputs)?)?)?;
         }
         Ok(())
     }

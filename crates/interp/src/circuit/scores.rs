@@ -8,7 +8,7 @@ use ndarray::Array3;
 use tch::{Kind, Tensor};
 
 use super::{
-    batch::{Batch, batch_tokens, needed_sites},
+    batch::{Batch, PROJECTED, batch_tokens, needed_sites},
     graph::{Graph, Link, Port, stages_read},
     pass::{Edges, Rewired},
     stream::{Stream, injects_after, norm_after},
@@ -52,13 +52,9 @@ fn differences(batch: &Batch<'_>, chunk: &Chunk<'_>) -> Result<Tensor> {
     let mut senders = vec![batch.embedded.f_sub(&corrupted[0])?.f_unsqueeze(3)?];
     for (heads, layer) in batch.heads.iter().zip(1..) {
         let clean = |part| batch.clean(chunk, Site::Layer(layer, part));
-        let weight = model.block(layer).output.weight.f_tr()?.f_unflatten(0, [model.heads() as i64, -1])?;
         let outputs = clean(Part::HeadOutputs)?.f_sub(&heads.outputs)?;
-        senders.push(Tensor::f_einsum(
-            "cbhne,hed->cbnhd",
-            &[outputs, weight.f_to_kind(Kind::Float)?],
-            None::<i64>,
-        )?);
+        let matrices = model.block(layer).attention.output_by_head(&outputs)?;
+        senders.push(Tensor::f_einsum("cbhne,hed->cbnhd", &[outputs, matrices], None::<i64>)?);
         senders.push(clean(Part::FeedForwardOutput)?.f_sub(&corrupted[2 * layer])?.f_unsqueeze(3)?);
     }
     Ok(Tensor::f_cat(&senders, 3)?.f_flatten(1, 2)?)
@@ -67,8 +63,8 @@ fn differences(batch: &Batch<'_>, chunk: &Chunk<'_>) -> Result<Tensor> {
 /// From the gradients at a layer's queries, keys and values to those at each one's own stream, `[C, T, R, D]`.
 fn head_gradients(model: &Model, layer: usize, gradients: &[Tensor], live: &Stream<'_>) -> Result<Tensor> {
     let (block, mut ports) = (model.block(layer), Vec::new());
-    for (map, gradient) in [&block.query, &block.key, &block.value].into_iter().zip(gradients) {
-        let weight = model.weights_by_head(map)?;
+    for (part, gradient) in PROJECTED.into_iter().zip(gradients) {
+        let weight = block.attention.projection_by_head(part)?;
         let pulled = Tensor::f_einsum(
             "pcbhne,hed->cbnphd",
             &[gradient.f_to_kind(weight.kind())?, weight],

@@ -9,146 +9,64 @@ use data::{
     Result,
     error::{require, usage},
 };
-use model::{Block, Embedding, Head, Linear, Model, Norm, Output};
+use model::{Model, NamedParameter, Output};
 
 const REMEDY: &str = "compare two models of one shape, such as a model and its fine-tune";
 
 /// From a module, and the later and the earlier model's tensor there, to the tensor that takes their place.
 type Mix<'a> = dyn FnMut(Module, &Tensor, &Tensor) -> Result<Tensor> + 'a;
 
-/// Walks through one module of two models.
-struct Walk<'a, 'b> {
-    module: Module,
-    mix: &'a mut Mix<'b>,
-}
-
-impl Walk<'_, '_> {
-    /// With `may_grow`, the later tensor may have further rows.
-    fn rows(&mut self, later: &Tensor, earlier: &Tensor, may_grow: bool) -> Result<Tensor> {
-        let (new, old) = (later.size(), earlier.size());
-        require!(
-            new == old || may_grow && new[0] > old[0] && new[1..] == old[1..],
-            "the earlier model has weights of shape {old:?} in {}, where the later has {new:?}; {REMEDY}",
-            self.module
-        );
-        (self.mix)(self.module, later, earlier)
+/// A model with the later one's settings, in which `each` has made every tensor from the later and the earlier
+/// model's parameter. A table that both models tie to their last matrix is made once, and stays tied.
+pub(super) fn mix_parameters(
+    later: &Model,
+    earlier: &Model,
+    mut each: impl FnMut(&NamedParameter, &NamedParameter) -> Result<Tensor>,
+) -> Result<Model> {
+    let (mut later, mut earlier) = (later.clone(), earlier.clone());
+    // A head that only one model has is left out.
+    if let Some(reason) = later.head.as_ref().and(earlier.head.as_ref()).err().cloned() {
+        (later.head, earlier.head) = (Err(reason.clone()), Err(reason));
     }
-
-    fn tensor(&mut self, later: &Tensor, earlier: &Tensor) -> Result<Tensor> {
-        self.rows(later, earlier, false)
-    }
-
-    fn optional<T>(
-        &mut self,
-        (later, earlier): (&Option<T>, &Option<T>),
-        each: impl FnOnce(&mut Self, &T, &T) -> Result<T>,
-    ) -> Result<Option<T>> {
-        require!(
-            later.is_some() == earlier.is_some(),
-            "only one of the models has a bias, norm or table in {}; {REMEDY}",
-            self.module
-        );
-        later.as_ref().zip(earlier.as_ref()).map(|(later, earlier)| each(self, later, earlier)).transpose()
-    }
-
-    fn linear(&mut self, later: &Linear, earlier: &Linear) -> Result<Linear> {
-        let weight = self.tensor(&later.weight, &earlier.weight)?;
-        Ok(Linear::new(weight, self.optional((&later.bias, &earlier.bias), Self::tensor)?))
-    }
-
-    fn norm(&mut self, later: &Norm, earlier: &Norm) -> Result<Norm> {
-        let gain = self.tensor(&later.gain, &earlier.gain)?;
-        Ok(Norm {
-            gain,
-            bias: self.optional((&later.bias, &earlier.bias), Self::tensor)?,
-            epsilon: later.epsilon,
-        })
-    }
-
-    fn embedding(&mut self, later: &Embedding, earlier: &Embedding) -> Result<Embedding> {
-        Ok(Embedding {
-            tokens: self.rows(&later.tokens, &earlier.tokens, true)?,
-            types: self.optional((&later.types, &earlier.types), Self::tensor)?,
-            positions: self.optional((&later.positions, &earlier.positions), Self::tensor)?,
-            norm: self.optional((&later.norm, &earlier.norm), Self::norm)?,
-            projection: self.optional((&later.projection, &earlier.projection), Self::linear)?,
-        })
-    }
-
-    fn block(&mut self, layer: usize, later: &Block, earlier: &Block) -> Result<Block> {
-        self.module = Module { layer, part: ModuleKind::Attention };
-        let (query, key) =
-            (self.linear(&later.query, &earlier.query)?, self.linear(&later.key, &earlier.key)?);
-        let (value, output) =
-            (self.linear(&later.value, &earlier.value)?, self.linear(&later.output, &earlier.output)?);
-        let attention_norm = self.norm(&later.attention_norm, &earlier.attention_norm)?;
-        self.module.part = ModuleKind::FeedForward;
-        Ok(Block {
-            query,
-            key,
-            value,
-            output,
-            attention_norm,
-            up: self.linear(&later.up, &earlier.up)?,
-            linear_up: self.optional((&later.linear_up, &earlier.linear_up), Self::linear)?,
-            down: self.linear(&later.down, &earlier.down)?,
-            feed_forward_norm: self.norm(&later.feed_forward_norm, &earlier.feed_forward_norm)?,
-        })
-    }
-
-    /// `table` is the mixed embedding table, if the last matrix is tied to it.
-    fn head(&mut self, later: &Head, earlier: &Head, table: Option<&Tensor>) -> Result<Head> {
-        let (new, old) = (&later.logits, &earlier.logits);
-        let weight = table
-            .map_or_else(|| self.rows(&new.weight, &old.weight, true), |table| Ok(table.shallow_clone()))?;
-        Ok(Head {
-            output: later.output,
-            logits: Linear::new(
-                weight,
-                self.optional((&new.bias, &old.bias), |walk, a, b| walk.rows(a, b, true))?,
-            ),
-            hidden: self.optional((&later.hidden, &earlier.hidden), |walk, a, b| {
-                Ok((walk.linear(&a.0, &b.0)?, a.1))
-            })?,
-            norm: self.optional((&later.norm, &earlier.norm), Self::norm)?,
-        })
-    }
-}
-
-fn is_tied(model: &Model) -> bool {
-    model.head.as_ref().is_ok_and(|head| head.logits.weight.data_ptr() == model.embedding.tokens.data_ptr())
-}
-
-/// A model with the later one's settings, and with each tensor made from both models'.
-pub(super) fn mix(later: &Model, earlier: &Model, each: &mut Mix<'_>) -> Result<Model> {
-    let mut walk = Walk { module: Module { layer: 0, part: ModuleKind::Embedding }, mix: each };
-    let embedding = walk.embedding(&later.embedding, &earlier.embedding)?;
-    let blocks = later.blocks.iter().zip(&earlier.blocks).zip(1..);
-    let blocks = blocks
-        .map(|((later, earlier), layer)| walk.block(layer, later, earlier))
-        .collect::<Result<Vec<_>>>()?;
-    walk.module = Module { layer: blocks.len() + 1, part: ModuleKind::Head };
-    let head = match (&later.head, &earlier.head) {
-        (Ok(new), Ok(old)) => {
-            Ok(walk.head(new, old, (is_tied(later) && is_tied(earlier)).then_some(&embedding.tokens))?)
+    let lacking = |module| usage!("only one of the models has a bias, norm or table in {module}; {REMEDY}");
+    let mut unpaired =
+        BTreeMap::from_iter(earlier.named_parameters().into_iter().map(|old| (old.name.clone(), old)));
+    let mut tied_table = None::<Tensor>;
+    let mixed = later.map_parameters(|new| {
+        let old = unpaired.remove(&new.name).ok_or_else(|| lacking(new.module))?;
+        check_sizes(new, &old)?;
+        if !(new.is_tied && old.is_tied) {
+            return each(new, &old);
         }
-        (Err(reason), _) | (_, Err(reason)) => Err(reason.clone()),
-    };
-    Ok(Model {
-        final_norm: walk.optional((&later.final_norm, &earlier.final_norm), Walk::norm)?,
-        embedding,
-        blocks,
-        head,
-        block_of: later.block_of.clone(),
-        rotary: later.rotary.as_ref().map(Tensor::shallow_clone),
-        ..*later
+        let table = tied_table.take().map_or_else(|| each(new, &old), Ok)?;
+        Ok(tied_table.insert(table).shallow_clone())
+    })?;
+    unpaired.values().map(|old| old.module).min().map_or(Ok(mixed), |module| Err(lacking(module)))
+}
+
+/// The later model's vocabulary may have grown.
+fn check_sizes(later: &NamedParameter, earlier: &NamedParameter) -> Result<()> {
+    let (new, old) = (later.tensor.size(), earlier.tensor.size());
+    require!(
+        new == old || later.is_by_token() && new[0] > old[0] && new[1..] == old[1..],
+        "the earlier model has weights of shape {old:?} in {}, where the later has {new:?}; {REMEDY}",
+        later.module
+    );
+    Ok(())
+}
+
+/// [`mix_parameters`] for callers that need only the module and the two tensors.
+pub(super) fn mix(later: &Model, earlier: &Model, each: &mut Mix<'_>) -> Result<Model> {
+    mix_parameters(later, earlier, |new, old| {
+        // SHIM: delete `diff/module.rs`, whose copy is `model::Module`, and pass `new.module` on as it is.
+        let part: ModuleKind = new.module.part.name().parse()?;
+        each(Module { layer: new.module.layer, part }, &new.tensor, &old.tensor)
     })
 }
 
 /// A model that shares another's memory, with the head of a third.
-fn with_head(model: &Model, owner: &Model) -> Result<Model> {
-    let shared = |model| mix(model, model, &mut |_, tensor, _| Ok(tensor.shallow_clone()));
-    Ok(Model { head: shared(owner)?.head, ..shared(model)? })
+fn with_head(model: &Model, owner: &Model) -> Model {
+    Model { head: owner.head.clone(), ..model.clone() }
 }
 
 /// Rounding would otherwise be reported as a change of the weights.
@@ -171,8 +89,8 @@ fn check_shapes(before: &Model, after: &Model) -> Result<()> {
             ("number of heads", model.heads().to_string()),
             ("number of neurons", model.neurons().to_string()),
             ("place of the norms", format!("{:?}", model.wiring)),
-            ("activation function", format!("{:?}", model.nonlinearity)),
-            ("causal mask", model.causal.to_string()),
+            ("activation function", format!("{:?}", model.blocks[0].feed_forward.nonlinearity)),
+            ("causal mask", model.is_causal().to_string()),
             ("input injection", model.injection.to_string()),
             ("order of shared blocks", format!("{:?}", model.block_of)),
         ]
@@ -207,8 +125,8 @@ impl Pairing {
     pub fn new(before: &Model, after: &Model, head: Option<&Model>) -> Result<Self> {
         check_shapes(before, after)?;
         check_run_alike(before, after)?;
-        let later = with_head(after, head.unwrap_or(after))?;
-        let earlier = mix(&later, &with_head(before, head.unwrap_or(before))?, &mut |_, new, old| {
+        let later = with_head(after, head.unwrap_or(after));
+        let earlier = mix(&later, &with_head(before, head.unwrap_or(before)), &mut |_, new, old| {
             Ok(match old.size()[0] {
                 rows if rows < new.size()[0] => Tensor::f_cat(&[old, &new.f_slice(0, rows, None, 1)?], 0)?,
                 _ => old.shallow_clone(),
