@@ -16,7 +16,7 @@ use super::{
     pairs::{PairsOptions, components},
     pairs_report::{Wording, in_words},
     report::{Report, ReportOptions},
-    selection::{SelectionOptions, layers_and_heads},
+    selection::SelectionOptions,
 };
 
 /// Patch activations between a clean and a corrupted input, to find where a change travels
@@ -135,7 +135,11 @@ impl Arguments {
                     "the logits are in no layer or head; leave --to-layer and --to-head out".into(),
                 ));
             }
-            _ => Receivers::Heads(end.parse()?, components(&self.to_layer, &self.to_head)),
+            _ => Receivers::Heads {
+                input: end.parse()?,
+                components: components(&self.to_layer, &self.to_head),
+                by: sweep.by,
+            },
         };
         let wording = wording(format!("direct paths to {end}"), json!({ "path_to": end }));
         self.pairs
@@ -204,9 +208,8 @@ impl Arguments {
         by: Option<By>,
     ) -> Result<Outcome> {
         let mut paths = Paths::to(input);
-        [paths.from_layers, paths.from_heads] =
-            layers_and_heads(&self.selection.layer, &self.selection.head)?;
-        [paths.to_layers, paths.to_heads] = layers_and_heads(&self.to_layer, &self.to_head)?;
+        paths.senders = components(&self.selection.layer, &self.selection.head);
+        paths.receivers = components(&self.to_layer, &self.to_head);
         paths.by_head = by == Some(By::Head);
         let mut report = self.begin(call, &format!("paths-to-{input}"), subject, pairs)?;
         let rows = patch_paths(subject, pairs, &paths)?;

@@ -2,7 +2,7 @@
 
 use lego_interp::{
     analysis::{LinearCka, Order, Queries},
-    causal::{self, Ablation, By, Method, Pairs, Paths, Replace, Selection, WeightGroup},
+    causal::{self, Ablation, By, ChainPairs, Method, Paths, Replace, Selection, WeightGroup},
     inspect::Subject,
     model::{Encoder, Mode, NoHook, Part, Recorder, Site},
     store::{Pick, Run},
@@ -22,7 +22,7 @@ fn planted(run: &Run) -> Subject<'_> {
 }
 
 /// The (layer, clause) cells with the whole effect; every other must have none.
-fn path(subject: &Subject<'_>, pairs: &Pairs) -> Vec<(usize, usize)> {
+fn path(subject: &Subject<'_>, pairs: &ChainPairs) -> Vec<(usize, usize)> {
     let rows = causal::patch(subject, pairs, &Selection::stream(subject.config()), By::Clause, Method::Exact)
         .unwrap();
     let whole = |row: &&causal::PatchRow| {
@@ -88,7 +88,7 @@ fn patching_finds_the_planted_path_and_no_other() {
     let scratch = Scratch::new();
     let (looping, jumping) = (looping(&scratch, "albert"), jumping(&scratch));
     let (looping, jumping) = (planted(&looping), planted(&jumping));
-    let mut pairs = Pairs::new(&looping, Change::Root, 40);
+    let mut pairs = ChainPairs::new(&looping, Change::Root, 40);
     assert_eq!(path(&looping, &pairs), [(0, 1), (1, 2), (2, 3), (3, 4), (4, 4), (5, 4)]);
     assert_eq!(path(&jumping, &pairs), [(0, 1), (1, 1), (2, 1), (3, 4)]);
     (pairs.change, pairs.clause) = (Change::Relation, 3);
@@ -105,7 +105,7 @@ fn path_patching_finds_the_planted_edges_and_no_other() {
     let edges = |run: &Run, input: Part| {
         let rows = causal::patch_paths(
             &planted(run),
-            &Pairs::new(&planted(run), Change::Root, 20),
+            &ChainPairs::new(&planted(run), Change::Root, 20),
             &Paths::to(input),
         )
         .unwrap();
@@ -252,7 +252,7 @@ fn sweeps_and_paths_match_pytorch_hooks_on_transformers() {
     for (name, expected) in expected.as_object().unwrap() {
         let run = shipped(name);
         let subject = Subject::new(&run, Pick::Last, None).unwrap();
-        let mut pairs = Pairs::new(&subject, Change::Root, 24);
+        let mut pairs = ChainPairs::new(&subject, Change::Root, 24);
         pairs.directions.truncate(1);
         let rows =
             causal::patch(&subject, &pairs, &Selection::stream(run.config()), By::Clause, Method::Both)

@@ -1,21 +1,18 @@
 //! Ablation: taking away what a site holds.
 
-use std::{collections::BTreeMap, ops::Range};
+use std::ops::Range;
 
 use serde::Serialize;
-use tch::{Kind, Tensor};
+use tch::Tensor;
 
-use super::{
-    By, Selection,
-    align::{align, from_chain_order, to_chain_order},
-};
+use super::{By, Selection, chain_order::InChainOrder};
 use crate::lego::{
     inspect::{Inputs, Score, Subject},
     task::Batch,
 };
 use data::Result;
-use interp::causal::{Ablation, Replace};
-use model::{Input, Site, convert::to_array};
+use interp::causal::{Ablation, Means, Replace};
+use model::{Input, NoHook, Prompts, Site, convert::to_array};
 
 const MEAN_CHAINS: usize = 512;
 
@@ -48,24 +45,6 @@ pub(super) fn scores(
         }
     }
     Ok(scores)
-}
-
-/// Scores the untouched model, then each condition, on the first test chains. `hooks` gives a
-/// [`Replace`] for every condition from a batch and the index of its first chain.
-pub(super) fn score_conditions(
-    subject: &Subject<'_>,
-    inputs: usize,
-    conditions: Vec<String>,
-    hooks: impl Fn(&Batch, usize) -> Result<Vec<Replace>>,
-) -> Result<Vec<AblationRow>> {
-    let scores = scores(subject, inputs, |batch, input, first| {
-        [Replace::new()]
-            .into_iter()
-            .chain(hooks(batch, first)?)
-            .map(|mut hook| hook.run(subject.encoder(), input))
-            .collect()
-    })?;
-    Ok(condition_rows(conditions, scores))
 }
 
 /// The rows of the untouched model's score, which comes first, and of each condition's.
@@ -103,63 +82,49 @@ pub fn ablate(
     by: By,
     inputs: usize,
 ) -> Result<Vec<AblationRow>> {
-    let (encoder, config, sites) = (subject.encoder(), subject.config(), &selection.sites);
+    let (model, config, sites) = (subject.encoder().model(), subject.config(), &selection.sites);
     let (labels, pieces): (Vec<_>, Vec<_>) = pieces_and_whole(selection, by, subject)?.into_iter().unzip();
-    let means = if ablation == Ablation::Mean { means(subject, sites)? } else { Vec::new() };
-    let replacements = |batch: &Batch, first: usize| -> Result<Vec<Tensor>> {
-        match ablation {
-            Ablation::Zero => Ok(sites.iter().map(|_| Tensor::from(0f32)).collect()),
-            Ablation::Mean => {
-                let spread = |mean: &Tensor| {
-                    mean.f_expand([&[batch.inputs() as i64], &mean.size()[..]].concat(), false)
-                };
-                sites
-                    .iter()
-                    .zip(&means)
-                    .map(|(&site, mean)| from_chain_order(&spread(mean)?, site, batch))
-                    .collect()
+    sites.iter().try_for_each(|&site| model.check(site))?;
+    let means = (ablation == Ablation::Mean).then(|| means(subject, sites)).transpose()?;
+    let scores = scores(subject, inputs, |shown, _, first| {
+        let chains = InChainOrder::new(shown);
+        let prompts = chains.prompts();
+        let replacements = match (&means, ablation) {
+            (Some(means), _) => {
+                sites.iter().map(|&site| means.for_batch(site, &prompts)).collect::<Result<_>>()?
             }
-            Ablation::Resample => {
-                let donor = unrelated(subject, first..first + batch.inputs())?;
-                let traced = encoder.trace(&encoder.input(&donor)?, sites)?;
-                sites.iter().zip(&traced).map(|(&site, tensor)| align(tensor, site, &donor, batch)).collect()
+            (None, Ablation::Resample) => {
+                model.trace(&model.input(&unrelated(subject, first..first + shown.inputs())?)?, sites)?
             }
-        }
-    };
-    score_conditions(subject, inputs, labels, |batch, first| {
-        let replacements: BTreeMap<Site, Tensor> =
-            sites.iter().copied().zip(replacements(batch, first)?).collect();
-        let hook = |piece: &Selection| {
-            piece.sites.iter().try_fold(Replace::new(), |hook, &site| {
-                Ok(hook.masked(
-                    site,
-                    piece.mask(site, batch, config.model.heads)?,
-                    replacements[&site].shallow_clone(),
-                ))
-            })
+            (None, _) => sites.iter().map(|_| Tensor::from(0f32)).collect(),
         };
-        pieces.iter().map(hook).collect()
-    })
-}
-
-fn unrelated(subject: &Subject<'_>, indices: Range<usize>) -> Result<Batch> {
-    let chains = subject.test_chains()?;
-    subject.config().vocabulary().encode(&Vec::from_iter(indices.map(|index| chains.unrelated(index))))
-}
-
-/// Each site's mean in chain order, over chains that are not scored, so that none leaks into its own mean.
-fn means(subject: &Subject<'_>, sites: &[Site]) -> Result<Vec<Tensor>> {
-    let (task, mut sums) = (&subject.config().task, Vec::from_iter(sites.iter().map(|_| Tensor::from(0f64))));
-    for range in Inputs::ranges(MEAN_CHAINS, task.encoding.positions(task.length))? {
-        let batch = unrelated(subject, range)?;
-        let traced = subject.encoder().trace(&subject.encoder().input(&batch)?, sites)?;
-        for ((sum, &site), tensor) in sums.iter_mut().zip(sites).zip(traced) {
-            *sum = sum.f_add(&to_chain_order(&tensor, site, &batch)?.f_sum_dim_intlist(
-                0,
-                false,
-                Kind::Double,
-            )?)?;
+        let input = model.input(&prompts)?;
+        let mut logits = vec![model.forward(&input, &mut NoHook)?];
+        for piece in &pieces {
+            let mut hook = Replace::new();
+            for (&site, values) in sites.iter().zip(&replacements) {
+                if piece.sites.contains(&site) {
+                    let mask = piece.mask(site, &chains.batch, config.model.heads)?;
+                    hook = hook.masked(site, mask, values.shallow_clone());
+                }
+            }
+            logits.push(model.forward(&input, &mut hook)?);
         }
-    }
-    sums.iter().map(|sum| Ok(sum.f_div_scalar(MEAN_CHAINS as f64)?.f_to_kind(Kind::Float)?)).collect()
+        Ok(logits)
+    })?;
+    Ok(condition_rows(labels, scores))
+}
+
+/// Chains that have nothing to do with the test chains at these indices.
+fn unrelated(subject: &Subject<'_>, indices: Range<usize>) -> Result<Prompts> {
+    let chains = subject.test_chains()?;
+    let chains = Vec::from_iter(indices.map(|index| chains.unrelated(index)));
+    Ok(InChainOrder::new(&subject.config().vocabulary().encode(&chains)?).prompts())
+}
+
+/// The means over chains that are not scored, so that no chain leaks into its own replacement.
+fn means(subject: &Subject<'_>, sites: &[Site]) -> Result<Means> {
+    let tokens = subject.config().task.encoding.positions(subject.config().task.length);
+    let batches = Inputs::ranges(MEAN_CHAINS, tokens)?.map(|range| unrelated(subject, range));
+    Means::over(subject.encoder().model(), sites, tokens, batches)
 }

@@ -8,7 +8,7 @@ use tch::{Device, Tensor};
 
 use super::{
     AblationRow, By, Selection,
-    ablate::{pieces_and_whole, score_conditions},
+    ablate::{condition_rows, pieces_and_whole, scores},
 };
 use crate::lego::{config::Config, inspect::Subject, task::Batch};
 use data::{
@@ -213,9 +213,11 @@ pub fn cut_edges(
         };
         sites.iter().fold(Replace::new(), gone)
     };
-    score_conditions(subject, inputs, conditions.labels(), |batch, first| {
-        Ok(conditions.masks(subject.config(), batch, first)?.into_iter().map(hook).collect())
-    })
+    let scores = scores(subject, inputs, |batch, input, first| {
+        let cuts = conditions.masks(subject.config(), batch, first)?.into_iter().map(hook);
+        [Replace::new()].into_iter().chain(cuts).map(|mut hook| hook.run(subject.encoder(), input)).collect()
+    })?;
+    Ok(condition_rows(conditions.labels(), scores))
 }
 
 #[test]

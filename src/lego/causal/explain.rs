@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::{
-    AblationRow, By, Edge, EdgeRule, InterchangeRow, LensRow, Pairs, PatchRow, Selection, cut_edges,
+    AblationRow, By, ChainPairs, Edge, EdgeRule, InterchangeRow, LensRow, PatchRow, Selection, cut_edges,
     edges::RANDOM_CONTROL,
     interchange, lens, patch,
     resample_edges::resample_edges,
@@ -28,7 +28,6 @@ const FIRST_TELLING: usize = 3;
 /// A verdict, and everything that was measured for it.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Explanation {
-    /// The verdict.
     pub verdict: Algorithm,
     /// Whether other values within the numbers' intervals would give another verdict.
     pub close_call: bool,
@@ -45,7 +44,6 @@ pub struct Explanation {
     pub cuts: Vec<AblationRow>,
     /// The lens and the probes.
     pub lens: Vec<LensRow>,
-    /// The interchange test.
     pub interchange: Vec<InterchangeRow>,
     /// The stream patched by layer and clause, with the root changed; empty if nothing was learned.
     pub patching: Vec<PatchRow>,
@@ -53,10 +51,12 @@ pub struct Explanation {
 
 /// Runs the battery on so many test chains.
 pub fn explain(subject: &Subject<'_>, inputs: usize) -> Result<Explanation> {
+    ChainPairs::check_count(inputs)?;
     let ((evidence, cuts, interchange), lens) = (battery(subject, inputs)?, lens(subject, inputs)?);
     let signs = evidence.signs();
     let (verdict, stream) = (signs.verdict(), Selection::stream(subject.config()));
-    let pairs = Pairs { directions: vec![Direction::Denoise], ..Pairs::new(subject, Change::Root, inputs) };
+    let pairs =
+        ChainPairs { directions: vec![Direction::Denoise], ..ChainPairs::new(subject, Change::Root, inputs) };
     let patching = if verdict == Algorithm::NotLearned {
         Vec::new()
     } else {

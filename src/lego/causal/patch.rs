@@ -1,31 +1,24 @@
-//! Activation patching by clause, role or head.
+//! Activation patching and path patching on chains, with rows that are named by clause, role or head.
 
-use ndarray::Array2;
 use serde::Serialize;
 
-use super::{
-    By, Pairs, Selection,
-    effect::{Contrast, checked_gap, over_pairs},
-};
+use super::{By, ChainPairs, Selection};
 use crate::lego::inspect::Subject;
 use data::{Result, error::require};
-use interp::causal::{
-    Direction, Method, extremes,
-    run::{Reach, needed_sites},
-};
+use interp::causal::{Components, Direction, Effect, Method, Place, Receivers, Sweep, Unit};
+use model::Part;
 
 /// The effect of one patch, as a normalised logit difference: 0 is no change, and 1 the other chain's answer.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct PatchRow {
-    /// Which chain of the pair was patched.
     pub direction: Direction,
-    /// The layer; 0 for the embedding.
+    /// 0 for the embedding.
     pub layer: usize,
     /// The clause, role or head; `all` in a sweep over layers alone.
     pub patched: String,
     /// The exact effect. Under attribution, only the rows with the highest and the lowest estimates have one.
     pub effect: Option<f64>,
-    /// The estimate of it by attribution.
+    /// The effect as attribution estimates it.
     pub attribution: Option<f64>,
     /// The estimate minus the exact effect.
     pub error: Option<f64>,
@@ -34,75 +27,94 @@ pub struct PatchRow {
 /// Patches each of a selection's sites, in each clause, role or head alone.
 pub fn patch(
     subject: &Subject<'_>,
-    pairs: &Pairs,
+    pairs: &ChainPairs,
     selection: &Selection,
     by: By,
     method: Method,
 ) -> Result<Vec<PatchRow>> {
-    let (encoder, config, sites) = (subject.encoder(), subject.config(), &selection.sites);
-    selection.check(config)?;
-    require!(
-        sites.is_sorted_by(|a, b| a.layer() < b.layer()),
-        "a sweep takes one site from each layer, in order"
-    );
-    let cells = if by == By::Layer {
-        vec![("all".to_owned(), selection.clone())]
-    } else {
-        selection.split(by, config)?
+    let (sweep, spans) = selection.sweep(by, subject.config())?;
+    let effects = pairs
+        .effects(subject, &spans, |experiment, directions| experiment.patch(&sweep, directions, method))?;
+    let row = |Effect { direction, place, effect, attribution, error, .. }| {
+        let head = place.head.map(|head| format!("head {head}"));
+        Some(PatchRow {
+            direction: direction?,
+            layer: place.layer,
+            patched: place.span.or(head).unwrap_or("all".to_owned()),
+            effect: (attribution.is_none() || error.is_some()).then_some(effect),
+            attribution,
+            error,
+        })
     };
-    let needed = needed_sites(encoder.model(), sites, Reach::Total);
-    // Each effect as a share of the gap, `[site, cell]`: estimated everywhere, or exact where `is_chosen` and else 0.
-    let sweep = |direction, is_chosen: Option<&Array2<bool>>| -> Result<Array2<f64>> {
-        let (mut sums, mut gap) = (Array2::<f64>::zeros((sites.len(), cells.len())), 0.0);
-        for batches in pairs.chunks(subject, direction)? {
-            let contrast = Contrast::new(encoder, batches?, pairs.target, &needed)?;
-            gap += contrast.gap;
-            let gradients = is_chosen
-                .is_none()
-                .then(|| contrast.run.relevance_gradients(sites, &contrast.scorer))
-                .transpose()?;
-            for (index, &site) in sites.iter().enumerate() {
-                let chosen = Vec::from_iter(
-                    (0..cells.len()).filter(|&cell| is_chosen.is_none_or(|is| is[[index, cell]])),
-                );
-                if chosen.is_empty() {
-                    continue;
-                }
-                let pieces = chosen.iter().map(|&cell| &cells[cell].1);
-                let pieces = Selection::cells(pieces, site, &contrast.batch, config.model.heads)?;
-                let source = contrast.source(site)?;
-                let changes = match &gradients {
-                    Some(gradients) => {
-                        let products =
-                            source.f_sub(&contrast.run.activations.get(site)?)?.f_mul(&gradients[index])?;
-                        over_pairs(&pieces.sums(&products)?)?
-                    }
-                    None => contrast.changes(&pieces, &source)?,
-                };
-                chosen.into_iter().zip(changes).for_each(|(cell, change)| sums[[index, cell]] += change);
-            }
-        }
-        Ok(sums / checked_gap(gap, pairs)?)
-    };
-    let mut rows = Vec::new();
-    for &direction in &pairs.directions {
-        let estimates = (method != Method::Exact).then(|| sweep(direction, None)).transpose()?;
-        let mut is_exact = Array2::from_elem((sites.len(), cells.len()), method != Method::Attribution);
-        for index in extremes(&Vec::from_iter(estimates.iter().flatten().copied())) {
-            is_exact[[index / cells.len(), index % cells.len()]] = true;
-        }
-        rows.extend(sweep(direction, Some(&is_exact))?.indexed_iter().map(|((site, cell), &exact)| {
-            let effect = is_exact[[site, cell]].then_some(exact);
-            let attribution = estimates.as_ref().map(|estimates| estimates[[site, cell]]);
-            PatchRow {
-                direction,
-                layer: sites[site].layer(),
-                patched: cells[cell].0.clone(),
-                effect,
-                attribution,
-                error: attribution.zip(effect).map(|(attribution, effect)| attribution - effect),
-            }
-        }));
+    Ok(effects.into_iter().filter_map(row).collect())
+}
+
+/// Which direct paths to patch.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Paths {
+    /// The receiver's input: queries, keys or values.
+    pub input: Part,
+    /// Whether each head is a sender and a receiver of its own. If not, only heads that are named are.
+    pub by_head: bool,
+    /// A layer sends by its attention and by its feed-forward block; with no layer named, the embedding sends too.
+    /// If a head is named, only attention sends.
+    pub senders: Components,
+    pub receivers: Components,
+}
+
+impl Paths {
+    /// From every component to this input of every later layer.
+    pub fn to(input: Part) -> Self {
+        Self { input, by_head: false, senders: Components::default(), receivers: Components::default() }
     }
-    Ok(rows)
+}
+
+/// The effect of one path, as a normalised logit difference.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct PathRow {
+    pub direction: Direction,
+    /// `embedding`, `attention 2`, `head 2.1` (layer, then head) or `feed-forward 2`.
+    pub sender: String,
+    /// `attention 4` or `head 4.1`.
+    pub receiver: String,
+    /// 0 is no change, and 1 the other chain's answer.
+    pub effect: f64,
+}
+
+/// Patches every chosen path.
+pub fn patch_paths(subject: &Subject<'_>, pairs: &ChainPairs, paths: &Paths) -> Result<Vec<PathRow>> {
+    let Paths { input, by_head, senders, receivers } = paths.clone();
+    require!(
+        matches!(input, Part::Queries | Part::Keys | Part::Values),
+        "a path ends in queries, keys or values, not in {input}"
+    );
+    let unit = |ends: &Components| if by_head || !ends.heads.is_empty() { Unit::Head } else { Unit::Layer };
+    let receivers = Receivers::Heads { input, by: unit(&receivers), components: receivers };
+    let mut sweep = Sweep::new(None, Some(unit(&senders)))?;
+    sweep.components = senders;
+    let mut effects = pairs.effects(subject, &[], |experiment, directions| {
+        experiment.patch_paths(&sweep, &receivers, directions)
+    })?;
+    for rows in effects.chunk_by_mut(|a, b| a.direction == b.direction) {
+        rows.sort_by_key(|row| row.place.layer);
+    }
+    let row = |row: &Effect| {
+        Some(PathRow {
+            direction: row.direction?,
+            sender: name_from_one(&row.place),
+            receiver: name_from_one(row.place.receiver_place.as_ref()?),
+            effect: row.effect,
+        })
+    };
+    Ok(effects.iter().filter_map(row).collect())
+}
+
+/// A component's name in the paper's numbers, which count from 1.
+fn name_from_one(place: &Place) -> String {
+    match (place.layer, place.head) {
+        (0, _) => "embedding".to_owned(),
+        (layer, Some(head)) => format!("head {layer}.{head}"),
+        (layer, None) if place.name.ends_with("MLP") => format!("feed-forward {layer}"),
+        (layer, None) => format!("attention {layer}"),
+    }
 }

@@ -1,6 +1,6 @@
 //! Naming a part of the forward pass in the task's terms.
 
-use ndarray::{Array3, Array4};
+use ndarray::Array4;
 use tch::{Device, Tensor};
 
 use crate::lego::{config::Config, task::Batch};
@@ -9,8 +9,8 @@ use data::{
     error::{index_of, require},
     names::named_enum,
 };
-use interp::causal::cells::{Cells, Features};
-use model::{Detail, Site, convert::to_tensor};
+use interp::causal::{Sweep, Unit};
+use model::{Detail, HeadName, Site, convert::to_tensor};
 
 named_enum! {
     /// The unit that a sweep intervenes on, one at a time.
@@ -29,7 +29,6 @@ named_enum! {
 /// Some sites, and a part of each. Numbers count from 1, and an empty list means all.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Selection {
-    /// The sites.
     pub sites: Vec<Site>,
     /// The heads, of sites that have heads.
     pub heads: Vec<usize>,
@@ -93,7 +92,7 @@ impl Selection {
         self.check(config)?;
         let roles = config.task.encoding.roles();
         let numbers = |chosen: &[usize], count: usize| {
-            Vec::from_iter((1..=count).filter(|number| chosen.is_empty() || chosen.contains(number)))
+            Vec::from_iter((1..=count).filter(|&number| is_among(chosen, number)))
         };
         let numbers = match by {
             By::Layer => self
@@ -125,35 +124,51 @@ impl Selection {
         numbers.into_iter().map(piece).collect()
     }
 
-    /// Some pieces of one site, as the cells of a sweep.
-    pub(super) fn cells<'a>(
-        pieces: impl Iterator<Item = &'a Self>,
-        site: Site,
-        batch: &Batch,
-        heads: usize,
-    ) -> Result<Cells> {
-        let masks = pieces.map(|piece| piece.mask(site, batch, heads)).collect::<Result<Vec<_>>>()?;
-        let shape = [masks.len() as i64, batch.inputs() as i64, -1, batch.positions() as i64];
-        Ok(Cells { site, places: Tensor::f_stack(&masks, 0)?.f_view(shape)?, features: Features::All })
+    /// The same as a sweep of an experiment, with the named selections whose tokens must be the pairs' spans.
+    pub(super) fn sweep(&self, by: By, config: &Config) -> Result<(Sweep, Vec<(String, Self)>)> {
+        let pieces = self.split(by, config)?;
+        let (first, last) = (self.sites[0], self.sites[self.sites.len() - 1]);
+        let is_one_kind = self.sites.iter().all(|site| site.name() == last.name());
+        require!(
+            is_one_kind || self.sites == Self::stream(config).sites,
+            "a sweep takes one kind of site, or the whole residual stream"
+        );
+        let (unit, spans) = match by {
+            By::Clause | By::Role => (Unit::Span, pieces),
+            By::Layer => (Unit::Layer, vec![("chosen".to_owned(), self.clone())]),
+            By::Head => (Unit::Head, vec![("chosen".to_owned(), self.clone())]),
+        };
+        let mut sweep = Sweep::new(Some(last.name()), Some(unit))?;
+        sweep.spans = spans.iter().map(|(name, _)| name.clone()).collect();
+        sweep.components.heads = self.heads.iter().map(|&head| HeadName { layer: None, head }).collect();
+        if first != Site::Embedding {
+            sweep.components.layers = self.sites.iter().map(|site| site.layer()).collect();
+        }
+        Ok((sweep, spans))
+    }
+
+    fn has_token(&self, batch: &Batch, input: usize, position: usize) -> bool {
+        is_among(&self.clauses, batch.clause[[input, position]] as usize)
+            && is_among(&self.roles, batch.role[[input, position]] as usize)
+    }
+
+    /// The indices of the chosen tokens in one chain.
+    pub(super) fn tokens(&self, batch: &Batch, input: usize) -> Vec<usize> {
+        (0..batch.positions()).filter(|&position| self.has_token(batch, input, position)).collect()
     }
 
     /// `[input, position, 1]`, or `[input, head, position, 1]` for a site with heads.
     pub(super) fn mask(&self, site: Site, batch: &Batch, heads: usize) -> Result<Tensor> {
-        let among = |chosen: &[usize], number: i64| chosen.is_empty() || chosen.contains(&(number as usize));
-        let chosen = |input, position| {
-            among(&self.clauses, batch.clause[[input, position]])
-                && among(&self.roles, batch.role[[input, position]])
-        };
-        if site.has_heads() {
-            let shape = (batch.inputs(), heads, batch.positions(), 1);
-            let mask = Array4::from_shape_fn(shape, |(input, head, position, _)| {
-                among(&self.heads, head as i64 + 1) && chosen(input, position)
-            });
-            return to_tensor(mask.view(), Device::Cpu);
-        }
-        let mask = Array3::from_shape_fn((batch.inputs(), batch.positions(), 1), |(input, position, _)| {
-            chosen(input, position)
+        let shape = (batch.inputs(), if site.has_heads() { heads } else { 1 }, batch.positions(), 1);
+        let mask = Array4::from_shape_fn(shape, |(input, head, position, _)| {
+            is_among(&self.heads, head + 1) && self.has_token(batch, input, position)
         });
-        to_tensor(mask.view(), Device::Cpu)
+        let mask = to_tensor(mask.view(), Device::Cpu)?;
+        Ok(if site.has_heads() { mask } else { mask.f_squeeze_dim(1)? })
     }
+}
+
+/// An empty list chooses every number.
+fn is_among(chosen: &[usize], number: usize) -> bool {
+    chosen.is_empty() || chosen.contains(&number)
 }

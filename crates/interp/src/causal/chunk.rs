@@ -2,7 +2,7 @@
 
 use tch::Tensor;
 
-use super::{CustomObjective, Direction, Objective, objective::Scorer, run::Run};
+use super::{CustomObjective, Direction, Objective, cached_pass::CachedPass, objective::Scorer};
 use crate::prompts::{Pair, PairSet};
 use data::Result;
 use model::{Backward, Model, Prompts, Site, convert::to_tensor};
@@ -35,7 +35,7 @@ pub struct Chunk<'a> {
     /// The clean prompts; the corrupted ones are padded alike.
     pub prompts: Prompts,
     /// The clean run and the corrupted one.
-    pub runs: [Run<'a>; 2],
+    pub runs: [CachedPass<'a>; 2],
     pub scorer: Scorer<'a>,
     /// The objective in each, `[1, input]`.
     pub scores: [Tensor; 2],
@@ -50,7 +50,7 @@ impl<'a> Chunk<'a> {
         sites: &[Site],
     ) -> Result<Self> {
         let prompts = Prompts::new(pairs.iter().map(|pair| &pair.clean));
-        let run = |prompts: &Prompts| Run::new(model, model.input(prompts)?, sites);
+        let run = |prompts: &Prompts| CachedPass::new(model, model.input(prompts)?, sites);
         let runs = [run(&prompts)?, run(&Prompts::new(pairs.iter().map(|pair| &pair.corrupted)))?];
         let answers = Vec::from_iter(pairs.iter().map(|pair| &pair.answers));
         let scorer = Scorer::new(model, objective, &answers, &runs[0].states)?.with(custom);
@@ -59,7 +59,7 @@ impl<'a> Chunk<'a> {
     }
 
     /// The run whose activations are taken, the one that is patched, and the latter's untouched objective.
-    pub fn roles(&self, direction: Direction) -> (&Run<'a>, &Run<'a>, (&Scorer<'a>, &Tensor)) {
+    pub fn roles(&self, direction: Direction) -> (&CachedPass<'a>, &CachedPass<'a>, (&Scorer<'a>, &Tensor)) {
         let patched = usize::from(direction == Direction::Denoise);
         (&self.runs[1 - patched], &self.runs[patched], (&self.scorer, &self.scores[patched]))
     }
@@ -67,8 +67,9 @@ impl<'a> Chunk<'a> {
     /// `[quantity, input]`: the objective in each run; the logit difference in each; and by how many nats a
     /// leading space would make an answer likelier.
     pub fn untouched(&self) -> Result<Tensor> {
-        let difference =
-            |run: &Run<'_>| self.scorer.score_as(Objective::LogitDifference, &run.states, Backward::Gradient);
+        let difference = |run: &CachedPass<'_>| {
+            self.scorer.score_as(Objective::LogitDifference, &run.states, Backward::Gradient)
+        };
         let tokens = ndarray::Array3::from_shape_fn((self.pairs.len(), 2, 2), |(input, answer, form)| {
             self.pairs[input].with_space.get(answer).map_or(0, |forms| i64::from(forms[form]))
         });

@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use ndarray::{Array2, ArrayView2, Axis, s};
+use ndarray::{Array1, Array2, ArrayView2, Axis, s};
 use tch::{Device, Tensor};
 
 use super::{
@@ -20,6 +20,9 @@ const MAX_VALUES: usize = 1 << 28;
 /// The rows that [`Chunk::untouched`] gives.
 const UNTOUCHED: usize = 5;
 
+/// From the objective on each clean prompt and on each corrupted one, to how far a full effect would move it.
+pub type GapRule<'a> = dyn Fn([Array1<f64>; 2]) -> Result<Array1<f64>> + 'a;
+
 /// Interventions on one model and one set of pairs.
 #[derive(Clone, Copy)]
 pub struct Experiment<'a> {
@@ -29,7 +32,11 @@ pub struct Experiment<'a> {
     pub custom: Option<&'a CustomObjective>,
     pub progress: &'a dyn Fn(f64),
     /// How many tokens go through the model at once.
-    pub(crate) batch_tokens: usize,
+    pub batch_tokens: usize,
+    /// What patching effects are shares of. By default, the difference between the clean and the corrupted run.
+    pub gap_rule: Option<&'a GapRule<'a>>,
+    /// Leaves the rows unranked, in the sweep's order, and adds no row for all of them together.
+    pub rows_only: bool,
 }
 
 /// What one chunk has given so far.
@@ -77,7 +84,16 @@ impl<'a> Experiment<'a> {
     /// The pairs must have been tokenised for this model.
     pub fn new(model: &'a Model, pairs: &'a PairSet, objective: Objective) -> Self {
         let batch_tokens = if model.device() == Device::Cpu { CPU_TOKENS } else { GPU_TOKENS };
-        Self { model, pairs, objective, custom: None, progress: &|_| {}, batch_tokens }
+        Self {
+            model,
+            pairs,
+            objective,
+            custom: None,
+            progress: &|_| {},
+            batch_tokens,
+            gap_rule: None,
+            rows_only: false,
+        }
     }
 
     /// Measures a function of your own instead.

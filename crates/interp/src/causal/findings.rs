@@ -39,7 +39,6 @@ pub struct Effect {
     /// Which run was patched, if either was.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub direction: Option<Direction>,
-    /// What the row is about.
     #[serde(flatten)]
     pub place: Place,
     /// The value; each method of [`Experiment`] says what it measures.
@@ -68,7 +67,6 @@ pub struct Effect {
 /// The results of an [`Experiment`]: a row for each intervention, and the baseline.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Findings {
-    /// The model's results on the pairs with no intervention: the baseline of every effect.
     pub untouched: Untouched,
     /// What limits the results' meaning.
     pub warnings: Vec<String>,
@@ -87,6 +85,9 @@ impl Experiment<'_> {
     /// Sorts rows from the largest effect down, or from the smallest up, and numbers them. A position that few
     /// prompts reach does little for the pairs as a whole, so each effect is weighted by its share of them.
     pub(super) fn ranked(&self, mut rows: Vec<Effect>, descending: bool) -> Vec<Effect> {
+        if self.rows_only {
+            return rows;
+        }
         let sign = if descending { -1.0 } else { 1.0 };
         let key = |row: &Effect| sign * row.effect * self.share_of_pairs(row) + 0.0;
         rows.sort_by(|a, b| key(a).total_cmp(&key(b)));
@@ -145,6 +146,9 @@ impl Experiment<'_> {
 
     /// The objective on each clean prompt minus that on its corrupted one, unless all that is rounding.
     pub(crate) fn checked_gaps(&self, [clean, corrupted]: [Array1<f64>; 2]) -> Result<Array1<f64>> {
+        if let Some(rule) = self.gap_rule {
+            return rule([clean, corrupted]);
+        }
         let size = clean.iter().chain(&corrupted).map(|value| value.abs()).sum::<f64>();
         let gaps = clean - corrupted;
         if gaps.sum().abs() > ROUNDING * size {

@@ -5,18 +5,18 @@ use tch::Tensor;
 
 use super::{
     Direction, Effect, Experiment, Findings, Method, Objective, Place, Replace, Sweep,
+    cached_pass::{Reach, needed_sites},
     chunk::Chunk,
-    run::{Reach, needed_sites},
     sweep::Plan,
 };
 use data::{Result, error::require};
 use model::Site;
 
 /// After an estimate, so many rows at each end of the ranking are measured exactly.
-pub(crate) const EXACT_ENDS: usize = 12;
+const EXACT_ENDS: usize = 12;
 
 /// The indices of the [`EXACT_ENDS`] highest estimates and of as many lowest ones, in ascending order.
-pub fn extremes(estimates: &[f64]) -> Vec<usize> {
+fn extremes(estimates: &[f64]) -> Vec<usize> {
     let mut order = Vec::from_iter(0..estimates.len());
     order.sort_by(|&a, &b| estimates[a].total_cmp(&estimates[b]));
     if order.len() > 2 * EXACT_ENDS {
@@ -27,12 +27,6 @@ pub fn extremes(estimates: &[f64]) -> Vec<usize> {
 }
 
 impl Plan<'_> {
-    /// The place of the row for all cells at once, if there is to be one.
-    pub(super) fn together(&self) -> Vec<Place> {
-        let is_wanted = self.sweep.is_narrowed() && self.all_places().len() > 1;
-        is_wanted.then(|| Place { name: "together".to_owned(), ..Place::default() }).into_iter().collect()
-    }
-
     /// A hook that replaces all cells at once.
     pub(super) fn replace_all(
         &self,
@@ -48,6 +42,12 @@ impl Plan<'_> {
 }
 
 impl Experiment<'_> {
+    /// The place of the row for all cells at once, if there is to be one.
+    pub(super) fn together(&self, plan: &Plan<'_>) -> Vec<Place> {
+        let is_wanted = !self.rows_only && plan.sweep.is_narrowed() && plan.all_places().len() > 1;
+        Vec::from_iter(is_wanted.then(|| Place { name: "together".to_owned(), ..Place::default() }))
+    }
+
     /// Patches each cell of a sweep alone. The effect is the change in the objective as a share of the gap between
     /// the clean and the corrupted run: 0 is no change, and 1 is the other run's value.
     pub fn patch(&self, sweep: &Sweep, directions: &[Direction], method: Method) -> Result<Findings> {
@@ -61,7 +61,8 @@ impl Experiment<'_> {
         );
         let plan = sweep.plan(self.model, self.pairs)?;
         let (is_exact, is_estimated) = (method != Method::Attribution, method != Method::Exact);
-        let (places, together) = (plan.all_places(), if is_exact { plan.together() } else { Vec::new() });
+        let (places, together) =
+            (plan.all_places(), if is_exact { self.together(&plan) } else { Vec::new() });
         let each = places.len() * (usize::from(is_exact) + usize::from(is_estimated)) + together.len();
         let kept =
             if is_exact { needed_sites(self.model, &plan.sites, Reach::Total) } else { plan.sites.clone() };

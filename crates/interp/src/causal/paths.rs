@@ -8,21 +8,24 @@ use tch::Tensor;
 
 use super::{
     Components, Direction, Experiment, Findings, Place, Replace, Sweep, Unit,
-    run::{Reach, needed_sites},
+    cached_pass::{Reach, needed_sites},
     sweep::Plan,
 };
 use data::{Result, error::require};
 use model::{Part, Site};
 
-pub const MAX_PATHS: usize = 20_000;
+const MAX_PATHS: usize = 20_000;
 
 /// The inputs at which patched paths end: later heads' queries, keys or values, or the logits.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Receivers {
-    /// In the logits.
     Logits,
-    /// In the queries, keys or values of these later heads.
-    Heads(Part, Components),
+    /// The queries, keys or values of later heads: `by` each head alone, or by layer.
+    Heads {
+        input: Part,
+        components: Components,
+        by: Unit,
+    },
 }
 
 impl<'a> Experiment<'a> {
@@ -59,15 +62,13 @@ impl<'a> Experiment<'a> {
         let plans = self.senders(sweep)?;
         let ends = match receivers {
             Receivers::Logits => None,
-            Receivers::Heads(part, components) => {
+            Receivers::Heads { input: part, components, by } => {
                 require!(
                     matches!(part, Part::Queries | Part::Keys | Part::Values),
                     "a path ends in logits, queries, keys or values, not in {part}"
                 );
-                let ends = Sweep {
-                    components: components.clone(),
-                    ..Sweep::new(Some(part.name()), Some(sweep.by))?
-                };
+                let ends =
+                    Sweep { components: components.clone(), ..Sweep::new(Some(part.name()), Some(*by))? };
                 Some((*part, ends.plan(self.model, self.pairs)?))
             }
         };
@@ -77,14 +78,18 @@ impl<'a> Experiment<'a> {
         };
         let mut places = Vec::new();
         for (plan, site) in senders() {
-            let names = ends.as_ref().map_or(vec!["logits".to_owned()], |(part, ends)| {
+            let receivers = ends.as_ref().map_or(vec![("logits".to_owned(), None)], |(part, ends)| {
                 let heads = later(ends, site).into_iter().flat_map(|end| ends.places(end));
-                heads.map(|head| format!("{}.{}", head.name, &part.name()[..1])).collect()
+                heads
+                    .map(|head| (format!("{}.{}", head.name, &part.name()[..1]), Some(head.into())))
+                    .collect()
             });
             for sender in plan.places(site) {
-                places.extend(
-                    names.iter().map(|name| Place { receiver: Some(name.clone()), ..sender.clone() }),
-                );
+                places.extend(receivers.iter().cloned().map(|(name, receiver_place)| Place {
+                    receiver: Some(name),
+                    receiver_place,
+                    ..sender.clone()
+                }));
             }
             require!(
                 places.len() <= MAX_PATHS,

@@ -19,9 +19,7 @@ use model::{Detail, HeadName, Model, Part, Site, convert::to_tensor};
 /// Some layers and heads. Numbers count from 1, and an empty list means all.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Components {
-    /// The layers.
     pub layers: Vec<usize>,
-    /// The heads.
     pub heads: Vec<HeadName>,
 }
 
@@ -68,7 +66,6 @@ pub struct Sweep {
     pub site: String,
     /// What is taken one at a time.
     pub by: Unit,
-    /// The layers and heads.
     pub components: Components,
     /// The token positions; in scores and patterns, the queries.
     pub positions: Vec<usize>,
@@ -96,12 +93,14 @@ pub struct Place {
     /// The token position, from 1.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub position: Option<usize>,
-    /// The span.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub span: Option<String>,
     /// The end of a path: `logits`, or the input of a later head, such as `L9H9.q`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub receiver: Option<String>,
+    /// The layer and head of that receiver, unless the path ends in the logits.
+    #[serde(skip)]
+    pub receiver_place: Option<Box<Place>>,
 }
 
 impl Sweep {

@@ -1,4 +1,4 @@
-//! An untouched pass over one batch, and what patching it does to an objective.
+//! A forward pass whose activations are cached, so that a patched pass computes only what the patch changes.
 
 use std::collections::BTreeMap;
 
@@ -13,7 +13,7 @@ const CPU_ROWS: i64 = 1024;
 const GPU_ROWS: i64 = 32_768;
 
 /// A forward pass, with the activations that were asked for.
-pub struct Run<'a> {
+pub struct CachedPass<'a> {
     model: &'a Model,
     input: Input,
     pub activations: Recorder,
@@ -28,12 +28,12 @@ pub enum Reach {
     Direct,
 }
 
-/// The sites that a [`Run`] must keep for any of `patched` to be patched.
+/// The sites that a [`CachedPass`] must keep for any of `patched` to be patched.
 pub fn needed_sites(model: &Model, patched: &[Site], reach: Reach) -> Vec<Site> {
     Reuse::needs(patched, model.layers(), model.causal, reach == Reach::Direct)
 }
 
-impl<'a> Run<'a> {
+impl<'a> CachedPass<'a> {
     pub fn new(model: &'a Model, input: Input, sites: &[Site]) -> Result<Self> {
         let mut activations = Recorder::new(sites);
         let states = Pass::new(model, &input, &mut activations)?.run()?;
@@ -141,36 +141,35 @@ impl<'a> Run<'a> {
 
     /// The objective's gradient at each site, under RelP's rules.
     pub fn relevance_gradients(&self, sites: &[Site], scorer: &Scorer<'_>) -> Result<Vec<Tensor>> {
-        self.gradients(Leaves { sites, cut_off: false, found: BTreeMap::new() }, scorer)
+        self.gradients(GradientTaps { sites, stops_gradient: false, found: BTreeMap::new() }, scorer)
     }
 
     /// The same along the residual stream alone, where those rules make every norm and the head linear. Times the
     /// activation, that is each site's direct share of the logit difference.
     pub fn direct_gradients(&self, sites: &[Site], scorer: &Scorer<'_>) -> Result<Vec<Tensor>> {
-        self.gradients(Leaves { sites, cut_off: true, found: BTreeMap::new() }, scorer)
+        self.gradients(GradientTaps { sites, stops_gradient: true, found: BTreeMap::new() }, scorer)
     }
 
-    fn gradients(&self, mut leaves: Leaves<'_>, scorer: &Scorer<'_>) -> Result<Vec<Tensor>> {
-        let mut pass = Pass::new(self.model, &self.input, &mut leaves)?;
+    fn gradients(&self, mut taps: GradientTaps<'_>, scorer: &Scorer<'_>) -> Result<Vec<Tensor>> {
+        let mut pass = Pass::new(self.model, &self.input, &mut taps)?;
         pass.backward = Backward::Relevance;
         let objective = scorer.score_with(&pass.run()?, Backward::Relevance)?.f_sum(None)?;
-        let found = Vec::from_iter(leaves.sites.iter().filter_map(|site| leaves.found.get(site)));
+        let found = Vec::from_iter(taps.sites.iter().filter_map(|site| taps.found.get(site)));
         Ok(Tensor::f_run_backward(&[objective], &found, false, false)?)
     }
 }
 
 /// Adds a zero at each site, for autograd to follow.
-struct Leaves<'a> {
+struct GradientTaps<'a> {
     sites: &'a [Site],
-    /// Whether the gradient stops there.
-    cut_off: bool,
+    stops_gradient: bool,
     found: BTreeMap<Site, Tensor>,
 }
 
-impl Hook for Leaves<'_> {
+impl Hook for GradientTaps<'_> {
     fn visit(&mut self, site: Site, tensor: Tensor) -> Result<Tensor> {
         let zero = tensor.f_zeros_like()?.f_set_requires_grad(true)?;
-        let sum = if self.cut_off { tensor.f_detach()? } else { tensor }.f_add(&zero)?;
+        let sum = if self.stops_gradient { tensor.f_detach()? } else { tensor }.f_add(&zero)?;
         self.found.insert(site, zero);
         Ok(sum)
     }
