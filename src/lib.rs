@@ -15,7 +15,6 @@ pub mod figure;
 pub mod jobs;
 mod lego;
 mod paper;
-pub mod study;
 pub mod tensorboard;
 
 pub use data::{Error, Result, interrupt::interruptible, options::spell_with as spell_options_with};
@@ -45,14 +44,20 @@ pub mod hub {
 
 /// Runs, imports, and the files that they are made of.
 pub mod store {
-    pub use crate::{
-        lego::{
-            exchange::{Import, Imported, TextModel, export},
-            runs::{
-                Capture, CaptureInfo, NUMERICS, Pick, Provenance, Run, Snapshot, read_weights, write_weights,
-            },
+    pub use crate::lego::{
+        exchange::{Import, Imported, TextModel, export},
+        runs::{
+            Capture, CaptureInfo, NUMERICS, Pick, Provenance, Run, Snapshot, read_weights, write_weights,
         },
-        study::definition::tables_folder,
     };
     pub use data::store::*;
+}
+
+/// Grids of LEGO runs, here or on Slurm, and the paper's claims that rest on them.
+pub mod study {
+    pub use crate::{
+        lego::studies::{Measure, Study, *},
+        paper::claims::*,
+    };
+    pub use ::study::*;
 }

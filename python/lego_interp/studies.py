@@ -1,12 +1,11 @@
 """The tables of a study, and plots of them."""
 
 import contextlib
-import os
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from . import _native
-from ._call import Call
+from ._job import native_options, run
 from ._values import FilePath, Names, listed
 from .errors import warn
 from .result import Result
@@ -59,7 +58,7 @@ def plot(
     mean_over: Names | None = None,
     against: str | None = None,
     table: str | None = None,
-    analyses: FilePath | None = None,
+    analyses: FilePath = "analyses",
     preset: str | None = None,
 ) -> Result:
     """Draws any column of a study's tables against its axes, with each seed and the mean's interval.
@@ -76,8 +75,13 @@ def plot(
         against: A condition such as `"replay=0"`, to draw each seed's difference from.
         table: The table to read; by default, the first that has the columns.
     """
-    options = {key: value for key, value in locals().items() if key not in ("name", "where")}
-    filters = [f"{column}={','.join(map(str, listed(values)))}" for column, values in (where or {}).items()]
-    call = Call("plot").add(**options, where=filters or None)
-    call.arguments += ["--", os.fspath(name)]
-    return call.run()
+    keywords = {
+        key: value for key, value in locals().items() if key not in ("name", "where", "analyses", "preset")
+    }
+    options = native_options(keywords, lists=["y", "facet", "mean_over"])
+    for key in options.keys() & {"y", "facet", "mean_over"}:
+        options[key] = [column for columns in options[key] for column in str(columns).split(",")]
+    options["where"] = [
+        f"{column}={','.join(map(str, listed(values)))}" for column, values in (where or {}).items()
+    ]
+    return run(_native.plot, name, analyses, options, preset)

@@ -6,8 +6,9 @@ from collections.abc import Callable, Iterator, Mapping
 from types import SimpleNamespace
 from typing import Any
 
-from ._call import Call
+from . import _native
 from ._generators import Generators
+from ._job import native_options, run
 from ._values import FilePath
 from .result import Result, Rows
 
@@ -95,10 +96,9 @@ def train(
         observer: An `Observer`, or a function that is called as its `epoch` is.
         progress: Whether to show a bar.
     """
-    options = {
-        key: value for key, value in locals().items() if key not in ("settings", "observer", "progress")
-    }
-    call = Call("train").add(**options, set=list(assignments(settings or {})) or None)
+    keywords = dict(locals())
+    options = native_options(keywords | dict.fromkeys(["config", "settings", "observer", "progress"]))
+    options["set"] = list(assignments(settings or {}))
     generators = Generators()
 
     def tell(event: str, details: str) -> None:
@@ -118,8 +118,14 @@ def train(
             for at, one in enumerate(row, 1)
         ]
 
-    call.observer = None if observer is None else tell
     try:
-        return call.run(rows, shows_progress=progress)
+        return run(
+            _native.train,
+            config,
+            None if observer is None else tell,
+            options,
+            table=rows,
+            shows_progress=progress,
+        )
     finally:
         generators.restore()

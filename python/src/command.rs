@@ -8,7 +8,6 @@ use lego_interp::{
     cli::hosted::{self, Host, Supplied, TextRow},
     diff::TextExample,
     prompts::TextPairs,
-    study::Study,
     train::Observer,
 };
 use pyo3::prelude::*;
@@ -111,25 +110,4 @@ impl Row {
     fn outcome(&self, py: Python<'_>, warnings: Vec<String>) -> PyResult<Outcome> {
         self.locked(py, |row| row.outcome(&warnings).map(|outcome| Outcome(outcome.into())))
     }
-}
-
-/// A table's name, columns and cells.
-type NamedTable = (String, Vec<String>, Vec<Vec<String>>);
-
-/// A study's tables, and whether they are of other settings than its file now gives.
-#[pyfunction]
-pub fn study_tables(
-    py: Python<'_>,
-    study: PathBuf,
-    analyses: PathBuf,
-    preset: Option<&str>,
-) -> PyResult<(Vec<NamedTable>, bool)> {
-    Guard::default().run(py, || {
-        let study = Study::open(&study, &analyses, preset.map(str::parse).transpose()?)?;
-        let tables = study.read_tables()?.into_iter();
-        Ok((
-            tables.map(|(name, table)| (name, table.columns().to_vec(), table.cells().to_vec())).collect(),
-            study.has_stale_tables(),
-        ))
-    })
 }

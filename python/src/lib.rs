@@ -14,10 +14,11 @@ mod text_model;
 mod _native {
     #[pymodule_export]
     use super::{
-        command::{Row, run, study_tables},
+        command::{Row, run},
         jobs::{
             Job,
             observe::{evaluate, predict},
+            training::{plot, study_tables, train},
         },
         outcome::{Outcome, save_table},
         run_model::RunModel,

@@ -1,11 +1,11 @@
 use std::path::PathBuf;
 
-use crate::{inspect::Logs, lego::runs::Run, study::analyze_by_name};
-use data::{Error, Result};
+use crate::{store::Run, study::analyze_all};
+use data::Result;
 
 use super::{
     options::{Analyses, Json},
-    output::{note, print_files_with, warn_of},
+    output::{note, print_files_with},
 };
 
 /// Write runs' signatures, cosines, accuracies and metrics as tidy tables under analyses/runs/
@@ -24,25 +24,8 @@ pub struct Arguments {
 impl Arguments {
     pub fn run(self) -> Result<()> {
         let runs = self.ckpt.iter().map(Run::open).collect::<Result<Vec<_>>>()?;
-        for (index, run) in runs.iter().enumerate() {
-            let (name, place) = (run.name(), run.location());
-            if !run.is_finished() {
-                return Err(Error::Failed(format!(
-                    "{} is unfinished; finish it with `train --resume`",
-                    place.display()
-                )));
-            } else if runs[..index].iter().any(|other| other.name() == name && other.location() != place) {
-                return Err(Error::Usage(format!(
-                    "two runs are named {name}, so their tables would collide; rename one"
-                )));
-            }
-        }
-        let files = runs.iter().map(|run| analyze_by_name(run, &self.analyses.analyses));
-        let files = files.collect::<Result<Vec<_>>>()?.concat();
-        let mut warnings = warn_of(runs.iter().map(Run::config));
-        for run in &runs {
-            warnings.extend(Logs::of(run)?.warning().inspect(|warning| note(format!("warning: {warning}"))));
-        }
+        let (files, warnings) = analyze_all(&runs, &self.analyses.analyses)?;
+        warnings.iter().for_each(|warning| note(format!("warning: {warning}")));
         print_files_with(&files, self.json.json.then(|| serde_json::json!({ "warnings": warnings })))
     }
 }

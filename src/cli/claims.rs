@@ -1,9 +1,8 @@
 use crate::{
     config::Preset,
-    paper::claims::judge_causal_claims,
-    study::{Claim, Evidence, Verdict, judge_claims},
+    study::{Claim, Evidence, Verdict, Verdicts, judge_all},
 };
-use data::{Error, Result};
+use data::Result;
 
 use super::{
     options::{Analyses, Json},
@@ -32,21 +31,11 @@ const HEADER: [&str; 6] =
 impl Arguments {
     pub fn run(self) -> Result<()> {
         self.analyses.warn_of_stale_tables(self.preset);
-        let claims = judge_claims(&self.analyses.analyses, self.preset)?;
-        let causal = judge_causal_claims(&self.analyses.analyses, self.preset)?;
-        if claims
-            .iter()
-            .chain(&causal)
-            .flat_map(|claim| &claim.evidence)
-            .all(|test| test.ours.is_none() && test.missing == 0)
-        {
-            let folder = self.analyses.analyses.display();
-            return Err(Error::Failed(format!(
-                "{folder} holds no tables of the paper's studies; run them with `lego-interp study NAME`, or give --analyses"
-            )));
-        } else if self.json.json {
-            return print_json(&serde_json::json!({ "claims": claims, "causal_claims": causal }));
+        let verdicts = judge_all(&self.analyses.analyses, self.preset)?;
+        if self.json.json {
+            return print_json(&verdicts);
         }
+        let Verdicts { claims, causal_claims: causal } = verdicts;
         let tallies = [tally("claims", &claims), tally("causal forms of claims 8 to 11", &causal)];
         if self.markdown {
             print(format!(

@@ -2,9 +2,9 @@ use std::path::PathBuf;
 
 use crate::{
     config::Preset,
-    study::{Measure, Standing, Study, standings},
+    study::{Standing, Study, league},
 };
-use data::{Error, Result};
+use data::Result;
 
 use super::{
     options::{Analyses, Json},
@@ -44,16 +44,9 @@ const OTHERS: [&str; 4] = ["memory (kB)", "time", "verdict on the first", "verdi
 impl Arguments {
     pub fn run(self) -> Result<()> {
         let study = Study::open(&self.study, &self.analyses.analyses, self.preset)?;
-        if !study.tables.contains(&Measure::League) || !study.folder.join("league.csv").exists() {
-            return Err(Error::Failed(format!(
-                "the study {} has no league table; list \"league\" among its tables, and run `lego-interp study {}`",
-                study.name,
-                self.study.display()
-            )));
-        }
+        let standings = league(&study, &self.study)?;
         self.analyses.warn_of_stale_tables(self.preset);
-        let standings = standings(&study.folder)?;
-        let warnings = warn_of(study.runs.iter().map(|run| &run.job.config));
+        let warnings = warn_of(study.configs());
         if self.json.json {
             return print_json(
                 &serde_json::json!({ "study": study.name, "standings": standings, "warnings": warnings }),

@@ -1,9 +1,6 @@
 use std::path::PathBuf;
 
-use crate::{
-    lego::{exchange::TextModel, runs::Run},
-    study::Study,
-};
+use crate::{jobs::list, store::Run};
 use data::{Result, analysis::Table};
 use serde_json::json;
 
@@ -36,36 +33,12 @@ impl Arguments {
                 print(tidy(&Table::of(run.snapshots())))
             };
         }
-        let run = |name: &String| {
-            let run = Run::open(name).inspect_err(|error| note(format!("warning: {error}"))).ok()?;
-            let config = run.config();
-            Some(json!({
-                "run": name, "arch": config.model.arch, "layers": config.model.layers, "heads": config.model.heads,
-                "encoding": config.task.encoding, "story": config.task.story.to_string(), "seed": config.seed,
-                "finished": run.is_finished(), "aids": config.aids.summary(),
-            }))
-        };
-        let analyses = &self.analyses.analyses;
-        let study = |name: &String| {
-            let study = Study::named(name, analyses, None)
-                .inspect_err(|error| note(format!("warning: {error}")))
-                .ok()?;
-            Some(json!({ "study": name, "runs": study.runs.len(), "description": study.description }))
-        };
-        let import = |name: &String| {
-            let import = TextModel::open(name).inspect_err(|error| note(format!("warning: {error}"))).ok()?;
-            let model = &import.shape().model;
-            Some(json!({
-                "model": name, "arch": model.arch, "layers": model.layers, "heads": model.heads, "width": model.width, "source": import.source(),
-            }))
-        };
-        let models: Vec<_> = TextModel::known_names().iter().filter_map(import).collect();
-        let runs: Vec<_> = Run::known_names().iter().filter_map(run).collect();
-        let studies: Vec<_> = Study::known_names(analyses).iter().filter_map(study).collect();
+        let listing = list(&self.analyses.analyses);
+        listing.warnings.iter().for_each(|warning| note(format!("warning: {warning}")));
         if self.json.json {
-            return print_json(&json!({ "runs": runs, "models": models, "studies": studies }));
+            return print_json(&listing);
         }
-        let tables = [runs, models, studies]
+        let tables = [listing.runs, listing.models, listing.studies]
             .into_iter()
             .filter(|rows| !rows.is_empty())
             .map(|rows| tidy(&Table::of(rows)));

@@ -1,11 +1,7 @@
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use crate::{config::AidsConfig, lego::runs::Run, train::run_metrics};
-use data::{
-    Result,
-    analysis::{Metric, continual_metrics},
-    store::read_accuracy_log,
-};
+use crate::{store::Run, study::metrics_of_table, train::run_metrics};
+use data::Result;
 use serde_json::{Value, json};
 
 use super::{
@@ -50,17 +46,4 @@ impl Arguments {
         });
         print(grid(["metric", "value", ""], rows))
     }
-}
-
-/// A table does not say how its model was trained, but the run whose log it is does.
-fn metrics_of_table(path: &Path) -> Result<Vec<Metric>> {
-    let mut metrics = continual_metrics(&read_accuracy_log(path)?);
-    let file = path.canonicalize().ok().filter(|file| file.ends_with("accuracy.csv"));
-    let run = file.and_then(|file| Run::open(file.parent()?).ok());
-    if let Some(reason) = run.and_then(|run| AidsConfig::why_no_transfer(run.config().aids.summary())) {
-        for metric in metrics.iter_mut().filter(|metric| metric.metric == "forward_transfer") {
-            *metric = Metric::new(metric.metric, Err(reason.to_owned()));
-        }
-    }
-    Ok(metrics)
 }

@@ -1,23 +1,20 @@
-use std::{
-    collections::BTreeMap,
-    path::PathBuf,
-    sync::atomic::{AtomicBool, Ordering::Relaxed},
-    time::Duration,
-};
+use std::{collections::BTreeMap, path::PathBuf};
 
 use crate::{
     config::{DeviceName, Precision, Preset},
-    study::{Cache, Slurm, Status, Study, gather_in_full, run_locally, run_task},
-    train::Ending,
+    study::{
+        Cache, Lego, Slurm, Study, Tally, estimate_seconds, gather, run_locally, run_task, set_device,
+        set_precision,
+    },
 };
-use data::{Error, Result};
+use data::Result;
 use serde_json::json;
 
 use super::{
     options::{Analyses, Json},
     output::{merged, note, print, print_files_with, print_json, warn_of},
     signals::{PromptStop, stop_flag},
-    study_progress::{Bar, estimates, total},
+    study_progress::{Bar, total},
 };
 
 /// Run a grid of configs and seeds, and gather tidy tables beside its study.toml
@@ -77,9 +74,6 @@ pub struct Arguments {
     time: Option<String>,
 }
 
-/// The longest pause between two looks at the queue; Slurm asks not to be polled often.
-const POLL_SECONDS: u64 = 60;
-
 impl Arguments {
     pub fn run(self) -> Result<()> {
         let stop =
@@ -87,11 +81,10 @@ impl Arguments {
         let mut study = Study::open(&self.study, &self.analyses.analyses, self.preset)?;
         let with_gpus = self.gpus.as_ref().filter(|gpus| *gpus != "0").map(|_| DeviceName::Cuda);
         if let Some(device) = self.device.or(with_gpus) {
-            study.runs.iter_mut().for_each(|run| run.job.config.compute.device = device);
-            study.runs.iter().try_for_each(|run| run.job.config.check())?;
+            set_device(&mut study, device)?;
         }
         if let Some(precision) = self.precision {
-            study.set_precision(precision)?;
+            set_precision(&mut study, precision)?;
         }
         if self.revise {
             return print_files_with(&study.revise_tables()?, self.json.json.then(|| json!({})));
@@ -102,14 +95,21 @@ impl Arguments {
             return self.print_status(
                 &study,
                 &cache,
-                self.dry_run.then(|| total(&estimates(&study, &cache), parallel)),
+                self.dry_run.then(|| total(&estimate_seconds(&study, &cache), parallel)),
             );
         }
         study.check_folders(&cache)?;
         if self.slurm {
             // A submission must be recorded, and a wait that is stopped ends with the queue's state.
             stop.delay();
-            if !self.submit(&study, &cache, &stop.requested)? {
+            let slurm = Slurm {
+                partition: self.partition.clone(),
+                gpus: self.gpus.clone(),
+                time: self.time.clone(),
+                parallel: self.jobs.map(|jobs| jobs.get()),
+                wait: self.wait,
+            };
+            if !slurm.advance(&study, &cache, &stop.requested, &note)? {
                 return self.print_status(&study, &cache, None);
             }
             stop.allow();
@@ -119,70 +119,17 @@ impl Arguments {
             bar.bar.finish_and_clear();
         }
         stop.end_if_requested();
-        let gathered = gather_in_full(&study, &cache)?;
+        let gathered = gather(&study, &cache)?;
         for (old, new) in &gathered.set_aside {
             note(format!("The study no longer makes {}; it was moved to {}.", old.display(), new.display()));
         }
-        let mut report = json!({ "warnings": warn_of(study.runs.iter().map(|run| &run.job.config)) });
+        let mut report = json!({ "warnings": warn_of(study.configs()) });
         if let Some(folder) = &gathered.earlier {
             note(format!("The earlier tables are of other runs, and were moved to {}.", folder.display()));
             report["earlier_tables"] = folder.to_string_lossy().into();
         }
         print_files_with(&gathered.written, self.json.json.then_some(report))?;
-        let lacking = study.runs.iter().filter_map(|run| match cache.status(&run.job) {
-            Status::Finished => None,
-            Status::Failed(reason) => Some(format!("\n  {run}: {reason}")),
-            _ => Some(format!("\n  {run}: unfinished")),
-        });
-        match lacking.collect::<Vec<_>>()[..] {
-            [] => Ok(()),
-            ref lacking => Err(Error::Failed(format!(
-                "{} of {} runs failed, and are in no table; the same command tries them again:{}",
-                lacking.len(),
-                study.runs.len(),
-                lacking.concat()
-            ))),
-        }
-    }
-
-    /// Submits what is missing, and says whether the study's tasks have all ended.
-    fn submit(&self, study: &Study, cache: &Cache, stop: &AtomicBool) -> Result<bool> {
-        let mut slurm = Slurm::default();
-        (slurm.partition, slurm.gpus, slurm.time) =
-            (self.partition.clone(), self.gpus.clone(), self.time.clone());
-        slurm.parallel = self.jobs.map(|jobs| jobs.get());
-        let program =
-            std::env::current_exe().map_err(|source| Error::Io { path: "this program".into(), source })?;
-        if Slurm::conclude(study, cache)? {
-            return Ok(true);
-        }
-        let submit = || {
-            let ids = slurm.submit(study, cache, &program)?;
-            ids.iter().for_each(|id| note(format!("Submitted job array {id}.")));
-            Slurm::held_back(study, cache)
-        };
-        let (began, mut held_back) = (std::time::Instant::now(), submit()?);
-        if held_back > 0 {
-            let next = if self.wait {
-                "they follow as it has room"
-            } else {
-                "run this again, or with --wait, to submit them"
-            };
-            note(format!("The cluster limits submitted jobs, so {held_back} runs are held back; {next}."));
-        }
-        while held_back > 0 || !Slurm::queued(study, cache)?.is_empty() {
-            if !self.wait || stop.load(Relaxed) {
-                return Ok(false);
-            }
-            let pause = (began.elapsed().as_secs() / 10).clamp(2, POLL_SECONDS);
-            (0..pause)
-                .take_while(|_| !stop.load(Relaxed))
-                .for_each(|_| std::thread::sleep(Duration::from_secs(1)));
-            if held_back > 0 && !stop.load(Relaxed) {
-                held_back = submit()?;
-            }
-        }
-        Slurm::conclude(study, cache).map(|_| true)
+        study.require_finished(&cache)
     }
 
     fn print_status(
@@ -191,26 +138,15 @@ impl Arguments {
         cache: &Cache,
         estimate: Option<(Option<f64>, String)>,
     ) -> Result<()> {
-        let statuses: Vec<_> = study.runs.iter().map(|run| cache.status(&run.job)).collect();
-        let finished = statuses.iter().filter(|status| **status == Status::Finished).count();
-        let failed = statuses.iter().filter(|status| matches!(status, Status::Failed(_))).count();
-        let (runs, mut queue) = (statuses.len(), BTreeMap::new());
-        for state in if self.slurm && !self.dry_run { Slurm::queued(study, cache)? } else { Vec::new() } {
-            *queue.entry(state.to_lowercase()).or_insert(0) += 1;
-        }
-        let held_back = if self.slurm && !self.dry_run { Slurm::held_back(study, cache)? } else { 0 };
-        queue.extend((held_back > 0).then(|| ("held_back".to_owned(), held_back)));
+        let tally @ Tally { runs, finished, failed, missing } = cache.tally(study);
+        let queue = if self.slurm && !self.dry_run { Slurm::states(study, cache)? } else { BTreeMap::new() };
         if self.json.json {
-            let counts = json!({ "study": study.name, "runs": runs, "finished": finished, "failed": failed, "missing": runs - finished });
-            return print_json(&merged([
-                counts,
-                json!({ "estimated_seconds": estimate.and_then(|pair| pair.0), "slurm": queue }),
-            ]));
+            let ahead = json!({ "estimated_seconds": estimate.and_then(|pair| pair.0), "slurm": queue });
+            return print_json(&merged([json!({ "study": study.name }), json!(tally), ahead]));
         }
         print(format!(
-            "{}: {runs} runs; {finished} finished, {} to do ({failed} of those failed before)",
-            study.name,
-            runs - finished
+            "{}: {runs} runs; {finished} finished, {missing} to do ({failed} of those failed before)",
+            study.name
         ))?;
         queue
             .iter()
@@ -232,9 +168,6 @@ pub struct TaskArguments {
 
 impl TaskArguments {
     pub fn run(self) -> Result<()> {
-        match run_task(&self.batch, self.index, &Cache::new(self.runs), &*stop_flag()?)? {
-            Ending::Stopped(step) => Err(Error::Failed(format!("stopped and saved after step {step}"))),
-            _ => Ok(()),
-        }
+        run_task::<Lego>(&self.batch, self.index, &Cache::new(self.runs), &*stop_flag()?)
     }
 }

@@ -1,14 +1,8 @@
 //! How long a study will take, and how far it has come.
 
-use std::{
-    collections::HashMap,
-    sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed},
-};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
-use crate::{
-    study::{Cache, Status, Study, StudyObserver, StudyRun},
-    train::{TimeEstimator, shared_steps, sharing_key},
-};
+use crate::study::{Cache, Study, StudyObserver, estimate_seconds};
 use data::Error;
 use indicatif::ProgressBar;
 
@@ -17,21 +11,7 @@ use super::{
     signals::PromptStop,
 };
 
-/// The seconds that each run would take from its start: 0 if it is trained, and `None` if it cannot run here.
-pub fn estimates(study: &Study, cache: &Cache) -> Vec<Option<f64>> {
-    let (mut estimator, mut leaders) = (TimeEstimator::default(), HashMap::new());
-    let estimate = |run: &StudyRun| {
-        if matches!(cache.status(&run.job), Status::Finished | Status::Unmeasured) {
-            return Some(0.0);
-        }
-        let config = &run.job.config;
-        let leader = sharing_key(config).and_then(|key| leaders.insert(key, config.clone()));
-        estimator.seconds_after(config, leader.map_or(0, |leader| shared_steps(&leader, config))).ok()
-    };
-    study.runs.iter().map(estimate).collect()
-}
-
-/// The time for all of them, in seconds and in words.
+/// The time for all runs, in seconds and in words.
 pub fn total(estimates: &[Option<f64>], parallel: usize) -> (Option<f64>, String) {
     let seconds = estimates.iter().copied().sum::<Option<f64>>().map(|seconds| seconds / parallel as f64);
     let words =
@@ -54,7 +34,7 @@ pub struct Bar<'a> {
 
 impl<'a> Bar<'a> {
     pub fn new(study: &'a Study, cache: &Cache, parallel: usize, stop: &'a PromptStop) -> Self {
-        let seconds = estimates(study, cache);
+        let seconds = estimate_seconds(study, cache);
         let trained = seconds.iter().filter(|&&seconds| seconds == Some(0.0)).count();
         note(format!(
             "{}: {} runs, {trained} already trained. {}",

@@ -5,8 +5,20 @@
 
 pub mod common;
 mod eval;
+mod figures;
+mod list;
+mod plot;
 mod predict;
+mod sample;
+mod train;
+mod train_config;
 
 pub use common::{AnyModel, ChainOptions, Manuscript, NoProgress, Outcome, PairsInput, Progress, Texts};
 pub use eval::{EvalOptions, EvalReport, eval};
+pub use figures::{FiguresOptions, FiguresReport, figures};
+pub use list::{ListReport, list};
+pub use plot::{PlotOptions, PlotReport, plot};
 pub use predict::{PredictOptions, PredictReport, predict};
+pub use sample::{SampleOptions, SampledChain, sample};
+pub use train::{TrainOptions, TrainProgress, TrainReport, train};
+pub use train_config::{ConfigOptions, Settings};

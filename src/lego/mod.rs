@@ -8,6 +8,7 @@ mod input;
 pub mod inspect;
 pub(crate) mod runs;
 pub(crate) mod signatures;
+pub(crate) mod studies;
 pub mod task;
 pub mod train;
 

@@ -4,7 +4,7 @@ use lego_interp::{
     causal::{self, Algorithm, Need},
     inspect::Subject,
     store::{Pick, read_table},
-    study::{Claim, judge_claims, standings},
+    study::{Claim, Measure, Source, Study, judge_claims, standings},
 };
 
 use crate::{
@@ -101,6 +101,28 @@ fn the_intervals_of_tables_and_claims_stay_in_range() {
     let standings = standings(&analyses.join("league")).unwrap();
     let highest = standings.iter().filter_map(|row| row.measures["final_accuracy"]?.high).fold(0.0, f64::max);
     assert_eq!(highest, 1.0);
+}
+
+#[test]
+fn every_result_in_the_shipped_tables_lies_in_the_range_that_its_measure_states() {
+    use ::study::Measure as _;
+    let (analyses, mut uncut) = (root().join("analyses"), std::collections::BTreeSet::new());
+    for name in Study::known_names(&analyses) {
+        let study = Study::named(&name, &analyses, None).unwrap();
+        for measure in study.gathered().unwrap().into_iter().filter(|&measure| measure != Measure::Curves) {
+            let Source { table, values, .. } = Source::read(&study, measure).unwrap();
+            for column in values {
+                // A column of words has no numbers.
+                let (numbers, range) =
+                    (table.rows().numbers(&column).unwrap_or_default(), measure.range(&column));
+                assert!(numbers.iter().all(|number| range.contains(number)), "{column} of {name}");
+                uncut.extend((!numbers.is_empty() && range.start().is_infinite()).then_some(column));
+            }
+        }
+    }
+    let expected = "activation_overlap activation_overlap_minimum chains faithfulness own_faithfulness \
+        pairwise_interference performance_maintenance_as_printed score";
+    assert_eq!(Vec::from_iter(uncut).join(" "), expected);
 }
 
 /// The claims, judged on seeds 1 and 2 of these tables alone, which makes their intervals wide.

@@ -10,5 +10,6 @@ pub mod random;
 pub mod spreadsheet;
 pub mod store;
 pub mod text_file;
+pub mod toml_file;
 
 pub use error::{Error, Result};

@@ -7,7 +7,7 @@ use super::{
     quantities::LEARNED,
     sample::{Sample, Studies},
 };
-use crate::{lego::config::AidsConfig, study::Measure};
+use crate::lego::{config::AidsConfig, studies::Measure};
 use data::{
     Result,
     analysis::{kendall_tau, range::CORRELATION},

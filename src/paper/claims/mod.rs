@@ -15,7 +15,7 @@ use sample::Studies;
 use serde::Serialize;
 
 use crate::lego::config::Preset;
-use data::{Result, names::named_enum};
+use data::{Error, Result, names::named_enum};
 
 named_enum! {
     /// What the tables say of a claim.
@@ -32,7 +32,6 @@ named_enum! {
 /// One claim, judged.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Claim {
-    /// Its number.
     pub id: usize,
     /// What the paper says.
     pub claim: &'static str,
@@ -44,7 +43,6 @@ pub struct Claim {
     pub verdict_with_aids: Option<Verdict>,
     /// The fewest seeds behind a deciding test.
     pub seeds: usize,
-    /// The tests.
     pub evidence: Vec<Evidence>,
 }
 
@@ -53,9 +51,26 @@ pub fn judge_claims(analyses: &Path, preset: Option<Preset>) -> Result<Vec<Claim
     judge(&criteria::CRITERIA, 1, &Studies::new(analyses, preset))
 }
 
-/// The same for the causal forms of claims 8 to 11, which are no part of the paper's own.
-pub(crate) fn judge_causal_claims(analyses: &Path, preset: Option<Preset>) -> Result<Vec<Claim>> {
-    judge(&by_intervention::CRITERIA, by_intervention::FIRST_ID, &Studies::new(analyses, preset))
+#[derive(Clone, Debug, Serialize)]
+pub struct Verdicts {
+    pub claims: Vec<Claim>,
+    /// Claims 8 to 11 again, tested by intervention. The paper does not make these.
+    pub causal_claims: Vec<Claim>,
+}
+
+/// Judges the claims and their causal forms. It fails if none of their studies has run.
+pub fn judge_all(analyses: &Path, preset: Option<Preset>) -> Result<Verdicts> {
+    let claims = judge_claims(analyses, preset)?;
+    let causal_claims =
+        judge(&by_intervention::CRITERIA, by_intervention::FIRST_ID, &Studies::new(analyses, preset))?;
+    let mut tests = claims.iter().chain(&causal_claims).flat_map(|claim| &claim.evidence);
+    if tests.all(|test| test.ours.is_none() && test.missing == 0) {
+        return Err(Error::Failed(format!(
+            "{} holds no tables of the paper's studies; run them with `lego-interp study NAME`, or give --analyses",
+            analyses.display()
+        )));
+    }
+    Ok(Verdicts { claims, causal_claims })
 }
 
 fn judge(criteria: &[Criterion], first_id: usize, studies: &Studies<'_>) -> Result<Vec<Claim>> {

@@ -1,10 +1,12 @@
 //! The quantities that several claims test.
 
+use study::Measure as _;
+
 use super::sample::{Sample, Studies};
-use crate::study::Measure;
+use crate::lego::studies::Measure;
 use data::{
     Result,
-    analysis::range::{self, NOT_NEGATIVE, SHARE},
+    analysis::range::{NOT_NEGATIVE, SHARE},
 };
 
 /// A variable counts as learned above this, the level that forward transfer uses.
@@ -26,7 +28,7 @@ impl Studies<'_> {
 
     pub fn metric(&self, study: &'static str, filter: &str, metric: &str) -> Result<Sample> {
         let sample = self.sample(study, Measure::Metrics, &format!("{filter} metric={metric}"), "value")?;
-        Ok(Sample { range: range::of(metric), ..sample })
+        Ok(Sample { range: Measure::Metrics.range(metric), ..sample })
     }
 
     /// A signature in each later layer, after an experience and on its own test set.

@@ -7,10 +7,9 @@ use std::{
     rc::Rc,
 };
 
-use crate::{
-    lego::config::Preset,
-    study::{Measure, read_results, tables_folder},
-};
+use study::{Measure as _, read_results, tables_folder};
+
+use crate::lego::{config::Preset, studies::Measure};
 use data::{
     Result,
     analysis::{
@@ -154,7 +153,7 @@ impl<'a> Studies<'a> {
         }
         Ok(Sample {
             origin,
-            range: range::of(column),
+            range: measure.range(column),
             by_seed: by_seed
                 .into_iter()
                 .map(|(seed, values)| (seed, values.and_then(|values| mean(&values))))

@@ -2,18 +2,21 @@
 
 use std::collections::HashSet;
 
-use super::{MODELS, Studies, dots::READING};
-use crate::figure::{
+use super::{MODELS, Studies, dots::READING, seeds::mean_at};
+use data::{
+    Result,
+    analysis::{
+        Interval, Rows, mean,
+        range::{ANY, Range, SHARE},
+    },
+};
+use figure::{
     Figure,
     chart::Chart,
     grids::{Scale, heatmap},
     page::titled,
     series::{Datum, Mark, Series},
     style::model_color,
-};
-use data::{
-    Result,
-    analysis::{Interval, Rows, mean},
 };
 
 /// The snapshot, test set and replay of each group of dots.
@@ -33,7 +36,7 @@ fn dots(chart: Chart, quantity: &str, groups: impl Fn(&str) -> Result<Vec<Vec<f6
         let (mut means, mut seeds) = (Vec::new(), Vec::new());
         for (values, x) in groups(model)?.into_iter().zip((1..).map(f64::from)) {
             let sample = if x > LATER.len() as f64 { pseudo_values(&values) } else { values.clone() };
-            means.extend(Datum::interval(x + 0.1 * side, quantity, &sample));
+            means.extend(mean_at(x + 0.1 * side, quantity, &sample));
             seeds.extend(values.into_iter().map(|value| Datum::plain(x + 0.25 * side, value)));
         }
         chart.add(Series::new(model.to_uppercase(), model_color(model), Mark::Dots, means));
@@ -80,8 +83,8 @@ fn pseudo_values(with_others: &[f64]) -> Vec<f64> {
     with_others.iter().map(|&own| seeds * overall - (seeds - 1.0) * without(own)).collect()
 }
 
-fn in_words(quantity: &str, values: &[f64]) -> String {
-    match Interval::of_quantity(quantity, values) {
+fn in_words(range: Range, values: &[f64]) -> String {
+    match Interval::student_within(values, range) {
         Some(Interval { mean, low: Some(low), high: Some(high), .. }) => {
             format!("{mean:.2} [{low:.2}, {high:.2}]")
         }
@@ -117,10 +120,10 @@ pub(super) fn figure(studies: &Studies<'_>) -> Result<Figure> {
          after experience 1, against those found anew: after experience 2, on its chains (new task) or those of experience 1 (old \
          task). Between seeds the overlap is {} in BERT and {} in ALBERT, with jackknife intervals. D: the first circuit's faithfulness there; without replay \
          the old answers are no longer given, and it is that of the difference between their logits. {READING} ({}.)",
-        in_words("difference", &skipping(&routes("bert")?)?),
-        in_words("difference", &skipping(&routes("albert")?)?),
-        in_words("overlap", &pseudo_values(&seeds("bert")?)),
-        in_words("overlap", &pseudo_values(&seeds("albert")?)),
+        in_words(ANY, &skipping(&routes("bert")?)?),
+        in_words(ANY, &skipping(&routes("albert")?)?),
+        in_words(SHARE, &pseudo_values(&seeds("bert")?)),
+        in_words(SHARE, &pseudo_values(&seeds("albert")?)),
         studies.describe("circuits")?
     );
     let mut figure = Figure::new("How a value reaches a4, and what is left of its circuit", caption);

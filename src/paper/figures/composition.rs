@@ -1,17 +1,15 @@
 //! Figure 6: composing across experiences.
 
 use super::{MODELS, Studies, graphs::Sequence};
-use crate::{
-    figure::{
-        Figure,
-        chart::Chart,
-        page::titled,
-        series::{Datum, Mark, Series},
-        style::{INK, model_color},
-    },
-    lego::task::{Story, StoryName},
-};
+use crate::lego::task::{Story, StoryName};
 use data::Result;
+use figure::{
+    Figure,
+    chart::Chart,
+    page::titled,
+    series::{Datum, Mark, Series},
+    style::{INK, model_color},
+};
 
 pub(super) fn figure(studies: &Studies<'_>) -> Result<Figure> {
     let caption = format!(

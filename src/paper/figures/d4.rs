@@ -1,12 +1,12 @@
 //! Four experiences of D4.
 
 use super::{MODELS, Studies, replay::by_replay};
-use crate::figure::{
+use data::Result;
+use figure::{
     Figure,
     chart::Chart,
     series::{summarised, switches},
 };
-use data::Result;
 
 pub(super) fn figure(studies: &Studies<'_>) -> Result<Figure> {
     let caption = format!(

@@ -1,17 +1,15 @@
 //! Figure 2: the full-depth models over all three experiences.
 
 use super::{MODELS, Studies, graphs::Sequence};
-use crate::{
-    figure::{
-        Figure,
-        chart::Chart,
-        page::titled,
-        series::{Mark, Series, summarised, switches},
-        style::{Dash, position_color},
-    },
-    lego::task::{Story, StoryName},
-};
+use crate::lego::task::{Story, StoryName};
 use data::{Result, analysis::Rows};
+use figure::{
+    Figure,
+    chart::Chart,
+    page::titled,
+    series::{Mark, Series, summarised, switches},
+    style::{Dash, position_color},
+};
 
 pub(super) fn figure(studies: &Studies<'_>) -> Result<Figure> {
     let caption = format!(

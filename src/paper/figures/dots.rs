@@ -1,13 +1,14 @@
 //! Panels that set conditions side by side, each with its seeds.
 
-use crate::figure::{
-    chart::Chart,
-    series::{Datum, Series, beside_their_seeds},
-    style::{Color, model_color},
-};
+use super::seeds::mean_at;
 use data::{
     Result,
     analysis::{Grid, Rows, Table},
+};
+use figure::{
+    chart::Chart,
+    series::{Datum, Series, beside_their_seeds},
+    style::{Color, model_color},
 };
 
 const VERDICTS: [&str; 4] = ["loop", "mixed", "shortcut", "not learned"];
@@ -49,7 +50,7 @@ pub(super) fn with_seeds<'a>(
     let mean = |(rows, x): (Result<Rows<'_>>, u32)| {
         let (values, x) = (rows?.numbers(column)?, f64::from(x));
         // The interval of two seeds is many times the scale, and would flatten all the rest.
-        let mean = Datum::interval(x, column, &values).filter(|_| values.len() > 2);
+        let mean = mean_at(x, column, &values).filter(|_| values.len() > 2);
         Ok((mean.unwrap_or(Datum::plain(x, f64::NAN)), values))
     };
     Ok(beside_their_seeds(key, place, groups.zip(1..).map(mean).collect::<Result<_>>()?))

@@ -1,14 +1,17 @@
 //! What experience 2 destroys of experience 1.
 
-use super::{MODELS, Studies};
-use crate::figure::{
+use super::{
+    MODELS, Studies,
+    seeds::{mean_at, over_seeds},
+};
+use data::{Result, analysis::Rows};
+use figure::{
     Figure,
     chart::Chart,
     page::titled,
-    series::{Datum, Mark, Series, over_seeds},
+    series::{Datum, Mark, Series},
     style::{Dash, model_color},
 };
-use data::{Result, analysis::Rows};
 
 pub(super) fn figure(studies: &Studies<'_>) -> Result<Figure> {
     let caption = format!(
@@ -89,7 +92,7 @@ pub(super) fn figure(studies: &Studies<'_>) -> Result<Figure> {
 /// The accuracy for each value of a column, at x = 1, 2, ….
 fn in_turn(rows: &Rows<'_>, column: &str, shift: f64) -> Result<Vec<Datum>> {
     let datum = |((_, rows), x): ((&str, Rows<'_>), u32)| {
-        Ok(Datum::interval(f64::from(x) + shift, "accuracy", &rows.numbers("accuracy")?))
+        Ok(mean_at(f64::from(x) + shift, "accuracy", &rows.numbers("accuracy")?))
     };
     rows.by(column)?.into_iter().zip(1..).map(datum).filter_map(Result::transpose).collect()
 }

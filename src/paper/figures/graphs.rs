@@ -2,15 +2,13 @@
 
 use std::f64::consts::{PI, TAU};
 
-use crate::{
-    figure::{
-        canvas::{Canvas, Frame, Point, Type},
-        page::Panel,
-        style::{Color, Dash, FAINT, GREY, INK, SMALL},
-    },
-    lego::task::{Element, Graph, Group},
-};
+use crate::lego::task::{Element, Graph, Group};
 use data::Result;
+use figure::{
+    canvas::{Canvas, Frame, Point, Type},
+    page::Panel,
+    style::{Color, Dash, FAINT, GREY, INK, SMALL},
+};
 
 pub(super) const NODE: f64 = 18.0;
 

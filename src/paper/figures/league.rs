@@ -1,16 +1,14 @@
 //! The league of strategies, and generative replay against what it stands in for.
 
 use super::{Studies, dots};
-use crate::{
-    figure::{
-        Figure,
-        chart::Chart,
-        grids::{Scale, heatmap},
-        page::titled,
-    },
-    lego::task::{Story, StoryName},
-};
+use crate::lego::task::{Story, StoryName};
 use data::Result;
+use figure::{
+    Figure,
+    chart::Chart,
+    grids::{Scale, heatmap},
+    page::titled,
+};
 
 /// A chart of the accuracy at a position of the full task, with its chance level.
 fn full_task(position: usize) -> Chart {

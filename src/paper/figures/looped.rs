@@ -1,15 +1,15 @@
 //! How far the loop runs, and why it fades without decoys and score noise.
 
-use super::Studies;
-use crate::figure::{
+use super::{Studies, seeds::over_seeds};
+use data::{Result, analysis::Rows};
+use figure::{
     Figure,
     chart::Chart,
     grids::{Scale, heatmap},
     page::titled,
-    series::{Mark, Series, over_seeds},
+    series::{Mark, Series},
     style::{Color, Dash, GREEN, GREY, INK, ORANGE, PURPLE, SKY, model_color},
 };
-use data::{Result, analysis::Rows};
 
 const STEPS: [Color; 5] = [ORANGE, SKY, PURPLE, GREEN, GREY];
 

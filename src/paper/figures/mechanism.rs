@@ -1,16 +1,16 @@
 //! The verdicts of `explain` over seeds, and their evidence.
 
 use super::{MODELS, Studies};
-use crate::figure::{
+use data::{
+    Result,
+    analysis::{Grid, Table},
+};
+use figure::{
     Figure,
     chart::Chart,
     grids::{Scale, heatmap},
     page::titled,
     style::model_color,
-};
-use data::{
-    Result,
-    analysis::{Grid, Table},
 };
 
 const STUDIES: [&str; 2] = ["mechanism", "tokens"];

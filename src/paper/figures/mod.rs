@@ -14,6 +14,7 @@ mod optimizers;
 mod readings;
 mod replay;
 mod scale;
+mod seeds;
 mod signatures;
 mod studies;
 mod sweep;
@@ -23,8 +24,8 @@ mod variants;
 use studies::MODELS;
 pub(super) use studies::Studies;
 
-use crate::figure::Figure;
 use data::Result;
+use figure::Figure;
 
 pub(super) struct Recipe {
     pub name: &'static str,

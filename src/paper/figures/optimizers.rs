@@ -2,16 +2,16 @@
 
 use ndarray::Array2;
 
-use super::{MODELS, Studies};
-use crate::figure::{
+use super::{MODELS, Studies, seeds::mean_at};
+use data::{Result, analysis::kendall_tau};
+use figure::{
     Figure,
     chart::Chart,
     heatmap::{Heatmap, Side},
     page::titled,
-    series::{Datum, Mark, Series},
+    series::{Mark, Series},
     style::model_color,
 };
-use data::{Result, analysis::kendall_tau};
 
 /// Each measure, its axis, its short name, and the sign that makes more of it mean less forgetting.
 const MEASURES: [(&str, &str, &str, f64); 4] = [
@@ -39,7 +39,7 @@ pub(super) fn figure(studies: &Studies<'_>) -> Result<Figure> {
         for (model, shift) in MODELS.into_iter().zip([-0.14, 0.14]) {
             let mut data = Vec::new();
             for (optimizer, x) in optimizers.iter().zip((1..).map(f64::from)) {
-                let datum = Datum::interval(
+                let datum = mean_at(
                     x + shift,
                     metric,
                     &rows.matching("arch", model)?.matching("condition", optimizer)?.numbers("value")?,

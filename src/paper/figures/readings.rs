@@ -1,8 +1,8 @@
 //! Claim 14 under other readings of the paper's compositional flip-flops.
 
 use super::{Studies, dots};
-use crate::figure::{Figure, chart::Chart, page::titled};
 use data::{Result, analysis::Rows};
+use figure::{Figure, chart::Chart, page::titled};
 
 /// The first word of a condition's name, which its training follows; and the panel's title.
 const STORIES: [(&str, &str); 3] = [

@@ -1,14 +1,14 @@
 //! Figure 5: replay, and what it does to attention.
 
-use super::Studies;
-use crate::figure::{
+use super::{Studies, seeds::over_seeds};
+use data::{Result, analysis::Rows};
+use figure::{
     Figure,
     chart::Chart,
     page::{Titled, titled},
-    series::{Datum, Mark, Series, over_seeds, summarised, switches},
+    series::{Datum, Mark, Series, summarised, switches},
     style::{Dash, REPLAY_COLORS},
 };
-use data::{Result, analysis::Rows};
 
 pub(super) fn figure(studies: &Studies<'_>) -> Result<Figure> {
     let caption = format!(

@@ -1,15 +1,15 @@
 //! Why we differ from the paper: the minimal models against dropout, training length and width.
 
-use super::{MODELS, Studies, dots, studies::precision};
-use crate::figure::{
+use super::{MODELS, Studies, dots, seeds::mean_at, studies::precision};
+use data::{Result, analysis::Rows};
+use figure::{
     Figure,
     chart::Chart,
     grids::{Scale, heatmap},
     page::titled,
-    series::{Datum, beside_their_seeds, seed_means},
+    series::{beside_their_seeds, seed_means},
     style::model_color,
 };
-use data::{Result, analysis::Rows};
 
 /// The first word of a condition's name, which the factor's value follows; and the factor's axis.
 const FACTORS: [(&str, &str); 3] =
@@ -71,7 +71,7 @@ fn by_model(chart: Chart, levels: &[(&str, Rows<'_>)], column: &str) -> Result<C
         let mut means = Vec::new();
         for ((_, rows), x) in levels.iter().zip((1..).map(f64::from)) {
             let seeds = seed_means(&rows.matching("arch", model)?, column)?;
-            means.extend(Datum::interval(x, column, &seeds).map(|mean| (mean, seeds)));
+            means.extend(mean_at(x, column, &seeds).map(|mean| (mean, seeds)));
         }
         let series =
             beside_their_seeds((&model.to_uppercase(), model_color(model)), (index, MODELS.len()), means);

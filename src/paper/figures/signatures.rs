@@ -1,17 +1,15 @@
 //! Figure 4: the minimal models' attention, in both encodings.
 
-use super::{MODELS, Studies};
-use crate::{
-    figure::{
-        Figure, attention,
-        chart::Chart,
-        page::{Titled, titled},
-        series::{Mark, Series, over_seeds},
-        style::{Dash, model_color},
-    },
-    lego::config::AidsConfig,
-};
+use super::{MODELS, Studies, seeds::over_seeds};
+use crate::lego::{config::AidsConfig, figures::attention};
 use data::{Result, analysis::Rows};
+use figure::{
+    Figure,
+    chart::Chart,
+    page::{Titled, titled},
+    series::{Mark, Series},
+    style::{Dash, model_color},
+};
 
 /// The paper's three heatmaps: the model, its layer, and the experience just ended.
 const HEATMAPS: [(&str, usize, usize); 3] = [("albert", 4, 1), ("albert", 4, 2), ("bert", 5, 1)];

@@ -2,10 +2,9 @@
 
 use std::path::Path;
 
-use crate::{
-    lego::config::Preset,
-    study::{lacking_runs, read_results, tables_folder},
-};
+use study::{lacking_runs, read_results, tables_folder};
+
+use crate::lego::{config::Preset, studies::Measure};
 use data::{
     Result,
     analysis::{Row, Table},
@@ -31,7 +30,7 @@ impl Studies<'_> {
 
     pub(super) fn read(&self, study: &str, table: &str) -> Result<Table> {
         read_index(&self.path(study, "runs"))?;
-        match table.parse() {
+        match table.parse::<Measure>() {
             Ok(measure) => read_results(&tables_folder(&self.analyses.join(study), self.preset), measure),
             Err(_) => read_table(&self.path(study, table)),
         }

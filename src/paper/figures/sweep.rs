@@ -3,14 +3,14 @@
 use ndarray::Array2;
 
 use super::{MODELS, Studies};
-use crate::figure::{
-    Figure,
-    heatmap::{Heatmap, Side},
-    page::titled,
-};
 use data::{
     Result,
     analysis::{Rows, mean},
+};
+use figure::{
+    Figure,
+    heatmap::{Heatmap, Side},
+    page::titled,
 };
 
 const TRANSFER: &str = "forward_transfer";

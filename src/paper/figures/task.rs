@@ -6,17 +6,15 @@ use super::{
     Studies,
     graphs::{arrow, arrowhead, node, towards},
 };
-use crate::{
-    figure::{
-        Figure,
-        canvas::{Canvas, Frame, Type},
-        page::{Panel, titled},
-        series::{Key, Mark},
-        style::{Color, Dash, FAINT, GREEN, GREY, INK, LABEL, PURPLE, SMALL},
-    },
-    lego::task::{Chain, Element, Group},
-};
+use crate::lego::task::{Chain, Element, Group};
 use data::Result;
+use figure::{
+    Figure,
+    canvas::{Canvas, Frame, Type},
+    page::{Panel, titled},
+    series::{Key, Mark},
+    style::{Color, Dash, FAINT, GREEN, GREY, INK, LABEL, PURPLE, SMALL},
+};
 
 const EXAMPLE: &str = "d = c * reflect, b = a * val, a = spin, c = b * reflect";
 /// The two elements that generate the group, and their arrows' colours.

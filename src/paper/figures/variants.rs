@@ -1,13 +1,13 @@
 //! How the verdict of `explain` changes with weight sharing, and with other variants of the model.
 
 use super::{Studies, dots};
-use crate::figure::{
+use data::{Result, analysis::Rows};
+use figure::{
     Figure,
     chart::Chart,
     grids::{Scale, heatmap},
     page::titled,
 };
-use data::{Result, analysis::Rows};
 
 /// The verdicts, their two main signs, and a5.
 fn add_panels(figure: &mut Figure, axis: &str, verdicts: &Rows<'_>, windows: &Rows<'_>) -> Result<()> {

@@ -21,11 +21,8 @@ pub fn standard_deviation(values: &[f64]) -> Option<f64> {
 /// A mean over seeds with its 95% interval. One seed has no interval.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct Interval {
-    /// The estimate.
     pub mean: f64,
-    /// The lower end.
     pub low: Option<f64>,
-    /// The upper end.
     pub high: Option<f64>,
     /// The number of seeds; of the smaller side, for a difference.
     pub seeds: usize,
@@ -59,7 +56,12 @@ impl Interval {
         Self { low: self.low.map(|low| low.max(least)), high: self.high.map(|high| high.min(most)), ..self }
     }
 
-    /// Student's interval, within the range of the column or metric of this name.
+    /// Student's interval, cut off at the ends of the quantity's range.
+    pub fn student_within(values: &[f64], range: Range) -> Option<Self> {
+        Self::student(values).map(|interval| interval.within(range))
+    }
+
+    // SHIM: call `student_within`.
     pub fn of_quantity(quantity: &str, values: &[f64]) -> Option<Self> {
         Self::student(values).map(|interval| interval.within(range::of(quantity)))
     }

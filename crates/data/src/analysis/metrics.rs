@@ -2,7 +2,11 @@
 
 use serde::Serialize;
 
-use super::{AccuracyLog, Measured, accuracy::TASK};
+use super::{
+    AccuracyLog, Measured,
+    accuracy::TASK,
+    range::{CORRELATION, NOT_NEGATIVE, Range, SHARE},
+};
 
 const LEARNED: f64 = 0.9;
 /// The printed equation's windows, in epochs.
@@ -11,7 +15,6 @@ const PRINTED_WINDOW: usize = 10;
 /// A named value, or the reason why it is undefined.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Metric {
-    /// The name.
     pub metric: &'static str,
     /// The value, if it is defined.
     pub value: Option<f64>,
@@ -28,6 +31,16 @@ impl Metric {
         Self { metric, value: measured.clone().ok(), undefined_because: measured.err() }
     }
 }
+
+/// The values that the [`continual_metrics`] can take.
+pub const METRIC_RANGES: &[(&str, Range)] = &[
+    ("task_accuracy", SHARE),
+    ("generalization_accuracy", SHARE),
+    ("forward_transfer", NOT_NEGATIVE),
+    ("performance_maintenance", CORRELATION),
+    ("forgetting", CORRELATION),
+    ("backward_transfer", CORRELATION),
+];
 
 /// Every accuracy-based metric.
 pub fn continual_metrics(log: &AccuracyLog) -> Vec<Metric> {

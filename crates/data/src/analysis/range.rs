@@ -1,18 +1,18 @@
-//! The values that each of our quantities can take.
+//! The values that a quantity can take. Whoever defines a quantity states its range.
 
 use std::ops::RangeInclusive;
 
 /// From the least possible value to the greatest.
 pub type Range = RangeInclusive<f64>;
 
-pub(crate) const ANY: Range = f64::NEG_INFINITY..=f64::INFINITY;
+pub const ANY: Range = f64::NEG_INFINITY..=f64::INFINITY;
 pub const NOT_NEGATIVE: Range = 0.0..=f64::INFINITY;
 pub const SHARE: Range = 0.0..=1.0;
 pub const CORRELATION: Range = -1.0..=1.0;
 /// An intervention can help. On a flip-flop, a model that is right 90% of the time can gain a quarter.
 const SKILL: Range = -1.25..=1.25;
 
-/// The range of a quantity, by its name as a column or a metric.
+// SHIM: callers state the range. Those left are `check::measure::range_of`, `Datum::interval` and `series::over_seeds`.
 pub fn of(quantity: &str) -> Range {
     let has = |words: &[&str]| quantity.split('_').any(|word| words.contains(&word));
     match quantity {
@@ -32,11 +32,4 @@ pub fn of(quantity: &str) -> Range {
 /// The range of one quantity minus another.
 pub fn of_difference(first: &Range, second: &Range) -> Range {
     first.start() - second.end()..=first.end() - second.start()
-}
-
-#[test]
-fn only_an_overlap_of_edges_is_a_share() {
-    assert_eq!(of("overlap"), SHARE);
-    assert_eq!(of("activation_overlap_cosine"), CORRELATION);
-    assert_eq!([of("activation_overlap"), of("activation_overlap_minimum")], [ANY, ANY]);
 }

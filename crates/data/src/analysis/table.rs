@@ -8,7 +8,7 @@ use std::{
 use serde::Serialize;
 use serde_json::Value;
 
-use super::Interval;
+use super::{Interval, range::Range};
 use crate::{Error, Result};
 
 /// Named columns and rows of text. An empty cell is a missing value.
@@ -56,7 +56,6 @@ impl Table {
         table
     }
 
-    /// The column names.
     pub fn columns(&self) -> &[String] {
         &self.columns
     }
@@ -101,14 +100,15 @@ impl Table {
 
     /// Replaces `seed` and the `dropped` columns by the interval of `value` over the rows that agree
     /// in all the others.
-    pub fn over_seeds(&self, value: &str, dropped: &[&str]) -> Result<Self> {
+    pub fn over_seeds(&self, value: &str, range: Range, dropped: &[&str]) -> Result<Self> {
         let kept = |name: &&str| *name != "seed" && *name != value && !dropped.contains(name);
         let keys: Vec<&str> = self.columns.iter().map(String::as_str).filter(kept).collect();
         let mut summary = Self::default();
         for (key, rows) in self.rows().groups(&keys)? {
             let labels: Vec<_> =
                 keys.iter().zip(key).map(|(name, text)| (name.to_string(), text.to_owned())).collect();
-            summary.append(&labels, &Self::of(Interval::of_quantity(value, &rows.numbers(value)?)));
+            summary
+                .append(&labels, &Self::of(Interval::student_within(&rows.numbers(value)?, range.clone())));
         }
         Ok(summary)
     }
@@ -173,7 +173,6 @@ pub struct Rows<'a> {
 }
 
 impl<'a> Rows<'a> {
-    /// Each row in turn.
     pub fn iter(&self) -> impl Iterator<Item = Row<'a>> + '_ {
         self.chosen.iter().map(|&index| Row { table: self.table, index })
     }

@@ -4,9 +4,10 @@ use super::{
     Plot,
     source::{Source, find},
 };
+use crate::{Key, Measure, Usual};
 use data::{
     Result,
-    analysis::{Row, Rows},
+    analysis::Rows,
     error::{require, suggest, usage},
 };
 
@@ -27,11 +28,10 @@ pub(super) struct Layout<'a> {
     pub kept: Vec<String>,
 }
 
-/// The cell of a column that a user means: `Bert` is `bert`, `0.10` is `0.1`, and `a4` is position 4.
-fn find_value<'a>(rows: &Rows<'a>, column: &str, typed: &str) -> Result<&'a str> {
+/// The cell of a column that a user means: `Bert` is `bert`, `0.10` is `0.1`, and a key's prefix may be typed too.
+fn find_value<'a, M: Measure>(rows: &Rows<'a>, column: &str, typed: &str) -> Result<&'a str> {
     let (known, typed) = (rows.distinct(column)?, typed.trim());
-    let number =
-        typed.strip_prefix(['a', 'A']).filter(|_| column == "position").unwrap_or(typed).parse::<f64>().ok();
+    let number = typed.to_lowercase().trim_start_matches(Key::of::<M>(column).prefix).parse::<f64>().ok();
     let is_like =
         |cell: &&str| cell.eq_ignore_ascii_case(typed) || number.is_some() && cell.parse().ok() == number;
     let found =
@@ -42,14 +42,8 @@ fn find_value<'a>(rows: &Rows<'a>, column: &str, typed: &str) -> Result<&'a str>
     found.ok_or_else(|| usage!("no row has {column} = `{typed}`; {}", remedy()))
 }
 
-/// The experience that was being trained when a row was measured.
-fn being_trained(row: Row<'_>) -> Option<&str> {
-    let of_snapshot = || row.text("snapshot").ok().map(|label| label.strip_prefix("after-").unwrap_or("1"));
-    row.text("trained_on").ok().or_else(of_snapshot)
-}
-
 impl<'a> Layout<'a> {
-    pub fn new(source: &'a Source, plot: &Plot) -> Result<Self> {
+    pub fn new<M: Measure>(source: &'a Source<M>, plot: &Plot<M>) -> Result<Self> {
         let label = |typed: &String| {
             find(typed, source.labels()).ok_or_else(|| {
                 usage!("the seeds are the dots of every mean; choose another column than `{typed}`")
@@ -61,7 +55,7 @@ impl<'a> Layout<'a> {
             y: plot.y.iter().filter_map(|y| find(y, &source.values)).collect(),
             x: plot.x.as_ref().map(label).transpose()?,
             color: plot.color.as_ref().map(label).transpose()?,
-            facets: labels(&plot.facets)?,
+            facets: labels(&plot.facet)?,
             averaged: labels(&plot.mean_over)?,
             against: None,
             kept: Vec::new(),
@@ -74,7 +68,9 @@ impl<'a> Layout<'a> {
         }
         require!(
             source.has_seeds || plot.against.is_none() && plot.mean_over.is_empty(),
-            "the table curves holds only means over seeds; add `accuracy` to the study's `tables`, and run it again"
+            "the table {} holds only means over seeds; add `{}` to the study's `tables`, and run it again",
+            source.measure,
+            source.values[0]
         );
         plot.filters.iter().try_for_each(|filter| layout.keep(source, filter))?;
         layout.against = plot.against.as_ref().map(|typed| layout.condition(source, typed)).transpose()?;
@@ -102,28 +98,30 @@ impl<'a> Layout<'a> {
         Ok(self.rows.distinct(column)?.len())
     }
 
-    fn keep(&mut self, source: &Source, filter: &str) -> Result<()> {
+    fn keep<M: Measure>(&mut self, source: &Source<M>, filter: &str) -> Result<()> {
         let unclear =
             || usage!("the filter `{filter}` names no value; write it as COLUMN=VALUE, such as position=5");
         let (column, typed) = filter.split_once('=').ok_or_else(unclear)?;
         let column = find(column, source.labels()).unwrap_or("seed");
         // A condition's name may itself hold a comma.
-        let values = match find_value(&self.rows, column, typed) {
+        let values = match find_value::<M>(&self.rows, column, typed) {
             Ok(whole) => vec![whole],
-            Err(_) => {
-                typed.split(',').map(|value| find_value(&self.rows, column, value)).collect::<Result<_>>()?
-            }
+            Err(_) => typed
+                .split(',')
+                .map(|value| find_value::<M>(&self.rows, column, value))
+                .collect::<Result<_>>()?,
         };
         self.rows = self.rows.within(column, &values)?;
         self.kept.push(format!("{column} {}", values.join(", ")));
         Ok(())
     }
 
-    fn condition(&self, source: &'a Source, typed: &str) -> Result<(&'a str, &'a str)> {
+    fn condition<M: Measure>(&self, source: &'a Source<M>, typed: &str) -> Result<(&'a str, &'a str)> {
         let (column, value) = match typed.split_once('=') {
             Some((column, value)) => (find(column, source.labels()).unwrap_or("seed"), value),
             None => {
-                let holding = source.axes.iter().filter(|axis| find_value(&self.rows, axis, typed).is_ok());
+                let holding =
+                    source.axes.iter().filter(|axis| find_value::<M>(&self.rows, axis, typed).is_ok());
                 match Vec::from_iter(holding)[..] {
                     [axis] => (axis.as_str(), typed),
                     _ => {
@@ -139,7 +137,7 @@ impl<'a> Layout<'a> {
             column != "seed" && !self.averaged.contains(&column) && self.count(column)? > 1,
             "no other value of {column} is drawn to compare with; keep at least two, and do not average over it"
         );
-        Ok((column, find_value(&self.rows, column, value)?))
+        Ok((column, find_value::<M>(&self.rows, column, value)?))
     }
 
     /// Along x if that is free, or else in colours if they are free and suffice, or else in panels.
@@ -154,7 +152,7 @@ impl<'a> Layout<'a> {
         Ok(())
     }
 
-    fn place_axes(&mut self, source: &'a Source) -> Result<()> {
+    fn place_axes(&mut self, source: &'a Source<impl Measure>) -> Result<()> {
         let mut free = Vec::new();
         for axis in source.axes.iter().map(String::as_str).chain(self.against.map(|against| against.0)) {
             if !self.placed().contains(&axis) && !free.contains(&axis) && self.count(axis)? > 1 {
@@ -168,39 +166,24 @@ impl<'a> Layout<'a> {
         free.into_iter().try_for_each(|axis| self.place(axis))
     }
 
-    fn place_key(&mut self, source: &Source, key: &'a str) -> Result<()> {
+    fn place_key<M: Measure>(&mut self, source: &Source<M>, key: &'a str) -> Result<()> {
         let settled = [self.placed(), Vec::from_iter(source.has_seeds.then_some("seed"))].concat();
         let groups = Vec::from_iter(self.rows.groups(&settled)?.into_iter().map(|(_, rows)| rows));
         if groups.iter().all(|rows| rows.distinct(key).is_ok_and(|values| values.len() == 1)) {
             return Ok(());
         }
-        let last = |rows: &Rows<'a>| rows.matching(key, rows.distinct(key)?.last().unwrap_or(&""));
-        let (kept, words) = match key {
-            "role" => (
-                groups.iter().map(|rows| rows.matching(key, "all")).collect(),
-                "all roles together".to_owned(),
-            ),
-            "order" => {
-                (groups.iter().map(|rows| rows.matching(key, "chain")).collect(), "chain order".to_owned())
-            }
-            "epoch" | "snapshot" => (groups.iter().map(last).collect(), format!("the last {key}")),
-            "trained_on" => (groups.iter().map(last).collect(), "the last experience".to_owned()),
-            "tested_on" => {
-                let own = |rows: &Rows<'a>| Ok(rows.filter(|row| row.text(key).ok() == being_trained(row)));
-                (
-                    groups.iter().map(own).collect::<Result<Vec<_>>>(),
-                    "the test set then being trained".to_owned(),
-                )
-            }
-            _ => return self.place(key),
+        let Some((usual, words)) = Key::of::<M>(key).usual else { return self.place(key) };
+        let usual_rows = |rows: &Rows<'a>| match usual {
+            Usual::Value(value) => rows.matching(key, value),
+            Usual::Last => rows.matching(key, rows.distinct(key)?.last().unwrap_or(&"")),
+            Usual::OfRow(value) => Ok(rows.filter(|row| row.text(key).ok() == value(row))),
         };
-        match kept? {
-            kept if kept.iter().any(|rows| rows.first().is_err()) => self.place(key)?,
-            kept => {
-                self.rows = self.rows.union(kept);
-                self.kept.push(format!("{words} ({key})").replace(&format!("{key} ({key})"), key));
-            }
+        let kept = groups.iter().map(usual_rows).collect::<Result<Vec<_>>>()?;
+        if kept.iter().any(|rows| rows.first().is_err()) {
+            return self.place(key);
         }
+        self.rows = self.rows.union(kept);
+        self.kept.push(words.to_owned());
         Ok(())
     }
 }

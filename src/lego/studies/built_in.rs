@@ -2,7 +2,7 @@
 
 macro_rules! studies {
     ($($name:literal),+ $(,)?) => {
-        &[$(($name, include_str!(concat!("../../analyses/", $name, "/study.toml")))),+]
+        &[$(($name, include_str!(concat!("../../../analyses/", $name, "/study.toml")))),+]
     };
 }
 

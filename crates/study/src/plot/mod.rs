@@ -4,40 +4,46 @@ mod draw;
 mod layout;
 mod source;
 mod summary;
-mod usual;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{Measure, Study, lacking_runs};
+use crate::{Domain, Level, Measure, Study, lacking_runs};
 use data::{Result, error::require};
+pub use source::Source;
 
 /// What to draw. Columns may be named in any letter case, and an axis by its setting, such as `train.replay`.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Plot {
-    /// Columns of results, or metrics, of one table. One of words gives the share of seeds with each word.
+#[derive(Clone, Debug, clap::Args, Deserialize)]
+#[serde(bound = "")]
+pub struct Plot<M: Measure> {
+    /// A column or a metric, such as accuracy, forward_transfer or verdict; several may be joined by commas
+    #[arg(long, value_name = "COLUMN", required = true, value_delimiter = ',')]
+    #[serde(default)]
     pub y: Vec<String>,
-    /// The column along the horizontal axis; by default, an axis of the study.
+    /// An axis of the study, or a column such as layer or epoch [default: an axis]
+    #[arg(long, value_name = "AXIS")]
     pub x: Option<String>,
-    /// The column whose values get colours.
+    /// An axis or column with a colour for each value [default: another axis]
+    #[arg(long, value_name = "AXIS")]
     pub color: Option<String>,
-    /// The columns whose values get panels.
-    pub facets: Vec<String>,
-    /// The rows to keep, each as `COLUMN=VALUE,VALUE`.
+    /// An axis or column with a panel for each value
+    #[arg(long, value_name = "AXIS", value_delimiter = ',')]
+    #[serde(default)]
+    pub facet: Vec<String>,
+    /// Keep only these rows, such as position=5 or layer=4,5,6; may be repeated
+    #[arg(long = "where", value_name = "COLUMN=VALUES")]
+    #[serde(default, rename = "where")]
     pub filters: Vec<String>,
-    /// The columns to average over within each seed.
+    /// Average over this column within each seed, such as head
+    #[arg(long, value_name = "COLUMN", value_delimiter = ',')]
+    #[serde(default)]
     pub mean_over: Vec<String>,
-    /// A condition, as `COLUMN=VALUE` or its value alone, whose value is subtracted from the same seed's others.
+    /// Draw each seed's difference from this condition, such as replay=0
+    #[arg(long, value_name = "AXIS=VALUE")]
     pub against: Option<String>,
-    /// By default, the first table that has all these columns.
-    pub table: Option<Measure>,
-}
-
-impl Plot {
-    /// One column, with all else left to the defaults.
-    pub fn of(y: &str) -> Self {
-        Self { y: vec![y.to_owned()], ..Self::default() }
-    }
+    /// The table to read [default: the first that has the columns]
+    #[arg(long)]
+    pub table: Option<M>,
 }
 
 /// One plotted point: a mean over seeds, with its interval.
@@ -58,23 +64,22 @@ pub struct PlotRow {
     pub seeds: usize,
     /// Their values; none if the table holds only means.
     pub values: Vec<f64>,
-    /// The chance or uniform level, and its name.
     #[serde(skip)]
-    level: Option<(&'static str, f64)>,
+    level: Option<Level>,
 }
 
 /// The numbers of a plot, from [`Study::plot`].
 #[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Plotted {
+pub struct Plotted<M> {
     /// The study and what is drawn of it.
     pub title: String,
     /// The table that was read.
-    pub table: Measure,
+    pub table: M,
     /// The column along x, if any.
     pub x: Option<String>,
-    /// That of the colours.
+    /// The column whose values have colours.
     pub color: Option<String>,
-    /// Those of the panels.
+    /// The columns whose values have panels.
     pub facets: Vec<String>,
     /// The condition that was subtracted.
     pub against: Option<String>,
@@ -82,28 +87,26 @@ pub struct Plotted {
     pub method: String,
     /// Runs and values that are left out.
     pub warnings: Vec<String>,
-    /// At least one.
+    /// There is at least one row.
     pub results: Vec<PlotRow>,
     /// The values along x and of the colours, in the table's order.
     #[serde(skip)]
     levels: [Vec<String>; 2],
 }
 
-impl Study {
+impl<D: Domain> Study<D> {
     /// Sums up a column over seeds. Nothing else is averaged unless the plot says so: a column that it does not place
     /// becomes a colour or a panel, or else takes a default that [`Plotted::method`] names.
-    pub fn plot(&self, plot: &Plot) -> Result<Plotted> {
+    pub fn plot(&self, plot: &Plot<D::Measure>) -> Result<Plotted<D::Measure>> {
         require!(!plot.y.is_empty(), "there is nothing to draw; name a column");
         let runs = self.read_runs()?;
-        let source = source::Source::choose(self, plot)?;
+        let source = Source::choose(self, plot)?;
         let mut plotted = summary::sum_up(self, &source, &layout::Layout::new(&source, plot)?)?;
         let stale = "The tables are from other settings than the study's file now gives, or from older measures; run the study again.";
-        let limits = self.runs.iter().flat_map(|run| run.job.config.warnings(run.job.config.task.length));
         plotted.warnings.splice(0..0, lacking_runs(&runs)?.map(|lacking| lacking + "."));
         plotted.warnings.extend(self.has_stale_tables().then(|| stale.to_owned()));
-        plotted.warnings.extend(std::collections::BTreeSet::from_iter(limits));
-        let aids = runs.rows().distinct("aids")?.join(" or ");
-        plotted.method += &if aids == "none" { String::new() } else { format!(" Aids: {aids}.") };
+        plotted.warnings.extend(self.warnings());
+        plotted.method.extend(D::caption(&runs)?.map(|sentence| format!(" {sentence}")));
         Ok(plotted)
     }
 }

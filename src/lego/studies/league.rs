@@ -5,7 +5,9 @@ use std::{collections::BTreeMap, path::Path};
 use serde::Serialize;
 use serde_json::json;
 
-use super::{Measure, read_results, transfer::REASON};
+use study::{Measure as _, REASON, RUNS, read_results};
+
+use super::{Measure, Study};
 use crate::lego::{
     causal::{Algorithm, LEARNED, battery},
     inspect::Subject,
@@ -13,12 +15,28 @@ use crate::lego::{
     train::{accuracy_metrics, strategy_cost},
 };
 use data::{
-    Result,
-    analysis::{Interval, Table, mean},
+    Error, Result,
+    analysis::{
+        Interval, Table, mean,
+        range::{CORRELATION, NOT_NEGATIVE, Range, SHARE},
+    },
     store::read_index,
 };
 
 const VERDICTS: [&str; 2] = ["verdict_on_first", "verdict_on_last"];
+
+pub(super) const RANGES: &[(&str, Range)] = &[
+    ("final_accuracy", SHARE),
+    ("performance_maintenance", CORRELATION),
+    ("forward_transfer", NOT_NEGATIVE),
+    ("full_task_accuracy", SHARE),
+    ("full_generalization_accuracy", SHARE),
+    ("attention_cosine", SHARE),
+    ("attention_cosine_centered", CORRELATION),
+    ("memory_kb", NOT_NEGATIVE),
+    ("step_ms", NOT_NEGATIVE),
+    ("relative_time", NOT_NEGATIVE),
+];
 
 /// One run's row.
 pub(super) fn row(run: &Run, inputs: usize) -> Result<Table> {
@@ -66,7 +84,6 @@ pub(super) fn row(run: &Run, inputs: usize) -> Result<Table> {
 pub struct Standing {
     /// Its value on each axis.
     pub condition: String,
-    /// The number of seeds.
     pub seeds: usize,
     /// Each number of `league.csv`, over the seeds that have it.
     pub measures: BTreeMap<String, Option<Interval>>,
@@ -77,9 +94,21 @@ pub struct Standing {
     pub no_transfer_because: Option<String>,
 }
 
+/// The [`standings`] of a study. `typed` is what the user calls it.
+pub fn league(study: &Study, typed: &Path) -> Result<Vec<Standing>> {
+    if !study.tables.contains(&Measure::League) || !study.folder.join(Measure::League.file()).exists() {
+        return Err(Error::Failed(format!(
+            "the study {} has no league table; list \"league\" among its tables, and run `lego-interp study {}`",
+            study.name,
+            typed.display()
+        )));
+    }
+    standings(&study.folder)
+}
+
 /// Sums up the `league.csv` in a study's folder.
 pub fn standings(folder: &Path) -> Result<Vec<Standing>> {
-    read_index(&folder.join("runs.csv"))?;
+    read_index(&folder.join(RUNS))?;
     let table = read_results(folder, Measure::League)?;
     let columns: Vec<&str> = table.columns().iter().map(String::as_str).collect();
     let (axes, rest) = columns.split_at(columns.iter().position(|&column| column == "seed").unwrap_or(0));
@@ -94,7 +123,9 @@ pub fn standings(folder: &Path) -> Result<Vec<Standing>> {
                     .map(|(verdict, rows)| (verdict.to_owned(), rows.iter().count()));
                 verdicts.insert(column.to_owned(), counts.collect());
             } else {
-                measures.insert(column.to_owned(), Interval::of_quantity(column, &rows.numbers(column)?));
+                let interval =
+                    Interval::student_within(&rows.numbers(column)?, Measure::League.range(column));
+                measures.insert(column.to_owned(), interval);
             }
         }
         let reason = rows.first()?.text(REASON).ok().filter(|reason| !reason.is_empty());

@@ -3,11 +3,12 @@
 use std::collections::{BTreeSet, HashMap};
 
 use super::{PlotRow, Plotted, layout::Layout, source::Source};
-use crate::{lego::task::Story, study::Study};
+use crate::{Domain, Key, Measure, Study};
 use data::{
     Result,
     analysis::{Estimate, Interval, Rows, mean, range},
     error::require,
+    options::option,
 };
 
 const MAX_PANELS: usize = 60;
@@ -18,15 +19,18 @@ const MAX_CONDITIONS: usize = 200;
 struct Quantity<'a> {
     column: &'a str,
     word: Option<&'a str>,
+    range: range::Range,
 }
 
 impl<'a> Quantity<'a> {
-    fn all_in(column: &'a str, rows: &Rows<'a>, source: &Source) -> Result<Vec<Self>> {
+    fn all_in(column: &'a str, rows: &Rows<'a>, source: &Source<impl Measure>) -> Result<Vec<Self>> {
         let cells = if source.has_seeds { rows.distinct(column)? } else { Vec::new() };
         let words = BTreeSet::from_iter(cells.into_iter().filter(|cell| !cell.is_empty()));
         Ok(match words.iter().any(|word| word.parse::<f64>().is_ok()) || words.is_empty() {
-            true => vec![Self { column, word: None }],
-            false => words.into_iter().map(|word| Self { column, word: Some(word) }).collect(),
+            true => vec![Self { column, word: None, range: source.measure.range(column) }],
+            false => {
+                words.into_iter().map(|word| Self { column, word: Some(word), range: range::SHARE }).collect()
+            }
         })
     }
 
@@ -54,44 +58,20 @@ impl<'a> Quantity<'a> {
     }
 
     fn interval(&self, values: &[f64], is_difference: bool) -> Option<Interval> {
-        let (found, range) =
-            (Interval::student(values)?, self.word.map_or(range::of(self.column), |_| range::SHARE));
+        let found = Interval::student(values)?;
         Some(match self.word {
-            _ if is_difference => found.within(range::of_difference(&range, &range)),
+            _ if is_difference => found.within(range::of_difference(&self.range, &self.range)),
             // Student's interval would have no width where all seeds agree.
             Some(_) => {
                 let Estimate { low, high, .. } = Estimate::share(found.mean, values.len());
                 Interval { low: Some(low), high: Some(high), ..found }
             }
-            None => found.within(range),
+            None => found.within(self.range.clone()),
         })
     }
 }
 
-/// The level at which a column says nothing, if all these rows have the same.
-fn level(column: &str, rows: &Rows<'_>, stories: &[Story]) -> Option<(&'static str, f64)> {
-    let chances = || {
-        let places = rows.groups(&["tested_on", "position"]).ok()?;
-        let chance = |(place, story): (&[&str], &Story)| {
-            Some(story.test_set(place[0]).ok()?.graph.chance(&story.group, place[1].parse().ok()?))
-        };
-        places
-            .iter()
-            .flat_map(|(place, _)| stories.iter().map(move |story| (&place[..], story)))
-            .map(chance)
-            .collect::<Option<_>>()
-    };
-    let (name, levels): (_, Vec<f64>) = match column {
-        "previous_clause_mass" | "mass" => ("uniform", rows.numbers("uniform_mass").ok()?),
-        "first_clause_concentration" => ("uniform", rows.numbers("uniform_concentration").ok()?),
-        "accuracy" => ("chance", chances()?),
-        _ => return None,
-    };
-    let first = *levels.first()?;
-    levels.iter().all(|level| (level - first).abs() < 1e-4).then_some((name, first))
-}
-
-fn method(source: &Source, layout: &Layout<'_>, has_words: bool) -> String {
+fn method(source: &Source<impl Measure>, layout: &Layout<'_>, has_words: bool) -> String {
     let mut sentences = vec![format!("From the table {}.", source.measure)];
     sentences.extend((!layout.kept.is_empty()).then(|| format!("Only {}.", layout.kept.join("; "))));
     sentences.extend(
@@ -106,7 +86,11 @@ fn method(source: &Source, layout: &Layout<'_>, has_words: bool) -> String {
     sentences.join(" ")
 }
 
-pub(super) fn sum_up(study: &Study, source: &Source, layout: &Layout<'_>) -> Result<Plotted> {
+pub(super) fn sum_up<D: Domain>(
+    study: &Study<D>,
+    source: &Source<D::Measure>,
+    layout: &Layout<'_>,
+) -> Result<Plotted<D::Measure>> {
     let (rows, drawn) = (&layout.rows, layout.drawn());
     let quantities =
         layout.y.iter().map(|y| Quantity::all_in(y, rows, source)).collect::<Result<Vec<_>>>()?;
@@ -114,17 +98,20 @@ pub(super) fn sum_up(study: &Study, source: &Source, layout: &Layout<'_>) -> Res
     let panels = quantities.len() * rows.groups(&layout.facets)?.len();
     require!(
         panels <= MAX_PANELS,
-        "that takes {panels} panels, by {}, past the limit of {MAX_PANELS}; keep fewer values with --where, or average with --mean-over",
-        [&layout.facets[..], &layout.y].concat().join(", ")
+        "that takes {panels} panels, by {}, past the limit of {MAX_PANELS}; keep fewer values with {}, or average with {}",
+        [&layout.facets[..], &layout.y].concat().join(", "),
+        option("where"),
+        option("mean-over")
     );
     let [along, colors] =
         [layout.x, layout.color].map(|column| column.map_or(Ok(vec![""]), |column| rows.distinct(column)));
     let (along, colors) = (along?, colors?);
     require!(
-        along.len() <= MAX_CONDITIONS || matches!(layout.x, Some("epoch" | "step")),
-        "{} values of {} are past the limit of {MAX_CONDITIONS}; keep fewer with --where",
+        along.len() <= MAX_CONDITIONS || layout.x.is_some_and(|x| Key::of::<D::Measure>(x).is_time),
+        "{} values of {} are past the limit of {MAX_CONDITIONS}; keep fewer with {}",
         along.len(),
-        layout.x.unwrap_or_default()
+        layout.x.unwrap_or_default(),
+        option("where")
     );
     for (labels, rows) in
         rows.groups(&[layout.placed(), Vec::from_iter(source.has_seeds.then_some("seed"))].concat())?
@@ -137,9 +124,7 @@ pub(super) fn sum_up(study: &Study, source: &Source, layout: &Layout<'_>) -> Res
         }
     }
 
-    let mut tasks = Vec::from_iter(study.runs.iter().map(|run| &run.job.config));
-    tasks.dedup_by(|a, b| a.task == b.task);
-    let stories = Vec::from_iter(tasks.into_iter().map(|config| config.story()));
+    let level = D::levels(study);
     let (mut cells, orders) =
         (rows.groups(&drawn)?, drawn.iter().map(|column| rows.distinct(column)).collect::<Result<Vec<_>>>()?);
     cells.sort_by_cached_key(|(labels, _)| {
@@ -198,7 +183,7 @@ pub(super) fn sum_up(study: &Study, source: &Source, layout: &Layout<'_>) -> Res
                     level: if against.is_some() {
                         Some(("no difference", 0.0))
                     } else {
-                        level(quantity.column, rows, &stories)
+                        level(quantity.column, rows)
                     },
                 }
             }));

@@ -5,8 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::{Study, cache::short_hash, definition::FILE, gather::RUNS};
-use crate::lego::config::Preset;
+use crate::{Domain, RUNS, Study, cache::short_hash, definition::FILE};
 use data::{Error, Result, analysis::Table, store::create_folder};
 
 /// Beside a study's tables. It has a folder for each set of runs that was gathered before.
@@ -17,7 +16,7 @@ fn finished_ids(runs: &Table) -> Result<BTreeSet<&str>> {
 }
 
 /// Moves the study's tables to a folder of their own if they hold a run that `new_runs` lacks, and returns that folder.
-pub(super) fn keep(study: &Study, new_runs: &Table) -> Result<Option<PathBuf>> {
+pub(super) fn keep(study: &Study<impl Domain>, new_runs: &Table) -> Result<Option<PathBuf>> {
     if !study.has_tables() {
         return Ok(None);
     }
@@ -33,7 +32,7 @@ pub(super) fn keep(study: &Study, new_runs: &Table) -> Result<Option<PathBuf>> {
     let folder = study.folder.join(EARLIER).join(format!("{}-{}", precisions.replace('/', ""), &hash[..8]));
     create_folder(&folder)?;
     // The list of runs goes last, so that the next call finishes a move that a kill cut short.
-    for path in study.earlier_tables()?.into_iter().chain([study.folder.join(RUNS)]) {
+    for path in study.listed_files()?.into_iter().chain([study.folder.join(RUNS)]) {
         if let Some(name) = path.file_name().filter(|_| path.exists()) {
             std::fs::rename(&path, folder.join(name)).map_err(Error::io(&path))?;
         }
@@ -42,7 +41,7 @@ pub(super) fn keep(study: &Study, new_runs: &Table) -> Result<Option<PathBuf>> {
 }
 
 /// If this is a folder of earlier tables: the file of their study, and the preset that was asked of it.
-pub(super) fn study_file(folder: &Path) -> Option<(PathBuf, Option<Preset>)> {
+pub(super) fn study_file<D: Domain>(folder: &Path) -> Option<(PathBuf, Option<D::Preset>)> {
     let folder = folder.canonicalize().ok().filter(|folder| !folder.join(FILE).exists())?;
     let tables = folder.parent().filter(|parent| parent.ends_with(EARLIER))?.parent()?;
     let preset = tables.file_name()?.to_str()?.strip_prefix("preset-").and_then(|name| name.parse().ok());

@@ -8,13 +8,14 @@ use std::{
 use serde::Deserialize;
 use toml::{Table, Value};
 
-use super::{Job, Measure, built_in::STUDIES, earlier};
-use crate::lego::config::{ConfigBuilder, Precision, Preset, dotted, parse_toml, unquoted};
+use crate::{Domain, Job, Measure, earlier};
 use data::{
     Result,
     error::{require, usage},
     names::normal,
+    options::option,
     store::{check_format, names_in},
+    toml_file::{dotted, parse_toml, unquoted},
 };
 
 pub(super) const FILE: &str = "study.toml";
@@ -22,21 +23,21 @@ const FORMAT: i64 = 1;
 const MAX_RUNS: usize = 100_000;
 
 #[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Written {
+#[serde(deny_unknown_fields, bound = "")]
+struct Written<D: Domain> {
     #[serde(rename = "format")]
     _format: Option<u32>,
     #[serde(default)]
     description: String,
     seeds: Vec<u64>,
-    tables: Option<Vec<Measure>>,
+    tables: Option<Vec<D::Measure>>,
     base: Option<Value>,
     #[serde(default)]
     axes: Table,
     #[serde(default)]
     conditions: Table,
     #[serde(default)]
-    presets: std::collections::BTreeMap<Preset, ForPreset>,
+    presets: std::collections::BTreeMap<D::Preset, ForPreset>,
 }
 
 /// What holds only at one size.
@@ -56,14 +57,13 @@ struct Axis {
 
 /// One run of a study.
 #[derive(Clone, Debug)]
-pub struct StudyRun {
+pub struct StudyRun<D: Domain> {
     /// Its column and value on each axis, then its seed.
     pub labels: Vec<(String, String)>,
-    /// What is to be trained and measured.
-    pub job: Job,
+    pub job: Job<D>,
 }
 
-impl std::fmt::Display for StudyRun {
+impl<D: Domain> std::fmt::Display for StudyRun<D> {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         formatter.write_str(&describe(&self.labels))
     }
@@ -71,45 +71,44 @@ impl std::fmt::Display for StudyRun {
 
 /// A checked study, with every run's config resolved.
 #[derive(Clone, Debug)]
-pub struct Study {
+pub struct Study<D: Domain> {
     /// The name of its folder, or of its file if that is not `study.toml`.
     pub name: String,
-    /// What it is for.
     pub description: String,
     /// Where its tables go.
     pub folder: PathBuf,
     /// The tables that it gathers.
-    pub tables: Vec<Measure>,
+    pub tables: Vec<D::Measure>,
     /// Its runs; the seed changes fastest.
-    pub runs: Vec<StudyRun>,
+    pub runs: Vec<StudyRun<D>>,
     /// A built-in study's file and text; it is written out with the first tables.
     pub(super) unwritten: Option<(PathBuf, &'static str)>,
 }
 
-impl Study {
+impl<D: Domain> Study<D> {
     /// The studies in a folder of analyses, and the built-in ones.
     pub fn known_names(analyses: &Path) -> Vec<String> {
         let own = names_in(analyses)
             .unwrap_or_default()
             .into_iter()
             .filter(|name| analyses.join(name).join(FILE).exists());
-        let names: BTreeSet<_> = own.chain(STUDIES.iter().map(|(name, _)| name.to_string())).collect();
+        let names: BTreeSet<_> = own.chain(D::BUILT_IN.iter().map(|(name, _)| name.to_string())).collect();
         names.into_iter().collect()
     }
 
-    /// Whether it is one of the project's own, which have figures of their own.
-    pub(crate) fn is_built_in(name: &str) -> bool {
-        STUDIES.iter().any(|(known, _)| *known == name)
+    /// Whether a study of this name is built in.
+    pub fn is_built_in(name: &str) -> bool {
+        D::BUILT_IN.iter().any(|(known, _)| *known == name)
     }
 
     /// Reads a study by its file, its folder, its name under `analyses` or a built-in name, in that order; perhaps
     /// at another preset's size. A folder under a study's `earlier` gives that study with those tables.
-    pub fn open(study: &Path, analyses: &Path, preset: Option<Preset>) -> Result<Self> {
-        if let Some((file, preset)) = earlier::study_file(study) {
+    pub fn open(study: &Path, analyses: &Path, preset: Option<D::Preset>) -> Result<Self> {
+        if let Some((file, preset)) = earlier::study_file::<D>(study) {
             return Ok(Self { folder: study.to_owned(), ..Self::open(&file, analyses, preset)? });
         }
         let [given, inside, named] = [study.to_owned(), study.join(FILE), analyses.join(study).join(FILE)];
-        let built_in = STUDIES.iter().find(|(name, _)| study == Path::new(name)).map(|(_, text)| *text);
+        let built_in = D::BUILT_IN.iter().find(|(name, _)| study == Path::new(name)).map(|(_, text)| *text);
         match ([given, inside, named.clone()].into_iter().find(|path| path.is_file()), built_in) {
             (Some(path), _) => {
                 let path =
@@ -130,24 +129,16 @@ impl Study {
     }
 
     /// [`Study::open`] for a name alone, which nothing in the working folder can shadow.
-    pub fn named(name: &str, analyses: &Path, preset: Option<Preset>) -> Result<Self> {
+    pub fn named(name: &str, analyses: &Path, preset: Option<D::Preset>) -> Result<Self> {
         let file = analyses.join(name).join(FILE);
         Self::open(if file.exists() { &file } else { Path::new(name) }, analyses, preset)
     }
 
-    /// Trains every run in this number format.
-    pub(crate) fn set_precision(&mut self, precision: Precision) -> Result<()> {
-        let own = |run: &StudyRun| run.job.config.compute.precision;
-        require!(
-            self.runs.iter().all(|run| own(run) == own(&self.runs[0])),
-            "{} compares precisions, so --precision cannot set one; leave it out",
-            self.name
-        );
-        self.runs.iter_mut().for_each(|run| run.job.config.compute.precision = precision);
-        Ok(())
+    pub fn configs(&self) -> impl Iterator<Item = &D::Config> {
+        self.runs.iter().map(|run| &run.job.config)
     }
 
-    fn of_table(table: Table, path: &Path, preset: Option<Preset>) -> Result<Self> {
+    fn of_table(table: Table, path: &Path, preset: Option<D::Preset>) -> Result<Self> {
         let mut table = in_lower_case(table);
         if let Some(seeds) = table.get_mut("seeds") {
             *seeds = unquoted(seeds.clone());
@@ -160,38 +151,40 @@ impl Study {
         study.map_err(|error| usage!("{}: {error}", path.display()))
     }
 
-    fn resolve(mut written: Written, file: &Path, preset: Option<Preset>) -> Result<Self> {
+    fn resolve(mut written: Written<D>, file: &Path, preset: Option<D::Preset>) -> Result<Self> {
         let folder = file.parent().unwrap_or(file);
+        let with_preset =
+            |settings, name: String| D::set(settings, Table::from_iter([("preset".to_owned(), name.into())]));
         let mut base = match written.base {
-            None => ConfigBuilder::new(),
-            Some(Value::Table(settings)) => ConfigBuilder::new().relative_to(folder).table(settings)?,
-            Some(Value::String(name)) if name.parse::<Preset>().is_ok() => {
-                ConfigBuilder::new().value("preset", name.into())?
+            None => D::settings(None, folder)?,
+            Some(Value::Table(settings)) => D::set(D::settings(None, folder)?, settings)?,
+            Some(Value::String(name)) if name.parse::<D::Preset>().is_ok() => {
+                with_preset(D::settings(None, folder)?, name)?
             }
-            Some(Value::String(file)) => ConfigBuilder::new().file(&folder.join(file))?,
+            Some(Value::String(file)) => D::settings(Some(&folder.join(file)), folder)?,
             Some(_) => {
                 return Err(usage!(
                     "`base` must be a table of settings, a preset's name or a config file's path"
                 ));
             }
         };
-        base = base.relative_to(folder);
         if let Some(preset) = preset {
-            base = base.value("preset", preset.name().into())?;
+            base = with_preset(base, preset.to_string())?;
         }
-        let sized = written.presets.remove(&base.preset()?).unwrap_or_default();
-        let base = base.table(sized.base)?;
+        let sized = written.presets.remove(&D::preset(&base)?).unwrap_or_default();
+        let base = D::set(base, sized.base)?;
         let mut lists: Table =
             dotted(written.axes).into_iter().map(|(key, list)| (normal(&key), list)).collect();
         lists.extend(dotted(sized.axes).into_iter().map(|(key, list)| (normal(&key), list)));
         require!(
             preset.is_none() || !lists.contains_key("preset"),
-            "the preset is an axis, so --preset cannot set it"
+            "the preset is an axis, so {} cannot set it",
+            option("preset")
         );
         require!(!lists.contains_key("seed"), "the seed is no axis; list the seeds under `seeds`");
         let mut axes = Vec::from_iter(conditions(written.conditions)?);
         for (key, list) in lists {
-            axes.push(axis(&base, &key, list)?);
+            axes.push(axis::<D>(&base, &key, list)?);
         }
         let seeds = sized
             .seeds
@@ -199,11 +192,11 @@ impl Study {
             .iter()
             .map(|&seed| Value::from(seed as i64))
             .collect::<Vec<_>>();
-        axes.push(axis(&base, "seed", seeds.into())?);
+        axes.push(axis::<D>(&base, "seed", seeds.into())?);
         let size = axes.iter().fold(1, |size: usize, axis| size.saturating_mul(axis.values.len()));
         require!(size <= MAX_RUNS, "the grid has {size} runs, past the limit of {MAX_RUNS}; split the study");
 
-        let mut tables = written.tables.unwrap_or(Measure::USUAL.to_vec());
+        let mut tables = written.tables.unwrap_or(D::Measure::USUAL.to_vec());
         tables.sort();
         tables.dedup();
         let run = |number: usize| {
@@ -211,14 +204,11 @@ impl Study {
             for axis in &axes {
                 block /= axis.values.len();
                 let (label, settings) = &axis.values[number / block % axis.values.len()];
-                builder = builder.table(settings.clone())?;
+                builder = D::set(builder, settings.clone())?;
                 labels.push((axis.column.clone(), label.clone()));
             }
-            let config = builder.build().map_err(|error| usage!("with {}: {error}", describe(&labels)))?;
-            require!(
-                config.init.run.is_empty(),
-                "a study starts from random weights; leave out init.run, and use `train --init` for each seed"
-            );
+            let config =
+                D::config(&builder).map_err(|error| usage!("with {}: {error}", describe(&labels)))?;
             Ok(StudyRun { labels, job: Job { config, tables: tables.clone() } })
         };
         let runs = (0..size).map(run).collect::<Result<_>>()?;
@@ -248,7 +238,7 @@ fn in_lower_case(table: Table) -> Table {
     table.into_iter().map(|(key, value)| (normal(&key), value)).collect()
 }
 
-fn axis(base: &ConfigBuilder, key: &str, list: Value) -> Result<Axis> {
+fn axis<D: Domain>(base: &D::Settings, key: &str, list: Value) -> Result<Axis> {
     let Value::Array(list) = list else {
         return Err(usage!("the axis {key} must be a list, such as [{list}]"));
     };
@@ -259,8 +249,7 @@ fn axis(base: &ConfigBuilder, key: &str, list: Value) -> Result<Axis> {
     );
     let (mut values, mut seen) = (Vec::new(), std::collections::HashSet::new());
     for value in list {
-        // Labelled as the config holds it, so that `Bert` is `bert` and 0.10 is 0.1 in every table.
-        let label = match base.canonical(key, value.clone())? {
+        let label = match D::canonical(base, key, value.clone())? {
             Value::String(text) => text,
             Value::Float(number) => number.to_string(),
             other => other.to_string(),
@@ -290,7 +279,6 @@ fn conditions(conditions: Table) -> Result<Option<Axis>> {
 }
 
 /// Where a study's tables are: beside its file, or in a folder of their own if a preset was asked for.
-#[doc(hidden)]
-pub fn tables_folder(study: &Path, preset: Option<Preset>) -> PathBuf {
+pub fn tables_folder(study: &Path, preset: Option<impl std::fmt::Display>) -> PathBuf {
     preset.map_or(study.to_owned(), |preset| study.join(format!("preset-{preset}")))
 }

@@ -1,15 +1,15 @@
 //! Running a study's jobs as Slurm job arrays, on a file system that all nodes share.
 
 use std::{
-    collections::HashSet,
+    collections::{BTreeMap, HashSet},
     ops::Range,
     path::{Path, PathBuf},
     process::Command,
-    sync::atomic::AtomicBool,
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
+    time::{Duration, Instant},
 };
 
-use super::{Cache, Job, Status, Study, cache::short_hash, local::run_one};
-use crate::lego::{config::DeviceName, engine::EngineInfo, runs::NUMERICS, train::Ending};
+use crate::{Cache, Domain, Hardware, Job, Status, Study, cache::short_hash, local::run_one};
 use data::{
     Error, Result,
     error::{index_of, require},
@@ -23,11 +23,12 @@ const SUBMITTED: &str = "submitted.json";
 const WARNING: u32 = 60;
 /// The most CPUs that a task asks for if its config leaves the number of threads open.
 const MAX_UNASKED_CPUS: usize = 8;
+/// The longest pause between two looks at the queue; Slurm asks not to be polled often.
+const POLL_SECONDS: u64 = 60;
 
 /// What to ask of Slurm. `None` leaves a choice to the cluster.
 #[derive(Clone, Debug, Default)]
 pub struct Slurm {
-    /// The partition.
     pub partition: Option<String>,
     /// GPUs for each task, such as `1` or `a100:1`.
     pub gpus: Option<String>,
@@ -35,21 +36,24 @@ pub struct Slurm {
     pub time: Option<String>,
     /// The most tasks to run at once.
     pub parallel: Option<usize>,
+    /// Whether to stay until the tasks have ended.
+    pub wait: bool,
 }
 
 /// The jobs of one submission, frozen so that editing the study cannot change what a queued task means.
 #[derive(serde::Serialize, serde::Deserialize)]
-struct Batch {
+#[serde(bound = "")]
+struct Batch<D: Domain> {
     numerics: u32,
-    jobs: Vec<Job>,
+    jobs: Vec<Job<D>>,
     /// How many more of the study's jobs wait for room under the cluster's limit on submitted jobs.
     #[serde(default)]
     held_back: usize,
 }
 
-impl Batch {
-    fn of(jobs: Vec<Job>) -> Self {
-        Self { numerics: NUMERICS, jobs, held_back: 0 }
+impl<D: Domain> Batch<D> {
+    fn of(jobs: Vec<Job<D>>) -> Self {
+        Self { numerics: D::NUMERICS, jobs, held_back: 0 }
     }
 
     /// The jobs that a study's workspace has submitted, if any.
@@ -101,17 +105,16 @@ fn array_limit(config: &str) -> Option<usize> {
 
 /// The CPUs that a job's task asks for. A login node may have more cores than any node that runs tasks, and a job on a
 /// GPU would leave them idle.
-fn cpus(job: &Job) -> usize {
-    let compute = &job.config.compute;
-    match compute.threads {
-        0 if compute.device == DeviceName::Cuda => 1,
-        0 => EngineInfo::resolve(compute).threads.min(MAX_UNASKED_CPUS),
-        threads => threads,
+fn cpus<D: Domain>(job: &Job<D>) -> usize {
+    match D::hardware(&job.config) {
+        Hardware { threads_are_fixed: true, threads, .. } => threads,
+        Hardware { uses_gpu: true, .. } => 1,
+        Hardware { threads, .. } => threads.min(MAX_UNASKED_CPUS),
     }
 }
 
 /// The study's own folder in the cache, whose name is also that of its Slurm jobs.
-fn workspace(study: &Study, cache: &Cache) -> Result<(String, PathBuf)> {
+fn workspace(study: &Study<impl Domain>, cache: &Cache) -> Result<(String, PathBuf)> {
     let [tables, runs] =
         [&study.folder, cache.folder()].map(|path| std::path::absolute(path).map_err(Error::io(path)));
     let runs = runs?;
@@ -121,8 +124,63 @@ fn workspace(study: &Study, cache: &Cache) -> Result<(String, PathBuf)> {
 }
 
 impl Slurm {
+    /// Submits the unfinished runs, and says whether all of the study's tasks have ended. If `wait` is set, it stays
+    /// until they have, or until `stop` is set. `note` is told what was submitted.
+    pub fn advance(
+        &self,
+        study: &Study<impl Domain>,
+        cache: &Cache,
+        stop: &AtomicBool,
+        note: &dyn Fn(String),
+    ) -> Result<bool> {
+        // The nodes run the same program.
+        let program =
+            std::env::current_exe().map_err(|source| Error::Io { path: "this program".into(), source })?;
+        if Self::conclude(study, cache)? {
+            return Ok(true);
+        }
+        let submit = || {
+            let ids = self.submit(study, cache, &program)?;
+            ids.iter().for_each(|id| note(format!("Submitted job array {id}.")));
+            Self::held_back(study, cache)
+        };
+        let (began, mut held_back) = (Instant::now(), submit()?);
+        if held_back > 0 {
+            let next = if self.wait {
+                "they follow as it has room"
+            } else {
+                "run this again, or with --wait, to submit them"
+            };
+            note(format!("The cluster limits submitted jobs, so {held_back} runs are held back; {next}."));
+        }
+        while held_back > 0 || !Self::queued(study, cache)?.is_empty() {
+            if !self.wait || stop.load(Relaxed) {
+                return Ok(false);
+            }
+            let pause = (began.elapsed().as_secs() / 10).clamp(2, POLL_SECONDS);
+            (0..pause)
+                .take_while(|_| !stop.load(Relaxed))
+                .for_each(|_| std::thread::sleep(Duration::from_secs(1)));
+            if held_back > 0 && !stop.load(Relaxed) {
+                held_back = submit()?;
+            }
+        }
+        Self::conclude(study, cache).map(|_| true)
+    }
+
+    /// How many of the study's tasks are in each state, such as `pending`, `running` or `held_back`.
+    pub fn states(study: &Study<impl Domain>, cache: &Cache) -> Result<BTreeMap<String, usize>> {
+        let mut counts = BTreeMap::new();
+        for state in Self::queued(study, cache)? {
+            *counts.entry(state.to_lowercase()).or_insert(0) += 1;
+        }
+        let held_back = Self::held_back(study, cache)?;
+        counts.extend((held_back > 0).then(|| ("held_back".to_owned(), held_back)));
+        Ok(counts)
+    }
+
     /// The state, such as `PENDING` or `RUNNING`, of each of the study's tasks that Slurm still holds.
-    pub fn queued(study: &Study, cache: &Cache) -> Result<Vec<String>> {
+    fn queued(study: &Study<impl Domain>, cache: &Cache) -> Result<Vec<String>> {
         let name = workspace(study, cache)?.0;
         let mut command = Command::new("squeue");
         // A user's own filters would hide live tasks, which would then count as failed.
@@ -138,8 +196,7 @@ impl Slurm {
 
     /// Submits the unfinished runs, unless an earlier submission is still queued, and returns the job ids.
     /// What the cluster's limit on submitted jobs has no room for is [held back](Self::held_back) for a later call.
-    /// `program` is the `lego-interp` that the nodes run.
-    pub fn submit(&self, study: &Study, cache: &Cache, program: &Path) -> Result<Vec<String>> {
+    fn submit<D: Domain>(&self, study: &Study<D>, cache: &Cache, program: &Path) -> Result<Vec<String>> {
         require!(
             std::env::var_os("SBATCH_CLUSTERS").is_none(),
             "squeue does not follow SBATCH_CLUSTERS, so the tasks would be lost from sight; set SLURM_CLUSTERS instead"
@@ -149,16 +206,16 @@ impl Slurm {
         let (name, folder) = workspace(study, cache)?;
         let _lock = Lock::wait(&folder)?;
         let is_queued = !Self::queued(study, cache)?.is_empty();
-        let mut submitted = match Batch::submitted(&folder)?.filter(|earlier| earlier.held_back > 0) {
+        let mut submitted = match Batch::<D>::submitted(&folder)?.filter(|earlier| earlier.held_back > 0) {
             // Each array has a cap of its own, so under a cap the next part waits for the last.
             Some(earlier) if !is_queued || self.parallel.is_none() => earlier,
             _ if is_queued => return Ok(Vec::new()),
             _ => Batch::of(Vec::new()),
         };
         let sent: HashSet<_> = submitted.jobs.iter().map(Job::id).collect();
-        let is_due = |job: &&Job| !sent.contains(&job.id()) && cache.status(job) != Status::Finished;
+        let is_due = |job: &&Job<D>| !sent.contains(&job.id()) && cache.status(job) != Status::Finished;
         let batch = Batch::of(study.runs.iter().map(|run| &run.job).filter(is_due).cloned().collect());
-        let record = |submitted: &Batch| write_file(&folder.join(SUBMITTED), submitted.text().as_bytes());
+        let record = |submitted: &Batch<D>| write_file(&folder.join(SUBMITTED), submitted.text().as_bytes());
         if batch.jobs.is_empty() {
             let was_waiting = std::mem::take(&mut submitted.held_back) > 0;
             return was_waiting.then(|| record(&submitted)).transpose().map(|_| Vec::new());
@@ -199,7 +256,7 @@ impl Slurm {
     fn sbatch(
         &self,
         name: &str,
-        jobs: &[Job],
+        jobs: &[Job<impl Domain>],
         part: Range<usize>,
         previous_array: Option<&String>,
     ) -> Command {
@@ -230,15 +287,15 @@ impl Slurm {
     }
 
     /// How many of the study's runs the last [`Slurm::submit`] found no room for.
-    pub fn held_back(study: &Study, cache: &Cache) -> Result<usize> {
-        Ok(Batch::submitted(&workspace(study, cache)?.1)?.map_or(0, |submitted| submitted.held_back))
+    fn held_back<D: Domain>(study: &Study<D>, cache: &Cache) -> Result<usize> {
+        Ok(Batch::<D>::submitted(&workspace(study, cache)?.1)?.map_or(0, |submitted| submitted.held_back))
     }
 
     /// Whether a whole submission has left the queue since this was last asked. If so, any of its runs that ended
     /// without a word, as one does that is cancelled or runs out of memory, is marked as failed.
-    pub fn conclude(study: &Study, cache: &Cache) -> Result<bool> {
+    fn conclude<D: Domain>(study: &Study<D>, cache: &Cache) -> Result<bool> {
         let folder = workspace(study, cache)?.1;
-        let Some(submitted) = Batch::submitted(&folder)? else { return Ok(false) };
+        let Some(submitted) = Batch::<D>::submitted(&folder)? else { return Ok(false) };
         if submitted.held_back > 0 || !Self::queued(study, cache)?.is_empty() {
             return Ok(false);
         }
@@ -253,10 +310,9 @@ impl Slurm {
 }
 
 /// What one array task does: the job at an index, from 0, of a submitted batch.
-#[doc(hidden)]
-pub fn run_task(batch: &Path, index: usize, cache: &Cache, stop: &AtomicBool) -> Result<Ending> {
-    let Batch { numerics, jobs, .. } = Batch::read(batch)?;
-    if numerics != NUMERICS {
+pub fn run_task<D: Domain>(batch: &Path, index: usize, cache: &Cache, stop: &AtomicBool) -> Result<()> {
+    let Batch { numerics, jobs, .. } = Batch::<D>::read(batch)?;
+    if numerics != D::NUMERICS {
         return Err(Error::file(
             batch,
             "was submitted by a version that computes otherwise; submit the study again",

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::Plot;
-use crate::study::{Measure, Study, read_results, transfer::REASON};
+use crate::{Domain, Form, Measure, REASON, Study, read_results};
 use data::{
     Result,
     analysis::Table,
@@ -11,39 +11,13 @@ use data::{
     names::normal,
 };
 
-/// The columns that tell one run's rows apart, in the order in which a plot settles them.
-const KEYS: [&str; 24] = [
-    "role",
-    "order",
-    "epoch",
-    "step",
-    "trained_on",
-    "snapshot",
-    "from",
-    "to",
-    "tested_on",
-    "length",
-    "layers",
-    "position",
-    "layer",
-    "head",
-    "clause",
-    "query",
-    "key",
-    "direction",
-    "restored",
-    "site",
-    "carrier",
-    "relations",
-    "from_span",
-    "to_span",
-];
-
-pub(super) struct Source {
-    pub measure: Measure,
+/// One of a study's tables, with a column for each metric, and with its columns sorted into kinds.
+pub struct Source<M> {
+    pub measure: M,
     pub table: Table,
     /// The study's axes.
     pub axes: Vec<String>,
+    /// The columns that tell one run's rows apart.
     pub keys: Vec<String>,
     /// The results.
     pub values: Vec<String>,
@@ -83,34 +57,34 @@ pub(super) fn find<'a>(typed: &str, columns: impl IntoIterator<Item = &'a String
     names.iter().find_map(|name| columns.iter().find(|&&column| column == name)).map(|column| column.as_str())
 }
 
-impl Source {
-    pub fn read(study: &Study, measure: Measure) -> Result<Self> {
+impl<M: Measure> Source<M> {
+    pub fn read(study: &Study<impl Domain>, measure: M) -> Result<Self> {
         let path = study.folder.join(measure.file());
         let mut table = read_results(&study.folder, measure)?;
         let reasons = BTreeSet::from_iter(table.rows().iter().filter_map(|row| {
             let reason = row.text(REASON).ok().filter(|reason| !reason.is_empty())?;
-            // The league gives a reason for one metric only.
-            Some((row.text("metric").unwrap_or("forward_transfer").to_owned(), reason.to_owned()))
+            Some((row.text("metric").ok().or(measure.column_with_reason())?.to_owned(), reason.to_owned()))
         }));
-        if matches!(measure, Measure::Metrics | Measure::Ashley) {
+        if measure.form() == Form::Metrics {
             table = by_metric(&table, &path)?;
         }
-        let (columns, has_seeds) = (table.columns(), measure != Measure::Curves);
+        let (columns, has_seeds) = (table.columns(), !matches!(measure.form(), Form::Means { .. }));
+        // The axes stand before the seed. A table of means has no seed, and its rows are told apart by epoch.
         let first_own = if has_seeds { "seed" } else { "epoch" };
         table.rows().first()?.text(first_own)?;
         let axes = Vec::from_iter(columns.iter().take_while(|name| *name != first_own).cloned());
         let own = &columns[axes.len()..];
-        let keys = KEYS.iter().map(ToString::to_string).filter(|key| own.contains(key));
-        let keys = Vec::from_iter(keys);
-        let values = match has_seeds {
-            true => own[1..].iter().filter(|name| !keys.contains(name) && *name != REASON).cloned().collect(),
-            false => vec!["accuracy".to_owned()],
+        let keys =
+            Vec::from_iter(M::KEYS.iter().map(|key| key.name.to_owned()).filter(|key| own.contains(key)));
+        let values = match measure.form() {
+            Form::Means { value, .. } => vec![value.to_owned()],
+            _ => own[1..].iter().filter(|name| !keys.contains(name) && *name != REASON).cloned().collect(),
         };
         Ok(Self { measure, table, axes, keys, values, has_seeds, reasons })
     }
 
     /// The table's reasons why runs lack these metrics, in brackets after a space; empty if it gives none.
-    pub fn why_undefined(&self, metrics: &[&str]) -> String {
+    pub(super) fn why_undefined(&self, metrics: &[&str]) -> String {
         let given = self.reasons.iter().filter(|(metric, _)| metrics.contains(&metric.as_str()));
         let reasons = Vec::from_iter(BTreeSet::from_iter(given.map(|(_, reason)| reason.as_str())));
         if reasons.is_empty() {
@@ -120,15 +94,15 @@ impl Source {
         }
     }
 
-    pub fn labels(&self) -> impl Iterator<Item = &String> {
+    pub(super) fn labels(&self) -> impl Iterator<Item = &String> {
         self.axes.iter().chain(&self.keys)
     }
 
     /// The first table that has every column that the plot names.
-    pub fn choose(study: &Study, plot: &Plot) -> Result<Self> {
+    pub(super) fn choose(study: &Study<impl Domain<Measure = M>>, plot: &Plot<M>) -> Result<Self> {
         let mut measures = study.gathered()?;
         if let Some(asked) = plot.table {
-            let names = Vec::from_iter(measures.iter().map(|measure| measure.name())).join(", ");
+            let names = Vec::from_iter(measures.iter().map(M::to_string)).join(", ");
             measures.retain(|&measure| measure == asked);
             measures.first().ok_or_else(|| {
                 usage!(
@@ -139,7 +113,7 @@ impl Source {
         }
         let filtered = plot.filters.iter().chain(plot.against.iter().filter(|against| against.contains('=')));
         let placed =
-            plot.x.iter().chain(&plot.color).chain(&plot.facets).chain(&plot.mean_over).map(String::as_str);
+            plot.x.iter().chain(&plot.color).chain(&plot.facet).chain(&plot.mean_over).map(String::as_str);
         let labels = Vec::from_iter(placed.chain(filtered.filter_map(|filter| filter.split('=').next())));
         let (mut all, seed) = (Vec::new(), "seed".to_owned());
         let has_y = |source: &Self| plot.y.iter().all(|y| find(y, &source.values).is_some());

@@ -3,26 +3,23 @@
 use std::collections::HashMap;
 
 use super::{PlotRow, Plotted};
-use crate::figure::{
+use crate::{Key, Measure};
+use figure::{
     Figure,
     chart::Chart,
     page::titled,
     series::{Datum, Mark, Series, beside_their_seeds},
-    style::{CONDITION_COLORS, Color, Dash, INK, layer_color, model_color, position_color},
+    style::{CONDITION_COLORS, Color, Dash, INK, layer_color, model_color},
 };
 
-/// Columns whose values follow one another within a run, and so are joined by lines.
-const SEQUENCES: [&str; 8] =
-    ["epoch", "step", "trained_on", "layer", "position", "clause", "length", "layers"];
 /// With more values along x, single seeds would hide the curve.
 const FEW: usize = 16;
 
 /// A value as an axis shows it.
-fn shown(column: &str, value: &str) -> String {
+fn shown<M: Measure>(column: &str, value: &str) -> String {
     match column {
         "arch" => value.to_uppercase(),
-        "position" => format!("a{value}"),
-        _ => value.to_owned(),
+        _ => format!("{}{value}", Key::of::<M>(column).prefix),
     }
 }
 
@@ -31,11 +28,10 @@ fn in_words(column: &str) -> String {
 }
 
 /// A value as a legend or a panel's title shows it.
-fn named(column: &str, value: &str) -> String {
-    match column {
-        "" | "arch" | "position" | "condition" => shown(column, value),
-        _ => format!("{} {value}", in_words(column)),
-    }
+fn named<M: Measure>(column: &str, value: &str) -> String {
+    let speaks_for_itself =
+        ["", "arch", "condition"].contains(&column) || !Key::of::<M>(column).prefix.is_empty();
+    if speaks_for_itself { shown::<M>(column, value) } else { format!("{} {value}", in_words(column)) }
 }
 
 fn label<'a>(row: &'a PlotRow, column: Option<&str>) -> &'a str {
@@ -48,33 +44,27 @@ impl PlotRow {
     }
 }
 
-impl Plotted {
+impl<M: Measure> Plotted<M> {
     fn is_time(&self) -> bool {
-        matches!(self.x.as_deref(), Some("epoch" | "step"))
+        self.x.as_deref().is_some_and(|x| Key::of::<M>(x).is_time)
     }
 
     fn has_lines(&self) -> bool {
-        self.x.as_deref().is_some_and(|x| SEQUENCES.contains(&x))
+        self.x.as_deref().is_some_and(|x| Key::of::<M>(x).is_sequence)
     }
 
-    /// Those of a column of words would all lie at 0 or 1.
+    /// The seeds of a column of words would all lie at 0 or 1.
     fn shows_seeds(&self, row: &PlotRow) -> bool {
         !row.values.is_empty() && !row.is_of_words() && (!self.has_lines() || self.levels[0].len() <= FEW)
     }
 
     fn color_of(&self, index: usize) -> Color {
-        let (levels, column) = (&self.levels[1], self.color.as_deref());
-        match (column, levels[index].parse()) {
-            (None, _) => INK,
-            (Some("arch"), _) => model_color(&levels[index]),
-            (Some("position"), Ok(position))
-                if levels.len() <= 3 && levels.iter().all(|level| ["4", "5", "6"].contains(&&**level)) =>
-            {
-                position_color(position)
-            }
-            _ if levels.len() <= CONDITION_COLORS.len() && column != Some("layer") => CONDITION_COLORS[index],
+        let (levels, Some(column)) = (&self.levels[1], self.color.as_deref()) else { return INK };
+        M::color(column, levels, index).unwrap_or_else(|| match column {
+            "arch" => model_color(&levels[index]),
+            _ if levels.len() <= CONDITION_COLORS.len() && column != "layer" => CONDITION_COLORS[index],
             _ => layer_color(index + 1, levels.len()),
-        }
+        })
     }
 
     fn chart(&self, rows: &[&PlotRow]) -> Chart {
@@ -87,7 +77,7 @@ impl Plotted {
             let broken = |name: String| {
                 if name.len() > 10 && along.len() > 3 { name.replace(' ', "\n") } else { name }
             };
-            chart = chart.named(along.iter().map(|value| broken(shown(x, value))));
+            chart = chart.named(along.iter().map(|value| broken(shown::<M>(x, value))));
         }
         // Panels of one quantity share their scale.
         for row in self.results.iter().filter(|row| row.y == rows[0].y) {
@@ -115,7 +105,7 @@ impl Plotted {
             );
             means.sort_by(|a, b| a.0.x.total_cmp(&b.0.x));
             let (name, color) =
-                (named(self.color.as_deref().unwrap_or_default(), value), self.color_of(index));
+                (named::<M>(self.color.as_deref().unwrap_or_default(), value), self.color_of(index));
             let curve =
                 Series::new(&name, color, Mark::Line(Dash::Solid), means.iter().map(|mean| mean.0).collect());
             let [dots, mut seeds] = beside_their_seeds((&name, color), (place, drawn.len()), means.clone());
@@ -139,7 +129,7 @@ impl Plotted {
         let mut panels = Vec::<(String, Vec<&PlotRow>)>::new();
         let has_several = self.results.iter().any(|row| row.y != self.results[0].y || row.is_of_words());
         for row in &self.results {
-            let facets = self.facets.iter().map(|facet| named(facet, label(row, Some(facet))));
+            let facets = self.facets.iter().map(|facet| named::<M>(facet, label(row, Some(facet))));
             let title =
                 Vec::from_iter(has_several.then(|| in_words(&row.y)).into_iter().chain(facets)).join(", ");
             match panels.iter_mut().find(|(known, _)| *known == title) {

@@ -1,14 +1,27 @@
 //! The tables that can be made of a finished run.
 
+use figure::style::{Color, position_color};
 use serde::Serialize;
+use study::{Form, Key};
 
+use super::{
+    keys::KEYS,
+    transfer::{TRANSFER, without_undefined_transfer},
+};
 use crate::lego::{
     causal::{battery, drift, resamples_edges, swaps, transplants},
     inspect::{Logs, Subject, tables},
     runs::{Pick, Run},
     train::{accuracy_metrics, ashley_metrics, chains_to_recover},
 };
-use data::{Error, Result, analysis::Table, names::named_enum};
+use data::{
+    Error, Result,
+    analysis::{
+        METRIC_RANGES, Table,
+        range::{ANY, CORRELATION, NOT_NEGATIVE, Range, SHARE},
+    },
+    names::named_enum,
+};
 
 named_enum! {
     /// A table that a study gathers. It has rows for every run, unless it says otherwise.
@@ -57,9 +70,6 @@ named_enum! {
 }
 
 impl Measure {
-    /// What a study gathers if it names no tables.
-    pub(super) const USUAL: &[Self] = &[Self::Metrics, Self::Windows, Self::Accuracy, Self::Signatures];
-
     /// The table for one run.
     pub fn of(self, run: &Run) -> Result<Table> {
         match self {
@@ -85,19 +95,103 @@ impl Measure {
         }
     }
 
-    pub(crate) fn file(self) -> String {
-        format!("{self}.csv")
+    /// The values that each of its results can take. A result that is not listed can take any.
+    fn ranges(self) -> &'static [(&'static str, Range)] {
+        match self {
+            Self::Metrics => METRIC_RANGES,
+            Self::Ashley => &[
+                ("retention", SHARE),
+                ("relearning", NOT_NEGATIVE),
+                ("activation_overlap_cosine", CORRELATION),
+            ],
+            Self::Windows | Self::Accuracy | Self::Curves | Self::Transplants => {
+                &[("accuracy", SHARE), ("loss", NOT_NEGATIVE)]
+            }
+            Self::Signatures | Self::Training => &[
+                ("previous_clause_mass", SHARE),
+                ("first_clause_mass", SHARE),
+                ("first_clause_concentration", SHARE),
+                ("uniform_mass", SHARE),
+                ("uniform_concentration", SHARE),
+            ],
+            Self::Profile => &[("mass", SHARE), ("uniform_mass", SHARE)],
+            Self::Cosine => &[("attention_cosine", SHARE), ("attention_cosine_centered", CORRELATION)],
+            Self::Heatmap => &[("attention", SHARE)],
+            Self::Explain => &[
+                ("accuracy", SHARE),
+                ("control_accuracy", SHARE),
+                ("skill_with_local_edges", SKILL),
+                ("skill_without_previous", SKILL),
+                ("skill_without_first", SKILL),
+                ("interchange", SHARE),
+            ],
+            Self::Swaps => &[("share", SHARE), ("accuracy", SHARE)],
+            Self::Drift => {
+                &[("cka", SHARE), ("shuffled_cka", SHARE), ("earlier_probe", SHARE), ("later_probe", SHARE)]
+            }
+            Self::League => super::league::RANGES,
+            Self::Reach => {
+                &[("accuracy", SHARE), ("previous_clause_mass", SHARE), ("accuracy_with_local_edges", SHARE)]
+            }
+            Self::Survival => &[("accuracy", SHARE), ("overlap", SHARE), ("chance_overlap", SHARE)],
+            Self::Carriers => &[("followed", SHARE)],
+            Self::Recovery | Self::Circuit => &[],
+        }
+    }
+}
+
+/// An intervention can help. On a flip-flop, a model that is right 90% of the time can gain a quarter.
+const SKILL: Range = -1.25..=1.25;
+
+fn stated_range(measures: &[Measure], column: &str) -> Range {
+    let mut stated = measures.iter().flat_map(|measure| measure.ranges());
+    stated.find(|(name, _)| *name == column).map_or(ANY, |(_, range)| range.clone())
+}
+
+/// The range of a column or a metric in any of the tables. A name means the same in all of them.
+pub(crate) fn range_of(column: &str) -> Range {
+    stated_range(Measure::ALL, column)
+}
+
+impl study::Measure for Measure {
+    const ALL: &[Self] = Self::ALL;
+    const USUAL: &[Self] = &[Self::Metrics, Self::Windows, Self::Accuracy, Self::Signatures];
+    const KEYS: &[Key] = KEYS;
+
+    fn range(self, column: &str) -> Range {
+        stated_range(&[self], column)
     }
 
-    /// Its name among a run's cached tables. Raise a table's revision whenever a change alters it, so that it
-    /// alone is measured again.
-    pub(super) fn cached_file(self) -> String {
+    fn form(self) -> Form {
         match self {
-            Self::Drift => format!("{self}-2.csv"),
-            Self::Explain => format!("{self}-3.csv"),
-            Self::League => format!("{self}-4.csv"),
-            _ => self.file(),
+            Self::Metrics | Self::Ashley => Form::Metrics,
+            Self::Curves => Form::Means { value: "accuracy", dropped: &["loss", "step"] },
+            Self::Heatmap => Form::FirstSeed,
+            _ => Form::Rows,
         }
+    }
+
+    fn revision(self) -> u32 {
+        match self {
+            Self::Drift => 2,
+            Self::Explain => 3,
+            Self::League => 4,
+            _ => 1,
+        }
+    }
+
+    fn corrected(self, table: Table, runs: &Table) -> Result<Table> {
+        without_undefined_transfer(table, self, runs)
+    }
+
+    fn column_with_reason(self) -> Option<&'static str> {
+        (self == Self::League).then_some(TRANSFER)
+    }
+
+    fn color(column: &str, values: &[String], index: usize) -> Option<Color> {
+        let has_own_color = |position: &String| ["4", "5", "6"].contains(&position.as_str());
+        let position = values[index].parse().ok()?;
+        (column == "position" && values.iter().all(has_own_color)).then(|| position_color(position))
     }
 }
 

@@ -3,6 +3,7 @@
 use std::{
     collections::{HashMap, VecDeque},
     num::NonZero,
+    path::Path,
     sync::{
         Mutex, PoisonError,
         atomic::{AtomicBool, Ordering},
@@ -10,12 +11,7 @@ use std::{
     time::Duration,
 };
 
-use super::{Cache, Job, Status, Study};
-use crate::lego::{
-    config::DeviceName,
-    engine::EngineInfo,
-    train::{Ending, Moment, Observer, Training, sharing_key},
-};
+use crate::{Cache, Domain, Hardware, Job, Status, Study};
 use data::{Error, Result};
 
 /// How long to leave a run that another process holds before looking at it again.
@@ -39,22 +35,13 @@ pub trait StudyObserver: Sync {
 /// Ignores everything.
 impl StudyObserver for () {}
 
-struct Relay<'a>(usize, &'a dyn StudyObserver);
-
-impl Observer for Relay<'_> {
-    fn step(&mut self, moment: Moment) -> Result<()> {
-        self.1.progress(self.0, moment.step as f64 / moment.steps as f64);
-        Ok(())
-    }
-}
-
-impl Study {
+impl<D: Domain> Study<D> {
     /// How many of its runs this machine has room for at once.
     pub fn parallelism(&self) -> usize {
         let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
-        let room = |job: &Job| match job.config.compute.device {
-            DeviceName::Cpu => cores / EngineInfo::resolve(&job.config.compute).threads,
-            _ => 1,
+        let room = |job: &Job<D>| match D::hardware(&job.config) {
+            Hardware { uses_gpu: true, .. } => 1,
+            Hardware { threads, .. } => cores / threads,
         };
         self.runs.iter().map(|run| room(&run.job)).min().unwrap_or(1).max(1)
     }
@@ -62,8 +49,8 @@ impl Study {
 
 /// Works on the unfinished runs, `parallel` at a time, until each has finished or failed, or `stop` is set.
 /// Experiences that several runs have in common are trained once.
-pub fn run_locally(
-    study: &Study,
+pub fn run_locally<D: Domain>(
+    study: &Study<D>,
     cache: &Cache,
     parallel: usize,
     stop: &AtomicBool,
@@ -76,14 +63,14 @@ pub fn run_locally(
         .enumerate()
         .filter(|(_, job)| cache.status(job) != Status::Finished);
     let pending = VecDeque::from_iter(pending);
-    let mut groups: HashMap<String, Vec<(usize, &Job)>> = HashMap::new();
+    let mut groups: HashMap<String, Vec<(usize, &Job<D>)>> = HashMap::new();
     for &(index, job) in &pending {
-        sharing_key(&job.config)
+        D::sharing_key(&job.config)
             .into_iter()
             .for_each(|key| groups.entry(key).or_default().push((index, job)));
     }
-    let similar_runs = |index: usize, job: &Job| {
-        let group = sharing_key(&job.config).and_then(|key| groups.get(&key)).into_iter().flatten();
+    let similar_runs = |index: usize, job: &Job<D>| {
+        let group = D::sharing_key(&job.config).and_then(|key| groups.get(&key)).into_iter().flatten();
         let later = group.filter(|other| other.0 > index).take(MAX_SIMILAR_RUNS);
         later.map(|(_, other)| (&other.config, cache.run_folder(other))).collect()
     };
@@ -93,19 +80,19 @@ pub fn run_locally(
     let next = || queue().pop_front().filter(|_| !stop.load(Ordering::Relaxed));
     let worker = || {
         while let Some((index, job)) = next() {
-            let train = |training| {
+            let train = |folder: &Path| {
                 observer.training(index, true);
-                let ending = Training::along_with(training, similar_runs(index, job))
-                    .run(&mut [&mut Relay(index, observer)]);
+                let progress = |share| observer.progress(index, share);
+                let outcome = D::train(&job.config, folder, similar_runs(index, job), stop, &progress);
                 observer.training(index, false);
-                ending
+                outcome
             };
             match cache.work(job, stop, train) {
                 Err(Error::Busy(_)) => {
                     queue().push_back((index, job));
                     std::thread::sleep(PATIENCE);
                 }
-                Ok(Ending::Stopped(_)) => {}
+                Err(Error::Stopped(_)) => {}
                 outcome => observer.ended(index, outcome.err().as_ref()),
             }
         }
@@ -114,9 +101,9 @@ pub fn run_locally(
 }
 
 /// One job to its end, waiting for any other process that holds it.
-pub(super) fn run_one(job: &Job, cache: &Cache, stop: &AtomicBool) -> Result<Ending> {
+pub(super) fn run_one<D: Domain>(job: &Job<D>, cache: &Cache, stop: &AtomicBool) -> Result<()> {
     loop {
-        match cache.work(job, stop, |training| training.run(&mut [])) {
+        match cache.work(job, stop, |folder| D::train(&job.config, folder, Vec::new(), stop, &|_| ())) {
             Err(Error::Busy(_)) if !stop.load(Ordering::Relaxed) => std::thread::sleep(PATIENCE),
             outcome => return outcome,
         }

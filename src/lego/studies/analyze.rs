@@ -1,15 +1,24 @@
 //! Writing the tidy tables of one run.
 
-use std::path::{Path, PathBuf};
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+};
+
+use study::Measure as _;
 
 use super::Measure;
 use crate::lego::{
-    inspect::tables::{about_table, chance_table},
+    inspect::{
+        Logs,
+        tables::{about_table, chance_table},
+    },
     runs::Run,
 };
 use data::{
     Error, Result,
     analysis::Table,
+    error::require,
     store::{read_table, remove, write_file, write_table},
 };
 
@@ -21,8 +30,33 @@ pub fn analyze(run: &Run, folder: &Path) -> Result<Vec<PathBuf>> {
     write(tables(run)?, folder)
 }
 
-/// [`analyze`] into `runs/NAME` under a folder of analyses, unless that holds another run's tables.
-pub fn analyze_by_name(run: &Run, analyses: &Path) -> Result<Vec<PathBuf>> {
+/// Writes each run's tables into `runs/NAME` under a folder of analyses. Returns the files, and warnings of what
+/// limits their meaning.
+pub fn analyze_all(runs: &[Run], analyses: &Path) -> Result<(Vec<PathBuf>, BTreeSet<String>)> {
+    for (index, run) in runs.iter().enumerate() {
+        let (name, place) = (run.name(), run.location());
+        if !run.is_finished() {
+            return Err(Error::Failed(format!(
+                "{} is unfinished; finish it with `train --resume`",
+                place.display()
+            )));
+        }
+        require!(
+            runs[..index].iter().all(|other| other.name() != name || other.location() == place),
+            "two runs are named {name}, so their tables would collide; rename one"
+        );
+    }
+    let (mut files, mut warnings) = (Vec::new(), BTreeSet::new());
+    for run in runs {
+        files.extend(analyze_by_name(run, analyses)?);
+        warnings.extend(run.config().warnings(run.config().task.length));
+        warnings.extend(Logs::of(run)?.warning());
+    }
+    Ok((files, warnings))
+}
+
+/// Refuses a folder that holds the tables of another run of the same name.
+fn analyze_by_name(run: &Run, analyses: &Path) -> Result<Vec<PathBuf>> {
     let (folder, tables) = (analyses.join("runs").join(run.name()), tables(run)?);
     let (source, recorded) = (source(run, analyses), std::fs::read_to_string(folder.join(SOURCE)).ok());
     let recorded = recorded.as_deref().map(str::trim_end);

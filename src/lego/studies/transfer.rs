@@ -5,23 +5,17 @@
 
 use std::{collections::HashMap, path::Path};
 
-use super::{Measure, gather::RUNS};
-use crate::lego::config::AidsConfig;
+use study::{Measure as _, REASON};
+
+use super::Measure;
+use crate::lego::{config::AidsConfig, runs::Run};
 use data::{
     Result,
-    analysis::{Row, Table},
-    store::{read_index, read_table},
+    analysis::{Metric, Row, Table, continual_metrics},
+    store::read_accuracy_log,
 };
 
-const TRANSFER: &str = "forward_transfer";
-/// The column that says why a metric has no value.
-pub(super) const REASON: &str = "undefined_because";
-
-/// Reads one of the tables in a study's folder.
-pub(crate) fn read_results(folder: &Path, measure: Measure) -> Result<Table> {
-    let table = read_table(&folder.join(measure.file()))?;
-    without_undefined_transfer(table, measure, &read_index(&folder.join(RUNS))?)
-}
+pub(super) const TRANSFER: &str = "forward_transfer";
 
 /// Replaces each undefined forward transfer by its reason. The table `league` gains a column for that.
 pub(super) fn without_undefined_transfer(table: Table, measure: Measure, runs: &Table) -> Result<Table> {
@@ -65,4 +59,17 @@ pub(super) fn without_undefined_transfer(table: Table, measure: Measure, runs: &
         cells.push(columns.iter().map(cell).collect());
     }
     Ok(Table::new(Path::new(&measure.file()), columns, cells))
+}
+
+/// The metrics of a file of accuracies. A table does not say how its model was trained, but the run whose log it is does.
+pub fn metrics_of_table(path: &Path) -> Result<Vec<Metric>> {
+    let mut metrics = continual_metrics(&read_accuracy_log(path)?);
+    let file = path.canonicalize().ok().filter(|file| file.ends_with("accuracy.csv"));
+    let run = file.and_then(|file| Run::open(file.parent()?).ok());
+    if let Some(reason) = run.and_then(|run| AidsConfig::why_no_transfer(run.config().aids.summary())) {
+        for metric in metrics.iter_mut().filter(|metric| metric.metric == TRANSFER) {
+            *metric = Metric::new(metric.metric, Err(reason.to_owned()));
+        }
+    }
+    Ok(metrics)
 }

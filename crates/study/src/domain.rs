@@ -1,0 +1,121 @@
+//! What a study must be told about the runs that it is a grid of.
+
+use std::{
+    fmt::{Debug, Display},
+    path::{Path, PathBuf},
+    str::FromStr,
+    sync::atomic::AtomicBool,
+    time::SystemTime,
+};
+
+use data::{
+    Result,
+    analysis::{Rows, Table},
+};
+use serde::{Serialize, de::DeserializeOwned};
+
+use crate::{Measure, Study};
+
+/// The value at which a result says nothing, and its name, such as `("chance", 0.5)`.
+pub type Level = (&'static str, f64);
+
+/// What one run computes on.
+pub struct Hardware {
+    pub uses_gpu: bool,
+    /// The CPU threads that the run would use on this machine.
+    pub threads: usize,
+    /// Whether the config names that number, or else leaves it to the machine.
+    pub threads_are_fixed: bool,
+}
+
+/// A kind of run: how it is configured, trained and measured. Implement it for a unit struct.
+pub trait Domain: Clone + Debug + 'static {
+    /// Settings that are still being collected.
+    type Settings: Clone;
+    /// A named set of defaults, which the setting `preset` chooses.
+    type Preset: Copy + Ord + Display + FromStr + DeserializeOwned;
+    /// All settings of one run, checked.
+    type Config: Clone + Debug + Serialize + DeserializeOwned + Sync;
+    /// A run's folder, opened.
+    type Run;
+    type Measure: Measure;
+
+    /// The name and the `study.toml` of each study that needs no file.
+    const BUILT_IN: &[(&str, &str)] = &[];
+    /// The version of what training computes. A Slurm task refuses a job that another version submitted.
+    const NUMERICS: u32;
+
+    /// The settings of a config file, or none yet. Paths in later settings start at `folder`.
+    fn settings(file: Option<&Path>, folder: &Path) -> Result<Self::Settings>;
+
+    /// Lays more settings over earlier ones.
+    fn set(settings: Self::Settings, more: toml::Table) -> Result<Self::Settings>;
+
+    fn preset(settings: &Self::Settings) -> Result<Self::Preset>;
+
+    /// A setting's value as a config holds it, so that `Bert` and `bert` get the same label in every table.
+    fn canonical(settings: &Self::Settings, key: &str, value: toml::Value) -> Result<toml::Value>;
+
+    fn config(settings: &Self::Settings) -> Result<Self::Config>;
+
+    /// All that decides a run's results, as text. The run is named by its hash.
+    fn identity(config: &Self::Config) -> String;
+
+    /// The columns that describe a run in `runs.csv`, as a JSON object.
+    fn describe(config: &Self::Config) -> serde_json::Value;
+
+    fn hardware(config: &Self::Config) -> Hardware;
+
+    /// A text that runs have in common if they may begin with the same steps.
+    fn sharing_key(_config: &Self::Config) -> Option<String> {
+        None
+    }
+
+    /// Trains a run to its end, from wherever its folder stands, and tells `progress` the share that is done.
+    /// Steps that it has in common with the `similar` runs may be written to their folders too.
+    /// Once `stop` is set, it saves and fails with [`data::Error::Stopped`].
+    fn train(
+        config: &Self::Config,
+        folder: &Path,
+        similar: Vec<(&Self::Config, PathBuf)>,
+        stop: &AtomicBool,
+        progress: &dyn Fn(f64),
+    ) -> Result<()>;
+
+    fn open(folder: &Path) -> Result<Self::Run>;
+
+    fn is_finished(run: &Self::Run) -> bool;
+
+    /// A text that changes whenever the run's files do.
+    fn fingerprint(run: &Self::Run) -> Result<String>;
+
+    fn last_written(run: &Self::Run) -> Option<SystemTime>;
+
+    fn measure(measure: Self::Measure, run: &Self::Run) -> Result<Table>;
+
+    /// The config under each choice that may be made when a study is started, such as the device, in a fixed order.
+    /// Tables of such runs still count as the study's own.
+    fn variants(config: &Self::Config) -> Vec<Self::Config> {
+        vec![config.clone()]
+    }
+
+    /// Whether a study's tables were made by a measure that has since been corrected.
+    fn has_outdated_measures(_study: &Study<Self>) -> bool {
+        false
+    }
+
+    /// What limits the meaning of a run's tables.
+    fn warnings(_config: &Self::Config) -> Vec<String> {
+        Vec::new()
+    }
+
+    /// A sentence about the runs of a `runs.csv`, for the caption of every plot.
+    fn caption(_runs: &Table) -> Result<Option<String>> {
+        Ok(None)
+    }
+
+    /// A function from a column and some rows to the level that a plot of them draws in.
+    fn levels(_study: &Study<Self>) -> impl Fn(&str, &Rows<'_>) -> Option<Level> {
+        |_, _| None
+    }
+}

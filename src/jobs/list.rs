@@ -1,0 +1,59 @@
+//! The runs, imported models and studies that can be opened by name.
+
+use std::path::Path;
+
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use crate::{
+    store::{Run, TextModel},
+    study::Study,
+};
+use data::Result;
+
+/// Each list has a row for each name.
+#[derive(Debug, Serialize)]
+pub struct ListReport {
+    pub runs: Vec<Value>,
+    pub models: Vec<Value>,
+    pub studies: Vec<Value>,
+    /// Why some names could not be opened.
+    #[serde(skip)]
+    pub warnings: Vec<String>,
+}
+
+pub fn list(analyses: &Path) -> ListReport {
+    let mut warnings = Vec::new();
+    let mut rows = |names: Vec<String>, row: &dyn Fn(&str) -> Result<Value>| {
+        names
+            .iter()
+            .filter_map(|name| row(name).map_err(|error| warnings.push(error.to_string())).ok())
+            .collect()
+    };
+    let models = rows(TextModel::known_names(), &model_row);
+    let runs = rows(Run::known_names(), &run_row);
+    let studies = rows(Study::known_names(analyses), &|name| {
+        let study = Study::named(name, analyses, None)?;
+        Ok(json!({ "study": name, "runs": study.runs.len(), "description": study.description }))
+    });
+    ListReport { runs, models, studies, warnings }
+}
+
+fn run_row(name: &str) -> Result<Value> {
+    let run = Run::open(name)?;
+    let config = run.config();
+    Ok(json!({
+        "run": name, "arch": config.model.arch, "layers": config.model.layers, "heads": config.model.heads,
+        "encoding": config.task.encoding, "story": config.task.story.to_string(), "seed": config.seed,
+        "finished": run.is_finished(), "aids": config.aids.summary(),
+    }))
+}
+
+fn model_row(name: &str) -> Result<Value> {
+    let import = TextModel::open(name)?;
+    let model = &import.shape().model;
+    Ok(json!({
+        "model": name, "arch": model.arch, "layers": model.layers, "heads": model.heads, "width": model.width,
+        "source": import.source(),
+    }))
+}

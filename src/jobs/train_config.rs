@@ -1,0 +1,89 @@
+//! The options that make up a run's config.
+
+use std::path::PathBuf;
+
+use serde::Deserialize;
+
+use crate::lego::config::{ConfigBuilder, DeviceName, EngineChoice, Precision, Preset, StrategyName};
+use data::Result;
+use model::Arch;
+
+#[derive(Clone, Debug, Default, clap::Args, Deserialize)]
+#[serde(default)]
+pub struct Settings {
+    /// A TOML file of settings
+    #[arg(long, value_name = "FILE")]
+    pub config: Option<PathBuf>,
+    /// One setting, such as train.epochs=20; may be repeated
+    #[arg(long, value_name = "KEY=VALUE")]
+    pub set: Vec<String>,
+}
+
+impl Settings {
+    pub fn are_given(&self) -> bool {
+        self.config.is_some() || !self.set.is_empty()
+    }
+
+    /// Lays the file, then the settings of other flags, then --set over earlier settings.
+    pub fn over(
+        &self,
+        builder: ConfigBuilder,
+        flags: impl IntoIterator<Item = String>,
+    ) -> Result<ConfigBuilder> {
+        let builder = self.config.iter().try_fold(builder, |builder, path| builder.file(path))?;
+        flags.into_iter().chain(self.set.clone()).try_fold(builder, |builder, setting| builder.set(&setting))
+    }
+}
+
+/// A config: a preset, then a file, then flags, then --set.
+#[derive(Clone, Debug, Default, clap::Args, Deserialize)]
+#[serde(default)]
+pub struct ConfigOptions {
+    /// The defaults: compact, narrow, structured, tokens, paper or looped [default: compact]
+    #[arg(long)]
+    pub preset: Option<Preset>,
+    /// The model: albert or bert [default: albert]
+    #[arg(long)]
+    pub arch: Option<Arch>,
+    /// The continual-learning strategy: none, joint, reservoir, lwf, der, ewc, attention or generative
+    #[arg(long)]
+    pub strategy: Option<StrategyName>,
+    /// The seed of the weights, the data and dropout [default: 1]
+    #[arg(long, value_name = "N")]
+    pub seed: Option<u64>,
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub settings: Settings,
+    /// CPU threads; 0 for one on each core [default: 1; 0 for the paper preset]
+    #[arg(long, value_name = "N")]
+    pub threads: Option<usize>,
+    /// Where to train: cpu or cuda [default: cpu]
+    #[arg(long)]
+    pub device: Option<DeviceName>,
+    /// The engine that computes the steps: auto, fused or libtorch [default: auto]
+    #[arg(long)]
+    pub engine: Option<EngineChoice>,
+    /// The number format of a step: f32 or bf16 [default: f32]
+    #[arg(long)]
+    pub precision: Option<Precision>,
+}
+
+impl ConfigOptions {
+    /// Lays the options over earlier settings.
+    pub fn over(&self, builder: ConfigBuilder) -> Result<ConfigBuilder> {
+        fn flag(key: &str, value: Option<impl std::fmt::Display>) -> Option<String> {
+            value.map(|value| format!("{key}={value}"))
+        }
+        let flags = [
+            flag("preset", self.preset),
+            flag("model.arch", self.arch),
+            flag("strategy.name", self.strategy),
+            flag("seed", self.seed),
+            flag("compute.threads", self.threads),
+            flag("compute.device", self.device),
+            flag("compute.engine", self.engine),
+            flag("compute.precision", self.precision),
+        ];
+        self.settings.over(builder, flags.into_iter().flatten())
+    }
+}

@@ -1,0 +1,53 @@
+//! The plots that suit each table, for a study that has no figure of its own.
+
+use figure::Figure;
+use study::{Plot, Source};
+
+use super::{Measure, Study};
+use data::Result;
+
+/// A figure for each of a study's tables that holds results over seeds, with a name for its file.
+pub fn usual_figures(study: &Study) -> Result<Vec<(String, Result<Figure>)>> {
+    study.read_runs()?;
+    let drawn = |measure: Measure| {
+        let plot = usual_plot(study, measure).transpose()?;
+        let figure = plot.and_then(|plot| study.plot(&plot)).map(|plotted| plotted.figure());
+        Some((format!("{}-study-{measure}", study.name), figure))
+    };
+    Ok(study.gathered()?.into_iter().filter_map(drawn).collect())
+}
+
+fn usual_plot(study: &Study, measure: Measure) -> Result<Option<Plot<Measure>>> {
+    let source = Source::read(study, measure)?;
+    let has_numbers =
+        |column: &&String| source.table.rows().numbers(column).is_ok_and(|values| !values.is_empty());
+    let every = Vec::from_iter(source.values.iter().filter(has_numbers).map(String::as_str)).join(" ");
+    let supervised = study.configs().map(|config| config.task.supervised).min().unwrap_or(1);
+    let last_supervised = format!("position={supervised}");
+    // The columns drawn, that along x, those averaged over, and the filters.
+    let (y, x, mean_over, filters) = match measure {
+        Measure::Metrics | Measure::Ashley | Measure::League if !every.is_empty() => (&*every, "", "", ""),
+        Measure::Windows => ("accuracy", "position", "", ""),
+        Measure::Accuracy | Measure::Curves => ("accuracy", "epoch", "", &*last_supervised),
+        Measure::Signatures => ("previous_clause_mass first_clause_mass", "layer", "head", ""),
+        Measure::Training => ("previous_clause_mass first_clause_mass", "epoch", "layer", ""),
+        Measure::Profile => ("mass", "clause", "layer", ""),
+        Measure::Cosine => ("attention_cosine", "layer", "", "from=after-1 to=after-2 tested_on=1"),
+        Measure::Explain => ("verdict", "", "", ""),
+        Measure::Swaps => ("accuracy", "restored", "", ""),
+        Measure::Transplants => ("accuracy", "site", "", ""),
+        Measure::Drift => ("cka", "layer", "", ""),
+        Measure::Recovery => ("chains", "trained_on", "", ""),
+        Measure::Reach => ("accuracy", "position", "", ""),
+        Measure::Survival => ("overlap faithfulness", "snapshot", "", ""),
+        _ => return Ok(None),
+    };
+    let list = |words: &str| Vec::from_iter(words.split_whitespace().map(String::from));
+    let (y, x, mean_over, filters) = (list(y), list(x).pop(), list(mean_over), list(filters));
+    // Forgetting shows only on the earlier test sets.
+    let is_small_curve = x.as_deref() == Some("epoch")
+        && y == ["accuracy"]
+        && source.table.rows().groups(&Vec::from_iter(source.axes.iter().map(String::as_str)))?.len() <= 8;
+    let facet = list(if is_small_curve { "tested_on" } else { "" });
+    Ok(Some(Plot { y, x, mean_over, filters, facet, table: Some(measure), color: None, against: None }))
+}
