@@ -3,9 +3,10 @@
 use ndarray::Axis;
 use tch::Device;
 
-use crate::lego::{engine, task::Batch};
+use crate::lego::task::Batch;
 use data::Result;
 use model::{Input, Prompt, ToInput};
+use train::engine;
 
 impl ToInput for Batch {
     /// Read out at every variable, in chain order.

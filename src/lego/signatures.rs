@@ -139,17 +139,14 @@ impl AttentionSummary {
         self.inputs
     }
 
-    /// The number of heads.
     pub fn heads(&self) -> usize {
         self.as_shown.dim().0
     }
 
-    /// The chain length.
     pub fn clauses(&self) -> usize {
         self.clauses
     }
 
-    /// The inputs' encoding.
     pub fn encoding(&self) -> Encoding {
         self.encoding
     }

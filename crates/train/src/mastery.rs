@@ -7,7 +7,6 @@ use serde::{Deserialize, Serialize};
 const WINDOW: usize = 256;
 const SHARE: f64 = 0.9;
 
-/// The record of one experience.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Mastery {
     recent: VecDeque<bool>,

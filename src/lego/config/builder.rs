@@ -57,7 +57,6 @@ impl ConfigBuilder {
         Self { defaults: dotted(defaults), ..self }
     }
 
-    /// Turns every aid off.
     pub(crate) fn without_aids(self) -> Result<Self> {
         self.table(Table::from_iter([("aids".to_owned(), preset::compact()["aids"].clone())]))
     }
@@ -147,7 +146,6 @@ impl ConfigBuilder {
             || merged(&self.settings[..at]).is_ok_and(|then| then.strategy.name == config.strategy.name)
     }
 
-    /// The finished, checked config.
     pub fn build(&self) -> Result<Config> {
         let asked = merged(&self.settings)?;
         if let Some(own) = self.resolved_for.filter(|&own| own != asked.preset) {

@@ -39,7 +39,6 @@ impl GroupChoice {
         }
     }
 
-    /// The group.
     pub fn group(&self) -> &Group {
         &self.group
     }

@@ -35,7 +35,6 @@ impl Config {
         Vocabulary::new(&self.story(), self.task.encoding)
     }
 
-    /// The model's sizes.
     pub fn shape(&self) -> Shape {
         Shape {
             model: self.model.clone(),

@@ -15,7 +15,6 @@ use train::config::{ComputeConfig, InitConfig, RecordConfig, StrategyConfig, Tra
 pub struct TaskConfig {
     /// The group of all values and relations.
     pub group: GroupChoice,
-    /// The sequence of experiences.
     pub story: StoryChoice,
     /// How chains become inputs.
     pub encoding: Encoding,

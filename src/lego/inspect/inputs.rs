@@ -14,14 +14,7 @@ const MAX_INPUTS: usize = 10_000_000;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Inputs {
     /// The first chains of a test set.
-    Test {
-        /// The set's name.
-        set: String,
-        /// How many chains.
-        count: usize,
-        /// Their length.
-        clauses: usize,
-    },
+    Test { set: String, count: usize, clauses: usize },
     /// One given chain.
     One(Chain),
 }
@@ -39,7 +32,6 @@ impl Inputs {
         }
     }
 
-    /// The number of chains.
     pub fn count(&self) -> usize {
         match self {
             Self::Test { count, .. } => *count,

@@ -5,12 +5,13 @@ use std::path::Path;
 use serde_json::json;
 
 use super::{Subject, labels, signature_rows};
-use crate::lego::runs::{Run, Snapshot};
+use crate::lego::runs::Run;
 use data::{
     Result,
     analysis::{AccuracyLog, Rows, Table},
     store::{read_table, typed_table},
 };
+use train::runs::Snapshot;
 
 /// Other processors and engines differ by far less than this.
 const SAME_WEIGHTS: f64 = 0.01;

@@ -8,13 +8,10 @@ use data::Result;
 /// The signatures of one head and query role, beside their uniform levels.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct SignatureRow {
-    /// The layer.
     pub layer: usize,
-    /// The head.
     pub head: usize,
     /// The role of the query tokens, or `all`.
     pub role: &'static str,
-    /// The values.
     #[serde(flatten)]
     pub signatures: Signatures,
     /// What uniform attention gives for the previous-clause mass and, unless the model is causal, for the

@@ -29,11 +29,8 @@ use train::{
 /// The heading of a report: the run, snapshot and test set that were measured.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct About {
-    /// The run's name.
     pub run: String,
-    /// Its architecture.
     pub arch: Arch,
-    /// Its encoding.
     pub encoding: Encoding,
     /// The help that it had in learning, which shapes what it learned.
     pub aids: &'static str,
@@ -46,11 +43,8 @@ pub struct About {
     /// Whether either of those two is not the run's own.
     #[serde(skip)]
     pub is_stretched: bool,
-    /// The snapshot's label.
     pub snapshot: String,
-    /// The snapshot's step.
     pub step: u64,
-    /// The test set.
     pub tested_on: String,
     /// What limits the meaning of any measurement of it.
     pub warnings: Vec<String>,
@@ -120,7 +114,6 @@ impl<'a> Subject<'a> {
         &self.config
     }
 
-    /// The snapshot's weights.
     pub fn weights(&self) -> &Weights {
         &self.weights
     }
@@ -154,7 +147,6 @@ impl<'a> Subject<'a> {
         Inputs::test(self.config(), &self.set, count)
     }
 
-    /// The whole test set.
     pub fn test_chains(&self) -> Result<Dataset> {
         self.config().test_chains(&self.set, self.config().task.length)
     }
@@ -171,7 +163,6 @@ impl<'a> Subject<'a> {
         Ok(story.test_set(&self.set)?.graph.chance(&story.group, position))
     }
 
-    /// Accuracy and loss.
     pub fn score(&self, inputs: &Inputs) -> Result<Score> {
         let mut score = Score::default();
         for batch in inputs.batches(self.config())? {

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::{Logs, Subject, labels, signature_rows};
 use crate::lego::{
-    runs::{Run, Snapshot},
+    runs::Run,
     signatures::{AttentionSummary, Order, Queries},
 };
 use data::{
@@ -12,6 +12,7 @@ use data::{
     analysis::{Table, mean},
     store::TABLES_FORMAT,
 };
+use train::runs::Snapshot;
 
 /// One row that describes the run.
 pub fn about_table(run: &Run) -> Table {

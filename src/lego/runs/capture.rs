@@ -23,7 +23,6 @@ pub struct CaptureInfo {
     pub step: u64,
     /// The test set that the inputs begin; `None` for a typed chain.
     pub tested_on: Option<String>,
-    /// The inputs' encoding.
     pub encoding: Encoding,
     /// The word of each token id.
     pub vocabulary: Vec<String>,
@@ -35,7 +34,6 @@ pub struct CaptureInfo {
     pub config: serde_json::Value,
 }
 
-/// An open capture file.
 pub struct Capture {
     file: TensorReader,
     info: CaptureInfo,
@@ -63,7 +61,6 @@ impl Capture {
         &self.info
     }
 
-    /// The number of inputs.
     pub fn inputs(&self) -> usize {
         self.inputs
     }

@@ -4,7 +4,7 @@ mod capture;
 pub(crate) mod capture_writer;
 
 pub use capture::{Capture, CaptureInfo};
-// MOVED: crate::lego::runs::{these}=train::runs::{these}
+// MOVED: crate::lego::runs::NAME=train::runs::NAME, for each of these names
 pub use train::runs::{
     NUMERICS, Pick, Provenance, RunWriter, Snapshot, numerics_of, read_weights, write_weights,
 };

@@ -2,7 +2,6 @@
 
 use super::{Element, Group, words::quoted};
 
-/// The longest chain.
 pub const MAX_CLAUSES: usize = 64;
 
 /// A chain a1 = x1, at = a(t-1) ∘ xt. Its slices are in chain order unless they say otherwise.
@@ -34,7 +33,6 @@ impl Chain {
         Self { factors, values, ..self.clone() }
     }
 
-    /// The number of clauses.
     pub fn clauses(&self) -> usize {
         self.variables.len()
     }

@@ -71,7 +71,6 @@ pub struct Batch {
 }
 
 impl Batch {
-    /// The number of chains.
     pub fn inputs(&self) -> usize {
         self.tokens.dim().0
     }
@@ -81,7 +80,6 @@ impl Batch {
         self.tokens.dim().1
     }
 
-    /// The chain length.
     pub fn clauses(&self) -> usize {
         self.labels.ncols()
     }

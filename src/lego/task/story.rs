@@ -14,7 +14,6 @@ use data::{
 const MAX_EXPERIENCES: usize = 256;
 
 named_enum! {
-    /// The built-in stories.
     pub enum StoryName as "story" {
         /// Three flip-flops that share no element.
         Flipflop = "flipflop",

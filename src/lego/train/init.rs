@@ -6,11 +6,12 @@ use super::structured_start::structure;
 use crate::lego::{
     config::{Config, ConfigBuilder},
     exchange::TextModel,
-    runs::{Pick, Run},
+    runs::Run,
     task::Encoding,
 };
 use data::{Error, Result, error::require};
 use model::Weights;
+use train::runs::Pick;
 
 /// The rate at which a pretrained model is fine-tuned, and the steps over which it is reached.
 const PRETRAINED_RATE: f64 = 5e-5;

@@ -24,9 +24,8 @@ const SAMPLE_WORK: f64 = 2e9;
 /// How fast whole training steps ran: drawing a batch, forward, backward, clipping and the update.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Speed {
-    /// The number of steps timed.
     pub steps: usize,
-    /// Their median time.
+    /// The median over the steps.
     pub seconds_per_step: f64,
     /// The floating-point operations in a step's matrix products, as the engine arranges them.
     pub flops_per_step: f64,

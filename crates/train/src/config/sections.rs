@@ -9,7 +9,7 @@ use kernels::{Optimizer, UpdateRule};
 named_enum! {
     /// How the learning rate moves after warm-up.
     pub enum Schedule as "schedule" {
-        /// It stays.
+        /// The rate stays.
         Constant = "constant",
         /// PyTorch's `CosineAnnealingLR`, stepped each epoch across all experiences.
         Cosine = "cosine",
@@ -21,7 +21,6 @@ named_enum! {
     pub enum EngineChoice as "engine" {
         /// The faster one that can do the job.
         Auto = "auto",
-        /// The fused CPU engine.
         Fused = "fused",
         /// libtorch's autograd.
         Libtorch = "libtorch",
@@ -31,7 +30,6 @@ named_enum! {
 named_enum! {
     /// Where training runs.
     pub enum DeviceName as "device" {
-        /// The processor.
         Cpu = "cpu",
         /// An NVIDIA GPU: the first visible one, or in Python torch's current one.
         Cuda = "cuda",
@@ -58,13 +56,11 @@ pub struct TrainConfig {
     pub epoch_steps: usize,
     /// Examples in a step.
     pub batch: usize,
-    /// The update rule.
     pub optimizer: Optimizer,
-    /// The learning rate.
     pub lr: PerExperience<f64>,
     /// Steps over which the rate first rises linearly.
     pub warmup_steps: u64,
-    /// How the rate then moves.
+    /// How the rate moves after warm-up.
     pub schedule: Schedule,
     /// The epoch count at which the cosine reaches 0.
     pub cosine_epochs: usize,
@@ -116,11 +112,8 @@ pub struct RecordConfig {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct ComputeConfig {
-    /// The engine that computes training steps.
     pub engine: EngineChoice,
-    /// Where they run.
     pub device: DeviceName,
-    /// In which number format.
     pub precision: Precision,
     /// CPU threads; 0 for one on each core.
     pub threads: usize,

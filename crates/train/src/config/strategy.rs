@@ -56,7 +56,6 @@ impl StrategyName {
     }
 }
 
-/// A strategy and its settings.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct StrategyConfig {

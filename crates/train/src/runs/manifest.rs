@@ -29,17 +29,13 @@ pub fn numerics_of(config: &impl RunConfig) -> u32 {
 pub struct Provenance {
     /// The steps that had been taken before the stretch.
     pub from_step: u64,
-    /// The product's version.
     pub version: String,
     /// Its [`NUMERICS`], or more if a later change concerned this kind of run alone.
     pub numerics: u32,
     /// `fused` or `libtorch`.
     pub engine: EngineChoice,
-    /// Where it ran.
     pub device: DeviceName,
-    /// The number of CPU threads.
     pub threads: usize,
-    /// The processor's vector instructions.
     pub instruction_set: String,
     /// Whether a single head's matrices were multiplied out in advance under attention dropout, which changes the last bits.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]

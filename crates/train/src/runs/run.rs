@@ -91,7 +91,6 @@ impl<C: RunConfig> Run<C> {
         self.source.path("").components().collect()
     }
 
-    /// The settings that made it.
     pub fn config(&self) -> &C {
         &self.manifest.config
     }
@@ -106,7 +105,6 @@ impl<C: RunConfig> Run<C> {
         !self.manifest.imported.is_empty()
     }
 
-    /// Whether training reached its end.
     pub fn is_finished(&self) -> bool {
         let last = Snapshot::label_after(self.config().experiences().len());
         self.is_imported()
@@ -118,7 +116,6 @@ impl<C: RunConfig> Run<C> {
         &self.snapshots
     }
 
-    /// The snapshot that `pick` names.
     pub fn snapshot(&self, pick: Pick) -> Result<&Snapshot> {
         pick.among(&self.snapshots, &self.name)
     }

@@ -21,7 +21,7 @@ pub struct Step<'a, T: Task> {
     pub place: Place,
     /// The training sets at this step's level.
     pub sets: &'a dyn TrainingSets<T::Example>,
-    /// The steps before it.
+    /// The steps before this one.
     pub taken: u64,
     /// The curriculum's level; `None` if the examples are the full ones.
     pub level: Option<usize>,
@@ -83,7 +83,7 @@ pub trait Strategy<T: Task> {
         Ok(())
     }
 
-    /// Its whole state.
+    /// The strategy's whole state.
     fn save(&self) -> Result<Memory> {
         Ok(Memory::default())
     }
