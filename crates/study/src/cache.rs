@@ -23,7 +23,7 @@ const FAILURE: &str = "failure.txt";
 const FINGERPRINT: &str = "fingerprint.txt";
 
 /// A config to train, and the tables to make of it.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(bound = "")]
 pub struct Job<D: Domain> {
     pub config: D::Config,

@@ -29,13 +29,13 @@ pub struct Hardware {
 }
 
 /// A kind of run: how it is configured, trained and measured. Implement it for a unit struct.
-pub trait Domain: Clone + Debug + 'static {
+pub trait Domain: Clone + Debug + PartialEq + 'static {
     /// Settings that are still being collected.
     type Settings: Clone;
     /// A named set of defaults, which the setting `preset` chooses.
     type Preset: Copy + Ord + Display + FromStr + DeserializeOwned;
     /// All settings of one run, checked.
-    type Config: Clone + Debug + Serialize + DeserializeOwned + Sync;
+    type Config: Clone + Debug + PartialEq + Serialize + DeserializeOwned + Sync;
     /// A run's folder, opened.
     type Run;
     type Measure: Measure;

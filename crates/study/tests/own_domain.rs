@@ -34,7 +34,7 @@ impl Measure for Tables {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 struct Products;
 
 impl Domain for Products {

@@ -27,7 +27,7 @@ use crate::lego::{
 };
 
 /// Runs on continual LEGO, as the [`Domain`] of a study.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Lego;
 
 struct ShareDone<'a>(&'a dyn Fn(f64));
