@@ -17,6 +17,7 @@ from . import _torch  # noqa: F401
 from lego_interp_command import main as main
 
 from ._native import VERSION
+from .attention import attn, view
 from .baselines import check
 from .causal import ablate, circuit, compare_circuits, explain, forgetting, interchange, lens, patch
 from .changes import diff
@@ -24,7 +25,7 @@ from .errors import DriftError, Error, FileError, MissingFileError, ResultWarnin
 from .hooks import Cache, HookPoint
 from .loading import load
 from .model import Model
-from .observe import attn, evaluate, predict, view
+from .observe import evaluate, predict
 from .result import Result
 from .run_model import Chains, RunModel
 from .studies import plot, study

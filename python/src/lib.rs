@@ -17,6 +17,7 @@ mod _native {
         command::{Row, run},
         jobs::{
             Job,
+            attention::{attn, loading_of, view},
             observe::{evaluate, predict},
             training::{plot, study_tables, train},
         },

@@ -3,7 +3,7 @@
 mod ablate;
 mod analyze;
 mod attn;
-mod attn_text;
+mod attn_texts;
 mod bench;
 mod call;
 mod check;
@@ -49,7 +49,6 @@ mod selection;
 mod signals;
 mod study;
 mod study_progress;
-mod terminal;
 mod train;
 mod view;
 

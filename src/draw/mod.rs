@@ -3,12 +3,14 @@
 mod circuit;
 mod diff;
 mod effects;
+mod row;
 mod trajectory;
-mod viewer;
 mod wiring;
 
 pub use circuit::circuit_figure;
 pub use diff::diff_figure;
 pub use effects::{effects_figure, place_label};
+pub use row::RowPage;
 pub use trajectory::trajectory_figure;
-pub use viewer::TextTimeline;
+// MOVED: crate::draw::TextTimeline=crate::draw::RowPage
+pub use row::RowPage as TextTimeline;

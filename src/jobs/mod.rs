@@ -3,6 +3,7 @@
 //! A job takes models and inputs as objects. Its options leave everything unset by default: the job applies the
 //! defaults, and refuses options that conflict. Its report gives an [`Outcome`] of text, JSON and figure.
 
+mod attention;
 pub mod common;
 mod eval;
 mod figures;
@@ -12,7 +13,12 @@ mod predict;
 mod sample;
 mod train;
 mod train_config;
+mod view;
 
+pub use attention::{
+    AttentionOptions, AttentionReport, ChainFindings, Drawing, Findings, Focus, TextFindings, TextOptions,
+    attention,
+};
 pub use common::{AnyModel, ChainOptions, Manuscript, NoProgress, Outcome, PairsInput, Progress, Texts};
 pub use eval::{EvalOptions, EvalReport, eval};
 pub use figures::{FiguresOptions, FiguresReport, figures};
@@ -22,3 +28,4 @@ pub use predict::{PredictOptions, PredictReport, predict};
 pub use sample::{SampleOptions, SampledChain, sample};
 pub use train::{TrainOptions, TrainProgress, TrainReport, train};
 pub use train_config::{ConfigOptions, Settings};
+pub use view::{PageContents, ViewOptions, ViewReport, ViewedModel, view};

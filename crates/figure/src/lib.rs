@@ -3,6 +3,7 @@
 //! A [`Figure`] is a page of panels, such as charts and heatmaps. The font is built in, so the same numbers give the
 //! same bytes on every machine.
 
+pub mod attention;
 mod axis;
 pub mod canvas;
 pub mod chart;
@@ -12,12 +13,11 @@ pub mod grids;
 pub mod heatmap;
 pub mod numbers;
 pub mod page;
-pub mod pattern;
+mod pattern;
 mod presentation;
 pub mod series;
 pub mod side;
 pub mod style;
-pub mod text;
 pub mod viewer;
 
 pub use export::Format;

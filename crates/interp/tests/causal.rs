@@ -106,10 +106,13 @@ fn a_head_that_writes_nothing_has_no_effect_by_any_measure() {
         let output = weights.get_mut("block1.output.weight").unwrap();
         output.chunks_mut(WIDTH).for_each(|row| row[..WIDTH / HEADS].fill(0.0));
         let heads = sweep("head_outputs", Unit::Head);
-        let values = Receivers::Heads { input: Part::Values, components: Default::default(), by: Unit::Layer };
+        let values =
+            Receivers::Heads { input: Part::Values, components: Default::default(), by: Unit::Layer };
         let mut measures = vec![
             measure(&weights, |experiment| experiment.patch(&heads, Direction::ALL, Method::Both)),
-            measure(&weights, |experiment| experiment.patch_paths(&heads, &Receivers::Logits, Direction::ALL)),
+            measure(&weights, |experiment| {
+                experiment.patch_paths(&heads, &Receivers::Logits, Direction::ALL)
+            }),
             measure(&weights, |experiment| experiment.patch_paths(&heads, &values, Direction::ALL)),
             measure(&weights, |experiment| experiment.direct_attribution(&heads)),
         ];
@@ -134,7 +137,11 @@ fn direct_shares_sum_to_the_logit_difference() {
             // The row `biases` is what the others leave over, and this model has only the one bias.
             let (biases, parts) = found.results.split_last().unwrap();
             assert_eq!(biases.place.name, "biases");
-            assert_near(parts.iter().map(|row| row.effect).sum::<f64>() + 0.5, found.untouched.clean.mean, 1e-4);
+            assert_near(
+                parts.iter().map(|row| row.effect).sum::<f64>() + 0.5,
+                found.untouched.clean.mean,
+                1e-4,
+            );
         }
     }
 }
@@ -153,7 +160,8 @@ fn resample_ablation_is_noising_in_the_objectives_own_units() {
     for weights in both_families() {
         let heads = sweep("values", Unit::Head);
         let ablated = measure(&weights, |experiment| experiment.ablate(&heads, Ablation::Resample));
-        let noised = measure(&weights, |experiment| experiment.patch(&heads, &[Direction::Noise], Method::Exact));
+        let noised =
+            measure(&weights, |experiment| experiment.patch(&heads, &[Direction::Noise], Method::Exact));
         let gap = ablated.untouched.corrupted.mean - ablated.untouched.clean.mean;
         assert_eq!((ablated.results.len(), noised.results.len()), (LAYERS * HEADS, LAYERS * HEADS));
         for (ablated, noised) in ablated.results.iter().zip(&noised.results) {
@@ -191,11 +199,15 @@ fn no_effect_depends_on_how_the_pairs_are_batched() {
     for weights in both_families() {
         let [alone, together] = [1, 1000].map(|batch_tokens| {
             let run = |experiment: Experiment<'_>| {
-                Experiment { batch_tokens, ..experiment }.ablate(&sweep("residual", Unit::Position), Ablation::Mean)
+                Experiment { batch_tokens, ..experiment }
+                    .ablate(&sweep("residual", Unit::Position), Ablation::Mean)
             };
             measure(&weights, run).results
         });
         assert!(alone.iter().any(|row| row.effect.abs() > 1e-2));
-        alone.iter().zip(&together).for_each(|(alone, together)| assert_near(alone.effect, together.effect, 1e-5));
+        alone
+            .iter()
+            .zip(&together)
+            .for_each(|(alone, together)| assert_near(alone.effect, together.effect, 1e-5));
     }
 }

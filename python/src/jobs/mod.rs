@@ -1,5 +1,6 @@
 //! The library's jobs. Each function here only converts its arguments, and the report.
 
+pub mod attention;
 pub mod observe;
 pub mod training;
 

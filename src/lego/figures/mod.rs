@@ -2,4 +2,3 @@
 
 pub(crate) mod attention;
 pub(crate) mod run;
-pub(crate) mod viewer;

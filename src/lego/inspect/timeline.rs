@@ -2,36 +2,36 @@
 
 use ndarray::{Array4, Array5, s};
 use serde::Serialize;
+use serde_json::json;
 
-use super::{Inputs, Logs, Scope, Subject, curves::Curves, point::Point, scope::Choice, shares::Shares};
+use super::{Inputs, Logs, Scope, Subject, curves::Curves, point::Point, scope::Choice};
 use crate::lego::{
+    figures::attention::{clause_borders, general_labels, special_positions},
     runs::{Capture, Pick, Run},
-    signatures::{AttentionSummary, Signatures},
+    signatures::{AttentionSummary, Order},
     task::{Batch, Encoding},
 };
-use data::Result;
+use data::{Result, error::require};
+use figure::{
+    Page,
+    style::layer_color,
+    viewer::{self, Input, InputSet, Shares, hex},
+};
 use model::Arch;
 
 /// A summary of a [`Timeline`]: its run, and how many snapshots, frames and chains it has.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Contents {
-    /// The run's name.
     pub run: String,
-    /// Its architecture.
     pub arch: Arch,
-    /// Its encoding.
     pub encoding: Encoding,
-    /// The help that it had in learning, which shapes what it learned.
+    /// The training aids, which shape what the model learned.
     pub aids: &'static str,
-    /// Whether its training reached the end.
     pub finished: bool,
-    /// The number of layers.
     pub layers: usize,
-    /// The number of heads in each.
     pub heads: usize,
     /// The length of a chain.
     pub clauses: usize,
-    /// The test sets.
     pub tested_on: Vec<String>,
     /// The number of chains of each set.
     pub inputs: usize,
@@ -45,35 +45,11 @@ pub struct Contents {
 
 /// All that the viewer shows of one run.
 #[derive(Clone, Debug, Serialize)]
+#[serde(transparent)]
 pub struct Timeline {
-    #[serde(flatten)]
+    #[serde(skip)]
     contents: Contents,
-    /// How many chains the curves of accuracy and of signatures are means over.
-    logged_inputs: [usize; 2],
-    uniform: Signatures,
-    causal: bool,
-    /// Where each clause begins, and where the last one ends.
-    borders: Vec<usize>,
-    points: Vec<Point>,
-    sets: Vec<Set>,
-    curves: Curves,
-}
-
-#[derive(Clone, Debug, Serialize)]
-struct Set {
-    chance: f64,
-    chains: Vec<Shown>,
-    /// For each point, `[input, layer, head, query, key]` with positions as shown.
-    attention: Vec<Shares>,
-}
-
-/// One chain's positions, as shown.
-#[derive(Clone, Debug, Serialize)]
-struct Shown {
-    text: String,
-    labels: Vec<String>,
-    /// Where each stands in chain order.
-    places: Vec<usize>,
+    shown: viewer::Timeline,
 }
 
 impl Timeline {
@@ -84,7 +60,13 @@ impl Timeline {
         scope.choose(runs)?.into_iter().map(Self::of).collect()
     }
 
-    /// A summary of the timeline.
+    /// The viewer's page of some runs.
+    pub fn page(timelines: &[Self]) -> Result<Page> {
+        require!(!timelines.is_empty(), "a page needs at least one run");
+        let shown = Vec::from_iter(timelines.iter().map(|timeline| timeline.shown.clone()));
+        Ok(Page::new(&shown, include_str!("../figures/viewer.js")))
+    }
+
     pub fn contents(&self) -> &Contents {
         &self.contents
     }
@@ -97,18 +79,23 @@ impl Timeline {
         let logs = Logs::of(run)?;
         notes.extend(logs.warning());
         let curves = Curves::read(config, &logs, &names, epochs)?;
-        let (mut sets, mut batches) = (Vec::new(), Vec::new());
+        let (mut sets, mut batches, mut chances) = (Vec::new(), Vec::new(), Vec::new());
         for (name, lender) in names.iter().zip(lenders) {
             let chains: Vec<_> =
                 Inputs::test(config, name, inputs).chunks(lender.config())?.flatten().collect();
             let batch = vocabulary.encode(&chains)?;
-            let shown = |input: usize| Shown {
+            let shown = |input: usize| Input {
                 text: chains[input].text(&story.group),
                 labels: vocabulary.position_labels(&batch, input),
-                places: batch.places_in_chain_order(input),
+                special: special_positions(task.encoding, task.length),
+                places: Some(batch.places_in_chain_order(input)),
             };
-            let chance = story.test_set(name)?.graph.chance(&story.group, task.supervised);
-            sets.push(Set { chance, chains: (0..inputs).map(shown).collect(), attention: Vec::new() });
+            chances.push(story.test_set(name)?.graph.chance(&story.group, task.supervised));
+            sets.push(InputSet {
+                name: Some(name.clone()),
+                inputs: (0..inputs).map(shown).collect(),
+                attention: Vec::new(),
+            });
             batches.push(batch);
         }
         for point in &points {
@@ -118,32 +105,53 @@ impl Timeline {
             }
         }
         let snapshots = points.iter().filter(|point| point.snapshot.is_some()).count();
-        Ok(Self {
-            contents: Contents {
-                run: run_name,
-                arch: config.model.arch,
-                encoding: task.encoding,
-                aids: config.aids.summary(),
-                finished: run.is_finished(),
-                layers: config.model.layers,
-                heads: config.model.heads,
-                clauses: task.length,
-                tested_on: names,
-                inputs,
-                snapshots,
-                frames: points.len() - snapshots,
-                notes,
-            },
-            logged_inputs: [task.test_chains, config.record.inputs],
-            uniform: AttentionSummary::new(task.encoding, task.length, 1)
-                .causal(config.model.causal)
-                .uniform(),
-            causal: config.model.causal,
-            borders: (0..=task.length).map(|place| task.encoding.span(place).start).collect(),
-            points,
+        let contents = Contents {
+            run: run_name,
+            arch: config.model.arch,
+            encoding: task.encoding,
+            aids: config.aids.summary(),
+            finished: run.is_finished(),
+            layers: config.model.layers,
+            heads: config.model.heads,
+            clauses: task.length,
+            tested_on: names,
+            inputs,
+            snapshots,
+            frames: points.len() - snapshots,
+            notes,
+        };
+        let Contents { encoding, aids, layers, heads, clauses, .. } = contents;
+        let causal = config.model.causal;
+        // `viewer.js` reads these, besides the contents.
+        let mut details = json!(contents);
+        details["curves"] = json!(curves);
+        details["chances"] = json!(chances);
+        details["logged_inputs"] = json!([task.test_chains, config.record.inputs]);
+        details["uniform"] = json!(AttentionSummary::new(encoding, clauses, 1).causal(causal).uniform());
+        details["layer_colors"] = (1..=layers).map(|layer| hex(layer_color(layer, layers))).collect();
+        for order in [Order::Chain, Order::Shown] {
+            details["mean_labels"][order.name()] = json!(general_labels(encoding, clauses, order));
+        }
+        let unfinished = if contents.finished { "" } else { " Training is unfinished." };
+        let point = |Point { step, epoch, trained_on, snapshot }| viewer::Point {
+            step,
+            epoch: Some(epoch),
+            trained_on: Some(trained_on),
+            snapshot,
+        };
+        let shown = viewer::Timeline {
+            run: contents.run.clone(),
+            layers,
+            heads,
+            causal,
+            about: format!("Layers {layers}, heads {heads}, {encoding} encoding; aids: {aids}.{unfinished}"),
+            notes: contents.notes.clone(),
+            points: points.into_iter().map(point).collect(),
             sets,
-            curves,
-        })
+            borders: clause_borders(encoding, clauses),
+            details,
+        };
+        Ok(Self { contents, shown })
     }
 }
 

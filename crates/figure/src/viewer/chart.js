@@ -83,7 +83,7 @@ function drawCurves(view, width) {
   const { epochs, charts: all } = view;
   const columns = [4, 3, 2].find((count) => all.length % count === 0 && count * NARROWEST_CHART <= width) ?? 1;
   const [each, height] = [width / columns, all.length > 3 ? 150 : 160];
-  const last = Math.max(1, epochs.at(-1).step, SOURCE.points(view.run).at(-1).step);
+  const last = Math.max(1, epochs.at(-1).step, view.run.points.at(-1).step);
   const length = each - PLOT.left - PLOT.right;
   const x = { last, of: (step) => PLOT.left + (length * step) / last };
   const drawn = all.map((chart) => drawChart(chart, view, x, each, height));

@@ -44,11 +44,11 @@ function figureSource(views, caveats) {
 }
 
 /** Every choice is in the name, so that one view never replaces another. */
-function fileName({ run, file, choice, hidden, scale, isDifference }) {
+function fileName({ file, choice, hidden, scale, isDifference }) {
   if (isDifference) return "difference";
   const [head, input] = ["head", "input"].map((name) => (choice[name] ? `-${name}${choice[name]}` : ""));
   const shown = `${hidden ? "-no-special" : ""}${scale.top === 1 ? "" : `-to${scale.top}`}`;
-  return `${run.row ? "" : `${run.run}-`}${file}-layer${choice.layer}${head}${input}${shown}`;
+  return `${file}-layer${choice.layer}${head}${input}${shown}`;
 }
 
 function saveFigure(views, caveats) {

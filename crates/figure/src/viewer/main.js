@@ -113,7 +113,10 @@ function draw() {
 }
 
 function start() {
-  document.body.classList.add(DATA.kind);
+  element("order").append(...SOURCE.orders.options.map(([words, value]) => new Option(words, value)));
+  element("order").before(SOURCE.orders.label);
+  element("order").parentElement.hidden = !SOURCE.orders.label;
+  Object.assign(element("terms"), { textContent: SOURCE.explanations.terms, hidden: !SOURCE.explanations.terms });
   document.querySelector("h1").textContent = SOURCE.heading;
   document.title = `${DATA.runs.map(({ run }) => run).join(" and ")}: ${SOURCE.heading.toLowerCase()}`;
   element("compare").checked = element("link-time").checked = DATA.runs.length > 1;

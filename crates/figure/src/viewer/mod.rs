@@ -1,9 +1,14 @@
 //! One HTML page that holds timelines and the code to explore them, and needs nothing else.
 
+mod shares;
+mod timeline;
+
 use std::path::Path;
 
 use plotters::style::RGBColor;
 use serde_json::{Value, json};
+pub use shares::Shares;
+pub use timeline::{Input, InputSet, Point, Timeline};
 
 use super::style::{Color, Colors, FAINT, GREY, INK, ink_on, position_color};
 use data::{
@@ -14,13 +19,12 @@ use data::{
 const PAGE: &str = include_str!("page.html");
 const STYLE: &str = include_str!("page.css");
 /// Plain scripts in one scope, since a module cannot import from inside its own page.
-const SCRIPTS: [&str; 15] = [
+const SCRIPTS: [&str; 13] = [
     include_str!("embedded.js"),
     include_str!("svg.js"),
     include_str!("wording.js"),
     include_str!("patterns.js"),
-    include_str!("runs.js"),
-    include_str!("texts.js"),
+    include_str!("timeline.js"),
     include_str!("views.js"),
     include_str!("heatmap.js"),
     include_str!("chart.js"),
@@ -29,8 +33,8 @@ const SCRIPTS: [&str; 15] = [
     include_str!("export.js"),
     include_str!("side.js"),
     include_str!("panel.js"),
-    include_str!("main.js"),
 ];
+const MAIN: &str = include_str!("main.js");
 /// An odd number, so that one shade stands for no difference.
 const SHADES: u32 = 255;
 
@@ -46,7 +50,7 @@ impl<'a> Viewer<'a> {
         Outputs::default().check(path, OutputKind::Page).map(|()| Self { path })
     }
 
-    /// Writes any page, and returns its size in bytes.
+    /// Writes the page, and returns its size in bytes.
     pub fn write(self, Page(html): &Page) -> Result<usize> {
         write_file(self.path, html.as_bytes()).map(|()| html.len())
     }
@@ -57,16 +61,18 @@ impl<'a> Viewer<'a> {
 pub struct Page(String);
 
 impl Page {
-    pub fn new(mut data: Value) -> Self {
-        data["colors"] = colors();
+    /// The page opens on the first two timelines, side by side. `script` may change `SOURCE` of `timeline.js`, to add
+    /// curves and words of its own. Models on texts need no script.
+    pub fn new(timelines: &[Timeline], script: &str) -> Self {
+        let data = json!({ "runs": timelines, "colors": colors() });
+        let scripts = [&SCRIPTS[..], &[script, MAIN]].concat().join("\n");
         // With no `<` left, no text of a user's can end the element that holds it, or open a comment.
         let data = data.to_string().replace('<', "\\u003c");
         // The data goes in last, so that it is never searched for a marker.
-        let page = PAGE.replacen("/* style */", STYLE, 1).replacen("/* scripts */", &SCRIPTS.join("\n"), 1);
+        let page = PAGE.replacen("/* style */", STYLE, 1).replacen("/* scripts */", &scripts, 1);
         Self(page.replacen("/* data */", &data, 1))
     }
 
-    /// The whole document.
     pub fn html(&self) -> &str {
         &self.0
     }

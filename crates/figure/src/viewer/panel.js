@@ -1,5 +1,5 @@
 // A side with controls of its own.
-/* global DATA, SOURCE, Side, nearest, clamp */
+/* global DATA, moment, offers, Side, nearest, clamp */
 /* exported Panel */
 
 const MENUS = ["layer", "head", "set", "input", "score"];
@@ -22,7 +22,7 @@ class Panel extends Side {
   }
 
   get points() {
-    return SOURCE.points(DATA.runs[this.choice.run]);
+    return DATA.runs[this.choice.run].points;
   }
 
   control(name) {
@@ -38,7 +38,7 @@ class Panel extends Side {
       this.offerChoices();
     }
     choice.point = clamp(choice.point, 0, this.points.length - 1);
-    for (const [name, options] of Object.entries(SOURCE.offers(DATA.runs[choice.run]))) {
+    for (const [name, options] of Object.entries(offers(DATA.runs[choice.run]))) {
       const values = options.map(([, value]) => value);
       if (values.includes(choice[name])) continue;
       choice[name] = typeof choice[name] === "number" ? clamp(choice[name], values[0], values.at(-1)) : values[0];
@@ -47,13 +47,13 @@ class Panel extends Side {
 
   offerChoices() {
     const snapshots = this.points.flatMap(({ snapshot }, index) => (snapshot ? [[snapshot, index]] : []));
-    const offers = {
+    const menus = {
       ...Object.fromEntries(MENUS.map((name) => [name, []])),
-      ...SOURCE.offers(DATA.runs[this.choice.run]),
+      ...offers(DATA.runs[this.choice.run]),
       run: DATA.runs.map(({ run }, index) => [run, index]),
       snapshot: [["(frame)", ""], ...snapshots],
     };
-    for (const [name, options] of Object.entries(offers)) {
+    for (const [name, options] of Object.entries(menus)) {
       this.control(name).replaceChildren(...options.map(([words, value]) => new Option(words, value)));
       this.control(name).parentElement.hidden = options.length < (name === "run" ? 2 : 1);
     }
@@ -66,9 +66,9 @@ class Panel extends Side {
   draw(view) {
     for (const [name, value] of Object.entries(this.choice)) this.control(name).value = value;
     this.control("snapshot").value = view.point.snapshot ? this.choice.point : "";
-    this.control("point").setAttribute("aria-valuetext", SOURCE.moment(view.point));
+    this.control("point").setAttribute("aria-valuetext", moment(view.point));
     this.control("play").textContent = this.page.isPlaying(this) ? "Pause" : "Play";
-    this.part(".when").textContent = SOURCE.moment(view.point);
+    this.part(".when").textContent = moment(view.point);
     super.draw(view);
   }
 }

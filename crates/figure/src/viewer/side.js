@@ -1,5 +1,5 @@
 // One column of the page: its figures, and reading values from them.
-/* global SOURCE, NARROWEST_CHART, nearest, clamp, shape, canvas, number, headWords */
+/* global moment, NARROWEST_CHART, nearest, clamp, shape, canvas, number, headWords */
 /* global drawHeatmap, drawCurves, drawOverview, overviewWidths, showTokens, lightTokens */
 /* exported Side */
 
@@ -55,7 +55,7 @@ class Side {
           : clamp(this.epoch + right - 10 * down, 0, this.view.epochs.length - 1),
     });
     this.part(".curves").addEventListener("click", (event) => {
-      this.page.seek(this, nearest(SOURCE.points(this.view.run), stepAt(event)));
+      this.page.seek(this, nearest(this.view.run.points, stepAt(event)));
     });
   }
 
@@ -143,6 +143,6 @@ class Side {
     this.part(".cell").textContent = tile || (this.cell ? this.cellWords() : "");
     const epoch = this.curves && this.view.epochs[this.epoch];
     this.part(".curves .marks")?.replaceChildren(...(epoch ? this.curves.probe(this.epoch) : []));
-    this.part(".values").textContent = epoch ? `At ${SOURCE.moment(epoch)}: ${this.curves.values(this.epoch)}` : "";
+    this.part(".values").textContent = epoch ? `At ${moment(epoch)}: ${this.curves.values(this.epoch)}` : "";
   }
 }

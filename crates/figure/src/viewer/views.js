@@ -1,39 +1,35 @@
 // From the choices to all that is drawn: each side's view, their difference, and the scales that they share.
-/* global DATA, RUNS, TEXTS, combined, selected, inBlocks, roundedUp, remembered */
-/* exported SOURCE, viewsOf, mismatch */
+/* global DATA, pattern, describe, combined, selected, inBlocks, roundedUp, remembered */
+/* exported viewsOf, mismatch */
 
-const SOURCE = DATA.kind === "runs" ? RUNS : TEXTS;
 const TILE_BLOCKS = 40;
 
 /** Every head's pattern in small, by layer. */
 const tiles = remembered((choice, order, kept) => {
   const { layers, heads } = DATA.runs[choice.run];
-  const tile = (layer, head) => inBlocks(selected(SOURCE.pattern({ ...choice, layer, head }, order), kept), TILE_BLOCKS);
+  const tile = (layer, head) => inBlocks(selected(pattern({ ...choice, layer, head }, order), kept), TILE_BLOCKS);
   return Array.from({ length: layers }, (_, layer) => Array.from({ length: heads }, (_, at) => tile(layer + 1, at + 1)));
 });
 
 /** Each cell's least and greatest value over all points, so that a fitted scale stays while time moves. */
 const envelope = remembered((choice, order, kept) => {
-  const points = SOURCE.points(DATA.runs[choice.run]);
-  const all = points.map((_, point) => selected(SOURCE.pattern({ ...choice, point }, order), kept));
+  const { points } = DATA.runs[choice.run];
+  const all = points.map((_, point) => selected(pattern({ ...choice, point }, order), kept));
   return [Math.min, Math.max].map((end) => all.reduce((found, rows) => combined(found, rows, end)));
 });
 
 function resolve(choice, { order, hidesSpecial }) {
-  const [run, view] = [DATA.runs[choice.run], SOURCE.describe(choice, order)];
+  const [run, view] = [DATA.runs[choice.run], describe(choice, order)];
   const all = [...view.labels.keys()];
   const ordinary = all.filter((at) => !view.special[at]);
   const kept = hidesSpecial && ordinary.length ? ordinary : all;
   return {
     ...view,
-    run,
-    choice,
-    point: SOURCE.points(run)[choice.point],
-    rows: selected(SOURCE.pattern(choice, order), kept),
+    rows: selected(pattern(choice, order), kept),
     labels: kept.map((at) => view.labels[at]),
     positions: kept.map((at) => at + 1),
     hidden: all.length - kept.length,
-    borders: view.borders.map((border) => kept.filter((at) => at < border).length),
+    borders: run.borders.map((border) => kept.filter((at) => at < border).length),
     // Under a causal mask every row has a uniform level of its own.
     uniform: run.causal ? null : 1 / all.length,
     tiles: tiles({ ...choice, layer: 0, head: 0 }, order, kept),

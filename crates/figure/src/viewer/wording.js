@@ -1,5 +1,5 @@
 // Words that the page and the saved figure share.
-/* global DATA */
+/* global SOURCE */
 /* exported number, quoted, numbered, withMean, headWords, reading */
 
 function number(value, digits = 3) {
@@ -25,7 +25,7 @@ function withMean(count, mean, prefix) {
 function headWords({ heads }, { layer, head }) {
   if (heads === 1) return `layer ${layer}`;
   if (!head) return `layer ${layer}, mean over heads`;
-  return `layer ${layer}, head ${head}${DATA.kind === "texts" ? ` (L${layer - 1}H${head - 1})` : ""}`;
+  return `layer ${layer}, head ${head}${SOURCE.namesHeads ? ` (L${layer - 1}H${head - 1})` : ""}`;
 }
 
 /** How to read the figure, for those who cannot point at it. */
@@ -35,12 +35,10 @@ function reading(views) {
     has(({ hidden }) => hidden)
       ? "Each row is one query. Special tokens are hidden, and the attention that they get is not spread over the others."
       : "Each row is one query and sums to 1.",
-    has(({ borders }) => borders.length) && "White lines are clause borders.",
+    has(({ borders }) => borders.length) && SOURCE.explanations.borders,
     has(({ uniform }) => uniform) && "The arrow on the colour bar marks uniform attention.",
     has(({ charts }) => charts.length) && "In the curves, the dark upright line marks the heatmap's moment.",
-    has(({ charts }) => charts.some(({ others }) => others)) &&
-      "Dotted upright lines mark a change of experience, dashed lines chance or uniform attention, and pale curves the " +
-        "other layers. a4 is the chain's fourth variable, and so on.",
+    has(({ charts }) => charts.some(({ others }) => others)) && SOURCE.explanations.curves,
   ]
     .filter(Boolean)
     .join(" ");

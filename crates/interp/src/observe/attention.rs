@@ -22,13 +22,10 @@ const MAX_ATTENTION: usize = 1 << 29;
 /// The scores of one head.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct HeadRow {
-    /// The layer.
     pub layer: usize,
-    /// The head.
     pub head: usize,
-    /// The field's name for it, which counts from 0.
+    /// The head's usual name, such as `L9H9`, which counts from 0.
     pub name: String,
-    /// Its scores.
     #[serde(flatten)]
     pub scores: HeadScores,
 }
@@ -36,11 +33,10 @@ pub struct HeadRow {
 /// One text's attention.
 #[derive(Clone, Debug)]
 pub struct TextAttention {
-    /// Its tokens.
     pub tokens: Vec<String>,
-    /// The same as [a figure shows them](Checkpoint::labels).
+    /// The tokens as [a figure shows them](Checkpoint::labels).
     pub labels: Vec<String>,
-    /// Whether each is [special](Checkpoint::special).
+    /// Whether each token is [special](Checkpoint::special).
     pub special: Vec<bool>,
     /// Each layer's patterns, `[head, query, key]`.
     pub layers: Vec<Array3<f32>>,
@@ -53,12 +49,12 @@ impl TextAttention {
     }
 }
 
-/// Attention and head scores on some texts, from [`Checkpoint::attention`].
+/// Attention and head scores on some texts, from [`attention`].
 #[derive(Clone, Debug)]
 pub struct TextReport {
     /// Every head's scores over all texts.
     pub heads: Vec<HeadRow>,
-    /// Those of uniform attention.
+    /// The scores that uniform attention would get.
     pub uniform: HeadScores,
     /// The attention of the chosen text.
     pub shown: TextAttention,

@@ -1,41 +1,11 @@
-// A page of LEGO runs: the choices that it offers, and the numbers and words for each.
-/* global DATA, COLORS, unpack, indices, zeros, roundedUp, number, numbered, withMean, headWords */
-/* exported RUNS */
+// What LEGO adds to the viewer: means over chains, clause signatures, and the curves of a run's training.
+/* global SOURCE, DATA, COLORS, unpack, indices, roundedUp, number, withMean, headWords, moment, pattern, setAt */
 
 const SIGNATURE_NAMES = {
   previous_clause_mass: "previous-clause mass",
   first_clause_mass: "first-clause mass",
   first_clause_concentration: "first-clause concentration",
 };
-
-/** With no set chosen, it is at each moment the one then being trained. */
-function setAt(run, choice, { trained_on }) {
-  return run.tested_on.indexOf(choice.set || String(trained_on));
-}
-
-/** The mean of the chosen heads and chains, as rows of queries. */
-function chainPattern(choice, order) {
-  const run = DATA.runs[choice.run];
-  const set = run.sets[setAt(run, choice, run.points[choice.point])];
-  const size = set.chains[0].places.length;
-  const rows = zeros(size);
-  const [inputs, heads] = [indices(choice.input, run.inputs), indices(choice.head, run.heads)];
-  for (const input of inputs) {
-    const places = set.chains[input].places.map((place, shown) => (order === "chain" ? place : shown));
-    for (const head of heads) {
-      const map = (input * run.layers + choice.layer - 1) * run.heads + head;
-      unpack(set.attention[choice.point], map * size * size, size * size).forEach((share, cell) => {
-        rows[places[Math.floor(cell / size)]][places[cell % size]] += share / (inputs.length * heads.length);
-      });
-    }
-  }
-  return rows;
-}
-
-function chainLabels(look, chain, order) {
-  if (!chain) return look.mean_labels[order];
-  return order === "shown" ? chain.labels : chain.labels.map((_, at) => chain.labels[chain.places.indexOf(at)]);
-}
 
 /** The mean attention that clauses, from some index on, give to another, in a pattern in chain order. */
 function mass(rows, borders, first, target) {
@@ -67,14 +37,14 @@ function canFollowTraining({ tested_on, points, curves }) {
 
 function runCharts(run, choice) {
   const { epochs, positions } = run.curves;
-  const colors = DATA.looks[choice.run].layer_colors;
+  const colors = run.layer_colors;
   const joined = (curveOn) => {
     const curves = [];
     return epochs.map((epoch) => setAt(run, choice, epoch)).map((set, at) => (curves[set] ??= curveOn(set))[at]);
   };
   const accuracy = {
     name: "accuracy",
-    level: { name: "chance", values: joined((set) => epochs.map(() => run.sets[set].chance)) },
+    level: { name: "chance", values: joined((set) => epochs.map(() => run.chances[set])) },
     top: 1,
     series: positions.map((position, index) => ({
       name: `a${position}`,
@@ -98,12 +68,8 @@ function runCharts(run, choice) {
   return epochs.length ? [accuracy, ...kinds.map(signature)] : [];
 }
 
-function runMoment({ step, epoch, trained_on, snapshot }) {
-  return `step ${step}, epoch ${epoch}, experience ${trained_on}${snapshot ? ` (${snapshot})` : ""}`;
-}
-
 function runCaption(run, choice, source) {
-  const rows = chainPattern(choice, "chain");
+  const rows = pattern(choice, "chain");
   const masses = {
     previous_clause_mass: mass(rows, run.borders, 1, (clause) => clause - 1),
     first_clause_mass: mass(rows, run.borders, 2, () => 0),
@@ -116,15 +82,25 @@ function runCaption(run, choice, source) {
   const curves = run.curves.epochs.length
     ? ` The curves are of ${tested}, over ${scored} chains for accuracy and ${traced} for the signatures.`
     : "";
-  return `${source} at ${runMoment(run.points[choice.point])}: ${found.join(", ")}.${curves}`;
+  return `${source} at ${moment(run.points[choice.point])}: ${found.join(", ")}.${curves}`;
 }
 
-const RUNS = {
+Object.assign(SOURCE, {
   heading: "Attention over training",
   time: "step",
-  points: (run) => run.points,
-  moment: runMoment,
-  pattern: chainPattern,
+  namesHeads: false,
+  orders: { label: "Clause order", options: [["chain order", "chain"], ["as shown", "shown"]] },
+  explanations: {
+    borders: "White lines are clause borders.",
+    curves:
+      "Dotted upright lines mark a change of experience, dashed lines chance or uniform attention, and pale curves the " +
+      "other layers. a4 is the chain's fourth variable, and so on.",
+    terms:
+      "An experience is one stage of training, with a task of its own. A snapshot holds the model's weights; a frame " +
+      "holds only its attention on a few chains, and fills the time between snapshots. Previous-clause mass is the " +
+      "share of a clause's attention that goes to the clause whose variable it uses, and first-clause mass that to " +
+      "the chain's root.",
+  },
   // Spread over many tokens, attention would be all dark on a scale up to 1.
   opensFitted: () => DATA.runs.some(({ encoding }) => encoding !== "compact"),
 
@@ -135,35 +111,22 @@ const RUNS = {
   },
 
   offers: (run) => ({
-    layer: numbered(run.layers),
-    head: withMean(run.heads, "mean", ""),
     set: [...(canFollowTraining(run) ? [["being trained", ""]] : []), ...run.tested_on.map((name) => [name, name])],
     input: withMean(run.inputs, `mean of ${run.inputs}`, "chain "),
   }),
 
-  describe(choice, order) {
-    const run = DATA.runs[choice.run];
-    const point = run.points[choice.point];
-    const set = setAt(run, choice, point);
-    const chains = indices(choice.input, run.inputs).map((input) => run.sets[set].chains[input]);
-    const one = chains.length === 1 ? chains[0] : null;
-    const source = one ? `Chain ${choice.input || 1} (${one.text})` : `Mean over ${run.inputs} chains`;
-    const labels = chainLabels(DATA.looks[choice.run], one, order);
-    const model = `Layers ${run.layers}, heads ${run.heads}, ${run.encoding} encoding; aids: ${run.aids}.`;
+  describe({ run, choice, point, labels, input, set }, order) {
+    const isMean = !choice.input && run.inputs > 1;
+    const source = isMean ? `Mean over ${run.inputs} chains` : `Chain ${choice.input || 1} (${input})`;
     const when = point.snapshot ?? `step ${point.step}`;
     return {
-      labels,
-      special: labels.map((_, at) => at < run.borders[0] || at >= run.borders.at(-1)),
-      borders: run.borders,
+      labels: isMean ? run.mean_labels[order] : labels,
       arranged: order === "chain" ? ", in chain order" : ", as shown",
-      input: chains.map(({ text }) => text).join("; "),
-      set: run.tested_on[set],
       epochs: run.curves.epochs,
       charts: runCharts(run, choice),
       title: `${run.run} (${run.arch.toUpperCase()}), ${when}: attention in ${headWords(run, choice)}`,
-      caption: runCaption(run, choice, `${source} of test set ${run.tested_on[set]}`),
-      about: run.finished ? model : `${model} Training is unfinished.`,
-      file: `step${point.step}-on-${run.tested_on[set]}${order === "chain" ? "" : "-shown"}`,
+      caption: runCaption(run, choice, `${source} of test set ${set}`),
+      file: `${run.run}-step${point.step}-on-${set}${order === "chain" ? "" : "-shown"}`,
     };
   },
-};
+});

@@ -1,7 +1,7 @@
 //! A heatmap in the terminal.
 
-use crate::figure::attention_color;
 use console::Style;
+use figure::attention_color;
 use ndarray::Array2;
 
 const SHADES: [char; 5] = [' ', '░', '▒', '▓', '█'];

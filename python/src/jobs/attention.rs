@@ -1,0 +1,71 @@
+//! What a model attends to.
+
+use std::path::Path;
+
+use lego_interp::{
+    jobs::{self, AnyModel},
+    tch::Device,
+};
+use pyo3::prelude::*;
+
+use super::{Job, PyModel, PyTexts, keywords};
+use crate::{outcome::Outcome, text_model::TextModel};
+
+/// What titles call a model: `gpt2` for `hf:openai-community/gpt2`.
+fn title_name(model: AnyModel<'_>) -> &str {
+    match model {
+        AnyModel::Pretrained(checkpoint) => {
+            let last_part = Path::new(checkpoint.source()).file_name().and_then(|name| name.to_str());
+            last_part.unwrap_or(checkpoint.source()).trim_start_matches("hf:")
+        }
+        AnyModel::Snapshot(run, _) => run.name(),
+    }
+}
+
+#[pyfunction]
+pub fn attn(
+    job: &Job,
+    model: PyModel,
+    texts: Option<PyTexts>,
+    seconds: Vec<String>,
+    options: Bound<'_, PyAny>,
+) -> PyResult<Outcome> {
+    let (py, options) = (options.py(), keywords(&options)?);
+    job.run(py, || {
+        let texts = texts.map(|texts| texts.read(seconds)).transpose()?;
+        Ok(jobs::attention(model.get(), title_name(model.get()), texts.as_ref(), &options)?.outcome())
+    })
+}
+
+#[pyfunction]
+pub fn view(
+    job: &Job,
+    model: PyModel,
+    other: Option<PyModel>,
+    texts: Option<PyTexts>,
+    seconds: Vec<String>,
+    options: Bound<'_, PyAny>,
+) -> PyResult<Outcome> {
+    let (py, options) = (options.py(), keywords(&options)?);
+    job.run(py, || {
+        let texts = texts.map(|texts| texts.read(seconds)).transpose()?;
+        let mut models = vec![(title_name(model.get()).to_owned(), model.get())];
+        if let Some(other) = &other {
+            let name = title_name(other.get());
+            models.push((
+                if name == models[0].0 { format!("{name} (2)") } else { name.to_owned() },
+                other.get(),
+            ));
+        }
+        Ok(jobs::view(&models, texts.as_ref(), &options)?.outcome())
+    })
+}
+
+/// The `device`, `precision` and `start_token` that `load` would need to run another model as this one is run.
+#[pyfunction]
+pub fn loading_of(checkpoint: &TextModel) -> (String, &'static str, bool) {
+    let model = checkpoint.0.model();
+    let device =
+        if let Device::Cuda(index) = model.device() { format!("cuda:{index}") } else { "cpu".to_owned() };
+    (device, if model.is_bf16() { "bf16" } else { "f32" }, checkpoint.0.start_token.is_some())
+}

@@ -1,0 +1,40 @@
+// What a row of checkpoints adds to the viewer: curves of a head's score, the skill, the circuit and the weights.
+/* global SOURCE, COLORS, indices, headWords */
+
+function scoreNames({ row }) {
+  return Object.keys(row.stages[0].heads[0]).filter((key) => !["layer", "head", "name"].includes(key));
+}
+
+function rowCharts(run, choice) {
+  const { stages, measure } = run.row;
+  const chart = (name, legend, estimateAt) => {
+    const [values, lows, highs] = ["mean", "low", "high"].map((end) => stages.map((at) => estimateAt(at)?.[end] ?? NaN));
+    const ends = [...values, ...lows, ...highs].filter(Number.isFinite);
+    const series = [{ name: legend, color: COLORS.ink, values, lows, highs }];
+    return ends.length ? [{ name, bottom: Math.min(0, ...ends), top: Math.max(1e-6, ...ends), series }] : [];
+  };
+  const heads = indices(choice.head, run.heads).map((head) => (choice.layer - 1) * run.heads + head);
+  const score = (stage) => heads.reduce((sum, at) => sum + (stage.heads[at][choice.score] ?? NaN), 0) / heads.length;
+  return [
+    ...chart(choice.score.replaceAll("_", " "), headWords(run, choice), (stage) => ({ mean: score(stage) })),
+    ...chart(measure, "the skill", (stage) => stage.value),
+    ...chart("faithfulness", "the circuit", (stage) => stage.faithfulness),
+    ...chart("relative change", "the weights", (stage) => ({ mean: stage.weight_change })),
+  ];
+}
+
+Object.assign(SOURCE, {
+  /** A row opens at its end, on the head that is followed; and is compared with its start. */
+  opening({ row, heads, points }, isOwn) {
+    const point = isOwn ? points.length - 1 : 0;
+    return { point, layer: Math.floor(row.head / heads) + 1, head: (row.head % heads) + 1, score: row.score };
+  },
+
+  offers: (run) => ({ score: scoreNames(run).map((name) => [name.replaceAll("_", " "), name]) }),
+
+  describe: ({ run, choice, point }) => ({
+    epochs: run.points,
+    charts: rowCharts(run, choice),
+    file: `${point.snapshot}-${choice.score}`,
+  }),
+});

@@ -1,0 +1,237 @@
+//! Every head's scores on any texts, and the attention on one of them.
+
+use ndarray::Array2;
+use serde_json::{Value, json};
+
+use super::{AttentionOptions, Focus};
+use crate::jobs::{
+    Texts,
+    common::text::{bold, merged, tidy},
+};
+use data::{
+    Error, Result,
+    analysis::{HeadScores, Table},
+    error::usage,
+    names::named_enum,
+    options::option,
+    printable,
+};
+use figure::{
+    Figure, Scale,
+    attention::{PatternStyle, tiles_figure},
+    grids_figure,
+};
+use hub::Checkpoint;
+use interp::observe::{self, HeadRow, TextAttention, TextReport};
+use model::Site;
+
+/// The number of heads that a ranking prints.
+const RANKED: usize = 10;
+/// The letters of a text that a caption quotes.
+const QUOTED: usize = 160;
+
+named_enum! {
+    #[derive(clap::ValueEnum)]
+    pub enum Drawing as "drawing" {
+        /// One layer's heads
+        Heatmap = "heatmap",
+        /// Every layer and head in small
+        Overview = "overview",
+        /// Attention rollout up to the layer
+        Rollout = "rollout",
+        /// Each score by layer and head
+        Heads = "heads",
+    }
+}
+
+#[derive(Debug)]
+pub struct TextFindings {
+    /// What titles call the model.
+    pub name: String,
+    /// Where the model came from.
+    pub source: String,
+    pub inputs: usize,
+    pub warnings: Vec<String>,
+    /// Every head of every layer; the highest first, if they are ranked.
+    pub heads: Vec<HeadRow>,
+    pub ranked_by: Option<String>,
+    /// The scores that uniform attention would get.
+    pub uniform: HeadScores,
+    /// The attention on the text that is drawn.
+    pub shown: TextAttention,
+    /// That text, and its number from 1.
+    shown_text: (String, usize),
+    drawing: Drawing,
+    /// What is printed is what is drawn, and some drawings have every layer.
+    prints_every_layer: bool,
+}
+
+impl TextFindings {
+    pub(super) fn measure(
+        checkpoint: &Checkpoint,
+        name: &str,
+        texts: Option<&Texts>,
+        sites: &[Site],
+        options: &AttentionOptions,
+    ) -> Result<Self> {
+        let prompts = match (texts, options.on_texts.repeated_tokens) {
+            (Some(Texts { texts, seconds }), None) => checkpoint.prompts(texts, seconds)?,
+            (None, Some(count)) => checkpoint.repeated_tokens(count, 1)?,
+            _ => {
+                let [texts, repeated] = ["text", "repeated-tokens"].map(option);
+                return Err(usage!(
+                    "{name} is a pretrained model, not a LEGO run; give it either {texts} or {repeated}"
+                ));
+            }
+        };
+        let (show, drawing) =
+            (options.on_texts.show.unwrap_or(1), options.on_texts.draw.unwrap_or(Drawing::Heatmap));
+        let TextReport { mut heads, uniform, shown } = observe::attention(checkpoint, &prompts, show)?;
+        let ranked_by =
+            options.on_texts.rank.as_deref().map(|score| score_name(score, uniform)).transpose()?;
+        if let Some(score) = &ranked_by {
+            let value = |row: &HeadRow| json!(row.scores)[score].as_f64().unwrap_or(0.0);
+            heads.sort_by_cached_key(|row| std::cmp::Reverse(value(row).to_bits()));
+        }
+        if let Some(file) = &options.save {
+            observe::save_capture(checkpoint, file, &prompts, sites)?;
+        }
+        let text =
+            texts.map_or_else(|| shown.labels.join(" "), |texts| sentences(texts, show - 1, "” and “"));
+        let has_chosen_layer = options.layer.or(options.head.and_then(|head| head.layer)).is_some();
+        Ok(Self {
+            name: name.to_owned(),
+            source: checkpoint.source().to_owned(),
+            inputs: prompts.len(),
+            warnings: [checkpoint.warnings(), &checkpoint.warnings_about(&prompts)].concat(),
+            heads,
+            ranked_by,
+            uniform,
+            shown,
+            shown_text: (text, show),
+            drawing,
+            prints_every_layer: !has_chosen_layer && matches!(drawing, Drawing::Heads | Drawing::Overview),
+        })
+    }
+
+    /// The figure's default name.
+    pub fn figure_name(&self, focus: Focus) -> String {
+        let kind = match self.drawing {
+            Drawing::Heatmap => focus.file_name(),
+            Drawing::Rollout => format!("rollout-to-layer{}", focus.layer),
+            Drawing::Overview | Drawing::Heads => self.drawing.to_string(),
+        };
+        format!("{}-text-{kind}", self.name)
+    }
+
+    pub(super) fn json(&self, Focus { layer, head }: Focus) -> Value {
+        let rollout = Vec::from_iter(self.shown.rollout(layer).outer_iter().map(|row| row.to_vec()));
+        json!({
+            "run": self.name, "source": self.source, "inputs": self.inputs, "warnings": self.warnings, "layer": layer, "head": head,
+            "tokens": self.shown.tokens, "heads": self.heads, "uniform": self.uniform, "rollout_matrix": rollout,
+        })
+    }
+
+    pub(super) fn text(&self, focus: Focus) -> String {
+        let is_in_focus = |row: &&HeadRow| {
+            (self.prints_every_layer || row.layer == focus.layer) && focus.includes(row.head)
+        };
+        let in_focus = Vec::from_iter(self.heads.iter().filter(is_in_focus));
+        let (rows, place) = match &self.ranked_by {
+            Some(score) => {
+                (self.heads.iter().take(RANKED).collect(), format!("the heads with the most {score}"))
+            }
+            None if self.prints_every_layer => (in_focus, "every layer".to_owned()),
+            None => (in_focus, format!("layer {} of {}", focus.layer, self.shown.layers.len())),
+        };
+        let uniform = merged([json!({ "layer": "", "head": "", "name": "uniform" }), json!(self.uniform)]);
+        format!(
+            "{}\nTokens of text {}: {}\n{}",
+            bold(format!("{} ({}): {place}; texts: {}", self.name, self.source, self.inputs)),
+            self.shown_text.1,
+            printable::line(self.shown.tokens.join(" ")),
+            tidy(&Table::of(rows.into_iter().map(|row| json!(row)).chain([uniform])))
+        )
+    }
+
+    pub(super) fn figure(&self, focus: Focus) -> Result<Figure> {
+        let (Self { name, shown, shown_text: (text, _), .. }, layer) = (self, focus.layer);
+        let source = match console::truncate_str(text, QUOTED, "…") {
+            start if start == *text => format!("The input is “{text}”."),
+            start => format!("The input has {} tokens, and begins “{start}”.", shown.labels.len()),
+        };
+        let heatmaps = |title: &str, source: &str, unit, patterns: Vec<(String, Array2<f64>)>| {
+            PatternStyle::of_text(&shown.labels, &shown.special, patterns.len())
+                .figure(title, source, unit, patterns)
+        };
+        Ok(match self.drawing {
+            Drawing::Heatmap => {
+                let heads =
+                    (1..).zip(shown.layers[layer - 1].outer_iter()).filter(|&(head, _)| focus.includes(head));
+                let patterns = heads.map(|(head, pattern)| (format!("head {head}"), pattern.mapv(f64::from)));
+                heatmaps(
+                    &format!("{name}: attention in layer {layer}"),
+                    &source,
+                    "attention",
+                    patterns.collect(),
+                )
+            }
+            Drawing::Rollout => heatmaps(
+                &format!("{name}: attention rollout through layer {layer}"),
+                &format!("{source} Each layer counts as half the identity and half the mean of its heads."),
+                "rollout",
+                vec![(String::new(), shown.rollout(layer).mapv(f64::from))],
+            ),
+            Drawing::Overview => tiles_figure(
+                &format!("{name}: attention of every head"),
+                &source,
+                &shown.special,
+                &shown.layers,
+            ),
+            Drawing::Heads => scores_figure(name, self.inputs, self.heads.clone(), self.uniform)?,
+        })
+    }
+}
+
+/// The text with an index, joined to its second sentence if it has one.
+pub(in crate::jobs) fn sentences(texts: &Texts, index: usize, separator: &str) -> String {
+    let text = &texts.texts[index];
+    texts.seconds.get(index).map_or_else(|| text.clone(), |second| format!("{text}{separator}{second}"))
+}
+
+/// The name of a score that these texts give.
+fn score_name(typed: &str, uniform: HeadScores) -> Result<String> {
+    let (scores, name) = (json!(uniform), typed.trim().to_lowercase().replace(['-', ' '], "_"));
+    let known = scores
+        .as_object()
+        .into_iter()
+        .flatten()
+        .filter(|(_, level)| level.is_number())
+        .map(|(name, _)| name.as_str());
+    let unknown = Error::Usage(format!(
+        "these texts give no score `{typed}`; choose from: {}",
+        Vec::from_iter(known).join(", ")
+    ));
+    if scores[&name].is_number() { Ok(name) } else { Err(unknown) }
+}
+
+fn scores_figure(name: &str, texts: usize, mut rows: Vec<HeadRow>, uniform: HeadScores) -> Result<Figure> {
+    // The rows may be ranked.
+    rows.sort_by_key(|row| (row.layer, row.head));
+    let (table, mut panels) = (Table::of(rows), Vec::new());
+    for (score, level) in json!(uniform).as_object().into_iter().flatten() {
+        let (mut grid, Some(level)) = (table.rows().grid("layer", "head", score)?, level.as_f64()) else {
+            continue;
+        };
+        let (unit, scale) = match score.as_str() {
+            "entropy" => ("nats", Scale::UpTo(level)),
+            _ => ("attention", Scale::Share(Some(level))),
+        };
+        grid.names[2] = unit.to_owned();
+        panels.push((score.replace('_', " "), grid, scale));
+    }
+    let caption = format!(
+        "Means over each text's queries, then over texts ({texts}). The arrow on a colour bar marks uniform attention."
+    );
+    Ok(grids_figure(&format!("{name}: what each head attends to"), &caption, &panels))
+}
