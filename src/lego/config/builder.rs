@@ -10,9 +10,10 @@ use data::{
     Result,
     error::{suggest, usage},
     names::normal,
+    toml_file::{dotted, parse_toml, typed_value, unquoted},
 };
 use model::ModelConfig;
-use train::config::{RunConfig, dotted, parse_toml, typed_value, unquoted};
+use train::config::RunConfig;
 
 /// Collects settings; later ones win, and the preset, wherever it is named, lies beneath them all.
 #[derive(Clone, Debug, Default)]

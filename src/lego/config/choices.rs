@@ -16,8 +16,8 @@ use data::{
     Error, Result,
     error::{require, usage},
     names::normal,
+    toml_file::{dotted, parse_toml},
 };
-use train::config::{dotted, parse_toml};
 
 /// `task.group`: a group with a name, or one from a Cayley table.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -24,5 +24,5 @@ pub use train::config::{
     ComputeConfig, DeviceName, EngineChoice, InitConfig, Optimizer, PerExperience, Precision, RecordConfig,
     Schedule, StrategyConfig, StrategyName, TrainConfig,
 };
-// MOVED: crate::lego::config::{dotted,parse_toml,unquoted}=train::config::{dotted,parse_toml,unquoted}
-pub(crate) use train::config::{dotted, parse_toml, unquoted};
+// MOVED: crate::lego::config::parse_toml=data::toml_file::parse_toml crate::lego::config::unquoted=data::toml_file::unquoted
+pub(crate) use data::toml_file::{parse_toml, unquoted};

@@ -1,11 +1,10 @@
-//! The settings that every task has, and reading TOML as users write it.
+//! The settings that every task has.
 
 mod check;
 mod per_experience;
 mod run_config;
 mod sections;
 mod strategy;
-mod toml_file;
 
 pub use check::{MAX_COUNT, MAX_TEST_EXAMPLES, check_range};
 pub use kernels::Optimizer;
@@ -15,4 +14,3 @@ pub use sections::{
     ComputeConfig, DeviceName, EngineChoice, InitConfig, Precision, RecordConfig, Schedule, TrainConfig,
 };
 pub use strategy::{StrategyConfig, StrategyName};
-pub use toml_file::{dotted, parse_toml, typed_value, unquoted};

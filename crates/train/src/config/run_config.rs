@@ -5,9 +5,9 @@ use std::fmt::Debug;
 use serde::Serialize;
 use toml::{Table, Value};
 
-use super::{ComputeConfig, RecordConfig, StrategyConfig, TrainConfig, dotted};
+use super::{ComputeConfig, RecordConfig, StrategyConfig, TrainConfig};
 use crate::runs::BuiltInRun;
-use data::Result;
+use data::{Result, toml_file::dotted};
 use model::{ModelConfig, Shape};
 
 /// The settings that may change when a run is resumed.
