@@ -2,6 +2,7 @@
 
 import hashlib
 import http.server
+import json
 import threading
 import time
 import urllib.parse
@@ -49,7 +50,8 @@ class Hub(http.server.ThreadingHTTPServer):
     def publish(self, folder: Path, ref: str = "main") -> str:
         """Makes a commit of a folder's files, and returns its name."""
         commit = self.refs[ref] = hashlib.sha1(str(len(self.commits)).encode()).hexdigest()
-        self.commits[commit] = {path.name: path.read_bytes() for path in folder.iterdir()}
+        files = filter(Path.is_file, folder.rglob("*"))
+        self.commits[commit] = {str(path.relative_to(folder)): path.read_bytes() for path in files}
         return commit
 
     def starts(self, file: str) -> list[int]:
@@ -85,7 +87,25 @@ class Handler(http.server.BaseHTTPRequestHandler):
         self.answer(200, {})
         self.close_connection = self.connection.recv(1, 2) == b"\x16"
 
+    def list_folder(self) -> None:
+        """Each page has one entry, so that a client has to follow the links."""
+        address = urllib.parse.urlsplit(self.path)
+        revision, _, folder = map(urllib.parse.unquote, address.path.partition("/tree/")[2].partition("/"))
+        self.record(f"{folder}/")
+        if faults := self.server.faults.get(("GET", f"{folder}/")):
+            return self.answer(int(faults.pop(0)), {"Retry-After": 0})
+        files = self.server.commits[self.server.refs.get(revision, revision)]
+        paths = sorted(path for path in files if path.startswith(f"{folder}/"))
+        if not paths:
+            return self.answer(404, {"X-Error-Code": "EntryNotFound"})
+        page = int(urllib.parse.parse_qs(address.query).get("cursor", ["0"])[0])
+        link = {"Link": f'<{self.server.endpoint}{address.path}?cursor={page + 1}>; rel="next"'}
+        entry = {"type": "file", "path": paths[page], "size": len(files[paths[page]]), "oid": "0" * 40}
+        return self.answer(200, link if paths[page + 1 :] else {}, json.dumps([entry]).encode())
+
     def do_GET(self) -> None:
+        if self.path.startswith(f"/api/models/{MODEL}/tree/"):
+            return self.list_folder()
         model, _, rest = self.path[1:].partition("/resolve/")
         revision, _, file = map(urllib.parse.unquote, rest.partition("/"))
         commit = self.server.refs.get(revision, revision)

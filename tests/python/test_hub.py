@@ -122,6 +122,31 @@ class Fetching(Case):
         self.hub.commits[self.commit]["adapter_config.json"] = b"{}"
         self.fails("holds an adapter")
 
+    def test_a_saved_repair_has_every_chat_template(self) -> None:
+        self.make("language", "BertForMaskedLM")
+        commit, folder = self.hub.publish(self.folder / "language"), "additional_chat_templates"
+        templates = {f"{folder}/{name}.jinja": name.encode() for name in ["rag", "tool use #2", "tools"]}
+        (self.folder / "old.txt").write_text("a b c d\ne f g h\n")
+        diff = ["diff", "language", f"hf:{MODEL}", "--text-file=old.txt", "--restore=L0MLP"]
+
+        def saved_templates(name: str, **variables: str) -> dict[str, bytes]:
+            line, environment = [str(PROGRAM), *diff, f"--save={name}"], self.variables | variables
+            done = subprocess.run(line, cwd=self.folder, env=environment, capture_output=True, text=True)
+            self.assertEqual(done.returncode, 0, done.stderr)
+            paths = (self.folder / name).glob(f"{folder}/*")
+            return {f"{folder}/{path.name}": path.read_bytes() for path in paths}
+
+        self.assertEqual(saved_templates("none"), {})
+        self.hub.commits[commit] |= templates
+        listed = huggingface_hub.HfApi(self.hub.endpoint).list_repo_tree(MODEL, folder)
+        self.assertEqual([entry.path for entry in listed], list(templates))
+        self.python_fetches(f"{folder}/rag.jinja")
+        self.hub.faults = {("GET", f"{folder}/"): [503]}
+        self.assertEqual(saved_templates("all"), templates)
+        self.hub.faults = {("GET", f"{folder}/"): [403]}
+        self.assert_fails([*diff, "--save=new"], folder, "status 403", "HF_HUB_OFFLINE", **self.variables)
+        self.assertEqual(saved_templates("offline", HF_HUB_OFFLINE="1"), templates)
+
     def test_branches_tags_commits_and_a_newer_main(self) -> None:
         self.imports()
         self.make("shallow", num_hidden_layers=2)

@@ -6,7 +6,7 @@ use super::{
     Origin, TextTokenizer,
     families::{Loaded, Numbering},
 };
-use data::{Error, Result};
+use data::{Error, Result, options::option_with};
 use model::{Model, Output};
 
 /// How to run a checkpoint. The default is f32 on the CPU, with the tokens that its tokenizer gives.
@@ -46,13 +46,13 @@ pub struct Checkpoint {
     pub labels: Vec<String>,
     /// What is put before a text that does not begin with it.
     pub start_token: Option<u32>,
-    /// What it was made of; an import has nothing in Hugging Face's form.
+    /// The files and tensors that it was made of. An import has nothing in Hugging Face's form.
     pub origin: Option<Origin>,
     pub(super) warnings: Vec<String>,
 }
 
 impl Checkpoint {
-    pub fn new(
+    pub(crate) fn new(
         source: &str,
         settings: serde_json::Value,
         loaded: Loaded,
@@ -167,7 +167,8 @@ pub(super) fn check_memory(bytes: u128, loading: Loading) -> Result<()> {
     if loading.device != Device::Cpu || limit == 0 || bytes <= u128::from(limit) / 10 * 9 {
         return Ok(());
     }
-    let remedy = if loading.bf16 { "" } else { "--precision bf16, which nearly halves that, or " };
+    let halving = format!("{}, which nearly halves that, or ", option_with("precision", "bf16"));
+    let remedy = if loading.bf16 { "" } else { &halving };
     Err(Error::Usage(format!(
         "needs {:.1} GB of memory for its weights, and this machine has {:.1} GB; use {remedy}a smaller model",
         bytes as f64 / 1e9,

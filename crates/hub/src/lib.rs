@@ -2,23 +2,26 @@
 
 mod adapter;
 mod checkpoint;
-pub mod families;
+mod families;
 mod fetch;
+mod open;
 mod origin;
 mod prompt;
 mod side_files;
 mod tensors;
 mod tokenizer;
+pub mod trainable;
 
 pub use checkpoint::{Checkpoint, Loading};
 pub use fetch::Files;
+pub use open::is_pretrained;
 pub use origin::{Origin, Source};
 pub use prompt::MAX_TEXTS;
-pub use tensors::Tensors;
 pub use tokenizer::TextTokenizer;
 
 use std::path::Path;
 
+use self::tensors::Tensors;
 use data::{Error, Result, text_file::MAX_JSON_BYTES};
 
 fn read_json(path: &Path) -> Result<serde_json::Value> {

@@ -23,9 +23,9 @@ const HAS_ADAPTER: &str = "lego_interp_merged_adapter";
 
 /// A model's config, and its tensors under their stored names.
 #[derive(Debug)]
-pub struct StoredModel {
+pub(crate) struct StoredModel {
     /// A folder or a hub name.
-    name: String,
+    pub name: String,
     pub config: Value,
     pub tensors: Tensors,
     generation_config: SideFiles,
@@ -37,7 +37,7 @@ impl StoredModel {
         let mut tensors = tensors.map_err(blame(&files.name))?;
         let joined = Ties::of(&config, &tensors).and_then(|ties| ties.join(&mut config, &mut tensors));
         joined.map_err(blame(&files.name))?;
-        let generation_config = SideFiles::named(files, &["generation_config.json"])?;
+        let generation_config = SideFiles::of_generation_config(files)?;
         Ok(Self { name: files.name.clone(), config, tensors, generation_config })
     }
 
@@ -140,7 +140,7 @@ impl<'a> Source<'a> {
     }
 
     /// The model without any adapter, and with it.
-    pub fn open(&self, loading: Loading) -> Result<[StoredModel; 2]> {
+    pub(crate) fn open(&self, loading: Loading) -> Result<[StoredModel; 2]> {
         let base = match &self.base {
             Base::Own => StoredModel::open(self.files, self.config.clone())?,
             Base::Named(files) => StoredModel::open(files, self.config.clone())?,
@@ -167,7 +167,7 @@ pub struct Origin {
 impl Checkpoint {
     /// A Hugging Face folder, an adapter's, or `hf:NAME[@REVISION]`. What that lacks is the earlier checkpoint's: an
     /// adapter's base, and the tokenizer that a trainer leaves out.
-    pub fn of_hugging_face(name: &str, earlier: Option<&Self>, loading: Loading) -> Result<Self> {
+    pub(crate) fn of_hugging_face(name: &str, earlier: Option<&Self>, loading: Loading) -> Result<Self> {
         let files = Files::open(name)?;
         let source = Source::find(&files, earlier)?;
         let mut counted = Tensors::dry_run(loading.device, loading.matmul_dtype());

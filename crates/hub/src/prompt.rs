@@ -47,7 +47,7 @@ impl Checkpoint {
         let is_typed_pair =
             |prompt: &Prompt| separators(prompt) > 1 && prompt.types.iter().all(|&segment| segment == 0);
         let warning = prompts.iter().position(is_typed_pair).filter(|_| has_types).map(|index| {
-            format!("Text {} holds a separator, but all its tokens are in the first segment; give the second sentence with --pair.", index + 1)
+            format!("Text {} holds a separator, but all its tokens are in the first segment; give the second sentence with {}.", index + 1, data::options::option("pair"))
         });
         warning.into_iter().collect()
     }

@@ -7,10 +7,7 @@ use std::{
 };
 
 use crate::Files;
-use data::{
-    Error, Result,
-    store::{names_in, write_file},
-};
+use data::{Error, Result, store::write_file};
 
 /// A folder with none of these has no tokenizer of its own.
 const VOCABULARIES: [&str; 6] = [
@@ -36,44 +33,43 @@ pub(super) fn vocabulary_in(files: &Files) -> Result<Option<PathBuf>> {
     VOCABULARIES.iter().find_map(|file| files.get(file).transpose()).transpose()
 }
 
+/// Reads some of a model's files, and gives their contents by name.
+type Reader = fn(&Files) -> Result<Contents>;
+type Contents = BTreeMap<String, Vec<u8>>;
+
 /// Small files that go wherever their model is saved.
 #[derive(Clone, Debug)]
-pub(super) struct SideFiles {
-    contents: Arc<BTreeMap<String, Vec<u8>>>,
+pub(super) enum SideFiles {
+    InMemory(Arc<Contents>),
     /// A commit on the hub never changes, so its files are fetched only if they are needed.
-    on_hub: Option<(String, Vec<String>)>,
+    OnHub {
+        source: String,
+        read: Reader,
+    },
 }
 
 impl SideFiles {
     pub fn of_tokenizer(files: &Files) -> Result<Self> {
-        let mut side = Self::named(files, &[VOCABULARIES, SETTINGS].concat())?;
-        let folder = vocabulary_in(files)?.map(|vocabulary| vocabulary.with_file_name(TEMPLATES));
-        if let Some(folder) = folder.filter(|folder| folder.is_dir()) {
-            for name in names_in(&folder)?.into_iter().filter(|name| name.ends_with(".jinja")) {
-                let bytes = read(&folder.join(&name))?;
-                Arc::make_mut(&mut side.contents).insert(format!("{TEMPLATES}/{name}"), bytes);
-            }
-        }
-        Ok(side)
+        Self::new(files, tokenizer_contents)
     }
 
-    /// Those of these files that the model has.
-    pub fn named(files: &Files, names: &[&str]) -> Result<Self> {
-        let names = Vec::from_iter(names.iter().map(|&name| name.to_owned()));
-        if let Some((model, revision)) = hub_name(&files.name) {
-            let source = format!("hf:{model}@{}", files.commit().unwrap_or(revision));
-            return Ok(Self { contents: Arc::default(), on_hub: Some((source, names)) });
-        }
-        Ok(Self { contents: Arc::new(contents(files, &names)?), on_hub: None })
+    pub fn of_generation_config(files: &Files) -> Result<Self> {
+        Self::new(files, |files| contents(files, &["generation_config.json"]))
+    }
+
+    fn new(files: &Files, read: Reader) -> Result<Self> {
+        let Some((model, revision)) = hub_name(&files.name) else {
+            return Ok(Self::InMemory(read(files)?.into()));
+        };
+        Ok(Self::OnHub { source: format!("hf:{model}@{}", files.commit().unwrap_or(revision)), read })
     }
 
     pub fn write(&self, folder: &Path) -> Result<()> {
-        let fetched = self.on_hub.as_ref().map(|(source, names)| contents(&Files::open(source)?, names));
-        let fetched = fetched.transpose()?.unwrap_or_default();
-        self.contents
-            .iter()
-            .chain(&fetched)
-            .try_for_each(|(name, bytes)| write_file(&folder.join(name), bytes))
+        let contents = match self {
+            Self::InMemory(contents) => contents.clone(),
+            Self::OnHub { source, read } => read(&Files::open(source)?)?.into(),
+        };
+        contents.iter().try_for_each(|(name, bytes)| write_file(&folder.join(name), bytes))
     }
 }
 
@@ -83,16 +79,29 @@ pub(super) fn hub_name(name: &str) -> Option<(&str, &str)> {
     Some(name.split_once('@').unwrap_or((name, "main")))
 }
 
-fn read(path: &Path) -> Result<Vec<u8>> {
-    std::fs::read(path).map_err(Error::io(path))
+fn tokenizer_contents(files: &Files) -> Result<Contents> {
+    let mut found = contents(files, &[VOCABULARIES, SETTINGS].concat())?;
+    for name in files.names_in(TEMPLATES)?.into_iter().filter(|name| name.ends_with(".jinja")) {
+        let name = format!("{TEMPLATES}/{name}");
+        let lacking =
+            || files.lacks(&name, format!("lists {name}, but does not have it; copy the model again"));
+        let path = files.get(&name)?.ok_or_else(lacking)?;
+        found.insert(name, read(&path)?);
+    }
+    Ok(found)
 }
 
-fn contents(files: &Files, names: &[String]) -> Result<BTreeMap<String, Vec<u8>>> {
+/// Those of the files that the model has.
+fn contents(files: &Files, names: &[&str]) -> Result<Contents> {
     let mut found = BTreeMap::new();
-    for name in names {
+    for &name in names {
         if let Some(path) = files.get(name)? {
-            found.insert(name.clone(), read(&path)?);
+            found.insert(name.to_owned(), read(&path)?);
         }
     }
     Ok(found)
+}
+
+fn read(path: &Path) -> Result<Vec<u8>> {
+    std::fs::read(path).map_err(Error::io(path))
 }

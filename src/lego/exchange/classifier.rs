@@ -2,10 +2,6 @@
 
 use tch::{Device, Tensor};
 
-use super::{
-    probe::{self, Probe},
-    shards::Shards,
-};
 use crate::lego::{
     config::Config,
     task::{Element, Group},
@@ -14,8 +10,11 @@ use data::{
     Result,
     error::{require, usage},
 };
-use hub::TextTokenizer;
-use model::{Encoder, Model, Weights};
+use hub::{
+    TextTokenizer,
+    trainable::{Conversion, Outputs, sample_tokens},
+};
+use model::{Encoder, Weights};
 
 /// The logit of an element for which the classifier has no class.
 const NEVER: f32 = -1e4;
@@ -28,14 +27,14 @@ pub(super) fn elements(labels: &[String], group: &Group) -> Vec<Option<Element>>
 /// `renamed` gives the tokenizer's word for some of ours. The result is compared with the `source`.
 pub(super) fn convert(
     config: &Config,
-    (source, encoder): (&Model, &Weights),
-    (tokenizer, renamed): (&TextTokenizer, &[(String, String)]),
+    source: &mut Conversion,
+    tokenizer: &TextTokenizer,
+    renamed: &[(String, String)],
     labels: &[String],
-    shards: &mut Shards<'_>,
 ) -> Result<Weights> {
     let (shape, vocabulary, story) = (config.shape(), config.vocabulary(), config.story());
     let mut weights = Weights::zeros(&shape);
-    weights.adopt(encoder)?;
+    weights.adopt(&source.weights)?;
     if let Some((unknown, _)) = renamed.iter().find(|(ours, _)| !vocabulary.words().contains(ours)) {
         return Err(usage!(
             "--word names `{unknown}`, which is no word of the task; choose from: {}",
@@ -59,11 +58,9 @@ pub(super) fn convert(
         );
         rows.push(pieces);
     }
-    weights.adopt_tokens(encoder, &[&[Vec::new()], &rows[..]].concat())?;
+    weights.adopt_tokens(&source.weights, &[&[Vec::new()], &rows[..]].concat())?;
 
-    let (prefix, width) = (shards.prefix_of("classifier.weight")?, shape.model.width);
-    let matrix = shards.take(&format!("{prefix}classifier.weight"), &[labels.len(), width])?;
-    let biases = shards.take(&format!("{prefix}classifier.bias"), &[labels.len()])?;
+    let ([matrix, biases], width) = (source.take_classifier(labels.len())?, shape.model.width);
     let classes = elements(labels, &story.group);
     for (element, name) in story.group.names().iter().enumerate() {
         let mut own = (0..labels.len()).filter(|&class| classes[class] == Some(element));
@@ -89,16 +86,20 @@ pub(super) fn convert(
     }
 
     // Our word N + 1 is their token `rows[N]`, and our class for an element is that element's number.
-    let words = probe::tokens(rows.len(), shape.positions.min(encoder.shape().positions));
-    let theirs = Probe::of(source, &Vec::from_iter(words.iter().map(|&word| rows[word as usize][0])))?;
+    let words = sample_tokens(rows.len(), shape.positions.min(source.weights.shape().positions));
+    let theirs =
+        Outputs::of(&source.original, &Vec::from_iter(words.iter().map(|&word| rows[word as usize][0])))?;
     let ours = Vec::from_iter(words.iter().map(|word| word + 1));
-    let ours = Probe::of(Encoder::new(&weights, Device::Cpu)?.model(), &ours)?;
+    let ours = Outputs::of(Encoder::new(&weights, Device::Cpu)?.model(), &ours)?;
     let named =
         classes.iter().enumerate().filter_map(|(class, element)| Some((class as i64, (*element)? as i64)));
     let (their_classes, our_classes): (Vec<_>, Vec<_>) = named.unzip();
-    let on_classes = |probe: Probe, classes: &[i64]| -> Result<Probe> {
+    let on_classes = |outputs: Outputs, classes: &[i64]| -> Result<Outputs> {
         let classes = Tensor::f_from_slice(classes)?;
-        Ok(Probe { logits: probe.logits.map(|all| all.f_index_select(-1, &classes)).transpose()?, ..probe })
+        Ok(Outputs {
+            logits: outputs.logits.map(|all| all.f_index_select(-1, &classes)).transpose()?,
+            ..outputs
+        })
     };
     let mut ours = on_classes(ours, &our_classes)?;
     // A source whose head is not read as a classifier still has a stream to compare.

@@ -4,21 +4,19 @@ use std::path::Path;
 
 use serde::Serialize;
 use serde_json::Value;
-use tch::{Device, Kind};
 
-use super::{
-    TextModel, classifier,
-    probe::{self, Probe},
-    settings,
-    shards::Shards,
-};
+use super::classifier;
 use crate::lego::{
     config::{Config, ConfigBuilder},
     runs::RunWriter,
 };
 use data::{Result, error::require, interrupt, store::NewFolder};
-use hub::{Files, Loading, Source, TextTokenizer, blame, families};
+use hub::{
+    Files, Source, TextTokenizer, blame,
+    trainable::{Conversion, read_shape, token_labels},
+};
 use model::ModelConfig;
+use train::runs::write_weights;
 
 /// A request to import a BERT or an ALBERT.
 #[derive(Clone, Debug, Default)]
@@ -38,7 +36,6 @@ pub struct Import {
 /// The report of an import.
 #[derive(Clone, Debug, Serialize)]
 pub struct Imported {
-    /// The encoder.
     pub model: ModelConfig,
     /// Whether it is a LEGO classifier, and so a run that every command takes. Any import takes text.
     pub is_run: bool,
@@ -62,7 +59,7 @@ impl Import {
         for (files, experience) in sources.iter().zip(1..) {
             interrupt::check()?;
             let source = Source::find(files, None)?;
-            let (shape, _) = settings::read(&source.config).map_err(blame(&files.name))?;
+            let (shape, _) = read_shape(&source.config).map_err(blame(&files.name))?;
             if !source.is_adapter() {
                 self.as_classifier(files, &source.config, &shape.model)?;
             }
@@ -82,15 +79,9 @@ impl Import {
                 ));
             }
             // An adapter may bring its own head and vocabulary.
-            let [_, stored] = source.open(Loading::default())?;
-            let (shape, token_types) = settings::read(&stored.config).map_err(blame(&files.name))?;
-            let (config, labels) = self.as_classifier(files, &stored.config, &shape.model)?;
-            let mut tensors = stored.tensors.again(Device::Cpu, Kind::Float);
-            let mut shards = Shards::new(files, stored.tensors);
-            let (encoder, types) = shards.encoder(&shape, token_types)?;
-            let original =
-                families::read(&files.name, &stored.config, &mut tensors).map_err(blame(&files.name))?.model;
-            let head = [vec![types], shards.heads()?].concat();
+            let mut conversion = Conversion::new(&source)?;
+            let model = conversion.weights.shape().model.clone();
+            let (config, labels) = self.as_classifier(files, &conversion.config, &model)?;
             let mut unused_labels = labels.clone();
             if let Some(config) = &config {
                 require!(
@@ -99,13 +90,7 @@ impl Import {
                     "the sources must be one model after each experience of the story, and {} does not fit",
                     files.name
                 );
-                let weights = classifier::convert(
-                    config,
-                    (&original, &encoder),
-                    (&tokenizer, &self.words),
-                    &labels,
-                    &mut shards,
-                );
+                let weights = classifier::convert(config, &mut conversion, &tokenizer, &self.words, &labels);
                 RunWriter::add_imported(
                     staged.path(),
                     config,
@@ -116,21 +101,15 @@ impl Import {
                 unused_labels.retain(|label| group.element(label.trim()).is_none());
             }
             if experience == sources.len() {
-                TextModel::write(staged.path(), &files.name, &encoder, &tokenizer)?;
-                TextModel::write_head(staged.path(), &stored.config, &head)?;
-                let tokens = probe::tokens(shape.vocabulary, shape.positions);
-                let (expected, unused_tensors) = (Probe::of(&original, &tokens)?, shards.unused());
-                drop((original, tensors, shards, encoder));
-                let copy = TextModel::open(staged.path())?.checkpoint(Loading::default())?;
-                expected.check_copy(&Probe::of(copy.model(), &tokens)?, &files.name)?;
                 imported = Some(Imported {
-                    model: shape.model,
+                    model,
                     is_run: config.is_some(),
-                    unused_tensors,
+                    unused_tensors: conversion.unused_tensors(),
                     unused_labels,
                     commit: files.commit().map(String::from),
                     warnings: tokenizer.warnings().to_vec(),
                 });
+                conversion.write(staged.path(), &tokenizer, write_weights)?;
             }
         }
         staged.commit().map(|()| imported.expect("there is a last source"))
@@ -143,7 +122,7 @@ impl Import {
         file: &Value,
         model: &ModelConfig,
     ) -> Result<(Option<Config>, Vec<String>)> {
-        let own = settings::labels(file).map_err(blame(&files.name))?;
+        let own = token_labels(file).map_err(blame(&files.name))?;
         let labels =
             if self.labels.is_empty() { own.clone().unwrap_or_default() } else { self.labels.clone() };
         let builder = self.task.clone().unwrap_or_default().set("task.encoding=tokens")?;

@@ -20,6 +20,8 @@ pub(super) const ALBERT: Family = Family {
     },
 };
 
+/// The linear map from the embedding's width to the stream's.
+pub(crate) const PROJECTION: &str = "encoder.embedding_hidden_mapping_in";
 const PARTS: [&str; 8] = [
     "attention.query",
     "attention.key",
@@ -31,13 +33,18 @@ const PARTS: [&str; 8] = [
     "full_layer_layer_norm",
 ];
 
-fn read(file: &Value, tensors: &mut Tensors) -> Result<Body> {
+pub(super) fn config(file: &Value) -> Config<'_> {
     let defaults = json!({
         "vocab_size": 30_000, "embedding_size": 128, "hidden_size": 4096, "num_hidden_layers": 12, "num_hidden_groups": 1,
         "inner_group_num": 1, "num_attention_heads": 64, "intermediate_size": 16_384, "hidden_act": "gelu_new",
-        "max_position_embeddings": 512, "type_vocab_size": 2, "layer_norm_eps": 1e-12,
+        "max_position_embeddings": 512, "type_vocab_size": 2, "layer_norm_eps": 1e-12, "hidden_dropout_prob": 0.0,
+        "attention_probs_dropout_prob": 0.0, "classifier_dropout_prob": 0.1, "initializer_range": 0.02,
     });
-    let config = Config { file, defaults };
+    Config { file, defaults }
+}
+
+fn read(file: &Value, tensors: &mut Tensors) -> Result<Body> {
+    let config = config(file);
     let encoder = Encoder { table_width: config.size("embedding_size")?, ..bert::sizes(&config)? };
     let (groups, inner) = (config.layers("num_hidden_groups")?, config.layers("inner_group_num")?);
     let layers = config.layers("num_hidden_layers")? * inner;
@@ -63,7 +70,7 @@ fn read(file: &Value, tensors: &mut Tensors) -> Result<Body> {
         format!("encoder.albert_layer_groups.{}.albert_layers.{}", block / inner, block % inner)
     });
     let mut body = encoder.read(tensors, blocks, PARTS, head)?;
-    let projection = format!("{}encoder.embedding_hidden_mapping_in", body.prefix);
+    let projection = format!("{}{PROJECTION}", body.prefix);
     body.embedding.projection =
         Some(tensors.exact_linear(&projection, [encoder.width, encoder.table_width], true)?);
     body.block_of = Some((0..layers).map(|layer| shared_block(layer, layers, groups, inner)).collect());

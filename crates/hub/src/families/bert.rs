@@ -48,11 +48,12 @@ const PARTS: [&str; 8] = [
     "output.LayerNorm",
 ];
 
-fn config(file: &Value) -> Config<'_> {
+pub(super) fn config(file: &Value) -> Config<'_> {
     let words = if file["model_type"] == "roberta" { 50_265 } else { 30_522 };
     let defaults = json!({
         "vocab_size": words, "hidden_size": 768, "num_hidden_layers": 12, "num_attention_heads": 12, "intermediate_size": 3072,
         "hidden_act": "gelu", "max_position_embeddings": 512, "type_vocab_size": 2, "layer_norm_eps": 1e-12, "pad_token_id": 1,
+        "hidden_dropout_prob": 0.1, "attention_probs_dropout_prob": 0.1, "initializer_range": 0.02,
     });
     Config { file, defaults }
 }

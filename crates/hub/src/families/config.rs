@@ -13,7 +13,7 @@ use model::{MAX_LAYERS, Nonlinearity};
 const MAX_SIZE: i64 = 1 << 24;
 
 /// A model's `config.json`, over what `transformers` takes for the keys that it leaves out.
-pub(super) struct Config<'a> {
+pub(crate) struct Config<'a> {
     pub file: &'a Value,
     pub defaults: Value,
 }

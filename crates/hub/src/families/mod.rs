@@ -16,14 +16,14 @@ mod ties;
 use serde_json::{Value, json};
 
 pub use self::body::Numbering;
-pub(crate) use self::ties::Ties;
+pub(crate) use self::{albert::PROJECTION as ALBERT_PROJECTION, ties::Ties};
 use self::{body::Body, config::Config, head::HeadNames, ties::TiedNames};
 use super::tensors::Tensors;
 use data::{
     Result,
     error::{require, usage},
 };
-use model::{Model, NamedTensor};
+use model::{Arch, Model, NamedTensor};
 
 /// What is known of a family before any model of it is read.
 struct Family {
@@ -55,12 +55,15 @@ pub struct Loaded {
     pub labels: Vec<String>,
 }
 
-fn family_of(file: &Value) -> Result<&'static Family> {
-    require!(file.is_object(), "has a config.json that holds no settings; save the model again");
+fn model_type(file: &Value) -> &str {
     // The oldest files have no model_type.
     let class = file["architectures"][0].as_str().and_then(|class| class.split("For").next());
-    let kind =
-        file["model_type"].as_str().or(class.map(|class| class.trim_end_matches("Model"))).unwrap_or("bert");
+    file["model_type"].as_str().or(class.map(|class| class.trim_end_matches("Model"))).unwrap_or("bert")
+}
+
+fn family_of(file: &Value) -> Result<&'static Family> {
+    require!(file.is_object(), "has a config.json that holds no settings; save the model again");
+    let kind = model_type(file);
     FAMILIES.into_iter().find(|family| kind.eq_ignore_ascii_case(family.model_type)).ok_or_else(|| {
         usage!(
             "is a `{kind}` model, which is not supported; use one of: {}",
@@ -71,6 +74,22 @@ fn family_of(file: &Value) -> Result<&'static Family> {
 
 pub(super) fn class_prefix(file: &Value) -> Result<&'static str> {
     Ok(family_of(file)?.class_prefix)
+}
+
+/// The settings of a model of a family that we can train, over that family's defaults.
+pub fn trainable_config(file: &Value) -> Result<(Arch, Config<'_>)> {
+    let kind = model_type(file);
+    let arch = kind.parse().map_err(|_| {
+        usage!(
+            "is a `{kind}` model, and only a BERT or an ALBERT can be imported; other families need no import, so give \
+             this one to --ckpt as a folder or as hf:NAME"
+        )
+    })?;
+    check_encoder_settings(file)?;
+    Ok(match arch {
+        Arch::Bert => (arch, bert::config(file)),
+        Arch::Albert => (arch, albert::config(file)),
+    })
 }
 
 /// A classifier's classes.
@@ -90,7 +109,7 @@ fn check_common_settings(file: &Value) -> Result<()> {
 }
 
 /// Refuses the settings that no encoder implements.
-pub fn check_encoder_settings(file: &Value) -> Result<()> {
+fn check_encoder_settings(file: &Value) -> Result<()> {
     check_common_settings(file)?;
     let config = Config { file, defaults: Value::Null };
     config.only("is_causal", false)?;

@@ -1,4 +1,6 @@
 //! Talking to the hub: asking about a file, and downloading it with retries, resumption and a digest check.
+//!
+//! It is our own as `hf-hub` 1.0 neither verifies nor resumes, ignores HF_HUB_OFFLINE and `ratelimit`, and shares a partial file.
 
 use std::{
     fs::{File, OpenOptions},
@@ -9,6 +11,8 @@ use std::{
 };
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde::Deserialize;
 use sha1::Sha1;
 use sha2::{Digest, Sha256};
 use ureq::{
@@ -31,6 +35,9 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 /// The wait for an answer that a cached model can do without.
 const BRIEF_TIMEOUT: Duration = Duration::from_secs(2);
 const MAX_REDIRECTS: usize = 10;
+/// The hub lists a thousand files on each page.
+const MAX_PAGES: usize = 100;
+const ESCAPED_IN_PATHS: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_');
 /// For a file whose size the hub does not state.
 const MAX_DOWNLOAD_BYTES: u64 = 16 << 30;
 
@@ -41,6 +48,13 @@ pub(super) struct Metadata {
     /// The SHA-256 of a large file, or Git's name for a small one.
     pub etag: Option<String>,
     size: Option<u64>,
+}
+
+/// A file or a folder, in the hub's list of a folder.
+#[derive(Deserialize)]
+struct Entry {
+    r#type: String,
+    path: String,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -82,6 +96,7 @@ impl Client {
     }
 
     pub fn url(&self, model: &str, revision: &str, file: &str) -> String {
+        let file = utf8_percent_encode(file, ESCAPED_IN_PATHS);
         format!("{}/{model}/resolve/{}/{file}", self.endpoint, revision.replace('/', "%2F"))
     }
 
@@ -111,14 +126,40 @@ impl Client {
     }
 
     pub fn metadata(&self, url: &str, patience: Patience) -> Result<Metadata> {
-        let mut failures = 0;
-        loop {
-            match self.ask_once(url, patience) {
-                Err(failure) if patience == Patience::Full => failure.pause(failures)?,
-                answer => return answer,
-            }
-            failures += 1;
+        match patience {
+            Patience::Full => with_retries(|| self.ask_once(url, patience)),
+            Patience::Brief => self.ask_once(url, patience),
         }
+    }
+
+    /// The paths of the files directly in a folder. A folder that is absent has none, and so has one on a plain web
+    /// server, which cannot list it.
+    pub fn list(&self, model: &str, revision: &str, folder: &str) -> Result<Vec<String>> {
+        let revision = revision.replace('/', "%2F");
+        let mut url = format!("{}/api/models/{model}/tree/{revision}/{folder}", self.endpoint);
+        let mut paths = Vec::new();
+        for _ in 0..MAX_PAGES {
+            let (entries, next) = with_retries(|| self.list_page(&url))?;
+            paths.extend(entries.into_iter().filter(|entry| entry.r#type == "file").map(|entry| entry.path));
+            let Some(next) = next else { return Ok(paths) };
+            url = next;
+        }
+        Err(ureq::Error::TooManyRedirects.into())
+    }
+
+    /// The entries on one page, and the address of the next.
+    fn list_page(&self, url: &str) -> Result<(Vec<Entry>, Option<String>)> {
+        let response = self.send(url, |url| self.agent.get(url), |_| false)?;
+        if is_absent(&response) {
+            return Ok((Vec::new(), None));
+        } else if !response.status().is_success() {
+            return Err(Failure::of(&response));
+        }
+        let next = header(&response, "link").and_then(next_page).map(|target| redirected(url, target));
+        let body = Background::start(iter::once_with(|| response.into_body().read_to_vec()))?.take()??;
+        let entries =
+            serde_json::from_slice(&body).map_err(|error| ureq::Error::Io(io::Error::other(error)))?;
+        Ok((entries, next))
     }
 
     /// Follows a renamed model, but not a file to its storage: the commit and digest are on that redirect itself.
@@ -130,8 +171,7 @@ impl Client {
             |response| header(response, "x-linked-etag").is_some(),
         )?;
         let status = response.status();
-        let is_absent =
-            status == 404 && header(&response, "x-error-code").is_none_or(|code| code == "EntryNotFound");
+        let is_absent = is_absent(&response);
         if !(is_absent || status.is_success() || status.is_redirection()) {
             return Err(Failure::of(&response));
         }
@@ -219,6 +259,28 @@ impl Client {
             bar.set_position(length);
         }
     }
+}
+
+fn with_retries<T>(request: impl Fn() -> Result<T>) -> Result<T> {
+    let mut failures = 0;
+    loop {
+        match request() {
+            Err(failure) => failure.pause(failures)?,
+            answer => return answer,
+        }
+        failures += 1;
+    }
+}
+
+/// Whether the file or folder is missing, and not the whole model or revision.
+fn is_absent(response: &Response<Body>) -> bool {
+    response.status() == 404 && header(response, "x-error-code").is_none_or(|code| code == "EntryNotFound")
+}
+
+/// The address in a header such as `<https://…>; rel="next"`.
+fn next_page(links: &str) -> Option<&str> {
+    let mut links = links.split('<').filter_map(|link| link.split_once('>'));
+    links.find(|(_, about)| about.contains("rel=\"next\"")).map(|(address, _)| address)
 }
 
 /// A body as it arrives. The last piece is empty, or an error.

@@ -23,7 +23,7 @@ use std::{
 
 use repository::{NO_SUCH_MODEL, Repository};
 
-use data::{Error, Result, error::require};
+use data::{Error, Result, error::require, store::names_in};
 
 /// The files of one model.
 pub struct Files {
@@ -66,6 +66,15 @@ impl Files {
             }
         };
         path.map(|path| refuse_placeholder(&path).map(|()| path)).transpose()
+    }
+
+    /// The names of the files in one of the model's folders, which may be absent.
+    pub(super) fn names_in(&self, folder: &str) -> Result<Vec<String>> {
+        match &self.place {
+            Place::Hub(repository) => repository.names_in(folder).map(Vec::from_iter),
+            Place::Folder(root) if root.join(folder).is_dir() => names_in(&root.join(folder)),
+            Place::Folder(_) => Ok(Vec::new()),
+        }
     }
 
     /// The hub's commit that the files come from, once one of them has been found.

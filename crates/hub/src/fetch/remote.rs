@@ -74,6 +74,18 @@ impl Repository {
         .map_err(|failure| self.explain(file, failure))
     }
 
+    /// The names of the files that the hub has directly in a folder.
+    pub fn list(&self, folder: &str) -> Result<Vec<String>> {
+        let (revision, prefix) = (self.commit().unwrap_or(&self.revision), format!("{folder}/"));
+        let paths = get_or_make(&self.remote.client, Client::new)
+            .and_then(|client| client.list(&self.model, revision, folder))
+            .map_err(|failure| self.explain(&prefix, failure))?;
+        // A name with a further slash could lead out of the folder.
+        let names =
+            paths.iter().filter_map(|path| path.strip_prefix(&prefix)).filter(|name| !name.contains('/'));
+        Ok(names.map(String::from).collect())
+    }
+
     fn client_and_url(&self, file: &str) -> std::result::Result<(&Client, String), Failure> {
         let client = get_or_make(&self.remote.client, Client::new)?;
         Ok((client, client.url(&self.model, self.commit().unwrap_or(&self.revision), file)))
@@ -167,7 +179,7 @@ impl Repository {
                 format!("the hub at {endpoint} answers status {status} for {file}; try again later")
             }
         };
-        if self.can_do_without(file) {
+        if self.can_do_without(file) || file.ends_with('/') {
             problem += ". To use the cached copy as it is, set HF_HUB_OFFLINE=1";
         }
         Error::file(&self.model, problem)

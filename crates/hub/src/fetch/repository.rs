@@ -1,11 +1,11 @@
 //! One revision of a model on the hub: its files come from the cache, and the hub is asked only for the rest.
 
-use std::{path::PathBuf, sync::OnceLock};
+use std::{collections::BTreeSet, path::PathBuf, sync::OnceLock};
 
 use tempfile::TempDir;
 
 use super::{cache::Cache, environment};
-use data::{Result, error::require};
+use data::{Result, error::require, store::names_in};
 
 pub(super) struct Repository {
     pub model: String,
@@ -72,6 +72,16 @@ impl Repository {
             return self.fetch(file);
         }
         Ok(self.cached(file))
+    }
+
+    /// The names of the files in a folder. The cache does not record whether it has them all, so the hub is asked.
+    pub fn names_in(&self, folder: &str) -> Result<BTreeSet<String>> {
+        let cached = self.cached(folder).map(|folder| names_in(&folder)).transpose()?.unwrap_or_default();
+        #[cfg(feature = "download")]
+        if environment::offline().is_none() {
+            return Ok(cached.into_iter().chain(self.list(folder)?).collect());
+        }
+        Ok(cached.into_iter().collect())
     }
 }
 

@@ -1,52 +1,19 @@
 //! `config.json`, both ways.
 
-use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use crate::lego::config::Config;
+use crate::families;
 use data::{
     Result,
     error::{require, usage},
 };
-use hub::families;
 use model::{Activation, Arch, ModelConfig, Shape};
 
-/// What `transformers` takes for a key that a file leaves out.
-fn defaults(arch: Arch) -> Value {
-    let (width, heads, hidden, activation, dropout, words) = match arch {
-        Arch::Bert => (768, 12, 3072, "gelu", 0.1, 30_522),
-        Arch::Albert => (4096, 64, 16_384, "gelu_new", 0.0, 30_000),
-    };
-    json!({
-        "hidden_size": width, "num_attention_heads": heads, "intermediate_size": hidden, "hidden_act": activation,
-        "hidden_dropout_prob": dropout, "attention_probs_dropout_prob": dropout, "vocab_size": words,
-        "num_hidden_layers": 12, "max_position_embeddings": 512, "layer_norm_eps": 1e-12, "initializer_range": 0.02,
-        "embedding_size": 128, "num_hidden_groups": 1, "inner_group_num": 1, "classifier_dropout_prob": 0.1,
-        "type_vocab_size": 2,
-    })
-}
-
-fn arch(file: &Value) -> Result<Arch> {
-    // The oldest files have no model_type.
-    let class = file["architectures"][0].as_str().and_then(|class| class.split("For").next());
-    let kind =
-        file["model_type"].as_str().or(class.map(|class| class.trim_end_matches("Model"))).unwrap_or("bert");
-    kind.parse()
-        .map_err(|_| usage!("is a `{kind}` model, and only a BERT or an ALBERT can be imported; other families need no import, so give this one to --ckpt as a folder or as hf:NAME"))
-}
-
-fn get<T: DeserializeOwned>(file: &Value, arch: Arch, key: &str) -> Result<T> {
-    let value = if file[key].is_null() { defaults(arch)[key].take() } else { file[key].clone() };
-    serde_json::from_value(value)
-        .map_err(|error| usage!("has a wrong {key} in config.json ({error}); correct it"))
-}
-
 /// The encoder's sizes, with no classes, and the number of token types.
-pub(super) fn read(file: &Value) -> Result<(Shape, usize)> {
-    let arch = arch(file)?;
-    families::check_encoder_settings(file)?;
-    let (count, number) = (|key| get::<usize>(file, arch, key), |key| get::<f64>(file, arch, key));
-    let activation = match get::<String>(file, arch, "hidden_act")?.as_str() {
+pub fn read_shape(file: &Value) -> Result<(Shape, usize)> {
+    let (arch, config) = families::trainable_config(file)?;
+    let (count, number) = (|key| config.get::<usize>(key), |key| config.get::<f64>(key));
+    let activation = match config.get::<String>("hidden_act")?.as_str() {
         "gelu" | "gelu_python" => Activation::Gelu,
         "gelu_new" | "gelu_pytorch_tanh" => Activation::GeluNew,
         other => {
@@ -68,7 +35,14 @@ pub(super) fn read(file: &Value) -> Result<(Shape, usize)> {
         classifier_dropout: file["classifier_dropout"].as_f64().unwrap_or(dropout),
         init_std: number("initializer_range")?,
         norm_eps: number("layer_norm_eps")?,
-        ..Config::default().model
+        groups: 1,
+        group_blocks: 1,
+        embedding_width: 0,
+        pre_norm: false,
+        injection: false,
+        causal: false,
+        stream_noise: 0.0,
+        score_noise: 0.0,
     };
     if arch == Arch::Albert {
         (model.groups, model.group_blocks) = (count("num_hidden_groups")?, count("inner_group_num")?);
@@ -92,7 +66,7 @@ pub(super) fn read(file: &Value) -> Result<(Shape, usize)> {
 }
 
 /// The names of a token classifier's classes; `None` for a model with another head, or none.
-pub(super) fn labels(file: &Value) -> Result<Option<Vec<String>>> {
+pub fn token_labels(file: &Value) -> Result<Option<Vec<String>>> {
     let mut classes = file["architectures"].as_array().into_iter().flatten().filter_map(Value::as_str);
     classes.any(|class| class.ends_with("ForTokenClassification")).then(|| families::labels(file)).transpose()
 }

@@ -10,19 +10,19 @@ const TOLERANCE: f64 = 1e-3;
 const TOKENS: usize = 16;
 
 /// Token ids from all over a vocabulary, as many as fit.
-pub(super) fn tokens(vocabulary: usize, positions: usize) -> Vec<u32> {
+pub fn sample_tokens(vocabulary: usize, positions: usize) -> Vec<u32> {
     (1..=TOKENS.min(positions)).map(|index| (index * (vocabulary - 1) / TOKENS) as u32).collect()
 }
 
-/// What a model makes of some tokens.
-pub(super) struct Probe {
+/// What a model computes from some tokens.
+pub struct Outputs {
     /// The last layer's output.
     pub stream: Tensor,
     /// `[1, position, class]`, if the model has a head.
     pub logits: Option<Tensor>,
 }
 
-impl Probe {
+impl Outputs {
     pub fn of(model: &Model, tokens: &[u32]) -> Result<Self> {
         let ids = Tensor::f_from_slice(&Vec::from_iter(tokens.iter().map(|&id| i64::from(id))))?;
         let stream =
