@@ -1,9 +1,11 @@
 """Interventions: what a model's parts do, and which of them carry a behaviour."""
 
-import os
+from collections.abc import Callable
 from typing import Any
 
-from ._call import Call, loaded
+from . import _native
+from ._call import Call
+from ._job import loaded, native_model, native_options, native_pairs, run, with_answers
 from ._values import FilePath, Heads, Names, Numbers, Objective, Pairs
 from .errors import UsageError
 from .hooks import as_kind_and_layer
@@ -11,12 +13,31 @@ from .model import Model
 from .result import Result
 from .run_model import RunModel
 
+#: The keywords that take one value or several.
+LISTS = {
+    "layer",
+    "head",
+    "position",
+    "span",
+    "neuron",
+    "to_layer",
+    "to_head",
+    "clause",
+    "role",
+    "cut",
+    "keep",
+}
 
-def on_pairs_or_chains(command: str, arguments: dict[str, Any], table: str = "results") -> Result:
-    options = dict(arguments)
-    model = loaded(options.pop("model"))
-    options = as_kind_and_layer(model._find, options)
-    return Call(command).on(model, options.get("pairs") is not None, options).run(table)
+
+def on_pairs_or_chains(job: Callable[..., _native.Outcome], arguments: dict[str, Any]) -> Result:
+    """Runs a job with a function's own arguments. Inputs and a custom objective go beside the options."""
+    keywords = dict(arguments)
+    model = loaded(keywords.pop("model"))
+    pairs = native_pairs(keywords.pop("pairs"))
+    saved_circuit = [keywords.pop("test")] if "test" in keywords else []
+    objective = with_answers(keywords.pop("objective")) if callable(keywords["objective"]) else None
+    options = native_options(as_kind_and_layer(model._find, keywords), LISTS)
+    return run(job, native_model(model), pairs, *saved_circuit, objective, options)
 
 
 def patch(
@@ -86,7 +107,7 @@ def patch(
         length: The clauses in a test chain.
         layers: Another depth to run at.
     """
-    return on_pairs_or_chains("patch", locals())
+    return on_pairs_or_chains(_native.patch, locals())
 
 
 def ablate(
@@ -123,7 +144,7 @@ def ablate(
         cut: On chains, cut these edges of attention instead: `own`, `previous`, `next`, `first` or `back-K`.
         keep: Cut all edges but these.
     """
-    return on_pairs_or_chains("ablate", locals())
+    return on_pairs_or_chains(_native.ablate, locals())
 
 
 def lens(
@@ -153,7 +174,7 @@ def lens(
         by: `layer`, `position` or `span` for the logit lens; `head` or `neuron` for direct logit attribution.
         direct: Direct logit attribution by layer too.
     """
-    return on_pairs_or_chains("lens", locals())
+    return on_pairs_or_chains(_native.lens, locals())
 
 
 def circuit(
@@ -194,14 +215,12 @@ def circuit(
         test: A saved circuit, to test instead of finding one.
         draw: The number of edges in the figure.
     """
-    return on_pairs_or_chains("circuit", locals())
+    return on_pairs_or_chains(_native.circuit, locals())
 
 
 def compare_circuits(first: FilePath, second: FilePath) -> Result:
     """How far two saved circuits overlap, and which edges each has."""
-    call = Call("circuit")
-    call.arguments += ["--compare", os.fspath(first), os.fspath(second)]
-    return call.run()
+    return run(_native.compare_circuits, first, second)
 
 
 def explain(
@@ -216,7 +235,8 @@ def explain(
 
     The arguments are those of `patch`.
     """
-    return on_pairs_or_chains("explain", locals(), "intervals")
+    options = native_options({"inputs": inputs, "on": on, "length": length, "layers": layers})
+    return run(_native.explain, native_model(model), options, table="intervals")
 
 
 def interchange(
@@ -231,7 +251,8 @@ def interchange(
 
     The arguments are those of `patch`.
     """
-    return on_pairs_or_chains("interchange", locals())
+    options = native_options({"inputs": inputs, "on": on, "length": length, "layers": layers})
+    return run(_native.interchange, native_model(model), options)
 
 
 def forgetting(

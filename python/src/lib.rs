@@ -18,6 +18,7 @@ mod _native {
         jobs::{
             Job,
             attention::{attn, loading_of, view},
+            causal::{ablate, circuit, compare_circuits, explain, interchange, lens, patch},
             observe::{evaluate, predict},
             training::{plot, study_tables, train},
         },

@@ -1,115 +1,90 @@
-//! The flags with which `patch`, `ablate` and `lens` run a pretrained model on pairs of prompts.
+//! What `patch`, `ablate`, `lens` and `circuit` share: they open a pretrained model with pairs, or else a LEGO run.
 
 use std::path::{Path, PathBuf};
 
-use data::Result;
-use interp::causal::{Components, Experiment, Findings, Objective, Sweep};
-use model::HeadName;
+use serde::Serialize;
 
 use super::{
     call::Call,
     checkpoint::{CheckpointOptions, short_name},
-    outcome::Outcome,
-    pairs_report::{PairsReport, Wording},
-    pairs_source::PairsSource,
-    report::ReportOptions,
+    delivery::Delivery,
+    figure_out::FigureOut,
+    options::{Json, SnapshotOptions},
+    report::{deliver, deliver_grids},
 };
-
-/// The pairs that a built-in task gives, unless --inputs says otherwise.
-const GENERATED: usize = 32;
+use crate::jobs::{
+    AnyModel, PairsInput,
+    causal::{CausalReport, PairOptions},
+};
+use data::Result;
 
 #[derive(clap::Args)]
-#[command(next_help_heading = "Pairs of prompts, on a pretrained model")]
-pub struct PairsOptions {
+#[command(next_help_heading = None::<&str>)]
+pub struct SweepFlags {
+    #[command(flatten)]
+    pub out: FigureOut,
+    #[command(flatten)]
+    json: Json,
     /// A CSV or JSON Lines file of clean, corrupted, correct and incorrect; or ioi, greater-than or agreement,
     /// which give 32 pairs unless --inputs says otherwise
-    #[arg(long, value_name = "PAIRS", group = "texts", conflicts_with_all = ["after", "step", "on", "length", "layers"])]
+    #[arg(long, group = "texts", conflicts_with_all = ["after", "step"], help_heading = PairOptions::HEADING, display_order = 0)]
     pairs: Option<PathBuf>,
-    /// logit-difference, probability-difference, log-probability or kl [default: logit-difference]
-    #[arg(long, requires = "texts")]
-    objective: Option<Objective>,
-    /// Only these token positions, from 1
-    #[arg(long, value_name = "P", value_delimiter = ',', requires = "texts")]
-    position: Vec<usize>,
-    /// Only the tokens of these spans
-    #[arg(long, value_name = "NAME", value_delimiter = ',', requires = "texts")]
-    span: Vec<String>,
-    /// Only these neurons, from 1
-    #[arg(long, value_name = "N", value_delimiter = ',', requires = "texts")]
-    neuron: Vec<usize>,
-    /// The seed of a built-in task's pairs [default: 1]
-    #[arg(long, value_name = "N", requires = "texts")]
-    seed: Option<u64>,
-    /// Also write the pairs to this new JSON Lines file
-    #[arg(long, value_name = "FILE", requires = "texts")]
-    save_pairs: Option<PathBuf>,
-    /// The rows to print from each end of the ranking; --json has all [default: 8]
-    #[arg(long, value_name = "K", requires = "texts")]
-    top: Option<usize>,
-    #[command(flatten)]
+    #[command(flatten, next_help_heading = PairOptions::HEADING)]
     checkpoint: CheckpointOptions,
 }
 
-pub fn components(layers: &[usize], heads: &[HeadName]) -> Components {
-    let mut components = Components::default();
-    (components.layers, components.heads) = (layers.to_vec(), heads.to_vec());
-    components
-}
-
-impl PairsOptions {
-    pub fn are_given(&self) -> bool {
+impl SweepFlags {
+    pub fn has_pairs(&self) -> bool {
         self.pairs.is_some()
     }
 
-    pub fn objective(&self) -> Objective {
-        self.objective.unwrap_or(Objective::LogitDifference)
-    }
-
-    pub fn sweep(&self, site: Option<&str>, by: Option<&str>, components: Components) -> Result<Sweep> {
-        let mut sweep = Sweep::new(site, by.map(str::parse).transpose()?)?;
-        (sweep.components, sweep.neurons) = (components, self.neuron.clone());
-        (sweep.positions, sweep.spans) = (self.position.clone(), self.span.clone());
-        Ok(sweep)
-    }
-
-    /// Opens the model and the pairs, measures, and reports.
-    pub fn run(
+    /// Opens the model and any pairs, and runs a job on them. A figure's name on chains spells the flags `in_name`.
+    pub fn run<T: Serialize>(
         &self,
         call: &Call<'_>,
-        (ckpt, options): (&Path, &ReportOptions),
-        wording: Wording<'_>,
-        measure: impl FnOnce(Experiment<'_>) -> Result<Findings>,
-    ) -> Result<Outcome> {
-        let (path, count) =
-            (self.pairs.clone().unwrap_or_default(), call.typed.has("inputs").then_some(options.inputs));
-        let source = PairsSource::read(call, &path, count, self.seed)?;
-        let stem = path.file_stem().unwrap_or_default().to_string_lossy();
-        let shown = [
-            &["site", "by", "with", "path-to", "inputs", "top", "threads", "save-pairs"][..],
-            if source.is_task() { &["pairs"] } else { &[] },
-        ]
-        .concat();
-        let size = count.map(|count| format!("-{count}-pairs")).unwrap_or_default();
-        let name = format!("{}-{stem}-{}{size}", short_name(ckpt), wording.name.replace(' ', "-"));
-        let file = options.out.named_after(call, &shown, wording.command, &name)?;
-
-        let checkpoint = self.checkpoint.open(call, ckpt)?;
-        let pairs = source.pairs(&checkpoint, GENERATED, self.save_pairs.as_deref())?;
-        let experiment = call.experiment(checkpoint.model(), &pairs, self.objective());
-        let mut findings = call.with_progress("", |progress| measure(experiment.with_progress(progress)))?;
-        findings.warnings.splice(0..0, checkpoint.warnings().iter().cloned());
-        let report = PairsReport {
-            checkpoint: &checkpoint,
-            pairs: &pairs,
-            source: &path.to_string_lossy(),
-            objective: self.objective(),
-            wording,
-            findings,
-        };
-        Ok(Outcome::new(report.text(self.top.unwrap_or(8)), report.json()).with_figure(
-            Ok(report.figure()),
-            file,
-            "figure",
-        ))
+        command: &str,
+        snapshot: &SnapshotOptions,
+        inputs: Option<usize>,
+        in_name: &[&str],
+        job: impl for<'a> FnOnce(AnyModel<'a>, Option<&PairsInput>) -> Result<CausalReport<'a, T>>,
+    ) -> Result<Delivery> {
+        with_inputs(call, snapshot, self.pairs.as_deref(), &self.checkpoint, |model, pairs| {
+            let report = match job(model, pairs)? {
+                CausalReport::Chains(report) => {
+                    return Ok(deliver_grids(call, &self.out, command, in_name, &report));
+                }
+                CausalReport::Pairs(report) => report,
+            };
+            let (start, mut in_name) = name_on_pairs(&snapshot.ckpt, self.pairs.as_deref(), pairs);
+            in_name.extend(["site", "by", "with", "path-to", "inputs", "save-pairs"]);
+            let size = inputs.map(|count| format!("-{count}-pairs")).unwrap_or_default();
+            let name = format!("{start}-{}{size}", report.description.name.replace(' ', "-"));
+            Ok(deliver(report.outcome(), self.out.named_after(call, &in_name, command, &name)))
+        })
     }
+}
+
+/// With pairs, `--ckpt` is opened as a pretrained model; without, as a run.
+pub fn with_inputs<T>(
+    call: &Call<'_>,
+    snapshot: &SnapshotOptions,
+    pairs: Option<&Path>,
+    checkpoint: &CheckpointOptions,
+    work: impl FnOnce(AnyModel<'_>, Option<&PairsInput>) -> Result<T>,
+) -> Result<T> {
+    match pairs.map(PairsInput::read).transpose()? {
+        Some(pairs) => work(AnyModel::Pretrained(&*checkpoint.open(call, &snapshot.ckpt)?), Some(&pairs)),
+        None => work(AnyModel::Snapshot(&snapshot.run()?, snapshot.pick()), None),
+    }
+}
+
+/// The start of a figure's name on pairs, and the flags that need not follow it.
+pub fn name_on_pairs(
+    ckpt: &Path,
+    path: Option<&Path>,
+    pairs: Option<&PairsInput>,
+) -> (String, Vec<&'static str>) {
+    let stem = path.and_then(Path::file_stem).unwrap_or_default().to_string_lossy();
+    let of_task = matches!(pairs, Some(PairsInput::Task(_))).then_some("pairs");
+    (format!("{}-{stem}", short_name(ckpt)), ["top", "threads"].into_iter().chain(of_task).collect())
 }

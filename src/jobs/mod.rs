@@ -4,6 +4,7 @@
 //! defaults, and refuses options that conflict. Its report gives an [`Outcome`] of text, JSON and figure.
 
 mod attention;
+pub mod causal;
 pub mod common;
 mod eval;
 mod figures;

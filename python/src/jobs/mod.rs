@@ -1,6 +1,7 @@
 //! The library's jobs. Each function here only converts its arguments, and the report.
 
 pub mod attention;
+pub mod causal;
 pub mod observe;
 pub mod training;
 

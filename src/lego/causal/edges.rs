@@ -22,7 +22,8 @@ use model::{Part, Site, convert::to_tensor};
 pub(super) const RANDOM_CONTROL: &str = "random control";
 
 /// The attention from every clause to another one, named by where that stands in the chain.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Deserialize)]
+#[serde(try_from = "String")]
 pub enum Edge {
     /// To the clause so many before: 0 is `own`, 1 is `previous`, and the rest are `back-K`.
     Back(usize),
@@ -53,6 +54,14 @@ impl FromStr for Edge {
                 suggest(name, &["own", "previous", "next", "first", "back-2"])
             )
         })
+    }
+}
+
+impl TryFrom<String> for Edge {
+    type Error = Error;
+
+    fn try_from(text: String) -> Result<Self> {
+        text.parse()
     }
 }
 

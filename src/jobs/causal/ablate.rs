@@ -1,0 +1,181 @@
+//! Ablation of activations, or of attention edges between clauses.
+
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::{
+    CausalReport, GridReport, Grids, PairOptions, PartOptions, RankingReport,
+    options::{CHAINS, FOR_CHAINS},
+    ranking_report::Description,
+    wording::in_words,
+};
+use crate::{
+    jobs::{AnyModel, ChainOptions, PairsInput, Progress},
+    lego::{
+        causal::{self, AblationRow, By, Edge, EdgeRule, cut_edges, resample_edges, resamples_edges},
+        inspect::Subject,
+    },
+};
+use data::{
+    Result,
+    error::require,
+    options::{option, option_with, refuse},
+};
+use interp::causal::{Ablation, Experiment, Sweep, Unit};
+use model::Part;
+
+#[derive(Clone, Debug, Default, clap::Args, Deserialize)]
+#[serde(default)]
+pub struct AblateOptions {
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub chains: ChainOptions,
+    /// embedding, queries, keys, values, scores, pattern, head_outputs, head_results, attention_output,
+    /// residual_mid, neurons, feed_forward_output or residual [default: head_outputs]
+    #[arg(long)]
+    pub site: Option<String>,
+    /// What replaces the activation: zero, mean or resample. Edges take zero or resample, and by default
+    /// resample on five tokens a clause [default: mean]
+    #[arg(long)]
+    pub with: Option<Ablation>,
+    /// Cut these edges instead: own, previous, next, first or back-K, joined by commas
+    #[arg(long, value_name = "EDGES", value_delimiter = ',')]
+    pub cut: Vec<Edge>,
+    /// Cut all edges but these
+    #[arg(long, value_name = "EDGES", value_delimiter = ',')]
+    pub keep: Vec<Edge>,
+    /// Also ablate each layer, clause, role or head alone; with --pairs, each layer, head, position, span or
+    /// neuron, and by default what suits the site [default: layer]
+    #[arg(long)]
+    pub by: Option<String>,
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub part: PartOptions,
+    /// The number of test chains, or of pairs [default: 256]
+    #[arg(long, value_name = "N")]
+    pub inputs: Option<usize>,
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub on_pairs: PairOptions,
+}
+
+/// What `ablate` finds on chains.
+#[derive(Debug, Serialize)]
+pub struct AblationResults {
+    /// What was done, such as `mean head_outputs`.
+    pub intervention: String,
+    pub results: Vec<AblationRow>,
+}
+
+/// Takes away each part's values in turn: on `pairs` with a pretrained model, or else on a run's chains.
+pub fn ablate<'a>(
+    model: AnyModel<'a>,
+    pairs: Option<&PairsInput>,
+    options: &AblateOptions,
+    progress: &dyn Progress,
+) -> Result<CausalReport<'a, AblationResults>> {
+    options.check(pairs.is_some())?;
+    match pairs {
+        Some(pairs) => on_pairs(model, pairs, options, progress).map(CausalReport::Pairs),
+        None => on_chains(&model.subject(&options.chains)?, options).map(CausalReport::Chains),
+    }
+}
+
+impl AblateOptions {
+    /// Refuses options that conflict. It needs no model, so it can come before a download.
+    pub fn check(&self, has_pairs: bool) -> Result<()> {
+        let (cuts, keeps) = (!self.cut.is_empty(), !self.keep.is_empty());
+        if has_pairs {
+            self.chains.refuse()?;
+            refuse(&[("cut", cuts), ("keep", keeps)], FOR_CHAINS)?;
+            self.part.refuse_clauses_and_roles(FOR_CHAINS)?;
+            return self.sweep().map(drop);
+        }
+        require!(!(cuts && keeps), "give {} or {}, not both", option("cut"), option("keep"));
+        if cuts || keeps {
+            refuse(&[("site", self.site.is_some())], "plays no part when edges are cut")?;
+            require!(
+                self.with != Some(Ablation::Mean),
+                "an edge has no mean; give {} or {}",
+                option_with("with", Ablation::Zero),
+                option_with("with", Ablation::Resample)
+            );
+        }
+        self.on_pairs.refuse()
+    }
+
+    fn sweep(&self) -> Result<Sweep> {
+        let by = self.by.as_deref().map(str::parse).transpose()?;
+        let usual_site = (by != Some(Unit::Neuron)).then_some(Part::HeadOutputs.name());
+        self.on_pairs.sweep(self.site.as_deref().or(usual_site), by, self.part.components())
+    }
+
+    fn edge_rule(&self) -> Option<EdgeRule> {
+        let cut = (!self.cut.is_empty()).then(|| EdgeRule::Cut(self.cut.clone()));
+        cut.or((!self.keep.is_empty()).then(|| EdgeRule::Keep(self.keep.clone())))
+    }
+}
+
+fn on_pairs<'a>(
+    model: AnyModel<'a>,
+    pairs: &PairsInput,
+    options: &AblateOptions,
+    progress: &dyn Progress,
+) -> Result<RankingReport<'a>> {
+    let (sweep, ablation) = (options.sweep()?, options.with.unwrap_or(Ablation::Mean));
+    let objective = in_words(options.on_pairs.objective());
+    let replacement = match ablation {
+        Ablation::Zero => "zero",
+        Ablation::Mean => "its mean over all clean and corrupted prompts at the same position",
+        Ablation::Resample => "its value on the corrupted prompt",
+    };
+    let description = Description {
+        job: "ablate",
+        name: format!("{ablation} {} by {}", sweep.site, sweep.by),
+        method: format!(
+            "The effect is the change in the {objective} on the clean prompts when one part is replaced by {replacement}."
+        ),
+        unit: format!("change in {objective}"),
+        settings: json!({ "site": sweep.site, "with": ablation }),
+        sweep,
+    };
+    let measure = |experiment: &Experiment<'_>, sweep: &Sweep| experiment.ablate(sweep, ablation);
+    RankingReport::measure(model, pairs, options.inputs, &options.on_pairs, progress, description, measure)
+}
+
+fn on_chains(subject: &Subject<'_>, options: &AblateOptions) -> Result<GridReport<AblationResults>> {
+    let by = options.by.as_deref().map_or(Ok(By::Layer), str::parse)?;
+    let (config, inputs) = (subject.config(), options.inputs.unwrap_or(CHAINS));
+    let resamples = options.with.map_or(resamples_edges(config), |with| with == Ablation::Resample);
+    let scores = || options.part.selection(Part::Scores.name(), config);
+    let (name, rows, method) = match options.edge_rule() {
+        Some(rule) if resamples => (
+            format!("{rule} by resampling"),
+            resample_edges(subject, &rule, &scores()?, Some(by), inputs)?,
+            "A cut edge leads to a chain with the same letters and order, but other values. The control cuts as many from each clause, at random.",
+        ),
+        Some(rule) => (
+            rule.to_string(),
+            cut_edges(subject, &rule, &scores()?, Some(by), inputs)?,
+            "Attention is renormalised over the edges that are left. The control cuts as many from each clause, at random.",
+        ),
+        None => {
+            let site = options.site.as_deref().unwrap_or(Part::HeadOutputs.name());
+            let ablation = options.with.unwrap_or(Ablation::Mean);
+            (
+                format!("{ablation} {}", site.trim().to_lowercase()),
+                causal::ablate(subject, &options.part.selection(site, config)?, ablation, by, inputs)?,
+                "Each row ablates only what it names.",
+            )
+        }
+    };
+    let mut grids = Grids::new(subject, inputs, &name.replace(',', "").replace(' ', "-"))?;
+    grids.add("Accuracy", &rows, ["condition", "position", "accuracy"], grids.accuracy)?;
+    Ok(GridReport {
+        title: name.clone(),
+        method: format!("{method}{}", options.part.describe()),
+        summary: String::new(),
+        grids,
+        results: AblationResults { intervention: name, results: rows },
+    })
+}

@@ -1,0 +1,205 @@
+//! The options that several causal jobs share.
+
+use std::path::PathBuf;
+
+use serde::Deserialize;
+
+use super::wording::only;
+use crate::{
+    jobs::ChainOptions,
+    lego::{
+        causal::{ChainPairs, Selection},
+        config::Config,
+        inspect::Subject,
+        task::Change,
+    },
+};
+use data::{
+    Result,
+    error::{require, usage},
+    options::{option, option_with, refuse},
+};
+use interp::causal::{Components, CustomObjective, Objective, Sweep, Unit};
+use model::HeadName;
+
+/// The number of test chains, unless `inputs` says otherwise.
+pub const CHAINS: usize = 256;
+pub(super) const FOR_CHAINS: &str = "is for the chains of a LEGO run";
+pub(super) const FOR_PAIRS: &str = "is for pairs of prompts on a pretrained model";
+
+/// The options of `explain` and `interchange`.
+#[derive(Clone, Debug, Default, clap::Args, Deserialize)]
+#[serde(default)]
+pub struct ChainTestOptions {
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub chains: ChainOptions,
+    /// The number of test chains, or of pairs [default: 256]
+    #[arg(long, value_name = "N")]
+    pub inputs: Option<usize>,
+}
+
+/// How pairs of chains are made.
+#[derive(Clone, Debug, Default, clap::Args, Deserialize)]
+#[serde(default)]
+pub struct ChangeOptions {
+    /// What differs within a pair: root, relation, letters or order [default: root]
+    #[arg(long)]
+    pub change: Option<Change>,
+    /// With --change relation, the clause whose relation differs [default: 2]
+    #[arg(long, value_name = "T")]
+    pub at: Option<usize>,
+    /// The chain position of the variable whose logits are read [default: the last supervised one]
+    #[arg(long, value_name = "T")]
+    pub target: Option<usize>,
+}
+
+impl ChangeOptions {
+    pub(super) fn pairs(&self, subject: &Subject<'_>, count: usize) -> Result<ChainPairs> {
+        require!(
+            self.at.is_none() || self.change == Some(Change::Relation),
+            "{} names the clause whose relation changes; add {}",
+            option("at"),
+            option_with("change", Change::Relation)
+        );
+        let usual = ChainPairs::new(subject, self.change.unwrap_or(Change::Root), count);
+        let (clause, target) = (self.at.unwrap_or(usual.clause), self.target.unwrap_or(usual.target));
+        Ok(ChainPairs { clause, target, ..usual })
+    }
+
+    /// For a job that is running on pairs of prompts.
+    pub(super) fn refuse(&self) -> Result<()> {
+        let Self { change, at, target } = self;
+        refuse(
+            &[("change", change.is_some()), ("at", at.is_some()), ("target", target.is_some())],
+            FOR_CHAINS,
+        )
+    }
+}
+
+/// The part of the forward pass to intervene on.
+#[derive(Clone, Debug, Default, clap::Args, Deserialize)]
+#[serde(default)]
+pub struct PartOptions {
+    /// Only these layers, joined by commas [default: all]
+    #[arg(long, value_name = "L", value_delimiter = ',')]
+    pub layer: Vec<usize>,
+    /// Only these heads, by number from 1 or by a name such as L9H9, which counts from 0 [default: all]
+    #[arg(long, value_name = "H", value_delimiter = ',')]
+    pub head: Vec<HeadName>,
+    /// Only the positions of these clauses, in chain order [default: all]
+    #[arg(long, value_name = "T", value_delimiter = ',')]
+    pub clause: Vec<usize>,
+    /// Only the tokens of these roles: variable, equals, relation, operand or comma [default: all]
+    #[arg(long, value_delimiter = ',')]
+    pub role: Vec<String>,
+}
+
+impl PartOptions {
+    pub(super) fn components(&self) -> Components {
+        Components { layers: self.layer.clone(), heads: self.head.clone() }
+    }
+
+    pub(super) fn refuse_clauses_and_roles(&self, reason: &str) -> Result<()> {
+        refuse(&[("clause", !self.clause.is_empty()), ("role", !self.role.is_empty())], reason)
+    }
+
+    pub(super) fn selection(&self, site: &str, config: &Config) -> Result<Selection> {
+        let (encoding, roles) = (config.task.encoding, config.task.encoding.roles());
+        let role_number = |name: &String| {
+            let index = roles.iter().position(|role| role.eq_ignore_ascii_case(name.trim()));
+            index.map(|index| index + 1).ok_or_else(|| {
+                usage!("the {encoding} encoding has no role `{name}`; choose from: {}", roles.join(", "))
+            })
+        };
+        let [layers, heads] = layers_and_heads(&self.layer, &self.head)?;
+        let whole = Selection::named(site, &layers, config)?;
+        let roles = self.role.iter().map(role_number).collect::<Result<_>>()?;
+        Ok(Selection { heads, clauses: self.clause.clone(), roles, ..whole })
+    }
+
+    /// For a caption: what was chosen, if not everything.
+    pub(super) fn describe(&self) -> String {
+        let Self { layer, head, clause, role } = self;
+        [only("layers", layer), only("heads", head), only("clauses", clause), only("roles", role)].concat()
+    }
+}
+
+/// On chains, the same heads are taken in every chosen layer. So named heads must all be of one layer.
+fn layers_and_heads(layers: &[usize], heads: &[HeadName]) -> Result<[Vec<usize>; 2]> {
+    let named = heads.iter().find_map(|name| name.layer);
+    require!(
+        named.is_none()
+            || heads.iter().all(|name| name.layer == named)
+                && layers.iter().all(|&layer| Some(layer) == named),
+        "here the named heads must all be in one layer, and no other layer chosen; give numbers instead"
+    );
+    Ok([named.map_or(layers.to_vec(), |layer| vec![layer]), heads.iter().map(|name| name.head).collect()])
+}
+
+/// The options that only pairs of prompts have.
+#[derive(Clone, Debug, Default, clap::Args, Deserialize)]
+#[serde(default)]
+#[command(next_help_heading = PairOptions::HEADING)]
+pub struct PairOptions {
+    /// logit-difference, probability-difference, log-probability or kl [default: logit-difference]
+    #[arg(long)]
+    pub objective: Option<Objective>,
+    /// A function to measure in place of `objective`.
+    #[arg(skip)]
+    #[serde(skip)]
+    pub custom_objective: Option<CustomObjective>,
+    /// Only these token positions, from 1
+    #[arg(long, value_name = "P", value_delimiter = ',')]
+    pub position: Vec<usize>,
+    /// Only the tokens of these spans
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    pub span: Vec<String>,
+    /// Only these neurons, from 1
+    #[arg(long, value_name = "N", value_delimiter = ',')]
+    pub neuron: Vec<usize>,
+    /// The seed of a built-in task's pairs [default: 1]
+    #[arg(long, value_name = "N")]
+    pub seed: Option<u64>,
+    /// Also write the pairs to this new JSON Lines file
+    #[arg(long, value_name = "FILE")]
+    pub save_pairs: Option<PathBuf>,
+    /// The rows to print from each end of the ranking; --json has all [default: 8]
+    #[arg(long, value_name = "K")]
+    pub top: Option<usize>,
+}
+
+impl PairOptions {
+    pub const HEADING: &str = "Pairs of prompts, on a pretrained model";
+
+    pub(super) fn objective(&self) -> Objective {
+        let custom = self.custom_objective.as_ref().map(|_| Objective::Custom);
+        custom.or(self.objective).unwrap_or(Objective::LogitDifference)
+    }
+
+    pub(super) fn sweep(
+        &self,
+        site: Option<&str>,
+        by: Option<Unit>,
+        components: Components,
+    ) -> Result<Sweep> {
+        let mut sweep = Sweep::new(site, by)?;
+        (sweep.components, sweep.neurons) = (components, self.neuron.clone());
+        (sweep.positions, sweep.spans) = (self.position.clone(), self.span.clone());
+        Ok(sweep)
+    }
+
+    /// For a job that is running on chains.
+    pub(super) fn refuse(&self) -> Result<()> {
+        let given = [
+            ("objective", self.objective.is_some() || self.custom_objective.is_some()),
+            ("position", !self.position.is_empty()),
+            ("span", !self.span.is_empty()),
+            ("neuron", !self.neuron.is_empty()),
+            ("seed", self.seed.is_some()),
+            ("save-pairs", self.save_pairs.is_some()),
+            ("top", self.top.is_some()),
+        ];
+        refuse(&given, FOR_PAIRS)
+    }
+}

@@ -1,0 +1,72 @@
+//! Sentences and numbers that several reports share.
+
+use serde_json::{Value, json};
+
+use crate::jobs::common::text::quoted;
+use data::analysis::PromptEstimate;
+use hub::Checkpoint;
+use interp::{
+    causal::{Objective, Untouched},
+    prompts::PairSet,
+};
+
+/// For a caption: a sentence that names the chosen layers or heads, say. Nothing if the list is empty.
+pub fn only<T: ToString>(what: &str, chosen: &[T]) -> String {
+    match chosen {
+        [] => String::new(),
+        _ => format!(" Only {what} {}.", Vec::from_iter(chosen.iter().map(T::to_string)).join(", ")),
+    }
+}
+
+pub fn warning_lines(warnings: &[String]) -> String {
+    warnings.iter().map(|warning| format!("\nWarning: {warning}")).collect()
+}
+
+/// An objective as it reads in a sentence.
+pub fn in_words(objective: Objective) -> String {
+    match objective {
+        Objective::Kl => "KL divergence from the clean run".to_owned(),
+        Objective::Custom => "custom objective".to_owned(),
+        Objective::LogProbability => "log-probability".to_owned(),
+        other => other.name().replace('-', " "),
+    }
+}
+
+pub fn interval(low: Option<f64>, high: Option<f64>) -> String {
+    low.zip(high).map_or("-".to_owned(), |(low, high)| format!("[{low:.3}, {high:.3}]"))
+}
+
+/// A value, with its interval if it has one.
+pub fn estimate(PromptEstimate { mean, low, high, .. }: PromptEstimate) -> String {
+    format!("{mean:.3} {}", interval(low, high)).trim_end_matches(" -").replace("-0.000", "0.000")
+}
+
+pub fn describe_untouched(objective: Objective, untouched: &Untouched) -> String {
+    format!(
+        "Untouched, the {} is {} on clean prompts and {} on corrupted ones; the correct answer is preferred on {:.0}% and {:.0}%.",
+        in_words(objective),
+        estimate(untouched.clean),
+        estimate(untouched.corrupted),
+        100.0 * untouched.accuracy,
+        100.0 * untouched.corrupted_accuracy
+    )
+}
+
+/// The first pair's tokens and answers, as lines of text and for JSON.
+pub fn first_pair(checkpoint: &Checkpoint, pairs: &PairSet) -> (String, Value) {
+    let first = &pairs.pairs[0];
+    let [clean, corrupted] = [first.clean.tokens(), first.corrupted.tokens()];
+    let [correct, incorrect] =
+        first.first_answers().map(|ids| Vec::from_iter(ids.into_iter().map(|id| checkpoint.class_name(id))));
+    let joined =
+        |tokens: &[String]| Vec::from_iter(tokens.iter().map(|token| format!("{token:?}"))).join(" ");
+    let text = format!(
+        "The first pair:\n  clean      {}\n  corrupted  {}\n  correct {}, incorrect {}",
+        quoted(checkpoint, clean),
+        quoted(checkpoint, corrupted),
+        joined(&correct),
+        joined(&incorrect)
+    );
+    let [clean, corrupted] = [clean, corrupted].map(|ids| checkpoint.tokens(ids));
+    (text, json!({ "clean": clean, "corrupted": corrupted, "correct": correct, "incorrect": incorrect }))
+}
