@@ -36,6 +36,7 @@ fn every_form_of_a_matrix_gives_the_same_metrics() {
         ",0,1,2\n0,.9,.6,.1\n1,.7,.4,.1\n2,.5,.3,.8\n",
         "after\tA\tB\tC\nA\t90%\t\t\nB\t70%\t40%\t\nC\t50%\t30%\t80%\n",
         "9.0e-01 nan nan\n7.0e-01 4.0e-01 nan\n5.0e-01  3.0e-01 8.0e-01\n",
+        &format!("```csv\n{MATRIX}```\n"),
         ".9\n.7,.4\n.5,.3,.8",
     ] {
         assert_eq!(report(text), clean, "{text}");
@@ -55,6 +56,7 @@ fn a_matrix_that_could_be_misread_is_refused() {
     for (text, words) in [
         (&*format!("{MATRIX}.5,.3,.8\n"), "square matrix"),
         (".9,.6,.1\n.7,.4,.1\n", "square matrix"),
+        (&MATRIX.replace(".7", "n/a"), "After experience 2, test set 1 has `n/a`"),
         (",B,A\nA,.1,.9\nB,.8,.5\n", "in the same order"),
         ("90,60\n70,40\n", "from 0 to 1"),
         (".9,.7,.5\n,.4,.3\n,,.8\n", "no gaps below the diagonal"),

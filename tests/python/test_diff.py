@@ -232,6 +232,8 @@ class Diff(Case):
         (self.folder / "a.jsonl").write_text("\n".join(map(json.dumps, rows)))
         saved = "\ufeffAnswer;Note;PROMPT\r\n;;\r\n" + "".join(f"{b};x;{a}\r\n" for a, b in examples)
         (self.folder / "a.CSV").write_text(saved, newline="")
+        (self.folder / "list.json").write_text(json.dumps(rows, indent=2))
+        (self.folder / "fenced.csv").write_text(f"```csv\n{saved[1:]}```\n", newline="")
         for kind in ("GPT2LMHeadModel", "BertForMaskedLM"):
             folder, model, tokenizer = self.make(kind)
             total = 0.0
@@ -245,8 +247,12 @@ class Diff(Case):
             found = self.diff(folder, folder, "--text-file=a.jsonl")
             self.assertAlmostEqual(found["before"]["mean"], total / 6, delta=1e-4)
             self.assertEqual(found["measure"], "loss on the answers")
-            self.assertEqual(self.diff(folder, folder, "--text-file=a.CSV")["before"], found["before"])
+        for name in ("a.CSV", "list.json", "fenced.csv"):
+            self.assertEqual(self.diff(folder, folder, f"--text-file={name}")["before"], found["before"])
         for name, text, words in [
+            ("b.json", json.dumps([{"text": "a {"}, {"prompt": "a"}], indent=2), "line 5 has `prompt`"),
+            ("b.json", json.dumps(rows)[:-1], "no JSON list"),
+            ("b.jsonl", f"# my examples\n{json.dumps(rows[0])}", "line 1 is no JSON object"),
             ("b.jsonl", '\n{"prompt": "a", "completion": " b"}', "line 2 has `"),
             ("b.csv", "question,reply\na,b", "must name prompt, answer"),
             ("b.csv", "prompt, answer\na, b", "padding"),

@@ -31,12 +31,13 @@ pub fn read_accuracy_log(path: &Path) -> Result<AccuracyLog> {
     } else if avalanche_named > 1 {
         return avalanche_log(&table(path, &avalanche, &AVALANCHE_COLUMNS).map_err(in_file)?);
     }
-    let matrix = find_matrix(&sheet).ok_or_else(|| {
+    let matrix = find_matrix(&sheet).map_err(|fault| {
+        let fault = fault.map(|fault| format!(". {fault}")).unwrap_or_default();
         let [own, avalanche] = [LOG_COLUMNS.join(", "), AVALANCHE_COLUMNS.join(", ")];
         let problem = format!(
             "is no table of accuracies. Its header must name {own}; or Avalanche's {avalanche}; or it must be a \
              square matrix of fractions from 0 to 1, with a row for the end of each experience, a column for each \
-             test set in the same order, no gaps below the diagonal and no means"
+             test set in the same order, no gaps below the diagonal and no means{fault}"
         );
         Error::file(path, problem)
     })?;

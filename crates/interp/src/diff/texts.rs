@@ -12,6 +12,7 @@ use crate::prompts::TextPairs;
 use data::{
     Result,
     error::{require, usage},
+    options::option,
     random::{Purpose, stable_hash, stream},
 };
 use hub::{Checkpoint, MAX_TEXTS, blame};
@@ -69,15 +70,14 @@ fn example_of(
         (Output::MaskedToken, Some(answer)) => {
             require!(
                 prompt.readouts.is_empty(),
-                "text {number} has a mask and an answer, but an answer follows its prompt; to fill a mask, use --pairs"
+                "text {number} has a mask and an answer, but an answer follows its prompt; to fill a mask, use {}", option("pairs")
             );
             mask_at(checkpoint, &mut prompt, answer.collect())?
         }
         (Output::MaskedToken, None) => mask_some(checkpoint, &mut prompt, number)?,
         (_, Some(_)) => {
             return Err(usage!(
-                "text {number} has an answer, but {} is a classifier, which writes none; give its labels with --pairs",
-                checkpoint.source
+                "text {number} has an answer, but {} is a classifier, which writes none; give its labels with {}", checkpoint.source, option("pairs")
             ));
         }
         (_, None) => {
