@@ -1,11 +1,11 @@
 """Whether a model has moved from a baseline."""
 
+import os
 from collections.abc import Iterable
 
-import torch
-
-from ._call import Call
-from ._values import FilePath, Objective, Pairs
+from . import _native
+from ._job import native_model, native_options, native_pairs, run, with_answers
+from ._values import FilePath, Objective, Pairs, strings
 from .errors import DriftError
 from .model import Model
 from .result import Result
@@ -41,10 +41,19 @@ def check(
         length: The clauses in a test chain.
         layers: Another depth to run at.
     """
-    options = {key: value for key, value in locals().items() if key not in ("model", "texts")}
+    conditions = {"inputs": inputs, "on": on, "length": length, "layers": layers}
     if isinstance(model, RunModel):
-        options |= model._pick if baseline is None else {"step": model.step}
-    elif texts is not None or pairs is not None:
-        options["threads"] = torch.get_num_threads()
-    call = Call("check")
-    return call.add(ckpt=call.name_of(model), text_file=texts, **options).run(failure=DriftError)
+        conditions |= model._pick if baseline is None else {"step": model.step}
+    return run(
+        _native.check,
+        native_model(model),
+        texts if isinstance(texts, str | os.PathLike | None) else strings(texts),
+        native_pairs(pairs),
+        with_answers(objective) if callable(objective) else None,
+        baseline,
+        native_options(
+            {"objective": None if callable(objective) else objective, "save_baseline": save_baseline}
+        ),
+        native_options(conditions),
+        failure=DriftError,
+    )

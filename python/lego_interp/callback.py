@@ -7,9 +7,9 @@ from transformers import TrainerCallback
 from transformers.integrations import is_deepspeed_zero3_enabled, is_fsdp_managed_module
 
 from . import _native
-from ._call import example_rows, json_lines
+from ._job import native_options
 from ._values import as_in_the_program
-from .changes import Examples, diff
+from .changes import Examples, diff, example_rows, native_examples
 from .errors import Error, UsageError, warn
 from .loading import load
 from .result import Result, frame
@@ -104,7 +104,9 @@ class AttentionCallback(TrainerCallback):
             return
         try:
             with as_in_the_program():
-                row = _native.Row(first._native, json_lines(self._texts), self._score)
+                row = _native.Row(
+                    first._native, native_examples(self._texts), native_options({"score": self._score})
+                )
                 row.add(first._native, str(step))
         except Error as error:
             # With a head that can be read, these two errors are about the texts or the score.

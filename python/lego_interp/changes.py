@@ -1,18 +1,30 @@
 """What changed between models."""
 
+import os
 from collections.abc import Iterable, Mapping
 from typing import Any, TypeAlias
 
-import torch
-
-from ._call import Call
-from ._values import FilePath, Heads, Names, Objective, Pairs
+from . import _native
+from ._job import json_lines, native_model, native_options, native_pairs, records, run, with_answers
+from ._values import FilePath, Heads, Names, Objective, Pairs, listed, strings
 from .model import Model
 from .result import Result
-from .run_model import RunModel
 
 #: Texts; or dicts with `prompt` and `answer`, in a list or as a DataFrame's rows.
 Examples: TypeAlias = Iterable[str] | Iterable[Mapping[str, Any]]
+
+
+def example_rows(texts: Any) -> list[Mapping[str, Any]]:
+    """Texts, or dicts with `prompt` and `answer`, all as dicts."""
+    rows = [texts] if isinstance(texts, Mapping) else listed(records(texts))
+    if rows and all(isinstance(row, Mapping) for row in rows):
+        return rows
+    return [{"text": text} for text in strings(rows)]
+
+
+def native_examples(texts: Any, source: str = "the given texts") -> Any:
+    """A file as it is; anything else as JSON Lines, which reports call `source`."""
+    return texts if isinstance(texts, str | os.PathLike | None) else (source, json_lines(example_rows(texts)))
 
 
 def diff(
@@ -60,10 +72,28 @@ def diff(
         repeated_tokens: Score them on so many inputs of random tokens twice over.
         circuit: A saved circuit to test at each checkpoint.
     """
-    options = {key: value for key, value in locals().items() if key not in ("models", "texts", "new_texts")}
-    threads = None if texts is None and pairs is None else torch.get_num_threads()
-    call = Call("diff").add(text_file=texts, new_text_file=new_texts, threads=threads, **options)
-    call.arguments.append("--")
-    for model in models:
-        call.arguments.append(call.name_of(model) + (f"@{model.step}" if isinstance(model, RunModel) else ""))
-    return call.run()
+    options = {
+        "objective": None if callable(objective) else objective,
+        "inputs": inputs,
+        "seed": seed,
+        "restore": restore,
+        "quick": quick,
+        "save": save,
+        "on": on,
+        "new_on": None if new_on is None else str(new_on),
+        "follow": follow,
+        "head": head,
+        "score": score,
+        "repeated_tokens": repeated_tokens,
+    }
+    return run(
+        _native.diff,
+        native_examples(texts),
+        native_pairs(pairs),
+        native_examples(new_texts, "the given new texts"),
+        native_pairs(new_pairs, "the given new pairs"),
+        with_answers(objective) if callable(objective) else None,
+        circuit,
+        native_options(options, lists={"restore", "head"}),
+        *(native_model(model) if isinstance(model, Model) else os.fspath(model) for model in models),
+    )

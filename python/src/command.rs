@@ -1,11 +1,11 @@
 //! The program's commands, on what is in memory.
 
-use std::{ffi::OsString, path::PathBuf, sync::Mutex};
+use std::{ffi::OsString, path::PathBuf};
 
 use lego_interp::{
-    Error, Result,
+    Result,
     causal::CustomObjective,
-    cli::hosted::{self, Host, Supplied, TextRow},
+    cli::hosted::{self, Host, Supplied},
     diff::TextExample,
     prompts::TextPairs,
     train::Observer,
@@ -73,41 +73,4 @@ pub fn run(py: Python<'_>, arguments: Vec<OsString>, mut given: Given) -> PyResu
         };
         hosted::run(&arguments, supplied, &Notebook { guard: &guard, given: &given }).map(Outcome)
     })
-}
-
-/// Checkpoints that are measured as training makes them.
-#[pyclass(frozen, module = "lego_interp._native")]
-pub struct Row {
-    first: Py<TextModel>,
-    row: Mutex<TextRow>,
-}
-
-impl Row {
-    fn locked<T: Send>(
-        &self,
-        py: Python<'_>,
-        work: impl FnOnce(&mut TextRow) -> Result<T> + Send,
-    ) -> PyResult<T> {
-        let busy = |_| Error::Failed("a checkpoint is being measured; wait for it".to_owned());
-        Guard::default().run(py, || work(&mut *self.row.try_lock().map_err(busy)?))
-    }
-}
-
-#[pymethods]
-impl Row {
-    #[new]
-    fn new(py: Python<'_>, first: Py<TextModel>, examples: &str, score: Option<String>) -> PyResult<Self> {
-        let row = Guard::default().run(py, || {
-            TextRow::on_texts(&first.get().0, TextExample::parse("the given texts", examples)?, score)
-        })?;
-        Ok(Self { first, row: row.into() })
-    }
-
-    fn add(&self, py: Python<'_>, later: &TextModel, name: String) -> PyResult<()> {
-        self.locked(py, |row| row.add(&self.first.get().0, &later.0, name))
-    }
-
-    fn outcome(&self, py: Python<'_>, warnings: Vec<String>) -> PyResult<Outcome> {
-        self.locked(py, |row| row.outcome(&warnings).map(|outcome| Outcome(outcome.into())))
-    }
 }

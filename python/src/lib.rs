@@ -14,11 +14,12 @@ mod text_model;
 mod _native {
     #[pymodule_export]
     use super::{
-        command::{Row, run},
+        command::run,
         jobs::{
             Job,
             attention::{attn, loading_of, view},
             causal::{ablate, circuit, compare_circuits, explain, interchange, lens, patch},
+            diff::{Row, check, diff},
             observe::{evaluate, predict},
             training::{plot, study_tables, train},
         },

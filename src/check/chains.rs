@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     fingerprint::Fingerprint,
-    measure::{Found, Wanted, by_head, defined, score_of},
+    measure::{Measurement, Wanted, by_head, defined, score_of},
 };
 use crate::lego::{
     inspect::{Inputs, Subject},
@@ -16,20 +16,26 @@ use data::{Result, analysis::AttentionCosine, error::require};
 const INPUTS: usize = 1000;
 
 /// Which snapshot of a run is measured, and on which chains. Only `inputs` also applies to pairs, and none to texts.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, clap::Args, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Conditions {
-    /// The snapshot taken after this experience; by default, the last one.
+    /// Use the snapshot taken after this experience [default: the baseline's, or the last]
+    #[arg(long, value_name = "K")]
     pub after: Option<usize>,
-    /// The snapshot taken at this step.
+    /// Use the snapshot taken at this step
+    #[arg(long, value_name = "N", conflicts_with = "after")]
     pub step: Option<u64>,
-    /// The test set; by default, the experience then being trained.
+    /// The test set of a new baseline [default: the experience then being trained]
+    #[arg(long, value_name = "SET")]
     pub on: Option<String>,
-    /// The number of test chains, by default 1000; or the number of pairs.
+    /// The number of a new baseline's test chains or pairs [default: 1000 chains, a whole file, or 32 of a task]
+    #[arg(long, value_name = "N")]
     pub inputs: Option<usize>,
-    /// The clauses in a chain; by default, the run's own.
+    /// Clauses in a new baseline's test chains [default: the run's own]
+    #[arg(long, value_name = "T")]
     pub length: Option<usize>,
-    /// The depth to run at; by default, the run's own.
+    /// The depth at which a new baseline runs the model [default: the run's own]
+    #[arg(long, value_name = "L")]
     pub layers: Option<usize>,
 }
 
@@ -42,8 +48,12 @@ impl Conditions {
     }
 }
 
-/// The measures, after the conditions with the test set and the number of chains filled in.
-pub(super) fn measure(run: &Run, given: &Conditions, wanted: Wanted<'_>) -> Result<(Conditions, Vec<Found>)> {
+/// Returns the conditions with the test set and the number of chains filled in, and the measures.
+pub(super) fn measure(
+    run: &Run,
+    given: &Conditions,
+    wanted: Wanted<'_>,
+) -> Result<(Conditions, Vec<Measurement>)> {
     let &Conditions { after, step, .. } = given;
     require!(after.is_none() || step.is_none(), "choose the snapshot by `after` or by `step`, not by both");
     let subject = given.subject(run, after.map(Pick::After).or(step.map(Pick::Step)).unwrap_or_default())?;
@@ -63,19 +73,21 @@ pub(super) fn measure(run: &Run, given: &Conditions, wanted: Wanted<'_>) -> Resu
     Ok((conditions, values))
 }
 
-fn accuracy_and_loss(subject: &Subject<'_>, inputs: &Inputs) -> Result<Vec<Found>> {
+fn accuracy_and_loss(subject: &Subject<'_>, inputs: &Inputs) -> Result<Vec<Measurement>> {
     let score = subject.score(inputs)?;
     let (mut accuracies, mut losses) = (Vec::new(), Vec::new());
     for ((accuracy, loss), position) in score.accuracy().into_iter().zip(score.loss()).zip(1usize..) {
         // Logits that are no numbers still have a largest one, and so an accuracy.
-        accuracies
-            .push(Found::new(format!("accuracy.a{position}"), if loss.is_nan() { loss } else { accuracy }));
-        losses.push(Found::new(format!("loss.a{position}"), loss));
+        accuracies.push(Measurement::new(
+            format!("accuracy.a{position}"),
+            if loss.is_nan() { loss } else { accuracy },
+        ));
+        losses.push(Measurement::new(format!("loss.a{position}"), loss));
     }
     Ok(accuracies.into_iter().chain(losses).collect())
 }
 
-fn signatures(subject: &Subject<'_>, inputs: &Inputs) -> Result<Vec<Found>> {
+fn signatures(subject: &Subject<'_>, inputs: &Inputs) -> Result<Vec<Measurement>> {
     let (attention, mut values) = (subject.attention(inputs)?, Vec::new());
     for signature in attention.first().map(|layer| defined(layer.uniform())).unwrap_or_default() {
         for (summary, layer) in attention.iter().zip(1..) {
@@ -99,7 +111,7 @@ fn cosines(
     last_step: u64,
     inputs: &Inputs,
     wanted: Wanted<'_>,
-) -> Result<Vec<Found>> {
+) -> Result<Vec<Measurement>> {
     type Reading = fn(&AttentionCosine) -> Option<f64>;
     const SECTIONS: [(&str, Reading); 2] = [
         ("attention_cosine", AttentionCosine::plain),
@@ -118,7 +130,7 @@ fn cosines(
             let layers = subject(from.trained_on)?.cosine(&subject(to.trained_on)?, inputs)?;
             for (section, read) in SECTIONS {
                 values.extend(layers.iter().zip(1usize..).filter_map(|(cosine, layer)| {
-                    Some(Found::new(format!("{}layer{layer}", start(section)), read(cosine)?))
+                    Some(Measurement::new(format!("{}layer{layer}", start(section)), read(cosine)?))
                 }));
             }
         }

@@ -12,6 +12,7 @@ use crate::lego::config::{parse_toml, unquoted};
 use data::{
     Error, Result,
     error::{require, suggest, usage},
+    options::option,
     store::{take_format, write_file},
 };
 
@@ -53,8 +54,9 @@ impl Baseline {
         }
         require!(
             table.get("format").is_some_and(Value::is_integer),
-            "{}: is no baseline, since it lacks the line `format = {FORMAT}`; add that, or make one with --save-baseline",
-            path.display()
+            "{}: is no baseline, since it lacks the line `format = {FORMAT}`; add that, or make one with {}",
+            path.display(),
+            option("save-baseline")
         );
         let format = table["format"].as_integer().unwrap_or(FORMAT);
         take_format(&mut table, FORMAT, path)?;

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use ndarray::Array2;
 use tch::{Kind, Tensor};
 
-use super::measure::Found;
+use super::measure::Measurement;
 use data::{Result, random::stable_hash};
 use model::{Hook, Input, Model, Output, Part, Pass, Site, convert::to_tensor, gather};
 
@@ -120,12 +120,12 @@ impl Fingerprint {
     }
 
     /// The entries of every part, in the order of computation.
-    pub fn values(&self) -> Vec<Found> {
+    pub fn values(&self) -> Vec<Measurement> {
         let layers = self.layers.iter().map(|(site, sums)| (site.to_string(), sums));
         let ends = [("final_states".to_owned(), &self.final_states), ("logits".to_owned(), &self.logits)];
         let entries = |(part, sums): (String, &Sums)| {
             Vec::from_iter(sums.entries().zip(1..).map(|(value, entry): (_, usize)| {
-                Found::new(format!("{SECTION}.{part}.entry{entry}"), value)
+                Measurement::new(format!("{SECTION}.{part}.entry{entry}"), value)
             }))
         };
         let weights = self.weights.iter().map(|(name, sums)| (name.clone(), sums));

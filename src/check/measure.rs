@@ -8,14 +8,14 @@ use data::analysis::{
     range::{self, Range},
 };
 
-pub(super) struct Found {
+pub(super) struct Measurement {
     pub name: String,
     pub value: f64,
     /// A rule may name it, but a new baseline leaves it out.
     pub is_summary: bool,
 }
 
-impl Found {
+impl Measurement {
     pub fn new(name: impl Into<String>, value: f64) -> Self {
         Self { name: name.into(), value, is_summary: false }
     }
@@ -60,14 +60,14 @@ pub(super) fn range_of(section: &str, format: i64) -> Range {
 }
 
 /// One score in one layer: each head's value, and their mean under the layer's own name.
-pub(super) fn by_head(score: &str, layer: usize, heads: &[f64]) -> Vec<Found> {
+pub(super) fn by_head(score: &str, layer: usize, heads: &[f64]) -> Vec<Measurement> {
     let (name, has_several) = (format!("{score}.layer{layer}"), heads.len() > 1);
-    let head = |(&value, head): (&f64, usize)| Found {
+    let head = |(&value, head): (&f64, usize)| Measurement {
         name: format!("{name}.head{head}"),
         value,
         is_summary: !has_several,
     };
-    let whole = mean(heads).map(|value| Found { name: name.clone(), value, is_summary: has_several });
+    let whole = mean(heads).map(|value| Measurement { name: name.clone(), value, is_summary: has_several });
     whole.into_iter().chain(heads.iter().zip(1..).map(head)).collect()
 }
 

@@ -17,14 +17,15 @@ mod text;
 use std::{collections::HashMap, path::Path};
 
 pub use chains::Conditions;
-use measure::{Found, Wanted, section_of};
+use measure::{Measurement, Wanted, section_of};
 use serde::Serialize;
 pub use text::TextInputs;
 
 use crate::lego::runs::Run;
 use data::{
     Error, Result,
-    error::{require, suggest},
+    error::{require, suggest, usage},
+    options::{option, refuse},
 };
 use hub::{Checkpoint, Loading};
 use interp::causal::Objective;
@@ -97,7 +98,12 @@ impl Baseline {
             let checkpoint = crate::lego::exchange::open(model, Loading::default())?;
             return Self::of_checkpoint(&checkpoint, conditions, &TextInputs { texts, ..Default::default() });
         }
-        let (conditions, values) = chains::measure(&Run::open(model)?, conditions, Wanted::Usual)?;
+        Self::of_run(&Run::open(model)?, conditions)
+    }
+
+    /// The same for a run that is open already.
+    pub fn of_run(run: &Run, conditions: &Conditions) -> Result<Self> {
+        let (conditions, values) = chains::measure(run, conditions, Wanted::Usual)?;
         Self::holding(conditions, values)
     }
 
@@ -116,7 +122,7 @@ impl Baseline {
         })
     }
 
-    fn holding(conditions: Conditions, mut values: Vec<Found>) -> Result<Self> {
+    fn holding(conditions: Conditions, mut values: Vec<Measurement>) -> Result<Self> {
         // Where a layer has several heads, their mean adds nothing to the heads themselves.
         values.retain(|found| !found.is_summary);
         if let Some(bad) = values.iter().find(|found| !found.value.is_finite()) {
@@ -125,7 +131,8 @@ impl Baseline {
                 bad.name
             )));
         }
-        let rule = |found: Found| Rule::around(found.name, (found.value * 1e4).round() / 1e4, TOLERANCE);
+        let rule =
+            |found: Measurement| Rule::around(found.name, (found.value * 1e4).round() / 1e4, TOLERANCE);
         let rules = values.into_iter().map(rule).collect();
         Ok(Self { conditions, texts: None, pairs: None, start_token: false, format: FORMAT, rules })
     }
@@ -133,6 +140,22 @@ impl Baseline {
     /// The name of each measure that it guards, with its value unless it has only bounds.
     pub fn values(&self) -> impl Iterator<Item = (&str, Option<f64>)> {
         self.rules.iter().map(|rule| (rule.measure.as_str(), rule.value))
+    }
+
+    /// Turns to the snapshot that some conditions name, if they name one. The other conditions are the baseline's own.
+    pub(crate) fn choose_snapshot(&mut self, conditions: &Conditions) -> Result<()> {
+        let Conditions { after, step, on, inputs, length, layers } = conditions;
+        let given = [
+            ("on", on.is_some()),
+            ("inputs", inputs.is_some()),
+            ("length", length.is_some()),
+            ("layers", layers.is_some()),
+        ];
+        refuse(&given, "is for a new baseline, since a saved one has its own")?;
+        if after.is_some() || step.is_some() {
+            (self.conditions.after, self.conditions.step) = (*after, *step);
+        }
+        Ok(())
     }
 
     /// Whether it is of format 1 and about texts. Such a file holds attention scores and nothing else.
@@ -143,13 +166,17 @@ impl Baseline {
     /// Measures a model from its weights, and gives a row for each rule. If a measure that no rule names is not a
     /// number, a further row fails for it.
     pub fn check(&self, model: impl AsRef<Path>, texts: Option<&[String]>) -> Result<Vec<CheckRow>> {
-        let inputs = TextInputs { texts, ..Default::default() };
-        self.refuse_other_inputs(&inputs)?;
         if texts.is_some() {
-            return self.check_checkpoint(&crate::lego::exchange::open(model, Loading::default())?, &inputs);
+            let checkpoint = crate::lego::exchange::open(model, Loading::default())?;
+            return self.check_checkpoint(&checkpoint, &TextInputs { texts, ..Default::default() });
         }
-        let (_, values) =
-            chains::measure(&Run::open(model)?, &self.conditions, Wanted::Named(&self.names()))?;
+        self.check_run(&Run::open(model)?)
+    }
+
+    /// The same for a run that is open already.
+    pub fn check_run(&self, run: &Run) -> Result<Vec<CheckRow>> {
+        self.refuse_other_inputs(&TextInputs::default())?;
+        let (_, values) = chains::measure(run, &self.conditions, Wanted::Named(&self.names()))?;
         Ok(self.rows(&values))
     }
 
@@ -161,8 +188,9 @@ impl Baseline {
     ) -> Result<Vec<CheckRow>> {
         require!(
             self.start_token == checkpoint.start_token.is_some(),
-            "the baseline was saved {} --start-token; run the model in the same way, or save a new baseline",
-            if self.start_token { "with" } else { "without" }
+            "the baseline was saved {} {}; run the model in the same way, or save a new baseline",
+            if self.start_token { "with" } else { "without" },
+            option("start-token")
         );
         self.refuse_other_inputs(inputs)?;
         refuse_chains(&self.conditions, inputs)?;
@@ -176,8 +204,8 @@ impl Baseline {
     /// Refuses inputs on which the baseline's numbers mean nothing, and pairs on which nothing would be checked.
     fn refuse_other_inputs(&self, inputs: &TextInputs<'_>) -> Result<()> {
         for (saved, given, noun, flag, otherwise) in [
-            (&self.texts, inputs.digest_of_texts(), "texts", "--text-file", ""),
-            (&self.pairs, inputs.digest_of_pairs(), "pairs", "--pairs", ", or with another tokenizer"),
+            (&self.texts, inputs.digest_of_texts(), "texts", option("text-file"), ""),
+            (&self.pairs, inputs.digest_of_pairs(), "pairs", option("pairs"), ", or with another tokenizer"),
         ] {
             require!(
                 saved.is_none() || given.is_some(),
@@ -193,12 +221,13 @@ impl Baseline {
             |name: &&str| name.ends_with(".pairs") || objectives.iter().any(|own| own == section_of(name));
         require!(
             inputs.pairs.is_none() || inputs.texts.is_none() || self.names().iter().any(is_of_pairs),
-            "the baseline has no measure on pairs, so they would go unchecked; save a new baseline with --pairs, or leave that out"
+            "the baseline has no measure on pairs, so they would go unchecked; save a new baseline with {}, or leave that out",
+            option("pairs")
         );
         Ok(())
     }
 
-    fn rows(&self, values: &[Found]) -> Vec<CheckRow> {
+    fn rows(&self, values: &[Measurement]) -> Vec<CheckRow> {
         let by_name: HashMap<_, _> = values.iter().map(|found| (found.name.as_str(), found.value)).collect();
         let broken = values.iter().find(|found| !found.value.is_finite());
         let row = |Rule { measure, value: expected, min, max }: Rule| {
@@ -216,12 +245,17 @@ impl Baseline {
             let passed = excess.is_some_and(|excess| excess.abs() < 1e-12);
             CheckRow { measure, expected, min, max, found, change, passed, problem }
         };
-        let is_named = |found: &&Found| self.rules.iter().any(|rule| rule.measure == found.name);
+        let is_named = |found: &&Measurement| self.rules.iter().any(|rule| rule.measure == found.name);
         let unnamed = broken.filter(|found| !is_named(found));
         let unnamed =
             unnamed.map(|found| Rule { measure: found.name.clone(), value: None, min: None, max: None });
         unnamed.into_iter().chain(self.rules.iter().cloned()).map(row).collect()
     }
+}
+
+/// The error for a pretrained model that is given neither texts nor pairs.
+pub(crate) fn needs_inputs() -> Error {
+    usage!("a pretrained model needs inputs; add {} or {}", option("text-file"), option("pairs"))
 }
 
 /// Refuses the conditions that only a run's chains have.
@@ -234,7 +268,7 @@ fn refuse_chains(conditions: &Conditions, inputs: &TextInputs<'_>) -> Result<()>
 }
 
 /// The remedy for an unknown measure: a name in its section or, if that is unknown too, a section.
-fn nearest(measure: &str, values: &[Found]) -> String {
+fn nearest(measure: &str, values: &[Measurement]) -> String {
     let (section, names) = (section_of(measure), values.iter().map(|found| found.name.as_str()));
     let beside = Vec::from_iter(names.clone().filter(|name| section_of(name) == section));
     if beside.is_empty() {

@@ -5,7 +5,7 @@ use tch::{Kind, Tensor};
 
 use super::{
     fingerprint::Fingerprint,
-    measure::{Found, Wanted, by_head, defined, score_of},
+    measure::{Measurement, Wanted, by_head, defined, score_of},
 };
 use data::{Error, Result, error::usage, names::normal, random::stable_hash};
 use hub::Checkpoint;
@@ -61,12 +61,12 @@ pub(super) fn measure(
     checkpoint: &Checkpoint,
     inputs: &TextInputs<'_>,
     wanted: Wanted<'_>,
-) -> Result<Vec<Found>> {
+) -> Result<Vec<Measurement>> {
     let model = checkpoint.model();
     let prompts = match (inputs.texts, inputs.pairs) {
         (Some(texts), _) => checkpoint.prompts(texts, &[])?,
         (None, Some(pairs)) => pairs.pairs().iter().map(|pair| pair.clean().without_answers()).collect(),
-        (None, None) => return Err(usage!("a pretrained model needs inputs; add --text-file or --pairs")),
+        (None, None) => return Err(super::needs_inputs()),
     };
     // The fingerprint is always taken, since it shows NaN in any part.
     let mut fingerprint = Fingerprint::default();
@@ -114,12 +114,12 @@ fn chunks(prompts: &[Prompt]) -> impl Iterator<Item = &[Prompt]> {
 
 /// A measure that is no number, if an embedding table holds one. NaN in any other weight reaches every input's result,
 /// but the inputs read only some rows of these tables.
-fn broken_embedding(model: &Model) -> Result<Option<Found>> {
+fn broken_embedding(model: &Model) -> Result<Option<Measurement>> {
     let tables = &model.embedding;
     for table in [&tables.tokens].into_iter().chain(&tables.types).chain(&tables.positions) {
         for extreme in [table.f_min()?, table.f_max()?] {
             if !extreme.f_double_value(&[])?.is_finite() {
-                return Ok(Some(Found::new("embedding.weights", f64::NAN)));
+                return Ok(Some(Measurement::new("embedding.weights", f64::NAN)));
             }
         }
     }
@@ -146,7 +146,11 @@ fn for_each_prediction(
 }
 
 /// A language model's mean loss on the tokens that `diff` scores, and the share of them that it ranks first.
-fn loss_and_accuracy(checkpoint: &Checkpoint, texts: &[String], prompts: &[Prompt]) -> Result<[Found; 2]> {
+fn loss_and_accuracy(
+    checkpoint: &Checkpoint,
+    texts: &[String],
+    prompts: &[Prompt],
+) -> Result<[Measurement; 2]> {
     let model = checkpoint.model();
     let has_a_target = |prompt: &Prompt| match model.output() {
         Ok(Output::NextToken) => prompt.tokens.len() > 1,
@@ -176,11 +180,14 @@ fn loss_and_accuracy(checkpoint: &Checkpoint, texts: &[String], prompts: &[Promp
         count += predicted.size2()?.0;
         Ok(())
     })?;
-    Ok([Found::new("loss.texts", loss / count as f64), Found::new("accuracy.texts", right / count as f64)])
+    Ok([
+        Measurement::new("loss.texts", loss / count as f64),
+        Measurement::new("accuracy.texts", right / count as f64),
+    ])
 }
 
 /// The mean probability that a classifier gives each of its classes.
-fn label_probabilities(model: &Model, prompts: &[Prompt]) -> Result<Vec<Found>> {
+fn label_probabilities(model: &Model, prompts: &[Prompt]) -> Result<Vec<Measurement>> {
     let (mut count, mut sums) = (0, Vec::new());
     for_each_prediction(model, prompts, |predicted| {
         let own = Vec::<f64>::try_from(predicted.f_exp()?.f_sum_dim_intlist(0, false, Kind::Double)?)?;
@@ -190,7 +197,7 @@ fn label_probabilities(model: &Model, prompts: &[Prompt]) -> Result<Vec<Found>> 
         Ok(())
     })?;
     let mean = |(class, sum): (usize, f64)| {
-        Found::new(format!("label_probability.class{class}"), sum / count as f64)
+        Measurement::new(format!("label_probability.class{class}"), sum / count as f64)
     };
     Ok(sums.into_iter().enumerate().map(mean).collect())
 }
@@ -201,7 +208,7 @@ fn on_pairs(
     pairs: &PairSet,
     objective: Objective,
     custom: Option<&CustomObjective>,
-) -> Result<Vec<Found>> {
+) -> Result<Vec<Measurement>> {
     // The rows are the objective on the clean prompts, that on the corrupted ones, and the clean logit difference.
     let untouched = |experiment: Experiment<'_>| {
         Ok::<_, Error>(experiment.measure(&[], 0, |_, _| Ok(()))?.untouched().mapv(f64::from))
@@ -213,21 +220,21 @@ fn on_pairs(
     let mean = |row: ndarray::ArrayView1<'_, f64>| row.mean().unwrap_or(f64::NAN);
     let section = section_of_objective(if custom.is_some() { Objective::Custom } else { objective });
     let mut values = vec![
-        Found::new("loss.pairs", -mean(correct.row(0))),
-        Found::new(
+        Measurement::new("loss.pairs", -mean(correct.row(0))),
+        Measurement::new(
             "accuracy.pairs",
             mean(correct.row(2).mapv(|difference| f64::from(difference > 0.0)).view()),
         ),
     ];
     // The KL divergence of the clean run from itself is 0 for any model.
     if objective != Objective::Kl {
-        values.push(Found::new(format!("{section}.clean"), mean(chosen.row(0))));
+        values.push(Measurement::new(format!("{section}.clean"), mean(chosen.row(0))));
     }
-    values.push(Found::new(format!("{section}.corrupted"), mean(chosen.row(1))));
+    values.push(Measurement::new(format!("{section}.corrupted"), mean(chosen.row(1))));
     Ok(values)
 }
 
-fn head_scores(checkpoint: &Checkpoint, prompts: &[Prompt]) -> Result<Vec<Found>> {
+fn head_scores(checkpoint: &Checkpoint, prompts: &[Prompt]) -> Result<Vec<Measurement>> {
     let (report, mut values) = (interp::observe::attention(checkpoint, prompts, 1)?, Vec::new());
     for score in defined(report.uniform) {
         for heads in report.heads.chunk_by(|a, b| a.layer == b.layer) {

@@ -13,10 +13,10 @@ mod claims;
 mod default_name;
 mod delivery;
 mod diff;
-mod diff_follow;
-mod diff_inputs;
-mod diff_report;
-mod diff_row;
+// SHIM: hosted.rs still names this type, which nothing takes from there.
+mod diff_row {
+    pub use crate::jobs::diff::CheckpointRow as TextRow;
+}
 mod eval;
 mod experiences;
 mod explain;

@@ -5,7 +5,9 @@
 
 mod attention;
 pub mod causal;
+mod check;
 pub mod common;
+pub mod diff;
 mod eval;
 mod figures;
 mod list;
@@ -20,6 +22,7 @@ pub use attention::{
     AttentionOptions, AttentionReport, ChainFindings, Drawing, Findings, Focus, TextFindings, TextOptions,
     attention,
 };
+pub use check::{BaselineFile, CheckInputs, CheckReport, CheckedModel, check};
 pub use common::{AnyModel, ChainOptions, Manuscript, NoProgress, Outcome, PairsInput, Progress, Texts};
 pub use eval::{EvalOptions, EvalReport, eval};
 pub use figures::{FiguresOptions, FiguresReport, figures};

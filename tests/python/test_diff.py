@@ -322,6 +322,7 @@ class Diff(Case):
         # A long table of positions makes the writing slow, and nothing else.
         folder = self.make("GPT2LMHeadModel", max_position_embeddings=2**19).folder
         (self.folder / "old.txt").write_text("a b c")
+        (self.folder / "out").mkdir()
         line = [PROGRAM, "diff", folder, folder, "--text-file=old.txt", "--restore=head", "--save=out/mended"]
         with subprocess.Popen(
             line,

@@ -26,7 +26,8 @@ impl Sheet {
     pub fn verbatim(text: &str) -> Self {
         let mut text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
         // A table that is copied from a chat or a README has a Markdown fence around it. Its lines keep their numbers.
-        if let Some(inside) = text.trim_end().strip_prefix("```").and_then(|rest| rest.strip_suffix("\n```")) {
+        if let Some(inside) = text.trim_end().strip_prefix("```").and_then(|rest| rest.strip_suffix("\n```"))
+        {
             text = inside.trim_start_matches(|letter| letter != '\n').to_owned();
         }
         Self { text, trim: Trim::None }

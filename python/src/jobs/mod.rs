@@ -2,6 +2,7 @@
 
 pub mod attention;
 pub mod causal;
+pub mod diff;
 pub mod observe;
 pub mod training;
 

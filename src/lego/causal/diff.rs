@@ -8,6 +8,12 @@ use hub::MAX_TEXTS;
 use interp::diff::{Attended, EvalSet, Example, HeadValues, Target};
 
 impl Subject<'_> {
+    /// The snapshot as `diff` is given it, such as `run7@after-1`.
+    pub fn name(&self) -> String {
+        let about = self.about();
+        format!("{}@{}", about.run, about.snapshot)
+    }
+
     /// The first chains of the test set, with the loss on their supervised variables.
     pub fn eval_set(&self, inputs: usize) -> Result<EvalSet> {
         require!(inputs <= MAX_TEXTS, "{inputs} chains are past the limit of {MAX_TEXTS}; choose fewer");

@@ -50,7 +50,10 @@ impl Layout<'_> {
     fn json_lines(&self, text: &str, add: &mut dyn FnMut(usize, Cells) -> Problem<()>) -> Problem<()> {
         for (text, line) in text.lines().zip(1..).filter(|(text, _)| !text.trim().is_empty()) {
             let object = serde_json::from_str(text).map_err(|error| {
-                format!("line {line} is no JSON object ({error}); write each {} as one object on one line", self.noun)
+                format!(
+                    "line {line} is no JSON object ({error}); write each {} as one object on one line",
+                    self.noun
+                )
             })?;
             add(line, self.cells(object))?;
         }
@@ -58,8 +61,9 @@ impl Layout<'_> {
     }
 
     fn json_list(&self, text: &str, add: &mut dyn FnMut(usize, Cells) -> Problem<()>) -> Problem<()> {
-        let objects: Vec<Map<String, Value>> = serde_json::from_str(text)
-            .map_err(|error| format!("is no JSON list of objects ({error}); write each {} as one object", self.noun))?;
+        let objects: Vec<Map<String, Value>> = serde_json::from_str(text).map_err(|error| {
+            format!("is no JSON list of objects ({error}); write each {} as one object", self.noun)
+        })?;
         // The parser tells no positions, so each object is passed over again to find the line on which it begins.
         let (mut start, mut end, mut line) = (0, 0, 1);
         for object in objects {
@@ -75,16 +79,16 @@ impl Layout<'_> {
 }
 
 fn csv_rows(header: &Header<'_>, add: &mut dyn FnMut(usize, Cells) -> Problem<()>) -> Problem<()> {
-        let rows = header.rows()?;
-        let padded_names = header.typed.iter().filter(|name| name.trim() != *name).count();
-        if padded_names > usize::from(header.names.len() > 2) {
-            return Err("has spaces around the names in its header, so a space in a cell may be padding or may belong to \
+    let rows = header.rows()?;
+    let padded_names = header.typed.iter().filter(|name| name.trim() != *name).count();
+    if padded_names > usize::from(header.names.len() > 2) {
+        return Err("has spaces around the names in its header, so a space in a cell may be padding or may belong to \
                         the text; remove all padding, and keep only the spaces that the model is to see"
                 .to_owned());
-        }
-        for row in rows {
-            let (line, cells) = row?;
-            add(line, header.names.iter().cloned().zip(cells.iter().map(Value::from)).collect())?;
-        }
-        Ok(())
     }
+    for row in rows {
+        let (line, cells) = row?;
+        add(line, header.names.iter().cloned().zip(cells.iter().map(Value::from)).collect())?;
+    }
+    Ok(())
+}

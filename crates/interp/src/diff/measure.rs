@@ -6,7 +6,7 @@ use ndarray::{Array1, Array2, Array3, ArrayView1, Axis, s};
 
 use super::{
     Differences, EvalSet, Module, ModuleKind, ModuleRow, NamedModel, RestoredRow,
-    pairing::{Movement, Pairing},
+    pairing::{ModelPair, WeightChange},
     similarity::Similarity,
     swap::{RecordedPass, share_of_weights},
 };
@@ -33,12 +33,12 @@ pub enum RepairMode {
 
 /// An earlier and a later model, and the inputs that measure the earlier one's skill.
 pub struct Diff<'a> {
-    pub(super) before: NamedModel<'a>,
-    after: NamedModel<'a>,
-    pub(super) eval_set: &'a EvalSet,
+    pub before: NamedModel<'a>,
+    pub after: NamedModel<'a>,
+    pub eval_set: &'a EvalSet,
     /// Has the earlier model's head, if the later model has another.
-    pub(super) pairing: Pairing,
-    pub(super) movements: BTreeMap<Module, Movement>,
+    pub(super) pairing: ModelPair,
+    pub(super) weight_changes: BTreeMap<Module, WeightChange>,
     new_skill: Option<NewSkill<'a>>,
     pub(super) progress: &'a dyn Fn(f64),
 }
@@ -47,7 +47,7 @@ pub struct Diff<'a> {
 struct NewSkill<'a> {
     eval_set: &'a EvalSet,
     /// Has the later model's own head.
-    pairing: Pairing,
+    pairing: ModelPair,
     /// The later model's loss on each example.
     losses: Array1<f32>,
 }
@@ -80,8 +80,8 @@ impl<'a> Diff<'a> {
     /// earlier one's.
     pub fn new(before: NamedModel<'a>, after: NamedModel<'a>, eval_set: &'a EvalSet) -> Result<Self> {
         let pairing = before.pair_with(after, before)?;
-        let movements = pairing.movements()?;
-        Ok(Self { before, after, eval_set, pairing, movements, new_skill: None, progress: &|_| {} })
+        let weight_changes = pairing.weight_changes()?;
+        Ok(Self { before, after, eval_set, pairing, weight_changes, new_skill: None, progress: &|_| {} })
     }
 
     /// Also measures what restoring costs on a skill of the later model.
@@ -102,7 +102,7 @@ impl<'a> Diff<'a> {
     /// donor, with its output taken from that model. The progress goes from `from` to `to`.
     fn sweep(
         &self,
-        (eval_set, pairing): (&EvalSet, &Pairing),
+        (eval_set, pairing): (&EvalSet, &ModelPair),
         donor: Option<&Model>,
         [from, to]: [f64; 2],
     ) -> Result<Array3<f32>> {
@@ -122,7 +122,7 @@ impl<'a> Diff<'a> {
             let run = RecordedPass::new(later, &batch.input, &sites)?;
             let donor = donor.map(|donor| RecordedPass::new(donor, &batch.input, &sites)).transpose()?;
             for (index, (module, model)) in modules.iter().zip(&restored).enumerate() {
-                let is_same = self.movements.get(module).is_none_or(|moved| moved.relative() == 0.0);
+                let is_same = self.weight_changes.get(module).is_none_or(|moved| moved.relative() == 0.0);
                 let states = if is_same {
                     run.states.shallow_clone()
                 } else {
@@ -146,7 +146,7 @@ impl<'a> Diff<'a> {
     pub(super) fn restored_row(
         &self,
         (restored, share): (String, f64),
-        make: impl Fn(&Pairing) -> Result<Model>,
+        make: impl Fn(&ModelPair) -> Result<Model>,
         (untouched, indices): (&Losses, &[usize]),
     ) -> Result<RestoredRow> {
         let losses = untouched
@@ -165,7 +165,7 @@ impl<'a> Diff<'a> {
 
     /// The share of all weights that lie in some modules.
     pub(super) fn share_of(&self, is_counted: impl Fn(Module) -> bool) -> f64 {
-        share_of_weights(&self.movements, is_counted)
+        share_of_weights(&self.weight_changes, is_counted)
     }
 
     pub fn measure(&self, mode: &RepairMode) -> Result<Differences> {
@@ -210,7 +210,7 @@ impl<'a> Diff<'a> {
             ModuleRow {
                 module,
                 name: module.to_string(),
-                weight_change: self.movements.get(&module).map_or(0.0, |moved| moved.relative()),
+                weight_change: self.weight_changes.get(&module).map_or(0.0, |moved| moved.relative()),
                 recovery: recovery.map(|recovery| recovery.mean),
                 low: recovery.and_then(|recovery| recovery.low),
                 high: recovery.and_then(|recovery| recovery.high),
@@ -299,7 +299,7 @@ impl<'a> Diff<'a> {
     }
 
     fn why_undefined(&self) -> String {
-        if self.movements.values().all(|moved| moved.relative() == 0.0) {
+        if self.weight_changes.values().all(|moved| moved.relative() == 0.0) {
             return "the two models have the same weights, so nothing was lost".to_owned();
         }
         format!(

@@ -3,7 +3,6 @@
 mod eval_set;
 mod examples;
 mod measure;
-mod module;
 mod named_model;
 mod pairing;
 mod repair;
@@ -17,7 +16,7 @@ mod trajectory;
 pub use eval_set::{EvalSet, Example, Target};
 pub use examples::TextExample;
 pub use measure::{Diff, RepairMode};
-pub use module::{Module, ModuleKind};
+pub use model::{Module, ModuleKind};
 pub use named_model::NamedModel;
 pub use rows::{ChangedInput, CkaRow, CosineRow, Differences, ModuleRow, Repair, RestoredRow};
 pub use save::{check_can_save, save_restored};

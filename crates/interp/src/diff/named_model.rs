@@ -1,6 +1,6 @@
 //! One side of a comparison.
 
-use super::pairing::{Pairing, have_like_heads};
+use super::pairing::ModelPair;
 use data::{Error, Result, error::usage};
 use hub::Checkpoint;
 use model::{Model, Output};
@@ -25,16 +25,20 @@ impl<'a> NamedModel<'a> {
         Self { name, model, labels: &[] }
     }
 
-    /// Whether a later model's head answers another question. Two classifiers with the same number of labels may
-    /// still mean different things by them.
+    /// Whether a later model's head answers another question. A vocabulary may have grown, but a classifier must keep
+    /// its classes and their names.
     pub(super) fn has_other_head(self, later: Self) -> bool {
-        let is_classifier = matches!(self.model.output(), Ok(Output::SequenceLabel | Output::TokenLabel));
-        !have_like_heads(self.model, later.model) || is_classifier && self.labels != later.labels
+        let question = |side: Self| {
+            let head = side.model.head.as_ref().ok()?;
+            let is_classifier = matches!(head.output, Output::SequenceLabel | Output::TokenLabel);
+            Some((head.output, is_classifier.then(|| (head.logits.weight.size(), side.labels))))
+        };
+        question(self) != question(later)
     }
 
     /// Refuses a later model of another shape. If the two heads differ, both models get the head of `head_owner`.
-    pub(super) fn pair_with(self, later: Self, head_owner: Self) -> Result<Pairing> {
-        Pairing::new(self.model, later.model, self.has_other_head(later).then_some(head_owner.model))
+    pub(super) fn pair_with(self, later: Self, head_owner: Self) -> Result<ModelPair> {
+        ModelPair::new(self.model, later.model, self.has_other_head(later).then_some(head_owner.model))
             .map_err(|error| usage!("{} and {}: {error}", self.name, later.name))
     }
 

@@ -4,17 +4,13 @@ use std::collections::BTreeMap;
 
 use tch::{Kind, Tensor};
 
-use super::{Module, ModuleKind};
 use data::{
     Result,
     error::{require, usage},
 };
-use model::{Model, NamedParameter, Output};
+use model::{Model, Module, NamedParameter};
 
 const REMEDY: &str = "compare two models of one shape, such as a model and its fine-tune";
-
-/// From a module, and the later and the earlier model's tensor there, to the tensor that takes their place.
-type Mix<'a> = dyn FnMut(Module, &Tensor, &Tensor) -> Result<Tensor> + 'a;
 
 /// A model with the later one's settings, in which `each` has made every tensor from the later and the earlier
 /// model's parameter. A table that both models tie to their last matrix is made once, and stays tied.
@@ -55,12 +51,11 @@ fn check_sizes(later: &NamedParameter, earlier: &NamedParameter) -> Result<()> {
     Ok(())
 }
 
-/// [`mix_parameters`] for callers that need only the module and the two tensors.
-pub(super) fn mix(later: &Model, earlier: &Model, each: &mut Mix<'_>) -> Result<Model> {
-    mix_parameters(later, earlier, |new, old| {
-        // SHIM: delete `diff/module.rs`, whose copy is `model::Module`, and pass `new.module` on as it is.
-        let part: ModuleKind = new.module.part.name().parse()?;
-        each(Module { layer: new.module.layer, part }, &new.tensor, &old.tensor)
+/// An earlier tensor, with the later one's rows for any tokens that were added.
+pub(super) fn with_added_rows(earlier: Tensor, later: &Tensor) -> Result<Tensor> {
+    Ok(match earlier.size()[0] {
+        rows if rows < later.size()[0] => Tensor::f_cat(&[earlier, later.f_slice(0, rows, None, 1)?], 0)?,
+        _ => earlier,
     })
 }
 
@@ -103,58 +98,44 @@ fn check_shapes(before: &Model, after: &Model) -> Result<()> {
     }
 }
 
-/// Whether two heads answer the same question. A vocabulary may have grown, but not a list of labels.
-pub(super) fn have_like_heads(before: &Model, after: &Model) -> bool {
-    let question = |model: &Model| {
-        let head = model.head.as_ref().ok()?;
-        let has_labels = matches!(head.output, Output::SequenceLabel | Output::TokenLabel);
-        Some((head.output, has_labels.then(|| head.logits.weight.size())))
-    };
-    question(before) == question(after)
-}
-
 /// Two models whose tensors correspond one to one.
-pub struct Pairing {
+pub(super) struct ModelPair {
     /// Its tables have the later model's rows for any new tokens.
     earlier: Model,
     pub later: Model,
 }
 
-impl Pairing {
+impl ModelPair {
     /// If `head` names a model, both get its head.
     pub fn new(before: &Model, after: &Model, head: Option<&Model>) -> Result<Self> {
         check_shapes(before, after)?;
         check_run_alike(before, after)?;
         let later = with_head(after, head.unwrap_or(after));
-        let earlier = mix(&later, &with_head(before, head.unwrap_or(before)), &mut |_, new, old| {
-            Ok(match old.size()[0] {
-                rows if rows < new.size()[0] => Tensor::f_cat(&[old, &new.f_slice(0, rows, None, 1)?], 0)?,
-                _ => old.shallow_clone(),
-            })
+        let earlier = mix_parameters(&later, &with_head(before, head.unwrap_or(before)), |new, old| {
+            with_added_rows(old.tensor.shallow_clone(), &new.tensor)
         })?;
         Ok(Self { earlier, later })
     }
 
-    pub(super) fn mixed(&self, each: &mut Mix<'_>) -> Result<Model> {
-        mix(&self.later, &self.earlier, each)
-    }
-
     /// The later model with some modules' earlier weights. Nothing is copied.
     pub fn restored(&self, is_restored: impl Fn(Module) -> bool) -> Result<Model> {
-        self.mixed(&mut |module, new, old| Ok(if is_restored(module) { old } else { new }.shallow_clone()))
+        mix_parameters(&self.later, &self.earlier, |new, old| {
+            Ok(if is_restored(new.module) { old } else { new }.tensor.shallow_clone())
+        })
     }
 
     /// Every weight moved back by a share of its change.
-    pub(super) fn interpolated(&self, share: f64) -> Result<Model> {
-        self.mixed(&mut |_, new, old| {
+    pub fn interpolated(&self, share: f64) -> Result<Model> {
+        mix_parameters(&self.later, &self.earlier, |new, old| {
+            let (new, old) = (&new.tensor, &old.tensor);
             Ok(if new.f_equal(old)? { new.shallow_clone() } else { new.f_lerp(old, share)? })
         })
     }
 
-    pub(super) fn movements(&self) -> Result<BTreeMap<Module, Movement>> {
-        let mut all = BTreeMap::<Module, Movement>::new();
-        self.mixed(&mut |module, new, old| {
-            let sums = all.entry(module).or_default();
+    pub fn weight_changes(&self) -> Result<BTreeMap<Module, WeightChange>> {
+        let mut all = BTreeMap::<Module, WeightChange>::new();
+        mix_parameters(&self.later, &self.earlier, |new, old| {
+            let (sums, new, old) = (all.entry(new.module).or_default(), &new.tensor, &old.tensor);
             sums.weights += new.numel();
             // In pieces, since an embedding table is large, and a sum in f32 over all of it inexact.
             for (new, old) in new.f_split(256, 0)?.iter().zip(old.f_split(256, 0)?) {
@@ -171,21 +152,22 @@ impl Pairing {
 
 /// How far some weights moved.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Movement {
+pub(super) struct WeightChange {
     pub weights: usize,
-    /// Sums of squares.
+    /// The sum of the squared changes.
     changes: f64,
+    /// The sum of the squared earlier weights.
     sizes: f64,
 }
 
-impl Movement {
+impl WeightChange {
     /// The norm of the change over that of the earlier weights.
     pub fn relative(self) -> f64 {
         if self.changes == 0.0 { 0.0 } else { (self.changes / self.sizes).sqrt() }
     }
 }
 
-impl std::iter::Sum for Movement {
+impl std::iter::Sum for WeightChange {
     fn sum<I: Iterator<Item = Self>>(all: I) -> Self {
         all.fold(Self::default(), |a, b| Self {
             weights: a.weights + b.weights,

@@ -36,7 +36,9 @@ impl Diff<'_> {
         };
         let mut ranked =
             Vec::from_iter(Module::all(self.before.model).into_iter().zip(alone.outer_iter().map(sum)));
-        ranked.retain(|(module, _)| self.movements.get(module).is_some_and(|moved| moved.relative() > 0.0));
+        ranked.retain(|(module, _)| {
+            self.weight_changes.get(module).is_some_and(|moved| moved.relative() > 0.0)
+        });
         ranked.sort_by(|a, b| a.1.total_cmp(&b.1));
         let mut chosen = Vec::from_iter(ranked.into_iter().map(|(module, _)| module));
         let most = ENOUGH * sum(untouched.before.view()) + (1.0 - ENOUGH) * sum(untouched.after.view());
@@ -91,10 +93,10 @@ impl Diff<'_> {
         let (is_in, on) = (|module| modules.contains(&module), (untouched, &tested[..]));
         let names = Vec::from_iter(modules.iter().map(Module::to_string)).join(", ");
         let mut results =
-            vec![self.restored_row((names, self.share_of(is_in)), |pairing| pairing.restored(is_in), on)?];
+            vec![self.restored_row((names, self.share_of(is_in)), |models| models.restored(is_in), on)?];
         for share in INTERPOLATIONS {
             let name = format!("all weights {:.0}% back", 100.0 * share);
-            results.push(self.restored_row((name, 1.0), |pairing| pairing.interpolated(share), on)?);
+            results.push(self.restored_row((name, 1.0), |models| models.interpolated(share), on)?);
         }
         Ok(Some(Repair {
             choosing_inputs: self.eval_set.inputs() - tested.len(),

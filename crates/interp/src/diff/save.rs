@@ -2,17 +2,13 @@
 
 use std::{collections::BTreeMap, path::Path};
 
-use tch::Tensor;
-
-use super::{Module, NamedModel, pairing::mix};
+use super::{
+    Module, NamedModel,
+    pairing::{mix_parameters, with_added_rows},
+};
 use data::{Error, Result, error::usage, store::NewFolder};
 use hub::{Checkpoint, Origin};
 use model::Model;
-
-/// The name of the stored tensor that one of a labelled model's tensors is, or is a part of.
-fn name_of<'a>(tensor: &Tensor, names: &'a [String]) -> Result<&'a String> {
-    Ok(&names[tensor.f_double_value(&vec![0; tensor.dim()])? as usize])
-}
 
 fn origin(checkpoint: &Checkpoint) -> Result<&Origin> {
     checkpoint.origin.as_ref().ok_or_else(|| {
@@ -38,23 +34,20 @@ pub fn save_restored(
 ) -> Result<()> {
     let (earlier_origin, origin, folder) =
         (origin(earlier)?, origin(checkpoint)?, NewFolder::begin(folder.as_ref())?);
-    let [(before, old_names), (after, new_names)] = [earlier_origin.labelled()?, origin.labelled()?];
     let keeps_head = NamedModel::from(earlier).has_other_head(checkpoint.into());
-    let without_head =
-        |model: Model| if keeps_head { Model { head: Err(String::new()), ..model } } else { model };
+    let compared = |model: &Model| match keeps_head {
+        true => Model { head: Err(String::new()), ..model.clone() },
+        false => model.clone(),
+    };
     let mut replaced = BTreeMap::new();
-    mix(&without_head(after), &without_head(before), &mut |module, later, earlier| {
-        if modules.contains(&module) {
+    mix_parameters(&compared(&checkpoint.model), &compared(&earlier.model), |new, old| {
+        if modules.contains(&new.module) {
             data::interrupt::check()?;
-            let (name, mut values) =
-                (name_of(later, &new_names)?, earlier_origin.raw(name_of(earlier, &old_names)?)?);
-            let (own, rows) = (origin.raw(name)?, values.size()[0]);
-            if own.size()[0] > rows {
-                values = Tensor::f_cat(&[values, own.f_slice(0, rows, None, 1)?], 0)?;
-            }
-            replaced.insert(name.clone(), values);
+            let values =
+                with_added_rows(earlier_origin.raw(&old.stored_name)?, &origin.raw(&new.stored_name)?)?;
+            replaced.insert(new.stored_name.to_string(), values);
         }
-        Ok(later.shallow_clone())
+        Ok(new.tensor.shallow_clone())
     })?;
     let (saved, tokenizer) = origin.write(folder.path(), replaced)?;
 
@@ -67,7 +60,8 @@ pub fn save_restored(
             checkpoint.source
         )));
     }
-    mix(&saved, &measured.restored(|module| modules.contains(&module))?, &mut |module, saved, measured| {
+    mix_parameters(&saved, &measured.restored(|module| modules.contains(&module))?, |saved, measured| {
+        let (module, saved, measured) = (saved.module, &saved.tensor, &measured.tensor);
         data::interrupt::check()?;
         if !saved.f_to_kind(measured.kind())?.f_equal(&measured.f_to_device(saved.device())?)? {
             return Err(Error::Failed(format!(

@@ -6,7 +6,7 @@ use tch::Tensor;
 
 use super::{
     Module, ModuleKind,
-    pairing::{Movement, Pairing},
+    pairing::{ModelPair, WeightChange},
 };
 use crate::causal::Replace;
 use data::Result;
@@ -23,27 +23,28 @@ pub struct WeightSwap {
 
 /// A swap for every combination of kinds, those with the fewest kinds first.
 pub fn weight_swaps(before: &Model, after: &Model) -> Result<Vec<WeightSwap>> {
-    let pairing = Pairing::new(before, after, None)?;
-    let movements = pairing.movements()?;
+    let models = ModelPair::new(before, after, None)?;
+    let weight_changes = models.weight_changes()?;
     let mut combinations = Vec::from_iter(0u32..1 << ModuleKind::ALL.len());
     combinations.sort_by_key(|bits| bits.count_ones());
     let swap = |bits: u32| {
         let has = |kind: &ModuleKind| bits >> *kind as u32 & 1 == 1;
         Ok(WeightSwap {
             restored: ModuleKind::ALL.iter().copied().filter(has).collect(),
-            share: share_of_weights(&movements, |module| has(&module.part)),
-            model: pairing.restored(|module| has(&module.part))?,
+            share: share_of_weights(&weight_changes, |module| has(&module.part)),
+            model: models.restored(|module| has(&module.part))?,
         })
     };
     combinations.into_iter().map(swap).collect()
 }
 
 pub(super) fn share_of_weights(
-    movements: &BTreeMap<Module, Movement>,
+    weight_changes: &BTreeMap<Module, WeightChange>,
     is_counted: impl Fn(Module) -> bool,
 ) -> f64 {
-    let counted = movements.iter().filter(|(module, _)| is_counted(**module)).map(|(_, moved)| moved.weights);
-    counted.sum::<usize>() as f64 / movements.values().map(|moved| moved.weights).sum::<usize>() as f64
+    let counted =
+        weight_changes.iter().filter(|(module, _)| is_counted(**module)).map(|(_, moved)| moved.weights);
+    counted.sum::<usize>() as f64 / weight_changes.values().map(|moved| moved.weights).sum::<usize>() as f64
 }
 
 /// For each group of sites, the recipient's logits when it is given the donor's activations there, on the same input.

@@ -70,14 +70,17 @@ fn example_of(
         (Output::MaskedToken, Some(answer)) => {
             require!(
                 prompt.readouts.is_empty(),
-                "text {number} has a mask and an answer, but an answer follows its prompt; to fill a mask, use {}", option("pairs")
+                "text {number} has a mask and an answer, but an answer follows its prompt; to fill a mask, use {}",
+                option("pairs")
             );
             mask_at(checkpoint, &mut prompt, answer.collect())?
         }
         (Output::MaskedToken, None) => mask_some(checkpoint, &mut prompt, number)?,
         (_, Some(_)) => {
             return Err(usage!(
-                "text {number} has an answer, but {} is a classifier, which writes none; give its labels with {}", checkpoint.source, option("pairs")
+                "text {number} has an answer, but {} is a classifier, which writes none; give its labels with {}",
+                checkpoint.source,
+                option("pairs")
             ));
         }
         (_, None) => {

@@ -3,7 +3,7 @@
 use ndarray::Array3;
 use serde::Serialize;
 
-use super::{EvalSet, NamedModel, pairing::Movement};
+use super::{EvalSet, NamedModel, pairing::WeightChange};
 use crate::{causal::Experiment, circuit::Circuit, prompts::PairSet};
 use data::{Result, analysis::PromptEstimate};
 use hub::Checkpoint;
@@ -81,16 +81,16 @@ pub struct Trajectory<'a> {
 impl Trajectory<'_> {
     /// Measures one checkpoint, which must have the first one's shape. The caller fills in the head scores.
     pub fn stage(&self, later: NamedModel<'_>) -> Result<Stage> {
-        let pairing = self.first.pair_with(later, self.first)?;
+        let models = self.first.pair_with(later, self.first)?;
         let losses =
-            self.eval_set.losses(&pairing.later, &self.eval_set.all()).map_err(|error| later.blame(error))?;
+            self.eval_set.losses(&models.later, &self.eval_set.all()).map_err(|error| later.blame(error))?;
         let tested = self.circuit.map(|(circuit, pairs)| {
-            Experiment::new(&pairing.later, pairs, circuit.objective).faithfulness(circuit)
+            Experiment::new(&models.later, pairs, circuit.objective).faithfulness(circuit)
         });
         Ok(Stage {
             checkpoint: later.name.to_owned(),
             value: self.eval_set.value(losses.view()),
-            weight_change: pairing.movements()?.into_values().sum::<Movement>().relative(),
+            weight_change: models.weight_changes()?.into_values().sum::<WeightChange>().relative(),
             borrowed_head: self.first.has_other_head(later),
             faithfulness: tested.transpose()?.flatten().filter(|share| share.low.is_some()),
             heads: Vec::new(),

@@ -1,38 +1,52 @@
 //! What `diff` prints and draws of two models.
 
-use std::path::Path;
+use std::path::PathBuf;
 
-use crate::figure::diff_figure;
-use data::analysis::PromptEstimate;
-use interp::diff::{ChangedInput, Differences, EvalSet, RestoredRow};
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::{
-    figure_out::FigureFile,
-    outcome::Outcome,
-    output::{caption_warnings, grid, merged, number},
-    pairs_report::{estimate, interval},
+use super::EvalSummary;
+use crate::{
+    draw::diff_figure,
+    jobs::{
+        Outcome,
+        common::text::{bold, caption_warnings, grid, merged, number},
+    },
 };
+use data::{Error, analysis::PromptEstimate};
+use interp::diff::{ChangedInput, Differences, RestoredRow};
 
 const METHOD: &str = "Recovery is the share of that loss which is regained. Names count from 0. Intervals are 95% bootstrap intervals over inputs.";
+/// The text shows this many of the heads, and of the inputs, that changed most.
 const HEADS: usize = 3;
 const TEXTS: usize = 5;
 
-pub struct DiffReport<'a> {
+pub struct TwoModelReport {
+    /// The earlier model's name, and the later one's.
     pub names: [String; 2],
-    /// The earlier skill, and any new one.
-    pub skills: (&'a EvalSet, Option<&'a EvalSet>),
-    pub class_name: &'a dyn Fn(u32) -> String,
-    pub saved: Option<&'a Path>,
+    pub skill: EvalSummary,
+    pub new_skill: Option<EvalSummary>,
     pub found: Differences,
+    /// For each of `found.changed`, the likeliest class in the earlier and in the later model.
+    pub changed_classes: Vec<[String; 2]>,
+    /// The folder to which the repaired model was written.
+    pub saved: Option<PathBuf>,
+    /// Why the repaired model was not written, though that was asked for.
+    pub save_failure: Option<Error>,
+    /// The number of parts that the text lists.
+    pub top: usize,
 }
 
-pub fn about(eval_set: &EvalSet) -> Value {
-    json!({ "source": eval_set.source, "inputs": eval_set.inputs(), "measure": eval_set.measure })
+fn interval(low: Option<f64>, high: Option<f64>) -> String {
+    low.zip(high).map_or("-".to_owned(), |(low, high)| format!("[{low:.3}, {high:.3}]"))
+}
+
+/// A value, with its interval if it has one.
+pub(super) fn estimate(PromptEstimate { mean, low, high, .. }: PromptEstimate) -> String {
+    format!("{mean:.3} {}", interval(low, high)).trim_end_matches(" -").replace("-0.000", "0.000")
 }
 
 /// A table without the columns in which no row has a value.
-pub fn filled(header: &[&str], rows: Vec<Vec<Option<String>>>) -> String {
+pub(super) fn filled(header: &[&str], rows: Vec<Vec<Option<String>>>) -> String {
     let kept =
         Vec::from_iter((0..header.len()).filter(|&column| rows.iter().any(|row| row[column].is_some())));
     let cells = |row: &Vec<Option<String>>| {
@@ -52,13 +66,13 @@ fn restored(rows: &[RestoredRow], name: impl Fn(usize, &RestoredRow) -> String) 
     )
 }
 
-impl DiffReport<'_> {
+impl TwoModelReport {
     fn summary(&self) -> String {
-        let (Differences { before, after, lost, undefined, new_skill, .. }, (old, new)) =
-            (&self.found, self.skills);
+        let Differences { before, after, lost, undefined, new_skill, .. } = &self.found;
+        let (old, new) = (&self.skill, self.new_skill.as_ref());
         let mut lines = vec![format!(
             "On {} inputs of {}, the {} goes from {} to {}.",
-            old.inputs(),
+            old.inputs,
             old.source,
             old.measure,
             estimate(*before),
@@ -68,12 +82,12 @@ impl DiffReport<'_> {
             Some(reason) => format!("Recovery is undefined: {reason}."),
             None => format!("That is worse by {}. {METHOD}", estimate(*lost)),
         });
-        lines.extend(new.zip(*new_skill).map(|(eval_set, value)| {
+        lines.extend(new.zip(*new_skill).map(|(skill, value)| {
             format!(
                 "Cost is by how much the later model's {} on {} inputs of {} gets worse; it is {}.",
-                eval_set.measure,
-                eval_set.inputs(),
-                eval_set.source,
+                skill.measure,
+                skill.inputs,
+                skill.source,
                 estimate(value)
             )
         }));
@@ -106,9 +120,8 @@ impl DiffReport<'_> {
             found.streams.iter().map(|row| row.cka.map_or("-".to_owned(), |cka| format!("{cka:.2}"))),
         );
         let floor = found.streams.iter().filter_map(|row| row.shuffled_cka).reduce(f64::max);
-        let cells = |row: &ChangedInput| {
-            let [before, after] =
-                [row.before_id, row.after_id].map(|id| format!("{:?}", (self.class_name)(id)));
+        let cells = |(row, classes): (&ChangedInput, &[String; 2])| {
+            let [before, after] = classes.each_ref().map(|class| format!("{class:?}"));
             let text = format!("{:?}", console::truncate_str(&row.text, 60, "…"));
             vec![row.input.to_string(), number(row.kl), row.position.to_string(), before, after, text]
         };
@@ -116,7 +129,7 @@ impl DiffReport<'_> {
             [] => "No prediction changed.".to_owned(),
             rows => grid(
                 ["most changed input", "KL", "at token", "before", "after", "text"],
-                rows.iter().take(TEXTS).map(cells),
+                rows.iter().zip(&self.changed_classes).take(TEXTS).map(cells),
             ),
         };
         format!(
@@ -129,8 +142,8 @@ impl DiffReport<'_> {
         )
     }
 
-    /// The text lists `top` parts.
-    pub fn finish(&self, file: FigureFile, top: usize) -> Outcome {
+    pub(super) fn outcome(&self) -> Outcome {
+        let top = self.top;
         let (found, title) = (&self.found, format!("From {} to {}", self.names[0], self.names[1]));
         let caption = format!(
             "{} {}{}",
@@ -139,21 +152,16 @@ impl DiffReport<'_> {
             caption_warnings(&found.warnings)
         );
         let figure = diff_figure(&title, &caption, found);
-        let named = |row: &ChangedInput| {
-            merged([
-                json!(row),
-                json!({ "before": (self.class_name)(row.before_id), "after": (self.class_name)(row.after_id) }),
-            ])
+        let named = |(row, [before, after]): (&ChangedInput, &[String; 2])| {
+            merged([json!(row), json!({ "before": before, "after": after })])
         };
+        let changed = Vec::from_iter(found.changed.iter().zip(&self.changed_classes).map(named));
         let json = merged([
             json!({ "earlier": self.names[0], "later": self.names[1] }),
-            about(self.skills.0),
-            json!({ "new_inputs": self.skills.1.map(about), "intervals": "95% bootstrap over inputs" }),
+            json!(self.skill),
+            json!({ "new_inputs": self.new_skill, "intervals": "95% bootstrap over inputs" }),
             json!(found),
-            json!({
-                                "changed": Vec::from_iter(found.changed.iter().map(named)),
-                                "saved": self.saved.map(Path::to_string_lossy),
-            }),
+            json!({ "changed": changed, "saved": self.saved.as_ref().map(|folder| folder.to_string_lossy()) }),
         ]);
         let parts = found.results.iter().take(top).map(|row| {
             let recovery =
@@ -167,7 +175,7 @@ impl DiffReport<'_> {
             ]
         });
         let mut sections = vec![
-            format!("{}\n{}", console::style(title).bold(), self.summary()),
+            format!("{}\n{}", bold(title), self.summary()),
             self.moved(),
             filled(&["part", "weight change", "recovery", "by its earlier output", "cost"], parts.collect()),
         ];
@@ -186,7 +194,9 @@ impl DiffReport<'_> {
         }));
         let mut lines = vec![sections.join("\n\n") + "\n"];
         lines.extend(found.warnings.iter().map(|warning| format!("Warning: {warning}")));
-        lines.extend(self.saved.map(|folder| format!("Wrote the repaired model to {}", folder.display())));
-        Outcome::new(lines.join("\n"), json).with_figure(Ok(figure), file, "figure")
+        lines.extend(
+            self.saved.iter().map(|folder| format!("Wrote the repaired model to {}", folder.display())),
+        );
+        Outcome { figure: Some(Ok(figure)), ..Outcome::new(lines.join("\n"), json) }
     }
 }

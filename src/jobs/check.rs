@@ -1,0 +1,207 @@
+//! Saving a model's measures as a baseline, or comparing them with one.
+
+use std::path::PathBuf;
+
+use serde_json::json;
+
+use super::{
+    AnyModel, Outcome, PairsInput,
+    common::text::{grid, number},
+};
+use crate::{
+    check::{Baseline, CheckRow, Conditions, TextInputs, needs_inputs},
+    lego::runs::{Pick, Run},
+};
+use data::{
+    Error, Result,
+    error::usage,
+    options::{option, refuse},
+};
+use hub::Checkpoint;
+use interp::{
+    causal::{CustomObjective, Objective},
+    prompts::tokenize_pairs,
+};
+
+/// The number of pairs that a built-in task gives. Stored baselines rest on this number.
+const GENERATED: usize = 32;
+/// The number of measures that a failure prints; the JSON has all.
+const SHOWN: usize = 40;
+
+#[derive(Clone, Copy)]
+pub enum CheckedModel<'a> {
+    Pretrained(&'a Checkpoint),
+    /// The conditions or the baseline choose the snapshot.
+    Run(&'a Run),
+}
+
+/// What a pretrained model is measured on. A run needs none of it.
+#[derive(Default)]
+pub struct CheckInputs {
+    pub texts: Option<Vec<String>>,
+    pub pairs: Option<PairsInput>,
+    /// What is measured on the pairs; by default, the baseline's objective, or the logit difference.
+    pub objective: Option<Objective>,
+    /// Takes the objective's place.
+    pub custom_objective: Option<CustomObjective>,
+}
+
+pub struct BaselineFile {
+    path: PathBuf,
+    /// `None` if the file is to be written.
+    saved: Option<Baseline>,
+}
+
+impl BaselineFile {
+    /// Reads the baseline to compare with, or makes sure that a new one may be written. Call it before a model is
+    /// opened, so that a fault in the file costs no download.
+    pub fn open(compare_with: Option<PathBuf>, save_to: Option<PathBuf>) -> Result<Self> {
+        match (compare_with, save_to) {
+            (Some(path), None) => Ok(Self { saved: Some(Baseline::open(&path)?), path }),
+            (None, Some(path)) => Baseline::may_replace(&path).map(|()| Self { path, saved: None }),
+            _ => Err(usage!("give either {} or {}", option("baseline"), option("save-baseline"))),
+        }
+    }
+}
+
+#[derive(Debug)]
+pub struct CheckReport {
+    pub path: PathBuf,
+    /// The baseline that was saved, or compared with.
+    pub baseline: Baseline,
+    /// `None` if the baseline was saved.
+    pub comparison: Option<Vec<CheckRow>>,
+    pub warnings: Vec<String>,
+}
+
+/// A saved baseline brings its own conditions, of which `conditions` may change only the snapshot.
+pub fn check(
+    model: CheckedModel<'_>,
+    inputs: &CheckInputs,
+    file: BaselineFile,
+    conditions: &Conditions,
+) -> Result<CheckReport> {
+    let (BaselineFile { path, mut saved }, mut warnings) = (file, Vec::new());
+    let has_objective = inputs.objective.is_some() || inputs.custom_objective.is_some();
+    refuse(&[("objective", has_objective && inputs.pairs.is_none())], &format!("needs {}", option("pairs")))?;
+    if let Some(baseline) = &mut saved {
+        baseline.choose_snapshot(conditions)?;
+        if baseline.guards_only_attention() {
+            warnings.push(format!(
+                "{} has format 1, which guards only attention. Save a new baseline to guard the model's behaviour too.",
+                path.display()
+            ));
+        }
+    }
+    let (baseline, comparison) = match model {
+        CheckedModel::Run(run) => {
+            if inputs.texts.is_some() || inputs.pairs.is_some() {
+                AnyModel::Snapshot(run, Pick::Last).pretrained()?;
+            }
+            match saved {
+                Some(baseline) => baseline.check_run(run).map(|rows| (baseline, Some(rows)))?,
+                None => (Baseline::of_run(run, conditions)?, None),
+            }
+        }
+        CheckedModel::Pretrained(checkpoint) => {
+            if inputs.texts.is_none() && inputs.pairs.is_none() {
+                return Err(needs_inputs());
+            }
+            let count = saved.as_ref().map_or(conditions.inputs, |baseline| baseline.conditions.inputs);
+            let pairs = inputs
+                .pairs
+                .as_ref()
+                .map(|pairs| tokenize_pairs(checkpoint, &pairs.texts(checkpoint, count, None, GENERATED)?));
+            let pairs = pairs.transpose()?;
+            warnings.extend_from_slice(checkpoint.warnings());
+            warnings.extend(pairs.iter().flat_map(|pairs| pairs.warnings.iter().cloned()));
+            if checkpoint.model.output().is_err() {
+                warnings.push(format!(
+                    "{} has no head that can be run, so the baseline has no loss or accuracy.",
+                    checkpoint.source
+                ));
+            }
+            let custom = inputs.custom_objective.as_ref();
+            let objective = custom.map(|_| Objective::Custom).or(inputs.objective);
+            let inputs =
+                TextInputs { texts: inputs.texts.as_deref(), pairs: pairs.as_ref(), objective, custom };
+            match saved {
+                Some(baseline) => {
+                    baseline.check_checkpoint(checkpoint, &inputs).map(|rows| (baseline, Some(rows)))?
+                }
+                None => (Baseline::of_checkpoint(checkpoint, conditions, &inputs)?, None),
+            }
+        }
+    };
+    if comparison.is_none() {
+        baseline.save(&path)?;
+    }
+    Ok(CheckReport { path, baseline, comparison, warnings })
+}
+
+impl CheckReport {
+    /// It has a failure if any measure has moved.
+    pub fn outcome(&self) -> Outcome {
+        let (path, mut failure) = (self.path.to_string_lossy(), None);
+        let (mut text, mut json) = match &self.comparison {
+            None => {
+                let row = |(measure, value)| json!({ "measure": measure, "expected": value });
+                let rows = Vec::from_iter(self.baseline.values().map(row));
+                (
+                    format!("Wrote {} measures to {path}", rows.len()),
+                    json!({ "baseline": path, "results": rows }),
+                )
+            }
+            Some(rows) => {
+                let moved = Vec::from_iter(rows.iter().filter(|row| !row.passed));
+                let json = json!({ "baseline": path, "passed": moved.is_empty(), "results": rows });
+                if moved.is_empty() {
+                    (format!("All {} measures are within {path}.", rows.len()), json)
+                } else {
+                    failure = Some(Error::Failed(format!(
+                        "{} of {} measures have moved from {path}; if that is meant, edit it or save a new baseline",
+                        moved.len(),
+                        rows.len()
+                    )));
+                    (table(&moved), json)
+                }
+            }
+        };
+        text.extend(self.warnings.iter().map(|warning| format!("\nWarning: {warning}")));
+        json["warnings"] = json!(self.warnings);
+        Outcome { failure, ..Outcome::new(text, json) }
+    }
+}
+
+/// The measures that moved. Of many, it shows the first few in each section, so that every kind is seen.
+fn table(moved: &[&CheckRow]) -> String {
+    let sections =
+        Vec::from_iter(moved.chunk_by(|a, b| a.measure.split('.').next() == b.measure.split('.').next()));
+    let each = if moved.len() > SHOWN { SHOWN.div_ceil(sections.len()) } else { SHOWN };
+    let shown =
+        Vec::from_iter(sections.iter().flat_map(|section| section.iter().copied().take(each).map(cells)));
+    let hidden = moved.len() - shown.len();
+    let more =
+        if hidden > 0 { format!("\n{hidden} more have moved; --json lists all.") } else { String::new() };
+    grid(["measure", "baseline", "allowed", "now", "change", ""], shown) + &more
+}
+
+fn cells(row: &CheckRow) -> Vec<String> {
+    let allowed = match (row.min, row.max) {
+        (Some(min), Some(max)) => format!("{min:.3} to {max:.3}"),
+        (Some(min), None) => format!("from {min:.3}"),
+        (None, Some(max)) => format!("up to {}", number(max)),
+        (None, None) => "any number".to_owned(),
+    };
+    let change = row
+        .change
+        .map_or(number(None), |change| format!("{}{}", if change > 0.0 { "+" } else { "" }, number(change)));
+    vec![
+        row.measure.clone(),
+        number(row.expected),
+        allowed,
+        number(row.found),
+        change,
+        row.problem.clone().unwrap_or_default(),
+    ]
+}

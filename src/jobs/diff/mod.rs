@@ -1,0 +1,52 @@
+//! What training changed: between two models, or along a row of checkpoints.
+
+mod inputs;
+mod models;
+mod options;
+mod report;
+mod row;
+mod row_report;
+mod two_models;
+
+pub use inputs::{DiffInputs, EvalSummary, SkillInput};
+pub use models::{DiffModel, DiffModels};
+pub use options::{DiffOptions, DiffPairOptions, RepairOptions, RowOptions, TestSetOptions};
+pub use report::TwoModelReport;
+pub use row::CheckpointRow;
+pub use row_report::RowReport;
+
+use super::{Outcome, Progress};
+use data::Result;
+
+/// The number of test chains on which a snapshot is measured, unless the options say otherwise.
+const CHAINS: usize = 256;
+
+pub enum DiffReport {
+    TwoModels(Box<TwoModelReport>),
+    Row(Box<RowReport>),
+}
+
+/// Compares two models. More than two, or any option of a row, are followed as a row of checkpoints.
+pub fn diff(
+    models: &DiffModels<'_>,
+    inputs: &DiffInputs,
+    options: &DiffOptions,
+    progress: &dyn Progress,
+) -> Result<DiffReport> {
+    options.check(models, inputs)?;
+    Ok(match options.is_row(models) {
+        true => DiffReport::Row(row::follow(models, inputs, options, progress)?.into()),
+        false => DiffReport::TwoModels(two_models::compare(models, inputs, options, progress)?.into()),
+    })
+}
+
+impl DiffReport {
+    pub fn outcome(self) -> Outcome {
+        match self {
+            Self::TwoModels(mut report) => {
+                Outcome { failure: report.save_failure.take(), ..report.outcome() }
+            }
+            Self::Row(mut report) => Outcome { failure: report.first_failure.take(), ..report.outcome(&[]) },
+        }
+    }
+}

@@ -1,0 +1,150 @@
+//! The options of `diff`, in the groups in which its help shows them.
+
+use std::path::PathBuf;
+
+use serde::Deserialize;
+
+use super::{DiffInputs, DiffModels, SkillInput};
+use data::{
+    Result,
+    error::{require, usage},
+    options::{option, refuse},
+};
+use interp::causal::Objective;
+use model::HeadName;
+
+#[derive(Clone, Debug, Default, Deserialize)]
+pub struct DiffOptions {
+    #[serde(flatten)]
+    pub repair: RepairOptions,
+    #[serde(flatten)]
+    pub pairs: DiffPairOptions,
+    #[serde(flatten)]
+    pub test_sets: TestSetOptions,
+    #[serde(flatten)]
+    pub row: RowOptions,
+}
+
+#[derive(Clone, Debug, Default, clap::Args, Deserialize)]
+#[serde(default)]
+pub struct RepairOptions {
+    /// Use only this many inputs [default: all of a file, 64 of a task, or 256 chains]
+    #[arg(long, value_name = "N")]
+    pub inputs: Option<usize>,
+    /// Test these parts as the repair, such as L3MLP,embedding or feed_forward [default: a small set is searched for]
+    #[arg(long, value_name = "PART", value_delimiter = ',')]
+    pub restore: Vec<String>,
+    /// Only restore weights: no activation patching, and no repair
+    #[arg(long)]
+    pub quick: bool,
+    /// Write the later model with the repair's parts restored to this new folder
+    #[arg(long, value_name = "FOLDER")]
+    pub save: Option<PathBuf>,
+    /// The parts to print; --json has all [default: 12]
+    #[arg(long, value_name = "K")]
+    pub top: Option<usize>,
+}
+
+#[derive(Clone, Debug, Default, clap::Args, Deserialize)]
+#[serde(default)]
+pub struct DiffPairOptions {
+    /// On pairs: logit-difference, probability-difference or log-probability [default: logit-difference]
+    #[arg(long)]
+    pub objective: Option<Objective>,
+    /// The seed of a built-in task's pairs [default: 1]
+    #[arg(long, value_name = "N")]
+    pub seed: Option<u64>,
+}
+
+#[derive(Clone, Debug, Default, clap::Args, Deserialize)]
+#[serde(default)]
+pub struct TestSetOptions {
+    /// The test set of the earlier skill [default: the experience of the first snapshot]
+    #[arg(long, value_name = "SET")]
+    pub on: Option<String>,
+    /// The test set of the new skill [default: the experience of the later snapshot, if it is another]
+    #[arg(long, value_name = "SET")]
+    pub new_on: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, clap::Args, Deserialize)]
+#[serde(default)]
+pub struct RowOptions {
+    /// Report two models as a series of checkpoints, as is done for more
+    #[arg(long)]
+    pub follow: bool,
+    /// The heads to show, such as L5H5 [default: the five whose score changes most]
+    #[arg(long, value_name = "HEAD", value_delimiter = ',')]
+    pub head: Vec<HeadName>,
+    /// The head score to show, as `attn` names it [default: previous_token, or previous_clause_mass; induction with --repeated-tokens]
+    #[arg(long)]
+    pub score: Option<String>,
+    /// Score the heads on this many inputs of random tokens twice over, on which induction heads stand out
+    #[arg(long, value_name = "N")]
+    pub repeated_tokens: Option<usize>,
+    /// Also test this saved circuit at each checkpoint: on --pairs, or on chains with another root
+    #[arg(long, value_name = "FILE")]
+    pub circuit: Option<PathBuf>,
+    /// Also write a page to slide through the checkpoints, ending in .html
+    #[arg(long, value_name = "FILE")]
+    pub view: Option<PathBuf>,
+}
+
+impl DiffOptions {
+    pub fn is_row(&self, models: &DiffModels<'_>) -> bool {
+        models.all.len() != 2 || self.row != RowOptions::default()
+    }
+
+    /// The most panels that the figure can have. On chains, only the snapshots tell whether there is a new skill.
+    pub fn most_panels(&self, models: &DiffModels<'_>, inputs: &DiffInputs) -> usize {
+        let has_costs = inputs.skill.is_none() || inputs.new_skill.is_some();
+        match self.is_row(models) {
+            true => 3 + usize::from(self.row.circuit.is_some()),
+            false => 5 + usize::from(!self.repair.quick) + 2 * usize::from(has_costs),
+        }
+    }
+
+    /// Refuses options that conflict with one another, with the inputs, or with the number of models.
+    pub fn check(&self, models: &DiffModels<'_>, inputs: &DiffInputs) -> Result<()> {
+        let Self { repair, pairs, test_sets, row } = self;
+        let is_pairs = |input: &Option<SkillInput>| matches!(input, Some(SkillInput::Pairs(_)));
+        let (restore, save) = (("restore", !repair.restore.is_empty()), ("save", repair.save.is_some()));
+        let new_on = ("new-on", test_sets.new_on.is_some());
+        let new_skill = (
+            if is_pairs(&inputs.new_skill) { "new-pairs" } else { "new-text-file" },
+            inputs.new_skill.is_some(),
+        );
+        require!(repair.inputs != Some(0), "{} must be at least 1", option("inputs"));
+        if repair.quick {
+            refuse(&[restore, save], &format!("needs a repair, which {} skips", option("quick")))?;
+        }
+        if self.is_row(models) {
+            let given = [restore, save, ("quick", repair.quick), new_on, new_skill];
+            if let Some((name, _)) = given.into_iter().find(|(_, is_given)| *is_given) {
+                return Err(usage!(
+                    "{} is for two models, not for a row of checkpoints; give just two",
+                    option(name)
+                ));
+            }
+        }
+        if inputs.skill.is_some() {
+            refuse(&[("on", test_sets.on.is_some()), new_on], "is for the chains of a LEGO run")?;
+        } else {
+            let given = [save, new_skill, ("repeated-tokens", row.repeated_tokens.is_some())];
+            refuse(
+                &given,
+                &format!("needs a pretrained model, with {} or {}", option("text-file"), option("pairs")),
+            )?;
+        }
+        if !is_pairs(&inputs.skill) {
+            let has_objective = pairs.objective.is_some() || inputs.custom_objective.is_some();
+            let given = [
+                ("objective", has_objective && !is_pairs(&inputs.new_skill)),
+                ("seed", pairs.seed.is_some()),
+                ("circuit", row.circuit.is_some() && inputs.skill.is_some()),
+            ];
+            refuse(&given, &format!("needs {}", option("pairs")))?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,119 @@
+//! Comparing an earlier model with a later one.
+
+use super::{
+    CHAINS, DiffInputs, DiffModels, DiffOptions, DiffPairOptions, RepairOptions, SkillInput, TwoModelReport,
+};
+use crate::{
+    jobs::Progress,
+    lego::{inspect::Subject, runs::Pick},
+};
+use data::{Error, Result, options::option};
+use interp::diff::{
+    Diff, EvalSet, Module, NamedModel, RepairMode, check_can_save, check_same_tokens, save_restored,
+};
+
+/// The number of parts that the text lists.
+const TOP: usize = 12;
+
+pub(super) fn compare(
+    models: &DiffModels<'_>,
+    inputs: &DiffInputs,
+    options: &DiffOptions,
+    progress: &dyn Progress,
+) -> Result<TwoModelReport> {
+    match &inputs.skill {
+        Some(skill) => on_texts(models, skill, inputs, options, progress),
+        None => on_chains(models, options, progress),
+    }
+}
+
+fn measure(
+    diff: Diff<'_>,
+    new_skill: Option<&EvalSet>,
+    class_name: impl Fn(u32) -> String,
+    options: &RepairOptions,
+    progress: &dyn Progress,
+) -> Result<TwoModelReport> {
+    let mode = match &options.restore[..] {
+        [] if options.quick => RepairMode::Skip,
+        [] => RepairMode::Search,
+        names => RepairMode::Given(Module::named(names, diff.after.model)?),
+    };
+    let report_share = |share| progress.report(share, "");
+    let diff = new_skill.into_iter().try_fold(diff, Diff::with_new_skill)?.with_progress(&report_share);
+    let found = diff.measure(&mode)?;
+    Ok(TwoModelReport {
+        names: [diff.before.name, diff.after.name].map(String::from),
+        skill: diff.eval_set.into(),
+        new_skill: new_skill.map(Into::into),
+        changed_classes: found
+            .changed
+            .iter()
+            .map(|row| [row.before_id, row.after_id].map(&class_name))
+            .collect(),
+        found,
+        saved: None,
+        save_failure: None,
+        top: options.top.unwrap_or(TOP),
+    })
+}
+
+fn on_texts(
+    models: &DiffModels<'_>,
+    skill: &SkillInput,
+    inputs: &DiffInputs,
+    options: &DiffOptions,
+    progress: &dyn Progress,
+) -> Result<TwoModelReport> {
+    let (custom, folder) = (inputs.custom_objective.as_ref(), options.repair.save.as_ref());
+    let before = models.checkpoint(0, None)?;
+    let after = models.checkpoint(1, Some(&before))?;
+    let (before, after) = (&**before, &**after);
+    folder.into_iter().try_for_each(|folder| check_can_save(after, before, folder))?;
+    let old = skill.tokenize(before, options, custom)?;
+    let diff = Diff::new(before.into(), after.into(), &old.eval_set)?;
+    check_same_tokens(before, after, old.texts.iter().map(String::as_str))?;
+    // The seed is for the earlier skill's pairs alone.
+    let unseeded = DiffOptions { pairs: DiffPairOptions { seed: None, ..options.pairs }, ..options.clone() };
+    let new = inputs.new_skill.as_ref().map(|new| new.tokenize(after, &unseeded, custom)).transpose()?;
+    let new = new.as_ref().map(|new| &new.eval_set);
+    let mut report = measure(diff, new, |id| before.class_name(id), &options.repair, progress)?;
+    report.found.warnings.splice(0..0, [before.warnings(), after.warnings()].concat());
+    if let Some(folder) = folder {
+        let saved = match &report.found.repair {
+            Some(repair) => save_restored(after, before, &repair.modules, folder),
+            None => Err(Error::Failed(format!(
+                "no repair was chosen, so {} was not written; name parts with {}",
+                folder.display(),
+                option("restore")
+            ))),
+        };
+        (report.saved, report.save_failure) = (saved.is_ok().then(|| folder.clone()), saved.err());
+    }
+    Ok(report)
+}
+
+fn on_chains(
+    models: &DiffModels<'_>,
+    options: &DiffOptions,
+    progress: &dyn Progress,
+) -> Result<TwoModelReport> {
+    let ((old_run, old_step), (new_run, new_step)) = (models.all[0].snapshot()?, models.all[1].snapshot()?);
+    let (sets, count) = (&options.test_sets, options.repair.inputs.unwrap_or(CHAINS));
+    let before = Subject::new(&old_run, old_step.map_or(Pick::Last, Pick::Step), sets.on.as_deref())?;
+    let after = Subject::new(&new_run, new_step.map_or(Pick::Last, Pick::Step), sets.new_on.as_deref())?;
+    before.check_same_tokens(&after)?;
+    let has_new_skill = sets.new_on.is_some() || before.about().tested_on != after.about().tested_on;
+    let (old, new) = (before.eval_set(count)?, has_new_skill.then(|| after.eval_set(count)).transpose()?);
+    let (old_name, new_name) = (before.name(), after.name());
+    let diff = Diff::new(
+        NamedModel::new(&old_name, before.encoder().model()),
+        NamedModel::new(&new_name, after.encoder().model()),
+        &old,
+    )?;
+    let group = before.config().story().group;
+    let mut report =
+        measure(diff, new.as_ref(), |id| group.name(id as usize).to_owned(), &options.repair, progress)?;
+    report.found.warnings.splice(0..0, before.about().warnings);
+    Ok(report)
+}
