@@ -19,8 +19,8 @@ from lego_interp_command import main as main
 from ._native import VERSION
 from .attention import attn, view
 from .baselines import check
-from .causal import ablate, circuit, compare_circuits, explain, forgetting, interchange, lens, patch
-from .changes import diff
+from .causal import ablate, circuit, compare_circuits, explain, interchange, lens, patch
+from .changes import diff, forgetting
 from .errors import DriftError, Error, FileError, MissingFileError, ResultWarning, UsageError
 from .hooks import Cache, HookPoint
 from .loading import load

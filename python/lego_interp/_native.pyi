@@ -109,6 +109,7 @@ def diff(
     options: _Options,
     *models: _Model | _Path,
 ) -> Outcome: ...
+def forgetting(job: Job, model: _Model, options: _Options) -> Outcome: ...
 def check(
     job: Job,
     model: _Model,

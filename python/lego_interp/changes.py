@@ -5,10 +5,12 @@ from collections.abc import Iterable, Mapping
 from typing import Any, TypeAlias
 
 from . import _native
-from ._job import json_lines, native_model, native_options, native_pairs, records, run, with_answers
+from ._job import json_lines, loaded, native_model, native_options, native_pairs, records, run, with_answers
 from ._values import FilePath, Heads, Names, Objective, Pairs, listed, strings
+from .errors import UsageError
 from .model import Model
 from .result import Result
+from .run_model import RunModel
 
 #: Texts; or dicts with `prompt` and `answer`, in a list or as a DataFrame's rows.
 Examples: TypeAlias = Iterable[str] | Iterable[Mapping[str, Any]]
@@ -97,3 +99,27 @@ def diff(
         native_options(options, lists={"restore", "head"}),
         *(native_model(model) if isinstance(model, Model) else os.fspath(model) for model in models),
     )
+
+
+def forgetting(
+    model: Model | FilePath,
+    *,
+    from_: int = 1,
+    after: int | None = None,
+    inputs: int | None = None,
+    on: int | str | None = None,
+) -> Result:
+    """Swaps weights and activations between two snapshots of a LEGO run, to find what the later one lost.
+
+    Args:
+        model: The run; which snapshot was loaded plays no part.
+        from_: The earlier snapshot is the one after this experience.
+        after: The same for the later; by default, the next.
+        inputs: The number of chains.
+        on: The test set; by default, the earlier snapshot's experience.
+    """
+    snapshot = loaded(model)
+    if not isinstance(snapshot, RunModel):
+        raise UsageError(f"{snapshot.name} is no LEGO run; compare two pretrained models with `diff`")
+    options = {"from_": from_, "after": after, "inputs": inputs, "on": on}
+    return run(_native.forgetting, native_model(snapshot), native_options(options), table="swaps")

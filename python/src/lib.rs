@@ -19,7 +19,7 @@ mod _native {
             Job,
             attention::{attn, loading_of, view},
             causal::{ablate, circuit, compare_circuits, explain, interchange, lens, patch},
-            diff::{Row, check, diff},
+            diff::{Row, check, diff, forgetting},
             observe::{evaluate, predict},
             training::{plot, study_tables, train},
         },

@@ -8,12 +8,12 @@ use super::{
     Baseline, Conditions, FORMAT, Rule, TOLERANCE, fingerprint,
     measure::{range_of, section_of},
 };
-use crate::lego::config::{parse_toml, unquoted};
 use data::{
     Error, Result,
     error::{require, suggest, usage},
     options::option,
     store::{take_format, write_file},
+    toml_file::{parse_toml, unquoted},
 };
 
 const RULE_KEYS: [&str; 4] = ["value", "tolerance", "min", "max"];

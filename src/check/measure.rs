@@ -48,14 +48,20 @@ pub(super) fn section_of(name: &str) -> &str {
 /// The values that the measures of a section can take. Format 1 knew fewer ranges, and its files must still open.
 pub(super) fn range_of(section: &str, format: i64) -> Range {
     match section {
-        _ if format == 1 => range::of(section),
+        "accuracy" | "attention_cosine" => range::SHARE,
+        "previous_clause_mass" | "first_clause_mass" | "first_clause_concentration" => range::SHARE,
+        "previous_token" | "next_token" | "duplicate_token" | "first_token" | "separator" => range::SHARE,
+        "attention_cosine_centered" => range::CORRELATION,
+        "loss" => range::NOT_NEGATIVE,
+        "entropy" if format == 1 => range::NOT_NEGATIVE,
+        _ if format == 1 => range::ANY,
         "induction" | "label_probability" => range::SHARE,
         "probability_difference" => range::CORRELATION,
         "log_probability" => f64::NEG_INFINITY..=0.0,
         "kl" => range::NOT_NEGATIVE,
         // Uniform attention over the longest text whose attention is computed has a little over 10 nats.
         "entropy" => 0.0..=10.1,
-        _ => range::of(section),
+        _ => range::ANY,
     }
 }
 

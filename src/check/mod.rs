@@ -95,7 +95,7 @@ impl Baseline {
         texts: Option<&[String]>,
     ) -> Result<Self> {
         if texts.is_some() {
-            let checkpoint = crate::lego::exchange::open(model, Loading::default())?;
+            let checkpoint = Checkpoint::open(model, Loading::default())?;
             return Self::of_checkpoint(&checkpoint, conditions, &TextInputs { texts, ..Default::default() });
         }
         Self::of_run(&Run::open(model)?, conditions)
@@ -167,7 +167,7 @@ impl Baseline {
     /// number, a further row fails for it.
     pub fn check(&self, model: impl AsRef<Path>, texts: Option<&[String]>) -> Result<Vec<CheckRow>> {
         if texts.is_some() {
-            let checkpoint = crate::lego::exchange::open(model, Loading::default())?;
+            let checkpoint = Checkpoint::open(model, Loading::default())?;
             return self.check_checkpoint(&checkpoint, &TextInputs { texts, ..Default::default() });
         }
         self.check_run(&Run::open(model)?)

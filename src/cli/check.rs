@@ -4,9 +4,10 @@ use super::{call::Call, checkpoint::CheckpointOptions, delivery::Delivery, optio
 use crate::{
     check::{Conditions, needs_inputs},
     jobs::{BaselineFile, CheckInputs, CheckedModel, PairsInput, check},
-    lego::{exchange::is_pretrained, runs::Run},
+    lego::runs::Run,
 };
 use data::Result;
+use hub::is_pretrained;
 use interp::{causal::Objective, prompts::read_texts};
 
 /// Save a model's loss, accuracy and attention as a baseline, or exit with 1 if they have moved from one

@@ -87,6 +87,12 @@ pub fn diff(
     })
 }
 
+#[pyfunction]
+pub fn forgetting(job: &Job, model: PyModel, options: Bound<'_, PyAny>) -> PyResult<Outcome> {
+    let (py, options) = (options.py(), keywords(&options)?);
+    job.run(py, || Ok(jobs::forgetting(model.get().snapshot()?.0, &options)?.outcome()))
+}
+
 #[derive(Default, serde::Deserialize)]
 #[serde(default)]
 struct CheckKeywords {

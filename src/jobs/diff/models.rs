@@ -6,19 +6,13 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use crate::{
-    jobs::AnyModel,
-    lego::{
-        exchange::{is_pretrained, open_after},
-        runs::Run,
-    },
-};
+use crate::{jobs::AnyModel, lego::runs::Run};
 use data::{
     Result,
     error::{require, usage},
     options::option,
 };
-use hub::{Checkpoint, Loading};
+use hub::{Checkpoint, Loading, is_pretrained};
 
 #[derive(Clone)]
 pub enum DiffModel<'a> {
@@ -85,7 +79,7 @@ impl<'a> DiffModels<'a> {
         Ok(match &self.all[index] {
             DiffModel::Open(model) => Box::new(model.pretrained()?),
             DiffModel::Named(name) => {
-                Box::new(Box::new(open_after(earlier, name, loading.unwrap_or_default())?))
+                Box::new(Box::new(Checkpoint::open_after(earlier, name, loading.unwrap_or_default())?))
             }
         })
     }
@@ -94,7 +88,7 @@ impl<'a> DiffModels<'a> {
     pub(super) fn check_names(&self) -> Result<()> {
         let mut unknown =
             self.all.iter().filter_map(DiffModel::name).filter(|name| !name.exists() && !is_pretrained(name));
-        unknown.try_for_each(|name| open_after(None, name, Loading::default()).map(drop))
+        unknown.try_for_each(|name| Checkpoint::open(name, Loading::default()).map(drop))
     }
 }
 

@@ -9,6 +9,7 @@ use crate::{
     draw::diff_figure,
     jobs::{
         Outcome,
+        causal::{estimate, interval},
         common::text::{bold, caption_warnings, grid, merged, number},
     },
 };
@@ -34,15 +35,6 @@ pub struct TwoModelReport {
     pub save_failure: Option<Error>,
     /// The number of parts that the text lists.
     pub top: usize,
-}
-
-fn interval(low: Option<f64>, high: Option<f64>) -> String {
-    low.zip(high).map_or("-".to_owned(), |(low, high)| format!("[{low:.3}, {high:.3}]"))
-}
-
-/// A value, with its interval if it has one.
-pub(super) fn estimate(PromptEstimate { mean, low, high, .. }: PromptEstimate) -> String {
-    format!("{mean:.3} {}", interval(low, high)).trim_end_matches(" -").replace("-0.000", "0.000")
 }
 
 /// A table without the columns in which no row has a value.

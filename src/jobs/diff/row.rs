@@ -3,7 +3,7 @@
 use super::{CHAINS, DiffInputs, DiffModels, DiffOptions, RowReport, SkillInput, inputs::Tokenized};
 use crate::{
     jobs::{Outcome, Progress},
-    lego::{causal::Pairs, inspect::Subject, runs::Pick, task::Change},
+    lego::{causal::ChainPairs, inspect::Subject, runs::Pick, task::Change},
 };
 use data::{Result, error::require};
 use hub::Checkpoint;
@@ -119,8 +119,10 @@ fn follow_snapshots(
     let (first_name, eval_set, about) = (first.name(), first.eval_set(count)?, first.about());
     let mut report = RowReport::new(&eval_set, snapshots.len(), "previous_clause_mass", &options.row)?;
     report.warnings.extend(about.warnings);
-    let pairs =
-        circuit.as_ref().map(|_| Pairs::new(&first, Change::Root, 2 * count).prompts(&first)).transpose()?;
+    let pairs = circuit
+        .as_ref()
+        .map(|_| ChainPairs::new(&first, Change::Root, 2 * count).prompts(&first))
+        .transpose()?;
     let trajectory = Trajectory {
         first: NamedModel::new(&first_name, first.encoder().model()),
         eval_set: &eval_set,

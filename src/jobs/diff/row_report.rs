@@ -2,14 +2,12 @@
 
 use serde_json::json;
 
-use super::{
-    EvalSummary, RowOptions,
-    report::{estimate, filled},
-};
+use super::{EvalSummary, RowOptions, report::filled};
 use crate::{
     draw::{RowPage, trajectory_figure},
     jobs::{
         Outcome, Progress,
+        causal::estimate,
         common::text::{bold, caption_warnings, merged, number},
     },
 };

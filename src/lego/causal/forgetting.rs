@@ -106,7 +106,7 @@ fn accuracies(
         let conditions = logits(&subject.encoder().input(&batch)?)?;
         scores.resize(conditions.len(), Score::default());
         for (score, logits) in scores.iter_mut().zip(conditions) {
-            score.add(to_array(&logits)?.view(), &batch);
+            score.add(to_array(&logits)?.view(), &batch.labels);
         }
     }
     Ok(scores.iter().map(|score| score.accuracy()[subject.config().task.supervised - 1]).collect())

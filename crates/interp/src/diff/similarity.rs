@@ -40,7 +40,7 @@ impl<'a> Similarity<'a> {
         let (model, mut sampled) = (models[0], vec![Vec::new(); eval_set.inputs()]);
         // The stream at a sink can be so large that it would decide CKA alone.
         let tokens = (0..eval_set.inputs()).flat_map(|index| {
-            let sinks = eval_set.sinks(index, model.causal).into_iter().enumerate();
+            let sinks = eval_set.sinks(index, model.is_causal()).into_iter().enumerate();
             sinks.filter(|(_, is_sink)| !is_sink).map(move |(token, _)| (index, token))
         });
         for (index, token) in
@@ -53,7 +53,7 @@ impl<'a> Similarity<'a> {
             models,
             cosines: Array2::from_elem(
                 (model.layers(), model.heads()),
-                [(); 2].map(|()| AttentionCosine::default().causal(model.causal)),
+                [(); 2].map(|()| AttentionCosine::default().causal(model.is_causal())),
             ),
             sampled,
             streams: (0..=model.layers()).map(|_| Default::default()).collect(),
@@ -73,7 +73,7 @@ impl<'a> Similarity<'a> {
                 |run: &RecordedPass<'_>| to_array(&run.activations.get(Site::Layer(layer, Part::Pattern))?);
             let [old, new]: [Array4<f32>; 2] = [pattern(&runs[0])?, pattern(&runs[1])?];
             for (input, (&index, &start)) in batch.indices.iter().zip(starts).enumerate() {
-                let sinks = self.eval_set.sinks(index, self.models[0].causal);
+                let sinks = self.eval_set.sinks(index, self.models[0].is_causal());
                 let (end, no_keys) = (start + sinks.len(), vec![false; sinks.len()]);
                 for (head, [without_sinks, whole]) in cosines.iter_mut().enumerate() {
                     let own = [&old, &new].map(|all| all.slice(s![input, head, start..end, start..end]));

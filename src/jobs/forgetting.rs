@@ -1,0 +1,112 @@
+//! What a later experience destroyed, between two snapshots of a LEGO run.
+
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::causal::{CHAINS, GridReport, Grids};
+use crate::lego::{
+    causal::{self, Forgetting},
+    inspect::{About, Subject},
+    runs::{Pick, Run},
+};
+use data::{
+    Result,
+    error::{require, usage},
+    options::option,
+};
+use figure::Scale;
+
+#[derive(Clone, Debug, Default, clap::Args, Deserialize)]
+#[serde(default)]
+pub struct ForgettingOptions {
+    /// The earlier snapshot is the one taken after this experience [default: 1]
+    #[arg(long, value_name = "K")]
+    pub from: Option<usize>,
+    /// The earlier snapshot is the one taken at this step
+    #[arg(long, value_name = "N")]
+    pub from_step: Option<u64>,
+    /// The later snapshot is the one taken after this experience [default: the next]
+    #[arg(long, value_name = "K")]
+    pub after: Option<usize>,
+    /// The later snapshot is the one taken at this step
+    #[arg(long, value_name = "N")]
+    pub step: Option<u64>,
+    /// The test set [default: the earlier snapshot's experience]
+    #[arg(long, value_name = "SET")]
+    pub on: Option<String>,
+    /// The number of test chains, or of pairs [default: 256]
+    #[arg(long, value_name = "N")]
+    pub inputs: Option<usize>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct ForgettingResults {
+    /// The earlier snapshot's label. The rest of the report describes the later snapshot.
+    pub from: String,
+    pub from_step: u64,
+    #[serde(flatten)]
+    pub found: Forgetting,
+}
+
+/// The snapshot that one of two options chooses, if either is given.
+fn chosen(after: Option<usize>, step: Option<u64>, names: [&str; 2]) -> Result<Option<Pick>> {
+    match (after, step) {
+        (Some(_), Some(_)) => Err(usage!("give {} or {}, not both", option(names[0]), option(names[1]))),
+        _ => Ok(after.map(Pick::After).or(step.map(Pick::Step))),
+    }
+}
+
+/// Swaps weights and activations between two snapshots.
+pub fn forgetting(run: &Run, options: &ForgettingOptions) -> Result<GridReport<ForgettingResults>> {
+    let first = chosen(options.from, options.from_step, ["from", "from-step"])?.unwrap_or(Pick::After(1));
+    let next = Pick::After(run.snapshot(first)?.trained_on + 1);
+    let second = chosen(options.after, options.step, ["after", "step"])?.unwrap_or(next);
+    let earlier = Subject::new(run, first, options.on.as_deref())?;
+    let About { snapshot: from, step: from_step, tested_on, .. } = earlier.about();
+    let later = Subject::new(run, second, Some(&tested_on))?;
+    require!(
+        later.about().step > from_step,
+        "{} does not come after {from}; choose a later snapshot",
+        later.about().snapshot
+    );
+    let inputs = options.inputs.unwrap_or(CHAINS);
+    let found = causal::forgetting(&earlier, &later, inputs)?;
+
+    let mut grids = Grids::new(&later, inputs, &format!("since-{from}"))?;
+    let swaps = found.swaps.iter().flat_map(|swap| {
+        [("accuracy", swap.accuracy), ("weights", swap.share)]
+            .map(|(of, share)| json!({ "restored": swap.restored, "share_of": of, "share": share }))
+    });
+    grids.add(
+        "Weights put back into the later model",
+        swaps,
+        ["restored", "share_of", "share"],
+        grids.accuracy,
+    )?;
+    grids.add(
+        "Activations given to the other model",
+        &found.transplants,
+        ["site", "direction", "accuracy"],
+        grids.accuracy,
+    )?;
+    let drift = found.drift.iter().flat_map(|row| {
+        let values = [
+            ("CKA", row.cka),
+            ("shuffled CKA", row.shuffled_cka),
+            ("earlier probe", Some(row.earlier_probe)),
+            ("later probe", Some(row.later_probe)),
+        ];
+        values.map(|(measure, value)| json!({ "layer": row.layer, "measure": measure, "value": value }))
+    });
+    grids.add("The two residual streams", drift, ["layer", "measure", "value"], Scale::Share(None))?;
+    let summary = match &found.smallest_swap {
+        Some(groups) => format!("The smallest swap that gives an accuracy of 0.9: {groups}."),
+        None => "No swap gives an accuracy of 0.9.".to_owned(),
+    };
+    let method = format!(
+        "The earlier snapshot is {from}. Accuracies and probes are of a{}. Shuffled CKA, between different chains, is the floor of CKA.",
+        run.config().task.supervised
+    );
+    let title = "what forgetting destroyed".to_owned();
+    Ok(GridReport { title, method, summary, grids, results: ForgettingResults { from, from_step, found } })
+}
