@@ -111,7 +111,7 @@ class InChromium(unittest.TestCase):
         self.page.select_option("#order", "shown")
         self.page.goto((FOLDER / "texts.html").as_uri())
         self.page.evaluate("history.back()")
-        self.page.wait_for_function("document.title.startsWith('run7')")
+        self.page.wait_for_function("() => document.title.startsWith('run7')")
         # Read in the page, since Playwright loses track of a page that Firefox restores whole.
         layer, order, title, heatmap = self.page.evaluate(
             "['[name=layer]', '#order', 'h2', '.heatmap'].map(name => document.querySelector(name))"
