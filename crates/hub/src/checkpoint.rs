@@ -12,7 +12,6 @@ use model::{Model, Output};
 /// How to run a checkpoint. The default is f32 on the CPU, with the tokens that its tokenizer gives.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Loading {
-    /// Where the weights go.
     pub device: Device,
     /// Whether the layers' matrix products are in bfloat16. Queries, keys, biases, the stream, the norms and the
     /// head stay in f32.
@@ -37,14 +36,14 @@ impl Default for Loading {
 #[derive(Debug)]
 pub struct Checkpoint {
     pub source: String,
-    /// Its `config.json`, or an import's `[model]`.
+    /// The model's `config.json`, or an import's `[model]`.
     pub settings: serde_json::Value,
     pub model: Model,
     pub tokenizer: TextTokenizer,
     pub numbering: Numbering,
     /// A classifier's classes.
     pub labels: Vec<String>,
-    /// What is put before a text that does not begin with it.
+    /// The token that is put before every text that does not begin with it.
     pub start_token: Option<u32>,
     /// The files and tensors that it was made of. An import has nothing in Hugging Face's form.
     pub origin: Option<Origin>,
@@ -83,7 +82,6 @@ impl Checkpoint {
         &self.source
     }
 
-    /// The model, ready for hooks.
     pub fn model(&self) -> &Model {
         &self.model
     }
@@ -139,7 +137,7 @@ impl Checkpoint {
         ids.iter().map(|&id| self.tokenizer.is_special(id) && !self.tokenizer.stands_for_a_word(id)).collect()
     }
 
-    /// Gives it another name in reports.
+    /// Gives the checkpoint another name in reports.
     #[must_use]
     pub fn named(self, source: &str) -> Self {
         Self { source: source.to_owned(), ..self }

@@ -61,7 +61,7 @@ pub struct Source<'a> {
     files: &'a Files,
     adapter: Option<Adapter<'a>>,
     base: Base<'a>,
-    /// That of the whole model, or of the adapter's base.
+    /// The `config.json` of the whole model, or of the adapter's base.
     pub config: Value,
     warnings: Vec<String>,
 }
@@ -131,7 +131,7 @@ impl<'a> Source<'a> {
         self.adapter.is_some()
     }
 
-    /// Its own files if they hold a tokenizer, or else those of an adapter's base.
+    /// The model's own files if they hold a tokenizer, or else those of an adapter's base.
     pub fn tokenizer_files(&self) -> Result<&Files> {
         Ok(match &self.base {
             Base::Named(base) if vocabulary_in(self.files)?.is_none() => base,
@@ -165,8 +165,8 @@ pub struct Origin {
 }
 
 impl Checkpoint {
-    /// A Hugging Face folder, an adapter's, or `hf:NAME[@REVISION]`. What that lacks is the earlier checkpoint's: an
-    /// adapter's base, and the tokenizer that a trainer leaves out.
+    /// A Hugging Face folder, an adapter's, or `hf:NAME[@REVISION]`. The earlier checkpoint supplies what those files
+    /// lack: an adapter's base, and the tokenizer that a trainer leaves out.
     pub(crate) fn of_hugging_face(name: &str, earlier: Option<&Self>, loading: Loading) -> Result<Self> {
         let files = Files::open(name)?;
         let source = Source::find(&files, earlier)?;

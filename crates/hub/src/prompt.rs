@@ -18,9 +18,9 @@ pub const MAX_TEXTS: usize = 100_000;
 const MAX_BYTES_A_POSITION: usize = 1000;
 
 impl Checkpoint {
-    /// Texts as tokens. `seconds` is empty, or has each text's second sentence. A prompt is read out
-    /// where the model's head answers: after the last
-    /// token, at each mask, at a classifier's pooled token, or at every token. No text is ever cut short.
+    /// Texts as tokens. `seconds` is empty, or has each text's second sentence. A prompt is read out where the
+    /// model's head answers: after the last token, at each mask, at a classifier's pooled token, or at every token.
+    /// No text is ever cut short.
     pub fn prompts(&self, texts: &[String], seconds: &[String]) -> Result<Vec<Prompt>> {
         require!((1..=MAX_TEXTS).contains(&texts.len()), "give 1 to {MAX_TEXTS} texts, not {}", texts.len());
         require!(
@@ -52,7 +52,7 @@ impl Checkpoint {
         warning.into_iter().collect()
     }
 
-    /// So many prompts of 25 random tokens twice over, on which induction heads stand out. They have the tokens
+    /// Prompts of 25 random tokens, repeated once, on which induction heads stand out. They have the tokens
     /// with which the tokenizer frames a text, or else its start token.
     pub fn repeated_tokens(&self, count: usize, seed: u64) -> Result<Vec<Prompt>> {
         require!((1..=MAX_TEXTS).contains(&count), "ask for 1 to {MAX_TEXTS} prompts, not {count}");

@@ -12,13 +12,13 @@ use data::Result;
 /// Whether dropout is on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mode {
-    /// No dropout.
     Eval,
     /// Dropout, with this step's masks.
     Train(Noise),
 }
 
-/// A transformer encoder with a linear classifier.
+/// A [`Model`] with a linear classifier, whose parameters are views of one flat vector. It adds only what training
+/// needs, which is dropout and noise; all of its arithmetic is the [`Pass`] that every model runs.
 #[derive(Debug)]
 pub struct Encoder {
     shape: Shape,
@@ -44,12 +44,10 @@ impl Encoder {
         Ok(Self { shape: shape.clone(), model: assemble(shape, &layout, &parameters), parameters })
     }
 
-    /// The model's sizes.
     pub fn shape(&self) -> &Shape {
         &self.shape
     }
 
-    /// Where the weights are.
     pub fn device(&self) -> Device {
         self.model.device()
     }
@@ -58,7 +56,6 @@ impl Encoder {
         &self.parameters
     }
 
-    /// The same weights as a model of any family, for an [`Experiment`](crate::causal::Experiment).
     pub fn model(&self) -> &Model {
         &self.model
     }
@@ -114,12 +111,7 @@ impl Encoder {
         stream: &Tensor,
         hook: &mut dyn Hook,
     ) -> Result<Tensor> {
-        let mut pass = self.pass(input, Mode::Eval, hook)?;
-        let stream = pass.visit(Site::stream(done), stream.shallow_clone())?;
-        if self.model.injection {
-            pass.embedded = Some(if done == 0 { stream.shallow_clone() } else { pass.embed()? });
-        }
-        self.model.logits(&pass.complete(done, stream)?)
+        self.model.logits(&self.pass(input, Mode::Eval, hook)?.run_from(done, stream)?)
     }
 }
 

@@ -9,10 +9,11 @@ use data::Result;
 /// What a [`Model`](super::Model) or an [`Encoder`](super::Encoder) reads.
 #[derive(Debug)]
 pub struct Input {
+    /// `[input, position, slot]`.
     pub tokens: Tensor,
     pub readout: Option<Tensor>,
+    /// This field and those below are `[input, position]`, and mean what they do in [`Prompts`].
     pub mask: Option<Tensor>,
-    /// The rest are `[input, position]`, as in [`Prompts`].
     pub positions: Option<Tensor>,
     pub types: Option<Tensor>,
     pub branches: Option<Tensor>,

@@ -1,4 +1,4 @@
-//! Which library multiplies the matrices of an imported model on a CPU.
+//! Which library multiplies the matrices of a pretrained model on a CPU.
 
 use std::sync::LazyLock;
 

@@ -28,8 +28,8 @@ named_enum! {
 /// One group of weights. It is shown as `embedding`, `L3Attn`, `L3MLP` or `head`; those names count from 0.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 pub struct Module {
-    /// The block, from 1; 0 for the embedding, and one past the last for the head. Where layers share a block, as in
-    /// ALBERT, it stands for all of them.
+    /// The block, from 1; 0 for the embedding, and one past the last for the head. A block that several layers
+    /// share, as in ALBERT, is one module.
     pub layer: usize,
     pub part: ModuleKind,
 }

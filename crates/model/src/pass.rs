@@ -28,7 +28,7 @@ pub struct Pass<'a> {
     /// Rotary tables for the cached prefix.
     prefix_rotation: Option<Rotation>,
     /// The embedding, if the model adds it again before each later layer.
-    pub embedded: Option<Tensor>,
+    embedded: Option<Tensor>,
     /// Whether the stream has been narrowed to the read-out positions.
     only_readouts: bool,
 }
@@ -79,6 +79,15 @@ impl<'a> Pass<'a> {
         self.complete(done, stream)
     }
 
+    /// The final states from the residual stream after `done` layers, which is the first site that the hook sees.
+    pub fn run_from(&mut self, done: usize, stream: &Tensor) -> Result<Tensor> {
+        let stream = self.visit(Site::stream(done), stream.shallow_clone())?;
+        if self.model.injection {
+            self.embedded = Some(if done == 0 { stream.shallow_clone() } else { self.embed()? });
+        }
+        self.complete(done, stream)
+    }
+
     /// Stops as soon as the hook has seen a site.
     pub fn run_through(&mut self, last: Site) -> Result<()> {
         let layer = last.layer();
@@ -103,7 +112,7 @@ impl<'a> Pass<'a> {
         Ok(embedded)
     }
 
-    /// The residual stream after so many layers.
+    /// The residual stream after the given number of layers.
     pub fn up_to(&mut self, layers: usize) -> Result<Tensor> {
         let embedded = self.start()?;
         (1..=layers).try_fold(embedded, |stream, layer| self.layer(layer, &stream))
@@ -132,7 +141,7 @@ impl<'a> Pass<'a> {
         self.dropout(DropoutSite::Classifier, states)
     }
 
-    pub fn embed(&self) -> Result<Tensor> {
+    fn embed(&self) -> Result<Tensor> {
         let (tables, input) = (&self.model.embedding, self.input);
         let look_up = |table: &Tensor, ids| Tensor::f_embedding(table, ids, -1, false, false);
         let mut sum = look_up(&tables.tokens, &input.tokens)?.f_sum_dim_intlist(2, false, None)?;
@@ -289,7 +298,7 @@ impl<'a> Pass<'a> {
         self.visit(site, tensor)
     }
 
-    pub fn visit(&mut self, site: Site, tensor: Tensor) -> Result<Tensor> {
+    fn visit(&mut self, site: Site, tensor: Tensor) -> Result<Tensor> {
         if !self.hook.wants(site) {
             return Ok(tensor);
         }

@@ -30,7 +30,6 @@ impl Prompt {
         }
     }
 
-    /// Its token ids.
     pub fn tokens(&self) -> &[u32] {
         &self.tokens[..self.branches.partition_point(|&branch| branch == 0)]
     }

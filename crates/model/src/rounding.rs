@@ -22,7 +22,7 @@ impl Block {
 }
 
 impl Model {
-    /// Whether its layers' larger matrix products are in bfloat16.
+    /// Whether the layers' larger matrix products are in bfloat16.
     pub fn is_bf16(&self) -> bool {
         self.blocks.iter().any(|block| block.feed_forward.down.weight.kind() == Kind::BFloat16)
     }

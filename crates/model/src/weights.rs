@@ -53,7 +53,6 @@ impl Weights {
         weights
     }
 
-    /// The architecture and sizes of the model that these weights are for.
     pub fn shape(&self) -> &Shape {
         &self.shape
     }
@@ -63,12 +62,10 @@ impl Weights {
         &self.layout.parameters
     }
 
-    /// Every value.
     pub fn values(&self) -> &[f32] {
         &self.values
     }
 
-    /// Every value, to change.
     pub fn values_mut(&mut self) -> &mut [f32] {
         &mut self.values
     }

@@ -10,19 +10,19 @@ use model::HeadName;
 const MARKED: f64 = 0.3;
 const PROMPTS: usize = 8;
 
-/// A head's strongest habit of attention.
+/// The attention pattern that best describes a head.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Behaviour {
     /// The head, such as `L5H5`.
     pub name: String,
-    /// The habit, such as `induction`.
+    /// The pattern, such as `induction`.
     pub behaviour: &'static str,
-    /// The share of its attention that goes there.
+    /// The share of the head's attention that follows the pattern.
     pub score: f64,
 }
 
 impl Behaviour {
-    /// The strongest of a head's habits, if any is marked.
+    /// A head's strongest pattern, if it is strong enough to be named.
     pub fn strongest(head: HeadName, habits: &[(&'static str, Option<f64>)]) -> Option<Self> {
         let scored = habits.iter().filter_map(|&(habit, score)| Some((habit, score?)));
         let (behaviour, score) = scored.max_by(|a, b| a.1.total_cmp(&b.1))?;

@@ -7,20 +7,18 @@ use serde::Serialize;
 use super::{Circuit, Edge, graph::Link};
 use data::Result;
 
-/// What [`Circuit::compare`] found. An overlap is what both have over what either has (Jaccard's index).
+/// An overlap is the Jaccard index: the size of the intersection over the size of the union.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Comparison {
     /// The overlap of the edges.
     pub edge_overlap: f64,
-    /// What edges drawn at random from the whole graph would give.
+    /// The expected overlap of edges drawn at random from the whole graph.
     pub chance_overlap: f64,
     /// The overlap of the heads and feed-forward blocks, if either circuit has any.
     pub node_overlap: Option<f64>,
     /// The edges of both, with their scores in the first.
     pub shared: Vec<Edge>,
-    /// The edges of the first alone.
     pub only_first: Vec<Edge>,
-    /// The edges of the second alone.
     pub only_second: Vec<Edge>,
 }
 
@@ -30,7 +28,7 @@ pub fn overlap<T: Eq + Hash>(a: &HashSet<T>, b: &HashSet<T>) -> Option<f64> {
 }
 
 impl Circuit {
-    /// Compares it with another circuit of the same graph.
+    /// The other circuit must be of the same graph.
     pub fn compare(&self, other: &Self) -> Result<Comparison> {
         self.check_fits(&other.graph())?;
         let links = [self.links()?, other.links()?];

@@ -28,45 +28,40 @@ use data::{
 const RANDOM_CIRCUITS: u64 = 3;
 /// The sizes that are tested, in sixths of the circuit's.
 const SIXTHS: [usize; 5] = [1, 2, 3, 4, 6];
-/// The circuit, the model without it, and random circuits; each with its objective and its KL.
+/// The objective and the KL of each of three: the circuit, the model without the circuit, and random circuits.
 const ROWS_OF_A_SIZE: usize = 6;
 
 /// The best edges of a circuit, up to some number. Faithfulness is the objective's distance from the corrupted run's,
 /// as a share of the clean run's. KL is from the clean run's prediction, in nats.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct SizeRow {
-    /// Their number.
+    /// The number of edges.
     pub edges: usize,
-    /// With every other edge corrupted.
+    /// The faithfulness of these edges, with every other edge corrupted.
     pub faithfulness: PromptEstimate,
-    /// Its KL.
     pub kl: PromptEstimate,
-    /// With these edges corrupted, and no other.
+    /// The faithfulness with these edges corrupted, and no other.
     pub without: PromptEstimate,
-    /// Its KL.
     pub without_kl: PromptEstimate,
-    /// The mean of three random circuits of this size.
+    /// The mean faithfulness of three random circuits of this size.
     pub random: PromptEstimate,
-    /// Their KL.
     pub random_kl: PromptEstimate,
 }
 
 /// A circuit's faithfulness beside its controls, from [`Experiment::test_circuit`].
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct CircuitTest {
-    /// The number of pairs that it was tested on.
+    /// The number of test pairs.
     pub tested_pairs: usize,
-    /// How the model does on them with no intervention.
+    /// How the model does on the test pairs with no intervention.
     pub untouched: Untouched,
     /// The whole circuit's faithfulness.
     pub faithfulness: PromptEstimate,
-    /// Its KL.
     pub kl: PromptEstimate,
     /// The KL of no edges at all, which is the corrupted run's.
     pub empty_kl: PromptEstimate,
-    /// By size; the last is the whole circuit.
+    /// The results by size. The last size is the whole circuit.
     pub sizes: Vec<SizeRow>,
-    /// What limits the results' meaning.
     pub warnings: Vec<String>,
 }
 
@@ -114,7 +109,7 @@ impl Experiment<'_> {
     }
 
     /// Tests a circuit, and its best edges alone, on those of the pairs that did not choose it. The model may be
-    /// another of the same shape.
+    /// another model of the same shape.
     pub fn test_circuit(&self, circuit: &Circuit) -> Result<CircuitTest> {
         let (graph, links, mut all, pairs) = self.prepare(circuit)?;
         let best = |&sixths: &usize| match sixths {

@@ -42,7 +42,7 @@ pub enum Port {
 impl Port {
     pub const OF_HEADS: [Self; 3] = [Self::Queries, Self::Keys, Self::Values];
 
-    /// Whether it reads other positions than its own.
+    /// Whether this port reads other positions than its own.
     pub fn crosses_positions(self) -> bool {
         matches!(self, Self::Keys | Self::Values)
     }
@@ -149,7 +149,7 @@ impl Graph {
         Ok(links)
     }
 
-    /// As the field names it, from 0, without its span.
+    /// A node's name, such as `L9H9`. It counts from 0, and leaves out the span.
     pub fn name(&self, node: Node) -> String {
         match node.stage {
             0 => "embedding".to_owned(),

@@ -1,6 +1,7 @@
-//! A ranking that is learned. Attribution scores each edge with all others in place; this finds edges that do the
-//! work together. Each gets a weight from 0 to 1, the weights sum to the circuit's size, and gradient descent brings
-//! the weighted model's predictions near the clean run's while the weights are hardened.
+//! Edge pruning. Attribution scores each edge with all others in place, whereas pruning finds edges that work together.
+//!
+//! Each edge gets a weight from 0 to 1, and the weights sum to the circuit's size. Gradient descent brings the weighted
+//! model's predictions near the clean run's, while the weights are pushed towards 0 and 1.
 
 use rand::RngExt;
 use tch::{Kind, Tensor};
@@ -13,14 +14,14 @@ use data::{
 
 /// How many of the highest-scoring edges compete, for each that is kept.
 pub(super) const CANDIDATES: usize = 6;
-/// These were settled on GPT-2, with pairs of other seeds than those that the manual reports on.
+/// The constants below were tuned on GPT-2, with pairs of other seeds than those that the manual reports on.
 const STEPS: u64 = 160;
 const RATE: f64 = 0.25;
 /// The weight of the objective's squared error, beside KL's.
 const OBJECTIVE: f64 = 0.3;
 /// An edge's logit starts at this times the logarithm of its score.
 const START: f64 = 1.5;
-/// The sigmoid is so many times as steep at the end.
+/// The factor by which the sigmoid is steeper at the end than at the start.
 const HARDENED: f64 = 3.0;
 
 /// Weights that rise with `logits` and sum to `size`. The gradient leaves that sum as it is.

@@ -37,10 +37,10 @@ pub struct Edge {
     /// The tokens at which the sender writes, if nodes are split by span.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub from_span: Option<String>,
-    /// Those at which the receiver works; for keys and values, the queries that look at them.
+    /// The tokens at which the receiver works; for keys and values, the queries that look at them.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub to_span: Option<String>,
-    /// Its attribution, as a share of the gap between the runs. Below 0, it works against the correct answer.
+    /// The attribution, as a share of the gap between the runs. Below 0, the edge works against the correct answer.
     #[serde(default)]
     pub score: f64,
 }
@@ -63,24 +63,21 @@ impl fmt::Display for Edge {
 /// Some edges of a model's graph.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Circuit {
-    /// The model's depth.
     pub layers: usize,
-    /// Its heads in each layer.
+    /// The heads in each layer.
     pub heads: usize,
     /// The spans that nodes are split by, if they are.
     #[serde(default)]
     pub spans: Vec<String>,
     /// The number of edges in the whole graph.
     pub possible_edges: usize,
-    /// The file or task that it was found on.
+    /// The file or task that the circuit was found on.
     pub pairs: String,
-    /// What it was found for.
     pub objective: Objective,
-    /// How its edges were ranked.
     pub method: Ranking,
-    /// Its edges, the best first.
+    /// The best edge is first.
     pub edges: Vec<Edge>,
-    /// A hash of each distinct pair that it was chosen on, so that none of them ever tests it.
+    /// A hash of each distinct pair that chose the circuit, so that no such pair is used to test it.
     #[serde(default)]
     pub chosen_on: Vec<String>,
 }
@@ -121,7 +118,7 @@ impl Circuit {
         Graph { layers: self.layers, heads: self.heads, spans: self.spans.clone() }
     }
 
-    /// Its edges, which may have been typed by hand.
+    /// The edges as links of the graph. Their names may have been typed by hand.
     pub fn links(&self) -> Result<Vec<Link>> {
         let (graph, mut seen) = (self.graph(), HashSet::new());
         require!(!self.edges.is_empty(), "the circuit has no edges; list some under `edges`");
@@ -175,7 +172,6 @@ impl Circuit {
         Ok(circuit)
     }
 
-    /// Writes JSON.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         let mut json = serde_json::json!(self);
         json["format"] = FORMAT.into();

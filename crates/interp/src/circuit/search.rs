@@ -27,7 +27,7 @@ use model::Backward;
 const MAX_STEPS: usize = 1000;
 /// Pruning keeps a graph for the gradient of every candidate edge.
 const MAX_PRUNED: usize = 1000;
-/// A search for a faithfulness, and pruning, hold so many batches of the choosing pairs.
+/// The batches of choosing pairs that stay in memory during pruning, or during a search for a faithfulness.
 const HELD_BATCHES: usize = 8;
 
 named_enum! {
@@ -35,7 +35,7 @@ named_enum! {
     pub enum Ranking as "method" {
         /// By edge attribution, with the gradient of the clean run.
         Eap = "eap",
-        /// The same, with the mean gradient over inputs between the corrupted and the clean embedding.
+        /// By edge attribution, with the mean gradient over inputs between the corrupted and the clean embedding.
         EapIg = "eap-ig",
         /// By edge attribution under RelP's backward rules, halfway between the corrupted and the clean embedding.
         Relp = "relp",
@@ -47,7 +47,7 @@ named_enum! {
 /// How large a circuit is to be.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Size {
-    /// So many edges.
+    /// A fixed number of edges.
     Edges(usize),
     /// Just large enough for this faithfulness on the choosing pairs: with one edge less, it falls short.
     Faithfulness(f64),
@@ -56,7 +56,6 @@ pub enum Size {
 /// The settings of [`Experiment::find_circuit`].
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Search {
-    /// The circuit's size.
     pub size: Size,
     /// The method that scores edges, to choose a circuit from them.
     pub ranking: Ranking,
@@ -120,7 +119,7 @@ impl Search {
     }
 }
 
-/// Half of the pairs. Those with the same two prompts, in either order, stay together.
+/// Half of the pairs. Pairs with the same two prompts, in either order, stay together.
 fn choosing_half(pairs: &PairSet, seed: u64) -> Result<PairSet> {
     let mut keys = Vec::from_iter(BTreeSet::from_iter(pairs.pairs.iter().map(Pair::key)));
     require!(
@@ -148,7 +147,7 @@ impl Experiment<'_> {
         let choosing = Experiment { pairs: &pairs, progress: &first, ..*self };
 
         let scores = choosing.edge_scores(&graph, &links, &search.shares(), search.backward())?;
-        // An edge that carried nothing has no rank, so only the whole graph has any such.
+        // An edge that carried nothing has no rank, so only a circuit of the whole graph includes it.
         let is_whole = matches!(search.size, Size::Edges(edges) if edges >= links.len());
         let mut scored =
             Vec::from_iter(links.iter().copied().zip(scores).filter(|edge| is_whole || edge.1 != 0.0));

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use super::graph::{Link, Node};
 
-/// What some edges join.
+/// The nodes that a set of edges connects.
 struct Paths {
     last_stage: usize,
     /// The nodes that the embedding reaches, and those that reach the logits.
@@ -60,7 +60,7 @@ fn addition(ranked: &[Link], circuit: &[Link], room: usize, last_stage: usize) -
 }
 
 /// Goes down a ranking for as long as at most `size` of its edges lie on whole paths, and makes up what is missing.
-/// There are fewer only if the ranking cannot give so many.
+/// The circuit is smaller than `size` only if the ranking has too few such edges.
 pub fn select(ranked: &[Link], size: usize, last_stage: usize) -> Vec<Link> {
     let (mut fitting, mut too_many) = (0, ranked.len() + 1);
     while too_many - fitting > 1 {
