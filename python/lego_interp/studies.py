@@ -75,12 +75,11 @@ def plot(
         against: A condition such as `"replay=0"`, to draw each seed's difference from.
         table: The table to read; by default, the first that has the columns.
     """
-    keywords = {
-        key: value for key, value in locals().items() if key not in ("name", "where", "analyses", "preset")
-    }
-    options = native_options(keywords, lists=["y", "facet", "mean_over"])
-    for key in options.keys() & {"y", "facet", "mean_over"}:
-        options[key] = [column for columns in options[key] for column in str(columns).split(",")]
+    options = native_options({"x": x, "color": color, "against": against, "table": table})
+    several = {"y": y, "facet": facet, "mean_over": mean_over}
+    # As on the command line, one string may name several columns.
+    for key, names in native_options(several, lists=several).items():
+        options[key] = ",".join(map(str, names)).split(",")
     options["where"] = [
         f"{column}={','.join(map(str, listed(values)))}" for column, values in (where or {}).items()
     ]

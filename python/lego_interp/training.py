@@ -96,8 +96,13 @@ def train(
         observer: An `Observer`, or a function that is called as its `epoch` is.
         progress: Whether to show a bar.
     """
-    keywords = dict(locals())
-    options = native_options(keywords | dict.fromkeys(["config", "settings", "observer", "progress"]))
+    options = native_options(
+        {
+            key: value
+            for key, value in locals().items()
+            if key not in ("config", "settings", "observer", "progress")
+        }
+    )
     options["set"] = list(assignments(settings or {}))
     generators = Generators()
 

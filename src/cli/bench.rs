@@ -1,16 +1,11 @@
 use std::time::Duration;
 
-use crate::{
-    config::ConfigBuilder,
-    engine::EngineInfo,
-    train::{time_capture, time_steps},
-};
+use crate::{config::ConfigBuilder, jobs::bench};
 use data::Result;
-use serde_json::json;
 
 use super::{
+    delivery::Delivery,
     options::{ConfigOptions, Json},
-    output::{merged, print, print_json},
 };
 
 /// Time whole training steps, or capturing attention
@@ -37,27 +32,6 @@ fn seconds(text: &str) -> std::result::Result<Duration, String> {
 impl Arguments {
     pub fn run(self) -> Result<()> {
         let config = self.config.over(ConfigBuilder::new())?.build()?;
-        let info = EngineInfo::resolve(&config.compute);
-        let (text, results) = if let Some(inputs) = self.capture {
-            let seconds = time_capture(&config, inputs, self.seconds)?;
-            (
-                format!("{:.1} ms to capture {inputs} inputs", seconds * 1e3),
-                json!({ "inputs": inputs, "capture_seconds": seconds }),
-            )
-        } else {
-            let speed = time_steps(&config, self.seconds)?;
-            let (seconds, batch) = (speed.seconds_per_step, config.train.batch);
-            let (rate, gflops) = (batch as f64 / seconds, speed.flops_per_step / seconds / 1e9);
-            let EngineInfo { engine, threads, instruction_set, .. } = info;
-            let text = format!(
-                "{rate:.0} examples a second: {:.2} ms a step of {batch} (median of {}), {gflops:.0} GFLOP/s\n\
-                 {engine} engine, {instruction_set}, threads: {threads}",
-                seconds * 1e3,
-                speed.steps
-            );
-            let results = json!({ "examples_per_second": rate, "seconds_per_step": seconds, "steps": speed.steps, "gflops": gflops });
-            (text, merged([results, json!(info)]))
-        };
-        if self.json.json { print_json(&merged([results, json!({ "config": config })])) } else { print(text) }
+        Delivery::from(bench(config, self.capture, self.seconds)?.outcome()).deliver(self.json.json)
     }
 }

@@ -4,6 +4,7 @@
 //! defaults, and refuses options that conflict. Its report gives an [`Outcome`] of text, JSON and figure.
 
 mod attention;
+mod bench;
 pub mod causal;
 mod check;
 pub mod common;
@@ -23,6 +24,7 @@ pub use attention::{
     AttentionOptions, AttentionReport, ChainFindings, Drawing, Findings, Focus, TextFindings, TextOptions,
     attention,
 };
+pub use bench::{BenchReport, Timing, bench};
 pub use check::{BaselineFile, CheckInputs, CheckReport, CheckedModel, check};
 pub use common::{AnyModel, ChainOptions, Manuscript, NoProgress, Outcome, PairsInput, Progress, Texts};
 pub use eval::{EvalOptions, EvalReport, eval};

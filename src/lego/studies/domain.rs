@@ -15,29 +15,25 @@ use data::{
 };
 use serde_json::{Value, json};
 use study::{Cache, Domain, Hardware, Level, Measure as _, Status, StudyRun};
+use train::{
+    Ending, Event, Task, Training,
+    config::{DeviceName, Precision, RunConfig},
+    engine::EngineInfo,
+    runs::{NUMERICS, numerics_of},
+};
 
 use super::{Measure, Study, built_in};
 use crate::lego::{
     causal::resamples_edges,
-    config::{Config, ConfigBuilder, DeviceName, Precision, Preset},
-    engine::EngineInfo,
-    runs::{NUMERICS, Run, numerics_of},
+    config::{Config, ConfigBuilder, Preset},
+    runs::Run,
     task::Story,
-    train::{Ending, Moment, Observer, TimeEstimator, Training, shared_steps, sharing_key},
+    train::TimeEstimator,
 };
 
 /// Runs on continual LEGO, as the [`Domain`] of a study.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Lego;
-
-struct ShareDone<'a>(&'a dyn Fn(f64));
-
-impl Observer for ShareDone<'_> {
-    fn step(&mut self, moment: Moment) -> Result<()> {
-        self.0(moment.step as f64 / moment.steps as f64);
-        Ok(())
-    }
-}
 
 impl Domain for Lego {
     type Settings = ConfigBuilder;
@@ -75,7 +71,7 @@ impl Domain for Lego {
     }
 
     fn identity(config: &Config) -> String {
-        format!("numerics = {}\n{}", numerics_of(config), config.departures())
+        format!("numerics = {}\n{}", numerics_of(config), RunConfig::departures(config))
     }
 
     fn describe(config: &Config) -> Value {
@@ -95,7 +91,7 @@ impl Domain for Lego {
     }
 
     fn sharing_key(config: &Config) -> Option<String> {
-        sharing_key(config)
+        config.sharing_key()
     }
 
     fn train(
@@ -106,7 +102,13 @@ impl Domain for Lego {
         progress: &dyn Fn(f64),
     ) -> Result<()> {
         let training = Training::new(config, folder).resume(true).stop_on(stop).along_with(similar);
-        match training.run(&mut [&mut ShareDone(progress)])? {
+        let ending = training.run(|event| {
+            if let Event::Step(moment) = event {
+                progress(moment.step as f64 / moment.steps as f64);
+            }
+            Ok(())
+        });
+        match ending? {
             Ending::Stopped(step) => Err(Error::Stopped(format!("stopped and saved after step {step}"))),
             Ending::Finished | Ending::AlreadyFinished => Ok(()),
         }
@@ -217,8 +219,8 @@ pub fn estimate_seconds(study: &Study, cache: &Cache) -> Vec<Option<f64>> {
             return Some(0.0);
         }
         let config = &run.job.config;
-        let leader = sharing_key(config).and_then(|key| leaders.insert(key, config.clone()));
-        estimator.seconds_after(config, leader.map_or(0, |leader| shared_steps(&leader, config))).ok()
+        let leader = config.sharing_key().and_then(|key| leaders.insert(key, config.clone()));
+        estimator.seconds_after(config, leader.map_or(0, |leader| leader.shared_steps(config))).ok()
     };
     study.runs.iter().map(estimate).collect()
 }

@@ -64,7 +64,6 @@ pub struct Evidence {
     pub ours: Option<Interval>,
     /// The planned seeds that have no value, since their run failed or the metric is undefined.
     pub missing: usize,
-    /// The outcome.
     pub finding: Finding,
     /// For an open test of a mere direction: the largest effect in that direction that the interval allows.
     pub largest_effect: Option<f64>,
@@ -72,13 +71,10 @@ pub struct Evidence {
     pub decides: bool,
     /// Whether a follow-up study repeats it on fresh seeds, and counts instead.
     pub superseded: bool,
-    /// The study.
     pub study: &'static str,
-    /// Its preset; of a test on several studies, each one's.
+    /// The study's preset. A test on several studies lists each one's.
     pub preset: String,
-    /// Its encoding.
     pub encoding: String,
-    /// Its aids.
     pub aids: String,
 }
 

@@ -19,7 +19,6 @@ pub struct AccuracyRow {
     pub step: u64,
     /// The experience that the epoch belongs to.
     pub trained_on: usize,
-    /// The test set.
     pub tested_on: String,
     /// The chain position of the variable.
     pub position: usize,

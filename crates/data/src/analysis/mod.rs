@@ -1,4 +1,4 @@
-//! Signatures, continual-learning metrics and statistics: pure functions on arrays and tables.
+//! Tables, statistics and continual-learning metrics: pure functions on arrays and tables.
 
 mod accuracy;
 mod bootstrap;

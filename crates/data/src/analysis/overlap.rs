@@ -5,9 +5,7 @@ use ndarray::{ArrayView2, Zip};
 /// Three readings of activation overlap, each a mean over pairs of distinct inputs.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Overlap {
-    /// The dot product.
     pub dot: f64,
-    /// The cosine.
     pub cosine: f64,
     /// French's element-wise minimum, averaged over units.
     pub minimum: f64,

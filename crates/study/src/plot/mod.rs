@@ -54,11 +54,9 @@ pub struct PlotRow {
     /// Its value in each column that is drawn: the panels', the colours', then that along x.
     #[serde(flatten)]
     pub labels: Map<String, Value>,
-    /// The mean over seeds.
     pub mean: f64,
     /// The lower end of its 95% interval; one seed has none.
     pub low: Option<f64>,
-    /// The upper end.
     pub high: Option<f64>,
     /// The number of seeds that have a value.
     pub seeds: usize,
