@@ -8,7 +8,7 @@ use super::{
     delivery::Delivery,
     figure_out::FigureOut,
     options::{Json, SnapshotOptions},
-    pairs::{name_on_pairs, with_inputs},
+    pairs::{name_on_pairs, special_flags_last, with_inputs},
     report::{deliver, snapshot_figure},
 };
 use crate::jobs::causal::{CircuitOptions, PairOptions, TestedOn, circuit, compare_circuits};
@@ -27,6 +27,7 @@ const NEED_A_MODEL: [&str; 24] = [
 #[command(
     mut_arg("ckpt", |ckpt| ckpt.required(false).required_unless_present("compare").default_value_if("compare", ArgPredicate::IsPresent, "none")),
     mut_arg("change", |change| change.help("What differs within a pair: root or relation [default: root]")),
+    defer(special_flags_last),
     after_help = "Examples:\n  lego-interp circuit --ckpt hf:openai-community/gpt2 --pairs ioi --edges 300 --save ioi.json\n  \
     lego-interp circuit --ckpt run7 --after 1 --by span --save first.json\n  \
     lego-interp circuit --ckpt run7 --after 3 --test first.json\n  \

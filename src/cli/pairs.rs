@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use clap::{Arg, Command};
 use serde::Serialize;
 
 use super::{
@@ -19,7 +20,7 @@ use crate::jobs::{
 use data::Result;
 
 #[derive(clap::Args)]
-#[command(next_help_heading = None::<&str>)]
+#[command(next_help_heading = None::<&str>, defer(special_flags_last))]
 pub struct SweepFlags {
     #[command(flatten)]
     pub out: FigureOut,
@@ -62,6 +63,16 @@ impl SweepFlags {
             Ok(deliver(report.outcome(), self.out.named_after(call, &in_name, command, &name)))
         })
     }
+}
+
+/// Moves the flags for paths, for chains and for pairs to the end. The help, and a figure's default name, follow that order.
+pub fn special_flags_last(command: Command) -> Command {
+    let is_special = |flag: &&Arg| flag.get_help_heading().is_some_and(|heading| heading != "The figure");
+    let mut special = Vec::from_iter(command.get_arguments().filter(is_special).cloned());
+    special.sort_by_key(|flag| {
+        (flag.get_help_heading() == Some(PairOptions::HEADING), flag.get_display_order())
+    });
+    special.iter().fold(command, |command, flag| command.mut_arg(flag.get_id(), |flag| flag))
 }
 
 /// With pairs, `--ckpt` is opened as a pretrained model; without, as a run.

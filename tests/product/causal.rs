@@ -351,6 +351,14 @@ fn nothing_that_matches_nothing_passes_for_a_zero_effect() {
         ("patch --path-to keys --by role", "by layer or by head"),
         ("patch --path-to pattern", "queries, keys or values"),
         ("patch --path-to keys --layer 4 --to-layer 2", "later layer"),
+        ("patch --inputs 100001", "past the limit of 100000"),
+        ("patch --span changed", "--span is for pairs of prompts"),
+        ("patch --path-to keys --site values", "--site plays no part in --path-to"),
+        ("patch --to-head 1", "--to-head means nothing without --path-to"),
+        ("ablate --cut first --keep own", "not both"),
+        ("ablate --cut first --site values", "--site plays no part"),
+        ("lens --direct", "--direct is for pairs of prompts"),
+        ("circuit --seed 2", "--seed is for pairs of prompts"),
         ("forgetting --from 2 --after 1", "does not come after"),
     ] {
         scratch.fails(&format!("{flags} --ckpt run7"), 2, &[words]);

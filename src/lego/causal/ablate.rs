@@ -23,13 +23,14 @@ pub struct AblationRow {
     pub condition: String,
     /// The variable's chain position.
     pub position: usize,
-    /// The share of chains on which it is right.
+    /// The share of chains on which the variable is answered correctly.
     pub accuracy: f64,
-    /// Its mean cross-entropy.
+    /// The variable's mean cross-entropy.
     pub loss: f64,
 }
 
-/// A score for each of the logits that come of a batch, its input and the index of its first chain.
+/// Scores several conditions on the first test chains. `logits` gets a batch, the batch as the model's input and the
+/// index of its first chain, and returns the logits under each condition.
 pub(super) fn scores(
     subject: &Subject<'_>,
     inputs: usize,

@@ -28,9 +28,8 @@ pub struct InterchangeRow {
     /// `accuracy` minus `chance`: 1 if the state carries the value onward, and 0 if the model ignores the swap
     /// or is confused by it.
     pub transfer: f64,
-    /// The lower end of the transfer's 95% interval over chains.
+    /// The ends of the transfer's 95% interval over chains.
     pub low: f64,
-    /// Its upper end.
     pub high: f64,
 }
 

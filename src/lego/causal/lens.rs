@@ -31,9 +31,9 @@ pub struct LensRow {
     pub position: usize,
     /// The accuracy of the model's own classifier.
     pub logit_lens: f64,
-    /// That of a linear probe that was fitted on training chains.
+    /// The accuracy of a linear probe that was fitted on training chains.
     pub probe: f64,
-    /// That of the same probe fitted on shuffled labels.
+    /// The accuracy of the same probe fitted on shuffled labels.
     pub shuffled_probe: f64,
 }
 
@@ -61,7 +61,7 @@ pub fn lens(subject: &Subject<'_>, inputs: usize) -> Result<Vec<LensRow>> {
         config.seed,
         config.task.length,
     )?;
-    let mut probes: Vec<_> = (0..=layers).map(|_| Probes::new()).collect();
+    let mut probes: Vec<_> = (0..=layers).map(|_| Probes::default()).collect();
     for range in Inputs::ranges(
         CHAINS_PER_UNIT * config.model.width.max(64),
         config.task.encoding.positions(config.task.length),

@@ -1,4 +1,4 @@
-//! From the battery's numbers to a verdict, and how sure it is.
+//! From the results of `explain`'s interventions to a verdict, and how sure that verdict is.
 
 use serde::Serialize;
 
@@ -63,7 +63,6 @@ pub struct Signs {
 }
 
 impl Signs {
-    /// The verdict that these numbers give.
     pub fn verdict(&self) -> Algorithm {
         let (Some(local), Some(without_previous), Some(interchange)) =
             (self.skill_with_local_edges, self.skill_without_previous, self.interchange)
@@ -95,11 +94,8 @@ impl Signs {
 pub struct SignRow {
     /// The name of its field in [`Signs`].
     pub sign: &'static str,
-    /// Its value.
     pub value: f64,
-    /// The lower end of its interval.
     pub low: f64,
-    /// The upper end.
     pub high: f64,
     /// What a model that guesses would score.
     pub chance: f64,

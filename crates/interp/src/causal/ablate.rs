@@ -23,17 +23,17 @@ impl Experiment<'_> {
             (None, _) => Ok(Tensor::f_zeros([1], (Kind::Float, self.model.device()))?),
         };
         let kept = needed_sites(self.model, &plan.sites, Reach::Total);
-        let measured = self.measure(&kept, places.len() + together.len(), |chunk, tally| {
+        let measured = self.measure(&kept, places.len() + together.len(), |chunk, collector| {
             let (_, clean, (scorer, base)) = chunk.roles(Direction::Noise);
             for &site in &plan.sites {
                 let (cells, values) = (plan.cells(site, chunk)?, replacement(site, chunk)?);
-                tally.add(cells.count(), |done| {
+                collector.add(cells.count(), |done| {
                     clean.patched((&cells, &values), Reach::Total, (scorer, base), done)
                 })?;
             }
             if !together.is_empty() {
                 let mut hook = plan.replace_all(chunk, |site| replacement(site, chunk))?;
-                tally.push(clean.hooked(&mut hook, scorer)?.f_sub(base)?)?;
+                collector.push(clean.hooked(&mut hook, scorer)?.f_sub(base)?)?;
             }
             Ok(())
         })?;

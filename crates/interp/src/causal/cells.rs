@@ -14,6 +14,7 @@ pub enum Features {
     Each(Tensor),
 }
 
+/// A cell is the piece of a site that one row of results intervenes on, such as one head or one span.
 pub struct Cells {
     pub site: Site,
     /// `[cell, input, head, position]`, true within the cell; with 1 for the heads of a site that has none, and for
@@ -53,7 +54,7 @@ impl Cells {
         Ok(each.f_where_scalarother(&self.places, 0.0)?.f_sum_dim_intlist(2, false, Kind::Double)?)
     }
 
-    /// The same over all positions: `[cell, input]`.
+    /// Sums a tensor within each cell, over all positions: `[cell, input]`.
     pub fn sums(&self, values: &Tensor) -> Result<Tensor> {
         Ok(self.sums_by_position(values)?.f_sum_dim_intlist(2, false, None)?)
     }

@@ -28,11 +28,10 @@ named_enum! {
 named_enum! {
     /// What takes the place of an ablated value.
     pub enum Ablation as "ablation" {
-        /// Zero.
         Zero = "zero",
-        /// Its mean: over 512 other chains at the same clause and role, or over all prompts at the same position.
+        /// The mean: over 512 other chains at the same clause and role, or over all prompts at the same position.
         Mean = "mean",
-        /// Its value on an unrelated chain, or on the pair's corrupted prompt.
+        /// The value on an unrelated chain, or on the pair's corrupted prompt.
         Resample = "resample",
     }
 }
@@ -42,9 +41,7 @@ named_enum! {
     pub enum Unit as "unit" {
         /// The whole site.
         Layer = "layer",
-        /// Each attention head.
         Head = "head",
-        /// Each token position.
         Position = "position",
         /// Each named span of tokens.
         Span = "span",

@@ -35,18 +35,18 @@ pub struct Experiment<'a> {
     pub batch_tokens: usize,
     /// What patching effects are shares of. By default, the difference between the clean and the corrupted run.
     pub gap_rule: Option<&'a GapRule<'a>>,
-    /// Leaves the rows unranked, in the sweep's order, and adds no row for all of them together.
+    /// Gives only the rows, in the sweep's order: no ranks, no intervals, and no row for all of them together.
     pub rows_only: bool,
 }
 
-/// What one chunk has given so far.
-pub struct Tally<'a> {
+/// Collects one chunk's rows of results, and reports the progress that they make.
+pub struct RowCollector<'a> {
     blocks: Vec<Tensor>,
     rows: Cell<f64>,
     report: &'a dyn Fn(f64),
 }
 
-impl Tally<'_> {
+impl RowCollector<'_> {
     /// Adds the next `rows` rows, `[row, input]`. `compute` may report each share of them that it finishes.
     pub fn add(&mut self, rows: i64, compute: impl FnOnce(&dyn Fn(f64)) -> Result<Tensor>) -> Result<()> {
         let before = self.rows.get();
@@ -65,7 +65,7 @@ impl Tally<'_> {
     }
 }
 
-/// Every pair's numbers.
+/// The untouched objective and every row of results, for each pair.
 pub struct Measured(Array2<f32>);
 
 impl Measured {
@@ -125,7 +125,7 @@ impl<'a> Experiment<'a> {
         &self,
         sites: &[Site],
         rows: usize,
-        mut each: impl FnMut(&Chunk<'_>, &mut Tally<'_>) -> Result<()>,
+        mut each: impl FnMut(&Chunk<'_>, &mut RowCollector<'_>) -> Result<()>,
     ) -> Result<Measured> {
         let count = self.pairs.pairs.len();
         require!(
@@ -138,9 +138,10 @@ impl<'a> Experiment<'a> {
             let report = |filled: f64| {
                 (self.progress)((done + batch.len() as f64 * filled / rows as f64) / count as f64)
             };
-            let mut tally = Tally { blocks: vec![chunk.untouched()?], rows: Cell::new(0.0), report: &report };
-            each(&chunk, &mut tally)?;
-            let block: Array2<f32> = to_array(&Tensor::f_cat(&tally.blocks, 0)?)?;
+            let mut collector =
+                RowCollector { blocks: vec![chunk.untouched()?], rows: Cell::new(0.0), report: &report };
+            each(&chunk, &mut collector)?;
+            let block: Array2<f32> = to_array(&Tensor::f_cat(&collector.blocks, 0)?)?;
             for (&index, column) in batch.iter().zip(block.axis_iter(Axis(1))) {
                 if !column.iter().all(|value| value.is_finite()) {
                     return Err(Error::Failed(format!(

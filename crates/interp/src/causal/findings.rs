@@ -1,6 +1,6 @@
 //! From each pair's numbers to rows with intervals, beside how well the untouched model does.
 
-use ndarray::{Array1, ArrayView2};
+use ndarray::{Array1, ArrayView1, ArrayView2};
 use serde::Serialize;
 
 use super::{Direction, Experiment, Objective, Place, experiment::Measured, rounding::NOTICEABLE};
@@ -26,7 +26,7 @@ pub struct Untouched {
     pub corrupted: PromptEstimate,
     /// The share of clean prompts on which the correct answer is likelier than the incorrect one.
     pub accuracy: f64,
-    /// That share of the corrupted prompts.
+    /// The same share of the corrupted prompts.
     pub corrupted_accuracy: f64,
     /// In bfloat16: how far the objective lies from that in f32 on a sample of the pairs, as a share of their gap.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -43,9 +43,8 @@ pub struct Effect {
     pub place: Place,
     /// The value; each method of [`Experiment`] says what it measures.
     pub effect: f64,
-    /// The interval's lower end, if it has one.
+    /// The ends of the interval. A single pair has none.
     pub low: Option<f64>,
-    /// Its upper end.
     pub high: Option<f64>,
     /// At a position, the number of pairs that reach it, over which the mean is taken.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -53,13 +52,13 @@ pub struct Effect {
     /// The estimate of the effect by attribution.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub attribution: Option<f64>,
-    /// That estimate minus the exact effect. With an estimate and no error, `effect` is the estimate too.
+    /// The estimate minus the exact effect. With an estimate and no error, `effect` is the estimate too.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<f64>,
     /// Under the logit lens, the likeliest token or class on the first clean prompt.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub top_id: Option<u32>,
-    /// Its place within its direction, from 1 for the part that does most for the correct answer.
+    /// The row's rank within its direction, from 1 for the part that does most for the correct answer.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rank: Option<usize>,
 }
@@ -102,7 +101,14 @@ impl Experiment<'_> {
         values: ArrayView2<'_, f32>,
         weight: impl Fn(usize, usize) -> f64,
     ) -> Vec<PromptEstimate> {
-        grouped_bootstrap(values, weight, &self.pairs.groups())
+        if !self.rows_only {
+            return grouped_bootstrap(values, weight, &self.pairs.groups());
+        }
+        let mean = |(row, values): (usize, ArrayView1<'_, f32>)| {
+            let total: f64 = (0..values.len()).map(|pair| weight(row, pair)).sum();
+            PromptEstimate { mean: values.mapv(f64::from).sum() / total, low: None, high: None }
+        };
+        values.outer_iter().enumerate().map(mean).collect()
     }
 
     /// A row for each place, from `values`, `[place, pair]`. With a direction, effects are shares of the gap between

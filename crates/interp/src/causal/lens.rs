@@ -26,7 +26,7 @@ impl Experiment<'_> {
         // `other` may be empty, and then has no last token.
         plan.spans.retain(|&span| self.pairs.pairs.iter().all(|pair| !pair.spans[span].is_empty()));
         let (places, mut top) = (plan.all_places(), Vec::new());
-        let measured = self.measure(&plan.sites, places.len(), |chunk, tally| {
+        let measured = self.measure(&plan.sites, places.len(), |chunk, collector| {
             let first = chunk.pairs.iter().position(|&pair| std::ptr::eq(pair, &self.pairs.pairs[0]));
             let (columns, is_there) = lens_columns(&plan, chunk, self.model.device())?;
             for &site in &plan.sites {
@@ -44,7 +44,7 @@ impl Experiment<'_> {
                         .f_where_scalarother(&is_there.f_select(1, first as i64)?, -1)?;
                     top.extend(Vec::<i64>::try_from(ids.f_to_device(tch::Device::Cpu)?)?);
                 }
-                tally.push(chunk.scorer.score(&states.f_flatten(0, 1)?)?.f_mul(&is_there)?)?;
+                collector.push(chunk.scorer.score(&states.f_flatten(0, 1)?)?.f_mul(&is_there)?)?;
             }
             Ok(())
         })?;
@@ -81,7 +81,7 @@ impl Experiment<'_> {
         let has_all = sweep.by != Unit::Neuron && !sweep.is_narrowed();
         let biases = has_all.then(|| Place { name: "biases".to_owned(), ..Place::default() });
         let places = Vec::from_iter(plans.iter().flat_map(Plan::all_places).chain(biases));
-        let measured = self.measure(&outputs, places.len(), |chunk, tally| {
+        let measured = self.measure(&outputs, places.len(), |chunk, collector| {
             let (clean, mut rest) = (&chunk.runs[0], chunk.scores[0].shallow_clone());
             let gradients: std::collections::BTreeMap<_, _> =
                 outputs.iter().zip(clean.direct_gradients(&outputs, &chunk.scorer)?).collect();
@@ -91,9 +91,9 @@ impl Experiment<'_> {
                     .cells(*site, chunk)?
                     .sums(&clean.activations.get(*site)?.f_mul(&gradients[site])?)?;
                 rest = rest.f_sub(&shares.f_sum_dim_intlist(0, true, Kind::Double)?)?;
-                tally.push(shares)?;
+                collector.push(shares)?;
             }
-            if has_all { tally.push(rest) } else { Ok(()) }
+            if has_all { collector.push(rest) } else { Ok(()) }
         })?;
         self.findings(
             &measured,

@@ -69,12 +69,12 @@ impl Experiment<'_> {
         let first_share = if is_exact { 1.0 } else { 0.5 };
         let report = |done: f64| (self.progress)(first_share * done);
         let measured =
-            self.with_progress(&report).measure(&kept, each * directions.len(), |chunk, tally| {
+            self.with_progress(&report).measure(&kept, each * directions.len(), |chunk, collector| {
                 for &direction in directions {
                     let (source, patched, (scorer, base)) = chunk.roles(direction);
                     for &site in plan.sites.iter().filter(|_| is_exact) {
                         let (cells, values) = (plan.cells(site, chunk)?, source.activations.get(site)?);
-                        tally.add(cells.count(), |done| {
+                        collector.add(cells.count(), |done| {
                             patched.patched((&cells, &values), Reach::Total, (scorer, base), done)
                         })?;
                     }
@@ -85,11 +85,11 @@ impl Experiment<'_> {
                     };
                     for (&site, gradient) in plan.sites.iter().zip(gradients) {
                         let change = source.activations.get(site)?.f_sub(&patched.activations.get(site)?)?;
-                        tally.push(plan.cells(site, chunk)?.sums(&change.f_mul(&gradient)?)?)?;
+                        collector.push(plan.cells(site, chunk)?.sums(&change.f_mul(&gradient)?)?)?;
                     }
                     if !together.is_empty() {
                         let mut hook = plan.replace_all(chunk, |site| source.activations.get(site))?;
-                        tally.push(patched.hooked(&mut hook, scorer)?.f_sub(base)?)?;
+                        collector.push(patched.hooked(&mut hook, scorer)?.f_sub(base)?)?;
                     }
                 }
                 Ok(())
@@ -130,14 +130,14 @@ impl Experiment<'_> {
         let by_site =
             || chosen.chunk_by(|a, b| a / each == b / each).map(|rows| (plan.sites[rows[0] / each], rows));
         let kept = needed_sites(self.model, &Vec::from_iter(by_site().map(|(site, _)| site)), Reach::Total);
-        let measured = self.measure(&kept, chosen.len(), |chunk, tally| {
+        let measured = self.measure(&kept, chosen.len(), |chunk, collector| {
             let (source, patched, objective) = chunk.roles(direction);
             by_site().try_for_each(|(site, rows)| {
                 let cells = plan
                     .cells(site, chunk)?
                     .select(&Vec::from_iter(rows.iter().map(|row| (row % each) as i64)))?;
                 let values = source.activations.get(site)?;
-                tally.add(cells.count(), |done| {
+                collector.add(cells.count(), |done| {
                     patched.patched((&cells, &values), Reach::Total, objective, done)
                 })
             })

@@ -101,14 +101,14 @@ impl<'a> Experiment<'a> {
         let patched =
             senders().map(|(_, site)| site).chain(ends.iter().flat_map(|(_, ends)| ends.sites.clone()));
         let kept = needed_sites(self.model, &Vec::from_iter(patched), Reach::Direct);
-        let measured = self.measure(&kept, places.len() * directions.len(), |chunk, tally| {
+        let measured = self.measure(&kept, places.len() * directions.len(), |chunk, collector| {
             for (&direction, (plan, site)) in
                 directions.iter().flat_map(|direction| senders().map(move |sender| (direction, sender)))
             {
                 let (source, run, objective) = chunk.roles(direction);
                 let (cells, values) = (plan.cells(site, chunk)?, source.activations.get(site)?);
                 let Some((part, ends)) = &ends else {
-                    tally.add(cells.count(), |done| {
+                    collector.add(cells.count(), |done| {
                         run.patched((&cells, &values), Reach::Direct, objective, done)
                     })?;
                     continue;
@@ -122,7 +122,7 @@ impl<'a> Experiment<'a> {
                     for (&end, arriving) in sites.iter().zip(run.direct_inputs(site, patch, &layers, *part)?)
                     {
                         let heads = ends.cells(end, chunk)?;
-                        tally.add(heads.count(), |done| {
+                        collector.add(heads.count(), |done| {
                             run.patched((&heads, &arriving), Reach::Total, objective, done)
                         })?;
                     }

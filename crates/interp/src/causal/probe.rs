@@ -22,15 +22,11 @@ fn features(states: &Tensor) -> Result<Tensor> {
 
 impl Default for Probes {
     fn default() -> Self {
-        Self::new()
+        Self { examples: 0, gram: Tensor::from(0f64), moments: Tensor::from(0f64) }
     }
 }
 
 impl Probes {
-    pub fn new() -> Self {
-        Self { examples: 0, gram: Tensor::from(0f64), moments: Tensor::from(0f64) }
-    }
-
     /// Adds states, `[input, position, width]`, with their targets, `[input, position, output]`.
     pub fn add(&mut self, states: &Tensor, targets: &Tensor) -> Result<()> {
         let features = features(states)?;
@@ -42,16 +38,18 @@ impl Probes {
         Ok(())
     }
 
-    pub fn fit(&self) -> Result<Fitted> {
+    pub fn fit(&self) -> Result<FittedProbes> {
         let ridge = Tensor::f_eye(self.gram.size3()?.1, (Kind::Double, self.gram.device()))?
             .f_mul_scalar(RIDGE * self.examples as f64)?;
-        Ok(Fitted(self.moments.f_cholesky_solve(&self.gram.f_add(&ridge)?.f_linalg_cholesky(false)?, false)?))
+        Ok(FittedProbes(
+            self.moments.f_cholesky_solve(&self.gram.f_add(&ridge)?.f_linalg_cholesky(false)?, false)?,
+        ))
     }
 }
 
-pub struct Fitted(Tensor);
+pub struct FittedProbes(Tensor);
 
-impl Fitted {
+impl FittedProbes {
     /// `[input, position, output]`.
     pub fn predict(&self, states: &Tensor) -> Result<Tensor> {
         Ok(features(states)?.f_matmul(&self.0)?.f_transpose(0, 1)?)

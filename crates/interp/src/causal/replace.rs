@@ -12,7 +12,6 @@ use model::{Encoder, Hook, Input, Mode, Site};
 pub struct Replace(BTreeMap<Site, (Tensor, Option<Tensor>)>);
 
 impl Replace {
-    /// Replaces nothing yet.
     pub fn new() -> Self {
         Self::default()
     }

@@ -13,7 +13,9 @@ pub type Answer = Vec<(usize, u32)>;
 pub struct Pair {
     /// What messages call it, such as `row 2 (line 3)`.
     pub row: String,
+    /// The prompt on which the model should give the correct answer.
     pub clean: Prompt,
+    /// The prompt with the cue changed.
     pub corrupted: Prompt,
     /// The correct alternatives, and the incorrect ones.
     pub answers: [Vec<Answer>; 2],
@@ -42,12 +44,12 @@ impl Pair {
         Self { row, clean, corrupted, answers, spans: Vec::new(), with_space: Vec::new() }
     }
 
-    /// The prompt on which the model should give the correct answer.
+    // SHIM: use the field.
     pub fn clean(&self) -> &Prompt {
         &self.clean
     }
 
-    /// The prompt with the cue changed.
+    // SHIM: use the field.
     pub fn corrupted(&self) -> &Prompt {
         &self.corrupted
     }
@@ -84,25 +86,16 @@ pub struct PairSet {
     pub source: String,
     /// At least one.
     pub pairs: Vec<Pair>,
+    /// The names of the spans that every pair has.
     pub spans: Vec<String>,
     /// What tokenising them showed.
     pub warnings: Vec<String>,
 }
 
 impl PairSet {
-    /// The pairs, of which there is at least one.
+    // SHIM: use the field.
     pub fn pairs(&self) -> &[Pair] {
         &self.pairs
-    }
-
-    /// The file or task that they came from.
-    pub fn source(&self) -> &str {
-        &self.source
-    }
-
-    /// The names of the spans that every pair has.
-    pub fn spans(&self) -> &[String] {
-        &self.spans
     }
 
     /// A number for each pair, from 0 up, which pairs of the same two prompts share, in either order.
