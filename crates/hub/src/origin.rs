@@ -194,20 +194,6 @@ impl Checkpoint {
 }
 
 impl Origin {
-    // SHIM: pair the checkpoints' own models with `diff::pairing::mix_parameters`, and read each `stored_name`.
-    pub fn labelled(&self) -> Result<(Model, Vec<String>)> {
-        let mut names = Vec::new();
-        let mut indices = std::collections::BTreeMap::new();
-        let model = self.whole.again(self.loading).read()?.model.map_parameters(|parameter| {
-            let index = indices.entry(parameter.stored_name.clone()).or_insert_with(|| {
-                names.push(parameter.stored_name.to_string());
-                Tensor::from((names.len() - 1) as f32)
-            });
-            Ok(index.f_expand(parameter.tensor.size(), false)?)
-        })?;
-        Ok((model, names))
-    }
-
     /// A tensor in its stored shape and number format.
     pub fn raw(&self, name: &str) -> Result<Tensor> {
         self.whole.tensors.raw(name)
