@@ -221,11 +221,11 @@ class Check(Case):
         self.saved(folder, TEXTS)
         refuses("no measure on pairs", folder, TEXTS, pairs=PAIRS)
         refuses("needs inputs", li.load(folder))
-        refuses("without --start-token", li.load(folder, start_token=True), TEXTS)
+        refuses("without start_token=", li.load(folder, start_token=True), TEXTS)
         self.saved(li.load(folder, start_token=True), TEXTS, pairs=PAIRS)
-        refuses("with --start-token", folder, TEXTS, pairs=PAIRS)
+        refuses("with start_token=", folder, TEXTS, pairs=PAIRS)
         self.saved(folder, TEXTS, pairs=PAIRS)
-        refuses("give those with --pairs", folder, TEXTS)
+        refuses("give those with pairs=", folder, TEXTS)
         refuses("other pairs", folder, TEXTS, pairs=[PAIRS[0] | {"correct": " c"}, *PAIRS[1:]])
 
     def test_a_model_in_memory_is_measured_and_not_its_files(self) -> None:

@@ -8,6 +8,7 @@ import subprocess
 from pathlib import Path
 from typing import Any
 
+import lego_interp as li
 import peft
 import torch
 import transformers
@@ -317,6 +318,29 @@ class Diff(Case):
         for flags, last, beyond in [([], "F", "G"), (["--quick"], "E", "F"), (["--follow"], "C", "D")]:
             self.assertIn("no panel", self.refusal("missing", "missing", *flags, f"--panels={beyond}"))
             self.assertIn("missing", self.refusal("missing", "missing", *flags, f"--panels={last}"))
+
+    def test_python_refuses_keywords_that_conflict_and_names_them(self) -> None:
+        two, runs, texts = ["missing", "missing"], ["run7@start", "run7@after-1"], {"texts": TEXTS}
+        requests: list[tuple[list[str], dict[str, Any], str]] = [
+            (two, {**texts, "pairs": "ioi"}, "texts= or as pairs="),
+            (two, {**texts, "quick": True, "restore": "head"}, "restore= needs a repair, which quick="),
+            (two, {**texts, "follow": True, "new_texts": TEXTS}, "new_texts= is for two models"),
+            (two, {**texts, "objective": lambda logits: logits[:, 0]}, "objective= needs pairs="),
+            (two, {**texts, "circuit": "first.json"}, "circuit= needs pairs="),
+            (two, {**texts, "new_on": 2}, "new_on= is for the chains"),
+            (runs, {"save": self.folder / "mended"}, "save= needs a pretrained model"),
+            (runs, {"inputs": 0}, "inputs= must be at least 1"),
+            ([], texts, "give an earlier model"),
+        ]
+        for models, keywords, words in requests:
+            self.assertRaisesRegex(li.UsageError, words, li.diff, *models, **keywords)
+        saved = self.folder / "run7.toml"
+        li.check("run7", save_baseline=saved, inputs=4)
+        self.assertRaisesRegex(
+            li.UsageError, "inputs= is for a new", li.check, "run7", baseline=saved, inputs=8
+        )
+        self.assertRaisesRegex(li.UsageError, "baseline= or save_baseline=", li.check, "run7")
+        self.assertRaisesRegex(li.UsageError, "reads chains", li.check, "run7", TEXTS, baseline=saved)
 
     def test_ctrl_c_while_the_repair_is_written_leaves_no_unfinished_folder(self) -> None:
         # A long table of positions makes the writing slow, and nothing else.
