@@ -16,6 +16,7 @@ use data::{
     Error, Result,
     error::{require, usage},
     names::normal,
+    options::option,
     toml_file::{dotted, parse_toml},
 };
 
@@ -117,8 +118,10 @@ impl StoryChoice {
         }
         let mut settings = dotted(parse_toml(&path)?);
         let story = settings.pop().filter(|(key, _)| settings.is_empty() && normal(key) == "task.story");
-        let remedy =
-            "a story's file holds only [[task.story]] tables; give a file with other settings as --config";
+        let remedy = format!(
+            "a story's file holds only [[task.story]] tables; give a file with other settings as {}",
+            option("config")
+        );
         let story = story.ok_or_else(|| usage!("{remedy}")).and_then(|(_, story)| Self::try_from(story));
         story.map_err(|error| usage!("{}: {error}", path.display()))
     }

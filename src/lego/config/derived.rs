@@ -86,11 +86,6 @@ impl Config {
             )
         }))
     }
-
-    // SHIM: import `train::config::RunConfig`, which has this method.
-    pub(crate) fn departures(&self) -> String {
-        RunConfig::departures(self)
-    }
 }
 
 static RUN7: BuiltInRun = BuiltInRun { name: "run7", files: include_dir!("$BUILT_IN_RUN") };

@@ -24,5 +24,3 @@ pub use train::config::{
     ComputeConfig, DeviceName, EngineChoice, InitConfig, Optimizer, PerExperience, Precision, RecordConfig,
     Schedule, StrategyConfig, StrategyName, TrainConfig,
 };
-// MOVED: crate::lego::config::parse_toml=data::toml_file::parse_toml crate::lego::config::unquoted=data::toml_file::unquoted
-pub(crate) use data::toml_file::{parse_toml, unquoted};

@@ -5,9 +5,10 @@ use std::collections::HashMap;
 use ndarray::{Array3, Array5};
 use serde::Serialize;
 
-use super::{Logs, point::Point, shares::Shares};
+use super::{Logs, point::Point};
 use crate::lego::config::Config;
 use data::{Result, analysis::Row};
+use figure::viewer::Shares;
 
 const SIGNATURES: [&str; 3] = ["previous_clause_mass", "first_clause_mass", "first_clause_concentration"];
 

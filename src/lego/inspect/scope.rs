@@ -2,9 +2,14 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use super::{curves::Curves, point::Point, shares::Shares};
+use super::{curves::Curves, point::Point};
 use crate::lego::runs::Run;
-use data::{Result, error::require};
+use data::{
+    Result,
+    error::require,
+    options::{option, option_with},
+};
+use figure::viewer::Shares;
 use train::runs::{FRAME_INPUTS, Pick, Snapshot};
 
 /// Points are dropped before chains fall below this.
@@ -57,10 +62,15 @@ impl Scope {
     /// Every run gets the least that it needs, and an equal part of the room that is left.
     pub(super) fn choose<'a>(&self, runs: &'a [Run]) -> Result<Vec<Choice<'a>>> {
         let Self { inputs, megabytes, .. } = *self;
-        require!((1..=MAX_INPUTS).contains(&inputs), "--inputs must be 1 to {MAX_INPUTS}, not {inputs}");
+        require!(
+            (1..=MAX_INPUTS).contains(&inputs),
+            "{} must be 1 to {MAX_INPUTS}, not {inputs}",
+            option("inputs")
+        );
         require!(
             (1..=MAX_MEGABYTES).contains(&megabytes),
-            "--max-mb must be 1 to {MAX_MEGABYTES}, not {megabytes}"
+            "{} must be 1 to {MAX_MEGABYTES}, not {megabytes}",
+            option("max-mb")
         );
         let mut choices =
             runs.iter().map(|run| Choice::everything(run, runs, self)).collect::<Result<Vec<_>>>()?;
@@ -69,9 +79,14 @@ impl Scope {
         require!(
             needed <= megabytes,
             "a page of {} takes {needed} MB even with one chain and only the main snapshots, past the limit of \
-             {megabytes} MB; {}keep fewer test sets with --on, or draw one layer with `attn`",
+             {megabytes} MB; {}keep fewer test sets with {}, or draw one layer with `attn`",
             runs.iter().map(Run::name).collect::<Vec<_>>().join(" and "),
-            if needed <= MAX_MEGABYTES { format!("pass --max-mb {needed}, ") } else { String::new() }
+            if needed <= MAX_MEGABYTES {
+                format!("pass {}, ", option_with("max-mb", needed))
+            } else {
+                String::new()
+            },
+            option("on")
         );
         for choice in &mut choices {
             choice.thin(choice.least_bytes() + (megabytes * 1_000_000 - least) / runs.len(), megabytes);
@@ -145,9 +160,12 @@ impl<'a> Choice<'a> {
         }
         if is_borrowing {
             let frames = if points.is_empty() {
-                ""
+                String::new()
             } else {
-                " Its frames hold its own, so they are left out; --own-chains keeps them."
+                format!(
+                    " Its frames hold its own, so they are left out; {} keeps them.",
+                    option("own-chains")
+                )
             };
             notes.push(format!("It is shown the test chains of {}.{frames}", distinct_name(&all[0], all)));
             points.clear();
@@ -212,7 +230,7 @@ impl<'a> Choice<'a> {
         (self.points, self.inputs) = (kept, inputs);
         self.notes.push(format!(
             "Thinned to {inputs} of {all_inputs} chains and {points} of {all_points} points in training, to stay under \
-             {megabytes} MB; raise --max-mb, or keep fewer test sets with --on."
+             {megabytes} MB; raise {}, or keep fewer test sets with {}.", option("max-mb"), option("on")
         ));
     }
 }

@@ -9,7 +9,7 @@ use crate::lego::{
     runs::Run,
     task::Encoding,
 };
-use data::{Error, Result, error::require};
+use data::{Error, Result, error::require, options::option};
 use model::Weights;
 use train::runs::Pick;
 
@@ -51,7 +51,11 @@ impl Origin {
 fn open(name: &str, pick: Pick) -> Result<(Origin, Weights)> {
     match (Run::open(name), TextModel::open(name)) {
         (Err(Error::Usage(_)), Ok(model)) => {
-            require!(!matches!(pick, Pick::After(_)), "{name} has no experiences; leave out --init-after");
+            require!(
+                !matches!(pick, Pick::After(_)),
+                "{name} has no experiences; leave out {}",
+                option("init-after")
+            );
             model.weights().map(|weights| (Origin::Text(model), weights))
         }
         (run, _) => {

@@ -57,7 +57,7 @@ impl<'a> Training<'a> {
         Self(self.0.stop_on(flag))
     }
 
-    // SHIM: use `train::Training`, whose `run` takes a function of events.
+    /// Also writes into the folders of these runs whatever steps they have in common with this one.
     pub(crate) fn along_with(self, similar_runs: Vec<(&'a Config, PathBuf)>) -> Self {
         Self(self.0.along_with(similar_runs))
     }

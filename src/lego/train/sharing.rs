@@ -1,7 +1,10 @@
 //! How long two runs take the very same steps, so that those can be taken once for both.
 
 use crate::lego::config::Config;
-use train::{Plan, config::StrategyName};
+use train::{
+    Plan,
+    config::{RunConfig, StrategyName},
+};
 
 /// A text that two runs have in common if they can differ only in their experiences, in each one's epochs and
 /// rate, and in replay. `None` under a strategy, whose memory may look ahead.

@@ -6,6 +6,7 @@ use data::{
     Result,
     analysis::Table,
     error::{require, usage},
+    options::option,
 };
 
 /// The examples of each test set that a frame holds.
@@ -89,7 +90,10 @@ impl Pick {
         found.ok_or_else(|| match self {
             Self::After(experience) => {
                 match snapshots.iter().filter(|snapshot| snapshot.ends_experience()).count() {
-                    0 => usage!("{run} has not finished any experience yet; choose a snapshot with --step"),
+                    0 => usage!(
+                        "{run} has not finished any experience yet; choose a snapshot with {}",
+                        option("step")
+                    ),
                     ended => usage!(
                         "{run} has no snapshot after experience {experience}; choose from 1 to {ended}"
                     ),

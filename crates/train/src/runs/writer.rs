@@ -22,6 +22,7 @@ use data::{
     Error, Result,
     analysis::Table,
     error::{require, usage},
+    options::option,
     store::{
         LOCK_FILE, Lock, OpenFile, create_folder, leftover_of, names_in, remove, tables::csv_bytes,
         write_file, write_table,
@@ -68,11 +69,16 @@ fn inspect<C: RunConfig>(folder: &Path, config: &C, resume: bool) -> Result<Opti
         require!(names.iter().all(own), "{place} is not empty, and holds no run; choose a new folder");
         return Ok(None);
     }
-    require!(resume, "{place} already holds a run; choose another folder, or pass --resume to go on with it");
+    require!(
+        resume,
+        "{place} already holds a run; choose another folder, or pass {} to go on with it",
+        option("resume")
+    );
     let manifest = Manifest::<C>::read(OpenFile::file(&folder.join(MANIFEST))?)?;
     require!(
         manifest.imported.is_empty(),
-        "{place} holds an imported model; train on from it with --init and a new folder"
+        "{place} holds an imported model; train on from it with {} and a new folder",
+        option("init")
     );
     if !manifest.config.results_match(config) {
         let differences = manifest.config.differences(config).join(", ");
