@@ -57,11 +57,6 @@ impl<'a> Training<'a> {
         Self(self.0.stop_on(flag))
     }
 
-    /// Also writes into the folders of these runs whatever steps they have in common with this one.
-    pub(crate) fn along_with(self, similar_runs: Vec<(&'a Config, PathBuf)>) -> Self {
-        Self(self.0.along_with(similar_runs))
-    }
-
     /// Trains. However often it is stopped or killed and resumed, the files end with the same bytes.
     pub fn run(self, observers: &mut [&mut dyn Observer]) -> Result<Ending> {
         self.0.run(|event| {
