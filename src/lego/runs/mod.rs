@@ -5,9 +5,7 @@ pub(crate) mod capture_writer;
 
 pub use capture::{Capture, CaptureInfo};
 // MOVED: crate::lego::runs::NAME=train::runs::NAME, for each of these names
-pub use train::runs::{
-    NUMERICS, Pick, Provenance, RunWriter, Snapshot, numerics_of, read_weights, write_weights,
-};
+pub use train::runs::{NUMERICS, Pick, Provenance, RunWriter, Snapshot, read_weights, write_weights};
 
 /// A LEGO run's config, logs and snapshots. It may still be training.
 pub type Run = train::runs::Run<super::config::Config>;

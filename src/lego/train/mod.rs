@@ -34,7 +34,6 @@ pub(crate) use metrics::accuracy_metrics;
 pub use metrics::run_metrics;
 pub use observer::{EpochReport, Observer, Training};
 pub(crate) use recovery::chains_to_recover;
-pub(crate) use sharing::{shared_steps, sharing_key};
 pub use speed::{Speed, TimeEstimator, estimate_seconds, time_capture, time_steps};
 pub use train::{Ending, Moment};
 

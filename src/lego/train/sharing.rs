@@ -8,7 +8,7 @@ use train::{
 
 /// A text that two runs have in common if they can differ only in their experiences, in each one's epochs and
 /// rate, and in replay. `None` under a strategy, whose memory may look ahead.
-pub(crate) fn sharing_key(config: &Config) -> Option<String> {
+pub(super) fn sharing_key(config: &Config) -> Option<String> {
     let (mut rest, usual) = (config.clone(), Config::default());
     rest.task.story = usual.task.story;
     (rest.train.epochs, rest.train.lr, rest.train.replay) = (usual.train.epochs, usual.train.lr, 0.0);
@@ -18,7 +18,7 @@ pub(crate) fn sharing_key(config: &Config) -> Option<String> {
 }
 
 /// The steps, to the end of some experience, after which both runs have the same weights and optimiser.
-pub(crate) fn shared_steps(one: &Config, other: &Config) -> u64 {
+pub(super) fn shared_steps(one: &Config, other: &Config) -> u64 {
     if sharing_key(one).is_none_or(|key| Some(key) != sharing_key(other)) {
         return 0;
     }
