@@ -1,5 +1,7 @@
 //! Finding a model's files: in a folder, in the cache that is shared with Python's client, or on the hub.
 
+#![cfg_attr(not(feature = "download"), allow(dead_code, reason = "only downloads write to the cache"))]
+
 #[cfg(feature = "download")]
 mod address;
 mod cache;
