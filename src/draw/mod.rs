@@ -12,5 +12,3 @@ pub use diff::diff_figure;
 pub use effects::{effects_figure, place_label};
 pub use row::RowPage;
 pub use trajectory::trajectory_figure;
-// MOVED: crate::draw::TextTimeline=crate::draw::RowPage
-pub use row::RowPage as TextTimeline;
