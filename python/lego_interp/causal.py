@@ -4,14 +4,11 @@ from collections.abc import Callable
 from typing import Any
 
 from . import _native
-from ._call import Call
 from ._job import loaded, native_model, native_options, native_pairs, run, with_answers
 from ._values import FilePath, Heads, Names, Numbers, Objective, Pairs
-from .errors import UsageError
 from .hooks import as_kind_and_layer
 from .model import Model
 from .result import Result
-from .run_model import RunModel
 
 #: The keywords that take one value or several.
 LISTS = {
@@ -20,10 +17,10 @@ LISTS = {
     "position",
     "span",
     "neuron",
-    "to_layer",
-    "to_head",
     "clause",
     "role",
+    "to_layer",
+    "to_head",
     "cut",
     "keep",
 }
@@ -253,28 +250,3 @@ def interchange(
     """
     options = native_options({"inputs": inputs, "on": on, "length": length, "layers": layers})
     return run(_native.interchange, native_model(model), options)
-
-
-def forgetting(
-    model: Model | FilePath,
-    *,
-    from_: int = 1,
-    after: int | None = None,
-    inputs: int | None = None,
-    on: int | str | None = None,
-) -> Result:
-    """Swaps weights and activations between two snapshots of a LEGO run, to find what the later one lost.
-
-    Args:
-        model: The run; which snapshot was loaded plays no part.
-        from_: The earlier snapshot is the one after this experience.
-        after: The same for the later; by default, the next.
-        inputs: The number of chains.
-        on: The test set; by default, the earlier snapshot's experience.
-    """
-    run = loaded(model)
-    if not isinstance(run, RunModel):
-        raise UsageError(f"{run.name} is no LEGO run; compare two pretrained models with `diff`")
-    return (
-        Call("forgetting").add(ckpt=run._source, from_=from_, after=after, inputs=inputs, on=on).run("swaps")
-    )

@@ -36,8 +36,6 @@ mod options;
 mod outcome;
 mod output;
 mod pairs;
-mod pairs_report;
-mod pairs_source;
 mod patch;
 mod path_flags;
 mod plot;

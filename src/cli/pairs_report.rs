@@ -1,2 +1,0 @@
-// MOVED: super::pairs_report=crate::jobs::causal
-pub use crate::jobs::causal::{estimate, interval};
