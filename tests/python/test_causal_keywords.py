@@ -19,5 +19,9 @@ class Keywords(Case):
             ('give with_="zero"', lambda: li.ablate("run7", cut="first", with_="mean")),
             ("edges= cannot be used with faithfulness=", lambda: li.circuit("run7", edges=3, faithfulness=1)),
             ("by span or by clause", lambda: li.circuit("run7", by="head")),
+            (
+                "method: unknown method `exakt`; did you mean `exact`",
+                lambda: li.patch("run7", method="exakt"),
+            ),
         ]:
             self.assertRaisesRegex(li.UsageError, words, attempt)

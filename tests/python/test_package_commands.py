@@ -262,7 +262,6 @@ class Commands(Case):
     def test_errors_have_the_commands_words(self) -> None:
         for error, line, attempt in [
             (li.UsageError, "attn --ckpt=run7 --layer=9", lambda: li.attn("run7", layer=9)),
-            (li.UsageError, "patch --ckpt=run7 --method=exakt", lambda: li.patch("run7", method="exakt")),
             (li.UsageError, "attn --ckpt=nowhere", lambda: li.load("nowhere")),
             (FileNotFoundError, "patch --ckpt=before --pairs=no.csv", lambda: li.patch(self.model, "no.csv")),
         ]:
