@@ -218,7 +218,8 @@ mod tests {
             ("clean, corrupted, correct, incorrect\na, b, c, d".to_owned(), "padding"),
             ("clean,corrupt,correct,incorrect".to_owned(), "no column corrupted"),
             (header.to_owned(), "holds no pair"),
-            ("[{\"clean\": \"a\"}]".to_owned(), "line 1 is no JSON object"),
+            ("[{\"clean\": \"a\"}]".to_owned(), "row 1 (line 1) has no `corrupted`"),
+            ("{\"clean\": ".to_owned(), "line 1 is no JSON object"),
         ] {
             let problem = parse(&text).unwrap_err();
             assert!(problem.contains(words), "{problem}");
