@@ -13,12 +13,12 @@ use crate::{Error, Result, error::require};
 /// costs neither a file nor time.
 ///
 /// ```
-/// use lego_interp::store::{OutputKind, Outputs};
+/// use data::store::{OutputKind, Outputs};
 ///
 /// let mut outputs = Outputs::reading(["pairs.json"]);
 /// assert!(outputs.add("pairs.json", OutputKind::Circuit).is_err());
 /// outputs.add("circuit.json", OutputKind::Circuit)?;
-/// # Ok::<(), lego_interp::Error>(())
+/// # Ok::<(), data::Error>(())
 /// ```
 #[derive(Clone, Debug, Default)]
 pub struct Outputs {
