@@ -57,7 +57,7 @@ lint: libtorch .venv/lint node_modules
 	.venv/bin/ruff check
 	.venv/bin/ruff format --check
 	.venv/bin/mypy
-	node_modules/.bin/eslint --max-warnings 0 src
+	node_modules/.bin/eslint --max-warnings 0 src crates
 
 PLAIN := --set record.capture=false --set record.mastery=false
 

@@ -50,7 +50,7 @@ def link_portably(package: Path) -> None:
     flags = ["--", f"-Clinker={linker}", f"-Clink-arg={patches}"]
     cargo("rustc", "--package=lego-interp-python", *flags)
     shutil.copy(TARGET / "release" / "liblego_interp_native.so", package / "_native.abi3.so")
-    cargo("rustc", "--bin=lego-interp", *flags)
+    cargo("rustc", "--package=lego-interp", "--bin=lego-interp", *flags)
     shutil.copy(TARGET / "release" / "lego-interp", package)
     # The program of the checkout finds libtorch by itself, and writes the man pages below.
     cargo("build")

@@ -1,6 +1,6 @@
 //! Find out what algorithm a transformer learned: in a pretrained model, or in BERT and ALBERT on continual LEGO.
 //!
-//! For any model, open a [`hub::Checkpoint`], give it [`prompts`], and run a [`causal::Experiment`] or a
+//! [`jobs`] has a function for each command. For more control over any model, open a [`hub::Checkpoint`], give it [`prompts`], and run a [`causal::Experiment`] or a
 //! [`model::Hook`] of your own. For LEGO, a [`config`] describes a [`task`] to [`train`] on; [`inspect`] and
 //! [`causal`] measure the run in its [`store`], and a [`study`] does so over a grid.
 //! What this documentation hides serves the program and the Python package alone, and may change.
@@ -11,53 +11,49 @@ pub mod check;
 #[doc(hidden)]
 pub mod cli;
 mod draw;
-pub mod figure;
 pub mod jobs;
-mod lego;
-mod paper;
-pub mod tensorboard;
 
 pub use data::{Error, Result, interrupt::interruptible, options::spell_with as spell_options_with};
 pub use interp::{circuit, diff, observe, prompts};
-pub use lego::{config, engine, inspect, task, train};
-pub use model;
+pub use lego::{config, inspect, task, tensorboard, train};
+pub use {::hub, ::train::engine, model};
 /// The versions whose arrays and tensors appear in this crate's signatures.
 pub use {ndarray, tch};
 
 /// Attention signatures, the metrics of continual learning, tables and statistics.
 pub mod analysis {
-    pub use crate::lego::signatures::{AttentionSummary, Order, Queries, Signatures};
     pub use data::analysis::*;
+    pub use lego::signatures::{AttentionSummary, Order, Queries, Signatures};
 }
 
 /// Interventions: an `Experiment` on any model and pairs of prompts, and the functions that test a LEGO run.
 pub mod causal {
-    pub use crate::lego::causal::*;
     pub use interp::causal::*;
+    pub use lego::causal::*;
 }
 
-/// Pretrained models.
-pub mod hub {
-    pub use crate::lego::exchange::{is_pretrained, open, open_after};
-    pub use ::hub::*;
+/// Figures, and the viewer's page.
+pub mod figure {
+    pub use ::figure::*;
+    pub use lego::paper::catalog::{draw, names};
 }
 
 /// Runs, imports, and the files that they are made of.
 pub mod store {
-    pub use crate::lego::{
-        exchange::{Import, Imported, TextModel, export},
+    pub use data::store::*;
+    pub use lego::{
+        exchange::{Import, Imported, export},
         runs::{
             Capture, CaptureInfo, NUMERICS, Pick, Provenance, Run, Snapshot, read_weights, write_weights,
         },
     };
-    pub use data::store::*;
 }
 
 /// Grids of LEGO runs, here or on Slurm, and the paper's claims that rest on them.
 pub mod study {
-    pub use crate::{
-        lego::studies::{Measure, Study, *},
-        paper::claims::*,
-    };
     pub use ::study::*;
+    pub use lego::{
+        paper::claims::*,
+        studies::{Measure, Study, *},
+    };
 }

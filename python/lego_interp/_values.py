@@ -1,4 +1,4 @@
-"""Turning Python's values into the command line's, and the types that several functions share."""
+"""Lists from Python's values, and the types that several functions share."""
 
 import contextlib
 import inspect
@@ -38,21 +38,6 @@ def strings(texts: Any) -> list[str]:
     if not found:
         raise UsageError("the list of texts is empty; give at least one")
     return found
-
-
-def flags(**options: Any) -> list[str]:
-    """`by="head", layer=[1, 2], quick=True` as `--by=head --layer=1 --layer=2 --quick`."""
-    words = []
-    for name, value in options.items():
-        flag = f"--{name.rstrip('_').replace('_', '-')}"
-        if value is True:
-            words.append(flag)
-        elif value is not None and value is not False:
-            # With no flag, the command would take all layers or heads.
-            if not (values := listed(value)):
-                raise UsageError(f"{name} is empty; give at least one value, or leave it out")
-            words += [f"{flag}={os.fspath(one) if isinstance(one, os.PathLike) else one}" for one in values]
-    return words
 
 
 def parameters(function: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:

@@ -1,4 +1,4 @@
-"""Exceptions, with the messages that the command line gives."""
+"""Exceptions and warnings."""
 
 import warnings
 from collections.abc import Iterable

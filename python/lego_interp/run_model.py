@@ -71,12 +71,6 @@ class RunModel(Model):
         self.classes: list[str] = about["classes"]
         self.config: dict[str, Any] = about["config"]
 
-    @property
-    def _source(self) -> str:
-        # SHIM: pass `_job.native_model(model)`.
-        self._check_unchanged()
-        return self._folder
-
     def _check_unchanged(self) -> None:
         """Jobs read the run's files, which must still hold this very snapshot."""
         try:

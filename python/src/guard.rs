@@ -84,11 +84,6 @@ impl Guard {
         let raised = self.raised().take();
         match (raised, outcome) {
             // Training says where it stopped, and that it is saved.
-            (Some(raised), Err(Error::Failed(words)))
-                if words.starts_with("stopped") && raised.is_instance_of::<PyKeyboardInterrupt>(py) =>
-            {
-                Err(PyKeyboardInterrupt::new_err(words))
-            } // SHIM: fail with Error::Stopped
             (Some(raised), Err(Error::Stopped(words)))
                 if raised.is_instance_of::<PyKeyboardInterrupt>(py) =>
             {

@@ -1,6 +1,5 @@
 //! The native half of the Python package. It converts values and errors; the library does the work.
 
-mod command;
 mod guard;
 mod hooks;
 mod jobs;
@@ -14,7 +13,6 @@ mod text_model;
 mod _native {
     #[pymodule_export]
     use super::{
-        command::run,
         jobs::{
             Job,
             attention::{attn, loading_of, view},

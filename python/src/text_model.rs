@@ -44,7 +44,7 @@ impl TextModel {
         let mut loading = Loading::default();
         (loading.device, loading.bf16, loading.start_token) =
             (cuda.map_or(Device::Cpu, Device::Cuda), bf16, start_token);
-        let checkpoint = Guard::default().run(py, || lego_interp::hub::open_after(None, source, loading))?;
+        let checkpoint = Guard::default().run(py, || Checkpoint::open_after(None, source, loading))?;
         Ok(Self(Shared(name.into_iter().fold(checkpoint, Checkpoint::named))))
     }
 

@@ -6,12 +6,12 @@ use super::{
     fingerprint::Fingerprint,
     measure::{Measurement, Wanted, by_head, defined, score_of},
 };
-use crate::lego::{
+use data::{Result, analysis::AttentionCosine, error::require};
+use lego::{
     inspect::{Inputs, Subject},
     runs::{Pick, Run},
     signatures::{Queries, Signatures},
 };
-use data::{Result, analysis::AttentionCosine, error::require};
 
 const INPUTS: usize = 1000;
 

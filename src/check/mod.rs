@@ -21,7 +21,6 @@ use measure::{Measurement, Wanted, section_of};
 use serde::Serialize;
 pub use text::TextInputs;
 
-use crate::lego::runs::Run;
 use data::{
     Error, Result,
     error::{require, suggest, usage},
@@ -29,6 +28,7 @@ use data::{
 };
 use hub::{Checkpoint, Loading};
 use interp::causal::Objective;
+use lego::runs::Run;
 
 /// Processors differ in the sixth digit of a signature, and by a chain or so in a thousand.
 const TOLERANCE: f64 = 0.01;

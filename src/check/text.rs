@@ -43,9 +43,9 @@ impl TextInputs<'_> {
     /// A digest of the tokens, so that the same pairs may come from any kind of file.
     pub(super) fn digest_of_pairs(&self) -> Option<String> {
         let of_tokens = |tokens: &[u32]| stable_hash(tokens.iter().map(|&token| u64::from(token)));
-        let pairs = self.pairs?.pairs().iter().flat_map(|pair| {
+        let pairs = self.pairs?.pairs.iter().flat_map(|pair| {
             let [correct, incorrect] = pair.first_answers();
-            [pair.clean().tokens(), pair.corrupted().tokens(), &correct, &incorrect].map(of_tokens)
+            [pair.clean.tokens(), pair.corrupted.tokens(), &correct, &incorrect].map(of_tokens)
         });
         Some(format!("{:016x}", stable_hash(pairs)))
     }
@@ -65,7 +65,7 @@ pub(super) fn measure(
     let model = checkpoint.model();
     let prompts = match (inputs.texts, inputs.pairs) {
         (Some(texts), _) => checkpoint.prompts(texts, &[])?,
-        (None, Some(pairs)) => pairs.pairs().iter().map(|pair| pair.clean().without_answers()).collect(),
+        (None, Some(pairs)) => pairs.pairs.iter().map(|pair| pair.clean.without_answers()).collect(),
         (None, None) => return Err(super::needs_inputs()),
     };
     // The fingerprint is always taken, since it shows NaN in any part.

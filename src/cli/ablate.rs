@@ -1,8 +1,5 @@
 use super::{
-    call::{Bar, Call},
-    delivery::Delivery,
-    options::SnapshotOptions,
-    pairs::SweepFlags,
+    default_name::ExplicitFlags, delivery::Delivery, options::SnapshotOptions, output::Bar, pairs::SweepFlags,
 };
 use crate::jobs::causal::{AblateOptions, ablate};
 use data::Result;
@@ -22,7 +19,7 @@ pub struct Arguments {
 }
 
 impl Arguments {
-    pub fn run(self, call: &Call<'_>) -> Result<Delivery> {
+    pub fn run(self, explicit: &ExplicitFlags) -> Result<Delivery> {
         let Self { snapshot, options, flags } = self;
         let has_pairs = flags.has_pairs();
         options.check(has_pairs)?;
@@ -30,7 +27,7 @@ impl Arguments {
         let is_by_layer = options.by.as_deref() == Some("layer");
         let in_name =
             &[&["site", "with", "cut", "keep"][..], if is_by_layer { &["by"] } else { &[] }].concat();
-        flags.run(call, "ablate", &snapshot, options.inputs, in_name, |model, pairs| {
+        flags.run(explicit, "ablate", &snapshot, options.inputs, in_name, |model, pairs| {
             ablate(model, pairs, &options, &Bar::new())
         })
     }

@@ -1,7 +1,8 @@
 use std::path::PathBuf;
 
-use crate::{store::Run, study::analyze_all};
+use crate::study::analyze_all;
 use data::Result;
+use lego::runs::Run;
 
 use super::{
     options::{Analyses, Json},

@@ -1,12 +1,12 @@
 use super::{
     attn_texts::TextFlags,
-    call::Call,
-    checkpoint::{CheckpointOptions, short_name},
+    checkpoint::CheckpointOptions,
+    default_name::ExplicitFlags,
     delivery::Delivery,
     figure_out::FigureOut,
     options::{Json, SnapshotOptions},
 };
-use crate::jobs::{AnyModel, AttentionOptions, Findings, TextOptions, Texts, attention};
+use crate::jobs::{AnyModel, AttentionOptions, Findings, TextOptions, Texts, attention, short_name};
 use data::Result;
 
 /// Measure one layer's attention, on chains or any text, and draw its heatmap
@@ -36,12 +36,12 @@ pub struct Arguments {
 }
 
 impl Arguments {
-    pub fn run(self, call: &Call<'_>) -> Result<Delivery> {
+    pub fn run(self, explicit: &ExplicitFlags) -> Result<Delivery> {
         self.out.check(usize::MAX)?;
         let options = AttentionOptions { on_texts: self.on_texts, ..self.options };
         let (ckpt, texts) = (&self.snapshot.ckpt, self.texts.read()?);
         let report = if texts.is_some() || options.on_texts.repeated_tokens.is_some() {
-            let checkpoint = self.checkpoint.open(call, ckpt)?;
+            let checkpoint = self.checkpoint.open(ckpt)?;
             attention(AnyModel::Pretrained(&checkpoint), &short_name(ckpt), texts.as_ref(), &options)?
         } else {
             let run = self.snapshot.run()?;
@@ -51,7 +51,7 @@ impl Arguments {
         let (file, noun) = match &report.findings {
             Findings::Texts(found) => (
                 self.out.named_after(
-                    call,
+                    explicit,
                     &["layer", "head", "draw"],
                     "attn",
                     &found.figure_name(report.focus),
@@ -59,7 +59,7 @@ impl Arguments {
                 "figure",
             ),
             Findings::Chains(found) => (
-                self.out.of_snapshot(call, "attn", &found.about, &found.figure_name(report.focus))?,
+                self.out.of_snapshot(explicit, "attn", &found.about, &found.figure_name(report.focus))?,
                 "heatmap",
             ),
         };

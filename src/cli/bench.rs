@@ -1,12 +1,11 @@
 use std::time::Duration;
 
-use crate::{config::ConfigBuilder, jobs::bench};
+use crate::jobs::bench;
 use data::Result;
+use lego::config::ConfigBuilder;
 
-use super::{
-    delivery::Delivery,
-    options::{ConfigOptions, Json},
-};
+use super::{delivery::Delivery, options::Json};
+use crate::jobs::ConfigOptions;
 
 /// Time whole training steps, or capturing attention
 #[derive(clap::Args)]

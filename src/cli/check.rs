@@ -1,14 +1,14 @@
 use std::path::PathBuf;
 
-use super::{call::Call, checkpoint::CheckpointOptions, delivery::Delivery, options::Json};
+use super::{checkpoint::CheckpointOptions, delivery::Delivery, options::Json};
 use crate::{
     check::{Conditions, needs_inputs},
     jobs::{BaselineFile, CheckInputs, CheckedModel, PairsInput, check},
-    lego::runs::Run,
 };
 use data::Result;
 use hub::is_pretrained;
 use interp::{causal::Objective, prompts::read_texts};
+use lego::runs::Run;
 
 /// Save a model's loss, accuracy and attention as a baseline, or exit with 1 if they have moved from one
 #[derive(clap::Args)]
@@ -47,7 +47,7 @@ pub struct Arguments {
 }
 
 impl Arguments {
-    pub fn run(self, call: &Call<'_>) -> Result<Delivery> {
+    pub fn run(self) -> Result<Delivery> {
         let file = BaselineFile::open(self.baseline, self.save_baseline)?;
         let inputs = CheckInputs {
             texts: self.text_file.as_deref().map(read_texts).transpose()?,
@@ -56,7 +56,7 @@ impl Arguments {
             custom_objective: None,
         };
         let report = if inputs.texts.is_some() || inputs.pairs.is_some() {
-            let checkpoint = self.checkpoint.open(call, &self.ckpt)?;
+            let checkpoint = self.checkpoint.open(&self.ckpt)?;
             check(CheckedModel::Pretrained(&checkpoint), &inputs, file, &self.conditions)?
         } else if is_pretrained(&self.ckpt) {
             return Err(needs_inputs());

@@ -2,10 +2,9 @@
 
 use std::path::Path;
 
-use super::call::{Call, IN_MEMORY, Opened};
-use crate::config::{DeviceName, Precision};
 use data::Result;
 use hub::{Checkpoint, Loading};
+use lego::config::{DeviceName, Precision};
 
 /// Each needs an argument of the group `texts`, which every command with these flags defines.
 #[derive(clap::Args)]
@@ -25,26 +24,12 @@ pub struct CheckpointOptions {
 }
 
 impl CheckpointOptions {
-    pub fn open<'a>(&self, call: &Call<'a>, ckpt: &Path) -> Result<Opened<'a>> {
-        let loading = self.loading()?;
-        call.checkpoint(ckpt, || crate::lego::exchange::open(ckpt, loading))
-    }
-
-    /// One of several checkpoints of a model. If some are in memory, the others are run as the first of those is:
-    /// another precision, device or start token would show as a difference between the models.
-    pub fn open_after<'a>(
-        &self,
-        call: &Call<'a>,
-        earlier: Option<&Checkpoint>,
-        ckpt: &Path,
-    ) -> Result<Opened<'a>> {
-        let asked = self.loading()?;
-        let loading = call.supplied.checkpoints.first().map_or(asked, |(_, open)| loading_of(open));
-        call.checkpoint(ckpt, || crate::lego::exchange::open_after(earlier, ckpt, loading))
+    pub fn open(&self, ckpt: &Path) -> Result<Checkpoint> {
+        Checkpoint::open(ckpt, self.loading()?)
     }
 
     /// Also sets the number of threads.
-    fn loading(&self) -> Result<Loading> {
+    pub fn loading(&self) -> Result<Loading> {
         let cores = || std::thread::available_parallelism().map_or(1, |cores| cores.get() as i32);
         tch::set_num_threads(self.threads.filter(|&threads| threads > 0).map_or_else(cores, i32::from));
         let mut loading = Loading::default();
@@ -53,19 +38,3 @@ impl CheckpointOptions {
         Ok(loading)
     }
 }
-
-fn loading_of(checkpoint: &Checkpoint) -> Loading {
-    let model = checkpoint.model();
-    Loading { device: model.device(), bf16: model.is_bf16(), start_token: checkpoint.start_token.is_some() }
-}
-
-/// `gpt2` for `hf:openai-community/gpt2`; a folder's own name.
-pub fn short_name(ckpt: &Path) -> String {
-    let ckpt = ckpt.to_str().and_then(|name| name.strip_prefix(IN_MEMORY)).map_or(ckpt, Path::new);
-    let whole =
-        ckpt.canonicalize().ok().filter(|_| ckpt.file_name().is_none()).unwrap_or_else(|| ckpt.to_owned());
-    whole.file_name().unwrap_or_default().to_string_lossy().trim_start_matches("hf:").to_owned()
-}
-
-// MOVED: super::checkpoint::quoted=crate::jobs::common::text::quoted
-pub use crate::jobs::common::text::quoted;

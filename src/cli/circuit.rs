@@ -3,11 +3,12 @@ use std::path::PathBuf;
 use clap::builder::ArgPredicate;
 
 use super::{
-    call::{Bar, Call},
     checkpoint::CheckpointOptions,
+    default_name::ExplicitFlags,
     delivery::Delivery,
     figure_out::FigureOut,
     options::{Json, SnapshotOptions},
+    output::Bar,
     pairs::{name_on_pairs, special_flags_last, with_inputs},
     report::{deliver, snapshot_figure},
 };
@@ -57,7 +58,7 @@ pub struct Arguments {
 }
 
 impl Arguments {
-    pub fn run(self, call: &Call<'_>) -> Result<Delivery> {
+    pub fn run(self, explicit: &ExplicitFlags) -> Result<Delivery> {
         let Self { snapshot, options, out, .. } = &self;
         if let [first, second] = &self.compare[..] {
             return Ok(compare_circuits([first, second], options.printed_edges())?.outcome().into());
@@ -65,18 +66,18 @@ impl Arguments {
         let saved = self.test.as_ref().map(Circuit::read).transpose()?;
         options.check(self.pairs.is_some(), saved.as_ref())?;
         out.check(PANELS)?;
-        with_inputs(call, snapshot, self.pairs.as_deref(), &self.checkpoint, |model, pairs| {
+        with_inputs(snapshot, self.pairs.as_deref(), &self.checkpoint, |model, pairs| {
             let report = circuit(model, pairs, saved, options, &Bar::new())?;
             let mut in_name = vec!["top", "dot", "change"];
             in_name.extend((options.split_seed == Some(1)).then_some("split-seed"));
             in_name.extend((options.draw == Some(60)).then_some("draw"));
             let file = match &report.tested_on {
                 TestedOn::Chains(about, change) => {
-                    snapshot_figure(call, out, "circuit", &in_name, about, change.name())
+                    snapshot_figure(explicit, out, "circuit", &in_name, about, change.name())
                 }
                 TestedOn::Texts { .. } => {
                     let (name, of_pairs) = name_on_pairs(&snapshot.ckpt, self.pairs.as_deref(), pairs);
-                    out.named_after(call, &[in_name, of_pairs].concat(), "circuit", &name)
+                    out.named_after(explicit, &[in_name, of_pairs].concat(), "circuit", &name)
                 }
             };
             Ok(deliver(report.outcome(), file))

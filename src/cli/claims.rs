@@ -1,13 +1,12 @@
-use crate::{
-    config::Preset,
-    study::{Claim, Evidence, Verdict, Verdicts, judge_all},
-};
+use crate::study::{Claim, Evidence, Verdict, Verdicts, judge_all};
 use data::Result;
+use lego::config::Preset;
 
 use super::{
     options::{Analyses, Json},
-    output::{grid, markdown_table, print, print_json},
+    output::{print, print_json},
 };
+use crate::jobs::common::text::{grid, markdown_table};
 
 /// Judge the paper's claims from the studies' tables
 #[derive(clap::Args)]

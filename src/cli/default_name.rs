@@ -16,7 +16,7 @@ const LONGEST_SUFFIX: usize = 80;
 
 /// A command's arguments. Taken from the parser, a flag that is added later counts too.
 #[derive(Default)]
-pub struct Typed {
+pub struct ExplicitFlags {
     /// Each that is not at its default, with its values.
     changed: Vec<(String, Vec<OsString>)>,
     /// Those that were typed, even if at their defaults.
@@ -24,7 +24,7 @@ pub struct Typed {
     pub paths: PathFlags,
 }
 
-impl Typed {
+impl ExplicitFlags {
     pub fn of(program: &Command, matches: &ArgMatches) -> Self {
         let Some((name, matches)) = matches.subcommand() else { return Self::default() };
         let Some(command) = program.find_subcommand(name) else { return Self::default() };

@@ -8,8 +8,9 @@ use super::{
     figure_out::FigureFile,
     output::{note, print, print_json},
 };
-use crate::{figure::Viewer, jobs::Outcome};
+use crate::jobs::Outcome;
 use data::{Result, printable};
+use figure::Viewer;
 
 /// An outcome, and where its figure and its page go.
 pub struct Delivery {

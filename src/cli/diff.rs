@@ -3,12 +3,12 @@ use std::path::PathBuf;
 use clap::ArgGroup;
 
 use super::{
-    call::{Bar, Call},
     checkpoint::CheckpointOptions,
+    default_name::ExplicitFlags,
     delivery::Delivery,
     figure_out::FigureOut,
     options::Json,
-    output::note,
+    output::{Bar, note},
 };
 use crate::jobs::{
     AnyModel, PairsInput, Progress,
@@ -80,7 +80,7 @@ fn read_skill(text_file: Option<PathBuf>, pairs: Option<PathBuf>) -> Result<Opti
 }
 
 impl Arguments {
-    pub fn run(self, call: &Call<'_>) -> Result<Delivery> {
+    pub fn run(self, explicit: &ExplicitFlags) -> Result<Delivery> {
         let options = DiffOptions {
             repair: self.repair,
             pairs: self.pair_options,
@@ -95,12 +95,12 @@ impl Arguments {
         let first;
         let mut models = DiffModels::new(&Vec::from_iter(self.models.into_iter().map(DiffModel::Named)))?;
         let ends = [0, models.all.len() - 1].map(|index| models.all[index].short_name());
-        let file = self.out.named_after(call, &["top", "threads", "view"], "diff", &ends.join("-to-"))?;
+        let file = self.out.named_after(explicit, &["top", "threads", "view"], "diff", &ends.join("-to-"))?;
         options.check(&models, &inputs)?;
         self.out.check(options.most_panels(&models, &inputs))?;
         // The job opens the later models with the first one's settings.
         if let Some(name) = models.all[0].name().filter(|_| inputs.skill.is_some()) {
-            first = self.checkpoint.open(call, name)?;
+            first = self.checkpoint.open(name)?;
             models.all[0] = DiffModel::Open(AnyModel::Pretrained(&first));
         }
         let progress: &dyn Progress = if options.is_row(&models) { &Notes } else { &Bar::new() };

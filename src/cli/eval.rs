@@ -1,5 +1,4 @@
 use super::{
-    call::Call,
     delivery::Delivery,
     options::{Json, SnapshotOptions},
 };
@@ -19,7 +18,7 @@ pub struct Arguments {
 }
 
 impl Arguments {
-    pub fn run(self, _: &Call<'_>) -> Result<Delivery> {
+    pub fn run(self) -> Result<Delivery> {
         let run = self.snapshot.run()?;
         Ok(eval(AnyModel::Snapshot(&run, self.snapshot.pick()), &self.options)?.outcome().into())
     }

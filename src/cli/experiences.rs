@@ -1,13 +1,14 @@
 use std::path::Path;
 
-use crate::{config::GroupChoice, task::Outline};
 use data::{Error, Result};
+use lego::{config::GroupChoice, task::Outline};
 use serde_json::json;
 
 use super::{
     options::Json,
-    output::{grid, print, print_json},
+    output::{print, print_json},
 };
+use crate::jobs::common::text::grid;
 
 /// List a group's flip-flops: two elements, and a relation that leads from each to the other
 #[derive(clap::Args)]

@@ -1,5 +1,5 @@
 use super::{
-    call::Call,
+    default_name::ExplicitFlags,
     delivery::Delivery,
     figure_out::FigureOut,
     options::{Json, SnapshotOptions},
@@ -26,10 +26,10 @@ pub struct Arguments {
 }
 
 impl Arguments {
-    pub fn run(self, call: &Call<'_>) -> Result<Delivery> {
+    pub fn run(self, explicit: &ExplicitFlags) -> Result<Delivery> {
         self.out.check(4)?;
         let run = self.snapshot.run()?;
         let report = explain(AnyModel::Snapshot(&run, self.snapshot.pick()), &self.options)?;
-        Ok(deliver_grids(call, &self.out, "explain", &[], &report))
+        Ok(deliver_grids(explicit, &self.out, "explain", &[], &report))
     }
 }

@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 
-use crate::lego::exchange::export;
 use data::{Result, printable};
+use lego::exchange::export;
 
 use super::{
     options::{Json, SnapshotOptions},

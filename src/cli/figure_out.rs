@@ -2,10 +2,12 @@
 
 use std::path::PathBuf;
 
-use crate::{figure::Figure, inspect::About};
 use data::{Result, store::OutputKind};
+use figure::Figure;
+use lego::inspect::About;
 
-use super::{call::Call, manuscript::Manuscript, output::note};
+use super::{default_name::ExplicitFlags, output::note};
+use crate::jobs::common::manuscript::Manuscript;
 
 #[derive(clap::Args)]
 pub struct FigureOut {
@@ -27,19 +29,19 @@ impl FigureOut {
     /// `flags` are those whose values the name already shows.
     pub fn named_after(
         &self,
-        call: &Call<'_>,
+        explicit: &ExplicitFlags,
         flags: &[&str],
         command: &str,
         name: &str,
     ) -> Result<FigureFile> {
         let default =
-            |flags: &[&str]| format!("figures/{command}/{name}{}.svg", call.typed.suffix(flags)).into();
+            |flags: &[&str]| format!("figures/{command}/{name}{}.svg", explicit.suffix(flags)).into();
         let path = self.out.clone().unwrap_or_else(|| default(flags));
         let whole_path = default(&[flags, &["panels"]].concat());
         self.manuscript.presentation()?;
         let was_asked_for = self.out.is_some() || self.manuscript.is_given();
-        if was_asked_for && call.host.is_none() {
-            call.typed.paths.protecting_inputs().check(&path, OutputKind::Figure)?;
+        if was_asked_for {
+            explicit.paths.protecting_inputs().check(&path, OutputKind::Figure)?;
         }
         Ok(FigureFile { path, whole_path, was_asked_for, manuscript: self.manuscript.clone() })
     }
@@ -47,7 +49,7 @@ impl FigureOut {
     /// [`FigureOut::named_after`] for a run's snapshot, whose name comes first.
     pub fn of_snapshot(
         &self,
-        call: &Call<'_>,
+        explicit: &ExplicitFlags,
         command: &str,
         about: &About,
         name: &str,
@@ -68,7 +70,7 @@ impl FigureOut {
         };
         let flags = [in_name, &["after", "step", "on", "length", "layers"]].concat();
         let name = format!("{}-{}-on-{}-{name}{size}", about.run, about.snapshot, about.tested_on);
-        self.named_after(call, &flags, command, &name)
+        self.named_after(explicit, &flags, command, &name)
     }
 }
 

@@ -1,5 +1,5 @@
 use super::{
-    call::Call,
+    default_name::ExplicitFlags,
     options::{Analyses, Json},
     output::{note, print_files},
 };
@@ -22,11 +22,11 @@ pub struct Arguments {
 }
 
 impl Arguments {
-    pub fn run(self, call: &Call<'_>) -> Result<()> {
+    pub fn run(self, explicit: &ExplicitFlags) -> Result<()> {
         // A cropped figure, or one of other tables, must not replace the usual one unasked.
-        let suffix = match call.typed.has("out") {
+        let suffix = match explicit.has("out") {
             true => String::new(),
-            false => call.typed.suffix(&["names", "format", "preset"]),
+            false => explicit.suffix(&["names", "format", "preset"]),
         };
         self.analyses.warn_of_stale_tables(self.options.preset);
         let report = figures(&self.analyses.analyses, &self.options, &self.manuscript, &suffix)?;

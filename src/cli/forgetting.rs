@@ -1,11 +1,12 @@
 use std::path::PathBuf;
 
-use super::{call::Call, delivery::Delivery, figure_out::FigureOut, options::Json, report::deliver_grids};
-use crate::{
-    jobs::{ForgettingOptions, forgetting},
-    lego::runs::Run,
+use super::{
+    default_name::ExplicitFlags, delivery::Delivery, figure_out::FigureOut, options::Json,
+    report::deliver_grids,
 };
+use crate::jobs::{ForgettingOptions, forgetting};
 use data::Result;
+use lego::runs::Run;
 
 /// Find what a later experience destroyed: swap weights and activations between two snapshots
 #[derive(clap::Args)]
@@ -23,9 +24,9 @@ pub struct Arguments {
 }
 
 impl Arguments {
-    pub fn run(self, call: &Call<'_>) -> Result<Delivery> {
+    pub fn run(self, explicit: &ExplicitFlags) -> Result<Delivery> {
         self.out.check(3)?;
         let report = forgetting(&Run::open(&self.ckpt)?, &self.options)?;
-        Ok(deliver_grids(call, &self.out, "forgetting", &["from", "from-step"], &report))
+        Ok(deliver_grids(explicit, &self.out, "forgetting", &["from", "from-step"], &report))
     }
 }

@@ -1,19 +1,21 @@
 use std::path::PathBuf;
 
-use crate::{
-    config::ConfigBuilder,
-    inspect::Subject,
-    lego::{
-        exchange::Import,
-        runs::{Pick, Run},
-    },
-};
 use data::{Result, printable};
+use lego::{
+    config::ConfigBuilder,
+    exchange::Import,
+    inspect::Subject,
+    runs::{Pick, Run},
+};
 use serde_json::json;
 
 use super::{
-    options::{Json, Settings},
-    output::{accuracy_grid, merged, note, print, print_json},
+    options::Json,
+    output::{note, print, print_json},
+};
+use crate::jobs::{
+    Settings,
+    common::text::{accuracy_grid, merged},
 };
 
 /// Read a Hugging Face BERT or ALBERT from a folder or the hub
@@ -65,7 +67,7 @@ impl Arguments {
                 let subject = Subject::new(&run, Pick::Last, Some(&set.name))?;
                 accuracy.push((set.name, subject.score(&subject.test_inputs(TRIED))?.accuracy()));
             }
-            if accuracy.iter().all(|(_, accuracy)| accuracy[0] < crate::lego::causal::LEARNED) {
+            if accuracy.iter().all(|(_, accuracy)| accuracy[0] < lego::causal::LEARNED) {
                 note(
                     "warning: it does not even answer a1; if it should, check its labels, and that it was trained on chains \
                      like those of `lego-interp sample --encoding tokens`",

@@ -1,5 +1,5 @@
 use super::{
-    call::Call,
+    default_name::ExplicitFlags,
     delivery::Delivery,
     figure_out::FigureOut,
     options::{Json, SnapshotOptions},
@@ -26,10 +26,10 @@ pub struct Arguments {
 }
 
 impl Arguments {
-    pub fn run(self, call: &Call<'_>) -> Result<Delivery> {
+    pub fn run(self, explicit: &ExplicitFlags) -> Result<Delivery> {
         self.out.check(3)?;
         let run = self.snapshot.run()?;
         let report = interchange(AnyModel::Snapshot(&run, self.snapshot.pick()), &self.options)?;
-        Ok(deliver_grids(call, &self.out, "interchange", &[], &report))
+        Ok(deliver_grids(explicit, &self.out, "interchange", &[], &report))
     }
 }

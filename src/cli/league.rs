@@ -1,15 +1,14 @@
 use std::path::PathBuf;
 
-use crate::{
-    config::Preset,
-    study::{Standing, Study, league},
-};
+use crate::study::{Standing, Study, league};
 use data::Result;
+use lego::config::Preset;
 
 use super::{
     options::{Analyses, Json},
-    output::{grid, markdown_table, print, print_json, warn_of},
+    output::{print, print_json, warn_of},
 };
+use crate::jobs::common::text::{grid, markdown_table};
 
 /// Compare a study's strategies: accuracy, maintenance, transfer, memory, time, attention and mechanism
 #[derive(clap::Args)]

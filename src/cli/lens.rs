@@ -1,8 +1,5 @@
 use super::{
-    call::{Bar, Call},
-    delivery::Delivery,
-    options::SnapshotOptions,
-    pairs::SweepFlags,
+    default_name::ExplicitFlags, delivery::Delivery, options::SnapshotOptions, output::Bar, pairs::SweepFlags,
 };
 use crate::jobs::causal::{LensOptions, lens};
 use data::Result;
@@ -21,12 +18,12 @@ pub struct Arguments {
 }
 
 impl Arguments {
-    pub fn run(self, call: &Call<'_>) -> Result<Delivery> {
+    pub fn run(self, explicit: &ExplicitFlags) -> Result<Delivery> {
         let Self { snapshot, options, flags } = self;
         let has_pairs = flags.has_pairs();
         options.check(has_pairs)?;
         flags.out.check(if has_pairs { 2 } else { 4 })?;
-        flags.run(call, "lens", &snapshot, options.inputs, &[], |model, pairs| {
+        flags.run(explicit, "lens", &snapshot, options.inputs, &[], |model, pairs| {
             lens(model, pairs, &options, &Bar::new())
         })
     }

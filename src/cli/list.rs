@@ -1,13 +1,15 @@
 use std::path::PathBuf;
 
-use crate::{jobs::list, store::Run};
+use crate::jobs::list;
 use data::{Result, analysis::Table};
+use lego::runs::Run;
 use serde_json::json;
 
 use super::{
     options::{Analyses, Json},
-    output::{note, print, print_json, tidy},
+    output::{note, print, print_json},
 };
+use crate::jobs::common::text::tidy;
 
 /// List the runs, imported models and studies, or one run's snapshots
 #[derive(clap::Args)]

@@ -1,13 +1,15 @@
 use std::path::PathBuf;
 
-use crate::{store::Run, study::metrics_of_table, train::run_metrics};
+use crate::study::metrics_of_table;
 use data::Result;
+use lego::{runs::Run, train::run_metrics};
 use serde_json::{Value, json};
 
 use super::{
     options::Json,
-    output::{grid, merged, number, print, print_json, warn_of},
+    output::{print, print_json, warn_of},
 };
+use crate::jobs::common::text::{grid, merged, number};
 
 /// Report transfer, forgetting and the other continual-learning metrics
 #[derive(clap::Args)]

@@ -1,11 +1,10 @@
-//! The command line, with one file for each command. The Python package calls the same commands, through [`hosted`].
+//! The command line, with one file for each command.
 
 mod ablate;
 mod analyze;
 mod attn;
 mod attn_texts;
 mod bench;
-mod call;
 mod check;
 mod checkpoint;
 mod circuit;
@@ -13,10 +12,6 @@ mod claims;
 mod default_name;
 mod delivery;
 mod diff;
-// SHIM: hosted.rs still names this type, which nothing takes from there.
-mod diff_row {
-    pub use crate::jobs::diff::CheckpointRow as TextRow;
-}
 mod eval;
 mod experiences;
 mod explain;
@@ -24,7 +19,6 @@ mod export;
 mod figure_out;
 mod figures;
 mod forgetting;
-pub mod hosted;
 mod import;
 mod interchange;
 mod league;
@@ -33,7 +27,6 @@ mod list;
 mod manual;
 mod metrics;
 mod options;
-mod outcome;
 mod output;
 mod pairs;
 mod patch;
@@ -50,12 +43,9 @@ mod view;
 
 use std::{io::ErrorKind, process::ExitCode};
 
-use call::{Call, Supplied};
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
-use default_name::Typed;
+use default_name::ExplicitFlags;
 use delivery::Delivery;
-// MOVED: super::manuscript=crate::jobs::common::manuscript
-use crate::jobs::common::manuscript;
 
 use data::{Error, Result, printable};
 
@@ -106,13 +96,13 @@ enum Command {
 pub fn main() -> ExitCode {
     let mut program = Cli::command();
     let matches = program.try_get_matches_from_mut(std::env::args_os()).unwrap_or_else(|error| refuse(error));
-    let call = Call { typed: Typed::of(&program, &matches), supplied: Supplied::default(), host: None };
+    let explicit = ExplicitFlags::of(&program, &matches);
     let Cli { command } = Cli::from_arg_matches(&matches).unwrap_or_else(|error| refuse(error));
     let saves_when_stopped = matches!(command, Command::Train(_) | Command::Study(_) | Command::StudyTask(_));
     let listening = if saves_when_stopped { Ok(()) } else { signals::clean_up_when_stopped() };
     match listening
-        .and_then(|()| command.run(&call))
-        .and_then(|outcome| outcome.map_or(Ok(()), |outcome| outcome.deliver(call.typed.has("json"))))
+        .and_then(|()| command.run(&explicit))
+        .and_then(|outcome| outcome.map_or(Ok(()), |outcome| outcome.deliver(explicit.has("json"))))
     {
         Ok(()) => ExitCode::SUCCESS,
         Err(Error::Io { source, .. }) if source.kind() == ErrorKind::BrokenPipe => ExitCode::SUCCESS,
@@ -132,38 +122,29 @@ fn refuse(error: clap::Error) -> ! {
 }
 
 impl Command {
-    /// `None` from a command that only the program has, which prints as it goes.
-    fn run(self, call: &Call<'_>) -> Result<Option<Delivery>> {
-        call.typed.paths.check()?;
-        let outputs = call.typed.paths.protecting_inputs();
-        Ok(self.dispatch(call)?.map(|mut delivery| {
-            delivery.outcome.outputs = outputs;
-            delivery
-        }))
-    }
-
-    #[allow(clippy::useless_conversion)]
-    fn dispatch(self, call: &Call<'_>) -> Result<Option<Delivery>> {
+    /// `None` from a command that prints as it goes.
+    fn run(self, explicit: &ExplicitFlags) -> Result<Option<Delivery>> {
+        explicit.paths.check()?;
         // At these sizes more threads gain nothing, and their number would show in the last digits.
         tch::set_num_threads(1);
         let printed = |done: Result<()>| done.map(|()| None);
         match self {
-            Self::Attn(command) => command.run(call).map(|done| Some(done.into())),
-            Self::Train(command) => command.run(call).map(|done| Some(done.into())),
-            Self::Eval(command) => command.run(call).map(|done| Some(done.into())),
-            Self::Plot(command) => command.run(call).map(|done| Some(done.into())),
-            Self::View(command) => command.run(call).map(|done| Some(done.into())),
-            Self::Predict(command) => command.run(call).map(|done| Some(done.into())),
-            Self::Ablate(command) => command.run(call).map(|done| Some(done.into())),
-            Self::Patch(command) => command.run(call).map(|done| Some(done.into())),
-            Self::Lens(command) => command.run(call).map(|done| Some(done.into())),
-            Self::Circuit(command) => command.run(call).map(|done| Some(done.into())),
-            Self::Interchange(command) => command.run(call).map(|done| Some(done.into())),
-            Self::Explain(command) => command.run(call).map(|done| Some(done.into())),
-            Self::Forgetting(command) => command.run(call).map(|done| Some(done.into())),
-            Self::Diff(command) => command.run(call).map(|done| Some(done.into())),
-            Self::Check(command) => command.run(call).map(|done| Some(done.into())),
-            Self::Figures(command) => printed(command.run(call)),
+            Self::Attn(command) => command.run(explicit).map(Some),
+            Self::Train(command) => command.run().map(Some),
+            Self::Eval(command) => command.run().map(Some),
+            Self::Plot(command) => command.run(explicit).map(Some),
+            Self::View(command) => command.run(explicit).map(Some),
+            Self::Predict(command) => command.run().map(Some),
+            Self::Ablate(command) => command.run(explicit).map(Some),
+            Self::Patch(command) => command.run(explicit).map(Some),
+            Self::Lens(command) => command.run(explicit).map(Some),
+            Self::Circuit(command) => command.run(explicit).map(Some),
+            Self::Interchange(command) => command.run(explicit).map(Some),
+            Self::Explain(command) => command.run(explicit).map(Some),
+            Self::Forgetting(command) => command.run(explicit).map(Some),
+            Self::Diff(command) => command.run(explicit).map(Some),
+            Self::Check(command) => command.run().map(Some),
+            Self::Figures(command) => printed(command.run(explicit)),
             Self::Analyze(command) => printed(command.run()),
             Self::List(command) => printed(command.run()),
             Self::Sample(command) => printed(command.run()),

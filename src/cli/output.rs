@@ -2,13 +2,15 @@
 
 use std::{collections::BTreeSet, fmt::Display, io::Write, path::PathBuf, time::Duration};
 
-use crate::config::Config;
 use data::{Error, Result, printable};
 use indicatif::{HumanDuration, ProgressBar, ProgressStyle};
+use lego::config::Config;
 use serde::Serialize;
 
-// MOVED: super::output=crate::jobs::common::text
-pub use crate::jobs::common::text::*;
+use crate::jobs::{
+    Progress,
+    common::text::{merged, with_only_our_styles},
+};
 
 pub fn print(text: impl Display) -> Result<()> {
     writeln!(std::io::stdout(), "{}", with_only_our_styles(&text.to_string()))
@@ -56,4 +58,28 @@ pub fn duration(seconds: f64) -> String {
 pub fn progress_bar(length: u64) -> ProgressBar {
     let style = ProgressStyle::with_template("{bar:24} {percent:>3}%  {eta} left  {wide_msg}");
     ProgressBar::new(length).with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()))
+}
+
+/// A job's progress as a bar on a terminal, which is cleared when this is dropped.
+pub struct Bar(ProgressBar);
+
+impl Bar {
+    const STEPS: u64 = 1000;
+
+    pub fn new() -> Self {
+        Self(progress_bar(Self::STEPS))
+    }
+}
+
+impl Progress for Bar {
+    fn report(&self, share: f64, message: &str) {
+        self.0.set_message(message.to_owned());
+        self.0.set_position((share * Self::STEPS as f64) as u64);
+    }
+}
+
+impl Drop for Bar {
+    fn drop(&mut self) {
+        self.0.finish_and_clear();
+    }
 }

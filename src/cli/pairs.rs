@@ -6,8 +6,8 @@ use clap::{Arg, Command};
 use serde::Serialize;
 
 use super::{
-    call::Call,
-    checkpoint::{CheckpointOptions, short_name},
+    checkpoint::CheckpointOptions,
+    default_name::ExplicitFlags,
     delivery::Delivery,
     figure_out::FigureOut,
     options::{Json, SnapshotOptions},
@@ -16,6 +16,7 @@ use super::{
 use crate::jobs::{
     AnyModel, PairsInput,
     causal::{CausalReport, PairOptions},
+    short_name,
 };
 use data::Result;
 
@@ -42,17 +43,17 @@ impl SweepFlags {
     /// Opens the model and any pairs, and runs a job on them. A figure's name on chains spells the flags `in_name`.
     pub fn run<T: Serialize>(
         &self,
-        call: &Call<'_>,
+        explicit: &ExplicitFlags,
         command: &str,
         snapshot: &SnapshotOptions,
         inputs: Option<usize>,
         in_name: &[&str],
         job: impl for<'a> FnOnce(AnyModel<'a>, Option<&PairsInput>) -> Result<CausalReport<'a, T>>,
     ) -> Result<Delivery> {
-        with_inputs(call, snapshot, self.pairs.as_deref(), &self.checkpoint, |model, pairs| {
+        with_inputs(snapshot, self.pairs.as_deref(), &self.checkpoint, |model, pairs| {
             let report = match job(model, pairs)? {
                 CausalReport::Chains(report) => {
-                    return Ok(deliver_grids(call, &self.out, command, in_name, &report));
+                    return Ok(deliver_grids(explicit, &self.out, command, in_name, &report));
                 }
                 CausalReport::Pairs(report) => report,
             };
@@ -60,7 +61,7 @@ impl SweepFlags {
             in_name.extend(["site", "by", "with", "path-to", "inputs", "save-pairs"]);
             let size = inputs.map(|count| format!("-{count}-pairs")).unwrap_or_default();
             let name = format!("{start}-{}{size}", report.description.name.replace(' ', "-"));
-            Ok(deliver(report.outcome(), self.out.named_after(call, &in_name, command, &name)))
+            Ok(deliver(report.outcome(), self.out.named_after(explicit, &in_name, command, &name)))
         })
     }
 }
@@ -77,14 +78,13 @@ pub fn special_flags_last(command: Command) -> Command {
 
 /// With pairs, `--ckpt` is opened as a pretrained model; without, as a run.
 pub fn with_inputs<T>(
-    call: &Call<'_>,
     snapshot: &SnapshotOptions,
     pairs: Option<&Path>,
     checkpoint: &CheckpointOptions,
     work: impl FnOnce(AnyModel<'_>, Option<&PairsInput>) -> Result<T>,
 ) -> Result<T> {
     match pairs.map(PairsInput::read).transpose()? {
-        Some(pairs) => work(AnyModel::Pretrained(&*checkpoint.open(call, &snapshot.ckpt)?), Some(&pairs)),
+        Some(pairs) => work(AnyModel::Pretrained(&checkpoint.open(&snapshot.ckpt)?), Some(&pairs)),
         None => work(AnyModel::Snapshot(&snapshot.run()?, snapshot.pick()), None),
     }
 }

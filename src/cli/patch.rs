@@ -1,8 +1,5 @@
 use super::{
-    call::{Bar, Call},
-    delivery::Delivery,
-    options::SnapshotOptions,
-    pairs::SweepFlags,
+    default_name::ExplicitFlags, delivery::Delivery, options::SnapshotOptions, output::Bar, pairs::SweepFlags,
 };
 use crate::jobs::causal::{PatchOptions, patch};
 use data::Result;
@@ -23,7 +20,7 @@ pub struct Arguments {
 }
 
 impl Arguments {
-    pub fn run(self, call: &Call<'_>) -> Result<Delivery> {
+    pub fn run(self, explicit: &ExplicitFlags) -> Result<Delivery> {
         let Self { snapshot, options, flags } = self;
         let has_pairs = flags.has_pairs();
         options.check(has_pairs)?;
@@ -31,7 +28,7 @@ impl Arguments {
         flags.out.check(panels_each * options.directions().len())?;
         let in_name =
             if options.path_to.is_some() { &["change", "path-to"][..] } else { &["change", "site", "by"] };
-        flags.run(call, "patch", &snapshot, options.inputs, in_name, |model, pairs| {
+        flags.run(explicit, "patch", &snapshot, options.inputs, in_name, |model, pairs| {
             patch(model, pairs, &options, &Bar::new())
         })
     }

@@ -4,7 +4,7 @@ use std::{any::TypeId, path::PathBuf};
 
 use clap::{ArgMatches, Command};
 
-use super::manuscript::numbers_file;
+use crate::jobs::common::manuscript::numbers_file;
 use data::{
     Result,
     store::{OutputKind, Outputs},

@@ -1,17 +1,17 @@
 use std::path::PathBuf;
 
 use super::{
-    call::Call,
+    default_name::ExplicitFlags,
     delivery::Delivery,
     figure_out::FigureOut,
     options::{Analyses, Json},
 };
 use crate::{
-    config::Preset,
     jobs::{PlotOptions, plot},
     study::Study,
 };
 use data::Result;
+use lego::config::Preset;
 
 /// Draw any column of a study's tables against its axes, with each seed and the mean's interval
 ///
@@ -39,10 +39,10 @@ pub struct Arguments {
 }
 
 impl Arguments {
-    pub fn run(self, call: &Call<'_>) -> Result<Delivery> {
+    pub fn run(self, explicit: &ExplicitFlags) -> Result<Delivery> {
         let study = Study::open(&self.study, &self.analyses.analyses, self.preset)?;
         let spelled: &[&str] = if self.study.as_os_str() == study.name.as_str() { &["study"] } else { &[] };
-        let file = self.out.named_after(call, spelled, "plot", &study.name)?;
+        let file = self.out.named_after(explicit, spelled, "plot", &study.name)?;
         Ok(Delivery::with_figure(plot(&study, &self.options)?.outcome(), file, "figure"))
     }
 }

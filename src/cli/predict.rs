@@ -1,6 +1,6 @@
 use std::path::PathBuf;
 
-use super::{call::Call, checkpoint::CheckpointOptions, delivery::Delivery, options::Json};
+use super::{checkpoint::CheckpointOptions, delivery::Delivery, options::Json};
 use crate::jobs::{PredictOptions, Texts, predict};
 use data::Result;
 use interp::prompts::read_texts;
@@ -34,9 +34,9 @@ pub struct Arguments {
 }
 
 impl Arguments {
-    pub fn run(self, call: &Call<'_>) -> Result<Delivery> {
+    pub fn run(self) -> Result<Delivery> {
         let texts = self.text_file.as_deref().map_or(Ok(self.text), read_texts)?;
-        let checkpoint = self.checkpoint.open(call, &self.ckpt)?;
+        let checkpoint = self.checkpoint.open(&self.ckpt)?;
         Ok(predict(&checkpoint, &Texts { texts, seconds: self.pair }, &self.options)?.outcome().into())
     }
 }

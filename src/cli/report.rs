@@ -3,18 +3,16 @@
 use serde::Serialize;
 
 use super::{
-    call::Call,
+    default_name::ExplicitFlags,
     delivery::Delivery,
     figure_out::{FigureFile, FigureOut},
 };
-use crate::{
-    inspect::About,
-    jobs::{
-        Outcome,
-        causal::{CHAINS, GridReport},
-    },
+use crate::jobs::{
+    Outcome,
+    causal::{CHAINS, GridReport},
 };
 use data::Result;
+use lego::inspect::About;
 
 /// A figure's default name is known only after the work. If that file is refused, the numbers are still printed.
 pub fn deliver(outcome: Outcome, file: Result<FigureFile>) -> Delivery {
@@ -26,7 +24,7 @@ pub fn deliver(outcome: Outcome, file: Result<FigureFile>) -> Delivery {
 
 /// `in_name` are the flags that the report's name spells.
 pub fn deliver_grids<T: Serialize>(
-    call: &Call<'_>,
+    explicit: &ExplicitFlags,
     out: &FigureOut,
     command: &str,
     in_name: &[&str],
@@ -34,12 +32,12 @@ pub fn deliver_grids<T: Serialize>(
 ) -> Delivery {
     let grids = &report.grids;
     let in_name = Vec::from_iter(in_name.iter().copied().chain((grids.inputs == CHAINS).then_some("inputs")));
-    deliver(report.outcome(), snapshot_figure(call, out, command, &in_name, &grids.about, &grids.name))
+    deliver(report.outcome(), snapshot_figure(explicit, out, command, &in_name, &grids.about, &grids.name))
 }
 
 /// The file of a figure of one snapshot, whose name comes first.
 pub fn snapshot_figure(
-    call: &Call<'_>,
+    explicit: &ExplicitFlags,
     out: &FigureOut,
     command: &str,
     in_name: &[&str],
@@ -49,5 +47,5 @@ pub fn snapshot_figure(
     let About { run, snapshot, tested_on, length, layers, .. } = about;
     let size = if about.is_stretched { format!("-{length}-clauses-{layers}-layers") } else { String::new() };
     let in_name = [in_name, &["after", "step", "on", "length", "layers"]].concat();
-    out.named_after(call, &in_name, command, &format!("{run}-{snapshot}-on-{tested_on}-{name}{size}"))
+    out.named_after(explicit, &in_name, command, &format!("{run}-{snapshot}-on-{tested_on}-{name}{size}"))
 }

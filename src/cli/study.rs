@@ -1,21 +1,20 @@
 use std::{collections::BTreeMap, path::PathBuf};
 
-use crate::{
-    config::{DeviceName, Precision, Preset},
-    study::{
-        Cache, Lego, Slurm, Study, Tally, estimate_seconds, gather, run_locally, run_task, set_device,
-        set_precision,
-    },
+use crate::study::{
+    Cache, Lego, Slurm, Study, Tally, estimate_seconds, gather, run_locally, run_task, set_device,
+    set_precision,
 };
 use data::Result;
+use lego::config::{DeviceName, Precision, Preset};
 use serde_json::json;
 
 use super::{
     options::{Analyses, Json},
-    output::{merged, note, print, print_files_with, print_json, warn_of},
+    output::{note, print, print_files_with, print_json, warn_of},
     signals::{PromptStop, stop_flag},
     study_progress::{Bar, total},
 };
+use crate::jobs::common::text::merged;
 
 /// Run a grid of configs and seeds, and gather tidy tables beside its study.toml
 ///

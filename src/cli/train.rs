@@ -3,18 +3,17 @@ use std::{cell::OnceCell, time::Instant};
 use indicatif::ProgressBar;
 
 use super::{
-    call::Call,
     delivery::Delivery,
     options::Json,
     output::{duration, note, progress_bar},
 };
-use crate::{
+use crate::jobs::{Progress, TrainOptions, TrainProgress, train};
+use data::Result;
+use lego::{
     config::Config,
-    engine::EngineInfo,
-    jobs::{Progress, TrainOptions, TrainProgress, train},
     train::{Moment, estimate_seconds},
 };
-use data::Result;
+use train::engine::EngineInfo;
 
 /// Train a model on a story's experiences, one after another
 ///
@@ -32,9 +31,9 @@ pub struct Arguments {
 }
 
 impl Arguments {
-    pub fn run(self, call: &Call<'_>) -> Result<Delivery> {
+    pub fn run(self) -> Result<Delivery> {
         let began = Instant::now();
-        let report = train(&self.options, &*call.stop_flag()?, None, &Bar::default())?;
+        let report = train(&self.options, &*super::signals::stop_flag()?, None, &Bar::default())?;
         match report.was_finished {
             true => note("The run was already finished."),
             false => note(format!("Finished in {}.", duration(began.elapsed().as_secs_f64()))),

@@ -1,18 +1,13 @@
-use std::{ops::Deref, path::PathBuf};
+use std::path::PathBuf;
 
 use super::{
-    attn_texts::TextFlags,
-    call::Call,
-    checkpoint::{CheckpointOptions, short_name},
-    delivery::Delivery,
+    attn_texts::TextFlags, checkpoint::CheckpointOptions, default_name::ExplicitFlags, delivery::Delivery,
     options::Json,
 };
-use crate::{
-    jobs::{AnyModel, ViewOptions, view},
-    lego::runs::{Pick, Run},
-};
+use crate::jobs::{AnyModel, ViewOptions, short_name, view};
 use data::Result;
 use figure::Viewer;
+use lego::runs::{Pick, Run};
 
 /// Write one offline HTML page to explore attention: on any text, or all through a run's training
 #[derive(clap::Args)]
@@ -38,7 +33,7 @@ pub struct Arguments {
 }
 
 impl Arguments {
-    pub fn run(self, call: &Call<'_>) -> Result<Delivery> {
+    pub fn run(self, explicit: &ExplicitFlags) -> Result<Delivery> {
         let texts = self.texts.read()?;
         let runs = self.ckpt.iter().filter(|_| texts.is_none()).map(Run::open).collect::<Result<Vec<_>>>()?;
         let mut names = match texts {
@@ -46,19 +41,19 @@ impl Arguments {
             None => Vec::from_iter(runs.iter().map(|run| run.name().to_owned())),
         };
         let default =
-            || format!("figures/view/{}{}.html", names.join("-and-"), call.typed.suffix(&["threads"]));
+            || format!("figures/view/{}{}.html", names.join("-and-"), explicit.suffix(&["threads"]));
         let path = self.out.unwrap_or_else(|| default().into());
         Viewer::at(&path)?;
 
         let mut checkpoints = Vec::new();
         for ckpt in self.ckpt.iter().filter(|_| texts.is_some()) {
-            let opened = self.checkpoint.open_after(call, checkpoints.first().map(Deref::deref), ckpt)?;
+            let opened = hub::Checkpoint::open_after(checkpoints.first(), ckpt, self.checkpoint.loading()?)?;
             checkpoints.push(opened);
         }
         if names.first() == names.get(1) {
             names = self.ckpt.iter().map(|model| model.display().to_string()).collect();
         }
-        let pretrained = checkpoints.iter().map(|checkpoint| AnyModel::Pretrained(checkpoint));
+        let pretrained = checkpoints.iter().map(AnyModel::Pretrained);
         let models = pretrained.chain(runs.iter().map(|run| AnyModel::Snapshot(run, Pick::Last)));
         let report = view(&Vec::from_iter(names.into_iter().zip(models)), texts.as_ref(), &self.options)?;
         Ok(Delivery { page_file: Some(path), ..report.outcome().into() })

@@ -7,11 +7,11 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::Outcome;
-use crate::{
+use data::Result;
+use lego::{
     config::Config,
     train::{time_capture, time_steps},
 };
-use data::Result;
 
 #[derive(Debug, Serialize)]
 #[serde(untagged)]

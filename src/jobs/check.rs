@@ -8,10 +8,7 @@ use super::{
     AnyModel, Outcome, PairsInput,
     common::text::{grid, number},
 };
-use crate::{
-    check::{Baseline, CheckRow, Conditions, TextInputs, needs_inputs},
-    lego::runs::{Pick, Run},
-};
+use crate::check::{Baseline, CheckRow, Conditions, TextInputs, needs_inputs};
 use data::{
     Error, Result,
     error::usage,
@@ -22,6 +19,7 @@ use interp::{
     causal::{CustomObjective, Objective},
     prompts::tokenize_pairs,
 };
+use lego::runs::{Pick, Run};
 
 /// The number of pairs that a built-in task gives. Stored baselines rest on this number.
 const GENERATED: usize = 32;

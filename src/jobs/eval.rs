@@ -7,8 +7,8 @@ use super::{
     AnyModel, ChainOptions, Outcome,
     common::text::{grid, heading, number},
 };
-use crate::lego::inspect::About;
 use data::Result;
+use lego::inspect::About;
 
 const CHAINS: usize = 6000;
 

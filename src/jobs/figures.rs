@@ -6,8 +6,8 @@ use figure::Format;
 use study::tables_folder;
 
 use super::Manuscript;
-use crate::{config::Preset, paper::catalog::Selection};
 use data::Result;
+use lego::{config::Preset, paper::catalog::Selection};
 
 #[derive(Clone, Debug, clap::Args)]
 pub struct FiguresOptions {

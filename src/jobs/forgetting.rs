@@ -4,17 +4,17 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::causal::{CHAINS, GridReport, Grids};
-use crate::lego::{
-    causal::{self, Forgetting},
-    inspect::{About, Subject},
-    runs::{Pick, Run},
-};
 use data::{
     Result,
     error::{require, usage},
     options::option,
 };
 use figure::Scale;
+use lego::{
+    causal::{self, Forgetting},
+    inspect::{About, Subject},
+    runs::{Pick, Run},
+};
 
 #[derive(Clone, Debug, Default, clap::Args, Deserialize)]
 #[serde(default)]

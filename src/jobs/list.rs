@@ -5,11 +5,10 @@ use std::path::Path;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::{
-    store::{Run, TextModel},
-    study::Study,
-};
+use crate::study::Study;
 use data::Result;
+use hub::trainable::ImportedModel;
+use lego::runs::Run;
 
 /// Each list has a row for each name.
 #[derive(Debug, Serialize)]
@@ -30,7 +29,7 @@ pub fn list(analyses: &Path) -> ListReport {
             .filter_map(|name| row(name).map_err(|error| warnings.push(error.to_string())).ok())
             .collect()
     };
-    let models = rows(TextModel::known_names(), &model_row);
+    let models = rows(ImportedModel::known_names(), &model_row);
     let runs = rows(Run::known_names(), &run_row);
     let studies = rows(Study::known_names(analyses), &|name| {
         let study = Study::named(name, analyses, None)?;
@@ -50,7 +49,7 @@ fn run_row(name: &str) -> Result<Value> {
 }
 
 fn model_row(name: &str) -> Result<Value> {
-    let import = TextModel::open(name)?;
+    let import = ImportedModel::open(name)?;
     let model = &import.shape().model;
     Ok(json!({
         "model": name, "arch": model.arch, "layers": model.layers, "heads": model.heads, "width": model.width,

@@ -7,8 +7,8 @@ use super::{
     Outcome,
     common::text::{bold, grid, number},
 };
-use crate::lego::studies::{Measure, Study};
 use data::Result;
+use lego::studies::{Measure, Study};
 
 /// The rows that the text shows.
 const ROWS: usize = 60;

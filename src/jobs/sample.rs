@@ -3,11 +3,11 @@
 use serde::Serialize;
 
 use super::Settings;
-use crate::{
+use data::Result;
+use lego::{
     config::{Config, ConfigBuilder},
     task::{Dataset, Encoding, MAX_CLAUSES, Split, Vocabulary},
 };
-use data::Result;
 
 #[derive(Clone, Debug, clap::Args)]
 pub struct SampleOptions {

@@ -6,18 +6,18 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{ConfigOptions, NoProgress, Outcome, Progress, common::text::accuracy_grid};
-use crate::{
-    config::{Config, ConfigBuilder},
-    inspect::Logs,
-    store::{Pick, Run, Snapshot},
-    tensorboard::TensorBoard,
-    train::{Ending, EpochReport, Moment, Observer, Training, start_from, with_defaults_of_its_start},
-};
 use data::{
     Error, Result,
     error::require,
     options::option,
     store::{OutputKind, Outputs},
+};
+use lego::{
+    config::{Config, ConfigBuilder},
+    inspect::Logs,
+    runs::{Pick, Run, Snapshot},
+    tensorboard::TensorBoard,
+    train::{Ending, EpochReport, Moment, Observer, Training, start_from, with_defaults_of_its_start},
 };
 use model::Weights;
 

@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use serde::Deserialize;
 
-use crate::lego::config::{ConfigBuilder, DeviceName, EngineChoice, Precision, Preset, StrategyName};
 use data::Result;
+use lego::config::{ConfigBuilder, DeviceName, EngineChoice, Precision, Preset, StrategyName};
 use model::Arch;
 
 #[derive(Clone, Debug, Default, clap::Args, Deserialize)]

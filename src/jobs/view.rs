@@ -4,7 +4,6 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::{AnyModel, Outcome, Texts, attention::sentences, common::text::bold};
-use crate::lego::inspect::{self, Contents, MAX_MEGABYTES, PAGE_BYTES, Scope};
 use data::{
     Result,
     error::require,
@@ -17,6 +16,7 @@ use figure::{
 };
 use hub::Checkpoint;
 use interp::observe::{self, TextAttention};
+use lego::inspect::{self, Contents, MAX_MEGABYTES, PAGE_BYTES, Scope};
 use model::Prompt;
 
 /// Room for one token's label in a page.

@@ -2,7 +2,7 @@
 
 use lego_interp::{
     analysis::{LinearCka, Order, Queries},
-    causal::{self, Ablation, By, ChainPairs, Method, Paths, Replace, Selection, WeightGroup},
+    causal::{self, Ablation, By, ChainPairs, Method, Paths, Replace, Selection},
     inspect::Subject,
     model::{Encoder, Mode, NoHook, Part, Recorder, Site},
     store::{Pick, Run},
@@ -302,13 +302,6 @@ fn a_swap_restores_what_was_broken_and_nothing_else_does() {
     assert!(
         report["drift"][5]["cka"].as_f64().unwrap() < 0.95
             && report["drift"][5]["later_probe"].as_f64().unwrap() < 0.9
-    );
-    let other = jumping(&scratch);
-    assert!(
-        causal::swap_weights(&broken, planted(&other).weights(), WeightGroup::ALL)
-            .unwrap_err()
-            .to_string()
-            .contains("another shape")
     );
 }
 

@@ -268,8 +268,8 @@ fn an_imported_model_is_checked_on_the_same_texts() {
     scratch.write("other.txt", "a = e r ,");
     scratch.fails("check --ckpt imported --text-file other.txt --baseline texts.toml", 2, &["other texts"]);
 
-    let mut weights =
-        lego_interp::store::TextModel::open(scratch.path("imported")).unwrap().weights().unwrap();
+    let imported = lego_interp::hub::trainable::ImportedModel::open(scratch.path("imported")).unwrap();
+    let mut weights = lego_interp::store::read_weights(&imported.weights_file(), imported.shape()).unwrap();
     weights.get_mut("block1.query.weight").unwrap().iter_mut().for_each(|weight| *weight *= -9.0);
     write_weights(&scratch.path("imported/text/model.safetensors"), &weights).unwrap();
     assert!(!drift(&scratch, line).is_empty());

@@ -13,7 +13,7 @@ use lego_interp::{
     analysis::continual_metrics,
     config::{ConfigBuilder, GroupChoice},
     figure,
-    hub::Loading,
+    hub::{Checkpoint, Loading},
     inspect::{Scope, Subject, Timeline},
     store::{Import, Pick, Run, read_accuracy_log},
     study::{Study, standings},
@@ -197,7 +197,7 @@ fn hugging_face_folders() {
             let mut import = Import::default();
             import.sources.push(scratch.path("exported").to_string_lossy().into_owned());
             import.run(&scratch.path("new"))?;
-            let model = lego_interp::hub::open(scratch.path("new"), Loading::default())?;
+            let model = Checkpoint::open(scratch.path("new"), Loading::default())?;
             lego_interp::observe::attention(&model, &model.prompts(&["a = e r , é".to_owned()], &[])?, 1)
                 .map(drop)
         });

@@ -4,30 +4,28 @@
 """
 
 import ast
+import functools
 import inspect
 import json
+import re
 import shlex
+import subprocess
 import unittest
 from collections.abc import Iterator
 from typing import Any
 
 import lego_interp as li
-from lego_interp._call import Call
-from project import ROOT
+from project import PROGRAM, ROOT
 
 MANUAL = json.loads((ROOT / "tests/frozen/manual-1/programs.json").read_text())
 CLASSES = [li.TextModel, li.RunModel, li.Result, li.Cache]
 
 
+@functools.cache
 def answer(*arguments: str) -> str:
-    """What the parser says if `--help` follows: the first mistake, or else the command's summary."""
-    call = Call(arguments[0])
-    call.arguments += [*arguments[1:], "--help"]
-    try:
-        call.run(shows_progress=False)
-    except li.UsageError as error:
-        return str(error)
-    raise AssertionError(f"{arguments} ran")
+    """What the parser says if `--help` follows: the first mistake, or else the command's help."""
+    done = subprocess.run([PROGRAM, *arguments, "--help"], capture_output=True, text=True)
+    return done.stderr + done.stdout
 
 
 def parses(line: str) -> bool:
@@ -67,9 +65,10 @@ class ReleasedManual(unittest.TestCase):
         self.assertEqual([line for line in MANUAL["commands"] + wrong if not parses(line)], wrong)
 
     def test_its_flags_exist(self) -> None:
-        flags = [(command, flag) for command, own in MANUAL["flags"].items() for flag in own.split()]
         wrong = [("train", "--gone")]
-        self.assertEqual([one for one in flags + wrong if "unexpected argument" in answer(*one)], wrong)
+        flags = [(command, flag) for command, own in MANUAL["flags"].items() for flag in own.split()] + wrong
+        listed = {command: re.findall(r"--?[\w-]+", answer(command)) for command in MANUAL["flags"]}
+        self.assertEqual([(command, flag) for command, flag in flags if flag not in listed[command]], wrong)
 
     def test_its_python_calls_fit(self) -> None:
         self.assertEqual([call for source in MANUAL["python"] for call in refused_calls(source)], [])

@@ -3,7 +3,7 @@
 use super::style::{Color, Dash};
 use data::{
     Result,
-    analysis::{Interval, PromptEstimate, Rows, mean, standard_deviation},
+    analysis::{PromptEstimate, Rows, mean, standard_deviation},
 };
 
 /// A value at x, with the ends of its band or error bar.
@@ -21,15 +21,6 @@ impl Datum {
 
     pub fn estimated(x: f64, PromptEstimate { mean, low, high }: PromptEstimate) -> Self {
         Self { x, y: mean, spread: low.zip(high) }
-    }
-
-    /// The mean, with Student's 95% interval within the range of the column or metric of this name.
-    pub fn interval(x: f64, quantity: &str, values: &[f64]) -> Option<Self> {
-        Interval::of_quantity(quantity, values).map(|interval| Self {
-            x,
-            y: interval.mean,
-            spread: interval.low.zip(interval.high),
-        })
     }
 
     /// The mean, with one standard deviation either way.
@@ -107,14 +98,6 @@ pub fn seed_means(rows: &Rows<'_>, column: &str) -> Result<Vec<f64>> {
         .iter()
         .filter_map(|(_, rows)| rows.numbers(column).map(|values| mean(&values)).transpose())
         .collect()
-}
-
-/// Column `y` against column `x`: the mean within each seed, then the interval over seeds.
-pub fn over_seeds(rows: &Rows<'_>, x: &str, y: &str) -> Result<Vec<Datum>> {
-    let datum = |(_, rows): (&str, Rows<'_>)| {
-        Ok(Datum::interval(rows.first()?.number(x)?, y, &seed_means(&rows, y)?))
-    };
-    rows.by(x)?.into_iter().map(datum).filter_map(Result::transpose).collect()
 }
 
 /// Rows that already hold `mean`, `low` and `high`.

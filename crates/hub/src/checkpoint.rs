@@ -51,6 +51,15 @@ pub struct Checkpoint {
 }
 
 impl Checkpoint {
+    /// How it is run.
+    pub fn loading(&self) -> Loading {
+        Loading {
+            device: self.model.device(),
+            bf16: self.model.is_bf16(),
+            start_token: self.start_token.is_some(),
+        }
+    }
+
     pub(crate) fn new(
         source: &str,
         settings: serde_json::Value,

@@ -48,11 +48,7 @@ impl Attention {
 
     /// The queries, keys or values of every head: `[B, N, D]` to `[B, H, N, E]`.
     pub fn project(&self, part: Part, input: &Tensor) -> Result<Tensor> {
-        self.split_heads(self.projection(part), input)
-    }
-
-    pub(super) fn split_heads(&self, projection: &Linear, input: &Tensor) -> Result<Tensor> {
-        let projected = projection.apply(input)?;
+        let projected = self.projection(part).apply(input)?;
         self.repeat_groups(projected.f_unflatten(-1, [-1, self.head_width])?.f_transpose(-3, -2)?)
     }
 

@@ -156,7 +156,6 @@ fn assemble(shape: &Shape, layout: &Layout, parameters: &[Tensor]) -> Model {
         final_norm: layout.final_norm.map(norm),
         head: Ok(Head { output: Output::TokenLabel, hidden: None, norm: None, logits: linear(layout.head) }),
         wiring: if config.pre_norm { Wiring::PreNorm } else { Wiring::PostNorm },
-        causal: config.causal,
         injection: config.injection,
         rotary: None,
     }

@@ -47,6 +47,3 @@ pub use site::{Detail, Part, Site};
 pub use site_name::NamedSite;
 pub use transformer::{Block, Embedding, Head, Model, Output, Wiring};
 pub use weights::Weights;
-
-// MOVED: model::Then=model::HookChain
-pub use hook::HookChain as Then;

@@ -100,7 +100,8 @@ impl Model {
     }
 
     fn group_at(&self, site: Site) -> usize {
-        let [queries, keys] = [&self.blocks[0].query, &self.blocks[0].key].map(|map| map.weight.size()[0]);
+        let [queries, keys] =
+            [&self.blocks[0].attention.query, &self.blocks[0].attention.key].map(|map| map.weight.size()[0]);
         if matches!(site, Site::Layer(_, Part::Keys | Part::Values)) { (queries / keys) as usize } else { 1 }
     }
 

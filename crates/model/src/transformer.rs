@@ -61,15 +61,6 @@ pub struct Block {
     pub feed_forward_norm: Norm,
 }
 
-// SHIM: write `block.attention.project(part, input)` in place of `block.query`, `block.key` and `block.value`.
-impl std::ops::Deref for Block {
-    type Target = Attention;
-
-    fn deref(&self) -> &Attention {
-        &self.attention
-    }
-}
-
 /// What turns the final stream into logits.
 #[derive(Clone, Debug)]
 pub struct Head {
@@ -101,8 +92,6 @@ pub struct Model {
     /// The output head, or the reason that it is missing.
     pub head: std::result::Result<Head, String>,
     pub wiring: Wiring,
-    // SHIM: call `is_causal()`.
-    pub causal: bool,
     /// Whether the embedding is added to the stream again before every layer after the first.
     pub injection: bool,
     /// The frequencies of rotary positions.
@@ -182,11 +171,6 @@ impl Model {
     pub fn logits_with(&self, states: &Tensor, backward: Backward) -> Result<Tensor> {
         let head = self.head()?;
         Ok(head.logits.apply(&head.features(states, backward)?)?.f_to_kind(Kind::Float)?)
-    }
-
-    // SHIM: call `block.attention.project(part, input)`, and fold `Attention::split_heads` into that.
-    pub fn split_heads(&self, projection: &Linear, input: &Tensor) -> Result<Tensor> {
-        self.blocks[0].attention.split_heads(projection, input)
     }
 
     /// The mask of an input, which all layers share.

@@ -1,7 +1,5 @@
 //! Accuracy and loss by read-out.
 
-use std::borrow::Borrow;
-
 use ndarray::{Array2, ArrayView3};
 
 use kernels::{cross_entropy, predicted};
@@ -16,23 +14,18 @@ pub struct Score {
 
 impl Score {
     /// Adds a batch's logits, `[input, read-out, class]`.
-    pub fn add(&mut self, logits: ArrayView3<'_, f32>, labels: &impl Borrow<Array2<i64>>) {
+    pub fn add(&mut self, logits: ArrayView3<'_, f32>, labels: &Array2<i64>) {
         let (inputs, readouts, classes) = logits.dim();
         self.right.resize(readouts, 0.0);
         self.loss.resize(readouts, 0.0);
         let logits = logits.as_standard_layout();
         for (index, logits) in logits.as_slice().unwrap_or_default().chunks_exact(classes).enumerate() {
             let (input, readout) = (index / readouts, index % readouts);
-            let label = labels.borrow()[[input, readout]] as usize;
+            let label = labels[[input, readout]] as usize;
             self.right[readout] += f64::from(predicted(logits) == label);
             self.loss[readout] += f64::from(cross_entropy(logits, label));
         }
         self.examples += inputs;
-    }
-
-    // SHIM: call `examples`.
-    pub fn chains(&self) -> usize {
-        self.examples
     }
 
     pub fn examples(&self) -> usize {

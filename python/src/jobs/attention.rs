@@ -1,26 +1,13 @@
 //! What a model attends to.
 
-use std::path::Path;
-
 use lego_interp::{
-    jobs::{self, AnyModel},
+    jobs::{self},
     tch::Device,
 };
 use pyo3::prelude::*;
 
 use super::{Job, PyModel, PyTexts, keywords};
 use crate::{outcome::Outcome, text_model::TextModel};
-
-/// What titles call a model: `gpt2` for `hf:openai-community/gpt2`.
-fn title_name(model: AnyModel<'_>) -> &str {
-    match model {
-        AnyModel::Pretrained(checkpoint) => {
-            let last_part = Path::new(checkpoint.source()).file_name().and_then(|name| name.to_str());
-            last_part.unwrap_or(checkpoint.source()).trim_start_matches("hf:")
-        }
-        AnyModel::Snapshot(run, _) => run.name(),
-    }
-}
 
 #[pyfunction]
 pub fn attn(
@@ -33,7 +20,7 @@ pub fn attn(
     let (py, options) = (options.py(), keywords(&options)?);
     job.run(py, || {
         let texts = texts.map(|texts| texts.read(seconds)).transpose()?;
-        Ok(jobs::attention(model.get(), title_name(model.get()), texts.as_ref(), &options)?.outcome())
+        Ok(jobs::attention(model.get(), &model.get().short_name(), texts.as_ref(), &options)?.outcome())
     })
 }
 
@@ -49,9 +36,9 @@ pub fn view(
     let (py, options) = (options.py(), keywords(&options)?);
     job.run(py, || {
         let texts = texts.map(|texts| texts.read(seconds)).transpose()?;
-        let mut models = vec![(title_name(model.get()).to_owned(), model.get())];
+        let mut models = vec![(model.get().short_name(), model.get())];
         if let Some(other) = &other {
-            let name = title_name(other.get());
+            let name = other.get().short_name();
             models.push((
                 if name == models[0].0 { format!("{name} (2)") } else { name.to_owned() },
                 other.get(),

@@ -5,21 +5,19 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::{AttentionOptions, Focus, terminal};
-use crate::{
-    jobs::{
-        Texts,
-        common::text::{caption_warnings, describe, grid, heading, merged, model, number},
-    },
-    lego::{
-        figures::attention::style,
-        inspect::{About, Inputs, SignatureRow, Subject, signature_rows},
-        runs::Run,
-        signatures::{AttentionSummary, Order, Queries, Signatures},
-        task::Chain,
-    },
+use crate::jobs::{
+    Texts,
+    common::text::{caption_warnings, describe, grid, heading, merged, model, number},
 };
 use data::{Result, error::require, options::refuse};
 use figure::Figure;
+use lego::{
+    figures::attention::style,
+    inspect::{About, Inputs, SignatureRow, Subject, signature_rows},
+    runs::Run,
+    signatures::{AttentionSummary, Order, Queries, Signatures},
+    task::Chain,
+};
 use model::Site;
 
 #[derive(Debug)]

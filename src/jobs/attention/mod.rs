@@ -10,13 +10,13 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::{AnyModel, ChainOptions, Outcome, Texts};
-use crate::lego::signatures::Order;
 pub use chains::ChainFindings;
 use data::{
     Result,
     error::{index_of, require},
     options::{option, refuse},
 };
+use lego::signatures::Order;
 use model::{HeadName, Part, Site};
 pub(super) use texts::sentences;
 pub use texts::{Drawing, TextFindings};

@@ -9,19 +9,17 @@ use super::{
     ranking_report::Description,
     wording::in_words,
 };
-use crate::{
-    jobs::{AnyModel, ChainOptions, PairsInput, Progress},
-    lego::{
-        causal::{self, AblationRow, By, Edge, EdgeRule, cut_edges, resample_edges, resamples_edges},
-        inspect::Subject,
-    },
-};
+use crate::jobs::{AnyModel, ChainOptions, PairsInput, Progress};
 use data::{
     Result,
     error::require,
     options::{option, option_with, refuse},
 };
 use interp::causal::{Ablation, Experiment, Sweep, Unit};
+use lego::{
+    causal::{self, AblationRow, By, Edge, EdgeRule, cut_edges, resample_edges, resamples_edges},
+    inspect::Subject,
+};
 use model::Part;
 
 #[derive(Clone, Debug, Default, clap::Args, Deserialize)]

@@ -11,7 +11,6 @@ use crate::{
         Outcome,
         common::text::{bold, caption_warnings, grid, heading, merged, model, number},
     },
-    lego::{inspect::About, task::Change},
 };
 use data::Result;
 use hub::Checkpoint;
@@ -20,6 +19,7 @@ use interp::{
     circuit::{Behaviour, Circuit, CircuitTest, Comparison, Edge},
     prompts::PairSet,
 };
+use lego::{inspect::About, task::Change};
 
 pub struct CircuitReport {
     pub tested_on: TestedOn,

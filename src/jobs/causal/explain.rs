@@ -1,15 +1,13 @@
 //! Whether a LEGO run computes by a loop or by a shortcut.
 
 use super::{ChainTestOptions, GridReport, Grids, interchange, lens::solved_sentence, options::CHAINS};
-use crate::{
-    figure::Scale,
-    jobs::AnyModel,
-    lego::{
-        causal::{self, Algorithm, Explanation, Need, SignRow, resamples_edges},
-        task::Change,
-    },
-};
+use crate::jobs::AnyModel;
 use data::{Result, options::option};
+use figure::Scale;
+use lego::{
+    causal::{self, Algorithm, Explanation, Need, SignRow, resamples_edges},
+    task::Change,
+};
 
 pub fn explain(model: AnyModel<'_>, options: &ChainTestOptions) -> Result<GridReport<Explanation>> {
     let (subject, inputs) = (model.subject(&options.chains)?, options.inputs.unwrap_or(CHAINS));

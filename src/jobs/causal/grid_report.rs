@@ -3,19 +3,17 @@
 use serde::Serialize;
 use serde_json::json;
 
-use crate::{
-    figure::{GridPanel, Scale, grids_figure},
-    jobs::{
-        Outcome,
-        common::text::{bold, caption_warnings, grid, heading, merged, model, number},
-    },
-    lego::{
-        causal::LEARNED,
-        inspect::{About, Subject},
-        task::Change,
-    },
+use crate::jobs::{
+    Outcome,
+    common::text::{bold, caption_warnings, grid, heading, merged, model, number},
 };
 use data::{Result, analysis::Table};
+use figure::{GridPanel, Scale, grids_figure};
+use lego::{
+    causal::LEARNED,
+    inspect::{About, Subject},
+    task::Change,
+};
 
 pub struct GridReport<T> {
     /// What was done, in a few words.

@@ -3,16 +3,14 @@
 use serde::Serialize;
 
 use super::{ChainTestOptions, GridReport, Grids, options::CHAINS};
-use crate::{
-    figure::Scale,
-    jobs::AnyModel,
-    lego::{
-        causal::{self, InterchangeRow, solved_layers},
-        inspect::Subject,
-        task::Change,
-    },
-};
+use crate::jobs::AnyModel;
 use data::{Result, error::require};
+use figure::Scale;
+use lego::{
+    causal::{self, InterchangeRow, solved_layers},
+    inspect::Subject,
+    task::Change,
+};
 
 #[derive(Debug, Serialize)]
 pub struct InterchangeResults {

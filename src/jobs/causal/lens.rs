@@ -9,17 +9,15 @@ use super::{
     ranking_report::Description,
     wording::in_words,
 };
-use crate::{
-    figure::Scale,
-    jobs::{AnyModel, ChainOptions, PairsInput, Progress},
-    lego::{
-        causal::{self, LensRow, rollout, solved_layers},
-        inspect::Subject,
-        signatures::{Order, Queries},
-    },
-};
+use crate::jobs::{AnyModel, ChainOptions, PairsInput, Progress};
 use data::{Result, options::refuse};
+use figure::Scale;
 use interp::causal::{Components, Experiment, Sweep, Unit};
+use lego::{
+    causal::{self, LensRow, rollout, solved_layers},
+    inspect::Subject,
+    signatures::{Order, Queries},
+};
 use model::HeadName;
 
 #[derive(Clone, Debug, Default, clap::Args, Deserialize)]

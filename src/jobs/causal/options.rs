@@ -5,21 +5,19 @@ use std::path::PathBuf;
 use serde::Deserialize;
 
 use super::wording::only;
-use crate::{
-    jobs::ChainOptions,
-    lego::{
-        causal::{ChainPairs, Selection},
-        config::Config,
-        inspect::Subject,
-        task::Change,
-    },
-};
+use crate::jobs::ChainOptions;
 use data::{
     Result,
     error::{require, usage},
     options::{option, option_with, refuse},
 };
 use interp::causal::{Components, CustomObjective, Objective, Sweep, Unit};
+use lego::{
+    causal::{ChainPairs, Selection},
+    config::Config,
+    inspect::Subject,
+    task::Change,
+};
 use model::HeadName;
 
 /// The number of test chains, unless `inputs` says otherwise.

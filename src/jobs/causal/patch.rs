@@ -9,22 +9,20 @@ use super::{
     ranking_report::Description,
     wording::in_words,
 };
-use crate::{
-    figure::Scale,
-    jobs::{AnyModel, ChainOptions, PairsInput, Progress},
-    lego::{
-        causal::{self, By, ChainPairs, PatchRow, PathRow, Paths},
-        inspect::Subject,
-        task::Change,
-    },
-};
+use crate::jobs::{AnyModel, ChainOptions, PairsInput, Progress};
 use data::{
     Result,
     analysis::mean,
     error::require,
     options::{option, refuse},
 };
+use figure::Scale;
 use interp::causal::{Components, Direction, Experiment, Method, Receivers, Sweep, Unit};
+use lego::{
+    causal::{self, By, ChainPairs, PatchRow, PathRow, Paths},
+    inspect::Subject,
+    task::Change,
+};
 use model::{HeadName, Part, Site};
 
 #[derive(Clone, Debug, Default, clap::Args, Deserialize)]

@@ -10,7 +10,6 @@ use super::{
 };
 use crate::{
     draw::{effects_figure, place_label},
-    figure::Figure,
     jobs::{
         AnyModel, Outcome, PairsInput, Progress,
         common::text::{bold, caption_warnings, grid, merged, number},
@@ -21,6 +20,7 @@ use data::{
     error::require,
     store::{OutputKind, Outputs, write_file},
 };
+use figure::Figure;
 use hub::Checkpoint;
 use interp::{
     causal::{CustomObjective, Direction, Effect, Experiment, Findings, Objective, Sweep},

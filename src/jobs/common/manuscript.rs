@@ -2,12 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::figure::{ColorScale, Figure, Presentation, panel_index, panel_letter};
 use data::{
     Result,
     error::usage,
     store::{OutputKind, Outputs, write_table},
 };
+use figure::{ColorScale, Figure, Presentation, panel_index, panel_letter};
 
 const HEADING: &str = "The figure";
 

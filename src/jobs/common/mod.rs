@@ -9,6 +9,6 @@ pub mod text;
 
 pub use inputs::{PairsInput, Texts};
 pub use manuscript::Manuscript;
-pub use models::{AnyModel, ChainOptions};
+pub use models::{AnyModel, ChainOptions, short_name};
 pub use outcome::Outcome;
 pub use progress::{NoProgress, Progress};

@@ -1,13 +1,22 @@
 //! The model that a job runs on.
 
+use std::path::Path;
+
 use serde::Deserialize;
 
-use crate::lego::{
+use data::{Result, error::usage, options::refuse};
+use hub::Checkpoint;
+use lego::{
     inspect::Subject,
     runs::{Pick, Run},
 };
-use data::{Result, error::usage, options::refuse};
-use hub::Checkpoint;
+
+/// `gpt2` for `hf:openai-community/gpt2`; a folder's own name.
+pub fn short_name(model: &Path) -> String {
+    let whole =
+        model.canonicalize().ok().filter(|_| model.file_name().is_none()).unwrap_or_else(|| model.to_owned());
+    whole.file_name().unwrap_or_default().to_string_lossy().trim_start_matches("hf:").to_owned()
+}
 
 /// An open model of either kind.
 #[derive(Clone, Copy)]
@@ -19,6 +28,14 @@ pub enum AnyModel<'a> {
 }
 
 impl<'a> AnyModel<'a> {
+    /// What titles and file names call it.
+    pub fn short_name(self) -> String {
+        match self {
+            Self::Pretrained(checkpoint) => short_name(checkpoint.source().as_ref()),
+            Self::Snapshot(run, _) => run.name().to_owned(),
+        }
+    }
+
     /// For a job on texts or pairs.
     pub fn pretrained(self) -> Result<&'a Checkpoint> {
         match self {

@@ -5,11 +5,11 @@ use std::path::Path;
 use serde_json::Value;
 
 use super::text::with_only_our_styles;
-use crate::figure::{Figure, Page};
 use data::{
     Error, Result, printable,
     store::{OutputKind, Outputs, write_file},
 };
+use figure::{Figure, Page};
 use interp::circuit::Circuit;
 
 /// A job's report as text and as JSON, with all that it drew.

@@ -4,9 +4,9 @@ use std::fmt::Display;
 
 use comfy_table::{CellAlignment, presets};
 
-use crate::lego::inspect::{About, Inputs};
 use data::{analysis::Table, printable};
 use hub::Checkpoint;
+use lego::inspect::{About, Inputs};
 
 /// Bold on a terminal, and plain elsewhere.
 pub fn bold(text: impl Display) -> String {

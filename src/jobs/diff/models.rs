@@ -6,13 +6,14 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use crate::{jobs::AnyModel, lego::runs::Run};
+use crate::jobs::{AnyModel, short_name};
 use data::{
     Result,
     error::{require, usage},
     options::option,
 };
 use hub::{Checkpoint, Loading, is_pretrained};
+use lego::runs::Run;
 
 #[derive(Clone)]
 pub enum DiffModel<'a> {
@@ -69,11 +70,7 @@ impl<'a> DiffModels<'a> {
         earlier: Option<&Checkpoint>,
     ) -> Result<Box<dyn Deref<Target = Checkpoint> + 'a>> {
         let loading = self.all.iter().find_map(|model| match model {
-            DiffModel::Open(AnyModel::Pretrained(open)) => Some(Loading {
-                device: open.model.device(),
-                bf16: open.model.is_bf16(),
-                start_token: open.start_token.is_some(),
-            }),
+            DiffModel::Open(AnyModel::Pretrained(open)) => Some(open.loading()),
             _ => None,
         });
         Ok(match &self.all[index] {
@@ -103,17 +100,10 @@ impl DiffModel<'_> {
 
     /// `gpt2` for `hf:openai-community/gpt2`; a folder's own name.
     pub fn short_name(&self) -> String {
-        let path = match self {
-            Self::Open(AnyModel::Pretrained(checkpoint)) => Path::new(&checkpoint.source),
-            Self::Open(AnyModel::Snapshot(run, _)) => Path::new(run.name()),
-            Self::Named(name) => name,
-        };
-        let whole = path
-            .canonicalize()
-            .ok()
-            .filter(|_| path.file_name().is_none())
-            .unwrap_or_else(|| path.to_owned());
-        whole.file_name().unwrap_or_default().to_string_lossy().trim_start_matches("hf:").to_owned()
+        match self {
+            Self::Open(model) => model.short_name(),
+            Self::Named(name) => short_name(name),
+        }
     }
 
     /// The run, and the step of the snapshot that `RUN@after-1` or `RUN@2500` names; no step for a whole run.

@@ -1,10 +1,7 @@
 //! Measuring a row of checkpoints, one after another.
 
 use super::{CHAINS, DiffInputs, DiffModels, DiffOptions, RowReport, SkillInput, inputs::Tokenized};
-use crate::{
-    jobs::{Outcome, Progress},
-    lego::{causal::ChainPairs, inspect::Subject, runs::Pick, task::Change},
-};
+use crate::jobs::{Outcome, Progress};
 use data::{Result, error::require};
 use hub::Checkpoint;
 use interp::{
@@ -12,6 +9,7 @@ use interp::{
     circuit::Circuit,
     diff::{NamedModel, Trajectory, attended, check_same_tokens},
 };
+use lego::{causal::ChainPairs, inspect::Subject, runs::Pick, task::Change};
 
 /// A row of pretrained checkpoints. Each is measured against the first, and need not be kept.
 pub struct CheckpointRow {

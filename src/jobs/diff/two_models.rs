@@ -3,14 +3,12 @@
 use super::{
     CHAINS, DiffInputs, DiffModels, DiffOptions, DiffPairOptions, RepairOptions, SkillInput, TwoModelReport,
 };
-use crate::{
-    jobs::Progress,
-    lego::{inspect::Subject, runs::Pick},
-};
+use crate::jobs::Progress;
 use data::{Error, Result, options::option};
 use interp::diff::{
     Diff, EvalSet, Module, NamedModel, RepairMode, check_can_save, check_same_tokens, save_restored,
 };
+use lego::{inspect::Subject, runs::Pick};
 
 /// The number of parts that the text lists.
 const TOP: usize = 12;

@@ -3,7 +3,7 @@
 use serde::Serialize;
 use statrs::distribution::{ContinuousCDF, StudentsT};
 
-use super::range::{self, Range};
+use super::range::Range;
 
 /// The arithmetic mean; `None` of nothing.
 pub fn mean(values: &[f64]) -> Option<f64> {
@@ -61,11 +61,6 @@ impl Interval {
         Self::student(values).map(|interval| interval.within(range))
     }
 
-    // SHIM: call `student_within`.
-    pub fn of_quantity(quantity: &str, values: &[f64]) -> Option<Self> {
-        Self::student(values).map(|interval| interval.within(range::of(quantity)))
-    }
-
     fn around(mean: f64, variance_and_freedom: Option<(f64, f64)>, seeds: usize) -> Self {
         // With no variance at all, Welch's degrees of freedom are 0 / 0 and the interval is a point.
         let reach = variance_and_freedom.map(|(variance, freedom)| {
@@ -107,6 +102,6 @@ pub fn kendall_tau(scores: &[(f64, f64)]) -> Option<f64> {
 #[test]
 fn a_range_that_does_not_hold_the_mean_cuts_nothing() {
     let [inside, outside] = [[0.8, 1.0], [11.0, 13.0]].map(|values| Interval::student(&values).unwrap());
-    assert_eq!(inside.within(range::SHARE).high, Some(1.0));
-    assert_eq!(outside.within(range::SHARE), outside);
+    assert_eq!(inside.within(super::range::SHARE).high, Some(1.0));
+    assert_eq!(outside.within(super::range::SHARE), outside);
 }

@@ -130,8 +130,7 @@ pub fn read(name: &str, file: &Value, tensors: &mut Tensors) -> Result<Loaded> {
     let config =
         Config { file: &file, defaults: json!({ "tie_word_embeddings": family.tied.is_tied_by_default }) };
     let body = (family.read)(&file, tensors)?;
-    let causal = body.blocks[0].attention.causal;
-    match causal {
+    match body.blocks[0].attention.causal {
         true => config.only("is_causal", true)?,
         false => check_encoder_settings(&file)?,
     }
@@ -148,7 +147,6 @@ pub fn read(name: &str, file: &Value, tensors: &mut Tensors) -> Result<Loaded> {
         blocks: body.blocks,
         final_norm: body.final_norm,
         wiring: body.wiring,
-        causal,
         injection: false,
     };
     Ok(Loaded { model, numbering: body.numbering, labels: head::labels(&config)? })

@@ -6,7 +6,7 @@ use tch::{Device, Kind, Tensor};
 
 use super::{Replace, cells::Cells, objective::Scorer};
 use data::Result;
-use model::{Backward, Hook, Input, Model, Part, Pass, Recorder, Reuse, Site, Then};
+use model::{Backward, Hook, HookChain, Input, Model, Part, Pass, Recorder, Reuse, Site};
 
 /// Patches are batched up to this many positions, which makes the matrix products large and keeps them in cache.
 const CPU_ROWS: i64 = 1024;
@@ -30,7 +30,7 @@ pub enum Reach {
 
 /// The sites that a [`CachedPass`] must keep for any of `patched` to be patched.
 pub fn needed_sites(model: &Model, patched: &[Site], reach: Reach) -> Vec<Site> {
-    Reuse::needs(patched, model.layers(), model.causal, reach == Reach::Direct)
+    Reuse::needs(patched, model.layers(), model.is_causal(), reach == Reach::Direct)
 }
 
 impl<'a> CachedPass<'a> {
@@ -94,7 +94,7 @@ impl<'a> CachedPass<'a> {
         let changed =
             cells.sums_by_position(differs)?.f_gt(0)?.f_any_dim(1, false)?.f_to_device(Device::Cpu)?;
         let latest = match &self.input.readout {
-            Some(readout) if self.model.causal => readout.f_min()?.f_int64_value(&[])?,
+            Some(readout) if self.model.is_causal() => readout.f_min()?.f_int64_value(&[])?,
             _ => 0,
         };
         let first = |(changed, cell): (Vec<bool>, i64)| {
@@ -119,7 +119,7 @@ impl<'a> CachedPass<'a> {
         let sites =
             Vec::from_iter(layers.iter().map(|layer| Site::stream(layer - 1)).chain([Site::Embedding]));
         let mut streams = Recorder::new(&sites);
-        drop(Pass::new(model, &self.input, &mut Then(&mut patch, &mut streams))?.rerun(self.reuse(
+        drop(Pass::new(model, &self.input, &mut HookChain(&mut patch, &mut streams))?.rerun(self.reuse(
             sender,
             Reach::Direct,
             0,
@@ -129,12 +129,7 @@ impl<'a> CachedPass<'a> {
         let input = |&layer: &usize| {
             let (block, stream) = (model.block(layer), streams.get(Site::stream(layer - 1))?);
             let stream = if model.injection && layer > 1 { stream.f_add(&embedded)? } else { stream };
-            let map = match part {
-                Part::Queries => &block.query,
-                Part::Keys => &block.key,
-                _ => &block.value,
-            };
-            model.split_heads(map, &model.attention_input(block, &stream, Backward::Gradient)?)
+            block.attention.project(part, &model.attention_input(block, &stream, Backward::Gradient)?)
         };
         layers.iter().map(input).collect()
     }

@@ -13,7 +13,7 @@ pub(super) fn batches(set: &PairSet, model: &Model, tokens: usize) -> Vec<Vec<us
     let length = |index: usize| set.pairs[index].clean.tokens.len();
     let mut order = Vec::from_iter(0..set.pairs.len());
     order.sort_by_cached_key(|&index| {
-        let shared = set.pairs[index].changed().next().filter(|_| model.causal).unwrap_or(0);
+        let shared = set.pairs[index].changed().next().filter(|_| model.is_causal()).unwrap_or(0);
         (length(index) - shared, length(index))
     });
     let (mut batches, mut longest) = (Vec::<Vec<usize>>::new(), 0);

@@ -79,7 +79,7 @@ pub fn attention(checkpoint: &Checkpoint, prompts: &[Prompt], shown: usize) -> R
         special: checkpoint.special(ids),
         layers: Vec::new(),
     };
-    let mut uniform = HeadSums::new(checkpoint.tokenizer.separator_id(), model.causal);
+    let mut uniform = HeadSums::new(checkpoint.tokenizer.separator_id(), model.is_causal());
     let mut sums = Array2::from_elem((model.layers(), model.heads()), uniform.clone());
     let size = CHUNK.div_ceil(longest(prompts));
     for (chunk, first) in prompts.chunks(size).zip((0..).step_by(size)) {

@@ -44,16 +44,6 @@ impl Pair {
         Self { row, clean, corrupted, answers, spans: Vec::new(), with_space: Vec::new() }
     }
 
-    // SHIM: use the field.
-    pub fn clean(&self) -> &Prompt {
-        &self.clean
-    }
-
-    // SHIM: use the field.
-    pub fn corrupted(&self) -> &Prompt {
-        &self.corrupted
-    }
-
     /// The tokens of the first correct answer and of the first incorrect one; for a classifier, their classes.
     pub fn first_answers(&self) -> [Vec<u32>; 2] {
         self.answers.each_ref().map(|answers| answers[0].iter().map(|&(_, token)| token).collect())
@@ -93,11 +83,6 @@ pub struct PairSet {
 }
 
 impl PairSet {
-    // SHIM: use the field.
-    pub fn pairs(&self) -> &[Pair] {
-        &self.pairs
-    }
-
     /// A number for each pair, from 0 up, which pairs of the same two prompts share, in either order.
     pub fn groups(&self) -> Vec<usize> {
         let mut numbers = HashMap::new();

@@ -1,0 +1,4 @@
+//! Figures of a LEGO run.
+
+pub mod attention;
+pub(crate) mod run;

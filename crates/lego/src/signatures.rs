@@ -1,0 +1,230 @@
+//! Attention signatures, accumulated batch by batch.
+
+use std::ops::Range;
+
+use ndarray::{Array2, Array3, ArrayView2, ArrayView4, Axis, s};
+use serde::Serialize;
+
+use crate::task::{Batch, Encoding};
+use data::{
+    Result,
+    error::{index_of, require},
+    names::named_enum,
+};
+
+named_enum! {
+    /// How the clauses of a map are arranged.
+    pub enum Order as "order" {
+        /// From the root onwards, whatever order they were shown in.
+        Chain = "chain",
+        /// As the model saw them.
+        Shown = "shown",
+    }
+}
+
+/// Whose attention is averaged. Both count from 1; `None` takes the mean over all.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Queries {
+    /// One head.
+    pub head: Option<usize>,
+    /// The query tokens of one role.
+    pub role: Option<usize>,
+}
+
+impl Queries {
+    /// The signatures of one head, of the query tokens of one role, or both.
+    pub fn of(head: Option<usize>, role: Option<usize>) -> Self {
+        Self { head, role }
+    }
+}
+
+/// The three signatures. One is `None` if the chain is too short to have it.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct Signatures {
+    /// The mean attention from each clause after the first to the one before it.
+    pub previous_clause_mass: Option<f64>,
+    /// The mean attention from clauses 3 onwards to clause 1.
+    pub first_clause_mass: Option<f64>,
+    /// The part of that which goes to clause 1's most attended token, found for each input and head.
+    pub first_clause_concentration: Option<f64>,
+}
+
+/// One layer's attention, summed over any number of inputs in constant memory.
+#[derive(Clone, Debug)]
+pub struct AttentionSummary {
+    encoding: Encoding,
+    clauses: usize,
+    inputs: usize,
+    causal: bool,
+    /// `[head, query, key]`, with positions rearranged into chain order.
+    in_chain_order: Array3<f64>,
+    as_shown: Array3<f64>,
+    /// `[head, role]`; role 0 stands for all roles together.
+    concentration: Array2<f64>,
+}
+
+impl AttentionSummary {
+    /// No inputs yet.
+    pub fn new(encoding: Encoding, clauses: usize, heads: usize) -> Self {
+        let positions = encoding.positions(clauses);
+        let sums = Array3::zeros((heads, positions, positions));
+        let concentration = Array2::zeros((heads, encoding.roles().len() + 1));
+        Self {
+            encoding,
+            clauses,
+            inputs: 0,
+            causal: false,
+            in_chain_order: sums.clone(),
+            as_shown: sums,
+            concentration,
+        }
+    }
+
+    /// Says whether each query sees only itself and what is before it, which changes the uniform levels.
+    #[must_use]
+    pub fn causal(self, causal: bool) -> Self {
+        Self { causal, ..self }
+    }
+
+    /// Whether it is of a causal model.
+    pub fn is_causal(&self) -> bool {
+        self.causal
+    }
+
+    /// Adds a batch's patterns, `[input, head, query, key]`.
+    pub fn add(&mut self, patterns: ArrayView4<'_, f32>, batch: &Batch) -> Result<()> {
+        let (heads, positions, _) = self.as_shown.dim();
+        let expected = [batch.inputs(), heads, positions, positions];
+        require!(
+            patterns.shape() == expected && batch.positions() == positions,
+            "attention of shape {:?} does not fit these inputs, which need {expected:?}",
+            patterns.shape()
+        );
+        let mut sorted = Array2::zeros((positions, positions));
+        for (input, patterns) in patterns.outer_iter().enumerate() {
+            let places = batch.places_in_chain_order(input);
+            for (head, pattern) in patterns.outer_iter().enumerate() {
+                for (row, &query) in pattern.outer_iter().zip(&places) {
+                    row.iter()
+                        .zip(&places)
+                        .for_each(|(&value, &key)| sorted[[query, key]] = f64::from(value));
+                }
+                self.in_chain_order.index_axis_mut(Axis(0), head).scaled_add(1.0, &sorted);
+                let mut shown = self.as_shown.index_axis_mut(Axis(0), head);
+                shown.zip_mut_with(&pattern, |sum, &value| *sum += f64::from(value));
+                for role in 0..self.concentration.ncols() {
+                    self.concentration[[head, role]] += self.peak_on_first_clause(sorted.view(), role);
+                }
+            }
+        }
+        self.inputs += batch.inputs();
+        Ok(())
+    }
+
+    fn peak_on_first_clause(&self, sorted: ArrayView2<'_, f64>, role: usize) -> f64 {
+        let queries = || (2..self.clauses).flat_map(|clause| self.tokens(clause, (role > 0).then_some(role)));
+        let received =
+            |key| queries().map(|query| sorted[[query, key]]).sum::<f64>() / queries().count() as f64;
+        self.tokens(0, None).map(received).fold(0.0, f64::max)
+    }
+
+    /// The positions of the clause at an index, or of its token of one role.
+    fn tokens(&self, clause: usize, role: Option<usize>) -> Range<usize> {
+        let all = self.encoding.span(clause);
+        role.map_or(all.clone(), |role| all.start + role - 1..all.start + role)
+    }
+
+    /// The number of inputs added.
+    pub fn inputs(&self) -> usize {
+        self.inputs
+    }
+
+    pub fn heads(&self) -> usize {
+        self.as_shown.dim().0
+    }
+
+    pub fn clauses(&self) -> usize {
+        self.clauses
+    }
+
+    pub fn encoding(&self) -> Encoding {
+        self.encoding
+    }
+
+    fn chosen_heads(&self, head: Option<usize>) -> Result<Range<usize>> {
+        require!(self.inputs > 0, "no attention has been added to the summary");
+        head.map_or(Ok(0..self.heads()), |head| index_of("head", head, self.heads()).map(|at| at..at + 1))
+    }
+
+    /// The mean pattern, `[query, key]`, of one head (from 1) or of all.
+    pub fn token_matrix(&self, order: Order, head: Option<usize>) -> Result<Array2<f64>> {
+        let heads = self.chosen_heads(head)?;
+        let sums = if order == Order::Chain { &self.in_chain_order } else { &self.as_shown };
+        Ok(sums.slice(s![heads.clone(), .., ..]).sum_axis(Axis(0)) / (heads.len() * self.inputs) as f64)
+    }
+
+    /// M: attention summed over the tokens of a key clause and averaged over those of a query clause.
+    pub fn clause_matrix(&self, order: Order, queries: Queries) -> Result<Array2<f64>> {
+        queries.role.map(|role| index_of("role", role, self.encoding.roles().len())).transpose()?;
+        let tokens = self.token_matrix(order, queries.head)?;
+        Ok(Array2::from_shape_fn((self.clauses, self.clauses), |(from, to)| {
+            let rows = self.tokens(from, queries.role);
+            tokens.slice(s![rows.clone(), self.tokens(to, None)]).sum() / rows.len() as f64
+        }))
+    }
+
+    /// The mean attention that each clause receives.
+    pub fn profile(&self, order: Order, queries: Queries) -> Result<Vec<f64>> {
+        Ok((self.clause_matrix(order, queries)?.sum_axis(Axis(0)) / self.clauses as f64).to_vec())
+    }
+
+    /// The signatures, averaged over inputs.
+    pub fn signatures(&self, queries: Queries) -> Result<Signatures> {
+        let matrix = self.clause_matrix(Order::Chain, queries)?;
+        let peaks = self.concentration.slice(s![self.chosen_heads(queries.head)?, queries.role.unwrap_or(0)]);
+        let previous: f64 = (1..self.clauses).map(|clause| matrix[[clause, clause - 1]]).sum();
+        let first: f64 = (2..self.clauses).map(|clause| matrix[[clause, 0]]).sum();
+        let clauses = self.clauses as f64;
+        let peak = peaks.sum() / (peaks.len() * self.inputs) as f64;
+        Ok(self.where_defined(previous / (clauses - 1.0), first / (clauses - 2.0), peak))
+    }
+
+    /// What a uniform pattern gives from the clause at one index to that at another.
+    fn uniform_between(&self, from: usize, to: usize, role: Option<usize>) -> f64 {
+        let (queries, keys) = (self.tokens(from, role), self.tokens(to, None));
+        if !self.causal {
+            return keys.len() as f64 * (1.0 / self.encoding.positions(self.clauses) as f64);
+        }
+        let share =
+            |query: usize| keys.clone().filter(|&key| key <= query).count() as f64 / (query + 1) as f64;
+        queries.clone().map(share).sum::<f64>() / queries.len() as f64
+    }
+
+    /// The [`AttentionSummary::profile`] of a uniform pattern.
+    pub(crate) fn uniform_profile(&self) -> Vec<f64> {
+        let received = |to| (0..self.clauses).map(|from| self.uniform_between(from, to, None)).sum::<f64>();
+        (0..self.clauses).map(|to| received(to) / self.clauses as f64).collect()
+    }
+
+    /// The signatures of a uniform pattern, over all query roles.
+    pub fn uniform(&self) -> Signatures {
+        self.uniform_of(None)
+    }
+
+    /// The same for the queries of one role, which differs under a causal mask.
+    pub(crate) fn uniform_of(&self, role: Option<usize>) -> Signatures {
+        let clauses = self.clauses as f64;
+        let previous = (1..self.clauses).map(|from| self.uniform_between(from, from - 1, role)).sum::<f64>();
+        let first =
+            (2..self.clauses).map(|from| self.uniform_between(from, 0, role)).sum::<f64>() / (clauses - 2.0);
+        self.where_defined(previous / (clauses - 1.0), first, first / self.encoding.roles().len() as f64)
+    }
+
+    fn where_defined(&self, previous: f64, first: f64, concentration: f64) -> Signatures {
+        Signatures {
+            previous_clause_mass: (self.clauses >= 2).then_some(previous),
+            first_clause_mass: (self.clauses >= 3).then_some(first),
+            first_clause_concentration: (self.clauses >= 3).then_some(concentration),
+        }
+    }
+}

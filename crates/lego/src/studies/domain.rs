@@ -1,0 +1,226 @@
+//! How a study configures, trains and opens LEGO runs.
+
+use std::{
+    collections::HashMap,
+    path::{Path, PathBuf},
+    sync::atomic::AtomicBool,
+    time::SystemTime,
+};
+
+use data::{
+    Error, Result,
+    analysis::{Rows, Table},
+    error::require,
+    store::read_index,
+};
+use serde_json::{Value, json};
+use study::{Cache, Domain, Hardware, Level, Measure as _, Status, StudyRun};
+use train::{
+    Ending, Event, Task, Training,
+    config::{DeviceName, Precision, RunConfig},
+    engine::EngineInfo,
+    runs::{NUMERICS, numerics_of},
+};
+
+use super::{Measure, Study, built_in};
+use crate::{
+    causal::resamples_edges,
+    config::{Config, ConfigBuilder, Preset},
+    runs::Run,
+    task::Story,
+    train::TimeEstimator,
+};
+
+/// Runs on continual LEGO, as the [`Domain`] of a study.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Lego;
+
+impl Domain for Lego {
+    type Settings = ConfigBuilder;
+    type Preset = Preset;
+    type Config = Config;
+    type Run = Run;
+    type Measure = Measure;
+
+    const BUILT_IN: &[(&str, &str)] = built_in::STUDIES;
+    const NUMERICS: u32 = NUMERICS;
+
+    fn settings(file: Option<&Path>, folder: &Path) -> Result<ConfigBuilder> {
+        Ok(file.into_iter().try_fold(ConfigBuilder::new(), ConfigBuilder::file)?.relative_to(folder))
+    }
+
+    fn set(settings: ConfigBuilder, more: toml::Table) -> Result<ConfigBuilder> {
+        settings.table(more)
+    }
+
+    fn preset(settings: &ConfigBuilder) -> Result<Preset> {
+        settings.preset()
+    }
+
+    fn canonical(settings: &ConfigBuilder, key: &str, value: toml::Value) -> Result<toml::Value> {
+        settings.canonical(key, value)
+    }
+
+    fn config(settings: &ConfigBuilder) -> Result<Config> {
+        let config = settings.build()?;
+        require!(
+            config.init.run.is_empty(),
+            "a study starts from random weights; leave out init.run, and use `train --init` for each seed"
+        );
+        Ok(config)
+    }
+
+    fn identity(config: &Config) -> String {
+        format!("numerics = {}\n{}", numerics_of(config), RunConfig::departures(config))
+    }
+
+    fn describe(config: &Config) -> Value {
+        let model = &config.model;
+        json!({
+            "arch": model.arch, "layers": model.layers, "heads": model.heads, "width": model.width,
+            "preset": config.preset, "encoding": config.task.encoding, "aids": config.aids.summary(),
+            "precision": config.compute.precision,
+            "epochs": config.train.epochs, "test_chains": config.task.test_chains, "inputs": config.record.inputs,
+        })
+    }
+
+    fn hardware(Config { compute, .. }: &Config) -> Hardware {
+        let threads_are_fixed = compute.threads > 0;
+        let threads = if threads_are_fixed { compute.threads } else { EngineInfo::resolve(compute).threads };
+        Hardware { uses_gpu: compute.device == DeviceName::Cuda, threads, threads_are_fixed }
+    }
+
+    fn sharing_key(config: &Config) -> Option<String> {
+        config.sharing_key()
+    }
+
+    fn train(
+        config: &Config,
+        folder: &Path,
+        similar: Vec<(&Config, PathBuf)>,
+        stop: &AtomicBool,
+        progress: &dyn Fn(f64),
+    ) -> Result<()> {
+        let training = Training::new(config, folder).resume(true).stop_on(stop).along_with(similar);
+        let ending = training.run(|event| {
+            if let Event::Step(moment) = event {
+                progress(moment.step as f64 / moment.steps as f64);
+            }
+            Ok(())
+        });
+        match ending? {
+            Ending::Stopped(step) => Err(Error::Stopped(format!("stopped and saved after step {step}"))),
+            Ending::Finished | Ending::AlreadyFinished => Ok(()),
+        }
+    }
+
+    fn open(folder: &Path) -> Result<Run> {
+        Run::open(folder)
+    }
+
+    fn is_finished(run: &Run) -> bool {
+        run.is_finished()
+    }
+
+    fn fingerprint(run: &Run) -> Result<String> {
+        run.fingerprint()
+    }
+
+    fn last_written(run: &Run) -> Option<SystemTime> {
+        run.last_written()
+    }
+
+    fn measure(measure: Measure, run: &Run) -> Result<Table> {
+        measure.of(run)
+    }
+
+    fn variants(config: &Config) -> Vec<Config> {
+        let mut variants = Vec::new();
+        for device in [config.compute.device, DeviceName::Cpu, DeviceName::Cuda] {
+            for precision in [config.compute.precision, Precision::F32, Precision::Bf16] {
+                let mut variant = config.clone();
+                (variant.compute.device, variant.compute.precision) = (device, precision);
+                variants.push(variant);
+            }
+        }
+        variants
+    }
+
+    fn has_outdated_measures(study: &Study) -> bool {
+        let Ok(verdicts) = read_index(&study.folder.join(Measure::Explain.file())) else { return false };
+        let lacks = |name: &str| !verdicts.columns().iter().any(|column| column == name);
+        // A table without `close_call` has no control for its interchange. One without `edges` removed the edges
+        // of five-token models, which breaks them.
+        lacks("close_call") || (lacks("edges") && study.configs().any(resamples_edges))
+    }
+
+    fn warnings(config: &Config) -> Vec<String> {
+        config.warnings(config.task.length)
+    }
+
+    fn caption(runs: &Table) -> Result<Option<String>> {
+        let aids = runs.rows().distinct("aids")?.join(" or ");
+        Ok((aids != "none").then(|| format!("Aids: {aids}.")))
+    }
+
+    fn levels(study: &Study) -> impl Fn(&str, &Rows<'_>) -> Option<Level> {
+        let mut configs = Vec::from_iter(study.configs());
+        configs.dedup_by(|one, other| one.task == other.task);
+        let stories = Vec::from_iter(configs.into_iter().map(Config::story));
+        move |column, rows| level(column, rows, &stories)
+    }
+}
+
+/// The level at which a column says nothing, if all these rows have the same.
+fn level(column: &str, rows: &Rows<'_>, stories: &[Story]) -> Option<Level> {
+    let (name, levels) = match column {
+        "previous_clause_mass" | "mass" => ("uniform", rows.numbers("uniform_mass").ok()?),
+        "first_clause_concentration" => ("uniform", rows.numbers("uniform_concentration").ok()?),
+        "accuracy" => ("chance", chance_accuracies(rows, stories)?),
+        _ => return None,
+    };
+    let first = *levels.first()?;
+    levels.iter().all(|level| (level - first).abs() < 1e-4).then_some((name, first))
+}
+
+fn chance_accuracies(rows: &Rows<'_>, stories: &[Story]) -> Option<Vec<f64>> {
+    let mut chances = Vec::new();
+    for (place, _) in rows.groups(&["tested_on", "position"]).ok()? {
+        for story in stories {
+            chances.push(story.test_set(place[0]).ok()?.graph.chance(&story.group, place[1].parse().ok()?));
+        }
+    }
+    Some(chances)
+}
+
+/// Trains every run of a study on this device.
+pub fn set_device(study: &mut Study, device: DeviceName) -> Result<()> {
+    study.runs.iter_mut().for_each(|run| run.job.config.compute.device = device);
+    study.configs().try_for_each(Config::check)
+}
+
+/// Trains every run of a study in this number format.
+pub fn set_precision(study: &mut Study, precision: Precision) -> Result<()> {
+    let first = study.runs[0].job.config.compute.precision;
+    require!(
+        study.configs().all(|config| config.compute.precision == first),
+        "{} compares precisions, so --precision cannot set one; leave it out",
+        study.name
+    );
+    study.runs.iter_mut().for_each(|run| run.job.config.compute.precision = precision);
+    Ok(())
+}
+
+/// The seconds that each run would take from its start: 0 if it is trained, and `None` if it cannot run here.
+pub fn estimate_seconds(study: &Study, cache: &Cache) -> Vec<Option<f64>> {
+    let (mut estimator, mut leaders) = (TimeEstimator::default(), HashMap::new());
+    let estimate = |run: &StudyRun<Lego>| {
+        if matches!(cache.status(&run.job), Status::Finished | Status::Unmeasured) {
+            return Some(0.0);
+        }
+        let config = &run.job.config;
+        let leader = config.sharing_key().and_then(|key| leaders.insert(key, config.clone()));
+        estimator.seconds_after(config, leader.map_or(0, |leader| leader.shared_steps(config))).ok()
+    };
+    study.runs.iter().map(estimate).collect()
+}

@@ -1,0 +1,22 @@
+//! Studies of LEGO runs: how their runs are trained, the tables that can be made of a run, and the built-in studies.
+
+mod analyze;
+mod built_in;
+mod circuits;
+mod domain;
+mod keys;
+mod league;
+mod measures;
+mod reach;
+mod transfer;
+mod usual_plots;
+
+pub use analyze::{analyze, analyze_all};
+pub use domain::{Lego, estimate_seconds, set_device, set_precision};
+pub use league::{Standing, league, standings};
+pub use measures::Measure;
+pub use measures::range_of;
+pub use transfer::metrics_of_table;
+pub use usual_plots::usual_figures;
+
+pub type Study = study::Study<Lego>;

@@ -1,0 +1,57 @@
+//! What a strategy costs in memory and time.
+
+use std::time::Instant;
+
+use serde::Serialize;
+
+use super::speed::median;
+use crate::config::{Config, ConfigBuilder};
+use data::Result;
+use model::Weights;
+use train::{Learner, Plan, Task};
+
+/// The steps of each experience in the miniature run that is timed.
+const STEPS: usize = 40;
+const BYTES_IN_A_NUMBER: usize = 4;
+
+#[derive(Serialize)]
+pub struct Cost {
+    /// All that is kept of the past during the last experience.
+    memory_kb: f64,
+    /// The median time of a step of the last experience.
+    step_ms: f64,
+    /// The same over that of plain fine-tuning, whose steps are timed in turn with it.
+    relative_time: f64,
+}
+
+pub(crate) fn strategy_cost(config: &Config) -> Result<Cost> {
+    // Long enough to fill any buffer, if the run itself is.
+    let filling = config.strategy.memory.div_ceil(config.train.batch);
+    let steps = Plan::new(config).places_of(0).take(STEPS.max(filling)).count();
+    let short = ["train.epochs=1", &format!("train.epoch_steps={steps}")];
+    let own = short
+        .into_iter()
+        .try_fold(ConfigBuilder::from_config(config).without_aids()?, ConfigBuilder::set)?
+        .build()?;
+    let mut plain = own.clone();
+    (plain.strategy, plain.train.replay) = (Config::default().strategy, 0.0);
+    let weights = Weights::random(&own.shape(), own.seed);
+    let mut learners = [Learner::new(&own, &weights, 0)?, Learner::new(&plain, &weights, 0)?];
+    let mut times = [Vec::new(), Vec::new()];
+    for _ in 0..learners[0].plan.steps() {
+        for (learner, times) in learners.iter_mut().zip(&mut times) {
+            let began = Instant::now();
+            learner.step().and_then(|_| learner.engine.take_outcomes())?;
+            times.push(began.elapsed().as_secs_f64());
+        }
+    }
+    let [with, without] = times.map(|mut times| median(&mut times.split_off(times.len() - steps)));
+    let (strategy, last) = (&learners[0].strategy, config.story().experiences.len() - 1);
+    let past_chains: usize = Plan::new(config).shares(last)[..last].iter().sum();
+    let numbers = past_chains * config.numbers_in_an_example() + strategy.numbers_kept(config);
+    Ok(Cost {
+        memory_kb: (BYTES_IN_A_NUMBER * numbers) as f64 / 1e3,
+        step_ms: with * 1e3,
+        relative_time: with / without,
+    })
+}
