@@ -25,14 +25,12 @@ named_enum! {
 /// Whose attention is averaged. Both count from 1; `None` takes the mean over all.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Queries {
-    /// One head.
     pub head: Option<usize>,
     /// The query tokens of one role.
     pub role: Option<usize>,
 }
 
 impl Queries {
-    /// The signatures of one head, of the query tokens of one role, or both.
     pub fn of(head: Option<usize>, role: Option<usize>) -> Self {
         Self { head, role }
     }
@@ -45,7 +43,8 @@ pub struct Signatures {
     pub previous_clause_mass: Option<f64>,
     /// The mean attention from clauses 3 onwards to clause 1.
     pub first_clause_mass: Option<f64>,
-    /// The part of that which goes to clause 1's most attended token, found for each input and head.
+    /// The part of `first_clause_mass` that goes to clause 1's most attended token, which is found for each input and
+    /// head.
     pub first_clause_concentration: Option<f64>,
 }
 
@@ -64,7 +63,6 @@ pub struct AttentionSummary {
 }
 
 impl AttentionSummary {
-    /// No inputs yet.
     pub fn new(encoding: Encoding, clauses: usize, heads: usize) -> Self {
         let positions = encoding.positions(clauses);
         let sums = Array3::zeros((heads, positions, positions));
@@ -86,7 +84,6 @@ impl AttentionSummary {
         Self { causal, ..self }
     }
 
-    /// Whether it is of a causal model.
     pub fn is_causal(&self) -> bool {
         self.causal
     }
@@ -132,11 +129,6 @@ impl AttentionSummary {
     fn tokens(&self, clause: usize, role: Option<usize>) -> Range<usize> {
         let all = self.encoding.span(clause);
         role.map_or(all.clone(), |role| all.start + role - 1..all.start + role)
-    }
-
-    /// The number of inputs added.
-    pub fn inputs(&self) -> usize {
-        self.inputs
     }
 
     pub fn heads(&self) -> usize {
@@ -189,7 +181,7 @@ impl AttentionSummary {
         Ok(self.where_defined(previous / (clauses - 1.0), first / (clauses - 2.0), peak))
     }
 
-    /// What a uniform pattern gives from the clause at one index to that at another.
+    /// The attention that a uniform pattern gives from the clause at index `from` to the clause at index `to`.
     fn uniform_between(&self, from: usize, to: usize, role: Option<usize>) -> f64 {
         let (queries, keys) = (self.tokens(from, role), self.tokens(to, None));
         if !self.causal {
@@ -211,7 +203,7 @@ impl AttentionSummary {
         self.uniform_of(None)
     }
 
-    /// The same for the queries of one role, which differs under a causal mask.
+    /// The signatures of a uniform pattern for the queries of one role. Roles differ only under a causal mask.
     pub(crate) fn uniform_of(&self, role: Option<usize>) -> Signatures {
         let clauses = self.clauses as f64;
         let previous = (1..self.clauses).map(|from| self.uniform_between(from, from - 1, role)).sum::<f64>();

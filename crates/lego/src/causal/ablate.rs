@@ -1,4 +1,4 @@
-//! Ablation: taking away what a site holds.
+//! Ablation: replacing a site's activations with zeros, their mean, or those of an unrelated chain.
 
 use std::ops::Range;
 
@@ -49,7 +49,7 @@ pub(super) fn scores(
     Ok(scores)
 }
 
-/// The rows of the untouched model's score, which comes first, and of each condition's.
+/// One row for each condition and variable. The first score is the untouched model's, and has no entry in `conditions`.
 pub(super) fn condition_rows(conditions: Vec<String>, scores: Vec<Score>) -> Vec<AblationRow> {
     let rows = |(condition, score): (String, Score)| {
         let row = move |((accuracy, loss), position)| AblationRow {
@@ -76,7 +76,7 @@ pub(super) fn pieces_and_whole(
     Ok(pieces)
 }
 
-/// Ablates a selection on so many test chains: each layer, clause, role or head of it alone, then all together.
+/// Ablates a selection on `inputs` test chains: each layer, clause, role or head of it alone, then all together.
 pub fn ablate(
     subject: &Subject<'_>,
     selection: &Selection,

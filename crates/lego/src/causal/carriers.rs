@@ -17,18 +17,19 @@ use train::engine::predicted;
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub(crate) struct CarrierRow {
-    /// The clause that has the other chain's states; or `none`, or `all` before the last supervised one.
+    /// The clause whose states come from the chain with another root. `none` is no clause, and `all` is every clause
+    /// before the last supervised one.
     pub carrier: String,
     /// The relations of clause 2 and those after it, up to the last supervised one.
     pub relations: String,
     /// The number of chains that have those relations.
     pub chains: usize,
-    /// The share of them whose answer is the other chain's.
+    /// The share of those chains that get the answer of the chain with another root.
     pub followed: f64,
 }
 
-/// Only the last supervised clause is computed. Every other is held, at every depth, at its states in its own chain;
-/// but the carrier has those of the same chain with another root.
+/// Only the last supervised clause is computed. Every other clause is fixed, at every depth, to its states in the
+/// original chain, except the carrier, which gets its states from the same chain with another root.
 pub(crate) fn carriers(subject: &Subject<'_>, inputs: usize) -> Result<Vec<CarrierRow>> {
     let (encoder, config, chains) = (subject.encoder(), subject.config(), subject.test_chains()?);
     let (target, group, vocabulary) = (config.task.supervised, config.story().group, config.vocabulary());
@@ -50,7 +51,7 @@ pub(crate) fn carriers(subject: &Subject<'_>, inputs: usize) -> Result<Vec<Carri
         };
         let is_held = mask(&[target])?.f_logical_not()?;
         for (condition, (_, clauses)) in conditions.iter().enumerate() {
-            // A selection of no clauses is one of all.
+            // An empty list of clauses would select all of them.
             let is_carrier = mask(clauses)?.f_logical_and(&(!clauses.is_empty()).into())?;
             let mut hook = Replace::new();
             for (depth, (own, donated)) in own_streams.iter().zip(&donated).enumerate() {

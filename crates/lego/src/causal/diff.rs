@@ -8,7 +8,7 @@ use hub::MAX_TEXTS;
 use interp::diff::{Attended, EvalSet, Example, HeadValues, Target};
 
 impl Subject<'_> {
-    /// The snapshot as `diff` is given it, such as `run7@after-1`.
+    /// The snapshot's name as `diff` takes it, such as `run7@after-1`.
     pub fn name(&self) -> String {
         let about = self.about();
         format!("{}@{}", about.run, about.snapshot)
@@ -51,7 +51,7 @@ impl Subject<'_> {
         Ok(())
     }
 
-    /// Every head's signatures on so many test chains, and its attention on the first.
+    /// Every head's signatures on `inputs` test chains, and its attention pattern on the first chain.
     pub fn attended(&self, inputs: usize) -> Result<Attended> {
         let mut heads = Vec::new();
         for (summary, layer) in self.attention(&self.test_inputs(inputs))?.iter().zip(1..) {

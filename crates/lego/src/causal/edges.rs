@@ -21,15 +21,16 @@ use model::{Part, Site, convert::to_tensor};
 
 pub(super) const RANDOM_CONTROL: &str = "random control";
 
-/// The attention from every clause to another one, named by where that stands in the chain.
+/// The attention from every clause to another clause, named by that other clause's place in the chain.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Deserialize)]
 #[serde(try_from = "String")]
 pub enum Edge {
-    /// To the clause so many before: 0 is `own`, 1 is `previous`, and the rest are `back-K`.
+    /// To the clause this many places earlier: 0 is `own`, 1 is `previous`, and the rest are `back-K`.
     Back(usize),
     /// To the clause after: `next`.
     Next,
-    /// To the root: `first`. A cut spares clauses 1 and 2, for which that is the own and the previous clause.
+    /// To the root: `first`. A cut spares clauses 1 and 2, because the root is clause 1's own clause and clause 2's
+    /// previous one.
     First,
 }
 
@@ -74,12 +75,12 @@ impl fmt::Display for Edge {
     }
 }
 
-/// Which edges go. Tokens outside any clause see, and are seen, as before.
+/// Which edges are removed. Attention from and to tokens outside any clause is left as it is.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum EdgeRule {
-    /// These.
+    /// Removes the listed edges.
     Cut(Vec<Edge>),
-    /// All but these. A clause that would see none keeps its own.
+    /// Removes all but the listed edges. A clause that would be left with no edge keeps the one to itself.
     Keep(Vec<Edge>),
 }
 
@@ -118,7 +119,8 @@ impl EdgeRule {
     }
 }
 
-/// As many cuts in each row, at random. With `others_first`, a named edge is cut only if no other is left.
+/// The random control: each row has as many cuts as in `cut`, at random keys. With `others_first`, an edge of `cut` is
+/// chosen only if no other edge is left.
 fn control(cut: &Array2<bool>, others_first: bool, causal: bool, seed: u64, input: usize) -> Array2<bool> {
     let (mut random, mut control) =
         (stream(seed, Purpose::RandomEdges, [input as u64, 0]), cut.mapv(|_| false));
@@ -186,9 +188,10 @@ impl<'a> Conditions<'a> {
         self.pieces.iter().map(|(label, _)| label.clone()).chain([RANDOM_CONTROL.to_owned()]).collect()
     }
 
-    /// Each condition's sites, and the edges that it takes from a batch whose first chain has this index.
+    /// For each condition, its sites and the mask of the edges that it removes. `first` is the index of the batch's
+    /// first chain.
     pub fn masks(&self, config: &Config, batch: &Batch, first: usize) -> Result<Vec<(&[Site], Tensor)>> {
-        // A control for `keep` that shunned the cut edges would always remove the kept ones.
+        // If the control for `keep` avoided the cut edges, it would always remove the kept ones.
         let others_first = matches!(self.rule, EdgeRule::Cut(_));
         let random = |input| control(&self.cut, others_first, config.model.causal, config.seed, input);
         let random = token_mask(batch, &Vec::from_iter((first..first + batch.inputs()).map(random)))?;
@@ -205,9 +208,10 @@ impl<'a> Conditions<'a> {
     }
 }
 
-/// Removes a rule's edges from the selected queries of a selection of scores, on so many test chains: with `by`,
-/// from each piece alone and then from all. The last condition is the `random control` for the whole selection.
-/// On five tokens a clause, use [`resample_edges`](super::resample_edges), which does not move idle attention.
+/// Removes a rule's edges from the selected queries of a selection of scores, on `inputs` test chains. With `by`, they
+/// are removed from each piece alone and then from all pieces. The last condition is the `random control` for the whole
+/// selection. On five tokens a clause, use [`resample_edges`](super::resample_edges), which does not move idle
+/// attention.
 pub fn cut_edges(
     subject: &Subject<'_>,
     rule: &EdgeRule,

@@ -23,7 +23,7 @@ use data::{
 use interp::causal::{Direction, Method};
 
 /// The first variable for which the previous clause is not the root.
-const FIRST_TELLING: usize = 3;
+const FIRST_DIAGNOSTIC: usize = 3;
 
 /// A verdict, and everything that was measured for it.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -33,9 +33,9 @@ pub struct Explanation {
     pub close_call: bool,
     /// Whether later clauses must see the first; `None` if nothing was learned.
     pub needs_first_clause: Option<Need>,
-    /// The numbers that decide it.
+    /// The numbers that decide the verdict.
     pub evidence: Signs,
-    /// Each of those with its interval and chance level.
+    /// Each number of `evidence`, with its interval and chance level.
     pub intervals: Vec<SignRow>,
     /// The depth at which each variable is solved.
     pub solved_layers: Vec<Option<usize>>,
@@ -49,7 +49,7 @@ pub struct Explanation {
     pub patching: Vec<PatchRow>,
 }
 
-/// Runs the battery on so many test chains.
+/// Runs the battery of interventions on `inputs` test chains.
 pub fn explain(subject: &Subject<'_>, inputs: usize) -> Result<Explanation> {
     ChainPairs::check_count(inputs)?;
     let ((evidence, cuts, interchange), lens) = (battery(subject, inputs)?, lens(subject, inputs)?);
@@ -89,7 +89,7 @@ pub(crate) fn battery(
     let config = subject.config();
     let supervised = config.task.supervised;
     require!(
-        supervised >= FIRST_TELLING,
+        supervised >= FIRST_DIAGNOSTIC,
         "with only {supervised} supervised variables, a loop and a shortcut are the same; use a run and a length with 3 or more"
     );
     let rules = [
@@ -114,24 +114,24 @@ pub(crate) fn battery(
             cuts.iter().filter(|row| row.condition == condition && (first..=last).contains(&row.position)),
         )
     };
-    // The accuracy of the worst variable up to the last, and that variable's chance level.
+    // The lowest accuracy among variables 1 to `last`, and that variable's chance level.
     let lowest = |condition: &str, last: usize| -> Result<(Estimate, f64)> {
         let worst =
             rows(condition, 1, last).into_iter().rev().min_by(|a, b| a.accuracy.total_cmp(&b.accuracy));
         let (accuracy, position) = worst.map_or((0.0, last), |row| (row.accuracy, row.position));
         Ok((Estimate::share(accuracy, inputs), subject.chance_at(position)?))
     };
-    let telling_accuracy = |condition: &str| {
-        mean(&Vec::from_iter(rows(condition, FIRST_TELLING, supervised).iter().map(|row| row.accuracy)))
+    let diagnostic_accuracy = |condition: &str| {
+        mean(&Vec::from_iter(rows(condition, FIRST_DIAGNOSTIC, supervised).iter().map(|row| row.accuracy)))
             .unwrap_or(0.0)
     };
     let (accuracy, untouched, chance) =
-        (lowest("untouched", supervised)?, telling_accuracy("untouched"), subject.chance()?);
+        (lowest("untouched", supervised)?, diagnostic_accuracy("untouched"), subject.chance()?);
     let [local, without_previous, without_first] = rules.each_ref().map(|rule| {
-        Estimate::share(telling_accuracy(&rule.to_string()), inputs)
+        Estimate::share(diagnostic_accuracy(&rule.to_string()), inputs)
             .map(|cut| (cut - chance) / (untouched - chance))
     });
-    let control = lowest(&rules[0].to_string(), FIRST_TELLING - 1)?;
+    let control = lowest(&rules[0].to_string(), FIRST_DIAGNOSTIC - 1)?;
     let at_best_depth = |clause: usize| {
         let depths = swaps.iter().filter(|row| row.clause == clause).map(InterchangeRow::estimate);
         depths.reduce(|best, other| best.combine(other, f64::max))

@@ -4,8 +4,8 @@ use ndarray::s;
 use serde::Serialize;
 use tch::{Device, Tensor};
 
-use super::lens::lens;
-use crate::inspect::{Score, Subject};
+use super::{ablate::scores, lens::lens};
+use crate::inspect::Subject;
 use data::{Result, analysis::LinearCka, error::require};
 use interp::diff::{ModuleKind, WeightSwap, transplanted_logits, weight_swaps};
 use model::{
@@ -19,7 +19,7 @@ use model::{
 pub struct SwapRow {
     /// The groups, joined by `+`; or `nothing`.
     pub restored: String,
-    /// Their share of all parameters.
+    /// The restored groups' share of all parameters.
     pub share: f64,
     /// The accuracy on the last supervised variable.
     pub accuracy: f64,
@@ -43,15 +43,14 @@ pub struct DriftRow {
     pub layer: usize,
     /// Their linear CKA at the supervised variables' read-outs; `None` if either is constant.
     pub cka: Option<f64>,
-    /// The same with each chain set against another one: what unrelated streams of this size would score.
+    /// The CKA when each chain is paired with a different chain: what unrelated streams of this size would score.
     pub shuffled_cka: Option<f64>,
     /// How well a fresh probe reads the last supervised variable from the earlier stream.
     pub earlier_probe: f64,
-    /// The same from the later stream.
+    /// How well a fresh probe reads the same variable from the later stream.
     pub later_probe: f64,
 }
 
-/// All that [`forgetting`] measures.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Forgetting {
     /// The swap of fewest parameters that gives an accuracy of 0.9, if any does.
@@ -64,7 +63,7 @@ pub struct Forgetting {
 
 const RECOVERED: f64 = 0.9;
 
-/// Compares two snapshots of one run on so many chains of their test set.
+/// Compares two snapshots of one run on `inputs` chains of their test set.
 pub fn forgetting(earlier: &Subject<'_>, later: &Subject<'_>, inputs: usize) -> Result<Forgetting> {
     require!(
         earlier.config() == later.config(),
@@ -92,20 +91,12 @@ fn accuracies(
     inputs: usize,
     logits: impl Fn(&Input) -> Result<Vec<Tensor>>,
 ) -> Result<Vec<f64>> {
-    let mut scores = Vec::new();
-    for batch in subject.test_inputs(inputs).batches(subject.config())? {
-        let batch = batch?;
-        let conditions = logits(&subject.encoder().input(&batch)?)?;
-        scores.resize(conditions.len(), Score::default());
-        for (score, logits) in scores.iter_mut().zip(conditions) {
-            score.add(to_array(&logits)?.view(), &batch.labels);
-        }
-    }
+    let scores = scores(subject, inputs, |_, input, _| logits(input))?;
     Ok(scores.iter().map(|score| score.accuracy()[subject.config().task.supervised - 1]).collect())
 }
 
 pub fn swaps(earlier: &Subject<'_>, later: &Subject<'_>, inputs: usize) -> Result<Vec<SwapRow>> {
-    // The tables of studies have this plural.
+    // The studies' stored tables spell this group in the plural.
     let name = |&kind: &ModuleKind| if kind == ModuleKind::Embedding { "embeddings" } else { kind.name() };
     let row = |WeightSwap { restored, share, model }| {
         let names = Vec::from_iter(restored.iter().map(name));

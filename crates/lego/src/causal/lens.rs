@@ -43,12 +43,12 @@ pub(super) fn streams(subject: &Subject<'_>, batch: &Batch) -> Result<Vec<Tensor
 }
 
 /// A stream at the read-out positions, `[input, chain position, width]`.
-pub(super) fn at_readouts(stream: &Tensor, batch: &Batch) -> Result<Tensor> {
+fn at_readouts(stream: &Tensor, batch: &Batch) -> Result<Tensor> {
     let index = to_tensor(batch.readout.view(), Device::Cpu)?.f_unsqueeze(2)?;
     Ok(stream.f_gather(1, &index.f_expand([-1, -1, stream.size3()?.2], false)?, false)?)
 }
 
-/// The logit lens and linear probes at every depth and chain position, scored on so many test chains.
+/// The logit lens and linear probes at every depth and chain position, scored on `inputs` test chains.
 pub fn lens(subject: &Subject<'_>, inputs: usize) -> Result<Vec<LensRow>> {
     let (encoder, config) = (subject.encoder(), subject.config());
     let (story, layers, tests) =

@@ -31,12 +31,12 @@ pub struct ChainPairs {
     /// The chain position of the variable whose logits are read.
     pub target: usize,
     pub count: usize,
-    /// The directions to patch in.
     pub directions: Vec<Direction>,
 }
 
 impl ChainPairs {
-    /// So many pairs, in both directions, read at the last supervised variable. A changed relation is clause 2's.
+    /// `count` pairs, patched in both directions and read at the last supervised variable. If a relation changes, it is
+    /// that of clause 2.
     pub fn new(subject: &Subject<'_>, change: Change, count: usize) -> Self {
         let target = subject.config().task.supervised;
         Self { change, clause: 2, target, count, directions: Direction::ALL.to_vec() }
@@ -107,8 +107,8 @@ impl ChainPairs {
         })
     }
 
-    /// Runs `patch` on the pairs, with the tokens of each named selection as a span. The rows are in the order of the
-    /// directions, and then in that of the sweep.
+    /// Runs `patch` on the pairs, with the tokens of each named selection as a span. The rows are ordered by direction,
+    /// and then as in the sweep.
     pub(super) fn effects(
         &self,
         subject: &Subject<'_>,
@@ -131,7 +131,9 @@ impl ChainPairs {
             patch(&experiment, directions).map(|findings| findings.results)
         };
         if self.changes_the_answer() {
-            return run(&pairs, &self.directions, &|[clean, corrupted]| self.checked(clean - corrupted));
+            return run(&pairs, &self.directions, &|[clean, corrupted]| {
+                self.require_mean_gap(clean - corrupted)
+            });
         }
         // The other chain has the same answer. So a full effect is the patched chain's strongest wrong answer, held as
         // firmly as the right one was. That answer depends on which chain is patched.
@@ -142,13 +144,13 @@ impl ChainPairs {
                 pairs.pairs.iter_mut().for_each(|pair| std::mem::swap(&mut pair.clean, &mut pair.corrupted));
             }
             contrast_with_strongest_wrong_answer(model, &mut pairs.pairs)?;
-            let found = run(&pairs, &[Direction::Noise], &|[clean, _]| self.checked(2.0 * clean))?;
+            let found = run(&pairs, &[Direction::Noise], &|[clean, _]| self.require_mean_gap(2.0 * clean))?;
             rows.extend(found.into_iter().map(|row| Effect { direction: Some(direction), ..row }));
         }
         Ok(rows)
     }
 
-    fn checked(&self, gaps: Array1<f64>) -> Result<Array1<f64>> {
+    fn require_mean_gap(&self, gaps: Array1<f64>) -> Result<Array1<f64>> {
         let mean = gaps.sum() / self.count as f64;
         if mean >= LEAST_GAP {
             return Ok(gaps);

@@ -54,7 +54,7 @@ pub fn patch(
 pub struct Paths {
     /// The receiver's input: queries, keys or values.
     pub input: Part,
-    /// Whether each head is a sender and a receiver of its own. If not, only heads that are named are.
+    /// Whether each head is a separate sender and receiver. If not, only the heads that are named are kept separate.
     pub by_head: bool,
     /// A layer sends by its attention and by its feed-forward block; with no layer named, the embedding sends too.
     /// If a head is named, only attention sends.

@@ -18,7 +18,7 @@ use model::{Hook, Mode, NoHook, Part, Recorder, Site};
 struct Redirect<'a> {
     /// `[input, head, query, key]`.
     edges: &'a Tensor,
-    /// The scores of the layers that it acts in.
+    /// The `scores` site of each layer in which edges are redirected.
     sites: &'a [Site],
     other: &'a Recorder,
     /// The tensors of this pass so far.
@@ -53,8 +53,8 @@ impl Hook for Redirect<'_> {
     }
 }
 
-/// As [`cut_edges`](super::cut_edges), but an edge that goes leads to a chain with the same letters and order, and a
-/// root and relations of its own.
+/// Like [`cut_edges`](super::cut_edges), but an edge is redirected instead of removed. It leads to a chain with the
+/// same letters and order, and another root and other relations.
 pub fn resample_edges(
     subject: &Subject<'_>,
     rule: &EdgeRule,

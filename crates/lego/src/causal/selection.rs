@@ -39,7 +39,7 @@ pub struct Selection {
 }
 
 impl Selection {
-    /// The whole of these sites.
+    /// Selects every head and position of these sites.
     pub fn new(sites: Vec<Site>) -> Self {
         Self { sites, heads: Vec::new(), clauses: Vec::new(), roles: Vec::new() }
     }
@@ -124,7 +124,7 @@ impl Selection {
         numbers.into_iter().map(piece).collect()
     }
 
-    /// The same as a sweep of an experiment, with the named selections whose tokens must be the pairs' spans.
+    /// The selection as an experiment's sweep. Also returns the named selections whose tokens must be the pairs' spans.
     pub(super) fn sweep(&self, by: By, config: &Config) -> Result<(Sweep, Vec<(String, Self)>)> {
         let pieces = self.split(by, config)?;
         let (first, last) = (self.sites[0], self.sites[self.sites.len() - 1]);

@@ -6,11 +6,11 @@ use data::{analysis::Estimate, names::named_enum};
 
 /// The accuracy from which a variable counts as learned.
 pub const LEARNED: f64 = 0.9;
-/// From this share on, a skill has survived an intervention.
+/// A skill has survived an intervention if at least this share of it is left.
 pub(crate) const SURVIVED: f64 = 0.75;
 /// At or below this share, a skill is broken.
 pub(crate) const BROKEN: f64 = 0.5;
-/// From this transfer on, halfway from none to all, a clause's state carries its value.
+/// A clause's state carries its value if the transfer is at least this, which is halfway from none to all.
 const CARRIED: f64 = 0.5;
 
 named_enum! {
@@ -18,12 +18,12 @@ named_enum! {
     pub enum Algorithm as "verdict" {
         /// Each clause takes the previous one's value and applies its own relation.
         Loop = "loop",
-        /// Not the loop: it needs longer edges, and the values between do not carry the answer. It need not read
-        /// the first clause.
+        /// Not the loop: the model needs longer edges, and the intermediate values do not carry the answer. The model
+        /// need not read the first clause.
         Shortcut = "shortcut",
-        /// It has learned, and the signs disagree.
+        /// The model has learned, but the signs disagree.
         Mixed = "mixed",
-        /// It does not answer the supervised variables.
+        /// The model does not answer the supervised variables.
         NotLearned = "not learned",
     }
 }
@@ -31,7 +31,7 @@ named_enum! {
 named_enum! {
     /// Whether a model needs some attention edges.
     pub enum Need as "need" {
-        /// Without them it keeps at most 0.5 of its skill.
+        /// Without the edges, the model keeps at most 0.5 of its skill.
         Yes = "yes",
         /// It keeps between 0.5 and 0.75.
         Partly = "partly",
@@ -105,7 +105,7 @@ pub struct SignRow {
 
 /// The [`Signs`] with their intervals.
 pub struct Evidence {
-    /// With its chance level.
+    /// The accuracy, and its chance level.
     pub(super) accuracy: (Estimate, f64),
     /// `None` if the model has not learned.
     pub(super) interventions: Option<Interventions>,
@@ -113,7 +113,7 @@ pub struct Evidence {
 
 pub(super) struct Interventions {
     pub local: Estimate,
-    /// With its chance level.
+    /// The lower accuracy of a1 and a2 with only local edges, and its chance level.
     pub control: (Estimate, f64),
     pub without_previous: Estimate,
     pub without_first: Estimate,

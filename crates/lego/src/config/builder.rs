@@ -15,7 +15,7 @@ use data::{
 use model::ModelConfig;
 use train::config::RunConfig;
 
-/// Collects settings; later ones win, and the preset, wherever it is named, lies beneath them all.
+/// Collects settings. Later settings override earlier ones, and all override the preset, wherever the preset is named.
 #[derive(Clone, Debug, Default)]
 pub struct ConfigBuilder {
     settings: Vec<(String, Value)>,
@@ -33,7 +33,7 @@ impl ConfigBuilder {
         Self::default()
     }
 
-    /// Begins with every setting of a config.
+    /// Begins with every setting of an existing config.
     pub fn from_config(config: &Config) -> Self {
         Self { settings: dotted(config.to_table()), resolved_for: Some(config.preset), ..Self::default() }
     }
@@ -107,7 +107,7 @@ impl ConfigBuilder {
             return Err(usage!("unknown setting `{key}`; {remedy}"));
         };
         let shown = if value.is_array() { key.clone() } else { format!("{key} = {value}") };
-        // A file's contents are taken in, so that a run never depends on it again.
+        // The file's contents are copied into the config, so that the run never needs the file again.
         let value = match (key.as_str(), value.as_str()) {
             ("task.group", Some(text)) => GroupChoice::open(text, &self.folder)?.into(),
             ("task.story", Some(text)) => StoryChoice::open(text, &self.folder)?.into(),

@@ -126,7 +126,6 @@ impl StoryChoice {
         story.map_err(|error| usage!("{}: {error}", path.display()))
     }
 
-    /// The story on a group.
     pub fn on(&self, group: &GroupChoice) -> Result<Story> {
         match self {
             Self::Written(outlines) => Story::written(group.group(), outlines),

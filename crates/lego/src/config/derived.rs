@@ -1,4 +1,4 @@
-//! What follows from a config.
+//! The story, vocabulary, model shape and datasets that a config determines.
 
 use std::sync::LazyLock;
 
@@ -30,7 +30,6 @@ impl Config {
         story
     }
 
-    /// The token ids.
     pub fn vocabulary(&self) -> Vocabulary {
         Vocabulary::new(&self.story(), self.task.encoding)
     }
@@ -73,7 +72,7 @@ impl Config {
         if used.is_empty() { "none".to_owned() } else { used.join(", ") }
     }
 
-    /// What limits the meaning of any measurement of this run on chains of so many clauses, as sentences.
+    /// Warnings, as sentences, that apply to any measurement of this run on chains of length `clauses`.
     pub fn warnings(&self, clauses: usize) -> Vec<String> {
         let trained = self.task.train_length;
         // The compact encoding has no position embeddings.

@@ -24,8 +24,8 @@ named_enum! {
     }
 }
 
-/// Every key there is. A 0 for `variables`, `feed_forward` or `init_std` is worked out from the others, and
-/// each strategy has its own `weight`.
+/// The `compact` preset, which lists every key. A 0 for `variables`, `feed_forward` or `init_std` is worked out from
+/// the other settings, and each strategy has its own `weight`.
 pub(super) fn compact() -> Table {
     let mut keys = toml! {
         preset = "compact"

@@ -40,7 +40,7 @@ pub struct AidsConfig {
     pub warm_start_steps: u64,
     /// Whether experience 1 begins with two clauses and grows as they are learned.
     pub curriculum: bool,
-    /// Whether the initial weights make attention like equal tokens and near positions.
+    /// Whether the initial weights make attention prefer equal tokens and nearby positions.
     #[serde(default)]
     pub structured_start: bool,
     /// The steps that are taken before dropout, and any noise, begins.
@@ -54,8 +54,8 @@ const CURRICULUM: &str = "length curriculum";
 const LATE_DROPOUT: &str = "late dropout";
 
 impl AidsConfig {
-    /// The last snapshot before any label whose attention the aids of this summary have shaped. A run without such
-    /// aids lacks it.
+    /// The label of the control snapshot: the one taken with the aids in place, but before the model has seen any
+    /// label. `summary` is an [`AidsConfig::summary`]. A run without aids that shape attention has no such snapshot.
     pub(crate) fn control_snapshot(summary: &str) -> &'static str {
         if summary.contains(STRUCTURED_START) && !summary.contains(WARM_START) {
             "start"

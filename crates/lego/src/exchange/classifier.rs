@@ -24,7 +24,8 @@ pub(super) fn elements(labels: &[String], group: &Group) -> Vec<Option<Element>>
     labels.iter().map(|label| group.element(label.trim())).collect()
 }
 
-/// `renamed` gives the tokenizer's word for some of ours. The result is compared with the `source`.
+/// `renamed` pairs some of the task's words with the tokenizer's word for each. The converted weights are checked
+/// against the outputs of `source`.
 pub(super) fn convert(
     config: &Config,
     source: &mut Conversion,

@@ -1,4 +1,4 @@
-//! Reading models into a folder of ours.
+//! Importing a Hugging Face BERT or ALBERT as a run or a text model.
 
 use std::path::Path;
 
@@ -27,7 +27,7 @@ pub struct Import {
     pub tokenizer: Option<String>,
     /// The task of a LEGO classifier. If it is given, the model must be one.
     pub task: Option<ConfigBuilder>,
-    /// The element of each of its classes in turn, if its own labels are not their names.
+    /// The group element of each class, in order, if the classifier's own labels do not name elements.
     pub labels: Vec<String>,
     /// Words of the task, each with its tokenizer's word.
     pub words: Vec<(String, String)>,
@@ -37,7 +37,8 @@ pub struct Import {
 #[derive(Clone, Debug, Serialize)]
 pub struct Imported {
     pub model: ModelConfig,
-    /// Whether it is a LEGO classifier, and so a run that every command takes. Any import takes text.
+    /// Whether the model is a LEGO classifier, and so a run that every command takes. Every imported model can read
+    /// text.
     pub is_run: bool,
     /// The last source's tensors that training does not use. Its head is kept all the same, for text.
     pub unused_tensors: Vec<String>,
@@ -63,7 +64,7 @@ impl Import {
             if !source.is_adapter() {
                 self.as_classifier(files, &source.config, &shape.model)?;
             }
-            // Before the weights, so that a refusal costs no large download.
+            // The tokenizer is checked before the weights, so that a refusal costs no large download.
             let tokenizer = match &self.tokenizer {
                 Some(source) => TextTokenizer::of(&Files::open(source)?)?,
                 None => {
@@ -115,7 +116,7 @@ impl Import {
         staged.commit().map(|()| imported.expect("there is a last source"))
     }
 
-    /// The config of its run, if it is a LEGO classifier; and a token classifier's labels.
+    /// Returns the run's config if the model is a LEGO classifier, and the labels if it is a token classifier.
     fn as_classifier(
         &self,
         files: &Files,

@@ -38,7 +38,7 @@ pub(crate) fn special_positions(encoding: Encoding, clauses: usize) -> Vec<bool>
     (0..encoding.positions(clauses)).map(|at| !inside.contains(&at)).collect()
 }
 
-/// The style of a mean over chains of so many clauses.
+/// The style of a mean pattern over chains of length `clauses`.
 pub fn style(encoding: Encoding, clauses: usize, order: Order, causal: bool) -> PatternStyle {
     let inside = 1..encoding.positions(clauses);
     PatternStyle {
@@ -78,7 +78,7 @@ pub(crate) fn from_rows(rows: &Rows<'_>, encoding: Encoding, causal: bool) -> Re
     Ok(style(encoding, clauses, Order::Chain, causal).heatmap(values, "attention"))
 }
 
-/// With one label in the middle of each clause, for a panel too small to name every token.
+/// Relabels a heatmap with one label in the middle of each clause, for a panel too small to name every token.
 pub(crate) fn labelled_by_clause(mut heatmap: Heatmap, encoding: Encoding) -> Heatmap {
     let mut labels = vec![String::new(); heatmap.values.nrows()];
     let middles = (0..).map(|clause| encoding.span(clause).start + encoding.roles().len() / 2);

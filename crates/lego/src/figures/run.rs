@@ -20,7 +20,8 @@ use model::MAX_LAYERS;
 
 type Draw = fn(&Tables<'_>) -> Result<Figure>;
 
-/// The name that follows the run's in each figure's, the table that it rests on, and what draws it.
+/// For each kind of figure: the suffix of its name (`RUN-heatmaps`), the table that it needs, and the function that
+/// draws it.
 pub(crate) const KINDS: [(&str, &str, Draw); 3] = [
     ("heatmaps", "heatmap.csv", heatmaps),
     ("signatures", "signatures.csv", signatures),

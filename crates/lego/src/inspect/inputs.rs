@@ -10,7 +10,6 @@ use data::{Result, error::require};
 
 const MAX_INPUTS: usize = 10_000_000;
 
-/// The chains that a measurement is taken on.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Inputs {
     /// The first chains of a test set.
@@ -59,8 +58,8 @@ impl Inputs {
         })
     }
 
-    /// Cuts so many inputs of so many tokens into pieces that are large enough to be fast, and small enough
-    /// to stay in cache; each is whole tiles of the fused engine.
+    /// Splits `count` inputs of `tokens` tokens each into ranges that are large enough to be fast, and small enough to
+    /// stay in cache. The size of a range is a whole number of the fused engine's tiles.
     pub(crate) fn ranges(count: usize, tokens: usize) -> Result<impl Iterator<Item = Range<usize>>> {
         require!(
             (1..=MAX_INPUTS).contains(&count),

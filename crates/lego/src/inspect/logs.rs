@@ -1,4 +1,4 @@
-//! Setting what was logged or tabulated of a run against the weights that it has now.
+//! Checking a run's logs and tables against the weights that it holds.
 
 use std::path::Path;
 
@@ -13,12 +13,12 @@ use data::{
 };
 use train::runs::Snapshot;
 
-/// Other processors and engines differ by far less than this.
-const SAME_WEIGHTS: f64 = 0.01;
+/// How far a fresh measurement may lie from the logged one. Other processors and engines differ by far less.
+const TOLERANCE: f64 = 0.01;
 /// Scoring every logged chain of a paper-sized model takes minutes, so past this many chains × tokens × layers
 /// × width², all are scored only if a sample of them casts doubt on the log.
-const AFFORDABLE: f64 = 2e9;
-/// The chains in that sample.
+const MAX_SCORING_WORK: f64 = 2e9;
+/// The number of chains in the sample that is scored first.
 const SAMPLE: usize = 64;
 
 /// How a kind of stored row is identified, and measured again.
@@ -65,8 +65,7 @@ impl Logged {
                 // Weights that give NaN leave the cell empty.
                 let is_lost = now.is_empty() && !then.is_empty();
                 let mut pairs = then.into_iter().zip(now);
-                if is_lost || pairs.any(|(then, now)| (then - now).abs() > SAME_WEIGHTS * then.abs().max(1.0))
-                {
+                if is_lost || pairs.any(|(then, now)| (then - now).abs() > TOLERANCE * then.abs().max(1.0)) {
                     return Ok(true);
                 }
             }
@@ -110,7 +109,7 @@ fn sample_casts_doubt(log: &Table, step: &str, subject: &Subject<'_>) -> Result<
     Ok(false)
 }
 
-fn ends(run: &Run) -> impl Iterator<Item = &Snapshot> {
+fn experience_ends(run: &Run) -> impl Iterator<Item = &Snapshot> {
     run.snapshots().iter().filter(|snapshot| snapshot.ends_experience())
 }
 
@@ -126,17 +125,17 @@ pub struct Logs<'a> {
 
 impl<'a> Logs<'a> {
     pub fn of(run: &'a Run) -> Result<Self> {
-        Self::within(run, AFFORDABLE)
+        Self::within(run, MAX_SCORING_WORK)
     }
 
-    /// The same with another limit in place of `AFFORDABLE`.
+    /// Like [`Logs::of`], with another limit in place of `MAX_SCORING_WORK`.
     pub fn within(run: &'a Run, affordable: f64) -> Result<Self> {
         let (task, model) = (&run.config().task, &run.config().model);
         let sizes =
             [task.test_chains, task.encoding.positions(task.length), model.layers, model.width, model.width];
         let is_affordable = sizes.iter().map(|&size| size as f64).product::<f64>() <= affordable;
         let (accuracy, signatures, mut changed) = (run.accuracy()?, run.signatures()?, Vec::new());
-        for snapshot in ends(run).filter(|_| !run.is_imported()) {
+        for snapshot in experience_ends(run).filter(|_| !run.is_imported()) {
             let (subject, step) = (Subject::at(run, snapshot, None)?, snapshot.step.to_string());
             if SIGNATURES.differs(&signatures, ("step", &step), &subject)?
                 || (is_affordable || sample_casts_doubt(&accuracy, &step, &subject)?)
@@ -155,7 +154,7 @@ impl<'a> Logs<'a> {
             .then(|| format!("the weights of {} are not those that training logged", labels.join(" and ")))
     }
 
-    /// For whoever is shown curves of a run whose weights were changed.
+    /// The warning to show beside the curves of a run whose weights were changed.
     pub fn warning(&self) -> Option<String> {
         self.change().map(|change| {
             format!(
@@ -186,7 +185,7 @@ impl<'a> Logs<'a> {
 #[doc(hidden)]
 pub fn analysis_is_outdated(run: &Run, folder: &Path) -> Result<bool> {
     let (signatures, accuracy) = (read_table(&folder.join("signatures.csv"))?, folder.join("accuracy.csv"));
-    for snapshot in ends(run) {
+    for snapshot in experience_ends(run) {
         if SIGNATURES.differs(
             &signatures,
             ("snapshot", &snapshot.label),

@@ -2,7 +2,6 @@
 
 use serde::Serialize;
 
-/// A moment of training.
 #[derive(Clone, Debug, Serialize)]
 pub(super) struct Point {
     pub step: u64,
@@ -14,7 +13,7 @@ pub(super) struct Point {
 }
 
 impl Point {
-    /// The most that one takes when serialised.
+    /// The most bytes that one point takes when serialised.
     pub const BYTES: usize = 100;
 
     /// Frames and routine snapshots may be dropped; the start and the ends of experiences may not.

@@ -17,7 +17,8 @@ pub struct SignatureRow {
     /// What uniform attention gives for the previous-clause mass and, unless the model is causal, for the
     /// first-clause mass.
     pub uniform_mass: Option<f64>,
-    /// What it gives for the concentration; for the first-clause mass, this times the tokens of a clause.
+    /// What uniform attention gives for the concentration. The uniform first-clause mass is this value times the number
+    /// of tokens in a clause.
     pub uniform_concentration: Option<f64>,
 }
 

@@ -31,8 +31,8 @@ pub struct Scope {
     pub inputs: usize,
     /// The largest page, in millions of bytes.
     pub megabytes: usize,
-    /// Whether each run is shown its own test chains. Otherwise later runs get the first's wherever they can read
-    /// them, and lose their frames unless those hold the same chains.
+    /// Whether each run is shown its own test chains. Otherwise later runs get the first run's chains wherever they can
+    /// read them, and lose their frames unless the frames hold the same chains.
     pub own_chains: bool,
 }
 
@@ -45,14 +45,14 @@ impl Default for Scope {
 /// The part of one run that goes into a timeline.
 pub(super) struct Choice<'a> {
     pub run: &'a Run,
-    /// What the page calls it.
+    /// The run's name on the page.
     pub name: String,
     /// For each set, the run whose test chains are shown.
     pub lenders: Vec<&'a Run>,
     pub sets: Vec<String>,
     pub inputs: usize,
     pub points: Vec<Point>,
-    /// Those of the curves.
+    /// The points at which the curves are drawn.
     pub epochs: Vec<Point>,
     /// What was left out, and why.
     pub notes: Vec<String>,
@@ -95,14 +95,14 @@ impl Scope {
     }
 }
 
-/// So many of the items, evenly spread and ending with the last.
+/// Keeps `count` of the items, evenly spread and ending with the last.
 fn spread<T>(items: Vec<T>, count: usize) -> impl Iterator<Item = T> {
     let all = items.len();
     let kept = move |index: usize| (index + 1) * count / all > index * count / all;
     items.into_iter().enumerate().filter(move |(index, _)| kept(*index)).map(|(_, item)| item)
 }
 
-/// Its name, or else its path if another run has that name too.
+/// The run's name, or its path if another run has the same name.
 fn distinct_name(run: &Run, all: &[Run]) -> String {
     let has_namesake =
         all.iter().any(|other| other.name() == run.name() && other.location() != run.location());
@@ -189,7 +189,7 @@ impl<'a> Choice<'a> {
         })
     }
 
-    /// The most bytes that a timeline of so many points and chains takes when serialised.
+    /// A function from the numbers of points and chains to the most bytes that the timeline takes when serialised.
     fn bytes(&self) -> impl Fn(usize, usize) -> usize + use<> {
         let (config, sets) = (self.run.config(), self.sets.len());
         let (model, encoding) = (&config.model, config.task.encoding);

@@ -32,21 +32,21 @@ pub struct About {
     pub run: String,
     pub arch: Arch,
     pub encoding: Encoding,
-    /// The help that it had in learning, which shapes what it learned.
+    /// The training aids, which shape what the model learned.
     pub aids: &'static str,
     /// How the model departs from a plain BERT or ALBERT.
     pub variants: String,
-    /// The depth at which it is measured.
+    /// The depth at which the model is measured.
     pub layers: usize,
     /// The clauses in a test chain.
     pub length: usize,
-    /// Whether either of those two is not the run's own.
+    /// Whether `layers` or `length` differs from the run's own.
     #[serde(skip)]
     pub is_stretched: bool,
     pub snapshot: String,
     pub step: u64,
     pub tested_on: String,
-    /// What limits the meaning of any measurement of it.
+    /// Caveats that apply to any measurement of this snapshot.
     pub warnings: Vec<String>,
 }
 
@@ -56,7 +56,7 @@ pub struct Subject<'a> {
     run: &'a Run,
     snapshot: &'a Snapshot,
     set: String,
-    /// The run's own, but for any other length or depth.
+    /// The run's config, with any change of length or depth.
     config: Config,
     weights: Weights,
     encoder: Encoder,
@@ -97,7 +97,7 @@ impl<'a> Subject<'a> {
         Ok(self)
     }
 
-    /// Measures at another depth: ALBERT runs its block so many times, and BERT only its first layers.
+    /// Measures at another depth: ALBERT runs its block `layers` times, and BERT runs only its first layers.
     pub fn with_layers(mut self, layers: usize) -> Result<Self> {
         self.weights = self.weights.with_layers(layers)?;
         self.weights
@@ -118,12 +118,10 @@ impl<'a> Subject<'a> {
         &self.weights
     }
 
-    /// The model, ready for hooks.
     pub fn encoder(&self) -> &Encoder {
         &self.encoder
     }
 
-    /// The run, snapshot and test set.
     pub fn about(&self) -> About {
         let config = self.config();
         About {

@@ -37,7 +37,7 @@ pub struct Contents {
     pub inputs: usize,
     /// The number of points in training that are snapshots.
     pub snapshots: usize,
-    /// The number of those that are frames.
+    /// The number of points in training that are frames.
     pub frames: usize,
     /// What was left out, and why.
     pub notes: Vec<String>,
@@ -53,7 +53,7 @@ pub struct Timeline {
 }
 
 impl Timeline {
-    /// One for each run, from its snapshots' weights and the frames between them.
+    /// One timeline for each run, from its snapshots' weights and the frames between them.
     ///
     /// Chains and points are dropped until all fit the scope's size; if none can, it fails before any work.
     pub fn gather(runs: &[Run], scope: &Scope) -> Result<Vec<Self>> {

@@ -70,7 +70,7 @@ pub struct Selection<'a> {
 }
 
 impl<'a> Selection<'a> {
-    /// No names stand for all figures whose tables are there.
+    /// An empty list of names selects every figure whose tables exist.
     pub fn of(asked: &[String], analyses: &'a Path, preset: Option<Preset>) -> Result<Self> {
         let known = names(analyses, preset);
         if asked.is_empty() {
@@ -88,7 +88,7 @@ impl<'a> Selection<'a> {
         Ok(selection)
     }
 
-    /// One of our own figures outranks a study of its name.
+    /// If a built-in figure and a study have the same name, the figure is chosen.
     fn add(&mut self, name: &String, known: &[String]) -> Result<()> {
         let is_meant = |figure: &&String| *figure == name || run_of(figure) == Some(name);
         let figures = Vec::from_iter(known.iter().filter(is_meant).cloned());
@@ -106,7 +106,7 @@ impl<'a> Selection<'a> {
         Ok(())
     }
 
-    /// A warning for each run that is drawn, and at hand, if its weights no longer give its tables.
+    /// A warning for each selected run that can be opened and whose weights do not match its tables.
     pub fn outdated_runs(&self) -> Vec<String> {
         let warning = |name: &str| {
             let (run, folder) = (Run::open(name).ok()?, self.analyses.join("runs").join(name));
@@ -122,7 +122,8 @@ impl<'a> Selection<'a> {
         runs.into_iter().filter_map(warning).collect()
     }
 
-    /// Each figure by name, or why it cannot be drawn. Only a wrong name fails the whole.
+    /// Each figure's name, with the figure or the error from drawing it. Only a usage error, such as a wrong name,
+    /// fails the whole call.
     pub fn draw(&self) -> Result<Vec<(String, Result<Figure>)>> {
         let mut drawn = Vec::new();
         for name in &self.figures {
@@ -138,7 +139,7 @@ impl<'a> Selection<'a> {
     }
 }
 
-/// `run7`, of the figure `run7-accuracy`.
+/// The run that a figure belongs to: `run7` for `run7-accuracy`.
 fn run_of(figure: &str) -> Option<&str> {
     Some(figure.rsplit_once('-')?.0)
 }

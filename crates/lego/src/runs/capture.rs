@@ -21,7 +21,7 @@ pub(super) const KIND: &str = "capture";
 pub struct CaptureInfo {
     /// The training step of the weights.
     pub step: u64,
-    /// The test set that the inputs begin; `None` for a typed chain.
+    /// The test set whose first chains are the inputs; `None` for a typed chain.
     pub tested_on: Option<String>,
     pub encoding: Encoding,
     /// The word of each token id.
@@ -56,7 +56,6 @@ impl Capture {
         Ok(Self { file, info, inputs, clauses })
     }
 
-    /// The run, step and test set that the capture is of.
     pub fn info(&self) -> &CaptureInfo {
         &self.info
     }
@@ -69,8 +68,9 @@ impl Capture {
         self.file.problem(problem)
     }
 
-    /// Checks a tensor's shape, whose first size is that of `inputs`, and gives room and offset for them.
-    fn room<T: data::store::Number, D: Dimension>(
+    /// Checks a stored tensor's shape. Returns a zeroed array for the range `inputs`, and the offset of that range in
+    /// the tensor. The first size of `shape` is the length of the range.
+    fn allocate<T: data::store::Number, D: Dimension>(
         &self,
         name: &str,
         inputs: &Range<usize>,
@@ -89,12 +89,12 @@ impl Capture {
         inputs: &Range<usize>,
         shape: impl IntoDimension<Dim = D>,
     ) -> Result<Array<i64, D>> {
-        let (mut array, first) = self.room(name, inputs, shape)?;
+        let (mut array, first) = self.allocate(name, inputs, shape)?;
         self.file.read(name, first, array.as_slice_mut().unwrap_or_default())?;
         Ok(array)
     }
 
-    /// Some of the inputs.
+    /// Reads the encoded chains at a range of input indices.
     pub fn batch(&mut self, inputs: Range<usize>) -> Result<Batch> {
         let (count, encoding, clauses) = (inputs.len(), self.info.encoding, self.clauses);
         let positions = encoding.positions(clauses);
@@ -107,7 +107,8 @@ impl Capture {
         })
     }
 
-    /// Whether these weights give its attention on its first inputs, but for what another device may change.
+    /// Whether these weights reproduce the captured attention on the first inputs, within the rounding of another
+    /// device.
     pub(crate) fn is_of(&mut self, weights: &Weights) -> Result<bool> {
         let (encoder, inputs) = (Encoder::new(weights, Device::Cpu)?, 0..self.inputs.min(16));
         let sites = Site::in_every_layer(Part::Pattern, weights.shape().model.layers);
@@ -127,7 +128,8 @@ impl Capture {
         let name = Site::Layer(layer, Part::Pattern).to_string();
         let heads = self.file.shape(&name)?.get(1).copied().unwrap_or_default();
         let positions = self.info.encoding.positions(self.clauses);
-        let (mut array, first) = self.room(&name, &inputs, (inputs.len(), heads, positions, positions))?;
+        let (mut array, first) =
+            self.allocate(&name, &inputs, (inputs.len(), heads, positions, positions))?;
         self.file.read_finite(&name, first, array.as_slice_mut().unwrap_or_default())?;
         Ok(array)
     }

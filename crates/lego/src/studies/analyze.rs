@@ -69,8 +69,8 @@ fn analyze_by_name(run: &Run, analyses: &Path) -> Result<Vec<PathBuf>> {
         // Tables without a source are told apart by the training log, or else by the run's description.
         None => {
             let log = Measure::Accuracy.file();
-            let telling = if folder.join(&log).exists() { &log } else { "run.csv" };
-            tables.iter().filter(|(name, _)| name == telling).any(would_change)
+            let identifying = if folder.join(&log).exists() { &log } else { "run.csv" };
+            tables.iter().filter(|(name, _)| name == identifying).any(would_change)
         }
     };
     if is_another_runs {
@@ -87,14 +87,15 @@ fn analyze_by_name(run: &Run, analyses: &Path) -> Result<Vec<PathBuf>> {
     write(tables, &folder)
 }
 
-/// The run's path, from the folder that holds the analyses if it is within that, so that a project can move.
+/// The run's path. If the run lies in the folder that holds the analyses, the path is relative to that folder, so that
+/// a project can be moved.
 fn source(run: &Run, analyses: &Path) -> String {
     let place = run.location().canonicalize().unwrap_or_else(|_| run.location());
     let project = std::path::absolute(analyses).ok().and_then(|path| path.parent()?.canonicalize().ok());
     project.and_then(|project| place.strip_prefix(project).ok()).unwrap_or(&place).display().to_string()
 }
 
-/// All are made before any is written, so that a damaged run leaves its old tables whole.
+/// Makes all tables before any is written, so that a damaged run leaves its old tables whole.
 fn tables(run: &Run) -> Result<Vec<(String, Table)>> {
     let measures = [
         Measure::Accuracy,

@@ -6,7 +6,7 @@ macro_rules! studies {
     };
 }
 
-/// Each one's name and `study.toml`.
+/// Each study's name and the text of its `study.toml`.
 pub(super) const STUDIES: &[(&str, &str)] = studies![
     "circuits",
     "composition",

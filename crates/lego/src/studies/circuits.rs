@@ -14,19 +14,24 @@ use interp::{
     circuit::{Circuit, Ranking, Search, Size},
 };
 
-/// One size for all, so that overlaps can be compared.
+/// Every circuit has this many edges, so that overlaps can be compared.
 const EDGES: usize = 300;
 const PAIRS: usize = 512;
 
-/// Does something with a snapshot, on pairs of an experience's chains whose roots differ.
-fn on<T>(run: &Run, after: usize, set: &str, work: impl FnOnce(Experiment<'_>) -> Result<T>) -> Result<T> {
+/// Calls `work` with an experiment on one snapshot, whose pairs are chains of a test set that differ in their root.
+fn with_experiment<T>(
+    run: &Run,
+    after: usize,
+    set: &str,
+    work: impl FnOnce(Experiment<'_>) -> Result<T>,
+) -> Result<T> {
     let subject = Subject::new(run, Pick::After(after), Some(set))?;
     let pairs = ChainPairs::new(&subject, Change::Root, PAIRS).prompts(&subject)?;
     work(Experiment::new(subject.encoder().model(), &pairs, Objective::LogitDifference))
 }
 
 fn find(run: &Run, after: usize, set: &str, seed: u64) -> Result<Circuit> {
-    on(run, after, set, |pairs| {
+    with_experiment(run, after, set, |pairs| {
         pairs.find_circuit(&Search {
             ranking: Ranking::EapIg,
             by_span: true,
@@ -40,13 +45,15 @@ pub(super) fn edges(run: &Run) -> Result<Table> {
     Ok(Table::of(find(run, 1, "1", 1)?.edges))
 }
 
-/// A row for the same snapshot with the pairs split anew, and for the later one on each experience.
+/// Compares the first circuit with circuits that are found afresh: on the same snapshot with the pairs split
+/// differently, and on the snapshot after experience 2 with each of the two test sets.
 pub(super) fn survival(run: &Run) -> Result<Table> {
     let first = find(run, 1, "1", 1)?;
     let row = |(after, set): (usize, &str)| {
         let (own, subject) = (find(run, after, set, 2)?, Subject::new(run, Pick::After(after), Some(set))?);
-        let faithfulness =
-            |circuit| on(run, after, set, |pairs| Ok(pairs.faithfulness(circuit)?.map(|share| share.mean)));
+        let faithfulness = |circuit| {
+            with_experiment(run, after, set, |pairs| Ok(pairs.faithfulness(circuit)?.map(|share| share.mean)))
+        };
         let (compared, supervised) = (first.compare(&own)?, run.config().task.supervised);
         Ok(json!({
             "snapshot": subject.about().snapshot, "tested_on": set,

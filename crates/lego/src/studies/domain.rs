@@ -171,7 +171,7 @@ impl Domain for Lego {
     }
 }
 
-/// The level at which a column says nothing, if all these rows have the same.
+/// A column's chance or uniform level, if it is the same for all these rows.
 fn level(column: &str, rows: &Rows<'_>, stories: &[Story]) -> Option<Level> {
     let (name, levels) = match column {
         "previous_clause_mass" | "mass" => ("uniform", rows.numbers("uniform_mass").ok()?),

@@ -38,7 +38,7 @@ pub(super) const RANGES: &[(&str, Range)] = &[
     ("relative_time", NOT_NEGATIVE),
 ];
 
-/// One run's row.
+/// One run's row of the league table.
 pub(super) fn row(run: &Run, inputs: usize) -> Result<Table> {
     let (log, metrics, config) = (run.accuracy_log()?, accuracy_metrics(run)?, run.config());
     let (last, supervised) = (config.story().experiences.len(), config.task.supervised);
@@ -82,7 +82,7 @@ pub(super) fn row(run: &Run, inputs: usize) -> Result<Table> {
 /// One cell of a study's grid, over its seeds.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Standing {
-    /// Its value on each axis.
+    /// The cell's value on each axis of the grid.
     pub condition: String,
     pub seeds: usize,
     /// Each number of `league.csv`, over the seeds that have it.

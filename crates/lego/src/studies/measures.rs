@@ -34,7 +34,7 @@ named_enum! {
         Windows = "windows",
         /// Accuracy after every epoch.
         Accuracy = "accuracy",
-        /// The same as a mean over seeds, with its interval.
+        /// Accuracy after every epoch as a mean over seeds, with its interval.
         Curves = "curves",
         /// Signatures at the start and after each experience.
         Signatures = "signatures",
@@ -50,9 +50,9 @@ named_enum! {
         Explain = "explain",
         /// Accuracy on experience 1 after experience 2, with groups of weights put back.
         Swaps = "swaps",
-        /// The same with activations moved between those two snapshots.
+        /// Accuracy on experience 1 with activations moved between the snapshots after experiences 1 and 2.
         Transplants = "transplants",
-        /// How alike those two snapshots' streams are.
+        /// How alike the residual streams are after experiences 1 and 2.
         Drift = "drift",
         /// One row that sets a strategy's results beside its costs.
         League = "league",
@@ -70,12 +70,11 @@ named_enum! {
 }
 
 impl Measure {
-    /// The table for one run.
     pub fn of(self, run: &Run) -> Result<Table> {
         match self {
             Self::Metrics => Ok(Table::of(accuracy_metrics(run)?)),
             Self::Ashley => Ok(Table::of(ashley_metrics(run)?)),
-            Self::Windows => as_trained(run).and_then(tables::windows_table),
+            Self::Windows => require_logged_weights(run).and_then(tables::windows_table),
             Self::Accuracy | Self::Curves => Logs::of(run)?.accuracy(),
             Self::Signatures => tables::signatures_table(run),
             Self::Training => tables::training_table(run),
@@ -86,7 +85,7 @@ impl Measure {
             Self::Swaps => across_experience_2(run, swaps),
             Self::Transplants => across_experience_2(run, transplants),
             Self::Drift => across_experience_2(run, drift),
-            Self::League => super::league::row(as_trained(run)?, INPUTS),
+            Self::League => super::league::row(require_logged_weights(run)?, INPUTS),
             Self::Recovery => recovery(run),
             Self::Reach => super::reach::table(run),
             Self::Circuit => super::circuits::edges(run),
@@ -195,8 +194,8 @@ impl study::Measure for Measure {
     }
 }
 
-/// Refuses a run whose last epochs of an experience no longer tell of its weights.
-fn as_trained(run: &Run) -> Result<&Run> {
+/// Refuses a run whose weights at the end of an experience do not match its logs.
+fn require_logged_weights(run: &Run) -> Result<&Run> {
     Logs::of(run)?.change().map_or(Ok(run), |change| Err(Error::file(run.location(), change)))
 }
 

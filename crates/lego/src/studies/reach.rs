@@ -16,8 +16,8 @@ const SCORED: usize = 1000;
 /// Hooks are slower, so fewer chains go through them.
 const TRACED: usize = 200;
 
-/// By length, depth and position: the accuracy and, at each length's greatest depth, the last layer's
-/// attention to the previous clause and the accuracy when only that and the own clause can be seen.
+/// The accuracy by length, depth and position. At each length's greatest depth, a row also has the last layer's
+/// attention to the previous clause, and the accuracy when a clause sees only itself and the previous clause.
 pub(super) fn table(run: &Run) -> Result<Table> {
     let (mut rows, own) = (Vec::new(), run.config().model.layers);
     let (shape, can_loop) = (
@@ -33,7 +33,8 @@ pub(super) fn table(run: &Run) -> Result<Table> {
         for &layers in &depths {
             let subject = Subject::new(run, Pick::Last, None)?.with_length(length)?.with_layers(layers)?;
             let accuracy = subject.score(&subject.test_inputs(SCORED))?.accuracy();
-            let causes = depths.ends_with(&[layers]).then(|| causes(&subject)).transpose()?;
+            let causes =
+                depths.ends_with(&[layers]).then(|| mass_and_local_accuracy(&subject)).transpose()?;
             rows.extend(accuracy.iter().enumerate().map(|(index, accuracy)| {
                 let (previous, local) = causes.as_ref().map(|causes| causes[index]).unzip();
                 json!({
@@ -46,7 +47,7 @@ pub(super) fn table(run: &Run) -> Result<Table> {
     Ok(Table::of(rows))
 }
 
-fn causes(subject: &Subject<'_>) -> Result<Vec<(Option<f64>, f64)>> {
+fn mass_and_local_accuracy(subject: &Subject<'_>) -> Result<Vec<(Option<f64>, f64)>> {
     let (config, rule) = (subject.config(), EdgeRule::Keep(vec![Edge::Back(0), Edge::Back(1)]));
     let last = &subject.attention(&subject.test_inputs(TRACED))?[config.model.layers - 1];
     let matrix = last.clause_matrix(Order::Chain, Queries::default())?;

@@ -61,7 +61,8 @@ pub(super) fn without_undefined_transfer(table: Table, measure: Measure, runs: &
     Ok(Table::new(Path::new(&measure.file()), columns, cells))
 }
 
-/// The metrics of a file of accuracies. A table does not say how its model was trained, but the run whose log it is does.
+/// The metrics of a file of accuracies. If the file is a run's log, that run's aids decide whether forward transfer is
+/// defined.
 pub fn metrics_of_table(path: &Path) -> Result<Vec<Metric>> {
     let mut metrics = continual_metrics(&read_accuracy_log(path)?);
     let file = path.canonicalize().ok().filter(|file| file.ends_with("accuracy.csv"));

@@ -24,7 +24,7 @@ fn usual_plot(study: &Study, measure: Measure) -> Result<Option<Plot<Measure>>> 
     let every = Vec::from_iter(source.values.iter().filter(has_numbers).map(String::as_str)).join(" ");
     let supervised = study.configs().map(|config| config.task.supervised).min().unwrap_or(1);
     let last_supervised = format!("position={supervised}");
-    // The columns drawn, that along x, those averaged over, and the filters.
+    // The columns on the y axis, the column on the x axis, the columns to average over, and the filters.
     let (y, x, mean_over, filters) = match measure {
         Measure::Metrics | Measure::Ashley | Measure::League if !every.is_empty() => (&*every, "", "", ""),
         Measure::Windows => ("accuracy", "position", "", ""),

@@ -6,7 +6,7 @@ use data::{
     error::{require, usage},
 };
 
-/// The most elements in a table; larger groups are had by name.
+/// The most elements in a table. A larger group must be given by name.
 const MAX_TABLE_ORDER: usize = 256;
 const MAX_NAME_CHARACTERS: usize = 40;
 

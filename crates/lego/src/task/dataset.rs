@@ -93,7 +93,6 @@ impl Dataset {
         Chain::new(&self.group, variables, factors, shown)
     }
 
-    /// The chains at a range of indices.
     pub fn chains(&self, indices: Range<usize>) -> Vec<Chain> {
         indices.map(|index| self.chain(index)).collect()
     }

@@ -24,7 +24,7 @@ impl Encoding {
         }
     }
 
-    /// The input length for a chain of so many clauses.
+    /// The number of input positions for a chain of length `clauses`.
     pub fn positions(self, clauses: usize) -> usize {
         clauses * self.roles().len() + 2 * self.margin()
     }
@@ -153,7 +153,6 @@ impl Vocabulary {
         }
     }
 
-    /// The encoding that the ids belong to.
     pub fn encoding(&self) -> Encoding {
         self.encoding
     }
@@ -201,7 +200,7 @@ impl Vocabulary {
             "a causal model reads clauses only in chain order; type the root first, and each clause after the one it uses"
         );
         // A causal model has seen a whole clause only at its last token.
-        let answering = if self.ordered { self.encoding.roles().len() - 1 } else { 0 };
+        let readout_offset = if self.ordered { self.encoding.roles().len() - 1 } else { 0 };
         let (inputs, positions) = (chains.len(), self.encoding.positions(clauses));
         let mut batch = Batch {
             tokens: Array3::zeros((inputs, positions, self.encoding.slots())),
@@ -214,7 +213,7 @@ impl Vocabulary {
         for (input, chain) in chains.iter().enumerate() {
             for (place, &index) in chain.shown().iter().enumerate() {
                 let start = self.encoding.span(place).start;
-                batch.readout[[input, index]] = (start + answering) as i64;
+                batch.readout[[input, index]] = (start + readout_offset) as i64;
                 batch.labels[[input, index]] = chain.values()[index] as i64;
                 for role in 0..width {
                     batch.clause[[input, start + role]] = index as i64 + 1;

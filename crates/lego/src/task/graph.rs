@@ -29,7 +29,7 @@ impl Graph {
         Self { nodes: edges.chunk_by(|a, b| a.0 == b.0).map(node).collect() }
     }
 
-    /// The graph with the edges of all.
+    /// The union of the graphs' edges.
     pub fn join(graphs: &[Self]) -> Self {
         Self::from_edges(graphs.iter().flat_map(Self::edges).collect())
     }
@@ -66,7 +66,7 @@ impl Graph {
         shares.into_iter().fold(0.0, f64::max)
     }
 
-    /// Keys the graph's data, so that a graph has the same chains in every story.
+    /// A hash of the edges. It seeds the graph's chains, so that a graph has the same chains in every story.
     pub fn fingerprint(&self) -> u64 {
         stable_hash(self.edges().flat_map(|(from, by)| [from as u64, by as u64]))
     }

@@ -116,7 +116,6 @@ impl Group {
         self.names.len()
     }
 
-    /// The element that changes nothing.
     pub fn identity(&self) -> Element {
         self.identity
     }

@@ -27,7 +27,7 @@ named_enum! {
 /// How often a chain may turn out to have no partner, before the graph is taken to allow none.
 const ATTEMPTS: usize = 1000;
 /// Partners are drawn from this far along the same list, so that none is also an original.
-const FAR: usize = 1 << 40;
+const PARTNER_STRIDE: usize = 1 << 40;
 
 impl Dataset {
     /// The pair at an index: a chain of this set, and the same with one change. Both are walks on the
@@ -75,14 +75,7 @@ impl Dataset {
         self.first_with_partner(index, |chain, other| {
             let spliced = [&other.factors()[..=at], &chain.factors()[at + 1..]].concat();
             let fits = other.values()[at] != chain.values()[at] && self.is_walk(&spliced);
-            fits.then(|| {
-                Chain::new(
-                    &self.group,
-                    chain.variables().to_vec(),
-                    other.factors().to_vec(),
-                    chain.shown().to_vec(),
-                )
-            })
+            fits.then(|| self.with_factors(chain, other.factors().to_vec()))
         })
     }
 
@@ -90,10 +83,11 @@ impl Dataset {
     /// the same value. If no such walk turns up, `chain` itself is one.
     pub(crate) fn interchange_control(&self, index: usize, chain: &Chain, clause: usize) -> Chain {
         // These lie past the chains that partners and `unrelated` take.
-        let mut others = (2..20 * ATTEMPTS).map(|attempt| self.chain(index + FAR * (2 * ATTEMPTS + attempt)));
+        let mut others =
+            (2..20 * ATTEMPTS).map(|attempt| self.chain(index + PARTNER_STRIDE * (2 * ATTEMPTS + attempt)));
         let other = others.find(|other| other.values()[clause - 1] == chain.values()[clause - 1]);
         let factors = other.as_ref().unwrap_or(chain).factors().to_vec();
-        Chain::new(&self.group, chain.variables().to_vec(), factors, chain.shown().to_vec())
+        self.with_factors(chain, factors)
     }
 
     /// The share of chains that have a partner; [`Dataset::pair`] draws again for the others.
@@ -106,12 +100,17 @@ impl Dataset {
 
     /// A chain that has nothing to do with the one at this index.
     pub(crate) fn unrelated(&self, index: usize) -> Chain {
-        self.chain(index + FAR * (2 * ATTEMPTS + 1))
+        self.chain(index + PARTNER_STRIDE * (2 * ATTEMPTS + 1))
     }
 
     /// The chain at this index, but with the root and relations of an unrelated one.
     pub(crate) fn with_another_walk(&self, index: usize) -> Chain {
         let (chain, factors) = (self.chain(index), self.unrelated(index).factors().to_vec());
+        self.with_factors(&chain, factors)
+    }
+
+    /// A chain with the letters and order of `chain`, and this root and these relations.
+    fn with_factors(&self, chain: &Chain, factors: Vec<Element>) -> Chain {
         Chain::new(&self.group, chain.variables().to_vec(), factors, chain.shown().to_vec())
     }
 
@@ -121,8 +120,9 @@ impl Dataset {
         partner: impl Fn(&Chain, &Chain) -> Option<Chain>,
     ) -> Result<(Chain, Chain)> {
         let attempt = |attempt: usize| {
-            let chain = self.chain(index + FAR * 2 * attempt);
-            partner(&chain, &self.chain(index + FAR * (2 * attempt + 1))).map(|partner| (chain, partner))
+            let chain = self.chain(index + PARTNER_STRIDE * 2 * attempt);
+            partner(&chain, &self.chain(index + PARTNER_STRIDE * (2 * attempt + 1)))
+                .map(|partner| (chain, partner))
         };
         (0..ATTEMPTS)
             .find_map(attempt)

@@ -80,7 +80,6 @@ impl Outline {
 /// One task in a continual-learning sequence: the elements and relations that its chains use.
 #[derive(Clone, Debug)]
 pub struct Experience {
-    /// What its chains walk on.
     pub graph: Graph,
     /// How many experiences' worth of epochs it lasts.
     pub span: usize,
@@ -91,7 +90,6 @@ pub struct Experience {
 pub struct TestSet {
     /// The number of an experience, or `full`.
     pub name: String,
-    /// What its chains walk on.
     pub graph: Graph,
 }
 
@@ -100,7 +98,6 @@ pub struct TestSet {
 pub struct Story {
     /// The group of all values and relations.
     pub group: Group,
-    /// The experiences, first to last.
     pub experiences: Vec<Experience>,
     /// One set for each experience, then `full` if the story has a joined graph.
     pub test_sets: Vec<TestSet>,
@@ -154,7 +151,6 @@ impl Story {
         Self { group, experiences, test_sets, variables: LETTERS, ordered: false }
     }
 
-    /// The test set with this name.
     pub fn test_set(&self, name: &str) -> Result<&TestSet> {
         self.test_sets.iter().find(|set| set.name.eq_ignore_ascii_case(name.trim())).ok_or_else(|| {
             let known: Vec<_> = self.test_sets.iter().map(|set| set.name.as_str()).collect();

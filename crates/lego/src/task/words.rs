@@ -35,7 +35,7 @@ pub(super) fn quoted(name: &str) -> String {
     format!("\"{}\"", name.chars().flat_map(doubled).collect::<String>())
 }
 
-/// The first clauses, up to `most`, each as typed and as words.
+/// Splits off at most `most` clauses, and returns the text and the words of each.
 pub(super) fn clauses(text: &str, most: usize) -> Result<Vec<(&str, Vec<Word>)>> {
     let (mut clauses, mut words, mut start) = (Vec::new(), Vec::new(), 0);
     let mut characters = text.char_indices().chain([(text.len(), '\n')]).peekable();

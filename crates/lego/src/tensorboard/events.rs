@@ -97,7 +97,7 @@ fn masked_checksum(bytes: &[u8]) -> [u8; 4] {
 }
 
 impl EventFile {
-    /// Tries a file in the folder, or in the nearest one above it that exists, and leaves no trace.
+    /// Checks that a file can be created in the folder, or in its nearest existing ancestor. Nothing is left behind.
     pub fn check(folder: &Path) -> Result<()> {
         let nearest = folder.ancestors().find(|above| above.exists()).unwrap_or(Path::new("."));
         AtomicWriteFile::open(nearest.join("events")).and_then(AtomicWriteFile::discard).map_err(|error| {
@@ -108,7 +108,7 @@ impl EventFile {
     /// Begins a file that makes readers forget what earlier ones hold from `first_step` on.
     pub fn create(folder: &Path, first_step: u64) -> Result<Self> {
         create_folder(folder)?;
-        // Readers take files in the order of their names, which a clock that is behind must not upset.
+        // Readers take files in the order of their names, so the new name must sort last even if the clock is behind.
         let second = |name: &String| name.strip_prefix(PREFIX)?.split('.').next()?.parse::<u64>().ok();
         let after =
             names_in(folder)?.iter().filter_map(second).max().map_or(0, |last| last.saturating_add(1));

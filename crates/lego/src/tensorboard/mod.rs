@@ -43,7 +43,7 @@ impl<'a> TensorBoard<'a> {
 
 impl Observer for TensorBoard<'_> {
     fn begin(&mut self, moment: Moment) -> Result<()> {
-        // The epoch that ended with the saved step stays; whatever a killed process wrote later is told again.
+        // The epoch that ended with the saved step is kept. Whatever a killed process wrote after it is written again.
         self.file = Some(EventFile::create(&self.folder, moment.step + 1)?);
         Ok(())
     }

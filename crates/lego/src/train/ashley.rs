@@ -88,8 +88,8 @@ fn steps_to_master(run: &Run, experience: usize) -> Result<Measured> {
     }))
 }
 
-/// Side runs use the GPU only where there is one, so that a run can be measured anywhere.
-fn here(run: &Run) -> Config {
+/// The run's config, moved to the CPU if its device is missing, so that a run can be measured on any machine.
+fn portable_config(run: &Run) -> Config {
     let mut config = run.config().clone();
     if config.compute.device.open().is_err() {
         config.compute.device = DeviceName::Cpu;
@@ -99,7 +99,7 @@ fn here(run: &Run) -> Config {
 
 /// Repeats the first visit (its batches and rates, and a fresh optimiser) from later weights.
 fn steps_to_relearn(run: &Run, snapshot: &Snapshot) -> Result<Measured> {
-    let config = here(run);
+    let config = portable_config(run);
     let mut learner = Learner::new(&config, &run.weights(snapshot)?, config.aids.warm_start_steps)?;
     while let Some(taken) = learner.step()? {
         if taken.just_mastered {
@@ -111,7 +111,7 @@ fn steps_to_relearn(run: &Run, snapshot: &Snapshot) -> Result<Measured> {
     Ok(Err("experience 1 was not mastered again within the length of its first visit".to_owned()))
 }
 
-/// In the last layer's output, at the position where a4 is read out.
+/// The activation overlap in the last layer's output, at the position where a4 is read out.
 fn overlap(subject: &Subject<'_>, probes: &Batch) -> Result<std::result::Result<Overlap, String>> {
     let (encoder, model) = (subject.encoder(), &subject.config().model);
     let stream = encoder.trace(&encoder.input(probes)?, &[Site::Layer(model.layers, Part::Residual)])?;
@@ -124,7 +124,7 @@ fn overlap(subject: &Subject<'_>, probes: &Batch) -> Result<std::result::Result<
 
 /// The mean change in one probe's loss from an optimiser step on another.
 fn interference(run: &Run, snapshot: &Snapshot, probes: &Batch) -> Result<f64> {
-    let (config, mut saved) = (here(run), run.state(snapshot)?);
+    let (config, mut saved) = (portable_config(run), run.state(snapshot)?);
     // The state holds a copy, which would hide any later change to the snapshot.
     saved.weights = run.weights(snapshot)?;
     let supervised = config.task.supervised;

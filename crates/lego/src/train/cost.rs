@@ -16,11 +16,11 @@ const BYTES_IN_A_NUMBER: usize = 4;
 
 #[derive(Serialize)]
 pub struct Cost {
-    /// All that is kept of the past during the last experience.
+    /// The size of everything that is kept from earlier experiences during the last one.
     memory_kb: f64,
     /// The median time of a step of the last experience.
     step_ms: f64,
-    /// The same over that of plain fine-tuning, whose steps are timed in turn with it.
+    /// The median step time divided by that of plain fine-tuning. The steps of the two are timed alternately.
     relative_time: f64,
 }
 

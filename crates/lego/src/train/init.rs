@@ -35,7 +35,7 @@ impl Origin {
         }
     }
 
-    /// What takes the place of a preset's values, which are meant for random weights.
+    /// The defaults that replace a preset's values, which are meant for random weights.
     fn defaults(&self) -> toml::Table {
         // The warm start would overwrite the model's attention, at a rate of its own.
         let mut defaults = toml::toml! { aids = { warm_start_steps = 0 } };
@@ -72,9 +72,9 @@ fn digest(weights: &Weights) -> String {
     format!("{:x}", Sha256::digest(bytemuck::cast_slice(weights.values())))
 }
 
-/// Adds the settings that start training from a run's snapshot or an imported model: the `[init]` section,
-/// that model's own, and what its vocabulary needs of the task. Unless a setting says otherwise, there is no warm
-/// start, and a pretrained model gets a rate that suits it.
+/// Adds the settings that start training from a run's snapshot or an imported model: the `[init]` section, that model's
+/// `[model]` section, and the task settings that its vocabulary needs. Unless a setting says otherwise, there is no
+/// warm start, and a pretrained model gets a learning rate that suits it.
 pub fn start_from(builder: ConfigBuilder, name: &str, pick: Pick) -> Result<ConfigBuilder> {
     let (origin, weights) = open(name, pick)?;
     let builder = builder.with_defaults(origin.defaults());

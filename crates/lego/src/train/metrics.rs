@@ -1,4 +1,4 @@
-//! A run's continual-learning metrics, or why it has none.
+//! A run's continual-learning metrics. A metric that is undefined carries the reason.
 
 use super::{
     JUDGED, ashley_metrics,
@@ -19,7 +19,7 @@ pub fn run_metrics(run: &Run) -> Result<Vec<Metric>> {
     Ok([accuracy_metrics(run)?, ashley_metrics(run)?].concat())
 }
 
-/// The metrics of a run's accuracies, without those whose names its config would make untrue.
+/// The metrics of a run's accuracies. A metric is undefined if the run's config or state would make its name untrue.
 pub(crate) fn accuracy_metrics(run: &Run) -> Result<Vec<Metric>> {
     let supervised = run.config().task.supervised;
     let change = Logs::of(run)?.change();

@@ -28,8 +28,7 @@ mod warm_start;
 
 pub use ashley::ashley_metrics;
 pub(crate) use cost::strategy_cost;
-pub use init::start_from;
-pub use init::with_defaults_of_its_start;
+pub use init::{start_from, with_defaults_of_its_start};
 pub(crate) use metrics::accuracy_metrics;
 pub use metrics::run_metrics;
 pub use observer::{EpochReport, Observer, Training};

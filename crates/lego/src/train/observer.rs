@@ -10,9 +10,9 @@ use train::{Ending, Event, Moment, runs::Snapshot};
 /// What was measured on one test set after an epoch.
 pub type EpochReport = train::EpochReport<AttentionSummary>;
 
-/// Is told of training as it goes. It cannot change it, except to end it by returning an error.
+/// Receives the events of training. An observer cannot change training, except to end it by returning an error.
 ///
-/// After a resume from a killed process, the events since the last save are told again.
+/// When a killed process is resumed, the events since the last save are sent again.
 pub trait Observer {
     /// Training is about to start or go on.
     fn begin(&mut self, _moment: Moment) -> Result<()> {

@@ -6,7 +6,7 @@ use train::{
     config::{RunConfig, StrategyName},
 };
 
-/// A text that two runs have in common if they can differ only in their experiences, in each one's epochs and
+/// A key that two runs share if they can differ only in their experiences, in each experience's epochs and learning
 /// rate, and in replay. `None` under a strategy, whose memory may look ahead.
 pub(super) fn sharing_key(config: &Config) -> Option<String> {
     let (mut rest, usual) = (config.clone(), Config::default());

@@ -42,7 +42,7 @@ fn forward_work(config: &Config) -> f64 {
             + asking * (square + mixing)
             + finished * (square + 2 * model.width * model.feed_forward)
     };
-    // On average half of each is drawn, and a decoy goes only forward.
+    // On average half of the extra layers and half of the decoys are drawn, and a decoy has no backward pass.
     let more = (config.train.extra_layers as f64 + FORWARD_SHARE * config.train.decoy_layers as f64) / 2.0;
     let last = layer(if fused { read } else { all }, read);
     (all * model.embedding_width * model.width + (model.layers - 1) * layer(all, all) + last) as f64
@@ -84,7 +84,7 @@ pub fn time_steps(config: &Config, duration: Duration) -> Result<Speed> {
     })
 }
 
-/// The seconds that it takes to capture every layer's attention on so many test chains.
+/// The seconds that it takes to capture every layer's attention on `inputs` test chains.
 #[doc(hidden)]
 pub fn time_capture(config: &Config, inputs: usize, duration: Duration) -> Result<f64> {
     tch::set_num_threads(EngineInfo::resolve(&config.compute).threads as i32);
@@ -114,7 +114,8 @@ impl TimeEstimator {
         self.seconds_after(config, 0)
     }
 
-    /// The same if another run takes its first steps for it. That is never 0, which would mean "trained".
+    /// Roughly how long a run takes if another run takes its first `shared_steps` for it. The result is never 0, which
+    /// would mean that the run is already trained.
     pub(crate) fn seconds_after(&mut self, config: &Config, shared_steps: u64) -> Result<f64> {
         let step = match self.seconds_per_step.entry(step_shape(config)) {
             Entry::Occupied(known) => *known.get(),

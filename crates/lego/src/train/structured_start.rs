@@ -1,5 +1,5 @@
-//! The structured start: initial weights with which attention begins by liking equal tokens and near positions.
-//! It is a prior on attention, but knows nothing of clauses or chains.
+//! The structured start: initial weights with which attention prefers equal tokens and nearby positions. It is a prior
+//! on attention, but knows nothing of clauses or chains.
 
 use std::f64::consts::{SQRT_2, TAU};
 

@@ -113,7 +113,7 @@ pub(super) const CRITERIA: [Criterion; 16] = [
     ),
 ];
 
-/// The tests for each of some things, end to end.
+/// Runs `tests` on each item, and concatenates the evidence.
 pub(super) fn each<T>(things: impl IntoIterator<Item = T>, tests: impl Fn(T) -> Tests) -> Tests {
     Ok(things.into_iter().map(tests).collect::<Result<Vec<_>>>()?.concat())
 }

@@ -11,11 +11,11 @@ use data::{
 named_enum! {
     /// Whether a test's interval lies on the claim's side of its bound.
     pub enum Finding as "finding" {
-        /// Wholly where the claim needs it.
+        /// The interval lies wholly where the claim needs it.
         Holds = "holds",
-        /// Wholly outside.
+        /// The interval lies wholly outside that range.
         Fails = "fails",
-        /// Across the bound; or there is no interval, or a seed is missing from it.
+        /// The interval crosses the bound, or there is no interval, or a seed is missing from it.
         Open = "open",
     }
 }
@@ -65,7 +65,8 @@ pub struct Evidence {
     /// The planned seeds that have no value, since their run failed or the metric is undefined.
     pub missing: usize,
     pub finding: Finding,
-    /// For an open test of a mere direction: the largest effect in that direction that the interval allows.
+    /// For an open test of a direction (above or below 0): the largest effect in that direction that the interval
+    /// allows.
     pub largest_effect: Option<f64>,
     /// Whether it counts toward the verdict; runs with aids and superseded tests are only shown beside the others.
     pub decides: bool,
@@ -135,7 +136,8 @@ impl Evidence {
         )
     }
 
-    /// The number of runs with a 1; a claim that something *can* happen needs one. A count has no interval.
+    /// Counts the runs whose value is 1. A claim that something *can* happen needs at least one. A count has no
+    /// interval.
     pub(super) fn count(quantity: &str, samples: &[Sample]) -> Self {
         let values: Vec<f64> = samples.iter().flat_map(Sample::values).collect();
         let (count, seeds) = (

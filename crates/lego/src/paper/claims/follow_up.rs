@@ -6,8 +6,9 @@ use super::{Evidence, criteria::Tests, sample::Studies};
 const FOLLOW_UPS: [(&str, &str); 3] =
     [("deep", "deep-follow-up"), ("minimal", "minimal-follow-up"), ("composition", "composition-follow-up")];
 
-/// Some tests of that model on a study, and on its follow-up if that has run. The follow-up then counts alone, whatever either
-/// finds: pooling would bring back the seeds for which the test was chosen.
+/// Runs `tests` on a study, and on its follow-up if that has run. The tests must be of the model that the follow-up
+/// trains. The follow-up then counts alone, whatever either study finds: pooling would bring back the seeds for which
+/// the test was chosen.
 pub(super) fn followed_up(
     studies: &Studies<'_>,
     study: &'static str,

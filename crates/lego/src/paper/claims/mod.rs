@@ -24,12 +24,11 @@ named_enum! {
         Reproduced = "reproduced",
         /// A deciding test fails.
         NotReproduced = "not reproduced",
-        /// Neither.
+        /// No deciding test fails, but the tests do not confirm the claim.
         Inconclusive = "inconclusive",
     }
 }
 
-/// One claim, judged.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Claim {
     pub id: usize,
@@ -39,7 +38,8 @@ pub struct Claim {
     pub paper: &'static str,
     /// What our runs say.
     pub verdict: Verdict,
-    /// What the five-token runs say by the same tests, if it has such tests. They have aids, so this is tallied apart.
+    /// The verdict of the same tests on the five-token runs, if the claim has such tests. Those runs have aids, so this
+    /// verdict is counted separately.
     pub verdict_with_aids: Option<Verdict>,
     /// The fewest seeds behind a deciding test.
     pub seeds: usize,

@@ -55,7 +55,7 @@ impl Studies<'_> {
         ))
     }
 
-    /// The concentration of the later layer that has most, over the uniform level.
+    /// The highest first-clause concentration among the later layers, divided by the uniform level.
     pub fn shortcut(&self, study: &'static str, model: &str, after: usize) -> Result<Sample> {
         let peak = |column| {
             let layers = self.later_layers(study, model, after, column);
@@ -68,7 +68,7 @@ impl Studies<'_> {
     }
 
     /// One of `explain`'s skills after an experience. A model that has not learned runs no algorithm, so its seed is
-    /// left out; that of a failed run still counts as missing.
+    /// left out. The seed of a failed run still counts as missing.
     pub fn skill(&self, study: &'static str, model: &str, after: usize, column: &str) -> Result<Sample> {
         let sample =
             |column| self.sample(study, Measure::Explain, &format!("{model} snapshot=after-{after}"), column);

@@ -73,7 +73,7 @@ pub(super) struct Studies<'a> {
     read: RefCell<HashMap<PathBuf, Rc<Table>>>,
 }
 
-/// Whether a row has, in each `column=a|b` that its table has a column for, one of those values.
+/// Whether a row meets every `column=a|b` condition of the filter. A condition on a column that the table lacks is met.
 fn passes(row: Row<'_>, filter: &str) -> bool {
     let mut conditions = filter.split_whitespace().filter_map(|condition| condition.split_once('='));
     conditions.all(|(column, wanted)| {

@@ -73,7 +73,8 @@ fn between_seeds(rows: &Rows<'_>) -> Result<Vec<f64>> {
 }
 
 /// Jackknife pseudo-values of the mean overlap, from each seed's mean with the others. Those means share their pairs,
-/// so Student's interval on them would be too narrow; on these it is right. Two seeds have one overlap, and no interval.
+/// so Student's interval on them would be too narrow. On the pseudo-values it has the right width. Two seeds have one
+/// overlap, and no interval.
 fn pseudo_values(with_others: &[f64]) -> Vec<f64> {
     let (Some(overall), seeds) = (mean(with_others), with_others.len() as f64) else { return Vec::new() };
     if seeds < 3.0 {
@@ -83,7 +84,7 @@ fn pseudo_values(with_others: &[f64]) -> Vec<f64> {
     with_others.iter().map(|&own| seeds * overall - (seeds - 1.0) * without(own)).collect()
 }
 
-fn in_words(range: Range, values: &[f64]) -> String {
+fn interval_text(range: Range, values: &[f64]) -> String {
     match Interval::student_within(values, range) {
         Some(Interval { mean, low: Some(low), high: Some(high), .. }) => {
             format!("{mean:.2} [{low:.2}, {high:.2}]")
@@ -120,10 +121,10 @@ pub(super) fn figure(studies: &Studies<'_>) -> Result<Figure> {
          after experience 1, against those found anew: after experience 2, on its chains (new task) or those of experience 1 (old \
          task). Between seeds the overlap is {} in BERT and {} in ALBERT, with jackknife intervals. D: the first circuit's faithfulness there; without replay \
          the old answers are no longer given, and it is that of the difference between their logits. {READING} ({}.)",
-        in_words(ANY, &skipping(&routes("bert")?)?),
-        in_words(ANY, &skipping(&routes("albert")?)?),
-        in_words(SHARE, &pseudo_values(&seeds("bert")?)),
-        in_words(SHARE, &pseudo_values(&seeds("albert")?)),
+        interval_text(ANY, &skipping(&routes("bert")?)?),
+        interval_text(ANY, &skipping(&routes("albert")?)?),
+        interval_text(SHARE, &pseudo_values(&seeds("bert")?)),
+        interval_text(SHARE, &pseudo_values(&seeds("albert")?)),
         studies.describe("circuits")?
     );
     let mut figure = Figure::new("How a value reaches a4, and what is left of its circuit", caption);

@@ -16,7 +16,7 @@ const VERDICTS: [&str; 4] = ["loop", "mixed", "shortcut", "not learned"];
 pub(super) const READING: &str =
     "Large dots are means with 95% intervals over seeds, and small dots are single seeds.";
 
-/// The conditions whose names begin with a factor's: the rest of each name, and its rows.
+/// For each condition whose name begins with `factor`: the rest of its name, and its rows.
 pub(super) fn levels<'a>(rows: &Rows<'a>, factor: &str) -> Result<Vec<(&'a str, Rows<'a>)>> {
     let conditions = rows.by("condition")?.into_iter();
     Ok(conditions.filter_map(|(name, rows)| Some((name.strip_prefix(factor)?.trim(), rows))).collect())
@@ -27,7 +27,8 @@ pub(super) fn by_condition(chart: Chart, rows: &Rows<'_>, column: &str) -> Resul
     by_group(chart, rows.by("condition")?, column)
 }
 
-/// An ALBERT's values of a column, in named groups of rows; a name is broken after a comma, or else at its last space.
+/// Plots a column for each named group of rows, in ALBERT's colour. A name is wrapped after its comma, or else at its
+/// last space.
 pub(super) fn by_group(chart: Chart, groups: Vec<(&str, Rows<'_>)>, column: &str) -> Result<Chart> {
     let broken = |name: &str| {
         let space = name.find(", ").map(|comma| comma + 1).or_else(|| name.rfind(' '));

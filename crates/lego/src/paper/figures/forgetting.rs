@@ -38,7 +38,7 @@ pub(super) fn figure(studies: &Studies<'_>) -> Result<Figure> {
             model.to_uppercase(),
             model_color(model),
             Mark::Dots,
-            in_turn(&swaps.rows().with("arch", model)?, "restored", shift)?,
+            accuracy_by(&swaps.rows().with("arch", model)?, "restored", shift)?,
         ));
     }
     figure.row(175.0, [titled("weight swaps", restored)]);
@@ -61,8 +61,11 @@ pub(super) fn figure(studies: &Studies<'_>) -> Result<Figure> {
             ("later", "later into earlier", "later_probe", Dash::Dashed),
         ] {
             let key = format!("{name}, {source} activations");
-            let mut data =
-                in_turn(&transplants.rows().with("arch", model)?.with("direction", direction)?, "site", 0.0)?;
+            let mut data = accuracy_by(
+                &transplants.rows().with("arch", model)?.with("direction", direction)?,
+                "site",
+                0.0,
+            )?;
             let patterns = data.pop().map(|datum| Datum {
                 x: datum.x
                     + if dash == Dash::Solid { -0.3 } else { 0.1 }
@@ -90,7 +93,7 @@ pub(super) fn figure(studies: &Studies<'_>) -> Result<Figure> {
 }
 
 /// The accuracy for each value of a column, at x = 1, 2, ….
-fn in_turn(rows: &Rows<'_>, column: &str, shift: f64) -> Result<Vec<Datum>> {
+fn accuracy_by(rows: &Rows<'_>, column: &str, shift: f64) -> Result<Vec<Datum>> {
     let datum = |((_, rows), x): ((&str, Rows<'_>), u32)| {
         Ok(mean_at(f64::from(x) + shift, "accuracy", &rows.numbers("accuracy")?))
     };

@@ -1,4 +1,4 @@
-//! The league of strategies, and generative replay against what it stands in for.
+//! The figures of the league of strategies, and of generative replay compared with the training that it replaces.
 
 use super::{Studies, dots};
 use crate::task::{Story, StoryName};

@@ -4,7 +4,8 @@ use super::{Studies, dots};
 use data::{Result, analysis::Rows};
 use figure::{Figure, chart::Chart, page::titled};
 
-/// The first word of a condition's name, which its training follows; and the panel's title.
+/// For each story: the prefix of its conditions' names, and the panel's title. The rest of a name is the kind of
+/// training.
 const STORIES: [(&str, &str); 3] = [
     ("pair, ", "two that share an element"),
     ("star, ", "three that share an element"),

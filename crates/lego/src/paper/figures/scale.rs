@@ -11,7 +11,7 @@ use figure::{
     style::model_color,
 };
 
-/// The first word of a condition's name, which the factor's value follows; and the factor's axis.
+/// For each factor: the prefix of its conditions' names, and its axis label. The rest of a name is the factor's value.
 const FACTORS: [(&str, &str); 3] =
     [("dropout", "dropout"), ("steps", "steps an experience"), ("width", "width")];
 

@@ -59,7 +59,7 @@ impl Studies<'_> {
     }
 }
 
-/// For a caption: nothing, unless a run's steps were in bf16.
+/// A note for a caption if the run trained in bf16, and otherwise an empty string.
 pub(super) fn precision(run: Row<'_>) -> &'static str {
     if run.text("precision").is_ok_and(|name| name == "bf16") { ", bf16 products" } else { "" }
 }
