@@ -4,7 +4,6 @@ use std::path::{Path, PathBuf};
 
 use crate::printable::{line, lines, message};
 
-/// The result of anything in this crate that can fail.
 pub type Result<T> = std::result::Result<T, Error>;
 
 /// What went wrong. Each message names the cause and, where there is one, the remedy.
@@ -16,20 +15,10 @@ pub enum Error {
     Usage(String),
     /// The operating system refused to read or write a file.
     #[error("{}: {source}", line(path.display()))]
-    Io {
-        /// The file or folder.
-        path: PathBuf,
-        /// The system's reason.
-        source: std::io::Error,
-    },
+    Io { path: PathBuf, source: std::io::Error },
     /// A file does not hold what it should.
     #[error("{}: {}", line(path.display()), message(problem))]
-    File {
-        /// The file or folder.
-        path: PathBuf,
-        /// What is wrong with it, and what to do.
-        problem: String,
-    },
+    File { path: PathBuf, problem: String },
     /// Another process is writing the run.
     #[error("{}: another process is training this run; wait for it, or choose another folder", line(.0.display()))]
     Busy(PathBuf),
@@ -38,10 +27,7 @@ pub enum Error {
         "training diverged: the loss is not finite (NaN) at step {step}; lower train.lr or set train.clip, \
          and train into a new folder"
     )]
-    Diverged {
-        /// The step at which it was seen.
-        step: u64,
-    },
+    Diverged { step: u64 },
     /// Training was asked to stop. The message says where it stopped, and that the run is saved.
     #[error("{0}")]
     Stopped(String),

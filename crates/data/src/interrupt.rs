@@ -10,7 +10,7 @@ thread_local! {
     static SHOULD_STOP: RefCell<Option<ShouldStop>> = const { RefCell::new(None) };
 }
 
-/// Does some work on this thread, which fails soon after `should_stop` has said so.
+/// Runs `work` on this thread. The work fails soon after `should_stop` returns true.
 pub fn interruptible<T>(should_stop: impl Fn() -> bool + 'static, work: impl FnOnce() -> T) -> T {
     struct Restore(Option<ShouldStop>);
     impl Drop for Restore {

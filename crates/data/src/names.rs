@@ -17,7 +17,6 @@ macro_rules! named_enum {
         }
 
         impl $type {
-            /// Every value, in order.
             pub const ALL: &[Self] = &[$(Self::$variant),+];
 
             /// The spelling used in flags, configs and tables.

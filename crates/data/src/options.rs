@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-/// From an option's name, such as `text-file`, and any value, to what a user would type.
+/// Turns an option's name, such as `text-file`, and any value into what a user would type.
 pub type Spelling = fn(&str, Option<&str>) -> String;
 
 fn as_flag(name: &str, value: Option<&str>) -> String {
@@ -13,7 +13,7 @@ thread_local! {
     static SPELLING: Cell<Spelling> = Cell::new(as_flag);
 }
 
-/// Spells options in another way on this thread from now on.
+/// Sets how options are spelled on this thread.
 pub fn spell_with(spelling: Spelling) {
     SPELLING.set(spelling);
 }
@@ -23,12 +23,12 @@ pub fn option(name: &str) -> String {
     SPELLING.get()(name, None)
 }
 
-/// The same with a value: `--change relation`, or `change="relation"`.
+/// An option with a value, as the user would type it: `--change relation`, or `change="relation"`.
 pub fn option_with(name: &str, value: impl ToString) -> String {
     SPELLING.get()(name, Some(&value.to_string()))
 }
 
-/// Refuses the first of some options that was given. Each is a name, and whether it was.
+/// Refuses the first of `options` that was given. Each entry is an option's name and whether it was given.
 pub fn refuse(options: &[(&str, bool)], reason: &str) -> crate::Result<()> {
     match options.iter().find(|(_, is_given)| *is_given) {
         Some((name, _)) => Err(crate::error::usage!("{} {reason}; leave it out", option(name))),

@@ -3,7 +3,7 @@
 use std::fmt::{Display, Write};
 
 /// Whether a character moves the cursor, starts an escape sequence or reorders the text around it.
-fn is_obeyed(letter: char) -> bool {
+fn is_terminal_control(letter: char) -> bool {
     letter.is_control() || matches!(letter, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
@@ -12,7 +12,7 @@ fn escaped(text: &str, kept: &[char]) -> String {
     let mut shown = String::with_capacity(text.len());
     for letter in text.chars() {
         match letter {
-            _ if !is_obeyed(letter) || kept.contains(&letter) => shown.push(letter),
+            _ if !is_terminal_control(letter) || kept.contains(&letter) => shown.push(letter),
             '\n' => shown.push_str("\\n"),
             '\r' => shown.push_str("\\r"),
             '\t' => shown.push_str("\\t"),
@@ -27,7 +27,7 @@ pub fn line(text: impl Display) -> String {
     escaped(&text.to_string(), &[])
 }
 
-/// The same for text whose line ends and tabs are its layout.
+/// Text with every control character spelled out, except for line ends and tabs.
 pub fn lines(text: impl Display) -> String {
     escaped(&text.to_string(), &['\n', '\t'])
 }

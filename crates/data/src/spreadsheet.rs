@@ -97,7 +97,7 @@ pub struct Header<'a> {
 }
 
 impl Header<'_> {
-    /// The columns that it lacks of the required set to which it comes closest.
+    /// The required columns that the header lacks, from the set that it comes closest to naming.
     pub fn missing(&self) -> Vec<&str> {
         let is_missing = |column: &&str| !self.names.iter().any(|name| name == column);
         let of_each_set =
@@ -105,7 +105,7 @@ impl Header<'_> {
         of_each_set.min_by_key(Vec::len).unwrap_or_default()
     }
 
-    /// The rows below it, each with its line number. Empty rows and repeats of the header are left out.
+    /// The rows below the header, each with its line number. Empty rows and repeats of the header are left out.
     pub fn rows(&self) -> Problem<impl Iterator<Item = Problem<(usize, StringRecord)>>> {
         if !self.missing().is_empty() {
             let sets = Vec::from_iter(self.required.iter().map(|set| set.join(", "))).join(", or else ");

@@ -42,7 +42,7 @@ pub struct PatternStyle {
 }
 
 impl PatternStyle {
-    /// The style of a figure of so many patterns on one text.
+    /// The style of a figure that shows `patterns` patterns on one text.
     pub fn of_text(labels: &[String], special: &[bool], patterns: usize) -> Self {
         Self {
             labels: labels.to_vec(),

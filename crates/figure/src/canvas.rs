@@ -19,8 +19,8 @@ use data::{Error, Result};
 
 /// The first is built in; the others are for a viewer of an SVG who lacks it.
 const FAMILY: &str = "DejaVu Sans, Verdana, sans-serif";
-/// plotters has whole-number coordinates, so it is given this many to the page's unit.
-const FINE: f64 = 10.0;
+/// plotters has whole-number coordinates, so one unit of the page is this many of its units.
+const SUBDIVISIONS: f64 = 10.0;
 /// plotters divides font sizes by this.
 const FONT_FACTOR: f64 = 1.24;
 
@@ -49,7 +49,7 @@ impl Frame {
         (self.left + x * self.width, self.top + y * self.height)
     }
 
-    /// Without margins at the left, top, right and bottom.
+    /// The frame without margins at the left, top, right and bottom.
     pub fn inset(self, [left, top, right, bottom]: [f64; 4]) -> Self {
         let (width, height) = ((self.width - left - right).max(1.0), (self.height - top - bottom).max(1.0));
         Self { left: self.left + left, top: self.top + top, width, height }
@@ -87,7 +87,7 @@ impl Type {
         Self { style: FontStyle::Bold, ..self }
     }
 
-    /// Read from bottom to top.
+    /// Turns the text to read from bottom to top.
     pub fn upright(self) -> Self {
         Self { upright: true, ..self }
     }
@@ -101,7 +101,7 @@ impl Type {
                 assert!(register_font(FAMILY, style, bytes).is_ok(), "the built-in font is valid");
             }
         });
-        FontDesc::new(FontFamily::Name(FAMILY), self.size * FINE * FONT_FACTOR, self.style)
+        FontDesc::new(FontFamily::Name(FAMILY), self.size * SUBDIVISIONS * FONT_FACTOR, self.style)
     }
 
     pub fn width(self, text: &str) -> f64 {
@@ -111,16 +111,16 @@ impl Type {
         let own = self
             .font()
             .box_size(&own)
-            .map_or(0.0, |(width, _)| f64::from(width) / FINE * 1.164 / FONT_FACTOR);
+            .map_or(0.0, |(width, _)| f64::from(width) / SUBDIVISIONS * 1.164 / FONT_FACTOR);
         own + self.size * others.chars().count() as f64
     }
 
-    /// The widest of some texts.
+    /// The width of the widest text.
     pub fn widest(self, texts: &[String]) -> f64 {
         texts.iter().map(|text| self.width(text)).fold(0.0, f64::max)
     }
 
-    /// Made smaller if the text would not fit.
+    /// Makes the type smaller if the text would not fit in `room`.
     pub fn fitting(self, text: &str, room: f64) -> Self {
         Self { size: self.size * (room / self.width(text)).clamp(0.3, 1.0), ..self }
     }
@@ -128,8 +128,8 @@ impl Type {
 
 pub struct Canvas<'a>(DrawingArea<SVGBackend<'a>, Shift>);
 
-fn fine((x, y): Point) -> (i32, i32) {
-    ((x * FINE).round() as i32, (y * FINE).round() as i32)
+fn to_backend((x, y): Point) -> (i32, i32) {
+    ((x * SUBDIVISIONS).round() as i32, (y * SUBDIVISIONS).round() as i32)
 }
 
 fn failed(error: impl std::fmt::Display) -> Error {
@@ -139,7 +139,7 @@ fn failed(error: impl std::fmt::Display) -> Error {
 impl Canvas<'_> {
     /// The SVG of a white page with whatever `draw` puts on it.
     pub fn svg(size: Point, draw: impl FnOnce(&Canvas<'_>) -> Result<()>) -> Result<String> {
-        let (mut svg, (width, height)) = (String::new(), fine(size));
+        let (mut svg, (width, height)) = (String::new(), to_backend(size));
         let canvas =
             Canvas(SVGBackend::with_string(&mut svg, (width as u32, height as u32)).into_drawing_area());
         canvas.0.fill(&super::style::WHITE).map_err(failed)?;
@@ -157,13 +157,13 @@ impl Canvas<'_> {
         let text = text.replace(|c: char| c.is_control() || matches!(c, '\u{fffe}' | '\u{ffff}'), "\u{fffd}");
         let font = if kind.upright { kind.font().transform(FontTransform::Rotate270) } else { kind.font() };
         let style = font.color(&kind.color).pos(Pos::new(kind.anchor, VPos::Center));
-        if text.is_empty() { Ok(()) } else { self.0.draw_text(&text, &style, fine(at)).map_err(failed) }
+        if text.is_empty() { Ok(()) } else { self.0.draw_text(&text, &style, to_backend(at)).map_err(failed) }
     }
 
     pub fn line(&self, points: &[Point], color: Color, width: f64, dash: Dash) -> Result<()> {
-        let style = color.stroke_width((width * FINE) as u32);
+        let style = color.stroke_width((width * SUBDIVISIONS) as u32);
         let stroke = |piece: Vec<Point>| {
-            self.0.draw(&PathElement::new(Vec::from_iter(piece.into_iter().map(fine)), style))
+            self.0.draw(&PathElement::new(Vec::from_iter(piece.into_iter().map(to_backend)), style))
         };
         dashes(points, dash.pattern()).into_iter().try_for_each(stroke).map_err(failed)
     }
@@ -173,7 +173,7 @@ impl Canvas<'_> {
     }
 
     pub fn fill(&self, frame: Frame, color: Color) -> Result<()> {
-        let corners = [fine(frame.at(0.0, 0.0)), fine(frame.at(1.0, 1.0))];
+        let corners = [to_backend(frame.at(0.0, 0.0)), to_backend(frame.at(1.0, 1.0))];
         self.0.draw(&Rectangle::new(corners, color.filled())).map_err(failed)
     }
 
@@ -185,12 +185,14 @@ impl Canvas<'_> {
 
     pub fn polygon(&self, points: &[Point], color: Color, opacity: f64) -> Result<()> {
         self.0
-            .draw(&Polygon::new(Vec::from_iter(points.iter().copied().map(fine)), color.mix(opacity)))
+            .draw(&Polygon::new(Vec::from_iter(points.iter().copied().map(to_backend)), color.mix(opacity)))
             .map_err(failed)
     }
 
     pub fn disc(&self, centre: Point, radius: f64, color: Color) -> Result<()> {
-        self.0.draw(&Circle::new(fine(centre), (radius * FINE) as u32, color.filled())).map_err(failed)
+        self.0
+            .draw(&Circle::new(to_backend(centre), (radius * SUBDIVISIONS) as u32, color.filled()))
+            .map_err(failed)
     }
 }
 

@@ -11,9 +11,9 @@ use super::{
 use data::Result;
 
 /// A curve with at most this many points shows them.
-const FEW: usize = 16;
+const MAX_MARKED_POINTS: usize = 16;
 /// Half a bar's width, in categories.
-const BAR: f64 = 0.17;
+const BAR_HALF_WIDTH: f64 = 0.17;
 
 #[derive(Clone, Debug, Default)]
 pub struct Chart {
@@ -107,14 +107,16 @@ impl Chart {
                     )?;
                 }
                 canvas.line(&points, key.color, 1.2, dash)?;
-                if points.len() <= FEW { dots(1.7) } else { Ok(()) }
+                if points.len() <= MAX_MARKED_POINTS { dots(1.7) } else { Ok(()) }
             }
             Mark::Dots => error_bars(key.color).and_then(|()| dots(2.6)),
             Mark::Specks => dots(1.1),
             Mark::Bars => {
                 for datum in data {
-                    let ((left, top), (right, base)) =
-                        (place(datum.x - BAR, datum.y.max(0.0)), place(datum.x + BAR, datum.y.min(0.0)));
+                    let ((left, top), (right, base)) = (
+                        place(datum.x - BAR_HALF_WIDTH, datum.y.max(0.0)),
+                        place(datum.x + BAR_HALF_WIDTH, datum.y.min(0.0)),
+                    );
                     canvas.fill(Frame { left, top, width: right - left, height: base - top }, key.color)?;
                 }
                 error_bars(INK)

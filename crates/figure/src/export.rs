@@ -43,7 +43,7 @@ impl Figure {
         self.save_with_warning(path).map(drop)
     }
 
-    /// The same; returns a warning if a PNG or PDF has letters that no installed font can draw.
+    /// [`Figure::save`], which also returns a warning if a PNG or PDF has letters that no installed font can draw.
     pub fn save_with_warning(&self, path: &Path) -> Result<Option<String>> {
         Outputs::default().check(path, OutputKind::Figure)?;
         let (format, svg) = (Format::of(path)?, self.to_svg()?);

@@ -14,7 +14,7 @@ pub(super) fn is_built_in(letter: char) -> bool {
     letter.is_ascii() || letter.is_control() || FACE.glyph_index(letter).is_some()
 }
 
-/// What one SVG is rendered with.
+/// The fonts with which one SVG is rendered.
 pub(super) struct Fonts {
     pub database: Database,
     /// The system's font for each letter that needs one.

@@ -15,7 +15,7 @@ use data::Result;
 const BAR_STEPS: u32 = 48;
 /// Cells overlap by this much, or hairlines would show between them.
 const SEAM: f64 = 0.3;
-/// With more cells than this, colours are rounded to so many shades, and like neighbours are drawn as one.
+/// With more cells than this, colours are rounded to `SHADES` shades, and neighbours of one colour are drawn as one.
 const FEW_CELLS: usize = 2500;
 const SHADES: f64 = 63.0;
 
@@ -33,7 +33,6 @@ pub struct Heatmap {
     pub level: Option<f64>,
     /// Lines are drawn before these rows and columns.
     pub borders: Vec<usize>,
-    /// The cell that is framed.
     pub framed: Option<(usize, usize)>,
     /// Cells that get a `*` after their value.
     pub starred: Vec<(usize, usize)>,
@@ -191,12 +190,12 @@ impl Panel for Heatmap {
     }
 
     fn draw(&self, canvas: &Canvas<'_>, frame: Frame) -> Result<()> {
-        self.in_blocks().draw_as_it_is(canvas, frame)
+        self.in_blocks().draw_without_blocks(canvas, frame)
     }
 }
 
 impl Heatmap {
-    fn draw_as_it_is(&self, canvas: &Canvas<'_>, frame: Frame) -> Result<()> {
+    fn draw_without_blocks(&self, canvas: &Canvas<'_>, frame: Frame) -> Result<()> {
         let scale = Axis::around([self.range.0, self.range.1], 0.0);
         let (rows, columns) = (
             (self.values.nrows() / self.tile).max(1) as f64,

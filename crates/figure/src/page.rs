@@ -24,17 +24,17 @@ const SWATCH: f64 = 22.0;
 pub trait Panel: Send + Sync {
     fn draw(&self, canvas: &Canvas<'_>, frame: Frame) -> Result<()>;
 
-    /// Itself, if it has a colour scale.
+    /// The panel as a heatmap, if it is one.
     fn heatmap(&self) -> Option<&Heatmap> {
         None
     }
 
-    /// The values that it draws.
+    /// The values that the panel draws.
     fn numbers(&self) -> Vec<Number> {
         Vec::new()
     }
 
-    /// What it needs in a legend.
+    /// The panel's entries in the legend.
     fn keys(&self) -> Vec<Key> {
         Vec::new()
     }
@@ -105,7 +105,8 @@ impl Figure {
         self.letters.clone().unwrap_or_else(|| (0..self.panels().count()).map(panel_letter).collect())
     }
 
-    /// Each row's legend, in lines; a row hands its legend on to the next if that has keys, and none that is new.
+    /// Each row's legend, broken into lines. If the next row has keys and none of them is new, the two rows share one
+    /// legend, below the second.
     fn legends(&self) -> Vec<Vec<Vec<Key>>> {
         let of_row = |(_, panels): &(f64, Vec<Titled>)| {
             let keys = panels

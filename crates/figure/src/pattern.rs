@@ -18,7 +18,8 @@ impl Heatmap {
         self.most_blocks.map_or(1, |most| self.rows.tokens.len().div_ceil(most).max(1))
     }
 
-    /// What is drawn. A block's value is its queries' mean attention to all its keys, so rows keep their sums.
+    /// The heatmap as it is drawn. A block's value is its queries' mean attention to all its keys, so rows keep their
+    /// sums.
     pub(super) fn in_blocks(&self) -> Cow<'_, Self> {
         let (size, tokens) = (self.block(), self.rows.tokens.len());
         if size == 1 {
@@ -52,7 +53,7 @@ impl Heatmap {
         })
     }
 
-    /// `None` if it has no special token, or nothing else.
+    /// The heatmap without its special tokens; `None` if it has no special token, or no other token.
     pub(super) fn without_special_tokens(&self) -> Option<Self> {
         let kept = |side: &Side, cells| Vec::from_iter((0..cells).filter(|&cell| !side.is_special(cell)));
         let (rows, columns) =

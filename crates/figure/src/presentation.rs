@@ -31,9 +31,7 @@ pub enum ColorScale {
 pub struct Presentation {
     /// The letters of the panels to keep, in order; all if it is empty. Without the caption, they are lettered anew.
     pub panels: Vec<String>,
-    /// Whether to leave the title out.
     pub without_title: bool,
-    /// Whether to leave the caption out.
     pub without_caption: bool,
     /// The width in inches. Type keeps its size, and panels move to further rows if they must.
     pub width: Option<f64>,
@@ -120,7 +118,7 @@ impl Figure {
         if letters.is_empty() { Ok(all) } else { letters.iter().map(find).collect() }
     }
 
-    /// Neighbours of one width share rows.
+    /// Arranges panels in rows. Neighbours of equal width share a row.
     fn lay_out(&mut self, panels: &[Placed], inches: Option<f64>) {
         let groups = || panels.chunk_by(|a, b| a.width == b.width);
         let widest = groups().map(|group| group[0].width * group.len() as f64).fold(0.0, f64::max);
@@ -142,7 +140,7 @@ impl Figure {
         }
     }
 
-    /// Lets `change` alter the heatmaps, in groups of one key.
+    /// Lets `change` alter the heatmaps, one group at a time. A group is the heatmaps with the same `key`.
     fn change_heatmaps<K: PartialEq>(
         &mut self,
         key: impl Fn(&Heatmap) -> K,

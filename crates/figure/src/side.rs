@@ -1,6 +1,6 @@
 //! The labels along one side of a heatmap.
 
-/// In the page's units: labels that would stand closer than the first are thinned to about the second.
+/// In the page's units: labels that would stand closer than `CLOSEST` are thinned to about `THINNED` apart.
 const CLOSEST: f64 = 5.5;
 const THINNED: f64 = 11.0;
 const LONGEST_TOKEN: usize = 24;
@@ -16,7 +16,7 @@ pub struct Token {
 pub struct Side {
     pub title: String,
     pub labels: Vec<String>,
-    /// If its cells stand for tokens, those; of one tile, if it has tiles.
+    /// The tokens that the cells stand for, if any. In a heatmap of tiles, these are the tokens of one tile.
     pub tokens: Vec<Token>,
 }
 
@@ -59,7 +59,7 @@ impl Side {
         places.windows(2).map(|pair| pair[1] - pair[0]).min().unwrap_or(1) as f64
     }
 
-    /// With only as many labels as can be read, if each has so much room.
+    /// A copy with only as many labels as can be read, if each cell has `room` units of the page.
     pub fn legible(&self, room: f64) -> Self {
         let (mut side, room) = (self.clone(), room * self.spacing());
         if room < CLOSEST {

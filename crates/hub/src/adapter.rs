@@ -75,7 +75,7 @@ impl<'a> Adapter<'a> {
         Ok(Some(adapter))
     }
 
-    /// The model that it says it was trained on, as `NAME@REVISION` if it names a revision. A folder has no revisions.
+    /// The base model that the adapter names, as `NAME@REVISION` if it names a revision. A folder has no revisions.
     pub fn base(&self) -> Option<String> {
         let text = |key: &str| self.config[key].as_str().filter(|text| !text.is_empty());
         let name = text("base_model_name_or_path")?;

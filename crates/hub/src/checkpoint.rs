@@ -45,13 +45,13 @@ pub struct Checkpoint {
     pub labels: Vec<String>,
     /// The token that is put before every text that does not begin with it.
     pub start_token: Option<u32>,
-    /// The files and tensors that it was made of. An import has nothing in Hugging Face's form.
+    /// The files and tensors that the checkpoint was loaded from. It is `None` for an import.
     pub origin: Option<Origin>,
     pub(super) warnings: Vec<String>,
 }
 
 impl Checkpoint {
-    /// How it is run.
+    /// The options with which the checkpoint was loaded.
     pub fn loading(&self) -> Loading {
         Loading {
             device: self.model.device(),
@@ -116,7 +116,8 @@ impl Checkpoint {
         self.tokenizer.token(id).map_or_else(|| format!("<{id}>"), |_| self.tokenizer.decode(&[id]))
     }
 
-    /// Tokens as a figure shows them. Those that hold only some bytes of a letter are labelled with it, as in `猫 1/2`.
+    /// Tokens as a figure shows them. A token that holds only some bytes of a letter is labelled with the letter, as in
+    /// `猫 1/2`.
     pub fn labels(&self, ids: &[u32]) -> Vec<String> {
         const LONGEST_RUN: usize = 8;
         let mut labels = Vec::new();

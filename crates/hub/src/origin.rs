@@ -42,11 +42,11 @@ impl StoredModel {
     }
 
     /// A second handle, whose tensors are yet to be handed out. No weights are copied.
-    fn again(&self, loading: Loading) -> Self {
+    fn share(&self, loading: Loading) -> Self {
         Self {
             name: self.name.clone(),
             config: self.config.clone(),
-            tensors: self.tensors.again(loading.device, loading.matmul_dtype()),
+            tensors: self.tensors.share(loading.device, loading.matmul_dtype()),
             generation_config: self.generation_config.clone(),
         }
     }
@@ -144,9 +144,9 @@ impl<'a> Source<'a> {
         let base = match &self.base {
             Base::Own => StoredModel::open(self.files, self.config.clone())?,
             Base::Named(files) => StoredModel::open(files, self.config.clone())?,
-            Base::Earlier(first) => first.again(loading),
+            Base::Earlier(first) => first.share(loading),
         };
-        let mut whole = StoredModel { name: self.files.name.clone(), ..base.again(loading) };
+        let mut whole = StoredModel { name: self.files.name.clone(), ..base.share(loading) };
         if let Some(adapter) = &self.adapter {
             adapter.merge(&mut whole.config, &mut whole.tensors).map_err(blame(&self.files.name))?;
         }
@@ -157,7 +157,7 @@ impl<'a> Source<'a> {
 /// What a loaded checkpoint keeps, in order to be saved or to serve as an adapter's base. It shares the model's memory.
 #[derive(Debug)]
 pub struct Origin {
-    /// Without any adapter.
+    /// The model without any adapter.
     base: StoredModel,
     whole: StoredModel,
     tokenizer_files: SideFiles,
@@ -201,7 +201,7 @@ impl Origin {
 
     /// The names of the weights that no forward pass reads, such as those of a head that is not supported.
     pub fn unused(&self) -> impl Iterator<Item = &str> {
-        self.whole.tensors.unused().filter(|(.., shape)| shape.is_some()).map(|(name, ..)| name)
+        self.whole.tensors.unused_weights()
     }
 
     /// Writes a whole Hugging Face folder with some tensors replaced, and returns the model and the tokenizer that it holds.
@@ -210,7 +210,7 @@ impl Origin {
         folder: &Path,
         replaced: impl IntoIterator<Item = (String, Tensor)>,
     ) -> Result<(Model, TextTokenizer)> {
-        let mut saved = self.whole.again(self.loading);
+        let mut saved = self.whole.share(self.loading);
         replaced.into_iter().for_each(|(name, tensor)| saved.tensors.supply(&name, tensor));
         saved.config["dtype"] = saved.tensors.format_name().into();
         let settings =

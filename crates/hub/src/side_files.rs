@@ -73,7 +73,7 @@ impl SideFiles {
     }
 }
 
-/// The model and the revision, if a name is one on the hub.
+/// The model and the revision, if the name refers to the hub.
 pub(super) fn hub_name(name: &str) -> Option<(&str, &str)> {
     let name = name.strip_prefix("hf:").or((!Path::new(name).exists()).then_some(name))?;
     Some(name.split_once('@').unwrap_or((name, "main")))
@@ -91,7 +91,7 @@ fn tokenizer_contents(files: &Files) -> Result<Contents> {
     Ok(found)
 }
 
-/// Those of the files that the model has.
+/// The contents of those of `names` that the model has.
 fn contents(files: &Files, names: &[&str]) -> Result<Contents> {
     let mut found = BTreeMap::new();
     for &name in names {

@@ -66,7 +66,7 @@ fn tanh_gate<S: Isa>(simd: S, x: Vector<S>) -> (Vector<S>, Vector<S>) {
 }
 
 kernel! {
-    /// Applies the activation in place, and keeps its derivative for the way back.
+    /// Applies the activation in place, and keeps its derivative for the backward pass.
     pub(super) fn activate(simd, activation: Activation, values: &mut Rows<S>, slopes: &mut Rows<S>) {
         slopes.reshape(values.count, values.width);
         for row in 0..values.count {
@@ -83,7 +83,7 @@ kernel! {
 }
 
 kernel! {
-    /// The same where there is no way back.
+    /// Applies the activation in place, when there will be no backward pass.
     pub(super) fn activate_only(simd, activation: Activation, values: &mut Rows<S>) {
         for row in 0..values.count {
             for value in values.row_mut(row) {

@@ -66,7 +66,7 @@ pub(super) enum Flow {
     ToQueries,
     /// `out[k, h f] = Σ_q pattern[h q, k] source[q, h f]`.
     ToKeys,
-    /// The same, added to `out`.
+    /// As `ToKeys`, but added to `out`.
     OntoKeys,
 }
 
@@ -159,7 +159,7 @@ kernel! {
 }
 
 kernel! {
-    /// Turns the gradient at the pattern into that at the unscaled scores.
+    /// Turns the gradient at the pattern into the gradient at the unscaled scores.
     pub(super) fn softmax_back(simd, scale: f32, pattern: &Rows<S>, gradient: &mut Rows<S>) {
         for row in 0..pattern.count {
             let (pattern, slopes) = (pattern.row(row), gradient.row_mut(row));

@@ -69,13 +69,13 @@ impl Product for Bf16 {
 const HALF: u32 = 0x8000;
 const UPPER: u32 = 0xffff_0000;
 
-/// Both rounded to bfloat16, in the bits of one f32.
+/// Two numbers rounded to bfloat16, in the bits of one f32.
 #[inline(always)]
 pub(super) fn pair(first: f32, second: f32) -> f32 {
     f32::from_bits(first.to_bits().wrapping_add(HALF) >> 16 | second.to_bits().wrapping_add(HALF) & UPPER)
 }
 
-/// The same in every lane.
+/// [`pair`] in every lane.
 #[inline(always)]
 pub(super) fn pair_vectors<S: Isa>(simd: S, first: Vector<S>, second: Vector<S>) -> Vector<S> {
     let first = simd.add_u32s(simd.transmute_u32s_f32s(first), simd.splat_u32s(HALF));

@@ -1,4 +1,4 @@
-//! Dropout and noise on a tile. The mask is a hash, so the way back computes it again instead of storing it.
+//! Dropout and noise on a tile. The mask is a hash, so the backward pass computes it again instead of storing it.
 
 use bytemuck::{cast_slice, cast_slice_mut};
 
@@ -57,7 +57,7 @@ kernel! {
 }
 
 kernel! {
-    /// The same into a copy.
+    /// [`drop_out`] into a copy.
     pub(super) fn drop_out_of(_simd, mask: DropoutMask, places: Places<'_>, values: &Rows<S>, copy: &mut Rows<S>) {
         copy.reshape(values.count, values.width);
         for row in 0..values.count {

@@ -114,7 +114,7 @@ kernel! {
 }
 
 kernel! {
-    /// Carries the gradient at that term to the dropped pattern's, and to the lane sums of `O v`.
+    /// The backward pass of [`add_excess`]: adds to the gradient at the dropped pattern, and to the lane sums of `O v`.
     pub(super) fn add_excess_back(simd, value_bias: &[f32], dropped: &Rows<S>, gradient: &Rows<S>, at_pattern: &mut Rows<S>, sums: &mut Rows<S>) {
         sums.reshape(1, gradient.width);
         for row in 0..gradient.count {

@@ -11,7 +11,7 @@ use crate::{
 use data::Result;
 use model::{Noise, Weights};
 
-/// Whether the engine can take steps with bfloat16 products on these instructions, here.
+/// Whether the engine can train with bfloat16 products on this instruction set and this processor.
 pub fn has_bf16(instructions: InstructionSet) -> bool {
     instructions == InstructionSet::Avx512 && Bf16::detect().is_some()
 }

@@ -17,7 +17,7 @@ use super::{
 use model::{BlockLayout, DropoutSite};
 
 buffers! {
-    /// What a layer keeps for the way back.
+    /// What a layer keeps for the backward pass.
     Layer {
         /// What attention reads.
         input: Rows<S>,
@@ -118,14 +118,14 @@ impl<S: Isa> Layer<S> {
         } else {
             swap(stream, &mut self.input);
         }
-        let asking = match chosen {
+        let query_input = match chosen {
             Some(chosen) => {
                 self.chosen_input.gather(&self.input, chosen);
                 &self.chosen_input
             }
             None => &self.input,
         };
-        model.map(block.query).apply(simd, asking, &mut self.queries);
+        model.map(block.query).apply(simd, query_input, &mut self.queries);
         let (keys, values) = if model.is_folded() {
             (&self.input, &self.input)
         } else {
@@ -169,7 +169,7 @@ impl<S: Isa> Layer<S> {
             normalise(
                 simd,
                 model.norm(block.attention_norm),
-                Some(asking),
+                Some(query_input),
                 &mut self.attention_norm,
                 &mut self.middle,
             );
@@ -190,7 +190,7 @@ impl<S: Isa> Layer<S> {
         }
     }
 
-    /// Replaces the gradient at the layer's output by that at its input, and adds to the weights' sums.
+    /// Replaces the gradient at the layer's output by the gradient at its input, and adds to the weights' sums.
     pub fn backward(
         &self,
         simd: S,

@@ -28,7 +28,7 @@ pub(super) struct Packed {
     outputs: usize,
     inputs: usize,
     values: Vec<[f32; PANEL]>,
-    /// The same with inputs in bfloat16 pairs, if the steps use those.
+    /// `values` with the inputs in bfloat16 pairs, if training uses bfloat16.
     pairs: Vec<[f32; PANEL]>,
 }
 

@@ -53,7 +53,7 @@ pub fn labelled_loss(
     loss
 }
 
-/// In two parts, since their sum would round away a small loss.
+/// The largest logit, and the log-sum-exp less that logit. Adding the two would round away a small loss.
 fn log_sum_exp(logits: &[f32]) -> (f32, f32) {
     let largest = logits.iter().copied().fold(f32::NEG_INFINITY, f32::max);
     (largest, logits.iter().map(|logit| (logit - largest).exp()).sum::<f32>().ln())

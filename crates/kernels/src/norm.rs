@@ -14,9 +14,9 @@ pub(super) struct Norm<'a> {
 }
 
 buffers! {
-    /// What LayerNorm keeps for the way back.
+    /// What LayerNorm keeps for the backward pass.
     Normalised {
-        /// On the way in, the values to normalise; afterwards, the same with mean 0 and variance 1.
+        /// Before [`normalise`], the values to normalise. After it, the values with mean 0 and variance 1.
         pub values: Rows<S>,
         /// One over each position's standard deviation.
         scales: Rows<S>,
@@ -49,7 +49,7 @@ pub(super) fn dot<S: Isa>(simd: S, a: &[Vector<S>], b: &[Vector<S>]) -> Vector<S
     strands!(simd, a.len(), |i, sum| simd.fma(a[i], b[i], sum))
 }
 
-/// The same with weights that all lanes share.
+/// [`dot`] with weights that all lanes share.
 #[inline(always)]
 pub(super) fn dot_with<S: Isa>(simd: S, a: &[Vector<S>], weights: &[f32]) -> Vector<S> {
     let weights = &weights[..a.len()];
@@ -91,7 +91,7 @@ kernel! {
 }
 
 kernel! {
-    /// Turns the gradient at the output into that at the input, and adds to the weights' lane sums.
+    /// Turns the gradient at the output into the gradient at the input, and adds to the weights' lane sums.
     pub(super) fn normalise_back(
         simd,
         gain: &[f32],

@@ -13,7 +13,7 @@ fn flushed(value: f32) -> f32 {
 }
 
 #[inline(always)]
-fn towards(average: &mut f32, value: f32, keep: f64) -> f32 {
+fn update_average(average: &mut f32, value: f32, keep: f64) -> f32 {
     *average = flushed(*average + (1.0 - keep) as f32 * (value - *average));
     *average
 }
@@ -60,7 +60,7 @@ kernel! {
             Optimizer::Rmsprop => {
                 for ((weight, slope), square) in pairs.zip(&mut state.moments) {
                     let slope = shrink * slope;
-                    let root = towards(square, slope * slope, rule::SMOOTHING).sqrt() + rule::EPSILON as f32;
+                    let root = update_average(square, slope * slope, rule::SMOOTHING).sqrt() + rule::EPSILON as f32;
                     *weight = keep * *weight - rate as f32 * slope / root;
                 }
             }
@@ -70,8 +70,8 @@ kernel! {
                 let (means, squares) = state.moments.split_at_mut(gradient.len());
                 for ((weight, slope), (mean, square)) in pairs.zip(means.iter_mut().zip(squares)) {
                     let slope = shrink * slope;
-                    let root = towards(square, slope * slope, rule::BETA2).sqrt() + epsilon;
-                    *weight = keep * *weight - size * towards(mean, slope, rule::BETA1) / root;
+                    let root = update_average(square, slope * slope, rule::BETA2).sqrt() + epsilon;
+                    *weight = keep * *weight - size * update_average(mean, slope, rule::BETA1) / root;
                 }
             }
         }

@@ -53,7 +53,7 @@ kernel! {
     }
 }
 
-/// The same for positions in bfloat16 pairs.
+/// [`accumulate`] for positions in bfloat16 pairs.
 pub(super) fn accumulate_pairs<S: Isa>(
     simd: S,
     bf16: Bf16,

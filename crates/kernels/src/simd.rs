@@ -19,7 +19,7 @@ named_enum! {
 }
 
 impl InstructionSet {
-    /// Those that this processor has, fastest first.
+    /// The instruction sets that this processor has, fastest first.
     pub fn available() -> Vec<Self> {
         let present = |set: &Self| match set {
             #[cfg(target_arch = "x86_64")]

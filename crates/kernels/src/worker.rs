@@ -24,10 +24,10 @@ buffers! {
         embedding_norm: Normalised<S>,
         /// The input of the embedding projection.
         embedded: Rows<S>,
-        /// The residual stream on the way up, and its gradient on the way down.
+        /// The residual stream in the forward pass, and its gradient in the backward pass.
         stream: Rows<S>,
         spare: Rows<S>,
-        /// The embedding that is injected on the way up, and the gradient that it gathers on the way down.
+        /// The injected embedding in the forward pass, and the sum of its gradients in the backward pass.
         injected: Rows<S>,
         /// The stream that the decoys left.
         carried: Rows<S>,
@@ -55,7 +55,7 @@ impl<S: Isa> Ends<S> {
     }
 
     /// Makes the stream a layer's input, with any injection and noise.
-    fn enter(&mut self, simd: S, tile: &Tile<'_>, layer: usize) {
+    fn prepare_layer_input(&mut self, simd: S, tile: &Tile<'_>, layer: usize) {
         if tile.config().injection && layer > 0 {
             self.stream.add(simd, &self.injected);
         }
@@ -139,7 +139,7 @@ impl<S: Isa> Worker<S> {
     fn run_decoys(&mut self, tile: &Tile<'_>) {
         self.ends.embed(self.simd, tile);
         for layer in 0..tile.layers() {
-            self.ends.enter(self.simd, tile, layer);
+            self.ends.prepare_layer_input(self.simd, tile, layer);
             self.layers[0].forward(self.simd, tile, Depth { layer, chosen: None }, &mut self.ends.stream);
         }
         swap(&mut self.ends.stream, &mut self.ends.carried);
@@ -160,8 +160,8 @@ impl<S: Isa> Worker<S> {
             ends.stream.add(simd, &ends.carried);
         }
         for layer in 0..layers {
-            ends.enter(simd, tile, layer);
-            // With no way back, one set of buffers serves every layer and stays in cache.
+            ends.prepare_layer_input(simd, tile, layer);
+            // With no backward pass, one set of buffers serves every layer and stays in cache.
             let buffers = &mut self.layers[if tile.noise.is_some() { layer } else { 0 }];
             let chosen = (layer + 1 == layers && !patterns).then_some(&ends.chosen[..]);
             buffers.forward(simd, tile, Depth { layer, chosen }, &mut ends.stream);

@@ -17,7 +17,8 @@ fn changed_sizes(ours: &ModelConfig, donor: &ModelConfig) -> Vec<String> {
 }
 
 impl Weights {
-    /// Copies all but the token table, and but the head if the donor has none. Errors are about the donor.
+    /// Copies the donor's weights, except for the token table, and for the head if the donor has none. Errors are
+    /// phrases that follow the donor's name.
     pub fn adopt(&mut self, donor: &Self) -> Result<()> {
         let (ours, theirs) = (self.shape().clone(), donor.shape());
         require!(
@@ -55,7 +56,8 @@ impl Weights {
         Ok(())
     }
 
-    /// After [`Weights::adopt`]: makes each token the mean of some of the donor's. One with none stays as it is.
+    /// After [`Weights::adopt`], sets each token's embedding to the mean of the donor's embeddings of its `pieces`. A
+    /// token with no pieces keeps its embedding.
     pub fn adopt_tokens(&mut self, donor: &Self, pieces: &[Vec<u32>]) -> Result<()> {
         require!(
             pieces.iter().flatten().all(|&id| (id as usize) < donor.shape().vocabulary),

@@ -46,13 +46,12 @@ impl Noise {
         Self { key: Some(stream(seed, Purpose::Dropout, [step, 0]).random()), ..Self::OFF }
     }
 
-    /// The same for a step that runs one shared block `decoy_layers` times on a neighbour in the batch,
-    /// without a gradient, and from that state so many times on each input itself.
+    /// Sets the depth of a step. The shared block first runs `decoy_layers` times on a neighbour in the batch, without
+    /// a gradient. From that state, it runs `layers` times on each input itself.
     pub fn with_depth(self, layers: usize, decoy_layers: usize) -> Self {
         Self { layers: Some(layers), decoy_layers, ..self }
     }
 
-    /// The step's depth.
     pub fn layers(self, model: &ModelConfig) -> usize {
         self.layers.unwrap_or(model.layers)
     }
@@ -164,7 +163,7 @@ impl DropoutMask {
     }
 }
 
-/// Seeds libtorch's generators and draws from them. A study's local runs share those, so they take turns.
+/// Seeds libtorch's generators and draws from them. A study's local runs share the generators, so they take turns.
 fn with_seed<T>(seed: u64, draw: impl FnOnce() -> T) -> T {
     static GENERATORS: Mutex<()> = Mutex::new(());
     let _turn = GENERATORS.lock().unwrap_or_else(PoisonError::into_inner);

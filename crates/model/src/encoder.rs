@@ -28,7 +28,6 @@ pub struct Encoder {
 }
 
 impl Encoder {
-    /// Copies weights to a device.
     pub fn new(weights: &Weights, device: Device) -> Result<Self> {
         Self::over(weights.shape(), &Tensor::f_from_slice(weights.values())?.f_to_device(device)?)
     }

@@ -27,7 +27,6 @@ impl<F: FnMut(Site, Tensor) -> Result<Tensor>> Hook for F {
     }
 }
 
-/// The hook that does nothing.
 #[derive(Clone, Copy, Debug)]
 pub struct NoHook;
 
@@ -46,7 +45,6 @@ impl Hook for NoHook {
 pub struct Recorder(BTreeMap<Site, Option<Tensor>>);
 
 impl Recorder {
-    /// Will keep these sites.
     pub fn new(sites: &[Site]) -> Self {
         Self(sites.iter().map(|&site| (site, None)).collect())
     }

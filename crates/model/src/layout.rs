@@ -107,7 +107,6 @@ impl Layout {
         }
     }
 
-    /// The number of values in all.
     pub fn size(&self) -> usize {
         self.parameters.last().map_or(0, |last| last.range.end)
     }

@@ -37,7 +37,7 @@ impl Linear {
         Self { weight, bias, unrounded: None }
     }
 
-    /// The same map as it would be without rounding.
+    /// A copy of this map in f32, with the weights as they were before any rounding to bfloat16.
     pub fn in_f32(&self) -> Result<Self> {
         let weight = self
             .unrounded
@@ -106,7 +106,7 @@ pub enum Nonlinearity {
     Gelu,
     /// GELU's tanh approximation, by libtorch's own kernel, on which training's last bits depend.
     GeluTanh,
-    /// The same function by way of a sigmoid, which a CPU computes several times as fast.
+    /// GELU's tanh approximation by way of a sigmoid, which a CPU computes several times as fast.
     GeluSigmoid,
     Relu,
     Silu,

@@ -11,7 +11,6 @@ use super::{
 };
 use data::{Result, error::require};
 
-/// One forward pass.
 pub struct Pass<'a> {
     model: &'a Model,
     input: &'a Input,
@@ -19,7 +18,7 @@ pub struct Pass<'a> {
     /// A training step's randomness, and the rates that go with it.
     pub noise: Option<(Noise, &'a ModelConfig)>,
     pub backward: Backward,
-    /// What runs in place of each layer's own block.
+    /// A block that runs in place of each layer's own.
     pub(super) other_block: Option<&'a Block>,
     reuse: Option<Reuse<'a>>,
     attention_mask: AttentionMask,
@@ -95,7 +94,7 @@ impl<'a> Pass<'a> {
             self.run().map(drop)
         } else if layer > 0 && last <= Site::Layer(layer, Part::HeadOutputs) {
             let stream = self.up_to(layer - 1)?;
-            self.attend(layer, &self.enter(layer, &stream)?).map(drop)
+            self.attend(layer, &self.layer_input(layer, &stream)?).map(drop)
         } else {
             self.up_to(layer).map(drop)
         }
@@ -159,7 +158,7 @@ impl<'a> Pass<'a> {
     }
 
     /// A layer's input: the stream, with any injection and noise.
-    fn enter(&self, layer: usize, stream: &Tensor) -> Result<Tensor> {
+    fn layer_input(&self, layer: usize, stream: &Tensor) -> Result<Tensor> {
         let injected = self.embedded.as_ref().filter(|_| layer > 1);
         let noise = self.mask(DropoutSite::Stream(layer - 1)).map(|mask| mask.offsets(stream)).transpose()?;
         Ok(injected
@@ -170,7 +169,8 @@ impl<'a> Pass<'a> {
 
     pub(super) fn layer(&mut self, layer: usize, stream: &Tensor) -> Result<Tensor> {
         data::interrupt::check()?;
-        let (block, wiring, entered) = (self.block(layer), self.model.wiring, self.enter(layer, stream)?);
+        let (block, wiring, entered) =
+            (self.block(layer), self.model.wiring, self.layer_input(layer, stream)?);
         let after = |pass: &Self, norm, sum: Tensor| match wiring {
             Wiring::PostNorm => pass.norm(norm, &sum),
             _ => Ok(sum),

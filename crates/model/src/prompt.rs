@@ -49,7 +49,7 @@ impl Prompt {
         alone
     }
 
-    /// All rows of tokens.
+    /// Every row of tokens: `tokens`, and then the rows of `summed`.
     pub fn slots(&self) -> impl Iterator<Item = &Vec<u32>> {
         std::iter::once(&self.tokens).chain(&self.summed)
     }

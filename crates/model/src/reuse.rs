@@ -21,7 +21,7 @@ pub struct Reuse<'a> {
 }
 
 impl Reuse<'_> {
-    /// The sites to record, to go on later from any of `patched`.
+    /// The sites that a pass must record, so that a later pass can resume from any of `patched`.
     pub fn needs(patched: &[Site], layers: usize, causal: bool, direct: bool) -> Vec<Site> {
         let mut sites = vec![Site::Embedding];
         for &site in patched {
@@ -61,7 +61,7 @@ impl Reuse<'_> {
         recorded.map(|tensor| self.crop(tensor, site.position_axis())).transpose()
     }
 
-    /// The positions that are computed, in every copy.
+    /// Keeps the positions that are computed, and repeats the result for every copy.
     pub fn crop(&self, tensor: &Tensor, axis: i64) -> Result<Tensor> {
         self.repeat(&tensor.f_slice(axis, self.first, None, 1)?)
     }

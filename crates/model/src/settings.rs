@@ -19,14 +19,14 @@ named_enum! {
     pub enum Activation as "activation" {
         /// x Φ(x), with the error function.
         Gelu = "gelu",
-        /// The tanh approximation of it.
+        /// GELU's tanh approximation.
         GeluNew = "gelu_new",
     }
 }
 
 pub const MAX_LAYERS: usize = 256;
 const MAX_WIDTH: usize = 32_768;
-/// In the patterns of one chain, over all layers and heads.
+/// The most values in the attention patterns of one chain, over all layers and heads.
 const MAX_ATTENTION: usize = 1 << 26;
 const MAX_PARAMETERS: usize = 1_000_000_000;
 
@@ -34,9 +34,7 @@ const MAX_PARAMETERS: usize = 1_000_000_000;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct ModelConfig {
-    /// BERT or ALBERT.
     pub arch: Arch,
-    /// The depth.
     pub layers: usize,
     /// ALBERT's groups of consecutive layers, each with weights of its own.
     pub groups: usize,
@@ -50,7 +48,6 @@ pub struct ModelConfig {
     pub feed_forward: usize,
     /// ALBERT's embedding size, from which a projection leads to the width; 0 for no projection.
     pub embedding_width: usize,
-    /// The feed-forward non-linearity.
     pub activation: Activation,
     /// Dropout on the embedding, the attention output and (BERT only) the feed-forward output.
     pub dropout: f64,
@@ -60,7 +57,6 @@ pub struct ModelConfig {
     pub classifier_dropout: f64,
     /// The standard deviation of the initial weights.
     pub init_std: f64,
-    /// LayerNorm's epsilon.
     pub norm_eps: f64,
     /// Whether LayerNorm comes before attention and the feed-forward block, and once more at the end.
     pub pre_norm: bool,
@@ -71,7 +67,8 @@ pub struct ModelConfig {
     pub causal: bool,
     /// In training, the standard deviation of uniform noise that is added to each layer's input.
     pub stream_noise: f64,
-    /// The same for each attention score, which forces a margin between the right key and the others.
+    /// In training, the standard deviation of uniform noise that is added to each attention score. It forces a margin
+    /// between the right key and the others.
     pub score_noise: f64,
 }
 
@@ -136,7 +133,7 @@ impl ModelConfig {
         Ok(())
     }
 
-    /// Refuses chains of so many tokens that their attention would not fit in memory.
+    /// Refuses chains whose attention patterns over `positions` tokens would not fit in memory.
     pub fn check_attention(&self, positions: usize) -> Result<()> {
         let values = self.layers * self.heads * positions * positions;
         require!(
@@ -163,7 +160,7 @@ impl ModelConfig {
         }
     }
 
-    /// How it departs from a plain BERT or ALBERT.
+    /// The ways in which the model departs from a plain BERT or ALBERT.
     pub fn variants(&self) -> Vec<String> {
         let groups = format!("{} blocks", self.blocks());
         let all = [
@@ -196,13 +193,10 @@ pub fn shared_block(layer: usize, layers: usize, groups: usize, inner: usize) ->
 /// A model's config together with the sizes that its task decides.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Shape {
-    /// The encoder.
     pub model: ModelConfig,
-    /// The number of token ids.
     pub vocabulary: usize,
     /// The number of learned positions; 0 for no position embedding.
     pub positions: usize,
-    /// The number of classes.
     pub classes: usize,
 }
 

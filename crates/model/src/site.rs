@@ -118,7 +118,7 @@ impl Site {
         }
     }
 
-    /// Its place in [`STAGES`]; the embedding has none.
+    /// The site's index in [`STAGES`]; the embedding has none.
     fn stage(self) -> Option<usize> {
         STAGES.iter().position(|&(site, _)| site == self.in_layer(0))
     }
@@ -127,7 +127,7 @@ impl Site {
         self.stage().is_some_and(|stage| STAGES[stage].1)
     }
 
-    /// The axis of positions; of the queries, in scores and patterns.
+    /// The axis of positions. In scores and patterns, it is the axis of queries.
     pub fn position_axis(self) -> i64 {
         1 + i64::from(self.has_heads())
     }
@@ -142,7 +142,7 @@ impl Site {
         (1..=layers).map(|layer| Self::Layer(layer, part)).collect()
     }
 
-    /// The residual stream after so many layers; after none, that is the embedding.
+    /// The residual stream after `layers` layers. After none, it is the embedding.
     pub fn stream(layers: usize) -> Self {
         if layers == 0 { Self::Embedding } else { Self::Layer(layers, Part::Residual) }
     }

@@ -30,7 +30,6 @@ const BEFORE_LAYER: &str = "hook_resid_pre";
 pub struct NamedSite {
     /// Such as `layer4.pattern` or `blocks.3.attn.hook_pattern`.
     pub name: String,
-    /// The site.
     pub site: Site,
     /// Whether this name's tensor has its axis of positions before that of heads, as in TransformerLens.
     pub positions_first: bool,
@@ -58,7 +57,7 @@ fn hook_of_kind(typed: &str) -> Option<(&'static str, Site)> {
     HOOKS.into_iter().find(|(hook, _)| !typed.starts_with("blocks.") && short(hook) == short(typed))
 }
 
-/// Our name for such a kind of site.
+/// Our name for a kind of site that was typed as TransformerLens names it.
 pub(super) fn our_kind(typed: &str) -> Option<&'static str> {
     hook_of_kind(typed).map(|(_, site)| site.name())
 }
@@ -66,7 +65,7 @@ pub(super) fn our_kind(typed: &str) -> Option<&'static str> {
 impl Model {
     /// Refuses a name of TransformerLens's that does not mean the same tensor there as here.
     fn check_hook(&self, hook: &str, site: Site) -> Result<()> {
-        let there = match hook {
+        let reason = match hook {
             BEFORE_LAYER if self.injection && site != Site::Embedding => {
                 "this model adds the embedding to that input"
             }
@@ -83,10 +82,11 @@ impl Model {
             }
             _ => return Ok(()),
         };
-        Err(usage!("`{hook}` is not available: {there}; use our site `{}`", site.name()))
+        Err(usage!("`{hook}` is not available: {reason}; use our site `{}`", site.name()))
     }
 
-    /// The same for a kind of site, as it was typed. With `by_head`, single heads of it are meant.
+    /// Refuses a kind of site that was typed as TransformerLens names it, if the name means another tensor there.
+    /// `by_head` says that single heads of the site are meant.
     pub fn check_kind(&self, typed: &str, by_head: bool) -> Result<()> {
         let Some((hook, site)) = hook_of_kind(&data::names::normal(typed)) else { return Ok(()) };
         require!(
@@ -105,7 +105,7 @@ impl Model {
         if matches!(site, Site::Layer(_, Part::Keys | Part::Values)) { (queries / keys) as usize } else { 1 }
     }
 
-    /// TransformerLens's names in a layer, each with its hook. Some may mean another tensor there.
+    /// TransformerLens's names in a layer, each with its hook. Some of them may mean another tensor in TransformerLens.
     fn hooks_of_layer(&self, layer: usize) -> impl Iterator<Item = (&'static str, NamedSite)> {
         let own = HOOKS.into_iter().map(move |(hook, site)| (hook, site.in_layer(layer)));
         [(BEFORE_LAYER, Site::stream(layer - 1))].into_iter().chain(own).map(move |(hook, site)| {
@@ -121,7 +121,8 @@ impl Model {
         })
     }
 
-    /// Every site that it has under our names, and then under TransformerLens's; each in the order of computation.
+    /// Every site of the model under our names, and then under TransformerLens's. Both lists are in the order of
+    /// computation.
     pub fn named_sites(&self) -> Vec<NamedSite> {
         let layers = || 1..=self.layers();
         let ours =

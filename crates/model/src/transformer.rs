@@ -33,7 +33,7 @@ pub enum Wiring {
     PostNorm,
     /// Before attention and before the feed-forward block.
     PreNorm,
-    /// The same, but the feed-forward block reads the layer's input, not attention's output.
+    /// As in `PreNorm`, but the feed-forward block reads the layer's input, not attention's output.
     Parallel,
 }
 
@@ -117,7 +117,7 @@ impl Model {
         self.embedding.tokens.device()
     }
 
-    /// What its logits are about; an error if it has no head.
+    /// What the head predicts; an error if the model has no head.
     pub fn output(&self) -> Result<Output> {
         self.head().map(|head| head.output)
     }

@@ -37,7 +37,7 @@ impl Weights {
         Ok(Self { shape: shape.clone(), layout, values })
     }
 
-    /// Hugging Face's start: normal matrices, zero biases, unit LayerNorm gains.
+    /// Hugging Face's initialisation: normal matrices, zero biases, unit LayerNorm gains.
     pub fn random(shape: &Shape, seed: u64) -> Self {
         let mut weights = Self::zeros(shape);
         let deviation = shape.model.init_std as f32;
@@ -70,13 +70,13 @@ impl Weights {
         &mut self.values
     }
 
-    /// One tensor's values by name, to change.
     pub fn get_mut(&mut self, name: &str) -> Option<&mut [f32]> {
         let parameter = self.layout.parameters.iter().find(|parameter| parameter.name == name)?;
         Some(&mut self.values[parameter.range.clone()])
     }
 
-    /// The same weights at another depth: ALBERT runs its block so many times; BERT keeps its first layers.
+    /// The same weights at another depth. ALBERT runs its block `layers` times, and BERT keeps its first `layers`
+    /// layers.
     pub fn with_layers(&self, layers: usize) -> Result<Self> {
         let trained = self.shape.model.layers;
         require!(

@@ -22,9 +22,9 @@ pub struct AccuracyRow {
     pub tested_on: String,
     /// The chain position of the variable.
     pub position: usize,
-    /// The share of chains on which it is right.
+    /// The share of chains on which the model gets the variable right.
     pub accuracy: f64,
-    /// Its mean cross-entropy.
+    /// The mean cross-entropy at this variable.
     pub loss: f64,
 }
 
@@ -33,7 +33,7 @@ pub struct AccuracyRow {
 pub struct AccuracyLog {
     experience_of: BTreeMap<usize, usize>,
     values: BTreeMap<(String, usize), BTreeMap<usize, f64>>,
-    /// Whether it has one accuracy for each experience and test set, and knows nothing of epochs or positions.
+    /// Whether the log has one accuracy for each experience and test set, with no epochs or positions.
     has_only_ends: bool,
 }
 

@@ -7,7 +7,7 @@ use serde::Serialize;
 use crate::random::{Purpose, stream};
 
 const RESAMPLES: usize = 2000;
-/// The quantities, and the resamples, that are held at once.
+/// How many resamples are held in memory at once. Four times as many quantities are.
 const BLOCK: usize = 250;
 
 /// A mean or a ratio of means over prompts, with its 95% percentile bootstrap interval.
@@ -15,20 +15,19 @@ const BLOCK: usize = 250;
 pub struct PromptEstimate {
     /// The value on all prompts.
     pub mean: f64,
-    /// The lower end. One prompt has no interval, nor has a ratio whose denominator may be 0.
+    /// The lower end of the interval. It is `None` for one prompt, and for a ratio whose denominator may be 0.
     pub low: Option<f64>,
-    /// The upper end.
     pub high: Option<f64>,
 }
 
-/// For each row of `values`, `[quantity, prompt]`: its sum over that of its weights, which `weight` gives by
-/// quantity and prompt. All quantities are judged on the same resamples.
+/// For each row of `values`, `[quantity, prompt]`, estimates the sum of the row divided by the sum of its weights.
+/// `weight` takes a quantity and a prompt. All quantities use the same resamples.
 pub fn bootstrap(values: ArrayView2<'_, f32>, weight: impl Fn(usize, usize) -> f64) -> Vec<PromptEstimate> {
     grouped_bootstrap(values, weight, &Vec::from_iter(0..values.ncols()))
 }
 
-/// The same when some prompts are not independent, such as copies of one: whole groups are resampled. `groups` has
-/// each prompt's group, numbered from 0 without a gap.
+/// [`bootstrap`] for prompts that are not independent, such as copies of one prompt: whole groups are resampled.
+/// `groups` has each prompt's group, numbered from 0 without a gap.
 pub fn grouped_bootstrap(
     values: ArrayView2<'_, f32>,
     weight: impl Fn(usize, usize) -> f64,
@@ -59,10 +58,10 @@ pub fn grouped_bootstrap(
         let mut ratios = vec![Vec::new(); block.nrows()];
         let mut crossings = vec![0; block.nrows()];
         for counts in (0..RESAMPLES).step_by(BLOCK).map(counts) {
-            let (above, below) = (block.dot(&counts), weights.dot(&counts));
-            for ((quantity, resample), &below) in below.indexed_iter() {
-                match below * totals[quantity] > 0.0 {
-                    true => ratios[quantity].push(above[[quantity, resample]] / below),
+            let (numerators, denominators) = (block.dot(&counts), weights.dot(&counts));
+            for ((quantity, resample), &denominator) in denominators.indexed_iter() {
+                match denominator * totals[quantity] > 0.0 {
+                    true => ratios[quantity].push(numerators[[quantity, resample]] / denominator),
                     false => crossings[quantity] += 1,
                 }
             }

@@ -9,7 +9,7 @@ use crate::{Result, error::require};
 pub struct LinearCka {
     first_width: usize,
     examples: usize,
-    /// Of both representations side by side.
+    /// The sum of each unit, with the two representations side by side.
     sums: Array1<f64>,
     products: Array2<f64>,
 }

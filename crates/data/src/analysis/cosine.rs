@@ -72,7 +72,7 @@ impl AttentionCosine {
         (self.inputs > 0).then(|| self.plain / self.inputs as f64)
     }
 
-    /// The same with the uniform level taken from every entry; `None` if a pattern is uniform.
+    /// The mean cosine after uniform attention is subtracted from every entry; `None` if a pattern is uniform.
     pub fn centered(&self) -> Option<f64> {
         (self.inputs > 0 && !self.some_are_flat).then(|| self.centered / self.inputs as f64)
     }

@@ -12,13 +12,17 @@ pub struct Estimate {
 }
 
 impl Estimate {
-    /// Wilson's interval on a share of so many independent inputs. If each input gives a mean of several
-    /// outcomes, it is on the wide side.
+    /// Wilson's interval on a proportion of `inputs` independent inputs. If each input gives a mean of several
+    /// outcomes, the interval is conservative.
     pub fn share(value: f64, inputs: usize) -> Self {
         let weight = Z * Z / inputs as f64;
         let centre = (value + weight / 2.0) / (1.0 + weight);
-        let reach = (weight * (value * (1.0 - value) + weight / 4.0)).sqrt() / (1.0 + weight);
-        Self { value, low: (centre - reach).clamp(0.0, value), high: (centre + reach).clamp(value, 1.0) }
+        let half_width = (weight * (value * (1.0 - value) + weight / 4.0)).sqrt() / (1.0 + weight);
+        Self {
+            value,
+            low: (centre - half_width).clamp(0.0, value),
+            high: (centre + half_width).clamp(value, 1.0),
+        }
     }
 
     /// Newcombe's interval on the difference of two shares.
@@ -31,17 +35,17 @@ impl Estimate {
         }
     }
 
-    /// The value and both ends, through a rising function.
-    pub fn map(self, rising: impl Fn(f64) -> f64) -> Self {
-        Self { value: rising(self.value), low: rising(self.low), high: rising(self.high) }
+    /// Applies an increasing function to the value and to both ends.
+    pub fn map(self, increasing: impl Fn(f64) -> f64) -> Self {
+        Self { value: increasing(self.value), low: increasing(self.low), high: increasing(self.high) }
     }
 
-    /// Two estimates through a function that rises with each, such as their maximum.
-    pub fn combine(self, other: Self, rising: impl Fn(f64, f64) -> f64) -> Self {
+    /// Combines two estimates by a function that increases with each, such as their maximum.
+    pub fn combine(self, other: Self, increasing: impl Fn(f64, f64) -> f64) -> Self {
         Self {
-            value: rising(self.value, other.value),
-            low: rising(self.low, other.low),
-            high: rising(self.high, other.high),
+            value: increasing(self.value, other.value),
+            low: increasing(self.low, other.low),
+            high: increasing(self.high, other.high),
         }
     }
 

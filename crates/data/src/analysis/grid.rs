@@ -12,7 +12,7 @@ pub struct Grid {
     pub names: [String; 3],
     /// The rows' labels, in the order in which they first appear.
     pub rows: Vec<String>,
-    /// The columns' labels, likewise.
+    /// The columns' labels, in the order in which they first appear.
     pub columns: Vec<String>,
     /// The mean of each cell's values; `None` if it has none.
     pub values: Array2<Option<f64>>,

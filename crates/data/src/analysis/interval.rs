@@ -5,12 +5,12 @@ use statrs::distribution::{ContinuousCDF, StudentsT};
 
 use super::range::Range;
 
-/// The arithmetic mean; `None` of nothing.
+/// The arithmetic mean; `None` if there are no values.
 pub fn mean(values: &[f64]) -> Option<f64> {
     (!values.is_empty()).then(|| values.iter().sum::<f64>() / values.len() as f64)
 }
 
-/// The sample standard deviation; `None` of fewer than two values.
+/// The sample standard deviation; `None` if there are fewer than two values.
 pub fn standard_deviation(values: &[f64]) -> Option<f64> {
     let centre = mean(values).filter(|_| values.len() > 1)?;
     Some(
@@ -24,28 +24,28 @@ pub struct Interval {
     pub mean: f64,
     pub low: Option<f64>,
     pub high: Option<f64>,
-    /// The number of seeds; of the smaller side, for a difference.
+    /// The number of seeds. For a difference, it is the size of the smaller sample.
     pub seeds: usize,
 }
 
 impl Interval {
-    /// Student's t interval on the mean; `None` of nothing.
+    /// Student's t interval on the mean; `None` if there are no values.
     pub fn student(values: &[f64]) -> Option<Self> {
-        let spread = squared_error(values).map(|variance| (variance, values.len() as f64 - 1.0));
+        let spread = variance_of_mean(values).map(|variance| (variance, values.len() as f64 - 1.0));
         Some(Self::around(mean(values)?, spread, values.len()))
     }
 
     /// Welch's interval on the mean of `first` minus the mean of `second`.
     pub fn welch(first: &[f64], second: &[f64]) -> Option<Self> {
-        let spread = squared_error(first).zip(squared_error(second)).map(|(a, b)| {
+        let spread = variance_of_mean(first).zip(variance_of_mean(second)).map(|(a, b)| {
             let weights = a * a / (first.len() - 1) as f64 + b * b / (second.len() - 1) as f64;
             (a + b, (a + b).powi(2) / weights)
         });
         Some(Self::around(mean(first)? - mean(second)?, spread, first.len().min(second.len())))
     }
 
-    /// Cut off at the least and greatest value that the quantity can take. The true mean lies between those, so
-    /// the interval holds it as often as before. A mean outside them shows that they do not apply, and nothing is cut.
+    /// Clips the interval to the values that the quantity can take. The true mean lies in that range, so the coverage
+    /// does not change. If the mean is outside the range, the range does not apply and nothing is clipped.
     #[must_use]
     pub fn within(self, range: Range) -> Self {
         const ROUNDING: f64 = 1e-6;
@@ -63,10 +63,15 @@ impl Interval {
 
     fn around(mean: f64, variance_and_freedom: Option<(f64, f64)>, seeds: usize) -> Self {
         // With no variance at all, Welch's degrees of freedom are 0 / 0 and the interval is a point.
-        let reach = variance_and_freedom.map(|(variance, freedom)| {
+        let half_width = variance_and_freedom.map(|(variance, freedom)| {
             StudentsT::new(0.0, 1.0, freedom).map_or(0.0, |t| t.inverse_cdf(0.975) * variance.sqrt())
         });
-        Self { mean, low: reach.map(|reach| mean - reach), high: reach.map(|reach| mean + reach), seeds }
+        Self {
+            mean,
+            low: half_width.map(|half_width| mean - half_width),
+            high: half_width.map(|half_width| mean + half_width),
+            seeds,
+        }
     }
 }
 
@@ -81,7 +86,7 @@ impl std::fmt::Display for Interval {
     }
 }
 
-fn squared_error(values: &[f64]) -> Option<f64> {
+fn variance_of_mean(values: &[f64]) -> Option<f64> {
     standard_deviation(values).map(|deviation| deviation * deviation / values.len() as f64)
 }
 

@@ -9,16 +9,14 @@ use super::{
 };
 
 const LEARNED: f64 = 0.9;
-/// The printed equation's windows, in epochs.
+/// The length in epochs of the windows in the paper's equation 4.
 const PRINTED_WINDOW: usize = 10;
 
 /// A named value, or the reason why it is undefined.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Metric {
     pub metric: &'static str,
-    /// The value, if it is defined.
     pub value: Option<f64>,
-    /// Otherwise, why not.
     pub undefined_because: Option<String>,
 }
 
@@ -42,7 +40,6 @@ pub const METRIC_RANGES: &[(&str, Range)] = &[
     ("backward_transfer", CORRELATION),
 ];
 
-/// Every accuracy-based metric.
 pub fn continual_metrics(log: &AccuracyLog) -> Vec<Metric> {
     let last = log.experiences();
     vec![

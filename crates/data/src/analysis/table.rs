@@ -14,7 +14,7 @@ use crate::{Error, Result};
 /// Named columns and rows of text. An empty cell is a missing value.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Table {
-    /// What errors call the table.
+    /// The table's name in error messages.
     source: PathBuf,
     columns: Vec<String>,
     cells: Vec<Vec<String>>,
@@ -60,7 +60,6 @@ impl Table {
         &self.columns
     }
 
-    /// The cells, row by row.
     pub fn cells(&self) -> &[Vec<String>] {
         &self.cells
     }
@@ -131,7 +130,6 @@ pub struct Row<'a> {
 }
 
 impl<'a> Row<'a> {
-    /// A cell as it stands.
     pub fn text(self, column: &str) -> Result<&'a str> {
         Ok(&self.table.cells[self.index][self.table.index(column)?])
     }
@@ -182,36 +180,30 @@ impl<'a> Rows<'a> {
         self.iter().next().ok_or_else(|| self.table.problem("has no rows; make the table again"))
     }
 
-    /// Those with this text in a column; there may be none.
+    /// The rows with this text in a column; there may be none.
     pub fn matching(&self, column: &str, value: impl ToString) -> Result<Self> {
         self.within(column, &[&value.to_string()])
     }
 
-    /// Those with any of these texts in a column.
+    /// The rows with any of these texts in a column.
     pub fn within(&self, column: &str, values: &[&str]) -> Result<Self> {
         let index = self.table.index(column)?;
-        let chosen = self
-            .chosen
-            .iter()
-            .copied()
-            .filter(|&row| values.contains(&self.table.cells[row][index].as_str()));
-        Ok(Self { table: self.table, chosen: chosen.collect() })
+        Ok(self.filter(|row| values.contains(&self.table.cells[row.index][index].as_str())))
     }
 
-    /// Those that pass a test.
     pub fn filter(&self, keep: impl Fn(Row<'a>) -> bool) -> Self {
         let chosen = self.chosen.iter().copied().filter(|&index| keep(Row { table: self.table, index }));
         Self { table: self.table, chosen: chosen.collect() }
     }
 
-    /// Those of several selections from this table together, in its order.
+    /// The rows of several selections from this table, in the table's order.
     pub fn union(&self, parts: impl IntoIterator<Item = Self>) -> Self {
         let mut chosen = Vec::from_iter(parts.into_iter().flat_map(|part| part.chosen));
         chosen.sort_unstable();
         Self { table: self.table, chosen }
     }
 
-    /// Those with this text in a column; it is an error if there are none.
+    /// The rows with this text in a column; it is an error if there are none.
     pub fn with(&self, column: &str, value: impl ToString) -> Result<Self> {
         let value = value.to_string();
         let rows = self.matching(column, &value)?;

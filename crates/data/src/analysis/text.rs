@@ -3,7 +3,7 @@
 use ndarray::{Array2, ArrayView2, ArrayView3, Axis};
 use serde::Serialize;
 
-/// One head's habits. Each is a mean over an input's queries, then over the inputs that have it.
+/// One head's attention scores. Each is a mean over an input's queries, then over the inputs on which it is defined.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct HeadScores {
     /// The attention on the token before.
@@ -31,7 +31,7 @@ pub struct HeadSums {
 }
 
 impl HeadSums {
-    /// In a causal model, a later token is no key.
+    /// With `causal`, the tokens after a query do not count as its keys.
     pub fn new(separator: Option<u32>, causal: bool) -> Self {
         Self { sums: Default::default(), separator, causal }
     }
@@ -56,7 +56,7 @@ impl HeadSums {
                 keys.map(|key| f64::from(pattern[[query, key]])).reduce(|a, b| a + b)
             }))
         };
-        let surprise =
+        let entropy_term =
             |&share: &f32| if share > 0.0 { -f64::from(share) * f64::from(share).ln() } else { 0.0 };
         let scores = [
             mass(&|query, key| key + 1 == query),
@@ -65,7 +65,7 @@ impl HeadSums {
             mass(&|query, key| (1..=query).contains(&key) && tokens[key - 1] == tokens[query]),
             mass(&|_, key| key == 0),
             mass(&|_, key| Some(tokens[key]) == self.separator),
-            over_queries(&mut pattern.outer_iter().map(|row| row.iter().map(surprise).sum())),
+            over_queries(&mut pattern.outer_iter().map(|row| row.iter().map(entropy_term).sum())),
         ];
         for ((sum, count), score) in self.sums.iter_mut().zip(scores) {
             *sum += score.unwrap_or(0.0);

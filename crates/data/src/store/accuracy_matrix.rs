@@ -28,7 +28,8 @@ pub(super) fn find_matrix(sheet: &Sheet) -> Result<Matrix, Option<String>> {
     Err(fault)
 }
 
-/// The square to the right of `left` columns of labels, and sentences on the first of its cells that are no accuracy.
+/// The square to the right of `left` columns of labels, and a message for each of the first cells that hold no
+/// accuracy.
 fn bottom_right_square(rows: &[Vec<String>], left: usize) -> Option<(Matrix, Vec<String>)> {
     let size = rows.last()?.len().checked_sub(left).filter(|&size| size > 1)?;
     let (above, body) = rows.split_at(rows.len().checked_sub(size)?);

@@ -14,7 +14,7 @@ use crate::{Error, Result, text_file::read_limited};
 pub trait Reader: Read + Seek {}
 impl<T: Read + Seek> Reader for T {}
 
-/// An open file, and what errors call it.
+/// An open file, and its name in error messages.
 pub struct OpenFile {
     pub path: PathBuf,
     pub reader: Box<dyn Reader>,
@@ -59,8 +59,8 @@ fn stamp_of(file: &File) -> io::Result<(u64, SystemTime)> {
 }
 
 impl UnchangingFile {
-    /// The result of a read that has just ended, unless the file has changed.
-    fn vouch_for<T>(&self, read: io::Result<T>) -> io::Result<T> {
+    /// Passes on the result of a read that has just ended, or an error if the file has changed since it was opened.
+    fn unless_changed<T>(&self, read: io::Result<T>) -> io::Result<T> {
         if stamp_of(&self.file)? == self.stamp {
             return read;
         }
@@ -68,14 +68,14 @@ impl UnchangingFile {
     }
 
     pub fn read_at(&self, offset: u64, bytes: &mut [u8]) -> Result<()> {
-        self.vouch_for(self.file.read_exact_at(bytes, offset)).map_err(Error::io(&self.path))
+        self.unless_changed(self.file.read_exact_at(bytes, offset)).map_err(Error::io(&self.path))
     }
 }
 
 impl Read for UnchangingFile {
     fn read(&mut self, bytes: &mut [u8]) -> io::Result<usize> {
         let read = self.file.read(bytes);
-        self.vouch_for(read)
+        self.unless_changed(read)
     }
 }
 

@@ -14,8 +14,8 @@ use crate::{Error, Result};
 /// What the header of a capture of texts calls it.
 pub const TEXT_KIND: &str = "text capture";
 
-/// The bytes at either end of a file that tell what made it.
-const TELLING_BYTES: u64 = 4096;
+/// How many bytes are read from the start of a file to recognise its kind. Sixteen times as many are read from its end.
+const SIGNATURE_BYTES: u64 = 4096;
 /// A longer file is no report, circuit or baseline of ours.
 const MAX_TEXT_BYTES: u64 = 512 << 20;
 
@@ -64,7 +64,7 @@ impl OutputKind {
         }
     }
 
-    /// The endings of its name, and the same for a message.
+    /// The file extensions of this kind, and a list of them for error messages.
     pub(super) fn endings(self) -> (&'static [&'static str], &'static str) {
         match self {
             Self::Figure => (&["svg", "png", "pdf"], ".svg, .png or .pdf"),
@@ -83,7 +83,7 @@ impl OutputKind {
         matches!(self, Self::NewFolder | Self::NewEvents | Self::Folder)
     }
 
-    /// Whether it is only looked at. No model or run has such a file, so one may lie beside theirs.
+    /// Whether this kind is a picture. No model or run has such a file, so one may be written into their folders.
     pub(super) fn is_picture(self) -> bool {
         matches!(self, Self::Figure | Self::Page | Self::Dot)
     }
@@ -97,7 +97,9 @@ impl OutputKind {
             String::from_utf8_lossy(start.split(|&byte| byte == b'\n').next().unwrap_or_default());
         Ok(match self {
             Self::Figure => is_our_svg(&start) || is_our_png(&start) || is_our_pdf(&start, &end),
-            Self::Page => start.starts_with(b"<!doctype html") && holds(&start, "<title>Attention</title>"),
+            Self::Page => {
+                start.starts_with(b"<!doctype html") && contains_text(&start, "<title>Attention</title>")
+            }
             Self::Dot => start.starts_with(b"digraph circuit {"),
             Self::Table => !start.contains(&0) && !names_prompts(&first_line),
             Self::Report => {
@@ -117,19 +119,19 @@ impl OutputKind {
 
 fn both_ends(file: &Path) -> io::Result<(Vec<u8>, Vec<u8>)> {
     let (file, mut start, mut end) = (File::open(file)?, Vec::new(), Vec::new());
-    (&file).take(TELLING_BYTES).read_to_end(&mut start)?;
-    (&file).seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(TELLING_BYTES * 16)))?;
+    (&file).take(SIGNATURE_BYTES).read_to_end(&mut start)?;
+    (&file).seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(SIGNATURE_BYTES * 16)))?;
     (&file).read_to_end(&mut end)?;
     Ok((start, end))
 }
 
-fn holds(bytes: &[u8], text: &str) -> bool {
+fn contains_text(bytes: &[u8], text: &str) -> bool {
     bytes.windows(text.len()).any(|window| window == text.as_bytes())
 }
 
 /// Editors and plotting libraries begin with an XML declaration, or measure in other units.
 fn is_our_svg(start: &[u8]) -> bool {
-    start.starts_with(b"<svg width=\"") && holds(start, "in\" viewBox=\"0 0 ")
+    start.starts_with(b"<svg width=\"") && contains_text(start, "in\" viewBox=\"0 0 ")
 }
 
 /// Our pixels follow the header at once, where other programs put their name or a resolution.
@@ -138,7 +140,7 @@ fn is_our_png(start: &[u8]) -> bool {
 }
 
 fn is_our_pdf(start: &[u8], end: &[u8]) -> bool {
-    start.starts_with(b"%PDF") && holds(end, "/Producer (svg2pdf)")
+    start.starts_with(b"%PDF") && contains_text(end, "/Producer (svg2pdf)")
 }
 
 fn is_circuit(json: &Value) -> bool {

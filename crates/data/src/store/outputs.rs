@@ -73,7 +73,8 @@ impl Outputs {
         Ok(())
     }
 
-    /// The same rule for an output that is written at once, and need not be remembered.
+    /// Checks an output as [`Outputs::add`] does, without remembering it. This is for an output that is written at
+    /// once.
     pub fn check(&self, path: impl AsRef<Path>, kind: OutputKind) -> Result<()> {
         self.clone().add(path, kind)
     }

@@ -4,10 +4,10 @@ use std::path::{Path, PathBuf};
 
 /// The file that marks a folder as an imported model.
 pub const IMPORT_MANIFEST: &str = "text/model.toml";
-/// Where a bare name is looked for.
+/// The folder in which a model that is given by name alone is looked for.
 pub const CHECKPOINTS: &str = "checkpoints";
 
-/// Where a name is looked for, in turn.
+/// The paths at which a model is looked for, in order.
 pub fn places(asked: &Path) -> [PathBuf; 2] {
     [asked.to_owned(), Path::new(CHECKPOINTS).join(asked)]
 }

@@ -154,7 +154,7 @@ impl TensorReader {
         check_format(reader.about()["format"].as_i64().unwrap_or(FORMAT), FORMAT, &path).map(|()| reader)
     }
 
-    /// Our metadata; null in another program's file.
+    /// Our metadata, or null if another program wrote the file.
     fn about(&self) -> serde_json::Value {
         let text = self.metadata.metadata().as_ref().and_then(|all| all.get(KEY));
         text.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()

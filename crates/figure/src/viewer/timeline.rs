@@ -37,7 +37,7 @@ pub struct Point {
 }
 
 impl Point {
-    /// The checkpoint with a number in its row, from 1.
+    /// The point for a checkpoint. `number` counts the checkpoints from 1.
     pub fn checkpoint(number: usize, name: &str) -> Self {
         Self { step: number as u64, snapshot: Some(name.to_owned()), ..Self::default() }
     }

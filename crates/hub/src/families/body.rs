@@ -7,7 +7,7 @@ use model::{Block, Embedding, Norm, Wiring};
 
 /// All of a model but its head.
 pub(super) struct Body {
-    /// What the names of its tensors begin with.
+    /// The prefix of the base model's tensor names, such as `bert.`.
     pub prefix: String,
     pub embedding: Embedding,
     pub blocks: Vec<Block>,
@@ -25,7 +25,7 @@ pub(super) struct Body {
 pub struct Numbering {
     /// The most tokens in one input.
     pub limit: usize,
-    /// RoBERTa gives its padding token the position of that token's id, and counts all others on from there.
+    /// RoBERTa's padding token. Its id is also its position, and the positions of other tokens count on from there.
     pub after_padding: Option<u32>,
 }
 

@@ -12,7 +12,7 @@ use model::{MAX_LAYERS, Nonlinearity};
 /// Past this, a size is a mistake.
 const MAX_SIZE: i64 = 1 << 24;
 
-/// A model's `config.json`, over what `transformers` takes for the keys that it leaves out.
+/// A model's `config.json`, with the defaults that `transformers` uses for missing keys.
 pub(crate) struct Config<'a> {
     pub file: &'a Value,
     pub defaults: Value,

@@ -18,8 +18,8 @@ pub(super) struct Encoder {
 }
 
 impl Encoder {
-    /// `blocks` are the blocks' names. `parts` are those of a block's queries, keys, values, output, attention norm,
-    /// two feed-forward matrices and output norm.
+    /// `blocks` are the blocks' names. `parts` are the names of a block's queries, keys, values, output, attention
+    /// norm, two feed-forward matrices and output norm.
     pub fn read(
         &self,
         tensors: &mut Tensors,

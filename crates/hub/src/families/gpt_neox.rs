@@ -1,4 +1,4 @@
-//! GPT-NeoX, which Pythia is.
+//! GPT-NeoX, the architecture of Pythia.
 
 use serde_json::{Value, json};
 

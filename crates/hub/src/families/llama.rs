@@ -1,4 +1,4 @@
-//! Llama, which SmolLM2 is; and Qwen2, which adds biases to queries, keys and values.
+//! Llama, the architecture of SmolLM2; and Qwen2, which adds biases to queries, keys and values.
 
 use serde_json::{Value, json};
 
@@ -30,7 +30,7 @@ fn read(file: &Value, tensors: &mut Tensors) -> Result<Body> {
         "num_attention_heads": 32, "hidden_act": "silu", "max_position_embeddings": positions, "rms_norm_eps": 1e-6,
         "attention_bias": false, "mlp_bias": false, "rope_theta": 10_000,
     });
-    // Only a null means one key head for each query head there.
+    // In Qwen2, only an explicit null means one key head for each query head.
     if is_qwen && file.get("num_key_value_heads").is_none() {
         defaults["num_key_value_heads"] = 32.into();
     }

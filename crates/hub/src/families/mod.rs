@@ -28,7 +28,7 @@ use model::{Arch, Model, NamedTensor};
 /// What is known of a family before any model of it is read.
 struct Family {
     model_type: &'static str,
-    /// What the names of its classes in `transformers` begin with.
+    /// The prefix of the family's class names in `transformers`.
     class_prefix: &'static str,
     read: fn(&Value, &mut Tensors) -> Result<Body>,
     /// Other spellings of its settings, each with the usual one. As in `transformers`, the other spelling wins.
@@ -76,7 +76,7 @@ pub(super) fn class_prefix(file: &Value) -> Result<&'static str> {
     Ok(family_of(file)?.class_prefix)
 }
 
-/// The settings of a model of a family that we can train, over that family's defaults.
+/// The architecture and settings of a BERT or an ALBERT, with that family's defaults for missing keys.
 pub fn trainable_config(file: &Value) -> Result<(Arch, Config<'_>)> {
     let kind = model_type(file);
     let arch = kind.parse().map_err(|_| {
@@ -117,7 +117,7 @@ fn check_encoder_settings(file: &Value) -> Result<()> {
     config.only("position_embedding_type", "absolute")
 }
 
-/// Errors are phrases that follow `name`.
+/// Reads a model of any family. Errors are phrases that follow `name`.
 pub fn read(name: &str, file: &Value, tensors: &mut Tensors) -> Result<Loaded> {
     let (family, mut file) = (family_of(file)?, file.clone());
     file["model_type"] = family.model_type.into();

@@ -7,7 +7,7 @@ use tch::{Device, Kind, Tensor};
 use super::config::{Config, unsupported};
 use data::{Result, error::require};
 
-/// The settings' own table; older files have `rope_scaling`.
+/// The table of rotary settings: `rope_parameters`, or `rope_scaling` in older files.
 pub(super) fn settings<'a>(config: &Config<'a>, defaults: serde_json::Value) -> Result<Config<'a>> {
     let is_set = config.file["rope_scaling"].as_object().is_some_and(|table| !table.is_empty());
     let key = if is_set { "rope_scaling" } else { "rope_parameters" };

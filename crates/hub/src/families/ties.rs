@@ -19,7 +19,7 @@ pub(super) struct TiedNames {
     pub is_tied_by_default: bool,
 }
 
-/// The same names as one checkpoint spells them.
+/// A family's [`TiedNames`], as one checkpoint spells them.
 pub(crate) struct Ties {
     /// The family's prefix, which the checkpoint may lack.
     usual_prefix: &'static str,

@@ -86,7 +86,7 @@ impl Cache {
         let lock = File::create(&lock_path).map_err(Error::io(&lock_path))?;
         // The lock only saves downloading twice. All that follows is safe where locks fail, or hold nobody back.
         while matches!(lock.try_lock(), Err(TryLockError::WouldBlock)) {
-            waiting::sleep(waiting::MOMENT)?;
+            waiting::sleep(waiting::POLL_INTERVAL)?;
         }
         let blob = blobs.join(etag);
         if !link.exists() && !blob.exists() {

@@ -32,7 +32,7 @@ use super::{
 use data::{Error, store::remove};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
-/// The wait for an answer that a cached model can do without.
+/// The timeout for a request that a cached model can do without.
 const BRIEF_TIMEOUT: Duration = Duration::from_secs(2);
 const MAX_REDIRECTS: usize = 10;
 /// The hub lists a thousand files on each page.

@@ -37,7 +37,7 @@ pub(super) fn endpoint() -> String {
     variable("HF_ENDPOINT").as_deref().unwrap_or("https://huggingface.co").trim_end_matches('/').to_owned()
 }
 
-/// What forbids the network, if anything does, and the remedy.
+/// If the network may not be used, the reason and the remedy.
 pub(super) fn offline() -> Option<String> {
     let variable = ["HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"].into_iter().find(|name| is_on(name));
     let lacking = || {
@@ -55,7 +55,7 @@ pub(super) fn token() -> Option<String> {
     Some(token.trim().to_owned()).filter(|token| !token.is_empty() && !is_on("HF_HUB_DISABLE_IMPLICIT_TOKEN"))
 }
 
-/// The longest silence to bear.
+/// How long a download may receive nothing before it times out.
 pub(super) fn read_timeout() -> Duration {
     let seconds = variable("HF_HUB_DOWNLOAD_TIMEOUT").and_then(|seconds| seconds.parse::<u32>().ok());
     Duration::from_secs(seconds.unwrap_or(30).into())

@@ -12,8 +12,8 @@ use data::Error;
 
 /// The pause before each further attempt, unless the hub asks for another.
 const PAUSES: [Duration; 3] = [Duration::from_millis(500), Duration::from_secs(2), Duration::from_secs(6)];
-/// The further attempts when the hub says how long to wait, as many as Python's client makes.
-const INVITED_ATTEMPTS: usize = 5;
+/// How many more attempts are made when the hub says how long to wait. Python's client makes as many.
+const RETRY_AFTER_ATTEMPTS: usize = 5;
 /// The hub counts requests in windows of five minutes. A far longer pause is reported instead of waited out.
 const LONGEST_PAUSE: Duration = Duration::from_secs(900);
 
@@ -87,7 +87,7 @@ impl Failure {
         let usual = PAUSES.get(earlier_failures).copied();
         let pause = match &self {
             &Self::Status { retry_after: Some(asked), .. } if self.is_outage() => Some(asked)
-                .filter(|_| earlier_failures < INVITED_ATTEMPTS && asked <= LONGEST_PAUSE)
+                .filter(|_| earlier_failures < RETRY_AFTER_ATTEMPTS && asked <= LONGEST_PAUSE)
                 .inspect(announce),
             Self::Status { .. } if self.is_outage() => usual,
             Self::Connection(ureq::Error::Timeout(_) | ureq::Error::Protocol(_)) => usual,

@@ -29,7 +29,7 @@ use data::{Error, Result, error::require, store::names_in};
 
 /// The files of one model.
 pub struct Files {
-    /// What the user called it.
+    /// The model's name as the user gave it.
     pub name: String,
     place: Place,
 }
@@ -91,7 +91,7 @@ impl Files {
         Error::file(&self.name, problem)
     }
 
-    /// If a file seems absent only because the hub may not be asked, what forbids it and the remedy.
+    /// If a file seems absent only because we are offline, the reason for that and the remedy.
     pub(super) fn hidden_by(&self, file: &str) -> Option<String> {
         matches!(&self.place, Place::Hub(repository) if !repository.knows(file)).then(environment::offline)?
     }

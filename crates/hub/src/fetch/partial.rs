@@ -13,7 +13,7 @@ use std::{
 use super::waiting;
 use data::{Error, Result, store::names_in};
 
-/// A partial file that has not grown for so long belongs to no running download.
+/// A partial file that has not grown for this long belongs to no running download.
 const ABANDONED_AFTER: Duration = Duration::from_secs(120);
 
 /// Sets our partial files apart from those of Python's client, which are not ours to read or delete.

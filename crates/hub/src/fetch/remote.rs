@@ -39,8 +39,8 @@ fn get_or_make<T, E>(
 }
 
 impl Repository {
-    /// Python's client does not record every file that a model lacks. Whether this is such a file of a model that
-    /// is otherwise cached, which should open even if the hub is out of reach.
+    /// Whether the model is cached but for this optional file, and so should open even if the hub is out of reach.
+    /// Python's client does not record every file that a model lacks.
     fn can_do_without(&self, file: &str) -> bool {
         let has_any = |files: &[&str]| files.iter().any(|file| self.cached(file).is_some());
         let seldom_there = [

@@ -10,8 +10,8 @@ use std::{
 
 use data::{Error, Result, interrupt};
 
-/// The time between two looks for a Ctrl-C.
-pub(super) const MOMENT: Duration = Duration::from_millis(50);
+/// The time between two checks for Ctrl-C.
+pub(super) const POLL_INTERVAL: Duration = Duration::from_millis(50);
 /// The results that a thread may have ready before they are taken.
 const AHEAD: usize = 16;
 
@@ -19,12 +19,12 @@ pub(super) fn sleep(time: Duration) -> Result<()> {
     let end = Instant::now() + time;
     while Instant::now() < end {
         interrupt::check()?;
-        std::thread::sleep(MOMENT);
+        std::thread::sleep(POLL_INTERVAL);
     }
     Ok(())
 }
 
-/// The results of calls that block on the network, which a thread of their own makes.
+/// The results of blocking network calls, which run on a thread of their own.
 ///
 /// After a Ctrl-C that thread lives on until its call returns, so the calls must write no file.
 pub(super) struct Background<T>(Receiver<T>);
@@ -42,7 +42,7 @@ impl<T: Send + 'static> Background<T> {
     pub fn take(&self) -> Result<T> {
         loop {
             interrupt::check()?;
-            match self.0.recv_timeout(MOMENT) {
+            match self.0.recv_timeout(POLL_INTERVAL) {
                 Ok(result) => return Ok(result),
                 Err(RecvTimeoutError::Timeout) => {}
                 Err(RecvTimeoutError::Disconnected) => {

@@ -32,7 +32,7 @@ pub struct Tensors {
     device: Device,
     /// The number format of the layers' matrices.
     matmul_dtype: Kind,
-    /// What has been handed out so far.
+    /// The size of the tensors that have been handed out so far.
     pub bytes: u128,
 }
 
@@ -56,7 +56,7 @@ impl Tensors {
                 let ((dtype, bytes), shape) = (reader.locate(&name)?, reader.shape(&name)?);
                 let stored = Stored::in_file(&name, dtype, shape, file.clone(), bytes.start);
                 require!(
-                    tensors.stored.insert(modern(&name), stored).is_none(),
+                    tensors.stored.insert(current_spelling(&name), stored).is_none(),
                     "has the tensor `{name}` twice; save the model again"
                 );
             }
@@ -80,18 +80,24 @@ impl Tensors {
         self.stored.contains_key(name)
     }
 
-    /// Gives each tensor for which `renamed` has one another name.
+    /// Renames each tensor for which `renamed` returns a name.
     pub fn rename(&mut self, renamed: impl Fn(&str) -> Option<String>) {
         let stored = std::mem::take(&mut self.stored).into_iter();
         self.stored = stored.map(|(name, stored)| (renamed(&name).unwrap_or(name), stored)).collect();
     }
 
-    /// What nothing has asked for: each name, the file's spelling of it, and its shape if it holds weights.
+    /// The tensors that nothing has asked for: each one's name, the file's spelling of it, and its shape if it holds
+    /// weights.
     pub fn unused(&self) -> impl Iterator<Item = (&str, &str, Option<&[usize]>)> {
         let unused = self.stored.iter().filter(|(name, _)| !self.used.contains(*name));
         unused.map(|(name, stored)| {
             (name.as_str(), stored.name.as_str(), is_weight(name, stored).then_some(&stored.shape[..]))
         })
+    }
+
+    /// The names of the unused tensors that hold weights.
+    pub fn unused_weights(&self) -> impl Iterator<Item = &str> {
+        self.unused().filter(|(.., shape)| shape.is_some()).map(|(name, ..)| name)
     }
 
     /// Weights left over among the embeddings or in a layer that is run, such as an adapter's, took part in the
@@ -104,8 +110,7 @@ impl Tensors {
         let parts = BTreeSet::from_iter(
             self.used.iter().filter_map(layer_of).chain([format!("{prefix}embeddings.")]),
         );
-        let mut weights = self.unused().filter(|(.., shape)| shape.is_some()).map(|(name, ..)| name);
-        let extra = weights.find(|name| parts.iter().any(|part| name.starts_with(part)));
+        let extra = self.unused_weights().find(|name| parts.iter().any(|part| name.starts_with(part)));
         require!(
             extra.is_none(),
             "has the tensor `{}` among its layers or embeddings, where its config.json has no place for it. If it is an \
@@ -115,7 +120,7 @@ impl Tensors {
         Ok(())
     }
 
-    /// A tensor, of which nothing is kept here.
+    /// Reads a tensor without keeping it in memory here.
     fn read(&mut self, name: &str, shape: &[i64], kind: Kind) -> Result<Tensor> {
         data::interrupt::check()?;
         self.bytes +=
@@ -227,8 +232,8 @@ impl Tensors {
     }
 }
 
-/// Today's spelling of a name from an old file.
-fn modern(name: &str) -> String {
+/// The current spelling of a tensor's name from an old file.
+fn current_spelling(name: &str) -> String {
     match name.rsplit_once('.') {
         Some((module, "gamma")) => format!("{module}.weight"),
         Some((module, "beta")) => format!("{module}.bias"),

@@ -34,7 +34,7 @@ enum Values {
 /// Clones share their values, so a tensor that two models have in common is in memory once.
 #[derive(Clone, Debug)]
 pub(super) struct Stored {
-    /// As the file spells it.
+    /// The name as the file spells it.
     pub name: String,
     pub dtype: Dtype,
     pub shape: Vec<usize>,
@@ -93,7 +93,7 @@ impl Stored {
         Self { name: name.to_owned(), ..self.clone() }
     }
 
-    /// Its number format, if that is one that weights may have.
+    /// The tensor's number format; an error if weights may not have that format.
     pub fn kind(&self) -> Result<Kind> {
         let kind = KINDS.iter().find(|(dtype, _)| *dtype == self.dtype).map(|found| found.1);
         kind.ok_or_else(|| {
@@ -132,7 +132,7 @@ impl Stored {
         Ok(whole.f_to_device(device)?.f_to_kind(kind)?)
     }
 
-    /// In its own number format, in main memory.
+    /// The tensor in its stored number format, in main memory.
     pub fn raw(&self) -> Result<Tensor> {
         self.read(self.kind()?, Device::Cpu)
     }

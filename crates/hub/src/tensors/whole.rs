@@ -18,7 +18,7 @@ const PIECE_BYTES: i64 = 1 << 22;
 
 impl Tensors {
     /// The same tensors, none of them used yet, for another model to read. No memory is copied.
-    pub fn again(&self, device: Device, matmul_dtype: Kind) -> Self {
+    pub fn share(&self, device: Device, matmul_dtype: Kind) -> Self {
         Self { stored: self.stored.clone(), is_dry_run: false, ..Self::dry_run(device, matmul_dtype) }
     }
 
@@ -91,7 +91,7 @@ impl Tensors {
         others.into_iter().find(|(dtype, _)| all_are(*dtype)).map_or("float32", |(_, name)| name)
     }
 
-    /// Writes all as one file, and reads each back to compare it.
+    /// Writes all tensors to one file, and reads each back to compare it.
     pub fn write(&self, path: &Path) -> Result<()> {
         let declared =
             self.stored.iter().map(|(name, stored)| (name.clone(), stored.dtype, stored.shape.clone()));

@@ -84,7 +84,8 @@ fn redefined(tokenizer: &Tokenizer, added: &[AddedToken]) -> Vec<AddedToken> {
     definitions.into_values().filter(|all| all.iter().any(|token| *token != all[0])).flatten().collect()
 }
 
-/// Where it equals that of `transformers`, and both may differ from the one that the model was trained with.
+/// Warns where our tokenizer equals that of `transformers`, but both may differ from the one that the model was trained
+/// with.
 fn warnings(files: &Files, class: Class, options: &Options, tokenizer: &Tokenizer) -> Result<Vec<String>> {
     let mut warnings = Vec::new();
     if let Some(offline) = files.hidden_by(CONFIG) {

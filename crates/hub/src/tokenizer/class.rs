@@ -71,7 +71,7 @@ impl Class {
         }
     }
 
-    /// The token that it gives a role, such as `mask_token`, if the options name none.
+    /// The token that this class uses for a role, such as `mask_token`, if the options name none.
     pub fn usual_token(self, role: &str) -> Option<&'static str> {
         use Class::{Albert, Bert, DistilBert, Gpt2, GptNeoX, Llama, Qwen2, Roberta, XlmRoberta};
         Some(match (self, role.strip_suffix("_token")?) {

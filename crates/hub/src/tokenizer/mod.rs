@@ -22,7 +22,7 @@ const CONFIG: &str = "tokenizer_config.json";
 /// Our own setting. A token that was added twice keeps traces of its first flags, which `tokenizer.json` omits.
 const REDEFINED: &str = "redefined_tokens";
 
-/// It never truncates or pads, whatever its files say.
+/// A model's tokenizer. It never truncates or pads, whatever its files say.
 #[derive(Clone, Debug)]
 pub struct TextTokenizer {
     backend: Tokenizer,
@@ -91,12 +91,12 @@ impl TextTokenizer {
         Ok(self.settings == other.settings && self.to_json()? == other.to_json()?)
     }
 
-    /// What had to be assumed in reading it. Each names the model and the remedy.
+    /// What had to be assumed to read the tokenizer. Each warning names the model and the remedy.
     pub fn warnings(&self) -> &[String] {
         &self.warnings
     }
 
-    /// With the tokens that frame an input, if `framed`.
+    /// Tokenises a text. With `framed`, it adds the tokens that frame an input, such as `[CLS]`.
     pub fn encode(&self, text: &str, framed: bool) -> Result<Encoding> {
         self.encode_input(text.into(), framed)
     }
@@ -148,7 +148,8 @@ impl TextTokenizer {
         self.id_of_role("mask_token")
     }
 
-    /// GPT-2's unknown token is also its start token.
+    /// Whether a token is the mask or the unknown token. GPT-2's unknown token does not count, as it is also the start
+    /// token.
     pub fn stands_for_a_word(&self, id: u32) -> bool {
         [self.mask_id(), self.id_of_role("unk_token")].contains(&Some(id))
             && self.start_id() != Some(id)

@@ -83,7 +83,7 @@ impl Options {
             }
         }
         if file.is_some() {
-            // Its post-processor decides, whatever these say.
+            // The post-processor of tokenizer.json decides, whatever these options say.
             options.remove("add_bos_token");
             options.remove("add_eos_token");
         }

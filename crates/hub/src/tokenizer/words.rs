@@ -1,4 +1,4 @@
-//! Tokenizers and the LEGO task's words: one made of them, and what another makes of them.
+//! Tokenizers and a task's words: building a tokenizer from the words, and splitting them with a pretrained one.
 
 use serde_json::{Value, json};
 
@@ -8,7 +8,7 @@ use data::Result;
 const SPECIAL: [&str; 5] = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"];
 
 impl TextTokenizer {
-    /// One token for each of these words.
+    /// A tokenizer with one token for each of these words.
     pub fn of_words(words: &[String]) -> Result<Self> {
         let would_split =
             |word: &str| word.len() > 1 && word.contains(|c: char| c.is_whitespace() || "=,".contains(c));
@@ -32,7 +32,7 @@ impl TextTokenizer {
         Self::with_usual_roles(file.to_string().parse().map_err(damaged)?)
     }
 
-    /// Whether it gives a word's token by itself: for `[CLS]` and `[SEP]`, whether it frames its input.
+    /// Whether a word becomes a single token. For `[CLS]` and `[SEP]`, whether the tokenizer frames its input.
     pub fn gives(&self, word: &str) -> bool {
         let is_frame = ["[CLS]", "[SEP]"].contains(&word);
         let tokens =

@@ -40,7 +40,7 @@ impl Conversion {
     fn read(name: &str, config: Value, mut tensors: Tensors) -> Result<Self> {
         let (shape, type_count) = read_shape(&config)?;
         // This checks every tensor's shape, before memory is taken for the sizes that the config claims.
-        let original = families::read(name, &config, &mut tensors.again(Device::Cpu, Kind::Float))?.model;
+        let original = families::read(name, &config, &mut tensors.share(Device::Cpu, Kind::Float))?.model;
         let (prefix, names) = (tensors.prefix_of(TOKEN_TABLE)?, hugging_face_names(&shape)?);
         let mut weights = Weights::zeros(&shape);
         for parameter in weights.parameters().to_vec() {

@@ -98,12 +98,12 @@ impl ImportedModel {
         names
     }
 
-    /// The folder or hub name that it came from.
+    /// The folder or hub name that the model was imported from.
     pub fn source(&self) -> &str {
         &self.source
     }
 
-    /// Its sizes; it has no classes.
+    /// The model's sizes, with 0 classes.
     pub fn shape(&self) -> &Shape {
         &self.shape
     }

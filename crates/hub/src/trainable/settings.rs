@@ -1,4 +1,4 @@
-//! `config.json`, both ways.
+//! Reading and writing the `config.json` of a BERT or an ALBERT.
 
 use serde_json::{Value, json};
 
