@@ -1,9 +1,10 @@
 //! Find out what algorithm a transformer learned: in a pretrained model, or in BERT and ALBERT on continual LEGO.
 //!
-//! [`jobs`] has a function for each command. For more control over any model, open a [`hub::Checkpoint`], give it [`prompts`], and run a [`causal::Experiment`] or a
-//! [`model::Hook`] of your own. For LEGO, a [`config`] describes a [`task`] to [`train`] on; [`inspect`] and
-//! [`causal`] measure the run in its [`store`], and a [`study`] does so over a grid.
-//! What this documentation hides serves the program and the Python package alone, and may change.
+//! [`jobs`] has a function for each command. For more control over any model, open a [`hub::Checkpoint`], give it
+//! [`prompts`], and run a [`causal::Experiment`] or a [`model::Hook`] of your own. For LEGO, a [`config`] describes a
+//! [`task`] to [`train`] on; [`inspect`] and [`causal`] measure the run in its [`store`], and a [`study`] does so over
+//! a grid.
+//!
 //! Layers, heads, clauses, epochs and experiences count from 1 wherever they are not indices into an array.
 
 pub mod check;

@@ -41,7 +41,7 @@ const ABOUT_FINGERPRINTS: &str = "\
 # computes anything else. To guard a model that is trained further, delete this section.
 ";
 
-/// What is wrong with a file's contents.
+/// The error says what is wrong with the file's contents.
 type Parsed<T> = std::result::Result<T, String>;
 
 impl Baseline {
@@ -182,16 +182,17 @@ impl Rule {
 }
 
 /// What joins the name of a list to the number of one of its entries.
-fn in_a_list(name: &str) -> &'static str {
+fn entry_prefix(name: &str) -> &'static str {
     if section_of(name) == fingerprint::SECTION { ".entry" } else { ".head" }
 }
 
 /// A section's lines. The entries of a list, if they run from the first without a gap, share one.
 fn lines(rules: &[&Rule]) -> String {
     let key = |rule: &Rule| rule.measure.split_once('.').unwrap_or_default().1.to_owned();
-    let list = |rule: &Rule| key(rule).split_once(in_a_list(&rule.measure)).map(|(list, _)| list.to_owned());
+    let list =
+        |rule: &Rule| key(rule).split_once(entry_prefix(&rule.measure)).map(|(list, _)| list.to_owned());
     let line = |group: &[&Rule]| {
-        let (name, joint) = (list(group[0]).unwrap_or_default(), in_a_list(&group[0].measure));
+        let (name, joint) = (list(group[0]).unwrap_or_default(), entry_prefix(&group[0].measure));
         if group.iter().zip(1..).all(|(rule, place): (_, usize)| key(rule) == format!("{name}{joint}{place}"))
         {
             format!("{name} = [{}]\n", Vec::from_iter(group.iter().map(|rule| rule.text())).join(", "))
@@ -219,7 +220,7 @@ fn collect(name: &str, entry: &Value, tolerance: f64, rules: &mut Vec<Rule>) -> 
     let is_rule = |table: &Table| table.keys().any(|key| RULE_KEYS.contains(&key.as_str()));
     match entry {
         Value::Array(entries) => entries.iter().zip(1..).try_for_each(|(entry, place): (_, usize)| {
-            collect(&format!("{name}{}{place}", in_a_list(name)), entry, tolerance, rules)
+            collect(&format!("{name}{}{place}", entry_prefix(name)), entry, tolerance, rules)
         }),
         Value::Table(table) if !(is_rule(table) || table.is_empty() && name.contains('.')) => table
             .iter()

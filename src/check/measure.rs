@@ -21,17 +21,17 @@ impl Measurement {
     }
 }
 
-/// Which of the measures that cost passes of their own are taken.
+/// Which of the measures that need extra forward passes are taken.
 #[derive(Clone, Copy)]
 pub(super) enum Wanted<'a> {
-    /// Those of a new baseline.
+    /// The measures that a new baseline holds.
     Usual,
-    /// Those that a baseline names.
+    /// The measures that a saved baseline names.
     Named(&'a [&'a str]),
 }
 
 impl Wanted<'_> {
-    /// Whether to take the measures whose names begin like this.
+    /// Whether to take the measures whose names begin with `start`.
     pub fn has(self, start: &str, is_usual: bool) -> bool {
         match self {
             Self::Usual => is_usual,

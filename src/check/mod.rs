@@ -53,11 +53,11 @@ impl Rule {
 /// What a model's measures must be. It always holds at least one rule that can fail.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Baseline {
-    /// The snapshot and the chains that it is about.
+    /// The snapshot and the chains that the baseline is measured on.
     pub conditions: Conditions,
-    /// The digest of the texts that it is about, if any.
+    /// The digest of the texts that the baseline is measured on, if any.
     texts: Option<String>,
-    /// The same for pairs.
+    /// The digest of the pairs that the baseline is measured on, if any.
     pairs: Option<String>,
     /// Whether the model was given a start token that its tokenizer does not add.
     start_token: bool,
@@ -68,17 +68,17 @@ pub struct Baseline {
 /// One measure, set against its rule.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct CheckRow {
-    /// Its name in the baseline, such as `accuracy.a4` or `previous_clause_mass.layer4`.
+    /// The measure's name in the baseline, such as `accuracy.a4` or `previous_clause_mass.layer4`.
     pub measure: String,
     /// The baseline's value; `None` if it gives only bounds.
     pub expected: Option<f64>,
-    /// The least that passes.
+    /// The lowest value that passes.
     pub min: Option<f64>,
-    /// The most that passes.
+    /// The highest value that passes.
     pub max: Option<f64>,
     /// What the weights give now; `None` if they give no finite number.
     pub found: Option<f64>,
-    /// `found` minus `expected`; without that, how far `found` lies outside the bounds.
+    /// `found` minus `expected`; if nothing is expected, how far `found` lies outside the bounds.
     pub change: Option<f64>,
     /// Whether `found` lies within the bounds.
     pub passed: bool,
@@ -101,13 +101,14 @@ impl Baseline {
         Self::of_run(&Run::open(model)?, conditions)
     }
 
-    /// The same for a run that is open already.
+    /// Like [`Baseline::measure`], for a run that is already open.
     pub fn of_run(run: &Run, conditions: &Conditions) -> Result<Self> {
         let (conditions, values) = chains::measure(run, conditions, Wanted::Usual)?;
-        Self::holding(conditions, values)
+        Self::of_measurements(conditions, values)
     }
 
-    /// The same for a pretrained model that is open already. `conditions.inputs` records how many pairs were asked for.
+    /// Like [`Baseline::measure`], for a pretrained model that is already open. `conditions.inputs` records how many
+    /// pairs were asked for.
     pub fn of_checkpoint(
         checkpoint: &Checkpoint,
         conditions: &Conditions,
@@ -118,11 +119,11 @@ impl Baseline {
             texts: inputs.digest_of_texts(),
             pairs: inputs.digest_of_pairs(),
             start_token: checkpoint.start_token.is_some(),
-            ..Self::holding(conditions.clone(), text::measure(checkpoint, inputs, Wanted::Usual)?)?
+            ..Self::of_measurements(conditions.clone(), text::measure(checkpoint, inputs, Wanted::Usual)?)?
         })
     }
 
-    fn holding(conditions: Conditions, mut values: Vec<Measurement>) -> Result<Self> {
+    fn of_measurements(conditions: Conditions, mut values: Vec<Measurement>) -> Result<Self> {
         // Where a layer has several heads, their mean adds nothing to the heads themselves.
         values.retain(|found| !found.is_summary);
         if let Some(bad) = values.iter().find(|found| !found.value.is_finite()) {
@@ -137,12 +138,12 @@ impl Baseline {
         Ok(Self { conditions, texts: None, pairs: None, start_token: false, format: FORMAT, rules })
     }
 
-    /// The name of each measure that it guards, with its value unless it has only bounds.
+    /// The name of each measure that the baseline guards, with its value unless it has only bounds.
     pub fn values(&self) -> impl Iterator<Item = (&str, Option<f64>)> {
         self.rules.iter().map(|rule| (rule.measure.as_str(), rule.value))
     }
 
-    /// Turns to the snapshot that some conditions name, if they name one. The other conditions are the baseline's own.
+    /// Switches to the snapshot that `conditions` name, if they name one. Any other condition is refused.
     pub(crate) fn choose_snapshot(&mut self, conditions: &Conditions) -> Result<()> {
         let Conditions { after, step, on, inputs, length, layers } = conditions;
         let given = [
@@ -158,7 +159,7 @@ impl Baseline {
         Ok(())
     }
 
-    /// Whether it is of format 1 and about texts. Such a file holds attention scores and nothing else.
+    /// Whether the baseline has format 1 and is about texts. Such a file holds attention scores and nothing else.
     pub fn guards_only_attention(&self) -> bool {
         self.format == 1 && self.texts.is_some()
     }
@@ -173,14 +174,14 @@ impl Baseline {
         self.check_run(&Run::open(model)?)
     }
 
-    /// The same for a run that is open already.
+    /// Like [`Baseline::check`], for a run that is already open.
     pub fn check_run(&self, run: &Run) -> Result<Vec<CheckRow>> {
         self.refuse_other_inputs(&TextInputs::default())?;
         let (_, values) = chains::measure(run, &self.conditions, Wanted::Named(&self.names()))?;
         Ok(self.rows(&values))
     }
 
-    /// The same for a pretrained model that is open already.
+    /// Like [`Baseline::check`], for a pretrained model that is already open.
     pub fn check_checkpoint(
         &self,
         checkpoint: &Checkpoint,

@@ -112,8 +112,8 @@ fn chunks(prompts: &[Prompt]) -> impl Iterator<Item = &[Prompt]> {
     prompts.chunks(CHUNK.div_ceil(prompts.iter().map(|prompt| prompt.tokens.len()).max().unwrap_or(1)))
 }
 
-/// A measure that is no number, if an embedding table holds one. NaN in any other weight reaches every input's result,
-/// but the inputs read only some rows of these tables.
+/// A NaN measurement, if an embedding table holds NaN or infinity. NaN in any other weight reaches every input's
+/// result, but the inputs read only some rows of these tables.
 fn broken_embedding(model: &Model) -> Result<Option<Measurement>> {
     let tables = &model.embedding;
     for table in [&tables.tokens].into_iter().chain(&tables.types).chain(&tables.positions) {

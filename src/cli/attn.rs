@@ -5,6 +5,7 @@ use super::{
     delivery::Delivery,
     figure_out::FigureOut,
     options::{Json, SnapshotOptions},
+    report::snapshot_figure,
 };
 use crate::jobs::{AnyModel, AttentionOptions, Findings, TextOptions, Texts, attention, short_name};
 use data::Result;
@@ -59,7 +60,14 @@ impl Arguments {
                 "figure",
             ),
             Findings::Chains(found) => (
-                self.out.of_snapshot(explicit, "attn", &found.about, &found.figure_name(report.focus))?,
+                snapshot_figure(
+                    explicit,
+                    &self.out,
+                    "attn",
+                    &["layer", "head", "order"],
+                    &found.about,
+                    &found.figure_name(report.focus),
+                )?,
                 "heatmap",
             ),
         };

@@ -17,9 +17,9 @@ const LONGEST_SUFFIX: usize = 80;
 /// A command's arguments. Taken from the parser, a flag that is added later counts too.
 #[derive(Default)]
 pub struct ExplicitFlags {
-    /// Each that is not at its default, with its values.
+    /// Each argument that is not at its default, with its values.
     changed: Vec<(String, Vec<OsString>)>,
-    /// Those that were typed, even if at their defaults.
+    /// The arguments that were typed, even if at their defaults.
     ids: Vec<String>,
     pub paths: PathFlags,
 }

@@ -15,7 +15,7 @@ use figure::Viewer;
 /// An outcome, and where its figure and its page go.
 pub struct Delivery {
     pub outcome: Outcome,
-    /// With what the figure is called, such as `heatmap`.
+    /// The figure's file, and what messages call the figure, such as `heatmap`.
     pub figure_file: Option<(FigureFile, &'static str)>,
     pub page_file: Option<PathBuf>,
 }

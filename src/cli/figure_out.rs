@@ -4,7 +4,6 @@ use std::path::PathBuf;
 
 use data::{Result, store::OutputKind};
 use figure::Figure;
-use lego::inspect::About;
 
 use super::{default_name::ExplicitFlags, output::note};
 use crate::jobs::common::manuscript::Manuscript;
@@ -44,33 +43,6 @@ impl FigureOut {
             explicit.paths.protecting_inputs().check(&path, OutputKind::Figure)?;
         }
         Ok(FigureFile { path, whole_path, was_asked_for, manuscript: self.manuscript.clone() })
-    }
-
-    /// [`FigureOut::named_after`] for a run's snapshot, whose name comes first.
-    pub fn of_snapshot(
-        &self,
-        explicit: &ExplicitFlags,
-        command: &str,
-        about: &About,
-        name: &str,
-    ) -> Result<FigureFile> {
-        let size = if about.is_stretched {
-            format!("-{}-clauses-{}-layers", about.length, about.layers)
-        } else {
-            String::new()
-        };
-        let in_name: &[&str] = match command {
-            "attn" => &["layer", "head", "order"],
-            "ablate" => &["site", "with", "cut", "keep"],
-            "patch" if name.contains("-by-") => &["change", "site", "by"],
-            "patch" => &["change", "path-to"],
-            "circuit" => &["change", "top", "dot"],
-            "forgetting" => &["from", "from-step"],
-            _ => &[],
-        };
-        let flags = [in_name, &["after", "step", "on", "length", "layers"]].concat();
-        let name = format!("{}-{}-on-{}-{name}{size}", about.run, about.snapshot, about.tested_on);
-        self.named_after(explicit, &flags, command, &name)
     }
 }
 

@@ -49,7 +49,7 @@ pub struct Arguments {
 }
 
 /// The chains of each test set on which a classifier is tried.
-const TRIED: usize = 128;
+const TEST_CHAINS: usize = 128;
 
 impl Arguments {
     pub fn run(self) -> Result<()> {
@@ -65,7 +65,7 @@ impl Arguments {
             let run = Run::open(&self.out)?;
             for set in run.config().story().test_sets {
                 let subject = Subject::new(&run, Pick::Last, Some(&set.name))?;
-                accuracy.push((set.name, subject.score(&subject.test_inputs(TRIED))?.accuracy()));
+                accuracy.push((set.name, subject.score(&subject.test_inputs(TEST_CHAINS))?.accuracy()));
             }
             if accuracy.iter().all(|(_, accuracy)| accuracy[0] < lego::causal::LEARNED) {
                 note(
@@ -94,7 +94,7 @@ impl Arguments {
         }
         match imported.is_run {
             true => print(format!(
-                "As a LEGO classifier, on {TRIED} chains of each set:\n{}",
+                "As a LEGO classifier, on {TEST_CHAINS} chains of each set:\n{}",
                 accuracy_grid(accuracy)
             ))?,
             false if imported.unused_labels.is_empty() => {}

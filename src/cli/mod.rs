@@ -92,7 +92,6 @@ enum Command {
     StudyTask(study::TaskArguments),
 }
 
-/// The program.
 pub fn main() -> ExitCode {
     let mut program = Cli::command();
     let matches = program.try_get_matches_from_mut(std::env::args_os()).unwrap_or_else(|error| refuse(error));

@@ -40,7 +40,7 @@ pub fn print_files(files: &[PathBuf], json: bool) -> Result<()> {
     print_files_with(files, json.then_some(serde_json::Value::Null))
 }
 
-/// As text, or as JSON with the given fields too.
+/// Prints the files as text or, if `json` is given, as JSON together with its fields.
 pub fn print_files_with(files: &[PathBuf], json: Option<serde_json::Value>) -> Result<()> {
     if let Some(more) = json {
         let files: Vec<_> = files.iter().map(|file| file.to_string_lossy()).collect();

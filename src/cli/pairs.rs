@@ -40,7 +40,8 @@ impl SweepFlags {
         self.pairs.is_some()
     }
 
-    /// Opens the model and any pairs, and runs a job on them. A figure's name on chains spells the flags `in_name`.
+    /// Opens the model and any pairs, and runs a job on them. `in_name` are the flags that a figure's name on chains
+    /// already shows.
     pub fn run<T: Serialize>(
         &self,
         explicit: &ExplicitFlags,

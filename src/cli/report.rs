@@ -1,4 +1,4 @@
-//! Where the figure of a causal command goes.
+//! Where the figure of a causal command, or of one snapshot, goes.
 
 use serde::Serialize;
 
@@ -22,7 +22,7 @@ pub fn deliver(outcome: Outcome, file: Result<FigureFile>) -> Delivery {
     }
 }
 
-/// `in_name` are the flags that the report's name spells.
+/// `in_name` are the flags that the report's name already shows.
 pub fn deliver_grids<T: Serialize>(
     explicit: &ExplicitFlags,
     out: &FigureOut,

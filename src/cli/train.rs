@@ -42,7 +42,7 @@ impl Arguments {
     }
 }
 
-/// It appears when training begins.
+/// The progress bar, which appears when training begins.
 #[derive(Default)]
 struct Bar(OnceCell<ProgressBar>);
 

@@ -11,7 +11,7 @@ use figure::{
 };
 use interp::circuit::{Behaviour, Circuit, CircuitTest, SizeRow};
 
-/// Laying out more takes long, and nobody could read them.
+/// Laying out more edges takes long, and nobody could read them.
 const MAX_SHOWN: usize = 500;
 
 /// Curves of the circuit, of the model without it, and of random circuits.

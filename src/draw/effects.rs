@@ -13,7 +13,7 @@ use figure::{
 };
 use interp::causal::{Effect, Place};
 
-/// The rows that get a dot and an interval.
+/// The number of rows that get a dot and an interval.
 const DOTS: usize = 12;
 /// The senders, and the receivers, that a heatmap of paths has room for.
 const PATH_ENDS: usize = 20;
@@ -96,7 +96,7 @@ fn datum(x: usize, row: &Effect) -> Datum {
     Datum { x: x as f64, y: row.effect, spread: row.low.zip(row.high) }
 }
 
-/// The rows that lie furthest from 0, in the order of their rank. Like a rank, that counts the pairs in a row.
+/// The rows that lie furthest from 0, in the order of their rank. As in the ranking, each is weighted by its pairs.
 fn largest(rows: &[Effect], tokens: &[String], chart: Chart) -> Chart {
     let mut rows = Vec::from_iter(rows);
     let size = |row: &Effect| row.effect.abs() * row.pairs.unwrap_or(1) as f64;

@@ -20,7 +20,7 @@ pub struct RowPage {
 }
 
 impl RowPage {
-    /// For a row of at least so many checkpoints.
+    /// A page for a series of at least `expected_checkpoints` checkpoints.
     pub fn of_checkpoints(expected_checkpoints: usize) -> Self {
         let timeline = Timeline { causal: true, sets: vec![InputSet::default()], ..Timeline::default() };
         Self { timeline, expected_checkpoints, bytes: 0 }
@@ -50,7 +50,7 @@ impl RowPage {
         Ok(())
     }
 
-    /// The page opens on one score of the head with an index.
+    /// The page opens on `score` of the head at index `head`.
     pub fn page_with_curves(
         &self,
         [title, caption, measure]: [&str; 3],

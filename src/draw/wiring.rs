@@ -93,7 +93,7 @@ impl Wiring {
         (from.0 + share * (to.0 - from.0) + bow, from.1 + share * (to.1 - from.1))
     }
 
-    /// The lines that pass behind a box, and a little for their width.
+    /// The number of times that a line passes behind a box, plus a small penalty for each line's horizontal length.
     fn clutter(&self) -> f64 {
         let boxes = Vec::from_iter(self.places.keys().map(|&node| self.centre(node)));
         let of_edge = |(link, _): &(Link, f64)| {

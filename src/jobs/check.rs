@@ -6,6 +6,7 @@ use serde_json::json;
 
 use super::{
     AnyModel, Outcome, PairsInput,
+    causal::warning_lines,
     common::text::{grid, number},
 };
 use crate::check::{Baseline, CheckRow, Conditions, TextInputs, needs_inputs};
@@ -138,7 +139,7 @@ pub fn check(
 }
 
 impl CheckReport {
-    /// It has a failure if any measure has moved.
+    /// The outcome has a failure if any measure has moved.
     pub fn outcome(&self) -> Outcome {
         let (path, mut failure) = (self.path.to_string_lossy(), None);
         let (mut text, mut json) = match &self.comparison {
@@ -165,7 +166,7 @@ impl CheckReport {
                 }
             }
         };
-        text.extend(self.warnings.iter().map(|warning| format!("\nWarning: {warning}")));
+        text += &warning_lines(&self.warnings);
         json["warnings"] = json!(self.warnings);
         Outcome { failure, ..Outcome::new(text, json) }
     }

@@ -26,9 +26,7 @@ pub use attention::{
 };
 pub use bench::{BenchReport, Timing, bench};
 pub use check::{BaselineFile, CheckInputs, CheckReport, CheckedModel, check};
-pub use common::{
-    AnyModel, ChainOptions, Manuscript, NoProgress, Outcome, PairsInput, Progress, Texts, short_name,
-};
+pub use common::{AnyModel, ChainOptions, Manuscript, Outcome, PairsInput, Progress, Texts, short_name};
 pub use eval::{EvalOptions, EvalReport, eval};
 pub use figures::{FiguresOptions, FiguresReport, figures};
 pub use forgetting::{ForgettingOptions, ForgettingResults, forgetting};

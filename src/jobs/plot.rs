@@ -5,6 +5,7 @@ use study::{PlotRow, Plotted};
 
 use super::{
     Outcome,
+    causal::interval,
     common::text::{bold, grid, number},
 };
 use data::Result;
@@ -28,8 +29,7 @@ impl PlotReport {
         let columns = plotted.results[0].labels.keys().map(String::as_str);
         let cells = |row: &PlotRow| {
             let labels = row.labels.values().map(|label| label.as_str().unwrap_or_default().to_owned());
-            let interval = row.low.zip(row.high).map(|(low, high)| format!("[{low:.3}, {high:.3}]"));
-            let numbers = [number(row.mean), interval.unwrap_or(number(None)), row.seeds.to_string()];
+            let numbers = [number(row.mean), interval(row.low, row.high), row.seeds.to_string()];
             [row.y.clone()].into_iter().chain(labels).chain(numbers).collect()
         };
         let header = ["y"].into_iter().chain(columns).chain([

@@ -36,9 +36,9 @@ pub struct PredictedText {
     pub text: String,
     /// The second sentence.
     pub pair: Option<String>,
-    /// As the tokenizer's vocabulary spells them.
+    /// The tokens as the tokenizer's vocabulary spells them.
     pub tokens: Vec<String>,
-    /// The same tokens as readable text, each in quotes.
+    /// The tokens as readable text, each in quotes.
     #[serde(skip)]
     pub quoted: Vec<String>,
     /// One for each position at which the model answers.

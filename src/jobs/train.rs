@@ -5,7 +5,7 @@ use std::{path::PathBuf, sync::atomic::AtomicBool};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{ConfigOptions, NoProgress, Outcome, Progress, common::text::accuracy_grid};
+use super::{ConfigOptions, Outcome, Progress, common::text::accuracy_grid};
 use data::{
     Error, Result,
     error::require,
@@ -54,8 +54,6 @@ pub trait TrainProgress: Progress {
     /// `status` names the experience and its last epoch, with some accuracies.
     fn ended_experience(&self, _status: &str) {}
 }
-
-impl TrainProgress for NoProgress {}
 
 #[derive(Debug)]
 pub struct TrainReport {

@@ -17,7 +17,7 @@ use data::{
 
 /// Raised when a change alters every table, so that runs are measured again, but not retrained. For one table,
 /// see [`Measure::revision`].
-const MEASURES: u32 = 1;
+const MEASURES_VERSION: u32 = 1;
 const FAILURE: &str = "failure.txt";
 /// The fingerprint of the run that a folder's tables were measured from.
 const FINGERPRINT: &str = "fingerprint.txt";
@@ -54,12 +54,12 @@ pub enum Status {
     Failed(String),
 }
 
-/// How many of a study's runs have come how far.
+/// The number of a study's runs in each state.
 #[derive(Clone, Copy, Debug, Serialize)]
 pub struct Tally {
     pub runs: usize,
     pub finished: usize,
-    /// These also count as missing, since they are tried again.
+    /// Failed runs also count as missing, since they are tried again.
     pub failed: usize,
     pub missing: usize,
 }
@@ -82,7 +82,6 @@ fn tables_are_of<D: Domain>(run: &D::Run, measured: &Path) -> bool {
     D::Measure::ALL.iter().filter_map(written).min() >= D::last_written(run)
 }
 
-/// The shared folder.
 #[derive(Clone, Debug)]
 pub struct Cache(PathBuf);
 
@@ -102,7 +101,7 @@ impl Cache {
     }
 
     fn measured_folder(&self, job: &Job<impl Domain>) -> PathBuf {
-        self.0.join(format!("measured-{MEASURES}")).join(job.id())
+        self.0.join(format!("measured-{MEASURES_VERSION}")).join(job.id())
     }
 
     pub fn status<D: Domain>(&self, job: &Job<D>) -> Status {

@@ -24,7 +24,7 @@ const MAX_RUNS: usize = 100_000;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, bound = "")]
-struct Written<D: Domain> {
+struct StudyFile<D: Domain> {
     #[serde(rename = "format")]
     _format: Option<u32>,
     #[serde(default)]
@@ -40,7 +40,7 @@ struct Written<D: Domain> {
     presets: std::collections::BTreeMap<D::Preset, ForPreset>,
 }
 
-/// What holds only at one size.
+/// The settings that apply only under one preset.
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields, default)]
 struct ForPreset {
@@ -55,10 +55,9 @@ struct Axis {
     values: Vec<(String, Table)>,
 }
 
-/// One run of a study.
 #[derive(Clone, Debug)]
 pub struct StudyRun<D: Domain> {
-    /// Its column and value on each axis, then its seed.
+    /// The run's column and value on each axis, then its seed.
     pub labels: Vec<(String, String)>,
     pub job: Job<D>,
 }
@@ -72,14 +71,13 @@ impl<D: Domain> std::fmt::Display for StudyRun<D> {
 /// A checked study, with every run's config resolved.
 #[derive(Clone, Debug)]
 pub struct Study<D: Domain> {
-    /// The name of its folder, or of its file if that is not `study.toml`.
+    /// The name of the study's folder, or of its file if that is not `study.toml`.
     pub name: String,
     pub description: String,
-    /// Where its tables go.
+    /// The folder that the study's tables are written to.
     pub folder: PathBuf,
-    /// The tables that it gathers.
     pub tables: Vec<D::Measure>,
-    /// Its runs; the seed changes fastest.
+    /// The seed changes fastest.
     pub runs: Vec<StudyRun<D>>,
     /// A built-in study's file and text; it is written out with the first tables.
     pub(super) unwritten: Option<(PathBuf, &'static str)>,
@@ -96,7 +94,6 @@ impl<D: Domain> Study<D> {
         names.into_iter().collect()
     }
 
-    /// Whether a study of this name is built in.
     pub fn is_built_in(name: &str) -> bool {
         D::BUILT_IN.iter().any(|(known, _)| *known == name)
     }
@@ -151,7 +148,7 @@ impl<D: Domain> Study<D> {
         study.map_err(|error| usage!("{}: {error}", path.display()))
     }
 
-    fn resolve(mut written: Written<D>, file: &Path, preset: Option<D::Preset>) -> Result<Self> {
+    fn resolve(mut written: StudyFile<D>, file: &Path, preset: Option<D::Preset>) -> Result<Self> {
         let folder = file.parent().unwrap_or(file);
         let with_preset =
             |settings, name: String| D::set(settings, Table::from_iter([("preset".to_owned(), name.into())]));

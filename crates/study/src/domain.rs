@@ -24,7 +24,7 @@ pub struct Hardware {
     pub uses_gpu: bool,
     /// The CPU threads that the run would use on this machine.
     pub threads: usize,
-    /// Whether the config names that number, or else leaves it to the machine.
+    /// Whether the config sets the number of threads, rather than leaving it to the machine.
     pub threads_are_fixed: bool,
 }
 
@@ -66,7 +66,7 @@ pub trait Domain: Clone + Debug + PartialEq + 'static {
 
     fn hardware(config: &Self::Config) -> Hardware;
 
-    /// A text that runs have in common if they may begin with the same steps.
+    /// A key that is the same for runs that may begin with the same steps.
     fn sharing_key(_config: &Self::Config) -> Option<String> {
         None
     }

@@ -14,13 +14,13 @@ use std::{
 use crate::{Cache, Domain, Hardware, Job, Status, Study};
 use data::{Error, Result};
 
-/// How long to leave a run that another process holds before looking at it again.
-const PATIENCE: Duration = Duration::from_millis(200);
+/// How long to wait before trying again a run that another process holds.
+const RETRY_DELAY: Duration = Duration::from_millis(200);
 
 /// The most runs that are recorded along with another, each of which holds five files open.
 const MAX_SIMILAR_RUNS: usize = 32;
 
-/// Is told of a study's progress, from several threads. A run is named by its index in the study.
+/// Receives a study's progress, from several threads. A run is named by its index in the study.
 pub trait StudyObserver: Sync {
     /// A run begins or ceases to train. Only while it trains would ending the process lose work that a stop saves.
     fn training(&self, _run: usize, _is_training: bool) {}
@@ -90,7 +90,7 @@ pub fn run_locally<D: Domain>(
             match cache.work(job, stop, train) {
                 Err(Error::Busy(_)) => {
                     queue().push_back((index, job));
-                    std::thread::sleep(PATIENCE);
+                    std::thread::sleep(RETRY_DELAY);
                 }
                 Err(Error::Stopped(_)) => {}
                 outcome => observer.ended(index, outcome.err().as_ref()),
@@ -104,7 +104,7 @@ pub fn run_locally<D: Domain>(
 pub(super) fn run_one<D: Domain>(job: &Job<D>, cache: &Cache, stop: &AtomicBool) -> Result<()> {
     loop {
         match cache.work(job, stop, |folder| D::train(&job.config, folder, Vec::new(), stop, &|_| ())) {
-            Err(Error::Busy(_)) if !stop.load(Ordering::Relaxed) => std::thread::sleep(PATIENCE),
+            Err(Error::Busy(_)) if !stop.load(Ordering::Relaxed) => std::thread::sleep(RETRY_DELAY),
             outcome => return outcome,
         }
     }

@@ -20,9 +20,9 @@ pub const REASON: &str = "undefined_because";
 pub enum Form {
     /// Every run's rows, with its axes and its seed in front.
     Rows,
-    /// The same, of the first seed only.
+    /// Like `Rows`, for the first seed only.
     FirstSeed,
-    /// The same, where each row has a `metric` and its `value`.
+    /// Like `Rows`, where each row has a `metric` and its `value`.
     Metrics,
     /// The mean of the column `value` over seeds, with its interval. The `dropped` columns are left out.
     Means { value: &'static str, dropped: &'static [&'static str] },
@@ -83,7 +83,7 @@ pub trait Measure:
         None
     }
 
-    /// The colour of one of a column's values, if all figures give it the same.
+    /// The colour of one of a column's values, if that colour is the same in every figure.
     fn color(_column: &str, _values: &[String], _index: usize) -> Option<Color> {
         None
     }

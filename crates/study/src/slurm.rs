@@ -20,9 +20,9 @@ const SCRIPT: &str = include_str!("task.sh");
 /// The batch of all jobs that are in the queue, or have left it and are not yet accounted for.
 const SUBMITTED: &str = "submitted.json";
 /// Seconds before its time limit at which a task saves and requeues itself.
-const WARNING: u32 = 60;
+const WARNING_SECONDS: u32 = 60;
 /// The most CPUs that a task asks for if its config leaves the number of threads open.
-const MAX_UNASKED_CPUS: usize = 8;
+const MAX_DEFAULT_CPUS: usize = 8;
 /// The longest pause between two looks at the queue; Slurm asks not to be polled often.
 const POLL_SECONDS: u64 = 60;
 
@@ -109,7 +109,7 @@ fn cpus<D: Domain>(job: &Job<D>) -> usize {
     match D::hardware(&job.config) {
         Hardware { threads_are_fixed: true, threads, .. } => threads,
         Hardware { uses_gpu: true, .. } => 1,
-        Hardware { threads, .. } => threads.min(MAX_UNASKED_CPUS),
+        Hardware { threads, .. } => threads.min(MAX_DEFAULT_CPUS),
     }
 }
 
@@ -272,7 +272,7 @@ impl Slurm {
             name,
         ]);
         command.arg(format!("--array=0-{}{cap}", part.len() - 1));
-        command.args([format!("--cpus-per-task={threads}"), format!("--signal=B:USR1@{WARNING}")]);
+        command.args([format!("--cpus-per-task={threads}"), format!("--signal=B:USR1@{WARNING_SECONDS}")]);
         // Each array has a cap of its own, so under a cap they take turns.
         let after = previous_array.filter(|_| self.parallel.is_some()).map(|id| format!("afterany:{id}"));
         for (flag, value) in [
@@ -291,8 +291,8 @@ impl Slurm {
         Ok(Batch::<D>::submitted(&workspace(study, cache)?.1)?.map_or(0, |submitted| submitted.held_back))
     }
 
-    /// Whether a whole submission has left the queue since this was last asked. If so, any of its runs that ended
-    /// without a word, as one does that is cancelled or runs out of memory, is marked as failed.
+    /// Whether a whole submission has left the queue since the last call. If so, each of its runs that ended without
+    /// recording a result or a failure, as when it is cancelled or runs out of memory, is marked as failed.
     fn conclude<D: Domain>(study: &Study<D>, cache: &Cache) -> Result<bool> {
         let folder = workspace(study, cache)?.1;
         let Some(submitted) = Batch::<D>::submitted(&folder)? else { return Ok(false) };

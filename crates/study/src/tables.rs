@@ -65,7 +65,6 @@ impl<D: Domain> Study<D> {
         Ok(revised)
     }
 
-    /// The list of runs.
     pub fn read_runs(&self) -> Result<Table> {
         let lacking = || {
             Error::Failed(format!(
@@ -77,7 +76,7 @@ impl<D: Domain> Study<D> {
         if self.has_tables() { read_index(&self.folder.join(RUNS)) } else { Err(lacking()) }
     }
 
-    /// The tables that are in its folder.
+    /// The tables that are in the study's folder.
     pub fn gathered(&self) -> Result<Vec<D::Measure>> {
         let files = self.listed_files()?;
         let is_there =
@@ -85,7 +84,7 @@ impl<D: Domain> Study<D> {
         Ok(D::Measure::ALL.iter().copied().filter(is_there).collect())
     }
 
-    /// Whether its folder holds tables of other runs than it now describes, or of an older measure.
+    /// Whether the study's folder holds tables of other runs than its file describes, or of an older measure.
     pub fn has_stale_tables(&self) -> bool {
         let Ok(runs) = read_index(&self.folder.join(RUNS)) else { return false };
         if D::has_outdated_measures(self) {
@@ -101,7 +100,7 @@ impl<D: Domain> Study<D> {
         (0..variants[0].len()).all(|choice| BTreeSet::from_iter(ids(choice)) != listed)
     }
 
-    /// What limits the meaning of its tables.
+    /// What limits the meaning of the study's tables.
     pub fn warnings(&self) -> BTreeSet<String> {
         self.configs().flat_map(D::warnings).collect()
     }

@@ -21,7 +21,7 @@ pub struct Moment {
 pub struct EpochReport<AttentionSummary> {
     pub tested_on: String,
     pub score: Score,
-    /// One for each layer.
+    /// One summary for each layer.
     pub attention: Vec<AttentionSummary>,
 }
 
@@ -29,7 +29,6 @@ pub struct EpochReport<AttentionSummary> {
 pub enum Event<'a, T: Task> {
     /// Training is about to start or go on.
     Begin(Moment),
-    /// A step was taken.
     Step(Moment),
     /// An epoch ended; there is a report for each test set.
     Epoch(Moment, &'a [EpochReport<T::AttentionSummary>]),

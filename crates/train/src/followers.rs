@@ -1,4 +1,4 @@
-//! Runs whose first experiences are those of the run in training, and which are recorded along with it.
+//! Runs that begin with the same experiences as the run in training, and are recorded along with it.
 
 use std::path::PathBuf;
 
@@ -15,8 +15,8 @@ pub struct Follower<'a, T> {
     pub last_step: u64,
 }
 
-/// Takes the folders of those candidates that stand exactly where the leader does. One that cannot be opened
-/// is left alone: it says why when its own turn comes.
+/// Locks the folders of the candidates that are at exactly the leader's state. A candidate that cannot be opened is
+/// skipped: its error is reported when that run is trained itself.
 pub fn followers<'a, T: Task>(
     leader: &T,
     saved: Option<&SavedState<Progress<T::Curriculum>>>,
@@ -34,13 +34,13 @@ pub fn followers<'a, T: Task>(
         else {
             return Ok(None);
         };
-        let is_level = match (saved, own) {
+        let has_same_state = match (saved, own) {
             (Some(saved), Some(own)) => {
                 saved.progress == own.progress && saved.weights.values() == own.weights.values()
             }
             (saved, own) => saved.is_none() && own.is_none(),
         };
-        Ok(is_level.then(|| Follower { recorder: Recorder { task, writer: *writer }, last_step }))
+        Ok(has_same_state.then(|| Follower { recorder: Recorder { task, writer: *writer }, last_step }))
     };
     candidates.iter().filter_map(|candidate| follow(candidate).ok().flatten()).collect()
 }

@@ -18,8 +18,8 @@ use data::{
 };
 use model::{Noise, Weights};
 
-/// Looking at a step's outcome makes a GPU wait. Unless something depends on it, that is put off for so many steps.
-const STEPS_BETWEEN_REVIEWS: u64 = 256;
+/// Reading a step's loss makes a GPU wait. Unless something depends on the loss, it is read only at this interval.
+const STEPS_BETWEEN_LOSS_CHECKS: u64 = 256;
 const WARM_START_RULE: UpdateRule = UpdateRule { optimizer: Optimizer::Adam, clip: 0.0, weight_decay: 0.0 };
 
 /// All that a learner remembers, apart from weights, running averages and the strategy's memory.
@@ -53,7 +53,7 @@ pub struct Learner<'a, T: Task> {
 }
 
 impl<'a, T: Task> Learner<'a, T> {
-    /// A learner with a fresh optimiser that has taken so many steps.
+    /// A learner with a fresh optimiser, whose step count starts at `steps`.
     pub fn new(task: &'a T, weights: &Weights, steps: u64) -> Result<Self> {
         let Settings { train, strategy, compute, warm_start_steps, .. } = task.settings();
         let warming =
@@ -84,18 +84,18 @@ impl<'a, T: Task> Learner<'a, T> {
         }
     }
 
-    fn holder(&self) -> &dyn Engine {
+    fn active_engine(&self) -> &dyn Engine {
         self.warming.as_ref().map_or(&*self.engine, |warming| warming)
     }
 
     /// The weights, unless training has diverged.
     pub fn weights(&self) -> Result<Weights> {
-        let weights = self.holder().weights()?;
+        let weights = self.active_engine().weights()?;
         self.ensure_finite(weights.values()).map(|()| weights)
     }
 
     pub fn state(&self) -> Result<SavedState<Progress<T::Curriculum>>> {
-        let OptimizerState { steps, moments } = self.holder().optimizer_state()?;
+        let OptimizerState { steps, moments } = self.active_engine().optimizer_state()?;
         self.ensure_finite(&moments)?;
         Ok(SavedState {
             weights: self.weights()?,
@@ -147,8 +147,8 @@ impl<'a, T: Task> Learner<'a, T> {
         let awaits_mastery = task.settings().record.mastery && progress.mastery.steps.is_none();
         let needs_logits = level.is_some() || awaits_mastery || self.strategy.needs_logits();
         let mut logits = None;
-        if needs_logits || place.ends_epoch || progress.steps.is_multiple_of(STEPS_BETWEEN_REVIEWS) {
-            logits = review(&mut *self.engine, progress.steps)?;
+        if needs_logits || place.ends_epoch || progress.steps.is_multiple_of(STEPS_BETWEEN_LOSS_CHECKS) {
+            logits = check_losses(&mut *self.engine, progress.steps)?;
         }
         if let Some(logits) = &logits {
             if level.is_some() {
@@ -185,8 +185,8 @@ impl<'a, T: Task> Learner<'a, T> {
     }
 }
 
-/// Checks the loss of each step since the last review, and returns the logits of the last, which is step `steps`.
-fn review(engine: &mut dyn Engine, steps: u64) -> Result<Option<Array3<f32>>> {
+/// Checks that the loss of each step since the last check is finite. Returns the logits of the last, step `steps`.
+fn check_losses(engine: &mut dyn Engine, steps: u64) -> Result<Option<Array3<f32>>> {
     let mut outcomes = engine.take_outcomes()?;
     if let Some(index) = outcomes.iter().position(|outcome| !outcome.loss.is_finite()) {
         return Err(Error::Diverged { step: steps + 1 + index as u64 - outcomes.len() as u64 });

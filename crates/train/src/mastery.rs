@@ -15,7 +15,7 @@ pub struct Mastery {
 }
 
 impl Mastery {
-    /// Takes the verdicts on one step's examples, each made before the update.
+    /// Records whether each of one step's examples was answered correctly, before the update.
     pub fn observe(&mut self, steps: u64, verdicts: impl Iterator<Item = bool>) {
         self.recent.extend(verdicts);
         self.recent.drain(..self.recent.len().saturating_sub(WINDOW));

@@ -81,7 +81,7 @@ pub trait Task: RunConfig {
     /// Whether these weights still give the captured attention.
     fn capture_is_of(capture: &mut Self::Capture, weights: &Weights) -> Result<bool>;
 
-    /// A text that two runs have in common if they might share their first steps; `None` if this run shares none.
+    /// A key that is the same for two runs that might share their first steps; `None` if this run shares none.
     fn sharing_key(&self) -> Option<String> {
         None
     }

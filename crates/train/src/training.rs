@@ -27,11 +27,10 @@ const WORK_PER_SAVE: u32 = 50;
 /// How a call of [`Training::run`] ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Ending {
-    /// The last step was taken.
     Finished,
     /// The folder already held the finished run.
     AlreadyFinished,
-    /// It was asked to stop, and saved after this step.
+    /// Training was asked to stop, and saved after this step.
     Stopped(u64),
 }
 
@@ -73,8 +72,8 @@ impl<'a, T: Task> Training<'a, T> {
     pub fn run(self, mut observer: impl FnMut(Event<'_, T>) -> Result<()>) -> Result<Ending> {
         let task = self.task;
         task.check()?;
-        // A run that has saved needs its starting model no more, so a lack of that is an error only if it has not.
-        let (start, lacking) = match task.starting_weights() {
+        // A run that has saved does not need its starting model, so a missing model is an error only for a fresh run.
+        let (start, missing_start) = match task.starting_weights() {
             Err(error) if self.resume && Run::<T>::open(&self.folder).is_ok() => {
                 (Weights::zeros(&task.shape()), Some(error))
             }
@@ -88,7 +87,7 @@ impl<'a, T: Task> Training<'a, T> {
             return Ok(Ending::AlreadyFinished);
         };
         let fresh = saved.is_none();
-        lacking.filter(|_| fresh).map_or(Ok(()), Err)?;
+        missing_start.filter(|_| fresh).map_or(Ok(()), Err)?;
         let followers = followers(task, saved.as_deref(), &self.similar_runs, &provenance(task));
         saved.map(|saved| learner.restore(*saved)).transpose()?;
         let recorder = Recorder { task, writer: *writer };
@@ -153,7 +152,7 @@ impl<'a, T: Task> Trainer<'a, '_, T> {
         self.recorder.writer.save(step, self.learner.state()?)
     }
 
-    /// Saves those that share no further step, for their own training to resume.
+    /// Saves and releases the followers that share no further step, for their own training to resume.
     fn release_followers(&mut self) -> Result<()> {
         let step = self.learner.progress.steps;
         if self.followers.iter().any(|follower| follower.last_step == step) {

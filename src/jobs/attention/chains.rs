@@ -33,7 +33,7 @@ pub struct ChainFindings {
     /// From each clause to each clause.
     pub clause_matrix: Array2<f64>,
     pub clause_profile: Vec<f64>,
-    /// Only a typed chain has these.
+    /// The model's answers, if the chain was typed.
     pub predictions: Option<Vec<Answer>>,
     /// The positions' own labels, if there is only one input.
     labels: Option<Vec<String>>,

@@ -140,7 +140,7 @@ pub fn attention(
 }
 
 impl AttentionOptions {
-    /// The focus and the sites to capture, in a model of so many layers and heads.
+    /// The focus and the sites to capture, in a model with these numbers of layers and heads.
     fn resolve(&self, layers: usize, heads: usize) -> Result<(Focus, Vec<Site>)> {
         let layer_of_head = self.head.and_then(|name| name.layer);
         let layer = self.layer.or(layer_of_head).unwrap_or(layers);

@@ -59,10 +59,10 @@ pub struct TextFindings {
     pub uniform: HeadScores,
     /// The attention on the text that is drawn.
     pub shown: TextAttention,
-    /// That text, and its number from 1.
+    /// The text that is drawn, and its number from 1.
     shown_text: (String, usize),
     drawing: Drawing,
-    /// What is printed is what is drawn, and some drawings have every layer.
+    /// Some drawings have every layer, and the printed table follows the drawing.
     prints_every_layer: bool,
 }
 
@@ -193,7 +193,7 @@ impl TextFindings {
     }
 }
 
-/// The text with an index, joined to its second sentence if it has one.
+/// The text at `index`, joined to its second sentence if it has one.
 pub(in crate::jobs) fn sentences(texts: &Texts, index: usize, separator: &str) -> String {
     let text = &texts.texts[index];
     texts.seconds.get(index).map_or_else(|| text.clone(), |second| format!("{text}{separator}{second}"))

@@ -66,7 +66,7 @@ impl TestedOn {
     }
 }
 
-/// The first of some edges, with what their heads attend to.
+/// A table of the first `top` edges, with what their heads attend to.
 fn edge_table(edges: &[Edge], top: usize, behaviours: &[Behaviour]) -> String {
     let end = |name: &str, span: &Option<String>| {
         let habit = behaviours.iter().find(|habit| name.split('.').next() == Some(&habit.name));

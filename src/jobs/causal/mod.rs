@@ -24,7 +24,7 @@ pub use lens::{LensOptions, LensResults, RolloutRow, lens};
 pub use options::{CHAINS, ChainTestOptions, ChangeOptions, PairOptions, PartOptions};
 pub use patch::{PatchOptions, PatchResults, patch};
 pub use ranking_report::{Description, RankingReport};
-pub use wording::{estimate, interval};
+pub use wording::{estimate, interval, warning_lines};
 
 use super::Outcome;
 

@@ -65,7 +65,7 @@ impl ChangeOptions {
         Ok(ChainPairs { clause, target, ..usual })
     }
 
-    /// For a job that is running on pairs of prompts.
+    /// Refuses these options, for a job that is running on pairs of prompts.
     pub(super) fn refuse(&self) -> Result<()> {
         let Self { change, at, target } = self;
         refuse(
@@ -187,7 +187,7 @@ impl PairOptions {
         Ok(sweep)
     }
 
-    /// For a job that is running on chains.
+    /// Refuses these options, for a job that is running on chains.
     pub(super) fn refuse(&self) -> Result<()> {
         let given = [
             ("objective", self.objective.is_some() || self.custom_objective.is_some()),

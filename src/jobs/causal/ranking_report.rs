@@ -28,7 +28,7 @@ use interp::{
 };
 use model::Model;
 
-/// The pairs that a built-in task gives, unless `inputs` says otherwise.
+/// The number of pairs that a built-in task gives, unless `inputs` says otherwise.
 const GENERATED_PAIRS: usize = 32;
 const PRINTED_AT_EACH_END: usize = 8;
 
@@ -39,7 +39,7 @@ pub struct Description {
     pub name: String,
     /// What the numbers mean, as a sentence.
     pub method: String,
-    /// The same in a few words, for an axis.
+    /// What the numbers mean in a few words, for an axis.
     pub unit: String,
     pub sweep: Sweep,
     /// The job's own settings, for JSON.

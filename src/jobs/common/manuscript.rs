@@ -111,7 +111,7 @@ impl Manuscript {
         if self.numbers { outputs.add(numbers_file(path), OutputKind::Table) } else { Ok(()) }
     }
 
-    /// Returns the figure's file, and after it any file of numbers; and any warning.
+    /// Returns the files that were written, the figure's first, and any warning.
     pub fn save(&self, figure: &Figure, path: &Path) -> Result<(Vec<PathBuf>, Option<String>)> {
         self.check(figure, path)?;
         let (figure, mut files) = (figure.presented(&self.presentation()?)?, vec![path.to_owned()]);

@@ -28,7 +28,7 @@ pub enum AnyModel<'a> {
 }
 
 impl<'a> AnyModel<'a> {
-    /// What titles and file names call it.
+    /// The model's name in titles and file names.
     pub fn short_name(self) -> String {
         match self {
             Self::Pretrained(checkpoint) => short_name(checkpoint.source().as_ref()),
@@ -36,7 +36,7 @@ impl<'a> AnyModel<'a> {
         }
     }
 
-    /// For a job on texts or pairs.
+    /// The checkpoint, for a job on texts or pairs. A LEGO run is refused.
     pub fn pretrained(self) -> Result<&'a Checkpoint> {
         match self {
             Self::Pretrained(checkpoint) => Ok(checkpoint),
@@ -46,7 +46,7 @@ impl<'a> AnyModel<'a> {
         }
     }
 
-    /// For a job on chains.
+    /// The run and its snapshot, for a job on chains. A pretrained model is refused.
     pub fn snapshot(self) -> Result<(&'a Run, Pick)> {
         match self {
             Self::Snapshot(run, pick) => Ok((run, pick)),
@@ -82,7 +82,7 @@ pub struct ChainOptions {
 }
 
 impl ChainOptions {
-    /// For a job that is running on a pretrained model.
+    /// Refuses these options, for a job that is running on a pretrained model.
     pub fn refuse(&self) -> Result<()> {
         let given =
             [("on", self.on.is_some()), ("length", self.length.is_some()), ("layers", self.layers.is_some())];

@@ -21,13 +21,13 @@ pub struct Outcome {
     pub json: Value,
     /// Warnings that the text leaves out. The program prints them on standard error.
     pub notes: Vec<String>,
-    /// The figure, or why there is none.
+    /// The figure, or the error that kept it from being drawn.
     pub figure: Option<Result<Figure>>,
-    /// The viewer's page, or why there is none.
+    /// The viewer's page, or the error that kept it from being made.
     pub page: Option<Result<Page>>,
     /// The circuit that was found or tested.
     pub circuit: Option<Circuit>,
-    /// What went wrong after the numbers were had; they are still reported.
+    /// An error that came after the results were computed; the results are still reported.
     pub failure: Option<Error>,
     /// Keeps whatever is saved later from replacing the job's inputs.
     pub outputs: Outputs,

@@ -69,7 +69,7 @@ pub fn grid<H: ToString>(
     table.trim_fmt()
 }
 
-/// The same in Markdown; the cells stay text.
+/// A table in Markdown. The cells are escaped, so that they stay text.
 pub fn markdown_table<'a>(
     header: impl IntoIterator<Item = &'a str>,
     rows: impl IntoIterator<Item = Vec<String>>,

@@ -38,7 +38,7 @@ pub struct TwoModelReport {
 }
 
 /// A table without the columns in which no row has a value.
-pub(super) fn filled(header: &[&str], rows: Vec<Vec<Option<String>>>) -> String {
+pub(super) fn grid_without_empty_columns(header: &[&str], rows: Vec<Vec<Option<String>>>) -> String {
     let kept =
         Vec::from_iter((0..header.len()).filter(|&column| rows.iter().any(|row| row[column].is_some())));
     let cells = |row: &Vec<Option<String>>| {
@@ -52,7 +52,7 @@ fn restored(rows: &[RestoredRow], name: impl Fn(usize, &RestoredRow) -> String) 
     let cells = |(index, row): (usize, &RestoredRow)| {
         vec![Some(name(index, row)), Some(number(row.share)), shown(row.recovery), shown(row.cost)]
     };
-    filled(
+    grid_without_empty_columns(
         &["restored", "share of weights", "recovery", "cost"],
         rows.iter().enumerate().map(cells).collect(),
     )
@@ -98,7 +98,7 @@ impl TwoModelReport {
         Some(format!("The repair, {origin}, restores {}.", repair.results[0].restored))
     }
 
-    fn moved(&self) -> String {
+    fn similarity_section(&self) -> String {
         let (found, mut heads) = (
             &self.found,
             Vec::from_iter(self.found.attention.iter().filter_map(|row| Some((row.cosine?, &row.name)))),
@@ -168,8 +168,11 @@ impl TwoModelReport {
         });
         let mut sections = vec![
             format!("{}\n{}", bold(title), self.summary()),
-            self.moved(),
-            filled(&["part", "weight change", "recovery", "by its earlier output", "cost"], parts.collect()),
+            self.similarity_section(),
+            grid_without_empty_columns(
+                &["part", "weight change", "recovery", "by its earlier output", "cost"],
+                parts.collect(),
+            ),
         ];
         if found.results.len() > top {
             sections[2] += &format!("\n{} more are not shown; --json has all.", found.results.len() - top);

@@ -2,12 +2,12 @@
 
 use serde_json::json;
 
-use super::{EvalSummary, RowOptions, report::filled};
+use super::{EvalSummary, RowOptions, report::grid_without_empty_columns};
 use crate::{
     draw::{RowPage, trajectory_figure},
     jobs::{
         Outcome, Progress,
-        causal::estimate,
+        causal::{estimate, warning_lines},
         common::text::{bold, caption_warnings, merged, number},
     },
 };
@@ -27,7 +27,7 @@ pub struct RowReport {
     /// Each stage's short name, for tables and axes.
     pub labels: Vec<String>,
     pub warnings: Vec<String>,
-    /// Why a checkpoint is missing from the row. The warnings name all that are.
+    /// Why the first missing checkpoint is missing. The warnings name all missing checkpoints.
     pub first_failure: Option<Error>,
     /// The head score that is shown.
     score: String,
@@ -95,7 +95,7 @@ impl RowReport {
         Ok(())
     }
 
-    /// Takes note of how a checkpoint went. A failure after the first checkpoint costs only its own place in the row.
+    /// Records whether a checkpoint was measured. A failure after the first checkpoint leaves out only that checkpoint.
     pub(super) fn note_attempt(
         &mut self,
         label: &str,
@@ -173,11 +173,11 @@ impl RowReport {
             ];
             first.into_iter().chain(scores).collect()
         };
-        let table = filled(&header, stages.iter().zip(&self.labels).map(cells).collect());
+        let table = grid_without_empty_columns(&header, stages.iter().zip(&self.labels).map(cells).collect());
         let text = format!(
             "{}\n{method} The heads' score is {score}; --json has all heads and scores.\n\n{table}\n{}",
             bold(title),
-            String::from_iter(warnings.iter().map(|warning| format!("\nWarning: {warning}")))
+            warning_lines(&warnings)
         );
         Outcome {
             figure: Some(Ok(figure)),

@@ -40,13 +40,13 @@ impl<'a> CachedPass<'a> {
         Ok(Self { model, input, activations, states })
     }
 
-    /// The objective with any hook, `[1, input]`.
+    /// The objective after a pass with `hook`, `[1, input]`.
     pub fn hooked(&self, hook: &mut dyn Hook, scorer: &Scorer<'_>) -> Result<Tensor> {
         scorer.score(&Pass::new(self.model, &self.input, hook)?.run()?)
     }
 
     /// How the objective moves from `base` when each cell alone takes the replacement's values: `[cell, input]`.
-    /// `done` is told the share of the cells that each batch finishes.
+    /// `done` is called after each batch with that batch's share of the cells.
     pub fn patched(
         &self,
         (cells, replacement): (&Cells, &Tensor),
@@ -55,13 +55,13 @@ impl<'a> CachedPass<'a> {
         done: &dyn Fn(f64),
     ) -> Result<Tensor> {
         let (site, device) = (cells.site, self.model.device());
-        let own = self.activations.get(site)?;
-        let replacement = replacement.f_expand_as(&own)?;
+        let original = self.activations.get(site)?;
+        let replacement = replacement.f_expand_as(&original)?;
         let (inputs, positions, _) = self.input.tokens.size3()?;
         let mut changes = Tensor::f_zeros([cells.count(), inputs], (Kind::Double, device))?;
-        let live = self.first_changes(cells, &replacement.f_ne_tensor(&own)?)?;
+        let changed_cells = self.first_changes(cells, &replacement.f_ne_tensor(&original)?)?;
         let rows = if device == Device::Cpu { CPU_ROWS } else { GPU_ROWS };
-        let mut rest = &live[..];
+        let mut rest = &changed_cells[..];
         while let [(first, _), ..] = *rest {
             // A cell that starts later shares a batch only if the batch would otherwise be small.
             let most = (rows / (inputs * (positions - first))).max(1) as usize;
@@ -70,7 +70,7 @@ impl<'a> CachedPass<'a> {
             let chosen = Tensor::f_from_slice(&Vec::from_iter(batch.iter().map(|&(_, cell)| cell)))?
                 .f_to_device(device)?;
             let reuse = self.reuse(site, reach, first, batch.len() as i64);
-            let mask = cells.masks(&chosen, own.size()[own.dim() - 1])?.f_slice(
+            let mask = cells.masks(&chosen, original.size()[original.dim() - 1])?.f_slice(
                 site.position_axis(),
                 first,
                 None,
@@ -79,7 +79,7 @@ impl<'a> CachedPass<'a> {
             let mut hook = Replace::new().masked(site, mask, reuse.crop(&replacement, site.position_axis())?);
             let states = Pass::new(self.model, &self.input, &mut hook)?.rerun(reuse)?;
             drop(changes.f_index_copy_(0, &chosen, &scorer.score(&states)?.f_sub(base)?)?);
-            done(batch.len() as f64 / live.len() as f64);
+            done(batch.len() as f64 / changed_cells.len() as f64);
             rest = later;
         }
         Ok(changes)
@@ -89,7 +89,7 @@ impl<'a> CachedPass<'a> {
         Reuse { recorded: &self.activations, patched, direct: reach == Reach::Direct, first, copies }
     }
 
-    /// The cells in which a patch changes anything, each after the first position that must be computed for it.
+    /// The cells in which a patch changes anything, as `(first position that must be computed, cell)`, sorted.
     fn first_changes(&self, cells: &Cells, differs: &Tensor) -> Result<Vec<(i64, i64)>> {
         let changed =
             cells.sums_by_position(differs)?.f_gt(0)?.f_any_dim(1, false)?.f_to_device(Device::Cpu)?;
@@ -100,10 +100,10 @@ impl<'a> CachedPass<'a> {
         let first = |(changed, cell): (Vec<bool>, i64)| {
             Some(((changed.iter().position(|&is| is)? as i64).min(latest), cell))
         };
-        let mut live =
+        let mut changed_cells =
             Vec::from_iter(Vec::<Vec<bool>>::try_from(changed)?.into_iter().zip(0..).filter_map(first));
-        live.sort_unstable();
-        Ok(live)
+        changed_cells.sort_unstable();
+        Ok(changed_cells)
     }
 
     /// Each later layer's queries, keys or values, when a patch changes one output and no other output reacts.
@@ -139,7 +139,8 @@ impl<'a> CachedPass<'a> {
         self.gradients(GradientTaps { sites, stops_gradient: false, found: BTreeMap::new() }, scorer)
     }
 
-    /// The same along the residual stream alone, where those rules make every norm and the head linear. Times the
+    /// The objective's gradient at each site along the residual stream alone. RelP's rules make every norm and the head
+    /// linear there, so the gradient times the activation is the site's direct share of the logit difference.
     /// activation, that is each site's direct share of the logit difference.
     pub fn direct_gradients(&self, sites: &[Site], scorer: &Scorer<'_>) -> Result<Vec<Tensor>> {
         self.gradients(GradientTaps { sites, stops_gradient: true, found: BTreeMap::new() }, scorer)

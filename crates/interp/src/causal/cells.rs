@@ -31,7 +31,7 @@ impl Cells {
         }
     }
 
-    /// Only the cells with these indices.
+    /// Keeps only the cells with these indices.
     pub fn select(self, cells: &[i64]) -> Result<Self> {
         let cells = Tensor::f_from_slice(cells)?.f_to_device(self.places.device())?;
         Ok(match self.features {
@@ -59,7 +59,7 @@ impl Cells {
         Ok(self.sums_by_position(values)?.f_sum_dim_intlist(2, false, None)?)
     }
 
-    /// The masks of some cells, one after another along the axis of inputs, for a site with so many features.
+    /// The masks of the given cells, stacked along the input axis. `features` is the size of the site's last axis.
     pub fn masks(&self, cells: &Tensor, features: i64) -> Result<Tensor> {
         let flags = |indices: &Tensor| {
             let none = Tensor::f_zeros([indices.size()[0], features], (Kind::Bool, indices.device()))?;

@@ -7,8 +7,8 @@ use crate::prompts::{Pair, PairSet};
 use data::Result;
 use model::{Backward, Model, Prompts, Site, convert::to_tensor};
 
-/// The pairs' indices, in batches of at most so many tokens. Pairs that differ equally near their end go together, since a causal model
-/// computes only from there on.
+/// The pairs' indices, in batches of at most `tokens` tokens. Pairs are grouped by how far from their end they first
+/// differ, since a causal model computes only from that position on.
 pub(super) fn batches(set: &PairSet, model: &Model, tokens: usize) -> Vec<Vec<usize>> {
     let length = |index: usize| set.pairs[index].clean.tokens.len();
     let mut order = Vec::from_iter(0..set.pairs.len());
@@ -37,7 +37,7 @@ pub struct Chunk<'a> {
     /// The clean run and the corrupted one.
     pub runs: [CachedPass<'a>; 2],
     pub scorer: Scorer<'a>,
-    /// The objective in each, `[1, input]`.
+    /// The objective in the clean run and in the corrupted one, `[1, input]`.
     pub scores: [Tensor; 2],
 }
 
@@ -58,7 +58,8 @@ impl<'a> Chunk<'a> {
         Ok(Self { pairs, prompts, runs, scorer, scores })
     }
 
-    /// The run whose activations are taken, the one that is patched, and the latter's untouched objective.
+    /// The run that activations are taken from, the run that is patched, and the scorer with the patched run's
+    /// untouched objective.
     pub fn roles(&self, direction: Direction) -> (&CachedPass<'a>, &CachedPass<'a>, (&Scorer<'a>, &Tensor)) {
         let patched = usize::from(direction == Direction::Denoise);
         (&self.runs[1 - patched], &self.runs[patched], (&self.scorer, &self.scores[patched]))

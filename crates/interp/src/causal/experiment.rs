@@ -17,10 +17,10 @@ const CPU_TOKENS: usize = 256;
 const GPU_TOKENS: usize = 4096;
 /// One number is kept for each pair and row of results.
 const MAX_VALUES: usize = 1 << 28;
-/// The rows that [`Chunk::untouched`] gives.
+/// The number of rows that [`Chunk::untouched`] gives.
 const UNTOUCHED: usize = 5;
 
-/// From the objective on each clean prompt and on each corrupted one, to how far a full effect would move it.
+/// Maps the objective on the clean and on the corrupted prompts to how far a full effect would move each pair's.
 pub type GapRule<'a> = dyn Fn([Array1<f64>; 2]) -> Result<Array1<f64>> + 'a;
 
 /// Interventions on one model and one set of pairs.
@@ -33,7 +33,7 @@ pub struct Experiment<'a> {
     pub progress: &'a dyn Fn(f64),
     /// How many tokens go through the model at once.
     pub batch_tokens: usize,
-    /// What patching effects are shares of. By default, the difference between the clean and the corrupted run.
+    /// The denominator of patching effects. By default, the difference between the clean and the corrupted run.
     pub gap_rule: Option<&'a GapRule<'a>>,
     /// Gives only the rows, in the sweep's order: no ranks, no intervals, and no row for all of them together.
     pub rows_only: bool,
@@ -96,7 +96,7 @@ impl<'a> Experiment<'a> {
         }
     }
 
-    /// Measures a function of your own instead.
+    /// Measures a custom function in place of the objective.
     #[must_use]
     pub fn with_objective(self, custom: &'a CustomObjective) -> Self {
         Self { objective: Objective::Custom, custom: Some(custom), ..self }
@@ -108,7 +108,7 @@ impl<'a> Experiment<'a> {
         Self { progress, ..self }
     }
 
-    /// The pairs in chunks of at most so many tokens, each after its pairs' indices, run with `sites` kept.
+    /// Runs the pairs in chunks of at most `tokens` tokens, keeping `sites`. Each chunk comes with its pairs' indices.
     pub fn chunks(
         &self,
         sites: &[Site],

@@ -13,7 +13,7 @@ use data::{
 /// From this many nats on, an answer is "far likelier" with a leading space: twenty times.
 const FAR_LIKELIER: f32 = 3.0;
 /// Below this share of clean prompts answered, the model fails the task.
-const FAILING: f64 = 0.75;
+const MIN_ACCURACY: f64 = 0.75;
 /// Two runs that differ by less than this share of their size are the same but for rounding.
 const ROUNDING: f64 = 1e-5;
 
@@ -26,7 +26,7 @@ pub struct Untouched {
     pub corrupted: PromptEstimate,
     /// The share of clean prompts on which the correct answer is likelier than the incorrect one.
     pub accuracy: f64,
-    /// The same share of the corrupted prompts.
+    /// The same share on the corrupted prompts.
     pub corrupted_accuracy: f64,
     /// In bfloat16: how far the objective lies from that in f32 on a sample of the pairs, as a share of their gap.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -94,8 +94,8 @@ impl Experiment<'_> {
         rows
     }
 
-    /// For each row of `values`, `[quantity, pair]`: its sum over that of its weights, with an interval from resampling
-    /// the distinct pairs.
+    /// For each row of `values`, `[quantity, pair]`: the row's sum divided by the sum of its weights, with an interval
+    /// from resampling the distinct pairs.
     pub(crate) fn estimates(
         &self,
         values: ArrayView2<'_, f32>,
@@ -150,7 +150,8 @@ impl Experiment<'_> {
         Ok(if direction == Direction::Denoise { gaps } else { -gaps })
     }
 
-    /// The objective on each clean prompt minus that on its corrupted one, unless all that is rounding.
+    /// The objective on each clean prompt minus the objective on its corrupted prompt. Fails if the total gap is mere
+    /// rounding.
     pub(crate) fn checked_gaps(&self, [clean, corrupted]: [Array1<f64>; 2]) -> Result<Array1<f64>> {
         if let Some(rule) = self.gap_rule {
             return rule([clean, corrupted]);
@@ -178,8 +179,8 @@ impl Experiment<'_> {
         Ok(Findings { untouched, warnings, results, together })
     }
 
-    /// How the model does with no intervention, and what a reader should know of that. `in_shares` says whether
-    /// results are shares of the gap between the runs.
+    /// The model's results with no intervention, and any warnings about them. `in_shares` says whether effects are
+    /// shares of the gap between the runs.
     pub fn untouched(&self, measured: &Measured, in_shares: bool) -> Result<(Untouched, Vec<String>)> {
         let (values, pairs) = (measured.untouched(), &self.pairs.pairs);
         let rows_where = |row: usize, test: fn(f32) -> bool| {
@@ -202,7 +203,7 @@ impl Experiment<'_> {
             format!("An answer is far likelier with a leading space in {rows}. Answers are scored exactly as typed; add the space.")
         }));
         warnings.extend(PairSet::name_rows(wrong).map(|rows| {
-            let verdict = if untouched.accuracy < FAILING {
+            let verdict = if untouched.accuracy < MIN_ACCURACY {
                 "The model fails this task, so the results do not trace its answer: it"
             } else {
                 "The untouched model"

@@ -59,7 +59,7 @@ impl std::fmt::Debug for CustomObjective {
 pub struct Scorer<'a> {
     model: &'a Model,
     objective: Objective,
-    /// These three are `[input, correct or incorrect, alternative, token]`.
+    /// `readouts`, `tokens` and `is_padding` are `[input, correct or incorrect, alternative, token]`.
     readouts: Tensor,
     tokens: Tensor,
     is_padding: Tensor,
@@ -96,7 +96,7 @@ impl<'a> Scorer<'a> {
         })
     }
 
-    /// With the function that [`Objective::Custom`] stands for.
+    /// Sets the function that [`Objective::Custom`] stands for.
     pub fn with(self, custom: Option<&CustomObjective>) -> Self {
         Self { custom: custom.cloned(), ..self }
     }
@@ -135,7 +135,7 @@ impl<'a> Scorer<'a> {
         self.score_as(self.objective, states, backward)
     }
 
-    /// Another objective. It can be KL only if the scorer was made for KL.
+    /// Scores by another objective than the scorer's own. KL works only if the scorer was made for KL.
     pub fn score_as(&self, objective: Objective, states: &Tensor, backward: Backward) -> Result<Tensor> {
         let (inputs, _, _, tokens) = self.tokens.size4()?;
         let copies = states.f_unflatten(0, [-1, inputs])?;

@@ -12,7 +12,7 @@ use super::{
 use data::{Result, error::require};
 use model::Site;
 
-/// After an estimate, so many rows at each end of the ranking are measured exactly.
+/// After attribution, this many rows at each end of the ranking are measured exactly.
 const EXACT_ENDS: usize = 12;
 
 /// The indices of the [`EXACT_ENDS`] highest estimates and of as many lowest ones, in ascending order.
@@ -122,7 +122,8 @@ impl Experiment<'_> {
         self.findings(&measured, results, all)
     }
 
-    /// `rows` hold the estimates of all of a plan's places. Those at both ends get their exact effect instead.
+    /// `rows` hold the estimated effects of all of a plan's places. The highest and the lowest are replaced by exact
+    /// effects.
     fn measure_extremes(&self, plan: &Plan<'_>, direction: Direction, rows: &mut [Effect]) -> Result<()> {
         rows.iter_mut().for_each(|row| row.attribution = Some(row.effect));
         let chosen = extremes(&Vec::from_iter(rows.iter().map(|row| row.effect * self.share_of_pairs(row))));

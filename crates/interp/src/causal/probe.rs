@@ -30,10 +30,11 @@ impl Probes {
     /// Adds states, `[input, position, width]`, with their targets, `[input, position, output]`.
     pub fn add(&mut self, states: &Tensor, targets: &Tensor) -> Result<()> {
         let features = features(states)?;
-        let turned = features.f_transpose(1, 2)?;
-        self.gram = self.gram.f_add(&turned.f_matmul(&features)?)?;
-        self.moments =
-            self.moments.f_add(&turned.f_matmul(&targets.f_transpose(0, 1)?.f_to_kind(Kind::Double)?)?)?;
+        let transposed = features.f_transpose(1, 2)?;
+        self.gram = self.gram.f_add(&transposed.f_matmul(&features)?)?;
+        self.moments = self
+            .moments
+            .f_add(&transposed.f_matmul(&targets.f_transpose(0, 1)?.f_to_kind(Kind::Double)?)?)?;
         self.examples += states.size3()?.0;
         Ok(())
     }

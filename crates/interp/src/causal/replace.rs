@@ -23,7 +23,7 @@ impl Replace {
         self
     }
 
-    /// The same, only where a boolean mask is true. The mask may have 1 for any size.
+    /// Replaces a site only where a boolean mask is true. Any axis of the mask may have size 1.
     #[must_use]
     pub fn masked(mut self, site: Site, mask: Tensor, replacement: Tensor) -> Self {
         self.0.insert(site, (replacement, Some(mask)));
@@ -36,7 +36,7 @@ impl Replace {
         encoder.forward(input, Mode::Eval, self)
     }
 
-    /// The same from the stream after so many layers, which saves computing them again.
+    /// Like [`Replace::run`], but starts from the residual stream after `done` layers.
     pub fn run_from(
         &mut self,
         encoder: &Encoder,

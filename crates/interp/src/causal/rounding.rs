@@ -7,7 +7,7 @@ use data::Result;
 use model::Prompts;
 
 const SAMPLE: usize = 8;
-/// From this share of the gap between the two runs on, rounding gets a warning.
+/// Rounding gets a warning above this share of the gap between the two runs.
 pub(super) const NOTICEABLE: f64 = 0.02;
 
 impl Experiment<'_> {

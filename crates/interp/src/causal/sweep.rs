@@ -1,4 +1,4 @@
-//! Choosing what to intervene on, in a model's terms and a set of pairs'.
+//! Choosing the layers, heads, neurons and tokens to intervene on.
 
 use ndarray::Array4;
 use serde::Serialize;
@@ -98,13 +98,13 @@ pub struct Place {
     /// The end of a path: `logits`, or the input of a later head, such as `L9H9.q`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub receiver: Option<String>,
-    /// The layer and head of that receiver, unless the path ends in the logits.
+    /// The layer and head of the receiver, unless the path ends in the logits.
     #[serde(skip)]
     pub receiver_place: Option<Box<Place>>,
 }
 
 impl Sweep {
-    /// The whole of a site. Whichever of the two is left out is chosen to suit the other.
+    /// A sweep over a whole site. If `site` or `by` is left out, it is chosen to suit the other.
     pub fn new(site: Option<&str>, by: Option<Unit>) -> Result<Self> {
         let typed = site.unwrap_or(match by {
             Some(Unit::Head) => Part::HeadOutputs.name(),
@@ -230,7 +230,7 @@ impl Plan<'_> {
         self.sweep.components.heads_in(site.layer(), self.model)
     }
 
-    /// What each of a site's cells is.
+    /// The place of each of a site's cells.
     pub fn places(&self, site: Site) -> Vec<Place> {
         let layer = site.layer();
         let name = |part: &str| {

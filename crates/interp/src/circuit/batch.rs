@@ -1,5 +1,5 @@
-//! What a rewired pass needs of some pairs' untouched runs. A causal model leaves out the positions before the
-//! first token that differs.
+//! The tensors that a rewired pass needs from a batch's untouched runs. A causal model leaves out the positions before
+//! the first token that differs.
 //!
 //! Shapes: P spans, C copies, B inputs, N computed positions, D width, H heads, E head width.
 
@@ -120,7 +120,7 @@ impl<'a> Batch<'a> {
         })
     }
 
-    /// The positions that are computed, over all inputs.
+    /// The number of positions that are computed, over all inputs.
     pub fn rows(&self) -> usize {
         self.spans.numel() / self.spans.size()[0] as usize
     }
@@ -138,13 +138,13 @@ impl<'a> Batch<'a> {
     /// The heads' outputs, `[C, B, H, N, E]`, from queries, keys and values, `[1 or P, C, B, H, N, E]`.
     pub fn attend(&self, layer: usize, inputs: &[Tensor]) -> Result<Tensor> {
         let attention = &self.model.block(layer).attention;
-        let turn = |x| Rotation::apply(self.rotation.as_ref(), x);
+        let rotate = |x| Rotation::apply(self.rotation.as_ref(), x);
         let whole = |prefix: &Tensor, own: &Tensor| {
             let prefix = prefix.f_expand([&own.size()[..2], &[-1; 4]].concat(), false)?;
             Tensor::f_cat(&[&prefix, own], -2)
         };
         let [keys, values] = &self.heads[layer - 1].prefix;
-        let scores = attention.scores(&turn(&inputs[0])?, &whole(keys, &turn(&inputs[1])?)?, None)?;
+        let scores = attention.scores(&rotate(&inputs[0])?, &whole(keys, &rotate(&inputs[1])?)?, None)?;
         let pattern = attention.pattern(&self.attention_mask.apply(scores)?)?;
         let mixed = attention.mix(&pattern, &whole(values, &inputs[2])?, None)?;
         if self.versions(Port::Keys) == 1 {

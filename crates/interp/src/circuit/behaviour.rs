@@ -6,8 +6,8 @@ use data::Result;
 use hub::Checkpoint;
 use model::HeadName;
 
-/// The least share of its attention that a head must give to one kind of token, to be named after it.
-const MARKED: f64 = 0.3;
+/// A head is named after a pattern only if at least this share of its attention follows the pattern.
+const MIN_SCORE: f64 = 0.3;
 const PROMPTS: usize = 8;
 
 /// The attention pattern that best describes a head.
@@ -23,10 +23,10 @@ pub struct Behaviour {
 
 impl Behaviour {
     /// A head's strongest pattern, if it is strong enough to be named.
-    pub fn strongest(head: HeadName, habits: &[(&'static str, Option<f64>)]) -> Option<Self> {
-        let scored = habits.iter().filter_map(|&(habit, score)| Some((habit, score?)));
+    pub fn strongest(head: HeadName, patterns: &[(&'static str, Option<f64>)]) -> Option<Self> {
+        let scored = patterns.iter().filter_map(|&(pattern, score)| Some((pattern, score?)));
         let (behaviour, score) = scored.max_by(|a, b| a.1.total_cmp(&b.1))?;
-        (score >= MARKED).then(|| Self { name: head.to_string(), behaviour, score })
+        (score >= MIN_SCORE).then(|| Self { name: head.to_string(), behaviour, score })
     }
 }
 
@@ -35,13 +35,13 @@ impl Behaviour {
 pub fn behaviours(checkpoint: &Checkpoint) -> Result<Vec<Behaviour>> {
     let heads = crate::observe::attention(checkpoint, &checkpoint.repeated_tokens(PROMPTS, 1)?, 1)?.heads;
     let named = heads.iter().filter_map(|row| {
-        let habits = [
+        let patterns = [
             ("previous token", row.scores.previous_token),
             ("next token", row.scores.next_token),
             ("duplicate", row.scores.duplicate_token),
             ("induction", row.scores.induction),
         ];
-        Behaviour::strongest(HeadName::new(row.layer, row.head), &habits)
+        Behaviour::strongest(HeadName::new(row.layer, row.head), &patterns)
     });
     Ok(named.collect())
 }

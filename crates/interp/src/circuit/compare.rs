@@ -16,7 +16,7 @@ pub struct Comparison {
     pub chance_overlap: f64,
     /// The overlap of the heads and feed-forward blocks, if either circuit has any.
     pub node_overlap: Option<f64>,
-    /// The edges of both, with their scores in the first.
+    /// The edges that both circuits have, with their scores in the first.
     pub shared: Vec<Edge>,
     pub only_first: Vec<Edge>,
     pub only_second: Vec<Edge>,

@@ -28,14 +28,13 @@ use data::{
 const RANDOM_CIRCUITS: u64 = 3;
 /// The sizes that are tested, in sixths of the circuit's.
 const SIXTHS: [usize; 5] = [1, 2, 3, 4, 6];
-/// The objective and the KL of each of three: the circuit, the model without the circuit, and random circuits.
-const ROWS_OF_A_SIZE: usize = 6;
+/// Each size has the objective and the KL of the circuit, of the model without the circuit, and of random circuits.
+const ROWS_PER_SIZE: usize = 6;
 
-/// The best edges of a circuit, up to some number. Faithfulness is the objective's distance from the corrupted run's,
-/// as a share of the clean run's. KL is from the clean run's prediction, in nats.
+/// The test of a circuit's best edges, at one size. Faithfulness is 0 at the corrupted run's objective and 1 at the
+/// clean run's. KL is from the clean run's prediction, in nats.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct SizeRow {
-    /// The number of edges.
     pub edges: usize,
     /// The faithfulness of these edges, with every other edge corrupted.
     pub faithfulness: PromptEstimate,
@@ -51,7 +50,6 @@ pub struct SizeRow {
 /// A circuit's faithfulness beside its controls, from [`Experiment::test_circuit`].
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct CircuitTest {
-    /// The number of test pairs.
     pub tested_pairs: usize,
     /// How the model does on the test pairs with no intervention.
     pub untouched: Untouched,
@@ -66,7 +64,7 @@ pub struct CircuitTest {
 }
 
 /// `[2, input]`: the mean, over some sets of edges, of the objective's distance from the corrupted run's, and of KL.
-fn outcome(batch: &Batch<'_>, edges: Edges, sets: &[Vec<Link>]) -> Result<Tensor> {
+fn objective_and_kl(batch: &Batch<'_>, edges: Edges, sets: &[Vec<Link>]) -> Result<Tensor> {
     let states = sets.iter().map(|links| batch.rewired(edges, links, None)).collect::<Result<Vec<_>>>()?;
     let states = Tensor::f_cat(&states, 0)?;
     let both = [batch.scorer.score(&states)?.f_sub(&batch.scores[1])?, batch.divergence.score(&states)?];
@@ -74,7 +72,7 @@ fn outcome(batch: &Batch<'_>, edges: Edges, sets: &[Vec<Link>]) -> Result<Tensor
 }
 
 impl Experiment<'_> {
-    /// The graph, a circuit's edges, all edges, and the pairs that may test it.
+    /// The graph, the circuit's edges, all edges, and the pairs that had no part in choosing the circuit.
     fn prepare(&self, circuit: &Circuit) -> Result<(Graph, Vec<Link>, Vec<Link>, PairSet)> {
         let (graph, links) =
             (Graph::new(self.model, self.pairs, !circuit.spans.is_empty())?, circuit.links()?);
@@ -100,9 +98,9 @@ impl Experiment<'_> {
     pub fn faithfulness(&self, circuit: &Circuit) -> Result<Option<PromptEstimate>> {
         let (graph, links, _, pairs) = self.prepare(circuit)?;
         let testing = Experiment { pairs: &pairs, batch_tokens: batch_tokens(self.model), ..*self };
-        let measured = testing.measure(&needed_sites(self.model), 2, |chunk, tally| {
+        let measured = testing.measure(&needed_sites(self.model), 2, |chunk, collector| {
             let batch = Batch::new(self.model, &graph, chunk, self.objective)?;
-            tally.push(outcome(&batch, Edges::Kept, std::slice::from_ref(&links))?)
+            collector.push(objective_and_kl(&batch, Edges::Kept, std::slice::from_ref(&links))?)
         })?;
         let gaps = testing.gaps(&measured, Direction::Denoise).ok();
         Ok(gaps.map(|gaps| testing.estimates(measured.rows(), |_, pair| gaps[pair])[0]))
@@ -129,13 +127,13 @@ impl Experiment<'_> {
         let testing = Experiment { pairs: &pairs, batch_tokens: batch_tokens(self.model), ..*self };
         let measured = testing.measure(
             &needed_sites(self.model),
-            2 + ROWS_OF_A_SIZE * circuits.len(),
-            |chunk, tally| {
+            2 + ROWS_PER_SIZE * circuits.len(),
+            |chunk, collector| {
                 let batch = Batch::new(self.model, &graph, chunk, self.objective)?;
-                tally.push(outcome(&batch, Edges::Kept, &[Vec::new()])?)?;
+                collector.push(objective_and_kl(&batch, Edges::Kept, &[Vec::new()])?)?;
                 for (own, random) in circuits.chunks(1).zip(&random) {
                     for (edges, sets) in [(Edges::Kept, own), (Edges::Removed, own), (Edges::Kept, random)] {
-                        tally.push(outcome(&batch, edges, sets)?)?;
+                        collector.push(objective_and_kl(&batch, edges, sets)?)?;
                     }
                 }
                 Ok(())

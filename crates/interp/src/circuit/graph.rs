@@ -107,7 +107,7 @@ impl Graph {
         stage % 2 == 1 && stage < self.last_stage()
     }
 
-    /// The heads of a stage, or else 1.
+    /// The number of nodes in a stage: its heads, or 1 outside attention.
     pub fn width(&self, stage: usize) -> usize {
         if self.is_attention(stage) { self.heads } else { 1 }
     }

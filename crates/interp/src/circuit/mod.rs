@@ -15,8 +15,7 @@ pub mod select;
 mod stream;
 
 pub use behaviour::{Behaviour, behaviours};
-pub use compare::Comparison;
-pub use compare::overlap;
+pub use compare::{Comparison, overlap};
 pub use faithfulness::{CircuitTest, SizeRow};
 pub use saved::{Circuit, Edge};
 pub use search::{Ranking, Search, Size};

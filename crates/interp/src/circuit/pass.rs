@@ -13,12 +13,12 @@ use super::{
 use data::Result;
 use model::Backward;
 
-/// What becomes of the edges that are named.
+/// What a pass does with the edges that it is given.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Edges {
-    /// They alone carry this pass's outputs. What they do not reach is not computed.
+    /// Only these edges carry this pass's outputs. Nodes that they do not reach are not computed.
     Kept,
-    /// They alone carry the corrupted run's outputs.
+    /// Only these edges carry the corrupted run's outputs.
     Removed,
 }
 
@@ -40,7 +40,7 @@ pub(super) struct Rewired<'a> {
     pub inputs: Vec<Vec<Tensor>>,
 }
 
-fn whole(node: Node) -> Node {
+fn without_span(node: Node) -> Node {
     Node { span: 0, ..node }
 }
 
@@ -50,7 +50,7 @@ impl<'a> Rewired<'a> {
         let weights = weights.map(|weights| weights.f_unbind(0)).transpose()?;
         let mut incoming = BTreeMap::<_, Vec<_>>::new();
         for (index, &Link { to, port, from }) in links.iter().enumerate() {
-            let receiver = if port.crosses_positions() { to } else { whole(to) };
+            let receiver = if port.crosses_positions() { to } else { without_span(to) };
             let weight = weights.as_ref().map(|weights| weights[index].shallow_clone());
             incoming.entry((receiver, port)).or_default().push((from, weight));
         }
@@ -59,7 +59,7 @@ impl<'a> Rewired<'a> {
             batch,
             edges,
             incoming,
-            senders: links.iter().map(|link| whole(link.from)).collect(),
+            senders: links.iter().map(|link| without_span(link.from)).collect(),
             changes: BTreeMap::new(),
             live: Stream::new(batch.model, &batch.embedded, Backward::Gradient),
             inputs: Vec::new(),
@@ -98,12 +98,12 @@ impl<'a> Rewired<'a> {
         self.edges == Edges::Removed || self.receivers(stage).next().is_some()
     }
 
-    /// The stream that the edges which are not named make.
+    /// The stream that all the other edges make.
     fn background(&self) -> &Stream<'a> {
         if self.edges == Edges::Kept { &self.batch.corrupted } else { &self.live }
     }
 
-    /// Notes how a sender's output differs between the runs; `project` takes that to the stream's width.
+    /// Records how a sender's output differs between the runs. `project` maps the difference to the stream's width.
     fn send(
         &mut self,
         sender: Node,
@@ -124,7 +124,7 @@ impl<'a> Rewired<'a> {
         let mut changes = Vec::new();
         for (sender, weight) in self.incoming.get(&(receiver, port)).into_iter().flatten() {
             // A sender that was not computed has its corrupted output.
-            let Some(change) = self.changes.get(&whole(*sender)) else { continue };
+            let Some(change) = self.changes.get(&without_span(*sender)) else { continue };
             let tokens = self.batch.spans.f_get(sender.span as i64)?;
             changes.push((sender.stage, change, weight.iter().try_fold(tokens, |gate, by| gate.f_mul(by))?));
         }

@@ -16,13 +16,13 @@ use data::{
 pub(super) const CANDIDATES: usize = 6;
 /// The constants below were tuned on GPT-2, with pairs of other seeds than those that the manual reports on.
 const STEPS: u64 = 160;
-const RATE: f64 = 0.25;
-/// The weight of the objective's squared error, beside KL's.
-const OBJECTIVE: f64 = 0.3;
+const LEARNING_RATE: f64 = 0.25;
+/// The weight of the objective's squared error in the loss; KL has weight 1.
+const OBJECTIVE_WEIGHT: f64 = 0.3;
 /// An edge's logit starts at this times the logarithm of its score.
-const START: f64 = 1.5;
+const INITIAL_SCALE: f64 = 1.5;
 /// The factor by which the sigmoid is steeper at the end than at the start.
-const HARDENED: f64 = 3.0;
+const FINAL_STEEPNESS: f64 = 3.0;
 
 /// Weights that rise with `logits` and sum to `size`. The gradient leaves that sum as it is.
 fn weights(logits: &Tensor, size: usize) -> Result<Tensor> {
@@ -50,7 +50,8 @@ pub(super) fn rerank(
     let (links, device) = (Vec::from_iter(candidates.iter().map(|edge| edge.0)), batches[0].model.device());
     let tensor =
         |values: Vec<f64>| Tensor::f_from_slice(&values)?.f_to_kind(Kind::Float)?.f_to_device(device);
-    let mut logits = tensor(candidates.iter().map(|edge| edge.1.abs().max(1e-12).ln() * START).collect())?;
+    let mut logits =
+        tensor(candidates.iter().map(|edge| edge.1.abs().max(1e-12).ln() * INITIAL_SCALE).collect())?;
 
     // Both terms of the loss are 1 for the empty circuit.
     let errors = |batch: &Batch<'_>, states: &Tensor| -> Result<[Tensor; 2]> {
@@ -64,7 +65,7 @@ pub(super) fn rerank(
         }
     }
 
-    let (mut momentum, mut spread) = (logits.f_zeros_like()?, logits.f_zeros_like()?);
+    let (mut momentum, mut mean_square) = (logits.f_zeros_like()?, logits.f_zeros_like()?);
     for (step, batch) in (0..STEPS).zip(batches.iter().cycle()) {
         let (done, mut random) = (step as f64 / STEPS as f64, stream(seed, Purpose::Pruning, [step, 0]));
         // Logistic noise keeps a half-open edge from passing for an open one.
@@ -72,20 +73,21 @@ pub(super) fn rerank(
             links.iter().map(|_| random.random_range(1e-4..1.0 - 1e-4)).map(|u: f64| (u / (1.0 - u)).ln());
         let leaf = logits.f_detach()?.f_set_requires_grad(true)?;
         let gates = weights(
-            &leaf.f_add(&tensor(noise.collect())?)?.f_mul_scalar(1.0 + (HARDENED - 1.0) * done)?,
+            &leaf.f_add(&tensor(noise.collect())?)?.f_mul_scalar(1.0 + (FINAL_STEEPNESS - 1.0) * done)?,
             size,
         )?;
         let [divergence, missed] = errors(batch, &batch.rewired(Edges::Kept, &links, Some(&gates))?)?;
-        let loss = divergence.f_div_scalar(scales[0])?.f_add(&missed.f_div_scalar(scales[1] / OBJECTIVE)?)?;
+        let loss =
+            divergence.f_div_scalar(scales[0])?.f_add(&missed.f_div_scalar(scales[1] / OBJECTIVE_WEIGHT)?)?;
         let gradient = &Tensor::f_run_backward(&[loss], &[&leaf], false, false)?[0];
 
         // Adam.
         momentum = momentum.f_lerp(gradient, 0.2)?;
-        spread = spread.f_lerp(&gradient.f_square()?, 0.05)?;
+        mean_square = mean_square.f_lerp(&gradient.f_square()?, 0.05)?;
         let unbiased = |mean: &Tensor, kept: f64| mean.f_div_scalar(1.0 - kept.powi(step as i32 + 1));
         let direction =
-            unbiased(&momentum, 0.8)?.f_div(&unbiased(&spread, 0.95)?.f_sqrt()?.f_add_scalar(1e-9)?)?;
-        logits = logits.f_sub(&direction.f_mul_scalar(RATE)?)?;
+            unbiased(&momentum, 0.8)?.f_div(&unbiased(&mean_square, 0.95)?.f_sqrt()?.f_add_scalar(1e-9)?)?;
+        logits = logits.f_sub(&direction.f_mul_scalar(LEARNING_RATE)?)?;
         progress(done);
     }
     let order = Vec::<i64>::try_from(logits.f_argsort_stable(true, 0, true)?)?;

@@ -57,7 +57,6 @@ pub enum Size {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Search {
     pub size: Size,
-    /// The method that scores edges, to choose a circuit from them.
     pub ranking: Ranking,
     /// The number of inputs that EAP-IG averages the gradient over.
     pub steps: usize,
@@ -192,7 +191,7 @@ impl Experiment<'_> {
     }
 }
 
-/// Doubles the size until a faithfulness is reached, and then halves the step.
+/// The smallest size that reaches a faithfulness of `share`, found by doubling and then bisecting.
 fn least_size(batches: &[Batch<'_>], graph: &Graph, ranked: &[Link], share: f64) -> Result<usize> {
     let reaches = |size: usize| -> Result<bool> {
         let (links, mut sums) = (select(ranked, size, graph.last_stage()), [0.0; 2]);

@@ -7,60 +7,62 @@ use super::graph::{Link, Node};
 /// The nodes that a set of edges connects.
 struct Paths {
     last_stage: usize,
-    /// The nodes that the embedding reaches, and those that reach the logits.
-    fed: HashSet<Node>,
-    heard: HashSet<Node>,
+    /// The nodes that the embedding reaches, and the nodes that reach the logits.
+    from_embedding: HashSet<Node>,
+    to_logits: HashSet<Node>,
 }
 
 impl Paths {
     fn of(links: &[Link], last_stage: usize) -> Self {
-        let mut paths = Self { last_stage, fed: HashSet::new(), heard: HashSet::new() };
+        let mut paths = Self { last_stage, from_embedding: HashSet::new(), to_logits: HashSet::new() };
         let mut links = links.to_vec();
         links.sort_unstable_by_key(|link| link.to.stage);
         for link in &links {
-            paths.fed.extend(paths.is_fed(link).then_some(link.to));
+            paths.from_embedding.extend(paths.comes_from_embedding(link).then_some(link.to));
         }
         for link in links.iter().rev() {
-            paths.heard.extend(paths.is_heard(link).then_some(link.from));
+            paths.to_logits.extend(paths.leads_to_logits(link).then_some(link.from));
         }
         paths
     }
 
-    fn is_fed(&self, link: &Link) -> bool {
-        link.from.stage == 0 || self.fed.contains(&link.from)
+    fn comes_from_embedding(&self, link: &Link) -> bool {
+        link.from.stage == 0 || self.from_embedding.contains(&link.from)
     }
 
-    fn is_heard(&self, link: &Link) -> bool {
-        link.to.stage == self.last_stage || self.heard.contains(&link.to)
+    fn leads_to_logits(&self, link: &Link) -> bool {
+        link.to.stage == self.last_stage || self.to_logits.contains(&link.to)
     }
 
-    fn holds(&self, link: &Link) -> bool {
-        self.is_fed(link) && self.is_heard(link)
+    fn is_on_a_path(&self, link: &Link) -> bool {
+        self.comes_from_embedding(link) && self.leads_to_logits(link)
     }
 }
 
 /// The links that lie on a whole path, in their order.
 fn connected(links: &[Link], last_stage: usize) -> Vec<Link> {
     let paths = Paths::of(links, last_stage);
-    links.iter().copied().filter(|link| paths.holds(link)).collect()
+    links.iter().copied().filter(|link| paths.is_on_a_path(link)).collect()
 }
 
 /// The best edge that joins two nodes of a circuit; or else, if there is room, the best two through a new node.
 fn addition(ranked: &[Link], circuit: &[Link], room: usize, last_stage: usize) -> Option<Vec<Link>> {
     let (paths, kept) = (Paths::of(circuit, last_stage), HashSet::<&Link>::from_iter(circuit));
     let through_new_node = || {
-        let exits = ranked.iter().rev().filter(|link| paths.is_heard(link)).map(|&link| (link.from, link));
+        let exits =
+            ranked.iter().rev().filter(|link| paths.leads_to_logits(link)).map(|&link| (link.from, link));
         let exits = HashMap::<Node, Link>::from_iter(exits);
-        let mut entries =
-            ranked.iter().filter(|link| room > 1 && paths.is_fed(link) && !paths.is_heard(link));
+        let mut entries = ranked
+            .iter()
+            .filter(|link| room > 1 && paths.comes_from_embedding(link) && !paths.leads_to_logits(link));
         entries.find_map(|&entry| Some(vec![entry, *exits.get(&entry.to)?]))
     };
-    let single = ranked.iter().find(|link| paths.holds(link) && !kept.contains(link));
+    let single = ranked.iter().find(|link| paths.is_on_a_path(link) && !kept.contains(link));
     single.map(|&link| vec![link]).or_else(through_new_node)
 }
 
-/// Goes down a ranking for as long as at most `size` of its edges lie on whole paths, and makes up what is missing.
-/// The circuit is smaller than `size` only if the ranking has too few such edges.
+/// Takes the longest start of a ranking in which at most `size` edges lie on whole paths, and then adds edges up to
+/// `size`. The circuit is smaller only if the ranking has too few such edges.
 pub fn select(ranked: &[Link], size: usize, last_stage: usize) -> Vec<Link> {
     let (mut fitting, mut too_many) = (0, ranked.len() + 1);
     while too_many - fitting > 1 {

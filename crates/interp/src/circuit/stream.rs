@@ -39,7 +39,7 @@ impl<'a> Stream<'a> {
     pub fn push(&mut self, output: Tensor) -> Result<()> {
         let stage = self.added.len();
         self.added.push(output);
-        self.after.push(self.settle(stage, self.sum(stage)?, &self.after[0])?);
+        self.after.push(self.norm_and_inject(stage, self.sum(stage)?, &self.after[0])?);
         Ok(())
     }
 
@@ -48,15 +48,15 @@ impl<'a> Stream<'a> {
         Ok(self.after[stage - 1].f_add(&self.added[stage])?)
     }
 
-    fn settle(&self, stage: usize, sum: Tensor, embedded: &Tensor) -> Result<Tensor> {
+    fn norm_and_inject(&self, stage: usize, sum: Tensor, embedded: &Tensor) -> Result<Tensor> {
         let normed = norm_after(self.model, stage)
             .iter()
             .try_fold(sum, |sum, norm| norm.apply(&sum, self.backward))?;
         Ok(if injects_after(self.model, stage) { normed.f_add(embedded)? } else { normed })
     }
 
-    /// The stream after so many stages, had some outputs been changed and all others stayed as they are. The norms
-    /// between act on what they are given. `changes` are in the order of their stages.
+    /// The stream after `stages` stages, had some outputs been changed and all others stayed as they are. Norms on the
+    /// way are recomputed. `changes` are in the order of their stages.
     pub fn changed(&self, stages: usize, changes: &[Change<'_>]) -> Result<Tensor> {
         let add = |sum: &Tensor, changes: &[Change<'_>]| -> Result<Tensor> {
             let Some(((_, a, b), rest)) = changes.split_first() else { return Ok(sum.shallow_clone()) };
@@ -72,7 +72,7 @@ impl<'a> Stream<'a> {
         let (embedded, first) = (add(&self.after[0], of_stage(0))?, changes[0].0.max(1));
         let start = if first == 1 { &embedded } else { &self.after[first - 1] };
         (first..stages).try_fold(start.shallow_clone(), |stream, stage| {
-            self.settle(stage, add(&stream.f_add(&self.added[stage])?, of_stage(stage))?, &embedded)
+            self.norm_and_inject(stage, add(&stream.f_add(&self.added[stage])?, of_stage(stage))?, &embedded)
         })
     }
 }

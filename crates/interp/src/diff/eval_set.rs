@@ -33,9 +33,9 @@ pub enum Target {
 
 #[derive(Clone, Debug)]
 pub struct Example {
-    /// Its place among the inputs that were given, from 1.
+    /// The example's place among the inputs that were given, from 1.
     pub number: usize,
-    /// Its text, or else what messages call it.
+    /// The example's text, or else its name in messages.
     pub name: String,
     pub prompt: Prompt,
     pub target: Target,
@@ -152,7 +152,7 @@ impl EvalSet {
         tokens.iter().enumerate().map(is_sink).collect()
     }
 
-    /// The read-outs of an example that count.
+    /// The number of an example's read-outs that are scored.
     pub(super) fn readouts(&self, index: usize) -> usize {
         if self.objective.is_some() { 1 } else { self.examples[index].prompt.readouts.len() }
     }

@@ -51,7 +51,7 @@ impl TextExample {
         parse(&read_text(path, MAX_BYTES)?).map_err(|problem| Error::file(path, problem))
     }
 
-    /// The same from JSON Lines or CSV in memory; messages call it `source`.
+    /// Parses JSON Lines or CSV that is in memory. Messages call the text `source`.
     pub fn parse(source: &str, text: &str) -> Result<Vec<Self>> {
         parse(text).map_err(|problem| Error::Usage(format!("{source}: {problem}")))
     }

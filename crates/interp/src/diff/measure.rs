@@ -19,12 +19,12 @@ use model::Model;
 /// Two losses that differ by less than this share of their size are the same but for rounding.
 const ROUNDING: f32 = 1e-5;
 /// A recovery that is further than this outside 0 to 1 gets an explanation.
-const FAR: f64 = 0.5;
+const FAR_RECOVERY_MARGIN: f64 = 0.5;
 
 /// Which set of modules a [`Diff`] tests as a repair.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum RepairMode {
-    /// No repair and no activation patching, which makes the rest three times as quick.
+    /// No repair and no activation patching, which makes a diff three times as quick.
     Skip,
     /// Search half of the inputs for a small set that regains nine tenths of the loss.
     Search,
@@ -36,7 +36,7 @@ pub struct Diff<'a> {
     pub before: NamedModel<'a>,
     pub after: NamedModel<'a>,
     pub eval_set: &'a EvalSet,
-    /// Has the earlier model's head, if the later model has another.
+    /// The two models, both with the earlier model's head if their heads differ.
     pub(super) pairing: ModelPair,
     pub(super) weight_changes: BTreeMap<Module, WeightChange>,
     new_skill: Option<NewSkill<'a>>,
@@ -46,7 +46,7 @@ pub struct Diff<'a> {
 /// What the later model has learned, on which the cost of restoring is measured.
 struct NewSkill<'a> {
     eval_set: &'a EvalSet,
-    /// Has the later model's own head.
+    /// The two models, both with the later model's head.
     pairing: ModelPair,
     /// The later model's loss on each example.
     losses: Array1<f32>,
@@ -67,7 +67,7 @@ impl Losses {
         sum(&|before, after| after - before - ROUNDING * (before.abs() + after.abs())) > 0.0
     }
 
-    /// The share of the loss on some examples that other losses regain.
+    /// The share of the lost performance that a model with these `losses` regains, on the examples at `indices`.
     pub fn recovery(&self, losses: ArrayView1<'_, f32>, indices: &[usize]) -> Option<PromptEstimate> {
         let regained = (&self.after - &losses).select(Axis(0), indices).insert_axis(Axis(0));
         let lost = |_, at: usize| f64::from(self.after[indices[at]] - self.before[indices[at]]);
@@ -142,7 +142,7 @@ impl<'a> Diff<'a> {
         Ok(losses)
     }
 
-    /// What a model that is made of the two regains on some examples, and what it costs.
+    /// The recovery and the cost of the model that `make` mixes from the two, on the examples at `indices`.
     pub(super) fn restored_row(
         &self,
         (restored, share): (String, f64),
@@ -263,7 +263,7 @@ impl<'a> Diff<'a> {
         Ok(found)
     }
 
-    /// Says why the recovery that is furthest outside 0 to 1 is so, if it is far.
+    /// A warning that explains the recovery furthest outside 0 to 1, if it is far outside.
     fn explain_far_recovery(&self, found: &Differences) -> Option<String> {
         let of_parts = found.results.iter().flat_map(|row| {
             let patched = row.activation_recovery.map(|recovery| recovery.mean);
@@ -276,7 +276,7 @@ impl<'a> Diff<'a> {
         let (name, recovery) = of_parts
             .chain(of_several)
             .filter_map(|(name, recovery)| Some((name, recovery?)))
-            .filter(|(_, recovery)| outside(*recovery) > FAR)
+            .filter(|(_, recovery)| outside(*recovery) > FAR_RECOVERY_MARGIN)
             .max_by(|a, b| outside(a.1).total_cmp(&outside(b.1)))?;
         let meaning = match recovery > 0.0 {
             true => {

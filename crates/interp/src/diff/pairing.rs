@@ -12,8 +12,8 @@ use model::{Model, Module, NamedParameter};
 
 const REMEDY: &str = "compare two models of one shape, such as a model and its fine-tune";
 
-/// A model with the later one's settings, in which `each` has made every tensor from the later and the earlier
-/// model's parameter. A table that both models tie to their last matrix is made once, and stays tied.
+/// A model with the later model's settings, in which `each` makes every tensor from the later and the earlier
+/// parameter. An embedding table that both models tie to their output matrix is made once, and stays tied.
 pub(super) fn mix_parameters(
     later: &Model,
     earlier: &Model,
@@ -59,7 +59,7 @@ pub(super) fn with_added_rows(earlier: Tensor, later: &Tensor) -> Result<Tensor>
     })
 }
 
-/// A model that shares another's memory, with the head of a third.
+/// A model that shares the memory of `model`, and has the head of `owner`.
 fn with_head(model: &Model, owner: &Model) -> Model {
     Model { head: owner.head.clone(), ..model.clone() }
 }
@@ -100,7 +100,7 @@ fn check_shapes(before: &Model, after: &Model) -> Result<()> {
 
 /// Two models whose tensors correspond one to one.
 pub(super) struct ModelPair {
-    /// Its tables have the later model's rows for any new tokens.
+    /// The earlier model, with the later model's rows for any new tokens.
     earlier: Model,
     pub later: Model,
 }
@@ -161,7 +161,7 @@ pub(super) struct WeightChange {
 }
 
 impl WeightChange {
-    /// The norm of the change over that of the earlier weights.
+    /// The norm of the change divided by the norm of the earlier weights.
     pub fn relative(self) -> f64 {
         if self.changes == 0.0 { 0.0 } else { (self.changes / self.sizes).sqrt() }
     }

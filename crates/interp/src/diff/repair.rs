@@ -7,8 +7,8 @@ use ndarray::ArrayView2;
 use super::{Diff, Module, Repair, RepairMode, measure::Losses};
 use data::{Result, random::stable_hash};
 
-const ENOUGH: f64 = 0.9;
-/// The search stops dropping modules when so many in a row have proved to be needed.
+const TARGET_RECOVERY: f64 = 0.9;
+/// The search stops dropping modules when this many in a row have proved to be needed.
 const NEEDED_IN_A_ROW: usize = 3;
 const INTERPOLATIONS: [f64; 4] = [0.25, 0.5, 0.75, 0.9];
 
@@ -41,7 +41,8 @@ impl Diff<'_> {
         });
         ranked.sort_by(|a, b| a.1.total_cmp(&b.1));
         let mut chosen = Vec::from_iter(ranked.into_iter().map(|(module, _)| module));
-        let most = ENOUGH * sum(untouched.before.view()) + (1.0 - ENOUGH) * sum(untouched.after.view());
+        let most = TARGET_RECOVERY * sum(untouched.before.view())
+            + (1.0 - TARGET_RECOVERY) * sum(untouched.after.view());
         let is_enough = |modules: &[Module]| {
             let model = self.pairing.restored(|module| modules.contains(&module))?;
             self.eval_set.losses(&model, indices).map(|losses| sum(losses.view()) <= most)

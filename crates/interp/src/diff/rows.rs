@@ -5,21 +5,21 @@ use serde::Serialize;
 use super::Module;
 use data::analysis::PromptEstimate;
 
-/// One module: how far it moved, and what taking it back does.
+/// One module: how far its weights moved, and what restoring them does.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct ModuleRow {
     #[serde(flatten)]
     pub module: Module,
-    /// Counts from 0.
+    /// The module's name, which counts from 0.
     pub name: String,
-    /// The norm of its weights' change, over that of the earlier weights.
+    /// The norm of the change in its weights, divided by the norm of the earlier weights.
     pub weight_change: f64,
     /// The share of the loss that its earlier weights regain; `None` if nothing was lost.
     pub recovery: Option<f64>,
     /// The recovery's interval, if it has one.
     pub low: Option<f64>,
     pub high: Option<f64>,
-    /// The share that is regained by its output in the earlier model, on the same input.
+    /// The share of the loss that is regained by patching in the module's output from the earlier model.
     pub activation_recovery: Option<PromptEstimate>,
     /// How much worse its earlier weights make the new skill, in that skill's own unit.
     pub cost: Option<PromptEstimate>,
@@ -28,9 +28,9 @@ pub struct ModuleRow {
 /// The later model with several modules restored, or with all weights moved part of the way back.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct RestoredRow {
-    /// What was done.
+    /// A description of what was restored.
     pub restored: String,
-    /// The share of the weights that it concerns.
+    /// The share of all weights that is changed.
     pub share: f64,
     /// The share of the loss that is regained; `None` if nothing was lost.
     pub recovery: Option<PromptEstimate>,
@@ -54,12 +54,12 @@ pub struct Repair {
 pub struct CosineRow {
     pub layer: usize,
     pub head: usize,
-    /// Counts from 0.
+    /// The head's name, which counts from 0.
     pub name: String,
     /// The mean cosine of its two patterns, without the attention that goes to the sinks: a decoder's first token, or
     /// an encoder's `[CLS]` and `[SEP]`. `None` if it attends to nothing else.
     pub cosine: Option<f64>,
-    /// The same with uniform attention taken from both; `None` if a pattern is uniform.
+    /// The cosine after uniform attention is subtracted from both patterns; `None` if a pattern is uniform.
     pub centered_cosine: Option<f64>,
     /// The mean cosine of its two whole patterns.
     pub cosine_with_sinks: Option<f64>,
@@ -70,22 +70,22 @@ pub struct CosineRow {
 pub struct CkaRow {
     /// The layers that have run; 0 for the embedding.
     pub layer: usize,
-    /// Their linear CKA; `None` if either is constant.
+    /// The linear CKA of the two streams; `None` if either is constant.
     pub cka: Option<f64>,
-    /// The same with the tokens shuffled: what unrelated streams of this size would score.
+    /// The CKA with the tokens shuffled: what unrelated streams of this size would score.
     pub shuffled_cka: Option<f64>,
 }
 
 /// An input whose predictions changed.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct ChangedInput {
-    /// Its number, from 1.
+    /// The input's number, from 1.
     pub input: usize,
-    /// Its text, or what it is called.
+    /// The input's text, or else its name.
     pub text: String,
     /// The mean KL divergence from the earlier prediction to the later, over its read-outs.
     pub kl: f64,
-    /// The token, from 1, at which it is largest.
+    /// The token, from 1, at which the KL divergence is largest.
     pub position: usize,
     /// The likeliest class there in the earlier model.
     pub before_id: u32,
@@ -100,9 +100,9 @@ pub struct Differences {
     pub before: PromptEstimate,
     /// The skill's measure in the later model.
     pub after: PromptEstimate,
-    /// By how much the later is worse.
+    /// By how much the later model is worse.
     pub lost: PromptEstimate,
-    /// Why no recovery is given, if none is.
+    /// The reason that recovery is undefined, if it is.
     pub undefined: Option<String>,
     /// The new skill's measure in the later model.
     pub new_skill: Option<PromptEstimate>,
@@ -110,7 +110,7 @@ pub struct Differences {
     pub results: Vec<ModuleRow>,
     /// All attention, all feed-forward blocks, and everything, restored at once.
     pub groups: Vec<RestoredRow>,
-    /// The set that was chosen or given.
+    /// The set of modules that was chosen or given.
     pub repair: Option<Repair>,
     pub attention: Vec<CosineRow>,
     pub streams: Vec<CkaRow>,

@@ -16,9 +16,9 @@ use data::{
 };
 use model::{HeadName, Model, Part, Site, convert::to_array};
 
-/// The tokens that CKA is taken over.
-const SAMPLE: usize = 1024;
-const CHANGED: usize = 10;
+/// The number of tokens that CKA is taken over.
+const CKA_TOKENS: usize = 1024;
+const MAX_CHANGED_INPUTS: usize = 10;
 /// KL below this is rounding.
 const ROUNDING: f64 = 1e-6;
 
@@ -30,7 +30,7 @@ pub(super) struct Similarity<'a> {
     cosines: Array2<[AttentionCosine; 2]>,
     /// For each example, the tokens that are sampled.
     sampled: Vec<Vec<usize>>,
-    /// For each depth and model, those tokens' streams.
+    /// For each depth and model, the streams at the sampled tokens.
     streams: Vec<[Vec<Tensor>; 2]>,
     changed: Vec<ChangedInput>,
 }
@@ -44,7 +44,7 @@ impl<'a> Similarity<'a> {
             sinks.filter(|(_, is_sink)| !is_sink).map(move |(token, _)| (index, token))
         });
         for (index, token) in
-            rand::seq::IteratorRandom::sample(tokens, &mut stream(0, Purpose::CkaSample, [0, 0]), SAMPLE)
+            rand::seq::IteratorRandom::sample(tokens, &mut stream(0, Purpose::CkaSample, [0, 0]), CKA_TOKENS)
         {
             sampled[index].push(token);
         }
@@ -137,7 +137,7 @@ impl<'a> Similarity<'a> {
         }
         self.changed.retain(|row| row.kl > ROUNDING);
         self.changed.sort_by(|a, b| b.kl.total_cmp(&a.kl));
-        self.changed.truncate(CHANGED);
+        self.changed.truncate(MAX_CHANGED_INPUTS);
         Ok(())
     }
 

@@ -65,12 +65,11 @@ pub(super) struct RecordedPass<'a> {
     model: &'a Model,
     input: &'a Input,
     pub activations: Recorder,
-    /// The final states.
     pub states: Tensor,
 }
 
 impl<'a> RecordedPass<'a> {
-    /// Keeps what is needed to give or take any of `sites`, or to resume there.
+    /// Keeps the activations that are needed to donate or patch any of `sites`, or to resume the pass there.
     pub fn new(model: &'a Model, input: &'a Input, sites: &[Site]) -> Result<Self> {
         let mut activations = Recorder::new(&Reuse::needs(sites, model.layers(), false, false));
         let states = Pass::new(model, input, &mut activations)?.run()?;

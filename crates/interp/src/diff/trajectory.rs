@@ -14,9 +14,9 @@ use model::{HeadName, Prompt};
 pub struct HeadValues {
     pub layer: usize,
     pub head: usize,
-    /// Its name, which counts from 0.
+    /// The head's name, which counts from 0.
     pub name: String,
-    /// Its head scores on text, or its signatures on chains; null where the inputs have no such token.
+    /// Head scores on text, or signatures on chains; null where the inputs have no such token.
     #[serde(flatten)]
     pub scores: serde_json::Map<String, serde_json::Value>,
 }
@@ -61,9 +61,9 @@ pub struct Stage {
     pub checkpoint: String,
     /// The skill's measure.
     pub value: PromptEstimate,
-    /// The norm of all weights' change since the first checkpoint, over that of the first's.
+    /// The norm of the change in all weights since the first checkpoint, divided by the norm of the first's weights.
     pub weight_change: f64,
-    /// Whether it was read with the first checkpoint's head, since its own answers another question.
+    /// Whether the checkpoint was read with the first one's head, because its own head answers another question.
     pub borrowed_head: bool,
     /// The circuit's faithfulness, if one is followed and this checkpoint clearly tells clean from corrupted prompts.
     pub faithfulness: Option<PromptEstimate>,

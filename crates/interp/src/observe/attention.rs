@@ -16,10 +16,9 @@ use model::{HeadName, Part, Prompt, Prompts, Site, convert::to_array};
 
 /// The tokens that go through the model at once.
 const CHUNK: usize = 512;
-/// In the patterns of one text, over all layers and heads.
+/// The most attention values that one text may have, over all layers and heads.
 const MAX_ATTENTION: usize = 1 << 29;
 
-/// The scores of one head.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct HeadRow {
     pub layer: usize,
@@ -43,7 +42,7 @@ pub struct TextAttention {
 }
 
 impl TextAttention {
-    /// Attention rollout through so many layers, `[query, key]`.
+    /// Attention rollout through the first `layers` layers, `[query, key]`.
     pub fn rollout(&self, layers: usize) -> Array2<f32> {
         rollout(self.tokens.len(), self.layers.iter().take(layers).map(Array3::view))
     }

@@ -10,23 +10,20 @@ use model::{NoHook, Prompt, Prompts};
 /// The tokens that go through the model at once.
 const CHUNK: usize = 512;
 
-/// One possible answer.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Candidate {
     /// The token as readable text, or a classifier's label.
     pub token: String,
-    /// Its id or class.
+    /// The token's id, or the class.
     pub id: u32,
-    /// Its logit.
     pub logit: f64,
-    /// Its probability.
     pub probability: f64,
 }
 
 /// The answers at one read-out.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Prediction {
-    /// The token at which they are read, from 1.
+    /// The token at which the answers are read, from 1.
     pub position: usize,
     /// The likeliest first.
     pub top: Vec<Candidate>,

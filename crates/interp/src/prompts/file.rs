@@ -25,7 +25,7 @@ impl TextPairs {
         Ok(Self { source: path.display().to_string(), pairs })
     }
 
-    /// The same from text that is in memory; reports call it `source`.
+    /// Parses CSV or JSON Lines that is in memory. Reports call the text `source`.
     pub fn parse(source: &str, text: &str) -> Result<Self> {
         let pairs = parse(text).map_err(|problem| Error::Usage(format!("{source}: {problem}")))?;
         Ok(Self { source: source.to_owned(), pairs })

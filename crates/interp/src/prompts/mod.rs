@@ -9,11 +9,8 @@ mod text;
 mod tokenize;
 
 pub use lines::read_texts;
-pub use pair::Answer;
-pub use pair::{Pair, PairSet};
+pub use pair::{Answer, Pair, PairSet};
 pub use positions::SharedPosition;
-pub use tasks::Task;
-pub use tasks::Wording;
-pub use text::TextPair;
-pub use text::TextPairs;
+pub use tasks::{Task, Wording};
+pub use text::{TextPair, TextPairs};
 pub use tokenize::{generate_pairs, tokenize_pairs};

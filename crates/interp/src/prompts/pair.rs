@@ -11,7 +11,7 @@ pub type Answer = Vec<(usize, u32)>;
 /// Two prompts of one length, and the answers to the clean one.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Pair {
-    /// What messages call it, such as `row 2 (line 3)`.
+    /// The pair's name in messages, such as `row 2 (line 3)`.
     pub row: String,
     /// The prompt on which the model should give the correct answer.
     pub clean: Prompt,
@@ -21,7 +21,8 @@ pub struct Pair {
     pub answers: [Vec<Answer>; 2],
     /// The token indices in each of the set's spans.
     pub spans: Vec<Vec<usize>>,
-    /// For each answer that lacks a leading space: its first token, and the one that it would have with it.
+    /// For each answer that lacks a leading space: its first token without the space, and its first token with the
+    /// space.
     pub with_space: Vec<[u32; 2]>,
 }
 
@@ -57,7 +58,7 @@ impl Pair {
         (0..self.clean.tokens.len()).filter(differs)
     }
 
-    /// The same for any pair of these two prompts, in either order, and in every release.
+    /// A hash that is the same for any pair of these two prompts, in either order, and in every release.
     pub fn key(&self) -> u64 {
         let mut hashes = [&self.clean, &self.corrupted].map(|prompt| {
             stable_hash(
@@ -72,13 +73,13 @@ impl Pair {
 /// Pairs as one model's tokens.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct PairSet {
-    /// The file or task that they came from.
+    /// The file or task that the pairs came from.
     pub source: String,
     /// At least one.
     pub pairs: Vec<Pair>,
     /// The names of the spans that every pair has.
     pub spans: Vec<String>,
-    /// What tokenising them showed.
+    /// Warnings from tokenising the pairs.
     pub warnings: Vec<String>,
 }
 
@@ -98,7 +99,7 @@ impl PairSet {
         self.groups().into_iter().max().map_or(0, |last| last + 1)
     }
 
-    /// Some of the pairs, which may be none.
+    /// The pairs that pass a test; there may be none.
     pub fn filter(&self, mut is_kept: impl FnMut(&Pair) -> bool) -> Self {
         let pairs = self.pairs.iter().filter(|pair| is_kept(pair)).cloned().collect();
         Self {
@@ -109,7 +110,7 @@ impl PairSet {
         }
     }
 
-    /// For a message: the first few of some pairs, and how many more there are. `None` of none.
+    /// For a message: the first few rows' names, and how many more there are. `None` if there are no rows.
     pub(crate) fn name_rows<'a>(rows: impl IntoIterator<Item = &'a str>) -> Option<String> {
         const NAMED: usize = 5;
         let rows = Vec::from_iter(rows);

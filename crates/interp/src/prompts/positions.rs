@@ -5,11 +5,11 @@ use super::{Pair, PairSet};
 /// What is true at one position of every clean prompt that reaches it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct SharedPosition<'a> {
-    /// How many pairs reach it.
+    /// How many pairs reach the position.
     pub pairs: usize,
-    /// Whether they all have the same token there.
+    /// Whether all of those pairs have the same token there.
     pub has_one_token: bool,
-    /// The first span that holds it in all of them.
+    /// The first span that holds the position in all of those pairs.
     pub span: Option<&'a str>,
 }
 

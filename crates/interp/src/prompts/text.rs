@@ -4,7 +4,7 @@ use std::ops::Range;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct TextPair {
-    /// What messages call it.
+    /// The pair's name in messages.
     pub row: String,
     /// The clean prompt and the corrupted one.
     pub prompts: [String; 2],
@@ -27,7 +27,7 @@ pub struct TextPairs {
 impl TextPairs {
     pub const MAX_PAIRS: usize = 100_000;
 
-    /// Keeps only the first so many, and at least one.
+    /// Keeps only the first `count` pairs, and at least one.
     pub fn truncate(&mut self, count: usize) {
         self.pairs.truncate(count.max(1));
     }

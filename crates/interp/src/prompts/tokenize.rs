@@ -15,7 +15,7 @@ const READOUT: &str = "readout";
 const CHANGED: &str = "changed";
 const OTHER: &str = "other";
 
-/// So many pairs of a built-in task, in words that are single tokens for this model.
+/// Generates `count` pairs of a built-in task, in words that are single tokens for this model.
 pub fn generate_pairs(checkpoint: &Checkpoint, task: Task, count: usize, seed: u64) -> Result<TextPairs> {
     let output = checkpoint.model.output()?;
     require!(

@@ -13,7 +13,7 @@ use figure::{
 };
 
 /// With more values along x, single seeds would hide the curve.
-const FEW: usize = 16;
+const MAX_POINTS_WITH_SEEDS: usize = 16;
 
 /// A value as an axis shows it.
 fn shown<M: Measure>(column: &str, value: &str) -> String {
@@ -55,7 +55,9 @@ impl<M: Measure> Plotted<M> {
 
     /// The seeds of a column of words would all lie at 0 or 1.
     fn shows_seeds(&self, row: &PlotRow) -> bool {
-        !row.values.is_empty() && !row.is_of_words() && (!self.has_lines() || self.levels[0].len() <= FEW)
+        !row.values.is_empty()
+            && !row.is_of_words()
+            && (!self.has_lines() || self.levels[0].len() <= MAX_POINTS_WITH_SEEDS)
     }
 
     fn color_of(&self, index: usize) -> Color {
@@ -142,12 +144,12 @@ impl<M: Measure> Plotted<M> {
             (fewest, most) if fewest == most => most.to_string(),
             (fewest, most) => format!("{fewest} to {most}"),
         };
-        let has_specks = self.results.iter().any(|row| self.shows_seeds(row));
+        let has_seed_dots = self.results.iter().any(|row| self.shows_seeds(row));
         let caption = format!(
             "{} {} are means (seeds: {seeds}){}. {}",
             self.method,
             if self.has_lines() { "Lines with bands" } else { "Large dots with bars" },
-            if has_specks { ", and small dots are single seeds" } else { "" },
+            if has_seed_dots { ", and small dots are single seeds" } else { "" },
             self.warnings.join(" ")
         );
         let marks = if self.has_lines() { 0 } else { self.levels[0].len() * self.levels[1].len() };

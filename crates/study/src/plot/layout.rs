@@ -11,7 +11,7 @@ use data::{
     error::{require, suggest, usage},
 };
 
-/// Colours that can be told apart.
+/// The most colours that are easy to tell apart.
 const FEW_COLORS: usize = 8;
 const MAX_COLORS: usize = 24;
 
@@ -140,7 +140,7 @@ impl<'a> Layout<'a> {
         Ok((column, find_value::<M>(&self.rows, column, value)?))
     }
 
-    /// Along x if that is free, or else in colours if they are free and suffice, or else in panels.
+    /// Puts a column along x if that is free, or else in colours if they are free and suffice, or else in panels.
     fn place(&mut self, column: &'a str) -> Result<()> {
         if self.x.is_none() {
             self.x = Some(column);

@@ -51,16 +51,17 @@ pub struct Plot<M: Measure> {
 pub struct PlotRow {
     /// What was measured.
     pub y: String,
-    /// Its value in each column that is drawn: the panels', the colours', then that along x.
+    /// The point's value in each column that is drawn: the panels' columns, the colours' column, then the column along
+    /// x.
     #[serde(flatten)]
     pub labels: Map<String, Value>,
     pub mean: f64,
-    /// The lower end of its 95% interval; one seed has none.
+    /// The ends of the 95% interval; a single seed has none.
     pub low: Option<f64>,
     pub high: Option<f64>,
     /// The number of seeds that have a value.
     pub seeds: usize,
-    /// Their values; none if the table holds only means.
+    /// Each seed's value; empty if the table holds only means.
     pub values: Vec<f64>,
     #[serde(skip)]
     level: Option<Level>,

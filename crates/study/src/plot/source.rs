@@ -19,9 +19,9 @@ pub struct Source<M> {
     pub axes: Vec<String>,
     /// The columns that tell one run's rows apart.
     pub keys: Vec<String>,
-    /// The results.
+    /// The columns of results.
     pub values: Vec<String>,
-    /// Whether it has a row for each seed, and not only their mean.
+    /// Whether the table has a row for each seed, and not only their mean.
     pub has_seeds: bool,
     /// Each metric that some run lacks, with a reason that the table gives.
     reasons: BTreeSet<(String, String)>,
@@ -43,7 +43,7 @@ fn by_metric(table: &Table, path: &std::path::Path) -> Result<Table> {
     Ok(Table::new(path, labels.iter().chain(&metrics).map(ToString::to_string).collect(), cells))
 }
 
-/// The column that a user means, among some.
+/// The one of `columns` that a typed name means.
 pub(super) fn find<'a>(typed: &str, columns: impl IntoIterator<Item = &'a String>) -> Option<&'a str> {
     let typed = normal(typed).replace(' ', "_");
     let last = typed.trim_end_matches(".name").rsplit('.').next().unwrap_or_default();

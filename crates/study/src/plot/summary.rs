@@ -12,7 +12,7 @@ use data::{
 };
 
 const MAX_PANELS: usize = 60;
-/// Along x, unless they are epochs or steps.
+/// The most values along x, unless they are epochs or steps.
 const MAX_CONDITIONS: usize = 200;
 
 /// A column of numbers, or whether a column of words has one word.

@@ -70,9 +70,9 @@ pub struct TrainConfig {
     pub weight_decay: f64,
     /// The fraction of each past training set that is shuffled in with the current one.
     pub replay: f64,
-    /// Random depth: each step runs the shared block up to so many times more than `model.layers`.
+    /// Random depth: each step runs the shared block up to this many times more than `model.layers`.
     pub extra_layers: usize,
-    /// Each step first runs the block up to so many times on another example, and starts from that state.
+    /// Each step first runs the block up to this many times on another example, and starts from that state.
     pub decoy_layers: usize,
 }
 
@@ -102,7 +102,7 @@ pub struct RecordConfig {
     pub inputs: usize,
     /// Whether each snapshot includes its attention on every test set.
     pub capture: bool,
-    /// Take a snapshot every so many epochs as well as after each experience; 0 for never.
+    /// Take a snapshot at this interval of epochs, as well as after each experience; 0 for never.
     pub every: usize,
     /// Whether to take a snapshot, with the optimiser's state, when experience 2 is mastered.
     pub mastery: bool,

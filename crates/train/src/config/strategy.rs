@@ -31,7 +31,7 @@ named_enum! {
 }
 
 impl StrategyName {
-    /// The keys of the section that it reads.
+    /// The keys of the `[strategy]` section that this strategy reads.
     fn keys(self) -> &'static [&'static str] {
         match self {
             Self::None | Self::Joint => &[],
@@ -44,8 +44,8 @@ impl StrategyName {
         }
     }
 
-    /// The best of those that the study `tuning` tries. LwF's is the lower of its two, since the higher one stops
-    /// some seeds from learning at all.
+    /// The default weight: the best of those that the study `tuning` tries. LwF takes the lower of its two, since
+    /// the higher one stops some seeds from learning at all.
     pub fn usual_weight(self) -> f64 {
         match self {
             Self::Der => 0.1,
@@ -92,7 +92,7 @@ impl Default for StrategyConfig {
 }
 
 impl StrategyConfig {
-    /// How many of a batch's examples make room for others.
+    /// How many of a batch's examples are replaced by replayed or generated ones.
     pub fn replaced(&self, batch: usize) -> usize {
         (self.share * batch as f64).round() as usize
     }

@@ -19,7 +19,7 @@ pub const NUMERICS: u32 = 1;
 /// [`NUMERICS`], plus the changes that alter only some runs, so that all others keep their ids.
 pub fn numerics_of(config: &impl RunConfig) -> u32 {
     let settings = config.settings();
-    // Such a run of numerics 1 has importances that were taken with the noise on.
+    // A noisy EWC run with numerics 1 estimated its importances with the noise on.
     let is_noisy_ewc = settings.strategy.name == StrategyName::Ewc && settings.has_training_noise();
     NUMERICS + u32::from(is_noisy_ewc && config.experiences().len() > 1)
 }
@@ -30,7 +30,7 @@ pub struct Provenance {
     /// The steps that had been taken before the stretch.
     pub from_step: u64,
     pub version: String,
-    /// Its [`NUMERICS`], or more if a later change concerned this kind of run alone.
+    /// [`NUMERICS`], or more if a later change concerned this kind of run alone.
     pub numerics: u32,
     /// `fused` or `libtorch`.
     pub engine: EngineChoice,

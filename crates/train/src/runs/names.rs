@@ -1,4 +1,4 @@
-//! The names of a run's logs, and of its mark of being unfinished.
+//! The names of a run's logs, and of the folder that marks a run as unfinished.
 
 /// The folder that exists for as long as a run is unfinished.
 pub(super) const RESUME: &str = "resume";

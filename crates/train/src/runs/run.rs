@@ -81,12 +81,12 @@ impl<C: RunConfig> Run<C> {
         Ok(run)
     }
 
-    /// The name of its folder.
+    /// The name of the run's folder.
     pub fn name(&self) -> &str {
         &self.name
     }
 
-    /// Where it was found, for messages.
+    /// Where the run was found, for messages.
     pub fn location(&self) -> PathBuf {
         self.source.path("").components().collect()
     }
@@ -95,12 +95,12 @@ impl<C: RunConfig> Run<C> {
         &self.manifest.config
     }
 
-    /// What computed it; more than one entry if it was resumed on something else.
+    /// What computed the run; more than one entry if it was resumed on other hardware or software.
     pub fn provenance(&self) -> &[Provenance] {
         &self.manifest.provenance
     }
 
-    /// Whether it was trained elsewhere. It then has snapshots, and no logs.
+    /// Whether the run was trained elsewhere. It then has snapshots, and no logs.
     pub fn is_imported(&self) -> bool {
         !self.manifest.imported.is_empty()
     }

@@ -46,7 +46,7 @@ impl Snapshot {
         format!("after-{experience}")
     }
 
-    /// Whether it was taken at the end of an experience.
+    /// Whether the snapshot was taken at the end of an experience.
     pub fn ends_experience(&self) -> bool {
         self.label == Self::label_after(self.trained_on)
     }

@@ -136,7 +136,7 @@ impl RunWriter {
 
         let mut writer = Self { folder: folder.to_owned(), logs: Vec::new(), _lock: lock };
         for (log, bytes) in Log::ALL.into_iter().zip(bookmark.map_or([0; 4], |(_, bytes)| bytes)) {
-            writer.logs.push((writer.cut(log, bytes)?, bytes));
+            writer.logs.push((writer.truncate_log(log, bytes)?, bytes));
         }
         writer.remove_later_than(bookmark.map(|(step, _)| step))?;
         let unwrap = |saved: SavedState<Bookmark<P>>| Box::new(saved.map(|bookmark| bookmark.progress));
@@ -175,7 +175,7 @@ impl RunWriter {
         Ok(ended)
     }
 
-    fn cut(&self, log: Log, bytes: u64) -> Result<File> {
+    fn truncate_log(&self, log: Log, bytes: u64) -> Result<File> {
         let path = self.folder.join(log.file());
         let file = File::options().create(true).append(true).open(&path).map_err(Error::io(&path))?;
         if file.metadata().map_err(Error::io(&path))?.len() < bytes {

@@ -9,7 +9,7 @@ use data::{Result, random::Purpose};
 #[derive(Default)]
 pub(super) struct Buffer {
     offered: u64,
-    /// An example is a function of its origin, so that stands for it. Beside it are its logits, if any are kept.
+    /// Each kept example's origin, from which the example can be made again, and its logits if any are kept.
     slots: Vec<(Origin, Vec<f32>)>,
 }
 
@@ -65,7 +65,7 @@ impl Buffer {
         }
     }
 
-    /// Each slot has so many logits.
+    /// `logits` is the number of logits in each slot.
     pub fn restore(task: &impl Task, memory: &Memory, logits: usize) -> Result<Self> {
         let (origins, rest) = memory.counts.get(1..).unwrap_or_default().as_chunks::<2>();
         let offered = memory.counts.first().copied().unwrap_or(0);

@@ -38,7 +38,6 @@ impl<T: Task> Clone for Step<'_, T> {
 }
 
 impl<T: Task> Step<'_, T> {
-    /// The strategy's settings.
     pub fn config(&self) -> &StrategyConfig {
         self.task.settings().strategy
     }
@@ -47,7 +46,7 @@ impl<T: Task> Step<'_, T> {
         stream(self.task.settings().seed, purpose, [self.taken, 0])
     }
 
-    /// How many of a batch's examples stay; the rest make room, so that a step costs the same.
+    /// How many of a batch's examples are kept. The rest are replaced, so that a step costs the same.
     pub fn staying(&self, batch: usize) -> usize {
         let replaced = self.config().replaced(batch);
         if self.place.experience == 0 { batch } else { batch.saturating_sub(replaced).max(1) }
@@ -70,7 +69,7 @@ pub trait Strategy<T: Task> {
         step.backward(engine, batch, Loss::CrossEntropy)
     }
 
-    /// Whether it must see every step's logits, for which a GPU has to wait.
+    /// Whether the strategy must see every step's logits, for which a GPU has to wait.
     fn needs_logits(&self) -> bool {
         false
     }
@@ -93,7 +92,7 @@ pub trait Strategy<T: Task> {
         Ok(())
     }
 
-    /// How many numbers it carries from one experience to the next, apart from the examples of `Plan::shares`.
+    /// How many numbers the strategy carries between experiences, apart from the examples of `Plan::shares`.
     fn numbers_kept(&self, _task: &T) -> usize {
         0
     }

@@ -13,7 +13,7 @@ pub struct Wording<'a> {
 }
 
 impl Wording<'_> {
-    /// One of the words, if that is a single token.
+    /// A random one of the words that is a single token, if the draws find one.
     pub(super) fn word(&self, words: &[&'static str], random: &mut impl Rng) -> Option<&'static str> {
         let single = |word: &&str| (self.encode)(&format!(" {word}")).len() == 1;
         (0..words.len()).filter_map(|_| words.choose(random).copied()).find(single)
