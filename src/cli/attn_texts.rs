@@ -15,7 +15,7 @@ pub struct TextFlags {
     #[arg(long, value_name = "FILE", group = "texts")]
     text_file: Option<PathBuf>,
     /// A second sentence, for a model that reads two; one for each --text
-    #[arg(long, value_name = "TEXT", requires = "text")]
+    #[arg(long, value_name = "TEXT", requires = "text", allow_hyphen_values = true)]
     pair: Vec<String>,
 }
 

@@ -2,6 +2,16 @@
 //!
 //! A job takes models and inputs as objects. Its options leave everything unset by default: the job applies the
 //! defaults, and refuses options that conflict. Its report gives an [`Outcome`] of text, JSON and figure.
+//!
+//! ```
+//! use lego_interp::{jobs::{AnyModel, NoProgress, causal::{PatchOptions, patch}}, store::{Pick, Run}};
+//!
+//! let run = Run::open("run7")?;
+//! let options = PatchOptions { inputs: Some(8), ..Default::default() };
+//! let report = patch(AnyModel::Snapshot(&run, Pick::After(1)), None, &options, &NoProgress)?;
+//! assert_eq!(report.outcome().json["site"], "residual");
+//! # Ok::<(), lego_interp::Error>(())
+//! ```
 
 mod attention;
 mod bench;
@@ -26,7 +36,9 @@ pub use attention::{
 };
 pub use bench::{BenchReport, Timing, bench};
 pub use check::{BaselineFile, CheckInputs, CheckReport, CheckedModel, check};
-pub use common::{AnyModel, ChainOptions, Manuscript, Outcome, PairsInput, Progress, Texts, short_name};
+pub use common::{
+    AnyModel, ChainOptions, Manuscript, NoProgress, Outcome, PairsInput, Progress, Texts, short_name,
+};
 pub use eval::{EvalOptions, EvalReport, eval};
 pub use figures::{FiguresOptions, FiguresReport, figures};
 pub use forgetting::{ForgettingOptions, ForgettingResults, forgetting};

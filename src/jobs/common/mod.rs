@@ -11,4 +11,4 @@ pub use inputs::{PairsInput, Texts};
 pub use manuscript::Manuscript;
 pub use models::{AnyModel, ChainOptions, short_name};
 pub use outcome::Outcome;
-pub use progress::Progress;
+pub use progress::{NoProgress, Progress};
