@@ -130,7 +130,7 @@ class Trial:
             self.reset()
         before = files(self.folder)
         script = 'mount --bind . . && mount -o remount,bind,ro "$PWD" && cd "$PWD" && exec "$@"'
-        self.run([*PRIVATE_MOUNTS, "sh", "-c", script, "sh", *self.command, "--resume"], 1, "Read-only")
+        self.run([*PRIVATE_MOUNTS, "sh", "-c", script, "sh", *self.command, "--resume"], 1, "read-only")
         assert files(self.folder) == before
         self.recover()
 

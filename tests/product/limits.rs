@@ -80,11 +80,14 @@ fn files_that_are_huge_or_claim_to_be() {
     scratch.write("run/run.toml", scratch.read("run/run.toml").replace("width = 16", "width = 14000"));
     refused(&scratch, "eval --ckpt run --after 1", "but the run needs");
     copy(&root().join("tests/frozen/1/exported"), &scratch.path("hf"));
-    scratch.write(
-        "hf/config.json",
-        scratch.read("hf/config.json").replace("\"vocab_size\": ", "\"vocab_size\": 900000"),
-    );
-    refused(&scratch, "import hf --out new", "config.json calls for");
+    let config = scratch.read("hf/config.json");
+    for (digits, words) in [("90000", "config.json calls for"), ("900000", "out of range")] {
+        scratch.write(
+            "hf/config.json",
+            config.replace("\"vocab_size\": ", &format!("\"vocab_size\": {digits}")),
+        );
+        refused(&scratch, "import hf --out new", words);
+    }
     copy(&root().join("tests/frozen/1/analyses"), &scratch.path("analyses"));
     let about = "analyses/runs/run/run.csv";
     scratch.write(about, scratch.read(about).replace("albert,2,", "albert,4294967296,"));

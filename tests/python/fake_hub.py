@@ -11,6 +11,7 @@ import transformers
 from project import ROOT
 
 IN_FULL = bool(os.environ.get("DOCS_IN_FULL"))
+COMMIT = "0" * 40
 
 
 def variables(scratch: Path) -> dict[str, str]:
@@ -42,7 +43,7 @@ def fake_hub(cache: Path) -> None:
     """Puts tiny models where the real ones would be cached; the first two have their layers and heads."""
     # Every word of the manual and of the built-in tasks is a token, and so is every pair of digits.
     pattern = r"\d\d|[^\W\d]+|[^\w\s]"
-    pages = [*(ROOT / "docs").glob("*.md"), *(ROOT / "src" / "prompts" / "tasks").glob("*.rs")]
+    pages = [*(ROOT / "docs").glob("*.md"), *(ROOT / "crates/interp/src/prompts/tasks").glob("*.rs")]
     found = {word for page in pages for word in re.findall(pattern, page.read_text())}
     found |= {f"{word}s" for word in found} | {f"{number:02}" for number in range(100)}
     words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *sorted(found)]
@@ -85,6 +86,6 @@ def fake_hub(cache: Path) -> None:
         draw_weights(parts[0], name, words)
         folder = cache / f"models--{name}"
         for part in parts:
-            part.save_pretrained(folder / "snapshots" / "0")
+            part.save_pretrained(folder / "snapshots" / COMMIT)
         (folder / "refs").mkdir()
-        (folder / "refs" / "main").write_text("0")
+        (folder / "refs" / "main").write_text(COMMIT)

@@ -71,7 +71,7 @@ class Gpu(unittest.TestCase):
         self.assertEqual(rates, [0] * 5)
 
     def test_training_leaves_the_users_random_numbers_as_they_would_have_been(self) -> None:
-        def as_on_a_gpu(arguments: Any, call: Any) -> Any:
+        def as_on_a_gpu(job: Any, config: Any, tell: Any, options: Any) -> Any:
             """A GPU's dropout seeds every generator in each step."""
 
             def after_a_step(*event: str) -> None:
@@ -79,19 +79,18 @@ class Gpu(unittest.TestCase):
                 tell(*event)
                 torch.manual_seed(98)
 
-            tell, call.observer = call.observer, after_a_step
-            return native_run(arguments, call)
+            return native_train(job, config, after_a_step, options)
 
         def draw(_: Any = None) -> None:
             drawn.append(torch.rand(()).item())
 
         torch.manual_seed(0)
         expected = [torch.rand(()).item() for _ in range(4)]
-        native_run = _native.run
-        for number, native in enumerate([native_run, as_on_a_gpu]):
+        native_train = _native.train
+        for number, native in enumerate([native_train, as_on_a_gpu]):
             drawn: list[float] = []
             torch.manual_seed(0)
-            with mock.patch.object(_native, "run", native):
+            with mock.patch.object(_native, "train", native):
                 li.train(self.folder / str(number), settings=TINY, observer=draw, progress=False)
             draw()
             self.assertEqual(drawn, expected)

@@ -56,7 +56,15 @@ class Fetching(Case):
 
     def start(self, *line: str) -> "subprocess.Popen[str]":
         variables = self.variables | {"PYTHONPATH": os.pathsep.join(sys.path)}
-        job = subprocess.Popen(line, cwd=self.folder, env=variables, stdout=subprocess.PIPE, text=True)
+        job = subprocess.Popen(
+            line,
+            cwd=self.folder,
+            env=variables,
+            stdout=subprocess.PIPE,
+            text=True,
+            # A test that runs in the background would pass on that it ignores Ctrl-C.
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        )
         self.enterContext(job)
         self.addCleanup(job.kill)
         return job

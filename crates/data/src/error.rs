@@ -52,6 +52,8 @@ impl Error {
 
 #[cfg(feature = "tch")]
 impl From<tch::TchError> for Error {
+    // Compiled only where it is used, so that crates without tch never link libtorch.
+    #[inline]
     fn from(error: tch::TchError) -> Self {
         // libtorch appends a C++ backtrace, which tells a user nothing.
         let text = error.to_string();

@@ -11,15 +11,6 @@ use crate::{Error, Result, error::require};
 
 /// The paths that one piece of work reads and writes. Add every output before the work starts, so that a mistake
 /// costs neither a file nor time.
-///
-/// ```
-/// use data::store::{OutputKind, Outputs};
-///
-/// let mut outputs = Outputs::reading(["pairs.json"]);
-/// assert!(outputs.add("pairs.json", OutputKind::Circuit).is_err());
-/// outputs.add("circuit.json", OutputKind::Circuit)?;
-/// # Ok::<(), data::Error>(())
-/// ```
 #[derive(Clone, Debug, Default)]
 pub struct Outputs {
     inputs: Vec<PathBuf>,
@@ -200,4 +191,11 @@ fn check_writable(path: &Path, folder: &Path) -> Result<()> {
             format!("cannot be written ({}: {cause}); choose another place", nearest.display()),
         ))
     })
+}
+
+#[test]
+fn an_input_is_no_output() {
+    let mut outputs = Outputs::reading(["pairs.json"]);
+    assert!(outputs.add("pairs.json", OutputKind::Circuit).is_err());
+    outputs.add("circuit.json", OutputKind::Circuit).unwrap();
 }
