@@ -1,0 +1,1 @@
+//! Training any model family on experiences of text, and measuring those runs.
