@@ -238,7 +238,7 @@ fn head_scores(checkpoint: &Checkpoint, prompts: &[Prompt]) -> Result<Vec<Measur
     let (report, mut values) = (interp::observe::attention(checkpoint, prompts, 1)?, Vec::new());
     for score in defined(report.uniform) {
         for heads in report.heads.chunk_by(|a, b| a.layer == b.layer) {
-            let found = Vec::from_iter(heads.iter().map(|head| score_of(head.scores, &score)));
+            let found = Vec::from_iter(heads.iter().map(|head| score_of(&head.scores, &score)));
             values.extend(by_head(&score, heads[0].layer, &found));
         }
     }

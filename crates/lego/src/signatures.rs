@@ -1,4 +1,4 @@
-//! Attention signatures, accumulated batch by batch.
+//! The clause signatures, accumulated batch by batch. The two masses are span signatures whose spans are clauses.
 
 use std::ops::Range;
 
@@ -8,6 +8,7 @@ use serde::Serialize;
 use crate::task::{Batch, Encoding};
 use data::{
     Result,
+    analysis::Links,
     error::{index_of, require},
     names::named_enum,
 };
@@ -170,31 +171,42 @@ impl AttentionSummary {
         Ok((self.clause_matrix(order, queries)?.sum_axis(Axis(0)) / self.clauses as f64).to_vec())
     }
 
+    /// The links from each clause at an index in `from`, or from its token of one role, to the clause that `to` gives.
+    /// Positions are in chain order.
+    fn links(&self, from: Range<usize>, to: impl Fn(usize) -> usize, role: Option<usize>) -> Links {
+        let link = |clause| (self.tokens(clause, role).collect(), self.tokens(to(clause), None).collect());
+        Links::new(from.map(link), self.causal)
+    }
+
+    /// The links of the previous-clause mass, and those of the first-clause mass.
+    fn signature_links(&self, role: Option<usize>) -> [Links; 2] {
+        [self.links(1..self.clauses, |clause| clause - 1, role), self.links(2..self.clauses, |_| 0, role)]
+    }
+
     /// The signatures, averaged over inputs.
     pub fn signatures(&self, queries: Queries) -> Result<Signatures> {
-        let matrix = self.clause_matrix(Order::Chain, queries)?;
+        queries.role.map(|role| index_of("role", role, self.encoding.roles().len())).transpose()?;
+        let matrix = self.token_matrix(Order::Chain, queries.head)?;
         let peaks = self.concentration.slice(s![self.chosen_heads(queries.head)?, queries.role.unwrap_or(0)]);
-        let previous: f64 = (1..self.clauses).map(|clause| matrix[[clause, clause - 1]]).sum();
-        let first: f64 = (2..self.clauses).map(|clause| matrix[[clause, 0]]).sum();
-        let clauses = self.clauses as f64;
+        let [previous_clause_mass, first_clause_mass] =
+            self.signature_links(queries.role).map(|links| links.mass(|query, key| matrix[[query, key]]));
         let peak = peaks.sum() / (peaks.len() * self.inputs) as f64;
-        Ok(self.where_defined(previous / (clauses - 1.0), first / (clauses - 2.0), peak))
+        Ok(Signatures {
+            previous_clause_mass,
+            first_clause_mass,
+            first_clause_concentration: first_clause_mass.map(|_| peak),
+        })
     }
 
     /// The attention that a uniform pattern gives from the clause at index `from` to the clause at index `to`.
-    fn uniform_between(&self, from: usize, to: usize, role: Option<usize>) -> f64 {
-        let (queries, keys) = (self.tokens(from, role), self.tokens(to, None));
-        if !self.causal {
-            return keys.len() as f64 * (1.0 / self.encoding.positions(self.clauses) as f64);
-        }
-        let share =
-            |query: usize| keys.clone().filter(|&key| key <= query).count() as f64 / (query + 1) as f64;
-        queries.clone().map(share).sum::<f64>() / queries.len() as f64
+    fn uniform_between(&self, from: usize, to: usize) -> f64 {
+        let positions = self.encoding.positions(self.clauses);
+        self.links(from..from + 1, |_| to, None).uniform_mass(positions).unwrap_or(0.0)
     }
 
     /// The [`AttentionSummary::profile`] of a uniform pattern.
     pub(crate) fn uniform_profile(&self) -> Vec<f64> {
-        let received = |to| (0..self.clauses).map(|from| self.uniform_between(from, to, None)).sum::<f64>();
+        let received = |to| (0..self.clauses).map(|from| self.uniform_between(from, to)).sum::<f64>();
         (0..self.clauses).map(|to| received(to) / self.clauses as f64).collect()
     }
 
@@ -205,18 +217,13 @@ impl AttentionSummary {
 
     /// The signatures of a uniform pattern for the queries of one role. Roles differ only under a causal mask.
     pub(crate) fn uniform_of(&self, role: Option<usize>) -> Signatures {
-        let clauses = self.clauses as f64;
-        let previous = (1..self.clauses).map(|from| self.uniform_between(from, from - 1, role)).sum::<f64>();
-        let first =
-            (2..self.clauses).map(|from| self.uniform_between(from, 0, role)).sum::<f64>() / (clauses - 2.0);
-        self.where_defined(previous / (clauses - 1.0), first, first / self.encoding.roles().len() as f64)
-    }
-
-    fn where_defined(&self, previous: f64, first: f64, concentration: f64) -> Signatures {
+        let positions = self.encoding.positions(self.clauses);
+        let [previous_clause_mass, first_clause_mass] =
+            self.signature_links(role).map(|links| links.uniform_mass(positions));
         Signatures {
-            previous_clause_mass: (self.clauses >= 2).then_some(previous),
-            first_clause_mass: (self.clauses >= 3).then_some(first),
-            first_clause_concentration: (self.clauses >= 3).then_some(concentration),
+            previous_clause_mass,
+            first_clause_mass,
+            first_clause_concentration: first_clause_mass.map(|mass| mass / self.encoding.roles().len() as f64),
         }
     }
 }

@@ -88,7 +88,7 @@ impl TextFindings {
             (options.on_texts.show.unwrap_or(1), options.on_texts.draw.unwrap_or(Drawing::Heatmap));
         let TextReport { mut heads, uniform, shown } = observe::attention(checkpoint, &prompts, show)?;
         let ranked_by =
-            options.on_texts.rank.as_deref().map(|score| score_name(score, uniform)).transpose()?;
+            options.on_texts.rank.as_deref().map(|score| score_name(score, &uniform)).transpose()?;
         if let Some(score) = &ranked_by {
             let value = |row: &HeadRow| json!(row.scores)[score].as_f64().unwrap_or(0.0);
             heads.sort_by_cached_key(|row| std::cmp::Reverse(value(row).to_bits()));
@@ -188,7 +188,7 @@ impl TextFindings {
                 &shown.special,
                 &shown.layers,
             ),
-            Drawing::Heads => scores_figure(name, self.inputs, self.heads.clone(), self.uniform)?,
+            Drawing::Heads => scores_figure(name, self.inputs, self.heads.clone(), &self.uniform)?,
         })
     }
 }
@@ -200,7 +200,7 @@ pub(in crate::jobs) fn sentences(texts: &Texts, index: usize, separator: &str) -
 }
 
 /// The name of a score that these texts give.
-fn score_name(typed: &str, uniform: HeadScores) -> Result<String> {
+fn score_name(typed: &str, uniform: &HeadScores) -> Result<String> {
     let (scores, name) = (json!(uniform), typed.trim().to_lowercase().replace(['-', ' '], "_"));
     let known = scores
         .as_object()
@@ -215,7 +215,7 @@ fn score_name(typed: &str, uniform: HeadScores) -> Result<String> {
     if scores[&name].is_number() { Ok(name) } else { Err(unknown) }
 }
 
-fn scores_figure(name: &str, texts: usize, mut rows: Vec<HeadRow>, uniform: HeadScores) -> Result<Figure> {
+fn scores_figure(name: &str, texts: usize, mut rows: Vec<HeadRow>, uniform: &HeadScores) -> Result<Figure> {
     // The rows may be ranked.
     rows.sort_by_key(|row| (row.layer, row.head));
     let (table, mut panels) = (Table::of(rows), Vec::new());

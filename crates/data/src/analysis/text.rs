@@ -1,11 +1,18 @@
 //! What each head attends to in any text, and attention rollout.
 
+use std::collections::BTreeMap;
+
 use ndarray::{Array2, ArrayView2, ArrayView3, Axis};
 use serde::Serialize;
 
+use super::Links;
+
 /// One head's attention scores. Each is a mean over an input's queries, then over the inputs on which it is defined.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct HeadScores {
+    /// The attention from one named span to another, by the signature's name.
+    #[serde(flatten)]
+    pub signatures: BTreeMap<String, Option<f64>>,
     /// The attention on the token before.
     pub previous_token: Option<f64>,
     /// The attention on the token after.
@@ -22,61 +29,83 @@ pub struct HeadScores {
     pub entropy: Option<f64>,
 }
 
-/// [`HeadScores`] summed over inputs.
+/// What each of a head's scores looks at in one input. All heads share it.
 #[derive(Clone, Debug)]
-pub struct HeadSums {
-    sums: [(f64, usize); 7],
-    separator: Option<u32>,
+pub struct ScoredLinks {
+    /// The general scores in the order of [`HeadScores`], and then the signatures.
+    links: Vec<Links>,
+    positions: usize,
     causal: bool,
 }
 
-impl HeadSums {
+impl ScoredLinks {
     /// With `causal`, the tokens after a query do not count as its keys.
-    pub fn new(separator: Option<u32>, causal: bool) -> Self {
-        Self { sums: Default::default(), separator, causal }
-    }
-
-    /// Adds an input on which each query attends equally to every key.
-    pub fn add_uniform(&mut self, tokens: &[u32]) {
-        let share = |(query, key): (usize, usize)| match self.causal {
-            true => f32::from(key <= query) / (query + 1) as f32,
-            false => 1.0 / tokens.len() as f32,
+    pub fn new(tokens: &[u32], separator: Option<u32>, causal: bool, signatures: Vec<Links>) -> Self {
+        let positions = tokens.len();
+        let each_query = |is_key: &dyn Fn(usize, usize) -> bool| {
+            let keys = |query| (0..positions).filter(|&key| is_key(query, key)).collect();
+            Links::new((0..positions).map(|query| (vec![query], keys(query))), causal)
         };
-        self.add(Array2::from_shape_fn((tokens.len(), tokens.len()), share).view(), tokens);
+        let general = [
+            each_query(&|query, key| key + 1 == query),
+            each_query(&|query, key| key == query + 1),
+            each_query(&|query, key| key != query && tokens[key] == tokens[query]),
+            each_query(&|query, key| (1..=query).contains(&key) && tokens[key - 1] == tokens[query]),
+            each_query(&|_, key| key == 0),
+            each_query(&|_, key| Some(tokens[key]) == separator),
+        ];
+        Self { links: general.into_iter().chain(signatures).collect(), positions, causal }
+    }
+}
+
+/// [`HeadScores`] summed over inputs.
+#[derive(Clone, Debug, Default)]
+pub struct HeadSums {
+    /// The entropy and then each of the links, with the number of inputs on which it is defined.
+    sums: Vec<(f64, usize)>,
+}
+
+impl HeadSums {
+    /// Adds an input on which each query attends equally to every key that it sees.
+    pub fn add_uniform(&mut self, input: &ScoredLinks) {
+        let &ScoredLinks { positions, causal, .. } = input;
+        let entropy = (0..positions).map(|query| (if causal { query + 1 } else { positions } as f64).ln());
+        let masses = input.links.iter().map(|links| links.uniform_mass(positions));
+        self.count(entropy.sum::<f64>() / positions as f64, masses);
     }
 
     /// Adds one input's pattern, `[query, key]`, without padding.
-    pub fn add(&mut self, pattern: ArrayView2<'_, f32>, tokens: &[u32]) {
-        let over_queries = |values: &mut dyn Iterator<Item = f64>| super::mean(&Vec::from_iter(values));
-        // A query with no such key is left out.
-        let mass = |is_key: &dyn Fn(usize, usize) -> bool| {
-            over_queries(&mut (0..tokens.len()).filter_map(|query| {
-                let keys =
-                    (0..if self.causal { query + 1 } else { tokens.len() }).filter(|&key| is_key(query, key));
-                keys.map(|key| f64::from(pattern[[query, key]])).reduce(|a, b| a + b)
-            }))
-        };
-        let entropy_term =
-            |&share: &f32| if share > 0.0 { -f64::from(share) * f64::from(share).ln() } else { 0.0 };
-        let scores = [
-            mass(&|query, key| key + 1 == query),
-            mass(&|query, key| key == query + 1),
-            mass(&|query, key| key != query && tokens[key] == tokens[query]),
-            mass(&|query, key| (1..=query).contains(&key) && tokens[key - 1] == tokens[query]),
-            mass(&|_, key| key == 0),
-            mass(&|_, key| Some(tokens[key]) == self.separator),
-            over_queries(&mut pattern.outer_iter().map(|row| row.iter().map(entropy_term).sum())),
-        ];
-        for ((sum, count), score) in self.sums.iter_mut().zip(scores) {
+    pub fn add(&mut self, pattern: ArrayView2<'_, f32>, input: &ScoredLinks) {
+        let terms = pattern.iter().filter(|&&share| share != 0.0).map(|&share| f64::from(share));
+        let entropy = terms.map(|share| -share * share.ln()).sum::<f64>() / input.positions as f64;
+        let masses = input.links.iter().map(|links| links.mass(|query, key| pattern[[query, key]].into()));
+        self.count(entropy, masses);
+    }
+
+    fn count(&mut self, entropy: f64, masses: impl ExactSizeIterator<Item = Option<f64>>) {
+        self.sums.resize(masses.len() + 1, (0.0, 0));
+        for ((sum, count), score) in self.sums.iter_mut().zip([Some(entropy)].into_iter().chain(masses)) {
             *sum += score.unwrap_or(0.0);
             *count += usize::from(score.is_some());
         }
     }
 
-    pub fn scores(&self) -> HeadScores {
-        let [previous_token, next_token, duplicate_token, induction, first_token, separator, entropy] =
-            self.sums.map(|(sum, count)| (count > 0).then(|| sum / count as f64));
-        HeadScores { previous_token, next_token, duplicate_token, induction, first_token, separator, entropy }
+    /// The means. `signatures` names those that were given to [`ScoredLinks::new`].
+    pub fn scores(&self, signatures: &[String]) -> HeadScores {
+        let mut means = self.sums.iter().map(|&(sum, count)| (count > 0).then(|| sum / count as f64));
+        let mut next = || means.next().flatten();
+        let [entropy, previous_token, next_token, duplicate_token, induction, first_token, separator] =
+            [(); 7].map(|()| next());
+        HeadScores {
+            signatures: signatures.iter().map(|name| (name.clone(), next())).collect(),
+            previous_token,
+            next_token,
+            duplicate_token,
+            induction,
+            first_token,
+            separator,
+            entropy,
+        }
     }
 }
 
@@ -96,9 +125,10 @@ fn scores_and_rollout_are_those_worked_by_hand() {
         [0.0, 0.5, 0.0, 0.5],
         [1.0, 0.0, 0.0, 0.0]
     ];
-    let mut sums = HeadSums::new(Some(2), false);
-    sums.add(pattern.view(), &[1, 7, 7, 2]);
+    let (mut sums, ends) = (HeadSums::default(), Links::new([(vec![1, 3], vec![0])], false));
+    sums.add(pattern.view(), &ScoredLinks::new(&[1, 7, 7, 2], Some(2), false, vec![ends]));
     let expected = HeadScores {
+        signatures: [("ends".to_owned(), Some(0.75))].into(),
         previous_token: Some(1.0 / 3.0),
         next_token: Some(2.0 / 3.0),
         duplicate_token: Some(0.5),
@@ -107,12 +137,12 @@ fn scores_and_rollout_are_those_worked_by_hand() {
         separator: Some(0.125),
         entropy: Some(2f64.ln() / 2.0),
     };
-    assert_eq!(sums.scores(), expected);
+    assert_eq!(sums.scores(&["ends".to_owned()]), expected);
 
     // The second 7 sees three keys, of which one is the first 7 and one follows it.
-    let mut causal = HeadSums::new(None, true);
-    causal.add_uniform(&[7, 1, 7]);
-    let (third, scores) = (Some(f64::from(1f32 / 3.0)), causal.scores());
+    let mut causal = HeadSums::default();
+    causal.add_uniform(&ScoredLinks::new(&[7, 1, 7], None, true, Vec::new()));
+    let (third, scores) = (Some(1.0 / 3.0), causal.scores(&[]));
     assert_eq!([scores.duplicate_token, scores.induction, scores.next_token], [third, third, None]);
 
     // Token 2 reads token 1 in the first layer, and token 1 reads token 2 in the second.

@@ -145,11 +145,7 @@ impl EvalSet {
 
     /// Whether each of an example's tokens is a sink, where heads put the attention that they have no use for.
     pub(super) fn sinks(&self, index: usize, is_causal: bool) -> Vec<bool> {
-        let tokens = self.examples[index].prompt.tokens();
-        let separator = tokens.last().filter(|_| self.has_cls_and_sep && !is_causal);
-        let is_sink =
-            |(place, token)| place == 0 && (is_causal || self.has_cls_and_sep) || Some(token) == separator;
-        tokens.iter().enumerate().map(is_sink).collect()
+        crate::observe::sinks(self.examples[index].prompt.tokens(), is_causal, self.has_cls_and_sep)
     }
 
     /// The number of an example's read-outs that are scored.

@@ -9,12 +9,13 @@ use super::{
     eval_set::{Batch, ROWS},
     swap::RecordedPass,
 };
+use crate::observe::HeadCosines;
 use data::{
     Result,
-    analysis::{AttentionCosine, LinearCka},
+    analysis::LinearCka,
     random::{Purpose, stream},
 };
-use model::{HeadName, Model, Part, Site, convert::to_array};
+use model::{Model, Part, Site, convert::to_array};
 
 /// The number of tokens that CKA is taken over.
 const CKA_TOKENS: usize = 1024;
@@ -26,8 +27,7 @@ const ROUNDING: f64 = 1e-6;
 pub(super) struct Similarity<'a> {
     eval_set: &'a EvalSet,
     models: [&'a Model; 2],
-    /// For each layer and head: without the sinks, and with them.
-    cosines: Array2<[AttentionCosine; 2]>,
+    cosines: HeadCosines,
     /// For each example, the tokens that are sampled.
     sampled: Vec<Vec<usize>>,
     /// For each depth and model, the streams at the sampled tokens.
@@ -51,10 +51,7 @@ impl<'a> Similarity<'a> {
         Self {
             eval_set,
             models,
-            cosines: Array2::from_elem(
-                (model.layers(), model.heads()),
-                [(); 2].map(|()| AttentionCosine::default().causal(model.is_causal())),
-            ),
+            cosines: HeadCosines::new(model),
             sampled,
             streams: (0..=model.layers()).map(|_| Default::default()).collect(),
             changed: Vec::new(),
@@ -68,18 +65,15 @@ impl<'a> Similarity<'a> {
 
     pub fn add(&mut self, batch: &Batch<'_>, runs: &[RecordedPass<'_>; 2]) -> Result<()> {
         let (starts, length) = (&batch.prompts.starts, batch.prompts.mask.ncols());
-        for (mut cosines, layer) in self.cosines.outer_iter_mut().zip(1..) {
+        for layer in 1..=self.models[0].layers() {
             let pattern =
                 |run: &RecordedPass<'_>| to_array(&run.activations.get(Site::Layer(layer, Part::Pattern))?);
             let [old, new]: [Array4<f32>; 2] = [pattern(&runs[0])?, pattern(&runs[1])?];
             for (input, (&index, &start)) in batch.indices.iter().zip(starts).enumerate() {
                 let sinks = self.eval_set.sinks(index, self.models[0].is_causal());
-                let (end, no_keys) = (start + sinks.len(), vec![false; sinks.len()]);
-                for (head, [without_sinks, whole]) in cosines.iter_mut().enumerate() {
-                    let own = [&old, &new].map(|all| all.slice(s![input, head, start..end, start..end]));
-                    without_sinks.add_without(own, &sinks);
-                    whole.add_without(own, &no_keys);
-                }
+                let end = start + sinks.len();
+                let own = [&old, &new].map(|all| all.slice(s![input, .., start..end, start..end]));
+                self.cosines.add(layer, own, &sinks);
             }
         }
         let rows = batch.indices.iter().zip(starts).enumerate().flat_map(|(input, (&index, start))| {
@@ -142,14 +136,6 @@ impl<'a> Similarity<'a> {
     }
 
     pub fn finish(self) -> Result<(Vec<CosineRow>, Vec<CkaRow>, Vec<ChangedInput>)> {
-        let cosine = |((layer, head), [sums, whole]): ((usize, usize), &[AttentionCosine; 2])| CosineRow {
-            layer: layer + 1,
-            head: head + 1,
-            name: HeadName::new(layer + 1, head + 1).to_string(),
-            cosine: sums.plain(),
-            centered_cosine: sums.centered(),
-            cosine_with_sinks: whole.plain(),
-        };
         let cka = |(layer, [old, new]): (usize, &[Vec<Tensor>; 2])| {
             if old.is_empty() {
                 return Ok(CkaRow { layer, cka: None, shuffled_cka: None });
@@ -165,6 +151,6 @@ impl<'a> Similarity<'a> {
             Ok(CkaRow { layer, cka: between(&new)?, shuffled_cka: between(&new.select(Axis(0), &order))? })
         };
         let streams = self.streams.iter().enumerate().map(cka).collect::<Result<_>>()?;
-        Ok((self.cosines.indexed_iter().map(cosine).collect(), streams, self.changed))
+        Ok((self.cosines.rows(), streams, self.changed))
     }
 }

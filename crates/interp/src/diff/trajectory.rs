@@ -46,7 +46,7 @@ pub struct Attended {
 
 pub fn attended(checkpoint: &Checkpoint, prompts: &[Prompt]) -> Result<Attended> {
     let found = crate::observe::attention(checkpoint, prompts, 1)?;
-    let heads = found.heads.iter().map(|row| HeadValues::new(row.layer, row.head, row.scores)).collect();
+    let heads = found.heads.iter().map(|row| HeadValues::new(row.layer, row.head, &row.scores)).collect();
     Ok(Attended {
         heads,
         tokens: found.shown.labels,

@@ -2,32 +2,23 @@
 
 use std::path::Path;
 
-use ndarray::{Array2, Array3, Array4, s};
-use serde::Serialize;
+use ndarray::{Array2, Array3};
 
-use crate::observe::CaptureWriter;
+use super::{
+    CaptureWriter, HeadRow, Signature, Spans, each_pattern,
+    patterns::{CHUNK, longest},
+    signatures,
+};
 use data::{
     Error, Result,
-    analysis::{HeadScores, HeadSums, rollout},
+    analysis::{HeadScores, rollout},
     error::{index_of, require},
 };
 use hub::Checkpoint;
-use model::{HeadName, Part, Prompt, Prompts, Site, convert::to_array};
+use model::{Prompt, Prompts, Site};
 
-/// The tokens that go through the model at once.
-const CHUNK: usize = 512;
 /// The most attention values that one text may have, over all layers and heads.
 const MAX_ATTENTION: usize = 1 << 29;
-
-#[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct HeadRow {
-    pub layer: usize,
-    pub head: usize,
-    /// The head's usual name, such as `L9H9`, which counts from 0.
-    pub name: String,
-    #[serde(flatten)]
-    pub scores: HeadScores,
-}
 
 /// One text's attention.
 #[derive(Clone, Debug)]
@@ -59,58 +50,39 @@ pub struct TextReport {
     pub shown: TextAttention,
 }
 
-fn longest(prompts: &[Prompt]) -> usize {
-    prompts.iter().map(|prompt| prompt.tokens.len()).max().unwrap_or(1)
-}
-
 /// Scores every head over all the prompts, and keeps the attention of one of them, from 1.
 pub fn attention(checkpoint: &Checkpoint, prompts: &[Prompt], shown: usize) -> Result<TextReport> {
-    let (model, shown) = (&checkpoint.model, index_of("text", shown, prompts.len())?);
-    let values = model.layers() * model.heads() * longest(prompts).pow(2);
+    let inputs = Vec::from_iter(prompts.iter().map(|prompt| (prompt.clone(), Spans::new())));
+    attention_between_spans(checkpoint, &inputs, &[], shown)
+}
+
+/// [`attention`] on prompts with named spans. The scores include the signatures.
+pub fn attention_between_spans(
+    checkpoint: &Checkpoint,
+    inputs: &[(Prompt, Spans)],
+    definitions: &[Signature],
+    shown: usize,
+) -> Result<TextReport> {
+    let (model, (shown, _)) = (&checkpoint.model, &inputs[index_of("text", shown, inputs.len())?]);
+    let values = model.layers() * model.heads() * shown.tokens.len().pow(2);
     require!(
         values <= MAX_ATTENTION,
-        "the longest text's attention would have {values} values, past the limit of {MAX_ATTENTION}; shorten it"
+        "the attention on this text would have {values} values, past the limit of {MAX_ATTENTION}; shorten it"
     );
-    let ids = &prompts[shown].tokens;
+    let layers = signatures(model, inputs, definitions, checkpoint.tokenizer.separator_id())?;
+    let heads = Vec::from_iter(layers.iter().zip(1..).flat_map(|(scores, layer)| scores.head_rows(layer)));
+    if heads.iter().any(|row| row.scores.entropy.is_some_and(f64::is_nan)) {
+        return Err(Error::file(&checkpoint.source, "gives NaN; check its weights, or copy them again"));
+    }
+    let ids = &shown.tokens;
     let mut attention = TextAttention {
         tokens: checkpoint.tokens(ids),
         labels: checkpoint.labels(ids),
         special: checkpoint.special(ids),
         layers: Vec::new(),
     };
-    let mut uniform = HeadSums::new(checkpoint.tokenizer.separator_id(), model.is_causal());
-    let mut sums = Array2::from_elem((model.layers(), model.heads()), uniform.clone());
-    let size = CHUNK.div_ceil(longest(prompts));
-    for (chunk, first) in prompts.chunks(size).zip((0..).step_by(size)) {
-        let input = model.input(&Prompts::starting_together(chunk, longest(chunk)))?;
-        let layers = model.trace(&input, &Site::in_every_layer(Part::Pattern, model.layers()))?;
-        for (layer, mut sums) in layers.into_iter().zip(sums.outer_iter_mut()) {
-            let layer: Array4<f32> = to_array(&layer)?;
-            if layer.sum().is_nan() {
-                return Err(Error::file(
-                    &checkpoint.source,
-                    "gives NaN; check its weights, or copy them again",
-                ));
-            }
-            for (index, Prompt { tokens, .. }) in chunk.iter().enumerate() {
-                let heads = layer.slice(s![index, .., ..tokens.len(), ..tokens.len()]);
-                sums.iter_mut().zip(heads.outer_iter()).for_each(|(sums, head)| sums.add(head, tokens));
-                attention.layers.extend((first + index == shown).then(|| heads.to_owned()));
-            }
-        }
-        chunk.iter().for_each(|prompt| uniform.add_uniform(&prompt.tokens));
-    }
-    let row = |((layer, head), sums): ((usize, usize), &HeadSums)| HeadRow {
-        layer: layer + 1,
-        head: head + 1,
-        name: HeadName::new(layer + 1, head + 1).to_string(),
-        scores: sums.scores(),
-    };
-    Ok(TextReport {
-        heads: sums.indexed_iter().map(row).collect(),
-        uniform: uniform.scores(),
-        shown: attention,
-    })
+    each_pattern(model, std::slice::from_ref(shown), &mut |_, _, heads| attention.layers.push(heads.to_owned()))?;
+    Ok(TextReport { heads, uniform: layers[0].uniform.clone(), shown: attention })
 }
 
 /// Writes the tensors at some sites, padded on the right to the longest prompt.

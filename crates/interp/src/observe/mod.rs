@@ -2,10 +2,21 @@
 
 mod attention;
 pub mod capture_writer;
+mod cosine;
 mod pass;
+mod pattern_capture;
+mod patterns;
 mod predict;
+mod scores;
+mod signature;
 
-pub use attention::{HeadRow, TextAttention, TextReport, attention, save_capture};
+pub use attention::{TextAttention, TextReport, attention, attention_between_spans, save_capture};
 pub use capture_writer::CaptureWriter;
+pub(crate) use cosine::{HeadCosines, sinks};
+pub use cosine::attention_cosine;
 pub use pass::{Padding, logits};
+pub use pattern_capture::PatternCapture;
+pub use patterns::each_pattern;
 pub use predict::{Candidate, Prediction, predict};
+pub use scores::{HeadRow, LayerSignatures, signatures};
+pub use signature::{Signature, Spans, check_signatures};
