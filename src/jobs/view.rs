@@ -12,11 +12,11 @@ use data::{
 };
 use figure::{
     Page,
-    viewer::{Input, InputSet, Point, Shares, Timeline},
+    viewer::{Input, InputSet, MAX_MEGABYTES, PAGE_BYTES, Point, Scope, Shares, Timeline},
 };
 use hub::Checkpoint;
 use interp::observe::{self, TextAttention};
-use lego::inspect::{self, Contents, MAX_MEGABYTES, PAGE_BYTES, Scope};
+use lego::inspect::{self, Contents};
 use model::Prompt;
 
 /// Room for one token's label in a page.

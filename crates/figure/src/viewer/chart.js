@@ -101,8 +101,7 @@ function drawCurves(view, width) {
     },
     /** The values there, in words. */
     values(epoch) {
-      const listed = ({ name, series }) =>
-        series.map((one) => `${name === "accuracy" ? one.name : name} ${number(one.values[epoch])}`);
+      const listed = ({ name, series }) => series.map((one) => `${one.readAs ?? name} ${number(one.values[epoch])}`);
       return all.flatMap(listed).join(", ");
     },
   };

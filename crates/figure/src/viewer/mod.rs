@@ -1,5 +1,7 @@
 //! One HTML page that holds timelines and the code to explore them, and needs nothing else.
 
+mod curves;
+mod scope;
 mod shares;
 mod timeline;
 
@@ -7,6 +9,8 @@ use std::path::Path;
 
 use plotters::style::RGBColor;
 use serde_json::{Value, json};
+pub use curves::CurveIndex;
+pub use scope::{MAX_MEGABYTES, PAGE_BYTES, Scope, Selection, Size, logged_points};
 pub use shares::Shares;
 pub use timeline::{Input, InputSet, Point, Timeline};
 
@@ -71,6 +75,11 @@ impl Page {
         // The data goes in last, so that it is never searched for a marker.
         let page = PAGE.replacen("/* style */", STYLE, 1).replacen("/* scripts */", &scripts, 1);
         Self(page.replacen("/* data */", &data, 1))
+    }
+
+    /// A page of runs all through their training. `script` builds on `training.js`.
+    pub fn of_training(timelines: &[Timeline], script: &str) -> Self {
+        Self::new(timelines, &[include_str!("training.js"), script].join("\n"))
     }
 
     pub fn html(&self) -> &str {

@@ -26,8 +26,9 @@ function moment({ step, epoch, trained_on, snapshot }) {
 }
 
 /** The index of the chosen set. With none chosen, it is at each moment the set that was then being trained. */
-function setAt({ sets }, choice, { trained_on }) {
-  return sets.length === 1 ? 0 : sets.findIndex(({ name }) => name === (choice.set || String(trained_on)));
+function setAt({ sets, experiences }, choice, { trained_on }) {
+  const wanted = choice.set || (experiences?.[trained_on - 1] ?? String(trained_on));
+  return sets.length === 1 ? 0 : sets.findIndex(({ name }) => name === wanted);
 }
 
 /** Where each of an input's positions is drawn. */

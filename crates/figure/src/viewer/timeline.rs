@@ -37,6 +37,25 @@ pub struct Point {
 }
 
 impl Point {
+    /// The most bytes that a point of training takes when serialised.
+    pub const BYTES: usize = 100;
+
+    /// A moment of training at which no weights were saved.
+    pub fn of_training(step: u64, epoch: usize, trained_on: usize) -> Self {
+        Self { step, epoch: Some(epoch), trained_on: Some(trained_on), snapshot: None }
+    }
+
+    /// The same moment, with the label of the snapshot that was taken then.
+    #[must_use]
+    pub fn with_snapshot(self, label: &str) -> Self {
+        Self { snapshot: Some(label.to_owned()), ..self }
+    }
+
+    /// Frames and routine snapshots may be dropped from a page; the start and the ends of experiences may not.
+    pub(super) fn is_landmark(&self) -> bool {
+        self.snapshot.as_ref().is_some_and(|label| !label.starts_with("epoch-"))
+    }
+
     /// The point for a checkpoint. `number` counts the checkpoints from 1.
     pub fn checkpoint(number: usize, name: &str) -> Self {
         Self { step: number as u64, snapshot: Some(name.to_owned()), ..Self::default() }

@@ -12,9 +12,11 @@ const tiles = remembered((choice, order, kept) => {
 });
 
 /** Each cell's least and greatest value over all points, so that a fitted scale stays while time moves. */
-const envelope = remembered((choice, order, kept) => {
+const envelope = remembered((choice, order, kept, size) => {
   const { points } = DATA.runs[choice.run];
-  const all = points.map((_, point) => selected(pattern({ ...choice, point }, order), kept));
+  // The test set may change with time, and its inputs may then have another length.
+  const alike = points.map((_, point) => pattern({ ...choice, point }, order)).filter((rows) => rows.length === size);
+  const all = alike.map((rows) => selected(rows, kept));
   return [Math.min, Math.max].map((end) => all.reduce((found, rows) => combined(found, rows, end)));
 });
 
@@ -33,7 +35,7 @@ function resolve(choice, { order, hidesSpecial }) {
     // Under a causal mask every row has a uniform level of its own.
     uniform: run.causal ? null : 1 / all.length,
     tiles: tiles({ ...choice, layer: 0, head: 0 }, order, kept),
-    envelope: envelope({ ...choice, point: 0 }, order, kept),
+    envelope: envelope({ ...choice, point: 0 }, order, kept, all.length),
   };
 }
 

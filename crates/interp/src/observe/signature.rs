@@ -15,8 +15,6 @@ use model::Prompt;
 /// An input's spans by name. A span has one or more pieces, and a piece is a list of token indices.
 pub type Spans = BTreeMap<String, Vec<Vec<usize>>>;
 
-/// The span that every input has: the tokens at which the model answers.
-const READOUT: &str = "readout";
 /// The columns that stand beside the signatures in tables.
 const COLUMNS: [&str; 9] =
     ["epoch", "step", "trained_on", "tested_on", "snapshot", "seed", "layer", "head", "name"];
@@ -51,11 +49,7 @@ impl Signature {
 
     /// The signature's links in one input. There are none if the input lacks either span.
     pub fn links(&self, prompt: &Prompt, spans: &Spans, causal: bool) -> Result<Links> {
-        let pieces = |name: &str| match spans.get(name) {
-            Some(pieces) => pieces.clone(),
-            None if name == READOUT => prompt.readouts.iter().map(|&index| vec![index]).collect(),
-            None => Vec::new(),
-        };
+        let pieces = |name: &str| spans.get(name).cloned().unwrap_or_default();
         let (Self { name, from, to, .. }, queries, keys) = (self, pieces(&self.from), pieces(&self.to));
         require!(
             queries.iter().chain(&keys).flatten().all(|&index| index < prompt.tokens.len()),
@@ -83,7 +77,7 @@ pub fn check_signatures<'a>(
 ) -> Result<()> {
     require!(signatures.len() <= MAX_SIGNATURES, "there are more than {MAX_SIGNATURES} signatures; keep fewer");
     let (general, inputs) = (json!(HeadScores::default()), Vec::from_iter(inputs));
-    let known = inputs.iter().flat_map(|(_, spans)| spans.keys().map(String::as_str)).chain([READOUT]);
+    let known = inputs.iter().flat_map(|(_, spans)| spans.keys().map(String::as_str));
     let known = Vec::from_iter(BTreeSet::from_iter(known));
     for (index, signature @ Signature { name, from, to, .. }) in signatures.iter().enumerate() {
         require!(

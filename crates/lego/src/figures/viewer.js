@@ -1,5 +1,6 @@
 // What LEGO adds to the viewer: means over chains, clause signatures, and the curves of a run's training.
-/* global SOURCE, DATA, COLORS, unpack, indices, roundedUp, number, withMean, headWords, moment, pattern, setAt */
+/* global SOURCE, DATA, COLORS, unpack, number, withMean, headWords, moment, pattern */
+/* global followed, signatureChart, setOffers */
 
 const SIGNATURE_NAMES = {
   previous_clause_mass: "previous-clause mass",
@@ -22,46 +23,21 @@ function accuracyCurve({ curves }, set, position) {
   return unpack(curves.accuracy, (set * curves.positions.length + position) * epochs, epochs);
 }
 
-function signatureCurve(run, set, kind, layer, head) {
-  const [epochs, kinds] = [run.curves.epochs.length, Object.keys(run.uniform)];
-  const first = ((set * kinds.length + kinds.indexOf(kind)) * run.layers + layer) * run.heads;
-  const heads = indices(head, run.heads).map((at) => unpack(run.curves.signatures, (first + at) * epochs, epochs));
-  return heads[0].map((_, epoch) => heads.reduce((sum, curve) => sum + curve[epoch], 0) / heads.length);
-}
-
-/** Whether there is a choice of sets, among them that of every experience. */
-function canFollowTraining({ tested_on, points, curves }) {
-  const held = ({ trained_on }) => tested_on.includes(String(trained_on));
-  return tested_on.length > 1 && points.every(held) && curves.epochs.every(held);
-}
-
 function runCharts(run, choice) {
   const { epochs, positions } = run.curves;
-  const colors = run.layer_colors;
-  const joined = (curveOn) => {
-    const curves = [];
-    return epochs.map((epoch) => setAt(run, choice, epoch)).map((set, at) => (curves[set] ??= curveOn(set))[at]);
-  };
+  const joined = (curveOn) => followed(run, choice, curveOn);
   const accuracy = {
     name: "accuracy",
     level: { name: "chance", values: joined((set) => epochs.map(() => run.chances[set])) },
     top: 1,
     series: positions.map((position, index) => ({
       name: `a${position}`,
+      readAs: `a${position}`,
       color: COLORS.positions[index],
       values: joined((set) => accuracyCurve(run, set, index)),
     })),
   };
-  const signature = (kind) => {
-    const layers = colors.map((_, layer) => joined((set) => signatureCurve(run, set, kind, layer, choice.head)));
-    return {
-      name: SIGNATURE_NAMES[kind],
-      level: { name: "uniform", values: epochs.map(() => run.uniform[kind]) },
-      top: roundedUp([[run.uniform[kind]], ...layers], 0.1),
-      others: layers.filter((_, index) => index + 1 !== choice.layer),
-      series: [{ name: `layer ${choice.layer}`, color: colors[choice.layer - 1], values: layers[choice.layer - 1] }],
-    };
-  };
+  const signature = (kind) => signatureChart(run, choice, kind, SIGNATURE_NAMES[kind], () => run.uniform[kind]);
   // Where a clause is one token, its concentration is its mass.
   const repeats = (kind) => kind === "first_clause_concentration" && run.borders[1] - run.borders[0] === 1;
   const kinds = Object.keys(run.uniform).filter((kind) => run.uniform[kind] !== null && !repeats(kind));
@@ -86,8 +62,6 @@ function runCaption(run, choice, source) {
 }
 
 Object.assign(SOURCE, {
-  heading: "Attention over training",
-  time: "step",
   namesHeads: false,
   orders: { label: "Clause order", options: [["chain order", "chain"], ["as shown", "shown"]] },
   explanations: {
@@ -104,14 +78,8 @@ Object.assign(SOURCE, {
   // Spread over many tokens, attention would be all dark on a scale up to 1.
   opensFitted: () => DATA.runs.some(({ encoding }) => encoding !== "compact"),
 
-  /** The end of a run. A single run is compared with the end of its first experience. */
-  opening(run, isOwn) {
-    const earlier = Math.max(0, run.points.findIndex(({ snapshot }) => snapshot === "after-1"));
-    return { point: isOwn ? run.points.length - 1 : earlier };
-  },
-
   offers: (run) => ({
-    set: [...(canFollowTraining(run) ? [["being trained", ""]] : []), ...run.tested_on.map((name) => [name, name])],
+    set: setOffers(run),
     input: withMean(run.inputs, `mean of ${run.inputs}`, "chain "),
   }),
 

@@ -4,7 +4,7 @@ use ndarray::{Array4, Array5, s};
 use serde::Serialize;
 use serde_json::json;
 
-use super::{Inputs, Logs, Scope, Subject, curves::Curves, point::Point, scope::Choice};
+use super::{Inputs, Logs, Scope, Subject, curves::Curves, scope::{self, Choice}};
 use crate::{
     figures::attention::{clause_borders, general_labels, special_positions},
     runs::{Capture, Pick, Run},
@@ -15,7 +15,7 @@ use data::{Result, error::require};
 use figure::{
     Page,
     style::layer_color,
-    viewer::{self, Input, InputSet, Shares, hex},
+    viewer::{self, Input, InputSet, Point, Selection, Shares, hex},
 };
 use model::Arch;
 
@@ -57,14 +57,14 @@ impl Timeline {
     ///
     /// Chains and points are dropped until all fit the scope's size; if none can, it fails before any work.
     pub fn gather(runs: &[Run], scope: &Scope) -> Result<Vec<Self>> {
-        scope.choose(runs)?.into_iter().map(Self::of).collect()
+        scope::choose(scope, runs)?.into_iter().map(Self::of).collect()
     }
 
     /// The viewer's page of some runs.
     pub fn page(timelines: &[Self]) -> Result<Page> {
         require!(!timelines.is_empty(), "a page needs at least one run");
         let shown = Vec::from_iter(timelines.iter().map(|timeline| timeline.shown.clone()));
-        Ok(Page::new(&shown, include_str!("../figures/viewer.js")))
+        Ok(Page::of_training(&shown, include_str!("../figures/viewer.js")))
     }
 
     pub fn contents(&self) -> &Contents {
@@ -72,8 +72,10 @@ impl Timeline {
     }
 
     fn of(
-        Choice { run, name: run_name, lenders, sets: names, inputs, points, epochs, mut notes }: Choice<'_>,
+        Choice { run, lenders, sets: names, selection }: Choice<'_>,
     ) -> Result<Self> {
+        let snapshots = selection.snapshots();
+        let Selection { name: run_name, inputs, points, epochs, mut notes } = selection;
         let config = run.config();
         let (story, vocabulary, task) = (config.story(), config.vocabulary(), &config.task);
         let logs = Logs::of(run)?;
@@ -104,7 +106,6 @@ impl Timeline {
                 set.attention.push(source.attention(name, batch)?);
             }
         }
-        let snapshots = points.iter().filter(|point| point.snapshot.is_some()).count();
         let contents = Contents {
             run: run_name,
             arch: config.model.arch,
@@ -133,12 +134,6 @@ impl Timeline {
             details["mean_labels"][order.name()] = json!(general_labels(encoding, clauses, order));
         }
         let unfinished = if contents.finished { "" } else { " Training is unfinished." };
-        let point = |Point { step, epoch, trained_on, snapshot }| viewer::Point {
-            step,
-            epoch: Some(epoch),
-            trained_on: Some(trained_on),
-            snapshot,
-        };
         let shown = viewer::Timeline {
             run: contents.run.clone(),
             layers,
@@ -146,7 +141,7 @@ impl Timeline {
             causal,
             about: format!("Layers {layers}, heads {heads}, {encoding} encoding; aids: {aids}.{unfinished}"),
             notes: contents.notes.clone(),
-            points: points.into_iter().map(point).collect(),
+            points,
             sets,
             borders: clause_borders(encoding, clauses),
             details,

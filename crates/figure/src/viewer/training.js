@@ -1,0 +1,48 @@
+// What the pages of all runs share: the curves of signatures, and following the test set that is being trained.
+/* global SOURCE, unpack, indices, roundedUp, setAt */
+/* exported followed, signatureChart, setOffers */
+
+function signatureCurve(run, set, kind, layer, head) {
+  const { epochs, kinds, signatures } = run.curves;
+  const first = ((set * kinds.length + kinds.indexOf(kind)) * run.layers + layer) * run.heads;
+  const heads = indices(head, run.heads).map((at) => unpack(signatures, (first + at) * epochs.length, epochs.length));
+  return heads[0].map((_, epoch) => heads.reduce((sum, curve) => sum + curve[epoch], 0) / heads.length);
+}
+
+/** One curve, which at each epoch is that of the set that is chosen then. */
+function followed(run, choice, curveOn) {
+  const curves = [];
+  return run.curves.epochs.map((epoch) => setAt(run, choice, epoch)).map((set, at) => (curves[set] ??= curveOn(set))[at]);
+}
+
+/** A signature in the chosen layer, beside the other layers. `uniformOn` gives its uniform level on a set. */
+function signatureChart(run, choice, kind, name, uniformOn) {
+  const colors = run.layer_colors;
+  const layers = colors.map((_, layer) => followed(run, choice, (set) => signatureCurve(run, set, kind, layer, choice.head)));
+  const uniform = followed(run, choice, (set) => run.curves.epochs.map(() => uniformOn(set) ?? NaN));
+  return {
+    name,
+    level: { name: "uniform", values: uniform },
+    top: roundedUp([uniform, ...layers], 0.1),
+    others: layers.filter((_, index) => index + 1 !== choice.layer),
+    series: [{ name: `layer ${choice.layer}`, color: colors[choice.layer - 1], values: layers[choice.layer - 1] }],
+  };
+}
+
+/** The menu of test sets. The one being trained is offered if there is a choice, and every experience has its set. */
+function setOffers(run) {
+  const isHeld = (moment) => setAt(run, {}, moment) >= 0;
+  const canFollow = run.sets.length > 1 && run.points.every(isHeld) && run.curves.epochs.every(isHeld);
+  return [...(canFollow ? [["being trained", ""]] : []), ...run.sets.map(({ name }) => [name, name])];
+}
+
+Object.assign(SOURCE, {
+  heading: "Attention over training",
+  time: "step",
+
+  /** The end of a run. A single run is compared with the end of its first experience, or else with its start. */
+  opening({ points }, isOwn) {
+    const earlier = points.slice(0, -1).findIndex(({ snapshot }) => snapshot === "after-1");
+    return { point: isOwn ? points.length - 1 : Math.max(0, earlier) };
+  },
+});
