@@ -142,28 +142,39 @@ fn centring_shows_that_two_diffuse_maps_are_opposite() {
 
 #[test]
 fn the_clause_masses_of_shipped_runs_are_span_signatures() {
-    let definitions =
-        [Signature::new("previous", "later", "earlier").paired(), Signature::new("first", "third_on", "root")];
+    let definitions = [
+        Signature::new("previous", "later", "earlier").paired(),
+        Signature::new("first", "third_on", "root"),
+    ];
     for name in ["run7", "albert-tokens"] {
         let run = shipped(name);
         let subject = Subject::new(&run, Pick::After(1), None).unwrap();
         let batch = run.config().vocabulary().encode(&subject.test_chains().unwrap().chains(0..6)).unwrap();
         let with_spans = |input: usize| {
             let clause = |number: usize| {
-                Vec::from_iter((0..batch.positions()).filter(|&at| batch.clause[[input, at]] == number as i64))
+                Vec::from_iter(
+                    (0..batch.positions()).filter(|&at| batch.clause[[input, at]] == number as i64),
+                )
             };
             let last = batch.clauses();
-            let spans = [("later", 2..=last), ("earlier", 1..=last - 1), ("third_on", 3..=last), ("root", 1..=1)];
+            let spans =
+                [("later", 2..=last), ("earlier", 1..=last - 1), ("third_on", 3..=last), ("root", 1..=1)];
             let spans = spans.map(|(name, clauses)| (name.to_owned(), clauses.map(clause).collect()));
             (batch.prompt(input, 1..=1), Spans::from(spans))
         };
         let inputs = Vec::from_iter((0..batch.inputs()).map(with_spans));
         let of_spans = observe::signatures(subject.encoder().model(), &inputs, &definitions, None).unwrap();
-        for (of_spans, of_clauses) in of_spans.iter().zip(subject.attention(&subject.test_inputs(6)).unwrap()) {
-            let heads = (1..=of_clauses.heads()).map(|head| of_clauses.signatures(Queries::of(Some(head), None)));
+        for (of_spans, of_clauses) in of_spans.iter().zip(subject.attention(&subject.test_inputs(6)).unwrap())
+        {
+            let heads =
+                (1..=of_clauses.heads()).map(|head| of_clauses.signatures(Queries::of(Some(head), None)));
             let expected = heads.map(Result::unwrap).chain([of_clauses.uniform()]);
             for (found, expected) in of_spans.heads.iter().chain([&of_spans.uniform]).zip(expected) {
-                assert_near(found.signatures["previous"].unwrap(), expected.previous_clause_mass.unwrap(), 1e-5);
+                assert_near(
+                    found.signatures["previous"].unwrap(),
+                    expected.previous_clause_mass.unwrap(),
+                    1e-5,
+                );
                 assert_near(found.signatures["first"].unwrap(), expected.first_clause_mass.unwrap(), 1e-5);
             }
         }

@@ -223,7 +223,8 @@ impl AttentionSummary {
         Signatures {
             previous_clause_mass,
             first_clause_mass,
-            first_clause_concentration: first_clause_mass.map(|mass| mass / self.encoding.roles().len() as f64),
+            first_clause_concentration: first_clause_mass
+                .map(|mass| mass / self.encoding.roles().len() as f64),
         }
     }
 }

@@ -34,7 +34,8 @@ impl Links {
             };
             queries.iter().map(of_query).sum::<f64>() / queries.len() as f64
         };
-        (!self.links.is_empty()).then(|| self.links.iter().map(of_link).sum::<f64>() / self.links.len() as f64)
+        (!self.links.is_empty())
+            .then(|| self.links.iter().map(of_link).sum::<f64>() / self.links.len() as f64)
     }
 
     /// The [mass](Links::mass) on an input of this length if every query attends equally to the keys that it sees.
@@ -45,7 +46,8 @@ impl Links {
 
 #[test]
 fn a_query_that_sees_none_of_its_keys_does_not_count() {
-    let links = |causal| Links::new([(vec![0, 3], vec![2, 1, 2]), (vec![1], vec![2]), (vec![2], vec![])], causal);
+    let links =
+        |causal| Links::new([(vec![0, 3], vec![2, 1, 2]), (vec![1], vec![2]), (vec![2], vec![])], causal);
     assert_eq!(links(true).uniform_mass(4), Some(0.5));
     assert_eq!(links(false).uniform_mass(4), Some((0.5 + 0.25) / 2.0));
     assert_eq!(Links::new([(vec![0], vec![1])], true).uniform_mass(4), None);

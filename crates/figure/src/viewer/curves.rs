@@ -29,11 +29,18 @@ impl<'a> CurveIndex<'a> {
 
     /// Some columns of `signatures.csv` as `[set, column, layer, head, epoch]`. Whatever the log lacks is marked as
     /// missing, since a run may be unfinished.
-    pub fn signatures(&self, rows: &Rows<'_>, columns: &[&str], [layers, heads]: [usize; 2]) -> Result<Shares> {
-        let mut all = Array5::<Option<f64>>::default((self.sets.len(), columns.len(), layers, heads, self.times.len()));
+    pub fn signatures(
+        &self,
+        rows: &Rows<'_>,
+        columns: &[&str],
+        [layers, heads]: [usize; 2],
+    ) -> Result<Shares> {
+        let mut all =
+            Array5::<Option<f64>>::default((self.sets.len(), columns.len(), layers, heads, self.times.len()));
         for row in rows.iter() {
             let Some((set, time)) = self.place(row)? else { continue };
-            let [layer, head] = [row.count("layer")?, row.count("head")?].map(|number| number.wrapping_sub(1));
+            let [layer, head] =
+                [row.count("layer")?, row.count("head")?].map(|number| number.wrapping_sub(1));
             for (kind, column) in columns.iter().enumerate() {
                 *all.get_mut([set, kind, layer, head, time]).ok_or_else(|| {
                     row.problem("the layer or head is not one of this run's; restore the run's own file")

@@ -7,10 +7,10 @@ mod timeline;
 
 use std::path::Path;
 
-use plotters::style::RGBColor;
-use serde_json::{Value, json};
 pub use curves::CurveIndex;
+use plotters::style::RGBColor;
 pub use scope::{MAX_MEGABYTES, PAGE_BYTES, Scope, Selection, Size, logged_points};
+use serde_json::{Value, json};
 pub use shares::Shares;
 pub use timeline::{Input, InputSet, Point, Timeline};
 

@@ -154,9 +154,11 @@ impl Selection {
     /// Gives up inputs down to a few, then points other than landmarks, then the remaining inputs.
     fn thin(&mut self, size: &Size, room: usize) {
         let (all_points, all_inputs, landmarks) = (self.points.len(), self.inputs, self.landmarks());
-        let most_inputs = |points| (1..=all_inputs).rfind(|&inputs| size(points, inputs) <= room).unwrap_or(1);
+        let most_inputs =
+            |points| (1..=all_inputs).rfind(|&inputs| size(points, inputs) <= room).unwrap_or(1);
         let inputs = most_inputs(all_points).max(FEW_INPUTS).min(most_inputs(landmarks.max(1)));
-        let points = (landmarks..=all_points).rfind(|&points| size(points, inputs) <= room).unwrap_or(landmarks);
+        let points =
+            (landmarks..=all_points).rfind(|&points| size(points, inputs) <= room).unwrap_or(landmarks);
         let (mut kept, others): (Vec<_>, Vec<_>) = self.points.drain(..).partition(Point::is_landmark);
         kept.extend(spread(others, points - landmarks));
         kept.sort_by_key(|point| point.step);

@@ -81,7 +81,9 @@ pub fn attention_between_spans(
         special: checkpoint.special(ids),
         layers: Vec::new(),
     };
-    each_pattern(model, std::slice::from_ref(shown), &mut |_, _, heads| attention.layers.push(heads.to_owned()))?;
+    each_pattern(model, std::slice::from_ref(shown), &mut |_, _, heads| {
+        attention.layers.push(heads.to_owned())
+    })?;
     Ok(TextReport { heads, uniform: layers[0].uniform.clone(), shown: attention })
 }
 

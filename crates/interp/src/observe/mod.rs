@@ -12,8 +12,8 @@ mod signature;
 
 pub use attention::{TextAttention, TextReport, attention, attention_between_spans, save_capture};
 pub use capture_writer::CaptureWriter;
-pub(crate) use cosine::{HeadCosines, sinks};
 pub use cosine::attention_cosine;
+pub(crate) use cosine::{HeadCosines, sinks};
 pub use pass::{Padding, logits};
 pub use pattern_capture::PatternCapture;
 pub use patterns::each_pattern;

@@ -67,7 +67,8 @@ impl PatternCapture {
         let (layers, heads) = (model.layers(), model.heads());
         let (inputs, positions) = Self::extent(layers, heads, prompts);
         let prompts = &prompts[..inputs];
-        let (patterns, (tokens, mask)) = (Self::compute(model, prompts, positions)?, padded(prompts, positions));
+        let (patterns, (tokens, mask)) =
+            (Self::compute(model, prompts, positions)?, padded(prompts, positions));
         let kept = prompts.iter().map(|prompt| words(&prompt.tokens[..prompt.tokens.len().min(positions)]));
         info["words"] = kept.collect();
         let mut declared = vec![
@@ -90,7 +91,11 @@ impl PatternCapture {
         let mut all = Array5::zeros((prompts.len(), model.layers(), model.heads(), positions, positions));
         each_pattern(model, prompts, &mut |input, layer, heads| {
             let kept = heads.dim().1.min(positions);
-            all.slice_mut(s![input, layer - 1, .., ..kept, ..kept]).assign(&heads.slice(s![.., ..kept, ..kept]));
+            all.slice_mut(s![input, layer - 1, .., ..kept, ..kept]).assign(&heads.slice(s![
+                ..,
+                ..kept,
+                ..kept
+            ]));
         })?;
         Ok(all)
     }

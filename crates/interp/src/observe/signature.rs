@@ -75,7 +75,10 @@ pub fn check_signatures<'a>(
     inputs: impl IntoIterator<Item = &'a (Prompt, Spans)>,
     causal: bool,
 ) -> Result<()> {
-    require!(signatures.len() <= MAX_SIGNATURES, "there are more than {MAX_SIGNATURES} signatures; keep fewer");
+    require!(
+        signatures.len() <= MAX_SIGNATURES,
+        "there are more than {MAX_SIGNATURES} signatures; keep fewer"
+    );
     let (general, inputs) = (json!(HeadScores::default()), Vec::from_iter(inputs));
     let known = inputs.iter().flat_map(|(_, spans)| spans.keys().map(String::as_str));
     let known = Vec::from_iter(BTreeSet::from_iter(known));

@@ -43,15 +43,23 @@ impl Curves {
         let mut accuracy = Array3::default((sets.len(), positions.len(), epochs.len()));
         for row in logs.accuracy()?.rows().iter() {
             let position = row.count("position")?;
-            if let Some(((set, time), at)) = index.place(row)?.zip(positions.iter().position(|&at| at == position))
+            if let Some(((set, time), at)) =
+                index.place(row)?.zip(positions.iter().position(|&at| at == position))
             {
                 accuracy[[set, at, time]] = row.optional("accuracy")?;
             }
         }
 
         let log = logs.signatures()?;
-        let of_all_roles = if log.cells().is_empty() { log.rows() } else { log.rows().matching("role", "all")? };
+        let of_all_roles =
+            if log.cells().is_empty() { log.rows() } else { log.rows().matching("role", "all")? };
         let signatures = index.signatures(&of_all_roles, &SIGNATURES, [model.layers, model.heads])?;
-        Ok(Self { epochs, positions, accuracy: accuracy.into_iter().collect(), kinds: SIGNATURES, signatures })
+        Ok(Self {
+            epochs,
+            positions,
+            accuracy: accuracy.into_iter().collect(),
+            kinds: SIGNATURES,
+            signatures,
+        })
     }
 }

@@ -18,7 +18,8 @@ pub(super) struct Choice<'a> {
 /// As much of each run as fits the scope.
 pub(super) fn choose<'a>(scope: &Scope, runs: &'a [Run]) -> Result<Vec<Choice<'a>>> {
     scope.check()?;
-    let mut choices = runs.iter().map(|run| Choice::everything(run, runs, scope)).collect::<Result<Vec<_>>>()?;
+    let mut choices =
+        runs.iter().map(|run| Choice::everything(run, runs, scope)).collect::<Result<Vec<_>>>()?;
     let sizes = Vec::from_iter(choices.iter().map(Choice::size));
     scope.fit(choices.iter_mut().map(|choice| &mut choice.selection).zip(sizes).collect(), "chain")?;
     Ok(choices)
@@ -50,7 +51,8 @@ impl<'a> Choice<'a> {
         let names = story.test_sets.iter().map(|set| set.name.clone());
         let sets: Vec<_> = names.filter(|set| asked.is_empty() || asked.contains(&set)).collect();
 
-        let (epochs, mut notes) = (logged_points(&run.accuracy()?)?, run.config().warnings(run.config().task.length));
+        let (epochs, mut notes) =
+            (logged_points(&run.accuracy()?)?, run.config().warnings(run.config().task.length));
         let frames = epochs.iter().filter(|at| sets.iter().all(|set| run.has_frame(at.step, set)));
         let mut points = Vec::from_iter(frames.cloned());
         if scope.inputs > FRAME_INPUTS && !points.is_empty() {
@@ -83,7 +85,9 @@ impl<'a> Choice<'a> {
             points.clear();
         }
         let snapshots = run.snapshots().iter();
-        points.extend(snapshots.map(|at| Point::of_training(at.step, at.epoch, at.trained_on).with_snapshot(&at.label)));
+        points.extend(
+            snapshots.map(|at| Point::of_training(at.step, at.epoch, at.trained_on).with_snapshot(&at.label)),
+        );
         let selection = Selection::new(distinct_name(run, all), scope.inputs, points, epochs, notes);
         Ok(Self { run, lenders, sets, selection })
     }
@@ -95,7 +99,8 @@ impl<'a> Choice<'a> {
         // An escaped character takes six bytes.
         let word = 6 * config.vocabulary().words().iter().map(String::len).max().unwrap_or_default();
         let labels = positions * (2 * encoding.slots() * word + 30);
-        let fixed = 4000 + 40 * positions + 200 * sets + Curves::bytes(config, sets, self.selection.epochs.len());
+        let fixed =
+            4000 + 40 * positions + 200 * sets + Curves::bytes(config, sets, self.selection.epochs.len());
         let shares = model.layers * model.heads * positions * positions;
         Box::new(move |points, inputs| {
             fixed + sets * inputs * labels + points * (Point::BYTES + sets * Shares::bytes(inputs * shares))

@@ -4,7 +4,11 @@ use ndarray::{Array4, Array5, s};
 use serde::Serialize;
 use serde_json::json;
 
-use super::{Inputs, Logs, Scope, Subject, curves::Curves, scope::{self, Choice}};
+use super::{
+    Inputs, Logs, Scope, Subject,
+    curves::Curves,
+    scope::{self, Choice},
+};
 use crate::{
     figures::attention::{clause_borders, general_labels, special_positions},
     runs::{Capture, Pick, Run},
@@ -71,9 +75,7 @@ impl Timeline {
         &self.contents
     }
 
-    fn of(
-        Choice { run, lenders, sets: names, selection }: Choice<'_>,
-    ) -> Result<Self> {
+    fn of(Choice { run, lenders, sets: names, selection }: Choice<'_>) -> Result<Self> {
         let snapshots = selection.snapshots();
         let Selection { name: run_name, inputs, points, epochs, mut notes } = selection;
         let config = run.config();
