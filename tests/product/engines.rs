@@ -3,7 +3,8 @@
 use lego_interp::{
     config::{Config, EngineChoice, Precision},
     engine::{self, Batch, Engine, EngineInfo, InstructionSet, LogitLoss, Loss},
-    model::{Noise, Weights},
+    model::{Noise, Weights, convert::to_vec},
+    tch::{Kind, Tensor},
 };
 use proptest::prelude::*;
 
@@ -29,6 +30,10 @@ fn setting(settings: &str) -> (Config, Weights, Batch) {
     (config, weights, batch)
 }
 
+fn gradient_of(engine: &dyn Engine) -> Vec<f32> {
+    to_vec(&engine.gradient().unwrap()).unwrap()
+}
+
 fn libtorch(config: &Config, weights: &Weights) -> Box<dyn Engine> {
     engine::create(&config.compute, weights, config.train.rule()).unwrap()
 }
@@ -45,7 +50,7 @@ fn assert_engines_agree(settings: &str, threads: usize, loss: Loss<'_>) {
         let mut outputs = vec![vec![outcome.loss]];
         outputs.extend([outcome.logits, traced.logits, plain.logits].map(|logits| logits.flatten().to_vec()));
         outputs.extend(traced.patterns.iter().map(|pattern| pattern.flatten().to_vec()));
-        (outputs, engine.gradient().unwrap())
+        (outputs, gradient_of(&*engine))
     };
     let (outputs, gradient) = results(libtorch(&config, &weights));
     // A gradient that is 0 in theory, such as the key bias's, is judged against the others' size.
@@ -120,13 +125,15 @@ impl LogitLoss for Squares {
 #[test]
 fn a_caller_can_supply_the_gradient_at_the_logits_and_add_to_that_of_the_weights() {
     assert_engines_agree(&format!("{TINY} task.encoding=tokens train.batch=70"), 2, Loss::Custom(&Squares));
+    let squares = |_: &Batch, _: usize, logits: &Tensor| Ok(logits.square().sum(Kind::Float));
+    assert_engines_agree(&format!("{TINY} task.encoding=tokens train.batch=70"), 2, Loss::OnLogits(&squares));
     for choice in ["fused", "libtorch"] {
         let (config, weights, batch) =
             setting(&format!("{TINY} train.optimizer=sgd train.clip=0 compute.engine={choice}"));
         let mut engine = libtorch(&config, &weights);
         engine.backward(&batch, 4, Loss::CrossEntropy, Noise::new(1, 1)).unwrap();
-        let gradient = engine.gradient().unwrap();
-        engine.add_to_gradient(&vec![2.0; gradient.len()]).unwrap();
+        let gradient = gradient_of(&*engine);
+        engine.add_to_gradient(&Tensor::from_slice(&vec![2f32; gradient.len()])).unwrap();
         engine.update(0.5).unwrap();
         let expected: Vec<_> = weights
             .values()
@@ -134,8 +141,8 @@ fn a_caller_can_supply_the_gradient_at_the_logits_and_add_to_that_of_the_weights
             .zip(gradient)
             .map(|(weight, slope)| weight - 0.5 * (slope + 2.0))
             .collect();
-        assert!(relative(engine.weights().unwrap().values(), &expected, 0.0) < 1e-6, "{choice}");
-        assert!(engine.add_to_gradient(&[1.0]).is_err());
+        assert!(relative(&to_vec(&engine.values().unwrap()).unwrap(), &expected, 0.0) < 1e-6, "{choice}");
+        assert!(engine.add_to_gradient(&Tensor::from_slice(&[1f32])).is_err());
     }
 }
 
@@ -148,7 +155,7 @@ fn bf16_gives_nearly_but_not_quite_the_same_gradient() {
             engine.backward(&batch, 4, Loss::CrossEntropy, Noise::new(1, step)).unwrap();
             engine.update(3e-3).unwrap();
         }
-        engine.gradient().unwrap()
+        gradient_of(&*engine)
     };
     let error = relative(&gradient("bf16"), &gradient("f32"), 0.0);
     assert!((1e-4..0.08).contains(&error), "{error}");
@@ -179,7 +186,7 @@ fn fused_bf16_rounds_every_gradient_a_little_and_leaves_predictions_alone() {
         let results = |mut engine: Box<dyn Engine>| {
             engine.backward(&batch.select(&[0; 19]), 1, Loss::CrossEntropy, Noise::new(0, 0)).unwrap();
             engine.backward(&batch, 4, Loss::CrossEntropy, Noise::new(1, 1)).unwrap();
-            (engine.gradient().unwrap(), engine.predict(&batch, false).unwrap().logits.flatten().to_vec())
+            (gradient_of(&*engine), engine.predict(&batch, false).unwrap().logits.flatten().to_vec())
         };
         let (found, reference) = (results(rounded), results(libtorch(&config, &weights)));
         assert!(relative(&found.1, &reference.1, 0.0) < 1e-4, "{settings}");

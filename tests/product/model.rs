@@ -80,11 +80,11 @@ fn both_engines_take_pytorchs_steps_with_every_optimiser() {
             "train.optimizer={optimizer} train.clip=0.5 train.weight_decay={decay} model.dropout=0 model.attention_dropout=0 model.classifier_dropout=0"
         );
         let (mut config, weights, expected) = fixture(name, &settings);
-        let batch = engine::Batch {
-            tokens: array(&expected["tokens"]),
-            readout: array(&expected["readout"]),
-            labels: array(&expected["labels"]),
-        };
+        let batch = engine::Batch::new(
+            array(&expected["tokens"]),
+            array(&expected["readout"]),
+            array(&expected["labels"]),
+        );
         for choice in [EngineChoice::Fused, EngineChoice::Libtorch] {
             config.compute.engine = choice;
             let mut engine = engine::create(&config.compute, &weights, config.train.rule()).unwrap();

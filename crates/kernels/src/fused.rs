@@ -3,13 +3,23 @@
 use std::ops::Range;
 
 use ndarray::{Array, Dimension, IntoDimension};
+use tch::{Device, Kind, Tensor};
 
 use crate::{
-    Batch, Engine, InstructionSet, Loss, OptimizerState, Outcome, Prediction, UpdateRule, bf16::Bf16,
-    check_gradient, loss::MeanCrossEntropy, optimizer, prepared::Prepared, simd::Isa, worker::Worker,
+    Batch, Engine, InstructionSet, Loss, OptimizerState, Outcome, Prediction, TensorLoss, UpdateRule,
+    bf16::Bf16,
+    check_size,
+    loss::{KnownSlopes, MeanCrossEntropy},
+    optimizer,
+    prepared::Prepared,
+    simd::Isa,
+    worker::Worker,
 };
 use data::Result;
-use model::{Noise, Weights};
+use model::{
+    Noise, Trainable, Weights,
+    convert::{copy_out, host_values, to_tensor, to_vec},
+};
 
 /// Whether the engine can train with bfloat16 products on this instruction set and this processor.
 pub fn has_bf16(instructions: InstructionSet) -> bool {
@@ -23,7 +33,7 @@ pub fn create(
     threads: usize,
     weights: &Weights,
     rule: UpdateRule,
-) -> Option<Box<dyn Engine>> {
+) -> Option<Result<Box<dyn Engine>>> {
     let bf16 = if in_bf16 { Some(Bf16::detect().filter(|_| has_bf16(instructions))?) } else { None };
     let model = Prepared::new(weights.clone(), bf16);
     Some(match instructions {
@@ -42,24 +52,45 @@ struct FusedEngine<S: Isa> {
     simd: S,
     rule: UpdateRule,
     model: Prepared,
-    gradient: Vec<f32>,
+    gradient: Tensor,
     state: OptimizerState,
     workers: Vec<Worker<S>>,
     outcomes: Vec<Outcome>,
 }
 
 impl<S: Isa> FusedEngine<S> {
-    fn boxed(simd: S, threads: usize, model: Prepared, rule: UpdateRule) -> Box<dyn Engine> {
+    fn boxed(simd: S, threads: usize, model: Prepared, rule: UpdateRule) -> Result<Box<dyn Engine>> {
         let size = model.weights().values().len();
-        Box::new(Self {
+        Ok(Box::new(Self {
             simd,
             rule,
-            gradient: vec![0.0; size],
-            state: OptimizerState::fresh(rule, size),
+            gradient: Tensor::f_zeros([size as i64], (Kind::Float, Device::Cpu))?,
+            state: OptimizerState::fresh(rule, size, Device::Cpu)?,
             workers: (0..threads).map(|_| Worker::new(simd, &model)).collect(),
             model,
             outcomes: Vec::new(),
-        })
+        }))
+    }
+
+    /// The kernels need a loss's gradient input by input, so a first pass only fetches the logits.
+    fn backward_twice(
+        &mut self,
+        batch: &Batch,
+        supervised: usize,
+        loss: &TensorLoss<'_>,
+        noise: Noise,
+    ) -> Result<()> {
+        self.backward(batch, supervised, Loss::CrossEntropy, noise)?;
+        let Some(mut outcome) = self.outcomes.pop() else { return Ok(()) };
+        let logits =
+            to_tensor(outcome.logits.view(), Device::Cpu)?.f_flatten(0, 1)?.f_set_requires_grad(true)?;
+        let value = loss(batch, 0, &logits)?;
+        let slopes = KnownSlopes(to_vec(&Tensor::f_run_backward(&[&value], &[logits], false, false)?[0])?);
+        self.backward(batch, supervised, Loss::Custom(&slopes), noise)?;
+        outcome.loss = to_vec(&value)?[0];
+        self.outcomes.pop();
+        self.outcomes.push(outcome);
+        Ok(())
     }
 
     /// Gives each worker a run of whole tiles, and returns how many workers had any. The division
@@ -102,17 +133,17 @@ impl<S: Isa> Engine for FusedEngine<S> {
         let loss = match loss {
             Loss::CrossEntropy => &cross_entropy,
             Loss::Custom(loss) => loss,
+            Loss::OnLogits(loss) => return self.backward_twice(batch, supervised, loss, noise),
         };
         self.model.is_training = true;
         let busy = self.share(batch.inputs(), |worker, model, range| {
             worker.learn(model, batch, range, supervised, loss, noise)
         });
         let workers = &mut self.workers[..busy];
-        self.gradient.fill(0.0);
-        workers
-            .iter_mut()
-            .for_each(|worker| worker.sums.drain_into(self.model.weights(), &mut self.gradient));
-        self.model.unfold(&mut self.gradient);
+        let gradient = host_values(&mut self.gradient)?;
+        gradient.fill(0.0);
+        workers.iter_mut().for_each(|worker| worker.sums.drain_into(self.model.weights(), gradient));
+        self.model.unfold(gradient);
         let shape = (batch.inputs(), supervised, self.model.weights().shape().classes);
         self.outcomes.push(Outcome {
             loss: workers.iter().map(|worker| worker.loss).sum(),
@@ -121,26 +152,13 @@ impl<S: Isa> Engine for FusedEngine<S> {
         Ok(())
     }
 
-    fn gradient(&self) -> Result<Vec<f32>> {
-        Ok(self.gradient.clone())
-    }
-
-    fn add_to_gradient(&mut self, extra: &[f32]) -> Result<()> {
-        check_gradient(extra, self.gradient.len())?;
-        self.gradient.iter_mut().zip(extra).for_each(|(sum, extra)| *sum += extra);
-        Ok(())
+    fn gradient(&self) -> Result<Tensor> {
+        Ok(self.gradient.shallow_clone())
     }
 
     fn update(&mut self, rate: f64) -> Result<()> {
-        optimizer::update(
-            self.simd,
-            self.rule,
-            rate,
-            &self.gradient,
-            &mut self.state,
-            self.model.values_mut(),
-        );
-        Ok(())
+        let (gradient, weights) = (host_values(&mut self.gradient)?, self.model.values_mut());
+        optimizer::update(self.simd, 1, (self.rule, rate), gradient, &mut self.state, weights)
     }
 
     fn take_outcomes(&mut self) -> Result<Vec<Outcome>> {
@@ -165,19 +183,26 @@ impl<S: Isa> Engine for FusedEngine<S> {
         })
     }
 
-    fn weights(&self) -> Result<Weights> {
-        Ok(self.model.weights().clone())
+    fn weights(&self) -> Result<Trainable> {
+        Trainable::of_weights(self.model.weights(), Device::Cpu)
+    }
+
+    fn values(&self) -> Result<Tensor> {
+        Ok(Tensor::f_from_slice(self.model.weights().values())?)
     }
 
     fn optimizer_state(&self) -> Result<OptimizerState> {
-        Ok(self.state.clone())
+        Ok(self.state.shared())
     }
 
-    fn restore(&mut self, weights: &Weights, state: &OptimizerState) -> Result<()> {
-        state.check(weights, self.model.weights().shape(), self.rule)?;
-        self.model.values_mut().copy_from_slice(weights.values());
-        self.state.clone_from(state);
-        Ok(())
+    fn restore(&mut self, values: &Tensor, state: OptimizerState) -> Result<()> {
+        check_size("the saved model", values, self.gradient.numel())?;
+        self.state.replace(state)?;
+        copy_out(values, self.model.values_mut())
+    }
+
+    fn is_fused(&self) -> bool {
+        true
     }
 }
 
@@ -209,20 +234,18 @@ fn sixteen_lanes_give_the_gradient_that_four_do() {
         let shape =
             model::Shape { model: model.try_into().unwrap(), vocabulary: 11, positions: 0, classes: 6 };
         let (weights, rule) = (Weights::random(&shape, 1), UpdateRule::PLAIN);
-        let batch = Batch {
-            tokens: Array::from_shape_fn((37, 5, 3), |(input, position, slot)| {
-                (input * position + slot) as i64 % 11
-            }),
-            readout: Array::from_shape_fn((37, 5), |(input, readout)| (input + readout) as i64 % 5),
-            labels: Array::from_shape_fn((37, 5), |(input, readout)| (input * readout) as i64 % 6),
-        };
+        let batch = Batch::new(
+            Array::from_shape_fn((37, 5, 3), |(input, position, slot)| (input * position + slot) as i64 % 11),
+            Array::from_shape_fn((37, 5), |(input, readout)| (input + readout) as i64 % 5),
+            Array::from_shape_fn((37, 5), |(input, readout)| (input * readout) as i64 % 6),
+        );
         let engines = [
             FusedEngine::boxed(pulp::Scalar512b, 2, Prepared::new(weights.clone(), None), rule),
             FusedEngine::boxed(pulp::Scalar128b, 1, Prepared::new(weights.clone(), None), rule),
         ];
-        let [wide, narrow] = engines.map(|mut engine| {
+        let [wide, narrow] = engines.map(Result::unwrap).map(|mut engine| {
             engine.backward(&batch, 4, Loss::CrossEntropy, Noise::new(1, 1)).unwrap();
-            engine.gradient().unwrap()
+            to_vec(&engine.gradient().unwrap()).unwrap()
         });
         assert!(narrow.iter().any(|slope| slope.abs() > 0.01));
         assert!(wide.iter().zip(narrow).all(|(a, b)| (a - b).abs() < 1e-5));

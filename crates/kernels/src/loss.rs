@@ -1,5 +1,15 @@
 //! What a step minimises.
 
+use tch::Tensor;
+
+use crate::Batch;
+use data::Result;
+
+/// A loss that is written with tensors, and so runs on the device. A large batch is shown to it in pieces of whole
+/// inputs. It takes a piece, the index of the piece's first input in the batch, and the piece's logits as
+/// `[target, class]` in the order of [`Batch::target_places`]. It returns the piece's share of the batch's loss.
+pub type TensorLoss<'a> = dyn Fn(&Batch, usize, &Tensor) -> Result<Tensor> + 'a;
+
 /// A loss that depends only on each input's logits.
 pub trait LogitLoss: Sync {
     /// Returns one input's share of the batch's loss, and writes that share's gradient.
@@ -12,10 +22,21 @@ pub trait LogitLoss: Sync {
 /// The loss of a step.
 #[derive(Clone, Copy)]
 pub enum Loss<'a> {
-    /// Cross-entropy with the batch's labels, averaged over inputs and supervised read-outs.
+    /// Cross-entropy with the batch's labels, averaged over all supervised targets.
     CrossEntropy,
     /// The caller's own. It runs on the host, so a GPU has to wait for it.
     Custom(&'a dyn LogitLoss),
+    OnLogits(&'a TensorLoss<'a>),
+}
+
+/// A loss whose gradient at the logits, `[input, supervised read-out, class]`, is already known.
+pub(super) struct KnownSlopes(pub Vec<f32>);
+
+impl LogitLoss for KnownSlopes {
+    fn gradient(&self, input: usize, _: &[f32], gradient: &mut [f32]) -> f32 {
+        gradient.copy_from_slice(&self.0[input * gradient.len()..][..gradient.len()]);
+        0.0
+    }
 }
 
 /// [`Loss::CrossEntropy`] on the host.

@@ -18,11 +18,7 @@ impl ToInput for Batch {
 impl Batch {
     /// The part of the batch that an engine reads.
     pub fn for_engine(&self) -> engine::Batch {
-        engine::Batch {
-            tokens: self.tokens.clone(),
-            readout: self.readout.clone(),
-            labels: self.labels.clone(),
-        }
+        engine::Batch::new(self.tokens.clone(), self.readout.clone(), self.labels.clone())
     }
 
     /// One chain, read out at some chain positions, from 1.

@@ -29,6 +29,30 @@ pub fn copy_out(tensor: &Tensor, values: &mut [f32]) -> Result<()> {
     Ok(host.f_copy_data(values, values.len())?)
 }
 
+/// The memory of a contiguous `f32` tensor on the CPU, for code that is not libtorch's. While the slice lives, no
+/// other tensor over the same memory may be used.
+#[allow(unsafe_code)]
+pub fn host_values(tensor: &mut Tensor) -> Result<&mut [f32]> {
+    if tensor.device() != Device::Cpu || tensor.f_kind()? != Kind::Float || !tensor.is_contiguous() {
+        return Err(Error::Torch("a contiguous f32 tensor on the CPU was expected".to_owned()));
+    }
+    Ok(match tensor.numel() {
+        0 => &mut [],
+        // SAFETY: the tensor holds this many aligned `f32`s in a row, and the borrow keeps them alive.
+        count => unsafe { std::slice::from_raw_parts_mut(tensor.data_ptr().cast(), count) },
+    })
+}
+
+/// Whether no value is NaN or infinite. It makes no copy.
+pub fn is_finite(tensor: &Tensor) -> Result<bool> {
+    if tensor.numel() == 0 {
+        return Ok(true);
+    }
+    // Both carry a NaN through.
+    let ends = [tensor.f_amin(&[][..], false)?, tensor.f_amax(&[][..], false)?];
+    Ok(to_vec(&Tensor::f_stack(&ends, 0)?)?.iter().all(|end| end.is_finite()))
+}
+
 pub fn to_vec(tensor: &Tensor) -> Result<Vec<f32>> {
     let mut values = vec![0.0; tensor.numel()];
     copy_out(tensor, &mut values)?;

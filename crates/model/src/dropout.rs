@@ -20,7 +20,8 @@ pub struct Noise {
     /// `None` if there is no dropout and no noise.
     key: Option<u64>,
     first_input: usize,
-    layers: Option<usize>,
+    /// The step's depth, if it is not the model's own.
+    pub(super) layers: Option<usize>,
     /// The layers that run on another input before each input's own.
     pub decoy_layers: usize,
 }
@@ -35,6 +36,52 @@ pub enum DropoutSite {
     Classifier,
     Stream(usize),
     Scores(usize),
+}
+
+/// The rate at each [`DropoutSite`]. The default drops nothing.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Dropout {
+    pub embedding: f64,
+    pub pattern: f64,
+    pub attention_output: f64,
+    pub feed_forward_output: f64,
+    pub classifier: f64,
+    /// These two are standard deviations.
+    pub stream_noise: f64,
+    pub score_noise: f64,
+}
+
+impl Dropout {
+    /// One rate at the four places where GPT-2 and BERT drop.
+    pub fn uniform(rate: f64) -> Self {
+        Self {
+            embedding: rate,
+            pattern: rate,
+            attention_output: rate,
+            feed_forward_output: rate,
+            ..Self::default()
+        }
+    }
+}
+
+impl From<&Dropout> for Dropout {
+    fn from(rates: &Dropout) -> Self {
+        *rates
+    }
+}
+
+impl From<&ModelConfig> for Dropout {
+    fn from(model: &ModelConfig) -> Self {
+        Self {
+            pattern: model.attention_dropout,
+            // Hugging Face's ALBERT builds this dropout and never calls it.
+            feed_forward_output: if model.arch == Arch::Albert { 0.0 } else { model.dropout },
+            classifier: model.classifier_dropout,
+            stream_noise: model.stream_noise,
+            score_noise: model.score_noise,
+            ..Self::uniform(model.dropout)
+        }
+    }
 }
 
 impl Noise {
@@ -69,17 +116,16 @@ impl Noise {
     }
 
     /// The mask at a site, unless the model drops nothing there.
-    pub fn mask(self, model: &ModelConfig, site: DropoutSite) -> Option<DropoutMask> {
+    pub fn mask(self, rates: impl Into<Dropout>, site: DropoutSite) -> Option<DropoutMask> {
+        let rates = rates.into();
         let (kind, layer, rate) = match site {
-            DropoutSite::Embedding => (0, 0, model.dropout),
-            DropoutSite::Pattern(layer) => (1, layer, model.attention_dropout),
-            DropoutSite::AttentionOutput(layer) => (2, layer, model.dropout),
-            // Hugging Face's ALBERT builds this dropout and never calls it.
-            DropoutSite::FeedForwardOutput(_) if model.arch == Arch::Albert => return None,
-            DropoutSite::FeedForwardOutput(layer) => (3, layer, model.dropout),
-            DropoutSite::Classifier => (4, 0, model.classifier_dropout),
-            DropoutSite::Stream(layer) => (5, layer, model.stream_noise),
-            DropoutSite::Scores(layer) => (6, layer, model.score_noise),
+            DropoutSite::Embedding => (0, 0, rates.embedding),
+            DropoutSite::Pattern(layer) => (1, layer, rates.pattern),
+            DropoutSite::AttentionOutput(layer) => (2, layer, rates.attention_output),
+            DropoutSite::FeedForwardOutput(layer) => (3, layer, rates.feed_forward_output),
+            DropoutSite::Classifier => (4, 0, rates.classifier),
+            DropoutSite::Stream(layer) => (5, layer, rates.stream_noise),
+            DropoutSite::Scores(layer) => (6, layer, rates.score_noise),
         };
         self.key.filter(|_| rate > 0.0).map(|key| DropoutMask {
             key: stable_hash([key, kind, layer as u64]),

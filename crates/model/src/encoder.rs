@@ -68,7 +68,7 @@ impl Encoder {
         self.shape.check_length(input.tokens.size3()?.1 as usize)?;
         let mut pass = Pass::new(&self.model, input, hook)?;
         if let Mode::Train(noise) = mode {
-            pass.noise = Some((noise, &self.shape.model));
+            pass.noise = Some((noise, (&self.shape.model).into()));
         }
         Ok(pass)
     }

@@ -5,8 +5,8 @@
 use tch::Tensor;
 
 use super::{
-    AttentionMask, Block, Detail, DropoutMask, DropoutSite, Hook, Input, Model, ModelConfig, Noise, Part,
-    Reuse, Site, Wiring,
+    AttentionMask, Block, Detail, Dropout, DropoutMask, DropoutSite, Hook, Input, Model, Noise, Part, Reuse,
+    Site, Wiring,
     parts::{Backward, Norm, Rotation},
 };
 use data::{Result, error::require};
@@ -16,7 +16,7 @@ pub struct Pass<'a> {
     input: &'a Input,
     hook: &'a mut dyn Hook,
     /// A training step's randomness, and the rates that go with it.
-    pub noise: Option<(Noise, &'a ModelConfig)>,
+    pub noise: Option<(Noise, Dropout)>,
     pub backward: Backward,
     /// A block that runs in place of each layer's own.
     pub(super) other_block: Option<&'a Block>,
@@ -101,7 +101,7 @@ impl<'a> Pass<'a> {
     }
 
     pub fn layers(&self) -> usize {
-        self.noise.map_or(self.model.layers(), |(noise, config)| noise.layers(config))
+        self.noise.and_then(|(noise, _)| noise.layers).unwrap_or(self.model.layers())
     }
 
     /// The residual stream before the first layer.
@@ -262,9 +262,7 @@ impl<'a> Pass<'a> {
 
     fn block(&self, layer: usize) -> &'a Block {
         // Training may run a shared block more often than the model's own depth.
-        let index = self
-            .noise
-            .map_or_else(|| self.model.block_of[layer - 1], |(_, config)| config.block_of(layer - 1));
+        let index = self.model.block_of[layer.min(self.model.layers()) - 1];
         self.other_block.unwrap_or(&self.model.blocks[index])
     }
 
@@ -273,7 +271,7 @@ impl<'a> Pass<'a> {
     }
 
     fn mask(&self, site: DropoutSite) -> Option<DropoutMask> {
-        self.noise.and_then(|(noise, config)| noise.mask(config, site))
+        self.noise.and_then(|(noise, rates)| noise.mask(rates, site))
     }
 
     fn dropout(&self, site: DropoutSite, x: Tensor) -> Result<Tensor> {

@@ -1,7 +1,8 @@
 //! What an observer of training is told.
 
-use crate::{Score, Task, runs::Snapshot};
-use model::Weights;
+use crate::{Task, engine::Engine, runs::Snapshot};
+use data::Result;
+use model::{Model, Trainable};
 
 /// How far training has come.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -16,22 +17,37 @@ pub struct Moment {
     pub experience: usize,
 }
 
-/// What was measured on one test set after an epoch.
-#[derive(Clone, Debug)]
-pub struct EpochReport<AttentionSummary> {
-    pub tested_on: String,
-    pub score: Score,
-    /// One summary for each layer.
-    pub attention: Vec<AttentionSummary>,
-}
-
 /// After a resume from a killed process, the events since the last save are told again.
 pub enum Event<'a, T: Task> {
     /// Training is about to start or go on.
     Begin(Moment),
     Step(Moment),
-    /// An epoch ended; there is a report for each test set.
-    Epoch(Moment, &'a [EpochReport<T::AttentionSummary>]),
+    /// The test sets were measured, which is usually at the end of an epoch. There is a report for each.
+    Epoch(Moment, &'a [T::Report]),
     /// A snapshot was saved: at the start, after each experience, and whenever else the config asks.
-    Snapshot(&'a Snapshot, &'a Weights),
+    Snapshot(&'a Snapshot, &'a Trainable),
+}
+
+/// An observer's access to the run during one event.
+pub struct Live<'a> {
+    pub(crate) engine: &'a dyn Engine,
+    pub(crate) measures: Vec<(String, f64)>,
+}
+
+impl Live<'_> {
+    /// The weights as they are now. They may share training's memory: never change them, and use
+    /// [`Trainable::copy`] to keep them past the event.
+    pub fn weights(&self) -> Result<Trainable> {
+        self.engine.weights()
+    }
+
+    /// The model of [`Live::weights`].
+    pub fn model(&self) -> Result<Model> {
+        Ok(self.weights()?.model().clone())
+    }
+
+    /// Adds a row to the run's `measures.csv`. A value that is not finite leaves its cell empty.
+    pub fn record(&mut self, measure: &str, value: f64) {
+        self.measures.push((measure.to_owned(), value));
+    }
 }

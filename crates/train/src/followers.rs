@@ -30,13 +30,13 @@ pub fn followers<'a, T: Task>(
             return Ok(None);
         }
         let Opened::Unfinished(writer, own) =
-            RunWriter::open::<Progress<T::Curriculum>>(folder, task, true, provenance.clone())?
+            RunWriter::open::<Progress<T::Curriculum>>(folder, task.config(), true, provenance.clone())?
         else {
             return Ok(None);
         };
         let has_same_state = match (saved, own) {
             (Some(saved), Some(own)) => {
-                saved.progress == own.progress && saved.weights.values() == own.weights.values()
+                saved.progress == own.progress && saved.weights.f_equal(&own.weights)?
             }
             (saved, own) => saved.is_none() && own.is_none(),
         };

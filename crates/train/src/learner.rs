@@ -3,6 +3,7 @@
 use ndarray::{Array3, s};
 use rand::RngExt;
 use serde::{Deserialize, Serialize};
+use tch::Tensor;
 
 use crate::{
     Drawn, Place, Plan, Pool, Score, Task, TrainingSets,
@@ -16,11 +17,11 @@ use data::{
     Error, Result,
     random::{Purpose, stream},
 };
-use model::{Noise, Weights};
+use model::{Noise, Trainable, convert::is_finite};
 
 /// Reading a step's loss makes a GPU wait. Unless something depends on the loss, it is read only at this interval.
 const STEPS_BETWEEN_LOSS_CHECKS: u64 = 256;
-const WARM_START_RULE: UpdateRule = UpdateRule { optimizer: Optimizer::Adam, clip: 0.0, weight_decay: 0.0 };
+const WARM_START_RULE: UpdateRule = UpdateRule { optimizer: Optimizer::Adam, ..UpdateRule::PLAIN };
 
 /// All that a learner remembers, apart from weights, running averages and the strategy's memory.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -40,10 +41,10 @@ pub struct Taken {
 /// A model in training. It writes no file.
 pub struct Learner<'a, T: Task> {
     task: &'a T,
-    pub strategy: Box<dyn Strategy<T>>,
+    pub strategy: Box<dyn Strategy<T> + 'a>,
     pub plan: Plan,
     pool: Pool,
-    sets: Box<dyn TrainingSets<T::Example>>,
+    sets: Box<dyn TrainingSets<T::Example> + 'a>,
     /// The curriculum's level that `sets` is for.
     level: Option<usize>,
     pub engine: Box<dyn Engine>,
@@ -54,10 +55,9 @@ pub struct Learner<'a, T: Task> {
 
 impl<'a, T: Task> Learner<'a, T> {
     /// A learner with a fresh optimiser, whose step count starts at `steps`.
-    pub fn new(task: &'a T, weights: &Weights, steps: u64) -> Result<Self> {
+    pub fn new(task: &'a T, weights: Trainable, steps: u64) -> Result<Self> {
         let Settings { train, strategy, compute, warm_start_steps, .. } = task.settings();
-        let warming =
-            || LibtorchEngine::new(weights, WARM_START_RULE, compute.device.open()?, compute.precision);
+        let warming = || LibtorchEngine::new(weights.copy()?, WARM_START_RULE, compute);
         Ok(Self {
             task,
             strategy: strategy::create(strategy.name),
@@ -65,8 +65,8 @@ impl<'a, T: Task> Learner<'a, T> {
             pool: Pool::new(task),
             sets: task.training_sets(None)?,
             level: None,
-            engine: engine::create(compute, weights, train.rule())?,
             warming: (steps < warm_start_steps).then(warming).transpose()?,
+            engine: engine::create_for(compute, weights, train.rule())?,
             progress: Progress { steps, ..Progress::default() },
         })
     }
@@ -74,40 +74,42 @@ impl<'a, T: Task> Learner<'a, T> {
     pub fn restore(&mut self, saved: SavedState<Progress<T::Curriculum>>) -> Result<()> {
         let optimizer = OptimizerState { steps: saved.progress.optimizer_steps, moments: saved.moments };
         self.progress = saved.progress;
-        self.strategy.restore(self.task, saved.memory)?;
         if self.progress.steps >= self.task.settings().warm_start_steps {
             self.warming = None;
         }
         match &mut self.warming {
-            Some(warming) => warming.restore(&saved.weights, &optimizer),
-            None => self.engine.restore(&saved.weights, &optimizer),
+            Some(warming) => warming.restore(&saved.weights, optimizer)?,
+            None => self.engine.restore(&saved.weights, optimizer)?,
         }
+        drop(saved.weights);
+        self.strategy.restore(self.task, &*self.engine, saved.memory)
     }
 
-    fn active_engine(&self) -> &dyn Engine {
+    pub(crate) fn active_engine(&self) -> &dyn Engine {
         self.warming.as_ref().map_or(&*self.engine, |warming| warming)
     }
 
     /// The weights, unless training has diverged.
-    pub fn weights(&self) -> Result<Weights> {
+    pub fn weights(&self) -> Result<Trainable> {
         let weights = self.active_engine().weights()?;
         self.ensure_finite(weights.values()).map(|()| weights)
     }
 
+    /// It shares the engine's memory.
     pub fn state(&self) -> Result<SavedState<Progress<T::Curriculum>>> {
         let OptimizerState { steps, moments } = self.active_engine().optimizer_state()?;
-        self.ensure_finite(&moments)?;
+        let weights = self.active_engine().values()?;
+        [&weights, &moments].into_iter().try_for_each(|values| self.ensure_finite(values))?;
         Ok(SavedState {
-            weights: self.weights()?,
+            weights,
             moments,
             memory: self.strategy.save()?,
             progress: Progress { optimizer_steps: steps, ..self.progress.clone() },
         })
     }
 
-    fn ensure_finite(&self, values: &[f32]) -> Result<()> {
-        let finite = values.iter().all(|value| value.is_finite());
-        finite.then_some(()).ok_or(Error::Diverged { step: self.progress.steps })
+    fn ensure_finite(&self, values: &Tensor) -> Result<()> {
+        is_finite(values)?.then_some(()).ok_or(Error::Diverged { step: self.progress.steps })
     }
 
     /// Takes the next step; `None` if it belonged to the warm start.
@@ -117,9 +119,10 @@ impl<'a, T: Task> Learner<'a, T> {
         if let Some(warming) = &mut self.warming {
             task.warm_start_step(warming, taken)?;
             if self.progress.steps == task.settings().warm_start_steps {
-                let weights = self.weights()?;
-                let fresh = OptimizerState::fresh(task.settings().train.rule(), weights.values().len());
-                self.engine.restore(&weights, &fresh)?;
+                let values = self.weights()?.values().shallow_clone();
+                let fresh =
+                    OptimizerState::fresh(task.settings().train.rule(), values.numel(), values.device())?;
+                self.engine.restore(&values, fresh)?;
                 self.warming = None;
             }
             return Ok(None);
@@ -131,10 +134,8 @@ impl<'a, T: Task> Learner<'a, T> {
             (self.sets, self.level) = (task.training_sets(level)?, level);
         }
         let step = Step { task, place, sets: &*self.sets, taken, level, noise: self.noise(taken) };
-        let origins = self.pool.draw(place).into_iter();
-        let mut drawn = Vec::from_iter(
-            origins.map(|origin| Drawn { origin: Some(origin), example: step.sets.example(origin) }),
-        );
+        let draw = |origin| Ok(Drawn { origin: Some(origin), example: step.example(origin)? });
+        let mut drawn = self.pool.draw(place).into_iter().map(draw).collect::<Result<Vec<_>>>()?;
         self.strategy.fill(step, &mut drawn)?;
         let batch = step.sets.encode(&Vec::from_iter(drawn.iter().map(|one| one.example.clone())))?;
         self.strategy.backward(step, &mut *self.engine, &batch)?;
@@ -178,6 +179,7 @@ impl<'a, T: Task> Learner<'a, T> {
     /// The step's dropout, with its random depth and decoy layers.
     fn noise(&self, taken: u64) -> Noise {
         let Settings { seed, model, train, .. } = self.task.settings();
+        let Some(model) = model else { return self.dropout(taken) };
         let mut random = stream(seed, Purpose::Depth, [taken, 0]);
         let [extra, decoy] =
             [train.extra_layers, train.decoy_layers].map(|most| random.random_range(0..=most));
@@ -191,7 +193,7 @@ fn check_losses(engine: &mut dyn Engine, steps: u64) -> Result<Option<Array3<f32
     if let Some(index) = outcomes.iter().position(|outcome| !outcome.loss.is_finite()) {
         return Err(Error::Diverged { step: steps + 1 + index as u64 - outcomes.len() as u64 });
     }
-    Ok(outcomes.pop().map(|outcome| outcome.logits))
+    Ok(outcomes.pop().map(|outcome| outcome.logits).filter(|logits| !logits.is_empty()))
 }
 
 fn is_right(logits: &Array3<f32>, batch: &Batch, input: usize, readout: usize) -> bool {

@@ -19,11 +19,12 @@ pub mod strategy;
 mod task;
 mod training;
 
-pub use event::{EpochReport, Event, Moment};
+pub use event::{Event, Live, Moment};
+pub use kernels::Sequence;
 pub use learner::{Learner, Progress, Taken};
 pub use plan::{Place, Plan};
 pub use pool::{Drawn, Origin, Pool};
 pub use recorder::is_frame_epoch;
 pub use score::Score;
-pub use task::{Task, TrainingSets};
+pub use task::{ReportRows, Task, TrainingSets};
 pub use training::{Ending, Training};

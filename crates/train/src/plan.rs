@@ -2,7 +2,10 @@
 
 use std::f64::consts::PI;
 
-use crate::config::{RunConfig, Schedule, StrategyName, TrainConfig};
+use crate::{
+    Task,
+    config::{Schedule, StrategyName, TrainConfig},
+};
 
 /// The place of one step. Everything counts from 0.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,8 +43,8 @@ pub struct Plan {
 }
 
 impl Plan {
-    pub fn new(config: &impl RunConfig) -> Self {
-        let (settings, experiences) = (config.settings(), config.experiences());
+    pub fn new(task: &impl Task) -> Self {
+        let (settings, experiences) = (task.settings(), task.experiences());
         let train = settings.train;
         let mut plan = Self {
             train: train.clone(),

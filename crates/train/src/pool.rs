@@ -2,7 +2,7 @@
 
 use rand::seq::SliceRandom;
 
-use crate::{Place, Plan, config::RunConfig};
+use crate::{Place, Plan, Task};
 use data::random::{Purpose, stream};
 
 /// Where an example is among the training sets.
@@ -36,9 +36,9 @@ pub struct Pool {
 }
 
 impl Pool {
-    pub fn new(config: &impl RunConfig) -> Self {
-        let (seed, batch) = (config.settings().seed, config.settings().train.batch as u64);
-        Self { plan: Plan::new(config), seed, batch, shuffled_for: None, order: Vec::new() }
+    pub fn new(task: &impl Task) -> Self {
+        let (seed, batch) = (task.settings().seed, task.settings().train.batch as u64);
+        Self { plan: Plan::new(task), seed, batch, shuffled_for: None, order: Vec::new() }
     }
 
     /// The examples of a step.

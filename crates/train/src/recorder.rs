@@ -2,24 +2,28 @@
 
 use std::path::PathBuf;
 
+use serde_json::json;
+
 use crate::{
-    EpochReport, Moment, Plan, Task,
-    config::RunConfig,
+    Moment, Plan, ReportRows, Task,
     runs::{FRAME_INPUTS, Log, RunWriter, Snapshot},
 };
-use data::{
-    Result,
-    analysis::{AccuracyRow, Table},
-};
-use model::Weights;
+use data::{Result, analysis::Table};
+use model::Trainable;
 
 /// Frames are small captures between snapshots, without weights, that show a pattern as it forms.
 const FRAMES: usize = 30;
 
 /// Whether an epoch, from 1, is one of the evenly spread ones that get a frame. In a short run, all are.
-pub fn is_frame_epoch(config: &impl RunConfig, epoch: usize) -> bool {
-    let epochs = Plan::new(config).epochs();
+pub fn is_frame_epoch(task: &impl Task, epoch: usize) -> bool {
+    let epochs = Plan::new(task).epochs();
     epoch * FRAMES / epochs > epoch.saturating_sub(1) * FRAMES / epochs
+}
+
+/// The first columns of a log.
+fn labels(Moment { step, epoch, experience, .. }: Moment) -> [(String, String); 3] {
+    [("epoch", epoch as u64), ("step", step), ("trained_on", experience as u64)]
+        .map(|(column, value)| (column.to_owned(), value.to_string()))
 }
 
 pub struct Recorder<'a, T> {
@@ -28,39 +32,32 @@ pub struct Recorder<'a, T> {
 }
 
 impl<T: Task> Recorder<'_, T> {
-    pub fn epoch(&mut self, moment: Moment, reports: &[EpochReport<T::AttentionSummary>]) -> Result<()> {
-        let Moment { step, epoch, experience: trained_on, .. } = moment;
-        let (mut accuracies, mut signatures) = (Vec::new(), Table::default());
-        for EpochReport { tested_on, score, attention } in reports {
-            for ((accuracy, loss), position) in score.accuracy().into_iter().zip(score.loss()).zip(1..) {
-                accuracies.push(AccuracyRow {
-                    epoch,
-                    step,
-                    trained_on,
-                    tested_on: tested_on.clone(),
-                    position,
-                    accuracy,
-                    loss,
-                });
-            }
-            let labels = [
-                ("epoch", epoch.to_string()),
-                ("step", step.to_string()),
-                ("trained_on", trained_on.to_string()),
-                ("tested_on", tested_on.clone()),
-            ]
-            .map(|(column, value)| (column.to_owned(), value));
-            for (summary, layer) in attention.iter().zip(1..) {
-                signatures.append(&labels, &T::signature_rows(layer, summary)?);
-            }
+    /// Logs the rows of each test set, in the order of [`Task::test_sets`].
+    pub fn evaluation(&mut self, moment: Moment, rows: &[ReportRows]) -> Result<()> {
+        let (mut accuracies, mut signatures) = (Table::default(), Table::default());
+        for (tested_on, rows) in self.task.test_sets().into_iter().zip(rows) {
+            let labels = [&labels(moment)[..], &[("tested_on".to_owned(), tested_on)]].concat();
+            accuracies.append(&labels, &rows.accuracy);
+            signatures.append(&labels, &rows.signatures);
         }
-        self.writer.append(Log::Accuracy, &Table::of(accuracies))?;
+        self.writer.append(Log::Accuracy, &accuracies)?;
         self.writer.append(Log::Signatures, &signatures)
     }
 
-    pub fn snapshot(&mut self, snapshot: &Snapshot, weights: &Weights) -> Result<()> {
+    /// Logs an observer's measures.
+    pub fn measures(&mut self, moment: Moment, measures: &[(String, f64)]) -> Result<()> {
+        if measures.is_empty() {
+            return Ok(());
+        }
+        let (mut rows, row) =
+            (Table::default(), |(name, value): &(String, f64)| json!({ "measure": name, "value": value }));
+        rows.append(&labels(moment), &Table::of(measures.iter().map(row)));
+        self.writer.append(Log::Measures, &rows)
+    }
+
+    pub fn snapshot(&mut self, snapshot: &Snapshot, weights: &Trainable) -> Result<()> {
         let (step, record) = (snapshot.step, self.task.settings().record);
-        self.writer.write_weights(step, weights)?;
+        self.task.save_snapshot(&self.writer.snapshot_folder(step), step, weights)?;
         if record.capture {
             self.capture(step, weights, record.inputs, |set| self.writer.capture_path(step, set))?;
         }
@@ -69,14 +66,14 @@ impl<T: Task> Recorder<'_, T> {
         self.writer.append(Log::Snapshots, &Table::of([snapshot]))
     }
 
-    pub fn frame(&self, step: u64, weights: &Weights) -> Result<()> {
+    pub fn frame(&self, step: u64, weights: &Trainable) -> Result<()> {
         self.capture(step, weights, FRAME_INPUTS, |set| self.writer.frame_path(step, set))
     }
 
     fn capture(
         &self,
         step: u64,
-        weights: &Weights,
+        weights: &Trainable,
         inputs: usize,
         path: impl Fn(&str) -> PathBuf,
     ) -> Result<()> {

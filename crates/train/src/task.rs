@@ -5,43 +5,69 @@ use std::{fmt::Debug, path::Path};
 use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{
-    EpochReport, Origin,
-    config::RunConfig,
+    Origin, Place,
+    config::{Experience, RunConfig, Settings},
     engine::{Batch, Engine, LibtorchEngine},
     strategy::Strategy,
 };
-use data::{Result, analysis::Table, store::OpenFile};
-use model::Weights;
+use data::{Result, analysis::Table};
+use model::Trainable;
 
-/// The training examples of every experience. An example is a pure function of its origin, so a buffer or a saved
-/// state holds only origins.
+/// The training examples of every experience. An example is a pure function of its origin and the step, so a buffer
+/// or a saved state holds only origins.
 pub trait TrainingSets<Example> {
-    fn example(&self, origin: Origin) -> Example;
+    /// `step` is the number of steps taken so far, from which a task may draw fresh masks.
+    fn example(&self, origin: Origin, step: u64) -> Result<Example>;
 
     fn encode(&self, examples: &[Example]) -> Result<Batch>;
 
-    /// How many read-outs of each example, from the first on, are in the loss.
-    fn supervised(&self) -> usize;
+    /// How many read-outs of each example, from the first on, are in the loss. By default all are.
+    fn supervised(&self) -> usize {
+        usize::MAX
+    }
 }
 
-/// A task's examples, test sets and aids. A run's whole config implements it, since the examples depend on the
-/// seed, and their encoding on the model.
-pub trait Task: RunConfig {
+/// A report's rows for the logs. Training puts `epoch`, `step`, `trained_on` and `tested_on` in front of each.
+#[derive(Clone, Debug)]
+pub struct ReportRows {
+    pub accuracy: Table,
+    pub signatures: Table,
+    /// False if a loss is NaN or infinite, which ends the run.
+    pub is_finite: bool,
+}
+
+/// A model to start from, its examples and test sets, and the way its snapshots are saved.
+pub trait Task: Sized {
+    /// What `run.toml` holds.
+    type Config: RunConfig;
     type Example: Clone;
-    /// One layer's attention, summed over a test set.
-    type AttentionSummary;
-    /// An open file of attention patterns.
-    type Capture;
+    /// What is measured on one test set.
+    type Report;
     /// How far a curriculum has come. It is saved with the run; `()` serves a task without one.
     type Curriculum: Clone + Debug + Default + PartialEq + Serialize + DeserializeOwned;
 
     /// The read-out, from 1, whose accuracy decides when an experience is mastered.
-    const JUDGED_READOUT: usize;
+    const JUDGED_READOUT: usize = 1;
 
-    fn starting_weights(&self) -> Result<Weights>;
+    fn config(&self) -> &Self::Config;
+
+    fn settings(&self) -> Settings<'_> {
+        self.config().settings()
+    }
+
+    /// In the order of training.
+    fn experiences(&self) -> Vec<Experience>;
+
+    /// The model before the first step, on the run's device. Training may change it in place.
+    fn start(&self) -> Result<Trainable>;
+
+    /// A model of the right form for a saved state to overwrite, so that a run can go on after its start is gone.
+    fn stand_in(&self) -> Option<Trainable> {
+        None
+    }
 
     /// The full examples, or the easier ones of a [`Task::curriculum_level`].
-    fn training_sets(&self, level: Option<usize>) -> Result<Box<dyn TrainingSets<Self::Example>>>;
+    fn training_sets(&self, level: Option<usize>) -> Result<Box<dyn TrainingSets<Self::Example> + '_>>;
 
     /// How many numbers it takes to store an example, for comparing the memory of strategies.
     fn numbers_in_an_example(&self) -> usize;
@@ -65,21 +91,29 @@ pub trait Task: RunConfig {
     /// The names of the test sets.
     fn test_sets(&self) -> Vec<String>;
 
-    /// Measures the engine's model on a test set.
-    fn evaluate(&self, engine: &mut dyn Engine, set: &str) -> Result<EpochReport<Self::AttentionSummary>>;
+    /// Whether the test sets are measured after this many steps. `place` is that of the last step, and `None` at
+    /// the start.
+    fn is_evaluated(&self, _step: u64, place: Option<Place>) -> bool {
+        place.is_some_and(|place| place.ends_epoch)
+    }
 
-    /// The rows of `signatures.csv` for a layer, from 1.
-    fn signature_rows(layer: usize, attention: &Self::AttentionSummary) -> Result<Table>;
+    /// Measures the engine's model on a test set.
+    fn evaluate(&self, engine: &mut dyn Engine, set: &str) -> Result<Self::Report>;
+
+    fn rows(report: &Self::Report) -> Result<ReportRows>;
+
+    /// Saves the weights of a step in its folder, which may not exist yet. Two snapshots may share a step.
+    fn save_snapshot(&self, folder: &Path, step: u64, weights: &Trainable) -> Result<()>;
 
     /// Saves every layer's attention on the first `inputs` examples of a test set. `step` is that of the weights.
-    fn save_capture(&self, path: &Path, step: u64, weights: &Weights, set: &str, inputs: usize)
-    -> Result<()>;
-
-    /// Opens what [`Task::save_capture`] wrote, and refuses a file from another run, step or test set.
-    fn open_capture(&self, file: OpenFile, step: u64, set: &str) -> Result<Self::Capture>;
-
-    /// Whether these weights still give the captured attention.
-    fn capture_is_of(capture: &mut Self::Capture, weights: &Weights) -> Result<bool>;
+    fn save_capture(
+        &self,
+        path: &Path,
+        step: u64,
+        weights: &Trainable,
+        set: &str,
+        inputs: usize,
+    ) -> Result<()>;
 
     /// A key that is the same for two runs that might share their first steps; `None` if this run shares none.
     fn sharing_key(&self) -> Option<String> {

@@ -1,6 +1,7 @@
 //! A run from its folder's present state to its end.
 
 use std::{
+    fmt,
     path::PathBuf,
     sync::atomic::{AtomicBool, Ordering},
     time::{Duration, Instant},
@@ -9,15 +10,15 @@ use std::{
 use serde_json::json;
 
 use crate::{
-    EpochReport, Event, Learner, Moment, Progress, Taken, Task,
+    Event, Learner, Live, Moment, Place, Progress, ReportRows, Taken, Task,
     config::{EngineChoice, RunConfig, Settings},
     engine::{Engine, EngineInfo, folds_attention},
     followers::{Follower, followers},
     recorder::{Recorder, is_frame_epoch},
     runs::{Log, Opened, Provenance, Run, RunWriter, Snapshot, numerics_of},
+    strategy::Strategy,
 };
 use data::{Error, Result, analysis::Table};
-use model::Weights;
 
 /// The most work that a killed process loses, unless saving is slow.
 const SAVE_EVERY: Duration = Duration::from_secs(5);
@@ -35,19 +36,32 @@ pub enum Ending {
 }
 
 /// A request to train a task into a folder.
-#[derive(Debug)]
-pub struct Training<'a, T> {
+pub struct Training<'a, T: Task> {
     task: &'a T,
     folder: PathBuf,
     resume: bool,
     stop: Option<&'a AtomicBool>,
     similar_runs: Vec<(&'a T, PathBuf)>,
+    strategy: Option<Box<dyn Strategy<T> + 'a>>,
+}
+
+impl<T: Task> fmt::Debug for Training<'_, T> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_struct("Training").field("folder", &self.folder).finish_non_exhaustive()
+    }
 }
 
 impl<'a, T: Task> Training<'a, T> {
     /// The folder must be new or empty.
     pub fn new(task: &'a T, folder: impl Into<PathBuf>) -> Self {
-        Self { task, folder: folder.into(), resume: false, stop: None, similar_runs: Vec::new() }
+        Self {
+            task,
+            folder: folder.into(),
+            resume: false,
+            stop: None,
+            similar_runs: Vec::new(),
+            strategy: None,
+        }
     }
 
     /// Lets the folder hold this same run, at any stage, and goes on from its last save.
@@ -67,35 +81,57 @@ impl<'a, T: Task> Training<'a, T> {
         Self { similar_runs, ..self }
     }
 
+    /// Uses this strategy in place of the one that the config names. The run then shares no steps with others.
+    #[must_use]
+    pub fn with_strategy(self, strategy: Box<dyn Strategy<T> + 'a>) -> Self {
+        Self { strategy: Some(strategy), ..self }
+    }
+
     /// Trains. However often it is stopped or killed and resumed, the files end with the same bytes.
     /// The observer cannot change training, except to end it by returning an error.
-    pub fn run(self, mut observer: impl FnMut(Event<'_, T>) -> Result<()>) -> Result<Ending> {
-        let task = self.task;
-        task.check()?;
+    pub fn run(self, mut observer: impl FnMut(Event<'_, T>, &mut Live<'_>) -> Result<()>) -> Result<Ending> {
+        let (task, config) = (self.task, self.task.config());
+        config.check()?;
         // A run that has saved does not need its starting model, so a missing model is an error only for a fresh run.
-        let (start, missing_start) = match task.starting_weights() {
-            Err(error) if self.resume && Run::<T>::open(&self.folder).is_ok() => {
-                (Weights::zeros(&task.shape()), Some(error))
+        let (start, missing_start) = match task.start() {
+            Err(error) if self.resume && Run::<T::Config>::open(&self.folder).is_ok() => {
+                match task.stand_in() {
+                    Some(stand_in) => (stand_in, Some(error)),
+                    None => return Err(error),
+                }
             }
             start => (start?, None),
         };
-        let mut learner = Learner::new(task, &start, 0)?;
-        drop(start);
-        let Opened::Unfinished(writer, saved) =
-            RunWriter::open::<Progress<T::Curriculum>>(&self.folder, task, self.resume, provenance(task))?
+        let mut learner = Learner::new(task, start, 0)?;
+        let provenance = provenance(config, &*learner.engine);
+        let Opened::Unfinished(writer, saved) = RunWriter::open::<Progress<T::Curriculum>>(
+            &self.folder,
+            config,
+            self.resume,
+            provenance.clone(),
+        )?
         else {
             return Ok(Ending::AlreadyFinished);
         };
         let fresh = saved.is_none();
         missing_start.filter(|_| fresh).map_or(Ok(()), Err)?;
-        let followers = followers(task, saved.as_deref(), &self.similar_runs, &provenance(task));
+        let followers = match self.strategy {
+            Some(strategy) => {
+                learner.strategy = strategy;
+                Vec::new()
+            }
+            None => followers(task, saved.as_deref(), &self.similar_runs, &provenance),
+        };
         saved.map(|saved| learner.restore(*saved)).transpose()?;
         let recorder = Recorder { task, writer: *writer };
         let mut trainer = Trainer { learner, recorder, followers, observer: &mut observer };
         let moment = trainer.moment();
-        (trainer.observer)(Event::Begin(moment))?;
+        let measures = trainer.observe(Event::Begin(moment))?;
         if fresh {
+            // Only here, so that the log does not depend on how often the run was resumed.
+            trainer.recorder.measures(moment, &measures)?;
             trainer.snapshot(Snapshot::START)?;
+            trainer.evaluate_if_due(None)?;
         }
         let mut next_save = Instant::now() + SAVE_EVERY;
         while trainer.learner.progress.steps < moment.steps {
@@ -115,9 +151,10 @@ impl<'a, T: Task> Training<'a, T> {
     }
 }
 
-fn provenance(config: &impl RunConfig) -> Provenance {
+fn provenance(config: &impl RunConfig, engine: &dyn Engine) -> Provenance {
     let Settings { model, compute, .. } = config.settings();
-    let EngineInfo { engine, threads, instruction_set } = EngineInfo::resolve(compute);
+    let EngineInfo { threads, instruction_set, .. } = EngineInfo::resolve(compute);
+    let engine = if engine.is_fused() { EngineChoice::Fused } else { EngineChoice::Libtorch };
     Provenance {
         from_step: 0,
         version: env!("CARGO_PKG_VERSION").to_owned(),
@@ -127,16 +164,17 @@ fn provenance(config: &impl RunConfig) -> Provenance {
         threads,
         instruction_set: instruction_set.to_string(),
         folded_dropout: engine == EngineChoice::Fused
-            && folds_attention(model)
-            && model.attention_dropout > 0.0,
+            && model.is_some_and(|model| folds_attention(model) && model.attention_dropout > 0.0),
     }
 }
+
+type Observer<'a, T> = dyn FnMut(Event<'_, T>, &mut Live<'_>) -> Result<()> + 'a;
 
 struct Trainer<'a, 'b, T: Task> {
     learner: Learner<'a, T>,
     recorder: Recorder<'a, T>,
     followers: Vec<Follower<'a, T>>,
-    observer: &'b mut dyn FnMut(Event<'_, T>) -> Result<()>,
+    observer: &'b mut Observer<'b, T>,
 }
 
 impl<'a, T: Task> Trainer<'a, '_, T> {
@@ -173,19 +211,30 @@ impl<'a, T: Task> Trainer<'a, '_, T> {
         }
     }
 
+    /// Tells the observer of an event, and returns the measures that it recorded.
+    fn observe(&mut self, event: Event<'_, T>) -> Result<Vec<(String, f64)>> {
+        let mut live = Live { engine: self.learner.active_engine(), measures: Vec::new() };
+        (self.observer)(event, &mut live).map(|()| live.measures)
+    }
+
+    fn tell(&mut self, event: Event<'_, T>) -> Result<()> {
+        let (moment, measures) = (self.moment(), self.observe(event)?);
+        self.recorder.measures(moment, &measures)
+    }
+
     fn snapshot(&mut self, label: &str) -> Result<()> {
         let Moment { step, epoch, experience: trained_on, .. } = self.moment();
         let (snapshot, weights) =
             (Snapshot { step, epoch, trained_on, label: label.to_owned() }, self.learner.weights()?);
         self.recorders().try_for_each(|recorder| recorder.snapshot(&snapshot, &weights))?;
-        (self.observer)(Event::Snapshot(&snapshot, &weights))
+        self.tell(Event::Snapshot(&snapshot, &weights))
     }
 
     /// One step, and all that is due after it.
     fn advance(&mut self) -> Result<()> {
         let (settings, taken) = (self.recorder.task.settings(), self.learner.step()?);
         let moment = self.moment();
-        (self.observer)(Event::Step(moment))?;
+        self.tell(Event::Step(moment))?;
         let Some(Taken { place, just_mastered }) = taken else {
             return if moment.step == settings.warm_start_steps {
                 self.snapshot(Snapshot::WARM_START)
@@ -203,8 +252,8 @@ impl<'a, T: Task> Trainer<'a, '_, T> {
                 self.snapshot(Snapshot::MASTERED)?;
             }
         }
+        self.evaluate_if_due(Some(place))?;
         if place.ends_epoch {
-            self.report_epoch(moment)?;
             if place.ends_experience {
                 self.snapshot(&Snapshot::label_after(moment.experience))?;
             } else if moment.epoch.is_multiple_of(settings.record.every) {
@@ -219,23 +268,32 @@ impl<'a, T: Task> Trainer<'a, '_, T> {
         Ok(())
     }
 
-    fn report_epoch(&mut self, moment: Moment) -> Result<()> {
-        let (task, engine) = (self.recorder.task, &mut *self.learner.engine);
-        let reports = evaluate(engine, task)?;
-        if !reports.iter().flat_map(|report| report.score.loss()).all(f64::is_finite) {
+    fn evaluate_if_due(&mut self, place: Option<Place>) -> Result<()> {
+        let (task, moment) = (self.recorder.task, self.moment());
+        if !task.is_evaluated(moment.step, place) {
+            return Ok(());
+        }
+        let engine = &mut *self.learner.engine;
+        let (reports, rows) = evaluate(engine, task)?;
+        if !rows.iter().all(|rows| rows.is_finite) {
             return Err(Error::Diverged { step: moment.step });
         }
         for Follower { recorder, .. } in &mut self.followers {
             let own = (!recorder.task.has_test_sets_of(task))
                 .then(|| evaluate(engine, recorder.task))
                 .transpose()?;
-            recorder.epoch(moment, own.as_deref().unwrap_or(&reports))?;
+            recorder.evaluation(moment, own.as_ref().map_or(&rows, |(_, rows)| rows))?;
         }
-        self.recorder.epoch(moment, &reports)?;
-        (self.observer)(Event::Epoch(moment, &reports))
+        self.recorder.evaluation(moment, &rows)?;
+        self.tell(Event::Epoch(moment, &reports))
     }
 }
 
-fn evaluate<T: Task>(engine: &mut dyn Engine, task: &T) -> Result<Vec<EpochReport<T::AttentionSummary>>> {
-    task.test_sets().iter().map(|set| task.evaluate(engine, set)).collect()
+/// A report on each test set, and its rows.
+fn evaluate<T: Task>(engine: &mut dyn Engine, task: &T) -> Result<(Vec<T::Report>, Vec<ReportRows>)> {
+    let measure = |set: &String| {
+        let report = task.evaluate(engine, set)?;
+        T::rows(&report).map(|rows| (report, rows))
+    };
+    task.test_sets().iter().map(measure).collect()
 }

@@ -9,15 +9,15 @@ use ndarray::{Array2, Array3};
 use serde::{Deserialize, Serialize};
 
 use data::{Result, analysis::Table, error::usage, store::OpenFile};
-use model::{ModelConfig, Shape, Weights};
+use model::{ModelConfig, Shape, Trainable, Weights};
 use train::{
-    Ending, EpochReport, Event, Origin, Score, Task, Training, TrainingSets,
+    Ending, Event, Live, Origin, ReportRows, Score, Task, Training, TrainingSets,
     config::{
-        ComputeConfig, Experience, RecordConfig, RunConfig, Settings, StrategyConfig, StrategyName,
-        TrainConfig,
+        ComputeConfig, EncoderRunConfig, Experience, RecordConfig, RunConfig, Settings, StrategyConfig,
+        StrategyName, TrainConfig,
     },
     engine::{Batch, Engine},
-    runs::{Pick, Run},
+    runs::{Log, Pick, Run, write_weights},
     strategy::Strategy,
 };
 
@@ -45,14 +45,14 @@ impl RunConfig for Copying {
     }
 
     fn check(&self) -> Result<()> {
-        self.settings().check()
+        RunConfig::settings(self).check()
     }
 
     fn settings(&self) -> Settings<'_> {
         let Self { model, train, strategy, record, compute } = self;
         Settings {
             seed: 1,
-            model,
+            model: Some(model),
             train,
             strategy,
             record,
@@ -62,28 +62,40 @@ impl RunConfig for Copying {
         }
     }
 
+    fn experience_count(&self) -> usize {
+        2
+    }
+}
+
+impl EncoderRunConfig for Copying {
+    type Capture = ();
+
     fn shape(&self) -> Shape {
         Shape { model: self.model.clone(), vocabulary: 4, positions: 2, classes: 4 }
     }
 
-    fn experiences(&self) -> Vec<Experience> {
-        [vec![0, 1], vec![2, 3]].map(|classes| Experience { examples: 8, span: 1, classes }).to_vec()
+    fn open_capture(&self, _: OpenFile, _: u64, _: &str) -> Result<()> {
+        unreachable!("record.capture is off")
+    }
+
+    fn capture_is_of((): &mut (), _: &Weights) -> Result<bool> {
+        unreachable!("record.capture is off")
     }
 }
 
 struct Pairs;
 
 impl TrainingSets<[i64; 2]> for Pairs {
-    fn example(&self, Origin { experience, index }: Origin) -> [i64; 2] {
-        [index / 2, 2 * experience + index % 2].map(|token| token as i64)
+    fn example(&self, Origin { experience, index }: Origin, _: u64) -> Result<[i64; 2]> {
+        Ok([index / 2, 2 * experience + index % 2].map(|token| token as i64))
     }
 
     fn encode(&self, pairs: &[[i64; 2]]) -> Result<Batch> {
-        Ok(Batch {
-            tokens: Array3::from_shape_fn((pairs.len(), 2, 1), |(input, position, _)| pairs[input][position]),
-            readout: Array2::ones((pairs.len(), 1)),
-            labels: Array2::from_shape_fn((pairs.len(), 1), |(input, _)| pairs[input][1]),
-        })
+        Ok(Batch::new(
+            Array3::from_shape_fn((pairs.len(), 2, 1), |(input, position, _)| pairs[input][position]),
+            Array2::ones((pairs.len(), 1)),
+            Array2::from_shape_fn((pairs.len(), 1), |(input, _)| pairs[input][1]),
+        ))
     }
 
     fn supervised(&self) -> usize {
@@ -92,18 +104,24 @@ impl TrainingSets<[i64; 2]> for Pairs {
 }
 
 impl Task for Copying {
+    type Config = Self;
     type Example = [i64; 2];
-    type AttentionSummary = ();
-    type Capture = ();
+    type Report = Score;
     type Curriculum = ();
 
-    const JUDGED_READOUT: usize = 1;
-
-    fn starting_weights(&self) -> Result<Weights> {
-        Ok(Weights::random(&self.shape(), 1))
+    fn config(&self) -> &Self {
+        self
     }
 
-    fn training_sets(&self, _: Option<usize>) -> Result<Box<dyn TrainingSets<[i64; 2]>>> {
+    fn experiences(&self) -> Vec<Experience> {
+        [vec![0, 1], vec![2, 3]].map(|classes| Experience { examples: 8, span: 1, classes }).to_vec()
+    }
+
+    fn start(&self) -> Result<Trainable> {
+        Trainable::of_weights(&Weights::random(&self.shape(), 1), tch::Device::Cpu)
+    }
+
+    fn training_sets(&self, _: Option<usize>) -> Result<Box<dyn TrainingSets<[i64; 2]> + '_>> {
         Ok(Box::new(Pairs))
     }
 
@@ -119,27 +137,24 @@ impl Task for Copying {
         vec!["1".to_owned()]
     }
 
-    fn evaluate(&self, engine: &mut dyn Engine, set: &str) -> Result<EpochReport<()>> {
-        let batch = Pairs
-            .encode(&Vec::from_iter((0..8).map(|index| Pairs.example(Origin { experience: 0, index }))))?;
+    fn evaluate(&self, engine: &mut dyn Engine, _: &str) -> Result<Score> {
+        let pairs = (0..8).map(|index| Pairs.example(Origin { experience: 0, index }, 0));
+        let batch = Pairs.encode(&pairs.collect::<Result<Vec<_>>>()?)?;
         let mut score = Score::default();
         score.add(engine.predict(&batch, false)?.logits.view(), &batch.labels);
-        Ok(EpochReport { tested_on: set.to_owned(), score, attention: Vec::new() })
+        Ok(score)
     }
 
-    fn signature_rows(_: usize, (): &()) -> Result<Table> {
-        unreachable!("no report has attention")
+    fn rows(score: &Score) -> Result<ReportRows> {
+        let accuracy = Table::of([serde_json::json!({ "accuracy": score.accuracy()[0] })]);
+        Ok(ReportRows { accuracy, signatures: Table::default(), is_finite: score.loss()[0].is_finite() })
     }
 
-    fn save_capture(&self, _: &Path, _: u64, _: &Weights, _: &str, _: usize) -> Result<()> {
-        unreachable!("record.capture is off")
+    fn save_snapshot(&self, folder: &Path, _: u64, weights: &Trainable) -> Result<()> {
+        write_weights(&folder.join("model.safetensors"), &weights.to_weights()?)
     }
 
-    fn open_capture(&self, _: OpenFile, _: u64, _: &str) -> Result<()> {
-        unreachable!("record.capture is off")
-    }
-
-    fn capture_is_of((): &mut (), _: &Weights) -> Result<bool> {
+    fn save_capture(&self, _: &Path, _: u64, _: &Trainable, _: &str, _: usize) -> Result<()> {
         unreachable!("record.capture is off")
     }
 }
@@ -150,6 +165,11 @@ fn last_weights(folder: &Path) -> Vec<f32> {
     run.weights(run.snapshot(Pick::After(2)).unwrap()).unwrap().values().to_vec()
 }
 
+fn measure(_: Event<'_, Copying>, live: &mut Live<'_>) -> Result<()> {
+    live.record("norm", live.model()?.embedding.tokens.f_norm()?.f_double_value(&[])?);
+    Ok(())
+}
+
 #[test]
 fn it_is_learned_and_every_strategy_resumes_to_the_same_weights() {
     let (scratch, mut endings) = (tempfile::tempdir().unwrap(), Vec::new());
@@ -157,17 +177,21 @@ fn it_is_learned_and_every_strategy_resumes_to_the_same_weights() {
         let strategy = StrategyConfig { name, weight: name.usual_weight(), ..StrategyConfig::default() };
         let task = Copying { strategy, ..Copying::default() };
         let [whole, halves] = ["whole", "halves"].map(|kind| scratch.path().join(format!("{name}-{kind}")));
-        Training::new(&task, &whole).run(|_| Ok(())).unwrap();
+        Training::new(&task, &whole).run(measure).unwrap();
         let log = Run::<Copying>::open(&whole).unwrap().accuracy().unwrap();
         assert_eq!(log.rows().iter().next().unwrap().number("accuracy").unwrap(), 1.0, "{name}");
 
         let stop = AtomicBool::new(false);
-        let ending = Training::new(&task, &halves).stop_on(&stop).run(|event| {
+        let ending = Training::new(&task, &halves).stop_on(&stop).run(|event, live| {
             stop.store(matches!(event, Event::Step(moment) if moment.step == 45), Ordering::Relaxed);
-            Ok(())
+            measure(event, live)
         });
         assert_eq!(ending.unwrap(), Ending::Stopped(45));
-        Training::new(&task, &halves).resume(true).run(|_| Ok(())).unwrap();
+        Training::new(&task, &halves).resume(true).run(measure).unwrap();
+        let [measures, resumed] =
+            [&whole, &halves].map(|run| Run::<Copying>::open(run).unwrap().log(Log::Measures).unwrap());
+        // One row at the beginning, and one for each step, evaluation and snapshot.
+        assert!(measures.cells().len() >= 1 + 60 + 2 + 3 && measures.cells() == resumed.cells(), "{name}");
         let weights = last_weights(&whole);
         assert_eq!(last_weights(&halves), weights, "{name}");
         assert!(!endings.contains(&weights), "{name} trained as another strategy did");

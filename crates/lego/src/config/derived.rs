@@ -9,7 +9,7 @@ use crate::task::{Dataset, Encoding, Split, Story, Vocabulary};
 use data::Result;
 use model::Shape;
 use train::{
-    config::{Experience, RunConfig, Settings},
+    config::{RunConfig, Settings},
     runs::BuiltInRun,
 };
 
@@ -104,7 +104,7 @@ impl RunConfig for Config {
         let Self { seed, model, train, strategy, record, compute, aids, .. } = self;
         Settings {
             seed: *seed,
-            model,
+            model: Some(model),
             train,
             strategy,
             record,
@@ -114,17 +114,8 @@ impl RunConfig for Config {
         }
     }
 
-    fn shape(&self) -> Shape {
-        self.shape()
-    }
-
-    fn experiences(&self) -> Vec<Experience> {
-        let experiences = self.story().experiences.into_iter();
-        Vec::from_iter(experiences.map(|experience| Experience {
-            examples: self.task.train_chains,
-            span: experience.span,
-            classes: experience.graph.elements(),
-        }))
+    fn experience_count(&self) -> usize {
+        self.story().experiences.len()
     }
 
     fn built_in_run() -> Option<&'static BuiltInRun> {

@@ -74,6 +74,7 @@ pub(super) fn compact() -> Table {
         cosine_epochs = 200
         clip = 1.0
         weight_decay = 0.0
+        betas = [0.9, 0.999]
         replay = 0.0
         extra_layers = 0
         decoy_layers = 0

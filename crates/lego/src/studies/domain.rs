@@ -102,7 +102,7 @@ impl Domain for Lego {
         progress: &dyn Fn(f64),
     ) -> Result<()> {
         let training = Training::new(config, folder).resume(true).stop_on(stop).along_with(similar);
-        let ending = training.run(|event| {
+        let ending = training.run(|event, _| {
             if let Event::Step(moment) = event {
                 progress(moment.step as f64 / moment.steps as f64);
             }

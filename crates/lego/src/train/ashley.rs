@@ -100,7 +100,7 @@ fn portable_config(run: &Run) -> Config {
 /// Repeats the first visit (its batches and rates, and a fresh optimiser) from later weights.
 fn steps_to_relearn(run: &Run, snapshot: &Snapshot) -> Result<Measured> {
     let config = portable_config(run);
-    let mut learner = Learner::new(&config, &run.weights(snapshot)?, config.aids.warm_start_steps)?;
+    let mut learner = super::learner(&config, &run.weights(snapshot)?, config.aids.warm_start_steps)?;
     while let Some(taken) = learner.step()? {
         if taken.just_mastered {
             return Ok(Ok(taken.place.step_in_experience as f64 + 1.0));
@@ -126,9 +126,10 @@ fn overlap(subject: &Subject<'_>, probes: &Batch) -> Result<std::result::Result<
 fn interference(run: &Run, snapshot: &Snapshot, probes: &Batch) -> Result<f64> {
     let (config, mut saved) = (portable_config(run), run.state(snapshot)?);
     // The state holds a copy, which would hide any later change to the snapshot.
-    saved.weights = run.weights(snapshot)?;
+    let weights = run.weights(snapshot)?;
+    saved.weights = tch::Tensor::f_from_slice(weights.values())?;
     let supervised = config.task.supervised;
-    let mut learner = Learner::new(&config, &saved.weights, snapshot.step)?;
+    let mut learner = super::learner(&config, &weights, snapshot.step)?;
     let rate =
         learner.plan.place(snapshot.step.saturating_sub(1)).map_or(0.0, |place| learner.plan.rate(place));
     let losses = |learner: &mut Learner<'_, Config>| -> Result<Vec<f64>> {
@@ -142,7 +143,7 @@ fn interference(run: &Run, snapshot: &Snapshot, probes: &Batch) -> Result<f64> {
     };
     let (before, mut change) = (losses(&mut learner)?, 0.0);
     for stepped_on in 0..probes.inputs() {
-        learner.restore(saved.clone())?;
+        learner.restore(saved.copy()?)?;
         let noise = learner.dropout(snapshot.step);
         learner.engine.backward(
             &probes.select(&[stepped_on]).for_engine(),

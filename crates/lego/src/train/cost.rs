@@ -4,11 +4,11 @@ use std::time::Instant;
 
 use serde::Serialize;
 
-use super::speed::median;
+use super::{learner, speed::median};
 use crate::config::{Config, ConfigBuilder};
 use data::Result;
 use model::Weights;
-use train::{Learner, Plan, Task};
+use train::{Plan, Task};
 
 /// The steps of each experience in the miniature run that is timed.
 const STEPS: usize = 40;
@@ -36,7 +36,7 @@ pub(crate) fn strategy_cost(config: &Config) -> Result<Cost> {
     let mut plain = own.clone();
     (plain.strategy, plain.train.replay) = (Config::default().strategy, 0.0);
     let weights = Weights::random(&own.shape(), own.seed);
-    let mut learners = [Learner::new(&own, &weights, 0)?, Learner::new(&plain, &weights, 0)?];
+    let mut learners = [learner(&own, &weights, 0)?, learner(&plain, &weights, 0)?];
     let mut times = [Vec::new(), Vec::new()];
     for _ in 0..learners[0].plan.steps() {
         for (learner, times) in learners.iter_mut().zip(&mut times) {

@@ -13,6 +13,7 @@ use crate::{
 use data::{Result, random::Purpose};
 use train::{
     Drawn,
+    engine::Engine,
     runs::Memory,
     strategy::{Step, Strategy, ensure_fits},
 };
@@ -87,7 +88,7 @@ impl Strategy<Config> for Generator {
         Ok(Memory { values: Vec::new(), counts: counts.map(|count| count as i64).collect() })
     }
 
-    fn restore(&mut self, config: &Config, memory: Memory) -> Result<()> {
+    fn restore(&mut self, config: &Config, _: &dyn Engine, memory: Memory) -> Result<()> {
         let counts: Vec<usize> = memory.counts.iter().map(|&count| count as usize).collect();
         let [studied, roots, ref rest @ ..] = counts[..] else { return ensure_fits(false) };
         let classes = config.shape().classes;

@@ -36,5 +36,15 @@ pub(crate) use recovery::chains_to_recover;
 pub use speed::{Speed, TimeEstimator, estimate_seconds, time_capture, time_steps};
 pub use train::{Ending, Moment};
 
+use crate::config::Config;
+use data::Result;
+use model::{Trainable, Weights};
+use train::Learner;
+
 /// The variable, from 1, on which mastery and forgetting are judged.
 const JUDGED: usize = 4;
+
+/// A learner that has taken `steps` steps, with these weights and a fresh optimiser.
+fn learner<'a>(config: &'a Config, weights: &Weights, steps: u64) -> Result<Learner<'a, Config>> {
+    Learner::new(config, Trainable::of_weights(weights, config.compute.device.open()?)?, steps)
+}

@@ -5,10 +5,16 @@ use std::{path::PathBuf, sync::atomic::AtomicBool};
 use crate::{config::Config, signatures::AttentionSummary};
 use data::Result;
 use model::Weights;
-use train::{Ending, Event, Moment, runs::Snapshot};
+use train::{Ending, Event, Moment, Score, runs::Snapshot};
 
 /// What was measured on one test set after an epoch.
-pub type EpochReport = train::EpochReport<AttentionSummary>;
+#[derive(Clone, Debug)]
+pub struct EpochReport {
+    pub tested_on: String,
+    pub score: Score,
+    /// One summary for each layer.
+    pub attention: Vec<AttentionSummary>,
+}
 
 /// Receives the events of training. An observer cannot change training, except to end it by returning an error.
 ///
@@ -59,12 +65,12 @@ impl<'a> Training<'a> {
 
     /// Trains. However often it is stopped or killed and resumed, the files end with the same bytes.
     pub fn run(self, observers: &mut [&mut dyn Observer]) -> Result<Ending> {
-        self.0.run(|event| {
+        self.0.run(|event, _| {
             observers.iter_mut().try_for_each(|observer| match event {
                 Event::Begin(moment) => observer.begin(moment),
                 Event::Step(moment) => observer.step(moment),
                 Event::Epoch(moment, reports) => observer.epoch(moment, reports),
-                Event::Snapshot(snapshot, weights) => observer.snapshot(snapshot, weights),
+                Event::Snapshot(snapshot, weights) => observer.snapshot(snapshot, &weights.to_weights()?),
             })
         })
     }

@@ -16,7 +16,7 @@ pub(crate) fn chains_to_recover(config: &Config) -> Result<Vec<Option<usize>>> {
         while let Some(place) = places.next().filter(|_| generator.numbers_kept(config) < whole) {
             for origin in pool.draw(place) {
                 if origin.experience == index && generator.numbers_kept(config) < whole {
-                    generator.learn(&sets.example(origin), config.task.supervised);
+                    generator.learn(&sets.example(origin, 0)?, config.task.supervised);
                 }
             }
         }

@@ -12,7 +12,7 @@ use crate::{
 use data::Result;
 use model::Weights;
 use train::{
-    Learner, Plan,
+    Plan,
     engine::{EngineInfo, create_predictor, folds_attention},
 };
 
@@ -73,7 +73,7 @@ pub fn time_steps(config: &Config, duration: Duration) -> Result<Speed> {
         .into_iter()
         .try_fold(ConfigBuilder::from_config(config).without_aids()?, ConfigBuilder::set)?
         .build()?;
-    let mut learner = Learner::new(&config, &Weights::random(&config.shape(), config.seed), 0)?;
+    let mut learner = super::learner(&config, &Weights::random(&config.shape(), config.seed), 0)?;
     let mut step = || learner.step().and_then(|_| learner.engine.take_outcomes()).map(drop);
     step()?;
     let (steps, seconds_per_step) = median_seconds(duration, step)?;

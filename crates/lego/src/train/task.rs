@@ -2,6 +2,8 @@
 
 use std::path::Path;
 
+use serde_json::json;
+
 use super::{
     EpochReport, JUDGED, curriculum::Curriculum, evaluation, generator::Generator, init, sharing, warm_start,
 };
@@ -9,15 +11,15 @@ use crate::{
     config::Config,
     inspect::{Inputs, save_capture, signature_rows},
     runs::Capture,
-    signatures::AttentionSummary,
     task::{Chain, Dataset, Vocabulary},
 };
 use data::{Result, analysis::Table, store::OpenFile};
-use model::{Part, Site, Weights};
+use model::{Part, Shape, Site, Trainable, Weights};
 use train::{
-    Origin, Task, TrainingSets,
-    config::RunConfig,
+    Origin, ReportRows, Task, TrainingSets,
+    config::{EncoderRunConfig, Experience, RunConfig},
     engine::{Batch, Engine, LibtorchEngine},
+    runs::write_weights,
     strategy::Strategy,
 };
 
@@ -29,8 +31,8 @@ struct TrainingChains {
 }
 
 impl TrainingSets<Chain> for TrainingChains {
-    fn example(&self, origin: Origin) -> Chain {
-        self.sets[origin.experience].chain(origin.index)
+    fn example(&self, origin: Origin, _: u64) -> Result<Chain> {
+        Ok(self.sets[origin.experience].chain(origin.index))
     }
 
     fn encode(&self, chains: &[Chain]) -> Result<Batch> {
@@ -43,19 +45,36 @@ impl TrainingSets<Chain> for TrainingChains {
 }
 
 impl Task for Config {
+    type Config = Self;
     type Example = Chain;
-    type AttentionSummary = AttentionSummary;
-    type Capture = Capture;
+    type Report = EpochReport;
     type Curriculum = Curriculum;
 
     const JUDGED_READOUT: usize = JUDGED;
 
-    fn starting_weights(&self) -> Result<Weights> {
-        init::starting_weights(self)
+    fn config(&self) -> &Self {
+        self
+    }
+
+    fn experiences(&self) -> Vec<Experience> {
+        let experiences = self.story().experiences.into_iter();
+        Vec::from_iter(experiences.map(|experience| Experience {
+            examples: self.task.train_chains,
+            span: experience.span,
+            classes: experience.graph.elements(),
+        }))
+    }
+
+    fn start(&self) -> Result<Trainable> {
+        Trainable::of_weights(&init::starting_weights(self)?, self.compute.device.open()?)
+    }
+
+    fn stand_in(&self) -> Option<Trainable> {
+        Trainable::of_weights(&Weights::zeros(&self.shape()), self.compute.device.open().ok()?).ok()
     }
 
     /// A level is a number of clauses.
-    fn training_sets(&self, level: Option<usize>) -> Result<Box<dyn TrainingSets<Chain>>> {
+    fn training_sets(&self, level: Option<usize>) -> Result<Box<dyn TrainingSets<Chain> + '_>> {
         let clauses = level.unwrap_or(self.task.train_length);
         let supervised = self.task.supervised.min(clauses);
         Ok(Box::new(TrainingChains {
@@ -96,15 +115,25 @@ impl Task for Config {
         evaluation::evaluate(engine, self, set)
     }
 
-    fn signature_rows(layer: usize, attention: &AttentionSummary) -> Result<Table> {
-        signature_rows(layer, attention).map(Table::of)
+    fn rows(EpochReport { score, attention, .. }: &EpochReport) -> Result<ReportRows> {
+        let mut signatures = Table::default();
+        for (summary, layer) in attention.iter().zip(1..) {
+            signatures.append(&[], &Table::of(signature_rows(layer, summary)?));
+        }
+        let row = |((accuracy, loss), position): ((f64, f64), usize)| json!({ "position": position, "accuracy": accuracy, "loss": loss });
+        let accuracy = Table::of(score.accuracy().into_iter().zip(score.loss()).zip(1..).map(row));
+        Ok(ReportRows { accuracy, signatures, is_finite: score.loss().into_iter().all(f64::is_finite) })
+    }
+
+    fn save_snapshot(&self, folder: &Path, _: u64, weights: &Trainable) -> Result<()> {
+        write_weights(&folder.join("model.safetensors"), &weights.to_weights()?)
     }
 
     fn save_capture(
         &self,
         path: &Path,
         step: u64,
-        weights: &Weights,
+        weights: &Trainable,
         set: &str,
         inputs: usize,
     ) -> Result<()> {
@@ -112,10 +141,30 @@ impl Task for Config {
         save_capture(
             path,
             (self, step),
-            (weights, self.compute.device),
+            (&weights.to_weights()?, self.compute.device),
             &Inputs::test(self, set, inputs),
             &sites,
         )
+    }
+
+    fn sharing_key(&self) -> Option<String> {
+        sharing::sharing_key(self)
+    }
+
+    fn shared_steps(&self, other: &Self) -> u64 {
+        sharing::shared_steps(self, other)
+    }
+
+    fn has_test_sets_of(&self, other: &Self) -> bool {
+        self.task == other.task
+    }
+}
+
+impl EncoderRunConfig for Config {
+    type Capture = Capture;
+
+    fn shape(&self) -> Shape {
+        self.shape()
     }
 
     fn open_capture(&self, file: OpenFile, step: u64, set: &str) -> Result<Capture> {
@@ -133,17 +182,5 @@ impl Task for Config {
 
     fn capture_is_of(capture: &mut Capture, weights: &Weights) -> Result<bool> {
         capture.is_of(weights)
-    }
-
-    fn sharing_key(&self) -> Option<String> {
-        sharing::sharing_key(self)
-    }
-
-    fn shared_steps(&self, other: &Self) -> u64 {
-        sharing::shared_steps(self, other)
-    }
-
-    fn has_test_sets_of(&self, other: &Self) -> bool {
-        self.task == other.task
     }
 }

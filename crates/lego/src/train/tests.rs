@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use crate::config::{Config, ConfigBuilder};
-use train::{Learner, Origin, Plan, Pool};
+use train::{Origin, Plan, Pool};
 
 fn plan(settings: &[&str]) -> Plan {
     let builder = settings.iter().copied().try_fold(ConfigBuilder::new(), ConfigBuilder::set).unwrap();
@@ -73,9 +73,9 @@ fn the_importance_is_taken_without_any_noise() {
             let config =
                 settings.try_fold(ConfigBuilder::new(), ConfigBuilder::set).unwrap().build().unwrap();
             let weights = model::Weights::random(&config.shape(), 1);
-            let mut learner = Learner::new(&config, &weights, 0).unwrap();
+            let mut learner = super::learner(&config, &weights, 0).unwrap();
             learner.step().unwrap();
-            learner.strategy.save().unwrap().values
+            model::convert::to_vec(&learner.strategy.save().unwrap().joined().unwrap()).unwrap()
         };
         let plain = importance("model.dropout=0");
         assert!(plain.iter().any(|&importance| importance > 2.0));

@@ -2,7 +2,7 @@
 
 use super::{DeviceName, EngineChoice, Settings, StrategyName};
 use data::{Result, error::require};
-use model::Arch;
+use model::{Arch, ModelConfig};
 
 /// The most steps or epochs that a setting may ask for.
 pub const MAX_COUNT: usize = 1_000_000;
@@ -20,7 +20,7 @@ impl Settings<'_> {
     /// Refuses settings that are out of range or contradict each other.
     pub fn check(&self) -> Result<()> {
         let Self { train, record, compute, .. } = self;
-        self.model.check()?;
+        self.model.map(ModelConfig::check).transpose()?;
         self.strategy.check(train.batch)?;
         require!(i64::try_from(self.seed).is_ok(), "seed must be at most {}", i64::MAX);
         check_range("train.epoch_steps", train.epoch_steps, 0, MAX_COUNT)?;
@@ -47,6 +47,15 @@ impl Settings<'_> {
             );
         }
         require!(
+            train.betas.iter().all(|beta| (0.0..1.0).contains(beta)),
+            "train.betas must be two numbers from 0 to below 1, such as [0.9, 0.999], not {:?}",
+            train.betas
+        );
+        require!(
+            !record.mastery || self.model.is_some(),
+            "record.mastery is measured only in LEGO's own encoders; set it to false"
+        );
+        require!(
             (0.0..=1.0).contains(&train.replay),
             "train.replay is a fraction from 0 to 1 (0.01 is 1%), not {}",
             train.replay
@@ -57,12 +66,12 @@ impl Settings<'_> {
         );
         require!(
             train.extra_layers + train.decoy_layers == 0
-                || (self.model.arch == Arch::Albert && self.model.blocks() == 1),
+                || self.model.is_some_and(|model| model.arch == Arch::Albert && model.blocks() == 1),
             "train.extra_layers and train.decoy_layers run one shared block more often; use model.arch = \"albert\" \
              with one group, or set them to 0"
         );
         require!(
-            train.decoy_layers == 0 || self.model.injection,
+            train.decoy_layers == 0 || self.model.is_some_and(|model| model.injection),
             "train.decoy_layers needs the input to be injected; set model.injection = true, or train.decoy_layers = 0"
         );
         require!(

@@ -9,7 +9,7 @@ mod strategy;
 pub use check::{MAX_COUNT, MAX_TEST_EXAMPLES, check_range};
 pub use kernels::Optimizer;
 pub use per_experience::PerExperience;
-pub use run_config::{Experience, RunConfig, Settings};
+pub use run_config::{EncoderRunConfig, Experience, RunConfig, Settings};
 pub use sections::{
     ComputeConfig, DeviceName, EngineChoice, InitConfig, Precision, RecordConfig, Schedule, TrainConfig,
 };

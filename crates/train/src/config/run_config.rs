@@ -7,8 +7,8 @@ use toml::{Table, Value};
 
 use super::{ComputeConfig, RecordConfig, StrategyConfig, TrainConfig};
 use crate::runs::BuiltInRun;
-use data::{Result, toml_file::dotted};
-use model::{ModelConfig, Shape};
+use data::{Result, store::OpenFile, toml_file::dotted};
+use model::{ModelConfig, Shape, Weights};
 
 /// The settings that may change when a run is resumed.
 const MACHINE_KEYS: [&str; 3] = ["compute.engine", "compute.device", "compute.threads"];
@@ -17,7 +17,8 @@ const MACHINE_KEYS: [&str; 3] = ["compute.engine", "compute.device", "compute.th
 #[derive(Clone, Copy, Debug)]
 pub struct Settings<'a> {
     pub seed: u64,
-    pub model: &'a ModelConfig,
+    /// The model's settings, if it is one of our own encoders.
+    pub model: Option<&'a ModelConfig>,
     pub train: &'a TrainConfig,
     pub strategy: &'a StrategyConfig,
     pub record: &'a RecordConfig,
@@ -29,9 +30,9 @@ pub struct Settings<'a> {
 }
 
 impl Settings<'_> {
-    /// Whether the forward pass of a training step is random in any way.
+    /// Whether the forward pass of an encoder's training step is random in any way.
     pub fn has_training_noise(&self) -> bool {
-        let model = self.model;
+        let Some(model) = self.model else { return false };
         let rates = [
             model.dropout,
             model.attention_dropout,
@@ -54,10 +55,12 @@ pub struct Experience {
     pub classes: Vec<usize>,
 }
 
-/// Everything that decides a run, as `run.toml` holds it. The default is what run ids are relative to.
-pub trait RunConfig: Clone + Debug + Default + Serialize + 'static {
+/// Everything that decides a run, as `run.toml` holds it.
+pub trait RunConfig: Clone + Debug + Serialize + 'static {
     /// The task's name in messages.
     const TASK_NAME: &str;
+    /// The version of `run.toml`. A program that knows only earlier ones refuses the run.
+    const FORMAT: i64 = 1;
 
     /// Reads and checks a stored config. Keys that are newer than the file get their defaults.
     fn from_table(table: Table) -> Result<Self>;
@@ -67,10 +70,7 @@ pub trait RunConfig: Clone + Debug + Default + Serialize + 'static {
 
     fn settings(&self) -> Settings<'_>;
 
-    fn shape(&self) -> Shape;
-
-    /// In the order of training.
-    fn experiences(&self) -> Vec<Experience>;
+    fn experience_count(&self) -> usize;
 
     /// A run that opens by its name from any folder.
     fn built_in_run() -> Option<&'static BuiltInRun> {
@@ -92,13 +92,36 @@ pub trait RunConfig: Clone + Debug + Default + Serialize + 'static {
     }
 
     /// A line for each setting that is not the default, so that a key added later renames no run.
-    fn departures(&self) -> String {
+    fn departures(&self) -> String
+    where
+        Self: Default,
+    {
         differing(self, &Self::default()).map(|(key, value, _)| format!("{key} = {value}\n")).collect()
     }
 }
 
+/// The config of a run whose model is one of our own encoders, so that its snapshots are [`Weights`].
+pub trait EncoderRunConfig: RunConfig {
+    /// An open file of attention patterns.
+    type Capture;
+
+    fn shape(&self) -> Shape;
+
+    /// Opens what training saved, and refuses a file from another run, step or test set.
+    fn open_capture(&self, file: OpenFile, step: u64, set: &str) -> Result<Self::Capture>;
+
+    /// Whether these weights still give the captured attention.
+    fn capture_is_of(capture: &mut Self::Capture, weights: &Weights) -> Result<bool>;
+}
+
 /// Each key at which two configs differ, with its value in both.
-fn differing<C: RunConfig>(one: &C, other: &C) -> impl Iterator<Item = (String, Value, Value)> {
-    let pairs = dotted(one.to_table()).into_iter().zip(dotted(other.to_table()));
-    pairs.filter(|(ours, theirs)| ours != theirs).map(|((key, ours), (_, theirs))| (key, ours, theirs))
+fn differing<C: RunConfig>(one: &C, other: &C) -> impl Iterator<Item = (String, String, String)> {
+    let [ours, theirs] = [one, other].map(|config| Table::from_iter(dotted(config.to_table())));
+    let keys =
+        Vec::from_iter(ours.keys().chain(theirs.keys().filter(|key| !ours.contains_key(*key))).cloned());
+    let shown = |value: Option<&Value>| value.map_or_else(|| "unset".to_owned(), Value::to_string);
+    keys.into_iter().filter_map(move |key| {
+        let (ours, theirs) = (ours.get(&key), theirs.get(&key));
+        (ours != theirs).then(|| (key, shown(ours), shown(theirs)))
+    })
 }

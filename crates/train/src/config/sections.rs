@@ -68,6 +68,9 @@ pub struct TrainConfig {
     pub clip: f64,
     /// Decoupled weight decay, as in AdamW.
     pub weight_decay: f64,
+    /// How much of its mean, and of its mean square, Adam keeps in a step.
+    #[serde(default = "usual_betas")]
+    pub betas: [f64; 2],
     /// The fraction of each past training set that is shuffled in with the current one.
     pub replay: f64,
     /// Random depth: each step runs the shared block up to this many times more than `model.layers`.
@@ -76,9 +79,18 @@ pub struct TrainConfig {
     pub decoy_layers: usize,
 }
 
+fn usual_betas() -> [f64; 2] {
+    kernels::rule::BETAS
+}
+
 impl TrainConfig {
     pub fn rule(&self) -> UpdateRule {
-        UpdateRule { optimizer: self.optimizer, clip: self.clip, weight_decay: self.weight_decay }
+        UpdateRule {
+            optimizer: self.optimizer,
+            clip: self.clip,
+            weight_decay: self.weight_decay,
+            betas: self.betas,
+        }
     }
 }
 

@@ -1,11 +1,19 @@
 //! Training steps and bulk evaluation, by libtorch's autograd or by the fused CPU engine.
 
+mod encoder_steps;
+mod head;
+mod inputs;
 mod libtorch;
+mod model_steps;
+mod predict;
 mod select;
+mod update;
 
+pub use inputs::model_input;
 pub use kernels::{
-    Batch, Engine, InstructionSet, LogitLoss, Loss, OptimizerState, Outcome, Prediction, UpdateRule,
-    cross_entropy, folds_attention, labelled_loss, predicted,
+    Batch, Engine, InstructionSet, LogitLoss, Loss, OptimizerState, Outcome, Prediction, Sequence,
+    TensorLoss, UpdateRule, cross_entropy, folds_attention, labelled_loss, predicted,
 };
-pub use libtorch::{LibtorchEngine, model_input};
-pub use select::{EngineInfo, create, create_fused, create_predictor, set_current_gpu};
+pub use libtorch::LibtorchEngine;
+pub use predict::{Verdict, judge, target_logits};
+pub use select::{EngineInfo, create, create_for, create_fused, create_predictor, set_current_gpu};

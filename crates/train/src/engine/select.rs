@@ -7,8 +7,8 @@ use tch::{Cuda, Device};
 
 use super::{Engine, InstructionSet, LibtorchEngine, UpdateRule};
 use crate::config::{ComputeConfig, DeviceName, EngineChoice, Precision};
-use data::{Error, Result};
-use model::Weights;
+use data::{Error, Result, error::require};
+use model::{Trainable, Weights};
 
 /// What a `[compute]` section comes to on this machine. Each of these changes the last bits of a result.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -64,7 +64,21 @@ impl DeviceName {
     }
 }
 
-/// The engine that a `[compute]` section asks for. It also sets libtorch's thread count, which is global.
+/// The engine that a `[compute]` section asks for, for any model. It may change `weights` in place.
+pub fn create_for(compute: &ComputeConfig, weights: Trainable, rule: UpdateRule) -> Result<Box<dyn Engine>> {
+    let info = EngineInfo::resolve(compute);
+    if weights.encoder_shape().is_some() && info.engine == EngineChoice::Fused {
+        return create(compute, &weights.to_weights()?, rule);
+    }
+    require!(
+        compute.engine != EngineChoice::Fused,
+        "the fused engine cannot train this model; set compute.engine=auto"
+    );
+    tch::set_num_threads(info.threads as i32);
+    Ok(Box::new(LibtorchEngine::new(weights, rule, compute)?))
+}
+
+/// The engine that a `[compute]` section asks for, for an encoder. It also sets libtorch's thread count, which is global.
 pub fn create(compute: &ComputeConfig, weights: &Weights, rule: UpdateRule) -> Result<Box<dyn Engine>> {
     let info = EngineInfo::resolve(compute);
     tch::set_num_threads(info.threads as i32);
@@ -79,9 +93,9 @@ pub fn create(compute: &ComputeConfig, weights: &Weights, rule: UpdateRule) -> R
                 weights,
                 rule,
             )
-            .ok_or_else(|| Error::Failed(refusal.to_owned()))
+            .ok_or_else(|| Error::Failed(refusal.to_owned()))?
         }
-        _ => Ok(Box::new(LibtorchEngine::new(weights, rule, compute.device.open()?, compute.precision)?)),
+        _ => create_for(compute, Trainable::of_weights(weights, compute.device.open()?)?, rule),
     }
 }
 
@@ -100,5 +114,5 @@ pub fn create_fused(
     rule: UpdateRule,
 ) -> Result<Box<dyn Engine>> {
     kernels::create(instructions, false, threads.max(1), weights, rule)
-        .ok_or_else(|| Error::Failed(format!("this processor has no {instructions} instructions")))
+        .ok_or_else(|| Error::Failed(format!("this processor has no {instructions} instructions")))?
 }

@@ -12,7 +12,10 @@ const MAX_READ_BYTES: u64 = 16 << 20;
 impl<C: RunConfig> Run<C> {
     /// The logs and weights in its folder, by name.
     fn measured_files(&self) -> impl Iterator<Item = (String, PathBuf, Metadata)> + '_ {
-        let weights = self.snapshots().iter().map(|snapshot| Snapshot::file(snapshot.step, "model"));
+        let weights = self
+            .snapshots()
+            .iter()
+            .flat_map(|snapshot| ["model", "adapter_model"].map(|name| Snapshot::file(snapshot.step, name)));
         let names = BTreeSet::from_iter(Log::ALL.map(|log| log.file().to_owned()).into_iter().chain(weights));
         names.into_iter().filter_map(|name| {
             let path = self.location().join(&name);

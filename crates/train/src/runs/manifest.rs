@@ -11,7 +11,6 @@ use data::{
 };
 
 pub(super) const MANIFEST: &str = "run.toml";
-const FORMAT: i64 = 1;
 
 /// Raised whenever a change alters what training computes, so that no study reuses a run from before it.
 pub const NUMERICS: u32 = 1;
@@ -21,7 +20,7 @@ pub fn numerics_of(config: &impl RunConfig) -> u32 {
     let settings = config.settings();
     // A noisy EWC run with numerics 1 estimated its importances with the noise on.
     let is_noisy_ewc = settings.strategy.name == StrategyName::Ewc && settings.has_training_noise();
-    NUMERICS + u32::from(is_noisy_ewc && config.experiences().len() > 1)
+    NUMERICS + u32::from(is_noisy_ewc && config.experience_count() > 1)
 }
 
 /// What computed a stretch of a run. Each field but `version` changes the last bits of a result.
@@ -57,7 +56,7 @@ impl<C: RunConfig> Manifest<C> {
             Error::file(&path, format!("{error}; restore the run's own file"))
         };
         let mut table: toml::Table = file.text(16 << 20)?.parse().map_err(|error| damaged(&error))?;
-        take_format(&mut table, FORMAT, &path)?;
+        take_format(&mut table, C::FORMAT, &path)?;
         let imported = table
             .remove("imported")
             .map(toml::Value::try_into)
@@ -74,7 +73,7 @@ impl<C: RunConfig> Manifest<C> {
     }
 
     pub fn write(&self, folder: &Path) -> Result<()> {
-        let mut table = toml::toml! { format = FORMAT };
+        let mut table = toml::Table::from_iter([("format".to_owned(), C::FORMAT.into())]);
         table.extend(
             (!self.imported.is_empty()).then(|| ("imported".to_owned(), self.imported.clone().into())),
         );

@@ -9,10 +9,13 @@ pub enum Log {
     Signatures,
     Snapshots,
     Mastery,
+    /// What observers recorded. The file exists only if it has a row.
+    Measures,
 }
 
 impl Log {
-    pub(super) const ALL: [Self; 4] = [Self::Accuracy, Self::Signatures, Self::Snapshots, Self::Mastery];
+    pub(super) const ALL: [Self; 5] =
+        [Self::Accuracy, Self::Signatures, Self::Snapshots, Self::Mastery, Self::Measures];
 
     pub(super) fn file(self) -> &'static str {
         match self {
@@ -20,6 +23,7 @@ impl Log {
             Self::Signatures => "signatures.csv",
             Self::Snapshots => "snapshots.csv",
             Self::Mastery => "mastery.csv",
+            Self::Measures => "measures.csv",
         }
     }
 }

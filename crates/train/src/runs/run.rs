@@ -11,13 +11,13 @@ use super::{
     source::Source,
     weights,
 };
-use crate::{Task, config::RunConfig};
+use crate::config::{EncoderRunConfig, RunConfig};
 use data::{
     Result,
     analysis::{AccuracyLog, Table},
     error::usage,
     store::{
-        CHECKPOINTS, IMPORT_MANIFEST, folder_name, names_in, places,
+        CHECKPOINTS, IMPORT_MANIFEST, OpenFile, folder_name, names_in, places,
         tables::{self, MAX_TABLE_BYTES},
         typed_table,
     },
@@ -106,7 +106,7 @@ impl<C: RunConfig> Run<C> {
     }
 
     pub fn is_finished(&self) -> bool {
-        let last = Snapshot::label_after(self.config().experiences().len());
+        let last = Snapshot::label_after(self.config().experience_count());
         self.is_imported()
             || !self.source.has(RESUME) && self.snapshots.iter().any(|snapshot| snapshot.label == last)
     }
@@ -120,8 +120,26 @@ impl<C: RunConfig> Run<C> {
         pick.among(&self.snapshots, &self.name)
     }
 
-    pub fn weights(&self, snapshot: &Snapshot) -> Result<Weights> {
-        weights::from_file(self.source.open(&Snapshot::file(snapshot.step, "model"))?, &self.config().shape())
+    pub fn snapshot_folder(&self, snapshot: &Snapshot) -> PathBuf {
+        self.source.path(&Snapshot::folder(snapshot.step))
+    }
+
+    /// The file of attention that training saved with the snapshot at a step, if it did.
+    pub fn capture_file(&self, step: u64, set: &str) -> Result<Option<OpenFile>> {
+        self.file_if_any(&Snapshot::capture_file(step, set))
+    }
+
+    /// The file of attention on a few examples that training saved at a step between snapshots, if it did.
+    pub fn frame_file(&self, step: u64, set: &str) -> Result<Option<OpenFile>> {
+        self.file_if_any(&Snapshot::frame_file(step, set))
+    }
+
+    pub fn has_frame(&self, step: u64, set: &str) -> bool {
+        self.source.has(&Snapshot::frame_file(step, set))
+    }
+
+    fn file_if_any(&self, name: &str) -> Result<Option<OpenFile>> {
+        self.source.has(name).then(|| self.source.open(name)).transpose()
     }
 
     /// `accuracy.csv`.
@@ -146,7 +164,7 @@ impl<C: RunConfig> Run<C> {
 
     pub fn log(&self, log: Log) -> Result<Table> {
         let path = self.source.path(log.file());
-        if !self.source.has(RESUME) {
+        if !self.source.has(RESUME) && (log != Log::Measures || self.source.has(log.file())) {
             return tables::from_file(self.source.open(log.file())?);
         }
         // While a run trains, a log may not exist yet, or end in half a row.
@@ -159,31 +177,24 @@ impl<C: RunConfig> Run<C> {
 
     /// The trainer's state that was saved with a snapshot.
     pub fn state<P: Serialize + DeserializeOwned>(&self, snapshot: &Snapshot) -> Result<SavedState<P>> {
-        SavedState::read(self.source.open(&Snapshot::file(snapshot.step, "state"))?, &self.config().shape())
+        SavedState::read(self.source.open(&Snapshot::file(snapshot.step, "state"))?)
     }
 }
 
-impl<T: Task> Run<T> {
+impl<C: EncoderRunConfig> Run<C> {
+    pub fn weights(&self, snapshot: &Snapshot) -> Result<Weights> {
+        weights::from_file(self.source.open(&Snapshot::file(snapshot.step, "model"))?, &self.config().shape())
+    }
+
     /// The attention that training saved with a snapshot, if it did, and if the snapshot's weights still give it.
-    pub fn capture(&self, snapshot: &Snapshot, set: &str) -> Result<Option<T::Capture>> {
-        let name = Snapshot::capture_file(snapshot.step, set);
-        let Some(mut capture) = self.own_capture(&name, snapshot.step, set)? else { return Ok(None) };
-        Ok(T::capture_is_of(&mut capture, &self.weights(snapshot)?)?.then_some(capture))
+    pub fn capture(&self, snapshot: &Snapshot, set: &str) -> Result<Option<C::Capture>> {
+        let Some(file) = self.capture_file(snapshot.step, set)? else { return Ok(None) };
+        let mut capture = self.config().open_capture(file, snapshot.step, set)?;
+        Ok(C::capture_is_of(&mut capture, &self.weights(snapshot)?)?.then_some(capture))
     }
 
     /// The attention on a few examples that training saved at a step between snapshots, if it did.
-    pub fn frame(&self, step: u64, set: &str) -> Result<Option<T::Capture>> {
-        self.own_capture(&Snapshot::frame_file(step, set), step, set)
-    }
-
-    pub fn has_frame(&self, step: u64, set: &str) -> bool {
-        self.source.has(&Snapshot::frame_file(step, set))
-    }
-
-    fn own_capture(&self, name: &str, step: u64, set: &str) -> Result<Option<T::Capture>> {
-        self.source
-            .has(name)
-            .then(|| self.config().open_capture(self.source.open(name)?, step, set))
-            .transpose()
+    pub fn frame(&self, step: u64, set: &str) -> Result<Option<C::Capture>> {
+        self.frame_file(step, set)?.map(|file| self.config().open_capture(file, step, set)).transpose()
     }
 }

@@ -63,8 +63,12 @@ impl Snapshot {
         table.rows().iter().map(snapshot).collect()
     }
 
+    pub(super) fn folder(step: u64) -> String {
+        format!("step-{step}")
+    }
+
     pub(super) fn file(step: u64, name: &str) -> String {
-        format!("step-{step}/{name}.safetensors")
+        format!("{}/{name}.safetensors", Self::folder(step))
     }
 
     pub(super) fn capture_file(step: u64, set: &str) -> String {

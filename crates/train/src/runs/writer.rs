@@ -36,7 +36,8 @@ const STATE: &str = "resume/state.safetensors";
 #[derive(Serialize, Deserialize)]
 struct Bookmark<P> {
     step: u64,
-    log_bytes: [u64; 4],
+    /// In the order of `Log::ALL`. A log past the end of this list is empty.
+    log_bytes: Vec<u64>,
     progress: P,
 }
 
@@ -49,7 +50,8 @@ pub enum Opened<P> {
 
 pub struct RunWriter {
     folder: PathBuf,
-    logs: Vec<(File, u64)>,
+    /// Each log, if it exists, and its length.
+    logs: Vec<(Option<File>, u64)>,
     _lock: Lock,
 }
 
@@ -97,6 +99,20 @@ fn inspect<C: RunConfig>(folder: &Path, config: &C, resume: bool) -> Result<Opti
     Ok(Some(manifest))
 }
 
+/// Opens a log for appending, cut back to this length.
+fn open_log(folder: &Path, log: Log, bytes: u64) -> Result<File> {
+    let path = folder.join(log.file());
+    let file = File::options().create(true).append(true).open(&path).map_err(Error::io(&path))?;
+    if file.metadata().map_err(Error::io(&path))?.len() < bytes {
+        return Err(Error::file(
+            path,
+            "is shorter than when the run was saved; restore it, or train into a new folder",
+        ));
+    }
+    file.set_len(bytes).map_err(Error::io(&path))?;
+    Ok(file)
+}
+
 impl RunWriter {
     /// Takes the folder, and puts it back as it was at the last save.
     pub fn open<P: Serialize + DeserializeOwned>(
@@ -113,13 +129,11 @@ impl RunWriter {
             return remove(&folder.join(RESUME)).map(|()| Opened::Finished);
         }
         let saved = match folder.join(STATE) {
-            path if path.exists() => {
-                Some(SavedState::<Bookmark<P>>::read(OpenFile::file(&path)?, &config.shape())?)
-            }
+            path if path.exists() => Some(SavedState::<Bookmark<P>>::read(OpenFile::file(&path)?)?),
             _ => None,
         };
-        let bookmark = saved.as_ref().map(|saved| (saved.progress.step, saved.progress.log_bytes));
-        provenance.from_step = bookmark.map_or(0, |(step, _)| step);
+        let bookmark = saved.as_ref().map(|saved| &saved.progress);
+        provenance.from_step = bookmark.map_or(0, |bookmark| bookmark.step);
         let mut manifest = found.unwrap_or_else(|| Manifest {
             config: config.clone(),
             provenance: Vec::new(),
@@ -135,10 +149,16 @@ impl RunWriter {
         manifest.write(folder)?;
 
         let mut writer = Self { folder: folder.to_owned(), logs: Vec::new(), _lock: lock };
-        for (log, bytes) in Log::ALL.into_iter().zip(bookmark.map_or([0; 4], |(_, bytes)| bytes)) {
-            writer.logs.push((writer.truncate_log(log, bytes)?, bytes));
+        for log in Log::ALL {
+            let bytes =
+                bookmark.and_then(|bookmark| bookmark.log_bytes.get(log as usize).copied()).unwrap_or(0);
+            let file = match (log, bytes) {
+                (Log::Measures, 0) => remove(&folder.join(log.file())).map(|()| None)?,
+                _ => Some(open_log(folder, log, bytes)?),
+            };
+            writer.logs.push((file, bytes));
         }
-        writer.remove_later_than(bookmark.map(|(step, _)| step))?;
+        writer.remove_later_than(bookmark.map(|bookmark| bookmark.step))?;
         let unwrap = |saved: SavedState<Bookmark<P>>| Box::new(saved.map(|bookmark| bookmark.progress));
         Ok(Opened::Unfinished(Box::new(writer), saved.map(unwrap)))
     }
@@ -157,14 +177,16 @@ impl RunWriter {
             label: Snapshot::label_after(trained_on),
         };
         write_weights(&folder.join(Snapshot::file(sources.len() as u64, "model")), weights)?;
-        Log::ALL.iter().try_for_each(|log| write_file(&folder.join(log.file()), &[]))?;
+        for log in Log::ALL.into_iter().filter(|&log| log != Log::Measures) {
+            write_file(&folder.join(log.file()), &[])?;
+        }
         write_table(&folder.join(Log::Snapshots.file()), &Table::of((1..=sources.len()).map(snapshot)))?;
         Manifest { config: config.clone(), provenance: Vec::new(), imported: sources.to_vec() }.write(folder)
     }
 
     /// The last snapshot is the last thing that training writes.
     fn reached_the_end<C: RunConfig>(folder: &Path, config: &C) -> Result<bool> {
-        let last = Snapshot::label_after(config.experiences().len());
+        let last = Snapshot::label_after(config.experience_count());
         let ended = Run::<C>::open(folder)?.snapshots().iter().any(|snapshot| snapshot.label == last);
         if !ended && !folder.join(RESUME).exists() {
             return Err(Error::file(
@@ -173,19 +195,6 @@ impl RunWriter {
             ));
         }
         Ok(ended)
-    }
-
-    fn truncate_log(&self, log: Log, bytes: u64) -> Result<File> {
-        let path = self.folder.join(log.file());
-        let file = File::options().create(true).append(true).open(&path).map_err(Error::io(&path))?;
-        if file.metadata().map_err(Error::io(&path))?.len() < bytes {
-            return Err(Error::file(
-                path,
-                "is shorter than when the run was saved; restore it, or train into a new folder",
-            ));
-        }
-        file.set_len(bytes).map_err(Error::io(&path))?;
-        Ok(file)
     }
 
     fn remove_later_than(&self, saved_step: Option<u64>) -> Result<()> {
@@ -204,6 +213,10 @@ impl RunWriter {
 
     pub fn append(&mut self, log: Log, rows: &Table) -> Result<()> {
         let (file, length) = &mut self.logs[log as usize];
+        let file = match file {
+            Some(file) => file,
+            None => file.insert(open_log(&self.folder, log, 0)?),
+        };
         let header = (*length == 0 && !rows.cells().is_empty()).then_some(rows.columns());
         let bytes = csv_bytes(header.into_iter().chain(rows.cells().iter().map(Vec::as_slice)));
         file.write_all(&bytes).map_err(Error::io(self.folder.join(log.file())))?;
@@ -211,8 +224,8 @@ impl RunWriter {
         Ok(())
     }
 
-    pub fn write_weights(&self, step: u64, weights: &Weights) -> Result<()> {
-        write_weights(&self.folder.join(Snapshot::file(step, "model")), weights)
+    pub fn snapshot_folder(&self, step: u64) -> PathBuf {
+        self.folder.join(Snapshot::folder(step))
     }
 
     pub fn capture_path(&self, step: u64, set: &str) -> PathBuf {
@@ -235,12 +248,16 @@ impl RunWriter {
     /// Makes everything so far durable, as the point that a resumed run goes on from.
     pub fn save<P: Serialize + DeserializeOwned>(&self, step: u64, state: SavedState<P>) -> Result<()> {
         self.sync()?;
-        let log_bytes = Log::ALL.map(|log| self.logs[log as usize].1);
+        let log_bytes = self.logs.iter().map(|&(_, bytes)| bytes).collect();
         state.map(|progress| Bookmark { step, log_bytes, progress }).write(&self.folder.join(STATE))
     }
 
     pub fn sync(&self) -> Result<()> {
-        self.logs.iter().try_for_each(|(file, _)| file.sync_data()).map_err(Error::io(&self.folder))
+        self.logs
+            .iter()
+            .flat_map(|(file, _)| file)
+            .try_for_each(File::sync_data)
+            .map_err(Error::io(&self.folder))
     }
 
     pub fn finish(self) -> Result<()> {

@@ -6,17 +6,16 @@ use tch::{Kind, Tensor};
 use super::{Step, Strategy};
 use crate::{
     Task,
-    config::Precision,
-    engine::{Batch, Engine, LibtorchEngine, Loss, UpdateRule, model_input},
+    engine::{Batch, Engine, Loss, model_input},
     runs::Memory,
 };
 use data::Result;
-use model::{Encoder, Part, Site, Weights};
+use model::{Part, Site, Trainable};
 
 #[derive(Default)]
 pub(super) struct AttentionDistillation {
     /// The model at the end of the last experience.
-    teacher: Option<(Weights, Encoder)>,
+    teacher: Option<Trainable>,
 }
 
 /// KL(old ‖ own), as a mean over layers, inputs, heads and queries, from each layer's scores.
@@ -26,49 +25,36 @@ fn divergence(old: &[Tensor], own: &[Tensor]) -> Result<Tensor> {
     Ok(old.f_exp()?.f_mul(&old.f_sub(&own)?)?.f_sum_dim_intlist(-1, false, None)?.f_mean(None)?)
 }
 
-impl AttentionDistillation {
-    fn teach_with(&mut self, task: &impl Task, weights: Weights) -> Result<()> {
-        let encoder = Encoder::new(&weights, task.settings().compute.device.open()?)?;
-        self.teacher = Some((weights, encoder));
-        Ok(())
-    }
-}
-
 impl<T: Task> Strategy<T> for AttentionDistillation {
     fn backward(&mut self, step: Step<'_, T>, engine: &mut dyn Engine, batch: &Batch) -> Result<()> {
         step.backward(engine, batch, Loss::CrossEntropy)?;
-        let Some((_, teacher)) = &self.teacher else { return Ok(()) };
+        let Some(teacher) = self.teacher.as_ref().map(Trainable::model) else { return Ok(()) };
         let input = model_input(batch, batch.readouts(), teacher.device())?;
-        let sites = Site::in_every_layer(Part::Scores, step.task.settings().model.layers);
-        let mut learner =
-            LibtorchEngine::new(&engine.weights()?, UpdateRule::PLAIN, teacher.device(), Precision::F32)?;
-        learner.backward_from(|encoder| {
-            let divergence = divergence(&teacher.trace(&input, &sites)?, &encoder.trace(&input, &sites)?)?;
+        let sites = Site::in_every_layer(Part::Scores, teacher.layers());
+        engine.add_gradient_of(&mut |model| {
+            let divergence = divergence(&teacher.trace(&input, &sites)?, &model.trace(&input, &sites)?)?;
             Ok(divergence.f_mul_scalar(step.config().weight)?)
-        })?;
-        engine.add_to_gradient(&learner.gradient()?)
+        })
     }
 
-    fn end_experience(&mut self, step: Step<'_, T>, engine: &mut dyn Engine) -> Result<()> {
-        self.teach_with(step.task, engine.weights()?)
+    fn end_experience(&mut self, _: Step<'_, T>, engine: &mut dyn Engine) -> Result<()> {
+        self.teacher = Some(engine.weights()?.copy()?);
+        Ok(())
     }
 
     fn save(&self) -> Result<Memory> {
-        let values = self.teacher.as_ref().map(|(weights, _)| weights.values().to_vec());
-        Ok(Memory { values: values.unwrap_or_default(), counts: Vec::new() })
+        let values = self.teacher.iter().map(|teacher| teacher.values().shallow_clone());
+        Ok(Memory { values: values.collect(), counts: Vec::new() })
     }
 
-    fn restore(&mut self, task: &T, memory: Memory) -> Result<()> {
-        self.teacher = None;
-        if memory.values.is_empty() {
-            Ok(())
-        } else {
-            self.teach_with(task, Weights::from_values(&task.shape(), memory.values)?)
-        }
+    fn restore(&mut self, _: &T, engine: &dyn Engine, memory: Memory) -> Result<()> {
+        let values = memory.joined()?;
+        self.teacher = (values.numel() > 0).then(|| engine.weights()?.with_values(values)).transpose()?;
+        Ok(())
     }
 
-    fn numbers_kept(&self, task: &T) -> usize {
-        task.shape().parameters()
+    fn numbers_kept(&self, _: &T) -> usize {
+        self.teacher.as_ref().map_or(0, |teacher| teacher.values().numel())
     }
 }
 

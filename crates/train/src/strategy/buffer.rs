@@ -41,40 +41,46 @@ impl Buffer {
     }
 
     /// Replaces the end of a batch by examples of the buffer, and returns their logits.
-    pub fn replay<T: Task>(&self, step: Step<'_, T>, drawn: &mut Vec<Drawn<T::Example>>) -> Vec<Vec<f32>> {
+    pub fn replay<T: Task>(
+        &self,
+        step: Step<'_, T>,
+        drawn: &mut Vec<Drawn<T::Example>>,
+    ) -> Result<Vec<Vec<f32>>> {
         let (batch, staying) = (drawn.len(), step.staying(drawn.len()));
         if self.slots.is_empty() || staying == batch {
-            return Vec::new();
+            return Ok(Vec::new());
         }
         let mut random = step.random(Purpose::Replay);
         drawn.truncate(staying);
         let replay = |_| {
             let (origin, logits) = &self.slots[random.random_range(0..self.slots.len())];
-            drawn.push(Drawn { origin: None, example: step.sets.example(*origin) });
-            logits.clone()
+            drawn.push(Drawn { origin: None, example: step.example(*origin)? });
+            Ok(logits.clone())
         };
         (staying..batch).map(replay).collect()
     }
 
-    pub fn save(&self) -> Memory {
+    pub fn save(&self) -> Result<Memory> {
         let origins =
             self.slots.iter().flat_map(|(origin, _)| [origin.experience as i64, origin.index as i64]);
-        Memory {
+        let logits = Vec::from_iter(self.slots.iter().flat_map(|(_, logits)| logits).copied());
+        Ok(Memory {
             counts: [self.offered as i64].into_iter().chain(origins).collect(),
-            values: self.slots.iter().flat_map(|(_, logits)| logits).copied().collect(),
-        }
+            values: vec![tch::Tensor::f_from_slice(&logits)?],
+        })
     }
 
     /// `logits` is the number of logits in each slot.
     pub fn restore(task: &impl Task, memory: &Memory, logits: usize) -> Result<Self> {
         let (origins, rest) = memory.counts.get(1..).unwrap_or_default().as_chunks::<2>();
+        let values = model::convert::to_vec(&memory.joined()?)?;
         let offered = memory.counts.first().copied().unwrap_or(0);
-        ensure_fits(rest.is_empty() && offered >= 0 && memory.values.len() == origins.len() * logits)?;
+        ensure_fits(rest.is_empty() && offered >= 0 && values.len() == origins.len() * logits)?;
         let experiences = 0..task.experiences().len() as i64;
         ensure_fits(origins.iter().all(|[experience, _]| experiences.contains(experience)))?;
         let slot = |(slot, &[experience, index]): (usize, &[i64; 2])| {
             let origin = Origin { experience: experience as usize, index: index as usize };
-            (origin, memory.values[slot * logits..][..logits].to_vec())
+            (origin, values[slot * logits..][..logits].to_vec())
         };
         Ok(Self { offered: offered as u64, slots: origins.iter().enumerate().map(slot).collect() })
     }

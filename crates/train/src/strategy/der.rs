@@ -54,7 +54,7 @@ impl LogitLoss for DerLoss<'_> {
 
 impl<T: Task> Strategy<T> for Der {
     fn fill(&mut self, step: Step<'_, T>, drawn: &mut Vec<Drawn<T::Example>>) -> Result<()> {
-        self.replayed = self.buffer.replay(step, drawn);
+        self.replayed = self.buffer.replay(step, drawn)?;
         Ok(())
     }
 
@@ -84,11 +84,12 @@ impl<T: Task> Strategy<T> for Der {
     }
 
     fn save(&self) -> Result<Memory> {
-        Ok(self.buffer.save())
+        self.buffer.save()
     }
 
-    fn restore(&mut self, task: &T, memory: Memory) -> Result<()> {
-        let logits = task.training_sets(None)?.supervised() * task.shape().classes;
+    fn restore(&mut self, task: &T, engine: &dyn Engine, memory: Memory) -> Result<()> {
+        let classes = engine.weights()?.model().head()?.logits.weight.size()[0] as usize;
+        let logits = task.training_sets(None)?.supervised().saturating_mul(classes);
         Buffer::restore(task, &memory, logits).map(|saved| self.buffer = saved)
     }
 

@@ -8,7 +8,8 @@ use crate::{
     runs::Memory,
 };
 use data::Result;
-use model::Noise;
+use model::{Noise, convert::to_vec};
+use tch::Tensor;
 
 #[derive(Default)]
 pub(super) struct Ewc {
@@ -41,39 +42,44 @@ impl<T: Task> Strategy<T> for Ewc {
         if self.anchor.is_empty() {
             return Ok(());
         }
-        engine.add_to_gradient(&self.slopes(engine.weights()?.values(), step.config().weight as f32))
+        let slopes = self.slopes(&to_vec(&engine.values()?)?, step.config().weight as f32);
+        engine.add_to_gradient(&Tensor::f_from_slice(&slopes)?)
     }
 
     fn end_experience(&mut self, step: Step<'_, T>, engine: &mut dyn Engine) -> Result<()> {
-        let (experience, weights) = (step.place.experience, engine.weights()?);
+        let (experience, weights) = (step.place.experience, to_vec(&engine.values()?)?);
         // The importance is that of the model as it is evaluated, as in Avalanche.
-        let (step, mut squares) = (Step { noise: Noise::OFF, ..step }, vec![0.0; weights.values().len()]);
+        let (step, mut squares) = (Step { noise: Noise::OFF, ..step }, vec![0.0; weights.len()]);
         for index in 0..step.config().samples.min(step.task.experiences()[experience].examples) {
-            let example = step.sets.example(Origin { experience, index });
+            let example = step.example(Origin { experience, index })?;
             step.backward(engine, &step.sets.encode(&[example])?, Loss::CrossEntropy)?;
             engine.take_outcomes()?;
             squares
                 .iter_mut()
-                .zip(engine.gradient()?)
+                .zip(to_vec(&engine.gradient()?)?)
                 .for_each(|(sum, slope)| *sum += f64::from(slope).powi(2));
         }
-        self.consolidate(&squares, weights.values(), step.config().decay as f32);
+        self.consolidate(&squares, &weights, step.config().decay as f32);
         Ok(())
     }
 
     fn save(&self) -> Result<Memory> {
-        Ok(Memory { values: [&self.importance[..], &self.anchor].concat(), counts: Vec::new() })
+        Ok(Memory {
+            values: vec![Tensor::f_from_slice(&self.importance)?, Tensor::f_from_slice(&self.anchor)?],
+            counts: Vec::new(),
+        })
     }
 
-    fn restore(&mut self, task: &T, memory: Memory) -> Result<()> {
-        ensure_fits([0, self.numbers_kept(task)].contains(&memory.values.len()))?;
-        let (importance, anchor) = memory.values.split_at(memory.values.len() / 2);
+    fn restore(&mut self, _: &T, engine: &dyn Engine, memory: Memory) -> Result<()> {
+        let values = to_vec(&memory.joined()?)?;
+        ensure_fits([0, 2 * engine.values()?.numel()].contains(&values.len()))?;
+        let (importance, anchor) = values.split_at(values.len() / 2);
         *self = Self { importance: importance.to_vec(), anchor: anchor.to_vec() };
         Ok(())
     }
 
-    fn numbers_kept(&self, task: &T) -> usize {
-        2 * task.shape().parameters()
+    fn numbers_kept(&self, _: &T) -> usize {
+        2 * self.anchor.len()
     }
 }
 

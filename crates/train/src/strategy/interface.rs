@@ -4,7 +4,7 @@ use ndarray::Array3;
 use rand_chacha::ChaCha8Rng;
 
 use crate::{
-    Drawn, Place, Task, TrainingSets,
+    Drawn, Origin, Place, Task, TrainingSets,
     config::StrategyConfig,
     engine::{Batch, Engine, Loss},
     runs::Memory,
@@ -40,6 +40,10 @@ impl<T: Task> Clone for Step<'_, T> {
 impl<T: Task> Step<'_, T> {
     pub fn config(&self) -> &StrategyConfig {
         self.task.settings().strategy
+    }
+
+    pub fn example(&self, origin: Origin) -> Result<T::Example> {
+        self.sets.example(origin, self.taken)
     }
 
     pub fn random(&self, purpose: Purpose) -> ChaCha8Rng {
@@ -88,7 +92,7 @@ pub trait Strategy<T: Task> {
     }
 
     /// Goes back to a saved state.
-    fn restore(&mut self, _task: &T, _memory: Memory) -> Result<()> {
+    fn restore(&mut self, _task: &T, _engine: &dyn Engine, _memory: Memory) -> Result<()> {
         Ok(())
     }
 

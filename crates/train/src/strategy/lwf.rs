@@ -10,7 +10,7 @@ use crate::{
     runs::Memory,
 };
 use data::Result;
-use model::Weights;
+use model::Trainable;
 
 #[derive(Default)]
 pub(super) struct Lwf {
@@ -57,8 +57,8 @@ impl LogitLoss for Distillation<'_> {
 }
 
 impl Lwf {
-    fn teach_with(&mut self, task: &impl Task, weights: &Weights) -> Result<()> {
-        self.teacher = Some(engine::create(task.settings().compute, weights, UpdateRule::PLAIN)?);
+    fn teach_with(&mut self, task: &impl Task, weights: Trainable) -> Result<()> {
+        self.teacher = Some(engine::create_for(task.settings().compute, weights, UpdateRule::PLAIN)?);
         Ok(())
     }
 }
@@ -83,30 +83,27 @@ impl<T: Task> Strategy<T> for Lwf {
         self.classes.extend(&step.task.experiences()[step.place.experience].classes);
         self.classes.sort_unstable();
         self.classes.dedup();
-        self.teach_with(step.task, &engine.weights()?)
+        self.teach_with(step.task, engine.weights()?.copy()?)
     }
 
     fn save(&self) -> Result<Memory> {
-        let weights = self.teacher.as_ref().map(|teacher| teacher.weights()).transpose()?;
+        let weights = self.teacher.as_ref().map(|teacher| teacher.values()).transpose()?;
         Ok(Memory {
-            values: weights.map(|weights| weights.values().to_vec()).unwrap_or_default(),
+            values: Vec::from_iter(weights),
             counts: self.classes.iter().map(|&class| class as i64).collect(),
         })
     }
 
-    fn restore(&mut self, task: &T, memory: Memory) -> Result<()> {
-        let shape = task.shape();
+    fn restore(&mut self, task: &T, engine: &dyn Engine, memory: Memory) -> Result<()> {
+        let (weights, values) = (engine.weights()?, memory.joined()?);
+        let classes = weights.model().head()?.logits.weight.size()[0] as usize;
         *self = Self { teacher: None, classes: memory.counts.iter().map(|&class| class as usize).collect() };
-        ensure_fits(self.classes.iter().all(|&class| class < shape.classes))?;
-        if memory.values.is_empty() {
-            Ok(())
-        } else {
-            self.teach_with(task, &Weights::from_values(&shape, memory.values)?)
-        }
+        ensure_fits(self.classes.iter().all(|&class| class < classes))?;
+        if values.numel() == 0 { Ok(()) } else { self.teach_with(task, weights.with_values(values)?) }
     }
 
-    fn numbers_kept(&self, task: &T) -> usize {
-        task.shape().parameters()
+    fn numbers_kept(&self, _: &T) -> usize {
+        self.teacher.iter().flat_map(|teacher| teacher.values()).map(|values| values.numel()).sum()
     }
 }
 

@@ -3,7 +3,7 @@
 use ndarray::Array3;
 
 use super::{Step, Strategy, buffer::Buffer};
-use crate::{Drawn, Task, runs::Memory};
+use crate::{Drawn, Task, engine::Engine, runs::Memory};
 use data::Result;
 
 #[derive(Default)]
@@ -11,7 +11,7 @@ pub(super) struct Reservoir(Buffer);
 
 impl<T: Task> Strategy<T> for Reservoir {
     fn fill(&mut self, step: Step<'_, T>, drawn: &mut Vec<Drawn<T::Example>>) -> Result<()> {
-        self.0.replay(step, drawn);
+        self.0.replay(step, drawn)?;
         Ok(())
     }
 
@@ -20,10 +20,10 @@ impl<T: Task> Strategy<T> for Reservoir {
     }
 
     fn save(&self) -> Result<Memory> {
-        Ok(self.0.save())
+        self.0.save()
     }
 
-    fn restore(&mut self, task: &T, memory: Memory) -> Result<()> {
+    fn restore(&mut self, task: &T, _: &dyn Engine, memory: Memory) -> Result<()> {
         Buffer::restore(task, &memory, 0).map(|buffer| self.0 = buffer)
     }
 
