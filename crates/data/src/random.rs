@@ -26,6 +26,8 @@ pub enum Purpose {
     Pruning = 25,
     Masks = 26,
     CkaSample = 27,
+    NamedWeights = 30,
+    LowRank = 31,
 }
 
 /// The stream for one use; `index` tells uses of one purpose apart.

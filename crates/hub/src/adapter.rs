@@ -14,9 +14,12 @@ use data::{
     Result,
     error::{require, usage},
 };
+use model::Output;
 
 pub(super) const CONFIG: &str = "adapter_config.json";
-const WEIGHTS: &str = "adapter_model.safetensors";
+pub(super) const WEIGHTS: &str = "adapter_model.safetensors";
+/// The base of an adapter that is a snapshot of a run, from the adapter's own folder.
+pub(super) const BASE_IN_RUN: &str = "../step-0";
 const IN_PYTHON: &str = "open it with `peft` and pass that model to `lego_interp.load`, or save the result of its \
                          `merge_and_unload` with `save_pretrained`";
 /// The settings that are read here, that the stored tensors already show, or that matter only in training. Any other
@@ -79,8 +82,15 @@ impl<'a> Adapter<'a> {
     pub fn base(&self) -> Option<String> {
         let text = |key: &str| self.config[key].as_str().filter(|text| !text.is_empty());
         let name = text("base_model_name_or_path")?;
+        if let Some(folder) = self.files.folder().filter(|_| self.is_in_run()) {
+            return Some(folder.join(name).to_string_lossy().into_owned());
+        }
         let revision = text("revision").filter(|_| !Path::new(name).exists());
         Some(revision.map_or(name.to_owned(), |revision| format!("{name}@{revision}")))
+    }
+
+    pub fn is_in_run(&self) -> bool {
+        self.config["base_model_name_or_path"] == BASE_IN_RUN
     }
 
     fn check(&self) -> Result<()> {
@@ -122,6 +132,7 @@ impl<'a> Adapter<'a> {
             self.add_product(name, &own, &ties, config["model_type"] == "gpt2", base)?;
         }
         ties.join(config, base)?;
+        families::share_layers(config, base)?;
         if let Some(&[tokens, _]) = base.shape(&ties.table) {
             config["vocab_size"] = tokens.into();
         }
@@ -202,11 +213,10 @@ impl<'a> Adapter<'a> {
     fn choose_head(&self, config: &mut Value, own: &Tensors) -> Result<()> {
         let family = families::class_prefix(config)?;
         let class = match self.config["task_type"].as_str() {
-            Some("SEQ_CLS") => Some(format!("{family}ForSequenceClassification")),
-            Some("TOKEN_CLS") => Some(format!("{family}ForTokenClassification")),
+            Some("SEQ_CLS") => Some(families::class_name(config, Output::SequenceLabel)?),
+            Some("TOKEN_CLS") => Some(families::class_name(config, Output::TokenLabel)?),
             Some("QUESTION_ANS") => Some(format!("{family}ForQuestionAnswering")),
-            Some("CAUSAL_LM") if family == "GPT2" => Some("GPT2LMHeadModel".to_owned()),
-            Some("CAUSAL_LM") => Some(format!("{family}ForCausalLM")),
+            Some("CAUSAL_LM") => Some(families::class_name(config, Output::NextToken)?),
             // A model without a head has no logits of its own, so the base model's head stays.
             _ => self.config["auto_mapping"]["base_model_class"]
                 .as_str()

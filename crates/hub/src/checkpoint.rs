@@ -3,7 +3,7 @@
 use tch::{Device, Kind};
 
 use super::{
-    Origin, TextTokenizer,
+    Origin, RunSnapshot, TextTokenizer,
     families::{Loaded, Numbering},
 };
 use data::{Error, Result, options::option_with};
@@ -47,6 +47,8 @@ pub struct Checkpoint {
     pub start_token: Option<u32>,
     /// The files and tensors that the checkpoint was loaded from. It is `None` for an import.
     pub origin: Option<Origin>,
+    /// The snapshot of a run on text that the checkpoint was opened as.
+    pub snapshot: Option<RunSnapshot>,
     pub(super) warnings: Vec<String>,
 }
 
@@ -82,6 +84,7 @@ impl Checkpoint {
             labels,
             start_token,
             origin: None,
+            snapshot: None,
             warnings,
         })
     }

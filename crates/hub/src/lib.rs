@@ -1,4 +1,5 @@
 //! Pretrained models: finding their files, reading each family, and turning text into their prompts.
+//! Also the start of a training run, and saving what was trained.
 
 mod adapter;
 mod checkpoint;
@@ -7,17 +8,21 @@ mod fetch;
 mod open;
 mod origin;
 mod prompt;
+mod run_snapshot;
 mod side_files;
 mod tensors;
 mod tokenizer;
 pub mod trainable;
+mod training;
 
 pub use checkpoint::{Checkpoint, Loading};
 pub use fetch::Files;
 pub use open::is_pretrained;
 pub use origin::{Origin, Source};
 pub use prompt::MAX_TEXTS;
+pub use run_snapshot::{RunSnapshot, text_run};
 pub use tokenizer::TextTokenizer;
+pub use training::{Architecture, LoraConfig};
 
 use std::path::Path;
 

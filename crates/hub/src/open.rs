@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::{Checkpoint, Loading, trainable::ImportedModel};
+use crate::{Checkpoint, Loading, RunSnapshot, text_run, trainable::ImportedModel};
 use data::{
     Result,
     error::require,
@@ -24,18 +24,33 @@ fn is_training_run(model: &Path) -> bool {
     folder_holding(model, &["run.toml"]).is_some()
 }
 
-/// Whether a name leads to a pretrained model, and not to a training run.
+/// Whether a name leads to a model that reads text: a pretrained one, or a snapshot of a run on text. A LEGO run does not.
 pub fn is_pretrained(model: impl AsRef<Path>) -> bool {
     let model = model.as_ref();
-    is_on_hub(model) || !is_training_run(model) && folder_holding(model, &MODEL_FILES).is_some()
+    is_on_hub(model)
+        || text_run(model).is_some()
+        || !is_training_run(model) && folder_holding(model, &MODEL_FILES).is_some()
 }
 
 impl Checkpoint {
-    /// Opens `hf:NAME[@REVISION]`; or a Hugging Face folder, a LoRA adapter or an import, by its path or its name under
-    /// `checkpoints/`. A model that is too large for this machine, or has a setting that is not implemented, is
+    /// Opens `hf:NAME[@REVISION]`; or a Hugging Face folder, a LoRA adapter, an import or a [`RunSnapshot`], by its path or
+    /// its name under `checkpoints/`. A model that is too large for this machine, or has a setting that is not implemented, is
     /// refused before its weights are fetched. Once it is open, changing its files does not change it.
     pub fn open(model: impl AsRef<Path>, loading: Loading) -> Result<Self> {
         Self::open_after(None, model, loading)
+    }
+
+    pub fn of_snapshot(snapshot: RunSnapshot, loading: Loading) -> Result<Self> {
+        let folder = snapshot.folder();
+        require!(
+            folder.is_dir(),
+            "{} is missing, so {} cannot be opened; copy the run again",
+            folder.display(),
+            snapshot.name
+        );
+        let checkpoint =
+            Self::of_hugging_face(&folder.to_string_lossy(), None, loading)?.named(&snapshot.name);
+        Ok(Self { snapshot: Some(snapshot), ..checkpoint })
     }
 
     /// [`Checkpoint::open`] for one of several checkpoints of a model. An adapter is applied to the `earlier`
@@ -43,6 +58,9 @@ impl Checkpoint {
     /// earlier checkpoint's.
     pub fn open_after(earlier: Option<&Self>, model: impl AsRef<Path>, loading: Loading) -> Result<Self> {
         let model = model.as_ref();
+        if let Some(snapshot) = RunSnapshot::find(model)? {
+            return Self::of_snapshot(snapshot, loading);
+        }
         let source = match folder_holding(model, &MODEL_FILES) {
             Some(folder) if folder.join(IMPORT_MANIFEST).exists() => {
                 return ImportedModel::open(folder)?.checkpoint(loading);

@@ -8,7 +8,7 @@ use serde_json::Value;
 use tch::{Device, Kind, Tensor};
 
 use super::{
-    Checkpoint, Files, Loading, Tensors, TextTokenizer,
+    Checkpoint, Files, Loading, LoraConfig, Tensors, TextTokenizer,
     adapter::Adapter,
     blame,
     checkpoint::check_memory,
@@ -20,6 +20,8 @@ use model::Model;
 
 /// The Python package sets this in the config of a model whose adapter it has merged. Such a model is no base for another.
 const HAS_ADAPTER: &str = "lego_interp_merged_adapter";
+/// In the config of a run's first snapshot, the model on the hub that the run's adapters also fit.
+pub(crate) const HUB_BASE: &str = "lego_interp_base";
 
 /// A model's config, and its tensors under their stored names.
 #[derive(Debug)]
@@ -28,7 +30,7 @@ pub(crate) struct StoredModel {
     pub name: String,
     pub config: Value,
     pub tensors: Tensors,
-    generation_config: SideFiles,
+    pub generation_config: SideFiles,
 }
 
 impl StoredModel {
@@ -36,13 +38,15 @@ impl StoredModel {
         let tensors = Tensors::open(&files.weight_files()?, Device::Cpu, Kind::Float);
         let mut tensors = tensors.map_err(blame(&files.name))?;
         let joined = Ties::of(&config, &tensors).and_then(|ties| ties.join(&mut config, &mut tensors));
-        joined.map_err(blame(&files.name))?;
+        joined
+            .and_then(|()| families::share_layers(&mut config, &mut tensors))
+            .map_err(blame(&files.name))?;
         let generation_config = SideFiles::of_generation_config(files)?;
         Ok(Self { name: files.name.clone(), config, tensors, generation_config })
     }
 
     /// A second handle, whose tensors are yet to be handed out. No weights are copied.
-    fn share(&self, loading: Loading) -> Self {
+    pub fn share(&self, loading: Loading) -> Self {
         Self {
             name: self.name.clone(),
             config: self.config.clone(),
@@ -51,8 +55,19 @@ impl StoredModel {
         }
     }
 
-    fn read(&mut self) -> Result<families::Loaded> {
+    pub fn read(&mut self) -> Result<families::Loaded> {
         families::read(&self.name, &self.config, &mut self.tensors).map_err(blame(&self.name))
+    }
+
+    /// Writes all but the tokenizer. `config.json` comes last, since it is what makes the folder a model.
+    pub fn write(&mut self, folder: &Path, hub_base: Option<&str>) -> Result<()> {
+        self.config["dtype"] = self.tensors.format_name().into();
+        let settings = self.config.as_object_mut().ok_or_else(|| Error::file(&self.name, "has no config"))?;
+        settings.retain(|key, _| !["torch_dtype", HAS_ADAPTER, HUB_BASE].contains(&key.as_str()));
+        settings.extend(hub_base.map(|name| (HUB_BASE.to_owned(), name.into())));
+        self.generation_config.write(folder)?;
+        self.tensors.write(&folder.join("model.safetensors"))?;
+        write_file(&folder.join("config.json"), format!("{:#}\n", self.config).as_bytes())
     }
 }
 
@@ -74,7 +89,8 @@ enum Base<'a> {
 }
 
 impl<'a> Source<'a> {
-    /// An adapter is applied to the earlier checkpoint's weights, or else to the base that it names.
+    /// An adapter is applied to the earlier checkpoint's weights, or else to the base that it names. A run's adapter is
+    /// always applied to the run's own start.
     pub fn find(files: &'a Files, earlier: Option<&'a Checkpoint>) -> Result<Self> {
         let Some(adapter) = Adapter::open(files)? else {
             return Ok(Self {
@@ -85,7 +101,7 @@ impl<'a> Source<'a> {
                 warnings: Vec::new(),
             });
         };
-        let named = adapter.base();
+        let (named, earlier) = (adapter.base(), earlier.filter(|_| !adapter.is_in_run()));
         let is_other_revision = |first: &StoredModel| {
             let named = named.as_deref().filter(|named| named.contains('@')).and_then(hub_name);
             named
@@ -158,10 +174,14 @@ impl<'a> Source<'a> {
 #[derive(Debug)]
 pub struct Origin {
     /// The model without any adapter.
-    base: StoredModel,
-    whole: StoredModel,
-    tokenizer_files: SideFiles,
-    loading: Loading,
+    pub(crate) base: StoredModel,
+    pub(crate) whole: StoredModel,
+    pub(crate) tokenizer_files: SideFiles,
+    pub(crate) loading: Loading,
+    /// `NAME@COMMIT` of a model on the hub that has these weights, but for a new classifier.
+    pub(crate) on_hub: Option<String>,
+    /// The LoRA that the model is being trained with.
+    pub(crate) lora: Option<LoraConfig>,
 }
 
 impl Checkpoint {
@@ -170,6 +190,7 @@ impl Checkpoint {
     pub(crate) fn of_hugging_face(name: &str, earlier: Option<&Self>, loading: Loading) -> Result<Self> {
         let files = Files::open(name)?;
         let source = Source::find(&files, earlier)?;
+        let earlier = earlier.filter(|_| !source.adapter.as_ref().is_some_and(Adapter::is_in_run));
         let mut counted = Tensors::dry_run(loading.device, loading.matmul_dtype());
         families::read(name, &source.config, &mut counted).map_err(blame(name))?;
         check_memory(counted.bytes, loading).map_err(blame(name))?;
@@ -188,8 +209,13 @@ impl Checkpoint {
         whole.tensors.keep_unused()?;
         base.tensors.drop_buffers();
         let mut checkpoint = Self::new(name, whole.config.clone(), loaded, tokenizer, loading)?;
+        let on_hub = hub_name(name).zip(files.commit()).filter(|_| !source.is_adapter());
+        let on_hub = on_hub.map(|((model, _), commit)| format!("{model}@{commit}"));
         checkpoint.warnings.extend(source.warnings);
-        Ok(Self { origin: Some(Origin { base, whole, tokenizer_files, loading }), ..checkpoint })
+        Ok(Self {
+            origin: Some(Origin { base, whole, tokenizer_files, loading, on_hub, lora: None }),
+            ..checkpoint
+        })
     }
 }
 
@@ -212,14 +238,11 @@ impl Origin {
     ) -> Result<(Model, TextTokenizer)> {
         let mut saved = self.whole.share(self.loading);
         replaced.into_iter().for_each(|(name, tensor)| saved.tensors.supply(&name, tensor));
-        saved.config["dtype"] = saved.tensors.format_name().into();
-        let settings =
-            saved.config.as_object_mut().ok_or_else(|| Error::file(&saved.name, "has no config"))?;
-        settings.retain(|key, _| !["torch_dtype", HAS_ADAPTER].contains(&key.as_str()));
-        write_file(&folder.join("config.json"), format!("{:#}\n", saved.config).as_bytes())?;
+        if saved.config[families::SHARED_LAYERS] == true {
+            saved.tensors.repeat_first_layer()?;
+        }
         self.tokenizer_files.write(folder)?;
-        saved.generation_config.write(folder)?;
-        saved.tensors.write(&folder.join("model.safetensors"))?;
+        saved.write(folder, None)?;
         // The file has been compared with the tensors in memory, so no second copy of them is read.
         let files = Files::open(&folder.to_string_lossy())?;
         saved.config = files.config()?;

@@ -6,7 +6,9 @@ use std::{
     sync::Arc,
 };
 
-use crate::Files;
+use serde_json::{Map, Value};
+
+use crate::{Files, TextTokenizer, tokenizer::CONFIG as TOKENIZER_CONFIG};
 use data::{Error, Result, store::write_file};
 
 /// A folder with none of these has no tokenizer of its own.
@@ -64,12 +66,34 @@ impl SideFiles {
         Ok(Self::OnHub { source: format!("hf:{model}@{}", files.commit().unwrap_or(revision)), read })
     }
 
-    pub fn write(&self, folder: &Path) -> Result<()> {
-        let contents = match self {
+    pub fn of_json<const N: usize>(files: [(&str, Value); N]) -> Self {
+        Self::InMemory(Arc::new(
+            files.map(|(name, json)| (name.to_owned(), format!("{json:#}\n").into())).into(),
+        ))
+    }
+
+    fn contents(&self) -> Result<Arc<Contents>> {
+        Ok(match self {
             Self::InMemory(contents) => contents.clone(),
             Self::OnHub { source, read } => read(&Files::open(source)?)?.into(),
-        };
-        contents.iter().try_for_each(|(name, bytes)| write_file(&folder.join(name), bytes))
+        })
+    }
+
+    /// A tokenizer's files, with its class named. They then mean the same beside another `config.json`, or none.
+    pub fn with_class_of(&self, tokenizer: &TextTokenizer) -> Result<Self> {
+        let mut contents = Arc::unwrap_or_clone(self.contents()?);
+        let bytes = contents.entry(TOKENIZER_CONFIG.to_owned()).or_insert_with(|| "{}".into());
+        let mut options: Map<String, Value> = serde_json::from_str(
+            String::from_utf8_lossy(bytes).trim_start_matches('\u{feff}'),
+        )
+        .map_err(|error| Error::file(TOKENIZER_CONFIG, format!("is damaged ({error}); save it again")))?;
+        options.insert("tokenizer_class".to_owned(), tokenizer.class_name().into());
+        *bytes = format!("{:#}\n", Value::Object(options)).into();
+        Ok(Self::InMemory(contents.into()))
+    }
+
+    pub fn write(&self, folder: &Path) -> Result<()> {
+        self.contents()?.iter().try_for_each(|(name, bytes)| write_file(&folder.join(name), bytes))
     }
 }
 

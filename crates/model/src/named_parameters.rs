@@ -19,6 +19,10 @@ impl NamedTensor {
         Self { tensor, stored_name: stored_name.into() }
     }
 
+    pub fn stored_name(&self) -> &str {
+        &self.stored_name
+    }
+
     /// Other values under the same name, such as a slice or a transpose.
     #[must_use]
     pub fn with_values(&self, tensor: Tensor) -> Self {
@@ -58,6 +62,11 @@ impl NamedParameter {
     /// Whether it has a row for each token or class.
     pub fn is_by_token(&self) -> bool {
         self.name == TOKEN_TABLE || self.name.starts_with("head.logits.")
+    }
+
+    /// Whether it is one of the two factors of a LoRA.
+    pub fn is_low_rank(&self) -> bool {
+        [".lora_a", ".lora_b"].iter().any(|ending| self.name.ends_with(ending))
     }
 }
 
@@ -146,6 +155,10 @@ impl<'a> Walk<'a> {
             linear.unrounded = None;
             self.tensor(&format!("{name}.weight"), [&mut linear.weight]);
             self.tensor(&format!("{name}.bias"), &mut linear.bias);
+            if let Some(factors) = &mut linear.low_rank {
+                self.tensor(&format!("{name}.lora_a"), [&mut factors.a]);
+                self.tensor(&format!("{name}.lora_b"), [&mut factors.b]);
+            }
         }
     }
 

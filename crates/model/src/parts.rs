@@ -4,7 +4,7 @@ use std::{fmt::Debug, sync::Arc};
 
 use tch::{Kind, Tensor};
 
-use super::{NamedTensor, matmul};
+use super::{LowRank, NamedTensor, matmul};
 use data::Result;
 
 /// The rules by which autograd goes back through a pass. The forward values are the same under both.
@@ -30,11 +30,13 @@ pub struct Linear {
     /// Always in f32.
     pub bias: Option<NamedTensor>,
     pub unrounded: Option<Arc<dyn Unrounded>>,
+    /// A LoRA in training. `weight` does not include it; [`Linear::merged`] does.
+    pub low_rank: Option<LowRank>,
 }
 
 impl Linear {
     pub fn new(weight: NamedTensor, bias: Option<NamedTensor>) -> Self {
-        Self { weight, bias, unrounded: None }
+        Self { weight, bias, unrounded: None, low_rank: None }
     }
 
     /// A copy of this map in f32, with the weights as they were before any rounding to bfloat16.
@@ -43,11 +45,16 @@ impl Linear {
             .unrounded
             .as_ref()
             .map_or_else(|| Ok(self.weight.f_to_kind(Kind::Float)?), |source| source.read())?;
-        Ok(Self::new(self.weight.with_values(weight), self.bias.clone()))
+        Ok(Self { weight: self.weight.with_values(weight), unrounded: None, ..self.clone() })
     }
 
     /// The product is taken in the matrix's number format, and returned in that of `x`.
     pub fn apply(&self, x: &Tensor) -> Result<Tensor> {
+        let output = self.apply_matrix(x)?;
+        self.low_rank.iter().try_fold(output, |output, factors| Ok(output.f_add(&factors.apply(x)?)?))
+    }
+
+    fn apply_matrix(&self, x: &Tensor) -> Result<Tensor> {
         if self.weight.kind() == x.kind() {
             return matmul::linear(x, &self.weight, self.bias.as_deref());
         }
@@ -60,12 +67,19 @@ impl Linear {
     /// The map to `count` outputs, from `first` on. Nothing is copied.
     pub fn outputs(&self, first: i64, count: i64) -> Result<Self> {
         let rows = |all: &NamedTensor| all.f_narrow(0, first, count).map(|rows| all.with_values(rows));
-        Ok(Self::new(rows(&self.weight)?, self.bias.as_ref().map(rows).transpose()?))
+        let low_rank =
+            self.low_rank.clone().map(|factors| rows(&factors.b).map(|b| LowRank { b, ..factors }));
+        let plain = Self::new(rows(&self.weight)?, self.bias.as_ref().map(rows).transpose()?);
+        Ok(Self { low_rank: low_rank.transpose()?, ..plain })
     }
 
     /// The map from `count` inputs, from `first` on, without the bias. Nothing is copied.
     pub(super) fn inputs(&self, first: i64, count: i64) -> Result<Self> {
-        Ok(Self::new(self.weight.with_values(self.weight.f_narrow(1, first, count)?), None))
+        let columns =
+            |all: &NamedTensor| all.f_narrow(1, first, count).map(|columns| all.with_values(columns));
+        let low_rank =
+            self.low_rank.clone().map(|factors| columns(&factors.a).map(|a| LowRank { a, ..factors }));
+        Ok(Self { low_rank: low_rank.transpose()?, ..Self::new(columns(&self.weight)?, None) })
     }
 }
 

@@ -8,13 +8,7 @@ use data::Result;
 impl Block {
     fn in_f32(&self) -> Result<Self> {
         let mut block = self.clone();
-        let Self { attention, feed_forward, .. } = &mut block;
-        let matrices =
-            [&mut attention.query, &mut attention.key, &mut attention.value, &mut attention.output]
-                .into_iter()
-                .chain(&mut feed_forward.gate)
-                .chain([&mut feed_forward.up, &mut feed_forward.down]);
-        for matrix in matrices {
+        for matrix in block.matrices_mut() {
             *matrix = matrix.in_f32()?;
         }
         Ok(block)

@@ -61,6 +61,16 @@ pub struct Block {
     pub feed_forward_norm: Norm,
 }
 
+impl Block {
+    pub fn matrices_mut(&mut self) -> impl Iterator<Item = &mut Linear> {
+        let Self { attention, feed_forward, .. } = self;
+        [&mut attention.query, &mut attention.key, &mut attention.value, &mut attention.output]
+            .into_iter()
+            .chain(&mut feed_forward.gate)
+            .chain([&mut feed_forward.up, &mut feed_forward.down])
+    }
+}
+
 /// What turns the final stream into logits.
 #[derive(Clone, Debug)]
 pub struct Head {

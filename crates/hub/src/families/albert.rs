@@ -2,7 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::{Body, Config, Family, HeadNames, Tensors, TiedNames, bert, encoder::Encoder, head::Language};
+use super::{
+    Body, Config, Family, HeadNames, Tensors, TiedNames, Training, bert, encoder::Encoder, head::Language,
+};
 use data::{Result, error::require};
 use model::{MAX_LAYERS, Nonlinearity, shared_block};
 
@@ -17,6 +19,11 @@ pub(super) const ALBERT: Family = Family {
         matrix: &["predictions.decoder.weight"],
         bias: Some(["predictions.bias", "predictions.decoder.bias"]),
         is_tied_by_default: true,
+    },
+    training: Training {
+        copies: &[["embedding_size", "hidden_size"]],
+        dropouts: &["attention_probs_dropout_prob", "hidden_dropout_prob", "classifier_dropout_prob"],
+        ..bert::TRAINING
     },
 };
 

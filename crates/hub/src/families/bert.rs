@@ -3,7 +3,8 @@
 use serde_json::{Value, json};
 
 use super::{
-    Body, Config, Family, HeadNames, Numbering, Tensors, TiedNames, encoder::Encoder, head::Language,
+    Body, Config, Family, HeadNames, Numbering, Tensors, TiedNames, Training, encoder::Encoder,
+    head::Language,
 };
 use data::{Result, error::require};
 use model::Nonlinearity;
@@ -20,6 +21,7 @@ pub(super) const BERT: Family = Family {
         bias: Some(["cls.predictions.bias", "cls.predictions.decoder.bias"]),
         is_tied_by_default: true,
     },
+    training: TRAINING,
 };
 pub(super) const ROBERTA: Family = Family {
     model_type: "roberta",
@@ -33,10 +35,20 @@ pub(super) const ROBERTA: Family = Family {
         bias: Some(["lm_head.bias", "lm_head.decoder.bias"]),
         is_tied_by_default: true,
     },
+    training: Training {
+        padded_tables: &["word_embeddings.weight", "position_embeddings.weight"],
+        ..TRAINING
+    },
 };
 pub(super) const XLM_ROBERTA: Family =
     Family { model_type: "xlm-roberta", class_prefix: "XLMRoberta", ..ROBERTA };
 
+pub(super) const TRAINING: Training = Training {
+    dropouts: &["attention_probs_dropout_prob", "hidden_dropout_prob"],
+    padded_tables: &["word_embeddings.weight"],
+    lora_targets: &["query", "value"],
+    ..Training::USUAL
+};
 const PARTS: [&str; 8] = [
     "attention.self.query",
     "attention.self.key",

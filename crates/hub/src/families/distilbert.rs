@@ -2,7 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::{Body, Config, Family, HeadNames, Tensors, TiedNames, encoder::Encoder, head::Language};
+use super::{
+    Body, Config, Family, HeadNames, Tensors, TiedNames, Training, encoder::Encoder, head::Language,
+};
 use data::Result;
 use model::Nonlinearity;
 
@@ -21,6 +23,13 @@ pub(super) const DISTILBERT: Family = Family {
         matrix: &["vocab_projector.weight"],
         bias: None,
         is_tied_by_default: true,
+    },
+    training: Training {
+        feed_forward: "hidden_dim",
+        dropouts: &["attention_dropout", "dropout", "seq_classif_dropout"],
+        padded_tables: &["word_embeddings.weight"],
+        lora_targets: &["q_lin", "v_lin"],
+        ..Training::USUAL
     },
 };
 

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Body, Config, Family, HeadNames, Numbering, Tensors, TiedNames, head::Language};
+use super::{Body, Config, Family, HeadNames, Numbering, Tensors, TiedNames, Training, head::Language};
 use data::Result;
 use model::{Attention, Block, Embedding, FeedForward, Wiring};
 
@@ -22,6 +22,13 @@ pub(super) const GPT2: Family = Family {
         matrix: &["lm_head.weight"],
         bias: None,
         is_tied_by_default: true,
+    },
+    training: Training {
+        feed_forward: "n_inner",
+        dropouts: &["attn_pdrop", "embd_pdrop", "resid_pdrop"],
+        scaled_by_depth: &["c_proj.weight"],
+        lora_targets: &["c_attn"],
+        ..Training::USUAL
     },
 };
 

@@ -2,7 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::{Body, Config, Family, HeadNames, Numbering, Tensors, TiedNames, head::Language, rotary};
+use super::{
+    Body, Config, Family, HeadNames, Numbering, Tensors, TiedNames, Training, head::Language, rotary,
+};
 use data::{Result, error::require};
 use model::{Attention, Block, Embedding, FeedForward, Wiring};
 
@@ -17,6 +19,11 @@ pub(super) const GPT_NEOX: Family = Family {
         matrix: &["embed_out.weight", "lm_head.weight"],
         bias: None,
         is_tied_by_default: false,
+    },
+    training: Training {
+        dropouts: &["attention_dropout", "hidden_dropout"],
+        lora_targets: &["query_key_value"],
+        ..Training::USUAL
     },
 };
 

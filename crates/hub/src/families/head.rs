@@ -77,7 +77,10 @@ pub(super) fn read(
             .exact_linear(&name.replace("{base}", base), [width, width], true)
             .map(|map| (map, nonlinearity))
     });
-    let has_bias = tensors.has(&format!("{name}.bias"));
+    // Of the classifiers that `transformers` makes, only a decoder's for sequences has no bias.
+    let is_new_with_bias =
+        tensors.will_draw(&format!("{name}.weight")) && (pooler.is_some() || output == Output::TokenLabel);
+    let has_bias = is_new_with_bias || tensors.has(&format!("{name}.bias"));
     Ok(Head {
         output,
         hidden: hidden.transpose()?,
@@ -112,7 +115,9 @@ fn language(
         },
         Language::Masked { hidden, nonlinearity, norm, epsilon, logits, bias } => {
             let (weight, own_bias) = (unembedding(&[logits])?, format!("{logits}.bias"));
-            let bias = if tensors.has(&own_bias) { &own_bias } else { bias };
+            // A new untied head has a bias of its own too.
+            let is_untied = weight.data_ptr() != table.data_ptr() && tensors.will_draw(bias);
+            let bias = if tensors.has(&own_bias) || is_untied { &own_bias } else { bias };
             Head {
                 output: Output::MaskedToken,
                 logits: Linear::new(weight, Some(tensors.tensor(bias, &[words])?)),

@@ -2,7 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::{Body, Config, Family, HeadNames, Numbering, Tensors, TiedNames, head::Language, rotary};
+use super::{
+    Body, Config, Family, HeadNames, Numbering, Tensors, TiedNames, Training, head::Language, rotary,
+};
 use data::Result;
 use model::{Attention, Block, Embedding, FeedForward, Wiring};
 
@@ -17,6 +19,13 @@ pub(super) const LLAMA: Family = Family {
         matrix: &["lm_head.weight"],
         bias: None,
         is_tied_by_default: false,
+    },
+    training: Training {
+        copies: &[["num_key_value_heads", "num_attention_heads"]],
+        dropouts: &["attention_dropout"],
+        padded_tables: &["embed_tokens.weight"],
+        lora_targets: &["q_proj", "v_proj"],
+        ..Training::USUAL
     },
 };
 pub(super) const QWEN2: Family = Family { model_type: "qwen2", class_prefix: "Qwen2", ..LLAMA };

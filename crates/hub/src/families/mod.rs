@@ -12,11 +12,16 @@ mod head;
 mod llama;
 mod rotary;
 mod ties;
+mod training;
 
 use serde_json::{Value, json};
 
 pub use self::body::Numbering;
-pub(crate) use self::{albert::PROJECTION as ALBERT_PROJECTION, ties::Ties};
+pub(crate) use self::{
+    albert::PROJECTION as ALBERT_PROJECTION,
+    ties::Ties,
+    training::{SHARED_LAYERS, Training, class_name, fresh, model_types, share_layers, training, usual_key},
+};
 use self::{body::Body, config::Config, head::HeadNames, ties::TiedNames};
 use super::tensors::Tensors;
 use data::{
@@ -34,6 +39,7 @@ struct Family {
     /// Other spellings of its settings, each with the usual one. As in `transformers`, the other spelling wins.
     spellings: &'static [[&'static str; 2]],
     tied: TiedNames,
+    training: Training,
 }
 
 const FAMILIES: [&Family; 9] = [
@@ -129,7 +135,11 @@ pub fn read(name: &str, file: &Value, tensors: &mut Tensors) -> Result<Loaded> {
     check_common_settings(&file)?;
     let config =
         Config { file: &file, defaults: json!({ "tie_word_embeddings": family.tied.is_tied_by_default }) };
-    let body = (family.read)(&file, tensors)?;
+    let mut body = (family.read)(&file, tensors)?;
+    if file[SHARED_LAYERS] == true && body.block_of.is_none() {
+        body.block_of = Some(vec![0; body.blocks.len()]);
+        body.blocks.truncate(1);
+    }
     match body.blocks[0].attention.causal {
         true => config.only("is_causal", true)?,
         false => check_encoder_settings(&file)?,

@@ -61,6 +61,11 @@ impl Ties {
         }
     }
 
+    /// The name that a tensor of the base model has in `transformers`, in a model with a head.
+    pub fn with_usual_prefix(&self, name: &str) -> String {
+        format!("{}{}", self.usual_prefix, name.strip_prefix(&self.prefix).unwrap_or(name))
+    }
+
     /// Each tied tensor's own name, and the name that it has in the last matrix.
     fn pairs(&self) -> impl Iterator<Item = [&str; 2]> {
         [[self.table.as_str(), self.matrix]].into_iter().chain(self.bias).filter(|_| self.is_tied)

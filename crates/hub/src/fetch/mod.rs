@@ -79,6 +79,14 @@ impl Files {
         }
     }
 
+    /// `None` for a model on the hub.
+    pub(super) fn folder(&self) -> Option<&Path> {
+        match &self.place {
+            Place::Folder(folder) => Some(folder),
+            Place::Hub(_) => None,
+        }
+    }
+
     /// The hub's commit that the files come from, once one of them has been found.
     pub fn commit(&self) -> Option<&str> {
         match &self.place {

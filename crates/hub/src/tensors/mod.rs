@@ -1,5 +1,8 @@
 //! A checkpoint's tensors, read from its files as a family asks for them.
 
+mod fresh;
+mod layers;
+mod packing;
 mod stored;
 mod whole;
 
@@ -12,6 +15,7 @@ use std::{
 use tch::{Device, Kind, Tensor};
 
 use self::stored::{Stored, StoredMatrix};
+pub(crate) use self::{fresh::Fresh, layers::in_layer, packing::Packing};
 use data::{
     Result,
     error::{require, usage},
@@ -28,7 +32,11 @@ pub struct Tensors {
     stored: BTreeMap<String, Stored>,
     /// Whether there are no tensors, and those that are asked for are only counted.
     is_dry_run: bool,
+    /// How to draw a tensor that is asked for and is not there.
+    pub fresh: Option<Fresh>,
     used: BTreeSet<String>,
+    /// How the tensors that have been handed out hold their parameters, if not plainly.
+    packings: BTreeMap<String, Packing>,
     device: Device,
     /// The number format of the layers' matrices.
     matmul_dtype: Kind,
@@ -42,13 +50,17 @@ fn is_weight(name: &str, stored: &Stored) -> bool {
 
 impl Tensors {
     pub fn dry_run(device: Device, matmul_dtype: Kind) -> Self {
-        let (stored, used) = Default::default();
-        Self { stored, is_dry_run: true, used, device, matmul_dtype, bytes: 0 }
+        let (stored, used, packings) = Default::default();
+        Self { stored, is_dry_run: true, fresh: None, used, packings, device, matmul_dtype, bytes: 0 }
+    }
+
+    pub fn empty(device: Device, matmul_dtype: Kind) -> Self {
+        Self { is_dry_run: false, ..Self::dry_run(device, matmul_dtype) }
     }
 
     /// Reads only the files' headers.
     pub fn open(paths: &[PathBuf], device: Device, matmul_dtype: Kind) -> Result<Self> {
-        let mut tensors = Self { is_dry_run: false, ..Self::dry_run(device, matmul_dtype) };
+        let mut tensors = Self::empty(device, matmul_dtype);
         for path in paths {
             let (header, file) = OpenFile::unchanging(path)?;
             let reader = TensorReader::open(header)?;
@@ -72,7 +84,7 @@ impl Tensors {
                 Err(usage!("has both `{a}{ending}` and `{b}{ending}`; save one of those models alone"))
             }
             [prefix] => Ok(prefix.to_owned()),
-            [] => Ok(String::new()),
+            [] => Ok(self.fresh.as_ref().map_or("", |fresh| fresh.prefix).to_owned()),
         }
     }
 
@@ -129,6 +141,7 @@ impl Tensors {
         if self.is_dry_run {
             return Ok(Tensor::from(0f32).f_expand(shape, false)?);
         }
+        self.draw_if_missing(name, shape);
         self.check_shape(name, shape)?;
         self.stored[name].read(kind, self.device)
     }
@@ -177,12 +190,16 @@ impl Tensors {
         let (weight_name, shape) =
             (format!("{name}.weight"), if is_transposed { [inputs, outputs] } else { [outputs, inputs] });
         let weight = self.take(&weight_name, &shape, kind)?;
+        if is_transposed {
+            self.packings.insert(weight_name.clone(), Packing::Transposed);
+        }
         let source = self.stored.get(&weight_name).filter(|_| kind != Kind::Float).cloned();
         let device = self.device;
         Ok(Linear {
             weight: if is_transposed { weight.with_values(weight.f_tr()?) } else { weight },
             bias: has_bias.then(|| self.tensor(&format!("{name}.bias"), &[outputs])).transpose()?,
             unrounded: source.map(|stored| Arc::new(StoredMatrix { stored, is_transposed, device }) as _),
+            low_rank: None,
         })
     }
 
@@ -218,11 +235,10 @@ impl Tensors {
         let mut split = |name: String, shape: &[i64]| -> Result<[NamedTensor; 3]> {
             let joined = self.read(&name, shape, Kind::Float)?.f_unflatten(0, [heads, 3, -1])?;
             let part = |index| joined.f_select(1, index)?.f_flatten(0, 1);
-            let by_head = |part: &Tensor| part.f_unflatten(0, [heads, -1]);
             let parts = [part(0)?, part(1)?, part(2)?];
-            if let Some(stored) = self.stored.get(&name) {
-                stored.keep_interleaved([by_head(&parts[0])?, by_head(&parts[1])?, by_head(&parts[2])?]);
-            }
+            let packing = Packing::Interleaved { heads };
+            self.stored.get(&name).inspect(|stored| stored.keep_parts(&parts, packing));
+            self.packings.insert(name.clone(), packing);
             Ok(parts.map(|part| NamedTensor::new(&name, part)))
         };
         let weights = split(format!("{name}.weight"), &[3 * width, width])?;

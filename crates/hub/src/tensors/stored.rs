@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use safetensors::Dtype;
 use tch::{Device, Kind, Tensor};
 
+use super::{fresh::Draw, packing::Packing};
 use data::{Result, error::usage, store::UnchangingFile};
 use model::{Unrounded, convert::sizes};
 
@@ -21,8 +22,9 @@ enum Values {
     },
     /// In a number format that holds every stored value exactly.
     Memory(Tensor),
-    /// Queries, keys and values, each `[head, head width, …]`, of a tensor that holds them head by head.
-    Interleaved([Tensor; 3]),
+    /// A model's parameters, which are put together only when the tensor is needed.
+    Packed(Vec<Tensor>, Packing),
+    Random(Draw),
     /// A matrix plus the product of two thin ones, which is worked out only when it is needed.
     Adapted {
         base: Stored,
@@ -78,6 +80,14 @@ impl Stored {
         Self::new(name, dtype, shape, Values::Memory(tensor))
     }
 
+    pub fn packed(name: &str, parts: Vec<Tensor>, packing: Packing) -> Self {
+        Self::new(name, Dtype::F32, packing.shape_of(&parts), Values::Packed(parts, packing))
+    }
+
+    pub fn random(name: &str, shape: &[i64], draw: Draw) -> Self {
+        Self::new(name, Dtype::F32, shape.iter().map(|&size| size as usize).collect(), Values::Random(draw))
+    }
+
     /// This matrix plus `left` times `right`. The sum is in f32, since half precision would round a small change away.
     pub fn adapted(&self, left: Tensor, right: Tensor) -> Self {
         Self::new(
@@ -110,7 +120,8 @@ impl Stored {
         let (stored, shape) = (self.kind()?, sizes(&self.shape));
         let whole = match &*self.values() {
             Values::Memory(tensor) => tensor.shallow_clone(),
-            Values::Interleaved(parts) => Tensor::f_stack(parts, 1)?.f_reshape(&shape)?,
+            Values::Packed(parts, packing) => packing.pack(parts)?,
+            Values::Random(draw) => draw.values(&shape)?,
             Values::Adapted { base, left, right } => {
                 base.read(Kind::Float, Device::Cpu)?.f_addmm(left, right)?
             }
@@ -138,7 +149,7 @@ impl Stored {
     }
 
     pub fn is_in_memory(&self) -> bool {
-        matches!(*self.values(), Values::Memory(_) | Values::Interleaved(_))
+        matches!(*self.values(), Values::Memory(_) | Values::Packed(..))
     }
 
     /// Lets go of the file in favour of what was read from it, unless reading rounded the values.
@@ -155,8 +166,11 @@ impl Stored {
         self.keep_as(read.kind(), Values::Memory(read.shallow_clone()));
     }
 
-    pub fn keep_interleaved(&self, parts: [Tensor; 3]) {
-        self.keep_as(parts[0].kind(), Values::Interleaved(parts));
+    pub fn keep_parts(&self, parts: &[Tensor], packing: Packing) {
+        self.keep_as(
+            parts[0].kind(),
+            Values::Packed(parts.iter().map(Tensor::shallow_clone).collect(), packing),
+        );
     }
 
     pub fn has_values_of(&self, other: &Self) -> Result<bool> {

@@ -19,7 +19,8 @@ const PIECE_BYTES: i64 = 1 << 22;
 impl Tensors {
     /// The same tensors, none of them used yet, for another model to read. No memory is copied.
     pub fn share(&self, device: Device, matmul_dtype: Kind) -> Self {
-        Self { stored: self.stored.clone(), is_dry_run: false, ..Self::dry_run(device, matmul_dtype) }
+        let (stored, packings) = (self.stored.clone(), self.packings.clone());
+        Self { stored, packings, ..Self::empty(device, matmul_dtype) }
     }
 
     pub fn names(&self) -> impl Iterator<Item = &str> {
@@ -30,7 +31,7 @@ impl Tensors {
         self.stored.get(name).map(|stored| &stored.shape[..])
     }
 
-    fn get(&self, name: &str) -> Result<&Stored> {
+    pub(super) fn get(&self, name: &str) -> Result<&Stored> {
         self.stored.get(name).ok_or_else(|| usage!("has no weights `{name}`; copy or save it again"))
     }
 
@@ -67,6 +68,17 @@ impl Tensors {
 
     pub fn are_equal(&self, first: &str, second: &str) -> Result<bool> {
         self.get(first)?.has_values_of(self.get(second)?)
+    }
+
+    pub fn drop_unused(&mut self) {
+        self.stored.retain(|name, _| self.used.contains(name));
+    }
+
+    pub fn convert_to_f32(&mut self) -> Result<()> {
+        for (name, stored) in self.stored.iter_mut().filter(|(_, stored)| stored.dtype != Dtype::F32) {
+            *stored = Stored::in_memory(name, stored.read(Kind::Float, Device::Cpu)?);
+        }
+        Ok(())
     }
 
     pub fn drop_buffers(&mut self) {

@@ -10,6 +10,7 @@ use super::{
     class::Class,
     damaged,
     options::{Options, ROLES, json_object},
+    spaced::SPACED_WORDS,
     stages, vocabulary,
 };
 use crate::Files;
@@ -71,8 +72,11 @@ pub(super) fn load(files: &Files) -> Result<TextTokenizer> {
     if !redefined.is_empty() {
         settings[REDEFINED] = json!(redefined);
     }
+    if options.flag(SPACED_WORDS, false)? {
+        settings[SPACED_WORDS] = true.into();
+    }
     let warnings = warnings(files, class, &options, &tokenizer)?;
-    Ok(TextTokenizer { warnings, ..TextTokenizer::new(tokenizer, settings)? })
+    Ok(TextTokenizer { class, warnings, ..TextTokenizer::new(tokenizer, settings)? })
 }
 
 /// Every definition, in order, of the tokens to which the files give more than one.

@@ -36,6 +36,21 @@ impl Class {
         })
     }
 
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Albert => "AlbertTokenizer",
+            Self::Bert => "BertTokenizer",
+            Self::DistilBert => "DistilBertTokenizer",
+            Self::Generic => "PreTrainedTokenizerFast",
+            Self::Gpt2 => "GPT2Tokenizer",
+            Self::GptNeoX => "GPTNeoXTokenizer",
+            Self::Llama => "LlamaTokenizer",
+            Self::Qwen2 => "Qwen2Tokenizer",
+            Self::Roberta => "RobertaTokenizer",
+            Self::XlmRoberta => "XLMRobertaTokenizer",
+        }
+    }
+
     fn of_family(model_type: &str) -> Option<Self> {
         Some(match model_type {
             "albert" => Self::Albert,

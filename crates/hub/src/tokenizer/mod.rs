@@ -3,6 +3,7 @@
 mod auto;
 mod class;
 mod options;
+mod spaced;
 mod stages;
 #[cfg(test)]
 mod tests;
@@ -14,11 +15,13 @@ use std::{collections::BTreeMap, fmt::Display, ops::Range, path::Path};
 use serde_json::{Value, json};
 use tokenizers::{AddedToken, Decoder, DecoderWrapper, EncodeInput, Encoding, ModelWrapper, Tokenizer};
 
+use self::class::Class;
+pub(crate) use self::spaced::files_of_words;
 use super::{Files, MAX_JSON_BYTES, blame, read_json};
 use data::{Error, Result, error::usage, store::write_file, text_file::read_text};
 
 const FILE: &str = "tokenizer.json";
-const CONFIG: &str = "tokenizer_config.json";
+pub(crate) const CONFIG: &str = "tokenizer_config.json";
 /// Our own setting. A token that was added twice keeps traces of its first flags, which `tokenizer.json` omits.
 const REDEFINED: &str = "redefined_tokens";
 
@@ -29,6 +32,7 @@ pub struct TextTokenizer {
     /// What `tokenizer.json` has no place for, under the keys of `tokenizer_config.json`: each special token's role,
     /// `split_special_tokens` and `model_input_names`.
     settings: Value,
+    class: Class,
     warnings: Vec<String>,
 }
 
@@ -40,7 +44,7 @@ impl TextTokenizer {
     fn new(mut backend: Tokenizer, settings: Value) -> Result<Self> {
         backend.with_padding(None).with_truncation(None).map_err(damaged)?;
         backend.set_encode_special_tokens(settings["split_special_tokens"] == true);
-        Ok(Self { backend, settings, warnings: Vec::new() })
+        Ok(Self { backend, settings, class: Class::Generic, warnings: Vec::new() })
     }
 
     /// For a bare `tokenizer.json` of a BERT or an ALBERT.
@@ -91,6 +95,11 @@ impl TextTokenizer {
         Ok(self.settings == other.settings && self.to_json()? == other.to_json()?)
     }
 
+    /// What `transformers` calls the class that reads it.
+    pub(crate) fn class_name(&self) -> &'static str {
+        self.class.name()
+    }
+
     /// What had to be assumed to read the tokenizer. Each warning names the model and the remedy.
     pub fn warnings(&self) -> &[String] {
         &self.warnings
@@ -98,11 +107,13 @@ impl TextTokenizer {
 
     /// Tokenises a text. With `framed`, it adds the tokens that frame an input, such as `[CLS]`.
     pub fn encode(&self, text: &str, framed: bool) -> Result<Encoding> {
+        self.refuse_unknown_words(text)?;
         self.encode_input(text.into(), framed)
     }
 
     /// Two texts as one framed input, with the token types that `transformers` hands the model.
     pub fn encode_pair(&self, first: &str, second: &str) -> Result<Encoding> {
+        [first, second].into_iter().try_for_each(|text| self.refuse_unknown_words(text))?;
         self.encode_input((first, second).into(), true)
     }
 
@@ -144,6 +155,20 @@ impl TextTokenizer {
         self.token(id).is_some_and(|token| self.backend.get_added_vocabulary().is_special_token(&token))
     }
 
+    /// One more than the largest id.
+    pub fn vocabulary_size(&self) -> usize {
+        self.backend.get_vocab(true).into_values().max().map_or(0, |id| id as usize + 1)
+    }
+
+    pub fn padding_id(&self) -> Option<u32> {
+        self.id_of_role("pad_token")
+    }
+
+    /// The end-of-text token.
+    pub fn end_id(&self) -> Option<u32> {
+        self.id_of_role("eos_token")
+    }
+
     pub fn mask_id(&self) -> Option<u32> {
         self.id_of_role("mask_token")
     }
@@ -173,7 +198,7 @@ impl TextTokenizer {
     /// Readable text, with special tokens and any leading space. WordPiece has no such space, and keeps a leading `##`.
     pub fn decode(&self, ids: &[u32]) -> String {
         let tokens = Vec::from_iter(ids.iter().filter_map(|&id| self.token(id)));
-        let decoded = match self.backend.get_decoder() {
+        let decoded = match self.backend.get_decoder().filter(|_| !self.is_of_spaced_words()) {
             Some(decoder @ DecoderWrapper::WordPiece(_)) => decoder.decode(tokens.clone()).ok(),
             // SentencePiece's decoders drop the space of the first token, so another goes before it.
             Some(decoder) => {
