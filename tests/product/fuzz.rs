@@ -15,6 +15,7 @@ use lego_interp::{
     figure,
     hub::{Checkpoint, Loading},
     inspect::{Scope, Subject, Timeline},
+    model::Output,
     store::{Import, Pick, Run, read_accuracy_log},
     study::{Study, standings},
     task::{Chain, Group},
@@ -23,7 +24,10 @@ use lego_interp::{
 use rand::{RngExt, SeedableRng, seq::IndexedRandom};
 use rand_chacha::ChaCha8Rng;
 
-use crate::support::{Scratch, copy, root};
+use crate::{
+    examples::{letter_tokenizer, model_for, open},
+    support::{Scratch, copy, root},
+};
 
 const WORDS: [&str; 30] = [
     "0",
@@ -150,6 +154,33 @@ fn tables() {
     fuzz("analyses/small/league.csv", Some(&league), |scratch| {
         standings(&scratch.path("analyses/small")).map(drop)
     });
+}
+
+#[test]
+fn example_files() {
+    let rows = r#"{"prompt": "1 + 2 =", "answer": "3", "spans": {"terms": ["1", "2#1"]}}
+{"prompt": "1 + 3 =", "answer": " 4"}
+{"text": "a é b", "label": 1}
+{"messages": [{"role": "user", "content": " a b"}, {"role": "assistant", "content": "c"}], "spans": {"x": "b"}}"#;
+    let files = [
+        ("a.jsonl", rows.to_owned()),
+        ("a.json", format!("[{}]", rows.replace('\n', ",\n"))),
+        ("a.csv", "Sums\r\nprompt;answer;span a\r\n\"1\r\n+ 2\";3;2\r\n;;\r\n\"2 \"\" é\";4;\r\n".to_owned()),
+        ("a.txt", format!("a b\n\nc\n{}", "Some words, é. ".repeat(6))),
+    ];
+    for (name, text) in files {
+        fuzz(name, Some(&text), |scratch| {
+            let mut opened = open(scratch, &format!("{{train = '{name}', test = '{name}'}}"), 1)?;
+            let model = model_for(
+                &opened,
+                Output::NextToken,
+                &format!("positions = 32\n{}", letter_tokenizer(scratch)),
+            )?;
+            opened.fit(&model)?;
+            drop((opened.warnings(), opened[0].pairs(&model, 4, 1)));
+            Ok(())
+        });
+    }
 }
 
 #[test]

@@ -28,6 +28,13 @@ pub enum Purpose {
     CkaSample = 27,
     NamedWeights = 30,
     LowRank = 31,
+    TrainingMasks = 45,
+    Holdout = 46,
+    OperandOrder = 47,
+    RepeatedSegment = 48,
+    Birthplaces = 49,
+    AskedVariable = 50,
+    ExamplePair = 51,
 }
 
 /// The stream for one use; `index` tells uses of one purpose apart.

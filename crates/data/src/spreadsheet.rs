@@ -90,7 +90,8 @@ pub struct Header<'a> {
     required: &'a [&'a [&'a str]],
     column_name: fn(&str) -> String,
     separator: u8,
-    index: usize,
+    /// How many rows that are not empty stand above the header.
+    pub(crate) index: usize,
     /// The names as the file spells them.
     pub typed: StringRecord,
     pub names: Vec<String>,
@@ -105,27 +106,57 @@ impl Header<'_> {
         of_each_set.min_by_key(Vec::len).unwrap_or_default()
     }
 
-    /// The rows below the header, each with its line number. Empty rows and repeats of the header are left out.
-    pub fn rows(&self) -> Problem<impl Iterator<Item = Problem<(usize, StringRecord)>>> {
+    /// Refuses a header that lacks a required column.
+    pub(crate) fn columns(&self) -> Problem<Columns> {
         if !self.missing().is_empty() {
             let sets = Vec::from_iter(self.required.iter().map(|set| set.join(", "))).join(", or else ");
             return Err(format!("has no column {}; its header must name {sets}", self.missing().join(", ")));
         }
-        let has_data = |record: &StringRecord| {
-            let repeats_header =
-                record.iter().map(self.column_name).eq(self.names.iter().map(String::as_str));
-            !repeats_header && record.iter().any(|cell| !cell.trim().is_empty())
+        Ok(Columns { separator: self.separator, names: self.names.clone(), column_name: self.column_name })
+    }
+
+    /// The rows below the header, each with its line number. Empty rows and repeats of the header are left out.
+    pub fn rows(&self) -> Problem<impl Iterator<Item = Problem<(usize, StringRecord)>>> {
+        let columns = self.columns()?;
+        let numbered = move |record: StringRecord| {
+            let line = self.sheet.line_of(&record);
+            columns.has_data(line, &record).map(|has_data| has_data.then_some((line, record))).transpose()
         };
-        let numbered = |record: StringRecord| {
-            let (line, separator) = (self.sheet.line_of(&record), char::from(self.separator));
-            if record.iter().skip(self.names.len()).any(|cell| !cell.is_empty()) {
-                return Err(format!(
-                    "line {line} has more cells than the header; put quotes around a text or a number that holds {separator:?}"
-                ));
-            }
-            Ok((line, record))
+        Ok(self.sheet.records(self.separator).skip(self.index + 1).filter_map(numbered))
+    }
+}
+
+/// What a [`Header`] says of the rows below it.
+#[derive(Clone, Debug)]
+pub(crate) struct Columns {
+    pub separator: u8,
+    pub names: Vec<String>,
+    column_name: fn(&str) -> String,
+}
+
+impl Columns {
+    /// The cells of one row's text, with every space, unless the row is empty or repeats the header.
+    pub fn cells(&self, line: usize, row: &str) -> Problem<Option<Vec<String>>> {
+        // Setting up a reader takes longer than splitting most rows.
+        let record = match row.contains('"') {
+            true => Sheet::verbatim(row).records(self.separator).next().unwrap_or_default(),
+            false => row.split(char::from(self.separator)).collect(),
         };
-        Ok(self.sheet.records(self.separator).skip(self.index + 1).filter(has_data).map(numbered))
+        Ok(self.has_data(line, &record)?.then(|| record.iter().map(String::from).collect()))
+    }
+
+    fn has_data(&self, line: usize, record: &StringRecord) -> Problem<bool> {
+        let repeats_header = record.iter().map(self.column_name).eq(self.names.iter().map(String::as_str));
+        if repeats_header || record.iter().all(|cell| cell.trim().is_empty()) {
+            return Ok(false);
+        }
+        if record.iter().skip(self.names.len()).any(|cell| !cell.is_empty()) {
+            return Err(format!(
+                "line {line} has more cells than the header; put quotes around a text or a number that holds {:?}",
+                char::from(self.separator)
+            ));
+        }
+        Ok(true)
     }
 }
 

@@ -1,5 +1,6 @@
 //! Reading a whole text file, within a limit.
 
+pub mod records;
 pub mod rows;
 
 use std::{fs::File, io::Read, path::Path};

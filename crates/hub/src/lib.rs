@@ -2,6 +2,7 @@
 //! Also the start of a training run, and saving what was trained.
 
 mod adapter;
+mod chat;
 mod checkpoint;
 mod families;
 mod fetch;
@@ -15,6 +16,7 @@ mod tokenizer;
 pub mod trainable;
 mod training;
 
+pub use chat::{Conversation, Message};
 pub use checkpoint::{Checkpoint, Loading};
 pub use fetch::Files;
 pub use open::is_pretrained;

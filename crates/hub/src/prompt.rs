@@ -163,6 +163,21 @@ impl Checkpoint {
         text: &str,
         second: Option<&str>,
     ) -> Result<(Prompt, Vec<Range<usize>>)> {
+        self.encoded_prompt(name, text, second, true)
+    }
+
+    /// [`Self::named_prompt`] for a chat template's text, which already has the tokens that frame an input.
+    pub fn chat_prompt(&self, name: &str, text: &str) -> Result<(Prompt, Vec<Range<usize>>)> {
+        self.encoded_prompt(name, text, None, false)
+    }
+
+    fn encoded_prompt(
+        &self,
+        name: &str,
+        text: &str,
+        second: Option<&str>,
+        framed: bool,
+    ) -> Result<(Prompt, Vec<Range<usize>>)> {
         let limit = self.numbering.limit;
         let too_long = |size: String| {
             usage!("{name} has {size}, but the model has only {limit} positions; shorten it, or split it")
@@ -172,7 +187,7 @@ impl Checkpoint {
             return Err(too_long(format!("{bytes} bytes")));
         }
         let encoded = second.map_or_else(
-            || self.tokenizer.encode(text, true),
+            || self.tokenizer.encode(text, framed),
             |second| self.tokenizer.encode_pair(text, second),
         )?;
         require!(encoded.get_special_tokens_mask().contains(&0), "{name} is empty; give some words");

@@ -59,6 +59,10 @@ impl SideFiles {
         Self::new(files, |files| contents(files, &["generation_config.json"]))
     }
 
+    pub fn of_chat_template(files: &Files) -> Result<Self> {
+        Self::new(files, |files| contents(files, &["chat_template.jinja", TOKENIZER_CONFIG]))
+    }
+
     fn new(files: &Files, read: Reader) -> Result<Self> {
         let Some((model, revision)) = hub_name(&files.name) else {
             return Ok(Self::InMemory(read(files)?.into()));
@@ -72,7 +76,7 @@ impl SideFiles {
         ))
     }
 
-    fn contents(&self) -> Result<Arc<Contents>> {
+    pub fn contents(&self) -> Result<Arc<Contents>> {
         Ok(match self {
             Self::InMemory(contents) => contents.clone(),
             Self::OnHub { source, read } => read(&Files::open(source)?)?.into(),

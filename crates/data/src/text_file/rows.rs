@@ -1,10 +1,17 @@
 //! Rows of named cells, from JSON Lines, a JSON list, or CSV as people save it.
 
-use serde::de::IgnoredAny;
+use std::io::{Chain, Cursor, Read};
+
 use serde_json::{Map, Value};
 
+use super::records::{Boundary, Record, Records, not_utf8};
 pub use crate::spreadsheet::Problem;
-use crate::spreadsheet::{Header, Sheet};
+use crate::spreadsheet::{Columns, Sheet};
+
+/// A file's format and header are worked out from this many of its first bytes.
+const HEAD_BYTES: u64 = 1 << 20;
+/// A table that is copied from a chat or a README has this Markdown fence around it.
+const FENCE: &str = "```";
 
 /// One row's cells by column.
 pub type Cells = Vec<(String, Value)>;
@@ -19,76 +26,140 @@ pub fn filled_cell<'a>(cells: &'a Cells, name: &str) -> Problem<Option<&'a Value
 }
 
 /// What a kind of file holds.
-pub struct Layout<'a> {
+#[derive(Clone, Copy, Debug)]
+pub struct Layout {
     /// What one row is, such as `pair`.
-    pub noun: &'a str,
+    pub noun: &'static str,
     /// A CSV file's header must name all the columns of one of these sets.
-    pub columns: &'a [&'a [&'a str]],
+    pub columns: &'static [&'static [&'static str]],
     /// Gives every spelling of a column's name one form.
     pub column_name: fn(&str) -> String,
 }
 
-impl Layout<'_> {
+/// How one file writes its rows. With it, any of its records can be read again alone.
+#[derive(Clone, Debug)]
+pub struct Format {
+    layout: Layout,
+    syntax: Syntax,
+}
+
+#[derive(Clone, Debug)]
+enum Syntax {
+    JsonLines,
+    JsonList,
+    Csv(Columns),
+}
+
+/// The rows of a stream, each with the record that it came from. Only one row is in memory at a time.
+pub struct Rows<R: Read> {
+    pub format: Format,
+    records: Records<Chain<Cursor<Vec<u8>>, R>>,
+    is_fenced: bool,
+    /// The brackets of a JSON list that have been passed.
+    brackets: String,
+}
+
+impl Layout {
     /// Hands each row to `add`, with its line. No space is trimmed from a cell.
-    pub fn read(&self, text: &str, add: &mut dyn FnMut(usize, Cells) -> Problem<()>) -> Problem<()> {
-        let sheet = Sheet::verbatim(text);
-        let (text, header) = (&sheet.text, sheet.header(self.columns, self.column_name));
+    pub fn read(self, text: &str, add: &mut dyn FnMut(usize, Cells) -> Problem<()>) -> Problem<()> {
+        self.rows(text.as_bytes())?
+            .try_for_each(|row| row.and_then(|(record, cells)| add(record.line, cells)))
+    }
+
+    pub fn rows<R: Read>(self, mut reader: R) -> Problem<Rows<R>> {
+        let mut head = Vec::new();
+        let read = reader.by_ref().take(HEAD_BYTES).read_to_end(&mut head);
+        read.map_err(|error| format!("cannot be read: {error}"))?;
+        let text = head.utf8_chunks().next().map_or("", |chunk| chunk.valid());
+        // The head may end within a letter.
+        if head.len() - text.len() > 3 {
+            return Err(not_utf8(1 + text.matches('\n').count()));
+        }
+        let text = text.trim_start_matches('\u{feff}');
+        let is_fenced = text.starts_with(FENCE);
+        let sheet = Sheet::verbatim(text.trim_start_matches(|letter| is_fenced && !"\r\n".contains(letter)));
+        let header = sheet.header(self.columns, self.column_name);
         // JSON Lines below a comment are still JSON Lines, whose error then names the comment's line.
-        let has_objects = || text.lines().any(|line| line.starts_with('{'));
-        match text.trim_start().chars().next() {
-            Some('[') => self.json_list(text, add),
-            Some('{') => self.json_lines(text, add),
-            _ if !header.missing().is_empty() && has_objects() => self.json_lines(text, add),
-            _ => csv_rows(&header, add),
-        }
-    }
-
-    fn cells(&self, object: Map<String, Value>) -> Cells {
-        object.into_iter().map(|(key, value)| ((self.column_name)(&key), value)).collect()
-    }
-
-    fn json_lines(&self, text: &str, add: &mut dyn FnMut(usize, Cells) -> Problem<()>) -> Problem<()> {
-        for (text, line) in text.lines().zip(1..).filter(|(text, _)| !text.trim().is_empty()) {
-            let object = serde_json::from_str(text).map_err(|error| {
-                format!(
-                    "line {line} is no JSON object ({error}); write each {} as one object on one line",
-                    self.noun
-                )
-            })?;
-            add(line, self.cells(object))?;
-        }
-        Ok(())
-    }
-
-    fn json_list(&self, text: &str, add: &mut dyn FnMut(usize, Cells) -> Problem<()>) -> Problem<()> {
-        let objects: Vec<Map<String, Value>> = serde_json::from_str(text).map_err(|error| {
-            format!("is no JSON list of objects ({error}); write each {} as one object", self.noun)
-        })?;
-        // The parser tells no positions, so each object is passed over again to find the line on which it begins.
-        let (mut start, mut end, mut line) = (0, 0, 1);
-        for object in objects {
-            let next = end + text[end..].find('{').unwrap_or_default();
-            (line, start) = (line + text[start..next].matches('\n').count(), next);
-            let mut rest = serde_json::Deserializer::from_str(&text[start..]).into_iter::<IgnoredAny>();
-            rest.next();
-            end = start + rest.byte_offset();
-            add(line, self.cells(object))?;
-        }
-        Ok(())
+        let has_objects = || sheet.text.lines().any(|line| line.starts_with('{'));
+        let (syntax, boundary, skipped) = match sheet.text.trim_start().chars().next() {
+            Some('[') => (Syntax::JsonList, Boundary::Object, 0),
+            Some('{') => (Syntax::JsonLines, Boundary::Line, 0),
+            _ if !header.missing().is_empty() && has_objects() => (Syntax::JsonLines, Boundary::Line, 0),
+            _ => {
+                let columns = header.columns()?;
+                let padded_names = header.typed.iter().filter(|name| name.trim() != *name).count();
+                if padded_names > usize::from(header.names.len() > 2) {
+                    return Err(PADDED.to_owned());
+                }
+                let boundary = Boundary::Csv { separator: columns.separator };
+                (Syntax::Csv(columns), boundary, header.index + 1)
+            }
+        };
+        let mut records = Records::new(Cursor::new(head).chain(reader), boundary);
+        records.by_ref().take(usize::from(is_fenced) + skipped).try_for_each(|record| record.map(drop))?;
+        Ok(Rows { format: Format { layout: self, syntax }, records, is_fenced, brackets: String::new() })
     }
 }
 
-fn csv_rows(header: &Header<'_>, add: &mut dyn FnMut(usize, Cells) -> Problem<()>) -> Problem<()> {
-    let rows = header.rows()?;
-    let padded_names = header.typed.iter().filter(|name| name.trim() != *name).count();
-    if padded_names > usize::from(header.names.len() > 2) {
-        return Err("has spaces around the names in its header, so a space in a cell may be padding or may belong to \
-                        the text; remove all padding, and keep only the spaces that the model is to see"
-                .to_owned());
+const PADDED: &str = "has spaces around the names in its header, so a space in a cell may be padding or may belong to the \
+                      text; remove all padding, and keep only the spaces that the model is to see";
+
+impl Format {
+    /// A record's cells, unless it is empty or repeats the header.
+    pub fn cells(&self, Record { line, text, .. }: &Record) -> Problem<Option<Cells>> {
+        let Layout { noun, column_name, .. } = self.layout;
+        if let Syntax::Csv(columns) = &self.syntax {
+            let named =
+                |cells| columns.names.iter().cloned().zip(Vec::into_iter(cells).map(Value::String)).collect();
+            return Ok(columns.cells(*line, text)?.map(named));
+        }
+        if text.trim().is_empty() {
+            return Ok(None);
+        }
+        let object: Map<String, Value> = serde_json::from_str(text).map_err(|error| match self.syntax {
+            Syntax::JsonList => self.no_list(&format!("in the object that begins on line {line}: {error}")),
+            _ => format!(
+                "line {line} is no JSON object ({error}); write each {noun} as one object on one line"
+            ),
+        })?;
+        Ok(Some(object.into_iter().map(|(key, value)| (column_name(&key), value)).collect()))
     }
-    for row in rows {
-        let (line, cells) = row?;
-        add(line, header.names.iter().cloned().zip(cells.iter().map(Value::from)).collect())?;
+
+    fn no_list(&self, cause: &str) -> String {
+        format!("is no JSON list of objects ({cause}); write each {} as one object", self.layout.noun)
     }
-    Ok(())
+}
+
+impl<R: Read> Rows<R> {
+    fn read(&mut self) -> Problem<Option<(Record, Cells)>> {
+        let is_list = matches!(self.format.syntax, Syntax::JsonList);
+        for record in self.records.by_ref() {
+            let record = record?;
+            if self.is_fenced && record.text.trim() == FENCE {
+                continue;
+            }
+            if is_list && !(record.text.starts_with('{') && self.brackets == "[") {
+                self.brackets +=
+                    &record.text.replace(|letter: char| letter == ',' || letter.is_whitespace(), "");
+                if !"[]".starts_with(&self.brackets) {
+                    return Err(self.format.no_list(&format!("line {} has something else", record.line)));
+                }
+            } else if let Some(cells) = self.format.cells(&record)? {
+                return Ok(Some((record, cells)));
+            }
+        }
+        if is_list && self.brackets != "[]" {
+            Err(self.format.no_list("it ends before its `]`"))
+        } else {
+            Ok(None)
+        }
+    }
+}
+
+impl<R: Read> Iterator for Rows<R> {
+    type Item = Problem<(Record, Cells)>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.read().transpose()
+    }
 }

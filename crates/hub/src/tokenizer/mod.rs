@@ -5,6 +5,7 @@ mod class;
 mod options;
 mod spaced;
 mod stages;
+mod template;
 #[cfg(test)]
 mod tests;
 mod vocabulary;
@@ -15,8 +16,8 @@ use std::{collections::BTreeMap, fmt::Display, ops::Range, path::Path};
 use serde_json::{Value, json};
 use tokenizers::{AddedToken, Decoder, DecoderWrapper, EncodeInput, Encoding, ModelWrapper, Tokenizer};
 
-use self::class::Class;
 pub(crate) use self::spaced::files_of_words;
+use self::{class::Class, template::ChatTemplate};
 use super::{Files, MAX_JSON_BYTES, blame, read_json};
 use data::{Error, Result, error::usage, store::write_file, text_file::read_text};
 
@@ -33,6 +34,7 @@ pub struct TextTokenizer {
     /// `split_special_tokens` and `model_input_names`.
     settings: Value,
     class: Class,
+    chat_template: ChatTemplate,
     warnings: Vec<String>,
 }
 
@@ -44,7 +46,13 @@ impl TextTokenizer {
     fn new(mut backend: Tokenizer, settings: Value) -> Result<Self> {
         backend.with_padding(None).with_truncation(None).map_err(damaged)?;
         backend.set_encode_special_tokens(settings["split_special_tokens"] == true);
-        Ok(Self { backend, settings, class: Class::Generic, warnings: Vec::new() })
+        Ok(Self {
+            backend,
+            settings,
+            class: Class::Generic,
+            chat_template: ChatTemplate::default(),
+            warnings: Vec::new(),
+        })
     }
 
     /// For a bare `tokenizer.json` of a BERT or an ALBERT.
@@ -58,7 +66,8 @@ impl TextTokenizer {
 
     /// The tokenizer of a Hugging Face model.
     pub fn of(files: &Files) -> Result<Self> {
-        auto::load(files).map_err(blame(&files.name))
+        let tokenizer = auto::load(files).map_err(blame(&files.name))?;
+        Ok(Self { chat_template: ChatTemplate::of(files)?, ..tokenizer })
     }
 
     /// Opens what [`Self::write`] wrote. A file with no settings beside it gets the usual roles.

@@ -1,7 +1,6 @@
 //! Two models of one shape: what moved between them, what that cost, and which weights bring a lost skill back.
 
 mod eval_set;
-mod examples;
 mod measure;
 mod named_model;
 mod pairing;
@@ -13,8 +12,8 @@ mod swap;
 mod texts;
 mod trajectory;
 
+pub use crate::prompts::TextExample;
 pub use eval_set::{EvalSet, Example, Target};
-pub use examples::TextExample;
 pub use measure::{Diff, RepairMode};
 pub use model::{Module, ModuleKind};
 pub use named_model::NamedModel;

@@ -4,18 +4,21 @@ use std::{ops::Range, path::Path};
 
 use serde_json::{Value, json};
 
-use super::{TextPair, TextPairs};
+use super::{
+    TextPair, TextPairs,
+    span_columns::{column_name, locate, with_span_columns},
+};
 use data::{
     Error, Result,
-    names::normal,
     text_file::{
         read_text,
-        rows::{Cells, Layout, Problem},
+        rows::{Cells, Layout, Problem, filled_cell},
     },
 };
 
 const MAX_BYTES: u64 = 64 << 20;
 const COLUMNS: [&str; 4] = ["clean", "corrupted", "correct", "incorrect"];
+const CLEAN: &str = "clean prompt";
 
 impl TextPairs {
     /// Reads CSV or JSON Lines with `clean`, `corrupted`, `correct` and `incorrect`. No space is trimmed.
@@ -41,7 +44,7 @@ impl TextPairs {
                 [text.to_owned()]
                     .into_iter()
                     .chain(forms)
-                    .find(|typed| locate(typed, clean).as_ref() == Ok(bytes))
+                    .find(|typed| locate(typed, clean, CLEAN).as_ref() == Ok(bytes))
             };
             let spans =
                 Value::from_iter(pair.spans.iter().map(|(name, bytes)| (name.as_str(), typed(bytes))));
@@ -74,34 +77,8 @@ fn parse(text: &str) -> Problem<Vec<TextPair>> {
     Ok(pairs)
 }
 
-/// A span keeps its name's letter case.
-fn column_name(typed: &str) -> String {
-    let typed = typed.trim();
-    match typed.split_once([' ', '_', ':', '-']).filter(|(word, _)| word.eq_ignore_ascii_case("span")) {
-        Some((_, name)) => format!("span {}", name.trim()),
-        None => normal(&typed.replace(char::is_whitespace, "_")),
-    }
-}
-
-/// JSON's `"spans": {NAME: TEXT}` as a column for each span.
-fn with_span_columns(cells: Cells) -> Cells {
-    let columns = |cell| match cell {
-        (name, Value::Object(spans)) if name == "spans" => {
-            spans.into_iter().map(|(name, text)| (format!("span {name}"), text)).collect()
-        }
-        cell => vec![cell],
-    };
-    cells.into_iter().flat_map(columns).collect()
-}
-
 fn pair(cells: &Cells, first: Option<&TextPair>) -> Problem<TextPair> {
-    let cell = |name: &str| {
-        let mut found = cells.iter().filter(|(column, _)| column == name).map(|(_, value)| value);
-        match (found.next(), found.next()) {
-            (_, Some(_)) => Err(format!("has `{name}` twice; remove one")),
-            (value, _) => Ok(value.filter(|value| !value.is_null() && *value != "")),
-        }
-    };
+    let cell = |name: &str| filled_cell(cells, name);
     let needed =
         |name: &str| cell(name)?.ok_or_else(|| format!("has no `{name}`; fill it in, or remove the row"));
     let as_text = |value: &Value, name: &str| match value {
@@ -124,7 +101,8 @@ fn pair(cells: &Cells, first: Option<&TextPair>) -> Problem<TextPair> {
             "has the span `{extra}`, which the first row lacks; name the same spans in every row"
         ));
     }
-    let span = |name: &&str| Ok((name.to_string(), locate(&text(&format!("span {name}"))?, &prompts[0])?));
+    let span =
+        |name: &&str| Ok((name.to_string(), locate(&text(&format!("span {name}"))?, &prompts[0], CLEAN)?));
     Ok(TextPair {
         row: String::new(),
         second_sentences: if has_second {
@@ -136,34 +114,6 @@ fn pair(cells: &Cells, first: Option<&TextPair>) -> Problem<TextPair> {
         spans: names.iter().map(span).collect::<Problem<_>>()?,
         prompts,
     })
-}
-
-/// Where `TEXT`, or the K-th of several for `TEXT#K`, stands in a prompt. Whole words come before parts of words.
-fn locate(typed: &str, prompt: &str) -> Problem<Range<usize>> {
-    let numbered =
-        typed.rsplit_once('#').and_then(|(text, number)| Some((text, number.parse::<usize>().ok()?)));
-    let (text, number) = match numbered.filter(|_| !prompt.contains(typed)) {
-        Some((text, number)) => (text, Some(number)),
-        None => (typed, None),
-    };
-    let all = Vec::from_iter(prompt.match_indices(text).map(|(start, _)| start..start + text.len()));
-    let splits_word = |at: usize| {
-        prompt[..at].ends_with(char::is_alphanumeric) && prompt[at..].starts_with(char::is_alphanumeric)
-    };
-    let whole = Vec::from_iter(
-        all.iter().filter(|range| !splits_word(range.start) && !splits_word(range.end)).cloned(),
-    );
-    let found = if whole.is_empty() { all } else { whole };
-    match number {
-        None if found.len() > 1 => Err(format!(
-            "has the span `{text}` {} times in its clean prompt; say which, as in `{text}#2`",
-            found.len()
-        )),
-        _ => (found.get(number.unwrap_or(1).wrapping_sub(1)).filter(|range| !range.is_empty()).cloned())
-            .ok_or_else(|| {
-                format!("has the span `{typed}`, which is not in its clean prompt; copy it from there")
-            }),
-    }
 }
 
 #[cfg(test)]

@@ -153,7 +153,9 @@ fn answer_sets(
         text.answers.iter().enumerate().flat_map(|(side, all)| all.iter().map(move |typed| (side, typed)))
     {
         let tokens = match output {
-            Output::SequenceLabel | Output::TokenLabel => vec![class(checkpoint, typed, row)?],
+            Output::SequenceLabel | Output::TokenLabel => {
+                vec![class(checkpoint, typed, &format!("{row} has the answer"))?]
+            }
             _ => answer_tokens(checkpoint, &text.prompts[0], typed, output)?,
         };
         let words = checkpoint.model.head()?.logits.weight.size()[0];
@@ -207,17 +209,15 @@ fn answer_tokens(checkpoint: &Checkpoint, prompt: &str, typed: &str, output: Out
     checkpoint.ids_of(typed)
 }
 
-fn class(checkpoint: &Checkpoint, typed: &str, row: &str) -> Result<u32> {
+/// The class that a label names. An error begins with `holder`, such as `row 2 has the answer`.
+pub(super) fn class(checkpoint: &Checkpoint, typed: &str, holder: &str) -> Result<u32> {
     let typed = typed.trim();
     let exact = checkpoint.labels.iter().position(|label| label == typed);
     let alike = || checkpoint.labels.iter().position(|label| label.eq_ignore_ascii_case(typed));
     let numbered = || typed.parse().ok().filter(|&id| id < checkpoint.labels.len());
     let class = exact.or_else(alike).or_else(numbered).map(|class| class as u32);
     class.ok_or_else(|| {
-        usage!(
-            "{row} has the answer `{typed}`, which is no label of the model; {}",
-            suggest(typed, &checkpoint.labels)
-        )
+        usage!("{holder} `{typed}`, which is no label of the model; {}", suggest(typed, &checkpoint.labels))
     })
 }
 

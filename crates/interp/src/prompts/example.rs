@@ -1,0 +1,76 @@
+//! One example of text, and which part of it a model must predict.
+
+use std::ops::Range;
+
+use hub::Message;
+
+/// What is predicted of an example.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum ExampleKind {
+    /// Every token.
+    Whole,
+    /// The answer, which runs from this byte to the end of the text.
+    Answer { start: usize },
+    /// A classifier predicts the label. A language model predicts every token.
+    Label(String),
+    /// The assistant's turns. The example's text holds each message's content, followed by a line end.
+    Chat(Vec<Message>),
+}
+
+/// A text to train on or to score, before any model has tokenised it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct TextExample {
+    pub text: String,
+    pub kind: ExampleKind,
+    /// Named ranges of bytes in the text. Ranges that share a name are the pieces of one span.
+    pub spans: Vec<(String, Range<usize>)>,
+}
+
+impl TextExample {
+    /// A text that is scored as a whole.
+    pub fn whole(text: impl Into<String>) -> Self {
+        Self { text: text.into(), kind: ExampleKind::Whole, spans: Vec::new() }
+    }
+
+    /// An answer that directly follows its prompt; no space is put between them.
+    pub fn answered(prompt: &str, answer: &str) -> Self {
+        Self { kind: ExampleKind::Answer { start: prompt.len() }, ..Self::whole([prompt, answer].concat()) }
+    }
+
+    pub fn labelled(text: impl Into<String>, label: impl Into<String>) -> Self {
+        Self { kind: ExampleKind::Label(label.into()), ..Self::whole(text) }
+    }
+
+    pub fn chat(messages: Vec<Message>) -> Self {
+        let text = String::from_iter(messages.iter().flat_map(|message| [&message.content, "\n"]));
+        Self { kind: ExampleKind::Chat(messages), ..Self::whole(text) }
+    }
+
+    /// Whether only an answer or an assistant's turns are predicted.
+    pub fn has_answer(&self) -> bool {
+        matches!(self.kind, ExampleKind::Answer { .. } | ExampleKind::Chat(_))
+    }
+
+    /// The text before the answer, and the answer. The second is empty unless the kind is [`ExampleKind::Answer`].
+    pub fn prompt_and_answer(&self) -> (&str, &str) {
+        match self.kind {
+            ExampleKind::Answer { start } => self.text.split_at(start),
+            _ => (&self.text, ""),
+        }
+    }
+
+    /// The words between spaces. An answer always begins a new word.
+    pub fn words(&self) -> impl Iterator<Item = &str> {
+        let (prompt, answer) = self.prompt_and_answer();
+        prompt.split_whitespace().chain(answer.split_whitespace())
+    }
+
+    /// Whether the answer begins with a word that touches a prompt of spaced words, as in `born inParis`.
+    pub fn lacks_space(&self) -> bool {
+        let (prompt, answer) = self.prompt_and_answer();
+        // Scripts without letter case, such as Chinese, often have no spaces.
+        let begins_word =
+            |letter: char| letter.is_lowercase() || letter.is_uppercase() || letter.is_ascii_digit();
+        answer.starts_with(begins_word) && prompt.contains(' ') && !prompt.ends_with(char::is_whitespace)
+    }
+}

@@ -1,0 +1,158 @@
+//! A file of examples that stays on the disk. Memory holds only each row's place.
+
+use std::{
+    fs::File,
+    io::{Read, Seek, SeekFrom},
+    path::{Path, PathBuf},
+    sync::{Mutex, MutexGuard, PoisonError},
+};
+
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use data::{
+    Error, Result, interrupt,
+    text_file::{
+        records::{Boundary, Record, Records},
+        rows::{Format, Problem},
+    },
+};
+use interp::prompts::TextExample;
+
+/// A file, and the SHA-256 of the bytes that were read from it, in hexadecimal.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FileDigest {
+    pub path: PathBuf,
+    pub sha256: String,
+}
+
+/// Where a row's bytes are, and their checksum.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Place {
+    pub start: u64,
+    length: u32,
+    checksum: u32,
+}
+
+impl Place {
+    pub fn of(start: u64, text: &str) -> Self {
+        Self { start, length: text.len() as u32, checksum: crc32c::crc32c(text.as_bytes()) }
+    }
+
+    /// The place of a text without the space around it, unless nothing else is there.
+    pub fn trimmed(start: u64, text: &str) -> Option<(Self, &str)> {
+        let trimmed = text.trim();
+        let start = start + (text.len() - text.trim_start().len()) as u64;
+        (!trimmed.is_empty()).then(|| (Self::of(start, trimmed), trimmed))
+    }
+}
+
+/// It stays open, so a file that is replaced or removed during training still gives the rows that were checked.
+#[derive(Debug)]
+pub(super) struct ExampleFile {
+    pub digest: FileDigest,
+    /// A file of plain text has none.
+    format: Option<Format>,
+    file: Mutex<File>,
+}
+
+struct Hashing<'a> {
+    file: &'a File,
+    hasher: Sha256,
+}
+
+impl Read for Hashing<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> std::io::Result<usize> {
+        let count = self.file.read(buffer)?;
+        self.hasher.update(&buffer[..count]);
+        Ok(count)
+    }
+}
+
+impl ExampleFile {
+    /// Reads and checks every row once, and hands each to `visit`.
+    pub fn open(path: &Path, visit: &mut dyn FnMut(Place, &TextExample)) -> Result<Self> {
+        // Opening a pipe would wait for its writer.
+        if !path.metadata().map_err(Error::io(path))?.is_file() {
+            return Err(Error::file(
+                path,
+                "is no plain file, and training reads its examples many times; give one file",
+            ));
+        }
+        let file = File::open(path).map_err(Error::io(path))?;
+        let (mut reader, mut rows) = (Hashing { file: &file, hasher: Sha256::new() }, 0_u64);
+        let blame = |problem: String| Error::file(path, problem);
+        let mut add = |place, example: Problem<TextExample>| {
+            visit(place, &example.map_err(blame)?);
+            rows += 1;
+            interrupt::check()
+        };
+        let format = if TextExample::has_columns(path) {
+            let mut rows = TextExample::LAYOUT.rows(&mut reader).map_err(blame)?;
+            for row in rows.by_ref() {
+                let (record, cells) = row.map_err(blame)?;
+                add(Place::of(record.start, &record.text), TextExample::of_row(record.line, cells))?;
+            }
+            Some(rows.format)
+        } else {
+            for (index, record) in Records::new(&mut reader, Boundary::Passage).enumerate() {
+                let record = record.map_err(blame)?;
+                if index == 0 && TextExample::parse("", &record.text).is_ok() {
+                    return Err(blame(
+                        "holds rows of JSON, but would be read as plain text; end its name in .jsonl".into(),
+                    ));
+                }
+                if let Some((place, text)) = Place::trimmed(record.start, &record.text) {
+                    add(place, Ok(TextExample::whole(text)))?;
+                }
+            }
+            None
+        };
+        if !(1..=u64::from(u32::MAX)).contains(&rows) {
+            return Err(blame(format!("holds {rows} examples; give 1 to {}", u32::MAX)));
+        }
+        let digest = FileDigest { path: path.to_owned(), sha256: format!("{:x}", reader.hasher.finalize()) };
+        Ok(Self { digest, format, file: Mutex::new(file) })
+    }
+
+    pub fn is_plain(&self) -> bool {
+        self.format.is_none()
+    }
+
+    fn at(&self, offset: u64) -> std::io::Result<MutexGuard<'_, File>> {
+        let mut file = self.file.lock().unwrap_or_else(PoisonError::into_inner);
+        file.seek(SeekFrom::Start(offset))?;
+        Ok(file)
+    }
+
+    pub fn example(&self, place: Place) -> Result<TextExample> {
+        let path = &self.digest.path;
+        let changed = || {
+            Error::file(
+                path,
+                "has changed since it was checked; put the file back as it was and resume, or train a new run",
+            )
+        };
+        let mut bytes = vec![0; place.length as usize];
+        self.at(place.start).and_then(|mut file| file.read_exact(&mut bytes)).map_err(|error| match error
+            .kind()
+        {
+            std::io::ErrorKind::UnexpectedEof => changed(),
+            _ => Error::io(path)(error),
+        })?;
+        let text = String::from_utf8(bytes)
+            .ok()
+            .filter(|text| Place::of(place.start, text) == place)
+            .ok_or_else(changed)?;
+        let Some(format) = &self.format else { return Ok(TextExample::whole(text)) };
+        let cells = format.cells(&Record { line: 0, start: place.start, text }).ok().flatten();
+        cells.and_then(|cells| TextExample::of_row(0, cells).ok()).ok_or_else(changed)
+    }
+
+    /// The line on which a row begins. It is counted anew, since only messages need it.
+    pub fn line_of(&self, place: Place) -> Result<usize> {
+        let file = self.at(0).map_err(Error::io(&self.digest.path))?;
+        let before = Records::new((&*file).take(place.start).chain(&b"."[..]), Boundary::Passage);
+        Ok(before.map_while(Problem::ok).last().map_or(1, |record| record.line))
+    }
+}
