@@ -149,7 +149,7 @@ impl Command {
             Self::Sample(command) => printed(command.run()),
             Self::Experiences(command) => printed(command.run()),
             Self::Metrics(command) => printed(command.run()),
-            Self::Study(command) => printed(command.run()),
+            Self::Study(command) => command.run().map(Some),
             Self::Claims(command) => printed(command.run()),
             Self::League(command) => printed(command.run()),
             Self::Import(command) => printed(command.run()),

@@ -6,24 +6,24 @@ use super::{
     figure_out::FigureOut,
     options::{Analyses, Json},
 };
-use crate::{
-    jobs::{PlotOptions, plot},
-    study::Study,
-};
+use crate::jobs::{PlotInput, PlotOptions, plot};
 use data::Result;
 use lego::config::Preset;
 
-/// Draw any column of a study's tables against its axes, with each seed and the mean's interval
+/// Draw any column of a study's tables, a run's logs or a CSV file, with each seed and the mean's interval
 ///
 /// Nothing is averaged but seeds, unless --mean-over says so. A column that you do not place becomes a colour or a
-/// panel, except that time defaults to the end of training, and the test set to the one then being trained.
+/// panel. In a study, time defaults to the end of training, and LEGO's test set to the one then being trained.
+/// In a run's logs or a CSV file, time goes along x.
 #[derive(clap::Args)]
 #[command(
     after_help = "Examples:\n  lego-interp plot replay --y performance_maintenance --x replay --color arch\n  \
-    lego-interp plot replay --y accuracy --where tested_on=1 --where position=4 --against replay=0 --out kept.pdf"
+    lego-interp plot replay --y accuracy --where tested_on=1 --where position=4 --against replay=0 --out kept.pdf\n  \
+    lego-interp plot run7 --y accuracy --where position=4"
 )]
 pub struct Arguments {
-    /// A study's name, its folder or its file
+    /// A study's name, folder or file; a run; or a CSV file with a row for each observation
+    #[arg(value_name = "SOURCE")]
     study: PathBuf,
     #[command(flatten)]
     options: PlotOptions,
@@ -40,9 +40,10 @@ pub struct Arguments {
 
 impl Arguments {
     pub fn run(self, explicit: &ExplicitFlags) -> Result<Delivery> {
-        let study = Study::open(&self.study, &self.analyses.analyses, self.preset)?;
-        let spelled: &[&str] = if self.study.as_os_str() == study.name.as_str() { &["study"] } else { &[] };
-        let file = self.out.named_after(explicit, spelled, "plot", &study.name)?;
-        Ok(Delivery::with_figure(plot(&study, &self.options)?.outcome(), file, "figure"))
+        let input = PlotInput::open(&self.study, &self.analyses.analyses, self.preset)?;
+        let name = input.name();
+        let spelled: &[&str] = if self.study.as_os_str() == name.as_str() { &["study"] } else { &[] };
+        let file = self.out.named_after(explicit, spelled, "plot", &name)?;
+        Ok(Delivery::with_figure(plot(&input, &self.options)?.outcome(), file, "figure"))
     }
 }

@@ -1,51 +1,68 @@
 //! How long a study will take, and how far it has come.
 
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::{
+    OnceLock,
+    atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed},
+};
 
-use crate::study::{Cache, Study, StudyObserver, estimate_seconds};
 use data::Error;
 use indicatif::ProgressBar;
+use study::StudyObserver;
 
 use super::{
     output::{duration, note, progress_bar},
     signals::PromptStop,
 };
+use crate::jobs::{StudyPlan, StudyProgress};
 
-/// The time for all runs, in seconds and in words.
-pub fn total(estimates: &[Option<f64>], parallel: usize) -> (Option<f64>, String) {
-    let seconds = estimates.iter().copied().sum::<Option<f64>>().map(|seconds| seconds / parallel as f64);
-    let words =
-        seconds.map(|seconds| format!("About {} on this machine, {parallel} at a time.", duration(seconds)));
-    (
-        seconds,
-        words
-            .unwrap_or_else(|| "The time is unknown, since some runs cannot run on this machine.".to_owned()),
-    )
+pub fn time_in_words(plan: &StudyPlan) -> String {
+    match plan.total_seconds() {
+        Some(seconds) => format!("About {} on this machine, {} at a time.", duration(seconds), plan.parallel),
+        None => "The time is unknown, since some runs cannot run on this machine.".to_owned(),
+    }
 }
 
-/// Overall progress, in milliseconds of estimated work.
+/// The bar, which appears when the runs begin and is cleared when this is dropped.
 pub struct Bar<'a> {
-    study: &'a Study,
     stop: &'a PromptStop,
-    pub bar: ProgressBar,
+    begun: OnceLock<Begun>,
+}
+
+struct Begun {
+    runs: Vec<String>,
+    bar: ProgressBar,
+    /// Each run's estimated work and the part of it that is done, in milliseconds.
     work: Vec<(f64, AtomicU64)>,
     ended: AtomicUsize,
 }
 
 impl<'a> Bar<'a> {
-    pub fn new(study: &'a Study, cache: &Cache, parallel: usize, stop: &'a PromptStop) -> Self {
-        let seconds = estimate_seconds(study, cache);
-        let trained = seconds.iter().filter(|&&seconds| seconds == Some(0.0)).count();
-        note(format!(
-            "{}: {} runs, {trained} already trained. {}",
-            study.name,
-            study.runs.len(),
-            total(&seconds, parallel).1
-        ));
-        let seconds: Vec<f64> = seconds.into_iter().map(|seconds| seconds.unwrap_or(1.0)).collect();
-        let total = seconds.iter().sum::<f64>();
-        let work = seconds.into_iter().map(|seconds| (seconds * 1e3, AtomicU64::new(0))).collect();
-        Self { study, stop, bar: progress_bar((total * 1e3) as u64), work, ended: AtomicUsize::new(trained) }
+    pub fn new(stop: &'a PromptStop) -> Self {
+        Self { stop, begun: OnceLock::new() }
+    }
+}
+
+impl Drop for Begun {
+    fn drop(&mut self) {
+        self.bar.finish_and_clear();
+    }
+}
+
+impl StudyProgress for Bar<'_> {
+    fn begin(&self, plan: StudyPlan) {
+        let trained = plan.seconds.iter().filter(|&&seconds| seconds == Some(0.0)).count();
+        note(format!("{}: {} runs, {trained} already trained. {}", plan.study, plan.runs.len(), time_in_words(&plan)));
+        let work = Vec::from_iter(plan.seconds.iter().map(|seconds| (seconds.unwrap_or(1.0) * 1e3, AtomicU64::new(0))));
+        let bar = progress_bar(work.iter().map(|run| run.0).sum::<f64>() as u64);
+        self.begun.get_or_init(|| Begun { runs: plan.runs, bar, work, ended: AtomicUsize::new(trained) });
+    }
+
+    fn submitting(&self, is_submitting: bool) {
+        if is_submitting { self.stop.delay() } else { self.stop.allow() }
+    }
+
+    fn submitted(&self, sentence: String) {
+        note(sentence);
     }
 }
 
@@ -55,21 +72,22 @@ impl StudyObserver for Bar<'_> {
     }
 
     fn progress(&self, run: usize, share: f64) {
-        let (whole, counted) = &self.work[run];
+        let Some(Begun { bar, work, .. }) = self.begun.get() else { return };
+        let (whole, counted) = &work[run];
         let done = (whole * share) as u64;
-        self.bar.inc(done.saturating_sub(counted.fetch_max(done, Relaxed)));
+        bar.inc(done.saturating_sub(counted.fetch_max(done, Relaxed)));
     }
 
     fn ended(&self, run: usize, failure: Option<&Error>) {
         self.progress(run, 1.0);
-        let newly = usize::from(self.work[run].0 > 0.0);
-        let count =
-            format!("{} of {} runs", self.ended.fetch_add(newly, Relaxed) + newly, self.study.runs.len());
+        let Some(Begun { runs, bar, work, ended }) = self.begun.get() else { return };
+        let newly = usize::from(work[run].0 > 0.0);
+        let count = format!("{} of {} runs", ended.fetch_add(newly, Relaxed) + newly, runs.len());
         match failure {
-            Some(error) => self.bar.suspend(|| note(format!("Failed: {}: {error}", self.study.runs[run]))),
-            None if self.bar.is_hidden() && newly > 0 => note(format!("{count}: {}", self.study.runs[run])),
+            Some(error) => bar.suspend(|| note(format!("Failed: {}: {error}", runs[run]))),
+            None if bar.is_hidden() && newly > 0 => note(format!("{count}: {}", runs[run])),
             None => {}
         }
-        self.bar.set_message(count);
+        bar.set_message(count);
     }
 }

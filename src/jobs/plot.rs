@@ -1,26 +1,89 @@
-//! Any column of a study's tables against its axes.
+//! Any column of a study's tables, of a run's logs or of a CSV file, against the other columns.
+
+use std::path::{Path, PathBuf};
 
 use serde_json::json;
 use study::{PlotRow, Plotted};
+use train::runs::Log;
 
 use super::{
-    Outcome,
+    AnyStudy, Outcome,
     causal::interval,
     common::text::{bold, grid, number},
 };
-use data::Result;
-use lego::studies::{Measure, Study};
+use data::{
+    Result,
+    options::refuse,
+    store::{places, tables::MAX_TABLE_BYTES},
+    text_file::read_text,
+};
+use lego::{
+    config::Preset,
+    inspect::Logs,
+    runs::Run,
+    studies::{Lego, Study},
+};
 
 /// The rows that the text shows.
 const ROWS: usize = 60;
 
-pub type PlotOptions = study::Plot<Measure>;
+pub type PlotOptions = study::Plot;
+
+/// What a plot is of.
+pub enum PlotInput {
+    Study(AnyStudy),
+    Run(Box<Run>),
+    /// The text of a CSV file, and the path that messages name it by.
+    Csv { path: PathBuf, text: String },
+}
+
+impl PlotInput {
+    /// A file is a table unless its name ends in `.toml`. Of a study and a run with one name, the study is meant.
+    pub fn open(name: &Path, analyses: &Path, preset: Option<Preset>) -> Result<Self> {
+        let has_ending = |endings: &[&str]| {
+            name.extension().is_some_and(|own| endings.iter().any(|ending| own.eq_ignore_ascii_case(ending)))
+        };
+        let is_table = has_ending(&["csv", "tsv"]) || name.exists() && !name.is_dir() && !has_ending(&["toml"]);
+        let is_study = study::find_file(name, analyses).is_some() && !name.ends_with("run.toml")
+            || name.to_str().is_some_and(Study::is_built_in);
+        let is_run = name.ends_with("run.toml")
+            || places(name).iter().any(|folder| folder.join("run.toml").exists())
+            || Run::known_names().iter().any(|run| name == Path::new(run));
+        if !is_table && (is_study || !is_run) {
+            return AnyStudy::open(name, analyses, preset).map(Self::Study);
+        }
+        refuse(&[("preset", preset.is_some())], "is for a study")?;
+        Ok(match is_table {
+            true => Self::Csv { path: name.to_owned(), text: read_text(name, MAX_TABLE_BYTES)? },
+            false => Self::Run(Box::new(Run::open(name)?)),
+        })
+    }
+
+    pub fn name(&self) -> String {
+        match self {
+            Self::Study(study) => study.name().to_owned(),
+            Self::Run(run) => run.name().to_owned(),
+            Self::Csv { path, .. } => path.file_stem().unwrap_or_default().to_string_lossy().into_owned(),
+        }
+    }
+}
 
 #[derive(Debug)]
-pub struct PlotReport(pub Plotted<Measure>);
+pub struct PlotReport(pub Plotted);
 
-pub fn plot(study: &Study, options: &PlotOptions) -> Result<PlotReport> {
-    study.plot(options).map(PlotReport)
+pub fn plot(input: &PlotInput, options: &PlotOptions) -> Result<PlotReport> {
+    let plotted = match input {
+        PlotInput::Study(study) => study.plot(options)?,
+        PlotInput::Csv { path, text } => options.of_csv(path, text)?,
+        PlotInput::Run(run) => {
+            let logs = Logs::of(run)?;
+            let tables = vec![("accuracy", logs.accuracy()?), ("signatures", logs.signatures()?), ("mastery", run.log(Log::Mastery)?)];
+            let mut plotted = options.of_logs::<Lego>(run.name(), run.config(), tables)?;
+            plotted.warnings.extend(logs.warning());
+            plotted
+        }
+    };
+    Ok(PlotReport(plotted))
 }
 
 impl PlotReport {

@@ -22,7 +22,7 @@ pub struct Chart {
     names: Option<Vec<String>>,
     y_holds: Vec<f64>,
     is_share: bool,
-    counts_from_one: bool,
+    origin: f64,
     series: Vec<Series>,
     level: Option<(String, f64)>,
     dividers: Vec<f64>,
@@ -38,9 +38,9 @@ impl Chart {
         Self { names: Some(names.into_iter().map(|name| name.to_string()).collect()), ..self }
     }
 
-    /// Starts the x axis at 1, not 0.
-    pub fn counting_from_one(self) -> Self {
-        Self { counts_from_one: true, ..self }
+    /// Starts the x axis at this value, not at 0.
+    pub fn starting_at(self, origin: f64) -> Self {
+        Self { origin, ..self }
     }
 
     /// Makes the y axis reach a value, whatever the data.
@@ -70,8 +70,7 @@ impl Chart {
 
     fn axes(&self) -> (Axis, Axis) {
         let data = || self.series.iter().flat_map(|series| &series.data);
-        let origin = if self.counts_from_one { 1.0 } else { 0.0 };
-        let numbered = || Axis::around(data().map(|datum| datum.x).chain([origin]), 0.01);
+        let numbered = || Axis::around(data().map(|datum| datum.x).chain([self.origin]), 0.01);
         let x = self.names.as_deref().map_or_else(numbered, Axis::named);
         let ys = data().flat_map(|datum| <[f64; 2]>::from(datum.spread.unwrap_or((datum.y, datum.y))));
         let ys = ys.chain(self.y_holds.iter().copied()).chain(self.level.iter().map(|level| level.1));

@@ -28,6 +28,9 @@ const FINGERPRINT: &str = "fingerprint.txt";
 pub struct Job<D: Domain> {
     pub config: D::Config,
     pub tables: Vec<D::Measure>,
+    /// Identifies the user's own observer and strategy, which the config does not describe; usually empty.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub own_code: String,
 }
 
 pub(super) fn short_hash(text: &str) -> String {
@@ -37,7 +40,7 @@ pub(super) fn short_hash(text: &str) -> String {
 impl<D: Domain> Job<D> {
     /// The run's name in the cache.
     pub fn id(&self) -> String {
-        short_hash(&D::identity(&self.config))
+        short_hash(&(D::identity(&self.config) + &self.own_code))
     }
 }
 

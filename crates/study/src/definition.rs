@@ -8,7 +8,7 @@ use std::{
 use serde::Deserialize;
 use toml::{Table, Value};
 
-use crate::{Domain, Job, Measure, earlier};
+use crate::{Domain, Job, Measure, earlier, location::{FILE, find_file, tables_folder}};
 use data::{
     Result,
     error::{require, usage},
@@ -18,7 +18,6 @@ use data::{
     toml_file::{dotted, parse_toml, unquoted},
 };
 
-pub(super) const FILE: &str = "study.toml";
 const FORMAT: i64 = 1;
 const MAX_RUNS: usize = 100_000;
 
@@ -32,6 +31,8 @@ struct StudyFile<D: Domain> {
     seeds: Vec<u64>,
     tables: Option<Vec<D::Measure>>,
     base: Option<Value>,
+    /// The folder that paths in the settings start at, from the file's own.
+    paths_from: Option<PathBuf>,
     #[serde(default)]
     axes: Table,
     #[serde(default)]
@@ -101,18 +102,15 @@ impl<D: Domain> Study<D> {
     /// Reads a study by its file, its folder, its name under `analyses` or a built-in name, in that order; perhaps
     /// at another preset's size. A folder under a study's `earlier` gives that study with those tables.
     pub fn open(study: &Path, analyses: &Path, preset: Option<D::Preset>) -> Result<Self> {
-        if let Some((file, preset)) = earlier::study_file::<D>(study) {
+        if let Some((file, preset)) = earlier::study_file(study) {
+            let preset = preset.and_then(|name| name.parse().ok());
             return Ok(Self { folder: study.to_owned(), ..Self::open(&file, analyses, preset)? });
         }
-        let [given, inside, named] = [study.to_owned(), study.join(FILE), analyses.join(study).join(FILE)];
         let built_in = D::BUILT_IN.iter().find(|(name, _)| study == Path::new(name)).map(|(_, text)| *text);
-        match ([given, inside, named.clone()].into_iter().find(|path| path.is_file()), built_in) {
-            (Some(path), _) => {
-                let path =
-                    if path.parent() == Some(Path::new("")) { Path::new(".").join(path) } else { path };
-                Self::of_table(parse_toml(&path)?, &path, preset)
-            }
+        match (find_file(study, analyses), built_in) {
+            (Some(path), _) => Self::of_table(parse_toml(&path)?, &path, preset),
             (None, Some(text)) => {
+                let named = analyses.join(study).join(FILE);
                 let study =
                     Self::of_table(text.parse().expect("the built-in studies are valid"), &named, preset)?;
                 Ok(Self { unwritten: Some((named, text)), ..study })
@@ -152,13 +150,14 @@ impl<D: Domain> Study<D> {
         let folder = file.parent().unwrap_or(file);
         let with_preset =
             |settings, name: String| D::set(settings, Table::from_iter([("preset".to_owned(), name.into())]));
+        let paths = &written.paths_from.map_or(folder.to_owned(), |other| folder.join(other));
         let mut base = match written.base {
-            None => D::settings(None, folder)?,
-            Some(Value::Table(settings)) => D::set(D::settings(None, folder)?, settings)?,
+            None => D::settings(None, paths)?,
+            Some(Value::Table(settings)) => D::set(D::settings(None, paths)?, settings)?,
             Some(Value::String(name)) if name.parse::<D::Preset>().is_ok() => {
-                with_preset(D::settings(None, folder)?, name)?
+                with_preset(D::settings(None, paths)?, name)?
             }
-            Some(Value::String(file)) => D::settings(Some(&folder.join(file)), folder)?,
+            Some(Value::String(file)) => D::settings(Some(&paths.join(file)), paths)?,
             Some(_) => {
                 return Err(usage!(
                     "`base` must be a table of settings, a preset's name or a config file's path"
@@ -206,7 +205,7 @@ impl<D: Domain> Study<D> {
             }
             let config =
                 D::config(&builder).map_err(|error| usage!("with {}: {error}", describe(&labels)))?;
-            Ok(StudyRun { labels, job: Job { config, tables: tables.clone() } })
+            Ok(StudyRun { labels, job: Job { config, tables: tables.clone(), own_code: String::new() } })
         };
         let runs = (0..size).map(run).collect::<Result<_>>()?;
         // Several files of other names may share a folder, so each has a folder of its own for its tables.
@@ -257,7 +256,12 @@ fn axis<D: Domain>(base: &D::Settings, key: &str, list: Value) -> Result<Axis> {
         );
         values.push((label, Table::from_iter([(key.to_owned(), value)])));
     }
-    Ok(Axis { column: key.trim_end_matches(".name").rsplit('.').next().unwrap_or(key).to_owned(), values })
+    Ok(Axis { column: column_of(key).to_owned(), values })
+}
+
+/// The column of the axis that varies a setting: `lr` for `train.lr`, and `strategy` for `strategy.name`.
+pub(super) fn column_of(key: &str) -> &str {
+    key.trim_end_matches(".name").trim_end_matches(".run").rsplit('.').next().unwrap_or(key)
 }
 
 /// Named sets of settings, as one more axis.
@@ -273,9 +277,4 @@ fn conditions(conditions: Table) -> Result<Option<Axis>> {
     };
     let values = conditions.into_iter().map(condition).collect::<Result<Vec<_>>>()?;
     Ok((!values.is_empty()).then(|| Axis { column: "condition".to_owned(), values }))
-}
-
-/// Where a study's tables are: beside its file, or in a folder of their own if a preset was asked for.
-pub fn tables_folder(study: &Path, preset: Option<impl std::fmt::Display>) -> PathBuf {
-    preset.map_or(study.to_owned(), |preset| study.join(format!("preset-{preset}")))
 }

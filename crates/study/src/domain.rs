@@ -14,10 +14,13 @@ use data::{
 };
 use serde::{Serialize, de::DeserializeOwned};
 
-use crate::{Measure, Study};
+use crate::{Measure, Plot, Source, Study};
 
 /// The value at which a result says nothing, and its name, such as `("chance", 0.5)`.
 pub type Level = (&'static str, f64);
+
+/// Gives the level of a column in some rows, if they all have the same.
+pub type LevelOf = Box<dyn Fn(&str, &Rows<'_>) -> Option<Level>>;
 
 /// What one run computes on.
 pub struct Hardware {
@@ -40,6 +43,8 @@ pub trait Domain: Clone + Debug + PartialEq + 'static {
     type Run;
     type Measure: Measure;
 
+    /// Tells a Slurm task which domain its job is of.
+    const NAME: &str;
     /// The name and the `study.toml` of each study that needs no file.
     const BUILT_IN: &[(&str, &str)] = &[];
     /// The version of what training computes. A Slurm task refuses a job that another version submitted.
@@ -114,8 +119,13 @@ pub trait Domain: Clone + Debug + PartialEq + 'static {
         Ok(None)
     }
 
-    /// A function from a column and some rows to the level that a plot of them draws in.
-    fn levels(_study: &Study<Self>) -> impl Fn(&str, &Rows<'_>) -> Option<Level> {
-        |_, _| None
+    /// A function from a column and some rows of these runs to the level that a plot of them draws in.
+    fn levels(_configs: Vec<&Self::Config>) -> LevelOf {
+        Box::new(|_, _| None)
+    }
+
+    /// The plot that suits one of a study's tables, if any does.
+    fn usual_plot(_study: &Study<Self>, _measure: Self::Measure, _source: &Source) -> Result<Option<Plot>> {
+        Ok(None)
     }
 }

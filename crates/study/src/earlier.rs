@@ -5,7 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use crate::{Domain, RUNS, Study, cache::short_hash, definition::FILE};
+use crate::{Domain, RUNS, Study, cache::short_hash, location::FILE};
 use data::{Error, Result, analysis::Table, store::create_folder};
 
 /// Beside a study's tables. It has a folder for each set of runs that was gathered before.
@@ -41,10 +41,10 @@ pub(super) fn keep(study: &Study<impl Domain>, new_runs: &Table) -> Result<Optio
 }
 
 /// If this is a folder of earlier tables: the file of their study, and the preset that was asked of it.
-pub(super) fn study_file<D: Domain>(folder: &Path) -> Option<(PathBuf, Option<D::Preset>)> {
+pub(super) fn study_file(folder: &Path) -> Option<(PathBuf, Option<String>)> {
     let folder = folder.canonicalize().ok().filter(|folder| !folder.join(FILE).exists())?;
     let tables = folder.parent().filter(|parent| parent.ends_with(EARLIER))?.parent()?;
-    let preset = tables.file_name()?.to_str()?.strip_prefix("preset-").and_then(|name| name.parse().ok());
+    let preset = tables.file_name()?.to_str()?.strip_prefix("preset-").map(String::from);
     let home = if preset.is_some() { tables.parent()? } else { tables };
     let is_named_after_file = home.extension().is_some_and(|extension| extension == "tables");
     let file = if is_named_after_file { home.with_extension("toml") } else { home.join(FILE) };

@@ -10,7 +10,7 @@ use data::{
 };
 use serde_json::json;
 
-use crate::{Cache, Domain, Form, Measure, RUNS, Status, Study, StudyRun, earlier};
+use crate::{Cache, Domain, Form, Measure, RUNS, Status, Study, StudyRun, cache::short_hash, earlier, tables::CONFIG_ID};
 
 impl<D: Domain> Study<D> {
     /// Fails with a list of the runs that are not finished, and why.
@@ -34,7 +34,7 @@ impl<D: Domain> Study<D> {
     /// Fails now if, after the long work, the runs could not be kept or a table would replace a user's file.
     pub fn check_folders(&self, cache: &Cache) -> Result<()> {
         require!(
-            earlier::study_file::<D>(&self.folder).is_none(),
+            earlier::study_file(&self.folder).is_none(),
             "{} holds a study's earlier tables, which are only for reading; name the study itself",
             self.folder.display()
         );
@@ -66,6 +66,10 @@ fn run_row<D: Domain>(study: &Study<D>, run: &StudyRun<D>, status: &Status) -> T
     let mut row = D::describe(&run.job.config);
     row["tables"] = Vec::from_iter(study.tables.iter().map(ToString::to_string)).join(" ").into();
     row["id"] = run.job.id().into();
+    if study.runs.iter().any(|run| !run.job.own_code.is_empty()) {
+        row["own_code"] = run.job.own_code.as_str().into();
+        row[CONFIG_ID] = short_hash(&D::identity(&run.job.config)).into();
+    }
     row["status"] = word.into();
     row["reason"] = json!(reason);
     row["format"] = TABLES_FORMAT.into();

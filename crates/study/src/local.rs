@@ -17,6 +17,8 @@ use data::{Error, Result};
 /// How long to wait before trying again a run that another process holds.
 const RETRY_DELAY: Duration = Duration::from_millis(200);
 
+const WAITING_INTERVAL: Duration = Duration::from_millis(20);
+
 /// The most runs that are recorded along with another, each of which holds five files open.
 const MAX_SIMILAR_RUNS: usize = 32;
 
@@ -30,6 +32,9 @@ pub trait StudyObserver: Sync {
 
     /// A run is finished, or has failed.
     fn ended(&self, _run: usize, _failure: Option<&Error>) {}
+
+    /// Called again and again on the thread that started the study, while other threads do the work.
+    fn waiting(&self) {}
 }
 
 /// Ignores everything.
@@ -56,6 +61,23 @@ pub fn run_locally<D: Domain>(
     stop: &AtomicBool,
     observer: &dyn StudyObserver,
 ) {
+    run_locally_with(study, cache, parallel, stop, observer, None);
+}
+
+/// Takes the place of [`Domain::train`] for the jobs that have code of the user's own. Its last argument is told the
+/// share of the steps that is done.
+pub type Trainer<'a, D> = dyn Fn(&Job<D>, &Path, &dyn Fn(f64)) -> Result<()> + Sync + 'a;
+
+/// [`run_locally`] for a study whose jobs may have code of the user's own. Such a job shares no steps with another,
+/// since its observer must see them all.
+pub fn run_locally_with<D: Domain>(
+    study: &Study<D>,
+    cache: &Cache,
+    parallel: usize,
+    stop: &AtomicBool,
+    observer: &dyn StudyObserver,
+    own_trainer: Option<&Trainer<'_, D>>,
+) {
     let pending = study
         .runs
         .iter()
@@ -64,7 +86,7 @@ pub fn run_locally<D: Domain>(
         .filter(|(_, job)| cache.status(job) != Status::Finished);
     let pending = VecDeque::from_iter(pending);
     let mut groups: HashMap<String, Vec<(usize, &Job<D>)>> = HashMap::new();
-    for &(index, job) in &pending {
+    for &(index, job) in pending.iter().filter(|(_, job)| job.own_code.is_empty()) {
         D::sharing_key(&job.config)
             .into_iter()
             .for_each(|key| groups.entry(key).or_default().push((index, job)));
@@ -83,7 +105,11 @@ pub fn run_locally<D: Domain>(
             let train = |folder: &Path| {
                 observer.training(index, true);
                 let progress = |share| observer.progress(index, share);
-                let outcome = D::train(&job.config, folder, similar_runs(index, job), stop, &progress);
+                let outcome = match own_trainer {
+                    _ if job.own_code.is_empty() => D::train(&job.config, folder, similar_runs(index, job), stop, &progress),
+                    Some(train) => train(job, folder, &progress),
+                    None => Err(Error::Failed(format!("this run needs the user's code {}", job.own_code))),
+                };
                 observer.training(index, false);
                 outcome
             };
@@ -97,7 +123,16 @@ pub fn run_locally<D: Domain>(
             }
         }
     };
-    std::thread::scope(|scope| (0..threads).for_each(|_| drop(scope.spawn(worker))));
+    if threads == 1 {
+        return worker();
+    }
+    std::thread::scope(|scope| {
+        let workers = Vec::from_iter((0..threads).map(|_| scope.spawn(worker)));
+        while !workers.iter().all(|worker| worker.is_finished()) {
+            observer.waiting();
+            std::thread::sleep(WAITING_INTERVAL);
+        }
+    });
 }
 
 /// One job to its end, waiting for any other process that holds it.

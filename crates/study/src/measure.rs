@@ -24,11 +24,24 @@ pub enum Form {
     FirstSeed,
     /// Like `Rows`, where each row has a `metric` and its `value`.
     Metrics,
+    /// Like `Rows`, where each row has a user's own `measure` and its `value`. Each measure has its own steps.
+    Recorded,
     /// The mean of the column `value` over seeds, with its interval. The `dropped` columns are left out.
     Means { value: &'static str, dropped: &'static [&'static str] },
 }
 
-/// A column that tells one run's rows apart, such as `epoch` or `layer`.
+impl Form {
+    /// The column that names each row's `value`, if there is one.
+    pub(crate) fn column_of_names(self) -> Option<&'static str> {
+        match self {
+            Self::Metrics => Some("metric"),
+            Self::Recorded => Some("measure"),
+            _ => None,
+        }
+    }
+}
+
+/// A column that tells rows apart, such as `epoch` or `layer`.
 #[derive(Clone, Copy)]
 pub struct Key {
     pub name: &'static str,
@@ -38,6 +51,14 @@ pub struct Key {
     pub is_time: bool,
     /// Stands before each of its values in a figure, and may be typed before one.
     pub prefix: &'static str,
+    /// Whether a figure shows its values in capitals.
+    pub is_in_capitals: bool,
+    /// Whether a figure shows its values without the column's name.
+    pub needs_no_label: bool,
+    /// Whether its values have the same colours in every figure, so that a plot puts it in colours first.
+    pub has_own_colors: bool,
+    /// Whether a plot over time marks where its value changes.
+    pub divides_time: bool,
     /// The rows that a plot keeps if it is not told where to draw this column, and those rows in words.
     pub usual: Option<(Usual, &'static str)>,
 }
@@ -94,17 +115,22 @@ pub trait Measure:
 }
 
 impl Key {
+    pub const STEP: Self = Self { usual: Some((Usual::Last, "the last step")), is_time: true, ..Self::sequence("step") };
+    pub const EPOCH: Self = Self { usual: Some((Usual::Last, "the last epoch")), is_time: true, ..Self::sequence("epoch") };
+    pub const TRAINED_ON: Self = Self {
+        usual: Some((Usual::Last, "the last experience (trained_on)")),
+        divides_time: true,
+        ..Self::sequence("trained_on")
+    };
+    /// The axis of a study's named sets of settings.
+    pub const CONDITION: Self = Self { needs_no_label: true, ..Self::new("condition") };
+
     /// A key whose values have no order, and none of which is the usual one.
     pub const fn new(name: &'static str) -> Self {
-        Self { name, is_sequence: false, is_time: false, prefix: "", usual: None }
+        Self { name, is_sequence: false, is_time: false, prefix: "", is_in_capitals: false, needs_no_label: false, has_own_colors: false, divides_time: false, usual: None }
     }
 
     pub const fn sequence(name: &'static str) -> Self {
         Self { is_sequence: true, ..Self::new(name) }
-    }
-
-    /// What is known of a column, which may also be an axis of the study.
-    pub(crate) fn of<M: Measure>(column: &str) -> Self {
-        M::KEYS.iter().copied().find(|key| key.name == column).unwrap_or(Self::new(""))
     }
 }

@@ -15,6 +15,8 @@ use crate::{Domain, Measure, Study, cache::short_hash, earlier};
 
 /// The list of runs. Its column `tables` says which other files in the folder are the study's own.
 pub const RUNS: &str = "runs.csv";
+/// In the list of runs with code of the user's own: the id that each run would have without that code.
+pub(super) const CONFIG_ID: &str = "config_id";
 
 /// Reads one of the tables in a study's folder.
 pub fn read_results(folder: &Path, measure: impl Measure) -> Result<Table> {
@@ -68,7 +70,7 @@ impl<D: Domain> Study<D> {
     pub fn read_runs(&self) -> Result<Table> {
         let lacking = || {
             Error::Failed(format!(
-                "{0} has no tables yet in {1}; run `lego-interp study` on it first",
+                "{0} has no tables yet in {1}; run it first, with `lego-interp study` or `li.study(…, run=True)`",
                 self.name,
                 self.folder.display()
             ))
@@ -91,10 +93,11 @@ impl<D: Domain> Study<D> {
             return true;
         }
         // Earlier tables are kept because they are of other runs.
-        if earlier::study_file::<D>(&self.folder).is_some() {
+        if earlier::study_file(&self.folder).is_some() {
             return false;
         }
-        let listed = BTreeSet::from_iter(runs.rows().distinct("id").into_iter().flatten().map(String::from));
+        let listed = runs.rows().distinct(CONFIG_ID).or_else(|_| runs.rows().distinct("id"));
+        let listed = BTreeSet::from_iter(listed.into_iter().flatten().map(String::from));
         let variants = Vec::from_iter(self.configs().map(D::variants));
         let ids = |choice: usize| variants.iter().map(move |run| short_hash(&D::identity(&run[choice])));
         (0..variants[0].len()).all(|choice| BTreeSet::from_iter(ids(choice)) != listed)

@@ -44,6 +44,7 @@ impl Domain for Products {
     type Run = String;
     type Measure = Tables;
 
+    const NAME: &str = "products";
     const NUMERICS: u32 = 1;
 
     fn settings(_: Option<&Path>, _: &Path) -> Result<toml::Table> {

@@ -2,11 +2,10 @@
 
 use std::path::Path;
 
-use super::{OpenFile, accuracy_matrix::find_matrix, tables::MAX_TABLE_BYTES};
+use super::{OpenFile, accuracy_matrix::find_matrix, column_name, tables::MAX_TABLE_BYTES};
 use crate::{
     Error, Result,
     analysis::{AccuracyLog, Row, Table},
-    names::normal,
     spreadsheet::{Header, Problem, Sheet, one_spelling},
 };
 
@@ -72,10 +71,6 @@ pub fn accuracy_log(table: &Table) -> Result<AccuracyLog> {
     table.rows().first()?;
     table.rows().iter().try_for_each(&mut add)?;
     Ok(log)
-}
-
-fn column_name(cell: &str) -> String {
-    normal(&cell.trim_matches(['"', ' ']).replace(char::is_whitespace, "_"))
 }
 
 /// Some of the columns below a header, with every number in one spelling.

@@ -10,7 +10,7 @@ use crate::{
     figures::run,
     inspect::analysis_is_outdated,
     runs::Run,
-    studies::{Study, usual_figures},
+    studies::Study,
 };
 use data::{
     Error, Result,
@@ -133,7 +133,7 @@ impl<'a> Selection<'a> {
             }
         }
         for study in &self.studies {
-            drawn.extend(usual_figures(study)?);
+            drawn.extend(study.usual_figures()?);
         }
         Ok(drawn)
     }

@@ -14,7 +14,7 @@ use data::{
     store::read_index,
 };
 use serde_json::{Value, json};
-use study::{Cache, Domain, Hardware, Level, Measure as _, Status, StudyRun};
+use study::{Cache, Domain, Hardware, Level, LevelOf, Measure as _, Plot, Source, Status, StudyRun};
 use train::{
     Ending, Event, Task, Training,
     config::{DeviceName, Precision, RunConfig},
@@ -22,7 +22,7 @@ use train::{
     runs::{NUMERICS, numerics_of},
 };
 
-use super::{Measure, Study, built_in};
+use super::{Measure, Study, built_in, usual_plots::usual_plot};
 use crate::{
     causal::resamples_edges,
     config::{Config, ConfigBuilder, Preset},
@@ -42,6 +42,7 @@ impl Domain for Lego {
     type Run = Run;
     type Measure = Measure;
 
+    const NAME: &str = "lego";
     const BUILT_IN: &[(&str, &str)] = built_in::STUDIES;
     const NUMERICS: u32 = NUMERICS;
 
@@ -163,11 +164,14 @@ impl Domain for Lego {
         Ok((aids != "none").then(|| format!("Aids: {aids}.")))
     }
 
-    fn levels(study: &Study) -> impl Fn(&str, &Rows<'_>) -> Option<Level> {
-        let mut configs = Vec::from_iter(study.configs());
+    fn levels(mut configs: Vec<&Config>) -> LevelOf {
         configs.dedup_by(|one, other| one.task == other.task);
         let stories = Vec::from_iter(configs.into_iter().map(Config::story));
-        move |column, rows| level(column, rows, &stories)
+        Box::new(move |column, rows| level(column, rows, &stories))
+    }
+
+    fn usual_plot(study: &Study, measure: Measure, source: &Source) -> Result<Option<Plot>> {
+        usual_plot(study, measure, source)
     }
 }
 
@@ -191,24 +195,6 @@ fn chance_accuracies(rows: &Rows<'_>, stories: &[Story]) -> Option<Vec<f64>> {
         }
     }
     Some(chances)
-}
-
-/// Trains every run of a study on this device.
-pub fn set_device(study: &mut Study, device: DeviceName) -> Result<()> {
-    study.runs.iter_mut().for_each(|run| run.job.config.compute.device = device);
-    study.configs().try_for_each(Config::check)
-}
-
-/// Trains every run of a study in this number format.
-pub fn set_precision(study: &mut Study, precision: Precision) -> Result<()> {
-    let first = study.runs[0].job.config.compute.precision;
-    require!(
-        study.configs().all(|config| config.compute.precision == first),
-        "{} compares precisions, so --precision cannot set one; leave it out",
-        study.name
-    );
-    study.runs.iter_mut().for_each(|run| run.job.config.compute.precision = precision);
-    Ok(())
 }
 
 /// The seconds that each run would take from its start: 0 if it is trained, and `None` if it cannot run here.

@@ -6,9 +6,9 @@ use study::{Key, Usual};
 pub(super) const KEYS: &[Key] = &[
     Key { usual: Some((Usual::Value("all"), "all roles together (role)")), ..Key::new("role") },
     Key { usual: Some((Usual::Value("chain"), "chain order")), ..Key::new("order") },
-    Key { usual: Some((Usual::Last, "the last epoch")), is_time: true, ..Key::sequence("epoch") },
+    Key::EPOCH,
     Key { is_time: true, ..Key::sequence("step") },
-    Key { usual: Some((Usual::Last, "the last experience (trained_on)")), ..Key::sequence("trained_on") },
+    Key { divides_time: false, ..Key::TRAINED_ON },
     Key { usual: Some((Usual::Last, "the last snapshot")), ..Key::new("snapshot") },
     Key::new("from"),
     Key::new("to"),
@@ -31,6 +31,8 @@ pub(super) const KEYS: &[Key] = &[
     Key::new("relations"),
     Key::new("from_span"),
     Key::new("to_span"),
+    Key::CONDITION,
+    Key { is_in_capitals: true, needs_no_label: true, has_own_colors: true, ..Key::new("arch") },
 ];
 
 /// The experience that was being trained when a row was measured.

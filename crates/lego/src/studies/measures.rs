@@ -1,6 +1,6 @@
 //! The tables that can be made of a finished run.
 
-use figure::style::{Color, position_color};
+use figure::style::{Color, model_color, position_color};
 use serde::Serialize;
 use study::{Form, Key};
 
@@ -188,6 +188,9 @@ impl study::Measure for Measure {
     }
 
     fn color(column: &str, values: &[String], index: usize) -> Option<Color> {
+        if column == "arch" {
+            return Some(model_color(&values[index]));
+        }
         let has_own_color = |position: &String| ["4", "5", "6"].contains(&position.as_str());
         let position = values[index].parse().ok()?;
         (column == "position" && values.iter().all(has_own_color)).then(|| position_color(position))

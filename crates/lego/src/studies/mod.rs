@@ -12,10 +12,9 @@ mod transfer;
 mod usual_plots;
 
 pub use analyze::{analyze, analyze_all};
-pub use domain::{Lego, estimate_seconds, set_device, set_precision};
+pub use domain::{Lego, estimate_seconds};
 pub use league::{Standing, league, standings};
 pub use measures::{Measure, range_of};
 pub use transfer::metrics_of_table;
-pub use usual_plots::usual_figures;
 
 pub type Study = study::Study<Lego>;

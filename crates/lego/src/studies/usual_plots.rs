@@ -1,24 +1,11 @@
 //! The plots that suit each table, for a study that has no figure of its own.
 
-use figure::Figure;
 use study::{Plot, Source};
 
 use super::{Measure, Study};
 use data::Result;
 
-/// A figure for each of a study's tables that holds results over seeds, with a name for its file.
-pub fn usual_figures(study: &Study) -> Result<Vec<(String, Result<Figure>)>> {
-    study.read_runs()?;
-    let drawn = |measure: Measure| {
-        let plot = usual_plot(study, measure).transpose()?;
-        let figure = plot.and_then(|plot| study.plot(&plot)).map(|plotted| plotted.figure());
-        Some((format!("{}-study-{measure}", study.name), figure))
-    };
-    Ok(study.gathered()?.into_iter().filter_map(drawn).collect())
-}
-
-fn usual_plot(study: &Study, measure: Measure) -> Result<Option<Plot<Measure>>> {
-    let source = Source::read(study, measure)?;
+pub(super) fn usual_plot(study: &Study, measure: Measure, source: &Source) -> Result<Option<Plot>> {
     let has_numbers =
         |column: &&String| source.table.rows().numbers(column).is_ok_and(|values| !values.is_empty());
     let every = Vec::from_iter(source.values.iter().filter(has_numbers).map(String::as_str)).join(" ");
@@ -49,5 +36,5 @@ fn usual_plot(study: &Study, measure: Measure) -> Result<Option<Plot<Measure>>> 
         && y == ["accuracy"]
         && source.table.rows().groups(&Vec::from_iter(source.axes.iter().map(String::as_str)))?.len() <= 8;
     let facet = list(if is_small_curve { "tested_on" } else { "" });
-    Ok(Some(Plot { y, x, mean_over, filters, facet, table: Some(measure), color: None, against: None }))
+    Ok(Some(Plot { y, x, mean_over, filters, facet, ..Plot::default() }))
 }

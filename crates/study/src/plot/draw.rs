@@ -2,37 +2,17 @@
 
 use std::collections::HashMap;
 
-use super::{PlotRow, Plotted};
-use crate::{Key, Measure};
+use super::{PlotRow, Plotted, looks::{Scale, in_words}, source::Repeats};
 use figure::{
     Figure,
     chart::Chart,
     page::titled,
     series::{Datum, Mark, Series, beside_their_seeds},
-    style::{CONDITION_COLORS, Color, Dash, INK, layer_color, model_color},
+    style::Dash,
 };
 
 /// With more values along x, single seeds would hide the curve.
 const MAX_POINTS_WITH_SEEDS: usize = 16;
-
-/// A value as an axis shows it.
-fn shown<M: Measure>(column: &str, value: &str) -> String {
-    match column {
-        "arch" => value.to_uppercase(),
-        _ => format!("{}{value}", Key::of::<M>(column).prefix),
-    }
-}
-
-fn in_words(column: &str) -> String {
-    column.trim_start_matches("axis_").replace('_', " ")
-}
-
-/// A value as a legend or a panel's title shows it.
-fn named<M: Measure>(column: &str, value: &str) -> String {
-    let speaks_for_itself =
-        ["", "arch", "condition"].contains(&column) || !Key::of::<M>(column).prefix.is_empty();
-    if speaks_for_itself { shown::<M>(column, value) } else { format!("{} {value}", in_words(column)) }
-}
 
 fn label<'a>(row: &'a PlotRow, column: Option<&str>) -> &'a str {
     column.and_then(|column| row.labels.get(column)?.as_str()).unwrap_or_default()
@@ -44,42 +24,32 @@ impl PlotRow {
     }
 }
 
-impl<M: Measure> Plotted<M> {
-    fn is_time(&self) -> bool {
-        self.x.as_deref().is_some_and(|x| Key::of::<M>(x).is_time)
-    }
-
+impl Plotted {
     fn has_lines(&self) -> bool {
-        self.x.as_deref().is_some_and(|x| Key::of::<M>(x).is_sequence)
+        self.looks.scale != Scale::Names
     }
 
     /// The seeds of a column of words would all lie at 0 or 1.
     fn shows_seeds(&self, row: &PlotRow) -> bool {
         !row.values.is_empty()
+            && self.looks.repeats != Repeats::None
             && !row.is_of_words()
-            && (!self.has_lines() || self.levels[0].len() <= MAX_POINTS_WITH_SEEDS)
-    }
-
-    fn color_of(&self, index: usize) -> Color {
-        let (levels, Some(column)) = (&self.levels[1], self.color.as_deref()) else { return INK };
-        M::color(column, levels, index).unwrap_or_else(|| match column {
-            "arch" => model_color(&levels[index]),
-            _ if levels.len() <= CONDITION_COLORS.len() && column != "layer" => CONDITION_COLORS[index],
-            _ => layer_color(index + 1, levels.len()),
-        })
+            && (!self.has_lines() || self.looks.levels[0].len() <= MAX_POINTS_WITH_SEEDS)
     }
 
     fn chart(&self, rows: &[&PlotRow]) -> Chart {
-        let ([along, colors], x) = (&self.levels, self.x.as_deref().unwrap_or_default());
-        let quantity = if rows[0].is_of_words() { "share of seeds".to_owned() } else { in_words(&rows[0].y) };
+        let ([along, colors], x) = (&self.looks.levels, self.x.as_deref().unwrap_or_default());
+        let quantity = if rows[0].is_of_words() { format!("share of {}s", self.looks.repeat()) } else { in_words(&rows[0].y) };
         let unit = if self.against.is_some() { format!("difference in {quantity}") } else { quantity };
         let mut chart =
-            Chart::new(&if ["arch", "condition"].contains(&x) { String::new() } else { in_words(x) }, &unit);
-        if !self.is_time() {
+            Chart::new(&if self.looks.needs_no_label(x) { String::new() } else { in_words(x) }, &unit);
+        if self.looks.scale == Scale::Numbers {
+            chart = chart.starting_at(self.looks.origin).divided(self.looks.dividers.clone());
+        } else {
             let broken = |name: String| {
                 if name.len() > 10 && along.len() > 3 { name.replace(' ', "\n") } else { name }
             };
-            chart = chart.named(along.iter().map(|value| broken(shown::<M>(x, value))));
+            chart = chart.named(along.iter().map(|value| broken(self.looks.shown(x, value))));
         }
         // Panels of one quantity share their scale.
         for row in self.results.iter().filter(|row| row.y == rows[0].y) {
@@ -99,7 +69,7 @@ impl<M: Measure> Plotted<M> {
         for (place, &(index, value)) in drawn.iter().enumerate() {
             let mean = |row: &&PlotRow| {
                 let at = label(row, self.x.as_deref());
-                let x = at.parse().ok().filter(|_| self.is_time()).unwrap_or_else(|| places[at].into());
+                let x = at.parse().ok().filter(|_| self.looks.scale == Scale::Numbers).unwrap_or_else(|| places[at].into());
                 (Datum { x, y: row.mean, spread: row.low.zip(row.high) }, row.values.clone())
             };
             let mut means = Vec::from_iter(
@@ -107,12 +77,12 @@ impl<M: Measure> Plotted<M> {
             );
             means.sort_by(|a, b| a.0.x.total_cmp(&b.0.x));
             let (name, color) =
-                (named::<M>(self.color.as_deref().unwrap_or_default(), value), self.color_of(index));
+                (self.looks.named(self.color.as_deref().unwrap_or_default(), value), self.looks.colors[index]);
             let curve =
                 Series::new(&name, color, Mark::Line(Dash::Solid), means.iter().map(|mean| mean.0).collect());
             let [dots, mut seeds] = beside_their_seeds((&name, color), (place, drawn.len()), means.clone());
             if self.has_lines() {
-                let shift = 0.1 * (place as f64 - (drawn.len() - 1) as f64 / 2.0);
+                let shift = self.looks.spacing * (place as f64 - (drawn.len() - 1) as f64 / 2.0);
                 let each = means
                     .iter()
                     .flat_map(|(mean, seeds)| seeds.iter().map(|&y| Datum::plain(mean.x + shift, y)));
@@ -131,7 +101,7 @@ impl<M: Measure> Plotted<M> {
         let mut panels = Vec::<(String, Vec<&PlotRow>)>::new();
         let has_several = self.results.iter().any(|row| row.y != self.results[0].y || row.is_of_words());
         for row in &self.results {
-            let facets = self.facets.iter().map(|facet| named::<M>(facet, label(row, Some(facet))));
+            let facets = self.facets.iter().map(|facet| self.looks.named(facet, label(row, Some(facet))));
             let title =
                 Vec::from_iter(has_several.then(|| in_words(&row.y)).into_iter().chain(facets)).join(", ");
             match panels.iter_mut().find(|(known, _)| *known == title) {
@@ -145,17 +115,21 @@ impl<M: Measure> Plotted<M> {
             (fewest, most) => format!("{fewest} to {most}"),
         };
         let has_seed_dots = self.results.iter().any(|row| self.shows_seeds(row));
-        let caption = format!(
-            "{} {} are means (seeds: {seeds}){}. {}",
-            self.method,
-            if self.has_lines() { "Lines with bands" } else { "Large dots with bars" },
-            if has_seed_dots { ", and small dots are single seeds" } else { "" },
-            self.warnings.join(" ")
-        );
-        let marks = if self.has_lines() { 0 } else { self.levels[0].len() * self.levels[1].len() };
-        let longest = self.levels[0].iter().flat_map(|name| name.split(' ')).map(str::len).max().unwrap_or(0);
+        let repeat = self.looks.repeat();
+        let marks = match self.looks.repeats {
+            Repeats::None => String::new(),
+            _ => format!(
+                " {} are means ({repeat}s: {seeds}){}.",
+                if self.has_lines() { "Lines with bands" } else { "Large dots with bars" },
+                if has_seed_dots { format!(", and small dots are single {repeat}s") } else { String::new() },
+            ),
+        };
+        let dividers = if self.looks.dividers.is_empty() { "" } else { " Upright lines mark the ends of experiences." };
+        let caption = format!("{}{marks}{dividers} {}", self.method, self.warnings.join(" "));
+        let marks = if self.has_lines() { 0 } else { self.looks.levels[0].len() * self.looks.levels[1].len() };
+        let longest = self.looks.levels[0].iter().flat_map(|name| name.split(' ')).map(str::len).max().unwrap_or(0);
         let needed =
-            50 + (14 * marks).max(if self.has_lines() { 0 } else { 5 * longest * self.levels[0].len() });
+            50 + (14 * marks).max(if self.has_lines() { 0 } else { 5 * longest * self.looks.levels[0].len() });
         let across = (680 / needed).clamp(1, if panels.len() == 4 { 2 } else { 3 }).min(panels.len());
         let mut figure = Figure::new(&self.title, caption).narrow(if panels.len() == 1 && needed < 400 {
             420.0

@@ -2,13 +2,14 @@
 
 use super::{
     Plot,
-    source::{Source, find},
+    source::{Repeats, Source, find},
 };
-use crate::{Key, Measure, Usual};
+use crate::Usual;
 use data::{
     Result,
-    analysis::Rows,
+    analysis::{Row, Rows},
     error::{require, suggest, usage},
+    options::option,
 };
 
 /// The most colours that are easy to tell apart.
@@ -29,9 +30,9 @@ pub(super) struct Layout<'a> {
 }
 
 /// The cell of a column that a user means: `Bert` is `bert`, `0.10` is `0.1`, and a key's prefix may be typed too.
-fn find_value<'a, M: Measure>(rows: &Rows<'a>, column: &str, typed: &str) -> Result<&'a str> {
+fn find_value<'a>(source: &Source, rows: &Rows<'a>, column: &str, typed: &str) -> Result<&'a str> {
     let (known, typed) = (rows.distinct(column)?, typed.trim());
-    let number = typed.to_lowercase().trim_start_matches(Key::of::<M>(column).prefix).parse::<f64>().ok();
+    let number = typed.to_lowercase().trim_start_matches(source.key(column).prefix).parse::<f64>().ok();
     let is_like =
         |cell: &&str| cell.eq_ignore_ascii_case(typed) || number.is_some() && cell.parse().ok() == number;
     let found =
@@ -43,7 +44,7 @@ fn find_value<'a, M: Measure>(rows: &Rows<'a>, column: &str, typed: &str) -> Res
 }
 
 impl<'a> Layout<'a> {
-    pub fn new<M: Measure>(source: &'a Source<M>, plot: &Plot<M>) -> Result<Self> {
+    pub fn new(source: &'a Source, plot: &Plot) -> Result<Self> {
         let label = |typed: &String| {
             find(typed, source.labels()).ok_or_else(|| {
                 usage!("the seeds are the dots of every mean; choose another column than `{typed}`")
@@ -67,11 +68,20 @@ impl<'a> Layout<'a> {
             return Err(usage!("{twice} is given two places; name it once"));
         }
         require!(
-            source.has_seeds || plot.against.is_none() && plot.mean_over.is_empty(),
+            source.has_seeds() || plot.against.is_none() && plot.mean_over.is_empty(),
             "the table {} holds only means over seeds; add `{}` to the study's `tables`, and run it again",
-            source.measure,
+            source.table_name,
             source.values[0]
         );
+        require!(
+            source.repeats != Repeats::Rows || plot.against.is_none() && plot.mean_over.is_empty(),
+            "several rows agree in every label, and nothing says which of them belong together; name the column that does with {}",
+            option("seeds")
+        );
+        if source.is_sparse {
+            let is_recorded = |row: Row<'_>| layout.y.iter().any(|y| row.text(y).is_ok_and(|cell| !cell.is_empty()));
+            layout.rows = layout.rows.filter(is_recorded);
+        }
         plot.filters.iter().try_for_each(|filter| layout.keep(source, filter))?;
         layout.against = plot.against.as_ref().map(|typed| layout.condition(source, typed)).transpose()?;
         layout.place_axes(source)?;
@@ -98,17 +108,17 @@ impl<'a> Layout<'a> {
         Ok(self.rows.distinct(column)?.len())
     }
 
-    fn keep<M: Measure>(&mut self, source: &Source<M>, filter: &str) -> Result<()> {
+    fn keep(&mut self, source: &Source, filter: &str) -> Result<()> {
         let unclear =
             || usage!("the filter `{filter}` names no value; write it as COLUMN=VALUE, such as position=5");
         let (column, typed) = filter.split_once('=').ok_or_else(unclear)?;
         let column = find(column, source.labels()).unwrap_or("seed");
         // A condition's name may itself hold a comma.
-        let values = match find_value::<M>(&self.rows, column, typed) {
+        let values = match find_value(source, &self.rows, column, typed) {
             Ok(whole) => vec![whole],
             Err(_) => typed
                 .split(',')
-                .map(|value| find_value::<M>(&self.rows, column, value))
+                .map(|value| find_value(source, &self.rows, column, value))
                 .collect::<Result<_>>()?,
         };
         self.rows = self.rows.within(column, &values)?;
@@ -116,12 +126,12 @@ impl<'a> Layout<'a> {
         Ok(())
     }
 
-    fn condition<M: Measure>(&self, source: &'a Source<M>, typed: &str) -> Result<(&'a str, &'a str)> {
+    fn condition(&self, source: &'a Source, typed: &str) -> Result<(&'a str, &'a str)> {
         let (column, value) = match typed.split_once('=') {
             Some((column, value)) => (find(column, source.labels()).unwrap_or("seed"), value),
             None => {
                 let holding =
-                    source.axes.iter().filter(|axis| find_value::<M>(&self.rows, axis, typed).is_ok());
+                    source.axes.iter().filter(|axis| find_value(source, &self.rows, axis, typed).is_ok());
                 match Vec::from_iter(holding)[..] {
                     [axis] => (axis.as_str(), typed),
                     _ => {
@@ -137,7 +147,7 @@ impl<'a> Layout<'a> {
             column != "seed" && !self.averaged.contains(&column) && self.count(column)? > 1,
             "no other value of {column} is drawn to compare with; keep at least two, and do not average over it"
         );
-        Ok((column, find_value::<M>(&self.rows, column, value)?))
+        Ok((column, find_value(source, &self.rows, column, value)?))
     }
 
     /// Puts a column along x if that is free, or else in colours if they are free and suffice, or else in panels.
@@ -152,30 +162,29 @@ impl<'a> Layout<'a> {
         Ok(())
     }
 
-    fn place_axes(&mut self, source: &'a Source<impl Measure>) -> Result<()> {
+    fn place_axes(&mut self, source: &'a Source) -> Result<()> {
         let mut free = Vec::new();
         for axis in source.axes.iter().map(String::as_str).chain(self.against.map(|against| against.0)) {
             if !self.placed().contains(&axis) && !free.contains(&axis) && self.count(axis)? > 1 {
                 free.push(axis);
             }
         }
-        // The architectures have the same colours in every figure.
         if self.color.is_none() && (self.x.is_some() || free.len() > 1) {
-            self.color = free.extract_if(.., |axis| *axis == "arch").next();
+            self.color = free.extract_if(.., |axis| source.key(axis).has_own_colors).next();
         }
         free.into_iter().try_for_each(|axis| self.place(axis))
     }
 
-    fn place_key<M: Measure>(&mut self, source: &Source<M>, key: &'a str) -> Result<()> {
-        let settled = [self.placed(), Vec::from_iter(source.has_seeds.then_some("seed"))].concat();
+    fn place_key(&mut self, source: &Source, key: &'a str) -> Result<()> {
+        let settled = [self.placed(), Vec::from_iter(source.has_seeds().then_some("seed"))].concat();
         let groups = Vec::from_iter(self.rows.groups(&settled)?.into_iter().map(|(_, rows)| rows));
         if groups.iter().all(|rows| rows.distinct(key).is_ok_and(|values| values.len() == 1)) {
             return Ok(());
         }
-        let Some((usual, words)) = Key::of::<M>(key).usual else { return self.place(key) };
+        let Some((usual, words)) = source.key(key).usual else { return self.place(key) };
         let usual_rows = |rows: &Rows<'a>| match usual {
             Usual::Value(value) => rows.matching(key, value),
-            Usual::Last => rows.matching(key, rows.distinct(key)?.last().unwrap_or(&"")),
+            Usual::Last => rows.matching(key, source.levels(rows, key)?.last().unwrap_or(&"")),
             Usual::OfRow(value) => Ok(rows.filter(|row| row.text(key).ok() == value(row))),
         };
         let kept = groups.iter().map(usual_rows).collect::<Result<Vec<_>>>()?;

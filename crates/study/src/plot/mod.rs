@@ -1,21 +1,24 @@
-//! Any column of a study's tables against its axes, summed up over seeds.
+//! Any column of a table against the others, summed up over seeds.
 
 mod draw;
+mod labels;
 mod layout;
+mod looks;
+mod of_study;
+mod of_table;
 mod source;
 mod summary;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::{Domain, Level, Measure, Study, lacking_runs};
+use crate::Level;
 use data::{Result, error::require};
 pub use source::Source;
 
 /// What to draw. Columns may be named in any letter case, and an axis by its setting, such as `train.replay`.
-#[derive(Clone, Debug, clap::Args, Deserialize)]
-#[serde(bound = "")]
-pub struct Plot<M: Measure> {
+#[derive(Clone, Debug, Default, clap::Args, Deserialize)]
+pub struct Plot {
     /// A column or a metric, such as accuracy, forward_transfer or verdict; several may be joined by commas
     #[arg(long, value_name = "COLUMN", required = true, value_delimiter = ',')]
     #[serde(default)]
@@ -41,9 +44,12 @@ pub struct Plot<M: Measure> {
     /// Draw each seed's difference from this condition, such as replay=0
     #[arg(long, value_name = "AXIS=VALUE")]
     pub against: Option<String>,
-    /// The table to read [default: the first that has the columns]
+    /// The table of a study, or the log of a run, to read [default: the first that has the columns]
     #[arg(long)]
-    pub table: Option<M>,
+    pub table: Option<String>,
+    /// The column of a CSV file that tells repeats apart, such as run or fold [default: seed]
+    #[arg(long, value_name = "COLUMN")]
+    pub seeds: Option<String>,
 }
 
 /// One plotted point: a mean over seeds, with its interval.
@@ -67,13 +73,13 @@ pub struct PlotRow {
     level: Option<Level>,
 }
 
-/// The numbers of a plot, from [`Study::plot`].
+/// The numbers of a plot.
 #[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Plotted<M> {
-    /// The study and what is drawn of it.
+pub struct Plotted {
+    /// The study, run or file, and what is drawn of it.
     pub title: String,
     /// The table that was read.
-    pub table: M,
+    pub table: String,
     /// The column along x, if any.
     pub x: Option<String>,
     /// The column whose values have colours.
@@ -88,24 +94,26 @@ pub struct Plotted<M> {
     pub warnings: Vec<String>,
     /// There is at least one row.
     pub results: Vec<PlotRow>,
-    /// The values along x and of the colours, in the table's order.
     #[serde(skip)]
-    levels: [Vec<String>; 2],
+    looks: looks::Looks,
 }
 
-impl<D: Domain> Study<D> {
-    /// Sums up a column over seeds. Nothing else is averaged unless the plot says so: a column that it does not place
-    /// becomes a colour or a panel, or else takes a default that [`Plotted::method`] names.
-    pub fn plot(&self, plot: &Plot<D::Measure>) -> Result<Plotted<D::Measure>> {
-        require!(!plot.y.is_empty(), "there is nothing to draw; name a column");
-        let runs = self.read_runs()?;
-        let source = Source::choose(self, plot)?;
-        let mut plotted = summary::sum_up(self, &source, &layout::Layout::new(&source, plot)?)?;
-        let stale = "The tables are from other settings than the study's file now gives, or from older measures; run the study again.";
-        plotted.warnings.splice(0..0, lacking_runs(&runs)?.map(|lacking| lacking + "."));
-        plotted.warnings.extend(self.has_stale_tables().then(|| stale.to_owned()));
-        plotted.warnings.extend(self.warnings());
-        plotted.method.extend(D::caption(&runs)?.map(|sentence| format!(" {sentence}")));
-        Ok(plotted)
+impl Plot {
+    fn check(&self) -> Result<()> {
+        require!(!self.y.is_empty(), "there is nothing to draw; name a column");
+        Ok(())
+    }
+
+    /// The columns that it names, apart from those on the y axis.
+    fn labels(&self) -> Vec<&str> {
+        let filtered = self.filters.iter().chain(self.against.iter().filter(|against| against.contains('=')));
+        let placed = self.x.iter().chain(&self.color).chain(&self.facet).chain(&self.mean_over);
+        placed.map(String::as_str).chain(filtered.filter_map(|filter| filter.split('=').next())).collect()
+    }
+}
+
+impl Source {
+    fn plot(&self, plot: &Plot) -> Result<Plotted> {
+        summary::sum_up(self, &layout::Layout::new(self, plot)?)
     }
 }

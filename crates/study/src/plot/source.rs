@@ -1,86 +1,108 @@
-//! Finding the table that a plot is about, and telling its kinds of column apart.
+//! A table that is ready to be plotted, with its columns sorted into kinds.
 
-use std::collections::BTreeSet;
-
-use super::Plot;
-use crate::{Domain, Form, Measure, REASON, Study, read_results};
-use data::{
-    Result,
-    analysis::Table,
-    error::{suggest, usage},
-    names::normal,
+use std::{
+    collections::{BTreeSet, HashMap},
+    path::Path,
 };
 
-/// One of a study's tables, with a column for each metric, and with its columns sorted into kinds.
-pub struct Source<M> {
-    pub measure: M,
+use crate::{Key, LevelOf};
+use data::{
+    Result,
+    analysis::{Rows, Table, range::Range},
+    store::column_name,
+};
+use figure::style::Color;
+
+/// What a plot's means and intervals are taken over.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Repeats {
+    /// The values of the column `seed`.
+    Seeds,
+    /// The table holds only means over seeds, with their intervals.
+    Means,
+    /// Rows that agree in every label. The column `seed` only numbers them, so they cannot be paired.
+    Rows,
+    /// Nothing is repeated, and the column `seed` has one value.
+    None,
+}
+
+/// A study's table, a run's log or anyone's table, with a column for each metric.
+pub struct Source {
+    /// The study, the run or the file.
+    pub name: String,
+    pub table_name: String,
     pub table: Table,
-    /// The study's axes.
+    /// The columns that tell conditions apart, such as a study's axes.
     pub axes: Vec<String>,
     /// The columns that tell one run's rows apart.
     pub keys: Vec<String>,
     /// The columns of results.
     pub values: Vec<String>,
-    /// Whether the table has a row for each seed, and not only their mean.
-    pub has_seeds: bool,
+    pub(super) repeats: Repeats,
+    /// Whether the rows are in the order that a study's file gives. Otherwise, numbers are sorted.
+    pub(super) is_in_order: bool,
+    /// Whether an empty cell only means that another measure was recorded at that step.
+    pub(super) is_sparse: bool,
+    pub(super) known_keys: &'static [Key],
+    pub(super) range: Box<dyn Fn(&str) -> Range>,
+    pub(super) color: fn(&str, &[String], usize) -> Option<Color>,
+    pub(super) level: LevelOf,
     /// Each metric that some run lacks, with a reason that the table gives.
-    reasons: BTreeSet<(String, String)>,
+    pub(super) reasons: BTreeSet<(String, String)>,
 }
 
-/// A table of `metric` and `value`, with a column for each metric instead.
-fn by_metric(table: &Table, path: &std::path::Path) -> Result<Table> {
-    let labels =
-        Vec::from_iter(table.columns().iter().map(String::as_str).take_while(|&name| name != "metric"));
-    let (metrics, mut cells) = (table.rows().distinct("metric")?, Vec::new());
-    for (mut row, run) in table.rows().groups(&labels)? {
-        for metric in &metrics {
-            row.push(
-                run.matching("metric", metric)?.iter().next().map_or(Ok(""), |found| found.text("value"))?,
-            );
+/// A table whose rows have a `value` and name it in the column `names`, with a column for each name instead.
+/// Only the columns `labels` are kept; one that has the name of a new column gets `axis_` before it.
+pub(super) fn with_a_column_for_each(names: &str, labels: &[&str], table: &Table, path: &Path) -> Result<Table> {
+    let (metrics, mut cells) = (table.rows().distinct(names)?, Vec::new());
+    let places: HashMap<_, _> = metrics.iter().copied().zip(labels.len()..).collect();
+    for (mut wide, rows) in table.rows().groups(labels)? {
+        wide.resize(labels.len() + metrics.len(), "");
+        for row in rows.iter() {
+            let name = row.text(names)?;
+            if !std::mem::replace(&mut wide[places[name]], row.text("value")?).is_empty() {
+                return Err(row.problem(&format!("{name} has a second value; remove one")));
+            }
         }
-        cells.push(row.into_iter().map(String::from).collect());
+        cells.push(wide.into_iter().map(String::from).collect());
     }
-    Ok(Table::new(path, labels.iter().chain(&metrics).map(ToString::to_string).collect(), cells))
+    let apart = |label: &&str| if places.contains_key(label) { format!("axis_{label}") } else { label.to_string() };
+    Ok(Table::new(path, labels.iter().map(apart).chain(metrics.iter().map(ToString::to_string)).collect(), cells))
 }
 
 /// The one of `columns` that a typed name means.
 pub(super) fn find<'a>(typed: &str, columns: impl IntoIterator<Item = &'a String>) -> Option<&'a str> {
-    let typed = normal(typed).replace(' ', "_");
-    let last = typed.trim_end_matches(".name").rsplit('.').next().unwrap_or_default();
-    let columns = Vec::from_iter(columns);
+    let columns = Vec::from_iter(columns.into_iter().map(String::as_str));
+    let whole = column_name(typed);
+    let last = crate::definition::column_of(&whole);
     // A setting's whole name means the axis, even where the table has a column of that name too.
-    let names = if typed.contains('.') {
-        [format!("axis_{last}"), last.to_owned()]
-    } else {
-        [last.to_owned(), format!("axis_{last}")]
-    };
-    names.iter().find_map(|name| columns.iter().find(|&&column| column == name)).map(|column| column.as_str())
+    let names = [whole.clone(), format!("axis_{last}"), last.to_owned()];
+    let alike = |name: &String| columns.iter().copied().find(|column| column_name(column) == *name);
+    columns.iter().copied().find(|column| *column == typed).or_else(|| names.iter().find_map(alike))
 }
 
-impl<M: Measure> Source<M> {
-    pub fn read(study: &Study<impl Domain>, measure: M) -> Result<Self> {
-        let path = study.folder.join(measure.file());
-        let mut table = read_results(&study.folder, measure)?;
-        let reasons = BTreeSet::from_iter(table.rows().iter().filter_map(|row| {
-            let reason = row.text(REASON).ok().filter(|reason| !reason.is_empty())?;
-            Some((row.text("metric").ok().or(measure.column_with_reason())?.to_owned(), reason.to_owned()))
-        }));
-        if measure.form() == Form::Metrics {
-            table = by_metric(&table, &path)?;
+impl Source {
+    /// What is known of a column.
+    pub(super) fn key(&self, column: &str) -> Key {
+        self.known_keys.iter().copied().find(|key| key.name == column).unwrap_or(Key::new(""))
+    }
+
+    pub(super) fn has_seeds(&self) -> bool {
+        self.repeats != Repeats::Means
+    }
+
+    pub(super) fn labels(&self) -> impl Iterator<Item = &String> {
+        self.axes.iter().chain(&self.keys)
+    }
+
+    /// A column's values in some rows, in the order in which they are drawn.
+    pub(super) fn levels<'a>(&self, rows: &Rows<'a>, column: &str) -> Result<Vec<&'a str>> {
+        let mut levels = rows.distinct(column)?;
+        if (!self.is_in_order || self.key(column).is_time) && are_numbers(&levels) {
+            let number = |level: &str| level.parse().unwrap_or(f64::NAN);
+            levels.sort_by(|a, b| number(a).total_cmp(&number(b)));
         }
-        let (columns, has_seeds) = (table.columns(), !matches!(measure.form(), Form::Means { .. }));
-        // The axes stand before the seed. A table of means has no seed, and its rows are told apart by epoch.
-        let first_own = if has_seeds { "seed" } else { "epoch" };
-        table.rows().first()?.text(first_own)?;
-        let axes = Vec::from_iter(columns.iter().take_while(|name| *name != first_own).cloned());
-        let own = &columns[axes.len()..];
-        let keys =
-            Vec::from_iter(M::KEYS.iter().map(|key| key.name.to_owned()).filter(|key| own.contains(key)));
-        let values = match measure.form() {
-            Form::Means { value, .. } => vec![value.to_owned()],
-            _ => own[1..].iter().filter(|name| !keys.contains(name) && *name != REASON).cloned().collect(),
-        };
-        Ok(Self { measure, table, axes, keys, values, has_seeds, reasons })
+        Ok(levels)
     }
 
     /// The table's reasons why runs lack these metrics, in brackets after a space; empty if it gives none.
@@ -93,60 +115,8 @@ impl<M: Measure> Source<M> {
             format!(" (the table's reasons: {})", reasons.join("; "))
         }
     }
+}
 
-    pub(super) fn labels(&self) -> impl Iterator<Item = &String> {
-        self.axes.iter().chain(&self.keys)
-    }
-
-    /// The first table that has every column that the plot names.
-    pub(super) fn choose(study: &Study<impl Domain<Measure = M>>, plot: &Plot<M>) -> Result<Self> {
-        let mut measures = study.gathered()?;
-        if let Some(asked) = plot.table {
-            let names = Vec::from_iter(measures.iter().map(M::to_string)).join(", ");
-            measures.retain(|&measure| measure == asked);
-            measures.first().ok_or_else(|| {
-                usage!(
-                    "{} has no table {asked}; add it to the study's `tables`, or choose from: {names}",
-                    study.name
-                )
-            })?;
-        }
-        let filtered = plot.filters.iter().chain(plot.against.iter().filter(|against| against.contains('=')));
-        let placed =
-            plot.x.iter().chain(&plot.color).chain(&plot.facet).chain(&plot.mean_over).map(String::as_str);
-        let labels = Vec::from_iter(placed.chain(filtered.filter_map(|filter| filter.split('=').next())));
-        let (mut all, seed) = (Vec::new(), "seed".to_owned());
-        let has_y = |source: &Self| plot.y.iter().all(|y| find(y, &source.values).is_some());
-        let has = |source: &Self, label: &str| {
-            find(label, source.labels().chain(source.has_seeds.then_some(&seed))).is_some()
-        };
-        for measure in measures {
-            let source = Self::read(study, measure)?;
-            if has_y(&source) && labels.iter().all(|label| has(&source, label)) {
-                return Ok(source);
-            }
-            all.push(source);
-        }
-
-        let distinct = |names: Vec<&String>| Vec::from_iter(BTreeSet::from_iter(names.into_iter().cloned()));
-        let values = distinct(all.iter().flat_map(|source| &source.values).collect());
-        if let Some(y) = plot.y.iter().find(|y| find(y, &values).is_none()) {
-            return Err(usage!(
-                "the tables of {} have no column of results `{y}`; {}",
-                study.name,
-                suggest(&normal(y), &values)
-            ));
-        }
-        all.retain(has_y);
-        let known = distinct(all.iter().flat_map(Self::labels).collect());
-        Err(match labels.iter().find(|label| !all.is_empty() && find(label, &known).is_none()) {
-            Some(label) => usage!(
-                "{} of {} has no axis or column `{label}`; {}",
-                plot.y[0],
-                study.name,
-                suggest(&normal(label), &known)
-            ),
-            None => usage!("no one table of {} has all those columns; plot them one at a time", study.name),
-        })
-    }
+pub(super) fn are_numbers(cells: &[&str]) -> bool {
+    cells.iter().all(|cell| cell.parse::<f64>().is_ok_and(f64::is_finite))
 }

@@ -2,8 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use super::{PlotRow, Plotted, layout::Layout, source::Source};
-use crate::{Domain, Key, Measure, Study};
+use super::{PlotRow, Plotted, looks::{Looks, Scale}, layout::Layout, source::{Repeats, Source}};
 use data::{
     Result,
     analysis::{Estimate, Interval, Rows, mean, range},
@@ -12,7 +11,8 @@ use data::{
 };
 
 const MAX_PANELS: usize = 60;
-/// The most values along x, unless they are epochs or steps.
+const MAX_POINTS: usize = 500_000;
+/// The most values along x, unless x is a numeric scale.
 const MAX_CONDITIONS: usize = 200;
 
 /// A column of numbers, or whether a column of words has one word.
@@ -23,11 +23,11 @@ struct Quantity<'a> {
 }
 
 impl<'a> Quantity<'a> {
-    fn all_in(column: &'a str, rows: &Rows<'a>, source: &Source<impl Measure>) -> Result<Vec<Self>> {
-        let cells = if source.has_seeds { rows.distinct(column)? } else { Vec::new() };
+    fn all_in(column: &'a str, rows: &Rows<'a>, source: &Source) -> Result<Vec<Self>> {
+        let cells = if source.has_seeds() { rows.distinct(column)? } else { Vec::new() };
         let words = BTreeSet::from_iter(cells.into_iter().filter(|cell| !cell.is_empty()));
         Ok(match words.iter().any(|word| word.parse::<f64>().is_ok()) || words.is_empty() {
-            true => vec![Self { column, word: None, range: source.measure.range(column) }],
+            true => vec![Self { column, word: None, range: (source.range)(column) }],
             false => {
                 words.into_iter().map(|word| Self { column, word: Some(word), range: range::SHARE }).collect()
             }
@@ -71,26 +71,28 @@ impl<'a> Quantity<'a> {
     }
 }
 
-fn method(source: &Source<impl Measure>, layout: &Layout<'_>, has_words: bool) -> String {
-    let mut sentences = vec![format!("From the table {}.", source.measure)];
+fn method(source: &Source, layout: &Layout<'_>, has_words: bool) -> String {
+    let mut sentences = vec![format!("From the table {}.", source.table_name)];
     sentences.extend((!layout.kept.is_empty()).then(|| format!("Only {}.", layout.kept.join("; "))));
+    let each = if source.repeats == Repeats::None { "Each value" } else { "Each seed's value" };
     sentences.extend(
-        (!layout.averaged.is_empty())
-            .then(|| format!("Each seed's value is a mean over {}.", layout.averaged.join(" and "))),
+        (!layout.averaged.is_empty()).then(|| format!("{each} is a mean over {}.", layout.averaged.join(" and "))),
     );
-    sentences.push(match layout.against {
-        Some((column, value)) => format!("Each seed's value at {column} {value} is subtracted from its others, and the mean differences have paired 95% t intervals."),
-        None if has_words => "Shares of seeds have Wilson's 95% intervals, and means have t intervals.".to_owned(),
-        None => "Means over seeds have 95% t intervals.".to_owned(),
+    sentences.extend(match (source.repeats, layout.against) {
+        (Repeats::None, None) => None,
+        (Repeats::None, Some((column, value))) => Some(format!("The value at {column} {value} is subtracted from the others.")),
+        (Repeats::Rows, _) => Some(format!(
+            "Rows that are drawn at one place count as independent repeats. {}",
+            if has_words { "Shares have Wilson's 95% intervals." } else { "Their means have 95% t intervals." }
+        )),
+        (_, Some((column, value))) => Some(format!("Each seed's value at {column} {value} is subtracted from its others, and the mean differences have paired 95% t intervals.")),
+        (_, None) if has_words => Some("Shares of seeds have Wilson's 95% intervals, and means have t intervals.".to_owned()),
+        (_, None) => Some("Means over seeds have 95% t intervals.".to_owned()),
     });
     sentences.join(" ")
 }
 
-pub(super) fn sum_up<D: Domain>(
-    study: &Study<D>,
-    source: &Source<D::Measure>,
-    layout: &Layout<'_>,
-) -> Result<Plotted<D::Measure>> {
+pub(super) fn sum_up(source: &Source, layout: &Layout<'_>) -> Result<Plotted> {
     let (rows, drawn) = (&layout.rows, layout.drawn());
     let quantities =
         layout.y.iter().map(|y| Quantity::all_in(y, rows, source)).collect::<Result<Vec<_>>>()?;
@@ -104,33 +106,37 @@ pub(super) fn sum_up<D: Domain>(
         option("mean-over")
     );
     let [along, colors] =
-        [layout.x, layout.color].map(|column| column.map_or(Ok(vec![""]), |column| rows.distinct(column)));
+        [layout.x, layout.color].map(|column| column.map_or(Ok(vec![""]), |column| source.levels(rows, column)));
     let (along, colors) = (along?, colors?);
+    let scale = Scale::of(source, layout.x, &along);
     require!(
-        along.len() <= MAX_CONDITIONS || layout.x.is_some_and(|x| Key::of::<D::Measure>(x).is_time),
+        along.len() <= MAX_CONDITIONS || scale == Scale::Numbers,
         "{} values of {} are past the limit of {MAX_CONDITIONS}; keep fewer with {}",
         along.len(),
         layout.x.unwrap_or_default(),
         option("where")
     );
-    for (labels, rows) in
-        rows.groups(&[layout.placed(), Vec::from_iter(source.has_seeds.then_some("seed"))].concat())?
-    {
+    let settled = [layout.placed(), Vec::from_iter(source.has_seeds().then_some("seed"))].concat();
+    for (labels, rows) in rows.groups(&settled)? {
         if let Some(second) = rows.iter().nth(1) {
             return Err(second.problem(&format!(
-                "the run at {} comes a second time; make the table again",
-                labels.join(" ")
+                "{} comes a second time; remove one of the rows, or add a column that tells them apart",
+                Vec::from_iter(settled.iter().zip(labels).map(|(column, label)| format!("{column} {label}"))).join(", ")
             )));
         }
     }
 
-    let level = D::levels(study);
-    let (mut cells, orders) =
-        (rows.groups(&drawn)?, drawn.iter().map(|column| rows.distinct(column)).collect::<Result<Vec<_>>>()?);
+    let (mut cells, mut orders) = (rows.groups(&drawn)?, Vec::<HashMap<_, _>>::new());
+    require!(
+        cells.len() * quantities.len() <= MAX_POINTS,
+        "that takes {} points, past the limit of {MAX_POINTS}; keep fewer rows",
+        cells.len() * quantities.len()
+    );
+    for column in &drawn {
+        orders.push(source.levels(rows, column)?.into_iter().zip(0usize..).collect());
+    }
     cells.sort_by_cached_key(|(labels, _)| {
-        Vec::from_iter(
-            labels.iter().zip(&orders).map(|(label, order)| order.iter().position(|known| known == label)),
-        )
+        Vec::from_iter(labels.iter().zip(&orders).map(|(label, order)| order[label]))
     });
     let by_labels: HashMap<_, _> = cells.iter().map(|(labels, rows)| (labels, rows)).collect();
     let against = layout
@@ -142,7 +148,7 @@ pub(super) fn sum_up<D: Domain>(
         for (labels, rows) in
             cells.iter().filter(|(labels, _)| against.is_none_or(|(at, value)| labels[at] != value))
         {
-            let (found, values) = if source.has_seeds {
+            let (found, values) = if source.has_seeds() {
                 let mut seeds = quantity.by_seed(rows)?;
                 if let Some((at, value)) = against {
                     let mut labels = labels.clone();
@@ -183,13 +189,13 @@ pub(super) fn sum_up<D: Domain>(
                     level: if against.is_some() {
                         Some(("no difference", 0.0))
                     } else {
-                        level(quantity.column, rows)
+                        (source.level)(quantity.column, rows)
                     },
                 }
             }));
         }
         let reason = if against.is_some() { "are undefined or have no partner" } else { "are undefined" };
-        warnings.extend((lacking > 0).then(|| {
+        warnings.extend((lacking > 0 && !(source.is_sparse && scale == Scale::Numbers)).then(|| {
             let why = source.why_undefined(&[quantity.column]);
             format!("{lacking} of {all} values of {} {reason}, and are left out{why}.", quantity.column)
         }));
@@ -210,10 +216,10 @@ pub(super) fn sum_up<D: Domain>(
         owned(&levels)
     });
     let by = layout.x.map(|x| format!(" by {x}")).unwrap_or_default();
-    let what = if layout.y.len() > 2 { source.measure.to_string() } else { layout.y.join(" and ") };
+    let what = if layout.y.len() > 2 { source.table_name.clone() } else { layout.y.join(" and ") };
     Ok(Plotted {
-        title: format!("{}: {}", study.name, format!("{what}{by}").replace('_', " ")),
-        table: source.measure,
+        title: format!("{}: {}", source.name, format!("{what}{by}").replace('_', " ")),
+        table: source.table_name.clone(),
         x: layout.x.map(String::from),
         color: layout.color.map(String::from),
         facets: owned(&layout.facets),
@@ -221,6 +227,6 @@ pub(super) fn sum_up<D: Domain>(
         method: method(source, layout, quantities.iter().any(|quantity| quantity.word.is_some())),
         warnings,
         results,
-        levels,
+        looks: Looks::new(source, layout, levels, scale)?,
     })
 }

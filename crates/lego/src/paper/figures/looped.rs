@@ -53,7 +53,7 @@ pub(super) fn figure(studies: &Studies<'_>) -> Result<Figure> {
         (Figure::new("Running the shared block more often", caption), studies.read("looped", "reach")?);
     let (short, long) = (table.rows().with("length", 12)?, table.rows().with("length", 24)?);
     let accuracy =
-        || Chart::new("chain position", "accuracy").counting_from_one().of_shares().level("chance", 0.5);
+        || Chart::new("chain position", "accuracy").starting_at(1.0).of_shares().level("chance", 0.5);
     let at = |layers: usize| {
         move |rows: &Rows<'_>| -> Result<f64> {
             Ok(rows
@@ -64,7 +64,7 @@ pub(super) fn figure(studies: &Studies<'_>) -> Result<Figure> {
         }
     };
     let attention = Chart::new("chain position", "previous-clause mass")
-        .counting_from_one()
+        .starting_at(1.0)
         .of_shares()
         .level("chance", 1.0 / 24.0);
     let panels = vec![
