@@ -77,7 +77,7 @@ pub fn plot(input: &PlotInput, options: &PlotOptions) -> Result<PlotReport> {
         PlotInput::Csv { path, text } => options.of_csv(path, text)?,
         PlotInput::Run(run) => {
             let logs = Logs::of(run)?;
-            let tables = vec![("accuracy", logs.accuracy()?), ("signatures", logs.signatures()?), ("mastery", run.log(Log::Mastery)?)];
+            let tables = vec![("accuracy", logs.accuracy()?), ("signatures", logs.signatures()?), ("measures", run.log(Log::Measures)?), ("mastery", run.log(Log::Mastery)?)];
             let mut plotted = options.of_logs::<Lego>(run.name(), run.config(), tables)?;
             plotted.warnings.extend(logs.warning());
             plotted
@@ -90,16 +90,18 @@ impl PlotReport {
     pub fn outcome(&self) -> Outcome {
         let plotted = &self.0;
         let columns = plotted.results[0].labels.keys().map(String::as_str);
+        let shown = if plotted.has_repeats() { 3 } else { 1 };
         let cells = |row: &PlotRow| {
             let labels = row.labels.values().map(|label| label.as_str().unwrap_or_default().to_owned());
             let numbers = [number(row.mean), interval(row.low, row.high), row.seeds.to_string()];
-            [row.y.clone()].into_iter().chain(labels).chain(numbers).collect()
+            [row.y.clone()].into_iter().chain(labels).chain(numbers.into_iter().take(shown)).collect()
         };
-        let header = ["y"].into_iter().chain(columns).chain([
-            if plotted.against.is_some() { "difference" } else { "mean" },
-            "95% interval",
-            "seeds",
-        ]);
+        let value = match &plotted.against {
+            Some(_) => "difference",
+            None if plotted.has_repeats() => "mean",
+            None => "value",
+        };
+        let header = ["y"].into_iter().chain(columns).chain([value, "95% interval", "seeds"].into_iter().take(shown));
         let mut lines = vec![
             bold(&plotted.title),
             format!("{}\n", plotted.method),

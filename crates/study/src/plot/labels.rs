@@ -1,6 +1,9 @@
 //! Which columns of anyone's table tell its rows apart, and which are further results.
 
+use std::collections::HashMap;
+
 use data::{Result, analysis::Table};
+use unicode_normalization_alignments::UnicodeNormalization;
 
 /// A column with a value of its own in more than this share of the rows is a result or an id, and no condition.
 const MOSTLY_DISTINCT: f64 = 0.8;
@@ -47,4 +50,30 @@ pub(super) fn labels_of(table: &Table, values: &[String], named: &[String], has_
         }
     }
     Ok(columns.iter().filter(|column| chosen.contains(column) && *column != "seed").cloned().collect())
+}
+
+/// A warning for each sign that a label was mistyped, or that a row is no observation.
+pub(super) fn doubts(table: &Table, labels: &[String]) -> Result<Vec<String>> {
+    let mut warnings = Vec::new();
+    for column in labels {
+        let (values, mut spellings) = (table.rows().distinct(column)?, HashMap::new());
+        let mut words = values.iter().filter(|value| !value.is_empty() && value.parse::<f64>().is_err());
+        let is_mixed = words.clone().count() < values.iter().filter(|value| !value.is_empty()).count();
+        let twins = words.clone().find_map(|&word| Some((spellings.insert(plainly_spelled(word), word)?, word)));
+        let total = values.iter().find(|value| ["total", "sum", "average"].contains(&&*plainly_spelled(value)));
+        let found = [
+            twins.map(|(one, other)| format!("`{one}` and `{other}` look alike, but count as two values of {column}.")),
+            total.map(|total| format!("The row `{total}` is drawn as a value of {column}, like any other.")),
+            words.next().filter(|_| is_mixed).map(|word| format!("{column} has `{word}` among its numbers.")),
+            values.contains(&"").then(|| format!("Rows with no {column} are drawn apart from the others.")),
+        ];
+        warnings.extend(found.into_iter().flatten());
+    }
+    Ok(warnings)
+}
+
+/// Without the differences of letter case, of Unicode form, and of a full stop or a control character at its end.
+fn plainly_spelled(word: &str) -> String {
+    let word = word.trim_end_matches(|letter: char| letter == '.' || letter.is_control());
+    word.nfkc().flat_map(|(letter, _)| letter.to_lowercase()).collect()
 }

@@ -11,7 +11,7 @@ use data::Result;
 use figure::style::{CONDITION_COLORS, Color, INK, layer_color};
 
 /// In anyone's table, more numbers than this along x are drawn on a numeric scale.
-const MAX_NAMED_NUMBERS: usize = 12;
+pub(super) const MAX_NAMED_NUMBERS: usize = 12;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Scale {

@@ -112,6 +112,13 @@ impl Plot {
     }
 }
 
+impl Plotted {
+    /// Whether its points are means of several values, and so may have intervals.
+    pub fn has_repeats(&self) -> bool {
+        self.looks.repeats != source::Repeats::None
+    }
+}
+
 impl Source {
     fn plot(&self, plot: &Plot) -> Result<Plotted> {
         summary::sum_up(self, &layout::Layout::new(self, plot)?)

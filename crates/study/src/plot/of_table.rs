@@ -4,7 +4,8 @@ use std::{collections::BTreeSet, path::Path};
 
 use super::{
     Plot, Plotted,
-    labels::labels_of,
+    labels::{doubts, labels_of},
+    looks::MAX_NAMED_NUMBERS,
     source::{Repeats, Source, are_numbers, find, with_a_column_for_each},
 };
 use crate::{Domain, Key, LevelOf, Usual};
@@ -40,7 +41,7 @@ impl Plot {
         let [name, file] = [path.file_stem(), path.file_name()].map(|name| name.unwrap_or_default().to_string_lossy());
         let is_long = !named.iter().all(|y| table.columns().contains(y));
         let table = if is_long { widened(table, path)? } else { table };
-        self.of_table([&name, &file], path, table, is_long, Box::new(|_, _| None))
+        self.of_table([&name, &file], path, table, is_long, None)
     }
 
     /// Plots the first of a run's logs that has the columns. Each log comes with its name.
@@ -59,7 +60,7 @@ impl Plot {
             let is_long = table.columns().iter().any(|column| column == "value");
             let table = if is_long { widened(table, &path)? } else { table };
             if self.y.iter().all(|y| find(y, table.columns()).is_some()) {
-                let mut plotted = self.of_table([run, name], &path, table, is_long, D::levels(vec![config]))?;
+                let mut plotted = self.of_table([run, name], &path, table, is_long, Some(D::levels(vec![config])))?;
                 plotted.warnings.extend(D::warnings(config));
                 return Ok(plotted);
             }
@@ -72,14 +73,16 @@ impl Plot {
         })
     }
 
+    /// `level` is that of a run's domain, if the table is a run's log.
     fn of_table(
         &self,
         [name, table_name]: [&str; 2],
         path: &Path,
         table: Table,
         is_sparse: bool,
-        level: LevelOf,
+        level: Option<LevelOf>,
     ) -> Result<Plotted> {
+        let is_a_log = level.is_some();
         let table = with_seeds(table, self.seeds.as_deref(), path)?;
         let column = |typed: &str| {
             let remedy = || suggest(&column_name(typed), table.columns());
@@ -101,13 +104,22 @@ impl Plot {
         }
         named.extend(times.into_iter().filter(is_free).map(String::from).collect::<Vec<_>>());
         let labels = labels_of(&table, &values, &named, plot.x.is_some())?;
+        if plot.x.is_none() {
+            let is_dense = |column: &&String| {
+                let values = table.rows().distinct(column).unwrap_or_default();
+                !named.contains(column) && values.len() > MAX_NAMED_NUMBERS && are_numbers(&values)
+            };
+            plot.x = labels.iter().find(is_dense).cloned();
+        }
+        // A run's logs are our own, and may well have the test sets `1` and `full`.
+        let doubts = if is_a_log { Vec::new() } else { doubts(&table, &labels)? };
         let keys = KEYS.iter().filter(|key| key.usual.is_some()).map(|key| key.name.to_owned());
         let keys = Vec::from_iter(keys.filter(|key| labels.contains(key)));
         let axes = Vec::from_iter(labels.iter().filter(|label| !keys.contains(label)).cloned());
         let (table, repeats) = with_repeats(table, &labels, path)?;
         let chance = move |column: &str, rows: &Rows<'_>| {
             let chances = rows.distinct("chance").ok().filter(|all| column.ends_with("accuracy") && all.len() == 1);
-            level(column, rows).or_else(|| Some(("chance", chances?[0].parse().ok()?)))
+            level.as_ref().and_then(|level| level(column, rows)).or_else(|| Some(("chance", chances?[0].parse().ok()?)))
         };
         let source = Source {
             name: name.to_owned(),
@@ -125,7 +137,9 @@ impl Plot {
             level: Box::new(chance),
             reasons: BTreeSet::new(),
         };
-        source.plot(&plot)
+        let mut plotted = source.plot(&plot)?;
+        plotted.warnings.extend(doubts);
+        Ok(plotted)
     }
 }
 
