@@ -28,6 +28,7 @@ pub enum Purpose {
     CkaSample = 27,
     NamedWeights = 30,
     LowRank = 31,
+    Sampling = 40,
     TrainingMasks = 45,
     Holdout = 46,
     OperandOrder = 47,

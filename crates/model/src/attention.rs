@@ -54,9 +54,13 @@ impl Attention {
 
     /// The queries, keys or values of one head: `[B, N, D]` to `[B, N, E]`.
     pub fn project_head(&self, part: Part, head: usize, input: &Tensor) -> Result<Tensor> {
-        let projection = self.projection(part);
-        let group_size = self.heads * self.head_width / projection.weight.size2()?.0;
-        projection.outputs(head as i64 / group_size * self.head_width, self.head_width)?.apply(input)
+        let first = head as i64 / self.group_size(part)? * self.head_width;
+        self.projection(part).outputs(first, self.head_width)?.apply(input)
+    }
+
+    /// How many heads share each of the queries, keys or values.
+    pub(super) fn group_size(&self, part: Part) -> Result<i64> {
+        Ok(self.heads * self.head_width / self.projection(part).weight.size2()?.0)
     }
 
     /// The matrix of queries, keys or values as `[H, E, D]`.
@@ -74,7 +78,7 @@ impl Attention {
 
     /// The scaled scores, `[B, H, N, keys]`. The keys of a cached prefix come first; copies of a batch share them.
     pub fn scores(&self, queries: &Tensor, keys: &Tensor, prefix_keys: Option<&Tensor>) -> Result<Tensor> {
-        let mut scores = queries.f_matmul(&keys.f_transpose(-2, -1)?)?;
+        let mut scores = times_grouped(queries, &keys.f_transpose(-2, -1)?)?;
         if let Some(prefix) = prefix_keys {
             scores = Tensor::f_cat(&[times_shared(queries, &prefix.f_transpose(2, 3)?)?, scores], 3)?;
         }
@@ -88,7 +92,7 @@ impl Attention {
 
     /// Each head's weighted sum of values, `[B, H, N, E]`, with a cached prefix as in [`Attention::scores`].
     pub fn mix(&self, pattern: &Tensor, values: &Tensor, prefix_values: Option<&Tensor>) -> Result<Tensor> {
-        let Some(prefix) = prefix_values else { return Ok(pattern.f_matmul(values)?) };
+        let Some(prefix) = prefix_values else { return times_grouped(pattern, values) };
         let length = prefix.size4()?.2;
         let own = pattern.f_slice(3, length, None, 1)?.f_matmul(values)?;
         Ok(own.f_add(&times_shared(&pattern.f_narrow(3, 0, length)?, prefix)?)?)
@@ -107,6 +111,17 @@ impl Attention {
     /// The output matrix as `[H, E, D]`, in the number format of `like`.
     pub fn output_by_head(&self, like: &Tensor) -> Result<Tensor> {
         Ok(self.output.weight.f_to_kind(like.kind())?.f_tr()?.f_unflatten(0, [self.heads, -1])?)
+    }
+}
+
+/// `[B, H, N, K]` times `[B, H, K, M]`. A cache gives the second with only one head for each group.
+fn times_grouped(by_head: &Tensor, by_group: &Tensor) -> Result<Tensor> {
+    match (&by_head.size()[..], &by_group.size()[..]) {
+        (&[inputs, heads, rows, width], &[_, groups, _, _]) if groups < heads => {
+            let product = by_head.f_reshape([inputs, groups, -1, width])?.f_matmul(by_group)?;
+            Ok(product.f_reshape([inputs, heads, rows, -1])?)
+        }
+        _ => Ok(by_head.f_matmul(by_group)?),
     }
 }
 
@@ -136,6 +151,10 @@ impl AttentionMask {
             let keys = branches.f_view([inputs, 1, 1, length])?;
             masks.push(keys.f_ne_tensor(&keys.f_transpose(2, 3)?)?.f_logical_and(&keys.f_gt(0)?)?);
         }
+        Self::any_of(masks)
+    }
+
+    pub(super) fn any_of(mut masks: Vec<Tensor>) -> Result<Self> {
         let Some(last) = masks.pop() else { return Ok(Self(None)) };
         Ok(Self(Some(masks.iter().try_fold(last, |all, more| all.f_logical_or(more))?)))
     }

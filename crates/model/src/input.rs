@@ -60,6 +60,20 @@ impl Input {
         })
     }
 
+    /// This input as it stands after some earlier columns. Positions that it gives itself are kept.
+    pub(super) fn after_columns(&self, columns: i64) -> Result<Self> {
+        let same = |field: &Option<Tensor>| field.as_ref().map(Tensor::shallow_clone);
+        let shift = if self.positions.is_some() { 0 } else { columns };
+        Ok(Self {
+            tokens: self.tokens.shallow_clone(),
+            readout: same(&self.readout),
+            mask: same(&self.mask),
+            positions: Some(self.positions()?.f_add_scalar(shift)?),
+            types: same(&self.types),
+            branches: same(&self.branches),
+        })
+    }
+
     /// `[input, position]`.
     pub(super) fn positions(&self) -> Result<Tensor> {
         let (inputs, length, _) = self.tokens.size3()?;

@@ -5,8 +5,8 @@
 use tch::Tensor;
 
 use super::{
-    AttentionMask, Block, Detail, Dropout, DropoutMask, DropoutSite, Hook, Input, Model, Noise, Part, Reuse,
-    Site, Wiring,
+    AttentionMask, Block, Detail, Dropout, DropoutMask, DropoutSite, Hook, Input, KeyValueCache, Model,
+    Noise, Part, Reuse, Site, Wiring,
     parts::{Backward, Norm, Rotation},
 };
 use data::{Result, error::require};
@@ -21,6 +21,7 @@ pub struct Pass<'a> {
     /// A block that runs in place of each layer's own.
     pub(super) other_block: Option<&'a Block>,
     reuse: Option<Reuse<'a>>,
+    cache: Option<&'a mut KeyValueCache>,
     attention_mask: AttentionMask,
     readout: Option<Tensor>,
     rotation: Option<Rotation>,
@@ -42,6 +43,7 @@ impl<'a> Pass<'a> {
             backward: Backward::Gradient,
             other_block: None,
             reuse: None,
+            cache: None,
             attention_mask: model.attention_mask(input)?,
             readout: input.readout.as_ref().map(Tensor::shallow_clone),
             rotation: model.rotation(input)?,
@@ -55,6 +57,13 @@ impl<'a> Pass<'a> {
     pub fn run(&mut self) -> Result<Tensor> {
         let embedded = self.start()?;
         self.complete(0, embedded)
+    }
+
+    /// The final states of an input that follows the columns of a cache, to which its keys and values are added.
+    pub(super) fn run_after(&mut self, cache: &'a mut KeyValueCache) -> Result<Tensor> {
+        self.attention_mask = cache.admit(self.input)?;
+        self.cache = Some(cache);
+        self.run()
     }
 
     /// The final states of copies of an earlier pass, each of which the hook patches in its own way.
@@ -221,15 +230,28 @@ impl<'a> Pass<'a> {
             }
             let pattern = pass.visit(site(Part::Pattern), attention.pattern(&scores)?)?;
             let pattern = pass.dropout(DropoutSite::Pattern(layer - 1), pattern)?;
+            let values = pass.with_cached(layer, Part::Values, values)?;
             attention.mix(&pattern, &values, pass.cached_prefix(site(Part::Values))?.as_ref())
         })
     }
 
-    fn scores(&self, layer: usize, queries: Tensor, keys: Tensor) -> Result<Tensor> {
+    fn scores(&mut self, layer: usize, queries: Tensor, keys: Tensor) -> Result<Tensor> {
         let turn = |x: Tensor| Rotation::apply(self.rotation.as_ref(), &x);
+        let (queries, keys) = (turn(queries)?, turn(keys)?);
+        let keys = self.with_cached(layer, Part::Keys, keys)?;
         let prefix = self.cached_prefix(Site::Layer(layer, Part::Keys))?;
         let prefix = prefix.map(|keys| Rotation::apply(self.prefix_rotation.as_ref(), &keys)).transpose()?;
-        self.block(layer).attention.scores(&turn(queries)?, &turn(keys)?, prefix.as_ref())
+        self.block(layer).attention.scores(&queries, &keys, prefix.as_ref())
+    }
+
+    /// This pass's keys or values, after those of any key-value cache.
+    fn with_cached(&mut self, layer: usize, part: Part, new: Tensor) -> Result<Tensor> {
+        let attention = &self.block(layer).attention;
+        let Some(cache) = &mut self.cache else { return Ok(new) };
+        // A hook may change one head of a group and not the others.
+        let copies =
+            if self.hook.wants(Site::Layer(layer, part)) { 1 } else { attention.group_size(part)? };
+        cache.extend(layer, part, &new, copies)
     }
 
     /// The keys or values of the positions that this pass leaves out, once for all copies.

@@ -1,0 +1,160 @@
+//! Continuing a batch of prompts, one token at a time.
+
+use tch::Tensor;
+
+use super::{Hook, KeyValueCache, Model, Output, Prompt, Prompts, Sampling};
+use data::{Result, error::require};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct GenerationOptions {
+    /// The most new tokens for each prompt.
+    pub tokens: usize,
+    pub sampling: Sampling,
+    /// A text ends with the first of these that is generated.
+    pub stop_tokens: Vec<u32>,
+    /// The positions that the model was made for. A table of learned positions is a limit even without this.
+    pub positions: Option<usize>,
+}
+
+/// Why a text ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum StopReason {
+    StopToken,
+    /// It has as many new tokens as were asked for.
+    Length,
+    /// It fills the model's positions.
+    LastPosition,
+}
+
+/// What followed one prompt.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Continuation {
+    /// The new tokens, with any stop token.
+    pub tokens: Vec<u32>,
+    /// `None` while the text goes on.
+    pub stop_reason: Option<StopReason>,
+}
+
+/// What one step of a [`Generation`] gave.
+#[derive(Debug)]
+pub struct GeneratedStep {
+    /// Each text's new token; `None` if the text had ended.
+    pub tokens: Vec<Option<u32>>,
+    /// `[input, token]`, before any temperature.
+    pub logits: Tensor,
+}
+
+/// A batch of texts that grow together. A text that has ended stays in the batch, so that a hook's rows never move.
+pub struct Generation<'a> {
+    model: &'a Model,
+    options: &'a GenerationOptions,
+    cache: KeyValueCache,
+    /// What the next step reads: at first the prompts, padded on the left, and then each text's last token.
+    unread: Prompts,
+    /// The position of each text's first new token.
+    first_positions: Vec<usize>,
+    positions: usize,
+    continuations: Vec<Continuation>,
+    taken: usize,
+}
+
+impl<'a> Generation<'a> {
+    pub fn new(model: &'a Model, prompts: &[Prompt], options: &'a GenerationOptions) -> Result<Self> {
+        let output = model.output()?;
+        require!(
+            output == Output::NextToken,
+            "this model predicts a {output}, so it cannot generate text; use a decoder"
+        );
+        options.sampling.check()?;
+        let table = model.embedding.positions.as_ref().map(|table| table.size()[0] as usize);
+        let positions = table.into_iter().chain(options.positions).min().unwrap_or(usize::MAX);
+        let (mut whole, mut first_positions) = (Vec::new(), Vec::new());
+        for (prompt, number) in prompts.iter().map(Prompt::without_answers).zip(1..) {
+            let end = prompt.positions.last().map_or(0, |last| last + 1);
+            require!(end > 0, "prompt {number} is empty, so there is nothing to continue");
+            require!(
+                end <= positions,
+                "prompt {number} has {end} tokens, and the model has only {positions} positions; shorten it"
+            );
+            first_positions.push(end);
+            whole.push(Prompt { readouts: vec![prompt.tokens.len() - 1], ..prompt });
+        }
+        let unread = Prompts::new(&whole);
+        let steps = first_positions.iter().map(|first| options.tokens.min(positions - first)).max();
+        let capacity = unread.mask.ncols().saturating_add(steps.unwrap_or(0));
+        let mut generation = Self {
+            model,
+            options,
+            cache: KeyValueCache::new(model, prompts.len(), capacity)?,
+            unread,
+            first_positions,
+            positions,
+            continuations: vec![Continuation { tokens: Vec::new(), stop_reason: None }; prompts.len()],
+            taken: 0,
+        };
+        generation.end_texts();
+        Ok(generation)
+    }
+
+    /// What the next step's hook will see, with the position of each token.
+    pub fn unread(&self) -> &Prompts {
+        &self.unread
+    }
+
+    pub fn continuations(&self) -> &[Continuation] {
+        &self.continuations
+    }
+
+    /// Adds a token to each text that goes on; `None` once all have ended.
+    pub fn step(&mut self, hook: &mut dyn Hook) -> Result<Option<GeneratedStep>> {
+        if self.continuations.iter().all(|text| text.stop_reason.is_some()) {
+            return Ok(None);
+        }
+        let input = self.model.input(&self.unread)?;
+        let logits = self.model.forward_cached(&input, &mut self.cache, hook)?.f_select(1, 0)?;
+        let chosen = self.options.sampling.choose(&logits, self.taken)?;
+        let (mut tokens, mut unread) = (Vec::new(), Vec::new());
+        for ((text, token), first) in self.continuations.iter_mut().zip(chosen).zip(&self.first_positions) {
+            let new = text.stop_reason.is_none().then_some(token);
+            text.tokens.extend(new);
+            tokens.push(new);
+            unread
+                .push(Prompt { positions: vec![first + text.tokens.len() - 1], ..Prompt::new(vec![token]) });
+        }
+        (self.unread, self.taken) = (Prompts::new(&unread), self.taken + 1);
+        self.end_texts();
+        Ok(Some(GeneratedStep { tokens, logits }))
+    }
+
+    fn end_texts(&mut self) {
+        for (text, first) in self.continuations.iter_mut().zip(&self.first_positions) {
+            let reasons = [
+                (
+                    text.tokens.last().is_some_and(|last| self.options.stop_tokens.contains(last)),
+                    StopReason::StopToken,
+                ),
+                (text.tokens.len() == self.options.tokens, StopReason::Length),
+                (first + text.tokens.len() == self.positions, StopReason::LastPosition),
+            ];
+            text.stop_reason = reasons.into_iter().find_map(|(holds, reason)| holds.then_some(reason));
+        }
+    }
+}
+
+impl Model {
+    /// Continues prompts of any lengths to their ends, and tells `on_step` of each step. A hook that must know
+    /// which positions it sees can be handed to each [`Generation::step`] instead.
+    pub fn generate(
+        &self,
+        prompts: &[Prompt],
+        options: &GenerationOptions,
+        hook: &mut dyn Hook,
+        mut on_step: impl FnMut(&GeneratedStep) -> Result<()>,
+    ) -> Result<Vec<Continuation>> {
+        let mut generation = Generation::new(self, prompts, options)?;
+        while let Some(step) = generation.step(hook)? {
+            on_step(&step)?;
+        }
+        Ok(generation.continuations)
+    }
+}
