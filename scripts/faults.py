@@ -22,7 +22,18 @@ strategy = { name = "der", memory = 50 }
 record = { inputs = 4, every = 3 }
 """
 STUDY = 'seeds = [1, 2]\ntables = ["metrics", "curves", "cosine"]\nbase = "../config.toml"\n'
-COMMANDS = {"train": ["train", "--config", "config.toml", "--out", "runs/run"], "study": ["study", "grid"]}
+TEXT_CONFIG = """\
+model = { layers = 1, heads = 2, width = 16, positions = 8, dropout = 0.1 }
+experience = [{ train = "sums.csv" }, { task = "modular", operation = "subtract", modulus = 7 }]
+train = { epochs = 20, batch = 8, replay = 0.1 }
+record = { inputs = 4, every = 15, capture = false, evaluate_every = 20 }
+"""
+SUMS = "prompt,answer\n" + "".join(f"{a} + {b} =, {(a + b) % 7}\n" for a in range(7) for b in range(7))
+COMMANDS = {
+    "train": ["train", "--config", "config.toml", "--out", "runs/run"],
+    "study": ["study", "grid"],
+    "text": ["train", "--config", "text.toml", "--out", "runs/run"],
+}
 PRIVATE_MOUNTS = ["unshare", "--map-root-user", "--mount"]
 
 
@@ -44,6 +55,8 @@ class Trial:
     def __init__(self, command: str, scratch: Path) -> None:
         self.command = [str(PROGRAM), *COMMANDS[command]]
         self.folder = scratch / command
+        # A run on text is refused before it fills a disk.
+        self.lacking_space = "of disk space" if command == "text" else "No space left"
         self.reset()
         began = time.monotonic()
         self.run(self.command, 0)
@@ -54,6 +67,8 @@ class Trial:
         shutil.rmtree(self.folder, ignore_errors=True)
         (self.folder / "grid").mkdir(parents=True)
         (self.folder / "config.toml").write_text(CONFIG)
+        (self.folder / "text.toml").write_text(TEXT_CONFIG)
+        (self.folder / "sums.csv").write_text(SUMS)
         (self.folder / "grid" / "study.toml").write_text(STUDY)
 
     def start(self, *more: str) -> subprocess.Popen[str]:
@@ -106,7 +121,7 @@ class Trial:
             'here=$PWD && cd ../small && "$@"; code=$?; cp -r . "$here"; exit $code'
         )
         self.reset()
-        self.run([*PRIVATE_MOUNTS, "sh", "-c", script, str(kilobytes), *self.command], 1, "No space left")
+        self.run([*PRIVATE_MOUNTS, "sh", "-c", script, str(kilobytes), *self.command], 1, self.lacking_space)
         (self.folder.parent / "small").rmdir()
         self.recover()
 
@@ -144,7 +159,7 @@ class Trial:
 
 
 def main(kills: int) -> None:
-    """Everything, for both commands."""
+    """Everything, for each command."""
     with tempfile.TemporaryDirectory() as scratch:
         for command in COMMANDS:
             trial = Trial(command, Path(scratch))
@@ -159,8 +174,8 @@ def main(kills: int) -> None:
             if not can_mount():
                 sys.exit("error: a full or read-only disk needs `unshare` and user namespaces")
             for tenths in range(10):
-                # The config and the study take 8 kB of it.
-                trial.starve(12 + sum(sizes) * tenths // 10)
+                # The configs, the examples and the study take 16 kB of it.
+                trial.starve(20 + sum(sizes) * tenths // 10)
             trial.make_read_only(started=False)
             trial.make_read_only(started=True)
             print(f"{command}: survived 10 full disks and 2 read-only ones")

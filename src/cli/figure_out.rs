@@ -18,6 +18,10 @@ pub struct FigureOut {
 }
 
 impl FigureOut {
+    pub fn is_asked_for(&self) -> bool {
+        self.out.is_some() || self.manuscript.is_given()
+    }
+
     /// Refuses flags that fit no figure of at most this many panels. Call it before the work.
     pub fn check(&self, most_panels: usize) -> Result<()> {
         self.manuscript.presentation().and_then(|_| self.manuscript.check_panels(most_panels))
@@ -38,7 +42,7 @@ impl FigureOut {
         let path = self.out.clone().unwrap_or_else(|| default(flags));
         let whole_path = default(&[flags, &["panels"]].concat());
         self.manuscript.presentation()?;
-        let was_asked_for = self.out.is_some() || self.manuscript.is_given();
+        let was_asked_for = self.is_asked_for();
         if was_asked_for {
             explicit.paths.protecting_inputs().check(&path, OutputKind::Figure)?;
         }

@@ -1,8 +1,7 @@
 use std::path::PathBuf;
 
-use crate::jobs::list;
+use crate::jobs::{AnyRun, list};
 use data::{Result, analysis::Table};
-use lego::runs::Run;
 use serde_json::json;
 
 use super::{
@@ -27,7 +26,7 @@ pub struct Arguments {
 impl Arguments {
     pub fn run(self) -> Result<()> {
         if let Some(run) = &self.ckpt {
-            let run = Run::open(run)?;
+            let run = AnyRun::open(run)?;
             let report = json!({ "run": run.name(), "snapshots": run.snapshots() });
             return if self.json.json {
                 print_json(&report)
@@ -40,7 +39,8 @@ impl Arguments {
         if self.json.json {
             return print_json(&listing);
         }
-        let tables = [listing.runs, listing.models, listing.studies]
+        let (on_text, on_lego) = listing.runs.into_iter().partition(|run| run.get("experiences").is_some());
+        let tables = [on_text, on_lego, listing.models, listing.studies]
             .into_iter()
             .filter(|rows| !rows.is_empty())
             .map(|rows| tidy(&Table::of(rows)));

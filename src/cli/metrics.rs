@@ -1,17 +1,12 @@
 use std::path::PathBuf;
 
-use crate::study::metrics_of_table;
-use data::Result;
-use lego::{runs::Run, train::run_metrics};
-use serde_json::{Value, json};
-
-use super::{
-    options::Json,
-    output::{print, print_json, warn_of},
-};
-use crate::jobs::common::text::{grid, merged, number};
+use super::{default_name::ExplicitFlags, delivery::Delivery, figure_out::FigureOut, options::Json};
+use crate::jobs::{AnyRun, metrics, metrics_of_file};
+use data::{Result, error::require};
 
 /// Report transfer, forgetting and the other continual-learning metrics
+///
+/// For a run on text, it also draws the accuracy and the loss over training.
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  lego-interp metrics --ckpt run7")]
 pub struct Arguments {
@@ -23,29 +18,23 @@ pub struct Arguments {
     #[arg(long, value_name = "FILE", conflicts_with = "ckpt")]
     csv: Option<PathBuf>,
     #[command(flatten)]
+    out: FigureOut,
+    #[command(flatten)]
     json: Json,
 }
 
 impl Arguments {
-    pub fn run(self) -> Result<()> {
-        let run = self.ckpt.map(Run::open).transpose()?;
-        let metrics = match &run {
-            Some(run) => run_metrics(run)?,
-            None => metrics_of_table(&self.csv.unwrap_or_default())?,
-        };
-        let warnings = warn_of(run.iter().map(Run::config));
-        if self.json.json {
-            let values: Value = metrics.iter().map(|metric| (metric.metric, metric.value)).collect();
-            let reasons: Value = metrics
-                .iter()
-                .filter_map(|metric| Some((metric.metric, metric.undefined_because.clone()?)))
-                .collect();
-            return print_json(&merged([values, json!({ "undefined": reasons, "warnings": warnings })]));
+    pub fn run(self, explicit: &ExplicitFlags) -> Result<Delivery> {
+        let run = self.ckpt.map(AnyRun::open).transpose()?;
+        if let Some(run @ AnyRun::Text(_)) = &run {
+            let file = self.out.named_after(explicit, &[], "metrics", run.name())?;
+            return Ok(Delivery::with_figure(metrics(run)?.outcome(), file, "curves"));
         }
-        let rows = metrics.into_iter().map(|metric| {
-            let reason = metric.undefined_because.map(|reason| format!("undefined: {reason}"));
-            vec![metric.metric.to_owned(), number(metric.value), reason.unwrap_or_default()]
-        });
-        print(grid(["metric", "value", ""], rows))
+        require!(
+            !self.out.is_asked_for(),
+            "`metrics` draws only the curves of a run on text; for those of a LEGO run, use `analyze` and then `figures`"
+        );
+        let report = run.as_ref().map_or_else(|| metrics_of_file(&self.csv.unwrap_or_default()), metrics)?;
+        Ok(report.outcome().into())
     }
 }

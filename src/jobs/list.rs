@@ -5,6 +5,7 @@ use std::path::Path;
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use super::AnyRun;
 use crate::study::Study;
 use data::Result;
 use hub::trainable::ImportedModel;
@@ -13,6 +14,7 @@ use lego::runs::Run;
 /// Each list has a row for each name.
 #[derive(Debug, Serialize)]
 pub struct ListReport {
+    /// A run on text has `experiences`, and other columns than a LEGO run.
     pub runs: Vec<Value>,
     pub models: Vec<Value>,
     pub studies: Vec<Value>,
@@ -39,7 +41,17 @@ pub fn list(analyses: &Path) -> ListReport {
 }
 
 fn run_row(name: &str) -> Result<Value> {
-    let run = Run::open(name)?;
+    let run = match AnyRun::open(name)? {
+        AnyRun::Lego(run) => run,
+        AnyRun::Text(run) => {
+            let config = run.config();
+            return Ok(json!({
+                "run": name, "start": config.start_name(), "lora": config.lora.is_some(),
+                "experiences": config.names().join(", "), "strategy": config.strategy.name, "seed": config.seed,
+                "finished": run.is_finished(),
+            }));
+        }
+    };
     let config = run.config();
     Ok(json!({
         "run": name, "arch": config.model.arch, "layers": config.model.layers, "heads": config.model.heads,

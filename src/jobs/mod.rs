@@ -23,12 +23,12 @@ mod eval;
 mod figures;
 mod forgetting;
 mod list;
+mod metrics;
 mod plot;
 mod predict;
 mod sample;
 mod study;
 mod train;
-mod train_config;
 mod view;
 
 pub use attention::{
@@ -37,17 +37,22 @@ pub use attention::{
 };
 pub use bench::{BenchReport, Timing, bench};
 pub use check::{BaselineFile, CheckInputs, CheckReport, CheckedModel, check};
+pub use common::AnyRun;
 pub use common::{
     AnyModel, ChainOptions, Manuscript, NoProgress, Outcome, PairsInput, Progress, Texts, short_name,
 };
-pub use eval::{EvalOptions, EvalReport, eval};
+pub use eval::{ChainScores, EvalOptions, EvalReport, SetScore, TextScores, eval};
 pub use figures::{FiguresOptions, FiguresReport, figures};
 pub use forgetting::{ForgettingOptions, ForgettingResults, forgetting};
 pub use list::{ListReport, list};
+pub use metrics::{MetricsReport, metrics, metrics_of_file};
 pub use plot::{PlotInput, PlotOptions, PlotReport, plot};
 pub use predict::{PredictOptions, PredictReport, predict};
 pub use sample::{SampleOptions, SampledChain, sample};
-pub use study::{AnyStudy, STUDY_STOPPED, StudyOptions, StudyPlan, StudyProgress, StudyReport, study, study_task};
-pub use train::{TrainOptions, TrainProgress, TrainReport, train};
-pub use train_config::{ConfigOptions, Settings};
+pub use study::{
+    AnyStudy, STUDY_STOPPED, StudyOptions, StudyPlan, StudyProgress, StudyReport, study, study_task,
+};
+pub use train::{
+    Additions, Begun, ConfigOptions, FinalScores, Settings, TrainOptions, TrainProgress, TrainReport, train,
+};
 pub use view::{PageContents, ViewOptions, ViewReport, ViewedModel, view};

@@ -34,6 +34,7 @@ mod strategies;
 mod study;
 mod support;
 mod task;
+mod text_runs;
 mod typed_settings;
 mod uncertainty;
 mod untrained_positions;

@@ -8,10 +8,14 @@ use std::{
 use lego_interp::{
     Error, Result,
     store::Run,
+    text,
     train::{Ending, Moment, Observer, Training},
 };
 
-use crate::support::{Scratch, TINY, assert_same_files, config, files, flags, wait_until};
+use crate::{
+    support::{Scratch, TINY, assert_same_files, config, copy, files, flags, wait_until},
+    text_runs,
+};
 
 const NOISY: &str = "task.story=compositional model.dropout=0.1 model.attention_dropout=0.1 train.replay=0.1 \
     train.schedule=cosine train.cosine_epochs=4 train.warmup_steps=3 record.every=2";
@@ -139,4 +143,91 @@ fn a_second_writer_is_turned_away() {
     let mut intrude = Intrude(&scratch, false);
     Training::new(&config(TINY), scratch.path("run")).run(&mut [&mut intrude]).unwrap();
     assert!(intrude.1);
+}
+
+/// [`assert_resumes_exactly`] for the run on text of [`text_runs::project`], with further settings.
+pub fn assert_text_resumes_exactly(settings: &str, steps: &[i64]) {
+    let scratch = text_runs::project();
+    let train = |name: &str, at: i64| {
+        let (folder, stop) = (scratch.path(name), AtomicBool::new(false));
+        let task = text_runs::builder(&scratch, settings).open(&folder)?;
+        let mut interrupt = Interrupt { step: at.unsigned_abs(), stop: (at > 0).then_some(&stop) };
+        text::Training::new(&task, folder).resume(true).stop_on(&stop).run(|event, _| match event {
+            text::Event::Step(moment) => interrupt.step(moment),
+            _ => Ok(()),
+        })
+    };
+    assert_eq!(train("straight", 0).unwrap(), Ending::Finished);
+    for &step in steps {
+        assert_eq!(train("broken", step).ok(), u64::try_from(step).ok().map(Ending::Stopped), "{settings}");
+    }
+    for expected in [Ending::Finished, Ending::AlreadyFinished] {
+        assert_eq!(train("broken", 0).unwrap(), expected);
+        assert_same_files(&scratch.path("straight"), &scratch.path("broken"));
+    }
+}
+
+#[test]
+fn a_run_on_text_resumes_whatever_it_trains() {
+    for settings in [
+        "model.dropout=0.1 train.replay=0.2 record.every=3",
+        "model.arch=bert model.dropout=0.1 train.freeze=embedding record.evaluate_every=5",
+        "model.arch=llama lora.rank=2 compute.precision=bf16",
+        "model.arch=gpt_neox model.layers=2 model.shared_layers=true",
+    ] {
+        assert_text_resumes_exactly(settings, &[-2, 7, -14, 12, 17]);
+    }
+}
+
+#[test]
+fn a_killed_run_on_text_resumes_from_anywhere_but_not_on_changed_data() {
+    let scratch = text_runs::project();
+    scratch.ok("train --config config.toml --out base");
+    scratch.write(
+        "config.toml",
+        text_runs::CONFIG.replace("model =", "# model =").replace("epochs = 4", "epochs = 60"),
+    );
+    let train = |name: &str| format!("train --config config.toml --init base@after-1 --out runs/{name}");
+    scratch.ok(&train("straight"));
+    let logged = || std::fs::metadata(scratch.path("runs/broken/accuracy.csv")).map_or(0, |file| file.len());
+    for signal in ["TERM", "KILL"] {
+        let (before, mut command) = (logged(), scratch.command(&format!("{} --resume", train("broken"))));
+        let mut child = command.stderr(Stdio::null()).spawn().unwrap();
+        wait_until(|| logged() > before + 500);
+        assert!(
+            Command::new("sh")
+                .args(["-c", &format!("kill -{signal} {}", child.id())])
+                .status()
+                .unwrap()
+                .success()
+        );
+        assert!(!child.wait().unwrap().success());
+    }
+
+    // The start is gone, and the project has moved.
+    let moved = Scratch::new();
+    ["data", "runs"].into_iter().for_each(|part| copy(&scratch.path(part), &moved.path(part)));
+    std::fs::remove_dir_all(scratch.path("base")).unwrap();
+    let (kept, before) = (moved.read("data/max.jsonl"), files(&moved.path("runs")));
+    moved.write("data/max.jsonl", kept.replacen(" 0 .", " 1 .", 1));
+    for command in ["train --out runs/broken --resume", "eval --ckpt runs/straight"] {
+        moved.fails(command, 1, &["max.jsonl", "has changed"]);
+    }
+    moved.write("data/max.jsonl", kept);
+    moved.fails(
+        "train --out runs/broken --resume --set experience.2.holdout=0.5",
+        2,
+        &["holdout = 0.2 (not 0.5)"],
+    );
+    assert!(files(&moved.path("runs")) == before);
+    let mut elsewhere = moved.command("train --out ../runs/broken --resume");
+    assert!(elsewhere.current_dir(moved.path("data")).output().unwrap().status.success());
+    assert_same_files(&moved.path("runs/straight"), &moved.path("runs/broken"));
+
+    // A run that has moved without its data finds that where it was.
+    copy(&moved.path("runs/broken"), &moved.path("far/away/run"));
+    assert_eq!(
+        moved.json("eval --ckpt far/away/run")["results"],
+        moved.json("eval --ckpt runs/broken")["results"]
+    );
 }

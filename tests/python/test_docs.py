@@ -16,9 +16,9 @@ from pathlib import Path
 from fake_hub import IN_FULL, variables
 from project import PROGRAM, ROOT
 
-SHORT = "train.epochs=1 train.epoch_steps=2 task.test_chains=16 aids.warm_start_steps=0"
+SHORT = ["--set=train.epochs=1", "--set=train.epoch_steps=2"]
 CUTS = {
-    "train": [f"--set={setting}" for setting in SHORT.split()],
+    "train": [*SHORT, "--set=task.test_chains=16", "--set=aids.warm_start_steps=0"],
     "bench": ["--seconds=0"],
     "circuit": ["--inputs=8"],
 }
@@ -40,6 +40,11 @@ class Docs(unittest.TestCase):
         self.assertEqual(done.returncode, 0, f"{command}: {done.stderr}")
         self.ran += 1
 
+    def is_on_text(self, arguments: list[str]) -> bool:
+        configs = [self.folder / word / "run.toml" for word in arguments] + [self.folder / word for word in arguments]
+        tables = "".join(path.read_text() for path in configs if path.suffix == ".toml" and path.exists())
+        return "[[experience]]" in tables or any(word.startswith("experience.") for word in arguments)
+
     def follow(self, lines: list[str]) -> None:
         for line in (part for whole in lines for part in whole.removeprefix("$ ").split(" && ")):
             if not line.strip().startswith("lego-interp "):
@@ -49,6 +54,8 @@ class Docs(unittest.TestCase):
             if name == "study" and "--dry-run" not in arguments and ("--slurm" in arguments or not IN_FULL):
                 arguments = [word for word in arguments if word != "--status"] + ["--dry-run"]
             cuts = [] if IN_FULL or "--compare" in arguments else CUTS.get(name, [])
+            if cuts and name == "train" and self.is_on_text(arguments):
+                cuts = [*SHORT, "--set=record.test_examples=16"]
             self.execute([str(PROGRAM), name, *arguments, *cuts])
 
     def test_the_manual(self) -> None:

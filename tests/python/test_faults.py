@@ -23,5 +23,5 @@ class Faults(unittest.TestCase):
     @unittest.skipUnless(can_mount(), "needs user namespaces")
     def test_a_full_disk_and_a_read_only_one(self) -> None:
         for trial in self.trials():
-            trial.starve(140)
+            trial.starve(148)
             trial.make_read_only(started=True)

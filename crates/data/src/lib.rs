@@ -7,6 +7,7 @@ pub mod names;
 pub mod options;
 pub mod printable;
 pub mod random;
+pub mod settings;
 pub mod spreadsheet;
 pub mod store;
 pub mod text_file;

@@ -18,6 +18,7 @@ mod presentation;
 pub mod series;
 pub mod side;
 pub mod style;
+pub mod tensorboard;
 pub mod viewer;
 
 pub use export::Format;

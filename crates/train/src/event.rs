@@ -28,6 +28,24 @@ pub enum Event<'a, T: Task> {
     Snapshot(&'a Snapshot, &'a Trainable),
 }
 
+impl<T: Task> Clone for Event<'_, T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T: Task> Copy for Event<'_, T> {}
+
+impl<T: Task> Event<'_, T> {
+    /// The steps taken so far.
+    pub fn step(self) -> u64 {
+        match self {
+            Self::Begin(moment) | Self::Step(moment) | Self::Epoch(moment, _) => moment.step,
+            Self::Snapshot(snapshot, _) => snapshot.step,
+        }
+    }
+}
+
 /// An observer's access to the run during one event.
 pub struct Live<'a> {
     pub(crate) engine: &'a dyn Engine,
@@ -44,6 +62,11 @@ impl Live<'_> {
     /// The model of [`Live::weights`].
     pub fn model(&self) -> Result<Model> {
         Ok(self.weights()?.model().clone())
+    }
+
+    /// What has been recorded during this event.
+    pub fn measures(&self) -> &[(String, f64)] {
+        &self.measures
     }
 
     /// Adds a row to the run's `measures.csv`. A value that is not finite leaves its cell empty.

@@ -12,7 +12,7 @@ use data::{Result, analysis::Table};
 use model::Trainable;
 
 /// Frames are small captures between snapshots, without weights, that show a pattern as it forms.
-const FRAMES: usize = 30;
+pub const FRAMES: usize = 30;
 
 /// Whether an epoch, from 1, is one of the evenly spread ones that get a frame. In a short run, all are.
 pub fn is_frame_epoch(task: &impl Task, epoch: usize) -> bool {

@@ -37,7 +37,7 @@ pub enum Ending {
 
 /// A request to train a task into a folder.
 pub struct Training<'a, T: Task> {
-    task: &'a T,
+    pub(crate) task: &'a T,
     folder: PathBuf,
     resume: bool,
     stop: Option<&'a AtomicBool>,

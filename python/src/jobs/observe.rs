@@ -21,5 +21,5 @@ pub fn predict(
 #[pyfunction]
 pub fn evaluate(job: &Job, model: PyModel, options: Bound<'_, PyAny>) -> PyResult<Outcome> {
     let (py, options) = (options.py(), keywords(&options)?);
-    job.run(py, || Ok(jobs::eval(model.get(), &options)?.outcome()))
+    job.run(py, || Ok(jobs::eval(model.get(), &options, job)?.outcome()))
 }

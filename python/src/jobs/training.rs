@@ -7,9 +7,9 @@ use std::{
 
 use lego_interp::{
     Result,
-    jobs::{self, Progress, TrainOptions, TrainProgress},
+    jobs::{self, Additions, Progress, TrainOptions, TrainProgress},
     study::Study,
-    train::Observer,
+    train::notify,
 };
 use pyo3::prelude::*;
 
@@ -43,9 +43,12 @@ pub fn train(
     options.config.settings.config = config;
     job.run(py, || {
         let progress = Stopping { job, stop: AtomicBool::new(false) };
-        let mut observer = tell.as_ref().map(|tell| PyObserver { guard: &job.guard, tell });
-        let observer = observer.as_mut().map(|observer| observer as &mut dyn Observer);
-        Ok(jobs::train(&options, &progress.stop, observer, &progress)?.outcome())
+        let mut additions = Additions::default();
+        if let Some(tell) = &tell {
+            let mut observer = PyObserver { guard: &job.guard, tell };
+            additions.lego.observer = Some(Box::new(move |_, event, _| notify(&mut observer, event)));
+        }
+        Ok(jobs::train(&options, &progress.stop, additions, &progress)?.outcome())
     })
 }
 

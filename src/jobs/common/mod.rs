@@ -5,6 +5,7 @@ pub mod manuscript;
 mod models;
 mod outcome;
 mod progress;
+mod runs;
 pub mod text;
 
 pub use inputs::{PairsInput, Texts};
@@ -12,3 +13,4 @@ pub use manuscript::Manuscript;
 pub use models::{AnyModel, ChainOptions, short_name};
 pub use outcome::Outcome;
 pub use progress::{NoProgress, Progress};
+pub use runs::AnyRun;

@@ -42,14 +42,15 @@ pub const METRIC_RANGES: &[(&str, Range)] = &[
 
 pub fn continual_metrics(log: &AccuracyLog) -> Vec<Metric> {
     let last = log.experiences();
+    let at_end = |experience, set: usize| log.at_end(experience, &set.to_string(), TASK);
     vec![
         Metric::new("task_accuracy", log.window(last, &last.to_string(), TASK)),
         Metric::new("generalization_accuracy", log.window(last, &last.to_string(), TASK + 1)),
         Metric::new("forward_transfer", forward_transfer(log)),
         Metric::new("performance_maintenance", maintenance(log)),
         Metric::new("performance_maintenance_as_printed", maintenance_as_printed(log)),
-        Metric::new("forgetting", over_earlier_sets(log, forgetting)),
-        Metric::new("backward_transfer", over_earlier_sets(log, backward_transfer)),
+        Metric::new("forgetting", over_earlier_sets(last, &at_end, forgetting)),
+        Metric::new("backward_transfer", over_earlier_sets(last, &at_end, backward_transfer)),
     ]
 }
 
@@ -85,23 +86,43 @@ fn maintenance_as_printed(log: &AccuracyLog) -> Measured {
     Ok(contrast(opening(2)?, opening(1)?)? / PRINTED_WINDOW as f64)
 }
 
-fn over_earlier_sets(log: &AccuracyLog, change: fn(&AccuracyLog, usize) -> Measured) -> Measured {
-    let last = log.experiences();
+/// A score on a test set after an experience, as `score(experience, set)`. Both count from 1, and higher is better.
+type AtEnd<'a> = &'a dyn Fn(usize, usize) -> Measured;
+
+/// The metrics of scores at the ends of experiences. In `score(experience, set)`, experience 0 is the start of training.
+/// They are, in order: the mean score at the end, the mean score right after each set's own experience, forgetting,
+/// backward transfer and forward transfer, as Lopez-Paz and Ranzato (2017) and Chaudhry et al. (2018) define them.
+pub fn end_metrics(last: usize, score: AtEnd<'_>) -> [Measured; 5] {
+    let mean =
+        |of_set: &dyn Fn(usize) -> Measured| Ok((1..=last).map(of_set).sum::<Measured>()? / last as f64);
+    let next_gains = |score: AtEnd<'_>, set, _| Ok(score(set, set + 1)? - score(0, set + 1)?);
+    [
+        mean(&|set| score(last, set)),
+        mean(&|set| score(set, set)),
+        over_earlier_sets(last, score, forgetting),
+        over_earlier_sets(last, score, backward_transfer),
+        over_earlier_sets(last, score, next_gains),
+    ]
+}
+
+fn over_earlier_sets(
+    last: usize,
+    score: AtEnd<'_>,
+    change: fn(AtEnd<'_>, usize, usize) -> Measured,
+) -> Measured {
     if last < 2 {
         return Err("there is only one experience".to_owned());
     }
-    Ok((1..last).map(|set| change(log, set)).sum::<Measured>()? / (last - 1) as f64)
+    Ok((1..last).map(|set| change(score, set, last)).sum::<Measured>()? / (last - 1) as f64)
 }
 
-/// The best accuracy on a set from its own experience to the last but one, minus the last.
-fn forgetting(log: &AccuracyLog, set: usize) -> Measured {
-    let after = |experience| log.at_end(experience, &set.to_string(), TASK);
-    let best = (set..log.experiences())
-        .try_fold(0.0, |best: f64, experience| after(experience).map(|a| best.max(a)));
-    Ok(best? - after(log.experiences())?)
+/// The best score on a set from its own experience to the last but one, minus the last.
+fn forgetting(score: AtEnd<'_>, set: usize, last: usize) -> Measured {
+    let best =
+        (set..last).try_fold(f64::MIN, |best, experience| score(experience, set).map(|one| best.max(one)));
+    Ok(best? - score(last, set)?)
 }
 
-fn backward_transfer(log: &AccuracyLog, set: usize) -> Measured {
-    let after = |experience| log.at_end(experience, &set.to_string(), TASK);
-    Ok(after(log.experiences())? - after(set)?)
+fn backward_transfer(score: AtEnd<'_>, set: usize, last: usize) -> Measured {
+    Ok(score(last, set)? - score(set, set)?)
 }

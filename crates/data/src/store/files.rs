@@ -113,3 +113,11 @@ pub fn names_in(folder: &Path) -> Result<Vec<String>> {
     names.sort();
     Ok(names)
 }
+
+/// The bytes that are free on the disk that holds a folder, or that would hold it.
+pub fn free_bytes(folder: &Path) -> Result<u64> {
+    let nearest = folder.ancestors().find(|above| above.exists()).unwrap_or(Path::new("."));
+    let disk = rustix::fs::statvfs(nearest).map_err(|errno| Error::io(nearest)(errno.into()))?;
+    // Some network and FUSE file systems report no size at all.
+    Ok(if disk.f_blocks == 0 { u64::MAX } else { disk.f_bavail.saturating_mul(disk.f_frsize) })
+}

@@ -15,7 +15,7 @@ pub mod typed_table;
 mod unfinished;
 mod version;
 
-pub use files::{NewFolder, create_folder, leftover_of, names_in, remove, set_aside, write_file};
+pub use files::{NewFolder, create_folder, free_bytes, leftover_of, names_in, remove, set_aside, write_file};
 pub use lock::{LOCK_FILE, Lock};
 pub use opened::{OpenFile, UnchangingFile};
 pub use output_kind::{OutputKind, TEXT_KIND};

@@ -8,9 +8,10 @@ use super::{Config, GroupChoice, Preset, StoryChoice, TaskConfig, preset};
 use crate::task::LETTERS;
 use data::{
     Result,
-    error::{suggest, usage},
+    error::usage,
     names::normal,
-    toml_file::{dotted, parse_toml, typed_value, unquoted},
+    settings::{self, Setting, read_assignment, read_settings, shown, usual_value},
+    toml_file::{dotted, unquoted},
 };
 use model::ModelConfig;
 use train::config::RunConfig;
@@ -18,9 +19,9 @@ use train::config::RunConfig;
 /// Collects settings. Later settings override earlier ones, and all override the preset, wherever the preset is named.
 #[derive(Clone, Debug, Default)]
 pub struct ConfigBuilder {
-    settings: Vec<(String, Value)>,
+    settings: Vec<Setting>,
     /// Defaults that suit the model that training starts from. They lie between the preset and the settings.
-    defaults: Vec<(String, Value)>,
+    defaults: Vec<Setting>,
     /// The preset of a run whose file was added. That file sets every key, so another preset would be a mere label.
     resolved_for: Option<Preset>,
     /// What the paths in settings are relative to.
@@ -40,10 +41,7 @@ impl ConfigBuilder {
 
     /// Adds the settings of a TOML file. A run's own `run.toml` will do.
     pub fn file(self, path: &Path) -> Result<Self> {
-        let mut table = parse_toml(path)?;
-        let is_a_runs = table.remove("provenance").is_some();
-        table.remove("format");
-        table.remove("imported");
+        let (table, is_a_runs) = read_settings(path)?;
         let builder = self.relative_to(path.parent().unwrap_or(path)).table(table);
         let mut builder =
             builder.map_err(|error| usage!("{}: {error}", path.display()))?.relative_to(Path::new(""));
@@ -64,10 +62,8 @@ impl ConfigBuilder {
 
     /// Adds one `key=value`, such as `train.epochs=20`, `train.lr=[7e-4,3e-4]` or `model.arch=bert`.
     pub fn set(self, assignment: &str) -> Result<Self> {
-        let (key, text) = assignment.split_once('=').ok_or_else(|| {
-            usage!("cannot read the setting `{assignment}`; write it like `train.epochs=20`")
-        })?;
-        self.value(key, typed_value(text))
+        let (key, value) = read_assignment(assignment)?;
+        self.value(key, value)
     }
 
     /// Sets the whole `[model]` section.
@@ -97,21 +93,13 @@ impl ConfigBuilder {
     /// Checks one setting alone, so that an error can name its key.
     pub fn value(mut self, key: &str, value: Value) -> Result<Self> {
         let key = normal(key);
-        let (known, defaults): (Vec<_>, Vec<_>) = dotted(preset::compact()).into_iter().unzip();
-        let Some(index) = known.iter().position(|known| *known == key) else {
-            let last = |key: &str| key.rsplit('.').next().map(str::to_owned);
-            let remedy = match known.iter().find(|known| last(known) == last(&key)) {
-                Some(misplaced) => format!("did you mean `{misplaced}`?"),
-                None => suggest(&key, &known),
-            };
-            return Err(usage!("unknown setting `{key}`; {remedy}"));
-        };
-        let shown = if value.is_array() { key.clone() } else { format!("{key} = {value}") };
+        let is_text = usual_value(&key, &dotted(preset::compact()))?.is_str();
+        let shown = shown(&key, &value);
         // The file's contents are copied into the config, so that the run never needs the file again.
         let value = match (key.as_str(), value.as_str()) {
             ("task.group", Some(text)) => GroupChoice::open(text, &self.folder)?.into(),
             ("task.story", Some(text)) => StoryChoice::open(text, &self.folder)?.into(),
-            _ if defaults[index].is_str() => value,
+            _ if is_text => value,
             _ => unquoted(value),
         };
         let setting = (key, value);
@@ -177,13 +165,6 @@ impl ConfigBuilder {
 }
 
 /// The `compact` preset with settings of known keys laid over it.
-fn merged<'a>(settings: impl IntoIterator<Item = &'a (String, Value)>) -> Result<Config> {
-    let mut table = preset::compact();
-    for (key, value) in settings {
-        match key.split_once('.') {
-            Some((section, name)) => table[section][name] = value.clone(),
-            None => table[key] = value.clone(),
-        }
-    }
-    table.try_into().map_err(|error: toml::de::Error| usage!("{}", error.message()))
+fn merged<'a>(settings: impl IntoIterator<Item = &'a Setting>) -> Result<Config> {
+    settings::merged(preset::compact(), settings)
 }

@@ -9,43 +9,41 @@
 //! # Ok::<(), data::Error>(())
 //! ```
 
-mod events;
-mod image;
-
 use std::path::PathBuf;
-
-use events::{EventFile, Summary};
 
 use crate::{
     config::Config,
-    signatures::Queries,
+    signatures::{AttentionSummary, Order, Queries},
+    task::Encoding,
     train::{EpochReport, Observer},
 };
 use data::Result;
+use figure::tensorboard::{Board, Png, Summary, heads_side_by_side};
 use train::{Moment, is_frame_epoch};
 
 /// Writes one event file each time that training starts or goes on. Give every run a folder of its own.
 #[derive(Debug)]
 pub struct TensorBoard<'a> {
     config: &'a Config,
-    folder: PathBuf,
-    file: Option<EventFile>,
+    board: Board,
 }
 
 impl<'a> TensorBoard<'a> {
     /// Checks that the folder can be written. It is made only when training begins, so it may lie in the run's.
     pub fn new(config: &'a Config, folder: impl Into<PathBuf>) -> Result<Self> {
-        let folder = folder.into();
-        EventFile::check(&folder)?;
-        Ok(Self { config, folder, file: None })
+        Ok(Self { config, board: Board::new(folder)? })
+    }
+
+    /// Adds the measures that an observer recorded at a step.
+    pub fn measures(&mut self, step: u64, measures: &[(String, f64)]) -> Result<()> {
+        self.board.measures(step, measures)
     }
 }
 
 impl Observer for TensorBoard<'_> {
     fn begin(&mut self, moment: Moment) -> Result<()> {
-        // The epoch that ended with the saved step is kept. Whatever a killed process wrote after it is written again.
-        self.file = Some(EventFile::create(&self.folder, moment.step + 1)?);
-        Ok(())
+        // The epoch that ended with the saved step is kept.
+        self.board.begin(moment.step + 1)
     }
 
     fn epoch(&mut self, moment: Moment, reports: &[EpochReport]) -> Result<()> {
@@ -67,10 +65,17 @@ impl Observer for TensorBoard<'_> {
                     value.into_iter().for_each(|value| summary.scalar(&tag(name), value));
                 }
                 if pictured {
-                    summary.image(&tag("attention"), &image::heads_side_by_side(sums)?);
+                    summary.image(&tag("attention"), &picture(sums)?);
                 }
             }
         }
-        self.file.as_mut().map_or(Ok(()), |file| file.write(moment.step, &summary))
+        self.board.write(moment.step, &summary)
     }
+}
+
+/// Each head's mean pattern in chain order.
+fn picture(summary: &AttentionSummary) -> Result<Png> {
+    let heads = (1..=summary.heads()).map(|head| summary.token_matrix(Order::Chain, Some(head)));
+    let top = (summary.encoding() == Encoding::Compact).then_some(1.0);
+    heads_side_by_side(&heads.collect::<Result<Vec<_>>>()?, top)
 }

@@ -31,7 +31,7 @@ pub(crate) use cost::strategy_cost;
 pub use init::{start_from, with_defaults_of_its_start};
 pub(crate) use metrics::accuracy_metrics;
 pub use metrics::run_metrics;
-pub use observer::{EpochReport, Observer, Training};
+pub use observer::{EpochReport, Observer, Training, notify};
 pub(crate) use recovery::chains_to_recover;
 pub use speed::{Speed, TimeEstimator, estimate_seconds, time_capture, time_steps};
 pub use train::{Ending, Moment};

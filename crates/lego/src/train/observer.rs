@@ -65,13 +65,16 @@ impl<'a> Training<'a> {
 
     /// Trains. However often it is stopped or killed and resumed, the files end with the same bytes.
     pub fn run(self, observers: &mut [&mut dyn Observer]) -> Result<Ending> {
-        self.0.run(|event, _| {
-            observers.iter_mut().try_for_each(|observer| match event {
-                Event::Begin(moment) => observer.begin(moment),
-                Event::Step(moment) => observer.step(moment),
-                Event::Epoch(moment, reports) => observer.epoch(moment, reports),
-                Event::Snapshot(snapshot, weights) => observer.snapshot(snapshot, &weights.to_weights()?),
-            })
-        })
+        self.0.run(|event, _| observers.iter_mut().try_for_each(|observer| notify(*observer, event)))
+    }
+}
+
+/// Calls the observer's method for an event.
+pub fn notify(observer: &mut dyn Observer, event: Event<'_, Config>) -> Result<()> {
+    match event {
+        Event::Begin(moment) => observer.begin(moment),
+        Event::Step(moment) => observer.step(moment),
+        Event::Epoch(moment, reports) => observer.epoch(moment, reports),
+        Event::Snapshot(snapshot, weights) => observer.snapshot(snapshot, &weights.to_weights()?),
     }
 }

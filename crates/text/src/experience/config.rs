@@ -49,7 +49,7 @@ pub struct ExampleFiles {
 }
 
 impl ExampleFiles {
-    pub(super) fn held_out_share(&self) -> f64 {
+    pub(crate) fn held_out_share(&self) -> f64 {
         self.holdout.unwrap_or(HOLDOUT)
     }
 

@@ -148,6 +148,11 @@ impl Experience {
         Ok((experience, [train_keys, test_keys]))
     }
 
+    /// Whether the test set is the training set itself.
+    pub(crate) fn tests_on_training_set(&self) -> bool {
+        self.tests_memory && self.files.iter().all(|file| *file == self.files[0])
+    }
+
     /// What a user should know of the examples, once they are fitted to the model.
     pub fn warnings(&self) -> Vec<String> {
         let Self { name, seen_in_training: seen, tested, .. } = self;

@@ -1,6 +1,6 @@
 //! The training or the test examples of one experience, by index.
 
-use std::sync::Arc;
+use std::{path::Path, sync::Arc};
 
 use super::{
     file::{ExampleFile, Place},
@@ -70,6 +70,13 @@ impl From<Examples> for ExampleSet {
 
 #[expect(clippy::len_without_is_empty, reason = "a set is never empty")]
 impl ExampleSet {
+    /// All examples of a file.
+    pub fn of_file(path: &Path) -> Result<Self> {
+        let mut places = Vec::new();
+        let file = ExampleFile::open(path, &mut |place, _| places.push(place))?;
+        Ok(Examples::File { file: file.into(), places: places.into(), max_tokens: None }.into())
+    }
+
     /// For plain text, this is final only after [`Self::fit`].
     pub fn len(&self) -> usize {
         match &self.examples {
@@ -173,7 +180,7 @@ impl ExampleSet {
     }
 
     /// What a user should know of [`Self::fit`]. The examples are called `noun`.
-    pub(super) fn warnings(&self, noun: &str) -> Vec<String> {
+    pub fn warnings(&self, noun: &str) -> Vec<String> {
         let Examples::File { file, places, .. } = &self.examples else { return Vec::new() };
         let Tally { longest, split_lines, skipped_lines, lacking_space, first_lacking_space, .. } =
             self.tally;

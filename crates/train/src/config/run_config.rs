@@ -81,6 +81,11 @@ pub trait RunConfig: Clone + Debug + Serialize + 'static {
         Table::try_from(self).expect("a checked config holds only what TOML can")
     }
 
+    /// The settings by which two configs are compared.
+    fn compared(&self) -> Table {
+        self.to_table()
+    }
+
     /// Whether two configs describe the same run, though perhaps on another engine, device or thread count.
     fn results_match(&self, other: &Self) -> bool {
         differing(self, other).all(|(key, ..)| MACHINE_KEYS.contains(&key.as_str()))
@@ -116,7 +121,7 @@ pub trait EncoderRunConfig: RunConfig {
 
 /// Each key at which two configs differ, with its value in both.
 fn differing<C: RunConfig>(one: &C, other: &C) -> impl Iterator<Item = (String, String, String)> {
-    let [ours, theirs] = [one, other].map(|config| Table::from_iter(dotted(config.to_table())));
+    let [ours, theirs] = [one, other].map(|config| Table::from_iter(dotted(config.compared())));
     let keys =
         Vec::from_iter(ours.keys().chain(theirs.keys().filter(|key| !ours.contains_key(*key))).cloned());
     let shown = |value: Option<&Value>| value.map_or_else(|| "unset".to_owned(), Value::to_string);

@@ -7,10 +7,13 @@ use serde::{Deserialize, Serialize};
 use crate::config::{DeviceName, EngineChoice, RunConfig, StrategyName};
 use data::{
     Error, Result,
+    error::require,
     store::{OpenFile, take_format, write_file},
 };
 
 pub(super) const MANIFEST: &str = "run.toml";
+/// The kind of a run whose file names none.
+const FIRST_KIND: &str = "LEGO";
 
 /// Raised whenever a change alters what training computes, so that no study reuses a run from before it.
 pub const NUMERICS: u32 = 1;
@@ -56,6 +59,14 @@ impl<C: RunConfig> Manifest<C> {
             Error::file(&path, format!("{error}; restore the run's own file"))
         };
         let mut table: toml::Table = file.text(16 << 20)?.parse().map_err(|error| damaged(&error))?;
+        let kind = table.remove("kind");
+        let kind = kind.as_ref().and_then(toml::Value::as_str).unwrap_or(FIRST_KIND);
+        require!(
+            kind == C::TASK_NAME || !table.contains_key("provenance"),
+            "{} is a {kind} run, and this is only for {} runs",
+            path.parent().unwrap_or(&path).display(),
+            C::TASK_NAME
+        );
         take_format(&mut table, C::FORMAT, &path)?;
         let imported = table
             .remove("imported")
@@ -74,6 +85,7 @@ impl<C: RunConfig> Manifest<C> {
 
     pub fn write(&self, folder: &Path) -> Result<()> {
         let mut table = toml::Table::from_iter([("format".to_owned(), C::FORMAT.into())]);
+        table.extend((C::TASK_NAME != FIRST_KIND).then(|| ("kind".to_owned(), C::TASK_NAME.into())));
         table.extend(
             (!self.imported.is_empty()).then(|| ("imported".to_owned(), self.imported.clone().into())),
         );

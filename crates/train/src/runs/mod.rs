@@ -17,4 +17,4 @@ pub use run::Run;
 pub use snapshot::{FRAME_INPUTS, Pick, Snapshot};
 pub use source::BuiltInRun;
 pub use weights::{read_weights, write_weights};
-pub use writer::{Opened, RunWriter};
+pub use writer::{Opened, RunWriter, check_folder};

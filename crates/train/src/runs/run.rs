@@ -17,7 +17,7 @@ use data::{
     analysis::{AccuracyLog, Table},
     error::usage,
     store::{
-        CHECKPOINTS, IMPORT_MANIFEST, OpenFile, folder_name, names_in, places,
+        CHECKPOINTS, IMPORT_MANIFEST, OpenFile, folder_name, names_in, places, split_snapshot,
         tables::{self, MAX_TABLE_BYTES},
         typed_table,
     },
@@ -55,6 +55,13 @@ impl<C: RunConfig> Run<C> {
             None if let Some(run) = C::built_in_run().filter(|run| asked == Path::new(run.name)) => {
                 Self::read(run.name, Source::BuiltIn(run))
             }
+            None if let (run, Some(_)) = split_snapshot(asked) => Self::open(run).and_then(|_| {
+                Err(usage!(
+                    "`{}` names a snapshot, and this takes a whole run; give `{}`",
+                    asked.display(),
+                    run.display()
+                ))
+            }),
             None => Err(usage!(
                 "there is no run `{}`{}; give a folder that holds a {MANIFEST}, or one of: {}",
                 asked.display(),

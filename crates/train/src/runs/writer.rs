@@ -30,6 +30,8 @@ use data::{
 };
 use model::Weights;
 
+/// A folder in which a caller may put the run's files of examples before training.
+const EXAMPLES: &str = "examples";
 const STATE: &str = "resume/state.safetensors";
 
 /// The trainer's record, with what the folder held when it was saved.
@@ -59,23 +61,34 @@ fn is_leftover(name: &str) -> bool {
     matches!(leftover_of(name), Some("run.toml" | "state.safetensors"))
 }
 
-/// Refuses a folder that cannot be trained into, and returns the run that it holds, if any.
-fn inspect<C: RunConfig>(folder: &Path, config: &C, resume: bool) -> Result<Option<Manifest<C>>> {
+/// Refuses a folder that holds anything but a run, and one that holds a run that is not to be resumed.
+pub fn check_folder(folder: &Path, resume: bool) -> Result<()> {
     let place = folder.display();
     if !folder.join(MANIFEST).exists() {
         let names = if folder.exists() { names_in(folder)? } else { Vec::new() };
         let own = |name: &String| match name.as_str() {
             RESUME => names_in(&folder.join(RESUME)).is_ok_and(|inside| inside.is_empty()),
+            EXAMPLES => folder.join(EXAMPLES).is_dir(),
             name => name == LOCK_FILE || (is_leftover(name) && folder.join(LOCK_FILE).exists()),
         };
         require!(names.iter().all(own), "{place} is not empty, and holds no run; choose a new folder");
-        return Ok(None);
+        return Ok(());
     }
     require!(
         resume,
         "{place} already holds a run; choose another folder, or pass {} to go on with it",
         option("resume")
     );
+    Ok(())
+}
+
+/// Refuses a folder that cannot be trained into, and returns the run that it holds, if any.
+fn inspect<C: RunConfig>(folder: &Path, config: &C, resume: bool) -> Result<Option<Manifest<C>>> {
+    let place = folder.display();
+    check_folder(folder, resume)?;
+    if !folder.join(MANIFEST).exists() {
+        return Ok(None);
+    }
     let manifest = Manifest::<C>::read(OpenFile::file(&folder.join(MANIFEST))?)?;
     require!(
         manifest.imported.is_empty(),

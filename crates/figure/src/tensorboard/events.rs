@@ -59,7 +59,7 @@ impl Message {
 
 /// The tagged values of one step.
 #[derive(Debug, Default)]
-pub(super) struct Summary(Message);
+pub struct Summary(Message);
 
 impl Summary {
     pub fn scalar(&mut self, tag: &str, value: f64) {

@@ -1,35 +1,27 @@
 //! One layer's attention as a bare picture.
 
+use ndarray::Array2;
 use resvg::tiny_skia::{ColorU8, Pixmap};
 
-use crate::{
-    signatures::{AttentionSummary, Order},
-    task::Encoding,
-};
+use crate::attention_color;
 use data::{Error, Result};
-use figure::attention_color;
 
 /// Cells are enlarged until a head is about this many pixels wide, since TensorBoard blurs small images.
 const HEAD_PIXELS: usize = 192;
 const GAP: usize = 4;
 const HEADS_IN_A_ROW: usize = 4;
 
-pub(super) struct Png {
-    pub width: u32,
-    pub height: u32,
-    pub bytes: Vec<u8>,
+pub struct Png {
+    pub(super) width: u32,
+    pub(super) height: u32,
+    pub(super) bytes: Vec<u8>,
 }
 
-/// Each head's mean pattern in chain order, with queries down and keys across.
-pub(super) fn heads_side_by_side(summary: &AttentionSummary) -> Result<Png> {
-    let heads = (1..=summary.heads()).map(|head| summary.token_matrix(Order::Chain, Some(head)));
-    let heads = heads.collect::<Result<Vec<_>>>()?;
-    // Spread over many tokens, attention would be all dark on a scale up to 1.
-    let top = match summary.encoding() {
-        Encoding::Compact => 1.0,
-        _ => heads.iter().flatten().fold(0.1, |top: f64, &value| top.max(value)),
-    };
-    let positions = summary.encoding().positions(summary.clauses());
+/// Each head's pattern, with queries down and keys across. The colours go up to `top`; without it, up to the largest
+/// value, since attention that is spread over many tokens would be all dark on a scale up to 1.
+pub fn heads_side_by_side(heads: &[Array2<f64>], top: Option<f64>) -> Result<Png> {
+    let top = top.unwrap_or_else(|| heads.iter().flatten().fold(0.1, |top: f64, &value| top.max(value)));
+    let positions = heads[0].nrows();
     let cell = (HEAD_PIXELS / positions).max(1);
     let (pitch, columns) = (positions * cell + GAP, heads.len().min(HEADS_IN_A_ROW));
     let [width, height] = [columns, heads.len().div_ceil(columns)].map(|count| count * pitch - GAP);

@@ -1,10 +1,11 @@
-//! A snapshot's accuracy at each chain position.
+//! A LEGO snapshot's accuracy at each chain position.
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use serde_json::json;
 
-use super::{
-    AnyModel, ChainOptions, Outcome,
+use super::EvalOptions;
+use crate::jobs::{
+    AnyModel, Outcome,
     common::text::{grid, heading, number},
 };
 use data::Result;
@@ -12,20 +13,9 @@ use lego::inspect::About;
 
 const CHAINS: usize = 6000;
 
-#[derive(Clone, Debug, Default, clap::Args, Deserialize)]
-#[serde(default)]
-pub struct EvalOptions {
-    #[command(flatten)]
-    #[serde(flatten)]
-    pub chains: ChainOptions,
-    /// The number of test chains [default: 6000]
-    #[arg(long, value_name = "N")]
-    pub inputs: Option<usize>,
-}
-
 /// The lists have one value for each chain position.
 #[derive(Debug, Serialize)]
-pub struct EvalReport {
+pub struct ChainScores {
     #[serde(flatten)]
     pub about: About,
     /// The number of chains.
@@ -39,12 +29,12 @@ pub struct EvalReport {
     pub supervised: usize,
 }
 
-pub fn eval(model: AnyModel<'_>, options: &EvalOptions) -> Result<EvalReport> {
+pub(super) fn eval(model: AnyModel<'_>, options: &EvalOptions) -> Result<ChainScores> {
     let subject = model.subject(&options.chains)?;
     let inputs = subject.test_inputs(options.inputs.unwrap_or(CHAINS));
     let score = subject.score(&inputs)?;
     let accuracy = score.accuracy();
-    Ok(EvalReport {
+    Ok(ChainScores {
         about: subject.about(),
         inputs: inputs.count(),
         chance: (1..=accuracy.len()).map(|position| subject.chance_at(position)).collect::<Result<_>>()?,
@@ -54,7 +44,7 @@ pub fn eval(model: AnyModel<'_>, options: &EvalOptions) -> Result<EvalReport> {
     })
 }
 
-impl EvalReport {
+impl ChainScores {
     pub fn outcome(&self) -> Outcome {
         let row = |index: usize| {
             let is_supervised = if index < self.supervised { "yes" } else { "no" };

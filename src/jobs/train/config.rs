@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde::Deserialize;
 
-use data::Result;
+use data::{Result, error::require, settings::read_assignment, toml_file::parse_toml};
 use lego::config::{ConfigBuilder, DeviceName, EngineChoice, Precision, Preset, StrategyName};
 use model::Arch;
 
@@ -24,12 +24,25 @@ impl Settings {
         self.config.is_some() || !self.set.is_empty()
     }
 
+    /// Whether the file or --set has an `[[experience]]`.
+    pub fn are_of_text(&self) -> Result<bool> {
+        let mut settings = self.config.as_deref().map(parse_toml).transpose()?.unwrap_or_default();
+        for assignment in &self.set {
+            settings.extend([read_assignment(assignment).map(|(key, value)| (key.to_owned(), value))?]);
+        }
+        Ok(text::is_text(&settings))
+    }
+
     /// Lays the file, then the settings of other flags, then --set over earlier settings.
     pub fn over(
         &self,
         builder: ConfigBuilder,
         flags: impl IntoIterator<Item = String>,
     ) -> Result<ConfigBuilder> {
+        require!(
+            !self.are_of_text()?,
+            "these settings have an [[experience]] of text, and this command is only for LEGO"
+        );
         let builder = self.config.iter().try_fold(builder, |builder, path| builder.file(path))?;
         flags.into_iter().chain(self.set.clone()).try_fold(builder, |builder, setting| builder.set(&setting))
     }
@@ -39,12 +52,12 @@ impl Settings {
 #[derive(Clone, Debug, Default, clap::Args, Deserialize)]
 #[serde(default)]
 pub struct ConfigOptions {
-    /// The defaults: compact, narrow, structured, tokens, paper or looped [default: compact]
+    /// LEGO's defaults: compact, narrow, structured, tokens, paper or looped [default: compact]
     #[arg(long)]
     pub preset: Option<Preset>,
-    /// The model: albert or bert [default: albert]
+    /// The model: for LEGO albert or bert; for text any family, such as gpt2, llama or bert [default: albert; gpt2 for text]
     #[arg(long)]
-    pub arch: Option<Arch>,
+    pub arch: Option<String>,
     /// The continual-learning strategy: none, joint, reservoir, lwf, der, ewc, attention or generative
     #[arg(long)]
     pub strategy: Option<StrategyName>,
@@ -54,7 +67,7 @@ pub struct ConfigOptions {
     #[command(flatten)]
     #[serde(flatten)]
     pub settings: Settings,
-    /// CPU threads; 0 for one on each core [default: 1; 0 for the paper preset]
+    /// CPU threads; 0 for one on each core [default: 1; 0 for the paper preset and for a large model of text]
     #[arg(long, value_name = "N")]
     pub threads: Option<usize>,
     /// Where to train: cpu or cuda [default: cpu]
@@ -69,14 +82,25 @@ pub struct ConfigOptions {
 }
 
 impl ConfigOptions {
-    /// Lays the options over earlier settings.
+    /// Lays the options over earlier settings of LEGO.
     pub fn over(&self, builder: ConfigBuilder) -> Result<ConfigBuilder> {
+        if let Some(Err(error)) = self.arch.as_deref().map(str::parse::<Arch>) {
+            require!(
+                self.settings.are_of_text()?,
+                "{error}; other families train on a config that has an [[experience]]"
+            );
+        }
+        self.settings.over(builder, self.flags())
+    }
+
+    /// The flags as settings, such as `seed=3`.
+    pub(super) fn flags(&self) -> impl Iterator<Item = String> {
         fn flag(key: &str, value: Option<impl std::fmt::Display>) -> Option<String> {
             value.map(|value| format!("{key}={value}"))
         }
         let flags = [
             flag("preset", self.preset),
-            flag("model.arch", self.arch),
+            flag("model.arch", self.arch.as_ref()),
             flag("strategy.name", self.strategy),
             flag("seed", self.seed),
             flag("compute.threads", self.threads),
@@ -84,6 +108,6 @@ impl ConfigOptions {
             flag("compute.engine", self.engine),
             flag("compute.precision", self.precision),
         ];
-        self.settings.over(builder, flags.into_iter().flatten())
+        flags.into_iter().flatten()
     }
 }

@@ -1,0 +1,41 @@
+//! What a caller may add to a run of any task.
+
+use crate::{Ending, Event, Live, Task, Training, strategy::Strategy};
+use data::Result;
+
+pub type BoxedObserver<'a, T> = Box<dyn FnMut(&T, Event<'_, T>, &mut Live<'_>) -> Result<()> + 'a>;
+
+/// An observer, and a strategy in place of the one that the config names.
+pub struct Addition<'a, T: Task> {
+    pub observer: Option<BoxedObserver<'a, T>>,
+    pub strategy: Option<Box<dyn Strategy<T> + 'a>>,
+}
+
+impl<T: Task> Default for Addition<'_, T> {
+    fn default() -> Self {
+        Self { observer: None, strategy: None }
+    }
+}
+
+impl<'a, T: Task> Addition<'a, T> {
+    /// Trains. `then` is told of each event after the added observer, and so sees what that has recorded.
+    pub fn train<'b>(
+        self,
+        training: Training<'b, T>,
+        mut then: impl FnMut(Event<'_, T>, &mut Live<'_>) -> Result<()>,
+    ) -> Result<Ending>
+    where
+        'a: 'b,
+    {
+        let Self { mut observer, strategy } = self;
+        let training = match strategy {
+            Some(strategy) => training.with_strategy(strategy),
+            None => training,
+        };
+        let task = training.task;
+        training.run(|event, live| {
+            observer.iter_mut().try_for_each(|observer| observer(task, event, live))?;
+            then(event, live)
+        })
+    }
+}

@@ -1,0 +1,57 @@
+//! A model's accuracy and loss: on a run's test sets, or on a file of examples.
+
+mod chains;
+mod texts;
+
+use std::path::PathBuf;
+
+use serde::Deserialize;
+
+pub use chains::ChainScores;
+pub use texts::{SetScore, TextScores};
+
+use super::{AnyModel, ChainOptions, Outcome, Progress};
+use data::{Result, options::refuse};
+
+#[derive(Clone, Debug, Default, clap::Args, Deserialize)]
+#[serde(default)]
+pub struct EvalOptions {
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub chains: ChainOptions,
+    /// Score this file of examples instead of a run's test sets; any model that reads text will do
+    #[arg(long, value_name = "FILE")]
+    pub examples: Option<PathBuf>,
+    /// The most examples of each test set [default: all texts; 6000 chains]
+    #[arg(long, value_name = "N")]
+    pub inputs: Option<usize>,
+}
+
+#[derive(Debug)]
+pub enum EvalReport {
+    Chains(ChainScores),
+    Texts(TextScores),
+}
+
+/// A run on text is scored on every test set, unless the options choose one.
+pub fn eval(model: AnyModel<'_>, options: &EvalOptions, progress: &dyn Progress) -> Result<EvalReport> {
+    match model {
+        AnyModel::Pretrained(checkpoint) => texts::eval(checkpoint, options, progress).map(EvalReport::Texts),
+        AnyModel::Snapshot(..) => {
+            refuse(
+                &[("examples", options.examples.is_some())],
+                "is for a model that reads text, and a LEGO run reads chains",
+            )?;
+            chains::eval(model, options).map(EvalReport::Chains)
+        }
+    }
+}
+
+impl EvalReport {
+    pub fn outcome(&self) -> Outcome {
+        match self {
+            Self::Chains(scores) => scores.outcome(),
+            Self::Texts(scores) => scores.outcome(),
+        }
+    }
+}

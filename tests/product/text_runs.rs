@@ -1,0 +1,273 @@
+//! Runs on text: their settings, their scores, and the commands that read them.
+
+use lego_interp::{
+    hub::{Checkpoint, Loading},
+    store::read_table,
+    text::{Config, ConfigBuilder, Run},
+};
+use serde_json::Value;
+
+use crate::support::{Scratch, assert_near, copy, files};
+
+/// Two experiences on a model that trains in a moment. The second one's test is held out.
+pub const CONFIG: &str = r#"
+model = { layers = 1, heads = 2, width = 16, positions = 16 }
+train = { epochs = 4, batch = 8, lr = 0.01 }
+record = { inputs = 4 }
+
+[[experience]]
+name = "add"
+train = "data/add.jsonl"
+test = "data/add-test.jsonl"
+
+[[experience]]
+train = "data/max.jsonl"
+holdout = 0.2
+"#;
+
+fn rows(sign: &str, firsts: std::ops::Range<usize>, answer: fn(usize, usize) -> usize) -> String {
+    let pairs = firsts.flat_map(|a| (0..5).map(move |b| (a, b)));
+    pairs
+        .map(|(a, b)| format!("{{\"prompt\": \"{a} {sign} {b} =\", \"answer\": \" {} .\"}}\n", answer(a, b)))
+        .collect()
+}
+
+/// A folder with `config.toml` and its data.
+pub fn project() -> Scratch {
+    let scratch = Scratch::new();
+    scratch.write("config.toml", CONFIG);
+    scratch.write("data/add.jsonl", rows("+", 0..4, |a, b| (a + b) % 5));
+    scratch.write("data/add-test.jsonl", rows("+", 3..5, |a, b| (a + b) % 5));
+    scratch.write("data/max.jsonl", rows("max", 0..5, usize::max));
+    scratch
+}
+
+pub fn builder(scratch: &Scratch, settings: &str) -> ConfigBuilder {
+    let builder =
+        ConfigBuilder::new().relative_to(&scratch.path("")).file(&scratch.path("config.toml")).unwrap();
+    settings.split_whitespace().try_fold(builder, ConfigBuilder::set).unwrap()
+}
+
+fn built(scratch: &Scratch, settings: &str) -> Config {
+    builder(scratch, settings).build().unwrap()
+}
+
+fn score(report: &Value, set: &str, column: &str) -> f64 {
+    let row = report["results"].as_array().unwrap().iter().rfind(|row| row["tested_on"] == set);
+    row.unwrap()[column].as_f64().unwrap()
+}
+
+#[test]
+fn eval_and_the_metrics_agree_with_what_training_logged() {
+    let scratch = project();
+    let output = scratch.run("train --config config.toml --out checkpoints/sums --set train.epochs=[60,20]");
+    let notes = String::from_utf8_lossy(&output.stderr);
+    for words in ["5 of the 10 test examples of `add`", "of disk", "expect about", "Ended experience 2 (max)"]
+    {
+        assert_eq!(notes.matches(words).count(), 1, "{words}: {notes}");
+    }
+    assert!(String::from_utf8_lossy(&output.stdout).contains("lego-interp metrics --ckpt checkpoints/sums"));
+
+    let log = read_table(&scratch.path("checkpoints/sums/accuracy.csv")).unwrap();
+    let logged = |step: u64, set: &str, column: &str| {
+        let rows = log.rows().with("step", step).unwrap().with("tested_on", set).unwrap();
+        rows.first().unwrap().number(column).unwrap()
+    };
+    for (snapshot, step) in [("sums@start", 0), ("sums@after-1", 180), ("sums --after 1", 180), ("sums", 240)]
+    {
+        let report = scratch.json(&format!("eval --ckpt {snapshot}"));
+        for (set, column) in ["add", "max"].into_iter().flat_map(|set| [(set, "accuracy"), (set, "loss")]) {
+            assert_near(score(&report, set, column), logged(step, set, column), 1e-4);
+        }
+    }
+    // The training examples are learned by heart, and half of the test is among them.
+    assert!(logged(180, "add", "train_accuracy") > 0.9 && logged(180, "add", "accuracy") < 0.9);
+    // The full stop is always right, so counting tokens would flatter the model.
+    assert_near(logged(180, "add", "token_accuracy"), (1.0 + logged(180, "add", "accuracy")) / 2.0, 1e-6);
+    assert_eq!(logged(0, "add", "chance"), 0.2);
+    let on_file = scratch.json("eval --ckpt checkpoints/sums/step-180 --examples data/add-test.jsonl");
+    assert_near(score(&on_file, "add-test.jsonl", "loss"), logged(180, "add", "loss"), 1e-4);
+    assert_eq!(scratch.json("eval --ckpt sums --on 2")["results"].as_array().unwrap().len(), 1);
+
+    let metrics = scratch.json("metrics --ckpt sums");
+    let change = |set, column, from, to| logged(to, set, column) - logged(from, set, column);
+    for (metric, expected) in [
+        ("forgetting", -change("add", "accuracy", 180, 240)),
+        ("backward_transfer", change("add", "accuracy", 180, 240)),
+        ("forward_transfer", change("max", "accuracy", 0, 180)),
+        ("forgetting_in_loss", change("add", "loss", 180, 240)),
+        ("forward_transfer_in_loss", -change("max", "loss", 0, 180)),
+        ("final_loss", (logged(240, "add", "loss") + logged(240, "max", "loss")) / 2.0),
+    ] {
+        assert_near(metrics[metric].as_f64().unwrap(), expected, 1e-9);
+    }
+    assert!(scratch.read("figures/metrics/sums.svg").contains("training examples"));
+    assert_eq!(scratch.json("list")["runs"][1]["experiences"], "add, max");
+    for command in ["explain --ckpt sums", "interchange --ckpt sums@after-1", "bench --config config.toml"] {
+        scratch.fails(command, 2, &["only for LEGO"]);
+    }
+}
+
+#[test]
+fn a_run_that_learns_nothing_forgets_and_transfers_nothing() {
+    let scratch = project();
+    scratch.ok("train --config config.toml --out run --set train.lr=0");
+    let metrics = scratch.json("metrics --ckpt run");
+    for metric in ["forgetting", "backward_transfer", "forward_transfer"] {
+        assert_eq!([&metrics[metric], &metrics[format!("{metric}_in_loss")]], [0.0; 2]);
+    }
+}
+
+#[test]
+fn frozen_parts_and_a_loras_base_stay_as_they_were() {
+    let scratch = project();
+    let changed = |name: &str, settings: &str| {
+        scratch.ok(&format!("train --config config.toml --out {name} --set {settings}"));
+        let [start, end] = ["start", "after-2"].map(|label| {
+            let checkpoint = Checkpoint::open(scratch.path(&format!("{name}@{label}")), Loading::default());
+            checkpoint.unwrap().model.named_parameters()
+        });
+        let changed = start.iter().zip(&end).filter(|(start, end)| !start.tensor.equal(&end.tensor));
+        let mut modules = Vec::from_iter(changed.map(|(start, _)| start.module.to_string()));
+        modules.dedup();
+        modules.join(" ")
+    };
+    // The last matrix is the token table, so it changes with the embedding.
+    assert_eq!(changed("a", "train.freeze=l0attn"), "embedding L0MLP head");
+    assert_eq!(changed("b", "train.freeze=embedding,head,attention"), "L0MLP");
+    assert_eq!(changed("c", "train.freeze=head,attention,feed_forward"), "embedding head");
+    assert_eq!(changed("d", "lora=true"), "L0Attn");
+}
+
+#[test]
+fn each_loss_learns_its_task() {
+    let scratch = project();
+    let labelled = (0..12).map(|number| format!("it is {number},{}\n", ["even", "odd"][number % 2]));
+    scratch.write("labels.csv", format!("text,label\n{}", String::from_iter(labelled)));
+    scratch.write("plain.txt", "one two three four five\nsix seven eight nine ten\n");
+    for (arch, file, loss, counted) in [
+        ("llama", "plain.txt", "next_token", "tokens"),
+        ("bert", "plain.txt", "masked_token", "tokens"),
+        ("gpt_neox", "labels.csv", "label", "answers"),
+    ] {
+        let data = format!(
+            "--set experience.1.train={file} --set experience.1.test={file} --set experience.1.name=own"
+        );
+        let small = "--set model.layers=1 --set model.width=16 --set train.lr=0.01 --set train.epochs=120";
+        let saving = "--set record.capture=false --set record.every=0 --set record.evaluate_every=1000";
+        let report = scratch.json(&format!("train --arch {arch} {data} {small} {saving} --out {loss}"));
+        assert_eq!(Run::open(scratch.path(loss)).unwrap().config().train.loss.name(), loss);
+        assert_eq!(report["results"][1]["accuracy_of"], counted);
+        assert_eq!(score(&report, "own", "accuracy"), 1.0, "{loss}");
+    }
+}
+
+#[test]
+fn defaults_suit_the_start_and_the_length_of_the_run() {
+    let scratch = project();
+    scratch.ok("train --config config.toml --out base");
+    let defaults = |settings: &str| {
+        let builder =
+            ConfigBuilder::new().relative_to(&scratch.path("")).set("experience.1.train=data/max.jsonl");
+        settings.split_whitespace().try_fold(builder.unwrap(), ConfigBuilder::set).unwrap().build().unwrap()
+    };
+    let rate = |settings| defaults(settings).train.lr.at(0);
+    // A bare folder counts as pretrained, and a run goes on at its own rate.
+    let starts = ["", "init.run=base/step-0", "init.run=base/step-0 lora.rank=2", "init.run=base@after-1"];
+    assert_eq!(starts.map(rate), [1e-3, 5e-5, 5e-4, 0.01]);
+    assert!(defaults("init.run=base/step-0").train.warmup_steps <= 10);
+    assert_eq!(["", "model.width=512"].map(|size| defaults(size).compute.threads), [1, 0]);
+    let interval = |settings| defaults(settings).record.evaluate_every.at(0);
+    assert_eq!(interval("train.epochs=20"), 0);
+    assert!((30..=300).contains(&interval("train.epochs=500 train.epoch_steps=6")));
+    assert!((100..=1000).contains(&interval("train.epochs=1 train.epoch_steps=10000")));
+}
+
+#[test]
+fn settings_are_read_as_people_type_them() {
+    let scratch = project();
+    let plain = built(&scratch, "experience.2.holdout=0.4 train.freeze=[\"head\"] lora=true");
+    assert_eq!(
+        built(&scratch, "EXPERIENCE.2.Holdout=\"0.4\" Train.Freeze=head lora.rank=8 model.arch=GPT2"),
+        plain
+    );
+    assert_eq!(
+        built(&scratch, "experience.add.test=data/add.jsonl experience.3.task=modular").names(),
+        ["add", "max", "add-2"]
+    );
+    scratch.write("config.toml", format!("{}\n[LoRA]\n", CONFIG.replace("holdout = 0.2", "HoldOut = '0.4'")));
+    assert_eq!(built(&scratch, "train.freeze=head"), plain);
+    assert_eq!(serde_json::from_value::<Config>(serde_json::json!(plain)).unwrap(), plain);
+}
+
+#[test]
+fn a_runs_identity_follows_the_contents_of_its_data_and_its_start() {
+    let scratch = project();
+    let before = built(&scratch, "").identity();
+    scratch.write("elsewhere/add.jsonl", scratch.read("data/add.jsonl"));
+    assert_eq!(built(&scratch, "experience.1.train=elsewhere/add.jsonl").identity(), before);
+    scratch.write("elsewhere/add.jsonl", scratch.read("data/add.jsonl").replacen(" 0 .", " 1 .", 1));
+    assert_ne!(built(&scratch, "experience.1.train=elsewhere/add.jsonl").identity(), before);
+
+    scratch.ok("train --config config.toml --out base");
+    copy(&scratch.path("base/step-0"), &scratch.path("copy"));
+    scratch.write("config.toml", CONFIG.replace("model =", "# model ="));
+    let from = |start: &str| built(&scratch, &format!("init.run={start}")).identity();
+    assert_eq!(from("base/step-0"), from("copy"));
+    assert_ne!(from("base@after-1"), from("base@after-2"));
+}
+
+#[test]
+fn a_refused_start_names_its_cause_and_leaves_nothing() {
+    let scratch = project();
+    scratch.write("bad.jsonl", scratch.read("data/add.jsonl") + "{\"prompt\": \"1 + 1 =\"}\n");
+    scratch.write(
+        "long.jsonl",
+        format!("{}{{\"text\": \"{}\"}}\n", scratch.read("data/add.jsonl"), "1 ".repeat(20)),
+    );
+    let before = files(&scratch.path(""));
+    for (flags, code, words) in [
+        ("--set experience.2.train=bad.jsonl", 1, &["bad.jsonl", "line 21"][..]),
+        ("--set experience.2.train=long.jsonl", 1, &["long.jsonl", "line 21"]),
+        ("--set experience.2.train=gone.jsonl", 1, &["gone.jsonl"]),
+        ("--set experience.4.task=facts", 2, &["no experience `4`"]),
+        ("--set experience.1.modulus=7", 2, &["`add`", "modulus"]),
+        ("--set train.epoch=3", 2, &["did you mean `train.epochs`"]),
+        ("--set train.epochs=[1,2,3]", 2, &["3 values for 2 experiences"]),
+        ("--set task.length=4", 2, &["task.length", "LEGO"]),
+        ("--set train.extra_layers=2", 2, &["train.extra_layers", "LEGO"]),
+        ("--preset paper", 2, &["preset", "LEGO"]),
+        ("--arch gtp2", 2, &["gtp2", "llama"]),
+        ("--init hf:some/model", 2, &["leave out model.layers"]),
+        ("--set train.freeze=L1Attn", 2, &["train.freeze", "L1Attn"]),
+        ("--set train.loss=label", 2, &["have no labels"]),
+        ("--set signature.1.name=s --set signature.1.from=last --set signature.1.to=promt", 2, &["`prompt`"]),
+        ("--set model.width=256 --set train.epochs=1000000 --set record.every=1", 1, &["of disk space"]),
+    ] {
+        scratch.fails(
+            &format!("train --config config.toml --out runs/new --tensorboard board {flags}"),
+            code,
+            words,
+        );
+    }
+    assert!(
+        files(&scratch.path("")) == before
+            && !scratch.path("runs").exists()
+            && !scratch.path("board").exists()
+    );
+}
+
+#[test]
+fn the_estimate_of_disk_use_is_near_the_truth() {
+    let scratch = project();
+    for (name, settings) in
+        [("whole", ""), ("lora", "lora=true"), ("looped", "model.layers=3 model.shared_layers=true")]
+    {
+        let folder = scratch.path(name);
+        let task =
+            builder(&scratch, &format!("model.width=64 record.every=3 {settings}")).open(&folder).unwrap();
+        lego_interp::text::Training::new(&task, &folder).run(|_, _| Ok(())).unwrap();
+        let used = files(&folder).values().map(Vec::len).sum::<usize>();
+        assert_near(task.disk_use().unwrap().finished as f64 / used as f64, 1.05, 0.15);
+    }
+}
