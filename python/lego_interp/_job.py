@@ -75,6 +75,13 @@ def native_texts(texts: Any) -> os.PathLike[str] | list[str]:
     return texts if isinstance(texts, os.PathLike) else strings(texts)
 
 
+def texts_and_seconds(texts: Any, pair: Any) -> tuple[os.PathLike[str] | list[str] | None, list[str]]:
+    """Any texts, and the second sentence of each."""
+    if texts is None and pair is not None:
+        raise UsageError("pair= has the second sentence of each text; give texts too")
+    return None if texts is None else native_texts(texts), [] if pair is None else strings(pair)
+
+
 def native_pairs(pairs: Any, source: str = "the given pairs") -> Any:
     """A task's name or a file as it is; dicts or a DataFrame as JSON Lines, which reports call `source`."""
     if isinstance(pairs, str | os.PathLike | None):

@@ -3,8 +3,8 @@
 import os
 
 from . import _native
-from ._job import native_model, native_options, native_texts, run
-from ._values import FilePath, Names, Texts, strings
+from ._job import native_model, native_options, run, texts_and_seconds
+from ._values import FilePath, Names, Texts
 from .errors import UsageError
 from .loading import load
 from .model import Model
@@ -35,7 +35,7 @@ def attn(
 
     Args:
         model: A `Model`, or a name for `load`.
-        texts: As in `predict`. For a LEGO run, one typed chain, or else none for its test chains.
+        texts: As in `predict`. For a LEGO run, one typed chain. With none, a run reads its test set.
         pair: A second sentence for each text.
         layer: The layer to draw, from 1; by default, the last.
         head: One head: a number from 1, or a name such as `L9H9`.
@@ -45,9 +45,9 @@ def attn(
         show: Which text to draw, from 1.
         save: A safetensors file for the capture of every layer.
         sites: The kinds of site that it holds.
-        inputs: The number of test chains.
+        inputs: The number of test chains or examples.
         order: `chain` or `shown`: how the heatmap arranges clauses.
-        on: On chains, the test set; by default, the experience then being trained.
+        on: A run's test set; by default, the experience then being trained.
         length: The clauses in a test chain.
         layers: Another depth to run at.
     """
@@ -55,7 +55,7 @@ def attn(
     return run(
         _native.attn,
         native_model(model),
-        *_texts(texts, pair),
+        *texts_and_seconds(texts, pair),
         native_options(options, ["sites"]),
         table="heads",
     )
@@ -76,13 +76,13 @@ def view(
 
     Args:
         model: A `Model`, or a name for `load`.
-        texts: As in `predict`; none for a LEGO run, which is shown all through its training.
+        texts: As in `predict`; with none, a run is shown all through its training.
         pair: A second sentence for each text.
         other: A second model, shown beside the first on the same inputs, with their difference. If only
             one of the two is open, the other opens with its precision, device and start token.
         on: Keep only these test sets of a run.
-        inputs: The chains of each.
-        own_chains: Show the second run its own test chains.
+        inputs: The chains or examples of each.
+        own_chains: Show the second run its own test chains or examples.
         max_mb: The largest page, in MB.
     """
     if isinstance(texts, Model):
@@ -95,7 +95,7 @@ def view(
         _native.view,
         models[0],
         models[1] if models[1:] else None,
-        *_texts(texts, pair),
+        *texts_and_seconds(texts, pair),
         options,
         table="runs",
     )
@@ -108,9 +108,3 @@ def _beside(opened: TextModel | None, model: Model | FilePath) -> _native.TextMo
         device, precision, start_token = _native.loading_of(opened._native)
         model = load(model, device=device, precision=precision, start_token=start_token)
     return native_model(model)
-
-
-def _texts(texts: Texts | None, pair: Names | None) -> tuple[os.PathLike[str] | list[str] | None, list[str]]:
-    if texts is None and pair is not None:
-        raise UsageError("pair= has the second sentence of each text; give texts too")
-    return None if texts is None else native_texts(texts), [] if pair is None else strings(pair)

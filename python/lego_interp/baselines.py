@@ -4,12 +4,13 @@ import os
 from collections.abc import Iterable
 
 from . import _native
-from ._job import native_model, native_options, native_pairs, run, with_answers
+from ._job import loaded, native_model, native_options, native_pairs, run, with_answers
 from ._values import FilePath, Objective, Pairs, strings
 from .errors import DriftError
 from .model import Model
 from .result import Result
 from .run_model import RunModel
+from .text_model import TextModel
 
 
 def check(
@@ -30,19 +31,21 @@ def check(
     Args:
         model: A `Model`, which is measured as it is in memory, or a name. A run's name is checked at the
             snapshot that the baseline names.
-        texts: For a pretrained model, a list of texts or a file of them.
-        pairs: For a pretrained model, pairs of prompts as in `patch`.
+        texts: A list of texts or a file of them. A run needs none, and is measured on its test sets.
+        pairs: Pairs of prompts as in `patch`.
         objective: What is measured on the pairs; by default, the baseline's, or the logit difference. A
             function must be given again at each check.
         baseline: The file to compare with.
         save_baseline: The file to write.
-        inputs: A new baseline's number of test chains, or of pairs.
-        on: On chains, the test set; by default, the experience then being trained.
+        inputs: A new baseline's number of test chains, examples or pairs.
+        on: A run's test set; by default, the experience then being trained.
         length: The clauses in a test chain.
         layers: Another depth to run at.
     """
     conditions = {"inputs": inputs, "on": on, "length": length, "layers": layers}
-    if isinstance(model, RunModel):
+    if not isinstance(model, Model) and _native.names_snapshot(model):
+        model = loaded(model)
+    if isinstance(model, RunModel | TextModel) and model.step is not None and texts is None and pairs is None:
         conditions |= model._pick if baseline is None else {"step": model.step}
     return run(
         _native.check,

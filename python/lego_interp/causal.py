@@ -70,9 +70,9 @@ def patch(
 
     Args:
         model: A `Model`, or a name for `load`.
-        pairs: For a pretrained model: `"ioi"`, `"greater-than"` or `"agreement"`; a CSV or JSON Lines file;
-            or a list of dicts or a DataFrame, with `clean`, `corrupted`, `correct` and `incorrect`. A LEGO
-            run takes none.
+        pairs: `"ioi"`, `"greater-than"` or `"agreement"`; a CSV or JSON Lines file;
+            or a list of dicts or a DataFrame, with `clean`, `corrupted`, `correct` and `incorrect`. A run
+            on text has its own, and a LEGO run takes none.
         site: A kind of site, such as `head_outputs` or `hook_z`; or one layer's, such as
             `blocks.9.attn.hook_z`. That name counts from 0, so with it heads are given by name, as `L9H9`.
         by: What is patched alone: `layer`, `head`, `position`, `span` or `neuron`; on chains, also `clause`
@@ -90,7 +90,7 @@ def patch(
         span: Only the tokens of these spans.
         neuron: Only these neurons, from 1.
         inputs: The number of pairs, or of chains.
-        seed: That of a built-in task's pairs.
+        seed: That of a built-in task's or a run's pairs.
         save_pairs: A new JSON Lines file to write the pairs to.
         path_to: Patch only the direct paths into later `queries`, `keys` or `values`, or into the `logits`.
         to_layer: Only receivers in these layers.
@@ -100,7 +100,7 @@ def patch(
         target: The variable whose logits are read, from 1.
         clause: Only the positions of these clauses.
         role: Only the tokens of these roles.
-        on: On chains, the test set; by default, the experience then being trained.
+        on: A run's test set; by default, the experience then being trained.
         length: The clauses in a test chain.
         layers: Another depth to run at.
     """
@@ -202,8 +202,8 @@ def circuit(
     circuit. The other arguments are those of `patch`.
 
     Args:
-        edges: How many to keep; by default, 300 for a pretrained model.
-        faithfulness: Keep as few as reach this; by default, 0.9 on chains.
+        edges: How many to keep; by default, 300 on given pairs.
+        faithfulness: Keep as few as reach this; by default, 0.9 on a run's own pairs or chains.
         method: `relp` (the default), `eap`, `eap-ig`, or `pruning`, which is slower and finds smaller
             circuits.
         steps: The number of inputs that `eap-ig` averages the gradient over; alone, it chooses that method.

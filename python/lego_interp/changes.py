@@ -66,7 +66,7 @@ def diff(
         restore: Test these parts as the repair, such as `L3MLP`; by default, a small set is searched for.
         quick: Only restore weights: no activation patching, and no repair.
         save: A new folder for the repaired model.
-        on: On chains, the test set of the earlier skill.
+        on: Without texts or pairs, the run's test set of the earlier skill.
         new_on: That of the new skill.
         follow: Follow two models as a row too.
         head: In a row, the heads to show.
@@ -109,17 +109,20 @@ def forgetting(
     inputs: int | None = None,
     on: int | str | None = None,
 ) -> Result:
-    """Swaps weights and activations between two snapshots of a LEGO run, to find what the later one lost.
+    """Swaps weights and activations between two snapshots of a run, to find what the later one lost.
+
+    On a run on text, this is the `diff` of the two, on the test examples of the earlier one's experience.
 
     Args:
         model: The run; which snapshot was loaded plays no part.
         from_: The earlier snapshot is the one after this experience.
         after: The same for the later; by default, the next.
-        inputs: The number of chains.
+        inputs: The number of chains or examples.
         on: The test set; by default, the earlier snapshot's experience.
     """
     snapshot = loaded(model)
-    if not isinstance(snapshot, RunModel):
-        raise UsageError(f"{snapshot.name} is no LEGO run; compare two pretrained models with `diff`")
+    if snapshot.snapshot is None:
+        raise UsageError(f"{snapshot.name} is no run; compare two pretrained models with `diff`")
     options = {"from_": from_, "after": after, "inputs": inputs, "on": on}
-    return run(_native.forgetting, native_model(snapshot), native_options(options), table="swaps")
+    table = "swaps" if isinstance(snapshot, RunModel) else "results"
+    return run(_native.forgetting, native_model(snapshot), native_options(options), table=table)

@@ -16,6 +16,14 @@ from .run_model import RunModel
 from .text_model import TextModel
 
 
+def _picked(model: TextModel | RunModel, is_picked: bool) -> TextModel | RunModel:
+    """Remembers that this snapshot was asked for. The end of an experience goes by its number."""
+    if is_picked:
+        _, _, after = (model.snapshot or "").partition("after-")
+        model._pick = {"after": int(after)} if after else {"step": model.step}
+    return model
+
+
 def load(
     source: Any,
     tokenizer: Any = None,
@@ -31,13 +39,14 @@ def load(
 
     Args:
         source: `hf:NAME[@REVISION]`; a Hugging Face folder, a LoRA adapter or an import; a run's folder, its
-            name under `checkpoints/`, or `run7`; or a `transformers` or `peft` model. That is copied as it is
-            now, so training it further changes nothing here. The copy is compared with it, and refused if it
-            computes anything else, as it does if a hook changes the model's output.
+            name under `checkpoints/`, or `run7`, each with an optional `@after-K` or `@step-N`; or a
+            `transformers` or `peft` model. That is copied as it is now, so training it further changes
+            nothing here. The copy is compared with it, and refused if it computes anything else, as it does
+            if a hook changes the model's output.
         tokenizer: The tokenizer of a model in memory.
         after: A run's snapshot after this experience; by default, its last.
         step: Its snapshot at this step.
-        device: Where a pretrained model runs: `cpu` or `cuda`.
+        device: Where a `TextModel` runs: `cpu` or `cuda`.
         precision: The number format of its layers' matrix products.
         start_token: Whether to put its start token before every text, if the tokenizer does not.
         name: What reports call it.
@@ -48,32 +57,37 @@ def load(
             "a model in memory needs its tokenizer, and a named one has its own: load(model, "
             "tokenizer) or load(name)"
         )
+    is_picked = is_named and _native.names_snapshot(source)
+    if [after, step, is_picked or None].count(None) < 2:
+        raise UsageError("choose a snapshot in one way: by `after`, by `step`, or by an @ in the run's name")
+    is_picked = is_picked or (after, step) != (None, None)
     if is_named and not _native.reads_text(source):
-        if (where.type, precision, start_token, name) != ("cpu", "f32", False, None) or None not in (
-            after,
-            step,
-        ):
+        if (where.type, precision, start_token, name) != ("cpu", "f32", False, None):
             raise UsageError(
                 "a LEGO run takes only `after` or `step`; for a model on the hub, put hf: before its name"
             )
         with as_in_the_program():
-            return RunModel(_native.RunModel(source, after, step), {"after": after, "step": step})
-    if after is not None or step is not None:
-        raise UsageError("only a LEGO run has snapshots; for a model on the hub, write hf:NAME@REVISION")
+            return _picked(RunModel(_native.RunModel(source, after, step)), is_picked)
+    is_run = is_named and _native.is_run_on_text(source)
+    if is_picked and not is_run:
+        raise UsageError("only a run has snapshots; for a model on the hub, write hf:NAME@REVISION")
     if precision not in ("f32", "bf16"):
         raise UsageError(f"unknown precision `{precision}`; choose from: f32, bf16")
     if where.type != "cpu" and (where.type != "cuda" or not torch.cuda.is_available()):
         raise UsageError(f"the device {where} is not available; use cpu, or cuda with a PyTorch that has it")
 
-    def opened(path: str, name: str) -> TextModel:
+    def opened(path: str, name: str | None) -> TextModel:
         cuda = None
         if where.type == "cuda":
             cuda = torch.cuda.current_device() if where.index is None else where.index
         with as_in_the_program():
-            model = TextModel(_native.TextModel(path, name, cuda, precision == "bf16", start_token), name)
-        warn(model._native.warnings())
-        return model
+            native = _native.TextModel(path, name, cuda, precision == "bf16", start_token)
+        warn(native.warnings())
+        return TextModel(native, name or (native.snapshot() or [path])[0])
 
+    if is_run:
+        label = f"@after-{after}" if after is not None else f"@step-{step}" if step is not None else ""
+        return _picked(opened(f"{Path(source)}{label}", name), is_picked)
     if is_named:
         return opened(
             os.path.abspath(source) if os.path.exists(source) else os.fspath(source),

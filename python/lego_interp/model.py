@@ -42,6 +42,8 @@ class Model(ABC):
 
     def __init__(self, native: _native.TextModel | _native.RunModel, name: str) -> None:
         self._find, self.name = native.sites, name
+        #: The snapshot that `load` was asked for, as the keywords of `check`.
+        self._pick: dict[str, int | None] = {}
         self.layers, self.heads, self.width, self.neurons = native.sizes()
 
     def __repr__(self) -> str:

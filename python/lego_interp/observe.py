@@ -3,29 +3,37 @@
 from typing import Any
 
 from . import _native
-from ._job import native_model, native_options, native_texts, run
-from ._values import FilePath, Names, Texts, strings
+from ._job import native_model, native_options, run, texts_and_seconds
+from ._values import FilePath, Names, Texts
 from .model import Model
 from .result import Result, Rows
 
 
 def predict(
-    model: Model | FilePath, texts: Texts, pair: Names | None = None, *, top: int | None = None
+    model: Model | FilePath,
+    texts: Texts | None = None,
+    pair: Names | None = None,
+    *,
+    top: int | None = None,
+    on: int | str | None = None,
+    inputs: int | None = None,
 ) -> Result:
-    """A pretrained model's likeliest next tokens, masked tokens or labels.
+    """A model's likeliest next tokens, masked tokens or labels.
 
     Args:
         model: A `Model`, or a name for `load`.
-        texts: A text, a list of them, or the `Path` of a file with one on each line.
+        texts: A text, a list of them, or the `Path` of a file with one on each line. A run on text needs
+            none, and then answers some of its test examples.
         pair: A second sentence for each text.
         top: The number of answers; by default, 5.
+        on: The experience of those examples; by default, the one then being trained.
+        inputs: Their number; by default, 4.
     """
     return run(
         _native.predict,
         native_model(model),
-        native_texts(texts),
-        [] if pair is None else strings(pair),
-        native_options({"top": top}),
+        *texts_and_seconds(texts, pair),
+        native_options({"top": top, "on": on, "inputs": inputs}),
         table="top",
     )
 
@@ -33,19 +41,28 @@ def predict(
 def evaluate(
     model: Model | FilePath,
     *,
+    examples: FilePath | None = None,
     inputs: int | None = None,
     on: int | str | None = None,
     length: int | None = None,
     layers: int | None = None,
 ) -> Result:
-    """A LEGO run's accuracy at each chain position, as `eval` gives it. The arguments are those of `attn`."""
+    """Accuracy and loss, as `eval` gives them: on each test set, or for a LEGO run at each chain position.
+
+    The other arguments are those of `attn`.
+
+    Args:
+        examples: A file of examples to score instead of a run's test sets; any `TextModel` will do.
+    """
 
     def rows(data: dict[str, Any]) -> Rows:
+        if "results" in data:
+            return list(data["results"])
         positions = range(len(data["accuracy"]))
         return [
             {"position": at + 1} | {key: data[key][at] for key in ("accuracy", "chance", "loss")}
             for at in positions
         ]
 
-    options = native_options({"inputs": inputs, "on": on, "length": length, "layers": layers})
-    return run(_native.evaluate, native_model(model), options, table=rows)
+    options = {"examples": examples, "inputs": inputs, "on": on, "length": length, "layers": layers}
+    return run(_native.evaluate, native_model(model), native_options(options), table=rows)

@@ -61,10 +61,10 @@ class RunModel(Model):
         config: The run's settings.
     """
 
-    def __init__(self, native: _native.RunModel, pick: dict[str, int | None]) -> None:
+    def __init__(self, native: _native.RunModel) -> None:
         about = json.loads(native.about)
         super().__init__(native, about["run"])
-        self._native, self._pick, self._roles = native, pick, about["roles"]
+        self._native, self._roles = native, about["roles"]
         self._folder: str = about["folder"] or about["run"]
         self.snapshot: str = about["snapshot"]
         self.step: int = about["step"]

@@ -36,7 +36,7 @@ class Tokens:
 
 
 class TextModel(Model):
-    """A pretrained model with its tokenizer.
+    """A pretrained model, or a snapshot of a run on text, with its tokenizer.
 
     It runs on texts, on `Tokens`, on what a `transformers` tokenizer returns, or on a tensor of ids with no
     padding. `position_ids` and `token_type_ids` are used as `transformers` uses them. As there, its logits
@@ -45,11 +45,14 @@ class TextModel(Model):
 
     Attributes:
         output: What its logits are about, such as `next token`; `None` if it has no head.
+        snapshot: The snapshot's label, such as `after-1`; `None` unless the model is of a run.
+        step: The snapshot's step, or `None`.
     """
 
     def __init__(self, native: _native.TextModel, name: str) -> None:
         super().__init__(native, name)
         self._native, self.output = native, native.output()
+        _, self.snapshot, self.step = native.snapshot() or (None, None, None)
 
     def tokenize(
         self, texts: Names, pair: Names | None = None, *, padding_side: Literal["left", "right"] | None = None

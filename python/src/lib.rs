@@ -23,7 +23,7 @@ mod _native {
         },
         outcome::{Outcome, save_table},
         run_model::RunModel,
-        text_model::{TextModel, reads_text},
+        text_model::{TextModel, is_run_on_text, names_snapshot, reads_text},
     };
 
     /// Says which GPU `cuda` means on this thread.

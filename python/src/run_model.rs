@@ -9,7 +9,7 @@ use lego_interp::{
     Result,
     config::Config,
     inspect::Subject,
-    jobs::AnyModel,
+    jobs::{AnyModel, lego_snapshot},
     model::{Encoder, Input, Mode},
     store::{Pick, Run},
     task::Chain,
@@ -71,10 +71,10 @@ impl RunModel {
     #[new]
     fn new(py: Python<'_>, source: PathBuf, after: Option<usize>, step: Option<u64>) -> PyResult<Self> {
         Guard::default().run(py, || {
-            let run = Run::open(source)?;
+            let (run, named) = lego_snapshot(&source)?;
             let subject = Subject::new(
                 &run,
-                after.map(Pick::After).or(step.map(Pick::Step)).unwrap_or_default(),
+                after.map(Pick::After).or(step.map(Pick::Step)).or(named).unwrap_or_default(),
                 None,
             )?;
             let (encoder, step) = (Encoder::new(subject.weights(), Device::Cpu)?, subject.about().step);

@@ -6,6 +6,7 @@ use lego_interp::{
     Result,
     hub::{Checkpoint, Loading},
     observe::Padding,
+    store::{folder_name, split_snapshot},
     tch::Device,
 };
 use pyo3::prelude::*;
@@ -27,6 +28,18 @@ pub fn reads_text(source: PathBuf) -> bool {
     lego_interp::hub::is_pretrained(source)
 }
 
+/// Whether a name ends in a snapshot, as `RUN@after-1` does.
+#[pyfunction]
+pub fn names_snapshot(source: PathBuf) -> bool {
+    let is_run = !lego_interp::hub::is_pretrained(&source) || lego_interp::hub::text_run(&source).is_some();
+    is_run && split_snapshot(&source).1.is_some()
+}
+
+#[pyfunction]
+pub fn is_run_on_text(source: PathBuf) -> bool {
+    lego_interp::hub::text_run(source).is_some()
+}
+
 #[pyclass(frozen, module = "lego_interp._native")]
 pub struct TextModel(pub Shared<Checkpoint>);
 
@@ -44,7 +57,11 @@ impl TextModel {
         let mut loading = Loading::default();
         (loading.device, loading.bf16, loading.start_token) =
             (cuda.map_or(Device::Cpu, Device::Cuda), bf16, start_token);
-        let checkpoint = Guard::default().run(py, || Checkpoint::open_after(None, source, loading))?;
+        let mut checkpoint = Guard::default().run(py, || Checkpoint::open_after(None, source, loading))?;
+        // The run is named whole, so that it is still found from another working folder.
+        if let Some(snapshot) = &mut checkpoint.snapshot {
+            snapshot.run = std::path::absolute(&snapshot.run)?;
+        }
         Ok(Self(Shared(name.into_iter().fold(checkpoint, Checkpoint::named))))
     }
 
@@ -52,6 +69,16 @@ impl TextModel {
     fn sizes(&self) -> [usize; 4] {
         let model = self.0.model();
         [model.layers(), model.heads(), model.width(), model.neurons()]
+    }
+
+    /// The name, label and step of the snapshot, if the model is one of a run.
+    fn snapshot(&self) -> Option<(String, String, u64)> {
+        let snapshot = self.0.snapshot.as_ref()?;
+        Some((
+            format!("{}@{}", folder_name(&snapshot.run), snapshot.label),
+            snapshot.label.clone(),
+            snapshot.step,
+        ))
     }
 
     fn is_causal(&self) -> bool {

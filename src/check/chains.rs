@@ -4,9 +4,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     fingerprint::Fingerprint,
-    measure::{Measurement, Wanted, by_head, defined, score_of},
+    measure::{Measurement, Wanted, by_head, compared_ends, defined, score_of},
 };
-use data::{Result, analysis::AttentionCosine, error::require};
+use data::{Result, error::require};
 use lego::{
     inspect::{Inputs, Subject},
     runs::{Pick, Run},
@@ -15,7 +15,7 @@ use lego::{
 
 const INPUTS: usize = 1000;
 
-/// Which snapshot of a run is measured, and on which chains. Only `inputs` also applies to pairs, and none to texts.
+/// Which snapshot of a run is measured, and on which chains or examples. Only `inputs` also applies to pairs, and none to texts.
 #[derive(Clone, Debug, Default, PartialEq, Eq, clap::Args, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Conditions {
@@ -28,7 +28,7 @@ pub struct Conditions {
     /// The test set of a new baseline [default: the experience then being trained]
     #[arg(long, value_name = "SET")]
     pub on: Option<String>,
-    /// The number of a new baseline's test chains or pairs [default: 1000 chains, a whole file, or 32 of a task]
+    /// The number of a new baseline's test chains, examples or pairs [default: 1000 of a test set, a whole file, or 32 of a task]
     #[arg(long, value_name = "N")]
     pub inputs: Option<usize>,
     /// Clauses in a new baseline's test chains [default: the run's own]
@@ -40,6 +40,22 @@ pub struct Conditions {
 }
 
 impl Conditions {
+    /// The snapshot, if the conditions name one.
+    pub fn pick(&self) -> Result<Option<Pick>> {
+        let &Self { after, step, .. } = self;
+        require!(
+            after.is_none() || step.is_none(),
+            "choose the snapshot by `after` or by `step`, not by both"
+        );
+        Ok(after.map(Pick::After).or(step.map(Pick::Step)))
+    }
+
+    /// Names a snapshot. The end of an experience goes by its number, which holds for a longer run too.
+    pub fn name_snapshot(&mut self, label: &str, step: u64) {
+        self.after = label.strip_prefix("after-").and_then(|number| number.parse().ok());
+        self.step = self.after.is_none().then_some(step);
+    }
+
     /// A snapshot of the run, on this test set and at this length and depth.
     fn subject<'a>(&self, run: &'a Run, pick: Pick) -> Result<Subject<'a>> {
         let subject = Subject::new(run, pick, self.on.as_deref())?;
@@ -54,9 +70,7 @@ pub(super) fn measure(
     given: &Conditions,
     wanted: Wanted<'_>,
 ) -> Result<(Conditions, Vec<Measurement>)> {
-    let &Conditions { after, step, .. } = given;
-    require!(after.is_none() || step.is_none(), "choose the snapshot by `after` or by `step`, not by both");
-    let subject = given.subject(run, after.map(Pick::After).or(step.map(Pick::Step)).unwrap_or_default())?;
+    let subject = given.subject(run, given.pick()?.unwrap_or_default())?;
     let (inputs, about) = (subject.test_inputs(given.inputs.unwrap_or(INPUTS)), subject.about());
     let conditions = Conditions { on: Some(about.tested_on), inputs: Some(inputs.count()), ..given.clone() };
 
@@ -103,8 +117,6 @@ fn signatures(subject: &Subject<'_>, inputs: &Inputs) -> Result<Vec<Measurement>
     Ok(values)
 }
 
-/// The attention cosine between the ends of two experiences. A new baseline holds it for each experience and the
-/// next, up to the snapshot that is measured; a rule may name any two.
 fn cosines(
     run: &Run,
     conditions: &Conditions,
@@ -112,28 +124,9 @@ fn cosines(
     inputs: &Inputs,
     wanted: Wanted<'_>,
 ) -> Result<Vec<Measurement>> {
-    type Reading = fn(&AttentionCosine) -> Option<f64>;
-    const SECTIONS: [(&str, Reading); 2] = [
-        ("attention_cosine", AttentionCosine::plain),
-        ("attention_cosine_centered", AttentionCosine::centered),
-    ];
-    let ends = Vec::from_iter(run.snapshots().iter().filter(|snapshot| snapshot.ends_experience()));
-    let mut values = Vec::new();
-    for (index, from) in ends.iter().enumerate() {
-        for (skipped, to) in ends[index + 1..].iter().enumerate() {
-            let start = |section: &str| format!("{section}.from{}_to{}.", from.trained_on, to.trained_on);
-            let is_usual = skipped == 0 && to.step <= last_step;
-            if !SECTIONS.iter().any(|(section, _)| wanted.has(&start(section), is_usual)) {
-                continue;
-            }
-            let subject = |experience| conditions.subject(run, Pick::After(experience));
-            let layers = subject(from.trained_on)?.cosine(&subject(to.trained_on)?, inputs)?;
-            for (section, read) in SECTIONS {
-                values.extend(layers.iter().zip(1usize..).filter_map(|(cosine, layer)| {
-                    Some(Measurement::new(format!("{}layer{layer}", start(section)), read(cosine)?))
-                }));
-            }
-        }
-    }
-    Ok(values)
+    compared_ends(run.snapshots(), last_step, wanted, |[from, to]| {
+        let subject = |experience| conditions.subject(run, Pick::After(experience));
+        let layers = subject(from)?.cosine(&subject(to)?, inputs)?;
+        Ok(layers.iter().map(|cosine| [cosine.plain(), cosine.centered()]).collect())
+    })
 }

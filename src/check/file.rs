@@ -186,6 +186,14 @@ fn entry_prefix(name: &str) -> &'static str {
     if section_of(name) == fingerprint::SECTION { ".entry" } else { ".head" }
 }
 
+/// A dotted key as TOML needs it. The names of experiences and signatures may hold spaces and any letters.
+fn spelled(key: &str) -> String {
+    let is_bare = |part: &str| {
+        !part.is_empty() && part.chars().all(|letter| letter.is_ascii_alphanumeric() || "_-".contains(letter))
+    };
+    if key.split('.').all(is_bare) { key.to_owned() } else { Value::from(key).to_string() }
+}
+
 /// A section's lines. The entries of a list, if they run from the first without a gap, share one.
 fn lines(rules: &[&Rule]) -> String {
     let key = |rule: &Rule| rule.measure.split_once('.').unwrap_or_default().1.to_owned();
@@ -195,9 +203,13 @@ fn lines(rules: &[&Rule]) -> String {
         let (name, joint) = (list(group[0]).unwrap_or_default(), entry_prefix(&group[0].measure));
         if group.iter().zip(1..).all(|(rule, place): (_, usize)| key(rule) == format!("{name}{joint}{place}"))
         {
-            format!("{name} = [{}]\n", Vec::from_iter(group.iter().map(|rule| rule.text())).join(", "))
+            format!(
+                "{} = [{}]\n",
+                spelled(&name),
+                Vec::from_iter(group.iter().map(|rule| rule.text())).join(", ")
+            )
         } else {
-            String::from_iter(group.iter().map(|rule| format!("{} = {}\n", key(rule), rule.text())))
+            String::from_iter(group.iter().map(|rule| format!("{} = {}\n", spelled(&key(rule)), rule.text())))
         }
     };
     rules.chunk_by(|a, b| list(a).is_some() && list(a) == list(b)).map(line).collect()
@@ -217,7 +229,10 @@ fn number(name: &str, value: &Value) -> Parsed<f64> {
 
 /// Adds the rules of a measure, or of all that lie under a name.
 fn collect(name: &str, entry: &Value, tolerance: f64, rules: &mut Vec<Rule>) -> Parsed<()> {
-    let is_rule = |table: &Table| table.keys().any(|key| RULE_KEYS.contains(&key.as_str()));
+    // A signature may have the name of a rule's key.
+    let is_rule = |table: &Table| {
+        table.iter().any(|(key, entry)| RULE_KEYS.contains(&key.as_str()) && !entry.is_table())
+    };
     match entry {
         Value::Array(entries) => entries.iter().zip(1..).try_for_each(|(entry, place): (_, usize)| {
             collect(&format!("{name}{}{place}", entry_prefix(name)), entry, tolerance, rules)

@@ -3,10 +3,17 @@
 use serde::Serialize;
 use serde_json::json;
 
-use data::analysis::{
-    mean,
-    range::{self, Range},
+use data::{
+    Result,
+    analysis::{
+        mean,
+        range::{self, Range},
+    },
 };
+use train::runs::Snapshot;
+
+/// The section of the span signatures, whose names are the user's own.
+pub(super) const SIGNATURES: &str = "signature";
 
 pub(super) struct Measurement {
     pub name: String,
@@ -55,7 +62,7 @@ pub(super) fn range_of(section: &str, format: i64) -> Range {
         "loss" => range::NOT_NEGATIVE,
         "entropy" if format == 1 => range::NOT_NEGATIVE,
         _ if format == 1 => range::ANY,
-        "induction" | "label_probability" => range::SHARE,
+        "induction" | "label_probability" | SIGNATURES => range::SHARE,
         "probability_difference" => range::CORRELATION,
         "log_probability" => f64::NEG_INFINITY..=0.0,
         "kl" => range::NOT_NEGATIVE,
@@ -75,6 +82,36 @@ pub(super) fn by_head(score: &str, layer: usize, heads: &[f64]) -> Vec<Measureme
     };
     let whole = mean(heads).map(|value| Measurement { name: name.clone(), value, is_summary: has_several });
     whole.into_iter().chain(heads.iter().zip(1..).map(head)).collect()
+}
+
+/// The attention cosine between the ends of two experiences. A new baseline holds it for each experience and the
+/// next, up to the step that is measured; a rule may name any two. Given the numbers of two experiences, `measure`
+/// returns each layer's plain and centred cosine.
+pub(super) fn compared_ends(
+    snapshots: &[Snapshot],
+    last_step: u64,
+    wanted: Wanted<'_>,
+    measure: impl Fn([usize; 2]) -> Result<Vec<[Option<f64>; 2]>>,
+) -> Result<Vec<Measurement>> {
+    const SECTIONS: [&str; 2] = ["attention_cosine", "attention_cosine_centered"];
+    let ends = Vec::from_iter(snapshots.iter().filter(|snapshot| snapshot.ends_experience()));
+    let mut values = Vec::new();
+    for (index, from) in ends.iter().enumerate() {
+        for (skipped, to) in ends[index + 1..].iter().enumerate() {
+            let start = |section: &str| format!("{section}.from{}_to{}.", from.trained_on, to.trained_on);
+            let is_usual = skipped == 0 && to.step <= last_step;
+            if !SECTIONS.iter().any(|section| wanted.has(&start(section), is_usual)) {
+                continue;
+            }
+            let layers = measure([from.trained_on, to.trained_on])?;
+            for (kind, section) in SECTIONS.into_iter().enumerate() {
+                values.extend(layers.iter().zip(1usize..).filter_map(|(cosines, layer)| {
+                    Some(Measurement::new(format!("{}layer{layer}", start(section)), cosines[kind]?))
+                }));
+            }
+        }
+    }
+    Ok(values)
 }
 
 /// The names of the scores that uniform attention has. Any other is undefined on these inputs.

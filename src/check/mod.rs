@@ -9,6 +9,7 @@
 //! ```
 
 mod chains;
+mod examples;
 mod file;
 mod fingerprint;
 mod measure;
@@ -16,10 +17,10 @@ mod text;
 
 use std::{collections::HashMap, path::Path};
 
+pub use self::text::TextInputs;
 pub use chains::Conditions;
 use measure::{Measurement, Wanted, section_of};
 use serde::Serialize;
-pub use text::TextInputs;
 
 use data::{
     Error, Result,
@@ -87,14 +88,14 @@ pub struct CheckRow {
 }
 
 impl Baseline {
-    /// What a model gives now, each value with a tolerance of 0.01: a run on test chains or, given texts, a
+    /// What a model gives now, each value with a tolerance of 0.01: a run on its test set or, given texts, a
     /// pretrained model on those.
     pub fn measure(
         model: impl AsRef<Path>,
         conditions: &Conditions,
         texts: Option<&[String]>,
     ) -> Result<Self> {
-        if texts.is_some() {
+        if texts.is_some() || hub::text_run(&model).is_some() {
             let checkpoint = Checkpoint::open(model, Loading::default())?;
             return Self::of_checkpoint(&checkpoint, conditions, &TextInputs { texts, ..Default::default() });
         }
@@ -108,18 +109,18 @@ impl Baseline {
     }
 
     /// Like [`Baseline::measure`], for a pretrained model that is already open. `conditions.inputs` records how many
-    /// pairs were asked for.
+    /// pairs were asked for. With no inputs, a snapshot of a run on text is measured on the run's test examples.
     pub fn of_checkpoint(
         checkpoint: &Checkpoint,
         conditions: &Conditions,
         inputs: &TextInputs<'_>,
     ) -> Result<Self> {
-        refuse_chains(conditions, inputs)?;
+        let (conditions, values) = measure_text(checkpoint, conditions, inputs, Wanted::Usual)?;
         Ok(Self {
             texts: inputs.digest_of_texts(),
             pairs: inputs.digest_of_pairs(),
             start_token: checkpoint.start_token.is_some(),
-            ..Self::of_measurements(conditions.clone(), text::measure(checkpoint, inputs, Wanted::Usual)?)?
+            ..Self::of_measurements(conditions, values)?
         })
     }
 
@@ -167,7 +168,7 @@ impl Baseline {
     /// Measures a model from its weights, and gives a row for each rule. If a measure that no rule names is not a
     /// number, a further row fails for it.
     pub fn check(&self, model: impl AsRef<Path>, texts: Option<&[String]>) -> Result<Vec<CheckRow>> {
-        if texts.is_some() {
+        if texts.is_some() || hub::text_run(&model).is_some() {
             let checkpoint = Checkpoint::open(model, Loading::default())?;
             return self.check_checkpoint(&checkpoint, &TextInputs { texts, ..Default::default() });
         }
@@ -194,8 +195,7 @@ impl Baseline {
             option("start-token")
         );
         self.refuse_other_inputs(inputs)?;
-        refuse_chains(&self.conditions, inputs)?;
-        Ok(self.rows(&text::measure(checkpoint, inputs, Wanted::Named(&self.names()))?))
+        Ok(self.rows(&measure_text(checkpoint, &self.conditions, inputs, Wanted::Named(&self.names()))?.1))
     }
 
     fn names(&self) -> Vec<&str> {
@@ -259,13 +259,21 @@ pub(crate) fn needs_inputs() -> Error {
     usage!("a pretrained model needs inputs; add {} or {}", option("text-file"), option("pairs"))
 }
 
-/// Refuses the conditions that only a run's chains have.
-fn refuse_chains(conditions: &Conditions, inputs: &TextInputs<'_>) -> Result<()> {
+/// The conditions that a new baseline records, and the measures of a model that reads text.
+fn measure_text(
+    checkpoint: &Checkpoint,
+    conditions: &Conditions,
+    inputs: &TextInputs<'_>,
+    wanted: Wanted<'_>,
+) -> Result<(Conditions, Vec<Measurement>)> {
+    if checkpoint.snapshot.is_some() && inputs.texts.is_none() && inputs.pairs.is_none() {
+        return examples::measure(checkpoint, conditions, wanted);
+    }
     require!(
         *conditions == Conditions { inputs: inputs.pairs.and(conditions.inputs), ..Default::default() },
         "a snapshot, test set, number of chains, length or depth is for a run; leave out either those or the texts and pairs"
     );
-    Ok(())
+    Ok((conditions.clone(), text::measure(checkpoint, inputs, wanted)?))
 }
 
 /// The remedy for an unknown measure: a name in its section or, if that is unknown too, a section.

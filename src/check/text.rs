@@ -5,13 +5,14 @@ use tch::{Kind, Tensor};
 
 use super::{
     fingerprint::Fingerprint,
-    measure::{Measurement, Wanted, by_head, defined, score_of},
+    measure::{Measurement, SIGNATURES, Wanted, by_head, score_of},
 };
 use data::{Error, Result, error::usage, names::normal, random::stable_hash};
 use hub::Checkpoint;
 use interp::{
     causal::{CustomObjective, Experiment, Objective},
     diff::{EvalSet, Target, TextExample},
+    observe::{Signature, Spans, attention_between_spans, without_spans},
     prompts::PairSet,
 };
 use model::{Model, NoHook, Output, Pass, Prompt, Prompts};
@@ -69,15 +70,7 @@ pub(super) fn measure(
         (None, None) => return Err(super::needs_inputs()),
     };
     // The fingerprint is always taken, since it shows NaN in any part.
-    let mut fingerprint = Fingerprint::default();
-    for chunk in chunks(&prompts) {
-        fingerprint.add(model, model.input(&Prompts::new(chunk))?)?;
-    }
-    // A head that cannot be run is guarded by its weights.
-    if let (Err(_), Some(origin)) = (model.output(), &checkpoint.origin) {
-        origin.unused().try_for_each(|name| fingerprint.add_weights(name, &origin.raw(name)?))?;
-    }
-    let fingerprint = Vec::from_iter(broken_embedding(model)?.into_iter().chain(fingerprint.values()));
+    let fingerprint = fingerprint(checkpoint, &prompts)?;
     if fingerprint.iter().any(|found| !found.value.is_finite()) {
         return Ok(fingerprint);
     }
@@ -103,9 +96,21 @@ pub(super) fn measure(
             inputs.custom,
         )?);
     }
-    values.extend(head_scores(checkpoint, &prompts)?);
+    values.extend(head_scores(checkpoint, &without_spans(prompts), &[])?);
     values.extend(fingerprint);
     Ok(values)
+}
+
+pub(super) fn fingerprint(checkpoint: &Checkpoint, prompts: &[Prompt]) -> Result<Vec<Measurement>> {
+    let (model, mut fingerprint) = (checkpoint.model(), Fingerprint::default());
+    for chunk in chunks(prompts) {
+        fingerprint.add(model, model.input(&Prompts::new(chunk))?)?;
+    }
+    // A head that cannot be run is guarded by its weights.
+    if let (Err(_), Some(origin)) = (model.output(), &checkpoint.origin) {
+        origin.unused().try_for_each(|name| fingerprint.add_weights(name, &origin.raw(name)?))?;
+    }
+    Ok(broken_embedding(model)?.into_iter().chain(fingerprint.values()).collect())
 }
 
 fn chunks(prompts: &[Prompt]) -> impl Iterator<Item = &[Prompt]> {
@@ -234,12 +239,18 @@ fn on_pairs(
     Ok(values)
 }
 
-fn head_scores(checkpoint: &Checkpoint, prompts: &[Prompt]) -> Result<Vec<Measurement>> {
-    let (report, mut values) = (interp::observe::attention(checkpoint, prompts, 1)?, Vec::new());
-    for score in defined(report.uniform) {
+pub(super) fn head_scores(
+    checkpoint: &Checkpoint,
+    inputs: &[(Prompt, Spans)],
+    signatures: &[Signature],
+) -> Result<Vec<Measurement>> {
+    let (report, mut values) = (attention_between_spans(checkpoint, inputs, signatures, 1)?, Vec::new());
+    for score in report.uniform.defined() {
+        let is_signature = report.uniform.signatures.contains_key(&score);
+        let name = if is_signature { format!("{SIGNATURES}.{score}") } else { score.clone() };
         for heads in report.heads.chunk_by(|a, b| a.layer == b.layer) {
             let found = Vec::from_iter(heads.iter().map(|head| score_of(&head.scores, &score)));
-            values.extend(by_head(&score, heads[0].layer, &found));
+            values.extend(by_head(&name, heads[0].layer, &found));
         }
     }
     Ok(values)

@@ -1,8 +1,7 @@
 use std::path::PathBuf;
 
-use crate::study::analyze_all;
+use crate::jobs::{AnalyzeReport, AnyRun, analyze};
 use data::Result;
-use lego::runs::Run;
 
 use super::{
     options::{Analyses, Json},
@@ -10,6 +9,8 @@ use super::{
 };
 
 /// Write runs' signatures, cosines, accuracies and metrics as tidy tables under analyses/runs/
+///
+/// A run on text also gets a figure of its signatures; on modular arithmetic, it gets the Fourier spectrum of its numbers
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  lego-interp analyze --ckpt run7 run8")]
 pub struct Arguments {
@@ -24,8 +25,8 @@ pub struct Arguments {
 
 impl Arguments {
     pub fn run(self) -> Result<()> {
-        let runs = self.ckpt.iter().map(Run::open).collect::<Result<Vec<_>>>()?;
-        let (files, warnings) = analyze_all(&runs, &self.analyses.analyses)?;
+        let runs = self.ckpt.iter().map(AnyRun::open).collect::<Result<Vec<_>>>()?;
+        let AnalyzeReport { files, warnings } = analyze(&runs, &self.analyses.analyses)?;
         warnings.iter().for_each(|warning| note(format!("warning: {warning}")));
         print_files_with(&files, self.json.json.then(|| serde_json::json!({ "warnings": warnings })))
     }

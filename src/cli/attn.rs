@@ -7,15 +7,15 @@ use super::{
     options::{Json, SnapshotOptions},
     report::snapshot_figure,
 };
-use crate::jobs::{AnyModel, AttentionOptions, Findings, TextOptions, Texts, attention, short_name};
-use data::Result;
+use crate::jobs::{AnyModel, AttentionOptions, Findings, InputKind, TextOptions, Texts, attention};
+use data::{Result, options::refuse};
 
 /// Measure one layer's attention, on chains or any text, and draw its heatmap
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  lego-interp attn --ckpt run7 --layer 4\n  \
     lego-interp attn --ckpt run7 --layer 2 --after 1 --input \"b = a * val, a = spin, c = b * reflect\"\n  \
     lego-interp attn --ckpt hf:google-bert/bert-base-uncased --layer 5 --text \"The cat sat on the mat.\"")]
-#[command(group = clap::ArgGroup::new("texts").conflicts_with_all(["input", "after", "step"]))]
+#[command(group = clap::ArgGroup::new("texts").conflicts_with("input"))]
 pub struct Arguments {
     #[command(flatten)]
     snapshot: SnapshotOptions,
@@ -28,7 +28,7 @@ pub struct Arguments {
     out: FigureOut,
     #[command(flatten)]
     json: Json,
-    #[command(flatten, next_help_heading = "Any text, on a pretrained model")]
+    #[command(flatten, next_help_heading = "Any text, on a pretrained model or a run on text")]
     texts: TextFlags,
     #[command(flatten)]
     on_texts: TextOptions,
@@ -40,20 +40,27 @@ impl Arguments {
     pub fn run(self, explicit: &ExplicitFlags) -> Result<Delivery> {
         self.out.check(usize::MAX)?;
         let options = AttentionOptions { on_texts: self.on_texts, ..self.options };
-        let (ckpt, texts) = (&self.snapshot.ckpt, self.texts.read()?);
-        let report = if texts.is_some() || options.on_texts.repeated_tokens.is_some() {
-            let checkpoint = self.checkpoint.open(ckpt)?;
-            attention(AnyModel::Pretrained(&checkpoint), &short_name(ckpt), texts.as_ref(), &options)?
+        let texts = self.texts.read()?;
+        let is_given = texts.is_some() || options.on_texts.repeated_tokens.is_some();
+        let report = if self.snapshot.input_kind(is_given) != InputKind::Chains {
+            refuse(
+                &[("input", self.input.is_some())],
+                "is a chain for a LEGO run; give this run a text with --text",
+            )?;
+            let checkpoint = self.checkpoint.open(&self.snapshot.name()?)?;
+            let model = AnyModel::Pretrained(&checkpoint);
+            attention(model, &self.snapshot.short_name(model), texts.as_ref(), &options)?
         } else {
-            let run = self.snapshot.run()?;
+            let (run, pick) = self.snapshot.lego()?;
+            self.checkpoint.refuse()?;
             let chain = self.input.map(|chain| Texts { texts: vec![chain], seconds: Vec::new() });
-            attention(AnyModel::Snapshot(&run, self.snapshot.pick()), run.name(), chain.as_ref(), &options)?
+            attention(AnyModel::Snapshot(&run, pick), run.name(), chain.as_ref(), &options)?
         };
         let (file, noun) = match &report.findings {
             Findings::Texts(found) => (
                 self.out.named_after(
                     explicit,
-                    &["layer", "head", "draw"],
+                    &["layer", "head", "draw", "after", "step", "on"],
                     "attn",
                     &found.figure_name(report.focus),
                 )?,

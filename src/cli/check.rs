@@ -1,14 +1,17 @@
 use std::path::PathBuf;
 
-use super::{checkpoint::CheckpointOptions, delivery::Delivery, options::Json};
+use super::{
+    checkpoint::CheckpointOptions,
+    delivery::Delivery,
+    options::{Json, snapshot_name},
+};
 use crate::{
     check::{Conditions, needs_inputs},
-    jobs::{BaselineFile, CheckInputs, CheckedModel, PairsInput, check},
+    jobs::{BaselineFile, CheckInputs, CheckedModel, PairsInput, check, lego_snapshot},
 };
-use data::Result;
-use hub::is_pretrained;
+use data::{Result, store::split_snapshot};
+use hub::{is_pretrained, text_run};
 use interp::{causal::Objective, prompts::read_texts};
-use lego::runs::Run;
 
 /// Save a model's loss, accuracy and attention as a baseline, or exit with 1 if they have moved from one
 #[derive(clap::Args)]
@@ -19,8 +22,8 @@ use lego::runs::Run;
         lego-interp check --ckpt run7 --baseline run7.toml"
 )]
 pub struct Arguments {
-    /// A run's folder, a name under checkpoints/, or the built-in run7; with --text-file or --pairs, a Hugging Face
-    /// folder, hf:NAME[@REVISION] or an import
+    /// A run's folder, a name under checkpoints/, or the built-in run7, each with an optional @after-K or @step-N; with
+    /// --text-file or --pairs, also a Hugging Face folder, hf:NAME[@REVISION] or an import
     #[arg(long, value_name = "MODEL")]
     ckpt: PathBuf,
     /// Measure a pretrained model on this UTF-8 file, with one text on each line
@@ -55,13 +58,25 @@ impl Arguments {
             objective: self.objective,
             custom_objective: None,
         };
-        let report = if inputs.texts.is_some() || inputs.pairs.is_some() {
-            let checkpoint = self.checkpoint.open(&self.ckpt)?;
-            check(CheckedModel::Pretrained(&checkpoint), &inputs, file, &self.conditions)?
+        let (mut conditions, is_given) = (self.conditions, inputs.texts.is_some() || inputs.pairs.is_some());
+        let name = snapshot_name(&self.ckpt, conditions.after, conditions.step)?;
+        let report = if is_given || text_run(&self.ckpt).is_some() {
+            let checkpoint = self.checkpoint.open(&name)?;
+            match checkpoint.snapshot.as_ref().filter(|_| split_snapshot(&self.ckpt).1.is_some()) {
+                _ if is_given => (conditions.after, conditions.step) = (None, None),
+                Some(named) => conditions.name_snapshot(&named.label, named.step),
+                None => {}
+            }
+            check(CheckedModel::Pretrained(&checkpoint), &inputs, file, &conditions)?
         } else if is_pretrained(&self.ckpt) {
             return Err(needs_inputs());
         } else {
-            check(CheckedModel::Run(&Run::open(&self.ckpt)?), &inputs, file, &self.conditions)?
+            let (run, pick) = lego_snapshot(&self.ckpt)?;
+            self.checkpoint.refuse()?;
+            if let Some(named) = pick.map(|pick| run.snapshot(pick)).transpose()? {
+                conditions.name_snapshot(&named.label, named.step);
+            }
+            check(CheckedModel::Run(&run), &inputs, file, &conditions)?
         };
         Ok(report.outcome().into())
     }

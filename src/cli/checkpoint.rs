@@ -1,31 +1,41 @@
-//! The flags that say how a pretrained model is run.
+//! The flags that say how a model that reads text is run.
 
 use std::path::Path;
 
-use data::Result;
+use data::{Result, options::refuse};
 use hub::{Checkpoint, Loading};
 use lego::config::{DeviceName, Precision};
 
-/// Each needs an argument of the group `texts`, which every command with these flags defines.
 #[derive(clap::Args)]
 pub struct CheckpointOptions {
     /// Put the start token before every text, if the tokenizer does not
-    #[arg(long, requires = "texts")]
+    #[arg(long)]
     start_token: bool,
     /// Where to run: cpu or cuda [default: cpu]
-    #[arg(long, requires = "texts")]
+    #[arg(long)]
     device: Option<DeviceName>,
     /// The number format of the layers' matrix products: f32 or bf16 [default: f32]
-    #[arg(long, requires = "texts")]
+    #[arg(long)]
     precision: Option<Precision>,
     /// CPU threads [default: one on each core]
-    #[arg(long, value_name = "N", requires = "texts")]
+    #[arg(long, value_name = "N")]
     threads: Option<u16>,
 }
 
 impl CheckpointOptions {
     pub fn open(&self, ckpt: &Path) -> Result<Checkpoint> {
         Checkpoint::open(ckpt, self.loading()?)
+    }
+
+    /// Refuses these flags, for a command that is running on a LEGO run.
+    pub fn refuse(&self) -> Result<()> {
+        let given = [
+            ("start-token", self.start_token),
+            ("device", self.device.is_some()),
+            ("precision", self.precision.is_some()),
+            ("threads", self.threads.is_some()),
+        ];
+        refuse(&given, "is for a pretrained model or a run on text")
     }
 
     /// Also sets the number of threads.

@@ -50,8 +50,9 @@ pub struct Arguments {
     out: FigureOut,
     #[command(flatten)]
     json: Json,
-    /// A CSV or JSON Lines file of clean, corrupted, correct and incorrect; or ioi, greater-than or agreement
-    #[arg(long, group = "texts", conflicts_with_all = ["after", "step"], help_heading = PairOptions::HEADING, display_order = 0)]
+    /// A CSV or JSON Lines file of clean, corrupted, correct and incorrect; or ioi, greater-than or agreement [default:
+    /// on a run on text, its own]
+    #[arg(long, help_heading = PairOptions::HEADING, display_order = 0)]
     pairs: Option<PathBuf>,
     #[command(flatten, next_help_heading = PairOptions::HEADING)]
     checkpoint: CheckpointOptions,
@@ -64,7 +65,7 @@ impl Arguments {
             return Ok(compare_circuits([first, second], options.printed_edges())?.outcome().into());
         }
         let saved = self.test.as_ref().map(Circuit::read).transpose()?;
-        options.check(self.pairs.is_some(), saved.as_ref())?;
+        options.check(snapshot.input_kind(self.pairs.is_some()), saved.as_ref())?;
         out.check(PANELS)?;
         with_inputs(snapshot, self.pairs.as_deref(), &self.checkpoint, |model, pairs| {
             let report = circuit(model, pairs, saved, options, &Bar::new())?;
@@ -76,7 +77,12 @@ impl Arguments {
                     snapshot_figure(explicit, out, "circuit", &in_name, about, change.name())
                 }
                 TestedOn::Texts { .. } => {
-                    let (name, of_pairs) = name_on_pairs(&snapshot.ckpt, self.pairs.as_deref(), pairs);
+                    let (name, of_pairs) = name_on_pairs(
+                        &snapshot.short_name(model),
+                        self.pairs.as_deref(),
+                        pairs,
+                        &report.pairs,
+                    );
                     out.named_after(explicit, &[in_name, of_pairs].concat(), "circuit", &name)
                 }
             };

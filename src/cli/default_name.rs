@@ -6,7 +6,7 @@ use clap::{ArgMatches, Command, parser::ValueSource};
 use sha2::{Digest, Sha256};
 
 use super::path_flags::PathFlags;
-use data::store::places;
+use data::store::{places, split_snapshot};
 
 /// Flags that change nothing in a figure.
 const OUTPUT_FLAGS: [&str; 5] = ["json", "numbers", "out", "save", "sites"];
@@ -72,6 +72,8 @@ fn is_known_by_name(model: &Path) -> bool {
         // Default names leave `hf:` out, so `hf:gpt2` must be told from a folder `gpt2`.
         return model == name && !places(on_hub.as_ref()).iter().any(|place| place.exists());
     }
+    // A default name shows the snapshot.
+    let (model, name) = (split_snapshot(model).0, split_snapshot(name).0);
     let found = name.canonicalize().or_else(|_| Path::new("checkpoints").join(name).canonicalize());
     model == name || found.is_ok_and(|found| model.canonicalize().is_ok_and(|model| model == found))
 }

@@ -11,7 +11,7 @@ use super::{
     output::{Bar, note},
 };
 use crate::jobs::{
-    AnyModel, PairsInput, Progress,
+    PairsInput, Progress,
     diff::{
         DiffInputs, DiffModel, DiffModels, DiffOptions, DiffPairOptions, RepairOptions, RowOptions,
         SkillInput, TestSetOptions, diff,
@@ -19,7 +19,7 @@ use crate::jobs::{
 };
 use data::Result;
 
-const TEXT: &str = "Texts or pairs, on pretrained models";
+const TEXT: &str = "Texts or pairs, on pretrained models or runs on text";
 
 /// Find what fine-tuning changed, what that cost, and which weights bring it back
 #[derive(clap::Args)]
@@ -59,7 +59,7 @@ pub struct Arguments {
     #[command(flatten, next_help_heading = TEXT)]
     checkpoint: CheckpointOptions,
 
-    #[command(flatten, next_help_heading = "Chains, on LEGO runs")]
+    #[command(flatten, next_help_heading = "The test sets of runs")]
     test_sets: TestSetOptions,
     #[command(flatten, next_help_heading = "A row of checkpoints")]
     row: RowOptions,
@@ -92,16 +92,15 @@ impl Arguments {
             new_skill: read_skill(self.new_text_file, self.new_pairs)?,
             custom_objective: None,
         };
-        let first;
         let mut models = DiffModels::new(&Vec::from_iter(self.models.into_iter().map(DiffModel::Named)))?;
         let ends = [0, models.all.len() - 1].map(|index| models.all[index].short_name());
         let file = self.out.named_after(explicit, &["top", "threads", "view"], "diff", &ends.join("-to-"))?;
         options.check(&models, &inputs)?;
         self.out.check(options.most_panels(&models, &inputs))?;
-        // The job opens the later models with the first one's settings.
-        if let Some(name) = models.all[0].name().filter(|_| inputs.skill.is_some()) {
-            first = self.checkpoint.open(name)?;
-            models.all[0] = DiffModel::Open(AnyModel::Pretrained(&first));
+        if inputs.skill.is_some() || models.all[0].is_run_on_text() {
+            models.loading = Some(self.checkpoint.loading()?);
+        } else {
+            self.checkpoint.refuse()?;
         }
         let progress: &dyn Progress = if options.is_row(&models) { &Notes } else { &Bar::new() };
         let report = diff(&models, &inputs, &options, progress)?;

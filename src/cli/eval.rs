@@ -1,4 +1,5 @@
 use super::{
+    checkpoint::CheckpointOptions,
     delivery::Delivery,
     options::{Json, SnapshotOptions},
     output::Bar,
@@ -20,20 +21,18 @@ pub struct Arguments {
     options: EvalOptions,
     #[command(flatten)]
     json: Json,
+    #[command(flatten, next_help_heading = "On a pretrained model or a run on text")]
+    checkpoint: CheckpointOptions,
 }
 
 impl Arguments {
     pub fn run(self) -> Result<Delivery> {
         if hub::is_pretrained(&self.snapshot.ckpt) {
-            let checkpoint = match self.snapshot.pick() {
-                lego::runs::Pick::Last => {
-                    hub::Checkpoint::open(&self.snapshot.ckpt, hub::Loading::default())?
-                }
-                pick => text::Run::open(&self.snapshot.ckpt)?.checkpoint(pick, hub::Loading::default())?,
-            };
+            let checkpoint = self.checkpoint.open(&self.snapshot.name()?)?;
             return Ok(eval(AnyModel::Pretrained(&checkpoint), &self.options, &Bar::new())?.outcome().into());
         }
-        let run = self.snapshot.run()?;
-        Ok(eval(AnyModel::Snapshot(&run, self.snapshot.pick()), &self.options, &Bar::new())?.outcome().into())
+        let (run, pick) = self.snapshot.lego()?;
+        self.checkpoint.refuse()?;
+        Ok(eval(AnyModel::Snapshot(&run, pick), &self.options, &Bar::new())?.outcome().into())
     }
 }

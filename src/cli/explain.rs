@@ -28,8 +28,8 @@ pub struct Arguments {
 impl Arguments {
     pub fn run(self, explicit: &ExplicitFlags) -> Result<Delivery> {
         self.out.check(4)?;
-        let run = self.snapshot.run()?;
-        let report = explain(AnyModel::Snapshot(&run, self.snapshot.pick()), &self.options)?;
+        let (run, pick) = self.snapshot.lego()?;
+        let report = explain(AnyModel::Snapshot(&run, pick), &self.options)?;
         Ok(deliver_grids(explicit, &self.out, "explain", &[], &report))
     }
 }

@@ -1,18 +1,31 @@
 use std::path::PathBuf;
 
 use super::{
-    default_name::ExplicitFlags, delivery::Delivery, figure_out::FigureOut, options::Json,
-    report::deliver_grids,
+    checkpoint::CheckpointOptions,
+    default_name::ExplicitFlags,
+    delivery::Delivery,
+    figure_out::FigureOut,
+    options::Json,
+    output::Bar,
+    report::{deliver, deliver_grids},
 };
-use crate::jobs::{ForgettingOptions, forgetting};
-use data::Result;
-use lego::runs::Run;
+use crate::jobs::{ForgettingOptions, forgetting, forgetting_on_text, lego_snapshot, short_name};
+use data::{
+    Result,
+    error::require,
+    store::{folder_name, split_snapshot},
+};
+use hub::RunSnapshot;
+
+/// The panels of the figure on a LEGO run, and at most on a run on text.
+const PANELS: [usize; 2] = [3, 8];
 
 /// Find what a later experience destroyed: swap weights and activations between two snapshots
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  lego-interp forgetting --ckpt run7 --from 1 --after 2")]
 pub struct Arguments {
-    /// A run's folder, a name under checkpoints/, or the built-in run7
+    /// A run's folder, a name under checkpoints/, or the built-in run7; an @after-K or @step-N names the later
+    /// snapshot
     #[arg(long, value_name = "RUN")]
     ckpt: PathBuf,
     #[command(flatten)]
@@ -21,12 +34,41 @@ pub struct Arguments {
     out: FigureOut,
     #[command(flatten)]
     json: Json,
+    #[command(flatten, next_help_heading = "On a run on text")]
+    checkpoint: CheckpointOptions,
 }
 
 impl Arguments {
     pub fn run(self, explicit: &ExplicitFlags) -> Result<Delivery> {
-        self.out.check(3)?;
-        let report = forgetting(&Run::open(&self.ckpt)?, &self.options)?;
-        Ok(deliver_grids(explicit, &self.out, "forgetting", &["from", "from-step"], &report))
+        let (mut options, names_later) = (self.options, split_snapshot(&self.ckpt).1.is_some());
+        require!(
+            !names_later || options.after.is_none() && options.step.is_none(),
+            "{} names the later snapshot already; leave --after and --step out",
+            self.ckpt.display()
+        );
+        let on_text = RunSnapshot::find(&self.ckpt)?;
+        self.out.check(PANELS[usize::from(on_text.is_some())])?;
+        if let Some(snapshot) = on_text {
+            options.step = options.step.or(names_later.then_some(snapshot.step));
+            let checkpoint = self.checkpoint.open(&self.ckpt)?;
+            let report = forgetting_on_text(&checkpoint, &options, &Bar::new())?;
+            let name = if names_later { short_name(&self.ckpt) } else { folder_name(&snapshot.run) };
+            return Ok(deliver(
+                report.outcome(),
+                self.out.named_after(explicit, &["threads"], "forgetting", &name),
+            ));
+        }
+        let (run, later) = lego_snapshot(&self.ckpt)?;
+        self.checkpoint.refuse()?;
+        if let Some(later) = later {
+            options.step = Some(run.snapshot(later)?.step);
+        }
+        Ok(deliver_grids(
+            explicit,
+            &self.out,
+            "forgetting",
+            &["from", "from-step"],
+            &forgetting(&run, &options)?,
+        ))
     }
 }

@@ -28,8 +28,8 @@ pub struct Arguments {
 impl Arguments {
     pub fn run(self, explicit: &ExplicitFlags) -> Result<Delivery> {
         self.out.check(3)?;
-        let run = self.snapshot.run()?;
-        let report = interchange(AnyModel::Snapshot(&run, self.snapshot.pick()), &self.options)?;
+        let (run, pick) = self.snapshot.lego()?;
+        let report = interchange(AnyModel::Snapshot(&run, pick), &self.options)?;
         Ok(deliver_grids(explicit, &self.out, "interchange", &[], &report))
     }
 }

@@ -1,6 +1,7 @@
 use super::{
     default_name::ExplicitFlags, delivery::Delivery, options::SnapshotOptions, output::Bar, pairs::SweepFlags,
 };
+use crate::jobs::InputKind;
 use crate::jobs::causal::{LensOptions, lens};
 use data::Result;
 
@@ -20,8 +21,9 @@ pub struct Arguments {
 impl Arguments {
     pub fn run(self, explicit: &ExplicitFlags) -> Result<Delivery> {
         let Self { snapshot, options, flags } = self;
-        let has_pairs = flags.has_pairs();
-        options.check(has_pairs)?;
+        let inputs = flags.input_kind(&snapshot);
+        options.check(inputs)?;
+        let has_pairs = inputs != InputKind::Chains;
         flags.out.check(if has_pairs { 2 } else { 4 })?;
         flags.run(explicit, "lens", &snapshot, options.inputs, &[], |model, pairs| {
             lens(model, pairs, &options, &Bar::new())

@@ -1,10 +1,13 @@
 //! Groups of flags that mean the same in every command.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use crate::study::Study;
+use crate::{
+    jobs::{AnyModel, InputKind, lego_snapshot, short_name},
+    study::Study,
+};
 use clap::Args;
-use data::Result;
+use data::{Result, error::require, store::split_snapshot};
 use lego::{
     config::Preset,
     runs::{Pick, Run},
@@ -15,8 +18,8 @@ use super::output::note;
 /// A run, and one of its snapshots.
 #[derive(Args)]
 pub struct SnapshotOptions {
-    /// A run's folder, a name under checkpoints/, or the built-in run7; for text or pairs, a Hugging Face folder,
-    /// hf:NAME[@REVISION] or an import
+    /// A run's folder, a name under checkpoints/, or the built-in run7, each with an optional @after-K or @step-N; for
+    /// text or pairs, also a Hugging Face folder, hf:NAME[@REVISION] or an import
     #[arg(long, value_name = "RUN")]
     pub ckpt: PathBuf,
     /// Use the snapshot taken after this experience [default: the last snapshot]
@@ -27,7 +30,50 @@ pub struct SnapshotOptions {
     step: Option<u64>,
 }
 
+/// A model's name with the snapshot that `--after` or `--step` chooses.
+pub fn snapshot_name(ckpt: &Path, after: Option<usize>, step: Option<u64>) -> Result<PathBuf> {
+    let (flag, label) = match (after, step) {
+        (Some(after), _) => ("--after", format!("@after-{after}")),
+        (_, Some(step)) => ("--step", format!("@step-{step}")),
+        _ => return Ok(ckpt.to_owned()),
+    };
+    let typed = ckpt.display();
+    require!(
+        hub::text_run(ckpt).is_some() || !hub::is_pretrained(ckpt),
+        "{flag} chooses a snapshot of a run, and {typed} is a pretrained model; for one on the hub, write hf:NAME@REVISION"
+    );
+    require!(split_snapshot(ckpt).1.is_none(), "{typed} names a snapshot already; leave {flag} out");
+    let mut name = ckpt.components().collect::<PathBuf>().into_os_string();
+    name.push(label);
+    Ok(name.into())
+}
+
 impl SnapshotOptions {
+    pub fn is_run_on_text(&self) -> bool {
+        hub::text_run(&self.ckpt).is_some()
+    }
+
+    /// `is_given` says whether the command has texts or pairs.
+    pub fn input_kind(&self, is_given: bool) -> InputKind {
+        InputKind::of(self.is_run_on_text(), is_given)
+    }
+
+    /// `--ckpt`, with the snapshot that `--after` or `--step` chooses: the name that opens the model.
+    pub fn name(&self) -> Result<PathBuf> {
+        snapshot_name(&self.ckpt, self.after, self.step)
+    }
+
+    /// What titles and file names call the model that these flags opened.
+    pub fn short_name(&self, model: AnyModel<'_>) -> String {
+        if self.is_run_on_text() { model.short_name() } else { short_name(&self.ckpt) }
+    }
+
+    /// A LEGO run, and the chosen snapshot.
+    pub fn lego(&self) -> Result<(Run, Pick)> {
+        self.name()?;
+        lego_snapshot(&self.ckpt).map(|(run, named)| (run, named.unwrap_or(self.pick())))
+    }
+
     pub fn run(&self) -> Result<Run> {
         Run::open(&self.ckpt)
     }

@@ -1,4 +1,4 @@
-//! What `patch`, `ablate`, `lens` and `circuit` share: they open a pretrained model with pairs, or else a LEGO run.
+//! What `patch`, `ablate`, `lens` and `circuit` share: they open a model that reads pairs of prompts, or else a LEGO run.
 
 use std::path::{Path, PathBuf};
 
@@ -14,9 +14,8 @@ use super::{
     report::{deliver, deliver_grids},
 };
 use crate::jobs::{
-    AnyModel, PairsInput,
+    AnyModel, InputKind, PairsInput,
     causal::{CausalReport, PairOptions},
-    short_name,
 };
 use data::Result;
 
@@ -28,16 +27,16 @@ pub struct SweepFlags {
     #[command(flatten)]
     json: Json,
     /// A CSV or JSON Lines file of clean, corrupted, correct and incorrect; or ioi, greater-than or agreement,
-    /// which give 32 pairs unless --inputs says otherwise
-    #[arg(long, group = "texts", conflicts_with_all = ["after", "step"], help_heading = PairOptions::HEADING, display_order = 0)]
+    /// which give 32 pairs unless --inputs says otherwise [default: on a run on text, 32 of its own]
+    #[arg(long, help_heading = PairOptions::HEADING, display_order = 0)]
     pairs: Option<PathBuf>,
     #[command(flatten, next_help_heading = PairOptions::HEADING)]
     checkpoint: CheckpointOptions,
 }
 
 impl SweepFlags {
-    pub fn has_pairs(&self) -> bool {
-        self.pairs.is_some()
+    pub fn input_kind(&self, snapshot: &SnapshotOptions) -> InputKind {
+        snapshot.input_kind(self.pairs.is_some())
     }
 
     /// Opens the model and any pairs, and runs a job on them. `in_name` are the flags that a figure's name on chains
@@ -58,7 +57,12 @@ impl SweepFlags {
                 }
                 CausalReport::Pairs(report) => report,
             };
-            let (start, mut in_name) = name_on_pairs(&snapshot.ckpt, self.pairs.as_deref(), pairs);
+            let (start, mut in_name) = name_on_pairs(
+                &snapshot.short_name(model),
+                self.pairs.as_deref(),
+                pairs,
+                &report.pairs.source,
+            );
             in_name.extend(["site", "by", "with", "path-to", "inputs", "save-pairs"]);
             let size = inputs.map(|count| format!("-{count}-pairs")).unwrap_or_default();
             let name = format!("{start}-{}{size}", report.description.name.replace(' ', "-"));
@@ -77,26 +81,34 @@ pub fn special_flags_last(command: Command) -> Command {
     special.iter().fold(command, |command, flag| command.mut_arg(flag.get_id(), |flag| flag))
 }
 
-/// With pairs, `--ckpt` is opened as a pretrained model; without, as a run.
+/// Opens `--ckpt` as a LEGO run, unless there are pairs or it is a run on text.
 pub fn with_inputs<T>(
     snapshot: &SnapshotOptions,
     pairs: Option<&Path>,
     checkpoint: &CheckpointOptions,
     work: impl FnOnce(AnyModel<'_>, Option<&PairsInput>) -> Result<T>,
 ) -> Result<T> {
-    match pairs.map(PairsInput::read).transpose()? {
-        Some(pairs) => work(AnyModel::Pretrained(&checkpoint.open(&snapshot.ckpt)?), Some(&pairs)),
-        None => work(AnyModel::Snapshot(&snapshot.run()?, snapshot.pick()), None),
+    let pairs = pairs.map(PairsInput::read).transpose()?;
+    if snapshot.input_kind(pairs.is_some()) != InputKind::Chains {
+        return work(AnyModel::Pretrained(&checkpoint.open(&snapshot.name()?)?), pairs.as_ref());
     }
+    let (run, pick) = snapshot.lego()?;
+    checkpoint.refuse()?;
+    work(AnyModel::Snapshot(&run, pick), None)
 }
 
-/// The start of a figure's name on pairs, and the flags that need not follow it.
+/// The start of a figure's name on pairs, and the flags that need not follow it. Without a `path`, the pairs are those
+/// of the run's `experience`.
 pub fn name_on_pairs(
-    ckpt: &Path,
+    model: &str,
     path: Option<&Path>,
     pairs: Option<&PairsInput>,
+    experience: &str,
 ) -> (String, Vec<&'static str>) {
-    let stem = path.and_then(Path::file_stem).unwrap_or_default().to_string_lossy();
+    let stem = path.map_or(format!("on-{experience}").into(), |path| {
+        path.file_stem().unwrap_or_default().to_string_lossy()
+    });
     let of_task = matches!(pairs, Some(PairsInput::Task(_))).then_some("pairs");
-    (format!("{}-{stem}", short_name(ckpt)), ["top", "threads"].into_iter().chain(of_task).collect())
+    let in_name = ["top", "threads", "after", "step", "on"].into_iter().chain(of_task);
+    (format!("{model}-{stem}"), in_name.collect())
 }

@@ -1,6 +1,7 @@
 use super::{
     default_name::ExplicitFlags, delivery::Delivery, options::SnapshotOptions, output::Bar, pairs::SweepFlags,
 };
+use crate::jobs::InputKind;
 use crate::jobs::causal::{PatchOptions, patch};
 use data::Result;
 use interp::causal::Method;
@@ -22,8 +23,9 @@ pub struct Arguments {
 impl Arguments {
     pub fn run(self, explicit: &ExplicitFlags) -> Result<Delivery> {
         let Self { snapshot, options, flags } = self;
-        let has_pairs = flags.has_pairs();
-        options.check(has_pairs)?;
+        let inputs = flags.input_kind(&snapshot);
+        options.check(inputs)?;
+        let has_pairs = inputs != InputKind::Chains;
         let panels_each = if has_pairs || options.method == Some(Method::Both) { 2 } else { 1 };
         flags.out.check(panels_each * options.directions().len())?;
         let in_name =

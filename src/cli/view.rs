@@ -4,10 +4,9 @@ use super::{
     attn_texts::TextFlags, checkpoint::CheckpointOptions, default_name::ExplicitFlags, delivery::Delivery,
     options::Json,
 };
-use crate::jobs::{AnyModel, ViewOptions, short_name, view};
+use crate::jobs::{AnyModel, ViewOptions, lego_snapshot, short_name, view};
 use data::Result;
 use figure::Viewer;
-use lego::runs::{Pick, Run};
 
 /// Write one offline HTML page to explore attention: on any text, or all through a run's training
 #[derive(clap::Args)]
@@ -15,8 +14,8 @@ use lego::runs::{Pick, Run};
     lego-interp view --ckpt run7 run8 --on 1 --out both.html\n  \
     lego-interp view --ckpt hf:google-bert/bert-base-cased hf:dslim/bert-base-NER --text \"Ada left Paris.\"")]
 pub struct Arguments {
-    /// A run's folder, a name under checkpoints/, or the built-in run7; with text, a Hugging Face folder or
-    /// hf:NAME[@REVISION]. Two are compared
+    /// A run's folder, a name under checkpoints/, or the built-in run7; the page opens at any @after-K or
+    /// @step-N. With text, also a Hugging Face folder or hf:NAME[@REVISION]. Two are compared
     #[arg(long, value_name = "RUN", required = true, num_args = 1..=2)]
     ckpt: Vec<PathBuf>,
     /// The page's file, ending in .html [default: under figures/view/]
@@ -26,7 +25,7 @@ pub struct Arguments {
     options: ViewOptions,
     #[command(flatten)]
     json: Json,
-    #[command(flatten, next_help_heading = "Any text, on pretrained models")]
+    #[command(flatten, next_help_heading = "Any text, on pretrained models or runs on text")]
     texts: TextFlags,
     #[command(flatten)]
     checkpoint: CheckpointOptions,
@@ -35,18 +34,21 @@ pub struct Arguments {
 impl Arguments {
     pub fn run(self, explicit: &ExplicitFlags) -> Result<Delivery> {
         let texts = self.texts.read()?;
-        let runs = self.ckpt.iter().filter(|_| texts.is_none()).map(Run::open).collect::<Result<Vec<_>>>()?;
-        let mut names = match texts {
-            Some(_) => Vec::from_iter(self.ckpt.iter().map(|model| short_name(model))),
-            None => Vec::from_iter(runs.iter().map(|run| run.name().to_owned())),
-        };
+        let reads_text = |ckpt: &&PathBuf| texts.is_some() || hub::text_run(ckpt).is_some();
+        let (on_text, on_chains): (Vec<_>, Vec<_>) = self.ckpt.iter().partition(reads_text);
+        let runs = on_chains.into_iter().map(|ckpt| lego_snapshot(ckpt)).collect::<Result<Vec<_>>>()?;
+        let names = on_text.iter().map(|model| short_name(model));
+        let mut names = Vec::from_iter(names.chain(runs.iter().map(|(run, _)| run.name().to_owned())));
+        if on_text.is_empty() {
+            self.checkpoint.refuse()?;
+        }
         let default =
             || format!("figures/view/{}{}.html", names.join("-and-"), explicit.suffix(&["threads"]));
         let path = self.out.unwrap_or_else(|| default().into());
         Viewer::at(&path)?;
 
         let mut checkpoints = Vec::new();
-        for ckpt in self.ckpt.iter().filter(|_| texts.is_some()) {
+        for ckpt in on_text {
             let opened = hub::Checkpoint::open_after(checkpoints.first(), ckpt, self.checkpoint.loading()?)?;
             checkpoints.push(opened);
         }
@@ -54,7 +56,8 @@ impl Arguments {
             names = self.ckpt.iter().map(|model| model.display().to_string()).collect();
         }
         let pretrained = checkpoints.iter().map(AnyModel::Pretrained);
-        let models = pretrained.chain(runs.iter().map(|run| AnyModel::Snapshot(run, Pick::Last)));
+        let models = pretrained
+            .chain(runs.iter().map(|(run, pick)| AnyModel::Snapshot(run, pick.unwrap_or_default())));
         let report = view(&Vec::from_iter(names.into_iter().zip(models)), texts.as_ref(), &self.options)?;
         Ok(Delivery { page_file: Some(path), ..report.outcome().into() })
     }

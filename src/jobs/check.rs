@@ -29,8 +29,10 @@ const SHOWN: usize = 40;
 
 #[derive(Clone, Copy)]
 pub enum CheckedModel<'a> {
+    /// A snapshot of a run on text that is given no inputs is measured on the run's test examples. The conditions or
+    /// the baseline may then choose another snapshot.
     Pretrained(&'a Checkpoint),
-    /// The conditions or the baseline choose the snapshot.
+    /// A LEGO run. The conditions or the baseline choose the snapshot.
     Run(&'a Run),
 }
 
@@ -103,7 +105,7 @@ pub fn check(
             }
         }
         CheckedModel::Pretrained(checkpoint) => {
-            if inputs.texts.is_none() && inputs.pairs.is_none() {
+            if inputs.texts.is_none() && inputs.pairs.is_none() && checkpoint.snapshot.is_none() {
                 return Err(needs_inputs());
             }
             let count = saved.as_ref().map_or(conditions.inputs, |baseline| baseline.conditions.inputs);

@@ -2,11 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
-use figure::Format;
-use study::tables_folder;
+use figure::{Figure, Format};
+use study::{AnalysedRun, tables_folder};
+use text::watch;
 
 use super::Manuscript;
-use data::Result;
+use data::{Result, store::names_in};
 use lego::{config::Preset, paper::catalog::Selection};
 
 #[derive(Clone, Debug, clap::Args)]
@@ -33,6 +34,27 @@ pub struct FiguresReport {
     pub failures: Vec<String>,
 }
 
+/// The figures that are asked for of runs on text, by `RUN` or `RUN-KIND`; and the names that stand for none of those.
+fn of_runs_on_text(
+    analyses: &Path,
+    options: &FiguresOptions,
+) -> (Vec<(String, Result<Figure>)>, Vec<String>) {
+    let (runs, mut drawn, mut others) = (analyses.join("runs"), Vec::new(), options.names.clone());
+    for run in names_in(&runs).unwrap_or_default().into_iter().filter(|_| options.preset.is_none()) {
+        let folder = runs.join(&run);
+        for (kind, table) in watch::FIGURES {
+            let name = format!("{run}-{kind}");
+            let is_asked =
+                options.names.is_empty() || options.names.contains(&run) || options.names.contains(&name);
+            if is_asked && folder.join(table).exists() && AnalysedRun::is_on_text(&folder) {
+                others.retain(|other| *other != run && *other != name);
+                drawn.push((name, watch::draw(&folder, kind)));
+            }
+        }
+    }
+    (drawn, others)
+}
+
 /// Every file's name ends with `suffix`. All files are checked before any is written.
 pub fn figures(
     analyses: &Path,
@@ -41,9 +63,13 @@ pub fn figures(
     suffix: &str,
 ) -> Result<FiguresReport> {
     manuscript.presentation()?;
-    let selection = Selection::of(&options.names, analyses, options.preset)?;
-    let mut report = FiguresReport { warnings: selection.outdated_runs(), ..FiguresReport::default() };
-    let (drawn, mut planned) = (selection.draw()?, Vec::new());
+    let (mut report, mut planned) = (FiguresReport::default(), Vec::new());
+    let (mut drawn, others) = of_runs_on_text(analyses, options);
+    if options.names.is_empty() || !others.is_empty() {
+        let selection = Selection::of(&others, analyses, options.preset)?;
+        report.warnings = selection.outdated_runs();
+        drawn.extend(selection.draw()?);
+    }
     for (name, figure) in &drawn {
         let failed = |error| report.failures.push(format!("{name} is not drawn: {error}"));
         let Ok(figure) = figure.as_ref().map_err(failed) else { continue };

@@ -1,19 +1,24 @@
-//! What a later experience destroyed, between two snapshots of a LEGO run.
+//! What a later experience destroyed, between two snapshots of a run.
 
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::causal::{CHAINS, GridReport, Grids};
+use super::{
+    AnyModel, Progress,
+    causal::{CHAINS, GridReport, Grids},
+    diff::{DiffInputs, DiffModel, DiffModels, DiffOptions, DiffReport, diff},
+};
 use data::{
     Result,
     error::{require, usage},
     options::option,
 };
 use figure::Scale;
+use hub::Checkpoint;
 use lego::{
     causal::{self, Forgetting},
     inspect::{About, Subject},
-    runs::{Pick, Run},
+    runs::{Pick, Run, Snapshot},
 };
 
 #[derive(Clone, Debug, Default, clap::Args, Deserialize)]
@@ -34,7 +39,7 @@ pub struct ForgettingOptions {
     /// The test set [default: the earlier snapshot's experience]
     #[arg(long, value_name = "SET")]
     pub on: Option<String>,
-    /// The number of test chains, or of pairs [default: 256]
+    /// The number of test chains or examples [default: 256]
     #[arg(long, value_name = "N")]
     pub inputs: Option<usize>,
 }
@@ -56,19 +61,49 @@ fn chosen(after: Option<usize>, step: Option<u64>, names: [&str; 2]) -> Result<O
     }
 }
 
-/// Swaps weights and activations between two snapshots.
+impl ForgettingOptions {
+    /// The earlier snapshot and the later one, among those that `find` gives.
+    fn snapshots<'a>(&self, find: impl Fn(Pick) -> Result<&'a Snapshot>) -> Result<[&'a Snapshot; 2]> {
+        let earlier =
+            find(chosen(self.from, self.from_step, ["from", "from-step"])?.unwrap_or(Pick::After(1)))?;
+        let next = Pick::After(earlier.trained_on + 1);
+        let later = find(chosen(self.after, self.step, ["after", "step"])?.unwrap_or(next))?;
+        require!(
+            later.step > earlier.step,
+            "{} does not come after {}; choose a later snapshot",
+            later.label,
+            earlier.label
+        );
+        Ok([earlier, later])
+    }
+}
+
+/// The `diff` of two snapshots of a run on text, on the test examples of the earlier one's experience. The run
+/// is given by any of its snapshots, with whose precision and device the two are opened.
+pub fn forgetting_on_text(
+    any_snapshot: &Checkpoint,
+    options: &ForgettingOptions,
+    progress: &dyn Progress,
+) -> Result<DiffReport> {
+    let no_run = || usage!("{} is no run; compare two pretrained models with `diff`", any_snapshot.source());
+    let (run, loading) = (text::Run::of(any_snapshot)?.ok_or_else(no_run)?, any_snapshot.loading());
+    let [earlier, later] = options.snapshots(|pick| run.snapshot(pick))?;
+    let open = |snapshot: &Snapshot| run.checkpoint(Pick::Step(snapshot.step), loading);
+    let is_open = any_snapshot.snapshot.as_ref().is_some_and(|open| open.step == later.step);
+    let (earlier, later) = (open(earlier)?, (!is_open).then(|| open(later)).transpose()?);
+    let checkpoints = [&earlier, later.as_ref().unwrap_or(any_snapshot)];
+    let models = DiffModels::new(&checkpoints.map(|one| DiffModel::Open(AnyModel::Pretrained(one))))?;
+    let mut of_diff = DiffOptions::default();
+    (of_diff.repair.inputs, of_diff.test_sets.on) = (options.inputs, options.on.clone());
+    diff(&models, &DiffInputs::default(), &of_diff, progress)
+}
+
+/// Swaps weights and activations between two snapshots of a LEGO run.
 pub fn forgetting(run: &Run, options: &ForgettingOptions) -> Result<GridReport<ForgettingResults>> {
-    let first = chosen(options.from, options.from_step, ["from", "from-step"])?.unwrap_or(Pick::After(1));
-    let next = Pick::After(run.snapshot(first)?.trained_on + 1);
-    let second = chosen(options.after, options.step, ["after", "step"])?.unwrap_or(next);
-    let earlier = Subject::new(run, first, options.on.as_deref())?;
+    let [first, second] = options.snapshots(|pick| run.snapshot(pick))?;
+    let earlier = Subject::at(run, first, options.on.as_deref())?;
     let About { snapshot: from, step: from_step, tested_on, .. } = earlier.about();
-    let later = Subject::new(run, second, Some(&tested_on))?;
-    require!(
-        later.about().step > from_step,
-        "{} does not come after {from}; choose a later snapshot",
-        later.about().snapshot
-    );
+    let later = Subject::at(run, second, Some(&tested_on))?;
     let inputs = options.inputs.unwrap_or(CHAINS);
     let found = causal::forgetting(&earlier, &later, inputs)?;
 

@@ -13,6 +13,7 @@
 //! # Ok::<(), lego_interp::Error>(())
 //! ```
 
+mod analyze;
 mod attention;
 mod bench;
 pub mod causal;
@@ -31,6 +32,7 @@ mod study;
 mod train;
 mod view;
 
+pub use analyze::{AnalyzeReport, analyze};
 pub use attention::{
     AttentionOptions, AttentionReport, ChainFindings, Drawing, Findings, Focus, TextFindings, TextOptions,
     attention,
@@ -39,15 +41,16 @@ pub use bench::{BenchReport, Timing, bench};
 pub use check::{BaselineFile, CheckInputs, CheckReport, CheckedModel, check};
 pub use common::AnyRun;
 pub use common::{
-    AnyModel, ChainOptions, Manuscript, NoProgress, Outcome, PairsInput, Progress, Texts, short_name,
+    AnyModel, ChainOptions, InputKind, Manuscript, NoProgress, Outcome, PairsInput, Progress, Texts,
+    lego_snapshot, short_name,
 };
 pub use eval::{ChainScores, EvalOptions, EvalReport, SetScore, TextScores, eval};
 pub use figures::{FiguresOptions, FiguresReport, figures};
-pub use forgetting::{ForgettingOptions, ForgettingResults, forgetting};
+pub use forgetting::{ForgettingOptions, ForgettingResults, forgetting, forgetting_on_text};
 pub use list::{ListReport, list};
 pub use metrics::{MetricsReport, metrics, metrics_of_file};
 pub use plot::{PlotInput, PlotOptions, PlotReport, plot};
-pub use predict::{PredictOptions, PredictReport, predict};
+pub use predict::{PredictOptions, PredictReport, predict, predict_examples};
 pub use sample::{SampleOptions, SampledChain, sample};
 pub use study::{
     AnyStudy, STUDY_STOPPED, StudyOptions, StudyPlan, StudyProgress, StudyReport, study, study_task,

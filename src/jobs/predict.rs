@@ -1,18 +1,30 @@
-//! A pretrained model's likeliest answers.
+//! A model's likeliest answers to some texts, or to a run's test examples.
 
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::{
     Outcome, Texts,
+    common::FOR_OWN_INPUTS,
     common::text::{bold, grid, merged, number, quoted},
 };
-use data::Result;
+use data::{
+    Result,
+    error::require,
+    options::{option, refuse},
+};
 use hub::Checkpoint;
-use interp::observe::{self, Prediction};
-use model::Output;
+use interp::{
+    observe::{self, Prediction},
+    prompts::Masks,
+};
+use model::{Output, Prompt};
+use text::watch::Subject;
 
 const TOP: usize = 5;
+const EXAMPLES: usize = 4;
+/// A long test example is predicted only at its last few targets.
+const TARGETS: usize = 8;
 
 #[derive(Clone, Debug, Default, clap::Args, Deserialize)]
 #[serde(default)]
@@ -20,6 +32,12 @@ pub struct PredictOptions {
     /// The number of answers to show [default: 5]
     #[arg(long, value_name = "K")]
     pub top: Option<usize>,
+    /// The experience whose test examples a run answers, by name or number [default: the one then being trained]
+    #[arg(long, value_name = "SET")]
+    pub on: Option<String>,
+    /// The number of its test examples [default: 4]
+    #[arg(long, value_name = "N")]
+    pub inputs: Option<usize>,
 }
 
 #[derive(Debug)]
@@ -44,12 +62,53 @@ pub struct PredictedText {
     /// One for each position at which the model answers.
     #[serde(skip)]
     pub predictions: Vec<Prediction>,
+    /// In a test example, the right answer at each of those positions.
+    #[serde(skip)]
+    pub correct: Vec<String>,
 }
 
 pub fn predict(checkpoint: &Checkpoint, texts: &Texts, options: &PredictOptions) -> Result<PredictReport> {
-    let output = checkpoint.model().output()?;
+    refuse(&[("on", options.on.is_some()), ("inputs", options.inputs.is_some())], FOR_OWN_INPUTS)?;
+    checkpoint.model().output()?;
     let (prompts, warnings) = texts.prompts(checkpoint)?;
-    let predictions = observe::predict(checkpoint, &prompts, options.top.unwrap_or(TOP))?;
+    report(checkpoint, texts, &prompts, warnings, options)
+}
+
+/// Predicts some test examples of the run on text that the checkpoint is a snapshot of. Each answer's later tokens are
+/// predicted from its right earlier ones.
+pub fn predict_examples(checkpoint: &Checkpoint, options: &PredictOptions) -> Result<PredictReport> {
+    require!(
+        checkpoint.snapshot.is_some(),
+        "{} is no run on text, so it has no test examples; give it a text with {}",
+        checkpoint.source(),
+        option("text")
+    );
+    let examples =
+        Subject::new(checkpoint, options.on.as_deref())?.examples(options.inputs.unwrap_or(EXAMPLES))?;
+    let (mut texts, mut prompts, mut correct) = (Texts::default(), Vec::new(), Vec::new());
+    for example in examples {
+        let mut tokenized = example.tokenize(checkpoint, "a test example", Masks::Fixed)?;
+        let skipped = tokenized.targets.len().saturating_sub(TARGETS);
+        tokenized.prompt.readouts.drain(..skipped);
+        correct
+            .push(Vec::from_iter(tokenized.targets[skipped..].iter().map(|&id| checkpoint.class_name(id))));
+        texts.texts.push(tokenized.text);
+        prompts.push(tokenized.prompt);
+    }
+    let mut report = report(checkpoint, &texts, &prompts, checkpoint.warnings().to_vec(), options)?;
+    report.texts.iter_mut().zip(correct).for_each(|(text, correct)| text.correct = correct);
+    Ok(report)
+}
+
+fn report(
+    checkpoint: &Checkpoint,
+    texts: &Texts,
+    prompts: &[Prompt],
+    warnings: Vec<String>,
+    options: &PredictOptions,
+) -> Result<PredictReport> {
+    let output = checkpoint.model().output()?;
+    let predictions = observe::predict(checkpoint, prompts, options.top.unwrap_or(TOP))?;
     let predicted =
         prompts.iter().zip(predictions).enumerate().map(|(index, (prompt, predictions))| PredictedText {
             text: texts.texts[index].clone(),
@@ -57,6 +116,7 @@ pub fn predict(checkpoint: &Checkpoint, texts: &Texts, options: &PredictOptions)
             tokens: checkpoint.tokens(prompt.tokens()),
             quoted: prompt.tokens().iter().map(|&id| quoted(checkpoint, &[id])).collect(),
             predictions,
+            correct: Vec::new(),
         });
     Ok(PredictReport { source: checkpoint.source().to_owned(), output, warnings, texts: predicted.collect() })
 }
@@ -64,7 +124,10 @@ pub fn predict(checkpoint: &Checkpoint, texts: &Texts, options: &PredictOptions)
 impl PredictReport {
     pub fn outcome(&self) -> Outcome {
         let rows = self.texts.iter().flat_map(|text| {
-            text.predictions.iter().map(move |prediction| merged([json!(text), json!(prediction)]))
+            text.predictions.iter().enumerate().map(move |(index, prediction)| {
+                let correct = text.correct.get(index).map(|answer| json!({ "correct": answer }));
+                merged([json!(text), json!(prediction)].into_iter().chain(correct))
+            })
         });
         let json = json!({
             "source": self.source, "output": self.output, "warnings": self.warnings, "results": Vec::from_iter(rows),
@@ -79,24 +142,28 @@ impl PredictReport {
     fn table(&self, text: &PredictedText) -> String {
         let is_label = matches!(self.output, Output::SequenceLabel | Output::TokenLabel);
         let mut rows = Vec::new();
-        for Prediction { position, top, .. } in &text.predictions {
+        let shown = |answer: &String| if is_label { answer.clone() } else { format!("{answer:?}") };
+        for (index, Prediction { position, top, .. }) in text.predictions.iter().enumerate() {
             for (rank, answer) in top.iter().enumerate() {
                 let at = if rank == 0 {
                     format!("{position} {}", text.quoted[position - 1])
                 } else {
                     String::new()
                 };
-                let shown = if is_label { answer.token.clone() } else { format!("{:?}", answer.token) };
-                rows.push(vec![
+                let correct =
+                    text.correct.get(index).map(|right| if rank == 0 { shown(right) } else { String::new() });
+                let cells = [
                     at,
-                    shown,
+                    shown(&answer.token),
                     answer.id.to_string(),
                     number(answer.logit),
                     number(answer.probability),
-                ]);
+                ];
+                rows.push(cells.into_iter().chain(correct).collect());
             }
         }
-        let table = grid(["read at", self.output.name(), "id", "logit", "probability"], rows);
+        let header = ["read at", self.output.name(), "id", "logit", "probability"];
+        let table = grid(header.into_iter().chain((!text.correct.is_empty()).then_some("correct")), rows);
         format!("Tokens: {}\n{table}", text.quoted.join(" "))
     }
 }

@@ -1,9 +1,13 @@
-//! The viewer's page: pretrained models on some texts, or LEGO runs all through their training.
+//! The viewer's page: pretrained models on some texts, or runs all through their training.
 
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{AnyModel, Outcome, Texts, attention::sentences, common::text::bold};
+use super::{
+    AnyModel, InputKind, Outcome, Texts,
+    attention::sentences,
+    common::{FOR_OWN_INPUTS, text::bold},
+};
 use data::{
     Result,
     error::require,
@@ -18,6 +22,7 @@ use hub::Checkpoint;
 use interp::observe::{self, TextAttention};
 use lego::inspect::{self, Contents};
 use model::Prompt;
+use text::watch;
 
 /// Room for one token's label in a page.
 const LABEL_BYTES: usize = 50;
@@ -28,13 +33,13 @@ pub struct ViewOptions {
     /// Keep only these test sets; several may be joined by commas [default: all]
     #[arg(long, value_name = "SET", value_delimiter = ',')]
     pub on: Vec<String>,
-    /// Test chains of each set; with more than the default, only snapshots are shown [default: 8]
+    /// Test chains or examples of each set; with more than the default, only snapshots are shown [default: 8]
     #[arg(long, value_name = "N")]
     pub inputs: Option<usize>,
-    /// The largest page, in MB; chains and frames are thinned to fit [default: 25]
+    /// The largest page, in MB; inputs and frames are thinned to fit [default: 25]
     #[arg(long, value_name = "MB")]
     pub max_mb: Option<usize>,
-    /// Show the second run its own test chains, not the first's; it then keeps its frames
+    /// Show the second run its own test chains or examples, not the first's; it then keeps its frames
     #[arg(long)]
     pub own_chains: bool,
 }
@@ -50,6 +55,7 @@ pub struct ViewReport {
 pub enum PageContents {
     Texts { runs: Vec<ViewedModel>, warnings: Vec<String> },
     Chains { runs: Vec<Contents> },
+    Examples { runs: Vec<watch::Contents> },
 }
 
 #[derive(Debug, Serialize)]
@@ -60,7 +66,7 @@ pub struct ViewedModel {
     pub inputs: usize,
 }
 
-/// Each model comes with the name that the page gives it, unless it is a LEGO run, which has a name of its own.
+/// Each model comes with the name that the page gives it, unless a whole run is shown, which has a name of its own.
 /// A page that would be too large is refused before any work.
 pub fn view(
     models: &[(String, AnyModel<'_>)],
@@ -74,22 +80,47 @@ pub fn view(
         "{} must be 1 to {MAX_MEGABYTES}, not {megabytes}",
         option("max-mb")
     );
+    let kinds = Vec::from_iter(models.iter().map(|(_, model)| model.input_kind(texts.is_some())));
+    let reads_its_inputs = |((_, model), kind): (&(String, AnyModel<'_>), &InputKind)| {
+        matches!(model, AnyModel::Snapshot(..)) == (*kind == InputKind::Chains)
+    };
     require!(
-        models.iter().all(|(_, model)| matches!(model, AnyModel::Pretrained(_)) == texts.is_some()),
+        models.iter().zip(&kinds).all(reads_its_inputs),
         "a pretrained model is viewed on texts, and a LEGO run without any"
+    );
+    require!(
+        kinds.iter().all(|kind| *kind == kinds[0]),
+        "a LEGO run and a run on text read different inputs, so they cannot share a page; view each alone"
     );
     if let Some(texts) = texts {
         refuse(
             &[("on", !on.is_empty()), ("inputs", inputs.is_some()), ("own-chains", own_chains)],
-            "is for the chains of a LEGO run",
+            FOR_OWN_INPUTS,
         )?;
         return on_texts(models, texts, megabytes);
     }
-    let runs = models.iter().map(|(_, model)| Ok(model.snapshot()?.0.clone())).collect::<Result<Vec<_>>>()?;
     let scope = Scope { sets: on, inputs: inputs.unwrap_or(Scope::default().inputs), megabytes, own_chains };
-    let timelines = inspect::Timeline::gather(&runs, &scope)?;
+    if kinds.contains(&InputKind::Own) {
+        return on_examples(models, &scope);
+    }
+    let snapshots = models.iter().map(|(_, model)| model.snapshot()).collect::<Result<Vec<_>>>()?;
+    let runs = Vec::from_iter(snapshots.iter().map(|(run, _)| (*run).clone()));
+    let mut timelines = inspect::Timeline::gather(&runs, &scope)?;
+    for (timeline, (run, pick)) in timelines.iter_mut().zip(snapshots) {
+        timeline.open_at(run.snapshot(pick)?.step);
+    }
     let runs = timelines.iter().map(|timeline| timeline.contents().clone()).collect();
     Ok(ViewReport { page: inspect::Timeline::page(&timelines)?, contents: PageContents::Chains { runs } })
+}
+
+fn on_examples(models: &[(String, AnyModel<'_>)], scope: &Scope) -> Result<ViewReport> {
+    let mut runs = Vec::new();
+    for (_, model) in models {
+        let checkpoint = model.pretrained()?;
+        runs.extend(text::Run::of(checkpoint)?.map(|run| (run, checkpoint)));
+    }
+    let (page, runs) = watch::page(&runs, scope)?;
+    Ok(ViewReport { page, contents: PageContents::Examples { runs } })
 }
 
 fn on_texts(models: &[(String, AnyModel<'_>)], texts: &Texts, megabytes: usize) -> Result<ViewReport> {
@@ -151,6 +182,7 @@ impl ViewReport {
         let (lines, notes): (Vec<_>, _) = match &self.contents {
             PageContents::Texts { runs, warnings } => (runs.iter().map(line).collect(), warnings.clone()),
             PageContents::Chains { runs } => (runs.iter().map(describe).collect(), Vec::new()),
+            PageContents::Examples { runs } => (runs.iter().map(describe_on_text).collect(), Vec::new()),
         };
         Outcome { page: Some(Ok(self.page)), notes, ..Outcome::new(lines.join("\n"), json!(self.contents)) }
     }
@@ -158,17 +190,30 @@ impl ViewReport {
 
 fn describe(contents: &Contents) -> String {
     let Contents { run, arch, encoding, aids, layers, heads, inputs, snapshots, frames, .. } = contents;
-    let title = format!(
-        "{run}: {} (layers {layers}, heads {heads}), {encoding} encoding, aids: {aids}{}",
-        arch.name().to_uppercase(),
-        if contents.finished { "" } else { "; unfinished" }
-    );
+    let arch = arch.name().to_uppercase();
+    let title = format!("{run}: {arch} (layers {layers}, heads {heads}), {encoding} encoding, aids: {aids}");
+    let sets = format!("{}; chains of each: {inputs}", contents.tested_on.join(", "));
+    describe_run(&title, contents.finished, [*snapshots, *frames], &sets, &contents.notes)
+}
+
+fn describe_on_text(contents: &watch::Contents) -> String {
+    let watch::Contents { run, model, inputs, snapshots, frames, .. } = contents;
+    let sets = format!("{}; examples of each: {inputs}", contents.tested_on.join(", "));
+    describe_run(&format!("{run}: {model}"), contents.finished, [*snapshots, *frames], &sets, &contents.notes)
+}
+
+fn describe_run(
+    title: &str,
+    is_finished: bool,
+    [snapshots, frames]: [usize; 2],
+    sets: &str,
+    notes: &[String],
+) -> String {
+    let title = format!("{title}{}", if is_finished { "" } else { "; unfinished" });
     let shown = format!(
-        "Points in training: {} (snapshots {snapshots}, frames {frames}); test sets: {}; chains of each: {inputs}",
-        snapshots + frames,
-        contents.tested_on.join(", ")
+        "Points in training: {} (snapshots {snapshots}, frames {frames}); test sets: {sets}",
+        snapshots + frames
     );
-    let lines =
-        [bold(printable::line(title)), shown].into_iter().chain(contents.notes.iter().map(printable::line));
+    let lines = [bold(printable::line(title)), shown].into_iter().chain(notes.iter().map(printable::line));
     lines.map(|line| line + "\n").collect()
 }

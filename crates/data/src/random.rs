@@ -26,6 +26,7 @@ pub enum Purpose {
     Pruning = 25,
     Masks = 26,
     CkaSample = 27,
+    ShuffledSpectrum = 60,
     NamedWeights = 30,
     LowRank = 31,
     Sampling = 40,

@@ -15,6 +15,7 @@ mod local;
 mod location;
 mod measure;
 mod plot;
+mod run_tables;
 mod slurm;
 mod tables;
 
@@ -26,5 +27,6 @@ pub use local::{StudyObserver, Trainer, run_locally, run_locally_with};
 pub use location::{find_file, gives_list, tables_folder};
 pub use measure::{Form, Key, Measure, REASON, Usual};
 pub use plot::{Plot, PlotRow, Plotted, Source};
+pub use run_tables::{AnalysedRun, write_tables};
 pub use slurm::{Slurm, run_task};
 pub use tables::{RUNS, lacking_runs, read_results};

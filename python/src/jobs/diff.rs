@@ -70,10 +70,6 @@ pub fn diff(
             new_skill: read_skill(new_texts, new_pairs)?,
             custom_objective: function.map(|function| job.objective(function)),
         };
-        // `Job::run` cannot tell from names that the models read text.
-        if inputs.skill.is_some() {
-            tch::set_num_threads(threads);
-        }
         options
             .repair
             .save
@@ -83,6 +79,10 @@ pub fn diff(
             PyDiffModel::Open(model) => DiffModel::Open(model.get()),
             PyDiffModel::Named(name) => DiffModel::Named(name.clone()),
         }));
+        // `Job::run` cannot tell from names that the models read text.
+        if inputs.skill.is_some() || models.iter().any(DiffModel::is_run_on_text) {
+            tch::set_num_threads(threads);
+        }
         Ok(jobs::diff::diff(&DiffModels::new(&models)?, &inputs, &options, job)?.outcome())
     })
 }
@@ -90,7 +90,10 @@ pub fn diff(
 #[pyfunction]
 pub fn forgetting(job: &Job, model: PyModel, options: Bound<'_, PyAny>) -> PyResult<Outcome> {
     let (py, options) = (options.py(), keywords(&options)?);
-    job.run(py, || Ok(jobs::forgetting(model.get().snapshot()?.0, &options)?.outcome()))
+    job.run(py, || match model.get().of_run_on_text() {
+        Some(checkpoint) => Ok(jobs::forgetting_on_text(checkpoint, &options, job)?.outcome()),
+        None => Ok(jobs::forgetting(model.get().snapshot()?.0, &options)?.outcome()),
+    })
 }
 
 #[derive(Default, serde::Deserialize)]

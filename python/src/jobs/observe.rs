@@ -10,12 +10,19 @@ use crate::outcome::Outcome;
 pub fn predict(
     job: &Job,
     model: PyModel,
-    texts: PyTexts,
+    texts: Option<PyTexts>,
     seconds: Vec<String>,
     options: Bound<'_, PyAny>,
 ) -> PyResult<Outcome> {
     let (py, options) = (options.py(), keywords(&options)?);
-    job.run(py, || Ok(jobs::predict(model.get().pretrained()?, &texts.read(seconds)?, &options)?.outcome()))
+    job.run(py, || {
+        let checkpoint = model.get().pretrained()?;
+        let report = match texts {
+            Some(texts) => jobs::predict(checkpoint, &texts.read(seconds)?, &options)?,
+            None => jobs::predict_examples(checkpoint, &options)?,
+        };
+        Ok(report.outcome())
+    })
 }
 
 #[pyfunction]

@@ -9,7 +9,7 @@ use std::path::PathBuf;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{AnyModel, ChainOptions, Outcome, Texts};
+use super::{AnyModel, ChainOptions, InputKind, Outcome, Texts, common::FOR_OWN_INPUTS};
 pub use chains::ChainFindings;
 use data::{
     Result,
@@ -33,7 +33,7 @@ pub struct AttentionOptions {
     /// One head, by number from 1 or by a name such as L9H9, which counts from 0 [default: all]
     #[arg(long, value_name = "H")]
     pub head: Option<HeadName>,
-    /// The number of test chains to average [default: the run's record.inputs]
+    /// The number of test chains or examples to average [default: the run's record.inputs]
     #[arg(long, value_name = "N")]
     pub inputs: Option<usize>,
     /// How the heatmap arranges clauses: chain or shown [default: chain]
@@ -53,7 +53,7 @@ pub struct AttentionOptions {
     pub on_texts: TextOptions,
 }
 
-/// The options that only a pretrained model takes.
+/// The options that only a model that reads text takes.
 #[derive(Clone, Debug, Default, clap::Args, Deserialize)]
 #[serde(default)]
 pub struct TextOptions {
@@ -93,7 +93,7 @@ pub enum Findings {
 }
 
 /// A pretrained model reads the texts, and `name` is what titles call it. A LEGO run reads one text as a typed chain,
-/// and with no text it reads its test chains.
+/// and with no text a run of either kind reads its test set.
 pub fn attention(
     model: AnyModel<'_>,
     name: &str,
@@ -108,11 +108,10 @@ pub fn attention(
     );
     let (focus, findings) = match model {
         AnyModel::Pretrained(checkpoint) => {
-            options.chains.refuse()?;
-            refuse(
-                &[("inputs", options.inputs.is_some()), ("order", options.order.is_some())],
-                "is for the chains of a LEGO run",
-            )?;
+            let inputs = model.input_kind(texts.is_some() || options.on_texts.repeated_tokens.is_some());
+            options.chains.check(inputs)?;
+            refuse(&[("order", options.order.is_some())], "is for the chains of a LEGO run")?;
+            refuse(&[("inputs", inputs == InputKind::Given && options.inputs.is_some())], FOR_OWN_INPUTS)?;
             let (focus, sites) = options.resolve(checkpoint.model().layers(), checkpoint.model().heads())?;
             (focus, Findings::Texts(TextFindings::measure(checkpoint, name, texts, &sites, options)?.into()))
         }
@@ -124,7 +123,7 @@ pub fn attention(
                 ("draw", draw.is_some()),
                 ("show", show.is_some()),
             ];
-            refuse(&given, "is for a pretrained model on texts")?;
+            refuse(&given, "is for a pretrained model or a run on text")?;
             let subject = model.subject(&options.chains)?;
             let (focus, sites) =
                 options.resolve(subject.config().model.layers, subject.config().model.heads)?;

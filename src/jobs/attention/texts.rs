@@ -9,10 +9,10 @@ use crate::jobs::{
     common::text::{bold, merged, tidy},
 };
 use data::{
-    Error, Result,
+    Result,
     analysis::{HeadScores, Table},
     error::usage,
-    names::named_enum,
+    names::{named_enum, normal},
     options::option,
     printable,
 };
@@ -22,8 +22,9 @@ use figure::{
     grids_figure,
 };
 use hub::Checkpoint;
-use interp::observe::{self, HeadRow, TextAttention, TextReport};
+use interp::observe::{self, HeadRow, TextAttention, TextReport, without_spans};
 use model::Site;
+use text::watch::Subject;
 
 /// The number of heads that a ranking prints.
 const RANKED: usize = 10;
@@ -51,6 +52,8 @@ pub struct TextFindings {
     /// Where the model came from.
     pub source: String,
     pub inputs: usize,
+    /// The experience whose test examples were read, if a run's were.
+    pub tested_on: Option<String>,
     pub warnings: Vec<String>,
     /// Every head of every layer; the highest first, if they are ranked.
     pub heads: Vec<HeadRow>,
@@ -74,10 +77,25 @@ impl TextFindings {
         sites: &[Site],
         options: &AttentionOptions,
     ) -> Result<Self> {
-        let prompts = match (texts, options.on_texts.repeated_tokens) {
-            (Some(Texts { texts, seconds }), None) => checkpoint.prompts(texts, seconds)?,
-            (None, Some(count)) => checkpoint.repeated_tokens(count, 1)?,
-            _ => {
+        let (mut signatures, mut tested_on) = (Vec::new(), None);
+        let inputs = match (texts, options.on_texts.repeated_tokens) {
+            (Some(Texts { texts, seconds }), None) => without_spans(checkpoint.prompts(texts, seconds)?),
+            (None, Some(count)) => without_spans(checkpoint.repeated_tokens(count, 1)?),
+            (None, None) if checkpoint.snapshot.is_some() => {
+                let subject = Subject::new(checkpoint, options.chains.on.as_deref())?;
+                let inputs = subject.watched(options.inputs)?;
+                signatures = subject.signatures_on(&inputs)?;
+                tested_on = Some(subject.experience.name);
+                inputs
+            }
+            (Some(_), Some(_)) => {
+                return Err(usage!(
+                    "give either {} or {}, not both",
+                    option("text"),
+                    option("repeated-tokens")
+                ));
+            }
+            (None, None) => {
                 let [texts, repeated] = ["text", "repeated-tokens"].map(option);
                 return Err(usage!(
                     "{name} is a pretrained model, not a LEGO run; give it either {texts} or {repeated}"
@@ -86,7 +104,9 @@ impl TextFindings {
         };
         let (show, drawing) =
             (options.on_texts.show.unwrap_or(1), options.on_texts.draw.unwrap_or(Drawing::Heatmap));
-        let TextReport { mut heads, uniform, shown } = observe::attention(checkpoint, &prompts, show)?;
+        let TextReport { mut heads, uniform, shown } =
+            observe::attention_between_spans(checkpoint, &inputs, &signatures, show)?;
+        let prompts = Vec::from_iter(inputs.into_iter().map(|(prompt, _)| prompt));
         let ranked_by =
             options.on_texts.rank.as_deref().map(|score| score_name(score, &uniform)).transpose()?;
         if let Some(score) = &ranked_by {
@@ -96,13 +116,16 @@ impl TextFindings {
         if let Some(file) = &options.save {
             observe::save_capture(checkpoint, file, &prompts, sites)?;
         }
-        let text =
-            texts.map_or_else(|| shown.labels.join(" "), |texts| sentences(texts, show - 1, "” and “"));
+        let text = texts.map_or_else(
+            || Vec::from_iter(shown.labels.iter().map(|label| label.trim())).join(" "),
+            |texts| sentences(texts, show - 1, "” and “"),
+        );
         let has_chosen_layer = options.layer.or(options.head.and_then(|head| head.layer)).is_some();
         Ok(Self {
             name: name.to_owned(),
             source: checkpoint.source().to_owned(),
             inputs: prompts.len(),
+            tested_on,
             warnings: [checkpoint.warnings(), &checkpoint.warnings_about(&prompts)].concat(),
             heads,
             ranked_by,
@@ -121,15 +144,23 @@ impl TextFindings {
             Drawing::Rollout => format!("rollout-to-layer{}", focus.layer),
             Drawing::Overview | Drawing::Heads => self.drawing.to_string(),
         };
-        format!("{}-text-{kind}", self.name)
+        let inputs = self.tested_on.as_ref().map_or("text".to_owned(), |name| format!("on-{name}"));
+        format!("{}-{inputs}-{kind}", self.name)
     }
 
     pub(super) fn json(&self, Focus { layer, head }: Focus) -> Value {
         let rollout = Vec::from_iter(self.shown.rollout(layer).outer_iter().map(|row| row.to_vec()));
-        json!({
+        let of_run = self.tested_on.as_ref().map(|name| json!({ "tested_on": name }));
+        let found = json!({
             "run": self.name, "source": self.source, "inputs": self.inputs, "warnings": self.warnings, "layer": layer, "head": head,
             "tokens": self.shown.tokens, "heads": self.heads, "uniform": self.uniform, "rollout_matrix": rollout,
-        })
+        });
+        merged([found].into_iter().chain(of_run))
+    }
+
+    /// What the inputs are called.
+    fn noun(&self) -> String {
+        self.tested_on.as_ref().map_or("texts".to_owned(), |name| format!("test examples of {name}"))
     }
 
     pub(super) fn text(&self, focus: Focus) -> String {
@@ -147,7 +178,7 @@ impl TextFindings {
         let uniform = merged([json!({ "layer": "", "head": "", "name": "uniform" }), json!(self.uniform)]);
         format!(
             "{}\nTokens of text {}: {}\n{}",
-            bold(format!("{} ({}): {place}; texts: {}", self.name, self.source, self.inputs)),
+            bold(format!("{} ({}): {place}; {}: {}", self.name, self.source, self.noun(), self.inputs)),
             self.shown_text.1,
             printable::line(self.shown.tokens.join(" ")),
             tidy(&Table::of(rows.into_iter().map(|row| json!(row)).chain([uniform])))
@@ -188,7 +219,12 @@ impl TextFindings {
                 &shown.special,
                 &shown.layers,
             ),
-            Drawing::Heads => scores_figure(name, self.inputs, self.heads.clone(), &self.uniform)?,
+            Drawing::Heads => scores_figure(
+                name,
+                &format!("{} ({})", self.noun(), self.inputs),
+                self.heads.clone(),
+                &self.uniform,
+            )?,
         })
     }
 }
@@ -201,21 +237,12 @@ pub(in crate::jobs) fn sentences(texts: &Texts, index: usize, separator: &str) -
 
 /// The name of a score that these texts give.
 fn score_name(typed: &str, uniform: &HeadScores) -> Result<String> {
-    let (scores, name) = (json!(uniform), typed.trim().to_lowercase().replace(['-', ' '], "_"));
-    let known = scores
-        .as_object()
-        .into_iter()
-        .flatten()
-        .filter(|(_, level)| level.is_number())
-        .map(|(name, _)| name.as_str());
-    let unknown = Error::Usage(format!(
-        "these texts give no score `{typed}`; choose from: {}",
-        Vec::from_iter(known).join(", ")
-    ));
-    if scores[&name].is_number() { Ok(name) } else { Err(unknown) }
+    let known = uniform.defined();
+    let found = known.iter().find(|name| normal(name) == normal(typed).replace(' ', "_")).cloned();
+    found.ok_or_else(|| usage!("these texts give no score `{typed}`; choose from: {}", known.join(", ")))
 }
 
-fn scores_figure(name: &str, texts: usize, mut rows: Vec<HeadRow>, uniform: &HeadScores) -> Result<Figure> {
+fn scores_figure(name: &str, inputs: &str, mut rows: Vec<HeadRow>, uniform: &HeadScores) -> Result<Figure> {
     // The rows may be ranked.
     rows.sort_by_key(|row| (row.layer, row.head));
     let (table, mut panels) = (Table::of(rows), Vec::new());
@@ -231,7 +258,7 @@ fn scores_figure(name: &str, texts: usize, mut rows: Vec<HeadRow>, uniform: &Hea
         panels.push((score.replace('_', " "), grid, scale));
     }
     let caption = format!(
-        "Means over each text's queries, then over texts ({texts}). The arrow on a colour bar marks uniform attention."
+        "Means over each text's queries, then over {inputs}. The arrow on a colour bar marks uniform attention."
     );
     Ok(grids_figure(&format!("{name}: what each head attends to"), &caption, &panels))
 }

@@ -9,7 +9,7 @@ use super::{
     ranking_report::Description,
     wording::in_words,
 };
-use crate::jobs::{AnyModel, ChainOptions, PairsInput, Progress};
+use crate::jobs::{AnyModel, ChainOptions, InputKind, PairsInput, Progress};
 use data::{
     Result,
     error::require,
@@ -65,26 +65,26 @@ pub struct AblationResults {
     pub results: Vec<AblationRow>,
 }
 
-/// Takes away each part's values in turn: on `pairs` with a pretrained model, or else on a run's chains.
+/// Takes away each part's values in turn: on `pairs`, or else on a run's own pairs or chains.
 pub fn ablate<'a>(
     model: AnyModel<'a>,
     pairs: Option<&PairsInput>,
     options: &AblateOptions,
     progress: &dyn Progress,
 ) -> Result<CausalReport<'a, AblationResults>> {
-    options.check(pairs.is_some())?;
-    match pairs {
-        Some(pairs) => on_pairs(model, pairs, options, progress).map(CausalReport::Pairs),
+    options.check(model.input_kind(pairs.is_some()))?;
+    match PairsInput::or_own(pairs, model, options.chains.on.as_deref()) {
+        Some(pairs) => on_pairs(model, &pairs, options, progress).map(CausalReport::Pairs),
         None => on_chains(&model.subject(&options.chains)?, options).map(CausalReport::Chains),
     }
 }
 
 impl AblateOptions {
     /// Refuses options that conflict. It needs no model, so it can come before a download.
-    pub fn check(&self, has_pairs: bool) -> Result<()> {
+    pub fn check(&self, inputs: InputKind) -> Result<()> {
         let (cuts, keeps) = (!self.cut.is_empty(), !self.keep.is_empty());
-        if has_pairs {
-            self.chains.refuse()?;
+        if inputs != InputKind::Chains {
+            self.chains.check(inputs)?;
             refuse(&[("cut", cuts), ("keep", keeps)], FOR_CHAINS)?;
             self.part.refuse_clauses_and_roles(FOR_CHAINS)?;
             return self.sweep().map(drop);

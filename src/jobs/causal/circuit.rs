@@ -8,7 +8,7 @@ use super::{
     ChangeOptions, CircuitReport, PairOptions, circuit_report::TestedOn, options::FOR_PAIRS,
     ranking_report::experiment,
 };
-use crate::jobs::{AnyModel, ChainOptions, PairsInput, Progress};
+use crate::jobs::{AnyModel, ChainOptions, InputKind, PairsInput, Progress};
 use data::{
     Result,
     error::{require, usage},
@@ -39,7 +39,7 @@ pub struct CircuitOptions {
     /// Keep this many edges [default: 300 with --pairs]
     #[arg(long, value_name = "K")]
     pub edges: Option<usize>,
-    /// Keep as few edges as reach this faithfulness on the choosing pairs [default: 0.9 on chains]
+    /// Keep as few edges as reach this faithfulness on the choosing pairs [default: 0.9 without --pairs]
     #[arg(long, value_name = "F")]
     pub faithfulness: Option<f64>,
     /// Rank edges by relp, eap, eap-ig, or pruning, which is slower and finds smaller circuits [default: relp; with
@@ -80,13 +80,12 @@ pub struct CircuitOptions {
     #[command(flatten, next_help_heading = "Chains, on a LEGO run")]
     #[serde(flatten)]
     pub changes: ChangeOptions,
-    /// The seed of a built-in task's pairs [default: 1]
+    /// The seed of a built-in task's or a run's pairs [default: 1]
     #[arg(long, value_name = "N", help_heading = PairOptions::HEADING)]
     pub seed: Option<u64>,
 }
 
-/// Finds a circuit, unless a `saved` one is given, and tests it: on `pairs` with a pretrained model, or else on a run's
-/// chains.
+/// Finds a circuit, unless a `saved` one is given, and tests it: on `pairs`, or else on a run's own pairs or chains.
 pub fn circuit(
     model: AnyModel<'_>,
     pairs: Option<&PairsInput>,
@@ -94,8 +93,10 @@ pub fn circuit(
     options: &CircuitOptions,
     progress: &dyn Progress,
 ) -> Result<CircuitReport> {
-    options.check(pairs.is_some(), saved.as_ref())?;
-    let (objective, search) = (options.objective(saved.as_ref()), options.search(pairs.is_some()));
+    let inputs = model.input_kind(pairs.is_some());
+    options.check(inputs, saved.as_ref())?;
+    let pairs = PairsInput::or_own(pairs, model, options.chains.on.as_deref());
+    let (objective, search) = (options.objective(saved.as_ref()), options.search(inputs));
     let find_and_test = |model: &Model, pairs: &PairSet| -> Result<_> {
         let experiment = experiment(model, pairs, objective, options.custom_objective.as_ref());
         let circuit = match saved {
@@ -135,9 +136,9 @@ pub fn circuit(
 
 impl CircuitOptions {
     /// Refuses options that conflict. It needs no model, so it can come before a download.
-    pub fn check(&self, has_pairs: bool, saved: Option<&Circuit>) -> Result<()> {
-        if has_pairs {
-            self.chains.refuse()?;
+    pub fn check(&self, inputs: InputKind, saved: Option<&Circuit>) -> Result<()> {
+        if inputs != InputKind::Chains {
+            self.chains.check(inputs)?;
             self.changes.refuse()?;
         } else {
             refuse(&[("seed", self.seed.is_some())], FOR_PAIRS)?;
@@ -170,7 +171,7 @@ impl CircuitOptions {
         );
         match self.by.as_deref().filter(|by| !matches!(normal(by).as_str(), "span" | "clause")) {
             Some(other) => Err(usage!("a circuit's nodes are split by span or by clause, not by `{other}`")),
-            None => self.search(has_pairs).check(self.objective(saved)),
+            None => self.search(inputs).check(self.objective(saved)),
         }
     }
 
@@ -184,9 +185,13 @@ impl CircuitOptions {
         custom.or(self.objective).or(of_saved).unwrap_or(Objective::LogitDifference)
     }
 
-    fn search(&self, has_pairs: bool) -> Search {
+    fn search(&self, inputs: InputKind) -> Search {
         let size = self.edges.map(Size::Edges).or(self.faithfulness.map(Size::Faithfulness));
-        let usual_size = if has_pairs { Size::Edges(TEXT_EDGES) } else { Size::Faithfulness(FAITHFULNESS) };
+        let usual_size = if inputs == InputKind::Given {
+            Size::Edges(TEXT_EDGES)
+        } else {
+            Size::Faithfulness(FAITHFULNESS)
+        };
         let usual = Search::new(size.unwrap_or(usual_size));
         Search {
             ranking: self.method.or(self.steps.map(|_| Ranking::EapIg)).unwrap_or(usual.ranking),

@@ -9,7 +9,7 @@ use super::{
     ranking_report::Description,
     wording::in_words,
 };
-use crate::jobs::{AnyModel, ChainOptions, PairsInput, Progress};
+use crate::jobs::{AnyModel, ChainOptions, InputKind, PairsInput, Progress};
 use data::{Result, options::refuse};
 use figure::Scale;
 use interp::causal::{Components, Experiment, Sweep, Unit};
@@ -63,16 +63,16 @@ pub struct RolloutRow {
     pub rollout: f64,
 }
 
-/// Finds the layer at which an answer first exists: on `pairs` with a pretrained model, or else on a run's chains.
+/// Finds the layer at which an answer first exists: on `pairs`, or else on a run's own pairs or chains.
 pub fn lens<'a>(
     model: AnyModel<'a>,
     pairs: Option<&PairsInput>,
     options: &LensOptions,
     progress: &dyn Progress,
 ) -> Result<CausalReport<'a, LensResults>> {
-    options.check(pairs.is_some())?;
-    match pairs {
-        Some(pairs) => on_pairs(model, pairs, options, progress).map(CausalReport::Pairs),
+    options.check(model.input_kind(pairs.is_some()))?;
+    match PairsInput::or_own(pairs, model, options.chains.on.as_deref()) {
+        Some(pairs) => on_pairs(model, &pairs, options, progress).map(CausalReport::Pairs),
         None => {
             let subject = model.subject(&options.chains)?;
             on_chains(&subject, options.inputs.unwrap_or(CHAINS)).map(CausalReport::Chains)
@@ -82,9 +82,9 @@ pub fn lens<'a>(
 
 impl LensOptions {
     /// Refuses options that conflict. It needs no model, so it can come before a download.
-    pub fn check(&self, has_pairs: bool) -> Result<()> {
-        if has_pairs {
-            return self.chains.refuse();
+    pub fn check(&self, inputs: InputKind) -> Result<()> {
+        if inputs != InputKind::Chains {
+            return self.chains.check(inputs);
         }
         let given = [
             ("by", self.by.is_some()),

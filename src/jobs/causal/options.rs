@@ -23,7 +23,7 @@ use model::HeadName;
 /// The number of test chains, unless `inputs` says otherwise.
 pub const CHAINS: usize = 256;
 pub(super) const FOR_CHAINS: &str = "is for the chains of a LEGO run";
-pub(super) const FOR_PAIRS: &str = "is for pairs of prompts on a pretrained model";
+pub(super) const FOR_PAIRS: &str = "is for pairs of prompts on a pretrained model or a run on text";
 
 /// The options of `explain` and `interchange`.
 #[derive(Clone, Debug, Default, clap::Args, Deserialize)]
@@ -156,7 +156,7 @@ pub struct PairOptions {
     /// Only these neurons, from 1
     #[arg(long, value_name = "N", value_delimiter = ',')]
     pub neuron: Vec<usize>,
-    /// The seed of a built-in task's pairs [default: 1]
+    /// The seed of a built-in task's or a run's pairs [default: 1]
     #[arg(long, value_name = "N")]
     pub seed: Option<u64>,
     /// Also write the pairs to this new JSON Lines file
@@ -168,7 +168,7 @@ pub struct PairOptions {
 }
 
 impl PairOptions {
-    pub const HEADING: &str = "Pairs of prompts, on a pretrained model";
+    pub const HEADING: &str = "Pairs of prompts, on a pretrained model or a run on text";
 
     pub(super) fn objective(&self) -> Objective {
         let custom = self.custom_objective.as_ref().map(|_| Objective::Custom);

@@ -9,7 +9,7 @@ use super::{
     ranking_report::Description,
     wording::in_words,
 };
-use crate::jobs::{AnyModel, ChainOptions, PairsInput, Progress};
+use crate::jobs::{AnyModel, ChainOptions, InputKind, PairsInput, Progress};
 use data::{
     Result,
     analysis::mean,
@@ -89,23 +89,23 @@ pub enum PatchResults {
     },
 }
 
-/// Patches activations between clean and corrupted inputs: `pairs` on a pretrained model, or else a run's chains.
+/// Patches activations between clean and corrupted inputs: `pairs`, or else a run's own pairs or chains.
 pub fn patch<'a>(
     model: AnyModel<'a>,
     pairs: Option<&PairsInput>,
     options: &PatchOptions,
     progress: &dyn Progress,
 ) -> Result<CausalReport<'a, PatchResults>> {
-    options.check(pairs.is_some())?;
-    match pairs {
-        Some(pairs) => on_pairs(model, pairs, options, progress).map(CausalReport::Pairs),
+    options.check(model.input_kind(pairs.is_some()))?;
+    match PairsInput::or_own(pairs, model, options.chains.on.as_deref()) {
+        Some(pairs) => on_pairs(model, &pairs, options, progress).map(CausalReport::Pairs),
         None => on_chains(&model.subject(&options.chains)?, options).map(CausalReport::Chains),
     }
 }
 
 impl PatchOptions {
     /// Refuses options that conflict. It needs no model, so it can come before a download.
-    pub fn check(&self, has_pairs: bool) -> Result<()> {
+    pub fn check(&self, inputs: InputKind) -> Result<()> {
         if self.path_to.is_some() {
             let reason = format!("plays no part in {}", option("path-to"));
             refuse(&[("site", self.site.is_some()), ("method", self.method.is_some())], &reason)?;
@@ -114,10 +114,10 @@ impl PatchOptions {
             let receivers = [("to-layer", !self.to_layer.is_empty()), ("to-head", !self.to_head.is_empty())];
             refuse(&receivers, &format!("means nothing without {}", option("path-to")))?;
         }
-        if !has_pairs {
+        if inputs == InputKind::Chains {
             return self.on_pairs.refuse();
         }
-        self.chains.refuse()?;
+        self.chains.check(inputs)?;
         self.changes.refuse()?;
         self.part.refuse_clauses_and_roles(FOR_CHAINS)?;
         self.sweep_and_receivers().map(drop)

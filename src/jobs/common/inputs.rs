@@ -1,7 +1,8 @@
 //! What a pretrained model is given to read.
 
-use std::path::Path;
+use std::{borrow::Cow, path::Path};
 
+use super::AnyModel;
 use data::{
     Result,
     error::{require, usage},
@@ -10,6 +11,7 @@ use data::{
 use hub::Checkpoint;
 use interp::prompts::{Task, TextPairs, generate_pairs};
 use model::Prompt;
+use text::watch::Subject;
 
 /// Some texts, and for a model that reads two sentences, the second of each.
 #[derive(Clone, Debug, Default)]
@@ -28,11 +30,13 @@ impl Texts {
     }
 }
 
-/// Pairs of prompts: a user's own, or those of a built-in task.
+/// Pairs of prompts: a user's own, those of a built-in task, or those of a run on text.
 #[derive(Clone, Debug)]
 pub enum PairsInput {
     Given(TextPairs),
     Task(Task),
+    /// Those of an experience, by its name or number; by default, the one that was being trained at the snapshot.
+    OfRun(Option<String>),
 }
 
 impl PairsInput {
@@ -47,7 +51,17 @@ impl PairsInput {
         }
     }
 
-    /// The first `count` pairs. Without a count, a task gives `usual` pairs, and a user's own are all taken.
+    /// The given pairs. Without any, a run on text has those of the experience `on`, and any other model has none.
+    pub fn or_own<'a>(
+        given: Option<&'a Self>,
+        model: AnyModel<'_>,
+        on: Option<&str>,
+    ) -> Option<Cow<'a, Self>> {
+        let own = || model.of_run_on_text().map(|_| Cow::Owned(Self::OfRun(on.map(String::from))));
+        given.map(Cow::Borrowed).or_else(own)
+    }
+
+    /// The first `count` pairs. Without a count, a task or a run gives `usual` pairs, and a user's own are all taken.
     pub fn texts(
         &self,
         checkpoint: &Checkpoint,
@@ -57,6 +71,10 @@ impl PairsInput {
     ) -> Result<TextPairs> {
         match self {
             Self::Task(task) => generate_pairs(checkpoint, *task, count.unwrap_or(usual), seed.unwrap_or(1)),
+            Self::OfRun(on) => {
+                let experience = Subject::new(checkpoint, on.as_deref())?.experience;
+                experience.pairs(checkpoint, count.unwrap_or(usual), seed.unwrap_or(1))
+            }
             Self::Given(pairs) => {
                 require!(seed.is_none(), "a file's pairs have no seed; leave {} out", option("seed"));
                 require!(count != Some(0), "the number of pairs must be at least 1");

@@ -10,7 +10,8 @@ pub mod text;
 
 pub use inputs::{PairsInput, Texts};
 pub use manuscript::Manuscript;
-pub use models::{AnyModel, ChainOptions, short_name};
+pub(super) use models::FOR_OWN_INPUTS;
+pub use models::{AnyModel, ChainOptions, InputKind, lego_snapshot, short_name};
 pub use outcome::Outcome;
 pub use progress::{NoProgress, Progress};
 pub use runs::AnyRun;

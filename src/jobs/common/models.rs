@@ -4,7 +4,12 @@ use std::path::Path;
 
 use serde::Deserialize;
 
-use data::{Result, error::usage, options::refuse};
+use data::{
+    Result,
+    error::usage,
+    options::refuse,
+    store::{find_snapshot, split_snapshot},
+};
 use hub::Checkpoint;
 use lego::{
     inspect::Subject,
@@ -18,10 +23,46 @@ pub fn short_name(model: &Path) -> String {
     whole.file_name().unwrap_or_default().to_string_lossy().trim_start_matches("hf:").to_owned()
 }
 
+/// A LEGO run by `RUN` or `RUN@SNAPSHOT`, and the snapshot if the name has one.
+pub fn lego_snapshot(name: &Path) -> Result<(Run, Option<Pick>)> {
+    let (run, asked) = split_snapshot(name);
+    // `hf:NAME@REVISION` is refused under its whole name.
+    let run = Run::open(if hub::is_pretrained(name) { name } else { run })?;
+    let Some(asked) = asked else { return Ok((run, None)) };
+    let listed = Vec::from_iter(run.snapshots().iter().map(|one| (one.step, one.label.as_str())));
+    let (step, label) = find_snapshot(run.name(), asked, &listed)?;
+    let pick = label
+        .strip_prefix("after-")
+        .and_then(|number| number.parse().ok())
+        .map_or(Pick::Step(step), Pick::After);
+    Ok((run, Some(pick)))
+}
+
+/// What a job measures a model on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum InputKind {
+    /// The test chains of a LEGO run.
+    Chains,
+    /// The test examples or the pairs of a run on text.
+    Own,
+    /// The caller's texts or pairs.
+    Given,
+}
+
+impl InputKind {
+    pub fn of(is_run_on_text: bool, is_given: bool) -> Self {
+        match (is_given, is_run_on_text) {
+            (true, _) => Self::Given,
+            (false, true) => Self::Own,
+            (false, false) => Self::Chains,
+        }
+    }
+}
+
 /// An open model of either kind.
 #[derive(Clone, Copy)]
 pub enum AnyModel<'a> {
-    /// A model that reads text.
+    /// A model that reads text: a pretrained one, or a snapshot of a run on text.
     Pretrained(&'a Checkpoint),
     /// One snapshot of a LEGO run, which reads chains.
     Snapshot(&'a Run, Pick),
@@ -34,6 +75,16 @@ impl<'a> AnyModel<'a> {
             Self::Pretrained(checkpoint) => short_name(checkpoint.source().as_ref()),
             Self::Snapshot(run, _) => run.name().to_owned(),
         }
+    }
+
+    /// The checkpoint, if it is a snapshot of a run on text.
+    pub fn of_run_on_text(self) -> Option<&'a Checkpoint> {
+        self.pretrained().ok().filter(|checkpoint| checkpoint.snapshot.is_some())
+    }
+
+    /// `is_given` says whether the caller has texts or pairs.
+    pub fn input_kind(self, is_given: bool) -> InputKind {
+        InputKind::of(self.of_run_on_text().is_some(), is_given)
     }
 
     /// The checkpoint, for a job on texts or pairs. A LEGO run is refused.
@@ -50,6 +101,9 @@ impl<'a> AnyModel<'a> {
     pub fn snapshot(self) -> Result<(&'a Run, Pick)> {
         match self {
             Self::Snapshot(run, pick) => Ok((run, pick)),
+            Self::Pretrained(checkpoint) if checkpoint.snapshot.is_some() => {
+                Err(usage!("{} is a run on text, and this is only for LEGO runs", checkpoint.source()))
+            }
             Self::Pretrained(checkpoint) => Err(usage!(
                 "{} is a pretrained model, not a LEGO run; give it texts or pairs, in a function that takes those",
                 checkpoint.source()
@@ -66,11 +120,11 @@ impl<'a> AnyModel<'a> {
     }
 }
 
-/// What a snapshot of a LEGO run is measured on.
+/// What a snapshot of a run is measured on. A run on text takes only `on`.
 #[derive(Clone, Debug, Default, clap::Args, Deserialize)]
 #[serde(default)]
 pub struct ChainOptions {
-    /// The test set: an experience's number, or full [default: the experience then being trained]
+    /// The test set: an experience's name or number, or LEGO's full [default: the experience then being trained]
     #[arg(long, value_name = "SET")]
     pub on: Option<String>,
     /// Clauses in a test chain [default: the run's own]
@@ -82,10 +136,19 @@ pub struct ChainOptions {
 }
 
 impl ChainOptions {
-    /// Refuses these options, for a job that is running on a pretrained model.
-    pub fn refuse(&self) -> Result<()> {
-        let given =
-            [("on", self.on.is_some()), ("length", self.length.is_some()), ("layers", self.layers.is_some())];
-        refuse(&given, "is for the chains of a LEGO run")
+    /// Refuses those of the options that mean nothing on these inputs.
+    pub fn check(&self, inputs: InputKind) -> Result<()> {
+        if inputs == InputKind::Chains {
+            return Ok(());
+        }
+        refuse(
+            &[("length", self.length.is_some()), ("layers", self.layers.is_some())],
+            "is for the chains of a LEGO run",
+        )?;
+        refuse(&[("on", inputs == InputKind::Given && self.on.is_some())], FOR_OWN_INPUTS)
     }
 }
+
+/// Why an option is refused beside the caller's texts or pairs.
+pub const FOR_OWN_INPUTS: &str =
+    "is for the test sets of a run, and cannot be used with other texts or pairs";

@@ -4,21 +4,23 @@ use std::{collections::HashMap, path::Path};
 
 use serde::Serialize;
 
-use super::DiffOptions;
+use super::{DiffOptions, TEST_INPUTS};
 use crate::jobs::PairsInput;
 use data::{Result, error::usage, options::option};
 use hub::Checkpoint;
 use interp::{
     causal::{CustomObjective, Objective},
     diff::{EvalSet, TextExample},
+    observe::{Signature, Spans, without_spans},
     prompts::{PairSet, tokenize_pairs},
 };
 use model::Prompt;
+use text::watch::Subject;
 
 /// The number of pairs that a built-in task gives.
 const GENERATED: usize = 64;
 
-/// Without a skill, the models are snapshots of LEGO runs, and are measured on chains.
+/// Without a skill, the models are snapshots of runs, and are measured on their own test sets.
 #[derive(Default)]
 pub struct DiffInputs {
     /// What the earlier model could do.
@@ -36,6 +38,9 @@ pub enum SkillInput {
         examples: Vec<TextExample>,
     },
     Pairs(PairsInput),
+    /// The test examples of an experience of the model's run, by name or number; by default, of the one that was
+    /// being trained at the snapshot.
+    OfRun(Option<String>),
 }
 
 /// A skill's inputs as one model reads them.
@@ -43,8 +48,9 @@ pub(super) struct Tokenized {
     pub eval_set: EvalSet,
     /// The texts that a later tokenizer must cut in the same way.
     pub texts: Vec<String>,
-    /// The prompts for head scores, without the masks that the loss needs.
-    pub prompts: Vec<Prompt>,
+    /// The prompts for head scores, and the signatures that are among those scores.
+    pub prompts: Vec<(Prompt, Spans)>,
+    pub signatures: Vec<Signature>,
     pub pairs: Option<PairSet>,
 }
 
@@ -89,7 +95,25 @@ impl SkillInput {
                 let examples = &examples[..examples.len().min(count.unwrap_or(usize::MAX))];
                 let eval_set = EvalSet::of_texts(checkpoint, source, examples)?;
                 let texts = Vec::from_iter(eval_set.examples.iter().map(|example| example.name.clone()));
-                Ok(Tokenized { eval_set, prompts: checkpoint.prompts(&texts, &[])?, texts, pairs: None })
+                let prompts = without_spans(checkpoint.prompts(&texts, &[])?);
+                Ok(Tokenized { eval_set, prompts, signatures: Vec::new(), texts, pairs: None })
+            }
+            Self::OfRun(on) => {
+                let (subject, count) =
+                    (Subject::new(checkpoint, on.as_deref())?, count.unwrap_or(TEST_INPUTS));
+                let source = format!("test set {}", subject.experience.name);
+                let eval_set = EvalSet::of_texts(checkpoint, &source, &subject.examples(count)?)?;
+                let prompts = subject.watched(Some(count))?;
+                // A circuit is tested on the half of the pairs that did not choose it.
+                let pairs =
+                    options.row.circuit.as_ref().map(|_| subject.experience.pairs(checkpoint, 2 * count, 1));
+                Ok(Tokenized {
+                    texts: eval_set.examples.iter().map(|example| example.name.clone()).collect(),
+                    signatures: subject.signatures_on(&prompts)?,
+                    pairs: pairs.map(|pairs| tokenize_pairs(checkpoint, &pairs?)).transpose()?,
+                    prompts,
+                    eval_set,
+                })
             }
             Self::Pairs(input) => {
                 let texts = input.texts(checkpoint, count, options.pairs.seed, GENERATED)?;
@@ -107,11 +131,10 @@ impl SkillInput {
                 }
                 Ok(Tokenized {
                     texts: texts.clean_texts().map(String::from).collect(),
-                    prompts: eval_set
-                        .examples
-                        .iter()
-                        .map(|example| example.prompt.without_answers())
-                        .collect(),
+                    prompts: without_spans(
+                        eval_set.examples.iter().map(|example| example.prompt.without_answers()),
+                    ),
+                    signatures: Vec::new(),
                     pairs: Some(pairs),
                     eval_set,
                 })

@@ -18,8 +18,8 @@ pub use row_report::RowReport;
 use super::{Outcome, Progress};
 use data::Result;
 
-/// The number of test chains on which a snapshot is measured, unless the options say otherwise.
-const CHAINS: usize = 256;
+/// The number of test chains or examples on which a snapshot is measured, unless the options say otherwise.
+const TEST_INPUTS: usize = 256;
 
 pub enum DiffReport {
     TwoModels(Box<TwoModelReport>),

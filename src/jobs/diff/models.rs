@@ -6,14 +6,15 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use crate::jobs::{AnyModel, short_name};
+use crate::jobs::{AnyModel, lego_snapshot, short_name};
 use data::{
     Result,
     error::{require, usage},
     options::option,
+    store::split_snapshot,
 };
-use hub::{Checkpoint, Loading, is_pretrained};
-use lego::runs::Run;
+use hub::{Checkpoint, Loading, is_pretrained, text_run};
+use lego::runs::{Pick, Run};
 
 #[derive(Clone)]
 pub enum DiffModel<'a> {
@@ -25,6 +26,8 @@ pub enum DiffModel<'a> {
 pub struct DiffModels<'a> {
     /// The earliest first.
     pub all: Vec<DiffModel<'a>>,
+    /// How the named models are run, if none is open.
+    pub loading: Option<Loading>,
 }
 
 fn holds_a_model(folder: &Path) -> bool {
@@ -59,7 +62,25 @@ impl<'a> DiffModels<'a> {
             };
             all.chunk_by_mut(are_of_one_run).for_each(|run| run.sort_by_key(trainer_step));
         }
-        Ok(Self { all })
+        Ok(Self { all, loading: None })
+    }
+
+    /// For a row: each whole run on text stands for its snapshots, one for each step.
+    pub(super) fn with_all_snapshots(&self) -> Result<Self> {
+        let mut all = Vec::new();
+        for model in &self.all {
+            let whole =
+                model.name().filter(|name| model.is_run_on_text() && split_snapshot(name).1.is_none());
+            let Some(name) = whole.map(|name| name.components().collect::<PathBuf>()) else {
+                all.push(model.clone());
+                continue;
+            };
+            let run = text::Run::open(&name)?;
+            run.snapshot(Pick::Last)?;
+            let labels = run.distinct_snapshots().map(|snapshot| &snapshot.label);
+            all.extend(labels.map(|label| DiffModel::Named(format!("{}@{label}", name.display()).into())));
+        }
+        Ok(Self { all, loading: self.loading })
     }
 
     /// Opens a pretrained model, unless it is open. It is run as the first open model is, since another precision,
@@ -75,9 +96,11 @@ impl<'a> DiffModels<'a> {
         });
         Ok(match &self.all[index] {
             DiffModel::Open(model) => Box::new(model.pretrained()?),
-            DiffModel::Named(name) => {
-                Box::new(Box::new(Checkpoint::open_after(earlier, name, loading.unwrap_or_default())?))
-            }
+            DiffModel::Named(name) => Box::new(Box::new(Checkpoint::open_after(
+                earlier,
+                name,
+                loading.or(self.loading).unwrap_or_default(),
+            )?)),
         })
     }
 
@@ -98,6 +121,13 @@ impl DiffModel<'_> {
         }
     }
 
+    pub fn is_run_on_text(&self) -> bool {
+        match self {
+            Self::Open(model) => model.of_run_on_text().is_some(),
+            Self::Named(name) => text_run(name).is_some(),
+        }
+    }
+
     /// `gpt2` for `hf:openai-community/gpt2`; a folder's own name.
     pub fn short_name(&self) -> String {
         match self {
@@ -106,7 +136,7 @@ impl DiffModel<'_> {
         }
     }
 
-    /// The run, and the step of the snapshot that `RUN@after-1` or `RUN@2500` names; no step for a whole run.
+    /// The LEGO run, and the step of the snapshot that `RUN@after-1` or `RUN@2500` names; no step for a whole run.
     pub(super) fn snapshot(&self) -> Result<(Run, Option<u64>)> {
         let needs_inputs = |name: &str| {
             usage!(
@@ -123,20 +153,12 @@ impl DiffModel<'_> {
             Self::Named(ref name) => name,
         };
         let typed = model.to_string_lossy();
+        require!(!self.is_run_on_text(), "{typed} is a run on text, and cannot be compared with a LEGO run");
         if typed.starts_with("hf:") || holds_a_model(model) {
             return Err(needs_inputs(&typed));
         }
-        let Some((name, label)) = typed.rsplit_once('@').filter(|_| !model.exists()) else {
-            return Ok((Run::open(model)?, None));
-        };
-        let run = Run::open(name)?;
-        let named = run.snapshots().iter().find(|snapshot| {
-            snapshot.label.eq_ignore_ascii_case(label) || snapshot.step.to_string() == label
-        });
-        let step = named.map(|snapshot| snapshot.step).ok_or_else(|| {
-            let labels = Vec::from_iter(run.snapshots().iter().map(|snapshot| snapshot.label.as_str()));
-            usage!("{name} has no snapshot `{label}`; choose a step, or one of: {}", labels.join(", "))
-        })?;
-        Ok((run, Some(step)))
+        let (run, pick) = lego_snapshot(model)?;
+        let step = pick.map(|pick| run.snapshot(pick).map(|snapshot| snapshot.step)).transpose()?;
+        Ok((run, step))
     }
 }

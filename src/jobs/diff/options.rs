@@ -4,7 +4,8 @@ use std::path::PathBuf;
 
 use serde::Deserialize;
 
-use super::{DiffInputs, DiffModels, SkillInput};
+use super::{DiffInputs, DiffModel, DiffModels, SkillInput};
+use crate::jobs::common::FOR_OWN_INPUTS;
 use data::{
     Result,
     error::{require, usage},
@@ -28,7 +29,7 @@ pub struct DiffOptions {
 #[derive(Clone, Debug, Default, clap::Args, Deserialize)]
 #[serde(default)]
 pub struct RepairOptions {
-    /// Use only this many inputs [default: all of a file, 64 of a task, or 256 chains]
+    /// Use only this many inputs [default: all of a file, 64 of a task, or 256 of a test set]
     #[arg(long, value_name = "N")]
     pub inputs: Option<usize>,
     /// Test these parts as the repair, such as L3MLP,embedding or feed_forward [default: a small set is searched for]
@@ -76,13 +77,13 @@ pub struct RowOptions {
     /// The heads to show, such as L5H5 [default: the five whose score changes most]
     #[arg(long, value_name = "HEAD", value_delimiter = ',')]
     pub head: Vec<HeadName>,
-    /// The head score to show, as `attn` names it [default: previous_token, or previous_clause_mass; induction with --repeated-tokens]
+    /// The head score to show, as `attn` names it [default: a run's first signature, or previous_token; induction with --repeated-tokens]
     #[arg(long)]
     pub score: Option<String>,
     /// Score the heads on this many inputs of random tokens twice over, on which induction heads stand out
     #[arg(long, value_name = "N")]
     pub repeated_tokens: Option<usize>,
-    /// Also test this saved circuit at each checkpoint: on --pairs, or on chains with another root
+    /// Also test this saved circuit at each checkpoint: on --pairs, on a run's own pairs, or on chains with another root
     #[arg(long, value_name = "FILE")]
     pub circuit: Option<PathBuf>,
     /// Also write a page to slide through the checkpoints, ending in .html
@@ -93,6 +94,11 @@ pub struct RowOptions {
 impl DiffOptions {
     pub fn is_row(&self, models: &DiffModels<'_>) -> bool {
         models.all.len() != 2 || self.row != RowOptions::default()
+    }
+
+    /// The earlier skill if none is given: a test set of the first model, if that is a run on text.
+    pub(super) fn own_skill(&self, models: &DiffModels<'_>) -> Option<SkillInput> {
+        models.all[0].is_run_on_text().then(|| SkillInput::OfRun(self.test_sets.on.clone()))
     }
 
     /// The most panels that the figure can have. On chains, only the snapshots tell whether there is a new skill.
@@ -128,14 +134,17 @@ impl DiffOptions {
             }
         }
         if inputs.skill.is_some() {
-            refuse(&[("on", test_sets.on.is_some()), new_on], "is for the chains of a LEGO run")?;
-        } else {
+            refuse(&[("on", test_sets.on.is_some())], FOR_OWN_INPUTS)?;
+            let has_run = models.all.last().is_some_and(DiffModel::is_run_on_text);
+            refuse(&[("new-on", new_on.1 && !has_run)], FOR_OWN_INPUTS)?;
+        } else if self.own_skill(models).is_none() {
             let given = [save, new_skill, ("repeated-tokens", row.repeated_tokens.is_some())];
             refuse(
                 &given,
                 &format!("needs a pretrained model, with {} or {}", option("text-file"), option("pairs")),
             )?;
         }
+        refuse(&[("new-on", new_on.1 && new_skill.1)], FOR_OWN_INPUTS)?;
         if !is_pairs(&inputs.skill) {
             let has_objective = pairs.objective.is_some() || inputs.custom_objective.is_some();
             let given = [

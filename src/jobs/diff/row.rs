@@ -1,6 +1,6 @@
 //! Measuring a row of checkpoints, one after another.
 
-use super::{CHAINS, DiffInputs, DiffModels, DiffOptions, RowReport, SkillInput, inputs::Tokenized};
+use super::{DiffInputs, DiffModels, DiffOptions, RowReport, SkillInput, TEST_INPUTS, inputs::Tokenized};
 use crate::jobs::{Outcome, Progress};
 use data::{Result, error::require};
 use hub::Checkpoint;
@@ -8,6 +8,7 @@ use interp::{
     causal::CustomObjective,
     circuit::Circuit,
     diff::{NamedModel, Trajectory, attended, check_same_tokens},
+    observe::without_spans,
 };
 use lego::{causal::ChainPairs, inspect::Subject, runs::Pick, task::Change};
 
@@ -28,13 +29,16 @@ impl CheckpointRow {
         options: &DiffOptions,
     ) -> Result<Self> {
         let mut inputs = skill.tokenize(first, options, custom)?;
-        let mut usual_score = "previous_token";
+        let mut usual_score =
+            inputs.signatures.first().map_or("previous_token", |first| &first.name).to_owned();
         if let Some(repeated) = options.row.repeated_tokens {
-            (inputs.prompts, usual_score) = (first.repeated_tokens(repeated, 1)?, "induction");
+            (inputs.prompts, inputs.signatures) =
+                (without_spans(first.repeated_tokens(repeated, 1)?), Vec::new());
+            usual_score = "induction".to_owned();
         }
         let circuit = options.row.circuit.as_ref().map(Circuit::read).transpose()?;
         Ok(Self {
-            report: RowReport::new(&inputs.eval_set, count, usual_score, &options.row)?,
+            report: RowReport::new(&inputs.eval_set, count, &usual_score, &options.row)?,
             inputs,
             circuit,
         })
@@ -42,13 +46,13 @@ impl CheckpointRow {
 
     /// Measures the next checkpoint. `label` is its short name, for tables and axes.
     pub fn add(&mut self, first: &Checkpoint, later: &Checkpoint, label: &str) -> Result<()> {
-        let Tokenized { eval_set, texts, prompts, pairs } = &self.inputs;
+        let Tokenized { eval_set, texts, prompts, signatures, pairs } = &self.inputs;
         let circuit = self.circuit.as_ref().zip(pairs.as_ref());
         // The loss comes first, since its error names a checkpoint that has another shape or gives NaN.
         let stage = Trajectory { first: first.into(), eval_set, circuit }.stage(later.into())?;
         check_same_tokens(first, later, texts.iter().map(String::as_str))?;
         self.report.warnings.extend_from_slice(later.warnings());
-        self.report.add(label, attended(later, prompts)?, stage)
+        self.report.add(label, attended(later, prompts, signatures)?, stage)
     }
 
     /// The report on the checkpoints so far, with the caller's own warnings.
@@ -64,10 +68,14 @@ pub(super) fn follow(
     options: &DiffOptions,
     progress: &dyn Progress,
 ) -> Result<RowReport> {
-    let mut report = match &inputs.skill {
-        Some(skill) => {
-            follow_checkpoints(models, skill, inputs.custom_objective.as_ref(), options, progress)?
-        }
+    let mut report = match inputs.skill.as_ref().or(options.own_skill(models).as_ref()) {
+        Some(skill) => follow_checkpoints(
+            &models.with_all_snapshots()?,
+            skill,
+            inputs.custom_objective.as_ref(),
+            options,
+            progress,
+        )?,
         None => follow_snapshots(models, options, progress)?,
     };
     // One checkpoint alone is no row.
@@ -87,9 +95,13 @@ fn follow_checkpoints(
     models.check_names()?;
     let first = models.checkpoint(0, None)?;
     let mut row = CheckpointRow::new(&first, models.all.len(), skill, custom, options)?;
+    // Snapshots of the first model's run go by their labels alone.
+    let first_name = models.all[0].short_name();
+    let run = first_name.rsplit_once('@').filter(|_| first.snapshot.is_some());
+    let of_first_run = run.map(|(run, _)| format!("{run}@")).unwrap_or_default();
     for (index, model) in models.all.iter().enumerate() {
         let name = model.short_name();
-        let label = name.trim_start_matches("checkpoint-");
+        let label = name.strip_prefix(&of_first_run).unwrap_or(&name).trim_start_matches("checkpoint-");
         let attempt = match index {
             0 => row.add(&first, &first, label),
             _ => models.checkpoint(index, Some(&first)).and_then(|later| row.add(&first, &later, label)),
@@ -111,7 +123,7 @@ fn follow_snapshots(
             run.snapshots().iter().filter(move |snapshot| step.is_none_or(|step| step == snapshot.step));
         picked.map(move |snapshot| (run, snapshot))
     }));
-    let (first_run, count) = (&runs[0].0, options.repair.inputs.unwrap_or(CHAINS));
+    let (first_run, count) = (&runs[0].0, options.repair.inputs.unwrap_or(TEST_INPUTS));
     let first_step = snapshots.first().map_or(0, |(_, snapshot)| snapshot.step);
     let first = Subject::new(first_run, Pick::Step(first_step), options.test_sets.on.as_deref())?;
     let (first_name, eval_set, about) = (first.name(), first.eval_set(count)?, first.about());

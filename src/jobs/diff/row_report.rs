@@ -14,6 +14,7 @@ use crate::{
 use data::{
     Error, Result,
     error::{require, usage},
+    names::normal,
 };
 use interp::diff::{Attended, EvalSet, HeadValues, Stage};
 use model::HeadName;
@@ -53,21 +54,18 @@ impl RowReport {
             labels: Vec::new(),
             warnings: eval_set.warnings.clone(),
             first_failure: None,
-            score: options.score.as_deref().unwrap_or(usual_score).to_lowercase().replace(['-', ' '], "_"),
+            score: options.score.as_deref().unwrap_or(usual_score).to_owned(),
             options: options.clone(),
             page: RowPage::of_checkpoints(count),
         })
     }
 
-    /// Refuses a score or a head that the options name and the model lacks.
-    fn check_names(&self, heads: &[HeadValues]) -> Result<()> {
+    /// Spells the score as the heads do. Refuses a score or a head that the options name and the model lacks.
+    fn check_names(&mut self, heads: &[HeadValues]) -> Result<()> {
         let known = Vec::from_iter(heads[0].scores.keys().map(String::as_str));
-        require!(
-            known.contains(&self.score.as_str()),
-            "there is no score `{}`; choose from: {}",
-            self.score,
-            known.join(", ")
-        );
+        let found = known.iter().find(|name| normal(name) == normal(&self.score).replace(' ', "_"));
+        let unknown = || usage!("there is no score `{}`; choose from: {}", self.score, known.join(", "));
+        self.score = found.ok_or_else(unknown)?.to_string();
         match self.options.head.iter().find(|name| !heads.iter().any(|head| is_named(head, name))) {
             Some(name) => Err(usage!("there is no head {name}; the last is {}", heads[heads.len() - 1].name)),
             None => Ok(()),

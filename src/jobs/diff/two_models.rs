@@ -1,7 +1,8 @@
 //! Comparing an earlier model with a later one.
 
 use super::{
-    CHAINS, DiffInputs, DiffModels, DiffOptions, DiffPairOptions, RepairOptions, SkillInput, TwoModelReport,
+    DiffInputs, DiffModels, DiffOptions, DiffPairOptions, RepairOptions, SkillInput, TEST_INPUTS,
+    TwoModelReport,
 };
 use crate::jobs::Progress;
 use data::{Error, Result, options::option};
@@ -19,7 +20,7 @@ pub(super) fn compare(
     options: &DiffOptions,
     progress: &dyn Progress,
 ) -> Result<TwoModelReport> {
-    match &inputs.skill {
+    match inputs.skill.as_ref().or(options.own_skill(models).as_ref()) {
         Some(skill) => on_texts(models, skill, inputs, options, progress),
         None => on_chains(models, options, progress),
     }
@@ -73,8 +74,14 @@ fn on_texts(
     check_same_tokens(before, after, old.texts.iter().map(String::as_str))?;
     // The seed is for the earlier skill's pairs alone.
     let unseeded = DiffOptions { pairs: DiffPairOptions { seed: None, ..options.pairs }, ..options.clone() };
-    let new = inputs.new_skill.as_ref().map(|new| new.tokenize(after, &unseeded, custom)).transpose()?;
-    let new = new.as_ref().map(|new| &new.eval_set);
+    let new_on = &options.test_sets.new_on;
+    let takes_own = new_on.is_some() || inputs.skill.is_none() && after.snapshot.is_some();
+    let own = takes_own.then(|| SkillInput::OfRun(new_on.clone()));
+    let new = inputs.new_skill.as_ref().or(own.as_ref()).map(|new| new.tokenize(after, &unseeded, custom));
+    let new = new.transpose()?;
+    // Within one experience there is no new skill, unless the caller names one.
+    let is_named = inputs.new_skill.is_some() || new_on.is_some();
+    let new = new.as_ref().filter(|new| is_named || new.texts != old.texts).map(|new| &new.eval_set);
     let mut report = measure(diff, new, |id| before.class_name(id), &options.repair, progress)?;
     report.found.warnings.splice(0..0, [before.warnings(), after.warnings()].concat());
     if let Some(folder) = folder {
@@ -97,7 +104,7 @@ fn on_chains(
     progress: &dyn Progress,
 ) -> Result<TwoModelReport> {
     let ((old_run, old_step), (new_run, new_step)) = (models.all[0].snapshot()?, models.all[1].snapshot()?);
-    let (sets, count) = (&options.test_sets, options.repair.inputs.unwrap_or(CHAINS));
+    let (sets, count) = (&options.test_sets, options.repair.inputs.unwrap_or(TEST_INPUTS));
     let before = Subject::new(&old_run, old_step.map_or(Pick::Last, Pick::Step), sets.on.as_deref())?;
     let after = Subject::new(&new_run, new_step.map_or(Pick::Last, Pick::Step), sets.new_on.as_deref())?;
     before.check_same_tokens(&after)?;

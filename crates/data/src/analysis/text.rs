@@ -29,6 +29,15 @@ pub struct HeadScores {
     pub entropy: Option<f64>,
 }
 
+impl HeadScores {
+    /// The names of the scores that have a value.
+    pub fn defined(&self) -> Vec<String> {
+        let scores = serde_json::json!(self);
+        let defined = scores.as_object().into_iter().flatten().filter(|(_, value)| value.is_number());
+        defined.map(|(name, _)| name.clone()).collect()
+    }
+}
+
 /// What each of a head's scores looks at in one input. All heads share it.
 #[derive(Clone, Debug)]
 pub struct ScoredLinks {

@@ -119,7 +119,10 @@ function start() {
   Object.assign(element("terms"), { textContent: SOURCE.explanations.terms, hidden: !SOURCE.explanations.terms });
   document.querySelector("h1").textContent = SOURCE.heading;
   document.title = `${DATA.runs.map(({ run }) => run).join(" and ")}: ${SOURCE.heading.toLowerCase()}`;
-  element("compare").checked = element("link-time").checked = DATA.runs.length > 1;
+  element("compare").checked = DATA.runs.length > 1;
+  // Two sides that open at different moments of their training must stay there.
+  const opensAtItsEnd = ({ choice, points }) => points.length < 2 || choice.point === points.length - 1;
+  element("link-time").checked = DATA.runs.length > 1 && panels.every(opensAtItsEnd);
   element("link-time").parentElement.hidden = panels.every(({ points }) => points.length < 2);
   element("scale").value = SOURCE.opensFitted() ? "fitted" : "whole";
   document.querySelector("main").append(...sides.map(({ node }) => node));

@@ -14,7 +14,9 @@ use serde_json::{Value, json};
 pub use shares::Shares;
 pub use timeline::{Input, InputSet, Point, Timeline};
 
-use super::style::{Color, Colors, FAINT, GREY, INK, ink_on, position_color};
+use super::style::{
+    BLUE, Color, Colors, FAINT, GREEN, GREY, INK, ORANGE, PURPLE, SKY, VERMILION, ink_on, position_color,
+};
 use data::{
     Result,
     store::{OutputKind, Outputs, write_file},
@@ -99,6 +101,7 @@ fn colors() -> Value {
     json!({
         "sequential": scale(Colors::Sequential), "diverging": scale(Colors::Diverging),
         "positions": Vec::from_iter((4..=6).map(position_color).map(hex)),
+        "sets": ([BLUE, GREEN, PURPLE, SKY, VERMILION, INK].map(hex)), "training": hex(ORANGE),
         "ink": hex(INK), "grey": hex(GREY), "faint": hex(FAINT),
     })
 }

@@ -21,7 +21,7 @@ const SOURCE = {
 };
 
 function moment({ step, epoch, trained_on, snapshot }) {
-  const training = epoch === null ? "" : `, epoch ${epoch}, experience ${trained_on}`;
+  const training = (epoch === null ? "" : `, epoch ${epoch}`) + (trained_on === null ? "" : `, experience ${trained_on}`);
   return `${SOURCE.time} ${step}${training}${snapshot ? ` (${snapshot})` : ""}`;
 }
 

@@ -17,6 +17,8 @@ pub struct Timeline {
     pub about: String,
     pub notes: Vec<String>,
     pub points: Vec<Point>,
+    /// The step of the point at which a page of training opens; by default, it opens at the last.
+    pub opens_at: Option<u64>,
     pub sets: Vec<InputSet>,
     /// The positions before which a heatmap draws a line.
     pub borders: Vec<usize>,

@@ -1,5 +1,5 @@
 // What the pages of all runs share: the curves of signatures, and following the test set that is being trained.
-/* global SOURCE, unpack, indices, roundedUp, setAt */
+/* global SOURCE, unpack, indices, nearest, roundedUp, setAt */
 /* exported followed, signatureChart, setOffers */
 
 function signatureCurve(run, set, kind, layer, head) {
@@ -40,9 +40,9 @@ Object.assign(SOURCE, {
   heading: "Attention over training",
   time: "step",
 
-  /** The end of a run. A single run is compared with the end of its first experience, or else with its start. */
-  opening({ points }, isOwn) {
+  /** A single run is compared with the end of its first experience, or else with its start. */
+  opening({ points, opens_at }, isOwn) {
     const earlier = points.slice(0, -1).findIndex(({ snapshot }) => snapshot === "after-1");
-    return { point: isOwn ? points.length - 1 : Math.max(0, earlier) };
+    return { point: isOwn ? nearest(points, opens_at ?? points.at(-1).step) : Math.max(0, earlier) };
   },
 });

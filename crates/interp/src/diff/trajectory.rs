@@ -4,7 +4,12 @@ use ndarray::Array3;
 use serde::Serialize;
 
 use super::{EvalSet, NamedModel, pairing::WeightChange};
-use crate::{causal::Experiment, circuit::Circuit, prompts::PairSet};
+use crate::{
+    causal::Experiment,
+    circuit::Circuit,
+    observe::{Signature, Spans, attention_between_spans},
+    prompts::PairSet,
+};
 use data::{Result, analysis::PromptEstimate};
 use hub::Checkpoint;
 use model::{HeadName, Prompt};
@@ -44,8 +49,12 @@ pub struct Attended {
     pub patterns: Vec<Array3<f32>>,
 }
 
-pub fn attended(checkpoint: &Checkpoint, prompts: &[Prompt]) -> Result<Attended> {
-    let found = crate::observe::attention(checkpoint, prompts, 1)?;
+pub fn attended(
+    checkpoint: &Checkpoint,
+    inputs: &[(Prompt, Spans)],
+    signatures: &[Signature],
+) -> Result<Attended> {
+    let found = attention_between_spans(checkpoint, inputs, signatures, 1)?;
     let heads = found.heads.iter().map(|row| HeadValues::new(row.layer, row.head, &row.scores)).collect();
     Ok(Attended {
         heads,

@@ -7,7 +7,7 @@ use ndarray::{Array2, Array3};
 use super::{
     CaptureWriter, HeadRow, Signature, Spans, each_pattern,
     patterns::{CHUNK, longest},
-    signatures,
+    signatures, without_spans,
 };
 use data::{
     Error, Result,
@@ -52,8 +52,7 @@ pub struct TextReport {
 
 /// Scores every head over all the prompts, and keeps the attention of one of them, from 1.
 pub fn attention(checkpoint: &Checkpoint, prompts: &[Prompt], shown: usize) -> Result<TextReport> {
-    let inputs = Vec::from_iter(prompts.iter().map(|prompt| (prompt.clone(), Spans::new())));
-    attention_between_spans(checkpoint, &inputs, &[], shown)
+    attention_between_spans(checkpoint, &without_spans(prompts.to_vec()), &[], shown)
 }
 
 /// [`attention`] on prompts with named spans. The scores include the signatures.

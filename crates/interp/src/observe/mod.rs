@@ -19,4 +19,4 @@ pub use pattern_capture::PatternCapture;
 pub use patterns::each_pattern;
 pub use predict::{Candidate, Prediction, predict};
 pub use scores::{HeadRow, LayerSignatures, signatures};
-pub use signature::{Signature, Spans, check_signatures};
+pub use signature::{Signature, Spans, check_signatures, without_spans};

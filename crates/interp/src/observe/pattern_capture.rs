@@ -170,3 +170,20 @@ fn padded(prompts: &[Prompt], positions: usize) -> (Array2<i64>, Array2<i64>) {
     });
     (tokens.mapv(|token| token.map_or(0, i64::from)), tokens.mapv(|token| i64::from(token.is_some())))
 }
+
+#[test]
+fn a_capture_stays_small_for_any_model_and_texts() {
+    for (layers, heads) in [(1, 1), (2, 4), (12, 12), (32, 32), (80, 64)] {
+        for (count, length) in [(1, 1024), (8, 5), (8, 1024), (500, 30), (500, 1024)] {
+            let prompts = vec![Prompt::new(vec![0; length]); count];
+            let (inputs, positions) = PatternCapture::extent(layers, heads, &prompts);
+            assert!((1..=count).contains(&inputs) && (2..=length).contains(&positions));
+            let limit = if count <= 8 { 2_200_000 } else { 18_000_000 };
+            assert!(
+                PatternCapture::bytes(layers, heads, &prompts) < limit,
+                "{layers} {heads} {count} {length}"
+            );
+        }
+    }
+    assert_eq!(PatternCapture::extent(2, 4, &vec![Prompt::new(vec![0; 24]); 64]), (64, 24));
+}

@@ -15,6 +15,11 @@ use model::Prompt;
 /// An input's spans by name. A span has one or more pieces, and a piece is a list of token indices.
 pub type Spans = BTreeMap<String, Vec<Vec<usize>>>;
 
+/// Prompts as inputs that have no spans.
+pub fn without_spans(prompts: impl IntoIterator<Item = Prompt>) -> Vec<(Prompt, Spans)> {
+    prompts.into_iter().map(|prompt| (prompt, Spans::new())).collect()
+}
+
 /// The columns that stand beside the signatures in tables.
 const COLUMNS: [&str; 9] =
     ["epoch", "step", "trained_on", "tested_on", "snapshot", "seed", "layer", "head", "name"];
@@ -67,6 +72,17 @@ impl Signature {
         );
         Ok(Links::new(queries.into_iter().zip(keys), causal))
     }
+
+    /// Whether any of the inputs gives the signature a value. An input on which it cannot be measured is an error.
+    pub fn has_value_on<'a>(
+        &self,
+        inputs: impl IntoIterator<Item = &'a (Prompt, Spans)>,
+        causal: bool,
+    ) -> Result<bool> {
+        inputs.into_iter().try_fold(false, |has_value, (prompt, spans)| {
+            Ok(has_value | self.links(prompt, spans, causal)?.uniform_mass(prompt.tokens.len()).is_some())
+        })
+    }
 }
 
 /// Refuses signatures whose names cannot be columns, and those that none of the inputs could give a value.
@@ -97,17 +113,13 @@ pub fn check_signatures<'a>(
         );
         if let Some(span) = [from, to].into_iter().find(|span| !known.contains(&span.as_str())) {
             return Err(usage!(
-                "the signature `{name}` names the span `{span}`, which no test example has; {}",
+                "the signature `{name}` names the span `{span}`, which none of the watched test examples has; {}",
                 suggest(span, &known)
             ));
         }
-        let mut has_value = false;
-        for (prompt, spans) in &inputs {
-            has_value |= signature.links(prompt, spans, causal)?.uniform_mass(prompt.tokens.len()).is_some();
-        }
         require!(
-            has_value,
-            "the signature `{name}` has no value, since in no test example does a token of `{from}` see a token of \
+            signature.has_value_on(inputs.iter().copied(), causal)?,
+            "the signature `{name}` has no value, since in no watched test example does a token of `{from}` see a token of \
              `{to}`; {}",
             if causal {
                 "a decoder looks only backwards, so `from` must be the later span"
@@ -117,4 +129,30 @@ pub fn check_signatures<'a>(
         );
     }
     Ok(())
+}
+
+#[test]
+fn a_signature_that_could_have_no_value_is_refused_with_the_reason() {
+    let spans = [("early", vec![vec![0], vec![1]]), ("late", vec![vec![2], vec![3]]), ("end", vec![vec![3]])];
+    let inputs =
+        [(Prompt::new(vec![0; 4]), Spans::from(spans.map(|(name, pieces)| (name.to_owned(), pieces))))];
+    let good = Signature::new("back", "late", "early").paired();
+    assert_eq!(
+        good.links(&inputs[0].0, &inputs[0].1, true).unwrap().uniform_mass(4),
+        Some((1.0 / 3.0 + 0.25) / 2.0)
+    );
+    assert!(
+        check_signatures(&[good.clone(), Signature::new("ahead", "early", "late")], &inputs, false).is_ok()
+    );
+    for (bad, words) in [
+        (Signature::new("ahead", "early", "late"), "looks only backwards"),
+        (Signature::new("typo", "late", "erly"), "did you mean `early`"),
+        (Signature::new("uneven", "end", "early").paired(), "has 1 and 2"),
+        (Signature::new("=1+1", "late", "early"), "begin with a letter"),
+        (Signature::new("induction", "late", "early"), "uses that name"),
+        (good.clone(), "uses that name"),
+    ] {
+        let refusal = check_signatures(&[good.clone(), bad], &inputs, true).unwrap_err().to_string();
+        assert!(refusal.contains(words), "{refusal}");
+    }
 }

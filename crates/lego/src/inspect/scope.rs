@@ -25,13 +25,6 @@ pub(super) fn choose<'a>(scope: &Scope, runs: &'a [Run]) -> Result<Vec<Choice<'a
     Ok(choices)
 }
 
-/// The run's name, or its path if another run has the same name.
-fn distinct_name(run: &Run, all: &[Run]) -> String {
-    let has_namesake =
-        all.iter().any(|other| other.name() == run.name() && other.location() != run.location());
-    if has_namesake { run.location().display().to_string() } else { run.name().to_owned() }
-}
-
 /// Whether the chains of one run's test set could as well be another's.
 fn can_lend(lender: &Run, run: &Run, set: &str) -> bool {
     let [of_lender, own] = [lender, run].map(|run| {
@@ -81,14 +74,14 @@ impl<'a> Choice<'a> {
                     option("own-chains")
                 )
             };
-            notes.push(format!("It is shown the test chains of {}.{frames}", distinct_name(&all[0], all)));
+            notes.push(format!("It is shown the test chains of {}.{frames}", all[0].name_among(all)));
             points.clear();
         }
         let snapshots = run.snapshots().iter();
         points.extend(
             snapshots.map(|at| Point::of_training(at.step, at.epoch, at.trained_on).with_snapshot(&at.label)),
         );
-        let selection = Selection::new(distinct_name(run, all), scope.inputs, points, epochs, notes);
+        let selection = Selection::new(run.name_among(all), scope.inputs, points, epochs, notes);
         Ok(Self { run, lenders, sets, selection })
     }
 

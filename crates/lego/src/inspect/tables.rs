@@ -133,32 +133,24 @@ pub fn heatmap_table(run: &Run) -> Result<Table> {
     })
 }
 
-/// Past this many experiences only some pairs are compared, since the cosine table would grow with their cube.
-const ALL_PAIRS_LIMIT: usize = 8;
-
-/// The attention cosine between the ends of every two experiences, by test set and layer. With more than
-/// [`ALL_PAIRS_LIMIT`] experiences, only the first with each other one and neighbours are compared, each pair on its
-/// own two test sets.
+/// The attention cosine between the ends of experiences, by test set and layer.
 pub fn cosine_table(run: &Run) -> Result<Table> {
     let ends: Vec<_> = run.snapshots().iter().filter(|snapshot| snapshot.ends_experience()).collect();
     let mut records = Vec::new();
-    for (index, from) in ends.iter().enumerate() {
-        let compared = if index == 0 || ends.len() <= ALL_PAIRS_LIMIT { ends.len() } else { 1 };
-        for to in ends[index + 1..].iter().take(compared) {
-            let (first, second) = (Subject::at(run, from, None)?, Subject::at(run, to, None)?);
-            let is_wanted = |name: &str| {
-                ends.len() <= ALL_PAIRS_LIMIT
-                    || [from, to].iter().any(|end| end.trained_on.to_string() == name)
-            };
-            for set in run.config().story().test_sets.into_iter().filter(|set| is_wanted(&set.name)) {
-                let inputs = super::Inputs::test(run.config(), &set.name, run.config().record.inputs);
-                records.extend(first.cosine(&second, &inputs)?.iter().zip(1..).map(|(cosine, layer): (_, usize)| {
+    for ([from, to], is_on_every_set) in Snapshot::pairs_to_compare(&ends) {
+        let (first, second) = (Subject::at(run, from, None)?, Subject::at(run, to, None)?);
+        let is_wanted =
+            |name: &str| is_on_every_set || [from, to].iter().any(|end| end.trained_on.to_string() == name);
+        for set in run.config().story().test_sets.into_iter().filter(|set| is_wanted(&set.name)) {
+            let inputs = super::Inputs::test(run.config(), &set.name, run.config().record.inputs);
+            records.extend(first.cosine(&second, &inputs)?.iter().zip(1..).map(
+                |(cosine, layer): (_, usize)| {
                     json!({
                         "from": from.label, "to": to.label, "tested_on": set.name, "layer": layer,
                         "attention_cosine": cosine.plain(), "attention_cosine_centered": cosine.centered(),
                     })
-                }));
-            }
+                },
+            ));
         }
     }
     Ok(Table::of(records))

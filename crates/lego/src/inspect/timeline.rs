@@ -71,6 +71,11 @@ impl Timeline {
         Ok(Page::of_training(&shown, include_str!("../figures/viewer.js")))
     }
 
+    /// Makes a page open at the point nearest to a step.
+    pub fn open_at(&mut self, step: u64) {
+        self.shown.opens_at = Some(step);
+    }
+
     pub fn contents(&self) -> &Contents {
         &self.contents
     }
@@ -144,6 +149,7 @@ impl Timeline {
             about: format!("Layers {layers}, heads {heads}, {encoding} encoding; aids: {aids}.{unfinished}"),
             notes: contents.notes.clone(),
             points,
+            opens_at: None,
             sets,
             borders: clause_borders(encoding, clauses),
             details,

@@ -1,17 +1,15 @@
 //! Which figures a folder of analyses can give.
 
-use std::{collections::BTreeSet, path::Path};
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+};
 
 use figure::Figure;
+use study::AnalysedRun;
 
 use super::figures;
-use crate::{
-    config::Preset,
-    figures::run,
-    inspect::analysis_is_outdated,
-    runs::Run,
-    studies::Study,
-};
+use crate::{config::Preset, figures::run, inspect::analysis_is_outdated, runs::Run, studies::Study};
 use data::{
     Error, Result,
     error::{suggest, usage},
@@ -20,7 +18,8 @@ use data::{
 
 fn analysed_runs(analyses: &Path) -> Vec<String> {
     let names = names_in(&analyses.join("runs")).unwrap_or_default().into_iter();
-    names.filter(|name| analyses.join("runs").join(name).join("run.csv").exists()).collect()
+    let is_lego = |folder: PathBuf| folder.join("run.csv").exists() && !AnalysedRun::is_on_text(&folder);
+    names.filter(|name| is_lego(analyses.join("runs").join(name))).collect()
 }
 
 /// The figures whose tables are there: `RUN-heatmaps`, `RUN-signatures` and `RUN-accuracy` for each

@@ -11,7 +11,7 @@ mod reach;
 mod transfer;
 mod usual_plots;
 
-pub use analyze::{analyze, analyze_all};
+pub use analyze::{analysis, analyze};
 pub use domain::{Lego, estimate_seconds};
 pub use league::{Standing, league, standings};
 pub use measures::{Measure, range_of};

@@ -93,6 +93,16 @@ impl<C: RunConfig> Run<C> {
         &self.name
     }
 
+    /// The run's name, or its path if another of these runs has the same name.
+    pub fn name_among<'a>(&self, runs: impl IntoIterator<Item = &'a Self>) -> String {
+        let is_namesake = |other: &Self| other.name == self.name && other.location() != self.location();
+        if runs.into_iter().any(is_namesake) {
+            self.location().display().to_string()
+        } else {
+            self.name.clone()
+        }
+    }
+
     /// Where the run was found, for messages.
     pub fn location(&self) -> PathBuf {
         self.source.path("").components().collect()

@@ -51,6 +51,18 @@ impl Snapshot {
         self.label == Self::label_after(self.trained_on)
     }
 
+    /// Which of some snapshots are compared, and whether on every test set. Past eight experiences, only the first with each other
+    /// one and neighbours are, each pair on its own test sets, since the comparisons would grow with the cube.
+    pub fn pairs_to_compare<'a>(snapshots: &[&'a Self]) -> Vec<([&'a Self; 2], bool)> {
+        let (are_few, mut pairs) =
+            (snapshots.iter().filter(|one| one.ends_experience()).count() <= 8, Vec::new());
+        for (index, from) in snapshots.iter().enumerate() {
+            let compared = if index == 0 || are_few { snapshots.len() } else { 1 };
+            pairs.extend(snapshots[index + 1..].iter().take(compared).map(|to| ([*from, *to], are_few)));
+        }
+        pairs
+    }
+
     pub(super) fn all_in(table: &Table) -> Result<Vec<Self>> {
         let snapshot = |row: data::analysis::Row<'_>| {
             Ok(Self {
