@@ -10,10 +10,7 @@ use data::{
 };
 use serde_json::json;
 
-use crate::{
-    Cache, Domain, Form, Measure, RUNS, Status, Study, StudyRun, cache::short_hash, earlier,
-    tables::CONFIG_ID,
-};
+use crate::{Cache, Domain, Form, Measure, RUNS, Status, Study, StudyRun, cache::short_hash, earlier, tables::CONFIG_ID};
 
 impl<D: Domain> Study<D> {
     /// Fails with a list of the runs that are not finished, and why.

@@ -106,9 +106,7 @@ pub fn run_locally_with<D: Domain>(
                 observer.training(index, true);
                 let progress = |share| observer.progress(index, share);
                 let outcome = match own_trainer {
-                    _ if job.own_code.is_empty() => {
-                        D::train(&job.config, folder, similar_runs(index, job), stop, &progress)
-                    }
+                    _ if job.own_code.is_empty() => D::train(&job.config, folder, similar_runs(index, job), stop, &progress),
                     Some(train) => train(job, folder, &progress),
                     None => Err(Error::Failed(format!("this run needs the user's code {}", job.own_code))),
                 };

@@ -16,8 +16,7 @@ pub(super) const FILE: &str = "study.toml";
 /// The file of a study that is given by its file, its folder, its name under `analyses`, or a folder of earlier tables.
 pub fn find_file(study: &Path, analyses: &Path) -> Option<PathBuf> {
     let earlier = earlier::study_file(study).map(|(file, _)| file);
-    let mut places =
-        earlier.into_iter().chain([study.to_owned(), study.join(FILE), analyses.join(study).join(FILE)]);
+    let mut places = earlier.into_iter().chain([study.to_owned(), study.join(FILE), analyses.join(study).join(FILE)]);
     let path = places.find(|path| path.is_file())?;
     Some(if path.parent() == Some(Path::new("")) { Path::new(".").join(path) } else { path })
 }
@@ -25,14 +24,12 @@ pub fn find_file(study: &Path, analyses: &Path) -> Option<PathBuf> {
 /// Whether a study's file, or the config that is its base, gives a list of this name anywhere. That can tell its domain.
 pub fn gives_list(file: &Path, name: &str) -> Result<bool> {
     let mut settings = dotted(parse_toml(file)?);
-    let path =
-        |key: &str| Some(PathBuf::from(settings.iter().find(|pair| normal(&pair.0) == key)?.1.as_str()?));
+    let path = |key: &str| Some(PathBuf::from(settings.iter().find(|pair| normal(&pair.0) == key)?.1.as_str()?));
     let folder = file.parent().unwrap_or(file).join(path("paths_from").unwrap_or_default());
     if let Some(base) = path("base").map(|base| folder.join(base)).filter(|base| base.is_file()) {
         settings.extend(dotted(parse_toml(&base)?));
     }
-    let is_it =
-        |(key, value): &(String, Value)| value.is_array() && normal(key).rsplit('.').next() == Some(name);
+    let is_it = |(key, value): &(String, Value)| value.is_array() && normal(key).rsplit('.').next() == Some(name);
     Ok(settings.iter().any(is_it))
 }
 

@@ -231,9 +231,7 @@ impl Slurm {
             let part = offset..batch.jobs.len().min(offset + size);
             let mut command = self.sbatch(&name, &batch.jobs, part.clone(), ids.last());
             command.arg("--chdir").arg(&folder).arg(&script).arg(offset.to_string()).arg(program);
-            match output(
-                command.args(["study-task", "--domain", D::NAME, "--runs", "../..", "--batch"]).arg(&list),
-            ) {
+            match output(command.args(["study-task", "--domain", D::NAME, "--runs", "../..", "--batch"]).arg(&list)) {
                 Ok(id) => {
                     ids.push(id.trim().split(';').next().unwrap_or_default().to_owned());
                     (offset, submitted.held_back) = (part.end, batch.jobs.len() - part.end);

@@ -65,13 +65,7 @@ pub fn plot(
     preset: Option<&str>,
 ) -> PyResult<Outcome> {
     let (py, options) = (options.py(), keywords(&options)?);
-    job.run(py, || {
-        Ok(jobs::plot(
-            &jobs::PlotInput::open(&study, &analyses, preset.map(str::parse).transpose()?)?,
-            &options,
-        )?
-        .outcome())
-    })
+    job.run(py, || Ok(jobs::plot(&jobs::PlotInput::open(&study, &analyses, preset.map(str::parse).transpose()?)?, &options)?.outcome()))
 }
 
 /// A table's name, columns and cells.
