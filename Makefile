@@ -103,6 +103,7 @@ tutorial: build
 bench: build .venv/bench .venv/auto-circuit
 	PYTHONPATH=scripts .venv/bin/python benches/peers.py
 	PYTHONPATH=scripts .venv/bin/python benches/language_models.py
+	PYTHONPATH=scripts:python .venv/bin/python benches/tuning.py
 
 fixtures: build .venv/peers
 	.venv/bin/python scripts/fixtures.py

@@ -1,5 +1,6 @@
 //! What every other crate stands on: errors, tables and their statistics, files, and random streams. It knows no model.
 
+pub mod allocator;
 pub mod analysis;
 pub mod error;
 pub mod interrupt;

@@ -25,6 +25,7 @@ mod prepared;
 mod rows;
 pub mod rule;
 mod simd;
+mod softmax;
 mod sums;
 mod tile;
 mod worker;
@@ -37,3 +38,4 @@ pub use loss::{LogitLoss, Loss, TensorLoss, cross_entropy, labelled_loss, predic
 pub use optimizer::update_on_host;
 pub use rule::{Optimizer, OptimizerState, UpdateRule};
 pub use simd::InstructionSet;
+pub use softmax::{ROW_MULTIPLE, Verdict, cross_entropy_in_place};

@@ -32,11 +32,13 @@ pub struct Linear {
     pub unrounded: Option<Arc<dyn Unrounded>>,
     /// A LoRA in training. `weight` does not include it; [`Linear::merged`] does.
     pub low_rank: Option<LowRank>,
+    /// Set by [`Linear::prepare_for_tuning`].
+    pub is_tuned: bool,
 }
 
 impl Linear {
     pub fn new(weight: NamedTensor, bias: Option<NamedTensor>) -> Self {
-        Self { weight, bias, unrounded: None, low_rank: None }
+        Self { weight, bias, unrounded: None, low_rank: None, is_tuned: false }
     }
 
     /// A copy of this map in f32, with the weights as they were before any rounding to bfloat16.
@@ -54,13 +56,23 @@ impl Linear {
         self.low_rank.iter().try_fold(output, |output, factors| Ok(output.f_add(&factors.apply(x)?)?))
     }
 
+    /// Lets the fastest library take this map's products even when they need a gradient, which changes the last bits.
+    pub fn prepare_for_tuning(&mut self) -> Result<()> {
+        self.is_tuned = true;
+        if matmul::prefers_onednn(&self.weight) {
+            // oneDNN would otherwise copy a transposed matrix for every product.
+            self.weight = self.weight.with_values(self.weight.f_contiguous()?);
+        }
+        Ok(())
+    }
+
     fn apply_matrix(&self, x: &Tensor) -> Result<Tensor> {
         if self.weight.kind() == x.kind() {
-            return matmul::linear(x, &self.weight, self.bias.as_deref());
+            return matmul::linear(x, &self.weight, self.bias.as_deref(), self.is_tuned);
         }
         // A large bias, such as Pythia has, would round the product away if it were added in bfloat16.
-        let product =
-            matmul::linear(&x.f_to_kind(self.weight.kind())?, &self.weight, None)?.f_to_kind(x.kind())?;
+        let product = matmul::linear(&x.f_to_kind(self.weight.kind())?, &self.weight, None, false)?
+            .f_to_kind(x.kind())?;
         Ok(self.bias.iter().try_fold(product, |mut sum, bias| sum.f_add_(bias))?)
     }
 

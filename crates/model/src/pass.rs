@@ -2,6 +2,8 @@
 //!
 //! Shapes: B inputs, N positions, R read-outs, D width, H heads, E head width. Layers count from 1.
 
+mod packed;
+
 use tch::Tensor;
 
 use super::{
@@ -10,6 +12,7 @@ use super::{
     parts::{Backward, Norm, Rotation},
 };
 use data::{Result, error::require};
+pub use packed::Packed;
 
 pub struct Pass<'a> {
     model: &'a Model,
@@ -21,6 +24,7 @@ pub struct Pass<'a> {
     /// A block that runs in place of each layer's own.
     pub(super) other_block: Option<&'a Block>,
     reuse: Option<Reuse<'a>>,
+    packed: Option<&'a Packed>,
     cache: Option<&'a mut KeyValueCache>,
     attention_mask: AttentionMask,
     readout: Option<Tensor>,
@@ -43,6 +47,7 @@ impl<'a> Pass<'a> {
             backward: Backward::Gradient,
             other_block: None,
             reuse: None,
+            packed: None,
             cache: None,
             attention_mask: model.attention_mask(input)?,
             readout: input.readout.as_ref().map(Tensor::shallow_clone),
@@ -217,6 +222,9 @@ impl<'a> Pass<'a> {
             let queries = project(Part::Queries)?;
             let keys = project(Part::Keys)?;
             let values = project(Part::Values)?;
+            if let Some(packed) = pass.packed {
+                return pass.attend_packed(layer, packed, [queries, keys, values]);
+            }
 
             let mut scores = pass.scores(layer, queries, keys)?; // [B, H, N, N]
             if let Some(noise) = pass.mask(DropoutSite::Scores(layer - 1)) {
@@ -299,6 +307,10 @@ impl<'a> Pass<'a> {
     fn dropout(&self, site: DropoutSite, x: Tensor) -> Result<Tensor> {
         let Some(mask) = self.mask(site) else { return Ok(x) };
         let factors = match x.size()[..] {
+            [_, _, width] if let Some(packed) = self.packed => {
+                let [inputs, positions] = packed.shape()?;
+                self.narrowed(&packed.pack(&mask.factors(&[inputs, positions, width], &x)?)?)?
+            }
             [inputs, _, width] => {
                 self.narrowed(&mask.factors(&[inputs, self.input.tokens.size3()?.1, width], &x)?)?
             }

@@ -200,6 +200,7 @@ impl Tensors {
             bias: has_bias.then(|| self.tensor(&format!("{name}.bias"), &[outputs])).transpose()?,
             unrounded: source.map(|stored| Arc::new(StoredMatrix { stored, is_transposed, device }) as _),
             low_rank: None,
+            is_tuned: false,
         })
     }
 

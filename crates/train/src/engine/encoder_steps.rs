@@ -3,7 +3,7 @@
 
 use tch::{Device, Kind, Reduction, Tensor};
 
-use super::{head::own_loss, inputs::model_input};
+use super::{inputs::model_input, own_loss::own_loss};
 use data::Result;
 use kernels::{Batch, Loss, Prediction};
 use model::{

@@ -1,46 +1,150 @@
-//! The loss at the logits, and its gradient there.
+//! The last matrix and the cross-entropy, forward and back by hand. With a large vocabulary they are half of a step.
+//!
+//! Shapes: T targets, C classes, D width.
 
 use ndarray::aview1;
-use tch::{Kind, Tensor};
+use tch::{Device, Kind, Tensor};
 
+use super::sums::Sums;
 use data::Result;
-use kernels::{Batch, Loss};
-use model::convert::{to_tensor, to_vec};
+use kernels::{ROW_MULTIPLE, Verdict, cross_entropy_in_place};
+use model::{
+    Linear,
+    convert::{host_values, to_tensor, to_vec},
+    matmul::{self, Destination},
+};
 
-/// For a loss of the caller's own: a scalar with its gradient at the logits, `[target, class]`, and its value.
-/// `piece` begins at the batch's input `first`.
-pub(super) fn own_loss(
-    loss: Loss<'_>,
-    piece: &Batch,
-    first: usize,
-    supervised: usize,
-    logits: &Tensor,
-) -> Result<Option<(Tensor, Tensor)>> {
-    Ok(match loss {
-        Loss::CrossEntropy => None,
-        Loss::OnLogits(loss) => {
-            let value = loss(piece, first, logits)?.f_reshape(&[][..])?;
-            Some((value.shallow_clone(), value.f_detach()?))
-        }
-        Loss::Custom(loss) => {
-            let (values, classes) = (to_vec(logits)?, logits.size2()?.1 as usize);
-            let (mut slopes, mut start, mut value) = (vec![0.0; values.len()], 0, 0.0);
-            for (&targets, input) in piece.targets.iter().zip(first..).filter(|&(&targets, _)| targets > 0) {
-                let own = start..start + targets.min(supervised) * classes;
-                start = own.end;
-                value += loss.gradient(input, &values[own.clone()], &mut slopes[own]);
-            }
-            let slopes = Tensor::f_from_slice(&slopes)?.f_view_as(logits)?.f_to_device(logits.device())?;
-            Some((logits.f_mul(&slopes)?.f_sum(None)?, Tensor::from(value)))
-        }
-    })
+/// A CPU takes this many classes at a time. Products run faster so, and their copies stay small.
+const CPU_CLASSES: i64 = 8192;
+
+/// The first class and the number of classes of each block.
+fn blocks(last: &Linear) -> impl Iterator<Item = (i64, i64)> {
+    let classes = last.weight.size()[0];
+    let size = if last.weight.device() == Device::Cpu { CPU_CLASSES } else { classes };
+    (0..classes).step_by(size as usize).map(move |first| (first, size.min(classes - first)))
 }
 
-/// `share` times the summed cross-entropy, and its gradient at the logits, `[target, class]`, which it may overwrite.
-pub(super) fn cross_entropy(logits: Tensor, labels: &[i64], share: f64) -> Result<(Tensor, Tensor)> {
-    let labels = to_tensor(aview1(labels), logits.device())?.f_unsqueeze(1)?;
-    let mut slopes = logits.f_log_softmax(1, Kind::Float)?;
-    let wanted = slopes.f_gather(1, &labels, false)?;
-    let slopes = slopes.f_exp_()?.f_scatter_(1, &labels, &wanted.f_expm1()?)?.f_mul_scalar_(share)?;
-    Ok((wanted.f_sum(None)?.f_mul_scalar(-share)?, slopes))
+/// Logits in f32, in rows of the length that the CPU's kernel needs.
+pub(super) struct Logits {
+    rows: Tensor,
+    classes: i64,
+}
+
+impl Logits {
+    /// The logits of features, `[T, D]`. They are written into `memory`, which is replaced if it is too small.
+    pub fn new(last: &Linear, features: &Tensor, memory: &mut Option<Tensor>) -> Result<Self> {
+        let (targets, classes) = (features.size2()?.0, last.weight.size2()?.0);
+        let length = (classes as usize).next_multiple_of(ROW_MULTIPLE) as i64;
+        let memory = match memory.take().filter(|old| old.numel() as i64 >= targets * length) {
+            Some(old) => memory.insert(old),
+            None => memory.insert(Tensor::f_empty([targets * length], (Kind::Float, features.device()))?),
+        };
+        let rows = memory.f_narrow(0, 0, targets * length)?.f_view([targets, length])?;
+        let features = features.f_detach()?.f_to_kind(last.weight.kind())?;
+        for (first, count) in blocks(last) {
+            let (map, mut block) = (last.outputs(first, count)?, rows.f_narrow(1, first, count)?);
+            matmul::outputs(&features, &map.weight, Destination::Overwrite(&block))?;
+            map.bias.map(|bias| block.f_add_(&bias)).transpose()?;
+        }
+        Ok(Self { rows, classes })
+    }
+
+    /// `[T, C]`.
+    pub fn values(&self) -> Result<Tensor> {
+        Ok(self.rows.f_narrow(1, 0, self.classes)?)
+    }
+
+    fn on_host(&mut self, labels: &[i64], share: f64) -> Result<Vec<Verdict>> {
+        let (threads, rows) = (tch::get_num_threads() as usize, host_values(&mut self.rows)?);
+        Ok(cross_entropy_in_place(threads, rows, self.classes as usize, labels, share as f32))
+    }
+
+    /// The log-probabilities, `[T, C]`, and the labels and their log-probabilities, `[T, 1]`.
+    fn on_device(&self, labels: &[i64]) -> Result<[Tensor; 3]> {
+        let labels = to_tensor(aview1(labels), self.rows.device())?.f_unsqueeze(1)?;
+        let all = self.values()?.f_log_softmax(1, None)?;
+        let wanted = all.f_gather(1, &labels, false)?;
+        Ok([all, labels, wanted])
+    }
+
+    /// `share` times the summed cross-entropy, and its gradient at the logits.
+    pub fn cross_entropy(mut self, labels: &[i64], share: f64) -> Result<(Tensor, Tensor)> {
+        if self.rows.device() != Device::Cpu {
+            return self.cross_entropy_on_device(labels, share);
+        }
+        let sum: f64 = self.on_host(labels, share)?.iter().map(|verdict| f64::from(verdict.loss)).sum();
+        Ok((Tensor::from((share * sum) as f32), self.values()?))
+    }
+
+    fn cross_entropy_on_device(&self, labels: &[i64], share: f64) -> Result<(Tensor, Tensor)> {
+        let [mut all, labels, wanted] = self.on_device(labels)?;
+        let slopes = all.f_exp_()?.f_scatter_(1, &labels, &wanted.f_expm1()?)?.f_mul_scalar_(share)?;
+        Ok((wanted.f_sum(None)?.f_mul_scalar(-share)?, slopes))
+    }
+
+    pub fn verdicts(mut self, labels: &[i64]) -> Result<Vec<Verdict>> {
+        if self.rows.device() == Device::Cpu {
+            self.on_host(labels, 1.0)
+        } else {
+            self.verdicts_on_device(labels)
+        }
+    }
+
+    fn verdicts_on_device(&self, labels: &[i64]) -> Result<Vec<Verdict>> {
+        let [_, labels, wanted] = self.on_device(labels)?;
+        let hits = to_vec(&self.values()?.f_argmax(1, true)?.f_eq_tensor(&labels)?)?;
+        let both = to_vec(&wanted)?.into_iter().zip(hits);
+        Ok(both.map(|(wanted, hit)| Verdict { loss: -wanted, is_right: hit > 0.0 }).collect())
+    }
+}
+
+/// Takes the gradient at the logits, `[T, C]`, back through the last matrix. It adds to the sums of the matrix and
+/// its bias, and returns the gradient at the features if they need one.
+pub(super) fn backward(
+    last: &Linear,
+    features: &Tensor,
+    slopes: &Tensor,
+    sums: &mut Sums<'_>,
+) -> Result<Option<Tensor>> {
+    if let Some(sum) = sums.begin("head.logits.bias") {
+        sum.destination(sum.part).put(&slopes.f_sum_dim_intlist(0, false, None)?)?;
+    }
+    let at_features = features.requires_grad().then(|| features.f_zeros_like()).transpose()?;
+    let (features, sum) =
+        (features.f_detach()?.f_to_kind(last.weight.kind())?, sums.begin("head.logits.weight"));
+    for (first, count) in blocks(last) {
+        let weight = last.weight.f_narrow(0, first, count)?;
+        let slopes = slopes.f_narrow(1, first, count)?.f_to_kind(weight.kind())?;
+        if let Some(sum) = &sum {
+            matmul::weight_gradient(
+                &slopes,
+                &features,
+                &weight,
+                sum.destination(&sum.part.f_narrow(0, first, count)?),
+            )?;
+        }
+        at_features
+            .iter()
+            .try_for_each(|sum| matmul::input_gradient(&slopes, &weight, Destination::AddTo(sum)))?;
+    }
+    Ok(at_features)
+}
+
+#[test]
+fn a_gpus_arithmetic_gives_what_the_cpus_kernel_does() {
+    let tensor = |size: &[i64]| {
+        (Tensor::arange(size.iter().product::<i64>(), (Kind::Float, Device::Cpu)) * 1.7).sin().view(size)
+    };
+    let last = Linear::new(model::NamedTensor::new("", tensor(&[CPU_CLASSES + 5, 7])), None);
+    let (features, logits) = (tensor(&[3, 7]), || Logits::new(&last, &tensor(&[3, 7]), &mut None).unwrap());
+    assert!(logits().values().unwrap().allclose(&last.apply(&features).unwrap(), 1e-5, 1e-5, false));
+    let labels = [logits().values().unwrap().argmax(1, false).int64_value(&[0]), 3, CPU_CLASSES + 4];
+    let (host, device) = (
+        logits().cross_entropy(&labels, 0.5).unwrap(),
+        logits().cross_entropy_on_device(&labels, 0.5).unwrap(),
+    );
+    assert!(host.0.allclose(&device.0, 1e-5, 0.0, false) && host.1.allclose(&device.1, 1e-4, 1e-9, false));
+    let (host, device) = (logits().verdicts(&labels).unwrap(), logits().verdicts_on_device(&labels).unwrap());
+    assert!(host.iter().zip(device).all(|(a, b)| a.is_right == b.is_right && (a.loss - b.loss).abs() < 1e-4));
+    assert!(host[0].is_right && !host[1].is_right);
 }

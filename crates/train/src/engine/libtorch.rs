@@ -38,6 +38,7 @@ impl LibtorchEngine {
     /// An engine that changes these weights in place, on their device.
     pub fn new(weights: Trainable, rule: UpdateRule, compute: &ComputeConfig) -> Result<Self> {
         let (values, threads) = (weights.values(), EngineInfo::resolve(compute).threads);
+        data::allocator::keep_freed_memory();
         let in_bf16 = compute.precision == Precision::Bf16;
         let steps = match weights.encoder_shape() {
             Some(shape) => Steps::Encoder(Box::new(EncoderSteps::new(shape, values, in_bf16)?)),
@@ -80,7 +81,7 @@ impl LibtorchEngine {
 
 impl Engine for LibtorchEngine {
     fn backward(&mut self, batch: &Batch, supervised: usize, loss: Loss<'_>, noise: Noise) -> Result<()> {
-        let outcome = match &self.steps {
+        let outcome = match &mut self.steps {
             Steps::Encoder(steps) => {
                 let (value, logits) = steps.backward(batch, supervised, loss, noise, &mut self.gradient)?;
                 (value, Some(logits))

@@ -5,15 +5,19 @@ mod head;
 mod inputs;
 mod libtorch;
 mod model_steps;
+mod own_loss;
 mod predict;
 mod select;
+mod sums;
+#[cfg(test)]
+mod tests;
 mod update;
 
 pub use inputs::model_input;
 pub use kernels::{
     Batch, Engine, InstructionSet, LogitLoss, Loss, OptimizerState, Outcome, Prediction, Sequence,
-    TensorLoss, UpdateRule, cross_entropy, folds_attention, labelled_loss, predicted,
+    TensorLoss, UpdateRule, Verdict, cross_entropy, folds_attention, labelled_loss, predicted,
 };
 pub use libtorch::LibtorchEngine;
-pub use predict::{Verdict, judge, target_logits};
+pub use predict::{judge, target_logits};
 pub use select::{EngineInfo, create, create_for, create_fused, create_predictor, set_current_gpu};

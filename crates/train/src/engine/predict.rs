@@ -1,46 +1,36 @@
 //! Running any model on a batch, without dropout.
 
-use ndarray::aview1;
-use tch::{Kind, Tensor};
+use tch::Tensor;
 
-use super::inputs::{at_targets, model_input, pieces};
-use data::Result;
-use kernels::{Batch, Prediction};
-use model::{
-    Model, NoHook, Part, Pass, Recorder, Site,
-    convert::{to_array, to_tensor, to_vec},
+use super::{
+    head::Logits,
+    inputs::{model_input, packed, pieces},
 };
+use data::Result;
+use kernels::{Batch, Prediction, Verdict};
+use model::{Backward, Dropout, Model, Part, Recorder, Site, convert::to_array};
 
-/// How a model did on one target.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Verdict {
-    /// The cross-entropy.
-    pub loss: f32,
-    /// Whether the target is the likeliest class.
-    pub is_right: bool,
+fn target_states(model: &Model, batch: &Batch, supervised: usize) -> Result<Tensor> {
+    batch.check_for(model)?;
+    model.packed_states(&packed(model, batch, supervised, &Dropout::default())?, None)
 }
 
 /// The logits at each input's first `supervised` targets, as `[target, class]` in the order of [`Batch::target_places`].
 pub fn target_logits(model: &Model, batch: &Batch, supervised: usize) -> Result<Tensor> {
-    batch.check_for(model)?;
-    let input = model_input(batch, supervised, model.device())?;
-    model.logits(&at_targets(&Pass::new(model, &input, &mut NoHook)?.run()?, batch, supervised)?)
+    model.logits(&target_states(model, batch, supervised)?)
 }
 
 /// A verdict on each target of each input. A large batch is run in pieces.
 pub fn judge(model: &Model, batch: &Batch) -> Result<Vec<Vec<Verdict>>> {
-    let (_no_gradient, mut verdicts) = (tch::no_grad_guard(), Vec::new());
+    let (_no_gradient, head) = (tch::no_grad_guard(), model.head()?);
+    let (mut verdicts, mut memory) = (Vec::new(), None);
     for inputs in pieces(model, batch)? {
         let piece = batch.select(&Vec::from_iter(inputs));
-        if piece.readouts() == 0 {
-            continue;
+        if piece.readouts() > 0 {
+            let features = head.features(&target_states(model, &piece, usize::MAX)?, Backward::Gradient)?;
+            let logits = Logits::new(&head.logits, &features, &mut memory)?;
+            verdicts.extend(logits.verdicts(&piece.target_labels(usize::MAX))?);
         }
-        let logits = target_logits(model, &piece, usize::MAX)?;
-        let labels = to_tensor(aview1(&piece.target_labels(usize::MAX)), model.device())?;
-        let losses = logits.f_log_softmax(1, None)?.f_gather(1, &labels.f_unsqueeze(1)?, false)?.f_neg()?;
-        let hits = logits.f_argmax(1, false)?.f_eq_tensor(&labels)?.f_to_kind(Kind::Float)?;
-        let both = to_vec(&losses)?.into_iter().zip(to_vec(&hits)?);
-        verdicts.extend(both.map(|(loss, hit)| Verdict { loss, is_right: hit > 0.0 }));
     }
     let mut verdicts = verdicts.into_iter();
     Ok(batch.targets.iter().map(|&count| verdicts.by_ref().take(count).collect()).collect())
