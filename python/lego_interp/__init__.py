@@ -26,11 +26,12 @@ from .hooks import Cache, HookPoint
 from .loading import load
 from .model import Model
 from .observe import evaluate, predict
+from .observers import Moment, Observer
 from .result import Result
 from .run_model import Chains, RunModel
 from .studies import plot, study
 from .text_model import TextModel, Tokens
-from .training import Observer, train
+from .training import metrics, train
 
 if TYPE_CHECKING:
     from .callback import AttentionCallback as AttentionCallback
@@ -45,6 +46,7 @@ __all__ = [
     "HookPoint",
     "MissingFileError",
     "Model",
+    "Moment",
     "Observer",
     "Result",
     "ResultWarning",
@@ -64,6 +66,7 @@ __all__ = [
     "interchange",
     "lens",
     "load",
+    "metrics",
     "patch",
     "plot",
     "predict",

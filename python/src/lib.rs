@@ -3,6 +3,7 @@
 mod guard;
 mod hooks;
 mod jobs;
+mod live;
 mod observer;
 mod outcome;
 mod run_model;
@@ -19,8 +20,10 @@ mod _native {
             causal::{ablate, circuit, compare_circuits, explain, interchange, lens, patch},
             diff::{Row, check, diff, forgetting},
             observe::{evaluate, predict},
-            training::{plot, study_tables, train},
+            studies::{plot, study, study_tables},
+            training::{as_start, check_run_folder, metrics, train},
         },
+        live::Live,
         outcome::{Outcome, save_table},
         run_model::RunModel,
         text_model::{TextModel, is_run_on_text, names_snapshot, reads_text},

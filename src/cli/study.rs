@@ -39,7 +39,7 @@ impl Arguments {
     pub fn run(self) -> Result<Delivery> {
         let stop = PromptStop::with_message(STUDY_STOPPED)?;
         let opened = AnyStudy::open(&self.study, &self.analyses.analyses, self.preset)?;
-        let report = study(opened, &self.options, &stop.requested, &Bar::new(&stop));
+        let report = study(opened, &self.options, None, &stop.requested, &Bar::new(&stop));
         if matches!(report, Err(Error::Stopped(_))) {
             stop.end_if_requested();
         }

@@ -7,7 +7,7 @@ use std::sync::{
 
 use data::Error;
 use indicatif::ProgressBar;
-use study::StudyObserver;
+use study::{StudyObserver, Tally};
 
 use super::{
     output::{duration, note, progress_bar},
@@ -49,7 +49,8 @@ impl Drop for Begun {
 }
 
 impl StudyProgress for Bar<'_> {
-    fn begin(&self, plan: StudyPlan) {
+    fn begin(&self, _: Tally, plan: &dyn Fn() -> StudyPlan) {
+        let plan = plan();
         let trained = plan.seconds.iter().filter(|&&seconds| seconds == Some(0.0)).count();
         note(format!("{}: {} runs, {trained} already trained. {}", plan.study, plan.runs.len(), time_in_words(&plan)));
         let work = Vec::from_iter(plan.seconds.iter().map(|seconds| (seconds.unwrap_or(1.0) * 1e3, AtomicU64::new(0))));

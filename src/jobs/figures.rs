@@ -6,7 +6,7 @@ use figure::{Figure, Format};
 use study::{AnalysedRun, tables_folder};
 use text::watch;
 
-use super::Manuscript;
+use super::{AnyStudy, Manuscript};
 use data::{Result, store::names_in};
 use lego::{config::Preset, paper::catalog::Selection};
 
@@ -64,7 +64,18 @@ pub fn figures(
 ) -> Result<FiguresReport> {
     manuscript.presentation()?;
     let (mut report, mut planned) = (FiguresReport::default(), Vec::new());
-    let (mut drawn, others) = of_runs_on_text(analyses, options);
+    let (mut drawn, mut others) = of_runs_on_text(analyses, options);
+    let is_of_text = |name: &String| AnyStudy::is_of_text(name.as_ref(), analyses);
+    for name in others.extract_if(.., |name| is_of_text(name)) {
+        drawn.extend(AnyStudy::open(name.as_ref(), analyses, options.preset)?.usual_figures()?);
+    }
+    let all = names_in(analyses).unwrap_or_default().into_iter().filter(|_| options.names.is_empty() && options.preset.is_none());
+    for name in all.filter(|name| analyses.join(name).join(study::RUNS).exists() && is_of_text(name)) {
+        match AnyStudy::open(&analyses.join(&name), analyses, None).and_then(|study| study.usual_figures()) {
+            Ok(figures) => drawn.extend(figures),
+            Err(error) => drawn.push((name, Err(error))),
+        }
+    }
     if options.names.is_empty() || !others.is_empty() {
         let selection = Selection::of(&others, analyses, options.preset)?;
         report.warnings = selection.outdated_runs();

@@ -5,7 +5,7 @@ use std::path::Path;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::AnyRun;
+use super::{AnyRun, AnyStudy};
 use crate::study::Study;
 use data::Result;
 use hub::trainable::ImportedModel;
@@ -34,6 +34,12 @@ pub fn list(analyses: &Path) -> ListReport {
     let models = rows(ImportedModel::known_names(), &model_row);
     let runs = rows(Run::known_names(), &run_row);
     let studies = rows(Study::known_names(analyses), &|name| {
+        // Opening a study of text would read its data and download its starts.
+        let file = analyses.join(name).join("study.toml");
+        if AnyStudy::is_of_text(&file, analyses) {
+            let description = data::toml_file::parse_toml(&file)?.remove("description").unwrap_or("".into());
+            return Ok(json!({ "study": name, "runs": null, "description": description }));
+        }
         let study = Study::named(name, analyses, None)?;
         Ok(json!({ "study": name, "runs": study.runs.len(), "description": study.description }))
     });

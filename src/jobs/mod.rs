@@ -52,7 +52,7 @@ pub use metrics::{MetricsReport, metrics, metrics_of_file};
 pub use plot::{PlotInput, PlotOptions, PlotReport, plot};
 pub use predict::{PredictOptions, PredictReport, predict, predict_examples};
 pub use sample::{SampleOptions, SampledChain, sample};
-pub use study::{
+pub use study::{AdditionsFor, OwnCode, 
     AnyStudy, STUDY_STOPPED, StudyOptions, StudyPlan, StudyProgress, StudyReport, study, study_task,
 };
 pub use train::{

@@ -7,7 +7,7 @@ use study::{PlotRow, Plotted};
 use train::runs::Log;
 
 use super::{
-    AnyStudy, Outcome,
+    AnyRun, AnyStudy, Outcome,
     causal::interval,
     common::text::{bold, grid, number},
 };
@@ -32,7 +32,7 @@ pub type PlotOptions = study::Plot;
 /// What a plot is of.
 pub enum PlotInput {
     Study(AnyStudy),
-    Run(Box<Run>),
+    Run(AnyRun),
     /// The text of a CSV file, and the path that messages name it by.
     Csv { path: PathBuf, text: String },
 }
@@ -55,7 +55,7 @@ impl PlotInput {
         refuse(&[("preset", preset.is_some())], "is for a study")?;
         Ok(match is_table {
             true => Self::Csv { path: name.to_owned(), text: read_text(name, MAX_TABLE_BYTES)? },
-            false => Self::Run(Box::new(Run::open(name)?)),
+            false => Self::Run(AnyRun::open(name)?),
         })
     }
 
@@ -75,7 +75,11 @@ pub fn plot(input: &PlotInput, options: &PlotOptions) -> Result<PlotReport> {
     let plotted = match input {
         PlotInput::Study(study) => study.plot(options)?,
         PlotInput::Csv { path, text } => options.of_csv(path, text)?,
-        PlotInput::Run(run) => {
+        PlotInput::Run(AnyRun::Text(run)) => {
+            let tables = vec![("accuracy", run.accuracy()?), ("signatures", run.signatures()?), ("measures", run.log(Log::Measures)?)];
+            options.of_logs::<text::studies::Text>(run.name(), run.config(), tables)?
+        }
+        PlotInput::Run(AnyRun::Lego(run)) => {
             let logs = Logs::of(run)?;
             let tables = vec![("accuracy", logs.accuracy()?), ("signatures", logs.signatures()?), ("measures", run.log(Log::Measures)?), ("mastery", run.log(Log::Mastery)?)];
             let mut plotted = options.of_logs::<Lego>(run.name(), run.config(), tables)?;

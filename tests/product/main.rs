@@ -35,6 +35,7 @@ mod study;
 mod support;
 mod task;
 mod text_runs;
+mod text_study;
 mod typed_settings;
 mod uncertainty;
 mod untrained_positions;

@@ -3,6 +3,7 @@
 import shutil
 import string
 import subprocess
+from typing import Any
 from xml.etree import ElementTree
 
 import numpy as np
@@ -107,6 +108,46 @@ class Plot(Drawing):
     def test_every_committed_study_has_figures(self) -> None:
         for study in (ROOT / "analyses").glob("*/runs.csv"):
             self.assertTrue(run(self.folder, "figures", str(study.with_name("study.toml")))["files"], study)
+
+
+class AnyTable(Drawing):
+    def plot(self, frame: pandas.DataFrame, *flags: str, **layout: Any) -> Any:
+        frame.to_csv(self.folder / "mine.csv", index=False, **layout)
+        return run(self.folder, "plot", "mine.csv", *flags)
+
+    def test_conditions_are_found_in_any_order_and_spelling_and_are_never_pooled(self) -> None:
+        levels = {"Optimizer": ["Adam", "SGD"], "rate": [0.5, 0.25], "fold": [1, 2, 3], "step": [0, 20, 100]}
+        frame = pandas.MultiIndex.from_product(levels.values(), names=levels).to_frame(index=False)
+        random = np.random.default_rng(0)
+        frame = frame.assign(run_id=frame.index // 3, loss=random.random(36), time=random.random(36))
+        frame = frame.assign(converged=frame.loss < 0.5)
+        groups = frame.groupby(["Optimizer", "rate", "step"]).loss
+        expected = {key: (own.mean(), stats.ttest_1samp(own, 0).confidence_interval().high) for key, own in groups}
+        for seed, layout in enumerate([{}, {"sep": ";", "decimal": ",", "lineterminator": "\r\n"}, {"sep": "\t"}]):
+            shuffled = frame.sample(frac=1, random_state=seed).sample(frac=1, axis=1, random_state=seed)
+            report = self.plot(shuffled, "--y=Loss", "--seeds=fold", **layout)
+            self.assertEqual((report["x"], len(report["results"])), ("step", 12))
+            for row in report["results"]:
+                key = row["optimizer"], float(row["rate"]), int(row["step"])
+                np.testing.assert_allclose([row["mean"], row["high"]], expected[key])
+        last = self.plot(frame[::-1], "--y=loss", "--seeds=fold", "--x=rate", "--where=optimizer=sgd")["results"]
+        np.testing.assert_allclose([row["mean"] for row in last], [expected["SGD", at, 100][0] for at in (0.25, 0.5)])
+
+    def test_rows_without_seeds_are_repeats_that_cannot_be_paired(self) -> None:
+        frame = pandas.DataFrame({"who": [*"uvwxyz"], "group": [*"aaabbB"], "score": [1, 2, 6, 3, None, 4]})
+        report = self.plot(frame, "--y=score", "--x=group")
+        self.assertEqual([(row["mean"], row["seeds"]) for row in report["results"]], [(3, 3), (3, 1), (4, 1)])
+        self.assertRegex(" ".join(report["warnings"]), "1 of 6 values .* `b` and `B` look alike")
+        self.assertIn("--seeds", self.refusal("plot", "mine.csv", "--y=score", "--x=group", "--against=a"))
+        frame.assign(seed=1).to_csv(self.folder / "mine.csv", index=False)
+        self.assertIn("comes a second time", self.refusal("plot", "mine.csv", "--y=score", "--x=group"))
+
+    def test_a_runs_log_is_drawn_as_it_is(self) -> None:
+        log = pandas.read_csv(ROOT / "checkpoints/run7/accuracy.csv").query("position == 5")
+        report = run(self.folder, "plot", "run7", "--y=accuracy", "--where=position=5")
+        expected = log.sort_values(["tested_on", "step"]).accuracy
+        np.testing.assert_allclose([row["mean"] for row in report["results"]], expected)
+        self.assertIn("chance", words(self.folder / report["figure"]))
 
 
 class Manuscript(Drawing):

@@ -167,7 +167,7 @@ impl Cache {
                 if stop.load(Ordering::Relaxed) {
                     return Err(Error::Stopped(format!("stopped and saved before the table {table}")));
                 }
-                write_table(&cached_file(&measured, table), &D::measure(table, &run)?)?;
+                write_table(&cached_file(&measured, table), &D::measure(table, &run, &job.config)?)?;
             }
             Ok(())
         };

@@ -49,6 +49,8 @@ pub trait Domain: Clone + Debug + PartialEq + 'static {
     const BUILT_IN: &[(&str, &str)] = &[];
     /// The version of what training computes. A Slurm task refuses a job that another version submitted.
     const NUMERICS: u32;
+    /// The environment variables that a Slurm task gets.
+    const TASK_VARIABLES: &[(&str, &str)] = &[];
 
     /// The settings of a config file, or none yet. Paths in later settings start at `folder`.
     fn settings(file: Option<&Path>, folder: &Path) -> Result<Self::Settings>;
@@ -96,7 +98,8 @@ pub trait Domain: Clone + Debug + PartialEq + 'static {
 
     fn last_written(run: &Self::Run) -> Option<SystemTime>;
 
-    fn measure(measure: Self::Measure, run: &Self::Run) -> Result<Table>;
+    /// `config` is the study's, which has the same identity as the run's own.
+    fn measure(measure: Self::Measure, run: &Self::Run, config: &Self::Config) -> Result<Table>;
 
     /// The config under each choice that may be made when a study is started, such as the device, in a fixed order.
     /// Tables of such runs still count as the study's own.

@@ -76,6 +76,25 @@ fn run_row<D: Domain>(study: &Study<D>, run: &StudyRun<D>, status: &Status) -> T
     Table::of([row])
 }
 
+/// The rows of several runs, each behind its labels. A column that only some runs have is empty for the others.
+fn joined(parts: &[(&[(String, String)], Table)]) -> Table {
+    let (mut own, mut cells) = (Vec::<String>::new(), Vec::new());
+    for column in parts.iter().filter(|part| !part.1.cells().is_empty()).flat_map(|part| part.1.columns()) {
+        own.extend((!own.contains(column)).then(|| column.clone()));
+    }
+    for (labels, table) in parts {
+        let places = Vec::from_iter(own.iter().map(|name| table.columns().iter().position(|column| column == name)));
+        for row in table.cells() {
+            let values = places.iter().map(|place| place.map_or(String::new(), |place| row[place].clone()));
+            cells.push(labels.iter().map(|label| label.1.clone()).chain(values).collect());
+        }
+    }
+    // A table's own `layers` or `share` is another thing than an axis of that name.
+    let apart = |(column, _): &(String, String)| if own.contains(column) { format!("axis_{column}") } else { column.clone() };
+    let axes = Vec::from_iter(parts.iter().take(1).flat_map(|part| part.0).map(apart));
+    Table::new(std::path::Path::new(""), [axes, own].concat(), cells)
+}
+
 /// What gathering did to a study's folder.
 #[derive(Clone, Debug, Default)]
 pub struct Gathered {
@@ -104,18 +123,9 @@ pub fn gather<D: Domain>(study: &Study<D>, cache: &Cache) -> Result<Gathered> {
     // The seed is a run's last label.
     let is_first_seed = |run: &StudyRun<D>| run.labels.last() == study.runs[0].labels.last();
     for &measure in &study.tables {
-        let mut table = Table::default();
-        for run in finished.iter().filter(|run| measure.form() != Form::FirstSeed || is_first_seed(run)) {
-            let own = cache.table(&run.job, measure)?;
-            // A table's own `layers` or `share` is another thing than an axis of that name.
-            let apart = |(column, value): &(String, String)| {
-                (
-                    if own.columns().contains(column) { format!("axis_{column}") } else { column.clone() },
-                    value.clone(),
-                )
-            };
-            table.append(&Vec::from_iter(run.labels.iter().map(apart)), &own);
-        }
+        let runs_in_it = finished.iter().filter(|run| measure.form() != Form::FirstSeed || is_first_seed(run));
+        let parts = runs_in_it.map(|run| Ok((&run.labels[..], cache.table(&run.job, measure)?)));
+        let mut table = joined(&parts.collect::<Result<Vec<_>>>()?);
         if let Form::Means { value, dropped } = measure.form() {
             table = table.over_seeds(value, measure.range(value), dropped)?;
         }

@@ -24,7 +24,7 @@ pub use definition::{Study, StudyRun};
 pub use domain::{Domain, Hardware, Level, LevelOf};
 pub use gather::{Gathered, gather};
 pub use local::{StudyObserver, Trainer, run_locally, run_locally_with};
-pub use location::{find_file, gives_list, tables_folder};
+pub use location::{find_file, gives_key, tables_folder};
 pub use measure::{Form, Key, Measure, REASON, Usual};
 pub use plot::{Plot, PlotRow, Plotted, Source};
 pub use run_tables::{AnalysedRun, write_tables};

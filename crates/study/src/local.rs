@@ -61,7 +61,8 @@ pub fn run_locally<D: Domain>(
     stop: &AtomicBool,
     observer: &dyn StudyObserver,
 ) {
-    run_locally_with(study, cache, parallel, stop, observer, None);
+    let refuse = |job: &Job<D>, _: &Path, _: &dyn Fn(f64)| Err(Error::Failed(format!("this run needs its {}", job.own_code)));
+    run_locally_with(study, cache, parallel, stop, observer, &refuse);
 }
 
 /// Takes the place of [`Domain::train`] for the jobs that have code of the user's own. Its last argument is told the
@@ -76,7 +77,7 @@ pub fn run_locally_with<D: Domain>(
     parallel: usize,
     stop: &AtomicBool,
     observer: &dyn StudyObserver,
-    own_trainer: Option<&Trainer<'_, D>>,
+    own_trainer: &Trainer<'_, D>,
 ) {
     let pending = study
         .runs
@@ -105,10 +106,9 @@ pub fn run_locally_with<D: Domain>(
             let train = |folder: &Path| {
                 observer.training(index, true);
                 let progress = |share| observer.progress(index, share);
-                let outcome = match own_trainer {
-                    _ if job.own_code.is_empty() => D::train(&job.config, folder, similar_runs(index, job), stop, &progress),
-                    Some(train) => train(job, folder, &progress),
-                    None => Err(Error::Failed(format!("this run needs the user's code {}", job.own_code))),
+                let outcome = match job.own_code.is_empty() {
+                    true => D::train(&job.config, folder, similar_runs(index, job), stop, &progress),
+                    false => own_trainer(job, folder, &progress),
                 };
                 observer.training(index, false);
                 outcome

@@ -21,15 +21,21 @@ pub fn find_file(study: &Path, analyses: &Path) -> Option<PathBuf> {
     Some(if path.parent() == Some(Path::new("")) { Path::new(".").join(path) } else { path })
 }
 
-/// Whether a study's file, or the config that is its base, gives a list of this name anywhere. That can tell its domain.
-pub fn gives_list(file: &Path, name: &str) -> Result<bool> {
+/// Whether a study's file, or the config that is its base, has a key of this name at any depth, or its plural. That can
+/// tell the study's domain.
+pub fn gives_key(file: &Path, name: &str) -> Result<bool> {
     let mut settings = dotted(parse_toml(file)?);
     let path = |key: &str| Some(PathBuf::from(settings.iter().find(|pair| normal(&pair.0) == key)?.1.as_str()?));
     let folder = file.parent().unwrap_or(file).join(path("paths_from").unwrap_or_default());
     if let Some(base) = path("base").map(|base| folder.join(base)).filter(|base| base.is_file()) {
         settings.extend(dotted(parse_toml(&base)?));
     }
-    let is_it = |(key, value): &(String, Value)| value.is_array() && normal(key).rsplit('.').next() == Some(name);
+    let is_it = |(key, _): &(String, Value)| {
+        // The part after `conditions` is a name that the user chose.
+        let key = normal(key);
+        let parts = key.split('.').skip(if key.starts_with("conditions.") { 2 } else { 0 });
+        parts.map(|part| part.trim_end_matches('s')).any(|part| part == name)
+    };
     Ok(settings.iter().any(is_it))
 }
 

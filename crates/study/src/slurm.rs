@@ -230,6 +230,7 @@ impl Slurm {
         while offset < batch.jobs.len() && size > 0 {
             let part = offset..batch.jobs.len().min(offset + size);
             let mut command = self.sbatch(&name, &batch.jobs, part.clone(), ids.last());
+            command.envs(D::TASK_VARIABLES.iter().copied());
             command.arg("--chdir").arg(&folder).arg(&script).arg(offset.to_string()).arg(program);
             match output(command.args(["study-task", "--domain", D::NAME, "--runs", "../..", "--batch"]).arg(&list)) {
                 Ok(id) => {

@@ -108,7 +108,7 @@ impl Domain for Products {
         None
     }
 
-    fn measure(_: Tables, run: &String) -> Result<Table> {
+    fn measure(_: Tables, run: &String, _: &(f64, i64)) -> Result<Table> {
         Ok(Table::of([json!({ "score": run })]))
     }
 }

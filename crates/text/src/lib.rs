@@ -15,6 +15,7 @@ mod config;
 mod experience;
 pub mod generators;
 mod run;
+pub mod studies;
 mod task;
 mod tensorboard;
 pub mod watch;

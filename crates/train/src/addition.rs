@@ -1,7 +1,9 @@
 //! What a caller may add to a run of any task.
 
+use std::sync::atomic::AtomicBool;
+
 use crate::{Ending, Event, Live, Task, Training, strategy::Strategy};
-use data::Result;
+use data::{Error, Result};
 
 pub type BoxedObserver<'a, T> = Box<dyn FnMut(&T, Event<'_, T>, &mut Live<'_>) -> Result<()> + 'a>;
 
@@ -37,5 +39,23 @@ impl<'a, T: Task> Addition<'a, T> {
             observer.iter_mut().try_for_each(|observer| observer(task, event, live))?;
             then(event, live)
         })
+    }
+
+    /// Trains from wherever the folder stands to the end, and tells `progress` the share of the steps that is done.
+    /// Once `stop` is set, it saves and fails with [`Error::Stopped`].
+    pub fn finish<'b>(self, training: Training<'b, T>, stop: &'b AtomicBool, progress: &dyn Fn(f64)) -> Result<()>
+    where
+        'a: 'b,
+    {
+        let ending = self.train(training.resume(true).stop_on(stop), |event, _| {
+            if let Event::Step(moment) = event {
+                progress(moment.step as f64 / moment.steps as f64);
+            }
+            Ok(())
+        });
+        match ending? {
+            Ending::Stopped(step) => Err(Error::Stopped(format!("stopped and saved after step {step}"))),
+            Ending::Finished | Ending::AlreadyFinished => Ok(()),
+        }
     }
 }

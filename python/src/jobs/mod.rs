@@ -4,6 +4,7 @@ pub mod attention;
 pub mod causal;
 pub mod diff;
 pub mod observe;
+pub mod studies;
 pub mod training;
 
 use std::path::PathBuf;

@@ -1,20 +1,25 @@
-//! Training, and the tables and plots of studies.
+//! Training, and the metrics of a run.
 
 use std::{
-    path::PathBuf,
+    path::{Path, PathBuf},
     sync::atomic::{AtomicBool, Ordering::Relaxed},
 };
 
 use lego_interp::{
-    Result,
-    jobs::{self, Additions, Progress, TrainOptions, TrainProgress},
-    study::Study,
-    train::notify,
+    Error, Result,
+    hub::Checkpoint,
+    jobs::{self, Additions, AnyRun, Progress, TrainOptions, TrainProgress},
+    training::{Addition, runs::check_folder},
 };
 use pyo3::prelude::*;
 
 use super::{Job, keywords};
-use crate::{guard::Guard, observer::PyObserver, outcome::Outcome};
+use crate::{
+    guard::Guard,
+    observer::{self, Observed},
+    outcome::Outcome,
+    text_model::TextModel,
+};
 
 /// Asks training to save and stop once Python has raised an exception, such as that of a Ctrl-C.
 struct Stopping<'a> {
@@ -31,60 +36,70 @@ impl Progress for Stopping<'_> {
 
 impl TrainProgress for Stopping<'_> {}
 
+/// A Python observer and a Python strategy, for the run of either kind that is in a folder.
+pub fn additions<'a>(
+    guard: &Guard,
+    folder: &Path,
+    listener: Option<Py<PyAny>>,
+    strategy: Option<Py<PyAny>>,
+) -> Result<Additions<'a>> {
+    fn addition<'a, T: Observed>(guard: &Guard, folder: &Path, [listener, _]: [&Option<Py<PyAny>>; 2]) -> Result<Addition<'a, T>> {
+        Ok(Addition {
+            observer: listener.as_ref().map(|listener| observer::boxed(guard, listener, folder)).transpose()?,
+            strategy: None,
+        })
+    }
+    let code = [&listener, &strategy];
+    Ok(Additions { lego: addition(guard, folder, code)?, text: addition(guard, folder, code)? })
+}
+
 /// The file `config` is an argument of its own, so that the result is never saved over it.
 #[pyfunction]
 pub fn train(
     job: &Job,
     config: Option<PathBuf>,
-    tell: Option<Py<PyAny>>,
+    listener: Option<Py<PyAny>>,
+    strategy: Option<Py<PyAny>>,
     options: Bound<'_, PyAny>,
 ) -> PyResult<Outcome> {
     let (py, mut options): (_, TrainOptions) = (options.py(), keywords(&options)?);
     options.config.settings.config = config;
     job.run(py, || {
         let progress = Stopping { job, stop: AtomicBool::new(false) };
-        let mut additions = Additions::default();
-        if let Some(tell) = &tell {
-            let mut observer = PyObserver { guard: &job.guard, tell };
-            additions.lego.observer = Some(Box::new(move |_, event, _| notify(&mut observer, event)));
-        }
+        let additions = additions(&job.guard, &options.out, listener, strategy)?;
         Ok(jobs::train(&options, &progress.stop, additions, &progress)?.outcome())
     })
 }
 
-fn open(study: PathBuf, analyses: PathBuf, preset: Option<&str>) -> Result<Study> {
-    Study::open(&study, &analyses, preset.map(str::parse).transpose()?)
+/// Refuses a folder that cannot be trained into, before any example is written there.
+#[pyfunction]
+pub fn check_run_folder(py: Python<'_>, folder: PathBuf, resume: bool) -> PyResult<()> {
+    Guard::default().run(py, || check_folder(&folder, resume))
 }
 
+/// The name by which training can start from a model: that of its snapshot, or else `folder`, where it is then saved.
 #[pyfunction]
-pub fn plot(
-    job: &Job,
-    study: PathBuf,
-    analyses: PathBuf,
-    options: Bound<'_, PyAny>,
-    preset: Option<&str>,
-) -> PyResult<Outcome> {
-    let (py, options) = (options.py(), keywords(&options)?);
-    job.run(py, || Ok(jobs::plot(&jobs::PlotInput::open(&study, &analyses, preset.map(str::parse).transpose()?)?, &options)?.outcome()))
-}
-
-/// A table's name, columns and cells.
-type NamedTable = (String, Vec<String>, Vec<Vec<String>>);
-
-/// A study's tables, and whether they are of other settings than its file now gives.
-#[pyfunction]
-pub fn study_tables(
-    py: Python<'_>,
-    study: PathBuf,
-    analyses: PathBuf,
-    preset: Option<&str>,
-) -> PyResult<(Vec<NamedTable>, bool)> {
+pub fn as_start(py: Python<'_>, model: &TextModel, folder: PathBuf) -> PyResult<String> {
     Guard::default().run(py, || {
-        let study = open(study, analyses, preset)?;
-        let tables = study.read_tables()?.into_iter();
-        Ok((
-            tables.map(|(name, table)| (name, table.columns().to_vec(), table.cells().to_vec())).collect(),
-            study.has_stale_tables(),
-        ))
+        let (checkpoint, loading) = (&*model.0, model.0.loading());
+        if loading.bf16 || loading.start_token {
+            let remedy = "load the model without precision= and start_token=";
+            return Err(Error::Usage(format!("training starts from f32 weights and a model's own tokenizer; {remedy}")));
+        }
+        // A run's snapshot also passes on its learning rate. It may have been replaced since it was loaded.
+        if let Some(snapshot) = &checkpoint.snapshot {
+            let name = format!("{}@step-{}", snapshot.run.display(), snapshot.step);
+            if Checkpoint::open(&name, loading).and_then(|stored| stored.digest()).ok() == Some(checkpoint.digest()?) {
+                return Ok(name);
+            }
+        }
+        checkpoint.save_start(&folder).map(|()| folder.to_string_lossy().into_owned())
     })
+}
+
+#[pyfunction]
+pub fn metrics(job: &Job, source: PathBuf) -> PyResult<Outcome> {
+    let is_table = source.is_file() && !source.ends_with("run.toml");
+    let report = || if is_table { jobs::metrics_of_file(&source) } else { jobs::metrics(&AnyRun::open(&source)?) };
+    Python::attach(|py| job.run(py, || Ok(report()?.outcome())))
 }

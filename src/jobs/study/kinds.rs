@@ -1,18 +1,21 @@
 //! The kinds of study, and what the job needs of each beyond its [`Domain`].
 
-use std::path::Path;
+use std::{path::Path, sync::atomic::AtomicBool};
 
 use figure::Figure;
 use study::{Cache, Domain, Plot, Plotted, Study};
-use train::config::ComputeConfig;
+use text::{TextTask, studies::Text};
+use train::{Training, config::{ComputeConfig, RunConfig}};
 
-use data::{Result, analysis::Table};
+use crate::jobs::Additions;
+use data::{Result, analysis::Table, options::refuse};
 use lego::{config::Preset, studies::Lego};
 
 /// A study of LEGO runs, or of runs on text.
 #[derive(Clone, Debug)]
 pub enum AnyStudy {
     Lego(Study<Lego>),
+    Text(Study<Text>),
 }
 
 /// Evaluates an expression for a study of either kind.
@@ -20,6 +23,7 @@ macro_rules! either {
     ($any:expr, $study:ident => $body:expr) => {
         match $any {
             AnyStudy::Lego($study) => $body,
+            AnyStudy::Text($study) => $body,
         }
     };
 }
@@ -28,7 +32,16 @@ pub(super) use either;
 impl AnyStudy {
     /// Opens what [`Study::open`] does. A study is of text if its settings have `[[experience]]`.
     pub fn open(study: &Path, analyses: &Path, preset: Option<Preset>) -> Result<Self> {
-        Study::open(study, analyses, preset).map(Self::Lego)
+        if !Self::is_of_text(study, analyses) {
+            return Study::open(study, analyses, preset).map(Self::Lego);
+        }
+        refuse(&[("preset", preset.is_some())], "is for studies of LEGO")?;
+        Study::open(study, analyses, None).map(Self::Text)
+    }
+
+    /// A file that cannot be read counts as LEGO's, so that opening it gives the error.
+    pub fn is_of_text(study: &Path, analyses: &Path) -> bool {
+        study::find_file(study, analyses).is_some_and(|file| study::gives_key(&file, "experience").unwrap_or(false))
     }
 
     pub fn name(&self) -> &str {
@@ -52,25 +65,72 @@ impl AnyStudy {
     }
 }
 
-pub(super) trait Kind: Domain {
-    fn compute(config: &mut Self::Config) -> &mut ComputeConfig;
+pub(super) trait Kind: Domain<Config: RunConfig> {
+    /// The table of what an observer records.
+    const RECORDED: Self::Measure;
 
-    fn check(config: &Self::Config) -> Result<()>;
+    fn compute(config: &mut Self::Config) -> &mut ComputeConfig;
 
     /// The seconds that each run would take from its start: 0 if it is trained, and `None` if it cannot run here.
     fn estimate_seconds(study: &Study<Self>, cache: &Cache) -> Vec<Option<f64>>;
+
+    /// [`Domain::train`] with an observer or a strategy of the user's own.
+    fn train_with(
+        additions: Additions<'_>,
+        config: &Self::Config,
+        folder: &Path,
+        stop: &AtomicBool,
+        progress: &dyn Fn(f64),
+    ) -> Result<()>;
+
+    /// The name of the config's strategy, if that is one of the user's own.
+    fn own_strategy(config: &Self::Config) -> Option<&str> {
+        let _ = config;
+        None
+    }
 }
 
 impl Kind for Lego {
+    const RECORDED: Self::Measure = lego::studies::Measure::Measures;
+
     fn compute(config: &mut Self::Config) -> &mut ComputeConfig {
         &mut config.compute
-    }
-
-    fn check(config: &Self::Config) -> Result<()> {
-        config.check()
     }
 
     fn estimate_seconds(study: &Study<Self>, cache: &Cache) -> Vec<Option<f64>> {
         lego::studies::estimate_seconds(study, cache)
     }
+
+    fn train_with(
+        additions: Additions<'_>,
+        config: &Self::Config,
+        folder: &Path,
+        stop: &AtomicBool,
+        progress: &dyn Fn(f64),
+    ) -> Result<()> {
+        additions.lego.finish(Training::new(config, folder), stop, progress)
+    }
 }
+
+impl Kind for Text {
+    const RECORDED: Self::Measure = text::studies::Measure::Measures;
+
+    fn compute(config: &mut Self::Config) -> &mut ComputeConfig {
+        &mut config.compute
+    }
+
+    fn estimate_seconds(study: &Study<Self>, cache: &Cache) -> Vec<Option<f64>> {
+        text::studies::estimate_seconds(study, cache)
+    }
+
+    fn train_with(
+        additions: Additions<'_>,
+        config: &Self::Config,
+        folder: &Path,
+        stop: &AtomicBool,
+        progress: &dyn Fn(f64),
+    ) -> Result<()> {
+        additions.text.finish(Training::new(&TextTask::open(config, folder)?, folder), stop, progress)
+    }
+}
+

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde::Deserialize;
 use study::{Slurm, Study};
-use train::config::{DeviceName, Precision};
+use train::config::{DeviceName, Precision, RunConfig};
 
 use super::kinds::Kind;
 use data::{Result, error::require, options::option};
@@ -66,7 +66,7 @@ impl StudyOptions {
             compute.precision = self.precision.unwrap_or(compute.precision);
             if let Some(device) = self.device.or(with_gpus) {
                 compute.device = device;
-                D::check(&run.job.config)?;
+                run.job.config.check()?;
             }
         }
         Ok(())

@@ -3,7 +3,8 @@
 use std::sync::atomic::AtomicBool;
 
 use super::{Begun, FinalScores, TrainOptions, TrainProgress, TrainReport, status::Status};
-use data::Result;
+use crate::jobs::common::lego_snapshot;
+use data::{Result, store::split_snapshot};
 use lego::{
     config::{Config, ConfigBuilder},
     inspect::Logs,
@@ -55,8 +56,14 @@ fn resolve(options: &TrainOptions) -> Result<Config> {
         true => ConfigBuilder::from_config(Run::open(&options.out)?.config()),
         false => ConfigBuilder::new(),
     };
-    let pick = options.init_after.map(Pick::After).unwrap_or_default();
-    let earlier = options.init.iter().try_fold(earlier, |builder, run| start_from(builder, run, pick))?;
+    let start = |builder, name: &String| {
+        let (run, asked) = split_snapshot(name.as_ref());
+        match asked.filter(|_| options.init_after.is_none()) {
+            Some(_) => start_from(builder, &run.to_string_lossy(), lego_snapshot(name.as_ref())?.1.unwrap_or_default()),
+            None => start_from(builder, name, options.init_after.map(Pick::After).unwrap_or_default()),
+        }
+    };
+    let earlier = options.init.iter().try_fold(earlier, start)?;
     let mut builder = options.config.over(earlier)?;
     // A run that has begun has all its settings, and its starting model may be gone.
     if !options.has_begun() && options.init.is_none() {

@@ -8,21 +8,16 @@ use std::{
 };
 
 use data::{
-    Error, Result,
+    Result,
     analysis::{Rows, Table},
     error::require,
     store::read_index,
 };
 use serde_json::{Value, json};
 use study::{Cache, Domain, Hardware, Level, LevelOf, Measure as _, Plot, Source, Status, StudyRun};
-use train::{
-    Ending, Event, Task, Training,
-    config::{DeviceName, Precision, RunConfig},
-    engine::EngineInfo,
-    runs::{NUMERICS, numerics_of},
-};
+use train::{Addition, Task, Training, config::RunConfig, runs::{NUMERICS, numerics_of}};
 
-use super::{Measure, Study, built_in, usual_plots::usual_plot};
+use super::{Measure, Study, built_in, shared, usual_plots::usual_plot};
 use crate::{
     causal::resamples_edges,
     config::{Config, ConfigBuilder, Preset},
@@ -51,7 +46,7 @@ impl Domain for Lego {
     }
 
     fn set(settings: ConfigBuilder, more: toml::Table) -> Result<ConfigBuilder> {
-        settings.table(more)
+        settings.table(shared::with_own_strategy(more))
     }
 
     fn preset(settings: &ConfigBuilder) -> Result<Preset> {
@@ -59,7 +54,7 @@ impl Domain for Lego {
     }
 
     fn canonical(settings: &ConfigBuilder, key: &str, value: toml::Value) -> Result<toml::Value> {
-        settings.canonical(key, value)
+        shared::own_strategy_in(key, &value).map_or_else(|| settings.canonical(key, value.clone()), |name| Ok(name.into()))
     }
 
     fn config(settings: &ConfigBuilder) -> Result<Config> {
@@ -85,10 +80,8 @@ impl Domain for Lego {
         })
     }
 
-    fn hardware(Config { compute, .. }: &Config) -> Hardware {
-        let threads_are_fixed = compute.threads > 0;
-        let threads = if threads_are_fixed { compute.threads } else { EngineInfo::resolve(compute).threads };
-        Hardware { uses_gpu: compute.device == DeviceName::Cuda, threads, threads_are_fixed }
+    fn hardware(config: &Config) -> Hardware {
+        shared::hardware(&config.compute)
     }
 
     fn sharing_key(config: &Config) -> Option<String> {
@@ -102,17 +95,7 @@ impl Domain for Lego {
         stop: &AtomicBool,
         progress: &dyn Fn(f64),
     ) -> Result<()> {
-        let training = Training::new(config, folder).resume(true).stop_on(stop).along_with(similar);
-        let ending = training.run(|event, _| {
-            if let Event::Step(moment) = event {
-                progress(moment.step as f64 / moment.steps as f64);
-            }
-            Ok(())
-        });
-        match ending? {
-            Ending::Stopped(step) => Err(Error::Stopped(format!("stopped and saved after step {step}"))),
-            Ending::Finished | Ending::AlreadyFinished => Ok(()),
-        }
+        Addition::default().finish(Training::new(config, folder).along_with(similar), stop, progress)
     }
 
     fn open(folder: &Path) -> Result<Run> {
@@ -131,20 +114,13 @@ impl Domain for Lego {
         run.last_written()
     }
 
-    fn measure(measure: Measure, run: &Run) -> Result<Table> {
+    fn measure(measure: Measure, run: &Run, _: &Config) -> Result<Table> {
         measure.of(run)
     }
 
     fn variants(config: &Config) -> Vec<Config> {
-        let mut variants = Vec::new();
-        for device in [config.compute.device, DeviceName::Cpu, DeviceName::Cuda] {
-            for precision in [config.compute.precision, Precision::F32, Precision::Bf16] {
-                let mut variant = config.clone();
-                (variant.compute.device, variant.compute.precision) = (device, precision);
-                variants.push(variant);
-            }
-        }
-        variants
+        let variant = |compute| Config { compute, ..config.clone() };
+        shared::compute_variants(&config.compute).into_iter().map(variant).collect()
     }
 
     fn has_outdated_measures(study: &Study) -> bool {

@@ -7,7 +7,7 @@ pub(super) const KEYS: &[Key] = &[
     Key { usual: Some((Usual::Value("all"), "all roles together (role)")), ..Key::new("role") },
     Key { usual: Some((Usual::Value("chain"), "chain order")), ..Key::new("order") },
     Key::EPOCH,
-    Key { is_time: true, ..Key::sequence("step") },
+    Key::STEP,
     Key { divides_time: false, ..Key::TRAINED_ON },
     Key { usual: Some((Usual::Last, "the last snapshot")), ..Key::new("snapshot") },
     Key::new("from"),

@@ -66,6 +66,8 @@ named_enum! {
         Survival = "survival",
         /// Which clauses' states bring the root's value to the last supervised one, after each experience.
         Carriers = "carriers",
+        /// What the user's own observer recorded.
+        Measures = "measures",
     }
 }
 
@@ -91,6 +93,7 @@ impl Measure {
             Self::Circuit => super::circuits::edges(run),
             Self::Survival => super::circuits::survival(run),
             Self::Carriers => super::circuits::routes(run),
+            Self::Measures => run.log(train::runs::Log::Measures),
         }
     }
 
@@ -134,7 +137,7 @@ impl Measure {
             }
             Self::Survival => &[("accuracy", SHARE), ("overlap", SHARE), ("chance_overlap", SHARE)],
             Self::Carriers => &[("followed", SHARE)],
-            Self::Recovery | Self::Circuit => &[],
+            Self::Recovery | Self::Circuit | Self::Measures => &[],
         }
     }
 }
@@ -166,6 +169,7 @@ impl study::Measure for Measure {
             Self::Metrics | Self::Ashley => Form::Metrics,
             Self::Curves => Form::Means { value: "accuracy", dropped: &["loss", "step"] },
             Self::Heatmap => Form::FirstSeed,
+            Self::Measures => Form::Recorded,
             _ => Form::Rows,
         }
     }

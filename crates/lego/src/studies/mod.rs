@@ -8,6 +8,7 @@ mod keys;
 mod league;
 mod measures;
 mod reach;
+mod shared;
 mod transfer;
 mod usual_plots;
 
@@ -15,6 +16,7 @@ pub use analyze::{analysis, analyze};
 pub use domain::{Lego, estimate_seconds};
 pub use league::{Standing, league, standings};
 pub use measures::{Measure, range_of};
+pub use shared::{compute_variants, hardware, own_strategy_in, with_own_strategy};
 pub use transfer::metrics_of_table;
 
 pub type Study = study::Study<Lego>;

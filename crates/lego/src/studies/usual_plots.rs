@@ -14,6 +14,7 @@ pub(super) fn usual_plot(study: &Study, measure: Measure, source: &Source) -> Re
     // The columns on the y axis, the column on the x axis, the columns to average over, and the filters.
     let (y, x, mean_over, filters) = match measure {
         Measure::Metrics | Measure::Ashley | Measure::League if !every.is_empty() => (&*every, "", "", ""),
+        Measure::Measures if !every.is_empty() => return Ok(Some(Plot::of_recorded(source))),
         Measure::Windows => ("accuracy", "position", "", ""),
         Measure::Accuracy | Measure::Curves => ("accuracy", "epoch", "", &*last_supervised),
         Measure::Signatures => ("previous_clause_mass first_clause_mass", "layer", "head", ""),

@@ -99,6 +99,11 @@ pub struct Plotted {
 }
 
 impl Plot {
+    /// The first few of a user's own measures, over training.
+    pub fn of_recorded(source: &Source) -> Self {
+        Self { y: source.values.iter().take(6).cloned().collect(), x: Some("step".to_owned()), ..Self::default() }
+    }
+
     fn check(&self) -> Result<()> {
         require!(!self.y.is_empty(), "there is nothing to draw; name a column");
         Ok(())

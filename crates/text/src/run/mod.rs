@@ -47,6 +47,12 @@ impl Run {
         &self.config
     }
 
+    /// Looks for the examples where this config, which must have the run's identity, has them.
+    pub(crate) fn with_data_of(self, config: &Config) -> Self {
+        let Config { experiences, files, .. } = config.clone();
+        Self { config: Config { experiences, files, ..self.config }, ..self }
+    }
+
     pub fn checkpoint(&self, pick: Pick, loading: Loading) -> Result<Checkpoint> {
         let snapshot = self.snapshot(pick)?;
         let checkpoint =

@@ -1,6 +1,7 @@
 //! A run's folder: its config, logs, snapshots and captures.
 
 mod fingerprint;
+mod lone;
 mod manifest;
 mod names;
 mod resume;
@@ -10,6 +11,7 @@ mod source;
 mod weights;
 mod writer;
 
+pub use lone::write_lone_snapshot;
 pub use manifest::{NUMERICS, Provenance, numerics_of};
 pub use names::Log;
 pub use resume::{Memory, SavedState};

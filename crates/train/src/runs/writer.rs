@@ -33,6 +33,8 @@ use model::Weights;
 /// A folder in which a caller may put the run's files of examples before training.
 const EXAMPLES: &str = "examples";
 const STATE: &str = "resume/state.safetensors";
+/// An empty file that is removed once the observer has been told of the last snapshot, and its measures are written.
+const UNFINISHED: &str = "resume/unfinished";
 
 /// The trainer's record, with what the folder held when it was saved.
 #[derive(Serialize, Deserialize)]
@@ -138,7 +140,8 @@ impl RunWriter {
         inspect(folder, config, resume)?;
         let lock = Lock::take(folder)?;
         let found = inspect(folder, config, resume)?;
-        if found.is_some() && !folder.join(STATE).exists() && Self::reached_the_end(folder, config)? {
+        let is_under_way = [STATE, UNFINISHED].iter().any(|file| folder.join(file).exists());
+        if found.is_some() && !is_under_way && Self::reached_the_end(folder, config)? {
             return remove(&folder.join(RESUME)).map(|()| Opened::Finished);
         }
         let saved = match folder.join(STATE) {
@@ -160,6 +163,7 @@ impl RunWriter {
         }
         create_folder(&folder.join(RESUME))?;
         manifest.write(folder)?;
+        File::create(folder.join(UNFINISHED)).map_err(Error::io(folder.join(UNFINISHED)))?;
 
         let mut writer = Self { folder: folder.to_owned(), logs: Vec::new(), _lock: lock };
         for log in Log::ALL {
@@ -275,6 +279,7 @@ impl RunWriter {
 
     pub fn finish(self) -> Result<()> {
         self.sync()?;
+        remove(&self.folder.join(UNFINISHED))?;
         remove(&self.folder.join(RESUME))
     }
 }

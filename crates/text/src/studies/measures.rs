@@ -1,0 +1,92 @@
+//! The tables that can be made of a finished run on text.
+
+use data::{
+    Result,
+    analysis::{
+        Table,
+        range::{ANY, CORRELATION, NOT_NEGATIVE, Range, SHARE},
+    },
+    names::named_enum,
+};
+use study::{Form, Key, Usual};
+use train::runs::Log;
+
+use crate::{Run, watch};
+
+named_enum! {
+    /// A table that a study of text gathers.
+    pub enum Measure as "table" {
+        /// Forgetting, transfer and the other metrics of continual learning.
+        Metrics = "metrics",
+        /// The scores on each test set at every evaluation.
+        Accuracy = "accuracy",
+        /// Each head's signatures and general scores, at the start and after each experience.
+        Signatures = "signatures",
+        /// The same at every evaluation.
+        Training = "training",
+        /// The attention cosine between the start and the ends of experiences.
+        Cosine = "cosine",
+        /// The Fourier spectrum of the numbers' embeddings, in modular arithmetic.
+        Fourier = "fourier",
+        /// The share of that spectrum's five strongest frequencies.
+        FourierTop = "fourier_top",
+        /// What the user's own observer recorded.
+        Measures = "measures",
+    }
+}
+
+impl Measure {
+    pub fn of(self, run: &Run) -> Result<Table> {
+        match self {
+            Self::Metrics => Ok(Table::of(run.metrics()?)),
+            Self::Accuracy => run.accuracy(),
+            Self::Signatures => watch::signatures_table(run),
+            Self::Training => run.signatures(),
+            Self::Cosine => watch::cosine_table(run),
+            Self::Fourier => watch::fourier_table(run),
+            Self::FourierTop => watch::fourier_top_table(run),
+            Self::Measures => run.log(Log::Measures),
+        }
+    }
+}
+
+impl study::Measure for Measure {
+    const ALL: &[Self] = Self::ALL;
+    const USUAL: &[Self] = &[Self::Metrics, Self::Accuracy, Self::Signatures, Self::Cosine];
+    const KEYS: &[Key] = &[
+        Key::STEP,
+        Key::EPOCH,
+        Key::TRAINED_ON,
+        Key { usual: Some((Usual::Last, "the last snapshot")), ..Key::new("snapshot") },
+        Key::new("tested_on"),
+        Key::new("from"),
+        Key::new("to"),
+        Key::new("modulus"),
+        Key::sequence("frequency"),
+        Key::sequence("layer"),
+        Key::new("head"),
+        Key { needs_no_label: true, ..Key::new("name") },
+        Key::CONDITION,
+    ];
+
+    fn range(self, column: &str) -> Range {
+        match (self, column) {
+            (Self::Measures, _) => ANY,
+            (Self::Metrics, "forgetting" | "backward_transfer" | "forward_transfer") => CORRELATION,
+            (Self::Cosine, "attention_cosine_centered") => CORRELATION,
+            (Self::Metrics, _) if column.ends_with("_in_loss") => ANY,
+            (Self::Metrics | Self::Accuracy, _) if column.ends_with("loss") => NOT_NEGATIVE,
+            (Self::Accuracy, "examples") | (_, "entropy" | "uniform_entropy") => NOT_NEGATIVE,
+            (_, "frequencies") => ANY,
+            _ => SHARE,
+        }
+    }
+
+    fn form(self) -> Form {
+        match self {
+            Self::Metrics => Form::Metrics,
+            Self::Measures => Form::Recorded,
+            _ => Form::Rows,
+        }
+    }
+}
