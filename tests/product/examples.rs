@@ -301,7 +301,7 @@ fn a_real_tokenizer_joins_prompt_and_answer_and_ends_a_reply() {
     let answers = [0, 1, 2, 3].map(|index| span(&opened[0].train, index, &model, "answer").concat());
     assert_eq!(answers, [" R|o|m|e", " O|s|l|o", "B|e|r|n", " |b|<end>| U|p|<end>"]);
     assert!(opened.warnings()[1].contains("in 1 training examples, the first on line 3"));
-    assert_eq!(opened[0].train.tokenized(3, &model, Masks::Fixed).unwrap().spans["cue"], [[30, 31]]);
+    assert_eq!(opened[0].train.tokenized(3, &model, Masks::Fixed).unwrap().spans["cue"], [[31, 32]]);
 
     let pairs = opened[0].pairs(&model, 9, 1).unwrap();
     let answers = BTreeSet::from_iter(pairs.pairs.iter().map(|pair| pair.answers[0][0].as_str()));

@@ -63,7 +63,8 @@ fn answers_and_pairs_are_right_for_any_tokenizer_and_loss() {
             let (before, last) = example.text.rsplit_once(' ').unwrap();
             assert_eq!(solve(before), last, "{}", example.text);
         }
-        let letters = letter_tokenizer(&scratch);
+        // Letter by letter, no two of LEGO's relations have equally many tokens.
+        let letters = if experience.name == "lego" { String::new() } else { letter_tokenizer(&scratch) };
         for (output, keys) in
             [(Output::NextToken, ""), (Output::MaskedToken, ""), (Output::NextToken, &letters)]
         {

@@ -23,6 +23,20 @@ TEXTS = ["a b c d e", "f g h", "i j k l m n o", "p q", "r s t u", "v w x y z a"]
 # A text of one word has that word masked.
 WORDS = list("abcdefgh")
 ATTENTION = ("attn.", "ln_1", "input_layernorm", "attention.", "sa_layer_norm")
+# Each marks, for `transformers`, what the assistant writes. `<end>` ends a turn.
+CHAT_TEMPLATES = [
+    """{% if messages[0].role != 'system' %}s b a<end>{% endif %}
+    {% for message in messages %}
+      {% if message['role'] == 'assistant' %}
+    ai{% generation %} {{ message.content | trim }}<end>{% endgeneration %}x
+      {%- else %}{{ message.role[0] }} {{ message.content.strip() }}<end>x{% endif %}
+    {%- endfor %}{% if add_generation_prompt %}
+    ai{% endif %}""".replace("\n    ", "\n"),
+    """{{ bos_token }}{% for message in messages %}{% if message.role == 'system' %}{% continue %}{% endif %}
+    {%- if message.role == 'user' %}q {{ message.content }} r
+    {%- else %}{%- generation %}t {{ message.content + eos_token }}{% endgeneration -%}{% endif %}
+    {%- endfor %}""",
+]
 
 
 def part_of(name: str) -> str:
@@ -260,6 +274,41 @@ class Diff(Case):
         ]:
             (self.folder / name).write_text(text)
             self.assertIn(words, self.refusal(folder, folder, f"--text-file={name}"))
+
+    def test_replies_and_labels_are_scored_as_in_transformers(self) -> None:
+        folder, model, tokenizer = self.make("LlamaForCausalLM", vocab_size=60)
+        tokenizer.add_special_tokens({"additional_special_tokens": ["<end>"]})
+        tokenizer.add_bos_token = True
+        turns = [("system", "b"), ("user", "a i "), ("assistant", "a"), ("user", "q"), ("assistant", "c d")]
+        messages = [{"role": role, "content": content} for role, content in turns]
+        chats = [messages, messages[1:4]]
+        (self.folder / "a.jsonl").write_text("\n".join(json.dumps({"messages": chat}) for chat in chats))
+        for template, is_apart in zip(CHAT_TEMPLATES, (True, False), strict=True):
+            tokenizer.chat_template = template
+            tokenizer.save_pretrained(folder, save_jinja_files=is_apart)
+            if not is_apart:
+                (folder / "chat_template.jinja").unlink()
+            total, count = 0.0, 0
+            for chat in chats:
+                shown = tokenizer.apply_chat_template(chat, return_assistant_tokens_mask=True)
+                ids, replies = torch.tensor([shown["input_ids"]]), torch.tensor([shown["assistant_masks"]])
+                total += float(replies.sum() * model(ids, labels=ids.masked_fill(replies == 0, -100)).loss)
+                count += int(replies.sum())
+            found = self.diff(folder, folder, "--text-file=a.jsonl", "--quick")
+            self.assertAlmostEqual(found["before"]["mean"], total / count, delta=1e-4)
+        for template, words in [
+            ("{{ raise_exception('roles must alternate') }}", "roles must alternate"),
+            ("{% for message in messages %}{{ message.content | upper }}{% endfor %}", "rewrites a message"),
+            ("{% for a in range(9999) %}{% for b in range(9999) %}{% endfor %}{% endfor %}", "fuel"),
+        ]:
+            (folder / "chat_template.jinja").write_text(template)
+            self.assertIn(words, self.refusal(folder, folder, "--text-file=a.jsonl"))
+
+        folder, model, tokenizer = self.make("BertForSequenceClassification")
+        (self.folder / "a.csv").write_text("text,label\na b,high\nc d,Low")
+        wanted = model(**tokenizer(["a b", "c d"], return_tensors="pt"), labels=torch.tensor([2, 0])).loss
+        found = self.diff(folder, folder, "--text-file=a.csv", "--quick")
+        self.assertAlmostEqual(found["before"]["mean"], float(wanted), delta=1e-4)
 
     def test_a_recovery_far_above_one_is_explained(self) -> None:
         folder, good, _ = self.trained("GPT2LMHeadModel")
