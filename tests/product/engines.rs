@@ -11,7 +11,7 @@ use proptest::prelude::*;
 use crate::support::{TINY, cases, config};
 
 /// The largest difference, as a share of the reference's largest value or of `floor`.
-fn relative(found: &[f32], reference: &[f32], floor: f32) -> f32 {
+pub fn relative(found: &[f32], reference: &[f32], floor: f32) -> f32 {
     assert!(found.len() == reference.len() && found.iter().all(|value| value.is_finite()));
     let scale = reference.iter().fold(floor, |largest, value| largest.max(value.abs()));
     found.iter().zip(reference).fold(0.0, |worst: f32, (a, b)| worst.max((a - b).abs())) / scale

@@ -15,6 +15,7 @@ mod engines;
 mod examples;
 mod figures;
 mod frozen;
+mod fused_decoders;
 mod fuzz;
 mod generators;
 mod interface;

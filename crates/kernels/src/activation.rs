@@ -1,4 +1,4 @@
-//! The exponential and both GELUs, vectorised.
+//! The exponential and the non-linearities, vectorised.
 
 use std::f32::consts::{FRAC_1_SQRT_2, LN_2, LOG2_E};
 
@@ -6,7 +6,7 @@ use super::{
     rows::Rows,
     simd::{Isa, Vector, kernel},
 };
-use model::Activation;
+use model::Nonlinearity;
 
 /// Below this the exponential is returned as 0. It is far under f32's precision beside 1, and keeps
 /// denormal numbers, which stall many processors, out of everything downstream.
@@ -65,43 +65,83 @@ fn tanh_gate<S: Isa>(simd: S, x: Vector<S>) -> (Vector<S>, Vector<S>) {
     (below(simd, x, tail), slope)
 }
 
+/// The logistic function and its derivative.
+#[inline(always)]
+fn logistic_gate<S: Isa>(simd: S, x: Vector<S>) -> (Vector<S>, Vector<S>) {
+    let (one, odds) = (simd.splat(1.0), exp(simd, simd.neg_f32s(simd.abs_f32s(x))));
+    let tail = simd.div_f32s(odds, simd.add(one, odds));
+    (below(simd, x, tail), simd.mul(tail, simd.sub(one, tail)))
+}
+
+/// 1 above zero, and 0 elsewhere; and its derivative.
+#[inline(always)]
+fn step_gate<S: Isa>(simd: S, x: Vector<S>) -> (Vector<S>, Vector<S>) {
+    let zero = simd.splat(0.0);
+    (simd.select_f32s(simd.less_than_f32s(zero, x), simd.splat(1.0), zero), zero)
+}
+
+/// Each non-linearity is its input times a gate. This compiles a loop once for each gate.
+macro_rules! with_gate {
+    ($nonlinearity:expr, $gate:ident, $work:block) => {
+        match $nonlinearity {
+            Nonlinearity::Gelu => with_gate!(@ normal_gate, $gate, $work),
+            Nonlinearity::GeluTanh | Nonlinearity::GeluSigmoid => with_gate!(@ tanh_gate, $gate, $work),
+            Nonlinearity::Silu => with_gate!(@ logistic_gate, $gate, $work),
+            Nonlinearity::Relu => with_gate!(@ step_gate, $gate, $work),
+            Nonlinearity::Tanh => unreachable!("a model with tanh neurons is refused"),
+        }
+    };
+    (@ $function:ident, $gate:ident, $work:block) => {{
+        use $function as $gate;
+        $work
+    }};
+}
+
 kernel! {
-    /// Applies the activation in place, and keeps its derivative for the backward pass.
-    pub(super) fn activate(simd, activation: Activation, values: &mut Rows<S>, slopes: &mut Rows<S>) {
+    /// Applies the non-linearity in place, and keeps its derivative for the backward pass.
+    pub(super) fn activate(simd, nonlinearity: Nonlinearity, values: &mut Rows<S>, slopes: &mut Rows<S>) {
         slopes.reshape(values.count, values.width);
+        with_gate!(nonlinearity, gate_of, {
+            for row in 0..values.count {
+                for (value, slope) in values.row_mut(row).iter_mut().zip(slopes.row_mut(row)) {
+                    let (gate, density) = gate_of(simd, *value);
+                    *slope = simd.fma(*value, density, gate);
+                    *value = simd.mul(*value, gate);
+                }
+            }
+        });
+    }
+}
+
+kernel! {
+    /// Applies the non-linearity in place, when there will be no backward pass.
+    pub(super) fn activate_only(simd, nonlinearity: Nonlinearity, values: &mut Rows<S>) {
+        with_gate!(nonlinearity, gate_of, {
+            for row in 0..values.count {
+                for value in values.row_mut(row) {
+                    *value = simd.mul(*value, gate_of(simd, *value).0);
+                }
+            }
+        });
+    }
+}
+
+kernel! {
+    /// Multiplies the results of [`activate`] by `other`, which becomes the product's derivative by itself.
+    pub(super) fn open_gate(simd, values: &mut Rows<S>, slopes: &mut Rows<S>, other: &mut Rows<S>) {
         for row in 0..values.count {
-            for (value, slope) in values.row_mut(row).iter_mut().zip(slopes.row_mut(row)) {
-                let (gate, density) = match activation {
-                    Activation::Gelu => normal_gate(simd, *value),
-                    Activation::GeluNew => tanh_gate(simd, *value),
-                };
-                *slope = simd.fma(*value, density, gate);
-                *value = simd.mul(*value, gate);
+            for ((value, slope), other) in values.row_mut(row).iter_mut().zip(slopes.row_mut(row)).zip(other.row_mut(row)) {
+                (*value, *slope, *other) = (simd.mul(*value, *other), simd.mul(*slope, *other), *value);
             }
         }
     }
 }
 
 kernel! {
-    /// Applies the activation in place, when there will be no backward pass.
-    pub(super) fn activate_only(simd, activation: Activation, values: &mut Rows<S>) {
+    pub(super) fn multiply_by(simd, factors: &Rows<S>, values: &mut Rows<S>) {
         for row in 0..values.count {
-            for value in values.row_mut(row) {
-                let (gate, _) = match activation {
-                    Activation::Gelu => normal_gate(simd, *value),
-                    Activation::GeluNew => tanh_gate(simd, *value),
-                };
-                *value = simd.mul(*value, gate);
-            }
-        }
-    }
-}
-
-kernel! {
-    pub(super) fn activate_back(simd, slopes: &Rows<S>, gradient: &mut Rows<S>) {
-        for row in 0..gradient.count {
-            for (gradient, &slope) in gradient.row_mut(row).iter_mut().zip(slopes.row(row)) {
-                *gradient = simd.mul(*gradient, slope);
+            for (value, &factor) in values.row_mut(row).iter_mut().zip(factors.row(row)) {
+                *value = simd.mul(*value, factor);
             }
         }
     }

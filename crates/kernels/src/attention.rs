@@ -1,13 +1,15 @@
 //! Attention's small products, and the softmax.
 //!
-//! Features are `[position, head * head width]`; patterns are `[head * query, key]`.
+//! Features are `[position, head * head width]`; patterns are `[head * query, key]`. With grouped-query attention,
+//! keys and values have fewer heads than queries.
 
 use super::{
     activation::exp,
-    dropout::Places,
+    network::Heads,
     norm::dot,
-    rows::{Rows, by_size, threes},
+    rows::{Rows, by_size, groups, threes},
     simd::{Isa, Vector, kernel},
+    tile::Places,
 };
 
 /// Part of a matrix: its elements from some corner on, and the distance between rows.
@@ -16,14 +18,15 @@ type ViewMut<'a, S> = (&'a mut [Vector<S>], usize);
 
 kernel! {
     /// `scores[h q, k] = Σ_f a[q, h f] b[k, h f]`.
-    pub(super) fn compare(simd, heads: usize, a: &Rows<S>, b: &Rows<S>, scores: &mut Rows<S>) {
-        scores.reshape(heads * a.count, b.count);
-        let (depth, stride) = (a.width / heads, scores.stride);
-        for head in 0..heads {
-            for queries in threes(a.count) {
-                let left = (&a.all()[queries.start * a.stride + head * depth..], a.stride);
-                for keys in threes(b.count) {
-                    let right = (&b.all()[keys.start * b.stride + head * depth..], b.stride);
+    pub(super) fn compare(simd, heads: Heads, a: &Rows<S>, b: &Rows<S>, scores: &mut Rows<S>) {
+        scores.reshape(heads.count * a.count, b.count);
+        let (depth, stride) = (heads.width, scores.stride);
+        for head in 0..heads.count {
+            let key_feature = head / heads.group * depth;
+            for keys in threes(b.count) {
+                let right = (&b.all()[keys.start * b.stride + key_feature..], b.stride);
+                for queries in threes(a.count) {
+                    let left = (&a.all()[queries.start * a.stride + head * depth..], a.stride);
                     let out = (&mut scores.all_mut()[(head * a.count + queries.start) * stride + keys.start..], stride);
                     match keys.len() {
                         3 => by_size!(queries.len(), compare_block::<S, 3>(simd, depth, left, right, out)),
@@ -71,26 +74,28 @@ pub(super) enum Flow {
 }
 
 kernel! {
-    pub(super) fn mix(simd, heads: usize, flow: Flow, pattern: &Rows<S>, source: &Rows<S>, out: &mut Rows<S>) {
-        let queries = pattern.count / heads;
+    pub(super) fn mix(simd, heads: Heads, flow: Flow, pattern: &Rows<S>, source: &Rows<S>, out: &mut Rows<S>) {
+        let queries = pattern.count / heads.count;
         let (count, steps) = match flow {
             Flow::ToQueries => (queries, (pattern.stride, 1)),
             Flow::ToKeys | Flow::OntoKeys => (pattern.width, (1, pattern.stride)),
         };
-        out.reshape(count, source.width);
-        let (width, stride, add) = (source.width / heads, out.stride, flow == Flow::OntoKeys);
-        for head in 0..heads {
-            let mut feature = head * width;
-            while feature < (head + 1) * width {
-                let wide = feature + 4 <= (head + 1) * width;
-                let features = (&source.all()[feature..], source.stride);
-                for rows in threes(count) {
+        let (source_group, out_group) = if flow == Flow::ToQueries { (heads.group, 1) } else { (1, heads.group) };
+        out.reshape(count, heads.count / out_group * heads.width);
+        let (width, stride) = (heads.width, out.stride);
+        for head in 0..heads.count {
+            let (from, to) = (head / source_group * width, head / out_group * width);
+            let (add, mut feature) = (flow == Flow::OntoKeys || head % out_group > 0, 0);
+            while feature < width {
+                let wide = feature + 4 <= width;
+                let features = (&source.all()[from + feature..], source.stride);
+                for rows in groups(count, S::ROWS) {
                     let weights = &pattern.all()[head * queries * pattern.stride + rows.start * steps.0..];
-                    let out = (&mut out.all_mut()[rows.start * stride + feature..], stride);
+                    let out = (&mut out.all_mut()[rows.start * stride + to + feature..], stride);
                     if wide {
-                        by_size!(rows.len(), mix_block::<S, 4>(simd, source.count, (weights, steps), features, add, out));
+                        by_size!(rows rows.len(), mix_block::<S, 4>(simd, source.count, (weights, steps), features, add, out));
                     } else {
-                        by_size!(rows.len(), mix_block::<S, 1>(simd, source.count, (weights, steps), features, add, out));
+                        by_size!(rows rows.len(), mix_block::<S, 1>(simd, source.count, (weights, steps), features, add, out));
                     }
                 }
                 feature += if wide { 4 } else { 1 };
@@ -129,10 +134,15 @@ fn mix_block<S: Isa, const I: usize, const J: usize>(
     }
 }
 
-/// Makes the softmax give exactly 0 to every key that comes after its query.
-pub(super) fn hide_later_keys<S: Isa>(places: Places<'_>, scores: &mut Rows<S>) {
-    for (row, lane) in (0..scores.count).flat_map(|row| (0..S::LANES).map(move |lane| (row, lane))) {
-        scores.lane_mut(row, lane).skip(places.of::<S>(row, lane).1 + 1).for_each(|score| *score = -1e30);
+kernel! {
+    /// Makes the softmax give exactly 0 to every key that comes after its query.
+    pub(super) fn hide_later_keys(simd, places: Places<'_>, scores: &mut Rows<S>) {
+        for row in 0..scores.count {
+            let queries = simd.load_positions(&places.of::<S>(row).1);
+            for (key, score) in scores.row_mut(row).iter_mut().enumerate().skip(places.tile.span.start + 1) {
+                *score = simd.select_f32s(simd.less_than_f32s(queries, simd.splat(key as f32)), simd.splat(-1e30), *score);
+            }
+        }
     }
 }
 

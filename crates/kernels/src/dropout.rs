@@ -5,39 +5,20 @@ use bytemuck::{cast_slice, cast_slice_mut};
 use super::{
     rows::Rows,
     simd::{Isa, MAX_LANES, kernel},
+    tile::Places,
 };
 use model::DropoutMask;
 
-/// Where a matrix's rows are in the whole sequence.
-#[derive(Clone, Copy)]
-pub(super) struct Places<'a> {
-    /// The sequence's length.
-    pub positions: usize,
-    /// The position of each row, `[row, lane]`, if the rows are not simply all positions.
-    pub chosen: Option<&'a [usize]>,
-}
-
-impl Places<'_> {
-    /// The head that a row belongs to, and its position in one lane.
-    #[inline(always)]
-    pub fn of<S: Isa>(self, row: usize, lane: usize) -> (usize, usize) {
-        let each = self.chosen.map_or(self.positions, |chosen| chosen.len() / S::LANES);
-        (row / each, self.chosen.map_or(row % each, |chosen| chosen[row % each * S::LANES + lane]))
-    }
-}
-
-/// Each lane's key for a row. A pattern has all its rows once for each head.
+/// Each lane's key for a row.
 #[inline(always)]
 fn row_keys<S: Isa>(mask: DropoutMask, places: Places<'_>, row: usize) -> [u32; MAX_LANES] {
-    let (mut rows, mut keys) = ([row; MAX_LANES], [0; MAX_LANES]);
-    if let Some(chosen) = places.chosen {
-        let each = chosen.len() / S::LANES;
-        for (whole, position) in rows.iter_mut().zip(&chosen[row % each * S::LANES..][..S::LANES]) {
-            *whole = row / each * places.positions + position;
-        }
+    let ((head, positions), mut keys) = (places.of::<S>(row), [0; MAX_LANES]);
+    let (first_row, mut inputs) = (head * places.tile.batch.positions(), [0; MAX_LANES]);
+    for (input, &own) in inputs.iter_mut().zip(places.tile.inputs) {
+        *input = own;
     }
     for lane in 0..S::LANES {
-        keys[lane] = mask.row_key(lane, rows[lane]);
+        keys[lane] = mask.row_key(inputs[lane], first_row + positions[lane]);
     }
     keys
 }

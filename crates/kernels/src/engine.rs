@@ -2,10 +2,10 @@
 //!
 //! A step is [`Engine::backward`], then any additions to the gradient, then [`Engine::update`].
 
-use ndarray::{Array3, Array4};
+use ndarray::{Array3, Array4, s};
 use tch::Tensor;
 
-use crate::{Batch, Loss, OptimizerState};
+use crate::{Batch, Loss, OptimizerState, Verdict, cross_entropy, predicted};
 use data::{Result, error::require};
 use model::{Model, Noise, Trainable};
 
@@ -55,6 +55,20 @@ pub trait Engine {
     /// Runs a batch without dropout.
     fn predict(&mut self, batch: &Batch, patterns: bool) -> Result<Prediction>;
 
+    /// A verdict on each target of each input, without dropout.
+    fn judge(&mut self, batch: &Batch) -> Result<Vec<Vec<Verdict>>> {
+        let logits = self.predict(batch, false)?.logits;
+        let verdict = |input: usize, readout: usize| {
+            let (logits, label) =
+                (logits.slice(s![input, readout, ..]).to_vec(), batch.labels[[input, readout]] as usize);
+            Verdict { loss: cross_entropy(&logits, label), is_right: predicted(&logits) == label }
+        };
+        let inputs = batch.targets.iter().enumerate();
+        Ok(inputs
+            .map(|(input, &count)| (0..count).map(|readout| verdict(input, readout)).collect())
+            .collect())
+    }
+
     /// The model as it is now. It shares the engine's memory, so later steps change it; only the fused engine of an
     /// encoder gives a copy.
     fn weights(&self) -> Result<Trainable>;
@@ -72,11 +86,30 @@ pub trait Engine {
     fn is_fused(&self) -> bool;
 }
 
-/// The gradient of [`Loss::CrossEntropy`] over all targets, written by hand for some kind of model.
+/// A model's passes, written by hand. Weights and gradients are laid out like [`Trainable::values`], and logits are
+/// `[target, class]` in the order of [`Batch::target_places`]. A batch must have passed [`Batch::check_for`].
 pub trait Backpropagation {
-    /// Overwrites `gradient`, and returns the loss. Both slices are laid out like [`Trainable::values`].
-    fn backward(&mut self, weights: &[f32], batch: &Batch, noise: Noise, gradient: &mut [f32])
-    -> Result<f32>;
+    /// Whether a step on this batch stays within a bound on memory.
+    fn has_room_for(&self, batch: &Batch) -> bool;
+
+    /// Overwrites `gradient` with that of [`Loss::CrossEntropy`] over all targets, and returns the loss.
+    fn backward(&mut self, weights: &[f32], batch: &Batch, noise: Noise, gradient: &mut [f32]) -> f32;
+
+    /// The logits of a training step.
+    fn logits(&mut self, weights: &[f32], batch: &Batch, noise: Noise) -> Vec<f32>;
+
+    /// Overwrites `gradient` with that of a loss whose gradient at [`Backpropagation::logits`] is given.
+    fn backward_from(
+        &mut self,
+        weights: &[f32],
+        batch: &Batch,
+        noise: Noise,
+        at_logits: &[f32],
+        gradient: &mut [f32],
+    );
+
+    /// As [`Engine::judge`].
+    fn judge(&mut self, weights: &[f32], batch: &Batch) -> Vec<Vec<Verdict>>;
 }
 
 /// Refuses a tensor that is not a row of this many values.

@@ -10,12 +10,12 @@ use ndarray::{
 };
 
 use super::{
-    linear::matrix,
+    network::Network,
     norm::dot_with,
     rows::Rows,
     simd::{Isa, Vector, kernel},
 };
-use model::{Affine, BlockLayout, ModelConfig, Weights};
+use model::{Affine, BlockLayout, ModelConfig};
 
 /// Whether a model's attention can be folded.
 pub fn folds_attention(model: &ModelConfig) -> bool {
@@ -34,26 +34,26 @@ impl Folded {
     }
 
     /// Becomes the map that takes the query's place.
-    pub fn query_key(&mut self, weights: &Weights, block: &BlockLayout) {
-        self.compose(matrix(weights, block.key).t(), weights, block.query);
+    pub fn query_key(&mut self, weights: &Network, block: &BlockLayout) {
+        self.compose(weights.matrix(block.key).t(), weights, block.query);
     }
 
     /// Becomes the map that takes the output's place; `value_bias` gets `O v`.
-    pub fn value_output(&mut self, weights: &Weights, block: &BlockLayout, value_bias: &mut Vec<f32>) {
-        self.compose(matrix(weights, block.output), weights, block.value);
+    pub fn value_output(&mut self, weights: &Network, block: &BlockLayout, value_bias: &mut Vec<f32>) {
+        self.compose(weights.matrix(block.output), weights, block.value);
         value_bias.clear();
         value_bias.extend(&self.bias);
         self.bias += &aview1(weights.at(block.output.bias));
     }
 
-    fn compose(&mut self, outer: ArrayView2<'_, f32>, weights: &Weights, inner: Affine) {
-        general_mat_mul(1.0, &outer, &matrix(weights, inner), 0.0, &mut self.weight);
+    fn compose(&mut self, outer: ArrayView2<'_, f32>, weights: &Network, inner: Affine) {
+        general_mat_mul(1.0, &outer, &weights.matrix(inner), 0.0, &mut self.weight);
         times_vector(outer, aview1(weights.at(inner.bias)), self.bias.view_mut());
     }
 
     /// Replaces the gradients of the two folded maps, which stand in the query's and the output's
     /// places, by those of the block's own four.
-    pub fn unfold(&mut self, weights: &Weights, block: &BlockLayout, gradient: &mut [f32]) {
+    pub fn unfold(&mut self, weights: &Network, block: &BlockLayout, gradient: &mut [f32]) {
         self.split(weights, gradient, block.query, (block.key, true), block.query);
         self.split(weights, gradient, block.output, (block.output, false), block.value);
     }
@@ -61,28 +61,26 @@ impl Folded {
     /// The chain rule for `outer (inner x + bias)`, whose gradient stands in the place of `folded`.
     fn split(
         &mut self,
-        weights: &Weights,
+        weights: &Network,
         gradient: &mut [f32],
         folded: Affine,
         outer: (Affine, bool),
         inner: Affine,
     ) {
-        let (layout, (outer, transposed)) = (weights.layout(), outer);
+        let (outer, transposed) = outer;
         self.weight.assign(&matrix_mut(weights, gradient, folded));
-        self.bias.assign(&aview1(&gradient[layout.range(folded.bias)]));
+        self.bias.assign(&aview1(&gradient[weights.range(folded.bias)]));
         if folded.bias != inner.bias {
             // What `(s − 1) O v` gathered stands in the place of `v`.
-            self.bias += &aview1(&gradient[layout.range(inner.bias)]);
+            self.bias += &aview1(&gradient[weights.range(inner.bias)]);
         }
 
-        let back = if transposed { matrix(weights, outer) } else { matrix(weights, outer).reversed_axes() };
+        let back = if transposed { weights.matrix(outer) } else { weights.matrix(outer).reversed_axes() };
         general_mat_mul(1.0, &back, &self.weight, 0.0, &mut matrix_mut(weights, gradient, inner));
-        times_vector(back, self.bias.view(), ArrayViewMut1::from(&mut gradient[layout.range(inner.bias)]));
+        times_vector(back, self.bias.view(), ArrayViewMut1::from(&mut gradient[weights.range(inner.bias)]));
 
-        let (from_inner, from_gradient) = (
-            (matrix(weights, inner), aview1(weights.at(inner.bias))),
-            (self.weight.view(), self.bias.view()),
-        );
+        let (from_inner, from_gradient) =
+            ((weights.matrix(inner), aview1(weights.at(inner.bias))), (self.weight.view(), self.bias.view()));
         let (left, right) =
             if transposed { (from_inner, from_gradient) } else { (from_gradient, from_inner) };
         let mut target = matrix_mut(weights, gradient, outer);
@@ -140,8 +138,8 @@ fn times_vector(matrix: ArrayView2<'_, f32>, vector: ArrayView1<'_, f32>, mut ou
     }
 }
 
-fn matrix_mut<'a>(weights: &Weights, gradient: &'a mut [f32], map: Affine) -> ArrayViewMut2<'a, f32> {
-    let values = &mut gradient[weights.layout().range(map.weight)];
-    ArrayViewMut2::from_shape(matrix(weights, map).dim(), values)
+fn matrix_mut<'a>(weights: &Network, gradient: &'a mut [f32], map: Affine) -> ArrayViewMut2<'a, f32> {
+    let values = &mut gradient[weights.range(map.weight)];
+    ArrayViewMut2::from_shape(weights.matrix(map).dim(), values)
         .expect("the gradient is laid out like the weights")
 }

@@ -9,15 +9,17 @@ use crate::{
     Batch, Engine, InstructionSet, Loss, OptimizerState, Outcome, Prediction, TensorLoss, UpdateRule,
     bf16::Bf16,
     check_size,
+    dispatch::in_parallel,
+    encoder_share::EncoderShare,
     loss::{KnownSlopes, MeanCrossEntropy},
+    network::Network,
     optimizer,
     prepared::Prepared,
     simd::Isa,
-    worker::Worker,
 };
 use data::Result;
 use model::{
-    Noise, Trainable, Weights,
+    Noise, Shape, Trainable, Weights,
     convert::{copy_out, host_values, to_tensor, to_vec},
 };
 
@@ -35,7 +37,7 @@ pub fn create(
     rule: UpdateRule,
 ) -> Option<Result<Box<dyn Engine>>> {
     let bf16 = if in_bf16 { Some(Bf16::detect().filter(|_| has_bf16(instructions))?) } else { None };
-    let model = Prepared::new(weights.clone(), bf16);
+    let model = (weights, bf16);
     Some(match instructions {
         #[cfg(target_arch = "x86_64")]
         InstructionSet::Avx512 => FusedEngine::boxed(pulp::x86::V4::try_new()?, threads, model, rule),
@@ -51,22 +53,29 @@ pub fn create(
 struct FusedEngine<S: Isa> {
     simd: S,
     rule: UpdateRule,
+    shape: Shape,
     model: Prepared,
     gradient: Tensor,
     state: OptimizerState,
-    workers: Vec<Worker<S>>,
+    workers: Vec<EncoderShare<S>>,
     outcomes: Vec<Outcome>,
 }
 
 impl<S: Isa> FusedEngine<S> {
-    fn boxed(simd: S, threads: usize, model: Prepared, rule: UpdateRule) -> Result<Box<dyn Engine>> {
-        let size = model.weights().values().len();
+    fn boxed(
+        simd: S,
+        threads: usize,
+        (weights, bf16): (&Weights, Option<Bf16>),
+        rule: UpdateRule,
+    ) -> Result<Box<dyn Engine>> {
+        let (model, size) = (Prepared::new(Network::of_encoder(weights), bf16), weights.values().len());
         Ok(Box::new(Self {
             simd,
             rule,
             gradient: Tensor::f_zeros([size as i64], (Kind::Float, Device::Cpu))?,
             state: OptimizerState::fresh(rule, size, Device::Cpu)?,
-            workers: (0..threads).map(|_| Worker::new(simd, &model)).collect(),
+            workers: (0..threads).map(|_| EncoderShare::new(simd, &model)).collect(),
+            shape: weights.shape().clone(),
             model,
             outcomes: Vec::new(),
         }))
@@ -98,28 +107,20 @@ impl<S: Isa> FusedEngine<S> {
     fn share(
         &mut self,
         inputs: usize,
-        work: impl Fn(&mut Worker<S>, &Prepared, Range<usize>) + Sync,
+        work: impl Fn(&mut EncoderShare<S>, &Prepared, Range<usize>) + Sync,
     ) -> usize {
         self.model.refresh();
         let each = inputs.div_ceil(S::LANES).div_ceil(self.workers.len()) * S::LANES;
-        let (model, work) = (&self.model, &work);
-        let mut jobs =
-            self.workers.iter_mut().zip((0..inputs).step_by(each).map(|at| at..inputs.min(at + each)));
-        let own = jobs.next();
-        std::thread::scope(|scope| {
-            for (worker, range) in jobs {
-                scope.spawn(move || work(worker, model, range));
-            }
-            own.into_iter().for_each(|(worker, range)| work(worker, model, range));
-        });
+        let ranges = (0..inputs).step_by(each).map(|at| at..inputs.min(at + each));
+        in_parallel(self.workers.iter_mut().zip(ranges), |(worker, range)| work(worker, &self.model, range));
         inputs.div_ceil(each)
     }
 
     /// The workers' outputs, end to end.
     fn joined<D: Dimension>(
-        workers: &[Worker<S>],
+        workers: &[EncoderShare<S>],
         shape: impl IntoDimension<Dim = D>,
-        part: impl Fn(&Worker<S>) -> &[f32],
+        part: impl Fn(&EncoderShare<S>) -> &[f32],
     ) -> Array<f32, D> {
         let values = workers.iter().map(part).collect::<Vec<_>>().concat();
         Array::from_shape_vec(shape.into_dimension(), values).expect("workers cover each input once")
@@ -128,7 +129,7 @@ impl<S: Isa> FusedEngine<S> {
 
 impl<S: Isa> Engine for FusedEngine<S> {
     fn backward(&mut self, batch: &Batch, supervised: usize, loss: Loss<'_>, noise: Noise) -> Result<()> {
-        batch.check(self.model.weights().shape(), supervised)?;
+        batch.check(&self.shape, supervised)?;
         let cross_entropy = MeanCrossEntropy { labels: &batch.labels, supervised };
         let loss = match loss {
             Loss::CrossEntropy => &cross_entropy,
@@ -142,9 +143,9 @@ impl<S: Isa> Engine for FusedEngine<S> {
         let workers = &mut self.workers[..busy];
         let gradient = host_values(&mut self.gradient)?;
         gradient.fill(0.0);
-        workers.iter_mut().for_each(|worker| worker.sums.drain_into(self.model.weights(), gradient));
+        workers.iter_mut().for_each(|worker| worker.worker.sums.drain_into(self.model.network(), gradient));
         self.model.unfold(gradient);
-        let shape = (batch.inputs(), supervised, self.model.weights().shape().classes);
+        let shape = (batch.inputs(), supervised, self.shape.classes);
         self.outcomes.push(Outcome {
             loss: workers.iter().map(|worker| worker.loss).sum(),
             logits: Self::joined(workers, shape, |worker| &worker.logits),
@@ -166,11 +167,11 @@ impl<S: Isa> Engine for FusedEngine<S> {
     }
 
     fn predict(&mut self, batch: &Batch, patterns: bool) -> Result<Prediction> {
-        batch.check(self.model.weights().shape(), batch.readouts())?;
+        batch.check(&self.shape, batch.readouts())?;
         self.model.is_training = false;
         let busy =
             self.share(batch.inputs(), |worker, model, range| worker.predict(model, batch, range, patterns));
-        let (workers, shape) = (&self.workers[..busy], self.model.weights().shape());
+        let (workers, shape) = (&self.workers[..busy], &self.shape);
         let pattern_shape = (batch.inputs(), shape.model.heads, batch.positions(), batch.positions());
         let layers = 0..if patterns { shape.model.layers } else { 0 };
         Ok(Prediction {
@@ -184,11 +185,14 @@ impl<S: Isa> Engine for FusedEngine<S> {
     }
 
     fn weights(&self) -> Result<Trainable> {
-        Trainable::of_weights(self.model.weights(), Device::Cpu)
+        Trainable::of_weights(
+            &Weights::from_values(&self.shape, self.model.network().values.clone())?,
+            Device::Cpu,
+        )
     }
 
     fn values(&self) -> Result<Tensor> {
-        Ok(Tensor::f_from_slice(self.model.weights().values())?)
+        Ok(Tensor::f_from_slice(&self.model.network().values)?)
     }
 
     fn optimizer_state(&self) -> Result<OptimizerState> {
@@ -240,8 +244,8 @@ fn sixteen_lanes_give_the_gradient_that_four_do() {
             Array::from_shape_fn((37, 5), |(input, readout)| (input * readout) as i64 % 6),
         );
         let engines = [
-            FusedEngine::boxed(pulp::Scalar512b, 2, Prepared::new(weights.clone(), None), rule),
-            FusedEngine::boxed(pulp::Scalar128b, 1, Prepared::new(weights.clone(), None), rule),
+            FusedEngine::boxed(pulp::Scalar512b, 2, (&weights, None), rule),
+            FusedEngine::boxed(pulp::Scalar128b, 1, (&weights, None), rule),
         ];
         let [wide, narrow] = engines.map(Result::unwrap).map(|mut engine| {
             engine.backward(&batch, 4, Loss::CrossEntropy, Noise::new(1, 1)).unwrap();

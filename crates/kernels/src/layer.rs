@@ -1,56 +1,39 @@
-//! One layer of one tile, forward and back.
+//! One layer for one span of a tile, forward and back: the norms and the residual stream around its two blocks.
 
 use std::mem::swap;
 
 use super::{
-    activation::{activate, activate_back, activate_only},
-    attention::{Flow, compare, hide_later_keys, mix, softmax, softmax_back},
-    dropout::{add_noise, drop_out_of},
-    fold::{add_excess, add_excess_back},
+    dropout::drop_out_of,
+    feed_forward::{FeedForward, NeuronSlopes},
     linear::Onto,
-    norm::{Norm, Normalised, normalise},
+    norm::{Normalised, normalise, normalise_copy},
     rows::{Rows, buffers},
+    self_attention::{AttentionSlopes, KeysAndValues, SelfAttention},
     simd::Isa,
     sums::Sums,
     tile::Tile,
 };
-use model::{BlockLayout, DropoutSite};
+use model::{DropoutSite, Wiring};
 
 buffers! {
     /// What a layer keeps for the backward pass.
     Layer {
-        /// What attention reads.
-        input: Rows<S>,
-        /// The input at the read-out positions, where only those are computed.
-        chosen_input: Rows<S>,
-        queries: Rows<S>,
-        keys: Rows<S>,
-        values: Rows<S>,
-        pub pattern: Rows<S>,
-        dropped_pattern: Rows<S>,
-        mixed: Rows<S>,
+        pub attention: SelfAttention<S>,
         attention_norm: Normalised<S>,
-        middle: Rows<S>,
-        hidden: Rows<S>,
-        slopes: Rows<S>,
+        feed_forward: FeedForward<S>,
         output_norm: Normalised<S>,
-        /// In a pre-norm model, what is about to be added to the stream.
-        added: Rows<S>,
     }
 }
 
 buffers! {
-    /// Gradients that live only within one layer.
+    /// Values and gradients that live only within one layer.
     Scratch {
+        /// What a block adds to the stream, or the gradient there.
         branch: Rows<S>,
-        /// In a pre-norm model, what bypasses the LayerNorm.
+        /// In a pre-norm model, what bypasses attention and its norm.
         skip: Rows<S>,
-        hidden: Rows<S>,
-        mixed: Rows<S>,
-        scores: Rows<S>,
-        queries: Rows<S>,
-        keys: Rows<S>,
-        values: Rows<S>,
+        attention: AttentionSlopes<S>,
+        neurons: NeuronSlopes<S>,
     }
 }
 
@@ -58,225 +41,153 @@ buffers! {
 #[derive(Clone, Copy)]
 pub(super) struct Depth<'a> {
     pub layer: usize,
-    /// If set, the layer's output is needed only at these positions, `[row, lane]`.
+    /// If set, the layer's output is needed only at these places in the span, `[row, lane]`.
     pub chosen: Option<&'a [usize]>,
 }
 
 impl Depth<'_> {
-    fn block<'a>(self, tile: &Tile<'a>) -> &'a BlockLayout {
-        &tile.model.weights().layout().blocks[tile.config().block_of(self.layer)]
+    /// False if the span gives the layer nothing but keys and values.
+    pub fn has_queries(self) -> bool {
+        self.chosen.is_none_or(|chosen| !chosen.is_empty())
     }
-}
 
-fn scale(tile: &Tile<'_>) -> f32 {
-    (tile.config().head_width() as f32).sqrt().recip()
-}
-
-/// `values` after dropout, in `copy` if there is any.
-fn dropped<'a, S: Isa>(
-    simd: S,
-    tile: &Tile<'_>,
-    (site, depth): (DropoutSite, Depth<'_>),
-    values: &'a Rows<S>,
-    copy: &'a mut Rows<S>,
-) -> &'a Rows<S> {
-    let Some(mask) = tile.mask(site) else { return values };
-    drop_out_of(simd, mask, tile.places(depth.chosen), values, copy);
-    copy
-}
-
-/// A pre-norm model's LayerNorm, which leaves the stream as it is.
-pub(super) fn normalise_copy<S: Isa>(
-    simd: S,
-    norm: Norm<'_>,
-    stream: &Rows<S>,
-    kept: &mut Normalised<S>,
-    out: &mut Rows<S>,
-) {
-    kept.values.copy_from(stream);
-    normalise(simd, norm, None, kept, out);
+    /// `values` after dropout, in `copy` if there is any.
+    pub fn dropped<'a, S: Isa>(
+        self,
+        simd: S,
+        tile: &Tile<'_>,
+        site: DropoutSite,
+        values: &'a Rows<S>,
+        copy: &'a mut Rows<S>,
+    ) -> &'a Rows<S> {
+        let Some(mask) = tile.mask(site) else { return values };
+        drop_out_of(simd, mask, tile.places(self.chosen), values, copy);
+        copy
+    }
 }
 
 impl<S: Isa> Layer<S> {
     /// Replaces the layer's input in `stream` by its output.
-    pub fn forward(&mut self, simd: S, tile: &Tile<'_>, depth: Depth<'_>, stream: &mut Rows<S>) {
-        let (model, block, heads) = (tile.model, depth.block(tile), tile.config().heads);
+    pub fn forward(
+        &mut self,
+        simd: S,
+        tile: &Tile<'_>,
+        depth: Depth<'_>,
+        stream: &mut Rows<S>,
+        memory: &mut KeysAndValues<S>,
+        Scratch { branch, .. }: &mut Scratch<S>,
+    ) {
+        let Self { attention, attention_norm, feed_forward, output_norm } = self;
         let Depth { layer, chosen } = depth;
-        let pre_norm = tile.config().pre_norm;
-        if pre_norm {
-            normalise_copy(
-                simd,
-                model.norm(block.attention_norm),
-                stream,
-                &mut self.attention_norm,
-                &mut self.input,
-            );
-            if let Some(chosen) = chosen {
-                self.added.gather(stream, chosen);
-                swap(stream, &mut self.added);
-            }
-        } else {
-            swap(stream, &mut self.input);
+        let (wiring, (block, _)) = (tile.network().layer.wiring, tile.network().block(layer));
+        let [first_norm, second_norm] =
+            [block.attention_norm, block.output_norm].map(|norm| tile.model.norm(norm));
+        let post_norm = wiring == Wiring::PostNorm;
+        match post_norm {
+            true => swap(stream, &mut attention.input),
+            false => normalise_copy(simd, first_norm, stream, attention_norm, &mut attention.input),
         }
-        let query_input = match chosen {
-            Some(chosen) => {
-                self.chosen_input.gather(&self.input, chosen);
-                &self.chosen_input
-            }
-            None => &self.input,
-        };
-        model.map(block.query).apply(simd, query_input, &mut self.queries);
-        let (keys, values) = if model.is_folded() {
-            (&self.input, &self.input)
-        } else {
-            model.map(block.key).apply(simd, &self.input, &mut self.keys);
-            model.map(block.value).apply(simd, &self.input, &mut self.values);
-            (&self.keys, &self.values)
-        };
-        compare(simd, heads, &self.queries, keys, &mut self.pattern);
-        if let Some(mask) = tile.mask(DropoutSite::Scores(layer)) {
-            // The scores are not scaled yet.
-            add_noise(simd, mask, tile.places(chosen), scale(tile).recip(), &mut self.pattern);
+        attention.remember(simd, tile, layer, memory);
+        if !depth.has_queries() {
+            return;
         }
-        if tile.config().causal {
-            hide_later_keys(tile.places(chosen), &mut self.pattern);
-        }
-        softmax(simd, scale(tile), &mut self.pattern);
-        let pattern = dropped(
-            simd,
-            tile,
-            (DropoutSite::Pattern(layer), depth),
-            &self.pattern,
-            &mut self.dropped_pattern,
-        );
-        mix(simd, heads, Flow::ToQueries, pattern, values, &mut self.mixed);
-        let added = if pre_norm { &mut self.added } else { &mut self.attention_norm.values };
-        model.map(block.output).apply(simd, &self.mixed, added);
-        if model.is_folded() && tile.mask(DropoutSite::Pattern(layer)).is_some() {
-            add_excess(simd, model.value_bias(block), pattern, added);
-        }
-        tile.drop_out(simd, DropoutSite::AttentionOutput(layer), chosen, added);
-        if pre_norm {
-            stream.add(simd, &self.added);
-            normalise_copy(
-                simd,
-                model.norm(block.output_norm),
-                stream,
-                &mut self.output_norm,
-                &mut self.middle,
-            );
-        } else {
-            normalise(
-                simd,
-                model.norm(block.attention_norm),
-                Some(query_input),
-                &mut self.attention_norm,
-                &mut self.middle,
-            );
+        if let Some(chosen) = chosen.filter(|_| !post_norm) {
+            branch.gather(simd, stream, chosen);
+            swap(stream, branch);
         }
 
-        model.map(block.up).apply(simd, &self.middle, &mut self.hidden);
-        match tile.noise {
-            Some(_) => activate(simd, tile.config().activation, &mut self.hidden, &mut self.slopes),
-            None => activate_only(simd, tile.config().activation, &mut self.hidden),
+        let added = if post_norm { &mut attention_norm.values } else { &mut *branch };
+        attention.forward(simd, tile, depth, memory, added);
+        tile.drop_out(simd, DropoutSite::AttentionOutput(layer), chosen, added);
+        let middle = &mut feed_forward.input;
+        match wiring {
+            Wiring::PostNorm => {
+                normalise(simd, first_norm, Some(attention.query_input(depth)), attention_norm, middle);
+            }
+            Wiring::PreNorm => {
+                stream.add(simd, branch);
+                normalise_copy(simd, second_norm, stream, output_norm, middle);
+            }
+            Wiring::Parallel => {
+                normalise_copy(simd, second_norm, stream, output_norm, middle);
+                stream.add(simd, branch);
+            }
         }
-        let added = if pre_norm { &mut self.added } else { &mut self.output_norm.values };
-        model.map(block.down).apply(simd, &self.hidden, added);
+
+        let added = if post_norm { &mut output_norm.values } else { &mut *branch };
+        feed_forward.forward(simd, tile, layer, added);
         tile.drop_out(simd, DropoutSite::FeedForwardOutput(layer), chosen, added);
-        if pre_norm {
-            stream.add(simd, &self.added);
-        } else {
-            normalise(simd, model.norm(block.output_norm), Some(&self.middle), &mut self.output_norm, stream);
+        match post_norm {
+            true => normalise(simd, second_norm, Some(&feed_forward.input), output_norm, stream),
+            false => stream.add(simd, branch),
         }
     }
 
-    /// Replaces the gradient at the layer's output by the gradient at its input, and adds to the weights' sums.
-    pub fn backward(
-        &self,
-        simd: S,
+    /// The first half of the backward pass: turns the gradient at the layer's output into the gradient at the sum
+    /// that attention adds to.
+    pub fn feed_forward_back(
+        &mut self,
         tile: &Tile<'_>,
         depth: Depth<'_>,
         gradient: &mut Rows<S>,
         d: &mut Scratch<S>,
         sums: &mut Sums<S>,
     ) {
-        let (model, block, heads) = (tile.model, depth.block(tile), tile.config().heads);
-        let Depth { layer, chosen } = depth;
-        let pre_norm = tile.config().pre_norm;
-        if !pre_norm {
+        if !depth.has_queries() {
+            return;
+        }
+        let (simd, model, layer) = (sums.simd, tile.model, depth.layer);
+        let (wiring, (block, _)) = (tile.network().layer.wiring, tile.network().block(layer));
+        if wiring == Wiring::PostNorm {
             sums.norm(model, block.output_norm, &self.output_norm, gradient);
         }
-        let branch =
-            dropped(simd, tile, (DropoutSite::FeedForwardOutput(layer), depth), gradient, &mut d.branch);
-        model.map(block.down).back(simd, branch, Onto::Zero, &mut d.hidden);
-        sums.linear(&self.hidden, &[(block.down, branch)]);
-        activate_back(simd, &self.slopes, &mut d.hidden);
-        sums.linear(&self.middle, &[(block.up, &d.hidden)]);
-        if pre_norm {
-            model.map(block.up).back(simd, &d.hidden, Onto::Zero, &mut d.skip);
-            sums.norm(model, block.output_norm, &self.output_norm, &mut d.skip);
-            gradient.add(simd, &d.skip);
-        } else {
-            model.map(block.up).back(simd, &d.hidden, Onto::Output, gradient);
-            sums.norm(model, block.attention_norm, &self.attention_norm, gradient);
+        let at_added =
+            depth.dropped(simd, tile, DropoutSite::FeedForwardOutput(layer), gradient, &mut d.branch);
+        self.feed_forward.back_to_neurons(tile, layer, at_added, &mut d.neurons, sums);
+        if wiring == Wiring::PostNorm {
+            d.neurons.back_to_input(simd, tile, layer, Onto::Output, gradient);
+            return sums.norm(model, block.attention_norm, &self.attention_norm, gradient);
         }
+        // The input is not needed again, so its gradient takes its place.
+        let at_input = &mut self.feed_forward.input;
+        d.neurons.back_to_input(simd, tile, layer, Onto::Zero, at_input);
+        sums.norm(model, block.output_norm, &self.output_norm, at_input);
+        if wiring == Wiring::PreNorm {
+            gradient.add(simd, at_input);
+        }
+    }
 
-        let branch =
-            dropped(simd, tile, (DropoutSite::AttentionOutput(layer), depth), gradient, &mut d.branch);
-        sums.linear(&self.mixed, &[(block.output, branch)]);
-        model.map(block.output).back(simd, branch, Onto::Zero, &mut d.mixed);
-        let (keys, values) =
-            if model.is_folded() { (&self.input, &self.input) } else { (&self.keys, &self.values) };
-        compare(simd, heads, &d.mixed, values, &mut d.scores);
-        let is_dropped = tile.mask(DropoutSite::Pattern(layer)).is_some();
-        let pattern = if is_dropped { &self.dropped_pattern } else { &self.pattern };
-        if model.is_folded() && is_dropped {
-            add_excess_back(
-                simd,
-                model.value_bias(block),
-                pattern,
-                branch,
-                &mut d.scores,
-                sums.of_bias(block.value),
-            );
+    /// The second half, which leaves the gradient at the layer's input. Later spans must have gone before this one.
+    pub fn attention_back(
+        &self,
+        tile: &Tile<'_>,
+        depth: Depth<'_>,
+        gradient: &mut Rows<S>,
+        memory: &mut KeysAndValues<S>,
+        d: &mut Scratch<S>,
+        sums: &mut Sums<S>,
+    ) {
+        let (simd, model, (block, _)) = (sums.simd, tile.model, tile.network().block(depth.layer));
+        let wiring = tile.network().layer.wiring;
+        if depth.has_queries() {
+            let site = DropoutSite::AttentionOutput(depth.layer);
+            let at_added = depth.dropped(simd, tile, site, gradient, &mut d.branch);
+            self.attention.back_to_queries(tile, depth, at_added, memory, &mut d.attention, sums);
+            if wiring == Wiring::Parallel {
+                gradient.add(simd, &self.feed_forward.input);
+            }
+            match depth.chosen {
+                _ if wiring == Wiring::PostNorm => {}
+                Some(chosen) => d.skip.scatter(simd, gradient, chosen, tile.span.len()),
+                None => swap(gradient, &mut d.skip),
+            }
         }
-        tile.drop_out(simd, DropoutSite::Pattern(layer), chosen, &mut d.scores);
-        softmax_back(simd, scale(tile), &self.pattern, &mut d.scores);
-        mix(simd, heads, Flow::ToQueries, &d.scores, keys, &mut d.queries);
-        match chosen {
-            Some(chosen) if pre_norm => d.skip.scatter(gradient, chosen, self.input.count),
-            None if pre_norm => swap(gradient, &mut d.skip),
-            _ => {}
-        }
-        model.map(block.query).back(
-            simd,
-            &d.queries,
-            if pre_norm { Onto::Zero } else { Onto::Output },
-            gradient,
-        );
-        if let Some(chosen) = chosen {
-            d.branch.scatter(gradient, chosen, self.input.count);
-            swap(gradient, &mut d.branch);
-            sums.linear(&self.chosen_input, &[(block.query, &d.queries)]);
-        }
-
-        let maps = [(block.query, &d.queries)];
-        let query_map = if chosen.is_some() { &maps[..0] } else { &maps[..] };
-        if model.is_folded() {
-            mix(simd, heads, Flow::OntoKeys, pattern, &d.mixed, gradient);
-            mix(simd, heads, Flow::OntoKeys, &d.scores, &self.queries, gradient);
-            sums.linear(&self.input, query_map);
-        } else {
-            mix(simd, heads, Flow::ToKeys, pattern, &d.mixed, &mut d.values);
-            mix(simd, heads, Flow::ToKeys, &d.scores, &self.queries, &mut d.keys);
-            model.map(block.key).back(simd, &d.keys, Onto::Output, gradient);
-            model.map(block.value).back(simd, &d.values, Onto::Output, gradient);
-            let maps = [(block.key, &d.keys), (block.value, &d.values), (block.query, &d.queries)];
-            sums.linear(&self.input, &maps[..2 + query_map.len()]);
-        }
-        if pre_norm {
+        self.attention.back_to_input(tile, depth, gradient, &mut d.attention, sums);
+        if wiring != Wiring::PostNorm {
             sums.norm(model, block.attention_norm, &self.attention_norm, gradient);
-            gradient.add(simd, &d.skip);
+            if depth.has_queries() {
+                gradient.add(simd, &d.skip);
+            }
         }
     }
 }

@@ -1,5 +1,5 @@
-//! The fused engine: an encoder for CPUs whose gradients are written by hand, and the [`Engine`] interface that it
-//! shares with libtorch's. It knows no task: a [`Batch`] is arrays of tokens, read-out positions and labels.
+//! The fused engine: encoders and small decoders for CPUs, whose gradients are written by hand; and the [`Engine`]
+//! interface that it shares with libtorch's. It knows no task: a [`Batch`] is arrays of tokens, read-out positions and labels.
 //!
 //! Each lane of a vector register holds a different *sequence*. A tile of 8 or 16 sequences goes through all layers
 //! and back while it is in cache. LayerNorm, softmax and attention thus become plain element-wise code, with no
@@ -9,21 +9,29 @@ mod activation;
 mod attention;
 mod batch;
 mod bf16;
+mod decoder;
+mod decoder_network;
 mod dispatch;
 mod dropout;
 mod embedding;
+mod encoder_share;
 mod engine;
+mod feed_forward;
 mod fold;
 mod fused;
 mod layer;
 mod linear;
 mod loss;
+mod network;
 mod norm;
 mod optimizer;
 mod outer;
 mod prepared;
+mod readout;
+mod rotary;
 mod rows;
 pub mod rule;
+mod self_attention;
 mod simd;
 mod softmax;
 mod sums;
@@ -31,6 +39,7 @@ mod tile;
 mod worker;
 
 pub use batch::{Batch, Sequence};
+pub use decoder::create_decoder;
 pub use engine::{Backpropagation, Engine, Outcome, Prediction, check_size};
 pub use fold::folds_attention;
 pub use fused::{create, has_bf16};

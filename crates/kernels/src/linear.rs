@@ -9,18 +9,11 @@ use super::{
     rows::{Rows, by_size, groups},
     simd::{Isa, Vector, kernel},
 };
-use model::{Affine, Weights};
 
 /// Outputs computed together. With [`Isa::ROWS`] positions, that fills the registers.
 pub(super) const PANEL: usize = 4;
 /// Inputs taken at a time, so that a group of rows stays in cache.
 const DEPTH: usize = 256;
-
-/// A map's weight, `[output, input]`.
-pub(super) fn matrix(weights: &Weights, map: Affine) -> ArrayView2<'_, f32> {
-    let shape = &weights.parameters()[map.weight].shape;
-    ArrayView2::from_shape((shape[0], shape[1]), weights.at(map.weight)).expect("the layout gives the shape")
-}
 
 /// A matrix in the order in which the kernel reads it: `[depth block][panel][input][PANEL]`.
 #[derive(Default)]

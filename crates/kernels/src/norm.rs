@@ -1,16 +1,18 @@
-//! LayerNorm, with the residual sum that comes before it.
+//! LayerNorm and RMSNorm, with the residual sum that comes before them.
 
 use super::{
     rows::{Rows, buffers},
     simd::{Isa, Vector, kernel},
 };
 
-/// A LayerNorm's weights.
+/// A norm's weights.
 #[derive(Clone, Copy)]
 pub(super) struct Norm<'a> {
     pub gain: &'a [f32],
     pub bias: &'a [f32],
     pub epsilon: f32,
+    /// Whether the mean is subtracted, which RMSNorm does not do.
+    pub centred: bool,
 }
 
 buffers! {
@@ -75,7 +77,7 @@ kernel! {
                 }
                 None => strands!(simd, width, |i, sum| simd.add(sum, x[i])),
             };
-            let mean = simd.mul(total, share);
+            let mean = if norm.centred { simd.mul(total, share) } else { simd.splat(0.0) };
             let squares = strands!(simd, width, |i, sum| {
                 let centred = simd.sub(x[i], mean);
                 simd.fma(centred, centred, sum)
@@ -90,11 +92,23 @@ kernel! {
     }
 }
 
+/// A pre-norm model's norm, which leaves the stream as it is.
+pub(super) fn normalise_copy<S: Isa>(
+    simd: S,
+    norm: Norm<'_>,
+    stream: &Rows<S>,
+    kept: &mut Normalised<S>,
+    out: &mut Rows<S>,
+) {
+    kept.values.copy_from(stream);
+    normalise(simd, norm, None, kept, out);
+}
+
 kernel! {
     /// Turns the gradient at the output into the gradient at the input, and adds to the weights' lane sums.
     pub(super) fn normalise_back(
         simd,
-        gain: &[f32],
+        norm: Norm<'_>,
         kept: &Normalised<S>,
         gradient: &mut Rows<S>,
         gain_sums: &mut Rows<S>,
@@ -104,7 +118,7 @@ kernel! {
         gain_sums.reshape(1, width);
         bias_sums.reshape(1, width);
         let (gain_sums, bias_sums) = (&mut gain_sums.row_mut(0)[..width], &mut bias_sums.row_mut(0)[..width]);
-        let (gain, minus_share) = (&gain[..width], simd.splat(-1.0 / width as f32));
+        let (gain, minus_share) = (&norm.gain[..width], simd.splat(-1.0 / width as f32));
         for row in 0..gradient.count {
             let (x, slopes) = (&kept.values.row(row)[..width], &mut gradient.row_mut(row)[..width]);
             let total = strands!(simd, width, |i, sum| {
@@ -114,7 +128,8 @@ kernel! {
                 slopes[i] = simd.mul(slope, simd.splat(gain[i]));
                 simd.add(sum, slopes[i])
             });
-            let (shift, tilt) = (simd.mul(total, minus_share), simd.mul(dot(simd, slopes, x), minus_share));
+            let shift = if norm.centred { simd.mul(total, minus_share) } else { simd.splat(0.0) };
+            let tilt = simd.mul(dot(simd, slopes, x), minus_share);
             let scale = kept.scales.row(0)[row];
             for (slope, &x) in slopes.iter_mut().zip(x) {
                 *slope = simd.mul(simd.fma(x, tilt, simd.add(*slope, shift)), scale);

@@ -3,19 +3,22 @@
 use super::{
     bf16::Bf16,
     fold::{self, Folded},
-    linear::{Linear, Map, matrix},
+    linear::{Linear, Map},
+    network::Network,
     norm::Norm,
+    rotary::Angles,
 };
-use model::{Affine, BlockLayout, Weights};
+use model::{Affine, BlockLayout};
 
 pub(super) struct Prepared {
-    weights: Weights,
+    network: Network,
     /// By the index of each map's weight in the layout.
     maps: Vec<Linear>,
     /// Scratch space, present if attention is folded.
     folded: Option<Folded>,
     /// With folding, each block's `O v`, by the index of its value map's bias.
     value_biases: Vec<Vec<f32>>,
+    pub angles: Angles,
     /// Set if the steps' products are in bfloat16.
     pub bf16: Option<Bf16>,
     /// Whether a step is being taken; evaluation is in f32.
@@ -24,26 +27,34 @@ pub(super) struct Prepared {
 }
 
 impl Prepared {
-    pub fn new(weights: Weights, bf16: Option<Bf16>) -> Self {
-        let model = &weights.shape().model;
+    pub fn new(network: Network, bf16: Option<Bf16>) -> Self {
+        let folded = network.encoder.as_ref().filter(|config| fold::folds_attention(config));
         Self {
-            maps: weights.parameters().iter().map(|_| Linear::default()).collect(),
-            folded: fold::folds_attention(model).then(|| Folded::new(model.width)),
-            value_biases: vec![Vec::new(); weights.parameters().len()],
-            weights,
+            maps: network.parameters.iter().map(|_| Linear::default()).collect(),
+            folded: folded.map(|config| Folded::new(config.width)),
+            value_biases: vec![Vec::new(); network.parameters.len()],
+            angles: Angles::default(),
+            network,
             bf16,
             is_training: false,
             stale: true,
         }
     }
 
-    pub fn weights(&self) -> &Weights {
-        &self.weights
+    #[inline]
+    pub fn network(&self) -> &Network {
+        &self.network
     }
 
+    /// The trained weights.
     pub fn values_mut(&mut self) -> &mut [f32] {
         self.stale = true;
-        self.weights.values_mut()
+        &mut self.network.values[..self.network.trained]
+    }
+
+    /// Prepares rotary positions for inputs of up to this length.
+    pub fn cover_positions(&mut self, positions: usize) {
+        self.angles.extend(&self.network.rotary, positions);
     }
 
     /// Whether the query and output maps also do the work of the key and value maps.
@@ -61,8 +72,13 @@ impl Prepared {
     }
 
     pub fn norm(&self, norm: Affine) -> Norm<'_> {
-        let epsilon = self.weights.shape().model.norm_eps as f32;
-        Norm { gain: self.weights.at(norm.weight), bias: self.weights.at(norm.bias), epsilon }
+        let network = &self.network;
+        Norm {
+            gain: network.at(norm.weight),
+            bias: network.at(norm.bias),
+            epsilon: network.layer.norm_epsilon,
+            centred: network.layer.centred_norm,
+        }
     }
 
     /// Packs the weights if they have changed.
@@ -70,13 +86,17 @@ impl Prepared {
         if !std::mem::take(&mut self.stale) {
             return;
         }
-        let Self { weights, maps, folded, value_biases, bf16, .. } = self;
-        let layout = weights.layout();
+        let Self { network, maps, folded, value_biases, bf16, .. } = self;
         let pack = |maps: &mut [Linear], map: Affine| {
-            maps[map.weight].fill(matrix(weights, map), weights.at(map.bias), *bf16)
+            maps[map.weight].fill(network.matrix(map), network.at(map.bias), *bf16)
         };
-        layout.projection.into_iter().chain([layout.head]).for_each(|map| pack(maps, map));
-        for block in &layout.blocks {
+        network
+            .projection
+            .iter()
+            .chain(&network.gates)
+            .chain([&network.head])
+            .for_each(|&map| pack(maps, map));
+        for block in &network.blocks {
             [block.up, block.down].into_iter().for_each(|map| pack(maps, map));
             let Some(folded) = folded else {
                 [block.query, block.key, block.value, block.output]
@@ -91,9 +111,9 @@ impl Prepared {
                     *bf16,
                 );
             };
-            folded.query_key(weights, block);
+            folded.query_key(network, block);
             pack_folded(block.query, folded);
-            folded.value_output(weights, block, &mut value_biases[block.value.bias]);
+            folded.value_output(network, block, &mut value_biases[block.value.bias]);
             pack_folded(block.output, folded);
         }
     }
@@ -101,11 +121,7 @@ impl Prepared {
     /// Turns the gradient of the packed maps into that of the weights.
     pub fn unfold(&mut self, gradient: &mut [f32]) {
         if let Some(folded) = &mut self.folded {
-            self.weights
-                .layout()
-                .blocks
-                .iter()
-                .for_each(|block| folded.unfold(&self.weights, block, gradient));
+            self.network.blocks.iter().for_each(|block| folded.unfold(&self.network, block, gradient));
         }
     }
 }

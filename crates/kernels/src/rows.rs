@@ -15,7 +15,7 @@ const CACHE_LINE: usize = 64;
 /// what the padding holds never reaches a result.
 pub(super) struct Rows<S> {
     storage: Vec<f32>,
-    /// Where the first cache line begins.
+    /// Where the first row begins: at the first cache line, or later in a [`Rows::window`].
     start: usize,
     pub count: usize,
     pub width: usize,
@@ -40,6 +40,14 @@ impl<S: Isa> Rows<S> {
             self.storage = vec![0.0; floats + CACHE_LINE / size_of::<f32>()];
             self.start = self.storage.as_ptr().align_offset(CACHE_LINE);
         }
+    }
+
+    /// Makes room for `count` rows, and stands for only some of them until the next call. The others are kept.
+    pub fn window(&mut self, count: usize, width: usize, shown: Range<usize>) {
+        self.start = self.storage.as_ptr().align_offset(CACHE_LINE);
+        self.reshape(count, width);
+        self.start += shown.start * self.stride * S::LANES;
+        self.count = shown.len();
     }
 
     pub fn zero(&mut self) {
@@ -90,23 +98,34 @@ impl<S: Isa> Rows<S> {
     }
 
     /// Takes, for each sequence, the rows of `source` that `chosen`, `[row, lane]`, names.
-    pub fn gather(&mut self, source: &Self, chosen: &[usize]) {
+    pub fn gather(&mut self, simd: S, source: &Self, chosen: &[usize]) {
         self.reshape(chosen.len() / S::LANES, source.width);
-        for (index, &from) in chosen.iter().enumerate() {
-            let (row, lane) = (index / S::LANES, index % S::LANES);
-            self.lane_mut(row, lane).zip(source.lane(from, lane)).for_each(|(target, value)| *target = value);
-        }
+        move_lanes(simd, chosen, true, source, self);
     }
 
     /// The gradient of [`Rows::gather`] from a source of `count` rows.
-    pub fn scatter(&mut self, gathered: &Self, chosen: &[usize], count: usize) {
+    pub fn scatter(&mut self, simd: S, gathered: &Self, chosen: &[usize], count: usize) {
         self.reshape(count, gathered.width);
         self.zero();
-        for (index, &to) in chosen.iter().enumerate() {
-            let (row, lane) = (index / S::LANES, index % S::LANES);
-            self.lane_mut(to, lane)
-                .zip(gathered.lane(row, lane))
-                .for_each(|(target, value)| *target += value);
+        move_lanes(simd, chosen, false, gathered, self);
+    }
+}
+
+kernel! {
+    /// Copies lanes from the chosen rows, or adds lanes to them. The lanes that choose one row move together.
+    fn move_lanes(simd, chosen: &[usize], gathers: bool, source: &Rows<S>, target: &mut Rows<S>) {
+        for (row, lanes) in chosen.chunks_exact(S::LANES).enumerate() {
+            let wanted = simd.load_positions(lanes);
+            for (lane, &place) in lanes.iter().enumerate() {
+                if lanes[..lane].contains(&place) {
+                    continue;
+                }
+                let moves = simd.equal_f32s(wanted, simd.splat(place as f32));
+                let (from, to) = if gathers { (place, row) } else { (row, place) };
+                for (target, &value) in target.row_mut(to).iter_mut().zip(source.row(from)) {
+                    *target = simd.select_f32s(moves, if gathers { value } else { simd.add(*target, value) }, *target);
+                }
+            }
         }
     }
 }

@@ -33,6 +33,15 @@ impl InstructionSet {
         Self::ALL.iter().copied().filter(present).collect()
     }
 
+    /// The sequences that the fused engine computes at once.
+    pub fn lanes(self) -> usize {
+        match self {
+            Self::Avx512 => 16,
+            Self::Avx2 => 8,
+            Self::Neon | Self::Portable => 4,
+        }
+    }
+
     /// The fastest, unless libtorch's own variable names another, so that one switch sets both engines.
     pub fn chosen() -> Self {
         let (available, named) =
@@ -98,6 +107,30 @@ pub(super) trait Isa: Simd {
     #[inline(always)]
     fn fma(self, a: Self::f32s, b: Self::f32s, c: Self::f32s) -> Self::f32s {
         self.mul_add_f32s(a, b, c)
+    }
+
+    /// The first `LANES` values as a vector.
+    #[inline(always)]
+    fn load(self, lanes: &[f32; MAX_LANES]) -> Self::f32s {
+        bytemuck::pod_read_unaligned(bytemuck::cast_slice(&lanes[..Self::LANES]))
+    }
+
+    /// The first `LANES` positions as a vector. Floats hold them exactly.
+    #[inline(always)]
+    fn load_positions(self, positions: &[usize]) -> Self::f32s {
+        let mut lanes = [0.0; MAX_LANES];
+        for (lane, &position) in lanes.iter_mut().zip(&positions[..Self::LANES]) {
+            *lane = position as f32;
+        }
+        self.load(&lanes)
+    }
+
+    /// The inverse of [`Isa::load`].
+    #[inline(always)]
+    fn lanes(self, vector: Self::f32s) -> [f32; MAX_LANES] {
+        let mut lanes = [0.0; MAX_LANES];
+        lanes[..Self::LANES].copy_from_slice(bytemuck::cast_slice(&[vector]));
+        lanes
     }
 
     /// Transposes a square of `LANES` vectors; each side has its vectors a step apart.

@@ -2,34 +2,36 @@
 
 use super::{
     bf16::{Bf16, pair_rows},
+    network::Network,
     norm::{Normalised, normalise_back},
     outer::{Turned, accumulate, accumulate_bias, accumulate_pairs, drain_lanes, drain_matrix, turn},
     prepared::Prepared,
     rows::Rows,
     simd::Isa,
 };
-use model::{Affine, Weights};
+use model::Affine;
 
 pub(super) struct Sums<S> {
-    simd: S,
+    pub simd: S,
     bf16: Option<Bf16>,
     pairs: Rows<S>,
     /// By parameter, each in the form in which its kernel adds to it; empty if unused.
     parameters: Vec<Rows<S>>,
-    /// The embedding tables, which come first among the weights, in their plain form.
+    /// The trained embedding tables, which come first among the weights, in their plain form.
     pub tables: Vec<f32>,
     turned: Turned<S>,
 }
 
 impl<S: Isa> Sums<S> {
-    pub fn new(simd: S, bf16: Option<Bf16>, weights: &Weights) -> Self {
-        let layout = weights.layout();
+    pub fn new(simd: S, bf16: Option<Bf16>, network: &Network) -> Self {
+        let tables =
+            network.positions.into_iter().chain([network.tokens]).filter(|&table| network.is_trained(table));
         Self {
             simd,
             bf16,
             pairs: Rows::default(),
-            parameters: layout.parameters.iter().map(|_| Rows::default()).collect(),
-            tables: vec![0.0; layout.range(layout.positions.unwrap_or(layout.tokens)).end],
+            parameters: network.parameters.iter().map(|_| Rows::default()).collect(),
+            tables: vec![0.0; tables.map(|table| network.range(table).end).max().unwrap_or(0)],
             turned: Turned::default(),
         }
     }
@@ -39,20 +41,25 @@ impl<S: Isa> Sums<S> {
     }
 
     /// Adds the gradients of linear maps that all read `x`, given the gradient at each one's output.
-    pub fn linear(&mut self, x: &Rows<S>, maps: &[(Affine, &Rows<S>)]) {
-        let (simd, bf16) = (self.simd, self.bf16);
-        bf16.inspect(|_| pair_rows(simd, x, &mut self.pairs));
-        turn(simd, bf16.map_or(x, |_| &self.pairs), &mut self.turned);
+    pub fn linear(&mut self, model: &Prepared, x: &Rows<S>, maps: &[(Affine, &Rows<S>)]) {
+        let (simd, bf16, network) = (self.simd, self.bf16, model.network());
+        if maps.iter().any(|(map, _)| network.is_trained(map.weight)) {
+            bf16.inspect(|_| pair_rows(simd, x, &mut self.pairs));
+            turn(simd, bf16.map_or(x, |_| &self.pairs), &mut self.turned);
+        }
         for &(map, dy) in maps {
             let [weight, bias] = Self::pair(&mut self.parameters, map);
             match bf16 {
+                _ if !network.is_trained(map.weight) => {}
                 Some(bf16) if const { S::LANES == 16 } => {
                     pair_rows(simd, dy, &mut self.pairs);
                     accumulate_pairs(simd, bf16, &self.pairs, &self.turned, weight);
                 }
                 _ => accumulate(simd, dy, &self.turned, weight),
             }
-            accumulate_bias(simd, dy, bias);
+            if network.is_trained(map.bias) {
+                accumulate_bias(simd, dy, bias);
+            }
         }
     }
 
@@ -61,21 +68,22 @@ impl<S: Isa> Sums<S> {
         &mut self.parameters[map.bias]
     }
 
-    /// Adds a LayerNorm's gradients, and carries `gradient` from its output to its input.
+    /// Adds a norm's gradients, and carries `gradient` from its output to its input.
     pub fn norm(&mut self, model: &Prepared, norm: Affine, kept: &Normalised<S>, gradient: &mut Rows<S>) {
         let [gain, bias] = Self::pair(&mut self.parameters, norm);
-        normalise_back(self.simd, model.norm(norm).gain, kept, gradient, gain, bias);
+        normalise_back(self.simd, model.norm(norm), kept, gradient, gain, bias);
     }
 
     /// Adds everything to a flat gradient, and starts again from zero.
-    pub fn drain_into(&mut self, weights: &Weights, gradient: &mut [f32]) {
+    pub fn drain_into(&mut self, network: &Network, gradient: &mut [f32]) {
         for (total, sum) in gradient.iter_mut().zip(&mut self.tables) {
             *total += std::mem::take(sum);
         }
         for (sums, parameter) in
-            self.parameters.iter_mut().zip(weights.parameters()).filter(|pair| pair.0.count > 0)
+            self.parameters.iter_mut().zip(&network.parameters).filter(|pair| pair.0.count > 0)
         {
-            let totals = &mut gradient[parameter.range.clone()];
+            // A frozen norm's sums lie past the gradient's end.
+            let totals = gradient.get_mut(parameter.range.clone()).unwrap_or_default();
             match parameter.shape[..] {
                 [_, inputs] => drain_matrix(self.simd, sums, inputs, totals),
                 _ => drain_lanes(self.simd, sums, totals),

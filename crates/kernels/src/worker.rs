@@ -1,223 +1,281 @@
-//! One thread's share of a batch: tile after tile, through the whole model and back.
+//! One thread's buffers, and a tile's way through the whole model and back.
 
-use std::{mem::swap, ops::Range};
+use std::mem::swap;
 
 use super::{
     dropout::add_noise,
     embedding::{look_up, look_up_back},
-    layer::{Depth, Layer, Scratch, normalise_copy},
+    layer::{Depth, Layer, Scratch},
     linear::Onto,
     norm::{Normalised, normalise},
     prepared::Prepared,
+    readout::Readouts,
     rows::{Rows, buffers},
+    self_attention::KeysAndValues,
     simd::Isa,
     sums::Sums,
     tile::Tile,
 };
-use crate::{Batch, LogitLoss};
-use model::{DropoutSite, Noise};
+use model::DropoutSite;
 
 buffers! {
-    /// The buffers outside the layers.
+    /// The buffers outside the layers. Those that reach from the forward pass to the backward pass are for the parts
+    /// that only encoders have, whose tiles are one span.
     Ends {
         turned: Rows<S>,
         embedding_norm: Normalised<S>,
         /// The input of the embedding projection.
         embedded: Rows<S>,
-        /// The residual stream in the forward pass, and its gradient in the backward pass.
-        stream: Rows<S>,
         spare: Rows<S>,
         /// The injected embedding in the forward pass, and the sum of its gradients in the backward pass.
         injected: Rows<S>,
         /// The stream that the decoys left.
         carried: Rows<S>,
         final_norm: Normalised<S>,
-        /// The read-out positions, `[read-out, lane]`.
-        chosen: Vec<usize>,
-        logits: Rows<S>,
-        logit_slopes: Vec<f32>,
     }
 }
 
 impl<S: Isa> Ends<S> {
-    fn embed(&mut self, simd: S, tile: &Tile<'_>) {
-        let (model, layout) = (tile.model, tile.model.weights().layout());
-        look_up(simd, tile, &mut self.turned, &mut self.embedding_norm.values);
-        normalise(simd, model.norm(layout.embedding_norm), None, &mut self.embedding_norm, &mut self.stream);
-        tile.drop_out(simd, DropoutSite::Embedding, None, &mut self.stream);
-        if let Some(projection) = layout.projection {
-            swap(&mut self.stream, &mut self.embedded);
-            model.map(projection).apply(simd, &self.embedded, &mut self.stream);
+    fn embed(&mut self, simd: S, tile: &Tile<'_>, stream: &mut Rows<S>) {
+        let (model, network) = (tile.model, tile.network());
+        look_up(simd, tile, &mut self.turned, stream);
+        if let Some(norm) = network.embedding_norm {
+            swap(stream, &mut self.embedding_norm.values);
+            normalise(simd, model.norm(norm), None, &mut self.embedding_norm, stream);
         }
-        if tile.config().injection {
-            self.injected.copy_from(&self.stream);
+        tile.drop_out(simd, DropoutSite::Embedding, None, stream);
+        if let Some(projection) = network.projection {
+            swap(stream, &mut self.embedded);
+            model.map(projection).apply(simd, &self.embedded, stream);
+        }
+        if network.injection {
+            self.injected.copy_from(stream);
         }
     }
 
+    fn embed_back(&mut self, tile: &Tile<'_>, stream: &mut Rows<S>, sums: &mut Sums<S>) {
+        let (simd, model, network) = (sums.simd, tile.model, tile.network());
+        if network.injection {
+            swap(stream, &mut self.injected);
+        }
+        if let Some(projection) = network.projection {
+            sums.linear(model, &self.embedded, &[(projection, stream)]);
+            model.map(projection).back(simd, stream, Onto::Zero, &mut self.spare);
+            swap(stream, &mut self.spare);
+        }
+        tile.drop_out(simd, DropoutSite::Embedding, None, stream);
+        if let Some(norm) = network.embedding_norm {
+            sums.norm(model, norm, &self.embedding_norm, stream);
+        }
+        look_up_back(simd, tile, stream, &mut self.turned, &mut sums.tables);
+    }
+
     /// Makes the stream a layer's input, with any injection and noise.
-    fn prepare_layer_input(&mut self, simd: S, tile: &Tile<'_>, layer: usize) {
-        if tile.config().injection && layer > 0 {
-            self.stream.add(simd, &self.injected);
+    fn prepare_layer_input(&self, simd: S, tile: &Tile<'_>, layer: usize, stream: &mut Rows<S>) {
+        if tile.network().injection && layer > 0 {
+            stream.add(simd, &self.injected);
         }
         if let Some(mask) = tile.mask(DropoutSite::Stream(layer)) {
-            add_noise(simd, mask, tile.places(None), 1.0, &mut self.stream);
+            add_noise(simd, mask, tile.places(None), 1.0, stream);
         }
     }
 }
 
+buffers! {
+    /// What belongs to one span of a tile.
+    Span {
+        readouts: Readouts,
+        /// The residual stream in the forward pass, and its gradient in the backward pass.
+        stream: Rows<S>,
+    }
+}
+
+/// Replaces or reads the logits of a span, `[read-out, class]`.
+pub(super) type OnLogits<'a, S> = dyn FnMut(&Tile<'_>, &Readouts, &mut Rows<S>) + 'a;
+/// Takes a layer's index and its attention pattern.
+pub(super) type Watch<'a, S> = dyn FnMut(usize, &Rows<S>) + 'a;
+
+/// Each block of each layer takes all of a tile's spans in turn, so that its weights stay in cache.
 pub(super) struct Worker<S> {
-    simd: S,
+    pub simd: S,
     ends: Ends<S>,
-    layers: Vec<Layer<S>>,
+    spans: Vec<Span<S>>,
+    /// `[layer][span]`.
+    layers: Vec<Vec<Layer<S>>>,
+    /// By layer.
+    memories: Vec<KeysAndValues<S>>,
     scratch: Scratch<S>,
+    logits: Rows<S>,
     pub sums: Sums<S>,
-    /// The results for this worker's inputs, in the shapes of `Outcome` and `Prediction`.
-    pub loss: f32,
-    pub logits: Vec<f32>,
-    pub patterns: Vec<Vec<f32>>,
+}
+
+/// The element at an index of a list that grows to have it.
+fn grown<T: Default>(list: &mut Vec<T>, index: usize) -> &mut T {
+    list.resize_with(list.len().max(index + 1), T::default);
+    &mut list[index]
 }
 
 impl<S: Isa> Worker<S> {
     pub fn new(simd: S, model: &Prepared) -> Self {
-        let weights = model.weights();
-        let layers = weights.shape().model.layers;
         Self {
             simd,
             ends: Ends::default(),
-            layers: (0..layers).map(|_| Layer::default()).collect(),
+            spans: Vec::new(),
+            layers: Vec::new(),
+            memories: Vec::new(),
             scratch: Scratch::default(),
-            sums: Sums::new(simd, model.bf16, weights),
-            loss: 0.0,
-            logits: Vec::new(),
-            patterns: vec![Vec::new(); layers],
+            logits: Rows::default(),
+            sums: Sums::new(simd, model.bf16, model.network()),
         }
     }
 
-    pub fn learn(
-        &mut self,
-        model: &Prepared,
-        batch: &Batch,
-        range: Range<usize>,
-        supervised: usize,
-        loss: &dyn LogitLoss,
-        noise: Noise,
-    ) {
-        let (decoys, layers) = (batch.decoys(noise), noise.layers(&model.weights().shape().model));
-        self.layers.resize_with(self.layers.len().max(layers), Layer::default);
-        self.loss = 0.0;
-        self.logits.clear();
-        for tile in Tile::over::<S>(model, batch, range, Some(noise)) {
-            let done = self.logits.len();
-            if let Some((batch, noise)) = &decoys {
-                let noise = Some(noise.skip(tile.inputs.start));
-                self.run_decoys(&Tile { model, batch, inputs: tile.inputs.clone(), noise });
+    /// Adds the gradient of a tile, which is given as its spans, to the sums. `loss` replaces logits by the gradient there.
+    pub fn learn(&mut self, spans: &[Tile<'_>], supervised: usize, loss: &mut OnLogits<'_, S>) {
+        self.enter(spans, supervised);
+        if spans[0].noise.is_some_and(|noise| noise.decoy_layers > 0) {
+            self.spans[0].stream.add(self.simd, &self.ends.carried);
+        }
+        self.run_layers(spans, Kept::ForGradient);
+        // Logits go back through the head at once, so that only one span's are ever held.
+        for (index, tile) in spans.iter().enumerate() {
+            if self.run_head(tile, index) {
+                loss(tile, &self.spans[index].readouts, &mut self.logits);
+                self.head_back(tile, index);
             }
-            self.forward(&tile, supervised, false);
-            let Ends { logits, logit_slopes: slopes, .. } = &mut self.ends;
-            let classes = logits.width;
-            logits.zero();
-            for (lane, own) in self.logits[done..].chunks_exact(supervised * classes).enumerate() {
-                slopes.clear();
-                slopes.resize(own.len(), 0.0);
-                self.loss += loss.gradient(tile.input(lane), own, slopes);
-                for (row, slopes) in slopes.chunks_exact(classes).enumerate() {
-                    logits.lane_mut(row, lane).zip(slopes).for_each(|(target, &slope)| *target = slope);
+        }
+        self.layers_back(spans);
+    }
+
+    /// Shows `read` the logits of each span that has read-outs, and `watch` each layer's pattern.
+    pub fn predict(
+        &mut self,
+        spans: &[Tile<'_>],
+        watch: Option<&mut Watch<'_, S>>,
+        read: &mut OnLogits<'_, S>,
+    ) {
+        self.enter(spans, usize::MAX);
+        if let Some(watch) = watch {
+            self.run_layers(spans, Kept::AllPositions(watch));
+            for Span { readouts, stream } in &mut self.spans[..spans.len()] {
+                self.ends.spare.gather(self.simd, stream, &readouts.chosen);
+                swap(stream, &mut self.ends.spare);
+            }
+        } else {
+            self.run_layers(spans, Kept::Readouts);
+        }
+        for (index, tile) in spans.iter().enumerate() {
+            if self.run_head(tile, index) {
+                read(tile, &self.spans[index].readouts, &mut self.logits);
+            }
+        }
+    }
+
+    /// Leaves the stream after all layers of a tile of one span, for the next tile to start from.
+    pub fn run_decoys(&mut self, tile: Tile<'_>) {
+        let spans = [tile];
+        self.enter(&spans, 0);
+        self.run_layers(&spans, Kept::AllPositions(&mut |_, _| {}));
+        swap(&mut self.spans[0].stream, &mut self.ends.carried);
+    }
+
+    /// Embeds the tokens, and finds each input's first `supervised` read-outs.
+    fn enter(&mut self, spans: &[Tile<'_>], supervised: usize) {
+        for (index, tile) in spans.iter().enumerate() {
+            let span = grown(&mut self.spans, index);
+            span.readouts.find::<S>(tile, supervised);
+            self.ends.embed(self.simd, tile, &mut span.stream);
+        }
+    }
+
+    fn run_layers(&mut self, spans: &[Tile<'_>], mut kept: Kept<'_, '_, S>) {
+        let layers = spans[0].layers();
+        for layer in 0..layers {
+            for (index, (tile, span)) in spans.iter().zip(&mut self.spans).enumerate() {
+                self.ends.prepare_layer_input(self.simd, tile, layer, &mut span.stream);
+                // With no backward pass, one set of buffers serves throughout and stays in cache.
+                let (own_layer, own_span) =
+                    if matches!(kept, Kept::ForGradient) { (layer, index) } else { (0, 0) };
+                let buffers = grown(grown(&mut self.layers, own_layer), own_span);
+                let is_narrowed = layer + 1 == layers && !matches!(kept, Kept::AllPositions(_));
+                let depth = Depth { layer, chosen: is_narrowed.then_some(&span.readouts.chosen) };
+                let memory = grown(&mut self.memories, own_layer);
+                buffers.forward(self.simd, tile, depth, &mut span.stream, memory, &mut self.scratch);
+                if let Kept::AllPositions(watch) = &mut kept {
+                    watch(layer, &buffers.attention.pattern);
                 }
             }
-            self.backward(&tile);
         }
     }
 
-    pub fn predict(&mut self, model: &Prepared, batch: &Batch, range: Range<usize>, patterns: bool) {
-        self.logits.clear();
-        self.patterns.iter_mut().for_each(Vec::clear);
-        Tile::over::<S>(model, batch, range, None)
-            .for_each(|tile| self.forward(&tile, batch.readouts(), patterns));
-    }
-
-    /// Leaves the stream after all of a tile's layers in `ends.carried`.
-    fn run_decoys(&mut self, tile: &Tile<'_>) {
-        self.ends.embed(self.simd, tile);
-        for layer in 0..tile.layers() {
-            self.ends.prepare_layer_input(self.simd, tile, layer);
-            self.layers[0].forward(self.simd, tile, Depth { layer, chosen: None }, &mut self.ends.stream);
-        }
-        swap(&mut self.ends.stream, &mut self.ends.carried);
-    }
-
-    /// Appends the logits of the first `readouts` read-outs, and on request the patterns.
-    fn forward(&mut self, tile: &Tile<'_>, readouts: usize, patterns: bool) {
+    /// Computes a span's logits, and returns whether it has any.
+    fn run_head(&mut self, tile: &Tile<'_>, index: usize) -> bool {
         let (simd, model, ends) = (self.simd, tile.model, &mut self.ends);
-        let (layout, layers) = (model.weights().layout(), tile.layers());
-        ends.chosen.clear();
-        for readout in 0..readouts {
-            ends.chosen
-                .extend((0..S::LANES).map(|lane| tile.batch.readout[[tile.input(lane), readout]] as usize));
+        let Span { readouts, stream } = &mut self.spans[index];
+        if readouts.chosen.is_empty() {
+            return false;
         }
-
-        ends.embed(simd, tile);
-        if tile.noise.is_some_and(|noise| noise.decoy_layers > 0) {
-            ends.stream.add(simd, &ends.carried);
+        if let Some(norm) = tile.network().final_norm {
+            swap(stream, &mut ends.final_norm.values);
+            normalise(simd, model.norm(norm), None, &mut ends.final_norm, stream);
         }
-        for layer in 0..layers {
-            ends.prepare_layer_input(simd, tile, layer);
-            // With no backward pass, one set of buffers serves every layer and stays in cache.
-            let buffers = &mut self.layers[if tile.noise.is_some() { layer } else { 0 }];
-            let chosen = (layer + 1 == layers && !patterns).then_some(&ends.chosen[..]);
-            buffers.forward(simd, tile, Depth { layer, chosen }, &mut ends.stream);
-            if patterns {
-                append_lanes(&buffers.pattern, tile, &mut self.patterns[layer]);
-            }
-        }
-        if patterns {
-            ends.spare.gather(&ends.stream, &ends.chosen);
-            swap(&mut ends.stream, &mut ends.spare);
-        }
-        if let Some(norm) = layout.final_norm {
-            normalise_copy(simd, model.norm(norm), &ends.stream, &mut ends.final_norm, &mut ends.spare);
-            swap(&mut ends.stream, &mut ends.spare);
-        }
-        tile.drop_out(simd, DropoutSite::Classifier, Some(&ends.chosen), &mut ends.stream);
-        model.map(layout.head).apply(simd, &ends.stream, &mut ends.logits);
-        append_lanes(&ends.logits, tile, &mut self.logits);
+        tile.drop_out(simd, DropoutSite::Classifier, Some(&readouts.chosen), stream);
+        model.map(tile.network().head).apply(simd, stream, &mut self.logits);
+        true
     }
 
-    /// Carries the gradient in `ends.logits` down to the tables.
-    fn backward(&mut self, tile: &Tile<'_>) {
-        let (simd, model, ends, sums) = (self.simd, tile.model, &mut self.ends, &mut self.sums);
-        let layout = model.weights().layout();
-        sums.linear(&ends.stream, &[(layout.head, &ends.logits)]);
-        model.map(layout.head).back(simd, &ends.logits, Onto::Zero, &mut ends.stream);
-        tile.drop_out(simd, DropoutSite::Classifier, Some(&ends.chosen), &mut ends.stream);
-        if let Some(norm) = layout.final_norm {
-            sums.norm(model, norm, &ends.final_norm, &mut ends.stream);
+    /// Carries the gradient in `logits` to the last layer's output.
+    fn head_back(&mut self, tile: &Tile<'_>, index: usize) {
+        let (simd, model, network) = (self.simd, tile.model, tile.network());
+        let Span { readouts, stream } = &mut self.spans[index];
+        self.sums.linear(model, stream, &[(network.head, &self.logits)]);
+        model.map(network.head).back(simd, &self.logits, Onto::Zero, stream);
+        tile.drop_out(simd, DropoutSite::Classifier, Some(&readouts.chosen), stream);
+        if let Some(norm) = network.final_norm {
+            self.sums.norm(model, norm, &self.ends.final_norm, stream);
         }
-        let injection = tile.config().injection;
+    }
+
+    /// Carries the gradient from the last layer's output down to the tables.
+    fn layers_back(&mut self, spans: &[Tile<'_>]) {
+        let (ends, scratch, sums) = (&mut self.ends, &mut self.scratch, &mut self.sums);
+        let layers = spans[0].layers();
         ends.injected.zero();
-        for (layer, buffers) in self.layers[..tile.layers()].iter().enumerate().rev() {
-            let chosen = (layer + 1 == tile.layers()).then_some(&ends.chosen[..]);
-            buffers.backward(simd, tile, Depth { layer, chosen }, &mut ends.stream, &mut self.scratch, sums);
-            if injection {
-                ends.injected.add(simd, &ends.stream);
+        for layer in (0..layers).rev() {
+            let is_last = layer + 1 == layers;
+            for ((tile, span), buffers) in
+                spans.iter().zip(&mut self.spans).zip(&mut self.layers[layer]).rev()
+            {
+                let depth = Depth { layer, chosen: is_last.then_some(&span.readouts.chosen) };
+                buffers.feed_forward_back(tile, depth, &mut span.stream, scratch, sums);
+            }
+            for ((tile, span), buffers) in spans.iter().zip(&mut self.spans).zip(&self.layers[layer]).rev() {
+                let depth = Depth { layer, chosen: is_last.then_some(&span.readouts.chosen) };
+                buffers.attention_back(
+                    tile,
+                    depth,
+                    &mut span.stream,
+                    &mut self.memories[layer],
+                    scratch,
+                    sums,
+                );
+                if tile.network().injection {
+                    ends.injected.add(self.simd, &span.stream);
+                }
             }
         }
-        if injection {
-            swap(&mut ends.stream, &mut ends.injected);
-        }
-        if let Some(projection) = layout.projection {
-            sums.linear(&ends.embedded, &[(projection, &ends.stream)]);
-            model.map(projection).back(simd, &ends.stream, Onto::Zero, &mut ends.spare);
-            swap(&mut ends.stream, &mut ends.spare);
-        }
-        tile.drop_out(simd, DropoutSite::Embedding, None, &mut ends.stream);
-        sums.norm(model, layout.embedding_norm, &ends.embedding_norm, &mut ends.stream);
-        look_up_back(simd, tile, &ends.stream, &mut ends.turned, &mut sums.tables);
+        spans
+            .iter()
+            .zip(&mut self.spans)
+            .for_each(|(tile, span)| ends.embed_back(tile, &mut span.stream, sums));
     }
 }
 
-/// Appends each input's matrix in turn.
-fn append_lanes<S: Isa>(rows: &Rows<S>, tile: &Tile<'_>, out: &mut Vec<f32>) {
-    for lane in 0..tile.inputs.len() {
-        (0..rows.count).for_each(|row| out.extend(rows.lane(row, lane)));
-    }
+/// What a pass through the layers has to leave.
+enum Kept<'a, 'b, S> {
+    /// The stream at the read-outs.
+    Readouts,
+    /// That stream, and all that the backward pass reads.
+    ForGradient,
+    /// The stream at every position.
+    AllPositions(&'a mut Watch<'b, S>),
 }

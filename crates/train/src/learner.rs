@@ -8,7 +8,7 @@ use tch::Tensor;
 use crate::{
     Drawn, Place, Plan, Pool, Score, Task, TrainingSets,
     config::{Optimizer, Settings},
-    engine::{self, Batch, Engine, LibtorchEngine, OptimizerState, UpdateRule, predicted},
+    engine::{self, Batch, BatchSize, Engine, LibtorchEngine, OptimizerState, UpdateRule, predicted},
     mastery::Mastery,
     runs::SavedState,
     strategy::{self, Step, Strategy},
@@ -57,6 +57,7 @@ impl<'a, T: Task> Learner<'a, T> {
     /// A learner with a fresh optimiser, whose step count starts at `steps`.
     pub fn new(task: &'a T, weights: Trainable, steps: u64) -> Result<Self> {
         let Settings { train, strategy, compute, warm_start_steps, .. } = task.settings();
+        let batch = BatchSize { inputs: train.batch, tokens: task.numbers_in_an_example() };
         let warming = || LibtorchEngine::new(weights.copy()?, WARM_START_RULE, compute);
         Ok(Self {
             task,
@@ -66,7 +67,7 @@ impl<'a, T: Task> Learner<'a, T> {
             sets: task.training_sets(None)?,
             level: None,
             warming: (steps < warm_start_steps).then(warming).transpose()?,
-            engine: engine::create_for(compute, weights, train.rule())?,
+            engine: engine::create_for_batches(compute, weights, train.rule(), batch)?,
             progress: Progress { steps, ..Progress::default() },
         })
     }

@@ -6,7 +6,7 @@ use super::score::{Score, Scored, score};
 use crate::ExampleSet;
 use data::Result;
 use hub::Checkpoint;
-use model::Model;
+use train::engine::Engine;
 
 /// The most tokens that a run keeps, which take about 30 MB. Larger sets are read again each time.
 pub(super) const KEPT_TOKENS: u64 = 1 << 19;
@@ -33,7 +33,7 @@ impl KeptSet {
         Ok(slot.map_or_else(|| example.clone(), |slot| slot.get_or_init(|| example.clone()).clone()))
     }
 
-    pub fn score(&self, model: &Model, checkpoint: &Checkpoint, count: usize) -> Result<Score> {
-        score(model, &self.set, count, |index| self.example(index, checkpoint), &|_| ())
+    pub fn score(&self, engine: &mut dyn Engine, checkpoint: &Checkpoint, count: usize) -> Result<Score> {
+        score(|batch| engine.judge(batch), &self.set, count, |index| self.example(index, checkpoint), &|_| ())
     }
 }

@@ -182,10 +182,10 @@ impl Task for TextTask {
         let (index, weights, count) =
             (self.index_of(set)?, engine.weights()?, self.config.record.test_examples);
         let ([train, test], model) = (&self.sets[index], weights.model());
-        let test = test.score(model, self.checkpoint(), count)?;
+        let test = test.score(engine, self.checkpoint(), count)?;
         let train = match self.examples()[index].tests_on_training_set() {
             true => test.clone(),
-            false => train.score(model, self.checkpoint(), count.min(SCORED_IN_TRAINING))?,
+            false => train.score(engine, self.checkpoint(), count.min(SCORED_IN_TRAINING))?,
         };
         Ok(Report {
             tested_on: set.to_owned(),

@@ -8,7 +8,6 @@ use crate::ExampleSet;
 use data::{Result, interrupt, names::named_enum};
 use hub::Checkpoint;
 use interp::prompts::{ExampleKind, Masks};
-use model::Model;
 use train::{
     Sequence,
     engine::{Batch, Verdict, judge},
@@ -83,7 +82,7 @@ impl<K: Eq + std::hash::Hash> Tally<K> {
 
 /// Scores the examples at some indices, which `example` tokenises. `progress` is told the share that is done.
 pub(super) fn score(
-    model: &Model,
+    mut judge: impl FnMut(&Batch) -> Result<Vec<Vec<Verdict>>>,
     set: &ExampleSet,
     count: usize,
     example: impl Fn(usize) -> Result<Scored>,
@@ -96,7 +95,7 @@ pub(super) fn score(
         progress((done * size) as f64 / indices.len() as f64);
         let examples = chunk.iter().map(|&index| example(index).map(|one| (one.sequence, one.has_answer)));
         let (sequences, have_answers): (Vec<_>, Vec<_>) = examples.collect::<Result<_>>()?;
-        let verdicts = judge(model, &Batch::of(&sequences)?)?;
+        let verdicts = judge(&Batch::of(&sequences)?)?;
         for ((Sequence { targets, .. }, has_answer), verdicts) in
             sequences.into_iter().zip(have_answers).zip(verdicts)
         {
@@ -132,6 +131,12 @@ impl Score {
         count: usize,
         progress: &dyn Fn(f64),
     ) -> Result<Self> {
-        score(&checkpoint.model, set, count, |index| Scored::of(set, index, checkpoint), progress)
+        score(
+            |batch| judge(&checkpoint.model, batch),
+            set,
+            count,
+            |index| Scored::of(set, index, checkpoint),
+            progress,
+        )
     }
 }

@@ -3,11 +3,12 @@
 use ndarray::Array3;
 use tch::{Device, Tensor};
 
-use super::{EngineInfo, encoder_steps::EncoderSteps, model_steps::ModelSteps, predict, update};
+use super::{EngineInfo, encoder_steps::EncoderSteps, fused_steps, model_steps::ModelSteps, predict, update};
 use crate::config::{ComputeConfig, Precision};
 use data::{Result, error::usage};
 use kernels::{
-    Backpropagation, Batch, Engine, Loss, OptimizerState, Outcome, Prediction, UpdateRule, check_size,
+    Backpropagation, Batch, Engine, Loss, OptimizerState, Outcome, Prediction, UpdateRule, Verdict,
+    check_size,
 };
 use model::{
     Encoder, Noise, Trainable,
@@ -26,7 +27,7 @@ pub struct LibtorchEngine {
     /// In single precision, whatever the precision of the steps.
     weights: Trainable,
     steps: Steps,
-    /// Takes over the steps whose loss is the plain cross-entropy.
+    /// Takes over the steps and the judging of a small decoder.
     fused: Option<Box<dyn Backpropagation>>,
     gradient: Tensor,
     optimizer: OptimizerState,
@@ -56,7 +57,7 @@ impl LibtorchEngine {
         })
     }
 
-    /// Hands the plain steps of a model on the CPU to hand-written kernels.
+    /// Hands the steps of a model on the CPU to hand-written kernels.
     #[must_use]
     pub fn with_fused(self, fused: Box<dyn Backpropagation>) -> Self {
         Self { fused: Some(fused), ..self }
@@ -88,16 +89,14 @@ impl Engine for LibtorchEngine {
             }
             Steps::Model(steps) => {
                 steps.check(batch, supervised)?;
-                let value = match (&mut self.fused, loss) {
-                    (Some(fused), Loss::CrossEntropy) if supervised >= batch.readouts() => {
-                        let mut values = self.weights.values().shallow_clone();
-                        let (values, gradient) =
-                            (host_values(&mut values)?, host_values(&mut self.gradient)?);
-                        Tensor::from(fused.backward(values, batch, noise, gradient)?)
-                    }
-                    _ => steps.backward(batch, supervised, loss, noise, &self.gradient)?,
-                };
-                (value, None)
+                let (weights, gradient) = (&self.weights, &mut self.gradient);
+                let fused = self.fused.as_deref_mut().filter(|_| supervised >= batch.readouts());
+                let value =
+                    fused.map(|fused| fused_steps::backward(fused, weights, batch, loss, noise, gradient));
+                match value.transpose()?.flatten() {
+                    Some(value) => (value, None),
+                    None => (steps.backward(batch, supervised, loss, noise, gradient)?, None),
+                }
             }
         };
         self.outcomes.push(outcome);
@@ -133,6 +132,14 @@ impl Engine for LibtorchEngine {
             Steps::Encoder(steps) => steps.predict(batch, patterns),
             Steps::Model(_) => predict::predict(self.weights.model(), batch, patterns),
         }
+    }
+
+    fn judge(&mut self, batch: &Batch) -> Result<Vec<Vec<Verdict>>> {
+        let Some(fused) = self.fused.as_mut().filter(|fused| fused.has_room_for(batch)) else {
+            return predict::judge(self.weights.model(), batch);
+        };
+        batch.check_for(self.weights.model())?;
+        Ok(fused.judge(host_values(&mut self.weights.values().shallow_clone())?, batch))
     }
 
     fn weights(&self) -> Result<Trainable> {

@@ -7,8 +7,11 @@ use tch::{Cuda, Device};
 
 use super::{Engine, InstructionSet, LibtorchEngine, UpdateRule};
 use crate::config::{ComputeConfig, DeviceName, EngineChoice, Precision};
-use data::{Error, Result, error::require};
-use model::{Trainable, Weights};
+use data::{
+    Error, Result,
+    error::{require, usage},
+};
+use model::{Model, Trainable, Weights};
 
 /// What a `[compute]` section comes to on this machine. Each of these changes the last bits of a result.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -64,18 +67,62 @@ impl DeviceName {
     }
 }
 
-/// The engine that a `[compute]` section asks for, for any model. It may change `weights` in place.
+/// Past these sizes a decoder's matrices no longer fit the cache, and libtorch's products are as fast as ours.
+const FUSED_WIDTH: usize = 256;
+const FUSED_VOCABULARY: i64 = 8192;
+
+/// The usual size of a step's batch, by which `auto` chooses a decoder's engine.
+#[derive(Clone, Copy, Debug)]
+pub struct BatchSize {
+    pub inputs: usize,
+    /// The mean length of an input.
+    pub tokens: usize,
+}
+
+/// [`create_for_batches`], where their size is not known: `auto` then reckons with 64 inputs of 32 tokens.
 pub fn create_for(compute: &ComputeConfig, weights: Trainable, rule: UpdateRule) -> Result<Box<dyn Engine>> {
+    create_for_batches(compute, weights, rule, BatchSize { inputs: 64, tokens: 32 })
+}
+
+/// The engine that a `[compute]` section asks for, for any model. It may change `weights` in place.
+pub fn create_for_batches(
+    compute: &ComputeConfig,
+    weights: Trainable,
+    rule: UpdateRule,
+    batch: BatchSize,
+) -> Result<Box<dyn Engine>> {
     let info = EngineInfo::resolve(compute);
     if weights.encoder_shape().is_some() && info.engine == EngineChoice::Fused {
         return create(compute, &weights.to_weights()?, rule);
     }
-    require!(
-        compute.engine != EngineChoice::Fused,
-        "the fused engine cannot train this model; set compute.engine=auto"
-    );
     tch::set_num_threads(info.threads as i32);
-    Ok(Box::new(LibtorchEngine::new(weights, rule, compute)?))
+    let fused = || {
+        require!(compute.precision == Precision::F32, "it has bf16 products only for LEGO's encoders");
+        kernels::create_decoder(info.instruction_set, info.threads, &weights)
+    };
+    let fused = match compute.engine {
+        EngineChoice::Fused => Some(fused().map_err(|reason| {
+            usage!("the fused engine cannot train this model: {reason}; set compute.engine=auto")
+        })?),
+        _ if info.engine == EngineChoice::Fused && fused_is_faster(weights.model(), batch, &info) => {
+            fused().ok()
+        }
+        _ => None,
+    };
+    Ok(Box::new(
+        fused.into_iter().fold(LibtorchEngine::new(weights, rule, compute)?, LibtorchEngine::with_fused),
+    ))
+}
+
+/// Compares rough costs of a decoder's step, in libtorch's time for one token. The constants were fitted on one thread.
+fn fused_is_faster(model: &Model, BatchSize { inputs, tokens }: BatchSize, info: &EngineInfo) -> bool {
+    let (lanes, narrowness) = (info.instruction_set.lanes(), 64.0 / model.width() as f64);
+    // A thread takes whole tiles, and an empty lane costs as much as a full one.
+    let lanes_in_turn = inputs.div_ceil(lanes).div_ceil(info.threads) * lanes;
+    let fused = (lanes_in_turn * tokens) as f64 / (1.0 + 2.0 * narrowness);
+    // Small operations gain little from threads, and each has a fixed cost.
+    let libtorch = (inputs * tokens) as f64 / (info.threads as f64).sqrt() + 100.0 * narrowness.powi(2);
+    model.width() <= FUSED_WIDTH && model.embedding.tokens.size()[0] <= FUSED_VOCABULARY && fused < libtorch
 }
 
 /// The engine that a `[compute]` section asks for, for an encoder. It also sets libtorch's thread count, which is global.
