@@ -1,16 +1,22 @@
 use std::path::PathBuf;
 
 use data::{Result, printable};
-use lego::exchange::export;
+use hub::RunSnapshot;
+use lego::{exchange::export, runs::Pick};
 
 use super::{
     options::{Json, SnapshotOptions},
     output::{note, print_files},
 };
 
-/// Write a snapshot of a `tokens` run as a Hugging Face token classifier, with its tokenizer
+/// Write a run's snapshot for transformers or peft, with its tokenizer
+///
+/// A run on text gives a whole model, or an adapter if it was trained with LoRA. A LEGO run of the `tokens` encoding
+/// gives a token classifier.
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  lego-interp export --ckpt albert-tokens --after 1 --out exported")]
+#[command(
+    after_help = "Example:\n  lego-interp export --ckpt albert-tokens --after 1 --out exported"
+)]
 pub struct Arguments {
     #[command(flatten)]
     snapshot: SnapshotOptions,
@@ -23,6 +29,18 @@ pub struct Arguments {
 
 impl Arguments {
     pub fn run(self) -> Result<()> {
+        let mut name = self.snapshot.ckpt.clone().into_os_string();
+        match self.snapshot.pick() {
+            Pick::Last => {}
+            Pick::After(experience) => name.push(format!("@after-{experience}")),
+            Pick::Step(step) => name.push(format!("@step-{step}")),
+        }
+        if let Some(snapshot) = RunSnapshot::find(name)? {
+            let exported = snapshot.export(&self.out)?;
+            let kind = exported.base.map(|base| format!(", as an adapter on {base}")).unwrap_or_default();
+            note(printable::line(format!("Exported {} (step {}){kind}.", snapshot.name, snapshot.step)));
+            return print_files(&exported.files, self.json.json);
+        }
         let run = self.snapshot.run()?;
         let snapshot = run.snapshot(self.snapshot.pick())?;
         let files = export(&run, snapshot, &self.out)?;

@@ -20,6 +20,8 @@ pub(super) const CONFIG: &str = "adapter_config.json";
 pub(super) const WEIGHTS: &str = "adapter_model.safetensors";
 /// The base of an adapter that is a snapshot of a run, from the adapter's own folder.
 pub(super) const BASE_IN_RUN: &str = "../step-0";
+/// The names of an exported classifier's labels, for which `peft` has no place.
+pub(super) const LABELS: &str = "id2label.json";
 const IN_PYTHON: &str = "open it with `peft` and pass that model to `lego_interp.load`, or save the result of its \
                          `merge_and_unload` with `save_pretrained`";
 /// The settings that are read here, that the stored tensors already show, or that matter only in training. Any other
@@ -234,6 +236,11 @@ impl<'a> Adapter<'a> {
                 "holds a classifier, but does not say of which kind; set task_type in {CONFIG} to SEQ_CLS or TOKEN_CLS"
             );
             config["num_labels"] = classes.into();
+            if let Some(path) =
+                self.files.folder().map(|folder| folder.join(LABELS)).filter(|path| path.exists())
+            {
+                config["id2label"] = read_json(&path)?;
+            }
         }
         Ok(())
     }

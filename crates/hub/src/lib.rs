@@ -24,7 +24,7 @@ pub use origin::{Origin, Source};
 pub use prompt::MAX_TEXTS;
 pub use run_snapshot::{RunSnapshot, text_run};
 pub use tokenizer::TextTokenizer;
-pub use training::{Architecture, LoraConfig};
+pub use training::{Architecture, Exported, LoraConfig};
 
 use std::path::Path;
 

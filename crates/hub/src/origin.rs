@@ -14,12 +14,13 @@ use super::{
     checkpoint::check_memory,
     families::{self, Ties},
     side_files::{SideFiles, hub_name, vocabulary_in},
+    text_run,
 };
 use data::{Error, Result, store::write_file};
 use model::Model;
 
 /// The Python package sets this in the config of a model whose adapter it has merged. Such a model is no base for another.
-const HAS_ADAPTER: &str = "lego_interp_merged_adapter";
+pub(crate) const HAS_ADAPTER: &str = "lego_interp_merged_adapter";
 /// In the config of a run's first snapshot, the model on the hub that the run's adapters also fit.
 pub(crate) const HUB_BASE: &str = "lego_interp_base";
 
@@ -211,6 +212,13 @@ impl Checkpoint {
         let mut checkpoint = Self::new(name, whole.config.clone(), loaded, tokenizer, loading)?;
         let on_hub = hub_name(name).zip(files.commit()).filter(|_| !source.is_adapter());
         let on_hub = on_hub.map(|((model, _), commit)| format!("{model}@{commit}"));
+        // Outside a run, the key may have outlived the weights that it was written for.
+        let run = files
+            .folder()
+            .filter(|folder| folder.ends_with("step-0"))
+            .and_then(Path::parent)
+            .and_then(text_run);
+        let on_hub = on_hub.or(run.and(whole.config[HUB_BASE].as_str()).map(String::from));
         checkpoint.warnings.extend(source.warnings);
         Ok(Self {
             origin: Some(Origin { base, whole, tokenizer_files, loading, on_hub, lora: None }),

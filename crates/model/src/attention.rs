@@ -65,7 +65,7 @@ impl Attention {
 
     /// The matrix of queries, keys or values as `[H, E, D]`.
     pub fn projection_by_head(&self, part: Part) -> Result<Tensor> {
-        self.repeat_groups(self.projection(part).weight.f_unflatten(0, [-1, self.head_width])?)
+        self.repeat_groups(self.projection(part).merged()?.weight.f_unflatten(0, [-1, self.head_width])?)
     }
 
     /// With grouped-query attention, gives each query head a copy of the key or value head that it shares.
@@ -110,7 +110,7 @@ impl Attention {
 
     /// The output matrix as `[H, E, D]`, in the number format of `like`.
     pub fn output_by_head(&self, like: &Tensor) -> Result<Tensor> {
-        Ok(self.output.weight.f_to_kind(like.kind())?.f_tr()?.f_unflatten(0, [self.heads, -1])?)
+        Ok(self.output.merged()?.weight.f_to_kind(like.kind())?.f_tr()?.f_unflatten(0, [self.heads, -1])?)
     }
 }
 

@@ -104,6 +104,11 @@ impl TextTokenizer {
         Ok(self.settings == other.settings && self.to_json()? == other.to_json()?)
     }
 
+    /// All that decides how a text or a conversation is tokenised.
+    pub(crate) fn definition(&self) -> Result<Value> {
+        Ok(json!([self.to_json()?, self.settings, self.chat_template.source()?]))
+    }
+
     /// What `transformers` calls the class that reads it.
     pub(crate) fn class_name(&self) -> &'static str {
         self.class.name()

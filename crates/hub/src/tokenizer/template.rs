@@ -30,7 +30,7 @@ impl ChatTemplate {
         Ok(Self { files: Some(SideFiles::of_chat_template(files)?), ..Self::default() })
     }
 
-    fn source(&self) -> Result<Option<String>> {
+    pub fn source(&self) -> Result<Option<String>> {
         let Some(files) = &self.files else { return Ok(None) };
         let contents = files.contents()?;
         let text = |name: &str| contents.get(name).map(|bytes| String::from_utf8_lossy(bytes).into_owned());

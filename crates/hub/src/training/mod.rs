@@ -1,11 +1,13 @@
 //! A checkpoint as the start of training: random weights, a new head or a LoRA; and saving what was trained.
 
 mod architecture;
+mod export;
 mod lora;
 mod save;
 mod start;
 
 pub use architecture::Architecture;
+pub use export::Exported;
 pub use lora::LoraConfig;
 
 use crate::{Checkpoint, Origin};

@@ -1,6 +1,6 @@
 //! The model that training starts from: random weights, or a pretrained model with a new head.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
@@ -8,13 +8,19 @@ use tch::{Device, Kind};
 
 use super::{Architecture, architecture::in_model_table};
 use crate::{
-    Checkpoint, Files, Loading, Origin, Tensors, TextTokenizer, blame, families, origin::StoredModel,
-    side_files::SideFiles, tokenizer::files_of_words,
+    Checkpoint, Files, Loading, Origin, Tensors, TextTokenizer, blame, families,
+    origin::{HAS_ADAPTER, HUB_BASE, StoredModel},
+    side_files::SideFiles,
+    tokenizer::files_of_words,
 };
 use data::{Error, Result, error::require, store::write_file};
 use model::{Model, NamedParameter, Output};
 
-fn is_classifier(output: Output) -> bool {
+/// The keys of `config.json` that say how a model was stored, and not what it computes.
+const ABOUT_THE_FILE: [&str; 6] =
+    ["_name_or_path", "dtype", "torch_dtype", "transformers_version", HAS_ADAPTER, HUB_BASE];
+
+pub(super) fn is_classifier(output: Output) -> bool {
     matches!(output, Output::SequenceLabel | Output::TokenLabel)
 }
 
@@ -178,9 +184,13 @@ impl Checkpoint {
         })
     }
 
-    /// The SHA-256 of the model's weights, with their names and shapes. It is the same however a file stored them.
+    /// The SHA-256 of the model's settings, tokenizer and weights. It is the same however a file stored the weights.
     pub fn digest(&self) -> Result<String> {
         let mut hash = Sha256::new();
+        let settings = self.settings.as_object().into_iter().flatten();
+        let settings =
+            BTreeMap::from_iter(settings.filter(|(key, _)| !ABOUT_THE_FILE.contains(&key.as_str())));
+        hash.update(json!([settings, self.tokenizer.definition()?]).to_string());
         for NamedParameter { name, tensor, .. } in self.model.named_parameters() {
             hash.update(format!("{name} {:?}\n", tensor.size()));
             for rows in tensor.f_split(256, 0)? {
