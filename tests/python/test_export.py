@@ -41,12 +41,13 @@ CLASSES = {
 
 
 class Export(Case):
-    def run_program(self, *arguments: object, **variables: str) -> None:
+    def run_program(self, *arguments: object, **variables: str) -> str:
         line = [PROGRAM, *map(str, arguments)]
         done = subprocess.run(
             line, cwd=self.folder, capture_output=True, text=True, env=os.environ | variables
         )
         self.assertEqual(done.returncode, 0, done.stderr)
+        return done.stdout
 
     def train(self, name: str, loss: str, tables: str, *flags: object, **variables: str) -> tuple[Path, Path]:
         """The folders of a short run and of its export."""
@@ -84,7 +85,7 @@ class Export(Case):
             answers = logits[0] if loss == "label" else logits[0, -2]
             losses.append(-float(answers.log_softmax(-1)[target]))
             right.append(int(answers.argmax()) == target)
-        [scores] = self.report(run, "eval")["results"]
+        [scores] = json.loads(self.run_program("eval", "--ckpt", run, "--json"))["results"]
         with (run / "accuracy.csv").open() as log:
             first, *_, last = csv.DictReader(log)
         for found in (scores, last):
