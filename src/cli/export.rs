@@ -2,7 +2,7 @@ use std::path::PathBuf;
 
 use data::{Result, printable};
 use hub::RunSnapshot;
-use lego::{exchange::export, runs::Pick};
+use lego::exchange::export;
 
 use super::{
     options::{Json, SnapshotOptions},
@@ -29,20 +29,14 @@ pub struct Arguments {
 
 impl Arguments {
     pub fn run(self) -> Result<()> {
-        let mut name = self.snapshot.ckpt.clone().into_os_string();
-        match self.snapshot.pick() {
-            Pick::Last => {}
-            Pick::After(experience) => name.push(format!("@after-{experience}")),
-            Pick::Step(step) => name.push(format!("@step-{step}")),
-        }
-        if let Some(snapshot) = RunSnapshot::find(name)? {
+        if let Some(snapshot) = RunSnapshot::find(self.snapshot.name()?)? {
             let exported = snapshot.export(&self.out)?;
             let kind = exported.base.map(|base| format!(", as an adapter on {base}")).unwrap_or_default();
             note(printable::line(format!("Exported {} (step {}){kind}.", snapshot.name, snapshot.step)));
             return print_files(&exported.files, self.json.json);
         }
-        let run = self.snapshot.run()?;
-        let snapshot = run.snapshot(self.snapshot.pick())?;
+        let (run, pick) = self.snapshot.lego()?;
+        let snapshot = run.snapshot(pick)?;
         let files = export(&run, snapshot, &self.out)?;
         note(format!(
             "Exported {}, snapshot {} (step {}).",

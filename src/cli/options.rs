@@ -74,11 +74,7 @@ impl SnapshotOptions {
         lego_snapshot(&self.ckpt).map(|(run, named)| (run, named.unwrap_or(self.pick())))
     }
 
-    pub fn run(&self) -> Result<Run> {
-        Run::open(&self.ckpt)
-    }
-
-    pub fn pick(&self) -> Pick {
+    fn pick(&self) -> Pick {
         self.after.map(Pick::After).or(self.step.map(Pick::Step)).unwrap_or_default()
     }
 }

@@ -6,6 +6,7 @@ import os
 import subprocess
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import lego_interp as li
 import peft
@@ -41,15 +42,7 @@ CLASSES = {
 
 
 class Export(Case):
-    def run_program(self, *arguments: object, **variables: str) -> str:
-        line = [PROGRAM, *map(str, arguments)]
-        done = subprocess.run(
-            line, cwd=self.folder, capture_output=True, text=True, env=os.environ | variables
-        )
-        self.assertEqual(done.returncode, 0, done.stderr)
-        return done.stdout
-
-    def train(self, name: str, loss: str, tables: str, *flags: object, **variables: str) -> tuple[Path, Path]:
+    def train(self, name: str, loss: str, tables: str, **options: Any) -> tuple[Path, Path]:
         """The folders of a short run and of its export."""
         keys = ("text", "label") if loss == "label" else ("prompt", "answer")
         rows = [
@@ -59,8 +52,10 @@ class Export(Case):
         (self.folder / "rows.jsonl").write_text("\n".join(map(json.dumps, rows)))
         (self.folder / "config.toml").write_text(tables + TRAIN)
         run, exported = self.folder / "checkpoints" / name, self.folder / f"{name}-exported"
-        self.run_program("train", "--config=config.toml", "--out", run, *flags, **variables)
-        self.run_program("export", "--ckpt", f"{name}@after-1", "--out", exported)
+        li.train(run, config=self.folder / "config.toml", progress=False, **options)
+        line = [PROGRAM, "export", f"--ckpt={name}", "--after=1", f"--out={exported}"]
+        done = subprocess.run(list(map(str, line)), cwd=self.folder, capture_output=True, text=True)
+        self.assertEqual(done.returncode, 0, done.stderr)
         return run, exported
 
     def load_whole(self, loss: str, folder: Path) -> Any:
@@ -85,7 +80,7 @@ class Export(Case):
             answers = logits[0] if loss == "label" else logits[0, -2]
             losses.append(-float(answers.log_softmax(-1)[target]))
             right.append(int(answers.argmax()) == target)
-        [scores] = json.loads(self.run_program("eval", "--ckpt", run, "--json"))["results"]
+        [scores] = li.evaluate(ours).data["results"]
         with (run / "accuracy.csv").open() as log:
             first, *_, last = csv.DictReader(log)
         for found in (scores, last):
@@ -125,7 +120,7 @@ class Export(Case):
                 kind = CLASSES[own]._model_mapping[transformers.CONFIG_MAPPING[family]].__name__
                 base = self.make(kind)
                 lora = "[lora]\nrank = 3\nalpha = 5" + ("\ntargets = ['all-linear']" if index % 2 else "")
-                run, exported = self.train(family, loss, lora, "--init", base.folder)
+                run, exported = self.train(family, loss, lora, init=base.folder)
                 model = peft.PeftModel.from_pretrained(self.load_whole(loss, exported / "base"), exported)
                 self.check_scores(run, exported, loss, model)
 
@@ -146,12 +141,12 @@ class Export(Case):
             part.save_pretrained(cached / "snapshots" / commit)
         (cached / "refs").mkdir()
         (cached / "refs" / "main").write_text(commit)
-        offline = {"HF_HUB_CACHE": str(cached.parent), "HF_HUB_OFFLINE": "1"}
+        self.enterContext(mock.patch.dict(os.environ, HF_HUB_CACHE=str(cached.parent), HF_HUB_OFFLINE="1"))
 
-        run, exported = self.train("whole", "next", "", "--init=hf:owner/tiny", **offline)
+        run, exported = self.train("whole", "next", "", init="hf:owner/tiny")
         self.check_scores(run, exported, "next", self.load_whole("next", exported))
 
-        run, exported = self.train("adapter", "label", "[lora]", "--init=hf:owner/tiny", **offline)
+        run, exported = self.train("adapter", "label", "[lora]", init="hf:owner/tiny")
         config = peft.PeftConfig.from_pretrained(exported)
         self.assertEqual((config.base_model_name_or_path, config.revision), ("owner/tiny", commit))
         self.assertFalse((exported / "base").exists())
@@ -159,15 +154,14 @@ class Export(Case):
         options = {"cache_dir": cached.parent, "local_files_only": True, "dtype": torch.float32}
         model = peft.AutoPeftModel.from_pretrained(exported, id2label=labels, **options)
         self.check_scores(run, exported, "label", model)
-        predicted = self.report(exported, "predict", "--text=a d", **offline)["results"]
-        self.assertEqual(predicted, self.report(run, "predict", "--text=a d")["results"])
+        self.assertEqual(*(li.predict(folder, "a d").data["results"] for folder in (exported, run)))
 
     def test_lora_factors_start_as_in_peft_and_shared_layers_are_unrolled(self) -> None:
         tables = "[model]\narch = 'gpt_neox'\nlayers = 3\nshared_layers = true\n[lora]"
         run, exported = self.train("looped", "next", tables)
         self.check_scores(run, exported, "next", peft.AutoPeftModelForCausalLM.from_pretrained(exported))
 
-        _, untrained = self.train("untrained", "next", tables, "--set=train.lr=0")
+        _, untrained = self.train("untrained", "next", tables, settings={"train.lr": 0})
         new = peft.get_peft_model(self.load_whole("next", run / "step-0"), peft.LoraConfig())
         self.check_distributions(
             load_file(untrained / "adapter_model.safetensors"), peft.get_peft_model_state_dict(new)
