@@ -14,9 +14,7 @@ use super::{
 /// A run on text gives a whole model, or an adapter if it was trained with LoRA. A LEGO run of the `tokens` encoding
 /// gives a token classifier.
 #[derive(clap::Args)]
-#[command(
-    after_help = "Example:\n  lego-interp export --ckpt albert-tokens --after 1 --out exported"
-)]
+#[command(after_help = "Example:\n  lego-interp export --ckpt albert-tokens --after 1 --out exported")]
 pub struct Arguments {
     #[command(flatten)]
     snapshot: SnapshotOptions,

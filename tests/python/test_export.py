@@ -4,6 +4,7 @@ import csv
 import json
 import os
 import subprocess
+import warnings
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -39,9 +40,18 @@ CLASSES = {
     "masked": transformers.AutoModelForMaskedLM,
     "label": transformers.AutoModelForSequenceClassification,
 }
+ADAPTED = {
+    "next": peft.AutoPeftModelForCausalLM,
+    "masked": peft.AutoPeftModel,
+    "label": peft.AutoPeftModelForSequenceClassification,
+}
 
 
 class Export(Case):
+    def setUp(self) -> None:
+        super().setUp()
+        warnings.filterwarnings("ignore", ".*(measures memory|fan_in_fan_out is set to False)")
+
     def train(self, name: str, loss: str, tables: str, **options: Any) -> tuple[Path, Path]:
         """The folders of a short run and of its export."""
         keys = ("text", "label") if loss == "label" else ("prompt", "answer")
@@ -121,7 +131,7 @@ class Export(Case):
                 base = self.make(kind)
                 lora = "[lora]\nrank = 3\nalpha = 5" + ("\ntargets = ['all-linear']" if index % 2 else "")
                 run, exported = self.train(family, loss, lora, init=base.folder)
-                model = peft.PeftModel.from_pretrained(self.load_whole(loss, exported / "base"), exported)
+                model = ADAPTED[loss].from_pretrained(exported)
                 self.check_scores(run, exported, loss, model)
 
                 if index % 2 == 0 and family in peft.utils.TRANSFORMERS_MODELS_TO_LORA_TARGET_MODULES_MAPPING:
@@ -141,7 +151,9 @@ class Export(Case):
             part.save_pretrained(cached / "snapshots" / commit)
         (cached / "refs").mkdir()
         (cached / "refs" / "main").write_text(commit)
-        self.enterContext(mock.patch.dict(os.environ, HF_HUB_CACHE=str(cached.parent), HF_HUB_OFFLINE="1"))
+        offline = mock.patch.dict(os.environ, HF_HUB_CACHE=str(cached.parent), HF_HUB_OFFLINE="1")
+        offline.start()
+        self.addCleanup(offline.stop)
 
         run, exported = self.train("whole", "next", "", init="hf:owner/tiny")
         self.check_scores(run, exported, "next", self.load_whole("next", exported))
@@ -152,14 +164,14 @@ class Export(Case):
         self.assertFalse((exported / "base").exists())
         labels = json.loads((exported / "id2label.json").read_text())
         options = {"cache_dir": cached.parent, "local_files_only": True, "dtype": torch.float32}
-        model = peft.AutoPeftModel.from_pretrained(exported, id2label=labels, **options)
+        model = ADAPTED["label"].from_pretrained(exported, id2label=labels, **options)
         self.check_scores(run, exported, "label", model)
         self.assertEqual(*(li.predict(folder, "a d").data["results"] for folder in (exported, run)))
 
     def test_lora_factors_start_as_in_peft_and_shared_layers_are_unrolled(self) -> None:
         tables = "[model]\narch = 'gpt_neox'\nlayers = 3\nshared_layers = true\n[lora]"
         run, exported = self.train("looped", "next", tables)
-        self.check_scores(run, exported, "next", peft.AutoPeftModelForCausalLM.from_pretrained(exported))
+        self.check_scores(run, exported, "next", ADAPTED["next"].from_pretrained(exported))
 
         _, untrained = self.train("untrained", "next", tables, settings={"train.lr": 0})
         new = peft.get_peft_model(self.load_whole("next", run / "step-0"), peft.LoraConfig())
