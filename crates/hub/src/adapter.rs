@@ -1,6 +1,6 @@
 //! A LoRA adapter as `peft` saves it, merged into its base model's tensors.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 use tch::{Device, Kind};
@@ -20,6 +20,8 @@ pub(super) const CONFIG: &str = "adapter_config.json";
 pub(super) const WEIGHTS: &str = "adapter_model.safetensors";
 /// The base of an adapter that is a snapshot of a run, from the adapter's own folder.
 pub(super) const BASE_IN_RUN: &str = "../step-0";
+/// The folder, within an exported adapter's, that holds a base which is not on the hub.
+pub(super) const BASE_IN_EXPORT: &str = "base";
 /// The names of an exported classifier's labels, for which `peft` has no place.
 pub(super) const LABELS: &str = "id2label.json";
 const IN_PYTHON: &str = "open it with `peft` and pass that model to `lego_interp.load`, or save the result of its \
@@ -84,15 +86,21 @@ impl<'a> Adapter<'a> {
     pub fn base(&self) -> Option<String> {
         let text = |key: &str| self.config[key].as_str().filter(|text| !text.is_empty());
         let name = text("base_model_name_or_path")?;
-        if let Some(folder) = self.files.folder().filter(|_| self.is_in_run()) {
-            return Some(folder.join(name).to_string_lossy().into_owned());
+        if let Some(own) = self.own_base() {
+            return Some(own.to_string_lossy().into_owned());
         }
         let revision = text("revision").filter(|_| !Path::new(name).exists());
         Some(revision.map_or(name.to_owned(), |revision| format!("{name}@{revision}")))
     }
 
-    pub fn is_in_run(&self) -> bool {
-        self.config["base_model_name_or_path"] == BASE_IN_RUN
+    /// The base that moves with the adapter: a run's first snapshot, or the one that was exported with it.
+    pub fn own_base(&self) -> Option<PathBuf> {
+        let (folder, name) = (self.files.folder()?, self.config["base_model_name_or_path"].as_str()?);
+        match name {
+            BASE_IN_RUN => Some(folder.join(name)),
+            _ => Some(folder.join(BASE_IN_EXPORT))
+                .filter(|base| Path::new(name).ends_with(BASE_IN_EXPORT) && base.is_dir()),
+        }
     }
 
     fn check(&self) -> Result<()> {

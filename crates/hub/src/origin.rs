@@ -90,8 +90,8 @@ enum Base<'a> {
 }
 
 impl<'a> Source<'a> {
-    /// An adapter is applied to the earlier checkpoint's weights, or else to the base that it names. A run's adapter is
-    /// always applied to the run's own start.
+    /// An adapter is applied to the earlier checkpoint's weights, or else to the base that it names. An adapter of
+    /// a run is always applied to the run's own start.
     pub fn find(files: &'a Files, earlier: Option<&'a Checkpoint>) -> Result<Self> {
         let Some(adapter) = Adapter::open(files)? else {
             return Ok(Self {
@@ -102,7 +102,7 @@ impl<'a> Source<'a> {
                 warnings: Vec::new(),
             });
         };
-        let (named, earlier) = (adapter.base(), earlier.filter(|_| !adapter.is_in_run()));
+        let (named, earlier) = (adapter.base(), earlier.filter(|_| adapter.own_base().is_none()));
         let is_other_revision = |first: &StoredModel| {
             let named = named.as_deref().filter(|named| named.contains('@')).and_then(hub_name);
             named
@@ -191,7 +191,7 @@ impl Checkpoint {
     pub(crate) fn of_hugging_face(name: &str, earlier: Option<&Self>, loading: Loading) -> Result<Self> {
         let files = Files::open(name)?;
         let source = Source::find(&files, earlier)?;
-        let earlier = earlier.filter(|_| !source.adapter.as_ref().is_some_and(Adapter::is_in_run));
+        let earlier = earlier.filter(|_| source.adapter.as_ref().and_then(Adapter::own_base).is_none());
         let mut counted = Tensors::dry_run(loading.device, loading.matmul_dtype());
         families::read(name, &source.config, &mut counted).map_err(blame(name))?;
         check_memory(counted.bytes, loading).map_err(blame(name))?;

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use hub::{Architecture, Checkpoint, Loading, LoraConfig, is_pretrained};
+use hub::{Architecture, Checkpoint, Loading, LoraConfig, RunSnapshot, is_pretrained};
 use model::{Model, NamedParameter, NoHook, Output, Prompts};
 use tch::{Device, Kind, Tensor};
 
@@ -192,6 +192,11 @@ fn a_run_opens_at_any_listed_snapshot_wherever_it_has_been_moved() {
         let expected = logits(&start, if label == "start" { &start.model } else { &model });
         assert!(distance(&logits(&opened, &opened.model), &expected) < 1e-5);
     }
+    let (exported, moved) = (folder.path().join("exported"), folder.path().join("moved"));
+    RunSnapshot::find(run.to_string()).unwrap().unwrap().export(&exported).unwrap();
+    std::fs::rename(exported, &moved).unwrap();
+    assert_eq!(open(moved).digest().unwrap(), open(run.to_string()).digest().unwrap());
+
     let error = Checkpoint::open(format!("{run}@step-9"), Loading::default()).unwrap_err();
     assert!(error.to_string().contains("after-1 (step-7)"), "{error}");
 }

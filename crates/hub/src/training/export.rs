@@ -10,9 +10,6 @@ use data::{
     store::{NewFolder, names_in, write_file},
 };
 
-/// The folder, within an exported adapter's, that holds a base which is not on the hub.
-const BASE: &str = "base";
-
 /// What an export wrote.
 #[derive(Debug)]
 pub struct Exported {
@@ -54,10 +51,11 @@ impl RunSnapshot {
                 name.to_owned()
             }
             None => {
-                origin.tokenizer_files.write(&staged.join(BASE))?;
-                origin.base.share(origin.loading).write(&staged.join(BASE), None)?;
+                origin.tokenizer_files.write(&staged.join(adapter::BASE_IN_EXPORT))?;
+                origin.base.share(origin.loading).write(&staged.join(adapter::BASE_IN_EXPORT), None)?;
                 // `peft` would look for a relative path in whichever folder it is run from.
-                let base = std::path::absolute(folder.join(BASE)).map_err(Error::io(folder))?;
+                let base =
+                    std::path::absolute(folder.join(adapter::BASE_IN_EXPORT)).map_err(Error::io(folder))?;
                 base.to_string_lossy().into_owned()
             }
         };
