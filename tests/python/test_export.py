@@ -76,7 +76,7 @@ class Export(Case):
 
     @torch.no_grad()
     def check_scores(self, run: Path, exported: Path, loss: str, model: Any) -> None:
-        """Scores each row alone in `transformers`, and compares that with `eval` and with the run's own log."""
+        """Scores each row alone in `transformers`, and compares that with `eval` and the run's log."""
         tokenizer, ours = transformers.AutoTokenizer.from_pretrained(exported), li.load(run)
         losses, right = [], []
         for text, answer in ROWS:
