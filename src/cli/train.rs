@@ -9,6 +9,7 @@ use super::{
     delivery::Delivery,
     options::Json,
     output::{duration, note, progress_bar},
+    signals::PromptStop,
 };
 use crate::jobs::{Additions, Begun, FinalScores, Progress, TrainOptions, TrainProgress, train};
 use data::{Result, printable};
@@ -41,8 +42,10 @@ pub struct Arguments {
 impl Arguments {
     pub fn run(self) -> Result<Delivery> {
         let began = Instant::now();
-        let report =
-            train(&self.options, &*super::signals::stop_flag()?, Additions::default(), &Bar::default())?;
+        let stop = PromptStop::with_message("stopped before training began")?;
+        let bar = Bar { bar: OnceCell::new(), timing: Cell::default(), stop: &stop };
+        let report = train(&self.options, &stop.requested, Additions::default(), &bar)?;
+        drop(bar);
         match report.was_finished {
             true => note("The run was already finished."),
             false => note(format!("Finished in {}.", duration(began.elapsed().as_secs_f64()))),
@@ -62,10 +65,10 @@ impl Arguments {
 }
 
 /// The progress bar, which appears when training begins.
-#[derive(Default)]
-struct Bar {
+struct Bar<'a> {
     bar: OnceCell<ProgressBar>,
     timing: Cell<Timing>,
+    stop: &'a PromptStop,
 }
 
 /// The time that a run on text will take is estimated from its first steps.
@@ -78,7 +81,7 @@ enum Timing {
     Since(Instant, f64),
 }
 
-impl Bar {
+impl Bar<'_> {
     const TIMED: Duration = Duration::from_secs(5);
 
     fn estimate(&self, bar: &ProgressBar, share: f64) {
@@ -94,7 +97,7 @@ impl Bar {
     }
 }
 
-impl Progress for Bar {
+impl Progress for Bar<'_> {
     fn report(&self, share: f64, message: &str) {
         let Some(bar) = self.bar.get() else { return };
         bar.set_position((share * bar.length().unwrap_or(0) as f64) as u64);
@@ -105,14 +108,16 @@ impl Progress for Bar {
     }
 }
 
-impl Drop for Bar {
+impl Drop for Bar<'_> {
     fn drop(&mut self) {
         self.bar.get().inspect(|bar| bar.finish_and_clear());
     }
 }
 
-impl TrainProgress for Bar {
+impl TrainProgress for Bar<'_> {
     fn begin(&self, run: Begun<'_>, moment: Moment) -> Result<()> {
+        // Reading data and fetching a model end at once, but from now on there is work to save.
+        self.stop.delay();
         match run {
             Begun::Lego(config) => introduce_lego(config, moment)?,
             Begun::Text(task) => {

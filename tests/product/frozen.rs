@@ -51,6 +51,23 @@ fn a_half_finished_run_of_format_1_ends_as_the_whole_one_did() {
 }
 
 #[test]
+fn a_run_on_text_of_format_2_gives_what_it_logged_and_resumes() {
+    let scratch = Scratch::new();
+    copy(&root().join("tests/frozen/text-2"), &scratch.path(""));
+    let logged = lego_interp::text::Run::open(scratch.path("run")).unwrap().end_scores().unwrap();
+    let resumed = scratch.json("train --out unfinished --resume");
+    assert_eq!(logged.len(), 6);
+    for (score, found) in logged.iter().zip(resumed["results"].as_array().unwrap()) {
+        assert_near(found["loss"].as_f64().unwrap(), score.loss, 0.01);
+    }
+    let evaluated = scratch.json("eval --ckpt run@after-1");
+    assert_near(evaluated["results"][0]["loss"].as_f64().unwrap(), logged[2].loss, 1e-4);
+    scratch.ok("view --ckpt run --out page.html");
+    scratch.write("run/run.toml", scratch.read("run/run.toml").replace("format = 2", "format = 7"));
+    scratch.fails("metrics --ckpt run", 1, &["run.toml", "format 7", "upgrade"]);
+}
+
+#[test]
 fn a_study_of_format_1_keeps_its_runs_and_goes_on() {
     let scratch = frozen();
     assert_eq!(scratch.json("study small --status")["finished"], 2);

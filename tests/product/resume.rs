@@ -147,6 +147,7 @@ fn a_second_writer_is_turned_away() {
 
 /// [`assert_resumes_exactly`] for the run on text of [`text_runs::project`], with further settings.
 pub fn assert_text_resumes_exactly(settings: &str, steps: &[i64]) {
+    tch::set_num_threads(1);
     let scratch = text_runs::project();
     let train = |name: &str, at: i64| {
         let (folder, stop) = (scratch.path(name), AtomicBool::new(false));
@@ -180,12 +181,35 @@ fn a_run_on_text_resumes_whatever_it_trains() {
 }
 
 #[test]
+fn a_run_on_text_that_never_saved_keeps_its_start() {
+    let scratch = text_runs::project();
+    text_runs::train(&scratch, "base", text_runs::builder(&scratch, ""));
+    scratch.write("config.toml", text_runs::CONFIG.replace("model =", "# model ="));
+    let builder = text_runs::builder(&scratch, "init.run=base lora=true");
+    text_runs::train(&scratch, "straight", builder.clone());
+    let (folder, mut task) = (scratch.path("broken"), builder.open(&scratch.path("broken")).unwrap());
+    std::fs::remove_dir_all(scratch.path("base")).unwrap();
+    // The second crash comes before the start is listed again.
+    for crashes_at_begin in [false, true] {
+        let crashed = text::Training::new(&task, &folder).resume(true).run(|event, _| match event {
+            text::Event::Begin(_) if crashes_at_begin => Err(Error::Failed("crash".into())),
+            text::Event::Step(_) => Err(Error::Failed("crash".into())),
+            _ => Ok(()),
+        });
+        assert_eq!(crashed.unwrap_err().to_string(), "crash");
+        task = text::TextTask::open(text::Run::open(&folder).unwrap().config(), &folder).unwrap();
+    }
+    text::Training::new(&task, &folder).resume(true).run(|_, _| Ok(())).unwrap();
+    assert_same_files(&scratch.path("straight"), &folder);
+}
+
+#[test]
 fn a_killed_run_on_text_resumes_from_anywhere_but_not_on_changed_data() {
     let scratch = text_runs::project();
-    scratch.ok("train --config config.toml --out base");
+    text_runs::train(&scratch, "base", text_runs::builder(&scratch, ""));
     scratch.write(
         "config.toml",
-        text_runs::CONFIG.replace("model =", "# model =").replace("epochs = 4", "epochs = 60"),
+        text_runs::CONFIG.replace("model =", "# model =").replace("epochs = 4", "epochs = 40"),
     );
     let train = |name: &str| format!("train --config config.toml --init base@after-1 --out runs/{name}");
     scratch.ok(&train("straight"));

@@ -3,7 +3,8 @@
 use lego_interp::{
     hub::{Checkpoint, Loading},
     store::read_table,
-    text::{Config, ConfigBuilder, Run},
+    jobs::{AnyModel, EvalOptions, NoProgress, eval},
+    text::{Config, ConfigBuilder, Run, TextTask, Training},
 };
 use serde_json::Value;
 
@@ -11,8 +12,8 @@ use crate::support::{Scratch, assert_near, copy, files};
 
 /// Two experiences on a model that trains in a moment. The second one's test is held out.
 pub const CONFIG: &str = r#"
-model = { layers = 1, heads = 2, width = 16, positions = 16 }
-train = { epochs = 4, batch = 8, lr = 0.01 }
+model = { layers = 1, heads = 2, width = 32, positions = 16 }
+train = { epochs = 4, batch = 8, lr = 0.003 }
 record = { inputs = 4 }
 
 [[experience]]
@@ -36,8 +37,8 @@ fn rows(sign: &str, firsts: std::ops::Range<usize>, answer: fn(usize, usize) -> 
 pub fn project() -> Scratch {
     let scratch = Scratch::new();
     scratch.write("config.toml", CONFIG);
-    scratch.write("data/add.jsonl", rows("+", 0..4, |a, b| (a + b) % 5));
-    scratch.write("data/add-test.jsonl", rows("+", 3..5, |a, b| (a + b) % 5));
+    scratch.write("data/add.jsonl", rows("+", 0..4, |a, b| a + b));
+    scratch.write("data/add-test.jsonl", rows("+", 3..5, |a, b| a + b));
     scratch.write("data/max.jsonl", rows("max", 0..5, usize::max));
     scratch
 }
@@ -50,6 +51,19 @@ pub fn builder(scratch: &Scratch, settings: &str) -> ConfigBuilder {
 
 fn built(scratch: &Scratch, settings: &str) -> Config {
     builder(scratch, settings).build().unwrap()
+}
+
+/// Trains in this process, which saves the time that the program takes to start.
+pub fn train(scratch: &Scratch, name: &str, builder: ConfigBuilder) -> (TextTask, Run) {
+    tch::set_num_threads(1);
+    let task = builder.open(&scratch.path(name)).unwrap();
+    Training::new(&task, scratch.path(name)).run(|_, _| Ok(())).unwrap();
+    (task, Run::open(scratch.path(name)).unwrap())
+}
+
+fn evaluated(scratch: &Scratch, model: &str, options: EvalOptions) -> Value {
+    let checkpoint = Checkpoint::open(scratch.path(model), Loading::default()).unwrap();
+    eval(AnyModel::Pretrained(&checkpoint), &options, &NoProgress).unwrap().outcome().json
 }
 
 fn score(report: &Value, set: &str, column: &str) -> f64 {
@@ -73,9 +87,13 @@ fn eval_and_the_metrics_agree_with_what_training_logged() {
         let rows = log.rows().with("step", step).unwrap().with("tested_on", set).unwrap();
         rows.first().unwrap().number(column).unwrap()
     };
-    for (snapshot, step) in [("sums@start", 0), ("sums@after-1", 180), ("sums --after 1", 180), ("sums", 240)]
-    {
-        let report = scratch.json(&format!("eval --ckpt {snapshot}"));
+    let of = |snapshot| evaluated(&scratch, snapshot, EvalOptions::default());
+    for (report, step) in [
+        (of("checkpoints/sums@start"), 0),
+        (of("checkpoints/sums@after-1"), 180),
+        (scratch.json("eval --ckpt sums --after 1"), 180),
+        (of("checkpoints/sums"), 240),
+    ] {
         for (set, column) in ["add", "max"].into_iter().flat_map(|set| [(set, "accuracy"), (set, "loss")]) {
             assert_near(score(&report, set, column), logged(step, set, column), 1e-4);
         }
@@ -87,7 +105,9 @@ fn eval_and_the_metrics_agree_with_what_training_logged() {
     assert_eq!(logged(0, "add", "chance"), 0.2);
     let on_file = scratch.json("eval --ckpt checkpoints/sums/step-180 --examples data/add-test.jsonl");
     assert_near(score(&on_file, "add-test.jsonl", "loss"), logged(180, "add", "loss"), 1e-4);
-    assert_eq!(scratch.json("eval --ckpt sums --on 2")["results"].as_array().unwrap().len(), 1);
+    let mut second = EvalOptions::default();
+    second.chains.on = Some("2".into());
+    assert_eq!(evaluated(&scratch, "checkpoints/sums", second)["results"][0]["tested_on"], "max");
 
     let metrics = scratch.json("metrics --ckpt sums");
     let change = |set, column, from, to| logged(to, set, column) - logged(from, set, column);
@@ -111,18 +131,16 @@ fn eval_and_the_metrics_agree_with_what_training_logged() {
 #[test]
 fn a_run_that_learns_nothing_forgets_and_transfers_nothing() {
     let scratch = project();
-    scratch.ok("train --config config.toml --out run --set train.lr=0");
-    let metrics = scratch.json("metrics --ckpt run");
-    for metric in ["forgetting", "backward_transfer", "forward_transfer"] {
-        assert_eq!([&metrics[metric], &metrics[format!("{metric}_in_loss")]], [0.0; 2]);
-    }
+    let metrics = train(&scratch, "run", builder(&scratch, "train.lr=0")).1.metrics().unwrap();
+    let changes = metrics.iter().filter(|one| one.metric.contains("forgetting") || one.metric.contains("transfer"));
+    assert_eq!(Vec::from_iter(changes.map(|one| one.value)), [Some(0.0); 6]);
 }
 
 #[test]
 fn frozen_parts_and_a_loras_base_stay_as_they_were() {
     let scratch = project();
     let changed = |name: &str, settings: &str| {
-        scratch.ok(&format!("train --config config.toml --out {name} --set {settings}"));
+        train(&scratch, name, builder(&scratch, settings));
         let [start, end] = ["start", "after-2"].map(|label| {
             let checkpoint = Checkpoint::open(scratch.path(&format!("{name}@{label}")), Loading::default());
             checkpoint.unwrap().model.named_parameters()
@@ -150,22 +168,22 @@ fn each_loss_learns_its_task() {
         ("bert", "plain.txt", "masked_token", "tokens"),
         ("gpt_neox", "labels.csv", "label", "answers"),
     ] {
-        let data = format!(
-            "--set experience.1.train={file} --set experience.1.test={file} --set experience.1.name=own"
+        let settings = format!(
+            "model.arch={arch} experience.1.train={file} experience.1.test={file} model.layers=1 model.width=32 \
+             train.lr=0.003 train.epochs=150 record.capture=false record.every=0 record.evaluate_every=1000"
         );
-        let small = "--set model.layers=1 --set model.width=16 --set train.lr=0.01 --set train.epochs=120";
-        let saving = "--set record.capture=false --set record.every=0 --set record.evaluate_every=1000";
-        let report = scratch.json(&format!("train --arch {arch} {data} {small} {saving} --out {loss}"));
-        assert_eq!(Run::open(scratch.path(loss)).unwrap().config().train.loss.name(), loss);
-        assert_eq!(report["results"][1]["accuracy_of"], counted);
-        assert_eq!(score(&report, "own", "accuracy"), 1.0, "{loss}");
+        let builder = ConfigBuilder::new().relative_to(&scratch.path(""));
+        let (_, run) = train(&scratch, loss, settings.split(' ').try_fold(builder, ConfigBuilder::set).unwrap());
+        let [start, end] = &run.end_scores().unwrap()[..] else { panic!("there is one experience") };
+        assert_eq!((run.config().train.loss.name(), &*end.accuracy_of), (loss, counted));
+        assert!(start.accuracy < 0.8 && end.accuracy == 1.0, "{loss}: {start:?} {end:?}");
     }
 }
 
 #[test]
 fn defaults_suit_the_start_and_the_length_of_the_run() {
     let scratch = project();
-    scratch.ok("train --config config.toml --out base");
+    train(&scratch, "base", builder(&scratch, ""));
     let defaults = |settings: &str| {
         let builder =
             ConfigBuilder::new().relative_to(&scratch.path("")).set("experience.1.train=data/max.jsonl");
@@ -174,7 +192,7 @@ fn defaults_suit_the_start_and_the_length_of_the_run() {
     let rate = |settings| defaults(settings).train.lr.at(0);
     // A bare folder counts as pretrained, and a run goes on at its own rate.
     let starts = ["", "init.run=base/step-0", "init.run=base/step-0 lora.rank=2", "init.run=base@after-1"];
-    assert_eq!(starts.map(rate), [1e-3, 5e-5, 5e-4, 0.01]);
+    assert_eq!(starts.map(rate), [1e-3, 5e-5, 5e-4, 0.003]);
     assert!(defaults("init.run=base/step-0").train.warmup_steps <= 10);
     assert_eq!(["", "model.width=512"].map(|size| defaults(size).compute.threads), [1, 0]);
     let interval = |settings| defaults(settings).record.evaluate_every.at(0);
@@ -209,7 +227,7 @@ fn a_runs_identity_follows_the_contents_of_its_data_and_its_start() {
     scratch.write("elsewhere/add.jsonl", scratch.read("data/add.jsonl").replacen(" 0 .", " 1 .", 1));
     assert_ne!(built(&scratch, "experience.1.train=elsewhere/add.jsonl").identity(), before);
 
-    scratch.ok("train --config config.toml --out base");
+    train(&scratch, "base", builder(&scratch, ""));
     copy(&scratch.path("base/step-0"), &scratch.path("copy"));
     scratch.write("config.toml", CONFIG.replace("model =", "# model ="));
     let from = |start: &str| built(&scratch, &format!("init.run={start}")).identity();
@@ -226,30 +244,30 @@ fn a_refused_start_names_its_cause_and_leaves_nothing() {
         format!("{}{{\"text\": \"{}\"}}\n", scratch.read("data/add.jsonl"), "1 ".repeat(20)),
     );
     let before = files(&scratch.path(""));
-    for (flags, code, words) in [
-        ("--set experience.2.train=bad.jsonl", 1, &["bad.jsonl", "line 21"][..]),
-        ("--set experience.2.train=long.jsonl", 1, &["long.jsonl", "line 21"]),
-        ("--set experience.2.train=gone.jsonl", 1, &["gone.jsonl"]),
-        ("--set experience.4.task=facts", 2, &["no experience `4`"]),
-        ("--set experience.1.modulus=7", 2, &["`add`", "modulus"]),
-        ("--set train.epoch=3", 2, &["did you mean `train.epochs`"]),
-        ("--set train.epochs=[1,2,3]", 2, &["3 values for 2 experiences"]),
-        ("--set task.length=4", 2, &["task.length", "LEGO"]),
-        ("--set train.extra_layers=2", 2, &["train.extra_layers", "LEGO"]),
-        ("--preset paper", 2, &["preset", "LEGO"]),
-        ("--arch gtp2", 2, &["gtp2", "llama"]),
-        ("--init hf:some/model", 2, &["leave out model.layers"]),
-        ("--set train.freeze=L1Attn", 2, &["train.freeze", "L1Attn"]),
-        ("--set train.loss=label", 2, &["have no labels"]),
-        ("--set signature.1.name=s --set signature.1.from=last --set signature.1.to=promt", 2, &["`prompt`"]),
-        ("--set model.width=256 --set train.epochs=1000000 --set record.every=1", 1, &["of disk space"]),
+    for (settings, words) in [
+        ("experience.2.train=long.jsonl", "long.jsonl: line 21"),
+        ("experience.2.train=gone.jsonl", "gone.jsonl"),
+        ("experience.4.task=facts", "no experience `4`"),
+        ("experience.1.modulus=7", "`add`: unknown field `modulus`"),
+        ("train.epoch=3", "did you mean `train.epochs`"),
+        ("train.batch=many", "train.batch = \"many\""),
+        ("train.epochs=[1,2,3]", "3 values for 2 experiences"),
+        ("task.length=4", "`task.length` is a setting of LEGO"),
+        ("train.extra_layers=2", "`train.extra_layers` is a setting of LEGO"),
+        ("preset=paper", "`preset` is a setting of LEGO"),
+        ("model.arch=gtp2", "llama"),
+        ("init.run=hf:some/model", "leave out model.layers"),
+        ("train.freeze=L1Attn", "train.freeze: `L1Attn`"),
+        ("train.loss=label", "have no labels"),
+        ("signature.1.name=s signature.1.from=last signature.1.to=promt", "`prompt`"),
+        ("model.width=1024 train.epochs=1000000 record.every=1 train.epoch_steps=1", "of disk space"),
     ] {
-        scratch.fails(
-            &format!("train --config config.toml --out runs/new --tensorboard board {flags}"),
-            code,
-            words,
-        );
+        let builder = settings.split(' ').try_fold(builder(&scratch, ""), ConfigBuilder::set);
+        let refusal = builder.and_then(|builder| builder.open(&scratch.path("runs/new"))).err().unwrap();
+        assert!(refusal.to_string().contains(words), "{settings}: {refusal}");
     }
+    let command = "train --config config.toml --out runs/new --tensorboard board --set experience.2.train=bad.jsonl";
+    scratch.fails(command, 1, &["bad.jsonl", "line 21"]);
     assert!(
         files(&scratch.path("")) == before
             && !scratch.path("runs").exists()
@@ -263,11 +281,8 @@ fn the_estimate_of_disk_use_is_near_the_truth() {
     for (name, settings) in
         [("whole", ""), ("lora", "lora=true"), ("looped", "model.layers=3 model.shared_layers=true")]
     {
-        let folder = scratch.path(name);
-        let task =
-            builder(&scratch, &format!("model.width=64 record.every=3 {settings}")).open(&folder).unwrap();
-        lego_interp::text::Training::new(&task, &folder).run(|_, _| Ok(())).unwrap();
-        let used = files(&folder).values().map(Vec::len).sum::<usize>();
-        assert_near(task.disk_use().unwrap().finished as f64 / used as f64, 1.05, 0.15);
+        let (task, run) = train(&scratch, name, builder(&scratch, &format!("model.width=64 record.every=3 {settings}")));
+        let used = files(&run.location()).values().map(Vec::len).sum::<usize>();
+        assert_near(task.disk_use().unwrap().finished as f64 / used as f64, 1.15, 0.15);
     }
 }

@@ -92,3 +92,18 @@ class TensorBoard(unittest.TestCase):
         # The server's own reader treats the first start of a session differently.
         served = plugin_event_accumulator.EventAccumulator(str(self.folder / "board")).Reload()
         self.assertEqual([event.step for event in served.Tensors("loss-on-1/a4")], list(expected))
+
+    def test_a_run_on_text_shows_its_logs_from_step_0(self) -> None:
+        settings = "experience.1.task=modular experience.1.modulus=5 model.width=16 train.epochs=3"
+        run(self.folder, *self.train, *[f"--set={setting}" for setting in settings.split()])
+        board = self.read()
+        self.assertEqual(list(self.logged("loss")), [0, 1, 2, 3])
+        for name in ["accuracy", "loss"]:
+            self.assert_curve(board.Scalars(f"{name}-on-add/test"), self.logged(name))
+            self.assert_curve(board.Scalars(f"{name}-on-add/train"), self.logged(f"train_{name}"))
+        heads = rows(self.folder / "run" / "signatures.csv", layer=2)
+        highest = {
+            step: max(float(row["first_operand"]) for row in heads if row["step"] == str(step)) for step in range(4)
+        }
+        self.assert_curve(board.Scalars("first_operand-on-add/L1-highest"), highest)
+        self.assertEqual([event.step for event in board.Images("attention-on-add/L0")], [0, 3])

@@ -14,7 +14,7 @@ const LORA_RATE: f64 = 5e-4;
 const LARGE: usize = 1 << 21;
 /// Evaluations may cost this share of training, or else this many multiply-adds in all, which take a second or two.
 const EVALUATION_SHARE: f64 = 0.15;
-const FREE_WORK: f64 = 2e10;
+const FREE_WORK: f64 = 4e10;
 /// A forward pass costs about this share of a training step.
 const FORWARD_SHARE: f64 = 1.0 / 3.0;
 /// The points of an experience's curve: the most, and those that the size of an evaluation leaves room for.
@@ -73,11 +73,14 @@ impl Survey {
         epoch_steps.map(|(index, steps)| steps as f64 * config.train.epochs.at(index) as f64).collect()
     }
 
+    fn free_examples(&self) -> f64 {
+        FREE_WORK / (self.parameters * self.longest) as f64
+    }
+
     /// How many examples the evaluations during one experience may run forward, on average.
     fn evaluation_budget(&self, config: &Config) -> f64 {
         let trained = self.steps(config).iter().sum::<f64>() * config.train.batch as f64;
-        let free = FREE_WORK / (self.parameters * self.longest) as f64;
-        free.max(EVALUATION_SHARE * trained / FORWARD_SHARE) / self.sizes.len() as f64
+        self.free_examples().max(EVALUATION_SHARE * trained / FORWARD_SHARE) / self.sizes.len() as f64
     }
 
     fn evaluation_cost(&self, config: &Config) -> f64 {
@@ -170,9 +173,12 @@ fn watched_inputs(survey: &Survey, _: &Config) -> Value {
     count(survey.examples_in(if survey.parameters > LARGE { 512 } else { 2048 }, 4, 100))
 }
 
-/// As many as leave room for a curve, but enough for a number that means something.
+/// As many as leave room for a curve, but enough for a number that means something. A short run of a small model has
+/// fewer points instead, so that its metrics rest on whole test sets.
 fn test_examples(survey: &Survey, config: &Config) -> Value {
-    let affordable = survey.evaluation_budget(config) / WANTED_POINTS / survey.sizes.len() as f64;
+    let sets = survey.sizes.len() as f64;
+    let for_curve = survey.evaluation_budget(config) / WANTED_POINTS / sets;
+    let affordable = for_curve.max(survey.free_examples() / 2.0 / (sets + 1.0) / sets);
     count((affordable as usize).clamp(survey.examples_in(8192, 16, 256), 10_000))
 }
 

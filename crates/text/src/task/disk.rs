@@ -8,7 +8,7 @@ use train::{FRAMES, Plan, config::StrategyName, runs::FRAME_INPUTS};
 
 /// About what one token of the vocabulary takes in a tokenizer's files, and one row in a log.
 const TOKEN_BYTES: u64 = 100;
-const ROW_BYTES: u64 = 200;
+const ROW_BYTES: u64 = 160;
 
 /// A run's bytes on disk.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

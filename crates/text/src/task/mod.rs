@@ -209,6 +209,8 @@ impl Task for TextTask {
 
     fn save_snapshot(&self, folder: &Path, step: u64, weights: &Trainable) -> Result<()> {
         match step {
+            // A process that was killed before its first save has written the start already.
+            0 if opened::is_saved(folder) => Ok(()),
             0 => self.checkpoint().save_start(folder),
             _ => self.checkpoint().save(weights.model(), folder),
         }

@@ -10,7 +10,6 @@ use data::{
 };
 use hub::{Checkpoint, Loading, RunSnapshot};
 use model::{Dropout, Module, ModuleKind, NamedParameter, Output, Trainable};
-use train::runs::Pick;
 
 /// The examples, and the model with its head and any LoRA.
 pub(crate) struct Opened {
@@ -31,10 +30,10 @@ impl Opened {
         refuse_changed_files(recorded, &experiences)?;
 
         let loading = Loading { device: config.compute.device.open()?, ..Loading::default() };
-        let own_start =
-            begun.as_ref().filter(|run| !run.snapshots().is_empty() && has_start_of(config, recorded));
+        let own_start = begun.as_ref().map(|run| run.location().join("step-0"));
+        let own_start = own_start.filter(|start| is_saved(start) && has_start_of(config, recorded));
         let (start, init, earlier_rate) = match own_start {
-            Some(run) => (run.checkpoint(Pick::Step(0), loading)?, recorded.init.clone(), None),
+            Some(start) => (Checkpoint::open(start, loading)?, recorded.init.clone(), None),
             None => open_start(config, &experiences, loading)?,
         };
         let output = config.train.loss.output(experiences.is_labelled(), start.model.is_causal());
@@ -76,6 +75,11 @@ impl Opened {
             earlier_rate: self.earlier_rate,
         }
     }
+}
+
+/// Whether a snapshot's folder holds all of a model. Its config is written last.
+pub(super) fn is_saved(folder: &Path) -> bool {
+    folder.join("config.json").exists()
 }
 
 /// A matrix that is tied to the token table belongs to the embedding.

@@ -214,18 +214,20 @@ impl RunWriter {
         Ok(ended)
     }
 
+    /// The start is kept even if nothing was saved, since the model that it came from may be gone.
     fn remove_later_than(&self, saved_step: Option<u64>) -> Result<()> {
         for name in names_in(&self.folder)? {
             let step = name.strip_prefix("step-").and_then(|step| step.parse::<u64>().ok());
-            if is_leftover(&name) || step > saved_step {
+            if is_leftover(&name) || step > saved_step.or(Some(0)) {
                 remove(&self.folder.join(name))?;
             }
         }
-        let resume = self.folder.join(RESUME);
-        names_in(&resume)?
-            .iter()
-            .filter(|name| is_leftover(name))
-            .try_for_each(|name| remove(&resume.join(name)))
+        for folder in [RESUME, &Snapshot::folder(0)].map(|name| self.folder.join(name)) {
+            let names = if folder.exists() { names_in(&folder)? } else { Vec::new() };
+            let mut leftovers = names.iter().filter(|name| leftover_of(name).is_some());
+            leftovers.try_for_each(|name| remove(&folder.join(name)))?;
+        }
+        Ok(())
     }
 
     pub fn append(&mut self, log: Log, rows: &Table) -> Result<()> {
