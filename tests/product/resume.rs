@@ -171,10 +171,10 @@ pub fn assert_text_resumes_exactly(settings: &str, steps: &[i64]) {
 #[test]
 fn a_run_on_text_resumes_whatever_it_trains() {
     for settings in [
-        "model.dropout=0.1 train.replay=0.2 record.every=3",
+        "model.dropout=0.1 train.replay=0.2 record.every=3 compute.engine=fused",
         "model.arch=bert model.dropout=0.1 train.freeze=embedding record.evaluate_every=5",
         "model.arch=llama lora.rank=2 compute.precision=bf16",
-        "model.arch=gpt_neox model.layers=2 model.shared_layers=true",
+        "model.arch=gpt_neox model.layers=2 model.shared_layers=true compute.engine=libtorch",
     ] {
         assert_text_resumes_exactly(settings, &[-2, 7, -14, 12, 17]);
     }

@@ -2,8 +2,8 @@
 
 use lego_interp::{
     hub::{Checkpoint, Loading},
-    store::read_table,
     jobs::{AnyModel, EvalOptions, NoProgress, eval},
+    store::read_table,
     text::{Config, ConfigBuilder, Run, TextTask, Training},
 };
 use serde_json::Value;
@@ -38,7 +38,7 @@ pub fn project() -> Scratch {
     let scratch = Scratch::new();
     scratch.write("config.toml", CONFIG);
     scratch.write("data/add.jsonl", rows("+", 0..4, |a, b| a + b));
-    scratch.write("data/add-test.jsonl", rows("+", 3..5, |a, b| a + b));
+    scratch.write("data/add-test.jsonl", rows("+", 3..5, |a, b| if a < 4 { a + b } else { b % 2 }));
     scratch.write("data/max.jsonl", rows("max", 0..5, usize::max));
     scratch
 }
@@ -98,11 +98,11 @@ fn eval_and_the_metrics_agree_with_what_training_logged() {
             assert_near(score(&report, set, column), logged(step, set, column), 1e-4);
         }
     }
-    // The training examples are learned by heart, and half of the test is among them.
-    assert!(logged(180, "add", "train_accuracy") > 0.9 && logged(180, "add", "accuracy") < 0.9);
+    // The training examples are learned by heart, and so is half of the test. The other half is noise.
+    assert!(logged(180, "add", "train_accuracy") > 0.7 && logged(180, "add", "accuracy") <= 0.5);
     // The full stop is always right, so counting tokens would flatter the model.
     assert_near(logged(180, "add", "token_accuracy"), (1.0 + logged(180, "add", "accuracy")) / 2.0, 1e-6);
-    assert_eq!(logged(0, "add", "chance"), 0.2);
+    assert_eq!(logged(0, "add", "chance"), 0.3);
     let on_file = scratch.json("eval --ckpt checkpoints/sums/step-180 --examples data/add-test.jsonl");
     assert_near(score(&on_file, "add-test.jsonl", "loss"), logged(180, "add", "loss"), 1e-4);
     let mut second = EvalOptions::default();
@@ -132,7 +132,8 @@ fn eval_and_the_metrics_agree_with_what_training_logged() {
 fn a_run_that_learns_nothing_forgets_and_transfers_nothing() {
     let scratch = project();
     let metrics = train(&scratch, "run", builder(&scratch, "train.lr=0")).1.metrics().unwrap();
-    let changes = metrics.iter().filter(|one| one.metric.contains("forgetting") || one.metric.contains("transfer"));
+    let changes =
+        metrics.iter().filter(|one| one.metric.contains("forgetting") || one.metric.contains("transfer"));
     assert_eq!(Vec::from_iter(changes.map(|one| one.value)), [Some(0.0); 6]);
 }
 
@@ -173,7 +174,8 @@ fn each_loss_learns_its_task() {
              train.lr=0.003 train.epochs=150 record.capture=false record.every=0 record.evaluate_every=1000"
         );
         let builder = ConfigBuilder::new().relative_to(&scratch.path(""));
-        let (_, run) = train(&scratch, loss, settings.split(' ').try_fold(builder, ConfigBuilder::set).unwrap());
+        let (_, run) =
+            train(&scratch, loss, settings.split(' ').try_fold(builder, ConfigBuilder::set).unwrap());
         let [start, end] = &run.end_scores().unwrap()[..] else { panic!("there is one experience") };
         assert_eq!((run.config().train.loss.name(), &*end.accuracy_of), (loss, counted));
         assert!(start.accuracy < 0.8 && end.accuracy == 1.0, "{loss}: {start:?} {end:?}");
@@ -257,6 +259,7 @@ fn a_refused_start_names_its_cause_and_leaves_nothing() {
         ("preset=paper", "`preset` is a setting of LEGO"),
         ("model.arch=gtp2", "llama"),
         ("init.run=hf:some/model", "leave out model.layers"),
+        ("init.step=3", "none is named"),
         ("train.freeze=L1Attn", "train.freeze: `L1Attn`"),
         ("train.loss=label", "have no labels"),
         ("signature.1.name=s signature.1.from=last signature.1.to=promt", "`prompt`"),
@@ -266,7 +269,8 @@ fn a_refused_start_names_its_cause_and_leaves_nothing() {
         let refusal = builder.and_then(|builder| builder.open(&scratch.path("runs/new"))).err().unwrap();
         assert!(refusal.to_string().contains(words), "{settings}: {refusal}");
     }
-    let command = "train --config config.toml --out runs/new --tensorboard board --set experience.2.train=bad.jsonl";
+    let command =
+        "train --config config.toml --out runs/new --tensorboard board --set experience.2.train=bad.jsonl";
     scratch.fails(command, 1, &["bad.jsonl", "line 21"]);
     assert!(
         files(&scratch.path("")) == before
@@ -281,7 +285,8 @@ fn the_estimate_of_disk_use_is_near_the_truth() {
     for (name, settings) in
         [("whole", ""), ("lora", "lora=true"), ("looped", "model.layers=3 model.shared_layers=true")]
     {
-        let (task, run) = train(&scratch, name, builder(&scratch, &format!("model.width=64 record.every=3 {settings}")));
+        let (task, run) =
+            train(&scratch, name, builder(&scratch, &format!("model.width=64 record.every=3 {settings}")));
         let used = files(&run.location()).values().map(Vec::len).sum::<usize>();
         assert_near(task.disk_use().unwrap().finished as f64 / used as f64, 1.15, 0.15);
     }

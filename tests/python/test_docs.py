@@ -41,7 +41,9 @@ class Docs(unittest.TestCase):
         self.ran += 1
 
     def is_on_text(self, arguments: list[str]) -> bool:
-        configs = [self.folder / word / "run.toml" for word in arguments] + [self.folder / word for word in arguments]
+        configs = [self.folder / word / "run.toml" for word in arguments] + [
+            self.folder / word for word in arguments
+        ]
         tables = "".join(path.read_text() for path in configs if path.suffix == ".toml" and path.exists())
         return "[[experience]]" in tables or any(word.startswith("experience.") for word in arguments)
 

@@ -103,7 +103,8 @@ class TensorBoard(unittest.TestCase):
             self.assert_curve(board.Scalars(f"{name}-on-add/train"), self.logged(f"train_{name}"))
         heads = rows(self.folder / "run" / "signatures.csv", layer=2)
         highest = {
-            step: max(float(row["first_operand"]) for row in heads if row["step"] == str(step)) for step in range(4)
+            step: max(float(row["first_operand"]) for row in heads if row["step"] == str(step))
+            for step in range(4)
         }
         self.assert_curve(board.Scalars("first_operand-on-add/L1-highest"), highest)
         self.assertEqual([event.step for event in board.Images("attention-on-add/L0")], [0, 3])

@@ -15,7 +15,7 @@ impl AnyRun {
     /// Opens a run by its path, by its name under `checkpoints/`, or by a built-in name.
     pub fn open(run: impl AsRef<Path>) -> Result<Self> {
         Ok(match hub::text_run(&run) {
-            Some(folder) => Self::Text(text::Run::open(folder)?.into()),
+            Some(_) => Self::Text(text::Run::open(run)?.into()),
             None => Self::Lego(lego::runs::Run::open(run)?.into()),
         })
     }

@@ -4,7 +4,7 @@ use std::sync::atomic::AtomicBool;
 
 use super::{Begun, FinalScores, TrainOptions, TrainProgress, TrainReport, status::Status};
 use crate::jobs::common::lego_snapshot;
-use data::{Result, store::split_snapshot};
+use data::{Result, error::require, store::split_snapshot};
 use lego::{
     config::{Config, ConfigBuilder},
     inspect::Logs,
@@ -57,9 +57,18 @@ fn resolve(options: &TrainOptions) -> Result<Config> {
         false => ConfigBuilder::new(),
     };
     let start = |builder, name: &String| {
+        require!(
+            !name.starts_with("hf:") && hub::text_run(name).is_none(),
+            "{name} reads text, and the config has no [[experience]] to train it on; add one, or for LEGO `import` the \
+             model first"
+        );
         let (run, asked) = split_snapshot(name.as_ref());
         match asked.filter(|_| options.init_after.is_none()) {
-            Some(_) => start_from(builder, &run.to_string_lossy(), lego_snapshot(name.as_ref())?.1.unwrap_or_default()),
+            Some(_) => start_from(
+                builder,
+                &run.to_string_lossy(),
+                lego_snapshot(name.as_ref())?.1.unwrap_or_default(),
+            ),
             None => start_from(builder, name, options.init_after.map(Pick::After).unwrap_or_default()),
         }
     };

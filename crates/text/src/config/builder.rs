@@ -129,6 +129,15 @@ impl ConfigBuilder {
     /// The settings as they were given, checked as far as that takes no file.
     fn asked(&self) -> Result<Config> {
         let config = resolved(&self.settings)?;
+        let is_set = |value: &Value| value.as_str() != Some("") && value.as_integer() != Some(0);
+        if let Some((key, _)) =
+            self.settings.iter().find(|(key, value)| key.starts_with("init.") && is_set(value))
+        {
+            require!(
+                !config.init.run.is_empty(),
+                "{key} describes a start, and none is named; set init.run, or leave it out"
+            );
+        }
         config.model.as_ref().map(hub::Architecture::check).transpose()?;
         config.lora.as_ref().map(hub::LoraConfig::check).transpose()?;
         Ok(config)

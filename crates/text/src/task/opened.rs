@@ -143,6 +143,10 @@ fn open_start(
         snapshot.is_some() || !places(name.as_ref()).iter().any(|folder| folder.join("run.toml").exists()),
         "{name} is a LEGO run, which reads no text; start from a text run, a Hugging Face folder or hf:NAME"
     );
+    require!(
+        hub::is_pretrained(name),
+        "there is no model `{name}` to start from; give a text run, a Hugging Face folder, or hf:{name} for one on the hub"
+    );
     let start = Checkpoint::open(name, loading)?;
     let sha256 = start.digest()?;
     require!(
