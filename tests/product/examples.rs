@@ -26,6 +26,7 @@ pub fn open(scratch: &Scratch, tables: &str, seed: u64) -> Result<Experiences> {
 
 /// A tiny model for these experiences. `keys` are further lines of its `[model]` table.
 pub fn model_for(experiences: &Experiences, output: Output, keys: &str) -> Result<Checkpoint> {
+    tch::set_num_threads(1);
     let arch = if output == Output::MaskedToken { "bert" } else { "gpt2" };
     let architecture: Architecture =
         toml::from_str(&format!("arch = '{arch}'\nlayers = 1\nheads = 1\nwidth = 8\n{keys}")).unwrap();
@@ -117,7 +118,7 @@ fn the_held_out_share_has_no_duplicate_in_training_and_ignores_the_order_of_rows
     assert!(words(&a[0].test) == words(&reversed[0].test) && words(&a[0].test) != words(&reseeded[0].test));
     assert_eq!(a.words().unwrap(), reversed.words().unwrap());
 
-    // The second experience trains on the first one's test, and the third on one of the fourth's two test examples.
+    // The second experience trains on the first one's test. One of its own two test examples is among the rows.
     scratch
         .write("c.jsonl", lines([json!({ "prompt": "n7", "answer": "x" }), json!({ "text": "new words" })]));
     let tables = "{train = 'a.txt'}, {train = 'b.txt', test = 'c.jsonl'}";
@@ -185,7 +186,10 @@ fn bad_rows_and_keys_are_named() {
         ),
         ("a.txt", r#"{"text": "a b"}"#, Output::NextToken, "end its name in .jsonl"),
         ("a.txt", "a\nb", Output::NextToken, "no line that has a token to predict"),
-        ("a.txt", "\n \n", Output::NextToken, "holds 0 examples"),
+        ("a.txt", "\n \n", Output::NextToken, "holds no example"),
+        ("a.csv", "", Output::NextToken, "holds no example"),
+        ("a.csv", "text,label\na,no\nb,ｎｏ.", Output::SequenceLabel, "line 3: the label `ｎｏ.` is spelled `no`"),
+        ("a.txt", "a é\nb e\u{301}", Output::NextToken, "line 2: the accents of"),
     ] {
         let message = check(open_one(&scratch, name, text), output).unwrap_err().to_string();
         assert!(message.contains(words), "{message}");
@@ -196,7 +200,7 @@ fn bad_rows_and_keys_are_named() {
             .to_string()
             .contains("UTF-8 text on line 2")
     );
-    scratch.write("a.txt", "a b\na  b");
+    scratch.write("a.txt", "a é\na  e\u{301}");
     for (tables, words) in [
         ("{train = 'a.txt'}", "only one distinct example"),
         ("{train = 'a.txt', test = 'a.txt', holdout = 0.5}", "both `test` and `holdout`"),

@@ -83,7 +83,7 @@ impl Layout {
         let has_objects = || sheet.text.lines().any(|line| line.starts_with('{'));
         let (syntax, boundary, skipped) = match sheet.text.trim_start().chars().next() {
             Some('[') => (Syntax::JsonList, Boundary::Object, 0),
-            Some('{') => (Syntax::JsonLines, Boundary::Line, 0),
+            Some('{') | None => (Syntax::JsonLines, Boundary::Line, 0),
             _ if !header.missing().is_empty() && has_objects() => (Syntax::JsonLines, Boundary::Line, 0),
             _ => {
                 let columns = header.columns()?;
@@ -119,7 +119,8 @@ impl Format {
         let object: Map<String, Value> = serde_json::from_str(text).map_err(|error| match self.syntax {
             Syntax::JsonList => self.no_list(&format!("in the object that begins on line {line}: {error}")),
             _ => format!(
-                "line {line} is no JSON object ({error}); write each {noun} as one object on one line"
+                "line {line} is no JSON object ({}); write each {noun} as one object on one line",
+                error.to_string().replace("at line 1 column", "at column")
             ),
         })?;
         Ok(Some(object.into_iter().map(|(key, value)| (column_name(&key), value)).collect()))

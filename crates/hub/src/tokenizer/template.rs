@@ -10,7 +10,7 @@ use data::{Error, Result, error::usage};
 
 const FILE: &str = "chat_template.jinja";
 /// The steps after which a template is taken never to end. One message takes some hundreds.
-const FUEL: u64 = 20_000_000;
+const FUEL: u64 = 2_000_000;
 
 /// It is read and compiled only when a conversation needs it.
 #[derive(Clone, Debug, Default)]

@@ -1,14 +1,22 @@
 //! Telling duplicates apart from new examples, to hold out a share and to count what training and tests have in common.
 
+use std::borrow::Cow;
+
 use rand::Rng;
+use unicode_normalization_alignments::UnicodeNormalization;
 
 use super::file::Place;
 use data::random::{Purpose, stable_hash, stream};
 use interp::prompts::TextExample;
 
+/// Unicode can write `é` as one letter, or as `e` and an accent. This gives both the first form.
+pub(super) fn composed(word: &str) -> Cow<'_, str> {
+    if word.is_ascii() { word.into() } else { word.nfc().map(|(letter, _)| letter).collect() }
+}
+
 /// The same for examples that have the same words, whatever their spacing, spans or labels.
 pub(super) fn key_of(example: &TextExample) -> u64 {
-    stable_hash(example.words().map(|word| stable_hash(word.bytes().map(u64::from))))
+    stable_hash(example.words().map(|word| stable_hash(composed(word).bytes().map(u64::from))))
 }
 
 /// A file's rows, each with its key.

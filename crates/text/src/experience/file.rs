@@ -80,11 +80,13 @@ impl ExampleFile {
             ));
         }
         let file = File::open(path).map_err(Error::io(path))?;
-        let (mut reader, mut rows) = (Hashing { file: &file, hasher: Sha256::new() }, 0_u64);
+        let (mut reader, mut rows) = (Hashing { file: &file, hasher: Sha256::new() }, 0_u32);
         let blame = |problem: String| Error::file(path, problem);
         let mut add = |place, example: Problem<TextExample>| {
             visit(place, &example.map_err(blame)?);
-            rows += 1;
+            rows = rows
+                .checked_add(1)
+                .ok_or_else(|| blame(format!("has more than {} rows; use fewer", u32::MAX)))?;
             interrupt::check()
         };
         let format = if TextExample::has_columns(path) {
@@ -108,8 +110,8 @@ impl ExampleFile {
             }
             None
         };
-        if !(1..=u64::from(u32::MAX)).contains(&rows) {
-            return Err(blame(format!("holds {rows} examples; give 1 to {}", u32::MAX)));
+        if rows == 0 {
+            return Err(blame("holds no example; add some, or name another file".to_owned()));
         }
         let digest = FileDigest { path: path.to_owned(), sha256: format!("{:x}", reader.hasher.finalize()) };
         Ok(Self { digest, format, file: Mutex::new(file) })

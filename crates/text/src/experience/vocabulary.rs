@@ -1,8 +1,10 @@
 //! The words and the labels of all experiences, for a model that is built to fit them.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, HashMap};
 
-use super::{ExampleSet, Experiences};
+use unicode_normalization_alignments::UnicodeNormalization;
+
+use super::{ExampleSet, Experiences, division::composed};
 use data::{Result, error::require};
 use interp::prompts::{ExampleKind, TextExample};
 
@@ -16,6 +18,13 @@ fn in_order(names: impl IntoIterator<Item = String>) -> Vec<String> {
     names
 }
 
+/// Spreadsheets write 1 as 1.0 in some rows. People vary the letter case and the letters' width, and add a full stop.
+fn one_spelling(label: &str) -> String {
+    let label = String::from_iter(label.nfkc().map(|(letter, _)| letter)).to_lowercase();
+    let word = label.strip_suffix('.').filter(|word| word.ends_with(char::is_alphanumeric)).unwrap_or(&label);
+    word.parse::<f64>().map_or_else(|_| word.to_owned(), |number| number.to_string())
+}
+
 impl Experiences {
     fn visit(&self, mut visit: impl FnMut(TextExample) -> Result<()>) -> Result<()> {
         let mut visit_set = |set: &ExampleSet| {
@@ -26,11 +35,19 @@ impl Experiences {
 
     /// Every word of the training and test examples, in an order that does not depend on that of the rows.
     pub fn words(&self) -> Result<Vec<String>> {
-        let mut words = BTreeSet::new();
+        let mut words = HashMap::<String, String>::new();
         self.visit(|example| {
             for word in example.words() {
-                if !words.contains(word) {
-                    words.insert(word.to_owned());
+                let composed = composed(word);
+                match words.get(&*composed) {
+                    None => drop(words.insert(composed.into_owned(), word.to_owned())),
+                    Some(first) => {
+                        require!(
+                            first == word,
+                            "the accents of `{word}` are encoded differently in an earlier row, which would make two \
+                             tokens of it; save all files in Unicode's form NFC"
+                        );
+                    }
                 }
             }
             require!(
@@ -40,7 +57,7 @@ impl Experiences {
             );
             Ok(())
         })?;
-        Ok(in_order(words))
+        Ok(in_order(words.into_values()))
     }
 
     /// Every label of the training and test examples, in an order that does not depend on that of the rows.
@@ -48,9 +65,7 @@ impl Experiences {
         let mut labels = BTreeMap::new();
         self.visit(|example| {
             let ExampleKind::Label(label) = example.kind else { return Ok(()) };
-            // Spreadsheets write 1 as 1.0 in some rows, and people vary the letter case.
-            let plain = label.parse::<f64>().map_or_else(|_| label.to_lowercase(), |number| number.to_string());
-            let first = labels.entry(plain).or_insert_with(|| label.clone());
+            let first = labels.entry(one_spelling(&label)).or_insert_with(|| label.clone());
             require!(
                 *first == label,
                 "the label `{label}` is spelled `{first}` in an earlier row; spell it alike, or rename one if they differ"
