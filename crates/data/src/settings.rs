@@ -18,7 +18,11 @@ pub type Setting = (String, Value);
 pub fn read_settings(path: &Path) -> Result<(Table, bool)> {
     let mut table = parse_toml(path)?;
     let is_a_runs = table.remove("provenance").is_some();
-    table.retain(|key, _| !matches!(key, "format" | "imported") && !(is_a_runs && key == "kind"));
+    table.remove("format");
+    table.remove("imported");
+    if is_a_runs {
+        table.remove("kind");
+    }
     Ok((table, is_a_runs))
 }
 
