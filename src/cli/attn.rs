@@ -60,7 +60,7 @@ impl Arguments {
             Findings::Texts(found) => (
                 self.out.named_after(
                     explicit,
-                    &["layer", "head", "draw", "after", "step", "on"],
+                    &["layer", "head", "draw", "after", "step", "on", "threads"],
                     "attn",
                     &found.figure_name(report.focus),
                 )?,

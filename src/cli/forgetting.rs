@@ -13,7 +13,7 @@ use crate::jobs::{ForgettingOptions, forgetting, forgetting_on_text, lego_snapsh
 use data::{
     Result,
     error::require,
-    store::{folder_name, split_snapshot},
+    store::split_snapshot,
 };
 use hub::RunSnapshot;
 
@@ -50,9 +50,9 @@ impl Arguments {
         self.out.check(PANELS[usize::from(on_text.is_some())])?;
         if let Some(snapshot) = on_text {
             options.step = options.step.or(names_later.then_some(snapshot.step));
-            let checkpoint = self.checkpoint.open(&self.ckpt)?;
-            let report = forgetting_on_text(&checkpoint, &options, &Bar::new())?;
-            let name = if names_later { short_name(&self.ckpt) } else { folder_name(&snapshot.run) };
+            let run = text::Run::open(&snapshot.run)?;
+            let report = forgetting_on_text(&run, self.checkpoint.loading()?, &options, &Bar::new())?;
+            let name = if names_later { short_name(&self.ckpt) } else { run.name().to_owned() };
             return Ok(deliver(
                 report.outcome(),
                 self.out.named_after(explicit, &["threads"], "forgetting", &name),

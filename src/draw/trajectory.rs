@@ -25,7 +25,7 @@ pub fn trajectory_figure(
         Series::new(name, color, Mark::Line(Dash::Solid), data.collect())
     };
     let chart = |unit: &str, curves: Vec<Series>| {
-        let mut chart = Chart::new("checkpoint", unit).named(names).reaching(0.0);
+        let mut chart = Chart::new("checkpoint", unit).named(names).skipping_names().reaching(0.0);
         curves.into_iter().for_each(|curve| chart.add(curve));
         chart
     };

@@ -14,7 +14,7 @@ use data::{
     options::option,
 };
 use figure::Scale;
-use hub::Checkpoint;
+use hub::Loading;
 use lego::{
     causal::{self, Forgetting},
     inspect::{About, Subject},
@@ -78,21 +78,17 @@ impl ForgettingOptions {
     }
 }
 
-/// The `diff` of two snapshots of a run on text, on the test examples of the earlier one's experience. The run
-/// is given by any of its snapshots, with whose precision and device the two are opened.
+/// The `diff` of two snapshots of a run on text, on the test examples of the earlier one's experience.
 pub fn forgetting_on_text(
-    any_snapshot: &Checkpoint,
+    run: &text::Run,
+    loading: Loading,
     options: &ForgettingOptions,
     progress: &dyn Progress,
 ) -> Result<DiffReport> {
-    let no_run = || usage!("{} is no run; compare two pretrained models with `diff`", any_snapshot.source());
-    let (run, loading) = (text::Run::of(any_snapshot)?.ok_or_else(no_run)?, any_snapshot.loading());
     let [earlier, later] = options.snapshots(|pick| run.snapshot(pick))?;
     let open = |snapshot: &Snapshot| run.checkpoint(Pick::Step(snapshot.step), loading);
-    let is_open = any_snapshot.snapshot.as_ref().is_some_and(|open| open.step == later.step);
-    let (earlier, later) = (open(earlier)?, (!is_open).then(|| open(later)).transpose()?);
-    let checkpoints = [&earlier, later.as_ref().unwrap_or(any_snapshot)];
-    let models = DiffModels::new(&checkpoints.map(|one| DiffModel::Open(AnyModel::Pretrained(one))))?;
+    let checkpoints = [open(earlier)?, open(later)?];
+    let models = DiffModels::new(&checkpoints.each_ref().map(|one| DiffModel::Open(AnyModel::Pretrained(one))))?;
     let mut of_diff = DiffOptions::default();
     (of_diff.repair.inputs, of_diff.test_sets.on) = (options.inputs, options.on.clone());
     diff(&models, &DiffInputs::default(), &of_diff, progress)

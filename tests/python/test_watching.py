@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import tempfile
 import unittest
+import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -92,10 +93,14 @@ class Watching(unittest.TestCase):
         run(cls.folder, "analyze", "--ckpt", *CONFIGS)
         cls.tables = cls.folder / "analyses" / "runs"
 
+    def setUp(self) -> None:
+        # These models have learned nothing, and the causal tools say so.
+        self.enterContext(warnings.catch_warnings(action="ignore", category=li.ResultWarning))
+
     def refusal(self, *arguments: str, code: int = 2) -> str:
         done = subprocess.run([PROGRAM, *arguments], cwd=self.folder, capture_output=True, text=True)
         self.assertEqual(done.returncode, code, done.stderr)
-        return done.stdout + done.stderr
+        return done.stdout or done.stderr
 
     def attention(self, name: str, step: int, on: str) -> Iterator[tuple[list[str], np.ndarray]]:
         """Each captured example's words, and what `transformers` gives for it alone and unpadded."""
@@ -229,7 +234,7 @@ class Watching(unittest.TestCase):
         compared = li.diff(*(f"{self.folder}/sums@after-{after}" for after in (1, 2)), inputs=16).data
         self.assertEqual(li.forgetting(self.folder / "sums", inputs=16).data["results"], compared["results"])
         self.assertEqual(
-            [forgotten["source"], forgotten["new_skill"]["source"]], ["test set add", "test set take away"]
+            [forgotten["source"], forgotten["new_inputs"]["source"]], ["test set add", "test set take away"]
         )
 
     def test_check_guards_every_experience_and_the_attention(self) -> None:
@@ -245,7 +250,8 @@ class Watching(unittest.TestCase):
         with self.assertRaises(li.DriftError):
             li.check(f"{self.folder}/sums@after-1", baseline=baseline)
         self.with_embeddings("turned", lambda old: old[::-1])
-        moved = self.refusal("check", "--ckpt=turned", "--baseline=sums-baseline.toml", code=1)
+        report = self.refusal("check", "--ckpt=turned", "--baseline=sums-baseline.toml", "--json", code=1)
+        moved = " ".join(row["measure"] for row in json.loads(report)["results"] if not row["passed"])
         for measure in [
             "loss.on_add",
             "loss.on_take away",

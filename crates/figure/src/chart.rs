@@ -20,6 +20,7 @@ pub struct Chart {
     x_label: String,
     y_label: String,
     names: Option<Vec<String>>,
+    skips_names: bool,
     y_holds: Vec<f64>,
     is_share: bool,
     origin: f64,
@@ -41,6 +42,11 @@ impl Chart {
     /// Starts the x axis at this value, not at 0.
     pub fn starting_at(self, origin: f64) -> Self {
         Self { origin, ..self }
+    }
+
+    /// Leaves out some names if all would not be legible, for names that follow one another.
+    pub fn skipping_names(self) -> Self {
+        Self { skips_names: true, ..self }
     }
 
     /// Makes the y axis reach a value, whatever the data.
@@ -179,7 +185,8 @@ impl Panel for Chart {
             canvas.rule((plot.left - 3.0, level), (plot.left, level), INK)?;
             canvas.text(label, (plot.left - 5.0, level), small.ending())?;
         }
-        let every = x.ticks.len().div_ceil((plot.width / 14.0).max(1.0) as usize).max(1);
+        let least_room = if self.skips_names { 0.7 * small.widest(&x.labels()) + 4.0 } else { 0.0 };
+        let every = x.ticks.len().div_ceil((plot.width / least_room.max(14.0)).max(1.0) as usize).max(1);
         let (ticks, room) = (x.ticks.iter().step_by(every), plot.width * every as f64 / x.ticks.len() as f64);
         // One size for all, at which no two neighbours touch.
         let width = |label: &str| label.lines().map(|line| small.width(line)).fold(0.0, f64::max);

@@ -11,7 +11,7 @@ use lego_interp::{
         diff::{CheckpointRow, DiffInputs, DiffModel, DiffModels, DiffOptions, SkillInput},
     },
     store::{OutputKind, Outputs},
-    tch,
+    tch, text,
 };
 use pyo3::prelude::*;
 
@@ -90,8 +90,11 @@ pub fn diff(
 #[pyfunction]
 pub fn forgetting(job: &Job, model: PyModel, options: Bound<'_, PyAny>) -> PyResult<Outcome> {
     let (py, options) = (options.py(), keywords(&options)?);
-    job.run(py, || match model.get().of_run_on_text() {
-        Some(checkpoint) => Ok(jobs::forgetting_on_text(checkpoint, &options, job)?.outcome()),
+    let on_text = model.get().of_run_on_text().and_then(|open| Some((&open.snapshot.as_ref()?.run, open.loading())));
+    job.run(py, || match on_text {
+        Some((folder, loading)) => {
+            Ok(jobs::forgetting_on_text(&text::Run::open(folder)?, loading, &options, job)?.outcome())
+        }
         None => Ok(jobs::forgetting(model.get().snapshot()?.0, &options)?.outcome()),
     })
 }

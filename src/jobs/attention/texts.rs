@@ -176,9 +176,10 @@ impl TextFindings {
             None => (in_focus, format!("layer {} of {}", focus.layer, self.shown.layers.len())),
         };
         let uniform = merged([json!({ "layer": "", "head": "", "name": "uniform" }), json!(self.uniform)]);
+        let source = if self.source == self.name { String::new() } else { format!(" ({})", self.source) };
         format!(
             "{}\nTokens of text {}: {}\n{}",
-            bold(format!("{} ({}): {place}; {}: {}", self.name, self.source, self.noun(), self.inputs)),
+            bold(format!("{}{source}: {place}; {}: {}", self.name, self.noun(), self.inputs)),
             self.shown_text.1,
             printable::line(self.shown.tokens.join(" ")),
             tidy(&Table::of(rows.into_iter().map(|row| json!(row)).chain([uniform])))

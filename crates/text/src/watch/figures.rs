@@ -76,9 +76,9 @@ fn signatures(run: &str, source: &str, log: &Table, inputs: usize) -> Result<Fig
         signature_panel(set, score, rows, has_few_heads, &switches)
     };
     let caption = format!(
-        "Each line is {}, as a mean over up to {inputs} test examples. A title names the head that gets highest; \
+        "Each line is {}, as a mean over up to {inputs} test examples. A title names the head with the highest peak; \
          names count from 0.{about_switches}{left_out} {source}",
-        if has_few_heads { "one head" } else { "the head of a layer that gets highest" }
+        if has_few_heads { "one head" } else { "the head with the highest peak in its layer" }
     );
     let mut figure = Figure::new(format!("{run}: attention over training"), caption);
     let across = if [2, 4].contains(&drawn.len()) { 2 } else { 3 };

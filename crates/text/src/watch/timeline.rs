@@ -215,12 +215,13 @@ impl<'a> Choice<'a> {
         };
         let (record, mean_labels) =
             (&run.config().record, self.sets.iter().map(|set| set.mean_labels(inputs)));
+        let largest = self.test_sets.experiences.iter().map(|one| one.test.len()).max().unwrap_or(0);
         // `viewer.js` reads these.
         let details = json!({
             "inputs": inputs,
             "experiences": run.config().names(),
             "curves": Curves::read(run, &contents.tested_on, selection.epochs.clone(), [layers, heads])?,
-            "logged_inputs": [record.test_examples, record.inputs],
+            "logged_inputs": ([record.test_examples, record.inputs].map(|count| count.min(largest))),
             "mean_labels": mean_labels.collect::<Option<Vec<_>>>(),
             "layer_colors": Vec::from_iter((1..=layers).map(|layer| hex(layer_color(layer, layers)))),
         });
