@@ -10,11 +10,7 @@ use super::{
     report::{deliver, deliver_grids},
 };
 use crate::jobs::{ForgettingOptions, forgetting, forgetting_on_text, lego_snapshot, short_name};
-use data::{
-    Result,
-    error::require,
-    store::split_snapshot,
-};
+use data::{Result, error::require, store::split_snapshot};
 use hub::RunSnapshot;
 
 /// The panels of the figure on a LEGO run, and at most on a run on text.

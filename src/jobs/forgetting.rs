@@ -88,7 +88,8 @@ pub fn forgetting_on_text(
     let [earlier, later] = options.snapshots(|pick| run.snapshot(pick))?;
     let open = |snapshot: &Snapshot| run.checkpoint(Pick::Step(snapshot.step), loading);
     let checkpoints = [open(earlier)?, open(later)?];
-    let models = DiffModels::new(&checkpoints.each_ref().map(|one| DiffModel::Open(AnyModel::Pretrained(one))))?;
+    let models =
+        DiffModels::new(&checkpoints.each_ref().map(|one| DiffModel::Open(AnyModel::Pretrained(one))))?;
     let mut of_diff = DiffOptions::default();
     (of_diff.repair.inputs, of_diff.test_sets.on) = (options.inputs, options.on.clone());
     diff(&models, &DiffInputs::default(), &of_diff, progress)

@@ -90,7 +90,8 @@ pub fn diff(
 #[pyfunction]
 pub fn forgetting(job: &Job, model: PyModel, options: Bound<'_, PyAny>) -> PyResult<Outcome> {
     let (py, options) = (options.py(), keywords(&options)?);
-    let on_text = model.get().of_run_on_text().and_then(|open| Some((&open.snapshot.as_ref()?.run, open.loading())));
+    let on_text =
+        model.get().of_run_on_text().and_then(|open| Some((&open.snapshot.as_ref()?.run, open.loading())));
     job.run(py, || match on_text {
         Some((folder, loading)) => {
             Ok(jobs::forgetting_on_text(&text::Run::open(folder)?, loading, &options, job)?.outcome())

@@ -41,7 +41,8 @@ function drawChart(chart, { epochs, point }, x, width, height) {
   const curve = (values, stroke, thickness, dash = { "stroke-linecap": "round" }) => {
     const piece = (value, at) => {
       const place = `${x.of(epochs[at].step).toFixed(1)} ${y(value).toFixed(1)}`;
-      return Number.isNaN(value) ? "" : Number.isFinite(values[at - 1]) ? `L${place}` : `M${place}h0`;
+      const goesOn = Number.isFinite(values[at - 1]) && !values.restarts?.[at];
+      return Number.isNaN(value) ? "" : goesOn ? `L${place}` : `M${place}h0`;
     };
     const pen = { fill: "none", "stroke-width": thickness, "stroke-linejoin": "round", ...dash };
     return shape("path", { d: Array.from(values, piece).join(""), stroke, ...pen });

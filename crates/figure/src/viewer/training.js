@@ -9,10 +9,11 @@ function signatureCurve(run, set, kind, layer, head) {
   return heads[0].map((_, epoch) => heads.reduce((sum, curve) => sum + curve[epoch], 0) / heads.length);
 }
 
-/** One curve, which at each epoch is that of the set that is chosen then. */
+/** One curve, which at each epoch is that of the set that is chosen then. Its line restarts where the set changes. */
 function followed(run, choice, curveOn) {
-  const curves = [];
-  return run.curves.epochs.map((epoch) => setAt(run, choice, epoch)).map((set, at) => (curves[set] ??= curveOn(set))[at]);
+  const [curves, sets] = [[], run.curves.epochs.map((epoch) => setAt(run, choice, epoch))];
+  const values = sets.map((set, at) => (curves[set] ??= curveOn(set))[at]);
+  return Object.assign(values, { restarts: sets.map((set, at) => set !== sets[at - 1]) });
 }
 
 /** A signature in the chosen layer, beside the other layers. `uniformOn` gives its uniform level on a set. */

@@ -122,6 +122,14 @@ impl<'a> Choice<'a> {
             false => PatternCapture::extent(model.layers(), model.heads(), &set.prompts).0,
         };
         let inputs = sets.iter().map(held).fold(scope.inputs, usize::min);
+        if sets.iter().all(|set| inputs < set.prompts.len().min(scope.inputs)) {
+            notes.push(format!(
+                "The frames of long examples hold only {inputs}; keep other test sets with {}, or ask for more than \
+                 {FRAME_INPUTS} with {}.",
+                option("on"),
+                option("inputs")
+            ));
+        }
         if let Some(window) = sets.iter().find_map(|set| set.cut_at(inputs)) {
             notes.push(format!("Only the first {window} tokens of an example are shown."));
         }
