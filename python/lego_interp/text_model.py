@@ -52,7 +52,9 @@ class TextModel(Model):
     def __init__(self, native: _native.TextModel, name: str) -> None:
         super().__init__(native, name)
         self._native, self.output = native, native.output()
-        _, self.snapshot, self.step = native.snapshot() or (None, None, None)
+        of_run = native.snapshot()
+        self.snapshot: str | None = of_run[1] if of_run else None
+        self.step: int | None = of_run[2] if of_run else None
 
     def tokenize(
         self, texts: Names, pair: Names | None = None, *, padding_side: Literal["left", "right"] | None = None
