@@ -29,6 +29,7 @@ from .observe import evaluate, predict
 from .observers import Moment, Observer
 from .result import Result
 from .run_model import Chains, RunModel
+from .strategy import Example, Step, Strategy
 from .studies import plot, study
 from .text_model import TextModel, Tokens
 from .training import metrics, train
@@ -42,6 +43,7 @@ __all__ = [
     "Chains",
     "DriftError",
     "Error",
+    "Example",
     "FileError",
     "HookPoint",
     "MissingFileError",
@@ -51,6 +53,8 @@ __all__ = [
     "Result",
     "ResultWarning",
     "RunModel",
+    "Step",
+    "Strategy",
     "TextModel",
     "Tokens",
     "UsageError",

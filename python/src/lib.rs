@@ -7,6 +7,7 @@ mod live;
 mod observer;
 mod outcome;
 mod run_model;
+mod strategy;
 mod tensor;
 mod text_model;
 
@@ -27,6 +28,7 @@ mod _native {
         outcome::{Outcome, save_table},
         run_model::RunModel,
         text_model::{TextModel, is_run_on_text, names_snapshot, reads_text},
+        strategy::StrategyStep,
     };
 
     /// Says which GPU `cuda` means on this thread.

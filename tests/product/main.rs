@@ -37,6 +37,7 @@ mod support;
 mod task;
 mod text_runs;
 mod text_study;
+mod text_strategies;
 mod typed_settings;
 mod uncertainty;
 mod untrained_positions;

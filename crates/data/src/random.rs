@@ -30,6 +30,7 @@ pub enum Purpose {
     NamedWeights = 30,
     LowRank = 31,
     Sampling = 40,
+    SelfReplay = 41,
     TrainingMasks = 45,
     Holdout = 46,
     OperandOrder = 47,

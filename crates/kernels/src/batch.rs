@@ -1,6 +1,6 @@
 //! What an engine reads.
 
-use ndarray::{Array2, Array3, Axis};
+use ndarray::{Array2, Array3};
 
 use data::{Result, error::require};
 use model::{Model, Noise, Prompt, Shape};
@@ -41,15 +41,16 @@ impl Batch {
 
     /// Sequences of any lengths, with any numbers of targets.
     pub fn of(sequences: &[Sequence]) -> Result<Self> {
+        let slots = sequences.first().map_or(1, |first| first.prompt.slots().count());
         for Sequence { prompt, targets } in sequences {
             let length = prompt.tokens.len();
             require!(
                 length > 0
                     && [prompt.tokens().len(), prompt.types.len(), prompt.positions.len()] == [length; 3]
-                    && prompt.summed.is_empty()
+                    && prompt.slots().map(Vec::len).eq(std::iter::repeat_n(length, slots))
                     && targets.len() == prompt.readouts.len()
                     && prompt.readouts.iter().all(|&readout| readout < length),
-                "an example needs one row of tokens, and a target for each of its read-outs"
+                "an example needs tokens in the form that the others have, read-outs within those tokens, and a target for each"
             );
         }
         let lengths = Vec::from_iter(sequences.iter().map(|one| one.prompt.tokens.len()));
@@ -64,8 +65,12 @@ impl Batch {
         let has_types = sequences.iter().any(|one| one.prompt.types.iter().any(|&segment| segment > 0));
         let is_in_order =
             |one: &Sequence| one.prompt.positions.iter().copied().eq(0..one.prompt.tokens.len());
+        let shape = (sequences.len(), lengths.iter().copied().max().unwrap_or(0), slots);
+        let token = |(input, at, slot): (usize, usize, usize)| {
+            sequences[input].prompt.slots().nth(slot).and_then(|tokens| tokens.get(at)).map_or(0, |&token| token.into())
+        };
         Ok(Self {
-            tokens: padded(&lengths, &|one, at| one.prompt.tokens[at].into()).insert_axis(Axis(2)),
+            tokens: Array3::from_shape_fn(shape, token),
             readout: padded(&targets, &|one, at| one.prompt.readouts[at] as i64),
             labels: padded(&targets, &|one, at| one.targets[at].into()),
             types: has_types.then(|| padded(&lengths, &|one, at| one.prompt.types[at].into())),

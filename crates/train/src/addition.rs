@@ -7,7 +7,7 @@ use data::{Error, Result};
 
 pub type BoxedObserver<'a, T> = Box<dyn FnMut(&T, Event<'_, T>, &mut Live<'_>) -> Result<()> + 'a>;
 
-/// An observer, and a strategy in place of the one that the config names.
+/// An observer, and the strategy of a config whose `strategy.name` is `custom`.
 pub struct Addition<'a, T: Task> {
     pub observer: Option<BoxedObserver<'a, T>>,
     pub strategy: Option<Box<dyn Strategy<T> + 'a>>,

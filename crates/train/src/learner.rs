@@ -56,12 +56,12 @@ pub struct Learner<'a, T: Task> {
 impl<'a, T: Task> Learner<'a, T> {
     /// A learner with a fresh optimiser, whose step count starts at `steps`.
     pub fn new(task: &'a T, weights: Trainable, steps: u64) -> Result<Self> {
-        let Settings { train, strategy, compute, warm_start_steps, .. } = task.settings();
+        let Settings { train, compute, warm_start_steps, .. } = task.settings();
         let batch = BatchSize { inputs: train.batch, tokens: task.numbers_in_an_example() };
         let warming = || LibtorchEngine::new(weights.copy()?, WARM_START_RULE, compute);
         Ok(Self {
             task,
-            strategy: strategy::create(strategy.name),
+            strategy: strategy::create(task)?,
             plan: Plan::new(task),
             pool: Pool::new(task),
             sets: task.training_sets(None)?,
@@ -135,10 +135,13 @@ impl<'a, T: Task> Learner<'a, T> {
             (self.sets, self.level) = (task.training_sets(level)?, level);
         }
         let step = Step { task, place, sets: &*self.sets, taken, level, noise: self.noise(taken) };
+        if place.step_in_experience == 0 {
+            self.strategy.begin_experience(step, &mut *self.engine)?;
+        }
         let draw = |origin| Ok(Drawn { origin: Some(origin), example: step.example(origin)? });
         let mut drawn = self.pool.draw(place).into_iter().map(draw).collect::<Result<Vec<_>>>()?;
         self.strategy.fill(step, &mut drawn)?;
-        let batch = step.sets.encode(&Vec::from_iter(drawn.iter().map(|one| one.example.clone())))?;
+        let (batch, origins) = self.strategy.encode(step, &mut *self.engine, &drawn)?;
         self.strategy.backward(step, &mut *self.engine, &batch)?;
         self.engine.update(self.plan.rate(place))?;
 
@@ -159,12 +162,12 @@ impl<'a, T: Task> Learner<'a, T> {
                 T::advance_curriculum(&mut progress.curriculum, &score.accuracy());
             }
             if awaits_mastery && logits.dim().1 >= T::JUDGED_READOUT {
-                let new = (0..batch.inputs()).filter(|&input| drawn[input].is_new_in(place));
+                let new = (0..batch.inputs()).filter(|&input| origins[input].is_some_and(|origin| origin.experience == place.experience));
                 let verdicts = new.map(|input| is_right(logits, &batch, input, T::JUDGED_READOUT - 1));
                 progress.mastery.observe(place.step_in_experience + 1, verdicts);
             }
         }
-        self.strategy.observe(step, &drawn, logits.as_ref());
+        self.strategy.observe(step, &drawn, logits.as_ref())?;
         if place.ends_experience && progress.steps < self.plan.steps() {
             self.strategy.end_experience(step, &mut *self.engine)?;
         }

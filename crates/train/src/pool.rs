@@ -19,13 +19,6 @@ pub struct Drawn<Example> {
     pub example: Example,
 }
 
-impl<Example> Drawn<Example> {
-    /// Whether it comes straight from the experience being trained.
-    pub fn is_new_in(&self, place: Place) -> bool {
-        self.origin.is_some_and(|origin| origin.experience == place.experience)
-    }
-}
-
 pub struct Pool {
     plan: Plan,
     seed: u64,

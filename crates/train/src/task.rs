@@ -73,7 +73,7 @@ pub trait Task: Sized {
     fn numbers_in_an_example(&self) -> usize;
 
     /// The strategy `generative`, which must know how the task's examples are made.
-    fn generative_replay() -> Box<dyn Strategy<Self>>;
+    fn generative_replay(&self) -> Result<Box<dyn Strategy<Self>>>;
 
     /// The level of the next step in the experience at an index; `None` if the step takes full examples.
     fn curriculum_level(&self, _curriculum: &Self::Curriculum, _experience: usize) -> Option<usize> {

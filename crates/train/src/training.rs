@@ -11,11 +11,11 @@ use serde_json::json;
 
 use crate::{
     Event, Learner, Live, Moment, Place, Progress, ReportRows, Taken, Task,
-    config::{EngineChoice, RunConfig, Settings},
+    config::{EngineChoice, RunConfig, Settings, StrategyName},
     engine::{Engine, EngineInfo, folds_attention},
     followers::{Follower, followers},
     recorder::{Recorder, is_frame_epoch},
-    runs::{Log, Opened, Provenance, Run, RunWriter, Snapshot, numerics_of},
+    runs::{Log, Memory, Opened, Provenance, Run, RunWriter, Snapshot, numerics_of},
     strategy::Strategy,
 };
 use data::{Error, Result, analysis::Table};
@@ -81,7 +81,7 @@ impl<'a, T: Task> Training<'a, T> {
         Self { similar_runs, ..self }
     }
 
-    /// Uses this strategy in place of the one that the config names. The run then shares no steps with others.
+    /// Hands in the strategy of a config whose `strategy.name` is `custom`. The run shares no steps with others.
     #[must_use]
     pub fn with_strategy(self, strategy: Box<dyn Strategy<T> + 'a>) -> Self {
         Self { strategy: Some(strategy), ..self }
@@ -92,6 +92,7 @@ impl<'a, T: Task> Training<'a, T> {
     pub fn run(self, mut observer: impl FnMut(Event<'_, T>, &mut Live<'_>) -> Result<()>) -> Result<Ending> {
         let (task, config) = (self.task, self.task.config());
         config.check()?;
+        config.settings().strategy.check_handed_in(self.strategy.is_some())?;
         // A run that has saved does not need its starting model, so a missing model is an error only for a fresh run.
         let (start, missing_start) = match task.start() {
             Err(error) if self.resume && Run::<T::Config>::open(&self.folder).is_ok() => {
@@ -247,7 +248,11 @@ impl<'a, T: Task> Trainer<'a, '_, T> {
             let row = Table::of([row]);
             self.recorders().try_for_each(|recorder| recorder.writer.append(Log::Mastery, &row))?;
             if moment.experience == 2 {
-                let state = self.learner.state()?;
+                let mut state = self.learner.state()?;
+                // No measure can use the memory of a custom strategy, whose bytes may depend on where the run was resumed.
+                if settings.strategy.name == StrategyName::Custom {
+                    state.memory = Memory::default();
+                }
                 self.recorders().try_for_each(|recorder| recorder.writer.keep_state(moment.step, &state))?;
                 self.snapshot(Snapshot::MASTERED)?;
             }

@@ -8,7 +8,7 @@ use super::{learner, speed::median};
 use crate::config::{Config, ConfigBuilder};
 use data::Result;
 use model::Weights;
-use train::{Plan, Task};
+use train::{Plan, Task, config::StrategyName};
 
 /// The steps of each experience in the miniature run that is timed.
 const STEPS: usize = 40;
@@ -24,7 +24,11 @@ pub struct Cost {
     relative_time: f64,
 }
 
+/// That of a custom strategy is NaN, since a run does not hold its code.
 pub(crate) fn strategy_cost(config: &Config) -> Result<Cost> {
+    if config.strategy.name == StrategyName::Custom {
+        return Ok(Cost { memory_kb: f64::NAN, step_ms: f64::NAN, relative_time: f64::NAN });
+    }
     // Long enough to fill any buffer, if the run itself is.
     let filling = config.strategy.memory.div_ceil(config.train.batch);
     let steps = Plan::new(config).places_of(0).take(STEPS.max(filling)).count();

@@ -71,7 +71,7 @@ impl Strategy<Config> for Generator {
         Ok(())
     }
 
-    fn observe(&mut self, step: Step<'_, Config>, drawn: &[Drawn<Chain>], _: Option<&Array3<f32>>) {
+    fn observe(&mut self, step: Step<'_, Config>, drawn: &[Drawn<Chain>], _: Option<&Array3<f32>>) -> Result<()> {
         if step.place.step_in_experience == 0 {
             self.studied = 0;
         }
@@ -79,6 +79,7 @@ impl Strategy<Config> for Generator {
         for real in drawn.iter().filter(|one| one.origin.is_some()).take(room) {
             self.learn(&real.example, step.sets.supervised());
         }
+        Ok(())
     }
 
     fn save(&self) -> Result<Memory> {

@@ -89,8 +89,8 @@ impl Task for Config {
         3 * self.task.train_length + self.task.supervised
     }
 
-    fn generative_replay() -> Box<dyn Strategy<Self>> {
-        Box::<Generator>::default()
+    fn generative_replay(&self) -> Result<Box<dyn Strategy<Self>>> {
+        Ok(Box::<Generator>::default())
     }
 
     fn curriculum_level(&self, curriculum: &Curriculum, experience: usize) -> Option<usize> {

@@ -5,7 +5,7 @@ use toml::Value;
 use super::{Config, LossName};
 use crate::{Experience, ExperienceConfig, ExperienceSource};
 use data::settings::Setting;
-use train::config::MAX_COUNT;
+use train::config::{MAX_COUNT, StrategyConfig};
 
 /// The rate for a pretrained model, as in LEGO's `--init`; and for a LoRA on one.
 const PRETRAINED_RATE: f64 = 5e-5;
@@ -100,7 +100,7 @@ impl Survey {
 type Rule = fn(&Survey, &Config) -> Value;
 
 /// Each key and its default. A default may depend on the keys above it.
-const RULES: [(&str, Rule); 13] = [
+const RULES: [(&str, Rule); 15] = [
     ("train.loss", |survey, _| survey.loss.name().into()),
     ("train.batch", batch),
     ("train.epochs", epochs),
@@ -110,7 +110,9 @@ const RULES: [(&str, Rule); 13] = [
         vec![0.9, if survey.is_pretrained(config) { 0.999 } else { 0.98 }].into()
     }),
     ("train.warmup_steps", warmup_steps),
-    ("strategy.weight", |_, config| config.strategy.name.usual_weight().into()),
+    ("strategy.weight", |_, config| StrategyConfig::usual_on_text(config.strategy.name).weight.into()),
+    ("strategy.share", |_, config| StrategyConfig::usual_on_text(config.strategy.name).share.into()),
+    ("strategy.samples", |_, config| count(StrategyConfig::usual_on_text(config.strategy.name).samples)),
     ("record.inputs", watched_inputs),
     ("record.test_examples", test_examples),
     ("record.evaluate_every", evaluate_every),

@@ -42,10 +42,6 @@ impl Config {
         self.lora.as_ref().map(LoraConfig::check).transpose()?;
         require!((0.0..1.0).contains(dropout), "model.dropout must be at least 0 and below 1, not {dropout}");
         check_range("record.test_examples", record.test_examples, 1, MAX_TEST_EXAMPLES)?;
-        require!(
-            self.strategy.name != train::config::StrategyName::Generative,
-            "a text run has no generative replay"
-        );
         let count = self.experiences.len();
         require!(count > 0, "the config has no [[experience]]; add one, with a file as `train` or a `task`");
         for (key, values) in [

@@ -27,7 +27,7 @@ use train::{
     Origin, Place, ReportRows, Sequence, Task, TrainingSets,
     config::Experience,
     engine::{Batch, Engine},
-    strategy::Strategy,
+    strategy::{PretrainedStart, SelfReplay, Strategy},
 };
 
 /// A request to train a [`TextTask`] into the folder that it was opened for.
@@ -163,8 +163,12 @@ impl Task for TextTask {
         (sets().map(|set| set.tokens()).sum::<u64>() as usize).div_ceil(sets().map(|set| set.len()).sum())
     }
 
-    fn generative_replay() -> Box<dyn Strategy<Self>> {
-        unreachable!("the config refuses it")
+    fn generative_replay(&self) -> Result<Box<dyn Strategy<Self>>> {
+        let Checkpoint { tokenizer, numbering, .. } = self.checkpoint();
+        // No example begins with the start token of a tokenizer of words, so its models know nothing of that token.
+        let first_token = tokenizer.start_id().or(tokenizer.end_id()).filter(|_| !tokenizer.is_of_spaced_words());
+        let start = self.config.model.is_none().then_some(PretrainedStart { first_token, positions: numbering.limit });
+        Ok(Box::new(SelfReplay::new(start)))
     }
 
     fn test_sets(&self) -> Vec<String> {

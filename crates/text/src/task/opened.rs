@@ -10,6 +10,7 @@ use data::{
 };
 use hub::{Checkpoint, Loading, RunSnapshot};
 use model::{Dropout, Module, ModuleKind, NamedParameter, Output, Trainable};
+use train::config::StrategyName;
 
 /// The examples, and the model with its head and any LoRA.
 pub(crate) struct Opened {
@@ -37,6 +38,11 @@ impl Opened {
             None => open_start(config, &experiences, loading)?,
         };
         let output = config.train.loss.output(experiences.is_labelled(), start.model.is_causal());
+        require!(
+            config.strategy.name != StrategyName::Generative || output == Output::NextToken,
+            "the strategy `generative` replays texts that the model writes, and this model predicts a {output}, so it \
+             writes none; use `reservoir` or `der`, or train a decoder on the next token"
+        );
         let start = start.with_head(output, &labels(output, &experiences)?, config.seed)?;
         let start = config.lora.iter().try_fold(start, |start, lora| start.with_lora(lora, config.seed))?;
         experiences.fit(&start)?;

@@ -21,7 +21,7 @@ impl Settings<'_> {
     pub fn check(&self) -> Result<()> {
         let Self { train, record, compute, .. } = self;
         self.model.map(ModelConfig::check).transpose()?;
-        self.strategy.check(train.batch)?;
+        self.strategy.check(train.batch, self.model.is_none())?;
         require!(i64::try_from(self.seed).is_ok(), "seed must be at most {}", i64::MAX);
         check_range("train.epoch_steps", train.epoch_steps, 0, MAX_COUNT)?;
         check_range("train.batch", train.batch, 1, MAX_BATCH)?;

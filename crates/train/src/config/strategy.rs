@@ -25,14 +25,16 @@ named_enum! {
         Ewc = "ewc",
         /// Hold the old model's attention on the new examples.
         Attention = "attention",
-        /// Replay examples from a generator that was learned from earlier ones.
+        /// Replay examples from a generator that was learned from earlier ones. A decoder is its own generator.
         Generative = "generative",
+        /// The caller's own, which is handed to training as an object.
+        Custom = "custom",
     }
 }
 
 impl StrategyName {
     /// The keys of the `[strategy]` section that this strategy reads.
-    fn keys(self) -> &'static [&'static str] {
+    fn keys(self, on_text: bool) -> &'static [&'static str] {
         match self {
             Self::None | Self::Joint => &[],
             Self::Reservoir => &["share", "memory"],
@@ -40,11 +42,13 @@ impl StrategyName {
             Self::Der => &["share", "memory", "weight", "label_weight"],
             Self::Ewc => &["weight", "decay", "samples"],
             Self::Attention => &["weight"],
+            Self::Generative if on_text => &["share", "weight"],
             Self::Generative => &["share", "samples"],
+            Self::Custom => &["custom"],
         }
     }
 
-    /// The default weight: the best of those that the study `tuning` tries. LwF takes the lower of its two, since
+    /// The default weight on LEGO: the best of those that the study `tuning` tries. LwF takes the lower of its two, since
     /// the higher one stops some seeds from learning at all.
     pub fn usual_weight(self) -> f64 {
         match self {
@@ -60,7 +64,7 @@ impl StrategyName {
 #[serde(deny_unknown_fields)]
 pub struct StrategyConfig {
     pub name: StrategyName,
-    /// The part of each batch, from experience 2 on, that is replayed or generated.
+    /// The part of each batch, from experience 2 on, that is replayed or generated. A decoder's own samples are added.
     pub share: f64,
     /// The examples that a buffer holds.
     pub memory: usize,
@@ -74,6 +78,9 @@ pub struct StrategyConfig {
     pub temperature: f64,
     /// What EWC multiplies its earlier importances by at the end of an experience.
     pub decay: f64,
+    /// What tells one custom strategy from another, such as a class's name and a hash of its code.
+    #[serde(default)]
+    pub custom: String,
 }
 
 impl Default for StrategyConfig {
@@ -87,17 +94,51 @@ impl Default for StrategyConfig {
             label_weight: 0.5,
             temperature: 2.0,
             decay: 1.0,
+            custom: String::new(),
         }
     }
 }
 
 impl StrategyConfig {
+    /// A strategy with its defaults for a run on text.
+    pub fn usual_on_text(name: StrategyName) -> Self {
+        let usual = Self { name, weight: name.usual_weight(), ..Self::default() };
+        match name {
+            StrategyName::Ewc => Self { samples: 128, ..usual },
+            StrategyName::Generative => Self { share: 0.25, weight: 1.0, ..usual },
+            _ => usual,
+        }
+    }
+
+    /// Refuses a custom strategy that training was not handed, and one that the run would not record.
+    pub(crate) fn check_handed_in(&self, is_handed_in: bool) -> Result<()> {
+        let is_custom = self.name == StrategyName::Custom;
+        require!(
+            is_handed_in || !is_custom,
+            "this run has the custom strategy `{}`, whose code it does not hold; train or resume it from Python, and pass \
+             that strategy as strategy=",
+            self.custom
+        );
+        require!(
+            is_custom || !is_handed_in,
+            "a strategy was handed in, but the run would record `{}`; set strategy.name = \"custom\", and name it in \
+             strategy.custom",
+            self.name
+        );
+        Ok(())
+    }
+
     /// How many of a batch's examples are replaced by replayed or generated ones.
     pub fn replaced(&self, batch: usize) -> usize {
         (self.share * batch as f64).round() as usize
     }
 
-    pub(super) fn check(&self, batch: usize) -> Result<()> {
+    pub(super) fn check(&self, batch: usize, on_text: bool) -> Result<()> {
+        require!(
+            self.name != StrategyName::Custom || !self.custom.is_empty(),
+            "the strategy `custom` is code of your own; subclass lego_interp.Strategy in Python, and pass it as strategy="
+        );
+        let keys = self.name.keys(on_text);
         check_range("strategy.memory", self.memory, 1, MAX_EXAMPLES)?;
         check_range("strategy.samples", self.samples, 1, MAX_EXAMPLES)?;
         require!(
@@ -106,7 +147,7 @@ impl StrategyConfig {
             self.share
         );
         require!(
-            !self.name.keys().contains(&"share") || (1..batch).contains(&self.replaced(batch)),
+            !keys.contains(&"share") || (1..batch).contains(&self.replaced(batch)),
             "strategy.share = {} of a batch of {batch} is none of it, or all; change one of them",
             self.share
         );
@@ -124,7 +165,7 @@ impl StrategyConfig {
         let usual = Table::try_from(Self::default()).unwrap_or_default();
         for (key, value) in Table::try_from(self).unwrap_or_default() {
             require!(
-                key == "name" || value == usual[&key] || self.name.keys().contains(&key.as_str()),
+                key == "name" || value == usual[&key] || keys.contains(&key.as_str()),
                 "the strategy `{}` does not use strategy.{key}; leave that out, or set strategy.name",
                 self.name
             );

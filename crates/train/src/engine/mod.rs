@@ -15,6 +15,7 @@ mod tests;
 mod update;
 
 pub use inputs::model_input;
+pub(crate) use inputs::pieces;
 pub use kernels::{
     Batch, Engine, InstructionSet, LogitLoss, Loss, OptimizerState, Outcome, Prediction, Sequence,
     TensorLoss, UpdateRule, Verdict, create_decoder, cross_entropy, folds_attention, labelled_loss,

@@ -5,7 +5,7 @@ use rand_chacha::ChaCha8Rng;
 
 use crate::{
     Drawn, Origin, Place, Task, TrainingSets,
-    config::StrategyConfig,
+    config::{DeviceName, StrategyConfig},
     engine::{Batch, Engine, Loss},
     runs::Memory,
 };
@@ -56,16 +56,44 @@ impl<T: Task> Step<'_, T> {
         if self.place.experience == 0 { batch } else { batch.saturating_sub(replaced).max(1) }
     }
 
+    /// Whether the model is one of our own encoders, whose inputs have one length and whose classes are few.
+    pub fn trains_encoder(&self) -> bool {
+        self.task.settings().model.is_some()
+    }
+
+    /// Whether to give a loss as [`Loss::Custom`], which the fused engine takes within its one pass. Any other model,
+    /// and any GPU, is better served by [`Loss::OnLogits`].
+    pub fn takes_losses_on_host(&self) -> bool {
+        self.trains_encoder() && self.task.settings().compute.device == DeviceName::Cpu
+    }
+
+    /// Examples as a batch, and the origin of each.
+    pub fn encode(&self, drawn: &[Drawn<T::Example>]) -> Result<(Batch, Vec<Option<Origin>>)> {
+        let (examples, origins): (Vec<_>, _) = drawn.iter().map(|one| (one.example.clone(), one.origin)).unzip();
+        Ok((self.sets.encode(&examples)?, origins))
+    }
+
     /// Sets the engine's gradient to that of a loss on the supervised read-outs, with the step's noise.
     pub fn backward(&self, engine: &mut dyn Engine, batch: &Batch, loss: Loss<'_>) -> Result<()> {
         engine.backward(batch, self.sets.supervised(), loss, self.noise)
     }
 }
 
+/// Its methods stand in the order in which a step calls them.
 pub trait Strategy<T: Task> {
+    /// The first step of an experience is about to be taken.
+    fn begin_experience(&mut self, _step: Step<'_, T>, _engine: &mut dyn Engine) -> Result<()> {
+        Ok(())
+    }
+
     /// Changes the examples that were drawn.
     fn fill(&mut self, _step: Step<'_, T>, _drawn: &mut Vec<Drawn<T::Example>>) -> Result<()> {
         Ok(())
+    }
+
+    /// Makes the batch, and gives each input's origin. A strategy that does not know the task's examples changes them here.
+    fn encode(&mut self, step: Step<'_, T>, _engine: &mut dyn Engine, drawn: &[Drawn<T::Example>]) -> Result<(Batch, Vec<Option<Origin>>)> {
+        step.encode(drawn)
     }
 
     /// Sets the engine's gradient.
@@ -73,13 +101,15 @@ pub trait Strategy<T: Task> {
         step.backward(engine, batch, Loss::CrossEntropy)
     }
 
-    /// Whether the strategy must see every step's logits, for which a GPU has to wait.
+    /// Whether the strategy must see this step's logits, for which a GPU has to wait.
     fn needs_logits(&self) -> bool {
         false
     }
 
     /// Sees a step's examples after its update; with their logits from before it, if it needs them.
-    fn observe(&mut self, _step: Step<'_, T>, _drawn: &[Drawn<T::Example>], _logits: Option<&Array3<f32>>) {}
+    fn observe(&mut self, _step: Step<'_, T>, _drawn: &[Drawn<T::Example>], _logits: Option<&Array3<f32>>) -> Result<()> {
+        Ok(())
+    }
 
     /// The last step of an experience has been taken, and another follows.
     fn end_experience(&mut self, _step: Step<'_, T>, _engine: &mut dyn Engine) -> Result<()> {
