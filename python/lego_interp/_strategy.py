@@ -25,15 +25,16 @@ def instance_of(strategy: Any) -> Strategy:
     return made
 
 
-def settings_of(strategy: Strategy) -> dict[str, str]:
+def settings_of(strategy: Strategy | type[Strategy]) -> dict[str, str]:
     """What a run records of its strategy."""
-    return {"strategy.name": "custom", "strategy.custom": fingerprint(strategy)}
+    return {"strategy.name": "custom", "strategy.custom": fingerprint(instance_of(strategy))}
 
 
 class Adapter:
     """Serves one run, with a copy of the strategy."""
 
-    def __init__(self, strategy: Strategy) -> None:
+    def __init__(self, given: Strategy | type[Strategy]) -> None:
+        strategy = instance_of(given)
         self.name = type(strategy).__name__
         try:
             self.strategy = copy.deepcopy(strategy)

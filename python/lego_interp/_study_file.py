@@ -8,6 +8,7 @@ from typing import Any
 from ._experiences import ExampleFiles
 from ._settings import dotted, toml
 from .errors import UsageError
+from .strategy import Strategy
 
 HEADING = "# Written by lego_interp.study from a dict, and replaced whenever that is called again.\n"
 
@@ -22,7 +23,7 @@ class StudyFile:
         self.path = analyses / name / "study.toml"
         if self.path.exists() and not self.path.read_text().startswith(HEADING):
             raise UsageError(f"{self.path} was not written from a dict; give this study another `name`")
-        self.strategies: dict[str, Any] = {}
+        self.strategies: dict[str, Strategy] = {}
         self.files = ExampleFiles(self.path.parent / "examples")
         # Paths in a dict start at the working folder.
         self.table: dict[str, Any] = {"paths_from": os.path.relpath(Path.cwd(), self.path.parent.resolve())}
@@ -53,7 +54,7 @@ class StudyFile:
             return self.files.tables(value)
         if whole(key) != "strategy.name" or isinstance(value, str):
             return value
-        name = str(condition or getattr(value, "name", type(value).__name__))
+        name = str(condition or getattr(value, "name", getattr(value, "__name__", type(value).__name__)))
         if self.strategies.setdefault(name, value) is not value:
             raise UsageError(
                 f"two strategies are called {name}; give each an attribute `name`, or a condition of its own"

@@ -11,11 +11,13 @@ from . import _job, _native
 from ._fingerprint import fingerprint
 from ._generators import Generators
 from ._job import native_options
+from ._strategy import Adapter, settings_of
 from ._study_file import StudyFile
 from ._values import FilePath, Names, listed
 from .errors import Error, UsageError, warn
 from .observers import AnyObserver, Listener
 from .result import Result
+from .strategy import Strategy
 
 if TYPE_CHECKING:
     import pandas
@@ -29,7 +31,7 @@ def study(
     *,
     run: bool = False,
     observer: AnyObserver | None = None,
-    strategies: Mapping[str, Any] | None = None,
+    strategies: Mapping[str, Strategy] | None = None,
     analyses: FilePath = "analyses",
     preset: str | None = None,
     runs: FilePath | None = None,
@@ -98,7 +100,7 @@ def run_study(
     analyses: FilePath,
     preset: str | None,
     observer: AnyObserver | None,
-    strategies: Mapping[str, Any],
+    strategies: Mapping[str, Strategy],
     options: dict[str, Any],
     progress: bool,
 ) -> None:
@@ -108,10 +110,10 @@ def run_study(
         """Copies, so that nothing that one run remembers reaches the next."""
         return (
             None if observer is None else Listener(copy.deepcopy(observer), Path(folder), generators),
-            None if strategy is None else copy.deepcopy(strategies[strategy]),
+            None if strategy is None else Adapter(strategies[strategy]),
         )
 
-    marks = {name: fingerprint(strategy) for name, strategy in strategies.items()}
+    marks = {name: settings_of(strategy)["strategy.custom"] for name, strategy in strategies.items()}
     code = (None if observer is None else fingerprint(observer), marks, own_code)
     try:
         _job.run(

@@ -13,12 +13,14 @@ from ._experiences import ExampleFiles, Experiences
 from ._generators import Generators
 from ._job import native_options, run
 from ._settings import dotted, toml
+from ._strategy import Adapter, settings_of
 from ._values import FilePath
 from .errors import Error, UsageError
 from .model import Model
 from .observers import AnyObserver, Listener
 from .result import Result, Rows
 from .run_model import RunModel
+from .strategy import Strategy
 from .text_model import TextModel
 
 #: The setting that each of these keywords of `train` stands for.
@@ -39,7 +41,7 @@ def train(
     experiences: Experiences | None = None,
     preset: str | None = None,
     arch: str | None = None,
-    strategy: str | None = None,
+    strategy: str | Strategy | type[Strategy] | None = None,
     seed: int | None = None,
     config: FilePath | Mapping[str, Any] | None = None,
     settings: Mapping[str, Any] | None = None,
@@ -94,6 +96,8 @@ def train(
     given |= {} if experiences is None else {"experience": experiences}
     if isinstance(strategy, str):
         given["strategy.name"] = strategy
+    elif strategy is not None:
+        given |= settings_of(strategy)
     given |= dotted(settings or {})
 
     with stored_examples(folder, resume) as files, start(init, init_after) as start_options:
@@ -106,7 +110,7 @@ def train(
                 _native.train,
                 None if isinstance(config, Mapping) else config,
                 listener,
-                None,
+                None if isinstance(strategy, str | None) else Adapter(strategy),
                 options,
                 table=final_rows,
                 shows_progress=progress,

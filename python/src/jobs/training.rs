@@ -18,6 +18,7 @@ use crate::{
     guard::Guard,
     observer::{self, Observed},
     outcome::Outcome,
+    strategy,
     text_model::TextModel,
 };
 
@@ -43,10 +44,10 @@ pub fn additions<'a>(
     listener: Option<Py<PyAny>>,
     strategy: Option<Py<PyAny>>,
 ) -> Result<Additions<'a>> {
-    fn addition<'a, T: Observed>(guard: &Guard, folder: &Path, [listener, _]: [&Option<Py<PyAny>>; 2]) -> Result<Addition<'a, T>> {
+    fn addition<'a, T: Observed>(guard: &Guard, folder: &Path, [listener, own]: [&Option<Py<PyAny>>; 2]) -> Result<Addition<'a, T>> {
         Ok(Addition {
             observer: listener.as_ref().map(|listener| observer::boxed(guard, listener, folder)).transpose()?,
-            strategy: None,
+            strategy: own.as_ref().map(|own| strategy::boxed(guard, own)).transpose()?,
         })
     }
     let code = [&listener, &strategy];

@@ -5,7 +5,7 @@ use std::{path::Path, sync::atomic::AtomicBool};
 use figure::Figure;
 use study::{Cache, Domain, Plot, Plotted, Study};
 use text::{TextTask, studies::Text};
-use train::{Training, config::{ComputeConfig, RunConfig}};
+use train::{Training, config::{ComputeConfig, RunConfig, StrategyName}};
 
 use crate::jobs::Additions;
 use data::{Result, analysis::Table, options::refuse};
@@ -85,8 +85,8 @@ pub(super) trait Kind: Domain<Config: RunConfig> {
 
     /// The name of the config's strategy, if that is one of the user's own.
     fn own_strategy(config: &Self::Config) -> Option<&str> {
-        let _ = config;
-        None
+        let strategy = config.settings().strategy;
+        (strategy.name == StrategyName::Custom).then_some(&strategy.custom)
     }
 }
 

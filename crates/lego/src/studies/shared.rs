@@ -4,7 +4,7 @@ use data::{names::normal, toml_file::dotted};
 use study::Hardware;
 use toml::{Table, Value};
 use train::{
-    config::{ComputeConfig, DeviceName, Precision},
+    config::{ComputeConfig, DeviceName, Precision, StrategyName},
     engine::EngineInfo,
 };
 
@@ -35,7 +35,7 @@ pub fn with_own_strategy(mut settings: Table) -> Table {
         if let Some((section, inner)) = key.split_once('.').filter(|_| settings.remove(&key).is_none()) {
             settings[section].as_table_mut().map(|section| section.remove(inner));
         }
-        settings.insert("strategy.name".to_owned(), "custom".into());
+        settings.insert("strategy.name".to_owned(), StrategyName::Custom.name().into());
         settings.insert("strategy.custom".to_owned(), name.into());
     }
     settings
