@@ -42,7 +42,9 @@ class Adapter:
             raise UsageError(
                 f"training works on a copy of {self.name}, which cannot be copied ({error}); keep that outside the object"
             ) from None
-        self.defined = [name for name in METHODS if getattr(type(strategy), name) is not getattr(Strategy, name)]
+        self.defined = [
+            name for name in METHODS if getattr(type(strategy), name) is not getattr(Strategy, name)
+        ]
         if not self.defined:
             raise UsageError(f"{self.name} would change nothing; define one of {', '.join(METHODS)}")
         #: What `batch` chose. Unlike the native batch, it knows where replayed examples came from.
@@ -70,7 +72,9 @@ class Adapter:
     def loss(self, live: _native.StrategyStep, place: Place) -> torch.Tensor | None:
         loss: Any = self.strategy.loss(self.step(live, place, "loss"))
         if isinstance(loss, torch.Tensor) and loss.numel() != 1:
-            raise UsageError(f"{self.name}.loss gave a tensor of shape {tuple(loss.shape)}; give its sum or its mean")
+            raise UsageError(
+                f"{self.name}.loss gave a tensor of shape {tuple(loss.shape)}; give its sum or its mean"
+            )
         if isinstance(loss, torch.Tensor) and loss.requires_grad:
             return loss.reshape(())
         # An empty sum is 0.

@@ -40,11 +40,17 @@ def _rows(examples: Iterable[Example]) -> list[Row]:
         if not isinstance(example, Example):
             raise UsageError(f"a batch holds lego_interp.Example objects, not {type(example).__name__}")
         fields = [example.tokens, example.types, example.readouts, example.targets]
-        tokens, types, readouts, targets = (one.tolist() if hasattr(one, "tolist") else list(one) for one in fields)
+        tokens, types, readouts, targets = (
+            one.tolist() if hasattr(one, "tolist") else list(one) for one in fields
+        )
         is_summed = bool(tokens) and isinstance(tokens[0], Sequence)
         slots = [list(slot) for slot in zip(*tokens, strict=True)] if is_summed else [tokens]
-        if not all(0 <= number < 1 << 32 for numbers in [*slots, types, readouts, targets] for number in numbers):
-            raise UsageError("an example's tokens, read-outs and targets count from 0; leave out a read-out to ignore it")
+        if not all(
+            0 <= number < 1 << 32 for numbers in [*slots, types, readouts, targets] for number in numbers
+        ):
+            raise UsageError(
+                "an example's tokens, read-outs and targets count from 0; leave out a read-out to ignore it"
+            )
         return slots, types or [0] * len(tokens), readouts, targets
 
     if rows := [row(example) for example in examples]:
@@ -78,7 +84,9 @@ class Step:
             slots, types, readouts, targets = row
             tokens = tuple(slots[0]) if len(slots) == 1 else tuple(zip(*slots, strict=True))
             place = (origin[0] + 1, origin[1]) if origin else (None, None)
-            return Example(tokens, tuple(readouts), tuple(targets), tuple(types) if any(types) else (), *place)
+            return Example(
+                tokens, tuple(readouts), tuple(targets), tuple(types) if any(types) else (), *place
+            )
 
         return [example(*one) for one in self._live.examples()]
 
@@ -104,7 +112,9 @@ class Step:
         """
         for name, tensor in (parameters or {}).items():
             if name not in self.parameters or tensor.shape != self.parameters[name].shape:
-                raise UsageError(f"the model has no trained parameter {name!r} of shape {tuple(tensor.shape)}")
+                raise UsageError(
+                    f"the model has no trained parameter {name!r} of shape {tuple(tensor.shape)}"
+                )
         return self._live.logits_of(_rows(examples), list({**self.parameters, **(parameters or {})}.values()))
 
     @functools.cached_property

@@ -27,8 +27,8 @@ mod _native {
         live::Live,
         outcome::{Outcome, save_table},
         run_model::RunModel,
-        text_model::{TextModel, is_run_on_text, names_snapshot, reads_text},
         strategy::StrategyStep,
+        text_model::{TextModel, is_run_on_text, names_snapshot, reads_text},
     };
 
     /// Says which GPU `cuda` means on this thread.

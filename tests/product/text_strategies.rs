@@ -39,7 +39,8 @@ fn labelled_project() -> Scratch {
     let scratch = project();
     for (file, first) in [("add", 0), ("add-test", 0), ("max", 40)] {
         let row = |row: usize| {
-            let words = Vec::from_iter((0..3 + row % 5).map(|at| format!("w{}", first + (7 * row + at) % 40)));
+            let words =
+                Vec::from_iter((0..3 + row % 5).map(|at| format!("w{}", first + (7 * row + at) % 40)));
             format!("{{\"text\": \"{}\", \"label\": \"c{}\"}}\n", words.join(" "), first + row % 3)
         };
         scratch.write(&format!("data/{file}.jsonl"), String::from_iter((0..20).map(row)));
@@ -61,14 +62,16 @@ fn every_strategy_acts_under_every_loss_and_on_part_of_a_model() {
         train(&scratch, &format!("plain{index}"), &format!("{SHORT} {model}"));
         let plain = [1, 2].map(|after| weights(&scratch, &format!("plain{index}@after-{after}")));
         for strategy in ALL {
-            let (name, settings) = (format!("{}{index}", &strategy[..3]), format!("{SHORT} {model} strategy.name={strategy}"));
+            let (name, settings) =
+                (format!("{}{index}", &strategy[..3]), format!("{SHORT} {model} strategy.name={strategy}"));
             if strategy == "generative" && index > 0 {
                 let refusal = builder(&scratch, &settings).build().unwrap_err().to_string();
                 assert!(refusal.contains("so it writes none"), "{refusal}");
                 continue;
             }
             train(&scratch, &name, &settings);
-            let is_plain = [1, 2].map(|after| weights(&scratch, &format!("{name}@after-{after}")) == plain[after - 1]);
+            let is_plain =
+                [1, 2].map(|after| weights(&scratch, &format!("{name}@after-{after}")) == plain[after - 1]);
             assert_eq!(is_plain, [strategy != "joint", false], "{settings}");
         }
     }
@@ -80,7 +83,23 @@ fn every_strategy_resumes_exactly_on_text() {
     for (strategy, model) in ALL.into_iter().skip(1).zip(models.into_iter().cycle()) {
         assert_text_resumes_exactly(&format!("{SHORT} {model} strategy.name={strategy}"), &[2, 6, 8, -10]);
     }
-    assert_text_resumes_exactly(&format!("{SHORT} model.arch=bert strategy.name=der strategy.memory=9"), &[2, 8]);
+    assert_text_resumes_exactly(
+        &format!("{SHORT} model.arch=bert strategy.name=der strategy.memory=9"),
+        &[2, 8],
+    );
+}
+
+#[test]
+fn each_added_loss_is_alike_on_both_engines() {
+    let scratch = project();
+    for strategy in ["lwf", "der", "generative"] {
+        let [fused, libtorch] = ["fused", "libtorch"].map(|engine| {
+            let name = format!("{strategy}-{engine}");
+            train(&scratch, &name, &format!("{SHORT} train.optimizer=sgd train.lr=0.1 compute.engine={engine} strategy.name={strategy}"));
+            weights(&scratch, &name).concat()
+        });
+        assert!(fused.iter().zip(libtorch).all(|(one, other)| (one - other).abs() < 1e-5), "{strategy}");
+    }
 }
 
 #[test]

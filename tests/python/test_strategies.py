@@ -5,6 +5,7 @@ import dataclasses
 import json
 import os
 import signal
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -39,7 +40,9 @@ class StayClose(li.Strategy):
         self.old = {name: tensor.detach().clone() for name, tensor in step.parameters.items()}
 
     def loss(self, step: li.Step) -> Any:
-        return self.weight * sum((step.parameters[name] - old).square().sum() for name, old in self.old.items())
+        return self.weight * sum(
+            (step.parameters[name] - old).square().sum() for name, old in self.old.items()
+        )
 
 
 class Distil(StayClose):
@@ -87,6 +90,8 @@ def files(folder: Path) -> dict[Path, bytes]:
 class Strategies(Case):
     def setUp(self) -> None:
         super().setUp()
+        self.enterContext(warnings.catch_warnings())
+        warnings.simplefilter("ignore", li.ResultWarning)
         self.tiny = self.make("GPT2LMHeadModel", spread=0.1)
         text = ""
         for number, pairs in enumerate(EXPERIENCES):
@@ -100,18 +105,25 @@ class Strategies(Case):
         train = {"optimizer": "sgd", "lr": RATE, "epochs": EPOCHS, "batch": 4, "warmup_steps": 0, "clip": 0}
         settings = {"train": train, "record.capture": False}
         out, config, init = self.folder / name, self.folder / "text.toml", self.tiny.folder
-        li.train(out, config=config, init=init, settings=settings, strategy=strategy, progress=False, **keywords)
+        li.train(
+            out, config=config, init=init, settings=settings, strategy=strategy, progress=False, **keywords
+        )
         return out
 
     def on_lego(self, name: str, strategy: Any, **keywords: Any) -> Path:
         li.train(self.folder / name, settings=LEGO, strategy=strategy, progress=False, threads=1, **keywords)
         return self.folder / name
 
-    def outputs(self, model: Any, pairs: list[tuple[str, str]]) -> tuple[torch.Tensor, torch.Tensor, list[torch.Tensor]]:
+    def outputs(
+        self, model: Any, pairs: list[tuple[str, str]]
+    ) -> tuple[torch.Tensor, torch.Tensor, list[torch.Tensor]]:
         """Logits, targets, and attention as `[layer, head, query, key]`. Each example runs alone, with no padding."""
         logits, targets, patterns = [], [], []
         for prompt, answer in pairs:
-            start, ids = len(self.tiny.tokenizer.encode(prompt)), torch.tensor(self.tiny.tokenizer.encode(prompt + answer))
+            start, ids = (
+                len(self.tiny.tokenizer.encode(prompt)),
+                torch.tensor(self.tiny.tokenizer.encode(prompt + answer)),
+            )
             output = model(ids[None], output_attentions=True)
             logits.append(output.logits[0, start - 1 : -1])
             targets.append(ids[start:])
@@ -124,28 +136,44 @@ class Strategies(Case):
         for pairs in EXPERIENCES:
             for _ in range(EPOCHS):
                 optimizer.zero_grad()
-                (F.cross_entropy(*self.outputs(model, pairs)[:2]) + (added_loss(old, model) if old else 0)).backward()
+                (
+                    F.cross_entropy(*self.outputs(model, pairs)[:2]) + (added_loss(old, model) if old else 0)
+                ).backward()
                 optimizer.step()
             old = copy.deepcopy(model)
         return model
 
     def test_each_added_loss_gives_the_weights_of_plain_pytorch(self) -> None:
         def squares(old: Any, own: Any) -> list[torch.Tensor]:
-            return [(now - then.detach()).square() for then, now in zip(old.parameters(), own.parameters(), strict=True)]
+            return [
+                (now - then.detach()).square()
+                for then, now in zip(old.parameters(), own.parameters(), strict=True)
+            ]
 
         def lwf(old: Any, own: Any) -> torch.Tensor:
-            return divergence(self.outputs(old, EXPERIENCES[1])[0].detach() / 2, self.outputs(own, EXPERIENCES[1])[0] / 2)
+            return divergence(
+                self.outputs(old, EXPERIENCES[1])[0].detach() / 2, self.outputs(own, EXPERIENCES[1])[0] / 2
+            )
 
         def attention(old: Any, own: Any) -> torch.Tensor:
-            pairs = zip(self.outputs(old, EXPERIENCES[1])[2], self.outputs(own, EXPERIENCES[1])[2], strict=True)
-            rows = [(p.detach() * ((p.detach() + 1e-30) / (q + 1e-30)).log()).sum(-1).flatten() for p, q in pairs]
+            pairs = zip(
+                self.outputs(old, EXPERIENCES[1])[2], self.outputs(own, EXPERIENCES[1])[2], strict=True
+            )
+            rows = [
+                (p.detach() * ((p.detach() + 1e-30) / (q + 1e-30)).log()).sum(-1).flatten() for p, q in pairs
+            ]
             return 10 * torch.cat(rows).mean()
 
         def ewc(old: Any, own: Any) -> Any:
             losses = [F.cross_entropy(*self.outputs(old, [pair])[:2]) for pair in EXPERIENCES[0]]
-            slopes = [torch.cat([one.flatten() for one in torch.autograd.grad(loss, list(old.parameters()))]) for loss in losses]
+            slopes = [
+                torch.cat([one.flatten() for one in torch.autograd.grad(loss, list(old.parameters()))])
+                for loss in losses
+            ]
             fisher = torch.stack(slopes).square().sum(0)
-            return 0.01 / 2 * (fisher / fisher.mean()) @ torch.cat([one.flatten() for one in squares(old, own)])
+            return (
+                0.01 / 2 * (fisher / fisher.mean()) @ torch.cat([one.flatten() for one in squares(old, own)])
+            )
 
         def distance(one: Any, other: Any) -> float:
             return max(float(square.detach().max()) for square in squares(one, other)) ** 0.5
@@ -221,7 +249,10 @@ class Strategies(Case):
             (having(batch=lambda *_: [li.Example([1, 2], [0], [-100])]), "count from 0"),
             (having(batch=lambda *_: [li.Example([1, 2], [2], [1])]), "read-outs within"),
             (having(batch=lambda *_: [li.Example([1, 999], [0], [1])]), "another model"),
-            (having(loss=lambda _, step: step.logits_of(step.examples, {"x": torch.ones(1)})), "no trained parameter"),
+            (
+                having(loss=lambda _, step: step.logits_of(step.examples, {"x": torch.ones(1)})),
+                "no trained parameter",
+            ),
             (unsaved, "holds pathlib"),
             (object(), "subclass of lego_interp.Strategy"),
             ("custom", "subclass lego_interp.Strategy"),

@@ -67,7 +67,12 @@ impl Batch {
             |one: &Sequence| one.prompt.positions.iter().copied().eq(0..one.prompt.tokens.len());
         let shape = (sequences.len(), lengths.iter().copied().max().unwrap_or(0), slots);
         let token = |(input, at, slot): (usize, usize, usize)| {
-            sequences[input].prompt.slots().nth(slot).and_then(|tokens| tokens.get(at)).map_or(0, |&token| token.into())
+            sequences[input]
+                .prompt
+                .slots()
+                .nth(slot)
+                .and_then(|tokens| tokens.get(at))
+                .map_or(0, |&token| token.into())
         };
         Ok(Self {
             tokens: Array3::from_shape_fn(shape, token),

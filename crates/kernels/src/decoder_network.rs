@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use super::network::{Heads, LayerSettings, Network};
+use crate::host_row::HostRow;
 use data::{
     Result,
     error::{require, usage},
@@ -122,7 +123,7 @@ impl Network {
             return Err(usage!("there is no kernel for the parameter {name}"));
         }
         Ok(Self {
-            values: places.values,
+            values: HostRow::of(&places.values),
             trained,
             parameters: places.parameters,
             tokens,

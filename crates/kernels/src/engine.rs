@@ -69,8 +69,7 @@ pub trait Engine {
             .collect())
     }
 
-    /// The model as it is now. It shares the engine's memory, so later steps change it; only the fused engine of an
-    /// encoder gives a copy.
+    /// The model as it is now. It shares the engine's memory, so later steps change it.
     fn weights(&self) -> Result<Trainable>;
 
     /// [`Trainable::values`] of [`Engine::weights`], at less cost.

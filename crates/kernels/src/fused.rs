@@ -55,6 +55,8 @@ struct FusedEngine<S: Isa> {
     rule: UpdateRule,
     shape: Shape,
     model: Prepared,
+    /// The same weights for libtorch, over the same memory.
+    live: Trainable,
     gradient: Tensor,
     state: OptimizerState,
     workers: Vec<EncoderShare<S>>,
@@ -76,6 +78,7 @@ impl<S: Isa> FusedEngine<S> {
             state: OptimizerState::fresh(rule, size, Device::Cpu)?,
             workers: (0..threads).map(|_| EncoderShare::new(simd, &model)).collect(),
             shape: weights.shape().clone(),
+            live: Trainable::of_encoder(weights, model.network().values.share())?,
             model,
             outcomes: Vec::new(),
         }))
@@ -185,14 +188,11 @@ impl<S: Isa> Engine for FusedEngine<S> {
     }
 
     fn weights(&self) -> Result<Trainable> {
-        Trainable::of_weights(
-            &Weights::from_values(&self.shape, self.model.network().values.clone())?,
-            Device::Cpu,
-        )
+        Ok(self.live.clone())
     }
 
     fn values(&self) -> Result<Tensor> {
-        Ok(Tensor::f_from_slice(&self.model.network().values)?)
+        Ok(self.live.values().shallow_clone())
     }
 
     fn optimizer_state(&self) -> Result<OptimizerState> {

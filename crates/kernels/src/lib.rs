@@ -19,6 +19,7 @@ mod engine;
 mod feed_forward;
 mod fold;
 mod fused;
+mod host_row;
 mod layer;
 mod linear;
 mod loss;

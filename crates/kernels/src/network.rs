@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use ndarray::ArrayView2;
 
+use crate::host_row::HostRow;
 use model::{
     Activation, Affine, BlockLayout, Dropout, ModelConfig, Nonlinearity, Parameter, Weights, Wiring,
 };
@@ -35,7 +36,7 @@ pub(super) struct LayerSettings {
 /// vector of zeros.
 pub(super) struct Network {
     /// The trained weights, and after them the frozen ones.
-    pub values: Vec<f32>,
+    pub values: HostRow,
     /// How many of the values are trained.
     pub trained: usize,
     pub parameters: Vec<Parameter>,
@@ -63,7 +64,7 @@ impl Network {
     pub fn of_encoder(weights: &Weights) -> Self {
         let (layout, config) = (weights.layout().clone(), &weights.shape().model);
         Self {
-            values: weights.values().to_vec(),
+            values: HostRow::of(weights.values()),
             trained: weights.values().len(),
             parameters: layout.parameters,
             tokens: layout.tokens,

@@ -89,8 +89,12 @@ impl Trainable {
 
     /// An encoder, all of which is trained.
     pub fn of_weights(weights: &Weights, device: Device) -> Result<Self> {
+        Self::of_encoder(weights, Tensor::f_from_slice(weights.values())?.f_to_device(device)?)
+    }
+
+    /// An encoder of the same shape as `weights`, over the memory of `values`.
+    pub fn of_encoder(weights: &Weights, values: Tensor) -> Result<Self> {
         let (shape, parameters) = (weights.shape(), weights.parameters().to_vec());
-        let values = Tensor::f_from_slice(weights.values())?.f_to_device(device)?;
         let model = Encoder::over(shape, &values)?.model().clone();
         let index = |named: NamedParameter| {
             let index = parameters.iter().position(|parameter| *parameter.name == *named.stored_name)?;

@@ -162,7 +162,9 @@ impl<'a, T: Task> Learner<'a, T> {
                 T::advance_curriculum(&mut progress.curriculum, &score.accuracy());
             }
             if awaits_mastery && logits.dim().1 >= T::JUDGED_READOUT {
-                let new = (0..batch.inputs()).filter(|&input| origins[input].is_some_and(|origin| origin.experience == place.experience));
+                let new = (0..batch.inputs()).filter(|&input| {
+                    origins[input].is_some_and(|origin| origin.experience == place.experience)
+                });
                 let verdicts = new.map(|input| is_right(logits, &batch, input, T::JUDGED_READOUT - 1));
                 progress.mastery.observe(place.step_in_experience + 1, verdicts);
             }

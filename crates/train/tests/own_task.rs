@@ -173,7 +173,10 @@ fn measure(_: Event<'_, Copying>, live: &mut Live<'_>) -> Result<()> {
 #[test]
 fn it_is_learned_and_every_strategy_resumes_to_the_same_weights() {
     let (scratch, mut endings) = (tempfile::tempdir().unwrap(), Vec::new());
-    for &name in StrategyName::ALL.iter().filter(|name| ![StrategyName::Generative, StrategyName::Custom].contains(name)) {
+    for &name in StrategyName::ALL
+        .iter()
+        .filter(|name| ![StrategyName::Generative, StrategyName::Custom].contains(name))
+    {
         let strategy = StrategyConfig { name, weight: name.usual_weight(), ..StrategyConfig::default() };
         let task = Copying { strategy, ..Copying::default() };
         let [whole, halves] = ["whole", "halves"].map(|kind| scratch.path().join(format!("{name}-{kind}")));

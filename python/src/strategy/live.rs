@@ -2,16 +2,16 @@
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use lego_interp::training::{
+    Origin, Sequence,
+    engine::{Batch, model_input},
+};
 use lego_interp::{
     Result,
     model::{Model, NoHook, Noise, Pass, Prompt, Trainable},
     tch::Tensor,
 };
 use pyo3::prelude::*;
-use lego_interp::training::{
-    Origin, Sequence,
-    engine::{Batch, model_input},
-};
 
 use crate::{guard::exception, tensor::PyTensor};
 
@@ -37,7 +37,10 @@ impl Format {
         let slot = |slot| positions.clone().map(|at| batch.tokens[[input, at, slot]] as u32).collect();
         (
             (0..batch.tokens.dim().2).map(slot).collect(),
-            positions.clone().map(|at| batch.types.as_ref().map_or(0, |types| types[[input, at]] as u32)).collect(),
+            positions
+                .clone()
+                .map(|at| batch.types.as_ref().map_or(0, |types| types[[input, at]] as u32))
+                .collect(),
             readouts.clone().map(|at| batch.readout[[input, at]] as usize).collect(),
             readouts.map(|at| batch.labels[[input, at]] as u32).collect(),
         )
@@ -70,8 +73,13 @@ impl LiveStep {
         let (input, mut hook) = (model_input(batch, self.format.supervised, model.device())?, NoHook);
         let mut pass = Pass::new(model, &input, &mut hook)?;
         pass.noise = Some((noise, *self.weights.dropout()));
-        let (inputs, readouts): (Vec<_>, Vec<_>) = batch.target_places(self.format.supervised).map(|[input, at]| (input as i64, at as i64)).unzip();
-        model.logits(&pass.run()?.f_index(&[Some(Tensor::f_from_slice(&inputs)?), Some(Tensor::f_from_slice(&readouts)?)])?)
+        let (inputs, readouts): (Vec<_>, Vec<_>) =
+            batch.target_places(self.format.supervised).map(|[input, at]| (input as i64, at as i64)).unzip();
+        model.logits(
+            &pass
+                .run()?
+                .f_index(&[Some(Tensor::f_from_slice(&inputs)?), Some(Tensor::f_from_slice(&readouts)?)])?,
+        )
     }
 }
 
@@ -98,7 +106,8 @@ impl StrategyStep {
         let step = self.step();
         let named = step.model.named_parameters().into_iter();
         let by_index = named.filter_map(|named| Some((step.weights.index_of(&named.name)?, named.tensor)));
-        let name = |(index, tensor): (usize, _)| (step.weights.parameters()[index].name.clone(), PyTensor(tensor));
+        let name =
+            |(index, tensor): (usize, _)| (step.weights.parameters()[index].name.clone(), PyTensor(tensor));
         std::collections::BTreeMap::from_iter(by_index).into_iter().map(name).collect()
     }
 
@@ -119,7 +128,8 @@ impl StrategyStep {
     /// Without dropout. `parameters` take the place of [`Self::parameters`].
     fn logits_of(&self, rows: Vec<Row>, parameters: Vec<PyTensor>) -> PyResult<PyTensor> {
         let (step, tensors) = (self.step(), Vec::from_iter(parameters.into_iter().map(|tensor| tensor.0)));
-        let logits = || step.logits(&step.weights.model_over(&tensors)?, &step.format.batch(rows)?, Noise::OFF);
+        let logits =
+            || step.logits(&step.weights.model_over(&tensors)?, &step.format.batch(rows)?, Noise::OFF);
         logits().map(PyTensor).map_err(exception)
     }
 }

@@ -2,21 +2,22 @@
 
 mod live;
 
-use lego_interp::{Result, model::Model, tch::Tensor};
-use pyo3::{prelude::*, types::PyBytes};
 use lego_interp::training::{
     Drawn, Origin, Task,
     engine::{Batch, Engine, Loss},
     runs::Memory,
     strategy::{Step, Strategy, ensure_fits},
 };
+use lego_interp::{Result, model::Model, tch::Tensor};
+use pyo3::{prelude::*, types::PyBytes};
 
 use crate::{guard::Guard, tensor::PyTensor};
 pub use live::StrategyStep;
 use live::{Format, LiveStep, Row};
 
 pub fn boxed<T: Task>(guard: &Guard, adapter: &Py<PyAny>) -> Result<Box<dyn Strategy<T>>> {
-    let (adapter, defined) = guard.call(|py| Ok((adapter.clone_ref(py), adapter.getattr(py, "defined")?.extract(py)?)))?;
+    let (adapter, defined) =
+        guard.call(|py| Ok((adapter.clone_ref(py), adapter.getattr(py, "defined")?.extract(py)?)))?;
     Ok(Box::new(PyStrategy { guard: guard.clone(), adapter, defined, encoded: None }))
 }
 
@@ -69,7 +70,12 @@ impl PyStrategy {
 }
 
 impl<T: Task> Strategy<T> for PyStrategy {
-    fn encode(&mut self, step: Step<'_, T>, engine: &mut dyn Engine, drawn: &[Drawn<T::Example>]) -> Result<(Batch, Vec<Option<Origin>>)> {
+    fn encode(
+        &mut self,
+        step: Step<'_, T>,
+        engine: &mut dyn Engine,
+        drawn: &[Drawn<T::Example>],
+    ) -> Result<(Batch, Vec<Option<Origin>>)> {
         let mut encoded = step.encode(drawn)?;
         self.encoded = Some(encoded.clone());
         if step.place.step_in_experience == 0 {
@@ -77,7 +83,8 @@ impl<T: Task> Strategy<T> for PyStrategy {
         }
         if self.defines("batch") {
             // Each row comes with its place among the drawn examples, if it is one of them.
-            let (rows, places): (Vec<Row>, Vec<Option<usize>>) = self.show("batch", step, engine.weights()?, None)?;
+            let (rows, places): (Vec<Row>, Vec<Option<usize>>) =
+                self.show("batch", step, engine.weights()?, None)?;
             let batch = Format::of(&encoded.0, step.sets.supervised()).batch(rows)?;
             encoded = (batch, places.into_iter().map(|place| drawn.get(place?)?.origin).collect());
             self.encoded = Some(encoded.clone());

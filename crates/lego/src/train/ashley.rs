@@ -101,7 +101,9 @@ fn portable_config(run: &Run) -> Config {
 fn steps_to_relearn(run: &Run, snapshot: &Snapshot) -> Result<Measured> {
     let config = portable_config(run);
     if config.strategy.name == StrategyName::Custom {
-        return Ok(Err("the run does not hold the code of its custom strategy, so it cannot be trained again".to_owned()));
+        return Ok(Err(
+            "the run does not hold the code of its custom strategy, so it cannot be trained again".to_owned(),
+        ));
     }
     let mut learner = super::learner(&config, &run.weights(snapshot)?, config.aids.warm_start_steps)?;
     while let Some(taken) = learner.step()? {

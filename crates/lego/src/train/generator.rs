@@ -71,7 +71,12 @@ impl Strategy<Config> for Generator {
         Ok(())
     }
 
-    fn observe(&mut self, step: Step<'_, Config>, drawn: &[Drawn<Chain>], _: Option<&Array3<f32>>) -> Result<()> {
+    fn observe(
+        &mut self,
+        step: Step<'_, Config>,
+        drawn: &[Drawn<Chain>],
+        _: Option<&Array3<f32>>,
+    ) -> Result<()> {
         if step.place.step_in_experience == 0 {
             self.studied = 0;
         }

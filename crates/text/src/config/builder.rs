@@ -62,7 +62,9 @@ impl ConfigBuilder {
         let config = Config::from_table(table).map_err(in_file)?.read_from(folder)?;
         // Another strategy must get its own defaults.
         let usual = super::keys::section(train::config::StrategyConfig::usual_on_text(config.strategy.name));
-        let is_usual = |(key, value): &Setting| key.strip_prefix("strategy.").is_some_and(|key| key != "name" && usual.get(key) == Some(value));
+        let is_usual = |(key, value): &Setting| {
+            key.strip_prefix("strategy.").is_some_and(|key| key != "name" && usual.get(key) == Some(value))
+        };
         let settings = settings_of(&config).into_iter();
         self.settings.extend(settings.filter(|setting| !is_usual(setting)));
         Ok(self)

@@ -166,8 +166,13 @@ impl Task for TextTask {
     fn generative_replay(&self) -> Result<Box<dyn Strategy<Self>>> {
         let Checkpoint { tokenizer, numbering, .. } = self.checkpoint();
         // No example begins with the start token of a tokenizer of words, so its models know nothing of that token.
-        let first_token = tokenizer.start_id().or(tokenizer.end_id()).filter(|_| !tokenizer.is_of_spaced_words());
-        let start = self.config.model.is_none().then_some(PretrainedStart { first_token, positions: numbering.limit });
+        let first_token =
+            tokenizer.start_id().or(tokenizer.end_id()).filter(|_| !tokenizer.is_of_spaced_words());
+        let start = self
+            .config
+            .model
+            .is_none()
+            .then_some(PretrainedStart { first_token, positions: numbering.limit });
         Ok(Box::new(SelfReplay::new(start)))
     }
 

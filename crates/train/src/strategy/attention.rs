@@ -26,11 +26,16 @@ pub(super) struct AttentionDistillation {
 fn divergence(old: &[Tensor], own: &[Tensor], lengths: &[usize], share: f32) -> Result<Tensor> {
     let (inputs, heads, queries, _) = own[0].size4()?;
     let shape = (inputs as usize, heads as usize, queries as usize);
-    let shares = ndarray::Array3::from_shape_fn(shape, |(input, _, query)| if query < lengths[input] { share } else { 0.0 });
+    let shares = ndarray::Array3::from_shape_fn(
+        shape,
+        |(input, _, query)| if query < lengths[input] { share } else { 0.0 },
+    );
     let shares = to_tensor(shares.view(), own[0].device())?.f_view([-1])?;
     let of_layer = |(old, own): (&Tensor, &Tensor)| {
         let old = old.f_flatten(0, 2)?;
-        sum_over_rows(&own.f_flatten(0, 2)?, |rows, own| Ok(divergences(&rows.of(&old)?, own)?.f_mul(&rows.of(&shares)?)?))
+        sum_over_rows(&own.f_flatten(0, 2)?, |rows, own| {
+            Ok(divergences(&rows.of(&old)?, own)?.f_mul(&rows.of(&shares)?)?)
+        })
     };
     Ok(Tensor::f_stack(&old.iter().zip(own).map(of_layer).collect::<Result<Vec<_>>>()?, 0)?.f_sum(None)?)
 }
@@ -47,7 +52,9 @@ impl<T: Task> Strategy<T> for AttentionDistillation {
             let piece = batch.select(&Vec::from_iter(inputs));
             let input = model_input(&piece, piece.readouts(), teacher.device())?;
             let old = teacher.trace(&input, &sites)?;
-            engine.add_gradient_of(&mut |model| divergence(&old, &model.trace(&input, &sites)?, &piece.lengths, share))?;
+            engine.add_gradient_of(&mut |model| {
+                divergence(&old, &model.trace(&input, &sites)?, &piece.lengths, share)
+            })?;
         }
         Ok(())
     }

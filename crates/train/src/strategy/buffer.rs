@@ -30,7 +30,9 @@ impl Buffer {
     /// that is kept, in order.
     pub fn admit<T: Task>(&mut self, step: Step<'_, T>, drawn: &[Drawn<T::Example>]) -> Vec<(usize, usize)> {
         let mut random = step.random(Purpose::Reservoir);
-        let offer = |(input, one): (usize, &Drawn<_>)| Some((input, self.offer(step.config().memory, &mut random, one.origin?)?));
+        let offer = |(input, one): (usize, &Drawn<_>)| {
+            Some((input, self.offer(step.config().memory, &mut random, one.origin?)?))
+        };
         drawn.iter().enumerate().filter(|_| step.level.is_none()).filter_map(offer).collect()
     }
 
@@ -64,9 +66,14 @@ impl Buffer {
     pub fn restore(task: &impl Task, counts: &[i64]) -> Result<Self> {
         let (origins, rest) = counts.get(1..).unwrap_or_default().as_chunks::<2>();
         let (offered, experiences) = (counts.first().copied().unwrap_or(0), task.experiences());
-        let origin = |&[experience, index]: &[i64; 2]| Origin { experience: experience as usize, index: index as usize };
+        let origin = |&[experience, index]: &[i64; 2]| Origin {
+            experience: experience as usize,
+            index: index as usize,
+        };
         let slots = Vec::from_iter(origins.iter().map(origin));
-        let exists = |origin: &Origin| experiences.get(origin.experience).is_some_and(|set| origin.index < set.examples);
+        let exists = |origin: &Origin| {
+            experiences.get(origin.experience).is_some_and(|set| origin.index < set.examples)
+        };
         ensure_fits(rest.is_empty() && offered >= 0 && slots.iter().all(exists))?;
         Ok(Self { offered: offered as u64, slots })
     }

@@ -20,7 +20,10 @@ pub(super) struct Ewc {
 }
 
 /// Goes through rows of one length a part at a time, so that no intermediate value is as large as a model.
-fn in_parts<const N: usize>(rows: [&Tensor; N], mut work: impl FnMut(&mut [Tensor; N]) -> Result<()>) -> Result<()> {
+fn in_parts<const N: usize>(
+    rows: [&Tensor; N],
+    mut work: impl FnMut(&mut [Tensor; N]) -> Result<()>,
+) -> Result<()> {
     let (length, size) = (rows[0].size1()?, if rows[0].device() == Device::Cpu { 1 << 18 } else { 1 << 24 });
     for first in (0..length).step_by(size as usize) {
         let mut parts = rows.map(Tensor::shallow_clone);
@@ -45,7 +48,10 @@ impl Ewc {
         let mean = (sum.f_double_value(&[0])? / squares.numel() as f64).max(f64::MIN_POSITIVE);
         let importance = self.importance.take().map_or_else(|| weights.f_zeros_like(), Ok)?;
         in_parts([&importance, &squares], |[importance, squares]| {
-            Ok(importance.f_mul_scalar_(decay)?.f_add_(&squares.f_div_scalar(mean)?.f_to_kind(Kind::Float)?).map(drop)?)
+            Ok(importance
+                .f_mul_scalar_(decay)?
+                .f_add_(&squares.f_div_scalar(mean)?.f_to_kind(Kind::Float)?)
+                .map(drop)?)
         })?;
         drop(squares);
         let mut anchor = weights.f_empty_like()?;
@@ -57,7 +63,9 @@ impl Ewc {
     fn add_slopes(&self, weights: &Tensor, lambda: f64, gradient: &Tensor) -> Result<()> {
         let (Some(importance), Some(anchor)) = (&self.importance, &self.anchor) else { return Ok(()) };
         in_parts([gradient, importance, weights, anchor], |[gradient, importance, weights, anchor]| {
-            Ok(gradient.f_add_(&importance.f_mul_scalar(lambda)?.f_mul_(&weights.f_sub(anchor)?)?).map(drop)?)
+            Ok(gradient
+                .f_add_(&importance.f_mul_scalar(lambda)?.f_mul_(&weights.f_sub(anchor)?)?)
+                .map(drop)?)
         })
     }
 

@@ -69,7 +69,8 @@ impl<T: Task> Step<'_, T> {
 
     /// Examples as a batch, and the origin of each.
     pub fn encode(&self, drawn: &[Drawn<T::Example>]) -> Result<(Batch, Vec<Option<Origin>>)> {
-        let (examples, origins): (Vec<_>, _) = drawn.iter().map(|one| (one.example.clone(), one.origin)).unzip();
+        let (examples, origins): (Vec<_>, _) =
+            drawn.iter().map(|one| (one.example.clone(), one.origin)).unzip();
         Ok((self.sets.encode(&examples)?, origins))
     }
 
@@ -92,7 +93,12 @@ pub trait Strategy<T: Task> {
     }
 
     /// Makes the batch, and gives each input's origin. A strategy that does not know the task's examples changes them here.
-    fn encode(&mut self, step: Step<'_, T>, _engine: &mut dyn Engine, drawn: &[Drawn<T::Example>]) -> Result<(Batch, Vec<Option<Origin>>)> {
+    fn encode(
+        &mut self,
+        step: Step<'_, T>,
+        _engine: &mut dyn Engine,
+        drawn: &[Drawn<T::Example>],
+    ) -> Result<(Batch, Vec<Option<Origin>>)> {
         step.encode(drawn)
     }
 
@@ -107,7 +113,12 @@ pub trait Strategy<T: Task> {
     }
 
     /// Sees a step's examples after its update; with their logits from before it, if it needs them.
-    fn observe(&mut self, _step: Step<'_, T>, _drawn: &[Drawn<T::Example>], _logits: Option<&Array3<f32>>) -> Result<()> {
+    fn observe(
+        &mut self,
+        _step: Step<'_, T>,
+        _drawn: &[Drawn<T::Example>],
+        _logits: Option<&Array3<f32>>,
+    ) -> Result<()> {
         Ok(())
     }
 

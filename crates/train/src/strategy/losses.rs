@@ -41,7 +41,11 @@ pub(super) fn sum_over_rows(all: &Tensor, loss: impl Fn(Rows, &Tensor) -> Result
 
 /// The cross-entropy of each row.
 pub(super) fn cross_entropies(logits: &Tensor, labels: &Tensor) -> Result<Tensor> {
-    Ok(logits.f_log_softmax(1, None)?.f_gather(1, &labels.f_unsqueeze(1)?, false)?.f_squeeze_dim(1)?.f_neg()?)
+    Ok(logits
+        .f_log_softmax(1, None)?
+        .f_gather(1, &labels.f_unsqueeze(1)?, false)?
+        .f_squeeze_dim(1)?
+        .f_neg()?)
 }
 
 /// KL(old ‖ own) between the softmaxes of each row.
@@ -53,7 +57,9 @@ pub(super) fn divergences(old: &Tensor, own: &Tensor) -> Result<Tensor> {
 /// The cross-entropy of some targets, each times its share.
 pub(super) fn shared_cross_entropy(logits: &Tensor, labels: &[i64], shares: &[f32]) -> Result<Tensor> {
     let (labels, shares) = (row(labels, logits.device())?, row(shares, logits.device())?);
-    sum_over_rows(logits, |rows, logits| Ok(cross_entropies(logits, &rows.of(&labels)?)?.f_mul(&rows.of(&shares)?)?))
+    sum_over_rows(logits, |rows, logits| {
+        Ok(cross_entropies(logits, &rows.of(&labels)?)?.f_mul(&rows.of(&shares)?)?)
+    })
 }
 
 pub(super) fn row<T: tch::kind::Element + Copy>(values: &[T], device: Device) -> Result<Tensor> {
@@ -67,17 +73,26 @@ pub(super) fn targets_of(batch: &Batch, inputs: std::ops::Range<usize>, supervis
 
 /// Asserts that a loss's two forms give one value and one gradient.
 #[cfg(test)]
-pub(super) fn assert_forms_agree(batch: &Batch, logits: &Tensor, host: &dyn crate::engine::LogitLoss, tensors: &crate::engine::TensorLoss<'_>) {
+pub(super) fn assert_forms_agree(
+    batch: &Batch,
+    logits: &Tensor,
+    host: &dyn crate::engine::LogitLoss,
+    tensors: &crate::engine::TensorLoss<'_>,
+) {
     let (values, inputs) = (model::convert::to_vec(logits).unwrap(), batch.inputs());
     let (mut slopes, each) = (vec![0.0; values.len()], values.len() / inputs);
     let parts = values.chunks(each).zip(slopes.chunks_mut(each)).enumerate();
     let expected: f32 = parts.map(|(input, (logits, slopes))| host.gradient(input, logits, slopes)).sum();
     for size in 1..=inputs {
         let logits = logits.detach().set_requires_grad(true);
-        let pieces = logits.split(size as i64 * logits.size()[0] / inputs as i64, 0).into_iter().enumerate().map(|(index, logits)| {
-            let first = index * size;
-            tensors(&batch.select(&Vec::from_iter(first..inputs.min(first + size))), first, &logits).unwrap()
-        });
+        let pieces =
+            logits.split(size as i64 * logits.size()[0] / inputs as i64, 0).into_iter().enumerate().map(
+                |(index, logits)| {
+                    let first = index * size;
+                    tensors(&batch.select(&Vec::from_iter(first..inputs.min(first + size))), first, &logits)
+                        .unwrap()
+                },
+            );
         let value = pieces.reduce(|sum, piece| sum + piece).unwrap();
         value.backward();
         assert!((value.double_value(&[]) - f64::from(expected)).abs() < 1e-5, "{value} {expected}");
@@ -88,11 +103,15 @@ pub(super) fn assert_forms_agree(batch: &Batch, logits: &Tensor, host: &dyn crat
 #[test]
 fn a_loss_in_parts_has_the_value_and_gradient_of_the_whole() {
     tch::set_num_threads(1);
-    let logits = Tensor::arange(3 * PART / 2, (Kind::Float, Device::Cpu)).sin().view([3, -1]).set_requires_grad(true);
+    let logits =
+        Tensor::arange(3 * PART / 2, (Kind::Float, Device::Cpu)).sin().view([3, -1]).set_requires_grad(true);
     let (labels, shares) = ([5, 0, 9], [1.0, 0.0, 3.0]);
-    let whole = (cross_entropies(&logits, &Tensor::from_slice(&labels)).unwrap() * Tensor::from_slice(&shares)).sum(None);
+    let whole = (cross_entropies(&logits, &Tensor::from_slice(&labels)).unwrap()
+        * Tensor::from_slice(&shares))
+    .sum(None);
     let parts = shared_cross_entropy(&logits, &labels, &shares).unwrap();
     assert!(parts.allclose(&whole, 1e-6, 0.0, false));
-    let [whole, parts] = [whole, parts].map(|loss| Tensor::run_backward(&[loss], &[&logits], false, false).remove(0));
+    let [whole, parts] =
+        [whole, parts].map(|loss| Tensor::run_backward(&[loss], &[&logits], false, false).remove(0));
     assert!(parts.equal(&whole));
 }

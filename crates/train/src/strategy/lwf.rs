@@ -49,12 +49,19 @@ impl Distillation<'_> {
         let labels = row(&piece.target_labels(self.supervised), own.device())?;
         let classes = row(&Vec::from_iter(self.classes.iter().map(|&class| class as i64)), own.device())?;
         let softened = |logits: &Tensor| {
-            let of_old_classes = if self.classes.is_empty() { logits.shallow_clone() } else { logits.f_index_select(1, &classes)? };
+            let of_old_classes = if self.classes.is_empty() {
+                logits.shallow_clone()
+            } else {
+                logits.f_index_select(1, &classes)?
+            };
             of_old_classes.f_div_scalar(f64::from(self.temperature))
         };
         sum_over_rows(own, |rows, own| {
-            let held = divergences(&softened(&rows.of(old)?)?, &softened(own)?)?.f_mul_scalar(f64::from(self.weight))?;
-            Ok(cross_entropies(own, &rows.of(&labels)?)?.f_add(&held)?.f_mul_scalar(f64::from(self.share()))?)
+            let held = divergences(&softened(&rows.of(old)?)?, &softened(own)?)?
+                .f_mul_scalar(f64::from(self.weight))?;
+            Ok(cross_entropies(own, &rows.of(&labels)?)?
+                .f_add(&held)?
+                .f_mul_scalar(f64::from(self.share()))?)
         })
     }
 }
@@ -96,7 +103,8 @@ impl<T: Task> Strategy<T> for Lwf {
             temperature: step.config().temperature as f32,
         };
         if step.takes_losses_on_host() {
-            let create = || engine::create_for(step.task.settings().compute, teacher.clone(), UpdateRule::PLAIN);
+            let create =
+                || engine::create_for(step.task.settings().compute, teacher.clone(), UpdateRule::PLAIN);
             let predictor = self.predictor.take().map_or_else(create, Ok)?;
             let old = self.predictor.insert(predictor).predict(batch, false)?.logits;
             return step.backward(engine, batch, Loss::Custom(&OnHost(loss, old)));
@@ -115,7 +123,9 @@ impl<T: Task> Strategy<T> for Lwf {
         if ended.classes.is_empty() && engine.weights()?.model().output()? == Output::SequenceLabel {
             for index in 0..ended.examples {
                 let alone = step.sets.encode(&[step.example(Origin { experience, index })?])?;
-                classes.extend(alone.target_labels(step.sets.supervised()).into_iter().map(|label| label as usize));
+                classes.extend(
+                    alone.target_labels(step.sets.supervised()).into_iter().map(|label| label as usize),
+                );
             }
         }
         (self.classes, self.predictor) = (classes.into_iter().collect(), None);
@@ -155,5 +165,7 @@ fn the_loss_is_the_one_worked_by_hand() {
         "{slopes:?}"
     );
     let [own, old] = [own, old].map(|logits| Tensor::from_slice(&logits).view([1, 3]));
-    super::losses::assert_forms_agree(&batch, &own, &on_host, &|piece, _, own| loss.of_piece(piece, own, &old));
+    super::losses::assert_forms_agree(&batch, &own, &on_host, &|piece, _, own| {
+        loss.of_piece(piece, own, &old)
+    });
 }

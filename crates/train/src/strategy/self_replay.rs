@@ -52,7 +52,8 @@ pub struct SelfReplay {
 fn predict_every_token(Sequence { prompt, targets }: &mut Sequence) {
     let mut is_read = vec![false; prompt.tokens.len()];
     prompt.readouts.iter().for_each(|&readout| is_read[readout] = true);
-    for (readout, &next) in prompt.tokens.iter().skip(1).enumerate().filter(|&(readout, _)| !is_read[readout]) {
+    for (readout, &next) in prompt.tokens.iter().skip(1).enumerate().filter(|&(readout, _)| !is_read[readout])
+    {
         prompt.readouts.push(readout);
         targets.push(next);
     }
@@ -64,22 +65,38 @@ impl SelfReplay {
     }
 
     /// A sample's first token and length. Each earlier experience, and a pretrained start, is as likely to give them.
-    fn opening<T: Task<Example = Sequence>>(&self, step: Step<'_, T>, sizes: &[usize], random: &mut impl Rng) -> Result<(u32, usize)> {
+    fn opening<T: Task<Example = Sequence>>(
+        &self,
+        step: Step<'_, T>,
+        sizes: &[usize],
+        random: &mut impl Rng,
+    ) -> Result<(u32, usize)> {
         let experience = random.random_range(0..step.place.experience + usize::from(self.start.is_some()));
         let origin = Origin { experience, index: random.random_range(0..sizes[experience]) };
         let tokens = step.example(origin)?.prompt.tokens;
         Ok(match self.start.filter(|_| experience == step.place.experience) {
-            Some(PretrainedStart { first_token: Some(token), positions }) => (token, tokens.len().max(LEAST_PROSE).min(positions)),
+            Some(PretrainedStart { first_token: Some(token), positions }) => {
+                (token, tokens.len().max(LEAST_PROSE).min(positions))
+            }
             _ => (tokens[0], tokens.len()),
         })
     }
 
     /// The samples of the round that begins with the experience's step `first`.
-    fn sample<T: Task<Example = Sequence>>(&self, step: Step<'_, T>, teacher: &Model, first: u64, count: usize) -> Result<Vec<Sequence>> {
-        let mut random = stream(step.task.settings().seed, Purpose::SelfReplay, [step.place.experience as u64, first]);
+    fn sample<T: Task<Example = Sequence>>(
+        &self,
+        step: Step<'_, T>,
+        teacher: &Model,
+        first: u64,
+        count: usize,
+    ) -> Result<Vec<Sequence>> {
+        let mut random =
+            stream(step.task.settings().seed, Purpose::SelfReplay, [step.place.experience as u64, first]);
         let sizes = Vec::from_iter(step.task.experiences().iter().map(|experience| experience.examples));
-        let openings = (0..count).map(|_| self.opening(step, &sizes, &mut random)).collect::<Result<Vec<_>>>()?;
-        let (seed, longest) = (random.random(), openings.iter().map(|&(_, length)| length).max().unwrap_or(1));
+        let openings =
+            (0..count).map(|_| self.opening(step, &sizes, &mut random)).collect::<Result<Vec<_>>>()?;
+        let (seed, longest) =
+            (random.random(), openings.iter().map(|&(_, length)| length).max().unwrap_or(1));
         let mut samples = Vec::new();
         // One long example must not make the cache of the whole round long.
         for openings in openings.chunks((2 * ROUND_TOKENS / longest).max(1)) {
@@ -89,9 +106,14 @@ impl SelfReplay {
                 sampling: Sampling::Random { temperature: 1.0, seed, first_prompt: samples.len() as u64 },
                 ..GenerationOptions::default()
             };
-            for (&(token, length), text) in openings.iter().zip(teacher.generate(&prompts, &options, &mut NoHook, |_| Ok(()))?) {
+            for (&(token, length), text) in
+                openings.iter().zip(teacher.generate(&prompts, &options, &mut NoHook, |_| Ok(()))?)
+            {
                 let tokens = [token].into_iter().chain(text.tokens).take(length).collect();
-                let mut sample = Sequence { prompt: Prompt { readouts: Vec::new(), ..Prompt::new(tokens) }, targets: Vec::new() };
+                let mut sample = Sequence {
+                    prompt: Prompt { readouts: Vec::new(), ..Prompt::new(tokens) },
+                    targets: Vec::new(),
+                };
                 predict_every_token(&mut sample);
                 samples.push(sample);
             }
@@ -109,7 +131,13 @@ struct ReplayLoss<'a> {
 
 impl ReplayLoss<'_> {
     /// The loss of a piece that begins at the input `first`. `teach` gives the old model's logits.
-    fn of_piece(&self, piece: &Batch, first: usize, logits: &Tensor, teach: impl Fn(&Batch) -> Result<Tensor>) -> Result<Tensor> {
+    fn of_piece(
+        &self,
+        piece: &Batch,
+        first: usize,
+        logits: &Tensor,
+        teach: impl Fn(&Batch) -> Result<Tensor>,
+    ) -> Result<Tensor> {
         let (all_new, answered) = (self.answers.len(), self.answers.iter().sum::<usize>());
         let prompted = targets_of(self.batch, 0..all_new, usize::MAX) - answered;
         let sampled = targets_of(self.batch, all_new..self.batch.inputs(), usize::MAX);
@@ -118,14 +146,18 @@ impl ReplayLoss<'_> {
             true => 1.0 / answered as f32,
             false => PROMPT_WEIGHT / prompted as f32,
         };
-        let shares = Vec::from_iter(piece.target_places(usize::MAX).take_while(|&[input, _]| input < new).map(share));
+        let shares =
+            Vec::from_iter(piece.target_places(usize::MAX).take_while(|&[input, _]| input < new).map(share));
         let parts = logits.f_tensor_split_indices([shares.len() as i64], 0)?;
-        let loss = shared_cross_entropy(&parts[0], &piece.target_labels(usize::MAX)[..shares.len()], &shares)?;
+        let loss =
+            shared_cross_entropy(&parts[0], &piece.target_labels(usize::MAX)[..shares.len()], &shares)?;
         if parts[1].numel() == 0 {
             return Ok(loss);
         }
         let old = teach(&piece.select(&Vec::from_iter(new..piece.inputs())))?;
-        let held = sum_over_rows(&parts[1], |rows, own| Ok(divergences(&rows.of(&old)?, own)?.f_mul_scalar(self.weight / sampled as f64)?))?;
+        let held = sum_over_rows(&parts[1], |rows, own| {
+            Ok(divergences(&rows.of(&old)?, own)?.f_mul_scalar(self.weight / sampled as f64)?)
+        })?;
         Ok(loss.f_add(&held)?)
     }
 }
@@ -143,11 +175,17 @@ impl<T: Task<Example = Sequence>> Strategy<T> for SelfReplay {
         }
         let Some(teacher) = self.teacher.weights() else { return Ok(()) };
         let each = step.config().replaced(step.task.settings().train.batch);
-        let steps = (ROUND_TOKENS / (each * step.task.numbers_in_an_example().max(LEAST_PROSE))).max(1) as u64;
+        let steps =
+            (ROUND_TOKENS / (each * step.task.numbers_in_an_example().max(LEAST_PROSE))).max(1) as u64;
         let within = step.place.step_in_experience % steps;
         let samples = match self.round.take() {
             Some((first, samples)) if first == step.taken - within => samples,
-            _ => self.sample(step, teacher.model(), step.place.step_in_experience - within, each * steps as usize)?,
+            _ => self.sample(
+                step,
+                teacher.model(),
+                step.place.step_in_experience - within,
+                each * steps as usize,
+            )?,
         };
         let own = samples[each * within as usize..][..each].iter();
         drawn.extend(own.map(|sample| Drawn { origin: None, example: sample.clone() }));
@@ -164,7 +202,11 @@ impl<T: Task<Example = Sequence>> Strategy<T> for SelfReplay {
             let teacher = self.teacher.weights().expect("only a teacher adds samples");
             target_logits(teacher.model(), samples, usize::MAX)
         };
-        step.backward(engine, batch, Loss::OnLogits(&|piece, first, logits| loss.of_piece(piece, first, logits, teach)))
+        step.backward(
+            engine,
+            batch,
+            Loss::OnLogits(&|piece, first, logits| loss.of_piece(piece, first, logits, teach)),
+        )
     }
 
     fn save(&self) -> Result<Memory> {
@@ -184,8 +226,10 @@ impl<T: Task<Example = Sequence>> Strategy<T> for SelfReplay {
 #[test]
 fn the_loss_is_the_one_worked_by_hand() {
     // The example 0 1 → 0 has an answer and one token of its prompt to predict. The sample 1 1 has one read-out.
-    let mut example = Sequence { prompt: Prompt { readouts: vec![1], ..Prompt::new(vec![0, 1, 0]) }, targets: vec![0] };
-    let sample = Sequence { prompt: Prompt { readouts: vec![0], ..Prompt::new(vec![1, 1]) }, targets: vec![1] };
+    let mut example =
+        Sequence { prompt: Prompt { readouts: vec![1], ..Prompt::new(vec![0, 1, 0]) }, targets: vec![0] };
+    let sample =
+        Sequence { prompt: Prompt { readouts: vec![0], ..Prompt::new(vec![1, 1]) }, targets: vec![1] };
     predict_every_token(&mut example);
     assert_eq!((&example.prompt.readouts, &example.targets), (&vec![1, 0], &vec![0, 1]));
     let batch = Batch::of(&[example, sample]).unwrap();
@@ -200,6 +244,10 @@ fn the_loss_is_the_one_worked_by_hand() {
     whole.backward();
     let slopes = Tensor::from_slice2(&[[-0.25f32, 0.25], [0.1875, -0.1875], [-0.5, 0.5]]);
     assert!(logits.grad().allclose(&slopes, 0.0, 1e-6, false));
-    let piece = |input: usize, rows: Tensor| loss.of_piece(&batch.select(&[input]), input, &rows, teach).unwrap();
-    assert!((piece(0, logits.narrow(0, 0, 2)) + piece(1, logits.narrow(0, 2, 1))).allclose(&whole, 1e-6, 0.0, false));
+    let piece =
+        |input: usize, rows: Tensor| loss.of_piece(&batch.select(&[input]), input, &rows, teach).unwrap();
+    assert!(
+        (piece(0, logits.narrow(0, 0, 2)) + piece(1, logits.narrow(0, 2, 1)))
+            .allclose(&whole, 1e-6, 0.0, false)
+    );
 }

@@ -50,9 +50,15 @@ impl Der {
     }
 
     /// Runs only the admitted examples, which are few once the buffer is full. The step itself then needs no logits.
-    fn store_from_model<T: Task>(&mut self, step: Step<'_, T>, weights: &Trainable, batch: &Batch) -> Result<()> {
+    fn store_from_model<T: Task>(
+        &mut self,
+        step: Step<'_, T>,
+        weights: &Trainable,
+        batch: &Batch,
+    ) -> Result<()> {
         let (inputs, slots): (Vec<_>, Vec<_>) = std::mem::take(&mut self.admitted).into_iter().unzip();
-        let (admitted, supervised, form) = (batch.select(&inputs), step.sets.supervised(), form_of(weights)?.0);
+        let (admitted, supervised, form) =
+            (batch.select(&inputs), step.sets.supervised(), form_of(weights)?.0);
         for range in pieces(weights.model(), &admitted)? {
             let piece = admitted.select(&Vec::from_iter(range.clone()));
             let counts = Vec::from_iter(piece.targets.iter().map(|&targets| targets.min(supervised) as i64));
@@ -96,14 +102,23 @@ impl<T: Task> Strategy<T> for Der {
             return step.backward(engine, batch, Loss::Custom(&loss));
         }
         let form = form_of(&engine.weights()?)?.0;
-        step.backward(engine, batch, Loss::OnLogits(&|piece, first, logits| loss.of_piece((form, kept), piece, first, logits)))
+        step.backward(
+            engine,
+            batch,
+            Loss::OnLogits(&|piece, first, logits| loss.of_piece((form, kept), piece, first, logits)),
+        )
     }
 
     fn needs_logits(&self) -> bool {
         !self.admitted.is_empty()
     }
 
-    fn observe(&mut self, step: Step<'_, T>, _: &[Drawn<T::Example>], logits: Option<&Array3<f32>>) -> Result<()> {
+    fn observe(
+        &mut self,
+        step: Step<'_, T>,
+        _: &[Drawn<T::Example>],
+        logits: Option<&Array3<f32>>,
+    ) -> Result<()> {
         let Some(logits) = logits else { return Ok(()) };
         for (input, slot) in std::mem::take(&mut self.admitted) {
             self.store(slot, step.taken, to_tensor(logits.index_axis(Axis(0), input), Device::Cpu)?);
@@ -114,20 +129,27 @@ impl<T: Task> Strategy<T> for Der {
     /// The counts are the buffer's own. For varied examples, the step and the number of targets of each slot follow.
     fn save(&self) -> Result<Memory> {
         let mut counts = self.buffer.save();
-        counts.extend(self.kept.iter().filter(|_| self.has_varied_examples).flat_map(|(step, logits)| [*step as i64, logits.size()[0]]));
+        counts.extend(
+            self.kept
+                .iter()
+                .filter(|_| self.has_varied_examples)
+                .flat_map(|(step, logits)| [*step as i64, logits.size()[0]]),
+        );
         Ok(Memory { values: self.kept.iter().map(|(_, logits)| logits.shallow_clone()).collect(), counts })
     }
 
     fn restore(&mut self, task: &T, engine: &dyn Engine, memory: Memory) -> Result<()> {
         let (weights, counts) = (engine.weights()?, &memory.counts);
         let has_varied_examples = task.settings().model.is_none();
-        let (own, details) = counts.split_at(if has_varied_examples { counts.len().div_ceil(2) } else { counts.len() });
+        let (own, details) =
+            counts.split_at(if has_varied_examples { counts.len().div_ceil(2) } else { counts.len() });
         let buffer = Buffer::restore(task, own)?;
         let details = match has_varied_examples {
             true => details.as_chunks::<2>().0.to_vec(),
             false => vec![[0, task.training_sets(None)?.supervised() as i64]; buffer.examples()],
         };
-        let (values, width) = (memory.joined()?.f_to_device(weights.values().device())?, form_of(&weights)?.1);
+        let (values, width) =
+            (memory.joined()?.f_to_device(weights.values().device())?, form_of(&weights)?.1);
         let targets = Vec::from_iter(details.iter().map(|[_, targets]| *targets));
         let numbers = targets.iter().map(|&targets| i128::from(targets) * i128::from(width)).sum::<i128>();
         ensure_fits(details.len() == buffer.examples() && numbers == values.numel() as i128)?;
