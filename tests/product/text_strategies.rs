@@ -104,16 +104,16 @@ fn each_added_loss_is_alike_on_both_engines() {
 
 #[test]
 fn a_decoder_that_replays_its_own_samples_forgets_less() {
-    let scratch = project();
+    let scratch = Scratch::new();
+    let facts = "[[experience]]\ntask = 'facts'\npeople = 32\n";
+    scratch.write("config.toml", format!("model = {{ layers = 1, width = 32 }}\n{facts}{facts}"));
     let learned = |strategy: &str| {
-        let settings = "train.epochs=[60,30] model.width=32 record.capture=false record.evaluate_every=1000";
-        train(&scratch, strategy, &format!("{settings} strategy.name={strategy}"));
+        let settings = "train.epochs=100 train.batch=32 train.lr=0.01 record.evaluate_every=100";
+        train(&scratch, strategy, &format!("{settings} record.capture=false strategy.name={strategy}"));
         let log = read_table(&scratch.path(strategy).join("accuracy.csv")).unwrap();
-        ["add", "max"].map(|set| {
-            let rows = log.rows().with("step", 270).unwrap().with("tested_on", set).unwrap();
-            rows.first().unwrap().number("train_accuracy").unwrap()
-        })
+        let last = log.rows().with("step", 200).unwrap();
+        Vec::from_iter(last.iter().map(|row| row.number("accuracy").unwrap()))
     };
-    let ([plain, _], [old, new]) = (learned("none"), learned("generative"));
-    assert!(plain < 0.5 && old > 0.8 && new > 0.8, "{plain} {old} {new}");
+    let (plain, replayed) = (learned("none"), learned("generative"));
+    assert!(plain[0] < 0.5 && replayed[0] > 0.8 && replayed[1] > 0.8, "{plain:?} {replayed:?}");
 }
