@@ -105,13 +105,13 @@ fn each_added_loss_is_alike_on_both_engines() {
 #[test]
 fn a_decoder_that_replays_its_own_samples_forgets_less() {
     let scratch = Scratch::new();
-    let facts = "[[experience]]\ntask = 'facts'\npeople = 32\n";
-    scratch.write("config.toml", format!("model = {{ layers = 1, width = 32 }}\n{facts}{facts}"));
+    let facts = "[[experience]]\ntask = 'facts'\npeople = 96\n";
+    scratch.write("config.toml", format!("model = {{ layers = 1, width = 48 }}\n{facts}{facts}"));
     let learned = |strategy: &str| {
-        let settings = "train.epochs=100 train.batch=32 train.lr=0.01 record.evaluate_every=100";
+        let settings = "train.epochs=100 train.batch=32 train.lr=3e-3 record.evaluate_every=300";
         train(&scratch, strategy, &format!("{settings} record.capture=false strategy.name={strategy}"));
         let log = read_table(&scratch.path(strategy).join("accuracy.csv")).unwrap();
-        let last = log.rows().with("step", 200).unwrap();
+        let last = log.rows().with("step", 600).unwrap();
         Vec::from_iter(last.iter().map(|row| row.number("accuracy").unwrap()))
     };
     let (plain, replayed) = (learned("none"), learned("generative"));

@@ -1,7 +1,7 @@
 //! Choosing the next token from logits.
 
 use rand::RngExt;
-use tch::{Kind, Tensor};
+use tch::Tensor;
 
 use data::{
     Error, Result,
@@ -48,13 +48,13 @@ impl Sampling {
             Self::Greedy => likeliest,
             Self::Random { temperature, seed, first_prompt } => {
                 let draw = |row| stream(seed, Purpose::Sampling, [first_prompt + row, taken as u64]).random();
-                let draws: Vec<f64> = (0..logits.size2()?.0 as u64).map(draw).collect();
+                let draws: Vec<f32> = (0..logits.size2()?.0 as u64).map(draw).collect();
                 let draws = Tensor::f_from_slice(&draws)?.f_unsqueeze(1)?.f_to_device(logits.device())?;
-                let shares =
-                    logits.f_sub(&largest)?.f_to_kind(Kind::Double)?.f_div_scalar_(temperature)?.f_exp_()?;
-                let below = shares.f_cumsum(1, None)?;
-                let threshold = draws.f_mul(&below.f_narrow(1, -1, 1)?)?;
-                below.f_le_tensor(&threshold)?.f_sum_dim_intlist(1, true, Kind::Int64)?
+                let temperature = temperature.max(f32::MIN_POSITIVE.into());
+                let shares = logits.f_sub(&largest)?.f_div_scalar_(temperature)?.f_exp_()?;
+                let totals = shares.f_cumsum(1, None)?;
+                let thresholds = draws.f_mul(&totals.f_narrow(1, -1, 1)?)?;
+                thresholds.f_searchsorted::<Tensor>(&totals, false, true, "right", None)?
             }
         };
         Ok(Vec::<i64>::try_from(chosen.f_view([-1])?)?.into_iter().map(|token| token as u32).collect())
