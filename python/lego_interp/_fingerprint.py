@@ -15,7 +15,10 @@ from typing import Any
 
 import torch
 
+from . import _native
 from .errors import UsageError
+from .run_model import RunModel
+from .text_model import TextModel
 
 INSTALLED = tuple(
     os.path.join(folder, "")
@@ -124,6 +127,10 @@ class Walk:
             case torch.Tensor():
                 flat = value.detach().cpu().contiguous().flatten()
                 return [str(value.dtype), tuple(value.shape), flat.view(torch.uint8).numpy().tobytes()]
+            case TextModel():
+                return [value._native.digest(), _native.loading_of(value._native)]
+            case RunModel():
+                return [value._native.fingerprint]
             case torch.Generator():
                 return [value.get_state()]
             case set() | frozenset():

@@ -50,6 +50,9 @@ class Model(ABC):
         sizes = f"layers={self.layers}, heads={self.heads}, width={self.width}"
         return f"{type(self).__name__}({self.name!r}, {sizes})"
 
+    def __deepcopy__(self, _: object) -> "Model":
+        return self
+
     @property
     def sites(self) -> list[str]:
         """Every site, under our names and then under TransformerLens's."""

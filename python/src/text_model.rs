@@ -81,6 +81,10 @@ impl TextModel {
         ))
     }
 
+    fn digest(&self, py: Python<'_>) -> PyResult<String> {
+        Guard::default().run(py, || self.0.digest())
+    }
+
     fn is_causal(&self) -> bool {
         self.0.model().is_causal()
     }

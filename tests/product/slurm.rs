@@ -192,7 +192,8 @@ fn slurm_finds_a_text_studys_data_and_its_start_from_the_hub_without_a_network()
     study("--slurm");
     let tables = || ["runs", "accuracy", "signatures"].map(|name| scratch.read(&format!("grid/{name}.csv")));
     let from_slurm = tables();
-    study("--runs local");
+    let mut here = scratch.command("study grid --runs local");
+    assert!(here.env("HF_HUB_CACHE", scratch.path("hub")).env("HF_HUB_OFFLINE", "1").output().unwrap().status.success());
     assert_eq!(tables(), from_slurm);
 }
 

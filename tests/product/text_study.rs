@@ -31,13 +31,14 @@ pub fn write_data_and_starts(scratch: &Scratch, folder: &str) {
 fn an_id_follows_the_contents_of_the_data_and_of_the_start_and_not_their_paths() {
     let scratch = Scratch::new();
     write_data_and_starts(&scratch, "a");
+    let first_id = |file: &str| match AnyStudy::open(&scratch.path(file), &scratch.path(""), None).unwrap() {
+        AnyStudy::Text(study) => study.runs[0].job.id(),
+        AnyStudy::Lego(_) => panic!("the study is of text"),
+    };
     let id = |folder: &str, start: &str| {
         let file = format!("{folder}/study.toml");
         scratch.write(&file, format!("seeds = [1]\nbase = \"tune.toml\"\n[axes]\ninit = [\"{start}\"]\n"));
-        let AnyStudy::Text(study) = AnyStudy::open(&scratch.path(&file), &scratch.path(""), None).unwrap() else {
-            panic!("the study is of text")
-        };
-        study.runs[0].job.id()
+        first_id(&file)
     };
     let first = id("a", "start1/step-0");
     copy(&scratch.path("a"), &scratch.path("b"));
@@ -45,6 +46,16 @@ fn an_id_follows_the_contents_of_the_data_and_of_the_start_and_not_their_paths()
     fs::rename(scratch.path("b/data/copy.csv"), scratch.path("b/data/other.csv")).unwrap();
     scratch.write("b/tune.toml", scratch.read("a/tune.toml").replace("copy.csv", "other.csv"));
     assert_eq!(id("b", "renamed"), first);
+
+    let with_tokenizer = |folder: &str| {
+        scratch.write("t.toml", format!("seeds = [1]\nbase = \"a/new.toml\"\n[axes]\nmodel.tokenizer = [\"{folder}\"]\n"));
+        first_id("t.toml")
+    };
+    assert_eq!(with_tokenizer("a/start1/step-0"), with_tokenizer("b/renamed"));
+    let before = with_tokenizer("a/start2/step-0");
+    let words = scratch.read("a/start2/step-0/tokenizer.json");
+    scratch.write("a/start2/step-0/tokenizer.json", words.replace("\"0\"", "\"x\"").replace("\"1\"", "\"0\"").replace("\"x\"", "\"1\""));
+    assert_ne!(with_tokenizer("a/start2/step-0"), before);
 
     fs::copy(scratch.path("a/start2/step-0/model.safetensors"), scratch.path("b/renamed/model.safetensors")).unwrap();
     let with_other_weights = id("b", "renamed");

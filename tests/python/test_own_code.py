@@ -1,5 +1,6 @@
 """Training and studies from Python: examples in memory, the live model, and measures of one's own."""
 
+import copy
 import os
 import shutil
 import subprocess
@@ -205,7 +206,8 @@ class Studies(Training):
         sizes = tables["measures"].query("measure == 'size'").groupby(["lr", "step"]).value.mean()
         report = run(self.folder, "plot", "mine", "--y=size", "--x=step")
         np.testing.assert_allclose([row["mean"] for row in report["results"]], sizes)
-        self.assertEqual((report["warnings"], sizes[0.0].nunique(), sizes[0.01].nunique()), ([], 1, 7))
+        self.assertEqual((sizes[0.0].nunique(), sizes[0.01].nunique()), (1, 7))
+        self.assertEqual(["measures memory" in warning for warning in report["warnings"]], [True] * 2)
         from_frame = li.plot(tables["measures"], "size").to_pandas()
         np.testing.assert_allclose(from_frame["mean"], sizes)
 
@@ -215,6 +217,28 @@ class Studies(Training):
         with self.assertWarnsRegex(li.ResultWarning, "earlier tables"):
             other = self.study(Counter(10), axes={"train.lr": [0.0]})
         self.assertEqual([*other["measures"].query("measure == 'count' and step == 12").value], [17] * 2)
+
+    def test_a_strategy_is_an_axis_and_another_one_never_gets_its_runs(self) -> None:
+        class Pull(li.Strategy):
+            def __init__(self, weight: float) -> None:
+                self.weight = weight
+
+            def loss(self, step: li.Step) -> torch.Tensor:
+                return self.weight * torch.stack([one.square().sum() for one in step.parameters.values()]).sum()
+
+        def losses(weight: float) -> list[float]:
+            tables = self.study(None, seeds=[1], axes={"strategy": ["none", Pull(weight)]})
+            self.assertEqual([*tables["runs"].strategy], ["none", "Pull"])
+            return list(tables["metrics"].query("metric == 'final_loss'").value)
+
+        plain, idle = losses(0.0)
+        with self.assertWarnsRegex(li.ResultWarning, "earlier tables"):
+            again, pulled = losses(100.0)
+        self.assertEqual((idle, again, len([*self.folder.glob("runs/*/run.toml")])), (plain, plain, 3))
+        self.assertNotEqual(pulled, plain)
+        self.assertEqual(li.plot("mine", "final_loss").to_pandas()["mean"].tolist(), [plain, pulled])
+        with self.assertRaisesRegex(li.UsageError, "strategies="):
+            li.study("mine", run=True)
 
     def test_an_observer_sees_the_steps_that_lego_runs_could_share(self) -> None:
         definition = {"seeds": [1], "tables": [], "base": LEGO, "axes": {"train.replay": [0.0, 0.5]}}
@@ -248,6 +272,10 @@ class Mine(Base):
         self.assertEqual({mark(), mark(", 5", ", 6"), mark("class Base", "# A comment\nclass Base")}, {mark()})
         script = source + "print(li._fingerprint.fingerprint(Mine()))"
         self.assertEqual(subprocess.check_output([sys.executable, "-c", script], text=True).strip(), mark())
+
+        tiny = [self.make("GPT2LMHeadModel", spread).folder for spread in (0.1, 0.1, 0.2)]
+        first, same, other = (fingerprint(copy.deepcopy({"base": li.load(folder)})) for folder in tiny)
+        self.assertEqual((same == first, other == first), (True, False))
 
         with open(self.folder / "log", "w") as log:
 

@@ -112,8 +112,8 @@ pub trait Domain: Clone + Debug + PartialEq + 'static {
         false
     }
 
-    /// What limits the meaning of a run's tables.
-    fn warnings(_config: &Self::Config) -> Vec<String> {
+    /// What limits the meaning of these runs' tables.
+    fn warnings(_configs: Vec<&Self::Config>) -> Vec<String> {
         Vec::new()
     }
 

@@ -105,7 +105,7 @@ impl<D: Domain> Study<D> {
 
     /// What limits the meaning of the study's tables.
     pub fn warnings(&self) -> BTreeSet<String> {
-        self.configs().flat_map(D::warnings).collect()
+        D::warnings(self.configs().collect()).into_iter().collect()
     }
 }
 

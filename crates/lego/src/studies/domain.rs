@@ -131,8 +131,8 @@ impl Domain for Lego {
         lacks("close_call") || (lacks("edges") && study.configs().any(resamples_edges))
     }
 
-    fn warnings(config: &Config) -> Vec<String> {
-        config.warnings(config.task.length)
+    fn warnings(configs: Vec<&Config>) -> Vec<String> {
+        configs.into_iter().flat_map(|config| config.warnings(config.task.length)).collect()
     }
 
     fn caption(runs: &Table) -> Result<Option<String>> {

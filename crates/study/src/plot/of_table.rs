@@ -61,7 +61,7 @@ impl Plot {
             let table = if is_long { widened(table, &path)? } else { table };
             if self.y.iter().all(|y| find(y, table.columns()).is_some()) {
                 let mut plotted = self.of_table([run, name], &path, table, is_long, Some(D::levels(vec![config])))?;
-                plotted.warnings.extend(D::warnings(config));
+                plotted.warnings.extend(D::warnings(vec![config]));
                 return Ok(plotted);
             }
             known.extend(table.columns().to_vec());

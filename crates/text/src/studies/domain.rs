@@ -1,6 +1,7 @@
 //! How a study configures, trains and opens runs on text.
 
 use std::{
+    collections::HashSet,
     path::{Path, PathBuf},
     sync::atomic::AtomicBool,
     time::SystemTime,
@@ -11,10 +12,12 @@ use data::{
     analysis::{Rows, Table},
     error::usage,
     names::normal,
+    store::names_in,
 };
 use lego::studies::{compute_variants, hardware, own_strategy_in, with_own_strategy};
 use serde::Deserialize;
 use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
 use study::{Domain, Hardware, Level, LevelOf, Plot, Source};
 use train::{
     Addition, Training,
@@ -23,7 +26,7 @@ use train::{
 };
 
 use super::{Measure, Study, usual_plots::usual_plot};
-use crate::{Config, ConfigBuilder, Run, TextTask};
+use crate::{Config, ConfigBuilder, Experiences, Run, TextTask};
 
 /// Runs on experiences of text, as the [`Domain`] of a study.
 #[derive(Clone, Debug, PartialEq)]
@@ -59,6 +62,19 @@ impl std::fmt::Display for NoPreset {
 /// `init = NAME` is short for `init.run = NAME`.
 fn whole_key<'a>(key: &'a str, value: &toml::Value) -> &'a str {
     if normal(key) == "init" && value.is_str() { "init.run" } else { key }
+}
+
+/// The SHA-256 of the tokenizer's files in a folder; `None` for a tokenizer on the hub.
+fn tokenizer_digest(folder: &Path) -> Option<String> {
+    let mut names = names_in(folder).ok()?;
+    names.retain(|name| ["token", "vocab", "merges", "template"].iter().any(|part| name.contains(part)));
+    names.sort();
+    let mut hash = Sha256::new();
+    for name in &names {
+        hash.update(name);
+        hash.update(Sha256::digest(std::fs::read(folder.join(name)).ok()?));
+    }
+    (!names.is_empty()).then(|| format!("sha256:{:x}", hash.finalize()))
 }
 
 impl Domain for Text {
@@ -102,7 +118,11 @@ impl Domain for Text {
     }
 
     fn identity(config: &Config) -> String {
-        format!("text, numerics = {}\n{}", numerics_of(config), config.identity())
+        let mut config = config.clone();
+        if let Some(tokenizer) = config.model.as_mut().and_then(|model| model.tokenizer.as_mut()) {
+            *tokenizer = tokenizer_digest(tokenizer.as_ref()).unwrap_or_else(|| tokenizer.clone());
+        }
+        format!("text, numerics = {}\n{}", numerics_of(&config), config.identity())
     }
 
     fn describe(config: &Config) -> Value {
@@ -152,6 +172,14 @@ impl Domain for Text {
     fn variants(config: &Config) -> Vec<Config> {
         let variant = |compute| Config { compute, ..config.clone() };
         compute_variants(&config.compute).into_iter().map(variant).collect()
+    }
+
+    /// Those about the data, such as test examples that are trained on. Each set of experiences is read for one seed.
+    fn warnings(configs: Vec<&Config>) -> Vec<String> {
+        let mut known = HashSet::new();
+        let distinct = configs.into_iter().filter(|config| known.insert(format!("{:?}", config.experiences)));
+        let opened = distinct.filter_map(|config| Experiences::open(&config.experiences, config.seed).ok());
+        opened.flat_map(|experiences| experiences.warnings()).collect()
     }
 
     fn levels(_: Vec<&Config>) -> LevelOf {

@@ -14,8 +14,8 @@ pub(super) fn usual_plot(measure: Measure, source: &Source) -> Result<Option<Plo
     let plot = match measure {
         Measure::Metrics => plot(defined.filter(|metric| !metric.contains("loss")).collect(), "", ""),
         Measure::Accuracy => plot(list("accuracy"), "step", "tested_on"),
-        // The user's own signatures come first among a head's scores.
-        Measure::Signatures => plot(defined.take(1).collect(), "name", "tested_on"),
+        // The user's own signatures come first among a head's scores. Which head learns what depends on the seed.
+        Measure::Signatures => Plot { mean_over: list("head"), ..plot(defined.take(1).collect(), "layer", "tested_on") },
         Measure::Training => Plot { mean_over: list("head"), ..plot(defined.take(1).collect(), "step", "tested_on") },
         Measure::Cosine => {
             let ends = rows.groups(&["from", "to"])?.into_iter().map(|(ends, _)| ends);
