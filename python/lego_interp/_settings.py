@@ -30,3 +30,8 @@ def dotted(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str,
             yield from dotted(value, f"{prefix}{key}.") if value or key != "lora" else [(prefix + key, True)]
         else:
             yield prefix + ("experience" if key == "experiences" else str(key)), value
+
+
+def assignments(settings: Mapping[str, Any]) -> list[str]:
+    """Settings as `--set` takes them."""
+    return [f"{key}={toml(value)}" for key, value in dotted(settings)]

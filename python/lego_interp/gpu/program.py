@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from ..training import assignments
+from .._settings import assignments
 
 PROGRAM = [sys.executable, "-c", "import lego_interp_command; lego_interp_command.main()"]
 
@@ -40,4 +40,4 @@ class Setup:
     def assignments(self, settings: Mapping[str, Any]) -> list[str]:
         """These settings and its own, each as `key=value`."""
         compute = {"compute.device": self.device, "compute.precision": self.precision}
-        return list(assignments({**settings, **self.changes, **compute}))
+        return assignments({**settings, **self.changes, **compute})
