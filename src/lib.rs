@@ -14,11 +14,11 @@ pub mod cli;
 mod draw;
 pub mod jobs;
 
+/// The training loop of any task. [`train`] is its form for LEGO.
+pub use ::train as training;
 pub use data::{Error, Result, interrupt::interruptible, options::spell_with as spell_options_with};
 pub use interp::{circuit, diff, observe, prompts};
 pub use lego::{config, inspect, task, tensorboard, train};
-/// The training loop of any task. [`train`] is its form for LEGO.
-pub use ::train as training;
 pub use {::hub, ::text, ::train::engine, model};
 /// The versions whose arrays and tensors appear in this crate's signatures.
 pub use {ndarray, tch};

@@ -45,7 +45,9 @@ def line_of(row: Any, number: int, where: str) -> bytes:
         raise TypeError(f"it holds a {type(value).__name__}")
 
     if number > MAX_EXAMPLES:
-        raise UsageError(f"{where} are more than {MAX_EXAMPLES:,}; end the generator, or write them to a file")
+        raise UsageError(
+            f"{where} are more than {MAX_EXAMPLES:,}; end the generator, or write them to a file"
+        )
     try:
         if not isinstance(row, str | Mapping):
             raise TypeError(f"it is {row!r:.60}")

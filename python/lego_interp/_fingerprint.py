@@ -108,7 +108,11 @@ class Walk:
             return [value.fingerprint]
         if isinstance(value, type | types.FunctionType):
             if self.is_installed(value.__module__):
-                return [sys.modules[value.__module__], value.__qualname__, getattr(value, "__wrapped__", None)]
+                return [
+                    sys.modules[value.__module__],
+                    value.__qualname__,
+                    getattr(value, "__wrapped__", None),
+                ]
             if id(value) in self.walked:
                 return [self.walked[id(value)][0]]
             self.walked[id(value)] = len(self.walked), value

@@ -18,7 +18,9 @@ def toml(value: Any) -> str:
     try:
         return json.dumps(os.fspath(value) if isinstance(value, os.PathLike) else value, ensure_ascii=False)
     except TypeError:
-        raise UsageError(f"a setting cannot be a {type(value).__name__}; give a number, a text or a list") from None
+        raise UsageError(
+            f"a setting cannot be a {type(value).__name__}; give a number, a text or a list"
+        ) from None
 
 
 def dotted(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

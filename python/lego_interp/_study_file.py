@@ -19,7 +19,9 @@ class StudyFile:
     def __init__(self, definition: Mapping[str, Any], analyses: Path) -> None:
         name = str(definition.get("name", "study"))
         if Path(name).name != name or name.startswith("."):
-            raise UsageError(f"a study's name is that of its folder, so it cannot be {name!r}; choose another")
+            raise UsageError(
+                f"a study's name is that of its folder, so it cannot be {name!r}; choose another"
+            )
         self.path = analyses / name / "study.toml"
         if self.path.exists() and not self.path.read_text().startswith(HEADING):
             raise UsageError(f"{self.path} was not written from a dict; give this study another `name`")
@@ -45,7 +47,9 @@ class StudyFile:
 
     def axes(self, axes: Mapping[str, Any]) -> dict[str, Any]:
         return {
-            whole(key): [self.value(key, one) for one in values] if isinstance(values, list | tuple) else values
+            whole(key): [self.value(key, one) for one in values]
+            if isinstance(values, list | tuple)
+            else values
             for key, values in dotted(axes)
         }
 

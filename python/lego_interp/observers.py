@@ -131,7 +131,9 @@ class Listener:
 
     def record(self, moment: Moment, measures: Mapping[str, Any]) -> None:
         if moment is not self.current:
-            raise UsageError("measures are recorded during a call of `step`, `epoch` or `snapshot`, on its moment")
+            raise UsageError(
+                "measures are recorded during a call of `step`, `epoch` or `snapshot`, on its moment"
+            )
         self.takes_measures = True
         for key, value in measures.items():
             if not isinstance(key, str) or not key.strip() or key.strip().lower() in RESERVED:
@@ -140,7 +142,9 @@ class Listener:
                 )
             for name, number in flat(key, value):
                 if str(self.recorded.setdefault(name, number)) != str(number):
-                    raise UsageError(f"{name} has two values at step {self.step}; give each a name of its own")
+                    raise UsageError(
+                        f"{name} has two values at step {self.step}; give each a name of its own"
+                    )
 
     def __call__(self, event: str, details: str, live: _native.Live) -> dict[str, float]:
         moment = Moment(**json.loads(details))

@@ -67,7 +67,15 @@ def study(
         file = StudyFile(name, Path(analyses))
         file.write()
         try:
-            run_study(file.path, analyses, preset, observer, {**file.strategies, **(strategies or {})}, options, progress)
+            run_study(
+                file.path,
+                analyses,
+                preset,
+                observer,
+                {**file.strategies, **(strategies or {})},
+                options,
+                progress,
+            )
         except Error as error:
             error.args = (file.files.explain(str(error)),)
             raise
@@ -173,5 +181,7 @@ def plot(
         # An index counts as columns if it has names, as after `groupby`.
         source = "DataFrame", name.to_csv(index=any(name.index.names))
     elif not isinstance(name, str | os.PathLike):
-        raise UsageError(f"a {type(name).__name__} cannot be plotted; give a study, a run, a CSV file or a DataFrame")
+        raise UsageError(
+            f"a {type(name).__name__} cannot be plotted; give a study, a run, a CSV file or a DataFrame"
+        )
     return _job.run(_native.plot, source, analyses, options, preset)

@@ -103,7 +103,9 @@ def train(
     with stored_examples(folder, resume) as files, start(init, init_after) as start_options:
         if "experience" in given:
             given["experience"] = files.tables(given["experience"])
-        options = flags | start_options | native_options({"out": out, "resume": resume, "tensorboard": tensorboard})
+        options = (
+            flags | start_options | native_options({"out": out, "resume": resume, "tensorboard": tensorboard})
+        )
         options["set"] = [f"{key}={toml(value)}" for key, value in given.items()]
         try:
             return run(
@@ -124,7 +126,9 @@ def final_rows(data: dict[str, Any]) -> Rows:
         return list(data["results"])
     sets = data["accuracy_by_set"].items()
     return [
-        {"tested_on": name, "position": at, "accuracy": one} for name, row in sets for at, one in enumerate(row, 1)
+        {"tested_on": name, "position": at, "accuracy": one}
+        for name, row in sets
+        for at, one in enumerate(row, 1)
     ]
 
 

@@ -6,7 +6,10 @@ use std::{
 };
 
 use lego_interp::{
-    Error, Result, hub::Checkpoint, model::Trainable, training::{Moment, runs::write_lone_snapshot},
+    Error, Result,
+    hub::Checkpoint,
+    model::Trainable,
+    training::{Moment, runs::write_lone_snapshot},
 };
 use pyo3::prelude::*;
 

@@ -35,7 +35,10 @@ impl Observed for Config {
         std::path::absolute(folder).map(Family::Lego).map_err(Error::io(folder))
     }
 
-    fn describe(EpochReport { tested_on, score, attention }: &EpochReport, details: &mut Value) -> Result<()> {
+    fn describe(
+        EpochReport { tested_on, score, attention }: &EpochReport,
+        details: &mut Value,
+    ) -> Result<()> {
         let signatures = attention.iter().map(|layer| layer.signatures(Queries::default()));
         details["accuracy"][tested_on] = json!(score.accuracy());
         details["loss"][tested_on] = json!(score.loss());
@@ -52,7 +55,8 @@ impl Observed for TextTask {
 
     fn describe(report: &Self::Report, details: &mut Value) -> Result<()> {
         let (set, heads) = (&report.tested_on, report.signatures.iter().map(|layer| &layer.heads));
-        (details["accuracy"][set], details["loss"][set]) = (report.test.accuracy.into(), report.test.loss.into());
+        (details["accuracy"][set], details["loss"][set]) =
+            (report.test.accuracy.into(), report.test.loss.into());
         details["train_accuracy"][set] = report.train.accuracy.into();
         details["train_loss"][set] = report.train.loss.into();
         details["signatures"][set] = json!(Vec::from_iter(heads));
@@ -74,10 +78,16 @@ struct PyObserver {
 }
 
 /// The observer of the run in a folder.
-pub fn boxed<'a, T: Observed>(guard: &Guard, listener: &Py<PyAny>, folder: &Path) -> Result<BoxedObserver<'a, T>> {
-    let (listener, events) = guard.call(|py| Ok((listener.clone_ref(py), listener.getattr(py, "events")?.extract(py)?)))?;
+pub fn boxed<'a, T: Observed>(
+    guard: &Guard,
+    listener: &Py<PyAny>,
+    folder: &Path,
+) -> Result<BoxedObserver<'a, T>> {
+    let (listener, events) =
+        guard.call(|py| Ok((listener.clone_ref(py), listener.getattr(py, "events")?.extract(py)?)))?;
     let (guard, folder) = (guard.clone(), folder.to_owned());
-    let mut observer = PyObserver { guard, listener, events, folder, family: None, moment: None, has_raised: false };
+    let mut observer =
+        PyObserver { guard, listener, events, folder, family: None, moment: None, has_raised: false };
     Ok(Box::new(move |task, event, live| observer.tell(task, event, live)))
 }
 
@@ -91,13 +101,17 @@ impl PyObserver {
             Event::Snapshot(..) => ("snapshot", self.moment),
         };
         self.moment = moment;
-        let Some(moment) = moment.filter(|_| !self.has_raised && self.events.iter().any(|known| known == name)) else {
+        let Some(moment) =
+            moment.filter(|_| !self.has_raised && self.events.iter().any(|known| known == name))
+        else {
             return Ok(());
         };
         let Moment { step, steps, epoch, experience } = moment;
         let mut details = json!({ "step": step, "steps": steps, "epoch": epoch, "experience": experience });
         match event {
-            Event::Epoch(_, reports) => reports.iter().try_for_each(|report| T::describe(report, &mut details))?,
+            Event::Epoch(_, reports) => {
+                reports.iter().try_for_each(|report| T::describe(report, &mut details))?
+            }
             Event::Snapshot(snapshot, _) => details = json!(snapshot),
             _ => {}
         }
@@ -116,7 +130,9 @@ impl PyObserver {
         tch::set_num_threads(threads);
         model.get().close();
         self.has_raised = measures.is_err();
-        if self.has_raised && self.guard.call(|py| self.listener.getattr(py, "takes_measures")?.extract(py))? {
+        if self.has_raised
+            && self.guard.call(|py| self.listener.getattr(py, "takes_measures")?.extract(py))?
+        {
             // A save now would leave a gap in the measures for ever.
             return Err(Error::Stopped(format!(
                 "stopped in the observer at step {step}; resuming goes on from the last save, so that no measure is lost"

@@ -52,8 +52,15 @@ impl StudyProgress for Bar<'_> {
     fn begin(&self, _: Tally, plan: &dyn Fn() -> StudyPlan) {
         let plan = plan();
         let trained = plan.seconds.iter().filter(|&&seconds| seconds == Some(0.0)).count();
-        note(format!("{}: {} runs, {trained} already trained. {}", plan.study, plan.runs.len(), time_in_words(&plan)));
-        let work = Vec::from_iter(plan.seconds.iter().map(|seconds| (seconds.unwrap_or(1.0) * 1e3, AtomicU64::new(0))));
+        note(format!(
+            "{}: {} runs, {trained} already trained. {}",
+            plan.study,
+            plan.runs.len(),
+            time_in_words(&plan)
+        ));
+        let work = Vec::from_iter(
+            plan.seconds.iter().map(|seconds| (seconds.unwrap_or(1.0) * 1e3, AtomicU64::new(0))),
+        );
         let bar = progress_bar(work.iter().map(|run| run.0).sum::<f64>() as u64);
         self.begun.get_or_init(|| Begun { runs: plan.runs, bar, work, ended: AtomicUsize::new(trained) });
     }

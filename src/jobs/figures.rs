@@ -69,7 +69,10 @@ pub fn figures(
     for name in others.extract_if(.., |name| is_of_text(name)) {
         drawn.extend(AnyStudy::open(name.as_ref(), analyses, options.preset)?.usual_figures()?);
     }
-    let all = names_in(analyses).unwrap_or_default().into_iter().filter(|_| options.names.is_empty() && options.preset.is_none());
+    let all = names_in(analyses)
+        .unwrap_or_default()
+        .into_iter()
+        .filter(|_| options.names.is_empty() && options.preset.is_none());
     for name in all.filter(|name| analyses.join(name).join(study::RUNS).exists() && is_of_text(name)) {
         match AnyStudy::open(&analyses.join(&name), analyses, None).and_then(|study| study.usual_figures()) {
             Ok(figures) => drawn.extend(figures),

@@ -52,8 +52,9 @@ pub use metrics::{MetricsReport, metrics, metrics_of_file};
 pub use plot::{PlotInput, PlotOptions, PlotReport, plot};
 pub use predict::{PredictOptions, PredictReport, predict, predict_examples};
 pub use sample::{SampleOptions, SampledChain, sample};
-pub use study::{AdditionsFor, OwnCode, 
-    AnyStudy, STUDY_STOPPED, StudyOptions, StudyPlan, StudyProgress, StudyReport, study, study_task,
+pub use study::{
+    AdditionsFor, AnyStudy, OwnCode, STUDY_STOPPED, StudyOptions, StudyPlan, StudyProgress, StudyReport,
+    study, study_task,
 };
 pub use train::{
     Additions, Begun, ConfigOptions, FinalScores, Settings, TrainOptions, TrainProgress, TrainReport, train,

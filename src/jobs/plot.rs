@@ -34,7 +34,10 @@ pub enum PlotInput {
     Study(AnyStudy),
     Run(AnyRun),
     /// The text of a CSV file, and the path that messages name it by.
-    Csv { path: PathBuf, text: String },
+    Csv {
+        path: PathBuf,
+        text: String,
+    },
 }
 
 impl PlotInput {
@@ -43,7 +46,8 @@ impl PlotInput {
         let has_ending = |endings: &[&str]| {
             name.extension().is_some_and(|own| endings.iter().any(|ending| own.eq_ignore_ascii_case(ending)))
         };
-        let is_table = has_ending(&["csv", "tsv"]) || name.exists() && !name.is_dir() && !has_ending(&["toml"]);
+        let is_table =
+            has_ending(&["csv", "tsv"]) || name.exists() && !name.is_dir() && !has_ending(&["toml"]);
         let is_study = study::find_file(name, analyses).is_some() && !name.ends_with("run.toml")
             || name.to_str().is_some_and(Study::is_built_in);
         let is_run = name.ends_with("run.toml")
@@ -76,12 +80,21 @@ pub fn plot(input: &PlotInput, options: &PlotOptions) -> Result<PlotReport> {
         PlotInput::Study(study) => study.plot(options)?,
         PlotInput::Csv { path, text } => options.of_csv(path, text)?,
         PlotInput::Run(AnyRun::Text(run)) => {
-            let tables = vec![("accuracy", run.accuracy()?), ("signatures", run.signatures()?), ("measures", run.log(Log::Measures)?)];
+            let tables = vec![
+                ("accuracy", run.accuracy()?),
+                ("signatures", run.signatures()?),
+                ("measures", run.log(Log::Measures)?),
+            ];
             options.of_logs::<text::studies::Text>(run.name(), run.config(), tables)?
         }
         PlotInput::Run(AnyRun::Lego(run)) => {
             let logs = Logs::of(run)?;
-            let tables = vec![("accuracy", logs.accuracy()?), ("signatures", logs.signatures()?), ("measures", run.log(Log::Measures)?), ("mastery", run.log(Log::Mastery)?)];
+            let tables = vec![
+                ("accuracy", logs.accuracy()?),
+                ("signatures", logs.signatures()?),
+                ("measures", run.log(Log::Measures)?),
+                ("mastery", run.log(Log::Mastery)?),
+            ];
             let mut plotted = options.of_logs::<Lego>(run.name(), run.config(), tables)?;
             plotted.warnings.extend(logs.warning());
             plotted
@@ -105,7 +118,8 @@ impl PlotReport {
             None if plotted.has_repeats() => "mean",
             None => "value",
         };
-        let header = ["y"].into_iter().chain(columns).chain([value, "95% interval", "seeds"].into_iter().take(shown));
+        let header =
+            ["y"].into_iter().chain(columns).chain([value, "95% interval", "seeds"].into_iter().take(shown));
         let mut lines = vec![
             bold(&plotted.title),
             format!("{}\n", plotted.method),

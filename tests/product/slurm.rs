@@ -6,13 +6,16 @@ use std::{
     os::unix::fs::PermissionsExt,
     path::PathBuf,
     process::{Child, Command, Stdio},
-    sync::{Arc, atomic::{AtomicUsize, Ordering::SeqCst}},
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering::SeqCst},
+    },
 };
 
 use crate::{
     study::definition,
-    text_study::write_data_and_starts,
     support::{Scratch, assert_same_files, copy, files, wait_until},
+    text_study::write_data_and_starts,
 };
 
 struct Cluster {
@@ -173,15 +176,22 @@ fn slurm_finds_a_text_studys_data_and_its_start_from_the_hub_without_a_network()
     let (repository, commit) = ("hub/models--lab--tiny", "0".repeat(40));
     scratch.write(&format!("{repository}/refs/main"), &commit);
     copy(&scratch.path("grid/start1/step-0"), &scratch.path(&format!("{repository}/snapshots/{commit}")));
-    scratch.write("grid/study.toml", "seeds = [1]\nbase = \"tune.toml\"\n[axes]\ninit = [\"hf:lab/tiny\", \"start2\"]\n");
+    scratch.write(
+        "grid/study.toml",
+        "seeds = [1]\nbase = \"tune.toml\"\n[axes]\ninit = [\"hf:lab/tiny\", \"start2\"]\n",
+    );
     // This hub fails every request, so that the cache is used, and counts them.
     let (hub, requests) = (TcpListener::bind("127.0.0.1:0").unwrap(), Arc::new(AtomicUsize::new(0)));
     let (endpoint, counter) = (format!("http://{}", hub.local_addr().unwrap()), requests.clone());
     std::thread::spawn(move || hub.incoming().for_each(|_| _ = counter.fetch_add(1, SeqCst)));
     let study = |more: &str| {
         let mut command = cluster.inside(scratch.command(&format!("study grid {more}")));
-        command.env("HF_HUB_CACHE", scratch.path("hub")).env("HF_ENDPOINT", &endpoint).env("NO_PROXY", "127.0.0.1");
-        let output = command.env_remove("HF_HUB_OFFLINE").env("HF_HUB_DISABLE_IMPLICIT_TOKEN", "1").output().unwrap();
+        command
+            .env("HF_HUB_CACHE", scratch.path("hub"))
+            .env("HF_ENDPOINT", &endpoint)
+            .env("NO_PROXY", "127.0.0.1");
+        let output =
+            command.env_remove("HF_HUB_OFFLINE").env("HF_HUB_DISABLE_IMPLICIT_TOKEN", "1").output().unwrap();
         assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     };
     study("--slurm --partition idle");
@@ -193,7 +203,14 @@ fn slurm_finds_a_text_studys_data_and_its_start_from_the_hub_without_a_network()
     let tables = || ["runs", "accuracy", "signatures"].map(|name| scratch.read(&format!("grid/{name}.csv")));
     let from_slurm = tables();
     let mut here = scratch.command("study grid --runs local");
-    assert!(here.env("HF_HUB_CACHE", scratch.path("hub")).env("HF_HUB_OFFLINE", "1").output().unwrap().status.success());
+    assert!(
+        here.env("HF_HUB_CACHE", scratch.path("hub"))
+            .env("HF_HUB_OFFLINE", "1")
+            .output()
+            .unwrap()
+            .status
+            .success()
+    );
     assert_eq!(tables(), from_slurm);
 }
 

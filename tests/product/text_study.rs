@@ -2,10 +2,7 @@
 
 use std::{collections::BTreeSet, fs};
 
-use lego_interp::{
-    jobs::AnyStudy,
-    store::read_table,
-};
+use lego_interp::{jobs::AnyStudy, store::read_table};
 
 use crate::support::{Scratch, copy};
 
@@ -18,7 +15,10 @@ pub const EXPERIENCES: &str = "[[experience]]\nname = \"copy\"\ntrain = \"data/c
 pub fn write_data_and_starts(scratch: &Scratch, folder: &str) {
     for (name, shift) in [("copy", 0), ("next", 1)] {
         let rows = (0..8).map(|number| format!("{name} {number} is, {}\n", (number + shift) % 8));
-        scratch.write(&format!("{folder}/data/{name}.csv"), format!("prompt,answer\n{}", String::from_iter(rows)));
+        scratch.write(
+            &format!("{folder}/data/{name}.csv"),
+            format!("prompt,answer\n{}", String::from_iter(rows)),
+        );
     }
     scratch.write(&format!("{folder}/new.toml"), format!("{SHORT}{TINY}{EXPERIENCES}"));
     scratch.write(&format!("{folder}/tune.toml"), format!("{SHORT}{EXPERIENCES}"));
@@ -48,16 +48,23 @@ fn an_id_follows_the_contents_of_the_data_and_of_the_start_and_not_their_paths()
     assert_eq!(id("b", "renamed"), first);
 
     let with_tokenizer = |folder: &str| {
-        scratch.write("t.toml", format!("seeds = [1]\nbase = \"a/new.toml\"\n[axes]\nmodel.tokenizer = [\"{folder}\"]\n"));
+        scratch.write(
+            "t.toml",
+            format!("seeds = [1]\nbase = \"a/new.toml\"\n[axes]\nmodel.tokenizer = [\"{folder}\"]\n"),
+        );
         first_id("t.toml")
     };
     assert_eq!(with_tokenizer("a/start1/step-0"), with_tokenizer("b/renamed"));
     let before = with_tokenizer("a/start2/step-0");
     let words = scratch.read("a/start2/step-0/tokenizer.json");
-    scratch.write("a/start2/step-0/tokenizer.json", words.replace("\"0\"", "\"x\"").replace("\"1\"", "\"0\"").replace("\"x\"", "\"1\""));
+    scratch.write(
+        "a/start2/step-0/tokenizer.json",
+        words.replace("\"0\"", "\"x\"").replace("\"1\"", "\"0\"").replace("\"x\"", "\"1\""),
+    );
     assert_ne!(with_tokenizer("a/start2/step-0"), before);
 
-    fs::copy(scratch.path("a/start2/step-0/model.safetensors"), scratch.path("b/renamed/model.safetensors")).unwrap();
+    fs::copy(scratch.path("a/start2/step-0/model.safetensors"), scratch.path("b/renamed/model.safetensors"))
+        .unwrap();
     let with_other_weights = id("b", "renamed");
     scratch.write("a/data/next.csv", scratch.read("a/data/next.csv").replace("7 is, 0", "7 is, 1"));
     assert_eq!(BTreeSet::from([first, with_other_weights, id("a", "start1/step-0")]).len(), 3);
@@ -75,12 +82,19 @@ fn a_study_over_starts_gives_the_runs_of_train_and_draws_every_table() {
     scratch.ok("train --config s/tune.toml --init s/start2@after-1 --seed 2 --out alone");
     let table = |name: &str| read_table(&scratch.path(&format!("s/{name}.csv"))).unwrap();
     let runs = table("runs");
-    let same = runs.rows().with("init", "start2@after-1").unwrap().with("seed", 2).unwrap().with("condition", "plain");
+    let same = runs
+        .rows()
+        .with("init", "start2@after-1")
+        .unwrap()
+        .with("seed", 2)
+        .unwrap()
+        .with("condition", "plain");
     let id = same.unwrap().first().unwrap().text("id").unwrap();
     assert_eq!(scratch.read(&format!("runs/{id}/accuracy.csv")), scratch.read("alone/accuracy.csv"));
 
     // A model that does not learn forgets nothing, and keeps its attention.
-    let plotted = |y: &str| scratch.json(&format!("plot s --y {y} --where condition=frozen"))["results"].clone();
+    let plotted =
+        |y: &str| scratch.json(&format!("plot s --y {y} --where condition=frozen"))["results"].clone();
     for (y, expected) in [("forgetting_in_loss", 0.0), ("attention_cosine", 1.0)] {
         assert!(plotted(y).as_array().unwrap().iter().all(|row| row["mean"] == expected), "{y}");
     }

@@ -26,7 +26,9 @@ PROMPT = "a b"
 
 
 def examples(shift: int = 0) -> Iterator[dict[str, str]]:
-    return ({"prompt": f"a {one}", "answer": " " + "abcdefgh"[at - shift]} for at, one in enumerate("abcdefgh"))
+    return (
+        {"prompt": f"a {one}", "answer": " " + "abcdefgh"[at - shift]} for at, one in enumerate("abcdefgh")
+    )
 
 
 def experiences(shift: int = 1) -> dict[str, Any]:
@@ -63,7 +65,9 @@ class Examples(Training):
         for name, frame in frames.items():
             frame.to_csv(self.folder / f"{name}.csv", index=False)
         forms: dict[str, Any] = {
-            "files": [{"train": self.folder / f"{name}.csv", "test": self.folder / f"{name}.csv"} for name in frames],
+            "files": [
+                {"train": self.folder / f"{name}.csv", "test": self.folder / f"{name}.csv"} for name in frames
+            ],
             "frames": {name: {"train": one, "test": one.to_dict("records")} for name, one in frames.items()},
             "generators": experiences(),
         }
@@ -130,7 +134,9 @@ class Observers(Training):
             for moment, model in kept:
                 saved = li.load(self.folder / name, step=moment.step)
                 torch.testing.assert_close(model(PROMPT), saved(PROMPT))
-        self.assertEqual([*self.measures("whole").measure[:4]], ["size", "by/name", "by/place/0", "by/place/1"])
+        self.assertEqual(
+            [*self.measures("whole").measure[:4]], ["size", "by/name", "by/place/0", "by/place/1"]
+        )
         theirs = transformers.AutoModelForCausalLM.from_pretrained(self.folder / "whole/step-6")
         expected = theirs(**tiny.tokenizer(PROMPT, return_tensors="pt")).logits.norm().item()
         drawn = li.plot(self.folder / "whole", "size").to_pandas().set_index("step")["mean"]
@@ -224,7 +230,9 @@ class Studies(Training):
                 self.weight = weight
 
             def loss(self, step: li.Step) -> torch.Tensor:
-                return self.weight * torch.stack([one.square().sum() for one in step.parameters.values()]).sum()
+                return (
+                    self.weight * torch.stack([one.square().sum() for one in step.parameters.values()]).sum()
+                )
 
         def losses(weight: float) -> list[float]:
             tables = self.study(None, seeds=[1], axes={"strategy": ["none", Pull(weight)]})
@@ -269,7 +277,9 @@ class Mine(Base):
 
         changes = [("1.0", "1.5"), ("x + 2", "x - 2"), ("[3]", "[4]"), ('"c"', '"d"'), ("* len", "/ len")]
         self.assertEqual(len({mark(), *(mark(*change) for change in changes)}), 6)
-        self.assertEqual({mark(), mark(", 5", ", 6"), mark("class Base", "# A comment\nclass Base")}, {mark()})
+        self.assertEqual(
+            {mark(), mark(", 5", ", 6"), mark("class Base", "# A comment\nclass Base")}, {mark()}
+        )
         script = source + "print(li._fingerprint.fingerprint(Mine()))"
         self.assertEqual(subprocess.check_output([sys.executable, "-c", script], text=True).strip(), mark())
 

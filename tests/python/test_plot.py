@@ -122,16 +122,24 @@ class AnyTable(Drawing):
         frame = frame.assign(run_id=frame.index // 3, loss=random.random(36), time=random.random(36))
         frame = frame.assign(converged=frame.loss < 0.5)
         groups = frame.groupby(["Optimizer", "rate", "step"]).loss
-        expected = {key: (own.mean(), stats.ttest_1samp(own, 0).confidence_interval().high) for key, own in groups}
-        for seed, layout in enumerate([{}, {"sep": ";", "decimal": ",", "lineterminator": "\r\n"}, {"sep": "\t"}]):
+        expected = {
+            key: (own.mean(), stats.ttest_1samp(own, 0).confidence_interval().high) for key, own in groups
+        }
+        for seed, layout in enumerate(
+            [{}, {"sep": ";", "decimal": ",", "lineterminator": "\r\n"}, {"sep": "\t"}]
+        ):
             shuffled = frame.sample(frac=1, random_state=seed).sample(frac=1, axis=1, random_state=seed)
             report = self.plot(shuffled, "--y=Loss", "--seeds=fold", **layout)
             self.assertEqual((report["x"], len(report["results"])), ("step", 12))
             for row in report["results"]:
                 key = row["optimizer"], float(row["rate"]), int(row["step"])
                 np.testing.assert_allclose([row["mean"], row["high"]], expected[key])
-        last = self.plot(frame[::-1], "--y=loss", "--seeds=fold", "--x=rate", "--where=optimizer=sgd")["results"]
-        np.testing.assert_allclose([row["mean"] for row in last], [expected["SGD", at, 100][0] for at in (0.25, 0.5)])
+        last = self.plot(frame[::-1], "--y=loss", "--seeds=fold", "--x=rate", "--where=optimizer=sgd")[
+            "results"
+        ]
+        np.testing.assert_allclose(
+            [row["mean"] for row in last], [expected["SGD", at, 100][0] for at in (0.25, 0.5)]
+        )
 
     def test_rows_without_seeds_are_repeats_that_cannot_be_paired(self) -> None:
         frame = pandas.DataFrame({"who": [*"uvwxyz"], "group": [*"aaabbB"], "score": [1, 2, 6, 3, None, 4]})

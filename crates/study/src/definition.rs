@@ -8,7 +8,10 @@ use std::{
 use serde::Deserialize;
 use toml::{Table, Value};
 
-use crate::{Domain, Job, Measure, earlier, location::{FILE, find_file, tables_folder}};
+use crate::{
+    Domain, Job, Measure, earlier,
+    location::{FILE, find_file, tables_folder},
+};
 use data::{
     Result,
     error::{require, usage},

@@ -10,7 +10,10 @@ use data::{
 };
 use serde_json::json;
 
-use crate::{Cache, Domain, Form, Measure, RUNS, Status, Study, StudyRun, cache::short_hash, earlier, tables::CONFIG_ID};
+use crate::{
+    Cache, Domain, Form, Measure, RUNS, Status, Study, StudyRun, cache::short_hash, earlier,
+    tables::CONFIG_ID,
+};
 
 impl<D: Domain> Study<D> {
     /// Fails with a list of the runs that are not finished, and why.
@@ -83,14 +86,17 @@ fn joined(parts: &[(&[(String, String)], Table)]) -> Table {
         own.extend((!own.contains(column)).then(|| column.clone()));
     }
     for (labels, table) in parts {
-        let places = Vec::from_iter(own.iter().map(|name| table.columns().iter().position(|column| column == name)));
+        let places =
+            Vec::from_iter(own.iter().map(|name| table.columns().iter().position(|column| column == name)));
         for row in table.cells() {
             let values = places.iter().map(|place| place.map_or(String::new(), |place| row[place].clone()));
             cells.push(labels.iter().map(|label| label.1.clone()).chain(values).collect());
         }
     }
     // A table's own `layers` or `share` is another thing than an axis of that name.
-    let apart = |(column, _): &(String, String)| if own.contains(column) { format!("axis_{column}") } else { column.clone() };
+    let apart = |(column, _): &(String, String)| {
+        if own.contains(column) { format!("axis_{column}") } else { column.clone() }
+    };
     let axes = Vec::from_iter(parts.iter().take(1).flat_map(|part| part.0).map(apart));
     Table::new(std::path::Path::new(""), [axes, own].concat(), cells)
 }
@@ -123,7 +129,8 @@ pub fn gather<D: Domain>(study: &Study<D>, cache: &Cache) -> Result<Gathered> {
     // The seed is a run's last label.
     let is_first_seed = |run: &StudyRun<D>| run.labels.last() == study.runs[0].labels.last();
     for &measure in &study.tables {
-        let runs_in_it = finished.iter().filter(|run| measure.form() != Form::FirstSeed || is_first_seed(run));
+        let runs_in_it =
+            finished.iter().filter(|run| measure.form() != Form::FirstSeed || is_first_seed(run));
         let parts = runs_in_it.map(|run| Ok((&run.labels[..], cache.table(&run.job, measure)?)));
         let mut table = joined(&parts.collect::<Result<Vec<_>>>()?);
         if let Form::Means { value, dropped } = measure.form() {

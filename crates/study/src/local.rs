@@ -61,7 +61,9 @@ pub fn run_locally<D: Domain>(
     stop: &AtomicBool,
     observer: &dyn StudyObserver,
 ) {
-    let refuse = |job: &Job<D>, _: &Path, _: &dyn Fn(f64)| Err(Error::Failed(format!("this run needs its {}", job.own_code)));
+    let refuse = |job: &Job<D>, _: &Path, _: &dyn Fn(f64)| {
+        Err(Error::Failed(format!("this run needs its {}", job.own_code)))
+    };
     run_locally_with(study, cache, parallel, stop, observer, &refuse);
 }
 

@@ -16,7 +16,8 @@ pub(super) const FILE: &str = "study.toml";
 /// The file of a study that is given by its file, its folder, its name under `analyses`, or a folder of earlier tables.
 pub fn find_file(study: &Path, analyses: &Path) -> Option<PathBuf> {
     let earlier = earlier::study_file(study).map(|(file, _)| file);
-    let mut places = earlier.into_iter().chain([study.to_owned(), study.join(FILE), analyses.join(study).join(FILE)]);
+    let mut places =
+        earlier.into_iter().chain([study.to_owned(), study.join(FILE), analyses.join(study).join(FILE)]);
     let path = places.find(|path| path.is_file())?;
     Some(if path.parent() == Some(Path::new("")) { Path::new(".").join(path) } else { path })
 }
@@ -25,7 +26,8 @@ pub fn find_file(study: &Path, analyses: &Path) -> Option<PathBuf> {
 /// tell the study's domain.
 pub fn gives_key(file: &Path, name: &str) -> Result<bool> {
     let mut settings = dotted(parse_toml(file)?);
-    let path = |key: &str| Some(PathBuf::from(settings.iter().find(|pair| normal(&pair.0) == key)?.1.as_str()?));
+    let path =
+        |key: &str| Some(PathBuf::from(settings.iter().find(|pair| normal(&pair.0) == key)?.1.as_str()?));
     let folder = file.parent().unwrap_or(file).join(path("paths_from").unwrap_or_default());
     if let Some(base) = path("base").map(|base| folder.join(base)).filter(|base| base.is_file()) {
         settings.extend(dotted(parse_toml(&base)?));

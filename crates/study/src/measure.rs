@@ -115,8 +115,10 @@ pub trait Measure:
 }
 
 impl Key {
-    pub const STEP: Self = Self { usual: Some((Usual::Last, "the last step")), is_time: true, ..Self::sequence("step") };
-    pub const EPOCH: Self = Self { usual: Some((Usual::Last, "the last epoch")), is_time: true, ..Self::sequence("epoch") };
+    pub const STEP: Self =
+        Self { usual: Some((Usual::Last, "the last step")), is_time: true, ..Self::sequence("step") };
+    pub const EPOCH: Self =
+        Self { usual: Some((Usual::Last, "the last epoch")), is_time: true, ..Self::sequence("epoch") };
     pub const TRAINED_ON: Self = Self {
         usual: Some((Usual::Last, "the last experience (trained_on)")),
         divides_time: true,
@@ -127,7 +129,17 @@ impl Key {
 
     /// A key whose values have no order, and none of which is the usual one.
     pub const fn new(name: &'static str) -> Self {
-        Self { name, is_sequence: false, is_time: false, prefix: "", is_in_capitals: false, needs_no_label: false, has_own_colors: false, divides_time: false, usual: None }
+        Self {
+            name,
+            is_sequence: false,
+            is_time: false,
+            prefix: "",
+            is_in_capitals: false,
+            needs_no_label: false,
+            has_own_colors: false,
+            divides_time: false,
+            usual: None,
+        }
     }
 
     pub const fn sequence(name: &'static str) -> Self {

@@ -232,7 +232,9 @@ impl Slurm {
             let mut command = self.sbatch(&name, &batch.jobs, part.clone(), ids.last());
             command.envs(D::TASK_VARIABLES.iter().copied());
             command.arg("--chdir").arg(&folder).arg(&script).arg(offset.to_string()).arg(program);
-            match output(command.args(["study-task", "--domain", D::NAME, "--runs", "../..", "--batch"]).arg(&list)) {
+            match output(
+                command.args(["study-task", "--domain", D::NAME, "--runs", "../..", "--batch"]).arg(&list),
+            ) {
                 Ok(id) => {
                     ids.push(id.trim().split(';').next().unwrap_or_default().to_owned());
                     (offset, submitted.held_back) = (part.end, batch.jobs.len() - part.end);

@@ -43,7 +43,12 @@ impl<'a, T: Task> Addition<'a, T> {
 
     /// Trains from wherever the folder stands to the end, and tells `progress` the share of the steps that is done.
     /// Once `stop` is set, it saves and fails with [`Error::Stopped`].
-    pub fn finish<'b>(self, training: Training<'b, T>, stop: &'b AtomicBool, progress: &dyn Fn(f64)) -> Result<()>
+    pub fn finish<'b>(
+        self,
+        training: Training<'b, T>,
+        stop: &'b AtomicBool,
+        progress: &dyn Fn(f64),
+    ) -> Result<()>
     where
         'a: 'b,
     {

@@ -70,7 +70,9 @@ pub fn study(
     job.run(py, || {
         let study = AnyStudy::open(&study, &analyses, preset.map(str::parse).transpose()?)?;
         let additions_for = |folder: &Path, strategy: Option<&str>| {
-            let made = code.iter().map(|code| job.guard.call(|py| code.2.call1(py, (folder, strategy))?.extract(py)));
+            let made = code
+                .iter()
+                .map(|code| job.guard.call(|py| code.2.call1(py, (folder, strategy))?.extract(py)));
             let (listener, strategy) = made.last().transpose()?.unwrap_or_default();
             additions(&job.guard, folder, listener, strategy)
         };

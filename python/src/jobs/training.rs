@@ -44,9 +44,16 @@ pub fn additions<'a>(
     listener: Option<Py<PyAny>>,
     strategy: Option<Py<PyAny>>,
 ) -> Result<Additions<'a>> {
-    fn addition<'a, T: Observed>(guard: &Guard, folder: &Path, [listener, own]: [&Option<Py<PyAny>>; 2]) -> Result<Addition<'a, T>> {
+    fn addition<'a, T: Observed>(
+        guard: &Guard,
+        folder: &Path,
+        [listener, own]: [&Option<Py<PyAny>>; 2],
+    ) -> Result<Addition<'a, T>> {
         Ok(Addition {
-            observer: listener.as_ref().map(|listener| observer::boxed(guard, listener, folder)).transpose()?,
+            observer: listener
+                .as_ref()
+                .map(|listener| observer::boxed(guard, listener, folder))
+                .transpose()?,
             strategy: own.as_ref().map(|own| strategy::boxed(guard, own)).transpose()?,
         })
     }
@@ -85,12 +92,16 @@ pub fn as_start(py: Python<'_>, model: &TextModel, folder: PathBuf) -> PyResult<
         let (checkpoint, loading) = (&*model.0, model.0.loading());
         if loading.bf16 || loading.start_token {
             let remedy = "load the model without precision= and start_token=";
-            return Err(Error::Usage(format!("training starts from f32 weights and a model's own tokenizer; {remedy}")));
+            return Err(Error::Usage(format!(
+                "training starts from f32 weights and a model's own tokenizer; {remedy}"
+            )));
         }
         // A run's snapshot also passes on its learning rate. It may have been replaced since it was loaded.
         if let Some(snapshot) = &checkpoint.snapshot {
             let name = format!("{}@step-{}", snapshot.run.display(), snapshot.step);
-            if Checkpoint::open(&name, loading).and_then(|stored| stored.digest()).ok() == Some(checkpoint.digest()?) {
+            if Checkpoint::open(&name, loading).and_then(|stored| stored.digest()).ok()
+                == Some(checkpoint.digest()?)
+            {
                 return Ok(name);
             }
         }
@@ -101,6 +112,7 @@ pub fn as_start(py: Python<'_>, model: &TextModel, folder: PathBuf) -> PyResult<
 #[pyfunction]
 pub fn metrics(job: &Job, source: PathBuf) -> PyResult<Outcome> {
     let is_table = source.is_file() && !source.ends_with("run.toml");
-    let report = || if is_table { jobs::metrics_of_file(&source) } else { jobs::metrics(&AnyRun::open(&source)?) };
+    let report =
+        || if is_table { jobs::metrics_of_file(&source) } else { jobs::metrics(&AnyRun::open(&source)?) };
     Python::attach(|py| job.run(py, || Ok(report()?.outcome())))
 }

@@ -5,7 +5,10 @@ use std::{path::Path, sync::atomic::AtomicBool};
 use figure::Figure;
 use study::{Cache, Domain, Plot, Plotted, Study};
 use text::{TextTask, studies::Text};
-use train::{Training, config::{ComputeConfig, RunConfig, StrategyName}};
+use train::{
+    Training,
+    config::{ComputeConfig, RunConfig, StrategyName},
+};
 
 use crate::jobs::Additions;
 use data::{Result, analysis::Table, options::refuse};
@@ -41,7 +44,8 @@ impl AnyStudy {
 
     /// A file that cannot be read counts as LEGO's, so that opening it gives the error.
     pub fn is_of_text(study: &Path, analyses: &Path) -> bool {
-        study::find_file(study, analyses).is_some_and(|file| study::gives_key(&file, "experience").unwrap_or(false))
+        study::find_file(study, analyses)
+            .is_some_and(|file| study::gives_key(&file, "experience").unwrap_or(false))
     }
 
     pub fn name(&self) -> &str {
@@ -133,4 +137,3 @@ impl Kind for Text {
         additions.text.finish(Training::new(&TextTask::open(config, folder)?, folder), stop, progress)
     }
 }
-

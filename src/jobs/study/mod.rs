@@ -11,16 +11,20 @@ use std::{
     sync::atomic::{AtomicBool, Ordering::Relaxed},
 };
 
-use study::{Cache, Domain, Slurm, Study, StudyObserver, Tally, gather, run_locally_with, Job};
+use study::{Cache, Domain, Job, Slurm, Study, StudyObserver, Tally, gather, run_locally_with};
 
-use data::{Error, Result, error::{require, usage}, interrupt::interruptible};
+use data::{
+    Error, Result,
+    error::{require, usage},
+    interrupt::interruptible,
+};
 pub use kinds::AnyStudy;
 use kinds::{Kind, either};
 use lego::studies::Lego;
 pub use options::StudyOptions;
 pub use own_code::{AdditionsFor, OwnCode};
-use text::studies::Text;
 pub use report::{StudyPlan, StudyReport};
+use text::studies::Text;
 
 pub const STUDY_STOPPED: &str = "stopped; the runs are saved, and the same command goes on with them";
 
@@ -101,7 +105,8 @@ fn run<D: Kind>(
     } else {
         progress.begin(cache.tally(&study), &plan);
         let train = |job: &Job<D>, folder: &Path, progress: &dyn Fn(f64)| {
-            let additions = code.map(|code| (code.additions)(folder, D::own_strategy(&job.config))).transpose()?;
+            let additions =
+                code.map(|code| (code.additions)(folder, D::own_strategy(&job.config))).transpose()?;
             D::train_with(additions.unwrap_or_default(), &job.config, folder, stop, progress)
         };
         // Training must not be interrupted within a step. It stops between steps, where it can save.

@@ -37,7 +37,8 @@ pub(super) fn attach<D: Kind>(study: &mut Study<D>, code: &OwnCode<'_>) -> Resul
         study.tables.push(D::RECORDED);
     }
     for run in &mut study.runs {
-        let strategy = D::own_strategy(&run.job.config).map(|name| code.strategies.get(name).ok_or_else(|| lacking(name)));
+        let strategy = D::own_strategy(&run.job.config)
+            .map(|name| code.strategies.get(name).ok_or_else(|| lacking(name)));
         let pieces = [("observer", code.observer.as_ref()), ("strategy", strategy.transpose()?)];
         let pieces = pieces.into_iter().filter_map(|(kind, text)| Some(format!("{kind} {}", text?)));
         run.job.own_code = Vec::from_iter(pieces).join(", ");
@@ -57,5 +58,7 @@ pub(super) fn refuse_need<D: Kind>(study: &Study<D>) -> Result<()> {
 }
 
 fn lacking(name: &str) -> data::Error {
-    usage!("the strategy `{name}` is a Python class; run the study as li.study(…, strategies={{\"{name}\": …}})")
+    usage!(
+        "the strategy `{name}` is a Python class; run the study as li.study(…, strategies={{\"{name}\": …}})"
+    )
 }

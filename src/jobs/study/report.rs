@@ -62,7 +62,11 @@ impl StudyReport {
                 let mut text = format!(
                     "{study}: {runs} runs; {finished} finished, {missing} to do ({failed} of those failed before)"
                 );
-                text.extend(queue.iter().map(|(state, count)| format!("\nOn Slurm: {count} {}", state.replace('_', " "))));
+                text.extend(
+                    queue
+                        .iter()
+                        .map(|(state, count)| format!("\nOn Slurm: {count} {}", state.replace('_', " "))),
+                );
                 let ahead = json!({ "estimated_seconds": plan.and_then(|plan| plan.total_seconds()), "slurm": queue });
                 Outcome::new(text, merged([json!({ "study": study }), json!(tally), ahead]))
             }

@@ -15,7 +15,11 @@ const MISSING: [&str; 8] = ["", "na", "n/a", "#n/a", "null", "none", "-", "#div/
 
 /// A column's name as it is compared: in lower case, with `_` for spaces and hyphens.
 pub fn column_name(cell: &str) -> String {
-    normal(&cell.trim_matches(|letter: char| letter == '"' || letter.is_whitespace()).replace(char::is_whitespace, "_"))
+    normal(
+        &cell
+            .trim_matches(|letter: char| letter == '"' || letter.is_whitespace())
+            .replace(char::is_whitespace, "_"),
+    )
 }
 
 /// Reads the table whose header names all the columns of one of the `required` sets.
@@ -56,7 +60,9 @@ fn table(path: &Path, header: &Header<'_>, wanted: &[&str]) -> Problem<Table> {
     }
     for (index, name) in names.iter().enumerate() {
         let column = Vec::from_iter(cells.iter().map(|row| row[index].as_str()));
-        let Some(numbers) = column.iter().map(|cell| number(cell)).collect::<Option<Vec<_>>>() else { continue };
+        let Some(numbers) = column.iter().map(|cell| number(cell)).collect::<Option<Vec<_>>>() else {
+            continue;
+        };
         // `1,250` is 1.25 if another cell shows that the comma is a decimal one. Otherwise it may be a thousand and more.
         let mut with_comma = column.iter().zip(&lines).filter(|(cell, _)| cell.contains(','));
         match with_comma.clone().next().filter(|_| with_comma.all(|(cell, _)| may_be_thousands(cell))) {

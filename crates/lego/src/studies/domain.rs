@@ -15,7 +15,11 @@ use data::{
 };
 use serde_json::{Value, json};
 use study::{Cache, Domain, Hardware, Level, LevelOf, Measure as _, Plot, Source, Status, StudyRun};
-use train::{Addition, Task, Training, config::RunConfig, runs::{NUMERICS, numerics_of}};
+use train::{
+    Addition, Task, Training,
+    config::RunConfig,
+    runs::{NUMERICS, numerics_of},
+};
 
 use super::{Measure, Study, built_in, shared, usual_plots::usual_plot};
 use crate::{
@@ -54,7 +58,8 @@ impl Domain for Lego {
     }
 
     fn canonical(settings: &ConfigBuilder, key: &str, value: toml::Value) -> Result<toml::Value> {
-        shared::own_strategy_in(key, &value).map_or_else(|| settings.canonical(key, value.clone()), |name| Ok(name.into()))
+        shared::own_strategy_in(key, &value)
+            .map_or_else(|| settings.canonical(key, value.clone()), |name| Ok(name.into()))
     }
 
     fn config(settings: &ConfigBuilder) -> Result<Config> {

@@ -30,7 +30,9 @@ pub fn own_strategy_in<'a>(key: &str, value: &'a Value) -> Option<&'a str> {
 
 /// Some settings, with `strategy.name = "python:NAME"` spelled as a config has it.
 pub fn with_own_strategy(mut settings: Table) -> Table {
-    let own = dotted(settings.clone()).into_iter().find_map(|(key, value)| Some((own_strategy_in(&key, &value)?.to_owned(), key)));
+    let own = dotted(settings.clone())
+        .into_iter()
+        .find_map(|(key, value)| Some((own_strategy_in(&key, &value)?.to_owned(), key)));
     if let Some((name, key)) = own {
         if let Some((section, inner)) = key.split_once('.').filter(|_| settings.remove(&key).is_none()) {
             settings[section].as_table_mut().map(|section| section.remove(inner));

@@ -2,7 +2,11 @@
 
 use std::collections::HashMap;
 
-use super::{PlotRow, Plotted, looks::{Scale, in_words}, source::Repeats};
+use super::{
+    PlotRow, Plotted,
+    looks::{Scale, in_words},
+    source::Repeats,
+};
 use figure::{
     Figure,
     chart::Chart,
@@ -39,7 +43,11 @@ impl Plotted {
 
     fn chart(&self, rows: &[&PlotRow]) -> Chart {
         let ([along, colors], x) = (&self.looks.levels, self.x.as_deref().unwrap_or_default());
-        let quantity = if rows[0].is_of_words() { format!("share of {}s", self.looks.repeat()) } else { in_words(&rows[0].y) };
+        let quantity = if rows[0].is_of_words() {
+            format!("share of {}s", self.looks.repeat())
+        } else {
+            in_words(&rows[0].y)
+        };
         let unit = if self.against.is_some() { format!("difference in {quantity}") } else { quantity };
         let mut chart =
             Chart::new(&if self.looks.needs_no_label(x) { String::new() } else { in_words(x) }, &unit);
@@ -69,15 +77,21 @@ impl Plotted {
         for (place, &(index, value)) in drawn.iter().enumerate() {
             let mean = |row: &&PlotRow| {
                 let at = label(row, self.x.as_deref());
-                let x = at.parse().ok().filter(|_| self.looks.scale == Scale::Numbers).unwrap_or_else(|| places[at].into());
+                let x = at
+                    .parse()
+                    .ok()
+                    .filter(|_| self.looks.scale == Scale::Numbers)
+                    .unwrap_or_else(|| places[at].into());
                 (Datum { x, y: row.mean, spread: row.low.zip(row.high) }, row.values.clone())
             };
             let mut means = Vec::from_iter(
                 rows.iter().filter(|row| label(row, self.color.as_deref()) == value).map(mean),
             );
             means.sort_by(|a, b| a.0.x.total_cmp(&b.0.x));
-            let (name, color) =
-                (self.looks.named(self.color.as_deref().unwrap_or_default(), value), self.looks.colors[index]);
+            let (name, color) = (
+                self.looks.named(self.color.as_deref().unwrap_or_default(), value),
+                self.looks.colors[index],
+            );
             let curve =
                 Series::new(&name, color, Mark::Line(Dash::Solid), means.iter().map(|mean| mean.0).collect());
             let [dots, mut seeds] = beside_their_seeds((&name, color), (place, drawn.len()), means.clone());
@@ -124,12 +138,15 @@ impl Plotted {
                 if has_seed_dots { format!(", and small dots are single {repeat}s") } else { String::new() },
             ),
         };
-        let dividers = if self.looks.dividers.is_empty() { "" } else { " Upright lines mark the ends of experiences." };
+        let dividers =
+            if self.looks.dividers.is_empty() { "" } else { " Upright lines mark the ends of experiences." };
         let caption = format!("{}{marks}{dividers} {}", self.method, self.warnings.join(" "));
-        let marks = if self.has_lines() { 0 } else { self.looks.levels[0].len() * self.looks.levels[1].len() };
-        let longest = self.looks.levels[0].iter().flat_map(|name| name.split(' ')).map(str::len).max().unwrap_or(0);
-        let needed =
-            50 + (14 * marks).max(if self.has_lines() { 0 } else { 5 * longest * self.looks.levels[0].len() });
+        let marks =
+            if self.has_lines() { 0 } else { self.looks.levels[0].len() * self.looks.levels[1].len() };
+        let longest =
+            self.looks.levels[0].iter().flat_map(|name| name.split(' ')).map(str::len).max().unwrap_or(0);
+        let needed = 50
+            + (14 * marks).max(if self.has_lines() { 0 } else { 5 * longest * self.looks.levels[0].len() });
         let across = (680 / needed).clamp(1, if panels.len() == 4 { 2 } else { 3 }).min(panels.len());
         let mut figure = Figure::new(&self.title, caption).narrow(if panels.len() == 1 && needed < 400 {
             420.0

@@ -12,15 +12,24 @@ const MOSTLY_DISTINCT: f64 = 0.8;
 ///
 /// Columns with few values are preferred, so that `model` and `rate` win over a `run_id` that says the same.
 /// If nothing is along x yet, any column to the left of the `values` may be that, however many values it has.
-pub(super) fn labels_of(table: &Table, values: &[String], named: &[String], has_x: bool) -> Result<Vec<String>> {
+pub(super) fn labels_of(
+    table: &Table,
+    values: &[String],
+    named: &[String],
+    has_x: bool,
+) -> Result<Vec<String>> {
     let (rows, columns) = (table.rows(), table.columns());
     let first_value = columns.iter().position(|column| values.contains(column)).unwrap_or(0);
-    let mut chosen = Vec::from_iter(columns.iter().filter(|column| named.contains(column) || *column == "seed"));
+    let mut chosen =
+        Vec::from_iter(columns.iter().filter(|column| named.contains(column) || *column == "seed"));
     let mut candidates = Vec::new();
     for (place, column) in columns.iter().enumerate() {
         let count = rows.distinct(column)?.len();
         let is_condition = count as f64 <= MOSTLY_DISTINCT * table.cells().len() as f64;
-        if (is_condition || !has_x && place < first_value) && !chosen.contains(&column) && !values.contains(column) {
+        if (is_condition || !has_x && place < first_value)
+            && !chosen.contains(&column)
+            && !values.contains(column)
+        {
             candidates.push((count, column));
         }
     }
@@ -59,10 +68,14 @@ pub(super) fn doubts(table: &Table, labels: &[String]) -> Result<Vec<String>> {
         let (values, mut spellings) = (table.rows().distinct(column)?, HashMap::new());
         let mut words = values.iter().filter(|value| !value.is_empty() && value.parse::<f64>().is_err());
         let is_mixed = words.clone().count() < values.iter().filter(|value| !value.is_empty()).count();
-        let twins = words.clone().find_map(|&word| Some((spellings.insert(plainly_spelled(word), word)?, word)));
-        let total = values.iter().find(|value| ["total", "sum", "average"].contains(&&*plainly_spelled(value)));
+        let twins =
+            words.clone().find_map(|&word| Some((spellings.insert(plainly_spelled(word), word)?, word)));
+        let total =
+            values.iter().find(|value| ["total", "sum", "average"].contains(&&*plainly_spelled(value)));
         let found = [
-            twins.map(|(one, other)| format!("`{one}` and `{other}` look alike, but count as two values of {column}.")),
+            twins.map(|(one, other)| {
+                format!("`{one}` and `{other}` look alike, but count as two values of {column}.")
+            }),
             total.map(|total| format!("The row `{total}` is drawn as a value of {column}, like any other.")),
             words.next().filter(|_| is_mixed).map(|word| format!("{column} has `{word}` among its numbers.")),
             values.contains(&"").then(|| format!("Rows with no {column} are drawn apart from the others.")),

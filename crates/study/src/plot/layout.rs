@@ -79,7 +79,8 @@ impl<'a> Layout<'a> {
             option("seeds")
         );
         if source.is_sparse {
-            let is_recorded = |row: Row<'_>| layout.y.iter().any(|y| row.text(y).is_ok_and(|cell| !cell.is_empty()));
+            let is_recorded =
+                |row: Row<'_>| layout.y.iter().any(|y| row.text(y).is_ok_and(|cell| !cell.is_empty()));
             layout.rows = layout.rows.filter(is_recorded);
         }
         plot.filters.iter().try_for_each(|filter| layout.keep(source, filter))?;

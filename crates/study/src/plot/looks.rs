@@ -70,7 +70,8 @@ impl Looks {
             (column.to_owned(), (prefix, is_in_capitals, needs_no_label))
         };
         let time = layout.x.filter(|x| source.key(x).is_time && scale == Scale::Numbers);
-        let ends = [levels[0].first(), levels[0].last()].map(|end| end.and_then(|end| end.parse::<f64>().ok()));
+        let ends =
+            [levels[0].first(), levels[0].last()].map(|end| end.and_then(|end| end.parse::<f64>().ok()));
         let (origin, spacing) = match (ends, time) {
             // A scale from 0 would squeeze values such as years into its end.
             ([Some(first), Some(last)], None) if scale == Scale::Numbers => {
@@ -114,7 +115,8 @@ impl Looks {
 
 /// The time at which each experience but the last ends, if that is the same in all runs.
 fn dividers(source: &Source, layout: &Layout<'_>, time: &str) -> Result<Vec<f64>> {
-    let experiences = source.known_keys.iter().find(|key| key.divides_time).map(|key| layout.rows.by(key.name));
+    let experiences =
+        source.known_keys.iter().find(|key| key.divides_time).map(|key| layout.rows.by(key.name));
     let mut spans = Vec::new();
     for (_, rows) in experiences.and_then(Result::ok).unwrap_or_default() {
         let times = rows.numbers(time)?.into_iter();

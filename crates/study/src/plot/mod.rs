@@ -101,7 +101,11 @@ pub struct Plotted {
 impl Plot {
     /// The first few of a user's own measures, over training.
     pub fn of_recorded(source: &Source) -> Self {
-        Self { y: source.values.iter().take(6).cloned().collect(), x: Some("step".to_owned()), ..Self::default() }
+        Self {
+            y: source.values.iter().take(6).cloned().collect(),
+            x: Some("step".to_owned()),
+            ..Self::default()
+        }
     }
 
     fn check(&self) -> Result<()> {

@@ -72,7 +72,10 @@ impl<D: Domain> Study<D> {
     /// becomes a colour or a panel, or else takes a default that [`Plotted::method`] names.
     pub fn plot(&self, plot: &Plot) -> Result<Plotted> {
         plot.check()?;
-        refuse(&[("seeds", plot.seeds.is_some())], "is for a table of your own, since a study knows its seeds")?;
+        refuse(
+            &[("seeds", plot.seeds.is_some())],
+            "is for a table of your own, since a study knows its seeds",
+        )?;
         let runs = self.read_runs()?;
         let mut plotted = self.source_for(plot)?.plot(plot)?;
         let stale = "The tables are from other settings than the study's file now gives, or from older measures; run the study again.";

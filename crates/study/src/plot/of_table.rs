@@ -38,14 +38,20 @@ impl Plot {
         let named = Vec::from_iter(self.y.iter().map(|y| column_name(y)));
         let wanted = Vec::from_iter(named.iter().map(String::as_str));
         let table = parse_tidy_table(path, text, &[&wanted, &[NAMES[0], "value"], &[NAMES[1], "value"]])?;
-        let [name, file] = [path.file_stem(), path.file_name()].map(|name| name.unwrap_or_default().to_string_lossy());
+        let [name, file] =
+            [path.file_stem(), path.file_name()].map(|name| name.unwrap_or_default().to_string_lossy());
         let is_long = !named.iter().all(|y| table.columns().contains(y));
         let table = if is_long { widened(table, path)? } else { table };
         self.of_table([&name, &file], path, table, is_long, None)
     }
 
     /// Plots the first of a run's logs that has the columns. Each log comes with its name.
-    pub fn of_logs<D: Domain>(&self, run: &str, config: &D::Config, logs: Vec<(&str, Table)>) -> Result<Plotted> {
+    pub fn of_logs<D: Domain>(
+        &self,
+        run: &str,
+        config: &D::Config,
+        logs: Vec<(&str, Table)>,
+    ) -> Result<Plotted> {
         self.check()?;
         let mut logs = Vec::from_iter(logs.into_iter().filter(|(_, table)| !table.cells().is_empty()));
         require!(!logs.is_empty(), "{run} has no logs to draw; it was imported, or has only just begun");
@@ -60,7 +66,8 @@ impl Plot {
             let is_long = table.columns().iter().any(|column| column == "value");
             let table = if is_long { widened(table, &path)? } else { table };
             if self.y.iter().all(|y| find(y, table.columns()).is_some()) {
-                let mut plotted = self.of_table([run, name], &path, table, is_long, Some(D::levels(vec![config])))?;
+                let mut plotted =
+                    self.of_table([run, name], &path, table, is_long, Some(D::levels(vec![config])))?;
                 plotted.warnings.extend(D::warnings(vec![config]));
                 return Ok(plotted);
             }
@@ -96,7 +103,8 @@ impl Plot {
             return Err(usage!("{both} is drawn on the y axis, so it can have no other place; name it once"));
         }
         // A table that follows training is drawn as curves.
-        let varies = |column: &str| table.rows().distinct(column).is_ok_and(|all| all.len() > 1 && are_numbers(&all));
+        let varies =
+            |column: &str| table.rows().distinct(column).is_ok_and(|all| all.len() > 1 && are_numbers(&all));
         let is_free = |time: &&str| !named.iter().chain(&values).any(|column| column == time);
         let times = Vec::from_iter(["step", "epoch"].into_iter().filter(|time| varies(time)));
         if plot.x.is_none() && times.iter().all(is_free) {
@@ -118,8 +126,12 @@ impl Plot {
         let axes = Vec::from_iter(labels.iter().filter(|label| !keys.contains(label)).cloned());
         let (table, repeats) = with_repeats(table, &labels, path)?;
         let chance = move |column: &str, rows: &Rows<'_>| {
-            let chances = rows.distinct("chance").ok().filter(|all| column.ends_with("accuracy") && all.len() == 1);
-            level.as_ref().and_then(|level| level(column, rows)).or_else(|| Some(("chance", chances?[0].parse().ok()?)))
+            let chances =
+                rows.distinct("chance").ok().filter(|all| column.ends_with("accuracy") && all.len() == 1);
+            level
+                .as_ref()
+                .and_then(|level| level(column, rows))
+                .or_else(|| Some(("chance", chances?[0].parse().ok()?)))
         };
         let source = Source {
             name: name.to_owned(),
@@ -169,7 +181,8 @@ fn with_repeats(table: Table, labels: &[String], path: &Path) -> Result<(Table, 
     if table.columns().iter().any(|column| column == "seed") {
         return Ok((table, Repeats::Seeds));
     }
-    let places = Vec::from_iter((0..table.columns().len()).filter(|&at| labels.contains(&table.columns()[at])));
+    let places =
+        Vec::from_iter((0..table.columns().len()).filter(|&at| labels.contains(&table.columns()[at])));
     let (mut counts, mut cells) = (std::collections::HashMap::new(), Vec::new());
     for row in table.cells() {
         let count = counts.entry(Vec::from_iter(places.iter().map(|&at| &row[at]))).or_insert(0);

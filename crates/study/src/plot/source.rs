@@ -53,7 +53,12 @@ pub struct Source {
 
 /// A table whose rows have a `value` and name it in the column `names`, with a column for each name instead.
 /// Only the columns `labels` are kept; one that has the name of a new column gets `axis_` before it.
-pub(super) fn with_a_column_for_each(names: &str, labels: &[&str], table: &Table, path: &Path) -> Result<Table> {
+pub(super) fn with_a_column_for_each(
+    names: &str,
+    labels: &[&str],
+    table: &Table,
+    path: &Path,
+) -> Result<Table> {
     let (metrics, mut cells) = (table.rows().distinct(names)?, Vec::new());
     let places: HashMap<_, _> = metrics.iter().copied().zip(labels.len()..).collect();
     for (mut wide, rows) in table.rows().groups(labels)? {
@@ -66,8 +71,13 @@ pub(super) fn with_a_column_for_each(names: &str, labels: &[&str], table: &Table
         }
         cells.push(wide.into_iter().map(String::from).collect());
     }
-    let apart = |label: &&str| if places.contains_key(label) { format!("axis_{label}") } else { label.to_string() };
-    Ok(Table::new(path, labels.iter().map(apart).chain(metrics.iter().map(ToString::to_string)).collect(), cells))
+    let apart =
+        |label: &&str| if places.contains_key(label) { format!("axis_{label}") } else { label.to_string() };
+    Ok(Table::new(
+        path,
+        labels.iter().map(apart).chain(metrics.iter().map(ToString::to_string)).collect(),
+        cells,
+    ))
 }
 
 /// The one of `columns` that a typed name means.

@@ -2,7 +2,12 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use super::{PlotRow, Plotted, looks::{Looks, Scale}, layout::Layout, source::{Repeats, Source}};
+use super::{
+    PlotRow, Plotted,
+    layout::Layout,
+    looks::{Looks, Scale},
+    source::{Repeats, Source},
+};
 use data::{
     Result,
     analysis::{Estimate, Interval, Rows, mean, range},
@@ -76,7 +81,8 @@ fn method(source: &Source, layout: &Layout<'_>, has_words: bool) -> String {
     sentences.extend((!layout.kept.is_empty()).then(|| format!("Only {}.", layout.kept.join("; "))));
     let each = if source.repeats == Repeats::None { "Each value" } else { "Each seed's value" };
     sentences.extend(
-        (!layout.averaged.is_empty()).then(|| format!("{each} is a mean over {}.", layout.averaged.join(" and "))),
+        (!layout.averaged.is_empty())
+            .then(|| format!("{each} is a mean over {}.", layout.averaged.join(" and "))),
     );
     sentences.extend(match (source.repeats, layout.against) {
         (Repeats::None, None) => None,
@@ -105,8 +111,8 @@ pub(super) fn sum_up(source: &Source, layout: &Layout<'_>) -> Result<Plotted> {
         option("where"),
         option("mean-over")
     );
-    let [along, colors] =
-        [layout.x, layout.color].map(|column| column.map_or(Ok(vec![""]), |column| source.levels(rows, column)));
+    let [along, colors] = [layout.x, layout.color]
+        .map(|column| column.map_or(Ok(vec![""]), |column| source.levels(rows, column)));
     let (along, colors) = (along?, colors?);
     let scale = Scale::of(source, layout.x, &along);
     require!(
@@ -121,7 +127,8 @@ pub(super) fn sum_up(source: &Source, layout: &Layout<'_>) -> Result<Plotted> {
         if let Some(second) = rows.iter().nth(1) {
             return Err(second.problem(&format!(
                 "{} comes a second time; remove one of the rows, or add a column that tells them apart",
-                Vec::from_iter(settled.iter().zip(labels).map(|(column, label)| format!("{column} {label}"))).join(", ")
+                Vec::from_iter(settled.iter().zip(labels).map(|(column, label)| format!("{column} {label}")))
+                    .join(", ")
             )));
         }
     }

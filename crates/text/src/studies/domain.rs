@@ -95,7 +95,8 @@ impl Domain for Text {
 
     fn set(settings: ConfigBuilder, more: toml::Table) -> Result<ConfigBuilder> {
         let more = with_own_strategy(more);
-        settings.table(more.into_iter().map(|(key, value)| (whole_key(&key, &value).to_owned(), value)).collect())
+        settings
+            .table(more.into_iter().map(|(key, value)| (whole_key(&key, &value).to_owned(), value)).collect())
     }
 
     fn preset(_: &ConfigBuilder) -> Result<NoPreset> {

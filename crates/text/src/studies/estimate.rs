@@ -52,6 +52,7 @@ fn time(config: &Config, folder: &Path) -> Result<f64> {
     let began = Instant::now();
     task.test_sets().iter().try_for_each(|set| task.evaluate(&mut *learner.engine, set).map(drop))?;
     let evaluation = began.elapsed().as_secs_f64();
-    let evaluations = 1 + (0..steps).filter(|&taken| task.is_evaluated(taken + 1, learner.plan.place(taken))).count();
+    let evaluations =
+        1 + (0..steps).filter(|&taken| task.is_evaluated(taken + 1, learner.plan.place(taken))).count();
     Ok(step * steps as f64 + evaluation * evaluations as f64)
 }

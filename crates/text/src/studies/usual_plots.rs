@@ -10,13 +10,22 @@ pub(super) fn usual_plot(measure: Measure, source: &Source) -> Result<Option<Plo
     let has_numbers = |column: &&String| rows.numbers(column).is_ok_and(|values| !values.is_empty());
     let defined = source.values.iter().filter(has_numbers).cloned();
     let list = |words: &str| Vec::from_iter(words.split_whitespace().map(String::from));
-    let plot = |y: Vec<String>, x: &str, facet: &str| Plot { y, x: list(x).pop(), facet: list(facet), ..Plot::default() };
+    let plot = |y: Vec<String>, x: &str, facet: &str| Plot {
+        y,
+        x: list(x).pop(),
+        facet: list(facet),
+        ..Plot::default()
+    };
     let plot = match measure {
         Measure::Metrics => plot(defined.filter(|metric| !metric.contains("loss")).collect(), "", ""),
         Measure::Accuracy => plot(list("accuracy"), "step", "tested_on"),
         // The user's own signatures come first among a head's scores. Which head learns what depends on the seed.
-        Measure::Signatures => Plot { mean_over: list("head"), ..plot(defined.take(1).collect(), "layer", "tested_on") },
-        Measure::Training => Plot { mean_over: list("head"), ..plot(defined.take(1).collect(), "step", "tested_on") },
+        Measure::Signatures => {
+            Plot { mean_over: list("head"), ..plot(defined.take(1).collect(), "layer", "tested_on") }
+        }
+        Measure::Training => {
+            Plot { mean_over: list("head"), ..plot(defined.take(1).collect(), "step", "tested_on") }
+        }
         Measure::Cosine => {
             let ends = rows.groups(&["from", "to"])?.into_iter().map(|(ends, _)| ends);
             // What the second experience did to the first, or else what the only one did.

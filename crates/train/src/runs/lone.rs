@@ -17,6 +17,8 @@ pub fn write_lone_snapshot(run: &Path, folder: &Path, moment: Moment, weights: &
     write_weights(&folder.join(Snapshot::file(step, "model")), weights)?;
     let snapshot = Snapshot { step, epoch, trained_on, label: Snapshot::folder(step) };
     write_table(&folder.join(Log::Snapshots.file()), &Table::of([snapshot]))?;
-    [Log::Accuracy, Log::Signatures, Log::Mastery].iter().try_for_each(|log| write_file(&folder.join(log.file()), &[]))?;
+    [Log::Accuracy, Log::Signatures, Log::Mastery]
+        .iter()
+        .try_for_each(|log| write_file(&folder.join(log.file()), &[]))?;
     std::fs::copy(run.join(MANIFEST), folder.join(MANIFEST)).map(drop).map_err(Error::io(run.join(MANIFEST)))
 }
