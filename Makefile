@@ -100,10 +100,11 @@ tutorial: build
 	$(LEGO) diff hf:google-bert/bert-base-cased hf:dslim/bert-base-NER --text-file $(SENTENCES) --new-text-file $(SENTENCES) --out docs/images/bert-ner.svg
 	$(LEGO) diff hf:HuggingFaceTB/SmolLM2-135M hf:HuggingFaceTB/SmolLM2-135M-Instruct --text-file $(SENTENCES) --out docs/images/smollm2-instruct.svg
 
-bench: build .venv/bench .venv/auto-circuit
+bench: wheel .venv/bench .venv/auto-circuit
+	.venv/bin/python -m pip install --quiet --disable-pip-version-check --force-reinstall --no-deps target/wheels/*.whl
 	PYTHONPATH=scripts .venv/bin/python benches/peers.py
 	PYTHONPATH=scripts .venv/bin/python benches/language_models.py
-	PYTHONPATH=scripts:python .venv/bin/python benches/tuning.py
+	PYTHONPATH=scripts .venv/bin/python benches/tuning.py
 
 fixtures: build .venv/peers
 	.venv/bin/python scripts/fixtures.py

@@ -129,7 +129,7 @@ def time_peer(row: Row, steps: int, peer: str, clock: Callable[[], float]) -> li
     readings = []
     for batch in itertools.islice(itertools.cycle(batches), steps):
         optimizer.zero_grad()
-        forward(*batch).backward()  # type: ignore[no-untyped-call]
+        forward(*batch).backward()
         torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
         optimizer.step()
         readings.append(clock())
@@ -171,7 +171,9 @@ def main() -> None:
     """Runs the rows that are asked for."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("only", nargs="?", default="")
-    parser.add_argument("--threads", type=int, help="by default all cores for DistilGPT-2, and one at width 64")
+    parser.add_argument(
+        "--threads", type=int, help="by default all cores for DistilGPT-2, and one at width 64"
+    )
     parser.add_argument("--rounds", type=int, default=1)
     parser.add_argument("--peers", nargs="*", choices=PEERS, default=PEERS)
     parser.add_argument("--processor-time", action="store_true", help="for a busy machine; use one thread")

@@ -1,7 +1,7 @@
 """Training on text, against `transformers` and `peft` with PyTorch's own AdamW."""
 
+import itertools
 import json
-import os
 import random
 import subprocess
 import tempfile
@@ -64,7 +64,7 @@ class Parity(Case):
         super().setUp()
         random.seed(0)
 
-    def train(self, tiny: Tiny, experiences: list[list[Row]], *settings: str, **variables: str) -> Path:
+    def train(self, tiny: Tiny, experiences: list[list[Row]], *settings: str) -> Path:
         """Returns the run's last snapshot."""
         folder = Path(tempfile.mkdtemp(dir=self.folder))
         config = f"[train]\nepochs = {STEPS}\nbatch = 8\nlr = {RATE}\nwarmup_steps = 0\nclip = {CLIP}\n"
@@ -76,12 +76,12 @@ class Parity(Case):
         (folder / "config.toml").write_text(config)
         line = [str(PROGRAM), "train", "--config=config.toml", f"--init={tiny.folder}", "--out=run"]
         line += ["--threads=1", *(f"--set={setting}" for setting in settings)]
-        done = subprocess.run(line, cwd=folder, capture_output=True, text=True, env=os.environ | variables)
+        done = subprocess.run(line, cwd=folder, capture_output=True, text=True)
         self.assertEqual(done.returncode, 0, done.stderr)
         return folder / "run" / f"step-{2 * STEPS}"
 
-    def assert_trains_alike(self, model: Any, ours: Any, batches: list[dict[str, torch.Tensor]]) -> None:
-        """Trains `model`, which must then have the weights of `ours`."""
+    def assert_trains_alike(self, model: Any, ours: list[Any], batches: list[dict[str, Any]]) -> None:
+        """Trains `model`, which must then have the weights of each of `ours`."""
         trained = {name: weight for name, weight in model.named_parameters() if weight.requires_grad}
         start = {name: weight.detach().clone() for name, weight in trained.items()}
         optimizer = torch.optim.AdamW(trained.values(), RATE, BETAS, weight_decay=DECAY)
@@ -91,18 +91,19 @@ class Parity(Case):
             model(**batch).loss.backward()
             torch.nn.utils.clip_grad_norm_(trained.values(), CLIP)
             optimizer.step()
-        found = dict(ours.named_parameters())
-        for name, weight in model.named_parameters():
-            difference = (found[name] - weight).abs()
+        for own, (name, weight) in itertools.product(ours, model.named_parameters()):
+            difference = (own.get_parameter(name) - weight).abs()
             if name in trained:
                 self.assertGreater((weight - start[name]).abs().max(), 5e-4, name)
                 self.assertLess(without_key_bias(name, difference, model.config).max(), 1e-4, name)
             else:
                 self.assertEqual(difference.max(), 0, name)
 
-    def check(self, kind: str, example: Any, *settings: str, frozen: tuple[str, ...] = (), **sizes: Any) -> None:
-        tiny, experiences = self.make(kind, **sizes), [[example() for _ in range(8)] for _ in range(2)]
-        ours = type(tiny.model).from_pretrained(self.train(tiny, experiences, *settings))
+    def check(self, kind: str, example: Any, *settings: str, frozen: tuple[str, ...] = ()) -> None:
+        tiny, experiences = self.make(kind), [[example() for _ in range(8)] for _ in range(2)]
+        engines = ["libtorch"] if kind.startswith("Bert") else ["libtorch", "fused"]
+        snapshots = (self.train(tiny, experiences, f"compute.engine={name}", *settings) for name in engines)
+        ours = [type(tiny.model).from_pretrained(snapshot) for snapshot in snapshots]
         for name, weight in tiny.model.named_parameters():
             weight.requires_grad_(not any(part in name for part in frozen))
         self.assert_trains_alike(tiny.model, ours, [batch_of(tiny, rows) for rows in experiences])
@@ -116,7 +117,7 @@ class Parity(Case):
             ("BertForSequenceClassification", labelled),
         ]:
             with self.subTest(kind):
-                self.check(kind, example, "compute.engine=libtorch")
+                self.check(kind, example)
 
     def test_frozen_parts_stay_as_they_are(self) -> None:
         frozen = ("wte", "wpe", "h.1.attn", "h.1.ln_1")
@@ -136,11 +137,11 @@ class Parity(Case):
                     ).eval()
                     for rate in (0, RATE)
                 )
-                self.assert_trains_alike(start, ours, [batch_of(tiny, rows) for rows in experiences])
+                self.assert_trains_alike(start, [ours], [batch_of(tiny, rows) for rows in experiences])
 
 
 def without_key_bias(name: str, values: torch.Tensor, config: Any) -> torch.Tensor:
-    """A key's bias moves all scores of a query alike. Its gradient is rounding noise, which Adam magnifies."""
+    """A key's bias moves all scores of a query alike. Adam magnifies its gradient of rounding noise."""
     values = values.clone()
     if name.endswith("self.key.bias"):
         values[:] = 0

@@ -28,11 +28,13 @@ pub(super) struct ModelSteps {
     pub piece_bytes: usize,
 }
 
-/// Whether bfloat16 steps round a parameter. Tables, norms, biases and low-rank factors stay in f32.
+/// Whether bfloat16 steps round a parameter. Tables, norms, biases and low-rank factors stay in f32. So do the
+/// queries and keys, whose errors the softmax magnifies.
 fn is_rounded(parameter: &NamedParameter) -> bool {
     let is_matrix = parameter.tensor.dim() == 2 && !parameter.is_low_rank();
     let is_in_a_layer = matches!(parameter.module.part, ModuleKind::Attention | ModuleKind::FeedForward);
-    is_matrix && (is_in_a_layer || parameter.name == "head.logits.weight")
+    let makes_scores = [".query.", ".key."].iter().any(|part| parameter.name.contains(part));
+    is_matrix && (is_in_a_layer && !makes_scores || parameter.name == "head.logits.weight")
 }
 
 impl ModelSteps {
