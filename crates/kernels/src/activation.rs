@@ -138,6 +138,19 @@ kernel! {
 }
 
 kernel! {
+    /// The backward pass of [`open_gate`]. `gradient` goes from the product to the non-linearity's input.
+    pub(super) fn split_at_gate(simd, slopes: &Rows<S>, other: &Rows<S>, gradient: &mut Rows<S>, at_other: &mut Rows<S>) {
+        at_other.reshape(gradient.count, gradient.width);
+        for row in 0..gradient.count {
+            let factors = slopes.row(row).iter().zip(other.row(row));
+            for ((own, at_other), (&slope, &other)) in gradient.row_mut(row).iter_mut().zip(at_other.row_mut(row)).zip(factors) {
+                (*own, *at_other) = (simd.mul(*own, slope), simd.mul(*own, other));
+            }
+        }
+    }
+}
+
+kernel! {
     pub(super) fn multiply_by(simd, factors: &Rows<S>, values: &mut Rows<S>) {
         for row in 0..values.count {
             for (value, &factor) in values.row_mut(row).iter_mut().zip(factors.row(row)) {

@@ -7,14 +7,14 @@
 use std::cmp::Reverse;
 
 use super::{
-    dispatch::in_parallel, network::Network, prepared::Prepared, readout::judge, simd::Isa, tile::Tile,
+    dispatch::in_parallel, network::Network, prepared::Prepared, readout::judge, rows::groups, simd::Isa, tile::Tile,
     worker::Worker,
 };
 use crate::{Backpropagation, Batch, InstructionSet, Verdict};
 use data::{Result, error::usage};
 use model::{Noise, Trainable};
 
-/// The positions in a span.
+/// The most positions in a span.
 const SPAN: usize = 12;
 /// About how much memory the activations of all threads may take.
 const MOST_BYTES: usize = 1 << 30;
@@ -83,7 +83,7 @@ impl<S: Isa> FusedDecoder<S> {
         in_parallel(self.workers.iter_mut().zip(shares).zip(&mut found), |((worker, (_, tiles)), found)| {
             for inputs in tiles {
                 let length = lengths[inputs[0]];
-                let spans = (0..length).step_by(SPAN).map(|first| first..length.min(first + SPAN));
+                let spans = groups(length, SPAN);
                 work(
                     worker,
                     &Vec::from_iter(spans.map(|span| Tile { model, batch, inputs, length, span, noise })),

@@ -1,7 +1,7 @@
 //! A layer's feed-forward block for one span, forward and back.
 
 use super::{
-    activation::{activate, activate_only, multiply_by, open_gate},
+    activation::{activate, activate_only, multiply_by, open_gate, split_at_gate},
     linear::Onto,
     rows::{Rows, buffers},
     simd::Isa,
@@ -59,13 +59,13 @@ impl<S: Isa> FeedForward<S> {
         sums: &mut Sums<S>,
     ) {
         let (simd, model, (block, gate)) = (sums.simd, tile.model, tile.network().block(layer));
-        sums.linear(model, &self.neurons, &[(block.down, at_added)]);
-        model.map(block.down).back(simd, at_added, Onto::Zero, &mut d.at_nonlinearity);
+        sums.linear_from_kept(model, &self.neurons, block.down, at_added);
         if gate.is_some() {
-            d.at_up.copy_from(&d.at_nonlinearity);
-            multiply_by(simd, &self.gates, &mut d.at_up);
+            model.map(block.down).back(simd, at_added, Onto::Zero, &mut d.at_nonlinearity);
+            split_at_gate(simd, &self.slopes, &self.gates, &mut d.at_nonlinearity, &mut d.at_up);
+        } else {
+            model.map(block.down).back_times(simd, at_added, &self.slopes, &mut d.at_nonlinearity);
         }
-        multiply_by(simd, &self.slopes, &mut d.at_nonlinearity);
         let maps = [(gate.unwrap_or(block.up), &d.at_nonlinearity), (block.up, &d.at_up)];
         sums.linear(model, &self.input, &maps[..1 + usize::from(gate.is_some())]);
     }

@@ -6,7 +6,7 @@ use super::{
     dropout::drop_out_of,
     feed_forward::{FeedForward, NeuronSlopes},
     linear::Onto,
-    norm::{Normalised, normalise, normalise_copy},
+    norm::{Normalised, normalise},
     rows::{Rows, buffers},
     self_attention::{AttentionSlopes, KeysAndValues, SelfAttention},
     simd::Isa,
@@ -85,7 +85,7 @@ impl<S: Isa> Layer<S> {
         let post_norm = wiring == Wiring::PostNorm;
         match post_norm {
             true => swap(stream, &mut attention.input),
-            false => normalise_copy(simd, first_norm, stream, attention_norm, &mut attention.input),
+            false => normalise(simd, first_norm, Some(stream), None, attention_norm, &mut attention.input),
         }
         attention.remember(simd, tile, layer, memory);
         if !depth.has_queries() {
@@ -102,14 +102,11 @@ impl<S: Isa> Layer<S> {
         let middle = &mut feed_forward.input;
         match wiring {
             Wiring::PostNorm => {
-                normalise(simd, first_norm, Some(attention.query_input(depth)), attention_norm, middle);
+                normalise(simd, first_norm, None, Some(attention.query_input(depth)), attention_norm, middle);
             }
-            Wiring::PreNorm => {
-                stream.add(simd, branch);
-                normalise_copy(simd, second_norm, stream, output_norm, middle);
-            }
+            Wiring::PreNorm => normalise(simd, second_norm, Some(stream), Some(branch), output_norm, middle),
             Wiring::Parallel => {
-                normalise_copy(simd, second_norm, stream, output_norm, middle);
+                normalise(simd, second_norm, Some(stream), None, output_norm, middle);
                 stream.add(simd, branch);
             }
         }
@@ -118,7 +115,7 @@ impl<S: Isa> Layer<S> {
         feed_forward.forward(simd, tile, layer, added);
         tile.drop_out(simd, DropoutSite::FeedForwardOutput(layer), chosen, added);
         match post_norm {
-            true => normalise(simd, second_norm, Some(&feed_forward.input), output_norm, stream),
+            true => normalise(simd, second_norm, None, Some(&feed_forward.input), output_norm, stream),
             false => stream.add(simd, branch),
         }
     }

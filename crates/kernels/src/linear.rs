@@ -2,9 +2,11 @@
 
 use std::cell::RefCell;
 
+use bytemuck::cast_slice;
 use ndarray::ArrayView2;
 
 use super::{
+    activation::multiply_by,
     bf16::{Bf16, Product, Single, pair, pair_vectors},
     rows::{Rows, by_size, groups},
     simd::{Isa, Vector, kernel},
@@ -76,6 +78,8 @@ pub(super) enum Onto<'a> {
     Bias(&'a [[f32; PANEL]]),
     /// What the output already holds.
     Output,
+    /// Nothing; and the product is then multiplied by these factors, which are laid out like the output.
+    ZeroThenTimes(&'a [f32]),
 }
 
 kernel! {
@@ -89,6 +93,10 @@ kernel! {
             let onto = if first == 0 { onto } else { Onto::Output };
             for rows in groups(x.count, S::ROWS) {
                 let (x_rows, y_rows) = (&x.all()[rows.start * x.stride + first..], &mut y.all_mut()[rows.start * y_stride..]);
+                let onto = match onto {
+                    Onto::ZeroThenTimes(factors) => Onto::ZeroThenTimes(&factors[rows.start * y_stride * S::LANES..]),
+                    other => other,
+                };
                 by_size!(rows rows.len(), multiply_rows::<S>((simd, Single), block, depth, (x_rows, x.stride), onto, (y_rows, y_stride)));
             }
         }
@@ -164,7 +172,7 @@ fn multiply_rows<S: Isa, const ROWS: usize>(
         let mut sums = [[simd.splat(0.0); PANEL]; ROWS];
         for (row, sums) in sums.iter_mut().enumerate() {
             match onto {
-                Onto::Zero => {}
+                Onto::Zero | Onto::ZeroThenTimes(_) => {}
                 Onto::Bias(bias) => {
                     for (sum, &bias) in sums.iter_mut().zip(&bias[index]) {
                         *sum = simd.splat(bias);
@@ -178,6 +186,14 @@ fn multiply_rows<S: Isa, const ROWS: usize>(
                 let weight = simd.splat(panel[input][output]);
                 for row in 0..ROWS {
                     sums[row][output] = product.add(simd, weight, x[row][input], sums[row][output]);
+                }
+            }
+        }
+        if let Onto::ZeroThenTimes(factors) = onto {
+            let factors: &[Vector<S>] = cast_slice(factors);
+            for (row, sums) in sums.iter_mut().enumerate() {
+                for (sum, &factor) in sums.iter_mut().zip(&factors[row * y_stride + index * PANEL..][..PANEL]) {
+                    *sum = simd.mul(*sum, factor);
                 }
             }
         }
@@ -227,5 +243,14 @@ impl Map<'_> {
     /// Carries the gradient at the output back to the input.
     pub fn back<S: Isa>(self, simd: S, dy: &Rows<S>, onto: Onto<'_>, dx: &mut Rows<S>) {
         self.multiply(simd, &self.0.backward, dy, onto, dx);
+    }
+
+    /// [`Map::back`] onto zero, times some factors. Reading them during the product hides the wait for memory.
+    pub fn back_times<S: Isa>(self, simd: S, dy: &Rows<S>, factors: &Rows<S>, dx: &mut Rows<S>) {
+        if self.1.is_none() && dy.width <= DEPTH {
+            return self.back(simd, dy, Onto::ZeroThenTimes(cast_slice(factors.all())), dx);
+        }
+        self.back(simd, dy, Onto::Zero, dx);
+        multiply_by(simd, factors, dx);
     }
 }

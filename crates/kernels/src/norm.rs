@@ -59,14 +59,25 @@ pub(super) fn dot_with<S: Isa>(simd: S, a: &[Vector<S>], weights: &[f32]) -> Vec
 }
 
 kernel! {
-    /// `y = norm(kept.values + residual)`.
-    pub(super) fn normalise(simd, norm: Norm<'_>, residual: Option<&Rows<S>>, kept: &mut Normalised<S>, y: &mut Rows<S>) {
+    /// `y = norm(x + residual)`. `x` is `kept.values`; or a pre-norm model's stream, which is left holding the sum.
+    pub(super) fn normalise(
+        simd,
+        norm: Norm<'_>,
+        stream: Option<&mut Rows<S>>,
+        residual: Option<&Rows<S>>,
+        kept: &mut Normalised<S>,
+        y: &mut Rows<S>,
+    ) {
+        let mut stream = stream;
+        if let Some(stream) = &stream {
+            kept.values.reshape(stream.count, stream.width);
+        }
         let (count, width) = (kept.values.count, kept.values.width);
         y.reshape(count, width);
         kept.scales.reshape(1, count);
         let share = simd.splat(1.0 / width as f32);
         for row in 0..count {
-            let x = &mut kept.values.row_mut(row)[..width];
+            let x = &mut stream.as_deref_mut().unwrap_or(&mut kept.values).row_mut(row)[..width];
             let total = match residual {
                 Some(residual) => {
                     let residual = &residual.row(row)[..width];
@@ -84,24 +95,20 @@ kernel! {
             });
             let scale = simd.div_f32s(simd.splat(1.0), simd.sqrt_f32s(simd.fma(squares, share, simd.splat(norm.epsilon))));
             kept.scales.row_mut(0)[row] = scale;
-            for ((x, y), (&gain, &bias)) in x.iter_mut().zip(y.row_mut(row)).zip(norm.gain.iter().zip(norm.bias)) {
-                *x = simd.mul(simd.sub(*x, mean), scale);
-                *y = simd.fma(*x, simd.splat(gain), simd.splat(bias));
+            let targets = kept.values.row_mut(row).iter_mut().zip(y.row_mut(row)).zip(norm.gain.iter().zip(norm.bias));
+            if let Some(stream) = &stream {
+                for (((normal, y), (&gain, &bias)), &x) in targets.zip(stream.row(row)) {
+                    *normal = simd.mul(simd.sub(x, mean), scale);
+                    *y = simd.fma(*normal, simd.splat(gain), simd.splat(bias));
+                }
+            } else {
+                for ((x, y), (&gain, &bias)) in targets {
+                    *x = simd.mul(simd.sub(*x, mean), scale);
+                    *y = simd.fma(*x, simd.splat(gain), simd.splat(bias));
+                }
             }
         }
     }
-}
-
-/// A pre-norm model's norm, which leaves the stream as it is.
-pub(super) fn normalise_copy<S: Isa>(
-    simd: S,
-    norm: Norm<'_>,
-    stream: &Rows<S>,
-    kept: &mut Normalised<S>,
-    out: &mut Rows<S>,
-) {
-    kept.values.copy_from(stream);
-    normalise(simd, norm, None, kept, out);
 }
 
 kernel! {

@@ -88,11 +88,15 @@ kernel! {
     /// `bias[o] += dy[p, o]`, lane by lane.
     pub(super) fn accumulate_bias(simd, dy: &Rows<S>, bias: &mut Rows<S>) {
         bias.reshape(1, dy.width);
-        let bias = bias.row_mut(0);
-        for row in 0..dy.count {
-            for (sum, &slope) in bias.iter_mut().zip(dy.row(row)) {
-                *sum = simd.add(*sum, slope);
+        let panels = bias.all_mut()[..dy.width.next_multiple_of(PANEL)].as_chunks_mut::<PANEL>().0;
+        for (index, totals) in panels.iter_mut().enumerate() {
+            let mut sums = *totals;
+            for row in dy.all().chunks_exact(dy.stride) {
+                for (sum, &slope) in sums.iter_mut().zip(&row[index * PANEL..][..PANEL]) {
+                    *sum = simd.add(*sum, slope);
+                }
             }
+            *totals = sums;
         }
     }
 }

@@ -141,7 +141,7 @@ impl<S: Isa> SelfAttention<S> {
     ) {
         let (model, (block, _), settings) = (tile.model, tile.network().block(layer), &tile.network().layer);
         let (simd, [keys, values]) = (sums.simd, self.visible(tile, memory));
-        sums.linear(model, &self.mixed, &[(block.output, at_added)]);
+        sums.linear_from_kept(model, &self.mixed, block.output, at_added);
         model.map(block.output).back(simd, at_added, Onto::Zero, &mut d.mixed);
         compare(simd, settings.heads, &d.mixed, values, &mut d.scores);
         if let Some(dropped) = self.dropped(tile, layer).filter(|_| model.is_folded()) {

@@ -17,6 +17,8 @@ pub(super) struct Sums<S> {
     pairs: Rows<S>,
     /// By parameter, each in the form in which its kernel adds to it; empty if unused.
     parameters: Vec<Rows<S>>,
+    /// By parameter, whether its sums are those of the transposed matrix.
+    is_transposed: Vec<bool>,
     /// The trained embedding tables, which come first among the weights, in their plain form.
     pub tables: Vec<f32>,
     turned: Turned<S>,
@@ -31,6 +33,7 @@ impl<S: Isa> Sums<S> {
             bf16,
             pairs: Rows::default(),
             parameters: network.parameters.iter().map(|_| Rows::default()).collect(),
+            is_transposed: vec![false; network.parameters.len()],
             tables: vec![0.0; tables.map(|table| network.range(table).end).max().unwrap_or(0)],
             turned: Turned::default(),
         }
@@ -63,6 +66,22 @@ impl<S: Isa> Sums<S> {
         }
     }
 
+    /// [`Sums::linear`] for one map whose input has left the cache. In a decoder, `x` and `dy` change places, so that
+    /// `x` is read slowly during the product, and not at once to be turned.
+    pub fn linear_from_kept(&mut self, model: &Prepared, x: &Rows<S>, map: Affine, dy: &Rows<S>) {
+        let network = model.network();
+        if network.encoder.is_some() || !network.is_trained(map.weight) {
+            return self.linear(model, x, &[(map, dy)]);
+        }
+        let [weight, bias] = Self::pair(&mut self.parameters, map);
+        self.is_transposed[map.weight] = true;
+        turn(self.simd, dy, &mut self.turned);
+        accumulate(self.simd, x, &self.turned, weight);
+        if network.is_trained(map.bias) {
+            accumulate_bias(self.simd, dy, bias);
+        }
+    }
+
     /// The lane sums of a bias.
     pub fn of_bias(&mut self, map: Affine) -> &mut Rows<S> {
         &mut self.parameters[map.bias]
@@ -79,12 +98,18 @@ impl<S: Isa> Sums<S> {
         for (total, sum) in gradient.iter_mut().zip(&mut self.tables) {
             *total += std::mem::take(sum);
         }
-        for (sums, parameter) in
-            self.parameters.iter_mut().zip(&network.parameters).filter(|pair| pair.0.count > 0)
-        {
+        let all = self.parameters.iter_mut().zip(&network.parameters).zip(&self.is_transposed);
+        for ((sums, parameter), &is_transposed) in all.filter(|((sums, _), _)| sums.count > 0) {
             // A frozen norm's sums lie past the gradient's end.
             let totals = gradient.get_mut(parameter.range.clone()).unwrap_or_default();
             match parameter.shape[..] {
+                [outputs, inputs] if is_transposed => {
+                    let mut transposed = vec![0.0; totals.len()];
+                    drain_matrix(self.simd, sums, outputs, &mut transposed);
+                    for (output, row) in totals.chunks_exact_mut(inputs).enumerate() {
+                        row.iter_mut().zip(transposed.chunks_exact(outputs)).for_each(|(total, sums)| *total += sums[output]);
+                    }
+                }
                 [_, inputs] => drain_matrix(self.simd, sums, inputs, totals),
                 _ => drain_lanes(self.simd, sums, totals),
             }

@@ -41,7 +41,7 @@ impl<S: Isa> Ends<S> {
         look_up(simd, tile, &mut self.turned, stream);
         if let Some(norm) = network.embedding_norm {
             swap(stream, &mut self.embedding_norm.values);
-            normalise(simd, model.norm(norm), None, &mut self.embedding_norm, stream);
+            normalise(simd, model.norm(norm), None, None, &mut self.embedding_norm, stream);
         }
         tile.drop_out(simd, DropoutSite::Embedding, None, stream);
         if let Some(projection) = network.projection {
@@ -197,7 +197,7 @@ impl<S: Isa> Worker<S> {
                     if matches!(kept, Kept::ForGradient) { (layer, index) } else { (0, 0) };
                 let buffers = grown(grown(&mut self.layers, own_layer), own_span);
                 let is_narrowed = layer + 1 == layers && !matches!(kept, Kept::AllPositions(_));
-                let depth = Depth { layer, chosen: is_narrowed.then_some(&span.readouts.chosen) };
+                let depth = Depth { layer, chosen: span.readouts.narrowed::<S>(tile).filter(|_| is_narrowed) };
                 let memory = grown(&mut self.memories, own_layer);
                 buffers.forward(self.simd, tile, depth, &mut span.stream, memory, &mut self.scratch);
                 if let Kept::AllPositions(watch) = &mut kept {
@@ -216,7 +216,7 @@ impl<S: Isa> Worker<S> {
         }
         if let Some(norm) = tile.network().final_norm {
             swap(stream, &mut ends.final_norm.values);
-            normalise(simd, model.norm(norm), None, &mut ends.final_norm, stream);
+            normalise(simd, model.norm(norm), None, None, &mut ends.final_norm, stream);
         }
         tile.drop_out(simd, DropoutSite::Classifier, Some(&readouts.chosen), stream);
         model.map(tile.network().head).apply(simd, stream, &mut self.logits);
@@ -245,11 +245,11 @@ impl<S: Isa> Worker<S> {
             for ((tile, span), buffers) in
                 spans.iter().zip(&mut self.spans).zip(&mut self.layers[layer]).rev()
             {
-                let depth = Depth { layer, chosen: is_last.then_some(&span.readouts.chosen) };
+                let depth = Depth { layer, chosen: span.readouts.narrowed::<S>(tile).filter(|_| is_last) };
                 buffers.feed_forward_back(tile, depth, &mut span.stream, scratch, sums);
             }
             for ((tile, span), buffers) in spans.iter().zip(&mut self.spans).zip(&self.layers[layer]).rev() {
-                let depth = Depth { layer, chosen: is_last.then_some(&span.readouts.chosen) };
+                let depth = Depth { layer, chosen: span.readouts.narrowed::<S>(tile).filter(|_| is_last) };
                 buffers.attention_back(
                     tile,
                     depth,
