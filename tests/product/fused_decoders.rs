@@ -1,5 +1,7 @@
 //! The fused engine's decoders against libtorch's autograd, and the choice between the two.
 
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use data::Result;
 use hub::{Architecture, Checkpoint, Loading, LoraConfig};
 use model::{Dropout, Model, Noise, Output, Prompt, Trainable, convert::to_vec};
@@ -15,7 +17,11 @@ use train::{
     },
 };
 
-use crate::{engines::relative, support::cases};
+use crate::{
+    engines::relative,
+    support::{cases, distance},
+    text_runs,
+};
 
 const ADAM: UpdateRule =
     UpdateRule { optimizer: Optimizer::Adam, clip: 1.0, weight_decay: 0.1, betas: [0.9, 0.98] };
@@ -44,12 +50,13 @@ fn roughened(model: &Model, random: &mut ChaCha8Rng) -> Model {
     weights.with_values(weights.values() + Tensor::from_slice(&changes)).unwrap().model().clone()
 }
 
-/// Sequences of up to `longest` tokens. Each position is a target by a chance that differs between sequences; the
-/// first sequence has at least one, out of order and perhaps twice.
+/// Sequences of up to `longest` tokens. From some position on, either every position is a target, or each is one by a
+/// chance that differs between sequences. The first sequence has one more, out of order and perhaps a repeat.
 fn batch(inputs: usize, longest: usize, words: u32, random: &mut ChaCha8Rng) -> Batch {
     let (first_position, first_target) = (random.random_range(0..2), random.random_range(0..longest));
+    let least_chance = if random.random_bool(0.4) { 1.0 } else { 0.0 };
     let sequence = |input: usize| {
-        let (length, chance) = (random.random_range(1..=longest), random.random_range(0.0..1.0));
+        let (length, chance) = (random.random_range(1..=longest), random.random_range(least_chance..=1.0));
         let mut prompt = Prompt::new((0..length).map(|_| random.random_range(0..words)).collect());
         prompt.positions.iter_mut().for_each(|position| *position += first_position * (input % 3));
         prompt.readouts = (first_target..length).filter(|_| random.random_bool(chance)).collect();
@@ -138,9 +145,10 @@ proptest! {
 }
 
 #[test]
-fn they_agree_on_a_large_vocabulary() {
+fn they_agree_on_a_large_vocabulary_and_many_neurons() {
     let random = &mut ChaCha8Rng::seed_from_u64(1);
-    let model = roughened(&checkpoint("layers=1; width=16", 2000, Output::NextToken).model, random);
+    let model =
+        roughened(&checkpoint("layers=1; width=16; feed_forward=300", 2000, Output::NextToken).model, random);
     assert_engines_agree(
         &all_trained(&model),
         &[3, 17].map(|inputs| batch(inputs, 14, 2000, random)),
@@ -169,7 +177,7 @@ fn twenty_steps_agree_even_if_the_other_engine_takes_over_halfway() {
             engines[1].values().unwrap()
         };
         let reference = train([libtorch(&start), libtorch(&start)]);
-        assert!(crate::support::distance(&reference, start.values()) > 5e-3);
+        assert!(distance(&reference, start.values()) > 5e-3);
         let on = |set| fused(&start, set, 2);
         let mut orders =
             Vec::from_iter(InstructionSet::available().into_iter().map(|set| [on(set), on(set)]));
@@ -178,9 +186,46 @@ fn twenty_steps_agree_even_if_the_other_engine_takes_over_halfway() {
             [libtorch(&start), on(InstructionSet::chosen())],
         ]);
         for (index, engines) in orders.into_iter().enumerate() {
-            let distance = crate::support::distance(&train(engines), &reference);
-            assert!(distance < 2e-5, "{arch}, {index}: {distance}");
+            let apart = distance(&train(engines), &reference);
+            assert!(apart < 2e-5, "{arch}, {index}: {apart}");
         }
+    }
+}
+
+#[test]
+fn a_run_that_one_engine_stopped_is_finished_by_the_other() {
+    let scratch = text_runs::project();
+    let final_losses = |engines: [&str; 2]| {
+        let folder = scratch.path(&engines.join("-"));
+        for (engine, stop_at) in engines.into_iter().zip([7, u64::MAX]) {
+            let settings = format!("compute.engine={engine} compute.threads=1");
+            let (task, stop) =
+                (text_runs::builder(&scratch, &settings).open(&folder).unwrap(), AtomicBool::new(false));
+            let ending = text::Training::new(&task, &folder).resume(true).stop_on(&stop).run(|event, _| {
+                stop.fetch_or(
+                    matches!(event, text::Event::Step(moment) if moment.step == stop_at),
+                    Ordering::Relaxed,
+                );
+                Ok(())
+            });
+            assert_eq!(ending.unwrap() == train::Ending::Finished, stop_at == u64::MAX);
+        }
+        let manifest: toml::Table =
+            std::fs::read_to_string(folder.join("run.toml")).unwrap().parse().unwrap();
+        let stretches = manifest["provenance"].as_array().unwrap();
+        assert_eq!(
+            [stretches.first(), stretches.last()].map(|stretch| stretch.unwrap()["engine"].as_str().unwrap()),
+            engines
+        );
+        let log = lego_interp::store::read_table(&folder.join("accuracy.csv")).unwrap();
+        ["add", "max"].map(|set| {
+            let rows = log.rows().with("step", 24).unwrap().with("tested_on", set).unwrap();
+            rows.first().unwrap().number("loss").unwrap() as f32
+        })
+    };
+    let reference = final_losses(["libtorch", "libtorch"]);
+    for engines in [["fused", "libtorch"], ["libtorch", "fused"]] {
+        assert!(relative(&final_losses(engines), &reference, 0.0) < 1e-3, "{engines:?}");
     }
 }
 

@@ -1,14 +1,14 @@
 //! The fused engine for small decoders, on sequences of any lengths with any numbers of targets.
 //!
-//! Sequences of like length share a tile, which ends at its last target. The tile goes through the model in spans of
-//! a few positions, as in generation with a key-value cache, and the spans then go back in reverse. So the buffers
-//! in use fit the cache at any length, and most scores that the causal mask would hide are never computed.
+//! Sequences of like length share a tile, which ends at its last target. Each layer takes the tile in spans of a few
+//! positions, as in generation with a key-value cache, and the spans go back in reverse. So the buffers in use fit the
+//! cache, and most scores that the causal mask would hide are never computed.
 
 use std::cmp::Reverse;
 
 use super::{
-    dispatch::in_parallel, network::Network, prepared::Prepared, readout::judge, rows::groups, simd::Isa, tile::Tile,
-    worker::Worker,
+    dispatch::in_parallel, network::Network, prepared::Prepared, readout::judge, rows::groups, simd::Isa,
+    tile::Tile, worker::Worker,
 };
 use crate::{Backpropagation, Batch, InstructionSet, Verdict};
 use data::{Result, error::usage};

@@ -15,6 +15,7 @@ mod dispatch;
 mod dropout;
 mod embedding;
 mod encoder_share;
+mod ends;
 mod engine;
 mod feed_forward;
 mod fold;

@@ -192,7 +192,8 @@ fn multiply_rows<S: Isa, const ROWS: usize>(
         if let Onto::ZeroThenTimes(factors) = onto {
             let factors: &[Vector<S>] = cast_slice(factors);
             for (row, sums) in sums.iter_mut().enumerate() {
-                for (sum, &factor) in sums.iter_mut().zip(&factors[row * y_stride + index * PANEL..][..PANEL]) {
+                for (sum, &factor) in sums.iter_mut().zip(&factors[row * y_stride + index * PANEL..][..PANEL])
+                {
                     *sum = simd.mul(*sum, factor);
                 }
             }

@@ -39,8 +39,10 @@ impl Readouts {
 
     /// The places at which the last layer is computed; `None` if the rows are simply the whole span.
     pub fn narrowed<S: Isa>(&self, tile: &Tile<'_>) -> Option<&[usize]> {
-        let is_in_place = |index: usize| self.numbers[index].is_none() || self.chosen[index] == index / S::LANES;
-        let is_whole = self.chosen.len() == tile.span.len() * S::LANES && (0..self.chosen.len()).all(is_in_place);
+        let is_in_place =
+            |index: usize| self.numbers[index].is_none() || self.chosen[index] == index / S::LANES;
+        let is_whole =
+            self.chosen.len() == tile.span.len() * S::LANES && (0..self.chosen.len()).all(is_in_place);
         (!is_whole).then_some(&self.chosen)
     }
 

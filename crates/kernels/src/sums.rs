@@ -107,7 +107,9 @@ impl<S: Isa> Sums<S> {
                     let mut transposed = vec![0.0; totals.len()];
                     drain_matrix(self.simd, sums, outputs, &mut transposed);
                     for (output, row) in totals.chunks_exact_mut(inputs).enumerate() {
-                        row.iter_mut().zip(transposed.chunks_exact(outputs)).for_each(|(total, sums)| *total += sums[output]);
+                        row.iter_mut()
+                            .zip(transposed.chunks_exact(outputs))
+                            .for_each(|(total, sums)| *total += sums[output]);
                     }
                 }
                 [_, inputs] => drain_matrix(self.simd, sums, inputs, totals),

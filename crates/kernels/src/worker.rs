@@ -3,11 +3,10 @@
 use std::mem::swap;
 
 use super::{
-    dropout::add_noise,
-    embedding::{look_up, look_up_back},
+    ends::Ends,
     layer::{Depth, Layer, Scratch},
     linear::Onto,
-    norm::{Normalised, normalise},
+    norm::normalise,
     prepared::Prepared,
     readout::Readouts,
     rows::{Rows, buffers},
@@ -17,69 +16,6 @@ use super::{
     tile::Tile,
 };
 use model::DropoutSite;
-
-buffers! {
-    /// The buffers outside the layers. Those that reach from the forward pass to the backward pass are for the parts
-    /// that only encoders have, whose tiles are one span.
-    Ends {
-        turned: Rows<S>,
-        embedding_norm: Normalised<S>,
-        /// The input of the embedding projection.
-        embedded: Rows<S>,
-        spare: Rows<S>,
-        /// The injected embedding in the forward pass, and the sum of its gradients in the backward pass.
-        injected: Rows<S>,
-        /// The stream that the decoys left.
-        carried: Rows<S>,
-        final_norm: Normalised<S>,
-    }
-}
-
-impl<S: Isa> Ends<S> {
-    fn embed(&mut self, simd: S, tile: &Tile<'_>, stream: &mut Rows<S>) {
-        let (model, network) = (tile.model, tile.network());
-        look_up(simd, tile, &mut self.turned, stream);
-        if let Some(norm) = network.embedding_norm {
-            swap(stream, &mut self.embedding_norm.values);
-            normalise(simd, model.norm(norm), None, None, &mut self.embedding_norm, stream);
-        }
-        tile.drop_out(simd, DropoutSite::Embedding, None, stream);
-        if let Some(projection) = network.projection {
-            swap(stream, &mut self.embedded);
-            model.map(projection).apply(simd, &self.embedded, stream);
-        }
-        if network.injection {
-            self.injected.copy_from(stream);
-        }
-    }
-
-    fn embed_back(&mut self, tile: &Tile<'_>, stream: &mut Rows<S>, sums: &mut Sums<S>) {
-        let (simd, model, network) = (sums.simd, tile.model, tile.network());
-        if network.injection {
-            swap(stream, &mut self.injected);
-        }
-        if let Some(projection) = network.projection {
-            sums.linear(model, &self.embedded, &[(projection, stream)]);
-            model.map(projection).back(simd, stream, Onto::Zero, &mut self.spare);
-            swap(stream, &mut self.spare);
-        }
-        tile.drop_out(simd, DropoutSite::Embedding, None, stream);
-        if let Some(norm) = network.embedding_norm {
-            sums.norm(model, norm, &self.embedding_norm, stream);
-        }
-        look_up_back(simd, tile, stream, &mut self.turned, &mut sums.tables);
-    }
-
-    /// Makes the stream a layer's input, with any injection and noise.
-    fn prepare_layer_input(&self, simd: S, tile: &Tile<'_>, layer: usize, stream: &mut Rows<S>) {
-        if tile.network().injection && layer > 0 {
-            stream.add(simd, &self.injected);
-        }
-        if let Some(mask) = tile.mask(DropoutSite::Stream(layer)) {
-            add_noise(simd, mask, tile.places(None), 1.0, stream);
-        }
-    }
-}
 
 buffers! {
     /// What belongs to one span of a tile.
@@ -197,7 +133,8 @@ impl<S: Isa> Worker<S> {
                     if matches!(kept, Kept::ForGradient) { (layer, index) } else { (0, 0) };
                 let buffers = grown(grown(&mut self.layers, own_layer), own_span);
                 let is_narrowed = layer + 1 == layers && !matches!(kept, Kept::AllPositions(_));
-                let depth = Depth { layer, chosen: span.readouts.narrowed::<S>(tile).filter(|_| is_narrowed) };
+                let depth =
+                    Depth { layer, chosen: span.readouts.narrowed::<S>(tile).filter(|_| is_narrowed) };
                 let memory = grown(&mut self.memories, own_layer);
                 buffers.forward(self.simd, tile, depth, &mut span.stream, memory, &mut self.scratch);
                 if let Kept::AllPositions(watch) = &mut kept {
