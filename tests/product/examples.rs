@@ -188,7 +188,12 @@ fn bad_rows_and_keys_are_named() {
         ("a.txt", "a\nb", Output::NextToken, "no line that has a token to predict"),
         ("a.txt", "\n \n", Output::NextToken, "holds no example"),
         ("a.csv", "", Output::NextToken, "holds no example"),
-        ("a.csv", "text,label\na,no\nb,ｎｏ.", Output::SequenceLabel, "line 3: the label `ｎｏ.` is spelled `no`"),
+        (
+            "a.csv",
+            "text,label\na,no\nb,ｎｏ.",
+            Output::SequenceLabel,
+            "line 3: the label `ｎｏ.` is spelled `no`",
+        ),
         ("a.txt", "a é\nb e\u{301}", Output::NextToken, "line 2: the accents of"),
     ] {
         let message = check(open_one(&scratch, name, text), output).unwrap_err().to_string();

@@ -16,6 +16,9 @@ use crate::{
 
 const SMALL: &str = "examples = 200, test_examples = 40";
 
+/// Gives a prompt's answer.
+type Solver = fn(&str) -> String;
+
 fn words(text: &str) -> Vec<&str> {
     text.split_whitespace().collect()
 }
@@ -45,7 +48,7 @@ fn value(prompt: &str) -> String {
 #[test]
 fn answers_and_pairs_are_right_for_any_tokenizer_and_loss() {
     let scratch = Scratch::new();
-    let tasks: [(String, fn(&str) -> String); 6] = [
+    let tasks: [(String, Solver); 6] = [
         ("'modular', modulus = 11".into(), sum),
         ("'modular', modulus = 11, operation = 'subtract'".into(), sum),
         ("'modular', modulus = 11, operation = 'multiply'".into(), sum),

@@ -139,17 +139,17 @@ impl<R: Read> Iterator for Records<R> {
 
 #[test]
 fn records_know_their_lines_and_offsets() {
-    let cases: [(&str, Boundary, &[(usize, &str)]); 3] = [
-        ("\u{feff}a\r\n\r\nb\rc\n", Boundary::Line, &[(1, "a"), (3, "b"), (4, "c")]),
+    let cases = [
+        ("\u{feff}a\r\n\r\nb\rc\n", Boundary::Line, vec![(1, "a"), (3, "b"), (4, "c")]),
         (
             "a;\"b\"\"\r\nc\"\n5\";d\ne",
             Boundary::Csv { separator: b';' },
-            &[(1, "a;\"b\"\"\r\nc\""), (3, "5\";d"), (4, "e")],
+            vec![(1, "a;\"b\"\"\r\nc\""), (3, "5\";d"), (4, "e")],
         ),
         (
             "[{\"a\":\n{\"}\\\"\": 1}},{}\n]",
             Boundary::Object,
-            &[(1, "["), (1, "{\"a\":\n{\"}\\\"\": 1}}"), (2, ","), (2, "{}"), (3, "]")],
+            vec![(1, "["), (1, "{\"a\":\n{\"}\\\"\": 1}}"), (2, ","), (2, "{}"), (3, "]")],
         ),
     ];
     for (text, boundary, expected) in cases {
