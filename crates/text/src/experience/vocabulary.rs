@@ -14,7 +14,7 @@ const MAX_LABELS: usize = 10_000;
 /// Whole numbers come first, by value, so that the labels 0, 1, … are the classes of those numbers.
 fn in_order(names: impl IntoIterator<Item = String>) -> Vec<String> {
     let mut names = Vec::from_iter(names);
-    names.sort_by_cached_key(|name| (name.parse().unwrap_or(u64::MAX), name.clone()));
+    names.sort_by_cached_key(|name| (name.parse().unwrap_or(u64::MAX), composed(name).into_owned()));
     names
 }
 
