@@ -57,7 +57,7 @@ def line_of(row: Any, number: int, where: str) -> bytes:
         return line.encode() + b"\n"
     except (TypeError, ValueError) as error:
         raise UsageError(
-            f"row {number} of {where} cannot be stored ({error}); give a string, or a dict of texts and numbers"
+            f"row {number} of {where} cannot be stored ({error}); give a string, or a dict of plain values"
         ) from None
 
 

@@ -40,7 +40,8 @@ class Adapter:
             self.strategy = copy.deepcopy(strategy)
         except (TypeError, RuntimeError) as error:
             raise UsageError(
-                f"training works on a copy of {self.name}, which cannot be copied ({error}); keep that outside the object"
+                f"training works on a copy of {self.name}, which cannot be copied ({error}); "
+                "keep that outside the object"
             ) from None
         self.defined = [
             name for name in METHODS if getattr(type(strategy), name) is not getattr(Strategy, name)
@@ -81,7 +82,8 @@ class Adapter:
         if loss is None or loss == 0:
             return None
         raise UsageError(
-            f"{self.name}.loss gave {loss!r}, which has no gradient; compute it from this step's parameters or logits, "
+            f"{self.name}.loss gave {loss!r}, which has no gradient; "
+            "compute it from this step's parameters or logits, "
             "without item(), detach() or no_grad"
         )
 
@@ -100,7 +102,8 @@ class Adapter:
             refused = f"what cannot be pickled ({error})"
         if refused:
             raise UsageError(
-                f"the state of {self.name} holds {refused}, and a run saves only tensors, examples, numbers and text, in "
+                f"the state of {self.name} holds {refused}, "
+                "and a run saves only tensors, examples, numbers and text, in "
                 "lists, tuples, sets and dicts; convert it in state_dict and load_state_dict"
             )
         saved = file.getbuffer()

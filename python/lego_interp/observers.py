@@ -46,7 +46,7 @@ class Moment(SimpleNamespace):
             if native := self._live.text_model(name):
                 self._model = TextModel(native, name)
             else:
-                # The measuring functions read a LEGO model from its run's files, which last as long as it does.
+                # Measures read a LEGO model from its run's files, which last as long as the model does.
                 folder = Path(tempfile.mkdtemp(prefix="lego-interp-"), self._listener.folder.name)
                 self._live.save_run(folder)
                 self._model = load(folder)

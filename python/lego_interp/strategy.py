@@ -73,7 +73,7 @@ class Step:
 
     @functools.cached_property
     def parameters(self) -> dict[str, torch.Tensor]:
-        """The trained parameters themselves, with autograd: no frozen part, and of a LoRA only its factors."""
+        """The trained parameters, with autograd: no frozen part, and of a LoRA only its factors."""
         return dict(self._live.parameters())
 
     @functools.cached_property
@@ -92,7 +92,7 @@ class Step:
 
     @functools.cached_property
     def logits(self) -> torch.Tensor:
-        """`[target, class]`, example by example, with autograd and the step's dropout. It costs a second pass."""
+        """`[target, class]`, example by example, with autograd and the step's dropout, by a second pass."""
         return self._live.logits()
 
     @functools.cached_property
@@ -146,7 +146,7 @@ class Strategy:
         return None
 
     def end_experience(self, step: Step) -> None:
-        """An experience's last step was taken, and another follows. The parameters may be changed in place."""
+        """An experience has ended, and another follows. The parameters may be changed in place."""
 
     def state_dict(self) -> dict[str, Any]:
         """All that resuming needs: by default, every attribute.

@@ -55,7 +55,8 @@ def study(
         analyses: The folder that names are looked for in.
         preset: The size of a study of LEGO.
         runs: The folder of runs that studies share; by default, `runs`.
-        jobs: The most runs at once; by default, as many as the cores allow, or 1 with an observer or a strategy.
+        jobs: The most runs at once; by default, as many as the cores allow, or 1 with an observer or a
+            strategy.
         device: `cpu` or `cuda`, in place of the study's own.
         precision: `f32` or `bf16`, in place of the study's own.
         progress: Whether to show a bar.

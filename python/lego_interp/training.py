@@ -64,7 +64,7 @@ def train(
 
     Args:
         out: The run's folder; it must be new or empty, unless you resume.
-        experiences: A list, or a dict by name. Each experience is a dict with the keys of an `[[experience]]`,
+        experiences: A list, or a dict by name. Each one is a dict with the keys of an `[[experience]]`,
             or just its training examples. Examples are a file, a DataFrame, or a list or a generator of dicts
             or strings. Those that are no file are stored in the run's folder.
         preset: LEGO's defaults: `compact`, `narrow`, `structured`, `tokens`, `paper` or `looped`.
@@ -134,7 +134,7 @@ def final_rows(data: dict[str, Any]) -> Rows:
 
 @contextlib.contextmanager
 def stored_examples(folder: Path, resume: bool) -> Iterator[ExampleFiles]:
-    """Files for the examples that are in memory. Those that the run does not come to use are removed again."""
+    """Files for the examples that are in memory. Those that the run does not use are removed again."""
     _native.check_run_folder(folder, resume)
     files, is_new = ExampleFiles(folder / "examples"), not folder.exists()
     try:

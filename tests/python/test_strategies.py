@@ -27,7 +27,7 @@ LEGO = {
     "task": {"train_chains": 40, "test_chains": 4},
     "record": {"inputs": 4, "capture": False},
 }
-#: The variable that makes `Rehearsal` fail. It is no attribute, so that a failure does not make another strategy.
+#: The variable that makes `Rehearsal` fail. As an attribute, it would make it another strategy.
 FAULT = "LEGO_INTERP_TEST_FAULT"
 
 
@@ -117,7 +117,7 @@ class Strategies(Case):
     def outputs(
         self, model: Any, pairs: list[tuple[str, str]]
     ) -> tuple[torch.Tensor, torch.Tensor, list[torch.Tensor]]:
-        """Logits, targets, and attention as `[layer, head, query, key]`. Each example runs alone, with no padding."""
+        """Logits, targets, and attention as `[layer, head, query, key]`. Each example runs alone."""
         logits, targets, patterns = [], [], []
         for prompt, answer in pairs:
             start, ids = (

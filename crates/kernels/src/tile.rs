@@ -59,7 +59,7 @@ impl<'a> Tile<'a> {
     }
 
     pub fn mask(&self, site: DropoutSite) -> Option<DropoutMask> {
-        self.noise?.mask(&self.network().dropout, site)
+        self.noise?.mask(self.network().dropout, site)
     }
 
     pub fn places<'b>(&'b self, chosen: Option<&'b [usize]>) -> Places<'b> {

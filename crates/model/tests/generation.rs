@@ -99,7 +99,10 @@ fn cached_logits_are_the_uncached_ones_alone_and_in_a_batch() {
         let mut last_logits = Vec::new();
         for hook in hooks {
             let mut logits = Vec::new();
-            let keep = |step: &model::GeneratedStep| Ok(logits.push(step.logits.copy()));
+            let keep = |step: &model::GeneratedStep| {
+                logits.push(step.logits.copy());
+                Ok(())
+            };
             let together = model.generate(&prompts(), &random(0), hook, keep).unwrap();
             assert_eq!(logits.len(), 5);
             for (row, (prompt, text)) in prompts().into_iter().zip(&together).enumerate() {

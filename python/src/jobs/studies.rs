@@ -71,9 +71,9 @@ pub fn study(
         let study = AnyStudy::open(&study, &analyses, preset.map(str::parse).transpose()?)?;
         let additions_for = |folder: &Path, strategy: Option<&str>| {
             let made = code
-                .iter()
+                .as_ref()
                 .map(|code| job.guard.call(|py| code.2.call1(py, (folder, strategy))?.extract(py)));
-            let (listener, strategy) = made.last().transpose()?.unwrap_or_default();
+            let (listener, strategy) = made.transpose()?.unwrap_or_default();
             additions(&job.guard, folder, listener, strategy)
         };
         let code = code.as_ref().map(|PyCode(observer, strategies, _)| OwnCode {

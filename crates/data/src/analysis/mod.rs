@@ -28,5 +28,5 @@ pub use links::Links;
 pub use measured::Measured;
 pub use metrics::{METRIC_RANGES, Metric, continual_metrics, end_metrics};
 pub use overlap::{Overlap, activation_overlap};
-pub use table::{Row, Rows, Table};
+pub use table::{NamedTables, Row, Rows, Table};
 pub use text::{HeadScores, HeadSums, ScoredLinks, rollout};

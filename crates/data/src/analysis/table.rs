@@ -122,6 +122,9 @@ impl Table {
     }
 }
 
+/// Tables, each under the name of its file.
+pub type NamedTables = Vec<(String, Table)>;
+
 /// One row of a [`Table`].
 #[derive(Clone, Copy, Debug)]
 pub struct Row<'a> {

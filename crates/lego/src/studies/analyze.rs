@@ -12,7 +12,10 @@ use crate::{
     },
     runs::Run,
 };
-use data::{Result, analysis::Table};
+use data::{
+    Result,
+    analysis::{NamedTables, Table},
+};
 
 /// Writes one run's tables into a folder, and returns the files.
 pub fn analyze(run: &Run, folder: &Path) -> Result<Vec<PathBuf>> {
@@ -20,13 +23,13 @@ pub fn analyze(run: &Run, folder: &Path) -> Result<Vec<PathBuf>> {
 }
 
 /// All that `analyze` writes of a run: each table under its file's name, and warnings of what limits their meaning.
-pub fn analysis(run: &Run) -> Result<(Vec<(String, Table)>, Vec<String>)> {
+pub fn analysis(run: &Run) -> Result<(NamedTables, Vec<String>)> {
     let (tables, warnings) = (tables(run)?, run.config().warnings(run.config().task.length));
     Ok((tables, warnings.into_iter().chain(Logs::of(run)?.warning()).collect()))
 }
 
 /// Makes all tables before any is written, so that a damaged run leaves its old tables whole.
-fn tables(run: &Run) -> Result<Vec<(String, Table)>> {
+fn tables(run: &Run) -> Result<NamedTables> {
     let measures = [
         Measure::Accuracy,
         Measure::Signatures,

@@ -190,7 +190,7 @@ fn evaluate_every(survey: &Survey, config: &Config) -> Value {
     let interval = |(steps, epoch): (f64, usize)| match (steps / points).ceil() as usize {
         interval if interval > epoch => interval.next_multiple_of(epoch),
         // A few long epochs have evaluations within them.
-        interval if steps < 10.0 * epoch as f64 && 2 * interval.max(10) <= epoch => interval.max(10),
+        interval if steps < 30.0 * epoch as f64 && 2 * interval.max(10) <= epoch => interval.max(10),
         _ => 0,
     };
     Vec::from_iter(survey.steps(config).into_iter().zip(survey.epoch_steps(config)).map(interval).map(count))

@@ -7,7 +7,7 @@ use super::{TestSets, fourier, watched::prompts_of};
 use crate::{Experience, Run};
 use data::{
     Result,
-    analysis::{Table, mean},
+    analysis::{NamedTables, Table, mean},
     store::TABLES_FORMAT,
 };
 use hub::Checkpoint;
@@ -107,7 +107,7 @@ fn about_table(run: &Run) -> Table {
 }
 
 /// All that `analyze` writes of a run: each table under its file's name, and any warnings.
-pub fn analysis(run: &Run) -> Result<(Vec<(String, Table)>, Vec<String>)> {
+pub fn analysis(run: &Run) -> Result<(NamedTables, Vec<String>)> {
     let (sets, spectra) = (TestSets::on_cpu(run)?, fourier::Spectra::of(run)?);
     let tables = [
         ("accuracy", run.accuracy()?),
