@@ -180,7 +180,7 @@ def plot(
     source: Any = name
     if hasattr(name, "to_csv"):
         # An index counts as columns if it has names, as after `groupby`.
-        source = "DataFrame", name.to_csv(index=any(name.index.names))
+        source = "DataFrame", name.to_csv(index=any(source.index.names))
     elif not isinstance(name, str | os.PathLike):
         raise UsageError(
             f"a {type(name).__name__} cannot be plotted; give a study, a run, a CSV file or a DataFrame"

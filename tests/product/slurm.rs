@@ -2,6 +2,7 @@
 
 use std::{
     fs,
+    io::{BufRead, BufReader, Write},
     net::TcpListener,
     os::unix::fs::PermissionsExt,
     path::PathBuf,
@@ -180,10 +181,23 @@ fn slurm_finds_a_text_studys_data_and_its_start_from_the_hub_without_a_network()
         "grid/study.toml",
         "seeds = [1]\nbase = \"tune.toml\"\n[axes]\ninit = [\"hf:lab/tiny\", \"start2\"]\n",
     );
-    // This hub fails every request, so that the cache is used, and counts them.
+    // This hub counts requests. It says which files the model lacks, and hangs up on the others, so the cache is used.
     let (hub, requests) = (TcpListener::bind("127.0.0.1:0").unwrap(), Arc::new(AtomicUsize::new(0)));
     let (endpoint, counter) = (format!("http://{}", hub.local_addr().unwrap()), requests.clone());
-    std::thread::spawn(move || hub.incoming().for_each(|_| _ = counter.fetch_add(1, SeqCst)));
+    let model = scratch.path("grid/start1/step-0");
+    std::thread::spawn(move || {
+        for mut stream in hub.incoming().flatten() {
+            counter.fetch_add(1, SeqCst);
+            let lines = BufReader::new(&stream).lines().map_while(Result::ok);
+            let request = Vec::from_iter(lines.take_while(|line| !line.is_empty()));
+            let file = request[0].split(' ').nth(1).and_then(|path| path.rsplit('/').next()).unwrap();
+            if !model.join(file).exists() {
+                let headers = format!("X-Error-Code: EntryNotFound\r\nX-Repo-Commit: {commit}");
+                let reply = format!("HTTP/1.1 404 Not Found\r\n{headers}\r\nContent-Length: 0\r\n");
+                write!(stream, "{reply}Connection: close\r\n\r\n").unwrap();
+            }
+        }
+    });
     let study = |more: &str| {
         let mut command = cluster.inside(scratch.command(&format!("study grid {more}")));
         command
