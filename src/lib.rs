@@ -1,4 +1,4 @@
-//! Find out what algorithm a transformer learned: in a pretrained model, or in BERT and ALBERT on continual LEGO.
+//! Train a transformer on tasks in turn, and find out what algorithm it, or a pretrained model, has learned.
 //!
 //! [`jobs`] has a function for each command. For more control over any model, open a [`hub::Checkpoint`], give it
 //! [`prompts`], and run a [`causal::Experiment`] or a [`model::Hook`] of your own. For LEGO, a [`config`] describes a

@@ -39,7 +39,7 @@ def _rows(examples: Iterable[Example]) -> list[Row]:
     def row(example: Example) -> Row:
         if not isinstance(example, Example):
             raise UsageError(f"a batch holds lego_interp.Example objects, not {type(example).__name__}")
-        fields = [example.tokens, example.types, example.readouts, example.targets]
+        fields: list[Any] = [example.tokens, example.types, example.readouts, example.targets]
         tokens, types, readouts, targets = (
             one.tolist() if hasattr(one, "tolist") else list(one) for one in fields
         )

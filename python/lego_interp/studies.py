@@ -178,9 +178,9 @@ def plot(
         f"{column}={','.join(map(str, listed(values)))}" for column, values in (where or {}).items()
     ]
     source: Any = name
-    if hasattr(name, "to_csv"):
+    if hasattr(source, "to_csv"):
         # An index counts as columns if it has names, as after `groupby`.
-        source = "DataFrame", name.to_csv(index=any(source.index.names))
+        source = "DataFrame", source.to_csv(index=any(source.index.names))
     elif not isinstance(name, str | os.PathLike):
         raise UsageError(
             f"a {type(name).__name__} cannot be plotted; give a study, a run, a CSV file or a DataFrame"

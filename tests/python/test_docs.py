@@ -87,6 +87,11 @@ class Docs(unittest.TestCase):
             self.follow([" ".join(part.split()) for part in re.split(r"\n(?=  lego-interp )", examples)[1:]])
         self.assertGreater(self.ran, 20)
 
+    def test_the_tutorials_show_the_configs_that_made_their_figures(self) -> None:
+        page = (ROOT / "docs" / "training-tutorials.md").read_text()
+        for name in ["grokking.toml", "induction.toml", "facts.toml"]:
+            self.assertIn(f"```toml\n# {name}\n{(ROOT / 'examples' / name).read_text()}```", page)
+
     def test_every_link_leads_somewhere(self) -> None:
         for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
             for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):

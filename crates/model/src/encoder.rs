@@ -1,4 +1,4 @@
-//! The models that we train: BERT and ALBERT, over one flat vector of weights.
+//! LEGO's models: BERT and ALBERT, over one flat vector of weights.
 
 use tch::{Device, Tensor};
 

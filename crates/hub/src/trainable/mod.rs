@@ -1,4 +1,4 @@
-//! Hugging Face's BERT and ALBERT to and from [`model::Weights`], the form in which we train them.
+//! Hugging Face's BERT and ALBERT to and from [`model::Weights`], the form in which they train on LEGO.
 
 mod comparison;
 mod conversion;
