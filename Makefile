@@ -10,7 +10,7 @@ BF16_STUDIES := composition composition-follow-up readings two-layers deep deep-
 BF16 ?= $(shell grep -qs avx512_bf16 /proc/cpuinfo && echo --precision bf16)
 FURTHER_STUDIES := shallow circuits tuning league generative d4 sharing variants looped looped-seeds precision weights
 
-.PHONY: demo build libtorch test test-slurm test-hub faults fuzz lint wheel checkpoints analyses central paper further bench fixtures tutorial
+.PHONY: demo build libtorch test test-slurm test-hub faults fuzz lint wheel checkpoints analyses central paper further bench fixtures tutorial training-tutorials
 .NOTPARALLEL:
 
 demo: build

@@ -1,4 +1,4 @@
-//! Train a transformer on tasks in turn, and find out what algorithm it, or a pretrained model, has learned.
+//! Find out what algorithm a transformer learned: in a pretrained model, or in one that you train.
 //!
 //! [`jobs`] has a function for each command. For more control over any model, open a [`hub::Checkpoint`], give it
 //! [`prompts`], and run a [`causal::Experiment`] or a [`model::Hook`] of your own. For LEGO, a [`config`] describes a

@@ -49,7 +49,7 @@ use delivery::Delivery;
 
 use data::{Error, Result, printable};
 
-/// Train a transformer on tasks in turn, and find out what algorithm it, or a pretrained model, has learned.
+/// Find out what algorithm a transformer learned: in a pretrained model, or in one that you train.
 #[derive(Parser)]
 #[command(version, max_term_width = 110, after_help = "Example:\n  lego-interp attn --ckpt run7 --layer 4")]
 struct Cli {

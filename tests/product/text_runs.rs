@@ -1,5 +1,7 @@
 //! Runs on text: their settings, their scores, and the commands that read them.
 
+use std::collections::BTreeSet;
+
 use lego_interp::{
     hub::{Checkpoint, Loading},
     jobs::{AnyModel, EvalOptions, NoProgress, eval},
@@ -290,4 +292,77 @@ fn the_estimate_of_disk_use_is_near_the_truth() {
         let used = files(&run.location()).values().map(Vec::len).sum::<usize>();
         assert_near(task.disk_use().unwrap().finished as f64 / used as f64, 1.15, 0.15);
     }
+}
+
+#[test]
+fn a_run_that_starts_from_another_keeps_its_held_out_examples() {
+    let scratch = project();
+    let held_out = |name: &str, settings: &str| {
+        let settings =
+            format!("experience.1.train=data/max.jsonl experience.1.holdout=0.4 train.epochs=1 {settings}");
+        let builder = ConfigBuilder::new().relative_to(&scratch.path(""));
+        let builder = settings.split_whitespace().try_fold(builder, ConfigBuilder::set).unwrap();
+        let (task, _) = train(&scratch, name, builder);
+        let test = &task.examples()[0].test;
+        Vec::from_iter((0..test.len()).map(|index| test.example(index).unwrap().text))
+    };
+    let first = held_out("base", "seed=1");
+    assert_ne!(held_out("other", "seed=2"), first);
+    assert_eq!(held_out("next", "seed=2 init.run=base"), first);
+    assert_eq!(held_out("last", "seed=3 init.run=next"), first);
+}
+
+/// Files of 80 texts, sorted by the labels 1 to 4, in which the first word gives the label away.
+fn labelled_project() -> Scratch {
+    let scratch = Scratch::new();
+    let rows = |word: &str| {
+        let row = |row: usize| format!("{word}{0} is w{1},{0}\n", row / 20 + 1, row % 20);
+        format!("text,label\n{}", String::from_iter((0..80).map(row)))
+    };
+    scratch.write("a.csv", rows("a"));
+    scratch.write("b.csv", rows("b"));
+    scratch.write(
+        "config.toml",
+        "model = { layers = 1, heads = 2, width = 16 }\nrecord = { capture = false }\n\
+         experience = [{ train = 'a.csv', test = 'a.csv' }, { train = 'b.csv', test = 'b.csv' }]",
+    );
+    scratch
+}
+
+#[test]
+fn replay_draws_from_the_whole_of_a_sorted_file() {
+    let scratch = labelled_project();
+    let task = builder(&scratch, "train.replay=0.25 train.batch=100").open(&scratch.path("run")).unwrap();
+    let (plan, mut pool) = (train::Plan::new(&task), train::Pool::new(&task));
+    let mut replayed = plan.places_of(1).take(2).map(|place| {
+        let old = pool.draw(place).into_iter().filter(|origin| origin.experience == 0);
+        BTreeSet::from_iter(old.map(|origin| origin.index))
+    });
+    let first = replayed.next().unwrap();
+    assert_eq!((first.len(), replayed.next().as_ref()), (20, Some(&first)));
+    assert_eq!(BTreeSet::from_iter(first.iter().map(|index| index / 20)).len(), 4);
+}
+
+#[test]
+fn labels_count_only_for_a_classifier_and_are_never_taken_for_indices() {
+    let scratch = labelled_project();
+    train(&scratch, "words", builder(&scratch, "train.epochs=1 train.loss=next_token"));
+    let report = evaluated(&scratch, "words", EvalOptions::default());
+    assert_eq!(report["results"][0]["accuracy_of"], "tokens");
+
+    train(&scratch, "labels", builder(&scratch, "train.epochs=1"));
+    scratch.write("from-zero.csv", "text,label\na1 is w1,0\n");
+    let classifier = Checkpoint::open(scratch.path("labels"), Loading::default()).unwrap();
+    let options = EvalOptions { examples: Some(scratch.path("from-zero.csv")), ..EvalOptions::default() };
+    let error = eval(AnyModel::Pretrained(&classifier), &options, &NoProgress).err().unwrap();
+    assert!(error.to_string().contains("`0`, which is no label"), "{error}");
+}
+
+#[test]
+fn a_modular_experience_does_what_its_name_says() {
+    let scratch = project();
+    let third = |settings: &str| {
+        built(&scratch, &format!("experience.3.task=modular {settings}")).experiences.remove(2)
+    };
+    assert_eq!(third("experience.3.name=subtract"), third("experience.3.operation=subtract"));
 }

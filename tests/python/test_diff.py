@@ -376,7 +376,7 @@ class Diff(Case):
             (two, {**texts, "follow": True, "new_texts": TEXTS}, "new_texts= is for two models"),
             (two, {**texts, "objective": lambda logits: logits[:, 0]}, "objective= needs pairs="),
             (two, {**texts, "circuit": "first.json"}, "circuit= needs pairs="),
-            (two, {**texts, "new_on": 2}, "new_on= is for the chains"),
+            (two, {**texts, "new_on": 2}, "new_on= is for the test sets"),
             (runs, {"save": self.folder / "mended"}, "save= needs a pretrained model"),
             (runs, {"inputs": 0}, "inputs= must be at least 1"),
             ([], texts, "give an earlier model"),

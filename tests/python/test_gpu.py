@@ -71,7 +71,7 @@ class Gpu(unittest.TestCase):
         self.assertEqual(rates, [0] * 5)
 
     def test_training_leaves_the_users_random_numbers_as_they_would_have_been(self) -> None:
-        def as_on_a_gpu(job: Any, config: Any, tell: Any, options: Any) -> Any:
+        def as_on_a_gpu(job: Any, config: Any, tell: Any, *others: Any) -> Any:
             """A GPU's dropout seeds every generator in each step."""
 
             def after_a_step(*event: str) -> None:
@@ -79,7 +79,7 @@ class Gpu(unittest.TestCase):
                 tell(*event)
                 torch.manual_seed(98)
 
-            return native_train(job, config, after_a_step, options)
+            return native_train(job, config, after_a_step, *others)
 
         def draw(_: Any = None) -> None:
             drawn.append(torch.rand(()).item())

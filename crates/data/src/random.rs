@@ -18,6 +18,7 @@ pub enum Purpose {
     Depth = 8,
     Replay = 9,
     Reservoir = 10,
+    Representatives = 11,
     TextPair = 20,
     Resample = 21,
     RepeatedTokens = 22,

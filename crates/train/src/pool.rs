@@ -2,7 +2,7 @@
 
 use rand::seq::SliceRandom;
 
-use crate::{Place, Plan, Task};
+use crate::{Place, Plan, Task, config::StrategyName};
 use data::random::{Purpose, stream};
 
 /// Where an example is among the training sets.
@@ -19,8 +19,21 @@ pub struct Drawn<Example> {
     pub example: Example,
 }
 
+/// The indices of `count` training examples that stand for the experience at an index. LEGO's chains are in random
+/// order, so the first ones will do. A file is often sorted, so a run on text draws its own.
+pub(crate) fn representatives(task: &impl Task, experience: usize, count: usize) -> Vec<usize> {
+    let settings = task.settings();
+    if settings.model.is_some() {
+        return (0..count).collect();
+    }
+    let mut random = stream(settings.seed, Purpose::Representatives, [experience as u64, 0]);
+    rand::seq::index::sample(&mut random, task.experiences()[experience].examples, count).into_vec()
+}
+
 pub struct Pool {
     plan: Plan,
+    /// The examples that `train.replay` keeps of each experience but the last.
+    replayed: Vec<Vec<usize>>,
     seed: u64,
     batch: u64,
     /// The (experience, pass) that `order` is for.
@@ -31,7 +44,11 @@ pub struct Pool {
 impl Pool {
     pub fn new(task: &impl Task) -> Self {
         let (seed, batch) = (task.settings().seed, task.settings().train.batch as u64);
-        Self { plan: Plan::new(task), seed, batch, shuffled_for: None, order: Vec::new() }
+        let (plan, last) = (Plan::new(task), task.experiences().len() - 1);
+        let is_joint = task.settings().strategy.name == StrategyName::Joint;
+        let shares = plan.shares(last).into_iter().take(if is_joint { 0 } else { last }).enumerate();
+        let replayed = shares.map(|(experience, count)| representatives(task, experience, count)).collect();
+        Self { plan, replayed, seed, batch, shuffled_for: None, order: Vec::new() }
     }
 
     /// The examples of a step.
@@ -52,7 +69,8 @@ impl Pool {
             while index >= shares[experience] {
                 (experience, index) = (experience + 1, index - shares[experience]);
             }
-            Origin { experience, index }
+            let replayed = self.replayed.get(experience).filter(|_| experience < place.experience);
+            Origin { experience, index: replayed.map_or(index, |indices| indices[index]) }
         };
         turns.map(origin).collect()
     }

@@ -47,6 +47,7 @@ struct Nesting {
     /// In CSV, a quote within a cell is an ordinary letter.
     in_cell: bool,
     is_escaped: bool,
+    has_quoted_tab: bool,
     braces: usize,
 }
 
@@ -55,6 +56,7 @@ impl Nesting {
         match (boundary, byte) {
             (Boundary::Csv { .. }, b'"') if !self.in_cell => self.in_quotes = !self.in_quotes,
             (Boundary::Csv { separator }, _) if !self.in_quotes => self.in_cell = byte != separator,
+            (Boundary::Csv { separator: b'\t' }, b'\t') => self.has_quoted_tab = true,
             (Boundary::Object, _) if self.is_escaped => self.is_escaped = false,
             (Boundary::Object, b'\\') => self.is_escaped = self.in_quotes,
             (Boundary::Object, b'"') if self.braces > 0 => self.in_quotes = !self.in_quotes,
@@ -124,6 +126,13 @@ impl<R: Read> Records<R> {
                 "line {line} opens a quote that is never closed; close it, and write a quote within quotes twice"
             ));
         }
+        // Tab-separated files are often written without quoting, so a text's own quote can swallow whole rows.
+        if nesting.has_quoted_tab && record.iter().any(|byte| matches!(byte, b'\n' | b'\r')) {
+            return Err(format!(
+                "line {line} opens a quote that takes in tabs and later lines; put that cell in quotes and write its own \
+                 quotes twice, or use JSON Lines"
+            ));
+        }
         let text = String::from_utf8(record).map_err(|_| not_utf8(line))?;
         Ok((!text.is_empty()).then_some(Record { line, start, text }))
     }
@@ -135,6 +144,15 @@ impl<R: Read> Iterator for Records<R> {
     fn next(&mut self) -> Option<Self::Item> {
         self.read().transpose()
     }
+}
+
+#[test]
+fn a_stray_quote_among_tabs_swallows_no_rows() {
+    let read = |text: &str| Records::new(text.as_bytes(), Boundary::Csv { separator: b'\t' }).next().unwrap();
+    assert!(
+        read("\"Great film\tgood\nDull\tbad\nA 90\"\tbad\n").unwrap_err().starts_with("line 1 opens a quote")
+    );
+    assert_eq!(read("\"two\nlines\"\tgood\n").unwrap().text, "\"two\nlines\"\tgood");
 }
 
 #[test]

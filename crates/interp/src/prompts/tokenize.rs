@@ -214,7 +214,9 @@ pub(super) fn class(checkpoint: &Checkpoint, typed: &str, holder: &str) -> Resul
     let typed = typed.trim();
     let exact = checkpoint.labels.iter().position(|label| label == typed);
     let alike = || checkpoint.labels.iter().position(|label| label.eq_ignore_ascii_case(typed));
-    let numbered = || typed.parse().ok().filter(|&id| id < checkpoint.labels.len());
+    // Where labels are numbers themselves, another number is no class's index but a mistake.
+    let are_words = || checkpoint.labels.iter().all(|label| label.parse::<usize>().is_err());
+    let numbered = || typed.parse().ok().filter(|&id| id < checkpoint.labels.len() && are_words());
     let class = exact.or_else(alike).or_else(numbered).map(|class| class as u32);
     class.ok_or_else(|| {
         usage!("{holder} `{typed}`, which is no label of the model; {}", suggest(typed, &checkpoint.labels))

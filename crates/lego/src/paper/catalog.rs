@@ -55,7 +55,10 @@ pub fn draw(name: &str, analyses: &Path, preset: Option<Preset>) -> Result<Figur
         Some((.., draw)) if analysed_runs(analyses).iter().any(|known| known == run) => {
             draw(&run::Tables::open(&analyses.join("runs").join(run))?)
         }
-        _ => Err(usage!("there is no figure `{name}`; {}", suggest(name, &names(analyses, preset)))),
+        _ => Err(usage!(
+            "there is no figure `{name}`, and a run has figures only after `analyze`; {}",
+            suggest(name, &names(analyses, preset))
+        )),
     }
 }
 

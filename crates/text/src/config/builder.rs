@@ -13,7 +13,7 @@ use super::{
     defaults::{Survey, fill_in},
     keys::{self, LISTS, fixed_defaults, lay_in_list},
 };
-use crate::{ExperienceConfig, TextTask, task::Opened};
+use crate::{ExperienceConfig, Run, TextTask, task::Opened};
 use data::{
     Result,
     error::{require, usage},
@@ -21,6 +21,7 @@ use data::{
     settings::{Setting, lay, read_assignment, read_settings, shown},
     toml_file::dotted,
 };
+use hub::RunSnapshot;
 use train::config::RunConfig;
 
 /// What reading the data and the start adds to a config.
@@ -187,6 +188,13 @@ fn settings_of(config: &Config) -> Vec<Setting> {
 fn resolved(settings: &[Setting]) -> Result<Config> {
     let mut config = config_of(settings)?;
     ExperienceConfig::resolve(&mut config.experiences, Path::new(""))?;
+    if !config.init.run.is_empty()
+        && let Ok(Some(RunSnapshot { run, .. })) = RunSnapshot::find(&config.init.run)
+    {
+        let start = Run::open(&run)?;
+        let Config { experiences, seed, .. } = start.config();
+        config.experiences.iter_mut().for_each(|one| one.keep_split_of(experiences, *seed));
+    }
     Ok(config)
 }
 

@@ -104,7 +104,7 @@ const RULES: [(&str, Rule); 15] = [
     ("train.loss", |survey, _| survey.loss.name().into()),
     ("train.batch", batch),
     ("train.epochs", epochs),
-    ("train.cosine_epochs", |survey, config| count(survey.epochs(config).min(MAX_COUNT))),
+    ("train.cosine_epochs", |survey, config| count(survey.epochs(config).clamp(1, MAX_COUNT))),
     ("train.lr", rate),
     ("train.betas", |survey, config| {
         vec![0.9, if survey.is_pretrained(config) { 0.999 } else { 0.98 }].into()

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use toml::{Table, Value};
 
-use crate::generators::{Generator, TaskName};
+use crate::generators::{Generator, Operation, TaskName};
 use data::{
     Error, Result,
     error::{require, usage},
@@ -85,12 +85,17 @@ impl TryFrom<Table> for ExperienceConfig {
         let mut read = || {
             let seed = table.remove("seed").map(parsed).transpose();
             let seed = seed.map_err(|_| usage!("`seed` must be a whole number from 0 up"))?;
-            let (task, keys) = (table.remove("task").map(parsed).transpose()?, std::mem::take(&mut table));
+            let (task, mut keys) =
+                (table.remove("task").map(parsed).transpose()?, std::mem::take(&mut table));
             require!(
                 task.is_some() != keys.contains_key("train"),
                 "give either `train`, a file of examples, or `task`, one of {}",
                 Vec::from_iter(TaskName::ALL.iter().map(|task| task.name())).join(", ")
             );
+            // An experience that is called `subtract` must not add.
+            if task == Some(TaskName::Modular) && name.parse::<Operation>().is_ok() {
+                keys.entry("operation").or_insert(name.as_str().into());
+            }
             let source = match task {
                 None => ExperienceSource::Files(parsed(keys)?),
                 Some(TaskName::Modular) => ExperienceSource::Generator(Generator::Modular(parsed(keys)?)),
@@ -181,6 +186,15 @@ impl ExperienceConfig {
                 if name.trim().is_empty() { "text".to_owned() } else { name.trim().to_owned() }
             }
         }
+    }
+
+    /// Takes the seed that an earlier run had for such examples, unless it has its own. With another seed, its test
+    /// would hold examples that the earlier run trained on.
+    pub(crate) fn keep_split_of(&mut self, earlier: &[Self], earlier_seed: u64) {
+        let kind = |one: &Self| one.generator().map(std::mem::discriminant);
+        let same = earlier.iter().find(|old| old.source == self.source);
+        let alike = same.or_else(|| earlier.iter().find(|old| kind(old) == kind(self)));
+        self.seed = self.seed.or(alike.map(|old| old.seed.unwrap_or(earlier_seed)));
     }
 
     pub fn generator(&self) -> Option<&Generator> {

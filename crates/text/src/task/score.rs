@@ -7,7 +7,8 @@ use serde::Serialize;
 use crate::ExampleSet;
 use data::{Result, interrupt, names::named_enum};
 use hub::Checkpoint;
-use interp::prompts::{ExampleKind, Masks};
+use interp::prompts::Masks;
+use model::Output;
 use train::{
     Sequence,
     engine::{Batch, Verdict, judge},
@@ -52,7 +53,8 @@ impl Scored {
     pub fn of(set: &ExampleSet, index: usize, checkpoint: &Checkpoint) -> Result<Self> {
         Ok(Self {
             sequence: set.tokenized(index, checkpoint, Masks::Fixed)?.sequence,
-            has_answer: !matches!(set.example(index)?.kind, ExampleKind::Whole),
+            has_answer: checkpoint.model.output()? == Output::SequenceLabel
+                || set.example(index)?.has_answer(),
         })
     }
 }

@@ -88,10 +88,8 @@ impl<T: Task> Strategy<T> for Ewc {
         // The importance is that of the model as it is evaluated, as in Avalanche.
         let step = Step { noise: Noise::OFF, ..step };
         let examples = step.task.experiences()[experience].examples;
-        let samples = step.config().samples.min(examples);
-        for sample in 0..samples {
-            // A file is often sorted, so its samples are spread over it.
-            let index = if step.trains_encoder() { sample } else { sample * examples / samples };
+        for index in crate::pool::representatives(step.task, experience, step.config().samples.min(examples))
+        {
             let example = step.example(Origin { experience, index })?;
             step.backward(engine, &step.sets.encode(&[example])?, Loss::CrossEntropy)?;
             engine.take_outcomes()?;
