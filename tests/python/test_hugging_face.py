@@ -219,7 +219,7 @@ class Text(Case):
             self.assertNotIn("<s>", (self.folder / figure).read_text())
         self.assert_fails([*attn, "--text", "cat " * 39], "41 tokens", "only 40 positions")
         self.assert_fails([*attn, "--text", " "], "empty")
-        self.assert_fails(["eval", "--ckpt", "mine"], "no LEGO classifier")
+        self.assert_fails(["eval", "--ckpt", "mine"], "give it a file with --examples")
         self.assert_fails(["attn", "--ckpt", "run7", "--text", "cat"], "--input")
 
 
