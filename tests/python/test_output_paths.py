@@ -28,6 +28,7 @@ INPUTS = {
     "test",
     "compare",
     "circuit",
+    "examples",
 }
 INPUTS_OF = {("plot", "analyses"), ("figures", "analyses"), ("claims", "analyses"), ("league", "analyses")}
 INPUTS_OF |= {("list", "analyses")}
@@ -36,7 +37,7 @@ CHECKED_BY_STUDY = {("study", "analyses"), ("study", "runs"), ("study-task", "ru
 
 # No model is called `missing`, so any other refusal came before a model was opened.
 ON_PAIRS = "--ckpt missing --pairs ioi"
-FIGURES = ["attn", "interchange", "explain", "forgetting"]
+FIGURES = ["attn", "interchange", "explain", "forgetting", "metrics"]
 # For each output flag, the rest of its command and the ending of its name; a folder has none.
 OUTPUTS = {
     **{(command, "out"): ("--ckpt missing", ".svg") for command in FIGURES},
