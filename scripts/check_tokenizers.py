@@ -68,19 +68,9 @@ def compare(cases: list[dict[str, Any]]) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         file = Path(scratch) / "cases.json"
         file.write_text(json.dumps(cases))
-        test = "hub::tokenizer::tests::equals_transformers"
-        line = [
-            "cargo",
-            "test",
-            "--release",
-            "--locked",
-            "--package=hub",
-            "--lib",
-            "--",
-            "--ignored",
-            "--exact",
-            test,
-        ]
+        test = "tokenizer::tests::equals_transformers"
+        # With `--package`, cargo would choose other features, and build the dependencies again.
+        line = ["cargo", "test", "--release", "--locked", "--lib", "--", "--ignored", "--exact", test]
         variables = os.environ | {"TOKENIZER_CASES": str(file)}
         done = subprocess.run(line, cwd=ROOT, env=variables, capture_output=True, text=True)
     assert "1 passed" in done.stdout, done.stdout + done.stderr

@@ -197,6 +197,9 @@ class Strategies(Case):
 
     def test_a_class_resumes_exactly_after_ctrl_c_and_after_its_own_exception(self) -> None:
         self.addCleanup(os.environ.pop, FAULT, None)
+        # A process that a shell started in the background ignores SIGINT.
+        usual = signal.signal(signal.SIGINT, signal.default_int_handler)
+        self.addCleanup(signal.signal, signal.SIGINT, usual)
         strategy = Rehearsal()
         for train in (self.on_text, self.on_lego):
             straight, broken = train(f"straight-{train.__name__}", strategy), f"broken-{train.__name__}"
