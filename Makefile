@@ -102,9 +102,9 @@ tutorial: build
 
 bench: wheel .venv/bench .venv/auto-circuit
 	.venv/bin/python -m pip install --quiet --disable-pip-version-check --force-reinstall --no-deps target/wheels/*.whl
-	PYTHONPATH=scripts .venv/bin/python benches/peers.py
-	PYTHONPATH=scripts .venv/bin/python benches/language_models.py
-	PYTHONPATH=scripts .venv/bin/python benches/tuning.py
+	PYTHONPATH="$(CURDIR)/scripts" .venv/bin/python benches/peers.py
+	PYTHONPATH="$(CURDIR)/scripts" .venv/bin/python benches/language_models.py
+	PYTHONPATH="$(CURDIR)/scripts" .venv/bin/python benches/tuning.py
 
 fixtures: build .venv/peers
 	.venv/bin/python scripts/fixtures.py
