@@ -137,7 +137,7 @@ def circuit(folder: Path) -> None:
     seconds = json.loads(other.output.splitlines()[-1])["seconds"]
     print(f"Scoring {2 * PAIRS} pairs, with loading and a test on as many more: {own}")
     print(f"  auto-circuit: {against(own, seconds, 'scoring')}; {other}")
-    print(f"300 edges on 200 pairs, whole command: {ours(folder, 'circuit', *arguments)}")
+    print(f"300 edges on 200 pairs, whole command: {ours(folder, 'circuit', *arguments, '--method=eap-ig')}")
 
 
 def diff(folder: Path) -> None:
