@@ -71,14 +71,16 @@ class Gpu(unittest.TestCase):
         self.assertEqual(rates, [0] * 5)
 
     def test_training_leaves_the_users_random_numbers_as_they_would_have_been(self) -> None:
-        def as_on_a_gpu(job: Any, config: Any, tell: Any, *others: Any) -> Any:
+        def as_on_a_gpu(job: Any, config: Any, listener: Any, *others: Any) -> Any:
             """A GPU's dropout seeds every generator in each step."""
 
-            def after_a_step(*event: str) -> None:
+            def after_a_step(*event: Any) -> Any:
                 torch.manual_seed(99)
-                tell(*event)
+                measures = listener(*event)
                 torch.manual_seed(98)
+                return measures
 
+            vars(after_a_step).update(events=listener.events, takes_measures=False)
             return native_train(job, config, after_a_step, *others)
 
         def draw(_: Any = None) -> None:
