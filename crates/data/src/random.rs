@@ -28,6 +28,7 @@ pub enum Purpose {
     Masks = 26,
     CkaSample = 27,
     ShuffledSpectrum = 60,
+    ActivationSample = 89,
     NamedWeights = 30,
     LowRank = 31,
     Sampling = 40,

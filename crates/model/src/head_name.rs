@@ -2,6 +2,7 @@
 
 use std::{fmt, str::FromStr};
 
+use super::Unit;
 use data::{Error, Result, error::usage};
 
 /// A head of every layer, typed as its number from 1; or of one layer, typed as the field names it: `L9H9` counts
@@ -26,13 +27,11 @@ impl FromStr for HeadName {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        let typed = text.trim().to_uppercase();
-        let from_zero = |number: &str| Some(usize::from(number.parse::<u16>().ok()?) + 1);
-        let named = || {
-            let (layer, head) = typed.strip_prefix('L')?.split_once('H')?;
-            Some(Self::new(from_zero(layer)?, from_zero(head)?))
+        let named = || match text.parse() {
+            Ok(Unit::Head { layer, head }) => Some(Self::new(layer, head)),
+            _ => None,
         };
-        typed.parse().ok().map(|head| Self { layer: None, head }).or_else(named).ok_or_else(|| {
+        text.trim().parse().ok().map(|head| Self { layer: None, head }).or_else(named).ok_or_else(|| {
             usage!(
                 "`{text}` is no head; give its number, from 1, or a name such as L9H9, which counts from 0"
             )
@@ -51,7 +50,7 @@ impl TryFrom<String> for HeadName {
 impl fmt::Display for HeadName {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.layer {
-            Some(layer) => write!(formatter, "L{}H{}", layer.wrapping_sub(1), self.head.wrapping_sub(1)),
+            Some(layer) => Unit::Head { layer, head: self.head }.fmt(formatter),
             None => write!(formatter, "{}", self.head),
         }
     }

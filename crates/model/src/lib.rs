@@ -30,6 +30,7 @@ mod site;
 mod site_name;
 mod trainable;
 mod transformer;
+mod unit;
 mod weights;
 
 pub use attention::{Attention, AttentionMask};
@@ -56,4 +57,5 @@ pub use site::{Detail, Part, Site};
 pub use site_name::NamedSite;
 pub use trainable::Trainable;
 pub use transformer::{Block, Embedding, Head, Model, Output, Wiring};
+pub use unit::Unit;
 pub use weights::Weights;

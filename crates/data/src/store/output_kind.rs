@@ -24,7 +24,7 @@ const MAX_TEXT_BYTES: u64 = 512 << 20;
 pub enum OutputKind {
     /// A figure, as SVG, PNG or PDF.
     Figure,
-    /// The viewer's HTML page.
+    /// An HTML page: the viewer's, or a report's.
     Page,
     /// A circuit for Graphviz.
     Dot,
@@ -98,7 +98,8 @@ impl OutputKind {
         Ok(match self {
             Self::Figure => is_our_svg(&start) || is_our_png(&start) || is_our_pdf(&start, &end),
             Self::Page => {
-                start.starts_with(b"<!doctype html") && contains_text(&start, "<title>Attention</title>")
+                let marks = ["<title>Attention</title>", r#"<meta name="generator" content="lego-interp">"#];
+                start.starts_with(b"<!doctype html") && marks.iter().any(|mark| contains_text(&start, mark))
             }
             Self::Dot => start.starts_with(b"digraph circuit {"),
             Self::Table => !start.contains(&0) && !names_prompts(&first_line),
