@@ -10,6 +10,8 @@ const LARGEST: f64 = 1e30;
 pub struct Axis {
     low: f64,
     high: f64,
+    /// Whether `low` and `high` are logarithms to base 10.
+    is_logarithmic: bool,
     pub ticks: Vec<(f64, String)>,
 }
 
@@ -32,21 +34,35 @@ impl Axis {
         let label = |value: f64| {
             format!("{:.digits$}", if value.abs() < step * 1e-6 { 0.0 } else { value }).replace('-', "−")
         };
-        Self { low, high, ticks: points.into_iter().map(|value| (value, label(value))).collect() }
+        Self {
+            low,
+            high,
+            is_logarithmic: false,
+            ticks: points.into_iter().map(|value| (value, label(value))).collect(),
+        }
     }
 
     /// Names at 1, 2, ….
     pub fn named(names: &[String]) -> Self {
         let ticks = names.iter().zip(1..).map(|(name, place)| (f64::from(place), name.clone())).collect();
-        Self { low: 0.5, high: names.len().max(1) as f64 + 0.5, ticks }
+        Self { low: 0.5, high: names.len().max(1) as f64 + 0.5, is_logarithmic: false, ticks }
+    }
+
+    /// A logarithmic axis on which a count of 1 still shows.
+    pub fn of_counts(most: f64) -> Self {
+        let high = most.clamp(10.0, LARGEST).log10() + 0.1;
+        let ticks =
+            (0..=high as i32).map(|power| (10_f64.powi(power), 10_f64.powi(power).to_string())).collect();
+        Self { low: -0.4, high, is_logarithmic: true, ticks }
     }
 
     /// Where a value lies, from 0 to 1; values outside are held at the edge.
     pub fn share(&self, value: f64) -> f64 {
+        let value = if self.is_logarithmic { value.log10() } else { value };
         ((value - self.low) / (self.high - self.low)).clamp(0.0, 1.0)
     }
 
-    /// The value at a share of the range.
+    /// The value at a share of a linear range.
     pub fn at(&self, share: f64) -> f64 {
         self.low + share * (self.high - self.low)
     }

@@ -23,6 +23,8 @@ pub struct Chart {
     skips_names: bool,
     y_holds: Vec<f64>,
     is_share: bool,
+    /// The width of a histogram's bars, along the x axis.
+    bin_width: Option<f64>,
     origin: f64,
     series: Vec<Series>,
     level: Option<(String, f64)>,
@@ -60,6 +62,11 @@ impl Chart {
         Self { is_share: true, ..self }
     }
 
+    /// Makes bars as wide as their bins, and the y axis, which then holds counts, logarithmic.
+    pub fn histogram(self, bin_width: f64) -> Self {
+        Self { bin_width: Some(bin_width), ..self }
+    }
+
     /// A dotted level, such as chance.
     pub fn level(self, name: &str, y: f64) -> Self {
         Self { level: Some((name.to_owned(), y)), ..self }
@@ -76,6 +83,10 @@ impl Chart {
 
     fn axes(&self) -> (Axis, Axis) {
         let data = || self.series.iter().flat_map(|series| &series.data);
+        if let Some(width) = self.bin_width {
+            let edges = data().flat_map(|bin| [bin.x - width / 2.0, bin.x + width / 2.0]);
+            return (Axis::around(edges, 0.01), Axis::of_counts(data().map(|bin| bin.y).fold(1.0, f64::max)));
+        }
         let numbered = || Axis::around(data().map(|datum| datum.x).chain([self.origin]), 0.01);
         let x = self.names.as_deref().map_or_else(numbered, Axis::named);
         let ys = data().flat_map(|datum| <[f64; 2]>::from(datum.spread.unwrap_or((datum.y, datum.y))));
@@ -117,10 +128,11 @@ impl Chart {
             Mark::Dots => error_bars(key.color).and_then(|()| dots(2.6)),
             Mark::Specks => dots(1.1),
             Mark::Bars => {
+                let half_width = self.bin_width.map_or(BAR_HALF_WIDTH, |width| 0.45 * width);
                 for datum in data {
                     let ((left, top), (right, base)) = (
-                        place(datum.x - BAR_HALF_WIDTH, datum.y.max(0.0)),
-                        place(datum.x + BAR_HALF_WIDTH, datum.y.min(0.0)),
+                        place(datum.x - half_width, datum.y.max(0.0)),
+                        place(datum.x + half_width, datum.y.min(0.0)),
                     );
                     canvas.fill(Frame { left, top, width: right - left, height: base - top }, key.color)?;
                 }

@@ -5,6 +5,7 @@
 
 pub mod attention;
 mod axis;
+pub mod bars;
 pub mod canvas;
 pub mod chart;
 mod export;
@@ -16,6 +17,7 @@ pub mod page;
 mod pattern;
 mod presentation;
 pub mod series;
+pub mod shaded;
 pub mod side;
 pub mod style;
 pub mod tensorboard;

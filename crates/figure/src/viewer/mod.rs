@@ -1,6 +1,7 @@
 //! One HTML page that holds timelines and the code to explore them, and needs nothing else.
 
 mod curves;
+mod document;
 mod scope;
 mod shares;
 mod timeline;
@@ -8,6 +9,7 @@ mod timeline;
 use std::path::Path;
 
 pub use curves::CurveIndex;
+pub use document::Document;
 use plotters::style::RGBColor;
 pub use scope::{MAX_MEGABYTES, PAGE_BYTES, Scope, Selection, Size, logged_points};
 use serde_json::{Value, json};
