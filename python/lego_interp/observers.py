@@ -81,9 +81,9 @@ class Observer:
     def epoch(self, moment: Moment) -> Measures:
         """The test sets were scored: for LEGO after each epoch, and for text as `record.evaluate_every` says.
 
-        `moment` also has `accuracy`, `loss` and `signatures`, each a dict by test set. For LEGO, these are by
-        chain position and by layer. For text, the scores are numbers, the signatures are by layer and head,
-        and there are `train_accuracy` and `train_loss` too.
+        `moment` also has `accuracy`, `restricted_accuracy`, `loss` and `signatures`, each a dict by test set.
+        For LEGO, these are by chain position and by layer. For text, the scores are numbers, the signatures
+        are by layer and head, and there are `train_accuracy` and `train_loss` too.
         """
         return None
 

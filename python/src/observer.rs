@@ -41,6 +41,7 @@ impl Observed for Config {
     ) -> Result<()> {
         let signatures = attention.iter().map(|layer| layer.signatures(Queries::default()));
         details["accuracy"][tested_on] = json!(score.accuracy());
+        details["restricted_accuracy"][tested_on] = json!(score.restricted_accuracy());
         details["loss"][tested_on] = json!(score.loss());
         details["signatures"][tested_on] = json!(signatures.collect::<Result<Vec<_>>>()?);
         Ok(())
@@ -57,6 +58,7 @@ impl Observed for TextTask {
         let (set, heads) = (&report.tested_on, report.signatures.iter().map(|layer| &layer.heads));
         (details["accuracy"][set], details["loss"][set]) =
             (report.test.accuracy.into(), report.test.loss.into());
+        details["restricted_accuracy"][set] = json!(report.test.restricted_accuracy);
         details["train_accuracy"][set] = report.train.accuracy.into();
         details["train_loss"][set] = report.train.loss.into();
         details["signatures"][set] = json!(Vec::from_iter(heads));

@@ -9,11 +9,12 @@ use figure::{
     heatmap::{Heatmap, Side},
     page::titled,
     series::{Datum, Mark, Series},
-    style::{Dash, GREEN, GREY, INK, PURPLE},
+    style::{BLUE, Dash, GREEN, GREY, INK, ORANGE, PURPLE},
 };
-use interp::diff::{Differences, ModuleKind, ModuleRow, RestoredRow};
+use interp::diff::{Differences, ModuleKind, ModuleRow, Repair, RepairMethod, RestoredRow};
 
-const RECOVERY: &str = "recovery";
+const REPAIRS: &str = "repair (%: all weights moved that far back)";
+const RECOVERY: &str = "recovery of the loss";
 const COST: &str = "cost on the new skill";
 
 /// A value of each module, by layer.
@@ -50,9 +51,43 @@ fn together(
     let data = Vec::from_iter(
         rows.iter().zip(1..).filter_map(|((_, row), x)| Some(Datum::estimated(f64::from(x), value(row)?))),
     );
-    let mut chart = Chart::new("", unit).named(rows.iter().map(|row| &row.0)).level("", 0.0);
+    let mut chart = Chart::new(if rows.len() > 2 { REPAIRS } else { "" }, unit)
+        .named(rows.iter().map(|row| &row.0))
+        .level("", 0.0);
     chart.add(Series::new("", INK, Mark::Dots, data.clone()));
     (!data.is_empty()).then_some(chart)
+}
+
+/// Each repair with a name that fits under a point.
+fn named_repairs(repair: &Repair) -> impl Iterator<Item = (String, &RestoredRow)> {
+    repair.results.iter().enumerate().map(|(index, row)| {
+        let name = match row.method {
+            RepairMethod::Interpolation => format!("{:.0}%", 100.0 * row.distance),
+            other => other.to_string(),
+        };
+        (if index == repair.best && repair.choosing_inputs > 0 { format!("{name}\nbest") } else { name }, row)
+    })
+}
+
+/// Both skills' accuracies, from the later model through each repair to the earlier model.
+fn accuracies(repair: &Repair) -> Option<Chart> {
+    let [later, earlier] =
+        [("later", &repair.later), ("earlier", &repair.earlier)].map(|(name, row)| (name.to_owned(), row));
+    let rows = Vec::from_iter([later].into_iter().chain(named_repairs(repair)).chain([earlier]));
+    let mut chart = Chart::new(REPAIRS, "accuracy").named(rows.iter().map(|row| &row.0)).of_shares();
+    for (name, color, shift, is_new) in [("old skill", BLUE, -0.12, false), ("new skill", ORANGE, 0.12, true)]
+    {
+        let data = Vec::from_iter(rows.iter().zip(1..).filter_map(|((_, row), x)| {
+            Some(Datum::estimated(
+                f64::from(x) + shift,
+                if is_new { row.new_accuracy? } else { row.accuracy? },
+            ))
+        }));
+        if !data.is_empty() {
+            chart.add(Series::new(name, color, Mark::Dots, data));
+        }
+    }
+    repair.later.accuracy.map(|_| chart)
 }
 
 fn streams(found: &Differences) -> Chart {
@@ -89,14 +124,7 @@ pub fn diff_figure(title: &str, caption: &str, found: &Differences) -> Figure {
     let mut several = Vec::from_iter(found.groups[..2].iter().map(|row| {
         (format!("all\n{}", row.restored.replace("feed_forward", "MLPs").replace("attention", "attn.")), row)
     }));
-    for (index, row) in found.repair.iter().flat_map(|repair| repair.results.iter().enumerate()) {
-        let name = if index == 0 {
-            "the\nrepair".to_owned()
-        } else {
-            row.restored.trim_start_matches("all weights ").replace(' ', "\n")
-        };
-        several.push((name, row));
-    }
+    several.extend(found.repair.iter().flat_map(named_repairs));
     let charts = [
         (
             "How far the weights moved",
@@ -113,6 +141,7 @@ pub fn diff_figure(title: &str, caption: &str, found: &Differences) -> Figure {
         ),
         ("What restoring one part costs", by_layer(rows, COST, |row| row.cost)),
         ("What restoring many costs", together(&several, COST, |row| row.cost)),
+        ("Accuracy after each repair", found.repair.as_ref().and_then(accuracies)),
     ];
     let mut panels = vec![
         titled("How alike the attention is, without sinks", cosines(found)),

@@ -139,6 +139,8 @@ fn run7s_first_epochs_give_the_same_log_again_on_its_instruction_set() {
         ];
         // The header, and two epochs of three test sets and six positions.
         let [again, committed] = logs.each_ref().map(|log| Vec::from_iter(log.lines().take(1 + 2 * 3 * 6)));
+        // The committed log has no restricted accuracy, which is the last column.
+        let again = Vec::from_iter(again.into_iter().map(|line| line.rsplit_once(',').unwrap().0));
         assert_eq!(again, committed);
     }
 }

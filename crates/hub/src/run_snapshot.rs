@@ -5,11 +5,9 @@ use std::path::{Path, PathBuf};
 use data::{
     Result,
     error::require,
-    store::{find_snapshot, folder_name, places, split_snapshot, tables},
+    store::{OpenFile, RUN_MANIFEST, find_snapshot, folder_name, places, split_snapshot, tables},
     text_file::read_text,
 };
-
-const MANIFEST: &str = "run.toml";
 
 /// One snapshot of a run on text.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -26,10 +24,10 @@ pub struct RunSnapshot {
 /// The folder of the run on text that a name leads to, with or without `@SNAPSHOT`.
 pub fn text_run(name: impl AsRef<Path>) -> Option<PathBuf> {
     let (run, _) = split_snapshot(name.as_ref());
-    let run = if run.ends_with(MANIFEST) { run.parent()? } else { run };
-    let folder = places(run).into_iter().find(|folder| folder.join(MANIFEST).exists())?;
+    let run = if run.ends_with(RUN_MANIFEST) { run.parent()? } else { run };
+    let folder = places(run).into_iter().find(|folder| folder.join(RUN_MANIFEST).exists())?;
     let manifest: toml::Table =
-        read_text(&folder.join(MANIFEST), tables::MAX_TABLE_BYTES).ok()?.parse().ok()?;
+        read_text(&folder.join(RUN_MANIFEST), tables::MAX_TABLE_BYTES).ok()?.parse().ok()?;
     manifest.contains_key("experience").then_some(folder)
 }
 
@@ -39,14 +37,13 @@ impl RunSnapshot {
     pub fn find(name: impl AsRef<Path>) -> Result<Option<Self>> {
         let Some(run) = text_run(&name) else { return Ok(None) };
         let (typed, asked) = split_snapshot(name.as_ref());
-        let run_name = match typed.file_name().filter(|last| *last != MANIFEST) {
+        let run_name = match typed.file_name().filter(|last| *last != RUN_MANIFEST) {
             Some(_) => typed.components().collect::<PathBuf>().to_string_lossy().into_owned(),
             None => folder_name(&run.join(".")),
         };
-        // While a run trains, its list may not exist yet, or end in half a row.
         let path = run.join("snapshots.csv");
-        let text = if path.exists() { read_text(&path, tables::MAX_TABLE_BYTES)? } else { String::new() };
-        let table = tables::parse(&path, &text[..text.rfind('\n').map_or(0, |end| end + 1)])?;
+        let table =
+            tables::from_growing_file(&path, path.exists().then(|| OpenFile::file(&path)).transpose()?)?;
         let rows = table.rows();
         let listed = rows.iter().map(|row| Ok((row.count("step")? as u64, row.text("label")?)));
         let listed = listed.collect::<Result<Vec<_>>>()?;

@@ -29,6 +29,8 @@ pub struct Batch {
     pub types: Option<Array2<i64>>,
     /// Each token's row in the table of positions, `[input, position]`; `None` if they count up from 0.
     pub position_ids: Option<Array2<i64>>,
+    /// The classes among which [`Verdict::is_right_among_choices`](crate::Verdict) is judged, in order.
+    pub choices: Vec<u32>,
 }
 
 impl Batch {
@@ -36,7 +38,16 @@ impl Batch {
     pub fn new(tokens: Array3<i64>, readout: Array2<i64>, labels: Array2<i64>) -> Self {
         let (inputs, positions, _) = tokens.dim();
         let (lengths, targets) = (vec![positions; inputs], vec![readout.ncols(); inputs]);
-        Self { tokens, readout, labels, lengths, targets, types: None, position_ids: None }
+        Self {
+            tokens,
+            readout,
+            labels,
+            lengths,
+            targets,
+            types: None,
+            position_ids: None,
+            choices: Vec::new(),
+        }
     }
 
     /// Sequences of any lengths, with any numbers of targets.
@@ -83,6 +94,7 @@ impl Batch {
                 .then(|| padded(&lengths, &|one, at| one.prompt.positions[at] as i64)),
             lengths,
             targets,
+            choices: Vec::new(),
         })
     }
 
@@ -129,6 +141,7 @@ impl Batch {
             position_ids: self.position_ids.as_ref().map(|ids| rows(ids, positions)),
             lengths,
             targets,
+            choices: self.choices.clone(),
         }
     }
 
@@ -178,7 +191,8 @@ impl Batch {
         require!(
             self.inputs() > 0
                 && self.tokens.iter().all(below(vocabulary))
-                && self.labels.iter().all(below(classes)),
+                && self.labels.iter().all(below(classes))
+                && self.choices.iter().all(|&class| (class as usize) < classes),
             "the batch is empty, or was encoded for another model"
         );
         Ok(())

@@ -5,7 +5,7 @@
 use ndarray::{Array3, Array4, s};
 use tch::Tensor;
 
-use crate::{Batch, Loss, OptimizerState, Verdict, cross_entropy, predicted};
+use crate::{Batch, Loss, OptimizerState, Verdict, cross_entropy, predicted, predicted_among};
 use data::{Result, error::require};
 use model::{Model, Noise, Trainable};
 
@@ -61,7 +61,11 @@ pub trait Engine {
         let verdict = |input: usize, readout: usize| {
             let (logits, label) =
                 (logits.slice(s![input, readout, ..]).to_vec(), batch.labels[[input, readout]] as usize);
-            Verdict { loss: cross_entropy(&logits, label), is_right: predicted(&logits) == label }
+            Verdict {
+                loss: cross_entropy(&logits, label),
+                is_right: predicted(&logits) == label,
+                is_right_among_choices: predicted_among(&batch.choices, |class| logits[class]) == Some(label),
+            }
         };
         let inputs = batch.targets.iter().enumerate();
         Ok(inputs

@@ -45,7 +45,7 @@ pub use decoder::create_decoder;
 pub use engine::{Backpropagation, Engine, Outcome, Prediction, check_size};
 pub use fold::folds_attention;
 pub use fused::{create, has_bf16};
-pub use loss::{LogitLoss, Loss, TensorLoss, cross_entropy, labelled_loss, predicted};
+pub use loss::{LogitLoss, Loss, TensorLoss, cross_entropy, labelled_loss, predicted, predicted_among};
 pub use optimizer::update_on_host;
 pub use rule::{Optimizer, OptimizerState, UpdateRule};
 pub use simd::InstructionSet;

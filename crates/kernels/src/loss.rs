@@ -89,3 +89,9 @@ pub fn cross_entropy(logits: &[f32], label: usize) -> f32 {
 pub fn predicted(logits: &[f32]) -> usize {
     (0..logits.len()).fold(0, |best, class| if logits[class] > logits[best] { class } else { best })
 }
+
+/// The likeliest of some classes; of equals, the first.
+pub fn predicted_among(choices: &[u32], logit: impl Fn(usize) -> f32) -> Option<usize> {
+    let classes = choices.iter().map(|&class| class as usize);
+    classes.reduce(|best, class| if logit(class) > logit(best) { class } else { best })
+}

@@ -8,7 +8,7 @@ use super::{
     simd::{Isa, MAX_LANES, kernel},
     tile::Tile,
 };
-use crate::Verdict;
+use crate::{Verdict, predicted_among};
 
 /// A span's read-outs, `[row, lane]`. A lane with fewer than another is filled up with the span's first position.
 #[derive(Default)]
@@ -75,11 +75,12 @@ kernel! {
                 largest = simd.max_f32s(largest, logit);
             }
             let (tops, likeliest) = (simd.lanes(largest), simd.lanes(likeliest));
-            let (mut labels, mut margins) = ([0; MAX_LANES], [0.0; MAX_LANES]);
+            let (mut labels, mut margins, mut chosen) = ([0; MAX_LANES], [0.0; MAX_LANES], [None; MAX_LANES]);
             let floats = cast_slice_mut::<_, f32>(row);
             for (lane, number) in numbers.iter().enumerate() {
                 labels[lane] = number.map_or(0, |number| tile.batch.labels[[tile.input(lane), number]] as usize);
                 margins[lane] = tops[lane] - floats[labels[lane] * S::LANES + lane];
+                chosen[lane] = predicted_among(&tile.batch.choices, |class| floats[class * S::LANES + lane]);
                 // The largest term is 1. It is left out of the sum, where it would round the small terms away.
                 floats[likeliest[lane] as usize * S::LANES + lane] = f32::NEG_INFINITY;
             }
@@ -93,7 +94,11 @@ kernel! {
             for (lane, number) in numbers.iter().enumerate() {
                 let Some(number) = *number else { continue };
                 let (label, likeliest, total) = (labels[lane], likeliest[lane] as usize, 1.0 + others[lane]);
-                let verdict = Verdict { loss: margins[lane] + others[lane].ln_1p(), is_right: label == likeliest };
+                let verdict = Verdict {
+                    loss: margins[lane] + others[lane].ln_1p(),
+                    is_right: label == likeliest,
+                    is_right_among_choices: chosen[lane] == Some(label),
+                };
                 verdicts.push(([tile.input(lane), number], verdict));
                 floats[likeliest * S::LANES + lane] = 1.0;
                 let at_label = &mut floats[label * S::LANES + lane];

@@ -18,6 +18,8 @@ pub struct Verdict {
     pub loss: f32,
     /// Whether the target is the likeliest class; of equals, the first counts as that.
     pub is_right: bool,
+    /// The same among the batch's choices alone; false if it has none.
+    pub is_right_among_choices: bool,
 }
 
 kernel! {

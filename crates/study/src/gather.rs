@@ -86,11 +86,8 @@ fn joined(parts: &[(&[(String, String)], Table)]) -> Table {
         own.extend((!own.contains(column)).then(|| column.clone()));
     }
     for (labels, table) in parts {
-        let places =
-            Vec::from_iter(own.iter().map(|name| table.columns().iter().position(|column| column == name)));
-        for row in table.cells() {
-            let values = places.iter().map(|place| place.map_or(String::new(), |place| row[place].clone()));
-            cells.push(labels.iter().map(|label| label.1.clone()).chain(values).collect());
+        for row in table.with_columns(&own).cells() {
+            cells.push(labels.iter().map(|label| &label.1).chain(row).cloned().collect());
         }
     }
     // A table's own `layers` or `share` is another thing than an axis of that name.

@@ -3,6 +3,7 @@
 mod inputs;
 mod models;
 mod options;
+mod repair;
 mod report;
 mod row;
 mod row_report;

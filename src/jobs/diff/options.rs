@@ -32,13 +32,14 @@ pub struct RepairOptions {
     /// Use only this many inputs [default: all of a file, 64 of a task, or 256 of a test set]
     #[arg(long, value_name = "N")]
     pub inputs: Option<usize>,
-    /// Test these parts as the repair, such as L3MLP,embedding or feed_forward [default: a small set is searched for]
-    #[arg(long, value_name = "PART", value_delimiter = ',')]
+    /// The repair: parts such as L3MLP,embedding or feed_forward; a share of the way back, such as 40%; or one method to fit,
+    /// among parts, interpolation and bias [default: the best of the three methods]
+    #[arg(long, value_name = "REPAIR", value_delimiter = ',')]
     pub restore: Vec<String>,
     /// Only restore weights: no activation patching, and no repair
     #[arg(long)]
     pub quick: bool,
-    /// Write the later model with the repair's parts restored to this new folder
+    /// Write the later model with the best repair to this new folder
     #[arg(long, value_name = "FOLDER")]
     pub save: Option<PathBuf>,
     /// The parts to print; --json has all [default: 12]
@@ -106,7 +107,7 @@ impl DiffOptions {
         let has_costs = inputs.skill.is_none() || inputs.new_skill.is_some();
         match self.is_row(models) {
             true => 3 + usize::from(self.row.circuit.is_some()),
-            false => 5 + usize::from(!self.repair.quick) + 2 * usize::from(has_costs),
+            false => 5 + 2 * usize::from(!self.repair.quick) + 2 * usize::from(has_costs),
         }
     }
 

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde_json::json;
 
-use super::EvalSummary;
+use super::{EvalSummary, repair};
 use crate::{
     draw::diff_figure,
     jobs::{
@@ -13,8 +13,8 @@ use crate::{
         common::text::{bold, caption_warnings, grid, merged, number},
     },
 };
-use data::{Error, analysis::PromptEstimate};
-use interp::diff::{ChangedInput, Differences, RestoredRow};
+use data::Error;
+use interp::diff::{ChangedInput, Differences};
 
 const METHOD: &str = "Recovery is the share of that loss which is regained. Names count from 0. Intervals are 95% bootstrap intervals over inputs.";
 /// The text shows this many of the heads, and of the inputs, that changed most.
@@ -47,17 +47,6 @@ pub(super) fn grid_without_empty_columns(header: &[&str], rows: Vec<Vec<Option<S
     grid(kept.iter().map(|&column| header[column]), rows.iter().map(cells))
 }
 
-fn restored(rows: &[RestoredRow], name: impl Fn(usize, &RestoredRow) -> String) -> String {
-    let shown = |value: Option<PromptEstimate>| value.map(estimate);
-    let cells = |(index, row): (usize, &RestoredRow)| {
-        vec![Some(name(index, row)), Some(number(row.share)), shown(row.recovery), shown(row.cost)]
-    };
-    grid_without_empty_columns(
-        &["restored", "share of weights", "recovery", "cost"],
-        rows.iter().enumerate().map(cells).collect(),
-    )
-}
-
 impl TwoModelReport {
     fn summary(&self) -> String {
         let Differences { before, after, lost, undefined, new_skill, .. } = &self.found;
@@ -74,6 +63,7 @@ impl TwoModelReport {
             Some(reason) => format!("Recovery is undefined: {reason}."),
             None => format!("That is worse by {}. {METHOD}", estimate(*lost)),
         });
+        lines.extend(repair::accuracies(&self.found));
         lines.extend(new.zip(*new_skill).map(|(skill, value)| {
             format!(
                 "Cost is by how much the later model's {} on {} inputs of {} gets worse; it is {}.",
@@ -84,18 +74,6 @@ impl TwoModelReport {
             )
         }));
         lines.join("\n")
-    }
-
-    fn repair(&self) -> Option<String> {
-        let repair = self.found.repair.as_ref()?;
-        let origin = match repair.choosing_inputs {
-            0 => "as given".to_owned(),
-            count => format!(
-                "chosen on {count} inputs to regain nine tenths, and tested on the other {}",
-                repair.tested_inputs
-            ),
-        };
-        Some(format!("The repair, {origin}, restores {}.", repair.results[0].restored))
     }
 
     fn similarity_section(&self) -> String {
@@ -140,7 +118,7 @@ impl TwoModelReport {
         let caption = format!(
             "{} {}{}",
             self.summary().replace('\n', " "),
-            self.repair().unwrap_or_default(),
+            found.repair.as_ref().map(repair::summary).unwrap_or_default(),
             caption_warnings(&found.warnings)
         );
         let figure = diff_figure(&title, &caption, found);
@@ -161,6 +139,7 @@ impl TwoModelReport {
             vec![
                 Some(row.name.clone()),
                 Some(number(row.weight_change)),
+                row.accuracy.map(|accuracy| number(accuracy.mean)),
                 recovery,
                 row.activation_recovery.map(estimate),
                 row.cost.map(estimate),
@@ -170,23 +149,18 @@ impl TwoModelReport {
             format!("{}\n{}", bold(title), self.summary()),
             self.similarity_section(),
             grid_without_empty_columns(
-                &["part", "weight change", "recovery", "by its earlier output", "cost"],
+                &["part", "weight change", "accuracy", "recovery", "by its earlier output", "cost"],
                 parts.collect(),
             ),
         ];
         if found.results.len() > top {
             sections[2] += &format!("\n{} more are not shown; --json has all.", found.results.len() - top);
         }
-        sections.extend(
-            (found.undefined.is_none() || found.new_skill.is_some())
-                .then(|| restored(&found.groups, |_, row| row.restored.clone())),
-        );
-        sections.extend(found.repair.as_ref().zip(self.repair()).map(|(repair, words)| {
-            let name = |index, row: &RestoredRow| {
-                if index == 0 { "the repair".to_owned() } else { row.restored.clone() }
-            };
-            format!("{words}\n{}", restored(&repair.results, name))
-        }));
+        let (measure, groups) =
+            (&self.skill.measure, found.groups.iter().map(|row| (row.restored.clone(), row)));
+        let has_effects = found.undefined.is_none() || found.new_skill.is_some();
+        sections.extend(has_effects.then(|| repair::table(measure, groups)));
+        sections.extend(found.repair.as_ref().map(|found| repair::section(found, measure)));
         let mut lines = vec![sections.join("\n\n") + "\n"];
         lines.extend(found.warnings.iter().map(|warning| format!("Warning: {warning}")));
         lines.extend(

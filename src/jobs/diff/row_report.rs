@@ -159,13 +159,17 @@ impl RowReport {
         let rest = json!({ "intervals": "95% bootstrap over inputs", "warnings": warnings, "results": stages, "page": null });
         let of_heads = heads.iter().map(|&index| stages[0].heads[index].name.as_str());
         let header = Vec::from_iter(
-            ["checkpoint", &skill.measure, "weight change", "faithfulness"].into_iter().chain(of_heads),
+            ["checkpoint", &skill.measure, "accuracy", "restricted", "weight change", "faithfulness"]
+                .into_iter()
+                .chain(of_heads),
         );
         let cells = |(stage, name): (&Stage, &String)| {
             let scores = heads.iter().map(|&index| Some(number(stage.heads[index].score(score))));
             let first = [
                 Some(name.clone()),
                 Some(estimate(stage.value)),
+                stage.answers.accuracy.map(|accuracy| number(accuracy.mean)),
+                stage.answers.restricted_accuracy.map(|accuracy| number(accuracy.mean)),
                 Some(number(stage.weight_change)),
                 stage.faithfulness.map(estimate),
             ];

@@ -5,10 +5,8 @@ use super::{
     TwoModelReport,
 };
 use crate::jobs::Progress;
-use data::{Error, Result, options::option};
-use interp::diff::{
-    Diff, EvalSet, Module, NamedModel, RepairMode, check_can_save, check_same_tokens, save_restored,
-};
+use data::Result;
+use interp::diff::{Diff, EvalSet, NamedModel, RepairMode, check_can_save, check_same_tokens};
 use lego::{inspect::Subject, runs::Pick};
 
 /// The number of parts that the text lists.
@@ -33,10 +31,9 @@ fn measure(
     options: &RepairOptions,
     progress: &dyn Progress,
 ) -> Result<TwoModelReport> {
-    let mode = match &options.restore[..] {
-        [] if options.quick => RepairMode::Skip,
-        [] => RepairMode::Search,
-        names => RepairMode::Given(Module::named(names, diff.after.model)?),
+    let mode = match options.quick {
+        true => RepairMode::Skip,
+        false => RepairMode::named(&options.restore, diff.after.model)?,
     };
     let report_share = |share| progress.report(share, "");
     let diff = new_skill.into_iter().try_fold(diff, Diff::with_new_skill)?.with_progress(&report_share);
@@ -85,14 +82,7 @@ fn on_texts(
     let mut report = measure(diff, new, |id| before.class_name(id), &options.repair, progress)?;
     report.found.warnings.splice(0..0, [before.warnings(), after.warnings()].concat());
     if let Some(folder) = folder {
-        let saved = match &report.found.repair {
-            Some(repair) => save_restored(after, before, &repair.modules, folder),
-            None => Err(Error::Failed(format!(
-                "no repair was chosen, so {} was not written; name parts with {}",
-                folder.display(),
-                option("restore")
-            ))),
-        };
+        let saved = super::repair::save(&report.found, [before, after], folder);
         (report.saved, report.save_failure) = (saved.is_ok().then(|| folder.clone()), saved.err());
     }
     Ok(report)

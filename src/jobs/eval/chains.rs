@@ -12,6 +12,7 @@ use data::Result;
 use lego::inspect::About;
 
 const CHAINS: usize = 6000;
+const RESTRICTED: &str = "Restricted is the accuracy when only the classes of this test set may be chosen.";
 
 /// The lists have one value for each chain position.
 #[derive(Debug, Serialize)]
@@ -21,6 +22,8 @@ pub struct ChainScores {
     /// The number of chains.
     pub inputs: usize,
     pub accuracy: Vec<f64>,
+    /// The accuracy of a model that may choose only among the test set's classes.
+    pub restricted_accuracy: Vec<f64>,
     /// The accuracy of the best constant guess.
     pub chance: Vec<f64>,
     pub loss: Vec<f64>,
@@ -39,6 +42,7 @@ pub(super) fn eval(model: AnyModel<'_>, options: &EvalOptions) -> Result<ChainSc
         inputs: inputs.count(),
         chance: (1..=accuracy.len()).map(|position| subject.chance_at(position)).collect::<Result<_>>()?,
         accuracy,
+        restricted_accuracy: score.restricted_accuracy(),
         loss: score.loss(),
         supervised: subject.config().task.supervised,
     })
@@ -48,12 +52,15 @@ impl ChainScores {
     pub fn outcome(&self) -> Outcome {
         let row = |index: usize| {
             let is_supervised = if index < self.supervised { "yes" } else { "no" };
-            let numbers = [&self.accuracy, &self.chance, &self.loss].map(|values| number(values[index]));
+            let numbers = [&self.accuracy, &self.restricted_accuracy, &self.chance, &self.loss]
+                .map(|values| number(values[index]));
             [&[format!("a{}", index + 1)][..], &numbers, &[is_supervised.to_owned()]].concat()
         };
-        let table =
-            grid(["variable", "accuracy", "chance", "loss", "supervised"], (0..self.accuracy.len()).map(row));
+        let table = grid(
+            ["variable", "accuracy", "restricted", "chance", "loss", "supervised"],
+            (0..self.accuracy.len()).map(row),
+        );
         let inputs = format!("{} chains of test set {}", self.inputs, self.about.tested_on);
-        Outcome::new(format!("{}\n{table}", heading(&self.about, inputs)), json!(self))
+        Outcome::new(format!("{}\n{table}\n{RESTRICTED}", heading(&self.about, inputs)), json!(self))
     }
 }

@@ -101,6 +101,7 @@ impl TextScores {
             vec![
                 tested_on.clone(),
                 accuracy,
+                number(score.restricted_accuracy),
                 chance,
                 score.accuracy_of.to_string(),
                 loss,
@@ -108,11 +109,15 @@ impl TextScores {
             ]
         };
         let table = grid(
-            ["tested on", "accuracy", "chance", "counting", "loss", "examples"],
+            ["tested on", "accuracy", "restricted", "chance", "counting", "loss", "examples"],
             self.results.iter().map(row),
         );
         let meanings = [
-            (Counted::Answers, "An answer is right if every one of its tokens is the likeliest. "),
+            (
+                Counted::Answers,
+                "An answer is right if every one of its tokens is the likeliest. Restricted is the accuracy when only \
+                 the tokens of the set's answers may be chosen. ",
+            ),
             (Counted::Tokens, "Text without answers counts each token that is the likeliest. "),
         ];
         let is_used = |counted: Counted| self.results.iter().any(|set| set.score.accuracy_of == counted);

@@ -69,6 +69,17 @@ impl Table {
         Rows { table: self, chosen: (0..self.cells.len()).collect() }
     }
 
+    /// The same rows with these columns, in this order. A column that the table lacks is empty.
+    #[must_use]
+    pub fn with_columns(&self, columns: &[String]) -> Self {
+        let places =
+            Vec::from_iter(columns.iter().map(|column| self.columns.iter().position(|own| own == column)));
+        let cells = |row: &Vec<String>| {
+            places.iter().map(|place| place.map_or(String::new(), |place| row[place].clone())).collect()
+        };
+        Self::new(&self.source, columns.to_vec(), self.cells.iter().map(cells).collect())
+    }
+
     /// Adds another table's rows, with constant columns put in front of them.
     pub fn append(&mut self, labels: &[(String, String)], other: &Self) {
         if other.cells.is_empty() {

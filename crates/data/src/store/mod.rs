@@ -20,7 +20,7 @@ pub use lock::{LOCK_FILE, Lock};
 pub use opened::{OpenFile, UnchangingFile};
 pub use output_kind::{OutputKind, TEXT_KIND};
 pub use outputs::Outputs;
-pub use places::{CHECKPOINTS, IMPORT_MANIFEST, folder_name, places};
+pub use places::{CHECKPOINTS, IMPORT_MANIFEST, RUN_MANIFEST, folder_name, places};
 pub use snapshot_name::{find_snapshot, split_snapshot};
 pub use tables::{read_table, write_table};
 pub use tensors::{Number, TensorReader, TensorWriter};

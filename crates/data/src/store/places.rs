@@ -4,6 +4,8 @@ use std::path::{Path, PathBuf};
 
 /// The file that marks a folder as an imported model.
 pub const IMPORT_MANIFEST: &str = "text/model.toml";
+/// The file that marks a folder as a run, and holds its config.
+pub const RUN_MANIFEST: &str = "run.toml";
 /// The folder in which a model that is given by name alone is looked for.
 pub const CHECKPOINTS: &str = "checkpoints";
 

@@ -34,6 +34,12 @@ pub fn from_file(file: OpenFile) -> Result<Table> {
     parse(&path, &file.text(MAX_TABLE_BYTES)?)
 }
 
+/// Reads a log that is still being written, and so may not exist yet, or end in half a row.
+pub fn from_growing_file(path: &Path, file: Option<OpenFile>) -> Result<Table> {
+    let text = file.map(|file| file.text(MAX_TABLE_BYTES)).transpose()?.unwrap_or_default();
+    parse(path, &text[..text.rfind('\n').map_or(0, |end| end + 1)])
+}
+
 pub fn parse(path: &Path, text: &str) -> Result<Table> {
     let mut reader = csv::ReaderBuilder::new().has_headers(false).from_reader(text.as_bytes());
     let rows = reader

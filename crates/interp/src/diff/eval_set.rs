@@ -1,25 +1,17 @@
-//! The inputs on which a skill is measured, and the loss on each.
+//! The inputs on which a skill is measured, with their right answers.
 
-use std::collections::HashSet;
+use std::{
+    collections::{BTreeSet, HashMap, HashSet},
+    ops::Range,
+};
 
-use ndarray::{Array1, ArrayView1, ArrayViewMut1, Axis};
-use tch::{Device, Kind, Tensor};
-
+use super::{Metric, Scores, scores::ratio};
 use crate::{
-    causal::{CustomObjective, Objective, objective::Scorer},
+    causal::{CustomObjective, Objective},
     prompts::{Answer, PairSet},
 };
-use data::{
-    Error, Result,
-    analysis::{PromptEstimate, bootstrap},
-    error::require,
-};
-use model::{Input, Model, NoHook, Pass, Prompt, Prompts};
-
-const CPU_TOKENS: usize = 512;
-const GPU_TOKENS: usize = 4096;
-/// The rows of logits over a whole vocabulary that are held at once.
-pub(super) const ROWS: i64 = 256;
+use data::{Result, analysis::PromptEstimate, error::require, random::stable_hash};
+use model::Prompt;
 
 #[derive(Clone, Debug)]
 pub enum Target {
@@ -39,6 +31,15 @@ pub struct Example {
     pub name: String,
     pub prompt: Prompt,
     pub target: Target,
+    /// The read-outs that must all be right for the answer to be; `None` for a text without an answer.
+    pub answer: Option<Range<usize>>,
+}
+
+impl Example {
+    fn answer_classes(&self) -> Option<&[u32]> {
+        let Target::Classes(classes) = &self.target else { return None };
+        classes.get(self.answer.clone()?)
+    }
 }
 
 /// Inputs with their right answers.
@@ -53,20 +54,17 @@ pub struct EvalSet {
     pub custom: Option<CustomObjective>,
     /// At least one.
     pub examples: Vec<Example>,
+    /// Whether any example has an answer. The accuracy then counts those examples alone, and otherwise every read-out.
+    pub has_answers: bool,
+    /// The tokens or classes among which the restricted accuracy lets a model choose, in order. By default they are
+    /// those of the answers. There are none if that leaves no choice.
+    pub choices: Vec<u32>,
     /// Whether an encoder's prompts begin with `[CLS]` and end with `[SEP]`.
     pub has_cls_and_sep: bool,
     /// Whether every token of some text is scored.
     pub has_whole_texts: bool,
     /// What a user should know of the inputs.
     pub warnings: Vec<String>,
-}
-
-/// Examples of similar length, which run together.
-pub(super) struct Batch<'a> {
-    eval_set: &'a EvalSet,
-    pub indices: Vec<usize>,
-    pub prompts: Prompts,
-    pub input: Input,
 }
 
 impl EvalSet {
@@ -86,6 +84,8 @@ impl EvalSet {
             name: pair.row.clone(),
             prompt: pair.clean.clone(),
             target: Target::Answers(pair.answers.clone()),
+            // A pair is answered rightly if its correct answer is likelier than its incorrect one.
+            answer: (objective != Objective::Custom && !pair.answers[1].is_empty()).then_some(0..1),
         };
         let examples = pairs.pairs.iter().zip(1..).map(example).collect();
         let eval_set = Self {
@@ -100,7 +100,11 @@ impl EvalSet {
 
     pub fn new(source: String, measure: String, examples: Vec<Example>) -> Self {
         let (objective, custom, warnings) = (None, None, Vec::new());
+        let choices =
+            BTreeSet::from_iter(examples.iter().filter_map(Example::answer_classes).flatten().copied());
         Self {
+            has_answers: examples.iter().any(|example| example.answer.is_some()),
+            choices: if choices.len() > 1 { Vec::from_iter(choices) } else { Vec::new() },
             source,
             measure,
             objective,
@@ -139,8 +143,31 @@ impl EvalSet {
         self.examples.len()
     }
 
-    pub(super) fn all(&self) -> Vec<usize> {
-        (0..self.inputs()).collect()
+    /// Some of the examples, which are scored as in the whole set, with the same choices.
+    #[must_use]
+    pub fn subset(&self, indices: &[usize]) -> Self {
+        Self { examples: indices.iter().map(|&index| self.examples[index].clone()).collect(), ..self.clone() }
+    }
+
+    /// The indices of two halves: one to fit something on, and one to test it. Equal prompts stay together, and the
+    /// order of the examples plays no part.
+    pub fn halves(&self) -> [Vec<usize>; 2] {
+        let key = |index: usize| {
+            stable_hash(self.examples[index].prompt.slots().flatten().map(|&id| u64::from(id)))
+        };
+        let keys = BTreeSet::from_iter((0..self.inputs()).map(key));
+        let first = HashSet::<u64>::from_iter(keys.iter().copied().take(keys.len() / 2));
+        (0..self.inputs()).partition::<Vec<_>, _>(|&index| first.contains(&key(index))).into()
+    }
+
+    /// The accuracy of always giving the commonest answer; `None` unless the answers are tokens or classes.
+    pub fn chance(&self) -> Option<f64> {
+        let mut counts = HashMap::<_, usize>::new();
+        self.examples
+            .iter()
+            .filter_map(Example::answer_classes)
+            .for_each(|answer| *counts.entry(answer).or_default() += 1);
+        Some(*counts.values().max()? as f64 / counts.values().sum::<usize>() as f64)
     }
 
     /// Whether each of an example's tokens is a sink, where heads put the attention that they have no use for.
@@ -153,102 +180,10 @@ impl EvalSet {
         if self.objective.is_some() { 1 } else { self.examples[index].prompt.readouts.len() }
     }
 
-    pub(super) fn batches<'a>(
-        &'a self,
-        model: &'a Model,
-        indices: &[usize],
-    ) -> impl Iterator<Item = Result<Batch<'a>>> + use<'a> {
-        let (mut order, length) = (indices.to_vec(), |index: usize| self.examples[index].prompt.tokens.len());
-        order.sort_by_key(|&index| std::cmp::Reverse(length(index)));
-        let tokens = if model.device() == Device::Cpu { CPU_TOKENS } else { GPU_TOKENS };
-        std::iter::from_fn(move || {
-            let count = (tokens / length(*order.first()?)).clamp(1, order.len());
-            let indices = Vec::from_iter(order.drain(..count));
-            let prompts = Prompts::new(indices.iter().map(|&index| &self.examples[index].prompt));
-            Some(model.input(&prompts).map(|input| Batch { eval_set: self, indices, prompts, input }))
-        })
-    }
-
-    /// A model's loss on each of some examples, summed over its read-outs; 0 on the others.
-    pub(super) fn losses(&self, model: &Model, indices: &[usize]) -> Result<Array1<f32>> {
-        let mut losses = Array1::zeros(self.inputs());
-        for batch in self.batches(model, indices) {
-            let batch = batch?;
-            batch.record(model, &Pass::new(model, &batch.input, &mut NoHook)?.run()?, losses.view_mut())?;
-        }
-        Ok(losses)
-    }
-
-    /// The mean of some examples' values over their read-outs.
-    pub(super) fn mean(&self, values: ArrayView1<'_, f32>, indices: &[usize]) -> PromptEstimate {
-        bootstrap(values.select(Axis(0), indices).insert_axis(Axis(0)).view(), |_, at| {
-            self.readouts(indices[at]) as f64
-        })[0]
-    }
-
     /// The mean of what is measured: the loss, or on pairs the objective.
-    pub(super) fn value(&self, losses: ArrayView1<'_, f32>) -> PromptEstimate {
-        self.mean((&losses * if self.objective.is_some() { -1.0 } else { 1.0 }).view(), &self.all())
-    }
-}
-
-impl Batch<'_> {
-    /// The final states at the read-outs that count: from `[input, read-out, width]` to `[row, width]`.
-    pub fn counted(&self, states: &Tensor) -> Result<Tensor> {
-        let each = states.size3()?.1 as usize;
-        let rows = self.indices.iter().enumerate().flat_map(|(input, &index)| {
-            (0..self.eval_set.readouts(index)).map(move |at| (input * each + at) as i64)
-        });
-        Ok(states
-            .f_flatten(0, 1)?
-            .f_index_select(0, &Tensor::f_from_slice(&Vec::from_iter(rows))?.f_to_device(states.device())?)?)
-    }
-
-    /// One loss for each read-out that counts.
-    fn losses(&self, model: &Model, states: &Tensor) -> Result<Tensor> {
-        let (mut classes, mut wanted, mut answers) = (Vec::new(), Vec::<f32>::new(), Vec::new());
-        for &index in &self.indices {
-            match &self.eval_set.examples[index].target {
-                Target::Classes(own) => classes.extend(own.iter().map(|&class| i64::from(class))),
-                Target::Distribution(own) => wanted.extend(own),
-                Target::Answers(own) => answers.push(own),
-            }
-        }
-        if let Some(objective) = self.eval_set.objective {
-            return Ok(Scorer::new(model, objective, &answers, states)?
-                .with(self.eval_set.custom.as_ref())
-                .score(states)?
-                .f_neg()?
-                .f_get(0)?);
-        }
-        let (rows, device) = (self.counted(states)?, model.device());
-        let predicted = |rows: &Tensor| Ok::<_, Error>(model.logits(rows)?.f_log_softmax(-1, None)?);
-        if classes.is_empty() {
-            let wanted = Tensor::f_from_slice(&wanted)?.f_to_device(device)?.f_view([rows.size2()?.0, -1])?;
-            return Ok(predicted(&rows)?
-                .f_kl_div(&wanted, tch::Reduction::None, true)?
-                .f_sum_dim_intlist(1, false, None)?);
-        }
-        let classes =
-            Tensor::f_from_slice(&classes)?.f_to_device(device)?.f_unsqueeze(1)?.f_split(ROWS, 0)?;
-        let piece = |(rows, classes): (&Tensor, &Tensor)| Ok(predicted(rows)?.f_gather(1, classes, false)?);
-        let pieces = rows.f_split(ROWS, 0)?.iter().zip(&classes).map(piece).collect::<Result<Vec<_>>>()?;
-        Ok(Tensor::f_cat(&pieces, 0)?.f_squeeze_dim(1)?.f_neg()?)
-    }
-
-    /// Writes each example's loss, summed over its read-outs, into the example's place in `sums`.
-    pub fn record(&self, model: &Model, states: &Tensor, mut sums: ArrayViewMut1<'_, f32>) -> Result<()> {
-        let mut values =
-            Vec::<f64>::try_from(self.losses(model, states)?.f_to_kind(Kind::Double)?)?.into_iter();
-        for &index in &self.indices {
-            sums[index] = values.by_ref().take(self.eval_set.readouts(index)).sum::<f64>() as f32;
-            if !sums[index].is_finite() {
-                return Err(Error::Failed(format!(
-                    "the model gives NaN or infinity on input {} of {}; check its weights, or copy them again",
-                    self.eval_set.examples[index].number, self.eval_set.source
-                )));
-            }
-        }
-        Ok(())
+    pub fn value(&self, scores: &Scores) -> PromptEstimate {
+        let sign = if self.objective.is_some() { -1.0 } else { 1.0 };
+        ratio(scores.terms(Metric::Loss).map(|(loss, readouts)| (sign * loss, readouts as f64)))
+            .unwrap_or(PromptEstimate { mean: f64::NAN, low: None, high: None })
     }
 }

@@ -2,34 +2,17 @@
 
 use std::collections::BTreeMap;
 
-use ndarray::{Array1, Array2, Array3, ArrayView1, Axis, s};
-
 use super::{
-    Differences, EvalSet, Module, ModuleKind, ModuleRow, NamedModel, RestoredRow,
+    Accuracies, Differences, EvalSet, Metric, Module, ModuleKind, ModuleRow, NamedModel, Remedy,
+    RepairMethod, RepairMode, RestoredRow, Scores,
+    gap::Gap,
     pairing::{ModelPair, WeightChange},
+    repair::Skills,
     similarity::Similarity,
     swap::{RecordedPass, share_of_weights},
 };
-use data::{
-    Result,
-    analysis::{PromptEstimate, bootstrap},
-};
+use data::{Result, error::usage};
 use model::Model;
-
-/// Two losses that differ by less than this share of their size are the same but for rounding.
-const ROUNDING: f32 = 1e-5;
-/// A recovery that is further than this outside 0 to 1 gets an explanation.
-const FAR_RECOVERY_MARGIN: f64 = 0.5;
-
-/// Which set of modules a [`Diff`] tests as a repair.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum RepairMode {
-    /// No repair and no activation patching, which makes a diff three times as quick.
-    Skip,
-    /// Search half of the inputs for a small set that regains nine tenths of the loss.
-    Search,
-    Given(Vec<Module>),
-}
 
 /// An earlier and a later model, and the inputs that measure the earlier one's skill.
 pub struct Diff<'a> {
@@ -39,40 +22,15 @@ pub struct Diff<'a> {
     /// The two models, both with the earlier model's head if their heads differ.
     pub(super) pairing: ModelPair,
     pub(super) weight_changes: BTreeMap<Module, WeightChange>,
-    new_skill: Option<NewSkill<'a>>,
+    pub(super) new_skill: Option<NewSkill>,
     pub(super) progress: &'a dyn Fn(f64),
 }
 
 /// What the later model has learned, on which the cost of restoring is measured.
-struct NewSkill<'a> {
-    eval_set: &'a EvalSet,
+pub(super) struct NewSkill {
+    pub gained: Gap,
     /// The two models, both with the later model's head.
-    pairing: ModelPair,
-    /// The later model's loss on each example.
-    losses: Array1<f32>,
-}
-
-/// Each example's loss in the two models.
-pub(super) struct Losses {
-    pub before: Array1<f32>,
-    pub after: Array1<f32>,
-}
-
-impl Losses {
-    /// Whether the later model is worse on some examples.
-    pub fn is_worse(&self, indices: &[usize]) -> bool {
-        let sum = |term: &dyn Fn(f32, f32) -> f32| {
-            indices.iter().map(|&index| f64::from(term(self.before[index], self.after[index]))).sum::<f64>()
-        };
-        sum(&|before, after| after - before - ROUNDING * (before.abs() + after.abs())) > 0.0
-    }
-
-    /// The share of the lost performance that a model with these `losses` regains, on the examples at `indices`.
-    pub fn recovery(&self, losses: ArrayView1<'_, f32>, indices: &[usize]) -> Option<PromptEstimate> {
-        let regained = (&self.after - &losses).select(Axis(0), indices).insert_axis(Axis(0));
-        let lost = |_, at: usize| f64::from(self.after[indices[at]] - self.before[indices[at]]);
-        self.is_worse(indices).then(|| bootstrap(regained.view(), lost)[0])
-    }
+    pub pairing: ModelPair,
 }
 
 impl<'a> Diff<'a> {
@@ -85,11 +43,14 @@ impl<'a> Diff<'a> {
     }
 
     /// Also measures what restoring costs on a skill of the later model.
-    pub fn with_new_skill(self, eval_set: &'a EvalSet) -> Result<Self> {
+    pub fn with_new_skill(self, eval_set: &EvalSet) -> Result<Self> {
         let pairing = self.before.pair_with(self.after, self.after)?;
-        let losses =
-            eval_set.losses(self.after.model, &eval_set.all()).map_err(|error| self.after.blame(error))?;
-        Ok(Self { new_skill: Some(NewSkill { eval_set, pairing, losses }), ..self })
+        let gained = Gap {
+            eval_set: eval_set.clone(),
+            better: eval_set.score(self.after.model).map_err(|error| self.after.blame(error))?,
+            worse: eval_set.score(&pairing.restored(|_| true)?).map_err(|error| self.before.blame(error))?,
+        };
+        Ok(Self { new_skill: Some(NewSkill { gained, pairing }), ..self })
     }
 
     /// Reports the share of the work that is done, from time to time.
@@ -98,14 +59,28 @@ impl<'a> Diff<'a> {
         Self { progress, ..self }
     }
 
-    /// `[weights or activations, module, example]`: the loss with each module's weights restored and, if there is a
-    /// donor, with its output taken from that model. The progress goes from `from` to `to`.
-    fn sweep(
+    /// The later model as the old skill reads it: with the earlier model's head, if the two differ.
+    pub fn later(&self) -> &Model {
+        &self.pairing.later
+    }
+
+    /// [`Self::later`] with the earlier weights in some modules. Nothing is copied.
+    pub fn restored(&self, modules: &[Module]) -> Result<Model> {
+        self.pairing.restored(|module| modules.contains(&module))
+    }
+
+    pub(super) fn has_moved(&self, module: Module) -> bool {
+        self.weight_changes.get(&module).is_some_and(|moved| moved.relative() != 0.0)
+    }
+
+    /// The scores with each module's weights restored; and, if there is a donor, with each module's output taken from
+    /// that model. The progress goes from `from` to `to`.
+    pub(super) fn sweep(
         &self,
         (eval_set, pairing): (&EvalSet, &ModelPair),
         donor: Option<&Model>,
         [from, to]: [f64; 2],
-    ) -> Result<Array3<f32>> {
+    ) -> Result<[Vec<Scores>; 2]> {
         let (later, modules) = (&pairing.later, Module::all(self.after.model));
         let restored = modules
             .iter()
@@ -116,22 +91,21 @@ impl<'a> Diff<'a> {
                 .iter()
                 .flat_map(|module| module.outputs(later).into_iter().chain(module.resumes_at(later))),
         );
-        let (mut losses, mut done) = (Array3::zeros((2, modules.len(), eval_set.inputs())), 0);
-        for batch in eval_set.batches(later, &eval_set.all()) {
+        let (mut scores, mut done) =
+            ([(); 2].map(|()| vec![Scores::empty(eval_set.inputs()); modules.len()]), 0);
+        for batch in eval_set.batches(later) {
             let batch = batch?;
             let run = RecordedPass::new(later, &batch.input, &sites)?;
             let donor = donor.map(|donor| RecordedPass::new(donor, &batch.input, &sites)).transpose()?;
             for (index, (module, model)) in modules.iter().zip(&restored).enumerate() {
-                let is_same = self.weight_changes.get(module).is_none_or(|moved| moved.relative() == 0.0);
-                let states = if is_same {
-                    run.states.shallow_clone()
-                } else {
-                    run.with_weights(model, module.resumes_at(later))?
+                let states = match self.has_moved(*module) {
+                    true => run.with_weights(model, module.resumes_at(later))?,
+                    false => run.states.shallow_clone(),
                 };
-                batch.record(model, &states, losses.slice_mut(s![0, index, ..]))?;
+                batch.record(model, &states, &mut scores[0][index])?;
                 if let Some(donor) = donor.as_ref().filter(|_| module.part != ModuleKind::Head) {
                     let states = run.with_activations(donor, &module.outputs(later))?;
-                    batch.record(later, &states, losses.slice_mut(s![1, index, ..]))?;
+                    batch.record(later, &states, &mut scores[1][index])?;
                 }
                 done += batch.indices.len();
                 (self.progress)(
@@ -139,41 +113,44 @@ impl<'a> Diff<'a> {
                 );
             }
         }
-        Ok(losses)
-    }
-
-    /// The recovery and the cost of the model that `make` mixes from the two, on the examples at `indices`.
-    pub(super) fn restored_row(
-        &self,
-        (restored, share): (String, f64),
-        make: impl Fn(&ModelPair) -> Result<Model>,
-        (untouched, indices): (&Losses, &[usize]),
-    ) -> Result<RestoredRow> {
-        let losses = untouched
-            .is_worse(indices)
-            .then(|| self.eval_set.losses(&make(&self.pairing)?, indices))
-            .transpose()?;
-        let cost = self.new_skill.as_ref().map(|NewSkill { eval_set, pairing, losses: own }| {
-            Ok::<_, data::Error>(
-                eval_set
-                    .mean((eval_set.losses(&make(pairing)?, &eval_set.all())? - own).view(), &eval_set.all()),
-            )
-        });
-        let recovery = losses.and_then(|losses| untouched.recovery(losses.view(), indices));
-        Ok(RestoredRow { restored, share, recovery, cost: cost.transpose()? })
+        Ok(scores)
     }
 
     /// The share of all weights that lie in some modules.
-    pub(super) fn share_of(&self, is_counted: impl Fn(Module) -> bool) -> f64 {
+    pub fn share_of(&self, is_counted: impl Fn(Module) -> bool) -> f64 {
         share_of_weights(&self.weight_changes, is_counted)
     }
 
-    pub fn measure(&self, mode: &RepairMode) -> Result<Differences> {
-        let (eval_set, models, all) =
-            (self.eval_set, [self.before.model, &self.pairing.later], self.eval_set.all());
-        let (mut similarity, mut losses) =
-            (Similarity::new(eval_set, models), Array2::zeros((2, eval_set.inputs())));
-        for batch in eval_set.batches(self.before.model, &all) {
+    pub(super) fn share_changed(&self, remedy: &Remedy) -> f64 {
+        let all: WeightChange = self.weight_changes.values().copied().sum();
+        match remedy {
+            Remedy::Parts(modules) => self.share_of(|module| modules.contains(&module)),
+            Remedy::Interpolation(percent) => f64::from(*percent > 0.0),
+            Remedy::Bias(bias) => bias.shift.len() as f64 / all.weights as f64,
+        }
+    }
+
+    /// How far a remedy moves the later model, where the earlier model is at 1.
+    pub(super) fn distance(&self, remedy: &Remedy) -> f64 {
+        let all: WeightChange = self.weight_changes.values().copied().sum();
+        let squares: f64 = match remedy {
+            Remedy::Parts(modules) => modules
+                .iter()
+                .filter_map(|module| self.weight_changes.get(module))
+                .map(|moved| moved.changes)
+                .sum(),
+            Remedy::Interpolation(percent) => return percent / 100.0,
+            Remedy::Bias(bias) => bias.shift.iter().map(|&shift| f64::from(shift).powi(2)).sum(),
+        };
+        if squares == 0.0 { 0.0 } else { (squares / all.changes).sqrt() }
+    }
+
+    /// Runs both models untouched.
+    fn compare_untouched(&self) -> Result<(Gap, Similarity<'_>)> {
+        let (eval_set, models) = (self.eval_set, [self.before.model, self.later()]);
+        let (mut similarity, mut scores) =
+            (Similarity::new(eval_set, models), [(); 2].map(|()| Scores::empty(eval_set.inputs())));
+        for batch in eval_set.batches(self.before.model) {
             let (batch, sites) = (batch?, similarity.sites());
             let runs = [
                 RecordedPass::new(models[0], &batch.input, &sites)?,
@@ -181,32 +158,38 @@ impl<'a> Diff<'a> {
             ];
             for (side, run) in runs.iter().enumerate() {
                 batch
-                    .record(models[side], &run.states, losses.row_mut(side))
+                    .record(models[side], &run.states, &mut scores[side])
                     .map_err(|error| [self.before, self.after][side].blame(error))?;
             }
             similarity.add(&batch, &runs)?;
         }
+        let [better, worse] = scores;
+        Ok((Gap { eval_set: eval_set.clone(), better, worse }, similarity))
+    }
+
+    pub fn measure(&self, mode: &RepairMode) -> Result<Differences> {
+        if *mode == RepairMode::Only(RepairMethod::Bias) {
+            self.bias_to_correct().map_err(|reason| usage!("{reason}; choose another repair"))?;
+        }
+        let (eval_set, (old, similarity)) = (self.eval_set, self.compare_untouched()?);
         let (attention, streams, changed) = similarity.finish()?;
-        let untouched = Losses { before: losses.row(0).to_owned(), after: losses.row(1).to_owned() };
-        let (is_worse, lost) =
-            (untouched.is_worse(&all), eval_set.mean((&untouched.after - &untouched.before).view(), &all));
+        let gained = self.new_skill.as_ref().map(|new| &new.gained);
+        let skills = Skills { old: (&old, old.metric()), new: gained.map(|gap| (gap, gap.metric())) };
+        let is_worse = old.exists(skills.old.1);
+        let lost = old.worse.gain_over(&old.better, Metric::Loss);
+        let lost = lost.ok_or_else(|| usage!("{} has no input to measure; give some", eval_set.source))?;
 
         let donor = (*mode != RepairMode::Skip).then_some(self.before.model);
-        let middle = if self.new_skill.is_some() { 0.5 } else { 0.7 };
+        let middle = if gained.is_some() { 0.45 } else { 0.65 };
         let swept =
             is_worse.then(|| self.sweep((eval_set, &self.pairing), donor, [0.05, middle])).transpose()?;
-        let costs = self.new_skill.as_ref().map(|NewSkill { eval_set, pairing, losses: own }| {
-            let added =
-                self.sweep((eval_set, pairing), None, [middle, 0.7])?.index_axis_move(Axis(0), 0) - own;
-            Ok::<_, data::Error>(Vec::from_iter(
-                added.outer_iter().map(|added| eval_set.mean(added, &eval_set.all())),
-            ))
+        let swept_new = self.new_skill.as_ref().map(|NewSkill { gained, pairing }| {
+            self.sweep((&gained.eval_set, pairing), None, [middle, 0.65])
         });
-        let costs = costs.transpose()?;
+        let swept_new = swept_new.transpose()?;
         let row = |(index, module): (usize, Module)| {
-            let regained =
-                |method: usize| untouched.recovery(swept.as_ref()?.slice(s![method, index, ..]), &all);
-            let recovery = regained(0);
+            let [restored, patched] = [0, 1].map(|method| swept.as_ref().map(|swept| &swept[method][index]));
+            let recovery = restored.and_then(|scores| old.closed_by(scores, Metric::Loss));
             ModuleRow {
                 module,
                 name: module.to_string(),
@@ -214,9 +197,12 @@ impl<'a> Diff<'a> {
                 recovery: recovery.map(|recovery| recovery.mean),
                 low: recovery.and_then(|recovery| recovery.low),
                 high: recovery.and_then(|recovery| recovery.high),
-                activation_recovery: regained(1)
-                    .filter(|_| donor.is_some() && module.part != ModuleKind::Head),
-                cost: costs.as_ref().map(|costs| costs[index]),
+                accuracy: restored.and_then(|scores| scores.mean(Metric::Accuracy)),
+                activation_recovery: patched
+                    .filter(|_| donor.is_some() && module.part != ModuleKind::Head)
+                    .and_then(|scores| old.closed_by(scores, Metric::Loss)),
+                cost: (swept_new.as_ref().zip(gained))
+                    .and_then(|(swept, gained)| swept[0][index].gain_over(&gained.better, Metric::Loss)),
             }
         };
         let mut results = Vec::from_iter(Module::all(self.after.model).into_iter().enumerate().map(row));
@@ -224,33 +210,26 @@ impl<'a> Diff<'a> {
             b.recovery.unwrap_or(b.weight_change).total_cmp(&a.recovery.unwrap_or(a.weight_change))
         });
 
-        let group = |(name, kind): (&str, Option<ModuleKind>)| {
-            let is_in = |module: Module| kind.is_none_or(|kind| kind == module.part);
-            self.restored_row(
-                (name.to_owned(), self.share_of(is_in)),
-                |pairing| pairing.restored(is_in),
-                (&untouched, &all),
-            )
+        let group = |kind: Option<ModuleKind>| {
+            let mut modules = Module::all(self.after.model);
+            modules.retain(|module| kind.is_none_or(|kind| kind == module.part));
+            let restored = kind.map_or("everything", ModuleKind::name).to_owned();
+            Ok(RestoredRow { restored, ..self.restored_row(&Remedy::Parts(modules), skills)? })
         };
-        let groups = [
-            ("attention", Some(ModuleKind::Attention)),
-            ("feed_forward", Some(ModuleKind::FeedForward)),
-            ("everything", None),
-        ];
+        let groups = [Some(ModuleKind::Attention), Some(ModuleKind::FeedForward), None];
         let groups = groups.into_iter().map(group).collect::<Result<Vec<_>>>()?;
         let mut warnings = self.warnings(lost, groups[2].recovery);
-        let repair = self.repair(
-            mode,
-            &untouched,
-            swept.as_ref().map(|swept| swept.index_axis(Axis(0), 0)),
-            &mut warnings,
-        )?;
+        let repair = self.repair(mode, skills, swept.as_ref().map(|swept| &swept[0][..]), &mut warnings)?;
         let mut found = Differences {
-            before: eval_set.value(untouched.before.view()),
-            after: eval_set.value(untouched.after.view()),
+            before: eval_set.value(&old.better),
+            after: eval_set.value(&old.worse),
+            answers_before: Accuracies::from(&old.better),
+            answers_after: Accuracies::from(&old.worse),
+            accuracy_of: if eval_set.has_answers { "answers" } else { "predictions" },
             lost,
             undefined: (!is_worse).then(|| self.why_undefined()),
-            new_skill: self.new_skill.as_ref().map(|new| new.eval_set.value(new.losses.view())),
+            new_skill: gained.map(|gained| gained.eval_set.value(&gained.better)),
+            new_accuracy: gained.and_then(|gained| gained.better.mean(Metric::Accuracy)),
             results,
             groups,
             repair,
@@ -261,69 +240,5 @@ impl<'a> Diff<'a> {
         };
         found.warnings.extend(self.explain_far_recovery(&found));
         Ok(found)
-    }
-
-    /// A warning that explains the recovery furthest outside 0 to 1, if it is far outside.
-    fn explain_far_recovery(&self, found: &Differences) -> Option<String> {
-        let of_parts = found.results.iter().flat_map(|row| {
-            let patched = row.activation_recovery.map(|recovery| recovery.mean);
-            [(row.name.clone(), row.recovery), (format!("the earlier output of {}", row.name), patched)]
-        });
-        let several = found.groups.iter().chain(found.repair.iter().flat_map(|repair| &repair.results));
-        let of_several =
-            several.map(|row| (row.restored.clone(), row.recovery.map(|recovery| recovery.mean)));
-        let outside = |recovery: f64| (recovery - 1.0).max(-recovery);
-        let (name, recovery) = of_parts
-            .chain(of_several)
-            .filter_map(|(name, recovery)| Some((name, recovery?)))
-            .filter(|(_, recovery)| outside(*recovery) > FAR_RECOVERY_MARGIN)
-            .max_by(|a, b| outside(a.1).total_cmp(&outside(b.1)))?;
-        let meaning = match recovery > 0.0 {
-            true => {
-                "does better than the earlier model itself, so training both helped and harmed on these inputs"
-            }
-            false => "does worse than the later model, whose other parts have come to depend on the change",
-        };
-        let advice = match self.eval_set.has_whole_texts {
-            true => {
-                " Every token of the texts is scored; if the model was trained on answers alone, give a .jsonl or .csv \
-                     file with `prompt` and `answer`."
-            }
-            false => "",
-        };
-        Some(format!(
-            "A recovery of {recovery:.2} ({name}) is far outside 0 to 1: that mix of the two models {meaning}. Each recovery \
-             is a multiple of the net loss, {:.3}, so a small loss gives large ones.{advice}",
-            found.lost.mean
-        ))
-    }
-
-    fn why_undefined(&self) -> String {
-        if self.weight_changes.values().all(|moved| moved.relative() == 0.0) {
-            return "the two models have the same weights, so nothing was lost".to_owned();
-        }
-        format!(
-            "the later model is no worse on {}, so nothing was lost; to see where a gain sits, give the models in the other order",
-            self.eval_set.source
-        )
-    }
-
-    /// `whole` is what restoring everything regains.
-    fn warnings(&self, lost: PromptEstimate, whole: Option<PromptEstimate>) -> Vec<String> {
-        let borrowed = "The later model has another head, so it is read with the earlier one's.";
-        let unsure = "The loss is not clearly above 0, and each recovery is a share of it; give more inputs.";
-        let unexplained = whole.filter(|whole| (whole.mean - 1.0).abs() > 0.01).map(|whole| {
-            format!("Restoring everything regains {:.2}, not 1: the models also differ in their vocabulary or in a setting.", whole.mean)
-        });
-        let conditions = [
-            (self.before.has_other_head(self.after), borrowed),
-            (whole.is_some() && lost.low.is_none_or(|low| low <= 0.0), unsure),
-        ];
-        let own = conditions.into_iter().filter(|(holds, _)| *holds).map(|(_, warning)| warning.to_owned());
-        let mut of_inputs = self.eval_set.warnings.clone();
-        if let Some(new) = self.new_skill.as_ref().filter(|new| new.eval_set.warnings != of_inputs) {
-            of_inputs.extend_from_slice(&new.eval_set.warnings);
-        }
-        of_inputs.into_iter().chain(own).chain(unexplained).collect()
     }
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use tch::{Kind, Tensor};
 
+use super::Remedy;
 use data::{
     Result,
     error::{require, usage},
@@ -124,12 +125,18 @@ impl ModelPair {
         })
     }
 
-    /// Every weight moved back by a share of its change.
-    pub fn interpolated(&self, share: f64) -> Result<Model> {
-        mix_parameters(&self.later, &self.earlier, |new, old| {
-            let (new, old) = (&new.tensor, &old.tensor);
-            Ok(if new.f_equal(old)? { new.shallow_clone() } else { new.f_lerp(old, share)? })
-        })
+    pub fn repaired(&self, remedy: &Remedy) -> Result<Model> {
+        match remedy {
+            Remedy::Parts(modules) => self.restored(|module| modules.contains(&module)),
+            Remedy::Interpolation(percent) => mix_parameters(&self.later, &self.earlier, |new, old| {
+                let (new, old) = (&new.tensor, &old.tensor);
+                Ok(if new.f_equal(old)? { new.shallow_clone() } else { new.f_lerp(old, percent / 100.0)? })
+            }),
+            Remedy::Bias(bias) => self.later.map_parameters(|own| match own.name == bias.parameter {
+                true => bias.add_to(&own.tensor),
+                false => Ok(own.tensor.shallow_clone()),
+            }),
+        }
     }
 
     pub fn weight_changes(&self) -> Result<BTreeMap<Module, WeightChange>> {
@@ -155,7 +162,7 @@ impl ModelPair {
 pub(super) struct WeightChange {
     pub weights: usize,
     /// The sum of the squared changes.
-    changes: f64,
+    pub changes: f64,
     /// The sum of the squared earlier weights.
     sizes: f64,
 }

@@ -1,109 +1,262 @@
-//! A small set of modules that brings a skill back, beside moving all the weights part of the way.
+//! Choosing a repair. Each method is fitted on half of the inputs, and the other half decides among them.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
 
-use ndarray::ArrayView2;
+use super::{
+    Diff, HeadBias, Metric, Remedy, Repair, RepairMethod, RepairMode, RestoredRow, Scores, gap::Gap,
+    head_bias::correctable, search::TARGET_RECOVERY,
+};
+use data::{Result, error::usage};
 
-use super::{Diff, Module, Repair, RepairMode, measure::Losses};
-use data::{Result, random::stable_hash};
+/// The shares of the way back, in percent, that are always shown. The search starts from them.
+const INTERPOLATIONS: [u8; 4] = [25, 50, 75, 90];
+/// The search then tries these distances to either side of its best share.
+const REFINEMENTS: [u8; 2] = [10, 5];
+/// A repair that regains less is chosen only if all do, since leaving a model alone would keep its new skill best.
+const LEAST_RECOVERY: f64 = 0.5;
 
-const TARGET_RECOVERY: f64 = 0.9;
-/// The search stops dropping modules when this many in a row have proved to be needed.
-const NEEDED_IN_A_ROW: usize = 3;
-const INTERPOLATIONS: [f64; 4] = [0.25, 0.5, 0.75, 0.9];
+/// Inputs of the old skill and of any new one, each with the metric that it is judged by.
+#[derive(Clone, Copy)]
+pub(super) struct Skills<'a> {
+    pub old: (&'a Gap, Metric),
+    pub new: Option<(&'a Gap, Metric)>,
+}
+
+/// Larger is better, compared in this order.
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
+struct Merit {
+    restores: bool,
+    value: f64,
+    nearness: f64,
+}
+
+impl Merit {
+    /// `regained` and `retained` are the shares of the old and the new skill that a repaired model has. Without a
+    /// new skill to measure, the cost of a repair is taken to be its `distance`.
+    fn new(regained: f64, retained: Option<f64>, distance: f64) -> Self {
+        let (restores, value) = match retained {
+            Some(retained) => (regained >= LEAST_RECOVERY, regained.min(1.0) + retained.min(1.0)),
+            None => (regained >= TARGET_RECOVERY, regained.min(TARGET_RECOVERY)),
+        };
+        Self { restores, value, nearness: -distance }
+    }
+}
+
+/// The key of the greatest merit; of equals, the first.
+fn best<K>(merits: impl IntoIterator<Item = (K, Merit)>) -> Option<K> {
+    merits.into_iter().reduce(|best, other| if other.1 > best.1 { other } else { best }).map(|best| best.0)
+}
 
 impl Diff<'_> {
-    /// Splits the examples into those that choose the repair and those that test it. Equal prompts stay together.
-    fn halves(&self) -> (Vec<usize>, Vec<usize>) {
-        let key = |index: usize| {
-            stable_hash(self.eval_set.examples[index].prompt.slots().flatten().map(|&id| u64::from(id)))
-        };
-        let keys = BTreeSet::from_iter(self.eval_set.all().into_iter().map(key));
-        let choosing = HashSet::<u64>::from_iter(keys.iter().copied().take(keys.len() / 2));
-        self.eval_set.all().into_iter().partition(|&index| choosing.contains(&key(index)))
+    /// The repaired model's scores on the old skill, and on any new one.
+    fn try_remedy(&self, remedy: &Remedy, skills: Skills<'_>) -> Result<(Scores, Option<Scores>)> {
+        let mut model = self.pairing.repaired(remedy)?;
+        let old = skills.old.0.eval_set.score(&model)?;
+        let Some(((gap, _), new)) = skills.new.zip(self.new_skill.as_ref()) else { return Ok((old, None)) };
+        if self.before.has_other_head(self.after) {
+            drop(model);
+            model = new.pairing.repaired(remedy)?;
+        }
+        Ok((old, Some(gap.eval_set.score(&model)?)))
     }
 
-    /// Takes the modules in the order of what each regains alone, until they regain enough together; then drops
-    /// those that are not needed, the weakest first.
-    fn search(
-        &self,
-        untouched: &Losses,
-        alone: ArrayView2<'_, f32>,
-        indices: &[usize],
-    ) -> Result<Vec<Module>> {
-        let sum = |losses: ndarray::ArrayView1<'_, f32>| {
-            indices.iter().map(|&index| f64::from(losses[index])).sum::<f64>()
-        };
-        let mut ranked =
-            Vec::from_iter(Module::all(self.before.model).into_iter().zip(alone.outer_iter().map(sum)));
-        ranked.retain(|(module, _)| {
-            self.weight_changes.get(module).is_some_and(|moved| moved.relative() > 0.0)
-        });
-        ranked.sort_by(|a, b| a.1.total_cmp(&b.1));
-        let mut chosen = Vec::from_iter(ranked.into_iter().map(|(module, _)| module));
-        let most = TARGET_RECOVERY * sum(untouched.before.view())
-            + (1.0 - TARGET_RECOVERY) * sum(untouched.after.view());
-        let is_enough = |modules: &[Module]| {
-            let model = self.pairing.restored(|module| modules.contains(&module))?;
-            self.eval_set.losses(&model, indices).map(|losses| sum(losses.view()) <= most)
-        };
-        let (mut short, mut enough) = (0, chosen.len());
-        while enough - short > 1 {
-            let tried = short.midpoint(enough);
-            *if is_enough(&chosen[..tried])? { &mut enough } else { &mut short } = tried;
+    fn merit(&self, remedy: &Remedy, skills: Skills<'_>, old: &Scores, new: Option<&Scores>) -> Merit {
+        let closed = |((gap, metric), scores): ((&Gap, Metric), &Scores)| gap.share_closed(scores, metric);
+        Merit::new(
+            closed((skills.old, old)).unwrap_or(0.0),
+            skills.new.zip(new).and_then(closed),
+            self.distance(remedy),
+        )
+    }
+
+    fn row(&self, remedy: &Remedy, skills: Skills<'_>, old: &Scores, new: Option<&Scores>) -> RestoredRow {
+        let (lost, new) = (skills.old.0, skills.new.zip(new));
+        RestoredRow {
+            restored: remedy.to_string(),
+            method: remedy.method(),
+            share: self.share_changed(remedy),
+            distance: self.distance(remedy),
+            value: lost.eval_set.value(old),
+            accuracy: old.mean(Metric::Accuracy),
+            recovery: lost.closed_by(old, Metric::Loss),
+            accuracy_recovery: lost.closed_by(old, Metric::Accuracy),
+            cost: new.and_then(|((gap, _), scores)| scores.gain_over(&gap.better, Metric::Loss)),
+            new_accuracy: new.and_then(|(_, scores)| scores.mean(Metric::Accuracy)),
+            retained: new.and_then(|((gap, metric), scores)| gap.closed_by(scores, metric)),
         }
-        chosen.truncate(enough);
-        (self.progress)(0.8);
-        let mut needed = 0;
-        for index in (0..enough.saturating_sub(1)).rev() {
-            let fewer = [&chosen[..index], &chosen[index + 1..]].concat();
-            (chosen, needed) = if is_enough(&fewer)? { (fewer, 0) } else { (chosen, needed + 1) };
-            if needed == NEEDED_IN_A_ROW {
-                break;
+    }
+
+    /// What a remedy regains and costs.
+    pub(super) fn restored_row(&self, remedy: &Remedy, skills: Skills<'_>) -> Result<RestoredRow> {
+        let (old, new) = self.try_remedy(remedy, skills)?;
+        Ok(self.row(remedy, skills, &old, new.as_ref()))
+    }
+
+    /// The share of the way back, in percent, that does best on these inputs.
+    fn fit_interpolation(&self, skills: Skills<'_>) -> Result<u8> {
+        let (mut merits, mut shares, mut chosen) = (BTreeMap::new(), INTERPOLATIONS.to_vec(), 0);
+        for next in REFINEMENTS.into_iter().chain([0]) {
+            shares.retain(|percent| *percent < 100 && !merits.contains_key(percent));
+            for percent in shares {
+                let remedy = Remedy::Interpolation(percent.into());
+                let (old, new) = self.try_remedy(&remedy, skills)?;
+                merits.insert(percent, self.merit(&remedy, skills, &old, new.as_ref()));
             }
+            chosen = best(merits.clone()).unwrap_or(chosen);
+            shares = vec![chosen - next, chosen + next];
         }
-        chosen.sort_unstable();
         Ok(chosen)
     }
 
-    /// `alone`, `[module, example]`, has the losses with one module restored, if anything was lost.
+    /// The bias that can be corrected, or why there is none.
+    pub(super) fn bias_to_correct(&self) -> Result<&'static str> {
+        if self.before.has_other_head(self.after) {
+            return Err(usage!(
+                "the head's bias cannot be corrected, since the later model has another head"
+            ));
+        }
+        correctable(self.later()).ok_or_else(|| {
+            usage!("the head's bias cannot be corrected, since neither the last matrix nor the final norm has one")
+        })
+    }
+
+    /// Each method's candidates. `alone` has the scores on the old inputs with one module restored.
+    fn fit(&self, methods: &[RepairMethod], skills: Skills<'_>, alone: &[Scores]) -> Result<Vec<Remedy>> {
+        let ((lost, metric), mut remedies) = (skills.old, Vec::new());
+        for method in methods {
+            match method {
+                RepairMethod::Parts => remedies.push(Remedy::Parts(self.search(lost, metric, alone)?)),
+                RepairMethod::Interpolation => {
+                    let shares = BTreeSet::from_iter(
+                        INTERPOLATIONS.into_iter().chain([self.fit_interpolation(skills)?]),
+                    );
+                    remedies.extend(shares.into_iter().map(|percent| Remedy::Interpolation(percent.into())));
+                }
+                RepairMethod::Bias => {
+                    let Ok(parameter) = self.bias_to_correct() else { continue };
+                    let new = skills.new.map(|(gap, _)| &gap.eval_set);
+                    remedies.push(Remedy::Bias(HeadBias::fit(
+                        parameter,
+                        &self.pairing,
+                        &lost.eval_set,
+                        new,
+                    )?));
+                }
+            }
+            (self.progress)(0.8 + 0.05 * *method as u8 as f64);
+        }
+        Ok(remedies)
+    }
+
+    /// Tests remedies on inputs that did not fit them. With no `choosing_inputs`, the first remedy is the user's choice.
+    fn compare(
+        &self,
+        mut remedies: Vec<Remedy>,
+        skills: Skills<'_>,
+        choosing_inputs: usize,
+    ) -> Result<Repair> {
+        let (mut results, mut merits) = (Vec::new(), Vec::new());
+        for remedy in &remedies {
+            let (old, new) = self.try_remedy(remedy, skills)?;
+            merits.push(self.merit(remedy, skills, &old, new.as_ref()));
+            results.push(self.row(remedy, skills, &old, new.as_ref()));
+        }
+        let chosen = best(merits.into_iter().enumerate()).filter(|_| choosing_inputs > 0).unwrap_or(0);
+        let ((lost, metric), gained) = (skills.old, skills.new.map(|(gap, _)| gap));
+        let end = |name: &str, percent: f64, old: &Scores, new: Option<&Scores>| RestoredRow {
+            restored: name.to_owned(),
+            ..self.row(&Remedy::Interpolation(percent), skills, old, new)
+        };
+        Ok(Repair {
+            modules: if let Remedy::Parts(modules) = &remedies[0] { modules.clone() } else { Vec::new() },
+            choosing_inputs,
+            tested_inputs: lost.eval_set.inputs(),
+            judged_by: metric,
+            new_judged_by: skills.new.filter(|(gap, metric)| gap.exists(*metric)).map(|(_, metric)| metric),
+            earlier: end("the earlier model", 100.0, &lost.better, gained.map(|gap| &gap.worse)),
+            later: end("the later model", 0.0, &lost.worse, gained.map(|gap| &gap.better)),
+            results,
+            best: chosen,
+            remedy: remedies.swap_remove(chosen),
+            left_out: None,
+        })
+    }
+
+    /// `alone` has the scores with one module restored, if anything was lost.
     pub(super) fn repair(
         &self,
         mode: &RepairMode,
-        untouched: &Losses,
-        alone: Option<ArrayView2<'_, f32>>,
+        skills: Skills<'_>,
+        alone: Option<&[Scores]>,
         warnings: &mut Vec<String>,
     ) -> Result<Option<Repair>> {
-        let (modules, tested) = match (mode, alone, self.halves()) {
-            (RepairMode::Given(modules), ..) => (modules.clone(), self.eval_set.all()),
-            (RepairMode::Search, Some(alone), (choosing, testing))
-                if untouched.is_worse(&choosing) && untouched.is_worse(&testing) =>
-            {
-                (self.search(untouched, alone, &choosing)?, testing)
+        let (methods, alone) = match (mode, alone) {
+            (RepairMode::Given(given), _) => {
+                let others = INTERPOLATIONS.map(|percent| Remedy::Interpolation(percent.into()));
+                let remedies =
+                    [given.clone()].into_iter().chain(others.into_iter().filter(|other| other != given));
+                return self.compare(remedies.collect(), skills, 0).map(Some);
             }
-            (RepairMode::Search, Some(_), _) => {
-                warnings.push(
-                    "No repair was chosen, since that needs a loss on each half of the inputs; give more."
-                        .to_owned(),
-                );
-                return Ok(None);
-            }
+            (RepairMode::Search, Some(alone)) => (RepairMethod::ALL, alone),
+            (RepairMode::Only(method), Some(alone)) => (std::slice::from_ref(method), alone),
             _ => return Ok(None),
         };
-        (self.progress)(0.9);
-        let (is_in, on) = (|module| modules.contains(&module), (untouched, &tested[..]));
-        let names = Vec::from_iter(modules.iter().map(Module::to_string)).join(", ");
-        let mut results =
-            vec![self.restored_row((names, self.share_of(is_in)), |models| models.restored(is_in), on)?];
-        for share in INTERPOLATIONS {
-            let name = format!("all weights {:.0}% back", 100.0 * share);
-            results.push(self.restored_row((name, 1.0), |models| models.interpolated(share), on)?);
+        let ((lost, metric), gained) = (skills.old, skills.new.map(|(gap, metric)| (gap.halves(), metric)));
+        let halves = lost.halves();
+        if !halves.iter().all(|half| half.exists(metric)) {
+            warnings.push(
+                "No repair was chosen, since that needs a loss on each half of the inputs; give more."
+                    .to_owned(),
+            );
+            return Ok(None);
         }
-        Ok(Some(Repair {
-            choosing_inputs: self.eval_set.inputs() - tested.len(),
-            tested_inputs: tested.len(),
-            modules,
-            results,
-        }))
+        let [choosing, held_out] = [0, 1].map(|half| Skills {
+            old: (&halves[half], metric),
+            new: (gained.as_ref().map(|(halves, metric)| (&halves[half], *metric)))
+                .filter(|(gap, _)| gap.eval_set.inputs() > 0),
+        });
+        let [indices, _] = lost.eval_set.halves();
+        let alone = Vec::from_iter(alone.iter().map(|scores| scores.select(&indices)));
+        let repair = self.compare(self.fit(methods, choosing, &alone)?, held_out, indices.len())?;
+        warnings.extend(repair.warning());
+        let left_out = self.bias_to_correct().err().filter(|_| *mode == RepairMode::Search);
+        Ok(Some(Repair { left_out: left_out.map(|reason| reason.to_string()), ..repair }))
     }
+}
+
+impl Repair {
+    /// Says so if even the best repair is poor.
+    fn warning(&self) -> Option<String> {
+        let row = &self.results[self.best];
+        let regained =
+            if self.judged_by == Metric::Loss { row.recovery } else { row.accuracy_recovery }?.mean;
+        match row.retained.map(|retained| 1.0 - retained.mean) {
+            _ if regained < LEAST_RECOVERY => Some(format!(
+                "The best repair regains only {regained:.2} of the lost {}, on the inputs that did not fit it.",
+                self.judged_by
+            )),
+            Some(given_up) if given_up > LEAST_RECOVERY => Some(format!(
+                "The best repair regains {regained:.2} of the old skill, but gives up {given_up:.2} of the new one; \
+                 training with replay may keep both."
+            )),
+            _ => None,
+        }
+    }
+}
+
+#[test]
+fn the_best_repair_restores_first_and_then_costs_least() {
+    let chosen = |rows: &[(f64, Option<f64>, f64)]| {
+        best(
+            rows.iter()
+                .map(|&(regained, retained, distance)| Merit::new(regained, retained, distance))
+                .enumerate(),
+        )
+    };
+    // Doing nearly nothing keeps the most of the two skills together, but it is no repair.
+    assert_eq!(chosen(&[(0.1, Some(1.0), 0.1), (1.0, Some(0.0), 0.9), (0.7, Some(0.35), 0.5)]), Some(2));
+    // Beating the earlier model does not pay for losing the new skill.
+    assert_eq!(chosen(&[(6.0, Some(0.2), 0.1), (0.9, Some(0.9), 0.9)]), Some(1));
+    assert_eq!(chosen(&[(1.0, None, 0.9), (0.92, None, 0.4), (0.8, None, 0.1)]), Some(1));
+    assert_eq!(chosen(&[(0.3, None, 0.1), (0.8, None, 0.9)]), Some(1));
 }

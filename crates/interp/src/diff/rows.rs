@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::Module;
+use super::{Metric, Module, Remedy, RepairMethod, Scores};
 use data::analysis::PromptEstimate;
 
 /// One module: how far its weights moved, and what restoring them does.
@@ -19,34 +19,77 @@ pub struct ModuleRow {
     /// The recovery's interval, if it has one.
     pub low: Option<f64>,
     pub high: Option<f64>,
+    /// The accuracy with its earlier weights.
+    pub accuracy: Option<PromptEstimate>,
     /// The share of the loss that is regained by patching in the module's output from the earlier model.
     pub activation_recovery: Option<PromptEstimate>,
     /// How much worse its earlier weights make the new skill, in that skill's own unit.
     pub cost: Option<PromptEstimate>,
 }
 
-/// The later model with several modules restored, or with all weights moved part of the way back.
+/// The later model after a [`Remedy`].
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct RestoredRow {
     /// A description of what was restored.
     pub restored: String,
+    pub method: RepairMethod,
     /// The share of all weights that is changed.
     pub share: f64,
+    /// The norm of that change, divided by the norm of the change between the two models.
+    pub distance: f64,
+    /// The old skill's measure, and its accuracy.
+    pub value: PromptEstimate,
+    pub accuracy: Option<PromptEstimate>,
     /// The share of the loss that is regained; `None` if nothing was lost.
     pub recovery: Option<PromptEstimate>,
-    /// How much worse the new skill gets.
+    /// The share of the lost accuracy that is regained; `None` if none was lost.
+    pub accuracy_recovery: Option<PromptEstimate>,
+    /// How much worse the new skill's measure gets.
     pub cost: Option<PromptEstimate>,
+    pub new_accuracy: Option<PromptEstimate>,
+    /// The share that is left of what the later model gained on the new skill; `None` if it gained nothing.
+    pub retained: Option<PromptEstimate>,
 }
 
-/// A set of modules to restore, tested on inputs that did not choose it.
+/// Ways to bring a skill back, tested on inputs that did not fit them.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Repair {
+    /// The modules of the first result, if that puts parts back.
     pub modules: Vec<Module>,
-    /// 0 if the user named the modules.
+    /// 0 if the user named the repair.
     pub choosing_inputs: usize,
     pub tested_inputs: usize,
-    /// The repair's own row, then the rows of plain interpolation.
+    /// What the old skill is judged by; and the new one, if the later model gained on it.
+    pub judged_by: Metric,
+    pub new_judged_by: Option<Metric>,
+    /// The two models on the same inputs as the results.
+    pub earlier: RestoredRow,
+    pub later: RestoredRow,
+    /// Parts put back, interpolations and the corrected bias, in that order. A repair that the user named comes first.
     pub results: Vec<RestoredRow>,
+    /// The index of the result that is chosen, from 0.
+    pub best: usize,
+    /// The chosen change itself.
+    #[serde(skip)]
+    pub remedy: Remedy,
+    /// Why a method was not tried.
+    pub left_out: Option<String>,
+}
+
+/// A model's accuracy on a skill, if the inputs have one.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct Accuracies {
+    pub accuracy: Option<PromptEstimate>,
+    pub restricted_accuracy: Option<PromptEstimate>,
+}
+
+impl From<&Scores> for Accuracies {
+    fn from(scores: &Scores) -> Self {
+        Self {
+            accuracy: scores.mean(Metric::Accuracy),
+            restricted_accuracy: scores.mean(Metric::RestrictedAccuracy),
+        }
+    }
 }
 
 /// How alike one head's attention is in the two models.
@@ -100,17 +143,22 @@ pub struct Differences {
     pub before: PromptEstimate,
     /// The skill's measure in the later model.
     pub after: PromptEstimate,
+    pub answers_before: Accuracies,
+    pub answers_after: Accuracies,
+    /// What those accuracies count: `answers`, or each of the `predictions` in inputs without answers.
+    pub accuracy_of: &'static str,
     /// By how much the later model is worse.
     pub lost: PromptEstimate,
     /// The reason that recovery is undefined, if it is.
     pub undefined: Option<String>,
     /// The new skill's measure in the later model.
     pub new_skill: Option<PromptEstimate>,
+    pub new_accuracy: Option<PromptEstimate>,
     /// Each module; by recovery, or else by how far it moved.
     pub results: Vec<ModuleRow>,
     /// All attention, all feed-forward blocks, and everything, restored at once.
     pub groups: Vec<RestoredRow>,
-    /// The set of modules that was chosen or given.
+    /// The repairs that were tried, and the best of them.
     pub repair: Option<Repair>,
     pub attention: Vec<CosineRow>,
     pub streams: Vec<CkaRow>,

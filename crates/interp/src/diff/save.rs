@@ -1,9 +1,11 @@
-//! Writing the later of two checkpoints with some modules restored.
+//! Writing the later of two checkpoints with a repair.
 
 use std::{collections::BTreeMap, path::Path};
 
+use tch::{Kind, Tensor};
+
 use super::{
-    Module, NamedModel,
+    NamedModel, Remedy,
     pairing::{mix_parameters, with_added_rows},
 };
 use data::{Error, Result, error::usage, store::NewFolder};
@@ -24,12 +26,22 @@ pub fn check_can_save(checkpoint: &Checkpoint, earlier: &Checkpoint, folder: imp
     origin(checkpoint).and(origin(earlier)).and_then(|_| NewFolder::begin(folder.as_ref())).map(drop)
 }
 
-/// Writes a new folder that `transformers` loads: this model, with its own head and tokenizer, and with some
-/// modules' weights taken from an earlier one.
+/// Whether a saved tensor is the one that was measured. Interpolated weights are worked out again from the stored
+/// ones, which may round differently.
+fn is_as_measured(saved: &Tensor, measured: &Tensor, remedy: &Remedy) -> Result<bool> {
+    let (saved, measured) = (saved.f_to_kind(measured.kind())?, measured.f_to_device(saved.device())?);
+    let Remedy::Interpolation(_) = remedy else { return Ok(saved.f_equal(&measured)?) };
+    let largest = |values: &Tensor| values.f_abs()?.f_max()?.f_double_value(&[]);
+    let rounding = if measured.kind() == Kind::Float { 1e-5 } else { 0.02 };
+    Ok(largest(&saved.f_sub(&measured)?)? <= rounding * largest(&measured)?)
+}
+
+/// Writes a new folder that `transformers` loads: this model, with its own head and tokenizer, after a repair.
+/// Weights that the repair works out are stored in f32, since a shorter format would round a light repair away.
 pub fn save_restored(
     checkpoint: &Checkpoint,
     earlier: &Checkpoint,
-    modules: &[Module],
+    remedy: &Remedy,
     folder: impl AsRef<Path>,
 ) -> Result<()> {
     let (earlier_origin, origin, folder) =
@@ -41,12 +53,20 @@ pub fn save_restored(
     };
     let mut replaced = BTreeMap::new();
     mix_parameters(&compared(&checkpoint.model), &compared(&earlier.model), |new, old| {
-        if modules.contains(&new.module) {
-            data::interrupt::check()?;
-            let values =
-                with_added_rows(earlier_origin.raw(&old.stored_name)?, &origin.raw(&new.stored_name)?)?;
-            replaced.insert(new.stored_name.to_string(), values);
-        }
+        data::interrupt::check()?;
+        let own = || origin.raw(&new.stored_name);
+        let earlier = || with_added_rows(earlier_origin.raw(&old.stored_name)?, &own()?);
+        let values = match remedy {
+            Remedy::Parts(modules) if modules.contains(&new.module) => Some(earlier()?),
+            Remedy::Interpolation(percent) => Some(
+                own()?
+                    .f_to_kind(Kind::Float)?
+                    .f_lerp(&earlier()?.f_to_kind(Kind::Float)?, percent / 100.0)?,
+            ),
+            Remedy::Bias(bias) if bias.parameter == new.name => Some(bias.add_to(&own()?)?),
+            _ => None,
+        };
+        replaced.extend(values.map(|values| (new.stored_name.to_string(), values)));
         Ok(new.tensor.shallow_clone())
     })?;
     let (saved, tokenizer) = origin.write(folder.path(), replaced)?;
@@ -60,10 +80,10 @@ pub fn save_restored(
             checkpoint.source
         )));
     }
-    mix_parameters(&saved, &measured.restored(|module| modules.contains(&module))?, |saved, measured| {
+    mix_parameters(&saved, &measured.repaired(remedy)?, |saved, measured| {
         let (module, saved, measured) = (saved.module, &saved.tensor, &measured.tensor);
         data::interrupt::check()?;
-        if !saved.f_to_kind(measured.kind())?.f_equal(&measured.f_to_device(saved.device())?)? {
+        if !is_as_measured(saved, measured, remedy)? {
             return Err(Error::Failed(format!(
                 "the two checkpoints store {module} differently, as when only one ties its last matrix to its embedding, so \
                  no folder was written; restore other parts"

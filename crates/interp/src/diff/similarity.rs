@@ -6,7 +6,7 @@ use tch::{Device, Tensor};
 
 use super::{
     ChangedInput, CkaRow, CosineRow, EvalSet,
-    eval_set::{Batch, ROWS},
+    batch::{Batch, ROWS},
     swap::RecordedPass,
 };
 use crate::observe::HeadCosines;

@@ -32,11 +32,13 @@ impl EvalSet {
                     .model
                     .forward(&checkpoint.model.input(&Prompts::new([&prompt]))?, &mut NoHook)?;
                 let target = Target::Distribution(to_vec(&logits.f_log_softmax(-1, None)?)?);
-                return Ok(Example { number, name: text.text.clone(), prompt, target });
+                return Ok(Example { number, name: text.text.clone(), prompt, target, answer: None });
             }
             let tokenized = text.tokenize(checkpoint, &name, Masks::Fixed)?;
+            let answer =
+                (text.has_answer() || output == Output::SequenceLabel).then_some(0..tokenized.targets.len());
             let target = Target::Classes(tokenized.targets);
-            Ok(Example { number, name: tokenized.text, prompt: tokenized.prompt, target })
+            Ok(Example { number, name: tokenized.text, prompt: tokenized.prompt, target, answer })
         };
         let examples = texts.iter().zip(1..).map(example).collect::<Result<_>>().map_err(blame(source))?;
         let measure =

@@ -3,7 +3,7 @@
 use ndarray::Array3;
 use serde::Serialize;
 
-use super::{EvalSet, NamedModel, pairing::WeightChange};
+use super::{Accuracies, EvalSet, NamedModel, pairing::WeightChange};
 use crate::{
     causal::Experiment,
     circuit::Circuit,
@@ -70,6 +70,8 @@ pub struct Stage {
     pub checkpoint: String,
     /// The skill's measure.
     pub value: PromptEstimate,
+    #[serde(flatten)]
+    pub answers: Accuracies,
     /// The norm of the change in all weights since the first checkpoint, divided by the norm of the first's weights.
     pub weight_change: f64,
     /// Whether the checkpoint was read with the first one's head, because its own head answers another question.
@@ -91,14 +93,14 @@ impl Trajectory<'_> {
     /// Measures one checkpoint, which must have the first one's shape. The caller fills in the head scores.
     pub fn stage(&self, later: NamedModel<'_>) -> Result<Stage> {
         let models = self.first.pair_with(later, self.first)?;
-        let losses =
-            self.eval_set.losses(&models.later, &self.eval_set.all()).map_err(|error| later.blame(error))?;
+        let scores = self.eval_set.score(&models.later).map_err(|error| later.blame(error))?;
         let tested = self.circuit.map(|(circuit, pairs)| {
             Experiment::new(&models.later, pairs, circuit.objective).faithfulness(circuit)
         });
         Ok(Stage {
             checkpoint: later.name.to_owned(),
-            value: self.eval_set.value(losses.view()),
+            value: self.eval_set.value(&scores),
+            answers: Accuracies::from(&scores),
             weight_change: models.weight_changes()?.into_values().sum::<WeightChange>().relative(),
             borrowed_head: self.first.has_other_head(later),
             faithfulness: tested.transpose()?.flatten().filter(|share| share.low.is_some()),

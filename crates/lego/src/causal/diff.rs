@@ -14,7 +14,7 @@ impl Subject<'_> {
         format!("{}@{}", about.run, about.snapshot)
     }
 
-    /// The first chains of the test set, with the loss on their supervised variables.
+    /// The first chains of the test set, with the loss on their supervised variables and the accuracy on the last of those.
     pub fn eval_set(&self, inputs: usize) -> Result<EvalSet> {
         require!(inputs <= MAX_TEXTS, "{inputs} chains are past the limit of {MAX_TEXTS}; choose fewer");
         let (supervised, mut examples) = (self.config().task.supervised, Vec::new());
@@ -28,13 +28,15 @@ impl Subject<'_> {
                     target: Target::Classes(
                         labels.iter().take(supervised).map(|&label| label as u32).collect(),
                     ),
+                    answer: Some(supervised - 1..supervised),
                 });
             }
         }
         let (source, measure) =
             (format!("test set {}", self.about().tested_on), format!("loss on a1 to a{supervised}"));
+        let choices = self.config().answer_classes(&self.about().tested_on)?;
         let has_cls_and_sep = self.config().task.encoding == Encoding::Tokens;
-        Ok(EvalSet { has_cls_and_sep, ..EvalSet::new(source, measure, examples) })
+        Ok(EvalSet { has_cls_and_sep, choices, ..EvalSet::new(source, measure, examples) })
     }
 
     /// Refuses a later snapshot whose tokens or classes mean something else.

@@ -52,6 +52,11 @@ impl Config {
         Dataset::new(&story, &story.test_set(set)?.graph, Split::Test, self.seed, clauses)
     }
 
+    /// The classes that a variable of a named test set can take.
+    pub fn answer_classes(&self, set: &str) -> Result<Vec<u32>> {
+        Ok(self.story().test_set(set)?.graph.elements().into_iter().map(|element| element as u32).collect())
+    }
+
     /// The training chains of each experience.
     pub(crate) fn training_chains(&self, clauses: usize) -> Result<Vec<Dataset>> {
         let story = self.story();

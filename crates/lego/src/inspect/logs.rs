@@ -2,8 +2,6 @@
 
 use std::path::Path;
 
-use serde_json::json;
-
 use super::{Subject, labels, signature_rows};
 use crate::runs::Run;
 use data::{
@@ -36,9 +34,7 @@ const SIGNATURES: Logged = Logged {
 };
 
 fn accuracy_rows(subject: &Subject<'_>) -> Result<Table> {
-    let score = subject.score(&subject.test_inputs(subject.config().task.test_chains))?;
-    let row = |((accuracy, loss), position): ((f64, f64), usize)| json!({ "position": position, "accuracy": accuracy, "loss": loss });
-    Ok(Table::of(score.accuracy().into_iter().zip(score.loss()).zip(1..).map(row)))
+    Ok(subject.score(&subject.test_inputs(subject.config().task.test_chains))?.rows())
 }
 
 fn attention_rows(subject: &Subject<'_>) -> Result<Table> {
@@ -81,6 +77,9 @@ impl Logged {
                     &labels([("step", &snapshot.step), ("tested_on", &set.name)]),
                     &(self.measure)(&subject)?,
                 );
+                // An older log has fewer columns.
+                let shared = fresh.columns().iter().filter(|column| log.columns().contains(column));
+                let fresh = fresh.with_columns(&Vec::from_iter(shared.cloned()));
                 log.overwrite(&[&["step", "tested_on"], self.keys].concat(), &fresh)?;
             }
         }

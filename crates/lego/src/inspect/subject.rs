@@ -162,7 +162,7 @@ impl<'a> Subject<'a> {
     }
 
     pub fn score(&self, inputs: &Inputs) -> Result<Score> {
-        let mut score = Score::default();
+        let mut score = Score::among(self.config().answer_classes(&self.set)?);
         for batch in inputs.batches(self.config())? {
             let batch = batch?;
             score.add(self.predict(&batch, false)?.logits.view(), &batch.labels);

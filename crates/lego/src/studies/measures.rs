@@ -107,7 +107,7 @@ impl Measure {
                 ("activation_overlap_cosine", CORRELATION),
             ],
             Self::Windows | Self::Accuracy | Self::Curves | Self::Transplants => {
-                &[("accuracy", SHARE), ("loss", NOT_NEGATIVE)]
+                &[("accuracy", SHARE), ("restricted_accuracy", SHARE), ("loss", NOT_NEGATIVE)]
             }
             Self::Signatures | Self::Training => &[
                 ("previous_clause_mass", SHARE),
@@ -167,7 +167,9 @@ impl study::Measure for Measure {
     fn form(self) -> Form {
         match self {
             Self::Metrics | Self::Ashley => Form::Metrics,
-            Self::Curves => Form::Means { value: "accuracy", dropped: &["loss", "step"] },
+            Self::Curves => {
+                Form::Means { value: "accuracy", dropped: &["loss", "restricted_accuracy", "step"] }
+            }
             Self::Heatmap => Form::FirstSeed,
             Self::Measures => Form::Recorded,
             _ => Form::Rows,

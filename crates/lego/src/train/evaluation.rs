@@ -10,7 +10,8 @@ pub(super) fn evaluate(engine: &mut dyn Engine, config: &Config, set: &str) -> R
     let (scored, traced) = (config.task.test_chains, config.record.inputs);
     let empty = AttentionSummary::new(config.task.encoding, config.task.length, config.model.heads)
         .causal(config.model.causal);
-    let (mut score, mut attention) = (Score::default(), vec![empty; config.model.layers]);
+    let (mut score, mut attention) =
+        (Score::among(config.answer_classes(set)?), vec![empty; config.model.layers]);
     let mut first = 0;
     for batch in Inputs::test(config, set, scored.max(traced)).batches(config)? {
         let batch = batch?;

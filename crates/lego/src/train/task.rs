@@ -2,8 +2,6 @@
 
 use std::path::Path;
 
-use serde_json::json;
-
 use super::{
     EpochReport, JUDGED, curriculum::Curriculum, evaluation, generator::Generator, init, sharing, warm_start,
 };
@@ -120,9 +118,11 @@ impl Task for Config {
         for (summary, layer) in attention.iter().zip(1..) {
             signatures.append(&[], &Table::of(signature_rows(layer, summary)?));
         }
-        let row = |((accuracy, loss), position): ((f64, f64), usize)| json!({ "position": position, "accuracy": accuracy, "loss": loss });
-        let accuracy = Table::of(score.accuracy().into_iter().zip(score.loss()).zip(1..).map(row));
-        Ok(ReportRows { accuracy, signatures, is_finite: score.loss().into_iter().all(f64::is_finite) })
+        Ok(ReportRows {
+            accuracy: score.rows(),
+            signatures,
+            is_finite: score.loss().into_iter().all(f64::is_finite),
+        })
     }
 
     fn save_snapshot(&self, folder: &Path, _: u64, weights: &Trainable) -> Result<()> {

@@ -147,10 +147,11 @@ impl ConfigBuilder {
         Ok(config)
     }
 
-    fn completed(&self, Found { survey, init, files }: Found) -> Result<Config> {
+    /// The experiences are those that were `asked` for, since no default concerns them.
+    fn completed(&self, asked: &Config, Found { survey, init, files }: Found) -> Result<Config> {
         let mut settings = self.settings.clone();
         fill_in(&mut settings, &survey, config_of)?;
-        let config = Config { init, files, ..resolved(&settings)? };
+        let config = Config { init, files, experiences: asked.experiences.clone(), ..config_of(&settings)? };
         config.check().map(|()| config)
     }
 
@@ -163,14 +164,14 @@ impl ConfigBuilder {
         if !known.contains_key(&key) {
             known.insert(key.clone(), Found::of(&Opened::new(&asked, None)?, &asked));
         }
-        self.completed(known[&key].clone())
+        self.completed(&asked, known[&key].clone())
     }
 
     /// [`ConfigBuilder::build`] and then [`TextTask::open`], with only one reading of the data and the start.
     pub fn open(&self, folder: &Path) -> Result<TextTask> {
         let asked = self.asked()?;
         let opened = Opened::new(&asked, Some(folder))?;
-        TextTask::of(self.completed(Found::of(&opened, &asked))?, opened, folder)
+        TextTask::of(self.completed(&asked, Found::of(&opened, &asked))?, opened, folder)
     }
 }
 

@@ -1,6 +1,6 @@
 //! The training or the test examples of one experience, by index.
 
-use std::{path::Path, sync::Arc};
+use std::{collections::BTreeSet, path::Path, sync::Arc};
 
 use super::{
     file::{ExampleFile, Place},
@@ -19,6 +19,7 @@ use interp::{
     prompts::{Masks, TextExample, TokenizedExample},
 };
 use lego::task::Split;
+use model::Output;
 use train::Sequence;
 
 /// What messages call an example, after its file and line.
@@ -29,6 +30,8 @@ const NAME: &str = "the example";
 pub struct Tokenized {
     pub sequence: Sequence,
     pub spans: Spans,
+    /// Whether the targets are an answer or a label, and not the tokens of a whole text.
+    pub has_answer: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -46,6 +49,7 @@ struct Tally {
     skipped_lines: usize,
     lacking_space: usize,
     first_lacking_space: usize,
+    answer_tokens: BTreeSet<u32>,
 }
 
 impl Tally {
@@ -95,6 +99,12 @@ impl ExampleSet {
         self.tally.tokens
     }
 
+    /// The tokens or classes of all answers, in order, after [`Self::fit`]. There are none if they leave no choice.
+    pub fn choices(&self) -> Vec<u32> {
+        let tokens = &self.tally.answer_tokens;
+        tokens.iter().copied().filter(|_| tokens.len() > 1).collect()
+    }
+
     /// The indices of at most `count` examples, in order. They are drawn from the whole set, since a file may be sorted,
     /// and are always the same ones.
     pub fn sample(&self, count: usize) -> Vec<usize> {
@@ -119,9 +129,14 @@ impl ExampleSet {
 
     /// The checkpoint's head decides the loss, as in [`TextExample::tokenize`].
     pub fn tokenized(&self, index: usize, checkpoint: &Checkpoint, masks: Masks) -> Result<Tokenized> {
-        let tokenized = self.example(index)?.tokenize(checkpoint, NAME, masks);
+        let example = self.example(index)?;
+        let tokenized = example.tokenize(checkpoint, NAME, masks);
         let TokenizedExample { prompt, targets, spans, .. } = tokenized.map_err(self.blame(index))?;
-        Ok(Tokenized { sequence: Sequence { prompt, targets }, spans })
+        Ok(Tokenized {
+            sequence: Sequence { prompt, targets },
+            spans,
+            has_answer: is_answered(checkpoint, &example),
+        })
     }
 
     /// Puts an example's file and line before a problem with it.
@@ -167,7 +182,11 @@ impl ExampleSet {
         } else {
             for (index, example) in self.iter().enumerate() {
                 let example = example?;
-                tally.add(&checked(checkpoint, &example).map_err(self.blame(index))?);
+                let tokenized = checked(checkpoint, &example).map_err(self.blame(index))?;
+                tally.add(&tokenized);
+                if is_answered(checkpoint, &example) {
+                    tally.answer_tokens.extend(tokenized.targets);
+                }
                 if example.lacks_space() && !checkpoint.tokenizer.is_of_spaced_words() {
                     tally.first_lacking_space =
                         if tally.lacking_space == 0 { index } else { tally.first_lacking_space };
@@ -200,6 +219,10 @@ impl ExampleSet {
         }
         warnings
     }
+}
+
+fn is_answered(checkpoint: &Checkpoint, example: &TextExample) -> bool {
+    example.has_answer() || matches!(checkpoint.model.output(), Ok(Output::SequenceLabel))
 }
 
 fn checked(checkpoint: &Checkpoint, example: &TextExample) -> Result<TokenizedExample> {

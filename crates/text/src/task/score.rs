@@ -8,7 +8,6 @@ use crate::ExampleSet;
 use data::{Result, interrupt, names::named_enum};
 use hub::Checkpoint;
 use interp::prompts::Masks;
-use model::Output;
 use train::{
     Sequence,
     engine::{Batch, Verdict, judge},
@@ -40,6 +39,8 @@ pub struct Score {
     /// `answers` if any example has an answer or a label; then only those examples count in `accuracy`.
     pub accuracy_of: Counted,
     pub examples: usize,
+    /// The accuracy of a model that may choose only among the tokens of the whole set's answers, if it has several.
+    pub restricted_accuracy: Option<f64>,
 }
 
 /// An example as it is scored, with masks that are the same each time.
@@ -51,11 +52,8 @@ pub(super) struct Scored {
 
 impl Scored {
     pub fn of(set: &ExampleSet, index: usize, checkpoint: &Checkpoint) -> Result<Self> {
-        Ok(Self {
-            sequence: set.tokenized(index, checkpoint, Masks::Fixed)?.sequence,
-            has_answer: checkpoint.model.output()? == Output::SequenceLabel
-                || set.example(index)?.has_answer(),
-        })
+        let tokenized = set.tokenized(index, checkpoint, Masks::Fixed)?;
+        Ok(Self { sequence: tokenized.sequence, has_answer: tokenized.has_answer })
     }
 }
 
@@ -91,22 +89,25 @@ pub(super) fn score(
     progress: &dyn Fn(f64),
 ) -> Result<Score> {
     let (mut answers, mut tokens, mut loss) = (Tally::default(), Tally::default(), 0.0);
+    let (choices, mut right_among_choices) = (set.choices(), 0);
     let (indices, size) = (set.sample(count), CHUNK.div_ceil(set.longest().max(1)));
     for (done, chunk) in indices.chunks(size).enumerate() {
         interrupt::check()?;
         progress((done * size) as f64 / indices.len() as f64);
         let examples = chunk.iter().map(|&index| example(index).map(|one| (one.sequence, one.has_answer)));
         let (sequences, have_answers): (Vec<_>, Vec<_>) = examples.collect::<Result<_>>()?;
-        let verdicts = judge(&Batch::of(&sequences)?)?;
+        let verdicts = judge(&Batch { choices: choices.clone(), ..Batch::of(&sequences)? })?;
         for ((Sequence { targets, .. }, has_answer), verdicts) in
             sequences.into_iter().zip(have_answers).zip(verdicts)
         {
-            for (&target, &Verdict { loss: own, is_right }) in targets.iter().zip(&verdicts) {
+            for (&target, &Verdict { loss: own, is_right, .. }) in targets.iter().zip(&verdicts) {
                 tokens.add(target, is_right);
                 loss += f64::from(own);
             }
             if has_answer {
                 answers.add(targets, verdicts.iter().all(|verdict| verdict.is_right));
+                right_among_choices +=
+                    u32::from(verdicts.iter().all(|verdict| verdict.is_right_among_choices));
             }
         }
     }
@@ -121,6 +122,8 @@ pub(super) fn score(
         chance,
         accuracy_of,
         examples: indices.len(),
+        restricted_accuracy: (!choices.is_empty() && accuracy_of == Counted::Answers)
+            .then(|| f64::from(right_among_choices) / answers.total()),
     })
 }
 

@@ -82,19 +82,35 @@ impl Logits {
         Ok((wanted.f_sum(None)?.f_mul_scalar(-share)?, slopes))
     }
 
-    pub fn verdicts(mut self, labels: &[i64]) -> Result<Vec<Verdict>> {
-        if self.rows.device() == Device::Cpu {
-            self.on_host(labels, 1.0)
-        } else {
-            self.verdicts_on_device(labels)
+    pub fn verdicts(mut self, labels: &[i64], choices: &[u32]) -> Result<Vec<Verdict>> {
+        // The CPU's kernel overwrites the logits.
+        let chosen = self.likeliest_among(choices)?;
+        let mut verdicts = match self.rows.device() {
+            Device::Cpu => self.on_host(labels, 1.0)?,
+            _ => self.verdicts_on_device(labels)?,
+        };
+        for ((verdict, label), chosen) in verdicts.iter_mut().zip(labels).zip(chosen) {
+            verdict.is_right_among_choices = *label == chosen;
         }
+        Ok(verdicts)
+    }
+
+    /// A class for each target, or none at all if there are no choices.
+    fn likeliest_among(&self, choices: &[u32]) -> Result<Vec<i64>> {
+        if choices.is_empty() {
+            return Ok(Vec::new());
+        }
+        let choices = to_tensor(aview1(choices).mapv(i64::from).view(), self.rows.device())?;
+        Ok(choices.f_take(&self.rows.f_index_select(1, &choices)?.f_argmax(1, false)?)?.try_into()?)
     }
 
     fn verdicts_on_device(&self, labels: &[i64]) -> Result<Vec<Verdict>> {
         let [_, labels, wanted] = self.on_device(labels)?;
         let hits = to_vec(&self.values()?.f_argmax(1, true)?.f_eq_tensor(&labels)?)?;
         let both = to_vec(&wanted)?.into_iter().zip(hits);
-        Ok(both.map(|(wanted, hit)| Verdict { loss: -wanted, is_right: hit > 0.0 }).collect())
+        Ok(both
+            .map(|(wanted, hit)| Verdict { loss: -wanted, is_right: hit > 0.0, ..Verdict::default() })
+            .collect())
     }
 }
 
@@ -144,7 +160,9 @@ fn a_gpus_arithmetic_gives_what_the_cpus_kernel_does() {
         logits().cross_entropy_on_device(&labels, 0.5).unwrap(),
     );
     assert!(host.0.allclose(&device.0, 1e-5, 0.0, false) && host.1.allclose(&device.1, 1e-4, 1e-9, false));
-    let (host, device) = (logits().verdicts(&labels).unwrap(), logits().verdicts_on_device(&labels).unwrap());
+    let (host, device) =
+        (logits().verdicts(&labels, &[3]).unwrap(), logits().verdicts_on_device(&labels).unwrap());
     assert!(host.iter().zip(device).all(|(a, b)| a.is_right == b.is_right && (a.loss - b.loss).abs() < 1e-4));
     assert!(host[0].is_right && !host[1].is_right);
+    assert!(!host[0].is_right_among_choices && host[1].is_right_among_choices);
 }

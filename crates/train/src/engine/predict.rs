@@ -29,7 +29,7 @@ pub fn judge(model: &Model, batch: &Batch) -> Result<Vec<Vec<Verdict>>> {
         if piece.readouts() > 0 {
             let features = head.features(&target_states(model, &piece, usize::MAX)?, Backward::Gradient)?;
             let logits = Logits::new(&head.logits, &features, &mut memory)?;
-            verdicts.extend(logits.verdicts(&piece.target_labels(usize::MAX))?);
+            verdicts.extend(logits.verdicts(&piece.target_labels(usize::MAX), &batch.choices)?);
         }
     }
     let mut verdicts = verdicts.into_iter();

@@ -17,8 +17,7 @@ use data::{
     analysis::{AccuracyLog, Table},
     error::usage,
     store::{
-        CHECKPOINTS, IMPORT_MANIFEST, OpenFile, folder_name, names_in, places, split_snapshot,
-        tables::{self, MAX_TABLE_BYTES},
+        CHECKPOINTS, IMPORT_MANIFEST, OpenFile, folder_name, names_in, places, split_snapshot, tables,
         typed_table,
     },
 };
@@ -180,16 +179,10 @@ impl<C: RunConfig> Run<C> {
     }
 
     pub fn log(&self, log: Log) -> Result<Table> {
-        let path = self.source.path(log.file());
         if !self.source.has(RESUME) && (log != Log::Measures || self.source.has(log.file())) {
             return tables::from_file(self.source.open(log.file())?);
         }
-        // While a run trains, a log may not exist yet, or end in half a row.
-        let text = match self.source.has(log.file()) {
-            true => self.source.open(log.file())?.text(MAX_TABLE_BYTES)?,
-            false => String::new(),
-        };
-        tables::parse(&path, &text[..text.rfind('\n').map_or(0, |end| end + 1)])
+        tables::from_growing_file(&self.source.path(log.file()), self.file_if_any(log.file())?)
     }
 
     /// The trainer's state that was saved with a snapshot.

@@ -5,7 +5,7 @@
 
 use std::{
     fs::File,
-    io::Write,
+    io::{BufRead, BufReader, Write},
     path::{Path, PathBuf},
 };
 
@@ -24,7 +24,8 @@ use data::{
     error::{require, usage},
     options::option,
     store::{
-        LOCK_FILE, Lock, OpenFile, create_folder, leftover_of, names_in, remove, tables::csv_bytes,
+        LOCK_FILE, Lock, OpenFile, create_folder, leftover_of, names_in, remove,
+        tables::{self, csv_bytes},
         write_file, write_table,
     },
 };
@@ -56,6 +57,8 @@ pub struct RunWriter {
     folder: PathBuf,
     /// Each log, if it exists, and its length.
     logs: Vec<(Option<File>, u64)>,
+    /// The columns that `accuracy.csv` was begun with. A run of an earlier version goes on with fewer than a new one has.
+    accuracy_columns: Vec<String>,
     _lock: Lock,
 }
 
@@ -128,6 +131,13 @@ fn open_log(folder: &Path, log: Log, bytes: u64) -> Result<File> {
     Ok(file)
 }
 
+/// The columns of a log; none if it is empty.
+fn columns_of(path: &Path) -> Result<Vec<String>> {
+    let mut header = String::new();
+    File::open(path).and_then(|file| BufReader::new(file).read_line(&mut header)).map_err(Error::io(path))?;
+    Ok(tables::parse(path, &header)?.columns().to_vec())
+}
+
 impl RunWriter {
     /// Takes the folder, and puts it back as it was at the last save.
     pub fn open<P: Serialize + DeserializeOwned>(
@@ -165,7 +175,7 @@ impl RunWriter {
         manifest.write(folder)?;
         File::create(folder.join(UNFINISHED)).map_err(Error::io(folder.join(UNFINISHED)))?;
 
-        let mut writer = Self { folder: folder.to_owned(), logs: Vec::new(), _lock: lock };
+        let mut logs = Vec::new();
         for log in Log::ALL {
             let bytes =
                 bookmark.and_then(|bookmark| bookmark.log_bytes.get(log as usize).copied()).unwrap_or(0);
@@ -173,8 +183,10 @@ impl RunWriter {
                 (Log::Measures, 0) => remove(&folder.join(log.file())).map(|()| None)?,
                 _ => Some(open_log(folder, log, bytes)?),
             };
-            writer.logs.push((file, bytes));
+            logs.push((file, bytes));
         }
+        let accuracy_columns = columns_of(&folder.join(Log::Accuracy.file()))?;
+        let writer = Self { folder: folder.to_owned(), logs, accuracy_columns, _lock: lock };
         writer.remove_later_than(bookmark.map(|bookmark| bookmark.step))?;
         let unwrap = |saved: SavedState<Bookmark<P>>| Box::new(saved.map(|bookmark| bookmark.progress));
         Ok(Opened::Unfinished(Box::new(writer), saved.map(unwrap)))
@@ -231,7 +243,9 @@ impl RunWriter {
     }
 
     pub fn append(&mut self, log: Log, rows: &Table) -> Result<()> {
-        let (file, length) = &mut self.logs[log as usize];
+        let has_own_columns = log == Log::Accuracy && !self.accuracy_columns.is_empty();
+        let fitted = has_own_columns.then(|| rows.with_columns(&self.accuracy_columns));
+        let (rows, (file, length)) = (fitted.as_ref().unwrap_or(rows), &mut self.logs[log as usize]);
         let file = match file {
             Some(file) => file,
             None => file.insert(open_log(&self.folder, log, 0)?),

@@ -1,0 +1,162 @@
+//! Running the examples of an evaluation set in batches, and scoring each.
+
+use tch::{Device, Kind, Tensor};
+
+use super::{EvalSet, ExampleScore, Scores, Target};
+use crate::causal::{Objective, objective::Scorer};
+use data::{Error, Result, interrupt};
+use model::{Input, Model, NoHook, Pass, Prompts, convert::to_vec};
+
+const CPU_TOKENS: usize = 512;
+const GPU_TOKENS: usize = 4096;
+/// The rows of logits over a whole vocabulary that are held at once.
+pub(super) const ROWS: i64 = 256;
+
+/// Examples of similar length, which run together.
+pub(super) struct Batch<'a> {
+    eval_set: &'a EvalSet,
+    pub indices: Vec<usize>,
+    pub prompts: Prompts,
+    pub input: Input,
+}
+
+/// How a model did at one read-out.
+#[derive(Clone, Copy)]
+struct Readout {
+    loss: f64,
+    is_right: bool,
+    is_right_among_choices: bool,
+}
+
+impl EvalSet {
+    pub(super) fn batches<'a>(
+        &'a self,
+        model: &'a Model,
+    ) -> impl Iterator<Item = Result<Batch<'a>>> + use<'a> {
+        let length = |index: usize| self.examples[index].prompt.tokens.len();
+        let mut order = Vec::from_iter(0..self.inputs());
+        order.sort_by_key(|&index| std::cmp::Reverse(length(index)));
+        let tokens = if model.device() == Device::Cpu { CPU_TOKENS } else { GPU_TOKENS };
+        std::iter::from_fn(move || {
+            let count = (tokens / length(*order.first()?)).clamp(1, order.len());
+            let indices = Vec::from_iter(order.drain(..count));
+            let prompts = Prompts::new(indices.iter().map(|&index| &self.examples[index].prompt));
+            let input = interrupt::check().and_then(|()| model.input(&prompts));
+            Some(input.map(|input| Batch { eval_set: self, indices, prompts, input }))
+        })
+    }
+
+    /// A model's loss, accuracy and restricted accuracy on each example.
+    pub fn score(&self, model: &Model) -> Result<Scores> {
+        let mut scores = Scores::empty(self.inputs());
+        for batch in self.batches(model) {
+            let batch = batch?;
+            batch.record(model, &Pass::new(model, &batch.input, &mut NoHook)?.run()?, &mut scores)?;
+        }
+        Ok(scores)
+    }
+}
+
+/// From three tensors with a value for each read-out.
+fn readouts(losses: &Tensor, right: &Tensor, right_among_choices: &Tensor) -> Result<Vec<Readout>> {
+    let losses = Vec::<f64>::try_from(losses.f_to_kind(Kind::Double)?)?;
+    let hits = to_vec(right)?.into_iter().zip(to_vec(right_among_choices)?);
+    let readout = |(loss, (right, among_choices)): (f64, (f32, f32))| Readout {
+        loss,
+        is_right: right > 0.0,
+        is_right_among_choices: among_choices > 0.0,
+    };
+    Ok(losses.into_iter().zip(hits).map(readout).collect())
+}
+
+impl Batch<'_> {
+    /// The final states at the read-outs that count: from `[input, read-out, width]` to `[row, width]`.
+    pub fn counted(&self, states: &Tensor) -> Result<Tensor> {
+        let each = states.size3()?.1 as usize;
+        let rows = self.indices.iter().enumerate().flat_map(|(input, &index)| {
+            (0..self.eval_set.readouts(index)).map(move |at| (input * each + at) as i64)
+        });
+        Ok(states
+            .f_flatten(0, 1)?
+            .f_index_select(0, &Tensor::f_from_slice(&Vec::from_iter(rows))?.f_to_device(states.device())?)?)
+    }
+
+    fn judge(&self, model: &Model, states: &Tensor) -> Result<Vec<Readout>> {
+        let (mut classes, mut wanted, mut answers) = (Vec::new(), Vec::<f32>::new(), Vec::new());
+        for &index in &self.indices {
+            match &self.eval_set.examples[index].target {
+                Target::Classes(own) => classes.extend(own.iter().map(|&class| i64::from(class))),
+                Target::Distribution(own) => wanted.extend(own),
+                Target::Answers(own) => answers.push(own),
+            }
+        }
+        if let Some(objective) = self.eval_set.objective {
+            let scorer = Scorer::new(model, objective, &answers, states)?.with(self.eval_set.custom.as_ref());
+            let values = scorer.score(states)?.f_get(0)?;
+            let margins = match objective == Objective::LogProbability && self.eval_set.has_answers {
+                true => scorer
+                    .score_as(Objective::LogitDifference, states, model::Backward::Gradient)?
+                    .f_get(0)?,
+                false => values.shallow_clone(),
+            };
+            let right = margins.f_gt(0.0)?;
+            return readouts(&values.f_neg()?, &right, &right);
+        }
+        let (rows, device) = (self.counted(states)?, model.device());
+        let predicted = |rows: &Tensor| Ok::<_, Error>(model.logits(rows)?.f_log_softmax(-1, None)?);
+        if classes.is_empty() {
+            let wanted = Tensor::f_from_slice(&wanted)?.f_to_device(device)?.f_view([rows.size2()?.0, -1])?;
+            let predicted = predicted(&rows)?;
+            let losses =
+                predicted.f_kl_div(&wanted, tch::Reduction::None, true)?.f_sum_dim_intlist(1, false, None)?;
+            let right = predicted.f_argmax(1, false)?.f_eq_tensor(&wanted.f_argmax(1, false)?)?;
+            return readouts(&losses, &right, &right);
+        }
+        let choices = Vec::from_iter(self.eval_set.choices.iter().map(|&class| i64::from(class)));
+        let (choices, mut all) = (Tensor::f_from_slice(&choices)?.f_to_device(device)?, Vec::new());
+        let classes = Tensor::f_from_slice(&classes)?.f_to_device(device)?.f_split(ROWS, 0)?;
+        for (rows, classes) in rows.f_split(ROWS, 0)?.iter().zip(&classes) {
+            let predicted = predicted(rows)?;
+            let likeliest = predicted.f_argmax(1, false)?;
+            let chosen = match self.eval_set.choices.is_empty() {
+                true => likeliest.shallow_clone(),
+                false => choices.f_take(&predicted.f_index_select(1, &choices)?.f_argmax(1, false)?)?,
+            };
+            let losses = predicted.f_gather(1, &classes.f_unsqueeze(1)?, false)?.f_squeeze_dim(1)?.f_neg()?;
+            all.extend(readouts(&losses, &likeliest.f_eq_tensor(classes)?, &chosen.f_eq_tensor(classes)?)?);
+        }
+        Ok(all)
+    }
+
+    /// Writes each example's score into the example's place in `scores`.
+    pub fn record(&self, model: &Model, states: &Tensor, scores: &mut Scores) -> Result<()> {
+        let (eval_set, mut all) = (self.eval_set, self.judge(model, states)?.into_iter());
+        for &index in &self.indices {
+            let (example, own) =
+                (&eval_set.examples[index], Vec::from_iter(all.by_ref().take(eval_set.readouts(index))));
+            let questions = match (eval_set.has_answers, &example.answer) {
+                (true, answer) => Vec::from_iter(answer.clone().map(|answer| &own[answer])),
+                (false, _) if eval_set.objective.is_some() => Vec::new(),
+                (false, _) => own.chunks(1).collect(),
+            };
+            let count = |is_right: fn(&Readout) -> bool| {
+                questions.iter().filter(|readouts| readouts.iter().all(is_right)).count()
+            };
+            scores.examples[index] = ExampleScore {
+                loss: own.iter().map(|readout| readout.loss).sum::<f64>() as f32,
+                readouts: own.len(),
+                asked: questions.len(),
+                right: count(|readout| readout.is_right),
+                restricted_right: (!eval_set.choices.is_empty())
+                    .then(|| count(|readout| readout.is_right_among_choices)),
+            };
+            if !scores.examples[index].loss.is_finite() {
+                return Err(Error::Failed(format!(
+                    "the model gives NaN or infinity on input {} of {}; check its weights, or copy them again",
+                    example.number, eval_set.source
+                )));
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,159 @@
+//! Correcting the head's bias, so that the later model gives each token as often as it should.
+//!
+//! The bias minimises the KL divergence from the earlier model's predictions on the old inputs, and from the later
+//! model's own on the new inputs. That is convex, and is least when the mean predictions agree.
+//!
+//! Shapes: R read-outs, C classes, D width.
+
+use tch::{Kind, Tensor};
+
+use super::{EvalSet, pairing::ModelPair};
+use data::{Result, interrupt};
+use model::{Model, NoHook, Pass, convert::to_vec};
+
+const OF_LOGITS: &str = "head.logits.bias";
+const OF_FINAL_NORM: &str = "final_norm.bias";
+/// The most logits of one skill that are held for the fit.
+const LOGITS: usize = 1 << 24;
+const STEPS: usize = 30;
+/// The fit ends when a step gains less than this many nats.
+const SETTLED: f64 = 1e-4;
+/// A step in the final norm's bias is aimed at this many of the classes, those that matter most.
+const AIMED_AT: i64 = 1024;
+const DAMPING: f64 = 0.01;
+
+/// What is added to one bias of the later model.
+#[derive(Clone, Debug, PartialEq)]
+pub struct HeadBias {
+    /// The parameter's name.
+    pub parameter: &'static str,
+    pub shift: Vec<f32>,
+}
+
+/// The bias that adds a constant to each logit: the last matrix's own or, as in GPT-2, that of the norm before it.
+pub(super) fn correctable(model: &Model) -> Option<&'static str> {
+    let head = model.head.as_ref().ok()?;
+    let follows_norm = head.hidden.is_none() && head.norm.is_none();
+    let has_norm_bias = model.final_norm.as_ref().is_some_and(|norm| norm.bias.is_some());
+    head.logits.bias.as_ref().map(|_| OF_LOGITS).or((follows_norm && has_norm_bias).then_some(OF_FINAL_NORM))
+}
+
+/// `[R, C]`, at as many read-outs as may be held, spread over the set.
+fn log_probabilities(model: &Model, eval_set: &EvalSet) -> Result<Tensor> {
+    let most = (LOGITS / model.head()?.logits.weight.size2()?.0 as usize).max(1);
+    let readouts: usize = (0..eval_set.inputs()).map(|index| eval_set.readouts(index)).sum();
+    let sample = eval_set.subset(&Vec::from_iter((0..eval_set.inputs()).step_by(readouts.div_ceil(most))));
+    let mut states = Vec::new();
+    for batch in sample.batches(model) {
+        let batch = batch?;
+        states.push(batch.counted(&Pass::new(model, &batch.input, &mut NoHook)?.run()?)?);
+    }
+    let states = Tensor::f_cat(&states, 0)?;
+    let stride = (states.size2()?.0 as usize).div_ceil(most) as i64;
+    Ok(model.logits(&states.f_slice(0, None, None, stride)?.f_contiguous()?)?.f_log_softmax(1, None)?)
+}
+
+/// The logarithm of the mean prediction, `[C]`, in which each skill has the same weight.
+fn log_mean(skills: impl Iterator<Item = Result<Tensor>>) -> Result<Tensor> {
+    let mean = |rows: &Tensor| {
+        Ok::<_, data::Error>(rows.f_logsumexp(0, false)?.f_sub_scalar((rows.size2()?.0 as f64).ln())?)
+    };
+    let means = skills.map(|rows| mean(&rows?)).collect::<Result<Vec<_>>>()?;
+    mean(&Tensor::f_stack(&means, 0)?)
+}
+
+/// The change to the final norm's bias, `[D]`, that comes nearest to moving the mean prediction from `present` to
+/// `wanted`. Each class is weighted by the logarithmic mean of the two, so that the step always goes downhill.
+fn through_matrix(matrix: &Tensor, wanted: &Tensor, present: &Tensor) -> Result<Tensor> {
+    let change = wanted.f_sub(present)?.f_to_kind(Kind::Double)?;
+    let size = change.f_abs()?.f_clamp_min(1e-6)?;
+    let weights =
+        wanted.f_maximum(present)?.f_exp()?.f_mul(&size.f_neg()?.f_expm1()?.f_neg()?.f_div(&size)?)?;
+    let (weights, classes) = weights.f_topk(AIMED_AT.min(weights.size1()?), 0, true, false)?;
+    let rows = matrix.f_index_select(0, &classes)?.f_to_kind(Kind::Double)?;
+    // Adding one number to every logit changes nothing.
+    let rows = rows.f_sub(&weights.f_matmul(&rows)?.f_div(&weights.f_sum(None)?)?)?;
+    let weighted = rows.f_tr()?.f_mul(&weights)?;
+    let (curvature, width) = (weighted.f_matmul(&rows)?, rows.size2()?.1);
+    let damping = DAMPING * curvature.f_trace()?.f_double_value(&[])? / width as f64 + 1e-12;
+    let damped =
+        curvature.f_add(&Tensor::f_eye(width, (Kind::Double, rows.device()))?.f_mul_scalar(damping)?)?;
+    let slope = weighted.f_matmul(&change.f_index_select(0, &classes)?)?;
+    Ok(Tensor::f_linalg_solve(&damped, &slope, true)?.f_to_kind(Kind::Float)?)
+}
+
+/// A length of step that lowers `loss_at` below `present`, and the loss there; `None` if there is none.
+fn step_length(present: f64, loss_at: impl Fn(f64) -> Result<f64>) -> Result<Option<(f64, f64)>> {
+    let mut best = (1.0, loss_at(1.0)?);
+    let factor = if best.1 < present { 2.0 } else { 0.5 };
+    for _ in 0..8 {
+        let next = (factor * best.0, loss_at(factor * best.0)?);
+        if best.1 < present && next.1 >= best.1 {
+            break;
+        }
+        best = next;
+    }
+    Ok((best.1 < present).then_some(best))
+}
+
+impl HeadBias {
+    /// `parameter` is what [`correctable`] names.
+    pub(super) fn fit(
+        parameter: &'static str,
+        models: &ModelPair,
+        old: &EvalSet,
+        new: Option<&EvalSet>,
+    ) -> Result<Self> {
+        let later = &models.later;
+        let skills = [old].into_iter().chain(new).map(|eval_set| log_probabilities(later, eval_set));
+        let skills = skills.collect::<Result<Vec<_>>>()?;
+        let kept = skills[1..].iter().map(|rows| Ok(rows.shallow_clone()));
+        let wanted = log_mean([log_probabilities(&models.restored(|_| true)?, old)].into_iter().chain(kept))?;
+        let matrix = (parameter == OF_FINAL_NORM).then(|| later.head()).transpose()?;
+        let matrix = matrix.map(|head| head.logits.weight.f_to_kind(Kind::Float)).transpose()?;
+        // The KL divergence, less its value with no correction.
+        let loss_of = |bias: &Tensor| -> Result<f64> {
+            let mut loss = -wanted.f_exp()?.f_dot(bias)?.f_double_value(&[])?;
+            for rows in &skills {
+                let totals = rows.f_add(bias)?.f_logsumexp(1, false)?;
+                loss += totals.f_mean(Kind::Double)?.f_double_value(&[])? / skills.len() as f64;
+            }
+            Ok(loss)
+        };
+
+        let (mut at_logits, mut loss) = (wanted.f_zeros_like()?, 0.0);
+        let mut shift =
+            matrix.as_ref().map_or(Ok(wanted.shallow_clone()), |all| all.f_get(0))?.f_zeros_like()?;
+        for _ in 0..STEPS {
+            interrupt::check()?;
+            let present =
+                log_mean(skills.iter().map(|rows| Ok(rows.f_add(&at_logits)?.f_log_softmax(1, None)?)))?;
+            let (step, effect) = match &matrix {
+                Some(matrix) => {
+                    let step = through_matrix(matrix, &wanted, &present)?;
+                    (step.shallow_clone(), matrix.f_matmul(&step)?)
+                }
+                None => {
+                    let step = wanted.f_sub(&present)?;
+                    let step = step.f_sub(&step.f_mean(None)?)?;
+                    (step.shallow_clone(), step)
+                }
+            };
+            let moved = |start: &Tensor, by: &Tensor, length: f64| start.f_add(&by.f_mul_scalar(length)?);
+            let found = step_length(loss, |length| loss_of(&moved(&at_logits, &effect, length)?))?;
+            let Some((length, lower)) = found else { break };
+            (shift, at_logits) = (moved(&shift, &step, length)?, moved(&at_logits, &effect, length)?);
+            if std::mem::replace(&mut loss, lower) - lower < SETTLED {
+                break;
+            }
+        }
+        Ok(Self { parameter, shift: to_vec(&shift)? })
+    }
+
+    /// The values of the bias with this correction, in f32.
+    pub(super) fn add_to(&self, bias: &Tensor) -> Result<Tensor> {
+        Ok(Tensor::f_from_slice(&self.shift)?
+            .f_to_device(bias.device())?
+            .f_add(&bias.f_to_kind(Kind::Float)?)?)
+    }
+}
