@@ -3,5 +3,6 @@
 pub mod causal;
 pub mod circuit;
 pub mod diff;
+pub mod inspect;
 pub mod observe;
 pub mod prompts;

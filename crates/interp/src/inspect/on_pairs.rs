@@ -1,0 +1,188 @@
+//! What a unit does on pairs of prompts: where it attends or fires, and what it adds to the answer.
+
+use std::collections::BTreeMap;
+
+use ndarray::{Array2, Array3, ArrayView2, s};
+use serde::Serialize;
+use tch::{Kind, Tensor};
+
+use crate::{
+    causal::{Experiment, Objective, Untouched, chunk::Chunk},
+    observe::sinks,
+    prompts::{Pair, PairSet},
+};
+use data::{Result, analysis::PromptEstimate};
+use model::{Detail, Model, Part, Site, Unit, convert::to_array};
+
+/// The span of the tokens that lie in no other.
+pub(super) const OTHER: &str = "other";
+/// The sinks among those tokens: a decoder's first token, and an encoder's first and its separators.
+pub(super) const SINK: &str = "sink";
+
+/// The attention that a token of one span gives to all tokens of another, as a mean over the clean prompts.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct SpanAttention {
+    pub from: String,
+    pub to: String,
+    pub attention: f64,
+    /// What a head that attends evenly would give.
+    pub uniform: f64,
+}
+
+/// A neuron's mean activation over the tokens of a span.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct SpanActivation {
+    pub span: String,
+    pub clean: f64,
+    pub corrupted: Option<f64>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct OnPairs {
+    /// The logit difference; or the log-probability, if the pairs have no incorrect answer.
+    pub objective: Objective,
+    pub untouched: Untouched,
+    /// The unit's direct share of the objective on the clean prompts, with every norm's scale held at its value.
+    pub direct: PromptEstimate,
+    /// Whether the objective is linear in the unit's output. If not, `direct` is a first-order estimate.
+    pub is_exact: bool,
+    /// Empty for a neuron.
+    pub attention: Vec<SpanAttention>,
+    /// Empty for a head.
+    pub activations: Vec<SpanActivation>,
+    pub warnings: Vec<String>,
+}
+
+/// The same experiment, on what the pairs' answers allow.
+pub(super) fn on_answers<'a>(experiment: &Experiment<'a>) -> Experiment<'a> {
+    let has_incorrect = experiment.pairs.pairs.iter().all(|pair| !pair.answers[1].is_empty());
+    let objective = if has_incorrect { Objective::LogitDifference } else { Objective::LogProbability };
+    Experiment { objective, custom: None, ..*experiment }
+}
+
+/// Each span's name and its tokens in one pair, with the sinks split off from `other`.
+pub(super) fn spans<'a>(model: &Model, set: &'a PairSet, pair: &Pair) -> Vec<(&'a str, Vec<usize>)> {
+    let is_sink = sinks(pair.clean.tokens(), model.is_causal(), true);
+    let in_prompt =
+        |tokens: &Vec<usize>| Vec::from_iter(tokens.iter().copied().filter(|&index| index < is_sink.len()));
+    let named = set.spans.iter().map(String::as_str).zip(pair.spans.iter().map(in_prompt));
+    let mut spans = Vec::from_iter(named.filter(|(name, _)| *name != OTHER));
+    let unnamed = (0..is_sink.len()).filter(|index| !spans.iter().any(|(_, tokens)| tokens.contains(index)));
+    let (sinks, others) = unnamed.partition(|&index| is_sink[index]);
+    spans.extend([(OTHER, others), (SINK, sinks)]);
+    spans
+}
+
+/// The pattern of a head that attends evenly to all that it can see.
+pub(super) fn uniform_pattern(model: &Model, tokens: usize) -> Array2<f32> {
+    let seen = |query: usize| if model.is_causal() { query + 1 } else { tokens };
+    Array2::from_shape_fn(
+        (tokens, tokens),
+        |(query, key)| if key < seen(query) { 1.0 / seen(query) as f32 } else { 0.0 },
+    )
+}
+
+/// The columns of one of a chunk's clean prompts.
+pub(super) fn columns(chunk: &Chunk<'_>, input: usize) -> std::ops::Range<usize> {
+    let start = chunk.prompts.starts[input];
+    start..start + chunk.pairs[input].clean.tokens().len()
+}
+
+/// The objective's gradient along the residual stream alone, at every layer's heads and at `in_feed_forward`.
+pub(super) fn direct_gradients(
+    model: &Model,
+    chunk: &Chunk<'_>,
+    in_feed_forward: fn(usize) -> Site,
+) -> Result<BTreeMap<Site, Tensor>> {
+    let in_layer = |layer| [Site::Layer(layer, Part::HeadOutputs), in_feed_forward(layer)];
+    let outputs = Vec::from_iter((1..=model.layers()).flat_map(in_layer));
+    Ok(outputs.iter().copied().zip(chunk.runs[0].direct_gradients(&outputs, &chunk.scorer)?).collect())
+}
+
+/// Two means over the pairs that have a cell's spans.
+#[derive(Default)]
+struct Means<K>(BTreeMap<K, ([f64; 2], f64)>);
+
+impl<K: Ord> Means<K> {
+    fn add(&mut self, cell: K, values: [f64; 2]) {
+        let (sums, count) = self.0.entry(cell).or_default();
+        (*sums, *count) = ([sums[0] + values[0], sums[1] + values[1]], *count + 1.0);
+    }
+
+    fn finish(self) -> impl Iterator<Item = (K, [f64; 2])> {
+        self.0.into_iter().map(|(cell, (sums, count))| (cell, sums.map(|sum| sum / count)))
+    }
+}
+
+/// The mean over some rows of the sum over some columns.
+fn mass(values: ArrayView2<'_, f32>, rows: &[usize], columns: &[usize]) -> f64 {
+    let cells =
+        rows.iter().flat_map(|&row| columns.iter().map(move |&column| f64::from(values[[row, column]])));
+    cells.fold(0.0, |sum, value| sum + value) / rows.len() as f64
+}
+
+/// Measures a head or a neuron on the experiment's pairs. The experiment's own objective is not used.
+pub fn on_pairs(experiment: &Experiment<'_>, unit: Unit) -> Result<OnPairs> {
+    let (experiment, site) = (on_answers(experiment), unit.site());
+    let (model, set) = (experiment.model, experiment.pairs);
+    unit.check(model)?;
+    let pattern = matches!(unit, Unit::Head { .. }).then(|| Site::Layer(unit.layer(), Part::Pattern));
+    let (mut attention, mut activations) =
+        (Means::<[(usize, &str); 2]>::default(), Means::<(usize, &str)>::default());
+    let measured =
+        experiment.measure(&Vec::from_iter(pattern.into_iter().chain([site])), 1, |chunk, collector| {
+            let clean = unit.activation(&chunk.runs[0].activations.get(site)?)?;
+            // A head's `[input, query, key]`, or a neuron's `[input, position, run]`.
+            let observed: Array3<f32> = match pattern {
+                Some(pattern) => to_array(&unit.activation(&chunk.runs[0].activations.get(pattern)?)?)?,
+                None => to_array(&Tensor::f_cat(
+                    &[&clean, &unit.activation(&chunk.runs[1].activations.get(site)?)?],
+                    2,
+                )?)?,
+            };
+            for (input, pair) in chunk.pairs.iter().enumerate() {
+                let (own, spans) = (columns(chunk, input), spans(model, set, pair));
+                let present = || spans.iter().enumerate().filter(|(_, (_, tokens))| !tokens.is_empty());
+                if pattern.is_none() {
+                    let by_run = observed.slice(s![input, own, ..]);
+                    present().for_each(|(index, (name, tokens))| {
+                        activations.add((index, *name), [0, 1].map(|run| mass(by_run, tokens, &[run])))
+                    });
+                    continue;
+                }
+                let (uniform, pattern) =
+                    (uniform_pattern(model, own.len()), observed.slice(s![input, own.clone(), own]));
+                for (from, (from_name, queries)) in present().filter(|(_, (name, _))| *name != SINK) {
+                    for (to, (to_name, keys)) in present() {
+                        let masses = [mass(pattern, queries, keys), mass(uniform.view(), queries, keys)];
+                        attention.add([(from, *from_name), (to, *to_name)], masses);
+                    }
+                }
+            }
+            let gradients = direct_gradients(model, chunk, |layer| Site::Detail(layer, Detail::Neurons))?;
+            let shares = clean.f_mul(&unit.activation(&gradients[&site])?)?;
+            collector.push(shares.f_sum_dim_intlist(&[1_i64, 2][..], false, Kind::Double)?.f_unsqueeze(0)?)
+        })?;
+    let (untouched, warnings) = experiment.untouched(&measured, false)?;
+    let is_single = |pair: &Pair| pair.answers.iter().all(|side| side.len() == 1 && side[0].len() == 1);
+    let attention = attention.finish().map(|([(_, from), (_, to)], [attention, uniform])| SpanAttention {
+        from: from.to_owned(),
+        to: to.to_owned(),
+        attention,
+        uniform,
+    });
+    let activations = activations.finish().map(|((_, span), [clean, corrupted])| SpanActivation {
+        span: span.to_owned(),
+        clean,
+        corrupted: Some(corrupted),
+    });
+    Ok(OnPairs {
+        objective: experiment.objective,
+        untouched,
+        direct: experiment.estimates(measured.rows(), |_, _| 1.0)[0],
+        is_exact: set.pairs.iter().all(is_single),
+        attention: attention.collect(),
+        activations: activations.collect(),
+        warnings,
+    })
+}

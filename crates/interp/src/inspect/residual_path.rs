@@ -1,0 +1,58 @@
+//! The residual stream as a linear map between one block and a later one. Every norm's scale is held at 1.
+
+use tch::{Kind, Tensor};
+
+use data::Result;
+use model::{Linear, Model, Norm, Unit, Wiring};
+
+/// The place of a unit's block along the stream: 1 for the first attention, 2 for the first feed-forward block.
+pub(super) fn stage(unit: Unit) -> usize {
+    2 * unit.layer() - usize::from(matches!(unit.block(), Unit::Attention { .. }))
+}
+
+/// Whether the block at one stage reads what the block at another has written.
+pub(super) fn reads(model: &Model, reader: usize, writer: usize) -> bool {
+    let side_by_side = model.wiring == Wiring::Parallel && reader.div_ceil(2) == writer.div_ceil(2);
+    writer < reader && !side_by_side
+}
+
+/// The norm before a stage's block; in a post-norm model, the norm after it.
+fn norm_at(model: &Model, stage: usize) -> &Norm {
+    let block = model.block(stage.div_ceil(2));
+    if stage % 2 == 1 { &block.attention_norm } else { &block.feed_forward_norm }
+}
+
+/// The norms that the stream itself passes at these stages. Only a post-norm model has any.
+pub(super) fn norms_on_stream(model: &Model, stages: std::ops::Range<usize>) -> impl Iterator<Item = &Norm> {
+    stages.filter(|_| model.wiring == Wiring::PostNorm).map(|stage| norm_at(model, stage))
+}
+
+/// A map's matrix in f32, `[out, in]`.
+pub(super) fn matrix(map: &Linear) -> Result<Tensor> {
+    Ok(map.merged()?.weight.f_to_kind(Kind::Float)?)
+}
+
+pub(super) fn centred(values: &Tensor, axis: i64) -> Result<Tensor> {
+    Ok(values.f_sub(&values.f_mean_dim(axis, true, None)?)?)
+}
+
+/// Directions without the part that a norm removes: LayerNorm subtracts their mean, and RMSNorm nothing.
+pub(super) fn visible_to(norm: &Norm, directions: &Tensor) -> Result<Tensor> {
+    if norm.bias.is_some() { centred(directions, -1) } else { Ok(directions.shallow_clone()) }
+}
+
+/// Directions, `[…, width]`, after a norm.
+pub(super) fn through(directions: Tensor, norm: &Norm) -> Result<Tensor> {
+    Ok(visible_to(norm, &directions)?.f_mul(&norm.gain)?)
+}
+
+/// The directions that a stage's block writes, without the part that no later block can read.
+pub(super) fn written(model: &Model, stage: usize, directions: &Tensor) -> Result<Tensor> {
+    visible_to(norm_at(model, stage), directions)
+}
+
+/// Rows of a block's input matrix, `[…, width]`, with any norm before the block folded in.
+pub(super) fn read(model: &Model, stage: usize, rows: Tensor) -> Result<Tensor> {
+    let norm = norm_at(model, stage);
+    if model.wiring == Wiring::PostNorm { Ok(rows) } else { visible_to(norm, &rows.f_mul(&norm.gain)?) }
+}

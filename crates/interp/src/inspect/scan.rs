@@ -1,0 +1,258 @@
+//! A unit's activation on every token of a corpus. Only a histogram and a few examples are kept.
+
+use ndarray::{Array2, Array3, ArrayView1, s};
+use rand::RngExt;
+use rand_chacha::ChaCha8Rng;
+use tch::Tensor;
+
+use super::{Bin, distribution::Distribution, unembedding::require_finite};
+use data::{
+    Result,
+    error::require,
+    random::{Purpose, stream},
+};
+use hub::Checkpoint;
+use model::{Detail, Part, Prompt, Prompts, Site, Unit, convert::to_array};
+
+/// Texts wait until they have this many tokens, and are then sorted by length, so that batches need little padding.
+const WAITING_TOKENS: usize = 8192;
+const BATCH_TOKENS: usize = 512;
+/// The tokens of an example before and after its own.
+const CONTEXT: [usize; 2] = [24, 6];
+const QUANTILES: [f64; 4] = [0.999, 0.99, 0.9, 0.5];
+/// A quantile is sampled only if this many tokens lie above it.
+const FEWEST_ABOVE: f64 = 10.0;
+const LOWEST: usize = 3;
+
+/// The token, other than a sink, that a head attends to most.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Attended {
+    /// Its index in the text.
+    pub index: usize,
+    pub id: u32,
+    pub attention: f32,
+}
+
+/// One token in its context.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Example {
+    /// The number that the text was added under, such as its line.
+    pub text: usize,
+    /// The token's index in the text, and the index at which the context starts.
+    pub index: usize,
+    pub start: usize,
+    pub activation: f32,
+    /// The context's tokens, each with its activation. A sink has none.
+    pub context: Vec<(u32, Option<f32>)>,
+    pub attended: Option<Attended>,
+}
+
+/// Where in the distribution some examples lie.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Rank {
+    Highest,
+    Quantile(f64),
+    Lowest,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ExampleGroup {
+    pub rank: Rank,
+    pub examples: Vec<Example>,
+}
+
+/// A neuron's activation is its value, and a head's is the norm of what it adds to the residual stream. Sinks are left
+/// out: special tokens, and a decoder's first token, whose activations say nothing about the text.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Scanned {
+    pub texts: usize,
+    pub tokens: u64,
+    pub mean: f64,
+    pub lowest: f32,
+    pub highest: f32,
+    /// The share of the tokens at which a neuron's non-linearity gets a positive input, or at which a head gives
+    /// less than half of its attention to sinks.
+    pub firing_rate: f64,
+    pub highest_at_sinks: Option<f32>,
+    pub histogram: Vec<Bin>,
+    /// The highest examples, random ones at lower quantiles, and the lowest.
+    pub groups: Vec<ExampleGroup>,
+}
+
+/// The most extreme examples so far. A text gives at most one, and a context that is repeated counts once.
+struct Extremes {
+    sign: f32,
+    room: usize,
+    examples: Vec<Example>,
+}
+
+impl Extremes {
+    fn offer(&mut self, example: Example) {
+        let own = |example: &Example| Vec::from_iter(example.context.iter().map(|&(id, _)| id));
+        let key = |example: &Example| (-self.sign * example.activation, example.text);
+        let place = self.examples.partition_point(|other| key(other) <= key(&example));
+        let is_copy = |other: &Example| own(other) == own(&example);
+        if place < self.room && !self.examples[..place].iter().any(is_copy) {
+            self.examples.retain(|other| !is_copy(other));
+            self.examples.insert(place, example);
+            self.examples.truncate(self.room);
+        }
+    }
+}
+
+/// Takes texts one at a time. Its memory does not grow with their number.
+pub struct Scan<'a> {
+    checkpoint: &'a Checkpoint,
+    unit: Unit,
+    directions: Tensor,
+    waiting: Vec<(usize, Prompt)>,
+    waiting_tokens: usize,
+    lots: ChaCha8Rng,
+    distribution: Distribution<Example>,
+    extremes: [Extremes; 2],
+    texts: usize,
+    sum: f64,
+    firing: u64,
+    highest_at_sinks: Option<f32>,
+}
+
+impl<'a> Scan<'a> {
+    /// Keeps the `top` highest examples.
+    pub fn new(checkpoint: &'a Checkpoint, unit: Unit, top: usize) -> Result<Self> {
+        let directions = unit.directions(&checkpoint.model)?;
+        // A gated neuron fires with either sign.
+        let is_gated = matches!(unit, Unit::Neuron { layer, .. } if checkpoint.model.block(layer).feed_forward.gate.is_some());
+        let ends = [(1.0, top), (-1.0, if is_gated { top } else { top.min(LOWEST) })];
+        Ok(Self {
+            checkpoint,
+            unit,
+            directions,
+            waiting: Vec::new(),
+            waiting_tokens: 0,
+            lots: stream(1, Purpose::ActivationSample, [0, 0]),
+            distribution: Distribution::new(),
+            extremes: ends.map(|(sign, room)| Extremes { sign, room: room.max(1), examples: Vec::new() }),
+            texts: 0,
+            sum: 0.0,
+            firing: 0,
+            highest_at_sinks: None,
+        })
+    }
+
+    /// Adds a text under a number, such as its line.
+    pub fn add(&mut self, text: usize, prompt: Prompt) -> Result<()> {
+        self.waiting_tokens += prompt.tokens.len();
+        self.waiting.push((text, prompt));
+        if self.waiting_tokens < WAITING_TOKENS { Ok(()) } else { self.run_waiting() }
+    }
+
+    pub fn finish(mut self) -> Result<Scanned> {
+        self.run_waiting()?;
+        let tokens = self.distribution.count();
+        require!(tokens > 0, "the texts have no token but their first and special ones; give longer texts");
+        let sampled = QUANTILES
+            .into_iter()
+            .filter(|quantile| ((1.0 - quantile) * tokens as f64).round() >= FEWEST_ABOVE);
+        let sampled =
+            sampled.map(|at| (Rank::Quantile(at), self.distribution.samples_at(at).cloned().collect()));
+        let [highest, lowest] = self.extremes.map(|end| end.examples);
+        Ok(Scanned {
+            texts: self.texts,
+            tokens,
+            mean: self.sum / tokens as f64,
+            lowest: lowest[0].activation,
+            highest: highest[0].activation,
+            firing_rate: self.firing as f64 / tokens as f64,
+            highest_at_sinks: self.highest_at_sinks,
+            histogram: self.distribution.histogram(),
+            groups: ([(Rank::Highest, highest)].into_iter().chain(sampled).chain([(Rank::Lowest, lowest)]))
+                .map(|(rank, examples)| ExampleGroup { rank, examples })
+                .collect(),
+        })
+    }
+
+    fn run_waiting(&mut self) -> Result<()> {
+        let mut waiting = std::mem::take(&mut self.waiting);
+        waiting.sort_by_key(|(_, prompt)| std::cmp::Reverse(prompt.tokens.len()));
+        let (numbers, prompts): (Vec<_>, Vec<_>) = waiting.into_iter().unzip();
+        let mut done = 0;
+        while let Some(longest) = prompts.get(done).map(|prompt| prompt.tokens.len()) {
+            let batch = done..prompts.len().min(done + (BATCH_TOKENS / longest.max(1)).max(1));
+            let (activations, evidence) =
+                self.measure(&Prompts::starting_together(&prompts[batch.clone()], longest))?;
+            for (input, text) in batch.clone().enumerate() {
+                self.record(
+                    numbers[text],
+                    &prompts[text].tokens,
+                    activations.row(input),
+                    evidence.slice(s![input, .., ..]),
+                );
+            }
+            done = batch.end;
+        }
+        self.waiting_tokens = 0;
+        Ok(())
+    }
+
+    /// The activations, `[input, position]`; and what says whether the unit fires: a head's pattern, `[input, query,
+    /// key]`, or the input of a neuron's non-linearity, `[input, position, 1]`.
+    fn measure(&self, prompts: &Prompts) -> Result<(Array2<f32>, Array3<f32>)> {
+        let (model, unit) = (&self.checkpoint.model, self.unit);
+        let evidence = match unit {
+            Unit::Head { layer, .. } => Site::Layer(layer, Part::Pattern),
+            _ => Site::Detail(unit.layer(), Detail::Neurons),
+        };
+        let traced = model.trace(&model.input(prompts)?, &[unit.site(), evidence])?;
+        let features = unit.activation(&traced[0])?;
+        let activations = match unit {
+            Unit::Neuron { .. } => features.f_squeeze_dim(2)?,
+            _ => features
+                .f_matmul(&self.directions)?
+                .f_square()?
+                .f_sum_dim_intlist(2, false, None)?
+                .f_sqrt()?,
+        };
+        require_finite(&activations, unit)?;
+        Ok((to_array(&activations)?, to_array(&unit.activation(&traced[1])?)?))
+    }
+
+    fn record(
+        &mut self,
+        text: usize,
+        ids: &[u32],
+        activations: ArrayView1<'_, f32>,
+        evidence: ndarray::ArrayView2<'_, f32>,
+    ) {
+        let (mut is_sink, is_head) = (self.checkpoint.special(ids), matches!(self.unit, Unit::Head { .. }));
+        is_sink[0] |= self.checkpoint.model.is_causal();
+        let (sinks, words): (Vec<usize>, Vec<usize>) = (0..ids.len()).partition(|&index| is_sink[index]);
+        let example = |index: usize| {
+            let context = index.saturating_sub(CONTEXT[0])..ids.len().min(index + 1 + CONTEXT[1]);
+            let keys = words.iter().filter(|_| is_head);
+            let attended =
+                keys.map(|&key| Attended { index: key, id: ids[key], attention: evidence[[index, key]] });
+            Example {
+                text,
+                index,
+                start: context.start,
+                activation: activations[index],
+                context: context.map(|at| (ids[at], (!is_sink[at]).then(|| activations[at]))).collect(),
+                attended: attended.rev().max_by(|a, b| a.attention.total_cmp(&b.attention)),
+            }
+        };
+        for &index in &words {
+            let on_sinks = || sinks.iter().map(|&sink| evidence[[index, sink]]).sum::<f32>();
+            self.firing += u64::from(if is_head { on_sinks() < 0.5 } else { evidence[[index, 0]] > 0.0 });
+            self.sum += f64::from(activations[index]);
+            self.distribution.add(activations[index], self.lots.random(), || example(index));
+        }
+        for end in &mut self.extremes {
+            let signed = |index: usize| end.sign * activations[index];
+            let extreme = words.iter().rev().max_by(|&&a, &&b| signed(a).total_cmp(&signed(b)));
+            extreme.into_iter().for_each(|&index| end.offer(example(index)));
+        }
+        self.highest_at_sinks =
+            sinks.iter().map(|&sink| activations[sink]).chain(self.highest_at_sinks).reduce(f32::max);
+        self.texts += 1;
+    }
+}
