@@ -17,12 +17,13 @@ use data::{
 };
 
 const RULE_KEYS: [&str; 4] = ["value", "tolerance", "min", "max"];
-const SETTINGS: [&str; 11] = [
+const SETTINGS: [&str; 12] = [
     "format",
     "tolerance",
     "texts",
     "pairs",
     "start_token",
+    "chat",
     "after",
     "step",
     "on",
@@ -68,10 +69,13 @@ impl Baseline {
             table.remove("tolerance").map_or(Ok(TOLERANCE), |value| number("tolerance", &value))?;
         let [texts, pairs] = ["texts", "pairs"]
             .map(|key| table.remove(key).map(|digest| digest.as_str().unwrap_or_default().to_owned()));
-        let start_token = table.remove("start_token").map_or(Ok(false), |value| {
-            let typed = unquoted(value.clone());
-            typed.as_bool().ok_or_else(|| format!("start_token must be true or false, not {value}"))
-        })?;
+        let mut switch = |key: &str| {
+            table.remove(key).map_or(Ok(false), |value| {
+                let typed = unquoted(value.clone());
+                typed.as_bool().ok_or_else(|| format!("{key} must be true or false, not {value}"))
+            })
+        };
+        let (start_token, chat) = (switch("start_token")?, switch("chat")?);
         let (mut conditions, mut rules) = (Table::new(), Vec::new());
         for (key, value) in table {
             match (key.as_str(), value) {
@@ -96,7 +100,7 @@ impl Baseline {
         }
         rules.iter().try_for_each(|rule| rule.can_pass_and_fail(format))?;
         let conditions = conditions.try_into::<Conditions>().map_err(|error| error.to_string())?;
-        Ok(Self { conditions, texts, pairs, start_token, format, rules })
+        Ok(Self { conditions, texts, pairs, start_token, chat, format, rules })
     }
 
     /// Refuses a path at which [`Baseline::save`] would destroy something that a person wrote: any file but a
@@ -134,6 +138,7 @@ impl Baseline {
             );
         }
         text.extend(self.start_token.then_some("start_token = true\n"));
+        text.extend(self.chat.then_some("chat = true\n"));
         let mut sections = Vec::new();
         for name in self.rules.iter().map(|rule| section_of(&rule.measure)) {
             if !sections.contains(&name) {

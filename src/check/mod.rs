@@ -62,6 +62,8 @@ pub struct Baseline {
     pairs: Option<String>,
     /// Whether the model was given a start token that its tokenizer does not add.
     start_token: bool,
+    /// Whether its texts were a user's messages in the chat template.
+    chat: bool,
     format: i64,
     rules: Vec<Rule>,
 }
@@ -120,6 +122,7 @@ impl Baseline {
             texts: inputs.digest_of_texts(),
             pairs: inputs.digest_of_pairs(),
             start_token: checkpoint.start_token.is_some(),
+            chat: checkpoint.chat,
             ..Self::of_measurements(conditions, values)?
         })
     }
@@ -136,7 +139,15 @@ impl Baseline {
         let rule =
             |found: Measurement| Rule::around(found.name, (found.value * 1e4).round() / 1e4, TOLERANCE);
         let rules = values.into_iter().map(rule).collect();
-        Ok(Self { conditions, texts: None, pairs: None, start_token: false, format: FORMAT, rules })
+        Ok(Self {
+            conditions,
+            texts: None,
+            pairs: None,
+            start_token: false,
+            chat: false,
+            format: FORMAT,
+            rules,
+        })
     }
 
     /// The name of each measure that the baseline guards, with its value unless it has only bounds.
@@ -188,12 +199,17 @@ impl Baseline {
         checkpoint: &Checkpoint,
         inputs: &TextInputs<'_>,
     ) -> Result<Vec<CheckRow>> {
-        require!(
-            self.start_token == checkpoint.start_token.is_some(),
-            "the baseline was saved {} {}; run the model in the same way, or save a new baseline",
-            if self.start_token { "with" } else { "without" },
-            option("start-token")
-        );
+        let now = checkpoint.loading();
+        for (name, saved, now) in
+            [("start-token", self.start_token, now.start_token), ("chat", self.chat, now.chat)]
+        {
+            require!(
+                saved == now,
+                "the baseline was saved {} {}; run the model in the same way, or save a new baseline",
+                if saved { "with" } else { "without" },
+                option(name)
+            );
+        }
         self.refuse_other_inputs(inputs)?;
         Ok(self.rows(&measure_text(checkpoint, &self.conditions, inputs, Wanted::Named(&self.names()))?.1))
     }

@@ -11,6 +11,9 @@ pub struct CheckpointOptions {
     /// Put the start token before every text, if the tokenizer does not
     #[arg(long)]
     start_token: bool,
+    /// Give every text to the model as a user's message, in its chat template
+    #[arg(long)]
+    chat: bool,
     /// Where to run: cpu or cuda [default: cpu]
     #[arg(long)]
     device: Option<DeviceName>,
@@ -31,6 +34,7 @@ impl CheckpointOptions {
     pub fn refuse(&self) -> Result<()> {
         let given = [
             ("start-token", self.start_token),
+            ("chat", self.chat),
             ("device", self.device.is_some()),
             ("precision", self.precision.is_some()),
             ("threads", self.threads.is_some()),
@@ -44,6 +48,7 @@ impl CheckpointOptions {
         tch::set_num_threads(self.threads.filter(|&threads| threads > 0).map_or_else(cores, i32::from));
         let mut loading = Loading::default();
         (loading.start_token, loading.bf16) = (self.start_token, self.precision == Some(Precision::Bf16));
+        loading.chat = self.chat;
         loading.device = self.device.unwrap_or(DeviceName::Cpu).open()?;
         Ok(loading)
     }

@@ -1,12 +1,13 @@
 //! A conversation as a model's chat template writes it, and where the assistant's replies stand in that text.
 
-use std::ops::Range;
+use std::{borrow::Cow, ops::Range};
 
 use crate::Checkpoint;
 use data::{
     Result,
     error::{require, usage},
 };
+use model::Prompt;
 
 /// Stands on both sides of a message's number, in place of its content. It is a private-use letter.
 const MARK: char = '\u{e000}';
@@ -20,6 +21,14 @@ pub struct Message {
 }
 
 impl Message {
+    pub fn new(role: &str, content: &str) -> Self {
+        Self { role: role.to_owned(), content: content.to_owned() }
+    }
+
+    pub fn user(content: &str) -> Self {
+        Self::new("user", content)
+    }
+
     pub fn is_assistant(&self) -> bool {
         self.role == "assistant"
     }
@@ -36,6 +45,58 @@ pub struct Conversation {
 }
 
 impl Checkpoint {
+    /// The prompt after which the model writes its reply, with each token's bytes in the last message. Those are
+    /// empty for a token outside that message. If the last message is the assistant's, the model continues it, as
+    /// with `continue_final_message` in `transformers`. The string is the template's text. Errors begin with `name`.
+    pub fn reply_prompt(
+        &self,
+        name: &str,
+        messages: &[Message],
+    ) -> Result<(Prompt, Vec<Range<usize>>, String)> {
+        let last = messages.last().filter(|last| !last.content.trim().is_empty());
+        let last = last.ok_or_else(|| usage!("{name} is empty; give some words"))?;
+        let (text, content) = self.request(messages).map_err(|error| usage!("{name}: {error}"))?;
+        let (prompt, offsets) = self.chat_prompt(name, &text)?;
+        let trimmed = last.content.find(&text[content.clone()]).unwrap_or(0);
+        let in_message = |token: Range<usize>| {
+            let (start, end) = (token.start.max(content.start), token.end.min(content.end));
+            if start < end { start - content.start + trimmed..end - content.start + trimmed } else { 0..0 }
+        };
+        Ok((prompt, offsets.into_iter().map(in_message).collect(), text))
+    }
+
+    /// The text that an answer follows: a prompt as it was typed, or for chat, with the template's words.
+    pub fn before_answer<'a>(&self, prompt: &'a str) -> Result<Cow<'a, str>> {
+        Ok(if self.chat { self.request(&[Message::user(prompt)])?.0.into() } else { prompt.into() })
+    }
+
+    /// The text that asks for a reply, and the bytes of the last message in it.
+    fn request(&self, messages: &[Message]) -> Result<(String, Range<usize>)> {
+        let Some((last, earlier)) = messages.split_last() else { return Ok(Default::default()) };
+        let mut text = self.tokenizer.chat_text(messages, !last.is_assistant())?;
+        let marked = [earlier, &[Message::new(&last.role, &MARK.to_string())]].concat();
+        let outline = self.tokenizer.chat_text(&marked, !last.is_assistant())?;
+        let content = outline.rsplit_once(MARK).and_then(|(before, after)| {
+            let content = text.strip_prefix(before)?.strip_suffix(after)?;
+            last.content.contains(content).then(|| before.len()..before.len() + content.len())
+        });
+        let content = content.ok_or_else(|| {
+            usage!("the chat template rewrites the last message, or leaves it out; give plain text instead")
+        })?;
+        if last.is_assistant() {
+            text.truncate(content.end);
+        }
+        Ok((text, content))
+    }
+
+    /// The special token with which the template ends the assistant's turn.
+    pub fn end_of_turn(&self) -> Result<Option<u32>> {
+        let messages = ["user", "assistant"].map(|role| Message::new(role, &MARK.to_string()));
+        let text = self.tokenizer.chat_text(&messages, false)?;
+        let closing = self.ids_of(text.rsplit(MARK).next().unwrap_or_default())?;
+        Ok(closing.into_iter().find(|&id| self.tokenizer.is_special(id)))
+    }
+
     /// The text of `apply_chat_template`. If the template puts nothing after the last reply, the end-of-text token
     /// follows it, since the model could not otherwise learn to stop.
     pub fn conversation(&self, messages: &[Message]) -> Result<Conversation> {

@@ -18,6 +18,8 @@ pub struct Loading {
     pub bf16: bool,
     /// Whether to put the start token before every text, if the tokenizer does not.
     pub start_token: bool,
+    /// Whether every text is a user's message, which the chat template wraps and asks a reply to.
+    pub chat: bool,
 }
 
 impl Loading {
@@ -28,7 +30,7 @@ impl Loading {
 
 impl Default for Loading {
     fn default() -> Self {
-        Self { device: Device::Cpu, bf16: false, start_token: false }
+        Self { device: Device::Cpu, bf16: false, start_token: false, chat: false }
     }
 }
 
@@ -45,6 +47,8 @@ pub struct Checkpoint {
     pub labels: Vec<String>,
     /// The token that is put before every text that does not begin with it.
     pub start_token: Option<u32>,
+    /// See [`Loading::chat`].
+    pub chat: bool,
     /// The files and tensors that the checkpoint was loaded from. It is `None` for an import.
     pub origin: Option<Origin>,
     /// The snapshot of a run on text that the checkpoint was opened as.
@@ -59,6 +63,7 @@ impl Checkpoint {
             device: self.model.device(),
             bf16: self.model.is_bf16(),
             start_token: self.start_token.is_some(),
+            chat: self.chat,
         }
     }
 
@@ -74,6 +79,9 @@ impl Checkpoint {
             || Error::Usage(format!("the tokenizer of {source} has no start token; leave that option out"));
         let start_token =
             loading.start_token.then(|| tokenizer.start_id().ok_or_else(lacking)).transpose()?;
+        if loading.chat {
+            tokenizer.check_chat_template(source)?;
+        }
         let (source, warnings) = (source.to_owned(), tokenizer.warnings().to_vec());
         Ok(Self {
             source,
@@ -83,6 +91,7 @@ impl Checkpoint {
             numbering,
             labels,
             start_token,
+            chat: loading.chat,
             origin: None,
             snapshot: None,
             warnings,
@@ -167,15 +176,22 @@ impl Checkpoint {
     }
 }
 
-/// Refuses weights that would not fit in this machine's memory, or in its container's.
-pub(super) fn check_memory(bytes: u128, loading: Loading) -> Result<()> {
-    // A system that does not tell its memory is given the benefit of the doubt.
-    let Ok(mut system) = sysinfo::System::new() else { return Ok(()) };
+/// This machine's memory or its container's, in bytes; 0 if the system does not tell.
+fn memory_limit() -> u64 {
+    let Ok(mut system) = sysinfo::System::new() else { return 0 };
     system.refresh_memory();
-    let limit =
-        system.cgroup_limits().map_or(u64::MAX, |limits| limits.total_memory).min(system.total_memory());
-    // A tenth is left for activations. A GPU's own allocator refuses what is too large for it.
-    if loading.device != Device::Cpu || limit == 0 || bytes <= u128::from(limit) / 10 * 9 {
+    system.cgroup_limits().map_or(u64::MAX, |limits| limits.total_memory).min(system.total_memory())
+}
+
+/// Whether weights of this size leave a tenth of the memory for activations.
+pub fn fits_in_memory(bytes: u128) -> bool {
+    let limit = memory_limit();
+    limit == 0 || bytes <= u128::from(limit) / 10 * 9
+}
+
+pub(super) fn check_memory(bytes: u128, loading: Loading) -> Result<()> {
+    // A GPU's own allocator refuses what is too large for it.
+    if loading.device != Device::Cpu || fits_in_memory(bytes) {
         return Ok(());
     }
     let halving = format!("{}, which nearly halves that, or ", option_with("precision", "bf16"));
@@ -183,6 +199,6 @@ pub(super) fn check_memory(bytes: u128, loading: Loading) -> Result<()> {
     Err(Error::Usage(format!(
         "needs {:.1} GB of memory for its weights, and this machine has {:.1} GB; use {remedy}a smaller model",
         bytes as f64 / 1e9,
-        limit as f64 / 1e9
+        memory_limit() as f64 / 1e9
     )))
 }

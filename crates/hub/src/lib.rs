@@ -4,6 +4,7 @@
 mod adapter;
 mod chat;
 mod checkpoint;
+mod end_tokens;
 mod families;
 mod fetch;
 mod open;
@@ -17,7 +18,7 @@ pub mod trainable;
 mod training;
 
 pub use chat::{Conversation, Message};
-pub use checkpoint::{Checkpoint, Loading};
+pub use checkpoint::{Checkpoint, Loading, fits_in_memory};
 pub use fetch::Files;
 pub use open::is_pretrained;
 pub use origin::{Origin, Source};

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use rand::seq::IndexedRandom;
 
-use super::Checkpoint;
+use super::{Checkpoint, Message};
 use data::{
     Result,
     error::{require, usage},
@@ -156,14 +156,22 @@ impl Checkpoint {
         prompt
     }
 
-    /// A prompt with each token's bytes in the first sentence. Errors begin with `name`.
+    /// A prompt with each token's bytes in the first sentence. Errors begin with `name`. For a checkpoint that was
+    /// loaded for chat, the text is a user's message.
     pub fn named_prompt(
         &self,
         name: &str,
         text: &str,
         second: Option<&str>,
     ) -> Result<(Prompt, Vec<Range<usize>>)> {
-        self.encoded_prompt(name, text, second, true)
+        if !self.chat {
+            return self.encoded_prompt(name, text, second, true);
+        }
+        require!(
+            second.is_none(),
+            "{name} has a second sentence, which a chat has no place for; give one text"
+        );
+        self.reply_prompt(name, &[Message::user(text)]).map(|(prompt, offsets, _)| (prompt, offsets))
     }
 
     /// [`Self::named_prompt`] for a chat template's text, which already has the tokens that frame an input.

@@ -90,8 +90,8 @@ pub fn check_run_folder(py: Python<'_>, folder: PathBuf, resume: bool) -> PyResu
 pub fn as_start(py: Python<'_>, model: &TextModel, folder: PathBuf) -> PyResult<String> {
     Guard::default().run(py, || {
         let (checkpoint, loading) = (&*model.0, model.0.loading());
-        if loading.bf16 || loading.start_token {
-            let remedy = "load the model without precision= and start_token=";
+        if loading.bf16 || loading.start_token || loading.chat {
+            let remedy = "load the model without precision=, start_token= and chat=";
             return Err(Error::Usage(format!(
                 "training starts from f32 weights and a model's own tokenizer; {remedy}"
             )));

@@ -6,7 +6,11 @@ use minijinja::{Environment, ErrorKind, Value, context, syntax::SyntaxConfig};
 
 use super::{CONFIG, TextTokenizer, options::ROLES};
 use crate::{Files, Message, side_files::SideFiles};
-use data::{Error, Result, error::usage};
+use data::{
+    Error, Result,
+    error::{require, usage},
+    options::option,
+};
 
 const FILE: &str = "chat_template.jinja";
 /// The steps after which a template is taken never to end. One message takes some hundreds.
@@ -20,9 +24,7 @@ pub(super) struct ChatTemplate {
 }
 
 fn failed(error: minijinja::Error) -> Error {
-    usage!(
-        "the model's chat template fails ({error}); correct the messages, or give `prompt` and `answer` instead"
-    )
+    usage!("the model's chat template fails ({error}); correct the messages, or give plain text instead")
 }
 
 impl ChatTemplate {
@@ -53,7 +55,7 @@ impl ChatTemplate {
             return Ok(environment);
         }
         let source = self.source()?.ok_or_else(|| {
-            usage!("the model's tokenizer has no chat template; use a chat model, or give `prompt` and `answer` instead")
+            usage!("the model's tokenizer has no chat template; use a chat model, or give plain text instead")
         })?;
         let mut environment = Environment::new();
         let syntax = SyntaxConfig::builder().trim_blocks(true).lstrip_blocks(true).build();
@@ -82,6 +84,16 @@ fn as_plain_jinja(source: &str) -> String {
 }
 
 impl TextTokenizer {
+    /// Refuses the option `chat` for a model that has no template.
+    pub fn check_chat_template(&self, model: &str) -> Result<()> {
+        require!(
+            self.chat_template.source()?.is_some(),
+            "{model} has no chat template; leave {} out, or use a model that was tuned to chat",
+            option("chat")
+        );
+        Ok(())
+    }
+
     /// A conversation as the model reads it. With `asks_for_reply`, the text ends where the assistant's reply begins.
     pub fn chat_text(&self, messages: &[Message], asks_for_reply: bool) -> Result<String> {
         let message = |Message { role, content }: &Message| context! { role => role, content => content };
