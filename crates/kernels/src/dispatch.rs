@@ -1,5 +1,9 @@
 //! Running a kernel on this processor's instructions, and on several threads.
 
+use std::{ffi::c_void, ops::Range};
+
+use data::{Error, Result};
+
 /// Runs the first job on this thread, and each other job on a thread of its own.
 pub(super) fn in_parallel<J: Send>(mut jobs: impl Iterator<Item = J>, work: impl Fn(J) + Sync) {
     let (own, work) = (jobs.next(), &work);
@@ -30,3 +34,35 @@ macro_rules! on_chosen_instructions {
 }
 
 pub(super) use on_chosen_instructions;
+
+/// Shares `0..count` among libtorch's own threads, at least `least` to each. Those threads spin between libtorch's
+/// operations, so they start at once, and any threads of ours would compete with them for the cores.
+#[allow(unsafe_code)]
+pub(super) fn on_torch_threads<F: Fn(Range<usize>) + Sync>(
+    count: usize,
+    least: usize,
+    work: &F,
+) -> Result<()> {
+    type Callback = extern "C" fn(i64, i64, *const c_void);
+    unsafe extern "C" {
+        /// Part of libtorch's stable C interface.
+        fn torch_parallel_for(
+            begin: i64,
+            end: i64,
+            grain: i64,
+            call: Callback,
+            context: *const c_void,
+        ) -> i32;
+    }
+    extern "C" fn call<F: Fn(Range<usize>)>(begin: i64, end: i64, work: *const c_void) {
+        // SAFETY: the context is the `&F` that is passed below.
+        unsafe { (*work.cast::<F>())(begin as usize..end as usize) }
+    }
+    // SAFETY: `work` is `Sync`, and libtorch returns only when every call of it has ended.
+    match unsafe {
+        torch_parallel_for(0, count as i64, least as i64, call::<F>, std::ptr::from_ref(work).cast())
+    } {
+        0 => Ok(()),
+        _ => Err(Error::Failed("libtorch could not start its threads".to_owned())),
+    }
+}

@@ -7,6 +7,9 @@ use std::{
 
 use tch::Tensor;
 
+use data::Result;
+use model::convert::host_values;
+
 /// Like a `Vec`, it panics if memory runs out.
 pub(super) struct HostRow {
     /// Owns the memory. It is never resized.
@@ -27,6 +30,11 @@ impl HostRow {
         let tensor = Tensor::from_slice(values);
         let first = NonNull::new(tensor.data_ptr().cast()).unwrap_or(NonNull::dangling());
         Self { values: NonNull::slice_from_raw_parts(first, tensor.numel()), tensor }
+    }
+
+    /// The values of a contiguous `f32` tensor, without a copy.
+    pub fn over(mut tensor: Tensor) -> Result<Self> {
+        Ok(Self { values: host_values(&mut tensor)?.into(), tensor })
     }
 
     /// A tensor over the same memory, which it keeps alive. It must not be used while the kernels run.

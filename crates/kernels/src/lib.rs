@@ -1,5 +1,6 @@
 //! The fused engine: encoders and small decoders for CPUs, whose gradients are written by hand; and the [`Engine`]
 //! interface that it shares with libtorch's. It knows no task: a [`Batch`] is arrays of tokens, read-out positions and labels.
+//! The crate also has the matrix products of generation, [`with_packed_matrices`].
 //!
 //! Each lane of a vector register holds a different *sequence*. A tile of 8 or 16 sequences goes through all layers
 //! and back while it is in cache. LayerNorm, softmax and attention thus become plain element-wise code, with no
@@ -28,6 +29,7 @@ mod network;
 mod norm;
 mod optimizer;
 mod outer;
+mod packed;
 mod prepared;
 mod readout;
 mod rotary;
@@ -47,6 +49,7 @@ pub use fold::folds_attention;
 pub use fused::{create, has_bf16};
 pub use loss::{LogitLoss, Loss, TensorLoss, cross_entropy, labelled_loss, predicted, predicted_among};
 pub use optimizer::update_on_host;
+pub use packed::with_packed_matrices;
 pub use rule::{Optimizer, OptimizerState, UpdateRule};
 pub use simd::InstructionSet;
 pub use softmax::{ROW_MULTIPLE, Verdict, cross_entropy_in_place};

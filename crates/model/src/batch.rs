@@ -1,6 +1,8 @@
 //! Prompts of any lengths as one batch.
 
-use ndarray::{Array2, Array3};
+use std::ops::Range;
+
+use ndarray::{Array2, Array3, Axis};
 
 use super::Prompt;
 
@@ -32,6 +34,21 @@ impl Prompts {
     /// Pads on the right, to a length that no prompt passes.
     pub fn starting_together(prompts: &[Prompt], length: usize) -> Self {
         Self::place(&Vec::from_iter(prompts), length, vec![0; prompts.len()])
+    }
+
+    /// Some columns, read out at the last of them.
+    pub(super) fn columns(&self, columns: Range<usize>) -> Self {
+        let cut = |array: &Array2<i64>| array.slice_axis(Axis(1), columns.clone().into()).to_owned();
+        let within = |start: &usize| start.saturating_sub(columns.start).min(columns.len());
+        Self {
+            tokens: self.tokens.slice_axis(Axis(1), columns.clone().into()).to_owned(),
+            types: cut(&self.types),
+            positions: cut(&self.positions),
+            branches: cut(&self.branches),
+            mask: cut(&self.mask),
+            readouts: Array2::from_elem((self.starts.len(), 1), columns.len() as i64 - 1),
+            starts: self.starts.iter().map(within).collect(),
+        }
     }
 
     fn place(prompts: &[&Prompt], length: usize, starts: Vec<usize>) -> Self {

@@ -38,6 +38,16 @@ impl KeyValueCache {
         self.length as usize
     }
 
+    /// The columns that can still be read.
+    pub(super) fn room(&self) -> usize {
+        (self.is_padding.size()[1] - self.length) as usize
+    }
+
+    /// Takes back the last columns.
+    pub(super) fn forget(&mut self, columns: usize) {
+        self.length -= columns as i64;
+    }
+
     fn device(&self) -> Device {
         self.is_padding.device()
     }

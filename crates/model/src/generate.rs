@@ -1,8 +1,10 @@
 //! Continuing a batch of prompts, one token at a time.
 
+use std::{collections::VecDeque, num::NonZeroUsize};
+
 use tch::Tensor;
 
-use super::{Hook, KeyValueCache, Model, Output, Prompt, Prompts, Sampling};
+use super::{Hook, KeyValueCache, Model, Output, Prompt, Prompts, Sampling, Truncation, guess::guess};
 use data::{Result, error::require};
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -10,6 +12,13 @@ pub struct GenerationOptions {
     /// The most new tokens for each prompt.
     pub tokens: usize,
     pub sampling: Sampling,
+    pub truncation: Truncation,
+    /// Reads the prompts in pieces of this many columns, so that attention's memory does not grow with the square of
+    /// their length. A hook then sees each piece in turn during the first step.
+    pub piece: Option<NonZeroUsize>,
+    /// Whether a single text's passes also check guesses of its next tokens, which saves passes where it repeats itself.
+    /// A hook then sees wrong guesses too, and nothing at a step that an earlier pass has covered.
+    pub guesses: bool,
     /// A text ends with the first of these that is generated.
     pub stop_tokens: Vec<u32>,
     /// The positions that the model was made for. A table of learned positions is a limit even without this.
@@ -24,6 +33,8 @@ pub enum StopReason {
     Length,
     /// It fills the model's positions.
     LastPosition,
+    /// The caller ended it, with [`Generation::end`].
+    Ended,
 }
 
 /// What followed one prompt.
@@ -56,6 +67,10 @@ pub struct Generation<'a> {
     positions: usize,
     continuations: Vec<Continuation>,
     taken: usize,
+    /// The only prompt, if its next tokens are guessed.
+    lone_prompt: Option<Vec<u32>>,
+    /// The guesses at the end of the cache, each with the logits that follow it.
+    guessed: VecDeque<(u32, Tensor)>,
 }
 
 impl<'a> Generation<'a> {
@@ -66,6 +81,7 @@ impl<'a> Generation<'a> {
             "this model predicts a {output}, so it cannot generate text; use a decoder"
         );
         options.sampling.check()?;
+        options.truncation.check()?;
         let table = model.embedding.positions.as_ref().map(|table| table.size()[0] as usize);
         let positions = table.into_iter().chain(options.positions).min().unwrap_or(usize::MAX);
         let (mut whole, mut first_positions) = (Vec::new(), Vec::new());
@@ -91,6 +107,8 @@ impl<'a> Generation<'a> {
             positions,
             continuations: vec![Continuation { tokens: Vec::new(), stop_reason: None }; prompts.len()],
             taken: 0,
+            lone_prompt: (options.guesses && whole.len() == 1).then(|| whole.remove(0).tokens),
+            guessed: VecDeque::new(),
         };
         generation.end_texts();
         Ok(generation)
@@ -110,9 +128,8 @@ impl<'a> Generation<'a> {
         if self.continuations.iter().all(|text| text.stop_reason.is_some()) {
             return Ok(None);
         }
-        let input = self.model.input(&self.unread)?;
-        let logits = self.model.forward_cached(&input, &mut self.cache, hook)?.f_select(1, 0)?;
-        let chosen = self.options.sampling.choose(&logits, self.taken)?;
+        let logits = self.read(hook)?;
+        let chosen = self.options.sampling.choose(&logits, self.options.truncation, self.taken)?;
         let (mut tokens, mut unread) = (Vec::new(), Vec::new());
         for ((text, token), first) in self.continuations.iter_mut().zip(chosen).zip(&self.first_positions) {
             let new = text.stop_reason.is_none().then_some(token);
@@ -126,8 +143,49 @@ impl<'a> Generation<'a> {
         Ok(Some(GeneratedStep { tokens, logits }))
     }
 
+    /// Adds no more tokens to one text.
+    pub fn end(&mut self, text: usize) {
+        self.continuations[text].stop_reason = Some(StopReason::Ended);
+    }
+
+    /// The logits after the unread tokens, `[input, token]`.
+    fn read(&mut self, hook: &mut dyn Hook) -> Result<Tensor> {
+        if self.taken > 0 && self.lone_prompt.is_some() {
+            return self.read_with_guesses(hook);
+        }
+        let (columns, piece) = (self.unread.mask.ncols(), self.options.piece.map_or(usize::MAX, usize::from));
+        let mut read = |first: usize| {
+            let prompts = self.unread.columns(first..columns.min(first.saturating_add(piece)));
+            self.model.forward_cached(&self.model.input(&prompts)?, &mut self.cache, hook)
+        };
+        let last = (columns - 1) / piece * piece;
+        (0..last).step_by(piece).try_for_each(|first| read(first).map(drop))?;
+        Ok(read(last)?.f_select(1, 0)?)
+    }
+
+    fn read_with_guesses(&mut self, hook: &mut dyn Hook) -> Result<Tensor> {
+        let new = &self.continuations[0].tokens;
+        let last = new[new.len() - 1];
+        if let Some((_, logits)) = self.guessed.pop_front_if(|(guess, _)| *guess == last) {
+            return Ok(logits);
+        }
+        self.cache.forget(std::mem::take(&mut self.guessed).len());
+        let text = [self.lone_prompt.as_deref().unwrap_or_default(), new].concat();
+        let tokens = Vec::from_iter([last].into_iter().chain(guess(&text)).take(self.cache.room()));
+        let prompt = Prompt {
+            positions: (self.first_positions[0] + new.len() - 1..).take(tokens.len()).collect(),
+            readouts: (0..tokens.len()).collect(),
+            ..Prompt::new(tokens)
+        };
+        let input = self.model.input(&Prompts::new([&prompt]))?;
+        let logits = self.model.forward_cached(&input, &mut self.cache, hook)?.f_unbind(1)?;
+        self.guessed = prompt.tokens.into_iter().zip(logits).collect();
+        self.read_with_guesses(hook)
+    }
+
     fn end_texts(&mut self) {
-        for (text, first) in self.continuations.iter_mut().zip(&self.first_positions) {
+        let texts = self.continuations.iter_mut().zip(&self.first_positions);
+        for (text, first) in texts.filter(|(text, _)| text.stop_reason.is_none()) {
             let reasons = [
                 (
                     text.tokens.last().is_some_and(|last| self.options.stop_tokens.contains(last)),

@@ -151,8 +151,8 @@ impl<'a> Walk<'a> {
 
     fn linear(&mut self, name: &str, linear: impl IntoIterator<Item = &'a mut Linear>) {
         for linear in linear {
-            // The file holds the unrounded values of the old matrix, not those of its replacement.
-            linear.unrounded = None;
+            // These hold the values of the old matrix, not those of its replacement.
+            (linear.unrounded, linear.packed) = (None, None);
             self.tensor(&format!("{name}.weight"), [&mut linear.weight]);
             self.tensor(&format!("{name}.bias"), &mut linear.bias);
             if let Some(factors) = &mut linear.low_rank {

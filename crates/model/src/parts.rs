@@ -23,6 +23,11 @@ pub trait Unrounded: Debug + Send + Sync {
     fn read(&self) -> Result<Tensor>;
 }
 
+/// A faster way to apply a matrix and its bias, which gives no gradient.
+pub trait PackedProduct: Debug + Send + Sync {
+    fn apply(&self, x: &Tensor) -> Result<Tensor>;
+}
+
 /// A matrix, `[out, in]`, with or without a bias.
 #[derive(Clone, Debug)]
 pub struct Linear {
@@ -34,11 +39,13 @@ pub struct Linear {
     pub low_rank: Option<LowRank>,
     /// Set by [`Linear::prepare_for_tuning`].
     pub is_tuned: bool,
+    /// Takes the place of `weight` and `bias` in products. Only a model that is kept for generation has one.
+    pub packed: Option<Arc<dyn PackedProduct>>,
 }
 
 impl Linear {
     pub fn new(weight: NamedTensor, bias: Option<NamedTensor>) -> Self {
-        Self { weight, bias, unrounded: None, low_rank: None, is_tuned: false }
+        Self { weight, bias, unrounded: None, low_rank: None, is_tuned: false, packed: None }
     }
 
     /// A copy of this map in f32, with the weights as they were before any rounding to bfloat16.
@@ -67,7 +74,9 @@ impl Linear {
     }
 
     fn apply_matrix(&self, x: &Tensor) -> Result<Tensor> {
-        if self.weight.kind() == x.kind() {
+        if let Some(packed) = &self.packed {
+            return packed.apply(x);
+        } else if self.weight.kind() == x.kind() {
             return matmul::linear(x, &self.weight, self.bias.as_deref(), self.is_tuned);
         }
         // A large bias, such as Pythia has, would round the product away if it were added in bfloat16.

@@ -105,6 +105,8 @@ fn cached_logits_are_the_uncached_ones_alone_and_in_a_batch() {
             };
             let together = model.generate(&prompts(), &random(0), hook, keep).unwrap();
             assert_eq!(logits.len(), 5);
+            let in_pieces = GenerationOptions { piece: 2.try_into().ok(), ..random(0) };
+            assert_eq!(model.generate(&prompts(), &in_pieces, hook, |_| Ok(())).unwrap(), together);
             for (row, (prompt, text)) in prompts().into_iter().zip(&together).enumerate() {
                 for (step, logits) in logits.iter().enumerate() {
                     let expected = uncached(model, &[&prompt.tokens, &text.tokens[..step]].concat(), hook);
@@ -142,6 +144,31 @@ fn a_text_may_be_read_in_any_pieces_and_a_hook_may_join_late() {
 }
 
 #[test]
+fn guesses_save_passes_and_change_no_token() {
+    let (prompt, mut passes) = ([Prompt::new(vec![3, 1, 3, 1])], [0, 0]);
+    for model in decoders() {
+        for sampling in [Sampling::Greedy, random(0).sampling] {
+            let [plain, guessing] = [false, true].map(|guesses| {
+                let options = GenerationOptions { tokens: 20, sampling, guesses, ..Default::default() };
+                let mut count = |site: Site, tensor: Tensor| {
+                    passes[usize::from(guesses)] += usize::from(site == Site::Embedding);
+                    weaken_one_head(site, tensor)
+                };
+                let mut logits = Vec::new();
+                let keep = |step: &model::GeneratedStep| {
+                    logits.push(step.logits.copy());
+                    Ok(())
+                };
+                (model.generate(&prompt, &options, &mut count, keep).unwrap(), Tensor::cat(&logits, 0))
+            });
+            assert_eq!(plain.0, guessing.0);
+            assert!(distance(&plain.1, &guessing.1) < 1e-4);
+        }
+    }
+    assert!(passes[1] * 10 < passes[0] * 9, "{passes:?}");
+}
+
+#[test]
 fn each_text_ends_for_its_own_reason() {
     for (turned, positions) in [(0, None), (2, Some(POSITIONS))] {
         let model = decoder(Wiring::PreNorm, 4, turned, false);
@@ -160,9 +187,11 @@ fn each_text_ends_for_its_own_reason() {
         generation.step(&mut NoHook).unwrap();
         assert_eq!(generation.continuations()[0].stop_reason, Some(StopReason::StopToken));
         assert_eq!(generation.unread().positions.column(0).to_vec(), [5, 1, 3, 11]);
+        generation.end(2);
         while let Some(step) = generation.step(&mut NoHook).unwrap() {
-            assert_eq!(step.tokens[0], None);
+            assert_eq!((step.tokens[0], step.tokens[2]), (None, None));
         }
+        assert_eq!(generation.continuations()[2].stop_reason, Some(StopReason::Ended));
         assert_eq!(generation.continuations()[0].tokens, texts[0].tokens[..1]);
     }
 }

@@ -201,6 +201,7 @@ impl Tensors {
             unrounded: source.map(|stored| Arc::new(StoredMatrix { stored, is_transposed, device }) as _),
             low_rank: None,
             is_tuned: false,
+            packed: None,
         })
     }
 
