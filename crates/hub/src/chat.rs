@@ -71,7 +71,7 @@ impl Checkpoint {
     }
 
     /// The text that asks for a reply, and the bytes of the last message in it.
-    fn request(&self, messages: &[Message]) -> Result<(String, Range<usize>)> {
+    pub fn request(&self, messages: &[Message]) -> Result<(String, Range<usize>)> {
         let Some((last, earlier)) = messages.split_last() else { return Ok(Default::default()) };
         let mut text = self.tokenizer.chat_text(messages, !last.is_assistant())?;
         let marked = [earlier, &[Message::new(&last.role, &MARK.to_string())]].concat();
