@@ -1,6 +1,5 @@
 """Calling a job of the library: Python's models, inputs and keywords in the forms that it takes."""
 
-import json
 import math
 import os
 import sys
@@ -11,7 +10,8 @@ import torch
 from tqdm import tqdm
 
 from . import _native
-from ._values import as_in_the_program, listed, parameters, strings
+from ._inputs import Given
+from ._values import as_in_the_program, listed, parameters
 from .errors import Error, UsageError, warn
 from .loading import load
 from .result import Result, Rows
@@ -46,7 +46,8 @@ def run(
         bar.set_postfix_str(message, refresh=False)
         bar.update(share - bar.n)
 
-    inputs = [argument for argument in arguments if isinstance(argument, str | os.PathLike)]
+    named = [argument.file if isinstance(argument, Given) else argument for argument in arguments]
+    inputs = [name for name in named if isinstance(name, str | os.PathLike)]
     reads_text = any(isinstance(argument, _native.TextModel) for argument in arguments)
     with bar, as_in_the_program():
         outcome = function(_native.Job(progress, inputs, reads_text), *arguments)
@@ -70,32 +71,6 @@ def native_model(model: Any) -> _native.TextModel | _native.RunModel:
     return loaded(model)._native
 
 
-def native_texts(texts: Any) -> os.PathLike[str] | list[str]:
-    """A string is one text, and a `Path` is a file of them."""
-    return texts if isinstance(texts, os.PathLike) else strings(texts)
-
-
-def texts_and_seconds(texts: Any, pair: Any) -> tuple[os.PathLike[str] | list[str] | None, list[str]]:
-    """Any texts, and the second sentence of each."""
-    if texts is None and pair is not None:
-        raise UsageError("pair= has the second sentence of each text; give texts too")
-    return None if texts is None else native_texts(texts), [] if pair is None else strings(pair)
-
-
-def native_pairs(pairs: Any, source: str = "the given pairs") -> Any:
-    """A task's name or a file as it is; dicts or a DataFrame as JSON Lines, which reports call `source`."""
-    if isinstance(pairs, str | os.PathLike | None):
-        return pairs
-    pairs = records(pairs)
-    rows = [pairs] if isinstance(pairs, Mapping) and isinstance(pairs.get("clean"), str) else listed(pairs)
-    if not all(isinstance(row, Mapping) for row in rows):
-        raise UsageError(
-            "pairs are a task's name, a file, a DataFrame, or a list of dicts with clean, corrupted, "
-            "correct and incorrect"
-        )
-    return source, json_lines(rows)
-
-
 def native_options(keywords: Mapping[str, Any], lists: Collection[str] = ()) -> dict[str, Any]:
     """The keywords that were given, as plain values. Those in `lists` take one value or several."""
 
@@ -116,20 +91,6 @@ def native_options(keywords: Mapping[str, Any], lists: Collection[str] = ()) -> 
             if options[name] == []:
                 raise UsageError(f"{keyword} is empty; give at least one value, or leave it out")
     return options
-
-
-def records(table: Any) -> Any:
-    """A DataFrame as a list of dicts; anything else as it is."""
-    if hasattr(table, "columns") and hasattr(table, "notna"):
-        return table.astype(object).where(table.notna(), None).to_dict("records")
-    return table
-
-
-def json_lines(rows: list[Mapping[str, Any]]) -> str:
-    def plain(value: Any) -> Any:
-        return value.tolist() if hasattr(value, "tolist") else str(value)
-
-    return "".join(json.dumps(dict(row), default=plain) + "\n" for row in rows)
 
 
 def with_answers(objective: Callable[..., torch.Tensor]) -> Callable[..., torch.Tensor]:

@@ -4,13 +4,15 @@ from typing import Any, Literal, TypeAlias
 
 from torch import Tensor
 
+from ._inputs import Given
+
 _Path: TypeAlias = str | PathLike[str]
 _Site: TypeAlias = tuple[str, str, int, bool, int, int]
 #: One input's ids, and any token types and positions.
 _TokenRow: TypeAlias = tuple[list[int] | None, ...]
 _Model: TypeAlias = TextModel | RunModel
-_Texts: TypeAlias = PathLike[str] | list[str]
-_Pairs: TypeAlias = _Path | tuple[str, str]
+_Texts: TypeAlias = Given
+_Pairs: TypeAlias = Given
 _Options: TypeAlias = dict[str, Any]
 _Objective: TypeAlias = Callable[..., Tensor] | None
 _Visit: TypeAlias = Callable[[str, Tensor], Tensor]

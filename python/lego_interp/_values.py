@@ -15,8 +15,10 @@ FilePath: TypeAlias = str | os.PathLike[str]
 Numbers: TypeAlias = int | Iterable[int]
 Names: TypeAlias = str | Iterable[str]
 Heads: TypeAlias = int | str | Iterable[int | str]
-#: One text, several, or the `Path` of a file with one on each line.
-Texts: TypeAlias = str | Iterable[str] | os.PathLike[str]
+#: One text or conversation, several, rows as dicts or a DataFrame, or the `Path` of a file.
+Texts: TypeAlias = str | Iterable[Any] | os.PathLike[str]
+#: From our names of columns to a file's or a table's, such as `{"clean": "prefix"}`.
+Columns: TypeAlias = Mapping[str, str | None] | str
 #: A built-in task's name, a file, a list of dicts or a DataFrame.
 Pairs: TypeAlias = FilePath | Iterable[Mapping[str, Any]] | Any
 #: A name, or a function of `logits` and, if it has such parameters, of `correct` and `incorrect`.

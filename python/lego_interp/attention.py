@@ -3,8 +3,9 @@
 import os
 
 from . import _native
-from ._job import native_model, native_options, run, texts_and_seconds
-from ._values import FilePath, Names, Texts
+from ._inputs import texts_and_seconds
+from ._job import native_model, native_options, run
+from ._values import Columns, FilePath, Names, Texts
 from .errors import UsageError
 from .loading import load
 from .model import Model
@@ -17,6 +18,7 @@ def attn(
     texts: Texts | None = None,
     pair: Names | None = None,
     *,
+    columns: Columns | None = None,
     layer: int | None = None,
     head: int | str | None = None,
     repeated_tokens: int | None = None,
@@ -37,6 +39,7 @@ def attn(
         model: A `Model`, or a name for `load`.
         texts: As in `predict`. For a LEGO run, one typed chain. With none, a run reads its test set.
         pair: A second sentence for each text.
+        columns: What a file or table calls its columns, such as `{"text": "body"}`.
         layer: The layer to draw, from 1; by default, the last.
         head: One head: a number from 1, or a name such as `L9H9`.
         repeated_tokens: Use so many inputs of random tokens twice over, on which induction heads stand out.
@@ -51,11 +54,13 @@ def attn(
         length: The clauses in a test chain.
         layers: Another depth to run at.
     """
-    options = {key: value for key, value in locals().items() if key not in ("model", "texts", "pair")}
+    options = {
+        key: value for key, value in locals().items() if key not in ("model", "texts", "pair", "columns")
+    }
     return run(
         _native.attn,
         native_model(model),
-        *texts_and_seconds(texts, pair),
+        *texts_and_seconds(texts, pair, columns),
         native_options(options, ["sites"]),
         table="heads",
     )
@@ -66,6 +71,7 @@ def view(
     texts: Texts | None = None,
     pair: Names | None = None,
     *,
+    columns: Columns | None = None,
     other: Model | FilePath | None = None,
     on: int | Names | None = None,
     inputs: int | None = None,
@@ -78,6 +84,7 @@ def view(
         model: A `Model`, or a name for `load`.
         texts: As in `predict`; with none, a run is shown all through its training.
         pair: A second sentence for each text.
+        columns: What a file or table calls its columns, such as `{"text": "body"}`.
         other: A second model, shown beside the first on the same inputs, with their difference. If only
             one of the two is open, the other opens with its precision, device and start token.
         on: Keep only these test sets of a run.
@@ -95,7 +102,7 @@ def view(
         _native.view,
         models[0],
         models[1] if models[1:] else None,
-        *texts_and_seconds(texts, pair),
+        *texts_and_seconds(texts, pair, columns),
         options,
         table="runs",
     )

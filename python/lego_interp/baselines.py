@@ -1,11 +1,9 @@
 """Whether a model has moved from a baseline."""
 
-import os
-from collections.abc import Iterable
-
 from . import _native
-from ._job import loaded, native_model, native_options, native_pairs, run, with_answers
-from ._values import FilePath, Objective, Pairs, strings
+from ._inputs import native_examples, native_pairs, refuse_columns
+from ._job import loaded, native_model, native_options, run, with_answers
+from ._values import Columns, FilePath, Objective, Pairs, Texts
 from .errors import DriftError
 from .model import Model
 from .result import Result
@@ -15,9 +13,10 @@ from .text_model import TextModel
 
 def check(
     model: Model | FilePath,
-    texts: Iterable[str] | FilePath | None = None,
+    texts: Texts | FilePath | None = None,
     *,
     pairs: Pairs | None = None,
+    columns: Columns | None = None,
     objective: Objective | None = None,
     baseline: FilePath | None = None,
     save_baseline: FilePath | None = None,
@@ -33,6 +32,7 @@ def check(
             snapshot that the baseline names.
         texts: A list of texts or a file of them. A run needs none, and is measured on its test sets.
         pairs: Pairs of prompts as in `patch`.
+        columns: What a file or table calls its columns, such as `{"text": "body"}`.
         objective: What is measured on the pairs; by default, the baseline's, or the logit difference. A
             function must be given again at each check.
         baseline: The file to compare with.
@@ -42,6 +42,8 @@ def check(
         length: The clauses in a test chain.
         layers: Another depth to run at.
     """
+    if texts is None and pairs is None:
+        refuse_columns(columns)
     conditions = {"inputs": inputs, "on": on, "length": length, "layers": layers}
     if not isinstance(model, Model) and _native.names_snapshot(model):
         model = loaded(model)
@@ -50,8 +52,8 @@ def check(
     return run(
         _native.check,
         native_model(model),
-        texts if isinstance(texts, str | os.PathLike | None) else strings(texts),
-        native_pairs(pairs),
+        native_examples(texts, columns=columns),
+        native_pairs(pairs, columns=columns),
         with_answers(objective) if callable(objective) else None,
         baseline,
         native_options(

@@ -7,9 +7,10 @@ from transformers import TrainerCallback
 from transformers.integrations import is_deepspeed_zero3_enabled, is_fsdp_managed_module
 
 from . import _native
+from ._inputs import example_rows, native_examples
 from ._job import native_options
 from ._values import as_in_the_program
-from .changes import Examples, diff, example_rows, native_examples
+from .changes import Examples, diff
 from .errors import Error, UsageError, warn
 from .loading import load
 from .result import Result, frame

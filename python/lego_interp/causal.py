@@ -4,8 +4,9 @@ from collections.abc import Callable
 from typing import Any
 
 from . import _native
-from ._job import loaded, native_model, native_options, native_pairs, run, with_answers
-from ._values import FilePath, Heads, Names, Numbers, Objective, Pairs
+from ._inputs import native_pairs, refuse_columns
+from ._job import loaded, native_model, native_options, run, with_answers
+from ._values import Columns, FilePath, Heads, Names, Numbers, Objective, Pairs
 from .hooks import as_kind_and_layer
 from .model import Model
 from .result import Result
@@ -30,7 +31,9 @@ def on_pairs_or_chains(job: Callable[..., _native.Outcome], arguments: dict[str,
     """Runs a job with a function's own arguments. Inputs and a custom objective go beside the options."""
     keywords = dict(arguments)
     model = loaded(keywords.pop("model"))
-    pairs = native_pairs(keywords.pop("pairs"))
+    if keywords["pairs"] is None:
+        refuse_columns(keywords["columns"])
+    pairs = native_pairs(keywords.pop("pairs"), columns=keywords.pop("columns"))
     saved_circuit = [keywords.pop("test")] if "test" in keywords else []
     objective = with_answers(keywords.pop("objective")) if callable(keywords["objective"]) else None
     options = native_options(as_kind_and_layer(model._find, keywords), LISTS)
@@ -41,6 +44,7 @@ def patch(
     model: Model | FilePath,
     pairs: Pairs | None = None,
     *,
+    columns: Columns | None = None,
     site: str | None = None,
     by: str | None = None,
     direction: str | None = None,
@@ -73,6 +77,7 @@ def patch(
         pairs: `"ioi"`, `"greater-than"` or `"agreement"`; a CSV or JSON Lines file;
             or a list of dicts or a DataFrame, with `clean`, `corrupted`, `correct` and `incorrect`. A run
             on text has its own, and a LEGO run takes none.
+        columns: What their file or table calls its columns, such as `{"clean": "prefix"}`.
         site: A kind of site, such as `head_outputs` or `hook_z`; or one layer's, such as
             `blocks.9.attn.hook_z`. That name counts from 0, so with it heads are given by name, as `L9H9`.
         by: What is patched alone: `layer`, `head`, `position`, `span` or `neuron`; on chains, also `clause`
@@ -111,6 +116,7 @@ def ablate(
     model: Model | FilePath,
     pairs: Pairs | None = None,
     *,
+    columns: Columns | None = None,
     site: str | None = None,
     by: str | None = None,
     with_: str | None = None,
@@ -148,6 +154,7 @@ def lens(
     model: Model | FilePath,
     pairs: Pairs | None = None,
     *,
+    columns: Columns | None = None,
     by: str | None = None,
     direct: bool = False,
     objective: Objective | None = None,
@@ -178,6 +185,7 @@ def circuit(
     model: Model | FilePath,
     pairs: Pairs | None = None,
     *,
+    columns: Columns | None = None,
     edges: int | None = None,
     faithfulness: float | None = None,
     method: str | None = None,

@@ -5,8 +5,9 @@ from collections.abc import Iterable, Mapping
 from typing import Any, TypeAlias
 
 from . import _native
-from ._job import json_lines, loaded, native_model, native_options, native_pairs, records, run, with_answers
-from ._values import FilePath, Heads, Names, Objective, Pairs, listed, strings
+from ._inputs import native_examples, native_pairs, refuse_columns
+from ._job import loaded, native_model, native_options, run, with_answers
+from ._values import Columns, FilePath, Heads, Names, Objective, Pairs
 from .errors import UsageError
 from .model import Model
 from .result import Result
@@ -16,25 +17,14 @@ from .run_model import RunModel
 Examples: TypeAlias = Iterable[str] | Iterable[Mapping[str, Any]]
 
 
-def example_rows(texts: Any) -> list[Mapping[str, Any]]:
-    """Texts, or dicts with `prompt` and `answer`, all as dicts."""
-    rows = [texts] if isinstance(texts, Mapping) else listed(records(texts))
-    if rows and all(isinstance(row, Mapping) for row in rows):
-        return rows
-    return [{"text": text} for text in strings(rows)]
-
-
-def native_examples(texts: Any, source: str = "the given texts") -> Any:
-    """A file as it is; anything else as JSON Lines, which reports call `source`."""
-    return texts if isinstance(texts, str | os.PathLike | None) else (source, json_lines(example_rows(texts)))
-
-
 def diff(
     *models: Model | FilePath,
     texts: Examples | FilePath | None = None,
     pairs: Pairs | None = None,
+    columns: Columns | None = None,
     new_texts: Examples | FilePath | None = None,
     new_pairs: Pairs | None = None,
+    new_columns: Columns | None = None,
     objective: Objective | None = None,
     inputs: int | None = None,
     seed: int | None = None,
@@ -58,8 +48,10 @@ def diff(
         texts: The earlier model's skill, as a list of texts or a file of them. In dicts with `prompt` and
             `answer`, or a DataFrame with those columns, only the answers are scored.
         pairs: The same as pairs, as in `patch`.
+        columns: What their file or table calls its columns, such as `{"text": "body"}`.
         new_texts: The later model's new skill: what does restoring cost there?
         new_pairs: The same as pairs.
+        new_columns: What the new skill's file or table calls its columns.
         objective: On pairs, as in `patch`; more must be better.
         inputs: Use only so many.
         seed: That of a built-in task's pairs.
@@ -74,6 +66,9 @@ def diff(
         repeated_tokens: Score them on so many inputs of random tokens twice over.
         circuit: A saved circuit to test at each checkpoint.
     """
+    for given, names in [((texts, pairs), columns), ((new_texts, new_pairs), new_columns)]:
+        if all(one is None for one in given):
+            refuse_columns(names)
     options = {
         "objective": None if callable(objective) else objective,
         "inputs": inputs,
@@ -90,10 +85,10 @@ def diff(
     }
     return run(
         _native.diff,
-        native_examples(texts),
-        native_pairs(pairs),
-        native_examples(new_texts, "the given new texts"),
-        native_pairs(new_pairs, "the given new pairs"),
+        native_examples(texts, columns=columns),
+        native_pairs(pairs, columns=columns),
+        native_examples(new_texts, "the given new texts", new_columns),
+        native_pairs(new_pairs, "the given new pairs", new_columns),
         with_answers(objective) if callable(objective) else None,
         circuit,
         native_options(options, lists={"restore", "head"}),

@@ -3,8 +3,9 @@
 from typing import Any
 
 from . import _native
-from ._job import native_model, native_options, run, texts_and_seconds
-from ._values import FilePath, Names, Texts
+from ._inputs import texts_and_seconds
+from ._job import native_model, native_options, run
+from ._values import Columns, FilePath, Names, Texts
 from .model import Model
 from .result import Result, Rows
 
@@ -14,6 +15,7 @@ def predict(
     texts: Texts | None = None,
     pair: Names | None = None,
     *,
+    columns: Columns | None = None,
     top: int | None = None,
     on: int | str | None = None,
     inputs: int | None = None,
@@ -22,9 +24,10 @@ def predict(
 
     Args:
         model: A `Model`, or a name for `load`.
-        texts: A text, a list of them, or the `Path` of a file with one on each line. A run on text needs
-            none, and then answers some of its test examples.
+        texts: A text or a conversation, a list of them, dicts with `text`, `prompt` or `messages`, or the
+            `Path` of a file. A run on text needs none, and then answers some of its test examples.
         pair: A second sentence for each text.
+        columns: What a file or table calls its columns, such as `{"text": "body"}`.
         top: The number of answers; by default, 5.
         on: The experience of those examples; by default, the one then being trained.
         inputs: Their number; by default, 4.
@@ -32,7 +35,7 @@ def predict(
     return run(
         _native.predict,
         native_model(model),
-        *texts_and_seconds(texts, pair),
+        *texts_and_seconds(texts, pair, columns),
         native_options({"top": top, "on": on, "inputs": inputs}),
         table="top",
     )
@@ -42,6 +45,7 @@ def evaluate(
     model: Model | FilePath,
     *,
     examples: FilePath | None = None,
+    columns: Columns | None = None,
     inputs: int | None = None,
     on: int | str | None = None,
     length: int | None = None,
@@ -53,6 +57,7 @@ def evaluate(
 
     Args:
         examples: A file of examples to score instead of a run's test sets; any `TextModel` will do.
+        columns: What that file calls its columns.
     """
 
     def rows(data: dict[str, Any]) -> Rows:
@@ -64,5 +69,12 @@ def evaluate(
             for at in positions
         ]
 
-    options = {"examples": examples, "inputs": inputs, "on": on, "length": length, "layers": layers}
+    options: dict[str, Any] = {
+        "examples": examples,
+        "inputs": inputs,
+        "on": on,
+        "length": length,
+        "layers": layers,
+    }
+    options["columns"] = columns
     return run(_native.evaluate, native_model(model), native_options(options), table=rows)

@@ -114,7 +114,7 @@ impl TextModel {
     }
 
     fn texts_of(&self, ids: Vec<u32>) -> Vec<String> {
-        ids.into_iter().map(|id| self.0.text_of(id)).collect()
+        self.0.readable(&ids)
     }
 
     fn class_names(&self, ids: Vec<u32>) -> Vec<String> {

@@ -18,6 +18,7 @@ mod text;
 use std::{collections::HashMap, path::Path};
 
 pub use self::text::TextInputs;
+pub(crate) use self::text::describe_texts;
 pub use chains::Conditions;
 use measure::{Measurement, Wanted, section_of};
 use serde::Serialize;
@@ -29,6 +30,7 @@ use data::{
 };
 use hub::{Checkpoint, Loading};
 use interp::causal::Objective;
+use interp::prompts::Texts;
 use lego::runs::Run;
 
 /// Processors differ in the sixth digit of a signature, and by a chain or so in a thousand.
@@ -99,7 +101,12 @@ impl Baseline {
     ) -> Result<Self> {
         if texts.is_some() || hub::text_run(&model).is_some() {
             let checkpoint = Checkpoint::open(model, Loading::default())?;
-            return Self::of_checkpoint(&checkpoint, conditions, &TextInputs { texts, ..Default::default() });
+            let texts = texts.map(|texts| Texts::typed(texts.to_vec(), Vec::new()));
+            return Self::of_checkpoint(
+                &checkpoint,
+                conditions,
+                &TextInputs { texts: texts.as_ref(), ..Default::default() },
+            );
         }
         Self::of_run(&Run::open(model)?, conditions)
     }
@@ -181,7 +188,9 @@ impl Baseline {
     pub fn check(&self, model: impl AsRef<Path>, texts: Option<&[String]>) -> Result<Vec<CheckRow>> {
         if texts.is_some() || hub::text_run(&model).is_some() {
             let checkpoint = Checkpoint::open(model, Loading::default())?;
-            return self.check_checkpoint(&checkpoint, &TextInputs { texts, ..Default::default() });
+            let texts = texts.map(|texts| Texts::typed(texts.to_vec(), Vec::new()));
+            return self
+                .check_checkpoint(&checkpoint, &TextInputs { texts: texts.as_ref(), ..Default::default() });
         }
         self.check_run(&Run::open(model)?)
     }

@@ -7,13 +7,13 @@ use super::{
     fingerprint::Fingerprint,
     measure::{Measurement, SIGNATURES, Wanted, by_head, score_of},
 };
-use data::{Error, Result, error::usage, names::normal, random::stable_hash};
+use data::{Error, Result, names::normal, random::stable_hash};
 use hub::Checkpoint;
 use interp::{
     causal::{CustomObjective, Experiment, Objective},
-    diff::{EvalSet, Target, TextExample},
+    diff::{EvalSet, Target},
     observe::{Signature, Spans, attention_between_spans, without_spans},
-    prompts::PairSet,
+    prompts::{LeftOut, PairSet, TextPrompts, TextUse, Texts},
 };
 use model::{Model, NoHook, Output, Pass, Prompt, Prompts};
 
@@ -26,7 +26,7 @@ const ROWS: i64 = 256;
 #[derive(Clone, Copy, Debug, Default)]
 pub struct TextInputs<'a> {
     /// The texts. Without any, attention and fingerprints are measured on the pairs' clean prompts.
-    pub texts: Option<&'a [String]>,
+    pub texts: Option<&'a Texts>,
     /// The pairs, tokenised for the model.
     pub pairs: Option<&'a PairSet>,
     /// What is measured on the pairs; by default, the baseline's objective, or the logit difference.
@@ -37,7 +37,9 @@ pub struct TextInputs<'a> {
 
 impl TextInputs<'_> {
     pub(super) fn digest_of_texts(&self) -> Option<String> {
-        let digest = Sha256::digest(self.texts?.join("\n"));
+        let digest = Sha256::digest(
+            Vec::from_iter(self.texts?.examples.iter().map(|example| &example.text[..])).join("\n"),
+        );
         Some(digest[..8].iter().map(|byte| format!("{byte:02x}")).collect())
     }
 
@@ -65,7 +67,7 @@ pub(super) fn measure(
 ) -> Result<Vec<Measurement>> {
     let model = checkpoint.model();
     let prompts = match (inputs.texts, inputs.pairs) {
-        (Some(texts), _) => checkpoint.prompts(texts, &[])?,
+        (Some(texts), _) => texts.prompts(checkpoint, TextUse::Read)?.prompts(),
         (None, Some(pairs)) => pairs.pairs.iter().map(|pair| pair.clean.without_answers()).collect(),
         (None, None) => return Err(super::needs_inputs()),
     };
@@ -81,7 +83,7 @@ pub(super) fn measure(
             values.extend(label_probabilities(model, &prompts)?)
         }
         (Ok(_), Some(texts)) if wanted.has("loss.t", true) || wanted.has("accuracy.t", true) => {
-            values.extend(loss_and_accuracy(checkpoint, texts, &prompts)?)
+            values.extend(loss_and_accuracy(checkpoint, texts)?)
         }
         _ => {}
     }
@@ -150,26 +152,34 @@ fn for_each_prediction(
     Ok(())
 }
 
-/// A language model's mean loss on the tokens that `diff` scores, and the share of them that it ranks first.
-fn loss_and_accuracy(
-    checkpoint: &Checkpoint,
-    texts: &[String],
-    prompts: &[Prompt],
-) -> Result<[Measurement; 2]> {
-    let model = checkpoint.model();
-    let has_a_target = |prompt: &Prompt| match model.output() {
-        Ok(Output::NextToken) => prompt.tokens.len() > 1,
-        _ => prompt.tokens.iter().any(|&id| !checkpoint.tokenizer.is_special(id)),
-    };
-    let scored = texts.iter().zip(prompts).filter(|(_, prompt)| has_a_target(prompt));
-    let scored = Vec::from_iter(scored.map(|(text, _)| TextExample::whole(text)));
-    if scored.is_empty() {
-        return Err(usage!(
-            "no text has a token to predict, so there is no loss to guard; give longer texts"
+/// The texts on which a language model has a loss. Prompts without answers have none.
+fn scored(checkpoint: &Checkpoint, texts: &Texts) -> Result<Option<TextPrompts>> {
+    let has_loss = matches!(checkpoint.model.output(), Ok(Output::NextToken | Output::MaskedToken))
+        && texts.examples.iter().any(|example| example.require_target("").is_ok());
+    has_loss.then(|| texts.prompts(checkpoint, TextUse::Scored)).transpose()
+}
+
+/// What a baseline leaves out of the texts, and the warnings that say so.
+pub(crate) fn describe_texts(checkpoint: &Checkpoint, texts: &Texts) -> Result<(LeftOut, Vec<String>)> {
+    let fitted = scored(checkpoint, texts)?.map_or_else(|| texts.prompts(checkpoint, TextUse::Read), Ok)?;
+    let mut warnings = fitted.left_out.warnings(&texts.source);
+    if texts.examples.iter().all(|example| example.require_target("").is_err()) {
+        warnings.push(format!(
+            "No prompt of {} has an answer, so the baseline has no loss or accuracy.",
+            texts.source
         ));
     }
+    Ok((fitted.left_out, warnings))
+}
+
+/// A language model's mean loss on the tokens that `diff` scores, and the share of them that it ranks first.
+fn loss_and_accuracy(checkpoint: &Checkpoint, texts: &Texts) -> Result<Vec<Measurement>> {
+    let (model, Some(scored)) = (checkpoint.model(), scored(checkpoint, texts)?) else {
+        return Ok(Vec::new());
+    };
+    let scored = scored.examples();
     let (mut prompts, mut targets) = (Vec::new(), Vec::new());
-    for example in EvalSet::of_texts(checkpoint, "the texts", &scored)?.examples {
+    for example in EvalSet::of_texts(checkpoint, &texts.source, &scored)?.examples {
         if let Target::Classes(classes) = example.target {
             targets.extend(classes.into_iter().map(i64::from));
             prompts.push(example.prompt);
@@ -185,7 +195,7 @@ fn loss_and_accuracy(
         count += predicted.size2()?.0;
         Ok(())
     })?;
-    Ok([
+    Ok(vec![
         Measurement::new("loss.texts", loss / count as f64),
         Measurement::new("accuracy.texts", right / count as f64),
     ])

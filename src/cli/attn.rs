@@ -53,7 +53,7 @@ impl Arguments {
         } else {
             let (run, pick) = self.snapshot.lego()?;
             self.checkpoint.refuse()?;
-            let chain = self.input.map(|chain| Texts { texts: vec![chain], seconds: Vec::new() });
+            let chain = self.input.map(|chain| Texts::typed(vec![chain], Vec::new()));
             attention(AnyModel::Snapshot(&run, pick), run.name(), chain.as_ref(), &options)?
         };
         let (file, noun) = match &report.findings {

@@ -1,30 +1,58 @@
-//! The flags that put `attn` and `view` on texts, in place of chains.
+//! The flags that give a model texts, and say what a file calls its columns.
 
 use std::path::PathBuf;
 
-use crate::jobs::Texts;
-use data::Result;
-use interp::prompts::read_texts;
+use data::{Result, options::refuse};
+use interp::prompts::{Columns, Texts};
+
+#[derive(clap::Args)]
+pub struct ColumnFlags {
+    /// What the file calls its columns, as in clean=prefix,correct=good or text=body
+    #[arg(long, value_name = "NAME=KEY,...")]
+    columns: Option<Columns>,
+}
+
+impl ColumnFlags {
+    /// The map, which is refused unless a file is read.
+    pub fn of_file(&self, has_file: bool) -> Result<Columns> {
+        refuse(
+            &[("columns", self.columns.is_some() && !has_file)],
+            "names the columns of a file, and none is read",
+        )?;
+        Ok(self.columns.clone().unwrap_or_default())
+    }
+}
 
 #[derive(clap::Args)]
 pub struct TextFlags {
-    /// A text to use instead of chains; may be repeated
+    /// A text; may be repeated
     #[arg(long, group = "texts", allow_hyphen_values = true)]
     text: Vec<String>,
-    /// A UTF-8 file with one text on each line
+    /// A file with one text on each line, or a .jsonl, .json or .csv file with `text`, `prompt` or `messages`
     #[arg(long, value_name = "FILE", group = "texts")]
     text_file: Option<PathBuf>,
     /// A second sentence, for a model that reads two; one for each --text
     #[arg(long, value_name = "TEXT", requires = "text", allow_hyphen_values = true)]
     pair: Vec<String>,
+    #[command(flatten)]
+    columns: ColumnFlags,
 }
 
 impl TextFlags {
     pub fn read(&self) -> Result<Option<Texts>> {
-        let texts = match &self.text_file {
-            Some(file) => Some(read_texts(file)?),
-            None => Some(self.text.clone()).filter(|texts| !texts.is_empty()),
-        };
-        Ok(texts.map(|texts| Texts { texts, seconds: self.pair.clone() }))
+        let columns = self.columns.of_file(self.text_file.is_some())?;
+        match &self.text_file {
+            Some(file) => Texts::read(file, &columns).map(Some),
+            None => Ok((!self.text.is_empty()).then(|| Texts::typed(self.text.clone(), self.pair.clone()))),
+        }
+    }
+
+    /// The texts, for a job that reads a file of any size one text at a time.
+    pub fn corpus(&self) -> Result<Option<interp::prompts::Corpus>> {
+        refuse(&[("pair", !self.pair.is_empty())], "is not read here")?;
+        match &self.text_file {
+            Some(file) => interp::prompts::Corpus::open(file, &self.columns.of_file(true)?).map(Some),
+            None => Ok(self.read()?.map(Into::into)),
+        }
     }
 }

@@ -1,17 +1,18 @@
 use std::path::PathBuf;
 
 use super::{
+    attn_texts::ColumnFlags,
     checkpoint::CheckpointOptions,
     delivery::Delivery,
     options::{Json, snapshot_name},
 };
 use crate::{
     check::{Conditions, needs_inputs},
-    jobs::{BaselineFile, CheckInputs, CheckedModel, PairsInput, check, lego_snapshot},
+    jobs::{BaselineFile, CheckInputs, CheckedModel, PairsInput, Texts, check, lego_snapshot},
 };
 use data::{Result, store::split_snapshot};
 use hub::{is_pretrained, text_run};
-use interp::{causal::Objective, prompts::read_texts};
+use interp::causal::Objective;
 
 /// Save a model's loss, accuracy and attention as a baseline, or exit with 1 if they have moved from one
 #[derive(clap::Args)]
@@ -26,12 +27,14 @@ pub struct Arguments {
     /// --text-file or --pairs, also a Hugging Face folder, hf:NAME[@REVISION] or an import
     #[arg(long, value_name = "MODEL")]
     ckpt: PathBuf,
-    /// Measure a pretrained model on this UTF-8 file, with one text on each line
+    /// Measure a pretrained model on a file with one text on each line, or on a .jsonl, .json or .csv file of examples
     #[arg(long, value_name = "FILE", group = "texts")]
     text_file: Option<PathBuf>,
     /// Measure a pretrained model on a file of pairs of prompts; or on ioi, greater-than or agreement
     #[arg(long, value_name = "PAIRS", group = "texts")]
     pairs: Option<PathBuf>,
+    #[command(flatten)]
+    columns: ColumnFlags,
     /// logit-difference, probability-difference, log-probability or kl [default: the baseline's, or logit-difference]
     #[arg(long)]
     objective: Option<Objective>,
@@ -52,9 +55,12 @@ pub struct Arguments {
 impl Arguments {
     pub fn run(self) -> Result<Delivery> {
         let file = BaselineFile::open(self.baseline, self.save_baseline)?;
+        let given = [self.text_file.is_some(), self.pairs.is_some()];
+        let [of_texts, of_pairs] =
+            CheckInputs::share_columns(self.columns.of_file(given.contains(&true))?, given);
         let inputs = CheckInputs {
-            texts: self.text_file.as_deref().map(read_texts).transpose()?,
-            pairs: self.pairs.as_deref().map(PairsInput::read).transpose()?,
+            texts: self.text_file.as_deref().map(|file| Texts::read(file, &of_texts)).transpose()?,
+            pairs: self.pairs.as_deref().map(|name| PairsInput::read(name, &of_pairs)).transpose()?,
             objective: self.objective,
             custom_objective: None,
         };

@@ -3,6 +3,7 @@ use std::path::PathBuf;
 use clap::builder::ArgPredicate;
 
 use super::{
+    attn_texts::ColumnFlags,
     checkpoint::CheckpointOptions,
     default_name::ExplicitFlags,
     delivery::Delivery,
@@ -55,6 +56,8 @@ pub struct Arguments {
     #[arg(long, help_heading = PairOptions::HEADING, display_order = 0)]
     pairs: Option<PathBuf>,
     #[command(flatten, next_help_heading = PairOptions::HEADING)]
+    columns: ColumnFlags,
+    #[command(flatten, next_help_heading = PairOptions::HEADING)]
     checkpoint: CheckpointOptions,
 }
 
@@ -67,7 +70,7 @@ impl Arguments {
         let saved = self.test.as_ref().map(Circuit::read).transpose()?;
         options.check(snapshot.input_kind(self.pairs.is_some()), saved.as_ref())?;
         out.check(PANELS)?;
-        with_inputs(snapshot, self.pairs.as_deref(), &self.checkpoint, |model, pairs| {
+        with_inputs(snapshot, self.pairs.as_deref(), &self.columns, &self.checkpoint, |model, pairs| {
             let report = circuit(model, pairs, saved, options, &Bar::new())?;
             let mut in_name = vec!["top", "dot", "change"];
             in_name.extend((options.split_seed == Some(1)).then_some("split-seed"));

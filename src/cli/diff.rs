@@ -3,6 +3,7 @@ use std::path::PathBuf;
 use clap::ArgGroup;
 
 use super::{
+    attn_texts::ColumnFlags,
     checkpoint::CheckpointOptions,
     default_name::ExplicitFlags,
     delivery::Delivery,
@@ -11,13 +12,14 @@ use super::{
     output::{Bar, note},
 };
 use crate::jobs::{
-    PairsInput, Progress,
+    PairsInput, Progress, Texts,
     diff::{
         DiffInputs, DiffModel, DiffModels, DiffOptions, DiffPairOptions, RepairOptions, RowOptions,
         SkillInput, TestSetOptions, diff,
     },
 };
 use data::Result;
+use interp::prompts::Columns;
 
 const TEXT: &str = "Texts or pairs, on pretrained models or runs on text";
 
@@ -48,12 +50,17 @@ pub struct Arguments {
     /// The earlier model's skill as a pairs file, or as ioi, greater-than or agreement
     #[arg(long, group = "texts", help_heading = TEXT)]
     pairs: Option<PathBuf>,
+    #[command(flatten, next_help_heading = TEXT)]
+    columns: ColumnFlags,
     /// The later model's new skill, as texts: what does restoring cost there?
     #[arg(long, value_name = "FILE", group = "new", help_heading = TEXT)]
     new_text_file: Option<PathBuf>,
     /// The later model's new skill, as pairs
     #[arg(long, value_name = "PAIRS", group = "new", help_heading = TEXT)]
     new_pairs: Option<PathBuf>,
+    /// What the new skill's file calls its columns
+    #[arg(long, value_name = "NAME=KEY,...", requires = "new", help_heading = TEXT)]
+    new_columns: Option<Columns>,
     #[command(flatten, next_help_heading = TEXT)]
     pair_options: DiffPairOptions,
     #[command(flatten, next_help_heading = TEXT)]
@@ -74,9 +81,13 @@ impl Progress for Notes {
     }
 }
 
-fn read_skill(text_file: Option<PathBuf>, pairs: Option<PathBuf>) -> Result<Option<SkillInput>> {
-    let texts = text_file.as_deref().map(SkillInput::read_texts).transpose()?;
-    SkillInput::either(texts, pairs.as_deref().map(PairsInput::read).transpose()?)
+fn read_skill(
+    text_file: Option<PathBuf>,
+    pairs: Option<PathBuf>,
+    columns: &Columns,
+) -> Result<Option<SkillInput>> {
+    let texts = text_file.map(|file| Texts::read(&file, columns).map(SkillInput::Texts)).transpose()?;
+    SkillInput::either(texts, pairs.map(|name| PairsInput::read(&name, columns)).transpose()?)
 }
 
 impl Arguments {
@@ -87,9 +98,10 @@ impl Arguments {
             test_sets: self.test_sets,
             row: self.row,
         };
+        let columns = self.columns.of_file(self.text_file.is_some() || self.pairs.is_some())?;
         let inputs = DiffInputs {
-            skill: read_skill(self.text_file, self.pairs)?,
-            new_skill: read_skill(self.new_text_file, self.new_pairs)?,
+            skill: read_skill(self.text_file, self.pairs, &columns)?,
+            new_skill: read_skill(self.new_text_file, self.new_pairs, &self.new_columns.unwrap_or_default())?,
             custom_objective: None,
         };
         let mut models = DiffModels::new(&Vec::from_iter(self.models.into_iter().map(DiffModel::Named)))?;

@@ -6,6 +6,7 @@ use clap::{Arg, Command};
 use serde::Serialize;
 
 use super::{
+    attn_texts::ColumnFlags,
     checkpoint::CheckpointOptions,
     default_name::ExplicitFlags,
     delivery::Delivery,
@@ -26,10 +27,12 @@ pub struct SweepFlags {
     pub out: FigureOut,
     #[command(flatten)]
     json: Json,
-    /// A CSV or JSON Lines file of clean, corrupted, correct and incorrect; or ioi, greater-than or agreement,
+    /// A CSV or JSON file of clean, corrupted, correct and incorrect; or ioi, greater-than or agreement,
     /// which give 32 pairs unless --inputs says otherwise [default: on a run on text, 32 of its own]
     #[arg(long, help_heading = PairOptions::HEADING, display_order = 0)]
     pairs: Option<PathBuf>,
+    #[command(flatten, next_help_heading = PairOptions::HEADING)]
+    columns: ColumnFlags,
     #[command(flatten, next_help_heading = PairOptions::HEADING)]
     checkpoint: CheckpointOptions,
 }
@@ -50,7 +53,7 @@ impl SweepFlags {
         in_name: &[&str],
         job: impl for<'a> FnOnce(AnyModel<'a>, Option<&PairsInput>) -> Result<CausalReport<'a, T>>,
     ) -> Result<Delivery> {
-        with_inputs(snapshot, self.pairs.as_deref(), &self.checkpoint, |model, pairs| {
+        with_inputs(snapshot, self.pairs.as_deref(), &self.columns, &self.checkpoint, |model, pairs| {
             let report = match job(model, pairs)? {
                 CausalReport::Chains(report) => {
                     return Ok(deliver_grids(explicit, &self.out, command, in_name, &report));
@@ -85,10 +88,12 @@ pub fn special_flags_last(command: Command) -> Command {
 pub fn with_inputs<T>(
     snapshot: &SnapshotOptions,
     pairs: Option<&Path>,
+    columns: &ColumnFlags,
     checkpoint: &CheckpointOptions,
     work: impl FnOnce(AnyModel<'_>, Option<&PairsInput>) -> Result<T>,
 ) -> Result<T> {
-    let pairs = pairs.map(PairsInput::read).transpose()?;
+    let columns = columns.of_file(pairs.is_some())?;
+    let pairs = pairs.map(|pairs| PairsInput::read(pairs, &columns)).transpose()?;
     if snapshot.input_kind(pairs.is_some()) != InputKind::Chains {
         return work(AnyModel::Pretrained(&checkpoint.open(&snapshot.name()?)?), pairs.as_ref());
     }

@@ -9,16 +9,17 @@ use super::{
     causal::warning_lines,
     common::text::{grid, number},
 };
-use crate::check::{Baseline, CheckRow, Conditions, TextInputs, needs_inputs};
+use crate::check::{Baseline, CheckRow, Conditions, TextInputs, describe_texts, needs_inputs};
 use data::{
     Error, Result,
     error::usage,
+    names::normal,
     options::{option, refuse},
 };
 use hub::Checkpoint;
 use interp::{
     causal::{CustomObjective, Objective},
-    prompts::tokenize_pairs,
+    prompts::{Columns, LeftOut, TextExample, Texts, tokenize_pairs},
 };
 use lego::runs::{Pick, Run};
 
@@ -39,12 +40,24 @@ pub enum CheckedModel<'a> {
 /// What a pretrained model is measured on. A run needs none of it.
 #[derive(Default)]
 pub struct CheckInputs {
-    pub texts: Option<Vec<String>>,
+    pub texts: Option<Texts>,
     pub pairs: Option<PairsInput>,
     /// What is measured on the pairs; by default, the baseline's objective, or the logit difference.
     pub objective: Option<Objective>,
     /// Takes the objective's place.
     pub custom_objective: Option<CustomObjective>,
+}
+
+impl CheckInputs {
+    /// One map as that of the texts and that of the pairs. `given` says which of those two there are.
+    pub fn share_columns(columns: Columns, given: [bool; 2]) -> [Columns; 2] {
+        let is_of_texts = |(name, _): &(String, String)| match given {
+            [true, true] => name == "label" || TextExample::LAYOUT.columns.concat().contains(&&*normal(name)),
+            [has_texts, _] => has_texts,
+        };
+        let (of_texts, of_pairs) = columns.0.into_iter().partition(is_of_texts);
+        [of_texts, of_pairs].map(Columns)
+    }
 }
 
 pub struct BaselineFile {
@@ -73,6 +86,8 @@ pub struct CheckReport {
     /// `None` if the baseline was saved.
     pub comparison: Option<Vec<CheckRow>>,
     pub warnings: Vec<String>,
+    /// What was left out of the texts.
+    pub left_out: LeftOut,
 }
 
 /// A saved baseline brings its own conditions, of which `conditions` may change only the snapshot.
@@ -83,6 +98,7 @@ pub fn check(
     conditions: &Conditions,
 ) -> Result<CheckReport> {
     let (BaselineFile { path, mut saved }, mut warnings) = (file, Vec::new());
+    let mut left_out = LeftOut::default();
     let has_objective = inputs.objective.is_some() || inputs.custom_objective.is_some();
     refuse(&[("objective", has_objective && inputs.pairs.is_none())], &format!("needs {}", option("pairs")))?;
     if let Some(baseline) = &mut saved {
@@ -116,6 +132,10 @@ pub fn check(
             let pairs = pairs.transpose()?;
             warnings.extend_from_slice(checkpoint.warnings());
             warnings.extend(pairs.iter().flat_map(|pairs| pairs.warnings.iter().cloned()));
+            if let Some(texts) = &inputs.texts {
+                (left_out, warnings) = describe_texts(checkpoint, texts)
+                    .map(|(left_out, own)| (left_out, [warnings, own].concat()))?;
+            }
             if checkpoint.model.output().is_err() {
                 warnings.push(format!(
                     "{} has no head that can be run, so the baseline has no loss or accuracy.",
@@ -125,7 +145,7 @@ pub fn check(
             let custom = inputs.custom_objective.as_ref();
             let objective = custom.map(|_| Objective::Custom).or(inputs.objective);
             let inputs =
-                TextInputs { texts: inputs.texts.as_deref(), pairs: pairs.as_ref(), objective, custom };
+                TextInputs { texts: inputs.texts.as_ref(), pairs: pairs.as_ref(), objective, custom };
             match saved {
                 Some(baseline) => {
                     baseline.check_checkpoint(checkpoint, &inputs).map(|rows| (baseline, Some(rows)))?
@@ -137,7 +157,7 @@ pub fn check(
     if comparison.is_none() {
         baseline.save(&path)?;
     }
-    Ok(CheckReport { path, baseline, comparison, warnings })
+    Ok(CheckReport { path, baseline, comparison, warnings, left_out })
 }
 
 impl CheckReport {
@@ -170,6 +190,7 @@ impl CheckReport {
         };
         text += &warning_lines(&self.warnings);
         json["warnings"] = json!(self.warnings);
+        json["left_out"] = json!(self.left_out);
         Outcome { failure, ..Outcome::new(text, json) }
     }
 }

@@ -6,7 +6,7 @@ use serde_json::json;
 use super::{
     Outcome, Texts,
     common::FOR_OWN_INPUTS,
-    common::text::{bold, grid, merged, number, quoted},
+    common::text::{bold, grid, merged, number},
 };
 use data::{
     Result,
@@ -16,9 +16,9 @@ use data::{
 use hub::Checkpoint;
 use interp::{
     observe::{self, Prediction},
-    prompts::Masks,
+    prompts::{LeftOut, Masks, TextPrompt, TextPrompts, TextUse},
 };
-use model::{Output, Prompt};
+use model::Output;
 use text::watch::Subject;
 
 const TOP: usize = 5;
@@ -46,19 +46,23 @@ pub struct PredictReport {
     pub source: String,
     pub output: Output,
     pub warnings: Vec<String>,
+    pub left_out: LeftOut,
     pub texts: Vec<PredictedText>,
 }
 
 #[derive(Debug, Serialize)]
 pub struct PredictedText {
     pub text: String,
+    /// The line of the file on which it begins.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub line: Option<usize>,
     /// The second sentence.
     pub pair: Option<String>,
     /// The tokens as the tokenizer's vocabulary spells them.
     pub tokens: Vec<String>,
-    /// The tokens as readable text, each in quotes.
-    #[serde(skip)]
-    pub quoted: Vec<String>,
+    /// The tokens as readable text.
+    pub labels: Vec<String>,
+    pub ids: Vec<u32>,
     /// One for each position at which the model answers.
     #[serde(skip)]
     pub predictions: Vec<Prediction>,
@@ -70,8 +74,11 @@ pub struct PredictedText {
 pub fn predict(checkpoint: &Checkpoint, texts: &Texts, options: &PredictOptions) -> Result<PredictReport> {
     refuse(&[("on", options.on.is_some()), ("inputs", options.inputs.is_some())], FOR_OWN_INPUTS)?;
     checkpoint.model().output()?;
-    let (prompts, warnings) = texts.prompts(checkpoint)?;
-    report(checkpoint, texts, &prompts, warnings, options)
+    let texts = texts.prompts(checkpoint, TextUse::Prompt)?;
+    for (text, number) in texts.items.iter().zip(1..) {
+        checkpoint.check_readouts(&text.example.name(number), &text.prompt)?;
+    }
+    report(checkpoint, texts, options)
 }
 
 /// Predicts some test examples of the run on text that the checkpoint is a snapshot of. Each answer's later tokens are
@@ -85,40 +92,37 @@ pub fn predict_examples(checkpoint: &Checkpoint, options: &PredictOptions) -> Re
     );
     let examples =
         Subject::new(checkpoint, options.on.as_deref())?.examples(options.inputs.unwrap_or(EXAMPLES))?;
-    let (mut texts, mut prompts, mut correct) = (Texts::default(), Vec::new(), Vec::new());
+    let (mut items, mut correct) = (Vec::new(), Vec::new());
     for example in examples {
         let mut tokenized = example.tokenize(checkpoint, "a test example", Masks::Fixed)?;
         let skipped = tokenized.targets.len().saturating_sub(TARGETS);
         tokenized.prompt.readouts.drain(..skipped);
         correct
             .push(Vec::from_iter(tokenized.targets[skipped..].iter().map(|&id| checkpoint.class_name(id))));
-        texts.texts.push(tokenized.text);
-        prompts.push(tokenized.prompt);
+        let (text, prompt, offsets) = (tokenized.text, tokenized.prompt, tokenized.offsets);
+        items.push(TextPrompt { example, text, second: None, prompt, offsets });
     }
-    let mut report = report(checkpoint, &texts, &prompts, checkpoint.warnings().to_vec(), options)?;
+    let texts = TextPrompts { items, left_out: LeftOut::default(), warnings: checkpoint.warnings().to_vec() };
+    let mut report = report(checkpoint, texts, options)?;
     report.texts.iter_mut().zip(correct).for_each(|(text, correct)| text.correct = correct);
     Ok(report)
 }
 
-fn report(
-    checkpoint: &Checkpoint,
-    texts: &Texts,
-    prompts: &[Prompt],
-    warnings: Vec<String>,
-    options: &PredictOptions,
-) -> Result<PredictReport> {
-    let output = checkpoint.model().output()?;
-    let predictions = observe::predict(checkpoint, prompts, options.top.unwrap_or(TOP))?;
-    let predicted =
-        prompts.iter().zip(predictions).enumerate().map(|(index, (prompt, predictions))| PredictedText {
-            text: texts.texts[index].clone(),
-            pair: texts.seconds.get(index).cloned(),
-            tokens: checkpoint.tokens(prompt.tokens()),
-            quoted: prompt.tokens().iter().map(|&id| quoted(checkpoint, &[id])).collect(),
-            predictions,
-            correct: Vec::new(),
-        });
-    Ok(PredictReport { source: checkpoint.source().to_owned(), output, warnings, texts: predicted.collect() })
+fn report(checkpoint: &Checkpoint, texts: TextPrompts, options: &PredictOptions) -> Result<PredictReport> {
+    let (source, output) = (checkpoint.source().to_owned(), checkpoint.model().output()?);
+    let predictions = observe::predict(checkpoint, &texts.prompts(), options.top.unwrap_or(TOP))?;
+    let TextPrompts { items, left_out, warnings } = texts;
+    let predicted = items.into_iter().zip(predictions).map(|(item, predictions)| PredictedText {
+        line: item.example.line,
+        tokens: checkpoint.tokens(item.prompt.tokens()),
+        labels: checkpoint.readable(item.prompt.tokens()),
+        ids: item.prompt.tokens().to_vec(),
+        text: item.text,
+        pair: item.second,
+        predictions,
+        correct: Vec::new(),
+    });
+    Ok(PredictReport { source, output, warnings, left_out, texts: predicted.collect() })
 }
 
 impl PredictReport {
@@ -130,7 +134,8 @@ impl PredictReport {
             })
         });
         let json = json!({
-            "source": self.source, "output": self.output, "warnings": self.warnings, "results": Vec::from_iter(rows),
+            "source": self.source, "output": self.output, "warnings": self.warnings, "left_out": self.left_out,
+            "results": Vec::from_iter(rows),
         });
         let tables = Vec::from_iter(self.texts.iter().map(|text| self.table(text))).join("\n\n");
         Outcome {
@@ -146,7 +151,7 @@ impl PredictReport {
         for (index, Prediction { position, top, .. }) in text.predictions.iter().enumerate() {
             for (rank, answer) in top.iter().enumerate() {
                 let at = if rank == 0 {
-                    format!("{position} {}", text.quoted[position - 1])
+                    format!("{position} {:?}", text.labels[position - 1])
                 } else {
                     String::new()
                 };
@@ -164,6 +169,9 @@ impl PredictReport {
         }
         let header = ["read at", self.output.name(), "id", "logit", "probability"];
         let table = grid(header.into_iter().chain((!text.correct.is_empty()).then_some("correct")), rows);
-        format!("Tokens: {}\n{table}", text.quoted.join(" "))
+        format!(
+            "Tokens: {}\n{table}",
+            Vec::from_iter(text.labels.iter().map(|token| format!("{token:?}"))).join(" ")
+        )
     }
 }

@@ -5,7 +5,6 @@ use serde_json::json;
 
 use super::{
     AnyModel, InputKind, Outcome, Texts,
-    attention::sentences,
     common::{FOR_OWN_INPUTS, text::bold},
 };
 use data::{
@@ -19,9 +18,11 @@ use figure::{
     viewer::{Input, InputSet, MAX_MEGABYTES, PAGE_BYTES, Point, Scope, Shares, Timeline},
 };
 use hub::Checkpoint;
-use interp::observe::{self, TextAttention};
+use interp::{
+    observe::{self, TextAttention},
+    prompts::{TextPrompt, TextPrompts, TextUse},
+};
 use lego::inspect::{self, Contents};
-use model::Prompt;
 use text::watch;
 
 /// Room for one token's label in a page.
@@ -127,13 +128,20 @@ fn on_texts(models: &[(String, AnyModel<'_>)], texts: &Texts, megabytes: usize) 
     let (mut tokenized, mut bytes) = (Vec::new(), PAGE_BYTES);
     for (name, model) in models {
         let checkpoint = model.pretrained()?;
-        let (prompts, warnings) = texts.prompts(checkpoint)?;
+        let TextPrompts { items: prompts, warnings, .. } = texts.prompts(checkpoint, TextUse::Read)?;
         let heads = checkpoint.model().layers() * checkpoint.model().heads();
-        for tokens in prompts.iter().map(|prompt| prompt.tokens().len()) {
+        for tokens in prompts.iter().map(|text| text.prompt.tokens().len()) {
             bytes += Shares::bytes(heads * tokens * tokens) + LABEL_BYTES * tokens;
         }
         tokenized.push((name, checkpoint, prompts, warnings));
     }
+    let same_texts = |[a, b]: [&Vec<TextPrompt>; 2]| {
+        a.iter().map(|text| &text.example).eq(b.iter().map(|text| &text.example))
+    };
+    require!(
+        tokenized.windows(2).all(|models| same_texts([&models[0].2, &models[1].2])),
+        "some text is too long for a model, and the two would read different pieces of it; give texts that fit both"
+    );
     let needed = bytes.div_ceil(1_000_000);
     require!(
         needed <= megabytes,
@@ -156,7 +164,7 @@ fn on_texts(models: &[(String, AnyModel<'_>)], texts: &Texts, megabytes: usize) 
             about: format!("{}: layers {layers}, heads {heads}.", checkpoint.source()),
             notes,
             points: vec![Point::checkpoint(1, name)],
-            sets: vec![attention_on(checkpoint, texts, &prompts)?],
+            sets: vec![attention_on(checkpoint, &prompts)?],
             ..Timeline::default()
         });
     }
@@ -164,11 +172,12 @@ fn on_texts(models: &[(String, AnyModel<'_>)], texts: &Texts, megabytes: usize) 
     Ok(ViewReport { page: Page::new(&timelines, ""), contents: PageContents::Texts { runs, warnings } })
 }
 
-fn attention_on(checkpoint: &Checkpoint, texts: &Texts, prompts: &[Prompt]) -> Result<InputSet> {
+fn attention_on(checkpoint: &Checkpoint, texts: &[TextPrompt]) -> Result<InputSet> {
     let (mut inputs, mut attention) = (Vec::new(), Shares::default());
-    for (index, prompt) in prompts.chunks(1).enumerate() {
-        let TextAttention { labels, special, layers, .. } = observe::attention(checkpoint, prompt, 1)?.shown;
-        inputs.push(Input { text: sentences(texts, index, " | "), labels, special, places: None });
+    for text in texts {
+        let TextAttention { labels, special, layers, .. } =
+            observe::attention(checkpoint, std::slice::from_ref(&text.prompt), 1)?.shown;
+        inputs.push(Input { text: text.shown(" | "), labels, special, places: None });
         attention.extend(layers.iter().flatten().map(|&share| f64::from(share)));
     }
     Ok(InputSet { name: None, inputs, attention: vec![attention] })

@@ -184,7 +184,7 @@ fn bad_rows_and_keys_are_named() {
             Output::NextToken,
             "line 1 has no reply",
         ),
-        ("a.txt", r#"{"text": "a b"}"#, Output::NextToken, "end its name in .jsonl"),
+        ("a.txt", "{\"text\": \"a b\"}\nc d", Output::NextToken, "line 2 is no JSON object"),
         ("a.txt", "a\nb", Output::NextToken, "no line that has a token to predict"),
         ("a.txt", "\n \n", Output::NextToken, "holds no example"),
         ("a.csv", "", Output::NextToken, "holds no example"),

@@ -2,6 +2,7 @@
 //! so long, instead of a few hundred cases, and `FUZZ_SEED` other cases.
 
 use std::{
+    ops::ControlFlow,
     panic::{AssertUnwindSafe, catch_unwind},
     path::Path,
     sync::atomic::AtomicBool,
@@ -16,6 +17,7 @@ use lego_interp::{
     hub::{Checkpoint, Loading},
     inspect::{Scope, Subject, Timeline},
     model::Output,
+    prompts::{Columns, Corpus, TextPairs, TextUse, Texts, tokenize_pairs},
     store::{Import, Pick, Run, read_accuracy_log},
     study::{Study, standings},
     task::{Chain, Group},
@@ -26,6 +28,7 @@ use rand_chacha::ChaCha8Rng;
 
 use crate::{
     examples::{letter_tokenizer, model_for, open},
+    readers::letter_model,
     support::{Scratch, copy, root},
 };
 
@@ -165,11 +168,20 @@ fn example_files() {
     let files = [
         ("a.jsonl", rows.to_owned()),
         ("a.json", format!("[{}]", rows.replace('\n', ",\n"))),
+        ("held.json", format!("{{\"data\": [{},\n\"a é\"]}}", rows.replace('\n', ",\n"))),
         ("a.csv", "Sums\r\nprompt;answer;span a\r\n\"1\r\n+ 2\";3;2\r\n;;\r\n\"2 \"\" é\";4;\r\n".to_owned()),
         ("a.txt", format!("a b\n\nc\n{}", "Some words, é. ".repeat(6))),
     ];
+    let reader = letter_model(32);
     for (name, text) in files {
         fuzz(name, Some(&text), |scratch| {
+            let (path, columns) = (scratch.path(name), Columns::default());
+            for text_use in [TextUse::Prompt, TextUse::Read, TextUse::Scored] {
+                drop(Texts::read(&path, &columns).and_then(|texts| texts.prompts(&reader, text_use)));
+            }
+            let scan =
+                |corpus: Corpus| corpus.for_each_prompt(&reader, Some(5), |_| Ok(ControlFlow::Continue(())));
+            drop(Corpus::open(&path, &columns).and_then(scan));
             let mut opened = open(scratch, &format!("{{train = '{name}', test = '{name}'}}"), 1)?;
             let model = model_for(
                 &opened,
@@ -181,6 +193,34 @@ fn example_files() {
             Ok(())
         });
     }
+}
+
+#[test]
+fn pairs_files() {
+    let rows = r#"{"clean": "a é", "corrupted": "b c é", "correct": [" A", "b"], "incorrect_id": 7, "spans": {"x": "é#1"}, "corrupted span x": "é"}
+{"clean": [{"role": "user", "content": "a"}], "corrupted": "b", "correct": "1", "incorrect_id": "2"}"#;
+    let facts =
+        r#"[{"requested_rewrite": {"prompt": "{} é", "subject": "A b", "target_true": {"str": "C"}}}]"#;
+    let table = "Pairs\r\n;a;b;correct_idx;span x\r\n0;\"é\" b;\"c\r\n\"\"\";3;b\r\n;;\r\n1;a;b;4;";
+    let files = [
+        (rows.to_owned(), "subject="),
+        (format!("{{\"a\": [\"é\"], \"rows\": [{}], \"b\": {{}}}}", rows.replace('\n', ",\n")), "subject="),
+        (facts.to_owned(), "incorrect="),
+        (table.to_owned(), "clean={a} {b},corrupted=b"),
+    ];
+    let model = letter_model(32);
+    let read = |scratch: &Scratch, columns: &str| {
+        let pairs = TextPairs::read(&scratch.path("pairs"), &columns.parse()?)?;
+        drop((pairs.to_json_lines(), pairs.column("a")));
+        tokenize_pairs(&model, &pairs).map(drop)
+    };
+    for (text, columns) in &files {
+        fuzz("pairs", Some(text), |scratch| read(scratch, columns));
+    }
+    fuzz("columns", Some(files[3].1), |scratch| {
+        scratch.write("pairs", table);
+        read(scratch, &String::from_utf8_lossy(&std::fs::read(scratch.path("columns")).unwrap()))
+    });
 }
 
 #[test]

@@ -26,6 +26,7 @@ mod model;
 mod outdated;
 mod own_tasks;
 mod planted;
+mod readers;
 mod readings;
 mod resume;
 mod shipped;

@@ -268,8 +268,8 @@ class Diff(Case):
             ("b.json", json.dumps([{"text": "a {"}, {"prompt": "a"}], indent=2), "line 5 has `prompt`"),
             ("b.json", json.dumps(rows)[:-1], "no JSON list"),
             ("b.jsonl", f"# my examples\n{json.dumps(rows[0])}", "line 1 is no JSON object"),
-            ("b.jsonl", '\n{"prompt": "a", "completion": " b"}', "line 2 has `"),
-            ("b.csv", "question,reply\na,b", "must name prompt, answer"),
+            ("b.jsonl", '\n{"prompt": "a", "reply": " b"}', "line 2 has `"),
+            ("b.csv", "question,reply\na,b", "`question`, `reply`"),
             ("b.csv", "prompt, answer\na, b", "padding"),
         ]:
             (self.folder / name).write_text(text)

@@ -1,5 +1,7 @@
 //! CSV as people and spreadsheets save it. This is the one place that works out a file's line ends, separator and header.
 
+use std::borrow::Cow;
+
 use csv::{StringRecord, Trim};
 
 const SEPARATORS: [u8; 4] = [b',', b';', b'\t', b'|'];
@@ -71,6 +73,16 @@ impl Sheet {
         required: &'a [&'a [&'a str]],
         column_name: fn(&str) -> String,
     ) -> Header<'a> {
+        self.closest_header(required, column_name, |header| header.missing().len())
+    }
+
+    /// [`Self::header`], where `lacking` counts the required columns that a row does not name.
+    pub(crate) fn closest_header<'a>(
+        &'a self,
+        required: &'a [&'a [&'a str]],
+        column_name: fn(&str) -> String,
+        lacking: impl Fn(&Header<'_>) -> usize,
+    ) -> Header<'a> {
         let header = |separator, index, typed: StringRecord| {
             let names = typed.iter().map(column_name).collect();
             Header { sheet: self, required, column_name, separator, index, typed, names }
@@ -79,7 +91,12 @@ impl Sheet {
             let rows = self.records(separator).take(HEADER_SEARCH).enumerate();
             rows.map(move |(index, row)| header(separator, index, row))
         });
-        let best = candidates.min_by_key(|header| header.missing().len());
+        // Where no row will do, a message lists the names of the first one that is no title.
+        let is_title = |header: &Header<'_>| header.names.iter().filter(|name| !name.is_empty()).count() < 2;
+        let best = candidates.min_by_key(|header| match lacking(header) {
+            0 => (0, false, header.index),
+            count => (count, is_title(header), header.index),
+        });
         best.unwrap_or_else(|| header(b',', 0, StringRecord::new()))
     }
 }
@@ -106,18 +123,17 @@ impl Header<'_> {
         of_each_set.min_by_key(Vec::len).unwrap_or_default()
     }
 
-    /// Refuses a header that lacks a required column.
-    pub(crate) fn columns(&self) -> Problem<Columns> {
-        if !self.missing().is_empty() {
-            let sets = Vec::from_iter(self.required.iter().map(|set| set.join(", "))).join(", or else ");
-            return Err(format!("has no column {}; its header must name {sets}", self.missing().join(", ")));
-        }
-        Ok(Columns { separator: self.separator, names: self.names.clone(), column_name: self.column_name })
+    pub(crate) fn row(&self) -> HeaderRow {
+        HeaderRow { separator: self.separator, names: self.names.clone(), column_name: self.column_name }
     }
 
     /// The rows below the header, each with its line number. Empty rows and repeats of the header are left out.
     pub fn rows(&self) -> Problem<impl Iterator<Item = Problem<(usize, StringRecord)>>> {
-        let columns = self.columns()?;
+        if !self.missing().is_empty() {
+            let sets = Vec::from_iter(self.required.iter().map(|set| set.join(", "))).join(", or else ");
+            return Err(format!("has no column {}; its header must name {sets}", self.missing().join(", ")));
+        }
+        let columns = self.row();
         let numbered = move |record: StringRecord| {
             let line = self.sheet.line_of(&record);
             columns.has_data(line, &record).map(|has_data| has_data.then_some((line, record))).transpose()
@@ -128,20 +144,27 @@ impl Header<'_> {
 
 /// What a [`Header`] says of the rows below it.
 #[derive(Clone, Debug)]
-pub(crate) struct Columns {
+pub(crate) struct HeaderRow {
     pub separator: u8,
     pub names: Vec<String>,
     column_name: fn(&str) -> String,
 }
 
-impl Columns {
+impl HeaderRow {
     /// The cells of one row's text, with every space, unless the row is empty or repeats the header.
     pub fn cells(&self, line: usize, row: &str) -> Problem<Option<Vec<String>>> {
-        // Setting up a reader takes longer than splitting most rows.
-        let record = match row.contains('"') {
-            true => Sheet::verbatim(row).records(self.separator).next().unwrap_or_default(),
-            false => row.split(char::from(self.separator)).collect(),
-        };
+        let (mut record, mut rest) = (StringRecord::new(), Some(row));
+        while let Some(text) = rest {
+            let (cell, after) = first_cell(text, char::from(self.separator)).ok_or_else(|| {
+                format!(
+                    "line {line} has the cell {}…, whose quotes may belong to the text or not; put quotes around the \
+                     whole cell, and write each of its own quotes twice",
+                    String::from_iter(text.chars().take(30))
+                )
+            })?;
+            record.push_field(&cell);
+            rest = after;
+        }
         Ok(self.has_data(line, &record)?.then(|| record.iter().map(String::from).collect()))
     }
 
@@ -158,6 +181,36 @@ impl Columns {
         }
         Ok(true)
     }
+}
+
+/// A row's first cell, and the text after its separator. A cell that only begins with quoted words, as
+/// `"Hi" said Kate` does, keeps its quotes. `None` if the quotes can be read in two ways.
+fn first_cell(row: &str, separator: char) -> Option<(Cow<'_, str>, Option<&str>)> {
+    let mut in_quotes = false;
+    let is_past_quotes = |letter: char| {
+        in_quotes ^= letter == '"';
+        !in_quotes && letter != '"'
+    };
+    let (quoted, unquoted) = row.split_at(row.find(is_past_quotes).unwrap_or(row.len()));
+    let (tail, rest) =
+        unquoted.split_once(separator).map_or((unquoted, None), |(tail, rest)| (tail, Some(rest)));
+    if let Some(inside) = quoted.strip_prefix('"').and_then(|text| text.strip_suffix('"')) {
+        if tail.is_empty() {
+            return Some((
+                inside.replace("\"\"", "\"").replace("\r\n", "\n").replace('\r', "\n").into(),
+                rest,
+            ));
+        }
+        let has_open_quote = tail.matches('"').count() % 2 == 1;
+        if tail.trim().is_empty()
+            || tail.ends_with('"')
+            || has_open_quote
+            || inside.contains(['"', '\n', '\r'])
+        {
+            return None;
+        }
+    }
+    Some((row[..quoted.len() + tail.len()].into(), rest))
 }
 
 /// Whether a spreadsheet would run a cell as a formula, or it looks like one that was guarded.

@@ -122,38 +122,6 @@ impl Checkpoint {
         Ok(self.tokenizer.encode(text, false)?.get_ids().to_vec())
     }
 
-    /// A token as readable text, with any leading space.
-    pub fn text_of(&self, id: u32) -> String {
-        // Many models have more rows than their tokenizer has tokens.
-        self.tokenizer.token(id).map_or_else(|| format!("<{id}>"), |_| self.tokenizer.decode(&[id]))
-    }
-
-    /// Tokens as a figure shows them. A token that holds only some bytes of a letter is labelled with the letter, as in
-    /// `猫 1/2`.
-    pub fn labels(&self, ids: &[u32]) -> Vec<String> {
-        const LONGEST_RUN: usize = 8;
-        let mut labels = Vec::new();
-        while labels.len() < ids.len() {
-            let rest = &ids[labels.len()..];
-            let mut runs =
-                (1..=LONGEST_RUN.min(rest.len())).map(|count| (count, self.tokenizer.decode(&rest[..count])));
-            let whole =
-                runs.find(|(_, text)| !text.contains(char::REPLACEMENT_CHARACTER)).filter(|run| run.0 > 1);
-            match whole {
-                Some((count, text)) => {
-                    labels.extend((1..=count).map(|part| format!("{text} {part}/{count}")))
-                }
-                None => labels.push(self.text_of(rest[0])),
-            }
-        }
-        let visible =
-            |label: String| match label.replace('\n', "\\n").replace('\t', "\\t").replace('\r', "\\r") {
-                spaces if spaces.trim().is_empty() => "␣".repeat(spaces.chars().count().max(1)),
-                label => label,
-            };
-        labels.into_iter().map(visible).collect()
-    }
-
     /// Whether each token frames or pads a text, as `[CLS]` does. The mask and the unknown token stand for words.
     pub fn special(&self, ids: &[u32]) -> Vec<bool> {
         ids.iter().map(|&id| self.tokenizer.is_special(id) && !self.tokenizer.stands_for_a_word(id)).collect()

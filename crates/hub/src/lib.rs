@@ -10,6 +10,7 @@ mod fetch;
 mod open;
 mod origin;
 mod prompt;
+mod readable;
 mod run_snapshot;
 mod side_files;
 mod tensors;

@@ -5,7 +5,6 @@ use std::{path::PathBuf, sync::Mutex};
 use lego_interp::{
     Error, Result,
     causal::Objective,
-    diff::TextExample,
     jobs::{
         self, AnyModel, BaselineFile, CheckInputs, CheckedModel,
         diff::{CheckpointRow, DiffInputs, DiffModel, DiffModels, DiffOptions, SkillInput},
@@ -24,26 +23,9 @@ pub enum PyDiffModel {
     Named(PathBuf),
 }
 
-#[derive(FromPyObject)]
-pub enum PyExamples {
-    File(PathBuf),
-    /// What reports call them, and their rows as JSON Lines.
-    Rows(String, String),
-}
-
-impl PyExamples {
-    fn read(self) -> Result<SkillInput> {
-        match self {
-            Self::File(path) => SkillInput::read_texts(&path),
-            Self::Rows(source, lines) => {
-                Ok(SkillInput::Texts { examples: TextExample::parse(&source, &lines)?, source })
-            }
-        }
-    }
-}
-
-fn read_skill(texts: Option<PyExamples>, pairs: Option<PyPairs>) -> Result<Option<SkillInput>> {
-    SkillInput::either(texts.map(PyExamples::read).transpose()?, pairs.map(|pairs| pairs.read()).transpose()?)
+fn read_skill(texts: Option<PyTexts>, pairs: Option<PyPairs>) -> Result<Option<SkillInput>> {
+    let texts = texts.map(|texts| texts.read(Vec::new()).map(SkillInput::Texts)).transpose()?;
+    SkillInput::either(texts, pairs.map(|pairs| pairs.read()).transpose()?)
 }
 
 /// The models and the circuit's file are arguments of their own, so that `_job.run` counts their paths as inputs.
@@ -52,9 +34,9 @@ fn read_skill(texts: Option<PyExamples>, pairs: Option<PyPairs>) -> Result<Optio
 #[allow(clippy::too_many_arguments)]
 pub fn diff(
     job: &Job,
-    texts: Option<PyExamples>,
+    texts: Option<PyTexts>,
     pairs: Option<PyPairs>,
-    new_texts: Option<PyExamples>,
+    new_texts: Option<PyTexts>,
     new_pairs: Option<PyPairs>,
     function: Option<Py<PyAny>>,
     circuit: Option<PathBuf>,
@@ -112,8 +94,8 @@ struct CheckKeywords {
 pub fn check(
     job: &Job,
     model: PyModel,
-    texts: Option<PyTexts>,
-    pairs: Option<PyPairs>,
+    mut texts: Option<PyTexts>,
+    mut pairs: Option<PyPairs>,
     function: Option<Py<PyAny>>,
     baseline: Option<PathBuf>,
     options: Bound<'_, PyAny>,
@@ -121,13 +103,16 @@ pub fn check(
 ) -> PyResult<Outcome> {
     let (CheckKeywords { objective, save_baseline }, conditions) =
         (keywords(&options)?, keywords(&conditions)?);
+    if let (Some(texts), Some(pairs)) = (&mut texts, &mut pairs) {
+        [texts.0.columns, pairs.0.columns] = CheckInputs::share_columns(texts.0.columns.clone(), [true; 2]);
+    }
     job.run(options.py(), || {
         save_baseline
             .iter()
             .try_for_each(|path| Outputs::reading(&job.inputs).check(path, OutputKind::Baseline))?;
         let file = BaselineFile::open(baseline, save_baseline)?;
         let inputs = CheckInputs {
-            texts: texts.map(|texts| texts.read(Vec::new())).transpose()?.map(|read| read.texts),
+            texts: texts.map(|texts| texts.read(Vec::new())).transpose()?,
             pairs: pairs.map(|pairs| pairs.read()).transpose()?,
             objective,
             custom_objective: function.map(|function| job.objective(function)),
@@ -161,10 +146,17 @@ impl Row {
 #[pymethods]
 impl Row {
     #[new]
-    fn new(first: Py<TextModel>, examples: PyExamples, options: Bound<'_, PyAny>) -> PyResult<Self> {
+    fn new(first: Py<TextModel>, examples: PyTexts, options: Bound<'_, PyAny>) -> PyResult<Self> {
         let (py, options) = (options.py(), keywords(&options)?);
-        let row = Guard::default()
-            .run(py, || CheckpointRow::new(&first.get().0, 2, &examples.read()?, None, &options))?;
+        let row = Guard::default().run(py, || {
+            CheckpointRow::new(
+                &first.get().0,
+                2,
+                &SkillInput::Texts(examples.read(Vec::new())?),
+                None,
+                &options,
+            )
+        })?;
         Ok(Self { first, row: row.into() })
     }
 

@@ -3,6 +3,7 @@
 pub mod attention;
 pub mod causal;
 pub mod diff;
+mod inputs;
 pub mod observe;
 pub mod studies;
 pub mod training;
@@ -12,8 +13,7 @@ use std::path::PathBuf;
 use lego_interp::{
     Error, Result,
     causal::CustomObjective,
-    jobs::{self, AnyModel, PairsInput, Progress, Texts},
-    prompts::{TextPairs, read_texts},
+    jobs::{self, AnyModel, Progress},
     store::Outputs,
     tch,
 };
@@ -21,6 +21,7 @@ use pyo3::prelude::*;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
+pub use self::inputs::{PyPairs, PyTexts};
 use crate::{
     guard::{Guard, exception},
     outcome::Outcome,
@@ -103,39 +104,6 @@ impl PyModel {
         match self {
             Self::Text(model) => AnyModel::Pretrained(&model.get().0),
             Self::Run(model) => model.get().snapshot(),
-        }
-    }
-}
-
-#[derive(FromPyObject)]
-pub enum PyTexts {
-    File(PathBuf),
-    List(Vec<String>),
-}
-
-impl PyTexts {
-    pub fn read(self, seconds: Vec<String>) -> Result<Texts> {
-        let texts = match self {
-            Self::File(path) => read_texts(&path)?,
-            Self::List(texts) => texts,
-        };
-        Ok(Texts { texts, seconds })
-    }
-}
-
-#[derive(FromPyObject)]
-pub enum PyPairs {
-    /// A file, or a task.
-    Named(PathBuf),
-    /// What reports call them, and their rows as JSON Lines.
-    Rows(String, String),
-}
-
-impl PyPairs {
-    pub fn read(&self) -> Result<PairsInput> {
-        match self {
-            Self::Named(name) => PairsInput::read(name),
-            Self::Rows(source, lines) => TextPairs::parse(source, lines).map(PairsInput::Given),
         }
     }
 }

@@ -143,11 +143,11 @@ impl ChainFindings {
 
 fn typed_chain(
     subject: &Subject<'_>,
-    Texts { texts, seconds }: &Texts,
+    Texts { examples, seconds, .. }: &Texts,
     options: &AttentionOptions,
 ) -> Result<Chain> {
     require!(
-        texts.len() == 1 && seconds.is_empty(),
+        examples.len() == 1 && seconds.is_empty(),
         "a LEGO run reads one typed chain at a time, with no second sentence"
     );
     let given = [
@@ -156,7 +156,7 @@ fn typed_chain(
         ("length", options.chains.length.is_some()),
     ];
     refuse(&given, "is for test chains, and a chain was typed")?;
-    Chain::parse(&texts[0], &subject.config().story().group)
+    Chain::parse(&examples[0].text, &subject.config().story().group)
 }
 
 fn own_labels(subject: &Subject<'_>, inputs: &Inputs, order: Order) -> Result<Option<Vec<String>>> {

@@ -18,7 +18,6 @@ use data::{
 };
 use lego::signatures::Order;
 use model::{HeadName, Part, Site};
-pub(super) use texts::sentences;
 pub use texts::{Drawing, TextFindings};
 
 #[derive(Clone, Debug, Default, clap::Args, Deserialize)]

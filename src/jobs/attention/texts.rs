@@ -22,7 +22,10 @@ use figure::{
     grids_figure,
 };
 use hub::Checkpoint;
-use interp::observe::{self, HeadRow, TextAttention, TextReport, without_spans};
+use interp::{
+    observe::{self, HeadRow, TextAttention, TextReport, without_spans},
+    prompts::{LeftOut, TextUse},
+};
 use model::Site;
 use text::watch::Subject;
 
@@ -55,6 +58,7 @@ pub struct TextFindings {
     /// The experience whose test examples were read, if a run's were.
     pub tested_on: Option<String>,
     pub warnings: Vec<String>,
+    pub left_out: LeftOut,
     /// Every head of every layer; the highest first, if they are ranked.
     pub heads: Vec<HeadRow>,
     pub ranked_by: Option<String>,
@@ -78,8 +82,9 @@ impl TextFindings {
         options: &AttentionOptions,
     ) -> Result<Self> {
         let (mut signatures, mut tested_on) = (Vec::new(), None);
-        let inputs = match (texts, options.on_texts.repeated_tokens) {
-            (Some(Texts { texts, seconds }), None) => without_spans(checkpoint.prompts(texts, seconds)?),
+        let texts = texts.map(|texts| texts.prompts(checkpoint, TextUse::Read)).transpose()?;
+        let inputs = match (&texts, options.on_texts.repeated_tokens) {
+            (Some(texts), None) => without_spans(texts.prompts()),
             (None, Some(count)) => without_spans(checkpoint.repeated_tokens(count, 1)?),
             (None, None) if checkpoint.snapshot.is_some() => {
                 let subject = Subject::new(checkpoint, options.chains.on.as_deref())?;
@@ -116,9 +121,13 @@ impl TextFindings {
         if let Some(file) = &options.save {
             observe::save_capture(checkpoint, file, &prompts, sites)?;
         }
-        let text = texts.map_or_else(
+        let text = texts.as_ref().map_or_else(
             || Vec::from_iter(shown.labels.iter().map(|label| label.trim())).join(" "),
-            |texts| sentences(texts, show - 1, "” and “"),
+            |texts| texts.items[show - 1].shown("” and “"),
+        );
+        let (left_out, warnings) = texts.map_or_else(
+            || (LeftOut::default(), checkpoint.warnings().to_vec()),
+            |texts| (texts.left_out, texts.warnings),
         );
         let has_chosen_layer = options.layer.or(options.head.and_then(|head| head.layer)).is_some();
         Ok(Self {
@@ -126,7 +135,8 @@ impl TextFindings {
             source: checkpoint.source().to_owned(),
             inputs: prompts.len(),
             tested_on,
-            warnings: [checkpoint.warnings(), &checkpoint.warnings_about(&prompts)].concat(),
+            warnings,
+            left_out,
             heads,
             ranked_by,
             uniform,
@@ -153,7 +163,8 @@ impl TextFindings {
         let of_run = self.tested_on.as_ref().map(|name| json!({ "tested_on": name }));
         let found = json!({
             "run": self.name, "source": self.source, "inputs": self.inputs, "warnings": self.warnings, "layer": layer, "head": head,
-            "tokens": self.shown.tokens, "heads": self.heads, "uniform": self.uniform, "rollout_matrix": rollout,
+            "left_out": self.left_out, "tokens": self.shown.tokens, "labels": self.shown.labels,
+            "heads": self.heads, "uniform": self.uniform, "rollout_matrix": rollout,
         });
         merged([found].into_iter().chain(of_run))
     }
@@ -181,7 +192,7 @@ impl TextFindings {
             "{}\nTokens of text {}: {}\n{}",
             bold(format!("{}{source}: {place}; {}: {}", self.name, self.noun(), self.inputs)),
             self.shown_text.1,
-            printable::line(self.shown.tokens.join(" ")),
+            printable::line(Vec::from_iter(self.shown.labels.iter().map(|label| label.trim())).join(" ")),
             tidy(&Table::of(rows.into_iter().map(|row| json!(row)).chain([uniform])))
         )
     }
@@ -228,12 +239,6 @@ impl TextFindings {
             )?,
         })
     }
-}
-
-/// The text at `index`, joined to its second sentence if it has one.
-pub(in crate::jobs) fn sentences(texts: &Texts, index: usize, separator: &str) -> String {
-    let text = &texts.texts[index];
-    texts.seconds.get(index).map_or_else(|| text.clone(), |second| format!("{text}{separator}{second}"))
 }
 
 /// The name of a score that these texts give.

@@ -6,29 +6,11 @@ use super::AnyModel;
 use data::{
     Result,
     error::{require, usage},
-    options::option,
+    options::{option, refuse},
 };
 use hub::Checkpoint;
-use interp::prompts::{Task, TextPairs, generate_pairs};
-use model::Prompt;
+use interp::prompts::{Columns, Task, TextPairs, generate_pairs};
 use text::watch::Subject;
-
-/// Some texts, and for a model that reads two sentences, the second of each.
-#[derive(Clone, Debug, Default)]
-pub struct Texts {
-    pub texts: Vec<String>,
-    /// Empty, or one for each text.
-    pub seconds: Vec<String>,
-}
-
-impl Texts {
-    /// The texts as a model's prompts, and all that a user should know of the model and of their tokens.
-    pub fn prompts(&self, checkpoint: &Checkpoint) -> Result<(Vec<Prompt>, Vec<String>)> {
-        let prompts = checkpoint.prompts(&self.texts, &self.seconds)?;
-        let warnings = [checkpoint.warnings(), &checkpoint.warnings_about(&prompts)].concat();
-        Ok((prompts, warnings))
-    }
-}
 
 /// Pairs of prompts: a user's own, those of a built-in task, or those of a run on text.
 #[derive(Clone, Debug)]
@@ -41,13 +23,19 @@ pub enum PairsInput {
 
 impl PairsInput {
     /// A file, or else a task's name. Call it before a model is opened, so that a fault in a file costs no download.
-    pub fn read(name: &Path) -> Result<Self> {
+    pub fn read(name: &Path, columns: &Columns) -> Result<Self> {
         match name.to_str().filter(|_| !name.is_file()).map(str::parse::<Task>) {
-            Some(Ok(task)) => Ok(Self::Task(task)),
+            Some(Ok(task)) => {
+                refuse(
+                    &[("columns", !columns.is_empty())],
+                    &format!("names the columns of a file, and `{task}` is a built-in task"),
+                )?;
+                Ok(Self::Task(task))
+            }
             Some(Err(error)) if !name.exists() && name.extension().is_none() => {
                 Err(usage!("{} names no file, and is an {error}", option("pairs")))
             }
-            _ => TextPairs::read(name).map(Self::Given),
+            _ => TextPairs::read(name, columns).map(Self::Given),
         }
     }
 

@@ -8,7 +8,8 @@ mod progress;
 mod runs;
 pub mod text;
 
-pub use inputs::{PairsInput, Texts};
+pub use inputs::PairsInput;
+pub use interp::prompts::Texts;
 pub use manuscript::Manuscript;
 pub(super) use models::FOR_OWN_INPUTS;
 pub use models::{AnyModel, ChainOptions, InputKind, lego_snapshot, short_name};

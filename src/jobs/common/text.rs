@@ -135,7 +135,7 @@ pub fn caption_warnings(warnings: &[String]) -> String {
 
 /// Tokens on one line, each in quotes so that its spaces show.
 pub fn quoted(checkpoint: &Checkpoint, ids: &[u32]) -> String {
-    Vec::from_iter(ids.iter().map(|&id| format!("{:?}", checkpoint.text_of(id)))).join(" ")
+    Vec::from_iter(checkpoint.readable(ids).iter().map(|token| format!("{token:?}"))).join(" ")
 }
 
 pub fn describe(inputs: &Inputs) -> String {

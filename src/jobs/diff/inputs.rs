@@ -1,6 +1,6 @@
 //! The texts or pairs on which pretrained models are compared.
 
-use std::{collections::HashMap, path::Path};
+use std::collections::HashMap;
 
 use serde::Serialize;
 
@@ -10,9 +10,9 @@ use data::{Result, error::usage, options::option};
 use hub::Checkpoint;
 use interp::{
     causal::{CustomObjective, Objective},
-    diff::{EvalSet, TextExample},
+    diff::EvalSet,
     observe::{Signature, Spans, without_spans},
-    prompts::{PairSet, tokenize_pairs},
+    prompts::{LeftOut, PairSet, TextUse, Texts, tokenize_pairs},
 };
 use model::Prompt;
 use text::watch::Subject;
@@ -32,11 +32,7 @@ pub struct DiffInputs {
 }
 
 pub enum SkillInput {
-    /// `source` is what reports call the examples.
-    Texts {
-        source: String,
-        examples: Vec<TextExample>,
-    },
+    Texts(Texts),
     Pairs(PairsInput),
     /// The test examples of an experience of the model's run, by name or number; by default, of the one that was
     /// being trained at the snapshot.
@@ -60,19 +56,21 @@ pub struct EvalSummary {
     pub source: String,
     pub inputs: usize,
     pub measure: String,
+    pub left_out: LeftOut,
 }
 
 impl From<&EvalSet> for EvalSummary {
     fn from(eval_set: &EvalSet) -> Self {
-        Self { source: eval_set.source.clone(), inputs: eval_set.inputs(), measure: eval_set.measure.clone() }
+        Self {
+            source: eval_set.source.clone(),
+            inputs: eval_set.inputs(),
+            measure: eval_set.measure.clone(),
+            left_out: eval_set.left_out.clone(),
+        }
     }
 }
 
 impl SkillInput {
-    pub fn read_texts(path: &Path) -> Result<Self> {
-        Ok(Self::Texts { source: path.display().to_string(), examples: TextExample::read(path)? })
-    }
-
     /// The texts or the pairs, whichever were given.
     pub fn either(texts: Option<Self>, pairs: Option<PairsInput>) -> Result<Option<Self>> {
         match (texts, pairs) {
@@ -91,11 +89,15 @@ impl SkillInput {
     ) -> Result<Tokenized> {
         let count = options.repair.inputs;
         match self {
-            Self::Texts { source, examples } => {
-                let examples = &examples[..examples.len().min(count.unwrap_or(usize::MAX))];
-                let eval_set = EvalSet::of_texts(checkpoint, source, examples)?;
-                let texts = Vec::from_iter(eval_set.examples.iter().map(|example| example.name.clone()));
-                let prompts = without_spans(checkpoint.prompts(&texts, &[])?);
+            Self::Texts(given) => {
+                let fitted = given.first_prompts(checkpoint, TextUse::Scored, count.unwrap_or(usize::MAX))?;
+                let mut eval_set = EvalSet::of_texts(checkpoint, &given.source, &fitted.examples())?;
+                eval_set.warnings.extend(fitted.left_out.warnings(&given.source));
+                eval_set.left_out = fitted.left_out;
+                let kept = eval_set.examples.iter().map(|example| &fitted.items[example.number - 1]);
+                let texts = kept.clone().map(|item| item.text.clone()).collect();
+                let kept = Texts::new(&given.source, kept.map(|item| item.example.clone()).collect());
+                let prompts = without_spans(kept.prompts(checkpoint, TextUse::Read)?.prompts());
                 Ok(Tokenized { eval_set, prompts, signatures: Vec::new(), texts, pairs: None })
             }
             Self::OfRun(on) => {

@@ -11,7 +11,7 @@ pub use chains::ChainScores;
 pub use texts::{SetScore, TextScores};
 
 use super::{AnyModel, ChainOptions, Outcome, Progress};
-use data::{Result, options::refuse};
+use data::{Result, options::refuse, text_file::columns::Columns};
 
 #[derive(Clone, Debug, Default, clap::Args, Deserialize)]
 #[serde(default)]
@@ -22,6 +22,9 @@ pub struct EvalOptions {
     /// Score this file of examples instead of a run's test sets; any model that reads text will do
     #[arg(long, value_name = "FILE")]
     pub examples: Option<PathBuf>,
+    /// What that file calls its columns, as in prompt=question,answer=reply
+    #[arg(long, value_name = "NAME=KEY,...")]
+    pub columns: Option<Columns>,
     /// The most examples of each test set [default: all texts; 6000 chains]
     #[arg(long, value_name = "N")]
     pub inputs: Option<usize>,
@@ -35,6 +38,8 @@ pub enum EvalReport {
 
 /// A run on text is scored on every test set, unless the options choose one.
 pub fn eval(model: AnyModel<'_>, options: &EvalOptions, progress: &dyn Progress) -> Result<EvalReport> {
+    let has_no_file = options.columns.is_some() && options.examples.is_none();
+    refuse(&[("columns", has_no_file)], "names the columns of a file, and none is read")?;
     match model {
         AnyModel::Pretrained(checkpoint) => texts::eval(checkpoint, options, progress).map(EvalReport::Texts),
         AnyModel::Snapshot(..) => {

@@ -45,7 +45,7 @@ pub(super) fn eval(
     options: &EvalOptions,
     progress: &dyn Progress,
 ) -> Result<TextScores> {
-    let EvalOptions { chains, examples, inputs } = options;
+    let EvalOptions { chains, examples, columns, inputs } = options;
     refuse(
         &[("length", chains.length.is_some()), ("layers", chains.layers.is_some())],
         "is for the chains of a LEGO run",
@@ -63,7 +63,7 @@ pub(super) fn eval(
             &[("on", chains.on.is_some())],
             "chooses a run's test set, and cannot be used with a file of examples",
         )?;
-        let mut set = ExampleSet::of_file(file)?;
+        let mut set = ExampleSet::of_file(file, &columns.clone().unwrap_or_default())?;
         set.fit(checkpoint)?;
         warnings.extend(set.warnings("test"));
         add(Path::new(file.file_name().unwrap_or_default()).display().to_string(), &set, None)?;

@@ -17,8 +17,8 @@ pub enum Boundary {
     Passage,
     /// At the end of a line outside quotes.
     Csv { separator: u8 },
-    /// Where an outermost JSON object closes. What stands between objects forms records too, line by line.
-    Object,
+    /// Where an outermost JSON object or string closes. What stands between those forms records too, line by line.
+    Json,
 }
 
 /// A record's text, without its line end.
@@ -57,11 +57,11 @@ impl Nesting {
             (Boundary::Csv { .. }, b'"') if !self.in_cell => self.in_quotes = !self.in_quotes,
             (Boundary::Csv { separator }, _) if !self.in_quotes => self.in_cell = byte != separator,
             (Boundary::Csv { separator: b'\t' }, b'\t') => self.has_quoted_tab = true,
-            (Boundary::Object, _) if self.is_escaped => self.is_escaped = false,
-            (Boundary::Object, b'\\') => self.is_escaped = self.in_quotes,
-            (Boundary::Object, b'"') if self.braces > 0 => self.in_quotes = !self.in_quotes,
-            (Boundary::Object, b'{') if !self.in_quotes => self.braces += 1,
-            (Boundary::Object, b'}') if !self.in_quotes => self.braces = self.braces.saturating_sub(1),
+            (Boundary::Json, _) if self.is_escaped => self.is_escaped = false,
+            (Boundary::Json, b'\\') => self.is_escaped = self.in_quotes,
+            (Boundary::Json, b'"') => self.in_quotes = !self.in_quotes,
+            (Boundary::Json, b'{') if !self.in_quotes => self.braces += 1,
+            (Boundary::Json, b'}') if !self.in_quotes => self.braces = self.braces.saturating_sub(1),
             _ => {}
         }
     }
@@ -77,14 +77,27 @@ impl<R: Read> Records<R> {
         Self { bytes, boundary, line: 1, offset: 0, follows_carriage_return: false }
     }
 
+    fn advance(&mut self) {
+        if let Some(Ok(byte)) = self.bytes.next() {
+            self.offset += 1;
+            self.line += usize::from(byte == b'\r' || byte == b'\n' && !self.follows_carriage_return);
+            self.follows_carriage_return = byte == b'\r';
+        }
+    }
+
+    /// Leaves out some bytes, which still count towards lines and offsets.
+    pub(super) fn pass_over(&mut self, bytes: usize) {
+        (0..bytes).for_each(|_| self.advance());
+    }
+
     /// Whether the record that has these bytes so far ends before the next one.
     fn ends_before(&self, next: u8, record: &[u8], nesting: &Nesting) -> bool {
         let begins_letter = next & 0xc0 != 0x80;
         match self.boundary {
             Boundary::Passage if next == b' ' => record.len() >= PASSAGE_BYTES,
             Boundary::Passage => begins_letter && record.len() >= 4 * PASSAGE_BYTES,
-            Boundary::Object if nesting.braces == 0 => {
-                record.first().is_some_and(|&first| first == b'{' || next == b'{')
+            Boundary::Json if nesting.braces == 0 && !nesting.in_quotes => {
+                record.first().is_some_and(|first| b"{\"".contains(first) || b"{\"".contains(&next))
             }
             _ => false,
         }
@@ -98,10 +111,7 @@ impl<R: Read> Records<R> {
             if self.ends_before(byte, &record, &nesting) {
                 break;
             }
-            self.bytes.next();
-            self.offset += 1;
-            self.line += usize::from(byte == b'\r' || byte == b'\n' && !self.follows_carriage_return);
-            self.follows_carriage_return = byte == b'\r';
+            self.advance();
             let ends_line = matches!(byte, b'\n' | b'\r') && !nesting.in_quotes && nesting.braces == 0;
             if !ends_line {
                 nesting.step(byte, self.boundary);
@@ -121,7 +131,7 @@ impl<R: Read> Records<R> {
                 ));
             }
         }
-        if nesting.in_quotes && self.boundary != Boundary::Object {
+        if nesting.in_quotes && self.boundary != Boundary::Json {
             return Err(format!(
                 "line {line} opens a quote that is never closed; close it, and write a quote within quotes twice"
             ));
@@ -166,7 +176,7 @@ fn records_know_their_lines_and_offsets() {
         ),
         (
             "[{\"a\":\n{\"}\\\"\": 1}},{}\n]",
-            Boundary::Object,
+            Boundary::Json,
             vec![(1, "["), (1, "{\"a\":\n{\"}\\\"\": 1}}"), (2, ","), (2, "{}"), (3, "]")],
         ),
     ];

@@ -8,7 +8,7 @@ use std::{
 use super::{Metric, Scores, scores::ratio};
 use crate::{
     causal::{CustomObjective, Objective},
-    prompts::{Answer, PairSet},
+    prompts::{Answer, LeftOut, PairSet},
 };
 use data::{Result, analysis::PromptEstimate, error::require, random::stable_hash};
 use model::Prompt;
@@ -65,6 +65,7 @@ pub struct EvalSet {
     pub has_whole_texts: bool,
     /// What a user should know of the inputs.
     pub warnings: Vec<String>,
+    pub left_out: LeftOut,
 }
 
 impl EvalSet {
@@ -105,6 +106,7 @@ impl EvalSet {
         Self {
             has_answers: examples.iter().any(|example| example.answer.is_some()),
             choices: if choices.len() > 1 { Vec::from_iter(choices) } else { Vec::new() },
+            left_out: LeftOut::default(),
             source,
             measure,
             objective,

@@ -25,7 +25,7 @@ impl EvalSet {
             _ => None,
         };
         let example = |(text, number): (&TextExample, usize)| {
-            let name = format!("text {number}");
+            let name = text.name(number);
             if measure.is_none() && !text.has_answer() {
                 let (prompt, _) = checkpoint.named_prompt(&name, &text.text, None)?;
                 let logits = checkpoint

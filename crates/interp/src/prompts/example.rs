@@ -24,12 +24,19 @@ pub struct TextExample {
     pub kind: ExampleKind,
     /// Named ranges of bytes in the text. Ranges that share a name are the pieces of one span.
     pub spans: Vec<(String, Range<usize>)>,
+    /// The line on which it begins, if it was read from a file for measuring.
+    pub line: Option<usize>,
 }
 
 impl TextExample {
     /// A text that is scored as a whole.
     pub fn whole(text: impl Into<String>) -> Self {
-        Self { text: text.into(), kind: ExampleKind::Whole, spans: Vec::new() }
+        Self { text: text.into(), kind: ExampleKind::Whole, spans: Vec::new(), line: None }
+    }
+
+    /// What messages call the example, if it is the `number`-th of those given.
+    pub fn name(&self, number: usize) -> String {
+        self.line.map_or_else(|| format!("text {number}"), |line| format!("line {line}"))
     }
 
     /// An answer that directly follows its prompt; no space is put between them.
@@ -44,6 +51,26 @@ impl TextExample {
     pub fn chat(messages: Vec<Message>) -> Self {
         let text = String::from_iter(messages.iter().flat_map(|message| [&message.content, "\n"]));
         Self { kind: ExampleKind::Chat(messages), ..Self::whole(text) }
+    }
+
+    /// A prompt and its answer as the user's message and the assistant's reply. Any other example stays as it is.
+    #[must_use]
+    pub fn as_chat(&self) -> Self {
+        let ExampleKind::Answer { start } = self.kind else { return self.clone() };
+        let (prompt, answer) = self.prompt_and_answer();
+        let messages = vec![Message::user(prompt), Message::new("assistant", answer)];
+        Self { spans: self.spans_around_insertion(start), line: self.line, ..Self::chat(messages) }
+    }
+
+    /// The spans once a byte is put in before the byte `at`.
+    pub(super) fn spans_around_insertion(&self, at: usize) -> Vec<(String, Range<usize>)> {
+        let moved = |(name, bytes): &(String, Range<usize>)| {
+            (
+                name.clone(),
+                bytes.start + usize::from(bytes.start >= at)..bytes.end + usize::from(bytes.end > at),
+            )
+        };
+        self.spans.iter().map(moved).collect()
     }
 
     /// Whether only an answer or an assistant's turns are predicted.

@@ -1,50 +1,66 @@
-//! A file of examples: JSON Lines, a JSON list or CSV.
+//! The rows of a file of examples or texts: JSON Lines, JSON, CSV or plain lines.
 
-use std::{ops::Range, path::Path};
+use std::{io::Read, ops::Range, path::Path};
 
 use serde_json::Value;
 
 use super::{
-    TextExample, read_texts,
-    span_columns::{column_name, locate, with_span_columns},
+    ExampleKind, TextExample,
+    cells::{MESSAGES_FORM, as_text, column_name, locate, messages_in, text_in, with_span_columns},
 };
-use data::{
-    Error, Result,
-    text_file::{
-        read_text,
-        rows::{Cells, Layout, Problem, filled_cell},
-    },
+use data::text_file::{
+    columns::{Columns, advice},
+    records::Boundary,
+    rows::{Layout, Problem, Row, Rows, filled_cell},
 };
-use hub::{MAX_TEXTS, Message};
+use hub::Message;
 
-const MAX_BYTES: u64 = 64 << 20;
 const ENDINGS: [&str; 5] = ["jsonl", "ndjson", "json", "csv", "tsv"];
+const KINDS: &str =
+    "give both `prompt` and `answer`, or else only `text`, or `text` and `label`, or `messages`";
 
 impl TextExample {
-    pub const LAYOUT: Layout =
-        Layout { noun: "example", columns: &[&["prompt", "answer"], &["text"], &["messages"]], column_name };
+    pub const LAYOUT: Layout = Layout {
+        noun: "example",
+        columns: &[&["text"], &["messages"], &["prompt", "answer"], &["prompt"]],
+        optional: &["label", "span NAME"],
+        other_names: &[
+            ("answer", &["completion"]),
+            ("text", &["sentence"]),
+            ("messages", &["conversation", "conversations"]),
+        ],
+        column_name,
+    };
 
-    /// Whether a file's ending says that it has rows with columns. Any other file has one text on each line.
-    pub fn has_columns(path: &Path) -> bool {
-        path.extension().is_some_and(|ending| ENDINGS.iter().any(|known| ending.eq_ignore_ascii_case(known)))
+    /// Starts to read the file at `path` from `reader`. Unless the name's ending or the first row says that it has
+    /// columns, it is plain text, which is cut at the boundary `plain`.
+    pub fn rows<R: Read>(path: &Path, reader: R, columns: &Columns, plain: Boundary) -> Problem<Rows<R>> {
+        let has_columns = path
+            .extension()
+            .is_some_and(|ending| ENDINGS.iter().any(|known| ending.eq_ignore_ascii_case(known)));
+        Self::LAYOUT.rows(reader, columns, (!has_columns).then_some(plain))
     }
 
-    /// Reads a whole file of rows, or of plain lines.
-    pub fn read(path: &Path) -> Result<Vec<Self>> {
-        if !Self::has_columns(path) {
-            return Ok(read_texts(path)?.into_iter().map(Self::whole).collect());
+    /// The example in a row. It may be an empty text, a prompt without an answer, or a conversation without a reply.
+    pub fn of_row(line: usize, mut row: Row) -> Problem<Self> {
+        row.cells = with_span_columns(row.cells);
+        example(&row).map_err(|problem| format!("line {line} {problem}"))
+    }
+
+    /// Refuses an example that says nothing of what is to be predicted. Messages call it `name`.
+    pub fn require_target(&self, name: &str) -> Problem<()> {
+        match &self.kind {
+            _ if self.text.is_empty() => Err(format!("{name} has nothing; {KINDS}")),
+            ExampleKind::Answer { start } if *start == self.text.len() => {
+                Err(format!("{name} has `prompt`; {KINDS}"))
+            }
+            ExampleKind::Chat(messages) if !messages.iter().skip(1).any(Message::is_assistant) => {
+                Err(format!(
+                    "{name} has no reply with the role `assistant`, so nothing to predict; {MESSAGES_FORM}"
+                ))
+            }
+            _ => Ok(()),
         }
-        parse(&read_text(path, MAX_BYTES)?).map_err(|problem| Error::file(path, problem))
-    }
-
-    /// Parses JSON Lines or CSV that is in memory. Messages call the text `source`.
-    pub fn parse(source: &str, text: &str) -> Result<Vec<Self>> {
-        parse(text).map_err(|problem| Error::Usage(format!("{source}: {problem}")))
-    }
-
-    /// The example in a row with `prompt` and `answer`, `messages`, or `text` and perhaps `label`.
-    pub fn of_row(line: usize, cells: Cells) -> Problem<Self> {
-        example(&with_span_columns(cells)).map_err(|problem| format!("line {line} {problem}"))
     }
 
     /// A span is sought in the prompt first, since an answer often repeats the prompt's words.
@@ -53,90 +69,71 @@ impl TextExample {
     }
 }
 
-fn parse(text: &str) -> Problem<Vec<TextExample>> {
-    let mut examples = Vec::new();
-    TextExample::LAYOUT.read(text, &mut |line, cells| {
-        examples.push(TextExample::of_row(line, cells)?);
-        Ok(())
-    })?;
-    match (1..=MAX_TEXTS).contains(&examples.len()) {
-        true => Ok(examples),
-        false => Err(format!("must hold 1 to {MAX_TEXTS} examples")),
-    }
-}
-
-fn text_in(cells: &Cells, name: &str) -> Problem<Option<String>> {
-    match filled_cell(cells, name)? {
-        None => Ok(None),
-        Some(Value::String(text)) => Ok(Some(text.clone())),
-        Some(value @ Value::Number(_)) => Ok(Some(value.to_string())),
-        Some(Value::Bool(flag)) if name == "label" => Ok(Some(flag.to_string())),
-        Some(other) => Err(format!("has {other} for `{name}`; give a text")),
-    }
-}
-
-fn example(cells: &Cells) -> Problem<TextExample> {
-    let cell = |name: &str| text_in(cells, name);
-    let mut example = match (cell("prompt")?, cell("answer")?, filled_cell(cells, "messages")?, cell("text")?)
-    {
-        (Some(prompt), Some(answer), ..) => TextExample::answered(&prompt, &answer),
-        (.., Some(messages), _) => TextExample::chat(conversation(messages)?),
-        (None, None, None, Some(text)) => match cell("label")?.as_deref().map(str::trim) {
-            None | Some("") => TextExample::whole(text),
-            Some(label) => TextExample::labelled(text, label),
-        },
-        _ => {
-            let filled = cells.iter().filter(|(_, value)| !value.is_null() && *value != "");
-            let names = Vec::from_iter(filled.map(|(column, _)| format!("`{column}`")));
-            return Err(format!(
-                "has {}; give both `prompt` and `answer`, or else only `text`, or `text` and `label`, or `messages`",
-                if names.is_empty() { "nothing".to_owned() } else { names.join(", ") }
-            ));
-        }
-    };
-    for (column, value) in cells {
+fn example(row: &Row) -> Problem<TextExample> {
+    let mut example = without_spans(row)?;
+    for (column, _) in &row.cells {
         let Some(name) = column.strip_prefix("span ") else { continue };
-        let pieces = match value {
-            Value::Array(pieces) => {
-                pieces.iter().map(|piece| text_in(&vec![(column.clone(), piece.clone())], column)).collect()
-            }
-            _ => vec![cell(column)],
+        let pieces = match filled_cell(&row.cells, column)? {
+            Some(Value::Array(pieces)) => &pieces[..],
+            piece => piece.map_or(&[][..], std::slice::from_ref),
         };
-        for typed in pieces.into_iter().filter_map(Problem::transpose) {
-            let bytes = example.locate(&typed?)?;
+        for piece in pieces.iter().filter(|piece| !piece.is_null() && *piece != "") {
+            let bytes = example.locate(&as_text(piece, column)?)?;
             example.spans.push((name.to_owned(), bytes));
         }
     }
     Ok(example)
 }
 
-/// A list of messages. In CSV, the cell holds that list as JSON.
-fn conversation(cell: &Value) -> Problem<Vec<Message>> {
-    const FORM: &str = r#"write a list such as [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Hello"}]"#;
-    let parsed = cell.as_str().and_then(|text| serde_json::from_str::<Value>(text).ok());
-    let list = parsed
-        .as_ref()
-        .unwrap_or(cell)
-        .as_array()
-        .ok_or_else(|| format!("has no JSON list in `messages`; {FORM}"))?;
-    let message = |(message, number): (&Value, usize)| {
-        let fields = message.as_object().into_iter().flatten();
-        let cells = Cells::from_iter(fields.map(|(key, value)| (column_name(key), value.clone())));
-        if filled_cell(&cells, "tool_calls")?
-            .is_some_and(|calls| calls.as_array().is_none_or(|calls| !calls.is_empty()))
-        {
+fn without_spans(row: &Row) -> Problem<TextExample> {
+    let cells = &row.cells;
+    let is_own = |column: &str| row.source(column) == column && row.keys.iter().any(|key| key == column);
+    // Beside `text` or `prompt`, a column that only has another name for a kind of row is no part of the example.
+    let cell =
+        |column: &str, rivals: &[&str]| match !is_own(column) && rivals.iter().any(|rival| is_own(rival)) {
+            true => Ok(None),
+            false => filled_cell(cells, column),
+        };
+    let prompt = filled_cell(cells, "prompt")?;
+    let answer = cell("answer", if prompt.is_some() { &[] } else { &["text"] })?;
+    let turns = prompt.map(messages_in).transpose()?.flatten();
+    Ok(match (prompt, answer, cell("messages", &["text"])?, cell("text", &["prompt"])?) {
+        (Some(prompt), Some(answer), ..) if turns.is_none() => {
+            TextExample::answered(&as_text(prompt, "prompt")?, &as_text(answer, "answer")?)
+        }
+        (.., Some(messages), _) => TextExample::chat(
+            messages_in(messages)?
+                .ok_or_else(|| format!("has no JSON list in `messages`; {MESSAGES_FORM}"))?,
+        ),
+        (Some(prompt), answer, None, None) => match turns {
+            None => TextExample::answered(&as_text(prompt, "prompt")?, ""),
+            Some(turns) => TextExample::chat([turns, answer.map_or(Ok(Vec::new()), reply)?].concat()),
+        },
+        (None, None, None, Some(text)) => match text_in(cells, "label")?.as_deref().map(str::trim) {
+            None | Some("") => TextExample::whole(as_text(text, "text")?),
+            Some(label) => TextExample::labelled(as_text(text, "text")?, label),
+        },
+        (None, None, None, None) => {
+            let is_kind = |name: &String| TextExample::LAYOUT.columns.concat().contains(&name.as_str());
+            if !cells.iter().any(|(name, _)| is_kind(name)) {
+                return Err(format!("has no `text`, `prompt` or `messages`. {}", advice("text", &row.keys)));
+            }
+            TextExample::whole("")
+        }
+        _ => {
+            let filled = cells.iter().filter(|(_, value)| !value.is_null() && *value != "");
             return Err(format!(
-                "has `tool_calls` in message {number}, which are not read; write them into its `content`"
+                "has {}; {KINDS}",
+                Vec::from_iter(filled.map(|(name, _)| format!("`{name}`"))).join(", ")
             ));
         }
-        let field = |name| {
-            text_in(&cells, name)?.ok_or_else(|| format!("has no `{name}` in message {number}; {FORM}"))
-        };
-        Ok(Message { role: field("role")?.trim().to_lowercase(), content: field("content")? })
-    };
-    let messages = list.iter().zip(1..).map(message).collect::<Problem<Vec<_>>>()?;
-    match messages.iter().skip(1).any(Message::is_assistant) {
-        true => Ok(messages),
-        false => Err(format!("has no reply with the role `assistant`, so nothing to predict; {FORM}")),
+    })
+}
+
+/// The answer to a prompt that is a conversation: further messages, or the assistant's words.
+fn reply(answer: &Value) -> Problem<Vec<Message>> {
+    match messages_in(answer)? {
+        Some(messages) => Ok(messages),
+        None => Ok(vec![Message::new("assistant", &as_text(answer, "answer")?)]),
     }
 }

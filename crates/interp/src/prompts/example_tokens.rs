@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use rand::seq::IndexedRandom;
 
-use super::{ExampleKind, TextExample, tokenize::class};
+use super::{ExampleKind, TextExample, answers::class};
 use crate::observe::Spans;
 use data::{
     Result,
@@ -43,6 +43,9 @@ pub struct TokenizedExample {
     pub offsets: Vec<Range<usize>>,
 }
 
+/// A prompt, and each token's bytes in its text.
+pub(super) type Encoded = (Prompt, Vec<Range<usize>>);
+
 /// An example's text as the tokenizer gets it, with ranges of bytes in that text.
 struct Written {
     text: String,
@@ -67,6 +70,9 @@ impl TextExample {
         name: &str,
         masks: Masks,
     ) -> Result<Option<TokenizedExample>> {
+        if checkpoint.chat && matches!(self.kind, ExampleKind::Answer { .. }) {
+            return self.as_chat().tokenize_if_long_enough(checkpoint, name, masks);
+        }
         let output = checkpoint.model.output()?;
         require!(
             !self.has_answer() || matches!(output, Output::NextToken | Output::MaskedToken),
@@ -74,17 +80,18 @@ impl TextExample {
             checkpoint.source
         );
         let written = self.written(checkpoint, name)?;
-        let (mut prompt, offsets) = match self.kind {
-            ExampleKind::Chat(_) => checkpoint.chat_prompt(name, &written.text)?,
-            _ => checkpoint.named_prompt(name, &written.text, None)?,
-        };
+        let (mut prompt, offsets) = self.encode(checkpoint, name, &written.text)?;
         // A token that reaches into an answer belongs to it.
         let answer = Vec::from_iter(written.answers.iter().flat_map(|bytes| tokens_in(bytes, &offsets)));
         require!(!self.has_answer() || !answer.is_empty(), "{name} has no token in its answer; give a word");
         let (predicted, targets) = match (output, &self.kind) {
             (Output::NextToken, _) => {
-                let mut predicted =
-                    if self.has_answer() { answer.clone() } else { (0..offsets.len()).collect() };
+                let mut predicted = match self.has_answer() {
+                    true => answer.clone(),
+                    // A chat template's own words are the same for every text.
+                    false if checkpoint.chat => tokens_in(&(0..usize::MAX), &offsets).collect(),
+                    false => (0..offsets.len()).collect(),
+                };
                 predicted.retain(|&index| index > 0);
                 prompt.readouts = predicted.iter().map(|index| index - 1).collect();
                 let targets = predicted.iter().map(|&index| prompt.tokens[index]).collect();
@@ -136,6 +143,22 @@ impl TextExample {
         }))
     }
 
+    /// The text that is tokenised, and the whole example with nothing masked.
+    pub(super) fn unmasked(&self, checkpoint: &Checkpoint, name: &str) -> Result<(String, Encoded)> {
+        if checkpoint.chat && matches!(self.kind, ExampleKind::Answer { .. }) {
+            return self.as_chat().unmasked(checkpoint, name);
+        }
+        let text = self.written(checkpoint, name)?.text;
+        self.encode(checkpoint, name, &text).map(|encoded| (text, encoded))
+    }
+
+    fn encode(&self, checkpoint: &Checkpoint, name: &str, written: &str) -> Result<Encoded> {
+        match self.kind {
+            ExampleKind::Chat(_) => checkpoint.chat_prompt(name, written),
+            _ => checkpoint.named_prompt(name, written, None),
+        }
+    }
+
     fn written(&self, checkpoint: &Checkpoint, name: &str) -> Result<Written> {
         let mut written = Written { text: self.text.clone(), answers: Vec::new(), spans: self.spans.clone() };
         match self.kind {
@@ -147,10 +170,7 @@ impl TextExample {
                 // A tokenizer of whole words would take "=" and "3" for the one word "=3".
                 if checkpoint.tokenizer.is_of_spaced_words() && !is_spaced {
                     written.text.insert(start, ' ');
-                    for (_, bytes) in &mut written.spans {
-                        *bytes = bytes.start + usize::from(bytes.start >= start)
-                            ..bytes.end + usize::from(bytes.end > start);
-                    }
+                    written.spans = self.spans_around_insertion(start);
                 }
                 written.answers.push(start..written.text.len());
             }

@@ -1,119 +1,267 @@
-//! A pairs file: CSV or JSON Lines.
+//! A pairs file: CSV, JSON Lines or JSON, with our names for its columns or those of a published data set.
 
 use std::{ops::Range, path::Path};
 
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::{
     TextPair, TextPairs,
-    span_columns::{column_name, locate, with_span_columns},
+    cells::{as_text, column_name, locate, messages_in, text_in, with_span_columns},
 };
 use data::{
     Error, Result,
     text_file::{
+        columns::{Columns, advice},
         read_text,
-        rows::{Cells, Layout, Problem, filled_cell},
+        rows::{Layout, Problem, Row, filled_cell},
     },
 };
+use hub::Message;
 
 const MAX_BYTES: u64 = 64 << 20;
-const COLUMNS: [&str; 4] = ["clean", "corrupted", "correct", "incorrect"];
-const CLEAN: &str = "clean prompt";
+const PROMPTS: [&str; 2] = ["clean", "corrupted"];
+const SECOND_SENTENCES: [&str; 2] = ["clean_pair", "corrupted_pair"];
+const ANSWERS: [&str; 2] = ["correct", "incorrect"];
+const SPANS: [&str; 2] = ["span ", "corrupted span "];
+/// A column of answers whose name ends like this holds token ids.
+const ID_ENDINGS: [&str; 3] = ["_id", "_ids", "_idx"];
+/// These published columns hold the next word without its space.
+const BARE_WORDS: [&str; 5] = [
+    "one_prefix_word_good",
+    "one_prefix_word_bad",
+    "attribute",
+    "requested_rewrite.target_true.str",
+    "requested_rewrite.target_new.str",
+];
+const SUBJECT: &str = "subject";
 
 impl TextPairs {
-    /// Reads CSV or JSON Lines with `clean`, `corrupted`, `correct` and `incorrect`. No space is trimmed.
-    pub fn read(path: &Path) -> Result<Self> {
-        let text = read_text(path, MAX_BYTES)?;
-        let pairs = parse(&text).map_err(|problem| Error::file(path, problem))?;
-        Ok(Self { source: path.display().to_string(), pairs })
+    #[rustfmt::skip]
+    pub const LAYOUT: Layout = Layout {
+        noun: "pair",
+        columns: &[&["clean", "correct"]],
+        optional: &[
+            "corrupted", "incorrect", "clean_pair", "corrupted_pair", SUBJECT, "span NAME", "corrupted span NAME",
+        ],
+        other_names: &[
+            ("clean", &["clean_prefix", "clean_prompt", "prefix", "prompt", "messages", "one_prefix_prefix", "requested_rewrite.prompt"]),
+            ("corrupted", &["patch_prefix", "corrupted_prompt", "corrupt"]),
+            ("correct", &[
+                "correct_id", "correct_idx", "clean_answer", "clean_answer_idx", "answer", "answers", "target",
+                BARE_WORDS[0], BARE_WORDS[2], BARE_WORDS[3],
+            ]),
+            ("incorrect", &[
+                "incorrect_id", "incorrect_idx", "patch_answer", "corrupted_answer_idx", "wrong_answers",
+                BARE_WORDS[1], BARE_WORDS[4],
+            ]),
+            (SUBJECT, &["requested_rewrite.subject"]),
+        ],
+        column_name,
+    };
+
+    /// Reads rows with `clean` and `correct`, and usually `corrupted` and `incorrect`. No space is trimmed.
+    pub fn read(path: &Path, columns: &Columns) -> Result<Self> {
+        let pairs = parse(&read_text(path, MAX_BYTES)?, columns, true);
+        Ok(Self {
+            source: path.display().to_string(),
+            pairs: pairs.map_err(|problem| Error::file(path, problem))?,
+        })
     }
 
-    /// Parses CSV or JSON Lines that is in memory. Reports call the text `source`.
-    pub fn parse(source: &str, text: &str) -> Result<Self> {
-        let pairs = parse(text).map_err(|problem| Error::Usage(format!("{source}: {problem}")))?;
+    /// Parses rows that are in memory. Reports call the text `source`.
+    pub fn parse(source: &str, text: &str, columns: &Columns) -> Result<Self> {
+        let pairs =
+            parse(text, columns, false).map_err(|problem| Error::Usage(format!("{source}: {problem}")))?;
         Ok(Self { source: source.to_owned(), pairs })
     }
 
     /// The pairs as JSON Lines, which [`TextPairs::read`] gives back.
     pub fn to_json_lines(&self) -> String {
-        let line = |pair: &TextPair| {
-            let ([clean, corrupted], [correct, incorrect]) = (&pair.prompts, &pair.answers);
-            let typed = |bytes: &Range<usize>| {
-                let text = &clean[bytes.clone()];
-                let forms = (1..=clean.len()).map(|number| format!("{text}#{number}"));
-                [text.to_owned()]
-                    .into_iter()
-                    .chain(forms)
-                    .find(|typed| locate(typed, clean, CLEAN).as_ref() == Ok(bytes))
-            };
-            let spans =
-                Value::from_iter(pair.spans.iter().map(|(name, bytes)| (name.as_str(), typed(bytes))));
-            let mut line = json!({ "clean": clean, "corrupted": corrupted, "correct": correct, "incorrect": incorrect, "spans": spans });
-            if let Some([clean, corrupted]) = &pair.second_sentences {
-                (line["clean_pair"], line["corrupted_pair"]) = (json!(clean), json!(corrupted));
-            }
-            format!("{line}\n")
-        };
-        self.pairs.iter().map(line).collect()
+        self.pairs.iter().map(|pair| format!("{}\n", Value::Object(pair.to_json()))).collect()
     }
 }
 
-fn parse(text: &str) -> Problem<Vec<TextPair>> {
+impl TextPair {
+    fn to_json(&self) -> Map<String, Value> {
+        let mut line = Map::new();
+        let sides = || (0..2).filter(|&side| !self.prompts[side].is_empty());
+        for side in sides() {
+            let message = |Message { role, content }: &Message| json!({ "role": role, "content": content });
+            let prompt = match &self.conversations[side][..] {
+                [] => json!(self.prompts[side]),
+                messages => messages.iter().map(message).collect(),
+            };
+            line.insert(PROMPTS[side].into(), prompt);
+        }
+        for side in (0..2).filter(|&side| !self.answers[side].is_empty()) {
+            let ending = if self.are_ids[side] { ID_ENDINGS[0] } else { "" };
+            line.insert(format!("{}{ending}", ANSWERS[side]), json!(self.answers[side]));
+        }
+        let spans = [("spans", &self.spans), ("corrupted_spans", &self.corrupted_spans)];
+        for ((key, spans), prompt) in spans.into_iter().zip(&self.prompts) {
+            let typed = |bytes: &Range<usize>| {
+                let text = &prompt[bytes.clone()];
+                let numbered = (1..=prompt.len()).map(|number| format!("{text}#{number}"));
+                [text.to_owned()]
+                    .into_iter()
+                    .chain(numbered)
+                    .find(|typed| locate(typed, prompt, "").as_ref() == Ok(bytes))
+            };
+            if key == "spans" || !spans.is_empty() {
+                line.insert(
+                    key.into(),
+                    spans.iter().map(|(name, bytes)| (name.as_str(), typed(bytes))).collect(),
+                );
+            }
+        }
+        if let Some(sentences) = &self.second_sentences {
+            line.extend(sides().map(|side| (SECOND_SENTENCES[side].to_owned(), json!(sentences[side]))));
+        }
+        // Read again, a column with another of our names could stand in for one that was left out.
+        let is_read =
+            |name: &str| TextPairs::LAYOUT.other_names.iter().any(|(_, names)| names.contains(&name));
+        let others = self.columns.iter().filter(|(name, _)| !is_read(name));
+        line.extend(others.map(|(name, cell)| (name.clone(), json!(cell))));
+        line
+    }
+}
+
+fn parse(text: &str, columns: &Columns, is_file: bool) -> Problem<Vec<TextPair>> {
     let mut pairs: Vec<TextPair> = Vec::new();
-    let mut add = |line: usize, cells: Cells| {
+    for row in TextPairs::LAYOUT.rows(text.as_bytes(), columns, None)? {
+        let (record, row) = row?;
         if pairs.len() == TextPairs::MAX_PAIRS {
             return Err(format!("has more than {} pairs; use fewer", TextPairs::MAX_PAIRS));
         }
-        let row = format!("row {} (line {line})", pairs.len() + 1);
+        let line = if is_file { format!(" (line {})", record.line) } else { String::new() };
+        let name = format!("row {}{line}", pairs.len() + 1);
         let pair =
-            pair(&with_span_columns(cells), pairs.first()).map_err(|problem| format!("{row} {problem}"))?;
-        pairs.push(TextPair { row, ..pair });
-        Ok(())
-    };
-    Layout { noun: "pair", columns: &[&COLUMNS], column_name }.read(text, &mut add)?;
+            TextPair { row: name.clone(), ..pair(row).map_err(|problem| format!("{name} {problem}"))? };
+        pairs.first().map_or(Ok(()), |first| require_alike(first, &pair))?;
+        pairs.push(pair);
+    }
     if pairs.is_empty() {
-        return Err(format!("holds no pair; give a row with {}", COLUMNS.join(", ")));
+        return Err("holds no pair; give a row with clean, corrupted, correct and incorrect".to_owned());
     }
     Ok(pairs)
 }
 
-fn pair(cells: &Cells, first: Option<&TextPair>) -> Problem<TextPair> {
-    let cell = |name: &str| filled_cell(cells, name);
-    let needed =
-        |name: &str| cell(name)?.ok_or_else(|| format!("has no `{name}`; fill it in, or remove the row"));
-    let as_text = |value: &Value, name: &str| match value {
-        Value::String(text) if !text.is_empty() => Ok(text.clone()),
-        Value::Number(number) => Ok(number.to_string()),
-        _ => Err(format!("has {value} for `{name}`; give a text")),
-    };
-    let text = |name: &str| as_text(needed(name)?, name);
-    let alternatives = |name: &str| match needed(name)? {
-        Value::Array(list) if !list.is_empty() => list.iter().map(|value| as_text(value, name)).collect(),
-        value => as_text(value, name).map(|text| vec![text]),
-    };
-    let prompts = [text("clean")?, text("corrupted")?];
-    let has_second = cell("clean_pair")?.or(cell("corrupted_pair")?).is_some();
-    let own = Vec::from_iter(cells.iter().filter_map(|(column, _)| column.strip_prefix("span ")));
-    let names =
-        first.map_or(own.clone(), |first| first.spans.iter().map(|(name, _)| name.as_str()).collect());
-    if let Some(extra) = own.iter().find(|name| !names.contains(name)) {
-        return Err(format!(
-            "has the span `{extra}`, which the first row lacks; name the same spans in every row"
-        ));
+/// A column that only some rows fill is a slip, since every pair is measured in the same way.
+fn require_alike(first: &TextPair, pair: &TextPair) -> Problem<()> {
+    let lacking = |pair: &TextPair| [pair.prompts[1].is_empty(), pair.answers[1].is_empty()];
+    for (index, column) in [PROMPTS[1], ANSWERS[1]].into_iter().enumerate() {
+        let [without, with] = match [first, pair].map(|pair| lacking(pair)[index]) {
+            [true, false] => [&first.row, &pair.row],
+            [false, true] => [&pair.row, &first.row],
+            _ => continue,
+        };
+        return Err(format!("{without} has no `{column}`, though {with} has; fill it in, or remove the row"));
     }
-    let span =
-        |name: &&str| Ok((name.to_string(), locate(&text(&format!("span {name}"))?, &prompts[0], CLEAN)?));
-    Ok(TextPair {
-        row: String::new(),
-        second_sentences: if has_second {
-            Some([text("clean_pair")?, text("corrupted_pair")?])
-        } else {
-            None
-        },
-        answers: [alternatives("correct")?, alternatives("incorrect")?],
-        spans: names.iter().map(span).collect::<Problem<_>>()?,
-        prompts,
-    })
+    Ok(())
+}
+
+fn pair(mut row: Row) -> Problem<TextPair> {
+    row.cells = with_span_columns(row.cells);
+    let (cells, mut pair) = (&row.cells, TextPair::default());
+    let lacks = |column: &str| match cells.iter().any(|(name, _)| name == column) {
+        true => format!("has no `{}`; fill it in, or remove the row", row.source(column)),
+        false => format!("has no `{column}`. {}", advice(column, &row.keys)),
+    };
+    for column in TextPairs::LAYOUT.columns[0] {
+        filled_cell(cells, column)?.ok_or_else(|| lacks(column))?;
+    }
+    for side in 0..2 {
+        let Some(cell) = filled_cell(cells, PROMPTS[side])? else { continue };
+        pair.conversations[side] = messages_in(cell)?.unwrap_or_default();
+        pair.prompts[side] = match pair.conversations[side].last() {
+            Some(last) => last.content.clone(),
+            None => as_text(cell, PROMPTS[side])?,
+        };
+    }
+    if pair.prompts[1].is_empty() {
+        name_subject(&row, &mut pair)?;
+    }
+    let [clean, corrupted] = SECOND_SENTENCES.map(|column| text_in(cells, column));
+    pair.second_sentences = match (clean?, corrupted?) {
+        (None, None) => None,
+        (None, Some(_)) => return Err(lacks(SECOND_SENTENCES[0])),
+        (Some(_), None) if !pair.prompts[1].is_empty() => return Err(lacks(SECOND_SENTENCES[1])),
+        (Some(clean), corrupted) => Some([clean, corrupted.unwrap_or_default()]),
+    };
+    for side in 0..2 {
+        let source = row.source(ANSWERS[side]);
+        pair.answers[side] = answers(&row, ANSWERS[side], &pair.prompts[0])?;
+        pair.are_ids[side] = holds_ids(source);
+        let noun = match pair.conversations[side].is_empty() {
+            true => format!("{} prompt", PROMPTS[side]),
+            false => format!("{} conversation's last message", PROMPTS[side]),
+        };
+        let spans = if side == 0 { &mut pair.spans } else { &mut pair.corrupted_spans };
+        for (column, _) in cells {
+            if let Some(name) = column.strip_prefix(SPANS[side])
+                && let Some(typed) = text_in(cells, column)?
+            {
+                spans.push((name.to_owned(), locate(&typed, &pair.prompts[side], &noun)?));
+            }
+        }
+    }
+    let ours = [PROMPTS, SECOND_SENTENCES, ANSWERS].concat();
+    let is_read = |name: &str| {
+        ours.iter().any(|&column| column == name || row.source(column) == name)
+            || SPANS.iter().any(|start| name.starts_with(start))
+    };
+    let as_cell = |value: &Value| match value {
+        Value::String(text) => text.clone(),
+        Value::Null => String::new(),
+        other => other.to_string(),
+    };
+    let others = cells.iter().filter(|(name, _)| !name.is_empty() && !is_read(name));
+    pair.columns = others.map(|(name, value)| (name.clone(), as_cell(value))).collect();
+    Ok(pair)
+}
+
+/// A file of facts names each prompt's subject, which a prompt may leave as `{}`. Its first mention becomes a span.
+fn name_subject(row: &Row, pair: &mut TextPair) -> Problem<()> {
+    let is_named = filled_cell(&row.cells, &format!("{}{SUBJECT}", SPANS[0]))?.is_some();
+    let Some(subject) = text_in(&row.cells, SUBJECT)?.filter(|_| !is_named) else { return Ok(()) };
+    let (prompt, subject) = (&mut pair.prompts[0], subject.trim());
+    if let Some(start) = prompt.find("{}").filter(|_| pair.conversations[0].is_empty()) {
+        prompt.replace_range(start..start + 2, subject);
+        pair.spans.push((SUBJECT.to_owned(), start..start + subject.len()));
+    } else if let Ok(bytes) = locate(&format!("{subject}#1"), prompt, "") {
+        pair.spans.push((SUBJECT.to_owned(), bytes));
+    }
+    Ok(())
+}
+
+fn holds_ids(source: &str) -> bool {
+    ID_ENDINGS.iter().any(|ending| source.ends_with(ending))
+}
+
+/// The alternatives in a column of answers.
+fn answers(row: &Row, column: &str, prompt: &str) -> Problem<Vec<String>> {
+    let (source, Some(cell)) = (row.source(column), filled_cell(&row.cells, column)?) else {
+        return Ok(Vec::new());
+    };
+    let parsed =
+        cell.as_str().filter(|_| holds_ids(source)).and_then(|text| serde_json::from_str::<Value>(text).ok());
+    let values = match parsed.as_ref().unwrap_or(cell) {
+        Value::Array(list) if !list.is_empty() => &list[..],
+        value => std::slice::from_ref(value),
+    };
+    let answer = |value: &Value| {
+        let text = as_text(value, source)?;
+        if holds_ids(source) {
+            // pandas writes whole numbers as 673.0 if their column ever had a gap.
+            let id = text.trim().strip_suffix(".0").unwrap_or(text.trim()).parse::<u32>();
+            return id.map(|id| id.to_string()).map_err(|_| {
+                format!("has {text:?} in `{source}`, whose name says that it holds token ids; give an id, or rename the column")
+            });
+        }
+        let is_spaced = prompt.ends_with(char::is_whitespace) || text.starts_with(char::is_whitespace);
+        Ok(if BARE_WORDS.contains(&source) && !is_spaced { format!(" {text}") } else { text })
+    };
+    values.iter().map(answer).collect()
 }
 
 #[cfg(test)]
@@ -121,7 +269,8 @@ mod tests {
     use super::*;
 
     fn content(text: &str) -> Vec<TextPair> {
-        parse(text).unwrap().into_iter().map(|pair| TextPair { row: String::new(), ..pair }).collect()
+        let pairs = parse(text, &Columns::default(), true).unwrap();
+        pairs.into_iter().map(|pair| TextPair { row: String::new(), columns: Vec::new(), ..pair }).collect()
     }
 
     #[test]
@@ -166,12 +315,12 @@ mod tests {
             (format!("{header},span x\na a,b,c,d,a#3"), "not in its clean prompt"),
             (format!("{header},correct\na,b,c,d,e"), "`correct` twice"),
             ("clean, corrupted, correct, incorrect\na, b, c, d".to_owned(), "padding"),
-            ("clean,corrupt,correct,incorrect".to_owned(), "no column corrupted"),
+            ("clean,corrupted,right,wrong".to_owned(), "`clean`, `corrupted`, `right`, `wrong`"),
             (header.to_owned(), "holds no pair"),
-            ("[{\"clean\": \"a\"}]".to_owned(), "row 1 (line 1) has no `corrupted`"),
+            ("[{\"clean\": \"a\"}]".to_owned(), "row 1 (line 1) has no `correct`"),
             ("{\"clean\": ".to_owned(), "line 1 is no JSON object"),
         ] {
-            let problem = parse(&text).unwrap_err();
+            let problem = parse(&text, &Columns::default(), true).unwrap_err();
             assert!(problem.contains(words), "{problem}");
         }
     }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use crate::prompts::{Pair, PairSet, Task, TextPair, TextPairs, Wording};
 use data::{
     Error, Result,
-    error::{require, suggest, usage},
+    error::{require, usage},
 };
 use hub::{Checkpoint, blame};
 use model::{Output, Prompt};
@@ -33,14 +33,10 @@ pub fn generate_pairs(checkpoint: &Checkpoint, task: Task, count: usize, seed: u
 /// Tokenises pairs. Those whose tokens do not line up are an error that names them.
 pub fn tokenize_pairs(checkpoint: &Checkpoint, texts: &TextPairs) -> Result<PairSet> {
     let output = checkpoint.model.output()?;
+    let warnings = texts.check_answers(checkpoint)?;
     let (mut pairs, mut uneven) = (Vec::new(), Vec::new());
     for text in &texts.pairs {
-        let prompt = |side: usize| {
-            let name = format!("{}: the {} prompt", text.row, ["clean", "corrupted"][side]);
-            let second = text.second_sentences.as_ref().map(|sentences| sentences[side].as_str());
-            let (prompt, offsets) = checkpoint.named_prompt(&name, &text.prompts[side], second)?;
-            checkpoint.check_readouts(&name, &prompt).map(|()| (prompt, offsets))
-        };
+        let prompt = |side| text.prompt(checkpoint, side);
         let ((clean, offsets), (corrupted, _)) =
             (prompt(0).map_err(blame(&texts.source))?, prompt(1).map_err(blame(&texts.source))?);
         if (&clean.types, &clean.readouts) != (&corrupted.types, &corrupted.readouts) {
@@ -66,20 +62,7 @@ pub fn tokenize_pairs(checkpoint: &Checkpoint, texts: &TextPairs) -> Result<Pair
             ),
         ));
     }
-    let spaced = |text: &&TextPair| {
-        let ends_in_space = |text: &String| text.ends_with(' ') && !text.trim().is_empty();
-        text.prompts.iter().chain(text.answers.iter().flatten()).any(ends_in_space)
-    };
-    let trailing = PairSet::name_rows(texts.pairs.iter().filter(spaced).map(|text| text.row.as_str()));
-    let warning = trailing.filter(|_| output == Output::NextToken).map(|rows| {
-        format!("A prompt or an answer ends in a space in {rows}. That space is a token of its own; it usually belongs at the start of the answer.")
-    });
-    Ok(PairSet {
-        source: texts.source.clone(),
-        spans: span_names(&texts.pairs[0]),
-        pairs,
-        warnings: warning.into_iter().collect(),
-    })
+    Ok(PairSet { source: texts.source.clone(), spans: span_names(&texts.pairs[0]), pairs, warnings })
 }
 
 fn tokenize_pair(
@@ -107,7 +90,7 @@ fn tokenize_pair(
         })?;
         prompts.iter_mut().for_each(|prompt| prompt.readouts = vec![word]);
     }
-    let answers = answer_sets(checkpoint, text, &prompts[0], output)?;
+    let answers = text.answer_tokens(checkpoint, &prompts[0])?;
     let mut pair = Pair::new(row.clone(), prompts, &answers, output == Output::NextToken);
     require!(
         pair.clean.positions.iter().all(|&position| position < checkpoint.numbering.limit)
@@ -129,98 +112,8 @@ fn tokenize_pair(
         );
         pair.spans.push(tokens);
     }
-    if matches!(output, Output::NextToken | Output::MaskedToken) {
-        for (typed, tokens) in
-            text.answers.iter().zip(&answers).map(|(typed, tokens)| (&typed[0], &tokens[0]))
-        {
-            let spaced = answer_tokens(checkpoint, &text.prompts[0], &format!(" {typed}"), output)?;
-            let differs = |first: &&u32| **first != tokens[0] && !typed.starts_with(char::is_whitespace);
-            pair.with_space.extend(spaced.first().filter(differs).map(|&spaced| [tokens[0], spaced]));
-        }
-    }
+    pair.with_space = text.with_space(checkpoint, &answers)?;
     Ok(pair)
-}
-
-/// The tokens of each correct and each incorrect alternative.
-fn answer_sets(
-    checkpoint: &Checkpoint,
-    text: &TextPair,
-    prompt: &Prompt,
-    output: Output,
-) -> Result<[Vec<Vec<u32>>; 2]> {
-    let (row, mut answers) = (&text.row, [Vec::<Vec<u32>>::new(), Vec::new()]);
-    for (side, typed) in
-        text.answers.iter().enumerate().flat_map(|(side, all)| all.iter().map(move |typed| (side, typed)))
-    {
-        let tokens = match output {
-            Output::SequenceLabel | Output::TokenLabel => {
-                vec![class(checkpoint, typed, &format!("{row} has the answer"))?]
-            }
-            _ => answer_tokens(checkpoint, &text.prompts[0], typed, output)?,
-        };
-        let words = checkpoint.model.head()?.logits.weight.size()[0];
-        let is_token = matches!(output, Output::NextToken | Output::MaskedToken);
-        let is_unknown = |&id: &u32| {
-            i64::from(id) >= words
-                || is_token
-                    && checkpoint.tokenizer.is_special(id)
-                    && checkpoint.tokenizer.token(id).as_deref() != Some(typed.trim())
-        };
-        require!(
-            !tokens.is_empty() && !tokens.iter().any(is_unknown),
-            "{row} has the answer {typed:?}, for which the model has no token; use another word"
-        );
-        require!(
-            output != Output::MaskedToken || tokens.len() == prompt.readouts.len(),
-            "{row} has the answer {typed:?}, whose tokens are {:?}, but its prompts have {} masks; write one mask for \
-             each token, and use answers of one length",
-            checkpoint.tokens(&tokens),
-            prompt.readouts.len()
-        );
-        require!(
-            side == 0 || !answers[0].contains(&tokens),
-            "{row} has {typed:?} as both a correct and an incorrect answer; change one"
-        );
-        let overlaps = |other: &&Vec<u32>| other.starts_with(&tokens) || tokens.starts_with(other);
-        if let Some(correct) = answers[0].iter().find(overlaps).filter(|_| side == 1) {
-            return Err(usage!(
-                "{row} has the correct answer {:?} and the incorrect answer {typed:?}. One begins with the other, so the \
-                 shorter is always the likelier; add to it the token that follows, such as a full stop",
-                checkpoint.tokenizer.decode(correct)
-            ));
-        }
-        // The probability of " York" includes that of " York City", which must not be added again.
-        if !answers[side].iter().any(|other| tokens.starts_with(other)) {
-            answers[side].retain(|other| !other.starts_with(&tokens));
-            answers[side].push(tokens);
-        }
-    }
-    Ok(answers)
-}
-
-/// An answer's tokens as they follow a prompt. Alone, some tokenizers would give it a space of their own.
-fn answer_tokens(checkpoint: &Checkpoint, prompt: &str, typed: &str, output: Output) -> Result<Vec<u32>> {
-    if output == Output::NextToken {
-        let (before, joined) = (checkpoint.ids_of(prompt)?, checkpoint.ids_of(&format!("{prompt}{typed}"))?);
-        if let Some(rest) = joined.strip_prefix(&before[..]).filter(|rest| !rest.is_empty()) {
-            return Ok(rest.to_vec());
-        }
-    }
-    checkpoint.ids_of(typed)
-}
-
-/// The class that a label names. An error begins with `holder`, such as `row 2 has the answer`.
-pub(super) fn class(checkpoint: &Checkpoint, typed: &str, holder: &str) -> Result<u32> {
-    let typed = typed.trim();
-    let exact = checkpoint.labels.iter().position(|label| label == typed);
-    let alike = || checkpoint.labels.iter().position(|label| label.eq_ignore_ascii_case(typed));
-    // Where labels are numbers themselves, another number is no class's index but a mistake.
-    let are_words = || checkpoint.labels.iter().all(|label| label.parse::<usize>().is_err());
-    let numbered = || typed.parse().ok().filter(|&id| id < checkpoint.labels.len() && are_words());
-    let class = exact.or_else(alike).or_else(numbered).map(|class| class as u32);
-    class.ok_or_else(|| {
-        usage!("{holder} `{typed}`, which is no label of the model; {}", suggest(typed, &checkpoint.labels))
-    })
 }
 
 /// The spans that a pair names, and then those that every pair gets.

@@ -9,6 +9,7 @@ use crate::generators::{Generator, Operation, TaskName};
 use data::{
     Error, Result,
     error::{require, usage},
+    text_file::columns::Columns,
 };
 
 const MAX_EXPERIENCES: usize = 256;
@@ -46,6 +47,12 @@ pub struct ExampleFiles {
     /// Lines of plain text are split to at most this many tokens. By default, the model's positions.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_tokens: Option<usize>,
+    /// What the files call our columns.
+    #[serde(default, skip_serializing_if = "Columns::is_empty")]
+    pub columns: Columns,
+    /// Whether each prompt and answer are a user's message and the assistant's reply.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub chat: bool,
 }
 
 impl ExampleFiles {

@@ -13,6 +13,7 @@ use sha2::{Digest, Sha256};
 use data::{
     Error, Result, interrupt,
     text_file::{
+        columns::Columns,
         records::{Boundary, Record, Records},
         rows::{Format, Problem},
     },
@@ -51,8 +52,9 @@ impl Place {
 #[derive(Debug)]
 pub(super) struct ExampleFile {
     pub digest: FileDigest,
-    /// A file of plain text has none.
-    format: Option<Format>,
+    format: Format,
+    /// Whether prompts and answers are read as conversations.
+    is_chat: bool,
     file: Mutex<File>,
 }
 
@@ -71,7 +73,12 @@ impl Read for Hashing<'_> {
 
 impl ExampleFile {
     /// Reads and checks every row once, and hands each to `visit`.
-    pub fn open(path: &Path, visit: &mut dyn FnMut(Place, &TextExample)) -> Result<Self> {
+    pub fn open(
+        path: &Path,
+        columns: &Columns,
+        is_chat: bool,
+        visit: &mut dyn FnMut(Place, &TextExample),
+    ) -> Result<Self> {
         // Opening a pipe would wait for its writer.
         if !path.metadata().map_err(Error::io(path))?.is_file() {
             return Err(Error::file(
@@ -80,45 +87,36 @@ impl ExampleFile {
             ));
         }
         let file = File::open(path).map_err(Error::io(path))?;
-        let (mut reader, mut rows) = (Hashing { file: &file, hasher: Sha256::new() }, 0_u32);
+        let (mut reader, mut count) = (Hashing { file: &file, hasher: Sha256::new() }, 0_u32);
         let blame = |problem: String| Error::file(path, problem);
-        let mut add = |place, example: Problem<TextExample>| {
-            visit(place, &example.map_err(blame)?);
-            rows = rows
+        let mut rows = TextExample::rows(path, &mut reader, columns, Boundary::Passage).map_err(blame)?;
+        let format = rows.format.clone();
+        for row in &mut rows {
+            let (Record { line, start, text }, row) = row.map_err(blame)?;
+            let example = TextExample::of_row(line, row).map_err(blame)?;
+            example.require_target(&format!("line {line}")).map_err(blame)?;
+            if is_chat && !example.has_answer() {
+                return Err(blame(format!(
+                    "line {line} has no `prompt` and `answer`, which `chat` needs; add them, or remove that key"
+                )));
+            }
+            let example = if is_chat { example.as_chat() } else { example };
+            let trimmed = Place::trimmed(start, &text).filter(|_| format.is_plain());
+            visit(trimmed.map_or_else(|| Place::of(start, &text), |(place, _)| place), &example);
+            count = count
                 .checked_add(1)
                 .ok_or_else(|| blame(format!("has more than {} rows; use fewer", u32::MAX)))?;
-            interrupt::check()
-        };
-        let format = if TextExample::has_columns(path) {
-            let mut rows = TextExample::LAYOUT.rows(&mut reader).map_err(blame)?;
-            for row in rows.by_ref() {
-                let (record, cells) = row.map_err(blame)?;
-                add(Place::of(record.start, &record.text), TextExample::of_row(record.line, cells))?;
-            }
-            Some(rows.format)
-        } else {
-            for (index, record) in Records::new(&mut reader, Boundary::Passage).enumerate() {
-                let record = record.map_err(blame)?;
-                if index == 0 && TextExample::parse("", &record.text).is_ok() {
-                    return Err(blame(
-                        "holds rows of JSON, but would be read as plain text; end its name in .jsonl".into(),
-                    ));
-                }
-                if let Some((place, text)) = Place::trimmed(record.start, &record.text) {
-                    add(place, Ok(TextExample::whole(text)))?;
-                }
-            }
-            None
-        };
-        if rows == 0 {
+            interrupt::check()?;
+        }
+        if count == 0 {
             return Err(blame("holds no example; add some, or name another file".to_owned()));
         }
         let digest = FileDigest { path: path.to_owned(), sha256: format!("{:x}", reader.hasher.finalize()) };
-        Ok(Self { digest, format, file: Mutex::new(file) })
+        Ok(Self { digest, format, is_chat, file: Mutex::new(file) })
     }
 
     pub fn is_plain(&self) -> bool {
-        self.format.is_none()
+        self.format.is_plain()
     }
 
     fn at(&self, offset: u64) -> std::io::Result<MutexGuard<'_, File>> {
@@ -146,9 +144,9 @@ impl ExampleFile {
             .ok()
             .filter(|text| Place::of(place.start, text) == place)
             .ok_or_else(changed)?;
-        let Some(format) = &self.format else { return Ok(TextExample::whole(text)) };
-        let cells = format.cells(&Record { line: 0, start: place.start, text }).ok().flatten();
-        cells.and_then(|cells| TextExample::of_row(0, cells).ok()).ok_or_else(changed)
+        let row = self.format.row(&Record { line: 0, start: place.start, text }).ok().flatten();
+        let example = row.and_then(|row| TextExample::of_row(0, row).ok()).ok_or_else(changed)?;
+        Ok(if self.is_chat { example.as_chat() } else { example })
     }
 
     /// The line on which a row begins. It is counted anew, since only messages need it.

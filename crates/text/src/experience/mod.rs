@@ -5,7 +5,6 @@ mod division;
 mod file;
 mod opened;
 mod pairs;
-mod passages;
 mod set;
 mod vocabulary;
 

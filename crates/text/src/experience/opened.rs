@@ -72,7 +72,7 @@ type KeyedSets = [(ExampleSet, Vec<u64>); 2];
 fn open_files(files: &ExampleFiles, seed: u64, survey: &mut Survey) -> Result<(KeyedSets, Vec<FileDigest>)> {
     let mut open = |path: &Path| {
         let mut rows = KeyedRows::default();
-        let file = ExampleFile::open(path, &mut |place, example| {
+        let file = ExampleFile::open(path, &files.columns, files.chat, &mut |place, example| {
             survey.add(example);
             rows.push(place, key_of(example));
         })?;

@@ -116,9 +116,9 @@ impl Found<'_> {
         let pair = TextPair {
             row: format!("pair {}", self.pairs.len() + 1),
             prompts: [clean, corrupted].map(|side| side.prompt.clone()),
-            second_sentences: None,
             answers: [clean, corrupted].map(|side| vec![side.answer.clone()]),
             spans: clean.spans.iter().map(|(name, bytes, _)| (name.clone(), bytes.clone())).collect(),
+            ..TextPair::default()
         };
         let texts = TextPairs { source: String::new(), pairs: vec![pair] };
         let is_new = clean.distance(corrupted).is_some()

@@ -2,21 +2,19 @@
 
 use std::{collections::BTreeSet, path::Path, sync::Arc};
 
-use super::{
-    file::{ExampleFile, Place},
-    passages,
-};
+use super::file::{ExampleFile, Place};
 use crate::generators::Generate;
 use data::{
     Error, Result,
     error::{require, usage},
     interrupt,
     random::{Purpose, stream},
+    text_file::columns::Columns,
 };
 use hub::Checkpoint;
 use interp::{
     observe::Spans,
-    prompts::{Masks, TextExample, TokenizedExample},
+    prompts::{Masks, TextExample, TokenizedExample, split_text},
 };
 use lego::task::Split;
 use model::Output;
@@ -75,9 +73,9 @@ impl From<Examples> for ExampleSet {
 #[expect(clippy::len_without_is_empty, reason = "a set is never empty")]
 impl ExampleSet {
     /// All examples of a file.
-    pub fn of_file(path: &Path) -> Result<Self> {
+    pub fn of_file(path: &Path, columns: &Columns) -> Result<Self> {
         let mut places = Vec::new();
-        let file = ExampleFile::open(path, &mut |place, _| places.push(place))?;
+        let file = ExampleFile::open(path, columns, false, &mut |place, _| places.push(place))?;
         Ok(Examples::File { file: file.into(), places: places.into(), max_tokens: None }.into())
     }
 
@@ -187,7 +185,7 @@ impl ExampleSet {
                 if is_answered(checkpoint, &example) {
                     tally.answer_tokens.extend(tokenized.targets);
                 }
-                if example.lacks_space() && !checkpoint.tokenizer.is_of_spaced_words() {
+                if example.lacks_space() && !checkpoint.chat && !checkpoint.tokenizer.is_of_spaced_words() {
                     tally.first_lacking_space =
                         if tally.lacking_space == 0 { index } else { tally.first_lacking_space };
                     tally.lacking_space += 1;
@@ -250,7 +248,7 @@ fn fit_line(
         return Ok(vec![Place::of(start, &line.text)]);
     }
     let mut places = Vec::new();
-    for piece in passages::split(checkpoint, &line.text, limit)? {
+    for piece in split_text(checkpoint, &line.text, limit)? {
         let Some((place, text)) = Place::trimmed(start + piece.start as u64, &line.text[piece]) else {
             continue;
         };

@@ -1,16 +1,26 @@
-//! Splitting a line of plain text into pieces that a model can read.
+//! Splitting a long text into pieces that a model can read.
 
 use std::ops::Range;
 
 use data::{Result, error::usage};
-use hub::Checkpoint;
+use hub::{Checkpoint, Message};
+
+/// How many of `limit` positions are left for a text, beside the tokens that frame it or a chat template's words.
+pub(super) fn room(checkpoint: &Checkpoint, limit: usize) -> Result<usize> {
+    /// A template's words may be cut into other tokens where they touch the text.
+    const SLACK: usize = 2;
+    let tokenizer = &checkpoint.tokenizer;
+    let frame = match checkpoint.chat {
+        true => tokenizer.encode(&tokenizer.chat_text(&[Message::user("")], true)?, false)?.len() + SLACK,
+        false => tokenizer.encode("", true)?.len(),
+    };
+    Ok(limit.saturating_sub(frame + usize::from(checkpoint.start_token.is_some())))
+}
 
 /// Ranges of bytes that cover the text, each of at most `limit` tokens with those that frame it. A piece ends between
 /// words if a space stands in its second half.
-pub(super) fn split(checkpoint: &Checkpoint, text: &str, limit: usize) -> Result<Vec<Range<usize>>> {
-    let tokenizer = &checkpoint.tokenizer;
-    let start_token = usize::from(checkpoint.start_token.is_some());
-    let room = limit.saturating_sub(tokenizer.encode("", true)?.len() + start_token);
+pub fn split_text(checkpoint: &Checkpoint, text: &str, limit: usize) -> Result<Vec<Range<usize>>> {
+    let (tokenizer, room) = (&checkpoint.tokenizer, room(checkpoint, limit)?);
     let starts = Vec::from_iter(tokenizer.encode(text, false)?.get_offsets().iter().map(|&(start, _)| start));
     let (mut pieces, mut start) = (Vec::new(), 0);
     while start < text.len() && !starts.is_empty() {
