@@ -45,25 +45,27 @@ impl Figure {
 
     /// [`Figure::save`], which also returns a warning if a PNG or PDF has letters that no installed font can draw.
     pub fn save_with_warning(&self, path: &Path) -> Result<Option<String>> {
-        Outputs::default().check(path, OutputKind::Figure)?;
-        let (format, svg) = (Format::of(path)?, self.to_svg()?);
-        if format == Format::Svg {
-            return write_file(path, svg.as_bytes()).map(|()| None);
-        }
-        let fonts = Fonts::for_svg(&svg);
-        let rendered = if format == Format::Png { png(&svg, &fonts) } else { pdf(&svg, &fonts) };
-        write_file(
-            path,
-            &rendered.map_err(|error| Error::file(path, format!("cannot be rendered: {error}")))?,
-        )?;
-        Ok((!fonts.missing.is_empty()).then(|| {
+        save_svg(&self.to_svg()?, path)
+    }
+}
+
+/// [`Figure::save_with_warning`] for a figure that has been drawn already.
+pub fn save_svg(svg: &str, path: &Path) -> Result<Option<String>> {
+    Outputs::default().check(path, OutputKind::Figure)?;
+    let format = Format::of(path)?;
+    if format == Format::Svg {
+        return write_file(path, svg.as_bytes()).map(|()| None);
+    }
+    let fonts = Fonts::for_svg(svg);
+    let rendered = if format == Format::Png { png(svg, &fonts) } else { pdf(svg, &fonts) };
+    write_file(path, &rendered.map_err(|error| Error::file(path, format!("cannot be rendered: {error}")))?)?;
+    Ok((!fonts.missing.is_empty()).then(|| {
             format!(
                 "{} shows boxes for {}, which no installed font has; install one, such as Noto Sans for that script, or save an SVG",
                 path.display(),
                 String::from_iter(fonts.missing.iter().take(LETTERS_NAMED))
             )
         }))
-    }
 }
 
 type Rendered<T> = std::result::Result<T, String>;

@@ -23,7 +23,7 @@ pub mod style;
 pub mod tensorboard;
 pub mod viewer;
 
-pub use export::Format;
+pub use export::{Format, save_svg};
 pub use grids::{GridPanel, Scale, grids_figure};
 pub use page::{Figure, panel_index, panel_letter};
 pub use presentation::{ColorScale, Presentation};

@@ -7,6 +7,7 @@ mod checkpoint;
 mod end_tokens;
 mod families;
 mod fetch;
+mod intervention;
 mod open;
 mod origin;
 mod prompt;

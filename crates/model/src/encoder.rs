@@ -1,11 +1,13 @@
 //! LEGO's models: BERT and ALBERT, over one flat vector of weights.
 
+use std::sync::Arc;
+
 use tch::{Device, Tensor};
 
 use super::{
-    Activation, Affine, Attention, Block, Embedding, FeedForward, Head, Hook, Input, Layout, Linear, Model,
-    NamedTensor, NoHook, Noise, Nonlinearity, Norm, Output, Pass, Shape, Site, ToInput, Weights, Wiring,
-    convert::sizes,
+    Activation, Affine, Attention, Block, Embedding, FeedForward, Head, Hook, Input, Intervention, Layout,
+    Linear, Model, NamedTensor, NoHook, Noise, Nonlinearity, Norm, Output, Pass, Shape, Site, ToInput,
+    Weights, Wiring, convert::sizes,
 };
 use data::Result;
 
@@ -57,6 +59,11 @@ impl Encoder {
 
     pub fn model(&self) -> &Model {
         &self.model
+    }
+
+    /// Sets [`Model::intervention`].
+    pub fn set_intervention(&mut self, intervention: Option<Arc<dyn Intervention>>) {
+        self.model.intervention = intervention;
     }
 
     /// A batch on this encoder's device.
@@ -157,5 +164,6 @@ fn assemble(shape: &Shape, layout: &Layout, parameters: &[Tensor]) -> Model {
         wiring: if config.pre_norm { Wiring::PreNorm } else { Wiring::PostNorm },
         injection: config.injection,
         rotary: None,
+        intervention: None,
     }
 }

@@ -2,7 +2,7 @@
 
 use tch::Tensor;
 
-use super::{Backward, Linear, Nonlinearity};
+use super::{Backward, Detail, Hook, Linear, NoHook, Nonlinearity, Site};
 use data::Result;
 
 /// Computes `down(f(up(x)))`; or with a gate, as in Llama, `down(f(gate(x)) * up(x))`.
@@ -17,8 +17,29 @@ pub struct FeedForward {
 impl FeedForward {
     /// The hidden layer, which `down` reads.
     pub fn neurons(&self, input: &Tensor, backward: Backward) -> Result<Tensor> {
-        let Some(gate) = &self.gate else { return self.nonlinearity.apply(self.up.apply(input)?, backward) };
-        let product = self.nonlinearity.apply(gate.apply(input)?, backward)?.f_mul(&self.up.apply(input)?)?;
+        self.hooked_neurons(input, backward, 0, &mut NoHook)
+    }
+
+    /// [`FeedForward::neurons`], with a hook at the sites that come before them in this layer.
+    pub fn hooked_neurons(
+        &self,
+        input: &Tensor,
+        backward: Backward,
+        layer: usize,
+        hook: &mut dyn Hook,
+    ) -> Result<Tensor> {
+        let [first, second] =
+            [Detail::NeuronInputs, Detail::GatedValues].map(|detail| Site::Detail(layer, detail));
+        let mut inputs = self.gate.as_ref().unwrap_or(&self.up).apply(input)?;
+        if hook.wants(first) {
+            // The hook may keep its tensor, and GELU may work in place; the product makes a copy.
+            inputs = hook.visit(first, inputs)?.f_mul_scalar(1.0)?.f_contiguous()?;
+        }
+        let activated = self.nonlinearity.apply(inputs, backward)?;
+        if self.gate.is_none() {
+            return Ok(activated);
+        }
+        let product = activated.f_mul(&hook.visit_if_wanted(second, self.up.apply(input)?)?)?;
         Ok(match backward {
             Backward::Gradient => product,
             Backward::Relevance => product.f_lerp(&product.f_detach()?, 0.5)?,

@@ -19,6 +19,10 @@ pub trait Hook {
     fn wants(&self, site: Site) -> bool {
         !matches!(site, Site::Detail(..))
     }
+
+    fn visit_if_wanted(&mut self, site: Site, tensor: Tensor) -> Result<Tensor> {
+        if self.wants(site) { self.visit(site, tensor) } else { Ok(tensor) }
+    }
 }
 
 impl<F: FnMut(Site, Tensor) -> Result<Tensor>> Hook for F {
@@ -77,8 +81,7 @@ pub struct HookChain<'a>(pub &'a mut dyn Hook, pub &'a mut dyn Hook);
 
 impl Hook for HookChain<'_> {
     fn visit(&mut self, site: Site, tensor: Tensor) -> Result<Tensor> {
-        let tensor = if self.0.wants(site) { self.0.visit(site, tensor)? } else { tensor };
-        if self.1.wants(site) { self.1.visit(site, tensor) } else { Ok(tensor) }
+        self.1.visit_if_wanted(site, self.0.visit_if_wanted(site, tensor)?)
     }
 
     fn wants(&self, site: Site) -> bool {

@@ -3,6 +3,7 @@
 //! Shapes: B inputs, N positions, R read-outs, D width, H heads, E head width. Layers count from 1.
 
 mod packed;
+mod visit;
 
 use tch::Tensor;
 
@@ -11,7 +12,7 @@ use super::{
     Noise, Part, Reuse, Site, Wiring,
     parts::{Backward, Norm, Rotation},
 };
-use data::{Result, error::require};
+use data::Result;
 pub use packed::Packed;
 
 pub struct Pass<'a> {
@@ -35,6 +36,8 @@ pub struct Pass<'a> {
     embedded: Option<Tensor>,
     /// Whether the stream has been narrowed to the read-out positions.
     only_readouts: bool,
+    /// The site after which the pass ends, until it gets there.
+    last: Option<Site>,
 }
 
 impl<'a> Pass<'a> {
@@ -55,6 +58,7 @@ impl<'a> Pass<'a> {
             prefix_rotation: None,
             embedded: None,
             only_readouts: false,
+            last: None,
         })
     }
 
@@ -85,7 +89,7 @@ impl<'a> Pass<'a> {
         self.reuse = Some(reuse);
         let (done, recorded) =
             (reuse.patched.layers_before(), |site| reuse.crop(&reuse.recorded.get(site)?, 1));
-        let stream = self.visit(Site::stream(done), recorded(Site::stream(done))?)?;
+        let stream = self.show(Site::stream(done), recorded(Site::stream(done))?)?;
         if self.model.injection {
             self.embedded = Some(if done == 0 { stream.shallow_clone() } else { recorded(Site::Embedding)? });
         }
@@ -94,24 +98,16 @@ impl<'a> Pass<'a> {
 
     /// The final states from the residual stream after `done` layers, which is the first site that the hook sees.
     pub fn run_from(&mut self, done: usize, stream: &Tensor) -> Result<Tensor> {
-        let stream = self.visit(Site::stream(done), stream.shallow_clone())?;
+        let stream = self.show(Site::stream(done), stream.shallow_clone())?;
         if self.model.injection {
-            self.embedded = Some(if done == 0 { stream.shallow_clone() } else { self.embed()? });
+            let mut intervention = self.model.intervening(self.input);
+            self.embedded = Some(if done == 0 {
+                stream.shallow_clone()
+            } else {
+                intervention.visit(Site::Embedding, self.embed()?)?
+            });
         }
         self.complete(done, stream)
-    }
-
-    /// Stops as soon as the hook has seen a site.
-    pub fn run_through(&mut self, last: Site) -> Result<()> {
-        let layer = last.layer();
-        if matches!(last, Site::Detail(_, Detail::FinalNorm)) {
-            self.run().map(drop)
-        } else if layer > 0 && last <= Site::Layer(layer, Part::HeadOutputs) {
-            let stream = self.up_to(layer - 1)?;
-            self.attend(layer, &self.layer_input(layer, &stream)?).map(drop)
-        } else {
-            self.up_to(layer).map(drop)
-        }
     }
 
     pub fn layers(&self) -> usize {
@@ -120,7 +116,8 @@ impl<'a> Pass<'a> {
 
     /// The residual stream before the first layer.
     pub fn start(&mut self) -> Result<Tensor> {
-        let embedded = self.visit(Site::Embedding, self.embed()?)?;
+        let embedded = self.embed()?;
+        let embedded = self.visit(Site::Embedding, embedded)?;
         self.embedded = self.model.injection.then(|| embedded.shallow_clone());
         Ok(embedded)
     }
@@ -135,7 +132,7 @@ impl<'a> Pass<'a> {
     /// heads, the rest of that layer is computed only at the read-out positions.
     pub fn complete(&mut self, done: usize, mut stream: Tensor) -> Result<Tensor> {
         let layers = self.layers();
-        let is_read = |site: Site| site > Site::Layer(layers, Part::HeadOutputs) && self.hook.wants(site);
+        let is_read = |site: Site| site > Site::Layer(layers, Part::HeadOutputs) && self.wants(site);
         let can_narrow = !Site::within_layer(layers).any(is_read);
         for layer in done + 1..=layers {
             self.only_readouts = layer == layers && can_narrow;
@@ -149,24 +146,33 @@ impl<'a> Pass<'a> {
         let mut states = if self.only_readouts { stream.shallow_clone() } else { self.read_out(stream)? };
         self.only_readouts = true;
         if let Some(norm) = &self.model.final_norm {
-            states = self.visit(Site::Detail(self.layers(), Detail::FinalNorm), self.norm(norm, &states)?)?;
+            states =
+                self.norm(norm, self.layers(), [Detail::FinalScale, Detail::FinalNormalized], &states)?;
+            states = self.visit(Site::Detail(self.layers(), Detail::FinalNorm), states)?;
         }
         self.dropout(DropoutSite::Classifier, states)
     }
 
-    fn embed(&self) -> Result<Tensor> {
+    fn embed(&mut self) -> Result<Tensor> {
         let (tables, input) = (&self.model.embedding, self.input);
         let look_up = |table: &Tensor, ids| Tensor::f_embedding(table, ids, -1, false, false);
-        let mut sum = look_up(&tables.tokens, &input.tokens)?.f_sum_dim_intlist(2, false, None)?;
+        let tokens = look_up(&tables.tokens, &input.tokens)?.f_sum_dim_intlist(2, false, None)?;
+        let mut sum = self.visit(Site::Detail(0, Detail::TokenEmbedding), tokens)?;
         if let Some(table) = &tables.types {
             sum =
                 sum.f_add(&input.types.as_ref().map_or_else(|| table.f_get(0), |ids| look_up(table, ids))?)?;
         }
         if let Some(table) = &tables.positions {
             let in_order = || table.f_narrow(0, 0, input.tokens.size3()?.1);
-            sum = sum.f_add(&input.positions.as_ref().map_or_else(in_order, |ids| look_up(table, ids))?)?;
+            let mut rows = input.positions.as_ref().map_or_else(in_order, |ids| look_up(table, ids))?;
+            let site = Site::Detail(0, Detail::PositionEmbedding);
+            if self.wants(site) {
+                // A copy, since a slice would hand out the table's own memory.
+                rows = self.visit(site, sum.f_zeros_like()?.f_add(&rows)?)?;
+            }
+            sum = sum.f_add(&rows)?;
         }
-        let normal = tables.norm.iter().try_fold(sum, |sum, norm| self.norm(norm, &sum))?;
+        let normal = tables.norm.iter().try_fold(sum, |sum, norm| norm.apply(&sum, self.backward))?;
         let embedded = self.dropout(DropoutSite::Embedding, normal)?;
         tables.projection.iter().try_fold(embedded, |embedded, map| map.apply(&embedded)) // [B, N, D]
     }
@@ -185,8 +191,8 @@ impl<'a> Pass<'a> {
         data::interrupt::check()?;
         let (block, wiring, entered) =
             (self.block(layer), self.model.wiring, self.layer_input(layer, stream)?);
-        let after = |pass: &Self, norm, sum: Tensor| match wiring {
-            Wiring::PostNorm => pass.norm(norm, &sum),
+        let after = |pass: &mut Self, norm, details, sum: Tensor| match wiring {
+            Wiring::PostNorm => pass.norm(norm, layer, details, &sum),
             _ => Ok(sum),
         };
         let stream = self.narrowed(&entered)?;
@@ -196,19 +202,22 @@ impl<'a> Pass<'a> {
             pass.combine(layer, &heads)
         })?;
         let added = self.dropout(DropoutSite::AttentionOutput(layer - 1), added)?;
-        let middle = after(self, &block.attention_norm, stream.f_add(&added)?)?;
+        let details = [Detail::ResidualMidScale, Detail::ResidualMidNormalized];
+        let middle = after(self, &block.attention_norm, details, stream.f_add(&added)?)?;
         let middle = self.visit(Site::Detail(layer, Detail::ResidualMid), middle)?;
 
         let added = self.at(Site::Layer(layer, Part::FeedForwardOutput), |pass| {
             let source = if wiring == Wiring::Parallel { &stream } else { &middle };
             let neurons = pass.at(Site::Detail(layer, Detail::Neurons), |pass| {
-                let input = pass.model.feed_forward_input(block, source, pass.backward)?;
-                block.feed_forward.neurons(&input, pass.backward)
+                let details = [Detail::FeedForwardInputScale, Detail::FeedForwardInputNormalized];
+                let input = pass.pre_norm(&block.feed_forward_norm, layer, details, source)?;
+                block.feed_forward.hooked_neurons(&input, pass.backward, layer, pass)
             })?;
             block.feed_forward.down.apply(&neurons)
         })?;
         let added = self.dropout(DropoutSite::FeedForwardOutput(layer - 1), added)?;
-        let output = after(self, &block.feed_forward_norm, middle.f_add(&added)?)?;
+        let details = [Detail::ResidualScale, Detail::ResidualNormalized];
+        let output = after(self, &block.feed_forward_norm, details, middle.f_add(&added)?)?;
         self.visit(Site::Layer(layer, Part::Residual), output)
     }
 
@@ -217,7 +226,7 @@ impl<'a> Pass<'a> {
         let (block, site) = (self.block(layer), |part| Site::Layer(layer, part));
         let attention = &block.attention;
         self.at(site(Part::HeadOutputs), |pass| {
-            let input = pass.model.attention_input(block, stream, pass.backward)?;
+            let input = pass.attention_input(layer, stream)?;
             let mut project = |part| pass.at(site(part), |_| attention.project(part, &input));
             let queries = project(Part::Queries)?;
             let keys = project(Part::Keys)?;
@@ -231,7 +240,7 @@ impl<'a> Pass<'a> {
                 scores = scores.f_add(&noise.offsets(&scores)?)?;
             }
             scores = pass.attention_mask.apply(scores)?;
-            if pass.hook.wants(site(Part::Scores)) {
+            if pass.wants(site(Part::Scores)) {
                 // Masked again, so that a hook which replaces scores cannot uncover a key.
                 scores = pass.visit(site(Part::Scores), scores)?;
                 scores = pass.attention_mask.apply(scores)?;
@@ -241,6 +250,30 @@ impl<'a> Pass<'a> {
             let values = pass.with_cached(layer, Part::Values, values)?;
             attention.mix(&pattern, &values, pass.cached_prefix(site(Part::Values))?.as_ref())
         })
+    }
+
+    /// The queries, keys or values that a layer makes of its input.
+    pub fn project(&mut self, layer: usize, part: Part, stream: &Tensor) -> Result<Tensor> {
+        let input = self.attention_input(layer, stream)?;
+        self.visit(Site::Layer(layer, part), self.block(layer).attention.project(part, &input)?)
+    }
+
+    fn attention_input(&mut self, layer: usize, stream: &Tensor) -> Result<Tensor> {
+        let details = [Detail::AttentionInputScale, Detail::AttentionInputNormalized];
+        self.pre_norm(&self.block(layer).attention_norm, layer, details, stream)
+    }
+
+    fn pre_norm(
+        &mut self,
+        norm: &Norm,
+        layer: usize,
+        details: [Detail; 2],
+        stream: &Tensor,
+    ) -> Result<Tensor> {
+        match self.model.wiring {
+            Wiring::PostNorm => Ok(stream.shallow_clone()),
+            Wiring::PreNorm | Wiring::Parallel => self.norm(norm, layer, details, stream),
+        }
     }
 
     fn scores(&mut self, layer: usize, queries: Tensor, keys: Tensor) -> Result<Tensor> {
@@ -255,10 +288,10 @@ impl<'a> Pass<'a> {
     /// This pass's keys or values, after those of any key-value cache.
     fn with_cached(&mut self, layer: usize, part: Part, new: Tensor) -> Result<Tensor> {
         let attention = &self.block(layer).attention;
-        let Some(cache) = &mut self.cache else { return Ok(new) };
         // A hook may change one head of a group and not the others.
-        let copies =
-            if self.hook.wants(Site::Layer(layer, part)) { 1 } else { attention.group_size(part)? };
+        let is_hooked = self.wants(Site::Layer(layer, part));
+        let Some(cache) = &mut self.cache else { return Ok(new) };
+        let copies = if is_hooked { 1 } else { attention.group_size(part)? };
         cache.extend(layer, part, &new, copies)
     }
 
@@ -271,7 +304,7 @@ impl<'a> Pass<'a> {
     /// The heads' outputs, `[B, H, N, E]`, projected and summed.
     fn combine(&mut self, layer: usize, heads: &Tensor) -> Result<Tensor> {
         let (attention, site) = (&self.block(layer).attention, Site::Detail(layer, Detail::HeadResults));
-        if !self.hook.wants(site) {
+        if !self.wants(site) {
             return attention.output.apply(&self.narrowed(&attention.merge_heads(heads)?)?);
         }
         let matrices = attention.output_by_head(heads)?;
@@ -296,10 +329,6 @@ impl<'a> Pass<'a> {
         self.other_block.unwrap_or(&self.model.blocks[index])
     }
 
-    fn norm(&self, norm: &Norm, x: &Tensor) -> Result<Tensor> {
-        norm.apply(x, self.backward)
-    }
-
     fn mask(&self, site: DropoutSite) -> Option<DropoutMask> {
         self.noise.and_then(|(noise, rates)| noise.mask(rates, site))
     }
@@ -317,32 +346,6 @@ impl<'a> Pass<'a> {
             _ => mask.factors(&x.size(), &x)?,
         };
         Ok(x.f_mul(&factors)?)
-    }
-
-    /// A site's tensor once the hook has seen it. It is computed only if an earlier pass cannot supply it.
-    fn at(&mut self, site: Site, compute: impl FnOnce(&mut Self) -> Result<Tensor>) -> Result<Tensor> {
-        let earlier = self.reuse.map(|reuse| reuse.unchanged(site, self.model.wiring)).transpose()?.flatten();
-        let tensor = match earlier {
-            Some(earlier) if site.has_heads() => earlier,
-            Some(earlier) => self.narrowed(&earlier)?,
-            None => compute(self)?,
-        };
-        self.visit(site, tensor)
-    }
-
-    fn visit(&mut self, site: Site, tensor: Tensor) -> Result<Tensor> {
-        if !self.hook.wants(site) {
-            return Ok(tensor);
-        }
-        let expected = tensor.size();
-        let returned = self.hook.visit(site, tensor)?;
-        // Broadcasting would let most wrong shapes through, with a wrong answer.
-        require!(
-            returned.size() == expected,
-            "the hook at {site} returned shape {:?}, but the site has shape {expected:?}",
-            returned.size()
-        );
-        Ok(returned)
     }
 }
 

@@ -29,7 +29,10 @@ named_enum! {
 }
 
 named_enum! {
-    /// A tensor of a layer that a hook is shown only if it [asks](super::Hook::wants).
+    /// A tensor that a hook is shown only if it [asks](super::Hook::wants).
+    ///
+    /// Each norm has two, named after the tensor that the norm makes. Its scale, `[input, position, 1]`, is what it
+    /// divides by. The normalized stream, `[input, position, width]`, is the quotient, before the gain and the bias.
     pub enum Detail as "site" {
         /// What each head adds to the residual stream, without the bias: `[input, head, position, width]`.
         HeadResults = "head_results",
@@ -39,6 +42,24 @@ named_enum! {
         Neurons = "neurons",
         /// The norm after the last layer of a pre-norm model: `[input, read-out, width]`.
         FinalNorm = "final_norm",
+        /// The rows of the token table: `[input, position, table width]`. Its layer is 0.
+        TokenEmbedding = "token_embedding",
+        /// The rows of the position table: `[input, position, table width]`. Its layer is 0.
+        PositionEmbedding = "position_embedding",
+        /// What the non-linearity reads: `[input, position, neuron]`.
+        NeuronInputs = "neuron_inputs",
+        /// What a gate multiplies: `[input, position, neuron]`.
+        GatedValues = "gated_values",
+        AttentionInputScale = "attention_input_scale",
+        AttentionInputNormalized = "attention_input_normalized",
+        FeedForwardInputScale = "feed_forward_input_scale",
+        FeedForwardInputNormalized = "feed_forward_input_normalized",
+        ResidualMidScale = "residual_mid_scale",
+        ResidualMidNormalized = "residual_mid_normalized",
+        ResidualScale = "residual_scale",
+        ResidualNormalized = "residual_normalized",
+        FinalScale = "final_scale",
+        FinalNormalized = "final_normalized",
     }
 }
 
@@ -49,30 +70,45 @@ pub enum Site {
     Embedding,
     /// A part of a layer. Layers count from 1, and are depths: a six-layer ALBERT has six.
     Layer(usize, Part),
-    /// A further tensor of a layer.
+    /// A further tensor of a layer, or of the embedding.
     Detail(usize, Detail),
 }
 
-/// A layer's sites in the order of computation, each with whether it has an axis of heads.
-const STAGES: [(Site, bool); 13] = [
-    (Site::Layer(0, Part::Queries), true),
-    (Site::Layer(0, Part::Keys), true),
-    (Site::Layer(0, Part::Values), true),
-    (Site::Layer(0, Part::Scores), true),
-    (Site::Layer(0, Part::Pattern), true),
-    (Site::Layer(0, Part::HeadOutputs), true),
-    (Site::Detail(0, Detail::HeadResults), true),
-    (Site::Layer(0, Part::AttentionOutput), false),
-    (Site::Detail(0, Detail::ResidualMid), false),
-    (Site::Detail(0, Detail::Neurons), false),
-    (Site::Layer(0, Part::FeedForwardOutput), false),
-    (Site::Layer(0, Part::Residual), false),
-    (Site::Detail(0, Detail::FinalNorm), false),
+/// Every kind of site, in the order of computation.
+const STAGES: [Site; 28] = [
+    Site::Detail(0, Detail::TokenEmbedding),
+    Site::Detail(0, Detail::PositionEmbedding),
+    Site::Embedding,
+    Site::Detail(0, Detail::AttentionInputScale),
+    Site::Detail(0, Detail::AttentionInputNormalized),
+    Site::Layer(0, Part::Queries),
+    Site::Layer(0, Part::Keys),
+    Site::Layer(0, Part::Values),
+    Site::Layer(0, Part::Scores),
+    Site::Layer(0, Part::Pattern),
+    Site::Layer(0, Part::HeadOutputs),
+    Site::Detail(0, Detail::HeadResults),
+    Site::Layer(0, Part::AttentionOutput),
+    Site::Detail(0, Detail::ResidualMidScale),
+    Site::Detail(0, Detail::ResidualMidNormalized),
+    Site::Detail(0, Detail::ResidualMid),
+    Site::Detail(0, Detail::FeedForwardInputScale),
+    Site::Detail(0, Detail::FeedForwardInputNormalized),
+    Site::Detail(0, Detail::NeuronInputs),
+    Site::Detail(0, Detail::GatedValues),
+    Site::Detail(0, Detail::Neurons),
+    Site::Layer(0, Part::FeedForwardOutput),
+    Site::Detail(0, Detail::ResidualScale),
+    Site::Detail(0, Detail::ResidualNormalized),
+    Site::Layer(0, Part::Residual),
+    Site::Detail(0, Detail::FinalScale),
+    Site::Detail(0, Detail::FinalNormalized),
+    Site::Detail(0, Detail::FinalNorm),
 ];
 
 impl Ord for Site {
     fn cmp(&self, other: &Self) -> Ordering {
-        (self.layer(), self.stage()).cmp(&(other.layer(), other.stage()))
+        self.layer().cmp(&other.layer()).then_with(|| self.stage().cmp(&other.stage()))
     }
 }
 
@@ -83,15 +119,15 @@ impl PartialOrd for Site {
 }
 
 impl Site {
-    /// The sites that a name stands for in a model of this depth: `embedding`, `final_norm`, or
-    /// another [`Part`] or [`Detail`] in every layer. `attention` is another name for `pattern`, and TransformerLens's
-    /// kinds, such as `hook_z` or `resid_post`, are known too.
+    /// The sites that a name stands for in a model of this depth: one site before or after the layers, such as
+    /// `embedding`, or a [`Part`] or [`Detail`] in every layer. `attention` is another name for `pattern`, and
+    /// TransformerLens's kinds, such as `hook_z` or `resid_post`, are known too.
     pub fn all_named(name: &str, layers: usize) -> Result<Vec<Self>> {
-        let known = Vec::from_iter([Self::Embedding].into_iter().chain(Self::within_layer(layers)));
+        let known = STAGES.map(|site| site.in_layer(layers));
         let name = if data::names::normal(name) == "attention" { Part::Pattern.name() } else { name };
         let name = super::site_name::our_kind(&data::names::normal(name)).unwrap_or(name);
         Ok(match data::names::find("site", name, &known, Self::name)? {
-            site @ (Self::Embedding | Self::Detail(_, Detail::FinalNorm)) => vec![site],
+            site if site.is_before_layers() || site.is_after_layers() => vec![site],
             site => (1..=layers).map(|layer| site.in_layer(layer)).collect(),
         })
     }
@@ -105,26 +141,45 @@ impl Site {
         }
     }
 
-    /// Every site that a layer can have, in the order of computation.
+    /// Every site that a layer can have, in the order of computation. Layer 0 has those of the embedding.
     pub(crate) fn within_layer(layer: usize) -> impl Iterator<Item = Self> {
-        STAGES.into_iter().map(move |(site, _)| site.in_layer(layer))
+        STAGES
+            .into_iter()
+            .map(move |site| site.in_layer(layer))
+            .filter(move |site| site.is_before_layers() == (layer == 0))
     }
 
     pub(super) fn in_layer(self, layer: usize) -> Self {
         match self {
-            Self::Embedding => self,
             Self::Layer(_, part) => Self::Layer(layer, part),
-            Self::Detail(_, detail) => Self::Detail(layer, detail),
+            Self::Detail(_, detail) if !self.is_before_layers() => Self::Detail(layer, detail),
+            _ => self,
         }
     }
 
-    /// The site's index in [`STAGES`]; the embedding has none.
+    /// The site's index in [`STAGES`].
     fn stage(self) -> Option<usize> {
-        STAGES.iter().position(|&(site, _)| site == self.in_layer(0))
+        let kind = self.in_layer(0);
+        STAGES.iter().position(|&site| site == kind)
+    }
+
+    /// Whether it is the embedding, or a part of it.
+    pub fn is_before_layers(self) -> bool {
+        matches!(self, Self::Embedding | Self::Detail(_, Detail::TokenEmbedding | Detail::PositionEmbedding))
+    }
+
+    /// Whether it belongs to the final norm, which is computed only at the read-out positions.
+    pub fn is_after_layers(self) -> bool {
+        matches!(self, Self::Detail(_, Detail::FinalScale | Detail::FinalNormalized | Detail::FinalNorm))
     }
 
     pub fn has_heads(self) -> bool {
-        self.stage().is_some_and(|stage| STAGES[stage].1)
+        use Part::{HeadOutputs, Keys, Pattern, Queries, Scores, Values};
+        matches!(
+            self,
+            Self::Layer(_, Queries | Keys | Values | Scores | Pattern | HeadOutputs)
+                | Self::Detail(_, Detail::HeadResults)
+        )
     }
 
     /// The axis of positions. In scores and patterns, it is the axis of queries.
@@ -157,13 +212,13 @@ impl Site {
 
     /// How many whole layers have run when the site is reached.
     pub(crate) fn layers_before(self) -> usize {
-        if self >= Self::stream(self.layer()) { self.layer() } else { self.layer() - 1 }
+        if self >= Self::stream(self.layer()) { self.layer() } else { self.layer().saturating_sub(1) }
     }
 
     /// Refuses a layer that a model of this depth lacks.
     pub fn check(self, layers: usize) -> Result<()> {
         match self {
-            Self::Embedding => Ok(()),
+            _ if self.is_before_layers() => Ok(()),
             _ => index_of("layer", self.layer(), layers).map(drop),
         }
     }
@@ -173,7 +228,7 @@ impl Site {
 impl fmt::Display for Site {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Embedding => write!(formatter, "embedding"),
+            _ if self.is_before_layers() => write!(formatter, "{}", self.name()),
             Self::Layer(layer, Part::Pattern) => write!(formatter, "layer{layer}"),
             _ => write!(formatter, "layer{}.{}", self.layer(), self.name()),
         }

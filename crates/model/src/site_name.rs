@@ -8,8 +8,12 @@ use data::{
     error::{require, suggest, usage},
 };
 
-/// What follows `blocks.N.`; `hook_resid_pre` is the site of the layer before.
-const HOOKS: [(&str, Site); 12] = [
+/// TransformerLens's names. Those of a layer follow `blocks.N.`, and `hook_resid_pre` is the site of the layer before.
+const HOOKS: [(&str, Site); 22] = [
+    (EMBED, Site::Detail(0, Detail::TokenEmbedding)),
+    ("hook_pos_embed", Site::Detail(0, Detail::PositionEmbedding)),
+    ("ln1.hook_scale", Site::Detail(0, Detail::AttentionInputScale)),
+    ("ln1.hook_normalized", Site::Detail(0, Detail::AttentionInputNormalized)),
     ("attn.hook_q", Site::Layer(0, Part::Queries)),
     ("attn.hook_k", Site::Layer(0, Part::Keys)),
     ("attn.hook_v", Site::Layer(0, Part::Values)),
@@ -19,10 +23,17 @@ const HOOKS: [(&str, Site); 12] = [
     ("attn.hook_result", Site::Detail(0, Detail::HeadResults)),
     ("hook_attn_out", Site::Layer(0, Part::AttentionOutput)),
     ("hook_resid_mid", Site::Detail(0, Detail::ResidualMid)),
+    ("ln2.hook_scale", Site::Detail(0, Detail::FeedForwardInputScale)),
+    ("ln2.hook_normalized", Site::Detail(0, Detail::FeedForwardInputNormalized)),
+    ("mlp.hook_pre", Site::Detail(0, Detail::NeuronInputs)),
+    ("mlp.hook_pre_linear", Site::Detail(0, Detail::GatedValues)),
     ("mlp.hook_post", Site::Detail(0, Detail::Neurons)),
     ("hook_mlp_out", Site::Layer(0, Part::FeedForwardOutput)),
     ("hook_resid_post", Site::Layer(0, Part::Residual)),
+    ("ln_final.hook_scale", Site::Detail(0, Detail::FinalScale)),
+    ("ln_final.hook_normalized", Site::Detail(0, Detail::FinalNormalized)),
 ];
+const EMBED: &str = "hook_embed";
 const BEFORE_LAYER: &str = "hook_resid_pre";
 
 /// One site under one of its names.
@@ -42,19 +53,26 @@ pub struct NamedSite {
 }
 
 impl NamedSite {
-    fn ours(site: Site) -> Self {
+    /// A site under our own name.
+    pub fn ours(site: Site) -> Self {
         let name = match site {
-            Site::Embedding | Site::Detail(_, Detail::FinalNorm) => site.name().to_owned(),
+            _ if site.is_before_layers() || site.is_after_layers() => site.name().to_owned(),
             _ => format!("layer{}.{}", site.layer(), site.name()),
         };
         Self { name, site, positions_first: false, group: 1, turn: Ordering::Equal }
     }
 }
 
-/// The hook that TransformerLens calls `z`, `hook_z` or `attn.hook_z`.
+/// Whether `kind` is the end of one of TransformerLens's names, as `z`, `hook_z` and `attn.hook_z` are.
+fn is_of_kind(name: &str, kind: &str) -> bool {
+    name.strip_suffix(kind)
+        .is_some_and(|rest| rest.is_empty() || rest.ends_with('.') || rest.ends_with("hook_"))
+}
+
+/// The hook of a kind, if only one has it.
 fn hook_of_kind(typed: &str) -> Option<(&'static str, Site)> {
-    let short = |hook: &'_ str| hook.rsplit("hook_").next().map(String::from);
-    HOOKS.into_iter().find(|(hook, _)| !typed.starts_with("blocks.") && short(hook) == short(typed))
+    let mut found = HOOKS.into_iter().filter(|(hook, _)| is_of_kind(hook, typed));
+    found.next().filter(|_| found.next().is_none())
 }
 
 /// Our name for a kind of site that was typed as TransformerLens names it.
@@ -68,6 +86,9 @@ impl Model {
         let reason = match hook {
             BEFORE_LAYER if self.injection && site != Site::Embedding => {
                 "this model adds the embedding to that input"
+            }
+            EMBED if self.embedding.projection.is_some() => {
+                "this model projects its embedding to another width"
             }
             _ if self.wiring != Wiring::PostNorm => return Ok(()),
             "attn.hook_attn_scores" => {
@@ -85,9 +106,10 @@ impl Model {
         Err(usage!("`{hook}` is not available: {reason}; use our site `{}`", site.name()))
     }
 
-    /// Refuses a kind of site that was typed as TransformerLens names it, if the name means another tensor there.
-    /// `by_head` says that single heads of the site are meant.
+    /// Refuses a kind of site for a sweep: one that cannot be swept, or one that was typed as TransformerLens names it,
+    /// if the name means another tensor there. `by_head` says that single heads of the site are meant.
     pub fn check_kind(&self, typed: &str, by_head: bool) -> Result<()> {
+        Site::all_named(typed, 1)?[0].check_sweep()?;
         let Some((hook, site)) = hook_of_kind(&data::names::normal(typed)) else { return Ok(()) };
         require!(
             !by_head || self.group_at(site) == 1,
@@ -105,59 +127,88 @@ impl Model {
         if matches!(site, Site::Layer(_, Part::Keys | Part::Values)) { (queries / keys) as usize } else { 1 }
     }
 
-    /// TransformerLens's names in a layer, each with its hook. Some of them may mean another tensor in TransformerLens.
-    fn hooks_of_layer(&self, layer: usize) -> impl Iterator<Item = (&'static str, NamedSite)> {
-        let own = HOOKS.into_iter().map(move |(hook, site)| (hook, site.in_layer(layer)));
-        [(BEFORE_LAYER, Site::stream(layer - 1))].into_iter().chain(own).map(move |(hook, site)| {
+    /// The site that a hook of [`HOOKS`] is in this model's family.
+    fn site_of(&self, hook: &str, site: Site) -> Site {
+        match site {
+            _ if hook == EMBED && self.embedding.norm.is_some() => Site::Embedding,
+            Site::Detail(layer, detail) if self.wiring == Wiring::PostNorm => Site::Detail(
+                layer,
+                match detail {
+                    Detail::AttentionInputScale => Detail::ResidualMidScale,
+                    Detail::AttentionInputNormalized => Detail::ResidualMidNormalized,
+                    Detail::FeedForwardInputScale => Detail::ResidualScale,
+                    Detail::FeedForwardInputNormalized => Detail::ResidualNormalized,
+                    other => other,
+                },
+            ),
+            _ => site,
+        }
+    }
+
+    /// All of TransformerLens's names in the order of computation, each with its hook. The model may lack some of
+    /// them, and some may mean another tensor in TransformerLens.
+    fn hooks(&self) -> Vec<(&'static str, NamedSite)> {
+        let mut all = Vec::new();
+        let mut add = |hook, name, site: Site| {
             let group = self.group_at(site);
             let turn = match hook {
                 BEFORE_LAYER => Ordering::Greater,
                 _ if group > 1 => Ordering::Less,
                 _ => Ordering::Equal,
             };
-            let (name, positions_first) =
-                (format!("blocks.{}.{hook}", layer - 1), site.has_heads() && !site.has_keys());
-            (hook, NamedSite { name, site, positions_first, group, turn })
-        })
+            let positions_first = site.has_heads() && !site.has_keys();
+            all.push((hook, NamedSite { name, site, positions_first, group, turn }));
+        };
+        let in_block = |layer: usize, hook| format!("blocks.{}.{hook}", layer - 1);
+        for layer in 1..=self.layers() {
+            add(BEFORE_LAYER, in_block(layer, BEFORE_LAYER), Site::stream(layer - 1));
+        }
+        for (hook, site) in HOOKS {
+            let site = self.site_of(hook, site);
+            if site.is_before_layers() || site.is_after_layers() {
+                add(hook, hook.to_owned(), site.in_layer(self.layers()));
+            } else {
+                (1..=self.layers()).for_each(|layer| add(hook, in_block(layer, hook), site.in_layer(layer)));
+            }
+        }
+        all.sort_by_key(|(_, named)| (named.site, named.turn));
+        all
+    }
+
+    /// Our name for every site that a model of this depth can have, in the order of computation.
+    pub fn own_names(&self) -> impl Iterator<Item = NamedSite> {
+        (0..=self.layers()).flat_map(Site::within_layer).map(NamedSite::ours)
     }
 
     /// Every site of the model under our names, and then under TransformerLens's. Both lists are in the order of
     /// computation.
     pub fn named_sites(&self) -> Vec<NamedSite> {
-        let layers = || 1..=self.layers();
-        let ours =
-            [Site::Embedding].into_iter().chain(layers().flat_map(Site::within_layer)).map(NamedSite::ours);
-        let hooks = layers().flat_map(|layer| self.hooks_of_layer(layer));
-        ours.chain(
-            hooks.filter(|(hook, named)| self.check_hook(hook, named.site).is_ok()).map(|(_, named)| named),
-        )
-        .filter(|named| self.check(named.site).is_ok())
-        .collect()
+        let hooks =
+            self.hooks().into_iter().filter(|(hook, named)| self.check_hook(hook, named.site).is_ok());
+        self.own_names()
+            .chain(hooks.map(|(_, named)| named))
+            .filter(|named| self.check(named.site).is_ok())
+            .collect()
     }
 
     /// The one site of a name such as `layer4.pattern` or `blocks.3.attn.hook_pattern`; or, for a kind such as
     /// `pattern` or `hook_z`, that site in every layer.
     pub fn sites_named(&self, typed: &str) -> Result<Vec<NamedSite>> {
-        let (name, mut all) = (typed.trim().to_lowercase(), self.named_sites());
-        if let Some(found) = all.iter().find(|named| named.name == name) {
-            return Ok(vec![found.clone()]);
-        }
-        let ends_in_name = |named: &NamedSite| {
-            [".", ".hook_"].iter().any(|before| named.name.ends_with(&format!("{before}{name}")))
-        };
-        for (hook, named) in (1..=self.layers()).flat_map(|layer| self.hooks_of_layer(layer)) {
-            if named.name == name || ends_in_name(&named) {
+        let name = typed.trim().to_lowercase();
+        let mut found =
+            Vec::from_iter(self.own_names().filter(|named| named.name == name || named.site.name() == name));
+        if found.is_empty() {
+            for (hook, named) in self.hooks().into_iter().filter(|(_, named)| is_of_kind(&named.name, &name))
+            {
                 self.check_hook(hook, named.site)?;
+                found.push(named);
             }
         }
-        let is_ours = |named: &NamedSite| !named.name.starts_with("blocks.");
-        let ours =
-            Vec::from_iter(all.iter().filter(|named| is_ours(named) && named.site.name() == name).cloned());
-        let is_hook = |named: &&NamedSite| !is_ours(named) && ends_in_name(named);
-        let found = if ours.is_empty() { Vec::from_iter(all.iter().filter(is_hook).cloned()) } else { ours };
-        if !found.is_empty() {
-            return Ok(found);
+        if let Some(last) = found.last().map(|named| named.site) {
+            found.retain(|named| self.check(named.site).is_ok());
+            return if found.is_empty() { self.check(last).map(|()| found) } else { Ok(found) };
         }
+        let mut all = self.named_sites();
         // Another layer's name is always near, and never what was meant.
         let number = name
             .trim_start_matches(|letter: char| !letter.is_ascii_digit())

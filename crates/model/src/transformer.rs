@@ -1,10 +1,12 @@
 //! Any transformer that we run: its weights, and the switches in which the families differ.
 
+use std::sync::Arc;
+
 use tch::{Device, Kind, Tensor};
 
 use super::{
-    Attention, AttentionMask, Backward, Detail, FeedForward, Input, Linear, NamedTensor, Nonlinearity, Norm,
-    Rotation, Site,
+    Attention, AttentionMask, Backward, FeedForward, Input, Intervention, Linear, NamedTensor, Nonlinearity,
+    Norm, Rotation,
 };
 use data::{
     Result,
@@ -106,6 +108,8 @@ pub struct Model {
     pub injection: bool,
     /// The frequencies of rotary positions.
     pub rotary: Option<NamedTensor>,
+    /// A change that every pass makes, before its own hook sees a site. A loaded model has none.
+    pub intervention: Option<Arc<dyn Intervention>>,
 }
 
 impl Model {
@@ -146,26 +150,10 @@ impl Model {
         self.blocks[0].attention.output.weight.size()[0] as usize
     }
 
-    /// Refuses a site that this model lacks.
-    pub fn check(&self, site: Site) -> Result<()> {
-        site.check(self.layers())?;
-        match site {
-            Site::Detail(_, Detail::ResidualMid) => {
-                require!(
-                    self.wiring != Wiring::Parallel,
-                    "attention and the feed-forward block run side by side in this model, so no stream lies between them; \
-                 choose the site residual"
-                );
-            }
-            Site::Detail(layer, Detail::FinalNorm) => {
-                require!(
-                    self.final_norm.is_some() && layer == self.layers(),
-                    "there is no final norm after layer {layer} of this model; choose the site residual"
-                );
-            }
-            _ => {}
-        }
-        Ok(())
+    /// Whether a pass that is run again may leave out the positions before the first one that changes. An
+    /// intervention must see them all.
+    pub fn can_skip_prefix(&self) -> bool {
+        self.is_causal() && self.intervention.is_none()
     }
 
     /// The final norm's output for a residual stream.

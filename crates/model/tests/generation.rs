@@ -51,6 +51,7 @@ fn decoder(wiring: Wiring, key_heads: i64, turned: usize, is_looped: bool) -> Mo
         head: Ok(Head { output: Output::NextToken, hidden: None, norm: None, logits: linear(VOCABULARY) }),
         wiring,
         injection: is_looped,
+        intervention: None,
         rotary: (turned > 0).then(|| NamedTensor::new("", Tensor::from_slice(&[1f32, 0.3][..turned]))),
     }
 }

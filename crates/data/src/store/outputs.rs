@@ -24,6 +24,11 @@ impl Outputs {
         Self { inputs: inputs.collect(), outputs: Vec::new() }
     }
 
+    /// The paths that are read, each in full.
+    pub fn inputs(&self) -> &[PathBuf] {
+        &self.inputs
+    }
+
     /// Adds an output, and writes nothing. An earlier output of the same kind may be replaced. It refuses:
     ///
     /// - an input, or another output, under any spelling or link;

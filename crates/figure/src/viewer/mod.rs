@@ -86,6 +86,11 @@ impl Page {
         Self::new(timelines, &[include_str!("training.js"), script].join("\n"))
     }
 
+    /// The page whose [`Page::html`] this is.
+    pub fn from_html(html: String) -> Self {
+        Self(html)
+    }
+
     pub fn html(&self) -> &str {
         &self.0
     }

@@ -158,6 +158,7 @@ pub fn read(name: &str, file: &Value, tensors: &mut Tensors) -> Result<Loaded> {
         final_norm: body.final_norm,
         wiring: body.wiring,
         injection: false,
+        intervention: None,
     };
     Ok(Loaded { model, numbering: body.numbering, labels: head::labels(&config)? })
 }

@@ -14,7 +14,7 @@ pub use attention::{TextAttention, TextReport, attention, attention_between_span
 pub use capture_writer::CaptureWriter;
 pub use cosine::attention_cosine;
 pub(crate) use cosine::{HeadCosines, sinks};
-pub use pass::{Padding, logits};
+pub use pass::{Padding, logits, padded};
 pub use pattern_capture::PatternCapture;
 pub use patterns::each_pattern;
 pub use predict::{Candidate, Prediction, predict};

@@ -1,10 +1,13 @@
 //! One pass over whole prompts, with logits laid out as `transformers` gives them.
 
-use tch::Tensor;
+use tch::{Kind, Tensor};
 
 use data::{Result, error::require};
 use hub::Checkpoint;
-use model::{Hook, Output, Pass, Prompt, Prompts, gather};
+use model::{Hook, Input, Model, Output, Pass, Prompt, Prompts, gather};
+
+/// The head takes this many positions at a time.
+const HEAD_ROWS: i64 = 256;
 
 /// The side on which shorter prompts are filled up.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -15,6 +18,16 @@ pub enum Padding {
     Right,
 }
 
+/// Prompts as one input on the model's device.
+pub fn padded(model: &Model, prompts: &[Prompt], padding: Padding) -> Result<Input> {
+    let longest = prompts.iter().map(|prompt| prompt.tokens.len()).max().unwrap_or(0);
+    require!(longest > 0, "there is no prompt to run; give at least one");
+    model.input(&match padding {
+        Padding::Left => Prompts::new(prompts),
+        Padding::Right => Prompts::starting_together(prompts, longest),
+    })
+}
+
 /// The logits at every position, `[input, position, class]`; or a sequence classifier's, `[input, class]`; or
 /// `None` from a model without a head.
 pub fn logits(
@@ -23,12 +36,7 @@ pub fn logits(
     padding: Padding,
     hook: &mut dyn Hook,
 ) -> Result<Option<Tensor>> {
-    let longest = prompts.iter().map(|prompt| prompt.tokens.len()).max().unwrap_or(0);
-    require!(longest > 0, "there is no prompt to run; give at least one");
-    let mut input = checkpoint.model.input(&match padding {
-        Padding::Left => Prompts::new(prompts),
-        Padding::Right => Prompts::starting_together(prompts, longest),
-    })?;
+    let mut input = padded(&checkpoint.model, prompts, padding)?;
     let pooled = input.readout.take();
     let states = Pass::new(&checkpoint.model, &input, hook)?.run()?;
     match (checkpoint.model.output(), pooled) {
@@ -36,6 +44,21 @@ pub fn logits(
         (Ok(Output::SequenceLabel), Some(pooled)) => {
             Ok(Some(checkpoint.model.logits(&gather(&states, &pooled)?)?.f_squeeze_dim(1)?))
         }
-        _ => checkpoint.model.logits(&states).map(Some),
+        _ => logits_in_pieces(&checkpoint.model, &states).map(Some),
     }
+}
+
+/// A matrix product may copy its result, and the logits can be larger than all else together.
+fn logits_in_pieces(model: &Model, states: &Tensor) -> Result<Tensor> {
+    let (inputs, positions, _) = states.size3()?;
+    if inputs * positions <= HEAD_ROWS || states.requires_grad() {
+        return model.logits(states);
+    }
+    let classes = model.head()?.logits.weight.size2()?.0;
+    let all = Tensor::f_empty([inputs, positions, classes], (Kind::Float, states.device()))?;
+    let pieces = |whole: &Tensor| whole.f_flatten(0, 1)?.f_split(HEAD_ROWS, 0);
+    for (mut logits, states) in pieces(&all)?.into_iter().zip(pieces(states)?) {
+        logits.f_copy_(&model.logits(&states)?)?;
+    }
+    Ok(all)
 }

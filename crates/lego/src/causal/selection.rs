@@ -10,7 +10,7 @@ use data::{
     names::named_enum,
 };
 use interp::causal::{Sweep, Unit};
-use model::{Detail, HeadName, Site, convert::to_tensor};
+use model::{HeadName, Site, convert::to_tensor};
 
 named_enum! {
     /// The unit that a sweep intervenes on, one at a time.
@@ -65,10 +65,7 @@ impl Selection {
     pub(super) fn check(&self, config: &Config) -> Result<()> {
         require!(!self.sites.is_empty(), "the selection holds no site");
         self.sites.iter().try_for_each(|site| site.check(config.model.layers))?;
-        require!(
-            !self.sites.iter().any(|site| matches!(site, Site::Detail(_, Detail::FinalNorm))),
-            "the final norm cannot be swept; choose the site residual"
-        );
+        self.sites.iter().try_for_each(|site| site.check_sweep())?;
         if let Some(site) =
             self.sites.iter().find(|&&site| !site.has_heads()).filter(|_| !self.heads.is_empty())
         {

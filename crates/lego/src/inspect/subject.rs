@@ -1,6 +1,6 @@
 //! One snapshot of a run, loaded to be measured on one test set.
 
-use std::{cell::RefCell, fmt, path::Path};
+use std::{cell::RefCell, fmt, path::Path, sync::Arc};
 
 use ndarray::Array4;
 use serde::Serialize;
@@ -18,7 +18,7 @@ use data::{
     analysis::AttentionCosine,
     error::{index_of, require},
 };
-use model::{Arch, Encoder, Mode, NoHook, Site, Weights, convert::to_array};
+use model::{Arch, Encoder, Intervention, Mode, NoHook, Site, Weights, convert::to_array};
 use train::{
     Score,
     config::DeviceName,
@@ -109,6 +109,13 @@ impl<'a> Subject<'a> {
         Ok(self)
     }
 
+    /// Measures with an intervention in every pass. Choose the depth first.
+    #[must_use]
+    pub fn with_intervention(mut self, intervention: Option<Arc<dyn Intervention>>) -> Self {
+        self.encoder.set_intervention(intervention);
+        self
+    }
+
     /// The run's settings, with the length and depth at which it is measured.
     pub fn config(&self) -> &Config {
         &self.config
@@ -125,7 +132,7 @@ impl<'a> Subject<'a> {
     pub fn about(&self) -> About {
         let config = self.config();
         About {
-            run: self.run.name().to_owned(),
+            run: self.encoder.model().name_with_intervention(self.run.name()),
             arch: config.model.arch,
             encoding: config.task.encoding,
             aids: config.aids.summary(),
@@ -165,7 +172,12 @@ impl<'a> Subject<'a> {
         let mut score = Score::among(self.config().answer_classes(&self.set)?);
         for batch in inputs.batches(self.config())? {
             let batch = batch?;
-            score.add(self.predict(&batch, false)?.logits.view(), &batch.labels);
+            let logits = match self.encoder.model().intervention {
+                // The fused engine runs no hooks.
+                Some(_) => to_array(&self.encoder.logits(&self.encoder.input(&batch)?, Mode::Eval, None)?)?,
+                None => self.predict(&batch, false)?.logits,
+            };
+            score.add(logits.view(), &batch.labels);
         }
         Ok(score)
     }

@@ -59,6 +59,7 @@ fn random_model(random: &mut ChaCha8Rng) -> Model {
         head: Ok(Head { output: Output::NextToken, hidden: None, norm: None, logits }),
         wiring: Wiring::PreNorm,
         injection: false,
+        intervention: None,
         rotary: has_rotary.then(|| tensor(&[2])),
     }
 }
