@@ -17,12 +17,14 @@ from . import _torch  # noqa: F401
 from lego_interp_command import main as main
 
 from ._native import VERSION
+from ._sweep_hooks import SweepPoint
 from .attention import attn, view
 from .baselines import check
+from .cache import Cache
 from .causal import ablate, circuit, compare_circuits, explain, interchange, lens, patch
 from .changes import diff, forgetting
 from .errors import DriftError, Error, FileError, MissingFileError, ResultWarning, UsageError
-from .hooks import Cache, HookPoint
+from .hooks import HookPoint
 from .loading import load
 from .model import Model
 from .observe import evaluate, predict
@@ -55,6 +57,7 @@ __all__ = [
     "RunModel",
     "Step",
     "Strategy",
+    "SweepPoint",
     "TextModel",
     "Tokens",
     "UsageError",

@@ -2,15 +2,15 @@
 
 import math
 import os
-import sys
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 import torch
-from tqdm import tqdm
 
 from . import _native
 from ._inputs import Given
+from ._progress import showing_progress
+from ._sweep_hooks import SweepVisitor
 from ._values import as_in_the_program, listed, parameters
 from .errors import Error, UsageError, warn
 from .loading import load
@@ -28,29 +28,15 @@ def run(
     table: str | Callable[[dict[str, Any]], Rows] = "results",
     shows_progress: bool = True,
     failure: type[Error] = Error,
+    hooks: SweepVisitor | None = None,
 ) -> Result:
     """Calls a native job. Every `str` or path among its arguments counts as a file that it may read."""
-    bar = tqdm(
-        desc=function.__name__,
-        total=1,
-        # A notebook shows standard error in red.
-        file=sys.stdout if "ipykernel" in sys.modules else sys.stderr,
-        bar_format="{desc} {percentage:3.0f}% |{bar:24}| {remaining} left{postfix}",
-        delay=2,
-        miniters=0,
-        leave=False,
-        disable=not shows_progress,
-    )
-
-    def progress(share: float, message: str) -> None:
-        bar.set_postfix_str(message, refresh=False)
-        bar.update(share - bar.n)
-
     named = [argument.file if isinstance(argument, Given) else argument for argument in arguments]
     inputs = [name for name in named if isinstance(name, str | os.PathLike)]
     reads_text = any(isinstance(argument, _native.TextModel) for argument in arguments)
-    with bar, as_in_the_program():
-        outcome = function(_native.Job(progress, inputs, reads_text), *arguments)
+    standing = (hooks.names, hooks.label(), hooks.intervene) if hooks and hooks.names else None
+    with showing_progress(function.__name__, shows_progress) as progress, as_in_the_program():
+        outcome = function(_native.Job(progress, inputs, reads_text, standing), *arguments)
     result = Result(outcome, table)
     warn(result.warnings)
     if message := outcome.failure():

@@ -6,10 +6,12 @@ from typing import Any
 from . import _native
 from ._inputs import native_pairs, refuse_columns
 from ._job import loaded, native_model, native_options, run, with_answers
+from ._sweep_hooks import SweepVisitor
 from ._values import Columns, FilePath, Heads, Names, Numbers, Objective, Pairs
-from .hooks import as_kind_and_layer
+from .hooks import Hooks
 from .model import Model
 from .result import Result
+from .sites import as_kind_and_layer
 
 #: The keywords that take one value or several.
 LISTS = {
@@ -36,8 +38,9 @@ def on_pairs_or_chains(job: Callable[..., _native.Outcome], arguments: dict[str,
     pairs = native_pairs(keywords.pop("pairs"), columns=keywords.pop("columns"))
     saved_circuit = [keywords.pop("test")] if "test" in keywords else []
     objective = with_answers(keywords.pop("objective")) if callable(keywords["objective"]) else None
+    hooks = SweepVisitor(model._find, keywords.pop("fwd_hooks", ()))
     options = native_options(as_kind_and_layer(model._find, keywords), LISTS)
-    return run(job, native_model(model), pairs, *saved_circuit, objective, options)
+    return run(job, native_model(model), pairs, *saved_circuit, objective, options, hooks=hooks)
 
 
 def patch(
@@ -50,6 +53,7 @@ def patch(
     direction: str | None = None,
     method: str | None = None,
     objective: Objective | None = None,
+    fwd_hooks: Hooks = (),
     layer: Numbers | None = None,
     head: Heads | None = None,
     position: Numbers | None = None,
@@ -89,6 +93,9 @@ def patch(
         objective: `logit-difference`, `probability-difference`, `log-probability` or `kl`. Or a function from
             `logits`, `[row, class]` at the answer, to one number for each row; if it has parameters `correct`
             and `incorrect`, they get each row's ids. Rows come in any order and number.
+        fwd_hooks: Hooks as in `run_with_hooks`, which stay on in every pass, so that the hooked model is measured.
+            A hook runs before the patch at its site. It sees prompts of one length without padding, in any
+            order and number; a parameter `hook` gets a `SweepPoint` with their ids.
         layer: Only these layers, from 1.
         head: Only these heads: numbers from 1, or names such as `L9H9`, which count from 0.
         position: Only these token positions, from 1.
@@ -121,6 +128,7 @@ def ablate(
     by: str | None = None,
     with_: str | None = None,
     objective: Objective | None = None,
+    fwd_hooks: Hooks = (),
     layer: Numbers | None = None,
     head: Heads | None = None,
     position: Numbers | None = None,
@@ -192,6 +200,7 @@ def circuit(
     steps: int | None = None,
     by: str | None = None,
     objective: Objective | None = None,
+    fwd_hooks: Hooks = (),
     inputs: int | None = None,
     seed: int | None = None,
     split_seed: int | None = None,

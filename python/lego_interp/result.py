@@ -1,10 +1,13 @@
 """What every measuring function returns."""
 
+import copy
 import html
 import json
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+import torch
 
 from . import _native
 from ._values import FilePath, Names, listed
@@ -34,6 +37,8 @@ def flat(record: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
 class Result:
     """A command's report. `print` it for the text; in a notebook, it draws itself.
 
+    `pickle` and `torch.save` take it. The copy has its figure as it was drawn, so `save` cannot lay it out anew.
+
     Attributes:
         data: What the command's `--json` prints. `result["key"]` looks there.
     """
@@ -41,11 +46,25 @@ class Result:
     def __init__(
         self, outcome: _native.Outcome, table: str | Callable[[dict[str, Any]], Rows] = "results"
     ) -> None:
-        self._outcome, self._table = outcome, table
+        self._outcome = outcome
+        self._table: str | Callable[[dict[str, Any]], Rows] | Rows = table
         self.data: dict[str, Any] = outcome.data()
 
     def __getitem__(self, key: str) -> Any:
         return self.data[key]
+
+    def __getstate__(self) -> dict[str, Any]:
+        table = self._rows(None) if callable(self._table) else self._table
+        return vars(self) | {"_outcome": self._outcome.stored(), "_table": table}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _outcome=_native.Outcome.restore(state["_outcome"]))
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Result":
+        # A copy by way of `__getstate__` would lose the figure's layout.
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self), data=copy.deepcopy(self.data, memo))
+        return twin
 
     def __repr__(self) -> str:
         return self._outcome.text()
@@ -58,7 +77,7 @@ class Result:
     def _rows(self, table: str | None) -> Rows:
         name = table or self._table
         if not isinstance(name, str):
-            return name(self.data)
+            return name(self.data) if callable(name) else name
         if is_table(self.data.get(name)) or self.data.get(name) == []:
             return [flat(row) for row in self.data[name]]
         outer = self.data["results"] if is_table(self.data.get("results")) else []
@@ -146,6 +165,9 @@ class Result:
     def _repr_html_(self) -> str | None:
         has_figure, has_page, _ = self._outcome.parts()
         return frame(self.to_html()) if has_page and not has_figure else None
+
+
+torch.serialization.add_safe_globals([Result])
 
 
 def frame(page: str) -> str:

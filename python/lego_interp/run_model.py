@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from . import _native
+from ._batches import Inputs
 from ._values import Names, strings
 from .errors import FileError, UsageError, warn
 from .hooks import Visitor
@@ -61,6 +62,8 @@ class RunModel(Model):
         config: The run's settings.
     """
 
+    _native: _native.RunModel
+
     def __init__(self, native: _native.RunModel) -> None:
         about = json.loads(native.about)
         super().__init__(native, about["run"])
@@ -105,8 +108,14 @@ class RunModel(Model):
         warn(self._native.warnings(values.shape[1]))
         return Chains(texts, labels, ids, clause, role, readout, values, self._roles)
 
-    def _forward(self, inputs: Any, visitor: Visitor) -> torch.Tensor:
+    def _inputs(self, inputs: Any) -> Inputs:
         chains = inputs if isinstance(inputs, Chains) else self.chains(strings(inputs))
         if chains.roles != self._roles:
             raise UsageError("these chains are in another run's encoding; pass their `texts` instead")
-        return self._native.forward(chains.ids, chains.readout, visitor.names, visitor)
+
+        def run(rows: slice, visitor: Visitor, with_logits: bool) -> torch.Tensor | None:
+            return self._native.forward(
+                chains.ids[rows], chains.readout[rows], visitor.names, visitor, with_logits
+            )
+
+        return Inputs([chains.ids.shape[1]] * len(chains), False, False, run)

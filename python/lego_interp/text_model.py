@@ -7,6 +7,7 @@ from typing import Any, Literal
 import torch
 
 from . import _native
+from ._batches import Inputs
 from ._values import Names, Numbers, listed, strings
 from .errors import UsageError, warn
 from .hooks import Visitor
@@ -48,6 +49,8 @@ class TextModel(Model):
         snapshot: The snapshot's label, such as `after-1`; `None` unless the model is of a run.
         step: The snapshot's step, or `None`.
     """
+
+    _native: _native.TextModel
 
     def __init__(self, native: _native.TextModel, name: str) -> None:
         super().__init__(native, name)
@@ -120,7 +123,7 @@ class TextModel(Model):
             )
         return tensors
 
-    def _forward(self, inputs: Any, visitor: Visitor) -> torch.Tensor:
+    def _inputs(self, inputs: Any) -> Inputs:
         tensors = self._tensors(inputs)
         ids = tensors["input_ids"]
         mask = tensors.pop("attention_mask", torch.ones_like(ids)).bool()
@@ -138,9 +141,12 @@ class TextModel(Model):
                 "the padding must be on one side, and only up to the longest input; tokenise with "
                 "padding=True"
             )
-        rows = [
-            tuple(tensors[key][row, real].tolist() if key in tensors else None for key in TOKEN_KEYS)
-            for row, real in enumerate(mask)
-        ]
-        logits = self._native.forward(rows, pads_left, visitor.names, visitor)
-        return torch.empty(*ids.shape, 0) if logits is None else logits
+
+        def run(chosen: slice, visitor: Visitor, with_logits: bool) -> torch.Tensor | None:
+            rows = [
+                tuple(tensors[key][row, mask[row]].tolist() if key in tensors else None for key in TOKEN_KEYS)
+                for row in range(len(mask))[chosen]
+            ]
+            return self._native.forward(rows, pads_left, visitor.names, visitor, with_logits)
+
+        return Inputs(mask.sum(1).tolist(), pads_left, self._native.on_gpu(), run)

@@ -6,10 +6,12 @@ mod jobs;
 mod live;
 mod observer;
 mod outcome;
+mod progress;
 mod run_model;
 mod strategy;
 mod tensor;
 mod text_model;
+mod weights;
 
 #[pyo3::pymodule]
 mod _native {
@@ -26,6 +28,7 @@ mod _native {
         },
         live::Live,
         outcome::{Outcome, save_table},
+        progress::ProgressLog,
         run_model::RunModel,
         strategy::StrategyStep,
         text_model::{TextModel, is_run_on_text, names_snapshot, reads_text},

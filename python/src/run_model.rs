@@ -10,7 +10,7 @@ use lego_interp::{
     config::Config,
     inspect::Subject,
     jobs::{AnyModel, lego_snapshot},
-    model::{Encoder, Input, Mode},
+    model::{Encoder, Input, Mode, Model},
     store::{Pick, Run},
     task::Chain,
     tch::{Device, Tensor},
@@ -22,6 +22,7 @@ use crate::{
     guard::{Guard, Shared},
     hooks::{PyHook, SiteRow, sites},
     tensor::PyTensor,
+    weights::{Parameters, parameters},
 };
 
 /// Texts, each position's label, and the tensors of a batch in the order of its fields.
@@ -61,6 +62,10 @@ fn encoded(config: &Config, chains: &[Chain]) -> Result<Chains> {
 }
 
 impl RunModel {
+    pub fn model(&self) -> &Model {
+        self.encoder.model()
+    }
+
     pub fn snapshot(&self) -> AnyModel<'_> {
         AnyModel::Snapshot(&self.run, Pick::Step(self.step))
     }
@@ -95,6 +100,10 @@ impl RunModel {
     fn sizes(&self) -> [usize; 4] {
         let model = self.encoder.model();
         [model.layers(), model.heads(), model.width(), model.neurons()]
+    }
+
+    fn parameters(&self) -> PyResult<Parameters> {
+        parameters(self.encoder.model())
     }
 
     fn sites(&self, name: Option<&str>) -> PyResult<Vec<SiteRow>> {
@@ -140,9 +149,16 @@ impl RunModel {
         readout: PyTensor,
         names: Vec<String>,
         visit: Py<PyAny>,
-    ) -> PyResult<PyTensor> {
+        with_logits: bool,
+    ) -> PyResult<Option<PyTensor>> {
         let (guard, input) = (Guard::default(), Input::new(ids.0).with_readout(readout.0));
         let (mut hook, encoder) = (PyHook::new(&guard, self.encoder.model(), &names, visit), &self.encoder);
-        guard.run(py, move || encoder.forward(&input, Mode::Eval, &mut hook).map(PyTensor))
+        guard.run(py, move || {
+            if with_logits {
+                return Ok(Some(PyTensor(encoder.forward(&input, Mode::Eval, &mut hook)?)));
+            }
+            encoder.shape().check_length(input.tokens.size3()?.1 as usize)?;
+            hook.run_through_last(encoder.model(), &input).map(|()| None)
+        })
     }
 }

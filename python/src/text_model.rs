@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use lego_interp::{
     Result,
     hub::{Checkpoint, Loading},
-    observe::Padding,
+    observe::{Padding, padded},
     store::{folder_name, split_snapshot},
     tch::Device,
 };
@@ -15,6 +15,7 @@ use crate::{
     guard::{Guard, Shared, exception},
     hooks::{PyHook, SiteRow, sites},
     tensor::PyTensor,
+    weights::{Parameters, parameters},
 };
 
 /// Each text's ids and token types, and any warnings.
@@ -97,6 +98,14 @@ impl TextModel {
         self.0.warnings().to_vec()
     }
 
+    fn on_gpu(&self) -> bool {
+        self.0.model().device() != Device::Cpu
+    }
+
+    fn parameters(&self) -> PyResult<Parameters> {
+        parameters(self.0.model())
+    }
+
     fn sites(&self, name: Option<&str>) -> PyResult<Vec<SiteRow>> {
         sites(self.0.model(), name)
     }
@@ -128,6 +137,7 @@ impl TextModel {
         pads_left: bool,
         names: Vec<String>,
         visit: Py<PyAny>,
+        with_logits: bool,
     ) -> PyResult<Option<PyTensor>> {
         let (guard, padding) = (Guard::default(), if pads_left { Padding::Left } else { Padding::Right });
         let mut hook = PyHook::new(&guard, self.0.model(), &names, visit);
@@ -138,6 +148,11 @@ impl TextModel {
                     self.0.prompt_of_ids(ids, types.as_deref(), positions.as_deref())
                 })
                 .collect::<Result<Vec<_>>>()?;
+            if !with_logits {
+                let mut input = padded(self.0.model(), &prompts, padding)?;
+                input.readout = None;
+                return hook.run_through_last(self.0.model(), &input).map(|()| None);
+            }
             Ok(lego_interp::observe::logits(&self.0, &prompts, padding, &mut hook)?.map(PyTensor))
         })
     }

@@ -8,7 +8,7 @@ use lego::config::Config;
 use serde::Serialize;
 
 use crate::jobs::{
-    Progress,
+    Progress, ProgressLog,
     common::text::{merged, with_only_our_styles},
 };
 
@@ -60,14 +60,23 @@ pub fn progress_bar(length: u64) -> ProgressBar {
     ProgressBar::new(length).with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()))
 }
 
-/// A job's progress as a bar on a terminal, which is cleared when this is dropped.
-pub struct Bar(ProgressBar);
+/// Stands in for a hidden bar, with a line now and then.
+pub fn log_progress(bar: &ProgressBar, log: &ProgressLog, share: f64, message: &str) {
+    if bar.is_hidden()
+        && let Some(line) = log.line(share, message)
+    {
+        note(line);
+    }
+}
+
+/// A job's progress as a bar on a terminal, which is cleared when this is dropped; elsewhere, as occasional lines.
+pub struct Bar(ProgressBar, ProgressLog);
 
 impl Bar {
     const STEPS: u64 = 1000;
 
     pub fn new() -> Self {
-        Self(progress_bar(Self::STEPS))
+        Self(progress_bar(Self::STEPS), ProgressLog::default())
     }
 }
 
@@ -75,6 +84,7 @@ impl Progress for Bar {
     fn report(&self, share: f64, message: &str) {
         self.0.set_message(message.to_owned());
         self.0.set_position((share * Self::STEPS as f64) as u64);
+        log_progress(&self.0, &self.1, share, message);
     }
 }
 

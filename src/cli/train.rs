@@ -8,10 +8,10 @@ use indicatif::{HumanCount, ProgressBar};
 use super::{
     delivery::Delivery,
     options::Json,
-    output::{duration, note, progress_bar},
+    output::{duration, log_progress, note, progress_bar},
     signals::PromptStop,
 };
-use crate::jobs::{Additions, Begun, FinalScores, Progress, TrainOptions, TrainProgress, train};
+use crate::jobs::{Additions, Begun, FinalScores, Progress, ProgressLog, TrainOptions, TrainProgress, train};
 use data::{Result, printable};
 use lego::{
     config::Config,
@@ -43,7 +43,8 @@ impl Arguments {
     pub fn run(self) -> Result<Delivery> {
         let began = Instant::now();
         let stop = PromptStop::with_message("stopped before training began")?;
-        let bar = Bar { bar: OnceCell::new(), timing: Cell::default(), stop: &stop };
+        let bar =
+            Bar { bar: OnceCell::new(), log: ProgressLog::default(), timing: Cell::default(), stop: &stop };
         let report = train(&self.options, &stop.requested, Additions::default(), &bar)?;
         drop(bar);
         match report.was_finished {
@@ -67,6 +68,7 @@ impl Arguments {
 /// The progress bar, which appears when training begins.
 struct Bar<'a> {
     bar: OnceCell<ProgressBar>,
+    log: ProgressLog,
     timing: Cell<Timing>,
     stop: &'a PromptStop,
 }
@@ -105,6 +107,7 @@ impl Progress for Bar<'_> {
             bar.set_message(message.to_owned());
         }
         self.estimate(bar, share);
+        log_progress(bar, &self.log, share, message);
     }
 }
 

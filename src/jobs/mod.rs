@@ -41,8 +41,8 @@ pub use bench::{BenchReport, Timing, bench};
 pub use check::{BaselineFile, CheckInputs, CheckReport, CheckedModel, check};
 pub use common::AnyRun;
 pub use common::{
-    AnyModel, ChainOptions, InputKind, Manuscript, NoProgress, Outcome, PairsInput, Progress, Texts,
-    lego_snapshot, short_name,
+    AnyModel, ChainOptions, InputKind, Manuscript, NoProgress, Outcome, PairsInput, Progress, ProgressLog,
+    Texts, lego_snapshot, short_name,
 };
 pub use eval::{ChainScores, EvalOptions, EvalReport, SetScore, TextScores, eval};
 pub use figures::{FiguresOptions, FiguresReport, figures};

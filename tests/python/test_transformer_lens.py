@@ -1,5 +1,8 @@
 """Every name that we take from TransformerLens, against TransformerLens itself."""
 
+import warnings
+from typing import Any
+
 import lego_interp as li
 import torch
 from project import ROOT
@@ -24,7 +27,9 @@ def scramble_in_place(tensor: torch.Tensor, hook: object) -> None:
 
 
 class Names(Case):
-    def assert_every_name_matches(self, kind: str, names_in_a_layer: int) -> None:
+    def assert_every_name_matches(self, kind: str, names_in_a_layer: int, names_outside: int) -> None:
+        # TransformerLens warns that a changed norm is computed in another way.
+        self.enterContext(warnings.catch_warnings(action="ignore", category=UserWarning))
         tiny = self.make(kind)
         model, theirs = (
             li.load(tiny.folder),
@@ -33,8 +38,8 @@ class Names(Case):
         if kind != "BertForMaskedLM":
             theirs.set_use_attn_result(True)
         ids = tiny.tokenizer(["a b c d e", "f g h i j"], return_tensors="pt").input_ids
-        names = [name for name in model.sites if name.startswith("blocks.")]
-        self.assertEqual(len(names), 3 * names_in_a_layer)
+        names = [name for name in model.sites if "hook_" in name]
+        self.assertEqual(len(names), 3 * names_in_a_layer + names_outside)
         with torch.no_grad():
             plain, expected = theirs.run_with_cache(ids)
             cache = model.run_with_cache(ids, names)[1]
@@ -48,18 +53,68 @@ class Names(Case):
                         changed = theirs.run_with_hooks(ids, fwd_hooks=[(name, hook)])
                         self.assertGreater((changed - plain).abs().max(), 1e-3)
                         close(model.run_with_hooks(ids, {name: hook}), changed)
+            for name in names:
+                with self.subTest(name, stops_early=True):
+                    close(model.run_with_cache(ids, name, return_type=None)[1][name], cache[name])
+        self.assert_weights_match(model, theirs, kind)
+
+    def assert_weights_match(self, model: li.Model, theirs: Any, kind: str) -> None:
+        is_llama = kind == "LlamaForCausalLM"
+        names = ["W_E", "W_Q", "W_K", "W_V", "W_O", "W_in", "W_out", "W_U", "b_U"]
+        names += ["W_gate"] if is_llama else ["b_Q", "b_K", "b_V", "b_O", "b_in", "b_out"]
+        names += ["W_pos"] if kind in ("GPT2LMHeadModel", "BertForMaskedLM") else []
+        for name in names:
+            with self.subTest(name):
+                close(getattr(model, name), getattr(theirs, name).detach())
+        close(model.blocks[1].attn.W_O, theirs.blocks[1].attn.W_O.detach())
+        close(model.blocks[2].ln2.w, theirs.blocks[2].ln2.weight.detach())
+        close(model.ln_final.w, theirs.ln_final.weight.detach())
+
+    def test_gradients_are_those_of_its_backward_hooks(self) -> None:
+        tiny = self.make("LlamaForCausalLM")
+        model, theirs = (
+            li.load(tiny.folder),
+            TransformerBridge.boot_transformers(str(tiny.folder), device="cpu"),
+        )
+        ids = torch.tensor([[3, 4, 5, 6], [9, 8, 7, 6]])
+        hooks = [
+            "attn.hook_q",
+            "attn.hook_k",
+            "attn.hook_v",
+            "attn.hook_pattern",
+            "attn.hook_z",
+            "hook_attn_out",
+        ]
+        hooks += ["mlp.hook_pre", "mlp.hook_pre_linear", "mlp.hook_post", "hook_mlp_out", "hook_resid_post"]
+        names, seen = ["hook_embed", *(f"blocks.1.{hook}" for hook in hooks)], {}
+
+        def objective(logits: torch.Tensor) -> torch.Tensor:
+            return logits[:, -1, 3] - logits[:, 1, 7]
+
+        def keep(gradient: torch.Tensor, hook: Any) -> None:
+            seen[name] = gradient
+
+        # A notebook's `no_grad` must not matter.
+        with torch.inference_mode():
+            logits, activations, gradients = model.run_with_gradients(ids, objective, names)
+        self.assertFalse(logits.requires_grad or any(tensor.requires_grad for tensor in activations.values()))
+        for name in names:
+            with self.subTest(name), theirs.hooks(bwd_hooks=[(name, keep)]):
+                objective(theirs(ids)).sum().backward()
+                self.assertGreater(seen[name].abs().max(), 1e-2)
+                close(gradients[name], seen[name])
 
     def test_gpt2(self) -> None:
-        self.assert_every_name_matches("GPT2LMHeadModel", 13)
+        self.assert_every_name_matches("GPT2LMHeadModel", 18, 4)
 
     def test_llama_with_grouped_keys(self) -> None:
-        self.assert_every_name_matches("LlamaForCausalLM", 13)
+        self.assert_every_name_matches("LlamaForCausalLM", 19, 3)
 
     def test_parallel_blocks(self) -> None:
-        self.assert_every_name_matches("GPTNeoXForCausalLM", 12)
+        self.assert_every_name_matches("GPTNeoXForCausalLM", 17, 3)
 
     def test_bert(self) -> None:
-        self.assert_every_name_matches("BertForMaskedLM", 9)
+        self.assert_every_name_matches("BertForMaskedLM", 14, 2)
 
     def test_a_layers_output_and_the_next_ones_input_are_two_sites(self) -> None:
         tiny = self.make("GPT2LMHeadModel")

@@ -26,6 +26,7 @@ pub fn patch(
 ) -> PyResult<Outcome> {
     let (py, mut options) = (options.py(), keywords::<causal::PatchOptions>(&options)?);
     options.on_pairs.custom_objective = objective.map(|function| job.objective(function));
+    let model = job.hooked(py, model, &mut options.chains)?;
     job.run(py, || Ok(causal::patch(model.get(), read(pairs)?.as_ref(), &options, job)?.outcome()))
 }
 
@@ -39,6 +40,7 @@ pub fn ablate(
 ) -> PyResult<Outcome> {
     let (py, mut options) = (options.py(), keywords::<causal::AblateOptions>(&options)?);
     options.on_pairs.custom_objective = objective.map(|function| job.objective(function));
+    let model = job.hooked(py, model, &mut options.chains)?;
     job.run(py, || Ok(causal::ablate(model.get(), read(pairs)?.as_ref(), &options, job)?.outcome()))
 }
 
@@ -66,6 +68,7 @@ pub fn circuit(
 ) -> PyResult<Outcome> {
     let (py, mut options) = (options.py(), keywords::<causal::CircuitOptions>(&options)?);
     options.custom_objective = objective.map(|function| job.objective(function));
+    let model = job.hooked(py, model, &mut options.chains)?;
     job.run(py, || {
         let saved = saved.map(Circuit::read).transpose()?;
         Ok(causal::circuit(model.get(), read(pairs)?.as_ref(), saved, &options, job)?.outcome())

@@ -165,6 +165,6 @@ impl Row {
     }
 
     fn outcome(&self, py: Python<'_>, warnings: Vec<String>) -> PyResult<Outcome> {
-        self.locked(py, |row| row.outcome(&warnings).map(Outcome))
+        self.locked(py, |row| row.outcome(&warnings).map(Outcome::new))
     }
 }

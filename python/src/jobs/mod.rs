@@ -8,12 +8,13 @@ pub mod observe;
 pub mod studies;
 pub mod training;
 
-use std::path::PathBuf;
+use std::{path::PathBuf, sync::Arc};
 
 use lego_interp::{
     Error, Result,
     causal::CustomObjective,
-    jobs::{self, AnyModel, Progress},
+    jobs::{self, AnyModel, ChainOptions, Progress},
+    model::Model,
     store::Outputs,
     tch,
 };
@@ -23,7 +24,8 @@ use serde_json::{Map, Value, json};
 
 pub use self::inputs::{PyPairs, PyTexts};
 use crate::{
-    guard::{Guard, exception},
+    guard::{Guard, Shared, exception},
+    hooks::{PyHook, PyIntervention},
     outcome::Outcome,
     run_model::RunModel,
     tensor::PyTensor,
@@ -43,6 +45,9 @@ pub fn keywords<T: DeserializeOwned>(options: &Bound<'_, PyAny>) -> PyResult<T> 
     T::deserialize(values).map_err(|error| exception(Error::Usage(error.to_string())))
 }
 
+/// Our names for the hooked sites, their label in a report, and the function that runs the hooks.
+type SweepHooks = (Vec<String>, String, Py<PyAny>);
+
 /// One call of a job. It reports progress to a Python function.
 #[pyclass(frozen, module = "lego_interp._native")]
 pub struct Job {
@@ -50,14 +55,15 @@ pub struct Job {
     /// The files that the job reads, which its result must never be saved over.
     inputs: Vec<PathBuf>,
     reads_text: bool,
+    hooks: Option<SweepHooks>,
     pub guard: Guard,
 }
 
 #[pymethods]
 impl Job {
     #[new]
-    fn new(progress: Py<PyAny>, inputs: Vec<PathBuf>, reads_text: bool) -> Self {
-        Self { progress, inputs, reads_text, guard: Guard::default() }
+    fn new(progress: Py<PyAny>, inputs: Vec<PathBuf>, reads_text: bool, hooks: Option<SweepHooks>) -> Self {
+        Self { progress, inputs, reads_text, hooks, guard: Guard::default() }
     }
 }
 
@@ -80,7 +86,27 @@ impl Job {
         tch::set_num_threads(if self.reads_text { threads } else { 1 });
         let outcome = self.guard.run(py, work);
         tch::set_num_threads(threads);
-        Ok(Outcome(jobs::Outcome { outputs: Outputs::reading(&self.inputs), ..outcome? }))
+        Ok(Outcome::new(jobs::Outcome { outputs: Outputs::reading(&self.inputs), ..outcome? }))
+    }
+
+    /// The model with the job's hooks on. A LEGO run is loaded by the job, so its hooks go into `chains`.
+    pub fn hooked(&self, py: Python<'_>, model: PyModel, chains: &mut ChainOptions) -> PyResult<PyModel> {
+        let Some((names, label, visit)) = &self.hooks else { return Ok(model) };
+        let on = |model: &Model| {
+            let hook = PyHook::new(&self.guard, model, names, visit.clone_ref(py));
+            Arc::new(PyIntervention { hook, label: label.clone() })
+        };
+        match &model {
+            PyModel::Text(text) => {
+                let checkpoint = &text.get().0;
+                let hooked = checkpoint.with_intervention(on(checkpoint.model()));
+                Py::new(py, TextModel(Shared(hooked))).map(PyModel::Text)
+            }
+            PyModel::Run(run) => {
+                chains.intervention = Some(on(run.get().model()));
+                Ok(model)
+            }
+        }
     }
 
     /// A Python function of logits and answers as an objective.

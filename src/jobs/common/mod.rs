@@ -14,5 +14,5 @@ pub use manuscript::Manuscript;
 pub(super) use models::FOR_OWN_INPUTS;
 pub use models::{AnyModel, ChainOptions, InputKind, lego_snapshot, short_name};
 pub use outcome::Outcome;
-pub use progress::{NoProgress, Progress};
+pub use progress::{NoProgress, Progress, ProgressLog};
 pub use runs::AnyRun;

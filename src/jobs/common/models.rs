@@ -1,6 +1,6 @@
 //! The model that a job runs on.
 
-use std::path::Path;
+use std::{path::Path, sync::Arc};
 
 use serde::Deserialize;
 
@@ -15,6 +15,7 @@ use lego::{
     inspect::Subject,
     runs::{Pick, Run},
 };
+use model::Intervention;
 
 /// `gpt2` for `hf:openai-community/gpt2`; a folder's own name.
 pub fn short_name(model: &Path) -> String {
@@ -116,7 +117,8 @@ impl<'a> AnyModel<'a> {
         let (run, pick) = self.snapshot()?;
         let subject = Subject::new(run, pick, chains.on.as_deref())?;
         let subject = chains.length.into_iter().try_fold(subject, Subject::with_length)?;
-        chains.layers.into_iter().try_fold(subject, Subject::with_layers)
+        let subject = chains.layers.into_iter().try_fold(subject, Subject::with_layers)?;
+        Ok(subject.with_intervention(chains.intervention.clone()))
     }
 }
 
@@ -133,6 +135,10 @@ pub struct ChainOptions {
     /// Run ALBERT's block this many times, or only the first layers of BERT [default: the run's own depth]
     #[arg(long, value_name = "L")]
     pub layers: Option<usize>,
+    /// A change to make in every pass of a LEGO run. A checkpoint carries its own.
+    #[arg(skip)]
+    #[serde(skip)]
+    pub intervention: Option<Arc<dyn Intervention>>,
 }
 
 impl ChainOptions {
