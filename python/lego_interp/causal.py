@@ -62,6 +62,12 @@ def patch(
     inputs: int | None = None,
     seed: int | None = None,
     save_pairs: FilePath | None = None,
+    per_pair: bool = False,
+    group: str | None = None,
+    noise: str | None = None,
+    noise_scale: float | None = None,
+    draws: int | None = None,
+    window: int | None = None,
     path_to: str | None = None,
     to_layer: Numbers | None = None,
     to_head: Heads | None = None,
@@ -84,8 +90,8 @@ def patch(
         columns: What their file or table calls its columns, such as `{"clean": "prefix"}`.
         site: A kind of site, such as `head_outputs` or `hook_z`; or one layer's, such as
             `blocks.9.attn.hook_z`. That name counts from 0, so with it heads are given by name, as `L9H9`.
-        by: What is patched alone: `layer`, `head`, `position`, `span` or `neuron`; on chains, also `clause`
-            or `role`.
+        by: What is patched alone: `layer`, `head`, `position`, `span`, `token` (each alone, averaged by its
+            place around a span) or `neuron`; on chains, also `clause` or `role`.
         direction: `denoise` puts the clean run's activation into the corrupted run, and `noise` the reverse;
             by default, both.
         method: `exact`; `attribution`, which estimates every effect from one backward pass and measures the
@@ -99,11 +105,19 @@ def patch(
         layer: Only these layers, from 1.
         head: Only these heads: numbers from 1, or names such as `L9H9`, which count from 0.
         position: Only these token positions, from 1.
-        span: Only the tokens of these spans.
+        span: Only the tokens of these spans. `NAME:first`, `NAME:middle` and `NAME:last` are parts of one.
         neuron: Only these neurons, from 1.
         inputs: The number of pairs, or of chains.
-        seed: That of a built-in task's or a run's pairs.
+        seed: That of a built-in task's or a run's pairs, and of any noise.
         save_pairs: A new JSON Lines file to write the pairs to.
+        per_pair: Whether to keep each result for each pair, as `to_pandas("per_pair")`.
+        group: A column of the pairs, such as a template. Intervals then resample its groups, and
+            `to_pandas("groups")` has each group's means.
+        noise: Causal tracing: corrupt the clean prompt with noise on this span's token embeddings. The
+            objective is then `probability` by default, and effects are in its own units.
+        noise_scale: The noise's standard deviation, as a multiple of that of the embeddings; by default, 3.
+        draws: The draws of noise for each prompt; by default 10, or as few as make 40 over all prompts.
+        window: Patch this many layers at once, around each layer.
         path_to: Patch only the direct paths into later `queries`, `keys` or `values`, or into the `logits`.
         to_layer: Only receivers in these layers.
         to_head: Only these receiving heads.
@@ -137,6 +151,8 @@ def ablate(
     inputs: int | None = None,
     seed: int | None = None,
     save_pairs: FilePath | None = None,
+    per_pair: bool = False,
+    group: str | None = None,
     cut: Names | None = None,
     keep: Names | None = None,
     clause: Numbers | None = None,
@@ -174,6 +190,8 @@ def lens(
     inputs: int | None = None,
     seed: int | None = None,
     save_pairs: FilePath | None = None,
+    per_pair: bool = False,
+    group: str | None = None,
     on: int | str | None = None,
     length: int | None = None,
     layers: int | None = None,

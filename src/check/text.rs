@@ -91,12 +91,7 @@ pub(super) fn measure(
         let is_named =
             |objective: &Objective| wanted.has(&format!("{}.", section_of_objective(*objective)), false);
         let objective = inputs.objective.or_else(|| Objective::ALL.iter().copied().find(is_named));
-        values.extend(on_pairs(
-            model,
-            pairs,
-            objective.unwrap_or(Objective::LogitDifference),
-            inputs.custom,
-        )?);
+        values.extend(on_pairs(model, pairs, objective.unwrap_or(Objective::usual(pairs)), inputs.custom)?);
     }
     values.extend(head_scores(checkpoint, &without_spans(prompts), &[])?);
     values.extend(fingerprint);

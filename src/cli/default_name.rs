@@ -9,7 +9,7 @@ use super::path_flags::PathFlags;
 use data::store::{places, split_snapshot};
 
 /// Flags that change nothing in a figure.
-const OUTPUT_FLAGS: [&str; 5] = ["json", "numbers", "out", "save", "sites"];
+const OUTPUT_FLAGS: [&str; 6] = ["json", "numbers", "out", "per-pair", "save", "sites"];
 /// Longer text is replaced by its hash, to stay within the limit of a file's name.
 const LONGEST_VALUE: usize = 24;
 const LONGEST_SUFFIX: usize = 80;

@@ -29,17 +29,35 @@ pub fn place_label(place: &Place, tokens: &[String]) -> [String; 2] {
         let token = tokens.get(position - 1).map_or("", |token| token.trim());
         format!("{position} {}", token)
     });
-    [place.name.clone(), receiver.or(position).or(place.span.clone()).unwrap_or_default()]
+    let name = match place.window {
+        Some([first, last]) if first < last => {
+            format!(
+                "L{}-{}{}",
+                first - 1,
+                last - 1,
+                place.name.trim_start_matches(|letter: char| letter == 'L' || letter.is_ascii_digit())
+            )
+        }
+        _ => place.name.clone(),
+    };
+    [name, receiver.or(position).or(place.span.clone()).unwrap_or_default()]
+}
+
+/// A span's label, with the number of pairs that have it if not all do. A position's label has that already.
+pub(super) fn counted(label: String, row: &Effect) -> String {
+    row.pairs
+        .filter(|_| row.place.span.is_some())
+        .map_or(label.clone(), |count| format!("{label} (n={count})"))
 }
 
 /// A row's labels on the two sides of a heatmap, each after a number to sort by.
-fn cell(place: &Place, tokens: &[String], spans: &[String]) -> Option<[(usize, String); 2]> {
-    let [name, within] = place_label(place, tokens);
+fn cell(row: &Effect, tokens: &[String]) -> Option<[(usize, String); 2]> {
+    let (place, [name, within]) = (&row.place, place_label(&row.place, tokens));
     let layer =
         (place.layer, place.layer.checked_sub(1).map_or("embedding".to_owned(), |layer| format!("L{layer}")));
-    let span = place.span.as_ref().and_then(|span| spans.iter().position(|known| known == span));
+    let span = place.span.as_ref().map(|_| place.order);
     match (place.position.or(span), place.head) {
-        (Some(order), _) => Some([layer, (order, within)]),
+        (Some(order), _) => Some([layer, (order, counted(within, row))]),
         _ if !within.is_empty() => Some([(place.layer, name), (0, within.replace("→ ", ""))]),
         (_, Some(head)) => Some([layer, (head, format!("H{}", head - 1))]),
         _ => name.ends_with("MLP").then(|| [layer, (usize::MAX, "MLP".to_owned())]),
@@ -48,7 +66,7 @@ fn cell(place: &Place, tokens: &[String], spans: &[String]) -> Option<[(usize, S
 
 fn heatmap(
     rows: &[Effect],
-    ([tokens, spans], special): ([&[String]; 2], &[bool]),
+    (tokens, special): (&[String], &[bool]),
     unit: &str,
     reach: f64,
 ) -> Option<Heatmap> {
@@ -60,8 +78,7 @@ fn heatmap(
         _ if rows.iter().any(|row| row.place.head.is_some()) => ["layer", "head"],
         _ => return None,
     };
-    let mut cells =
-        Vec::from_iter(rows.iter().filter_map(|row| Some((cell(&row.place, tokens, spans)?, row.effect))));
+    let mut cells = Vec::from_iter(rows.iter().filter_map(|row| Some((cell(row, tokens)?, row.effect))));
     cells.sort_by(|a, b| b.1.abs().total_cmp(&a.1.abs()));
     let [down, across] = [0, 1].map(|side| {
         let mut seen = std::collections::BTreeSet::new();
@@ -97,9 +114,9 @@ fn datum(x: usize, row: &Effect) -> Datum {
 }
 
 /// The rows that lie furthest from 0, in the order of their rank. As in the ranking, each is weighted by its pairs.
-fn largest(rows: &[Effect], tokens: &[String], chart: Chart) -> Chart {
+fn largest(rows: &[Effect], tokens: &[String], pairs: usize, chart: Chart) -> Chart {
     let mut rows = Vec::from_iter(rows);
-    let size = |row: &Effect| row.effect.abs() * row.pairs.unwrap_or(1) as f64;
+    let size = |row: &Effect| row.effect.abs() * row.pairs.unwrap_or(pairs) as f64;
     rows.sort_by(|a, b| size(b).total_cmp(&size(a)));
     rows.truncate(DOTS);
     rows.sort_by_key(|row| row.rank);
@@ -117,12 +134,11 @@ fn largest(rows: &[Effect], tokens: &[String], chart: Chart) -> Chart {
 
 /// For each direction, a heatmap if the rows form one, and the largest effects. All share one scale.
 pub fn effects_figure(
-    title: &str,
-    caption: &str,
+    mut figure: Figure,
     unit: &str,
     rows: &[Effect],
-    [tokens, spans]: [&[String]; 2],
-    special: &[bool],
+    pairs: usize,
+    (tokens, special): (&[String], &[bool]),
 ) -> Figure {
     let ends = rows.iter().flat_map(|row| [row.low, row.high].map(|end| end.unwrap_or(row.effect)));
     let (low, high) = ends.fold((0.0, 0.0), |(low, high): (f64, f64), end| (low.min(end), high.max(end)));
@@ -134,9 +150,8 @@ pub fn effects_figure(
         rows[0].direction.map_or(what.to_owned(), |direction| format!("{what}, {direction}"))
     };
 
-    let mut figure = Figure::new(title, caption);
     let maps = groups.iter().filter_map(|rows| {
-        Some((heatmap(rows, ([tokens, spans], special), unit, reach)?, heading("Mean over pairs", rows)))
+        Some((heatmap(rows, (tokens, special), unit, reach)?, heading("Mean over pairs", rows)))
     });
     let (maps, headings): (Vec<_>, Vec<_>) = maps.unzip();
     if let Some(first) = maps.first() {
@@ -162,7 +177,10 @@ pub fn effects_figure(
         figure.row(220.0, [titled("", curve)]);
     }
     for rows in groups.iter().filter(|rows| rows[0].rank.is_some()) {
-        figure.row(165.0, [titled(heading("The largest effects", rows), largest(rows, tokens, chart("")))]);
+        figure.row(
+            165.0,
+            [titled(heading("The largest effects", rows), largest(rows, tokens, pairs, chart("")))],
+        );
     }
     figure
 }

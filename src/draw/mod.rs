@@ -4,6 +4,7 @@ mod circuit;
 mod diff;
 mod effects;
 mod row;
+mod trace;
 mod trajectory;
 mod wiring;
 
@@ -11,4 +12,5 @@ pub use circuit::circuit_figure;
 pub use diff::diff_figure;
 pub use effects::{effects_figure, place_label};
 pub use row::RowPage;
+pub use trace::{trace_figure, traced_rows};
 pub use trajectory::trajectory_figure;

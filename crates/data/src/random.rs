@@ -40,6 +40,7 @@ pub enum Purpose {
     Birthplaces = 49,
     AskedVariable = 50,
     ExamplePair = 51,
+    EmbeddingNoise = 77,
 }
 
 /// The stream for one use; `index` tells uses of one purpose apart.

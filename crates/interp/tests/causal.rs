@@ -57,7 +57,7 @@ fn pairs() -> PairSet {
         source: "random prompts".to_owned(),
         pairs: (0..6).map(pair).collect(),
         spans: vec!["cue".to_owned(), "other".to_owned()],
-        warnings: Vec::new(),
+        ..PairSet::default()
     }
 }
 

@@ -4,9 +4,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::{
-    CausalReport, GridReport, Grids, PairOptions, PartOptions, RankingReport,
+    CausalReport, GridReport, Grids, NoiseOptions, PairOptions, PartOptions, RankingReport,
     options::{CHAINS, FOR_CHAINS},
     ranking_report::Description,
+    setup::Setup,
     wording::in_words,
 };
 use crate::jobs::{AnyModel, ChainOptions, InputKind, PairsInput, Progress};
@@ -42,7 +43,7 @@ pub struct AblateOptions {
     /// Cut all edges but these
     #[arg(long, value_name = "EDGES", value_delimiter = ',')]
     pub keep: Vec<Edge>,
-    /// Also ablate each layer, clause, role or head alone; with --pairs, each layer, head, position, span or
+    /// Also ablate each layer, clause, role or head alone; with --pairs, each layer, head, position, span, token or
     /// neuron, and by default what suits the site [default: layer]
     #[arg(long)]
     pub by: Option<String>,
@@ -121,9 +122,14 @@ fn on_pairs<'a>(
     progress: &dyn Progress,
 ) -> Result<RankingReport<'a>> {
     let (sweep, ablation) = (options.sweep()?, options.with.unwrap_or(Ablation::Mean));
-    let objective = in_words(options.on_pairs.objective());
+    let mut setup = Setup::new(model, pairs, options.inputs, &options.on_pairs, &NoiseOptions::default())?;
+    if ablation == Ablation::Resample {
+        setup.keep_exchangeable(&sweep)?;
+    }
+    let objective = in_words(setup.objective);
     let replacement = match ablation {
         Ablation::Zero => "zero",
+        Ablation::Mean if !setup.pairs.has_corruption() => "its mean over all prompts at the same position",
         Ablation::Mean => "its mean over all clean and corrupted prompts at the same position",
         Ablation::Resample => "its value on the corrupted prompt",
     };
@@ -138,7 +144,7 @@ fn on_pairs<'a>(
         sweep,
     };
     let measure = |experiment: &Experiment<'_>, sweep: &Sweep| experiment.ablate(sweep, ablation);
-    RankingReport::measure(model, pairs, options.inputs, &options.on_pairs, progress, description, measure)
+    setup.report(description, progress, measure)
 }
 
 fn on_chains(subject: &Subject<'_>, options: &AblateOptions) -> Result<GridReport<AblationResults>> {

@@ -4,9 +4,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::{
-    CausalReport, GridReport, Grids, PairOptions, RankingReport,
+    CausalReport, GridReport, Grids, NoiseOptions, PairOptions, RankingReport,
     options::{CHAINS, FOR_PAIRS},
     ranking_report::Description,
+    setup::Setup,
     wording::in_words,
 };
 use crate::jobs::{AnyModel, ChainOptions, InputKind, PairsInput, Progress};
@@ -106,7 +107,8 @@ fn on_pairs<'a>(
     let by = options.by.unwrap_or(if options.head.is_empty() { Unit::Layer } else { Unit::Head });
     let components = Components { layers: options.layer.clone(), heads: options.head.clone() };
     let is_direct = options.direct || matches!(by, Unit::Head | Unit::Neuron);
-    let objective = in_words(options.on_pairs.objective());
+    let setup = Setup::new(model, pairs, options.inputs, &options.on_pairs, &NoiseOptions::default())?;
+    let objective = in_words(setup.objective);
     let name = if is_direct { "direct logit attribution" } else { "logit lens" };
     let method = if is_direct {
         format!(
@@ -128,7 +130,7 @@ fn on_pairs<'a>(
     let measure = |experiment: &Experiment<'_>, sweep: &Sweep| {
         if is_direct { experiment.direct_attribution(sweep) } else { experiment.logit_lens(sweep) }
     };
-    RankingReport::measure(model, pairs, options.inputs, &options.on_pairs, progress, description, measure)
+    setup.report(description, progress, measure)
 }
 
 fn on_chains(subject: &Subject<'_>, inputs: usize) -> Result<GridReport<LensResults>> {

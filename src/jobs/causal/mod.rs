@@ -9,7 +9,12 @@ mod interchange;
 mod lens;
 mod options;
 mod patch;
+mod patch_chains;
+mod per_pair;
 mod ranking_report;
+mod ranking_text;
+mod setup;
+mod trace;
 mod wording;
 
 use serde::Serialize;
@@ -22,8 +27,10 @@ pub use grid_report::{GridReport, Grids};
 pub use interchange::{InterchangeResults, interchange};
 pub use lens::{LensOptions, LensResults, RolloutRow, lens};
 pub use options::{CHAINS, ChainTestOptions, ChangeOptions, PairOptions, PartOptions};
-pub use patch::{PatchOptions, PatchResults, patch};
+pub use patch::{PatchOptions, patch};
+pub use patch_chains::PatchResults;
 pub use ranking_report::{Description, RankingReport};
+pub use trace::NoiseOptions;
 pub use wording::{estimate, interval, warning_lines};
 
 use super::Outcome;

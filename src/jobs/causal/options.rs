@@ -140,7 +140,8 @@ fn layers_and_heads(layers: &[usize], heads: &[HeadName]) -> Result<[Vec<usize>;
 #[serde(default)]
 #[command(next_help_heading = PairOptions::HEADING)]
 pub struct PairOptions {
-    /// logit-difference, probability-difference, log-probability or kl [default: logit-difference]
+    /// logit-difference, probability-difference, log-probability, probability or kl [default: logit-difference;
+    /// with no incorrect answer, log-probability; with --noise, probability]
     #[arg(long)]
     pub objective: Option<Objective>,
     /// A function to measure in place of `objective`.
@@ -150,18 +151,29 @@ pub struct PairOptions {
     /// Only these token positions, from 1
     #[arg(long, value_name = "P", value_delimiter = ',')]
     pub position: Vec<usize>,
-    /// Only the tokens of these spans
+    /// Only the tokens of these spans; NAME:first, NAME:middle and NAME:last are parts of one
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     pub span: Vec<String>,
     /// Only these neurons, from 1
     #[arg(long, value_name = "N", value_delimiter = ',')]
     pub neuron: Vec<usize>,
-    /// The seed of a built-in task's or a run's pairs [default: 1]
+    /// The seed of a built-in task's or a run's pairs, and of any noise [default: 1]
     #[arg(long, value_name = "N")]
     pub seed: Option<u64>,
     /// Also write the pairs to this new JSON Lines file
     #[arg(long, value_name = "FILE")]
     pub save_pairs: Option<PathBuf>,
+    /// Also write each result for each pair to this CSV file
+    #[arg(long, value_name = "FILE")]
+    #[serde(skip)]
+    pub per_pair: Option<PathBuf>,
+    /// Whether the report's JSON has each result for each pair, under `per_pair`.
+    #[arg(skip)]
+    #[serde(rename = "per_pair")]
+    pub keeps_each_pair: bool,
+    /// Also give means by this column of the pairs file, such as a template, and resample its groups for intervals
+    #[arg(long, value_name = "COLUMN")]
+    pub group: Option<String>,
     /// The rows to print from each end of the ranking; --json has all [default: 8]
     #[arg(long, value_name = "K")]
     pub top: Option<usize>,
@@ -169,11 +181,6 @@ pub struct PairOptions {
 
 impl PairOptions {
     pub const HEADING: &str = "Pairs of prompts, on a pretrained model or a run on text";
-
-    pub(super) fn objective(&self) -> Objective {
-        let custom = self.custom_objective.as_ref().map(|_| Objective::Custom);
-        custom.or(self.objective).unwrap_or(Objective::LogitDifference)
-    }
 
     pub(super) fn sweep(
         &self,
@@ -196,6 +203,8 @@ impl PairOptions {
             ("neuron", !self.neuron.is_empty()),
             ("seed", self.seed.is_some()),
             ("save-pairs", self.save_pairs.is_some()),
+            ("per-pair", self.per_pair.is_some() || self.keeps_each_pair),
+            ("group", self.group.is_some()),
             ("top", self.top.is_some()),
         ];
         refuse(&given, FOR_PAIRS)

@@ -1,36 +1,25 @@
 //! The report of an intervention on pairs of prompts: its rows by rank, with their intervals.
 
-use std::path::Path;
-
 use serde_json::{Value, json};
 
 use super::{
     PairOptions,
-    wording::{describe_untouched, first_pair, interval, only, warning_lines},
+    wording::{describe_untouched, first_pair, only},
 };
 use crate::{
-    draw::{effects_figure, place_label},
+    draw::{effects_figure, trace_figure},
     jobs::{
-        AnyModel, Outcome, PairsInput, Progress,
-        common::text::{bold, caption_warnings, grid, merged, number},
+        Outcome,
+        common::text::{caption_warnings, merged},
     },
-};
-use data::{
-    Result,
-    error::require,
-    store::{OutputKind, Outputs, write_file},
 };
 use figure::Figure;
 use hub::Checkpoint;
 use interp::{
-    causal::{CustomObjective, Direction, Effect, Experiment, Findings, Objective, Sweep},
-    prompts::{PairSet, SharedPosition, tokenize_pairs},
+    causal::{CustomObjective, Effect, Experiment, Findings, Objective, Sweep, Unit},
+    prompts::{PairSet, SharedPosition},
 };
 use model::Model;
-
-/// The number of pairs that a built-in task gives, unless `inputs` says otherwise.
-const GENERATED_PAIRS: usize = 32;
-const PRINTED_AT_EACH_END: usize = 8;
 
 /// How a job describes what it measured.
 pub struct Description {
@@ -54,6 +43,7 @@ pub struct RankingReport<'a> {
     pub findings: Findings,
     /// How many rows the text shows from each end of a ranking.
     pub top: usize,
+    pub options: PairOptions,
 }
 
 pub(super) fn experiment<'a>(
@@ -65,51 +55,31 @@ pub(super) fn experiment<'a>(
     Experiment { custom, ..Experiment::new(model, pairs, objective) }
 }
 
-/// Never replaces other pairs, which may be a user's own.
-fn save_pairs(path: &Path, lines: &str) -> Result<()> {
-    Outputs::default().check(path, OutputKind::Pairs)?;
-    require!(
-        !std::fs::read(path).is_ok_and(|old| old != lines.as_bytes()),
-        "{} exists, and is left alone; choose another file",
-        path.display()
-    );
-    write_file(path, lines.as_bytes())
-}
-
-impl<'a> RankingReport<'a> {
-    /// Tokenises the first `count` pairs for the model, and runs `measure` on them with the description's sweep.
-    pub(super) fn measure(
-        model: AnyModel<'a>,
-        pairs: &PairsInput,
-        count: Option<usize>,
-        options: &PairOptions,
-        progress: &dyn Progress,
-        description: Description,
-        measure: impl FnOnce(&Experiment<'_>, &Sweep) -> Result<Findings>,
-    ) -> Result<Self> {
-        let (checkpoint, objective) = (model.pretrained()?, options.objective());
-        let texts = pairs.texts(checkpoint, count, options.seed, GENERATED_PAIRS)?;
-        options.save_pairs.iter().try_for_each(|path| save_pairs(path, &texts.to_json_lines()))?;
-        let pairs = tokenize_pairs(checkpoint, &texts)?;
-        let experiment = experiment(checkpoint.model(), &pairs, objective, options.custom_objective.as_ref());
-        let mut findings =
-            measure(&experiment.with_progress(&|share| progress.report(share, "")), &description.sweep)?;
-        findings.warnings.splice(0..0, checkpoint.warnings().iter().cloned());
-        let top = options.top.unwrap_or(PRINTED_AT_EACH_END);
-        Ok(Self { checkpoint, pairs, objective, description, findings, top })
+impl RankingReport<'_> {
+    /// Also writes any table of each pair's results.
+    pub fn outcome(&self) -> Outcome {
+        let failure = self.options.per_pair.as_ref().and_then(|path| self.save_per_pair(path).err());
+        Outcome { figure: Some(Ok(self.figure())), failure, ..Outcome::new(self.text(), self.json()) }
     }
 
-    pub fn outcome(&self) -> Outcome {
-        Outcome { figure: Some(Ok(self.figure())), ..Outcome::new(self.text(), self.json()) }
+    /// Whether the rows are shown as a causal trace, by token and layer.
+    pub(super) fn is_trace(&self) -> bool {
+        self.description.sweep.by == Unit::Token || self.findings.results[0].site.is_some()
+    }
+
+    /// Such as `32 pairs of ioi`.
+    pub(super) fn inputs(&self) -> String {
+        let noun =
+            if self.pairs.noise().is_none() && self.pairs.has_corruption() { "pairs" } else { "prompts" };
+        format!("{} {noun} of {}", self.pairs.count(), self.pairs.source)
     }
 
     /// For each position, a label that is true of all the prompts that reach it, and whether it is a special token.
-    fn position_labels(&self) -> (Vec<String>, Vec<bool>) {
-        let (tokens, shared) = self.pairs.shared_positions();
+    pub(super) fn position_labels(&self) -> (Vec<String>, Vec<bool>) {
+        let ((tokens, shared), all) = (self.pairs.shared_positions(), self.pairs.count());
         let label = |((token, is_special), at): ((String, bool), SharedPosition<'_>)| {
             let label = if at.has_one_token { token } else { format!("<{}>", at.span.unwrap_or("varies")) };
-            let count =
-                if at.pairs < self.pairs.pairs.len() { format!(" (n={})", at.pairs) } else { String::new() };
+            let count = if at.pairs < all { format!(" (n={})", at.pairs) } else { String::new() };
             (label + &count, is_special && at.has_one_token)
         };
         self.checkpoint
@@ -121,12 +91,12 @@ impl<'a> RankingReport<'a> {
             .unzip()
     }
 
-    fn untouched(&self) -> String {
+    pub(super) fn untouched(&self) -> String {
         describe_untouched(self.objective, &self.findings.untouched)
     }
 
     /// What the numbers mean, and what was chosen if not everything.
-    fn method(&self) -> String {
+    pub(super) fn method(&self) -> String {
         let Sweep { components, positions, spans, neurons, .. } = &self.description.sweep;
         let chosen = [
             only("layers", &components.layers),
@@ -135,137 +105,85 @@ impl<'a> RankingReport<'a> {
             only("spans", spans),
             only("neurons", neurons),
         ];
-        let is_partial = |row: &Effect| row.pairs.is_some_and(|count| count < self.pairs.pairs.len());
-        let partial = self.findings.results.iter().any(is_partial).then(|| {
-            " Where only n of the pairs reach a position, its effect is their mean, and its rank is weighted by n.".to_owned()
-        });
+        let (all, remark) =
+            (self.pairs.count(), |is_true: bool, words: &str| is_true.then(|| words.to_owned()));
+        let aligned = self.pairs.pairs.iter().filter(|pair| pair.alignment.is_some()).count();
+        let remarks = [
+            remark(
+                self.description.sweep.by == Unit::Token,
+                " Each token is taken alone, and a row is the mean over a prompt's tokens in that place.",
+            ),
+            remark(
+                aligned > 0,
+                &format!(" In {aligned} pairs the tokens are aligned by their spans and common words."),
+            ),
+            remark(
+                self.findings.results.iter().any(|row| row.pairs.is_some_and(|count| count < all)),
+                " Where only n of the pairs have a row's tokens, its effect is their mean, and its rank is weighted by n.",
+            ),
+        ];
+        let resampled = match &self.options.group {
+            Some(column) => format!("{} groups of `{column}`", self.findings.groups.len()),
+            None => format!("{} distinct pairs", self.pairs.distinct()),
+        };
         format!(
-            "{}{} Intervals are 95% bootstrap intervals over the {} distinct pairs.",
+            "{}{} Intervals are 95% bootstrap intervals over the {resampled}.",
             self.description.method,
-            String::from_iter(chosen.into_iter().chain(partial)),
-            self.pairs.distinct()
+            String::from_iter(chosen.into_iter().chain(remarks.into_iter().flatten())),
         )
     }
 
     fn figure(&self) -> Figure {
+        let Description { job, name, unit, sweep, .. } = &self.description;
+        let scales = if self.is_trace() { "Each heatmap has its own scale." } else { "Names count from 0." };
         let caption = format!(
-            "{} Means over {} pairs of {}. Names count from 0. {}{}",
+            "{} Means over {}. {scales} {}{}",
             self.method(),
-            self.pairs.pairs.len(),
-            self.pairs.source,
+            self.inputs(),
             self.untouched(),
             caption_warnings(&self.findings.warnings)
         );
-        let title =
-            format!("{}: {}, {}", self.checkpoint.source(), self.description.job, self.description.name);
-        let (labels, special) = self.position_labels();
-        effects_figure(
-            &title,
-            &caption,
-            &self.description.unit,
-            &self.findings.results,
-            [&labels, &self.pairs.spans],
-            &special,
-        )
+        let figure = Figure::new(format!("{}: {job}, {name}", self.checkpoint.source()), caption);
+        let ((labels, special), rows) = (self.position_labels(), &self.findings.results);
+        if self.is_trace() {
+            trace_figure(figure, unit, rows, &sweep.site, &labels)
+        } else {
+            effects_figure(figure, unit, rows, self.pairs.count(), (&labels, &special))
+        }
     }
 
     fn json(&self) -> Value {
         let (longest, shared) = self.pairs.shared_positions();
-        let tokens = self.checkpoint.tokens(longest);
+        let tokens = self.checkpoint.readable(longest);
         let row = |row: &Effect| {
             let token = row.place.position.map(|position| json!({ "token": shared[position - 1].has_one_token.then(|| &tokens[position - 1]) }));
             let top = row.top_id.map(|id| json!({ "top_token": self.checkpoint.class_name(id) }));
             merged([json!(row)].into_iter().chain(token).chain(top))
         };
-        let Findings { untouched, warnings, results, together, .. } = &self.findings;
+        let Findings { untouched, warnings, results, together, groups, .. } = &self.findings;
+        let mut untouched = json!(untouched);
+        if let Some(fields) = untouched.as_object_mut().filter(|_| !self.pairs.has_corruption()) {
+            fields.retain(|name, _| !name.starts_with("corrupted"));
+        }
+        let grouped = self
+            .options
+            .group
+            .as_ref()
+            .map(|column| json!({ "group": column, "untouched_by_group": groups }));
+        let per_pair = self
+            .options
+            .keeps_each_pair
+            .then(|| json!({ "per_pair": Vec::from_iter(self.per_pair().flatten()) }));
+        let resampled = if grouped.is_some() { "groups" } else { "prompts" };
         let about = json!({
-            "source": self.checkpoint.source(), "pairs": self.pairs.source, "inputs": self.pairs.pairs.len(),
+            "source": self.checkpoint.source(), "pairs": self.pairs.source, "inputs": self.pairs.count(),
             "distinct_pairs": self.pairs.distinct(), "objective": self.objective, "by": self.description.sweep.by,
         });
         let found = json!({
             "first_pair": first_pair(self.checkpoint, &self.pairs).1, "untouched": untouched,
-            "intervals": "95% bootstrap over prompts", "warnings": warnings,
+            "intervals": format!("95% bootstrap over {resampled}"), "left_out": self.pairs.left_out, "warnings": warnings,
             "results": Vec::from_iter(results.iter().map(row)), "together": together,
         });
-        merged([about, self.description.settings.clone(), found])
-    }
-
-    fn text(&self) -> String {
-        let heading = format!(
-            "{}: {}, on {} pairs of {}",
-            self.checkpoint.source(),
-            self.description.name,
-            self.pairs.pairs.len(),
-            self.pairs.source
-        );
-        let mut lines = vec![format!(
-            "{}\n{}\n{}\n{}",
-            bold(heading),
-            first_pair(self.checkpoint, &self.pairs).0,
-            self.untouched(),
-            self.method()
-        )];
-        for rows in self.findings.results.chunk_by(|a, b| a.direction == b.direction) {
-            let title = match rows[0].direction {
-                Some(Direction::Denoise) => {
-                    "denoise: the clean run's activation is patched into the corrupted run\n"
-                }
-                Some(Direction::Noise) => {
-                    "noise: the corrupted run's activation is patched into the clean run\n"
-                }
-                None => "",
-            };
-            lines.push(format!("\n{}{}", bold(title), self.table(rows)));
-            for all in self.findings.together.iter().filter(|all| all.direction == rows[0].direction) {
-                lines.push(format!("All together: {:.3} {}", all.effect, interval(all.low, all.high)));
-            }
-        }
-        lines.push(warning_lines(&self.findings.warnings));
-        lines.join("\n")
-    }
-
-    /// Both ends of a ranking, or all of anything else. A column that no row has is left out.
-    fn table(&self, rows: &[Effect]) -> String {
-        let top = self.top;
-        let (tokens, count) =
-            (self.position_labels().0, |value: Option<usize>| value.map(|value| value.to_string()));
-        let cells = |row: &Effect| {
-            let [name, within] = place_label(&row.place, &tokens);
-            [
-                ("rank", count(row.rank)),
-                ("name", Some(name)),
-                ("layer", count(Some(row.place.layer).filter(|&layer| layer > 0))),
-                ("head", count(row.place.head)),
-                ("neuron", count(row.place.neuron)),
-                (
-                    if row.place.receiver.is_some() { "receiver" } else { "tokens" },
-                    Some(within).filter(|within| !within.is_empty()),
-                ),
-                (if rows[0].rank.is_some() { "effect" } else { "value" }, Some(format!("{:.3}", row.effect))),
-                ("95% interval", Some(interval(row.low, row.high))),
-                ("attribution", row.attribution.map(number)),
-                ("error", row.attribution.map(|_| row.error.map_or("not measured".to_owned(), number))),
-                (
-                    "likeliest on the first prompt",
-                    row.top_id.map(|id| format!("{:?}", self.checkpoint.class_name(id))),
-                ),
-            ]
-        };
-        let hidden =
-            if rows[0].rank.is_some() { rows.len().saturating_sub(top.saturating_mul(2)) } else { 0 };
-        let ends = rows.iter().enumerate().filter(|(index, _)| *index < top || *index - top >= hidden);
-        let shown = Vec::from_iter(ends.map(|(_, row)| cells(row)));
-        let columns = Vec::from_iter(
-            (0..cells(&rows[0]).len()).filter(|&column| shown.iter().any(|row| row[column].1.is_some())),
-        );
-        let body = shown.iter().map(|row| {
-            columns.iter().map(|&column| row[column].1.clone().unwrap_or("-".to_owned())).collect()
-        });
-        let table = grid(columns.iter().map(|&column| cells(&rows[0])[column].0), body);
-        if hidden == 0 {
-            table
-        } else {
-            format!("{table}\n{hidden} rows between are not shown; --json has all.")
-        }
+        merged([about, self.description.settings.clone(), found].into_iter().chain(grouped).chain(per_pair))
     }
 }

@@ -7,7 +7,7 @@ use data::analysis::PromptEstimate;
 use hub::Checkpoint;
 use interp::{
     causal::{Objective, Untouched},
-    prompts::PairSet,
+    prompts::{Corruption, PairSet},
 };
 
 /// For a caption: a sentence that names the chosen layers or heads, say. Nothing if the list is empty.
@@ -42,14 +42,18 @@ pub fn estimate(PromptEstimate { mean, low, high, .. }: PromptEstimate) -> Strin
 }
 
 pub fn describe_untouched(objective: Objective, untouched: &Untouched) -> String {
-    format!(
-        "Untouched, the {} is {} on clean prompts and {} on corrupted ones; the correct answer is preferred on {:.0}% and {:.0}%.",
-        in_words(objective),
-        estimate(untouched.clean),
-        estimate(untouched.corrupted),
-        100.0 * untouched.accuracy,
-        100.0 * untouched.corrupted_accuracy
-    )
+    let verb = if untouched.has_incorrect { "preferred" } else { "the likeliest" };
+    let (mut values, mut shares) = (
+        format!("{} on clean prompts", estimate(untouched.clean)),
+        format!("{:.0}%", 100.0 * untouched.accuracy),
+    );
+    if untouched.corruption != Corruption::Missing {
+        let corrupted =
+            if untouched.corruption == Corruption::Prompt { "on corrupted ones" } else { "with the noise" };
+        values += &format!(" and {} {corrupted}", estimate(untouched.corrupted));
+        shares += &format!(" and {:.0}%", 100.0 * untouched.corrupted_accuracy);
+    }
+    format!("Untouched, the {} is {values}; the correct answer is {verb} on {shares}.", in_words(objective))
 }
 
 /// The first pair's tokens and answers, as lines of text and for JSON.
@@ -60,13 +64,27 @@ pub fn first_pair(checkpoint: &Checkpoint, pairs: &PairSet) -> (String, Value) {
         first.first_answers().map(|ids| Vec::from_iter(ids.into_iter().map(|id| checkpoint.class_name(id))));
     let joined =
         |tokens: &[String]| Vec::from_iter(tokens.iter().map(|token| format!("{token:?}"))).join(" ");
-    let text = format!(
-        "The first pair:\n  clean      {}\n  corrupted  {}\n  correct {}, incorrect {}",
-        quoted(checkpoint, clean),
-        quoted(checkpoint, corrupted),
-        joined(&correct),
-        joined(&incorrect)
+    let (mut text, mut json) = (
+        format!("The first pair:\n  clean      {}", quoted(checkpoint, clean)),
+        json!({ "clean": checkpoint.tokens(clean) }),
     );
-    let [clean, corrupted] = [clean, corrupted].map(|ids| checkpoint.tokens(ids));
-    (text, json!({ "clean": clean, "corrupted": corrupted, "correct": correct, "incorrect": incorrect }))
+    match first.corruption {
+        Corruption::Prompt => {
+            text += &format!("\n  corrupted  {}", quoted(checkpoint, corrupted));
+            json["corrupted"] = json!(checkpoint.tokens(corrupted));
+        }
+        Corruption::Noise(noise) => {
+            let noised = Vec::from_iter(first.spans[noise.span].iter().map(|&index| clean[index]));
+            text += &format!("\n  noised     {}", quoted(checkpoint, &noised));
+            json["noised"] = json!(checkpoint.tokens(&noised));
+        }
+        Corruption::Missing => {}
+    }
+    text += &format!("\n  correct {}", joined(&correct));
+    json["correct"] = json!(correct);
+    if !incorrect.is_empty() {
+        text += &format!(", incorrect {}", joined(&incorrect));
+        json["incorrect"] = json!(incorrect);
+    }
+    (text, json)
 }

@@ -120,7 +120,7 @@ impl SkillInput {
             Self::Pairs(input) => {
                 let texts = input.texts(checkpoint, count, options.pairs.seed, GENERATED)?;
                 let pairs = tokenize_pairs(checkpoint, &texts)?;
-                let objective = options.pairs.objective.unwrap_or(Objective::LogitDifference);
+                let objective = options.pairs.objective.unwrap_or(Objective::usual(&pairs));
                 let mut eval_set = EvalSet::of_pairs(&pairs, objective, custom)?;
                 // Tokenized pairs know only their rows' names, and the report shows numbers and prompts.
                 let by_row = HashMap::<_, _>::from_iter(

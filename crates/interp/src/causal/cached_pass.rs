@@ -16,6 +16,8 @@ const GPU_ROWS: i64 = 32_768;
 pub struct CachedPass<'a> {
     model: &'a Model,
     input: Input,
+    /// What every pass adds to the token embeddings.
+    noise: Option<Tensor>,
     pub activations: Recorder,
     /// The final states at the read-outs.
     pub states: Tensor,
@@ -34,32 +36,39 @@ pub fn needed_sites(model: &Model, patched: &[Site], reach: Reach) -> Vec<Site> 
 }
 
 impl<'a> CachedPass<'a> {
-    pub fn new(model: &'a Model, input: Input, sites: &[Site]) -> Result<Self> {
+    pub fn new(model: &'a Model, input: Input, noise: Option<Tensor>, sites: &[Site]) -> Result<Self> {
         let mut activations = Recorder::new(sites);
-        let states = Pass::new(model, &input, &mut activations)?.run()?;
-        Ok(Self { model, input, activations, states })
+        let states =
+            Pass::new(model, &input, &mut HookChain(&mut AddNoise(&noise), &mut activations))?.run()?;
+        Ok(Self { model, input, noise, activations, states })
     }
 
     /// The objective after a pass with `hook`, `[1, input]`.
     pub fn hooked(&self, hook: &mut dyn Hook, scorer: &Scorer<'_>) -> Result<Tensor> {
-        scorer.score(&Pass::new(self.model, &self.input, hook)?.run()?)
+        scorer.score(
+            &Pass::new(self.model, &self.input, &mut HookChain(&mut AddNoise(&self.noise), hook))?.run()?,
+        )
     }
 
-    /// How the objective moves from `base` when each cell alone takes the replacement's values: `[cell, input]`.
+    /// How the objective moves from `base` when each cell alone takes a replacement's values: `[row, input]`. The
+    /// cells' site comes first in `replacements`; any sites in later layers have the same cells replaced at once.
     /// `done` is called after each batch with that batch's share of the cells.
     pub fn patched(
         &self,
-        (cells, replacement): (&Cells, &Tensor),
+        (cells, replacements): (&Cells, &[(Site, Tensor)]),
         reach: Reach,
         (scorer, base): (&Scorer<'_>, &Tensor),
         done: &dyn Fn(f64),
     ) -> Result<Tensor> {
         let (site, device) = (cells.site, self.model.device());
         let original = self.activations.get(site)?;
-        let replacement = replacement.f_expand_as(&original)?;
+        let mut differs = original.f_zeros_like()?.f_to_kind(Kind::Bool)?;
+        for (site, values) in replacements {
+            differs = differs.f_logical_or(&values.f_ne_tensor(&self.activations.get(*site)?)?)?;
+        }
         let (inputs, positions, _) = self.input.tokens.size3()?;
         let mut changes = Tensor::f_zeros([cells.count(), inputs], (Kind::Double, device))?;
-        let changed_cells = self.first_changes(cells, &replacement.f_ne_tensor(&original)?)?;
+        let changed_cells = self.first_changes(cells, &differs)?;
         let rows = if device == Device::Cpu { CPU_ROWS } else { GPU_ROWS };
         let mut rest = &changed_cells[..];
         while let [(first, _), ..] = *rest {
@@ -76,13 +85,17 @@ impl<'a> CachedPass<'a> {
                 None,
                 1,
             )?;
-            let mut hook = Replace::new().masked(site, mask, reuse.crop(&replacement, site.position_axis())?);
+            let mut hook = Replace::new();
+            for (site, values) in replacements {
+                let values = reuse.crop(&values.f_expand_as(&original)?, site.position_axis())?;
+                hook = hook.masked(*site, mask.shallow_clone(), values);
+            }
             let states = Pass::new(self.model, &self.input, &mut hook)?.rerun(reuse)?;
             drop(changes.f_index_copy_(0, &chosen, &scorer.score(&states)?.f_sub(base)?)?);
             done(batch.len() as f64 / changed_cells.len() as f64);
             rest = later;
         }
-        Ok(changes)
+        cells.in_rows(changes)
     }
 
     fn reuse(&self, patched: Site, reach: Reach, first: i64, copies: i64) -> Reuse<'_> {
@@ -141,17 +154,30 @@ impl<'a> CachedPass<'a> {
 
     /// The objective's gradient at each site along the residual stream alone. RelP's rules make every norm and the head
     /// linear there, so the gradient times the activation is the site's direct share of the logit difference.
-    /// activation, that is each site's direct share of the logit difference.
     pub fn direct_gradients(&self, sites: &[Site], scorer: &Scorer<'_>) -> Result<Vec<Tensor>> {
         self.gradients(GradientTaps { sites, stops_gradient: true, found: BTreeMap::new() }, scorer)
     }
 
     fn gradients(&self, mut taps: GradientTaps<'_>, scorer: &Scorer<'_>) -> Result<Vec<Tensor>> {
-        let mut pass = Pass::new(self.model, &self.input, &mut taps)?;
+        let mut noise = AddNoise(&self.noise);
+        let mut hooks = HookChain(&mut noise, &mut taps);
+        let mut pass = Pass::new(self.model, &self.input, &mut hooks)?;
         pass.backward = Backward::Relevance;
         let objective = scorer.score_with(&pass.run()?, Backward::Relevance)?.f_sum(None)?;
         let found = Vec::from_iter(taps.sites.iter().filter_map(|site| taps.found.get(site)));
         Ok(Tensor::f_run_backward(&[objective], &found, false, false)?)
+    }
+}
+
+struct AddNoise<'a>(&'a Option<Tensor>);
+
+impl Hook for AddNoise<'_> {
+    fn visit(&mut self, _: Site, tensor: Tensor) -> Result<Tensor> {
+        Ok(self.0.iter().try_fold(tensor, |tensor, noise| tensor.f_add(noise))?)
+    }
+
+    fn wants(&self, site: Site) -> bool {
+        self.0.is_some() && site == Site::Embedding
     }
 }
 

@@ -21,6 +21,8 @@ pub struct Cells {
     /// the cells if `features` tells them apart.
     pub places: Tensor,
     pub features: Features,
+    /// `[row, cell, input]`, if each row of results is a mean over several cells: each cell's share in it.
+    pub shares: Option<Tensor>,
 }
 
 impl Cells {
@@ -31,9 +33,30 @@ impl Cells {
         }
     }
 
-    /// Keeps only the cells with these indices.
-    pub fn select(self, cells: &[i64]) -> Result<Self> {
-        let cells = Tensor::f_from_slice(cells)?.f_to_device(self.places.device())?;
+    /// The number of rows of results.
+    pub fn rows(&self) -> i64 {
+        self.shares.as_ref().map_or_else(|| self.count(), |shares| shares.size()[0])
+    }
+
+    /// Sets the [`Cells::shares`], and empties each cell that has none.
+    pub fn averaged(self, shares: Tensor) -> Result<Self> {
+        let is_used = shares.f_ne(0)?.f_any_dim(0, false)?.f_unsqueeze(2)?.f_unsqueeze(3)?;
+        Ok(Self { places: self.places.f_logical_and(&is_used)?, shares: Some(shares), ..self })
+    }
+
+    /// From `[cell, input]` to `[row, input]`.
+    pub fn in_rows(&self, values: Tensor) -> Result<Tensor> {
+        let Some(shares) = &self.shares else { return Ok(values) };
+        Ok(shares.f_mul(&values)?.f_sum_dim_intlist(1, false, None)?)
+    }
+
+    /// Keeps only the rows with these indices.
+    pub fn select(self, rows: &[i64]) -> Result<Self> {
+        let cells = Tensor::f_from_slice(rows)?.f_to_device(self.places.device())?;
+        if let Some(shares) = &self.shares {
+            let kept = shares.f_index_select(0, &cells)?;
+            return self.averaged(kept);
+        }
         Ok(match self.features {
             Features::Each(indices) => {
                 Self { features: Features::Each(indices.f_index_select(0, &cells)?), ..self }
@@ -54,9 +77,9 @@ impl Cells {
         Ok(each.f_where_scalarother(&self.places, 0.0)?.f_sum_dim_intlist(2, false, Kind::Double)?)
     }
 
-    /// Sums a tensor within each cell, over all positions: `[cell, input]`.
+    /// Sums a tensor within each cell, over all positions: `[row, input]`.
     pub fn sums(&self, values: &Tensor) -> Result<Tensor> {
-        Ok(self.sums_by_position(values)?.f_sum_dim_intlist(2, false, None)?)
+        self.in_rows(self.sums_by_position(values)?.f_sum_dim_intlist(2, false, None)?)
     }
 
     /// The masks of the given cells, stacked along the input axis. `features` is the size of the site's last axis.
@@ -85,7 +108,7 @@ impl Cells {
             other => other,
         };
         let first = Tensor::f_zeros([1], (Kind::Int64, self.places.device()))?;
-        Self { site: self.site, places: self.places.f_any_dim(0, true)?, features: among }
+        Self { site: self.site, places: self.places.f_any_dim(0, true)?, features: among, shares: None }
             .masks(&first, features)
     }
 }

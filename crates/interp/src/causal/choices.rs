@@ -45,6 +45,9 @@ named_enum! {
         Position = "position",
         /// Each named span of tokens.
         Span = "span",
+        /// Each token alone. A row is the mean over the tokens that have one place in or around a span, as in causal
+        /// tracing.
+        Token = "token",
         /// Each neuron of the feed-forward block.
         Neuron = "neuron",
     }

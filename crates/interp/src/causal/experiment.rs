@@ -17,6 +17,8 @@ const CPU_TOKENS: usize = 256;
 const GPU_TOKENS: usize = 4096;
 /// One number is kept for each pair and row of results.
 const MAX_VALUES: usize = 1 << 28;
+/// The most rows in a table of results for each pair or for each group.
+const MAX_BREAKDOWN: usize = 1 << 20;
 /// The number of rows that [`Chunk::untouched`] gives.
 const UNTOUCHED: usize = 5;
 
@@ -37,6 +39,8 @@ pub struct Experiment<'a> {
     pub gap_rule: Option<&'a GapRule<'a>>,
     /// Gives only the rows, in the sweep's order: no ranks, no intervals, and no row for all of them together.
     pub rows_only: bool,
+    /// Whether each row keeps its number for every pair.
+    pub keeps_each_pair: bool,
 }
 
 /// Collects one chunk's rows of results, and reports the progress that they make.
@@ -93,6 +97,7 @@ impl<'a> Experiment<'a> {
             batch_tokens,
             gap_rule: None,
             rows_only: false,
+            keeps_each_pair: false,
         }
     }
 
@@ -131,6 +136,12 @@ impl<'a> Experiment<'a> {
         require!(
             rows * count <= MAX_VALUES,
             "{rows} results for each of {count} pairs are past the limit of {MAX_VALUES} numbers; choose fewer layers or pairs"
+        );
+        let (parts, noun) =
+            if self.keeps_each_pair { (count, "pairs") } else { (self.pairs.named_groups().len(), "groups") };
+        require!(
+            rows * parts <= MAX_BREAKDOWN,
+            "a table of {rows} results for each of {parts} {noun} is past the limit of {MAX_BREAKDOWN} rows; choose fewer layers or {noun}"
         );
         let (mut values, mut done) = (Array2::zeros((UNTOUCHED + rows, count)), 0.0);
         for chunk in self.chunks(sites, self.batch_tokens) {

@@ -1,21 +1,17 @@
-//! From each pair's numbers to rows with intervals, beside how well the untouched model does.
+//! An experiment's rows, beside how well the untouched model does.
 
-use ndarray::{Array1, ArrayView1, ArrayView2};
 use serde::Serialize;
 
-use super::{Direction, Experiment, Objective, Place, experiment::Measured, rounding::NOTICEABLE};
-use crate::prompts::PairSet;
-use data::{
-    Error, Result,
-    analysis::{PromptEstimate, grouped_bootstrap},
-};
+use super::{Effect, Experiment, Objective, experiment::Measured, rounding::NOTICEABLE};
+use crate::prompts::{Corruption, PairSet};
+use data::{Result, analysis::PromptEstimate, error::require};
 
 /// From this many nats on, an answer is "far likelier" with a leading space: twenty times.
 const FAR_LIKELIER: f32 = 3.0;
 /// Below this share of clean prompts answered, the model fails the task.
 const MIN_ACCURACY: f64 = 0.75;
-/// Two runs that differ by less than this share of their size are the same but for rounding.
-const ROUNDING: f64 = 1e-5;
+/// With fewer groups than this, a percentile interval over them is markedly too narrow.
+const FEW_GROUPS: usize = 10;
 
 /// The model's results on the pairs with no intervention: the baseline of every effect.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -24,43 +20,30 @@ pub struct Untouched {
     pub clean: PromptEstimate,
     /// The objective on the corrupted prompts, for the same answers.
     pub corrupted: PromptEstimate,
-    /// The share of clean prompts on which the correct answer is likelier than the incorrect one.
+    /// The share of clean prompts on which the correct answer is likelier than the incorrect one. Without an incorrect
+    /// answer, the share on which it is the likeliest of all.
     pub accuracy: f64,
     /// The same share on the corrupted prompts.
     pub corrupted_accuracy: f64,
     /// In bfloat16: how far the objective lies from that in f32 on a sample of the pairs, as a share of their gap.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rounding_error: Option<f64>,
+    /// That of the first pair. If it is missing, the corrupted figures merely repeat the clean ones.
+    #[serde(skip)]
+    pub corruption: Corruption,
+    #[serde(skip)]
+    pub has_incorrect: bool,
 }
 
-/// One row of results: a mean over pairs, with its 95% bootstrap interval over the distinct pairs.
+/// The untouched model's mean results on one group.
 #[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Effect {
-    /// Which run was patched, if either was.
+pub struct GroupBaseline {
+    pub group: String,
+    pub pairs: usize,
+    pub clean: f64,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub direction: Option<Direction>,
-    #[serde(flatten)]
-    pub place: Place,
-    /// The value; each method of [`Experiment`] says what it measures.
-    pub effect: f64,
-    /// The ends of the interval. A single pair has none.
-    pub low: Option<f64>,
-    pub high: Option<f64>,
-    /// At a position, the number of pairs that reach it, over which the mean is taken.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub pairs: Option<usize>,
-    /// The estimate of the effect by attribution.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub attribution: Option<f64>,
-    /// The estimate minus the exact effect. With an estimate and no error, `effect` is the estimate too.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub error: Option<f64>,
-    /// Under the logit lens, the likeliest token or class on the first clean prompt.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub top_id: Option<u32>,
-    /// The row's rank within its direction, from 1 for the part that does most for the correct answer.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub rank: Option<usize>,
+    pub corrupted: Option<f64>,
+    pub accuracy: f64,
 }
 
 /// The results of an [`Experiment`]: a row for each intervention, and the baseline.
@@ -73,115 +56,50 @@ pub struct Findings {
     pub results: Vec<Effect>,
     /// If some layers, heads or neurons were chosen, the effect of all of them at once.
     pub together: Vec<Effect>,
+    /// The baseline of each named group.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub groups: Vec<GroupBaseline>,
+    /// The untouched objective of each pair, in the clean run and in the corrupted one.
+    #[serde(skip)]
+    pub objectives: Vec<[f64; 2]>,
 }
 
 impl Experiment<'_> {
-    /// The share of the pairs that a row is a mean over.
-    pub(super) fn share_of_pairs(&self, row: &Effect) -> f64 {
-        row.pairs.map_or(1.0, |count| count as f64 / self.pairs.pairs.len() as f64)
-    }
-
-    /// Sorts rows from the largest effect down, or from the smallest up, and numbers them. A position that few
-    /// prompts reach does little for the pairs as a whole, so each effect is weighted by its share of them.
-    pub(super) fn ranked(&self, mut rows: Vec<Effect>, descending: bool) -> Vec<Effect> {
-        if self.rows_only {
-            return rows;
-        }
-        let sign = if descending { -1.0 } else { 1.0 };
-        let key = |row: &Effect| sign * row.effect * self.share_of_pairs(row) + 0.0;
-        rows.sort_by(|a, b| key(a).total_cmp(&key(b)));
-        rows.iter_mut().zip(1..).for_each(|(row, rank)| row.rank = Some(rank));
-        rows
-    }
-
-    /// For each row of `values`, `[quantity, pair]`: the row's sum divided by the sum of its weights, with an interval
-    /// from resampling the distinct pairs.
-    pub(crate) fn estimates(
-        &self,
-        values: ArrayView2<'_, f32>,
-        weight: impl Fn(usize, usize) -> f64,
-    ) -> Vec<PromptEstimate> {
-        if !self.rows_only {
-            return grouped_bootstrap(values, weight, &self.pairs.groups());
-        }
-        let mean = |(row, values): (usize, ArrayView1<'_, f32>)| {
-            let total: f64 = (0..values.len()).map(|pair| weight(row, pair)).sum();
-            PromptEstimate { mean: values.mapv(f64::from).sum() / total, low: None, high: None }
-        };
-        values.outer_iter().enumerate().map(mean).collect()
-    }
-
-    /// A row for each place, from `values`, `[place, pair]`. With a direction, effects are shares of the gap between
-    /// the two untouched runs.
-    pub(super) fn effects(
-        &self,
-        measured: &Measured,
-        (places, values): (&[Place], ArrayView2<'_, f32>),
-        direction: Option<Direction>,
-    ) -> Result<Vec<Effect>> {
-        let weights = direction
-            .map_or_else(|| Ok(Array1::ones(values.ncols())), |direction| self.gaps(measured, direction))?;
-        let lengths = Vec::from_iter(self.pairs.pairs.iter().map(|pair| pair.clean.tokens().len()));
-        // A position counts only in the prompts that reach it.
-        let weight = |row: usize, pair: usize| {
-            if places[row].position <= Some(lengths[pair]) { weights[pair] } else { 0.0 }
-        };
-        let row = |(place, PromptEstimate { mean, low, high }): (&Place, PromptEstimate)| Effect {
-            direction,
-            place: place.clone(),
-            // Adding 0 turns a negative zero into a plain one.
-            effect: mean + 0.0,
-            low: low.map(|low| low + 0.0),
-            high: high.map(|high| high + 0.0),
-            pairs: place
-                .position
-                .map(|position| lengths.iter().filter(|&&length| length >= position).count()),
-            attribution: None,
-            error: None,
-            top_id: None,
-            rank: None,
-        };
-        Ok(places.iter().zip(self.estimates(values, weight)).map(row).collect())
-    }
-
-    /// How far a full effect would move the objective of each pair's patched run.
-    pub(crate) fn gaps(&self, measured: &Measured, direction: Direction) -> Result<Array1<f64>> {
-        let gaps = self.checked_gaps([0, 1].map(|row| measured.untouched().row(row).mapv(f64::from)))?;
-        Ok(if direction == Direction::Denoise { gaps } else { -gaps })
-    }
-
-    /// The objective on each clean prompt minus the objective on its corrupted prompt. Fails if the total gap is mere
-    /// rounding.
-    pub(crate) fn checked_gaps(&self, [clean, corrupted]: [Array1<f64>; 2]) -> Result<Array1<f64>> {
-        if let Some(rule) = self.gap_rule {
-            return rule([clean, corrupted]);
-        }
-        let size = clean.iter().chain(&corrupted).map(|value| value.abs()).sum::<f64>();
-        let gaps = clean - corrupted;
-        if gaps.sum().abs() > ROUNDING * size {
-            return Ok(gaps);
-        }
-        Err(Error::Failed(format!(
-            "the objective's mean is the same on the clean and the corrupted prompts of {}, so there is no effect to \
-             trace; corrupt what the answer depends on, or trace pairs with opposite effects separately",
-            self.pairs.source
-        )))
-    }
-
     pub(super) fn findings(
         &self,
         measured: &Measured,
         results: Vec<Effect>,
-        together: Vec<Effect>,
+        mut together: Vec<Effect>,
     ) -> Result<Findings> {
+        require!(
+            !results.is_empty(),
+            "in no pair of {} do the chosen tokens have a counterpart in the other prompt; choose a whole span, or its last token",
+            self.pairs.source
+        );
+        together.retain(|row| row.pairs != Some(0));
         let (untouched, warnings) =
             self.untouched(measured, results.iter().any(|row| row.direction.is_some()))?;
-        Ok(Findings { untouched, warnings, results, together })
+        let values = measured.untouched().mapv(f64::from);
+        let baseline = |(name, members): (&str, Vec<usize>)| {
+            let mean = |value: &dyn Fn(usize) -> f64| {
+                members.iter().map(|&pair| value(pair)).sum::<f64>() / members.len() as f64
+            };
+            GroupBaseline {
+                group: name.to_owned(),
+                pairs: members.iter().filter(|&&pair| self.pairs.pairs[pair].is_first_draw()).count(),
+                clean: mean(&|pair| values[[0, pair]]),
+                corrupted: self.pairs.pairs[0].has_corruption().then(|| mean(&|pair| values[[1, pair]])),
+                accuracy: mean(&|pair| f64::from(values[[2, pair]] > 0.0)),
+            }
+        };
+        let groups = self.pairs.named_groups().into_iter().map(baseline).collect();
+        let objectives = values.columns().into_iter().map(|pair| [pair[0], pair[1]]).collect();
+        Ok(Findings { untouched, warnings, results, together, groups, objectives })
     }
 
-    /// The model's results with no intervention, and any warnings about them. `in_shares` says whether effects are
-    /// shares of the gap between the runs.
-    pub fn untouched(&self, measured: &Measured, in_shares: bool) -> Result<(Untouched, Vec<String>)> {
+    /// The model's results with no intervention, and any warnings about them. `needs_gap` says whether the effects
+    /// rest on a gap between the two runs.
+    pub fn untouched(&self, measured: &Measured, needs_gap: bool) -> Result<(Untouched, Vec<String>)> {
         let (values, pairs) = (measured.untouched(), &self.pairs.pairs);
         let rows_where = |row: usize, test: fn(f32) -> bool| {
             let found = pairs.iter().zip(values.row(row)).filter(move |&(_, &value)| test(value));
@@ -196,6 +114,8 @@ impl Experiment<'_> {
             accuracy: accuracy(&wrong),
             corrupted_accuracy: accuracy(&wrong_corrupted),
             rounding_error: self.rounding_error()?,
+            corruption: pairs[0].corruption,
+            has_incorrect: self.pairs.has_incorrect(),
         };
 
         let mut warnings = self.pairs.warnings.clone();
@@ -213,13 +133,19 @@ impl Experiment<'_> {
         warnings.extend(untouched.rounding_error.filter(|&error| error > NOTICEABLE).map(|error| {
             format!("On a sample of the pairs, bf16 moves the objective by {error:.3} of the gap between the two runs, so effects may be off by as much; use f32 for this model.")
         }));
-        if in_shares && self.objective != Objective::Kl {
+        let groups = self.pairs.named_groups().len();
+        warnings.extend((1..FEW_GROUPS).contains(&groups).then(|| {
+            let verdict = if groups == 1 { "there are none" } else { "they are too narrow" };
+            format!("Intervals resample the groups, and with only {groups} {verdict}; compare the groups' own means.")
+        }));
+        if needs_gap && self.objective != Objective::Kl {
             let gap = self
                 .estimates((&values.row(0) - &values.row(1)).insert_axis(ndarray::Axis(0)).view(), |_, _| {
                     1.0
                 })[0];
             warnings.extend((gap.low.unwrap_or(gap.mean) <= 0.0).then(|| {
-                format!("The objective is not clearly higher on the clean prompts than on the corrupted ones (by {:.3}), and effects are shares of that gap.", gap.mean)
+                let consequence = if self.pairs.noise().is_some() { "so there is little to restore" } else { "and effects are shares of that gap" };
+                format!("The objective is not clearly higher on the clean prompts than on the corrupted ones (by {:.3}), {consequence}.", gap.mean)
             }));
         }
         Ok((untouched, warnings))

@@ -3,8 +3,8 @@
 use ndarray::Array2;
 use tch::{Kind, Tensor};
 
-use super::{Experiment, Findings, Objective, Place, Sweep, Unit, chunk::Chunk, sweep::Plan};
-use crate::prompts::{Pair, PairSet};
+use super::{Experiment, Findings, Objective, Place, Sweep, Unit, chunk::Chunk, plan::Plan, tokens::Target};
+use crate::prompts::{Pair, PairSet, Side};
 use data::{Result, error::require};
 use model::{Backward, Detail, Part, Site, convert::to_tensor, gather};
 
@@ -22,9 +22,7 @@ impl Experiment<'_> {
                 pair.clean.readouts.len() == 1
             })?;
         }
-        let mut plan = sweep.at(Part::Residual.name(), sweep.by).plan(self.model, self.pairs)?;
-        // `other` may be empty, and then has no last token.
-        plan.spans.retain(|&span| self.pairs.pairs.iter().all(|pair| !pair.spans[span].is_empty()));
+        let plan = self.plan(&sweep.at(Part::Residual.name(), sweep.by))?;
         let (places, mut top) = (plan.all_places(), Vec::new());
         let measured = self.measure(&plan.sites, places.len(), |chunk, collector| {
             let first = chunk.pairs.iter().position(|&pair| std::ptr::eq(pair, &self.pairs.pairs[0]));
@@ -48,7 +46,7 @@ impl Experiment<'_> {
             }
             Ok(())
         })?;
-        let mut rows = self.effects(&measured, (&places, measured.rows()), None)?;
+        let mut rows = self.effects(&places, measured.rows(), Target::CLEAN);
         rows.iter_mut().zip(top).for_each(|(row, id)| row.top_id = id.try_into().ok());
         self.findings(&measured, rows, Vec::new())
     }
@@ -58,7 +56,7 @@ impl Experiment<'_> {
     pub fn direct_attribution(&self, sweep: &Sweep) -> Result<Findings> {
         require!(
             self.objective == Objective::LogitDifference,
-            "only the logit difference is a sum of direct shares; leave the objective out, or patch paths to the logits"
+            "only the logit difference is a sum of direct shares; give incorrect answers and no other objective, or patch paths to the logits"
         );
         require!(
             matches!(sweep.by, Unit::Layer | Unit::Head | Unit::Neuron)
@@ -70,10 +68,9 @@ impl Experiment<'_> {
             pair.answers.iter().all(|side| side.len() == 1 && side[0].len() == 1)
         })?;
         let (plans, last) = match sweep.by {
-            Unit::Neuron => (
-                vec![sweep.at(Detail::Neurons.name(), sweep.by).plan(self.model, self.pairs)?],
-                Detail::Neurons.name(),
-            ),
+            Unit::Neuron => {
+                (vec![self.plan(&sweep.at(Detail::Neurons.name(), sweep.by))?], Detail::Neurons.name())
+            }
             _ => (self.senders(sweep)?, Part::FeedForwardOutput.name()),
         };
         let named = |name| Site::all_named(name, self.model.layers());
@@ -88,7 +85,7 @@ impl Experiment<'_> {
             for (plan, site) in plans.iter().flat_map(|plan| plan.sites.iter().map(move |site| (plan, site)))
             {
                 let shares = plan
-                    .cells(*site, chunk)?
+                    .cells(*site, chunk, Target::CLEAN)?
                     .sums(&clean.activations.get(*site)?.f_mul(&gradients[site])?)?;
                 rest = rest.f_sub(&shares.f_sum_dim_intlist(0, true, Kind::Double)?)?;
                 collector.push(shares)?;
@@ -97,7 +94,7 @@ impl Experiment<'_> {
         })?;
         self.findings(
             &measured,
-            self.ranked(self.effects(&measured, (&places, measured.rows()), None)?, true),
+            self.ranked(self.effects(&places, measured.rows(), Target::CLEAN), true),
             Vec::new(),
         )
     }
@@ -119,11 +116,8 @@ impl Experiment<'_> {
 fn lens_columns(plan: &Plan<'_>, chunk: &Chunk<'_>, device: tch::Device) -> Result<(Tensor, Tensor)> {
     let cells = plan.places(Site::Embedding).len();
     let index = |(input, cell): (usize, usize)| match plan.sweep.by {
-        Unit::Span => chunk.pairs[input].spans[plan.spans[cell]].last().copied(),
-        Unit::Position => {
-            Some(plan.positions[cell]).filter(|&index| index < chunk.pairs[input].clean.tokens().len())
-        }
-        _ => Some(0),
+        Unit::Layer => Some(0),
+        _ => plan.tokens[cell].own(chunk.pairs[input], Side::Clean).last().copied(),
     };
     let indices = Array2::from_shape_fn((chunk.pairs.len(), cells), index);
     let column = |(input, cell): (usize, usize)| {

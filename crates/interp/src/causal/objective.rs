@@ -5,11 +5,12 @@ use std::sync::Arc;
 use ndarray::Array4;
 use tch::{Kind, Tensor};
 
-use crate::prompts::Answer;
+use crate::prompts::{Answer, PairSet};
 use data::{
     Result,
     error::{require, usage},
     names::named_enum,
+    options::option_with,
 };
 use model::{Backward, Model, convert::to_tensor};
 
@@ -26,10 +27,23 @@ named_enum! {
         ProbabilityDifference = "probability-difference",
         /// The log-probability of the correct answer.
         LogProbability = "log-probability",
+        /// The probability of the correct answer.
+        Probability = "probability",
         /// The KL divergence from the untouched clean run's prediction to this run's, at the first read-out.
         Kl = "kl",
         /// A [`CustomObjective`].
         Custom = "custom",
+    }
+}
+
+impl Objective {
+    /// What is measured unless the user says otherwise. Causal tracing reports probabilities.
+    pub fn usual(pairs: &PairSet) -> Self {
+        match (pairs.noise(), pairs.has_incorrect()) {
+            (Some(_), _) => Self::Probability,
+            (None, true) => Self::LogitDifference,
+            (None, false) => Self::LogProbability,
+        }
     }
 }
 
@@ -63,6 +77,7 @@ pub struct Scorer<'a> {
     readouts: Tensor,
     tokens: Tensor,
     is_padding: Tensor,
+    has_incorrect: bool,
     /// For KL, the clean run's log-probabilities, `[input, class]`.
     clean: Option<Tensor>,
     pub custom: Option<CustomObjective>,
@@ -76,6 +91,13 @@ impl<'a> Scorer<'a> {
         answers: &[&[Vec<Answer>; 2]],
         clean: &Tensor,
     ) -> Result<Self> {
+        let has_incorrect = answers.iter().all(|sides| !sides[1].is_empty());
+        require!(
+            has_incorrect
+                || !matches!(objective, Objective::LogitDifference | Objective::ProbabilityDifference),
+            "the objective {objective} needs an incorrect answer, and the pairs have none; add a column `incorrect`, or give {}",
+            option_with("objective", Objective::LogProbability)
+        );
         let sides = || answers.iter().flat_map(|sides| sides.iter());
         let most = (sides().map(Vec::len).max(), sides().flatten().map(Vec::len).max());
         let shape = (answers.len(), 2, most.0.unwrap_or(1), most.1.unwrap_or(1));
@@ -91,6 +113,7 @@ impl<'a> Scorer<'a> {
             readouts: to_tensor(terms.mapv(|term| term.map_or(0, |term| term.0 as i64)).view(), device)?,
             tokens: to_tensor(terms.mapv(|term| term.map_or(0, |term| i64::from(term.1))).view(), device)?,
             is_padding: to_tensor(terms.mapv(|term| term.is_none()).view(), device)?,
+            has_incorrect,
             clean: (objective == Objective::Kl).then(reference).transpose()?,
             custom: None,
         })
@@ -109,8 +132,8 @@ impl<'a> Scorer<'a> {
         let (count, inputs, ..) = copies.size4()?;
         let logits = self.model.logits_with(&copies.f_select(2, 0)?.f_flatten(0, 1)?, backward)?;
         let side = |side| self.tokens.f_select(1, side)?.f_flatten(0, -1)?.f_repeat([count]);
-        let answers =
-            if self.tokens.numel() as i64 == 2 * inputs { Some([side(0)?, side(1)?]) } else { None };
+        let has_two_tokens = self.has_incorrect && self.tokens.numel() as i64 == 2 * inputs;
+        let answers = if has_two_tokens { Some([side(0)?, side(1)?]) } else { None };
         let values = function(&logits, answers)?;
         require!(
             values.size() == [count * inputs],
@@ -159,19 +182,38 @@ impl<'a> Scorer<'a> {
                 )?);
             }
             let all = self.model.logits_with(copies, backward)?.f_log_softmax(-1, None)?;
-            let (count, _, _, classes) = all.size4()?;
-            let index = self.readouts.f_mul_scalar(classes)?.f_add(&self.tokens)?.f_flatten(1, 3)?;
-            let terms = all.f_flatten(2, 3)?.f_gather(2, &index.f_expand([count, -1, -1], false)?, false)?;
-            let answers = self.sum_up(&terms.f_unflatten(2, &self.tokens.size()[1..])?)?;
+            let answers = self.sum_up(&self.of_answers(&all)?)?;
             let (correct, incorrect) = (side(&answers, 0)?, side(&answers, 1)?);
             Ok(match objective {
                 Objective::LogProbability => correct,
+                Objective::Probability => correct.f_exp()?,
                 Objective::ProbabilityDifference => correct.f_exp()?.f_sub(&incorrect.f_exp()?)?,
                 _ => correct.f_sub(&incorrect)?,
             })
         };
         let pieces = copies.f_split((ROWS / (inputs * states.size3()?.1)).max(1), 0)?;
         Ok(Tensor::f_cat(&pieces.iter().map(score).collect::<Result<Vec<_>>>()?, 0)?)
+    }
+
+    /// `[1, input]`: above 0 where the correct answer is likelier than the incorrect one. Without an incorrect answer,
+    /// above 0 where every token of a correct one is the likeliest.
+    pub fn preference(&self, states: &Tensor) -> Result<Tensor> {
+        if self.has_incorrect {
+            return self.score_as(Objective::LogitDifference, states, Backward::Gradient);
+        }
+        let logits = self.model.logits(&states.f_unsqueeze(0)?)?;
+        let is_likeliest = self.of_answers(&logits.f_sub(&logits.f_amax(-1, true)?)?)?.f_eq(0)?;
+        let is_whole = is_likeliest.f_logical_or(&self.is_padding)?.f_all_dim(-1, false)?;
+        let is_given = is_whole.f_logical_and(&self.is_padding.f_select(3, 0)?.f_logical_not()?)?;
+        Ok(is_given.f_select(2, 0)?.f_any_dim(-1, false)?.f_to_kind(Kind::Double)?)
+    }
+
+    /// From `[copy, input, read-out, class]`, the answers' entries: `[copy, input, side, alternative, token]`.
+    fn of_answers(&self, all: &Tensor) -> Result<Tensor> {
+        let (count, _, _, classes) = all.size4()?;
+        let index = self.readouts.f_mul_scalar(classes)?.f_add(&self.tokens)?.f_flatten(1, 3)?;
+        let terms = all.f_flatten(2, 3)?.f_gather(2, &index.f_expand([count, -1, -1], false)?, false)?;
+        Ok(terms.f_unflatten(2, &self.tokens.size()[1..])?)
     }
 
     /// At the first read-out of `[copy, input, read-out, width]`, the logits of some classes, `[input, …]`.

@@ -7,9 +7,10 @@ use super::{
     Direction, Effect, Experiment, Findings, Method, Objective, Place, Replace, Sweep,
     cached_pass::{Reach, needed_sites},
     chunk::Chunk,
-    sweep::Plan,
+    plan::Plan,
+    tokens::Target,
 };
-use data::{Result, error::require};
+use data::{Result, error::require, options::option};
 use model::Site;
 
 /// After attribution, this many rows at each end of the ranking are measured exactly.
@@ -31,11 +32,12 @@ impl Plan<'_> {
     pub(super) fn replace_all(
         &self,
         chunk: &Chunk<'_>,
+        target: Target,
         replacement: impl Fn(Site) -> Result<Tensor>,
     ) -> Result<Replace> {
         self.sites.iter().try_fold(Replace::new(), |hook, &site| {
-            let own = chunk.runs[0].activations.get(site)?;
-            let mask = self.cells(site, chunk)?.union(own.size()[own.dim() - 1])?;
+            let own = chunk.runs[target.side as usize].activations.get(site)?;
+            let mask = self.cells(site, chunk, target)?.union(own.size()[own.dim() - 1])?;
             Ok(hook.masked(site, mask, replacement(site)?.f_expand_as(&own)?))
         })
     }
@@ -44,13 +46,19 @@ impl Plan<'_> {
 impl Experiment<'_> {
     /// The place of the row for all cells at once, if there is to be one.
     pub(super) fn together(&self, plan: &Plan<'_>) -> Vec<Place> {
-        let is_wanted = !self.rows_only && plan.sweep.is_narrowed() && plan.all_places().len() > 1;
-        Vec::from_iter(is_wanted.then(|| Place { name: "together".to_owned(), ..Place::default() }))
+        let is_wanted = !self.rows_only
+            && plan.sweep.is_narrowed()
+            && plan.sweep.window == 1
+            && plan.all_places().len() > 1;
+        Vec::from_iter(is_wanted.then(|| Place {
+            name: "together".to_owned(),
+            tokens: plan.tokens.clone(),
+            ..Place::default()
+        }))
     }
 
-    /// Patches each cell of a sweep alone. The effect is the change in the objective as a share of the gap between
-    /// the clean and the corrupted run: 0 is no change, and 1 is the other run's value.
-    pub fn patch(&self, sweep: &Sweep, directions: &[Direction], method: Method) -> Result<Findings> {
+    /// Refuses what [`Self::patch`] cannot do, without running the model.
+    pub fn check_patch(&self, sweep: &Sweep, directions: &[Direction], method: Method) -> Result<()> {
         require!(!directions.is_empty(), "there is no direction to patch in; choose denoise or noise");
         require!(
             self.objective != Objective::Kl
@@ -59,22 +67,46 @@ impl Experiment<'_> {
             "KL has no gradient at the clean run, so attribution would give 0 for noising; choose the direction denoise, \
              or the method exact"
         );
-        let plan = sweep.plan(self.model, self.pairs)?;
+        require!(
+            sweep.window == 1 || method == Method::Exact,
+            "attribution estimates one layer at a time; leave {} out, or choose the method exact",
+            option("window")
+        );
+        self.pairs.require_corruption("patching")?;
+        self.plan(sweep).map(drop)
+    }
+
+    /// Patches each cell of a sweep alone. The effect is the change in the objective as a share of the gap between
+    /// the clean and the corrupted run: 0 is no change, and 1 is the other run's value. With noise as the corruption,
+    /// it is in the objective's own units.
+    pub fn patch(&self, sweep: &Sweep, directions: &[Direction], method: Method) -> Result<Findings> {
+        self.check_patch(sweep, directions, method)?;
+        let plan = self.plan(sweep)?;
+        let windows = plan.sites.iter().map(|&site| plan.window(site)).collect::<Result<Vec<_>>>()?;
         let (is_exact, is_estimated) = (method != Method::Attribution, method != Method::Exact);
         let (places, together) =
             (plan.all_places(), if is_exact { self.together(&plan) } else { Vec::new() });
         let each = places.len() * (usize::from(is_exact) + usize::from(is_estimated)) + together.len();
-        let kept =
-            if is_exact { needed_sites(self.model, &plan.sites, Reach::Total) } else { plan.sites.clone() };
+        let kept = if is_exact {
+            needed_sites(self.model, &windows.concat(), Reach::Total)
+        } else {
+            plan.sites.clone()
+        };
         let first_share = if is_exact { 1.0 } else { 0.5 };
         let report = |done: f64| (self.progress)(first_share * done);
         let measured =
             self.with_progress(&report).measure(&kept, each * directions.len(), |chunk, collector| {
                 for &direction in directions {
-                    let (source, patched, (scorer, base)) = chunk.roles(direction);
-                    for &site in plan.sites.iter().filter(|_| is_exact) {
-                        let (cells, values) = (plan.cells(site, chunk)?, source.activations.get(site)?);
-                        collector.add(cells.count(), |done| {
+                    let ((patched, (scorer, base)), target) =
+                        (chunk.roles(direction), Target::from(direction));
+                    let incoming = |site| chunk.incoming(target.side, site);
+                    for window in windows.iter().filter(|_| is_exact) {
+                        let cells = plan.cells(window[0], chunk, target)?;
+                        let values = window
+                            .iter()
+                            .map(|&site| Ok((site, incoming(site)?)))
+                            .collect::<Result<Vec<_>>>()?;
+                        collector.add(cells.rows(), |done| {
                             patched.patched((&cells, &values), Reach::Total, (scorer, base), done)
                         })?;
                     }
@@ -84,11 +116,11 @@ impl Experiment<'_> {
                         Vec::new()
                     };
                     for (&site, gradient) in plan.sites.iter().zip(gradients) {
-                        let change = source.activations.get(site)?.f_sub(&patched.activations.get(site)?)?;
-                        collector.push(plan.cells(site, chunk)?.sums(&change.f_mul(&gradient)?)?)?;
+                        let change = incoming(site)?.f_sub(&patched.activations.get(site)?)?;
+                        collector.push(plan.cells(site, chunk, target)?.sums(&change.f_mul(&gradient)?)?)?;
                     }
                     if !together.is_empty() {
-                        let mut hook = plan.replace_all(chunk, |site| source.activations.get(site))?;
+                        let mut hook = plan.replace_all(chunk, target, incoming)?;
                         collector.push(patched.hooked(&mut hook, scorer)?.f_sub(base)?)?;
                     }
                 }
@@ -98,7 +130,7 @@ impl Experiment<'_> {
         let (mut results, mut all) = (Vec::new(), Vec::new());
         for (index, values) in measured.rows().axis_chunks_iter(Axis(0), each).enumerate() {
             let direction = directions[index];
-            let effects = |places, values| self.effects(&measured, (places, values), Some(direction));
+            let effects = |places, values| self.patching_effects(&measured, (places, values), direction);
             let (values, joint) = values.split_at(Axis(0), each - together.len());
             let (first, second) = values.split_at(Axis(0), places.len());
             let mut rows = effects(&places, first)?;
@@ -126,26 +158,27 @@ impl Experiment<'_> {
     /// effects.
     fn measure_extremes(&self, plan: &Plan<'_>, direction: Direction, rows: &mut [Effect]) -> Result<()> {
         rows.iter_mut().for_each(|row| row.attribution = Some(row.effect));
-        let chosen = extremes(&Vec::from_iter(rows.iter().map(|row| row.effect * self.share_of_pairs(row))));
-        let each = rows.len() / plan.sites.len();
-        let by_site =
-            || chosen.chunk_by(|a, b| a / each == b / each).map(|rows| (plan.sites[rows[0] / each], rows));
-        let kept = needed_sites(self.model, &Vec::from_iter(by_site().map(|(site, _)| site)), Reach::Total);
+        let chosen = extremes(&self.weighted(rows));
+        // Each row's site, and its number among that site's rows.
+        let of_site = |&site: &Site| (0..plan.places(site).len() as i64).map(move |number| (site, number));
+        let all = Vec::from_iter(plan.sites.iter().flat_map(of_site));
+        let picked = Vec::from_iter(chosen.iter().map(|&index| all[index]));
+        let kept =
+            needed_sites(self.model, &Vec::from_iter(picked.iter().map(|&(site, _)| site)), Reach::Total);
         let measured = self.measure(&kept, chosen.len(), |chunk, collector| {
-            let (source, patched, objective) = chunk.roles(direction);
-            by_site().try_for_each(|(site, rows)| {
-                let cells = plan
-                    .cells(site, chunk)?
-                    .select(&Vec::from_iter(rows.iter().map(|row| (row % each) as i64)))?;
-                let values = source.activations.get(site)?;
-                collector.add(cells.count(), |done| {
+            let ((patched, objective), target) = (chunk.roles(direction), Target::from(direction));
+            picked.chunk_by(|a, b| a.0 == b.0).try_for_each(|rows| {
+                let (site, numbers) = (rows[0].0, Vec::from_iter(rows.iter().map(|&(_, number)| number)));
+                let cells = plan.cells(site, chunk, target)?.select(&numbers)?;
+                let values = [(site, chunk.incoming(target.side, site)?)];
+                collector.add(cells.rows(), |done| {
                     patched.patched((&cells, &values), Reach::Total, objective, done)
                 })
             })
         })?;
         let places = Vec::from_iter(chosen.iter().map(|&index| rows[index].place.clone()));
         for (&index, exact) in
-            chosen.iter().zip(self.effects(&measured, (&places, measured.rows()), Some(direction))?)
+            chosen.iter().zip(self.patching_effects(&measured, (&places, measured.rows()), direction)?)
         {
             let estimate = rows[index].effect;
             rows[index] =

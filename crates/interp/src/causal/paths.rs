@@ -9,7 +9,8 @@ use tch::Tensor;
 use super::{
     Components, Direction, Experiment, Findings, Place, Replace, Sweep, Unit,
     cached_pass::{Reach, needed_sites},
-    sweep::Plan,
+    plan::Plan,
+    tokens::Target,
 };
 use data::{Result, error::require};
 use model::{Part, Site};
@@ -38,11 +39,7 @@ impl<'a> Experiment<'a> {
             (Part::HeadOutputs.name(), sweep.by, true),
             (Part::FeedForwardOutput.name(), Unit::Layer, heads.is_empty()),
         ];
-        kinds
-            .into_iter()
-            .filter(|kind| kind.2)
-            .map(|(site, by, _)| sweep.at(site, by).plan(self.model, self.pairs))
-            .collect()
+        kinds.into_iter().filter(|kind| kind.2).map(|(site, by, _)| self.plan(&sweep.at(site, by))).collect()
     }
 
     /// Patches the direct path from each of the sweep's components, at its tokens, to each receiver. The sweep's
@@ -59,6 +56,7 @@ impl<'a> Experiment<'a> {
             "paths are swept by layer or by head, not by {}",
             sweep.by
         );
+        self.pairs.require_corruption("patching")?;
         let plans = self.senders(sweep)?;
         let ends = match receivers {
             Receivers::Logits => None,
@@ -69,7 +67,7 @@ impl<'a> Experiment<'a> {
                 );
                 let ends =
                     Sweep { components: components.clone(), ..Sweep::new(Some(part.name()), Some(*by))? };
-                Some((*part, ends.plan(self.model, self.pairs)?))
+                Some((*part, self.plan(&ends)?))
             }
         };
         let senders = || plans.iter().flat_map(|plan| plan.sites.iter().map(move |&site| (plan, site)));
@@ -105,11 +103,11 @@ impl<'a> Experiment<'a> {
             for (&direction, (plan, site)) in
                 directions.iter().flat_map(|direction| senders().map(move |sender| (direction, sender)))
             {
-                let (source, run, objective) = chunk.roles(direction);
-                let (cells, values) = (plan.cells(site, chunk)?, source.activations.get(site)?);
+                let ((run, objective), target) = (chunk.roles(direction), Target::from(direction));
+                let (cells, values) = (plan.cells(site, chunk, target)?, chunk.incoming(target.side, site)?);
                 let Some((part, ends)) = &ends else {
                     collector.add(cells.count(), |done| {
-                        run.patched((&cells, &values), Reach::Direct, objective, done)
+                        run.patched((&cells, &[(site, values)]), Reach::Direct, objective, done)
                     })?;
                     continue;
                 };
@@ -121,9 +119,9 @@ impl<'a> Experiment<'a> {
                     let patch = Replace::new().masked(site, mask, values.shallow_clone());
                     for (&end, arriving) in sites.iter().zip(run.direct_inputs(site, patch, &layers, *part)?)
                     {
-                        let heads = ends.cells(end, chunk)?;
+                        let heads = ends.cells(end, chunk, target)?;
                         collector.add(heads.count(), |done| {
-                            run.patched((&heads, &arriving), Reach::Total, objective, done)
+                            run.patched((&heads, &[(end, arriving)]), Reach::Total, objective, done)
                         })?;
                     }
                 }
@@ -134,7 +132,8 @@ impl<'a> Experiment<'a> {
         for (&direction, values) in
             directions.iter().zip(measured.rows().axis_chunks_iter(Axis(0), places.len()))
         {
-            results.extend(self.ranked(self.effects(&measured, (&places, values), Some(direction))?, true));
+            results
+                .extend(self.ranked(self.patching_effects(&measured, (&places, values), direction)?, true));
         }
         self.findings(&measured, results, Vec::new())
     }

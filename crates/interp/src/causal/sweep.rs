@@ -1,20 +1,13 @@
 //! Choosing the layers, heads, neurons and tokens to intervene on.
 
-use ndarray::Array4;
-use serde::Serialize;
-use tch::Tensor;
-
-use super::{
-    Unit,
-    cells::{Cells, Features},
-    chunk::Chunk,
-};
-use crate::prompts::PairSet;
+use super::{Experiment, Tokens, Unit, plan::Plan};
+use crate::prompts::OTHER;
 use data::{
     Result,
-    error::{index_of, require, suggest, usage},
+    error::{index_of, require},
+    options::option,
 };
-use model::{Detail, HeadName, Model, Part, Site, convert::to_tensor};
+use model::{Detail, HeadName, Model, Part, Site};
 
 /// Some layers and heads. Numbers count from 1, and an empty list means all.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -69,38 +62,15 @@ pub struct Sweep {
     pub components: Components,
     /// The token positions; in scores and patterns, the queries.
     pub positions: Vec<usize>,
-    /// The tokens of these spans.
+    /// The tokens of these spans, or of their portions such as `subject:last`. By token, the span that rows are
+    /// placed around.
     pub spans: Vec<String>,
     /// The neurons, of the site `neurons`.
     pub neurons: Vec<usize>,
+    /// How many neighbouring layers each row patches together.
+    pub window: usize,
     /// The site as it was typed. Whether a name of TransformerLens's can be matched depends on the model.
     pub(super) typed_site: String,
-}
-
-/// The part of the model, and of the input, on which one row of results intervenes.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
-pub struct Place {
-    /// The layer, from 1; 0 for the embedding.
-    pub layer: usize,
-    /// The field's name for the part, which counts from 0: `embedding`, `L9`, `L9H9`, `L9ATTN`, `L9MLP` or `L9N300`.
-    pub name: String,
-    /// The head, from 1.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub head: Option<usize>,
-    /// The neuron, from 1.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub neuron: Option<usize>,
-    /// The token position, from 1.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub position: Option<usize>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub span: Option<String>,
-    /// The end of a path: `logits`, or the input of a later head, such as `L9H9.q`.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub receiver: Option<String>,
-    /// The layer and head of the receiver, unless the path ends in the logits.
-    #[serde(skip)]
-    pub receiver_place: Option<Box<Place>>,
 }
 
 impl Sweep {
@@ -126,6 +96,7 @@ impl Sweep {
             positions,
             spans,
             neurons,
+            window: 1,
             typed_site: typed.to_owned(),
         })
     }
@@ -136,12 +107,13 @@ impl Sweep {
     }
 
     /// The same tokens and components, at another site.
-    pub(super) fn at(&self, site: &str, by: Unit) -> Self {
+    #[must_use]
+    pub fn at(&self, site: &str, by: Unit) -> Self {
         Self { site: site.to_owned(), typed_site: site.to_owned(), by, ..self.clone() }
     }
 
-    /// Refuses whatever would match nothing, so that no mistake passes for an effect of 0.
-    pub(super) fn plan<'a>(&self, model: &'a Model, pairs: &'a PairSet) -> Result<Plan<'a>> {
+    /// The sites in the chosen layers.
+    fn sites(&self, model: &Model) -> Result<Vec<Site>> {
         let (mut sites, Components { layers, heads }) =
             (Site::all_named(&self.site, model.layers())?, &self.components);
         let kind = sites[0];
@@ -167,152 +139,102 @@ impl Sweep {
             "{} has no neurons; choose the site neurons",
             kind.name()
         );
+        require!(
+            (1..=model.layers()).contains(&self.window),
+            "a window has 1 to {} layers in this model, not {}",
+            model.layers(),
+            self.window
+        );
+        require!(
+            self.window == 1
+                || !matches!(self.by, Unit::Head | Unit::Neuron)
+                    && heads.is_empty()
+                    && self.neurons.is_empty(),
+            "a head or a neuron lies in one layer; leave {} out, or take whole layers",
+            option("window")
+        );
         sites.retain(|&site| {
             site == Site::Embedding || !self.components.heads_in(site.layer(), model).is_empty()
         });
         if kind == Site::stream(1) && layers.is_empty() {
             sites.insert(0, Site::Embedding);
         }
-        let indices = |what: &str, numbers: &[usize], count: usize| {
-            numbers.iter().try_for_each(|&number| index_of(what, number, count).map(drop))?;
-            Ok::<_, data::Error>(Vec::from_iter(
-                (0..count).filter(|index| numbers.is_empty() || numbers.contains(&(index + 1))),
-            ))
-        };
-        let span = |name: &String| {
-            let alike = |known: &String| {
-                data::names::normal(&known.replace(' ', "_")) == data::names::normal(&name.replace(' ', "_"))
-            };
-            let found = pairs
-                .spans
-                .iter()
-                .position(|known| known == name)
-                .or_else(|| pairs.spans.iter().position(alike));
-            found
-                .map(|index| index + 1)
-                .ok_or_else(|| usage!("the pairs have no span `{name}`; {}", suggest(name, &pairs.spans)))
-        };
-        require!(
-            (self.spans.is_empty() && self.by != Unit::Span)
-                || (self.positions.is_empty() && self.by != Unit::Position),
-            "choose tokens by position or by span, not by both"
-        );
-        let longest = pairs.pairs.iter().map(|pair| pair.clean.tokens().len()).max().unwrap_or(0);
+        Ok(sites)
+    }
+}
+
+/// The indices of some numbers from 1; of all, if none is given.
+fn indices(what: &str, numbers: &[usize], count: usize) -> Result<Vec<usize>> {
+    numbers.iter().try_for_each(|&number| index_of(what, number, count).map(drop))?;
+    Ok(Vec::from_iter((0..count).filter(|index| numbers.is_empty() || numbers.contains(&(index + 1)))))
+}
+
+impl<'a> Experiment<'a> {
+    /// Refuses whatever would match nothing, so that no mistake passes for an effect of 0.
+    pub(super) fn plan(&self, sweep: &Sweep) -> Result<Plan<'a>> {
         Ok(Plan {
-            model,
-            pairs,
-            sites,
-            positions: indices("position", &self.positions, longest)?,
-            spans: indices(
-                "span",
-                &self.spans.iter().map(span).collect::<Result<Vec<_>>>()?,
-                pairs.spans.len(),
-            )?,
-            neurons: indices("neuron", &self.neurons, model.neurons())?,
-            sweep: self.clone(),
+            model: self.model,
+            pairs: self.pairs,
+            sites: sweep.sites(self.model)?,
+            tokens: self.chosen_tokens(sweep)?,
+            neurons: indices("neuron", &sweep.neurons, self.model.neurons())?,
+            sweep: sweep.clone(),
         })
     }
-}
 
-/// A sweep that has been checked against a model and its pairs. Indices count from 0.
-pub(super) struct Plan<'a> {
-    model: &'a Model,
-    pairs: &'a PairSet,
-    pub sweep: Sweep,
-    pub sites: Vec<Site>,
-    pub positions: Vec<usize>,
-    pub spans: Vec<usize>,
-    neurons: Vec<usize>,
-}
-
-impl Plan<'_> {
-    fn heads(&self, site: Site) -> Vec<usize> {
-        self.sweep.components.heads_in(site.layer(), self.model)
-    }
-
-    /// The place of each of a site's cells.
-    pub fn places(&self, site: Site) -> Vec<Place> {
-        let layer = site.layer();
-        let name = |part: &str| {
-            layer.checked_sub(1).map_or("embedding".to_owned(), |index| format!("L{index}{part}"))
-        };
-        let part = match site {
-            Site::Layer(_, Part::FeedForwardOutput) | Site::Detail(_, Detail::Neurons) => "MLP",
-            Site::Layer(_, Part::Residual) | Site::Detail(_, Detail::ResidualMid) => "",
-            _ => "ATTN",
-        };
-        let whole = || Place { layer, name: name(part), ..Place::default() };
-        match self.sweep.by {
-            Unit::Layer => vec![whole()],
-            Unit::Head => {
-                let place = |head| Place {
-                    head: Some(head),
-                    name: HeadName::new(layer, head).to_string(),
-                    ..whole()
-                };
-                self.heads(site).into_iter().map(place).collect()
-            }
-            Unit::Position => {
-                self.positions.iter().map(|index| Place { position: Some(index + 1), ..whole() }).collect()
-            }
-            Unit::Span => self
-                .spans
-                .iter()
-                .map(|&span| Place { span: Some(self.pairs.spans[span].clone()), ..whole() })
-                .collect(),
-            Unit::Neuron => self
-                .neurons
-                .iter()
-                .map(|index| Place { neuron: Some(index + 1), name: name(&format!("N{index}")), ..whole() })
-                .collect(),
+    /// The [`Plan::tokens`] of a sweep.
+    fn chosen_tokens(&self, Sweep { by, positions, spans, .. }: &Sweep) -> Result<Vec<Tokens>> {
+        let pairs = self.pairs;
+        if *by == Unit::Position || !positions.is_empty() {
+            require!(
+                spans.is_empty() && !matches!(by, Unit::Span | Unit::Token),
+                "choose tokens by position or by span, not by both"
+            );
+            let longest = pairs.pairs.iter().map(|pair| pair.clean.tokens().len()).max().unwrap_or(0);
+            return Ok(indices("position", positions, longest)?.into_iter().map(Tokens::Position).collect());
         }
+        let mut chosen = Vec::new();
+        for name in spans {
+            let tokens = Tokens::named(name, pairs)?;
+            require!(
+                self.rows_only || tokens.mean_start(pairs).is_some(),
+                "no pair of {} has a token in `{name}`; choose another span",
+                pairs.source
+            );
+            chosen.push(tokens);
+        }
+        if *by == Unit::Token {
+            return self.traced_tokens(&chosen);
+        }
+        if *by == Unit::Span && chosen.is_empty() {
+            chosen.extend((0..pairs.spans.len()).map(Tokens::Span));
+        }
+        chosen.sort_unstable();
+        chosen.dedup();
+        if self.rows_only {
+            return Ok(chosen);
+        }
+        let in_reading_order = |tokens: Tokens| {
+            let is_rest = matches!(tokens, Tokens::Span(span) if pairs.spans[span] == OTHER);
+            Some((tokens.mean_start(pairs)? + if is_rest { f64::INFINITY } else { 0.0 }, tokens))
+        };
+        let mut placed = Vec::from_iter(chosen.into_iter().filter_map(in_reading_order));
+        placed.sort_by(|a, b| a.0.total_cmp(&b.0));
+        Ok(placed.into_iter().map(|(_, tokens)| tokens).collect())
     }
 
-    pub fn all_places(&self) -> Vec<Place> {
-        self.sites.iter().flat_map(|&site| self.places(site)).collect()
-    }
-
-    /// A site's cells in one batch, in the order of [`Plan::places`].
-    pub fn cells(&self, site: Site, chunk: &Chunk<'_>) -> Result<Cells> {
-        let (by, heads, device) = (self.sweep.by, self.heads(site), self.model.device());
-        let count = match by {
-            Unit::Head => heads.len(),
-            Unit::Position => self.positions.len(),
-            Unit::Span => self.spans.len(),
-            _ => 1,
-        };
-        let has_head = |cell: usize, head: usize| match by {
-            Unit::Head => heads[cell] == head + 1,
-            _ => !site.has_heads() || heads.contains(&(head + 1)),
-        };
-        let has_token = |cell: usize, input: usize, index: usize| {
-            let pair = chunk.pairs[input];
-            let in_prompt = index < pair.clean.tokens().len();
-            match by {
-                Unit::Position => in_prompt && self.positions[cell] == index,
-                Unit::Span => pair.spans[self.spans[cell]].contains(&index),
-                _ if !self.sweep.positions.is_empty() => in_prompt && self.positions.contains(&index),
-                _ => {
-                    self.sweep.spans.is_empty()
-                        || self.spans.iter().any(|&span| pair.spans[span].contains(&index))
-                }
-            }
-        };
-        let (inputs, positions) = chunk.prompts.mask.dim();
-        let shape = (count, inputs, if site.has_heads() { self.model.heads() } else { 1 }, positions);
-        let places = Array4::from_shape_fn(shape, |(cell, input, head, column)| {
-            let index = column.checked_sub(chunk.prompts.starts[input]);
-            has_head(cell, head) && index.is_some_and(|index| has_token(cell, input, index))
-        });
-        let neurons = || {
-            Tensor::f_from_slice(&Vec::from_iter(self.neurons.iter().map(|&index| index as i64)))?
-                .f_to_device(device)
-        };
-        let features = match by {
-            Unit::Neuron => Features::Each(neurons()?),
-            _ if self.sweep.neurons.is_empty() => Features::All,
-            _ => Features::Among(neurons()?),
-        };
-        Ok(Cells { site, places: to_tensor(places.view(), device)?, features })
+    /// The rows of a sweep by token, around the chosen span, or else the span that is noised, or else the first.
+    fn traced_tokens(&self, chosen: &[Tokens]) -> Result<Vec<Tokens>> {
+        let noised = self.pairs.noise().map(|noise| noise.span);
+        let span = if let [Tokens::Span(span)] = *chosen { span } else { noised.unwrap_or(0) };
+        require!(
+            matches!(chosen, [] | [Tokens::Span(_)]) && span < self.pairs.spans.len(),
+            "a sweep by token places its rows around one whole span; name just one with {}",
+            option("span")
+        );
+        // In a causal model, no noise reaches the tokens before it.
+        let is_out_of_reach = |tokens| self.model.is_causal() && noised.map(Tokens::Before) == Some(tokens);
+        let is_shown = |&tokens: &Tokens| !is_out_of_reach(tokens) && tokens.mean_start(self.pairs).is_some();
+        Ok(Tokens::around(span).into_iter().filter(is_shown).collect())
     }
 }

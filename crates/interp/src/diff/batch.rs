@@ -93,7 +93,9 @@ impl Batch<'_> {
         if let Some(objective) = self.eval_set.objective {
             let scorer = Scorer::new(model, objective, &answers, states)?.with(self.eval_set.custom.as_ref());
             let values = scorer.score(states)?.f_get(0)?;
-            let margins = match objective == Objective::LogProbability && self.eval_set.has_answers {
+            let margins = match matches!(objective, Objective::LogProbability | Objective::Probability)
+                && self.eval_set.has_answers
+            {
                 true => scorer
                     .score_as(Objective::LogitDifference, states, model::Backward::Gradient)?
                     .f_get(0)?,

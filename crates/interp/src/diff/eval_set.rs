@@ -94,6 +94,7 @@ impl EvalSet {
             custom: custom.cloned(),
             has_cls_and_sep: pairs.pairs.iter().all(|pair| pair.clean.summed.is_empty()),
             warnings: pairs.warnings.clone(),
+            left_out: pairs.left_out.clone(),
             ..Self::new(pairs.source.clone(), measure, examples)
         };
         Ok(eval_set.without_repeats())

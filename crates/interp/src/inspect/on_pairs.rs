@@ -9,7 +9,7 @@ use tch::{Kind, Tensor};
 use crate::{
     causal::{Experiment, Objective, Untouched, chunk::Chunk},
     observe::sinks,
-    prompts::{Pair, PairSet},
+    prompts::{Pair, PairSet, Side},
 };
 use data::{Result, analysis::PromptEstimate};
 use model::{Detail, Model, Part, Site, Unit, convert::to_array};
@@ -136,7 +136,7 @@ pub fn on_pairs(experiment: &Experiment<'_>, unit: Unit) -> Result<OnPairs> {
             let observed: Array3<f32> = match pattern {
                 Some(pattern) => to_array(&unit.activation(&chunk.runs[0].activations.get(pattern)?)?)?,
                 None => to_array(&Tensor::f_cat(
-                    &[&clean, &unit.activation(&chunk.runs[1].activations.get(site)?)?],
+                    &[&clean, &unit.activation(&chunk.incoming(Side::Clean, site)?)?],
                     2,
                 )?)?,
             };

@@ -12,7 +12,7 @@ use tch::Tensor;
 use super::on_pairs::{OTHER, SINK, columns, direct_gradients, on_answers, spans, uniform_pattern};
 use crate::{
     causal::Experiment,
-    prompts::{Pair, PairSet},
+    prompts::{Pair, PairSet, Side},
 };
 use data::Result;
 use model::{Part, Site, Unit, convert::to_array};
@@ -178,7 +178,7 @@ pub fn roles(experiment: &Experiment<'_>, units: &[Unit]) -> Result<Vec<Option<R
         for (index, head) in heads() {
             let site = head.site();
             let clean = head.activation(&chunk.runs[0].activations.get(site)?)?;
-            let change = clean.f_sub(&head.activation(&chunk.runs[1].activations.get(site)?)?)?;
+            let change = clean.f_sub(&head.activation(&chunk.incoming(Side::Clean, site)?)?)?;
             let by_token = |values: &Tensor, gradient: &Tensor| -> Result<Array2<f32>> {
                 to_array(&values.f_mul(&head.activation(gradient)?)?.f_sum_dim_intlist(2, false, None)?)
             };

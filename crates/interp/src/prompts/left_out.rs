@@ -14,6 +14,10 @@ pub enum Reason {
     Split,
     SameTokens,
     Unaligned,
+    /// Patterns of attention cannot be exchanged between such prompts.
+    Unequal,
+    /// The pair lacks the span that is to get noise.
+    NoSpan,
 }
 
 impl Reason {
@@ -23,6 +27,10 @@ impl Reason {
             Self::TooLong => "left out as longer than the model's positions",
             Self::Split => "split into pieces that the model can read",
             Self::SameTokens => "left out since the clean and the corrupted prompt have the same tokens",
+            Self::Unequal => {
+                "left out since attention can be patched only between prompts that line up by position"
+            }
+            Self::NoSpan => "left out for lack of the span that gets the noise",
             Self::Unaligned => "left out since the clean and the corrupted tokens cannot be lined up",
         }
     }

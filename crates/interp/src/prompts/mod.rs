@@ -1,5 +1,6 @@
 //! What a model is asked: examples with their targets, prompts as tokens, pairs of them with their answers, and where pairs come from.
 
+mod alignment;
 mod answers;
 mod cells;
 mod corpus;
@@ -9,23 +10,30 @@ mod example_tokens;
 mod file;
 mod fit;
 mod left_out;
+mod noise;
 mod pair;
+mod pair_set;
 mod passages;
 mod positions;
+mod spans;
 mod tasks;
 mod text;
 mod texts;
 mod tokenize;
 
+pub use alignment::{Alignment, Side};
 pub use corpus::Corpus;
 pub use data::text_file::columns::Columns;
 pub use example::{ExampleKind, TextExample};
 pub use example_tokens::{FREE_SPANS, Masks, TokenizedExample};
 pub use fit::{TextPrompt, TextUse};
 pub use left_out::{LeftOut, Reason};
-pub use pair::{Answer, Pair, PairSet};
+pub use noise::Noise;
+pub use pair::{Answer, Corruption, Pair};
+pub use pair_set::PairSet;
 pub use passages::split_text;
 pub use positions::SharedPosition;
+pub(crate) use spans::OTHER;
 pub use tasks::{Task, Wording};
 pub use text::{TextPair, TextPairs};
 pub use texts::{TextPrompts, Texts};

@@ -1,26 +1,45 @@
-//! A clean and a corrupted prompt whose tokens line up, with their answers and named spans.
+//! A clean and a corrupted prompt with their answers and named spans.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
+use super::{Alignment, Noise, Side};
 use data::random::stable_hash;
 use model::Prompt;
 
 /// Each token of an answer, with the read-out at which it is predicted.
 pub type Answer = Vec<(usize, u32)>;
 
-/// Two prompts of one length, and the answers to the clean one.
-#[derive(Clone, Debug, PartialEq, Eq)]
+/// What sets a pair's corrupted run apart from its clean run.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Corruption {
+    /// It reads the corrupted prompt.
+    Prompt,
+    /// It reads the clean prompt, with noise.
+    Noise(Noise),
+    /// Nothing does, since no corrupted prompt was given.
+    Missing,
+}
+
+/// Two prompts, and the answers to the clean one.
+#[derive(Clone, Debug, PartialEq)]
 pub struct Pair {
+    /// The pair's place among those that were given, from 0.
+    pub index: usize,
     /// The pair's name in messages, such as `row 2 (line 3)`.
     pub row: String,
     /// The prompt on which the model should give the correct answer.
     pub clean: Prompt,
-    /// The prompt with the cue changed.
+    /// The prompt with the cue changed; under any other corruption, the clean prompt again.
     pub corrupted: Prompt,
-    /// The correct alternatives, and the incorrect ones.
+    pub corruption: Corruption,
+    /// `None` if the prompts line up by position.
+    pub alignment: Option<Alignment>,
+    /// The correct alternatives, and the incorrect ones, if any.
     pub answers: [Vec<Answer>; 2],
-    /// The token indices in each of the set's spans.
+    /// The clean prompt's token indices in each of the set's spans, in order.
     pub spans: Vec<Vec<usize>>,
+    /// The pair's template, or whatever else it shares with pairs that are no independent evidence.
+    pub group: Option<String>,
     /// For each answer that lacks a leading space: its first token without the space, and its first token with the
     /// space.
     pub with_space: Vec<[u32; 2]>,
@@ -42,20 +61,70 @@ impl Pair {
         };
         let answers = answers.each_ref().map(|alternatives| alternatives.iter().map(&mut place).collect());
         let [clean, corrupted] = prompts;
-        Self { row, clean, corrupted, answers, spans: Vec::new(), with_space: Vec::new() }
+        let (index, alignment, spans, group, with_space) = Default::default();
+        let corruption = Corruption::Prompt;
+        Self { index, row, clean, corrupted, corruption, alignment, answers, spans, group, with_space }
     }
 
-    /// The tokens of the first correct answer and of the first incorrect one; for a classifier, their classes.
+    pub fn prompt(&self, side: Side) -> &Prompt {
+        [&self.clean, &self.corrupted][side as usize]
+    }
+
+    /// The number of tokens in the longer prompt, with the beginnings of long answers.
+    pub fn longest(&self) -> usize {
+        self.clean.tokens.len().max(self.corrupted.tokens.len())
+    }
+
+    /// One prompt's token indices in a span.
+    pub fn span(&self, side: Side, span: usize) -> &[usize] {
+        let alignment = self.alignment.as_ref().filter(|_| side == Side::Corrupted);
+        &alignment.map_or(&self.spans, |alignment| &alignment.corrupted_spans)[span]
+    }
+
+    /// The token of the other prompt that stands for a token of this side. A patch takes its value from there.
+    pub fn source(&self, side: Side, index: usize) -> usize {
+        let Some(Alignment { sources, .. }) = &self.alignment else { return index };
+        let (own, other) = (&sources[side as usize], &sources[side.other() as usize]);
+        // The beginnings of long answers follow both prompts alike.
+        own.get(index).copied().unwrap_or_else(|| index - own.len() + other.len())
+    }
+
+    pub fn has_corruption(&self) -> bool {
+        self.corruption != Corruption::Missing
+    }
+
+    pub fn noise(&self) -> Option<Noise> {
+        if let Corruption::Noise(noise) = self.corruption { Some(noise) } else { None }
+    }
+
+    /// False for a copy of a pair that differs only in its noise.
+    pub fn is_first_draw(&self) -> bool {
+        self.noise().is_none_or(|noise| noise.draw == 0)
+    }
+
+    /// The tokens of the first correct answer and of any first incorrect one; for a classifier, their classes.
     pub fn first_answers(&self) -> [Vec<u32>; 2] {
-        self.answers.each_ref().map(|answers| answers[0].iter().map(|&(_, token)| token).collect())
+        self.answers
+            .each_ref()
+            .map(|answers| answers.iter().take(1).flatten().map(|&(_, token)| token).collect())
     }
 
-    /// The indices at which the two prompts differ.
+    /// The indices at which the clean prompt differs from the corrupted run's input. Before the first of them, the two
+    /// line up by position.
     pub fn changed(&self) -> impl Iterator<Item = usize> {
-        let differs = |&index: &usize| {
-            self.clean.slots().zip(self.corrupted.slots()).any(|(a, b)| a[index] != b[index])
+        self.changed_in(Side::Clean)
+    }
+
+    pub(super) fn changed_in(&self, side: Side) -> impl Iterator<Item = usize> {
+        let (own, other) = (self.prompt(side), self.prompt(side.other()));
+        let differs = move |&index: &usize| {
+            let source = self.source(side, index);
+            let in_step = index.checked_sub(1).map_or(0, |before| self.source(side, before) + 1);
+            source != in_step
+                || own.slots().zip(other.slots()).any(|(a, b)| a[index] != b[source])
+                || self.noise().is_some_and(|noise| self.spans[noise.span].contains(&index))
         };
-        (0..self.clean.tokens.len()).filter(differs)
+        (0..own.tokens.len()).filter(differs)
     }
 
     /// A hash that is the same for any pair of these two prompts, in either order, and in every release.
@@ -67,56 +136,6 @@ impl Pair {
         });
         hashes.sort_unstable();
         stable_hash(hashes)
-    }
-}
-
-/// Pairs as one model's tokens.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct PairSet {
-    /// The file or task that the pairs came from.
-    pub source: String,
-    /// At least one.
-    pub pairs: Vec<Pair>,
-    /// The names of the spans that every pair has.
-    pub spans: Vec<String>,
-    /// Warnings from tokenising the pairs.
-    pub warnings: Vec<String>,
-}
-
-impl PairSet {
-    /// A number for each pair, from 0 up, which pairs of the same two prompts share, in either order.
-    pub fn groups(&self) -> Vec<usize> {
-        let mut numbers = HashMap::new();
-        let number = |pair: &Pair| {
-            let next = numbers.len();
-            *numbers.entry(pair.key()).or_insert(next)
-        };
-        self.pairs.iter().map(number).collect()
-    }
-
-    /// How many pairs differ in their prompts. Intervals resample these, since a copy is no further evidence.
-    pub fn distinct(&self) -> usize {
-        self.groups().into_iter().max().map_or(0, |last| last + 1)
-    }
-
-    /// The pairs that pass a test; there may be none.
-    pub fn filter(&self, mut is_kept: impl FnMut(&Pair) -> bool) -> Self {
-        let pairs = self.pairs.iter().filter(|pair| is_kept(pair)).cloned().collect();
-        Self {
-            source: self.source.clone(),
-            pairs,
-            spans: self.spans.clone(),
-            warnings: self.warnings.clone(),
-        }
-    }
-
-    /// For a message: the first few rows' names, and how many more there are. `None` if there are no rows.
-    pub(crate) fn name_rows<'a>(rows: impl IntoIterator<Item = &'a str>) -> Option<String> {
-        const NAMED: usize = 5;
-        let rows = Vec::from_iter(rows);
-        let more =
-            if rows.len() > NAMED { format!(" and {} more", rows.len() - NAMED) } else { String::new() };
-        (!rows.is_empty()).then(|| rows[..rows.len().min(NAMED)].join(", ") + &more)
     }
 }
 

@@ -23,8 +23,11 @@ impl PairSet {
             .max_by_key(|tokens| tokens.len())
             .unwrap_or(&[]);
         let shared = |(index, token): (usize, &u32)| {
-            let reaching: Vec<&Pair> =
-                self.pairs.iter().filter(|pair| index < pair.clean.tokens().len()).collect();
+            let reaching: Vec<&Pair> = self
+                .pairs
+                .iter()
+                .filter(|pair| pair.is_first_draw() && index < pair.clean.tokens().len())
+                .collect();
             let holds =
                 |&span: &usize| reaching.iter().all(|pair| pair.spans[span].binary_search(&index).is_ok());
             SharedPosition {

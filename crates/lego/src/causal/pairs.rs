@@ -104,6 +104,7 @@ impl ChainPairs {
             pairs,
             spans: spans.iter().map(|(name, _)| name.clone()).collect(),
             warnings: about.warnings,
+            ..PairSet::default()
         })
     }
 
