@@ -19,7 +19,7 @@ pub use ::train as training;
 pub use data::{Error, Result, interrupt::interruptible, options::spell_with as spell_options_with};
 pub use interp::{circuit, diff, observe, prompts};
 pub use lego::{config, inspect, task, tensorboard, train};
-pub use {::hub, ::text, ::train::engine, model};
+pub use {::forgetting, ::hub, ::text, ::train::engine, model};
 /// The versions whose arrays and tensors appear in this crate's signatures.
 pub use {ndarray, tch};
 

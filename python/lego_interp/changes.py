@@ -38,6 +38,8 @@ def diff(
     score: str | None = None,
     repeated_tokens: int | None = None,
     circuit: FilePath | None = None,
+    control: FilePath | None = None,
+    skip: Names | None = None,
 ) -> Result:
     """Finds what fine-tuning changed, what that cost, and which weights bring it back.
 
@@ -65,6 +67,8 @@ def diff(
         score: Their score, as `attn` names it.
         repeated_tokens: Score them on so many inputs of random tokens twice over.
         circuit: A saved circuit to test at each checkpoint.
+        control: For the verdict, the name of a model that never knew the skill, such as the base of two fine-tunes.
+        skip: The verdict's tests to leave out: `restricted`, `probe`, `weights`, `circuit` or `relearning`.
     """
     for given, names in [((texts, pairs), columns), ((new_texts, new_pairs), new_columns)]:
         if all(one is None for one in given):
@@ -82,6 +86,8 @@ def diff(
         "head": head,
         "score": score,
         "repeated_tokens": repeated_tokens,
+        "control": control,
+        "skip": skip,
     }
     return run(
         _native.diff,
@@ -91,7 +97,7 @@ def diff(
         native_pairs(new_pairs, "the given new pairs", new_columns),
         with_answers(objective) if callable(objective) else None,
         circuit,
-        native_options(options, lists={"restore", "head"}),
+        native_options(options, lists={"restore", "head", "skip"}),
         *(native_model(model) if isinstance(model, Model) else os.fspath(model) for model in models),
     )
 
@@ -103,10 +109,13 @@ def forgetting(
     after: int | None = None,
     inputs: int | None = None,
     on: int | str | None = None,
+    control: FilePath | None = None,
+    skip: Names | None = None,
 ) -> Result:
-    """Swaps weights and activations between two snapshots of a run, to find what the later one lost.
+    """Finds what a later snapshot of a run has lost, and whether that is erased or only hidden.
 
-    On a run on text, this is the `diff` of the two, on the test examples of the earlier one's experience.
+    `data["verdict"]` is `kept`, `hidden`, `partly hidden` or `erased`, and `data["evidence"]` has the tests.
+    The table has a LEGO run's swaps of weights, or the `diff` of the two snapshots of a run on text.
 
     Args:
         model: The run; which snapshot was loaded plays no part.
@@ -114,10 +123,14 @@ def forgetting(
         after: The same for the later; by default, the next.
         inputs: The number of chains or examples.
         on: The test set; by default, the earlier snapshot's experience.
+        control: For the verdict, the name of a model that never knew the skill, such as the base of two fine-tunes.
+        skip: The verdict's tests to leave out: `restricted`, `probe`, `weights`, `circuit` or `relearning`.
     """
     snapshot = loaded(model)
     if snapshot.snapshot is None:
         raise UsageError(f"{snapshot.name} is no run; compare two pretrained models with `diff`")
-    options = {"from_": from_, "after": after, "inputs": inputs, "on": on}
+    options = {"from_": from_, "after": after, "inputs": inputs, "on": on, "control": control, "skip": skip}
     table = "swaps" if isinstance(snapshot, RunModel) else "results"
-    return run(_native.forgetting, native_model(snapshot), native_options(options), table=table)
+    return run(
+        _native.forgetting, native_model(snapshot), native_options(options, lists={"skip"}), table=table
+    )

@@ -12,7 +12,7 @@ use super::{
     output::{Bar, note},
 };
 use crate::jobs::{
-    PairsInput, Progress, Texts,
+    PairsInput, Progress, Texts, VerdictOptions,
     diff::{
         DiffInputs, DiffModel, DiffModels, DiffOptions, DiffPairOptions, RepairOptions, RowOptions,
         SkillInput, TestSetOptions, diff,
@@ -66,6 +66,8 @@ pub struct Arguments {
     #[command(flatten, next_help_heading = TEXT)]
     checkpoint: CheckpointOptions,
 
+    #[command(flatten, next_help_heading = "Erased, or only hidden?")]
+    verdict: VerdictOptions,
     #[command(flatten, next_help_heading = "The test sets of runs")]
     test_sets: TestSetOptions,
     #[command(flatten, next_help_heading = "A row of checkpoints")]
@@ -97,6 +99,7 @@ impl Arguments {
             pairs: self.pair_options,
             test_sets: self.test_sets,
             row: self.row,
+            verdict: self.verdict,
         };
         let columns = self.columns.of_file(self.text_file.is_some() || self.pairs.is_some())?;
         let inputs = DiffInputs {

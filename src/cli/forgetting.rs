@@ -7,16 +7,19 @@ use super::{
     figure_out::FigureOut,
     options::Json,
     output::Bar,
-    report::{deliver, deliver_grids},
+    report::{deliver, snapshot_figure},
 };
-use crate::jobs::{ForgettingOptions, forgetting, forgetting_on_text, lego_snapshot, short_name};
+use crate::jobs::{
+    ForgettingOptions, VERDICT_PANELS, causal::CHAINS, forgetting, forgetting_on_text, lego_snapshot,
+    short_name,
+};
 use data::{Result, error::require, store::split_snapshot};
 use hub::RunSnapshot;
 
-/// The panels of the figure on a LEGO run, and at most on a run on text.
-const PANELS: [usize; 2] = [3, 8];
+/// The most panels of the figure on a LEGO run, and on a run on text.
+const PANELS: [usize; 2] = [3 + VERDICT_PANELS, 9 + VERDICT_PANELS];
 
-/// Find what a later experience destroyed: swap weights and activations between two snapshots
+/// Find what a later experience took from an earlier one, and whether it is erased or only hidden
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  lego-interp forgetting --ckpt run7 --from 1 --after 2")]
 pub struct Arguments {
@@ -59,12 +62,12 @@ impl Arguments {
         if let Some(later) = later {
             options.step = Some(run.snapshot(later)?.step);
         }
-        Ok(deliver_grids(
-            explicit,
-            &self.out,
-            "forgetting",
-            &["from", "from-step"],
-            &forgetting(&run, &options)?,
-        ))
+        let report = forgetting(&run, &options)?;
+        let grids = &report.changes.grids;
+        let in_name = Vec::from_iter(
+            ["from", "from-step"].into_iter().chain((grids.inputs == CHAINS).then_some("inputs")),
+        );
+        let file = snapshot_figure(explicit, &self.out, "forgetting", &in_name, &grids.about, &grids.name);
+        Ok(deliver(report.outcome(), file))
     }
 }

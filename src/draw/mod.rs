@@ -6,6 +6,7 @@ mod effects;
 mod row;
 mod trace;
 mod trajectory;
+mod verdict;
 mod wiring;
 
 pub use circuit::circuit_figure;
@@ -14,3 +15,4 @@ pub use effects::{effects_figure, place_label};
 pub use row::RowPage;
 pub use trace::{trace_figure, traced_rows};
 pub use trajectory::trajectory_figure;
+pub use verdict::verdict_panels;

@@ -4,9 +4,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::{
-    AnyModel, Progress,
+    AnyModel, Outcome, Progress, VerdictOptions,
     causal::{CHAINS, GridReport, Grids},
     diff::{DiffInputs, DiffModel, DiffModels, DiffOptions, DiffReport, diff},
+    verdict::with_verdict,
 };
 use data::{
     Result,
@@ -14,6 +15,7 @@ use data::{
     options::option,
 };
 use figure::Scale;
+use forgetting::{Evidence, Plan};
 use hub::Loading;
 use lego::{
     causal::{self, Forgetting},
@@ -42,6 +44,21 @@ pub struct ForgettingOptions {
     /// The number of test chains or examples [default: 256]
     #[arg(long, value_name = "N")]
     pub inputs: Option<usize>,
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub verdict: VerdictOptions,
+}
+
+/// What `forgetting` finds on a LEGO run.
+pub struct ForgettingReport {
+    pub changes: GridReport<ForgettingResults>,
+    pub evidence: Evidence,
+}
+
+impl ForgettingReport {
+    pub fn outcome(&self) -> Outcome {
+        with_verdict(self.changes.outcome(), &self.evidence)
+    }
 }
 
 #[derive(Debug, Serialize)]
@@ -90,19 +107,23 @@ pub fn forgetting_on_text(
     let checkpoints = [open(earlier)?, open(later)?];
     let models =
         DiffModels::new(&checkpoints.each_ref().map(|one| DiffModel::Open(AnyModel::Pretrained(one))))?;
-    let mut of_diff = DiffOptions::default();
+    let mut of_diff = DiffOptions { verdict: options.verdict.clone(), ..DiffOptions::default() };
     (of_diff.repair.inputs, of_diff.test_sets.on) = (options.inputs, options.on.clone());
     diff(&models, &DiffInputs::default(), &of_diff, progress)
 }
 
-/// Swaps weights and activations between two snapshots of a LEGO run.
-pub fn forgetting(run: &Run, options: &ForgettingOptions) -> Result<GridReport<ForgettingResults>> {
+/// Swaps weights and activations between two snapshots of a LEGO run, and gives the verdict on what was lost.
+pub fn forgetting(run: &Run, options: &ForgettingOptions) -> Result<ForgettingReport> {
     let [first, second] = options.snapshots(|pick| run.snapshot(pick))?;
     let earlier = Subject::at(run, first, options.on.as_deref())?;
     let About { snapshot: from, step: from_step, tested_on, .. } = earlier.about();
     let later = Subject::at(run, second, Some(&tested_on))?;
     let inputs = options.inputs.unwrap_or(CHAINS);
+    let control = options.verdict.lego_control(&earlier)?;
+    let control = control.as_ref().map(|(run, pick)| Subject::new(run, *pick, None)).transpose()?;
     let found = causal::forgetting(&earlier, &later, inputs)?;
+    let evidence =
+        earlier.verdict_on(run, &later, inputs, control.as_ref(), Plan::without(&options.verdict.skip))?;
 
     let mut grids = Grids::new(&later, inputs, &format!("since-{from}"))?;
     let swaps = found.swaps.iter().flat_map(|swap| {
@@ -140,5 +161,6 @@ pub fn forgetting(run: &Run, options: &ForgettingOptions) -> Result<GridReport<F
         run.config().task.supervised
     );
     let title = "what forgetting destroyed".to_owned();
-    Ok(GridReport { title, method, summary, grids, results: ForgettingResults { from, from_step, found } })
+    let results = ForgettingResults { from, from_step, found };
+    Ok(ForgettingReport { changes: GridReport { title, method, summary, grids, results }, evidence })
 }

@@ -30,6 +30,7 @@ mod predict;
 mod sample;
 mod study;
 mod train;
+mod verdict;
 mod view;
 
 pub use analyze::{AnalyzeReport, analyze};
@@ -46,7 +47,9 @@ pub use common::{
 };
 pub use eval::{ChainScores, EvalOptions, EvalReport, SetScore, TextScores, eval};
 pub use figures::{FiguresOptions, FiguresReport, figures};
-pub use forgetting::{ForgettingOptions, ForgettingResults, forgetting, forgetting_on_text};
+pub use forgetting::{
+    ForgettingOptions, ForgettingReport, ForgettingResults, forgetting, forgetting_on_text,
+};
 pub use list::{ListReport, list};
 pub use metrics::{MetricsReport, metrics, metrics_of_file};
 pub use plot::{PlotInput, PlotOptions, PlotReport, plot};
@@ -59,4 +62,5 @@ pub use study::{
 pub use train::{
     Additions, Begun, ConfigOptions, FinalScores, Settings, TrainOptions, TrainProgress, TrainReport, train,
 };
+pub use verdict::{VERDICT_PANELS, VerdictOptions};
 pub use view::{PageContents, ViewOptions, ViewReport, ViewedModel, view};

@@ -28,6 +28,8 @@ pub enum Purpose {
     Masks = 26,
     CkaSample = 27,
     ShuffledSpectrum = 60,
+    ShuffledWeights = 65,
+    Relearning = 66,
     ActivationSample = 89,
     NamedWeights = 30,
     LowRank = 31,

@@ -84,6 +84,10 @@ impl Figure {
         Self { width, ..self }
     }
 
+    pub fn add_to_caption(&mut self, sentences: &str) {
+        self.caption = format!("{} {sentences}", self.caption);
+    }
+
     /// Adds a row of panels of equal width.
     pub fn row(&mut self, height: f64, panels: impl IntoIterator<Item = Titled>) {
         self.rows.push((height, panels.into_iter().collect()));

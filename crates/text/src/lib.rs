@@ -25,7 +25,7 @@ pub use experience::{
     ExampleFiles, ExampleSet, Experience, ExperienceConfig, ExperienceSource, Experiences, FileDigest,
     Tokenized,
 };
-pub use run::{EndScore, METRICS, Run};
+pub use run::{EndScore, METRICS, OldSkill, Run};
 pub use task::{Counted, DiskUse, Report, Score, TextTask, Training, readable_bytes};
 pub use tensorboard::TensorBoard;
 pub use train::{Addition, Event, Live};

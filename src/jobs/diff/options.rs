@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use serde::Deserialize;
 
 use super::{DiffInputs, DiffModel, DiffModels, SkillInput};
-use crate::jobs::common::FOR_OWN_INPUTS;
+use crate::jobs::{VERDICT_PANELS, VerdictOptions, common::FOR_OWN_INPUTS};
 use data::{
     Result,
     error::{require, usage},
@@ -24,6 +24,8 @@ pub struct DiffOptions {
     pub test_sets: TestSetOptions,
     #[serde(flatten)]
     pub row: RowOptions,
+    #[serde(flatten)]
+    pub verdict: VerdictOptions,
 }
 
 #[derive(Clone, Debug, Default, clap::Args, Deserialize)]
@@ -36,7 +38,7 @@ pub struct RepairOptions {
     /// among parts, interpolation and bias [default: the best of the three methods]
     #[arg(long, value_name = "REPAIR", value_delimiter = ',')]
     pub restore: Vec<String>,
-    /// Only restore weights: no activation patching, and no repair
+    /// Only restore weights: no activation patching, no repair, and only the verdict's quick tests
     #[arg(long)]
     pub quick: bool,
     /// Write the later model with the best repair to this new folder
@@ -107,13 +109,13 @@ impl DiffOptions {
         let has_costs = inputs.skill.is_none() || inputs.new_skill.is_some();
         match self.is_row(models) {
             true => 3 + usize::from(self.row.circuit.is_some()),
-            false => 5 + 2 * usize::from(!self.repair.quick) + 2 * usize::from(has_costs),
+            false => 5 + VERDICT_PANELS + 2 * usize::from(!self.repair.quick) + 2 * usize::from(has_costs),
         }
     }
 
     /// Refuses options that conflict with one another, with the inputs, or with the number of models.
     pub fn check(&self, models: &DiffModels<'_>, inputs: &DiffInputs) -> Result<()> {
-        let Self { repair, pairs, test_sets, row } = self;
+        let Self { repair, pairs, test_sets, row, verdict } = self;
         let is_pairs = |input: &Option<SkillInput>| matches!(input, Some(SkillInput::Pairs(_)));
         let (restore, save) = (("restore", !repair.restore.is_empty()), ("save", repair.save.is_some()));
         let new_on = ("new-on", test_sets.new_on.is_some());
@@ -121,12 +123,19 @@ impl DiffOptions {
             if is_pairs(&inputs.new_skill) { "new-pairs" } else { "new-text-file" },
             inputs.new_skill.is_some(),
         );
+        let (control, skip) = (("control", verdict.control.is_some()), ("skip", !verdict.skip.is_empty()));
+        if is_pairs(&inputs.skill) {
+            refuse(
+                &[control, skip],
+                &format!("is for the verdict, which needs examples; give {}", option("text-file")),
+            )?;
+        }
         require!(repair.inputs != Some(0), "{} must be at least 1", option("inputs"));
         if repair.quick {
             refuse(&[restore, save], &format!("needs a repair, which {} skips", option("quick")))?;
         }
         if self.is_row(models) {
-            let given = [restore, save, ("quick", repair.quick), new_on, new_skill];
+            let given = [restore, save, ("quick", repair.quick), new_on, new_skill, control, skip];
             if let Some((name, _)) = given.into_iter().find(|(_, is_given)| *is_given) {
                 return Err(usage!(
                     "{} is for two models, not for a row of checkpoints; give just two",

@@ -11,9 +11,11 @@ use crate::{
         Outcome,
         causal::{estimate, interval},
         common::text::{bold, caption_warnings, grid, merged, number},
+        verdict::with_verdict,
     },
 };
-use data::Error;
+use data::{Error, printable};
+use forgetting::Evidence;
 use interp::diff::{ChangedInput, Differences};
 
 const METHOD: &str = "Recovery is the share of that loss which is regained. Names count from 0. Intervals are 95% bootstrap intervals over inputs.";
@@ -27,6 +29,8 @@ pub struct TwoModelReport {
     pub skill: EvalSummary,
     pub new_skill: Option<EvalSummary>,
     pub found: Differences,
+    /// Whether what was lost is erased or hidden.
+    pub evidence: Evidence,
     /// For each of `found.changed`, the likeliest class in the earlier and in the later model.
     pub changed_classes: Vec<[String; 2]>,
     /// The folder to which the repaired model was written.
@@ -163,9 +167,11 @@ impl TwoModelReport {
         sections.extend(found.repair.as_ref().map(|found| repair::section(found, measure)));
         let mut lines = vec![sections.join("\n\n") + "\n"];
         lines.extend(found.warnings.iter().map(|warning| format!("Warning: {warning}")));
-        lines.extend(
-            self.saved.iter().map(|folder| format!("Wrote the repaired model to {}", folder.display())),
-        );
-        Outcome { figure: Some(Ok(figure)), ..Outcome::new(lines.join("\n"), json) }
+        let outcome = Outcome { figure: Some(Ok(figure)), ..Outcome::new(lines.join("\n"), json) };
+        let mut outcome = with_verdict(outcome, &self.evidence);
+        if let Some(folder) = &self.saved {
+            outcome.text += &format!("\nWrote the repaired model to {}", printable::line(folder.display()));
+        }
+        outcome
     }
 }

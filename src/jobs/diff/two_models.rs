@@ -1,13 +1,13 @@
 //! Comparing an earlier model with a later one.
 
-use super::{
-    DiffInputs, DiffModels, DiffOptions, DiffPairOptions, RepairOptions, SkillInput, TEST_INPUTS,
-    TwoModelReport,
-};
+use super::{DiffInputs, DiffModels, DiffOptions, DiffPairOptions, SkillInput, TEST_INPUTS, TwoModelReport};
 use crate::jobs::Progress;
 use data::Result;
+use forgetting::{Evidence, Plan, Test};
+use hub::Checkpoint;
 use interp::diff::{Diff, EvalSet, NamedModel, RepairMode, check_can_save, check_same_tokens};
 use lego::{inspect::Subject, runs::Pick};
+use text::OldSkill;
 
 /// The number of parts that the text lists.
 const TOP: usize = 12;
@@ -28,7 +28,8 @@ fn measure(
     diff: Diff<'_>,
     new_skill: Option<&EvalSet>,
     class_name: impl Fn(u32) -> String,
-    options: &RepairOptions,
+    judge: impl FnOnce(&Diff<'_>, Plan<'_>) -> Result<Evidence>,
+    DiffOptions { repair: options, verdict, .. }: &DiffOptions,
     progress: &dyn Progress,
 ) -> Result<TwoModelReport> {
     let mode = match options.quick {
@@ -38,6 +39,10 @@ fn measure(
     let report_share = |share| progress.report(share, "");
     let diff = new_skill.into_iter().try_fold(diff, Diff::with_new_skill)?.with_progress(&report_share);
     let found = diff.measure(&mode)?;
+    let skipped = [&verdict.skip[..], if options.quick { Test::SLOW } else { &[] }].concat();
+    let report_tests = |share| progress.report(share, "erased, or only hidden?");
+    let diff = diff.with_progress(&|_| {});
+    let evidence = judge(&diff, Plan { skipped: &skipped, measured: Some(&found), progress: &report_tests })?;
     Ok(TwoModelReport {
         names: [diff.before.name, diff.after.name].map(String::from),
         skill: diff.eval_set.into(),
@@ -48,6 +53,7 @@ fn measure(
             .map(|row| [row.before_id, row.after_id].map(&class_name))
             .collect(),
         found,
+        evidence,
         saved: None,
         save_failure: None,
         top: options.top.unwrap_or(TOP),
@@ -69,6 +75,12 @@ fn on_texts(
     let old = skill.tokenize(before, options, custom)?;
     let diff = Diff::new(before.into(), after.into(), &old.eval_set)?;
     check_same_tokens(before, after, old.texts.iter().map(String::as_str))?;
+    let open = |name| Checkpoint::open_after(Some(before), name, before.loading());
+    let control = options.verdict.control.as_ref().map(open).transpose()?;
+    if let Some(control) = &control {
+        Diff::new(before.into(), control.into(), &old.eval_set)?;
+        check_same_tokens(before, control, old.texts.iter().map(String::as_str))?;
+    }
     // The seed is for the earlier skill's pairs alone.
     let unseeded = DiffOptions { pairs: DiffPairOptions { seed: None, ..options.pairs }, ..options.clone() };
     let new_on = &options.test_sets.new_on;
@@ -79,7 +91,23 @@ fn on_texts(
     // Within one experience there is no new skill, unless the caller names one.
     let is_named = inputs.new_skill.is_some() || new_on.is_some();
     let new = new.as_ref().filter(|new| is_named || new.texts != old.texts).map(|new| &new.eval_set);
-    let mut report = measure(diff, new, |id| before.class_name(id), &options.repair, progress)?;
+    let judge = |diff: &Diff<'_>, plan: Plan<'_>| {
+        let (subject, examples) = match skill {
+            SkillInput::OfRun(on) => {
+                let subject = text::watch::Subject::new(before, on.as_deref())?;
+                let examples = subject.examples(options.repair.inputs.unwrap_or(TEST_INPUTS))?;
+                (Some(subject), examples)
+            }
+            SkillInput::Texts { examples, .. } => (None, examples.clone()),
+            SkillInput::Pairs(_) => (None, Vec::new()),
+        };
+        OldSkill { earlier: before, examples: &examples, subject: subject.as_ref() }.verdict(
+            diff,
+            control.as_ref(),
+            plan,
+        )
+    };
+    let mut report = measure(diff, new, |id| before.class_name(id), judge, options, progress)?;
     report.found.warnings.splice(0..0, [before.warnings(), after.warnings()].concat());
     if let Some(folder) = folder {
         let saved = super::repair::save(&report.found, [before, after], folder);
@@ -107,8 +135,12 @@ fn on_chains(
         &old,
     )?;
     let group = before.config().story().group;
+    let control = options.verdict.lego_control(&before)?;
+    let control = control.as_ref().map(|(run, pick)| Subject::new(run, *pick, None)).transpose()?;
+    let judge =
+        |_: &Diff<'_>, plan: Plan<'_>| before.verdict_on(&old_run, &after, count, control.as_ref(), plan);
     let mut report =
-        measure(diff, new.as_ref(), |id| group.name(id as usize).to_owned(), &options.repair, progress)?;
+        measure(diff, new.as_ref(), |id| group.name(id as usize).to_owned(), judge, options, progress)?;
     report.found.warnings.splice(0..0, before.about().warnings);
     Ok(report)
 }

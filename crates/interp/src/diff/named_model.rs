@@ -43,7 +43,7 @@ impl<'a> NamedModel<'a> {
     }
 
     /// Says in an error which model the measurement failed on.
-    pub(super) fn blame(self, error: Error) -> Error {
+    pub fn blame(self, error: Error) -> Error {
         match error {
             Error::Failed(cause) => Error::Failed(format!("{}: {cause}", self.name)),
             other => other,

@@ -1,13 +1,14 @@
-//! What changed between two snapshots of a run: swapped weights, transplanted activations and similarity.
+//! What changed between two snapshots of a run: swapped weights, transplanted activations, similarity and the verdict.
 
 use ndarray::s;
 use serde::Serialize;
 use tch::{Device, Tensor};
 
-use super::{ablate::scores, lens::lens};
-use crate::inspect::Subject;
+use super::{ChainPairs, ablate::scores, lens::lens};
+use crate::{inspect::Subject, runs::Run, task::Change};
 use data::{Result, analysis::LinearCka, error::require};
-use interp::diff::{ModuleKind, WeightSwap, transplanted_logits, weight_swaps};
+use forgetting::{Evidence, Judge, Plan, Subjects, snapshot_before};
+use interp::diff::{Diff, ModuleKind, NamedModel, WeightSwap, transplanted_logits, weight_swaps};
 use model::{
     Input, NoHook, Part, Site,
     convert::{to_array, to_tensor},
@@ -62,6 +63,41 @@ pub struct Forgetting {
 }
 
 const RECOVERED: f64 = 0.9;
+/// Half of them choose the verdict's circuit.
+const PAIRS: usize = 64;
+
+impl Subject<'_> {
+    /// Whether what a later model has lost of this snapshot's test set is erased or hidden. The control defaults to
+    /// the snapshot from before that experience in `run`, which is this snapshot's own.
+    pub fn verdict_on(
+        &self,
+        run: &Run,
+        later: &Subject<'_>,
+        inputs: usize,
+        control: Option<&Subject<'_>>,
+        plan: Plan<'_>,
+    ) -> Result<Evidence> {
+        let set = self.about().tested_on;
+        // The snapshot may have been deleted, and an import has none.
+        let before = snapshot_before(run.snapshots(), set.parse().unwrap_or(1)).filter(|_| control.is_none());
+        let own = before.and_then(|snapshot| Subject::at(run, snapshot, Some(&set)).ok());
+        let control = control.or(own.as_ref()).map(|control| (control.name(), control.encoder().model()));
+        let (names, eval_set) = ([self.name(), later.name()], self.eval_set(inputs)?);
+        let diff = Diff::new(
+            NamedModel::new(&names[0], self.encoder().model()),
+            NamedModel::new(&names[1], later.encoder().model()),
+            &eval_set,
+        )?;
+        let judge = Judge {
+            diff: &diff,
+            control: control.as_ref().map(|(name, model)| NamedModel::new(name, model)),
+            pairs: Some(&|| ChainPairs::new(self, Change::Root, PAIRS.min(inputs)).prompts(self)),
+            subjects: Subjects::default(),
+            plan,
+        };
+        judge.evidence()
+    }
+}
 
 /// Compares two snapshots of one run on `inputs` chains of their test set.
 pub fn forgetting(earlier: &Subject<'_>, later: &Subject<'_>, inputs: usize) -> Result<Forgetting> {

@@ -27,6 +27,7 @@ pub(super) const KEYS: &[Key] = &[
     Key::new("direction"),
     Key::new("restored"),
     Key::new("site"),
+    Key::new("test"),
     Key::new("carrier"),
     Key::new("relations"),
     Key::new("from_span"),

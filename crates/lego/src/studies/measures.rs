@@ -1,6 +1,7 @@
 //! The tables that can be made of a finished run.
 
 use figure::style::{Color, model_color, position_color};
+use forgetting::{Plan, Test};
 use serde::Serialize;
 use study::{Form, Key};
 
@@ -66,6 +67,10 @@ named_enum! {
         Survival = "survival",
         /// Which clauses' states bring the root's value to the last supervised one, after each experience.
         Carriers = "carriers",
+        /// Whether what experience 2 took from experience 1 is erased or hidden: a row for each test, with the verdict.
+        Forgetting = "forgetting",
+        /// The same by the restricted accuracy and the probes alone.
+        ForgettingQuick = "forgetting_quick",
         /// What the user's own observer recorded.
         Measures = "measures",
     }
@@ -93,6 +98,8 @@ impl Measure {
             Self::Circuit => super::circuits::edges(run),
             Self::Survival => super::circuits::survival(run),
             Self::Carriers => super::circuits::routes(run),
+            Self::Forgetting => forgetting_table(run, &[]),
+            Self::ForgettingQuick => forgetting_table(run, Test::SLOW),
             Self::Measures => run.log(train::runs::Log::Measures),
         }
     }
@@ -137,6 +144,9 @@ impl Measure {
             }
             Self::Survival => &[("accuracy", SHARE), ("overlap", SHARE), ("chance_overlap", SHARE)],
             Self::Carriers => &[("followed", SHARE)],
+            Self::Forgetting | Self::ForgettingQuick => {
+                &[("earlier_accuracy", SHARE), ("later_accuracy", SHARE)]
+            }
             Self::Recovery | Self::Circuit | Self::Measures => &[],
         }
     }
@@ -232,6 +242,11 @@ fn verdicts(run: &Run) -> Result<Table> {
         table.append(&labels, &Table::of([row]));
     }
     Ok(table)
+}
+
+fn forgetting_table(run: &Run, skipped: &[Test]) -> Result<Table> {
+    let subject = |experience| Subject::new(run, Pick::After(experience), Some("1"));
+    Ok(subject(1)?.verdict_on(run, &subject(2)?, INPUTS, None, Plan::without(skipped))?.table())
 }
 
 fn across_experience_2<T: Serialize>(

@@ -24,6 +24,7 @@ pub(super) fn usual_plot(study: &Study, measure: Measure, source: &Source) -> Re
         Measure::Explain => ("verdict", "", "", ""),
         Measure::Swaps => ("accuracy", "restored", "", ""),
         Measure::Transplants => ("accuracy", "site", "", ""),
+        Measure::Forgetting | Measure::ForgettingQuick => ("later", "test", "", ""),
         Measure::Drift => ("cka", "layer", "", ""),
         Measure::Recovery => ("chains", "trained_on", "", ""),
         Measure::Reach => ("accuracy", "position", "", ""),

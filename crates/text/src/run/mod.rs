@@ -2,10 +2,12 @@
 
 mod curves;
 mod metrics;
+mod verdict;
 
 use std::{ops::Deref, path::Path};
 
 pub use metrics::{EndScore, METRICS};
+pub use verdict::OldSkill;
 
 use crate::{Config, Experiences, task::refuse_changed_files};
 use data::{

@@ -8,6 +8,7 @@ use data::{
     },
     names::named_enum,
 };
+use forgetting::Test;
 use study::{Form, Key, Usual};
 use train::runs::Log;
 
@@ -30,6 +31,10 @@ named_enum! {
         Fourier = "fourier",
         /// The share of that spectrum's five strongest frequencies.
         FourierTop = "fourier_top",
+        /// Whether what experience 2 took from experience 1 is erased or hidden: a row for each test, with the verdict.
+        Forgetting = "forgetting",
+        /// The same by the restricted accuracy and the probes alone.
+        ForgettingQuick = "forgetting_quick",
         /// What the user's own observer recorded.
         Measures = "measures",
     }
@@ -45,6 +50,8 @@ impl Measure {
             Self::Cosine => watch::cosine_table(run),
             Self::Fourier => watch::fourier_table(run),
             Self::FourierTop => watch::fourier_top_table(run),
+            Self::Forgetting => Ok(run.verdict(&[])?.table()),
+            Self::ForgettingQuick => Ok(run.verdict(Test::SLOW)?.table()),
             Self::Measures => run.log(Log::Measures),
         }
     }
@@ -62,6 +69,7 @@ impl study::Measure for Measure {
         Key::new("from"),
         Key::new("to"),
         Key::new("modulus"),
+        Key::new("test"),
         Key::sequence("frequency"),
         Key::sequence("layer"),
         Key::new("head"),
@@ -72,6 +80,7 @@ impl study::Measure for Measure {
     fn range(self, column: &str) -> Range {
         match (self, column) {
             (Self::Measures, _) => ANY,
+            (Self::Forgetting | Self::ForgettingQuick, _) if !column.ends_with("accuracy") => ANY,
             (Self::Metrics, "forgetting" | "backward_transfer" | "forward_transfer") => CORRELATION,
             (Self::Cosine, "attention_cosine_centered") => CORRELATION,
             (Self::Metrics, _) if column.ends_with("_in_loss") => ANY,

@@ -33,6 +33,7 @@ pub(super) fn usual_plot(measure: Measure, source: &Source) -> Result<Option<Plo
             let filters = vec![format!("from={}", ends[0]), format!("to={}", ends[1])];
             Plot { filters, ..plot(list("attention_cosine"), "layer", "tested_on") }
         }
+        Measure::Forgetting | Measure::ForgettingQuick => plot(list("later"), "test", ""),
         Measure::FourierTop => plot(list("top_five_share"), "step", ""),
         Measure::Measures => Plot::of_recorded(source),
         // Each seed learns other frequencies, so their mean shows nothing.
