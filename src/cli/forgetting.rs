@@ -62,7 +62,7 @@ impl Arguments {
         if let Some(later) = later {
             options.step = Some(run.snapshot(later)?.step);
         }
-        let report = forgetting(&run, &options)?;
+        let report = forgetting(&run, &options, &Bar::new())?;
         let grids = &report.changes.grids;
         let in_name = Vec::from_iter(
             ["from", "from-step"].into_iter().chain((grids.inputs == CHAINS).then_some("inputs")),

@@ -8,19 +8,19 @@ use figure::{
     series::{Datum, Mark, Series},
     style::{BLUE, Color, Dash, GREY, VERMILION},
 };
-use forgetting::{CurvePoint, Evidence, Test};
+use forgetting::{CurvePoint, Evidence};
 
 const MODELS: [(&str, Color); 3] = [("earlier model", BLUE), ("later model", VERMILION), ("control", GREY)];
 
-/// The plain accuracy, and then each test whose values are accuracies too.
+/// The plain accuracy, and then each test that counts.
 fn tests(evidence: &Evidence) -> Chart {
-    let measured = evidence.tests.iter().filter(|row| row.test != Test::Circuit && row.later.is_some());
-    let plain = ("accuracy", [evidence.earlier_accuracy, evidence.later_accuracy, None]);
+    let measured = evidence.tests.iter().filter(|row| row.finds.is_some());
+    let plain = ("none", [evidence.earlier_accuracy, evidence.later_accuracy, None]);
     let (names, values): (Vec<_>, Vec<[Option<PromptEstimate>; 3]>) = [plain]
         .into_iter()
         .chain(measured.map(|row| (row.test.name(), [row.earlier, row.later, row.control])))
         .unzip();
-    let mut chart = Chart::new("", "accuracy").named(names);
+    let mut chart = Chart::new("test", "accuracy").named(names);
     for (index, (name, color)) in MODELS.into_iter().enumerate() {
         let shift = 0.2 * (index as f64 - 1.0);
         let data = values
@@ -32,12 +32,11 @@ fn tests(evidence: &Evidence) -> Chart {
     chart
 }
 
-/// The curves share the legend of the dots beside them.
-fn curves(x_label: &str, points: &[CurvePoint]) -> Option<Chart> {
-    let mut chart = Chart::new(x_label, "held-out accuracy");
+/// The curves share the legend of the dots beside them. `x` places a point from its `after`.
+fn curves(mut chart: Chart, points: &[CurvePoint], x: fn(usize) -> usize) -> Option<Chart> {
     for (index, (_, color)) in MODELS.into_iter().enumerate() {
         let datum = |point: &CurvePoint| {
-            Datum::estimated(point.after as f64, [point.earlier, point.later, point.control][index])
+            Datum::estimated(x(point.after) as f64, [point.earlier, point.later, point.control][index])
         };
         chart.add(Series::new("", color, Mark::Line(Dash::Solid), points.iter().map(datum).collect()));
     }
@@ -47,10 +46,15 @@ fn curves(x_label: &str, points: &[CurvePoint]) -> Option<Chart> {
 /// Adds a row of panels and the verdict's sentences to a figure, if any skill was looked for.
 pub fn verdict_panels(figure: &mut Figure, evidence: &Evidence) {
     let Some((control, chance)) = evidence.control.as_ref().zip(evidence.chance) else { return };
+    let by_depth = Chart::new("layers that have run", "held-out accuracy").named(0..evidence.probes.len());
+    let by_step = Chart::new("steps (the earlier model takes none)", "restricted accuracy, held out");
     let charts = [
         ("Erased, or only hidden?", Some(tests(evidence))),
-        ("A fresh probe at each depth", curves("layers that have run", &evidence.probes)),
-        ("Relearning on the other half", curves("steps", &evidence.relearning)),
+        (
+            "A fresh probe at each depth",
+            curves(by_depth.skipping_names(), &evidence.probes, |depth| depth + 1),
+        ),
+        ("Relearning half of the examples", curves(by_step, &evidence.relearning, |steps| steps)),
     ];
     let panels = charts
         .into_iter()

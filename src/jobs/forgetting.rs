@@ -113,7 +113,11 @@ pub fn forgetting_on_text(
 }
 
 /// Swaps weights and activations between two snapshots of a LEGO run, and gives the verdict on what was lost.
-pub fn forgetting(run: &Run, options: &ForgettingOptions) -> Result<ForgettingReport> {
+pub fn forgetting(
+    run: &Run,
+    options: &ForgettingOptions,
+    progress: &dyn Progress,
+) -> Result<ForgettingReport> {
     let [first, second] = options.snapshots(|pick| run.snapshot(pick))?;
     let earlier = Subject::at(run, first, options.on.as_deref())?;
     let About { snapshot: from, step: from_step, tested_on, .. } = earlier.about();
@@ -122,8 +126,9 @@ pub fn forgetting(run: &Run, options: &ForgettingOptions) -> Result<ForgettingRe
     let control = options.verdict.lego_control(&earlier)?;
     let control = control.as_ref().map(|(run, pick)| Subject::new(run, *pick, None)).transpose()?;
     let found = causal::forgetting(&earlier, &later, inputs)?;
-    let evidence =
-        earlier.verdict_on(run, &later, inputs, control.as_ref(), Plan::without(&options.verdict.skip))?;
+    let report_share = |share| progress.report(share, "");
+    let plan = Plan { progress: &report_share, ..Plan::without(&options.verdict.skip) };
+    let evidence = earlier.verdict_on(run, &later, inputs, control.as_ref(), plan)?;
 
     let mut grids = Grids::new(&later, inputs, &format!("since-{from}"))?;
     let swaps = found.swaps.iter().flat_map(|swap| {

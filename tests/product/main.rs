@@ -14,6 +14,7 @@ mod diff;
 mod engines;
 mod examples;
 mod figures;
+mod forgetting;
 mod frozen;
 mod fused_decoders;
 mod fuzz;

@@ -7,7 +7,7 @@ use data::analysis::PromptEstimate;
 const NAMED_PARTS: usize = 5;
 
 fn shown(value: Option<PromptEstimate>) -> String {
-    value.map_or_else(String::new, |value| format!("{:.2}", value.mean))
+    value.map_or_else(String::new, |value| format!("{:.3}", value.mean))
 }
 
 fn percent(share: f64) -> String {
@@ -60,7 +60,10 @@ impl Evidence {
                 )
             }
         };
-        vec![what, format!("{}{}.", self.place(), self.circuit_clause())]
+        // A remnant of an erased skill may still run through the old circuit, which says nothing of the loss.
+        let circuit =
+            if self.verdict == Some(Verdict::Erased) { String::new() } else { self.circuit_clause() };
+        vec![what, format!("{}{circuit}.", self.place())]
     }
 
     fn place(&self) -> String {

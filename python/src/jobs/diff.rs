@@ -78,7 +78,7 @@ pub fn forgetting(job: &Job, model: PyModel, options: Bound<'_, PyAny>) -> PyRes
         Some((folder, loading)) => {
             Ok(jobs::forgetting_on_text(&text::Run::open(folder)?, loading, &options, job)?.outcome())
         }
-        None => Ok(jobs::forgetting(model.get().snapshot()?.0, &options)?.outcome()),
+        None => Ok(jobs::forgetting(model.get().snapshot()?.0, &options, job)?.outcome()),
     })
 }
 
