@@ -89,7 +89,7 @@ fn fits_in_memory(model: &Model) -> bool {
         .filter(|one| !is_second_name(one))
         .map(|one| one.tensor.numel())
         .sum();
-    hub::fits_in_memory(BYTES_PER_WEIGHT * weights as u128, model.device())
+    model.device() != tch::Device::Cpu || hub::fits_in_memory(BYTES_PER_WEIGHT * weights as u128)
 }
 
 /// `models` are the earlier one, which is only scored, the later one and the control.

@@ -38,11 +38,6 @@ fn read_json(path: &Path) -> Result<serde_json::Value> {
     data::text_file::read_json(path, "save the model again")
 }
 
-/// Whether so many bytes of tensors fit in this machine's memory. On a GPU, only its own allocator can tell.
-pub fn fits_in_memory(bytes: u128, device: tch::Device) -> bool {
-    checkpoint::check_memory(bytes, Loading { device, ..Loading::default() }).is_ok()
-}
-
 /// Puts the name of a model or a file before a problem with it.
 pub fn blame(name: impl AsRef<Path>) -> impl FnOnce(Error) -> Error {
     move |error| match error {
