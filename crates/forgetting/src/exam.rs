@@ -27,19 +27,13 @@ pub(crate) fn marks(scores: &Scores, metric: Metric) -> Marks {
 pub struct Subjects(HashMap<usize, u64>);
 
 impl Subjects {
-    /// Reads the span `subject` or `person` of the texts that an evaluation set was made of.
-    pub fn of(texts: &[TextExample], eval_set: &EvalSet) -> Self {
+    /// Reads the span `subject` or `person` of the texts that were given to [`EvalSet::of_texts`].
+    pub fn of(texts: &[TextExample]) -> Self {
         let subject = |text: &TextExample| {
             let (_, bytes) = text.spans.iter().find(|(name, _)| name == "subject" || name == "person")?;
             Some(stable_hash(text.text[bytes.clone()].trim().bytes().map(u64::from)))
         };
-        // Tokenising may have put a space before the answer.
-        let key = |text: &str| String::from_iter(text.split_whitespace());
-        let by_text = HashMap::<_, _>::from_iter(
-            texts.iter().filter_map(|text| Some((key(&text.text), subject(text)?))),
-        );
-        let known =
-            eval_set.examples.iter().filter_map(|one| Some((one.number, *by_text.get(&key(&one.name))?)));
+        let known = texts.iter().zip(1..).filter_map(|(text, number)| Some((number, subject(text)?)));
         Self(known.collect())
     }
 }

@@ -6,6 +6,7 @@ use data::Result;
 use forgetting::{Evidence, Plan, Test};
 use hub::Checkpoint;
 use interp::diff::{Diff, EvalSet, NamedModel, RepairMode, check_can_save, check_same_tokens};
+use interp::prompts::TextUse;
 use lego::{inspect::Subject, runs::Pick};
 use text::OldSkill;
 
@@ -98,7 +99,10 @@ fn on_texts(
                 let examples = subject.examples(options.repair.inputs.unwrap_or(TEST_INPUTS))?;
                 (Some(subject), examples)
             }
-            SkillInput::Texts { examples, .. } => (None, examples.clone()),
+            SkillInput::Texts(texts) => {
+                let count = options.repair.inputs.unwrap_or(usize::MAX);
+                (None, texts.first_prompts(before, TextUse::Scored, count)?.examples())
+            }
             SkillInput::Pairs(_) => (None, Vec::new()),
         };
         OldSkill { earlier: before, examples: &examples, subject: subject.as_ref() }.verdict(

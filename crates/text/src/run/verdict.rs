@@ -19,6 +19,7 @@ const EXAMPLES: usize = 256;
 /// The skill that the earlier model had.
 pub struct OldSkill<'a> {
     pub earlier: &'a Checkpoint,
+    /// The texts that the evaluation set was made of.
     pub examples: &'a [TextExample],
     /// The experience whose test examples those are, if they are a run's.
     pub subject: Option<&'a Subject<'a>>,
@@ -43,7 +44,7 @@ impl OldSkill<'_> {
             diff,
             control: control.or(own.as_ref()).map(Into::into),
             pairs: pairs.as_ref().map(|pairs| pairs as &dyn Fn() -> Result<PairSet>),
-            subjects: Subjects::of(self.examples, diff.eval_set),
+            subjects: Subjects::of(self.examples),
             plan,
         };
         judge.evidence()
