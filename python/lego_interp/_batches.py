@@ -2,9 +2,11 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 
+from . import _native
 from .cache import Cache
 from .errors import UsageError
 from .hooks import Visitor
@@ -15,8 +17,8 @@ GPU_TOKENS = 16_384
 #: The score of a key that is padding, as the model gives it.
 MASKED_SCORE = -1e30
 LESS_MEMORY = (
-    "if you need no logits, pass return_type=None, which also stops the pass at the last site; or cache "
-    "fewer sites or inputs; beside hooks, give a batch_size"
+    "If you need no logits, pass return_type=None, which also stops the pass at the last site. Otherwise take "
+    "fewer inputs or sites; and beside hooks, give a batch_size"
 )
 
 
@@ -58,15 +60,13 @@ class Gathered:
         # A classifier's logits have no positions, and those of chains are by variable.
         axes = [2, 3] if has_keys else [part.dim() - 2]
         self._axes = [axis for axis in axes if axis > 0 and part.shape[axis] == own_length]
-        shape = [self._longest if axis in self._axes else size for axis, size in enumerate(part.shape)]
-        shape[0] = len(inputs.lengths)
-        try:
-            self.whole = part.new_full(shape, MASKED_SCORE if what.endswith(".scores") else 0)
-        except RuntimeError:
-            size = torch.Size(shape).numel() * part.element_size() / 1e9
-            raise UsageError(
-                f"there is no memory for {what} of shape {shape}, which would take {size:.1f} GB; {LESS_MEMORY}"
-            ) from None
+        sizes = [self._longest if axis in self._axes else size for axis, size in enumerate(part.shape)]
+        self.shape = torch.Size([len(inputs.lengths), *sizes[1:]])
+        self._padding, self._device = MASKED_SCORE if what.endswith(".scores") else 0, part.device
+
+    @cached_property
+    def whole(self) -> torch.Tensor:
+        return torch.full(self.shape, self._padding, dtype=torch.float32, device=self._device)
 
     def put(self, rows: slice, part: torch.Tensor) -> None:
         place = self.whole[rows]
@@ -74,6 +74,17 @@ class Gathered:
             start = self._longest - part.shape[axis] if self._inputs.pads_left else 0
             place = place.narrow(axis, start, part.shape[axis])
         place.copy_(part)
+
+
+def check_room(inputs: Inputs, gathered: dict[tuple[str, int], Gathered]) -> None:
+    """A container that passes its limit is killed with no error, so this is refused beforehand."""
+    sizes = {key: 4 * whole.shape.numel() for key, whole in gathered.items()}
+    total, logits = sum(sizes.values()), sizes.get(("logits", 0), 0)
+    if not inputs.on_gpu and not _native.fits_in_memory(total):
+        raise UsageError(
+            f"for {len(inputs.lengths)} inputs the logits take {logits / 1e9:.1f} GB and the cache "
+            f"{(total - logits) / 1e9:.1f} GB, and this machine would run out of memory"
+        )
 
 
 def run_in_batches(
@@ -94,10 +105,12 @@ def run_in_batches(
                 firsts[name, turn] = name, next(first for first in turns if turns[first] is tensor)
                 parts[firsts[name, turn]] = tensor
             turns.clear()
-        for key in list(parts):
-            if key not in gathered:
-                gathered[key] = Gathered(inputs, key[0], parts[key], max(inputs.lengths[rows]))
-            gathered[key].put(rows, parts.pop(key))
+        if not gathered:
+            length = max(inputs.lengths[rows])
+            gathered = {key: Gathered(inputs, key[0], part, length) for key, part in parts.items()}
+            check_room(inputs, gathered)
+        for key, whole in gathered.items():
+            whole.put(rows, parts.pop(key))
         del logits
     for (name, turn), first in firsts.items():
         kept[name][turn] = gathered[first].whole

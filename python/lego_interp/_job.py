@@ -19,7 +19,7 @@ from .run_model import RunModel
 from .text_model import TextModel
 
 #: These may be given as numbers or as names, and the library reads both from text.
-NUMBERS_OR_NAMES = {"head", "on", "to_head"}
+NUMBERS_OR_NAMES = {"head", "neuron", "on", "to_head"}
 
 
 def run(

@@ -58,7 +58,7 @@ def patch(
     head: Heads | None = None,
     position: Numbers | None = None,
     span: Names | None = None,
-    neuron: Numbers | None = None,
+    neuron: Heads | None = None,
     inputs: int | None = None,
     seed: int | None = None,
     save_pairs: FilePath | None = None,
@@ -106,7 +106,8 @@ def patch(
         head: Only these heads: numbers from 1, or names such as `L9H9`, which count from 0.
         position: Only these token positions, from 1.
         span: Only the tokens of these spans. `NAME:first`, `NAME:middle` and `NAME:last` are parts of one.
-        neuron: Only these neurons, from 1.
+        neuron: Only these neurons: numbers from 1, or names such as `L11N2627`, which count from 0. It implies
+            the site `neurons`.
         inputs: The number of pairs, or of chains.
         seed: That of a built-in task's or a run's pairs, and of any noise.
         save_pairs: A new JSON Lines file to write the pairs to.
@@ -147,7 +148,7 @@ def ablate(
     head: Heads | None = None,
     position: Numbers | None = None,
     span: Names | None = None,
-    neuron: Numbers | None = None,
+    neuron: Heads | None = None,
     inputs: int | None = None,
     seed: int | None = None,
     save_pairs: FilePath | None = None,
@@ -186,7 +187,7 @@ def lens(
     head: Heads | None = None,
     position: Numbers | None = None,
     span: Names | None = None,
-    neuron: Numbers | None = None,
+    neuron: Heads | None = None,
     inputs: int | None = None,
     seed: int | None = None,
     save_pairs: FilePath | None = None,

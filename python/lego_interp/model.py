@@ -129,12 +129,10 @@ class Model(Weights, ABC):
         size = batch_size or (len(ready.lengths) if hooks else None)
         try:
             logits, cache = run_in_batches(ready, Visitor(self._find, hooks, cached), size, bool(return_type))
-        except Error as error:
+        except (Error, torch.OutOfMemoryError) as error:
             if not any(words in str(error) for words in ("can't allocate memory", "out of memory")):
                 raise
-            raise UsageError(
-                f"there is no memory to run {len(ready.lengths)} inputs; {LESS_MEMORY}"
-            ) from error
+            raise UsageError(f"{error}. {LESS_MEMORY}") from None
         return torch.empty(len(ready.lengths), max(ready.lengths), 0) if logits is None else logits, cache
 
     def run_with_gradients(

@@ -40,6 +40,12 @@ mod _native {
         lego_interp::engine::set_current_gpu(index);
     }
 
+    /// Whether this machine, or its container, has the memory for so many bytes.
+    #[pyo3::pyfunction]
+    fn fits_in_memory(bytes: u128) -> bool {
+        lego_interp::hub::fits_in_memory(bytes)
+    }
+
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
 }

@@ -105,7 +105,8 @@ impl AblateOptions {
 
     fn sweep(&self) -> Result<Sweep> {
         let by = self.by.as_deref().map(str::parse).transpose()?;
-        let usual_site = (by != Some(Unit::Neuron)).then_some(Part::HeadOutputs.name());
+        let is_of_neurons = by == Some(Unit::Neuron) || !self.on_pairs.neuron.is_empty();
+        let usual_site = (!is_of_neurons).then_some(Part::HeadOutputs.name());
         self.on_pairs.sweep(self.site.as_deref().or(usual_site), by, self.part.components())
     }
 

@@ -104,7 +104,11 @@ fn on_pairs<'a>(
     options: &LensOptions,
     progress: &dyn Progress,
 ) -> Result<RankingReport<'a>> {
-    let by = options.by.unwrap_or(if options.head.is_empty() { Unit::Layer } else { Unit::Head });
+    let by = options.by.unwrap_or(match (&options.head[..], &options.on_pairs.neuron[..]) {
+        ([], []) => Unit::Layer,
+        ([], _) => Unit::Neuron,
+        _ => Unit::Head,
+    });
     let components = Components { layers: options.layer.clone(), heads: options.head.clone() };
     let is_direct = options.direct || matches!(by, Unit::Head | Unit::Neuron);
     let setup = Setup::new(model, pairs, options.inputs, &options.on_pairs, &NoiseOptions::default())?;

@@ -18,7 +18,7 @@ use lego::{
     inspect::Subject,
     task::Change,
 };
-use model::HeadName;
+use model::{Detail, HeadName, NeuronName};
 
 /// The number of test chains, unless `inputs` says otherwise.
 pub const CHAINS: usize = 256;
@@ -154,9 +154,9 @@ pub struct PairOptions {
     /// Only the tokens of these spans; NAME:first, NAME:middle and NAME:last are parts of one
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     pub span: Vec<String>,
-    /// Only these neurons, from 1
+    /// Only these neurons, by number from 1 or by a name such as L11N2627, which counts from 0; it implies --site neurons
     #[arg(long, value_name = "N", value_delimiter = ',')]
-    pub neuron: Vec<usize>,
+    pub neuron: Vec<NeuronName>,
     /// The seed of a built-in task's or a run's pairs, and of any noise [default: 1]
     #[arg(long, value_name = "N")]
     pub seed: Option<u64>,
@@ -188,6 +188,7 @@ impl PairOptions {
         by: Option<Unit>,
         components: Components,
     ) -> Result<Sweep> {
+        let site = site.or((!self.neuron.is_empty()).then_some(Detail::Neurons.name()));
         let mut sweep = Sweep::new(site, by)?;
         (sweep.components, sweep.neurons) = (components, self.neuron.clone());
         (sweep.positions, sweep.spans) = (self.position.clone(), self.span.clone());

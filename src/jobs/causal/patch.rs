@@ -124,6 +124,7 @@ impl PatchOptions {
             |(sweep, _): (Sweep, _)| matches!(sweep.by, Unit::Token | Unit::Position | Unit::Span);
         self.noise.noise.is_some()
             && self.site.is_none()
+            && self.on_pairs.neuron.is_empty()
             && self.sweep_and_receivers().is_ok_and(is_by_tokens)
     }
 

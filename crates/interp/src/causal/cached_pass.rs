@@ -6,7 +6,7 @@ use tch::{Device, Kind, Tensor};
 
 use super::{Replace, cells::Cells, objective::Scorer};
 use data::Result;
-use model::{Backward, Hook, HookChain, Input, Model, Part, Pass, Recorder, Reuse, Site};
+use model::{Backward, Hook, HookChain, Input, Model, NoHook, Part, Pass, Recorder, Reuse, Site};
 
 /// Patches are batched up to this many positions, which makes the matrix products large and keeps them in cache.
 const CPU_ROWS: i64 = 1024;
@@ -32,7 +32,7 @@ pub enum Reach {
 
 /// The sites that a [`CachedPass`] must keep for any of `patched` to be patched.
 pub fn needed_sites(model: &Model, patched: &[Site], reach: Reach) -> Vec<Site> {
-    Reuse::needs(patched, model.layers(), model.is_causal(), reach == Reach::Direct)
+    Reuse::needs(patched, model.layers(), model.can_skip_prefix(), reach == Reach::Direct)
 }
 
 impl<'a> CachedPass<'a> {
@@ -107,7 +107,7 @@ impl<'a> CachedPass<'a> {
         let changed =
             cells.sums_by_position(differs)?.f_gt(0)?.f_any_dim(1, false)?.f_to_device(Device::Cpu)?;
         let latest = match &self.input.readout {
-            Some(readout) if self.model.is_causal() => readout.f_min()?.f_int64_value(&[])?,
+            Some(readout) if self.model.can_skip_prefix() => readout.f_min()?.f_int64_value(&[])?,
             _ => 0,
         };
         let first = |(changed, cell): (Vec<bool>, i64)| {
@@ -140,9 +140,9 @@ impl<'a> CachedPass<'a> {
         ))?);
         let embedded = streams.get(Site::Embedding).or_else(|_| self.activations.get(Site::Embedding))?;
         let input = |&layer: &usize| {
-            let (block, stream) = (model.block(layer), streams.get(Site::stream(layer - 1))?);
+            let stream = streams.get(Site::stream(layer - 1))?;
             let stream = if model.injection && layer > 1 { stream.f_add(&embedded)? } else { stream };
-            block.attention.project(part, &model.attention_input(block, &stream, Backward::Gradient)?)
+            Pass::new(model, &self.input, &mut NoHook)?.project(layer, part, &stream)
         };
         layers.iter().map(input).collect()
     }

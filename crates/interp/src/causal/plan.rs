@@ -58,7 +58,6 @@ pub(super) struct Plan<'a> {
     pub sites: Vec<Site>,
     /// In a sweep of tokens, those of each row. In any other, the tokens to which all rows are narrowed, if any.
     pub tokens: Vec<Tokens>,
-    pub neurons: Vec<usize>,
 }
 
 impl Plan<'_> {
@@ -102,9 +101,9 @@ impl Plan<'_> {
             name: HeadName::new(layer, head).to_string(),
             ..whole(&self.tokens)
         };
-        let of_neuron = |index: &usize| Place {
-            neuron: Some(index + 1),
-            name: name(&format!("N{index}")),
+        let of_neuron = |neuron| Place {
+            neuron: Some(neuron),
+            name: model::Unit::Neuron { layer, neuron }.to_string(),
             ..whole(&self.tokens)
         };
         let of_tokens = |(order, &tokens): (usize, &Tokens)| Place {
@@ -116,7 +115,7 @@ impl Plan<'_> {
         match self.sweep.by {
             Unit::Layer => vec![whole(&self.tokens)],
             Unit::Head => self.heads(site).into_iter().map(of_head).collect(),
-            Unit::Neuron => self.neurons.iter().map(of_neuron).collect(),
+            Unit::Neuron => self.sweep.neurons_in(layer, self.model).into_iter().map(of_neuron).collect(),
             Unit::Position | Unit::Span | Unit::Token => {
                 self.tokens.iter().enumerate().map(of_tokens).collect()
             }
@@ -165,7 +164,8 @@ impl Plan<'_> {
             }
         }
         let neurons = || {
-            Tensor::f_from_slice(&Vec::from_iter(self.neurons.iter().map(|&index| index as i64)))?
+            let numbers = self.sweep.neurons_in(site.layer(), self.model);
+            Tensor::f_from_slice(&Vec::from_iter(numbers.into_iter().map(|number| number as i64 - 1)))?
                 .f_to_device(device)
         };
         let features = match by {

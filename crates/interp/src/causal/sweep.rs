@@ -1,5 +1,7 @@
 //! Choosing the layers, heads, neurons and tokens to intervene on.
 
+use std::{collections::BTreeSet, fmt::Display};
+
 use super::{Experiment, Tokens, Unit, plan::Plan};
 use crate::prompts::OTHER;
 use data::{
@@ -7,7 +9,7 @@ use data::{
     error::{index_of, require},
     options::option,
 };
-use model::{Detail, HeadName, Model, Part, Site};
+use model::{Detail, HeadName, Model, NeuronName, Part, Site};
 
 /// Some layers and heads. Numbers count from 1, and an empty list means all.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -29,11 +31,16 @@ impl Components {
                 "there is no head {name}; names go from L0H0 to {}",
                 HeadName::new(model.layers(), model.heads())
             );
-            require!(
-                self.has_layer(layer),
-                "{name} is in layer {layer}, which is not among the chosen layers; leave those out"
-            );
+            self.check_layer_of(name, layer)?;
         }
+        Ok(())
+    }
+
+    fn check_layer_of(&self, name: impl Display, layer: usize) -> Result<()> {
+        require!(
+            self.has_layer(layer),
+            "{name} is in layer {layer}, which is not among the chosen layers; leave those out"
+        );
         Ok(())
     }
 
@@ -66,7 +73,7 @@ pub struct Sweep {
     /// placed around.
     pub spans: Vec<String>,
     /// The neurons, of the site `neurons`.
-    pub neurons: Vec<usize>,
+    pub neurons: Vec<NeuronName>,
     /// How many neighbouring layers each row patches together.
     pub window: usize,
     /// The site as it was typed. Whether a name of TransformerLens's can be matched depends on the model.
@@ -112,6 +119,27 @@ impl Sweep {
         Self { site: site.to_owned(), typed_site: site.to_owned(), by, ..self.clone() }
     }
 
+    /// The chosen neurons of a layer, from 1, in ascending order.
+    pub(super) fn neurons_in(&self, layer: usize, model: &Model) -> Vec<usize> {
+        if self.neurons.is_empty() {
+            return Vec::from_iter(1..=model.neurons());
+        }
+        Vec::from_iter(BTreeSet::from_iter(self.neurons.iter().filter_map(|name| name.number_in(layer))))
+    }
+
+    fn check_neurons(&self, model: &Model) -> Result<()> {
+        for &name in &self.neurons {
+            match name {
+                NeuronName::Number(number) => index_of("neuron", number, model.neurons()).map(drop)?,
+                NeuronName::Named { layer, neuron } => {
+                    model::Unit::Neuron { layer, neuron }.check(model)?;
+                    self.components.check_layer_of(name, layer)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
     /// The sites in the chosen layers.
     fn sites(&self, model: &Model) -> Result<Vec<Site>> {
         let (mut sites, Components { layers, heads }) =
@@ -120,10 +148,7 @@ impl Sweep {
         self.components.check(model)?;
         model.check(kind)?;
         model.check_kind(&self.typed_site, self.by == Unit::Head || !heads.is_empty())?;
-        require!(
-            !matches!(kind, Site::Detail(_, Detail::FinalNorm)),
-            "the final norm cannot be swept; choose the site residual"
-        );
+        self.check_neurons(model)?;
         require!(
             kind != Site::Embedding || layers.is_empty(),
             "the embedding is in no layer; leave the layers out"
@@ -154,7 +179,9 @@ impl Sweep {
             option("window")
         );
         sites.retain(|&site| {
-            site == Site::Embedding || !self.components.heads_in(site.layer(), model).is_empty()
+            let has_neurons = self.neurons.is_empty() || !self.neurons_in(site.layer(), model).is_empty();
+            site == Site::Embedding
+                || has_neurons && !self.components.heads_in(site.layer(), model).is_empty()
         });
         if kind == Site::stream(1) && layers.is_empty() {
             sites.insert(0, Site::Embedding);
@@ -177,7 +204,6 @@ impl<'a> Experiment<'a> {
             pairs: self.pairs,
             sites: sweep.sites(self.model)?,
             tokens: self.chosen_tokens(sweep)?,
-            neurons: indices("neuron", &sweep.neurons, self.model.neurons())?,
             sweep: sweep.clone(),
         })
     }

@@ -1,6 +1,6 @@
 //! One pass over whole prompts, with logits laid out as `transformers` gives them.
 
-use tch::{Kind, Tensor};
+use tch::{Device, Kind, Tensor};
 
 use data::{Result, error::require};
 use hub::Checkpoint;
@@ -38,6 +38,7 @@ pub fn logits(
 ) -> Result<Option<Tensor>> {
     let mut input = padded(&checkpoint.model, prompts, padding)?;
     let pooled = input.readout.take();
+    check_room_for_logits(&checkpoint.model, &input)?;
     let states = Pass::new(&checkpoint.model, &input, hook)?.run()?;
     match (checkpoint.model.output(), pooled) {
         (Err(_), _) => Ok(None),
@@ -46,6 +47,21 @@ pub fn logits(
         }
         _ => logits_in_pieces(&checkpoint.model, &states).map(Some),
     }
+}
+
+/// A container that passes its limit is killed with no error, so this is refused beforehand.
+fn check_room_for_logits(model: &Model, input: &Input) -> Result<()> {
+    let Some(head) = model.head().ok().filter(|head| head.output != Output::SequenceLabel) else {
+        return Ok(());
+    };
+    let (inputs, positions, _) = input.tokens.size3()?;
+    let bytes = 4 * (inputs * positions) as u128 * head.logits.weight.size2()?.0 as u128;
+    require!(
+        inputs * positions <= HEAD_ROWS || model.device() != Device::Cpu || hub::fits_in_memory(bytes),
+        "the logits of {inputs} inputs take {:.1} GB, and this machine would run out of memory",
+        bytes as f64 / 1e9
+    );
+    Ok(())
 }
 
 /// A matrix product may copy its result, and the logits can be larger than all else together.

@@ -6,7 +6,7 @@ use figure::Figure;
 
 use super::{
     Plot, Plotted,
-    source::{Repeats, Source, find, with_a_column_for_each},
+    source::{Repeats, Source, find, reasons_in, with_a_column_for_each},
 };
 use crate::{Domain, Form, Measure, REASON, Study, lacking_runs, read_results};
 use data::{
@@ -20,10 +20,7 @@ impl Source {
     /// One of a study's tables.
     pub fn read<D: Domain>(study: &Study<D>, measure: D::Measure) -> Result<Self> {
         let mut table = read_results(&study.folder, measure)?;
-        let reasons = BTreeSet::from_iter(table.rows().iter().filter_map(|row| {
-            let reason = row.text(REASON).ok().filter(|reason| !reason.is_empty())?;
-            Some((row.text("metric").ok().or(measure.column_with_reason())?.to_owned(), reason.to_owned()))
-        }));
+        let reasons = reasons_in(&table, measure.column_with_reason().as_slice());
         let (form, mut keys_end) = (measure.form(), table.columns().len());
         if let Some(names) = form.column_of_names() {
             let labels = table.columns().iter().map(String::as_str).take_while(|&column| column != names);

@@ -6,7 +6,7 @@ use super::{
     Plot, Plotted,
     labels::{doubts, labels_of},
     looks::MAX_NAMED_NUMBERS,
-    source::{Repeats, Source, are_numbers, find, with_a_column_for_each},
+    source::{Repeats, Source, are_numbers, find, reasons_in, with_a_column_for_each},
 };
 use crate::{Domain, Key, LevelOf, Usual};
 use data::{
@@ -41,8 +41,9 @@ impl Plot {
         let [name, file] =
             [path.file_stem(), path.file_name()].map(|name| name.unwrap_or_default().to_string_lossy());
         let is_long = !named.iter().all(|y| table.columns().contains(y));
+        let reasons = reasons_in(&table, &wanted);
         let table = if is_long { widened(table, path)? } else { table };
-        self.of_table([&name, &file], path, table, is_long, None)
+        self.of_table([&name, &file], path, table, is_long, None, reasons)
     }
 
     /// Plots the first of a run's logs that has the columns. Each log comes with its name.
@@ -66,8 +67,14 @@ impl Plot {
             let is_long = table.columns().iter().any(|column| column == "value");
             let table = if is_long { widened(table, &path)? } else { table };
             if self.y.iter().all(|y| find(y, table.columns()).is_some()) {
-                let mut plotted =
-                    self.of_table([run, name], &path, table, is_long, Some(D::levels(vec![config])))?;
+                let mut plotted = self.of_table(
+                    [run, name],
+                    &path,
+                    table,
+                    is_long,
+                    Some(D::levels(vec![config])),
+                    BTreeSet::new(),
+                )?;
                 plotted.warnings.extend(D::warnings(vec![config]));
                 return Ok(plotted);
             }
@@ -88,6 +95,7 @@ impl Plot {
         table: Table,
         is_sparse: bool,
         level: Option<LevelOf>,
+        reasons: BTreeSet<(String, String)>,
     ) -> Result<Plotted> {
         let is_a_log = level.is_some();
         let table = with_seeds(table, self.seeds.as_deref(), path)?;
@@ -147,7 +155,7 @@ impl Plot {
             range: Box::new(|_| ANY),
             color: |_, _, _| None,
             level: Box::new(chance),
-            reasons: BTreeSet::new(),
+            reasons,
         };
         let mut plotted = source.plot(&plot)?;
         plotted.warnings.extend(doubts);

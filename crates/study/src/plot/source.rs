@@ -130,3 +130,17 @@ impl Source {
 pub(super) fn are_numbers(cells: &[&str]) -> bool {
     cells.iter().all(|cell| cell.parse::<f64>().is_ok_and(f64::is_finite))
 }
+
+/// Each reason that a table gives for a missing value, with its metric. Where rows name no `metric`, a reason is
+/// about those of `columns` that its row leaves empty.
+pub(super) fn reasons_in(table: &Table, columns: &[&str]) -> BTreeSet<(String, String)> {
+    let mut reasons = BTreeSet::new();
+    for row in table.rows().iter() {
+        let Some(reason) = row.text(crate::REASON).ok().filter(|reason| !reason.is_empty()) else { continue };
+        let empty =
+            || columns.iter().copied().filter(|column| row.text(column).is_ok_and(str::is_empty)).collect();
+        let metrics: Vec<&str> = row.text("metric").map_or_else(|_| empty(), |metric| vec![metric]);
+        reasons.extend(metrics.into_iter().map(|metric| (metric.to_owned(), reason.to_owned())));
+    }
+    reasons
+}
