@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from ._job import records
+from ._inputs import records
 from .errors import UsageError
 
 #: Stops a generator that never ends before it fills the disk.

@@ -31,7 +31,7 @@ def _plain(value: Any) -> Any:
     return value.tolist() if hasattr(value, "tolist") else str(value)
 
 
-def _rows(table: Any) -> list[Any]:
+def records(table: Any) -> list[Any]:
     """A DataFrame's rows as dicts, a dict as one row, and anything else as a list."""
     if hasattr(table, "columns") and hasattr(table, "notna"):
         return list(table.astype(object).where(table.notna(), None).to_dict("records"))
@@ -53,7 +53,7 @@ def refuse_columns(columns: Columns | None) -> None:
 
 def example_rows(texts: Any) -> list[Mapping[str, Any]]:
     """Texts, conversations or dicts, all as dicts."""
-    rows = _rows(texts)
+    rows = records(texts)
     rows = [rows] if _is_conversation(rows) else rows
     rows = [{"messages": row} if _is_conversation(row) else row for row in rows]
     strings(["" if isinstance(row, Mapping) else row for row in rows])
@@ -89,7 +89,7 @@ def native_pairs(pairs: Any, source: str = "the given pairs", columns: Columns |
     """A task's name, a file, dicts or a DataFrame."""
     if isinstance(pairs, str | os.PathLike | None):
         return None if pairs is None else Given.of(pairs, source, columns)
-    rows = _rows(pairs)
+    rows = records(pairs)
     if not all(isinstance(row, Mapping) for row in rows):
         raise UsageError(
             "pairs are a task's name, a file, a DataFrame, or a list of dicts with clean, corrupted, "
