@@ -25,6 +25,7 @@ from .causal import ablate, circuit, compare_circuits, explain, interchange, len
 from .changes import diff, forgetting
 from .errors import DriftError, Error, FileError, MissingFileError, ResultWarning, UsageError
 from .hooks import HookPoint
+from .inspecting import inspect
 from .loading import load
 from .model import Model
 from .observe import evaluate, predict
@@ -70,6 +71,7 @@ __all__ = [
     "evaluate",
     "explain",
     "forgetting",
+    "inspect",
     "interchange",
     "lens",
     "load",

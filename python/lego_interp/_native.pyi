@@ -114,6 +114,9 @@ def loading_of(checkpoint: TextModel) -> tuple[str, Literal["f32", "bf16"], bool
 def predict(
     job: Job, model: _Model, texts: _Texts | None, seconds: list[str], options: _Options
 ) -> Outcome: ...
+def inspect(
+    job: Job, model: _Model, unit: str, texts: _Texts | None, pairs: _Pairs | None, options: _Options
+) -> Outcome: ...
 def evaluate(job: Job, model: _Model, options: _Options) -> Outcome: ...
 def plot(
     job: Job, source: _Path | tuple[str, str], analyses: _Path, options: _Options, preset: str | None

@@ -43,6 +43,9 @@ class Result:
         data: What the command's `--json` prints. `result["key"]` looks there.
     """
 
+    #: Whether a notebook shows the page, where there is a figure too.
+    _prefers_page = False
+
     def __init__(
         self, outcome: _native.Outcome, table: str | Callable[[dict[str, Any]], Rows] = "results"
     ) -> None:
@@ -97,7 +100,7 @@ class Result:
         return pandas.DataFrame(self._rows(table))
 
     def to_html(self) -> str:
-        """The viewer's whole page, for a result of `view` or a row of checkpoints."""
+        """The whole page, for a result of `view`, of `inspect`, or of a row of checkpoints."""
         return self._outcome.html()
 
     def save(
@@ -164,7 +167,7 @@ class Result:
 
     def _repr_html_(self) -> str | None:
         has_figure, has_page, _ = self._outcome.parts()
-        return frame(self.to_html()) if has_page and not has_figure else None
+        return frame(self.to_html()) if has_page and (self._prefers_page or not has_figure) else None
 
 
 torch.serialization.add_safe_globals([Result])

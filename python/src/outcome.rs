@@ -96,7 +96,8 @@ impl Layout {
 const NO_FIGURE: &str = "this result has no figure; save it as .csv or .json";
 const ALREADY_DRAWN: &str = "a result from a pickle has its figure only as it was drawn; save it with no layout \
                              keywords, or save the layout that you want before you pickle the result";
-const NO_PAGE: &str = "this result has no page; only a view and a row of checkpoints have one";
+const NO_PAGE: &str =
+    "this result has no page; only those of view and inspect, and a row of checkpoints, have one";
 
 #[pymethods]
 impl Outcome {

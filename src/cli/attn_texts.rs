@@ -2,10 +2,11 @@
 
 use std::path::PathBuf;
 
+use crate::jobs::inspect::split_columns;
 use data::{Result, options::refuse};
-use interp::prompts::{Columns, Texts};
+use interp::prompts::{Columns, Corpus, Texts};
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 pub struct ColumnFlags {
     /// What the file calls its columns, as in clean=prefix,correct=good or text=body
     #[arg(long, value_name = "NAME=KEY,...")]
@@ -23,7 +24,7 @@ impl ColumnFlags {
     }
 }
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 pub struct TextFlags {
     /// A text; may be repeated
     #[arg(long, group = "texts", allow_hyphen_values = true)]
@@ -48,11 +49,20 @@ impl TextFlags {
     }
 
     /// The texts, for a job that reads a file of any size one text at a time.
-    pub fn corpus(&self) -> Result<Option<interp::prompts::Corpus>> {
+    pub fn corpus(&self) -> Result<Option<Corpus>> {
         refuse(&[("pair", !self.pair.is_empty())], "is not read here")?;
         match &self.text_file {
-            Some(file) => interp::prompts::Corpus::open(file, &self.columns.of_file(true)?).map(Some),
+            Some(file) => Corpus::open(file, &self.columns.of_file(true)?).map(Some),
             None => Ok(self.read()?.map(Into::into)),
         }
+    }
+
+    /// The same, for a job that also reads pairs; and the names in `--columns` that are left for those.
+    pub fn corpus_beside_pairs(&self) -> Result<(Option<Corpus>, Columns)> {
+        let (all, mut own) = (self.columns.of_file(true)?, self.clone());
+        let [of_texts, of_pairs] =
+            if self.text_file.is_some() { split_columns(all) } else { [Columns::default(), all] };
+        own.columns.columns = Some(of_texts).filter(|columns| !columns.is_empty());
+        Ok((own.corpus()?, of_pairs))
     }
 }

@@ -18,11 +18,13 @@ pub struct Delivery {
     /// The figure's file, and what messages call the figure, such as `heatmap`.
     pub figure_file: Option<(FigureFile, &'static str)>,
     pub page_file: Option<PathBuf>,
+    /// Whether no flag asked for the page, so that a failure to write it is only a warning.
+    pub is_page_optional: bool,
 }
 
 impl From<Outcome> for Delivery {
     fn from(outcome: Outcome) -> Self {
-        Self { outcome, figure_file: None, page_file: None }
+        Self { outcome, figure_file: None, page_file: None, is_page_optional: false }
     }
 }
 
@@ -37,12 +39,18 @@ impl Delivery {
             outcome: Outcome { text, mut json, notes, figure, page, failure, .. },
             figure_file,
             page_file,
+            is_page_optional,
         } = self;
         notes.iter().for_each(|warning| note(format!("warning: {warning}")));
         let (mut lines, mut failures) = (Vec::new(), Vec::from_iter(failure));
         if let Some((page, path)) = page.zip(page_file) {
             let written = page.and_then(|page| Viewer::at(&path)?.write(&page));
-            let bytes = written.map_err(|error| failures.push(error)).ok();
+            let bytes = written
+                .map_err(|error| match is_page_optional {
+                    true => note(format!("warning: no page was written: {error}")),
+                    false => failures.push(error),
+                })
+                .ok();
             (json["page"], json["bytes"]) = (json!(bytes.map(|_| path.to_string_lossy())), json!(bytes));
             lines.extend(
                 bytes.map(|bytes| {

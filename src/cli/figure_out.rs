@@ -59,6 +59,10 @@ pub struct FigureFile {
 }
 
 impl FigureFile {
+    pub fn path(&self) -> &std::path::Path {
+        &self.path
+    }
+
     /// Writes the figure, and returns its files. Unless a flag asked for it, a failure is only a warning, so that
     /// the command still gives its numbers.
     pub fn save(&self, figure: Result<Figure>) -> Result<Vec<PathBuf>> {

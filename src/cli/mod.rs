@@ -20,6 +20,7 @@ mod figure_out;
 mod figures;
 mod forgetting;
 mod import;
+mod inspect;
 mod interchange;
 mod league;
 mod lens;
@@ -75,6 +76,7 @@ enum Command {
     Patch(patch::Arguments),
     Lens(lens::Arguments),
     Circuit(circuit::Arguments),
+    Inspect(inspect::Arguments),
     Interchange(interchange::Arguments),
     Explain(explain::Arguments),
     Forgetting(forgetting::Arguments),
@@ -138,6 +140,7 @@ impl Command {
             Self::Patch(command) => command.run(explicit).map(Some),
             Self::Lens(command) => command.run(explicit).map(Some),
             Self::Circuit(command) => command.run(explicit).map(Some),
+            Self::Inspect(command) => command.run(explicit).map(Some),
             Self::Interchange(command) => command.run(explicit).map(Some),
             Self::Explain(command) => command.run(explicit).map(Some),
             Self::Forgetting(command) => command.run(explicit).map(Some),

@@ -101,6 +101,7 @@ fn json_keys() {
         "patch --ckpt back --pairs pairs.csv --by head --head 1 --method both",
         "ablate --ckpt back --pairs pairs.csv --by position",
         "lens --ckpt back --pairs pairs.csv",
+        "inspect --ckpt back L1H0 --pairs pairs.csv --text `a = val spin`",
         "circuit --ckpt run7 --inputs 16 --by span --edges 20 --save c.json",
         "circuit --ckpt back --pairs pairs.csv --edges 5",
         "circuit --compare c.json c.json",

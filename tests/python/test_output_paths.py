@@ -43,6 +43,8 @@ OUTPUTS = {
     **{(command, "out"): ("--ckpt missing", ".svg") for command in FIGURES},
     **{(command, "out"): (ON_PAIRS, ".png") for command in ["ablate", "patch", "lens", "circuit"]},
     **{(command, "save-pairs"): (ON_PAIRS, ".jsonl") for command in ["ablate", "patch", "lens"]},
+    ("inspect", "out"): ("L0H0 --ckpt missing", ".svg"),
+    ("inspect", "view"): ("L0H0 --ckpt missing", ".html"),
     ("attn", "save"): ("--ckpt missing", ".safetensors"),
     ("circuit", "save"): (ON_PAIRS, ".json"),
     ("circuit", "dot"): (ON_PAIRS, ".dot"),

@@ -6,7 +6,7 @@ use super::{
     numbers::Number,
     page::Panel,
     series::{Key, Mark},
-    style::{Color, Dash, GREY, INK, LABEL, SMALL},
+    style::{Color, Dash, INK, LABEL, SMALL},
 };
 use data::{Result, analysis::PromptEstimate};
 
@@ -63,7 +63,7 @@ impl Panel for Bars {
     fn keys(&self) -> Vec<Key> {
         let key = |(name, _): &(String, f64)| Key {
             name: name.clone(),
-            color: GREY,
+            color: INK,
             mark: Mark::Line(Dash::Dotted),
         };
         self.level.iter().map(key).collect()
@@ -77,14 +77,12 @@ impl Panel for Bars {
         let room = widest.min(0.6 * frame.width);
         let plot = frame.inset([room + 6.0, 2.0, 12.0, BELOW]);
         let across = |value: f64| plot.at(axis.share(value), 0.0).0;
-        let step = (plot.height / self.bars.len() as f64).min(2.0 * ROW);
+        let step = plot.height / self.bars.len() as f64;
+        let height = 0.7 * step.min(2.0 * ROW);
         for ((label, value, color), row) in self.bars.iter().zip(0..) {
             let middle = plot.top + step * (f64::from(row) + 0.5);
             let (left, right) = (across(value.mean.min(0.0)), across(value.mean.max(0.0)));
-            canvas.fill(
-                Frame { left, top: middle - 0.35 * step, width: right - left, height: 0.7 * step },
-                *color,
-            )?;
+            canvas.fill(Frame { left, top: middle - height / 2.0, width: right - left, height }, *color)?;
             if let Some((low, high)) = value.low.zip(value.high) {
                 canvas.line(&[(across(low), middle), (across(high), middle)], INK, 1.0, Dash::Solid)?;
             }
@@ -100,7 +98,7 @@ impl Panel for Bars {
             canvas.text(label, (across(*value), plot.bottom() + 10.0), small)?;
         }
         if let Some(level) = level.map(across) {
-            canvas.line(&[(level, plot.top), (level, plot.bottom())], GREY, 1.0, Dash::Dotted)?;
+            canvas.line(&[(level, plot.top), (level, plot.bottom())], INK, 1.0, Dash::Dotted)?;
         }
         canvas.rule((across(0.0), plot.top), (across(0.0), plot.bottom()), INK)?;
         canvas.rule(plot.at(0.0, 1.0), plot.at(1.0, 1.0), INK)?;

@@ -4,6 +4,7 @@ pub mod attention;
 pub mod causal;
 pub mod diff;
 mod inputs;
+pub mod inspect;
 pub mod observe;
 pub mod studies;
 pub mod training;

@@ -31,7 +31,7 @@ pub use patch::{PatchOptions, patch};
 pub use patch_chains::PatchResults;
 pub use ranking_report::{Description, RankingReport};
 pub use trace::NoiseOptions;
-pub use wording::{estimate, interval, warning_lines};
+pub use wording::{estimate, in_words, interval, warning_lines};
 
 use super::Outcome;
 

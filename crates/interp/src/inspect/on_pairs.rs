@@ -53,11 +53,26 @@ pub struct OnPairs {
     pub warnings: Vec<String>,
 }
 
+impl OnPairs {
+    /// The spans that attend, those that are attended to, and the attention between them; NaN where no pair has both.
+    pub fn attention_grid(&self) -> (Vec<&str>, Vec<&str>, Array2<f64>) {
+        let (mut queries, mut keys) = (Vec::new(), Vec::new());
+        for row in &self.attention {
+            queries.extend(Some(row.from.as_str()).filter(|from| !queries.contains(from)));
+            keys.extend(Some(row.to.as_str()).filter(|to| !keys.contains(to)));
+        }
+        let cells =
+            BTreeMap::from_iter(self.attention.iter().map(|row| ((&*row.from, &*row.to), row.attention)));
+        let values = Array2::from_shape_fn((queries.len(), keys.len()), |(from, to)| {
+            cells.get(&(queries[from], keys[to])).copied().unwrap_or(f64::NAN)
+        });
+        (queries, keys, values)
+    }
+}
+
 /// The same experiment, on what the pairs' answers allow.
 pub(super) fn on_answers<'a>(experiment: &Experiment<'a>) -> Experiment<'a> {
-    let has_incorrect = experiment.pairs.pairs.iter().all(|pair| !pair.answers[1].is_empty());
-    let objective = if has_incorrect { Objective::LogitDifference } else { Objective::LogProbability };
-    Experiment { objective, custom: None, ..*experiment }
+    Experiment { objective: Objective::usual(experiment.pairs), custom: None, ..*experiment }
 }
 
 /// Each span's name and its tokens in one pair, with the sinks split off from `other`.
@@ -174,7 +189,7 @@ pub fn on_pairs(experiment: &Experiment<'_>, unit: Unit) -> Result<OnPairs> {
     let activations = activations.finish().map(|((_, span), [clean, corrupted])| SpanActivation {
         span: span.to_owned(),
         clean,
-        corrupted: Some(corrupted),
+        corrupted: set.has_corruption().then_some(corrupted),
     });
     Ok(OnPairs {
         objective: experiment.objective,

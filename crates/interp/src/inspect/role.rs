@@ -65,7 +65,7 @@ struct Tally<'a> {
     attention: BTreeMap<Target<'a>, [f64; 2]>,
     /// The sum of the head's direct shares of the answer, and the sum of their sizes.
     direct: [f64; 2],
-    /// The size of what the corruption changes through this head: directly, and along all paths.
+    /// The size of what the corruption changes through this head, or without one all that it does: directly, and along all paths.
     change: [f64; 2],
 }
 
@@ -178,7 +178,10 @@ pub fn roles(experiment: &Experiment<'_>, units: &[Unit]) -> Result<Vec<Option<R
         for (index, head) in heads() {
             let site = head.site();
             let clean = head.activation(&chunk.runs[0].activations.get(site)?)?;
-            let change = clean.f_sub(&head.activation(&chunk.incoming(Side::Clean, site)?)?)?;
+            let change = match pairs.has_corruption() {
+                true => clean.f_sub(&head.activation(&chunk.incoming(Side::Clean, site)?)?)?,
+                false => clean.shallow_clone(),
+            };
             let by_token = |values: &Tensor, gradient: &Tensor| -> Result<Array2<f32>> {
                 to_array(&values.f_mul(&head.activation(gradient)?)?.f_sum_dim_intlist(2, false, None)?)
             };

@@ -200,7 +200,7 @@ impl<'a> Scan<'a> {
         let (model, unit) = (&self.checkpoint.model, self.unit);
         let evidence = match unit {
             Unit::Head { layer, .. } => Site::Layer(layer, Part::Pattern),
-            _ => Site::Detail(unit.layer(), Detail::Neurons),
+            _ => Site::Detail(unit.layer(), Detail::NeuronInputs),
         };
         let traced = model.trace(&model.input(prompts)?, &[unit.site(), evidence])?;
         let features = unit.activation(&traced[0])?;

@@ -12,6 +12,8 @@ type Numbered = (TextExample, usize);
 pub struct Corpus {
     /// What reports call the texts.
     pub source: String,
+    /// The size of the file, if it has one, for a progress bar.
+    pub bytes: Option<u64>,
     examples: Box<dyn Iterator<Item = Result<Numbered>> + Send>,
 }
 
@@ -38,12 +40,14 @@ impl Corpus {
     /// Checks the file's first row. Call it before a model is opened, so that a wrong file costs no download.
     pub fn open(path: &Path, columns: &Columns) -> Result<Self> {
         let file = File::open(path).map_err(Error::io(path))?;
+        let bytes = Some(file.metadata().map_err(Error::io(path))?.len()).filter(|&bytes| bytes > 0);
         let mut examples = examples_in(path, file, columns, Boundary::Passage)?;
         let first = examples
             .next()
             .ok_or_else(|| Error::file(path, "holds no text; add some, or name another file"))??;
         Ok(Self {
             source: path.display().to_string(),
+            bytes,
             examples: Box::new([Ok(first)].into_iter().chain(examples)),
         })
     }
@@ -70,6 +74,10 @@ impl Corpus {
 impl From<Texts> for Corpus {
     /// Second sentences are not kept.
     fn from(texts: Texts) -> Self {
-        Self { source: texts.source, examples: Box::new(texts.examples.into_iter().zip(1..).map(Ok)) }
+        Self {
+            source: texts.source,
+            bytes: None,
+            examples: Box::new(texts.examples.into_iter().zip(1..).map(Ok)),
+        }
     }
 }

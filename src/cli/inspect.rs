@@ -1,0 +1,86 @@
+use std::path::PathBuf;
+
+use super::{
+    attn_texts::TextFlags,
+    checkpoint::CheckpointOptions,
+    default_name::ExplicitFlags,
+    delivery::Delivery,
+    figure_out::FigureOut,
+    options::{Json, SnapshotOptions},
+    output::Bar,
+};
+use crate::jobs::{
+    AnyModel, PairsInput,
+    inspect::{InspectInputs, InspectOptions, InspectReport, inspect, refusal_of_chains},
+    short_name,
+};
+use data::Result;
+use model::Unit;
+
+/// Say what a head or a neuron does: the tokens it promotes, where it fires, and what it adds to an answer
+#[derive(clap::Args)]
+#[command(
+    after_help = "Examples:\n  lego-interp inspect --ckpt hf:openai-community/gpt2 L9H9 --pairs ioi\n  \
+    lego-interp inspect --ckpt hf:openai-community/gpt2 L11N7 --text-file examples/sentences.txt"
+)]
+#[command(group = clap::ArgGroup::new("texts"), mut_arg("pair", |pair| pair.hide(true)))]
+#[command(mut_arg("ckpt", |ckpt| ckpt.value_name("MODEL").help(
+    "A Hugging Face folder, hf:NAME[@REVISION], an import, or a run on text with an optional @after-K or @step-N"
+)))]
+pub struct Arguments {
+    /// A head such as L9H9, or a neuron such as L11N2627. Names count from 0
+    unit: Unit,
+    #[command(flatten)]
+    snapshot: SnapshotOptions,
+    #[command(flatten)]
+    texts: TextFlags,
+    /// A file of pairs of prompts, or ioi, greater-than or agreement
+    #[arg(long)]
+    pairs: Option<PathBuf>,
+    #[command(flatten)]
+    options: InspectOptions,
+    #[command(flatten)]
+    checkpoint: CheckpointOptions,
+    /// The page's file, ending in .html [default: beside the figure, unless --out is given]
+    #[arg(long, value_name = "FILE")]
+    view: Option<PathBuf>,
+    #[command(flatten)]
+    json: Json,
+    #[command(flatten)]
+    out: FigureOut,
+}
+
+impl Arguments {
+    pub fn run(self, explicit: &ExplicitFlags) -> Result<Delivery> {
+        let (texts, pairs) = match &self.pairs {
+            Some(pairs) => {
+                let (texts, columns) = self.texts.corpus_beside_pairs()?;
+                (texts, Some(PairsInput::read(pairs, &columns)?))
+            }
+            None => (self.texts.corpus()?, None),
+        };
+        let (inputs, name) = (InspectInputs { texts, pairs }, self.snapshot.name()?);
+        self.options.check(self.unit, &inputs, self.snapshot.is_run_on_text())?;
+        self.out.check(InspectReport::MOST_PANELS)?;
+        if !self.snapshot.is_run_on_text() && self.snapshot.lego().is_ok() {
+            return Err(refusal_of_chains(&short_name(&name)));
+        }
+        let checkpoint = self.checkpoint.open(&name)?;
+        let model = AnyModel::Pretrained(&checkpoint);
+        let stem = format!("{}-{}", self.snapshot.short_name(model), self.unit);
+        let file = self.out.named_after(
+            explicit,
+            &["unit", "threads", "view", "after", "step"],
+            "inspect",
+            &stem,
+        )?;
+        let report = inspect(model, self.unit, inputs, &self.options, &Bar::new())?;
+        let beside =
+            (self.view.is_none() && !explicit.has("out")).then(|| file.path().with_extension("html"));
+        Ok(Delivery {
+            is_page_optional: beside.is_some(),
+            page_file: self.view.or(beside),
+            ..Delivery::with_figure(report.outcome(), file, "figure")
+        })
+    }
+}
