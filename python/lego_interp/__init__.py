@@ -24,6 +24,7 @@ from .cache import Cache
 from .causal import ablate, circuit, compare_circuits, explain, interchange, lens, patch
 from .changes import diff, forgetting
 from .errors import DriftError, Error, FileError, MissingFileError, ResultWarning, UsageError
+from .generation import Generated, StepPoint, generate
 from .hooks import HookPoint
 from .inspecting import inspect
 from .loading import load
@@ -48,6 +49,7 @@ __all__ = [
     "Error",
     "Example",
     "FileError",
+    "Generated",
     "HookPoint",
     "MissingFileError",
     "Model",
@@ -57,6 +59,7 @@ __all__ = [
     "ResultWarning",
     "RunModel",
     "Step",
+    "StepPoint",
     "Strategy",
     "SweepPoint",
     "TextModel",
@@ -71,6 +74,7 @@ __all__ = [
     "evaluate",
     "explain",
     "forgetting",
+    "generate",
     "inspect",
     "interchange",
     "lens",

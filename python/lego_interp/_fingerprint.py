@@ -132,7 +132,9 @@ class Walk:
                 flat = value.detach().cpu().contiguous().flatten()
                 return [str(value.dtype), tuple(value.shape), flat.view(torch.uint8).numpy().tobytes()]
             case TextModel():
-                return [value._native.digest(), _native.loading_of(value._native)]
+                # A setting at its default is no part of a run's id.
+                *loading, chat = _native.loading_of(value._native)
+                return [value._native.digest(), tuple(loading), *(["chat"] if chat else [])]
             case RunModel():
                 return [value._native.fingerprint]
             case torch.Generator():

@@ -112,6 +112,6 @@ def _beside(opened: TextModel | None, model: Model | FilePath) -> _native.TextMo
     """Opens a name as `opened` was opened. Another precision, device or start token would show as a
     difference between the two models."""
     if opened and isinstance(model, str | os.PathLike) and _native.reads_text(model):
-        device, precision, start_token = _native.loading_of(opened._native)
-        model = load(model, device=device, precision=precision, start_token=start_token)
+        device, precision, start_token, chat = _native.loading_of(opened._native)
+        model = load(model, device=device, precision=precision, start_token=start_token, chat=chat)
     return native_model(model)

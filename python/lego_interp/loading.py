@@ -33,6 +33,7 @@ def load(
     device: str | torch.device = "cpu",
     precision: Literal["f32", "bf16"] = "f32",
     start_token: bool = False,
+    chat: bool = False,
     name: str | None = None,
 ) -> Any:
     """Opens a `TextModel` or, for a LEGO run, a `RunModel`.
@@ -49,6 +50,7 @@ def load(
         device: Where a `TextModel` runs: `cpu` or `cuda`.
         precision: The number format of its layers' matrix products.
         start_token: Whether to put its start token before every text, if the tokenizer does not.
+        chat: Whether every text is a user's message, in the model's chat template.
         name: What reports call it.
     """
     where, is_named = torch.device(device), isinstance(source, str | os.PathLike)
@@ -62,7 +64,7 @@ def load(
         raise UsageError("choose a snapshot in one way: by `after`, by `step`, or by an @ in the run's name")
     is_picked = is_picked or (after, step) != (None, None)
     if is_named and not _native.reads_text(source):
-        if (where.type, precision, start_token, name) != ("cpu", "f32", False, None):
+        if (where.type, precision, start_token, chat, name) != ("cpu", "f32", False, False, None):
             raise UsageError(
                 "a LEGO run takes only `after` or `step`; for a model on the hub, put hf: before its name"
             )
@@ -76,12 +78,12 @@ def load(
     if where.type != "cpu" and (where.type != "cuda" or not torch.cuda.is_available()):
         raise UsageError(f"the device {where} is not available; use cpu, or cuda with a PyTorch that has it")
 
-    def opened(path: str, name: str | None) -> TextModel:
+    def opened(path: str, name: str | None, chat: bool = chat) -> TextModel:
         cuda = None
         if where.type == "cuda":
             cuda = torch.cuda.current_device() if where.index is None else where.index
         with as_in_the_program():
-            native = _native.TextModel(path, name, cuda, precision == "bf16", start_token)
+            native = _native.TextModel(path, name, cuda, precision == "bf16", start_token, chat)
         warn(native.warnings())
         return TextModel(native, name or (native.snapshot() or [path])[0])
 
@@ -108,8 +110,8 @@ def load(
     ):
         write_copy(source, tokenizer, Path(folder))
         try:
-            model = opened(folder, name)
+            model = opened(folder, name, chat=False)
         except Error as error:
             raise type(error)(str(error).replace(folder, name)) from None
         check_copy(model, source, tokenizer, in_bf16=precision == "bf16", start_token=start_token)
-    return model
+        return opened(folder, name) if chat else model

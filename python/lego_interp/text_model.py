@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import torch
 
@@ -12,6 +12,9 @@ from ._values import Names, Numbers, listed, strings
 from .errors import UsageError, warn
 from .hooks import Visitor
 from .model import Model
+
+if TYPE_CHECKING:
+    from .generation import Generated
 
 #: What a `transformers` tokenizer or collator returns that has no part in the logits.
 UNUSED_KEYS = {"labels", "length", "offset_mapping", "overflow_to_sample_mapping", "special_tokens_mask"}
@@ -80,6 +83,12 @@ class TextModel(Model):
         ids, types = ([row[part] for row in rows] for part in (0, 1))
         mask = padded([[1] * len(row) for row in ids]).bool()
         return Tokens(padded(ids), mask, padded(types), [self._native.texts_of(row) for row in ids])
+
+    def generate(self, texts: Any, **keywords: Any) -> "Generated":
+        """Continues texts, or answers conversations. It takes the keywords of `lego_interp.generate`."""
+        from .generation import generate
+
+        return generate(self, texts, **keywords)
 
     def token_id(self, text: str) -> int:
         """The id of a text that is one token, exactly as typed: in GPT-2, `" Paris"` with its space."""

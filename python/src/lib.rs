@@ -22,6 +22,7 @@ mod _native {
             attention::{attn, loading_of, view},
             causal::{ablate, circuit, compare_circuits, explain, interchange, lens, patch},
             diff::{Row, check, diff, forgetting},
+            generate::{PackedCopy, generate},
             inspect::inspect,
             observe::{evaluate, predict},
             studies::{plot, study, study_tables},

@@ -54,10 +54,12 @@ impl TextModel {
         cuda: Option<usize>,
         bf16: bool,
         start_token: bool,
+        chat: bool,
     ) -> PyResult<Self> {
         let mut loading = Loading::default();
         (loading.device, loading.bf16, loading.start_token) =
             (cuda.map_or(Device::Cpu, Device::Cuda), bf16, start_token);
+        loading.chat = chat;
         let mut checkpoint = Guard::default().run(py, || Checkpoint::open_after(None, source, loading))?;
         // The run is named whole, so that it is still found from another working folder.
         if let Some(snapshot) = &mut checkpoint.snapshot {

@@ -19,6 +19,7 @@ mod export;
 mod figure_out;
 mod figures;
 mod forgetting;
+mod generate;
 mod import;
 mod inspect;
 mod interchange;
@@ -72,6 +73,7 @@ enum Command {
     Experiences(experiences::Arguments),
     Metrics(metrics::Arguments),
     Predict(predict::Arguments),
+    Generate(generate::Arguments),
     Ablate(ablate::Arguments),
     Patch(patch::Arguments),
     Lens(lens::Arguments),
@@ -136,6 +138,7 @@ impl Command {
             Self::Plot(command) => command.run(explicit).map(Some),
             Self::View(command) => command.run(explicit).map(Some),
             Self::Predict(command) => command.run().map(Some),
+            Self::Generate(command) => command.run(),
             Self::Ablate(command) => command.run(explicit).map(Some),
             Self::Patch(command) => command.run(explicit).map(Some),
             Self::Lens(command) => command.run(explicit).map(Some),

@@ -13,7 +13,15 @@ use crate::jobs::{
 };
 
 pub fn print(text: impl Display) -> Result<()> {
-    writeln!(std::io::stdout(), "{}", with_only_our_styles(&text.to_string()))
+    print_piece(&format!("{text}\n"))
+}
+
+/// Prints at once, even a part of a line.
+pub fn print_piece(text: &str) -> Result<()> {
+    let mut stdout = std::io::stdout();
+    stdout
+        .write_all(with_only_our_styles(text).as_bytes())
+        .and_then(|()| stdout.flush())
         .map_err(|source| Error::Io { path: "standard output".into(), source })
 }
 

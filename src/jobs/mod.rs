@@ -23,6 +23,7 @@ pub mod diff;
 mod eval;
 mod figures;
 mod forgetting;
+pub mod generate;
 pub mod inspect;
 mod list;
 mod metrics;

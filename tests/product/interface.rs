@@ -64,6 +64,7 @@ fn json_keys() {
     let scratch = Scratch::new();
     copy(&root().join("tests/frozen/1/exported"), &scratch.path("hf"));
     copy(&root().join("analyses"), &scratch.path("shipped"));
+    copy(&root().join("tests/frozen/text-2/run"), &scratch.path("on-text"));
     scratch.write("pairs.csv", "clean,corrupted,correct,incorrect,span readout\na = val spin,a = val mirror,spin,mirror,a\nb = val spin,b = val mirror,spin,mirror,b");
     let train = format!("train --out run {} --set task.encoding=tokens", flags(TINY));
     let mut lines = vec![
@@ -98,6 +99,7 @@ fn json_keys() {
         "view --ckpt back --text `a = val spin`",
         "plot replay --analyses shipped --y task_accuracy",
         "predict --ckpt back --text `a = val spin`",
+        "generate --ckpt on-text --text `1 + 2 =` --tokens 2 --ablate L0H0 --steer L0N1=2",
         "patch --ckpt back --pairs pairs.csv --by head --head 1 --method both",
         "ablate --ckpt back --pairs pairs.csv --by position",
         "lens --ckpt back --pairs pairs.csv",

@@ -12,6 +12,10 @@ from project import ROOT
 
 IN_FULL = bool(os.environ.get("DOCS_IN_FULL"))
 COMMIT = "0" * 40
+CHAT_TEMPLATE = (
+    "{% for message in messages %}{{ message.role }}: {{ message.content }}\n{% endfor %}"
+    "{% if add_generation_prompt %}assistant:{% endif %}"
+)
 
 
 def variables(scratch: Path) -> dict[str, str]:
@@ -86,6 +90,7 @@ def fake_hub(cache: Path) -> None:
     for name, parts in models.items():
         draw_weights(parts[0], name, words)
         folder = cache / f"models--{name}"
+        parts[1].chat_template = CHAT_TEMPLATE if name.endswith("Instruct") else None
         for part in parts:
             part.save_pretrained(folder / "snapshots" / COMMIT)
         (folder / "refs").mkdir()

@@ -6,3 +6,4 @@ pub mod diff;
 pub mod inspect;
 pub mod observe;
 pub mod prompts;
+pub mod steer;

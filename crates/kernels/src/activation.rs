@@ -127,6 +127,16 @@ kernel! {
 }
 
 kernel! {
+    pub(super) fn activate_vectors(simd, nonlinearity: Nonlinearity, values: &mut [Vector<S>]) {
+        with_gate!(nonlinearity, gate_of, {
+            for value in values {
+                *value = simd.mul(*value, gate_of(simd, *value).0);
+            }
+        });
+    }
+}
+
+kernel! {
     /// Multiplies the results of [`activate`] by `other`, which becomes the product's derivative by itself.
     pub(super) fn open_gate(simd, values: &mut Rows<S>, slopes: &mut Rows<S>, other: &mut Rows<S>) {
         for row in 0..values.count {

@@ -2,10 +2,30 @@
 //!
 //! Shapes: B inputs, N new positions, H heads, E head width.
 
+use std::{fmt::Debug, sync::Arc};
+
 use tch::{Device, Kind, Tensor};
 
-use super::{AttentionMask, Hook, Input, Model, Part, Pass};
+use super::{AttentionMask, Hook, Input, Model, Part, Pass, Rotation};
 use data::{Result, error::require};
+
+/// A model's layers as kernels, which show no site to a hook.
+pub trait FusedLayers: Debug + Send + Sync {
+    /// The stream after a block, `[B, N, D]`. The block's new keys and values are written into the cache.
+    fn run(&self, block: usize, stream: &Tensor, step: &CachedStep<'_>) -> Result<Tensor>;
+}
+
+/// One layer's part of a cache, and what else its attention needs.
+pub struct CachedStep<'a> {
+    /// These two are `[B, stored heads, capacity, E]`.
+    pub keys: Tensor,
+    pub values: Tensor,
+    /// The columns before the new ones.
+    pub columns: usize,
+    /// `[B, capacity]`; empty if there is no padding.
+    pub is_padding: &'a [bool],
+    pub rotation: Option<&'a Rotation>,
+}
 
 /// Room for a fixed number of columns, padding included. It serves one model and one batch.
 #[derive(Debug)]
@@ -17,6 +37,9 @@ pub struct KeyValueCache {
     is_padding: Tensor,
     has_padding: bool,
     length: i64,
+    pub(super) fused: Option<Arc<dyn FusedLayers>>,
+    /// A copy of `is_padding` for the fused layers.
+    host_padding: Vec<bool>,
 }
 
 impl KeyValueCache {
@@ -30,6 +53,8 @@ impl KeyValueCache {
             is_padding: Tensor::f_zeros([inputs as i64, capacity as i64], (Kind::Bool, model.device()))?,
             has_padding: false,
             length: 0,
+            fused: None,
+            host_padding: Vec::new(),
         })
     }
 
@@ -67,6 +92,9 @@ impl KeyValueCache {
             None => drop(own.f_zero_()?),
         }
         self.has_padding |= input.mask.is_some();
+        if self.fused.is_some() && input.mask.is_some() {
+            self.host_padding = Vec::try_from(self.is_padding.f_view([-1])?)?;
+        }
         let mut masks = Vec::new();
         if self.has_padding {
             masks.push(self.is_padding.f_narrow(1, 0, keys)?.f_view([inputs, 1, 1, keys])?);
@@ -82,20 +110,56 @@ impl KeyValueCache {
     /// Stores new keys or values, `[B, H, N, E]`, and returns all so far. Each run of `copies` heads is equal, as
     /// under grouped-query attention, and is stored once.
     pub(super) fn extend(&mut self, layer: usize, part: Part, new: &Tensor, copies: i64) -> Result<Tensor> {
-        let ((inputs, heads, count, width), capacity) = (new.size4()?, self.is_padding.size2()?.1);
+        let (_, heads, count, width) = new.size4()?;
+        let stored = self.stored(layer, part, [heads / copies, width], new)?;
+        let distinct = new.f_slice(1, None, None, heads / stored.size4()?.1)?;
+        stored.f_narrow(2, self.length, count)?.f_copy_(&distinct)?;
+        Ok(stored.f_narrow(2, 0, self.length + count)?)
+    }
+
+    /// A layer's keys or values, with at least this many heads of this width, in the number format of `like`.
+    fn stored(
+        &mut self,
+        layer: usize,
+        part: Part,
+        [heads, width]: [i64; 2],
+        like: &Tensor,
+    ) -> Result<Tensor> {
+        let (inputs, capacity) = self.is_padding.size2()?;
         let slot = &mut self.layers[layer - 1][usize::from(part == Part::Values)];
         let stored = match slot.take() {
-            None => Tensor::f_empty([inputs, heads / copies, capacity, width], (new.kind(), new.device()))?,
+            None => Tensor::f_empty([inputs, heads, capacity, width], (like.kind(), like.device()))?,
             // A hook has begun to tell the heads of a group apart.
-            Some(stored) if stored.size4()?.1 < heads / copies => {
+            Some(stored) if stored.size4()?.1 < heads => {
                 stored.f_repeat_interleave_self_int(heads / stored.size4()?.1, 1, heads)?
             }
             Some(stored) => stored,
         };
-        let stored = slot.insert(stored);
-        let distinct = new.f_slice(1, None, None, heads / stored.size4()?.1)?;
-        stored.f_narrow(2, self.length, count)?.f_copy_(&distinct)?;
-        Ok(stored.f_narrow(2, 0, self.length + count)?)
+        Ok(slot.insert(stored).shallow_clone())
+    }
+
+    /// The stream after a layer, if there are fused layers.
+    pub(super) fn run_fused(
+        &mut self,
+        model: &Model,
+        layer: usize,
+        stream: &Tensor,
+        rotation: Option<&Rotation>,
+    ) -> Result<Option<Tensor>> {
+        let Some(fused) = self.fused.clone() else { return Ok(None) };
+        let attention = &model.block(layer).attention;
+        // A hook may have told the heads of only the keys apart, or only those of the values.
+        let kept = self.layers[layer - 1].iter().flatten().map(|stored| stored.size()[1]);
+        let sizes =
+            [kept.fold(attention.heads / attention.group_size(Part::Keys)?, i64::max), attention.head_width];
+        let step = CachedStep {
+            keys: self.stored(layer, Part::Keys, sizes, stream)?,
+            values: self.stored(layer, Part::Values, sizes, stream)?,
+            columns: self.columns(),
+            is_padding: &self.host_padding,
+            rotation,
+        };
+        fused.run(model.block_of[layer - 1], stream, &step).map(Some)
     }
 }
 

@@ -1,10 +1,13 @@
 //! Continuing a batch of prompts, one token at a time.
 
-use std::{collections::VecDeque, num::NonZeroUsize};
+use std::{collections::VecDeque, num::NonZeroUsize, sync::Arc};
 
+use ndarray::Array2;
 use tch::Tensor;
 
-use super::{Hook, KeyValueCache, Model, Output, Prompt, Prompts, Sampling, Truncation, guess::guess};
+use super::{
+    FusedLayers, Hook, KeyValueCache, Model, Output, Prompt, Prompts, Sampling, Truncation, guess::guess,
+};
 use data::{Result, error::require};
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -75,11 +78,7 @@ pub struct Generation<'a> {
 
 impl<'a> Generation<'a> {
     pub fn new(model: &'a Model, prompts: &[Prompt], options: &'a GenerationOptions) -> Result<Self> {
-        let output = model.output()?;
-        require!(
-            output == Output::NextToken,
-            "this model predicts a {output}, so it cannot generate text; use a decoder"
-        );
+        model.check_generates()?;
         options.sampling.check()?;
         options.truncation.check()?;
         let table = model.embedding.positions.as_ref().map(|table| table.size()[0] as usize);
@@ -114,9 +113,25 @@ impl<'a> Generation<'a> {
         Ok(generation)
     }
 
-    /// What the next step's hook will see, with the position of each token.
-    pub fn unread(&self) -> &Prompts {
-        &self.unread
+    /// Runs each layer in which no hook wants a site through these kernels, which were made of the same model.
+    #[must_use]
+    pub fn fusing(mut self, layers: Option<Arc<dyn FusedLayers>>) -> Self {
+        self.cache.fused = layers;
+        self
+    }
+
+    /// The position of each token that the next step reads, `[input, column]`. It is -1 at padding, and in a text
+    /// that has ended.
+    pub fn positions(&self) -> Array2<i64> {
+        Array2::from_shape_fn(self.unread.mask.dim(), |place| {
+            let is_read = self.unread.mask[place] == 1
+                && (self.taken == 0 || self.continuations[place.0].stop_reason.is_none());
+            if is_read { self.unread.positions[place] } else { -1 }
+        })
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.continuations.iter().all(|text| text.stop_reason.is_some())
     }
 
     pub fn continuations(&self) -> &[Continuation] {
@@ -125,7 +140,7 @@ impl<'a> Generation<'a> {
 
     /// Adds a token to each text that goes on; `None` once all have ended.
     pub fn step(&mut self, hook: &mut dyn Hook) -> Result<Option<GeneratedStep>> {
-        if self.continuations.iter().all(|text| text.stop_reason.is_some()) {
+        if self.has_ended() {
             return Ok(None);
         }
         let logits = self.read(hook)?;
@@ -200,6 +215,15 @@ impl<'a> Generation<'a> {
 }
 
 impl Model {
+    pub fn check_generates(&self) -> Result<()> {
+        let output = self.output()?;
+        require!(
+            output == Output::NextToken,
+            "this model predicts a {output}, so it cannot generate text; use a decoder"
+        );
+        Ok(())
+    }
+
     /// Continues prompts of any lengths to their ends, and tells `on_step` of each step. A hook that must know
     /// which positions it sees can be handed to each [`Generation::step`] instead.
     pub fn generate(

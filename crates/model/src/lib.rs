@@ -39,7 +39,7 @@ mod weights;
 
 pub use attention::{Attention, AttentionMask};
 pub use batch::Prompts;
-pub use cache::KeyValueCache;
+pub use cache::{CachedStep, FusedLayers, KeyValueCache};
 pub use dropout::{Dropout, DropoutMask, DropoutSite, Noise};
 pub use encoder::{Encoder, Mode};
 pub use feed_forward::FeedForward;

@@ -191,6 +191,9 @@ impl<'a> Pass<'a> {
         data::interrupt::check()?;
         let (block, wiring, entered) =
             (self.block(layer), self.model.wiring, self.layer_input(layer, stream)?);
+        if let Some(output) = self.fused_layer(layer, &entered)? {
+            return self.visit(Site::Layer(layer, Part::Residual), self.narrowed(&output)?);
+        }
         let after = |pass: &mut Self, norm, details, sum: Tensor| match wiring {
             Wiring::PostNorm => pass.norm(norm, layer, details, &sum),
             _ => Ok(sum),
@@ -219,6 +222,14 @@ impl<'a> Pass<'a> {
         let details = [Detail::ResidualScale, Detail::ResidualNormalized];
         let output = after(self, &block.feed_forward_norm, details, middle.f_add(&added)?)?;
         self.visit(Site::Layer(layer, Part::Residual), output)
+    }
+
+    /// A layer's output from the cache's kernels, unless there are none or the hook wants a site within the layer.
+    fn fused_layer(&mut self, layer: usize, stream: &Tensor) -> Result<Option<Tensor>> {
+        let is_wanted = |site| site < Site::stream(layer) && self.wants(site);
+        let can_fuse = self.cache.is_some() && !Site::within_layer(layer).any(is_wanted);
+        let cache = self.cache.as_mut().filter(|_| can_fuse);
+        cache.map_or(Ok(None), |cache| cache.run_fused(self.model, layer, stream, self.rotation.as_ref()))
     }
 
     /// The part of a layer that moves information between positions: `[B, N, D]` to `[B, H, N, E]`.

@@ -48,11 +48,16 @@ pub fn view(
     })
 }
 
-/// The `device`, `precision` and `start_token` that `load` would need to run another model as this one is run.
+/// The `device`, `precision`, `start_token` and `chat` that `load` would need to run another model as this one is run.
 #[pyfunction]
-pub fn loading_of(checkpoint: &TextModel) -> (String, &'static str, bool) {
+pub fn loading_of(checkpoint: &TextModel) -> (String, &'static str, bool, bool) {
     let model = checkpoint.0.model();
     let device =
         if let Device::Cuda(index) = model.device() { format!("cuda:{index}") } else { "cpu".to_owned() };
-    (device, if model.is_bf16() { "bf16" } else { "f32" }, checkpoint.0.start_token.is_some())
+    (
+        device,
+        if model.is_bf16() { "bf16" } else { "f32" },
+        checkpoint.0.start_token.is_some(),
+        checkpoint.0.chat,
+    )
 }

@@ -3,6 +3,7 @@
 pub mod attention;
 pub mod causal;
 pub mod diff;
+pub mod generate;
 mod inputs;
 pub mod inspect;
 pub mod observe;
