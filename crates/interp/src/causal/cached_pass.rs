@@ -6,7 +6,7 @@ use tch::{Device, Kind, Tensor};
 
 use super::{Replace, cells::Cells, objective::Scorer};
 use data::Result;
-use model::{Backward, Hook, HookChain, Input, Model, NoHook, Part, Pass, Recorder, Reuse, Site};
+use model::{Backward, Detail, Hook, HookChain, Input, Model, NoHook, Part, Pass, Recorder, Reuse, Site};
 
 /// Patches are batched up to this many positions, which makes the matrix products large and keeps them in cache.
 const CPU_ROWS: i64 = 1024;
@@ -177,7 +177,7 @@ impl Hook for AddNoise<'_> {
     }
 
     fn wants(&self, site: Site) -> bool {
-        self.0.is_some() && site == Site::Embedding
+        self.0.is_some() && site == Site::Detail(0, Detail::TokenEmbedding)
     }
 }
 
