@@ -62,7 +62,7 @@ pub(super) fn range_of(section: &str, format: i64) -> Range {
         "loss" => range::NOT_NEGATIVE,
         "entropy" if format == 1 => range::NOT_NEGATIVE,
         _ if format == 1 => range::ANY,
-        "induction" | "label_probability" | SIGNATURES => range::SHARE,
+        "induction" | "label_probability" | "probability" | SIGNATURES => range::SHARE,
         "probability_difference" => range::CORRELATION,
         "log_probability" => f64::NEG_INFINITY..=0.0,
         "kl" => range::NOT_NEGATIVE,

@@ -24,7 +24,7 @@ fn kind_of(command: &str, flag: &str, matches: &ArgMatches) -> Option<OutputKind
         ("circuit", "save") => OutputKind::Circuit,
         (_, "out") => OutputKind::Figure,
         (_, "dot") => OutputKind::Dot,
-        (_, "per-pair") => OutputKind::Table,
+        (_, "per-pair") => OutputKind::PerPair,
         (_, "save-pairs") => OutputKind::Pairs,
         (_, "save-baseline") => OutputKind::Baseline,
         _ => return None,

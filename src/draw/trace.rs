@@ -91,6 +91,8 @@ pub fn trace_figure(
             .reaching(high)
             .level("", 0.0);
         let colors: Option<Vec<Color>> = lines.iter().map(|line| color(&line[0].place.tokens)).collect();
+        let colors =
+            colors.filter(|colors| (1..colors.len()).all(|line| !colors[..line].contains(&colors[line])));
         for (line, &color) in lines.iter().zip(colors.iter().flatten()) {
             let datum = |(row, x): (&&Effect, u32)| Datum {
                 x: x.into(),

@@ -28,10 +28,16 @@ class PairFaults(Case):
     def warnings(self, *rows: str) -> Any:
         return self.report(self.tiny.folder, "ablate", self.write(*rows))["warnings"]
 
-    def test_tokens_that_do_not_line_up(self) -> None:
-        message = self.error(self.tiny.folder, "patch", self.write("a b,c b, x, y", "a b,cd b, x, y"))
-        self.assertIn("pairs.csv", message)
-        self.assertIn("do not line up in row 2 (line 3);", message)
+    def test_pairs_that_cannot_be_compared_are_left_out_and_counted(self) -> None:
+        tiny, same, masks = (
+            self.make("BertForMaskedLM"),
+            "a [MASK],A [MASK],x,y",
+            "a [MASK],b [MASK] [MASK],x,y",
+        )
+        found = self.report(tiny.folder, "ablate", self.write(same, "a [MASK],b c [MASK],x,y", masks))
+        self.assertEqual((found["inputs"], found["left_out"]), (1, {"same_tokens": 1, "unaligned": 1}))
+        message = self.error(tiny.folder, "patch", self.write(masks))
+        self.assertRegex(message, r"no pair is left.*pairs.csv.*lined up: row 1 \(line 2\)")
 
     def test_a_sound_file_has_no_warning(self) -> None:
         self.always_prefer("Ġx")

@@ -133,6 +133,34 @@ class UnequalPairs(OnTinyModel):
         found = li.ablate(self.model, self.rows(), site="attention_output", with_="resample")["results"]
         self.assert_patches("attention_output", found)
 
+    def test_other_sweeps_agree_where_they_patch_the_same(self) -> None:
+        self.open("GPT2LMHeadModel")
+
+        def effects(row: str, **keywords: Any) -> list[float]:
+            found = li.patch(self.model, self.rows()[:3], **keywords)["results"]
+            return [each["effect"] for each in found if row in (each["name"], each.get("span"))]
+
+        by_token = effects("subject:last", by="token", span="subject", layer=1, method="attribution")
+        self.assert_close(by_token, effects("L0", span="subject:last", layer=1))
+        direct = effects("L2MLP", path_to="logits", layer=3)
+        self.assert_close(direct, effects("L2MLP", site="feed_forward_output", layer=3))
+        first = [
+            li.patch(self.model, self.rows()[:1], layer=1, **each)
+            for each in ({"position": 4, "by": "position"}, {"span": "subject:last"})
+        ]
+        self.assert_close(*([row["effect"] for row in each["results"]] for each in first))
+        self.assertNotIn("sink", str(first[0].warnings))
+        self.assertIn("attention sink", str(li.patch(self.model, self.rows()[1:2], layer=1).warnings))
+
+    def test_each_prompt_is_read_at_its_own_word(self) -> None:
+        tiny = self.make("BertForTokenClassification")
+        row = {"clean": "a b c d", "corrupted": "e f g h c d", "correct": "high", "incorrect": "low"}
+        found = li.patch(tiny.folder, [row | {"spans": {"readout": "c"}}], by="layer", layer=3)
+        for side, word in [("clean", 3), ("corrupted", 5)]:
+            logits = tiny.model(**tiny.tokenizer(row[side], return_tensors="pt")).logits[0, word]
+            self.assert_close([found["untouched"][side]["mean"]], [float(logits[2] - logits[0])])
+        self.assert_close([row["effect"] for row in found["results"]], [1, 1])
+
     def test_long_answers_follow_both_prompts(self) -> None:
         self.open("GPT2LMHeadModel")
         rows = [row | {"correct": " x w z", "incorrect": " y v"} for row in self.rows()]

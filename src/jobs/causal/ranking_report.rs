@@ -17,7 +17,7 @@ use figure::Figure;
 use hub::Checkpoint;
 use interp::{
     causal::{CustomObjective, Effect, Experiment, Findings, Objective, Sweep, Unit},
-    prompts::{PairSet, SharedPosition},
+    prompts::{Corruption, PairSet, SharedPosition},
 };
 use model::Model;
 
@@ -67,20 +67,24 @@ impl RankingReport<'_> {
         self.description.sweep.by == Unit::Token || self.findings.results[0].site.is_some()
     }
 
+    fn noun(&self) -> &'static str {
+        if self.findings.untouched.corruption == Corruption::Prompt { "pairs" } else { "prompts" }
+    }
+
     /// Such as `32 pairs of ioi`.
     pub(super) fn inputs(&self) -> String {
-        let noun =
-            if self.pairs.noise().is_none() && self.pairs.has_corruption() { "pairs" } else { "prompts" };
-        format!("{} {noun} of {}", self.pairs.count(), self.pairs.source)
+        format!("{} {} of {}", self.pairs.count(), self.noun(), self.pairs.source)
     }
 
     /// For each position, a label that is true of all the prompts that reach it, and whether it is a special token.
     pub(super) fn position_labels(&self) -> (Vec<String>, Vec<bool>) {
         let ((tokens, shared), all) = (self.pairs.shared_positions(), self.pairs.count());
+        let noised = self.pairs.noise().map(|noise| self.pairs.spans[noise.span].as_str());
         let label = |((token, is_special), at): ((String, bool), SharedPosition<'_>)| {
             let label = if at.has_one_token { token } else { format!("<{}>", at.span.unwrap_or("varies")) };
             let count = if at.pairs < all { format!(" (n={})", at.pairs) } else { String::new() };
-            (label + &count, is_special && at.has_one_token)
+            let star = if noised.is_some() && at.span == noised { "*" } else { "" };
+            (label + star + &count, is_special && at.has_one_token)
         };
         self.checkpoint
             .labels(tokens)
@@ -110,6 +114,10 @@ impl RankingReport<'_> {
         let aligned = self.pairs.pairs.iter().filter(|pair| pair.alignment.is_some()).count();
         let remarks = [
             remark(
+                self.pairs.noise().is_some() && self.description.sweep.by == Unit::Position,
+                " A * marks the noised tokens.",
+            ),
+            remark(
                 self.description.sweep.by == Unit::Token,
                 " Each token is taken alone, and a row is the mean over a prompt's tokens in that place.",
             ),
@@ -119,12 +127,15 @@ impl RankingReport<'_> {
             ),
             remark(
                 self.findings.results.iter().any(|row| row.pairs.is_some_and(|count| count < all)),
-                " Where only n of the pairs have a row's tokens, its effect is their mean, and its rank is weighted by n.",
+                &format!(
+                    " Where only n of the {} have a row's tokens, its effect is their mean, and its rank is weighted by n.",
+                    self.noun()
+                ),
             ),
         ];
         let resampled = match &self.options.group {
             Some(column) => format!("{} groups of `{column}`", self.findings.groups.len()),
-            None => format!("{} distinct pairs", self.pairs.distinct()),
+            None => format!("{} distinct {}", self.pairs.distinct(), self.noun()),
         };
         format!(
             "{}{} Intervals are 95% bootstrap intervals over the {resampled}.",

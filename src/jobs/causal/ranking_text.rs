@@ -74,7 +74,7 @@ impl RankingReport<'_> {
             [
                 ("rank", count(row.rank)),
                 ("name", Some(name)),
-                ("layer", count(Some(row.place.layer).filter(|&layer| layer > 0))),
+                ("layer", count(Some(row.place.layer).filter(|&layer| layer > 0 && !self.is_trace()))),
                 ("head", count(row.place.head)),
                 ("neuron", count(row.place.neuron)),
                 (

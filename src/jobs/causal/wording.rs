@@ -33,7 +33,8 @@ pub fn in_words(objective: Objective) -> String {
 }
 
 pub fn interval(low: Option<f64>, high: Option<f64>) -> String {
-    low.zip(high).map_or("-".to_owned(), |(low, high)| format!("[{low:.3}, {high:.3}]"))
+    low.zip(high)
+        .map_or("-".to_owned(), |(low, high)| format!("[{low:.3}, {high:.3}]").replace("-0.000", "0.000"))
 }
 
 /// A value, with its interval if it has one.

@@ -30,6 +30,8 @@ pub enum OutputKind {
     Dot,
     /// Rows of results, as CSV.
     Table,
+    /// Each result for each pair, as CSV.
+    PerPair,
     /// A command's report, as JSON.
     Report,
     /// A circuit that can be tested again, as JSON.
@@ -55,6 +57,7 @@ impl OutputKind {
             Self::Page => "page",
             Self::Dot => "Graphviz file",
             Self::Table => "table",
+            Self::PerPair => "table of results for each pair",
             Self::Report => "report",
             Self::Circuit => "saved circuit",
             Self::Capture => "capture",
@@ -70,7 +73,7 @@ impl OutputKind {
             Self::Figure => (&["svg", "png", "pdf"], ".svg, .png or .pdf"),
             Self::Page => (&["html", "htm"], ".html"),
             Self::Dot => (&["dot", "gv"], ".dot or .gv"),
-            Self::Table => (&["csv"], ".csv"),
+            Self::Table | Self::PerPair => (&["csv"], ".csv"),
             Self::Report | Self::Circuit => (&["json"], ".json"),
             Self::Capture => (&["safetensors"], ".safetensors"),
             Self::Pairs => (&["jsonl", "ndjson", "json"], ".jsonl"),
@@ -103,6 +106,7 @@ impl OutputKind {
             }
             Self::Dot => start.starts_with(b"digraph circuit {"),
             Self::Table => !start.contains(&0) && !names_prompts(&first_line),
+            Self::PerPair => first_line.starts_with("pair,row,"),
             Self::Report => {
                 let json = json();
                 json.is_object() && !is_circuit(&json) && json.get("clean").is_none()

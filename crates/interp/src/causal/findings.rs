@@ -3,8 +3,8 @@
 use serde::Serialize;
 
 use super::{Effect, Experiment, Objective, experiment::Measured, rounding::NOTICEABLE};
-use crate::prompts::{Corruption, PairSet};
-use data::{Result, analysis::PromptEstimate, error::require};
+use crate::prompts::{Corruption, Pair, PairSet, Side};
+use data::{Result, analysis::PromptEstimate, error::require, options::option};
 
 /// From this many nats on, an answer is "far likelier" with a leading space: twenty times.
 const FAR_LIKELIER: f32 = 3.0;
@@ -132,6 +132,14 @@ impl Experiment<'_> {
         }));
         warnings.extend(untouched.rounding_error.filter(|&error| error > NOTICEABLE).map(|error| {
             format!("On a sample of the pairs, bf16 moves the objective by {error:.3} of the gap between the two runs, so effects may be off by as much; use f32 for this model.")
+        }));
+        let moves_sink = |pair: &&Pair| {
+            let is_moved =
+                |side| (1..pair.prompt(side).tokens().len()).any(|index| pair.source(side, index) == 0);
+            needs_gap && self.model.is_causal() && Side::BOTH.into_iter().any(is_moved)
+        };
+        warnings.extend(PairSet::name_rows(pairs.iter().filter(moves_sink).map(|pair| pair.row.as_str())).map(|rows| {
+            format!("One prompt's first token stands for a later token of the other in {rows}. A decoder's first position is an attention sink with far larger activations, so such patches can mislead; begin both prompts alike, or give {}.", option("start-token"))
         }));
         let groups = self.pairs.named_groups().len();
         warnings.extend((1..FEW_GROUPS).contains(&groups).then(|| {
