@@ -3,6 +3,7 @@
 import csv
 import functools
 import json
+import warnings
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -60,6 +61,11 @@ def replaced(own: Tensor, values: Tensor, moves: list[tuple[int, int]], head: in
 
 
 class OnTinyModel(Case):
+    def setUp(self) -> None:
+        super().setUp()
+        # A random model fails every task, and its results say so.
+        self.enterContext(warnings.catch_warnings(action="ignore", category=li.ResultWarning))
+
     def open(self, kind: str) -> None:
         self.tiny = self.make(kind)
         self.hooked, self.model = Hooked(self.tiny.model), li.load(self.tiny.folder)
