@@ -13,6 +13,9 @@ use figure::{
 };
 use interp::causal::{Effect, Portion, Tokens};
 
+/// Heatmaps without curves stand side by side, as the paper's three sites do.
+const ABREAST: usize = 3;
+
 /// One site's rows for each choice of tokens, in reading order; and within those by layer, without the embedding.
 pub fn traced_rows(rows: &[Effect]) -> Vec<Vec<&Effect>> {
     let is_drawn = |row: &&Effect| row.place.layer > 0 || rows.iter().all(|row| row.place.layer == 0);
@@ -63,15 +66,13 @@ pub fn trace_figure(
         .flat_map(|row| [row.low, row.high].map(|end| end.unwrap_or(row.effect)));
     let (low, high) = ends.fold((0.0, 0.0), |(low, high): (f64, f64), end| (low.min(end), high.max(end)));
     let has_directions = rows.iter().any(|row| row.direction != rows[0].direction);
+    let (mut without_curves, mut height) = (Vec::new(), 0.0);
     for lines in &panels {
         let (first, label) = (lines[0][0], |line: &[&Effect]| place_label(&line[0].place, tokens)[1].clone());
         let direction = first.direction.filter(|_| has_directions).map(|direction| format!(", {direction}"));
         let title = site_in_words(first.site.as_deref().unwrap_or(site)) + &direction.unwrap_or_default();
-        let axis = if first.place.window.is_some() {
-            "centre of the window of layers, from 0"
-        } else {
-            "layer, from 0"
-        };
+        let axis =
+            if first.place.window.is_some() { "window's centre layer, from 0" } else { "layer, from 0" };
         let layers = Vec::from_iter(lines[0].iter().map(|row| {
             row.place.layer.checked_sub(1).map_or("embedding".to_owned(), |layer| layer.to_string())
         }));
@@ -106,8 +107,12 @@ pub fn trace_figure(
                 line.iter().zip(1..).map(datum).collect(),
             ));
         }
-        let curves = colors.map(|_| titled(format!("{title}, with 95% intervals"), chart));
-        figure.row((lines.len() as f64 * 15.0).clamp(110.0, 480.0) + 52.0, [map].into_iter().chain(curves));
+        height = (lines.len() as f64 * 15.0).clamp(110.0, 480.0) + 52.0;
+        match colors {
+            Some(_) => figure.row(height, [map, titled(format!("{title}, with 95% intervals"), chart)]),
+            None => without_curves.push(map),
+        }
     }
+    figure.grid(height, without_curves.len().min(ABREAST), without_curves);
     figure
 }

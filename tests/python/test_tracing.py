@@ -1,5 +1,6 @@
 """Unequal pairs, causal tracing, and results by pair and by group, against plain PyTorch hooks."""
 
+import contextlib
 import csv
 import functools
 import json
@@ -64,7 +65,10 @@ class OnTinyModel(Case):
     def setUp(self) -> None:
         super().setUp()
         # A random model fails every task, and its results say so.
-        self.enterContext(warnings.catch_warnings(action="ignore", category=li.ResultWarning))
+        stack = contextlib.ExitStack()
+        self.addCleanup(stack.close)
+        stack.enter_context(warnings.catch_warnings())
+        warnings.simplefilter("ignore", li.ResultWarning)
 
     def open(self, kind: str) -> None:
         self.tiny = self.make(kind)
@@ -209,7 +213,10 @@ class UnequalPairs(OnTinyModel):
 
 class Tracing(OnTinyModel):
     def facts(self) -> list[Row]:
-        return [{"prompt": text + self.ending, "subject": subject, "answer": " x"} for text, subject in FACTS]
+        return [
+            {"prompt": text + self.ending, "subject": subject, "answer": " x", "relation": "r"}
+            for text, subject in FACTS
+        ]
 
     def effects(self, fact: tuple[str, str], draw: int, row: Row) -> list[float]:
         """The indirect effect of each token that a row of results is about."""
@@ -286,7 +293,7 @@ class Tracing(OnTinyModel):
             li.patch(self.model, lacking, noise="subject", by="layer")["left_out"], {"no_span": 1}
         )
         for words, keywords in [
-            ("no corrupted prompts", {}),
+            ("no corrupted prompts.*names found are `?relation", {}),
             ("needs an incorrect answer", {"noise": "subject", "objective": "logit-difference"}),
             ("no span `subjet`", {"noise": "subjet"}),
             ("above 0", {"noise": "subject", "noise_scale": 0}),

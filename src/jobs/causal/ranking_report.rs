@@ -73,7 +73,9 @@ impl RankingReport<'_> {
 
     /// Such as `32 pairs of ioi`.
     pub(super) fn inputs(&self) -> String {
-        format!("{} {} of {}", self.pairs.count(), self.noun(), self.pairs.source)
+        let count = self.pairs.count();
+        let noun = if count == 1 { self.noun().trim_end_matches('s') } else { self.noun() };
+        format!("{count} {noun} of {}", self.pairs.source)
     }
 
     /// For each position, a label that is true of all the prompts that reach it, and whether it is a special token.
@@ -137,8 +139,14 @@ impl RankingReport<'_> {
             Some(column) => format!("{} groups of `{column}`", self.findings.groups.len()),
             None => format!("{} distinct {}", self.pairs.distinct(), self.noun()),
         };
+        let has_intervals = self.findings.untouched.clean.low.is_some();
+        let intervals = if has_intervals {
+            format!(" Intervals are 95% bootstrap intervals over the {resampled}.")
+        } else {
+            String::new()
+        };
         format!(
-            "{}{} Intervals are 95% bootstrap intervals over the {resampled}.",
+            "{}{}{intervals}",
             self.description.method,
             String::from_iter(chosen.into_iter().chain(remarks.into_iter().flatten())),
         )

@@ -82,7 +82,10 @@ impl RankingReport<'_> {
                     Some(within).filter(|within| !within.is_empty()),
                 ),
                 ("n", count(row.pairs.filter(|_| row.place.position.is_none()))),
-                (if row.rank.is_some() { "effect" } else { "value" }, Some(format!("{:.3}", row.effect))),
+                (
+                    if row.rank.is_some() { "effect" } else { "value" },
+                    Some(format!("{:.3}", row.effect).replace("-0.000", "0.000")),
+                ),
                 ("95% interval", Some(interval(row.low, row.high))),
                 ("attribution", row.attribution.map(number)),
                 ("error", row.attribution.map(|_| row.error.map_or("not measured".to_owned(), number))),
@@ -112,12 +115,14 @@ impl RankingReport<'_> {
         let rows = if rows[0].rank.is_some() { &rows[..count] } else { &rows[rows.len() - count..] };
         let names = rows.iter().map(|row| place_label(&row.place, &tokens).join(" ").trim().to_owned());
         let column = self.options.group.as_deref().unwrap_or_default();
-        let header = [column, "n", "clean", "corrupted", "right"].map(String::from).into_iter().chain(names);
+        let header = [column, "n", "clean"].into_iter().chain(groups[0].corrupted.map(|_| "corrupted"));
+        let header = header.chain(["accuracy"]).map(String::from).chain(names);
         let line = |GroupBaseline { group, pairs, clean, corrupted, accuracy }: &GroupBaseline| {
             let means = rows
                 .iter()
                 .map(|row| row.groups.iter().find(|own| own.group == *group).map(|own| own.effect));
-            let numbers = [Some(*clean), *corrupted, Some(*accuracy)].into_iter().chain(means);
+            let numbers =
+                [Some(*clean), *corrupted, Some(*accuracy)].into_iter().flatten().map(Some).chain(means);
             let numbers = numbers.map(|value| number(value.filter(|value| value.is_finite())));
             [group.clone(), pairs.to_string()].into_iter().chain(numbers).collect()
         };
