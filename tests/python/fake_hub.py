@@ -47,7 +47,12 @@ def fake_hub(cache: Path) -> None:
     """Puts tiny models where the real ones would be cached; the first two have their layers and heads."""
     # Every word of the manual and of the built-in tasks is a token, and so is every pair of digits.
     pattern = r"\d\d|[^\W\d]+|[^\w\s]"
-    sources = ["docs/*.md", "crates/interp/src/prompts/tasks/*.rs", "crates/text/src/generators/*.rs"]
+    sources = [
+        "docs/*.md",
+        "crates/interp/src/prompts/tasks/*.rs",
+        "crates/text/src/generators/*.rs",
+        "examples/*.csv",
+    ]
     pages = [page for source in sources for page in ROOT.glob(source)]
     found = {word for page in pages for word in re.findall(pattern, page.read_text())}
     found |= {f"{word}s" for word in found} | {f"{number:02}" for number in range(100)}

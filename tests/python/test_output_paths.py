@@ -45,6 +45,7 @@ OUTPUTS = {
     **{(command, "save-pairs"): (ON_PAIRS, ".jsonl") for command in ["ablate", "patch", "lens"]},
     ("inspect", "out"): ("L0H0 --ckpt missing", ".svg"),
     ("inspect", "view"): ("L0H0 --ckpt missing", ".html"),
+    **{(command, "per-pair"): (ON_PAIRS, ".csv") for command in ["ablate", "patch", "lens"]},
     ("attn", "save"): ("--ckpt missing", ".safetensors"),
     ("circuit", "save"): (ON_PAIRS, ".json"),
     ("circuit", "dot"): (ON_PAIRS, ".dot"),
