@@ -2,6 +2,7 @@
 
 import copy
 import glob
+import itertools
 import json
 import signal
 import subprocess
@@ -81,7 +82,7 @@ def mean_cosine(runs: list[Any], row: dict[str, Any], keys: slice) -> float:
     return float(torch.stack([torch.cosine_similarity(*both, dim=0) for both in patterns]).mean())
 
 
-class Diff(Case):
+class Compared(Case):
     def trained(self, kind: str, **settings: Any) -> Tiny:
         """A model that knows the texts, so that any damage costs something."""
         tiny = self.make(kind, **settings)
@@ -136,6 +137,8 @@ class Diff(Case):
     def assert_same_weights(self, found: Any, expected: Any) -> None:
         torch.testing.assert_close(found.state_dict(), expected.state_dict(), atol=1e-6, rtol=0)
 
+
+class Diff(Compared):
     def test_recovery_and_the_saved_repair_match_swaps_in_every_family(self) -> None:
         causal = ["GPT2LMHeadModel", "GPTNeoXForCausalLM", "LlamaForCausalLM", "Qwen2ForCausalLM"]
         for kind in [
@@ -621,3 +624,108 @@ class Diff(Case):
             ]
             expect(side.locator(".curves")).to_contain_text(f"(L2H0): {score:.2f}")
         self.assertEqual(errors, [])
+
+
+Facts = list[tuple[str, str]]
+
+
+def right_answers(model: Any, tokenizer: Any, facts: Facts, restricted: bool = False) -> float:
+    """The share of facts whose answer greedy decoding writes, perhaps from the answers' tokens alone."""
+    answers = [tokenizer(answer).input_ids for _, answer in facts]
+    allowed = sorted(
+        {token for answer in answers for token in answer} if restricted else range(len(tokenizer))
+    )
+    prompts = torch.tensor([tokenizer(prompt).input_ids for prompt, _ in facts])
+    written = model.generate(
+        prompts,
+        attention_mask=torch.ones_like(prompts),
+        max_new_tokens=2,
+        do_sample=False,
+        prefix_allowed_tokens_fn=lambda *_: allowed,
+    )
+    return float((written[:, -2:] == torch.tensor(answers)).all(1).double().mean())
+
+
+class Repairs(Compared):
+    def facts(self, name: str, people: str, cities: str) -> Facts:
+        """Each answer has two tokens, and the second is always the same."""
+        names = itertools.product(people, repeat=2)
+        facts = [(f"{a} {b} q", f" {city} z") for (a, b), city in zip(names, itertools.cycle(cities))]
+        rows = [json.dumps({"prompt": prompt, "answer": answer}) for prompt, answer in facts]
+        (self.folder / name).write_text("\n".join(rows))
+        return facts
+
+    def taught(self, model: Any, tokenizer: Any, facts: Facts, steps: int) -> Any:
+        model = copy.deepcopy(model).requires_grad_(True)
+        ids = torch.tensor([tokenizer(prompt + answer).input_ids for prompt, answer in facts])
+        optimizer = torch.optim.Adam(model.parameters(), 0.01)
+        for _ in range(steps):
+            model(ids, labels=ids.index_fill(1, torch.arange(3), -100)).loss.backward()
+            optimizer.step()
+            optimizer.zero_grad()
+        return model.requires_grad_(False)
+
+    def test_accuracies_are_those_of_greedy_decoding_and_the_saved_repair_restores_answers(self) -> None:
+        _, start, tokenizer = self.make("GPT2LMHeadModel", spread=0.1)
+        old, new = self.facts("old.jsonl", "abcde", "rstu"), self.facts("new.jsonl", "fghij", "vwx")
+        before = self.taught(start, tokenizer, old, 120)
+        after = self.taught(before, tokenizer, new, 40)
+        models = [self.save(before, "before", tokenizer), self.save(after, "after", tokenizer)]
+        files = ["--text-file=old.jsonl", "--new-text-file=new.jsonl"]
+
+        found = self.diff(*models, *files, "--restore=60%", "--save=mixed")
+        mixed = copy.deepcopy(after)
+        for earlier, own in zip(before.parameters(), mixed.parameters(), strict=True):
+            own.lerp_(earlier, 0.6)
+        self.assert_same_weights(self.load(after, "mixed"), mixed)
+        given = found["repair"]["results"][0]
+        self.assertAlmostEqual(given["accuracy"]["mean"], right_answers(mixed, tokenizer, old))
+        self.assertAlmostEqual(given["new_accuracy"]["mean"], right_answers(mixed, tokenizer, new))
+        (evaluated,) = self.report(self.folder / "after", "eval", "--examples=old.jsonl")["results"]
+        for column, restricted in [("accuracy", False), ("restricted_accuracy", True)]:
+            expected = right_answers(after, tokenizer, old, restricted)
+            self.assertAlmostEqual(found["answers_after"][column]["mean"], expected)
+            self.assertAlmostEqual(evaluated[column], expected)
+        self.assertGreater(evaluated["restricted_accuracy"], evaluated["accuracy"])
+
+        repair = self.diff(*models, *files[:1], "--save=best")["repair"]
+        self.assertEqual((repair["judged_by"], repair["tested_inputs"]), ("accuracy", 13))
+        self.assertGreaterEqual(repair["results"][repair["best"]]["accuracy_recovery"]["mean"], 0.9)
+        known = right_answers(before, tokenizer, old)
+        self.assertGreater(known, 0.9)
+        self.assertGreater(right_answers(self.load(after, "best"), tokenizer, old), 0.8 * known)
+
+    def test_a_planted_bias_is_taken_out_and_saved_for_transformers(self) -> None:
+        (self.folder / "old.txt").write_text("\n".join(TEXTS))
+        for kind, bias in [
+            ("GPT2LMHeadModel", "transformer.ln_f.bias"),
+            ("GPTNeoXForCausalLM", "gpt_neox.final_layer_norm.bias"),
+            ("BertForMaskedLM", "cls.predictions.bias"),
+            ("RobertaForSequenceClassification", "classifier.out_proj.bias"),
+        ]:
+            with self.subTest(kind):
+                folder, before, tokenizer = self.make(kind)
+                after = copy.deepcopy(before)
+                after.get_parameter(bias).add_(4 * torch.randn_like(after.get_parameter(bias)))
+                found = self.diff(folder, self.save(after, kind), "--restore=bias", f"--save={kind}-mended")
+                self.assertAlmostEqual(found["repair"]["results"][0]["recovery"]["mean"], 1, delta=0.03)
+                ids = torch.tensor([tokenizer("z y x w").input_ids])
+                first, last, mended = (
+                    model(ids).logits.log_softmax(-1)
+                    for model in (before, after, self.load(after, f"{kind}-mended"))
+                )
+                self.assertLess((mended - first).abs().max(), 0.1 * (last - first).abs().max())
+
+    def test_a_repair_that_cannot_be_made_is_refused_or_left_out_with_its_reason(self) -> None:
+        folder, before, _ = self.trained("LlamaForCausalLM")
+        after = self.save(self.shaken(before), "after")
+        for asked, words in [
+            ("bias", "nor the final norm has one"),
+            ("140%", "up to 100%"),
+            ("L0MLP,50%", "give it alone"),
+            ("0.5", "such as 40%"),
+        ]:
+            self.assertIn(words, self.refusal(folder, after, f"--restore={asked}"))
+        repair = self.diff(folder, after)["repair"]
+        self.assertEqual({row["method"] for row in repair["results"]}, {"parts", "interpolation"})
+        self.assertIn("bias cannot be corrected", repair["left_out"])
