@@ -7,12 +7,12 @@ use clap::{ArgMatches, Command};
 use crate::jobs::common::manuscript::numbers_file;
 use data::{
     Result,
-    store::{OutputKind, Outputs},
+    store::{OutputKind, Outputs, RUN_MANIFEST},
 };
 
 /// What a flag writes; `None` for an input. `study` checks its own folders, since some of its modes only read them.
 fn kind_of(command: &str, flag: &str, matches: &ArgMatches) -> Option<OutputKind> {
-    let is_resumed = || matches.get_one::<PathBuf>("out").is_some_and(|run| run.join("run.toml").exists());
+    let is_resumed = || matches.get_one::<PathBuf>("out").is_some_and(|run| run.join(RUN_MANIFEST).exists());
     Some(match (command, flag) {
         ("train", "tensorboard") if !is_resumed() => OutputKind::NewEvents,
         ("view", "out") | (_, "view") => OutputKind::Page,

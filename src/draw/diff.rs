@@ -63,6 +63,9 @@ fn named_repairs(repair: &Repair) -> impl Iterator<Item = (String, &RestoredRow)
     repair.results.iter().enumerate().map(|(index, row)| {
         let name = match row.method {
             RepairMethod::Interpolation => format!("{:.0}%", 100.0 * row.distance),
+            RepairMethod::Bias if index > 0 && repair.results[index - 1].method == row.method => {
+                "one\nbias".to_owned()
+            }
             other => other.to_string(),
         };
         (if index == repair.best && repair.choosing_inputs > 0 { format!("{name}\nbest") } else { name }, row)

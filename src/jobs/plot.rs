@@ -14,7 +14,7 @@ use super::{
 use data::{
     Result,
     options::refuse,
-    store::{places, tables::MAX_TABLE_BYTES},
+    store::{RUN_MANIFEST, places, tables::MAX_TABLE_BYTES},
     text_file::read_text,
 };
 use lego::{
@@ -48,10 +48,10 @@ impl PlotInput {
         };
         let is_table =
             has_ending(&["csv", "tsv"]) || name.exists() && !name.is_dir() && !has_ending(&["toml"]);
-        let is_study = study::find_file(name, analyses).is_some() && !name.ends_with("run.toml")
+        let is_study = study::find_file(name, analyses).is_some() && !name.ends_with(RUN_MANIFEST)
             || name.to_str().is_some_and(Study::is_built_in);
-        let is_run = name.ends_with("run.toml")
-            || places(name).iter().any(|folder| folder.join("run.toml").exists())
+        let is_run = name.ends_with(RUN_MANIFEST)
+            || places(name).iter().any(|folder| folder.join(RUN_MANIFEST).exists())
             || Run::known_names().iter().any(|run| name == Path::new(run));
         if !is_table && (is_study || !is_run) {
             return AnyStudy::open(name, analyses, preset).map(Self::Study);

@@ -55,6 +55,35 @@ fn recovery_is_that_of_swapping_the_flat_weights() {
 }
 
 #[test]
+fn run7_is_repaired_by_the_interpolation_that_keeps_both_tasks() {
+    let found = Scratch::new().json("diff run7@after-1 run7@after-2 --inputs 64");
+    let (hidden, repair) = (&found["answers_after"], &found["repair"]);
+    assert!(mean(&hidden["accuracy"]) < 0.05 && mean(&hidden["restricted_accuracy"]) > 0.95);
+    let [parts, best] = [0, repair["best"].as_u64().unwrap() as usize].map(|index| &repair["results"][index]);
+    // The parts regain more of the loss, and give up the whole of the new task.
+    assert!(mean(&parts["recovery"]) > mean(&best["recovery"]) && mean(&parts["new_accuracy"]) < 0.1);
+    assert!(repair["judged_by"] == "accuracy" && best["method"] == "interpolation", "{repair}");
+    assert!(mean(&best["accuracy"]) + mean(&best["new_accuracy"]) > 1.4, "{best}");
+    let shared = repair["results"].as_array().unwrap().last().unwrap();
+    assert!(shared["method"] == "bias" && mean(&shared["accuracy"]) > 0.3, "{shared}");
+}
+
+#[test]
+fn restricted_accuracy_is_logged_and_is_chance_without_the_skill() {
+    let scratch = Scratch::new();
+    let restricted = |flags: &str| {
+        scratch.json(&format!("eval --on 1 {flags}"))["restricted_accuracy"][3].as_f64().unwrap()
+    };
+    assert!(restricted("--ckpt run7 --after 2 --inputs 500") > 0.98);
+    assert_near(restricted("--ckpt run7 --step 0 --inputs 500"), 0.5, 0.07);
+    let log = scratch.train("small", TINY).accuracy().unwrap();
+    let rows = log.rows().with("tested_on", 1).unwrap().with("position", 4).unwrap();
+    let logged = rows.numbers("restricted_accuracy").unwrap();
+    assert_near(logged[logged.len() - 1], restricted("--ckpt small --inputs 20"), 1e-6);
+    assert!(logged.iter().sum::<f64>() > rows.numbers("accuracy").unwrap().iter().sum::<f64>());
+}
+
+#[test]
 fn a_circuit_is_followed_through_a_run() {
     let scratch = Scratch::new();
     let found =

@@ -46,6 +46,10 @@ fn a_half_finished_run_of_format_1_ends_as_the_whole_one_did() {
         let run = Run::open(scratch.path(name)).unwrap();
         run.weights(run.snapshot(Pick::After(2)).unwrap()).unwrap()
     });
+    // The log goes on with the columns that it began with.
+    let [resumed, whole] =
+        ["unfinished", "run"].map(|name| Run::open(scratch.path(name)).unwrap().accuracy().unwrap());
+    assert_eq!((resumed.columns(), resumed.cells().len()), (whole.columns(), whole.cells().len()));
     // Another processor takes other last bits.
     ours.values().iter().zip(theirs.values()).for_each(|(&a, &b)| assert_near(a.into(), b.into(), 1e-3));
 }

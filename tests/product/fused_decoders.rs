@@ -63,7 +63,10 @@ fn batch(inputs: usize, longest: usize, words: u32, random: &mut ChaCha8Rng) -> 
         prompt.readouts.extend((input == 0).then(|| random.random_range(0..length)));
         Sequence { targets: prompt.readouts.iter().map(|_| random.random_range(0..words)).collect(), prompt }
     };
-    Batch::of(&Vec::from_iter((0..inputs).map(sequence))).unwrap()
+    Batch {
+        choices: (0..words).step_by(3).collect(),
+        ..Batch::of(&Vec::from_iter((0..inputs).map(sequence))).unwrap()
+    }
 }
 
 fn libtorch(weights: &Trainable) -> LibtorchEngine {
@@ -97,7 +100,9 @@ fn assert_engines_agree(weights: &Trainable, [earlier, batch]: &[Batch; 2], loss
         assert!(found.1.iter().map(Vec::len).eq(batch.targets.iter().copied()));
         for (found, reference) in found.1.concat().iter().zip(verdicts.concat()) {
             assert!(
-                found.is_right == reference.is_right && (found.loss - reference.loss).abs() < 1e-4,
+                (found.is_right, found.is_right_among_choices)
+                    == (reference.is_right, reference.is_right_among_choices)
+                    && (found.loss - reference.loss).abs() < 1e-4,
                 "{set}"
             );
         }

@@ -96,7 +96,10 @@ fn eval_and_the_metrics_agree_with_what_training_logged() {
         (scratch.json("eval --ckpt sums --after 1"), 180),
         (of("checkpoints/sums"), 240),
     ] {
-        for (set, column) in ["add", "max"].into_iter().flat_map(|set| [(set, "accuracy"), (set, "loss")]) {
+        for (set, column) in ["add", "max"]
+            .into_iter()
+            .flat_map(|set| [(set, "accuracy"), (set, "restricted_accuracy"), (set, "loss")])
+        {
             assert_near(score(&report, set, column), logged(step, set, column), 1e-4);
         }
     }

@@ -367,7 +367,7 @@ class Diff(Compared):
 
     def test_a_panel_that_the_figure_cannot_have_is_refused_before_a_model_is_opened(self) -> None:
         (self.folder / "old.txt").write_text("a b c")
-        for flags, last, beyond in [([], "F", "G"), (["--quick"], "E", "F"), (["--follow"], "C", "D")]:
+        for flags, last, beyond in [([], "G", "H"), (["--quick"], "E", "F"), (["--follow"], "C", "D")]:
             self.assertIn("no panel", self.refusal("missing", "missing", *flags, f"--panels={beyond}"))
             self.assertIn("missing", self.refusal("missing", "missing", *flags, f"--panels={last}"))
 
@@ -694,6 +694,15 @@ class Repairs(Compared):
         known = right_answers(before, tokenizer, old)
         self.assertGreater(known, 0.9)
         self.assertGreater(right_answers(self.load(after, "best"), tokenizer, old), 0.8 * known)
+
+        # A push toward a word that is no answer hides every fact, and one shift of the answers brings them back.
+        pushed = copy.deepcopy(before)
+        word = pushed.lm_head.weight[tokenizer(" y").input_ids[0]]
+        pushed.transformer.ln_f.bias.add_(25 * word / word.square().sum())
+        self.assertLess(right_answers(pushed, tokenizer, old), 0.1)
+        repair = self.diff("before", self.save(pushed, "pushed"), files[0], "--restore=bias")["repair"]
+        self.assertEqual(repair["results"][1]["restored"], "one bias for the old answers")
+        self.assertGreater(repair["results"][1]["accuracy_recovery"]["mean"], 0.7)
 
     def test_a_planted_bias_is_taken_out_and_saved_for_transformers(self) -> None:
         (self.folder / "old.txt").write_text("\n".join(TEXTS))

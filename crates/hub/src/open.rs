@@ -6,7 +6,7 @@ use crate::{Checkpoint, Loading, RunSnapshot, text_run, trainable::ImportedModel
 use data::{
     Result,
     error::require,
-    store::{IMPORT_MANIFEST, places},
+    store::{IMPORT_MANIFEST, RUN_MANIFEST, places},
 };
 
 /// A pretrained model's folder holds one of these files.
@@ -21,7 +21,7 @@ fn is_on_hub(model: &Path) -> bool {
 }
 
 fn is_training_run(model: &Path) -> bool {
-    folder_holding(model, &["run.toml"]).is_some()
+    folder_holding(model, &[RUN_MANIFEST]).is_some()
 }
 
 /// Whether a name leads to a model that reads text: a pretrained one, or a snapshot of a run on text. A LEGO run does not.

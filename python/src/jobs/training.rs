@@ -9,6 +9,7 @@ use lego_interp::{
     Error, Result,
     hub::Checkpoint,
     jobs::{self, Additions, AnyRun, Progress, TrainOptions, TrainProgress},
+    store::RUN_MANIFEST,
     training::{Addition, runs::check_folder},
 };
 use pyo3::prelude::*;
@@ -111,7 +112,7 @@ pub fn as_start(py: Python<'_>, model: &TextModel, folder: PathBuf) -> PyResult<
 
 #[pyfunction]
 pub fn metrics(job: &Job, source: PathBuf) -> PyResult<Outcome> {
-    let is_table = source.is_file() && !source.ends_with("run.toml");
+    let is_table = source.is_file() && !source.ends_with(RUN_MANIFEST);
     let report =
         || if is_table { jobs::metrics_of_file(&source) } else { jobs::metrics(&AnyRun::open(&source)?) };
     Python::attach(|py| job.run(py, || Ok(report()?.outcome())))

@@ -24,13 +24,13 @@ pub(super) fn accuracies(found: &Differences) -> Option<String> {
     let (before, after) = (found.answers_before, found.answers_after);
     let restricted = before.restricted_accuracy.zip(after.restricted_accuracy).map(|(before, after)| {
         format!(
-            " Choosing only among those answers, it goes from {} to {}.",
+            " Restricted to the answers of these inputs, it goes from {} to {}.",
             estimate(before),
             estimate(after)
         )
     });
     Some(format!(
-        "The accuracy of the {} goes from {} to {}.{}",
+        "The accuracy on {} goes from {} to {}.{}",
         found.accuracy_of,
         estimate(before.accuracy?),
         estimate(after.accuracy?),
@@ -99,6 +99,13 @@ pub(super) fn section(repair: &Repair, measure: &str) -> String {
     let parts = repair.results.first().filter(|first| first.method == RepairMethod::Parts && repair.best > 0);
     lines.extend(parts.map(|parts| format!("The parts are {}.", parts.restored)));
     lines.extend(repair.left_out.as_ref().map(|reason| format!("One method is left out: {reason}.")));
+    if repair.new_judged_by.is_none() && repair.choosing_inputs > 0 {
+        lines.push(format!(
+            "With no gain on a new skill to weigh, the best is the nearest repair that regains nine tenths, or else the one \
+             that regains most. To weigh what it costs, give {}.",
+            option("new-text-file")
+        ));
+    }
     lines.push(format!(
         "* is the repair that {} writes. Distance is how far the weights move, where the earlier model is at 1.",
         option("save")

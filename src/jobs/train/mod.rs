@@ -18,7 +18,7 @@ use data::{
     Error, Result,
     error::require,
     options::option,
-    store::{OutputKind, Outputs},
+    store::{OutputKind, Outputs, RUN_MANIFEST},
 };
 use text::{EndScore, TextTask};
 use train::{Addition, Ending, Event, Live, Task, Training};
@@ -87,7 +87,7 @@ pub fn train(
 
 impl TrainOptions {
     fn holds_run(&self) -> bool {
-        self.out.join("run.toml").exists()
+        self.out.join(RUN_MANIFEST).exists()
     }
 
     fn has_begun(&self) -> bool {

@@ -56,6 +56,8 @@ pub struct EvalSet {
     pub examples: Vec<Example>,
     /// Whether any example has an answer. The accuracy then counts those examples alone, and otherwise every read-out.
     pub has_answers: bool,
+    /// What a report says that the accuracy is of, such as `answers`.
+    pub accuracy_of: String,
     /// The tokens or classes among which the restricted accuracy lets a model choose, in order. By default they are
     /// those of the answers. There are none if that leaves no choice.
     pub choices: Vec<u32>,
@@ -104,8 +106,10 @@ impl EvalSet {
         let (objective, custom, warnings) = (None, None, Vec::new());
         let choices =
             BTreeSet::from_iter(examples.iter().filter_map(Example::answer_classes).flatten().copied());
+        let has_answers = examples.iter().any(|example| example.answer.is_some());
         Self {
-            has_answers: examples.iter().any(|example| example.answer.is_some()),
+            has_answers,
+            accuracy_of: if has_answers { "answers" } else { "predictions" }.to_owned(),
             choices: if choices.len() > 1 { Vec::from_iter(choices) } else { Vec::new() },
             left_out: LeftOut::default(),
             source,

@@ -1,7 +1,8 @@
 //! Correcting the head's bias, so that the later model gives each token as often as it should.
 //!
 //! The bias minimises the KL divergence from the earlier model's predictions on the old inputs, and from the later
-//! model's own on the new inputs. That is convex, and is least when the mean predictions agree.
+//! model's own on the new inputs. That is convex, and is least when the mean predictions agree. A bias for each
+//! class needs several examples of every answer, so one shift for all of the old answers together is fitted too.
 //!
 //! Shapes: R read-outs, C classes, D width.
 
@@ -28,6 +29,8 @@ pub struct HeadBias {
     /// The parameter's name.
     pub parameter: &'static str,
     pub shift: Vec<f32>,
+    /// Whether the old skill's answers all move by one amount, and not each class by its own.
+    pub is_shared: bool,
 }
 
 /// The bias that adds a constant to each logit: the last matrix's own or, as in GPT-2, that of the norm before it.
@@ -62,13 +65,41 @@ fn log_mean(skills: impl Iterator<Item = Result<Tensor>>) -> Result<Tensor> {
     mean(&Tensor::f_stack(&means, 0)?)
 }
 
-/// The change to the final norm's bias, `[D]`, that comes nearest to moving the mean prediction from `present` to
-/// `wanted`. Each class is weighted by the logarithmic mean of the two, so that the step always goes downhill.
-fn through_matrix(matrix: &Tensor, wanted: &Tensor, present: &Tensor) -> Result<Tensor> {
-    let change = wanted.f_sub(present)?.f_to_kind(Kind::Double)?;
-    let size = change.f_abs()?.f_clamp_min(1e-6)?;
-    let weights =
-        wanted.f_maximum(present)?.f_exp()?.f_mul(&size.f_neg()?.f_expm1()?.f_neg()?.f_div(&size)?)?;
+/// A change to the logits, `[C]`, and how much it matters in each class.
+struct Aim {
+    change: Tensor,
+    weights: Tensor,
+}
+
+impl Aim {
+    /// Moves the mean prediction from `present` to `wanted`. The weights are the logarithmic means of the two, with
+    /// which a step through the last matrix always goes downhill.
+    fn of_each_class(wanted: &Tensor, present: &Tensor) -> Result<Self> {
+        let change = wanted.f_sub(present)?;
+        let size = change.f_abs()?.f_clamp_min(1e-6)?;
+        let weights =
+            wanted.f_maximum(present)?.f_exp()?.f_mul(&size.f_neg()?.f_expm1()?.f_neg()?.f_div(&size)?)?;
+        Ok(Self { change: change.f_sub(&change.f_mean(None)?)?, weights })
+    }
+
+    /// Gives the classes in `group`, a mask, their wanted share of the mean prediction.
+    fn of_group(wanted: &Tensor, present: &Tensor, group: &Tensor) -> Result<Self> {
+        let without = |all: &Tensor, classes: &Tensor| all.f_masked_fill(classes, f64::NEG_INFINITY);
+        let others = group.f_logical_not()?;
+        let odds = |all| {
+            without(all, &others)?.f_logsumexp(0, false)?.f_sub(&without(all, group)?.f_logsumexp(0, false)?)
+        };
+        let (members, rivals) = (group.f_to_kind(Kind::Float)?, without(&wanted.f_maximum(present)?, group)?);
+        Ok(Self {
+            change: members.f_mul(&odds(wanted)?.f_sub(&odds(present)?)?)?,
+            weights: members.f_div(&members.f_sum(None)?)?.f_add(&rivals.f_softmax(0, None)?)?,
+        })
+    }
+}
+
+/// The change to the final norm's bias, `[D]`, that comes nearest to an aim, by damped least squares.
+fn through_matrix(matrix: &Tensor, aim: &Aim) -> Result<Tensor> {
+    let (change, weights) = (aim.change.f_to_kind(Kind::Double)?, aim.weights.f_to_kind(Kind::Double)?);
     let (weights, classes) = weights.f_topk(AIMED_AT.min(weights.size1()?), 0, true, false)?;
     let rows = matrix.f_index_select(0, &classes)?.f_to_kind(Kind::Double)?;
     // Adding one number to every logit changes nothing.
@@ -96,31 +127,29 @@ fn step_length(present: f64, loss_at: impl Fn(f64) -> Result<f64>) -> Result<Opt
     Ok((best.1 < present).then_some(best))
 }
 
-impl HeadBias {
-    /// `parameter` is what [`correctable`] names.
-    pub(super) fn fit(
-        parameter: &'static str,
-        models: &ModelPair,
-        old: &EvalSet,
-        new: Option<&EvalSet>,
-    ) -> Result<Self> {
-        let later = &models.later;
-        let skills = [old].into_iter().chain(new).map(|eval_set| log_probabilities(later, eval_set));
-        let skills = skills.collect::<Result<Vec<_>>>()?;
-        let kept = skills[1..].iter().map(|rows| Ok(rows.shallow_clone()));
-        let wanted = log_mean([log_probabilities(&models.restored(|_| true)?, old)].into_iter().chain(kept))?;
-        let matrix = (parameter == OF_FINAL_NORM).then(|| later.head()).transpose()?;
-        let matrix = matrix.map(|head| head.logits.weight.f_to_kind(Kind::Float)).transpose()?;
-        // The KL divergence, less its value with no correction.
-        let loss_of = |bias: &Tensor| -> Result<f64> {
-            let mut loss = -wanted.f_exp()?.f_dot(bias)?.f_double_value(&[])?;
-            for rows in &skills {
-                let totals = rows.f_add(bias)?.f_logsumexp(1, false)?;
-                loss += totals.f_mean(Kind::Double)?.f_double_value(&[])? / skills.len() as f64;
-            }
-            Ok(loss)
-        };
+struct Fit {
+    /// The later model's log-probabilities, `[R, C]`, on the old skill and on any new one.
+    skills: Vec<Tensor>,
+    /// The logarithm of the mean prediction that it should make.
+    wanted: Tensor,
+    /// The last matrix, if the bias stands before it.
+    matrix: Option<Tensor>,
+}
 
+impl Fit {
+    /// The KL divergence with a bias on the logits, less its value without one.
+    fn loss(&self, bias: &Tensor) -> Result<f64> {
+        let mut loss = -self.wanted.f_exp()?.f_dot(bias)?.f_double_value(&[])?;
+        for rows in &self.skills {
+            let totals = rows.f_add(bias)?.f_logsumexp(1, false)?;
+            loss += totals.f_mean(Kind::Double)?.f_double_value(&[])? / self.skills.len() as f64;
+        }
+        Ok(loss)
+    }
+
+    /// What to add to the bias. With a `group`, only its classes move, and all by one amount.
+    fn solve(&self, group: Option<&Tensor>) -> Result<Vec<f32>> {
+        let Self { skills, wanted, matrix } = self;
         let (mut at_logits, mut loss) = (wanted.f_zeros_like()?, 0.0);
         let mut shift =
             matrix.as_ref().map_or(Ok(wanted.shallow_clone()), |all| all.f_get(0))?.f_zeros_like()?;
@@ -128,26 +157,50 @@ impl HeadBias {
             interrupt::check()?;
             let present =
                 log_mean(skills.iter().map(|rows| Ok(rows.f_add(&at_logits)?.f_log_softmax(1, None)?)))?;
-            let (step, effect) = match &matrix {
-                Some(matrix) => {
-                    let step = through_matrix(matrix, &wanted, &present)?;
-                    (step.shallow_clone(), matrix.f_matmul(&step)?)
-                }
-                None => {
-                    let step = wanted.f_sub(&present)?;
-                    let step = step.f_sub(&step.f_mean(None)?)?;
-                    (step.shallow_clone(), step)
-                }
+            let aim = match group {
+                Some(group) => Aim::of_group(wanted, &present, group)?,
+                None => Aim::of_each_class(wanted, &present)?,
             };
+            let step =
+                matrix.as_ref().map_or(Ok(aim.change.shallow_clone()), |all| through_matrix(all, &aim))?;
+            let effect = matrix.as_ref().map_or(Ok(step.shallow_clone()), |all| all.f_matmul(&step))?;
             let moved = |start: &Tensor, by: &Tensor, length: f64| start.f_add(&by.f_mul_scalar(length)?);
-            let found = step_length(loss, |length| loss_of(&moved(&at_logits, &effect, length)?))?;
+            let found = step_length(loss, |length| self.loss(&moved(&at_logits, &effect, length)?))?;
             let Some((length, lower)) = found else { break };
             (shift, at_logits) = (moved(&shift, &step, length)?, moved(&at_logits, &effect, length)?);
             if std::mem::replace(&mut loss, lower) - lower < SETTLED {
                 break;
             }
         }
-        Ok(Self { parameter, shift: to_vec(&shift)? })
+        to_vec(&shift)
+    }
+}
+
+impl HeadBias {
+    /// A correction for each class; and a shared one, if the old answers are only some of the classes. `parameter` is
+    /// what [`correctable`] names.
+    pub(super) fn fit(
+        parameter: &'static str,
+        models: &ModelPair,
+        old: &EvalSet,
+        new: Option<&EvalSet>,
+    ) -> Result<Vec<Self>> {
+        let later = &models.later;
+        let skills = [old].into_iter().chain(new).map(|eval_set| log_probabilities(later, eval_set));
+        let skills = skills.collect::<Result<Vec<_>>>()?;
+        let kept = skills[1..].iter().map(|rows| Ok(rows.shallow_clone()));
+        let wanted = log_mean([log_probabilities(&models.restored(|_| true)?, old)].into_iter().chain(kept))?;
+        let matrix = (parameter == OF_FINAL_NORM).then(|| later.head()).transpose()?;
+        let matrix = matrix.map(|head| head.logits.weight.f_to_kind(Kind::Float)).transpose()?;
+        let mut is_answer = vec![false; wanted.numel()];
+        old.choices.iter().for_each(|&class| is_answer[class as usize] = true);
+        let group = Tensor::f_from_slice(&is_answer)?.f_to_device(wanted.device())?;
+        let shared = (1..is_answer.len()).contains(&old.choices.len()).then_some(Some(&group));
+        let fit = Fit { skills, wanted, matrix };
+        let solve = |group: Option<&Tensor>| {
+            Ok(Self { parameter, shift: fit.solve(group)?, is_shared: group.is_some() })
+        };
+        [None].into_iter().chain(shared).map(solve).collect()
     }
 
     /// The values of the bias with this correction, in f32.

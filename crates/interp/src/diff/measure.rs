@@ -225,7 +225,7 @@ impl<'a> Diff<'a> {
             after: eval_set.value(&old.worse),
             answers_before: Accuracies::from(&old.better),
             answers_after: Accuracies::from(&old.worse),
-            accuracy_of: if eval_set.has_answers { "answers" } else { "predictions" },
+            accuracy_of: eval_set.accuracy_of.clone(),
             lost,
             undefined: (!is_worse).then(|| self.why_undefined()),
             new_skill: gained.map(|gained| gained.eval_set.value(&gained.better)),

@@ -43,7 +43,8 @@ impl fmt::Display for Remedy {
                 formatter.write_str(&Vec::from_iter(modules.iter().map(Module::to_string)).join(", "))
             }
             Self::Interpolation(percent) => write!(formatter, "all weights {percent}% back"),
-            Self::Bias(_) => formatter.write_str("the head's bias corrected"),
+            Self::Bias(bias) if bias.is_shared => formatter.write_str("one bias for the old answers"),
+            Self::Bias(_) => formatter.write_str("a bias for each output"),
         }
     }
 }

@@ -26,19 +26,23 @@ pub(super) struct Skills<'a> {
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
 struct Merit {
     restores: bool,
-    value: f64,
+    /// By the skills' own metrics, and then by their losses, since accuracies on few inputs are often equal.
+    values: [f64; 2],
     nearness: f64,
 }
 
+/// The shares of the old skill, and of any new one, that a repaired model has.
+type Shares = (f64, Option<f64>);
+
 impl Merit {
-    /// `regained` and `retained` are the shares of the old and the new skill that a repaired model has. Without a
-    /// new skill to measure, the cost of a repair is taken to be its `distance`.
-    fn new(regained: f64, retained: Option<f64>, distance: f64) -> Self {
-        let (restores, value) = match retained {
-            Some(retained) => (regained >= LEAST_RECOVERY, regained.min(1.0) + retained.min(1.0)),
-            None => (regained >= TARGET_RECOVERY, regained.min(TARGET_RECOVERY)),
+    /// Without a new skill to measure, the cost of a repair is taken to be its `distance`.
+    fn new(shares: Shares, in_loss: Shares, distance: f64) -> Self {
+        let value = |(regained, retained): Shares| match retained {
+            Some(retained) => regained.min(1.0) + retained.min(1.0),
+            None => regained.min(TARGET_RECOVERY),
         };
-        Self { restores, value, nearness: -distance }
+        let least = if shares.1.is_some() { LEAST_RECOVERY } else { TARGET_RECOVERY };
+        Self { restores: shares.0 >= least, values: [shares, in_loss].map(value), nearness: -distance }
     }
 }
 
@@ -61,12 +65,13 @@ impl Diff<'_> {
     }
 
     fn merit(&self, remedy: &Remedy, skills: Skills<'_>, old: &Scores, new: Option<&Scores>) -> Merit {
-        let closed = |((gap, metric), scores): ((&Gap, Metric), &Scores)| gap.share_closed(scores, metric);
-        Merit::new(
-            closed((skills.old, old)).unwrap_or(0.0),
-            skills.new.zip(new).and_then(closed),
-            self.distance(remedy),
-        )
+        let shares = |metric: Option<Metric>| {
+            let closed = |((gap, own), scores): ((&Gap, Metric), &Scores)| {
+                gap.share_closed(scores, metric.unwrap_or(own))
+            };
+            (closed((skills.old, old)).unwrap_or(0.0), skills.new.zip(new).and_then(closed))
+        };
+        Merit::new(shares(None), shares(Some(Metric::Loss)), self.distance(remedy))
     }
 
     fn row(&self, remedy: &Remedy, skills: Skills<'_>, old: &Scores, new: Option<&Scores>) -> RestoredRow {
@@ -135,12 +140,11 @@ impl Diff<'_> {
                 RepairMethod::Bias => {
                     let Ok(parameter) = self.bias_to_correct() else { continue };
                     let new = skills.new.map(|(gap, _)| &gap.eval_set);
-                    remedies.push(Remedy::Bias(HeadBias::fit(
-                        parameter,
-                        &self.pairing,
-                        &lost.eval_set,
-                        new,
-                    )?));
+                    remedies.extend(
+                        HeadBias::fit(parameter, &self.pairing, &lost.eval_set, new)?
+                            .into_iter()
+                            .map(Remedy::Bias),
+                    );
                 }
             }
             (self.progress)(0.8 + 0.05 * *method as u8 as f64);
@@ -249,7 +253,9 @@ fn the_best_repair_restores_first_and_then_costs_least() {
     let chosen = |rows: &[(f64, Option<f64>, f64)]| {
         best(
             rows.iter()
-                .map(|&(regained, retained, distance)| Merit::new(regained, retained, distance))
+                .map(|&(regained, retained, distance)| {
+                    Merit::new((regained, retained), (0.0, None), distance)
+                })
                 .enumerate(),
         )
     };

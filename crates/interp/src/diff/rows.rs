@@ -65,7 +65,7 @@ pub struct Repair {
     /// The two models on the same inputs as the results.
     pub earlier: RestoredRow,
     pub later: RestoredRow,
-    /// Parts put back, interpolations and the corrected bias, in that order. A repair that the user named comes first.
+    /// Parts put back, interpolations and corrected biases, in that order. A repair that the user named comes first.
     pub results: Vec<RestoredRow>,
     /// The index of the result that is chosen, from 0.
     pub best: usize,
@@ -145,8 +145,8 @@ pub struct Differences {
     pub after: PromptEstimate,
     pub answers_before: Accuracies,
     pub answers_after: Accuracies,
-    /// What those accuracies count: `answers`, or each of the `predictions` in inputs without answers.
-    pub accuracy_of: &'static str,
+    /// What those accuracies count: `answers`; each of the `predictions` in inputs without answers; or a chain's variable.
+    pub accuracy_of: String,
     /// By how much the later model is worse.
     pub lost: PromptEstimate,
     /// The reason that recovery is undefined, if it is.

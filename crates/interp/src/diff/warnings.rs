@@ -1,6 +1,6 @@
 //! What a reader must be told about a comparison's numbers.
 
-use super::{Diff, Differences};
+use super::{Diff, Differences, RepairMethod};
 use data::analysis::PromptEstimate;
 
 /// A recovery that is further than this outside 0 to 1 gets an explanation.
@@ -14,6 +14,8 @@ impl Diff<'_> {
             [(row.name.clone(), row.recovery), (format!("the earlier output of {}", row.name), patched)]
         });
         let several = found.groups.iter().chain(found.repair.iter().flat_map(|repair| &repair.results));
+        // A corrected bias is no mix of the two models.
+        let several = several.filter(|row| row.method != RepairMethod::Bias);
         let of_several =
             several.map(|row| (row.restored.clone(), row.recovery.map(|recovery| recovery.mean)));
         let outside = |recovery: f64| (recovery - 1.0).max(-recovery);

@@ -36,7 +36,12 @@ impl Subject<'_> {
             (format!("test set {}", self.about().tested_on), format!("loss on a1 to a{supervised}"));
         let choices = self.config().answer_classes(&self.about().tested_on)?;
         let has_cls_and_sep = self.config().task.encoding == Encoding::Tokens;
-        Ok(EvalSet { has_cls_and_sep, choices, ..EvalSet::new(source, measure, examples) })
+        Ok(EvalSet {
+            has_cls_and_sep,
+            choices,
+            accuracy_of: format!("a{supervised}"),
+            ..EvalSet::new(source, measure, examples)
+        })
     }
 
     /// Refuses a later snapshot whose tokens or classes mean something else.

@@ -7,7 +7,7 @@ use super::Config;
 use data::{
     Error, Result,
     error::{require, usage},
-    store::{places, split_snapshot},
+    store::{RUN_MANIFEST, places, split_snapshot},
 };
 
 /// The path without `.` and `..`, and without links in the folders that exist.
@@ -59,7 +59,7 @@ impl Config {
 
     /// The config as the `run.toml` of a folder holds it.
     pub(crate) fn stored_in(mut self, folder: &Path) -> Result<Self> {
-        let mut folder = resolved(&folder.join("run.toml"))?;
+        let mut folder = resolved(&folder.join(RUN_MANIFEST))?;
         folder.pop();
         self.move_files(|file| {
             file.found_at = (!file.path.starts_with(&folder)).then(|| file.path.clone());

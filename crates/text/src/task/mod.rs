@@ -19,6 +19,7 @@ use data::{
     Result,
     analysis::Table,
     error::{require, usage},
+    store::RUN_MANIFEST,
 };
 use hub::Checkpoint;
 use interp::{observe::LayerSignatures, prompts::Masks};
@@ -72,7 +73,7 @@ impl TextTask {
         );
         let task =
             Self { config: config.stored_in(folder)?, opened, sets, watched, has_started: Cell::new(false) };
-        let is_finished = folder.join("run.toml").exists() && Run::open(folder)?.is_finished();
+        let is_finished = folder.join(RUN_MANIFEST).exists() && Run::open(folder)?.is_finished();
         if !is_finished {
             task.check_disk(folder)?;
         }

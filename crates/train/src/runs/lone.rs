@@ -2,12 +2,12 @@
 
 use std::path::Path;
 
-use super::{Log, Snapshot, manifest::MANIFEST, write_weights};
+use super::{Log, Snapshot, write_weights};
 use crate::Moment;
 use data::{
     Error, Result,
     analysis::Table,
-    store::{write_file, write_table},
+    store::{RUN_MANIFEST, write_file, write_table},
 };
 use model::Weights;
 
@@ -20,5 +20,7 @@ pub fn write_lone_snapshot(run: &Path, folder: &Path, moment: Moment, weights: &
     [Log::Accuracy, Log::Signatures, Log::Mastery]
         .iter()
         .try_for_each(|log| write_file(&folder.join(log.file()), &[]))?;
-    std::fs::copy(run.join(MANIFEST), folder.join(MANIFEST)).map(drop).map_err(Error::io(run.join(MANIFEST)))
+    std::fs::copy(run.join(RUN_MANIFEST), folder.join(RUN_MANIFEST))
+        .map(drop)
+        .map_err(Error::io(run.join(RUN_MANIFEST)))
 }

@@ -8,10 +8,9 @@ use crate::config::{DeviceName, EngineChoice, RunConfig, StrategyName};
 use data::{
     Error, Result,
     error::require,
-    store::{OpenFile, take_format, write_file},
+    store::{OpenFile, RUN_MANIFEST, take_format, write_file},
 };
 
-pub(super) const MANIFEST: &str = "run.toml";
 /// The kind of a run whose file names none.
 const FIRST_KIND: &str = "LEGO";
 
@@ -93,6 +92,6 @@ impl<C: RunConfig> Manifest<C> {
         let provenance = toml::Value::try_from(&self.provenance)
             .map_err(|error| Error::file(folder, error.to_string()))?;
         table.insert("provenance".to_owned(), provenance);
-        write_file(&folder.join(MANIFEST), table.to_string().as_bytes())
+        write_file(&folder.join(RUN_MANIFEST), table.to_string().as_bytes())
     }
 }

@@ -5,11 +5,7 @@ use std::path::{Path, PathBuf};
 use serde::{Serialize, de::DeserializeOwned};
 
 use super::{
-    Log, Pick, Provenance, SavedState, Snapshot,
-    manifest::{MANIFEST, Manifest},
-    names::RESUME,
-    source::Source,
-    weights,
+    Log, Pick, Provenance, SavedState, Snapshot, manifest::Manifest, names::RESUME, source::Source, weights,
 };
 use crate::config::{EncoderRunConfig, RunConfig};
 use data::{
@@ -17,8 +13,8 @@ use data::{
     analysis::{AccuracyLog, Table},
     error::usage,
     store::{
-        CHECKPOINTS, IMPORT_MANIFEST, OpenFile, folder_name, names_in, places, split_snapshot, tables,
-        typed_table,
+        CHECKPOINTS, IMPORT_MANIFEST, OpenFile, RUN_MANIFEST, folder_name, names_in, places, split_snapshot,
+        tables, typed_table,
     },
 };
 use model::Weights;
@@ -36,10 +32,10 @@ impl<C: RunConfig> Run<C> {
     /// Opens a run by its path, by its name under `checkpoints/`, or by a built-in name, in that order.
     pub fn open(run: impl AsRef<Path>) -> Result<Self> {
         let asked = run.as_ref();
-        let asked = if asked.ends_with(MANIFEST) { asked.parent().unwrap_or(asked) } else { asked };
+        let asked = if asked.ends_with(RUN_MANIFEST) { asked.parent().unwrap_or(asked) } else { asked };
         let holding = |file: &str| places(asked).into_iter().find(|folder| folder.join(file).exists());
         let task = C::TASK_NAME;
-        match holding(MANIFEST) {
+        match holding(RUN_MANIFEST) {
             Some(folder) => Self::read(&folder_name(&folder), Source::Folder(folder)),
             None if holding(IMPORT_MANIFEST).is_some() => Err(usage!(
                 "`{}` is an imported model but no {task} classifier; give it text with `attn --text` or `patch --pairs`, or train it with `train --init`",
@@ -62,7 +58,7 @@ impl<C: RunConfig> Run<C> {
                 ))
             }),
             None => Err(usage!(
-                "there is no run `{}`{}; give a folder that holds a {MANIFEST}, or one of: {}",
+                "there is no run `{}`{}; give a folder that holds a {RUN_MANIFEST}, or one of: {}",
                 asked.display(),
                 if asked.exists() { " (the path exists, but is not a run's folder)" } else { "" },
                 Self::known_names().join(", ")
@@ -73,7 +69,7 @@ impl<C: RunConfig> Run<C> {
     /// The names under `checkpoints/`, and the built-in one.
     pub fn known_names() -> Vec<String> {
         let mut names = names_in(Path::new(CHECKPOINTS)).unwrap_or_default();
-        names.retain(|name| Path::new(CHECKPOINTS).join(name).join(MANIFEST).exists());
+        names.retain(|name| Path::new(CHECKPOINTS).join(name).join(RUN_MANIFEST).exists());
         names.extend(C::built_in_run().map(|run| run.name.to_owned()));
         names.sort();
         names.dedup();
@@ -81,7 +77,7 @@ impl<C: RunConfig> Run<C> {
     }
 
     fn read(name: &str, source: Source) -> Result<Self> {
-        let manifest = Manifest::read(source.open(MANIFEST)?)?;
+        let manifest = Manifest::read(source.open(RUN_MANIFEST)?)?;
         let mut run = Self { name: name.to_owned(), source, manifest, snapshots: Vec::new() };
         run.snapshots = Snapshot::all_in(&run.log(Log::Snapshots)?)?;
         Ok(run)

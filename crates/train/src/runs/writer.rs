@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use super::{
     Provenance, Run, SavedState, Snapshot,
-    manifest::{MANIFEST, Manifest, numerics_of},
+    manifest::{Manifest, numerics_of},
     names::{Log, RESUME},
     write_weights,
 };
@@ -24,7 +24,7 @@ use data::{
     error::{require, usage},
     options::option,
     store::{
-        LOCK_FILE, Lock, OpenFile, create_folder, leftover_of, names_in, remove,
+        LOCK_FILE, Lock, OpenFile, RUN_MANIFEST, create_folder, leftover_of, names_in, remove,
         tables::{self, csv_bytes},
         write_file, write_table,
     },
@@ -63,13 +63,13 @@ pub struct RunWriter {
 }
 
 fn is_leftover(name: &str) -> bool {
-    matches!(leftover_of(name), Some("run.toml" | "state.safetensors"))
+    matches!(leftover_of(name), Some(RUN_MANIFEST | "state.safetensors"))
 }
 
 /// Refuses a folder that holds anything but a run, and one that holds a run that is not to be resumed.
 pub fn check_folder(folder: &Path, resume: bool) -> Result<()> {
     let place = folder.display();
-    if !folder.join(MANIFEST).exists() {
+    if !folder.join(RUN_MANIFEST).exists() {
         let names = if folder.exists() { names_in(folder)? } else { Vec::new() };
         let own = |name: &String| match name.as_str() {
             RESUME => names_in(&folder.join(RESUME)).is_ok_and(|inside| inside.is_empty()),
@@ -91,10 +91,10 @@ pub fn check_folder(folder: &Path, resume: bool) -> Result<()> {
 fn inspect<C: RunConfig>(folder: &Path, config: &C, resume: bool) -> Result<Option<Manifest<C>>> {
     let place = folder.display();
     check_folder(folder, resume)?;
-    if !folder.join(MANIFEST).exists() {
+    if !folder.join(RUN_MANIFEST).exists() {
         return Ok(None);
     }
-    let manifest = Manifest::<C>::read(OpenFile::file(&folder.join(MANIFEST))?)?;
+    let manifest = Manifest::<C>::read(OpenFile::file(&folder.join(RUN_MANIFEST))?)?;
     require!(
         manifest.imported.is_empty(),
         "{place} holds an imported model; train on from it with {} and a new folder",
