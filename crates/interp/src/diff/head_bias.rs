@@ -21,6 +21,8 @@ const STEPS: usize = 30;
 const SETTLED: f64 = 1e-4;
 /// A step in the final norm's bias is aimed at this many of the classes, those that matter most.
 const AIMED_AT: i64 = 1024;
+/// Shares of the mean prediction that differ by less are the same. Their odds may still be far apart.
+const SAME_SHARE: f64 = 1e-3;
 const DAMPING: f64 = 0.01;
 
 /// What is added to one bias of the later model.
@@ -82,18 +84,23 @@ impl Aim {
         Ok(Self { change: change.f_sub(&change.f_mean(None)?)?, weights })
     }
 
-    /// Gives the classes in `group`, a mask, their wanted share of the mean prediction.
-    fn of_group(wanted: &Tensor, present: &Tensor, group: &Tensor) -> Result<Self> {
+    /// Gives the classes in `group`, a mask, their wanted share of the mean prediction; `None` if they have it.
+    fn of_group(wanted: &Tensor, present: &Tensor, group: &Tensor) -> Result<Option<Self>> {
         let without = |all: &Tensor, classes: &Tensor| all.f_masked_fill(classes, f64::NEG_INFINITY);
-        let others = group.f_logical_not()?;
-        let odds = |all| {
-            without(all, &others)?.f_logsumexp(0, false)?.f_sub(&without(all, group)?.f_logsumexp(0, false)?)
+        let log_sum = |all: &Tensor, left_out: &Tensor| {
+            without(all, left_out)?.f_logsumexp(0, false)?.f_double_value(&[])
         };
+        let others = group.f_logical_not()?;
+        let [should, does] = [log_sum(wanted, &others)?, log_sum(present, &others)?];
+        if (should.exp() - does.exp()).abs() < SAME_SHARE {
+            return Ok(None);
+        }
+        let log_odds_ratio = (should - log_sum(wanted, group)?) - (does - log_sum(present, group)?);
         let (members, rivals) = (group.f_to_kind(Kind::Float)?, without(&wanted.f_maximum(present)?, group)?);
-        Ok(Self {
-            change: members.f_mul(&odds(wanted)?.f_sub(&odds(present)?)?)?,
+        Ok(Some(Self {
+            change: members.f_mul_scalar(log_odds_ratio)?,
             weights: members.f_div(&members.f_sum(None)?)?.f_add(&rivals.f_softmax(0, None)?)?,
-        })
+        }))
     }
 }
 
@@ -159,8 +166,9 @@ impl Fit {
                 log_mean(skills.iter().map(|rows| Ok(rows.f_add(&at_logits)?.f_log_softmax(1, None)?)))?;
             let aim = match group {
                 Some(group) => Aim::of_group(wanted, &present, group)?,
-                None => Aim::of_each_class(wanted, &present)?,
+                None => Some(Aim::of_each_class(wanted, &present)?),
             };
+            let Some(aim) = aim else { break };
             let step =
                 matrix.as_ref().map_or(Ok(aim.change.shallow_clone()), |all| through_matrix(all, &aim))?;
             let effect = matrix.as_ref().map_or(Ok(step.shallow_clone()), |all| all.f_matmul(&step))?;
