@@ -6,7 +6,7 @@ use std::{
     path::{Component, Path, PathBuf},
 };
 
-use super::{IMPORT_MANIFEST, OutputKind, names_in};
+use super::{IMPORT_MANIFEST, OutputKind, RUN_MANIFEST, names_in};
 use crate::{Error, Result, error::require};
 
 /// The paths that one piece of work reads and writes. Add every output before the work starts, so that a mistake
@@ -158,7 +158,7 @@ fn owner_of(folder: &Path) -> Option<&'static str> {
     // Many a project has a config.json of its own.
     let has_weights = || names_in(whole).is_ok_and(|names| names.iter().any(is_weights));
     let has_logs = || has("snapshots.csv") || has("accuracy.csv") || whole.join("step-0").is_dir() || is_part;
-    if has("run.toml") && has_logs() {
+    if has(RUN_MANIFEST) && has_logs() {
         Some("run")
     } else {
         (has(IMPORT_MANIFEST) || has("adapter_config.json") || (has("config.json") && has_weights()))
