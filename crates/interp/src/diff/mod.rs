@@ -5,6 +5,7 @@ mod eval_set;
 mod gap;
 mod head_bias;
 mod measure;
+mod merit;
 mod named_model;
 mod pairing;
 mod remedy;
