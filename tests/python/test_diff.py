@@ -697,8 +697,8 @@ class Repairs(Compared):
 
         # A push toward a word that is no answer hides every fact, and one shift of the answers brings them back.
         pushed = copy.deepcopy(before)
-        word = pushed.lm_head.weight[tokenizer(" y").input_ids[0]]
-        pushed.transformer.ln_f.bias.add_(25 * word / word.square().sum())
+        rows = pushed.lm_head.weight[tokenizer(" y r s t u z").input_ids]
+        pushed.transformer.ln_f.bias.add_(25 * torch.linalg.pinv(rows)[:, 0])
         self.assertLess(right_answers(pushed, tokenizer, old), 0.1)
         repair = self.diff("before", self.save(pushed, "pushed"), files[0], "--restore=bias")["repair"]
         self.assertEqual(repair["results"][1]["restored"], "one bias for the old answers")
