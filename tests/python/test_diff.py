@@ -367,7 +367,7 @@ class Diff(Compared):
 
     def test_a_panel_that_the_figure_cannot_have_is_refused_before_a_model_is_opened(self) -> None:
         (self.folder / "old.txt").write_text("a b c")
-        for flags, last, beyond in [([], "G", "H"), (["--quick"], "E", "F"), (["--follow"], "C", "D")]:
+        for flags, last, beyond in [([], "J", "K"), (["--quick"], "H", "I"), (["--follow"], "C", "D")]:
             self.assertIn("no panel", self.refusal("missing", "missing", *flags, f"--panels={beyond}"))
             self.assertIn("missing", self.refusal("missing", "missing", *flags, f"--panels={last}"))
 
