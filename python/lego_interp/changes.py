@@ -57,8 +57,8 @@ def diff(
         objective: On pairs, as in `patch`; more must be better.
         inputs: Use only so many.
         seed: That of a built-in task's pairs.
-        restore: The repair: parts such as `L3MLP`; a share of the way back, such as `"40%"`; or one method to fit,
-            among `parts`, `interpolation` and `bias`. By default, the best of the three methods is chosen.
+        restore: The repair: parts such as `L3MLP`; a share of the way back, such as `"40%"`; or one
+            method to fit, among `parts`, `interpolation` and `bias`. By default, the best of the three.
         quick: Only restore weights: no activation patching, and no repair.
         save: A new folder for the model with the best repair.
         on: Without texts or pairs, the run's test set of the earlier skill.

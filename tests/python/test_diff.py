@@ -695,7 +695,7 @@ class Repairs(Compared):
         self.assertGreater(known, 0.9)
         self.assertGreater(right_answers(self.load(after, "best"), tokenizer, old), 0.8 * known)
 
-        # A push toward a word that is no answer hides every fact, and one shift of the answers brings them back.
+        # A push toward a word that is no answer hides every fact; one shift of the answers undoes it.
         pushed = copy.deepcopy(before)
         rows = pushed.lm_head.weight[tokenizer(" y r s t u z").input_ids]
         pushed.transformer.ln_f.bias.add_(25 * torch.linalg.pinv(rows)[:, 0])
