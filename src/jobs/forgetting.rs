@@ -1,4 +1,4 @@
-//! What a later experience destroyed, between two snapshots of a run.
+//! What a later experience took from an earlier one, between two snapshots of a run.
 
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -165,7 +165,7 @@ pub fn forgetting(
         "The earlier snapshot is {from}. Accuracies and probes are of a{}. Shuffled CKA, between different chains, is the floor of CKA.",
         run.config().task.supervised
     );
-    let title = "what forgetting destroyed".to_owned();
+    let title = "what forgetting changed".to_owned();
     let results = ForgettingResults { from, from_step, found };
     Ok(ForgettingReport { changes: GridReport { title, method, summary, grids, results }, evidence })
 }

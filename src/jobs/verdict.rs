@@ -60,7 +60,7 @@ fn section(evidence: &Evidence) -> String {
     if let Some(control) = &evidence.control {
         tests = Some(table(&evidence.tests));
         notes.push(format!(
-            "The control is {control}, or chance ({:.2}) where that does better; for the circuit, it is random circuits. \
+            "The control is {control}, or the commonest answer ({:.3}) where that does better; for the circuit, random ones. \
              Recovered is the share of the lost skill that a test brings back beyond the control.",
             evidence.chance.unwrap_or_default()
         ));

@@ -142,6 +142,7 @@ impl Evidence {
         struct Row<'a> {
             test: Test,
             verdict: Option<Verdict>,
+            close_to: Option<Verdict>,
             earlier_accuracy: Option<f64>,
             later_accuracy: Option<f64>,
             earlier: Option<f64>,
@@ -158,6 +159,7 @@ impl Evidence {
         Table::of(self.tests.iter().map(|row| Row {
             test: row.test,
             verdict: self.verdict,
+            close_to: self.close_to,
             earlier_accuracy: mean(self.earlier_accuracy),
             later_accuracy: mean(self.later_accuracy),
             earlier: mean(row.earlier),

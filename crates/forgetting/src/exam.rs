@@ -1,41 +1,18 @@
 //! The old skill's examples with both models' marks on them, and the statistics that every test shares.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 
 use ndarray::{Array1, Axis};
 
-use crate::{CurvePoint, Test, TestRow, Trace, thresholds::HEADROOM};
-use data::{
-    analysis::{PromptEstimate, grouped_bootstrap},
-    random::stable_hash,
-};
-use interp::{
-    diff::{EvalSet, Example, Metric, Scores, Target},
-    prompts::TextExample,
-};
+use crate::{CurvePoint, Subjects, Test, TestRow, Trace, thresholds::HEADROOM};
+use data::analysis::{PromptEstimate, grouped_bootstrap};
+use interp::diff::{EvalSet, Example, Metric, Scores, Target};
 
 /// For each example, how many of its answers or predictions were right.
 pub(crate) type Marks = Array1<f32>;
 
 pub(crate) fn marks(scores: &Scores, metric: Metric) -> Marks {
     scores.examples.iter().map(|example| example.term(metric).map_or(0.0, |(right, _)| right)).collect()
-}
-
-/// Whom the examples are about, by each example's number. Two wordings of one fact are one piece of evidence, and
-/// learning from one to be tested on the other would be no test.
-#[derive(Clone, Debug, Default)]
-pub struct Subjects(HashMap<usize, u64>);
-
-impl Subjects {
-    /// Reads the span `subject` or `person` of the texts that were given to [`EvalSet::of_texts`].
-    pub fn of(texts: &[TextExample]) -> Self {
-        let subject = |text: &TextExample| {
-            let (_, bytes) = text.spans.iter().find(|(name, _)| name == "subject" || name == "person")?;
-            Some(stable_hash(text.text[bytes.clone()].trim().bytes().map(u64::from)))
-        };
-        let known = texts.iter().zip(1..).filter_map(|(text, number)| Some((number, subject(text)?)));
-        Self(known.collect())
-    }
 }
 
 pub(crate) fn targets(example: &Example) -> &[u32] {
@@ -86,10 +63,7 @@ impl Exam {
         let commonest = counts.into_iter().max_by_key(|&(_, count)| count).map(|(answer, _)| answer);
         let guessed =
             |own: &Vec<&[u32]>| own.iter().filter(|&&answer| Some(answer) == commonest).count() as f32;
-        let keys = Vec::from_iter(eval_set.examples.iter().map(|example| {
-            let of_tokens = || stable_hash(example.prompt.slots().flatten().map(|&id| u64::from(id)));
-            (answer(example), subjects.0.get(&example.number).copied().unwrap_or_else(of_tokens))
-        }));
+        let keys = Vec::from_iter(eval_set.examples.iter().map(|one| (answer(one), subjects.key(one))));
         Self {
             eval_set: eval_set.clone(),
             asked: asked.iter().map(|own| own.len() as f32).collect(),

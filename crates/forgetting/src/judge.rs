@@ -116,9 +116,7 @@ impl Judge<'_> {
     fn measure(&self) -> Result<Evidence> {
         let (Diff { before, after, eval_set, .. }, mut evidence) = (self.diff, Evidence::default());
         if eval_set.examples.iter().any(|example| targets(example).is_empty()) {
-            return Ok(
-                evidence.undecided("a verdict needs examples with their right answers, labels or tokens")
-            );
+            return Ok(evidence.undecided("it needs examples with their right answers, labels or tokens"));
         }
         let earlier = eval_set.score(before.model).map_err(|error| before.blame(error))?;
         let later = eval_set.score(self.diff.later()).map_err(|error| after.blame(error))?;

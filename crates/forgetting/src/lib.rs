@@ -12,11 +12,12 @@ mod judge;
 mod probe;
 mod relearn;
 mod sentences;
+mod subjects;
 pub mod thresholds;
 mod weights;
 
 pub use control::snapshot_before;
 pub use evidence::{CircuitEvidence, CurvePoint, Evidence, PutBack, Test, TestRow};
-pub use exam::Subjects;
 pub use judge::{Judge, Plan};
+pub use subjects::Subjects;
 pub use thresholds::{Trace, Verdict};

@@ -54,6 +54,10 @@ impl Evidence {
             }
             Some(Verdict::Hidden) => format!("The skill is hidden, not erased: {fall}, but {found}."),
             Some(Verdict::PartlyHidden) => format!("The skill is partly hidden: {fall}, but {found}."),
+            Some(Verdict::Erased) if self.close_to.is_some() => format!(
+                "What was lost seems erased: {fall}, and no test clearly brings back a fifth of that loss, but the examples \
+                 are too few to be sure."
+            ),
             Some(Verdict::Erased) => {
                 format!(
                     "What was lost is erased: {fall}, and no test clearly brings back a fifth of that loss."
