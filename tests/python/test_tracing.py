@@ -110,7 +110,7 @@ class UnequalPairs(OnTinyModel):
         return [(own.index(letter), other.index(source[letter])) for letter in chosen]
 
     def changes(self, site: str, row: Row) -> list[tuple[float, float] | None]:
-        """For each pair that has the row's tokens: how far the patch moves it, and how far the other run is."""
+        """For each pair with the row's tokens: the patch's change, and the gap to the other run."""
         side, at, found = int(row.get("direction") == "denoise"), (site, row["layer"]), []
         for pair, given in zip(UNEQUAL, self.rows(), strict=True):
             ids = [self.tiny.tokenizer(given[name]).input_ids for name in ("clean", "corrupted")]
@@ -204,7 +204,7 @@ class UnequalPairs(OnTinyModel):
             self.assert_close([group["effect"] for group in row["groups"]], means)
         self.assertIn("only 2 they are too narrow", str(report["warnings"]))
 
-        # Two groups can be drawn as both, or as either one twice. So the interval runs from one mean to the other.
+        # A resample may draw either group twice, so the interval runs from one group's mean to the other's.
         result = li.ablate(self.model, self.rows(), layer=2, group="template", per_pair=True)
         means = result.to_pandas("per_pair").groupby(["name", "group"])["effect"].mean()
         for row in result["results"]:
