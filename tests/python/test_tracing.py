@@ -213,10 +213,7 @@ class UnequalPairs(OnTinyModel):
 
 class Tracing(OnTinyModel):
     def facts(self) -> list[Row]:
-        return [
-            {"prompt": text + self.ending, "subject": subject, "answer": " x", "relation": "r"}
-            for text, subject in FACTS
-        ]
+        return [{"prompt": text + self.ending, "subject": subject, "answer": " x"} for text, subject in FACTS]
 
     def effects(self, fact: tuple[str, str], draw: int, row: Row) -> list[float]:
         """The indirect effect of each token that a row of results is about."""
@@ -293,7 +290,7 @@ class Tracing(OnTinyModel):
             li.patch(self.model, lacking, noise="subject", by="layer")["left_out"], {"no_span": 1}
         )
         for words, keywords in [
-            ("no corrupted prompts.*names found are `?relation", {}),
+            ("no corrupted prompts", {}),
             ("needs an incorrect answer", {"noise": "subject", "objective": "logit-difference"}),
             ("no span `subjet`", {"noise": "subjet"}),
             ("above 0", {"noise": "subject", "noise_scale": 0}),

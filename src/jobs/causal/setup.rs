@@ -6,7 +6,7 @@ use super::{Description, NoiseOptions, PairOptions, RankingReport};
 use crate::jobs::{AnyModel, PairsInput, Progress};
 use data::{
     Result,
-    error::{require, usage},
+    error::require,
     store::{OutputKind, Outputs, write_file},
 };
 use hub::Checkpoint;
@@ -26,8 +26,6 @@ pub(super) struct Setup<'a, 'b> {
     pub pairs: PairSet,
     pub objective: Objective,
     options: &'b PairOptions,
-    /// How to map one of the file's other columns to the corrupted prompt.
-    advice: Option<String>,
 }
 
 /// Never replaces other pairs, which may be a user's own.
@@ -63,14 +61,13 @@ impl<'a, 'b> Setup<'a, 'b> {
         let pairs = noise.corrupt(checkpoint.model(), pairs, options.seed.unwrap_or(1))?;
         let custom = options.custom_objective.as_ref().map(|_| Objective::Custom);
         let objective = custom.or(options.objective).unwrap_or(Objective::usual(&pairs));
-        Ok(Self { checkpoint, pairs, objective, options, advice: texts.advice("corrupted") })
+        Ok(Self { checkpoint, pairs, objective, options })
     }
 
     /// For a job that takes values from the pair's other run: leaves out the pairs on which it cannot. A pattern of
     /// attention over one prompt's tokens is no pattern over those of a longer one.
     pub fn keep_exchangeable(&mut self, sweep: &Sweep) -> Result<()> {
-        let advice = self.advice.as_ref().map_or(String::new(), |advice| format!(". {advice}"));
-        self.pairs.require_corruption("exchanging activations").map_err(|error| usage!("{error}{advice}"))?;
+        self.pairs.require_corruption("exchanging activations")?;
         if Site::all_named(&sweep.site, 1)?[0].has_keys() {
             self.pairs.leave_out(Reason::Unequal, |pair| pair.alignment.is_some())?;
         }
@@ -83,7 +80,7 @@ impl<'a, 'b> Setup<'a, 'b> {
         progress: &dyn Progress,
         measure: impl FnOnce(&Experiment<'_>, &Sweep) -> Result<Findings>,
     ) -> Result<RankingReport<'a>> {
-        let Self { checkpoint, pairs, objective, options, .. } = self;
+        let Self { checkpoint, pairs, objective, options } = self;
         let experiment = Experiment {
             custom: options.custom_objective.as_ref(),
             keeps_each_pair: options.keeps_each_pair || options.per_pair.is_some(),
