@@ -130,14 +130,22 @@ def circuit(folder: Path) -> None:
         "--by=layer",
     )
     # Half of the pairs are scored. With the fewest edges, testing on the other half adds least.
-    own = ours(folder, "circuit", *arguments, f"--inputs={4 * PAIRS}", "--edges=5", "--method=eap-ig")
+    own = ours(
+        folder,
+        "circuit",
+        *arguments,
+        f"--inputs={4 * PAIRS}",
+        "--edges=5",
+        "--method=eap-ig",
+        "--test-nodes=0",
+    )
     libraries = os.pathsep.join([str(ROOT / ".venv/auto-circuit"), os.environ.get("PYTHONPATH", "")])
     script = str(Path(PEERS).with_name("auto_circuit_peer.py"))
     other = measure([sys.executable, script, "more.jsonl"], folder, os.environ | {"PYTHONPATH": libraries})
     seconds = json.loads(other.output.splitlines()[-1])["seconds"]
     print(f"Scoring {2 * PAIRS} pairs, with loading and a test on as many more: {own}")
     print(f"  auto-circuit: {against(own, seconds, 'scoring')}; {other}")
-    print(f"300 edges on 200 pairs, whole command: {ours(folder, 'circuit', *arguments, '--method=eap-ig')}")
+    print(f"The default search and test on 200 pairs: {ours(folder, 'circuit', *arguments)}")
 
 
 def diff(folder: Path) -> None:

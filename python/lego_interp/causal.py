@@ -218,11 +218,14 @@ def circuit(
     method: str | None = None,
     steps: int | None = None,
     by: str | None = None,
+    neurons: int | None = None,
+    test_nodes: int | None = None,
     objective: Objective | None = None,
     fwd_hooks: Hooks = (),
     inputs: int | None = None,
     seed: int | None = None,
     split_seed: int | None = None,
+    group: str | None = None,
     test: FilePath | None = None,
     draw: int | None = None,
     change: str | None = None,
@@ -234,17 +237,21 @@ def circuit(
 ) -> Result:
     """Finds the edges that carry a behaviour on half of the pairs, and tests them on the other half.
 
-    The rows are the edges, and `to_pandas("sizes")` has faithfulness by size. `save("NAME.json")` keeps the
-    circuit. The other arguments are those of `patch`.
+    The rows are the edges. `to_pandas("controls")` has the controls, `"nodes"` each node's necessity, and
+    `"sizes"` faithfulness by size. `save("NAME.json")` keeps the circuit. The other arguments are those of
+    `patch`.
 
     Args:
-        edges: How many to keep; by default, 300 on given pairs.
-        faithfulness: Keep as few as reach this; by default, 0.9 on a run's own pairs or chains.
-        method: `relp` (the default), `eap`, `eap-ig`, or `pruning`, which is slower and finds smaller
-            circuits.
+        edges: How many to keep, in place of as few as are faithful.
+        faithfulness: Keep as few as reach this, in the objective and in KL; by default, 0.9.
+        method: `relp`, `eap`, `eap-ig`, or `pruning`, which is slower and finds smaller circuits. The default
+            is `pruning`, or with `edges`, `relp`.
         steps: The number of inputs that `eap-ig` averages the gradient over; alone, it chooses that method.
         by: `span` or `clause`, to split each node by those.
+        neurons: How many neurons are nodes of their own; those with the largest attribution are taken.
+        test_nodes: The most nodes that are left out of the circuit in turn; by default, 100.
         split_seed: The seed that splits the pairs into halves.
+        group: A column of the pairs. Those that share a value stay in one half, and are resampled together.
         test: A saved circuit, to test instead of finding one.
         draw: The number of edges in the figure.
     """

@@ -17,11 +17,12 @@ use crate::jobs::causal::{CircuitOptions, PairOptions, TestedOn, circuit, compar
 use data::Result;
 use interp::circuit::Circuit;
 
-const PANELS: usize = 3;
+const PANELS: usize = 4;
 #[rustfmt::skip]
-const NEED_A_MODEL: [&str; 24] = [
+const NEED_A_MODEL: [&str; 27] = [
     "ckpt", "after", "step", "on", "length", "layers", "change", "at", "target", "pairs", "objective", "inputs", "edges",
-    "faithfulness", "method", "steps", "by", "split_seed", "save", "dot", "test", "out", "draw", "seed",
+    "faithfulness", "method", "steps", "by", "split_seed", "save", "dot", "test", "out", "draw", "seed", "neurons",
+    "test_nodes", "group",
 ];
 
 /// Find the edges that carry a behaviour, and test them on other pairs
@@ -30,7 +31,7 @@ const NEED_A_MODEL: [&str; 24] = [
     mut_arg("ckpt", |ckpt| ckpt.required(false).required_unless_present("compare").default_value_if("compare", ArgPredicate::IsPresent, "none")),
     mut_arg("change", |change| change.help("What differs within a pair: root or relation [default: root]")),
     defer(special_flags_last),
-    after_help = "Examples:\n  lego-interp circuit --ckpt hf:openai-community/gpt2 --pairs ioi --edges 300 --save ioi.json\n  \
+    after_help = "Examples:\n  lego-interp circuit --ckpt hf:openai-community/gpt2 --pairs ioi --save ioi.json\n  \
     lego-interp circuit --ckpt run7 --after 1 --by span --save first.json\n  \
     lego-interp circuit --ckpt run7 --after 3 --test first.json\n  \
     lego-interp circuit --ckpt run7 --after 3 --by span --save second.json\n  \

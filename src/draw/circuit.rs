@@ -1,18 +1,20 @@
-//! The figure of a circuit: its wiring, and how faithful it is at each size.
+//! The figure of a circuit: its wiring, how faithful it is at each size, and which nodes it needs most.
 
 use super::wiring::Wiring;
 use data::{Result, analysis::PromptEstimate, error::require};
 use figure::{
     Figure,
+    bars::Bars,
     chart::Chart,
     page::titled,
     series::{Datum, Mark, Series},
-    style::{Dash, GREY, INK, ORANGE},
+    style::{BLUE, Dash, GREY, INK, ORANGE, VERMILION},
 };
-use interp::circuit::{Behaviour, Circuit, CircuitTest, SizeRow};
+use interp::circuit::{Behaviour, Circuit, CircuitTest, NodeRow, SizeRow};
 
 /// Laying out more edges takes long, and nobody could read them.
 const MAX_SHOWN: usize = 500;
+const SHOWN_NODES: usize = 10;
 
 /// Curves of the circuit, of the model without it, and of random circuits.
 fn by_size(mut chart: Chart, sizes: &[SizeRow], values: fn(&SizeRow) -> [PromptEstimate; 3]) -> Chart {
@@ -22,6 +24,20 @@ fn by_size(mut chart: Chart, sizes: &[SizeRow], values: fn(&SizeRow) -> [PromptE
         chart.add(Series::new(name, color, Mark::Line(Dash::Solid), sizes.iter().map(datum).collect()));
     }
     chart
+}
+
+/// The nodes whose loss raises KL most, in the colours of their edges.
+fn by_node(nodes: &[NodeRow]) -> Bars {
+    let mut bars = Bars::new("share of KL added", 0.0);
+    for row in nodes.iter().take(SHOWN_NODES) {
+        let span = row.span.as_ref().map(|span| format!(" at {span}")).unwrap_or_default();
+        bars.add_estimate(
+            row.node.clone() + &span,
+            row.lost_in_kl,
+            if row.lost.mean < 0.0 { VERMILION } else { BLUE },
+        );
+    }
+    bars
 }
 
 /// At most `shown` of a circuit's best edges, and its test.
@@ -41,22 +57,23 @@ pub fn circuit_figure(
         (_, all) => format!("Its {all} edges"),
     };
     let reading = "A line's width grows with its edge's score. Names count from 0. Under a head's name stands \
-                   what it attends to on repeated random tokens or on test chains, which need not be its job here. The \
+                   what it does on these pairs, or on test chains. The \
                    dotted levels are the whole model's faithfulness and the corrupted run's KL.";
     let mut figure = Figure::new(title, format!("{caption} {reading}"));
     figure.row(wiring.height(), [titled(heading, wiring)]);
     let shares = Chart::new("edges", "faithfulness").reaching(0.0).level("", 1.0);
     let divergences = Chart::new("edges", "KL (nats)").reaching(0.0).level("", test.empty_kl.mean);
-    let charts = [
+    let mut charts = vec![
         titled(
-            "Faithfulness on other pairs",
+            "Held-out faithfulness",
             by_size(shares, &test.sizes, |row| [row.faithfulness, row.without, row.random]),
         ),
         titled(
-            "KL on other pairs",
+            "Held-out KL",
             by_size(divergences, &test.sizes, |row| [row.kl, row.without_kl, row.random_kl]),
         ),
     ];
-    figure.row(170.0, charts);
+    charts.extend((!test.nodes.is_empty()).then(|| titled("Without one node", by_node(&test.nodes))));
+    figure.row(Bars::height(SHOWN_NODES), charts);
     Ok(figure)
 }

@@ -23,6 +23,9 @@ const LEAST_SLOTS: usize = 9;
 const SWEEPS: usize = 6;
 /// In slots: how far a line bows for each row that it passes, where columns are fixed.
 const BOW: f64 = 0.5;
+/// A label of more letters takes two lines.
+const LINE_LETTERS: usize = 15;
+const LINE_HEIGHT: f64 = 7.8;
 
 pub(crate) struct Wiring {
     graph: Graph,
@@ -74,7 +77,23 @@ impl Wiring {
     }
 
     pub fn height(&self) -> f64 {
-        (self.stages.len() as f64 * 60.0).min(300.0).max(self.stages.len() as f64 * 32.0) + 36.0
+        let lines = self.places.keys().map(|&node| self.label(node).len()).max().unwrap_or(0).max(1);
+        let (rows, least) = (self.stages.len() as f64, 24.2 + LINE_HEIGHT * lines as f64);
+        (rows * 60.0).min(300.0).max(rows * least) + 36.0
+    }
+
+    /// The lines under a node's name, which say what it does.
+    fn label(&self, node: Node) -> Vec<&str> {
+        let name = self.graph.name(node);
+        let Some(Behaviour { behaviour: text, .. }) = self.behaviours.iter().find(|head| head.name == name)
+        else {
+            return Vec::new();
+        };
+        let spaces = text.match_indices(' ').map(|(at, _)| at).filter(|_| text.len() > LINE_LETTERS);
+        match spaces.min_by_key(|at| at.abs_diff(text.len() / 2)) {
+            Some(at) => vec![&text[..at], &text[at + 1..]],
+            None => vec![text],
+        }
     }
 
     /// A node's centre, in slots and rows.
@@ -204,14 +223,16 @@ impl Panel for Wiring {
         }
         for &node in self.places.keys() {
             let (name, (x, y)) = (self.graph.name(node), place(self.centre(node)));
-            let habit = self.behaviours.iter().find(|habit| habit.name == name).map(|habit| habit.behaviour);
-            let height = if habit.is_some() { 21.0 } else { 13.0 };
+            let label = self.label(node);
+            let height = 13.0 + LINE_HEIGHT * label.len() as f64;
             let area = Frame { left: x - width / 2.0, top: y - height / 2.0, width, height };
             canvas.fill(area, if self.graph.is_attention(node.stage) { WHITE } else { FAINT })?;
             canvas.outline(area, GREY, 0.7)?;
             canvas.text(&name, (x, area.top + 6.8), Type::new(SMALL).fitting(&name, width - 3.0))?;
-            let habit = habit.unwrap_or_default();
-            canvas.text(habit, (x, area.top + 15.4), Type::new(7.2).fitting(habit, width - 3.0))?;
+            for (line, index) in label.into_iter().zip(0..) {
+                let top = area.top + 15.4 + LINE_HEIGHT * f64::from(index);
+                canvas.text(line, (x, top), Type::new(7.2).fitting(line, width - 3.0))?;
+            }
         }
         Ok(())
     }

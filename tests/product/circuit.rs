@@ -24,6 +24,13 @@ fn number(value: &Value) -> f64 {
     value.as_f64().unwrap()
 }
 
+fn failed_controls(report: &Value) -> Vec<&str> {
+    let failed = report["controls"].as_array().unwrap().iter().filter(|row| row["passed"] == false);
+    let failed = Vec::from_iter(failed.map(|row| row["control"].as_str().unwrap()));
+    assert_eq!(report["passes_controls"], failed.is_empty());
+    failed
+}
+
 const LOOP: [&str; 7] = [
     "embedding@1 L0H0.v@2",
     "L0H0@2 L0MLP@2",
@@ -53,7 +60,64 @@ fn the_planted_programs_give_exactly_their_edges() {
         assert_near(number(&found["faithfulness"]), 1.0, 0.02);
         assert_near(number(&whole["without"]["mean"]), 0.0, 0.02);
         assert_near(number(&whole["random"]["mean"]), 0.0, 0.02);
+        assert_eq!(failed_controls(&found), [""; 0]);
+        let nodes = found["nodes"].as_array().unwrap();
+        assert_eq!(nodes.len(), planted.len() - 1);
+        for node in nodes {
+            assert_near(number(&node["lost"]["mean"]), 1.0, 0.02);
+            assert_eq!(node["needed"], true);
+        }
     }
+}
+
+#[test]
+fn a_bare_trunk_fails_every_control_and_an_idle_node_is_not_needed() {
+    let scratch = Scratch::new();
+    let line = format!("circuit --ckpt {} --after 1 --inputs 32", jumping(&scratch).name());
+    scratch.ok(&format!("{line} --save found.json"));
+    let mut circuit: Value = serde_json::from_str(&scratch.read("found.json")).unwrap();
+    let mut test = |edges: &[(&str, &str)]| {
+        circuit["edges"] = edges.iter().map(|(from, to)| json!({ "from": from, "to": to })).collect();
+        scratch.write("edited.json", circuit.to_string());
+        scratch.json(&format!("{line} --test edited.json"))
+    };
+    let jump = [("embedding", "L2H0.v"), ("L2H0", "L2MLP"), ("L2MLP", "logits")];
+
+    // The last edge carries the whole answer, so cutting it would break the model.
+    let trunk = test(&[("embedding", "L2MLP"), jump[2]]);
+    assert_eq!(failed_controls(&trunk), ["objective", "kl", "specificity", "necessity"]);
+    assert_near(number(&trunk["sizes"][0]["without"]["mean"]), 1.0, 1e-3);
+
+    let padded = test(&[&jump[..], &[("embedding", "L0MLP"), ("L0MLP", "logits")]].concat());
+    let needs = |row: &Value| (row["node"].as_str().unwrap().to_owned(), row["needed"] == true);
+    let expected =
+        [("L0MLP", false), ("L2H0", true), ("L2MLP", true)].map(|(name, is)| (name.to_owned(), is));
+    assert_eq!(BTreeSet::from_iter(padded["nodes"].as_array().unwrap().iter().map(needs)), expected.into());
+    assert_eq!(scratch.json(&format!("{line} --test edited.json --test-nodes 1"))["untested_nodes"], 2);
+}
+
+#[test]
+fn the_default_circuit_is_faithful_in_both_measures_and_smaller_than_attribution_finds() {
+    let scratch = Scratch::new();
+    let line = "circuit --ckpt run7 --by clause --inputs 32 --test-nodes 0";
+    let (pruned, ranked) =
+        (scratch.json(&format!("{line} --save c.json")), scratch.json(&format!("{line} --method relp")));
+    assert!(number(&pruned["edges"]) < number(&ranked["edges"]), "{} {}", pruned["edges"], ranked["edges"]);
+
+    // With no record of the pairs that chose it, the circuit is tested on both halves; so the choosing half follows.
+    let mut circuit: Value = serde_json::from_str(&scratch.read("c.json")).unwrap();
+    circuit["chosen_on"] = json!([]);
+    scratch.write("c.json", circuit.to_string());
+    let both = scratch.json("circuit --ckpt run7 --inputs 32 --test-nodes 0 --test c.json");
+    let choosing = |value: &dyn Fn(&Value) -> f64| 2.0 * value(&both) - value(&pruned);
+    let gap = |report: &Value| {
+        number(&report["untouched"]["clean"]["mean"]) - number(&report["untouched"]["corrupted"]["mean"])
+    };
+    assert_near(choosing(&|report| number(&report["faithfulness"]) * gap(report)) / choosing(&gap), 1.0, 0.1);
+    assert!(
+        choosing(&|report| number(&report["kl"]["mean"]))
+            <= 0.1 * choosing(&|report| number(&report["empty_kl"]["mean"]))
+    );
 }
 
 #[test]
@@ -89,12 +153,13 @@ fn all_edges_give_the_clean_run_in_every_variant() {
             &format!("{TINY} model.layers=3 model.init_std=0.5 train.epochs=1 task.length=4 task.train_length=4 {variant}"),
         );
         let found = scratch
-            .json(&format!("circuit --ckpt run{index} --by clause --edges 100000 --inputs 8 --objective kl"));
+            .json(&format!("circuit --ckpt run{index} --by clause --neurons 3 --edges 100000 --inputs 8 --objective kl --test-nodes 0"));
         assert_near(number(&found["faithfulness"]), 1.0, 1e-3);
         assert_near(number(&found["sizes"][4]["without"]["mean"]), 0.0, 1e-3);
         // Integrated gradients are complete: the edges out of the embedding share the whole gap.
-        let found = scratch
-            .json(&format!("circuit --ckpt run{index} --edges 100000 --inputs 8 --objective kl --steps 100"));
+        let found = scratch.json(&format!(
+            "circuit --ckpt run{index} --edges 100000 --inputs 8 --objective kl --steps 100 --neurons 3"
+        ));
         let from_embedding =
             found["results"].as_array().unwrap().iter().filter(|row| row["from"] == "embedding");
         assert_near(from_embedding.map(|row| number(&row["score"])).sum(), 1.0, 0.02);
@@ -158,13 +223,24 @@ fn a_circuit_of_format_1_opens_and_knows_its_pairs() {
 }
 
 #[test]
+fn a_circuit_of_format_2_opens_with_its_neurons() {
+    let (scratch, path) = (Scratch::new(), root().join("tests/frozen/circuit-2.json"));
+    let circuit = Circuit::read(&path).unwrap();
+    assert_eq!(circuit.neurons.len(), 4);
+    assert!(circuit.edges.iter().any(|edge| edge.from.contains('N')));
+    let tested = scratch.json(&format!("circuit --ckpt run7 --inputs 16 --test `{}`", path.display()));
+    assert_eq!((&tested["tested_pairs"], &tested["neurons"]), (&json!(8), &json!(circuit.neurons)));
+}
+
+#[test]
 fn bad_requests_and_files_are_refused_with_their_cause() {
     let scratch = Scratch::new();
     let requests = [
         ("--edges 0", 2, "at least 1 edge"),
         ("--faithfulness 90", 2, "between 0 and 1"),
         ("--method eap --objective kl", 2, "no gradient"),
-        ("--method pruning", 2, "number of edges"),
+        ("--neurons 1001", 2, "at most 1000 neurons"),
+        ("--group kind", 2, "for pairs of prompts"),
         ("--change letters", 2, "change no answer"),
         ("--inputs 1", 2, "only one distinct pair"),
         ("--by span --edges 1 --inputs 8", 1, "ask for more"),
@@ -180,7 +256,9 @@ fn bad_requests_and_files_are_refused_with_their_cause() {
     let good: Value = serde_json::from_str(&scratch.read("good.json")).unwrap();
     let edge = |from: &str, to: &str| json!({ "from": from, "to": to });
     let changes = [
-        ("format", json!(2), "upgrade"),
+        ("format", json!(3), "upgrade"),
+        ("neurons", json!(["L0H0"]), "no neuron"),
+        ("edges", json!([edge("L0N1", "logits")]), "does not list"),
         ("edges", json!([]), "no edges"),
         ("edges", json!([edge("L6H0", "logits")]), "no part of a model"),
         ("edges", json!([edge("L1MLP", "L0H0.q")]), "is no edge"),

@@ -1,6 +1,6 @@
 """Edges as docs/circuits.md defines them, with one run of the `transformers` model for each receiver."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import torch
 from hooked import Edits, Site
@@ -15,8 +15,13 @@ Carry = Callable[[Edge, Tensor, Tensor, Tensor], Tensor]
 
 
 class Rewired:
-    def __init__(self, pair: HookedPair, by_span: bool) -> None:
-        self.pair, self.hooked, self.runs = pair, pair.hooked, pair.untouched()
+    def __init__(
+        self, pair: HookedPair, by_span: bool, neurons: Sequence[str], sources: list[int] | None
+    ) -> None:
+        """`neurons` are nodes of their own. `sources` has the corrupted token that stands for each clean one."""
+        self.pair, self.hooked, self.neurons = pair, pair.hooked, neurons
+        clean, corrupted = pair.untouched()
+        self.runs = [clean, {site: own[..., sources or slice(None), :] for site, own in corrupted.items()}]
         self.heads, self.length, _ = self.runs[CLEAN]["head_outputs", 1].shape
         self.is_parallel = getattr(self.hooked.model.config, "use_parallel_residual", False)
         spans = pair.spans if by_span else {None: range(self.length)}
@@ -26,6 +31,15 @@ class Rewired:
 
     def run(self, edits: Edits) -> tuple[Tensor, dict[Site, Tensor]]:
         return self.hooked.run(self.pair.prompts[CLEAN], edits)
+
+    def hidden(self, layer: int, of_node: Callable[[str], Tensor]) -> Tensor:
+        """A block's hidden layer, in which each neuron comes from the hidden layer that its node gives."""
+        hidden = of_node(f"L{layer - 1}MLP")
+        for name in self.neurons:
+            if name.startswith(f"L{layer - 1}N"):
+                is_own = torch.arange(hidden.shape[-1]) == int(name.partition("N")[2])
+                hidden = torch.where(is_own, of_node(name), hidden)
+        return hidden
 
     def held(self, live: dict[Site, Tensor], receiver: str, span: str | None, carry: Carry) -> Edits:
         """Holds each earlier output at what its edge to one receiver carries."""
@@ -42,8 +56,10 @@ class Rewired:
             if site[0] == "head_outputs":
                 each = enumerate(zip(*outputs, strict=True))
                 value = torch.stack([carried(f"L{site[1] - 1}H{head}", *three) for head, three in each])
+            elif site[0] == "neurons":
+                value = self.hidden(site[1], lambda name, outputs=outputs: carried(name, *outputs))
             else:
-                value = carried(f"L{site[1] - 1}MLP" if site[1] else "embedding", *outputs)
+                value = carried("embedding", *outputs)
             edits[site] = lambda _, value=value: value
         return edits
 
@@ -62,13 +78,23 @@ class Rewired:
                     inputs[site, layer] = lambda _, value=value: value
                 outputs = outputs + queries * self.run(inputs)[1]["head_outputs", layer]
             live["head_outputs", layer] = outputs
-            edits = self.held(before if self.is_parallel else live, f"L{layer - 1}MLP", None, carry)
-            live["feed_forward_output", layer] = self.run(edits)[1]["feed_forward_output", layer]
+            read = before if self.is_parallel else dict(live)
+            live["neurons", layer] = self.hidden(
+                layer,
+                lambda name, read=read, at=layer: self.run(self.held(read, name, None, carry))[1][
+                    "neurons", at
+                ],
+            )
         return self.run(self.held(live, "logits", None, carry))[0][self.pair.readouts[0]]
 
     def difference(self, logits: Tensor) -> Tensor:
         [[correct]], [[incorrect]] = self.pair.answers
         return logits[correct] - logits[incorrect]
+
+    def untouched(self) -> list[float]:
+        """The logit difference on each prompt. The read-out lies as far from the end in both."""
+        readout = self.pair.readouts[0] - self.length
+        return [float(self.difference(self.hooked.run(prompt)[0][readout])) for prompt in self.pair.prompts]
 
     def scores(self, shares: list[float]) -> dict[Edge, float]:
         """The logit difference's slope as each edge gains its sender's change, averaged over `shares`."""

@@ -3,18 +3,42 @@
 import contextlib
 import json
 import subprocess
+import warnings
+from collections.abc import Callable
 from typing import Any
 
+import lego_interp as li
 import torch
-from hooked import Hooked
+from hooked import Edits, Hooked, Site
 from hooked_circuit import Edge, Rewired
-from hooked_pairs import CLEAN, CORRUPTED, HookedPair
+from hooked_pairs import CLEAN, HookedPair
 from relevance import relevance_rules
 from tiny_models import Case
 
 ALL = "--edges=1000000"
 # Whichever one chooses the circuit, the other tests it.
 PROMPTS = [("a b c d", "a e c d", "b"), ("f g h i j k", "f g l i m k", "h")]
+# Each with the corrupted token that stands for each clean one.
+UNEQUAL = {("a b c d e", "a f d e", "b"): [0, 1, 1, 2, 3], ("f g h i", "f l m n h i", "g"): [0, 3, 4, 5]}
+
+
+class Intervened(Hooked):
+    """Some hooks stay on in every run, except at a site that the run holds at other values."""
+
+    def __init__(self, model: Any, hooks: Edits) -> None:
+        super().__init__(model)
+        self.hooks = hooks
+
+    def run(self, tokens: list[int], edits: Edits | None = None, types: list[int] | None = None) -> Any:
+        return super().run(tokens, self.hooks | (edits or {}), types)
+
+
+def spelled(site: Site) -> str:
+    return site[0] if site[0] == "final_norm" else f"layer{site[1]}.{site[0]}"
+
+
+def is_trunk(edge: Edge) -> bool:
+    return all(name in ("embedding", "logits") or name.endswith("MLP") for name in (edge[0], edge[2]))
 
 
 def named(row: dict[str, Any]) -> Edge:
@@ -31,28 +55,50 @@ class Circuits(Case):
         (self.folder / "pairs.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
         return rows
 
-    def check(self, kind: str, by_span: bool, method: str, shares: list[float]) -> None:
+    def check(
+        self,
+        kind: str,
+        by_span: bool,
+        method: str,
+        shares: list[float],
+        neurons: int = 0,
+        is_unequal: bool = False,
+        hooks: Edits | None = None,
+    ) -> None:
         tiny = self.make(kind, num_hidden_layers=2)
-        hooked = Hooked(tiny.model)
-        rows = self.write(PROMPTS, " [MASK] z" if hooked.family == "bert" else "")
-        flags = [
-            "--pairs=pairs.jsonl",
-            f"--method={method}",
-            f"--steps={len(shares)}",
-            *["--by=span"] * by_span,
-        ]
-        whole = self.report(tiny.folder, "circuit", ALL, *flags)
+        model, hooked = li.load(tiny.folder), Intervened(tiny.model, hooks or {})
+        rows = self.write(
+            [*UNEQUAL] if is_unequal else PROMPTS, " [MASK] z" if hooked.family == "bert" else ""
+        )
+        self.enterContext(warnings.catch_warnings(action="ignore", category=li.ResultWarning))
+
+        def find(edges: int) -> Any:
+            return li.circuit(
+                model,
+                self.folder / "pairs.jsonl",
+                edges=edges,
+                method=method,
+                steps=len(shares),
+                by="span" if by_span else None,
+                neurons=neurons,
+                fwd_hooks={spelled(site): hook for site, hook in hooked.hooks.items()},
+            ).data
+
+        def rewired(pair: HookedPair) -> Rewired:
+            sources = [*UNEQUAL.values()][pairs.index(pair)] if is_unequal else None
+            return Rewired(pair, by_span, whole["neurons"], sources)
+
+        whole = find(1_000_000)
+        self.assertEqual(len(whole["neurons"]), neurons)
+        self.assertAlmostEqual(whole["faithfulness"], 1, delta=1e-3)
         pairs = [HookedPair(tiny, hooked, row) for row in rows]
-        ends = {
-            pair: [float(pair.score(side, "logit-difference")) for side in (CLEAN, CORRUPTED)]
-            for pair in pairs
-        }
+        ends = {pair: rewired(pair).untouched() for pair in pairs}
         testing, choosing = sorted(
             pairs, key=lambda pair: abs(ends[pair][0] - whole["untouched"]["clean"]["mean"])
         )
 
         with relevance_rules(tiny.model) if method == "relp" else contextlib.nullcontext():
-            expected = Rewired(choosing, by_span).scores(shares)
+            expected = rewired(choosing).scores(shares)
         found = {
             named(row): row["score"] * (ends[choosing][0] - ends[choosing][1]) for row in whole["results"]
         }
@@ -62,42 +108,73 @@ class Circuits(Case):
         for edge, score in expected.items():
             self.assertAlmostEqual(found.get(edge, 0), score, delta=2e-4 * largest, msg=edge)
 
-        some = self.report(tiny.folder, "circuit", "--edges=14", *flags)
-        kept, rewired, (clean, corrupted) = (
-            {*map(named, some["results"])},
-            Rewired(testing, by_span),
-            ends[testing],
-        )
+        some, reference = find(14), testing.log_probabilities(CLEAN, [0], None)[0]
+        kept, row, (clean, corrupted) = {*map(named, some["results"])}, some["sizes"][-1], ends[testing]
         self.assertEqual(len(kept), 14)
-        reference = testing.log_probabilities(CLEAN, [0], None)[0]
-        for is_kept, share, divergence in [(True, "faithfulness", "kl"), (False, "without", "without_kl")]:
-            logits = rewired.logits(
-                lambda edge, live, _, old, side=is_kept: live if (edge in kept) == side else old
+
+        def assert_gives(is_live: Callable[[Edge], bool], share: float, kl: float) -> None:
+            logits = rewired(testing).logits(lambda edge, live, _, old: live if is_live(edge) else old)
+            difference = float(rewired(testing).difference(logits))
+            self.assertAlmostEqual(share * (clean - corrupted), difference - corrupted, delta=1e-4)
+            divergence = torch.kl_div(logits.double().log_softmax(-1), reference, log_target=True).sum()
+            self.assertAlmostEqual(kl, float(divergence), delta=1e-4)
+
+        share, kl = row["faithfulness"]["mean"], row["kl"]["mean"]
+        assert_gives(lambda edge: edge in kept, share, kl)
+        assert_gives(
+            lambda edge: edge not in kept or is_trunk(edge), row["without"]["mean"], row["without_kl"]["mean"]
+        )
+        if not is_unequal:
+            node = min(some["nodes"], key=lambda node: node["node"])
+            assert_gives(
+                lambda edge: edge in kept and edge[:2] != (node["node"], node.get("span")),
+                share - node["lost"]["mean"],
+                kl + node["lost_in_kl"]["mean"] * some["empty_kl"]["mean"],
             )
-            row = some["sizes"][-1]
-            self.assertAlmostEqual(
-                row[share]["mean"] * (clean - corrupted),
-                float(rewired.difference(logits)) - corrupted,
-                delta=1e-4,
-            )
-            kl = torch.kl_div(logits.double().log_softmax(-1), reference, log_target=True).sum()
-            self.assertAlmostEqual(row[divergence]["mean"], float(kl), delta=1e-4)
 
     def test_a_pre_norm_decoder_matches_pytorch(self) -> None:
         self.check("GPT2LMHeadModel", False, "eap-ig", [0.25, 0.75])
 
-    def test_grouped_keys_match_pytorch_by_span(self) -> None:
-        self.check("LlamaForCausalLM", True, "eap", [1.0])
+    def test_grouped_keys_match_pytorch_by_span_on_unequal_pairs(self) -> None:
+        self.check("LlamaForCausalLM", True, "eap", [1.0], is_unequal=True)
 
     def test_parallel_blocks_match_pytorch(self) -> None:
-        self.check("GPTNeoXForCausalLM", False, "eap", [1.0])
+        self.check("GPTNeoXForCausalLM", False, "eap", [1.0], neurons=2)
 
     def test_a_post_norm_encoder_matches_pytorch_by_span(self) -> None:
         self.check("BertForMaskedLM", True, "eap-ig", [0.25, 0.75])
 
-    def test_relevance_rules_match_pytorch(self) -> None:
+    def test_relevance_rules_match_pytorch_with_neurons_as_nodes(self) -> None:
         for kind in ("LlamaForCausalLM", "BertForMaskedLM"):
-            self.check(kind, False, "relp", [0.5])
+            self.check(kind, False, "relp", [0.5], neurons=4)
+
+    def test_hooks_inside_nodes_and_on_the_stream_match_pytorch(self) -> None:
+        direction = torch.nn.functional.normalize(torch.arange(16.0) - 5, dim=0)
+        hooks: Edits = {
+            ("queries", 1): lambda queries: 2 * queries,
+            ("pattern", 2): lambda pattern: pattern.square(),
+            ("head_outputs", 1): lambda outputs: outputs.tanh(),
+            ("attention_output", 1): lambda output: output / 2,
+            ("neurons", 2): lambda neurons: neurons.clamp(max=1),
+            ("residual", 1): lambda stream: stream + (2 - stream @ direction)[..., None] * direction,
+            ("final_norm", 2): lambda states: states + direction,
+        }
+        self.check("GPT2LMHeadModel", False, "eap-ig", [0.25, 0.75], hooks=hooks)
+        model, pairs = li.load(self.make("GPT2LMHeadModel").folder), self.folder / "pairs.jsonl"
+        for site, neurons in [("head_results", 0), ("neurons", 2)]:
+            with self.assertRaisesRegex(li.UsageError, f"cannot keep a hook at layer1.{site}"):
+                li.circuit(model, pairs, neurons=neurons, fwd_hooks={site: lambda tensor: tensor})
+
+    def test_a_group_stays_in_one_half(self) -> None:
+        folder, prompts = (
+            self.make("GPT2LMHeadModel").folder,
+            [(f"a {own} c", "a z c", own) for own in "defghijk"],
+        )
+        rows = [row | {"kind": index < 3} for index, row in enumerate(self.write(prompts, ""))]
+        (self.folder / "pairs.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+        found = self.report(folder, "circuit", "--pairs=pairs.jsonl", "--edges=9", "--group=kind")
+        self.assertEqual({found["choosing_pairs"], found["tested_pairs"]}, {3, 5})
+        self.assertIsNone(found["low"])
 
     def test_in_every_family_all_edges_give_the_clean_run_and_none_the_corrupted_one(self) -> None:
         prompts = [

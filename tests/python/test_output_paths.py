@@ -203,7 +203,7 @@ class Figures(Commands):
             (f"patch {on_pairs}", "D"),
             (f"lens {on_chains}", "D"),
             (f"lens {on_pairs}", "B"),
-            (f"circuit {on_chains} --edges 5", "C"),
+            (f"circuit {on_chains} --edges 5", "D"),
             (f"interchange {on_chains}", "C"),
             (f"explain {on_chains}", "D"),
             (f"forgetting {on_chains}", "C"),

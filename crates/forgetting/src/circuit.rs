@@ -7,7 +7,7 @@ use crate::{
 use data::{Error, Result, interrupt};
 use interp::{
     causal::{Experiment, Objective},
-    circuit::{Search, Size},
+    circuit::{Extent, Search, Size},
     prompts::PairSet,
 };
 use model::Model;
@@ -33,7 +33,7 @@ fn measure(pairs: &PairSet, models: [&Model; 2]) -> Result<(TestRow, Option<Circ
             Some(found),
         ));
     }
-    let tested = later.test_circuit(&circuit)?;
+    let tested = later.test_circuit(&circuit, Extent::default())?;
     (row.later, row.control) = (Some(tested.faithfulness), tested.sizes.last().map(|size| size.random));
     found.is_faithful =
         row.earlier.map(|earlier| tested.faithfulness.mean >= STILL_FAITHFUL * earlier.mean.min(1.0));

@@ -4,10 +4,7 @@ use std::path::PathBuf;
 
 use serde::Deserialize;
 
-use super::{
-    ChangeOptions, CircuitReport, PairOptions, circuit_report::TestedOn, options::FOR_PAIRS,
-    ranking_report::experiment,
-};
+use super::{ChangeOptions, CircuitReport, PairOptions, circuit_report::TestedOn, options::FOR_PAIRS};
 use crate::jobs::{AnyModel, ChainOptions, InputKind, PairsInput, Progress};
 use data::{
     Result,
@@ -16,16 +13,16 @@ use data::{
     options::{option, refuse},
 };
 use interp::{
-    causal::{CustomObjective, Objective},
-    circuit::{Circuit, Ranking, Search, Size, behaviours},
+    causal::{CustomObjective, Experiment, Objective},
+    circuit::{Circuit, Extent, Ranking, Search, Size, behaviours},
     prompts::{PairSet, tokenize_pairs},
 };
 use model::Model;
 
 const TEXT_PAIRS: usize = 200;
 const CHAIN_PAIRS: usize = 512;
-const TEXT_EDGES: usize = 300;
 const FAITHFULNESS: f64 = 0.9;
+const TESTED_NODES: usize = 100;
 const PRINTED_EDGES: usize = 20;
 const DRAWN_EDGES: usize = 60;
 const MAX_DRAWN_EDGES: usize = 500;
@@ -36,14 +33,14 @@ pub struct CircuitOptions {
     #[command(flatten)]
     #[serde(flatten)]
     pub chains: ChainOptions,
-    /// Keep this many edges [default: 300 with --pairs]
+    /// Keep this many edges
     #[arg(long, value_name = "K")]
     pub edges: Option<usize>,
-    /// Keep as few edges as reach this faithfulness on the choosing pairs [default: 0.9 without --pairs]
+    /// Keep as few edges as reach this faithfulness on the choosing pairs, in the objective and in KL [default: 0.9]
     #[arg(long, value_name = "F")]
     pub faithfulness: Option<f64>,
-    /// Rank edges by relp, eap, eap-ig, or pruning, which is slower and finds smaller circuits [default: relp; with
-    /// --steps, eap-ig]
+    /// Rank edges by relp, eap, eap-ig, or pruning, which is slower and finds smaller circuits [default: pruning; with
+    /// --edges, relp; with --steps, eap-ig]
     #[arg(long)]
     pub method: Option<Ranking>,
     /// The number of inputs that eap-ig averages the gradient over [default: 5]
@@ -52,6 +49,12 @@ pub struct CircuitOptions {
     /// Split each node by the pairs' named spans, or by a chain's clauses
     #[arg(long, value_parser = ["span", "clause"], ignore_case = true)]
     pub by: Option<String>,
+    /// Make nodes of this many neurons, those with the largest attribution; an MLP's node keeps its other neurons
+    #[arg(long, value_name = "N")]
+    pub neurons: Option<usize>,
+    /// Test the circuit without each of its nodes, up to this many, the strongest first [default: 100]
+    #[arg(long, value_name = "N")]
+    pub test_nodes: Option<usize>,
     /// logit-difference, probability-difference, log-probability or kl [default: logit-difference, or that of --test]
     #[arg(long)]
     pub objective: Option<Objective>,
@@ -65,13 +68,16 @@ pub struct CircuitOptions {
     /// The seed that splits the pairs into those halves [default: 1]
     #[arg(long, value_name = "N")]
     pub split_seed: Option<u64>,
+    /// Keep the pairs that share a value of this column, such as a template, in one half, and resample them together
+    #[arg(long, value_name = "COLUMN", help_heading = PairOptions::HEADING)]
+    pub group: Option<String>,
     /// Write the circuit to this JSON file
     #[arg(long, value_name = "FILE")]
     pub save: Option<PathBuf>,
     /// Write the circuit to this file for Graphviz
     #[arg(long, value_name = "FILE")]
     pub dot: Option<PathBuf>,
-    /// The edges to print; --json has all [default: 20]
+    /// The edges and nodes to print; --json has all [default: 20]
     #[arg(long, value_name = "K")]
     pub top: Option<usize>,
     /// The edges to draw [default: 60]
@@ -96,9 +102,13 @@ pub fn circuit(
     let inputs = model.input_kind(pairs.is_some());
     options.check(inputs, saved.as_ref())?;
     let pairs = PairsInput::or_own(pairs, model, options.chains.on.as_deref());
-    let (objective, search) = (options.objective(saved.as_ref()), options.search(inputs));
+    let (chosen_objective, search) = (options.objective(saved.as_ref()), options.search());
+    let objective = |pairs: &PairSet| chosen_objective.unwrap_or(Objective::usual(pairs));
     let find_and_test = |model: &Model, pairs: &PairSet| -> Result<_> {
-        let experiment = experiment(model, pairs, objective, options.custom_objective.as_ref());
+        let experiment = Experiment {
+            custom: options.custom_objective.as_ref(),
+            ..Experiment::new(model, pairs, objective(pairs))
+        };
         let circuit = match saved {
             Some(circuit) => circuit,
             None => {
@@ -108,30 +118,46 @@ pub fn circuit(
         // Saved before the test, so that a failure there does not lose the search.
         options.save.iter().try_for_each(|path| circuit.save(path))?;
         options.dot.iter().try_for_each(|path| circuit.save_dot(path))?;
-        let test =
-            experiment.with_progress(&|share| progress.report(share, "testing")).test_circuit(&circuit)?;
+        let extent = Extent { smaller_sizes: true, nodes: options.test_nodes.unwrap_or(TESTED_NODES) };
+        let test = experiment
+            .with_progress(&|share| progress.report(share, "testing"))
+            .test_circuit(&circuit, extent)?;
         Ok((circuit, test))
     };
     let ((circuit, test), tested_on, pairs, mut behaviours) = match pairs {
         Some(pairs) => {
             let checkpoint = model.pretrained()?;
             let texts = pairs.texts(checkpoint, options.inputs, options.seed, TEXT_PAIRS)?;
-            let pairs = tokenize_pairs(checkpoint, &texts)?;
+            let groups = options.group.as_deref().map(|column| texts.column(column)).transpose()?;
+            let mut pairs = tokenize_pairs(checkpoint, &texts)?;
+            groups.iter().for_each(|groups| pairs.set_groups(groups));
             let (circuit, mut test) = find_and_test(checkpoint.model(), &pairs)?;
             test.warnings.splice(0..0, checkpoint.warnings().iter().cloned());
-            ((circuit, test), TestedOn::texts(checkpoint, &pairs), pairs.source, behaviours(checkpoint)?)
+            let behaviours =
+                behaviours(&Experiment::new(checkpoint.model(), &pairs, Objective::usual(&pairs)), &circuit)?;
+            ((circuit, test), TestedOn::texts(checkpoint, &pairs), pairs, behaviours)
         }
         None => {
             let subject = model.subject(&options.chains)?;
             let chains = options.changes.pairs(&subject, options.inputs.unwrap_or(CHAIN_PAIRS))?;
             let pairs = chains.prompts(&subject)?;
             let found = find_and_test(subject.encoder().model(), &pairs)?;
-            (found, TestedOn::Chains(subject.about(), chains.change), pairs.source, subject.behaviours()?)
+            (found, TestedOn::Chains(subject.about(), chains.change), pairs, subject.behaviours()?)
         }
     };
     behaviours.retain(|habit| circuit.edges.iter().any(|edge| edge.from == habit.name));
-    let (printed_edges, drawn_edges) = (options.printed_edges(), options.draw.unwrap_or(DRAWN_EDGES));
-    Ok(CircuitReport { tested_on, pairs, objective, behaviours, circuit, test, printed_edges, drawn_edges })
+    Ok(CircuitReport {
+        tested_on,
+        objective: objective(&pairs),
+        pairs: pairs.source,
+        left_out: pairs.left_out,
+        is_grouped: options.group.is_some(),
+        behaviours,
+        circuit,
+        test,
+        printed_edges: options.printed_edges(),
+        drawn_edges: options.draw.unwrap_or(DRAWN_EDGES),
+    })
 }
 
 impl CircuitOptions {
@@ -141,7 +167,7 @@ impl CircuitOptions {
             self.chains.check(inputs)?;
             self.changes.refuse()?;
         } else {
-            refuse(&[("seed", self.seed.is_some())], FOR_PAIRS)?;
+            refuse(&[("seed", self.seed.is_some()), ("group", self.group.is_some())], FOR_PAIRS)?;
         }
         if saved.is_some() {
             let of_search = [
@@ -150,6 +176,7 @@ impl CircuitOptions {
                 ("method", self.method.is_some()),
                 ("steps", self.steps.is_some()),
                 ("by", self.by.is_some()),
+                ("neurons", self.neurons.is_some()),
                 ("split-seed", self.split_seed.is_some()),
                 ("save", self.save.is_some()),
             ];
@@ -171,7 +198,7 @@ impl CircuitOptions {
         );
         match self.by.as_deref().filter(|by| !matches!(normal(by).as_str(), "span" | "clause")) {
             Some(other) => Err(usage!("a circuit's nodes are split by span or by clause, not by `{other}`")),
-            None => self.search(inputs).check(self.objective(saved)),
+            None => self.search().check(self.objective(saved).unwrap_or(Objective::LogitDifference)),
         }
     }
 
@@ -179,24 +206,23 @@ impl CircuitOptions {
         self.top.unwrap_or(PRINTED_EDGES)
     }
 
-    fn objective(&self, saved: Option<&Circuit>) -> Objective {
+    fn objective(&self, saved: Option<&Circuit>) -> Option<Objective> {
         let custom = self.custom_objective.as_ref().map(|_| Objective::Custom);
         let of_saved = saved.map(|circuit| circuit.objective);
-        custom.or(self.objective).or(of_saved).unwrap_or(Objective::LogitDifference)
+        custom.or(self.objective).or(of_saved)
     }
 
-    fn search(&self, inputs: InputKind) -> Search {
-        let size = self.edges.map(Size::Edges).or(self.faithfulness.map(Size::Faithfulness));
-        let usual_size = if inputs == InputKind::Given {
-            Size::Edges(TEXT_EDGES)
-        } else {
-            Size::Faithfulness(FAITHFULNESS)
+    fn search(&self) -> Search {
+        let (size, ranking) = match self.edges {
+            Some(edges) => (Size::Edges(edges), Ranking::Relp),
+            None => (Size::Faithfulness(self.faithfulness.unwrap_or(FAITHFULNESS)), Ranking::Pruning),
         };
-        let usual = Search::new(size.unwrap_or(usual_size));
+        let usual = Search::new(size);
         Search {
-            ranking: self.method.or(self.steps.map(|_| Ranking::EapIg)).unwrap_or(usual.ranking),
+            ranking: self.method.or(self.steps.map(|_| Ranking::EapIg)).unwrap_or(ranking),
             steps: self.steps.unwrap_or(usual.steps),
             by_span: self.by.is_some(),
+            neurons: self.neurons.unwrap_or(usual.neurons),
             seed: self.split_seed.unwrap_or(usual.seed),
             ..usual
         }

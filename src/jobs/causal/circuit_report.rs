@@ -1,6 +1,4 @@
-//! The reports on a tested circuit, and on two circuits that are compared.
-
-use std::path::Path;
+//! The report on a tested circuit.
 
 use serde_json::{Value, json};
 
@@ -12,12 +10,12 @@ use crate::{
         common::text::{bold, caption_warnings, grid, heading, merged, model, number},
     },
 };
-use data::Result;
+use data::options::option;
 use hub::Checkpoint;
 use interp::{
     causal::Objective,
-    circuit::{Behaviour, Circuit, CircuitTest, Comparison, Edge},
-    prompts::PairSet,
+    circuit::{Behaviour, Circuit, CircuitTest, Control, ControlName, Edge, NodeRow},
+    prompts::{LeftOut, PairSet},
 };
 use lego::{inspect::About, task::Change};
 
@@ -25,8 +23,11 @@ pub struct CircuitReport {
     pub tested_on: TestedOn,
     /// Where the pairs came from.
     pub pairs: String,
+    pub left_out: LeftOut,
+    /// Whether the pairs came in groups, which were split and resampled whole.
+    pub is_grouped: bool,
     pub objective: Objective,
-    /// What the circuit's heads attend to.
+    /// What the circuit's heads do.
     pub behaviours: Vec<Behaviour>,
     pub circuit: Circuit,
     pub test: CircuitTest,
@@ -66,25 +67,44 @@ impl TestedOn {
     }
 }
 
-/// A table of the first `top` edges, with what their heads attend to.
-fn edge_table(edges: &[Edge], top: usize, behaviours: &[Behaviour]) -> String {
-    let end = |name: &str, span: &Option<String>| {
-        let habit = behaviours.iter().find(|habit| name.split('.').next() == Some(&habit.name));
-        let place = span.as_ref().map(|span| format!(" at {span}")).unwrap_or_default();
-        format!("{name}{place}{}", habit.map(|habit| format!(" ({})", habit.behaviour)).unwrap_or_default())
-    };
-    let row = |edge: &Edge| {
-        let layer = edge.layer().map_or("-".to_owned(), |layer| layer.to_string());
-        vec![end(&edge.from, &edge.from_span), end(&edge.to, &edge.to_span), layer, number(edge.score)]
-    };
-    let table = grid(["from", "to", "in layer", "score"], edges.iter().take(top).map(row));
-    match edges.len().saturating_sub(top) {
+/// A node's or a port's name, with its span and what its head does.
+fn labelled(name: &str, span: Option<&str>, behaviours: &[Behaviour]) -> String {
+    let found = behaviours.iter().find(|head| name.split('.').next() == Some(&head.name));
+    let place = span.map(|span| format!(" at {span}")).unwrap_or_default();
+    format!("{name}{place}{}", found.map(|head| format!(" ({})", head.behaviour)).unwrap_or_default())
+}
+
+fn first_rows<T>(header: [&str; 4], items: &[T], top: usize, row: impl Fn(&T) -> Vec<String>) -> String {
+    let table = grid(header, items.iter().take(top).map(row));
+    match items.len().saturating_sub(top) {
         0 => table,
         more => format!("{table}\n{more} more are not shown; --json has all."),
     }
 }
 
-fn row(edge: &Edge) -> Value {
+fn control_row(control: &Control) -> Vec<String> {
+    let measure = match control.control {
+        ControlName::Objective => "its faithfulness",
+        ControlName::Kl => "the share of KL that it removes",
+        ControlName::Specificity => "its faithfulness, less that of random ones",
+        ControlName::Necessity => "the harm of cutting it, less that of random ones",
+    };
+    let result = if control.passed { "passed" } else { "FAILED" };
+    let (name, value) = (control.control.name(), estimate(control.value));
+    [name, measure, &value, &control.needs, result].map(str::to_owned).into()
+}
+
+/// A table of the first `top` edges, with what their heads do.
+pub(super) fn edge_table(edges: &[Edge], top: usize, behaviours: &[Behaviour]) -> String {
+    let end = |name: &str, span: &Option<String>| labelled(name, span.as_deref(), behaviours);
+    let row = |edge: &Edge| {
+        let layer = edge.layer().map_or("-".to_owned(), |layer| layer.to_string());
+        vec![end(&edge.from, &edge.from_span), end(&edge.to, &edge.to_span), layer, number(edge.score)]
+    };
+    first_rows(["from", "to", "in layer", "score"], edges, top, row)
+}
+
+pub(super) fn row(edge: &Edge) -> Value {
     merged([json!(edge), json!({ "layer": edge.layer() })])
 }
 
@@ -108,11 +128,68 @@ impl CircuitReport {
         )
     }
 
+    fn verdict(&self) -> String {
+        let failed = self.test.controls.iter().filter(|control| !control.passed);
+        let mut verdict = match &Vec::from_iter(failed.map(|control| control.control.name()))[..] {
+            [] => "The circuit passes all four controls.".to_owned(),
+            failed => format!("The circuit fails these controls: {}.", failed.join(", ")),
+        };
+        if self.test.trunk_edges == self.circuit.edges.len() {
+            verdict += " It is all trunk, so it moves nothing between tokens.";
+        }
+        verdict
+    }
+
+    /// What the circuit loses without each node.
+    fn nodes(&self) -> String {
+        let CircuitTest { nodes, untested_nodes, .. } = &self.test;
+        let untested = match untested_nodes {
+            0 => String::new(),
+            count => format!(" {count} nodes were not tested; raise {} to test them.", option("test-nodes")),
+        };
+        if nodes.is_empty() {
+            return format!("No node was tested.{untested}");
+        }
+        let row = |row: &NodeRow| {
+            let name = labelled(&row.node, row.span.as_deref(), &self.behaviours);
+            vec![
+                name,
+                estimate(row.lost),
+                estimate(row.lost_in_kl),
+                if row.needed { "yes" } else { "no" }.to_owned(),
+            ]
+        };
+        format!(
+            "Each of {} nodes was left out of the circuit in turn, and {} are needed.{untested}\n{}",
+            nodes.len(),
+            nodes.iter().filter(|row| row.needed).count(),
+            first_rows(
+                ["without", "faithfulness lost", "share of KL added", "needed"],
+                nodes,
+                self.printed_edges,
+                row
+            )
+        )
+    }
+
+    fn resampled(&self) -> &'static str {
+        if self.is_grouped { "groups" } else { "prompts" }
+    }
+
     fn method(&self) -> String {
         format!(
             "Every edge outside a circuit carries its corrupted value. Faithfulness is 0 at the corrupted run's {} and 1 at the \
-             clean run's; KL is from the clean run. Intervals are 95% bootstrap intervals over prompts.",
-            in_words(self.objective)
+             clean run's; KL is from the clean run. The trunk is the {} edges that touch no head{}. Random circuits keep it, \
+             {}; a cut spares it. Intervals are 95% bootstrap intervals over {}.",
+            in_words(self.objective),
+            self.test.trunk_edges,
+            if self.circuit.neurons.is_empty() { "" } else { " or neuron" },
+            if self.circuit.heads == 1 {
+                "with other edges at random"
+            } else {
+                "and the wiring, with other heads of the same layers"
+            },
+            self.resampled()
         )
     }
 
@@ -121,8 +198,9 @@ impl CircuitReport {
         let Self { circuit, test, behaviours, .. } = self;
         let untouched = describe_untouched(self.objective, &test.untouched);
         let caption = format!(
-            "{} {} {untouched}{}",
+            "{} {} {} {untouched}{}",
             self.summary().replace('\n', " "),
+            self.verdict(),
             self.method(),
             caption_warnings(&test.warnings)
         );
@@ -131,12 +209,13 @@ impl CircuitReport {
             about,
             json!({
                 "pairs": self.pairs, "objective": self.objective, "method": circuit.method, "edges": circuit.edges.len(),
-                "possible_edges": circuit.possible_edges, "choosing_pairs": circuit.chosen_on.len(),
+                "possible_edges": circuit.possible_edges, "neurons": circuit.neurons, "choosing_pairs": circuit.chosen_on.len(),
             }),
             json!(test),
             json!({
                 "faithfulness": test.faithfulness.mean, "low": test.faithfulness.low, "high": test.faithfulness.high,
-                "intervals": "95% bootstrap over prompts", "behaviours": behaviours, "results": Vec::from_iter(circuit.edges.iter().map(row)),
+                "intervals": format!("95% bootstrap over {}", self.resampled()), "left_out": self.left_out,
+                "behaviours": behaviours, "results": Vec::from_iter(circuit.edges.iter().map(row)),
             }),
         ]);
         let rows = test.sizes.iter().map(|row| {
@@ -148,58 +227,17 @@ impl CircuitReport {
             [row.edges.to_string()].into_iter().chain(cells).collect()
         });
         let text = format!(
-            "{}\n{untouched}\n{}\n\n{}\n\n{}\n\nNames count from 0, and layers from 1. A score is a share of the gap between the runs. In brackets is a head's habit of attention.\n{}\n{}",
+            "{}\n{untouched}\n{}\n\n{}\n\n{}\n\n{}\n{}\n\n{}\n\nNames count from 0, and layers from 1. A score is a share of the gap between the runs. In brackets is what a head does.\n{}\n{}",
             heading,
             self.method(),
             self.summary(),
             grid(["edges", "faithfulness", "KL", "without them", "KL", "random circuits", "KL"], rows),
+            bold(self.verdict()),
+            grid(["control", "measure", "value", "needs", "result"], test.controls.iter().map(control_row)),
+            self.nodes(),
             edge_table(&circuit.edges, self.printed_edges, behaviours),
             warning_lines(&test.warnings)
         );
         Outcome { circuit: Some(circuit.clone()), figure: Some(figure), ..Outcome::new(text, json) }
-    }
-}
-
-pub struct ComparisonReport {
-    /// The two circuits' files.
-    pub names: [String; 2],
-    pub comparison: Comparison,
-    pub printed_edges: usize,
-}
-
-/// How far two saved circuits overlap, and which edges each has.
-pub fn compare_circuits([first, second]: [&Path; 2], printed_edges: usize) -> Result<ComparisonReport> {
-    let comparison = Circuit::read(first)?.compare(&Circuit::read(second)?)?;
-    let names = [first, second].map(|path| path.to_string_lossy().into_owned());
-    Ok(ComparisonReport { names, comparison, printed_edges })
-}
-
-impl ComparisonReport {
-    pub fn outcome(&self) -> Outcome {
-        let Self { names: [first, second], comparison: found, printed_edges } = self;
-        let owned = [("both", &found.shared), ("first", &found.only_first), ("second", &found.only_second)];
-        let rows = owned.into_iter().flat_map(|(owner, edges)| {
-            edges.iter().map(move |edge| merged([row(edge), json!({ "in": owner })]))
-        });
-        let json = json!({
-                "first": first, "second": second, "edge_overlap": found.edge_overlap, "chance_overlap": found.chance_overlap,
-                "node_overlap": found.node_overlap, "results": Vec::from_iter(rows),
-        });
-        let mut lines = vec![format!(
-            "The overlap, what both have over what either has, is {:.3} in edges (by chance {:.3}) and {} in heads and MLPs.",
-            found.edge_overlap,
-            found.chance_overlap,
-            number(found.node_overlap)
-        )];
-        let groups = [
-            ("both".into(), &found.shared),
-            (format!("{first} alone"), &found.only_first),
-            (format!("{second} alone"), &found.only_second),
-        ];
-        for (owner, edges) in groups {
-            lines.push(format!("\n{}", bold(format!("{} edges in {owner}", edges.len()))));
-            lines.extend((!edges.is_empty()).then(|| edge_table(edges, *printed_edges, &[])));
-        }
-        Outcome::new(lines.join("\n"), json)
     }
 }

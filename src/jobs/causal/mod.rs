@@ -2,6 +2,7 @@
 
 mod ablate;
 mod circuit;
+mod circuit_comparison;
 mod circuit_report;
 mod explain;
 mod grid_report;
@@ -21,7 +22,8 @@ use serde::Serialize;
 
 pub use ablate::{AblateOptions, AblationResults, ablate};
 pub use circuit::{CircuitOptions, circuit};
-pub use circuit_report::{CircuitReport, ComparisonReport, TestedOn, compare_circuits};
+pub use circuit_comparison::{ComparisonReport, compare_circuits};
+pub use circuit_report::{CircuitReport, TestedOn};
 pub use explain::explain;
 pub use grid_report::{GridReport, Grids};
 pub use interchange::{InterchangeResults, interchange};

@@ -16,10 +16,9 @@ use crate::{
 use figure::Figure;
 use hub::Checkpoint;
 use interp::{
-    causal::{CustomObjective, Effect, Experiment, Findings, Objective, Sweep, Unit},
+    causal::{Effect, Findings, Objective, Sweep, Unit},
     prompts::{Corruption, PairSet, SharedPosition},
 };
-use model::Model;
 
 /// How a job describes what it measured.
 pub struct Description {
@@ -44,15 +43,6 @@ pub struct RankingReport<'a> {
     /// How many rows the text shows from each end of a ranking.
     pub top: usize,
     pub options: PairOptions,
-}
-
-pub(super) fn experiment<'a>(
-    model: &'a Model,
-    pairs: &'a PairSet,
-    objective: Objective,
-    custom: Option<&'a CustomObjective>,
-) -> Experiment<'a> {
-    Experiment { custom, ..Experiment::new(model, pairs, objective) }
 }
 
 impl RankingReport<'_> {

@@ -1,5 +1,6 @@
 //! The tensors that a rewired pass needs from a batch's untouched runs. A causal model leaves out the positions before
-//! the first token that differs.
+//! the first token that differs. All tensors have the clean prompts' columns; one of the corrupted run holds, for each
+//! clean token, the value at the token that stands for it.
 //!
 //! Shapes: P spans, C copies, B inputs, N computed positions, D width, H heads, E head width.
 
@@ -8,11 +9,15 @@ use tch::{Device, Tensor};
 
 use super::{
     graph::{Graph, Port},
+    hooks::Hooks,
     stream::Stream,
 };
-use crate::causal::{Objective, chunk::Chunk, objective::Scorer};
+use crate::{
+    causal::{Objective, chunk::Chunk, objective::Scorer},
+    prompts::Side,
+};
 use data::Result;
-use model::{AttentionMask, Backward, Model, Part, Rotation, Site, convert::to_tensor, gather};
+use model::{AttentionMask, Backward, Detail, Model, Part, Rotation, Site, convert::to_tensor, gather};
 
 pub(super) const PROJECTED: [Part; 3] = [Part::Queries, Part::Keys, Part::Values];
 
@@ -28,11 +33,15 @@ pub(super) struct CorruptedHeads {
 
 pub(super) struct Batch<'a> {
     pub model: &'a Model,
+    pub graph: &'a Graph,
+    pub hooks: Hooks<'a>,
     first: i64,
     /// The clean prompts' embedding, `[1, B, N, D]`.
     pub embedded: Tensor,
     pub corrupted: Stream<'a>,
     pub heads: Vec<CorruptedHeads>,
+    /// Each layer's neurons in the corrupted run, `[1, B, N, neuron]`; empty unless some neurons are nodes.
+    pub neurons: Vec<Tensor>,
     /// `[P, B, N, 1]`: 1 at the tokens of each span.
     pub spans: Tensor,
     attention_mask: AttentionMask,
@@ -44,16 +53,25 @@ pub(super) struct Batch<'a> {
     pub scores: [Tensor; 2],
 }
 
+fn neuron_sites(model: &Model, graph: &Graph) -> impl Iterator<Item = Site> {
+    (1..=model.layers())
+        .filter(|_| !graph.neurons.is_empty())
+        .map(|layer| Site::Detail(layer, Detail::Neurons))
+}
+
 /// The sites that a [`Chunk`] must keep for a [`Batch`].
-pub(super) fn needed_sites(model: &Model) -> Vec<Site> {
+pub(super) fn needed_sites(model: &Model, graph: &Graph) -> Vec<Site> {
     let parts =
         PROJECTED.into_iter().chain([Part::HeadOutputs, Part::AttentionOutput, Part::FeedForwardOutput]);
-    parts.flat_map(|part| Site::in_every_layer(part, model.layers())).chain([Site::Embedding]).collect()
+    let sites = parts.flat_map(|part| Site::in_every_layer(part, model.layers()));
+    sites.chain(neuron_sites(model, graph)).chain([Site::Embedding]).collect()
 }
 
 /// How many tokens a batch may have, so that its activations take a few hundred megabytes.
-pub(super) fn batch_tokens(model: &Model) -> usize {
-    let on_cpu = (6_000_000 / (model.width() * model.layers())).clamp(64, 2048);
+pub(super) fn batch_tokens(model: &Model, graph: &Graph) -> usize {
+    // A neuron's node takes about a fortieth of a layer's memory.
+    let layers = model.layers() + graph.neurons.len() / 40;
+    let on_cpu = (6_000_000 / (model.width() * layers)).clamp(64, 2048);
     if model.device() == Device::Cpu { on_cpu } else { 8 * on_cpu }
 }
 
@@ -63,8 +81,8 @@ fn crop(tensor: &Tensor, site: Site, first: i64) -> Result<Tensor> {
 }
 
 impl<'a> Batch<'a> {
-    pub fn new(model: &'a Model, graph: &Graph, chunk: &Chunk<'_>, objective: Objective) -> Result<Self> {
-        let (prompts, [clean, corrupted]) = (&chunk.prompts, &chunk.runs);
+    pub fn new(model: &'a Model, graph: &'a Graph, chunk: &Chunk<'_>, objective: Objective) -> Result<Self> {
+        let (prompts, clean) = (&chunk.prompts, &chunk.runs[0]);
         let differing = chunk
             .pairs
             .iter()
@@ -73,25 +91,32 @@ impl<'a> Batch<'a> {
         let first = differing
             .chain(prompts.readouts.iter().copied())
             .min()
-            .filter(|_| model.is_causal())
+            .filter(|_| model.can_skip_prefix())
             .unwrap_or(0);
         let (input, (inputs, positions)) = (model.input(prompts)?, prompts.mask.dim());
-        let rotation = model.rotation(&input)?;
+        let (rotation, attention_mask) = (model.rotation(&input)?, model.attention_mask(&input)?);
+        let hooks = Hooks::new(model, input);
 
-        let recorded = |site| crop(&corrupted.activations.get(site)?, site, first);
+        let corrupted = |site| chunk.incoming(Side::Clean, site);
+        let recorded = |site| crop(&corrupted(site)?, site, first);
         let (mut stream, mut heads) =
-            (Stream::new(model, &recorded(Site::Embedding)?, Backward::Gradient), Vec::new());
+            (Stream::new(model, &hooks, &recorded(Site::Embedding)?, Backward::Gradient), Vec::new());
         for layer in 1..=model.layers() {
             let site = |part| Site::Layer(layer, part);
-            stream.push(recorded(site(Part::AttentionOutput))?)?;
+            let (attention, outputs) = (&model.block(layer).attention, recorded(site(Part::HeadOutputs))?);
+            // What was recorded has had its hook, and the stream applies that hook itself.
+            stream.push(match hooks.want(site(Part::AttentionOutput)) {
+                true => attention.output.apply(&attention.merge_heads(&outputs)?)?,
+                false => recorded(site(Part::AttentionOutput))?,
+            })?;
             stream.push(recorded(site(Part::FeedForwardOutput))?)?;
-            let keys = corrupted.activations.get(site(Part::Keys))?;
+            let keys = corrupted(site(Part::Keys))?;
             let keys = Rotation::apply(rotation.as_ref(), &keys)?;
             let prefix = |all: Tensor| all.f_narrow(2, 0, first)?.f_contiguous();
             heads.push(CorruptedHeads {
                 inputs: PROJECTED.into_iter().map(|part| recorded(site(part))).collect::<Result<_>>()?,
-                outputs: recorded(site(Part::HeadOutputs))?,
-                prefix: [prefix(keys)?, prefix(corrupted.activations.get(site(Part::Values))?)?],
+                outputs,
+                prefix: [prefix(keys)?, prefix(corrupted(site(Part::Values))?)?],
             });
         }
 
@@ -105,12 +130,15 @@ impl<'a> Batch<'a> {
         let answers = Vec::from_iter(chunk.pairs.iter().map(|pair| &pair.answers));
         Ok(Self {
             model,
+            graph,
+            hooks,
             first,
             embedded: crop(&clean.activations.get(Site::Embedding)?, Site::Embedding, first)?,
             corrupted: stream,
             heads,
+            neurons: neuron_sites(model, graph).map(recorded).collect::<Result<_>>()?,
             spans: later(&to_tensor(spans.view(), model.device())?)?.f_unsqueeze(3)?,
-            attention_mask: model.attention_mask(&input)?.map(later)?,
+            attention_mask: attention_mask.map(later)?,
             rotation: rotation.map(|rotation| rotation.map(later)).transpose()?,
             readout: to_tensor(prompts.readouts.view(), model.device())?.f_sub_scalar(first)?,
             scorer: Scorer::new(model, objective, &answers, &clean.states)?
@@ -125,9 +153,10 @@ impl<'a> Batch<'a> {
         self.spans.numel() / self.spans.size()[0] as usize
     }
 
-    /// The clean run's tensor at a site.
-    pub fn clean(&self, chunk: &Chunk<'_>, site: Site) -> Result<Tensor> {
-        crop(&chunk.runs[0].activations.get(site)?, site, self.first)
+    /// A site's tensor in the clean run minus its tensor in the corrupted run.
+    pub fn difference(&self, chunk: &Chunk<'_>, site: Site) -> Result<Tensor> {
+        let clean = crop(&chunk.runs[0].activations.get(site)?, site, self.first)?;
+        Ok(clean.f_sub(&crop(&chunk.incoming(Side::Clean, site)?, site, self.first)?)?)
     }
 
     /// How many sets of a port's tensor there are: the queries of each span have keys and values of their own.
@@ -138,6 +167,10 @@ impl<'a> Batch<'a> {
     /// The heads' outputs, `[C, B, H, N, E]`, from queries, keys and values, `[1 or P, C, B, H, N, E]`.
     pub fn attend(&self, layer: usize, inputs: &[Tensor]) -> Result<Tensor> {
         let attention = &self.model.block(layer).attention;
+        let hooked = |part, tensor| self.hooks.at(Site::Layer(layer, part), tensor);
+        let inputs =
+            PROJECTED.into_iter().zip(inputs).map(|(part, input)| hooked(part, input.shallow_clone()));
+        let inputs = inputs.collect::<Result<Vec<_>>>()?;
         let rotate = |x| Rotation::apply(self.rotation.as_ref(), x);
         let whole = |prefix: &Tensor, own: &Tensor| {
             let prefix = prefix.f_expand([&own.size()[..2], &[-1; 4]].concat(), false)?;
@@ -145,17 +178,25 @@ impl<'a> Batch<'a> {
         };
         let [keys, values] = &self.heads[layer - 1].prefix;
         let scores = attention.scores(&rotate(&inputs[0])?, &whole(keys, &rotate(&inputs[1])?)?, None)?;
-        let pattern = attention.pattern(&self.attention_mask.apply(scores)?)?;
-        let mixed = attention.mix(&pattern, &whole(values, &inputs[2])?, None)?;
-        if self.versions(Port::Keys) == 1 {
-            return Ok(mixed.f_squeeze_dim(0)?);
+        let mut scores = self.attention_mask.apply(scores)?;
+        if self.hooks.want(Site::Layer(layer, Part::Scores)) {
+            scores = self.attention_mask.apply(hooked(Part::Scores, scores)?)?;
         }
-        Ok(mixed.f_mul(&self.spans.f_unsqueeze(2)?.f_unsqueeze(1)?)?.f_sum_dim_intlist(0, false, None)?)
+        let pattern = hooked(Part::Pattern, attention.pattern(&scores)?)?;
+        let mixed = attention.mix(&pattern, &whole(values, &inputs[2])?, None)?;
+        let outputs = match self.versions(Port::Keys) {
+            1 => mixed.f_squeeze_dim(0)?,
+            _ => {
+                mixed.f_mul(&self.spans.f_unsqueeze(2)?.f_unsqueeze(1)?)?.f_sum_dim_intlist(0, false, None)?
+            }
+        };
+        hooked(Part::HeadOutputs, outputs)
     }
 
     /// The final states, `[C × B, read-out, D]`, from the stream that the logits read.
     pub fn finish(&self, stream: &Tensor, backward: Backward) -> Result<Tensor> {
         let readout = self.readout.f_repeat([stream.size4()?.0, 1])?;
-        self.model.normalise(&gather(&stream.f_flatten(0, 1)?, &readout)?, backward)
+        let states = self.model.normalise(&gather(&stream.f_flatten(0, 1)?, &readout)?, backward)?;
+        self.hooks.at(Site::Detail(self.model.layers(), Detail::FinalNorm), states)
     }
 }

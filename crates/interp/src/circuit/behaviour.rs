@@ -1,23 +1,23 @@
-//! What a circuit's heads attend to, in a word or two.
+//! What a circuit's heads do, in a few words.
 
 use serde::Serialize;
 
+use super::{Circuit, graph::Node, necessity::nodes};
+use crate::{causal::Experiment, inspect::roles};
 use data::Result;
-use hub::Checkpoint;
-use model::HeadName;
+use model::{HeadName, Unit};
 
 /// A head is named after a pattern only if at least this share of its attention follows the pattern.
 const MIN_SCORE: f64 = 0.3;
-const PROMPTS: usize = 8;
 
-/// The attention pattern that best describes a head.
+/// The label of a head.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Behaviour {
     /// The head, such as `L5H5`.
     pub name: String,
-    /// The pattern, such as `induction`.
-    pub behaviour: &'static str,
-    /// The share of the head's attention that follows the pattern.
+    /// What it does, such as `induction` or `copies indirect object`.
+    pub behaviour: String,
+    /// The share of the head's attention that goes where the label says.
     pub score: f64,
 }
 
@@ -26,22 +26,18 @@ impl Behaviour {
     pub fn strongest(head: HeadName, patterns: &[(&'static str, Option<f64>)]) -> Option<Self> {
         let scored = patterns.iter().filter_map(|&(pattern, score)| Some((pattern, score?)));
         let (behaviour, score) = scored.max_by(|a, b| a.1.total_cmp(&b.1))?;
-        (score >= MIN_SCORE).then(|| Self { name: head.to_string(), behaviour, score })
+        (score >= MIN_SCORE).then(|| Self { name: head.to_string(), behaviour: behaviour.to_owned(), score })
     }
 }
 
-/// The heads that give 0.3 or more of their attention to the previous or the next token, to a duplicate, or by
-/// induction, on random tokens that repeat.
-pub fn behaviours(checkpoint: &Checkpoint) -> Result<Vec<Behaviour>> {
-    let heads = crate::observe::attention(checkpoint, &checkpoint.repeated_tokens(PROMPTS, 1)?, 1)?.heads;
-    let named = heads.iter().filter_map(|row| {
-        let patterns = [
-            ("previous token", row.scores.previous_token),
-            ("next token", row.scores.next_token),
-            ("duplicate", row.scores.duplicate_token),
-            ("induction", row.scores.induction),
-        ];
-        Behaviour::strongest(HeadName::new(row.layer, row.head), &patterns)
+/// The circuit's heads that have a clear [role](roles) on the experiment's pairs.
+pub fn behaviours(experiment: &Experiment<'_>, circuit: &Circuit) -> Result<Vec<Behaviour>> {
+    let mut units = Vec::from_iter(nodes(&circuit.links()?).into_iter().map(|node| node.unit()));
+    units.retain(|unit| matches!(unit, Unit::Head { .. }));
+    units.sort_by_cached_key(|&unit| Node::of(unit));
+    units.dedup();
+    let named = units.iter().zip(roles(experiment, &units)?).filter_map(|(unit, role)| {
+        role.map(|role| Behaviour { name: unit.to_string(), behaviour: role.label, score: role.score })
     });
     Ok(named.collect())
 }

@@ -2,16 +2,18 @@
 
 use std::collections::HashSet;
 
-use ndarray::s;
-use rand::seq::SliceRandom;
+use ndarray::{Array1, Axis, s};
 use serde::Serialize;
 use tch::Tensor;
 
 use super::{
     Circuit,
     batch::{Batch, batch_tokens, needed_sites},
+    controls::{Control, ControlName, random_circuits},
     graph::{Graph, Link},
-    pass::Edges,
+    hooks::check_hooks,
+    necessity::{NodeRow, Omission, nodes},
+    pass::{Edges, Rewired},
     select::select,
 };
 use crate::{
@@ -22,14 +24,20 @@ use data::{
     Result,
     analysis::PromptEstimate,
     error::{require, usage},
-    random::{Purpose, stream},
 };
+use model::Backward;
 
-const RANDOM_CIRCUITS: u64 = 3;
-/// The sizes that are tested, in sixths of the circuit's.
-const SIXTHS: [usize; 5] = [1, 2, 3, 4, 6];
-/// Each size has the objective and the KL of the circuit, of the model without the circuit, and of random circuits.
-const ROWS_PER_SIZE: usize = 6;
+/// The smaller sizes that are tested, in sixths of the circuit's.
+const SIXTHS: [usize; 4] = [1, 2, 3, 4];
+
+/// What [`Experiment::test_circuit`] measures beside the whole circuit and its controls.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Extent {
+    /// Whether the circuit's best edges are tested alone too.
+    pub smaller_sizes: bool,
+    /// How many nodes are left out in turn, in the order of their best edges.
+    pub nodes: usize,
+}
 
 /// The test of a circuit's best edges, at one size. Faithfulness is 0 at the corrupted run's objective and 1 at the
 /// clean run's. KL is from the clean run's prediction, in nats.
@@ -39,10 +47,10 @@ pub struct SizeRow {
     /// The faithfulness of these edges, with every other edge corrupted.
     pub faithfulness: PromptEstimate,
     pub kl: PromptEstimate,
-    /// The faithfulness with these edges corrupted, and no other.
+    /// The faithfulness with these edges corrupted, except for their trunk, and no other.
     pub without: PromptEstimate,
     pub without_kl: PromptEstimate,
-    /// The mean faithfulness of three random circuits of this size.
+    /// The mean faithfulness of three random circuits of this size that have the same trunk.
     pub random: PromptEstimate,
     pub random_kl: PromptEstimate,
 }
@@ -60,23 +68,49 @@ pub struct CircuitTest {
     pub empty_kl: PromptEstimate,
     /// The results by size. The last size is the whole circuit.
     pub sizes: Vec<SizeRow>,
+    /// How many of the edges join only the embedding, feed-forward blocks and the logits.
+    pub trunk_edges: usize,
+    /// The last size's `without`, for the random circuits.
+    pub without_random: PromptEstimate,
+    pub controls: Vec<Control>,
+    /// Whether the circuit passes every control.
+    pub passes_controls: bool,
+    /// The nodes that were tested; those whose loss raises KL most are first.
+    pub nodes: Vec<NodeRow>,
+    pub untested_nodes: usize,
     pub warnings: Vec<String>,
 }
 
-/// `[2, input]`: the mean, over some sets of edges, of the objective's distance from the corrupted run's, and of KL.
-fn objective_and_kl(batch: &Batch<'_>, edges: Edges, sets: &[Vec<Link>]) -> Result<Tensor> {
-    let states = sets.iter().map(|links| batch.rewired(edges, links, None)).collect::<Result<Vec<_>>>()?;
-    let states = Tensor::f_cat(&states, 0)?;
-    let both = [batch.scorer.score(&states)?.f_sub(&batch.scores[1])?, batch.divergence.score(&states)?];
-    Ok(Tensor::f_stack(&both, 0)?.f_mean_dim(1, false, None)?)
+/// Some sets of edges that are kept or removed in turn. Their results are averaged.
+struct Trial(Edges, Vec<Vec<Link>>);
+
+impl Trial {
+    fn removing(graph: &Graph, mut sets: Vec<Vec<Link>>) -> Self {
+        sets.iter_mut().for_each(|links| links.retain(|link| !graph.is_trunk(link)));
+        Self(Edges::Removed, sets)
+    }
+
+    fn rows(&self, batch: &Batch<'_>) -> Result<Tensor> {
+        let states = self.1.iter().map(|links| batch.rewired(self.0, links)).collect::<Result<Vec<_>>>()?;
+        rows(batch, &Tensor::f_cat(&states, 0)?)
+    }
+}
+
+/// `[2, input]`: the objective's distance from the corrupted run's, and KL. Both are means over the copies.
+fn rows(batch: &Batch<'_>, states: &Tensor) -> Result<Tensor> {
+    Ok(Tensor::f_stack(&batch.objective_and_kl(states)?, 0)?.f_mean_dim(1, false, None)?)
 }
 
 impl Experiment<'_> {
     /// The graph, the circuit's edges, all edges, and the pairs that had no part in choosing the circuit.
     fn prepare(&self, circuit: &Circuit) -> Result<(Graph, Vec<Link>, Vec<Link>, PairSet)> {
-        let (graph, links) =
+        self.pairs.require_corruption("a circuit")?;
+        check_hooks(self.model, !circuit.neurons.is_empty())?;
+        let (mut graph, links) =
             (Graph::new(self.model, self.pairs, !circuit.spans.is_empty())?, circuit.links()?);
         circuit.check_fits(&graph)?;
+        circuit.neurons.iter().try_for_each(|neuron| neuron.check(self.model))?;
+        graph.neurons = circuit.graph().neurons;
         let all = graph.links(self.model, self.pairs)?;
         let known = HashSet::<&Link>::from_iter(&all);
         if let Some((_, edge)) = links.iter().zip(&circuit.edges).find(|(link, _)| !known.contains(link)) {
@@ -97,74 +131,105 @@ impl Experiment<'_> {
     /// The whole circuit's faithfulness alone; `None` if the objective is the same in both runs.
     pub fn faithfulness(&self, circuit: &Circuit) -> Result<Option<PromptEstimate>> {
         let (graph, links, _, pairs) = self.prepare(circuit)?;
-        let testing = Experiment { pairs: &pairs, batch_tokens: batch_tokens(self.model), ..*self };
-        let measured = testing.measure(&needed_sites(self.model), 2, |chunk, collector| {
-            let batch = Batch::new(self.model, &graph, chunk, self.objective)?;
-            collector.push(objective_and_kl(&batch, Edges::Kept, std::slice::from_ref(&links))?)
+        let testing = Experiment { pairs: &pairs, batch_tokens: batch_tokens(self.model, &graph), ..*self };
+        let trial = Trial(Edges::Kept, vec![links]);
+        let measured = testing.measure(&needed_sites(self.model, &graph), 2, |chunk, collector| {
+            collector.push(trial.rows(&Batch::new(self.model, &graph, chunk, self.objective)?)?)
         })?;
         let gaps = testing.gaps(&measured, Direction::Denoise).ok();
         Ok(gaps.map(|gaps| testing.estimates(measured.rows(), |_, pair| gaps[pair])[0]))
     }
 
-    /// Tests a circuit, and its best edges alone, on those of the pairs that did not choose it. The model may be
-    /// another model of the same shape.
-    pub fn test_circuit(&self, circuit: &Circuit) -> Result<CircuitTest> {
-        let (graph, links, mut all, pairs) = self.prepare(circuit)?;
-        let best = |&sixths: &usize| match sixths {
-            6 => links.clone(),
-            _ => select(&links, links.len() * sixths / 6, graph.last_stage()),
-        };
-        let mut circuits = Vec::from_iter(SIXTHS.iter().map(best).filter(|links| !links.is_empty()));
+    /// Tests a circuit against its controls, on those of the pairs that did not choose it. The model may be another
+    /// model of the same shape.
+    pub fn test_circuit(&self, circuit: &Circuit, extent: Extent) -> Result<CircuitTest> {
+        let (graph, links, all, pairs) = self.prepare(circuit)?;
+        let random = |links: &[Link]| random_circuits(&graph, links, &all, self.model.neurons());
+        let best = |sixths: &usize| select(&links, links.len() * sixths / 6, graph.last_stage());
+        let smaller =
+            SIXTHS.iter().filter(|_| extent.smaller_sizes).map(best).filter(|links| !links.is_empty());
+        let mut circuits = Vec::from_iter(smaller.chain([links.clone()]));
         circuits.dedup_by_key(|links| links.len());
-        let mut random = vec![Vec::new(); circuits.len()];
-        for index in 0..RANDOM_CIRCUITS {
-            all.shuffle(&mut stream(0, Purpose::RandomCircuit, [index, 0]));
-            for (drawn, links) in random.iter_mut().zip(&circuits) {
-                drawn.push(select(&all, links.len(), graph.last_stage()));
-            }
-        }
 
-        let testing = Experiment { pairs: &pairs, batch_tokens: batch_tokens(self.model), ..*self };
-        let measured = testing.measure(
-            &needed_sites(self.model),
-            2 + ROWS_PER_SIZE * circuits.len(),
-            |chunk, collector| {
-                let batch = Batch::new(self.model, &graph, chunk, self.objective)?;
-                collector.push(objective_and_kl(&batch, Edges::Kept, &[Vec::new()])?)?;
-                for (own, random) in circuits.chunks(1).zip(&random) {
-                    for (edges, sets) in [(Edges::Kept, own), (Edges::Removed, own), (Edges::Kept, random)] {
-                        collector.push(objective_and_kl(&batch, edges, sets)?)?;
-                    }
-                }
-                Ok(())
-            },
-        )?;
-        let gaps = testing.gaps(&measured, Direction::Denoise)?;
-        let shares = testing.estimates(measured.rows().slice(s![2..;2, ..]), |_, pair| gaps[pair]);
-        let divergences = testing.estimates(measured.rows().slice(s![1..;2, ..]), |_, _| 1.0);
-        let row = |((links, shares), kl): ((&Vec<Link>, &[PromptEstimate]), &[PromptEstimate])| SizeRow {
-            edges: links.len(),
-            faithfulness: shares[0],
-            kl: kl[0],
-            without: shares[1],
-            without_kl: kl[1],
-            random: shares[2],
-            random_kl: kl[2],
+        // Trial 0 has no edges. Each size then has three, and one more removes the whole circuit's random ones.
+        let mut trials = vec![Trial(Edges::Kept, vec![Vec::new()])];
+        for own in &circuits {
+            trials.push(Trial(Edges::Kept, vec![own.clone()]));
+            trials.push(Trial::removing(&graph, vec![own.clone()]));
+            trials.push(Trial(Edges::Kept, random(own)));
+        }
+        trials.push(Trial::removing(&graph, random(&links)));
+        let [whole, without, of_random, without_random] = [4, 3, 2, 1].map(|back| trials.len() - back);
+        let mut nodes = nodes(&links);
+        let untested_nodes = nodes.drain(extent.nodes.min(nodes.len())..).count();
+        let omissions = Vec::from_iter(nodes.iter().map(|&node| Omission::new(&graph, &links, node)));
+
+        let testing = Experiment { pairs: &pairs, batch_tokens: batch_tokens(self.model, &graph), ..*self };
+        let (sites, count) = (needed_sites(self.model, &graph), 2 * (trials.len() + nodes.len()));
+        let measured = testing.measure(&sites, count, |chunk, collector| {
+            let batch = Batch::new(self.model, &graph, chunk, self.objective)?;
+            trials[..whole].iter().try_for_each(|trial| collector.push(trial.rows(&batch)?))?;
+            let mut pass = Rewired::new(&batch, Edges::Kept, &links, None)?;
+            collector.push(rows(&batch, &pass.run(&batch.embedded, Backward::Gradient)?)?)?;
+            trials[whole + 1..].iter().try_for_each(|trial| collector.push(trial.rows(&batch)?))?;
+            for omission in &omissions {
+                collector.push(rows(&batch, &omission.states(&batch, &pass.changes)?)?)?;
+            }
+            Ok(())
+        })?;
+
+        let (values, gaps) = (measured.rows(), testing.gaps(&measured, Direction::Denoise)?);
+        let (objectives, kls) = (values.slice(s![..;2, ..]), values.slice(s![1..;2, ..]));
+        let shares = testing.estimates(objectives, |_, pair| gaps[pair]);
+        let divergences = testing.estimates(kls, |_, _| 1.0);
+        // Differences are taken within each pair, so that their intervals are paired.
+        let share_of = |values: Array1<f32>, weights: &Array1<f64>| {
+            testing.estimates(values.insert_axis(Axis(0)).view(), |_, pair| weights[pair])[0]
         };
-        let sizes =
-            Vec::from_iter(circuits.iter().zip(shares.chunks(3)).zip(divergences[1..].chunks(3)).map(row));
-        let (whole, (untouched, mut warnings)) =
-            (sizes[sizes.len() - 1], testing.untouched(&measured, true)?);
-        warnings.extend(whole.faithfulness.low.filter(|&low| low > 1.0).map(|_| {
+        let empty_kls = kls.row(0).mapv(f64::from);
+        let gain =
+            |trial: usize, over: usize| share_of(&objectives.row(trial) - &objectives.row(over), &gaps);
+        let gain_in_kl = |trial: usize, over: usize| share_of(&kls.row(over) - &kls.row(trial), &empty_kls);
+
+        let size_row = |(own, first): (&Vec<Link>, usize)| SizeRow {
+            edges: own.len(),
+            faithfulness: shares[first],
+            kl: divergences[first],
+            without: shares[first + 1],
+            without_kl: divergences[first + 1],
+            random: shares[first + 2],
+            random_kl: divergences[first + 2],
+        };
+        let node_row =
+            |(&node, trial)| NodeRow::new(&graph, node, gain(whole, trial), gain_in_kl(whole, trial));
+        let mut nodes = Vec::from_iter(nodes.iter().zip(trials.len()..).map(node_row));
+        nodes.sort_by(|a, b| b.lost_in_kl.mean.total_cmp(&a.lost_in_kl.mean));
+        let trunk_edges = links.iter().filter(|link| graph.is_trunk(link)).count();
+        let controls = [
+            (ControlName::Objective, shares[whole]),
+            (ControlName::Kl, gain_in_kl(whole, 0)),
+            (ControlName::Specificity, gain(whole, of_random)),
+            (ControlName::Necessity, gain(without_random, without)),
+        ];
+        let controls = Vec::from(controls.map(|(name, value)| Control::new(name, value)));
+
+        let (untouched, mut warnings) = testing.untouched(&measured, true)?;
+        warnings.extend(shares[whole].low.filter(|&low| low > 1.0).map(|_| {
             "The faithfulness is above 1, which is no better than below: edges that work against the answer are missing.".to_owned()
         }));
         Ok(CircuitTest {
             tested_pairs: pairs.pairs.len(),
             untouched,
-            faithfulness: whole.faithfulness,
-            kl: whole.kl,
+            faithfulness: shares[whole],
+            kl: divergences[whole],
             empty_kl: divergences[0],
-            sizes,
+            sizes: circuits.iter().zip((1..).step_by(3)).map(size_row).collect(),
+            trunk_edges,
+            without_random: shares[without_random],
+            passes_controls: controls.iter().all(|control| control.passed),
+            controls,
+            nodes,
+            untested_nodes,
             warnings,
         })
     }

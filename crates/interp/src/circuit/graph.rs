@@ -5,18 +5,18 @@ use data::{
     Result,
     error::{require, usage},
 };
-use model::{HeadName, Model, Wiring};
+use model::{Model, Unit, Wiring};
 
 const MAX_EDGES: usize = 5_000_000;
 /// The span of the tokens that lie in no named one.
 const OTHER: &str = "other";
 
-/// The embedding, a head, a feed-forward block or the logits, at the tokens of one span.
+/// The embedding, a head, a feed-forward block, a neuron or the logits, at the tokens of one span.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Node {
     /// 0 for the embedding; then attention and the feed-forward block in turn; and last the logits.
     pub stage: usize,
-    /// An index; 0 outside attention.
+    /// A head's index. In a feed-forward stage, 0 is the block, and any other number a neuron, from 1.
     pub head: usize,
     /// An index; 0 if nodes are not split by span.
     pub span: usize,
@@ -26,6 +26,39 @@ impl Node {
     /// The layer, from 1; 0 for the embedding.
     pub fn layer(self) -> usize {
         self.stage.div_ceil(2)
+    }
+
+    /// The one node of a stage that has no heads; in a feed-forward stage, the block.
+    pub(super) fn whole(stage: usize) -> Self {
+        Self { stage, head: 0, span: 0 }
+    }
+
+    pub(super) fn without_span(self) -> Self {
+        Self { span: 0, ..self }
+    }
+
+    pub fn is_neuron(self) -> bool {
+        self.stage.is_multiple_of(2) && self.head > 0
+    }
+
+    /// All heads of a layer together are no node.
+    pub(super) fn of(unit: Unit) -> Option<Self> {
+        let (stage, head) = match unit {
+            Unit::Head { layer, head } => (2 * layer - 1, head - 1),
+            Unit::Neuron { layer, neuron } => (2 * layer, neuron),
+            Unit::FeedForward { layer } => (2 * layer, 0),
+            Unit::Attention { .. } => return None,
+        };
+        Some(Self { stage, head, span: 0 })
+    }
+
+    /// The unit of a node between the embedding and the logits.
+    pub fn unit(self) -> Unit {
+        match (self.layer(), self.head) {
+            (layer, head) if self.stage % 2 == 1 => Unit::Head { layer, head: head + 1 },
+            (layer, 0) => Unit::FeedForward { layer },
+            (layer, neuron) => Unit::Neuron { layer, neuron },
+        }
     }
 }
 
@@ -66,11 +99,14 @@ pub struct Graph {
     pub heads: usize,
     /// Empty if nodes are not split by span.
     pub spans: Vec<String>,
+    /// The neurons that are nodes of their own, in order. Their block's node stands for its other neurons.
+    pub neurons: Vec<Node>,
 }
 
 impl Graph {
     pub fn new(model: &Model, pairs: &PairSet, by_span: bool) -> Result<Self> {
-        let mut graph = Self { layers: model.layers(), heads: model.heads(), spans: Vec::new() };
+        let mut graph =
+            Self { layers: model.layers(), heads: model.heads(), spans: Vec::new(), neurons: Vec::new() };
         if by_span {
             require!(
                 !pairs.spans.is_empty(),
@@ -107,19 +143,39 @@ impl Graph {
         stage % 2 == 1 && stage < self.last_stage()
     }
 
-    /// The number of nodes in a stage: its heads, or 1 outside attention.
-    pub fn width(&self, stage: usize) -> usize {
-        if self.is_attention(stage) { self.heads } else { 1 }
+    /// Whether an edge joins only the embedding, feed-forward blocks and the logits. Those edges move nothing between
+    /// tokens, and many behaviours pass through the same ones.
+    pub fn is_trunk(&self, link: &Link) -> bool {
+        [link.from, link.to].iter().all(|node| !self.is_attention(node.stage) && !node.is_neuron())
     }
 
-    /// How many heads and blocks, with the embedding, come before a stage.
+    pub(super) fn neurons_in(&self, stage: usize) -> &[Node] {
+        let before = |stage| self.neurons.partition_point(|neuron| neuron.stage < stage);
+        &self.neurons[before(stage)..before(stage + 1)]
+    }
+
+    /// The number of nodes in a stage, whatever their spans.
+    pub fn width(&self, stage: usize) -> usize {
+        if self.is_attention(stage) { self.heads } else { 1 + self.neurons_in(stage).len() }
+    }
+
+    /// A node's place among those of its stage. A block comes before its neurons.
+    pub(super) fn index(&self, node: Node) -> usize {
+        match node.is_neuron() {
+            true => self.neurons_in(node.stage).partition_point(|neuron| neuron.head <= node.head),
+            false => node.head,
+        }
+    }
+
+    /// How many nodes, with the embedding, come before a stage.
     pub fn senders_before(&self, stage: usize) -> usize {
         (0..stage).map(|earlier| self.width(earlier)).sum()
     }
 
-    fn nodes(&self, stage: usize) -> impl Iterator<Item = Node> + use<> {
-        let spans = self.span_count();
-        (0..self.width(stage)).flat_map(move |head| (0..spans).map(move |span| Node { stage, head, span }))
+    fn nodes(&self, stage: usize) -> impl Iterator<Item = Node> {
+        let heads = 0..if self.is_attention(stage) { self.heads } else { 1 };
+        let members = heads.chain(self.neurons_in(stage).iter().map(|neuron| neuron.head));
+        members.flat_map(move |head| (0..self.span_count()).map(move |span| Node { stage, head, span }))
     }
 
     /// Every edge. The logits are read only in the spans that hold a read-out.
@@ -143,7 +199,7 @@ impl Graph {
             }
             require!(
                 links.len() <= MAX_EDGES,
-                "the graph has more than {MAX_EDGES} edges, which is the limit; name fewer spans, or take whole nodes"
+                "the graph has more than {MAX_EDGES} edges, which is the limit; take fewer spans or neurons as nodes"
             );
         }
         Ok(links)
@@ -154,8 +210,7 @@ impl Graph {
         match node.stage {
             0 => "embedding".to_owned(),
             stage if stage == self.last_stage() => "logits".to_owned(),
-            stage if self.is_attention(stage) => HeadName::new(node.layer(), node.head + 1).to_string(),
-            _ => format!("L{}MLP", node.layer() - 1),
+            _ => node.unit().to_string(),
         }
     }
 
@@ -164,18 +219,15 @@ impl Graph {
         let typed = name.trim().to_lowercase();
         let with_port = |port: Port| Some((typed.strip_suffix(port.suffix())?, port));
         let (bare, port) = Port::OF_HEADS.into_iter().find_map(with_port).unwrap_or((&typed, Port::Stream));
-        let block = || bare.strip_prefix('l')?.strip_suffix("mlp")?.parse::<u16>().ok();
-        let place = match (bare, bare.parse::<HeadName>()) {
-            ("embedding", _) => Some((0, 0)),
-            ("logits", _) => Some((self.last_stage(), 0)),
-            (_, Ok(HeadName { layer: Some(layer), head })) => {
-                (layer <= self.layers && head <= self.heads).then(|| (2 * layer - 1, head - 1))
-            }
-            _ => {
-                block().map(usize::from).filter(|&layer| layer < self.layers).map(|layer| (2 * layer + 2, 0))
-            }
-        };
-        let (stage, head) = place.ok_or_else(|| {
+        let node =
+            match bare {
+                "embedding" => Some(Node::whole(0)),
+                "logits" => Some(Node::whole(self.last_stage())),
+                _ => bare.parse().ok().and_then(Node::of).filter(|node| {
+                    node.layer() <= self.layers && (node.is_neuron() || node.head < self.heads)
+                }),
+            };
+        let node = node.ok_or_else(|| {
             usage!(
                 "`{name}` is no part of a model with {} layers of {} heads; write embedding, logits, or names from 0 such \
                  as L0H0, L0H0.q and L0MLP",
@@ -183,12 +235,16 @@ impl Graph {
                 self.heads
             )
         })?;
+        require!(
+            !node.is_neuron() || self.neurons.binary_search(&node).is_ok(),
+            "`{name}` is a neuron that `neurons` does not list; add it there"
+        );
         let span = match span {
             None if self.spans.is_empty() => Some(0),
             _ => self.spans.iter().position(|known| Some(known.as_str()) == span),
         };
         let span = span.ok_or_else(|| usage!("`{name}` has no span that `spans` lists; correct either"))?;
-        Ok((Node { stage, head, span }, port))
+        Ok((Node { span, ..node }, port))
     }
 }
 

@@ -4,8 +4,13 @@
 mod batch;
 mod behaviour;
 mod compare;
+mod controls;
 mod faithfulness;
 pub mod graph;
+mod hooks;
+mod judge;
+mod necessity;
+mod neurons;
 mod pass;
 mod prune;
 mod saved;
@@ -16,6 +21,8 @@ mod stream;
 
 pub use behaviour::{Behaviour, behaviours};
 pub use compare::{Comparison, overlap};
-pub use faithfulness::{CircuitTest, SizeRow};
+pub use controls::{Control, ControlName};
+pub use faithfulness::{CircuitTest, Extent, SizeRow};
+pub use necessity::NodeRow;
 pub use saved::{Circuit, Edge};
 pub use search::{Ranking, Search, Size};

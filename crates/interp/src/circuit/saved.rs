@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     Ranking,
     graph::{Graph, Link, Node, Port},
+    neurons::MAX_NEURONS,
 };
 use crate::{
     causal::{Experiment, Objective},
@@ -23,16 +24,17 @@ use data::{
     text_file::read_json,
 };
 use hub::blame;
-use model::MAX_LAYERS;
+use model::{MAX_LAYERS, Unit};
 
-const FORMAT: i64 = 1;
+/// Format 2 adds `neurons`. A circuit that has none is written in format 1, which every release reads.
+const FORMAT: i64 = 2;
 
 /// One edge of a circuit. Names count from 0.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Edge {
-    /// The sender: `embedding`, `L9H9` or `L9MLP`.
+    /// The sender: `embedding`, `L9H9`, `L9MLP` or `L9N25`.
     pub from: String,
-    /// The receiver: `L9H9.q`, `.k`, `.v`, `L9MLP` or `logits`.
+    /// The receiver: `L9H9.q`, `.k`, `.v`, `L9MLP`, `L9N25` or `logits`.
     pub to: String,
     /// The tokens at which the sender writes, if nodes are split by span.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -69,6 +71,9 @@ pub struct Circuit {
     /// The spans that nodes are split by, if they are.
     #[serde(default)]
     pub spans: Vec<String>,
+    /// The neurons that are nodes of their own. Their block's node stands for its other neurons.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub neurons: Vec<Unit>,
     /// The number of edges in the whole graph.
     pub possible_edges: usize,
     /// The file or task that the circuit was found on.
@@ -101,6 +106,7 @@ impl Circuit {
             layers: graph.layers,
             heads: graph.heads,
             spans: graph.spans.clone(),
+            neurons: graph.neurons.iter().map(|neuron| neuron.unit()).collect(),
             possible_edges,
             pairs: choosing.pairs.source.clone(),
             objective: choosing.objective,
@@ -115,7 +121,8 @@ impl Circuit {
     }
 
     pub fn graph(&self) -> Graph {
-        Graph { layers: self.layers, heads: self.heads, spans: self.spans.clone() }
+        let neurons = Vec::from_iter(BTreeSet::from_iter(self.neurons.iter().copied().filter_map(Node::of)));
+        Graph { layers: self.layers, heads: self.heads, spans: self.spans.clone(), neurons }
     }
 
     /// The edges as links of the graph. Their names may have been typed by hand.
@@ -123,6 +130,17 @@ impl Circuit {
         let (graph, mut seen) = (self.graph(), HashSet::new());
         require!(!self.edges.is_empty(), "the circuit has no edges; list some under `edges`");
         require!(self.layers <= MAX_LAYERS, "no model has {} layers; correct `layers`", self.layers);
+        require!(
+            self.neurons.len() <= MAX_NEURONS,
+            "at most {MAX_NEURONS} neurons may be nodes; list fewer under `neurons`"
+        );
+        for unit in &self.neurons {
+            require!(
+                matches!(unit, Unit::Neuron { .. }) && unit.layer() <= self.layers,
+                "`neurons` lists {unit}, which is no neuron of a model with {} layers; write names such as L0N5",
+                self.layers
+            );
+        }
         let link = |edge: &Edge| {
             let (from, leaves) = graph.parse(&edge.from, edge.from_span.as_deref())?;
             let (to, port) = graph.parse(&edge.to, edge.to_span.as_deref())?;
@@ -130,7 +148,7 @@ impl Circuit {
                 leaves == Port::Stream
                     && graph.is_attention(to.stage) != (port == Port::Stream)
                     && from.stage < to.stage,
-                "{edge} is no edge; one goes from the embedding, a head or an MLP to a later head's .q, .k or .v, an MLP or the logits"
+                "{edge} is no edge; one goes from the embedding, a head, an MLP or a neuron to a later head's .q, .k or .v, an MLP, a neuron or the logits"
             );
             require!(seen.insert(Link { to, port, from }), "the edge {edge} is listed twice; remove one");
             Ok(Link { to, port, from })
@@ -174,7 +192,7 @@ impl Circuit {
 
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         let mut json = serde_json::json!(self);
-        json["format"] = FORMAT.into();
+        json["format"] = if self.neurons.is_empty() { 1 } else { FORMAT }.into();
         write_file(path.as_ref(), format!("{json:#}\n").as_bytes())
     }
 

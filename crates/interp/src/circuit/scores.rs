@@ -10,12 +10,14 @@ use tch::{Kind, Tensor};
 use super::{
     batch::{Batch, PROJECTED, batch_tokens, needed_sites},
     graph::{Graph, Link, Port, stages_read},
+    hooks::{stream_after, summed_heads},
+    neurons::Split,
     pass::{Edges, Rewired},
     stream::{Stream, injects_after, norm_after},
 };
 use crate::causal::{Experiment, chunk::Chunk};
 use data::{Error, Result};
-use model::{Backward, Model, Norm, Part, Site, Wiring, convert::to_array};
+use model::{Backward, Detail, Model, Norm, Part, Site, Wiring, convert::to_array};
 
 /// Multiplies `[C, T, K, D]` in place by a norm's Jacobian at `[C, B, N, D]`, or by its transpose.
 fn through_norm(
@@ -48,14 +50,21 @@ fn through_norm(
 
 /// `[1, T, S, D]`: each sender's clean output minus its corrupted one.
 fn differences(batch: &Batch<'_>, chunk: &Chunk<'_>) -> Result<Tensor> {
-    let (model, corrupted) = (batch.model, &batch.corrupted.added);
-    let mut senders = vec![batch.embedded.f_sub(&corrupted[0])?.f_unsqueeze(3)?];
-    for (heads, layer) in batch.heads.iter().zip(1..) {
-        let clean = |part| batch.clean(chunk, Site::Layer(layer, part));
-        let outputs = clean(Part::HeadOutputs)?.f_sub(&heads.outputs)?;
+    let (model, at) = (batch.model, |site| batch.difference(chunk, site));
+    let mut senders = vec![at(Site::Embedding)?.f_unsqueeze(3)?];
+    for layer in 1..=model.layers() {
+        let outputs = at(Site::Layer(layer, Part::HeadOutputs))?;
         let matrices = model.block(layer).attention.output_by_head(&outputs)?;
         senders.push(Tensor::f_einsum("cbhne,hed->cbnhd", &[outputs, matrices], None::<i64>)?);
-        senders.push(clean(Part::FeedForwardOutput)?.f_sub(&corrupted[2 * layer])?.f_unsqueeze(3)?);
+        let block = at(Site::Layer(layer, Part::FeedForwardOutput))?;
+        match batch.graph.neurons_in(2 * layer) {
+            [] => senders.push(block.f_unsqueeze(3)?),
+            neurons => {
+                let (split, hidden) =
+                    (Split::new(model, neurons)?, at(Site::Detail(layer, Detail::Neurons))?);
+                senders.extend([split.rest(&block, &hidden)?.f_unsqueeze(3)?, split.each(&hidden)?]);
+            }
+        }
     }
     Ok(Tensor::f_cat(&senders, 3)?.f_flatten(1, 2)?)
 }
@@ -79,30 +88,44 @@ fn head_gradients(model: &Model, layer: usize, gradients: &[Tensor], live: &Stre
     Ok(all)
 }
 
-/// For each stage after the embedding, `[P, S, R]`: the products, summed over the inputs and over `shares`, which
-/// say how far the embedding lies from the corrupted one towards the clean one.
-fn products(
-    batch: &Batch<'_>,
-    graph: &Graph,
-    differences: &Tensor,
+/// The whole model's pass and its summed objective, on a copy of the batch for each of `shares`. They say how far
+/// the embedding lies from the corrupted one towards the clean one.
+pub(super) fn pass_between<'a>(
+    batch: &'a Batch<'a>,
     shares: &[f32],
     backward: Backward,
-) -> Result<Vec<Tensor>> {
-    let (model, corrupted) = (batch.model, &batch.corrupted.added[0]);
-    let shares = Tensor::f_from_slice(shares)?.f_to_device(model.device())?.f_view([-1, 1, 1, 1])?;
+) -> Result<(Rewired<'a>, Tensor)> {
+    let corrupted = &batch.corrupted.added[0];
+    let shares = Tensor::f_from_slice(shares)?.f_to_device(batch.model.device())?.f_view([-1, 1, 1, 1])?;
     let embedded =
         corrupted.f_addcmul(&shares, &batch.embedded.f_sub(corrupted)?)?.f_set_requires_grad(true)?;
     let mut pass = Rewired::new(batch, Edges::Removed, &[], None)?;
     let objective = batch.scorer.score_with(&pass.run(&embedded, backward)?, backward)?.f_sum(None)?;
+    Ok((pass, objective))
+}
+
+/// For each stage after the embedding, `[P, S, R]`: the products, summed over the inputs and over `shares`.
+fn products(
+    batch: &Batch<'_>,
+    differences: &Tensor,
+    shares: &[f32],
+    backward: Backward,
+) -> Result<Vec<Tensor>> {
+    let (model, graph) = (batch.model, batch.graph);
+    let (pass, objective) = pass_between(batch, shares, backward)?;
     let inputs = Vec::from_iter(pass.inputs.iter().flatten());
     let mut gradients = Tensor::f_run_backward(&[objective], &inputs, false, false)?.into_iter();
 
     let _untracked = tch::no_grad_guard();
-    // The differences as they arrive at the present stage. Norms on the way change them, at each share in its own way.
-    let copies = if model.wiring == Wiring::PostNorm { shares.size4()?.0 } else { 1 };
-    let is_changed = model.wiring == Wiring::PostNorm || model.injection;
-    let carried =
-        if is_changed { differences.f_repeat([copies, 1, 1, 1])? } else { differences.shallow_clone() };
+    // The differences as they arrive at the present stage. Norms and hooks on the way change them, at each share
+    // in its own way.
+    let copies =
+        if model.wiring == Wiring::PostNorm || batch.hooks.act_on_stream { shares.len() as i64 } else { 1 };
+    let carried = if pass.live.is_plain_sum() {
+        differences.shallow_clone()
+    } else {
+        differences.f_repeat([copies, 1, 1, 1])?
+    };
     let (spans, mut products) = (batch.spans.f_flatten(1, 3)?, Vec::new());
     for (stage, inputs) in (1..).zip(&pass.inputs) {
         let (own, written) = (Vec::from_iter(gradients.by_ref().take(inputs.len())), |stages| {
@@ -111,13 +134,24 @@ fn products(
         let gradient = if graph.is_attention(stage) {
             head_gradients(model, stage.div_ceil(2), &own, &pass.live)?
         } else {
-            own[0].f_flatten(1, 2)?.f_unsqueeze(2)?
+            Tensor::f_stack(&own, 3)?.f_flatten(1, 2)?
         };
         let gradient = if copies == 1 { gradient.f_sum_dim_intlist(0, true, None)? } else { gradient };
         let by_token = written(stages_read(model, stage))?.f_matmul(&gradient.f_transpose(2, 3)?)?;
         products.push(Tensor::f_einsum("pt,ctsr->psr", &[&spans, &by_token], None::<i64>)?);
-        if let Some(norm) = (stage < graph.last_stage()).then(|| norm_after(model, stage)).flatten() {
-            through_norm(norm, &pass.live.sum(stage)?, &written(stage + 1)?, false, backward)?;
+        if stage == graph.last_stage() {
+            break;
+        }
+        let (live, hooks) = (&pass.live, &batch.hooks);
+        if let Some(site) = summed_heads(stage).filter(|&site| hooks.want(site)) {
+            let heads = carried.f_narrow(2, graph.senders_before(stage) as i64, graph.heads as i64)?;
+            hooks.carry(site, &live.added[stage], &heads)?;
+        }
+        if let Some(norm) = norm_after(model, stage) {
+            through_norm(norm, &live.sum(stage)?, &written(stage + 1)?, false, backward)?;
+        }
+        if hooks.want(stream_after(stage)) {
+            hooks.carry(stream_after(stage), &live.normed(stage, live.sum(stage)?)?, &written(stage + 1)?)?;
         }
         if injects_after(model, stage) {
             drop(written(1)?.f_add_(&differences.f_narrow(2, 0, 1)?)?);
@@ -126,26 +160,24 @@ fn products(
     Ok(products)
 }
 
-impl Experiment<'_> {
+impl<'a> Experiment<'a> {
     /// Each link's score, as a share of the gap between the clean and the corrupted runs. The gradient is the mean of
-    /// those at `shares`.
+    /// those at `shares`. Each batch is then handed to `keep`.
     pub(super) fn edge_scores(
         &self,
-        graph: &Graph,
+        graph: &'a Graph,
         links: &[Link],
-        shares: &[f32],
-        backward: Backward,
+        (shares, backward): (&[f32], Backward),
+        mut keep: impl FnMut(Batch<'a>),
     ) -> Result<Vec<f64>> {
         let (mut totals, mut done) = (Vec::<Array3<f64>>::new(), 0);
-        let (tokens, mut ends) = (batch_tokens(self.model), [Vec::new(), Vec::new()]);
-        for chunk in self.chunks(&needed_sites(self.model), tokens / 2) {
+        let (tokens, mut ends) = (batch_tokens(self.model, graph), [Vec::new(), Vec::new()]);
+        for chunk in self.chunks(&needed_sites(self.model, graph), tokens / 2) {
             let (_, chunk) = chunk?;
             let batch = Batch::new(self.model, graph, &chunk, self.objective)?;
             let differences = differences(&batch, &chunk)?;
             for shares in shares.chunks((tokens / batch.rows() / graph.span_count().isqrt()).max(1)) {
-                for (stage, product) in
-                    products(&batch, graph, &differences, shares, backward)?.iter().enumerate()
-                {
+                for (stage, product) in products(&batch, &differences, shares, backward)?.iter().enumerate() {
                     let product = to_array(product)?.mapv(f64::from);
                     match totals.get_mut(stage) {
                         Some(total) => *total += &product,
@@ -156,6 +188,7 @@ impl Experiment<'_> {
             for (all, scores) in ends.iter_mut().zip(&batch.scores) {
                 all.extend(Vec::<f64>::try_from(scores.f_flatten(0, 1)?)?);
             }
+            keep(batch);
             done += chunk.pairs.len();
             (self.progress)(done as f64 / self.pairs.pairs.len() as f64);
         }
@@ -166,6 +199,7 @@ impl Experiment<'_> {
             )));
         }
         let gap = self.checked_gaps(ends.map(ndarray::Array1::from))?.sum() * shares.len() as f64;
+        let first_senders = Vec::from_iter((0..graph.last_stage()).map(|stage| graph.senders_before(stage)));
         let score = |&Link { to, port, from }: &Link| {
             let version = match port {
                 Port::Keys => 1 + to.span,
@@ -173,7 +207,7 @@ impl Experiment<'_> {
                 Port::Queries | Port::Stream => 0,
             };
             let (sender, receiver) =
-                (graph.senders_before(from.stage) + from.head, version * graph.heads + to.head);
+                (first_senders[from.stage] + graph.index(from), version * graph.heads + graph.index(to));
             totals[to.stage - 1][[from.span, sender, receiver]] / gap + 0.0
         };
         Ok(links.iter().map(score).collect())

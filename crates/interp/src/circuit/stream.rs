@@ -2,6 +2,7 @@
 
 use tch::Tensor;
 
+use super::hooks::{Hooks, stream_after, summed_heads};
 use data::Result;
 use model::{Backward, Model, Norm, Wiring};
 
@@ -10,8 +11,9 @@ pub(super) type Change<'a> = (usize, &'a Tensor, Tensor);
 
 pub(super) struct Stream<'a> {
     model: &'a Model,
+    hooks: Hooks<'a>,
     pub backward: Backward,
-    /// Each stage's output.
+    /// Each stage's output. That of attention has not had its hook yet.
     pub added: Vec<Tensor>,
     /// The stream after each stage.
     pub after: Vec<Tensor>,
@@ -30,39 +32,56 @@ pub(super) fn injects_after(model: &Model, stage: usize) -> bool {
     model.injection && stage.is_multiple_of(2) && (1..2 * model.layers()).contains(&stage)
 }
 
+fn add(sum: &Tensor, changes: &[Change<'_>]) -> Result<Tensor> {
+    let Some(((_, a, b), rest)) = changes.split_first() else { return Ok(sum.shallow_clone()) };
+    Ok(rest.iter().try_fold(sum.f_addcmul(a, b)?, |mut sum, (_, a, b)| sum.f_addcmul_(a, b))?)
+}
+
 impl<'a> Stream<'a> {
-    pub fn new(model: &'a Model, embedded: &Tensor, backward: Backward) -> Self {
-        Self { model, backward, added: vec![embedded.shallow_clone()], after: vec![embedded.shallow_clone()] }
+    pub fn new(model: &'a Model, hooks: &Hooks<'a>, embedded: &Tensor, backward: Backward) -> Self {
+        let start = || vec![embedded.shallow_clone()];
+        Self { model, hooks: hooks.clone(), backward, added: start(), after: start() }
     }
 
     /// Adds the next stage's output.
     pub fn push(&mut self, output: Tensor) -> Result<()> {
         let stage = self.added.len();
         self.added.push(output);
-        self.after.push(self.norm_and_inject(stage, self.sum(stage)?, &self.after[0])?);
+        self.after.push(self.pass_on(stage, self.sum(stage)?, &self.after[0])?);
         Ok(())
     }
 
     /// The stream with a stage's output added, before any norm.
     pub fn sum(&self, stage: usize) -> Result<Tensor> {
-        Ok(self.after[stage - 1].f_add(&self.added[stage])?)
+        self.changed_sum(stage, &self.after[stage - 1], &[])
     }
 
-    fn norm_and_inject(&self, stage: usize, sum: Tensor, embedded: &Tensor) -> Result<Tensor> {
-        let normed = norm_after(self.model, stage)
-            .iter()
-            .try_fold(sum, |sum, norm| norm.apply(&sum, self.backward))?;
-        Ok(if injects_after(self.model, stage) { normed.f_add(embedded)? } else { normed })
+    fn changed_sum(&self, stage: usize, before: &Tensor, changes: &[Change<'_>]) -> Result<Tensor> {
+        match summed_heads(stage).filter(|&site| self.hooks.want(site)) {
+            Some(site) => Ok(before.f_add(&self.hooks.at(site, add(&self.added[stage], changes)?)?)?),
+            None => add(&before.f_add(&self.added[stage])?, changes),
+        }
     }
 
-    /// The stream after `stages` stages, had some outputs been changed and all others stayed as they are. Norms on the
-    /// way are recomputed. `changes` are in the order of their stages.
+    pub fn normed(&self, stage: usize, sum: Tensor) -> Result<Tensor> {
+        norm_after(self.model, stage).iter().try_fold(sum, |sum, norm| norm.apply(&sum, self.backward))
+    }
+
+    /// From a stage's sum to the next stage's input: through any norm, hook and injection.
+    fn pass_on(&self, stage: usize, sum: Tensor, embedded: &Tensor) -> Result<Tensor> {
+        let stream = self.hooks.at(stream_after(stage), self.normed(stage, sum)?)?;
+        Ok(if injects_after(self.model, stage) { stream.f_add(embedded)? } else { stream })
+    }
+
+    /// Whether an output reaches later stages by addition alone.
+    pub fn is_plain_sum(&self) -> bool {
+        self.model.wiring != Wiring::PostNorm && !self.model.injection && !self.hooks.act_on_stream
+    }
+
+    /// The stream after `stages` stages, had some outputs been changed and all others stayed as they are. Norms and hooks
+    /// on the way are recomputed. `changes` are in the order of their stages.
     pub fn changed(&self, stages: usize, changes: &[Change<'_>]) -> Result<Tensor> {
-        let add = |sum: &Tensor, changes: &[Change<'_>]| -> Result<Tensor> {
-            let Some(((_, a, b), rest)) = changes.split_first() else { return Ok(sum.shallow_clone()) };
-            Ok(rest.iter().try_fold(sum.f_addcmul(a, b)?, |mut sum, (_, a, b)| sum.f_addcmul_(a, b))?)
-        };
-        if changes.is_empty() || self.model.wiring != Wiring::PostNorm && !self.model.injection {
+        if changes.is_empty() || self.is_plain_sum() {
             return add(&self.after[stages - 1], changes);
         }
         let of_stage = |stage| {
@@ -72,7 +91,7 @@ impl<'a> Stream<'a> {
         let (embedded, first) = (add(&self.after[0], of_stage(0))?, changes[0].0.max(1));
         let start = if first == 1 { &embedded } else { &self.after[first - 1] };
         (first..stages).try_fold(start.shallow_clone(), |stream, stage| {
-            self.norm_and_inject(stage, add(&stream.f_add(&self.added[stage])?, of_stage(stage))?, &embedded)
+            self.pass_on(stage, self.changed_sum(stage, &stream, of_stage(stage))?, &embedded)
         })
     }
 }
