@@ -17,8 +17,8 @@ GPU_TOKENS = 16_384
 #: The score of a key that is padding, as the model gives it.
 MASKED_SCORE = -1e30
 LESS_MEMORY = (
-    "If you need no logits, pass return_type=None, which also stops the pass at the last site. Otherwise take "
-    "fewer inputs or sites; and beside hooks, give a batch_size"
+    "If you need no logits, pass return_type=None, which also stops the pass at the last site. Otherwise "
+    "take fewer inputs or sites; and beside hooks, give a batch_size"
 )
 
 

@@ -49,8 +49,8 @@ class SweepVisitor(Visitor):
             self._has_warned = True
             warn(
                 [
-                    "some answers have several tokens, which hooks see after the prompt's own; there the prompt "
-                    "ends at hook.readout[:, 0], not at position -1"
+                    "some answers have several tokens, which hooks see after the prompt's own; there the "
+                    "prompt ends at hook.readout[:, 0], not at position -1"
                 ]
             )
         self._ids, self._readout = ids.squeeze(2), readout
@@ -70,10 +70,10 @@ class SweepVisitor(Visitor):
             scale = float(together.where(together.abs() < 1e20, 0).abs().max())
             if not torch.allclose(alone, together, rtol=TOLERANCE, atol=TOLERANCE * scale, equal_nan=True):
                 raise UsageError(
-                    f"the hook at {site.name} gives a prompt other values alone than in a batch, or on a second "
-                    "call. A sweep repeats and regroups its prompts, so a hook must not mix rows, pick rows by "
-                    "number or draw new random numbers; compute any mean or noise beforehand, and tell prompts "
-                    "apart by hook.ids"
+                    f"the hook at {site.name} gives a prompt other values alone than in a batch, or on a "
+                    "second call. A sweep repeats and regroups its prompts, so a hook must not mix rows, "
+                    "pick rows by number or draw new random numbers; compute any mean or noise beforehand, "
+                    "and tell prompts apart by hook.ids"
                 )
         # Equal rows cannot show that a hook mixes them.
         if not tensor[:1].expand_as(tensor).equal(tensor):

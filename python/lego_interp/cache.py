@@ -22,8 +22,10 @@ class Cache(Mapping[str, torch.Tensor]):
 
     def __getitem__(self, name: str) -> torch.Tensor:
         typed = str(name).strip().lower()
-        of_kind = [known for known in self._known if known.endswith((f".{typed}", f"hook_{typed}"))]
-        meant = [typed] if typed in self._known else of_kind
+        endings = f".{typed}", f"hook_{typed}"
+        meant = (
+            [typed] if typed in self._known else [known for known in self._known if known.endswith(endings)]
+        )
         site = Site(*self._known[meant[0]]) if len(meant) == 1 else None
         if site and site.turn in self._tensors.get(site.own_name, {}):
             return site.from_ours(self._tensors[site.own_name][site.turn])

@@ -99,15 +99,15 @@ def patch(
         objective: `logit-difference`, `probability-difference`, `log-probability` or `kl`. Or a function from
             `logits`, `[row, class]` at the answer, to one number for each row; if it has parameters `correct`
             and `incorrect`, they get each row's ids. Rows come in any order and number.
-        fwd_hooks: Hooks as in `run_with_hooks`, which stay on in every pass, so that the hooked model is measured.
+        fwd_hooks: Hooks as in `run_with_hooks`. They stay on in every pass, so the hooked model is measured.
             A hook runs before the patch at its site. It sees prompts of one length without padding, in any
             order and number; a parameter `hook` gets a `SweepPoint` with their ids.
         layer: Only these layers, from 1.
         head: Only these heads: numbers from 1, or names such as `L9H9`, which count from 0.
         position: Only these token positions, from 1.
         span: Only the tokens of these spans. `NAME:first`, `NAME:middle` and `NAME:last` are parts of one.
-        neuron: Only these neurons: numbers from 1, or names such as `L11N2627`, which count from 0. It implies
-            the site `neurons`.
+        neuron: Only these neurons: numbers from 1, or names such as `L11N2627`, which count from 0. It
+            implies the site `neurons`.
         inputs: The number of pairs, or of chains.
         seed: That of a built-in task's or a run's pairs, and of any noise.
         save_pairs: A new JSON Lines file to write the pairs to.

@@ -54,7 +54,7 @@ class Model(Weights, ABC):
 
     def __init__(self, native: _native.TextModel | _native.RunModel, name: str) -> None:
         self._find: FindSites = functools.cache(native.sites)
-        self.name = name
+        self.name, self._parameters = name, native.parameters
         #: The snapshot that `load` was asked for, as the keywords of `check`.
         self._pick: dict[str, int | None] = {}
         self.layers, self.heads, self.width, self.neurons = native.sizes()

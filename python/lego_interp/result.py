@@ -37,7 +37,7 @@ def flat(record: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
 class Result:
     """A command's report. `print` it for the text; in a notebook, it draws itself.
 
-    `pickle` and `torch.save` take it. The copy has its figure as it was drawn, so `save` cannot lay it out anew.
+    `pickle` and `torch.save` take it. The copy keeps its figure as drawn, so it takes no layout keywords.
 
     Attributes:
         data: What the command's `--json` prints. `result["key"]` looks there.

@@ -62,8 +62,6 @@ class RunModel(Model):
         config: The run's settings.
     """
 
-    _native: _native.RunModel
-
     def __init__(self, native: _native.RunModel) -> None:
         about = json.loads(native.about)
         super().__init__(native, about["run"])

@@ -79,8 +79,8 @@ def as_kind_and_layer(find: FindSites, options: dict[str, Any]) -> dict[str, Any
         for neuron in map(str, listed(given.get("neuron", []))):
             if neuron.strip().isdigit():
                 raise UsageError(
-                    f"{site.name} counts from 0, but neuron={neuron} would count from 1; name the neuron, as in "
-                    f'neuron="L{block}N{neuron}", which counts from 0'
+                    f"{site.name} counts from 0, but neuron={neuron} would count from 1; name the neuron, "
+                    f'as in neuron="L{block}N{neuron}", which counts from 0'
                 )
         # Grouped keys differ from ours, which the command must know.
         kind = site.name.rpartition(".")[2] if site.group > 1 else kind

@@ -53,8 +53,6 @@ class TextModel(Model):
         step: The snapshot's step, or `None`.
     """
 
-    _native: _native.TextModel
-
     def __init__(self, native: _native.TextModel, name: str) -> None:
         super().__init__(native, name)
         self._native, self.output = native, native.output()

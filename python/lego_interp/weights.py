@@ -1,13 +1,12 @@
 """A model's weights, under TransformerLens's names and in its shapes."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any
 
 import torch
 
-from . import _native
-
+READ_ONLY = "weights are read-only; change an activation with a hook, or load a changed `transformers` model"
 #: TransformerLens's names for the tables and norms.
 PLAIN = {
     "embedding.tokens": "embed.W_E",
@@ -90,9 +89,6 @@ class Module:
         return "\n".join(f"{name}: {list(view.shape)}" for name, view in self._views.items())
 
 
-READ_ONLY = "weights are read-only; change an activation with a hook, or change the `transformers` model and load that"
-
-
 def weight(module: str, name: str, shape: str) -> Any:
     """A property for one tensor, or for those of all layers if `module` is `attn` or `mlp`."""
 
@@ -115,10 +111,11 @@ def weight(module: str, name: str, shape: str) -> Any:
 
 
 class Weights:
-    """Each access gives a copy in f32. A matrix multiplies from the right, and nothing is folded or centred."""
+    """Each access gives a copy in f32. A matrix multiplies from the right; nothing is folded or centred."""
 
     layers: int
-    _native: _native.TextModel | _native.RunModel
+    #: Gives the tensors under our names, each layer's block, and the width of a head.
+    _parameters: Callable[[], tuple[list[tuple[str, torch.Tensor]], list[int], int]]
 
     W_E: torch.Tensor = weight("embed", "W_E", "token, width")
     W_pos: torch.Tensor = weight("pos_embed", "W_pos", "position, width")
@@ -140,7 +137,7 @@ class Weights:
 
     @cached_property
     def _views(self) -> dict[str, torch.Tensor]:
-        tensors, block_of, head_width = self._native.parameters()
+        tensors, block_of, head_width = self._parameters()
         views = renamed(dict(tensors), head_width)
         for layer, block in enumerate(block_of):
             start = f"blocks.{block}."
@@ -159,5 +156,5 @@ class Weights:
         return Module(self._views, "ln_final")
 
     def state_dict(self) -> dict[str, torch.Tensor]:
-        """A copy of every weight, under names such as `blocks.9.attn.W_Q`. Shared layers are listed each time."""
+        """A copy of every weight, under names such as `blocks.9.attn.W_Q`. Shared layers are repeated."""
         return {name: copied(view).contiguous() for name, view in self._views.items()}

@@ -10,10 +10,10 @@ use indicatif::ProgressBar;
 use study::{StudyObserver, Tally};
 
 use super::{
-    output::{duration, note, progress_bar},
+    output::{duration, log_progress, note, progress_bar},
     signals::PromptStop,
 };
-use crate::jobs::{StudyPlan, StudyProgress};
+use crate::jobs::{ProgressLog, StudyPlan, StudyProgress};
 
 pub fn time_in_words(plan: &StudyPlan) -> String {
     match plan.total_seconds() {
@@ -31,6 +31,7 @@ pub struct Bar<'a> {
 struct Begun {
     runs: Vec<String>,
     bar: ProgressBar,
+    log: ProgressLog,
     /// Each run's estimated work and the part of it that is done, in milliseconds.
     work: Vec<(f64, AtomicU64)>,
     ended: AtomicUsize,
@@ -62,7 +63,13 @@ impl StudyProgress for Bar<'_> {
             plan.seconds.iter().map(|seconds| (seconds.unwrap_or(1.0) * 1e3, AtomicU64::new(0))),
         );
         let bar = progress_bar(work.iter().map(|run| run.0).sum::<f64>() as u64);
-        self.begun.get_or_init(|| Begun { runs: plan.runs, bar, work, ended: AtomicUsize::new(trained) });
+        self.begun.get_or_init(|| Begun {
+            runs: plan.runs,
+            bar,
+            log: ProgressLog::default(),
+            work,
+            ended: AtomicUsize::new(trained),
+        });
     }
 
     fn submitting(&self, is_submitting: bool) {
@@ -80,15 +87,21 @@ impl StudyObserver for Bar<'_> {
     }
 
     fn progress(&self, run: usize, share: f64) {
-        let Some(Begun { bar, work, .. }) = self.begun.get() else { return };
+        let Some(Begun { bar, log, work, .. }) = self.begun.get() else { return };
         let (whole, counted) = &work[run];
         let done = (whole * share) as u64;
         bar.inc(done.saturating_sub(counted.fetch_max(done, Relaxed)));
+        log_progress(
+            bar,
+            log,
+            bar.position() as f64 / bar.length().unwrap_or(0).max(1) as f64,
+            &bar.message(),
+        );
     }
 
     fn ended(&self, run: usize, failure: Option<&Error>) {
         self.progress(run, 1.0);
-        let Some(Begun { runs, bar, work, ended }) = self.begun.get() else { return };
+        let Some(Begun { runs, bar, work, ended, .. }) = self.begun.get() else { return };
         let newly = usize::from(work[run].0 > 0.0);
         let count = format!("{} of {} runs", ended.fetch_add(newly, Relaxed) + newly, runs.len());
         match failure {

@@ -33,6 +33,16 @@ PAIRS = [
         ("k j i h g f", "k j i d g f"),
     ]
 ]
+UNEQUAL = [
+    {
+        "clean": f"a {own} k l",
+        "corrupted": f"a {other} k l",
+        "spans": {"subject": own},
+        "correct": " x",
+        "incorrect": " y",
+    }
+    for own, other in [("b c", "d"), ("e", "f g h"), ("i j m", "n o")]
+]
 STEERING = torch.randn(16, generator=torch.Generator().manual_seed(1))
 
 
@@ -238,7 +248,9 @@ class SweepHooks(Quiet):
     def assert_same_rows(self, found: li.Result, expected: li.Result) -> None:
         tables = [result.to_pandas().drop(columns="rank", errors="ignore") for result in (found, expected)]
         keys = [
-            key for key in ("direction", "name", "position", "receiver", "from", "to") if key in tables[0]
+            key
+            for key in ("direction", "name", "position", "span", "receiver", "from", "to")
+            if key in tables[0]
         ]
         tables = [table.sort_values(keys, ignore_index=True) for table in tables]
         pandas.testing.assert_frame_equal(tables[0], tables[1], atol=1e-4, rtol=1e-3)
@@ -265,14 +277,18 @@ class SweepHooks(Quiet):
             (li.patch, {"site": "keys", "layer": [2, 3]}),
             (li.patch, {"path_to": "queries", "by": "head"}),
             (li.patch, {"path_to": "logits", "by": "head"}),
+            (li.patch, {"site": "residual", "noise": "subject", "draws": 2}),
+            (li.patch, {"by": "span", "pairs": UNEQUAL}),
             (li.ablate, {"by": "head"}),
             (li.ablate, {"site": "residual", "by": "position", "with_": "zero"}),
+            (li.circuit, {"edges": 20}),
         ]
         for job, options in jobs:
+            pairs = options.pop("pairs", UNEQUAL if "noise" in options else PAIRS)
             with self.subTest(job.__name__, **options):
-                result = job(model, PAIRS, fwd_hooks=hooks, **options)
-                self.assert_same_rows(result, job(edited, PAIRS, **options))
-                self.assertRaises(AssertionError, self.assert_same_rows, result, job(model, PAIRS, **options))
+                result = job(model, pairs, fwd_hooks=hooks, **options)
+                self.assert_same_rows(result, job(edited, pairs, **options))
+                self.assertRaises(AssertionError, self.assert_same_rows, result, job(model, pairs, **options))
                 for shown in (str(result), result._repr_svg_(), str(result.data)):
                     self.assertIn("with hooks at", shown or "")
 
