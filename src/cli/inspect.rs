@@ -12,7 +12,6 @@ use super::{
 use crate::jobs::{
     AnyModel, PairsInput,
     inspect::{InspectInputs, InspectOptions, InspectReport, inspect, refusal_of_chains},
-    short_name,
 };
 use data::Result;
 use model::Unit;
@@ -62,10 +61,11 @@ impl Arguments {
         let (inputs, name) = (InspectInputs { texts, pairs }, self.snapshot.name()?);
         self.options.check(self.unit, &inputs, self.snapshot.is_run_on_text())?;
         self.out.check(InspectReport::MOST_PANELS)?;
-        if !self.snapshot.is_run_on_text() && self.snapshot.lego().is_ok() {
-            return Err(refusal_of_chains(&short_name(&name)));
-        }
-        let checkpoint = self.checkpoint.open(&name)?;
+        // An import may open as a LEGO run too, so that is tried second.
+        let checkpoint = self.checkpoint.open(&name).map_err(|error| match self.snapshot.lego() {
+            Ok((run, _)) if !hub::is_pretrained(&name) => refusal_of_chains(run.name()),
+            _ => error,
+        })?;
         let model = AnyModel::Pretrained(&checkpoint);
         let stem = format!("{}-{}", self.snapshot.short_name(model), self.unit);
         let file = self.out.named_after(

@@ -218,7 +218,10 @@ impl InspectReport<'_> {
         self.summary().iter().for_each(|sentence| document.paragraph(sentence));
         self.warnings.iter().for_each(|warning| document.warning(warning));
         document.figure(&self.overview(), "Charts of the tables below")?;
-        for Section { title, note, body } in self.sections() {
+        // The figure already shows most tables, so the examples come next.
+        let mut sections = self.sections();
+        sections.sort_by_key(|section| matches!(section.body, Body::Table(..)));
+        for Section { title, note, body } in sections {
             document.heading(&title);
             match body {
                 Body::Table(header, rows) => {

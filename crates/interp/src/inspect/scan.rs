@@ -5,7 +5,10 @@ use rand::RngExt;
 use rand_chacha::ChaCha8Rng;
 use tch::Tensor;
 
-use super::{Bin, distribution::Distribution, unembedding::require_finite};
+use super::{
+    Attended, Bin, Example, ExampleGroup, Rank, distribution::Distribution, examples::Extremes,
+    unembedding::require_finite,
+};
 use data::{
     Result,
     error::require,
@@ -16,50 +19,14 @@ use model::{Detail, Part, Prompt, Prompts, Site, Unit, convert::to_array};
 
 /// Texts wait until they have this many tokens, and are then sorted by length, so that batches need little padding.
 const WAITING_TOKENS: usize = 8192;
-const BATCH_TOKENS: usize = 512;
+/// A number with many divisors, so that a length is never far below one of them.
+const BATCH_TOKENS: usize = 960;
 /// The tokens of an example before and after its own.
 const CONTEXT: [usize; 2] = [24, 6];
 const QUANTILES: [f64; 4] = [0.999, 0.99, 0.9, 0.5];
 /// A quantile is sampled only if this many tokens lie above it.
 const FEWEST_ABOVE: f64 = 10.0;
 const LOWEST: usize = 3;
-
-/// The token, other than a sink, that a head attends to most.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Attended {
-    /// Its index in the text.
-    pub index: usize,
-    pub id: u32,
-    pub attention: f32,
-}
-
-/// One token in its context.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Example {
-    /// The number that the text was added under, such as its line.
-    pub text: usize,
-    /// The token's index in the text, and the index at which the context starts.
-    pub index: usize,
-    pub start: usize,
-    pub activation: f32,
-    /// The context's tokens, each with its activation. A sink has none.
-    pub context: Vec<(u32, Option<f32>)>,
-    pub attended: Option<Attended>,
-}
-
-/// Where in the distribution some examples lie.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Rank {
-    Highest,
-    Quantile(f64),
-    Lowest,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct ExampleGroup {
-    pub rank: Rank,
-    pub examples: Vec<Example>,
-}
 
 /// A neuron's activation is its value, and a head's is the norm of what it adds to the residual stream. Sinks are left
 /// out: special tokens, and a decoder's first token, whose activations say nothing about the text.
@@ -77,27 +44,6 @@ pub struct Scanned {
     pub histogram: Vec<Bin>,
     /// The highest examples, random ones at lower quantiles, and the lowest.
     pub groups: Vec<ExampleGroup>,
-}
-
-/// The most extreme examples so far. A text gives at most one, and a context that is repeated counts once.
-struct Extremes {
-    sign: f32,
-    room: usize,
-    examples: Vec<Example>,
-}
-
-impl Extremes {
-    fn offer(&mut self, example: Example) {
-        let own = |example: &Example| Vec::from_iter(example.context.iter().map(|&(id, _)| id));
-        let key = |example: &Example| (-self.sign * example.activation, example.text);
-        let place = self.examples.partition_point(|other| key(other) <= key(&example));
-        let is_copy = |other: &Example| own(other) == own(&example);
-        if place < self.room && !self.examples[..place].iter().any(is_copy) {
-            self.examples.retain(|other| !is_copy(other));
-            self.examples.insert(place, example);
-            self.examples.truncate(self.room);
-        }
-    }
 }
 
 /// Takes texts one at a time. Its memory does not grow with their number.
@@ -143,11 +89,11 @@ impl<'a> Scan<'a> {
     pub fn add(&mut self, text: usize, prompt: Prompt) -> Result<()> {
         self.waiting_tokens += prompt.tokens.len();
         self.waiting.push((text, prompt));
-        if self.waiting_tokens < WAITING_TOKENS { Ok(()) } else { self.run_waiting() }
+        if self.waiting_tokens < WAITING_TOKENS { Ok(()) } else { self.run_waiting(false) }
     }
 
     pub fn finish(mut self) -> Result<Scanned> {
-        self.run_waiting()?;
+        self.run_waiting(true)?;
         let tokens = self.distribution.count();
         require!(tokens > 0, "the texts have no token but their first and special ones; give longer texts");
         let sampled = QUANTILES
@@ -171,26 +117,26 @@ impl<'a> Scan<'a> {
         })
     }
 
-    fn run_waiting(&mut self) -> Result<()> {
-        let mut waiting = std::mem::take(&mut self.waiting);
-        waiting.sort_by_key(|(_, prompt)| std::cmp::Reverse(prompt.tokens.len()));
-        let (numbers, prompts): (Vec<_>, Vec<_>) = waiting.into_iter().unzip();
-        let mut done = 0;
-        while let Some(longest) = prompts.get(done).map(|prompt| prompt.tokens.len()) {
-            let batch = done..prompts.len().min(done + (BATCH_TOKENS / longest.max(1)).max(1));
-            let (activations, evidence) =
-                self.measure(&Prompts::starting_together(&prompts[batch.clone()], longest))?;
-            for (input, text) in batch.clone().enumerate() {
-                self.record(
-                    numbers[text],
-                    &prompts[text].tokens,
-                    activations.row(input),
-                    evidence.slice(s![input, .., ..]),
-                );
+    /// oneDNN keeps some memory for every shape that it meets, so short texts are padded to batches of one
+    /// size, and long ones to a few lengths. A batch that is not full waits, unless it is the last.
+    fn run_waiting(&mut self, is_last: bool) -> Result<()> {
+        self.waiting.sort_by_key(|(_, prompt)| prompt.tokens.len());
+        while let Some(longest) = self.waiting.last().map(|(_, prompt)| prompt.tokens.len().max(1)) {
+            let length = (longest..=BATCH_TOKENS / 3)
+                .find(|&length| BATCH_TOKENS.is_multiple_of(length))
+                .unwrap_or(longest.next_multiple_of(128));
+            let inputs = (BATCH_TOKENS / length).max(1);
+            if self.waiting.len() < inputs && !is_last {
+                break;
             }
-            done = batch.end;
+            let batch = self.waiting.drain(self.waiting.len().saturating_sub(inputs)..);
+            let (numbers, prompts): (Vec<_>, Vec<_>) = batch.unzip();
+            let (activations, evidence) = self.measure(&Prompts::starting_together(&prompts, length))?;
+            for (input, (text, prompt)) in numbers.into_iter().zip(&prompts).enumerate() {
+                self.record(text, &prompt.tokens, activations.row(input), evidence.slice(s![input, .., ..]));
+            }
         }
-        self.waiting_tokens = 0;
+        self.waiting_tokens = self.waiting.iter().map(|(_, prompt)| prompt.tokens.len()).sum();
         Ok(())
     }
 
