@@ -94,6 +94,7 @@ further: build
 
 tutorial: build
 	$(LEGO) patch --ckpt hf:openai-community/gpt2 --pairs ioi --path-to logits --direction noise --out docs/images/gpt2-ioi-paths.svg
+	$(LEGO) inspect --ckpt hf:openai-community/gpt2 L9H9 --pairs ioi --text-file $(SENTENCES) --top 8 --out docs/images/gpt2-name-mover.svg
 	$(LEGO) patch --ckpt hf:openai-community/gpt2 --pairs examples/known-facts.csv --noise subject --out docs/images/gpt2-facts-trace.svg
 	$(LEGO) patch --ckpt hf:google-bert/bert-base-uncased --pairs agreement --by head --method attribution --direction denoise --out docs/images/bert-agreement-heads.svg
 	$(LEGO) circuit --ckpt hf:openai-community/gpt2 --pairs ioi --out docs/images/gpt2-ioi-circuit.svg
