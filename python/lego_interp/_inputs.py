@@ -32,10 +32,17 @@ def _plain(value: Any) -> Any:
 
 
 def records(table: Any) -> list[Any]:
-    """A DataFrame's rows as dicts, a dict as one row, and anything else as a list."""
+    """The rows of a DataFrame or of a dict of columns, any other dict as one row, and the rest as a list."""
     if hasattr(table, "columns") and hasattr(table, "notna"):
         return list(table.astype(object).where(table.notna(), None).to_dict("records"))
-    return [table] if isinstance(table, Mapping) else listed(table)
+    if not isinstance(table, Mapping):
+        return listed(table)
+    columns = list(table.values())
+    if all(isinstance(cells, list) and not _is_conversation(cells) for cells in columns):
+        if len({len(cells) for cells in columns}) > 1:
+            raise UsageError("the columns differ in length; give each one value for every row")
+        return [dict(zip(table, row, strict=True)) for row in zip(*columns, strict=True)]
+    return [table]
 
 
 def _is_conversation(value: Any) -> bool:

@@ -155,7 +155,7 @@ fn bad_rows_and_keys_are_named() {
             Output::NextToken,
             "a.csv: line 5: the example has 5 tokens",
         ),
-        ("a.csv", "text\na b\nc", Output::NextToken, "line 3: the example has one token"),
+        ("a.csv", "text,span x\na b,a\nc,c", Output::NextToken, "line 3: the example has one token"),
         (
             "a.csv",
             "prompt,answer\na,b\nc, ",

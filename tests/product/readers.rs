@@ -186,6 +186,23 @@ fn an_experience_maps_its_columns_and_may_be_a_chat() {
 }
 
 #[test]
+fn a_corpus_in_rows_is_trained_on_as_its_plain_text_is() {
+    let (scratch, lines) = (Scratch::new(), ["ab", "", "é", "ab \"cd\" é fgh ij kl mnopqrstuvw x", "yz"]);
+    scratch.write("a.txt", lines.join("\n"));
+    scratch.write("a.jsonl", lines.map(|line| json!({ "text": line, "id": 1 }).to_string()).join("\n"));
+    let [plain, rows] = ["txt", "jsonl"].map(|ending| {
+        let mut opened =
+            open(&scratch, &format!("{{train = 'a.{ending}', test = 'a.{ending}', max_tokens = 9}}"), 1)
+                .unwrap();
+        opened.fit(&letter_model(16)).unwrap();
+        assert_eq!(json!(opened[0].train.left_out()), json!({ "too_short": 1, "split": 1 }));
+        opened.fit(&letter_model(4)).unwrap();
+        all(&opened[0].train)
+    });
+    assert!(plain == rows && plain.len() > 8, "{plain:?} {rows:?}");
+}
+
+#[test]
 fn what_does_not_fit_is_counted_and_a_fault_has_its_line() {
     let (model, long) = (letter_model(8), "ab ".repeat(9));
     let rows = [
@@ -245,7 +262,7 @@ fn splitting_loses_no_letter_in_memory_or_streamed() {
         }
     };
     // This line is longer than both a passage of the stream and a window of the tokenizer.
-    check(&["a b".to_owned(), String::from_iter((0..12_000).map(|number| format!("é{number} ")))], 256);
+    check(&["a b".to_owned(), String::from_iter((0..18_500).map(|number| format!("é{number} ")))], 256);
     proptest!(cases(16), |(lines in vec("[a-cé ]{0,40}", 0..6), limit in 1..12_usize)| {
         check(&[lines, vec!["a".to_owned()]].concat(), limit);
     });

@@ -1,6 +1,6 @@
 //! The accuracy and loss of a model that reads text.
 
-use std::path::Path;
+use std::{collections::BTreeMap, path::Path};
 
 use serde::Serialize;
 use serde_json::json;
@@ -17,6 +17,7 @@ use data::{
     printable,
 };
 use hub::Checkpoint;
+use interp::prompts::Reason;
 use text::{Counted, ExampleSet, Run, Score};
 
 #[derive(Debug, Serialize)]
@@ -27,6 +28,8 @@ pub struct SetScore {
     pub score: Score,
     /// How many examples of the whole test set also stand in the run's training data; `None` for a file.
     pub seen_in_training: Option<usize>,
+    /// How many texts were split, and how many skipped.
+    pub left_out: BTreeMap<Reason, usize>,
 }
 
 #[derive(Debug, Serialize)]
@@ -56,7 +59,9 @@ pub(super) fn eval(
         let score = Score::of(checkpoint, set, inputs.unwrap_or(usize::MAX), &|share| {
             progress.report(share, &tested_on)
         });
-        score.map(|score| results.push(SetScore { tested_on, score, seen_in_training }))
+        score.map(|score| {
+            results.push(SetScore { tested_on, score, seen_in_training, left_out: set.left_out() })
+        })
     };
     if let Some(file) = examples {
         refuse(

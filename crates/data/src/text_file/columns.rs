@@ -136,6 +136,10 @@ impl Naming {
         Ok(Self { layout, mapped })
     }
 
+    pub fn is_mapped(&self) -> bool {
+        !self.mapped.is_empty()
+    }
+
     fn source(&self, column: &str) -> Option<&str> {
         self.mapped.iter().find(|own| own.column == column).map(|own| own.source.as_str())
     }

@@ -190,7 +190,9 @@ impl Format {
             Syntax::PlainLines => vec![(TEXT.to_owned(), text.trim().into())],
             Syntax::Csv(header) => {
                 let Some(cells) = header.cells(*line, text)? else { return Ok(None) };
-                let cells = cells.into_iter().chain(std::iter::repeat(String::new()));
+                // A row may leave off its empty last cells, which a user's map must still find.
+                let empty = if self.naming.is_mapped() { header.names.len() } else { 0 };
+                let cells = cells.into_iter().chain(std::iter::repeat_n(String::new(), empty));
                 header.names.iter().cloned().zip(cells.map(Value::String)).collect()
             }
             Syntax::JsonList { .. } if text.starts_with('"') => {

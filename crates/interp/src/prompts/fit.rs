@@ -5,15 +5,11 @@ use std::ops::{ControlFlow, Range};
 use super::{
     ExampleKind, LeftOut, Masks, Reason, TextExample,
     example_tokens::Encoded,
-    passages::{room, split_text},
+    passages::{room, split_text, window},
 };
 use data::{Error, Result, error::usage, interrupt};
 use hub::{Checkpoint, Message, blame};
 use model::{Output, Prompt};
-
-/// A long text is tokenised a window at a time. A window has at least this many bytes, or so many for each position.
-const WINDOW_BYTES: usize = 64 << 10;
-const BYTES_A_POSITION: usize = 64;
 
 /// What a job does with its texts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -112,7 +108,7 @@ impl<'a> Fitter<'a> {
             self.count_as_split(number, &name);
         }
         let is_blank = !example.has_answer() && example.text.trim().is_empty();
-        let found = match is_blank || example.text.len() > self.window() {
+        let found = match is_blank || example.text.len() > window(self.limit) {
             true => Ok(None),
             false => self.whole(example, &name, None),
         };
@@ -121,7 +117,7 @@ impl<'a> Fitter<'a> {
                 self.has_prompts = true;
                 return each(found);
             }
-            Ok(found) => found.is_some() || example.text.len() > self.window(),
+            Ok(found) => found.is_some() || example.text.len() > window(self.limit),
             Err(error) => match self.length(example) {
                 Ok(0) => false,
                 Ok(length) if length > room(self.checkpoint, self.limit)? => true,
@@ -146,10 +142,6 @@ impl<'a> Fitter<'a> {
             self.source,
             format!("has nothing to measure; give texts of 2 to {limit} tokens. {counts}"),
         ))
-    }
-
-    fn window(&self) -> usize {
-        WINDOW_BYTES.max(BYTES_A_POSITION.saturating_mul(self.limit))
     }
 
     /// `None` if the text is to be scored, and is too short for that.
@@ -230,31 +222,20 @@ impl<'a> Fitter<'a> {
     }
 
     fn split(&mut self, example: &TextExample, name: &str, each: &mut Each<'_>) -> Result<ControlFlow<()>> {
-        let mut rest = example.text.as_str();
-        while !rest.is_empty() {
-            interrupt::check()?;
-            let window = &rest[..rest.floor_char_boundary(self.window())];
-            let mut pieces = split_text(self.checkpoint, window, self.limit)
-                .map_err(|error| Error::file(self.source, format!("{name}: {error}")))?;
-            // The last piece of a window may go on in the next.
-            let unfinished = (window.len() < rest.len() && pieces.len() > 1).then(|| pieces.pop()).flatten();
-            for text in pieces.into_iter().map(|piece| window[piece].trim()) {
-                if self.checkpoint.ids_of(text)?.is_empty() {
-                    continue;
-                }
-                let piece = TextExample {
-                    kind: example.kind.clone(),
-                    line: example.line,
-                    ..TextExample::whole(text)
-                };
-                if let Some(found) = self.whole(&piece, name, None).map_err(blame(self.source))? {
-                    self.has_prompts = true;
-                    if each(found)?.is_break() {
-                        return Ok(ControlFlow::Break(()));
-                    }
+        for bytes in split_text(self.checkpoint, &example.text, self.limit) {
+            let text =
+                example.text[bytes.map_err(|error| blame(format!("{}: {name}", self.source))(error))?].trim();
+            if self.checkpoint.ids_of(text)?.is_empty() {
+                continue;
+            }
+            let piece =
+                TextExample { kind: example.kind.clone(), line: example.line, ..TextExample::whole(text) };
+            if let Some(found) = self.whole(&piece, name, None).map_err(blame(self.source))? {
+                self.has_prompts = true;
+                if each(found)?.is_break() {
+                    return Ok(ControlFlow::Break(()));
                 }
             }
-            rest = &rest[unfinished.map_or(window.len(), |piece| piece.start)..];
         }
         Ok(ControlFlow::Continue(()))
     }

@@ -44,7 +44,7 @@ pub struct ExampleFiles {
     /// Without `test`, the share of `train` that is held out.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub holdout: Option<f64>,
-    /// Lines of plain text are split to at most this many tokens. By default, the model's positions.
+    /// Texts without answers are split to at most this many tokens. By default, the model's positions.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_tokens: Option<usize>,
     /// What the files call our columns.

@@ -39,13 +39,6 @@ impl Place {
     pub fn of(start: u64, text: &str) -> Self {
         Self { start, length: text.len() as u32, checksum: crc32c::crc32c(text.as_bytes()) }
     }
-
-    /// The place of a text without the space around it, unless nothing else is there.
-    pub fn trimmed(start: u64, text: &str) -> Option<(Self, &str)> {
-        let trimmed = text.trim();
-        let start = start + (text.len() - text.trim_start().len()) as u64;
-        (!trimmed.is_empty()).then(|| (Self::of(start, trimmed), trimmed))
-    }
 }
 
 /// It stays open, so a file that is replaced or removed during training still gives the rows that were checked.
@@ -93,7 +86,12 @@ impl ExampleFile {
         let format = rows.format.clone();
         for row in &mut rows {
             let (Record { line, start, text }, row) = row.map_err(blame)?;
+            let has_text = row.cells.iter().any(|(column, _)| column == "text");
             let example = TextExample::of_row(line, row).map_err(blame)?;
+            // A corpus keeps its empty lines as rows.
+            if has_text && !example.has_answer() && example.text.trim().is_empty() {
+                continue;
+            }
             example.require_target(&format!("line {line}")).map_err(blame)?;
             if is_chat && !example.has_answer() {
                 return Err(blame(format!(
@@ -101,8 +99,11 @@ impl ExampleFile {
                 )));
             }
             let example = if is_chat { example.as_chat() } else { example };
-            let trimmed = Place::trimmed(start, &text).filter(|_| format.is_plain());
-            visit(trimmed.map_or_else(|| Place::of(start, &text), |(place, _)| place), &example);
+            let place = match format.is_plain() {
+                true => Place::of(start + (text.len() - text.trim_start().len()) as u64, &example.text),
+                false => Place::of(start, &text),
+            };
+            visit(place, &example);
             count = count
                 .checked_add(1)
                 .ok_or_else(|| blame(format!("has more than {} rows; use fewer", u32::MAX)))?;

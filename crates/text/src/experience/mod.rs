@@ -3,6 +3,7 @@
 mod config;
 mod division;
 mod file;
+mod fit;
 mod opened;
 mod pairs;
 mod set;

@@ -76,12 +76,7 @@ fn open_files(files: &ExampleFiles, seed: u64, survey: &mut Survey) -> Result<(K
             survey.add(example);
             rows.push(place, key_of(example));
         })?;
-        require!(
-            file.is_plain() || files.max_tokens.is_none(),
-            "`max_tokens` splits only plain text, and {} has rows; remove the key",
-            path.display()
-        );
-        Ok((Arc::new(file), rows))
+        Ok::<_, Error>((Arc::new(file), rows))
     };
     let (file, mut rows) = open(&files.train)?;
     let mut digests = vec![file.digest.clone()];

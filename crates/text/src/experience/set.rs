@@ -1,8 +1,11 @@
 //! The training or the test examples of one experience, by index.
 
-use std::{collections::BTreeSet, path::Path, sync::Arc};
+use std::{collections::BTreeMap, ops::Range, path::Path, sync::Arc};
 
-use super::file::{ExampleFile, Place};
+use super::{
+    file::{ExampleFile, Place},
+    fit::Tally,
+};
 use crate::generators::Generate;
 use data::{
     Error, Result,
@@ -14,14 +17,14 @@ use data::{
 use hub::Checkpoint;
 use interp::{
     observe::Spans,
-    prompts::{Masks, TextExample, TokenizedExample, split_text},
+    prompts::{Masks, TextExample, TokenizedExample},
 };
 use lego::task::Split;
 use model::Output;
 use train::Sequence;
 
 /// What messages call an example, after its file and line.
-const NAME: &str = "the example";
+pub(super) const NAME: &str = "the example";
 
 /// An example as the model is trained or tested on it.
 #[derive(Clone, Debug)]
@@ -38,35 +41,18 @@ pub(super) enum Examples {
     Generated { experience: String, generator: Arc<dyn Generate>, split: Split },
 }
 
-/// What [`ExampleSet::fit`] has found.
-#[derive(Clone, Debug, Default)]
-struct Tally {
-    longest: usize,
-    tokens: u64,
-    split_lines: usize,
-    skipped_lines: usize,
-    lacking_space: usize,
-    first_lacking_space: usize,
-    answer_tokens: BTreeSet<u32>,
-}
-
-impl Tally {
-    fn add(&mut self, example: &TokenizedExample) {
-        self.longest = self.longest.max(example.prompt.tokens.len());
-        self.tokens += example.prompt.tokens.len() as u64;
-    }
-}
-
 /// Examples are read or generated as they are asked for. A clone shares the index.
 #[derive(Clone, Debug)]
 pub struct ExampleSet {
     pub(super) examples: Examples,
-    tally: Tally,
+    /// By index, which bytes of its row's text an example is, where a row was split. Plain text needs none.
+    pub(super) pieces: Arc<BTreeMap<usize, Range<usize>>>,
+    pub(super) tally: Tally,
 }
 
 impl From<Examples> for ExampleSet {
     fn from(examples: Examples) -> Self {
-        Self { examples, tally: Tally::default() }
+        Self { examples, pieces: Arc::default(), tally: Tally::default() }
     }
 }
 
@@ -79,7 +65,7 @@ impl ExampleSet {
         Ok(Examples::File { file: file.into(), places: places.into(), max_tokens: None }.into())
     }
 
-    /// For plain text, this is final only after [`Self::fit`].
+    /// For texts without answers, this is final only after [`Self::fit`].
     pub fn len(&self) -> usize {
         match &self.examples {
             Examples::File { places, .. } => places.len(),
@@ -115,7 +101,13 @@ impl ExampleSet {
     pub fn example(&self, index: usize) -> Result<TextExample> {
         require!(index < self.len(), "there is no example {}, only {}", index + 1, self.len());
         match &self.examples {
-            Examples::File { file, places, .. } => file.example(places[index]),
+            Examples::File { file, places, .. } => {
+                let mut example = file.example(places[index])?;
+                if let Some(piece) = self.pieces.get(&index) {
+                    example.text = example.text[piece.clone()].to_owned();
+                }
+                Ok(example)
+            }
             Examples::Generated { generator, split, .. } => Ok(generator.example(*split, index)),
         }
     }
@@ -151,112 +143,8 @@ impl ExampleSet {
             (other, _) => other,
         }
     }
-
-    /// Tokenises and checks every example. Lines of plain text are split to fit the model, or skipped if they have no target.
-    pub fn fit(&mut self, checkpoint: &Checkpoint) -> Result<()> {
-        let mut tally = Tally {
-            split_lines: self.tally.split_lines,
-            skipped_lines: self.tally.skipped_lines,
-            ..Tally::default()
-        };
-        if let Examples::File { file, places, max_tokens } = &self.examples
-            && file.is_plain()
-        {
-            let (limit, mut fitted) =
-                (max_tokens.unwrap_or(usize::MAX).min(checkpoint.numbering.limit), Vec::new());
-            for (index, (example, place)) in self.iter().zip(places.iter()).enumerate() {
-                let pieces = fit_line(checkpoint, &example?, place.start, limit, &mut tally);
-                fitted.extend(pieces.map_err(self.blame(index))?);
-            }
-            if fitted.is_empty() {
-                return Err(Error::file(
-                    &file.digest.path,
-                    "leaves a training or a test set with no line that has a token to predict; give longer lines",
-                ));
-            }
-            fitted.shrink_to_fit();
-            self.examples =
-                Examples::File { file: file.clone(), places: fitted.into(), max_tokens: *max_tokens };
-        } else {
-            for (index, example) in self.iter().enumerate() {
-                let example = example?;
-                let tokenized = checked(checkpoint, &example).map_err(self.blame(index))?;
-                tally.add(&tokenized);
-                if is_answered(checkpoint, &example) {
-                    tally.answer_tokens.extend(tokenized.targets);
-                }
-                if example.lacks_space() && !checkpoint.chat && !checkpoint.tokenizer.is_of_spaced_words() {
-                    tally.first_lacking_space =
-                        if tally.lacking_space == 0 { index } else { tally.first_lacking_space };
-                    tally.lacking_space += 1;
-                }
-            }
-        }
-        self.tally = tally;
-        Ok(())
-    }
-
-    /// What a user should know of [`Self::fit`]. The examples are called `noun`.
-    pub fn warnings(&self, noun: &str) -> Vec<String> {
-        let Examples::File { file, places, .. } = &self.examples else { return Vec::new() };
-        let Tally { longest, split_lines, skipped_lines, lacking_space, first_lacking_space, .. } =
-            self.tally;
-        let (path, mut warnings) = (file.digest.path.display(), Vec::new());
-        if split_lines + skipped_lines > 0 {
-            warnings.push(format!(
-                "{path}: of the {noun} lines, {split_lines} were split into pieces of at most {longest} tokens, and \
-                 {skipped_lines} were skipped as too short to have a token to predict."
-            ));
-        }
-        if lacking_space > 0 {
-            let line = file.line_of(places[first_lacking_space]).unwrap_or_default();
-            warnings.push(format!(
-                "{path}: in {lacking_space} {noun} examples, the first on line {line}, the answer follows the prompt with \
-                 no space, and the model reads the two joined. If the answer is a new word, begin it with a space."
-            ));
-        }
-        warnings
-    }
 }
 
-fn is_answered(checkpoint: &Checkpoint, example: &TextExample) -> bool {
+pub(super) fn is_answered(checkpoint: &Checkpoint, example: &TextExample) -> bool {
     example.has_answer() || matches!(checkpoint.model.output(), Ok(Output::SequenceLabel))
-}
-
-fn checked(checkpoint: &Checkpoint, example: &TextExample) -> Result<TokenizedExample> {
-    let tokenized = example.tokenize(checkpoint, NAME, Masks::Fixed)?;
-    // Every unknown word is the same token, so any of them would count as the right answer.
-    require!(
-        !example.has_answer()
-            || !tokenized.targets.iter().any(|&id| checkpoint.tokenizer.stands_for_a_word(id)),
-        "{NAME} has a word in its answer for which the model has no token; use another word, or another model"
-    );
-    Ok(tokenized)
-}
-
-/// The places of a line's pieces. The line begins at the byte `start` of its file.
-fn fit_line(
-    checkpoint: &Checkpoint,
-    line: &TextExample,
-    start: u64,
-    limit: usize,
-    tally: &mut Tally,
-) -> Result<Vec<Place>> {
-    let tokenize = |text: &TextExample| text.tokenize_if_long_enough(checkpoint, NAME, Masks::Fixed);
-    if let Some(whole) = tokenize(line).ok().flatten().filter(|whole| whole.prompt.tokens.len() <= limit) {
-        tally.add(&whole);
-        return Ok(vec![Place::of(start, &line.text)]);
-    }
-    let mut places = Vec::new();
-    for piece in split_text(checkpoint, &line.text, limit)? {
-        let Some((place, text)) = Place::trimmed(start + piece.start as u64, &line.text[piece]) else {
-            continue;
-        };
-        if let Some(tokenized) = tokenize(&TextExample::whole(text))? {
-            tally.add(&tokenized);
-            places.push(place);
-        }
-    }
-    *(if places.is_empty() { &mut tally.skipped_lines } else { &mut tally.split_lines }) += 1;
-    Ok(places)
 }
