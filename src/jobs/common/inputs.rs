@@ -66,6 +66,7 @@ impl PairsInput {
             Self::Given(pairs) => {
                 require!(seed.is_none(), "a file's pairs have no seed; leave {} out", option("seed"));
                 require!(count != Some(0), "the number of pairs must be at least 1");
+                pairs.refuse_ids_as_digits(checkpoint)?;
                 let mut pairs = pairs.clone();
                 pairs.truncate(count.unwrap_or(usize::MAX));
                 Ok(pairs)

@@ -144,16 +144,17 @@ impl TextPair {
 }
 
 impl TextPairs {
-    /// Warnings about answers that are probably not typed as they were meant. Token ids that would be read as digits are
-    /// an error.
+    /// Warnings about answers that are probably not typed as they were meant.
     pub(super) fn check_answers(&self, checkpoint: &Checkpoint) -> Result<Vec<String>> {
         let output = checkpoint.model.output()?;
-        if !matches!(output, Output::NextToken | Output::MaskedToken)
-            || checkpoint.tokenizer.is_of_spaced_words()
-        {
+        if checkpoint.tokenizer.is_of_spaced_words() {
             return Ok(Vec::new());
         }
-        let mut warnings = Vec::from_iter(self.doubt_numbers(checkpoint, output)?);
+        let has_digits = |pair: &TextPair| pair.prompts[0].contains(|letter: char| letter.is_ascii_digit());
+        let advice = self.advice_on_ids(checkpoint).filter(|_| !self.pairs.iter().any(has_digits));
+        let mut warnings = Vec::from_iter(
+            advice.map(|advice| format!("The answers of {} are read as digits. {advice}.", self.source)),
+        );
         let rows_where = |holds: &dyn Fn(&TextPair) -> bool| {
             let rows = self.pairs.iter().filter(|pair| output == Output::NextToken && holds(pair));
             PairSet::name_rows(rows.map(|pair| pair.row.as_str()))
@@ -177,38 +178,41 @@ impl TextPairs {
         Ok(warnings)
     }
 
-    /// Published files give answers as token ids, and a renamed column no longer says so.
-    fn doubt_numbers(&self, checkpoint: &Checkpoint, output: Output) -> Result<Option<String>> {
-        let is_number = |answer: &String| answer.strip_suffix(".0").unwrap_or(answer).parse::<u32>().is_ok();
-        let has_numbers = |pair: &TextPair| {
-            (0..2).filter(|&side| !pair.are_ids[side]).flat_map(|side| &pair.answers[side]).all(is_number)
-                && (0..2).any(|side| !pair.are_ids[side] && !pair.answers[side].is_empty())
-        };
-        if !self.pairs.iter().all(has_numbers) {
-            return Ok(None);
-        }
-        let first = &self.pairs[0];
-        let number = &first.answers[usize::from(first.are_ids[0])][0];
-        let token = checkpoint.text_of(number.trim_end_matches(".0").parse().unwrap_or_default());
-        let as_ids = format!(
-            "If they are token ids ({number} is {token:?}), call the columns `correct_id` and `incorrect_id`, or map them, as with {}",
-            option_with("columns", "correct_id=correct,incorrect_id=incorrect")
-        );
+    /// Refuses a user's answers if they are probably token ids. A column that was renamed no longer says so.
+    pub fn refuse_ids_as_digits(&self, checkpoint: &Checkpoint) -> Result<()> {
         let ends_in_word = |pair: &TextPair| {
             let ends_in_letter =
                 pair.prompts[0].ends_with(|letter: char| letter.is_lowercase() || letter.is_uppercase());
             ends_in_letter && pair.prompts[0].contains(' ') && !pair.starts_reply(checkpoint)
         };
-        if output == Output::NextToken && self.pairs.iter().all(ends_in_word) {
-            let problem = format!(
-                "has bare numbers for answers, which would be joined to each prompt's last word. {as_ids}. If they are \
-                 numbers, begin each with a space"
-            );
-            return Err(Error::file(&self.source, problem));
-        }
-        let has_digits =
-            self.pairs.iter().any(|pair| pair.prompts[0].contains(|letter: char| letter.is_ascii_digit()));
-        Ok((!has_digits).then(|| format!("The answers of {} are read as digits. {as_ids}.", self.source)))
+        let are_joined =
+            checkpoint.model.output()? == Output::NextToken && self.pairs.iter().all(ends_in_word);
+        let Some(advice) = self.advice_on_ids(checkpoint).filter(|_| are_joined) else { return Ok(()) };
+        let problem = format!(
+            "has bare numbers for answers, which would be joined to each prompt's last word. {advice}. If they are \
+             numbers, begin each with a space"
+        );
+        Err(Error::file(&self.source, problem))
+    }
+
+    /// How to have the answers read as token ids, if all of them could be.
+    fn advice_on_ids(&self, checkpoint: &Checkpoint) -> Option<String> {
+        let as_id = |answer: &String| answer.strip_suffix(".0").unwrap_or(answer).parse::<u32>().ok();
+        let sides =
+            || (0..2).filter(|&side| !self.pairs[0].are_ids[side] && !self.pairs[0].answers[side].is_empty());
+        let mut answers =
+            self.pairs.iter().flat_map(|pair| sides().flat_map(move |side| &pair.answers[side]));
+        let first =
+            answers.next().and_then(as_id).filter(|_| answers.all(|answer| as_id(answer).is_some()))?;
+        let writes_tokens = matches!(checkpoint.model.output(), Ok(Output::NextToken | Output::MaskedToken));
+        let map = Vec::from_iter(sides().map(|side| format!("{0}_id={0}", ["correct", "incorrect"][side])));
+        (writes_tokens && !checkpoint.tokenizer.is_of_spaced_words()).then(|| {
+            format!(
+                "If they are token ids ({first} is {:?}), end their columns' names in `_id`, or map them, as with {}",
+                checkpoint.text_of(first),
+                option_with("columns", map.join(","))
+            )
+        })
     }
 }
 
