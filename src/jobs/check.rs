@@ -86,7 +86,7 @@ pub struct CheckReport {
     /// `None` if the baseline was saved.
     pub comparison: Option<Vec<CheckRow>>,
     pub warnings: Vec<String>,
-    /// What was left out of the texts.
+    /// What was left out of the texts and the pairs.
     pub left_out: LeftOut,
 }
 
@@ -133,9 +133,11 @@ pub fn check(
             warnings.extend_from_slice(checkpoint.warnings());
             warnings.extend(pairs.iter().flat_map(|pairs| pairs.warnings.iter().cloned()));
             if let Some(texts) = &inputs.texts {
-                (left_out, warnings) = describe_texts(checkpoint, texts)
-                    .map(|(left_out, own)| (left_out, [warnings, own].concat()))?;
+                let (of_texts, about_texts) = describe_texts(checkpoint, texts)?;
+                left_out.include(&of_texts);
+                warnings.extend(about_texts);
             }
+            pairs.iter().for_each(|pairs| left_out.include(&pairs.left_out));
             if checkpoint.model.output().is_err() {
                 warnings.push(format!(
                     "{} has no head that can be run, so the baseline has no loss or accuracy.",

@@ -60,7 +60,7 @@ class Readers(Case):
             found = li.patch(ours, pairs, by="head", columns=columns).data
             for key in ("results", "untouched", "first_pair"):
                 self.assertEqual(found[key], clean[key], pairs)
-        with self.assertRaisesRegex(li.FileError, 'token ids .32 is " e".*correct_id'):
+        with self.assertRaisesRegex(li.FileError, 'token ids .32 is " e".*correct_id=correct'):
             li.patch(ours, renamed)
 
         words = [
@@ -74,8 +74,8 @@ class Readers(Case):
         ]
         chances = [model(torch.tensor([a])).logits[0, -1].log_softmax(0)[yes[0]] for a, _, yes, _ in ids]
         self.assertAlmostEqual(alone["effect"], float(sum(chances)) / len(ROWS), delta=1e-4)
-        with self.assertRaisesRegex(li.Error, "corrupted"):
-            li.patch(ours, words)
+        with self.assertRaisesRegex(li.Error, "no corrupted prompts.*`other`"):
+            li.patch(ours, rows("clean", "other", "correct", "incorrect"))
 
     def test_a_corpus_is_scored_in_pieces(self) -> None:
         folder, model, tokenizer = self.make("GPT2LMHeadModel")

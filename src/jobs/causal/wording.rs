@@ -61,23 +61,25 @@ pub fn describe_untouched(objective: Objective, untouched: &Untouched) -> String
 pub fn first_pair(checkpoint: &Checkpoint, pairs: &PairSet) -> (String, Value) {
     let first = &pairs.pairs[0];
     let [clean, corrupted] = [first.clean.tokens(), first.corrupted.tokens()];
-    let [correct, incorrect] =
-        first.first_answers().map(|ids| Vec::from_iter(ids.into_iter().map(|id| checkpoint.class_name(id))));
+    let [correct, incorrect] = first.first_answers().map(|ids| match ids[..] {
+        [id] => vec![checkpoint.class_name(id)],
+        _ => checkpoint.readable(&ids),
+    });
     let joined =
         |tokens: &[String]| Vec::from_iter(tokens.iter().map(|token| format!("{token:?}"))).join(" ");
     let (mut text, mut json) = (
         format!("The first pair:\n  clean      {}", quoted(checkpoint, clean)),
-        json!({ "clean": checkpoint.tokens(clean) }),
+        json!({ "clean": checkpoint.readable(clean) }),
     );
     match first.corruption {
         Corruption::Prompt => {
             text += &format!("\n  corrupted  {}", quoted(checkpoint, corrupted));
-            json["corrupted"] = json!(checkpoint.tokens(corrupted));
+            json["corrupted"] = json!(checkpoint.readable(corrupted));
         }
         Corruption::Noise(noise) => {
             let noised = Vec::from_iter(first.spans[noise.span].iter().map(|&index| clean[index]));
             text += &format!("\n  noised     {}", quoted(checkpoint, &noised));
-            json["noised"] = json!(checkpoint.tokens(&noised));
+            json["noised"] = json!(checkpoint.readable(&noised));
         }
         Corruption::Missing => {}
     }

@@ -46,6 +46,13 @@ impl LeftOut {
         self.0.entry(reason).or_insert_with(|| (0, name.to_owned())).0 += 1;
     }
 
+    /// Adds the counts of other inputs.
+    pub fn include(&mut self, other: &Self) {
+        for (&reason, (count, first)) in &other.0 {
+            self.0.entry(reason).or_insert_with(|| (0, first.clone())).0 += count;
+        }
+    }
+
     pub fn count(&self, reason: Reason) -> usize {
         self.0.get(&reason).map_or(0, |entry| entry.0)
     }

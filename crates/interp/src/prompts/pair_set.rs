@@ -22,6 +22,8 @@ pub struct PairSet {
     pub warnings: Vec<String>,
     /// The pairs that were given but are not here. `warnings` tells of them too.
     pub left_out: LeftOut,
+    /// For the message that corrupted prompts are missing: a sentence on the file's other columns, if it has any.
+    pub other_columns: Option<String>,
 }
 
 /// Numbers the different keys from 0, in the order in which they first occur.
@@ -83,9 +85,10 @@ impl PairSet {
     pub fn require_corruption(&self, what: &str) -> Result<()> {
         require!(
             self.has_corruption(),
-            "{what} needs a corrupted run, and {} has no corrupted prompts; add a column `corrupted`, or patch with {}",
+            "{what} needs a corrupted run, and {} has no corrupted prompts; add a column `corrupted`, or patch with {}{}",
             self.source,
-            data::options::option_with("noise", "SPAN")
+            data::options::option_with("noise", "SPAN"),
+            self.other_columns.as_ref().map(|advice| format!(". {advice}")).unwrap_or_default()
         );
         Ok(())
     }
@@ -131,6 +134,7 @@ impl PairSet {
             spans: self.spans.clone(),
             warnings: self.warnings.clone(),
             left_out: self.left_out.clone(),
+            other_columns: self.other_columns.clone(),
         }
     }
 

@@ -31,6 +31,7 @@ pub fn tokenize_pairs(checkpoint: &Checkpoint, texts: &TextPairs) -> Result<Pair
         source: texts.source.clone(),
         spans: span_names(texts),
         warnings: texts.check_answers(checkpoint)?,
+        other_columns: texts.advice("corrupted"),
         ..PairSet::default()
     };
     for (index, text) in texts.pairs.iter().enumerate() {
