@@ -54,6 +54,7 @@ fn published_layouts_give_the_same_pairs() {
         (format!("\u{feff}```json\n{holder}\n```\n"), ""),
         (format!("{:#}", json!([row, row])), ""),
         (format!("{row:#}\n{row:#}"), ""),
+        ("clean, corrupted, correct, incorrect\na [b] {,c, d, e".to_owned(), ""),
         ("clean_prefix,patch_prefix,clean_answer,patch_answer\na [b] {,c, d, e\n".to_owned(), ""),
         (
             "Title\nclean;corrupted;Hard one;A;B\na [b] {;x;c; d; e".to_owned(),
@@ -195,7 +196,10 @@ fn a_corpus_in_rows_is_trained_on_as_its_plain_text_is() {
             open(&scratch, &format!("{{train = 'a.{ending}', test = 'a.{ending}', max_tokens = 9}}"), 1)
                 .unwrap();
         opened.fit(&letter_model(16)).unwrap();
-        assert_eq!(json!(opened[0].train.left_out()), json!({ "too_short": 1, "split": 1 }));
+        assert_eq!(
+            json!(opened[0].train.left_out()),
+            json!({ "too_short": 1 + usize::from(ending == "jsonl"), "split": 1 })
+        );
         opened.fit(&letter_model(4)).unwrap();
         all(&opened[0].train)
     });

@@ -1,14 +1,13 @@
 """Pairs, corpora and conversations as people have them, against `transformers`."""
 
 import json
-import warnings
 from typing import Any
 
 import lego_interp as li
 import tokenizers
 import torch
 import transformers
-from tiny_models import Case, run
+from tiny_models import Case
 
 ROWS = [("a b c", "a d c", " e", " f"), ("g h i j", "k h i j", " l", " m"), ("n o", "p q o", " r", " s")]
 TEMPLATE = (
@@ -23,11 +22,6 @@ def logit_difference(model: Any, ids: list[int], correct: int, incorrect: int) -
 
 
 class Readers(Case):
-    def setUp(self) -> None:
-        super().setUp()
-        self.enterContext(warnings.catch_warnings())
-        warnings.simplefilter("ignore")
-
     def test_published_layouts_give_the_numbers_of_a_clean_file(self) -> None:
         folder, model, tokenizer = self.make("GPT2LMHeadModel")
         ours = li.load(folder)
@@ -83,9 +77,7 @@ class Readers(Case):
         (self.folder / "corpus.txt").write_text(f"h i\n\nj\n{first} {second}\n")
         pieces = [torch.tensor([tokenizer(text).input_ids]) for text in ("h i", first, second)]
         total = sum((ids.shape[1] - 1) * float(model(ids, labels=ids).loss) for ids in pieces)
-        found = run(
-            self.folder, "diff", str(folder), str(folder), "--text-file=corpus.txt", "--quick", "--threads=1"
-        )
+        found = li.diff(folder, folder, texts=self.folder / "corpus.txt", quick=True).data
         self.assertAlmostEqual(found["before"]["mean"], total / 66, delta=1e-4)
         self.assertEqual(found["left_out"], {"too_short": 1, "split": 1})
         self.assertRegex(str(found["warnings"]), "too short to measure: line 3.*can read: line 4")

@@ -123,6 +123,24 @@ impl Header<'_> {
         of_each_set.min_by_key(Vec::len).unwrap_or_default()
     }
 
+    /// Whether the names are padded with spaces, and the cells below may be too. They are not if some name has padding
+    /// that none of the first cells in its column has.
+    pub(crate) fn may_have_padded_cells(&self) -> bool {
+        let padding =
+            |text: &str| [text.starts_with(char::is_whitespace), text.ends_with(char::is_whitespace)];
+        let padded = Vec::from_iter(
+            self.typed.iter().map(padding).enumerate().filter(|(_, sides)| sides.contains(&true)),
+        );
+        let is_echoed = |&(column, sides): &(usize, [bool; 2])| {
+            let rows = self.sheet.records(self.separator).skip(self.index + 1);
+            let echoes = |cell: &str| (0..2).any(|side| sides[side] && padding(cell)[side]);
+            let cells = rows.filter_map(|row| row.get(column).filter(|cell| !cell.is_empty()).map(echoes));
+            cells.take(HEADER_SEARCH).max().unwrap_or(true)
+        };
+        // A stray space beside one of many names says nothing of the cells.
+        padded.len() > usize::from(self.names.len() > 2) && padded.iter().all(is_echoed)
+    }
+
     pub(crate) fn row(&self) -> HeaderRow {
         HeaderRow { separator: self.separator, names: self.names.clone(), column_name: self.column_name }
     }

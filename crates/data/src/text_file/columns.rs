@@ -174,12 +174,11 @@ impl Naming {
         Err(match self.source(column).filter(|source| !source.is_empty()) {
             Some(source) => not_found(column, source, names),
             None => {
-                let sets = Vec::from_iter(self.layout.columns.iter().map(|set| set.join(", ")));
-                format!(
-                    "has no column `{column}`, and must name {}. {}",
-                    sets.join(", or else "),
-                    advice(column, names)
-                )
+                let mut firsts = Vec::from_iter(self.layout.columns.iter().map(|set| set[0]));
+                firsts.dedup();
+                let lacks_kind = firsts.contains(&column) && !self.is_mapped();
+                let wanted = if lacks_kind { firsts.join("` or `") } else { column.to_owned() };
+                format!("has no column `{wanted}`. {}", advice(column, names))
             }
         })
     }

@@ -168,7 +168,7 @@ fn header_of(naming: &Naming, text: &str) -> Problem<Option<(HeaderRow, usize)>>
         Err(_) if sheet.text.lines().any(|line| line.starts_with('{')) => return Ok(None),
         checked => checked?,
     }
-    if header.typed.iter().filter(|name| name.trim() != *name).count() > usize::from(header.names.len() > 2) {
+    if header.may_have_padded_cells() {
         return Err(PADDED.to_owned());
     }
     Ok(Some((header.row(), header.index)))

@@ -45,6 +45,8 @@ impl Place {
 #[derive(Debug)]
 pub(super) struct ExampleFile {
     pub digest: FileDigest,
+    /// How many rows have an empty `text`. They are no examples.
+    pub blank_rows: usize,
     format: Format,
     /// Whether prompts and answers are read as conversations.
     is_chat: bool,
@@ -83,13 +85,14 @@ impl ExampleFile {
         let (mut reader, mut count) = (Hashing { file: &file, hasher: Sha256::new() }, 0_u32);
         let blame = |problem: String| Error::file(path, problem);
         let mut rows = TextExample::rows(path, &mut reader, columns, Boundary::Passage).map_err(blame)?;
-        let format = rows.format.clone();
+        let (format, mut blank_rows) = (rows.format.clone(), 0);
         for row in &mut rows {
             let (Record { line, start, text }, row) = row.map_err(blame)?;
             let has_text = row.cells.iter().any(|(column, _)| column == "text");
             let example = TextExample::of_row(line, row).map_err(blame)?;
             // A corpus keeps its empty lines as rows.
             if has_text && !example.has_answer() && example.text.trim().is_empty() {
+                blank_rows += 1;
                 continue;
             }
             example.require_target(&format!("line {line}")).map_err(blame)?;
@@ -113,7 +116,7 @@ impl ExampleFile {
             return Err(blame("holds no example; add some, or name another file".to_owned()));
         }
         let digest = FileDigest { path: path.to_owned(), sha256: format!("{:x}", reader.hasher.finalize()) };
-        Ok(Self { digest, format, is_chat, file: Mutex::new(file) })
+        Ok(Self { digest, blank_rows, format, is_chat, file: Mutex::new(file) })
     }
 
     pub fn is_plain(&self) -> bool {

@@ -130,6 +130,13 @@ impl ExampleSet {
         Ok(())
     }
 
+    /// Counts the empty rows of the set's file as skipped.
+    pub(super) fn count_blank_rows(&mut self) {
+        if let Examples::File { file, .. } = &self.examples {
+            self.tally.skipped_lines += file.blank_rows;
+        }
+    }
+
     /// How many rows or lines [`Self::fit`] has split, and how many it has skipped.
     pub fn left_out(&self) -> BTreeMap<Reason, usize> {
         let counts = [(Reason::Split, self.tally.split_lines), (Reason::TooShort, self.tally.skipped_lines)];

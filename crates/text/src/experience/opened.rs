@@ -93,7 +93,9 @@ fn open_files(files: &ExampleFiles, seed: u64, survey: &mut Survey) -> Result<(K
         places.shrink_to_fit();
         (Examples::File { file, places: places.into(), max_tokens: files.max_tokens }.into(), keys)
     };
-    Ok(([(file, rows), test].map(set), digests))
+    let mut sets: KeyedSets = [(file, rows), test].map(set);
+    sets.iter_mut().take(digests.len()).for_each(|(set, _)| set.count_blank_rows());
+    Ok((sets, digests))
 }
 
 fn generate(name: &str, generator: &Generator, seed: u64, survey: &mut Survey) -> Result<KeyedSets> {

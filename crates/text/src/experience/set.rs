@@ -62,7 +62,10 @@ impl ExampleSet {
     pub fn of_file(path: &Path, columns: &Columns) -> Result<Self> {
         let mut places = Vec::new();
         let file = ExampleFile::open(path, columns, false, &mut |place, _| places.push(place))?;
-        Ok(Examples::File { file: file.into(), places: places.into(), max_tokens: None }.into())
+        let mut set =
+            Self::from(Examples::File { file: file.into(), places: places.into(), max_tokens: None });
+        set.count_blank_rows();
+        Ok(set)
     }
 
     /// For texts without answers, this is final only after [`Self::fit`].
