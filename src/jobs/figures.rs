@@ -72,7 +72,7 @@ pub fn figures(
     let all = names_in(analyses)
         .unwrap_or_default()
         .into_iter()
-        .filter(|_| options.names.is_empty() && options.preset.is_none());
+        .filter(|name| options.names.is_empty() && options.preset.is_none() && !AnyStudy::is_built_in(name));
     for name in all.filter(|name| analyses.join(name).join(study::RUNS).exists() && is_of_text(name)) {
         match AnyStudy::open(&analyses.join(&name), analyses, None).and_then(|study| study.usual_figures()) {
             Ok(figures) => drawn.extend(figures),

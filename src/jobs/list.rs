@@ -33,11 +33,10 @@ pub fn list(analyses: &Path) -> ListReport {
     };
     let models = rows(ImportedModel::known_names(), &model_row);
     let runs = rows(Run::known_names(), &run_row);
-    let studies = rows(Study::known_names(analyses), &|name| {
+    let studies = rows(AnyStudy::known_names(analyses), &|name| {
         // Opening a study of text would read its data and download its starts.
-        let file = analyses.join(name).join("study.toml");
-        if AnyStudy::is_of_text(&file, analyses) {
-            let description = data::toml_file::parse_toml(&file)?.remove("description").unwrap_or("".into());
+        if AnyStudy::is_of_text(name.as_ref(), analyses) {
+            let description = text::studies::Study::description_of(name, analyses)?;
             return Ok(json!({ "study": name, "runs": null, "description": description }));
         }
         let study = Study::named(name, analyses, None)?;

@@ -17,12 +17,7 @@ use data::{
     store::{RUN_MANIFEST, places, tables::MAX_TABLE_BYTES},
     text_file::read_text,
 };
-use lego::{
-    config::Preset,
-    inspect::Logs,
-    runs::Run,
-    studies::{Lego, Study},
-};
+use lego::{config::Preset, inspect::Logs, runs::Run, studies::Lego};
 
 /// The rows that the text shows.
 const ROWS: usize = 60;
@@ -49,7 +44,7 @@ impl PlotInput {
         let is_table =
             has_ending(&["csv", "tsv"]) || name.exists() && !name.is_dir() && !has_ending(&["toml"]);
         let is_study = study::find_file(name, analyses).is_some() && !name.ends_with(RUN_MANIFEST)
-            || name.to_str().is_some_and(Study::is_built_in);
+            || name.to_str().is_some_and(AnyStudy::is_built_in);
         let is_run = name.ends_with(RUN_MANIFEST)
             || places(name).iter().any(|folder| folder.join(RUN_MANIFEST).exists())
             || Run::known_names().iter().any(|run| name == Path::new(run));

@@ -5,6 +5,7 @@ use std::{
 
 use lego_interp::{
     analysis::Interval,
+    jobs::AnyStudy,
     store::read_table,
     study::{Cache, Study, StudyObserver, run_locally},
     train::Training,
@@ -202,9 +203,9 @@ fn the_papers_studies_resolve_at_the_papers_size() {
 #[test]
 fn every_committed_study_is_built_in_and_has_tables_of_its_own_runs() {
     let (scratch, analyses) = (Scratch::new(), root().join("analyses"));
-    let names = Study::known_names(&scratch.path("analyses"));
-    assert_eq!(names, Study::known_names(&analyses));
-    for name in names {
+    assert_eq!(AnyStudy::known_names(&scratch.path("analyses")), AnyStudy::known_names(&analyses));
+    // Opening a study of text would download its start.
+    for name in Study::known_names(&scratch.path("analyses")) {
         assert!(!Study::named(&name, &analyses, None).unwrap().has_stale_tables(), "{name}");
     }
     assert_eq!(scratch.json("study replay --status")["missing"], 2 * 3 * 20);

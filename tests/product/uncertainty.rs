@@ -57,7 +57,6 @@ fn explain_says_how_sure_it_is_and_what_a_shortcut_means() {
     drop([looping(&scratch, "albert"), jumping(&scratch)]);
     let text = scratch.ok("explain --ckpt jumping --after 1");
     for words in [
-        "“not the loop”",
         "the model needs attention to the first clause",
         "1.00 [0.99, 1.00], chance 0.50",
         "Verdict: shortcut.",

@@ -200,3 +200,29 @@ fn a_run_opens_at_any_listed_snapshot_wherever_it_has_been_moved() {
     let error = Checkpoint::open(format!("{run}@step-9"), Loading::default()).unwrap_err();
     assert!(error.to_string().contains("after-1 (step-7)"), "{error}");
 }
+
+#[test]
+fn a_model_cut_down_to_some_words_gives_them_the_logits_that_it_gave() {
+    for arch in FAMILIES {
+        let whole = random(&tiny(arch), 1);
+        let changed = whole.with_weights(&trained(&whole)).unwrap();
+        let (kept, before) = (strings("= 12 + 1"), logits(&changed, &changed.model));
+        let ids = |checkpoint: &Checkpoint| {
+            Tensor::from_slice(&Vec::from_iter(
+                kept.iter().map(|word| i64::from(checkpoint.ids_of(word).unwrap()[0])),
+            ))
+        };
+        let before = before.index_select(-1, &ids(&changed));
+        let cut = changed.with_only_words(&kept);
+        if arch.contains("roberta") {
+            assert!(cut.unwrap_err().to_string().contains("init.only_words"));
+            continue;
+        }
+        let (cut, folder) = (cut.unwrap(), tempfile::tempdir().unwrap());
+        cut.save_start(folder.path()).unwrap();
+        let opened = open(folder.path());
+        let after = logits(&opened, &opened.model);
+        assert_eq!(after.size()[2] as usize + 1, whole.tokenizer.vocabulary_size(), "{arch}");
+        assert!(distance(&after.index_select(-1, &ids(&opened)), &before) < 1e-5, "{arch}");
+    }
+}

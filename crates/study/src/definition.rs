@@ -102,6 +102,17 @@ impl<D: Domain> Study<D> {
         D::BUILT_IN.iter().any(|(known, _)| *known == name)
     }
 
+    /// The description of one of [`Study::known_names`]. No run's config is built.
+    pub fn description_of(name: &str, analyses: &Path) -> Result<String> {
+        let file = analyses.join(name).join(FILE);
+        let table: toml::Table = match D::BUILT_IN.iter().find(|(known, _)| *known == name && !file.exists())
+        {
+            Some((_, text)) => text.parse().expect("the built-in studies are valid"),
+            None => parse_toml(&file)?,
+        };
+        Ok(table.get("description").and_then(toml::Value::as_str).unwrap_or_default().to_owned())
+    }
+
     /// Reads a study by its file, its folder, its name under `analyses` or a built-in name, in that order; perhaps
     /// at another preset's size. A folder under a study's `earlier` gives that study with those tables.
     pub fn open(study: &Path, analyses: &Path, preset: Option<D::Preset>) -> Result<Self> {

@@ -28,7 +28,7 @@ pub fn explain(model: AnyModel<'_>, options: &ChainTestOptions) -> Result<GridRe
         [solved_sentence(&found.solved_layers)].into_iter().chain(found.intervals.iter().map(sign_line));
     let cutting = if resamples_edges(subject.config()) { RESAMPLED } else { "" };
     Ok(GridReport {
-        title: format!("verdict “{}”{}", found.verdict, if found.close_call { CLOSE } else { "" }),
+        title: format!("verdict “{}”{}", verdict_in_words(&found), if found.close_call { CLOSE } else { "" }),
         method: format!(
             "Layer 0 is the embedding. Skill is accuracy from a3 on, scaled so that chance is 0 and the untouched model is 1. \
              {cutting}{}",
@@ -62,6 +62,15 @@ fn sign_line(&SignRow { sign, value, low, high, chance, close_to, .. }: &SignRow
     format!("{name}: {value:.2} [{low:.2}, {high:.2}], chance {chance:.2} ({rule}).{remark}")
 }
 
+/// The bare word "shortcut" is kept for the paper's, in which later clauses read the first.
+fn verdict_in_words(found: &Explanation) -> &'static str {
+    match (found.verdict, found.needs_first_clause) {
+        (Algorithm::Shortcut, Some(Need::Partly)) => "shortcut over longer edges, only partly the paper's",
+        (Algorithm::Shortcut, Some(Need::No)) => "shortcut over longer edges, not the paper's",
+        (verdict, _) => verdict.name(),
+    }
+}
+
 fn conclusion(found: &Explanation) -> Vec<String> {
     let first_clause = found.needs_first_clause.map(|need| {
         let verb = match need {
@@ -71,8 +80,6 @@ fn conclusion(found: &Explanation) -> Vec<String> {
         };
         format!("From a3 on, the model {verb} attention to the first clause; needing it is what the paper calls a shortcut.")
     });
-    let meaning = (found.verdict == Algorithm::Shortcut)
-        .then(|| "The verdict “shortcut” means “not the loop”, and no more.".to_owned());
     let doubt = if found.close_call {
         format!(
             "{CLOSE}: an interval holds a threshold that decides it, and more {} may settle that",
@@ -81,5 +88,5 @@ fn conclusion(found: &Explanation) -> Vec<String> {
     } else {
         String::new()
     };
-    first_clause.into_iter().chain(meaning).chain([format!("Verdict: {}{doubt}.", found.verdict)]).collect()
+    first_clause.into_iter().chain([format!("Verdict: {}{doubt}.", verdict_in_words(found))]).collect()
 }

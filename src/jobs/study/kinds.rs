@@ -1,6 +1,6 @@
 //! The kinds of study, and what the job needs of each beyond its [`Domain`].
 
-use std::{path::Path, sync::atomic::AtomicBool};
+use std::{collections::BTreeSet, path::Path, sync::atomic::AtomicBool};
 
 use figure::Figure;
 use study::{Cache, Domain, Plot, Plotted, Study};
@@ -44,8 +44,20 @@ impl AnyStudy {
 
     /// A file that cannot be read counts as LEGO's, so that opening it gives the error.
     pub fn is_of_text(study: &Path, analyses: &Path) -> bool {
-        study::find_file(study, analyses)
-            .is_some_and(|file| study::gives_key(&file, "experience").unwrap_or(false))
+        match study::find_file(study, analyses) {
+            Some(file) => study::gives_key(&file, "experience").unwrap_or(false),
+            None => study.to_str().is_some_and(Study::<Text>::is_built_in),
+        }
+    }
+
+    /// The studies in a folder of analyses, and the built-in ones.
+    pub fn known_names(analyses: &Path) -> Vec<String> {
+        let names = [Study::<Lego>::known_names(analyses), Study::<Text>::known_names(analyses)];
+        Vec::from_iter(BTreeSet::from_iter(names.concat()))
+    }
+
+    pub fn is_built_in(name: &str) -> bool {
+        Study::<Lego>::is_built_in(name) || Study::<Text>::is_built_in(name)
     }
 
     pub fn name(&self) -> &str {

@@ -3,6 +3,7 @@
 mod architecture;
 mod export;
 mod lora;
+mod only_words;
 mod save;
 mod start;
 

@@ -75,7 +75,7 @@ fn set_head(
 }
 
 /// The tokenizer that will be read from these files once they are saved beside this config.
-fn read_beside(files: &SideFiles, config: &Value) -> Result<TextTokenizer> {
+pub(super) fn read_beside(files: &SideFiles, config: &Value) -> Result<TextTokenizer> {
     let folder = tempfile::tempdir().map_err(Error::io(std::env::temp_dir()))?;
     files.write(folder.path())?;
     write_file(&folder.path().join("config.json"), config.to_string().as_bytes())?;

@@ -113,7 +113,8 @@ impl ConfigBuilder {
                 .map_err(|error| usage!("{}: {error}", shown(key, value)))?;
         }
         if key == "init.run" && self.settings.iter().rfind(|(earlier, _)| earlier == key) != Some(setting) {
-            self.settings.retain(|(earlier, _)| !earlier.starts_with("init."));
+            self.settings
+                .retain(|(earlier, _)| !["init.run", "init.step", "init.sha256"].contains(&earlier.as_str()));
         }
         self.settings.push(setting.clone());
         Ok(self)
@@ -133,7 +134,7 @@ impl ConfigBuilder {
     /// The settings as they were given, checked as far as that takes no file.
     fn asked(&self) -> Result<Config> {
         let config = resolved(&self.settings)?;
-        let is_set = |value: &Value| value.as_str() != Some("") && value.as_integer() != Some(0);
+        let is_set = |value: &Value| ![Value::from(""), 0.into(), false.into()].contains(value);
         if let Some((key, _)) =
             self.settings.iter().find(|(key, value)| key.starts_with("init.") && is_set(value))
         {

@@ -39,7 +39,7 @@ pub(super) fn fixed_defaults() -> Table {
         signature = []
         file = []
         model = { dropout = 0.0 }
-        init = { run = "", sha256 = "" }
+        init = { run = "", sha256 = "", only_words = false }
 
         [train]
         epochs = 1

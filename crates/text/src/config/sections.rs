@@ -50,6 +50,8 @@ pub struct InitConfig {
     pub run: String,
     /// The digest of its weights, so that another model of that name is noticed.
     pub sha256: String,
+    /// Whether the vocabulary is cut down to the words of the examples.
+    pub only_words: bool,
 }
 
 /// The `[train]` section.

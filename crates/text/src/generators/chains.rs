@@ -10,7 +10,7 @@ use data::{
     random::{Purpose, stream},
 };
 use interp::{observe::Signature, prompts::TextExample};
-use lego::task::{Chain, Change, Dataset, Group, LETTERS, Split, Story, StoryName};
+use lego::task::{Chain, Change, Dataset, Graph, Group, LETTERS, Split, Story, StoryName};
 
 /// The variables that are asked for by default, as in the paper.
 const DEPTH: usize = 4;
@@ -54,11 +54,11 @@ impl Default for Chains {
 }
 
 impl Chains {
-    fn clauses_in(&self, split: Split) -> usize {
+    pub(crate) fn clauses_in(&self, split: Split) -> usize {
         self.test_clauses.filter(|_| split == Split::Test).unwrap_or(self.clauses)
     }
 
-    fn depth_in(&self, split: Split) -> usize {
+    pub(crate) fn depth_in(&self, split: Split) -> usize {
         let trained = self.depth.unwrap_or(DEPTH.min(self.clauses));
         if split == Split::Train {
             trained
@@ -82,13 +82,21 @@ impl Chains {
         Ok(())
     }
 
-    pub(super) fn open(&self, seed: u64) -> Result<ChainTexts> {
+    pub(crate) fn open(&self, seed: u64) -> Result<ChainTexts> {
         let story = Story::new(self.story);
         let graph = &story.experiences[self.experience.map_or(0, |number| number - 1)].graph;
         let chains = |split| Dataset::new(&story, graph, split, seed, self.clauses_in(split));
         let (train, test) = (chains(Split::Train)?, chains(Split::Test)?);
         let letters = (0..LETTERS).map(|variable| story.group.variable_name(variable)).collect();
-        Ok(ChainTexts { task: self.clone(), seed, group: story.group, letters, train, test })
+        Ok(ChainTexts {
+            task: self.clone(),
+            seed,
+            graph: graph.clone(),
+            group: story.group,
+            letters,
+            train,
+            test,
+        })
     }
 
     pub(super) fn signatures() -> Vec<Signature> {
@@ -101,10 +109,11 @@ impl Chains {
 }
 
 #[derive(Debug)]
-pub(super) struct ChainTexts {
+pub(crate) struct ChainTexts {
     task: Chains,
     seed: u64,
     group: Group,
+    graph: Graph,
     letters: Vec<String>,
     train: Dataset,
     test: Dataset,
@@ -124,6 +133,40 @@ impl ChainTexts {
         }
         writer.word("then");
         clauses
+    }
+
+    /// Asks for the variable at a chain index, after the true steps before it if steps are written. The span `aN` has
+    /// the clause that defines aN, with its comma, and the step that gives its value.
+    pub fn question(&self, chain: &Chain, asked: usize) -> TextExample {
+        let mut writer = Writer::new();
+        for (clause, number) in self.write_clauses(&mut writer, chain).iter().zip(1..) {
+            writer.span(&format!("a{number}"), &(clause.start..clause.end + " ,".len()));
+        }
+        for step in (0..asked).filter(|_| self.task.steps) {
+            writer.named(&format!("a{}", step + 1), self.step(chain, step));
+        }
+        writer.word(self.letter(chain, asked));
+        writer.answer(self.value(chain, asked))
+    }
+
+    /// A chain whose answer is every step, to its last clause.
+    pub fn worked_through(&self, chain: &Chain) -> TextExample {
+        let mut writer = Writer::new();
+        self.write_clauses(&mut writer, chain);
+        writer.answer(Vec::from_iter((0..chain.clauses()).map(|step| self.step(chain, step))).join(" "))
+    }
+
+    pub fn test_chains(&self) -> &Dataset {
+        &self.test
+    }
+
+    /// The accuracy of the best constant guess at a variable, from 1.
+    pub fn chance(&self, position: usize) -> f64 {
+        self.graph.chance(&self.group, position)
+    }
+
+    fn step(&self, chain: &Chain, index: usize) -> String {
+        format!("{} {}", self.letter(chain, index), self.value(chain, index))
     }
 
     fn letter(&self, chain: &Chain, index: usize) -> &str {
@@ -182,10 +225,7 @@ impl Generate for ChainTexts {
                 writer.span(&format!("clause_{number}"), clause);
             }
             for step in (0..asked).filter(|_| self.task.steps) {
-                writer.named(
-                    &format!("step_{}", step + 1),
-                    format!("{} {}", self.letter(&chain, step), self.value(&chain, step)),
-                );
+                writer.named(&format!("step_{}", step + 1), self.step(&chain, step));
             }
             writer.named("asked", self.letter(&chain, asked));
             writer.answer(self.value(&chain, asked))

@@ -6,6 +6,7 @@ mod induction;
 mod modular;
 mod writer;
 
+pub(crate) use chains::ChainTexts;
 pub use chains::Chains;
 pub use facts::Facts;
 pub use induction::Induction;

@@ -86,6 +86,10 @@ impl Domain for Text {
 
     const NAME: &str = "text";
     const NUMERICS: u32 = NUMERICS;
+    const BUILT_IN: &[(&str, &str)] = &[
+        ("facts", include_str!("../../../../analyses/facts/study.toml")),
+        ("lego-text", include_str!("../../../../analyses/lego-text/study.toml")),
+    ];
     // Reading the study has fetched every start and tokenizer. A compute node may have no network to ask.
     const TASK_VARIABLES: &[(&str, &str)] = &[("HF_HUB_OFFLINE", "1")];
 

@@ -12,6 +12,7 @@ use forgetting::Test;
 use study::{Form, Key, Usual};
 use train::runs::Log;
 
+use super::{carriers, chain_accuracy, mastery};
 use crate::{Run, watch};
 
 named_enum! {
@@ -35,6 +36,12 @@ named_enum! {
         Forgetting = "forgetting",
         /// The same by the restricted accuracy and the probes alone.
         ForgettingQuick = "forgetting_quick",
+        /// How many steps each experience took to learn, and every score at that moment.
+        Mastery = "mastery",
+        /// The accuracy on each variable of LEGO chains, with the model writing its own steps.
+        ChainAccuracy = "chain_accuracy",
+        /// Which earlier variable of a LEGO chain the answer attends to, and which one it follows.
+        Carriers = "carriers",
         /// What the user's own observer recorded.
         Measures = "measures",
     }
@@ -52,6 +59,9 @@ impl Measure {
             Self::FourierTop => watch::fourier_top_table(run),
             Self::Forgetting => Ok(run.verdict(&[])?.table()),
             Self::ForgettingQuick => Ok(run.verdict(Test::SLOW)?.table()),
+            Self::Mastery => mastery::table(&run.accuracy()?, &run.config().names()),
+            Self::ChainAccuracy => chain_accuracy::table(run),
+            Self::Carriers => carriers::table(run),
             Self::Measures => run.log(Log::Measures),
         }
     }
@@ -66,6 +76,9 @@ impl study::Measure for Measure {
         Key::TRAINED_ON,
         Key { usual: Some((Usual::Last, "the last snapshot")), ..Key::new("snapshot") },
         Key::new("tested_on"),
+        Key::new("learned"),
+        Key::sequence("position"),
+        Key::sequence("carrier"),
         Key::new("from"),
         Key::new("to"),
         Key::new("modulus"),
@@ -84,7 +97,8 @@ impl study::Measure for Measure {
             (Self::Metrics, "forgetting" | "backward_transfer" | "forward_transfer") => CORRELATION,
             (Self::Cosine, "attention_cosine_centered") => CORRELATION,
             (Self::Metrics, _) if column.ends_with("_in_loss") => ANY,
-            (Self::Metrics | Self::Accuracy, _) if column.ends_with("loss") => NOT_NEGATIVE,
+            (Self::Mastery, "steps") | (Self::Carriers, "pairs") => NOT_NEGATIVE,
+            (Self::Metrics | Self::Accuracy | Self::Mastery, _) if column.ends_with("loss") => NOT_NEGATIVE,
             (Self::Accuracy, "examples") | (_, "entropy" | "uniform_entropy") => NOT_NEGATIVE,
             (_, "frequencies") => ANY,
             _ => SHARE,

@@ -1,7 +1,11 @@
 //! Studies of runs on text: how their runs are trained, and the tables that can be made of a run.
 
+mod carriers;
+mod chain_accuracy;
+mod chains;
 mod domain;
 mod estimate;
+mod mastery;
 mod measures;
 mod usual_plots;
 

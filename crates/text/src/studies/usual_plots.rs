@@ -35,6 +35,9 @@ pub(super) fn usual_plot(measure: Measure, source: &Source) -> Result<Option<Plo
         }
         Measure::Forgetting | Measure::ForgettingQuick => plot(list("later"), "test", ""),
         Measure::FourierTop => plot(list("top_five_share"), "step", ""),
+        Measure::Mastery => plot(list("steps"), "learned", "tested_on"),
+        Measure::ChainAccuracy => plot(list("accuracy"), "position", "snapshot"),
+        Measure::Carriers => plot(list("followed"), "carrier", "snapshot"),
         Measure::Measures => Plot::of_recorded(source),
         // Each seed learns other frequencies, so their mean shows nothing.
         Measure::Fourier => return Ok(None),

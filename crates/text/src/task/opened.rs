@@ -98,7 +98,8 @@ fn is_in(parameter: &NamedParameter, modules: &[Module]) -> bool {
 
 /// Whether a config names the start that a run recorded. A run's snapshot is recorded by its step.
 fn has_start_of(config: &Config, recorded: &Config) -> bool {
-    config.model == recorded.model && config.init.run == recorded.init.run
+    let start = |config: &Config| (config.model.clone(), config.init.run.clone(), config.init.only_words);
+    start(config) == start(recorded)
 }
 
 /// Refuses files whose contents are not those that a config recorded.
@@ -143,7 +144,7 @@ fn open_start(
             Checkpoint::random(model, &words, output, &labels(output, experiences)?, config.seed, loading)?;
         return Ok((start, InitConfig::default(), None));
     }
-    let InitConfig { run: name, sha256: expected } = &config.init;
+    let InitConfig { run: name, sha256: expected, only_words } = &config.init;
     let snapshot = RunSnapshot::find(name)?;
     require!(
         snapshot.is_some() || !places(name.as_ref()).iter().any(|folder| folder.join("run.toml").exists()),
@@ -159,11 +160,13 @@ fn open_start(
         expected.is_empty() || *expected == sha256,
         "{name} does not hold the weights that init.sha256 names; remove that key to start from its present weights"
     );
+    let start = if *only_words { start.with_only_words(&experiences.words()?)? } else { start };
+    let init = InitConfig { sha256, ..config.init.clone() };
     let Some(RunSnapshot { run, step, .. }) = snapshot else {
-        return Ok((start, InitConfig { run: name.clone(), sha256 }, None));
+        return Ok((start, init, None));
     };
     let earlier = Run::open(&run)?;
     let Config { train, lora, .. } = earlier.config();
     let rate = train.lr.values().last().copied().filter(|&rate| lora.is_none() && rate > 0.0);
-    Ok((start, InitConfig { run: format!("{}@step-{step}", run.display()), sha256 }, rate))
+    Ok((start, InitConfig { run: format!("{}@step-{step}", run.display()), ..init }, rate))
 }

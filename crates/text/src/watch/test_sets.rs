@@ -33,7 +33,7 @@ impl Run {
     }
 
     /// The snapshots that analyses cover: the start, and the end of each experience.
-    pub(super) fn landmarks(&self) -> Vec<&Snapshot> {
+    pub(crate) fn landmarks(&self) -> Vec<&Snapshot> {
         self.snapshots().iter().filter(|one| one.ends_experience() || one.label == Snapshot::START).collect()
     }
 

@@ -20,7 +20,7 @@ pub const NUMERICS: u32 = 1;
 /// [`NUMERICS`], plus the changes that alter only some runs, so that all others keep their ids.
 pub fn numerics_of(config: &impl RunConfig) -> u32 {
     let settings = config.settings();
-    // A noisy EWC run with numerics 1 estimated its importances with the noise on.
+    // Numerics 1 estimates EWC's importances with the noise on, and later numerics with it off.
     let is_noisy_ewc = settings.strategy.name == StrategyName::Ewc && settings.has_training_noise();
     NUMERICS + u32::from(is_noisy_ewc && config.experience_count() > 1)
 }

@@ -1,7 +1,7 @@
 //! Figure 4: the minimal models' attention, in both encodings.
 
 use super::{MODELS, Studies, seeds::over_seeds};
-use crate::{config::AidsConfig, figures::attention};
+use crate::{causal::LEARNED, config::AidsConfig, figures::attention};
 use data::{Result, analysis::Rows};
 use figure::{
     Figure,
@@ -13,11 +13,12 @@ use figure::{
 
 /// The paper's three heatmaps: the model, its layer, and the experience just ended.
 const HEATMAPS: [(&str, usize, usize); 3] = [("albert", 4, 1), ("albert", 4, 2), ("bert", 5, 1)];
+const LAST_SUPERVISED: usize = 4;
 
 pub(super) fn figure(studies: &Studies<'_>) -> Result<Figure> {
     let caption = format!(
         "A-F: {}. G-L: {}; dotted curves are the control, taken with the aids in place and before any label. Heatmaps show the \
-         study's first seed, as the mean over test chains and heads; in G-I a clause is five tokens (variable, =, relation, operand, \
+         study's first seed after an experience that it learned, as the mean over test chains and heads; in G-I a clause is five tokens (variable, =, relation, operand, \
          comma) between [CLS] and [SEP]. {} Curves are means with 95% intervals over seeds, each on the \
          experience just trained; the clause profile is a mean over layers 4 to 6.",
         studies.describe("minimal")?,
@@ -30,8 +31,9 @@ pub(super) fn figure(studies: &Studies<'_>) -> Result<Figure> {
         let (encoding, aids) =
             (runs.rows().first()?.text("encoding")?.parse()?, runs.rows().first()?.text("aids")?);
         let control = AidsConfig::control_snapshot(aids);
-        let patterns = studies.read(study, "heatmap")?;
+        let (patterns, windows) = (studies.read(study, "heatmap")?, studies.read(study, "windows")?);
         let heatmap = |(model, layer, after): (&str, usize, usize)| {
+            let after = first_learned(&windows.rows().with("arch", model)?, after)?;
             let rows = patterns
                 .rows()
                 .with("arch", model)?
@@ -75,6 +77,19 @@ pub(super) fn figure(studies: &Studies<'_>) -> Result<Figure> {
         );
     }
     Ok(figure)
+}
+
+/// The first experience from `asked` on that the first seed learned; `asked` if there is none.
+fn first_learned(windows: &Rows<'_>, asked: usize) -> Result<usize> {
+    let of_seed = windows.with("seed", windows.first()?.text("seed")?)?.with("position", LAST_SUPERVISED)?;
+    for row in of_seed.iter() {
+        let trained_on = row.count("trained_on")?;
+        let is_own_test = row.text("tested_on")? == trained_on.to_string();
+        if is_own_test && trained_on >= asked && row.number("accuracy")? >= LEARNED {
+            return Ok(trained_on);
+        }
+    }
+    Ok(asked)
 }
 
 fn curves(
