@@ -18,7 +18,8 @@ pub(super) fn table(log: &Table, experiences: &[String]) -> Result<Table> {
             for row in during.matching("step", step)?.iter() {
                 records.push(json!({
                     "learned": name, "tested_on": row.text("tested_on")?, "steps": step - began,
-                    "accuracy": row.number("accuracy")?, "loss": row.number("loss")?, "chance": row.number("chance")?,
+                    "accuracy": row.number("accuracy")?, "restricted_accuracy": row.optional("restricted_accuracy").ok(),
+                    "loss": row.number("loss")?, "chance": row.number("chance")?,
                 }));
             }
         }
