@@ -17,7 +17,7 @@ named_enum! {
         Paper = "paper",
         /// A narrow ALBERT on one experience, trained so that more passes solve longer chains.
         Looped = "looped",
-        /// `compact` with the paper's dropout, and trained for longer. The paper's claims are judged on it.
+        /// `compact` with a dropout of 0.1, and trained for longer. The paper's claims are judged on it.
         Narrow = "narrow",
         /// A narrow model on the paper's five tokens a clause, from a structured start and with late dropout.
         Structured = "structured",

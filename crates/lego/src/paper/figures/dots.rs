@@ -59,11 +59,20 @@ pub(super) fn with_seeds<'a>(
 
 /// The share of seeds with each verdict in a column, for each named group of rows.
 pub(super) fn tally<'a>(groups: impl IntoIterator<Item = (String, Rows<'a>)>, column: &str) -> Result<Grid> {
-    let mut records = Vec::new();
     // Only the league tells a forgotten experience from one that was never learned.
     let forgotten = column.starts_with("verdict_on").then_some("forgotten");
+    tally_of(&Vec::from_iter(VERDICTS.into_iter().chain(forgotten)), groups, column)
+}
+
+/// [`tally`] with other verdicts than those of `explain`.
+pub(super) fn tally_of<'a>(
+    verdicts: &[&str],
+    groups: impl IntoIterator<Item = (String, Rows<'a>)>,
+    column: &str,
+) -> Result<Grid> {
+    let mut records = Vec::new();
     for (condition, rows) in groups {
-        for verdict in VERDICTS.into_iter().chain(forgotten) {
+        for verdict in verdicts {
             let share = rows.matching(column, verdict)?.iter().count() as f64 / rows.iter().count() as f64;
             records.push(
                 serde_json::json!({ "condition": condition, "verdict": verdict, "share of seeds": share }),

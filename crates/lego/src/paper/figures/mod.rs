@@ -3,6 +3,7 @@
 mod circuits;
 mod composition;
 mod d4;
+mod decoders;
 mod deep;
 mod dots;
 mod forgetting;
@@ -46,6 +47,7 @@ pub(super) const FIGURES: &[Recipe] = &[
     Recipe { name: "mechanism", studies: &["mechanism", "tokens"], draw: mechanism::figure },
     Recipe { name: "forgetting", studies: &["mechanism"], draw: forgetting::figure },
     Recipe { name: "circuits", studies: &["circuits"], draw: circuits::figure },
+    Recipe { name: "decoders", studies: &["lego-text", "facts"], draw: decoders::figure },
     Recipe { name: "league", studies: &["league"], draw: league::league },
     Recipe { name: "generative", studies: &["generative"], draw: league::generative },
     Recipe { name: "d4", studies: &["d4"], draw: d4::figure },
