@@ -8,7 +8,8 @@ PAPER_STUDIES := replay minimal minimal-follow-up mechanism tokens composition c
 # The tables of these come from bf16 steps. A processor that would have to emulate those takes f32 ones.
 BF16_STUDIES := composition composition-follow-up readings two-layers deep deep-follow-up scale
 BF16 ?= $(shell grep -qs avx512_bf16 /proc/cpuinfo && echo --precision bf16)
-FURTHER_STUDIES := shallow circuits tuning league generative d4 sharing variants looped looped-seeds precision weights
+FURTHER_STUDIES := shallow circuits tuning league generative d4 sharing variants looped looped-seeds precision weights \
+	lego-text facts
 
 .PHONY: demo build libtorch test test-slurm test-hub faults fuzz lint wheel checkpoints analyses central paper further bench fixtures tutorial training-tutorials
 .NOTPARALLEL:

@@ -119,7 +119,9 @@ fn a_setting_that_would_do_nothing_is_refused() {
 #[test]
 fn a_weight_is_the_one_given_or_else_the_strategys_own() {
     let scratch = Scratch::new();
-    scratch.train("lwf", &format!("{TINY} strategy.name=lwf"));
+    scratch.train("lwf", &format!("{TINY} strategy.name=lwf strategy.weight=1"));
+    // A run keeps its weight, though the default is another.
+    scratch.ok("train --out lwf --resume --strategy lwf");
     let weight = |flags: &str| {
         scratch.json(&format!("bench --seconds 0 {flags}"))["config"]["strategy"]["weight"].as_f64().unwrap()
     };

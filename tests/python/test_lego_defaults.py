@@ -186,12 +186,18 @@ class EarlierTables(Lego):
 
 
 class OtherDefaults(Lego):
-    def test_lwfs_weight_is_one_with_which_every_seed_learns(self) -> None:
-        run(self.folder, "train", "--out=lwf", "--strategy=lwf", *flags("model.layers=1 train.epochs=1"))
-        weight = tomllib.loads((self.folder / "lwf/run.toml").read_text())["strategy"]["weight"]
-        measured = rows(ROOT / "analyses/weights/league.csv", condition=f"lwf {weight:g}")
-        self.assertEqual(len(measured), 4)
-        self.assertNotIn("not learned", [row["verdict_on_last"] for row in measured])
+    def test_a_default_weight_is_the_best_of_those_with_which_every_trial_seed_learns(self) -> None:
+        table = ROOT / "analyses/weights/league.csv"
+        for name in ["lwf", "ewc"]:
+            short = flags("model.layers=1 train.epochs=1")
+            run(self.folder, "train", f"--out={name}", f"--strategy={name}", *short)
+            weight = tomllib.loads((self.folder / name / "run.toml").read_text())["strategy"]["weight"]
+            tried = {row["condition"] for row in rows(table) if row["condition"].startswith(name)}
+            tried -= {row["condition"] for row in rows(table, verdict_on_last="not learned")}
+            sums = {
+                one: sum(float(row["final_accuracy"]) for row in rows(table, condition=one)) for one in tried
+            }
+            self.assertEqual(max(sums, key=sums.__getitem__), f"{name} {weight:g}")
 
     def test_a_task_on_a_gpu_does_not_ask_for_the_login_nodes_cores(self) -> None:
         scripts = {"scontrol": "echo MaxArraySize = 9", "squeue": "", "sbatch": 'echo "$@" > asked; echo 1'}

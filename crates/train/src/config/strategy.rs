@@ -48,12 +48,12 @@ impl StrategyName {
         }
     }
 
-    /// The default weight on LEGO: the best of those that the study `tuning` tries. LwF takes the lower of its two, since
-    /// the higher one stops some seeds from learning at all.
+    /// The default weight on LEGO: the best in the study `weights` for EWC and LwF, and in `tuning` for the others.
     pub fn usual_weight(self) -> f64 {
         match self {
             Self::Der => 0.1,
-            Self::Lwf | Self::Ewc => 1.0,
+            Self::Lwf => 0.3,
+            Self::Ewc => 50.0,
             Self::Attention => 10.0,
             _ => 0.0,
         }
@@ -104,7 +104,8 @@ impl StrategyConfig {
     pub fn usual_on_text(name: StrategyName) -> Self {
         let usual = Self { name, weight: name.usual_weight(), ..Self::default() };
         match name {
-            StrategyName::Ewc => Self { samples: 128, ..usual },
+            StrategyName::Lwf => Self { weight: 1.0, ..usual },
+            StrategyName::Ewc => Self { weight: 1.0, samples: 128, ..usual },
             StrategyName::Generative => Self { share: 0.25, weight: 1.0, ..usual },
             _ => usual,
         }
