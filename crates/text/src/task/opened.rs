@@ -6,7 +6,7 @@ use crate::{Config, DataFile, Experiences, InitConfig, LossName, Run, config::de
 use data::{
     Error, Result,
     error::{require, usage},
-    store::places,
+    store::{RUN_MANIFEST, places},
 };
 use hub::{Checkpoint, Loading, RunSnapshot};
 use model::{Dropout, Module, ModuleKind, NamedParameter, Output, Trainable};
@@ -25,7 +25,7 @@ pub(crate) struct Opened {
 impl Opened {
     /// If the folder holds a run that has begun, the data must be that run's, and the start is its first snapshot.
     pub fn new(config: &Config, folder: Option<&Path>) -> Result<Self> {
-        let begun = folder.filter(|folder| folder.join("run.toml").exists()).map(Run::open).transpose()?;
+        let begun = folder.filter(|folder| folder.join(RUN_MANIFEST).exists()).map(Run::open).transpose()?;
         let mut experiences = Experiences::open(&config.experiences, config.seed)?;
         let recorded = begun.as_ref().map_or(config, Run::config);
         refuse_changed_files(recorded, &experiences)?;
@@ -147,7 +147,7 @@ fn open_start(
     let InitConfig { run: name, sha256: expected, only_words } = &config.init;
     let snapshot = RunSnapshot::find(name)?;
     require!(
-        snapshot.is_some() || !places(name.as_ref()).iter().any(|folder| folder.join("run.toml").exists()),
+        snapshot.is_some() || !places(name.as_ref()).iter().any(|folder| folder.join(RUN_MANIFEST).exists()),
         "{name} is a LEGO run, which reads no text; start from a text run, a Hugging Face folder or hf:NAME"
     );
     require!(
