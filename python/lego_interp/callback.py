@@ -98,6 +98,9 @@ class AttentionCallback(TrainerCallback):
             raise UsageError(
                 "the trainer has no processing_class; give the tokenizer: AttentionCallback(texts, tokenizer)"
             )
+        examples = native_examples(self._texts)
+        if examples is None:
+            raise UsageError("AttentionCallback needs texts to measure; give some as its first argument")
         self._reset()
         step = state.global_step
         first = self._copy(step, **given) if state.is_world_process_zero else None
@@ -105,9 +108,7 @@ class AttentionCallback(TrainerCallback):
             return
         try:
             with as_in_the_program():
-                row = _native.Row(
-                    first._native, native_examples(self._texts), native_options({"score": self._score})
-                )
+                row = _native.Row(first._native, examples, native_options({"score": self._score}))
                 row.add(first._native, str(step))
         except Error as error:
             # With a head that can be read, these two errors are about the texts or the score.

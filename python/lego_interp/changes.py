@@ -68,7 +68,7 @@ def diff(
         score: Their score, as `attn` names it.
         repeated_tokens: Score them on so many inputs of random tokens twice over.
         circuit: A saved circuit to test at each checkpoint.
-        control: For the verdict, the name of a model that never knew the skill, such as the base of two fine-tunes.
+        control: For the verdict, the name of a model that never knew the skill, such as a common base.
         skip: The verdict's tests to leave out: `restricted`, `probe`, `weights`, `circuit` or `relearning`.
     """
     for given, names in [((texts, pairs), columns), ((new_texts, new_pairs), new_columns)]:
@@ -124,7 +124,7 @@ def forgetting(
         after: The same for the later; by default, the next.
         inputs: The number of chains or examples.
         on: The test set; by default, the earlier snapshot's experience.
-        control: For the verdict, the name of a model that never knew the skill, such as the base of two fine-tunes.
+        control: For the verdict, the name of a model that never knew the skill, such as a common base.
         skip: The verdict's tests to leave out: `restricted`, `probe`, `weights`, `circuit` or `relearning`.
     """
     snapshot = loaded(model)

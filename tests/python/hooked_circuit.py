@@ -18,7 +18,7 @@ class Rewired:
     def __init__(
         self, pair: HookedPair, by_span: bool, neurons: Sequence[str], sources: list[int] | None
     ) -> None:
-        """`neurons` are nodes of their own. `sources` has the corrupted token that stands for each clean one."""
+        """`neurons` are nodes of their own. `sources` has each clean token's corrupted one."""
         self.pair, self.hooked, self.neurons = pair, pair.hooked, neurons
         clean, corrupted = pair.untouched()
         self.runs = [clean, {site: own[..., sources or slice(None), :] for site, own in corrupted.items()}]

@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
+import lego_interp as li
 import torch
 from browsers import launch
 from hooked import Hooked, matrix
@@ -15,8 +16,6 @@ from playwright.sync_api import sync_playwright
 from project import PROGRAM
 from tiny_models import LETTERS, Case, Tiny
 from torch import Tensor
-
-import lego_interp as li
 
 DECODERS = ["GPT2LMHeadModel", "GPTNeoXForCausalLM", "LlamaForCausalLM"]
 PAIRS = [
@@ -148,7 +147,7 @@ class Inspect(Case):
                     self.assert_close(
                         row["score"], (written @ reading).norm() / written.norm() / reading.norm()
                     )
-                # Where attention and the feed-forward block run side by side, a neuron reads no head of its own layer.
+                # In a parallel block, a neuron reads no head of its own layer.
                 writers = {row["from"][:2] for row in found["composition"] if row["to"] == "L1N7"}
                 self.assertEqual(writers, {"L0"} if "NeoX" in kind else {"L0", "L1"})
 
@@ -252,7 +251,7 @@ class Inspect(Case):
                 self.assert_close(sum(attention.values()), 1)
 
     def planted(self, sign: float, focus: float) -> Path:
-        """A model whose one head writes `sign` times what it reads. `focus` draws its attention to the third token."""
+        """One head writes `sign` times what it reads. `focus` draws its attention to the third token."""
         tiny = self.make(
             "GPT2LMHeadModel", spread=0, hidden_size=64, num_hidden_layers=1, num_attention_heads=1
         )

@@ -11,7 +11,8 @@ from tiny_models import Case
 
 ROWS = [("a b c", "a d c", " e", " f"), ("g h i j", "k h i j", " l", " m"), ("n o", "p q o", " r", " s")]
 TEMPLATE = (
-    "{{ bos_token }}{% for turn in messages %}{{ turn.role[0] }} {{ turn.content }}{{ eos_token }}{% endfor %}"
+    "{{ bos_token }}{% for turn in messages %}"
+    "{{ turn.role[0] }} {{ turn.content }}{{ eos_token }}{% endfor %}"
     "{% if add_generation_prompt %}a{% endif %}"
 )
 
