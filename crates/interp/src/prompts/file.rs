@@ -170,12 +170,12 @@ fn pair(mut row: Row) -> Problem<TextPair> {
     for column in TextPairs::LAYOUT.columns[0] {
         filled_cell(cells, column)?.ok_or_else(|| lacks(column))?;
     }
-    for side in 0..2 {
-        let Some(cell) = filled_cell(cells, PROMPTS[side])? else { continue };
+    for (side, column) in PROMPTS.into_iter().enumerate() {
+        let Some(cell) = filled_cell(cells, column)? else { continue };
         pair.conversations[side] = messages_in(cell)?.unwrap_or_default();
         pair.prompts[side] = match pair.conversations[side].last() {
             Some(last) => last.content.clone(),
-            None => as_text(cell, PROMPTS[side])?,
+            None => as_text(cell, column)?,
         };
     }
     if pair.prompts[1].is_empty() {
