@@ -29,7 +29,8 @@ use hub::{Checkpoint, MAX_TEXTS};
 use interp::steer::Steering;
 use kernels::PackedModel;
 use model::{
-    GeneratedStep, Generation, GenerationOptions, Hook, HookChain, Model, Prompt, StopReason, convert::to_vec,
+    GeneratedStep, Generation, GenerationOptions, Hook, HookChain, Model, Prompt, Site, StopReason,
+    convert::to_vec,
 };
 
 /// The columns of the prompts that are read at a time.
@@ -144,7 +145,7 @@ pub fn generate(
         let rows = first..count.min(first + batch);
         let prompts = Vec::from_iter(rows.clone().map(|row| read.prompts[row / decoding.samples].1.clone()));
         if !job.report.steering.is_empty() {
-            job.run(rows.clone(), &prompts, true, None)?;
+            job.run(rows.clone(), &prompts, true, hook.as_deref_mut())?;
         }
         job.run(rows, &prompts, false, hook.take())?;
     }
@@ -155,6 +156,20 @@ pub fn generate(
         format!("{cut} of {count} texts stopped early, because they fill the model's {positions} positions.")
     }));
     Ok(report)
+}
+
+/// Wants another hook's sites, and changes nothing. The pass then fuses the same layers as with that hook, and rounds
+/// alike. Other rounding alone would make most sampled texts differ.
+struct Idle<'a>(&'a dyn Hook);
+
+impl Hook for Idle<'_> {
+    fn visit(&mut self, _: Site, tensor: Tensor) -> Result<Tensor> {
+        Ok(tensor)
+    }
+
+    fn wants(&self, site: Site) -> bool {
+        self.0.wants(site)
+    }
 }
 
 struct Job<'a, 'caller> {
@@ -174,7 +189,7 @@ impl Job<'_, '_> {
         rows: Range<usize>,
         prompts: &[Prompt],
         is_unchanged: bool,
-        mut hook: Option<&mut dyn StepHook>,
+        mut hook: Option<&mut (dyn StepHook + '_)>,
     ) -> Result<()> {
         let (decoding, PackedModel { model, layers }) = (self.report.decoding, self.packed.clone());
         let options = GenerationOptions {
@@ -187,13 +202,15 @@ impl Job<'_, '_> {
             piece: PIECE.filter(|_| hook.is_none()),
             guesses: hook.is_none(),
         };
-        let mut steering = if is_unchanged { Steering::default() } else { self.report.steering.clone() };
+        let mut steering = self.report.steering.clone();
         let mut generation = Generation::new(&model, prompts, &options)?.fusing(layers);
         let (tokenizer, stops) = (&self.checkpoint.tokenizer, self.stops);
         let mut decoders =
             Vec::from_iter(prompts.iter().map(|prompt| StreamDecoder::new(tokenizer, &prompt.tokens, stops)));
         for taken in 0.. {
             let step = match &mut hook {
+                Some(hook) if is_unchanged => generation.step(&mut Idle(&HookChain(&mut steering, *hook)))?,
+                None if is_unchanged => generation.step(&mut Idle(&steering))?,
                 Some(hook) if !generation.has_ended() => {
                     hook.begin_step(generation.positions())?;
                     generation.step(&mut HookChain(&mut steering, *hook))?
