@@ -14,7 +14,7 @@ pub(super) struct StreamDecoder<'a> {
 
 impl<'a> StreamDecoder<'a> {
     pub fn new(tokenizer: &'a TextTokenizer, prompt: &[u32], stops: &'a [String]) -> Self {
-        let context = Vec::from_iter(prompt.last().copied());
+        let context = whole_ending(prompt, |ids| tokenizer.decode(ids)).to_vec();
         Self { tokenizer, stops, context, undecoded: Vec::new(), held: String::new() }
     }
 
@@ -35,6 +35,14 @@ impl<'a> StreamDecoder<'a> {
     }
 }
 
+/// The fewest last tokens that hold whole letters, or else the last. SentencePiece's decoder turns a whole run of byte
+/// tokens into replacement characters if it begins within a letter.
+fn whole_ending(prompt: &[u32], decode: impl Fn(&[u32]) -> String) -> &[u32] {
+    let start = |count: usize| prompt.len().saturating_sub(count);
+    let is_whole = |count: &usize| !decode(&prompt[start(*count)..]).contains(char::REPLACEMENT_CHARACTER);
+    &prompt[start((1..=4).find(is_whole).unwrap_or(1))..]
+}
+
 /// The bytes of `text` that lie before any stop text, and whether a whole stop text follows them.
 fn final_length(text: &str, stops: &[String], is_last: bool) -> (usize, bool) {
     if let Some(start) = stops.iter().filter_map(|stop| text.find(stop)).min() {
@@ -52,4 +60,15 @@ fn what_may_begin_a_stop_text_is_held_back() {
     assert_eq!(final_length("café\n", &stops, true), (6, false));
     assert_eq!(final_length("café\nA", &stops, false), (7, false));
     assert_eq!(final_length("a!é\nQ:", &stops, false), (1, true));
+}
+
+#[test]
+fn the_first_context_begins_with_a_whole_letter() {
+    let decode = |ids: &[u32]| {
+        let bytes = Vec::from_iter(ids.iter().map(|&id| id as u8));
+        String::from_utf8_lossy(&bytes).into_owned()
+    };
+    assert_eq!(whole_ending(&[97, 0xe4, 0xb8, 0xad], decode), [0xe4, 0xb8, 0xad]);
+    assert_eq!(whole_ending(&[97, 98], decode), [98]);
+    assert_eq!(whole_ending(&[97, 0xe4], decode), [0xe4]);
 }
