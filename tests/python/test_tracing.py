@@ -274,6 +274,14 @@ class Tracing(OnTinyModel):
         # Draws of noise on one prompt say nothing of other prompts.
         self.assertEqual((result["noise"]["draws"], result["results"][0]["low"]), (10, None))
 
+    def test_a_window_may_reach_beyond_the_chosen_layers(self) -> None:
+        self.open("GPT2LMHeadModel")
+        facts, effects = self.facts(), []
+        for site in ("attention_output", "head_outputs"):
+            result = li.patch(self.model, facts, noise="subject", site=site, by="layer", layer=2, window=2)
+            effects.append(result["results"][0]["effect"])
+        self.assertAlmostEqual(effects[1] / effects[0], 1, delta=0.01)
+
     def test_only_what_is_used_is_required(self) -> None:
         self.open("GPT2LMHeadModel")
         facts = self.facts()

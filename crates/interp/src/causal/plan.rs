@@ -146,12 +146,14 @@ impl Plan<'_> {
     /// A site's cells in one batch of the target's run. Their rows are in the order of [`Plan::places`].
     pub fn cells(&self, site: Site, chunk: &Chunk<'_>, target: Target) -> Result<Cells> {
         let (by, device, prompts) = (self.sweep.by, self.model.device(), chunk.prompts_of(target.side));
-        let heads = if site.has_heads() { self.heads(site) } else { vec![1] };
+        let all_heads = if site.has_heads() { self.model.heads() } else { 1 };
+        // A window has whole layers, and may begin in one that was not chosen.
+        let has_chosen = site.has_heads() && self.sweep.window == 1;
+        let heads = if has_chosen { self.heads(site) } else { Vec::from_iter(1..=all_heads) };
         let tokens = Vec::from_iter(chunk.pairs.iter().map(|pair| self.tokens_of_cells(pair, target)));
         let count =
             if by == Unit::Head { heads.len() } else { tokens.iter().map(Vec::len).max().unwrap_or(0) };
         let (inputs, positions) = prompts.mask.dim();
-        let all_heads = if site.has_heads() { self.model.heads() } else { 1 };
         let mut places = Array4::from_elem((count, inputs, all_heads, positions), false);
         for (input, cells) in tokens.iter().enumerate() {
             for (cell, indices) in cells.iter().enumerate() {
