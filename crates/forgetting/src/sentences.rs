@@ -1,6 +1,6 @@
 //! The two sentences: what was lost, and where.
 
-use crate::{CircuitEvidence, Evidence, PutBack, Test, TestRow, Verdict, thresholds::HIDDEN};
+use crate::{CircuitEvidence, Evidence, PutBack, Test, TestRow, Trace, Verdict, thresholds::HIDDEN};
 use data::analysis::PromptEstimate;
 
 /// More parts than this are counted, not named.
@@ -94,9 +94,13 @@ impl Evidence {
             Some(point) => {
                 format!("The probes first find the loss after layer {}, counted from 0", point.after - 1)
             }
-            None => {
+            None if self.row(Test::Probe).finds == Some(Trace::Most) => {
                 "The probes find no loss at any depth, so it lies in how the answer is read out".to_owned()
             }
+            // A small loss, or one among few examples, shows at no depth even if it is there.
+            None => "Where the loss sits is not known, since the probes neither bring most of it back nor show it \
+                     clearly at any depth"
+                .to_owned(),
         }
     }
 
@@ -107,4 +111,14 @@ impl Evidence {
         let (row, state) = (self.row(Test::Circuit), if is_faithful { "still" } else { "no longer" });
         format!("; the old circuit is {state} faithful ({}, from {})", shown(row.later), shown(row.earlier))
     }
+}
+
+#[test]
+fn the_read_out_is_blamed_only_if_a_probe_finds_the_skill() {
+    let blames_read_out = |finds| {
+        let row = |&test: &Test| TestRow { finds: Some(finds), ..TestRow::not_run(test, "") };
+        let evidence = Evidence { tests: Test::ALL.iter().map(row).collect(), ..Evidence::default() };
+        evidence.place().contains("read out")
+    };
+    assert_eq!([Trace::Nothing, Trace::Part, Trace::Most].map(blames_read_out), [false, false, true]);
 }
