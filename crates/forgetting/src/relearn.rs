@@ -10,7 +10,7 @@ use data::{
     Error, Result,
     random::{Purpose, stream},
 };
-use interp::diff::EvalSet;
+use interp::diff::{EvalSet, NOT_FINITE};
 use model::{Dropout, Model, Noise, Trainable};
 use train::{
     Sequence,
@@ -31,6 +31,7 @@ const HIGHEST_RATE: f64 = 1e-3;
 /// The three models, and one more with its gradient and Adam's two averages, all in f32.
 const BYTES_PER_WEIGHT: u128 = 7 * 4;
 const TOO_LARGE: &str = "training the model does not fit in memory";
+const DIVERGED: &str = "training the later model or the control gave NaN or infinity";
 
 /// The batches of all steps, which both models get. Each pass over the examples has its own order.
 fn batches(examples: &EvalSet) -> Result<Vec<Batch>> {
@@ -109,12 +110,14 @@ pub(crate) fn test(
     let [learned, held_out] = [0, 1].map(|half| exam.subset(&exam.indices(|group| group % 2 == half)));
     let score = |model: &Model| held_out.eval_set.score(model).map(|scores| exam.restricted(&scores));
     let (batches, earlier) = (batches(&learned.eval_set)?, score(earlier)?);
-    let later = match curve(later, &batches, &score, &|done| progress(done / 2.0)) {
+    let curves = curve(later, &batches, &score, &|done| progress(done / 2.0))
+        .and_then(|later| Ok([later, curve(control, &batches, &score, &|done| progress(0.5 + done / 2.0))?]));
+    let [later, control] = match curves {
         // A GPU tells only now that it is too small.
         Err(Error::Torch(cause)) if cause.contains("out of memory") => return not_run(TOO_LARGE),
+        Err(Error::Failed(cause)) if cause.starts_with(NOT_FINITE) => return not_run(DIVERGED),
         other => other?,
     };
-    let control = curve(control, &batches, &score, &|done| progress(0.5 + done / 2.0))?;
     let row = held_out
         .compare(Test::Relearning, [&earlier, &held_out.best_of(&later), &held_out.best_of(&control)]);
     let point =

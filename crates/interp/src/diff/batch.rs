@@ -28,6 +28,9 @@ struct Readout {
     is_right_among_choices: bool,
 }
 
+/// How the message of an [`Error::Failed`] begins if a loss is not finite.
+pub const NOT_FINITE: &str = "the model gives NaN or infinity";
+
 impl EvalSet {
     pub(super) fn batches<'a>(
         &'a self,
@@ -154,7 +157,7 @@ impl Batch<'_> {
             };
             if !scores.examples[index].loss.is_finite() {
                 return Err(Error::Failed(format!(
-                    "the model gives NaN or infinity on input {} of {}; check its weights, or copy them again",
+                    "{NOT_FINITE} on input {} of {}; check its weights, or copy them again",
                     example.number, eval_set.source
                 )));
             }
