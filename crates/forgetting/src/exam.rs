@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use ndarray::{Array1, Axis};
 
-use crate::{CurvePoint, Subjects, Test, TestRow, Trace, thresholds::HEADROOM};
+use crate::{CurvePoint, Test, TestRow, Trace, thresholds::HEADROOM};
 use data::analysis::{PromptEstimate, grouped_bootstrap};
 use interp::diff::{EvalSet, Example, Metric, Scores, Target};
 
@@ -56,14 +56,16 @@ pub(crate) struct Exam {
 }
 
 impl Exam {
-    pub fn new(eval_set: &EvalSet, subjects: &Subjects, [earlier, later]: [&Scores; 2]) -> Self {
+    pub fn new(eval_set: &EvalSet, [earlier, later]: [&Scores; 2]) -> Self {
         let asked = Vec::from_iter(eval_set.examples.iter().map(|example| asked_of(example, eval_set)));
         let mut counts = BTreeMap::<&[u32], usize>::new();
         asked.iter().flatten().for_each(|&answer| *counts.entry(answer).or_default() += 1);
         let commonest = counts.into_iter().max_by_key(|&(_, count)| count).map(|(answer, _)| answer);
         let guessed =
             |own: &Vec<&[u32]>| own.iter().filter(|&&answer| Some(answer) == commonest).count() as f32;
-        let keys = Vec::from_iter(eval_set.examples.iter().map(|one| (answer(one), subjects.key(one))));
+        let keys = Vec::from_iter(
+            eval_set.examples.iter().map(Example::fact).map(|(about, answer)| (answer, about)),
+        );
         Self {
             eval_set: eval_set.clone(),
             asked: asked.iter().map(|own| own.len() as f32).collect(),

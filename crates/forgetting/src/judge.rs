@@ -1,7 +1,7 @@
 //! Running the tests in turn, and deciding.
 
 use crate::{
-    Evidence, Subjects, Test, TestRow, Trace, Verdict, circuit,
+    Evidence, Test, TestRow, Trace, Verdict, circuit,
     control::shuffled,
     exam::{Exam, Marks, marks, targets},
     probe, relearn,
@@ -43,7 +43,6 @@ pub struct Judge<'a> {
     pub control: Option<NamedModel<'a>>,
     /// Makes the pairs on which a circuit is found and tested.
     pub pairs: Option<&'a dyn Fn() -> Result<PairSet>>,
-    pub subjects: Subjects,
     pub plan: Plan<'a>,
 }
 
@@ -120,7 +119,7 @@ impl Judge<'_> {
         }
         let earlier = eval_set.score(before.model).map_err(|error| before.blame(error))?;
         let later = eval_set.score(self.diff.later()).map_err(|error| after.blame(error))?;
-        let exam = Exam::new(eval_set, &self.subjects, [&earlier, &later]);
+        let exam = Exam::new(eval_set, [&earlier, &later]);
         evidence.earlier_accuracy = Some(exam.accuracy(&exam.earlier));
         evidence.later_accuracy = Some(exam.accuracy(&exam.later));
         evidence.chance = Some(f64::from(exam.guess.sum()) / f64::from(exam.asked.sum()));

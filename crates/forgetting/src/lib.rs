@@ -12,12 +12,10 @@ mod judge;
 mod probe;
 mod relearn;
 mod sentences;
-mod subjects;
 pub mod thresholds;
 mod weights;
 
 pub use control::snapshot_before;
 pub use evidence::{CircuitEvidence, CurvePoint, Evidence, PutBack, Test, TestRow};
 pub use judge::{Judge, Plan};
-pub use subjects::Subjects;
 pub use thresholds::{Trace, Verdict};

@@ -6,7 +6,6 @@ use data::Result;
 use forgetting::{Evidence, Plan, Test};
 use hub::Checkpoint;
 use interp::diff::{Diff, EvalSet, NamedModel, RepairMode, check_can_save, check_same_tokens};
-use interp::prompts::TextUse;
 use lego::{inspect::Subject, runs::Pick};
 use text::OldSkill;
 
@@ -93,23 +92,11 @@ fn on_texts(
     let is_named = inputs.new_skill.is_some() || new_on.is_some();
     let new = new.as_ref().filter(|new| is_named || new.texts != old.texts).map(|new| &new.eval_set);
     let judge = |diff: &Diff<'_>, plan: Plan<'_>| {
-        let (subject, examples) = match skill {
-            SkillInput::OfRun(on) => {
-                let subject = text::watch::Subject::new(before, on.as_deref())?;
-                let examples = subject.examples(options.repair.inputs.unwrap_or(TEST_INPUTS))?;
-                (Some(subject), examples)
-            }
-            SkillInput::Texts(texts) => {
-                let count = options.repair.inputs.unwrap_or(usize::MAX);
-                (None, texts.first_prompts(before, TextUse::Scored, count)?.examples())
-            }
-            SkillInput::Pairs(_) => (None, Vec::new()),
+        let subject = match skill {
+            SkillInput::OfRun(on) => Some(text::watch::Subject::new(before, on.as_deref())?),
+            SkillInput::Texts(_) | SkillInput::Pairs(_) => None,
         };
-        OldSkill { earlier: before, examples: &examples, subject: subject.as_ref() }.verdict(
-            diff,
-            control.as_ref(),
-            plan,
-        )
+        OldSkill { earlier: before, subject: subject.as_ref() }.verdict(diff, control.as_ref(), plan)
     };
     let mut report = measure(diff, new, |id| before.class_name(id), judge, options, progress)?;
     report.found.warnings.splice(0..0, [before.warnings(), after.warnings()].concat());

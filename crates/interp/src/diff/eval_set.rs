@@ -33,13 +33,32 @@ pub struct Example {
     pub target: Target,
     /// The read-outs that must all be right for the answer to be; `None` for a text without an answer.
     pub answer: Option<Range<usize>>,
+    /// A hash of whom the example is about, if its text has a span `subject` or `person`.
+    pub subject: Option<u64>,
 }
 
 impl Example {
+    /// What the wordings of one fact share: the subject and the answer. They are one piece of evidence, and learning
+    /// one in order to be tested on another would be no test. An example without a subject is known by its tokens.
+    pub fn fact(&self) -> (u64, &[u32]) {
+        (self.subject.unwrap_or_else(|| self.prompt_hash()), self.answer_classes().unwrap_or_default())
+    }
+
+    fn prompt_hash(&self) -> u64 {
+        stable_hash(self.prompt.slots().flatten().map(|&id| u64::from(id)))
+    }
+
     fn answer_classes(&self) -> Option<&[u32]> {
         let Target::Classes(classes) = &self.target else { return None };
         classes.get(self.answer.clone()?)
     }
+}
+
+/// The smaller half of the distinct keys.
+fn lower_half<K: Ord>(keys: impl Iterator<Item = K>) -> BTreeSet<K> {
+    let keys = BTreeSet::from_iter(keys);
+    let half = keys.len() / 2;
+    keys.into_iter().take(half).collect()
 }
 
 /// Inputs with their right answers.
@@ -89,6 +108,7 @@ impl EvalSet {
             target: Target::Answers(pair.answers.clone()),
             // A pair is answered rightly if its correct answer is likelier than its incorrect one.
             answer: (objective != Objective::Custom && !pair.answers[1].is_empty()).then_some(0..1),
+            subject: None,
         };
         let examples = pairs.pairs.iter().zip(1..).map(example).collect();
         let eval_set = Self {
@@ -156,15 +176,16 @@ impl EvalSet {
         Self { examples: indices.iter().map(|&index| self.examples[index].clone()).collect(), ..self.clone() }
     }
 
-    /// The indices of two halves: one to fit something on, and one to test it. Equal prompts stay together, and the
-    /// order of the examples plays no part.
+    /// The indices of two halves: one to fit something on, and one to test it. The wordings of one [`Example::fact`] stay
+    /// together, as do equal prompts without a subject. The order of the examples plays no part.
     pub fn halves(&self) -> [Vec<usize>; 2] {
-        let key = |index: usize| {
-            stable_hash(self.examples[index].prompt.slots().flatten().map(|&id| u64::from(id)))
+        let prompts = lower_half(self.examples.iter().map(Example::prompt_hash));
+        let facts = lower_half(self.examples.iter().filter(|one| one.subject.is_some()).map(Example::fact));
+        let is_first = |one: &Example| match one.subject {
+            Some(_) => facts.contains(&one.fact()),
+            None => prompts.contains(&one.prompt_hash()),
         };
-        let keys = BTreeSet::from_iter((0..self.inputs()).map(key));
-        let first = HashSet::<u64>::from_iter(keys.iter().copied().take(keys.len() / 2));
-        (0..self.inputs()).partition::<Vec<_>, _>(|&index| first.contains(&key(index))).into()
+        (0..self.inputs()).partition::<Vec<_>, _>(|&index| is_first(&self.examples[index])).into()
     }
 
     /// The accuracy of always giving the commonest answer; `None` unless the answers are tokens or classes.

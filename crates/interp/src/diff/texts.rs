@@ -5,9 +5,15 @@ use crate::prompts::{ExampleKind, Masks, TextExample, TextPairs};
 use data::{
     Result,
     error::{require, usage},
+    random::stable_hash,
 };
 use hub::{Checkpoint, MAX_TEXTS, blame};
 use model::{NoHook, Output, Prompts, convert::to_vec};
+
+fn subject_of(text: &TextExample) -> Option<u64> {
+    let (_, bytes) = text.spans.iter().find(|(name, _)| name == "subject" || name == "person")?;
+    Some(stable_hash(text.text.get(bytes.clone())?.trim().bytes().map(u64::from)))
+}
 
 impl EvalSet {
     /// Each text is scored as [`TextExample::tokenize`] says. Unless every text has a label, a classifier is scored by the
@@ -25,20 +31,27 @@ impl EvalSet {
             _ => None,
         };
         let example = |(text, number): (&TextExample, usize)| {
-            let name = text.name(number);
+            let (name, subject) = (text.name(number), subject_of(text));
             if measure.is_none() && !text.has_answer() {
                 let (prompt, _) = checkpoint.named_prompt(&name, &text.text, None)?;
                 let logits = checkpoint
                     .model
                     .forward(&checkpoint.model.input(&Prompts::new([&prompt]))?, &mut NoHook)?;
                 let target = Target::Distribution(to_vec(&logits.f_log_softmax(-1, None)?)?);
-                return Ok(Example { number, name: text.text.clone(), prompt, target, answer: None });
+                return Ok(Example {
+                    number,
+                    name: text.text.clone(),
+                    prompt,
+                    target,
+                    answer: None,
+                    subject,
+                });
             }
             let tokenized = text.tokenize(checkpoint, &name, Masks::Fixed)?;
             let answer =
                 (text.has_answer() || output == Output::SequenceLabel).then_some(0..tokenized.targets.len());
             let target = Target::Classes(tokenized.targets);
-            Ok(Example { number, name: tokenized.text, prompt: tokenized.prompt, target, answer })
+            Ok(Example { number, name: tokenized.text, prompt: tokenized.prompt, target, answer, subject })
         };
         let examples = texts.iter().zip(1..).map(example).collect::<Result<_>>().map_err(blame(source))?;
         let measure =
@@ -89,5 +102,28 @@ impl TextPairs {
             .iter()
             .flat_map(|pair| pair.prompts[..1].iter().chain(pair.answers.iter().flatten()))
             .map(String::as_str)
+    }
+}
+
+#[test]
+fn the_wordings_of_one_fact_stay_in_one_half() {
+    let wordings = [("Ann is from", 0..3), ("Home of Ann:", 8..11), ("Bob is from", 0..3)];
+    let texts = wordings.map(|(prompt, name)| TextExample {
+        spans: vec![("subject".into(), name)],
+        ..TextExample::answered(prompt, " Rome")
+    });
+    let example = |(text, token): (&TextExample, u32)| Example {
+        number: token as usize,
+        name: String::new(),
+        prompt: model::Prompt::new(vec![token]),
+        target: Target::Classes(vec![7]),
+        answer: Some(0..1),
+        subject: subject_of(text),
+    };
+    for first in 1..10 {
+        let examples = texts.iter().zip(first..).map(example).collect();
+        let mut halves = EvalSet::new(String::new(), String::new(), examples).halves();
+        halves.sort();
+        assert_eq!(halves, [vec![0, 1], vec![2]]);
     }
 }

@@ -29,6 +29,7 @@ impl Subject<'_> {
                         labels.iter().take(supervised).map(|&label| label as u32).collect(),
                     ),
                     answer: Some(supervised - 1..supervised),
+                    subject: None,
                 });
             }
         }

@@ -7,7 +7,7 @@ use tch::{Device, Tensor};
 use super::{ChainPairs, ablate::scores, lens::lens};
 use crate::{inspect::Subject, runs::Run, task::Change};
 use data::{Result, analysis::LinearCka, error::require};
-use forgetting::{Evidence, Judge, Plan, Subjects, snapshot_before};
+use forgetting::{Evidence, Judge, Plan, snapshot_before};
 use interp::diff::{Diff, ModuleKind, NamedModel, WeightSwap, transplanted_logits, weight_swaps};
 use model::{
     Input, NoHook, Part, Site,
@@ -92,7 +92,6 @@ impl Subject<'_> {
             diff: &diff,
             control: control.as_ref().map(|(name, model)| NamedModel::new(name, model)),
             pairs: Some(&|| ChainPairs::new(self, Change::Root, PAIRS.min(inputs)).prompts(self)),
-            subjects: Subjects::default(),
             plan,
         };
         judge.evidence()

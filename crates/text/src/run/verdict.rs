@@ -3,11 +3,11 @@
 use super::Run;
 use crate::watch::Subject;
 use data::Result;
-use forgetting::{Evidence, Judge, Plan, Subjects, Test, snapshot_before};
+use forgetting::{Evidence, Judge, Plan, Test, snapshot_before};
 use hub::{Checkpoint, Loading};
 use interp::{
     diff::{Diff, EvalSet},
-    prompts::{PairSet, TextExample, tokenize_pairs},
+    prompts::{PairSet, tokenize_pairs},
 };
 use train::runs::Pick;
 
@@ -19,9 +19,7 @@ const EXAMPLES: usize = 256;
 /// The skill that the earlier model had.
 pub struct OldSkill<'a> {
     pub earlier: &'a Checkpoint,
-    /// The texts that the evaluation set was made of.
-    pub examples: &'a [TextExample],
-    /// The experience whose test examples those are, if they are a run's.
+    /// The experience whose test examples measure the skill, if they are a run's.
     pub subject: Option<&'a Subject<'a>>,
 }
 
@@ -44,7 +42,6 @@ impl OldSkill<'_> {
             diff,
             control: control.or(own.as_ref()).map(Into::into),
             pairs: pairs.as_ref().map(|pairs| pairs as &dyn Fn() -> Result<PairSet>),
-            subjects: Subjects::of(self.examples),
             plan,
         };
         judge.evidence()
@@ -62,7 +59,7 @@ impl Run {
         let examples = subject.examples(EXAMPLES)?;
         let eval_set = EvalSet::of_texts(&earlier, &subject.experience.name, &examples)?;
         let diff = Diff::new((&earlier).into(), (&later).into(), &eval_set)?;
-        let skill = OldSkill { earlier: &earlier, examples: &examples, subject: Some(&subject) };
+        let skill = OldSkill { earlier: &earlier, subject: Some(&subject) };
         skill.verdict(&diff, None, Plan::without(skipped))
     }
 }
