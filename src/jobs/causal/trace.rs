@@ -62,7 +62,7 @@ impl NoiseOptions {
     pub(super) fn corrupt(&self, model: &Model, mut pairs: PairSet, seed: u64) -> Result<PairSet> {
         let Some(name) = &self.noise else { return Ok(pairs) };
         let span = pairs.span(name)?;
-        pairs.leave_out(Reason::NoSpan, |pair| pair.spans[span].is_empty())?;
+        pairs.leave_out(Reason::NoSpan, |pair| pair.noised(span).next().is_none())?;
         let draws = self.draws.unwrap_or(NOISED_RUNS.div_ceil(pairs.distinct()).min(MOST_DRAWS));
         require!(
             draws.saturating_mul(pairs.pairs.len()) <= TextPairs::MAX_PAIRS,

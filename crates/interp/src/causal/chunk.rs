@@ -42,7 +42,7 @@ fn noise_of(model: &Model, pairs: &[&Pair], prompts: &Prompts) -> Result<Option<
     for (input, pair) in pairs.iter().enumerate() {
         let Some(noise) = pair.noise() else { continue };
         let columns =
-            Vec::from_iter(pair.spans[noise.span].iter().map(|index| (prompts.starts[input] + index) as i64));
+            Vec::from_iter(pair.noised(noise.span).map(|index| (prompts.starts[input] + index) as i64));
         let columns = Tensor::f_from_slice(&columns)?.f_to_device(device)?;
         drop(all.f_get(input as i64)?.f_index_copy_(
             0,

@@ -28,11 +28,11 @@ impl Noise {
         Ok(scale * model.embedding.tokens.f_to_kind(Kind::Float)?.f_std(true)?.f_double_value(&[])?)
     }
 
-    /// `[token of the span, feature]`. It depends on the prompt's tokens, and not on the prompt's place in a file. Each
+    /// `[noised token, feature]`. It depends on the prompt's tokens, and not on the prompt's place in a file. Each
     /// number is the normal quantile of a hash, so that other programs can repeat it.
     pub fn values(&self, pair: &Pair, width: usize, device: Device) -> Result<Tensor> {
         let prompt = stable_hash(pair.clean.tokens().iter().map(|&token| u64::from(token)));
-        let tokens = &pair.spans[self.span];
+        let tokens = Vec::from_iter(pair.noised(self.span));
         let uniform = Array2::from_shape_fn((tokens.len(), width), |(place, feature)| {
             let [draw, token, feature] = [self.draw, tokens[place], feature].map(|index| index as u64);
             let hash = stable_hash([self.seed, Purpose::EmbeddingNoise as u64, prompt, draw, token, feature]);

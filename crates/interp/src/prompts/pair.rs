@@ -97,6 +97,12 @@ impl Pair {
         if let Corruption::Noise(noise) = self.corruption { Some(noise) } else { None }
     }
 
+    /// The token indices that noise on a span reaches. The beginnings of long answers get none.
+    pub fn noised(&self, span: usize) -> impl Iterator<Item = usize> {
+        let length = self.clean.tokens().len();
+        self.spans[span].iter().copied().filter(move |&index| index < length)
+    }
+
     /// False for a copy of a pair that differs only in its noise.
     pub fn is_first_draw(&self) -> bool {
         self.noise().is_none_or(|noise| noise.draw == 0)
@@ -122,7 +128,7 @@ impl Pair {
             let in_step = index.checked_sub(1).map_or(0, |before| self.source(side, before) + 1);
             source != in_step
                 || own.slots().zip(other.slots()).any(|(a, b)| a[index] != b[source])
-                || self.noise().is_some_and(|noise| self.spans[noise.span].contains(&index))
+                || self.noise().is_some_and(|noise| self.noised(noise.span).any(|own| own == index))
         };
         (0..own.tokens.len()).filter(differs)
     }
@@ -152,4 +158,14 @@ fn answers_that_begin_alike_share_a_branch() {
     assert_eq!((&pair.clean.positions[..], pair.clean.tokens()), (&[0, 1, 2, 2, 3][..], &[1, 2][..]));
     assert_eq!(pair.answers[0], [vec![(0, 7), (1, 8)], vec![(0, 7), (1, 9)]]);
     assert_eq!(pair.answers[1], [vec![(0, 4)], vec![(0, 5), (2, 6), (3, 7)]]);
+}
+
+#[test]
+fn noise_spares_the_tokens_of_an_answer() {
+    let prompts = [Prompt::new(vec![1, 2]), Prompt::new(vec![1, 2])];
+    let mut pair = Pair::new(String::new(), prompts, &[vec![vec![7, 8, 9]], Vec::new()], true);
+    pair.spans = vec![pair.clean.readouts.clone()];
+    pair.corruption = Corruption::Noise(Noise { span: 0, deviation: 1.0, seed: 1, draw: 0 });
+    assert_eq!(pair.spans[0], [1, 2, 3]);
+    assert!(pair.noised(0).eq([1]) && pair.changed().eq([1]));
 }
