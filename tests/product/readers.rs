@@ -228,6 +228,8 @@ fn what_does_not_fit_is_counted_and_a_fault_has_its_line() {
         found.dedup();
         assert_eq!((json!(fitted.left_out), found), (left_out, lines));
     }
+    let short_end = texts("a.txt", "abcdefghi", "").unwrap().prompts(&model, TextUse::Scored).unwrap();
+    assert_eq!(json!(short_end.left_out), json!({ "too_short": 1, "split": 1 }));
     let whole = texts("a.txt", "ab\ncd", "").unwrap().prompts(&model, TextUse::Scored).unwrap();
     assert!(json!(whole.left_out) == json!({}) && whole.warnings.is_empty());
     for (content, words) in

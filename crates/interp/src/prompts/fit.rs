@@ -235,6 +235,8 @@ impl<'a> Fitter<'a> {
                 if each(found)?.is_break() {
                     return Ok(ControlFlow::Break(()));
                 }
+            } else {
+                self.left_out.add(Reason::TooShort, &format!("a piece of {name}"));
             }
         }
         Ok(ControlFlow::Continue(()))
