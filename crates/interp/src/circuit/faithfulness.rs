@@ -1,6 +1,6 @@
 //! Testing a circuit by exact intervention, on pairs that had no part in choosing it.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use ndarray::{Array1, Axis, s};
 use serde::Serialize;
@@ -99,6 +99,24 @@ impl Trial {
 /// `[2, input]`: the objective's distance from the corrupted run's, and KL. Both are means over the copies.
 fn rows(batch: &Batch<'_>, states: &Tensor) -> Result<Tensor> {
     Ok(Tensor::f_stack(&batch.objective_and_kl(states)?, 0)?.f_mean_dim(1, false, None)?)
+}
+
+/// A warning of the pairs that stand in several groups and chose the circuit. Even a held-out group loses its copy.
+fn shared_by_groups(all: &PairSet, tested: &PairSet) -> Option<String> {
+    let tested = HashSet::<u64>::from_iter(tested.pairs.iter().map(|pair| pair.key()));
+    let (mut firsts, mut shared) = (HashMap::new(), HashSet::new());
+    let mut rows = Vec::new();
+    for pair in all.pairs.iter().filter(|pair| !tested.contains(&pair.key())) {
+        let group = pair.group.as_deref();
+        if *firsts.entry(pair.key()).or_insert(group) != group && shared.insert(pair.key()) {
+            rows.push(pair.row.as_str());
+        }
+    }
+    let (count, named) = (rows.len(), PairSet::name_rows(rows)?);
+    Some(format!(
+        "A pair that chose the circuit is left out of the test, even where it stands in a held-out group too. Of the \
+         choosing pairs, {count} stood in more than one group: {named}."
+    ))
 }
 
 impl Experiment<'_> {
@@ -214,6 +232,7 @@ impl Experiment<'_> {
         let controls = Vec::from(controls.map(|(name, value)| Control::new(name, value)));
 
         let (untouched, mut warnings) = testing.untouched(&measured, true)?;
+        warnings.extend(shared_by_groups(self.pairs, &pairs));
         warnings.extend(shares[whole].low.filter(|&low| low > 1.0).map(|_| {
             "The faithfulness is above 1, which is no better than below: edges that work against the answer are missing.".to_owned()
         }));
