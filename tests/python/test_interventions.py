@@ -235,7 +235,7 @@ class PreNorm(Interventions):
         )
         rows = self.measure("ablate", "--site=residual", "--by=position", "--with=zero")["results"]
         found = {(row["position"], row["token"], row["pairs"]) for row in rows}
-        self.assertEqual(found, {(1, None, 4), (2, "Ġb", 4), (3, None, 4), (4, "Ġm", 1)})
+        self.assertEqual(found, {(1, None, 4), (2, " b", 4), (3, None, 4), (4, " m", 1)})
         weighted = [row["effect"] * row["pairs"] for row in rows]
         self.assertEqual(weighted, sorted(weighted))
         [figure] = self.folder.rglob("*.svg")
