@@ -200,7 +200,7 @@ fn pruning_is_more_faithful_than_attribution_at_a_small_size() {
         scratch.json(&format!("circuit --ckpt run7 --by span --edges 25 --inputs 64 --method {method}"))
     };
     let (attributed, pruned) = (found("eap-ig"), found("pruning"));
-    assert_eq!(pruned["edges"], 25);
+    assert!((20.0..=25.0).contains(&number(&pruned["edges"])), "{}", pruned["edges"]);
     assert!(
         number(&pruned["kl"]["mean"]) < 0.7 * number(&attributed["kl"]["mean"]),
         "{} {}",

@@ -58,6 +58,9 @@ class Docs(unittest.TestCase):
             cuts = [] if IN_FULL or "--compare" in arguments else CUTS.get(name, [])
             if cuts and name == "train" and self.is_on_text(arguments):
                 cuts = [*SHORT, "--set=record.test_examples=16"]
+            # A random model has no small circuit, so the search for one is long.
+            if cuts and name == "circuit" and not {"--edges", "--test", "--faithfulness"} & set(arguments):
+                cuts = [*cuts, "--edges=20"]
             self.execute([str(PROGRAM), name, *arguments, *cuts])
 
     def test_the_manual(self) -> None:
