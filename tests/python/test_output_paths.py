@@ -29,6 +29,7 @@ INPUTS = {
     "compare",
     "circuit",
     "examples",
+    "control",
 }
 INPUTS_OF = {("plot", "analyses"), ("figures", "analyses"), ("claims", "analyses"), ("league", "analyses")}
 INPUTS_OF |= {("list", "analyses")}
@@ -206,7 +207,7 @@ class Figures(Commands):
             (f"circuit {on_chains} --edges 5", "D"),
             (f"interchange {on_chains}", "C"),
             (f"explain {on_chains}", "D"),
-            (f"forgetting {on_chains}", "C"),
+            ("forgetting --ckpt run7 --inputs 64 --skip circuit", "F"),
         ]:
             with self.subTest(line):
                 self.assert_runs(f"{line} --panels {last}")

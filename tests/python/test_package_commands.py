@@ -37,6 +37,7 @@ SETTINGS = {
 }
 # What names a file or an input, which is in memory here.
 NAMES = {
+    "line",
     "figure",
     "pairs",
     "source",
@@ -202,7 +203,7 @@ class Commands(Case):
         pandas.testing.assert_frame_equal(li.study("replay", analyses=analyses)["windows"], expected)
 
     def test_every_flag_is_a_keyword(self) -> None:
-        elsewhere = "ckpt after step json out help threads device precision start_token top input"
+        elsewhere = "ckpt after step json out help threads device precision start_token chat top input"
         elsewhere += " text text_file new_text_file"
         saving = "panels no_title no_caption width color_scale hide_special numbers save dot view compare set"
         for command in [
@@ -271,7 +272,7 @@ class Commands(Case):
                 f"error: {raised.exception}\n",
                 subprocess.run([PROGRAM, *line.split()], capture_output=True, text=True).stderr,
             )
-        with self.assertRaisesRegex(li.UsageError, "row 2 .* has no `correct`"):
+        with self.assertRaisesRegex(li.UsageError, "row 2 has no `correct`"):
             li.patch(self.model, pandas.DataFrame([PAIRS[0], PAIRS[1] | {"correct": None}]))
         self.assertRaisesRegex(li.UsageError, "layer is empty", li.patch, self.model, PAIRS, layer=[])
         with self.assertWarnsRegex(li.ResultWarning, "separator") as warned:
