@@ -145,7 +145,7 @@ fn joint_training_neither_forgets_nor_transfers() {
 #[test]
 fn only_ewc_with_noise_is_trained_again_since_the_first_release() {
     let scratch = Scratch::new();
-    let base = "strategy.name='ewc' strategy.samples=2 model.layers=1 model.width=8 train.epochs=1 \
+    let base = "strategy.name='ewc' strategy.weight=1 strategy.samples=2 model.layers=1 model.width=8 train.epochs=1 \
         train.epoch_steps=1 task.test_chains=4 record.inputs=4";
     let axis = "[axes]\nmodel.dropout = [0, 0.1]";
     scratch.write(

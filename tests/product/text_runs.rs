@@ -248,7 +248,11 @@ fn a_refused_start_names_its_cause_and_leaves_nothing() {
     scratch.write("bad.jsonl", scratch.read("data/add.jsonl") + "{\"prompt\": \"1 + 1 =\"}\n");
     scratch.write(
         "long.jsonl",
-        format!("{}{{\"text\": \"{}\"}}\n", scratch.read("data/add.jsonl"), "1 ".repeat(20)),
+        format!(
+            "{}{{\"prompt\": \"{}\", \"answer\": \"2\"}}\n",
+            scratch.read("data/add.jsonl"),
+            "1 ".repeat(20)
+        ),
     );
     let before = files(&scratch.path(""));
     for (settings, words) in [
@@ -271,7 +275,8 @@ fn a_refused_start_names_its_cause_and_leaves_nothing() {
         ("model.width=1024 train.epochs=1000000 record.every=1 train.epoch_steps=1", "of disk space"),
     ] {
         let builder = settings.split(' ').try_fold(builder(&scratch, ""), ConfigBuilder::set);
-        let refusal = builder.and_then(|builder| builder.open(&scratch.path("runs/new"))).err().unwrap();
+        let refusal =
+            builder.and_then(|builder| builder.open(&scratch.path("runs/new"))).err().expect(settings);
         assert!(refusal.to_string().contains(words), "{settings}: {refusal}");
     }
     let command =

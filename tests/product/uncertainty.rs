@@ -106,7 +106,7 @@ fn the_intervals_of_tables_and_claims_stay_in_range() {
 fn every_result_in_the_shipped_tables_lies_in_the_range_that_its_measure_states() {
     use ::study::Measure as _;
     let (analyses, mut uncut) = (root().join("analyses"), std::collections::BTreeSet::new());
-    for name in Study::known_names(&analyses) {
+    for name in Study::known_names(&analyses).into_iter().filter(|name| Study::is_built_in(name)) {
         let study = Study::named(&name, &analyses, None).unwrap();
         for measure in study.gathered().unwrap().into_iter().filter(|&measure| measure != Measure::Curves) {
             let Source { table, values, .. } = Source::read(&study, measure).unwrap();
