@@ -187,7 +187,9 @@ fn each_text_ends_for_its_own_reason() {
         let mut generation = Generation::new(&model, &prompts, &options).unwrap();
         generation.step(&mut NoHook).unwrap();
         assert_eq!(generation.continuations()[0].stop_reason, Some(StopReason::StopToken));
-        assert_eq!(generation.positions().column(0).to_vec(), [-1, 1, 3, -1]);
+        // A random model may begin the second text with the stop token too.
+        let second = if texts[1].tokens[0] == texts[0].tokens[0] { -1 } else { 1 };
+        assert_eq!(generation.positions().column(0).to_vec(), [-1, second, 3, -1]);
         generation.end(2);
         while let Some(step) = generation.step(&mut NoHook).unwrap() {
             assert_eq!((step.tokens[0], step.tokens[2]), (None, None));

@@ -17,11 +17,13 @@ const GUESS: f64 = 0.5;
 pub(super) fn figure(studies: &Studies<'_>) -> Result<Figure> {
     let seeds = |study| Ok::<_, data::Error>(studies.read(study, "runs")?.rows().distinct("seed")?.len());
     let caption = format!(
-        "A-D: two flip-flops of LEGO as text, with one token a word ({} seeds). Pythia is the pretrained Pythia-14m; the Llamas \
-         have 4 layers of width 64 and start from random weights. With steps, the answer writes out a1 to a4. In B, only one \
-         earlier variable has the states of a chain with another root. A seed that has not learned has no dot in B or C, and no \
-         verdict. E-G: Pythia-14m, with one token a word, learns 200 invented facts and then 200 others ({} seeds). In F, the \
-         model relearns half of the old facts and is tested on the other half, among the 20 cities. {} A mean needs three seeds.",
+        "A-D: two flip-flops of LEGO as text, with one token a word ({} seeds); the legend's colours are for A-C. Pythia is the \
+         pretrained Pythia-14m, tuned at a rate of 3e-4. The Llamas have 4 layers of width 64, and train from random weights at \
+         1e-3. With steps, the answer writes out a1 to a4. In B, one earlier variable has the states of a chain with another root; \
+         only pairs that the model gets right count. A seed that never reaches 0.9 has no dot in C, and one near chance has no \
+         verdict. E-G: Pythia-14m, with one token a word, learns 200 invented facts and then 200 others, for 70 epochs each ({} \
+         seeds). In F, it relearns half of the old facts and is tested on the other half, among the 20 cities. {} A mean needs \
+         three seeds.",
         seeds("lego-text")?,
         seeds("facts")?,
         dots::READING
