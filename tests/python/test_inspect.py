@@ -304,7 +304,7 @@ class Inspect(Case):
 
     def test_ten_times_the_text_takes_no_more_memory(self) -> None:
         tiny, peaks = self.make("GPT2LMHeadModel", num_hidden_layers=1), []
-        for count in (1500, 15_000):
+        for count in (10_000, 100_000):
             line = [
                 PROGRAM,
                 "inspect",
@@ -324,8 +324,8 @@ class Inspect(Case):
                 check=True,
             )
             peaks.append(int(done.stdout.split()[-1]))
-        # The larger file's prompts alone would take 7,500 kB.
-        self.assertLess(peaks[1] - peaks[0], 4000)
+        # The larger file's prompts alone would take 50,000 kB. The allocator's peak varies by a sixth of that.
+        self.assertLess(peaks[1] - peaks[0], 20_000)
 
     def test_examples_stay_text_in_the_terminal_the_page_and_csv(self) -> None:
         words = [
