@@ -324,7 +324,7 @@ class Inspect(Case):
                 check=True,
             )
             peaks.append(int(done.stdout.split()[-1]))
-        # The larger file's prompts alone would take 50,000 kB. The allocator's peak varies by a sixth of that.
+        # The larger file's prompts alone would take 50,000 kB. The allocator's peak varies by 8,000.
         self.assertLess(peaks[1] - peaks[0], 20_000)
 
     def test_examples_stay_text_in_the_terminal_the_page_and_csv(self) -> None:

@@ -48,7 +48,7 @@ class PairFaults(Case):
         [warning] = self.warnings("a b,c b, x, y", "d e,f e,x,y")
         self.assertIn("far likelier with a leading space in row 2 (line 3).", warning)
         first = self.report(self.tiny.folder, "ablate", self.write("d e,f e,x,y"))["first_pair"]
-        self.assertEqual((first["clean"], first["correct"]), (["d", "Ġe"], ["x"]))
+        self.assertEqual((first["clean"], first["correct"]), (["d", " e"], ["x"]))
 
     def test_a_task_that_the_model_fails(self) -> None:
         self.always_prefer("Ġx")
