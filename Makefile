@@ -87,7 +87,7 @@ paper: analyses
 central paper:
 	@trap 'exit 130' INT TERM; failed=0; \
 	$(foreach study,$(STUDIES),$(LEGO) study $(study) $(if $(filter $(study),$(BF16_STUDIES)),$(BF16)) || failed=1;) \
-	$(LEGO) figures && $(LEGO) claims --markdown > docs/verdicts.md && $(LEGO) claims && exit $$failed
+	$(LEGO) figures && $(LEGO) claims --markdown > docs/findings/verdicts.md && $(LEGO) claims && exit $$failed
 
 further: build
 	@for study in $(FURTHER_STUDIES); do $(LEGO) study $$study || exit 1; done

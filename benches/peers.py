@@ -211,7 +211,7 @@ def scaling(cores: list[int], seconds: float, rounds: int) -> float:
 
 
 def main() -> None:
-    """Prints the tables of docs/speed.md."""
+    """Prints the tables of docs/reference/speed.md."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("only", nargs="?", default="", help="run only the rows whose name holds this text")
     parser.add_argument("--seconds", type=float, default=0.2, help="for each runner in each round")

@@ -48,7 +48,7 @@ def fake_hub(cache: Path) -> None:
     # Every word of the manual and of the built-in tasks is a token, and so is every pair of digits.
     pattern = r"\d\d|[^\W\d]+|[^\w\s]"
     sources = [
-        "docs/*.md",
+        "docs/**/*.md",
         "crates/interp/src/prompts/tasks/*.rs",
         "crates/text/src/generators/*.rs",
         "examples/*.csv",

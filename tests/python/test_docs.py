@@ -64,9 +64,9 @@ class Docs(unittest.TestCase):
             self.execute([str(PROGRAM), name, *arguments, *cuts])
 
     def test_the_manual(self) -> None:
-        for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]:
+        for page in [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]:
             with self.subTest(page.name):
-                self.begin(page.stem)
+                self.begin(f"{page.parent.name}-{page.stem}")
                 for language, block in re.findall(r"^```(\w+)\n(.*?)^```", page.read_text(), re.M | re.S):
                     if language == "python":
                         self.execute([sys.executable, "-c", block])
@@ -91,12 +91,12 @@ class Docs(unittest.TestCase):
         self.assertGreater(self.ran, 20)
 
     def test_the_tutorials_show_the_configs_that_made_their_figures(self) -> None:
-        page = (ROOT / "docs" / "training-tutorials.md").read_text()
+        page = (ROOT / "docs/tutorials/training.md").read_text()
         for name in ["grokking.toml", "induction.toml", "facts.toml"]:
             self.assertIn(f"```toml\n# {name}\n{(ROOT / 'examples' / name).read_text()}```", page)
 
     def test_every_link_leads_somewhere(self) -> None:
-        for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
+        for page in [ROOT / "README.md", *(ROOT / "docs").rglob("*.md")]:
             for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
                 target = page.parent / path if path else page
                 self.assertTrue(target.exists(), f"{page.name}: {path}")

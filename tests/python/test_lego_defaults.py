@@ -225,4 +225,4 @@ class OtherDefaults(Lego):
             low, high = stats.t.interval(0.95, count - 1, mean, np.sqrt((count - 1) * np.var(without)))
             interval = f"{mean:.2f} [{low:.2f}, {high:.2f}]"
             self.assertIn(interval, " ".join(caption.split()))
-            self.assertIn(interval, (ROOT / "docs/mechanism.md").read_text())
+            self.assertIn(interval, (ROOT / "docs/findings/mechanism.md").read_text())

@@ -48,7 +48,7 @@ def stable_hash(words: Iterable[int]) -> int:
 
 
 def noise(ids: list[int], draw: int, token: int, width: int, seed: int) -> Tensor:
-    """The standard normal numbers that docs/tracing.md describes."""
+    """The standard normal numbers that docs/guides/tracing.md describes."""
     hashes = [stable_hash([seed, 77, stable_hash(ids), draw, token, feature]) for feature in range(width)]
     return torch.tensor(scipy.stats.norm.ppf([((each >> 12) + 0.5) / 2**52 for each in hashes])).float()
 
