@@ -19,22 +19,23 @@ const INPUTS: usize = 1000;
 #[derive(Clone, Debug, Default, PartialEq, Eq, clap::Args, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Conditions {
-    /// Use the snapshot taken after this experience [default: the baseline's, or the last]
+    /// Use the snapshot saved after experience K [default: the baseline's snapshot, or else the last]
     #[arg(long, value_name = "K")]
     pub after: Option<usize>,
-    /// Use the snapshot taken at this step
+    /// Use the snapshot saved at training step N
     #[arg(long, value_name = "N", conflicts_with = "after")]
     pub step: Option<u64>,
-    /// The test set of a new baseline [default: the experience then being trained]
+    /// The test set for a new baseline [default: the experience that the snapshot was training on]
     #[arg(long, value_name = "SET")]
     pub on: Option<String>,
-    /// The number of a new baseline's test chains, examples or pairs [default: 1000 of a test set, a whole file, or 32 of a task]
+    /// The number of test chains, examples or pairs for a new baseline [default: 1000 from a test set, all of
+    /// a file, or 32 from a built-in task]
     #[arg(long, value_name = "N")]
     pub inputs: Option<usize>,
-    /// Clauses in a new baseline's test chains [default: the run's own]
+    /// LEGO only: the number of clauses per test chain for a new baseline [default: the run's setting]
     #[arg(long, value_name = "T")]
     pub length: Option<usize>,
-    /// The depth at which a new baseline runs the model [default: the run's own]
+    /// LEGO only: the number of layers to run for a new baseline [default: the run's depth]
     #[arg(long, value_name = "L")]
     pub layers: Option<usize>,
 }

@@ -5,7 +5,7 @@ use crate::jobs::InputKind;
 use crate::jobs::causal::{AblateOptions, ablate};
 use data::Result;
 
-/// Ablate activations or attention edges, and measure what the model can still answer
+/// Ablate activations or attention edges, and measure the effect on the answers
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  lego-interp ablate --ckpt run7 --site attention_output --with mean\n  \
     lego-interp ablate --ckpt run7 --keep own,previous\n  \

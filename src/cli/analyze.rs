@@ -8,13 +8,15 @@ use super::{
     output::{note, print_files_with},
 };
 
-/// Write runs' signatures, cosines, accuracies and metrics as tidy tables under analyses/runs/
+/// Write tables of a run's attention signatures, accuracies and metrics
 ///
-/// A run on text also gets a figure of its signatures; on modular arithmetic, it gets the Fourier spectrum of its numbers
+/// The tables go under analyses/runs/. They include the cosine similarity of attention between snapshots. A
+/// run on text also gets a figure of its signatures. A run on modular arithmetic gets the Fourier spectrum of
+/// its number embeddings.
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  lego-interp analyze --ckpt run7 run8")]
 pub struct Arguments {
-    /// Runs' folders, names under checkpoints/, or the built-in run7
+    /// The runs to analyse. Each is a run folder, a name under checkpoints/, or the built-in run7
     #[arg(long, value_name = "RUN", required = true, num_args = 1..)]
     ckpt: Vec<PathBuf>,
     #[command(flatten)]

@@ -10,7 +10,7 @@ use super::{
 use crate::jobs::{AnyModel, AttentionOptions, Findings, InputKind, TextOptions, Texts, attention};
 use data::{Result, options::refuse};
 
-/// Measure one layer's attention, on chains or any text, and draw its heatmap
+/// Score what each head attends to, and draw one layer's attention
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  lego-interp attn --ckpt run7 --layer 4\n  \
     lego-interp attn --ckpt run7 --layer 2 --after 1 --input \"b = a * val, a = spin, c = b * reflect\"\n  \
@@ -19,7 +19,7 @@ use data::{Result, options::refuse};
 pub struct Arguments {
     #[command(flatten)]
     snapshot: SnapshotOptions,
-    /// A chain to use instead of test chains, such as "a = spin, b = a * reflect"
+    /// LEGO only: use this chain instead of test chains, such as "a = spin, b = a * reflect"
     #[arg(long, value_name = "CHAIN")]
     input: Option<String>,
     #[command(flatten)]
@@ -28,7 +28,7 @@ pub struct Arguments {
     out: FigureOut,
     #[command(flatten)]
     json: Json,
-    #[command(flatten, next_help_heading = "Any text, on a pretrained model or a run on text")]
+    #[command(flatten, next_help_heading = "Texts (pretrained models and runs on text)")]
     texts: TextFlags,
     #[command(flatten)]
     on_texts: TextOptions,

@@ -8,7 +8,7 @@ use interp::prompts::{Columns, Corpus, Texts};
 
 #[derive(Clone, clap::Args)]
 pub struct ColumnFlags {
-    /// What the file calls its columns, as in clean=prefix,correct=good or text=body
+    /// Map the expected column names to the names in your file, as in clean=prefix,correct=good or text=body
     #[arg(long, value_name = "NAME=KEY,...")]
     columns: Option<Columns>,
 }
@@ -26,13 +26,14 @@ impl ColumnFlags {
 
 #[derive(Clone, clap::Args)]
 pub struct TextFlags {
-    /// A text; may be repeated
+    /// An input text. May be repeated
     #[arg(long, group = "texts", allow_hyphen_values = true)]
     text: Vec<String>,
-    /// A file with one text on each line, or a .jsonl, .json or .csv file with `text`, `prompt` or `messages`
+    /// A file with one text per line, or a .jsonl, .json or .csv file with a `text`, `prompt` or `messages`
+    /// column
     #[arg(long, value_name = "FILE", group = "texts")]
     text_file: Option<PathBuf>,
-    /// A second sentence, for a model that reads two; one for each --text
+    /// A second sentence, for a model that takes sentence pairs. Give one for each --text
     #[arg(long, value_name = "TEXT", requires = "text", allow_hyphen_values = true)]
     pair: Vec<String>,
     #[command(flatten)]

@@ -7,14 +7,14 @@ use lego::config::ConfigBuilder;
 use super::{delivery::Delivery, options::Json};
 use crate::jobs::ConfigOptions;
 
-/// Time whole training steps, or capturing attention
+/// Time training steps or attention capture
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  lego-interp bench --preset compact --threads 1 --json")]
 pub struct Arguments {
-    /// How long to measure; at least one step is timed
+    /// How many seconds to measure for. At least one step is always timed
     #[arg(long, default_value = "3", value_parser = seconds)]
     seconds: Duration,
-    /// Time capturing every layer's attention for this many inputs, instead of training
+    /// Instead of training, time the capture of every layer's attention on N inputs
     #[arg(long, value_name = "N")]
     capture: Option<usize>,
     #[command(flatten)]

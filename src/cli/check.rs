@@ -14,7 +14,9 @@ use data::{Result, store::split_snapshot};
 use hub::{is_pretrained, text_run};
 use interp::causal::Objective;
 
-/// Save a model's loss, accuracy and attention as a baseline, or exit with 1 if they have moved from one
+/// Save a baseline of a model's behaviour, or check a model against a baseline
+///
+/// A baseline records loss, accuracy and attention. The check exits with status 1 if they have drifted.
 #[derive(clap::Args)]
 #[command(
     group = clap::ArgGroup::new("file").required(true),
@@ -23,25 +25,28 @@ use interp::causal::Objective;
         lego-interp check --ckpt run7 --baseline run7.toml"
 )]
 pub struct Arguments {
-    /// A run's folder, a name under checkpoints/, or the built-in run7, each with an optional @after-K or @step-N; with
-    /// --text-file or --pairs, also a Hugging Face folder, hf:NAME[@REVISION] or an import
+    /// A run folder, a name under checkpoints/, or the built-in run7. Add @after-K or @step-N to choose a
+    /// snapshot. With --text-file or --pairs, you can also give a Hugging Face folder, hf:NAME[@REVISION] or
+    /// an imported model
     #[arg(long, value_name = "MODEL")]
     ckpt: PathBuf,
-    /// Measure a pretrained model on a file with one text on each line, or on a .jsonl, .json or .csv file of examples
+    /// Measure a pretrained model on this file: one text per line, or examples in .jsonl, .json or .csv
     #[arg(long, value_name = "FILE", group = "texts")]
     text_file: Option<PathBuf>,
-    /// Measure a pretrained model on a file of pairs of prompts; or on ioi, greater-than or agreement
+    /// Measure a pretrained model on pairs of prompts: a file, or the built-in task ioi, greater-than or
+    /// agreement
     #[arg(long, value_name = "PAIRS", group = "texts")]
     pairs: Option<PathBuf>,
     #[command(flatten)]
     columns: ColumnFlags,
-    /// logit-difference, probability-difference, log-probability or kl [default: the baseline's, or logit-difference]
+    /// The metric on pairs: logit-difference, probability-difference, log-probability or kl [default: the
+    /// baseline's metric, or else logit-difference]
     #[arg(long)]
     objective: Option<Objective>,
-    /// Write what the model gives now to this TOML file
+    /// Measure the model, and save the results to this TOML file as a baseline
     #[arg(long, value_name = "FILE", group = "file")]
     save_baseline: Option<PathBuf>,
-    /// Measure the model again, and compare it with this file
+    /// Measure the model, and compare the results with this baseline
     #[arg(long, value_name = "FILE", group = "file")]
     baseline: Option<PathBuf>,
     #[command(flatten)]

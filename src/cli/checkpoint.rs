@@ -8,19 +8,19 @@ use lego::config::{DeviceName, Precision};
 
 #[derive(clap::Args)]
 pub struct CheckpointOptions {
-    /// Put the start token before every text, if the tokenizer does not
+    /// Prepend the start (BOS) token to every text, if the tokenizer does not add it
     #[arg(long)]
     start_token: bool,
-    /// Give every text to the model as a user's message, in its chat template
+    /// Wrap every text in the model's chat template, as a user message
     #[arg(long)]
     chat: bool,
-    /// Where to run: cpu or cuda [default: cpu]
+    /// The device to run on: cpu or cuda [default: cpu]
     #[arg(long)]
     device: Option<DeviceName>,
-    /// The number format of the layers' matrix products: f32 or bf16 [default: f32]
+    /// The precision of the layers' matrix multiplications: f32 or bf16 [default: f32]
     #[arg(long)]
     precision: Option<Precision>,
-    /// CPU threads [default: one on each core]
+    /// The number of CPU threads [default: one per core]
     #[arg(long, value_name = "N")]
     threads: Option<u16>,
 }

@@ -25,11 +25,11 @@ const NEED_A_MODEL: [&str; 27] = [
     "test_nodes", "group",
 ];
 
-/// Find the edges that carry a behaviour, and test them on other pairs
+/// Find the circuit behind a behaviour, and test it on held-out pairs
 #[derive(clap::Args)]
 #[command(
     mut_arg("ckpt", |ckpt| ckpt.required(false).required_unless_present("compare").default_value_if("compare", ArgPredicate::IsPresent, "none")),
-    mut_arg("change", |change| change.help("What differs within a pair: root or relation [default: root]")),
+    mut_arg("change", |change| change.help("What differs between the two chains: root or relation [default: root]")),
     defer(special_flags_last),
     after_help = "Examples:\n  lego-interp circuit --ckpt hf:openai-community/gpt2 --pairs ioi --save ioi.json\n  \
     lego-interp circuit --ckpt run7 --after 1 --by span --save first.json\n  \
@@ -42,18 +42,18 @@ pub struct Arguments {
     snapshot: SnapshotOptions,
     #[command(flatten)]
     options: CircuitOptions,
-    /// Test a saved circuit instead of finding one
+    /// Test this saved circuit instead of finding a new circuit
     #[arg(long, value_name = "FILE", help_heading = None::<&str>)]
     test: Option<PathBuf>,
-    /// Compare two saved circuits, with no model
+    /// Compare two saved circuits. No model is needed
     #[arg(long, value_names = ["FIRST", "SECOND"], num_args = 2, conflicts_with_all = NEED_A_MODEL, help_heading = None::<&str>)]
     compare: Vec<PathBuf>,
     #[command(flatten, next_help_heading = None::<&str>)]
     out: FigureOut,
     #[command(flatten)]
     json: Json,
-    /// A CSV or JSON Lines file of clean, corrupted, correct and incorrect; or ioi, greater-than or agreement [default:
-    /// on a run on text, its own]
+    /// A CSV or JSON Lines file with the columns clean, corrupted, correct and incorrect, or the built-in
+    /// task ioi, greater-than or agreement [default: for a run on text, the run's own pairs]
     #[arg(long, help_heading = PairOptions::HEADING, display_order = 0)]
     pairs: Option<PathBuf>,
     #[command(flatten, next_help_heading = PairOptions::HEADING)]

@@ -8,11 +8,11 @@ use super::{
 };
 use crate::jobs::common::text::{grid, markdown_table};
 
-/// Judge the paper's claims from the studies' tables
+/// Test the claims of the continual LEGO paper against the studies' tables
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  lego-interp claims --json")]
 pub struct Arguments {
-    /// Use the tables that `study --preset` made at this size
+    /// Use the tables that `study --preset` wrote for this preset
     #[arg(long)]
     preset: Option<Preset>,
     /// Print a Markdown page instead of text

@@ -21,9 +21,13 @@ use crate::jobs::{
 use data::Result;
 use interp::prompts::Columns;
 
-const TEXT: &str = "Texts or pairs, on pretrained models or runs on text";
+const TEXT: &str = "Texts or pairs (pretrained models and runs on text)";
 
-/// Find what fine-tuning changed, what that cost, and which weights bring it back
+/// Compare a model before and after fine-tuning, and repair what it lost
+///
+/// The report says what changed, how much the model lost on an earlier skill, and which weights bring that
+/// skill back. A skill is something that a model can do, as measured on your texts or pairs or on a run's
+/// test set.
 #[derive(clap::Args)]
 #[command(
     group = ArgGroup::new("texts"),
@@ -33,8 +37,9 @@ const TEXT: &str = "Texts or pairs, on pretrained models or runs on text";
     lego-interp diff run7 --view snapshots.html"
 )]
 pub struct Arguments {
-    /// The earlier model and the later one: Hugging Face folders, hf:NAME[@REVISION], LoRA adapters, or RUN@SNAPSHOT.
-    /// More than two, a trainer's folder or a whole run are reported as a series
+    /// The earlier model, then the later model. Each is a Hugging Face folder, hf:NAME[@REVISION], a LoRA
+    /// adapter or RUN@SNAPSHOT. More than two models, a Trainer's output folder or a whole run are reported
+    /// as a series of checkpoints
     #[arg(required = true, value_name = "MODEL")]
     models: Vec<PathBuf>,
     #[command(flatten)]
@@ -44,21 +49,23 @@ pub struct Arguments {
     #[command(flatten)]
     json: Json,
 
-    /// The earlier model's skill, as one text on each line, or as a .jsonl or .csv file with `prompt` and `answer`
+    /// Texts that measure the earlier skill: one text per line, or a .jsonl or .csv file with `prompt` and
+    /// `answer` columns
     #[arg(long, value_name = "FILE", group = "texts", help_heading = TEXT)]
     text_file: Option<PathBuf>,
-    /// The earlier model's skill as a pairs file, or as ioi, greater-than or agreement
+    /// Pairs of prompts that measure the earlier skill: a file, or the built-in task ioi, greater-than or
+    /// agreement
     #[arg(long, group = "texts", help_heading = TEXT)]
     pairs: Option<PathBuf>,
     #[command(flatten, next_help_heading = TEXT)]
     columns: ColumnFlags,
-    /// The later model's new skill, as texts: what does restoring cost there?
+    /// Texts that measure the later model's new skill, to show how much a repair harms that skill
     #[arg(long, value_name = "FILE", group = "new", help_heading = TEXT)]
     new_text_file: Option<PathBuf>,
-    /// The later model's new skill, as pairs
+    /// Pairs of prompts that measure the later model's new skill
     #[arg(long, value_name = "PAIRS", group = "new", help_heading = TEXT)]
     new_pairs: Option<PathBuf>,
-    /// What the new skill's file calls its columns
+    /// Like --columns, for --new-text-file or --new-pairs
     #[arg(long, value_name = "NAME=KEY,...", requires = "new", help_heading = TEXT)]
     new_columns: Option<Columns>,
     #[command(flatten, next_help_heading = TEXT)]
@@ -66,11 +73,11 @@ pub struct Arguments {
     #[command(flatten, next_help_heading = TEXT)]
     checkpoint: CheckpointOptions,
 
-    #[command(flatten, next_help_heading = "Erased, or only hidden?")]
+    #[command(flatten, next_help_heading = "Testing whether a skill is erased or hidden")]
     verdict: VerdictOptions,
-    #[command(flatten, next_help_heading = "The test sets of runs")]
+    #[command(flatten, next_help_heading = "Test sets (runs only)")]
     test_sets: TestSetOptions,
-    #[command(flatten, next_help_heading = "A row of checkpoints")]
+    #[command(flatten, next_help_heading = "A series of checkpoints")]
     row: RowOptions,
 }
 

@@ -7,10 +7,10 @@ use super::{
 use crate::jobs::{AnyModel, EvalOptions, eval};
 use data::Result;
 
-/// Measure accuracy and loss: of a run on its test sets, or of any model on a file of examples
+/// Measure accuracy and loss on a run's test sets or on a file of examples
 ///
-/// An answer is right if every one of its tokens is the likeliest; text without answers counts single tokens. A LEGO
-/// run is measured at each chain position.
+/// An answer counts as correct if each of its tokens is the model's top prediction. Text without answers is
+/// scored token by token. A LEGO run is scored at each position of the chain.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  lego-interp eval --ckpt run7 --after 2 --on 1\n  \
     lego-interp eval --ckpt hf:distilbert/distilgpt2 --examples examples/sentences.txt")]
@@ -21,7 +21,7 @@ pub struct Arguments {
     options: EvalOptions,
     #[command(flatten)]
     json: Json,
-    #[command(flatten, next_help_heading = "On a pretrained model or a run on text")]
+    #[command(flatten, next_help_heading = "Pretrained models and runs on text")]
     checkpoint: CheckpointOptions,
 }
 

@@ -10,14 +10,17 @@ use super::{
 };
 use crate::jobs::common::text::grid;
 
-/// List a group's flip-flops: two elements, and a relation that leads from each to the other
+/// List the flip-flop experiences that a group allows
+///
+/// A flip-flop is a LEGO task with two elements of the group, and a relation that maps each element to the
+/// other.
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  lego-interp experiences --group D4 --toml")]
 pub struct Arguments {
-    /// A name such as D4, C6 or S4, or a Cayley table in CSV
+    /// The group: a name such as D4, C6 or S4, or a CSV file with a Cayley table
     #[arg(long, default_value = "D3")]
     group: String,
-    /// Print them as a config, from which to delete those that you do not want
+    /// Print the experiences as a TOML config that you can edit
     #[arg(long, conflicts_with = "json")]
     toml: bool,
     #[command(flatten)]

@@ -11,7 +11,10 @@ use crate::jobs::{
 };
 use data::Result;
 
-/// Say whether a model runs a loop or a shortcut, from a battery of interventions
+/// Test whether a LEGO model computes with a loop or a shortcut
+///
+/// A loop resolves the clauses of a chain one after another. A shortcut reaches the answer in some other way.
+/// The verdict rests on several interventions.
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  lego-interp explain --ckpt run7")]
 pub struct Arguments {

@@ -9,16 +9,16 @@ use super::{
     output::{note, print_files},
 };
 
-/// Write a run's snapshot for transformers or peft, with its tokenizer
+/// Export a snapshot and its tokenizer for transformers or peft
 ///
-/// A run on text gives a whole model, or an adapter if it was trained with LoRA. A LEGO run of the `tokens` encoding
-/// gives a token classifier.
+/// A run on text is exported as a whole model, or as an adapter if it was trained with LoRA. A LEGO run with
+/// the `tokens` encoding is exported as a token classifier.
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  lego-interp export --ckpt albert-tokens --after 1 --out exported")]
 pub struct Arguments {
     #[command(flatten)]
     snapshot: SnapshotOptions,
-    /// The folder to make; it must be new or empty
+    /// The output folder, which must be new or empty
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
     #[command(flatten)]

@@ -10,7 +10,8 @@ use crate::jobs::common::manuscript::Manuscript;
 
 #[derive(clap::Args)]
 pub struct FigureOut {
-    /// The figure's file, ending in .svg, .png or .pdf [default: an SVG in the command's folder under figures/]
+    /// Write the figure to this .svg, .png or .pdf file [default: an SVG in the command's folder under
+    /// figures/]
     #[arg(long, value_name = "FIGURE")]
     out: Option<PathBuf>,
     #[command(flatten)]

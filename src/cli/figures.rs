@@ -6,7 +6,7 @@ use super::{
 use crate::jobs::{FiguresOptions, Manuscript, figures};
 use data::{Error, Result};
 
-/// Draw figures from the tables under analyses/; nothing is trained or measured
+/// Draw figures from the saved tables under analyses/, without running a model
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  lego-interp figures fig4 run7 --format pdf\n  \
     lego-interp figures fig4 --panels G,H --no-title --no-caption --width 120mm --out paper")]

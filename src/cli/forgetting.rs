@@ -19,12 +19,15 @@ use hub::RunSnapshot;
 /// The most panels of the figure on a LEGO run, and on a run on text.
 const PANELS: [usize; 2] = [3 + VERDICT_PANELS, 9 + VERDICT_PANELS];
 
-/// Find what a later experience took from an earlier one, and whether it is erased or only hidden
+/// Find what a run forgot, and test whether it was erased or only hidden
+///
+/// The command compares two snapshots of one run on the earlier snapshot's task. A lost skill is hidden if
+/// some test recovers more of it than from a control model. It is erased if no test does.
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  lego-interp forgetting --ckpt run7 --from 1 --after 2")]
 pub struct Arguments {
-    /// A run's folder, a name under checkpoints/, or the built-in run7; an @after-K or @step-N names the later
-    /// snapshot
+    /// A run folder, a name under checkpoints/, or the built-in run7. Add @after-K or @step-N to choose the
+    /// later snapshot
     #[arg(long, value_name = "RUN")]
     ckpt: PathBuf,
     #[command(flatten)]
@@ -33,7 +36,7 @@ pub struct Arguments {
     out: FigureOut,
     #[command(flatten)]
     json: Json,
-    #[command(flatten, next_help_heading = "On a run on text")]
+    #[command(flatten, next_help_heading = "Runs on text")]
     checkpoint: CheckpointOptions,
 }
 

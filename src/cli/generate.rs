@@ -11,7 +11,9 @@ use crate::jobs::{
 };
 use data::{Result, error::usage};
 
-/// Continue texts or answer chats; with --ablate or --steer, show each text with and without that change
+/// Generate text or chat replies, optionally with ablation or steering
+///
+/// With --ablate or --steer, each text is shown both with and without the intervention.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  \
     lego-interp generate --ckpt hf:openai-community/gpt2 --text \"The capital of France is\"\n  \
@@ -20,7 +22,8 @@ use data::{Result, error::usage};
 #[command(group = clap::ArgGroup::new("texts").required(true))]
 #[command(mut_arg("pair", |pair| pair.hide(true)))]
 #[command(mut_arg("ckpt", |ckpt| ckpt.value_name("MODEL").help(
-    "A Hugging Face folder, hf:NAME[@REVISION], or a run on text with an optional @after-K or @step-N"
+    "A Hugging Face folder, hf:NAME[@REVISION], or a run on text. \
+     Add @after-K or @step-N to choose a snapshot of a run"
 )))]
 pub struct Arguments {
     #[command(flatten)]

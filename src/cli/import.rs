@@ -18,28 +18,32 @@ use crate::jobs::{
     common::text::{accuracy_grid, merged},
 };
 
-/// Read a Hugging Face BERT or ALBERT from a folder or the hub
+/// Import a Hugging Face BERT or ALBERT from a folder or the hub
 ///
-/// It can then be trained on with `train --init`; to study it on text, --ckpt needs no import. A token classifier
-/// of five-token LEGO chains also becomes a run, for every other command; --config and --set describe its task.
+/// You can train the imported model with `train --init`. You need no import to study a model on text: pass
+/// the model to --ckpt directly.
+///
+/// A token classifier for LEGO chains with five tokens per clause is imported as a run, which every other
+/// command can open. Describe its task with --config and --set.
 #[derive(clap::Args)]
 #[command(
     after_help = "Example:\n  lego-interp import google-bert/bert-base-uncased --out checkpoints/bert-base"
 )]
 pub struct Arguments {
-    /// A folder, or [hf:]NAME[@REVISION] on the hub; several are one LEGO classifier after experiences 1, 2 and so on
+    /// A folder, or [hf:]NAME[@REVISION] on the hub. Several sources are read as one LEGO classifier after
+    /// experiences 1, 2 and so on
     #[arg(value_name = "SOURCE", required = true)]
     sources: Vec<String>,
-    /// The folder to make; it must be new or empty
+    /// The output folder, which must be new or empty
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
-    /// A folder or hub name to take the tokenizer from [default: the last source]
+    /// Take the tokenizer from this folder or hub model [default: the last source]
     #[arg(long, value_name = "SOURCE")]
     tokenizer: Option<String>,
-    /// The element of each class in turn, joined by commas [default: the model's own labels]
+    /// The group element of each class, in order and separated by commas [default: the model's own labels]
     #[arg(long, value_name = "ELEMENTS", value_delimiter = ',')]
     labels: Vec<String>,
-    /// A word of the task, and the tokenizer's word for it; may be repeated
+    /// Map a word of the LEGO task (OURS) to the word that the tokenizer uses (THEIRS). May be repeated
     #[arg(long, num_args = 2, value_names = ["OURS", "THEIRS"], allow_hyphen_values = true)]
     word: Vec<String>,
     #[command(flatten)]

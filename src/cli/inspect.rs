@@ -16,7 +16,10 @@ use crate::jobs::{
 use data::Result;
 use model::Unit;
 
-/// Say what a head or a neuron does: the tokens it promotes, where it fires, and what it adds to an answer
+/// Show what one attention head or neuron does
+///
+/// The report lists the tokens that the head or neuron promotes, where it activates, and what it contributes
+/// to an answer.
 #[derive(clap::Args)]
 #[command(
     after_help = "Examples:\n  lego-interp inspect --ckpt hf:openai-community/gpt2 L9H9 --pairs ioi\n  \
@@ -24,23 +27,24 @@ use model::Unit;
 )]
 #[command(group = clap::ArgGroup::new("texts"), mut_arg("pair", |pair| pair.hide(true)))]
 #[command(mut_arg("ckpt", |ckpt| ckpt.value_name("MODEL").help(
-    "A Hugging Face folder, hf:NAME[@REVISION], an import, or a run on text with an optional @after-K or @step-N"
+    "A Hugging Face folder, hf:NAME[@REVISION], an imported model, or a run on text. \
+     Add @after-K or @step-N to choose a snapshot of a run"
 )))]
 pub struct Arguments {
-    /// A head such as L9H9, or a neuron such as L11N2627. Names count from 0
+    /// A head such as L9H9, or a neuron such as L11N2627. These names count from 0
     unit: Unit,
     #[command(flatten)]
     snapshot: SnapshotOptions,
     #[command(flatten)]
     texts: TextFlags,
-    /// A file of pairs of prompts, or ioi, greater-than or agreement
+    /// Pairs of prompts: a file, or the built-in task ioi, greater-than or agreement
     #[arg(long)]
     pairs: Option<PathBuf>,
     #[command(flatten)]
     options: InspectOptions,
     #[command(flatten)]
     checkpoint: CheckpointOptions,
-    /// The page's file, ending in .html [default: beside the figure, unless --out is given]
+    /// Write the report's page to this .html file [default: beside the figure, unless --out is given]
     #[arg(long, value_name = "FILE")]
     view: Option<PathBuf>,
     #[command(flatten)]

@@ -11,7 +11,10 @@ use crate::jobs::{
 };
 use data::Result;
 
-/// Swap in another chain's state for one clause, and see whether later variables follow from it
+/// Run interchange interventions on a LEGO model
+///
+/// The residual stream at one clause is replaced with the stream from another chain. The command measures
+/// whether the later variables then take the values that follow from the replacement.
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  lego-interp interchange --ckpt run7")]
 pub struct Arguments {

@@ -10,14 +10,17 @@ use super::{
 };
 use crate::jobs::common::text::{grid, markdown_table};
 
-/// Compare a study's strategies: accuracy, maintenance, transfer, memory, time, attention and mechanism
+/// Compare the continual-learning strategies of a study in one table
+///
+/// The table gives each strategy's accuracy, performance maintenance, forward transfer, memory, time,
+/// attention and mechanism.
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  lego-interp league")]
 pub struct Arguments {
-    /// A study that has been run, and that gathers the table `league`
+    /// A study that has been run and that writes the table `league`
     #[arg(default_value = "league")]
     study: PathBuf,
-    /// Use the tables that `study --preset` made at this size
+    /// Use the tables that `study --preset` wrote for this preset
     #[arg(long)]
     preset: Option<Preset>,
     /// Print Markdown instead of text

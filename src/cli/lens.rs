@@ -5,7 +5,10 @@ use crate::jobs::InputKind;
 use crate::jobs::causal::{LensOptions, lens};
 use data::Result;
 
-/// Find the layer at which an answer first exists: logit lens, probes, rollout, and direct logit attribution
+/// Find the layer where an answer appears, with the logit lens and related tools
+///
+/// On pairs of prompts, the command applies the logit lens or direct logit attribution. On a LEGO run, it
+/// applies the logit lens, linear probes and attention rollout.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  lego-interp lens --ckpt run7 --after 1\n  \
     lego-interp lens --ckpt hf:openai-community/gpt2 --pairs ioi --by head")]

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::jobs::common::text::tidy;
 
-/// List the runs, imported models and studies, or one run's snapshots
+/// List runs, imported models and studies, or the snapshots of one run
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  lego-interp list --ckpt run7")]
 pub struct Arguments {

@@ -7,7 +7,7 @@ use data::{Error, Result, printable};
 
 use super::output::print;
 
-/// Print a shell's completion script
+/// Print a completion script for a shell
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  lego-interp completions bash")]
 pub struct Completions {
@@ -23,11 +23,11 @@ impl Completions {
     }
 }
 
-/// Write a man page for the program and for each command
+/// Write man pages for the program and for each command
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  lego-interp man --out man/man1")]
 pub struct Man {
-    /// The folder to write to
+    /// The output folder
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
 }

@@ -4,17 +4,18 @@ use super::{default_name::ExplicitFlags, delivery::Delivery, figure_out::FigureO
 use crate::jobs::{AnyRun, metrics, metrics_of_file};
 use data::{Result, error::require};
 
-/// Report transfer, forgetting and the other continual-learning metrics
+/// Report forgetting, transfer and other continual-learning metrics
 ///
-/// For a run on text, it also draws the accuracy and the loss over training.
+/// For a run on text, the command also plots accuracy and loss over training.
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  lego-interp metrics --ckpt run7")]
 pub struct Arguments {
-    /// A run's folder, a name under checkpoints/, or the built-in run7
+    /// A run folder, a name under checkpoints/, or the built-in run7
     #[arg(long, value_name = "RUN", required_unless_present = "csv")]
     ckpt: Option<PathBuf>,
-    /// Any table with the columns epoch, trained_on, tested_on, position and accuracy; Avalanche's
-    /// eval_results.csv; or a square matrix with a row for the end of each experience
+    /// Read accuracies from a CSV file instead of a run. Three layouts are accepted: a table with the columns
+    /// epoch, trained_on, tested_on, position and accuracy; Avalanche's eval_results.csv; or a square matrix
+    /// with one row for the end of each experience
     #[arg(long, value_name = "FILE", conflicts_with = "ckpt")]
     csv: Option<PathBuf>,
     #[command(flatten)]

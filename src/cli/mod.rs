@@ -51,7 +51,7 @@ use delivery::Delivery;
 
 use data::{Error, Result, printable};
 
-/// Find out what algorithm a transformer learned: in a pretrained model, or in one that you train.
+/// Find out what algorithm a transformer learned, in a pretrained model or in a model that you train.
 #[derive(Parser)]
 #[command(version, max_term_width = 110, after_help = "Example:\n  lego-interp attn --ckpt run7 --layer 4")]
 struct Cli {

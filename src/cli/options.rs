@@ -18,14 +18,15 @@ use super::output::note;
 /// A run, and one of its snapshots.
 #[derive(Args)]
 pub struct SnapshotOptions {
-    /// A run's folder, a name under checkpoints/, or the built-in run7, each with an optional @after-K or @step-N; for
-    /// text or pairs, also a Hugging Face folder, hf:NAME[@REVISION] or an import
+    /// A run folder, a name under checkpoints/, or the built-in run7. Add @after-K or @step-N to choose a
+    /// snapshot. With texts or pairs, you can also give a Hugging Face folder, hf:NAME[@REVISION] or an
+    /// imported model
     #[arg(long, value_name = "RUN")]
     pub ckpt: PathBuf,
-    /// Use the snapshot taken after this experience [default: the last snapshot]
+    /// Use the snapshot saved after experience K [default: the last snapshot]
     #[arg(long, value_name = "K")]
     after: Option<usize>,
-    /// Use the snapshot taken at this step
+    /// Use the snapshot saved at training step N
     #[arg(long, value_name = "N", conflicts_with = "after")]
     step: Option<u64>,
 }
@@ -88,7 +89,7 @@ pub struct Json {
 
 #[derive(Args)]
 pub struct Analyses {
-    /// The folder of tables and studies
+    /// The folder that holds studies and tables
     #[arg(long, value_name = "DIR", default_value = "analyses")]
     pub analyses: PathBuf,
 }

@@ -27,8 +27,9 @@ pub struct SweepFlags {
     pub out: FigureOut,
     #[command(flatten)]
     json: Json,
-    /// A CSV or JSON file of clean, corrupted, correct and incorrect; or ioi, greater-than or agreement,
-    /// which give 32 pairs unless --inputs says otherwise [default: on a run on text, 32 of its own]
+    /// A CSV or JSON file with the columns clean, corrupted, correct and incorrect, or the built-in task ioi,
+    /// greater-than or agreement. A built-in task gives 32 pairs unless you set --inputs [default: for a run
+    /// on text, 32 of the run's own pairs]
     #[arg(long, help_heading = PairOptions::HEADING, display_order = 0)]
     pairs: Option<PathBuf>,
     #[command(flatten, next_help_heading = PairOptions::HEADING)]

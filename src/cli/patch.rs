@@ -6,7 +6,7 @@ use crate::jobs::causal::{PatchOptions, patch};
 use data::Result;
 use interp::causal::Method;
 
-/// Patch activations between a clean and a corrupted input, to find where a change travels
+/// Patch activations between clean and corrupted inputs, to find which ones matter
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  lego-interp patch --ckpt run7 --change root\n  \
     lego-interp patch --ckpt run7 --path-to values --layer 1,2\n  \

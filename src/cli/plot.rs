@@ -10,11 +10,13 @@ use crate::jobs::{PlotInput, PlotOptions, plot};
 use data::Result;
 use lego::config::Preset;
 
-/// Draw any column of a study's tables, a run's logs or a CSV file, with each seed and the mean's interval
+/// Plot any column of a study's tables, a run's logs or a CSV file
 ///
-/// Nothing is averaged but seeds, unless --mean-over says so. A column that you do not place becomes a colour or a
-/// panel. In a study, time defaults to the end of training, and LEGO's test set to the one then being trained.
-/// In a run's logs or a CSV file, time goes along x.
+/// The plot shows each seed, and the mean with its confidence interval. Only seeds are averaged, unless you
+/// give --mean-over. Any other column that varies becomes a colour or a panel.
+///
+/// For a study, the default is to plot the end of training, and on LEGO the test set of the experience that
+/// was being trained. For a run's logs or a CSV file, time goes on the x axis.
 #[derive(clap::Args)]
 #[command(
     after_help = "Examples:\n  lego-interp plot replay --y performance_maintenance --x replay --color arch\n  \
@@ -22,12 +24,12 @@ use lego::config::Preset;
     lego-interp plot run7 --y accuracy --where position=4"
 )]
 pub struct Arguments {
-    /// A study's name, folder or file; a run; or a CSV file with a row for each observation
+    /// A study (its name, folder or file), a run, or a CSV file with one row per observation
     #[arg(value_name = "SOURCE")]
     study: PathBuf,
     #[command(flatten)]
     options: PlotOptions,
-    /// Use the tables that `study --preset` made at this size
+    /// Use the tables that `study --preset` wrote for this preset
     #[arg(long)]
     preset: Option<Preset>,
     #[command(flatten)]

@@ -7,7 +7,7 @@ use super::{
 use crate::jobs::{PredictOptions, predict, predict_examples};
 use data::{Result, error::require};
 
-/// Show a model's likeliest next tokens, masked tokens or labels: on any text, or on a run's test examples
+/// Show a model's top predictions for the next token, a masked token or a label
 #[derive(clap::Args)]
 #[command(
     after_help = "Examples:\n  lego-interp predict --ckpt hf:openai-community/gpt2 --text \"The capital of France is\"\n  \
@@ -15,7 +15,8 @@ use data::{Result, error::require};
 )]
 #[command(group = clap::ArgGroup::new("texts"))]
 #[command(mut_arg("ckpt", |ckpt| ckpt.value_name("MODEL").help(
-    "A Hugging Face folder, hf:NAME[@REVISION], an import, or a run on text with an optional @after-K or @step-N"
+    "A Hugging Face folder, hf:NAME[@REVISION], an imported model, or a run on text. \
+     Add @after-K or @step-N to choose a snapshot of a run"
 )))]
 pub struct Arguments {
     #[command(flatten)]

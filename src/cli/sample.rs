@@ -7,7 +7,7 @@ use super::{
     output::{print, print_json},
 };
 
-/// Print chains with their answers
+/// Print sample LEGO chains with their answers
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  lego-interp sample --story compositional --on full --encoding tokens")]
 pub struct Arguments {

@@ -12,19 +12,20 @@ use super::{
 };
 use crate::jobs::{AnyStudy, STUDY_STOPPED, StudyOptions, StudyReport, study, study_task};
 
-/// Run a grid of configs and seeds, and gather tidy tables beside its study.toml
+/// Train a grid of configs and seeds, and collect the results in tables
 ///
-/// Studies share their runs, and only what is missing is done. Stopped or killed, a study goes on from
-/// where it was. Tables of other runs, such as those of another precision, are kept under earlier/.
+/// The tables are written beside the study's study.toml. Studies share runs, so only the missing runs are
+/// trained. A study that was stopped or killed resumes when you run it again. Tables from a different set of
+/// runs, such as runs at another precision, are moved to earlier/.
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  lego-interp study replay --dry-run")]
 pub struct Arguments {
-    /// A study.toml, its folder, a name under analyses/, or a built-in name (see `list`)
+    /// A study.toml file, its folder, a name under analyses/, or a built-in study (see `list`)
     study: PathBuf,
-    /// Run the study at this preset's size; its tables go into a folder of their own
+    /// Run the study at this preset's model size. The tables go into a separate folder
     #[arg(long)]
     preset: Option<Preset>,
-    /// Changes nothing, since a study always goes on from where it was
+    /// Has no effect, because a study always resumes
     #[arg(long = "resume")]
     _resume: bool,
     #[command(flatten)]

@@ -20,12 +20,13 @@ use lego::{
 use text::{DiskUse, TextTask, readable_bytes};
 use train::engine::EngineInfo;
 
-/// Train a model on one experience after another: your own texts, built-in tasks, or LEGO
+/// Train a model on a sequence of tasks: your own texts, built-in tasks or LEGO
 ///
-/// A config with [[experience]] tables trains any family on them; any other trains BERT or ALBERT on LEGO.
+/// Each task in the sequence is called an experience. A config with [[experience]] tables trains any model
+/// family on text. Any other config trains BERT or ALBERT on LEGO.
 ///
-/// Ctrl-C or SIGTERM saves and exits. After that, or after any crash, --resume ends with the same files
-/// as a run that was never stopped.
+/// Ctrl-C or SIGTERM saves the run and exits. After a stop or a crash, --resume produces the same files as an
+/// uninterrupted run.
 #[derive(clap::Args)]
 #[command(
     after_help = "Examples:\n  lego-interp train --set experience.1.task=modular --arch llama --out checkpoints/sums\n  \

@@ -8,24 +8,25 @@ use crate::jobs::{AnyModel, ViewOptions, lego_snapshot, short_name, view};
 use data::Result;
 use figure::Viewer;
 
-/// Write one offline HTML page to explore attention: on any text, or all through a run's training
+/// Write an offline HTML page to explore attention on a text or across training
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("texts"), after_help = "Examples:\n  lego-interp view --ckpt run7 --out run7.html\n  \
     lego-interp view --ckpt run7 run8 --on 1 --out both.html\n  \
     lego-interp view --ckpt hf:google-bert/bert-base-cased hf:dslim/bert-base-NER --text \"Ada left Paris.\"")]
 pub struct Arguments {
-    /// A run's folder, a name under checkpoints/, or the built-in run7; the page opens at any @after-K or
-    /// @step-N. With text, also a Hugging Face folder or hf:NAME[@REVISION]. Two are compared
+    /// A run folder, a name under checkpoints/, or the built-in run7. Add @after-K or @step-N to open the
+    /// page at that snapshot. With texts, you can also give a Hugging Face folder or hf:NAME[@REVISION]. Give
+    /// two models to compare them
     #[arg(long, value_name = "RUN", required = true, num_args = 1..=2)]
     ckpt: Vec<PathBuf>,
-    /// The page's file, ending in .html [default: under figures/view/]
+    /// Write the page to this .html file [default: a file under figures/view/]
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
     #[command(flatten)]
     options: ViewOptions,
     #[command(flatten)]
     json: Json,
-    #[command(flatten, next_help_heading = "Any text, on pretrained models or runs on text")]
+    #[command(flatten, next_help_heading = "Texts (pretrained models and runs on text)")]
     texts: TextFlags,
     #[command(flatten)]
     checkpoint: CheckpointOptions,

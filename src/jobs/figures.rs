@@ -12,16 +12,16 @@ use lego::{config::Preset, paper::catalog::Selection};
 
 #[derive(Clone, Debug, clap::Args)]
 pub struct FiguresOptions {
-    /// Figures, runs that were analysed, or studies [default: all whose tables are there]
+    /// The figures, analysed runs or studies to draw [default: everything whose tables exist]
     #[arg(value_name = "NAME")]
     pub names: Vec<String>,
-    /// The folder to write to; unless it is given, each name ends with any flags that change the figure
+    /// The output folder. Without this flag, each file name ends with any flags that change the figure
     #[arg(long, value_name = "DIR", default_value = "figures")]
     pub out: PathBuf,
-    /// svg, png or pdf; several may be joined by commas
+    /// The file formats, separated by commas: svg, png or pdf
     #[arg(long, value_delimiter = ',', default_value = "svg")]
     pub format: Vec<Format>,
-    /// Use the tables that `study --preset` made at this size
+    /// Use the tables that `study --preset` wrote for this preset
     #[arg(long)]
     pub preset: Option<Preset>,
 }

@@ -26,16 +26,16 @@ use lego::{
 #[derive(Clone, Debug, Default, clap::Args, Deserialize)]
 #[serde(default)]
 pub struct ForgettingOptions {
-    /// The earlier snapshot is the one taken after this experience [default: 1]
+    /// Take the earlier snapshot from after experience K [default: 1]
     #[arg(long, value_name = "K")]
     pub from: Option<usize>,
-    /// The earlier snapshot is the one taken at this step
+    /// Take the earlier snapshot from training step N
     #[arg(long, value_name = "N")]
     pub from_step: Option<u64>,
-    /// The later snapshot is the one taken after this experience [default: the next]
+    /// Take the later snapshot from after experience K [default: the next experience]
     #[arg(long, value_name = "K")]
     pub after: Option<usize>,
-    /// The later snapshot is the one taken at this step
+    /// Take the later snapshot from training step N
     #[arg(long, value_name = "N")]
     pub step: Option<u64>,
     /// The test set [default: the earlier snapshot's experience]

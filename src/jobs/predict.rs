@@ -29,13 +29,14 @@ const TARGETS: usize = 8;
 #[derive(Clone, Debug, Default, clap::Args, Deserialize)]
 #[serde(default)]
 pub struct PredictOptions {
-    /// The number of answers to show [default: 5]
+    /// The number of predictions to show [default: 5]
     #[arg(long, value_name = "K")]
     pub top: Option<usize>,
-    /// The experience whose test examples a run answers, by name or number [default: the one then being trained]
+    /// For a run, predict on the test examples of this experience, given by name or number [default: the
+    /// experience that the snapshot was training on]
     #[arg(long, value_name = "SET")]
     pub on: Option<String>,
-    /// The number of its test examples [default: 4]
+    /// The number of test examples [default: 4]
     #[arg(long, value_name = "N")]
     pub inputs: Option<usize>,
 }

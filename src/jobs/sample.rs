@@ -11,25 +11,26 @@ use lego::{
 
 #[derive(Clone, Debug, clap::Args)]
 pub struct SampleOptions {
-    /// flipflop, compositional, incremental or full, or a story's file; short for --set task.story=…
+    /// The sequence of experiences: flipflop, compositional, incremental, full, or a story file. Short for
+    /// --set task.story=…
     #[arg(long)]
     pub story: Option<String>,
-    /// An experience's number, or full
+    /// The experience to sample from: its number, or full
     #[arg(long, value_name = "SET", default_value = "1")]
     pub on: String,
     /// The number of chains
     #[arg(long, value_name = "N", default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..=100_000))]
     pub inputs: u32,
-    /// Clauses in a chain [default: the config's task.length]
+    /// The number of clauses per chain [default: the config's task.length]
     #[arg(long, value_name = "T")]
     pub length: Option<usize>,
-    /// The seed of the run whose chains these are [default: 1]
+    /// Print the chains that a run with this seed would get [default: 1]
     #[arg(long, value_name = "N")]
     pub seed: Option<u64>,
-    /// train or test
+    /// The split to sample from: train or test
     #[arg(long, default_value = "test")]
     pub split: Split,
-    /// Also show what the model reads: compact or tokens
+    /// Also show the model's input in this encoding: compact or tokens
     #[arg(long)]
     pub encoding: Option<Encoding>,
     #[command(flatten)]

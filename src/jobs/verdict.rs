@@ -25,11 +25,12 @@ pub const VERDICT_PANELS: usize = 3;
 #[derive(Clone, Debug, Default, PartialEq, clap::Args, Deserialize)]
 #[serde(default)]
 pub struct VerdictOptions {
-    /// A model of the same shape that never knew the skill, such as the base of two fine-tunes [default: a run's snapshot
-    /// before that experience, or else the later model with its weights shuffled]
+    /// The control: a model of the same shape that never had the skill, such as the base model of two
+    /// fine-tunes [default: a run's snapshot from before that experience, or else the later model with
+    /// shuffled weights]
     #[arg(long, value_name = "MODEL")]
     pub control: Option<PathBuf>,
-    /// Leave out these tests: restricted, probe, weights, circuit or relearning
+    /// Skip these tests: restricted, probe, weights, circuit or relearning
     #[arg(long, value_name = "TEST", value_delimiter = ',')]
     pub skip: Vec<Test>,
 }

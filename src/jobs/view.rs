@@ -31,16 +31,18 @@ const LABEL_BYTES: usize = 50;
 #[derive(Clone, Debug, Default, clap::Args, Deserialize)]
 #[serde(default)]
 pub struct ViewOptions {
-    /// Keep only these test sets; several may be joined by commas [default: all]
+    /// Include only these test sets, separated by commas [default: all]
     #[arg(long, value_name = "SET", value_delimiter = ',')]
     pub on: Vec<String>,
-    /// Test chains or examples of each set; with more than the default, only snapshots are shown [default: 8]
+    /// The number of test chains or examples per set. With more than the default, the page shows only
+    /// snapshots, without the frames recorded between them [default: 8]
     #[arg(long, value_name = "N")]
     pub inputs: Option<usize>,
-    /// The largest page, in MB; inputs and frames are thinned to fit [default: 25]
+    /// The maximum size of the page in MB. Inputs and frames are dropped to fit [default: 25]
     #[arg(long, value_name = "MB")]
     pub max_mb: Option<usize>,
-    /// Show the second run its own test chains or examples, not the first's; it then keeps its frames
+    /// Give the second run its own test inputs instead of the first run's. The second run then keeps the
+    /// frames recorded between its snapshots
     #[arg(long)]
     pub own_chains: bool,
 }

@@ -26,24 +26,26 @@ pub struct AttentionOptions {
     #[command(flatten)]
     #[serde(flatten)]
     pub chains: ChainOptions,
-    /// The layer, from 1 [default: the last]
+    /// The layer to show, counted from 1 [default: the last layer]
     #[arg(long, value_name = "L")]
     pub layer: Option<usize>,
-    /// One head, by number from 1 or by a name such as L9H9, which counts from 0 [default: all]
+    /// Show only this head: a number counted from 1, or a name such as L9H9, which counts from 0 [default:
+    /// all heads]
     #[arg(long, value_name = "H")]
     pub head: Option<HeadName>,
-    /// The number of test chains or examples to average [default: the run's record.inputs]
+    /// The number of test chains or examples to average over [default: the run's record.inputs setting]
     #[arg(long, value_name = "N")]
     pub inputs: Option<usize>,
-    /// How the heatmap arranges clauses: chain or shown [default: chain]
+    /// LEGO only: the order of clauses in the heatmap. Use chain for the order of computation, or shown for
+    /// the order in the input [default: chain]
     #[arg(long)]
     pub order: Option<Order>,
-    /// Also write the capture, of every layer, to this safetensors file
+    /// Also save the activations of every layer to this safetensors file
     #[arg(long, value_name = "FILE")]
     pub save: Option<PathBuf>,
-    /// What to capture: embedding, queries, keys, values, scores, pattern, head_outputs, head_results,
-    /// attention_output, residual_mid, neurons, feed_forward_output, residual or final_norm; several may be joined by commas
-    /// [default: pattern]
+    /// The activations to save, separated by commas: embedding, queries, keys, values, scores, pattern,
+    /// head_outputs, head_results, attention_output, residual_mid, neurons, feed_forward_output, residual or
+    /// final_norm [default: pattern]
     #[arg(long, value_delimiter = ',')]
     pub sites: Vec<String>,
     // The command line takes these beside its flags for the texts.
@@ -56,16 +58,16 @@ pub struct AttentionOptions {
 #[derive(Clone, Debug, Default, clap::Args, Deserialize)]
 #[serde(default)]
 pub struct TextOptions {
-    /// This many inputs of 25 random tokens twice over, on which induction heads stand out
+    /// Use N inputs that each repeat 25 random tokens twice. These inputs reveal induction heads
     #[arg(long, value_name = "N", group = "texts")]
     pub repeated_tokens: Option<usize>,
-    /// Print the heads of all layers that score highest on this, such as induction
+    /// Rank the heads of all layers by this score, such as induction, and print the top heads
     #[arg(long, value_name = "SCORE")]
     pub rank: Option<String>,
     /// What to draw [default: heatmap]
     #[arg(long, value_enum, ignore_case = true)]
     pub draw: Option<Drawing>,
-    /// Which of the texts to draw, from 1; scores are means over all [default: 1]
+    /// Which text to draw, counted from 1. Scores are still averaged over all texts [default: 1]
     #[arg(long, value_name = "N")]
     pub show: Option<usize>,
 }

@@ -37,13 +37,13 @@ const QUOTED: usize = 160;
 named_enum! {
     #[derive(clap::ValueEnum)]
     pub enum Drawing as "drawing" {
-        /// One layer's heads
+        /// The attention patterns of one layer's heads
         Heatmap = "heatmap",
-        /// Every layer and head in small
+        /// A thumbnail of every head in every layer
         Overview = "overview",
-        /// Attention rollout up to the layer
+        /// Attention rollout up to the chosen layer
         Rollout = "rollout",
-        /// Each score by layer and head
+        /// Each head score, by layer and head
         Heads = "heads",
     }
 }

@@ -29,28 +29,30 @@ pub struct AblateOptions {
     #[command(flatten)]
     #[serde(flatten)]
     pub chains: ChainOptions,
-    /// embedding, queries, keys, values, scores, pattern, head_outputs, head_results, attention_output,
-    /// residual_mid, neurons, feed_forward_output or residual [default: head_outputs]
+    /// The activation to ablate: embedding, queries, keys, values, scores, pattern, head_outputs,
+    /// head_results, attention_output, residual_mid, neurons, feed_forward_output or residual [default:
+    /// head_outputs]
     #[arg(long)]
     pub site: Option<String>,
-    /// What replaces the activation: zero, mean or resample. Edges take zero or resample, and by default
-    /// resample on five tokens a clause [default: mean]
+    /// The kind of ablation: zero, mean or resample. Attention edges allow only zero or resample, and are
+    /// resampled by default if the run has five tokens per clause [default: mean]
     #[arg(long)]
     pub with: Option<Ablation>,
-    /// Cut these edges instead: own, previous, next, first or back-K, joined by commas
+    /// LEGO only: cut these attention edges between clauses instead of ablating a site. Choose from own,
+    /// previous, next, first and back-K, separated by commas
     #[arg(long, value_name = "EDGES", value_delimiter = ',')]
     pub cut: Vec<Edge>,
-    /// Cut all edges but these
+    /// LEGO only: cut all attention edges except these
     #[arg(long, value_name = "EDGES", value_delimiter = ',')]
     pub keep: Vec<Edge>,
-    /// Also ablate each layer, clause, role or head alone; with --pairs, each layer, head, position, span, token or
-    /// neuron, and by default what suits the site [default: layer]
+    /// Also ablate each layer, clause, role or head separately. With --pairs, choose layer, head, position,
+    /// span, token or neuron [default: layer; with --pairs, it depends on the site]
     #[arg(long)]
     pub by: Option<String>,
     #[command(flatten)]
     #[serde(flatten)]
     pub part: PartOptions,
-    /// The number of test chains, or of pairs [default: 256]
+    /// The number of test chains or pairs [default: 256]
     #[arg(long, value_name = "N")]
     pub inputs: Option<usize>,
     #[command(flatten)]

@@ -33,60 +33,65 @@ pub struct CircuitOptions {
     #[command(flatten)]
     #[serde(flatten)]
     pub chains: ChainOptions,
-    /// Keep this many edges
+    /// Keep the top K edges
     #[arg(long, value_name = "K")]
     pub edges: Option<usize>,
-    /// Keep as few edges as reach this faithfulness on the choosing pairs, in the objective and in KL [default: 0.9]
+    /// Keep the fewest edges that reach this faithfulness, in both the objective and KL divergence, on the
+    /// pairs used for selection [default: 0.9]
     #[arg(long, value_name = "F")]
     pub faithfulness: Option<f64>,
-    /// Rank edges by relp, eap, eap-ig, or pruning, which is slower and finds smaller circuits [default: pruning; with
-    /// --edges, relp; with --steps, eap-ig]
+    /// How to rank edges: relp, eap, eap-ig or pruning. Pruning is slower and finds smaller circuits
+    /// [default: pruning; relp with --edges; eap-ig with --steps]
     #[arg(long)]
     pub method: Option<Ranking>,
-    /// The number of inputs that eap-ig averages the gradient over [default: 5]
+    /// The number of integrated-gradient steps for eap-ig [default: 5]
     #[arg(long, value_name = "N")]
     pub steps: Option<usize>,
-    /// Split each node by the pairs' named spans, or by a chain's clauses
+    /// Split each node by the named spans of the pairs, or by the clauses of a LEGO chain
     #[arg(long, value_parser = ["span", "clause"], ignore_case = true)]
     pub by: Option<String>,
-    /// Make nodes of this many neurons, those with the largest attribution; an MLP's node keeps its other neurons
+    /// Give the N neurons with the largest attribution their own nodes. Each MLP's node then stands for its
+    /// remaining neurons
     #[arg(long, value_name = "N")]
     pub neurons: Option<usize>,
-    /// Test the circuit without each of its nodes, up to this many, the strongest first [default: 100]
+    /// Test whether each node is needed by leaving it out, for up to N nodes, strongest first [default: 100]
     #[arg(long, value_name = "N")]
     pub test_nodes: Option<usize>,
-    /// logit-difference, probability-difference, log-probability or kl [default: logit-difference, or that of --test]
+    /// The metric: logit-difference, probability-difference, log-probability or kl [default:
+    /// logit-difference; with --test, the saved circuit's metric]
     #[arg(long)]
     pub objective: Option<Objective>,
     /// A function to measure in place of `objective`.
     #[arg(skip)]
     #[serde(skip)]
     pub custom_objective: Option<CustomObjective>,
-    /// The number of pairs; half choose the circuit, and half test it [default: 200, all of a file, or 512 of chains]
+    /// The number of pairs. Half are used to select the circuit, and half to test it [default: 200, all pairs
+    /// of a file, or 512 pairs of LEGO chains]
     #[arg(long, value_name = "N")]
     pub inputs: Option<usize>,
-    /// The seed that splits the pairs into those halves [default: 1]
+    /// The seed for splitting the pairs into the two halves [default: 1]
     #[arg(long, value_name = "N")]
     pub split_seed: Option<u64>,
-    /// Keep the pairs that share a value of this column, such as a template, in one half, and resample them together
+    /// Group the pairs by this column, such as a template. Each group stays in one half, and is resampled as
+    /// a whole
     #[arg(long, value_name = "COLUMN", help_heading = PairOptions::HEADING)]
     pub group: Option<String>,
-    /// Write the circuit to this JSON file
+    /// Save the circuit to this JSON file
     #[arg(long, value_name = "FILE")]
     pub save: Option<PathBuf>,
-    /// Write the circuit to this file for Graphviz
+    /// Write the circuit to this Graphviz file
     #[arg(long, value_name = "FILE")]
     pub dot: Option<PathBuf>,
-    /// The edges and nodes to print; --json has all [default: 20]
+    /// The number of edges and nodes to print. --json always includes all of them [default: 20]
     #[arg(long, value_name = "K")]
     pub top: Option<usize>,
-    /// The edges to draw [default: 60]
+    /// The number of edges to draw [default: 60]
     #[arg(long, value_name = "K")]
     pub draw: Option<usize>,
-    #[command(flatten, next_help_heading = "Chains, on a LEGO run")]
+    #[command(flatten, next_help_heading = "Pairs of chains (LEGO runs)")]
     #[serde(flatten)]
     pub changes: ChangeOptions,
-    /// The seed of a built-in task's or a run's pairs [default: 1]
+    /// The seed for generating the pairs of a built-in task or a run [default: 1]
     #[arg(long, value_name = "N", help_heading = PairOptions::HEADING)]
     pub seed: Option<u64>,
 }

@@ -27,22 +27,23 @@ pub struct LensOptions {
     #[command(flatten)]
     #[serde(flatten)]
     pub chains: ChainOptions,
-    /// The number of test chains, or of pairs [default: 256]
+    /// The number of test chains or pairs [default: 256]
     #[arg(long, value_name = "N")]
     pub inputs: Option<usize>,
     #[command(flatten)]
     #[serde(flatten)]
     pub on_pairs: PairOptions,
-    /// layer, position or span for the logit lens; head or neuron for direct logit attribution [default: layer]
+    /// Use layer, position or span for the logit lens. Use head or neuron for direct logit attribution
+    /// [default: layer]
     #[arg(long)]
     pub by: Option<Unit>,
-    /// Direct logit attribution by layer too: each attention and feed-forward block's share
+    /// Also report direct logit attribution for each attention block and feed-forward block
     #[arg(long)]
     pub direct: bool,
-    /// Only these layers, joined by commas
+    /// Use only these layers, separated by commas
     #[arg(long, value_name = "L", value_delimiter = ',')]
     pub layer: Vec<usize>,
-    /// Only these heads, by number from 1 or by a name such as L9H9
+    /// Use only these heads: numbers counted from 1, or names such as L9H9, which count from 0
     #[arg(long, value_name = "H", value_delimiter = ',')]
     pub head: Vec<HeadName>,
 }

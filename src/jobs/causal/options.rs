@@ -32,7 +32,7 @@ pub struct ChainTestOptions {
     #[command(flatten)]
     #[serde(flatten)]
     pub chains: ChainOptions,
-    /// The number of test chains, or of pairs [default: 256]
+    /// The number of test chains or pairs of chains [default: 256]
     #[arg(long, value_name = "N")]
     pub inputs: Option<usize>,
 }
@@ -41,13 +41,15 @@ pub struct ChainTestOptions {
 #[derive(Clone, Debug, Default, clap::Args, Deserialize)]
 #[serde(default)]
 pub struct ChangeOptions {
-    /// What differs within a pair: root, relation, letters or order [default: root]
+    /// LEGO only: what differs between the clean and the corrupted chain. Choose root (the first clause's
+    /// value), relation, letters or order [default: root]
     #[arg(long)]
     pub change: Option<Change>,
     /// With --change relation, the clause whose relation differs [default: 2]
     #[arg(long, value_name = "T")]
     pub at: Option<usize>,
-    /// The chain position of the variable whose logits are read [default: the last supervised one]
+    /// LEGO only: read the logits of the variable at this position of the chain [default: the last supervised
+    /// variable]
     #[arg(long, value_name = "T")]
     pub target: Option<usize>,
 }
@@ -79,16 +81,17 @@ impl ChangeOptions {
 #[derive(Clone, Debug, Default, clap::Args, Deserialize)]
 #[serde(default)]
 pub struct PartOptions {
-    /// Only these layers, joined by commas [default: all]
+    /// Use only these layers, separated by commas [default: all]
     #[arg(long, value_name = "L", value_delimiter = ',')]
     pub layer: Vec<usize>,
-    /// Only these heads, by number from 1 or by a name such as L9H9, which counts from 0 [default: all]
+    /// Use only these heads: numbers counted from 1, or names such as L9H9, which count from 0 [default: all]
     #[arg(long, value_name = "H", value_delimiter = ',')]
     pub head: Vec<HeadName>,
-    /// Only the positions of these clauses, in chain order [default: all]
+    /// LEGO only: use only the positions of these clauses, numbered in chain order [default: all]
     #[arg(long, value_name = "T", value_delimiter = ',')]
     pub clause: Vec<usize>,
-    /// Only the tokens of these roles: variable, equals, relation, operand or comma [default: all]
+    /// LEGO only: use only the tokens with these roles. Choose from variable, equals, relation, operand and
+    /// comma [default: all]
     #[arg(long, value_delimiter = ',')]
     pub role: Vec<String>,
 }
@@ -140,30 +143,31 @@ fn layers_and_heads(layers: &[usize], heads: &[HeadName]) -> Result<[Vec<usize>;
 #[serde(default)]
 #[command(next_help_heading = PairOptions::HEADING)]
 pub struct PairOptions {
-    /// logit-difference, probability-difference, log-probability, probability or kl [default: logit-difference;
-    /// with no incorrect answer, log-probability; with --noise, probability]
+    /// The metric: logit-difference, probability-difference, log-probability, probability or kl [default:
+    /// logit-difference; log-probability if there is no incorrect answer; probability with --noise]
     #[arg(long)]
     pub objective: Option<Objective>,
     /// A function to measure in place of `objective`.
     #[arg(skip)]
     #[serde(skip)]
     pub custom_objective: Option<CustomObjective>,
-    /// Only these token positions, from 1
+    /// Use only these token positions, counted from 1
     #[arg(long, value_name = "P", value_delimiter = ',')]
     pub position: Vec<usize>,
-    /// Only the tokens of these spans; NAME:first, NAME:middle and NAME:last are parts of one
+    /// Use only the tokens of these named spans. NAME:first, NAME:middle and NAME:last select part of a span
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     pub span: Vec<String>,
-    /// Only these neurons, by number from 1 or by a name such as L11N2627, which counts from 0; it implies --site neurons
+    /// Use only these neurons: numbers counted from 1, or names such as L11N2627, which count from 0. Implies
+    /// --site neurons
     #[arg(long, value_name = "N", value_delimiter = ',')]
     pub neuron: Vec<NeuronName>,
-    /// The seed of a built-in task's or a run's pairs, and of any noise [default: 1]
+    /// The seed for generating the pairs of a built-in task or a run, and for any noise [default: 1]
     #[arg(long, value_name = "N")]
     pub seed: Option<u64>,
-    /// Also write the pairs to this new JSON Lines file
+    /// Also save the pairs to this new JSON Lines file
     #[arg(long, value_name = "FILE")]
     pub save_pairs: Option<PathBuf>,
-    /// Also write each result for each pair to this CSV file
+    /// Also write the results of every pair to this CSV file
     #[arg(long, value_name = "FILE")]
     #[serde(skip)]
     pub per_pair: Option<PathBuf>,
@@ -171,16 +175,17 @@ pub struct PairOptions {
     #[arg(skip)]
     #[serde(rename = "per_pair")]
     pub keeps_each_pair: bool,
-    /// Also give means by this column of the pairs file, such as a template, and resample its groups for intervals
+    /// Group the pairs by this column, such as a template. The report adds each group's mean, and confidence
+    /// intervals resample whole groups
     #[arg(long, value_name = "COLUMN")]
     pub group: Option<String>,
-    /// The rows to print from each end of the ranking; --json has all [default: 8]
+    /// The number of rows to print from each end of the ranking. --json always includes all rows [default: 8]
     #[arg(long, value_name = "K")]
     pub top: Option<usize>,
 }
 
 impl PairOptions {
-    pub const HEADING: &str = "Pairs of prompts, on a pretrained model or a run on text";
+    pub const HEADING: &str = "Pairs of prompts (pretrained models and runs on text)";
 
     pub(super) fn sweep(
         &self,

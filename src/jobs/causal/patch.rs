@@ -30,36 +30,39 @@ pub struct PatchOptions {
     #[command(flatten)]
     #[serde(flatten)]
     pub changes: ChangeOptions,
-    /// denoise (the clean run's activation is patched into the corrupted run) or noise [default: both; with --noise,
-    /// denoise]
+    /// Use denoise to patch clean activations into the corrupted run, or noise for the reverse [default:
+    /// both; denoise with --noise]
     #[arg(long)]
     pub direction: Option<Direction>,
-    /// The site, as in `ablate`; with no --layer, residual includes the embedding as layer 0 [default: residual]
+    /// The activation to patch. `ablate --help` lists the sites. Without --layer, residual includes the
+    /// embedding as layer 0 [default: residual]
     #[arg(long)]
     pub site: Option<String>,
-    /// Sweep each layer by clause, role or head; with --pairs, by head, position, span, token (each alone, averaged by
-    /// its place around a span) or neuron; or by layer alone [default: clause; for paths, layer; with --pairs, what suits the site]
+    /// What to patch separately within each layer: clause, role or head. With --pairs, choose head, position,
+    /// span, token or neuron. Results by token are averaged by their place relative to a span. Use layer to
+    /// patch whole layers [default: clause; layer for paths; with --pairs, it depends on the site]
     #[arg(long)]
     pub by: Option<String>,
-    /// exact, attribution (a quick estimate, after which the top rows are measured), or both, with the estimate's error;
-    /// --by neuron with no --neuron takes attribution, unless this is given [default: exact]
+    /// Use exact, attribution or both. Attribution patching estimates all effects quickly, then measures the
+    /// top rows exactly. With both, the report includes the error of the estimates [default: exact;
+    /// attribution for --by neuron without --neuron]
     #[arg(long)]
     pub method: Option<Method>,
     #[command(flatten)]
     #[serde(flatten)]
     pub part: PartOptions,
-    /// The number of test chains, or of pairs [default: 256]
+    /// The number of test chains or pairs [default: 256]
     #[arg(long, value_name = "N")]
     pub inputs: Option<usize>,
-    /// Patch only the direct path from each sender (--layer, --head) to later queries, keys or values; or,
-    /// with --pairs, to the logits
-    #[arg(long, value_name = "SITE", help_heading = "Paths")]
+    /// Patch only the direct path from each sender (see --layer and --head) to later queries, keys or values.
+    /// With --pairs, the path can also end at the logits
+    #[arg(long, value_name = "SITE", help_heading = "Path patching")]
     pub path_to: Option<String>,
-    /// Only receivers in these layers
-    #[arg(long, value_name = "L", value_delimiter = ',', help_heading = "Paths")]
+    /// Use only the receivers in these layers
+    #[arg(long, value_name = "L", value_delimiter = ',', help_heading = "Path patching")]
     pub to_layer: Vec<usize>,
-    /// Only these receiving heads; --by head takes each in turn
-    #[arg(long, value_name = "H", value_delimiter = ',', help_heading = "Paths")]
+    /// Use only these receiving heads. With --by head, each is patched separately
+    #[arg(long, value_name = "H", value_delimiter = ',', help_heading = "Path patching")]
     pub to_head: Vec<HeadName>,
     #[command(flatten)]
     #[serde(flatten)]

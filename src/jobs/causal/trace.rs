@@ -26,18 +26,19 @@ const WINDOW_SHARE: f64 = 10.0 / 48.0;
 #[serde(default)]
 #[command(next_help_heading = "Causal tracing")]
 pub struct NoiseOptions {
-    /// Corrupt the clean prompt with noise on this span's token embeddings. With no --site, this traces the
-    /// stream, the feed-forward blocks and attention, token by token
+    /// Corrupt the clean prompt by adding noise to the token embeddings of this span. Without --site, the
+    /// command traces the residual stream, the feed-forward blocks and attention at each token
     #[arg(long, value_name = "SPAN")]
     pub noise: Option<String>,
-    /// The noise's standard deviation, as a multiple of that of the token embeddings [default: 3]
+    /// The standard deviation of the noise, as a multiple of the token embeddings' standard deviation
+    /// [default: 3]
     #[arg(long, value_name = "X")]
     pub noise_scale: Option<f64>,
-    /// The draws of noise for each prompt [default: 10, or as few as make 40 over all prompts]
+    /// The number of noise samples per prompt [default: 10, or fewer if that still gives 40 over all prompts]
     #[arg(long, value_name = "N")]
     pub draws: Option<usize>,
-    /// Patch this many layers at once, around each layer [default: 1; for the blocks of a trace, about a fifth of
-    /// the layers]
+    /// Patch a window of N layers around each layer [default: 1; about a fifth of the layers when tracing
+    /// attention or feed-forward blocks]
     #[arg(long, value_name = "N")]
     pub window: Option<usize>,
 }

@@ -16,22 +16,22 @@ pub struct Manuscript {
     /// Keep only these panels, such as A,C
     #[arg(long, value_name = "LETTERS", value_delimiter = ',', value_parser = panel, help_heading = HEADING)]
     pub panels: Vec<String>,
-    /// Leave the title out
+    /// Omit the title
     #[arg(long, help_heading = HEADING)]
     pub no_title: bool,
-    /// Leave the caption out
+    /// Omit the caption
     #[arg(long, help_heading = HEADING)]
     pub no_caption: bool,
-    /// The width in inches, or as 84mm or 8.4cm; type keeps its size
+    /// The figure's width in inches, or with a unit as in 84mm or 8.4cm. The font size does not change
     #[arg(long, value_parser = inches, help_heading = HEADING)]
     pub width: Option<f64>,
-    /// The heatmaps' range: shared, or two numbers such as 0,0.5
+    /// The colour range of heatmaps: shared for a common range, or two numbers such as 0,0.5
     #[arg(long, value_name = "RANGE", value_parser = color_scale, allow_hyphen_values = true, help_heading = HEADING)]
     pub color_scale: Option<ColorScale>,
-    /// Leave special tokens, such as [CLS], out of the heatmaps
+    /// Omit special tokens, such as [CLS], from heatmaps
     #[arg(long, help_heading = HEADING)]
     pub hide_special: bool,
-    /// Also write the numbers behind the figure, beside it as NAME.numbers.csv
+    /// Also write the plotted values to NAME.numbers.csv, beside the figure
     #[arg(long, help_heading = HEADING)]
     pub numbers: bool,
 }

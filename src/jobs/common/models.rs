@@ -126,13 +126,15 @@ impl<'a> AnyModel<'a> {
 #[derive(Clone, Debug, Default, clap::Args, Deserialize)]
 #[serde(default)]
 pub struct ChainOptions {
-    /// The test set: an experience's name or number, or LEGO's full [default: the experience then being trained]
+    /// The run's test set: an experience's name or number, or full on LEGO [default: the experience that the
+    /// snapshot was training on]
     #[arg(long, value_name = "SET")]
     pub on: Option<String>,
-    /// Clauses in a test chain [default: the run's own]
+    /// LEGO only: the number of clauses per test chain [default: the run's setting]
     #[arg(long, value_name = "T")]
     pub length: Option<usize>,
-    /// Run ALBERT's block this many times, or only the first layers of BERT [default: the run's own depth]
+    /// LEGO only: apply ALBERT's shared block L times, or run only the first L layers of BERT [default: the
+    /// run's depth]
     #[arg(long, value_name = "L")]
     pub layers: Option<usize>,
     /// A change to make in every pass of a LEGO run. A checkpoint carries its own.

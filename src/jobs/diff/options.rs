@@ -31,20 +31,22 @@ pub struct DiffOptions {
 #[derive(Clone, Debug, Default, clap::Args, Deserialize)]
 #[serde(default)]
 pub struct RepairOptions {
-    /// Use only this many inputs [default: all of a file, 64 of a task, or 256 of a test set]
+    /// The number of inputs to use [default: all of a file, 64 from a built-in task, or 256 from a test set]
     #[arg(long, value_name = "N")]
     pub inputs: Option<usize>,
-    /// The repair: parts such as L3MLP,embedding or feed_forward; a share of the way back, such as 40%; or one method to fit,
-    /// among parts, interpolation and bias [default: the best of the three methods]
+    /// How to repair the later model. Name the parts to restore, such as L3MLP,embedding or feed_forward. Or
+    /// give a percentage, such as 40%, to move all weights that far back. Or name one method to fit: parts,
+    /// interpolation or bias [default: the best of the three methods]
     #[arg(long, value_name = "REPAIR", value_delimiter = ',')]
     pub restore: Vec<String>,
-    /// Only restore weights: no activation patching, no repair, and only the verdict's quick tests
+    /// Only measure the effect of restoring weights. Skip activation patching, the repair and the verdict's
+    /// slow tests
     #[arg(long)]
     pub quick: bool,
-    /// Write the later model with the best repair to this new folder
+    /// Save the later model, with the best repair applied, to this new folder
     #[arg(long, value_name = "FOLDER")]
     pub save: Option<PathBuf>,
-    /// The parts to print; --json has all [default: 12]
+    /// The number of parts to print. --json always includes all parts [default: 12]
     #[arg(long, value_name = "K")]
     pub top: Option<usize>,
 }
@@ -52,10 +54,11 @@ pub struct RepairOptions {
 #[derive(Clone, Debug, Default, clap::Args, Deserialize)]
 #[serde(default)]
 pub struct DiffPairOptions {
-    /// On pairs: logit-difference, probability-difference or log-probability [default: logit-difference]
+    /// The metric on pairs: logit-difference, probability-difference or log-probability [default:
+    /// logit-difference]
     #[arg(long)]
     pub objective: Option<Objective>,
-    /// The seed of a built-in task's pairs [default: 1]
+    /// The seed for generating the pairs of a built-in task [default: 1]
     #[arg(long, value_name = "N")]
     pub seed: Option<u64>,
 }
@@ -63,10 +66,10 @@ pub struct DiffPairOptions {
 #[derive(Clone, Debug, Default, clap::Args, Deserialize)]
 #[serde(default)]
 pub struct TestSetOptions {
-    /// The test set of the earlier skill [default: the experience of the first snapshot]
+    /// The test set for the earlier skill [default: the first snapshot's experience]
     #[arg(long, value_name = "SET")]
     pub on: Option<String>,
-    /// The test set of the new skill [default: the experience of the later snapshot, if it is another]
+    /// The test set for the new skill [default: the later snapshot's experience, if it differs]
     #[arg(long, value_name = "SET")]
     pub new_on: Option<String>,
 }
@@ -74,22 +77,24 @@ pub struct TestSetOptions {
 #[derive(Clone, Debug, Default, PartialEq, clap::Args, Deserialize)]
 #[serde(default)]
 pub struct RowOptions {
-    /// Report two models as a series of checkpoints, as is done for more
+    /// Report a series of checkpoints even if there are only two models
     #[arg(long)]
     pub follow: bool,
-    /// The heads to show, such as L5H5 [default: the five whose score changes most]
+    /// The heads to show, such as L5H5 [default: the five heads whose score changes most]
     #[arg(long, value_name = "HEAD", value_delimiter = ',')]
     pub head: Vec<HeadName>,
-    /// The head score to show, as `attn` names it [default: a run's first signature, or previous_token; induction with --repeated-tokens]
+    /// The head score to show, by its name in `attn` [default: a run's first signature, or else
+    /// previous_token; induction with --repeated-tokens]
     #[arg(long)]
     pub score: Option<String>,
-    /// Score the heads on this many inputs of random tokens twice over, on which induction heads stand out
+    /// Score the heads on N inputs that each repeat random tokens twice. These inputs reveal induction heads
     #[arg(long, value_name = "N")]
     pub repeated_tokens: Option<usize>,
-    /// Also test this saved circuit at each checkpoint: on --pairs, on a run's own pairs, or on chains with another root
+    /// Also test this saved circuit at each checkpoint. The test uses --pairs, a run's own pairs, or pairs of
+    /// LEGO chains that differ in their root
     #[arg(long, value_name = "FILE")]
     pub circuit: Option<PathBuf>,
-    /// Also write a page to slide through the checkpoints, ending in .html
+    /// Also write an .html page with a slider over the checkpoints
     #[arg(long, value_name = "FILE")]
     pub view: Option<PathBuf>,
 }

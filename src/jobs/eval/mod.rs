@@ -19,13 +19,13 @@ pub struct EvalOptions {
     #[command(flatten)]
     #[serde(flatten)]
     pub chains: ChainOptions,
-    /// Score this file of examples instead of a run's test sets; any model that reads text will do
+    /// Score this file of examples instead of a run's test sets. This works with any model that reads text
     #[arg(long, value_name = "FILE")]
     pub examples: Option<PathBuf>,
-    /// What that file calls its columns, as in prompt=question,answer=reply
+    /// Map the expected column names to the names in your file, as in prompt=question,answer=reply
     #[arg(long, value_name = "NAME=KEY,...")]
     pub columns: Option<Columns>,
-    /// The most examples of each test set [default: all texts; 6000 chains]
+    /// The maximum number of examples per test set [default: all texts, or 6000 LEGO chains]
     #[arg(long, value_name = "N")]
     pub inputs: Option<usize>,
 }

@@ -16,44 +16,47 @@ const BATCH: usize = 16;
 #[derive(Clone, Debug, Default, clap::Args, Deserialize)]
 #[serde(default)]
 pub struct GenerateOptions {
-    /// The most new tokens for each text [default: 50]
+    /// The maximum number of new tokens per text [default: 50]
     #[arg(long, value_name = "N")]
     pub tokens: Option<usize>,
-    /// Set a unit to zero, such as L9H9, L11N2627, L3ATTN or L3MLP; may be repeated, or a list with commas
+    /// Set a head, neuron or block to zero, such as L9H9, L11N2627, L3ATTN or L3MLP. Repeat the flag or use
+    /// commas to give several
     #[arg(long, value_name = "UNIT", value_delimiter = ',')]
     pub ablate: Vec<Unit>,
-    /// Add SCALE to a neuron's activation, or SCALE times its own output to a head or a block; may be repeated
+    /// Add SCALE to a neuron's activation, or multiply the output of a head or a block by 1 + SCALE. May be
+    /// repeated
     #[arg(long, value_name = "UNIT=SCALE")]
     pub steer: Vec<Steer>,
-    /// Sample at this temperature; 0 is greedy [default: 0, or 1 with --top-k, --top-p or --samples]
+    /// The sampling temperature, where 0 is greedy decoding [default: 0; 1 with --top-k, --top-p or
+    /// --samples]
     #[arg(long, value_name = "T", allow_negative_numbers = true)]
     pub temperature: Option<f64>,
-    /// Sample only from the K likeliest tokens
+    /// Sample only from the K most likely tokens
     #[arg(long, value_name = "K")]
     pub top_k: Option<usize>,
-    /// Sample only from the likeliest tokens that together have this probability
+    /// Sample only from the most likely tokens whose probabilities add up to P (nucleus sampling)
     #[arg(long, value_name = "P")]
     pub top_p: Option<f64>,
-    /// The texts to sample for each prompt [default: 1]
+    /// The number of samples per prompt [default: 1]
     #[arg(long, value_name = "N")]
     pub samples: Option<usize>,
-    /// The seed of sampling [default: 1]
+    /// The seed for sampling [default: 1]
     #[arg(long)]
     pub seed: Option<u64>,
-    /// End a text where it first has these characters, with \n for a line end; may be repeated
+    /// Stop a text at the first occurrence of this string. Write \n for a newline. May be repeated
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     pub stop: Vec<String>,
-    /// Go on past the model's end-of-text token
+    /// Keep generating after the end-of-text token
     #[arg(long)]
     pub ignore_eos: bool,
-    /// A system message before each prompt; implies --chat
+    /// Put this system message before each prompt. Implies --chat
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     pub system: Option<String>,
     /// Whether each text is a user's message, even if the checkpoint was not loaded for chat.
     #[arg(skip)]
     #[serde(rename = "chat")]
     pub as_chat: bool,
-    /// The texts that are generated together [default: 16]
+    /// The number of texts to generate in one batch [default: 16]
     #[arg(long, value_name = "N")]
     pub batch: Option<usize>,
 }

@@ -36,22 +36,23 @@ const OWN_EXAMPLES: usize = 1024;
 #[derive(Clone, Debug, Default, clap::Args, Deserialize)]
 #[serde(default)]
 pub struct InspectOptions {
-    /// The tokens, heads and examples to list at each end of a ranking [default: 10]
+    /// The number of tokens, heads and examples to list from each end of a ranking [default: 10]
     #[arg(long, value_name = "K")]
     pub top: Option<usize>,
-    /// Stop after the text that reaches this many tokens [default: read all]
+    /// Stop reading after the text that brings the total to N tokens [default: read all texts]
     #[arg(long, value_name = "N")]
     pub tokens: Option<usize>,
-    /// Split longer texts into pieces of this many tokens [default: 1024, or the model's positions if fewer]
+    /// Split longer texts into chunks of N tokens [default: 1024, or the model's context length if shorter]
     #[arg(long, value_name = "N")]
     pub context: Option<usize>,
-    /// The number of pairs [default: all of a file's, or else 32]
+    /// The number of pairs [default: all pairs of a file, or else 32]
     #[arg(long, value_name = "N")]
     pub inputs: Option<usize>,
-    /// The seed of a built-in task's or a run's pairs [default: 1]
+    /// The seed for generating the pairs of a built-in task or a run [default: 1]
     #[arg(long, value_name = "N")]
     pub seed: Option<u64>,
-    /// The experience whose test examples and pairs a run reads [default: the one then being trained]
+    /// For a run, use the test examples and pairs of this experience [default: the experience that the
+    /// snapshot was training on]
     #[arg(long, value_name = "SET")]
     pub on: Option<String>,
 }

@@ -12,40 +12,42 @@ use data::{Result, error::require, options::option};
 #[derive(Clone, Debug, Default, clap::Args, Deserialize)]
 #[serde(default)]
 pub struct StudyOptions {
-    /// Where to train: cpu or cuda [default: the study's own; cuda with --gpus]
+    /// The device to train on: cpu or cuda [default: the study's setting; cuda with --gpus]
     #[arg(long)]
     pub device: Option<DeviceName>,
-    /// The number format of a step: f32 or bf16 [default: the study's own]
+    /// The training precision: f32 or bf16 [default: the study's setting]
     #[arg(long)]
     pub precision: Option<Precision>,
-    /// Only count the runs and estimate their time
+    /// Count the runs and estimate their time, without training
     #[arg(long)]
     pub dry_run: bool,
-    /// Only say how far the runs have come
+    /// Show the progress of the runs, without training
     #[arg(long, conflicts_with = "dry_run")]
     pub status: bool,
-    /// Only empty the cells of its stored tables that hold an undefined metric; this needs no run
+    /// Clear the undefined metrics in the study's saved tables, without training. The runs are not needed
     #[arg(long, conflicts_with_all = ["dry_run", "status", "slurm"])]
     pub revise: bool,
-    /// The most runs at once [default: as many as the cores allow; on Slurm, no cap]
+    /// The maximum number of runs in parallel [default: as many as the cores allow; no limit on Slurm]
     #[arg(long, value_name = "N")]
     pub jobs: Option<std::num::NonZero<usize>>,
-    /// The folder of runs that studies share [default: runs]
+    /// The folder for the runs, which all studies share [default: runs]
     #[arg(long, value_name = "DIR")]
     pub runs: Option<PathBuf>,
-    /// Submit the missing runs as a job array; run it again to see the status and, at the end, to gather
+    /// Submit the missing runs as a Slurm job array. Repeat the command to see their status, and to collect
+    /// the tables once the runs have finished
     #[arg(long, help_heading = "Slurm")]
     pub slurm: bool,
-    /// Stay until the array has ended, then gather
+    /// Wait until the job array has finished, then collect the tables
     #[arg(long, requires = "slurm", help_heading = "Slurm")]
     pub wait: bool,
     /// The Slurm partition
     #[arg(long, requires = "slurm", help_heading = "Slurm")]
     pub partition: Option<String>,
-    /// GPUs for each run, such as 1 or a100:1
+    /// The GPUs for each run, such as 1 or a100:1
     #[arg(long, requires = "slurm", help_heading = "Slurm")]
     pub gpus: Option<String>,
-    /// The time limit of each task, such as 2:00:00; a task that reaches it saves and queues again
+    /// The time limit per Slurm task, such as 2:00:00. A task that reaches the limit saves its run and is
+    /// queued again
     #[arg(long, requires = "slurm", help_heading = "Slurm")]
     pub time: Option<String>,
 }

@@ -14,7 +14,7 @@ pub struct Settings {
     /// A TOML file of settings
     #[arg(long, value_name = "FILE")]
     pub config: Option<PathBuf>,
-    /// One setting, such as train.epochs=20; may be repeated
+    /// Override one setting, such as train.epochs=20. May be repeated
     #[arg(long, value_name = "KEY=VALUE")]
     pub set: Vec<String>,
 }
@@ -52,31 +52,33 @@ impl Settings {
 #[derive(Clone, Debug, Default, clap::Args, Deserialize)]
 #[serde(default)]
 pub struct ConfigOptions {
-    /// LEGO's defaults: compact, narrow, structured, tokens, paper or looped [default: compact]
+    /// The default settings for LEGO: compact, narrow, structured, tokens, paper or looped [default: compact]
     #[arg(long)]
     pub preset: Option<Preset>,
-    /// The model: for LEGO albert or bert; for text any family, such as gpt2, llama or bert [default: albert; gpt2 for text]
+    /// The model family. LEGO takes albert or bert. Text takes any family, such as gpt2, llama or bert
+    /// [default: albert for LEGO; gpt2 for text]
     #[arg(long)]
     pub arch: Option<String>,
     /// The continual-learning strategy: none, joint, reservoir, lwf, der, ewc, attention or generative
     #[arg(long)]
     pub strategy: Option<StrategyName>,
-    /// The seed of the weights, the data and dropout [default: 1]
+    /// The seed for the initial weights, the data and dropout [default: 1]
     #[arg(long, value_name = "N")]
     pub seed: Option<u64>,
     #[command(flatten)]
     #[serde(flatten)]
     pub settings: Settings,
-    /// CPU threads; 0 for one on each core [default: 1; 0 for the paper preset and for a large model of text]
+    /// The number of CPU threads, or 0 for one per core [default: 1; 0 for the paper preset and for large
+    /// text models]
     #[arg(long, value_name = "N")]
     pub threads: Option<usize>,
-    /// Where to train: cpu or cuda [default: cpu]
+    /// The device to train on: cpu or cuda [default: cpu]
     #[arg(long)]
     pub device: Option<DeviceName>,
-    /// The engine that computes the steps: auto, fused or libtorch [default: auto]
+    /// The engine that computes the training steps: auto, fused or libtorch [default: auto]
     #[arg(long)]
     pub engine: Option<EngineChoice>,
-    /// The number format of a step: f32 or bf16 [default: f32]
+    /// The training precision: f32 or bf16 [default: f32]
     #[arg(long)]
     pub precision: Option<Precision>,
 }

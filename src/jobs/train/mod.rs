@@ -26,20 +26,21 @@ use train::{Addition, Ending, Event, Live, Task, Training};
 #[derive(Clone, Debug, Default, clap::Args, Deserialize)]
 #[serde(default)]
 pub struct TrainOptions {
-    /// The run's folder; it must be new or empty, unless you resume
+    /// The folder for the run. It must be new or empty, unless you give --resume
     #[arg(long, value_name = "DIR")]
     pub out: PathBuf,
-    /// Go on with the run in that folder, or begin it if there is none
+    /// Resume the run in the --out folder, or start the run if the folder has none
     #[arg(long)]
     pub resume: bool,
-    /// Start from this model, with its sizes, instead of from random weights: a run or an import; for text, also
-    /// hf:NAME, a Hugging Face folder or RUN@after-K. A pretrained model trains at a rate of 5e-5, unless you set one
+    /// Start from this model's weights and sizes instead of random weights. Give a run or an imported model.
+    /// For text, you can also give hf:NAME, a Hugging Face folder or RUN@after-K. For a pretrained model, the
+    /// default learning rate is 5e-5
     #[arg(long, value_name = "RUN")]
     pub init: Option<String>,
-    /// With --init, start from the snapshot after this experience [default: the last snapshot]
+    /// With --init, start from the snapshot saved after experience K [default: the last snapshot]
     #[arg(long, value_name = "K", requires = "init")]
     pub init_after: Option<usize>,
-    /// Also write curves and attention images to this folder, for TensorBoard
+    /// Also write TensorBoard curves and attention images to this folder
     #[arg(long, value_name = "DIR")]
     pub tensorboard: Option<PathBuf>,
     #[command(flatten)]

@@ -19,35 +19,36 @@ pub use source::Source;
 /// What to draw. Columns may be named in any letter case, and an axis by its setting, such as `train.replay`.
 #[derive(Clone, Debug, Default, clap::Args, Deserialize)]
 pub struct Plot {
-    /// A column or a metric, such as accuracy, forward_transfer or verdict; several may be joined by commas
+    /// The column or metric to plot, such as accuracy, forward_transfer or verdict. Separate several with
+    /// commas
     #[arg(long, value_name = "COLUMN", required = true, value_delimiter = ',')]
     #[serde(default)]
     pub y: Vec<String>,
-    /// An axis of the study, or a column such as layer or epoch [default: an axis]
+    /// The study axis or column on the x axis, such as layer or epoch [default: an axis of the study]
     #[arg(long, value_name = "AXIS")]
     pub x: Option<String>,
-    /// An axis or column with a colour for each value [default: another axis]
+    /// Give each value of this axis or column its own colour [default: another axis of the study]
     #[arg(long, value_name = "AXIS")]
     pub color: Option<String>,
-    /// An axis or column with a panel for each value
+    /// Give each value of this axis or column its own panel
     #[arg(long, value_name = "AXIS", value_delimiter = ',')]
     #[serde(default)]
     pub facet: Vec<String>,
-    /// Keep only these rows, such as position=5 or layer=4,5,6; may be repeated
+    /// Keep only the rows that match, such as position=5 or layer=4,5,6. May be repeated
     #[arg(long = "where", value_name = "COLUMN=VALUES")]
     #[serde(default, rename = "where")]
     pub filters: Vec<String>,
-    /// Average over this column within each seed, such as head
+    /// Average over this column, such as head, within each seed
     #[arg(long, value_name = "COLUMN", value_delimiter = ',')]
     #[serde(default)]
     pub mean_over: Vec<String>,
-    /// Draw each seed's difference from this condition, such as replay=0
+    /// Plot the difference from this condition, such as replay=0, paired by seed
     #[arg(long, value_name = "AXIS=VALUE")]
     pub against: Option<String>,
-    /// The table of a study, or the log of a run, to read [default: the first that has the columns]
+    /// The study table or run log to read [default: the first that has the columns]
     #[arg(long)]
     pub table: Option<String>,
-    /// The column of a CSV file that tells repeats apart, such as run or fold [default: seed]
+    /// The column of a CSV file that identifies repeats, such as run or fold [default: seed]
     #[arg(long, value_name = "COLUMN")]
     pub seeds: Option<String>,
 }
