@@ -6,7 +6,8 @@
     logits, cache = model.run_with_cache("The capital of France is", ["blocks.9.attn.hook_pattern"])
     li.patch(model, "ioi", site="head_outputs", by="head").to_pandas()
 
-Each measuring function does the job of the command of its name, and its keywords are that command's flags.
+Each measuring function does the same job as the command with the same name. Its keywords match the flags of
+that command.
 """
 
 from typing import TYPE_CHECKING, Any

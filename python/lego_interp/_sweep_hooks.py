@@ -14,12 +14,15 @@ TOLERANCE = 1e-4
 
 @dataclass(frozen=True)
 class SweepPoint(HookPoint):
-    """What a hook with a parameter `hook` is given in a sweep, where prompts come in any order and number.
+    """The value that a hook receives in its parameter `hook` during `patch`, `ablate` or `circuit`.
+
+    The order and number of prompts vary between calls, so use `ids` to identify each prompt.
 
     Attributes:
-        ids: The rows' tokens, `[row, position]`; on chains with several slots, `[row, position, slot]`.
-        readout: `[row, answer token]`: the positions at which the answers are read. For a decoder,
-            `readout[:, 0]` is the prompt's last token.
+        ids: The token ids, with shape `[row, position]`. For LEGO chains with several slots per position, the
+            shape is `[row, position, slot]`.
+        readout: The positions at which the answers are read, with shape `[row, answer token]`. For a decoder,
+            `readout[:, 0]` is the position of the prompt's last token.
     """
 
     ids: torch.Tensor

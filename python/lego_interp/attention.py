@@ -1,4 +1,4 @@
-"""What a model attends to: scores and heatmaps, and the interactive viewer."""
+"""Attention scores, heatmaps and the interactive viewer."""
 
 import os
 
@@ -33,26 +33,30 @@ def attn(
     length: int | None = None,
     layers: int | None = None,
 ) -> Result:
-    """Scores what each head attends to, and draws one layer.
+    """Scores what each head attends to, and draws one layer's attention.
 
     Args:
-        model: A `Model`, or a name for `load`.
-        texts: As in `predict`. For a LEGO run, one typed chain. With none, a run reads its test set.
-        pair: A second sentence for each text.
-        columns: What a file or table calls its columns, such as `{"text": "body"}`.
-        layer: The layer to draw, from 1; by default, the last.
-        head: One head: a number from 1, or a name such as `L9H9`.
-        repeated_tokens: Use so many inputs of random tokens twice over, on which induction heads stand out.
+        model: A `Model`, or a name that `load` accepts.
+        texts: The inputs, in any form that `predict` accepts. For a LEGO run, one chain as a string. Without
+            texts, a run uses its test set.
+        pair: A second sentence for each text, for a model that takes sentence pairs.
+        columns: A map from the expected column names to the names in your file or table, such as
+            `{"text": "body"}`.
+        layer: The layer to draw, counted from 1. The default is the last layer.
+        head: One head to show: a number counted from 1, or a name such as `L9H9`, which counts from 0.
+        repeated_tokens: Use this many inputs that each repeat random tokens twice. These inputs reveal
+            induction heads.
         rank: Sort the heads by this score, such as `induction`.
-        draw: `heatmap`, `overview`, `rollout` or `heads`.
-        show: Which text to draw, from 1.
-        save: A safetensors file for the capture of every layer.
-        sites: The kinds of site that it holds.
+        draw: What to draw: `heatmap`, `overview`, `rollout` or `heads`.
+        show: Which text to draw, counted from 1.
+        save: A safetensors file to save the activations of every layer to.
+        sites: The kinds of activation to save, such as `pattern` or `residual`.
         inputs: The number of test chains or examples.
-        order: `chain` or `shown`: how the heatmap arranges clauses.
-        on: A run's test set; by default, the experience then being trained.
-        length: The clauses in a test chain.
-        layers: Another depth to run at.
+        order: The order of LEGO clauses in the heatmap. Use `chain` for the order of computation, or `shown`
+            for the order in the input.
+        on: A run's test set. The default is the experience that the snapshot was training on.
+        length: For a LEGO run, the number of clauses per test chain.
+        layers: For a LEGO run, the number of layers to run, if not the run's own depth.
     """
     options = {
         key: value for key, value in locals().items() if key not in ("model", "texts", "pair", "columns")
@@ -78,19 +82,24 @@ def view(
     own_chains: bool = False,
     max_mb: int | None = None,
 ) -> Result:
-    """The interactive viewer, which shows itself in a notebook and is saved as `.html`.
+    """Builds the interactive attention viewer.
+
+    The result displays itself in a notebook. Use `save("NAME.html")` to write it as a page.
 
     Args:
-        model: A `Model`, or a name for `load`.
-        texts: As in `predict`; with none, a run is shown all through its training.
-        pair: A second sentence for each text.
-        columns: What a file or table calls its columns, such as `{"text": "body"}`.
-        other: A second model, shown beside the first on the same inputs, with their difference. If only
-            one of the two is open, the other opens with its precision, device and start token.
-        on: Keep only these test sets of a run.
-        inputs: The chains or examples of each.
-        own_chains: Show the second run its own test chains or examples.
-        max_mb: The largest page, in MB.
+        model: A `Model`, or a name that `load` accepts.
+        texts: The inputs, in any form that `predict` accepts. Without texts, the viewer shows a run across
+            its training.
+        pair: A second sentence for each text, for a model that takes sentence pairs.
+        columns: A map from the expected column names to the names in your file or table, such as
+            `{"text": "body"}`.
+        other: A second model. The viewer shows both models on the same inputs, with their difference. If one
+            model is loaded and the other is a name, the named model is loaded with the same precision, device
+            and start token.
+        on: Include only these test sets of a run.
+        inputs: The number of chains or examples per test set.
+        own_chains: Give the second run its own test inputs instead of the first run's.
+        max_mb: The maximum size of the page in MB.
     """
     if isinstance(texts, Model):
         raise UsageError("the second argument is the texts; give a second model as other=")

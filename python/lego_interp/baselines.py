@@ -1,4 +1,4 @@
-"""Whether a model has moved from a baseline."""
+"""Checking a model against a saved baseline."""
 
 from . import _native
 from ._inputs import native_examples, native_pairs, refuse_columns
@@ -25,22 +25,26 @@ def check(
     length: int | None = None,
     layers: int | None = None,
 ) -> Result:
-    """Saves a model's loss, accuracy and attention as a baseline, or raises `DriftError` if they have moved.
+    """Saves a baseline of a model's loss, accuracy and attention, or checks the model against a baseline.
 
     Args:
-        model: A `Model`, which is measured as it is in memory, or a name. A run's name is checked at the
-            snapshot that the baseline names.
-        texts: A list of texts or a file of them. A run needs none, and is measured on its test sets.
-        pairs: Pairs of prompts as in `patch`.
-        columns: What a file or table calls its columns, such as `{"text": "body"}`.
-        objective: What is measured on the pairs; by default, the baseline's, or the logit difference. A
-            function must be given again at each check.
-        baseline: The file to compare with.
-        save_baseline: The file to write.
-        inputs: A new baseline's number of test chains, examples or pairs.
-        on: A run's test set; by default, the experience then being trained.
-        length: The clauses in a test chain.
-        layers: Another depth to run at.
+        model: A `Model`, which is measured as it is in memory, or a name that `load` accepts. A run given by
+            name is checked at the snapshot that the baseline records.
+        texts: A list of texts, or a file of texts. Without texts, a run is measured on its test sets.
+        pairs: Pairs of prompts, as in `patch`.
+        columns: A map from the expected column names to the names in your file or table, such as
+            `{"text": "body"}`.
+        objective: The metric on the pairs. The default is the baseline's metric, or else the logit
+            difference. If the metric is a function, pass it again at every check.
+        baseline: The baseline file to compare with.
+        save_baseline: The baseline file to write.
+        inputs: The number of test chains, examples or pairs for a new baseline.
+        on: A run's test set. The default is the experience that the snapshot was training on.
+        length: For a LEGO run, the number of clauses per test chain.
+        layers: For a LEGO run, the number of layers to run, if not the run's own depth.
+
+    Raises:
+        DriftError: The model has drifted from the baseline.
     """
     if texts is None and pairs is None:
         refuse_columns(columns)

@@ -1,4 +1,4 @@
-"""Activations that a pass has kept."""
+"""The activations that a forward pass has cached."""
 
 from collections.abc import Iterator, Mapping
 
@@ -8,10 +8,10 @@ from .sites import FindSites, Site
 
 
 class Cache(Mapping[str, torch.Tensor]):
-    """Activations, or their gradients, by the names that were asked for.
+    """A mapping from site names to activations, or to their gradients.
 
-    A site that is here is also found under its other name. A cache holds no model, so `pickle` and
-    `torch.save` take it.
+    You can look up a cached site by either its lego-interp name or its TransformerLens name. A cache holds no
+    reference to the model, so you can store it with `pickle` or `torch.save`.
     """
 
     def __init__(self, find: FindSites, sites: list[Site]) -> None:

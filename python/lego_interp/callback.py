@@ -1,4 +1,4 @@
-"""Following attention through a fine-tune by `transformers`."""
+"""Tracking attention while `transformers` fine-tunes a model."""
 
 from pathlib import PurePath
 from typing import Any
@@ -20,22 +20,23 @@ NOT_TRAINED = "nothing is recorded yet; pass the callback to a Trainer, and trai
 
 
 class AttentionCallback(TrainerCallback):
-    """Records every head's scores, and the loss on some texts, while a `Trainer` fine-tunes a model.
+    """Records every head's scores, and the loss on your texts, while a `Trainer` fine-tunes a model.
 
-    Only the first and the latest weights are kept, and training is not changed. A step that cannot be
-    recorded gives a warning, and training goes on. In a notebook, the callback shows itself as the viewer.
+    The callback does not change training. It keeps only the first and the latest weights. If a step cannot be
+    recorded, the callback warns and training continues. In a notebook, the callback displays the viewer.
 
     Args:
-        texts: What the model could do before, as in `diff`. The viewer shows the attention on the first.
-        tokenizer: By default, the trainer's `processing_class`.
-        every: The steps between records; by default, a tenth of training. The start and the end are always
-            recorded.
-        score: The head score that the figure follows, as `attn` names it.
+        texts: Texts that measure what the model could do before fine-tuning, as in `diff`. The viewer shows
+            the attention on the first text.
+        tokenizer: The model's tokenizer. The default is the trainer's `processing_class`.
+        every: The number of steps between records. The default is a tenth of training. The first and last
+            steps are always recorded.
+        score: The head score to plot, by its name in `attn`.
 
     Attributes:
         first: The model before training.
-        last: The model at the latest record. After training, it is the model that the trainer keeps, which
-            with `load_best_model_at_end` is the best one.
+        last: The model at the latest record. After training, this is the model that the trainer keeps. With
+            `load_best_model_at_end`, the trainer keeps the best model.
     """
 
     def __init__(
@@ -87,7 +88,7 @@ class AttentionCallback(TrainerCallback):
                 self._failed(self._step, error)
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **given: Any) -> None:
-        """Begins a new record. Wrong arguments are refused here, while no training is lost."""
+        """Starts a new recording. Invalid arguments raise an error here, before any training is lost."""
         modules = given["model"].modules()
         if args.fsdp or is_deepspeed_zero3_enabled() or any(map(is_fsdp_managed_module, modules)):
             raise UsageError(
@@ -119,29 +120,29 @@ class AttentionCallback(TrainerCallback):
         self.first, self.last, self._row, self._step = first, first, row, step
 
     def on_step_end(self, args: Any, state: Any, control: Any, **given: Any) -> None:
-        """Records the model, if that is due."""
+        """Records the model if a record is due at this step."""
         is_due = state.global_step % (self._every or max(1, state.max_steps // 10)) == 0
         if is_due or control.should_training_stop:
             self._record(state, **given)
 
     def on_epoch_end(self, args: Any, state: Any, control: Any, **given: Any) -> None:
-        """Records the last step of a training that stops early, before the best weights replace its own."""
+        """Records the last step if training stops early, before the trainer loads the best weights."""
         if control.should_training_stop:
             self._record(state, **given)
 
     on_evaluate = on_save = on_epoch_end
 
     def on_train_end(self, args: Any, state: Any, control: Any, **given: Any) -> None:
-        """Takes the model that the trainer keeps."""
+        """Sets `last` to the model that the trainer keeps."""
         if not (args.load_best_model_at_end and state.best_model_checkpoint):
             self._record(state, **given)
         elif self._row is not None:
             self.last = self._copy(PurePath(state.best_model_checkpoint).name.rpartition("-")[2], **given)
 
     def result(self) -> Result:
-        """What `diff` gives for a row of checkpoints.
+        """Returns the records in the form that `diff` gives for a series of checkpoints.
 
-        `to_pandas("heads")` has every score at every record.
+        `to_pandas("heads")` has every head's scores at every record.
         """
         if self._row is None:
             raise UsageError(self._failures[-1] if self._failures else NOT_TRAINED)
@@ -150,7 +151,7 @@ class AttentionCallback(TrainerCallback):
         return result
 
     def diff(self, **options: Any) -> Result:
-        """`diff` between `first` and `last`: on the callback's texts, unless `texts` or `pairs` are given."""
+        """Runs `diff` on `first` and `last`, with the callback's texts unless you pass `texts` or `pairs`."""
         if self.first is None or self.last is None:
             raise UsageError(self._failures[-1] if self._failures else NOT_TRAINED)
         usual: dict[str, Any] = {} if "pairs" in options else {"texts": self._texts}

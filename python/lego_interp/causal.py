@@ -1,4 +1,4 @@
-"""Interventions: what a model's parts do, and which of them carry a behaviour."""
+"""Causal interventions: patching, ablation, the logit lens and circuits."""
 
 from collections.abc import Callable
 from typing import Any
@@ -80,56 +80,67 @@ def patch(
     length: int | None = None,
     layers: int | None = None,
 ) -> Result:
-    """Patches activations between clean and corrupted inputs. An effect of 1 closes the gap between them.
+    """Patches activations between clean and corrupted inputs, to find which activations matter.
+
+    An effect of 1 means that the patch closes the whole gap between the clean and the corrupted run.
 
     Args:
-        model: A `Model`, or a name for `load`.
-        pairs: `"ioi"`, `"greater-than"` or `"agreement"`; a CSV or JSON Lines file;
-            or a list of dicts or a DataFrame, with `clean`, `corrupted`, `correct` and `incorrect`. A run
-            on text has its own, and a LEGO run takes none.
-        columns: What their file or table calls its columns, such as `{"clean": "prefix"}`.
-        site: A kind of site, such as `head_outputs` or `hook_z`; or one layer's, such as
-            `blocks.9.attn.hook_z`. That name counts from 0, so with it heads are given by name, as `L9H9`.
-        by: What is patched alone: `layer`, `head`, `position`, `span`, `token` (each alone, averaged by its
-            place around a span) or `neuron`; on chains, also `clause` or `role`.
-        direction: `denoise` puts the clean run's activation into the corrupted run, and `noise` the reverse;
-            by default, both.
-        method: `exact`; `attribution`, which estimates every effect from one backward pass and measures the
-            largest exactly; or `both`.
-        objective: `logit-difference`, `probability-difference`, `log-probability` or `kl`. Or a function from
-            `logits`, `[row, class]` at the answer, to one number for each row; if it has parameters `correct`
-            and `incorrect`, they get each row's ids. Rows come in any order and number.
-        fwd_hooks: Hooks as in `run_with_hooks`. They stay on in every pass, so the hooked model is measured.
-            A hook runs before the patch at its site. It sees prompts of one length without padding, in any
-            order and number; a parameter `hook` gets a `SweepPoint` with their ids.
-        layer: Only these layers, from 1.
-        head: Only these heads: numbers from 1, or names such as `L9H9`, which count from 0.
-        position: Only these token positions, from 1.
-        span: Only the tokens of these spans. `NAME:first`, `NAME:middle` and `NAME:last` are parts of one.
-        neuron: Only these neurons: numbers from 1, or names such as `L11N2627`, which count from 0. It
-            implies the site `neurons`.
-        inputs: The number of pairs, or of chains.
-        seed: That of a built-in task's or a run's pairs, and of any noise.
-        save_pairs: A new JSON Lines file to write the pairs to.
-        per_pair: Whether to keep each result for each pair, as `to_pandas("per_pair")`.
-        group: A column of the pairs, such as a template. Intervals then resample its groups, and
-            `to_pandas("groups")` has each group's means.
-        noise: Causal tracing: corrupt the clean prompt with noise on this span's token embeddings. The
-            objective is then `probability` by default, and effects are in its own units.
-        noise_scale: The noise's standard deviation, as a multiple of that of the embeddings; by default, 3.
-        draws: The draws of noise for each prompt; by default 10, or as few as make 40 over all prompts.
-        window: Patch this many layers at once, around each layer.
-        path_to: Patch only the direct paths into later `queries`, `keys` or `values`, or into the `logits`.
-        to_layer: Only receivers in these layers.
-        to_head: Only these receiving heads.
-        change: On chains, what differs within a pair: `root`, `relation`, `letters` or `order`.
-        at: The clause whose relation differs.
-        target: The variable whose logits are read, from 1.
-        clause: Only the positions of these clauses.
-        role: Only the tokens of these roles.
-        on: A run's test set; by default, the experience then being trained.
-        length: The clauses in a test chain.
-        layers: Another depth to run at.
+        model: A `Model`, or a name that `load` accepts.
+        pairs: A built-in task (`"ioi"`, `"greater-than"` or `"agreement"`), a CSV or JSON Lines file, a list
+            of dicts, or a DataFrame. The columns are `clean`, `corrupted`, `correct` and `incorrect`. A run
+            on text uses its own pairs by default. A LEGO run takes no pairs.
+        columns: A map from the expected column names to the names in your file or table, such as
+            `{"clean": "prefix"}`.
+        site: The activation to patch. Give a kind of site, such as `head_outputs` or `hook_z`, or one layer's
+            site, such as `blocks.9.attn.hook_z`. That last form counts from 0, so with it you must give heads
+            by name, such as `L9H9`.
+        by: What to patch separately: `layer`, `head`, `position`, `span`, `token` or `neuron`. A LEGO run
+            also takes `clause` or `role`. Results by `token` are averaged by their place relative to a span.
+        direction: `denoise` patches clean activations into the corrupted run, and `noise` does the reverse.
+            The default is both.
+        method: `exact`, `attribution` or `both`. Attribution patching estimates every effect from one
+            backward pass, then measures the largest effects exactly.
+        objective: The metric: `logit-difference`, `probability-difference`, `log-probability`, `kl`, or a
+            function. The function takes `logits` at the answer, with shape `[row, class]`, and returns one
+            number per row. If it has the parameters `correct` and `incorrect`, they receive each row's answer
+            ids. The order and number of rows vary between calls.
+        fwd_hooks: Hooks, as in `run_with_hooks`. They apply in every pass, so the results describe the hooked
+            model. A hook runs before the patch at the same site. It receives unpadded prompts of equal
+            length, whose order and number vary between calls. If the hook has a parameter `hook`, that
+            parameter receives a `SweepPoint` with the prompts' ids.
+        layer: Use only these layers, counted from 1.
+        head: Use only these heads: numbers counted from 1, or names such as `L9H9`, which count from 0.
+        position: Use only these token positions, counted from 1.
+        span: Use only the tokens of these named spans. `NAME:first`, `NAME:middle` and `NAME:last` select
+            part of a span.
+        neuron: Use only these neurons: numbers counted from 1, or names such as `L11N2627`, which count from
+            0. Implies the site `neurons`.
+        inputs: The number of pairs or LEGO chains.
+        seed: The seed for generating the pairs of a built-in task or a run, and for any noise.
+        save_pairs: A new JSON Lines file to save the pairs to.
+        per_pair: Whether to keep the results of every pair, for `to_pandas("per_pair")`.
+        group: Group the pairs by this column, such as a template. Confidence intervals then resample whole
+            groups, and `to_pandas("groups")` has each group's means.
+        noise: For causal tracing, the span whose token embeddings get noise to corrupt the clean prompt. The
+            default objective is then `probability`, and effects are in the objective's own units.
+        noise_scale: The standard deviation of the noise, as a multiple of the embeddings' standard deviation.
+            The default is 3.
+        draws: The number of noise samples per prompt. The default is 10, or fewer if that still gives 40 over
+            all prompts.
+        window: Patch a window of this many layers around each layer.
+        path_to: For path patching, where the direct paths end: at later `queries`, `keys` or `values`, or at
+            the `logits`.
+        to_layer: Use only the receivers in these layers.
+        to_head: Use only these receiving heads.
+        change: For a LEGO run, what differs between the clean and the corrupted chain: `root`, `relation`,
+            `letters` or `order`.
+        at: With `change="relation"`, the clause whose relation differs.
+        target: For a LEGO run, the variable whose logits are read, counted from 1.
+        clause: For a LEGO run, use only the positions of these clauses.
+        role: For a LEGO run, use only the tokens with these roles.
+        on: A run's test set. The default is the experience that the snapshot was training on.
+        length: For a LEGO run, the number of clauses per test chain.
+        layers: For a LEGO run, the number of layers to run, if not the run's own depth.
     """
     return on_pairs_or_chains(_native.patch, locals())
 
@@ -162,15 +173,16 @@ def ablate(
     length: int | None = None,
     layers: int | None = None,
 ) -> Result:
-    """Takes away each part's values in turn, and measures what is still answered.
+    """Ablates each part of a model in turn, and measures the effect on the answers.
 
-    The other arguments are those of `patch`.
+    Arguments that are not listed here work as in `patch`.
 
     Args:
-        with_: What takes their place: `zero`, `mean` (the default) or `resample`. An edge is removed
-            with `zero`, or else resampled.
-        cut: On chains, cut these edges of attention instead: `own`, `previous`, `next`, `first` or `back-K`.
-        keep: Cut all edges but these.
+        with_: The kind of ablation: `zero`, `mean` (the default) or `resample`. An attention edge is removed
+            with `zero`, and resampled with `resample`.
+        cut: For a LEGO run, cut these attention edges between clauses instead of ablating a site: `own`,
+            `previous`, `next`, `first` or `back-K`.
+        keep: For a LEGO run, cut all attention edges except these.
     """
     return on_pairs_or_chains(_native.ablate, locals())
 
@@ -197,13 +209,14 @@ def lens(
     length: int | None = None,
     layers: int | None = None,
 ) -> Result:
-    """Finds the layer at which the answer first exists; on chains, by probes too.
+    """Finds the layer where the answer first appears, with the logit lens or direct logit attribution.
 
-    The other arguments are those of `patch`.
+    On a LEGO run, it also fits linear probes. Arguments that are not listed here work as in `patch`.
 
     Args:
-        by: `layer`, `position` or `span` for the logit lens; `head` or `neuron` for direct logit attribution.
-        direct: Direct logit attribution by layer too.
+        by: Use `layer`, `position` or `span` for the logit lens. Use `head` or `neuron` for direct logit
+            attribution.
+        direct: Also report direct logit attribution for each attention block and feed-forward block.
     """
     return on_pairs_or_chains(_native.lens, locals())
 
@@ -235,31 +248,33 @@ def circuit(
     length: int | None = None,
     layers: int | None = None,
 ) -> Result:
-    """Finds the edges that carry a behaviour on half of the pairs, and tests them on the other half.
+    """Finds the circuit behind a behaviour on half of the pairs, and tests it on the other half.
 
-    The rows are the edges. `to_pandas("controls")` has the controls, `"nodes"` each node's necessity, and
-    `"sizes"` faithfulness by size. `save("NAME.json")` keeps the circuit. The other arguments are those of
-    `patch`.
+    The result's main table lists the edges. `to_pandas("controls")` has the controls, `to_pandas("nodes")`
+    has the necessity of each node, and `to_pandas("sizes")` has the faithfulness at each circuit size.
+    `save("NAME.json")` saves the circuit. Arguments that are not listed here work as in `patch`.
 
     Args:
-        edges: How many to keep, in place of as few as are faithful.
-        faithfulness: Keep as few as reach this, in the objective and in KL; by default, 0.9.
-        method: `relp`, `eap`, `eap-ig`, or `pruning`, which is slower and finds smaller circuits. The default
-            is `pruning`, or with `edges`, `relp`.
-        steps: The number of inputs that `eap-ig` averages the gradient over; alone, it chooses that method.
-        by: `span` or `clause`, to split each node by those.
-        neurons: How many neurons are nodes of their own; those with the largest attribution are taken.
-        test_nodes: The most nodes that are left out of the circuit in turn; by default, 100.
-        split_seed: The seed that splits the pairs into halves.
-        group: A column of the pairs. Those that share a value stay in one half, and are resampled together.
-        test: A saved circuit, to test instead of finding one.
-        draw: The number of edges in the figure.
+        edges: Keep this many edges, instead of the fewest edges that reach `faithfulness`.
+        faithfulness: Keep the fewest edges that reach this faithfulness, in both the objective and KL
+            divergence. The default is 0.9.
+        method: How to rank edges: `relp`, `eap`, `eap-ig` or `pruning`. Pruning is slower and finds smaller
+            circuits. The default is `pruning`, or `relp` if you give `edges`.
+        steps: The number of integrated-gradient steps for `eap-ig`. Without `method`, it selects `eap-ig`.
+        by: Split each node by `span` or by `clause`.
+        neurons: Give this many neurons their own nodes. The neurons with the largest attribution are chosen.
+        test_nodes: The maximum number of nodes to test by leaving each out of the circuit. The default is
+            100.
+        split_seed: The seed for splitting the pairs into the two halves.
+        group: Group the pairs by this column. Each group stays in one half, and is resampled as a whole.
+        test: A saved circuit to test, instead of finding a new circuit.
+        draw: The number of edges to draw.
     """
     return on_pairs_or_chains(_native.circuit, locals())
 
 
 def compare_circuits(first: FilePath, second: FilePath) -> Result:
-    """How far two saved circuits overlap, and which edges each has."""
+    """Measures the overlap of two saved circuits, and lists the edges of each."""
     return run(_native.compare_circuits, first, second)
 
 
@@ -271,9 +286,11 @@ def explain(
     length: int | None = None,
     layers: int | None = None,
 ) -> Result:
-    """Says whether a LEGO run computes by a loop or a shortcut, as `verdict`. The rows are the evidence.
+    """Tests whether a LEGO run computes with a loop or a shortcut.
 
-    The arguments are those of `patch`.
+    A loop resolves the clauses of a chain one after another. A shortcut reaches the answer in some other way.
+    `result["verdict"]` has the conclusion, and the main table has the evidence. The arguments work as in
+    `patch`.
     """
     options = native_options({"inputs": inputs, "on": on, "length": length, "layers": layers})
     return run(_native.explain, native_model(model), options, table="intervals")
@@ -287,9 +304,11 @@ def interchange(
     length: int | None = None,
     layers: int | None = None,
 ) -> Result:
-    """Swaps in another chain's state for one clause, and sees whether later variables follow from it.
+    """Runs interchange interventions on a LEGO run.
 
-    The arguments are those of `patch`.
+    The residual stream at one clause is replaced with the stream from another chain. The result says whether
+    the later variables then take the values that follow from the replacement. The arguments work as in
+    `patch`.
     """
     options = native_options({"inputs": inputs, "on": on, "length": length, "layers": layers})
     return run(_native.interchange, native_model(model), options)

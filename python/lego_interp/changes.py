@@ -1,4 +1,4 @@
-"""What changed between models."""
+"""Comparing models before and after further training."""
 
 import os
 from collections.abc import Iterable, Mapping
@@ -41,35 +41,45 @@ def diff(
     control: FilePath | None = None,
     skip: Names | None = None,
 ) -> Result:
-    """Finds what fine-tuning changed, what that cost, and which weights bring it back.
+    """Compares a model before and after fine-tuning, and repairs what the model lost.
+
+    The result says what changed, how much the model lost on an earlier skill, and which weights bring that
+    skill back. A skill is something that a model can do, as measured on your texts or pairs or on a run's
+    test set.
 
     Args:
-        models: The earlier and the later one, as `Model`s or as names such as `run7@after-1`. More than two,
-            a trainer's folder or a whole run are followed as a row, whose viewer `save("NAME.html")` writes.
-            Named models are opened with the precision, device and start token of the first `Model`.
-        texts: The earlier model's skill, as a list of texts or a file of them. In dicts with `prompt` and
-            `answer`, or a DataFrame with those columns, only the answers are scored.
-        pairs: The same as pairs, as in `patch`.
-        columns: What their file or table calls its columns, such as `{"text": "body"}`.
-        new_texts: The later model's new skill: what does restoring cost there?
-        new_pairs: The same as pairs.
-        new_columns: What the new skill's file or table calls its columns.
-        objective: On pairs, as in `patch`; more must be better.
-        inputs: Use only so many.
-        seed: That of a built-in task's pairs.
-        restore: The repair: parts such as `L3MLP`; a share of the way back, such as `"40%"`; or one
-            method to fit, among `parts`, `interpolation` and `bias`. By default, the best of the three.
-        quick: Only restore weights: no activation patching, and no repair.
-        save: A new folder for the model with the best repair.
-        on: Without texts or pairs, the run's test set of the earlier skill.
-        new_on: That of the new skill.
-        follow: Follow two models as a row too.
-        head: In a row, the heads to show.
-        score: Their score, as `attn` names it.
-        repeated_tokens: Score them on so many inputs of random tokens twice over.
+        models: The earlier model, then the later model. Each is a `Model`, or a name such as `run7@after-1`.
+            More than two models, a `Trainer`'s output folder or a whole run are reported as a series of
+            checkpoints. For a series, `save("NAME.html")` writes the viewer. Named models are loaded with the
+            precision, device and start token of the first `Model`.
+        texts: Texts that measure the earlier skill, as a list or a file. If you give dicts or a DataFrame
+            with `prompt` and `answer`, only the answers are scored.
+        pairs: Pairs of prompts that measure the earlier skill, as in `patch`.
+        columns: A map from the expected column names to the names in your file or table, such as
+            `{"text": "body"}`.
+        new_texts: Texts that measure the later model's new skill, to show how much a repair harms that skill.
+        new_pairs: Pairs of prompts that measure the new skill.
+        new_columns: Like `columns`, for `new_texts` or `new_pairs`.
+        objective: The metric on pairs, as in `patch`. Higher values must be better.
+        inputs: The number of inputs to use.
+        seed: The seed for generating the pairs of a built-in task.
+        restore: How to repair the later model. Name the parts to restore, such as `L3MLP`. Or give a
+            percentage, such as `"40%"`, to move all weights that far back. Or name one method to fit:
+            `parts`, `interpolation` or `bias`. The default is the best of the three methods.
+        quick: Only measure the effect of restoring weights. Skip activation patching, the repair and the
+            verdict's slow tests.
+        save: A new folder for the later model with the best repair applied.
+        on: Without texts or pairs, the run's test set for the earlier skill.
+        new_on: The run's test set for the new skill.
+        follow: Report a series of checkpoints even if there are only two models.
+        head: For a series, the heads to show.
+        score: For a series, the head score to show, by its name in `attn`.
+        repeated_tokens: For a series, score the heads on this many inputs that each repeat random tokens
+            twice.
         circuit: A saved circuit to test at each checkpoint.
-        control: For the verdict, the name of a model that never knew the skill, such as a common base.
-        skip: The verdict's tests to leave out: `restricted`, `probe`, `weights`, `circuit` or `relearning`.
+        control: The name of a model that never had the skill, such as a common base model. The verdict uses
+            it as a control.
+        skip: The verdict's tests to skip: `restricted`, `probe`, `weights`, `circuit` or `relearning`.
     """
     for given, names in [((texts, pairs), columns), ((new_texts, new_pairs), new_columns)]:
         if all(one is None for one in given):
@@ -113,19 +123,21 @@ def forgetting(
     control: FilePath | None = None,
     skip: Names | None = None,
 ) -> Result:
-    """Finds what a later snapshot of a run has lost, and whether that is erased or only hidden.
+    """Finds what a run forgot between two snapshots, and tests whether it was erased or only hidden.
 
-    `data["verdict"]` is `kept`, `hidden`, `partly hidden` or `erased`, and `data["evidence"]` has the tests.
-    The table has a LEGO run's swaps of weights, or the `diff` of the two snapshots of a run on text.
+    `result["verdict"]` is `kept`, `hidden`, `partly hidden` or `erased`. `result["evidence"]` has the result
+    of each test. For a LEGO run, the main table has the effects of swapping weights between the snapshots.
+    For a run on text, it has the `diff` of the two snapshots.
 
     Args:
-        model: The run; which snapshot was loaded plays no part.
-        from_: The earlier snapshot is the one after this experience.
-        after: The same for the later; by default, the next.
-        inputs: The number of chains or examples.
-        on: The test set; by default, the earlier snapshot's experience.
-        control: For the verdict, the name of a model that never knew the skill, such as a common base.
-        skip: The verdict's tests to leave out: `restricted`, `probe`, `weights`, `circuit` or `relearning`.
+        model: The run. If it is a loaded model, the snapshot that was loaded makes no difference.
+        from_: Take the earlier snapshot from after this experience.
+        after: Take the later snapshot from after this experience. The default is the next experience.
+        inputs: The number of test chains or examples.
+        on: The test set. The default is the earlier snapshot's experience.
+        control: The name of a model that never had the skill, such as a common base model. The verdict uses
+            it as a control.
+        skip: The verdict's tests to skip: `restricted`, `probe`, `weights`, `circuit` or `relearning`.
     """
     snapshot = loaded(model)
     if snapshot.snapshot is None:

@@ -11,29 +11,29 @@ if TYPE_CHECKING:
 
 
 class Error(Exception):
-    """Anything that lego-interp refuses or cannot do. `result` holds any numbers that were had before."""
+    """The base class of lego-interp's errors. `result` holds any results computed before the error."""
 
     result: "Result | None" = None
 
 
 class UsageError(Error, ValueError):
-    """The request is wrong: an unknown name, a value out of range, pairs that do not line up."""
+    """The request is invalid, such as an unknown name, a value out of range, or pairs that do not align."""
 
 
 class FileError(Error, OSError):
-    """A file or a model cannot be read or written, or does not hold what it should."""
+    """A file or a model cannot be read or written, or its contents are invalid."""
 
 
 class MissingFileError(FileError, FileNotFoundError):
-    """A file is not there."""
+    """A file does not exist."""
 
 
 class DriftError(Error, AssertionError):
-    """A model has moved from its baseline."""
+    """`check` found that a model has drifted from its baseline."""
 
 
 class ResultWarning(UserWarning):
-    """Something limits what a result means."""
+    """A caveat that affects how a result should be interpreted."""
 
 
 def warn(messages: Iterable[str]) -> None:

@@ -25,12 +25,13 @@ _packed: "weakref.WeakKeyDictionary[Model, _native.PackedCopy]" = weakref.WeakKe
 
 @dataclass(frozen=True)
 class StepPoint(HookPoint):
-    """What a hook with a parameter `hook` is given during generation.
+    """The value that a hook receives in its parameter `hook` during generation.
 
     Attributes:
-        step: 0 while the prompts are read, and then the number of the new token that is being read.
-        positions: `[input, position]`, each token's place in its own text, from 0. It is -1 at padding, and
-            in a text that has ended.
+        step: 0 while the model reads the prompts. After that, the number of the new token that the model is
+            reading.
+        positions: Each token's position in its own text, counted from 0, with shape `[input, position]`. The
+            value is -1 at padding and in a text that has ended.
     """
 
     step: int
@@ -76,12 +77,12 @@ def join_steps(name: str, steps: list[torch.Tensor]) -> torch.Tensor:
 
 
 class Generated(Result):
-    """The result of `generate`. Its lists have an entry for each sample of each prompt.
+    """The result of `generate`. Its lists have one entry for each sample of each prompt.
 
     Attributes:
-        cache: The sites of `names_filter` at every token that was read, or `None`. The last new token is
-            never read.
-        positions: For that cache, `[input, position]`, as in `StepPoint`.
+        cache: The activations of the sites in `names_filter` at every token that the model read, or `None`.
+            The model never reads the last new token.
+        positions: The position of each cached token, with shape `[input, position]`, as in `StepPoint`.
     """
 
     cache: Cache | None = None
@@ -89,12 +90,12 @@ class Generated(Result):
 
     @property
     def texts(self) -> list[str]:
-        """The new texts, without their prompts."""
+        """The generated texts, without their prompts."""
         return [row["text"] for row in self.data["results"]]
 
     @property
     def ids(self) -> list[list[int]]:
-        """The new tokens, with any end token."""
+        """The ids of the generated tokens, including any end-of-text token."""
         return [row["ids"] for row in self.data["results"]]
 
 
@@ -131,30 +132,35 @@ def generate(
     names_filter: SiteNames | None = None,
     stream: Callable[[int, str], object] | None = None,
 ) -> Generated:
-    """Continues texts, or answers conversations. It is greedy unless asked to sample.
+    """Generates text or chat replies. Decoding is greedy unless you pass a sampling argument.
 
     Args:
-        model: A `TextModel`, or a name for `load`.
-        texts: A text or a conversation, a list of them, the `Path` of a file, `Tokens`, or a tensor of ids.
-        tokens: The most new tokens for each text; by default, 50.
-        ablate: Units to set to zero, such as `"L9H9"`. Each row then also has the `unchanged` text.
-        steer: Units and their scales, such as `{"L11N2627": 5}`. A scale is added to a neuron's activation.
-            A head or a block has its output multiplied by 1 plus the scale.
-        temperature: 0 is greedy; by default 0, or 1 with `top_k`, `top_p` or `samples`.
-        top_k: Sample only from this many of the likeliest tokens.
-        top_p: Sample only from the likeliest tokens that together have this probability.
-        samples: The texts to sample for each prompt.
-        seed: The seed of sampling; by default, 1.
-        stop: Texts at which a text ends.
-        ignore_eos: Whether to go on past the model's end-of-text token.
-        chat: Whether each text is a user's message, for the chat template.
-        system: A system message before each prompt; it implies `chat`.
-        batch: The texts that are generated together; by default, 16. Hooks and caches take all at once.
-        columns: What a file or a table calls its columns.
-        fwd_hooks: As in `run_with_hooks`, but without gradients. At each step a hook sees only the new
-            positions; a `StepPoint` says which.
+        model: A `TextModel`, or a name that `load` accepts.
+        texts: The prompts: a text, a conversation, a list of either, the `Path` of a file, `Tokens`, or a
+            tensor of ids.
+        tokens: The maximum number of new tokens per text. The default is 50.
+        ablate: Heads, neurons or blocks to set to zero, such as `"L9H9"`. Each row of the result then also
+            has the text without the ablation, as `unchanged`.
+        steer: Units with their scales, such as `{"L11N2627": 5}`. For a neuron, the scale is added to the
+            activation. For a head or a block, the output is multiplied by 1 plus the scale.
+        temperature: The sampling temperature, where 0 is greedy decoding. The default is 0, or 1 if you give
+            `top_k`, `top_p` or `samples`.
+        top_k: Sample only from this many of the most likely tokens.
+        top_p: Sample only from the most likely tokens whose probabilities add up to this value.
+        samples: The number of samples per prompt.
+        seed: The seed for sampling. The default is 1.
+        stop: Stop a text at the first occurrence of any of these strings.
+        ignore_eos: Whether to keep generating after the end-of-text token.
+        chat: Whether to wrap each text in the chat template, as a user message.
+        system: A system message to put before each prompt. Implies `chat`.
+        batch: The number of texts to generate in one batch. The default is 16. With hooks or a cache, all
+            texts form one batch.
+        columns: A map from the expected column names to the names in your file or table, such as
+            `{"text": "body"}`.
+        fwd_hooks: Hooks, as in `run_with_hooks`, but without gradients. At each step, a hook receives only
+            the new positions. Its `StepPoint` says which positions those are.
         names_filter: The sites to keep in the result's `cache`.
-        stream: Called with a text's index and each new piece of that text.
+        stream: A function that is called with a text's index and each new piece of that text.
     """
     opened = loaded(model)
     cached = [] if names_filter is None else sites_named(opened._find, names_filter)

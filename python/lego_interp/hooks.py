@@ -1,4 +1,4 @@
-"""Running a user's functions inside the forward pass."""
+"""Running your own functions inside the forward pass."""
 
 import re
 from collections.abc import Callable, Iterable, Mapping
@@ -18,12 +18,16 @@ Hooks: TypeAlias = Mapping[str, Hook] | Iterable[tuple[str | Callable[[str], boo
 
 @dataclass(frozen=True)
 class HookPoint:
-    """What a hook with a parameter `hook` is given, as in TransformerLens."""
+    """The value that a hook receives in its parameter `hook`, as in TransformerLens.
+
+    Attributes:
+        name: The name of the site.
+    """
 
     name: str
 
     def layer(self) -> int:
-        """The number in the name: from 0 in `blocks.3.…`, and from 1 in `layer4.…`."""
+        """Returns the layer number in the name. `blocks.3.…` counts from 0, and `layer4.…` counts from 1."""
         number = re.match(r"(?:blocks\.|layer)(\d+)", self.name)
         return int(number[1]) if number else 0
 

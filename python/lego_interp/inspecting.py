@@ -1,4 +1,4 @@
-"""What a head or a neuron does."""
+"""Describing one attention head or neuron."""
 
 from . import _native
 from ._inputs import native_pairs, native_texts, refuse_columns
@@ -22,23 +22,27 @@ def inspect(
     seed: int | None = None,
     on: int | str | None = None,
 ) -> Result:
-    """The tokens that a head or a neuron promotes, where it fires, and what it adds to an answer.
+    """Shows which tokens a head or a neuron promotes, where it activates, and what it adds to an answer.
 
-    A notebook shows the result as a page. Its tables are `results`, `composition`, and for a head `copying`
-    and `query_key`; with texts, `examples` and `histogram`; and with pairs, `attention` or `activations`.
+    A notebook displays the result as a page. The result has the tables `results` and `composition`. A head
+    adds `copying` and `query_key`. Texts add `examples` and `histogram`. Pairs add `attention` or
+    `activations`.
 
     Args:
-        model: A `TextModel`, or a name for `load`.
-        unit: A head such as `"L9H9"`, or a neuron such as `"L11N2627"`.
-        texts: A text, a list of them, or the `Path` of a file of any size.
-        pairs: As in `patch`. A run on text that gets neither texts nor pairs reads its own.
-        columns: What a file or table calls its columns.
-        top: The rows at each end of a ranking; by default, 10.
-        tokens: Stop after the text that reaches this many tokens.
-        context: Split longer texts into pieces of this many tokens; by default, at most 1024.
+        model: A `TextModel`, or a name that `load` accepts.
+        unit: A head such as `"L9H9"`, or a neuron such as `"L11N2627"`. These names count from 0.
+        texts: A text, a list of texts, or the `Path` of a file of any size.
+        pairs: Pairs of prompts, as in `patch`. Without texts or pairs, a run on text uses its own test
+            examples and pairs.
+        columns: A map from the expected column names to the names in your file or table, such as
+            `{"text": "body"}`.
+        top: The number of rows from each end of a ranking. The default is 10.
+        tokens: Stop reading after the text that brings the total to this many tokens.
+        context: Split longer texts into chunks of this many tokens. The default is 1024, or the model's
+            context length if shorter.
         inputs: The number of pairs.
-        seed: The seed of a built-in task's or a run's pairs.
-        on: The experience whose test examples and pairs a run reads.
+        seed: The seed for generating the pairs of a built-in task or a run.
+        on: For a run, use the test examples and pairs of this experience.
     """
     if texts is None and pairs is None:
         refuse_columns(columns)

@@ -1,4 +1,4 @@
-"""Opening a model by its name, or taking over one that is in memory."""
+"""Loading a model by name, or copying a model that is in memory."""
 
 import os
 import tempfile
@@ -36,22 +36,25 @@ def load(
     chat: bool = False,
     name: str | None = None,
 ) -> Any:
-    """Opens a `TextModel` or, for a LEGO run, a `RunModel`.
+    """Loads a model. Returns a `RunModel` for a LEGO run, and a `TextModel` for any other model.
+
+    A `transformers` or `peft` model is copied, so training it further does not change the loaded model. The
+    copy's output is checked against the original's, and `load` raises an error if they differ. They differ,
+    for example, if a hook changes the original's output.
 
     Args:
-        source: `hf:NAME[@REVISION]`; a Hugging Face folder, a LoRA adapter or an import; a run's folder, its
-            name under `checkpoints/`, or `run7`, each with an optional `@after-K` or `@step-N`; or a
-            `transformers` or `peft` model. That is copied as it is now, so training it further changes
-            nothing here. The copy is compared with it, and refused if it computes anything else, as it does
-            if a hook changes the model's output.
+        source: The model. A pretrained model is `hf:NAME[@REVISION]`, a Hugging Face folder, a LoRA adapter,
+            an imported model, or a `transformers` or `peft` model in memory. A run is a run folder, a name
+            under `checkpoints/`, or the built-in `run7`. Add `@after-K` or `@step-N` to choose a snapshot of
+            a run.
         tokenizer: The tokenizer of a model in memory.
-        after: A run's snapshot after this experience; by default, its last.
-        step: Its snapshot at this step.
-        device: Where a `TextModel` runs: `cpu` or `cuda`.
-        precision: The number format of its layers' matrix products.
-        start_token: Whether to put its start token before every text, if the tokenizer does not.
-        chat: Whether every text is a user's message, in the model's chat template.
-        name: What reports call it.
+        after: Load the run's snapshot from after this experience. The default is the last snapshot.
+        step: Load the run's snapshot from this training step.
+        device: The device for a `TextModel`: `cpu` or `cuda`.
+        precision: The precision of the layers' matrix multiplications: `f32` or `bf16`.
+        start_token: Whether to prepend the start (BOS) token to every text, if the tokenizer does not add it.
+        chat: Whether to wrap every text in the model's chat template, as a user message.
+        name: The model's name in reports.
     """
     where, is_named = torch.device(device), isinstance(source, str | os.PathLike)
     if is_named == (tokenizer is not None):

@@ -1,4 +1,4 @@
-"""What pretrained models and LEGO runs have in common."""
+"""The base class of pretrained models and LEGO runs."""
 
 import functools
 from abc import ABC, abstractmethod
@@ -33,23 +33,27 @@ USUAL_SITES = [
 
 
 class Model(Weights, ABC):
-    """A model from `load`. It keeps no hooks and never changes, so threads may share it.
+    """A model that `load` returns. It is immutable and stores no hooks, so threads can share it.
 
-    A site has our name, with layers from 1, or TransformerLens's, with layers from 0: `layer10.pattern` is
-    `blocks.9.attn.hook_pattern`. A kind, such as `pattern` or `hook_z`, stands for that site in every layer.
-    Queries, keys, values and heads' outputs are `[input, head, position, …]` under our names, and `[input,
-    position, head, …]` under TransformerLens's. With grouped keys, `hook_k` and `hook_v` have one entry for
-    each key head, while `keys` and `values` have a copy for each query head.
+    A site is a place in the forward pass where you can read or replace an activation. You can use its
+    lego-interp name, which counts layers from 1, or its TransformerLens name, which counts from 0. For
+    example, `layer10.pattern` is `blocks.9.attn.hook_pattern`. A kind of site, such as `pattern` or `hook_z`,
+    selects that site in every layer.
 
-    Its weights have TransformerLens's names and shapes, such as `W_U` and `blocks[9].attn.W_Q`. Each access
-    gives a copy.
+    Queries, keys, values and head outputs have the shape `[input, head, position, …]` under lego-interp
+    names. Under TransformerLens names, they have the shape `[input, position, head, …]`. With grouped-query
+    attention, `hook_k` and `hook_v` have one entry per key head, while `keys` and `values` have a copy for
+    each query head.
+
+    The weights have TransformerLens's names and shapes, such as `W_U` and `blocks[9].attn.W_Q`. Each access
+    returns a copy.
 
     Attributes:
-        name: What reports call it.
-        layers: Its depth.
-        heads: The query heads of a layer.
-        width: That of the residual stream.
-        neurons: Those of a feed-forward block.
+        name: The model's name in reports.
+        layers: The number of layers.
+        heads: The number of query heads per layer.
+        width: The width of the residual stream.
+        neurons: The number of neurons per feed-forward block.
     """
 
     def __init__(self, native: _native.TextModel | _native.RunModel, name: str) -> None:
@@ -68,14 +72,14 @@ class Model(Weights, ABC):
 
     @property
     def sites(self) -> list[str]:
-        """Every site, under our names and then under TransformerLens's."""
+        """The names of all sites: first the lego-interp names, then the TransformerLens names."""
         return [name for name, *_ in self._find(None)]
 
     @abstractmethod
     def _inputs(self, inputs: Any) -> Inputs: ...
 
     def __call__(self, inputs: Any) -> torch.Tensor:
-        """The logits of the untouched model."""
+        """Runs the model without hooks, and returns the logits."""
         return self.run_with_hooks(inputs, {})
 
     def run_with_hooks(
@@ -86,17 +90,19 @@ class Model(Weights, ABC):
         return_type: Literal["logits"] | None = "logits",
         batch_size: int | None = None,
     ) -> torch.Tensor:
-        """The logits, with some activations changed on the way.
+        """Runs the model with hooks that can read or change activations, and returns the logits.
 
         Args:
-            inputs: A text or a list of them; or what `tokenize` or `chains` gave.
-            fwd_hooks: A function for each site, as a dict or a list of pairs. It gets the activation, and a
-                `HookPoint` if it has a parameter `hook`. It returns another of that shape, or changes it in
-                place. Gradients flow through to any tensor that it brings in.
-            return_type: With `None`, the pass stops after the last site that is hooked or cached, and the
-                logits are an empty tensor.
-            batch_size: How many inputs run at a time, in their order, padded to the longest of them. By
-                default hooks see all inputs at once; with no hooks, batches are sized to suit the device.
+            inputs: A text, a list of texts, or the result of `tokenize` or `chains`.
+            fwd_hooks: A function for each site, as a dict or a list of pairs. The function receives the
+                activation, and also a `HookPoint` if it has a parameter `hook`. It returns a tensor of the
+                same shape, or changes the activation in place. Gradients flow back to any tensor that the
+                hook uses.
+            return_type: With `None`, the pass stops after the last hooked or cached site, and the logits are
+                an empty tensor.
+            batch_size: The number of inputs per batch. Inputs keep their order, and each batch is padded to
+                its longest input. By default, hooks receive all inputs at once. Without hooks, the default
+                batch size depends on the device.
         """
         return self.run_with_cache(inputs, [], fwd_hooks, return_type=return_type, batch_size=batch_size)[0]
 
@@ -109,15 +115,18 @@ class Model(Weights, ABC):
         return_type: Literal["logits"] | None = "logits",
         batch_size: int | None = None,
     ) -> tuple[torch.Tensor, Cache]:
-        """The logits, and the activations at some sites. Values at padding mean nothing.
+        """Runs the model, and returns the logits and a `Cache` of activations.
 
-        For many inputs pass `return_type=None`: the logits are far larger than most caches. The other
-        arguments are those of `run_with_hooks`.
+        Values at padding positions are meaningless. For many inputs, pass `return_type=None`, because the
+        logits are far larger than most caches. Arguments that are not listed here work as in
+        `run_with_hooks`.
 
         Args:
-            names_filter: The sites. By default they are the embedding and, in each layer, all from `queries`
-                to `head_outputs`, the two blocks' outputs and `residual`.
-            fwd_hooks: The cache holds what they return.
+            names_filter: The sites to cache. The default is `embedding` and, in each layer, `queries`,
+                `keys`, `values`, `scores`, `pattern`, `head_outputs`, `attention_output`,
+                `feed_forward_output` and `residual`.
+            fwd_hooks: Hooks, as in `run_with_hooks`. The cache holds the activations after the hooks have
+                changed them.
         """
         if return_type not in ("logits", None):
             raise UsageError(f'return_type is {return_type!r}; choose "logits" or None')
@@ -142,12 +151,14 @@ class Model(Weights, ABC):
         names_filter: SiteNames | None = None,
         fwd_hooks: Hooks = (),
     ) -> tuple[torch.Tensor, Cache, Cache]:
-        """The logits, the activations at some sites, and an objective's gradient at each of those sites.
+        """Returns the logits, a `Cache` of activations, and a `Cache` of an objective's gradients.
 
-        All inputs run as one batch. The other arguments are those of `run_with_cache`.
+        Both caches hold the same sites. All inputs run as one batch. Arguments that are not listed here work
+        as in `run_with_cache`.
 
         Args:
-            objective: A function from the logits to one number; or to one for each input, which are summed.
+            objective: A function from the logits to a scalar. It may instead return one number per input, and
+                those numbers are summed.
         """
         cached = sites_named(self._find, USUAL_SITES if names_filter is None else names_filter)
         if not cached:

@@ -1,4 +1,4 @@
-"""What an untouched model answers."""
+"""A model's predictions, accuracy and loss."""
 
 from typing import Any
 
@@ -20,17 +20,19 @@ def predict(
     on: int | str | None = None,
     inputs: int | None = None,
 ) -> Result:
-    """A model's likeliest next tokens, masked tokens or labels.
+    """Returns a model's top predictions for the next token, a masked token or a label.
 
     Args:
-        model: A `Model`, or a name for `load`.
-        texts: A text or a conversation, a list of them, dicts with `text`, `prompt` or `messages`, or the
-            `Path` of a file. A run on text needs none, and then answers some of its test examples.
-        pair: A second sentence for each text.
-        columns: What a file or table calls its columns, such as `{"text": "body"}`.
-        top: The number of answers; by default, 5.
-        on: The experience of those examples; by default, the one then being trained.
-        inputs: Their number; by default, 4.
+        model: A `Model`, or a name that `load` accepts.
+        texts: A text, a conversation, a list of either, or the `Path` of a file. Dicts with `text`, `prompt`
+            or `messages` also work. Without texts, a run on text uses some of its test examples.
+        pair: A second sentence for each text, for a model that takes sentence pairs.
+        columns: A map from the expected column names to the names in your file or table, such as
+            `{"text": "body"}`.
+        top: The number of predictions. The default is 5.
+        on: For a run, the experience whose test examples to use. The default is the experience that the
+            snapshot was training on.
+        inputs: The number of test examples. The default is 4.
     """
     return run(
         _native.predict,
@@ -51,13 +53,14 @@ def evaluate(
     length: int | None = None,
     layers: int | None = None,
 ) -> Result:
-    """Accuracy and loss, as `eval` gives them: on each test set, or for a LEGO run at each chain position.
+    """Measures accuracy and loss, like the `eval` command.
 
-    The other arguments are those of `attn`.
+    The result has one row per test set, or for a LEGO run one row per position of the chain. Arguments that
+    are not listed here work as in `attn`.
 
     Args:
-        examples: A file of examples to score instead of a run's test sets; any `TextModel` will do.
-        columns: What that file calls its columns.
+        examples: A file of examples to score instead of a run's test sets. This works with any `TextModel`.
+        columns: A map from the expected column names to the names in that file.
     """
 
     def rows(data: dict[str, Any]) -> Rows:

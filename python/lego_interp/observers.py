@@ -26,7 +26,7 @@ Measures: TypeAlias = Mapping[str, Any] | None
 
 
 class Moment(SimpleNamespace):
-    """What an observer is told. Its plain attributes are listed under `Observer`."""
+    """The state of training that an observer receives. `Observer` lists its attributes."""
 
     __slots__ = ("_listener", "_live", "_model")
     _listener: "Listener"
@@ -35,10 +35,10 @@ class Moment(SimpleNamespace):
 
     @property
     def model(self) -> Any:
-        """The model as it is now, as `load` would give it: a `TextModel`, or for LEGO a `RunModel`.
+        """A copy of the current model: a `TextModel`, or a `RunModel` for LEGO.
 
-        It is a copy, made on first use, so nothing that you do with it changes training. Take it during the
-        observer's call; you may then keep it.
+        The copy is made on first access, and nothing that you do with it affects training. Access it during
+        the observer's call. You can keep the copy after the call returns.
         """
         if self._model is None:
             self._listener.takes_measures = True
@@ -54,7 +54,7 @@ class Moment(SimpleNamespace):
         return self._model
 
     def record(self, measures: Measures = None, /, **named: Any) -> None:
-        """Adds measures to the run's `measures.csv`, as returning them would."""
+        """Adds measures to the run's `measures.csv`. Returning them from the observer does the same."""
         self._listener.record(self, {**(measures or {}), **named})
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -62,33 +62,41 @@ class Moment(SimpleNamespace):
 
 
 class Observer:
-    """Is told of training as it goes; override what you need.
+    """The base class for watching a run while it trains. Override the methods that you need.
 
-    A `moment` has `step`, `steps`, `epoch` and `experience`, and the live `model`. Every method but `begin`
-    may return a dict of numbers, or pass them to `moment.record`. They go to the run's `measures.csv`.
+    Each method receives a `Moment` with `step`, `steps`, `epoch`, `experience` and the current `model`. Every
+    method except `begin` may return a dict of numbers, or pass the numbers to `moment.record`. They are
+    written to the run's `measures.csv`.
 
-    An exception stops training. The run is saved first, unless the observer measures the model: then it is
-    resumed from its last save, so that no measure is lost. After a resume, events since that save come again.
+    An exception in an observer stops training, and the run is saved first. If the observer measures the
+    model, the run is not saved. It then resumes from its previous save, so that no measure is lost. After a
+    resume, the observer receives the events since that save again.
     """
 
     def begin(self, moment: Moment) -> None:
-        """Training is about to start or go on."""
+        """Called before training starts or resumes."""
 
     def step(self, moment: Moment) -> Measures:
-        """A step was taken."""
+        """Called after each training step."""
         return None
 
     def epoch(self, moment: Moment) -> Measures:
-        """The test sets were scored: for LEGO after each epoch, and for text as `record.evaluate_every` says.
+        """Called after the test sets are scored.
 
-        `moment` also has `accuracy`, `restricted_accuracy`, `loss` and `signatures`, each a dict by test set.
-        For LEGO, these are by chain position and by layer. For text, the scores are numbers, the signatures
-        are by layer and head, and there are `train_accuracy` and `train_loss` too.
+        A LEGO run is scored after each epoch. For a run on text, `record.evaluate_every` sets the schedule.
+
+        `moment` also has `accuracy`, `restricted_accuracy`, `loss` and `signatures`, each a dict keyed by
+        test set. For LEGO, the scores are given by chain position and the signatures by layer. For text, each
+        score is one number and the signatures are given by layer and head. A run on text also provides
+        `train_accuracy` and `train_loss`.
         """
         return None
 
     def snapshot(self, snapshot: Moment) -> Measures:
-        """A snapshot was saved, which `load(out, step=snapshot.step)` opens. It has a `label` too."""
+        """Called after a snapshot is saved.
+
+        The moment also has the snapshot's `label`. `load(out, step=snapshot.step)` opens the snapshot.
+        """
         return None
 
 

@@ -1,4 +1,4 @@
-"""What every measuring function returns."""
+"""The report that every measuring function returns."""
 
 import copy
 import html
@@ -35,12 +35,14 @@ def flat(record: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
 
 
 class Result:
-    """A command's report. `print` it for the text; in a notebook, it draws itself.
+    """The report of a measuring function. `print` shows its text, and a notebook displays its figure.
 
-    `pickle` and `torch.save` take it. The copy keeps its figure as drawn, so it takes no layout keywords.
+    You can store a result with `pickle` or `torch.save`. The restored result keeps its figure as it was
+    drawn, so its `save` accepts no layout keywords.
 
     Attributes:
-        data: What the command's `--json` prints. `result["key"]` looks there.
+        data: The data that the command prints with `--json`. `result["key"]` is short for
+            `result.data["key"]`.
     """
 
     #: Whether a notebook shows the page, where there is a figure too.
@@ -74,7 +76,7 @@ class Result:
 
     @property
     def warnings(self) -> list[str]:
-        """What limits the meaning of the numbers."""
+        """Caveats that affect how the numbers should be interpreted."""
         return list(self.data.get("warnings", []))
 
     def _rows(self, table: str | None) -> Rows:
@@ -94,13 +96,13 @@ class Result:
         raise UsageError(f"this result has no table `{name}`; choose from: {', '.join(known)}")
 
     def to_pandas(self, table: str | None = None) -> "pandas.DataFrame":
-        """Its main rows, or those under another key of `data`, such as `sizes` for a circuit."""
+        """Returns the main table as a DataFrame, or the table that you name, such as a circuit's `sizes`."""
         import pandas
 
         return pandas.DataFrame(self._rows(table))
 
     def to_html(self) -> str:
-        """The whole page, for a result of `view`, of `inspect`, or of a row of checkpoints."""
+        """Returns the HTML page that comes from `view`, `inspect`, or `diff` on a series of checkpoints."""
         return self._outcome.html()
 
     def save(
@@ -116,19 +118,23 @@ class Result:
         hide_special: bool = False,
         numbers: bool = False,
     ) -> None:
-        """Writes what the file's ending names. It replaces only an earlier output of the same kind.
+        """Saves the result in the format that the file extension names.
+
+        An existing file is replaced only if it is an earlier output of the same kind.
 
         Args:
-            path: `.svg`, `.png` or `.pdf` for the figure; `.csv` for rows; `.html` for the viewer; `.json`
-                for `data`. A circuit's `.json` is the file that `test=` reads, and `.dot` is for Graphviz.
-            table: The rows of a CSV file, as in `to_pandas`.
-            panels: The letters of the figure's panels to keep.
-            title: Whether the figure has its title.
-            caption: Whether it has its caption.
-            width: In inches, or such as `"84mm"`.
-            color_scale: `"shared"`, or the two ends for every heatmap.
-            hide_special: Whether to leave tokens such as `[CLS]` out of the heatmaps.
-            numbers: Whether to write the figure's numbers beside it, as `NAME.numbers.csv`.
+            path: The file to write. Use `.svg`, `.png` or `.pdf` for the figure, `.csv` for a table, `.html`
+                for the viewer, or `.json` for `data`. For a circuit, `.json` writes the file that `test=`
+                reads, and `.dot` writes a Graphviz file.
+            table: The table to write to a CSV file, as in `to_pandas`.
+            panels: The letters of the panels to keep.
+            title: Whether to draw the title.
+            caption: Whether to draw the caption.
+            width: The figure's width in inches, or a string with a unit, such as `"84mm"`.
+            color_scale: The colour range of heatmaps: `"shared"` for a common range, or a minimum and a
+                maximum.
+            hide_special: Whether to omit special tokens, such as `[CLS]`, from heatmaps.
+            numbers: Whether to also write the plotted values to `NAME.numbers.csv`, beside the figure.
         """
         scale = color_scale if isinstance(color_scale, str | None) else ",".join(map(str, color_scale))
         layout = {

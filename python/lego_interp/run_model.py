@@ -1,4 +1,4 @@
-"""Snapshots of LEGO runs, which read chains."""
+"""Snapshots of LEGO runs, and the chains that they take as input."""
 
 import json
 from dataclasses import dataclass
@@ -16,17 +16,22 @@ from .model import Model
 
 @dataclass(frozen=True)
 class Chains:
-    """Chains of one length, as a run reads them.
+    """A batch of LEGO chains of equal length, encoded for one run.
 
     Attributes:
-        texts: Each as it would be typed.
-        strings: What stands at each position.
-        ids: `[input, position, slot]`; the embeddings of a position's slots are summed.
-        clause: `[input, position]`: the place of its clause in the chain, from 1; 0 at `[CLS]` and `[SEP]`.
-        role: The same shape: an index from 1 into `roles`.
-        readout: `[input, variable]`: the position at which each variable is answered, in chain order.
-        labels: The same shape: each variable's value, as an index into the model's `classes`.
-        roles: The names of a clause's positions.
+        texts: Each chain as a string.
+        strings: The text at each position of each chain.
+        ids: The token ids, with shape `[input, position, slot]`. The model sums the embeddings of a
+            position's slots.
+        clause: The clause of each position, with shape `[input, position]`. Clauses count from 1 in chain
+            order. The value is 0 at `[CLS]` and `[SEP]`.
+        role: The role of each position, with shape `[input, position]`, as an index into `roles` that counts
+            from 1.
+        readout: The position at which each variable's answer is read, with shape `[input, variable]`.
+            Variables are in chain order.
+        labels: The value of each variable, with shape `[input, variable]`, as an index into the model's
+            `classes`.
+        roles: The names of the positions within a clause.
     """
 
     texts: list[str]
@@ -40,7 +45,7 @@ class Chains:
 
     @property
     def spans(self) -> dict[str, torch.Tensor]:
-        """A mask, `[input, position]`, for `clause 1`, `clause 2`, … and for each role."""
+        """A mask of shape `[input, position]` for each clause (`clause 1`, `clause 2`, …) and each role."""
         clauses = {f"clause {number}": self.clause == number for number in range(1, self.labels.shape[1] + 1)}
         return clauses | {role: self.role == number for number, role in enumerate(self.roles, 1)}
 
@@ -51,14 +56,14 @@ class Chains:
 class RunModel(Model):
     """One snapshot of a LEGO run.
 
-    It runs on `Chains`, or on typed ones such as `"a = spin, b = a * reflect"`. Its logits are `[input,
-    variable, class]` in chain order, like the chains' `labels`; activations are by position, as the clauses
-    are shown.
+    The inputs are `Chains`, or strings such as `"a = spin, b = a * reflect"`. The logits have the shape
+    `[input, variable, class]`, with the variables in chain order, like the chains' `labels`. Activations are
+    indexed by position, with the clauses in the order of the input.
 
     Attributes:
         snapshot: The snapshot's label, such as `after-1`.
-        step: Its step.
-        classes: The group's elements.
+        step: The snapshot's training step.
+        classes: The elements of the group, which are the model's output classes.
         config: The run's settings.
     """
 
@@ -87,12 +92,13 @@ class RunModel(Model):
     def chains(
         self, chains: int | Names = 100, *, on: int | str | None = None, length: int | None = None
     ) -> Chains:
-        """The first so many chains of a test set, or typed chains.
+        """Returns the first chains of a test set, or encodes chains that you give as strings.
 
         Args:
-            chains: A number; or a chain's text, or a list of them.
-            on: The test set: an experience's number, or `"full"`. By default, the one then being trained.
-            length: The clauses in a test chain; by default, the run's own.
+            chains: The number of test chains, one chain as a string, or a list of such strings.
+            on: The test set: an experience's number, or `"full"`. The default is the experience that the
+                snapshot was training on.
+            length: The number of clauses per test chain. The default is the run's setting.
         """
         if isinstance(chains, int):
             found = self._native.test_chains(max(chains, 0), None if on is None else str(on), length)

@@ -1,4 +1,4 @@
-"""The names of the forward pass's tensors: ours, and TransformerLens's."""
+"""The names of sites in the forward pass, in lego-interp and in TransformerLens."""
 
 import re
 from collections.abc import Callable, Iterable

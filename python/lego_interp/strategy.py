@@ -1,4 +1,4 @@
-"""A continual-learning strategy of your own."""
+"""Writing your own continual-learning strategy."""
 
 import dataclasses
 import functools
@@ -19,12 +19,14 @@ class Example:
     """One training example, as token ids.
 
     Attributes:
-        tokens: An id for each position. On LEGO a position may have several, whose embeddings are summed.
-        readouts: The positions, from 0, at which the model predicts something.
-        targets: The token or class that is wanted at each read-out.
-        types: Each token's segment; empty if all are in the first.
-        experience: The experience that it comes from, from 1; `None` if you made it.
-        index: Its place in that experience's training set, from 0.
+        tokens: The token id at each position. On LEGO, a position may have several ids, whose embeddings are
+            summed.
+        readouts: The positions at which the model makes a prediction, counted from 0.
+        targets: The correct token or class at each position in `readouts`.
+        types: The segment id of each token. It is empty if all tokens are in the first segment.
+        experience: The experience that the example comes from, counted from 1. It is `None` for an example
+            that you made.
+        index: The example's index in that experience's training set, counted from 0.
     """
 
     tokens: Sequence[int] | Sequence[Sequence[int]]
@@ -59,12 +61,12 @@ def _rows(examples: Iterable[Example]) -> list[Row]:
 
 
 class Step:
-    """The training step that a `Strategy` is called in.
+    """The current training step, which each method of a `Strategy` receives.
 
     Attributes:
-        step: The steps that were taken before this one.
-        experience: The experience being trained, from 1.
-        epoch: The epochs that have ended, across experiences.
+        step: The number of steps taken before this step.
+        experience: The experience being trained, counted from 1.
+        epoch: The number of completed epochs, over all experiences.
     """
 
     def __init__(self, live: _native.StrategyStep, place: tuple[int, int, int, int], method: str) -> None:
@@ -73,12 +75,12 @@ class Step:
 
     @functools.cached_property
     def parameters(self) -> dict[str, torch.Tensor]:
-        """The trained parameters, with autograd: no frozen part, and of a LoRA only its factors."""
+        """The trainable parameters by name, with autograd. With LoRA, these are only the LoRA factors."""
         return dict(self._live.parameters())
 
     @functools.cached_property
     def examples(self) -> list[Example]:
-        """The step's batch."""
+        """The examples in this step's batch."""
 
         def example(row: Row, origin: tuple[int, int] | None) -> Example:
             slots, types, readouts, targets = row
@@ -92,23 +94,27 @@ class Step:
 
     @functools.cached_property
     def logits(self) -> torch.Tensor:
-        """`[target, class]`, example by example, with autograd and the step's dropout, by a second pass."""
+        """The batch's logits, with shape `[target, class]` and the rows in the order of the examples.
+
+        They come from a second forward pass, with autograd and with the same dropout as the step.
+        """
         return self._live.logits()
 
     @functools.cached_property
     def targets(self) -> torch.Tensor:
-        """What is wanted at each row of `logits`."""
+        """The correct class for each row of `logits`."""
         device = next(iter(self.parameters.values())).device
         return torch.tensor([target for one in self.examples for target in one.targets], device=device)
 
     def logits_of(
         self, examples: Iterable[Example], parameters: Mapping[str, torch.Tensor] | None = None
     ) -> torch.Tensor:
-        """`[target, class]` for any examples, without dropout.
+        """Returns the logits of any examples, with shape `[target, class]`. Dropout is off.
 
         Args:
-            examples: What to run the model on.
-            parameters: Tensors to use in place of some or all of the live ones, such as an earlier model's.
+            examples: The examples to run the model on.
+            parameters: Tensors that replace some or all of the current parameters, such as the parameters of
+                an earlier model.
         """
         for name, tensor in (parameters or {}).items():
             if name not in self.parameters or tensor.shape != self.parameters[name].shape:
@@ -119,42 +125,43 @@ class Step:
 
     @functools.cached_property
     def random(self) -> random.Random:
-        """Random numbers that depend only on the run's seed and the step, so that resuming is exact."""
+        """A random generator seeded only by the run's seed and the step, so that resuming is exact."""
         return random.Random(self._key)
 
     @functools.cached_property
     def generator(self) -> torch.Generator:
-        """As `random`, for torch's functions on the CPU."""
+        """A CPU `torch.Generator` that is seeded in the same way as `random`."""
         return torch.Generator().manual_seed(random.Random(f"{self._key} torch").getrandbits(63))
 
 
 class Strategy:
-    """Changes how a run learns; override what you need, and pass it to `train` as `strategy`.
+    """The base class for your own continual-learning strategy.
 
-    Training works on a copy of the object, so one object serves any number of runs.
+    Override the methods that you need, and pass an instance to `train` as `strategy`. Training works on a
+    copy of the instance, so you can use one instance for any number of runs.
     """
 
     def begin_experience(self, step: Step) -> None:
-        """The first step of an experience is about to be taken. The parameters may be changed in place."""
+        """Called before the first step of an experience. You may change the parameters in place."""
 
     def batch(self, step: Step) -> Iterable[Example] | None:
-        """The examples to train on in place of `step.examples`; `None` keeps those."""
+        """Returns the examples to train on instead of `step.examples`, or `None` to keep the batch."""
         return None
 
     def loss(self, step: Step) -> torch.Tensor | None:
-        """A scalar to add to the batch's mean cross-entropy; `None` adds nothing."""
+        """Returns a scalar to add to the batch's mean cross-entropy, or `None` to add nothing."""
         return None
 
     def end_experience(self, step: Step) -> None:
-        """An experience has ended, and another follows. The parameters may be changed in place."""
+        """Called after each experience except the last. You may change the parameters in place."""
 
     def state_dict(self) -> dict[str, Any]:
-        """All that resuming needs: by default, every attribute.
+        """Returns the state that is needed to resume the run. The default is every attribute.
 
-        It may hold tensors, examples, numbers and text, in lists, tuples, sets and dicts.
+        The state may hold tensors, examples, numbers and strings, inside lists, tuples, sets and dicts.
         """
         return dict(vars(self))
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        """Goes back to what `state_dict` gave."""
+        """Restores a state that `state_dict` returned."""
         vars(self).update(state)

@@ -1,4 +1,4 @@
-"""Running a study, and its tables; plots of those, of a run's logs or of any table."""
+"""Running studies, and plotting a study's tables, a run's logs or any other table."""
 
 import contextlib
 import copy
@@ -40,26 +40,28 @@ def study(
     precision: str | None = None,
     progress: bool = True,
 ) -> "dict[str, pandas.DataFrame]":
-    """A study's tables by name; `runs` lists every run with its status.
+    """Returns a study's tables as DataFrames, by name. The table `runs` lists every run with its status.
 
-    The study is run first if it is a dict, or if `run`, `observer` or `strategies` is given. Only what is
-    missing is trained. A run that fails is left out of the tables, and the call then raises an `Error`.
+    A study is a grid of configs and seeds. The function runs the study first if `name` is a dict, or if you
+    give `run`, `observer` or `strategies`. Only the missing runs are trained. If a run fails, it is left out
+    of the tables, and the function then raises an `Error`.
 
     Args:
-        name: A study's name, its folder or its file. Or a dict with the keys of a `study.toml`, and a `name`
-            for its folder under `analyses`. In a dict, an experience may hold examples as in `train`, and
-            `strategy` may be a `Strategy`.
-        run: Train the missing runs and gather the tables, as `lego-interp study` does.
-        observer: As in `train`. Each run gets a copy of it, and its measures make the table `measures`.
-        strategies: The `Strategy` for each `"python:NAME"` in the study's file. Each run gets a copy.
-        analyses: The folder that names are looked for in.
-        preset: The size of a study of LEGO.
-        runs: The folder of runs that studies share; by default, `runs`.
-        jobs: The most runs at once; by default, as many as the cores allow, or 1 with an observer or a
-            strategy.
-        device: `cpu` or `cuda`, in place of the study's own.
-        precision: `f32` or `bf16`, in place of the study's own.
-        progress: Whether to show a bar.
+        name: A study's name, folder or file. You can also give a dict with the keys of a `study.toml`, plus a
+            `name` for its folder under `analyses`. In a dict, an experience may hold examples as in `train`,
+            and `strategy` may be a `Strategy`.
+        run: Train the missing runs and collect the tables, as `lego-interp study` does.
+        observer: An observer, as in `train`. Each run gets its own copy. The recorded measures form the table
+            `measures`.
+        strategies: The `Strategy` for each `"python:NAME"` in the study's file. Each run gets its own copy.
+        analyses: The folder in which to look up a study's name.
+        preset: For a LEGO study, the preset that sets the model size.
+        runs: The folder for the runs, which all studies share. The default is `runs`.
+        jobs: The maximum number of runs in parallel. The default is as many as the cores allow, or 1 with an
+            observer or a strategy.
+        device: `cpu` or `cuda`, to override the study's setting.
+        precision: `f32` or `bf16`, to override the study's setting.
+        progress: Whether to show a progress bar.
     """
     import pandas
 
@@ -153,21 +155,21 @@ def plot(
     analyses: FilePath = "analyses",
     preset: str | None = None,
 ) -> Result:
-    """Draws any column against the others, with each seed and the mean's interval.
+    """Plots any column of a table, showing each seed and the mean with its confidence interval.
 
-    `analyses` and `preset` are those of `study`.
+    `analyses` and `preset` work as in `study`.
 
     Args:
-        name: A study, a run, a CSV file, or a DataFrame with a row for each observation.
-        y: A column or a metric, or several.
-        x: An axis of the study, or a column such as `layer`.
-        color: The same, for colours.
-        facet: The same, for panels.
-        where: The value, or the values, to keep of some columns.
+        name: A study, a run, a CSV file, or a DataFrame with one row per observation.
+        y: One or more columns or metrics to plot.
+        x: The study axis or column on the x axis, such as `layer`.
+        color: Give each value of this axis or column its own colour.
+        facet: Give each value of this axis or column its own panel.
+        where: Keep only the rows that match. Map each column to a value or a list of values.
         mean_over: Columns to average over within each seed.
-        against: A condition such as `"replay=0"`, to draw each seed's difference from.
-        table: The table to read; by default, the first that has the columns.
-        seeds: The column of a CSV file or a DataFrame that tells repeats apart; by default, `seed`.
+        against: Plot the difference from this condition, such as `"replay=0"`, paired by seed.
+        table: The table to read. The default is the first table that has the columns.
+        seeds: The column of a CSV file or a DataFrame that identifies repeats. The default is `seed`.
     """
     options = native_options({"x": x, "color": color, "against": against, "table": table, "seeds": seeds})
     several = {"y": y, "facet": facet, "mean_over": mean_over}

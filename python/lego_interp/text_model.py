@@ -1,4 +1,4 @@
-"""Pretrained models, which read text."""
+"""Models that take text as input."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -24,13 +24,13 @@ TOKEN_KEYS = ["input_ids", "token_type_ids", "position_ids"]
 
 @dataclass(frozen=True)
 class Tokens:
-    """Texts as one padded batch.
+    """Tokenised texts as one padded batch.
 
     Attributes:
-        ids: `[input, position]`; 0 at padding.
-        mask: The same shape, true at real tokens.
-        types: The same shape, 1 in a second sentence.
-        strings: Each text's tokens as readable text, without padding.
+        ids: The token ids, with shape `[input, position]`. Padding has the id 0.
+        mask: The attention mask, with the same shape. It is true at real tokens.
+        types: The segment ids, with the same shape. They are 1 in a second sentence.
+        strings: The tokens of each text as readable strings, without padding.
     """
 
     ids: torch.Tensor
@@ -40,17 +40,19 @@ class Tokens:
 
 
 class TextModel(Model):
-    """A pretrained model, or a snapshot of a run on text, with its tokenizer.
+    """A pretrained model, or a snapshot of a run on text, together with its tokenizer.
 
-    It runs on texts, on `Tokens`, on what a `transformers` tokenizer returns, or on a tensor of ids with no
-    padding. `position_ids` and `token_type_ids` are used as `transformers` uses them. As there, its logits
-    are `[input, position, class]`, and a sequence classifier's `[input, class]`. A model without a head gives
-    an empty tensor. No start token is added unless the tokenizer or `load` asks for one.
+    The inputs are texts, `Tokens`, the output of a `transformers` tokenizer, or a tensor of ids without
+    padding. `position_ids` and `token_type_ids` work as in `transformers`. A start token is added only if the
+    tokenizer adds it or you pass `start_token=True` to `load`.
+
+    The logits have the shape `[input, position, class]`, or `[input, class]` for a sequence classifier. A
+    model without an output head returns an empty tensor.
 
     Attributes:
-        output: What its logits are about, such as `next token`; `None` if it has no head.
-        snapshot: The snapshot's label, such as `after-1`; `None` unless the model is of a run.
-        step: The snapshot's step, or `None`.
+        output: What the logits predict, such as `next token`. It is `None` if the model has no output head.
+        snapshot: The snapshot's label, such as `after-1`. It is `None` if the model is not from a run.
+        step: The snapshot's training step, or `None`.
     """
 
     def __init__(self, native: _native.TextModel, name: str) -> None:
@@ -63,10 +65,10 @@ class TextModel(Model):
     def tokenize(
         self, texts: Names, pair: Names | None = None, *, padding_side: Literal["left", "right"] | None = None
     ) -> Tokens:
-        """Tokenises texts, each with its second sentence if `pair` has those. No text is cut short.
+        """Tokenises texts without truncating them. `pair` gives a second sentence for each text.
 
-        By default a decoder's texts are padded on the left, so that position -1 is every text's last token.
-        An encoder's are padded on the right, so that position 0 is every text's first.
+        By default, a decoder's texts are padded on the left, so position -1 is the last token of every text.
+        An encoder's texts are padded on the right, so position 0 is the first token of every text.
         """
         padding_side = padding_side or ("left" if self._native.is_causal() else "right")
         if padding_side not in ("left", "right"):
@@ -83,13 +85,13 @@ class TextModel(Model):
         return Tokens(padded(ids), mask, padded(types), [self._native.texts_of(row) for row in ids])
 
     def generate(self, texts: Any, **keywords: Any) -> "Generated":
-        """Continues texts, or answers conversations. It takes the keywords of `lego_interp.generate`."""
+        """Generates text or chat replies. It accepts the same keywords as `lego_interp.generate`."""
         from .generation import generate
 
         return generate(self, texts, **keywords)
 
     def token_id(self, text: str) -> int:
-        """The id of a text that is one token, exactly as typed: in GPT-2, `" Paris"` with its space."""
+        """Returns the id of a string that is exactly one token. Spaces count, as in GPT-2's `" Paris"`."""
         ids = self._native.ids_of(text)
         if len(ids) != 1:
             raise UsageError(
@@ -98,7 +100,7 @@ class TextModel(Model):
         return ids[0]
 
     def class_names(self, ids: Numbers) -> list[str]:
-        """What some logits stand for: a classifier's labels, or else tokens as readable text."""
+        """Returns the name of each logit index: a classifier's label, or else the token as a string."""
         return self._native.class_names(listed(ids))
 
     def _tensors(self, inputs: Any) -> dict[str, torch.Tensor]:

@@ -1,4 +1,4 @@
-"""Training a model on one experience after another: of text, or of LEGO."""
+"""Training a model on a sequence of tasks, on text or on LEGO."""
 
 import contextlib
 import os
@@ -56,35 +56,41 @@ def train(
     observer: AnyObserver | None = None,
     progress: bool = True,
 ) -> Result:
-    """Trains a model on one experience after another; `load(out)` then opens it.
+    """Trains a model on a sequence of tasks, which are called experiences. `load(out)` opens the model.
 
-    With `experiences`, or a config that has them, any family is trained on text. Otherwise, BERT or ALBERT is
-    trained on LEGO. Ctrl-C saves the run before it raises, and `resume=True` ends with the same files as a
-    run that never stopped. The rows are the scores after each experience, or for LEGO those at the end.
+    If you give `experiences`, or a config that has experiences, any model family is trained on text.
+    Otherwise, BERT or ALBERT is trained on LEGO. The result's main table has the scores after each
+    experience, or for LEGO the final scores.
+
+    Ctrl-C saves the run before it raises `KeyboardInterrupt`. `resume=True` then produces the same files as
+    an uninterrupted run.
 
     Args:
-        out: The run's folder; it must be new or empty, unless you resume.
-        experiences: A list, or a dict by name. Each one is a dict with the keys of an `[[experience]]`,
-            or just its training examples. Examples are a file, a DataFrame, or a list or a generator of dicts
-            or strings. Those that are no file are stored in the run's folder.
-        preset: LEGO's defaults: `compact`, `narrow`, `structured`, `tokens`, `paper` or `looped`.
-        arch: The family, such as `gpt2`, `llama` or `bert`; for LEGO, `albert` or `bert`.
-        strategy: The name of a continual-learning strategy, or a `Strategy` of your own.
-        seed: That of the weights, the data and dropout.
-        config: A TOML file of settings, or the same as a dict.
-        settings: Further ones, such as `{"train.replay": 0.01}` or `{"lora": {"rank": 4}}`.
-        resume: Go on with the run in that folder, or begin it if there is none.
-        init: What to start from: a name for `load`, or a model that `load` gave. A pretrained model trains at
-            5e-5, unless you set a rate.
-        init_after: Start from the named run's snapshot after this experience.
+        out: The folder for the run. It must be new or empty, unless you resume.
+        experiences: A list of experiences, or a dict of experiences by name. An experience is a dict with the
+            keys of an `[[experience]]` table, or just its training examples. Examples are a file, a
+            DataFrame, or a list or generator of dicts or strings. Examples that do not come from a file are
+            saved in the run's folder.
+        preset: The default settings for LEGO: `compact`, `narrow`, `structured`, `tokens`, `paper` or
+            `looped`.
+        arch: The model family, such as `gpt2`, `llama` or `bert`. LEGO takes `albert` or `bert`.
+        strategy: The name of a continual-learning strategy, or your own `Strategy`.
+        seed: The seed for the initial weights, the data and dropout.
+        config: A TOML file of settings, or the same settings as a dict.
+        settings: Settings that override the config, such as `{"train.replay": 0.01}` or
+            `{"lora": {"rank": 4}}`.
+        resume: Resume the run in `out`, or start the run if the folder has none.
+        init: The model to start from: a loaded model, or a name that `load` accepts. For a pretrained model,
+            the default learning rate is 5e-5.
+        init_after: If `init` names a run, start from its snapshot after this experience.
         tensorboard: A folder for TensorBoard's files.
-        threads: CPU threads; 0 for one on each core.
+        threads: The number of CPU threads, or 0 for one per core.
         device: `cpu`, or `cuda` for torch's current GPU.
-        engine: `auto`, `fused` or `libtorch`.
-        precision: `f32` or `bf16`.
-        observer: An `Observer`, or a function that is called as its `epoch` is. It gets the live model, and
-            the numbers that it returns by name go to the run's `measures.csv`.
-        progress: Whether to show a bar.
+        engine: The engine that computes the training steps: `auto`, `fused` or `libtorch`.
+        precision: The training precision: `f32` or `bf16`.
+        observer: An `Observer`, or a function that is called like `Observer.epoch`. It has access to the
+            current model. If it returns a dict of numbers, they are written to the run's `measures.csv`.
+        progress: Whether to show a progress bar.
     """
     flags = native_options({key: value for key, value in locals().items() if key in SETTINGS})
     folder, generators = Path(out), Generators()
@@ -168,10 +174,12 @@ def start(init: Any, after: int | None) -> Iterator[dict[str, Any]]:
 
 
 def metrics(run_or_table: FilePath) -> Result:
-    """Forgetting, transfer and the other metrics of continual learning. A run on text also has its curves.
+    """Computes forgetting, transfer and other continual-learning metrics.
+
+    For a run on text, the result also plots accuracy and loss over training.
 
     Args:
-        run_or_table: A run, or a CSV file of accuracies as `metrics --csv` reads it.
+        run_or_table: A run, or a CSV file of accuracies in a layout that `lego-interp metrics --csv` accepts.
     """
 
     def rows(data: dict[str, Any]) -> Rows:

@@ -1,4 +1,4 @@
-"""A model's weights, under TransformerLens's names and in its shapes."""
+"""A model's weights, with TransformerLens's names and shapes."""
 
 from collections.abc import Callable, Mapping
 from functools import cached_property
@@ -62,7 +62,7 @@ def copied(tensor: torch.Tensor) -> torch.Tensor:
 
 
 class Module:
-    """The weights whose names start alike, as attributes: `model.blocks[9].attn.W_Q`."""
+    """A group of weights that share a prefix, exposed as attributes, as in `model.blocks[9].attn.W_Q`."""
 
     def __init__(self, views: Mapping[str, torch.Tensor], name: str) -> None:
         inside = {key[len(name) + 1 :]: view for key, view in views.items() if key.startswith(f"{name}.")}
@@ -107,11 +107,14 @@ def weight(module: str, name: str, shape: str) -> Any:
     def refuse(self: "Weights", value: Any) -> None:
         raise AttributeError(READ_ONLY)
 
-    return property(read, refuse, doc=f"A copy, `[{shape}]`.")
+    return property(read, refuse, doc=f"A copy of `{name}`, with shape `[{shape}]`.")
 
 
 class Weights:
-    """Each access gives a copy in f32. A matrix multiplies from the right; nothing is folded or centred."""
+    """Read-only access to a model's weights. Each access returns a copy in f32.
+
+    Matrices multiply from the right, as in `x @ W`. No layer norm is folded in, and no weight is centred.
+    """
 
     layers: int
     #: Gives the tensors under our names, each layer's block, and the width of a head.
@@ -147,14 +150,14 @@ class Weights:
 
     @property
     def blocks(self) -> list[Module]:
-        """Each layer's weights, from 0, with the parts `ln1`, `attn`, `ln2` and `mlp`."""
+        """The weights of each layer, indexed from 0. A layer has the parts `ln1`, `attn`, `ln2` and `mlp`."""
         return [Module(self._views, f"blocks.{layer}") for layer in range(self.layers)]
 
     @property
     def ln_final(self) -> Module:
-        """The last norm's gain `w` and bias `b`. In BERT, it is the norm inside the head."""
+        """The gain `w` and bias `b` of the final norm. In BERT, this is the norm inside the output head."""
         return Module(self._views, "ln_final")
 
     def state_dict(self) -> dict[str, torch.Tensor]:
-        """A copy of every weight, under names such as `blocks.9.attn.W_Q`. Shared layers are repeated."""
+        """Returns a copy of every weight, by names such as `blocks.9.attn.W_Q`. Shared layers repeat."""
         return {name: copied(view).contiguous() for name, view in self._views.items()}

@@ -1,7 +1,7 @@
 """Check CUDA against the CPU, time the `paper` preset against transformers, and train the minimal models.
 
-The models have the paper's width of 768 and an ordinary start. Stopped or killed, the same command goes
-on from where it was. It needs `transformers`, but no Rust.
+The models have the paper's width of 768 and a standard initialisation. If the command is stopped or killed,
+run it again to resume. It needs `transformers`, but not Rust.
 """
 
 import argparse
@@ -60,10 +60,10 @@ def train_minimal_models(setup: Setup, out: Path, seeds: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m lego_interp.gpu", description=__doc__)
-    parser.add_argument("--out", type=Path, help="the folder for everything [default: gpu, or gpu-rehearsal]")
-    parser.add_argument("--seeds", type=int, default=4, help="how many of each model to train [default: 4]")
+    parser.add_argument("--out", type=Path, help="the output folder [default: gpu, or gpu-rehearsal]")
+    parser.add_argument("--seeds", type=int, default=4, help="the number of seeds per model [default: 4]")
     parser.add_argument(
-        "--precision", choices=["f32", "bf16"], default="f32", help="that of timing and training"
+        "--precision", choices=["f32", "bf16"], default="f32", help="the precision of timing and training"
     )
     parser.add_argument("--rehearse", action="store_true", help="run every stage on the CPU, at a small size")
     options = parser.parse_args()
