@@ -30,6 +30,7 @@ mod manual;
 mod metrics;
 mod options;
 mod output;
+mod overview;
 mod pairs;
 mod patch;
 mod path_flags;
@@ -53,7 +54,8 @@ use data::{Error, Result, printable};
 
 /// Find out what algorithm a transformer learned, in a pretrained model or in a model that you train.
 #[derive(Parser)]
-#[command(version, max_term_width = 110, after_help = "Example:\n  lego-interp attn --ckpt run7 --layer 4")]
+#[command(version, max_term_width = overview::MAX_WIDTH, after_help = overview::TERMS_AND_EXAMPLES)]
+#[command(defer(overview::group_commands))]
 struct Cli {
     #[command(subcommand)]
     command: Command,

@@ -9,10 +9,9 @@ use crate::support::{Scratch, TINY, copy, flags, root};
 
 fn commands(scratch: &Scratch) -> Vec<String> {
     let help = scratch.ok("--help");
-    let listed = help.split("Commands:\n").nth(1).unwrap().split("\n\n").next().unwrap().lines();
-    let names =
-        listed.filter(|line| !line.starts_with("   ")).map(|line| line.split_whitespace().next().unwrap());
-    names.filter(|&name| name != "help").map(String::from).collect()
+    let listed = help.split_once("\nOptions:").unwrap().0.lines().filter_map(|line| line.strip_prefix("  "));
+    let names = listed.map(|line| line.split(' ').next().unwrap());
+    names.filter(|name| !["", "help"].contains(name)).map(String::from).collect()
 }
 
 #[test]
@@ -39,7 +38,10 @@ fn completions_and_man_pages_cover_every_command() {
         std::process::Command::new("bash").arg("-n").arg(scratch.path("script")).status().unwrap().success()
     );
     scratch.ok("man --out man1");
-    for command in commands(&scratch) {
+    let commands = commands(&scratch);
+    let pages = std::fs::read_dir(scratch.path("man1")).unwrap().count();
+    assert_eq!(commands.len(), pages - 1, "the top-level help must list each command once");
+    for command in commands {
         assert!(script.contains(&format!(",{command})")), "{command}");
         assert!(scratch.read(&format!("man1/lego-interp-{command}.1")).contains(".SH SYNOPSIS"));
     }
