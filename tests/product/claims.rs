@@ -172,7 +172,10 @@ fn the_docs_hold_the_present_verdicts() {
     let page =
         Scratch::new().ok(&format!("claims --markdown --analyses `{}`", root().join("analyses").display()));
     let read = |name: &str| std::fs::read_to_string(root().join(name)).unwrap();
-    assert!(read("docs/findings/verdicts.md") == page, "run `lego-interp claims --markdown > docs/findings/verdicts.md`");
+    assert!(
+        read("docs/findings/verdicts.md") == page,
+        "run `lego-interp claims --markdown > docs/findings/verdicts.md`"
+    );
     let tally = page.lines().find_map(|line| line.split_once("claims: ")).unwrap().1;
     assert!(read("README.md").contains(tally.trim_end_matches('.')), "the README's tally should be: {tally}");
 }

@@ -3,6 +3,7 @@
 
 mod adopt;
 mod attention;
+mod basis;
 mod batch;
 mod cache;
 pub mod convert;
@@ -35,9 +36,11 @@ mod site_name;
 mod trainable;
 mod transformer;
 mod unit;
+mod view;
 mod weights;
 
 pub use attention::{Attention, AttentionMask};
+pub use basis::Basis;
 pub use batch::Prompts;
 pub use cache::{CachedStep, FusedLayers, KeyValueCache};
 pub use dropout::{Dropout, DropoutMask, DropoutSite, Noise};
@@ -64,4 +67,5 @@ pub use site_name::NamedSite;
 pub use trainable::Trainable;
 pub use transformer::{Block, Embedding, Head, Model, Output, Wiring};
 pub use unit::Unit;
+pub use view::{EditViews, View};
 pub use weights::Weights;
