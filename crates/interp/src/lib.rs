@@ -2,6 +2,7 @@
 
 pub mod causal;
 pub mod circuit;
+pub mod dictionary;
 pub mod diff;
 pub mod inspect;
 pub mod observe;

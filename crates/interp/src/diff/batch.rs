@@ -51,10 +51,19 @@ impl EvalSet {
 
     /// A model's loss, accuracy and restricted accuracy on each example.
     pub fn score(&self, model: &Model) -> Result<Scores> {
+        self.score_by(model, |_, input| Pass::new(model, input, &mut NoHook)?.run())
+    }
+
+    /// [`Self::score`] of the final states that `run` gives for each batch.
+    pub fn score_by(
+        &self,
+        model: &Model,
+        mut run: impl FnMut(&Prompts, &Input) -> Result<Tensor>,
+    ) -> Result<Scores> {
         let mut scores = Scores::empty(self.inputs());
         for batch in self.batches(model) {
             let batch = batch?;
-            batch.record(model, &Pass::new(model, &batch.input, &mut NoHook)?.run()?, &mut scores)?;
+            batch.record(model, &run(&batch.prompts, &batch.input)?, &mut scores)?;
         }
         Ok(scores)
     }
