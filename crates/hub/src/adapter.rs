@@ -24,6 +24,8 @@ pub(super) const BASE_IN_RUN: &str = "../step-0";
 pub(super) const BASE_IN_EXPORT: &str = "base";
 /// The names of an exported classifier's labels, for which `peft` has no place.
 pub(super) const LABELS: &str = "id2label.json";
+/// What `peft` puts before the name of each tensor.
+pub(super) const WRAPPER: &str = "base_model.model.";
 const IN_PYTHON: &str = "open it with `peft` and pass that model to `lego_interp.load`, or save the result of its \
                          `merge_and_unload` with `save_pretrained`";
 /// The settings that are read here, that the stored tensors already show, or that matter only in training. Any other
@@ -59,6 +61,8 @@ const FACTORS: [[&str; 2]; 2] =
     [[".lora_A.weight", ".lora_B.weight"], [".lora_embedding_A", ".lora_embedding_B"]];
 /// The modules that only a classifier has, or a model that answers questions.
 const NEW_HEADS: [&str; 5] = ["classifier", "pre_classifier", "score", "pooler", "qa_outputs"];
+/// The endings of the classes that have no head, or that hold a text model within them.
+const WITHOUT_TEXT_HEAD: [&str; 3] = ["Model", "TextModel", "ForConditionalGeneration"];
 
 pub(super) struct Adapter<'a> {
     files: &'a Files,
@@ -123,8 +127,14 @@ impl<'a> Adapter<'a> {
     /// phrases that follow the adapter's name.
     pub fn merge(&self, config: &mut Value, base: &mut Tensors) -> Result<()> {
         let lacking = || usage!("has no {WEIGHTS}; save the adapter again with safetensors");
-        let own = Tensors::open(&[self.files.get(WEIGHTS)?.ok_or_else(lacking)?], Device::Cpu, Kind::Float)?;
+        let mut own =
+            Tensors::open(&[self.files.get(WEIGHTS)?.ok_or_else(lacking)?], Device::Cpu, Kind::Float)?;
         require!(own.names().next().is_some(), "has no tensor in {WEIGHTS}; save the adapter again");
+        families::keep_text_model(config, &mut own, WRAPPER);
+        require!(
+            own.names().next().is_some(),
+            "adapts only the vision tower, which no text passes; give its base model instead"
+        );
         let (factors, whole): (Vec<_>, Vec<_>) = own.names().partition(|name| name.contains(".lora_"));
 
         // An adapter wraps a module, so it changes only one use of a tied tensor.
@@ -230,7 +240,9 @@ impl<'a> Adapter<'a> {
             // A model without a head has no logits of its own, so the base model's head stays.
             _ => self.config["auto_mapping"]["base_model_class"]
                 .as_str()
-                .filter(|class| class.starts_with(family) && *class != format!("{family}Model"))
+                .filter(|class| {
+                    class.strip_prefix(family).is_some_and(|ending| !WITHOUT_TEXT_HEAD.contains(&ending))
+                })
                 .map(String::from),
         };
         let last_matrices = ["score.weight", "classifier.weight", "classifier.out_proj.weight"];
@@ -257,6 +269,6 @@ impl<'a> Adapter<'a> {
 /// A tensor's name without the wrappers that `peft` puts around the model and its modules.
 fn unwrapped(name: &str) -> String {
     let wrappers = ["base_layer", "original_module", "modules_to_save"];
-    let parts = name.trim_start_matches("base_model.model.").split('.');
+    let parts = name.trim_start_matches(WRAPPER).split('.');
     Vec::from_iter(parts.filter(|part| !wrappers.contains(part))).join(".")
 }

@@ -38,6 +38,7 @@ impl StoredModel {
     fn open(files: &Files, mut config: Value) -> Result<Self> {
         let tensors = Tensors::open(&files.weight_files()?, Device::Cpu, Kind::Float);
         let mut tensors = tensors.map_err(blame(&files.name))?;
+        families::keep_text_model(&config, &mut tensors, "");
         let joined = Ties::of(&config, &tensors).and_then(|ties| ties.join(&mut config, &mut tensors));
         joined
             .and_then(|()| families::share_layers(&mut config, &mut tensors))
@@ -77,7 +78,7 @@ pub struct Source<'a> {
     files: &'a Files,
     adapter: Option<Adapter<'a>>,
     base: Base<'a>,
-    /// The `config.json` of the whole model, or of the adapter's base.
+    /// The `config.json` of the whole model, or of the adapter's base; of a multimodal model, the text model's part.
     pub config: Value,
     warnings: Vec<String>,
 }
@@ -98,7 +99,7 @@ impl<'a> Source<'a> {
                 files,
                 adapter: None,
                 base: Base::Own,
-                config: files.config()?,
+                config: families::text_config(files.config()?),
                 warnings: Vec::new(),
             });
         };
@@ -127,7 +128,8 @@ impl<'a> Source<'a> {
                 (first.config.clone(), Base::Earlier(first))
             }
             (None, Some(named)) => {
-                let found = Files::open(&named).and_then(|base| Ok((base.config()?, Base::Named(base))));
+                let found = Files::open(&named)
+                    .and_then(|base| Ok((families::text_config(base.config()?), Base::Named(base))));
                 found.map_err(|error| {
                     files.problem(format!(
                         "is an adapter whose base model does not open ({error}). If the base has moved, correct \
@@ -210,7 +212,9 @@ impl Checkpoint {
         whole.tensors.keep_unused()?;
         base.tensors.drop_buffers();
         let mut checkpoint = Self::new(name, whole.config.clone(), loaded, tokenizer, loading)?;
-        let on_hub = hub_name(name).zip(files.commit()).filter(|_| !source.is_adapter());
+        // An adapter of the text model would not fit the multimodal model on the hub.
+        let is_whole = !source.is_adapter() && !families::is_multimodal(&files.config()?);
+        let on_hub = hub_name(name).zip(files.commit()).filter(|_| is_whole);
         let on_hub = on_hub.map(|((model, _), commit)| format!("{model}@{commit}"));
         // Outside a run, the key may have outlived the weights that it was written for.
         let run = files

@@ -115,7 +115,7 @@ impl Checkpoint {
         }
         if let Some(positions) = positions {
             require!(
-                tables.positions.is_some() || self.model.rotary.is_some(),
+                tables.positions.is_some() || self.model.blocks[0].attention.rotary.is_some(),
                 "this model has no positions; leave them out"
             );
             let count = tables.positions.as_ref().map_or(limit as i64, |table| table.size()[0]);

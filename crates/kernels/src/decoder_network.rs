@@ -9,8 +9,8 @@ use data::{
     error::{require, usage},
 };
 use model::{
-    Affine, Block, BlockLayout, Model, NamedParameter, Nonlinearity, Parameter, Trainable, Wiring,
-    convert::to_vec,
+    Affine, Attention, Block, BlockLayout, Model, NamedParameter, Nonlinearity, Norm, Parameter, Trainable,
+    Wiring, convert::to_vec,
 };
 
 /// Places a model's parameters by their names, and notices any that are left over.
@@ -55,25 +55,50 @@ impl Places<'_> {
     }
 }
 
-fn settings(model: &Model, block: &Block) -> LayerSettings {
-    let attention = &block.attention;
-    let (count, width) = (attention.heads as usize, attention.head_width as usize);
-    LayerSettings {
-        heads: Heads { count, width, group: count * width / attention.key.weight.size()[0] as usize },
-        scale: attention.scale as f32,
-        causal: attention.causal,
+/// The error names a setting that the kernels lack. A tensor that they lack is noticed by [`Places`].
+fn settings(model: &Model, block: &Block) -> Result<LayerSettings> {
+    // Without `..`, so that a new setting cannot be left out.
+    let Attention {
+        key,
+        heads,
+        head_width,
+        scale,
+        causal,
+        window,
+        rotary,
+        soft_cap,
+        query: _,
+        value: _,
+        output: _,
+        query_norm: _,
+        key_norm: _,
+        output_norm: _,
+    } = &block.attention;
+    require!(window.is_none(), "the model has a sliding window");
+    require!(soft_cap.is_none(), "the model caps its attention scores");
+    require!(
+        rotary.as_ref().is_none_or(|rotary| rotary.factor == 1.0),
+        "the model scales its rotary features"
+    );
+    let norm =
+        block.attention_norm.as_ref().ok_or_else(|| usage!("the model has no norm before attention"))?;
+    let (count, width) = (*heads as usize, *head_width as usize);
+    Ok(LayerSettings {
+        heads: Heads { count, width, group: count * width / key.weight.size()[0] as usize },
+        scale: *scale as f32,
+        causal: *causal,
         wiring: model.wiring,
         nonlinearity: block.feed_forward.nonlinearity,
-        norm_epsilon: block.attention_norm.epsilon as f32,
-        centred_norm: block.attention_norm.bias.is_some(),
-    }
+        norm_epsilon: norm.epsilon as f32,
+        centred_norm: norm.is_centred,
+    })
 }
 
 impl Network {
     /// The error says what the kernels lack.
     pub fn of_decoder(trainable: &Trainable) -> Result<Self> {
         let model = trainable.model();
-        let layer = settings(model, &model.blocks[0]);
+        let layer = settings(model, &model.blocks[0])?;
         require!(layer.causal, "the model is not a decoder");
         require!(
             model.wiring != Wiring::PostNorm && !model.injection,
@@ -82,17 +107,24 @@ impl Network {
         require!(layer.nonlinearity != Nonlinearity::Tanh, "the model's neurons use tanh");
         let named = model.named_parameters();
         require!(!named.iter().any(NamedParameter::is_low_rank), "the model has a LoRA");
-        let mut norms = model.blocks.iter().map(|block| &block.feed_forward_norm).chain(&model.final_norm);
-        let is_gated = model.blocks[0].feed_forward.gate.is_some();
-        require!(
-            model
-                .blocks
-                .iter()
-                .all(|block| settings(model, block) == layer && block.feed_forward.gate.is_some() == is_gated)
-                && norms.all(|norm| (norm.epsilon as f32, norm.bias.is_some())
-                    == (layer.norm_epsilon, layer.centred_norm)),
-            "the model's layers differ in their settings"
-        );
+        require!(model.embedding.scale == 1.0, "the model scales its embedding");
+        require!(model.head()?.soft_cap.is_none(), "the model caps its logits");
+        let (is_gated, rotary) =
+            (model.blocks[0].feed_forward.gate.is_some(), &model.blocks[0].attention.rotary);
+        let is_alike = |norm: &Norm| {
+            (norm.epsilon as f32, norm.is_centred) == (layer.norm_epsilon, layer.centred_norm)
+                && !norm.adds_one
+        };
+        for block in &model.blocks {
+            let norms = [&block.attention_norm, &block.feed_forward_norm, &model.final_norm];
+            require!(
+                settings(model, block)? == layer
+                    && block.feed_forward.gate.is_some() == is_gated
+                    && block.attention.rotary == *rotary
+                    && norms.into_iter().flatten().all(is_alike),
+                "the model's layers differ in their settings"
+            );
+        }
 
         let trained = trainable.values().numel();
         let mut places = Places {
@@ -137,7 +169,7 @@ impl Network {
             block_of: model.block_of.clone(),
             layer,
             injection: false,
-            rotary: model.rotary.as_deref().map(to_vec).transpose()?.unwrap_or_default(),
+            rotary: rotary.as_ref().map(|rotary| rotary.frequencies.to_vec()).unwrap_or_default(),
             dropout: *trainable.dropout(),
             encoder: None,
         })

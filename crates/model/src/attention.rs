@@ -4,11 +4,8 @@
 
 use tch::Tensor;
 
-use super::{Input, Linear, Part};
+use super::{Backward, Linear, Norm, Part, Rotary, parts::soft_capped};
 use data::Result;
-
-/// The score of a masked key. Pythia's real scores go below -100,000.
-const MASKED_SCORE: f64 = -1e30;
 
 #[derive(Clone, Debug)]
 pub struct Attention {
@@ -23,6 +20,17 @@ pub struct Attention {
     pub scale: f64,
     /// Whether each token sees only itself and the tokens before it.
     pub causal: bool,
+    /// With a sliding window, a query sees only the keys that are fewer than this many positions away.
+    pub window: Option<i64>,
+    pub rotary: Option<Rotary>,
+    /// A norm as wide as one head acts on each head alone, as in Qwen3. A wider one acts on all heads together, as in
+    /// OLMo 2. Both come before the rotation.
+    pub query_norm: Option<Norm>,
+    pub key_norm: Option<Norm>,
+    /// The bound of the scaled scores, as in Gemma 2.
+    pub soft_cap: Option<f64>,
+    /// A norm between the output matrix and the stream, as in Gemma and OLMo 2.
+    pub output_norm: Option<Norm>,
 }
 
 impl Attention {
@@ -30,7 +38,22 @@ impl Attention {
     pub fn new([query, key, value, output]: [Linear; 4], heads: i64) -> Self {
         let head_width = query.weight.size()[0] / heads;
         let scale = (head_width as f64).powf(-0.5);
-        Self { query, key, value, output, heads, head_width, scale, causal: false }
+        Self {
+            query,
+            key,
+            value,
+            output,
+            heads,
+            head_width,
+            scale,
+            causal: false,
+            window: None,
+            rotary: None,
+            query_norm: None,
+            key_norm: None,
+            soft_cap: None,
+            output_norm: None,
+        }
     }
 
     #[must_use]
@@ -46,16 +69,59 @@ impl Attention {
         }
     }
 
-    /// The queries, keys or values of every head: `[B, N, D]` to `[B, H, N, E]`.
-    pub fn project(&self, part: Part, input: &Tensor) -> Result<Tensor> {
-        let projected = self.projection(part).apply(input)?;
+    /// The norm of the queries or of the keys.
+    pub fn norm_of(&self, part: Part) -> Option<&Norm> {
+        match part {
+            Part::Queries => self.query_norm.as_ref(),
+            Part::Keys => self.key_norm.as_ref(),
+            _ => None,
+        }
+    }
+
+    /// Whether each head's queries or keys are divided by a scale that all heads share.
+    pub fn norm_spans_heads(&self, part: Part) -> bool {
+        self.norm_of(part).is_some_and(|norm| norm.width() > self.head_width)
+    }
+
+    /// The gain of [`Attention::norm_of`] as `[H, 1, E]`.
+    pub fn gain_by_head(&self, part: Part) -> Result<Option<Tensor>> {
+        let by_head = |norm: &Norm| self.repeat_groups(norm.gain()?.f_view([-1, 1, self.head_width])?);
+        self.norm_of(part).map(by_head).transpose()
+    }
+
+    /// The queries, keys or values of every head, after any norm: `[B, N, D]` to `[B, H, N, E]`.
+    pub fn project(&self, part: Part, input: &Tensor, backward: Backward) -> Result<Tensor> {
+        let mut projected = self.projection(part).apply(input)?;
+        if let Some(norm) = self.norm_of(part) {
+            projected =
+                norm.apply(&projected.f_unflatten(-1, [-1, norm.width()])?, backward)?.f_flatten(-2, -1)?;
+        }
+        self.split_heads(&projected)
+    }
+
+    /// [`Attention::project`] without any norm.
+    pub fn project_unnormed(&self, part: Part, input: &Tensor) -> Result<Tensor> {
+        self.split_heads(&self.projection(part).apply(input)?)
+    }
+
+    fn split_heads(&self, projected: &Tensor) -> Result<Tensor> {
         self.repeat_groups(projected.f_unflatten(-1, [-1, self.head_width])?.f_transpose(-3, -2)?)
     }
 
-    /// The queries, keys or values of one head: `[B, N, D]` to `[B, N, E]`.
-    pub fn project_head(&self, part: Part, head: usize, input: &Tensor) -> Result<Tensor> {
+    /// [`Attention::project`] for one head: `[B, N, D]` to `[B, N, E]`.
+    pub fn project_head(
+        &self,
+        part: Part,
+        head: usize,
+        input: &Tensor,
+        backward: Backward,
+    ) -> Result<Tensor> {
         let first = head as i64 / self.group_size(part)? * self.head_width;
-        self.projection(part).outputs(first, self.head_width)?.apply(input)
+        let (map, normed) = (self.projection(part), |x| Norm::apply_any(self.norm_of(part), &x, backward));
+        match self.norm_spans_heads(part) {
+            true => Ok(normed(map.apply(input)?)?.f_narrow(-1, first, self.head_width)?),
+            false => normed(map.outputs(first, self.head_width)?.apply(input)?),
+        }
     }
 
     /// How many heads share each of the queries, keys or values.
@@ -63,7 +129,7 @@ impl Attention {
         Ok(self.heads * self.head_width / self.projection(part).weight.size2()?.0)
     }
 
-    /// The matrix of queries, keys or values as `[H, E, D]`.
+    /// The matrix of queries, keys or values as `[H, E, D]`, without the gain of any norm.
     pub fn projection_by_head(&self, part: Part) -> Result<Tensor> {
         self.repeat_groups(self.projection(part).merged()?.weight.f_unflatten(0, [-1, self.head_width])?)
     }
@@ -76,13 +142,14 @@ impl Attention {
         })
     }
 
-    /// The scaled scores, `[B, H, N, keys]`. The keys of a cached prefix come first; copies of a batch share them.
+    /// The scaled and capped scores, `[B, H, N, keys]`. The keys of a cached prefix come first; copies of a batch share them.
     pub fn scores(&self, queries: &Tensor, keys: &Tensor, prefix_keys: Option<&Tensor>) -> Result<Tensor> {
         let mut scores = times_grouped(queries, &keys.f_transpose(-2, -1)?)?;
         if let Some(prefix) = prefix_keys {
             scores = Tensor::f_cat(&[times_shared(queries, &prefix.f_transpose(2, 3)?)?, scores], 3)?;
         }
-        Ok(scores.f_mul_scalar(self.scale)?)
+        // RelP's rules leave the gradient of attention's own non-linearities as it is.
+        soft_capped(scores.f_mul_scalar(self.scale)?, self.soft_cap, Backward::Gradient)
     }
 
     /// The pattern, from scores that have been masked.
@@ -103,7 +170,12 @@ impl Attention {
         Ok(heads.f_transpose(-3, -2)?.f_flatten(-2, -1)?)
     }
 
-    /// What one head's output adds to the stream, without the bias: `[B, N, E]` to `[B, N, D]`.
+    /// What attention adds to the stream, from the [merged](Attention::merge_heads) heads.
+    pub fn write(&self, merged: &Tensor, backward: Backward) -> Result<Tensor> {
+        Norm::apply_any(self.output_norm.as_ref(), &self.output.apply(merged)?, backward)
+    }
+
+    /// One head's term of the output matrix's result, without the bias and before any output norm: `[B, N, E]` to `[B, N, D]`.
     pub fn head_result(&self, head: usize, output: &Tensor) -> Result<Tensor> {
         self.output.inputs(head as i64 * self.head_width, self.head_width)?.apply(output)
     }
@@ -129,42 +201,4 @@ fn times_grouped(by_head: &Tensor, by_group: &Tensor) -> Result<Tensor> {
 fn times_shared(copies: &Tensor, shared: &Tensor) -> Result<Tensor> {
     let each = copies.f_unflatten(0, [-1, shared.size4()?.0])?;
     Ok(Tensor::f_einsum("cbhnk,bhkm->cbhnm", &[&each, shared], None::<i64>)?.f_flatten(0, 1)?)
-}
-
-/// `[B or 1, 1, N or 1, N]`: true at the keys that a query cannot see. It is `None` if every query sees every key.
-#[derive(Debug)]
-pub struct AttentionMask(Option<Tensor>);
-
-impl AttentionMask {
-    /// Masks padding, the tokens of other answers and, if `causal`, later tokens.
-    pub(super) fn new(input: &Input, causal: bool) -> Result<Self> {
-        let (inputs, length, _) = input.tokens.size3()?;
-        let mut masks = Vec::new();
-        if let Some(is_real) = &input.mask {
-            masks.push(is_real.f_eq(0)?.f_view([inputs, 1, 1, length])?);
-        }
-        if causal {
-            let all = Tensor::f_ones([1, 1, length, length], (tch::Kind::Bool, input.tokens.device()))?;
-            masks.push(all.f_triu(1)?);
-        }
-        if let Some(branches) = &input.branches {
-            let keys = branches.f_view([inputs, 1, 1, length])?;
-            masks.push(keys.f_ne_tensor(&keys.f_transpose(2, 3)?)?.f_logical_and(&keys.f_gt(0)?)?);
-        }
-        Self::any_of(masks)
-    }
-
-    pub(super) fn any_of(mut masks: Vec<Tensor>) -> Result<Self> {
-        let Some(last) = masks.pop() else { return Ok(Self(None)) };
-        Ok(Self(Some(masks.iter().try_fold(last, |all, more| all.f_logical_or(more))?)))
-    }
-
-    pub fn map(&self, change: impl FnOnce(&Tensor) -> Result<Tensor>) -> Result<Self> {
-        self.0.as_ref().map(change).transpose().map(Self)
-    }
-
-    pub fn apply(&self, scores: Tensor) -> Result<Tensor> {
-        let Some(mask) = &self.0 else { return Ok(scores) };
-        Ok(scores.f_masked_fill(mask, MASKED_SCORE)?)
-    }
 }

@@ -78,7 +78,7 @@ impl KeyValueCache {
     }
 
     /// Notes the padding of an input that follows the cached columns, and returns its mask over all keys.
-    pub(super) fn admit(&mut self, input: &Input) -> Result<AttentionMask> {
+    pub(super) fn admit(&mut self, model: &Model, input: &Input) -> Result<AttentionMask> {
         let ((inputs, new, _), (rows, capacity)) = (input.tokens.size3()?, self.is_padding.size2()?);
         let keys = self.length + new;
         require!(
@@ -104,7 +104,7 @@ impl KeyValueCache {
                 Tensor::f_ones([1, 1, new, keys], (Kind::Bool, self.device()))?.f_triu(self.length + 1)?,
             );
         }
-        AttentionMask::any_of(masks)
+        AttentionMask::any_of(model, masks, [new, keys], None)
     }
 
     /// Stores new keys or values, `[B, H, N, E]`, and returns all so far. Each run of `copies` heads is equal, as

@@ -126,11 +126,7 @@ fn assemble(shape: &Shape, layout: &Layout, parameters: &[Tensor]) -> Model {
     let tensor =
         |index: usize| NamedTensor::new(&layout.parameters[index].name, parameters[index].shallow_clone());
     let linear = |map: Affine| Linear::new(tensor(map.weight), Some(tensor(map.bias)));
-    let norm = |norm: Affine| Norm {
-        gain: tensor(norm.weight),
-        bias: Some(tensor(norm.bias)),
-        epsilon: config.norm_eps,
-    };
+    let norm = |norm: Affine| Norm::layer(tensor(norm.weight), Some(tensor(norm.bias)), config.norm_eps);
     let nonlinearity = match config.activation {
         Activation::Gelu => Nonlinearity::Gelu,
         Activation::GeluNew => Nonlinearity::GeluTanh,
@@ -139,31 +135,24 @@ fn assemble(shape: &Shape, layout: &Layout, parameters: &[Tensor]) -> Model {
         let matrices = [block.query, block.key, block.value, block.output].map(linear);
         Block {
             attention: Attention { causal: config.causal, ..Attention::new(matrices, config.heads as i64) },
-            attention_norm: norm(block.attention_norm),
-            feed_forward: FeedForward {
-                gate: None,
-                up: linear(block.up),
-                down: linear(block.down),
-                nonlinearity,
-            },
-            feed_forward_norm: norm(block.output_norm),
+            attention_norm: Some(norm(block.attention_norm)),
+            feed_forward: FeedForward::new(linear(block.up), linear(block.down), nonlinearity),
+            feed_forward_norm: Some(norm(block.output_norm)),
         }
     });
     Model {
         embedding: Embedding {
-            tokens: tensor(layout.tokens),
-            types: None,
             positions: layout.positions.map(tensor),
             norm: Some(norm(layout.embedding_norm)),
             projection: layout.projection.map(linear),
+            ..Embedding::of_tokens(tensor(layout.tokens))
         },
         blocks: blocks.collect(),
         block_of: (0..config.layers).map(|layer| config.block_of(layer)).collect(),
         final_norm: layout.final_norm.map(norm),
-        head: Ok(Head { output: Output::TokenLabel, hidden: None, norm: None, logits: linear(layout.head) }),
+        head: Ok(Head::new(Output::TokenLabel, linear(layout.head))),
         wiring: if config.pre_norm { Wiring::PreNorm } else { Wiring::PostNorm },
         injection: config.injection,
-        rotary: None,
         intervention: None,
     }
 }

@@ -2,7 +2,7 @@
 
 use tch::Tensor;
 
-use super::{Backward, Detail, Hook, Linear, NoHook, Nonlinearity, Site};
+use super::{Backward, Detail, Hook, Linear, NoHook, Nonlinearity, Norm, Site};
 use data::Result;
 
 /// Computes `down(f(up(x)))`; or with a gate, as in Llama, `down(f(gate(x)) * up(x))`.
@@ -12,9 +12,16 @@ pub struct FeedForward {
     pub up: Linear,
     pub down: Linear,
     pub nonlinearity: Nonlinearity,
+    /// A norm between `down` and the stream, as in Gemma and OLMo 2.
+    pub output_norm: Option<Norm>,
 }
 
 impl FeedForward {
+    /// A block without a gate or a norm.
+    pub fn new(up: Linear, down: Linear, nonlinearity: Nonlinearity) -> Self {
+        Self { gate: None, up, down, nonlinearity, output_norm: None }
+    }
+
     /// The hidden layer, which `down` reads.
     pub fn neurons(&self, input: &Tensor, backward: Backward) -> Result<Tensor> {
         self.hooked_neurons(input, backward, 0, &mut NoHook)
@@ -46,7 +53,12 @@ impl FeedForward {
         })
     }
 
+    /// What the block adds to the stream, from its neurons.
+    pub fn write(&self, neurons: &Tensor, backward: Backward) -> Result<Tensor> {
+        Norm::apply_any(self.output_norm.as_ref(), &self.down.apply(neurons)?, backward)
+    }
+
     pub fn apply(&self, input: &Tensor, backward: Backward) -> Result<Tensor> {
-        self.down.apply(&self.neurons(input, backward)?)
+        self.write(&self.neurons(input, backward)?, backward)
     }
 }

@@ -4,7 +4,7 @@ use std::{ops::Deref, sync::Arc};
 
 use tch::Tensor;
 
-use super::{Linear, Model, Module, ModuleKind, Norm};
+use super::{Attention, Block, FeedForward, Linear, Model, Module, ModuleKind, Norm};
 use data::Result;
 
 /// A tensor that remembers its name in the model's file. Clones share their memory.
@@ -104,17 +104,40 @@ impl Model {
 
         for (index, block) in self.blocks.iter_mut().enumerate() {
             let name = |part: &str| format!("blocks.{index}.{part}");
+            // Without `..`, so that a new tensor cannot be left out.
+            let Block { attention, attention_norm, feed_forward, feed_forward_norm } = block;
+            let Attention {
+                query,
+                key,
+                value,
+                output,
+                query_norm,
+                key_norm,
+                output_norm,
+                heads: _,
+                head_width: _,
+                scale: _,
+                causal: _,
+                window: _,
+                rotary: _,
+                soft_cap: _,
+            } = attention;
             walk.module = Module { layer: index + 1, part: ModuleKind::Attention };
-            walk.linear(&name("attention.query"), [&mut block.attention.query]);
-            walk.linear(&name("attention.key"), [&mut block.attention.key]);
-            walk.linear(&name("attention.value"), [&mut block.attention.value]);
-            walk.linear(&name("attention.output"), [&mut block.attention.output]);
-            walk.norm(&name("attention_norm"), [&mut block.attention_norm]);
+            walk.linear(&name("attention.query"), [query]);
+            walk.linear(&name("attention.key"), [key]);
+            walk.linear(&name("attention.value"), [value]);
+            walk.linear(&name("attention.output"), [output]);
+            walk.norm(&name("attention.query_norm"), query_norm);
+            walk.norm(&name("attention.key_norm"), key_norm);
+            walk.norm(&name("attention.output_norm"), output_norm);
+            walk.norm(&name("attention_norm"), attention_norm);
+            let FeedForward { gate, up, down, output_norm, nonlinearity: _ } = feed_forward;
             walk.module.part = ModuleKind::FeedForward;
-            walk.linear(&name("feed_forward.gate"), &mut block.feed_forward.gate);
-            walk.linear(&name("feed_forward.up"), [&mut block.feed_forward.up]);
-            walk.linear(&name("feed_forward.down"), [&mut block.feed_forward.down]);
-            walk.norm(&name("feed_forward_norm"), [&mut block.feed_forward_norm]);
+            walk.linear(&name("feed_forward.gate"), gate);
+            walk.linear(&name("feed_forward.up"), [up]);
+            walk.linear(&name("feed_forward.down"), [down]);
+            walk.norm(&name("feed_forward.output_norm"), output_norm);
+            walk.norm(&name("feed_forward_norm"), feed_forward_norm);
         }
 
         walk.module = Module { layer: walk.module.layer + 1, part: ModuleKind::Head };
@@ -164,7 +187,7 @@ impl<'a> Walk<'a> {
 
     fn norm(&mut self, name: &str, norm: impl IntoIterator<Item = &'a mut Norm>) {
         for norm in norm {
-            self.tensor(&format!("{name}.weight"), [&mut norm.gain]);
+            self.tensor(&format!("{name}.weight"), [&mut norm.weight]);
             self.tensor(&format!("{name}.bias"), &mut norm.bias);
         }
     }

@@ -104,38 +104,6 @@ impl Linear {
     }
 }
 
-/// LayerNorm; or RMSNorm, which has no bias and does not subtract the mean.
-#[derive(Clone, Debug)]
-pub struct Norm {
-    pub gain: NamedTensor,
-    pub bias: Option<NamedTensor>,
-    pub epsilon: f64,
-}
-
-impl Norm {
-    pub fn apply(&self, x: &Tensor, backward: Backward) -> Result<Tensor> {
-        let detach_norm_scale = backward == Backward::Relevance;
-        let mean = |x: &Tensor| x.f_mean_dim(-1, true, None);
-        let centred = match self.bias.as_deref() {
-            Some(bias) if !detach_norm_scale => {
-                return Ok(x.f_layer_norm(
-                    bias.size(),
-                    Some(&*self.gain),
-                    Some(bias),
-                    self.epsilon,
-                    false,
-                )?);
-            }
-            Some(_) => x.f_sub(&mean(x)?)?,
-            None => x.shallow_clone(),
-        };
-        let scale = mean(&centred.f_square()?)?.f_add_scalar(self.epsilon)?.f_rsqrt()?;
-        let scaled =
-            centred.f_mul(&if detach_norm_scale { scale.f_detach()? } else { scale })?.f_mul(&self.gain)?;
-        Ok(self.bias.iter().try_fold(scaled, |sum, bias| sum.f_add(bias))?)
-    }
-}
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Nonlinearity {
     Gelu,
@@ -176,41 +144,10 @@ fn gelu_in_place(x: Tensor) -> Result<Tensor> {
     Ok(x)
 }
 
-/// Rotary positions: the first features of each query and key are turned by an angle that grows with position.
-#[derive(Debug)]
-pub struct Rotation {
-    /// `[input, 1, position, turned features]`.
-    pub cosines: Tensor,
-    pub sines: Tensor,
-}
-
-impl Rotation {
-    /// For `positions`, `[input, position]`; `frequencies` has one entry for each pair of turned features.
-    pub fn new(frequencies: &Tensor, positions: &Tensor) -> Result<Self> {
-        let angles = positions.f_to_kind(Kind::Float)?.f_unsqueeze(1)?.f_unsqueeze(3)?.f_mul(frequencies)?;
-        let (cosines, sines) = (angles.f_cos()?, angles.f_sin()?);
-        Ok(Self {
-            cosines: Tensor::f_cat(&[&cosines, &cosines], 3)?,
-            sines: Tensor::f_cat(&[&sines.f_neg()?, &sines], 3)?,
-        })
-    }
-
-    pub fn map(&self, change: impl Fn(&Tensor) -> Result<Tensor>) -> Result<Self> {
-        Ok(Self { cosines: change(&self.cosines)?, sines: change(&self.sines)? })
-    }
-
-    /// Turns `[…, input, head, position, head width]`, if the model has rotary positions.
-    pub fn apply(rotation: Option<&Self>, x: &Tensor) -> Result<Tensor> {
-        let Some(Self { cosines, sines }) = rotation else { return Ok(x.shallow_clone()) };
-        let (count, width) = (sines.size4()?.3, x.size()[x.dim() - 1]);
-        let first = x.f_narrow(-1, 0, count)?;
-        let turned = first.f_mul(cosines)?.f_addcmul(&first.f_roll(count / 2, -1)?, sines)?;
-        Ok(if count == width {
-            turned
-        } else {
-            Tensor::f_cat(&[turned, x.f_narrow(-1, count, width - count)?], -1)?
-        })
-    }
+/// Squeezes values smoothly into the range from `-cap` to `cap`, if there is a cap.
+pub(super) fn soft_capped(x: Tensor, cap: Option<f64>, backward: Backward) -> Result<Tensor> {
+    let Some(cap) = cap else { return Ok(x) };
+    Ok(Nonlinearity::Tanh.apply(x.f_div_scalar(cap)?, backward)?.f_mul_scalar(cap)?)
 }
 
 #[test]

@@ -2,15 +2,15 @@
 //!
 //! Shapes: B inputs, N positions, R read-outs, D width, H heads, E head width. Layers count from 1.
 
+mod attend;
 mod packed;
 mod visit;
 
 use tch::Tensor;
 
 use super::{
-    AttentionMask, Block, Detail, Dropout, DropoutMask, DropoutSite, Hook, Input, KeyValueCache, Model,
-    Noise, Part, Reuse, Site, Wiring,
-    parts::{Backward, Norm, Rotation},
+    AttentionMask, Backward, Block, Detail, Dropout, DropoutMask, DropoutSite, Hook, Input, KeyValueCache,
+    Model, Noise, Norm, Part, Reuse, Rotations, Site, Wiring,
 };
 use data::Result;
 pub use packed::Packed;
@@ -29,9 +29,9 @@ pub struct Pass<'a> {
     cache: Option<&'a mut KeyValueCache>,
     attention_mask: AttentionMask,
     readout: Option<Tensor>,
-    rotation: Option<Rotation>,
+    rotations: Rotations,
     /// Rotary tables for the cached prefix.
-    prefix_rotation: Option<Rotation>,
+    prefix_rotations: Rotations,
     /// The embedding, if the model adds it again before each later layer.
     embedded: Option<Tensor>,
     /// Whether the stream has been narrowed to the read-out positions.
@@ -52,10 +52,10 @@ impl<'a> Pass<'a> {
             reuse: None,
             packed: None,
             cache: None,
-            attention_mask: model.attention_mask(input)?,
+            attention_mask: AttentionMask::new(model, input)?,
             readout: input.readout.as_ref().map(Tensor::shallow_clone),
-            rotation: model.rotation(input)?,
-            prefix_rotation: None,
+            rotations: Rotations::new(model, input)?,
+            prefix_rotations: Rotations::default(),
             embedded: None,
             only_readouts: false,
             last: None,
@@ -70,7 +70,7 @@ impl<'a> Pass<'a> {
 
     /// The final states of an input that follows the columns of a cache, to which its keys and values are added.
     pub(super) fn run_after(&mut self, cache: &'a mut KeyValueCache) -> Result<Tensor> {
-        self.attention_mask = cache.admit(self.input)?;
+        self.attention_mask = cache.admit(self.model, self.input)?;
         self.cache = Some(cache);
         self.run()
     }
@@ -82,10 +82,8 @@ impl<'a> Pass<'a> {
         self.attention_mask = self.attention_mask.map(crop)?;
         self.readout =
             self.readout.as_ref().map(|at| reuse.repeat(&at.f_sub_scalar(reuse.first)?)).transpose()?;
-        if let Some(rotation) = self.rotation.take() {
-            self.prefix_rotation = Some(rotation.map(|table| Ok(table.f_narrow(2, 0, reuse.first)?))?);
-            self.rotation = Some(rotation.map(|table| reuse.crop(table, 2))?);
-        }
+        self.prefix_rotations = self.rotations.map(|table| Ok(table.f_narrow(2, 0, reuse.first)?))?;
+        self.rotations = self.rotations.map(|table| reuse.crop(table, 2))?;
         self.reuse = Some(reuse);
         let (done, recorded) =
             (reuse.patched.layers_before(), |site| reuse.crop(&reuse.recorded.get(site)?, 1));
@@ -133,7 +131,7 @@ impl<'a> Pass<'a> {
     pub fn complete(&mut self, done: usize, mut stream: Tensor) -> Result<Tensor> {
         let layers = self.layers();
         let is_read = |site: Site| site > Site::Layer(layers, Part::HeadOutputs) && self.wants(site);
-        let can_narrow = !Site::within_layer(layers).any(is_read);
+        let can_narrow = !self.model.reads_mean() && !Site::within_layer(layers).any(is_read);
         for layer in done + 1..=layers {
             self.only_readouts = layer == layers && can_narrow;
             stream = self.layer(layer, &stream)?;
@@ -143,13 +141,20 @@ impl<'a> Pass<'a> {
 
     /// The final states from the last layer's output.
     pub fn finish(&mut self, stream: &Tensor) -> Result<Tensor> {
-        let mut states = if self.only_readouts { stream.shallow_clone() } else { self.read_out(stream)? };
-        self.only_readouts = true;
-        if let Some(norm) = &self.model.final_norm {
-            states =
-                self.norm(norm, self.layers(), [Detail::FinalScale, Detail::FinalNormalized], &states)?;
-            states = self.visit(Site::Detail(self.layers(), Detail::FinalNorm), states)?;
-        }
+        let (model, input, layers) = (self.model, self.input, self.layers());
+        let is_narrowed = std::mem::replace(&mut self.only_readouts, true);
+        let readout = self.readout.as_ref().filter(|_| !is_narrowed).map(Tensor::shallow_clone);
+        let packed = self.packed.filter(|_| model.reads_mean());
+        let normalise = |states: &Tensor| {
+            let Some(norm) = &model.final_norm else { return Ok(states.shallow_clone()) };
+            let states =
+                self.norm(Some(norm), layers, [Detail::FinalScale, Detail::FinalNormalized], states)?;
+            self.visit(Site::Detail(layers, Detail::FinalNorm), states)
+        };
+        let states = match packed {
+            Some(packed) => packed.mean_states(model, stream, normalise)?,
+            None => model.final_states(stream, [readout.as_ref(), input.mask.as_ref()], normalise)?,
+        };
         self.dropout(DropoutSite::Classifier, states)
     }
 
@@ -157,6 +162,7 @@ impl<'a> Pass<'a> {
         let (tables, input) = (&self.model.embedding, self.input);
         let look_up = |table: &Tensor, ids| Tensor::f_embedding(table, ids, -1, false, false);
         let tokens = look_up(&tables.tokens, &input.tokens)?.f_sum_dim_intlist(2, false, None)?;
+        let tokens = if tables.scale == 1.0 { tokens } else { tokens.f_mul_scalar(tables.scale)? };
         let mut sum = self.visit(Site::Detail(0, Detail::TokenEmbedding), tokens)?;
         if let Some(table) = &tables.types {
             sum =
@@ -172,7 +178,7 @@ impl<'a> Pass<'a> {
             }
             sum = sum.f_add(&rows)?;
         }
-        let normal = tables.norm.iter().try_fold(sum, |sum, norm| norm.apply(&sum, self.backward))?;
+        let normal = Norm::apply_any(tables.norm.as_ref(), &sum, self.backward)?;
         let embedded = self.dropout(DropoutSite::Embedding, normal)?;
         tables.projection.iter().try_fold(embedded, |embedded, map| map.apply(&embedded)) // [B, N, D]
     }
@@ -206,21 +212,21 @@ impl<'a> Pass<'a> {
         })?;
         let added = self.dropout(DropoutSite::AttentionOutput(layer - 1), added)?;
         let details = [Detail::ResidualMidScale, Detail::ResidualMidNormalized];
-        let middle = after(self, &block.attention_norm, details, stream.f_add(&added)?)?;
+        let middle = after(self, block.attention_norm.as_ref(), details, stream.f_add(&added)?)?;
         let middle = self.visit(Site::Detail(layer, Detail::ResidualMid), middle)?;
 
         let added = self.at(Site::Layer(layer, Part::FeedForwardOutput), |pass| {
             let source = if wiring == Wiring::Parallel { &stream } else { &middle };
             let neurons = pass.at(Site::Detail(layer, Detail::Neurons), |pass| {
                 let details = [Detail::FeedForwardInputScale, Detail::FeedForwardInputNormalized];
-                let input = pass.pre_norm(&block.feed_forward_norm, layer, details, source)?;
+                let input = pass.pre_norm(block.feed_forward_norm.as_ref(), layer, details, source)?;
                 block.feed_forward.hooked_neurons(&input, pass.backward, layer, pass)
             })?;
-            block.feed_forward.down.apply(&neurons)
+            block.feed_forward.write(&neurons, pass.backward)
         })?;
         let added = self.dropout(DropoutSite::FeedForwardOutput(layer - 1), added)?;
         let details = [Detail::ResidualScale, Detail::ResidualNormalized];
-        let output = after(self, &block.feed_forward_norm, details, middle.f_add(&added)?)?;
+        let output = after(self, block.feed_forward_norm.as_ref(), details, middle.f_add(&added)?)?;
         self.visit(Site::Layer(layer, Part::Residual), output)
     }
 
@@ -228,101 +234,19 @@ impl<'a> Pass<'a> {
     fn fused_layer(&mut self, layer: usize, stream: &Tensor) -> Result<Option<Tensor>> {
         let is_wanted = |site| site < Site::stream(layer) && self.wants(site);
         let can_fuse = self.cache.is_some() && !Site::within_layer(layer).any(is_wanted);
+        let rotation = self.rotations.of(&self.block(layer).attention);
         let cache = self.cache.as_mut().filter(|_| can_fuse);
-        cache.map_or(Ok(None), |cache| cache.run_fused(self.model, layer, stream, self.rotation.as_ref()))
-    }
-
-    /// The part of a layer that moves information between positions: `[B, N, D]` to `[B, H, N, E]`.
-    fn attend(&mut self, layer: usize, stream: &Tensor) -> Result<Tensor> {
-        let (block, site) = (self.block(layer), |part| Site::Layer(layer, part));
-        let attention = &block.attention;
-        self.at(site(Part::HeadOutputs), |pass| {
-            let input = pass.attention_input(layer, stream)?;
-            let mut project = |part| pass.at(site(part), |_| attention.project(part, &input));
-            let queries = project(Part::Queries)?;
-            let keys = project(Part::Keys)?;
-            let values = project(Part::Values)?;
-            if let Some(packed) = pass.packed {
-                return pass.attend_packed(layer, packed, [queries, keys, values]);
-            }
-
-            let mut scores = pass.scores(layer, queries, keys)?; // [B, H, N, N]
-            if let Some(noise) = pass.mask(DropoutSite::Scores(layer - 1)) {
-                scores = scores.f_add(&noise.offsets(&scores)?)?;
-            }
-            scores = pass.attention_mask.apply(scores)?;
-            if pass.wants(site(Part::Scores)) {
-                // Masked again, so that a hook which replaces scores cannot uncover a key.
-                scores = pass.visit(site(Part::Scores), scores)?;
-                scores = pass.attention_mask.apply(scores)?;
-            }
-            let pattern = pass.visit(site(Part::Pattern), attention.pattern(&scores)?)?;
-            let pattern = pass.dropout(DropoutSite::Pattern(layer - 1), pattern)?;
-            let values = pass.with_cached(layer, Part::Values, values)?;
-            attention.mix(&pattern, &values, pass.cached_prefix(site(Part::Values))?.as_ref())
-        })
-    }
-
-    /// The queries, keys or values that a layer makes of its input.
-    pub fn project(&mut self, layer: usize, part: Part, stream: &Tensor) -> Result<Tensor> {
-        let input = self.attention_input(layer, stream)?;
-        self.visit(Site::Layer(layer, part), self.block(layer).attention.project(part, &input)?)
-    }
-
-    fn attention_input(&mut self, layer: usize, stream: &Tensor) -> Result<Tensor> {
-        let details = [Detail::AttentionInputScale, Detail::AttentionInputNormalized];
-        self.pre_norm(&self.block(layer).attention_norm, layer, details, stream)
+        cache.map_or(Ok(None), |cache| cache.run_fused(self.model, layer, stream, rotation))
     }
 
     fn pre_norm(
         &mut self,
-        norm: &Norm,
+        norm: Option<&Norm>,
         layer: usize,
         details: [Detail; 2],
         stream: &Tensor,
     ) -> Result<Tensor> {
-        match self.model.wiring {
-            Wiring::PostNorm => Ok(stream.shallow_clone()),
-            Wiring::PreNorm | Wiring::Parallel => self.norm(norm, layer, details, stream),
-        }
-    }
-
-    fn scores(&mut self, layer: usize, queries: Tensor, keys: Tensor) -> Result<Tensor> {
-        let turn = |x: Tensor| Rotation::apply(self.rotation.as_ref(), &x);
-        let (queries, keys) = (turn(queries)?, turn(keys)?);
-        let keys = self.with_cached(layer, Part::Keys, keys)?;
-        let prefix = self.cached_prefix(Site::Layer(layer, Part::Keys))?;
-        let prefix = prefix.map(|keys| Rotation::apply(self.prefix_rotation.as_ref(), &keys)).transpose()?;
-        self.block(layer).attention.scores(&queries, &keys, prefix.as_ref())
-    }
-
-    /// This pass's keys or values, after those of any key-value cache.
-    fn with_cached(&mut self, layer: usize, part: Part, new: Tensor) -> Result<Tensor> {
-        let attention = &self.block(layer).attention;
-        // A hook may change one head of a group and not the others.
-        let is_hooked = self.wants(Site::Layer(layer, part));
-        let Some(cache) = &mut self.cache else { return Ok(new) };
-        let copies = if is_hooked { 1 } else { attention.group_size(part)? };
-        cache.extend(layer, part, &new, copies)
-    }
-
-    /// The keys or values of the positions that this pass leaves out, once for all copies.
-    fn cached_prefix(&self, site: Site) -> Result<Option<Tensor>> {
-        let Some(reuse) = self.reuse.filter(|reuse| reuse.first > 0) else { return Ok(None) };
-        Ok(Some(reuse.recorded.get(site)?.f_narrow(2, 0, reuse.first)?))
-    }
-
-    /// The heads' outputs, `[B, H, N, E]`, projected and summed.
-    fn combine(&mut self, layer: usize, heads: &Tensor) -> Result<Tensor> {
-        let (attention, site) = (&self.block(layer).attention, Site::Detail(layer, Detail::HeadResults));
-        if !self.wants(site) {
-            return attention.output.apply(&self.narrowed(&attention.merge_heads(heads)?)?);
-        }
-        let matrices = attention.output_by_head(heads)?;
-        let results =
-            self.at(site, |_| Ok(Tensor::f_einsum("bhne,hed->bhnd", &[heads, &matrices], None::<i64>)?))?;
-        let sum = results.f_sum_dim_intlist(1, false, None)?;
-        Ok(attention.output.bias.iter().try_fold(sum, |sum, bias| sum.f_add(bias))?)
+        self.norm(norm.filter(|_| self.model.wiring != Wiring::PostNorm), layer, details, stream)
     }
 
     /// `[B, N, D]` to `[B, R, D]`.

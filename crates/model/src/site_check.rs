@@ -31,6 +31,18 @@ impl Model {
                 self.block(layer).feed_forward.gate.is_some(),
                 "this model's feed-forward blocks have no gate; choose the site neuron_inputs",
             ),
+            AttentionInputScale | AttentionInputNormalized if self.block(layer).attention_norm.is_none() => (
+                false,
+                "there is no norm before that layer's attention; choose the site residual or embedding",
+            ),
+            FeedForwardInputScale | FeedForwardInputNormalized
+                if self.block(layer).feed_forward_norm.is_none() =>
+            {
+                (
+                    false,
+                    "there is no norm before that layer's feed-forward block; choose the site residual_mid",
+                )
+            }
             AttentionInputScale
             | AttentionInputNormalized
             | FeedForwardInputScale

@@ -5,14 +5,10 @@ use std::sync::Arc;
 use tch::{Device, Kind, Tensor};
 
 use super::{
-    Attention, AttentionMask, Backward, FeedForward, Input, Intervention, Linear, NamedTensor, Nonlinearity,
-    Norm, Rotation,
+    Attention, Backward, FeedForward, Intervention, Linear, NamedTensor, Nonlinearity, Norm, gather,
+    parts::soft_capped,
 };
-use data::{
-    Result,
-    error::{require, usage},
-    names::named_enum,
-};
+use data::{Result, error::usage, names::named_enum};
 
 named_enum! {
     /// What a model's head predicts.
@@ -42,6 +38,8 @@ pub enum Wiring {
 #[derive(Clone, Debug)]
 pub struct Embedding {
     pub tokens: NamedTensor,
+    /// The factor on the rows of `tokens`. Gemma's is the root of its width.
+    pub scale: f64,
     pub types: Option<NamedTensor>,
     pub positions: Option<NamedTensor>,
     pub norm: Option<Norm>,
@@ -50,17 +48,18 @@ pub struct Embedding {
 
 impl Embedding {
     pub fn of_tokens(tokens: NamedTensor) -> Self {
-        Self { tokens, types: None, positions: None, norm: None, projection: None }
+        Self { tokens, scale: 1.0, types: None, positions: None, norm: None, projection: None }
     }
 }
 
-/// One layer. The model's [`Wiring`] says where its norms stand.
+/// One layer. The model's [`Wiring`] says where these two norms stand. OLMo 2 has neither, and ModernBERT's first layer
+/// has none for attention.
 #[derive(Clone, Debug)]
 pub struct Block {
     pub attention: Attention,
-    pub attention_norm: Norm,
+    pub attention_norm: Option<Norm>,
     pub feed_forward: FeedForward,
-    pub feed_forward_norm: Norm,
+    pub feed_forward_norm: Option<Norm>,
 }
 
 impl Block {
@@ -79,17 +78,32 @@ pub struct Head {
     pub output: Output,
     pub hidden: Option<(Linear, Nonlinearity)>,
     pub norm: Option<Norm>,
+    /// Pass its results through [`Head::capped`].
     pub logits: Linear,
+    /// The bound of the logits, as in Gemma 2.
+    pub soft_cap: Option<f64>,
+    /// Whether the head reads the mean of all tokens' final states, as a ModernBERT classifier may.
+    pub reads_mean: bool,
 }
 
 impl Head {
+    /// A head of one matrix.
+    pub fn new(output: Output, logits: Linear) -> Self {
+        Self { output, hidden: None, norm: None, logits, soft_cap: None, reads_mean: false }
+    }
+
+    /// The logits, from any of the last matrix's results.
+    pub fn capped(&self, results: Tensor, backward: Backward) -> Result<Tensor> {
+        soft_capped(results, self.soft_cap, backward)
+    }
+
     /// What the last matrix reads.
     pub fn features(&self, states: &Tensor, backward: Backward) -> Result<Tensor> {
         let hidden = match &self.hidden {
             Some((map, nonlinearity)) => nonlinearity.apply(map.apply(states)?, backward)?,
             None => states.shallow_clone(),
         };
-        self.norm.iter().try_fold(hidden, |hidden, norm| norm.apply(&hidden, backward))
+        Norm::apply_any(self.norm.as_ref(), &hidden, backward)
     }
 }
 
@@ -106,8 +120,6 @@ pub struct Model {
     pub wiring: Wiring,
     /// Whether the embedding is added to the stream again before every layer after the first.
     pub injection: bool,
-    /// The frequencies of rotary positions.
-    pub rotary: Option<NamedTensor>,
     /// A change that every pass makes, before its own hook sees a site. A loaded model has none.
     pub intervention: Option<Arc<dyn Intervention>>,
 }
@@ -158,7 +170,33 @@ impl Model {
 
     /// The final norm's output for a residual stream.
     pub fn normalise(&self, stream: &Tensor, backward: Backward) -> Result<Tensor> {
-        self.final_norm.iter().try_fold(stream.shallow_clone(), |stream, norm| norm.apply(&stream, backward))
+        Norm::apply_any(self.final_norm.as_ref(), stream, backward)
+    }
+
+    /// See [`Head::reads_mean`].
+    pub fn reads_mean(&self) -> bool {
+        self.head.as_ref().is_ok_and(|head| head.reads_mean)
+    }
+
+    /// What the head reads at the read-outs, `[copies × input, read-out]`, of a last stream, `[copies × input, position,
+    /// width]`. `is_real` is the input's mask, and `normalise` stands for the final norm.
+    pub fn final_states(
+        &self,
+        stream: &Tensor,
+        [readout, is_real]: [Option<&Tensor>; 2],
+        normalise: impl FnOnce(&Tensor) -> Result<Tensor>,
+    ) -> Result<Tensor> {
+        let read = |all: &Tensor| readout.map_or_else(|| Ok(all.shallow_clone()), |at| gather(all, at));
+        if !self.reads_mean() {
+            return normalise(&read(stream)?);
+        }
+        let (states, (rows, positions, _)) = (normalise(stream)?, stream.size3()?);
+        let weights = match is_real {
+            Some(mask) => mask.f_to_kind(states.kind())?.f_repeat([rows / mask.size2()?.0, 1])?,
+            None => Tensor::f_ones([rows, positions], (states.kind(), states.device()))?,
+        };
+        let weights = weights.f_div(&weights.f_sum_dim_intlist(1, true, None)?)?;
+        read(&weights.f_unsqueeze(1)?.f_matmul(&states)?.f_expand_as(&states)?)
     }
 
     /// All logits of some final states.
@@ -168,38 +206,21 @@ impl Model {
 
     pub fn logits_with(&self, states: &Tensor, backward: Backward) -> Result<Tensor> {
         let head = self.head()?;
-        Ok(head.logits.apply(&head.features(states, backward)?)?.f_to_kind(Kind::Float)?)
-    }
-
-    /// The mask of an input, which all layers share.
-    pub fn attention_mask(&self, input: &Input) -> Result<AttentionMask> {
-        let causal = self.is_causal();
-        require!(
-            self.blocks.iter().all(|block| block.attention.causal == causal),
-            "only some layers of this model have a causal mask, which is not supported; give it to all or to none"
-        );
-        AttentionMask::new(input, causal)
-    }
-
-    pub fn rotation(&self, input: &Input) -> Result<Option<Rotation>> {
-        self.rotary.as_ref().map(|frequencies| Rotation::new(frequencies, &input.positions()?)).transpose()
+        head.capped(head.logits.apply(&head.features(states, backward)?)?.f_to_kind(Kind::Float)?, backward)
     }
 
     /// What a block's attention reads of the stream.
     pub fn attention_input(&self, block: &Block, stream: &Tensor, backward: Backward) -> Result<Tensor> {
-        self.pre_norm(&block.attention_norm, stream, backward)
+        self.pre_norm(block.attention_norm.as_ref(), stream, backward)
     }
 
     /// What a block's feed-forward part reads of the stream.
     pub fn feed_forward_input(&self, block: &Block, stream: &Tensor, backward: Backward) -> Result<Tensor> {
-        self.pre_norm(&block.feed_forward_norm, stream, backward)
+        self.pre_norm(block.feed_forward_norm.as_ref(), stream, backward)
     }
 
-    fn pre_norm(&self, norm: &Norm, stream: &Tensor, backward: Backward) -> Result<Tensor> {
-        match self.wiring {
-            Wiring::PostNorm => Ok(stream.shallow_clone()),
-            Wiring::PreNorm | Wiring::Parallel => norm.apply(stream, backward),
-        }
+    fn pre_norm(&self, norm: Option<&Norm>, stream: &Tensor, backward: Backward) -> Result<Tensor> {
+        Norm::apply_any(norm.filter(|_| self.wiring != Wiring::PostNorm), stream, backward)
     }
 
     /// The block of a layer, from 1.

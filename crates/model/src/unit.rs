@@ -91,8 +91,24 @@ impl Unit {
         })
     }
 
-    /// What each feature of the activation adds to the residual stream, `[feature, width]`, in f32.
+    /// The norm between the unit's activation and the stream. A whole block's activation has passed that norm.
+    pub fn output_norm(self, model: &Model) -> Option<&super::Norm> {
+        match self {
+            Self::Head { layer, .. } => model.block(layer).attention.output_norm.as_ref(),
+            Self::Neuron { layer, .. } => model.block(layer).feed_forward.output_norm.as_ref(),
+            _ => None,
+        }
+    }
+
+    /// What each feature of the activation adds to the residual stream, `[feature, width]`, in f32. The scale of any
+    /// [output norm](Unit::output_norm) is held at 1.
     pub fn directions(self, model: &Model) -> Result<Tensor> {
+        let unnormed = self.unnormed_directions(model)?;
+        self.output_norm(model).into_iter().try_fold(unnormed, |directions, norm| norm.carry(&directions))
+    }
+
+    /// [`Unit::directions`] before any output norm.
+    pub fn unnormed_directions(self, model: &Model) -> Result<Tensor> {
         self.check(model)?;
         let Block { attention, feed_forward, .. } = model.block(self.layer());
         let columns = match self {

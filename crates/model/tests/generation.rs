@@ -3,7 +3,7 @@
 use model::{
     Attention, Block, Embedding, FeedForward, Generation, GenerationOptions, Head, Hook, Input,
     KeyValueCache, Linear, Model, NamedTensor, NoHook, Nonlinearity, Norm, Output, Part, Prompt, Prompts,
-    Sampling, Site, StopReason, Wiring,
+    Rotary, Sampling, Site, StopReason, Wiring,
 };
 use rand::RngExt;
 use tch::Tensor;
@@ -27,18 +27,29 @@ fn decoder(wiring: Wiring, key_heads: i64, turned: usize, is_looped: bool) -> Mo
         )
     };
     let linear = |outputs| Linear::new(tensor(&[outputs, WIDTH]), Some(tensor(&[outputs])));
-    let norm = || Norm { gain: NamedTensor::new("", &*tensor(&[WIDTH]) + 1), bias: None, epsilon: 1e-5 };
-    let block = |_| Block {
-        attention: Attention::new([WIDTH, 4 * key_heads, 4 * key_heads, WIDTH].map(linear), 4)
-            .with_causal_mask(),
-        attention_norm: norm(),
-        feed_forward: FeedForward {
-            gate: None,
-            up: linear(WIDTH),
-            down: linear(WIDTH),
-            nonlinearity: Nonlinearity::Gelu,
-        },
-        feed_forward_norm: norm(),
+    let norm = |width| Some(Norm::rms(NamedTensor::new("", &*tensor(&[width]) + 1), 1e-5));
+    let block = |index| {
+        // One key head stands for Gemma: a window in the middle layer, a cap, and norms within both sublayers.
+        let is_like_gemma = key_heads == 1;
+        let extra_norm = |width| is_like_gemma.then(|| norm(width)).flatten();
+        Block {
+            attention: Attention {
+                rotary: (turned > 0).then(|| Rotary::new(&[1.0, 0.3 + 0.1 * index as f32][..turned])),
+                window: (is_like_gemma && index == 1).then_some(3),
+                soft_cap: is_like_gemma.then_some(1.5),
+                query_norm: extra_norm(WIDTH),
+                key_norm: extra_norm(4),
+                output_norm: extra_norm(WIDTH),
+                ..Attention::new([WIDTH, 4 * key_heads, 4 * key_heads, WIDTH].map(linear), 4)
+                    .with_causal_mask()
+            },
+            attention_norm: norm(WIDTH),
+            feed_forward: FeedForward {
+                output_norm: extra_norm(WIDTH),
+                ..FeedForward::new(linear(WIDTH), linear(WIDTH), Nonlinearity::Gelu)
+            },
+            feed_forward_norm: norm(WIDTH),
+        }
     };
     Model {
         embedding: Embedding {
@@ -47,12 +58,11 @@ fn decoder(wiring: Wiring, key_heads: i64, turned: usize, is_looped: bool) -> Mo
         },
         blocks: (0..3).map(block).collect(),
         block_of: if is_looped { vec![0; 3] } else { vec![0, 1, 2] },
-        final_norm: Some(norm()),
-        head: Ok(Head { output: Output::NextToken, hidden: None, norm: None, logits: linear(VOCABULARY) }),
+        final_norm: norm(WIDTH),
+        head: Ok(Head::new(Output::NextToken, linear(VOCABULARY))),
         wiring,
         injection: is_looped,
         intervention: None,
-        rotary: (turned > 0).then(|| NamedTensor::new("", Tensor::from_slice(&[1f32, 0.3][..turned]))),
     }
 }
 
@@ -60,7 +70,7 @@ fn decoders() -> Vec<Model> {
     let mut all = Vec::new();
     for wiring in [Wiring::PreNorm, Wiring::Parallel, Wiring::PostNorm] {
         for (key_heads, turned, is_looped) in
-            [(4, 0, false), (4, 1, false), (2, 2, false), (1, 0, true), (2, 2, true)]
+            [(4, 0, false), (4, 1, false), (2, 2, false), (1, 0, true), (2, 2, true), (1, 2, false)]
         {
             all.push(decoder(wiring, key_heads, turned, is_looped));
         }

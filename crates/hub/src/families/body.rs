@@ -1,7 +1,5 @@
 //! What a family's file reads of a checkpoint.
 
-use tch::Tensor;
-
 use super::head::HeadNames;
 use model::{Block, Embedding, Norm, Wiring};
 
@@ -15,7 +13,6 @@ pub(super) struct Body {
     pub block_of: Option<Vec<usize>>,
     pub final_norm: Option<Norm>,
     pub wiring: Wiring,
-    pub rotary: Option<Tensor>,
     pub numbering: Numbering,
     pub head: HeadNames,
 }

@@ -41,6 +41,18 @@ impl Config<'_> {
         if self.value(key).is_null() { Ok(otherwise) } else { self.size(key) }
     }
 
+    pub fn positive(&self, key: &str) -> Result<f64> {
+        let value = self.get(key)?;
+        require!(value > 0.0, "has {key} = {value} in config.json, which must be above 0; correct it");
+        Ok(value)
+    }
+
+    /// A setting that an explicit null turns off. A missing key has its default, if there is one.
+    pub fn optional<T>(&self, key: &str, read: fn(&Self, &str) -> Result<T>) -> Result<Option<T>> {
+        let is_off = self.file.get(key).unwrap_or(&self.defaults[key]).is_null();
+        (!is_off).then(|| read(self, key)).transpose()
+    }
+
     pub fn layers(&self, key: &str) -> Result<usize> {
         let layers = self.size(key)? as usize;
         require!(
@@ -52,7 +64,7 @@ impl Config<'_> {
 
     /// A size that has to divide another.
     pub fn divisor(&self, key: &str, whole: i64) -> Result<i64> {
-        let size = self.size_or(key, whole)?;
+        let size = self.optional(key, Self::size)?.unwrap_or(whole);
         require!(
             whole % size == 0,
             "has {key} = {size} in config.json, which does not divide {whole}; correct it"

@@ -40,14 +40,13 @@ impl Encoder {
             ];
             Ok(Block {
                 attention: Attention::new(matrices, self.heads),
-                attention_norm: tensors.layer_norm(&attention_norm, width, epsilon)?,
-                feed_forward: FeedForward {
-                    gate: None,
-                    up: tensors.linear(&up, [neurons, width], true)?,
-                    down: tensors.linear(&down, [width, neurons], true)?,
+                attention_norm: Some(tensors.layer_norm(&attention_norm, width, epsilon)?),
+                feed_forward: FeedForward::new(
+                    tensors.linear(&up, [neurons, width], true)?,
+                    tensors.linear(&down, [width, neurons], true)?,
                     nonlinearity,
-                },
-                feed_forward_norm: tensors.layer_norm(&output_norm, width, epsilon)?,
+                ),
+                feed_forward_norm: Some(tensors.layer_norm(&output_norm, width, epsilon)?),
             })
         };
         let blocks = blocks.map(block).collect::<Result<_>>()?;
@@ -57,17 +56,15 @@ impl Encoder {
         };
         Ok(Body {
             embedding: Embedding {
-                tokens: table("word", self.words)?,
                 positions: Some(table("position", self.positions)?),
                 types: self.types.map(|types| table("token_type", types)).transpose()?,
                 norm: Some(norm),
-                projection: None,
+                ..Embedding::of_tokens(table("word", self.words)?)
             },
             blocks,
             block_of: None,
             final_norm: None,
             wiring: Wiring::PostNorm,
-            rotary: None,
             numbering: Numbering::from_zero(self.positions),
             head,
             prefix,

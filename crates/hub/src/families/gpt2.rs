@@ -50,14 +50,13 @@ fn read(file: &Value, tensors: &mut Tensors) -> Result<Body> {
         let output = tensors.transposed_linear(&name("attn.c_proj"), [width, width])?;
         Ok(Block {
             attention: Attention::new([query, key, value, output], heads).with_causal_mask(),
-            attention_norm: tensors.layer_norm(&name("ln_1"), width, epsilon)?,
-            feed_forward: FeedForward {
-                gate: None,
-                up: tensors.transposed_linear(&name("mlp.c_fc"), [neurons, width])?,
-                down: tensors.transposed_linear(&name("mlp.c_proj"), [width, neurons])?,
-                nonlinearity: config.nonlinearity("activation_function")?,
-            },
-            feed_forward_norm: tensors.layer_norm(&name("ln_2"), width, epsilon)?,
+            attention_norm: Some(tensors.layer_norm(&name("ln_1"), width, epsilon)?),
+            feed_forward: FeedForward::new(
+                tensors.transposed_linear(&name("mlp.c_fc"), [neurons, width])?,
+                tensors.transposed_linear(&name("mlp.c_proj"), [width, neurons])?,
+                config.nonlinearity("activation_function")?,
+            ),
+            feed_forward_norm: Some(tensors.layer_norm(&name("ln_2"), width, epsilon)?),
         })
     };
     Ok(Body {
@@ -71,10 +70,9 @@ fn read(file: &Value, tensors: &mut Tensors) -> Result<Body> {
         },
         final_norm: Some(tensors.layer_norm(&format!("{prefix}ln_f"), width, epsilon)?),
         wiring: Wiring::PreNorm,
-        rotary: None,
         numbering: Numbering::from_zero(positions),
         head: HeadNames {
-            language: Language::NextToken(&["lm_head"]),
+            language: Language::NextToken { matrix: &["lm_head"], soft_cap: None },
             pooler: None,
             sequence: "score",
             token: "classifier",

@@ -47,6 +47,7 @@ fn read(file: &Value, tensors: &mut Tensors) -> Result<Body> {
         "rotates {rotated} features of each head, which has only {}; correct config.json",
         width / heads
     );
+    let rotary = Some(rotary::read(&config, &rope, rotated)?);
     let prefix = tensors.prefix_of("embed_in.weight")?;
     let block = |layer: usize| {
         let name = |part: &str| format!("{prefix}layers.{layer}.{part}");
@@ -54,18 +55,20 @@ fn read(file: &Value, tensors: &mut Tensors) -> Result<Body> {
             tensors.interleaved_linears(&name("attention.query_key_value"), width, heads, has_bias)?;
         let output = tensors.linear(&name("attention.dense"), [width, width], has_bias)?;
         Ok(Block {
-            attention: Attention::new([query, key, value, output], heads).with_causal_mask(),
-            attention_norm: tensors.layer_norm(&name("input_layernorm"), width, epsilon)?,
-            feed_forward: FeedForward {
-                gate: None,
-                up: tensors.linear(&name("mlp.dense_h_to_4h"), [neurons, width], true)?,
-                down: tensors.linear(&name("mlp.dense_4h_to_h"), [width, neurons], true)?,
-                nonlinearity: config.nonlinearity("hidden_act")?,
+            attention: Attention {
+                rotary: rotary.clone(),
+                ..Attention::new([query, key, value, output], heads).with_causal_mask()
             },
-            feed_forward_norm: tensors.layer_norm(&name("post_attention_layernorm"), width, epsilon)?,
+            attention_norm: Some(tensors.layer_norm(&name("input_layernorm"), width, epsilon)?),
+            feed_forward: FeedForward::new(
+                tensors.linear(&name("mlp.dense_h_to_4h"), [neurons, width], true)?,
+                tensors.linear(&name("mlp.dense_4h_to_h"), [width, neurons], true)?,
+                config.nonlinearity("hidden_act")?,
+            ),
+            feed_forward_norm: Some(tensors.layer_norm(&name("post_attention_layernorm"), width, epsilon)?),
         })
     };
-    let language = Language::NextToken(&["embed_out", "lm_head"]);
+    let language = Language::NextToken { matrix: &["embed_out", "lm_head"], soft_cap: None };
     Ok(Body {
         blocks: (0..config.layers("num_hidden_layers")?).map(block).collect::<Result<_>>()?,
         block_of: None,
@@ -74,7 +77,6 @@ fn read(file: &Value, tensors: &mut Tensors) -> Result<Body> {
         ),
         final_norm: Some(tensors.layer_norm(&format!("{prefix}final_layer_norm"), width, epsilon)?),
         wiring: if config.get("use_parallel_residual")? { Wiring::Parallel } else { Wiring::PreNorm },
-        rotary: Some(rotary::frequencies(&config, &rope, rotated)?),
         numbering: Numbering::from_zero(config.size("max_position_embeddings")?),
         head: HeadNames { language, pooler: None, sequence: "score", token: "classifier" },
         prefix,

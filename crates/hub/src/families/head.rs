@@ -20,8 +20,11 @@ pub(super) struct HeadNames {
 }
 
 pub(super) enum Language {
-    /// The names that the last matrix may have.
-    NextToken(&'static [&'static str]),
+    NextToken {
+        /// The names that the last matrix may have.
+        matrix: &'static [&'static str],
+        soft_cap: Option<f64>,
+    },
     Masked {
         hidden: &'static str,
         nonlinearity: Nonlinearity,
@@ -30,6 +33,35 @@ pub(super) enum Language {
         logits: &'static str,
         bias: &'static str,
     },
+    /// A head for masked tokens whose transform the family's classifiers have too.
+    MaskedLikeClassifiers {
+        transform: Transform,
+        /// The last matrix, and whether it has a bias.
+        logits: (&'static str, bool),
+        /// See [`Head::reads_mean`].
+        reads_mean: bool,
+    },
+}
+
+/// A hidden layer and a LayerNorm before a head's last matrix. Each name comes with whether there is a bias.
+#[derive(Clone, Copy)]
+pub(super) struct Transform {
+    pub hidden: (&'static str, bool),
+    pub nonlinearity: Nonlinearity,
+    pub norm: (&'static str, bool),
+    pub epsilon: f64,
+}
+
+impl Transform {
+    /// Puts this transform between a stream of this width and a head of one matrix.
+    fn before(self, head: Head, tensors: &mut Tensors, width: i64) -> Result<Head> {
+        let (Self { hidden, nonlinearity, norm, epsilon }, features) = (self, head.logits.weight.size2()?.1);
+        Ok(Head {
+            hidden: Some((tensors.exact_linear(hidden.0, [features, width], hidden.1)?, nonlinearity)),
+            norm: Some(tensors.centred_norm(norm.0, features, epsilon, norm.1)?),
+            ..head
+        })
+    }
 }
 
 /// The names of a classifier's classes.
@@ -78,15 +110,22 @@ pub(super) fn read(
             .map(|map| (map, nonlinearity))
     });
     // Of the classifiers that `transformers` makes, only a decoder's for sequences has no bias.
+    let is_decoder = matches!(names.language, Language::NextToken { .. });
     let is_new_with_bias =
-        tensors.will_draw(&format!("{name}.weight")) && (pooler.is_some() || output == Output::TokenLabel);
+        tensors.will_draw(&format!("{name}.weight")) && (!is_decoder || output == Output::TokenLabel);
     let has_bias = is_new_with_bias || tensors.has(&format!("{name}.bias"));
-    Ok(Head {
-        output,
+    let head = Head {
         hidden: hidden.transpose()?,
-        norm: None,
-        logits: tensors.exact_linear(name, [classes, width], has_bias)?,
-    })
+        ..Head::new(output, tensors.exact_linear(name, [classes, width], has_bias)?)
+    };
+    match names.language {
+        Language::MaskedLikeClassifiers { transform, reads_mean, .. } => transform.before(
+            Head { reads_mean: reads_mean && output == Output::SequenceLabel, ..head },
+            tensors,
+            width,
+        ),
+        _ => Ok(head),
+    }
 }
 
 fn language(
@@ -106,24 +145,24 @@ fn language(
                 .tensor(own.or(names.first()).ok_or_else(|| usage!("has no head"))?, &[words, table_width]),
         }
     };
-    Ok(match *names {
-        Language::NextToken(names) => Head {
-            output: Output::NextToken,
-            hidden: None,
-            norm: None,
-            logits: Linear::new(unembedding(names)?, None),
-        },
+    match *names {
+        Language::NextToken { matrix, soft_cap } => {
+            Ok(Head { soft_cap, ..Head::new(Output::NextToken, Linear::new(unembedding(matrix)?, None)) })
+        }
         Language::Masked { hidden, nonlinearity, norm, epsilon, logits, bias } => {
             let (weight, own_bias) = (unembedding(&[logits])?, format!("{logits}.bias"));
             // A new untied head has a bias of its own too.
             let is_untied = weight.data_ptr() != table.data_ptr() && tensors.will_draw(bias);
             let bias = if tensors.has(&own_bias) || is_untied { &own_bias } else { bias };
-            Head {
-                output: Output::MaskedToken,
-                logits: Linear::new(weight, Some(tensors.tensor(bias, &[words])?)),
-                hidden: Some((tensors.exact_linear(hidden, [table_width, width], true)?, nonlinearity)),
-                norm: Some(tensors.layer_norm(norm, table_width, epsilon)?),
-            }
+            let head =
+                Head::new(Output::MaskedToken, Linear::new(weight, Some(tensors.tensor(bias, &[words])?)));
+            Transform { hidden: (hidden, true), nonlinearity, norm: (norm, true), epsilon }
+                .before(head, tensors, width)
         }
-    })
+        Language::MaskedLikeClassifiers { transform, logits: (logits, has_bias), .. } => {
+            let weight = unembedding(&[logits])?;
+            let bias = has_bias.then(|| tensors.tensor(&format!("{logits}.bias"), &[words])).transpose()?;
+            transform.before(Head::new(Output::MaskedToken, Linear::new(weight, bias)), tensors, width)
+        }
+    }
 }

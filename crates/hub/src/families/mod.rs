@@ -4,12 +4,20 @@ mod albert;
 mod bert;
 mod body;
 mod config;
+mod decoder;
 mod distilbert;
 mod encoder;
+mod gemma;
 mod gpt2;
 mod gpt_neox;
 mod head;
+mod layer_types;
 mod llama;
+mod mistral;
+mod modernbert;
+mod multimodal;
+mod olmo2;
+mod qwen;
 mod rotary;
 mod ties;
 mod training;
@@ -19,6 +27,7 @@ use serde_json::{Value, json};
 pub use self::body::Numbering;
 pub(crate) use self::{
     albert::PROJECTION as ALBERT_PROJECTION,
+    multimodal::{is_multimodal, keep_text_model, text_config},
     ties::Ties,
     training::{SHARED_LAYERS, Training, class_name, fresh, model_types, share_layers, training, usual_key},
 };
@@ -28,7 +37,7 @@ use data::{
     Result,
     error::{require, usage},
 };
-use model::{Arch, Model, NamedTensor};
+use model::{Arch, Block, Model};
 
 /// What is known of a family before any model of it is read.
 struct Family {
@@ -42,16 +51,22 @@ struct Family {
     training: Training,
 }
 
-const FAMILIES: [&Family; 9] = [
+const FAMILIES: [&Family; 15] = [
     &gpt2::GPT2,
     &gpt_neox::GPT_NEOX,
     &llama::LLAMA,
-    &llama::QWEN2,
+    &mistral::MISTRAL,
+    &qwen::QWEN2,
+    &qwen::QWEN3,
+    &gemma::GEMMA2,
+    &gemma::GEMMA3,
+    &olmo2::OLMO2,
     &bert::BERT,
     &bert::ROBERTA,
     &bert::XLM_ROBERTA,
     &distilbert::DISTILBERT,
     &albert::ALBERT,
+    &modernbert::MODERNBERT,
 ];
 
 /// A model, and what its inputs and outputs mean.
@@ -137,6 +152,14 @@ pub fn read(name: &str, file: &Value, tensors: &mut Tensors) -> Result<Loaded> {
         Config { file: &file, defaults: json!({ "tie_word_embeddings": family.tied.is_tied_by_default }) };
     let mut body = (family.read)(&file, tensors)?;
     if file[SHARED_LAYERS] == true && body.block_of.is_none() {
+        let settings = |Block { attention, attention_norm, .. }: &Block| {
+            (attention.window, attention.rotary.clone(), attention_norm.is_some())
+        };
+        require!(
+            body.blocks.iter().all(|block| settings(block) == settings(&body.blocks[0])),
+            "has layers that differ in their windows, rotary bases or norms, so they cannot be shared; leave \
+             shared_layers out, or give all layers one type in layer_types"
+        );
         body.block_of = Some(vec![0; body.blocks.len()]);
         body.blocks.truncate(1);
     }
@@ -148,10 +171,8 @@ pub fn read(name: &str, file: &Value, tensors: &mut Tensors) -> Result<Loaded> {
     let (table, width) = (&body.embedding.tokens, body.blocks[0].attention.output.weight.size2()?.0);
     let head = head::read(&config, &body.head, tensors, &body.prefix, width, table);
     tensors.refuse_extras(&body.prefix)?;
-    let rotary = body.rotary.map(|frequencies| frequencies.f_to_device(table.device())).transpose()?;
     let model = Model {
         block_of: body.block_of.unwrap_or_else(|| (0..body.blocks.len()).collect()),
-        rotary: rotary.map(|frequencies| NamedTensor::new("inv_freq", frequencies)),
         head: head.map_err(|reason| format!("{name} {reason}")),
         embedding: body.embedding,
         blocks: body.blocks,

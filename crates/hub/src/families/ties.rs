@@ -78,7 +78,7 @@ impl Ties {
 
     /// Whether a tensor has a row for each token.
     pub fn is_by_token(&self, name: &str) -> bool {
-        [self.table.as_str(), self.matrix, "vocab_projector.bias"]
+        [self.table.as_str(), self.matrix, "vocab_projector.bias", "decoder.bias"]
             .iter()
             .chain(self.bias.iter().flatten())
             .any(|own| *own == name)

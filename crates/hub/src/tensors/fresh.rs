@@ -19,7 +19,10 @@ pub struct Fresh {
     /// The standard deviation of a matrix.
     pub deviation: f64,
     /// Matrices with another standard deviation.
-    pub scaled: (&'static [&'static str], f64),
+    pub scaled: [(&'static [&'static str], f64); 2],
+    /// No weight of a matrix lies more than this many deviations from 0.
+    pub cutoff: f32,
+    pub norm_weight: f64,
     /// Tables in which the padding token's row is zero, and that row.
     pub padded: (&'static [&'static str], Option<i64>),
     pub shares_layers: bool,
@@ -29,20 +32,25 @@ pub struct Fresh {
 #[derive(Debug)]
 pub(super) enum Draw {
     Constant(f64),
-    Normal { seed: u64, name_hash: u64, deviation: f64, zero_row: Option<i64> },
+    Normal { seed: u64, name_hash: u64, deviation: f64, cutoff: f32, zero_row: Option<i64> },
 }
 
 impl Fresh {
     fn draw(&self, name: &str, shape: &[i64]) -> Draw {
         if shape.len() == 1 {
-            // Any other vector is a norm's gain.
-            return Draw::Constant(if name.ends_with("bias") { 0.0 } else { 1.0 });
+            // Any other vector is a norm's weight.
+            return Draw::Constant(if name.ends_with("bias") { 0.0 } else { self.norm_weight });
         }
         let is_among = |endings: &[&str]| endings.iter().any(|ending| name.ends_with(ending));
         Draw::Normal {
             seed: self.seed,
             name_hash: stable_hash(name.bytes().map(u64::from)),
-            deviation: if is_among(self.scaled.0) { self.scaled.1 } else { self.deviation },
+            deviation: self
+                .scaled
+                .iter()
+                .find(|(names, _)| is_among(names))
+                .map_or(self.deviation, |own| own.1),
+            cutoff: self.cutoff,
             zero_row: self.padded.1.filter(|_| is_among(self.padded.0)),
         }
     }
@@ -50,11 +58,14 @@ impl Fresh {
 
 impl Draw {
     pub fn values(&self, shape: &[i64]) -> Result<Tensor> {
-        let (seed, name_hash, deviation, zero_row) = match *self {
+        let (seed, name_hash, deviation, cutoff, zero_row) = match *self {
             Self::Constant(value) => return Ok(Tensor::f_full(shape, value, (Kind::Float, Device::Cpu))?),
-            Self::Normal { seed, name_hash, deviation, zero_row } => (seed, name_hash, deviation, zero_row),
+            Self::Normal { seed, name_hash, deviation, cutoff, zero_row } => {
+                (seed, name_hash, deviation, cutoff, zero_row)
+            }
         };
         let normal = stream(seed, Purpose::NamedWeights, [name_hash, 0]).sample_iter(StandardNormal);
+        let normal = normal.filter(|value: &f32| value.abs() <= cutoff);
         let values: Vec<f32> = normal.take(shape.iter().product::<i64>() as usize).collect();
         let tensor = Tensor::f_from_slice(&values)?.f_view(shape)?.f_mul_scalar_(deviation)?;
         if let Some(row) = zero_row {

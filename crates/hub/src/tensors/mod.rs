@@ -170,12 +170,17 @@ impl Tensors {
     }
 
     pub fn layer_norm(&mut self, name: &str, width: i64, epsilon: f64) -> Result<Norm> {
-        let bias = Some(self.tensor(&format!("{name}.bias"), &[width])?);
-        Ok(Norm { bias, ..self.rms_norm(name, width, epsilon)? })
+        self.centred_norm(name, width, epsilon, true)
+    }
+
+    /// A LayerNorm with or without a bias.
+    pub fn centred_norm(&mut self, name: &str, width: i64, epsilon: f64, has_bias: bool) -> Result<Norm> {
+        let bias = has_bias.then(|| self.tensor(&format!("{name}.bias"), &[width])).transpose()?;
+        Ok(Norm { bias, is_centred: true, ..self.rms_norm(name, width, epsilon)? })
     }
 
     pub fn rms_norm(&mut self, name: &str, width: i64, epsilon: f64) -> Result<Norm> {
-        Ok(Norm { gain: self.tensor(&format!("{name}.weight"), &[width])?, bias: None, epsilon })
+        Ok(Norm::rms(self.tensor(&format!("{name}.weight"), &[width])?, epsilon))
     }
 
     /// A matrix `[out, in]`, which the file may hold as `[in, out]`.

@@ -8,6 +8,7 @@ pub(super) enum Class {
     Albert,
     Bert,
     DistilBert,
+    Gemma,
     Generic,
     Gpt2,
     GptNeoX,
@@ -26,6 +27,7 @@ impl Class {
             "BertTokenizer" | "ConvBertTokenizer" | "ElectraTokenizer" | "MobileBertTokenizer" => Self::Bert,
             "DistilBertTokenizer" => Self::DistilBert,
             "PreTrainedTokenizer" | "TokenizersBackend" => Self::Generic,
+            "GemmaTokenizer" => Self::Gemma,
             "GPT2Tokenizer" => Self::Gpt2,
             "GPTNeoXTokenizer" => Self::GptNeoX,
             "LlamaTokenizer" => Self::Llama,
@@ -41,6 +43,7 @@ impl Class {
             Self::Albert => "AlbertTokenizer",
             Self::Bert => "BertTokenizer",
             Self::DistilBert => "DistilBertTokenizer",
+            Self::Gemma => "GemmaTokenizer",
             Self::Generic => "PreTrainedTokenizerFast",
             Self::Gpt2 => "GPT2Tokenizer",
             Self::GptNeoX => "GPTNeoXTokenizer",
@@ -57,7 +60,9 @@ impl Class {
             "bert" | "distilbert" => Self::Bert,
             "gpt2" => Self::Gpt2,
             "gpt_neox" => Self::GptNeoX,
-            "llama" => Self::Generic,
+            "gemma2" | "gemma3" | "gemma3_text" => Self::Gemma,
+            "llama" | "modernbert" => Self::Generic,
+            "qwen3" => Self::Qwen2,
             "roberta" => Self::Roberta,
             "xlm-roberta" => Self::XlmRoberta,
             _ => return None,
@@ -75,6 +80,7 @@ impl Class {
         match (declared, config["model_type"].as_str()) {
             // So many of these declare the wrong class that `transformers` ignores it.
             (_, Some("qwen2")) => Ok(Self::Qwen2),
+            (_, Some("mistral" | "olmo2")) => Ok(Self::Generic),
             (Some(name), _) => match Self::named(name) {
                 Some(Self::Llama) if file.is_some_and(is_byte_level) => Ok(Self::Generic),
                 class => class.ok_or_else(|| name.to_owned()),
@@ -88,18 +94,20 @@ impl Class {
 
     /// The token that this class uses for a role, such as `mask_token`, if the options name none.
     pub fn usual_token(self, role: &str) -> Option<&'static str> {
-        use Class::{Albert, Bert, DistilBert, Gpt2, GptNeoX, Llama, Qwen2, Roberta, XlmRoberta};
+        use Class::{Albert, Bert, DistilBert, Gemma, Gpt2, GptNeoX, Llama, Qwen2, Roberta, XlmRoberta};
         Some(match (self, role.strip_suffix("_token")?) {
             (Albert | Bert | DistilBert, "cls") | (Albert, "bos") => "[CLS]",
             (Albert | Bert | DistilBert, "sep") | (Albert, "eos") => "[SEP]",
             (Albert | Bert | DistilBert, "mask") => "[MASK]",
             (Bert | DistilBert, "unk") => "[UNK]",
             (Bert | DistilBert, "pad") => "[PAD]",
-            (Albert | Llama | Roberta | XlmRoberta, "unk") => "<unk>",
-            (Albert | Roberta | XlmRoberta, "pad") => "<pad>",
+            (Albert | Gemma | Llama | Roberta | XlmRoberta, "unk") => "<unk>",
+            (Albert | Gemma | Roberta | XlmRoberta, "pad") => "<pad>",
             (Roberta | XlmRoberta, "bos" | "cls") | (Llama, "bos") => "<s>",
             (Roberta | XlmRoberta, "eos" | "sep") | (Llama, "eos") => "</s>",
-            (Roberta | XlmRoberta, "mask") => "<mask>",
+            (Gemma | Roberta | XlmRoberta, "mask") => "<mask>",
+            (Gemma, "bos") => "<bos>",
+            (Gemma, "eos") => "<eos>",
             (Gpt2 | GptNeoX, "bos" | "eos" | "unk") | (Qwen2, "eos" | "unk" | "pad") => END_OF_TEXT,
             (GptNeoX, "pad") => "<|padding|>",
             _ => return None,

@@ -50,6 +50,7 @@ fn normalizer(class: Class, options: &Options, file: &Value) -> Result<Value> {
             json!({ "type": "Sequence", "normalizers": steps })
         }
         Class::XlmRoberta => character_map(file).unwrap_or_default(),
+        Class::Gemma => replace(" ", "▁"),
         Class::GptNeoX | Class::Qwen2 => json!({ "type": "NFC" }),
         _ => Value::Null,
     })
@@ -65,6 +66,8 @@ fn pre_tokenizer_and_decoder(class: Class, options: &Options) -> Result<[Value; 
             json!({ "type": "ByteLevel", "add_prefix_space": space, "trim_offsets": true, "use_regex": use_regex }),
         )
     };
+    let steps = [replace("▁", " "), json!({ "type": "ByteFallback" }), json!({ "type": "Fuse" })];
+    let with_byte_fallback = json!({ "type": "Sequence", "decoders": steps });
     Ok(match class {
         Class::Bert | Class::DistilBert => [
             json!({ "type": "BertPreTokenizer" }),
@@ -81,9 +84,12 @@ fn pre_tokenizer_and_decoder(class: Class, options: &Options) -> Result<[Value; 
                 _ if options.flag("legacy", false)? => "always",
                 _ => "first",
             };
-            let steps = [replace("▁", " "), json!({ "type": "ByteFallback" }), json!({ "type": "Fuse" })];
-            [metaspace(scheme, false), json!({ "type": "Sequence", "decoders": steps })]
+            [metaspace(scheme, false), with_byte_fallback]
         }
+        Class::Gemma => [
+            json!({ "type": "Split", "pattern": { "String": " " }, "behavior": "MergedWithPrevious", "invert": false }),
+            with_byte_fallback,
+        ],
         Class::Qwen2 => {
             let words = json!({ "type": "Split", "pattern": { "Regex": QWEN2_WORDS }, "behavior": "Isolated", "invert": false });
             [sequence([words, bytes(false)?]), bytes(true)?]
@@ -129,7 +135,9 @@ pub(super) fn set_frame(
     let frame = match class {
         Class::Roberta => roberta("cls_token", "sep_token")?,
         Class::XlmRoberta => roberta("bos_token", "eos_token")?,
-        Class::Albert | Class::Generic | Class::Gpt2 | Class::Llama | Class::Qwen2 if !stored.is_null() => {
+        Class::Albert | Class::Gemma | Class::Generic | Class::Gpt2 | Class::Llama | Class::Qwen2
+            if !stored.is_null() =>
+        {
             stored.clone()
         }
         Class::Albert | Class::Bert | Class::DistilBert => {

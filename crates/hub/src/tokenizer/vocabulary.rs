@@ -91,11 +91,15 @@ pub(super) fn model(class: Class, options: &Options, mut stored: Value) -> Resul
             builder.unk_token(unknown.to_owned()).build().map(ModelWrapper::from).map_err(damaged)
         }
         _ => {
-            let (vocabulary, is_llama) = (take::<Vocab>(&mut stored, "vocab")?, class == Class::Llama);
-            let builder = BPE::builder().vocab_and_merges(vocabulary, merges(&mut stored)?);
+            let (vocabulary, has_bytes) =
+                (take::<Vocab>(&mut stored, "vocab")?, matches!(class, Class::Gemma | Class::Llama));
+            let mut builder = BPE::builder().vocab_and_merges(vocabulary, merges(&mut stored)?);
+            if let Some(unknown) = options.token("unk_token").filter(|_| class == Class::Gemma) {
+                builder = builder.unk_token(unknown.to_owned());
+            }
             builder
-                .fuse_unk(is_llama)
-                .byte_fallback(is_llama)
+                .fuse_unk(has_bytes)
+                .byte_fallback(has_bytes)
                 .build()
                 .map(ModelWrapper::from)
                 .map_err(damaged)

@@ -175,6 +175,10 @@ impl Architecture {
         }
         training.copies.iter().for_each(|[key, source]| config[key] = config[source].clone());
         self.settings.iter().for_each(|(key, value)| config[key] = json!(value));
+        let head_width = config["head_dim"].as_u64().unwrap_or((self.width / self.heads) as u64);
+        for &key in training.head_widths.iter().filter(|&&key| !self.settings.contains_key(key)) {
+            config[key] = head_width.into();
+        }
 
         // RoBERTa keeps its first positions for padding.
         let (loaded, _) = outline(&config).map_err(in_model_table)?;

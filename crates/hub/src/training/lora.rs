@@ -182,7 +182,7 @@ impl Checkpoint {
             "target_modules": targets, "fan_in_fan_out": is_transposed,
             "modules_to_save": (!heads.is_empty()).then_some(heads), "inference_mode": true,
         });
-        tensors.rename(|name| Some(format!("base_model.model.{name}")));
+        tensors.rename(|name| Some(format!("{}{name}", adapter::WRAPPER)));
         tensors.write(&folder.join(adapter::WEIGHTS))?;
         write_file(&folder.join(adapter::CONFIG), format!("{config:#}\n").as_bytes())
     }

@@ -224,7 +224,7 @@ impl<'a> Scorer<'a> {
         let logits = Tensor::f_einsum("cbd,bkd->cbk", &[features, rows], None::<i64>)?;
         let logits =
             head.logits.bias.iter().try_fold(logits, |logits, bias| logits.f_add(&bias.f_take(&flat)?))?;
-        Ok(logits.f_unflatten(2, &classes.size()[1..])?)
+        head.capped(logits.f_unflatten(2, &classes.size()[1..])?, backward)
     }
 
     /// From each token's log-probability, `[copy, input, side, alternative, token]`, to each side's.

@@ -17,7 +17,7 @@ use crate::{
     prompts::Side,
 };
 use data::Result;
-use model::{AttentionMask, Backward, Detail, Model, Part, Rotation, Site, convert::to_tensor, gather};
+use model::{AttentionMask, Backward, Detail, Model, Part, Rotations, Site, convert::to_tensor};
 
 pub(super) const PROJECTED: [Part; 3] = [Part::Queries, Part::Keys, Part::Values];
 
@@ -45,8 +45,10 @@ pub(super) struct Batch<'a> {
     /// `[P, B, N, 1]`: 1 at the tokens of each span.
     pub spans: Tensor,
     attention_mask: AttentionMask,
-    rotation: Option<Rotation>,
+    rotations: Rotations,
     readout: Tensor,
+    /// `[B, N]`, if there is any padding.
+    is_real: Option<Tensor>,
     pub scorer: Scorer<'a>,
     pub divergence: Scorer<'a>,
     /// The objective in the clean run and in the corrupted one, `[1, B]`.
@@ -94,24 +96,33 @@ impl<'a> Batch<'a> {
             .filter(|_| model.can_skip_prefix())
             .unwrap_or(0);
         let (input, (inputs, positions)) = (model.input(prompts)?, prompts.mask.dim());
-        let (rotation, attention_mask) = (model.rotation(&input)?, model.attention_mask(&input)?);
+        let (rotations, attention_mask) =
+            (Rotations::new(model, &input)?, AttentionMask::new(model, &input)?);
+        let is_real = input.mask.as_ref().map(|mask| mask.f_slice(1, first, None, 1)).transpose()?;
         let hooks = Hooks::new(model, input);
 
         let corrupted = |site| chunk.incoming(Side::Clean, site);
         let recorded = |site| crop(&corrupted(site)?, site, first);
         let (mut stream, mut heads) =
-            (Stream::new(model, &hooks, &recorded(Site::Embedding)?, Backward::Gradient), Vec::new());
+            (Stream::new(model, graph, &hooks, &recorded(Site::Embedding)?, Backward::Gradient), Vec::new());
         for layer in 1..=model.layers() {
             let site = |part| Site::Layer(layer, part);
             let (attention, outputs) = (&model.block(layer).attention, recorded(site(Part::HeadOutputs))?);
-            // What was recorded has had its hook, and the stream applies that hook itself.
-            stream.push(match hooks.want(site(Part::AttentionOutput)) {
+            // What was recorded has had its norm and its hook, and the stream applies those itself.
+            stream.push(match stream.acts_on_output(2 * layer - 1) {
                 true => attention.output.apply(&attention.merge_heads(&outputs)?)?,
                 false => recorded(site(Part::AttentionOutput))?,
             })?;
-            stream.push(recorded(site(Part::FeedForwardOutput))?)?;
+            stream.push(match stream.acts_on_output(2 * layer) {
+                true => model
+                    .block(layer)
+                    .feed_forward
+                    .down
+                    .apply(&recorded(Site::Detail(layer, Detail::Neurons))?)?,
+                false => recorded(site(Part::FeedForwardOutput))?,
+            })?;
             let keys = corrupted(site(Part::Keys))?;
-            let keys = Rotation::apply(rotation.as_ref(), &keys)?;
+            let keys = rotations.apply(attention, &keys)?;
             let prefix = |all: Tensor| all.f_narrow(2, 0, first)?.f_contiguous();
             heads.push(CorruptedHeads {
                 inputs: PROJECTED.into_iter().map(|part| recorded(site(part))).collect::<Result<_>>()?,
@@ -139,7 +150,8 @@ impl<'a> Batch<'a> {
             neurons: neuron_sites(model, graph).map(recorded).collect::<Result<_>>()?,
             spans: later(&to_tensor(spans.view(), model.device())?)?.f_unsqueeze(3)?,
             attention_mask: attention_mask.map(later)?,
-            rotation: rotation.map(|rotation| rotation.map(later)).transpose()?,
+            rotations: rotations.map(later)?,
+            is_real,
             readout: to_tensor(prompts.readouts.view(), model.device())?.f_sub_scalar(first)?,
             scorer: Scorer::new(model, objective, &answers, &clean.states)?
                 .with(chunk.scorer.custom.as_ref()),
@@ -171,16 +183,16 @@ impl<'a> Batch<'a> {
         let inputs =
             PROJECTED.into_iter().zip(inputs).map(|(part, input)| hooked(part, input.shallow_clone()));
         let inputs = inputs.collect::<Result<Vec<_>>>()?;
-        let rotate = |x| Rotation::apply(self.rotation.as_ref(), x);
+        let rotate = |x| self.rotations.apply(attention, x);
         let whole = |prefix: &Tensor, own: &Tensor| {
             let prefix = prefix.f_expand([&own.size()[..2], &[-1; 4]].concat(), false)?;
             Tensor::f_cat(&[&prefix, own], -2)
         };
         let [keys, values] = &self.heads[layer - 1].prefix;
         let scores = attention.scores(&rotate(&inputs[0])?, &whole(keys, &rotate(&inputs[1])?)?, None)?;
-        let mut scores = self.attention_mask.apply(scores)?;
+        let mut scores = self.attention_mask.apply(attention, scores)?;
         if self.hooks.want(Site::Layer(layer, Part::Scores)) {
-            scores = self.attention_mask.apply(hooked(Part::Scores, scores)?)?;
+            scores = self.attention_mask.apply(attention, hooked(Part::Scores, scores)?)?;
         }
         let pattern = hooked(Part::Pattern, attention.pattern(&scores)?)?;
         let mixed = attention.mix(&pattern, &whole(values, &inputs[2])?, None)?;
@@ -196,7 +208,11 @@ impl<'a> Batch<'a> {
     /// The final states, `[C × B, read-out, D]`, from the stream that the logits read.
     pub fn finish(&self, stream: &Tensor, backward: Backward) -> Result<Tensor> {
         let readout = self.readout.f_repeat([stream.size4()?.0, 1])?;
-        let states = self.model.normalise(&gather(&stream.f_flatten(0, 1)?, &readout)?, backward)?;
-        self.hooks.at(Site::Detail(self.model.layers(), Detail::FinalNorm), states)
+        self.model.final_states(&stream.f_flatten(0, 1)?, [Some(&readout), self.is_real.as_ref()], |states| {
+            self.hooks.at(
+                Site::Detail(self.model.layers(), Detail::FinalNorm),
+                self.model.normalise(states, backward)?,
+            )
+        })
     }
 }

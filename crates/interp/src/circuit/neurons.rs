@@ -18,14 +18,14 @@ pub(super) const MAX_NEURONS: usize = 1000;
 /// Some neurons of one block.
 pub(super) struct Split {
     indices: Tensor,
-    /// What each writes, `[neuron, D]`.
-    directions: Tensor,
+    /// What each writes, `[neuron, D]`, before any norm on the block's output.
+    pub directions: Tensor,
 }
 
 impl Split {
     pub fn new(model: &Model, neurons: &[Node]) -> Result<Self> {
         let indices = Vec::from_iter(neurons.iter().map(|neuron| neuron.head as i64 - 1));
-        let directions = neurons.iter().map(|neuron| neuron.unit().directions(model));
+        let directions = neurons.iter().map(|neuron| neuron.unit().unnormed_directions(model));
         Ok(Self {
             indices: Tensor::f_from_slice(&indices)?.f_to_device(model.device())?,
             directions: Tensor::f_cat(&directions.collect::<Result<Vec<_>>>()?, 0)?,

@@ -67,7 +67,7 @@ impl<'a> Rewired<'a> {
                 .chain(batch.graph.neurons.iter().copied())
                 .collect(),
             changes: BTreeMap::new(),
-            live: Stream::new(batch.model, &batch.hooks, &batch.embedded, Backward::Gradient),
+            live: Stream::new(batch.model, batch.graph, &batch.hooks, &batch.embedded, Backward::Gradient),
             inputs: Vec::new(),
             hidden: Vec::new(),
         })
@@ -76,7 +76,7 @@ impl<'a> Rewired<'a> {
     /// The final states, `[C × B, read-out, D]`, from an embedding, `[C, B, N, D]`.
     pub fn run(&mut self, embedded: &Tensor, backward: Backward) -> Result<Tensor> {
         let batch = self.batch;
-        self.live = Stream::new(batch.model, &batch.hooks, embedded, backward);
+        self.live = Stream::new(batch.model, batch.graph, &batch.hooks, embedded, backward);
         self.send(Node::whole(0), embedded, &batch.corrupted.added[0], Ok)?;
         for layer in 1..=batch.model.layers() {
             data::interrupt::check()?;
@@ -152,7 +152,10 @@ impl<'a> Rewired<'a> {
             let input = model.feed_forward_input(block, &self.enter(whole)?, backward)?;
             let hidden = batch.hooks.neurons(&block.feed_forward, layer, &input, backward)?;
             let site = Site::Layer(layer, Part::FeedForwardOutput);
-            let mut output = batch.hooks.at(site, block.feed_forward.down.apply(&hidden)?)?;
+            let mut output = match self.live.acts_on_output(whole.stage) {
+                true => block.feed_forward.down.apply(&hidden)?,
+                false => batch.hooks.at(site, block.feed_forward.write(&hidden, backward)?)?,
+            };
             let mut corrupted = batch.corrupted.added[whole.stage].shallow_clone();
             if !neurons.is_empty() {
                 let split = Split::new(model, &neurons)?;
@@ -165,7 +168,7 @@ impl<'a> Rewired<'a> {
         }
         for neuron in neurons {
             if self.is_computed(neuron.stage, Some(neuron.head)) {
-                let (index, direction) = (neuron.head as i64 - 1, neuron.unit().directions(model)?);
+                let (index, direction) = (neuron.head as i64 - 1, Split::new(model, &[neuron])?.directions);
                 let input = model.feed_forward_input(block, &self.enter(neuron)?, backward)?;
                 let activation = one_neuron(&block.feed_forward, index)?.neurons(&input, backward)?;
                 let corrupted = batch.neurons[layer - 1].f_narrow(3, index, 1)?;
@@ -179,22 +182,25 @@ impl<'a> Rewired<'a> {
     fn attend(&mut self, layer: usize) -> Result<()> {
         let (batch, model, stage) = (self.batch, self.batch.model, 2 * layer - 1);
         let (block, corrupted) = (model.block(layer), &batch.heads[layer - 1]);
-        let attention = &block.attention;
+        let (attention, backward) = (&block.attention, self.live.backward);
         // The corrupted run's queries, keys and values serve unless they have had a hook, which would then act twice.
         let is_hooked = PROJECTED.iter().any(|&part| batch.hooks.want(Site::Layer(layer, part)));
         let shared = if self.edges == Edges::Kept && !is_hooked {
             corrupted.inputs.iter().map(Tensor::shallow_clone).collect()
         } else {
-            let normed =
-                model.attention_input(block, &self.background().after[stage - 1], self.live.backward)?;
-            PROJECTED.iter().map(|&part| attention.project(part, &normed)).collect::<Result<Vec<_>>>()?
+            let normed = model.attention_input(block, &self.background().after[stage - 1], backward)?;
+            PROJECTED
+                .iter()
+                .map(|&part| attention.project(part, &normed, backward))
+                .collect::<Result<Vec<_>>>()?
         };
         let mut inputs = Vec::new();
         for (port, shared) in Port::OF_HEADS.into_iter().zip(shared) {
             let own = shared.f_repeat([batch.versions(port), 1, 1, 1, 1, 1])?;
             for (head, _) in self.receivers(stage).filter(|receiver| receiver.1 == port) {
-                let normed = model.attention_input(block, &self.read(head, port)?, self.live.backward)?;
-                let projected = attention.project_head(PROJECTED[port as usize], head.head, &normed)?;
+                let normed = model.attention_input(block, &self.read(head, port)?, backward)?;
+                let projected =
+                    attention.project_head(PROJECTED[port as usize], head.head, &normed, backward)?;
                 own.f_get(head.span as i64)?.f_select(2, head.head as i64)?.f_copy_(&projected)?;
             }
             inputs.push(own);

@@ -17,7 +17,7 @@ use super::{
 };
 use crate::causal::{Experiment, chunk::Chunk};
 use data::{Error, Result};
-use model::{Backward, Detail, Model, Norm, Part, Site, Wiring, convert::to_array};
+use model::{Attention, Backward, Detail, Linear, Model, Norm, Part, Site, Wiring, convert::to_array};
 
 /// Multiplies `[C, T, K, D]` in place by a norm's Jacobian at `[C, B, N, D]`, or by its transpose.
 fn through_norm(
@@ -29,14 +29,13 @@ fn through_norm(
 ) -> Result<()> {
     let (mut vectors, at) =
         (vectors.f_view([-1, vectors.size4()?.2, vectors.size4()?.3])?, at.f_flatten(0, 2)?);
-    let mean = |x: &Tensor| x.f_mean_dim(-1, true, None);
-    let centred = if norm.bias.is_some() { at.f_sub(&mean(&at)?)? } else { at };
-    let scale = mean(&centred.f_square()?)?.f_add_scalar(norm.epsilon)?.f_rsqrt()?;
+    let centred = norm.centred(&at)?;
+    let scale = norm.variance(&centred)?.f_rsqrt()?;
     // A norm ignores a change along its own input, unless its scale is held; LayerNorm ignores one of the mean.
     let mut ignored =
         vec![if backward == Backward::Gradient { centred.f_mul(&scale)? } else { centred.f_zeros_like()? }];
-    ignored.extend(norm.bias.as_ref().map(|_| centred.f_ones_like()).transpose()?);
-    let (ignored, gain) = (Tensor::f_stack(&ignored, 1)?, scale.f_mul(&norm.gain)?.f_unsqueeze(1)?);
+    ignored.extend(norm.is_centred.then(|| centred.f_ones_like()).transpose()?);
+    let (ignored, gain) = (Tensor::f_stack(&ignored, 1)?, scale.f_mul(&norm.gain()?)?.f_unsqueeze(1)?);
     if transposed {
         drop(vectors.f_mul_(&gain)?);
     }
@@ -56,7 +55,14 @@ fn differences(batch: &Batch<'_>, chunk: &Chunk<'_>) -> Result<Tensor> {
         let outputs = at(Site::Layer(layer, Part::HeadOutputs))?;
         let matrices = model.block(layer).attention.output_by_head(&outputs)?;
         senders.push(Tensor::f_einsum("cbhne,hed->cbnhd", &[outputs, matrices], None::<i64>)?);
-        let block = at(Site::Layer(layer, Part::FeedForwardOutput))?;
+        let block = match batch.corrupted.acts_on_output(2 * layer) {
+            true => {
+                let down = &model.block(layer).feed_forward.down;
+                Linear { bias: None, packed: None, ..down.clone() }
+                    .apply(&at(Site::Detail(layer, Detail::Neurons))?)?
+            }
+            false => at(Site::Layer(layer, Part::FeedForwardOutput))?,
+        };
         match batch.graph.neurons_in(2 * layer) {
             [] => senders.push(block.f_unsqueeze(3)?),
             neurons => {
@@ -69,21 +75,56 @@ fn differences(batch: &Batch<'_>, chunk: &Chunk<'_>) -> Result<Tensor> {
     Ok(Tensor::f_cat(&senders, 3)?.f_flatten(1, 2)?)
 }
 
+/// From the gradient at each head's queries, keys or values, `[P, C, B, H, N, E]`, to the gradient at what that head
+/// alone reads, `[C, B, N, P, H, D]`. All heads read `input`, `[C, B, N, D]`.
+fn through_projection(
+    attention: &Attention,
+    part: Part,
+    gradient: &Tensor,
+    input: &Tensor,
+    backward: Backward,
+) -> Result<Tensor> {
+    let weight = attention.projection_by_head(part)?;
+    let pull = |equation, gradient: &Tensor| {
+        Tensor::f_einsum(equation, &[&gradient.f_to_kind(weight.kind())?, &weight], None::<i64>)?
+            .f_to_kind(Kind::Float)
+    };
+    let by_head = |gradient: &Tensor| Ok(pull("pcbhne,hed->cbnphd", gradient)?);
+    let Some((norm, gain)) = attention.norm_of(part).zip(attention.gain_by_head(part)?) else {
+        return by_head(gradient);
+    };
+
+    // These norms are RMSNorms.
+    let (unnormed, spans_heads) =
+        (attention.project_unnormed(part, input)?, attention.norm_spans_heads(part));
+    let variance = norm.variance(&unnormed)?;
+    let scale = if spans_heads { variance.f_mean_dim(-3, true, None)? } else { variance }.f_rsqrt()?;
+    let (normalized, gradient) = (unnormed.f_mul(&scale)?, gradient.f_mul(&gain)?.f_mul(&scale)?);
+    if backward == Backward::Relevance {
+        return by_head(&gradient);
+    }
+    // The norm ignores a change along its own input.
+    let along = gradient.f_mul(&normalized)?.f_mean_dim(-1, true, None)?;
+    if !spans_heads {
+        return by_head(&gradient.f_sub(&along.f_mul(&normalized)?)?);
+    }
+    let shared = pull("cbhne,hed->cbnd", &normalized)?.f_div_scalar(attention.heads)?;
+    let ignored = Tensor::f_einsum("pcbhn,cbnd->cbnphd", &[along.f_squeeze_dim(-1)?, shared], None::<i64>)?;
+    Ok(by_head(&gradient)?.f_sub(&ignored)?)
+}
+
 /// From the gradients at a layer's queries, keys and values to those at each one's own stream, `[C, T, R, D]`.
 fn head_gradients(model: &Model, layer: usize, gradients: &[Tensor], live: &Stream<'_>) -> Result<Tensor> {
-    let (block, mut ports) = (model.block(layer), Vec::new());
+    let (block, stream, mut ports) = (model.block(layer), &live.after[2 * layer - 2], Vec::new());
+    let input = model.attention_input(block, stream, live.backward)?;
     for (part, gradient) in PROJECTED.into_iter().zip(gradients) {
-        let weight = block.attention.projection_by_head(part)?;
-        let pulled = Tensor::f_einsum(
-            "pcbhne,hed->cbnphd",
-            &[gradient.f_to_kind(weight.kind())?, weight],
-            None::<i64>,
-        )?;
-        ports.push(pulled.f_to_kind(Kind::Float)?.f_flatten(3, 4)?);
+        ports.push(
+            through_projection(&block.attention, part, gradient, &input, live.backward)?.f_flatten(3, 4)?,
+        );
     }
     let all = Tensor::f_cat(&ports, 3)?.f_flatten(1, 2)?;
-    if model.wiring != Wiring::PostNorm {
-        through_norm(&block.attention_norm, &live.after[2 * layer - 2], &all, true, live.backward)?;
+    if let Some(norm) = block.attention_norm.as_ref().filter(|_| model.wiring != Wiring::PostNorm) {
+        through_norm(norm, stream, &all, true, live.backward)?;
     }
     Ok(all)
 }
@@ -119,8 +160,9 @@ fn products(
     let _untracked = tch::no_grad_guard();
     // The differences as they arrive at the present stage. Norms and hooks on the way change them, at each share
     // in its own way.
-    let copies =
-        if model.wiring == Wiring::PostNorm || batch.hooks.act_on_stream { shares.len() as i64 } else { 1 };
+    let has_norms = (1..graph.last_stage())
+        .any(|stage| norm_after(model, stage).or(pass.live.output_norm(stage)).is_some());
+    let copies = if has_norms || batch.hooks.act_on_stream { shares.len() as i64 } else { 1 };
     let carried = if pass.live.is_plain_sum() {
         differences.shallow_clone()
     } else {
@@ -143,9 +185,12 @@ fn products(
             break;
         }
         let (live, hooks) = (&pass.live, &batch.hooks);
+        let nodes = written(stage + 1)?.f_slice(2, graph.senders_before(stage) as i64, None, 1)?;
+        if let Some(norm) = live.output_norm(stage) {
+            through_norm(norm, &live.added[stage], &nodes, false, backward)?;
+        }
         if let Some(site) = summed_heads(stage).filter(|&site| hooks.want(site)) {
-            let heads = carried.f_narrow(2, graph.senders_before(stage) as i64, graph.heads as i64)?;
-            hooks.carry(site, &live.added[stage], &heads)?;
+            hooks.carry(site, &live.normed_output(stage, &[])?, &nodes)?;
         }
         if let Some(norm) = norm_after(model, stage) {
             through_norm(norm, &live.sum(stage)?, &written(stage + 1)?, false, backward)?;

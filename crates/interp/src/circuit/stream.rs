@@ -2,7 +2,10 @@
 
 use tch::Tensor;
 
-use super::hooks::{Hooks, stream_after, summed_heads};
+use super::{
+    graph::Graph,
+    hooks::{Hooks, stream_after, summed_heads},
+};
 use data::Result;
 use model::{Backward, Model, Norm, Wiring};
 
@@ -11,9 +14,11 @@ pub(super) type Change<'a> = (usize, &'a Tensor, Tensor);
 
 pub(super) struct Stream<'a> {
     model: &'a Model,
+    /// Whether some neurons are nodes.
+    has_neurons: bool,
     hooks: Hooks<'a>,
     pub backward: Backward,
-    /// Each stage's output. That of attention has not had its hook yet.
+    /// Each stage's output, before its [`Stream::output_norm`]. Attention's output has not had its hook yet.
     pub added: Vec<Tensor>,
     /// The stream after each stage.
     pub after: Vec<Tensor>,
@@ -21,10 +26,8 @@ pub(super) struct Stream<'a> {
 
 /// The norm that the stream itself goes through after a stage.
 pub(super) fn norm_after(model: &Model, stage: usize) -> Option<&Norm> {
-    (model.wiring == Wiring::PostNorm && stage > 0).then(|| {
-        let block = model.block(stage.div_ceil(2));
-        if stage % 2 == 1 { &block.attention_norm } else { &block.feed_forward_norm }
-    })
+    let block = (model.wiring == Wiring::PostNorm && stage > 0).then(|| model.block(stage.div_ceil(2)))?;
+    if stage % 2 == 1 { block.attention_norm.as_ref() } else { block.feed_forward_norm.as_ref() }
 }
 
 /// Whether the embedding is added again after a stage.
@@ -38,9 +41,22 @@ fn add(sum: &Tensor, changes: &[Change<'_>]) -> Result<Tensor> {
 }
 
 impl<'a> Stream<'a> {
-    pub fn new(model: &'a Model, hooks: &Hooks<'a>, embedded: &Tensor, backward: Backward) -> Self {
+    pub fn new(
+        model: &'a Model,
+        graph: &Graph,
+        hooks: &Hooks<'a>,
+        embedded: &Tensor,
+        backward: Backward,
+    ) -> Self {
         let start = || vec![embedded.shallow_clone()];
-        Self { model, hooks: hooks.clone(), backward, added: start(), after: start() }
+        Self {
+            model,
+            has_neurons: !graph.neurons.is_empty(),
+            hooks: hooks.clone(),
+            backward,
+            added: start(),
+            after: start(),
+        }
     }
 
     /// Adds the next stage's output.
@@ -56,15 +72,37 @@ impl<'a> Stream<'a> {
         self.changed_sum(stage, &self.after[stage - 1], &[])
     }
 
-    fn changed_sum(&self, stage: usize, before: &Tensor, changes: &[Change<'_>]) -> Result<Tensor> {
-        match summed_heads(stage).filter(|&site| self.hooks.want(site)) {
-            Some(site) => Ok(before.f_add(&self.hooks.at(site, add(&self.added[stage], changes)?)?)?),
-            None => add(&before.f_add(&self.added[stage])?, changes),
+    /// The norm on the sum of a stage's nodes. A feed-forward block that is one node applies its norm itself.
+    pub fn output_norm(&self, stage: usize) -> Option<&'a Norm> {
+        let block = (stage > 0).then(|| self.model.block(stage.div_ceil(2)))?;
+        match stage % 2 {
+            1 => block.attention.output_norm.as_ref(),
+            _ => block.feed_forward.output_norm.as_ref().filter(|_| self.has_neurons),
         }
     }
 
+    /// Whether a norm or a hook stands between the sum of a stage's nodes and the stream.
+    pub fn acts_on_output(&self, stage: usize) -> bool {
+        self.output_norm(stage).is_some() || summed_heads(stage).is_some_and(|site| self.hooks.want(site))
+    }
+
+    /// The sum of a stage's nodes after its [`Stream::output_norm`].
+    pub fn normed_output(&self, stage: usize, changes: &[Change<'_>]) -> Result<Tensor> {
+        Norm::apply_any(self.output_norm(stage), &add(&self.added[stage], changes)?, self.backward)
+    }
+
+    fn changed_sum(&self, stage: usize, before: &Tensor, changes: &[Change<'_>]) -> Result<Tensor> {
+        if !self.acts_on_output(stage) {
+            return add(&before.f_add(&self.added[stage])?, changes);
+        }
+        let output = self.normed_output(stage, changes)?;
+        Ok(before.f_add(
+            &summed_heads(stage).into_iter().try_fold(output, |output, site| self.hooks.at(site, output))?,
+        )?)
+    }
+
     pub fn normed(&self, stage: usize, sum: Tensor) -> Result<Tensor> {
-        norm_after(self.model, stage).iter().try_fold(sum, |sum, norm| norm.apply(&sum, self.backward))
+        Norm::apply_any(norm_after(self.model, stage), &sum, self.backward)
     }
 
     /// From a stage's sum to the next stage's input: through any norm, hook and injection.
@@ -73,9 +111,14 @@ impl<'a> Stream<'a> {
         Ok(if injects_after(self.model, stage) { stream.f_add(embedded)? } else { stream })
     }
 
-    /// Whether an output reaches later stages by addition alone.
-    pub fn is_plain_sum(&self) -> bool {
+    /// Whether what is added to the stream reaches later stages as it is.
+    fn is_sum(&self) -> bool {
         self.model.wiring != Wiring::PostNorm && !self.model.injection && !self.hooks.act_on_stream
+    }
+
+    /// Whether a node's output reaches later stages by addition alone.
+    pub fn is_plain_sum(&self) -> bool {
+        self.is_sum() && (1..=2 * self.model.layers()).all(|stage| self.output_norm(stage).is_none())
     }
 
     /// The stream after `stages` stages, had some outputs been changed and all others stayed as they are. Norms and hooks
@@ -83,6 +126,20 @@ impl<'a> Stream<'a> {
     pub fn changed(&self, stages: usize, changes: &[Change<'_>]) -> Result<Tensor> {
         if changes.is_empty() || self.is_plain_sum() {
             return add(&self.after[stages - 1], changes);
+        } else if self.is_sum() {
+            // Only the stages that have changed need their norms again.
+            let mut by_stage = changes.chunk_by(|one, next| one.0 == next.0);
+            return by_stage.try_fold(
+                self.after[stages - 1].shallow_clone(),
+                |stream, changes| match changes[0].0 {
+                    stage if self.output_norm(stage).is_some() => {
+                        let change =
+                            self.normed_output(stage, changes)?.f_sub(&self.normed_output(stage, &[])?)?;
+                        Ok(stream.f_add(&change)?)
+                    }
+                    _ => add(&stream, changes),
+                },
+            );
         }
         let of_stage = |stage| {
             let before = |stage| changes.partition_point(|change| change.0 < stage);

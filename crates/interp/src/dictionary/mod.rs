@@ -100,8 +100,9 @@ impl Dictionary {
                 coder.b_dec = coder.b_dec.f_add(&w_skip.f_matmul(bias)?)?;
             }
         }
-        coder.w_enc = coder.w_enc.f_mul(&norm.gain.f_unsqueeze(1)?)?;
-        coder.w_skip = coder.w_skip.as_ref().map(|w_skip| w_skip.f_mul(&norm.gain)).transpose()?;
+        coder.w_enc = coder.w_enc.f_mul(&norm.gain()?.f_unsqueeze(1)?)?;
+        let gain = norm.gain()?;
+        coder.w_skip = coder.w_skip.as_ref().map(|w_skip| w_skip.f_mul(&gain)).transpose()?;
         Ok(())
     }
 

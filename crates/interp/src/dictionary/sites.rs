@@ -50,17 +50,20 @@ pub(super) fn locate<'a>(model: &'a Model, name: &str) -> Result<Location<'a>> {
     );
     let (block, is_pre_norm) = (model.block(layer), model.wiring != Wiring::PostNorm);
     let plain = |site| Ok(Location { site, norm: None });
-    let after = |detail, norm| Ok(Location { site: Site::Detail(layer, detail), norm: Some(norm) });
+    let after = |detail, norm| {
+        let site = Site::Detail(layer, detail);
+        model.check(site).map(|()| Location { site, norm })
+    };
     match within.strip_suffix(".output").unwrap_or(&within) {
         "" | "output" | "hook_out" => plain(Site::stream(layer)),
         "input" | "hook_in" => plain(Site::stream(layer - 1)),
         "hook_mlp_in" if model.wiring == Wiring::Parallel => plain(Site::stream(layer - 1)),
         "hook_mlp_in" => plain(Site::Detail(layer, Detail::ResidualMid)),
         "mlp.input" | "mlp.hook_in" | "pre_feedforward_layernorm" if is_pre_norm => {
-            after(Detail::FeedForwardInputNormalized, &block.feed_forward_norm)
+            after(Detail::FeedForwardInputNormalized, block.feed_forward_norm.as_ref())
         }
         "attn.input" | "attention.input" | "self_attn.input" if is_pre_norm => {
-            after(Detail::AttentionInputNormalized, &block.attention_norm)
+            after(Detail::AttentionInputNormalized, block.attention_norm.as_ref())
         }
         "mlp" | "mlp.hook_out" | "post_feedforward_layernorm" => {
             plain(Site::Layer(layer, Part::FeedForwardOutput))

@@ -9,7 +9,7 @@ use data::{
     Result,
     error::{require, usage},
 };
-use model::{Model, Module, NamedParameter};
+use model::{Head, Model, Module, NamedParameter};
 
 const REMEDY: &str = "compare two models of one shape, such as a model and its fine-tune";
 
@@ -77,21 +77,17 @@ fn check_run_alike(before: &Model, after: &Model) -> Result<()> {
 }
 
 fn check_shapes(before: &Model, after: &Model) -> Result<()> {
-    let describe = |model: &Model| {
-        [
-            ("depth", model.layers().to_string()),
-            ("number of blocks", model.blocks.len().to_string()),
-            ("width", model.width().to_string()),
-            ("number of heads", model.heads().to_string()),
-            ("number of neurons", model.neurons().to_string()),
-            ("place of the norms", format!("{:?}", model.wiring)),
-            ("activation function", format!("{:?}", model.blocks[0].feed_forward.nonlinearity)),
-            ("causal mask", model.is_causal().to_string()),
-            ("input injection", model.injection.to_string()),
-            ("order of shared blocks", format!("{:?}", model.block_of)),
-        ]
-    };
-    match describe(before).into_iter().zip(describe(after)).find(|(old, new)| old != new) {
+    // Mixed models take the later model's settings, so the earlier model must have the same ones.
+    let of_heads =
+        before.head.as_ref().ok().zip(after.head.as_ref().ok()).filter(|(old, new)| old.output == new.output);
+    let of_heads = of_heads.map(|(old, new)| {
+        let describe = |head: &Head| {
+            let cap = head.soft_cap.map_or("no cap".to_owned(), |cap| format!("a cap of {cap}"));
+            ("their heads", if head.reads_mean { "mean pooling".to_owned() } else { cap })
+        };
+        (describe(old), describe(new))
+    });
+    match before.settings().into_iter().zip(after.settings()).chain(of_heads).find(|(old, new)| old != new) {
         Some(((setting, old), (_, new))) => {
             Err(usage!("the models differ in {setting}, {old} against {new}; {REMEDY}"))
         }

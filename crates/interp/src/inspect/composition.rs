@@ -74,9 +74,15 @@ impl Units {
         let chosen = |all: Tensor| {
             all.f_narrow(0, heads.start as i64 - 1, heads.len() as i64)?.f_to_kind(tch::Kind::Float)
         };
-        let input = |part| read(model, stage, chosen(attention.projection_by_head(part)?)?);
+        let input = |part| {
+            let (rows, gain) = (attention.projection_by_head(part)?, attention.gain_by_head(part)?);
+            let rows = gain.iter().try_fold(rows, |rows, gain| rows.f_mul(&gain.f_transpose(1, 2)?))?;
+            read(model, stage, chosen(rows)?)
+        };
         let (queries, keys, values) = (input(Part::Queries)?, input(Part::Keys)?, input(Part::Values)?);
-        let outputs = written(model, stage, &chosen(attention.output_by_head(&values)?)?)?;
+        let outputs =
+            attention.output_norm.iter().try_fold(chosen(attention.output_by_head(&values)?)?, through)?;
+        let outputs = written(model, stage, &outputs)?;
         Ok(Self {
             units: heads.clone().map(|head| Unit::Head { layer, head }).collect(),
             writes: Factored::new(&outputs, &values)?,

@@ -17,14 +17,14 @@ pub(super) fn reads(model: &Model, reader: usize, writer: usize) -> bool {
 }
 
 /// The norm before a stage's block; in a post-norm model, the norm after it.
-fn norm_at(model: &Model, stage: usize) -> &Norm {
+fn norm_at(model: &Model, stage: usize) -> Option<&Norm> {
     let block = model.block(stage.div_ceil(2));
-    if stage % 2 == 1 { &block.attention_norm } else { &block.feed_forward_norm }
+    if stage % 2 == 1 { block.attention_norm.as_ref() } else { block.feed_forward_norm.as_ref() }
 }
 
 /// The norms that the stream itself passes at these stages. Only a post-norm model has any.
 pub(super) fn norms_on_stream(model: &Model, stages: std::ops::Range<usize>) -> impl Iterator<Item = &Norm> {
-    stages.filter(|_| model.wiring == Wiring::PostNorm).map(|stage| norm_at(model, stage))
+    stages.filter(|_| model.wiring == Wiring::PostNorm).filter_map(|stage| norm_at(model, stage))
 }
 
 /// A map's matrix in f32, `[out, in]`.
@@ -36,23 +36,22 @@ pub(super) fn centred(values: &Tensor, axis: i64) -> Result<Tensor> {
     Ok(values.f_sub(&values.f_mean_dim(axis, true, None)?)?)
 }
 
-/// Directions without the part that a norm removes: LayerNorm subtracts their mean, and RMSNorm nothing.
-pub(super) fn visible_to(norm: &Norm, directions: &Tensor) -> Result<Tensor> {
-    if norm.bias.is_some() { centred(directions, -1) } else { Ok(directions.shallow_clone()) }
-}
-
 /// Directions, `[…, width]`, after a norm.
 pub(super) fn through(directions: Tensor, norm: &Norm) -> Result<Tensor> {
-    Ok(visible_to(norm, &directions)?.f_mul(&norm.gain)?)
+    norm.carry(&directions)
 }
 
 /// The directions that a stage's block writes, without the part that no later block can read.
 pub(super) fn written(model: &Model, stage: usize, directions: &Tensor) -> Result<Tensor> {
-    visible_to(norm_at(model, stage), directions)
+    // Every block's norm is of one kind, but a block may lack its norm.
+    let norm = norm_at(model, stage).or(norm_at(model, stage.next_multiple_of(2)));
+    norm.map_or_else(|| Ok(directions.shallow_clone()), |norm| norm.centred(directions))
 }
 
 /// Rows of a block's input matrix, `[…, width]`, with any norm before the block folded in.
 pub(super) fn read(model: &Model, stage: usize, rows: Tensor) -> Result<Tensor> {
-    let norm = norm_at(model, stage);
-    if model.wiring == Wiring::PostNorm { Ok(rows) } else { visible_to(norm, &rows.f_mul(&norm.gain)?) }
+    let Some(norm) = norm_at(model, stage).filter(|_| model.wiring != Wiring::PostNorm) else {
+        return Ok(rows);
+    };
+    norm.centred(&rows.f_mul(&norm.gain()?)?)
 }

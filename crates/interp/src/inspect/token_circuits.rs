@@ -70,7 +70,7 @@ impl SourceTokens {
                 .try_fold(stream, |stream, norm| norm.apply(&stream, Backward::Gradient))?;
             let read = model.attention_input(block, &stream, Backward::Gradient)?.f_squeeze_dim(1)?;
             for (part, pieces) in [Part::Queries, Part::Keys, Part::Values].into_iter().zip(&mut pieces) {
-                pieces.push(block.attention.project_head(part, head - 1, &read)?);
+                pieces.push(block.attention.project_head(part, head - 1, &read, Backward::Gradient)?);
             }
         }
         let [queries, keys, values] = pieces.map(|pieces| Tensor::f_cat(&pieces, 0));

@@ -23,9 +23,11 @@ pub struct Noise {
 }
 
 impl Noise {
-    /// `scale` times the standard deviation of the entries of a model's table of token embeddings.
+    /// `scale` times the standard deviation of the entries of a model's token embeddings, as they enter the stream.
     pub fn deviation(model: &Model, scale: f64) -> Result<f64> {
-        Ok(scale * model.embedding.tokens.f_to_kind(Kind::Float)?.f_std(true)?.f_double_value(&[])?)
+        Ok(scale
+            * model.embedding.scale
+            * model.embedding.tokens.f_to_kind(Kind::Float)?.f_std(true)?.f_double_value(&[])?)
     }
 
     /// `[noised token, feature]`. It depends on the prompt's tokens, and not on the prompt's place in a file. Each

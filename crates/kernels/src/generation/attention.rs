@@ -12,16 +12,19 @@ use crate::{
     simd::{Isa, kernel},
 };
 use data::Result;
-use model::{Attention, CachedStep};
+use model::CachedStep;
 
 /// Waking a thread is worth it for this many pairs of a query and a key.
 const LEAST_SHARE: usize = 256;
 
 #[derive(Clone, Copy)]
 pub(super) struct Heads {
-    count: usize,
-    width: usize,
-    scale: f32,
+    pub count: usize,
+    pub width: usize,
+    pub scale: f32,
+    /// The most keys that a query sees, its own included.
+    pub window: usize,
+    pub soft_cap: Option<f32>,
 }
 
 /// What the heads read.
@@ -41,14 +44,6 @@ struct Sources<'a> {
 }
 
 impl Heads {
-    pub fn of(attention: &Attention) -> Self {
-        Self {
-            count: attention.heads as usize,
-            width: attention.head_width as usize,
-            scale: attention.scale as f32,
-        }
-    }
-
     /// Adds the new keys and values to the cache, and returns the heads' outputs, `[B, N, H, E]`.
     pub fn attend<S: Isa>(
         self,
@@ -131,11 +126,17 @@ kernel! {
                 let query = &sources.queries[(row * heads.count + head) * heads.width..][..heads.width];
                 // Starting at the first real token keeps the order of the sums whatever the padding.
                 let first = is_padding.iter().take(column).take_while(|&&is_padding| is_padding).count();
+                let first = first.max((column + 1).saturating_sub(heads.window));
                 let seen = stored + first * heads.width..stored + (column + 1) * heads.width;
                 weights.clear();
                 for (key, other) in sources.keys[seen.clone()].chunks_exact(heads.width).zip(first..) {
                     let is_masked = other < column && is_padding.get(other) == Some(&true);
                     weights.push(if is_masked { f32::NEG_INFINITY } else { dot(simd, query, key) * heads.scale });
+                }
+                if let Some(cap) = heads.soft_cap {
+                    for score in weights.iter_mut().filter(|score| **score > f32::NEG_INFINITY) {
+                        *score = cap * (*score / cap).tanh();
+                    }
                 }
                 softmax(simd, &mut weights);
                 mix(simd, &weights, &sources.values[seen], &mut mixed);

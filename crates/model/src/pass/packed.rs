@@ -7,7 +7,7 @@ use ndarray::aview1;
 use tch::{Device, Kind, Tensor};
 
 use super::Pass;
-use crate::{Dropout, DropoutSite, Input, Model, NoHook, Noise, Rotation, convert::to_tensor};
+use crate::{Dropout, DropoutSite, Input, Model, NoHook, Noise, convert::to_tensor, gather};
 use data::Result;
 
 /// A batch without its padding.
@@ -69,6 +69,18 @@ impl Packed {
             self.moves.iter().try_fold(tokens, |tokens, (_, token_at)| tokens.f_index_select(0, token_at))?;
         Ok(all.f_unflatten(0, self.shape()?)?)
     }
+
+    /// [`Model::final_states`] of a stream `[1, T, D]`, for a head that reads the mean of each input's own tokens.
+    pub(super) fn mean_states(
+        &self,
+        model: &Model,
+        stream: &Tensor,
+        normalise: impl FnOnce(&Tensor) -> Result<Tensor>,
+    ) -> Result<Tensor> {
+        let means =
+            model.final_states(&self.spread(stream)?, [None, self.padded.mask.as_ref()], normalise)?;
+        self.row.readout.iter().try_fold(self.pack(&means)?, |all, readout| gather(&all, readout))
+    }
 }
 
 impl Model {
@@ -89,11 +101,12 @@ impl Pass<'_> {
         let attention = &self.block(layer).attention;
         let spread =
             |part: &Tensor| Ok::<_, data::Error>(packed.spread(&part.f_transpose(1, 2)?)?.f_transpose(1, 2)?);
-        let turned = |part: &Tensor| Rotation::apply(self.rotation.as_ref(), &spread(part)?);
+        let turned = |part: &Tensor| self.rotations.apply(attention, &spread(part)?);
         let (queries, keys, values) = (turned(&parts[0])?, turned(&parts[1])?, spread(&parts[2])?); // [B, H, N, E]
         let dropped = DropoutSite::Pattern(layer - 1);
         // A GPU's fused attention sums its gradient in no fixed order, so a run would not resume to the same bytes.
-        let heads = if queries.device() == Device::Cpu && self.mask(dropped).is_none() {
+        let is_plain = attention.soft_cap.is_none() && self.attention_mask.windowed(attention).is_none();
+        let heads = if is_plain && queries.device() == Device::Cpu && self.mask(dropped).is_none() {
             // A causal mask already hides padding on the right.
             let mask = packed.padded.mask.as_ref().filter(|_| !attention.causal);
             let mask =
@@ -101,7 +114,7 @@ impl Pass<'_> {
             let (causal, scale) = (attention.causal, attention.scale);
             Tensor::f_scaled_dot_product_attention(&queries, &keys, &values, mask, 0.0, causal, scale, false)?
         } else {
-            let scores = self.attention_mask.apply(attention.scores(&queries, &keys, None)?)?;
+            let scores = self.attention_mask.apply(attention, attention.scores(&queries, &keys, None)?)?;
             attention.mix(&self.dropout(dropped, attention.pattern(&scores)?)?, &values, None)?
         };
         Ok(packed.pack(&heads.f_transpose(1, 2)?)?.f_transpose(1, 2)?)

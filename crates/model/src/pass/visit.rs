@@ -52,24 +52,23 @@ impl Pass<'_> {
         }
     }
 
-    /// A norm's output. `details` name its scale and the normalized stream.
+    /// The output of any norm. `details` name its scale and the normalized stream.
     pub(super) fn norm(
         &mut self,
-        norm: &Norm,
+        norm: Option<&Norm>,
         layer: usize,
         details: [Detail; 2],
         x: &Tensor,
     ) -> Result<Tensor> {
+        let Some(norm) = norm else { return Ok(x.shallow_clone()) };
         let [scale_site, normalized_site] = details.map(|detail| Site::Detail(layer, detail));
         if !self.wants(scale_site) && !self.wants(normalized_site) {
             return norm.apply(x, self.backward);
         }
-        let mean = |x: &Tensor| x.f_mean_dim(-1, true, None);
-        let centred = if norm.bias.is_some() { x.f_sub(&mean(x)?)? } else { x.shallow_clone() };
-        let scale = mean(&centred.f_square()?)?.f_add_scalar(norm.epsilon)?.f_sqrt()?;
+        let centred = norm.centred(x)?;
+        let scale = norm.variance(&centred)?.f_sqrt()?;
         let scale = if self.backward == Backward::Relevance { scale.f_detach()? } else { scale };
         let normalized = centred.f_div(&self.visit(scale_site, scale)?)?;
-        let scaled = self.visit(normalized_site, normalized)?.f_mul(&norm.gain)?;
-        Ok(norm.bias.iter().try_fold(scaled, |sum, bias| sum.f_add(bias))?)
+        norm.affine(&self.visit(normalized_site, normalized)?)
     }
 }

@@ -9,7 +9,7 @@ use super::sums::Sums;
 use data::Result;
 use kernels::{ROW_MULTIPLE, Verdict, cross_entropy_in_place};
 use model::{
-    Linear,
+    Head, Linear,
     convert::{host_values, to_tensor, to_vec},
     matmul::{self, Destination},
 };
@@ -28,11 +28,13 @@ fn blocks(last: &Linear) -> impl Iterator<Item = (i64, i64)> {
 pub(super) struct Logits {
     rows: Tensor,
     classes: i64,
+    soft_cap: Option<f64>,
 }
 
 impl Logits {
     /// The logits of features, `[T, D]`. They are written into `memory`, which is replaced if it is too small.
-    pub fn new(last: &Linear, features: &Tensor, memory: &mut Option<Tensor>) -> Result<Self> {
+    pub fn new(head: &Head, features: &Tensor, memory: &mut Option<Tensor>) -> Result<Self> {
+        let (last, soft_cap) = (&head.logits, head.soft_cap);
         let (targets, classes) = (features.size2()?.0, last.weight.size2()?.0);
         let length = (classes as usize).next_multiple_of(ROW_MULTIPLE) as i64;
         let memory = match memory.take().filter(|old| old.numel() as i64 >= targets * length) {
@@ -45,8 +47,22 @@ impl Logits {
             let (map, mut block) = (last.outputs(first, count)?, rows.f_narrow(1, first, count)?);
             matmul::outputs(&features, &map.weight, Destination::Overwrite(&block))?;
             map.bias.map(|bias| block.f_add_(&bias)).transpose()?;
+            soft_cap.map(|cap| block.f_div_scalar_(cap)?.f_tanh_()?.f_mul_scalar_(cap)).transpose()?;
         }
-        Ok(Self { rows, classes })
+        Ok(Self { rows, classes, soft_cap })
+    }
+
+    /// Runs a loss that gives its value and its gradient at the logits, and takes that gradient back through any cap.
+    pub fn through_cap(
+        self,
+        loss: impl FnOnce(Self) -> Result<(Tensor, Tensor)>,
+    ) -> Result<(Tensor, Tensor)> {
+        // The loss may overwrite the logits.
+        let values = self.values()?;
+        let of_cap =
+            self.soft_cap.map(|cap| values.f_square()?.f_div_scalar_(-cap * cap)?.f_add_scalar_(1.0));
+        let (of_cap, (value, slopes)) = (of_cap.transpose()?, loss(self)?);
+        Ok((value, of_cap.into_iter().try_fold(slopes, |slopes, mut of_cap| of_cap.f_mul_(&slopes))?))
     }
 
     /// `[T, C]`.
@@ -114,7 +130,7 @@ impl Logits {
     }
 }
 
-/// Takes the gradient at the logits, `[T, C]`, back through the last matrix. It adds to the sums of the matrix and
+/// Takes the gradient at its results, `[T, C]`, back through the last matrix. It adds to the sums of the matrix and
 /// its bias, and returns the gradient at the features if they need one.
 pub(super) fn backward(
     last: &Linear,
@@ -152,7 +168,8 @@ fn a_gpus_arithmetic_gives_what_the_cpus_kernel_does() {
         (Tensor::arange(size.iter().product::<i64>(), (Kind::Float, Device::Cpu)) * 1.7).sin().view(size)
     };
     let last = Linear::new(model::NamedTensor::new("", tensor(&[CPU_CLASSES + 5, 7])), None);
-    let (features, logits) = (tensor(&[3, 7]), || Logits::new(&last, &tensor(&[3, 7]), &mut None).unwrap());
+    let head = Head::new(model::Output::NextToken, last.clone());
+    let (features, logits) = (tensor(&[3, 7]), || Logits::new(&head, &tensor(&[3, 7]), &mut None).unwrap());
     assert!(logits().values().unwrap().allclose(&last.apply(&features).unwrap(), 1e-5, 1e-5, false));
     let labels = [logits().values().unwrap().argmax(1, false).int64_value(&[0]), 3, CPU_CLASSES + 4];
     let (host, device) = (

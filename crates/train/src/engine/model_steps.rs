@@ -87,23 +87,22 @@ impl ModelSteps {
         gradient: &Tensor,
     ) -> Result<Tensor> {
         let (mut sums, mut values) = (Sums::new(&self.weights, gradient)?, Vec::new());
-        let (last, mut memory) = (&self.learner.head()?.logits, self.logits.take());
+        let (head, mut memory) = (self.learner.head()?, self.logits.take());
         let share = 1.0 / batch.target_places(supervised).count() as f64;
         for inputs in pieces_within(&self.learner, batch, self.piece_bytes)? {
             let (first, piece) = (inputs.start, batch.select(&Vec::from_iter(inputs)));
             let loss_of = |features: &Tensor| {
                 if let Loss::CrossEntropy = loss {
-                    return Logits::new(last, features, &mut memory)?
-                        .cross_entropy(&piece.target_labels(supervised), share);
+                    return Logits::new(head, features, &mut memory)?
+                        .through_cap(|logits| logits.cross_entropy(&piece.target_labels(supervised), share));
                 }
                 // In memory of their own, since the caller may keep them.
-                let logits = Logits::new(last, features, &mut None)?
-                    .values()?
-                    .f_detach()?
-                    .f_set_requires_grad(true)?;
-                let own = own_loss(loss, &piece, first, supervised, &logits)?;
-                let (objective, value) = own.expect("the loss is the caller's own");
-                Ok((value, Tensor::f_run_backward(&[objective], &[logits], false, false)?.remove(0)))
+                Logits::new(head, features, &mut None)?.through_cap(|logits| {
+                    let logits = logits.values()?.f_detach()?.f_set_requires_grad(true)?;
+                    let own = own_loss(loss, &piece, first, supervised, &logits)?;
+                    let (objective, value) = own.expect("the loss is the caller's own");
+                    Ok((value, Tensor::f_run_backward(&[objective], &[logits], false, false)?.remove(0)))
+                })
             };
             if piece.readouts() > 0 {
                 values.push(self.add_piece(&piece, supervised, noise.skip(first), loss_of, &mut sums)?);
@@ -114,7 +113,7 @@ impl ModelSteps {
         Ok(Tensor::f_stack(&values, 0)?.f_sum(None)?)
     }
 
-    /// `loss_of` takes what the last matrix reads, and gives the loss and its gradient at the logits.
+    /// `loss_of` takes what the last matrix reads, and gives the loss and its gradient at that matrix's results.
     fn add_piece(
         &self,
         piece: &Batch,

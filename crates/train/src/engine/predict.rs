@@ -28,7 +28,7 @@ pub fn judge(model: &Model, batch: &Batch) -> Result<Vec<Vec<Verdict>>> {
         let piece = batch.select(&Vec::from_iter(inputs));
         if piece.readouts() > 0 {
             let features = head.features(&target_states(model, &piece, usize::MAX)?, Backward::Gradient)?;
-            let logits = Logits::new(&head.logits, &features, &mut memory)?;
+            let logits = Logits::new(head, &features, &mut memory)?;
             verdicts.extend(logits.verdicts(&piece.target_labels(usize::MAX), &batch.choices)?);
         }
     }

@@ -25,23 +25,21 @@ fn random_tensor(random: &mut ChaCha8Rng, size: &[i64]) -> NamedTensor {
 
 /// Three layers on two blocks, with each switch drawn.
 fn random_model(random: &mut ChaCha8Rng) -> Model {
-    let [causal, is_tied, has_rotary]: [bool; 3] = random.random();
+    let [causal, is_tied, has_rotary, has_window, has_caps, reads_mean]: [bool; 6] = random.random();
     let mut tensor = |size: &[i64]| random_tensor(random, size);
     let mut linear = || Linear::new(tensor(&[WIDTH, WIDTH]), Some(tensor(&[WIDTH])));
-    let norm = |like: Linear| Norm {
-        gain: like.weight.with_values(like.weight.get(0) + 1),
-        bias: like.bias,
-        epsilon: 1e-5,
-    };
-    let blocks = [(); 2].map(|()| Block {
-        attention: Attention { causal, ..Attention::new([(); 4].map(|()| linear()), 2) },
-        attention_norm: norm(linear()),
-        feed_forward: FeedForward {
-            gate: None,
-            up: linear(),
-            down: linear(),
-            nonlinearity: Nonlinearity::GeluSigmoid,
+    let norm =
+        |like: Linear| Some(Norm::layer(like.weight.with_values(like.weight.get(0) + 1), like.bias, 1e-5));
+    let blocks = [has_window.then_some(3), None].map(|window| Block {
+        attention: Attention {
+            causal,
+            window,
+            rotary: has_rotary.then(|| model::Rotary::new(&[0.5, -0.2])),
+            soft_cap: has_caps.then_some(1.5),
+            ..Attention::new([(); 4].map(|()| linear()), 2)
         },
+        attention_norm: norm(linear()),
+        feed_forward: FeedForward::new(linear(), linear(), Nonlinearity::GeluSigmoid),
         feed_forward_norm: norm(linear()),
     });
     let table = tensor(&[WORDS, WIDTH]);
@@ -56,11 +54,14 @@ fn random_model(random: &mut ChaCha8Rng) -> Model {
         blocks: blocks.into(),
         block_of: vec![0, 1, 0],
         final_norm: None,
-        head: Ok(Head { output: Output::NextToken, hidden: None, norm: None, logits }),
+        head: Ok(Head {
+            soft_cap: has_caps.then_some(4.0),
+            reads_mean: reads_mean && !causal,
+            ..Head::new(Output::NextToken, logits)
+        }),
         wiring: Wiring::PreNorm,
         injection: false,
         intervention: None,
-        rotary: has_rotary.then(|| tensor(&[2])),
     }
 }
 

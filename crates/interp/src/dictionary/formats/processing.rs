@@ -47,7 +47,8 @@ impl Processing {
                 )
         };
         // TransformerLens centres only a model whose norms subtract the mean anyway.
-        let is_centred = self.centres_stream && block.attention_norm.bias.is_some();
+        let is_centred =
+            self.centres_stream && block.feed_forward_norm.as_ref().is_some_and(|norm| norm.is_centred);
         coder.is_centred = is_centred && is_added_to_stream(input);
         if coder.is_centred && input != output {
             return Err(unsupported("center_writing_weights", "true in a transcoder that reads the stream"));
