@@ -11,7 +11,7 @@ BF16 ?= $(shell grep -qs avx512_bf16 /proc/cpuinfo && echo --precision bf16)
 FURTHER_STUDIES := shallow circuits tuning league generative d4 sharing variants looped looped-seeds precision weights \
 	lego-text facts
 
-.PHONY: demo build libtorch test test-slurm test-hub faults fuzz lint wheel checkpoints analyses central paper further bench fixtures tutorial training-tutorials
+.PHONY: demo build libtorch install docs test test-slurm test-hub faults fuzz lint wheel checkpoints analyses central paper further bench fixtures tutorial training-tutorials
 .NOTPARALLEL:
 
 demo: build
@@ -23,9 +23,17 @@ build: libtorch
 libtorch:
 	@$(PYTHON) scripts/libtorch.py
 
-# Everything uses the release profile, so that the dependencies are compiled only once.
-test: .venv/tests wheel
+install: .venv/tests wheel
 	.venv/bin/python -m pip install --quiet --disable-pip-version-check --force-reinstall --no-deps target/wheels/*.whl
+
+# Any warning fails it: a broken link or anchor, a missing figure, or a page that docs/index.md does not list.
+docs: .venv/docs
+	rm -rf target/site
+	.venv/bin/sphinx-build --quiet --fail-on-warning --fresh-env --conf-dir docs/site --doctree-dir target/doctrees . target/site
+	@echo "Open target/site/index.html"
+
+# Everything uses the release profile, so that the dependencies are compiled only once.
+test: install
 	cargo test --release --locked
 	@# Each module keeps one core busy, so two run at a time.
 	basename -s .py tests/python/test_*.py | PYTHONPATH=scripts:tests/python xargs -n 1 -P 2 .venv/bin/python -m unittest
@@ -114,6 +122,7 @@ fixtures: build .venv/peers
 	.venv/bin/python scripts/fixtures.py
 
 PACKAGES_lint := ruff==0.17.8 mypy==2.5.0
+PACKAGES_docs := sphinx==9.0.4 myst-parser==5.2.1 furo==2025.12.19
 PACKAGES_wheel := wheel ziglang==0.17.1
 PACKAGES_peers := torch==2.11.0 transformers==5.27.1 safetensors scipy
 PACKAGES_bench := $(PACKAGES_peers) transformer-lens==4.3.0 nnsight==0.8.1
@@ -136,6 +145,6 @@ node_modules: package.json
 .venv/bin/python:
 	$(PYTHON) -m venv .venv
 
-.venv/tests .venv/lint .venv/peers .venv/bench .venv/wheel: Makefile | .venv/bin/python
+.venv/tests .venv/docs .venv/lint .venv/peers .venv/bench .venv/wheel: Makefile | .venv/bin/python
 	.venv/bin/python -m pip install --quiet --disable-pip-version-check $(PACKAGES_$(@F))
 	touch $@

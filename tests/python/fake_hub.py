@@ -8,9 +8,9 @@ from pathlib import Path
 import tokenizers
 import torch
 import transformers
+from manual import IN_FULL, hub_variables
 from project import ROOT
 
-IN_FULL = bool(os.environ.get("DOCS_IN_FULL"))
 COMMIT = "0" * 40
 CHAT_TEMPLATE = (
     "{% for message in messages %}{{ message.role }}: {{ message.content }}\n{% endfor %}"
@@ -20,10 +20,9 @@ CHAT_TEMPLATE = (
 
 def variables(scratch: Path) -> dict[str, str]:
     """The environment for the manual's commands; with DOCS_IN_FULL, they get the real models."""
-    if IN_FULL:
-        return dict(os.environ)
-    fake_hub(scratch / "hub")
-    return os.environ | {"HF_HUB_CACHE": str(scratch / "hub"), "HF_HUB_OFFLINE": "1"}
+    if not IN_FULL:
+        fake_hub(scratch / "hub")
+    return os.environ | hub_variables(scratch / "hub")
 
 
 def draw_weights(model: torch.nn.Module, name: str, words: list[str]) -> None:
@@ -44,14 +43,16 @@ def draw_weights(model: torch.nn.Module, name: str, words: list[str]) -> None:
 
 
 def fake_hub(cache: Path) -> None:
-    """Puts tiny models where the real ones would be cached; the first two have their layers and heads."""
+    """Caches tiny models under the real ones' names; BERT, GPT-2 and Pythia keep their layers and heads."""
     # Every word of the manual and of the built-in tasks is a token, and so is every pair of digits.
     pattern = r"\d\d|[^\W\d]+|[^\w\s]"
     sources = [
+        "README.md",
         "docs/**/*.md",
         "crates/interp/src/prompts/tasks/*.rs",
         "crates/text/src/generators/*.rs",
         "examples/*.csv",
+        "examples/*.jsonl",
     ]
     pages = [page for source in sources for page in ROOT.glob(source)]
     found = {word for page in pages for word in re.findall(pattern, page.read_text())}
@@ -92,6 +93,18 @@ def fake_hub(cache: Path) -> None:
         "HuggingFaceTB--SmolLM2-135M": (transformers.LlamaForCausalLM(decoder), whole_words),
         "HuggingFaceTB--SmolLM2-135M-Instruct": (transformers.LlamaForCausalLM(decoder), whole_words),
     }
+    for size, heads in [("14m", 4), ("70m", 8)]:
+        # A quarter of a head's dimensions are rotary, and those come in pairs.
+        shape = {"hidden_size": 8 * heads, "num_attention_heads": heads, "num_hidden_layers": 6}
+        pythia = transformers.GPTNeoXConfig(intermediate_size=8, eos_token_id=0, **shape, **sizes)
+        models[f"EleutherAI--pythia-{size}"] = (transformers.GPTNeoXForCausalLM(pythia), whole_words)
+    sentiment = transformers.DistilBertConfig(
+        dim=8, hidden_dim=8, n_layers=2, n_heads=2, id2label={0: "NEGATIVE", 1: "POSITIVE"}, **sizes
+    )
+    models["distilbert--distilbert-base-uncased-finetuned-sst-2-english"] = (
+        transformers.DistilBertForSequenceClassification(sentiment),
+        transformers.DistilBertTokenizer(vocab=ids),
+    )
     for name, parts in models.items():
         draw_weights(parts[0], name, words)
         folder = cache / f"models--{name}"
