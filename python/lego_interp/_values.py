@@ -12,6 +12,7 @@ from . import _native
 from .errors import UsageError
 
 FilePath: TypeAlias = str | os.PathLike[str]
+Paths: TypeAlias = FilePath | Iterable[FilePath]
 Numbers: TypeAlias = int | Iterable[int]
 Names: TypeAlias = str | Iterable[str]
 Heads: TypeAlias = int | str | Iterable[int | str]

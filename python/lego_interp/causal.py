@@ -7,7 +7,7 @@ from . import _native
 from ._inputs import native_pairs, refuse_columns
 from ._job import loaded, native_model, native_options, run, with_answers
 from ._sweep_hooks import SweepVisitor
-from ._values import Columns, FilePath, Heads, Names, Numbers, Objective, Pairs
+from ._values import Columns, FilePath, Heads, Names, Numbers, Objective, Pairs, Paths
 from .hooks import Hooks
 from .model import Model
 from .result import Result
@@ -20,6 +20,8 @@ LISTS = {
     "position",
     "span",
     "neuron",
+    "dictionary",
+    "feature",
     "clause",
     "role",
     "to_layer",
@@ -59,6 +61,8 @@ def patch(
     position: Numbers | None = None,
     span: Names | None = None,
     neuron: Heads | None = None,
+    dictionary: Paths | None = None,
+    feature: Paths | None = None,
     inputs: int | None = None,
     seed: int | None = None,
     save_pairs: FilePath | None = None,
@@ -94,8 +98,9 @@ def patch(
         site: The activation to patch. Give a kind of site, such as `head_outputs` or `hook_z`, or one layer's
             site, such as `blocks.9.attn.hook_z`. That last form counts from 0, so with it you must give heads
             by name, such as `L9H9`.
-        by: What to patch separately: `layer`, `head`, `position`, `span`, `token` or `neuron`. A LEGO run
-            also takes `clause` or `role`. Results by `token` are averaged by their place relative to a span.
+        by: What to patch separately: `layer`, `head`, `position`, `span`, `token`, `neuron` or `feature`. A
+            LEGO run also takes `clause` or `role`. Results by `token` are averaged by their place relative to
+            a span.
         direction: `denoise` patches clean activations into the corrupted run, and `noise` does the reverse.
             The default is both.
         method: `exact`, `attribution` or `both`. Attribution patching estimates every effect from one
@@ -115,6 +120,10 @@ def patch(
             part of a span.
         neuron: Use only these neurons: numbers counted from 1, or names such as `L11N2627`, which count from
             0. Implies the site `neurons`.
+        dictionary: Sparse autoencoders or transcoders, as folders or hub addresses. Each feature is patched
+            in turn, and so is the remainder that the features leave unexplained.
+        feature: Use only these features or directions: `DIR:123`, which counts from 0, `DIR:remainder`, or
+            the path of a saved direction.
         inputs: The number of pairs or LEGO chains.
         seed: The seed for generating the pairs of a built-in task or a run, and for any noise.
         save_pairs: A new JSON Lines file to save the pairs to.
@@ -153,6 +162,7 @@ def ablate(
     site: str | None = None,
     by: str | None = None,
     with_: str | None = None,
+    method: str | None = None,
     objective: Objective | None = None,
     fwd_hooks: Hooks = (),
     layer: Numbers | None = None,
@@ -160,6 +170,8 @@ def ablate(
     position: Numbers | None = None,
     span: Names | None = None,
     neuron: Heads | None = None,
+    dictionary: Paths | None = None,
+    feature: Paths | None = None,
     inputs: int | None = None,
     seed: int | None = None,
     save_pairs: FilePath | None = None,

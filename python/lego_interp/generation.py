@@ -3,13 +3,14 @@
 import weakref
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 
 from . import _native
 from ._inputs import native_texts
 from ._job import loaded, native_model, native_options, run
-from ._values import Columns, FilePath, Names, Texts, listed
+from ._values import Columns, FilePath, Names, Paths, Texts, listed
 from .cache import Cache
 from .errors import UsageError
 from .hooks import Hook, HookPoint, Hooks, Visitor, hooked
@@ -115,8 +116,8 @@ def generate(
     texts: Texts | Tokens | torch.Tensor,
     *,
     tokens: int | None = None,
-    ablate: Names | None = None,
-    steer: Mapping[str, float] | Names | None = None,
+    ablate: Paths | None = None,
+    steer: Mapping[Any, float] | Names | None = None,
     temperature: float | None = None,
     top_k: int | None = None,
     top_p: float | None = None,
@@ -139,10 +140,11 @@ def generate(
         texts: The prompts: a text, a conversation, a list of either, the `Path` of a file, `Tokens`, or a
             tensor of ids.
         tokens: The maximum number of new tokens per text. The default is 50.
-        ablate: Heads, neurons or blocks to set to zero, such as `"L9H9"`. Each row of the result then also
-            has the text without the ablation, as `unchanged`.
-        steer: Units with their scales, such as `{"L11N2627": 5}`. For a neuron, the scale is added to the
-            activation. For a head or a block, the output is multiplied by 1 plus the scale.
+        ablate: Units to set to zero: heads, neurons or blocks such as `"L9H9"`, saved directions by their
+            paths, or a dictionary's `"DIR:123"` and `"DIR:remainder"`. Each row of the result then also has
+            the text without the ablation, as `unchanged`.
+        steer: Units with their scales, such as `{"L11N2627": 5}`. For a neuron, a direction or a feature, the
+            scale is added to the activation. Any other unit's output is multiplied by 1 plus the scale.
         temperature: The sampling temperature, where 0 is greedy decoding. The default is 0, or 1 if you give
             `top_k`, `top_p` or `samples`.
         top_k: Sample only from this many of the most likely tokens.

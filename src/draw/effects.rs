@@ -43,6 +43,11 @@ pub fn place_label(place: &Place, tokens: &[String]) -> [String; 2] {
     [name, receiver.or(position).or(place.span.clone()).unwrap_or_default()]
 }
 
+/// A feature's name without the folders above its dictionary, for a figure. Any other name stays as it is.
+pub(super) fn short_unit(name: &str) -> String {
+    name.rsplit('/').next().unwrap_or(name).replace(".safetensors", "")
+}
+
 /// A span's label, with the number of pairs that have it if not all do. A position's label has that already.
 pub(super) fn counted(label: String, row: &Effect) -> String {
     row.pairs
@@ -55,6 +60,7 @@ fn cell(row: &Effect, tokens: &[String]) -> Option<[(usize, String); 2]> {
     let (place, [name, within]) = (&row.place, place_label(&row.place, tokens));
     let layer =
         (place.layer, place.layer.checked_sub(1).map_or("embedding".to_owned(), |layer| format!("L{layer}")));
+    let layer = if place.dictionary.is_some() { (place.layer, short_unit(&name)) } else { layer };
     let span = place.span.as_ref().map(|_| place.order);
     match (place.position.or(span), place.head) {
         (Some(order), _) => Some([layer, (order, counted(within, row))]),
@@ -71,10 +77,11 @@ fn heatmap(
     reach: f64,
 ) -> Option<Heatmap> {
     let is_paths = rows[0].place.receiver.as_ref().is_some_and(|receiver| receiver != "logits");
+    let down = if rows[0].place.dictionary.is_some() { "unit" } else { "layer" };
     let titles = match &rows[0].place {
         _ if is_paths => ["sender", "receiver"],
-        Place { position: Some(_), .. } => ["layer", "position, with its token or <span>"],
-        Place { span: Some(_), .. } => ["layer", "span"],
+        Place { position: Some(_), .. } => [down, "position, with its token or <span>"],
+        Place { span: Some(_), .. } => [down, "span"],
         _ if rows.iter().any(|row| row.place.head.is_some()) => ["layer", "head"],
         _ => return None,
     };
@@ -121,11 +128,11 @@ fn largest(rows: &[Effect], tokens: &[String], pairs: usize, chart: Chart) -> Ch
     rows.truncate(DOTS);
     rows.sort_by_key(|row| row.rank);
     let names = rows.iter().map(|row| {
-        place_label(&row.place, tokens).join("\n").trim().replacen(
-            ' ',
-            "\n",
-            usize::from(row.place.span.is_some()),
-        )
+        let [mut name, within] = place_label(&row.place, tokens);
+        if row.place.dictionary.is_some() {
+            name = short_unit(&name).replace(':', "\n:");
+        }
+        [name, within].join("\n").trim().replacen(' ', "\n", usize::from(row.place.span.is_some()))
     });
     let mut chart = chart.named(names);
     chart.add(Series::new("", INK, Mark::Dots, rows.iter().zip(1..).map(|(row, x)| datum(x, row)).collect()));

@@ -8,3 +8,4 @@ pub mod inspect;
 pub mod observe;
 pub mod prompts;
 pub mod steer;
+pub mod units;

@@ -2,18 +2,19 @@
 
 use tch::Tensor;
 
+use crate::units::{AnyUnit, Bases, UnitName};
 use data::{
     Error, Result,
     error::{require, usage},
 };
-use model::{Hook, Model, Site, Unit};
+use model::{EditViews, Hook, Model, Prompt, Prompts, Unit, View};
 
-/// `UNIT=SCALE`, which adds `scale` times what the unit writes. For a neuron that is its output direction, so its
-/// activation rises by `scale`. A head or a block has no one direction, so its output is multiplied by `1 + scale`.
-#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+/// `UNIT=SCALE`, which adds `scale` times what the unit writes. For a neuron, a feature or a direction that is its
+/// one direction, so its activation rises by `scale`. Any other unit's output is multiplied by `1 + scale`.
+#[derive(Clone, Debug, PartialEq, serde::Deserialize)]
 #[serde(try_from = "String")]
 pub struct Steer {
-    pub unit: Unit,
+    pub unit: UnitName,
     pub scale: f64,
 }
 
@@ -37,77 +38,113 @@ impl TryFrom<String> for Steer {
     }
 }
 
-impl Steer {
-    fn apply(&self, activation: &Tensor) -> Result<Tensor> {
-        Ok(match self.unit {
-            Unit::Neuron { .. } => activation.f_add_scalar(self.scale)?,
-            _ => activation.f_mul_scalar(1.0 + self.scale)?,
-        })
-    }
-
-    fn describe(&self) -> String {
-        match self.unit {
-            Unit::Neuron { .. } => format!("{:+} on the activation of {}", self.scale, self.unit),
-            _ => format!("the output of {} times {}", self.unit, (1.0 + self.scale) as f32),
-        }
-    }
+#[derive(Clone, Debug, PartialEq, serde::Serialize)]
+struct Steered {
+    unit: AnyUnit,
+    scale: f64,
 }
 
-/// The hook that sets some units to zero, and steers others.
+/// Some units to set to zero, and others to steer.
 #[derive(Clone, Debug, Default, PartialEq, serde::Serialize)]
 pub struct Steering {
-    ablated: Vec<Unit>,
-    steered: Vec<Steer>,
+    ablated: Vec<AnyUnit>,
+    steered: Vec<Steered>,
+    /// The units' views, each once.
+    #[serde(skip)]
+    views: Vec<View>,
+}
+
+/// Whether setting one unit to zero leaves nothing of another.
+fn holds(whole: &AnyUnit, part: &AnyUnit) -> bool {
+    match (whole, part) {
+        (AnyUnit::Own(whole), AnyUnit::Own(part)) => part.block() == *whole,
+        (AnyUnit::Own(whole @ (Unit::Attention { .. } | Unit::FeedForward { .. })), _) => {
+            part.view().site() == whole.site()
+        }
+        _ => false,
+    }
 }
 
 impl Steering {
     /// Refuses units that the model lacks, and changes that could not show.
-    pub fn new(model: &Model, ablated: &[Unit], steered: &[Steer]) -> Result<Self> {
-        let steering = Self { ablated: ablated.to_vec(), steered: steered.to_vec() };
-        for (index, unit) in steering.units().enumerate() {
-            unit.check(model)?;
-            require!(
-                !steering.units().take(index).any(|other| other == unit),
-                "{unit} is changed twice; name it once"
-            );
-        }
-        for Steer { unit, .. } in steered {
-            let block = unit.block();
-            require!(
-                !ablated.contains(&block),
-                "{unit} is part of {block}, which is ablated; leave one of them out"
-            );
-        }
-        Ok(steering)
+    pub fn new(bases: &mut Bases<'_>, ablated: &[UnitName], steered: &[Steer]) -> Result<Self> {
+        let steered = steered.iter().map(|steer| Ok((bases.unit(&steer.unit)?, steer.scale)));
+        let steered = steered.collect::<Result<_>>()?;
+        Self::of_units(bases.units(ablated)?, steered)
     }
 
-    fn units(&self) -> impl Iterator<Item = Unit> {
-        self.ablated.iter().copied().chain(self.steered.iter().map(|steer| steer.unit))
+    /// [`Steering::new`] for units that are open already. Each steered unit comes with its scale.
+    pub fn of_units(ablated: Vec<AnyUnit>, steered: Vec<(AnyUnit, f64)>) -> Result<Self> {
+        let steered = Vec::from_iter(steered.into_iter().map(|(unit, scale)| Steered { unit, scale }));
+        let units = Vec::from_iter(ablated.iter().chain(steered.iter().map(|steer| &steer.unit)));
+        let mut views = Vec::new();
+        for (index, unit) in units.iter().enumerate() {
+            require!(!units[..index].contains(unit), "{unit} is changed twice; name it once");
+            views.extend(Some(unit.view()).filter(|view| !views.contains(view)));
+        }
+        for Steered { unit, .. } in &steered {
+            if let Some(block) = ablated.iter().find(|block| holds(block, unit)) {
+                return Err(usage!("{unit} is part of {block}, which is ablated; leave one of them out"));
+            }
+        }
+        Ok(Self { ablated, steered, views })
     }
 
     pub fn is_empty(&self) -> bool {
-        self.units().next().is_none()
+        self.views.is_empty()
     }
 
     /// Each change in words.
-    pub fn describe(&self) -> Vec<String> {
-        let ablated = self.ablated.iter().map(|unit| format!("{unit} set to zero"));
-        ablated.chain(self.steered.iter().map(Steer::describe)).collect()
-    }
-}
-
-impl Hook for Steering {
-    fn visit(&mut self, site: Site, mut tensor: Tensor) -> Result<Tensor> {
-        for unit in self.ablated.iter().filter(|unit| unit.site() == site) {
-            tensor = unit.with_activation(&tensor, &unit.activation(&tensor)?.f_zeros_like()?)?;
-        }
-        for steer in self.steered.iter().filter(|steer| steer.unit.site() == site) {
-            tensor = steer.unit.with_activation(&tensor, &steer.apply(&steer.unit.activation(&tensor)?)?)?;
-        }
-        Ok(tensor)
+    pub fn describe(&self, model: &Model) -> Vec<String> {
+        let spared = |unit: &AnyUnit| {
+            if unit.view().spares_first_token(model) { ", except at the first token" } else { "" }
+        };
+        let steered = self.steered.iter().map(|Steered { unit, scale }| match unit.has_one_direction() {
+            true => format!("{scale:+} on the activation of {unit}"),
+            false => format!("the output of {unit} times {}{}", (1.0 + scale) as f32, spared(unit)),
+        });
+        self.ablated.iter().map(|unit| format!("{unit} set to zero{}", spared(unit))).chain(steered).collect()
     }
 
-    fn wants(&self, site: Site) -> bool {
-        self.units().any(|unit| unit.site() == site)
+    /// The hook for a batch of prompts that are padded on the left, and for any tokens that follow them. It must see
+    /// their columns in order.
+    pub fn hook<'a>(&'a self, model: &'a Model, prompts: &[Prompt]) -> impl Hook + use<'a> {
+        let starts = Vec::from_iter(Prompts::new(prompts).starts.into_iter().map(|start| start as i64));
+        let mut columns_seen = vec![0; self.views.len()];
+        EditViews::new(&self.views, move |index, old: &Tensor| {
+            let (view, first) = (&self.views[index], columns_seen[index]);
+            columns_seen[index] += old.size()[1];
+            // The final norm is computed only where a token is predicted.
+            let spares = view.spares_first_token(model) && !view.site().is_after_layers();
+            let columns = Tensor::f_arange_start(first, columns_seen[index], tch::kind::INT64_CPU)?;
+            let is_first = || {
+                let is_first = Tensor::f_from_slice(&starts)?.f_unsqueeze(1)?.f_eq_tensor(&columns)?;
+                is_first.f_unsqueeze(2)?.f_to_device(old.device())
+            };
+            self.apply(view, old, spares.then(is_first).transpose()?.as_ref())
+        })
+    }
+
+    /// A view's new values. Where `is_spared` is true, no activation is set to zero or multiplied.
+    fn apply(&self, view: &View, old: &Tensor, is_spared: Option<&Tensor>) -> Result<Tensor> {
+        let ablated = self.ablated.iter().map(|unit| (unit, None));
+        let changes = ablated.chain(self.steered.iter().map(|steer| (&steer.unit, Some(steer.scale))));
+        changes.filter(|(unit, _)| unit.view() == *view).try_fold(
+            old.shallow_clone(),
+            |values, (unit, scale)| {
+                let own = unit.activation(&values)?;
+                let new = match scale {
+                    Some(scale) if unit.has_one_direction() => {
+                        return unit.with_activation(&values, &own.f_add_scalar(scale)?);
+                    }
+                    Some(scale) => own.f_mul_scalar(1.0 + scale)?,
+                    None => own.f_zeros_like()?,
+                };
+                let new = is_spared
+                    .into_iter()
+                    .try_fold(new, |new, is_spared| own.f_where_self(is_spared, &new))?;
+                unit.with_activation(&values, &new)
+            },
+        )
     }
 }

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use tch::Tensor;
 
-use super::{Basis, Hook, Site};
+use super::{Basis, Hook, Model, Site};
 use data::{Result, error::usage};
 
 /// The coordinates in which a tool reads and changes a site.
@@ -60,6 +60,12 @@ impl View {
 
     pub fn position_axis(&self) -> i64 {
         1 + i64::from(self.has_heads())
+    }
+
+    /// Whether ablation leaves a prompt's first token alone. In a decoder that token has far larger activations than
+    /// any other, and many bases are not fitted on it.
+    pub fn spares_first_token(&self, model: &Model) -> bool {
+        model.is_causal() && self.basis().is_some_and(|basis| !basis.covers_first_token())
     }
 
     /// The values in a pass, given that pass's tensors at [`View::sites`].

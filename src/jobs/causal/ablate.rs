@@ -4,11 +4,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::{
-    CausalReport, GridReport, Grids, NoiseOptions, PairOptions, PartOptions, RankingReport,
-    options::{CHAINS, FOR_CHAINS},
+    CausalReport, FeatureOptions, GridReport, Grids, NoiseOptions, PairOptions, PartOptions, RankingReport,
+    options::{CHAINS, FOR_CHAINS, FOR_PAIRS},
     ranking_report::Description,
     setup::Setup,
-    wording::in_words,
+    wording::{BY_ATTRIBUTION, in_words},
 };
 use crate::jobs::{AnyModel, ChainOptions, InputKind, PairsInput, Progress};
 use data::{
@@ -16,7 +16,7 @@ use data::{
     error::require,
     options::{option, option_with, refuse},
 };
-use interp::causal::{Ablation, Experiment, Sweep, Unit};
+use interp::causal::{Ablation, Experiment, Method, Sweep, Unit};
 use lego::{
     causal::{self, AblationRow, By, Edge, EdgeRule, cut_edges, resample_edges, resamples_edges},
     inspect::Subject,
@@ -46,9 +46,13 @@ pub struct AblateOptions {
     #[arg(long, value_name = "EDGES", value_delimiter = ',')]
     pub keep: Vec<Edge>,
     /// Also ablate each layer, clause, role or head separately. With --pairs, choose layer, head, position,
-    /// span, token or neuron [default: layer; with --pairs, it depends on the site]
+    /// span, token, neuron or feature [default: layer; with --pairs, it depends on the site]
     #[arg(long)]
     pub by: Option<String>,
+    /// With --pairs, use exact, attribution or both, as in `patch` [default: exact; attribution for each
+    /// feature of a --dictionary]
+    #[arg(long)]
+    pub method: Option<Method>,
     #[command(flatten)]
     #[serde(flatten)]
     pub part: PartOptions,
@@ -58,6 +62,9 @@ pub struct AblateOptions {
     #[command(flatten)]
     #[serde(flatten)]
     pub on_pairs: PairOptions,
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub features: FeatureOptions,
 }
 
 /// What `ablate` finds on chains.
@@ -86,6 +93,7 @@ impl AblateOptions {
     /// Refuses options that conflict. It needs no model, so it can come before a download.
     pub fn check(&self, inputs: InputKind) -> Result<()> {
         let (cuts, keeps) = (!self.cut.is_empty(), !self.keep.is_empty());
+        self.features.check(inputs, &[("site", self.site.is_some())])?;
         if inputs != InputKind::Chains {
             self.chains.check(inputs)?;
             refuse(&[("cut", cuts), ("keep", keeps)], FOR_CHAINS)?;
@@ -102,11 +110,12 @@ impl AblateOptions {
                 option_with("with", Ablation::Resample)
             );
         }
+        refuse(&[("method", self.method.is_some())], FOR_PAIRS)?;
         self.on_pairs.refuse()
     }
 
     fn sweep(&self) -> Result<Sweep> {
-        let by = self.by.as_deref().map(str::parse).transpose()?;
+        let by = self.by.as_deref().map(str::parse).transpose()?.or(self.features.usual_unit());
         let is_of_neurons = by == Some(Unit::Neuron) || !self.on_pairs.neuron.is_empty();
         let usual_site = (!is_of_neurons).then_some(Part::HeadOutputs.name());
         self.on_pairs.sweep(self.site.as_deref().or(usual_site), by, self.part.components())
@@ -129,7 +138,13 @@ fn on_pairs<'a>(
     if ablation == Ablation::Resample {
         setup.keep_exchangeable(&sweep)?;
     }
+    let sweep = setup.with_features(sweep, &options.features)?;
+    let method = options.method.unwrap_or(options.features.usual_method(sweep.by));
     let objective = in_words(setup.objective);
+    let estimated = if method == Method::Attribution { BY_ATTRIBUTION } else { "" };
+    let spares = ablation != Ablation::Resample && sweep.spares_first_token(setup.checkpoint.model());
+    let spared =
+        if spares { " The first token is left alone where the features were not fitted on it." } else { "" };
     let replacement = match ablation {
         Ablation::Zero => "zero",
         Ablation::Mean if !setup.pairs.has_corruption() => "its mean over all prompts at the same position",
@@ -140,13 +155,13 @@ fn on_pairs<'a>(
         job: "ablate",
         name: format!("{ablation} {} by {}", sweep.site, sweep.by),
         method: format!(
-            "The effect is the change in the {objective} on the clean prompts when one part is replaced by {replacement}."
+            "The effect is the change in the {objective} on the clean prompts when one part is replaced by {replacement}.{spared}{estimated}"
         ),
         unit: format!("change in {objective}"),
-        settings: json!({ "site": sweep.site, "with": ablation }),
+        settings: json!({ "site": sweep.site, "with": ablation, "method": method }),
         sweep,
     };
-    let measure = |experiment: &Experiment<'_>, sweep: &Sweep| experiment.ablate(sweep, ablation);
+    let measure = |experiment: &Experiment<'_>, sweep: &Sweep| experiment.ablate_by(sweep, ablation, method);
     setup.report(description, progress, measure)
 }
 

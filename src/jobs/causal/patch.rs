@@ -4,13 +4,14 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::{
-    CausalReport, ChangeOptions, NoiseOptions, PairOptions, PartOptions, PatchResults, RankingReport,
+    CausalReport, ChangeOptions, FeatureOptions, NoiseOptions, PairOptions, PartOptions, PatchResults,
+    RankingReport,
     options::{FOR_CHAINS, FOR_PAIRS},
     patch_chains::on_chains,
     ranking_report::Description,
     setup::Setup,
     trace::trace,
-    wording::in_words,
+    wording::{BY_ATTRIBUTION, in_words},
 };
 use crate::jobs::{AnyModel, ChainOptions, InputKind, PairsInput, Progress};
 use data::{
@@ -39,13 +40,13 @@ pub struct PatchOptions {
     #[arg(long)]
     pub site: Option<String>,
     /// What to patch separately within each layer: clause, role or head. With --pairs, choose head, position,
-    /// span, token or neuron. Results by token are averaged by their place relative to a span. Use layer to
+    /// span, token, neuron or feature. Results by token are averaged by their place relative to a span. Use layer to
     /// patch whole layers [default: clause; layer for paths; with --pairs, it depends on the site]
     #[arg(long)]
     pub by: Option<String>,
     /// Use exact, attribution or both. Attribution patching estimates all effects quickly, then measures the
     /// top rows exactly. With both, the report includes the error of the estimates [default: exact;
-    /// attribution for --by neuron without --neuron]
+    /// attribution for --by neuron without --neuron, and for each feature of a --dictionary]
     #[arg(long)]
     pub method: Option<Method>,
     #[command(flatten)]
@@ -67,6 +68,9 @@ pub struct PatchOptions {
     #[command(flatten)]
     #[serde(flatten)]
     pub on_pairs: PairOptions,
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub features: FeatureOptions,
     #[command(flatten)]
     #[serde(flatten)]
     pub noise: NoiseOptions,
@@ -103,6 +107,7 @@ impl PatchOptions {
             refuse(&receivers, &format!("means nothing without {}", option("path-to")))?;
         }
         self.noise.check()?;
+        self.features.check(inputs, &[("site", self.site.is_some()), ("path-to", self.path_to.is_some())])?;
         if inputs == InputKind::Chains {
             refuse(
                 &[("noise", self.noise.noise.is_some()), ("window", self.noise.window.is_some())],
@@ -127,6 +132,7 @@ impl PatchOptions {
             |(sweep, _): (Sweep, _)| matches!(sweep.by, Unit::Token | Unit::Position | Unit::Span);
         self.noise.noise.is_some()
             && self.site.is_none()
+            && !self.features.is_given()
             && self.on_pairs.neuron.is_empty()
             && self.sweep_and_receivers().is_ok_and(is_by_tokens)
     }
@@ -139,6 +145,7 @@ impl PatchOptions {
     fn sweep_and_receivers(&self) -> Result<(Sweep, Option<Receivers>)> {
         let by =
             self.by.as_deref().map(str::parse).transpose()?.or(self.path_to.as_ref().map(|_| Unit::Head));
+        let by = by.or(self.features.usual_unit());
         let mut sweep = self.on_pairs.sweep(self.site.as_deref(), by, self.part.components())?;
         sweep.window = self.noise.window.unwrap_or(1);
         if self.noise.noise.is_some() && by.is_none() && matches!(sweep.by, Unit::Layer | Unit::Span) {
@@ -174,9 +181,11 @@ fn on_pairs<'a>(
 ) -> Result<RankingReport<'a>> {
     let ((sweep, receivers), directions) = (options.sweep_and_receivers()?, options.directions());
     let is_every_neuron = sweep.by == Unit::Neuron && sweep.neurons.is_empty();
-    let method = options.method.unwrap_or(if is_every_neuron { Method::Attribution } else { Method::Exact });
+    let usual = if is_every_neuron { Method::Attribution } else { options.features.usual_method(sweep.by) };
+    let method = options.method.unwrap_or(usual);
     let mut setup = Setup::new(model, pairs, options.inputs, &options.on_pairs, &options.noise)?;
     setup.keep_exchangeable(&sweep)?;
+    let sweep = setup.with_features(sweep, &options.features)?;
     let traced =
         options.is_trace().then(|| options.noise.traced_sweeps(setup.checkpoint.model(), &sweep, method));
     let window = traced.iter().flatten().fold(sweep.window, |window, sweep| window.max(sweep.window));
@@ -209,7 +218,7 @@ fn on_pairs<'a>(
         settings["window"] = json!(window);
     }
     if method == Method::Attribution {
-        meaning += " Effects are estimated by attribution under RelP's rules; the highest and the lowest are then measured exactly.";
+        meaning += BY_ATTRIBUTION;
     }
     let name = format!("{patched} by {}", sweep.by);
     let description = Description { job: "patch", name, method: meaning, unit, sweep, settings };

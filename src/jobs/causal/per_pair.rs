@@ -36,7 +36,7 @@ impl RankingReport<'_> {
         json!({
             "pair": pair.index + 1, "row": pair.row, "group": pair.group, "draw": pair.noise().map(|noise| noise.draw + 1),
             "direction": row.direction, "site": row.site, "name": place.name, "layer": place.layer, "head": place.head,
-            "neuron": place.neuron, "position": place.position, "span": place.span, "receiver": place.receiver,
+            "neuron": place.neuron, "feature": place.feature, "position": place.position, "span": place.span, "receiver": place.receiver,
             "clean_objective": clean, "corrupted_objective": pair.has_corruption().then_some(corrupted),
             "change": row.direction.map(|_| each.value), "effect": each.effect,
             "estimated": row.attribution.map(|_| is_estimate),

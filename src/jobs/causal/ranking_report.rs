@@ -17,6 +17,7 @@ use figure::Figure;
 use hub::Checkpoint;
 use interp::{
     causal::{Effect, Findings, Objective, Sweep, Unit},
+    dictionary::FitReport,
     prompts::{Corruption, PairSet, SharedPosition},
 };
 
@@ -40,6 +41,8 @@ pub struct RankingReport<'a> {
     pub objective: Objective,
     pub description: Description,
     pub findings: Findings,
+    /// How well each dictionary fits the model on these prompts.
+    pub fits: Vec<FitReport>,
     /// How many rows the text shows from each end of a ranking.
     pub top: usize,
     pub options: PairOptions,
@@ -106,6 +109,10 @@ impl RankingReport<'_> {
         let aligned = self.pairs.pairs.iter().filter(|pair| pair.alignment.is_some()).count();
         let remarks = [
             remark(
+                self.description.sweep.omits_unchanged_features(),
+                " Features whose activation does not change have no effect, and are not listed.",
+            ),
+            remark(
                 self.pairs.noise().is_some() && self.description.sweep.by == Unit::Position,
                 " A * marks the noised tokens.",
             ),
@@ -135,8 +142,9 @@ impl RankingReport<'_> {
         } else {
             String::new()
         };
+        let fits = String::from_iter(self.fits.iter().map(|fit| format!(" {}", fit.sentence())));
         format!(
-            "{}{}{intervals}",
+            "{}{}{intervals}{fits}",
             self.description.method,
             String::from_iter(chosen.into_iter().chain(remarks.into_iter().flatten())),
         )
@@ -193,6 +201,8 @@ impl RankingReport<'_> {
             "intervals": format!("95% bootstrap over {resampled}"), "left_out": self.pairs.left_out, "warnings": warnings,
             "results": Vec::from_iter(results.iter().map(row)), "together": together,
         });
-        merged([about, self.description.settings.clone(), found].into_iter().chain(grouped).chain(per_pair))
+        let fits = (!self.fits.is_empty()).then(|| json!({ "dictionaries": self.fits }));
+        let all = [about, self.description.settings.clone(), found];
+        merged(all.into_iter().chain(fits).chain(grouped).chain(per_pair))
     }
 }

@@ -8,7 +8,7 @@ use crate::{
     draw::{place_label, traced_rows},
     jobs::common::text::{bold, grid, number},
 };
-use interp::causal::{Direction, Effect, GroupBaseline};
+use interp::causal::{Direction, Effect, GroupBaseline, Unit};
 
 /// The table of groups has a column for this many of the first rows.
 const GROUP_COLUMNS: usize = 4;
@@ -40,7 +40,9 @@ impl RankingReport<'_> {
             let (shown, remark) = if self.is_trace() { self.peaks(rows) } else { self.ends(rows) };
             lines.push(format!("\n{}{}{remark}", bold(site + title), self.table(&shown)));
             for all in self.findings.together.iter().filter(|all| is_alike(all, &rows[0])) {
-                lines.push(format!("All together: {:.3} {}", all.effect, interval(all.low, all.high)));
+                let what =
+                    if self.description.sweep.omits_unchanged_features() { "All features" } else { "All" };
+                lines.push(format!("{what} together: {:.3} {}", all.effect, interval(all.low, all.high)));
             }
             lines.extend((!self.findings.groups.is_empty()).then(|| self.group_table(rows)));
         }
@@ -48,14 +50,24 @@ impl RankingReport<'_> {
         lines.join("\n")
     }
 
-    /// Both ends of a ranking, or all of anything else; and a remark on what is left out.
+    /// Both ends of a ranking and any remainders, or all of anything else; and a remark on what is left out.
     fn ends<'a>(&self, rows: &'a [Effect]) -> (Vec<&'a Effect>, String) {
         let top = self.top;
         let hidden =
             if rows[0].rank.is_some() { rows.len().saturating_sub(top.saturating_mul(2)) } else { 0 };
-        let ends = rows.iter().enumerate().filter(|(index, _)| *index < top || *index - top >= hidden);
+        let is_remainder = |row: &Effect| {
+            self.description.sweep.by == Unit::Feature
+                && row.place.dictionary.is_some()
+                && row.place.feature.is_none()
+        };
+        let ends = rows
+            .iter()
+            .enumerate()
+            .filter(|(index, row)| *index < top || *index - top >= hidden || is_remainder(row));
+        let shown = Vec::from_iter(ends.map(|(_, row)| row));
+        let hidden = rows.len() - shown.len();
         let remark = (hidden > 0).then(|| format!("\n{hidden} rows between are not shown; --json has all."));
-        (ends.map(|(_, row)| row).collect(), remark.unwrap_or_default())
+        (shown, remark.unwrap_or_default())
     }
 
     /// For each of a trace's tokens, the layer with the best rank.

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::{Description, NoiseOptions, PairOptions, RankingReport};
+use super::{Description, FeatureOptions, NoiseOptions, PairOptions, RankingReport};
 use crate::jobs::{AnyModel, PairsInput, Progress};
 use data::{
     Result,
@@ -12,7 +12,9 @@ use data::{
 use hub::Checkpoint;
 use interp::{
     causal::{Experiment, Findings, Objective, Sweep},
+    dictionary::FitReport,
     prompts::{PairSet, Reason, tokenize_pairs},
+    units::Bases,
 };
 use model::Site;
 
@@ -26,6 +28,8 @@ pub(super) struct Setup<'a, 'b> {
     pub pairs: PairSet,
     pub objective: Objective,
     options: &'b PairOptions,
+    fits: Vec<FitReport>,
+    warnings: Vec<String>,
 }
 
 /// Never replaces other pairs, which may be a user's own.
@@ -61,7 +65,24 @@ impl<'a, 'b> Setup<'a, 'b> {
         let pairs = noise.corrupt(checkpoint.model(), pairs, options.seed.unwrap_or(1))?;
         let custom = options.custom_objective.as_ref().map(|_| Objective::Custom);
         let objective = custom.or(options.objective).unwrap_or(Objective::usual(&pairs));
-        Ok(Self { checkpoint, pairs, objective, options })
+        Ok(Self {
+            checkpoint,
+            pairs,
+            objective,
+            options,
+            fits: Vec::new(),
+            warnings: checkpoint.warnings().to_vec(),
+        })
+    }
+
+    /// The sweep, with any features as its rows.
+    pub fn with_features(&mut self, sweep: Sweep, features: &FeatureOptions) -> Result<Sweep> {
+        let prompts = self.pairs.clean_prompts();
+        let mut bases = Bases::new(self.checkpoint, &prompts);
+        let sweep = features.apply(sweep, &mut bases)?;
+        self.fits = bases.fits;
+        self.warnings.extend(bases.warnings);
+        Ok(sweep)
     }
 
     /// For a job that takes values from the pair's other run: leaves out the pairs on which it cannot. A pattern of
@@ -80,7 +101,7 @@ impl<'a, 'b> Setup<'a, 'b> {
         progress: &dyn Progress,
         measure: impl FnOnce(&Experiment<'_>, &Sweep) -> Result<Findings>,
     ) -> Result<RankingReport<'a>> {
-        let Self { checkpoint, pairs, objective, options } = self;
+        let Self { checkpoint, pairs, objective, options, fits, warnings } = self;
         let experiment = Experiment {
             custom: options.custom_objective.as_ref(),
             keeps_each_pair: options.keeps_each_pair || options.per_pair.is_some(),
@@ -88,8 +109,8 @@ impl<'a, 'b> Setup<'a, 'b> {
         };
         let mut findings =
             measure(&experiment.with_progress(&|share| progress.report(share, "")), &description.sweep)?;
-        findings.warnings.splice(0..0, checkpoint.warnings().iter().cloned());
+        findings.warnings.splice(0..0, warnings);
         let (top, options) = (options.top.unwrap_or(PRINTED_AT_EACH_END), options.clone());
-        Ok(RankingReport { checkpoint, pairs, objective, description, findings, top, options })
+        Ok(RankingReport { checkpoint, pairs, objective, description, findings, fits, top, options })
     }
 }

@@ -10,6 +10,8 @@ use interp::{
     prompts::{Corruption, PairSet},
 };
 
+pub const BY_ATTRIBUTION: &str = " Effects are estimated by attribution under RelP's rules; the highest and the lowest are then measured exactly.";
+
 /// For a caption: a sentence that names the chosen layers or heads, say. Nothing if the list is empty.
 pub fn only<T: ToString>(what: &str, chosen: &[T]) -> String {
     match chosen {

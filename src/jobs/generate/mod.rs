@@ -26,7 +26,7 @@ use data::{
     options::{option, refuse},
 };
 use hub::{Checkpoint, MAX_TEXTS};
-use interp::steer::Steering;
+use interp::{steer::Steering, units::Bases};
 use kernels::PackedModel;
 use model::{
     GeneratedStep, Generation, GenerationOptions, Hook, HookChain, Model, Prompt, Site, StopReason,
@@ -94,7 +94,6 @@ pub fn generate(
 ) -> Result<GenerateReport> {
     let decoding = options.decoding()?;
     checkpoint.model.check_generates()?;
-    let steering = Steering::new(&checkpoint.model, &options.ablate, &options.steer)?;
     let has_hook = extras.hook.is_some();
     refuse(
         &[("batch", has_hook && options.batch.is_some())],
@@ -107,6 +106,10 @@ pub fn generate(
         "that makes {count} texts, past the limit of {MAX_TEXTS}; lower {}",
         option("samples")
     );
+
+    let prompts = Vec::from_iter(read.prompts.iter().map(|(_, prompt)| prompt.clone()));
+    let mut bases = Bases::new(checkpoint, &prompts);
+    let steering = Steering::new(&mut bases, &options.ablate, &options.steer)?;
 
     let mut stop_tokens = Vec::new();
     if !options.ignore_eos {
@@ -134,16 +137,18 @@ pub fn generate(
             source: checkpoint.source().to_owned(),
             decoding,
             rows: rows.collect(),
+            changes: steering.describe(&checkpoint.model),
             steering,
+            fits: bases.fits,
             positions,
             left_out: read.left_out,
-            warnings: read.warnings,
+            warnings: [read.warnings, bases.warnings].concat(),
         },
     };
     let (batch, mut hook) = (if has_hook { count } else { options.batch().min(count) }, extras.hook);
     for first in (0..count).step_by(batch) {
         let rows = first..count.min(first + batch);
-        let prompts = Vec::from_iter(rows.clone().map(|row| read.prompts[row / decoding.samples].1.clone()));
+        let prompts = Vec::from_iter(rows.clone().map(|row| prompts[row / decoding.samples].clone()));
         if !job.report.steering.is_empty() {
             job.run(rows.clone(), &prompts, true, hook.as_deref_mut())?;
         }
@@ -202,7 +207,8 @@ impl Job<'_, '_> {
             piece: PIECE.filter(|_| hook.is_none()),
             guesses: hook.is_none(),
         };
-        let mut steering = self.report.steering.clone();
+        let changes = self.report.steering.clone();
+        let mut steering = changes.hook(&self.checkpoint.model, prompts);
         let mut generation = Generation::new(&model, prompts, &options)?.fusing(layers);
         let (tokenizer, stops) = (&self.checkpoint.tokenizer, self.stops);
         let mut decoders =

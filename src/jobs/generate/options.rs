@@ -7,8 +7,8 @@ use data::{
     error::require,
     options::{option, refuse},
 };
-use interp::steer::Steer;
-use model::{Sampling, Truncation, Unit};
+use interp::{steer::Steer, units::UnitName};
+use model::{Sampling, Truncation};
 
 const TOKENS: usize = 50;
 const BATCH: usize = 16;
@@ -19,12 +19,12 @@ pub struct GenerateOptions {
     /// The maximum number of new tokens per text [default: 50]
     #[arg(long, value_name = "N")]
     pub tokens: Option<usize>,
-    /// Set a head, neuron or block to zero, such as L9H9, L11N2627, L3ATTN or L3MLP. Repeat the flag or use
-    /// commas to give several
+    /// Set a unit to zero: a head, neuron or block such as L9H9, L11N2627, L3ATTN or L3MLP; a saved direction's
+    /// path; or DIR:123 or DIR:remainder of a dictionary. Repeat the flag or use commas to give several
     #[arg(long, value_name = "UNIT", value_delimiter = ',')]
-    pub ablate: Vec<Unit>,
-    /// Add SCALE to a neuron's activation, or multiply the output of a head or a block by 1 + SCALE. May be
-    /// repeated
+    pub ablate: Vec<UnitName>,
+    /// Add SCALE to the activation of a neuron, a direction or a feature, or multiply the output of any other
+    /// unit by 1 + SCALE. May be repeated
     #[arg(long, value_name = "UNIT=SCALE")]
     pub steer: Vec<Steer>,
     /// The sampling temperature, where 0 is greedy decoding [default: 0; 1 with --top-k, --top-p or

@@ -9,7 +9,7 @@ use crate::jobs::{
     common::text::{bold, merged},
 };
 use data::printable;
-use interp::{prompts::LeftOut, steer::Steering};
+use interp::{dictionary::FitReport, prompts::LeftOut, steer::Steering};
 use model::StopReason;
 
 const LABEL_WIDTH: usize = "without".len();
@@ -20,6 +20,10 @@ pub struct GenerateReport {
     pub source: String,
     pub decoding: Decoding,
     pub steering: Steering,
+    /// Each change in words.
+    pub changes: Vec<String>,
+    /// How well each dictionary fits the model on the prompts.
+    pub fits: Vec<FitReport>,
     /// The most tokens that the model can read.
     pub positions: usize,
     pub left_out: LeftOut,
@@ -100,7 +104,9 @@ impl GenerateReport {
         match self.steering.is_empty() {
             true => heading,
             false => {
-                format!("{heading}\nThe change, at every position: {}", self.steering.describe().join("; "))
+                let change = format!("The change, at every position: {}", self.changes.join("; "));
+                let lines = [change].into_iter().chain(self.fits.iter().map(FitReport::sentence));
+                lines.fold(heading, |text, line| format!("{text}\n{}", printable::line(line)))
             }
         }
     }
@@ -142,8 +148,9 @@ impl GenerateReport {
         });
         let rest =
             json!({ "left_out": self.left_out, "warnings": self.warnings, "results": Vec::from_iter(rows) });
-        let json =
-            merged([json!({ "source": self.source }), json!(self.decoding), json!(self.steering), rest]);
+        let fits = (!self.fits.is_empty()).then(|| json!({ "dictionaries": self.fits }));
+        let all = [json!({ "source": self.source }), json!(self.decoding), json!(self.steering), rest];
+        let json = merged(all.into_iter().chain(fits));
         let text = self.heading() + &String::from_iter(self.rows.iter().map(|row| self.row_text(row)));
         Outcome { notes: self.warnings.clone(), ..Outcome::new(text, json) }
     }

@@ -6,7 +6,9 @@ use tch::{Device, Kind, Tensor};
 
 use super::{Replace, cells::Cells, objective::Scorer};
 use data::Result;
-use model::{Backward, Detail, Hook, HookChain, Input, Model, NoHook, Part, Pass, Recorder, Reuse, Site};
+use model::{
+    Backward, Detail, Hook, HookChain, Input, Model, NoHook, Part, Pass, Recorder, Reuse, Site, View,
+};
 
 /// Patches are batched up to this many positions, which makes the matrix products large and keeps them in cache.
 const CPU_ROWS: i64 = 1024;
@@ -43,6 +45,11 @@ impl<'a> CachedPass<'a> {
         Ok(Self { model, input, noise, activations, states })
     }
 
+    /// A view's values in this pass, which must have kept the view's sites.
+    pub fn values(&self, view: &View) -> Result<Tensor> {
+        view.values(|site| self.activations.get(site))
+    }
+
     /// The objective after a pass with `hook`, `[1, input]`.
     pub fn hooked(&self, hook: &mut dyn Hook, scorer: &Scorer<'_>) -> Result<Tensor> {
         scorer.score(
@@ -51,7 +58,8 @@ impl<'a> CachedPass<'a> {
     }
 
     /// How the objective moves from `base` when each cell alone takes a replacement's values: `[row, input]`. The
-    /// cells' site comes first in `replacements`; any sites in later layers have the same cells replaced at once.
+    /// values of the cells' view come first in `replacements`; any sites in later layers have the same cells replaced
+    /// at once.
     /// `done` is called after each batch with that batch's share of the cells.
     pub fn patched(
         &self,
@@ -60,12 +68,13 @@ impl<'a> CachedPass<'a> {
         (scorer, base): (&Scorer<'_>, &Tensor),
         done: &dyn Fn(f64),
     ) -> Result<Tensor> {
-        let (site, device) = (cells.site, self.model.device());
-        let original = self.activations.get(site)?;
-        let mut differs = original.f_zeros_like()?.f_to_kind(Kind::Bool)?;
-        for (site, values) in replacements {
+        let (site, device) = (cells.view.site(), self.model.device());
+        let original = self.values(&cells.view)?;
+        let mut differs = replacements[0].1.f_ne_tensor(&original)?;
+        for (site, values) in &replacements[1..] {
             differs = differs.f_logical_or(&values.f_ne_tensor(&self.activations.get(*site)?)?)?;
         }
+        let in_basis = cells.view.basis().map(|_| replacements[0].1.f_sub(&original)).transpose()?;
         let (inputs, positions, _) = self.input.tokens.size3()?;
         let mut changes = Tensor::f_zeros([cells.count(), inputs], (Kind::Double, device))?;
         let changed_cells = self.first_changes(cells, &differs)?;
@@ -79,16 +88,17 @@ impl<'a> CachedPass<'a> {
             let chosen = Tensor::f_from_slice(&Vec::from_iter(batch.iter().map(|&(_, cell)| cell)))?
                 .f_to_device(device)?;
             let reuse = self.reuse(site, reach, first, batch.len() as i64);
-            let mask = cells.masks(&chosen, original.size()[original.dim() - 1])?.f_slice(
-                site.position_axis(),
-                first,
-                None,
-                1,
-            )?;
-            let mut hook = Replace::new();
-            for (site, values) in replacements {
-                let values = reuse.crop(&values.f_expand_as(&original)?, site.position_axis())?;
-                hook = hook.masked(*site, mask.shallow_clone(), values);
+            let (mut hook, axis) = (Replace::new(), site.position_axis());
+            if let Some(change) = &in_basis {
+                let own = reuse.crop(&self.activations.get(site)?, axis)?;
+                let shifts = cells.shifts(&chosen, change)?.f_slice(1, first, None, 1)?;
+                hook = hook.all(site, own.f_add(&site.laid_out(&shifts, &own)?)?);
+            } else {
+                let mask = cells.masks(&chosen, original.size()[original.dim() - 1])?;
+                for (site, values) in replacements {
+                    let values = reuse.crop(&values.f_expand_as(&original)?, axis)?;
+                    hook = hook.masked(*site, mask.f_slice(axis, first, None, 1)?, values);
+                }
             }
             let states = Pass::new(self.model, &self.input, &mut hook)?.rerun(reuse)?;
             drop(changes.f_index_copy_(0, &chosen, &scorer.score(&states)?.f_sub(base)?)?);

@@ -3,9 +3,9 @@
 use tch::{Kind, Tensor};
 
 use data::Result;
-use model::Site;
+use model::View;
 
-/// Which of a site's last axis the cells cover.
+/// Which of a view's last axis the cells cover.
 pub enum Features {
     All,
     /// These indices, in every cell.
@@ -16,8 +16,8 @@ pub enum Features {
 
 /// A cell is the piece of a site that one row of results intervenes on, such as one head or one span.
 pub struct Cells {
-    pub site: Site,
-    /// `[cell, input, head, position]`, true within the cell; with 1 for the heads of a site that has none, and for
+    pub view: View,
+    /// `[cell, input, head, position]`, true within the cell; with 1 for the heads of a view that has none, and for
     /// the cells if `features` tells them apart.
     pub places: Tensor,
     pub features: Features,
@@ -65,9 +65,9 @@ impl Cells {
         })
     }
 
-    /// Sums a tensor of the site's shape within each cell, at each position: `[cell, input, position]`.
+    /// Sums a tensor of the view's shape within each cell, at each position: `[cell, input, position]`.
     pub fn sums_by_position(&self, values: &Tensor) -> Result<Tensor> {
-        let values = if self.site.has_heads() { values.shallow_clone() } else { values.f_unsqueeze(1)? };
+        let values = if self.view.has_heads() { values.shallow_clone() } else { values.f_unsqueeze(1)? };
         let total = |values: &Tensor| values.f_sum_dim_intlist(3, false, Kind::Float);
         let each = match &self.features {
             Features::All => total(&values)?,
@@ -82,7 +82,7 @@ impl Cells {
         self.in_rows(self.sums_by_position(values)?.f_sum_dim_intlist(2, false, None)?)
     }
 
-    /// The masks of the given cells, stacked along the input axis. `features` is the size of the site's last axis.
+    /// The masks of the given cells, stacked along the input axis. `features` is the size of the view's last axis.
     pub fn masks(&self, cells: &Tensor, features: i64) -> Result<Tensor> {
         let flags = |indices: &Tensor| {
             let none = Tensor::f_zeros([indices.size()[0], features], (Kind::Bool, indices.device()))?;
@@ -98,7 +98,30 @@ impl Cells {
                 .f_logical_and(&flags(&indices.f_index_select(0, cells)?.f_unsqueeze(1)?)?)?,
         };
         let masks = masks.f_flatten(0, 1)?;
-        Ok(if self.site.has_heads() { masks } else { masks.f_squeeze_dim(1)? })
+        Ok(if self.view.has_heads() { masks } else { masks.f_squeeze_dim(1)? })
+    }
+
+    /// In the view of a basis, what each of the given cells adds to the site: `[cell × input, position, width]`.
+    /// `change` is the new values minus the old, `[input, position, value]`.
+    pub fn shifts(&self, cells: &Tensor, change: &Tensor) -> Result<Tensor> {
+        let (shifts, places) = match (&self.view, &self.features) {
+            (View::Features(basis), Features::Each(indices)) => {
+                let indices = indices.f_index_select(0, cells)?;
+                let amounts = change.f_index_select(2, &indices)?.f_permute([2, 0, 1])?.f_unsqueeze(3)?;
+                let directions =
+                    basis.decoder()?.f_index_select(0, &indices)?.f_unsqueeze(1)?.f_unsqueeze(1)?;
+                (amounts.f_mul(&directions)?, self.places.shallow_clone())
+            }
+            (View::Features(basis), Features::Among(indices)) => (
+                change.f_index_select(2, indices)?.f_matmul(&basis.decoder()?.f_index_select(0, indices)?)?,
+                self.places.f_index_select(0, cells)?,
+            ),
+            (View::Features(basis), Features::All) => {
+                (basis.along_directions(change)?, self.places.f_index_select(0, cells)?)
+            }
+            _ => (change.shallow_clone(), self.places.f_index_select(0, cells)?),
+        };
+        Ok(shifts.f_where_scalarother(&places.f_transpose(2, 3)?, 0.0)?.f_flatten(0, 1)?)
     }
 
     /// One mask for all the cells together.
@@ -108,7 +131,7 @@ impl Cells {
             other => other,
         };
         let first = Tensor::f_zeros([1], (Kind::Int64, self.places.device()))?;
-        Self { site: self.site, places: self.places.f_any_dim(0, true)?, features: among, shares: None }
+        Self { view: self.view, places: self.places.f_any_dim(0, true)?, features: among, shares: None }
             .masks(&first, features)
     }
 }

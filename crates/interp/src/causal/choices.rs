@@ -50,5 +50,7 @@ named_enum! {
         Token = "token",
         /// Each neuron of the feed-forward block.
         Neuron = "neuron",
+        /// Each feature of a dictionary, and the remainder that its features leave unexplained.
+        Feature = "feature",
     }
 }

@@ -6,7 +6,7 @@ use tch::{Kind, Tensor};
 use super::{Experiment, Findings, Objective, Place, Sweep, Unit, chunk::Chunk, plan::Plan, tokens::Target};
 use crate::prompts::{Pair, PairSet, Side};
 use data::{Result, error::require};
-use model::{Backward, Detail, Part, Site, convert::to_tensor, gather};
+use model::{Backward, Detail, Part, Site, View, convert::to_tensor, gather};
 
 impl Experiment<'_> {
     /// The objective on the clean prompts if the stream at each depth went straight to the final norm and the head.
@@ -24,10 +24,10 @@ impl Experiment<'_> {
         }
         let plan = self.plan(&sweep.at(Part::Residual.name(), sweep.by))?;
         let (places, mut top) = (plan.all_places(), Vec::new());
-        let measured = self.measure(&plan.sites, places.len(), |chunk, collector| {
+        let measured = self.measure(&plan.sites(), places.len(), |chunk, collector| {
             let first = chunk.pairs.iter().position(|&pair| std::ptr::eq(pair, &self.pairs.pairs[0]));
             let (columns, is_there) = lens_columns(&plan, chunk, self.model.device())?;
-            for &site in &plan.sites {
+            for site in plan.sites() {
                 let read = gather(&chunk.runs[0].activations.get(site)?, &columns.f_flatten(1, 2)?)?;
                 // [cell, input, read-out, width]
                 let states = self
@@ -82,11 +82,11 @@ impl Experiment<'_> {
             let (clean, mut rest) = (&chunk.runs[0], chunk.scores[0].shallow_clone());
             let gradients: std::collections::BTreeMap<_, _> =
                 outputs.iter().zip(clean.direct_gradients(&outputs, &chunk.scorer)?).collect();
-            for (plan, site) in plans.iter().flat_map(|plan| plan.sites.iter().map(move |site| (plan, site)))
+            for (plan, view) in plans.iter().flat_map(|plan| plan.views.iter().map(move |view| (plan, view)))
             {
                 let shares = plan
-                    .cells(*site, chunk, Target::CLEAN)?
-                    .sums(&clean.activations.get(*site)?.f_mul(&gradients[site])?)?;
+                    .cells(view, chunk, Target::CLEAN)?
+                    .sums(&clean.values(view)?.f_mul(&gradients[&view.site()])?)?;
                 rest = rest.f_sub(&shares.f_sum_dim_intlist(0, true, Kind::Double)?)?;
                 collector.push(shares)?;
             }
@@ -114,7 +114,7 @@ impl Experiment<'_> {
 
 /// The columns that the lens reads, `[input, cell, read-out]`; and whether a prompt reaches them, `[cell, input]`.
 fn lens_columns(plan: &Plan<'_>, chunk: &Chunk<'_>, device: tch::Device) -> Result<(Tensor, Tensor)> {
-    let cells = plan.places(Site::Embedding).len();
+    let cells = plan.places(&View::Site(Site::Embedding)).len();
     let index = |(input, cell): (usize, usize)| match plan.sweep.by {
         Unit::Layer => Some(0),
         _ => plan.tokens[cell].own(chunk.pairs[input], Side::Clean).last().copied(),

@@ -13,7 +13,7 @@ use super::{
     tokens::Target,
 };
 use data::{Result, error::require};
-use model::{Part, Site};
+use model::{Part, Site, View};
 
 const MAX_PATHS: usize = 20_000;
 
@@ -70,19 +70,19 @@ impl<'a> Experiment<'a> {
                 Some((*part, self.plan(&ends)?))
             }
         };
-        let senders = || plans.iter().flat_map(|plan| plan.sites.iter().map(move |&site| (plan, site)));
+        let senders = || plans.iter().flat_map(|plan| plan.sites().into_iter().map(move |site| (plan, site)));
         let later = |ends: &Plan<'_>, sender: Site| {
-            Vec::from_iter(ends.sites.iter().copied().filter(|end| end.layer() > sender.layer()))
+            Vec::from_iter(ends.sites().into_iter().filter(|end| end.layer() > sender.layer()))
         };
         let mut places = Vec::new();
         for (plan, site) in senders() {
             let receivers = ends.as_ref().map_or(vec![("logits".to_owned(), None)], |(part, ends)| {
-                let heads = later(ends, site).into_iter().flat_map(|end| ends.places(end));
+                let heads = later(ends, site).into_iter().flat_map(|end| ends.places(&View::Site(end)));
                 heads
                     .map(|head| (format!("{}.{}", head.name, &part.name()[..1]), Some(head.into())))
                     .collect()
             });
-            for sender in plan.places(site) {
+            for sender in plan.places(&View::Site(site)) {
                 places.extend(receivers.iter().cloned().map(|(name, receiver_place)| Place {
                     receiver: Some(name),
                     receiver_place,
@@ -96,15 +96,15 @@ impl<'a> Experiment<'a> {
         }
         require!(!places.is_empty(), "no chosen receiver lies in a later layer than a chosen sender");
 
-        let patched =
-            senders().map(|(_, site)| site).chain(ends.iter().flat_map(|(_, ends)| ends.sites.clone()));
+        let patched = senders().map(|(_, site)| site).chain(ends.iter().flat_map(|(_, ends)| ends.sites()));
         let kept = needed_sites(self.model, &Vec::from_iter(patched), Reach::Direct);
         let measured = self.measure(&kept, places.len() * directions.len(), |chunk, collector| {
             for (&direction, (plan, site)) in
                 directions.iter().flat_map(|direction| senders().map(move |sender| (direction, sender)))
             {
                 let ((run, objective), target) = (chunk.roles(direction), Target::from(direction));
-                let (cells, values) = (plan.cells(site, chunk, target)?, chunk.incoming(target.side, site)?);
+                let (cells, values) =
+                    (plan.cells(&View::Site(site), chunk, target)?, chunk.incoming(target.side, site)?);
                 let Some((part, ends)) = &ends else {
                     collector.add(cells.count(), |done| {
                         run.patched((&cells, &[(site, values)]), Reach::Direct, objective, done)
@@ -119,7 +119,7 @@ impl<'a> Experiment<'a> {
                     let patch = Replace::new().masked(site, mask, values.shallow_clone());
                     for (&end, arriving) in sites.iter().zip(run.direct_inputs(site, patch, &layers, *part)?)
                     {
-                        let heads = ends.cells(end, chunk, target)?;
+                        let heads = ends.cells(&View::Site(end), chunk, target)?;
                         collector.add(heads.count(), |done| {
                             run.patched((&heads, &[(end, arriving)]), Reach::Total, objective, done)
                         })?;

@@ -10,16 +10,20 @@ use super::{
     chunk::Chunk,
     tokens::{Target, Tokens},
 };
-use crate::prompts::{Pair, PairSet};
+use crate::{
+    prompts::{Pair, PairSet},
+    units::AnyUnit,
+};
 use data::Result;
-use model::{Detail, HeadName, Model, Part, Site, convert::to_tensor};
+use model::{Detail, HeadName, Model, Part, Site, View, convert::to_tensor};
 
 /// The part of the model, and of the input, on which one row of results intervenes.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct Place {
     /// The layer, from 1; 0 for the embedding.
     pub layer: usize,
-    /// The field's name for the part, which counts from 0: `embedding`, `L9`, `L9H9`, `L9ATTN`, `L9MLP` or `L9N300`.
+    /// The field's name for the part, which counts from 0: `embedding`, `L9`, `L9H9`, `L9ATTN`, `L9MLP` or `L9N300`;
+    /// or a dictionary's path with `:123`, `:remainder` or `:features`.
     pub name: String,
     /// The first and the last layer of a window that is patched as a whole, from 1.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -30,6 +34,12 @@ pub struct Place {
     /// The neuron, from 1.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub neuron: Option<usize>,
+    /// The feature's index in its dictionary, from 0, as in its name.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub feature: Option<usize>,
+    /// The dictionary or direction that the row is a part of.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub dictionary: Option<String>,
     /// The token position, from 1.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub position: Option<usize>,
@@ -55,30 +65,40 @@ pub(super) struct Plan<'a> {
     pub model: &'a Model,
     pub pairs: &'a PairSet,
     pub sweep: Sweep,
-    pub sites: Vec<Site>,
+    pub views: Vec<View>,
     /// In a sweep of tokens, those of each row. In any other, the tokens to which all rows are narrowed, if any.
     pub tokens: Vec<Tokens>,
 }
 
 impl Plan<'_> {
+    /// The sites that are changed, one for each view.
+    pub fn sites(&self) -> Vec<Site> {
+        self.views.iter().map(View::site).collect()
+    }
+
+    /// The sites that a pass must keep to give the views' values.
+    pub fn read_sites(&self) -> Vec<Site> {
+        self.views.iter().flat_map(View::sites).collect()
+    }
+
     fn heads(&self, site: Site) -> Vec<usize> {
         self.sweep.components.heads_in(site.layer(), self.model)
     }
 
-    /// The sites that are patched together in a row of `centre`. An even window has one more layer before it than after.
-    pub fn window(&self, centre: Site) -> Result<Vec<Site>> {
-        let (layer, size) = (centre.layer(), self.sweep.window);
+    /// The views that are patched together in a row of `centre`. An even window has one more layer before it than after.
+    pub fn window(&self, centre: &View) -> Result<Vec<View>> {
+        let (layer, size) = (centre.site().layer(), self.sweep.window);
         if size == 1 || layer == 0 {
-            return Ok(vec![centre]);
+            return Ok(vec![centre.clone()]);
         }
         let layers = layer.saturating_sub(size / 2)..layer + size.div_ceil(2);
-        let all = Site::all_named(centre.name(), self.model.layers())?;
-        Ok(all.into_iter().filter(|site| layers.contains(&site.layer())).collect())
+        let all = Site::all_named(centre.site().name(), self.model.layers())?;
+        Ok(all.into_iter().filter(|site| layers.contains(&site.layer())).map(View::Site).collect())
     }
 
-    /// The place of each of a site's rows.
-    pub fn places(&self, site: Site) -> Vec<Place> {
-        let layer = site.layer();
+    /// The place of each of a view's rows.
+    pub fn places(&self, view: &View) -> Vec<Place> {
+        let (site, layer) = (view.site(), view.site().layer());
         let name = |part: &str| {
             layer.checked_sub(1).map_or("embedding".to_owned(), |index| format!("L{index}{part}"))
         };
@@ -87,11 +107,20 @@ impl Plan<'_> {
             Site::Layer(_, Part::Residual) | Site::Detail(_, Detail::ResidualMid) => "",
             _ => "ATTN",
         };
-        let window = self.window(site).ok().filter(|_| self.sweep.window > 1);
-        let window = window.and_then(|sites| Some([sites.first()?.layer(), sites.last()?.layer()]));
+        let window = self.window(view).ok().filter(|_| self.sweep.window > 1);
+        let window =
+            window.and_then(|views| Some([views.first()?.site().layer(), views.last()?.site().layer()]));
+        let named = self.sweep.features_in(view);
+        let name = match (view, named) {
+            (View::Site(_), _) => name(part),
+            (View::Features(basis), Some(&[feature])) => AnyUnit::Feature(basis.clone(), feature).to_string(),
+            (View::Features(basis), _) => format!("{}:features", basis.name()),
+            (View::Remainder(basis), _) => AnyUnit::Remainder(basis.clone()).to_string(),
+        };
         let whole = |tokens: &[Tokens]| Place {
             layer,
-            name: name(part),
+            name: name.clone(),
+            dictionary: view.basis().map(|basis| basis.name().to_owned()),
             window,
             tokens: tokens.to_vec(),
             ..Place::default()
@@ -113,7 +142,15 @@ impl Plan<'_> {
             ..whole(&[tokens])
         };
         match self.sweep.by {
-            Unit::Layer => vec![whole(&self.tokens)],
+            Unit::Feature if let (View::Features(basis), Some(features)) = (view, named) => {
+                let of_feature = |&feature: &usize| Place {
+                    feature: Some(feature),
+                    name: AnyUnit::Feature(basis.clone(), feature).to_string(),
+                    ..whole(&self.tokens)
+                };
+                features.iter().map(of_feature).collect()
+            }
+            Unit::Layer | Unit::Feature => vec![whole(&self.tokens)],
             Unit::Head => self.heads(site).into_iter().map(of_head).collect(),
             Unit::Neuron => self.sweep.neurons_in(layer, self.model).into_iter().map(of_neuron).collect(),
             Unit::Position | Unit::Span | Unit::Token => {
@@ -123,7 +160,7 @@ impl Plan<'_> {
     }
 
     pub fn all_places(&self) -> Vec<Place> {
-        self.sites.iter().flat_map(|&site| self.places(site)).collect()
+        self.views.iter().flat_map(|view| self.places(view)).collect()
     }
 
     /// The tokens of each cell in one prompt. In a sweep by head, all cells have those of the one entry.
@@ -143,12 +180,13 @@ impl Plan<'_> {
         }
     }
 
-    /// A site's cells in one batch of the target's run. Their rows are in the order of [`Plan::places`].
-    pub fn cells(&self, site: Site, chunk: &Chunk<'_>, target: Target) -> Result<Cells> {
+    /// A view's cells in one batch of the target's run. Their rows are in the order of [`Plan::places`].
+    pub fn cells(&self, view: &View, chunk: &Chunk<'_>, target: Target) -> Result<Cells> {
         let (by, device, prompts) = (self.sweep.by, self.model.device(), chunk.prompts_of(target.side));
-        let all_heads = if site.has_heads() { self.model.heads() } else { 1 };
+        let (site, all_heads) = (view.site(), if view.has_heads() { self.model.heads() } else { 1 });
+        let first = usize::from(!target.takes_other_run && view.spares_first_token(self.model));
         // A window has whole layers, and may begin in one that was not chosen.
-        let has_chosen = site.has_heads() && self.sweep.window == 1;
+        let has_chosen = view.has_heads() && self.sweep.window == 1;
         let heads = if has_chosen { self.heads(site) } else { Vec::from_iter(1..=all_heads) };
         let tokens = Vec::from_iter(chunk.pairs.iter().map(|pair| self.tokens_of_cells(pair, target)));
         let count =
@@ -159,23 +197,30 @@ impl Plan<'_> {
             for (cell, indices) in cells.iter().enumerate() {
                 for (number, head) in heads.iter().enumerate() {
                     let cell = if by == Unit::Head { number } else { cell };
-                    for index in indices {
+                    for index in indices.iter().filter(|&&index| index >= first) {
                         places[[cell, input, head - 1, prompts.starts[input] + index]] = true;
                     }
                 }
             }
         }
+        let has_neurons = by == Unit::Neuron || !self.sweep.neurons.is_empty();
         let neurons = || {
-            let numbers = self.sweep.neurons_in(site.layer(), self.model);
-            Tensor::f_from_slice(&Vec::from_iter(numbers.into_iter().map(|number| number as i64 - 1)))?
-                .f_to_device(device)
+            Vec::from_iter(self.sweep.neurons_in(site.layer(), self.model).iter().map(|number| number - 1))
         };
-        let features = match by {
-            Unit::Neuron => Features::Each(neurons()?),
-            _ if self.sweep.neurons.is_empty() => Features::All,
-            _ => Features::Among(neurons()?),
+        let features = match has_neurons.then(neurons).as_deref().or(self.sweep.features_in(view)) {
+            None => Features::All,
+            Some(indices) => {
+                let indices = Vec::from_iter(indices.iter().map(|&index| index as i64));
+                let indices = Tensor::f_from_slice(&indices)?.f_to_device(device)?;
+                if matches!(by, Unit::Neuron | Unit::Feature) {
+                    Features::Each(indices)
+                } else {
+                    Features::Among(indices)
+                }
+            }
         };
-        let cells = Cells { site, places: to_tensor(places.view(), device)?, features, shares: None };
+        let cells =
+            Cells { view: view.clone(), places: to_tensor(places.view(), device)?, features, shares: None };
         if by != Unit::Token {
             return Ok(cells);
         }

@@ -1,15 +1,15 @@
-//! Choosing the layers, heads, neurons and tokens to intervene on.
+//! Choosing the layers, heads, neurons, features and tokens to intervene on.
 
 use std::{collections::BTreeSet, fmt::Display};
 
-use super::{Experiment, Tokens, Unit, plan::Plan};
+use super::{Experiment, Tokens, Unit, features::ChosenFeatures, plan::Plan};
 use crate::prompts::OTHER;
 use data::{
     Result,
     error::{index_of, require},
     options::option,
 };
-use model::{Detail, HeadName, Model, NeuronName, Part, Site};
+use model::{Detail, HeadName, Model, NeuronName, Part, Site, View};
 
 /// Some layers and heads. Numbers count from 1, and an empty list means all.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -74,6 +74,8 @@ pub struct Sweep {
     pub spans: Vec<String>,
     /// The neurons, of the site `neurons`.
     pub neurons: Vec<NeuronName>,
+    /// The features that take the place of the site. [`Sweep::of_features`] sets them.
+    pub(super) features: Vec<ChosenFeatures>,
     /// How many neighbouring layers each row patches together.
     pub window: usize,
     /// The site as it was typed. Whether a name of TransformerLens's can be matched depends on the model.
@@ -95,7 +97,7 @@ impl Sweep {
             _ if site.has_heads() => Unit::Head,
             _ => Unit::Span,
         });
-        let (positions, spans, neurons) = Default::default();
+        let (positions, spans, neurons, features) = Default::default();
         Ok(Self {
             site: site.name().to_owned(),
             by,
@@ -103,6 +105,7 @@ impl Sweep {
             positions,
             spans,
             neurons,
+            features,
             window: 1,
             typed_site: typed.to_owned(),
         })
@@ -110,7 +113,7 @@ impl Sweep {
 
     /// Whether the user chose only a part of the site.
     pub(super) fn is_narrowed(&self) -> bool {
-        self.components != Components::default() || !self.neurons.is_empty()
+        self.components != Components::default() || !self.neurons.is_empty() || !self.features.is_empty()
     }
 
     /// The same tokens and components, at another site.
@@ -140,8 +143,16 @@ impl Sweep {
         Ok(())
     }
 
-    /// The sites in the chosen layers.
-    fn sites(&self, model: &Model) -> Result<Vec<Site>> {
+    /// The features, or else the site in each of the chosen layers.
+    fn views(&self, model: &Model) -> Result<Vec<View>> {
+        if !self.features.is_empty() {
+            return self.feature_views();
+        }
+        require!(
+            self.by != Unit::Feature,
+            "a sweep by feature needs features; give {}",
+            option("dictionary")
+        );
         let (mut sites, Components { layers, heads }) =
             (Site::all_named(&self.site, model.layers())?, &self.components);
         let kind = sites[0];
@@ -186,7 +197,7 @@ impl Sweep {
         if kind == Site::stream(1) && layers.is_empty() {
             sites.insert(0, Site::Embedding);
         }
-        Ok(sites)
+        Ok(sites.into_iter().map(View::Site).collect())
     }
 }
 
@@ -202,7 +213,7 @@ impl<'a> Experiment<'a> {
         Ok(Plan {
             model: self.model,
             pairs: self.pairs,
-            sites: sweep.sites(self.model)?,
+            views: sweep.views(self.model)?,
             tokens: self.chosen_tokens(sweep)?,
             sweep: sweep.clone(),
         })

@@ -37,6 +37,10 @@ fn numbered<K: Eq + Hash>(keys: impl Iterator<Item = K>) -> Vec<usize> {
 }
 
 impl PairSet {
+    pub fn clean_prompts(&self) -> Vec<model::Prompt> {
+        self.pairs.iter().map(|pair| pair.clean.clone()).collect()
+    }
+
     /// A number for each pair, from 0 up. Intervals resample together the pairs that share one: those of a
     /// [`Pair::group`], or else those of the same two prompts, in either order.
     pub fn groups(&self) -> Vec<usize> {

@@ -12,7 +12,7 @@ use crate::{
 };
 use data::Result;
 use interp::causal::{Ablation, Means, Replace};
-use model::{Input, NoHook, Prompts, Site, convert::to_array};
+use model::{Input, NoHook, Prompts, Site, View, convert::to_array};
 
 const MEAN_CHAINS: usize = 512;
 
@@ -92,9 +92,10 @@ pub fn ablate(
         let chains = InChainOrder::new(shown);
         let prompts = chains.prompts();
         let replacements = match (&means, ablation) {
-            (Some(means), _) => {
-                sites.iter().map(|&site| means.for_batch(site, &prompts)).collect::<Result<_>>()?
-            }
+            (Some(means), _) => sites
+                .iter()
+                .map(|&site| means.for_batch(&View::Site(site), &prompts))
+                .collect::<Result<_>>()?,
             (None, Ablation::Resample) => {
                 model.trace(&model.input(&unrelated(subject, first..first + shown.inputs())?)?, sites)?
             }
@@ -128,5 +129,10 @@ fn unrelated(subject: &Subject<'_>, indices: Range<usize>) -> Result<Prompts> {
 fn means(subject: &Subject<'_>, sites: &[Site]) -> Result<Means> {
     let tokens = subject.config().task.encoding.positions(subject.config().task.length);
     let batches = Inputs::ranges(MEAN_CHAINS, tokens)?.map(|range| unrelated(subject, range));
-    Means::over(subject.encoder().model(), sites, tokens, batches)
+    Means::over(
+        subject.encoder().model(),
+        &Vec::from_iter(sites.iter().copied().map(View::Site)),
+        tokens,
+        batches,
+    )
 }

@@ -1,0 +1,77 @@
+//! Opening the directions and dictionaries that a job's units name.
+
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use super::{AnyUnit, Member, UnitName};
+use crate::dictionary::{Dictionary, FitReport};
+use data::{Result, error::require};
+use hub::Checkpoint;
+use model::{Basis, Prompt};
+
+/// The bases of one job. Each is opened once, and a dictionary's fit is then measured on the job's prompts.
+pub struct Bases<'a> {
+    checkpoint: &'a Checkpoint,
+    prompts: &'a [Prompt],
+    opened: Vec<Arc<dyn Basis>>,
+    /// How well each dictionary fits. A report must show these, and the warnings.
+    pub fits: Vec<FitReport>,
+    pub warnings: Vec<String>,
+}
+
+/// Whether two spellings lead to one file or folder.
+fn is_same(a: &str, b: &str) -> bool {
+    a == b || matches!([a, b].map(|source| Path::new(source).canonicalize()), [Ok(a), Ok(b)] if a == b)
+}
+
+impl<'a> Bases<'a> {
+    pub fn new(checkpoint: &'a Checkpoint, prompts: &'a [Prompt]) -> Self {
+        Self { checkpoint, prompts, opened: Vec::new(), fits: Vec::new(), warnings: Vec::new() }
+    }
+
+    /// Opens a file as a direction, and a folder or a hub address as a dictionary.
+    pub fn open(&mut self, source: &str) -> Result<Arc<dyn Basis>> {
+        // A shell completes a folder's name with a slash.
+        let source = source.strip_suffix('/').filter(|rest| !rest.is_empty()).unwrap_or(source);
+        if let Some(basis) = self.opened.iter().find(|basis| is_same(basis.name(), source)) {
+            return Ok(basis.clone());
+        }
+        let dictionary =
+            Dictionary::open(source, self.checkpoint)?.into_basis(self.checkpoint, self.prompts)?;
+        self.warnings.extend(dictionary.report.warnings.iter().cloned());
+        self.fits.push(dictionary.report.clone());
+        let basis: Arc<dyn Basis> = Arc::new(dictionary);
+        self.opened.push(basis.clone());
+        Ok(basis)
+    }
+
+    pub fn open_all(&mut self, paths: &[PathBuf]) -> Result<Vec<Arc<dyn Basis>>> {
+        paths.iter().map(|path| self.open(&path.to_string_lossy())).collect()
+    }
+
+    /// Refuses a unit that the model or the basis lacks.
+    pub fn unit(&mut self, name: &UnitName) -> Result<AnyUnit> {
+        let (basis, member) = match name {
+            UnitName::Own(unit) => return unit.check(&self.checkpoint.model).map(|()| AnyUnit::Own(*unit)),
+            UnitName::Saved { source, member } => (self.open(source)?, *member),
+        };
+        let (source, last) = (basis.name(), basis.size()? - 1);
+        let index = match member {
+            Some(Member::Remainder) => return Ok(AnyUnit::Remainder(basis)),
+            Some(Member::Feature(index)) => Some(index),
+            None => (last == 0).then_some(0),
+        };
+        require!(
+            index.is_some_and(|index| index <= last),
+            "`{name}` is not one of the units of {source}; their names count from 0, and go from {source}:0 to \
+             {source}:{last}"
+        );
+        Ok(AnyUnit::Feature(basis, index.unwrap_or_default()))
+    }
+
+    pub fn units(&mut self, names: &[UnitName]) -> Result<Vec<AnyUnit>> {
+        names.iter().map(|name| self.unit(name)).collect()
+    }
+}
