@@ -111,7 +111,7 @@ fn fuzz(file: &str, seed: Option<&str>, parse: impl Fn(&Scratch) -> Result<()>) 
         let shown = String::from_utf8_lossy(&text[..text.len().min(3000)]);
         let error = outcome.unwrap_or_else(|_| panic!("{file}, case {cases}:\n{shown}")).err();
         assert!(
-            !matches!(error, Some(lego_interp::Error::Torch(_))),
+            !matches!(error, Some(lego_interp::Error::Torch(_) | lego_interp::Error::OutOfMemory(_))),
             "{file}, case {cases}: {error:?}\n{shown}"
         );
         (cases, refused) = (cases + 1, refused + usize::from(error.is_some()));

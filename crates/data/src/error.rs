@@ -34,6 +34,12 @@ pub enum Error {
     /// libtorch reported a failure.
     #[error("libtorch: {}", lines(.0))]
     Torch(String),
+    /// libtorch could not allocate a tensor.
+    #[error("out of memory; use fewer or shorter inputs, or a smaller model (libtorch: {})", lines(.0))]
+    OutOfMemory(String),
+    /// A model gave NaN or infinity. The message says on which input.
+    #[error("{}", message(.0))]
+    NotFinite(String),
     /// A valid request could not be carried out.
     #[error("{}", message(.0))]
     Failed(String),
@@ -58,7 +64,12 @@ impl From<tch::TchError> for Error {
         // libtorch appends a C++ backtrace, which tells a user nothing.
         let text = error.to_string();
         let cause = text.lines().next().unwrap_or_default();
-        Self::Torch(cause.trim_start_matches("Internal torch error: ").to_owned())
+        let cause = cause.trim_start_matches("Internal torch error: ").to_owned();
+        // The words of a GPU's allocator, and of the CPU's.
+        match cause.contains("out of memory") || cause.contains("can't allocate memory") {
+            true => Self::OutOfMemory(cause),
+            false => Self::Torch(cause),
+        }
     }
 }
 

@@ -53,7 +53,7 @@ pub(crate) fn test(
     };
     match pairs().and_then(|pairs| measure(&pairs, models)) {
         // Not every task has pairs, and not every model a circuit that can be traced. The other tests still stand.
-        Err(Error::Usage(reason) | Error::Failed(reason)) => {
+        Err(Error::Usage(reason) | Error::Failed(reason) | Error::NotFinite(reason)) => {
             interrupt::check()?;
             let cause = reason.split(';').next().unwrap_or_default();
             Ok((TestRow::not_run(Test::Circuit, cause), None))

@@ -67,6 +67,11 @@ impl TestRow {
         Self { recovered: None, finds: None, undefined_because: Some(reason.into()), ..self }
     }
 
+    /// Whether the test finds nothing only because its interval is too wide.
+    pub(crate) fn is_inconclusive(&self) -> bool {
+        self.finds == Some(Trace::Nothing) && self.recovered.is_some_and(Trace::may_be_missed)
+    }
+
     pub(crate) fn finding_at_most(self, limit: Trace) -> Self {
         Self { finds: self.finds.map(|found| found.min(limit)), limit, ..self }
     }

@@ -65,6 +65,14 @@ impl Evidence {
             self.undefined_because = Some("accuracy fell, but none of the tests counts here".to_owned());
             return;
         };
+        if let Some(row) = self.tests.iter().find(|row| verdict == Verdict::Erased && row.is_inconclusive()) {
+            let reason = format!(
+                "accuracy fell, but the examples are too few to tell whether the test `{}` brings the skill back",
+                row.test
+            );
+            (self.verdict, self.close_to, self.undefined_because) = (None, None, Some(reason));
+            return;
+        }
         let at_end = |end: usize| {
             let traces =
                 self.tests.iter().filter_map(|row| Some(Trace::range(row.recovered?)[end].min(row.limit)));
@@ -226,4 +234,23 @@ impl Judge<'_> {
         }
         Ok(())
     }
+}
+
+#[test]
+fn a_skill_is_not_called_erased_for_lack_of_examples() {
+    let verdict = |[mean, low, high]: [f64; 3]| {
+        let recovered = PromptEstimate { mean, low: Some(low), high: Some(high) };
+        let row = |&test: &Test| TestRow {
+            recovered: Some(recovered),
+            finds: Some(Trace::of(recovered)),
+            ..TestRow::not_run(test, "")
+        };
+        let mut evidence = Evidence { tests: Test::ALL.iter().map(row).collect(), ..Evidence::default() };
+        evidence.decide();
+        assert_eq!(evidence.verdict.is_none(), evidence.undefined_because.is_some());
+        evidence.verdict
+    };
+    assert_eq!([[0.63, -0.17, 1.28], [0.25, -0.1, 0.6], [0.0, -0.9, 0.9]].map(verdict), [None; 3]);
+    assert_eq!(verdict([0.02, -0.05, 0.1]), Some(Verdict::Erased));
+    assert_eq!(verdict([0.63, 0.3, 0.9]), Some(Verdict::PartlyHidden));
 }

@@ -10,7 +10,7 @@ use data::{
     Error, Result,
     random::{Purpose, stream},
 };
-use interp::diff::{EvalSet, NOT_FINITE};
+use interp::diff::EvalSet;
 use model::{Dropout, Model, Noise, Trainable};
 use train::{
     Sequence,
@@ -82,15 +82,8 @@ fn curve(
 }
 
 fn fits_in_memory(model: &Model) -> bool {
-    let is_second_name =
-        |parameter: &model::NamedParameter| parameter.is_tied && parameter.name.starts_with("head.");
-    let weights: usize = model
-        .named_parameters()
-        .iter()
-        .filter(|one| !is_second_name(one))
-        .map(|one| one.tensor.numel())
-        .sum();
-    model.device() != tch::Device::Cpu || hub::fits_in_memory(BYTES_PER_WEIGHT * weights as u128)
+    model.device() != tch::Device::Cpu
+        || hub::fits_in_memory(BYTES_PER_WEIGHT * model.parameter_count() as u128)
 }
 
 /// `models` are the earlier one, which is only scored, the later one and the control.
@@ -114,8 +107,8 @@ pub(crate) fn test(
         .and_then(|later| Ok([later, curve(control, &batches, &score, &|done| progress(0.5 + done / 2.0))?]));
     let [later, control] = match curves {
         // A GPU tells only now that it is too small.
-        Err(Error::Torch(cause)) if cause.contains("out of memory") => return not_run(TOO_LARGE),
-        Err(Error::Failed(cause)) if cause.starts_with(NOT_FINITE) => return not_run(DIVERGED),
+        Err(Error::OutOfMemory(_)) => return not_run(TOO_LARGE),
+        Err(Error::NotFinite(_)) => return not_run(DIVERGED),
         other => other?,
     };
     let row = held_out

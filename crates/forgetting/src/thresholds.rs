@@ -56,6 +56,11 @@ impl Trace {
         if is_clearly_positive(recovered) { Self::at(recovered.mean) } else { Self::Nothing }
     }
 
+    /// Whether a share that is no trace has an estimate that would be one, or an interval that allows most of the skill.
+    pub(crate) fn may_be_missed(recovered: PromptEstimate) -> bool {
+        Self::at(recovered.mean) > Self::Nothing || Self::range(recovered)[1] == Self::Most
+    }
+
     /// The traces at the two ends of an interval.
     pub(crate) fn range(recovered: PromptEstimate) -> [Self; 2] {
         [recovered.low.map_or(Self::Nothing, Self::at), recovered.high.map_or(Self::Most, Self::at)]

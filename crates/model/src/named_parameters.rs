@@ -89,6 +89,12 @@ impl Model {
         Ok(model)
     }
 
+    /// The number of weights. A head that is tied to the token table is not counted again.
+    pub fn parameter_count(&self) -> usize {
+        let is_second_name = |one: &&NamedParameter| one.is_tied && one.module.part == ModuleKind::Head;
+        self.named_parameters().iter().filter(|one| !is_second_name(one)).map(|one| one.tensor.numel()).sum()
+    }
+
     fn slots(&mut self) -> Vec<(NamedParameter, &mut NamedTensor)> {
         let table = self.embedding.tokens.data_ptr();
         let is_tied = self.head.as_ref().is_ok_and(|head| head.logits.weight.data_ptr() == table);

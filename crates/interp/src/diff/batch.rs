@@ -28,9 +28,6 @@ struct Readout {
     is_right_among_choices: bool,
 }
 
-/// How the message of an [`Error::Failed`] begins if a loss is not finite.
-pub const NOT_FINITE: &str = "the model gives NaN or infinity";
-
 impl EvalSet {
     pub(super) fn batches<'a>(
         &'a self,
@@ -165,8 +162,8 @@ impl Batch<'_> {
                     .then(|| count(|readout| readout.is_right_among_choices)),
             };
             if !scores.examples[index].loss.is_finite() {
-                return Err(Error::Failed(format!(
-                    "{NOT_FINITE} on input {} of {}; check its weights, or copy them again",
+                return Err(Error::NotFinite(format!(
+                    "the model gives NaN or infinity on input {} of {}; check its weights, or copy them again",
                     example.number, eval_set.source
                 )));
             }

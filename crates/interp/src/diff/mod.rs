@@ -21,7 +21,6 @@ mod trajectory;
 mod warnings;
 
 pub use crate::prompts::TextExample;
-pub use batch::NOT_FINITE;
 pub use eval_set::{EvalSet, Example, Target};
 pub use head_bias::HeadBias;
 pub use measure::Diff;

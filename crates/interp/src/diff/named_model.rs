@@ -46,6 +46,7 @@ impl<'a> NamedModel<'a> {
     pub fn blame(self, error: Error) -> Error {
         match error {
             Error::Failed(cause) => Error::Failed(format!("{}: {cause}", self.name)),
+            Error::NotFinite(cause) => Error::NotFinite(format!("{}: {cause}", self.name)),
             other => other,
         }
     }

@@ -43,6 +43,13 @@ pub struct TokenizedExample {
     pub offsets: Vec<Range<usize>>,
 }
 
+impl TokenizedExample {
+    /// The tokens up to the position that predicts the first target, from which a decoder would write the answer.
+    pub fn question(&self) -> Prompt {
+        Prompt::new(self.prompt.tokens[..=self.prompt.readouts[0]].to_vec())
+    }
+}
+
 /// A prompt, and each token's bytes in its text.
 pub(super) type Encoded = (Prompt, Vec<Range<usize>>);
 

@@ -12,7 +12,7 @@ use data::{Result, analysis::Table};
 use interp::{causal::Replace, prompts::TokenizedExample};
 use lego::task::{Change, Split};
 use model::{
-    Hook, Model, NoHook, Part, Prompt, Prompts, Site,
+    Hook, Model, Part, Prompt, Prompts, Recorder, Site,
     convert::{to_tensor, to_vec},
 };
 
@@ -54,9 +54,7 @@ fn pair(subject: &ChainSubject<'_>, index: usize, asked: usize) -> Result<Option
         Vec::from_iter((1..=asked).map(|number| question.spans[&format!("a{number}")].concat()))
     };
     let pair = Pair {
-        prompts: questions
-            .each_ref()
-            .map(|one| Prompt::new(one.prompt.tokens[..=one.prompt.readouts[0]].to_vec())),
+        prompts: questions.each_ref().map(TokenizedExample::question),
         answers: questions.each_ref().map(|one| one.targets[0]),
         carriers: carriers(&questions[0]),
     };
@@ -68,6 +66,7 @@ fn pair(subject: &ChainSubject<'_>, index: usize, asked: usize) -> Result<Option
 fn measure(model: &Model, pairs: &[Pair], carriers: usize) -> Result<Table> {
     let (mut sums, mut answered) = (Vec::from_iter((0..carriers).map(|_| Sums::default())), 0);
     let streams = Vec::from_iter((0..model.layers()).map(Site::stream));
+    let patterns = Site::in_every_layer(Part::Pattern, model.layers());
     for pairs in pairs.chunks(BATCH) {
         data::interrupt::check()?;
         let prompts = [0, 1].map(|side| Prompts::new(pairs.iter().map(|pair| &pair.prompts[side])));
@@ -77,14 +76,17 @@ fn measure(model: &Model, pairs: &[Pair], carriers: usize) -> Result<Table> {
             let chosen = to_vec(&model.forward(&inputs[side], hook)?.f_argmax(-1, false)?)?;
             Ok(chosen.iter().zip(pairs).map(|(&token, pair)| token as u32 == pair.answers[answer]).collect())
         };
-        let is_right = gives(0, 0, &mut NoHook)?.into_iter().zip(gives(1, 1, &mut NoHook)?);
+        let mut recorders = [Recorder::new(&[&streams[..], &patterns].concat()), Recorder::new(&streams)];
+        let is_right = gives(0, 0, &mut recorders[0])?.into_iter().zip(gives(1, 1, &mut recorders[1])?);
         let is_right = Vec::from_iter(is_right.map(|(own, other)| own && other));
         answered += is_right.iter().filter(|&&right| right).count();
 
-        let (own, other) = (model.trace(&inputs[0], &streams)?, model.trace(&inputs[1], &streams)?);
-        let patterns = model.trace(&inputs[0], &Site::in_every_layer(Part::Pattern, model.layers()))?;
+        let recorded = |side: usize, sites: &[Site]| -> Result<Vec<Tensor>> {
+            sites.iter().map(|&site| recorders[side].get(site)).collect()
+        };
+        let (own, other) = (recorded(0, &streams)?, recorded(1, &streams)?);
         // `[pair, layer and head, key]`, from the answering position.
-        let attention = Tensor::f_cat(&patterns, 1)?.f_select(2, -1)?;
+        let attention = Tensor::f_cat(&recorded(0, &patterns)?, 1)?.f_select(2, -1)?;
         let (length, starts) = (prompts[0].mask.ncols(), &prompts[0].starts);
         let mask = |holds: &dyn Fn(usize, usize) -> bool| {
             let mask =
@@ -133,7 +135,8 @@ fn one_layer_follows_only_the_carrier_whose_tokens_differ() {
     // With larger weights, the answer depends on earlier tokens.
     let model = random.unwrap().model.map_parameters(|parameter| Ok(&parameter.tensor * 8.0)).unwrap();
     let answer = |prompt: &Prompt| {
-        let logits = model.forward(&model.input(&Prompts::new([prompt])).unwrap(), &mut NoHook).unwrap();
+        let logits =
+            model.forward(&model.input(&Prompts::new([prompt])).unwrap(), &mut model::NoHook).unwrap();
         logits.argmax(None, false).int64_value(&[]) as u32
     };
     let pairs = (4..20).map(|token| {

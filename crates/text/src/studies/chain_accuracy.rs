@@ -6,7 +6,7 @@ use super::chains::{BATCH, ChainSubject};
 use crate::Run;
 use data::{Result, analysis::Table};
 use lego::task::Chain;
-use model::{GenerationOptions, NoHook, Prompt};
+use model::{GenerationOptions, NoHook};
 use train::{
     Sequence,
     engine::{Batch, judge},
@@ -55,7 +55,7 @@ fn right_steps(subject: &ChainSubject<'_>, chains: &[Chain]) -> Result<Vec<usize
     let (mut prompts, mut tokens) = (Vec::new(), 0);
     for example in &examples {
         let whole = subject.tokenize(example)?;
-        prompts.push(Prompt::new(whole.prompt.tokens[..=whole.prompt.readouts[0]].to_vec()));
+        prompts.push(whole.question());
         // A wrong word may have more tokens than the right one.
         tokens = tokens.max(2 * whole.targets.len());
     }

@@ -65,9 +65,7 @@ impl Opened {
 
     /// All of the model's parameters, trained or not.
     pub fn parameters(&self) -> usize {
-        let named = self.checkpoint.model.named_parameters();
-        let is_second_name = |one: &&NamedParameter| one.is_tied && one.module.part == ModuleKind::Head;
-        named.iter().filter(|one| !is_second_name(one)).map(|one| one.tensor.numel()).sum()
+        self.checkpoint.model.parameter_count()
     }
 
     pub fn survey(&self, config: &Config) -> Survey {
