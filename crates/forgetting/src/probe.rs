@@ -7,7 +7,7 @@ use crate::{
     exam::{Exam, Marks, answer, ranks},
 };
 use data::{Result, interrupt};
-use interp::causal::probe::Probes;
+use interp::probe::RidgeProbes;
 use model::{Model, Prompt, Prompts, Site, convert::to_vec, gather};
 
 const FOLDS: usize = 5;
@@ -75,7 +75,7 @@ fn probed(model: &Model, exam: &Exam, prompts: &[Prompt], classes: &[i64]) -> Re
         for fold in 0..FOLDS {
             let [held_out, fitted] =
                 [true, false].map(|is_in| exam.indices(|group| (group % FOLDS == fold) == is_in));
-            let mut probes = Probes::default();
+            let mut probes = RidgeProbes::default();
             probes.add(&rows(&features, &fitted)?, &rows(&targets, &fitted)?)?;
             let chosen = to_vec(&probes.fit()?.predict(&rows(&features, &held_out)?)?.f_argmax(2, false)?)?;
             for (index, class) in held_out.into_iter().zip(chosen) {

@@ -6,6 +6,7 @@ pub mod dictionary;
 pub mod diff;
 pub mod inspect;
 pub mod observe;
+pub mod probe;
 pub mod prompts;
 pub mod steer;
 pub mod units;

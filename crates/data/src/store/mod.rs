@@ -18,7 +18,7 @@ mod version;
 pub use files::{NewFolder, create_folder, free_bytes, leftover_of, names_in, remove, set_aside, write_file};
 pub use lock::{LOCK_FILE, Lock};
 pub use opened::{OpenFile, UnchangingFile};
-pub use output_kind::{OutputKind, TEXT_KIND};
+pub use output_kind::{DIRECTION_KIND, OutputKind, TEXT_KIND};
 pub use outputs::Outputs;
 pub use places::{CHECKPOINTS, IMPORT_MANIFEST, RUN_MANIFEST, folder_name, places};
 pub use snapshot_name::{find_snapshot, split_snapshot};

@@ -13,6 +13,8 @@ use crate::{Error, Result};
 
 /// What the header of a capture of texts calls it.
 pub const TEXT_KIND: &str = "text capture";
+/// What the header of a probe's saved direction calls it.
+pub const DIRECTION_KIND: &str = "direction";
 
 /// How many bytes are read from the start of a file to recognise its kind. Sixteen times as many are read from its end.
 const SIGNATURE_BYTES: u64 = 4096;
@@ -38,6 +40,8 @@ pub enum OutputKind {
     Circuit,
     /// Activations, as safetensors.
     Capture,
+    /// A probe's direction, as safetensors.
+    Direction,
     /// Pairs of prompts, as JSON Lines.
     Pairs,
     /// A baseline for `check`, as TOML.
@@ -61,6 +65,7 @@ impl OutputKind {
             Self::Report => "report",
             Self::Circuit => "saved circuit",
             Self::Capture => "capture",
+            Self::Direction => "saved direction",
             Self::Pairs => "pairs file",
             Self::Baseline => "baseline",
             Self::NewFolder | Self::NewEvents | Self::Folder => "folder",
@@ -75,7 +80,7 @@ impl OutputKind {
             Self::Dot => (&["dot", "gv"], ".dot or .gv"),
             Self::Table | Self::PerPair => (&["csv"], ".csv"),
             Self::Report | Self::Circuit => (&["json"], ".json"),
-            Self::Capture => (&["safetensors"], ".safetensors"),
+            Self::Capture | Self::Direction => (&["safetensors"], ".safetensors"),
             Self::Pairs => (&["jsonl", "ndjson", "json"], ".jsonl"),
             Self::Baseline => (&["toml"], ".toml"),
             Self::NewFolder | Self::NewEvents | Self::Folder => (&[], ""),
@@ -96,6 +101,10 @@ impl OutputKind {
         let (start, end) = both_ends(file).map_err(Error::io(file))?;
         let text = || OpenFile::file(file).and_then(|file| file.text(MAX_TEXT_BYTES)).unwrap_or_default();
         let json = || serde_json::from_str::<Value>(&text()).unwrap_or_default();
+        let holds_tensors_of = |kinds: &[&str]| {
+            let tensors = OpenFile::file(file).and_then(TensorReader::open);
+            tensors.is_ok_and(|tensors| kinds.iter().any(|kind| tensors.info::<Value>(kind).is_ok()))
+        };
         let first_line =
             String::from_utf8_lossy(start.split(|&byte| byte == b'\n').next().unwrap_or_default());
         Ok(match self {
@@ -112,9 +121,8 @@ impl OutputKind {
                 json.is_object() && !is_circuit(&json) && json.get("clean").is_none()
             }
             Self::Circuit => is_circuit(&json()),
-            Self::Capture => OpenFile::file(file).and_then(TensorReader::open).is_ok_and(|tensors| {
-                ["capture", TEXT_KIND].iter().any(|kind| tensors.info::<Value>(kind).is_ok())
-            }),
+            Self::Capture => holds_tensors_of(&["capture", TEXT_KIND]),
+            Self::Direction => holds_tensors_of(&[DIRECTION_KIND]),
             Self::Pairs => first_line.starts_with('{') && first_line.contains("\"clean\""),
             Self::Baseline => text().parse::<toml::Table>().is_ok_and(|table| table.contains_key("format")),
             Self::NewFolder | Self::NewEvents | Self::Folder => false,

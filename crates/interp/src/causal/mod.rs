@@ -16,7 +16,6 @@ pub mod objective;
 mod patch;
 mod paths;
 mod plan;
-pub mod probe;
 mod replace;
 mod rounding;
 mod sweep;

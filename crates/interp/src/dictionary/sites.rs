@@ -9,8 +9,12 @@ use model::{Detail, Model, Norm, Part, Prompt, Prompts, Site, Wiring};
 /// The width of [`Site::by_token`]. Refuses a site that has no such vector at every token.
 pub fn site_width(model: &Model, site: Site) -> Result<usize> {
     model.check(site)?;
-    let refusal =
-        || usage!("a dictionary cannot use the site {}; choose another, such as residual", site.name());
+    let refusal = || {
+        usage!(
+            "directions and dictionaries cannot use the site {}; choose another, such as residual",
+            site.name()
+        )
+    };
     if site.has_keys() || site.is_after_layers() {
         return Err(refusal());
     }

@@ -11,7 +11,7 @@ use crate::{
     task::{Batch, Dataset, Split},
 };
 use data::{Result, analysis};
-use interp::causal::{Replace, probe::Probes};
+use interp::{causal::Replace, probe::RidgeProbes};
 use model::{
     Part, Site,
     convert::{to_array, to_tensor},
@@ -61,7 +61,7 @@ pub fn lens(subject: &Subject<'_>, inputs: usize) -> Result<Vec<LensRow>> {
         config.seed,
         config.task.length,
     )?;
-    let mut probes: Vec<_> = (0..=layers).map(|_| Probes::default()).collect();
+    let mut probes: Vec<_> = (0..=layers).map(|_| RidgeProbes::default()).collect();
     for range in Inputs::ranges(
         CHAINS_PER_UNIT * config.model.width.max(64),
         config.task.encoding.positions(config.task.length),
@@ -75,7 +75,7 @@ pub fn lens(subject: &Subject<'_>, inputs: usize) -> Result<Vec<LensRow>> {
             .zip(streams(subject, &batch)?)
             .try_for_each(|(probes, stream)| probes.add(&at_readouts(&stream, &batch)?, &targets))?;
     }
-    let probes = probes.iter().map(Probes::fit).collect::<Result<Vec<_>>>()?;
+    let probes = probes.iter().map(RidgeProbes::fit).collect::<Result<Vec<_>>>()?;
 
     let mut scores = vec![[(); 3].map(|()| Score::default()); layers + 1];
     for batch in tests {

@@ -1,4 +1,4 @@
-//! Linear probes: ridge regression onto the classes, fitted in closed form from running sums.
+//! Probes by ridge regression onto the classes, fitted in closed form from running sums.
 
 use tch::{Kind, Tensor};
 
@@ -8,7 +8,7 @@ use data::Result;
 const RIDGE: f64 = 1e-3;
 
 /// One probe for each chain position.
-pub struct Probes {
+pub struct RidgeProbes {
     examples: i64,
     /// `[position, feature, feature]` and `[position, feature, output]`.
     gram: Tensor,
@@ -20,13 +20,13 @@ fn features(states: &Tensor) -> Result<Tensor> {
     Ok(states.f_transpose(0, 1)?.f_to_kind(Kind::Double)?.f_pad([0, 1], "constant", 1.0)?)
 }
 
-impl Default for Probes {
+impl Default for RidgeProbes {
     fn default() -> Self {
         Self { examples: 0, gram: Tensor::from(0f64), moments: Tensor::from(0f64) }
     }
 }
 
-impl Probes {
+impl RidgeProbes {
     /// Adds states, `[input, position, width]`, with their targets, `[input, position, output]`.
     pub fn add(&mut self, states: &Tensor, targets: &Tensor) -> Result<()> {
         let features = features(states)?;
@@ -39,18 +39,18 @@ impl Probes {
         Ok(())
     }
 
-    pub fn fit(&self) -> Result<FittedProbes> {
+    pub fn fit(&self) -> Result<FittedRidge> {
         let ridge = Tensor::f_eye(self.gram.size3()?.1, (Kind::Double, self.gram.device()))?
             .f_mul_scalar(RIDGE * self.examples as f64)?;
-        Ok(FittedProbes(
+        Ok(FittedRidge(
             self.moments.f_cholesky_solve(&self.gram.f_add(&ridge)?.f_linalg_cholesky(false)?, false)?,
         ))
     }
 }
 
-pub struct FittedProbes(Tensor);
+pub struct FittedRidge(Tensor);
 
-impl FittedProbes {
+impl FittedRidge {
     /// `[input, position, output]`.
     pub fn predict(&self, states: &Tensor) -> Result<Tensor> {
         Ok(features(states)?.f_matmul(&self.0)?.f_transpose(0, 1)?)
