@@ -25,6 +25,8 @@ pub struct FitReport {
     pub name: String,
     pub site: String,
     pub features: usize,
+    /// The most tokens in a text that it was trained on, if its files say.
+    pub context_size: Option<usize>,
     #[serde(flatten)]
     pub fit: Fit,
     #[serde(skip)]
@@ -78,7 +80,8 @@ impl Dictionary {
             ));
         }
         let (site, features) = (self.site_names(&checkpoint.model), self.coder.features());
-        Ok(FitReport { name: name.clone(), site, features, fit, warnings })
+        let context_size = self.trained_on.context_size;
+        Ok(FitReport { name: name.clone(), site, features, context_size, fit, warnings })
     }
 
     fn fit_on(&self, model: &Model, prompts: Vec<Prompt>) -> Result<Fit> {
