@@ -61,14 +61,18 @@ class Arithmetic(TorchFunctionMode):
         return value.bfloat16().to(self.dtype) if isinstance(value, torch.Tensor) else value
 
 
-def exact_frequencies(model: Any) -> dict[int, torch.Tensor]:
-    """The rotary frequencies that `model.to(torch.bfloat16)` has rounded, as the config gives them."""
+def exact_constants(model: Any) -> dict[int, torch.Tensor]:
+    """The rotary frequencies and the embedding's scale as the config gives them, if half precision has rounded them."""
     found = {}
     for module in model.modules():
-        if hasattr(module, "inv_freq") and hasattr(module, "config"):
-            exact = type(module)(module.config).inv_freq
-            if torch.allclose(module.inv_freq.to(exact), exact, rtol=2**-8, atol=1e-7):
-                found[id(module.inv_freq)] = exact
+        if type(module).__name__.endswith(("RotaryEmbedding", "ScaledWordEmbedding")):
+            if hasattr(module, "config"):
+                exact = dict(type(module)(module.config).named_buffers())
+            else:
+                exact = {"embed_scale": torch.tensor(model.config.get_text_config().hidden_size ** 0.5)}
+            for name, own in module.named_buffers():
+                if torch.allclose(own.to(exact[name]), exact[name], rtol=2**-8, atol=1e-7):
+                    found[id(own)] = exact[name]
     return found
 
 
@@ -110,9 +114,10 @@ def check_copy(copy: TextModel, source: Any, tokenizer: Any, *, in_bf16: bool, s
     """Refuses a copy whose logits are not the source's; or whose last states are not, if it has no head."""
     check_tokens(copy, tokenizer, start_token)
     model = without_wrapper(source)
-    length = max(1, min(TOKENS, model.config.max_position_embeddings - 2))
-    ids = torch.arange(1, length + 1, device="cpu")[None] * (model.config.vocab_size - 1) // length
-    substitutes = exact_frequencies(model)
+    config = model.config.get_text_config()
+    length = max(1, min(TOKENS, config.max_position_embeddings - 2))
+    ids = torch.arange(1, length + 1, device="cpu")[None] * (config.vocab_size - 1) // length
+    substitutes = exact_constants(model)
 
     def original(dtype: torch.dtype, rounds_products: bool = False) -> torch.Tensor:
         module = source if copy.output else model.base_model

@@ -17,6 +17,10 @@ NORMS = {
     "embedding.norm": "embed_ln",
     "attention_norm": "ln1",
     "feed_forward_norm": "ln2",
+    "attention.query_norm": "attn.q_norm",
+    "attention.key_norm": "attn.k_norm",
+    "attention.output_norm": "ln1_post",
+    "feed_forward.output_norm": "ln2_post",
     "final_norm": "ln_final",
     "head.norm": "ln_final",
 }
@@ -40,7 +44,9 @@ def renamed(ours: Mapping[str, torch.Tensor], head_width: int) -> dict[str, torc
     theirs = {PLAIN[name]: tensor for name, tensor in ours.items() if name in PLAIN}
     for name, tensor in ours.items():
         part, _, role = name.rpartition(".")
-        if part in NORMS:
+        if part == "head.norm" and "final_norm.weight" in ours:
+            theirs[f"unembed.ln.{role[0]}"] = tensor
+        elif part in NORMS:
             theirs[f"{NORMS[part]}.{role[0]}"] = tensor
         elif part in MAPS and role == "weight":
             (module, ending), matrix = MAPS[part], tensor.T

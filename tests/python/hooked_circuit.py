@@ -59,7 +59,7 @@ class Rewired:
             elif site[0] == "neurons":
                 value = self.hidden(site[1], lambda name, outputs=outputs: carried(name, *outputs))
             else:
-                value = carried("embedding", *outputs)
+                value = carried(f"L{site[1] - 1}MLP" if site[1] else "embedding", *outputs)
             edits[site] = lambda _, value=value: value
         return edits
 
@@ -79,12 +79,16 @@ class Rewired:
                 outputs = outputs + queries * self.run(inputs)[1]["head_outputs", layer]
             live["head_outputs", layer] = outputs
             read = before if self.is_parallel else dict(live)
-            live["neurons", layer] = self.hidden(
-                layer,
-                lambda name, read=read, at=layer: self.run(self.held(read, name, None, carry))[1][
-                    "neurons", at
-                ],
-            )
+
+            def seen_by(name: str, read: dict[Site, Tensor] = read) -> dict[Site, Tensor]:
+                return self.run(self.held(read, name, None, carry))[1]
+
+            if self.neurons:
+                live["neurons", layer] = self.hidden(
+                    layer, lambda name, at=layer: seen_by(name)["neurons", at]
+                )
+            else:
+                live["feed_forward_output", layer] = seen_by(f"L{layer - 1}MLP")["feed_forward_output", layer]
         return self.run(self.held(live, "logits", None, carry))[0][self.pair.readouts[0]]
 
     def difference(self, logits: Tensor) -> Tensor:

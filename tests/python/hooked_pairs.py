@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 from hooked import Edits, Hooked, Site, matrix
-from relevance import relevance_rules
+from relevance import epsilon_and_gain, relevance_rules
 from tiny_models import Tiny
 from torch import Tensor
 
@@ -20,7 +20,7 @@ class HookedPair:
     """A row of a pairs file. Every word is one token, so a span is a letter that occurs once."""
 
     def __init__(self, tiny: Tiny, hooked: Hooked, row: dict[str, Any]) -> None:
-        self.hooked, self.is_causal = hooked, hooked.family != "bert"
+        self.hooked, self.is_causal = hooked, not hooked.is_encoder
         tokenizer = tiny.tokenizer
         self.prompts = [tokenizer(row[side]).input_ids for side in ("clean", "corrupted")]
         self.answers = [
@@ -156,13 +156,22 @@ class HookedPair:
             vector = seen[sender_site(row)][at]
 
         def through(norm: Any, vector: Tensor) -> Tensor:
-            stream, epsilon = inputs[norm][0, at], getattr(norm, "eps", None) or norm.variance_epsilon
+            stream, (epsilon, gain) = inputs[norm][0, at], epsilon_and_gain(norm)
             if isinstance(norm, torch.nn.LayerNorm):
                 stream, vector = stream - stream.mean(), vector - vector.mean()
-            return norm.weight * vector / (stream.square().mean() + epsilon).sqrt()
+            return gain * vector / (stream.square().mean() + epsilon).sqrt()
 
+        def through_head(dense: Any, activation: Any, norm: Any, vector: Tensor) -> Tensor:
+            before = dense(inputs[dense])[0, at]
+            return through(norm, dense.weight @ vector * activation(before) / before)
+
+        if ("head" in row or "neuron" in row) and (norm := hooked.output_norms(layer)["neuron" in row]):
+            vector = through(norm, vector)
         if self.is_causal:
             vector = through(hooked.final_norm, vector)
+        elif hooked.family == "modernbert":
+            head = model.head
+            vector = through_head(head.dense, head.act, head.norm, through(hooked.final_norm, vector))
         else:
             norms = [
                 norm
@@ -172,12 +181,13 @@ class HookedPair:
             passed = 2 * layer - 2 if "head" in row else max(2 * layer - 1, 0)
             vector = functools.reduce(lambda vector, norm: through(norm, vector), norms[passed:], vector)
             head = model.cls.predictions.transform
-            before = head.dense(inputs[head.dense])[0, at]
-            vector = through(
-                head.LayerNorm, head.dense.weight @ vector * head.transform_act_fn(before) / before
-            )
+            vector = through_head(head.dense, head.transform_act_fn, head.LayerNorm, vector)
         [[correct]], [[incorrect]] = self.answers
-        table = model.get_output_embeddings().weight
+        last = model.get_output_embeddings()
+        table = last.weight
+        if cap := getattr(model.config, "final_logit_softcapping", None):
+            before = last(inputs[last])[0, at, :, None]
+            table = table * cap * (before / cap).tanh() / before
         return (table[correct] - table[incorrect]) @ vector
 
 

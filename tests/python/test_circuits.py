@@ -67,9 +67,7 @@ class Circuits(Case):
     ) -> None:
         tiny = self.make(kind, num_hidden_layers=2)
         model, hooked = li.load(tiny.folder), Intervened(tiny.model, hooks or {})
-        rows = self.write(
-            [*UNEQUAL] if is_unequal else PROMPTS, " [MASK] z" if hooked.family == "bert" else ""
-        )
+        rows = self.write([*UNEQUAL] if is_unequal else PROMPTS, " [MASK] z" if hooked.is_encoder else "")
         self.enterContext(warnings.catch_warnings(action="ignore", category=li.ResultWarning))
 
         def find(edges: int) -> Any:
@@ -144,6 +142,10 @@ class Circuits(Case):
     def test_a_post_norm_encoder_matches_pytorch_by_span(self) -> None:
         self.check("BertForMaskedLM", True, "eap-ig", [0.25, 0.75])
 
+    def test_norms_within_the_sublayers_windows_and_caps_match_pytorch(self) -> None:
+        self.check("Olmo2ForCausalLM", False, "eap", [1.0])
+        self.check("Gemma3ForCausalLM", False, "eap-ig", [0.25, 0.75], neurons=2)
+
     def test_relevance_rules_match_pytorch_with_neurons_as_nodes(self) -> None:
         for kind in ("LlamaForCausalLM", "BertForMaskedLM"):
             self.check(kind, False, "relp", [0.5], neurons=4)
@@ -190,6 +192,7 @@ class Circuits(Case):
                 for kind in ("GPT2LMHeadModel", "GPTNeoXForCausalLM", "LlamaForCausalLM", "Qwen2ForCausalLM")
             ],
             *[(f"{kind}ForMaskedLM", " [MASK]", (["x"], ["y"])) for kind in ("Bert", "Albert", "DistilBert")],
+            ("Gemma2ForCausalLM", "", long_answers),
             ("RobertaForMaskedLM", "<mask>", ([" x"], [" y"])),
             ("BertForSequenceClassification", "", (["low"], ["high"])),
         ]

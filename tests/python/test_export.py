@@ -17,7 +17,7 @@ from project import PROGRAM
 from safetensors.torch import load_file
 from tiny_models import FAMILIES, Case
 
-DECODERS = ("gpt2", "gpt_neox", "llama", "qwen2")
+DECODERS = [family for family in FAMILIES if not family.endswith(("bert", "berta"))]
 # Rows of unequal length, so that batches are padded.
 ROWS = [
     (f"{a} {b}{' e' * (index % 3)}", a)
@@ -112,7 +112,9 @@ class Export(Case):
     def test_every_family_from_random_weights(self) -> None:
         for index, family in enumerate(FAMILIES):
             with self.subTest(family):
-                loss, shares = "next" if family in DECODERS else "masked", str(index % 2 == 0).lower()
+                loss = "next" if family in DECODERS else "masked"
+                # The layers of these two differ in their settings.
+                shares = str(index % 2 == 0 and family not in ("gemma3_text", "modernbert")).lower()
                 run, exported = self.train(
                     family, loss, f"[model]\narch = '{family}'\nwidth = 32\nshared_layers = {shares}"
                 )

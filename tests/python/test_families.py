@@ -5,6 +5,8 @@ import math
 from pathlib import Path
 from typing import Any
 
+import lego_interp as li
+import peft
 import torch
 import transformers
 from hooked import Hooked
@@ -103,6 +105,16 @@ class Decoders(Parity):
     def test_qwen2(self) -> None:
         self.assert_matches(self.make("Qwen2ForCausalLM"))
 
+    def test_yarn(self) -> None:
+        # Of the eight frequencies some are kept, some blended and some stretched.
+        usual = {"rope_type": "yarn", "rope_theta": 100.0, "factor": 4.0}
+        own = {"beta_fast": 4, "beta_slow": 0.5, "truncate": False, "mscale": 2.0, "mscale_all_dim": 0.5}
+        for settings in ({}, own, {"attention_factor": 0.7, "original_max_position_embeddings": 16}):
+            with self.subTest(settings):
+                self.assert_predicts(
+                    self.make("LlamaForCausalLM", head_dim=16, rope_parameters=usual | settings)
+                )
+
     def test_scores_under_minus_100_000_do_not_uncover_the_future(self) -> None:
         tiny = self.make("GPTNeoXForCausalLM")
         joined = tiny.model.gpt_neox.layers[0].attention.query_key_value
@@ -145,6 +157,68 @@ class Encoders(Parity):
         self.assert_matches(self.make("DistilBertForMaskedLM"))
 
 
+class PublishedSettings(Parity):
+    """Each `config.json` is written in the older spelling of the models on the hub, at a tiny size."""
+
+    def check(self, kind: str, removed: str, **settings: Any) -> Tiny:
+        tiny = self.make(kind, num_hidden_layers=settings.pop("layers", 3))
+        edit_config(tiny.folder, "rope_parameters", "layer_types", *removed.split(), **settings)
+        model = type(tiny.model).from_pretrained(tiny.folder, attn_implementation="eager")
+        tiny = tiny._replace(model=model.requires_grad_(False))
+        self.assert_matches(tiny)
+        return tiny
+
+    def test_mistral_with_and_without_a_window(self) -> None:
+        self.check("MistralForCausalLM", "head_dim", rope_theta=1e4, sliding_window=4)
+        self.check("MistralForCausalLM", "", rope_theta=1e6, sliding_window=None)
+
+    def test_qwen3_with_yarn_and_windows_in_its_later_layers(self) -> None:
+        yarn = {"rope_type": "yarn", "factor": 4.0, "original_max_position_embeddings": 32}
+        window = {"use_sliding_window": True, "sliding_window": 3, "max_window_layers": 1}
+        self.check("Qwen3ForCausalLM", "", rope_theta=1e6, rope_scaling=yarn, **window)
+
+    def test_gemma2(self) -> None:
+        self.check("Gemma2ForCausalLM", "tie_word_embeddings", rope_theta=1e4, hidden_act="gelu")
+
+    def test_gemma3_scales_only_its_global_layers(self) -> None:
+        scaling = {"rope_type": "linear", "factor": 8.0}
+        removed = "sliding_window_pattern _sliding_window_pattern"
+        self.check("Gemma3ForCausalLM", removed, layers=7, rope_scaling=scaling)
+
+    def test_olmo2(self) -> None:
+        self.check("Olmo2ForCausalLM", "", rope_theta=5e5, rope_scaling=None)
+
+    def test_modernbert(self) -> None:
+        bases = {"global_rope_theta": 160_000.0, "local_rope_theta": 10_000.0}
+        older = {"position_embedding_type": "absolute", "global_attn_every_n_layers": 3}
+        self.check("ModernBertForMaskedLM", "", layers=4, **bases, **older)
+
+    def test_the_text_model_within_a_multimodal_gemma3(self) -> None:
+        tiny = self.make("Gemma3ForCausalLM", final_logit_softcapping=3.0)
+        vision = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1}
+        config = transformers.Gemma3Config(
+            text_config=tiny.model.config.to_dict(),
+            vision_config=vision | {"image_size": 4, "patch_size": 2},
+            mm_tokens_per_image=4,
+            attn_implementation="eager",
+        )
+        model = transformers.Gemma3ForConditionalGeneration(config).eval().requires_grad_(False)
+        model.model.language_model.load_state_dict(tiny.model.model.state_dict())
+        model.save_pretrained(tiny.folder)
+        self.assert_predicts(tiny._replace(model=model))
+
+        # `peft` finds `q_proj` in the vision tower too.
+        lora = peft.LoraConfig(target_modules=["q_proj"], init_lora_weights=False, task_type="CAUSAL_LM")
+        model.name_or_path = str(tiny.folder)
+        adapted = peft.get_peft_model(model, lora).requires_grad_(False)
+        adapted.save_pretrained(self.folder / "adapter")
+        self.assert_predicts(Tiny(self.folder / "adapter", adapted, tiny.tokenizer))
+        ids = torch.arange(5, 12)[None]
+        torch.testing.assert_close(
+            li.load(adapted, tiny.tokenizer)(ids), adapted(ids).logits, atol=TOLERANCE, rtol=0
+        )
+
+
 class Classifiers(Parity):
     def test_sequence_labels(self) -> None:
         for family in ["GPT2", "GPTNeoX", "Llama", "Bert", "Albert", "Roberta", "DistilBert"]:
@@ -153,8 +227,13 @@ class Classifiers(Parity):
                 tiny = self.make(f"{family}ForSequenceClassification", pad_token_id=int(family == "Roberta"))
                 self.assert_predicts(tiny, texts=[*TEXTS, "a b" + tiny.tokenizer.decode([0])])
 
+    def test_modernbert_reads_its_first_token_or_the_mean_of_all(self) -> None:
+        biases = dict.fromkeys(["norm_bias", "attention_bias", "mlp_bias", "classifier_bias"], True)
+        for settings in ({"classifier_pooling": "cls"} | biases, {"classifier_pooling": "mean"}):
+            self.assert_predicts(self.make("ModernBertForSequenceClassification", **settings))
+
     def test_token_labels(self) -> None:
-        for family in ["GPT2", "Llama", "Roberta"]:
+        for family in ["GPT2", "Llama", "Roberta", "ModernBert"]:
             with self.subTest(family):
                 self.assert_predicts(self.make(f"{family}ForTokenClassification"))
 
@@ -214,9 +293,13 @@ class Refusals(Parity):
                 ("model_type", "mamba", "mamba"),
             ],
             "Qwen2ForCausalLM": [
-                ("use_sliding_window", True, ""),
-                ("rope_parameters", {"rope_type": "yarn", "factor": 2.0}, "rope_type = yarn"),
+                ("layer_types", ["chunked_attention"] * 3, ""),
+                ("rope_parameters", {"rope_type": "dynamic", "factor": 2.0}, "rope_type = dynamic"),
                 ("partial_rotary_factor", 0.5, ""),
+            ],
+            "Gemma3ForCausalLM": [
+                ("use_bidirectional_attention", True, ""),
+                ("attn_logit_softcapping", 50, ""),
             ],
             "BertForSequenceClassification": [
                 ("is_decoder", True, ""),

@@ -20,8 +20,9 @@ TEXTS = ["a b c d e", "q", "z y z y"]
 DECODERS = {
     "GPT2LMHeadModel": ("transformer.h.1.attn.c_proj", "transformer.h.1.mlp.c_proj"),
     "GPTNeoXForCausalLM": ("gpt_neox.layers.1.attention.dense", "gpt_neox.layers.1.mlp.dense_4h_to_h"),
-    "LlamaForCausalLM": ("model.layers.1.self_attn.o_proj", "model.layers.1.mlp.down_proj"),
-    "Qwen2ForCausalLM": ("model.layers.1.self_attn.o_proj", "model.layers.1.mlp.down_proj"),
+} | {
+    f"{family}ForCausalLM": ("model.layers.1.self_attn.o_proj", "model.layers.1.mlp.down_proj")
+    for family in ("Llama", "Qwen2", "Gemma2", "Gemma3", "Olmo2")
 }
 TEMPLATE = (
     "{{ bos_token }}{% for message in messages %}{{ message.role[0] }} {{ message.content | trim }}<end>"
@@ -70,7 +71,8 @@ class Generate(Case):
         for kind, (heads, neurons) in DECODERS.items():
             with self.subTest(kind):
                 tiny = self.decoder(kind)
-                model, width = li.load(tiny.folder), 16 // tiny.model.config.num_attention_heads
+                model, config = li.load(tiny.folder), tiny.model.config
+                width = getattr(config, "head_dim", 16 // config.num_attention_heads)
                 changes: dict[str, Any] = {"ablate": "L1H1", "steer": {"L1N3": 4, "L1H0": -3}}
                 plain, changed = (
                     [model.generate(TEXTS, tokens=12, batch=batch, **more)["results"] for batch in (1, 3)]

@@ -33,7 +33,7 @@ class Interventions(Case):
         self.use(PROMPTS)
 
     def use(self, prompts: list[Any], answers: Any = ([" x"], [" y"]), masks: int = 1) -> None:
-        ending = " [MASK]" * masks + " z" if self.hooked.family == "bert" else ""
+        ending = " [MASK]" * masks + " z" if self.hooked.is_encoder else ""
         rows = [
             {"clean": clean + ending, "corrupted": corrupted + ending, "spans": {"cue": cue}}
             | {"correct": answers[0], "incorrect": answers[1]}
@@ -113,7 +113,7 @@ class Interventions(Case):
             self.assert_patches("residual_mid", "span")
 
     def test_objectives_with_long_answers_and_alternatives(self) -> None:
-        short = [] if self.hooked.family == "bert" else [" t"]
+        short = [] if self.hooked.is_encoder else [" t"]
         self.use(PROMPTS, ([" x y", " x w", *short], [" u v"]), masks=2)
         for objective in ["logit-difference", "probability-difference", "log-probability"]:
             self.assert_patches("head_outputs", "layer", objective=objective)

@@ -29,6 +29,12 @@ FAMILIES = [
     ("qwen2", "Qwen2Tokenizer", "bytes"),
     ("llama", "LlamaTokenizer", "fallback"),
     ("llama", "GPT2Tokenizer", "bytes"),
+    ("mistral", "LlamaTokenizer", "fallback"),
+    ("qwen3", "Qwen2Tokenizer", "bytes"),
+    ("gemma2", "GemmaTokenizer", "fallback"),
+    ("gemma3", "GemmaTokenizer", "fallback"),
+    ("olmo2", "GPT2Tokenizer", "bytes"),
+    ("modernbert", "PreTrainedTokenizer", "bytes"),
 ]
 SPECIAL = {
     "wordpiece": ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "<unk>", "[unused1]"],
@@ -92,7 +98,8 @@ class Files:
         self.size = Tokenizer.from_str(vocabulary(self.kind)).get_vocab_size()
         self.options: dict[str, Any] = {key: self.chance(0.5) for key in SWITCHES if self.chance(0.3)}
         config = {"model_type": family}
-        has_older_files = self.kind in ("wordpiece", "bytes") and self.chance(0.35)
+        reads_older_files = self.kind in ("wordpiece", "bytes") and family not in ("olmo2", "modernbert")
+        has_older_files = reads_older_files and self.chance(0.35)
         if not has_older_files and self.chance(0.25):
             others = ["LlamaTokenizer"] if self.kind == "bytes" else []
             declared = self.rng.choice(["PreTrainedTokenizerFast", "TokenizersBackend", *others])

@@ -101,7 +101,7 @@ class Parity(Case):
 
     def check(self, kind: str, example: Any, *settings: str, frozen: tuple[str, ...] = ()) -> None:
         tiny, experiences = self.make(kind), [[example() for _ in range(8)] for _ in range(2)]
-        engines = ["libtorch"] if kind.startswith("Bert") else ["libtorch", "fused"]
+        engines = ["libtorch"] if "Bert" in kind or kind.startswith("Gemma") else ["libtorch", "fused"]
         snapshots = (self.train(tiny, experiences, f"compute.engine={name}", *settings) for name in engines)
         ours = [type(tiny.model).from_pretrained(snapshot) for snapshot in snapshots]
         for name, weight in tiny.model.named_parameters():
@@ -113,6 +113,7 @@ class Parity(Case):
             ("GPT2LMHeadModel", text),
             ("LlamaForCausalLM", answered),
             ("GPTNeoXForCausalLM", text),
+            ("Gemma2ForCausalLM", text),
             ("BertForMaskedLM", answered),
             ("BertForSequenceClassification", labelled),
         ]:

@@ -24,7 +24,8 @@ LABELS = {0: "low", 1: "middle", 2: "high"}
 SIZES = {"hidden_size": 16, "num_hidden_layers": 3, "num_attention_heads": 2, "max_position_embeddings": 64}
 ENCODER = {"intermediate_size": 24, "layer_norm_eps": 0.05}
 GROUPED = {"intermediate_size": 24, "rms_norm_eps": 0.05, "num_attention_heads": 4, "num_key_value_heads": 2}
-FAMILIES = {
+GEMMA = GROUPED | {"head_dim": 8, "query_pre_attn_scalar": 5, "sliding_window": 3}
+FAMILIES: dict[str, dict[str, Any]] = {
     "gpt2": {"n_inner": 24, "layer_norm_epsilon": 0.05},
     "gpt_neox": ENCODER,
     "llama": GROUPED,
@@ -34,6 +35,14 @@ FAMILIES = {
     "roberta": {**ENCODER, "type_vocab_size": 1},
     "xlm-roberta": {**ENCODER, "type_vocab_size": 1},
     "distilbert": {"hidden_dim": 24},
+    # Windows are shorter than the tests' texts, and caps are low enough to act.
+    "mistral": GROUPED | {"sliding_window": 3},
+    "qwen3": GROUPED | {"head_dim": 8},
+    "gemma2": GEMMA | {"attn_logit_softcapping": 2.0, "final_logit_softcapping": 5.0},
+    "gemma3_text": GEMMA | {"sliding_window_pattern": 2, "rope_theta": 300.0, "rope_local_base_freq": 20.0},
+    "olmo2": GROUPED,
+    "modernbert": {"intermediate_size": 24, "norm_eps": 0.05, "local_attention": 4}
+    | {"global_attn_every_n_layers": 2, "global_rope_theta": 300.0, "local_rope_theta": 20.0},
 }
 
 
@@ -45,9 +54,10 @@ class Tiny(NamedTuple):
 
 def make_tokenizer(family: str) -> Any:
     """Every letter is a token; but for WordPiece, so is every letter after a space."""
-    if family in ("bert", "albert", "distilbert"):
+    if family in ("bert", "albert", "distilbert", "modernbert"):
         words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *LETTERS]
-        return transformers.BertTokenizer(vocab={word: index for index, word in enumerate(words)})
+        inputs = {"model_input_names": ["input_ids", "attention_mask"]} if family == "modernbert" else {}
+        return transformers.BertTokenizer(vocab={word: index for index, word in enumerate(words)}, **inputs)
     is_roberta = "roberta" in family
     special = ["<s>", "<pad>", "</s>", "<unk>", "<mask>"] if is_roberta else ["<|endoftext|>"]
     words = [*special, "Ġ", *LETTERS, *(f"Ġ{letter}" for letter in LETTERS)]

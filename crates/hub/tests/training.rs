@@ -6,8 +6,23 @@ use hub::{Architecture, Checkpoint, Loading, LoraConfig, RunSnapshot, is_pretrai
 use model::{Model, NamedParameter, NoHook, Output, Prompts};
 use tch::{Device, Kind, Tensor};
 
-const FAMILIES: [&str; 9] =
-    ["gpt2", "gpt_neox", "llama", "qwen2", "bert", "roberta", "xlm-roberta", "distilbert", "albert"];
+const FAMILIES: [&str; 15] = [
+    "gpt2",
+    "gpt_neox",
+    "llama",
+    "qwen2",
+    "bert",
+    "roberta",
+    "xlm-roberta",
+    "distilbert",
+    "albert",
+    "mistral",
+    "qwen3",
+    "gemma2",
+    "gemma3_text",
+    "olmo2",
+    "modernbert",
+];
 
 fn strings(text: &str) -> Vec<String> {
     text.split(' ').map(String::from).collect()
@@ -55,7 +70,7 @@ fn every_family_opens_as_it_was_saved_with_each_head_whole_or_as_an_adapter() {
     for (index, arch) in FAMILIES.into_iter().enumerate() {
         for case in 0..4 {
             let (has_labels, has_lora, shared_layers) =
-                (case % 2 == 1, case >= 2, (index + case / 2 + case) % 2 == 0);
+                (case % 2 == 1, case >= 2, (index + case / 2 + case) % 2 == 0 && arch != "modernbert");
             let mut start = random(&Architecture { shared_layers, ..tiny(arch) }, 1);
             if has_labels {
                 start = start.with_head(Output::SequenceLabel, &strings("low middle high"), 2).unwrap();
