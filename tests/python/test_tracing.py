@@ -210,6 +210,15 @@ class UnequalPairs(OnTinyModel):
         for row in result["results"]:
             self.assert_close([row["low"], row["high"]], sorted(means[row["name"]]))
 
+    def test_a_group_without_a_gap_is_named(self) -> None:
+        self.open("GPT2LMHeadModel")
+        *others, last = self.rows()
+        turned = last | {"correct": last["incorrect"], "incorrect": last["correct"]}
+        for row in [last, turned]:
+            result = li.patch(self.model, [*others, row], layer=2, group="template")
+            group = result["groups"][1]
+            self.assertEqual("group `b`" in str(result["warnings"]), group["clean"] <= group["corrupted"])
+
 
 class Tracing(OnTinyModel):
     def facts(self) -> list[Row]:

@@ -147,10 +147,14 @@ impl Experiment<'_> {
             format!("Intervals resample the groups, and with only {groups} {verdict}; compare the groups' own means.")
         }));
         if needs_gap && self.objective != Objective::Kl {
-            let gap = self
-                .estimates((&values.row(0) - &values.row(1)).insert_axis(ndarray::Axis(0)).view(), |_, _| {
-                    1.0
-                })[0];
+            let gaps = (&values.row(0) - &values.row(1)).insert_axis(ndarray::Axis(0));
+            for (name, members) in self.pairs.named_groups() {
+                let gap = self.estimates_within(&members, gaps.view(), |_, _| 1.0)[0];
+                warnings.extend((gap.low.unwrap_or(gap.mean) <= 0.0).then(|| {
+                    format!("In the group `{name}`, the objective is not clearly higher on the clean prompts (by {:.3}). That group's effects are shares of this gap, so they may be far too large.", gap.mean)
+                }));
+            }
+            let gap = self.estimates(gaps.view(), |_, _| 1.0)[0];
             warnings.extend((gap.low.unwrap_or(gap.mean) <= 0.0).then(|| {
                 let consequence = if self.pairs.noise().is_some() { "so there is little to restore" } else { "and effects are shares of that gap" };
                 format!("The objective is not clearly higher on the clean prompts than on the corrupted ones (by {:.3}), {consequence}.", gap.mean)

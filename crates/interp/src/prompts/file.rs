@@ -243,8 +243,19 @@ fn answers(row: &Row, column: &str, prompt: &str) -> Problem<Vec<String>> {
     let (source, Some(cell)) = (row.source(column), filled_cell(&row.cells, column)?) else {
         return Ok(Vec::new());
     };
+    // A CSV cell holds a list as JSON. pandas writes Python's own quotes there, which are no JSON.
+    let is_list = |text: &str, quote| {
+        text.trim().strip_prefix('[').is_some_and(|rest| rest.starts_with(quote))
+            && text.trim().ends_with(']')
+    };
+    let typed = cell.as_str().unwrap_or_default();
     let parsed =
-        cell.as_str().filter(|_| holds_ids(source)).and_then(|text| serde_json::from_str::<Value>(text).ok());
+        serde_json::from_str::<Value>(typed).ok().filter(|_| holds_ids(source) || is_list(typed, '"'));
+    if parsed.is_none() && (is_list(typed, '"') || is_list(typed, '\'')) {
+        return Err(format!(
+            "has {typed:.60} in `{source}`, which is no JSON list; write alternatives as [\" a\", \" b\"], or save the file as JSON Lines"
+        ));
+    }
     let values = match parsed.as_ref().unwrap_or(cell) {
         Value::Array(list) if !list.is_empty() => &list[..],
         value => std::slice::from_ref(value),
@@ -289,6 +300,12 @@ mod tests {
     }
 
     #[test]
+    fn a_list_in_a_csv_cell_gives_alternatives() {
+        let pairs = content("clean,corrupted,correct,incorrect\na,b,\"[\"\" c\"\", \"\" d\"\"]\",[1]\n");
+        assert_eq!(pairs[0].answers, [vec![" c", " d"], vec!["[1]"]]);
+    }
+
+    #[test]
     fn generated_pairs_are_seeded_and_come_back_from_a_file() {
         // A year is two tokens, and a word one.
         let encode = |text: &str| match text.trim().parse::<u32>() {
@@ -313,6 +330,7 @@ mod tests {
             (format!("{header}\na, b,a, c,d,e"), "line 2 has more cells"),
             (format!("{header},span x\na a,b,c,d,a"), "`a` 2 times"),
             (format!("{header},span x\na a,b,c,d,a#3"), "not in its clean prompt"),
+            (format!("{header}\na,b,\"[' c', ' d']\",e"), "no JSON list"),
             (format!("{header},correct\na,b,c,d,e"), "`correct` twice"),
             ("clean, corrupted, correct, incorrect\na, b, c, d".to_owned(), "padding"),
             ("clean,corrupted,right,wrong".to_owned(), "`clean`, `corrupted`, `right`, `wrong`"),
