@@ -9,16 +9,17 @@ use super::{
     options::{Json, SnapshotOptions},
     output::Bar,
 };
+use crate::draw::short_unit;
 use crate::jobs::{
     AnyModel, PairsInput,
     inspect::{InspectInputs, InspectOptions, InspectReport, inspect, refusal_of_chains},
 };
 use data::Result;
-use model::Unit;
+use interp::units::UnitName;
 
-/// Show what one attention head or neuron does
+/// Show what one head, neuron, direction or feature does
 ///
-/// The report lists the tokens that the head or neuron promotes, where it activates, and what it contributes
+/// The report lists the tokens that the unit promotes, where it activates, and what it contributes
 /// to an answer.
 #[derive(clap::Args)]
 #[command(
@@ -31,8 +32,9 @@ use model::Unit;
      Add @after-K or @step-N to choose a snapshot of a run"
 )))]
 pub struct Arguments {
-    /// A head such as L9H9, or a neuron such as L11N2627. These names count from 0
-    unit: Unit,
+    /// A head such as L9H9, a neuron such as L11N2627, a saved direction's path, or DIR:123 or DIR:remainder of a
+    /// dictionary. These names count from 0
+    unit: UnitName,
     #[command(flatten)]
     snapshot: SnapshotOptions,
     #[command(flatten)]
@@ -63,7 +65,7 @@ impl Arguments {
             None => (self.texts.corpus()?, None),
         };
         let (inputs, name) = (InspectInputs { texts, pairs }, self.snapshot.name()?);
-        self.options.check(self.unit, &inputs, self.snapshot.is_run_on_text())?;
+        self.options.check(&self.unit, &inputs, self.snapshot.is_run_on_text())?;
         self.out.check(InspectReport::MOST_PANELS)?;
         // An import may open as a LEGO run too, so that is tried second.
         let checkpoint = self.checkpoint.open(&name).map_err(|error| match self.snapshot.lego() {
@@ -71,14 +73,13 @@ impl Arguments {
             _ => error,
         })?;
         let model = AnyModel::Pretrained(&checkpoint);
-        let stem = format!("{}-{}", self.snapshot.short_name(model), self.unit);
-        let file = self.out.named_after(
-            explicit,
-            &["unit", "threads", "view", "after", "step"],
-            "inspect",
-            &stem,
-        )?;
-        let report = inspect(model, self.unit, inputs, &self.options, &Bar::new())?;
+        let unit = short_unit(&self.unit.to_string()).replace(':', "-");
+        let stem = format!("{}-{unit}", self.snapshot.short_name(model));
+        // Two dictionaries may have one name in different folders.
+        let of_model = matches!(self.unit, UnitName::Own(_)).then_some("unit");
+        let in_name = Vec::from_iter(["threads", "view", "after", "step"].into_iter().chain(of_model));
+        let file = self.out.named_after(explicit, &in_name, "inspect", &stem)?;
+        let report = inspect(model, &self.unit, inputs, &self.options, &Bar::new())?;
         let beside =
             (self.view.is_none() && !explicit.has("out")).then(|| file.path().with_extension("html"));
         Ok(Delivery {

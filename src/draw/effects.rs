@@ -44,7 +44,7 @@ pub fn place_label(place: &Place, tokens: &[String]) -> [String; 2] {
 }
 
 /// A feature's name without the folders above its dictionary, for a figure. Any other name stays as it is.
-pub(super) fn short_unit(name: &str) -> String {
+pub fn short_unit(name: &str) -> String {
     name.rsplit('/').next().unwrap_or(name).replace(".safetensors", "")
 }
 

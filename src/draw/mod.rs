@@ -11,7 +11,7 @@ mod wiring;
 
 pub use circuit::circuit_figure;
 pub use diff::diff_figure;
-pub use effects::{effects_figure, place_label};
+pub use effects::{effects_figure, place_label, short_unit};
 pub use row::RowPage;
 pub use trace::{trace_figure, traced_rows};
 pub use trajectory::trajectory_figure;

@@ -1,4 +1,4 @@
-//! What a head or a neuron does.
+//! What a unit does.
 
 use lego_interp::jobs::inspect::{self as inspecting, InspectInputs};
 use pyo3::prelude::*;
@@ -22,6 +22,6 @@ pub fn inspect(
     job.run(py, || {
         let (texts, pairs) = (texts.map(PyTexts::corpus), pairs.map(|pairs| pairs.read()));
         let inputs = InspectInputs { texts: texts.transpose()?, pairs: pairs.transpose()? };
-        Ok(inspecting::inspect(model.get(), unit.parse()?, inputs, &options, job)?.outcome())
+        Ok(inspecting::inspect(model.get(), &unit.parse()?, inputs, &options, job)?.outcome())
     })
 }

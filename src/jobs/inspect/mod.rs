@@ -1,4 +1,4 @@
-//! What a head or a neuron does: from its weights, on texts, and on pairs of prompts.
+//! What a unit does: from its weights, on texts, and on pairs of prompts.
 
 mod panels;
 mod report;
@@ -22,6 +22,7 @@ use interp::{
     causal::{Experiment, Objective},
     inspect::{Scan, TokenCircuits, Unembedding, compositions, on_pairs, roles},
     prompts::{Columns, Corpus, LeftOut, PairSet, Reason, tokenize_pairs},
+    units::{AnyUnit, Bases, UnitName},
 };
 use model::Unit;
 use text::watch::Subject;
@@ -30,6 +31,9 @@ const TOP: usize = 10;
 const MAX_TOP: usize = 1000;
 const CONTEXT: usize = 1024;
 const MIN_CONTEXT: usize = 8;
+/// A dictionary's fit is measured on the first texts, in pieces that are short enough for any dictionary.
+const FITTED_TEXTS: usize = 32;
+const FITTED_CONTEXT: usize = 64;
 const GENERATED_PAIRS: usize = 32;
 const OWN_EXAMPLES: usize = 1024;
 
@@ -42,7 +46,8 @@ pub struct InspectOptions {
     /// Stop reading after the text that brings the total to N tokens [default: read all texts]
     #[arg(long, value_name = "N")]
     pub tokens: Option<usize>,
-    /// Split longer texts into chunks of N tokens [default: 1024, or the model's context length if shorter]
+    /// Split longer texts into chunks of N tokens [default: 1024, or the context length of the model or the
+    /// dictionary if shorter]
     #[arg(long, value_name = "N")]
     pub context: Option<usize>,
     /// The number of pairs [default: all pairs of a file, or else 32]
@@ -74,8 +79,8 @@ pub fn split_columns(Columns(all): Columns) -> [Columns; 2] {
 
 impl InspectOptions {
     /// Refuses options that conflict. It needs no model, so it can come before a download.
-    pub fn check(&self, unit: Unit, inputs: &InspectInputs, is_run_on_text: bool) -> Result<()> {
-        if let Unit::Attention { layer } | Unit::FeedForward { layer } = unit {
+    pub fn check(&self, unit: &UnitName, inputs: &InspectInputs, is_run_on_text: bool) -> Result<()> {
+        if let UnitName::Own(Unit::Attention { layer } | Unit::FeedForward { layer }) = *unit {
             let (head, neuron) = (Unit::Head { layer, head: 1 }, Unit::Neuron { layer, neuron: 1 });
             return Err(usage!(
                 "{unit} is a whole block; name a head such as {head} or a neuron such as {neuron}, which `patch` and \
@@ -105,17 +110,16 @@ impl InspectOptions {
     }
 }
 
-/// Explains a head or a neuron of a pretrained model, or of a run on text.
+/// Explains a unit of a pretrained model, or of a run on text.
 pub fn inspect<'a>(
     model: AnyModel<'a>,
-    unit: Unit,
-    inputs: InspectInputs,
+    name: &UnitName,
+    mut inputs: InspectInputs,
     options: &InspectOptions,
     progress: &dyn Progress,
 ) -> Result<InspectReport<'a>> {
     let AnyModel::Pretrained(checkpoint) = model else { return Err(refusal_of_chains(&model.short_name())) };
-    options.check(unit, &inputs, checkpoint.snapshot.is_some())?;
-    unit.check(&checkpoint.model)?;
+    options.check(name, &inputs, checkpoint.snapshot.is_some())?;
     let (top, mut warnings) = (options.top.unwrap_or(TOP), checkpoint.warnings().to_vec());
     let reads_own = checkpoint.snapshot.is_some() && inputs.texts.is_none() && inputs.pairs.is_none();
     let own = reads_own.then(|| Subject::new(checkpoint, options.on.as_deref())).transpose()?;
@@ -130,37 +134,59 @@ pub fn inspect<'a>(
         own => own.or_else(|| inputs.pairs.as_ref().map(tokenized)).transpose()?,
     };
 
+    let mut prompts = pairs.as_ref().map(PairSet::clean_prompts).unwrap_or_default();
+    if let (UnitName::Saved { .. }, Some(corpus)) = (name, &mut inputs.texts) {
+        prompts.extend(corpus.first_prompts(
+            checkpoint,
+            FITTED_TEXTS,
+            options.context.unwrap_or(FITTED_CONTEXT),
+        )?);
+    } else if let (UnitName::Saved { .. }, Some(own)) = (name, &own) {
+        prompts.extend(own.watched(Some(FITTED_TEXTS))?);
+    }
+    let mut bases = Bases::new(checkpoint, &prompts);
+    let unit = bases.unit(name)?;
+    let fit = bases.fits.pop();
+    warnings.extend(bases.warnings);
+
     progress.report(0.0, "weights");
-    let unembedding = checkpoint.model.head.is_ok().then(|| Unembedding::of(checkpoint, unit)).transpose()?;
+    let unembedding = if checkpoint.model.head.is_ok() { Unembedding::of(checkpoint, &unit)? } else { None };
     let answers = pairs.as_ref().map(answer_tokens).unwrap_or_default();
-    let circuits = matches!(unit, Unit::Head { .. })
-        .then(|| TokenCircuits::of(checkpoint, unit, unembedding.as_ref(), &answers, top))
-        .transpose()?;
+    let circuits = match unit {
+        AnyUnit::Own(head @ Unit::Head { .. }) => {
+            Some(TokenCircuits::of(checkpoint, head, unembedding.as_ref(), &answers, top)?)
+        }
+        _ => None,
+    };
     let tokens = match (&circuits, &unembedding) {
         (Some(circuits), _) => circuits.output_value.clone(),
         (None, Some(unembedding)) => unembedding.token_weights(top)?,
         (None, None) => Default::default(),
     };
-    warnings.extend(
-        checkpoint
-            .model
-            .head
-            .as_ref()
-            .err()
-            .map(|reason| format!("No promoted tokens can be listed: {reason}.")),
-    );
+    let no_direction = format!("{unit} has no fixed direction in the residual stream");
+    let reason = checkpoint.model.head.as_ref().err().or(unembedding.is_none().then_some(&no_direction));
+    warnings.extend(reason.map(|reason| format!("No promoted tokens can be listed: {reason}.")));
     warnings.extend(unembedding.as_ref().filter(|unembedding| unembedding.is_rough).map(|_| {
         "In this model the path to the logits passes later norms or a non-linear head, so the token weights are a rough guide."
             .to_owned()
     }));
-    let compositions = compositions(&checkpoint.model, unit)?;
+    let compositions = compositions(&checkpoint.model, &unit)?;
 
-    let pairs = pairs.map(|pairs| measure_pairs(checkpoint, unit, pairs, progress)).transpose()?;
+    let pairs = pairs.map(|pairs| measure_pairs(checkpoint, &unit, pairs, progress)).transpose()?;
     warnings.extend(pairs.iter().flat_map(|pairs| pairs.measured.warnings.clone()));
-    let scan = || Scan::new(checkpoint, unit, top);
+    let scan = || Scan::new(checkpoint, unit.clone(), top);
     let texts = match (inputs.texts, own) {
         (Some(corpus), _) => {
-            Some(scan_corpus(checkpoint, scan()?, corpus, options, progress, &mut warnings)?)
+            let trained_on = fit.as_ref().and_then(|fit| fit.context_size).unwrap_or(CONTEXT);
+            let context = options.context.unwrap_or(trained_on.clamp(MIN_CONTEXT, CONTEXT));
+            Some(scan_corpus(
+                checkpoint,
+                scan()?,
+                corpus,
+                [context, options.tokens.unwrap_or(usize::MAX)],
+                progress,
+                &mut warnings,
+            )?)
         }
         (None, own) => own.map(|own| scan_examples(scan()?, &own)).transpose()?,
     };
@@ -171,6 +197,7 @@ pub fn inspect<'a>(
     Ok(InspectReport {
         checkpoint,
         unit,
+        fit,
         top,
         unembedding,
         tokens,
@@ -195,14 +222,15 @@ fn answer_tokens(set: &PairSet) -> Vec<u32> {
 
 fn measure_pairs(
     checkpoint: &Checkpoint,
-    unit: Unit,
+    unit: &AnyUnit,
     set: PairSet,
     progress: &dyn Progress,
 ) -> Result<PairFindings> {
     let report = |share| progress.report(share, "pairs");
     let experiment =
         Experiment::new(&checkpoint.model, &set, Objective::LogitDifference).with_progress(&report);
-    let (measured, role) = (on_pairs(&experiment, unit)?, roles(&experiment, &[unit])?.remove(0));
+    let measured = on_pairs(&experiment, unit)?;
+    let role = if let AnyUnit::Own(unit) = *unit { roles(&experiment, &[unit])?.remove(0) } else { None };
     Ok(PairFindings { set, measured, role })
 }
 
@@ -210,12 +238,11 @@ fn scan_corpus(
     checkpoint: &Checkpoint,
     mut scan: Scan<'_>,
     corpus: Corpus,
-    options: &InspectOptions,
+    [context, most]: [usize; 2],
     progress: &dyn Progress,
     warnings: &mut Vec<String>,
 ) -> Result<TextFindings> {
-    let (source, size, most) = (corpus.source.clone(), corpus.bytes, options.tokens.unwrap_or(usize::MAX));
-    let context = options.context.unwrap_or(CONTEXT);
+    let (source, size) = (corpus.source.clone(), corpus.bytes);
     let (mut texts, mut tokens, mut bytes, mut noun) = (0, 0, 0, "text");
     let left_out = corpus.for_each_prompt(checkpoint, Some(context), |text| {
         (texts, tokens, bytes) = (texts + 1, tokens + text.prompt.tokens.len(), bytes + text.text.len());

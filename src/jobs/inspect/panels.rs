@@ -4,7 +4,7 @@ use super::{
     report::{InspectReport, PairFindings, TextFindings},
     summary::percent,
 };
-use crate::jobs::causal::in_words;
+use crate::{draw::short_unit, jobs::causal::in_words};
 use figure::{
     Figure,
     bars::Bars,
@@ -15,7 +15,10 @@ use figure::{
     shaded::{Excerpt, Shaded},
     style::{BLUE, Color, GREY, SKY, VERMILION},
 };
-use interp::inspect::{Example, Scanned, TokenWeight};
+use interp::{
+    inspect::{Example, ExampleGroup, Rank, Scanned, TokenWeight},
+    units::AnyUnit,
+};
 
 /// The figure shows at most this many rows of a ranking; the page and the JSON have all.
 const ROWS: usize = 12;
@@ -29,8 +32,9 @@ impl InspectReport<'_> {
         let caption =
             Vec::from_iter(self.summary().into_iter().chain([self.method()]).chain(shading)).join(" ");
         let mut figure = self.with_charts(Figure::new(self.title(), caption));
-        if let Some(texts) = &self.texts {
-            let examples = &texts.scanned.groups[0].examples;
+        if let Some(texts) = &self.texts
+            && let Some(ExampleGroup { rank: Rank::Highest, examples }) = texts.scanned.groups.first()
+        {
             let shaded = self.shaded(texts, &examples[..examples.len().min(ROWS)]);
             figure.row(shaded.height(), [titled("Top examples", shaded)]);
         }
@@ -117,7 +121,7 @@ impl InspectReport<'_> {
             let spans = pairs.set.spans.len() as f64 + 1.0;
             add_row(120.0 + 18.0 * spans.min(30.0), vec![self.span_panel(pairs), self.effect_panel(pairs)]);
         }
-        add_row(140.0, Vec::from_iter(self.texts.iter().map(|texts| histogram(&texts.scanned))));
+        add_row(140.0, Vec::from_iter(self.texts.iter().map(|texts| histogram(&self.unit, &texts.scanned))));
         figure
     }
 
@@ -186,7 +190,7 @@ impl InspectReport<'_> {
     fn effect_panel(&self, PairFindings { measured, .. }: &PairFindings) -> Titled {
         let mut panel = Bars::new(&in_words(measured.objective), 0.0);
         panel.add_estimate(
-            format!("{}, directly", self.unit),
+            format!("{}, directly", short_unit(&self.unit.to_string())),
             measured.direct,
             if measured.direct.mean < 0.0 { BLUE } else { VERMILION },
         );
@@ -207,11 +211,17 @@ fn bars(title: &str, mut panel: Bars, rows: impl Iterator<Item = (String, f32)>,
     titled(title, panel)
 }
 
-fn histogram(scanned: &Scanned) -> Titled {
+fn histogram(unit: &AnyUnit, scanned: &Scanned) -> Titled {
     let first = scanned.histogram.first()?;
     let mut chart = Chart::new("activation", "tokens").histogram(first.high - first.low);
     let counts =
         scanned.histogram.iter().map(|bin| Datum::plain((bin.low + bin.high) / 2.0, bin.count as f64));
     chart.add(Series::new("", GREY, Mark::Bars, counts.collect()));
-    titled(format!("Fires on {} of {} tokens", percent(scanned.firing_rate), scanned.tokens), chart)
+    let (share, tokens) = (percent(scanned.firing_rate), scanned.tokens);
+    let title = match unit {
+        AnyUnit::Remainder(_) => format!("Its norm on {tokens} tokens"),
+        _ if unit.is_direction() => format!("Positive on {share} of {tokens} tokens"),
+        _ => format!("Fires on {share} of {tokens} tokens"),
+    };
+    titled(title, chart)
 }

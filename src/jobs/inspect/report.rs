@@ -5,13 +5,14 @@ use serde_json::{Value, json};
 use crate::jobs::{Outcome, common::text::merged};
 use hub::Checkpoint;
 use interp::{
+    dictionary::FitReport,
     inspect::{
         Composition, Copying, Example, OnPairs, Rank, Role, Scanned, TokenCircuits, TokenWeight,
         TokenWeights, Unembedding,
     },
     prompts::{LeftOut, PairSet},
+    units::AnyUnit,
 };
-use model::Unit;
 
 pub struct TextFindings {
     pub source: String,
@@ -29,13 +30,15 @@ pub struct PairFindings {
 
 pub struct InspectReport<'a> {
     pub checkpoint: &'a Checkpoint,
-    pub unit: Unit,
+    pub unit: AnyUnit,
+    /// How well the unit's dictionary fits the model, if it has one.
+    pub fit: Option<FitReport>,
     /// The rows that are shown from each end of a ranking.
     pub top: usize,
-    /// `None` if the model has no output head.
+    /// `None` if the model has no output head, or the unit no fixed direction.
     pub unembedding: Option<Unembedding>,
     pub tokens: TokenWeights,
-    /// `None` for a neuron.
+    /// Only a head has them.
     pub circuits: Option<TokenCircuits>,
     pub compositions: Vec<Composition>,
     pub texts: Option<TextFindings>,
@@ -61,11 +64,7 @@ impl InspectReport<'_> {
     }
 
     pub(super) fn title(&self) -> String {
-        format!("{}: {} {}", self.checkpoint.source(), self.kind(), self.unit)
-    }
-
-    pub(super) fn kind(&self) -> &'static str {
-        if self.circuits.is_some() { "head" } else { "neuron" }
+        format!("{}: {} {}", self.checkpoint.source(), self.unit.kind(), self.unit)
     }
 
     pub(super) fn copying(&self) -> &[Copying] {
@@ -116,7 +115,7 @@ impl InspectReport<'_> {
         let results =
             Vec::from_iter(self.tokens.promoted.iter().chain(self.tokens.suppressed.iter().rev()).map(row));
         let about = json!({
-            "source": checkpoint.source(), "unit": self.unit, "kind": self.kind(), "summary": self.summary(),
+            "source": checkpoint.source(), "unit": self.unit, "kind": self.unit.kind(), "summary": self.summary(),
             "warnings": self.warnings, "results": results,
             "composition": self.compositions, "random_composition": self.random_composition(),
         });
@@ -146,6 +145,7 @@ impl InspectReport<'_> {
         merged(
             [about]
                 .into_iter()
+                .chain(self.fit.as_ref().map(|fit| json!({ "dictionaries": [fit] })))
                 .chain(circuits)
                 .chain(self.texts.as_ref().map(|texts| self.texts_json(texts)))
                 .chain(pairs),

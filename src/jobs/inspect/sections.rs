@@ -10,7 +10,11 @@ use crate::jobs::{
 };
 use data::Result;
 use figure::{Page, viewer::Document};
-use interp::inspect::{Composition, Example, Rank, TokenCircuits, TokenWeight};
+use interp::{
+    inspect::{Composition, Example, Rank, TokenCircuits, TokenWeight},
+    units::AnyUnit,
+};
+use model::Unit;
 
 /// The terminal shows this many letters on each side of an example's token.
 const LETTERS: [usize; 2] = [60, 20];
@@ -119,11 +123,18 @@ impl InspectReport<'_> {
     }
 
     fn example_sections<'a>(&self, texts: &'a TextFindings) -> impl Iterator<Item = Section<'a>> {
-        let meaning = match self.circuits {
-            Some(_) => {
+        let meaning = match self.unit {
+            AnyUnit::Own(Unit::Head { .. }) => {
                 "A head's activation is the norm of what it adds to the stream. It fires where less than half of its attention goes to first and special tokens."
             }
-            None => "A neuron fires where the input of its non-linearity is positive.",
+            AnyUnit::Own(_) => "A neuron fires where the input of its non-linearity is positive.",
+            AnyUnit::Feature(..) if self.unit.is_direction() => {
+                "The activation is the token's coordinate along the direction."
+            }
+            AnyUnit::Feature(..) => {
+                "The histogram and the quantiles leave out the tokens at which the feature is off."
+            }
+            AnyUnit::Remainder(_) => "The activation is the norm of what the reconstruction misses.",
         };
         texts.scanned.groups.iter().map(move |group| {
             let (title, note) = match group.rank {

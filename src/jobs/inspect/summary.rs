@@ -5,6 +5,7 @@ use crate::jobs::{
     causal::{estimate, in_words},
     common::text::number,
 };
+use interp::{dictionary::FitReport, units::AnyUnit};
 
 /// A head is said to copy or suppress a kind of token if it does so for this share of them,
 const MIN_COPIED: f64 = 0.5;
@@ -37,7 +38,7 @@ impl InspectReport<'_> {
 
     /// The main findings, as sentences.
     pub fn summary(&self) -> Vec<String> {
-        let unit = self.unit;
+        let unit = &self.unit;
         let weights = match &self.circuits {
             Some(circuits) => circuits.copying_score.map(|score| {
                 let Some(verdict) = self.copying_verdict() else {
@@ -61,11 +62,21 @@ impl InspectReport<'_> {
             }),
         };
         let texts = self.texts.as_ref().map(|TextFindings { source, scanned, .. }| {
-            let how = if self.circuits.is_some() { " (attends mostly past the first and special tokens)" } else { "" };
+            let how = if self.circuits.is_some() {
+                " (attends mostly past the first and special tokens)"
+            } else {
+                ""
+            };
+            let (share, tokens) = (percent(scanned.firing_rate), scanned.tokens);
+            let start = match unit {
+                AnyUnit::Remainder(_) => format!("On {tokens} tokens of {source}, its norm"),
+                _ if unit.is_direction() => {
+                    format!("It is positive on {share} of {tokens} tokens of {source}. Its activation")
+                }
+                _ => format!("It fires{how} on {share} of {tokens} tokens of {source}. Its activation"),
+            };
             format!(
-                "It fires{how} on {} of {} tokens of {source}. Its activation has a mean of {}, and goes from {} to {}.",
-                percent(scanned.firing_rate),
-                scanned.tokens,
+                "{start} has a mean of {}, and goes from {} to {}.",
                 number(scanned.mean),
                 number(f64::from(scanned.lowest)),
                 number(f64::from(scanned.highest))
@@ -83,6 +94,6 @@ impl InspectReport<'_> {
                 role.as_ref().map(|role| format!(" Its role there: {}.", role.label)).unwrap_or_default()
             )
         });
-        [weights, texts, pairs].into_iter().flatten().collect()
+        [weights, texts, pairs, self.fit.as_ref().map(FitReport::sentence)].into_iter().flatten().collect()
     }
 }

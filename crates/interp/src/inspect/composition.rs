@@ -6,15 +6,18 @@
 use serde::Serialize;
 use tch::Tensor;
 
-use super::residual_path::{matrix, norms_on_stream, read, reads, stage, through, written};
+use super::residual_path::{
+    Entry, directions, matrix, norms_on_stream, read, reads, stage, through, written,
+};
+use crate::units::AnyUnit;
 use data::Result;
-use model::{Model, Part, Unit, convert::to_vec};
+use model::{Basis, Detail, Model, Part, Site, Unit, convert::to_vec};
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Composition {
-    pub from: Unit,
-    pub to: Unit,
-    /// What the reader makes of it: `queries`, `keys` or `values` in a head, and `input` in a neuron.
+    pub from: AnyUnit,
+    pub to: AnyUnit,
+    /// What the reader makes of it: `queries`, `keys` or `values` in a head, and `input` in a neuron or a feature.
     pub into: &'static str,
     /// From 0 to 1. Random matrices score one over the root of the model's width.
     pub score: f32,
@@ -62,8 +65,10 @@ impl Factored {
 
 /// Some units of one block, with what they write and what they read.
 struct Units {
-    units: Vec<Unit>,
-    writes: Factored,
+    units: Vec<AnyUnit>,
+    writes: Option<(Entry, Factored)>,
+    /// The stage that the inputs read the stream at.
+    reader: usize,
     inputs: Vec<(&'static str, Factored)>,
 }
 
@@ -84,8 +89,9 @@ impl Units {
             attention.output_norm.iter().try_fold(chosen(attention.output_by_head(&values)?)?, through)?;
         let outputs = written(model, stage, &outputs)?;
         Ok(Self {
-            units: heads.clone().map(|head| Unit::Head { layer, head }).collect(),
-            writes: Factored::new(&outputs, &values)?,
+            units: heads.clone().map(|head| Unit::Head { layer, head }.into()).collect(),
+            writes: Some((Entry { stage, next_norm: stage }, Factored::new(&outputs, &values)?)),
+            reader: stage,
             inputs: vec![
                 (Part::Queries.name(), Factored::new(&queries, &keys)?),
                 (Part::Keys.name(), Factored::new(&keys, &queries)?),
@@ -94,36 +100,49 @@ impl Units {
         })
     }
 
-    fn one(model: &Model, unit: Unit) -> Result<Self> {
-        let (layer, neuron) = match unit {
-            Unit::Head { layer, head } => return Self::heads(model, layer, head..head + 1),
-            Unit::Neuron { layer, neuron } => (layer, neuron),
-            _ => {
+    fn one(model: &Model, unit: &AnyUnit) -> Result<Self> {
+        let read_rows = match *unit {
+            AnyUnit::Own(Unit::Head { layer, head }) => return Self::heads(model, layer, head..head + 1),
+            AnyUnit::Own(own @ Unit::Neuron { layer, neuron }) => {
+                let block = &model.block(layer).feed_forward;
+                let rows = block
+                    .gate
+                    .iter()
+                    .chain([&block.up])
+                    .map(|map| matrix(&map.outputs(neuron as i64 - 1, 1)?));
+                let rows = Tensor::f_cat(&rows.collect::<Result<Vec<_>>>()?, 0)?;
+                Some((stage(own), read(model, stage(own), rows)?))
+            }
+            AnyUnit::Own(_) => {
                 return Err(data::error::usage!("{unit} is a whole block; name one of its heads or neurons"));
             }
+            AnyUnit::Feature(ref basis, index) => feature_input(model, basis.as_ref(), index)?,
+            AnyUnit::Remainder(_) => None,
         };
-        let block = &model.block(layer).feed_forward;
-        let rows =
-            block.gate.iter().chain([&block.up]).map(|map| matrix(&map.outputs(neuron as i64 - 1, 1)?));
-        let rows = Tensor::f_cat(&rows.collect::<Result<Vec<_>>>()?, 0)?;
+        let writes = |(entry, directions): (Entry, Tensor)| {
+            Result::Ok((entry, Factored::of_rows(&written(model, entry.stage.max(1), &directions)?)?))
+        };
+        let inputs = read_rows.iter().map(|(_, rows)| Ok(("input", Factored::of_rows(rows)?)));
         Ok(Self {
-            units: vec![unit],
-            writes: Factored::of_rows(&written(model, stage(unit), &unit.directions(model)?)?)?,
-            inputs: vec![("input", Factored::of_rows(&read(model, stage(unit), rows)?)?)],
+            units: vec![unit.clone()],
+            writes: directions(model, unit)?.map(writes).transpose()?,
+            reader: read_rows.as_ref().map_or(0, |(stage, _)| *stage),
+            inputs: inputs.collect::<Result<_>>()?,
         })
     }
 
     /// The scores of these units into `readers`; none if those do not come later. One side holds a single unit.
     fn read_by(&self, readers: &Self, model: &Model) -> Result<Vec<Composition>> {
-        let (from, to) = (stage(self.units[0]), stage(readers.units[0]));
-        if !reads(model, to, from) {
-            return Ok(Vec::new());
-        }
-        let facing =
-            norms_on_stream(model, from..to).try_fold(self.writes.facing.shallow_clone(), through)?;
-        let (arriving, mut rows) = (Factored { facing, gram: self.writes.gram.shallow_clone() }, Vec::new());
+        let is_read = |(entry, _): &&(Entry, _)| reads(model, readers.reader, entry.stage);
+        let Some((entry, writes)) = self.writes.as_ref().filter(is_read) else { return Ok(Vec::new()) };
+        let facing = norms_on_stream(model, entry.next_norm..readers.reader)
+            .try_fold(writes.facing.shallow_clone(), through)?;
+        let (arriving, mut rows) = (Factored { facing, gram: writes.gram.shallow_clone() }, Vec::new());
         for (into, input) in &readers.inputs {
-            let ends = self.units.iter().flat_map(|&from| readers.units.iter().map(move |&to| (from, to)));
+            let ends = self
+                .units
+                .iter()
+                .flat_map(|from| readers.units.iter().map(move |to| (from.clone(), to.clone())));
             let scored = ends.zip(arriving.scores(input)?);
             rows.extend(scored.map(|((from, to), score)| Composition { from, to, into, score }));
         }
@@ -131,9 +150,23 @@ impl Units {
     }
 }
 
-/// A head's or a neuron's scores with every head that comes before or after it, the highest first.
-pub fn compositions(model: &Model, unit: Unit) -> Result<Vec<Composition>> {
-    unit.check(model)?;
+/// The stage at which a feature reads the stream, and its encoder's row; `None` if it reads some other site.
+fn feature_input(model: &Model, basis: &dyn Basis, index: usize) -> Result<Option<(usize, Tensor)>> {
+    let row = basis.encoder()?.f_narrow(0, index as i64, 1)?;
+    // An encoder holds the norm's gain already, so only the centring is left.
+    let normalized = |stage| Ok(Some((stage, written(model, stage, &row)?)));
+    match basis.reads() {
+        Site::Detail(layer, Detail::AttentionInputNormalized) => normalized(2 * layer - 1),
+        Site::Detail(layer, Detail::FeedForwardInputNormalized) => normalized(2 * layer),
+        site => {
+            let of_stream = Entry::of(site).filter(|entry| entry.next_norm > entry.stage);
+            Ok(of_stream.map(|entry| (entry.next_norm, row)))
+        }
+    }
+}
+
+/// A unit's scores with every head that comes before or after it, the highest first.
+pub fn compositions(model: &Model, unit: &AnyUnit) -> Result<Vec<Composition>> {
     let (own, mut rows) = (Units::one(model, unit)?, Vec::new());
     for layer in 1..=model.layers() {
         data::interrupt::check()?;

@@ -1,4 +1,4 @@
-//! What a head or a neuron does: from its weights, on a corpus, and on pairs of prompts.
+//! What a unit does: from its weights, on a corpus, and on pairs of prompts.
 
 mod composition;
 mod copying;

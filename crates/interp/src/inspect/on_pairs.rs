@@ -6,13 +6,15 @@ use ndarray::{Array2, Array3, ArrayView2, s};
 use serde::Serialize;
 use tch::{Kind, Tensor};
 
+use super::residual_path::Entry;
 use crate::{
     causal::{Experiment, Objective, Untouched, chunk::Chunk},
     observe::sinks,
     prompts::{Pair, PairSet, Side},
+    units::AnyUnit,
 };
-use data::{Result, analysis::PromptEstimate};
-use model::{Detail, Model, Part, Site, Unit, convert::to_array};
+use data::{Result, analysis::PromptEstimate, error::usage, options::option};
+use model::{Model, Part, Site, Unit, convert::to_array};
 
 /// The span of the tokens that lie in no other.
 pub(super) const OTHER: &str = "other";
@@ -29,7 +31,7 @@ pub struct SpanAttention {
     pub uniform: f64,
 }
 
-/// A neuron's mean activation over the tokens of a span.
+/// A unit's mean activation over the tokens of a span. That of a remainder is its norm.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct SpanActivation {
     pub span: String,
@@ -46,7 +48,7 @@ pub struct OnPairs {
     pub direct: PromptEstimate,
     /// Whether the objective is linear in the unit's output. If not, `direct` is a first-order estimate.
     pub is_exact: bool,
-    /// Empty for a neuron.
+    /// Empty for any unit but a head.
     pub attention: Vec<SpanAttention>,
     /// Empty for a head.
     pub activations: Vec<SpanActivation>,
@@ -103,15 +105,22 @@ pub(super) fn columns(chunk: &Chunk<'_>, input: usize) -> std::ops::Range<usize>
     start..start + chunk.pairs[input].clean.tokens().len()
 }
 
-/// The objective's gradient along the residual stream alone, at every layer's heads and at `in_feed_forward`.
+/// The objective's gradient along the residual stream alone: at `site`, and at the output of each block from
+/// `first_stage` on. It passes through none of those blocks.
 pub(super) fn direct_gradients(
     model: &Model,
     chunk: &Chunk<'_>,
-    in_feed_forward: fn(usize) -> Site,
+    site: Option<Site>,
+    first_stage: usize,
 ) -> Result<BTreeMap<Site, Tensor>> {
-    let in_layer = |layer| [Site::Layer(layer, Part::HeadOutputs), in_feed_forward(layer)];
-    let outputs = Vec::from_iter((1..=model.layers()).flat_map(in_layer));
-    Ok(outputs.iter().copied().zip(chunk.runs[0].direct_gradients(&outputs, &chunk.scorer)?).collect())
+    let output = |stage: usize| {
+        Site::Layer(
+            stage.div_ceil(2),
+            if stage % 2 == 1 { Part::HeadOutputs } else { Part::FeedForwardOutput },
+        )
+    };
+    let sites = Vec::from_iter(site.into_iter().chain((first_stage..=2 * model.layers()).map(output)));
+    Ok(sites.iter().copied().zip(chunk.runs[0].direct_gradients(&sites, &chunk.scorer)?).collect())
 }
 
 /// Two means over the pairs that have a cell's spans.
@@ -136,24 +145,39 @@ fn mass(values: ArrayView2<'_, f32>, rows: &[usize], columns: &[usize]) -> f64 {
     cells.fold(0.0, |sum, value| sum + value) / rows.len() as f64
 }
 
-/// Measures a head or a neuron on the experiment's pairs. The experiment's own objective is not used.
-pub fn on_pairs(experiment: &Experiment<'_>, unit: Unit) -> Result<OnPairs> {
-    let (experiment, site) = (on_answers(experiment), unit.site());
-    let (model, set) = (experiment.model, experiment.pairs);
-    unit.check(model)?;
-    let pattern = matches!(unit, Unit::Head { .. }).then(|| Site::Layer(unit.layer(), Part::Pattern));
+/// Measures a unit on the experiment's pairs. The experiment's own objective is not used.
+pub fn on_pairs(experiment: &Experiment<'_>, unit: &AnyUnit) -> Result<OnPairs> {
+    let (experiment, view) = (on_answers(experiment), unit.view());
+    let (model, set, site) = (experiment.model, experiment.pairs, view.site());
+    let entry = Entry::of(site).ok_or_else(|| {
+        usage!(
+            "{unit} is at the site {}, which has no direct path to the logits; leave {} out, and use `patch` for its \
+             total effect",
+            site.name(),
+            option("pairs")
+        )
+    })?;
+    let pattern =
+        matches!(unit, AnyUnit::Own(Unit::Head { .. })).then(|| Site::Layer(site.layer(), Part::Pattern));
+    let one_number = |values: &Tensor| match unit.has_one_direction() {
+        true => Ok(values.shallow_clone()),
+        false => values.f_square()?.f_sum_dim_intlist(2, true, None)?.f_sqrt(),
+    };
     let (mut attention, mut activations) =
         (Means::<[(usize, &str); 2]>::default(), Means::<(usize, &str)>::default());
-    let measured =
-        experiment.measure(&Vec::from_iter(pattern.into_iter().chain([site])), 1, |chunk, collector| {
-            let clean = unit.activation(&chunk.runs[0].activations.get(site)?)?;
-            // A head's `[input, query, key]`, or a neuron's `[input, position, run]`.
+    let measured = experiment.measure(
+        &Vec::from_iter(pattern.into_iter().chain(view.sites())),
+        1,
+        |chunk, collector| {
+            let clean = unit.activation(&chunk.runs[0].values(&view)?)?;
+            // A head's `[input, query, key]`, or another unit's `[input, position, run]`.
             let observed: Array3<f32> = match pattern {
                 Some(pattern) => to_array(&unit.activation(&chunk.runs[0].activations.get(pattern)?)?)?,
-                None => to_array(&Tensor::f_cat(
-                    &[&clean, &unit.activation(&chunk.incoming(Side::Clean, site)?)?],
-                    2,
-                )?)?,
+                None => {
+                    let corrupted =
+                        unit.activation(&view.values(|site| chunk.incoming(Side::Clean, site))?)?;
+                    to_array(&Tensor::f_cat(&[one_number(&clean)?, one_number(&corrupted)?], 2)?)?
+                }
             };
             for (input, pair) in chunk.pairs.iter().enumerate() {
                 let (own, spans) = (columns(chunk, input), spans(model, set, pair));
@@ -174,10 +198,11 @@ pub fn on_pairs(experiment: &Experiment<'_>, unit: Unit) -> Result<OnPairs> {
                     }
                 }
             }
-            let gradients = direct_gradients(model, chunk, |layer| Site::Detail(layer, Detail::Neurons))?;
-            let shares = clean.f_mul(&unit.activation(&gradients[&site])?)?;
+            let gradients = direct_gradients(model, chunk, Some(site), entry.stage + 1)?;
+            let shares = clean.f_mul(&unit.activation(&view.gradient(&gradients[&site])?)?)?;
             collector.push(shares.f_sum_dim_intlist(&[1_i64, 2][..], false, Kind::Double)?.f_unsqueeze(0)?)
-        })?;
+        },
+    )?;
     let (untouched, warnings) = experiment.untouched(&measured, false)?;
     let is_single = |pair: &Pair| pair.answers.iter().all(|side| side.len() == 1 && side[0].len() == 1);
     let attention = attention.finish().map(|([(_, from), (_, to)], [attention, uniform])| SpanAttention {

@@ -2,12 +2,61 @@
 
 use tch::{Kind, Tensor};
 
+use crate::units::AnyUnit;
 use data::Result;
-use model::{Linear, Model, Norm, Unit, Wiring};
+use model::{Detail, Linear, Model, Norm, Part, Site, Unit, Wiring};
 
 /// The place of a unit's block along the stream: 1 for the first attention, 2 for the first feed-forward block.
 pub(super) fn stage(unit: Unit) -> usize {
     2 * unit.layer() - usize::from(matches!(unit.block(), Unit::Attention { .. }))
+}
+
+/// Where a site joins the residual stream.
+#[derive(Clone, Copy)]
+pub(super) struct Entry {
+    /// The site's block, or for the stream itself the block before it. The embedding is stage 0.
+    pub stage: usize,
+    /// The first stage whose norm on the stream comes after the site.
+    pub next_norm: usize,
+}
+
+impl Entry {
+    /// `None` for a site that reaches the stream only through attention or a non-linearity.
+    pub fn of(site: Site) -> Option<Self> {
+        let last = 2 * site.layer();
+        let (stage, is_stream) = match site {
+            Site::Layer(_, Part::HeadOutputs | Part::AttentionOutput) => (last - 1, false),
+            Site::Detail(_, Detail::ResidualMid) => (last - 1, true),
+            Site::Detail(_, Detail::Neurons) | Site::Layer(_, Part::FeedForwardOutput) => (last, false),
+            Site::Embedding | Site::Layer(_, Part::Residual) => (last, true),
+            _ => return None,
+        };
+        Some(Self { stage, next_norm: stage + usize::from(is_stream) })
+    }
+}
+
+/// What each value of a unit's activation adds to the stream, `[value, width]`, and where. A remainder has no fixed
+/// directions, and some sites have no [`Entry`].
+pub(super) fn directions(model: &Model, unit: &AnyUnit) -> Result<Option<(Entry, Tensor)>> {
+    let site = unit.view().site();
+    let Some(entry) = Entry::of(site) else { return Ok(None) };
+    let direction = match unit {
+        AnyUnit::Own(unit) => return Ok(Some((entry, unit.directions(model)?))),
+        AnyUnit::Feature(basis, index) => basis.decoder()?.f_narrow(0, *index as i64, 1)?,
+        AnyUnit::Remainder(_) => return Ok(None),
+    };
+    let (map, norm) = match site {
+        Site::Layer(layer, Part::HeadOutputs) => {
+            let attention = &model.block(layer).attention;
+            (&attention.output, &attention.output_norm)
+        }
+        Site::Detail(layer, Detail::Neurons) => {
+            let block = &model.block(layer).feed_forward;
+            (&block.down, &block.output_norm)
+        }
+        _ => return Ok(Some((entry, direction))),
+    };
+    Ok(Some((entry, norm.iter().try_fold(direction.f_matmul(&matrix(map)?.f_tr()?)?, through)?)))
 }
 
 /// Whether the block at one stage reads what the block at another has written.

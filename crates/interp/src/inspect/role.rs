@@ -171,7 +171,7 @@ pub fn roles(experiment: &Experiment<'_>, units: &[Unit]) -> Result<Vec<Option<R
     let mut tallies = vec![Tally::default(); units.len()];
     for chunk in experiment.chunks(&kept, experiment.batch_tokens).take_while(|_| !outputs.is_empty()) {
         let (_, chunk) = chunk?;
-        let direct = direct_gradients(model, &chunk, |layer| Site::Layer(layer, Part::FeedForwardOutput))?;
+        let direct = direct_gradients(model, &chunk, None, 1)?;
         let total = BTreeMap::from_iter(
             outputs.iter().zip(chunk.runs[0].relevance_gradients(&outputs, &chunk.scorer)?),
         );

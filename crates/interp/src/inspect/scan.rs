@@ -9,6 +9,7 @@ use super::{
     Attended, Bin, Example, ExampleGroup, Rank, distribution::Distribution, examples::Extremes,
     unembedding::require_finite,
 };
+use crate::units::AnyUnit;
 use data::{
     Result,
     error::require,
@@ -28,8 +29,8 @@ const QUANTILES: [f64; 4] = [0.999, 0.99, 0.9, 0.5];
 const FEWEST_ABOVE: f64 = 10.0;
 const LOWEST: usize = 3;
 
-/// A neuron's activation is its value, and a head's is the norm of what it adds to the residual stream. Sinks are left
-/// out: special tokens, and a decoder's first token, whose activations say nothing about the text.
+/// The activation of a head or a remainder is the norm of what it adds, and any other unit's is its value. Sinks are
+/// left out: special tokens, and a decoder's first token, whose activations say nothing about the text.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Scanned {
     pub texts: usize,
@@ -37,26 +38,33 @@ pub struct Scanned {
     pub mean: f64,
     pub lowest: f32,
     pub highest: f32,
-    /// The share of the tokens at which a neuron's non-linearity gets a positive input, or at which a head gives
-    /// less than half of its attention to sinks.
+    /// The share of the tokens at which a neuron's non-linearity gets a positive input, at which a head gives
+    /// less than half of its attention to sinks, or at which any other unit's activation is positive.
     pub firing_rate: f64,
     pub highest_at_sinks: Option<f32>,
+    /// The histogram and the examples of a feature leave out the tokens at which it is off.
     pub histogram: Vec<Bin>,
     /// The highest examples, random ones at lower quantiles, and the lowest.
     pub groups: Vec<ExampleGroup>,
 }
 
+fn is_sparse(unit: &AnyUnit) -> bool {
+    matches!(unit, AnyUnit::Feature(..)) && !unit.is_direction()
+}
+
 /// Takes texts one at a time. Its memory does not grow with their number.
 pub struct Scan<'a> {
     checkpoint: &'a Checkpoint,
-    unit: Unit,
-    directions: Tensor,
+    unit: AnyUnit,
+    /// What a head's output adds to the stream.
+    directions: Option<Tensor>,
     waiting: Vec<(usize, Prompt)>,
     waiting_tokens: usize,
     lots: ChaCha8Rng,
     distribution: Distribution<Example>,
     extremes: [Extremes; 2],
     texts: usize,
+    tokens: u64,
     sum: f64,
     firing: u64,
     highest_at_sinks: Option<f32>,
@@ -64,11 +72,17 @@ pub struct Scan<'a> {
 
 impl<'a> Scan<'a> {
     /// Keeps the `top` highest examples.
-    pub fn new(checkpoint: &'a Checkpoint, unit: Unit, top: usize) -> Result<Self> {
-        let directions = unit.directions(&checkpoint.model)?;
-        // A gated neuron fires with either sign.
-        let is_gated = matches!(unit, Unit::Neuron { layer, .. } if checkpoint.model.block(layer).feed_forward.gate.is_some());
-        let ends = [(1.0, top), (-1.0, if is_gated { top } else { top.min(LOWEST) })];
+    pub fn new(checkpoint: &'a Checkpoint, unit: AnyUnit, top: usize) -> Result<Self> {
+        let model = &checkpoint.model;
+        let directions = match unit {
+            AnyUnit::Own(head @ Unit::Head { .. }) => Some(head.directions(model)?),
+            _ => None,
+        };
+        let has_two_ends = match unit {
+            AnyUnit::Own(Unit::Neuron { layer, .. }) => model.block(layer).feed_forward.gate.is_some(),
+            _ => unit.is_direction(),
+        };
+        let ends = [(1.0, top), (-1.0, if has_two_ends { top } else { top.min(LOWEST) })];
         Ok(Self {
             checkpoint,
             unit,
@@ -79,6 +93,7 @@ impl<'a> Scan<'a> {
             distribution: Distribution::new(),
             extremes: ends.map(|(sign, room)| Extremes { sign, room: room.max(1), examples: Vec::new() }),
             texts: 0,
+            tokens: 0,
             sum: 0.0,
             firing: 0,
             highest_at_sinks: None,
@@ -94,25 +109,31 @@ impl<'a> Scan<'a> {
 
     pub fn finish(mut self) -> Result<Scanned> {
         self.run_waiting(true)?;
-        let tokens = self.distribution.count();
+        let (tokens, shown) = (self.tokens, self.distribution.count());
         require!(tokens > 0, "the texts have no token but their first and special ones; give longer texts");
         let sampled = QUANTILES
             .into_iter()
-            .filter(|quantile| ((1.0 - quantile) * tokens as f64).round() >= FEWEST_ABOVE);
+            .filter(|quantile| ((1.0 - quantile) * shown as f64).round() >= FEWEST_ABOVE);
         let sampled =
             sampled.map(|at| (Rank::Quantile(at), self.distribution.samples_at(at).cloned().collect()));
-        let [highest, lowest] = self.extremes.map(|end| end.examples);
+        let [mut highest, mut lowest] = self.extremes.map(|end| end.examples);
+        let range = (lowest[0].activation, highest[0].activation);
+        if is_sparse(&self.unit) {
+            highest.retain(|example| example.activation > 0.0);
+            lowest.retain(|example| example.activation < 0.0);
+        }
         Ok(Scanned {
             texts: self.texts,
             tokens,
             mean: self.sum / tokens as f64,
-            lowest: lowest[0].activation,
-            highest: highest[0].activation,
+            lowest: range.0,
+            highest: range.1,
             firing_rate: self.firing as f64 / tokens as f64,
             highest_at_sinks: self.highest_at_sinks,
             histogram: self.distribution.histogram(),
             groups: ([(Rank::Highest, highest)].into_iter().chain(sampled).chain([(Rank::Lowest, lowest)]))
                 .map(|(rank, examples)| ExampleGroup { rank, examples })
+                .filter(|group| !group.examples.is_empty())
                 .collect(),
         })
     }
@@ -141,25 +162,28 @@ impl<'a> Scan<'a> {
     }
 
     /// The activations, `[input, position]`; and what says whether the unit fires: a head's pattern, `[input, query,
-    /// key]`, or the input of a neuron's non-linearity, `[input, position, 1]`.
+    /// key]`, or one number, `[input, position, 1]`, which for a neuron is the input of its non-linearity.
     fn measure(&self, prompts: &Prompts) -> Result<(Array2<f32>, Array3<f32>)> {
-        let (model, unit) = (&self.checkpoint.model, self.unit);
-        let evidence = match unit {
-            Unit::Head { layer, .. } => Site::Layer(layer, Part::Pattern),
-            _ => Site::Detail(unit.layer(), Detail::NeuronInputs),
+        let (model, unit, view) = (&self.checkpoint.model, &self.unit, self.unit.view());
+        let evidence = match *unit {
+            AnyUnit::Own(Unit::Head { layer, .. }) => Some(Site::Layer(layer, Part::Pattern)),
+            AnyUnit::Own(own) => Some(Site::Detail(own.layer(), Detail::NeuronInputs)),
+            _ => None,
         };
-        let traced = model.trace(&model.input(prompts)?, &[unit.site(), evidence])?;
-        let features = unit.activation(&traced[0])?;
-        let activations = match unit {
-            Unit::Neuron { .. } => features.f_squeeze_dim(2)?,
-            _ => features
-                .f_matmul(&self.directions)?
-                .f_square()?
-                .f_sum_dim_intlist(2, false, None)?
-                .f_sqrt()?,
+        let traced =
+            model.trace(&model.input(prompts)?, &Vec::from_iter(view.sites().into_iter().chain(evidence)))?;
+        let values = unit
+            .activation(&view.values(|site| Ok(traced[usize::from(site == view.site())].shallow_clone()))?)?;
+        let activations = if unit.has_one_direction() {
+            values
+        } else {
+            let added =
+                self.directions.iter().try_fold(values, |values, directions| values.f_matmul(directions))?;
+            added.f_square()?.f_sum_dim_intlist(2, true, None)?.f_sqrt()?
         };
         require_finite(&activations, unit)?;
-        Ok((to_array(&activations)?, to_array(&unit.activation(&traced[1])?)?))
+        let evidence = traced.get(2).map(|evidence| unit.activation(evidence)).transpose()?;
+        Ok((to_array(&activations.f_squeeze_dim(2)?)?, to_array(&evidence.unwrap_or(activations))?))
     }
 
     fn record(
@@ -169,7 +193,7 @@ impl<'a> Scan<'a> {
         activations: ArrayView1<'_, f32>,
         evidence: ndarray::ArrayView2<'_, f32>,
     ) {
-        let (mut is_sink, is_head) = (self.checkpoint.special(ids), matches!(self.unit, Unit::Head { .. }));
+        let (mut is_sink, is_head) = (self.checkpoint.special(ids), self.directions.is_some());
         is_sink[0] |= self.checkpoint.model.is_causal();
         let (sinks, words): (Vec<usize>, Vec<usize>) = (0..ids.len()).partition(|&index| is_sink[index]);
         let example = |index: usize| {
@@ -186,12 +210,16 @@ impl<'a> Scan<'a> {
                 attended: attended.rev().max_by(|a, b| a.attention.total_cmp(&b.attention)),
             }
         };
+        let leaves_zeros_out = is_sparse(&self.unit);
         for &index in &words {
             let on_sinks = || sinks.iter().map(|&sink| evidence[[index, sink]]).sum::<f32>();
             self.firing += u64::from(if is_head { on_sinks() < 0.5 } else { evidence[[index, 0]] > 0.0 });
             self.sum += f64::from(activations[index]);
-            self.distribution.add(activations[index], self.lots.random(), || example(index));
+            if activations[index] != 0.0 || !leaves_zeros_out {
+                self.distribution.add(activations[index], self.lots.random(), || example(index));
+            }
         }
+        self.tokens += words.len() as u64;
         for end in &mut self.extremes {
             let signed = |index: usize| end.sign * activations[index];
             let extreme = words.iter().rev().max_by(|&&a, &&b| signed(a).total_cmp(&signed(b)));

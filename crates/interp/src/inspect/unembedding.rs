@@ -2,10 +2,11 @@
 
 use tch::Tensor;
 
-use super::residual_path::{centred, matrix, norms_on_stream, stage, through};
+use super::residual_path::{centred, directions, matrix, norms_on_stream, through};
+use crate::units::AnyUnit;
 use data::{Error, Result};
 use hub::Checkpoint;
-use model::{Output, Unit, Wiring, convert};
+use model::{Output, Wiring, convert};
 
 /// What a unit adds to one logit, relative to the mean of all logits.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -47,11 +48,12 @@ pub struct Unembedding {
 }
 
 impl Unembedding {
-    /// An error if the model has no output head.
-    pub fn of(checkpoint: &Checkpoint, unit: Unit) -> Result<Self> {
+    /// An error if the model has no output head. `None` if the unit has no fixed direction in the residual stream.
+    pub fn of(checkpoint: &Checkpoint, unit: &AnyUnit) -> Result<Option<Self>> {
         let (model, head) = (&checkpoint.model, checkpoint.model.head()?);
-        let norms = norms_on_stream(model, stage(unit)..2 * model.layers() + 1);
-        let mut directions = norms.chain(&model.final_norm).try_fold(unit.directions(model)?, through)?;
+        let Some((entry, directions)) = directions(model, unit)? else { return Ok(None) };
+        let norms = norms_on_stream(model, entry.next_norm..2 * model.layers() + 1);
+        let mut directions = norms.chain(&model.final_norm).try_fold(directions, through)?;
         if let Some((map, _)) = &head.hidden {
             directions = directions.f_matmul(&matrix(map)?.f_tr()?)?;
         }
@@ -65,11 +67,11 @@ impl Unembedding {
         require_finite(&weights, unit)?;
         // A single output is a regression's value, and no logit among others.
         let weights = if weights.size2()?.1 > 1 { centred(&weights, 1)? } else { weights };
-        Ok(Self {
+        Ok(Some(Self {
             weights,
             gives_tokens,
             is_rough: model.wiring == Wiring::PostNorm || head.hidden.is_some(),
-        })
+        }))
     }
 
     /// The ranking of a unit that has one feature, such as a neuron, for an activation of 1.
@@ -82,7 +84,7 @@ impl Unembedding {
     }
 }
 
-pub(super) fn require_finite(values: &Tensor, unit: Unit) -> Result<()> {
+pub(super) fn require_finite(values: &Tensor, unit: impl std::fmt::Display) -> Result<()> {
     if convert::is_finite(values)? {
         return Ok(());
     }

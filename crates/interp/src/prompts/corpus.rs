@@ -5,6 +5,7 @@ use std::{fs::File, io::Read, ops::ControlFlow, path::Path};
 use super::{Columns, LeftOut, TextExample, TextPrompt, TextUse, Texts, fit::Fitter};
 use data::{Error, Result, text_file::records::Boundary};
 use hub::Checkpoint;
+use model::Prompt;
 
 /// An example and its number from 1. In plain text that is its line, which the passages of a long line share.
 type Numbered = (TextExample, usize);
@@ -50,6 +51,27 @@ impl Corpus {
             bytes,
             examples: Box::new([Ok(first)].into_iter().chain(examples)),
         })
+    }
+
+    /// The first texts as prompts of at most `max_tokens`. They stay in the corpus.
+    pub fn first_prompts(
+        &mut self,
+        checkpoint: &Checkpoint,
+        texts: usize,
+        max_tokens: usize,
+    ) -> Result<Vec<Prompt>> {
+        let first = self.examples.by_ref().take(texts).collect::<Result<Vec<_>>>()?;
+        let (mut fitter, mut prompts) =
+            (Fitter::new(checkpoint, &self.source, TextUse::Read, Some(max_tokens)), Vec::new());
+        for (example, number) in &first {
+            let _ = fitter.add(example, *number, &mut |text: TextPrompt| {
+                prompts.push(text.prompt);
+                Ok(ControlFlow::Continue(()))
+            })?;
+        }
+        let rest = std::mem::replace(&mut self.examples, Box::new(std::iter::empty()));
+        self.examples = Box::new(first.into_iter().map(Ok).chain(rest));
+        Ok(prompts)
     }
 
     /// Hands `each` every text as the model reads it, until `each` breaks. A text is split into pieces of at most

@@ -39,10 +39,15 @@ impl AnyUnit {
             Self::Own(Unit::Head { .. }) => "head",
             Self::Own(Unit::Neuron { .. }) => "neuron",
             Self::Own(_) => "block",
-            Self::Feature(basis, _) if basis.size().is_ok_and(|size| size == 1) => "direction",
+            Self::Feature(..) if self.is_direction() => "direction",
             Self::Feature(..) => "feature",
             Self::Remainder(_) => "remainder",
         }
+    }
+
+    /// Whether it is the only unit of its basis.
+    pub fn is_direction(&self) -> bool {
+        matches!(self, Self::Feature(basis, _) if basis.size().is_ok_and(|size| size == 1))
     }
 
     /// Whether the activation is one number at each token, which scales one direction.
@@ -88,7 +93,7 @@ impl fmt::Display for AnyUnit {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Own(unit) => unit.fmt(formatter),
-            Self::Feature(basis, _) if self.kind() == "direction" => formatter.write_str(basis.name()),
+            Self::Feature(basis, _) if self.is_direction() => formatter.write_str(basis.name()),
             Self::Feature(basis, index) => write!(formatter, "{}:{index}", basis.name()),
             Self::Remainder(basis) => write!(formatter, "{}:{}", basis.name(), Member::Remainder),
         }
