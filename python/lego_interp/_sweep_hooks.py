@@ -39,6 +39,12 @@ class SweepVisitor(Visitor):
         super().__init__(find, hooks, [])
         self._checked: set[tuple[int, str]] = set()
         self._has_warned = False
+        for name, unit in self._units.items():
+            if len(set(unit.sites())) > 1:
+                raise UsageError(
+                    f"{name} reads one site and changes another, which a hook cannot do in a sweep; choose it "
+                    "with feature=, or hook the site that it changes"
+                )
 
     def label(self) -> str:
         """The hooked sites, for a report's title."""

@@ -16,12 +16,13 @@ class Cache(Mapping[str, torch.Tensor]):
 
     def __init__(self, find: FindSites, sites: list[Site]) -> None:
         self._known = {row[0]: row for row in find(None)}
+        self._known |= {site.name: tuple(site._replace(unit=None)) for site in sites if site.unit}
         self._names = list(dict.fromkeys(site.name for site in sites))
         #: By our name for the site, and then by turn. Turns with no hook between them share one tensor.
         self._tensors: dict[str, dict[int, torch.Tensor]] = {site.own_name: {} for site in sites}
 
     def __getitem__(self, name: str) -> torch.Tensor:
-        typed = str(name).strip().lower()
+        typed = str(name) if str(name) in self._known else str(name).strip().lower()
         endings = f".{typed}", f"hook_{typed}"
         meant = (
             [typed] if typed in self._known else [known for known in self._known if known.endswith(endings)]
@@ -35,7 +36,7 @@ class Cache(Mapping[str, torch.Tensor]):
         elif meant:
             problem = f"is a kind of site; name one of them, such as {meant[0]!r}"
         else:
-            problem = "is no site of the model; model.sites lists them"
+            problem = "is no site of the model, and no unit that was cached; model.sites lists the sites"
         raise KeyError(f"{name!r} {problem}. This cache has {held or 'nothing'}")
 
     def __iter__(self) -> Iterator[str]:

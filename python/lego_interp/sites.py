@@ -6,13 +6,15 @@ from typing import Any, NamedTuple, TypeAlias
 
 import torch
 
+from . import _native
 from ._values import listed
 from .errors import UsageError
 
 #: Names of sites or of kinds of site, or a test of each of TransformerLens's names.
 SiteNames: TypeAlias = str | Iterable[str] | Callable[[str], bool]
+SiteRow: TypeAlias = tuple[Any, ...]
 #: Gives the fields of each `Site` that a name stands for; or, for `None`, of all.
-FindSites: TypeAlias = Callable[[str | None], list[tuple[str, str, int, bool, int, int]]]
+FindSites: TypeAlias = Callable[[str | None], list[SiteRow]]
 #: The order in which the model passes the names of one tensor: grouped keys or values, then our own site, and
 #: then the next layer's input.
 TURNS = (-1, 0, 1)
@@ -28,6 +30,8 @@ class Site(NamedTuple):
         positions_first: Whether positions come before heads under this name.
         group: How many query heads share each head under this name.
         turn: Its place in `TURNS`.
+        is_one_number: Whether it is a unit with one number at each token, which users get without a last axis.
+        unit: The head, neuron, direction or features, if the name is of a unit and not of a site.
     """
 
     name: str
@@ -36,12 +40,15 @@ class Site(NamedTuple):
     positions_first: bool
     group: int
     turn: int
+    is_one_number: bool = False
+    unit: _native.Unit | None = None
 
     def from_ours(self, tensor: torch.Tensor) -> torch.Tensor:
-        tensor = tensor[:, :: self.group]
+        tensor = tensor[..., 0] if self.is_one_number else tensor[:, :: self.group]
         return tensor.transpose(1, 2) if self.positions_first else tensor
 
     def to_ours(self, tensor: torch.Tensor) -> torch.Tensor:
+        tensor = tensor[..., None] if self.is_one_number else tensor
         tensor = tensor.transpose(1, 2) if self.positions_first else tensor
         return tensor.repeat_interleave(self.group, 1) if self.group > 1 else tensor
 

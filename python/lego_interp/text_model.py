@@ -8,6 +8,7 @@ import torch
 
 from . import _native
 from ._batches import Inputs
+from ._units import SitesAndUnits
 from ._values import Names, Numbers, listed, strings
 from .errors import UsageError, warn
 from .hooks import Visitor
@@ -46,6 +47,10 @@ class TextModel(Model):
     padding. `position_ids` and `token_type_ids` work as in `transformers`. A start token is added only if the
     tokenizer adds it or you pass `start_token=True` to `load`.
 
+    Hooks and caches take a unit wherever they take a site: a head such as `L9H9`, a neuron such as `L11N7`,
+    the path of a saved direction, or a dictionary's folder for all of its features. `DIR:123` is one feature,
+    and `DIR:remainder` is what the features leave unexplained.
+
     The logits have the shape `[input, position, class]`, or `[input, class]` for a sequence classifier. A
     model without an output head returns an empty tensor.
 
@@ -58,6 +63,7 @@ class TextModel(Model):
     def __init__(self, native: _native.TextModel, name: str) -> None:
         super().__init__(native, name)
         self._native, self.output = native, native.output()
+        self._find = SitesAndUnits(native, self._find)
         of_run = native.snapshot()
         self.snapshot: str | None = of_run[1] if of_run else None
         self.step: int | None = of_run[2] if of_run else None

@@ -11,6 +11,7 @@ mod run_model;
 mod strategy;
 mod tensor;
 mod text_model;
+mod units;
 mod weights;
 
 #[pyo3::pymodule]
@@ -34,6 +35,7 @@ mod _native {
         run_model::RunModel,
         strategy::StrategyStep,
         text_model::{TextModel, is_run_on_text, names_snapshot, reads_text},
+        units::{Basis, Unit, unit_source},
     };
 
     /// Says which GPU `cuda` means on this thread.

@@ -80,6 +80,11 @@ impl View {
         }
     }
 
+    /// [`View::values`], from a list of the tensors at [`View::sites`].
+    pub fn values_of(&self, tensors: &[Tensor]) -> Result<Tensor> {
+        self.values(|site| Ok(tensors[usize::from(site == self.site())].shallow_clone()))
+    }
+
     /// The site's tensor after the values have gone from `old` to `new`. Where they are equal, it keeps its bits.
     pub fn changed(&self, at_site: &Tensor, old: &Tensor, new: &Tensor) -> Result<Tensor> {
         let shift = match self {

@@ -142,7 +142,7 @@ pub fn inspect<'a>(
             options.context.unwrap_or(FITTED_CONTEXT),
         )?);
     } else if let (UnitName::Saved { .. }, Some(own)) = (name, &own) {
-        prompts.extend(own.watched(Some(FITTED_TEXTS))?);
+        prompts.extend(own.watched(Some(FITTED_TEXTS))?.into_iter().map(|(prompt, _)| prompt));
     }
     let mut bases = Bases::new(checkpoint, &prompts);
     let unit = bases.unit(name)?;

@@ -27,7 +27,7 @@ impl Means {
             counts = counts.f_index_add(0, &index, &index.f_ones_like()?.f_to_kind(Kind::Double)?)?;
             let traced = model.trace(&model.input(&prompts)?, &sites)?;
             for (number, (view, at)) in views.iter().zip(traced.chunks(2)).enumerate() {
-                let values = view.values(|site| Ok(at[usize::from(site == view.site())].shallow_clone()))?;
+                let values = view.values_of(at)?;
                 let rows =
                     values.f_transpose(1, view.position_axis())?.f_flatten(0, 1)?.f_to_kind(Kind::Double)?;
                 if number == sums.len() {

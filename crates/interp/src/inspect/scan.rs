@@ -172,8 +172,7 @@ impl<'a> Scan<'a> {
         };
         let traced =
             model.trace(&model.input(prompts)?, &Vec::from_iter(view.sites().into_iter().chain(evidence)))?;
-        let values = unit
-            .activation(&view.values(|site| Ok(traced[usize::from(site == view.site())].shallow_clone()))?)?;
+        let values = unit.activation(&view.values_of(&traced)?)?;
         let activations = if unit.has_one_direction() {
             values
         } else {

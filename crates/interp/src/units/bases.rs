@@ -5,9 +5,12 @@ use std::{
     sync::Arc,
 };
 
-use super::{AnyUnit, Member, UnitName};
-use crate::dictionary::{Dictionary, FitReport};
-use data::{Result, error::require};
+use super::{AnyUnit, UnitName};
+use crate::{
+    dictionary::{Dictionary, FitReport},
+    probe::SavedDirection,
+};
+use data::Result;
 use hub::Checkpoint;
 use model::{Basis, Prompt};
 
@@ -38,11 +41,17 @@ impl<'a> Bases<'a> {
         if let Some(basis) = self.opened.iter().find(|basis| is_same(basis.name(), source)) {
             return Ok(basis.clone());
         }
-        let dictionary =
-            Dictionary::open(source, self.checkpoint)?.into_basis(self.checkpoint, self.prompts)?;
-        self.warnings.extend(dictionary.report.warnings.iter().cloned());
-        self.fits.push(dictionary.report.clone());
-        let basis: Arc<dyn Basis> = Arc::new(dictionary);
+        let basis: Arc<dyn Basis> = if source.ends_with(".safetensors") || Path::new(source).is_file() {
+            let direction = SavedDirection::open(source, self.checkpoint)?;
+            self.warnings.extend(direction.warnings());
+            Arc::new(direction)
+        } else {
+            let dictionary =
+                Dictionary::open(source, self.checkpoint)?.into_basis(self.checkpoint, self.prompts)?;
+            self.warnings.extend(dictionary.report.warnings.iter().cloned());
+            self.fits.push(dictionary.report.clone());
+            Arc::new(dictionary)
+        };
         self.opened.push(basis.clone());
         Ok(basis)
     }
@@ -53,22 +62,10 @@ impl<'a> Bases<'a> {
 
     /// Refuses a unit that the model or the basis lacks.
     pub fn unit(&mut self, name: &UnitName) -> Result<AnyUnit> {
-        let (basis, member) = match name {
-            UnitName::Own(unit) => return unit.check(&self.checkpoint.model).map(|()| AnyUnit::Own(*unit)),
-            UnitName::Saved { source, member } => (self.open(source)?, *member),
-        };
-        let (source, last) = (basis.name(), basis.size()? - 1);
-        let index = match member {
-            Some(Member::Remainder) => return Ok(AnyUnit::Remainder(basis)),
-            Some(Member::Feature(index)) => Some(index),
-            None => (last == 0).then_some(0),
-        };
-        require!(
-            index.is_some_and(|index| index <= last),
-            "`{name}` is not one of the units of {source}; their names count from 0, and go from {source}:0 to \
-             {source}:{last}"
-        );
-        Ok(AnyUnit::Feature(basis, index.unwrap_or_default()))
+        match name {
+            UnitName::Own(unit) => unit.check(&self.checkpoint.model).map(|()| AnyUnit::Own(*unit)),
+            UnitName::Saved { source, member } => AnyUnit::in_basis(self.open(source)?, *member),
+        }
     }
 
     pub fn units(&mut self, names: &[UnitName]) -> Result<Vec<AnyUnit>> {

@@ -10,7 +10,7 @@ use tch::Tensor;
 pub use bases::Bases;
 pub use name::{Member, UnitName};
 
-use data::Result;
+use data::{Result, error::usage};
 use model::{Basis, Unit, View};
 
 /// A unit that is ready for use on one model. [`Bases::unit`] makes it of a name.
@@ -24,6 +24,21 @@ pub enum AnyUnit {
 }
 
 impl AnyUnit {
+    /// Refuses a member that the basis lacks. A basis of one unit needs no member.
+    pub fn in_basis(basis: Arc<dyn Basis>, member: Option<Member>) -> Result<Self> {
+        let (source, last) = (basis.name(), basis.size()? - 1);
+        let problem = match member {
+            Some(Member::Remainder) => return Ok(Self::Remainder(basis)),
+            Some(Member::Feature(index)) if index <= last => return Ok(Self::Feature(basis, index)),
+            Some(Member::Feature(index)) => format!("{source} has no feature {index}"),
+            None if last == 0 => return Ok(Self::Feature(basis, 0)),
+            None => format!("{source} is a whole dictionary"),
+        };
+        Err(usage!(
+            "{problem}; name one of its features, from {source}:0 to {source}:{last}, or {source}:remainder"
+        ))
+    }
+
     /// The coordinates that hold the unit's activation.
     pub fn view(&self) -> View {
         match self {
