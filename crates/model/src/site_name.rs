@@ -9,15 +9,13 @@ use data::{
 };
 
 /// TransformerLens's names. Those of a layer follow `blocks.N.`, and `hook_resid_pre` is the site of the layer before.
-const HOOKS: [(&str, Site); 24] = [
+const HOOKS: [(&str, Site); 22] = [
     (EMBED, Site::Detail(0, Detail::TokenEmbedding)),
     ("hook_pos_embed", Site::Detail(0, Detail::PositionEmbedding)),
     ("ln1.hook_scale", Site::Detail(0, Detail::AttentionInputScale)),
     ("ln1.hook_normalized", Site::Detail(0, Detail::AttentionInputNormalized)),
     ("attn.hook_q", Site::Layer(0, Part::Queries)),
     ("attn.hook_k", Site::Layer(0, Part::Keys)),
-    ("attn.hook_q_normed", Site::Layer(0, Part::Queries)),
-    ("attn.hook_k_normed", Site::Layer(0, Part::Keys)),
     ("attn.hook_v", Site::Layer(0, Part::Values)),
     ("attn.hook_attn_scores", Site::Layer(0, Part::Scores)),
     ("attn.hook_pattern", Site::Layer(0, Part::Pattern)),
@@ -89,9 +87,6 @@ impl Model {
         let reason = match hook {
             "attn.hook_q" | "attn.hook_k" if has_query_norm => {
                 "in this model that tensor comes before a norm, and our site comes after the norm"
-            }
-            "attn.hook_q_normed" | "attn.hook_k_normed" if !has_query_norm => {
-                "this model has no norm on its queries and keys"
             }
             BEFORE_LAYER if self.injection && site != Site::Embedding => {
                 "this model adds the embedding to that input"

@@ -107,6 +107,19 @@ impl Unit {
         self.output_norm(model).into_iter().try_fold(unnormed, |directions, norm| norm.carry(&directions))
     }
 
+    /// What the unit adds to the stream at each token, `[input, position, width]`, from its site's tensor. Any output norm
+    /// divides by the scale of the whole block's output.
+    pub fn written(self, model: &Model, at_site: &Tensor) -> Result<Tensor> {
+        let written = self.activation(at_site)?.f_matmul(&self.directions(model)?)?;
+        let Some(norm) = self.output_norm(model) else { return Ok(written) };
+        let Block { attention, feed_forward, .. } = model.block(self.layer());
+        let whole = match self {
+            Self::Head { .. } => attention.output.apply(&attention.merge_heads(at_site)?)?,
+            _ => feed_forward.down.apply(at_site)?,
+        };
+        Ok(written.f_mul(&norm.variance(&norm.centred(&whole)?)?.f_rsqrt()?)?)
+    }
+
     /// [`Unit::directions`] before any output norm.
     pub fn unnormed_directions(self, model: &Model) -> Result<Tensor> {
         self.check(model)?;

@@ -23,7 +23,7 @@ use figure::{
 };
 use hub::Checkpoint;
 use interp::{
-    observe::{self, HeadRow, TextAttention, TextReport, without_spans},
+    observe::{self, HeadRow, TextAttention, TextReport, Windowed, without_spans},
     prompts::{LeftOut, TextUse},
 };
 use model::Site;
@@ -64,6 +64,8 @@ pub struct TextFindings {
     pub ranked_by: Option<String>,
     /// The scores that uniform attention would get.
     pub uniform: HeadScores,
+    /// See [`TextReport::windowed`].
+    pub windowed: Option<Windowed>,
     /// The attention on the text that is drawn.
     pub shown: TextAttention,
     /// The text that is drawn, and its number from 1.
@@ -109,7 +111,7 @@ impl TextFindings {
         };
         let (show, drawing) =
             (options.on_texts.show.unwrap_or(1), options.on_texts.draw.unwrap_or(Drawing::Heatmap));
-        let TextReport { mut heads, uniform, shown } =
+        let TextReport { mut heads, uniform, windowed, shown } =
             observe::attention_between_spans(checkpoint, &inputs, &signatures, show)?;
         let prompts = Vec::from_iter(inputs.into_iter().map(|(prompt, _)| prompt));
         let ranked_by =
@@ -140,6 +142,7 @@ impl TextFindings {
             heads,
             ranked_by,
             uniform,
+            windowed,
             shown,
             shown_text: (text, show),
             drawing,
@@ -166,7 +169,8 @@ impl TextFindings {
             "left_out": self.left_out, "tokens": self.shown.tokens, "labels": self.shown.labels,
             "heads": self.heads, "uniform": self.uniform, "rollout_matrix": rollout,
         });
-        merged([found].into_iter().chain(of_run))
+        let windowed = self.windowed.as_ref().map(|windowed| json!({ "windowed": windowed }));
+        merged([found].into_iter().chain(of_run).chain(windowed))
     }
 
     /// What the inputs are called.
@@ -186,14 +190,20 @@ impl TextFindings {
             None if self.prints_every_layer => (in_focus, "every layer".to_owned()),
             None => (in_focus, format!("layer {} of {}", focus.layer, self.shown.layers.len())),
         };
-        let uniform = merged([json!({ "layer": "", "head": "", "name": "uniform" }), json!(self.uniform)]);
+        let windowed =
+            self.windowed.iter().filter(|own| rows.iter().any(|row| own.layers.contains(&row.layer)));
+        let levels = [("uniform", &self.uniform)]
+            .into_iter()
+            .chain(windowed.map(|own| ("uniform in a window", &own.uniform)));
+        let levels = levels
+            .map(|(name, scores)| merged([json!({ "layer": "", "head": "", "name": name }), json!(scores)]));
         let source = if self.source == self.name { String::new() } else { format!(" ({})", self.source) };
         format!(
             "{}\nTokens of text {}: {}\n{}",
             bold(format!("{}{source}: {place}; {}: {}", self.name, self.noun(), self.inputs)),
             self.shown_text.1,
             printable::line(Vec::from_iter(self.shown.labels.iter().map(|label| label.trim())).join(" ")),
-            tidy(&Table::of(rows.into_iter().map(|row| json!(row)).chain([uniform])))
+            tidy(&Table::of(rows.iter().map(|row| json!(row)).chain(levels)))
         )
     }
 
@@ -236,6 +246,7 @@ impl TextFindings {
                 &format!("{} ({})", self.noun(), self.inputs),
                 self.heads.clone(),
                 &self.uniform,
+                self.windowed.is_some(),
             )?,
         })
     }
@@ -248,7 +259,13 @@ fn score_name(typed: &str, uniform: &HeadScores) -> Result<String> {
     found.ok_or_else(|| usage!("these texts give no score `{typed}`; choose from: {}", known.join(", ")))
 }
 
-fn scores_figure(name: &str, inputs: &str, mut rows: Vec<HeadRow>, uniform: &HeadScores) -> Result<Figure> {
+fn scores_figure(
+    name: &str,
+    inputs: &str,
+    mut rows: Vec<HeadRow>,
+    uniform: &HeadScores,
+    has_windows: bool,
+) -> Result<Figure> {
     // The rows may be ranked.
     rows.sort_by_key(|row| (row.layer, row.head));
     let (table, mut panels) = (Table::of(rows), Vec::new());
@@ -264,7 +281,8 @@ fn scores_figure(name: &str, inputs: &str, mut rows: Vec<HeadRow>, uniform: &Hea
         panels.push((score.replace('_', " "), grid, scale));
     }
     let caption = format!(
-        "Means over each text's queries, then over {inputs}. The arrow on a colour bar marks uniform attention."
+        "Means over each text's queries, then over {inputs}. The arrow on a colour bar marks uniform attention{}.",
+        if has_windows { " in the layers without a sliding window" } else { "" }
     );
     Ok(grids_figure(&format!("{name}: what each head attends to"), &caption, &panels))
 }

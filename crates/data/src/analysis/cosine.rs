@@ -2,6 +2,7 @@
 
 use ndarray::{Array2, ArrayView2, ArrayView3, ArrayView4, Axis};
 
+use super::visible_keys;
 use crate::{Result, error::require};
 
 /// A pattern this close to uniform has no direction but that of its rounding errors.
@@ -15,6 +16,7 @@ pub struct AttentionCosine {
     centered: f64,
     some_are_flat: bool,
     causal: bool,
+    window: Option<usize>,
 }
 
 impl AttentionCosine {
@@ -22,6 +24,12 @@ impl AttentionCosine {
     #[must_use]
     pub fn causal(self, causal: bool) -> Self {
         Self { causal, ..self }
+    }
+
+    /// Gives the layer's sliding window, which changes the uniform level too.
+    #[must_use]
+    pub fn within(self, window: Option<usize>) -> Self {
+        Self { window, ..self }
     }
 
     /// Adds two sets of patterns for the same inputs, each `[input, head, query, key]`.
@@ -33,9 +41,9 @@ impl AttentionCosine {
             second.shape()
         );
         for (a, b) in first.outer_iter().zip(second.outer_iter()) {
-            let centered = cosine(a, b, |query, key| match self.causal {
-                true => f64::from(key <= query) / (query + 1) as f64,
-                false => 1.0 / first.dim().3 as f64,
+            let centered = cosine(a, b, |query, key| {
+                let seen = visible_keys(query, first.dim().3, self.causal, self.window);
+                f64::from(seen.contains(&key)) / seen.len() as f64
             });
             self.plain += cosine(a, b, |_, _| 0.0).unwrap_or_default();
             self.centered += centered.unwrap_or_default();
@@ -49,7 +57,8 @@ impl AttentionCosine {
     /// keys. An input on which a pattern has no other attention is not counted.
     pub fn add_without(&mut self, patterns: [ArrayView2<'_, f32>; 2], is_left_out: &[bool]) {
         let counted = Array2::from_shape_fn(patterns[0].dim(), |(query, key)| {
-            f32::from(!is_left_out[key] && (!self.causal || key <= query))
+            let seen = visible_keys(query, patterns[0].ncols(), self.causal, self.window);
+            f32::from(!is_left_out[key] && seen.contains(&key))
         });
         let between = |[a, b]: &[Array2<f32>; 2]| {
             cosine(a.view().insert_axis(Axis(0)), b.view().insert_axis(Axis(0)), |_, _| 0.0)

@@ -1,5 +1,13 @@
 //! Which tokens of one input attend to which: the definition that every attention signature shares.
 
+use std::ops::Range;
+
+/// The keys that a query sees in an input of this length. A sliding window holds those fewer than `window` positions away.
+pub fn visible_keys(query: usize, positions: usize, causal: bool, window: Option<usize>) -> Range<usize> {
+    let window = window.unwrap_or(positions);
+    (query + 1).saturating_sub(window)..if causal { query + 1 } else { positions.min(query + window) }
+}
+
 /// Groups of query positions, each with the key positions on which its attention counts.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Links {
@@ -40,7 +48,15 @@ impl Links {
 
     /// The [mass](Links::mass) on an input of this length if every query attends equally to the keys that it sees.
     pub fn uniform_mass(&self, positions: usize) -> Option<f64> {
-        self.mass(|query, _| 1.0 / if self.causal { query + 1 } else { positions } as f64)
+        self.uniform_mass_within(positions, None)
+    }
+
+    /// [`Links::uniform_mass`] under any sliding window.
+    pub fn uniform_mass_within(&self, positions: usize, window: Option<usize>) -> Option<f64> {
+        self.mass(|query, key| {
+            let seen = visible_keys(query, positions, self.causal, window);
+            f64::from(seen.contains(&key)) / seen.len() as f64
+        })
     }
 }
 

@@ -24,7 +24,7 @@ pub use estimate::Estimate;
 pub use fourier::Spectrum;
 pub use grid::Grid;
 pub use interval::{Interval, kendall_tau, mean, standard_deviation};
-pub use links::Links;
+pub use links::{Links, visible_keys};
 pub use measured::Measured;
 pub use metrics::{METRIC_RANGES, Metric, continual_metrics, end_metrics};
 pub use overlap::{Overlap, activation_overlap};

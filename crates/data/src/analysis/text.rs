@@ -76,10 +76,11 @@ pub struct HeadSums {
 
 impl HeadSums {
     /// Adds an input on which each query attends equally to every key that it sees.
-    pub fn add_uniform(&mut self, input: &ScoredLinks) {
+    pub fn add_uniform(&mut self, input: &ScoredLinks, window: Option<usize>) {
         let &ScoredLinks { positions, causal, .. } = input;
-        let entropy = (0..positions).map(|query| (if causal { query + 1 } else { positions } as f64).ln());
-        let masses = input.links.iter().map(|links| links.uniform_mass(positions));
+        let entropy = (0..positions)
+            .map(|query| (super::visible_keys(query, positions, causal, window).len() as f64).ln());
+        let masses = input.links.iter().map(|links| links.uniform_mass_within(positions, window));
         self.count(entropy.sum::<f64>() / positions as f64, masses);
     }
 
@@ -150,7 +151,7 @@ fn scores_and_rollout_are_those_worked_by_hand() {
 
     // The second 7 sees three keys, of which one is the first 7 and one follows it.
     let mut causal = HeadSums::default();
-    causal.add_uniform(&ScoredLinks::new(&[7, 1, 7], None, true, Vec::new()));
+    causal.add_uniform(&ScoredLinks::new(&[7, 1, 7], None, true, Vec::new()), None);
     let (third, scores) = (Some(1.0 / 3.0), causal.scores(&[]));
     assert_eq!([scores.duplicate_token, scores.induction, scores.next_token], [third, third, None]);
 

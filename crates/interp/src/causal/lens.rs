@@ -27,14 +27,18 @@ impl Experiment<'_> {
         let measured = self.measure(&plan.sites(), places.len(), |chunk, collector| {
             let first = chunk.pairs.iter().position(|&pair| std::ptr::eq(pair, &self.pairs.pairs[0]));
             let (columns, is_there) = lens_columns(&plan, chunk, self.model.device())?;
+            let is_real = to_tensor(chunk.prompts.mask.view(), self.model.device())?;
             for site in plan.sites() {
-                let read = gather(&chunk.runs[0].activations.get(site)?, &columns.f_flatten(1, 2)?)?;
+                let (stream, readout) = (chunk.runs[0].activations.get(site)?, columns.f_flatten(1, 2)?);
+                let normalise = |read: &Tensor| self.model.normalise(read, Backward::Gradient);
+                let states = match sweep.by {
+                    Unit::Layer => {
+                        self.model.final_states(&stream, [Some(&readout), Some(&is_real)], normalise)?
+                    }
+                    _ => normalise(&gather(&stream, &readout)?)?,
+                };
                 // [cell, input, read-out, width]
-                let states = self
-                    .model
-                    .normalise(&read, Backward::Gradient)?
-                    .f_unflatten(1, &columns.size()[1..])?
-                    .f_transpose(0, 1)?;
+                let states = states.f_unflatten(1, &columns.size()[1..])?.f_transpose(0, 1)?;
                 if let Some(first) = first {
                     let logits = self.model.logits(&states.f_select(1, first as i64)?.f_select(1, 0)?)?;
                     let ids = logits

@@ -178,9 +178,9 @@ impl Graph {
         members.flat_map(move |head| (0..self.span_count()).map(move |span| Node { stage, head, span }))
     }
 
-    /// Every edge. The logits are read only in the spans that hold a read-out.
+    /// Every edge. The logits are read only in the spans that hold a read-out, unless the head reads all tokens.
     pub fn links(&self, model: &Model, pairs: &PairSet) -> Result<Vec<Link>> {
-        let mut is_read = vec![false; self.span_count()];
+        let mut is_read = vec![model.reads_mean(); self.span_count()];
         for pair in &pairs.pairs {
             let spans = self.spans_of(pair);
             pair.clean.readouts.iter().for_each(|&token| is_read[spans[token]] = true);

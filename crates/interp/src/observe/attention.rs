@@ -46,8 +46,18 @@ pub struct TextReport {
     pub heads: Vec<HeadRow>,
     /// The scores that uniform attention would get.
     pub uniform: HeadScores,
+    /// The layers in which a sliding window gives uniform attention other scores, if only some layers are such.
+    pub windowed: Option<Windowed>,
     /// The attention of the chosen text.
     pub shown: TextAttention,
+}
+
+/// The baseline of the layers that have a sliding window.
+#[derive(Clone, Debug, serde::Serialize)]
+pub struct Windowed {
+    /// From 1.
+    pub layers: Vec<usize>,
+    pub uniform: HeadScores,
 }
 
 /// Scores every head over all the prompts, and keeps the attention of one of them, from 1.
@@ -83,7 +93,12 @@ pub fn attention_between_spans(
     each_pattern(model, std::slice::from_ref(shown), &mut |_, _, heads| {
         attention.layers.push(heads.to_owned())
     })?;
-    Ok(TextReport { heads, uniform: layers[0].uniform.clone(), shown: attention })
+    let widest = (1..=model.layers()).find(|&layer| super::window(model, layer).is_none()).unwrap_or(1);
+    let uniform = layers[widest - 1].uniform.clone();
+    let others = Vec::from_iter((1..=model.layers()).filter(|layer| layers[layer - 1].uniform != uniform));
+    let of_others = others.first().map(|layer| layers[layer - 1].uniform.clone());
+    let windowed = of_others.map(|uniform| Windowed { layers: others, uniform });
+    Ok(TextReport { heads, uniform, windowed, shown: attention })
 }
 
 /// Writes the tensors at some sites, padded on the right to the longest prompt.

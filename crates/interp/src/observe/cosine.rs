@@ -23,8 +23,9 @@ pub(crate) struct HeadCosines(Array2<[AttentionCosine; 2]>);
 
 impl HeadCosines {
     pub fn new(model: &Model) -> Self {
-        let empty = [(); 2].map(|()| AttentionCosine::default().causal(model.is_causal()));
-        Self(Array2::from_elem((model.layers(), model.heads()), empty))
+        let empty =
+            |layer| AttentionCosine::default().causal(model.is_causal()).within(super::window(model, layer));
+        Self(Array2::from_shape_fn((model.layers(), model.heads()), |(index, _)| [index + 1; 2].map(empty)))
     }
 
     /// Adds both models' patterns on one input, each `[head, query, key]`. The layer counts from 1.

@@ -10,7 +10,7 @@ mod predict;
 mod scores;
 mod signature;
 
-pub use attention::{TextAttention, TextReport, attention, attention_between_spans, save_capture};
+pub use attention::{TextAttention, TextReport, Windowed, attention, attention_between_spans, save_capture};
 pub use capture_writer::CaptureWriter;
 pub use cosine::attention_cosine;
 pub(crate) use cosine::{HeadCosines, sinks};
@@ -18,5 +18,6 @@ pub use pass::{Padding, logits, padded};
 pub use pattern_capture::PatternCapture;
 pub use patterns::each_pattern;
 pub use predict::{Candidate, Prediction, predict};
+pub(crate) use scores::window;
 pub use scores::{HeadRow, LayerSignatures, signatures};
 pub use signature::{Signature, Spans, check_signatures, without_spans};

@@ -1,5 +1,7 @@
 //! Every head's signatures and general scores, as means over inputs.
 
+use std::collections::BTreeMap;
+
 use ndarray::Array2;
 use serde::Serialize;
 use serde_json::json;
@@ -25,7 +27,7 @@ pub struct HeadRow {
 #[derive(Clone, Debug, PartialEq)]
 pub struct LayerSignatures {
     pub heads: Vec<HeadScores>,
-    /// The scores that uniform attention would get on the same inputs.
+    /// The scores that uniform attention would get on the same inputs, within any window of the layer's.
     pub uniform: HeadScores,
 }
 
@@ -52,6 +54,11 @@ impl LayerSignatures {
     }
 }
 
+/// The sliding window of a layer, from 1.
+pub(crate) fn window(model: &Model, layer: usize) -> Option<usize> {
+    model.block(layer).attention.window.map(|window| window as usize)
+}
+
 /// Each layer's scores on some inputs. An input that lacks a signature's spans does not count for that signature.
 pub fn signatures(
     model: &Model,
@@ -61,7 +68,8 @@ pub fn signatures(
 ) -> Result<Vec<LayerSignatures>> {
     let causal = model.is_causal();
     let mut sums = Array2::from_elem((model.layers(), model.heads()), HeadSums::default());
-    let mut uniform = HeadSums::default();
+    let mut uniform =
+        BTreeMap::from_iter((1..=model.layers()).map(|layer| (window(model, layer), HeadSums::default())));
     // Links are made a batch at a time, since those of a long text take more memory than the text.
     let size = CHUNK.div_ceil(inputs.iter().map(|(prompt, _)| prompt.tokens.len()).max().unwrap_or(1));
     for chunk in inputs.chunks(size) {
@@ -71,7 +79,9 @@ pub fn signatures(
             links.push(ScoredLinks::new(&prompt.tokens, separator, causal, own));
             prompts.push(prompt.clone());
         }
-        links.iter().for_each(|input| uniform.add_uniform(input));
+        for (&window, sums) in &mut uniform {
+            links.iter().for_each(|input| sums.add_uniform(input, window));
+        }
         each_pattern(model, &prompts, &mut |input, layer, heads| {
             for (sums, pattern) in sums.row_mut(layer - 1).iter_mut().zip(heads.outer_iter()) {
                 sums.add(pattern, &links[input]);
@@ -79,9 +89,9 @@ pub fn signatures(
         })?;
     }
     let names = Vec::from_iter(signatures.iter().map(|signature| signature.name.clone()));
-    let layer = |heads: ndarray::ArrayView1<'_, HeadSums>| LayerSignatures {
+    let layer = |(heads, layer): (ndarray::ArrayView1<'_, HeadSums>, usize)| LayerSignatures {
         heads: heads.iter().map(|sums| sums.scores(&names)).collect(),
-        uniform: uniform.scores(&names),
+        uniform: uniform[&window(model, layer)].scores(&names),
     };
-    Ok(sums.outer_iter().map(layer).collect())
+    Ok(sums.outer_iter().zip(1..).map(layer).collect())
 }
