@@ -12,3 +12,13 @@ pub fn keep_freed_memory() {
         libc::mallopt(libc::M_TRIM_THRESHOLD, 1 << 30);
     }
 }
+
+/// Hands the memory that has been kept back to the system, so that it counts as free.
+#[allow(unsafe_code)]
+pub fn release_freed_memory() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: `malloc_trim` touches only blocks that are free, under the allocator's own lock.
+    unsafe {
+        libc::malloc_trim(0);
+    }
+}

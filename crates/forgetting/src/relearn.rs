@@ -81,9 +81,8 @@ fn curve(
     Ok(curve)
 }
 
-fn fits_in_memory(model: &Model) -> bool {
-    model.device() != tch::Device::Cpu
-        || hub::fits_in_memory(BYTES_PER_WEIGHT * model.parameter_count() as u128)
+fn fits_in_memory(model: &Model) -> Result<bool> {
+    model::memory::fits(model.device(), BYTES_PER_WEIGHT * model.parameter_count() as u128)
 }
 
 /// `models` are the earlier one, which is only scored, the later one and the control.
@@ -97,7 +96,7 @@ pub(crate) fn test(
     if exam.group_count() < LEAST_GROUPS {
         return not_run("there are too few examples to learn from some and test on others");
     }
-    if !fits_in_memory(later) {
+    if !fits_in_memory(later)? {
         return not_run(TOO_LARGE);
     }
     let [learned, held_out] = [0, 1].map(|half| exam.subset(&exam.indices(|group| group % 2 == half)));

@@ -6,16 +6,19 @@ use super::{
     Origin, RunSnapshot, TextTokenizer,
     families::{Loaded, Numbering},
 };
-use data::{Error, Result, options::option_with};
+use data::{Error, Result};
 use model::{Model, Output};
 
 /// How to run a checkpoint. The default is f32 on the CPU, with the tokens that its tokenizer gives.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Loading {
     pub device: Device,
-    /// Whether the layers' matrix products are in bfloat16. Queries, keys, biases, the stream, the norms and the
-    /// head stay in f32.
+    /// Whether the layers' matrix products are in bfloat16. The arithmetic of queries, keys, biases, the stream, the
+    /// norms and the head stays in f32.
     pub bf16: bool,
+    /// Whether to hold weights in f32 although their file has them in half precision, as training does. It doubles
+    /// their memory, and changes no result beyond rounding.
+    pub widens: bool,
     /// Whether to put the start token before every text, if the tokenizer does not.
     pub start_token: bool,
     /// Whether every text is a user's message, which the chat template wraps and asks a reply to.
@@ -30,7 +33,7 @@ impl Loading {
 
 impl Default for Loading {
     fn default() -> Self {
-        Self { device: Device::Cpu, bf16: false, start_token: false, chat: false }
+        Self { device: Device::Cpu, bf16: false, widens: false, start_token: false, chat: false }
     }
 }
 
@@ -62,6 +65,7 @@ impl Checkpoint {
         Loading {
             device: self.model.device(),
             bf16: self.model.is_bf16(),
+            widens: self.origin.as_ref().is_some_and(|origin| origin.loading.widens),
             start_token: self.start_token.is_some(),
             chat: self.chat,
         }
@@ -144,29 +148,7 @@ impl Checkpoint {
     }
 }
 
-/// This machine's memory or its container's, in bytes; 0 if the system does not tell.
-fn memory_limit() -> u64 {
-    let Ok(mut system) = sysinfo::System::new() else { return 0 };
-    system.refresh_memory();
-    system.cgroup_limits().map_or(u64::MAX, |limits| limits.total_memory).min(system.total_memory())
-}
-
-/// Whether weights of this size leave a tenth of the memory for activations.
+/// Whether this many more bytes fit in main memory.
 pub fn fits_in_memory(bytes: u128) -> bool {
-    let limit = memory_limit();
-    limit == 0 || bytes <= u128::from(limit) / 10 * 9
-}
-
-pub(super) fn check_memory(bytes: u128, loading: Loading) -> Result<()> {
-    // A GPU's own allocator refuses what is too large for it.
-    if loading.device != Device::Cpu || fits_in_memory(bytes) {
-        return Ok(());
-    }
-    let halving = format!("{}, which nearly halves that, or ", option_with("precision", "bf16"));
-    let remedy = if loading.bf16 { "" } else { &halving };
-    Err(Error::Usage(format!(
-        "needs {:.1} GB of memory for its weights, and this machine has {:.1} GB; use {remedy}a smaller model",
-        bytes as f64 / 1e9,
-        memory_limit() as f64 / 1e9
-    )))
+    model::memory::fits(Device::Cpu, bytes).unwrap_or(true)
 }

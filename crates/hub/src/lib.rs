@@ -13,6 +13,7 @@ mod open;
 mod origin;
 mod prompt;
 mod readable;
+mod room;
 mod run_snapshot;
 mod side_files;
 mod subfolder;

@@ -11,8 +11,8 @@ use super::{
     Checkpoint, Files, Loading, LoraConfig, Tensors, TextTokenizer,
     adapter::Adapter,
     blame,
-    checkpoint::check_memory,
     families::{self, Ties},
+    room,
     side_files::{SideFiles, hub_name, vocabulary_in},
     text_run,
 };
@@ -49,10 +49,12 @@ impl StoredModel {
 
     /// A second handle, whose tensors are yet to be handed out. No weights are copied.
     pub fn share(&self, loading: Loading) -> Self {
+        let mut tensors = self.tensors.share(loading.device, loading.matmul_dtype());
+        tensors.keeps_half = !loading.widens;
         Self {
             name: self.name.clone(),
             config: self.config.clone(),
-            tensors: self.tensors.share(loading.device, loading.matmul_dtype()),
+            tensors,
             generation_config: self.generation_config.clone(),
         }
     }
@@ -194,9 +196,11 @@ impl Checkpoint {
         let files = Files::open(name)?;
         let source = Source::find(&files, earlier)?;
         let earlier = earlier.filter(|_| source.adapter.as_ref().and_then(Adapter::own_base).is_none());
-        let mut counted = Tensors::dry_run(loading.device, loading.matmul_dtype());
-        families::read(name, &source.config, &mut counted).map_err(blame(name))?;
-        check_memory(counted.bytes, loading).map_err(blame(name))?;
+        // An adapter shares most of an earlier checkpoint's memory.
+        if !matches!(source.base, Base::Earlier(_)) {
+            let unfetched = room::unfetched(&source.config, loading);
+            room::check_model(name, &source.config, unfetched, loading).map_err(blame(name))?;
+        }
         let (tokenizer, tokenizer_files) =
             match earlier.and_then(|earlier| Some((earlier, earlier.origin.as_ref()?))) {
                 Some((earlier, origin)) if vocabulary_in(&files)?.is_none() => {
@@ -208,6 +212,7 @@ impl Checkpoint {
                 }
             };
         let [mut base, mut whole] = source.open(loading)?;
+        room::check_model(name, &whole.config, whole.tensors.counting(), loading).map_err(blame(name))?;
         let loaded = whole.read()?;
         whole.tensors.keep_unused()?;
         base.tensors.drop_buffers();

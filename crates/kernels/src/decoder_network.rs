@@ -73,6 +73,7 @@ fn settings(model: &Model, block: &Block) -> Result<LayerSettings> {
         query_norm: _,
         key_norm: _,
         output_norm: _,
+        may_fuse: _,
     } = &block.attention;
     require!(window.is_none(), "the model has a sliding window");
     require!(soft_cap.is_none(), "the model caps its attention scores");

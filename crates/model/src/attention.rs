@@ -31,6 +31,8 @@ pub struct Attention {
     pub soft_cap: Option<f64>,
     /// A norm between the output matrix and the stream, as in Gemma and OLMo 2.
     pub output_norm: Option<Norm>,
+    /// Whether a long input may take [`Attention::fused`], which changes the last bits. A LEGO run's may not.
+    pub may_fuse: bool,
 }
 
 impl Attention {
@@ -53,6 +55,7 @@ impl Attention {
             key_norm: None,
             soft_cap: None,
             output_norm: None,
+            may_fuse: true,
         }
     }
 
@@ -129,9 +132,11 @@ impl Attention {
         Ok(self.heads * self.head_width / self.projection(part).weight.size2()?.0)
     }
 
-    /// The matrix of queries, keys or values as `[H, E, D]`, without the gain of any norm.
+    /// The matrix of queries, keys or values as `[H, E, D]`, in the number format of its products, and without the gain of
+    /// any norm.
     pub fn projection_by_head(&self, part: Part) -> Result<Tensor> {
-        self.repeat_groups(self.projection(part).merged()?.weight.f_unflatten(0, [-1, self.head_width])?)
+        let map = self.projection(part).merged()?;
+        self.repeat_groups(map.weight.f_to_kind(map.matmul_dtype())?.f_unflatten(0, [-1, self.head_width])?)
     }
 
     /// With grouped-query attention, gives each query head a copy of the key or value head that it shares.

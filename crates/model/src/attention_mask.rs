@@ -19,6 +19,8 @@ pub struct AttentionMask {
     unwindowed: Option<Tensor>,
     /// The whole mask under each sliding window that is shorter than the input.
     by_window: BTreeMap<i64, Tensor>,
+    /// Whether `unwindowed` hides the later tokens and nothing else.
+    is_only_causal: bool,
 }
 
 impl AttentionMask {
@@ -42,7 +44,8 @@ impl AttentionMask {
         }
         // Every answer follows the prompt directly, whichever columns hold it.
         let positions = input.branches.as_ref().map(|_| input.positions()).transpose()?;
-        Self::any_of(model, masks, [length, length], positions)
+        let is_only_causal = causal && masks.len() == 1;
+        Ok(Self { is_only_causal, ..Self::any_of(model, masks, [length, length], positions)? })
     }
 
     /// The union of some masks, and of each of the model's windows. The queries are the last of the keys. Distances are
@@ -67,20 +70,27 @@ impl AttentionMask {
         }
         let last = masks.pop();
         let unwindowed = last.map(|last| masks.iter().try_fold(last, |all, more| all.f_logical_or(more)));
-        Ok(Self { unwindowed: unwindowed.transpose()?, by_window })
+        Ok(Self { unwindowed: unwindowed.transpose()?, by_window, is_only_causal: false })
     }
 
+    /// `change` may repeat the inputs, or leave out some queries.
     pub fn map(&self, change: impl Fn(&Tensor) -> Result<Tensor>) -> Result<Self> {
         let by_window = self.by_window.iter().map(|(&window, mask)| Ok((window, change(mask)?)));
         Ok(Self {
             by_window: by_window.collect::<Result<_>>()?,
             unwindowed: self.unwindowed.as_ref().map(&change).transpose()?,
+            is_only_causal: self.is_only_causal,
         })
     }
 
     /// A layer's whole mask, if its window hides any key of this input.
     pub fn windowed(&self, attention: &Attention) -> Option<&Tensor> {
         self.by_window.get(&attention.window?)
+    }
+
+    /// Whether a layer's mask hides the later tokens and nothing else.
+    pub(super) fn is_only_causal(&self, attention: &Attention) -> bool {
+        self.is_only_causal && self.windowed(attention).is_none()
     }
 
     /// A layer's mask; `None` if every query sees every key.

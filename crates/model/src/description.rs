@@ -36,6 +36,7 @@ impl Model {
                 query_norm: _,
                 key_norm: _,
                 output_norm: _,
+                may_fuse: _,
             } = attention;
             let FeedForward { nonlinearity, output_norm, gate: _, up: _, down: _ } = feed_forward;
             let norm = feed_forward_norm.as_ref().or(output_norm.as_ref()).map(

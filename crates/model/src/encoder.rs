@@ -134,7 +134,11 @@ fn assemble(shape: &Shape, layout: &Layout, parameters: &[Tensor]) -> Model {
     let blocks = layout.blocks.iter().map(|block| {
         let matrices = [block.query, block.key, block.value, block.output].map(linear);
         Block {
-            attention: Attention { causal: config.causal, ..Attention::new(matrices, config.heads as i64) },
+            attention: Attention {
+                causal: config.causal,
+                may_fuse: false,
+                ..Attention::new(matrices, config.heads as i64)
+            },
             attention_norm: Some(norm(block.attention_norm)),
             feed_forward: FeedForward::new(linear(block.up), linear(block.down), nonlinearity),
             feed_forward_norm: Some(norm(block.output_norm)),

@@ -4,10 +4,17 @@ use std::sync::LazyLock;
 
 use tch::{Device, Kind, Tensor};
 
+use super::libtorch::record_widened_product;
 use data::Result;
 
 /// Smaller matrices, which include those of every CPU preset, do not repay oneDNN's copies.
 const LEAST_WEIGHTS: usize = 1 << 18;
+
+/// A half-precision matrix is widened this many weights at a time. A product of few rows spends its time on reading,
+/// so its blocks stay in a core's cache.
+const BLOCK_WEIGHTS: i64 = 1 << 22;
+const CACHED_BLOCK_WEIGHTS: i64 = 1 << 18;
+const FEW_ROWS: i64 = 64;
 
 /// MKL leaves half of a Zen 5's vector units idle, and is as fast as oneDNN elsewhere. The choice goes by the
 /// processor, not by a timing, so that one machine always gives the same digits.
@@ -31,10 +38,32 @@ pub(super) fn prefers_onednn(weight: &Tensor) -> bool {
 /// `x` times the transpose of `weight`, plus `bias`. Unless `is_tuned`, a product with a gradient stays with MKL, on
 /// whose last bits released runs depend.
 pub(super) fn linear(x: &Tensor, weight: &Tensor, bias: Option<&Tensor>, is_tuned: bool) -> Result<Tensor> {
-    if prefers_onednn(weight) && (is_tuned || !x.requires_grad() && !weight.requires_grad()) {
+    if weight.kind() != x.kind() {
+        return widened_linear(x, weight, bias);
+    } else if prefers_onednn(weight) && (is_tuned || !x.requires_grad() && !weight.requires_grad()) {
         return Ok(x.f_to_mkldnn(None)?.f_mkldnn_linear(weight, bias)?.f_to_dense(None, true)?);
     }
     Ok(x.f_linear(weight, bias)?)
+}
+
+/// [`linear`] in the number format of `x`, for a matrix that is stored in a shorter one. Neither this nor the backward
+/// pass holds more than one widened block.
+fn widened_linear(x: &Tensor, weight: &Tensor, bias: Option<&Tensor>) -> Result<Tensor> {
+    if weight.requires_grad() || bias.is_some_and(Tensor::requires_grad) {
+        return linear(x, &weight.f_to_kind(x.kind())?, bias, false);
+    }
+    let ((outputs, inputs), values) = (weight.size2()?, x.f_detach()?);
+    let is_cached = x.device() == Device::Cpu && x.numel() as i64 <= FEW_ROWS * inputs;
+    let block_rows = (if is_cached { CACHED_BLOCK_WEIGHTS } else { BLOCK_WEIGHTS } / inputs / 16).max(1) * 16;
+    let product = Tensor::f_empty([&x.size()[..x.dim() - 1], &[outputs]].concat(), (x.kind(), x.device()))?;
+    for first in (0..outputs).step_by(block_rows as usize) {
+        let block = |whole: &Tensor, axis| whole.f_slice(axis, first, first + block_rows, 1);
+        let (rows, bias) =
+            (block(weight, 0)?.f_to_kind(x.kind())?, bias.map(|bias| block(bias, 0)).transpose()?);
+        block(&product, -1)?.f_copy_(&linear(&values, &rows, bias.as_ref(), false)?)?;
+    }
+    record_widened_product(&product, x, weight, block_rows)?;
+    Ok(product)
 }
 
 /// Where a product goes: an f32 matrix, which may be a part of a larger one.
@@ -64,10 +93,10 @@ impl Destination<'_> {
 }
 
 // The three products of a linear map, for a gradient that is taken by hand. `x` is `[row, in]`, `weight` is
-// `[out, in]` and `slopes` is `[row, out]`, all in one number format.
+// `[out, in]` and `slopes` is `[row, out]`, all in one number format; `outputs` also widens a shorter `weight`.
 
 pub fn outputs(x: &Tensor, weight: &Tensor, to: Destination<'_>) -> Result<()> {
-    if prefers_onednn(weight) {
+    if prefers_onednn(weight) || weight.kind() != x.kind() {
         to.put(&linear(x, weight, None, true)?)
     } else {
         to.put_product(x, &weight.f_tr()?)

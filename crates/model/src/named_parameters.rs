@@ -127,6 +127,7 @@ impl Model {
                 window: _,
                 rotary: _,
                 soft_cap: _,
+                may_fuse: _,
             } = attention;
             walk.module = Module { layer: index + 1, part: ModuleKind::Attention };
             walk.linear(&name("attention.query"), [query]);

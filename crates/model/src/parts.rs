@@ -31,9 +31,12 @@ pub trait PackedProduct: Debug + Send + Sync {
 /// A matrix, `[out, in]`, with or without a bias.
 #[derive(Clone, Debug)]
 pub struct Linear {
+    /// In f32, or in the half-precision format of its file. Widen a slice of it before any other arithmetic.
     pub weight: NamedTensor,
     /// Always in f32.
     pub bias: Option<NamedTensor>,
+    /// Whether the input is rounded to meet a bfloat16 matrix. Otherwise the matrix is widened to meet the input.
+    pub rounds_input: bool,
     pub unrounded: Option<Arc<dyn Unrounded>>,
     /// A LoRA in training. `weight` does not include it; [`Linear::merged`] does.
     pub low_rank: Option<LowRank>,
@@ -45,7 +48,15 @@ pub struct Linear {
 
 impl Linear {
     pub fn new(weight: NamedTensor, bias: Option<NamedTensor>) -> Self {
-        Self { weight, bias, unrounded: None, low_rank: None, is_tuned: false, packed: None }
+        Self {
+            weight,
+            bias,
+            rounds_input: false,
+            unrounded: None,
+            low_rank: None,
+            is_tuned: false,
+            packed: None,
+        }
     }
 
     /// A copy of this map in f32, with the weights as they were before any rounding to bfloat16.
@@ -57,7 +68,12 @@ impl Linear {
         Ok(Self { weight: self.weight.with_values(weight), unrounded: None, ..self.clone() })
     }
 
-    /// The product is taken in the matrix's number format, and returned in that of `x`.
+    /// The number format in which products with an f32 input are taken.
+    pub fn matmul_dtype(&self) -> Kind {
+        if self.rounds_input && self.weight.kind() == Kind::BFloat16 { Kind::BFloat16 } else { Kind::Float }
+    }
+
+    /// The result is in the number format of `x`.
     pub fn apply(&self, x: &Tensor) -> Result<Tensor> {
         let output = self.apply_matrix(x)?;
         self.low_rank.iter().try_fold(output, |output, factors| Ok(output.f_add(&factors.apply(x)?)?))
@@ -76,7 +92,7 @@ impl Linear {
     fn apply_matrix(&self, x: &Tensor) -> Result<Tensor> {
         if let Some(packed) = &self.packed {
             return packed.apply(x);
-        } else if self.weight.kind() == x.kind() {
+        } else if self.weight.kind() == x.kind() || self.matmul_dtype() == Kind::Float {
             return matmul::linear(x, &self.weight, self.bias.as_deref(), self.is_tuned);
         }
         // A large bias, such as Pythia has, would round the product away if it were added in bfloat16.
@@ -91,7 +107,7 @@ impl Linear {
         let low_rank =
             self.low_rank.clone().map(|factors| rows(&factors.b).map(|b| LowRank { b, ..factors }));
         let plain = Self::new(rows(&self.weight)?, self.bias.as_ref().map(rows).transpose()?);
-        Ok(Self { low_rank: low_rank.transpose()?, ..plain })
+        Ok(Self { low_rank: low_rank.transpose()?, rounds_input: self.rounds_input, ..plain })
     }
 
     /// The map from `count` inputs, from `first` on, without the bias. Nothing is copied.
@@ -100,7 +116,8 @@ impl Linear {
             |all: &NamedTensor| all.f_narrow(1, first, count).map(|columns| all.with_values(columns));
         let low_rank =
             self.low_rank.clone().map(|factors| columns(&factors.a).map(|a| LowRank { a, ..factors }));
-        Ok(Self { low_rank: low_rank.transpose()?, ..Self::new(columns(&self.weight)?, None) })
+        let plain = Self::new(columns(&self.weight)?, None);
+        Ok(Self { low_rank: low_rank.transpose()?, rounds_input: self.rounds_input, ..plain })
     }
 }
 

@@ -161,7 +161,8 @@ impl<'a> Pass<'a> {
     fn embed(&mut self) -> Result<Tensor> {
         let (tables, input) = (&self.model.embedding, self.input);
         let look_up = |table: &Tensor, ids| Tensor::f_embedding(table, ids, -1, false, false);
-        let tokens = look_up(&tables.tokens, &input.tokens)?.f_sum_dim_intlist(2, false, None)?;
+        let tokens =
+            tables.widened(&look_up(&tables.tokens, &input.tokens)?)?.f_sum_dim_intlist(2, false, None)?;
         let tokens = if tables.scale == 1.0 { tokens } else { tokens.f_mul_scalar(tables.scale)? };
         let mut sum = self.visit(Site::Detail(0, Detail::TokenEmbedding), tokens)?;
         if let Some(table) = &tables.types {

@@ -18,7 +18,7 @@ impl Block {
 impl Model {
     /// Whether the layers' larger matrix products are in bfloat16.
     pub fn is_bf16(&self) -> bool {
-        self.blocks.iter().any(|block| block.feed_forward.down.weight.kind() == Kind::BFloat16)
+        self.blocks.iter().any(|block| block.feed_forward.down.matmul_dtype() == Kind::BFloat16)
     }
 
     /// The final states in f32 throughout. Only one layer's f32 weights are in memory at a time.

@@ -49,7 +49,7 @@ fn identity(tensor: &Tensor) -> (usize, Vec<i64>, Vec<i64>) {
 
 impl Trainable {
     /// Copies the parameters that are trained. Those that share memory become one, which is trained only if it is
-    /// under each of its names.
+    /// under each of its names. Frozen parameters in half precision are widened to f32.
     pub fn new(
         model: &Model,
         is_trained: impl Fn(&NamedParameter) -> bool,
@@ -80,7 +80,15 @@ impl Trainable {
         require!(count > 0, "every parameter of the model is frozen; leave some part out of train.freeze");
         let values = Tensor::f_empty([count as i64], (Kind::Float, model.device()))?;
         let arrangement = Arc::new(Arrangement { parameters, indices, dropout, shape: None });
-        let source = Self { model: model.clone(), values, arrangement };
+        let mut widened = HashMap::new();
+        let model = model.map_parameters(|NamedParameter { tensor, .. }| {
+            let key = identity(tensor);
+            if frozen.contains(&key) && !widened.contains_key(&key) {
+                widened.insert(key.clone(), tensor.f_to_kind(Kind::Float)?);
+            }
+            Ok(widened.get(&key).unwrap_or(tensor).shallow_clone())
+        })?;
+        let source = Self { model, values, arrangement };
         for (mut view, tensor) in source.views(&source.values)?.into_iter().zip(sources) {
             view.f_copy_(&tensor.f_detach()?)?;
         }

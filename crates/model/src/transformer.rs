@@ -37,6 +37,7 @@ pub enum Wiring {
 
 #[derive(Clone, Debug)]
 pub struct Embedding {
+    /// The tables may be in the half-precision format of their file.
     pub tokens: NamedTensor,
     /// The factor on the rows of `tokens`. Gemma's is the root of its width.
     pub scale: f64,
@@ -49,6 +50,12 @@ pub struct Embedding {
 impl Embedding {
     pub fn of_tokens(tokens: NamedTensor) -> Self {
         Self { tokens, scale: 1.0, types: None, positions: None, norm: None, projection: None }
+    }
+
+    /// Rows of a table in the stream's number format. That is f32, unless the whole model is in another format.
+    pub(super) fn widened(&self, rows: &Tensor) -> Result<Tensor> {
+        let of_stream = self.norm.as_ref().map_or(Kind::Float, |norm| norm.weight.kind());
+        Ok(rows.f_to_kind(if rows.kind() == Kind::Double { Kind::Double } else { of_stream })?)
     }
 }
 

@@ -30,7 +30,7 @@ const BUFFERS: [&str; 5] = ["_ids", ".attn.bias", ".attention.bias", ".masked_bi
 #[derive(Debug)]
 pub struct Tensors {
     stored: BTreeMap<String, Stored>,
-    /// Whether there are no tensors, and those that are asked for are only counted.
+    /// Whether the tensors that are asked for are only counted. They need not be there.
     is_dry_run: bool,
     /// How to draw a tensor that is asked for and is not there.
     pub fresh: Option<Fresh>,
@@ -40,7 +40,11 @@ pub struct Tensors {
     device: Device,
     /// The number format of the layers' matrices.
     matmul_dtype: Kind,
-    /// The size of the tensors that have been handed out so far.
+    /// Whether matrices and tables that are stored in half precision stay so.
+    pub keeps_half: bool,
+    /// In a dry run, the number format of the tensors that are not there.
+    pub assumed_format: Kind,
+    /// The memory that the tensors handed out so far have taken, beyond what they shared with another model.
     pub bytes: u128,
 }
 
@@ -51,7 +55,23 @@ fn is_weight(name: &str, stored: &Stored) -> bool {
 impl Tensors {
     pub fn dry_run(device: Device, matmul_dtype: Kind) -> Self {
         let (stored, used, packings) = Default::default();
-        Self { stored, is_dry_run: true, fresh: None, used, packings, device, matmul_dtype, bytes: 0 }
+        Self {
+            stored,
+            is_dry_run: true,
+            fresh: None,
+            used,
+            packings,
+            device,
+            matmul_dtype,
+            keeps_half: false,
+            assumed_format: Kind::Float,
+            bytes: 0,
+        }
+    }
+
+    /// A dry run over the same tensors.
+    pub fn counting(&self) -> Self {
+        Self { is_dry_run: true, keeps_half: self.keeps_half, ..self.share(self.device, self.matmul_dtype) }
     }
 
     pub fn empty(device: Device, matmul_dtype: Kind) -> Self {
@@ -124,7 +144,7 @@ impl Tensors {
         );
         let extra = self.unused_weights().find(|name| parts.iter().any(|part| name.starts_with(part)));
         require!(
-            extra.is_none(),
+            extra.is_none() || self.is_dry_run,
             "has the tensor `{}` among its layers or embeddings, where its config.json has no place for it. If it is an \
              adapter's, merge that into the weights; if it plays no part, `from_pretrained` and `save_pretrained` drop it",
             extra.unwrap_or_default()
@@ -132,11 +152,21 @@ impl Tensors {
         Ok(())
     }
 
+    /// The number format in which a matrix or a table is held, if it is not to be rounded.
+    fn exact_format(&self, name: &str) -> Kind {
+        match self.stored.get(name).map_or(Ok(self.assumed_format), Stored::kind) {
+            Ok(half @ (Kind::Half | Kind::BFloat16)) if self.keeps_half => half,
+            _ => Kind::Float,
+        }
+    }
+
     /// Reads a tensor without keeping it in memory here.
     fn read(&mut self, name: &str, shape: &[i64], kind: Kind) -> Result<Tensor> {
         data::interrupt::check()?;
-        self.bytes +=
-            shape.iter().fold(kind.elt_size_in_bytes() as u128, |bytes, &size| bytes * size as u128);
+        if !self.stored.get(name).is_some_and(|stored| stored.is_held_as(kind, self.device)) {
+            self.bytes +=
+                shape.iter().fold(kind.elt_size_in_bytes() as u128, |bytes, &size| bytes * size as u128);
+        }
         self.used.insert(name.to_owned());
         if self.is_dry_run {
             return Ok(Tensor::from(0f32).f_expand(shape, false)?);
@@ -160,13 +190,13 @@ impl Tensors {
 
     fn take(&mut self, name: &str, shape: &[i64], kind: Kind) -> Result<NamedTensor> {
         let tensor = self.read(name, shape, kind)?;
-        self.stored.get(name).inspect(|stored| stored.keep(&tensor));
+        self.stored.get(name).filter(|_| !self.is_dry_run).inspect(|stored| stored.keep(&tensor));
         Ok(NamedTensor::new(name, tensor))
     }
 
-    /// A tensor in f32.
+    /// A vector in f32, or a table.
     pub fn tensor(&mut self, name: &str, shape: &[i64]) -> Result<NamedTensor> {
-        self.take(name, shape, Kind::Float)
+        self.take(name, shape, if shape.len() == 1 { Kind::Float } else { self.exact_format(name) })
     }
 
     pub fn layer_norm(&mut self, name: &str, width: i64, epsilon: f64) -> Result<Norm> {
@@ -183,27 +213,30 @@ impl Tensors {
         Ok(Norm::rms(self.tensor(&format!("{name}.weight"), &[width])?, epsilon))
     }
 
-    /// A matrix `[out, in]`, which the file may hold as `[in, out]`.
+    /// A matrix `[out, in]`, which the file may hold as `[in, out]`. Its products are in `matmul_dtype`.
     fn matrix(
         &mut self,
         name: &str,
         [outputs, inputs]: [i64; 2],
         has_bias: bool,
-        kind: Kind,
+        matmul_dtype: Kind,
         is_transposed: bool,
     ) -> Result<Linear> {
         let (weight_name, shape) =
             (format!("{name}.weight"), if is_transposed { [inputs, outputs] } else { [outputs, inputs] });
+        let rounds_input = matmul_dtype != Kind::Float;
+        let kind = if rounds_input { matmul_dtype } else { self.exact_format(&weight_name) };
         let weight = self.take(&weight_name, &shape, kind)?;
         if is_transposed {
             self.packings.insert(weight_name.clone(), Packing::Transposed);
         }
-        let source = self.stored.get(&weight_name).filter(|_| kind != Kind::Float).cloned();
+        let source = self.stored.get(&weight_name).filter(|_| rounds_input).cloned();
         let device = self.device;
         Ok(Linear {
             weight: if is_transposed { weight.with_values(weight.f_tr()?) } else { weight },
             bias: has_bias.then(|| self.tensor(&format!("{name}.bias"), &[outputs])).transpose()?,
             unrounded: source.map(|stored| Arc::new(StoredMatrix { stored, is_transposed, device }) as _),
+            rounds_input,
             low_rank: None,
             is_tuned: false,
             packed: None,
@@ -215,7 +248,7 @@ impl Tensors {
         self.matrix(name, shape, has_bias, self.matmul_dtype, false)
     }
 
-    /// A matrix that stays in f32: one outside the layers, or one of queries or keys, whose errors the softmax magnifies.
+    /// A matrix whose products stay in f32: one outside the layers, or one of queries or keys, whose errors the softmax magnifies.
     pub fn exact_linear(&mut self, name: &str, shape: [i64; 2], has_bias: bool) -> Result<Linear> {
         self.matrix(name, shape, has_bias, Kind::Float, false)
     }
@@ -225,13 +258,13 @@ impl Tensors {
         self.matrix(name, shape, true, self.matmul_dtype, true)
     }
 
-    /// Queries, keys and values in f32, from one matrix that holds them side by side as `[in, out]`.
+    /// Exact queries, keys and values, from one matrix that holds them side by side as `[in, out]`.
     pub fn adjacent_linears(&mut self, name: &str, width: i64) -> Result<[Linear; 3]> {
         let joined = self.matrix(name, [3 * width, width], true, Kind::Float, true)?;
         Ok([joined.outputs(0, width)?, joined.outputs(width, width)?, joined.outputs(2 * width, width)?])
     }
 
-    /// Queries, keys and values in f32, from one matrix that holds them head by head.
+    /// Exact queries, keys and values, from one matrix that holds them head by head.
     pub fn interleaved_linears(
         &mut self,
         name: &str,
@@ -240,11 +273,15 @@ impl Tensors {
         has_bias: bool,
     ) -> Result<[Linear; 3]> {
         let mut split = |name: String, shape: &[i64]| -> Result<[NamedTensor; 3]> {
-            let joined = self.read(&name, shape, Kind::Float)?.f_unflatten(0, [heads, 3, -1])?;
+            let kind = if shape.len() == 1 { Kind::Float } else { self.exact_format(&name) };
+            let joined = self.read(&name, shape, kind)?.f_unflatten(0, [heads, 3, -1])?;
             let part = |index| joined.f_select(1, index)?.f_flatten(0, 1);
             let parts = [part(0)?, part(1)?, part(2)?];
             let packing = Packing::Interleaved { heads };
-            self.stored.get(&name).inspect(|stored| stored.keep_parts(&parts, packing));
+            self.stored
+                .get(&name)
+                .filter(|_| !self.is_dry_run)
+                .inspect(|stored| stored.keep_parts(&parts, packing));
             self.packings.insert(name.clone(), packing);
             Ok(parts.map(|part| NamedTensor::new(&name, part)))
         };

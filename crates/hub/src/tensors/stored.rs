@@ -152,6 +152,11 @@ impl Stored {
         matches!(*self.values(), Values::Memory(_) | Values::Packed(..))
     }
 
+    /// Whether reading the tensor in this number format would take no new memory.
+    pub fn is_held_as(&self, kind: Kind, device: Device) -> bool {
+        matches!(&*self.values(), Values::Memory(tensor) if (tensor.kind(), tensor.device()) == (kind, device))
+    }
+
     /// Lets go of the file in favour of what was read from it, unless reading rounded the values.
     fn keep_as(&self, kind: Kind, values: Values) {
         let is_exact = self

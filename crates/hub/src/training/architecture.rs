@@ -6,8 +6,8 @@ use tch::{Device, Kind};
 
 use crate::{
     Loading, Tensors, TextTokenizer,
-    checkpoint::check_memory,
     families::{self, Loaded, SHARED_LAYERS},
+    room::check_weights,
 };
 use data::{
     Error, Result,
@@ -197,7 +197,7 @@ impl Architecture {
              model.positions",
             bytes / 4
         );
-        check_memory(bytes, Loading::default()).map_err(in_model_table)?;
+        check_weights(bytes, Loading::default(), false).map_err(in_model_table)?;
         Ok((config, loaded))
     }
 }

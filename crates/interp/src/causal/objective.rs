@@ -220,7 +220,8 @@ impl<'a> Scorer<'a> {
     pub fn logits_of(&self, classes: &Tensor, copies: &Tensor, backward: Backward) -> Result<Tensor> {
         let (head, flat) = (self.model.head()?, classes.f_flatten(1, -1)?);
         let features = head.features(&copies.f_select(2, 0)?, backward)?;
-        let rows = Tensor::f_embedding(&head.logits.weight, &flat, -1, false, false)?;
+        let rows =
+            Tensor::f_embedding(&head.logits.weight, &flat, -1, false, false)?.f_to_kind(features.kind())?;
         let logits = Tensor::f_einsum("cbd,bkd->cbk", &[features, rows], None::<i64>)?;
         let logits =
             head.logits.bias.iter().try_fold(logits, |logits, bias| logits.f_add(&bias.f_take(&flat)?))?;

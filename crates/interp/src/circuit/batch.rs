@@ -189,13 +189,8 @@ impl<'a> Batch<'a> {
             Tensor::f_cat(&[&prefix, own], -2)
         };
         let [keys, values] = &self.heads[layer - 1].prefix;
-        let scores = attention.scores(&rotate(&inputs[0])?, &whole(keys, &rotate(&inputs[1])?)?, None)?;
-        let mut scores = self.attention_mask.apply(attention, scores)?;
-        if self.hooks.want(Site::Layer(layer, Part::Scores)) {
-            scores = self.attention_mask.apply(attention, hooked(Part::Scores, scores)?)?;
-        }
-        let pattern = hooked(Part::Pattern, attention.pattern(&scores)?)?;
-        let mixed = attention.mix(&pattern, &whole(values, &inputs[2])?, None)?;
+        let (queries, keys) = (rotate(&inputs[0])?, whole(keys, &rotate(&inputs[1])?)?);
+        let mixed = self.mix(layer, [&queries, &keys, &whole(values, &inputs[2])?])?;
         let outputs = match self.versions(Port::Keys) {
             1 => mixed.f_squeeze_dim(0)?,
             _ => {
@@ -203,6 +198,22 @@ impl<'a> Batch<'a> {
             }
         };
         hooked(Part::HeadOutputs, outputs)
+    }
+
+    fn mix(&self, layer: usize, [queries, keys, values]: [&Tensor; 3]) -> Result<Tensor> {
+        let (attention, mask) = (&self.model.block(layer).attention, &self.attention_mask);
+        let [at_scores, at_pattern] = [Part::Scores, Part::Pattern].map(|part| Site::Layer(layer, part));
+        if attention.is_fused(self.spans.size4()?.2)
+            && !self.hooks.want(at_scores)
+            && !self.hooks.want(at_pattern)
+        {
+            return attention.fused([queries, keys, values], mask);
+        }
+        let mut scores = mask.apply(attention, attention.scores(queries, keys, None)?)?;
+        if self.hooks.want(at_scores) {
+            scores = mask.apply(attention, self.hooks.at(at_scores, scores)?)?;
+        }
+        attention.mix(&self.hooks.at(at_pattern, attention.pattern(&scores)?)?, values, None)
     }
 
     /// The final states, `[C × B, read-out, D]`, from the stream that the logits read.

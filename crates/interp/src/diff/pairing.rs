@@ -124,15 +124,29 @@ impl ModelPair {
     pub fn repaired(&self, remedy: &Remedy) -> Result<Model> {
         match remedy {
             Remedy::Parts(modules) => self.restored(|module| modules.contains(&module)),
-            Remedy::Interpolation(percent) => mix_parameters(&self.later, &self.earlier, |new, old| {
-                let (new, old) = (&new.tensor, &old.tensor);
-                Ok(if new.f_equal(old)? { new.shallow_clone() } else { new.f_lerp(old, percent / 100.0)? })
-            }),
+            Remedy::Interpolation(percent) => self.interpolated(percent / 100.0),
             Remedy::Bias(bias) => self.later.map_parameters(|own| match own.name == bias.parameter {
                 true => bias.add_to(&own.tensor),
                 false => Ok(own.tensor.shallow_clone()),
             }),
         }
+    }
+
+    /// The sums are in f32, since half precision would round a light repair away.
+    fn interpolated(&self, share: f64) -> Result<Model> {
+        let mut model = mix_parameters(&self.later, &self.earlier, |new, old| {
+            let (from, to) = (new.tensor.f_to_kind(Kind::Float)?, old.tensor.f_to_kind(Kind::Float)?);
+            Ok(if from.f_equal(&to)? { new.tensor.shallow_clone() } else { from.f_lerp(&to, share)? })
+        })?;
+        for matrix in model
+            .blocks
+            .iter_mut()
+            .flat_map(|block| block.matrices_mut())
+            .filter(|matrix| matrix.rounds_input)
+        {
+            matrix.weight = matrix.weight.with_values(matrix.weight.f_to_kind(Kind::BFloat16)?);
+        }
+        Ok(model)
     }
 
     pub fn weight_changes(&self) -> Result<BTreeMap<Module, WeightChange>> {

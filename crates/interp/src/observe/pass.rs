@@ -1,6 +1,6 @@
 //! One pass over whole prompts, with logits laid out as `transformers` gives them.
 
-use tch::{Device, Kind, Tensor};
+use tch::{Kind, Tensor};
 
 use data::{Result, error::require};
 use hub::Checkpoint;
@@ -49,19 +49,14 @@ pub fn logits(
     }
 }
 
-/// A container that passes its limit is killed with no error, so this is refused beforehand.
 fn check_room_for_logits(model: &Model, input: &Input) -> Result<()> {
     let Some(head) = model.head().ok().filter(|head| head.output != Output::SequenceLabel) else {
         return Ok(());
     };
     let (inputs, positions, _) = input.tokens.size3()?;
     let bytes = 4 * (inputs * positions) as u128 * head.logits.weight.size2()?.0 as u128;
-    require!(
-        inputs * positions <= HEAD_ROWS || model.device() != Device::Cpu || hub::fits_in_memory(bytes),
-        "the logits of {inputs} inputs take {:.1} GB, and this machine would run out of memory",
-        bytes as f64 / 1e9
-    );
-    Ok(())
+    let subject = format!("the logits of {inputs} inputs take");
+    model::memory::require_room(model.device(), bytes, &subject, "give fewer inputs at a time")
 }
 
 /// A matrix product may copy its result, and the logits can be larger than all else together.

@@ -110,6 +110,7 @@ impl<S: Isa> Layer<S> {
             output_norm,
             causal: _,
             rotary: _,
+            may_fuse: _,
         } = attention;
         let FeedForward { gate, up, down, nonlinearity, output_norm: last_norm } = feed_forward;
         Ok(Self {

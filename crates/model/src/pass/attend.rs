@@ -24,7 +24,17 @@ impl Pass<'_> {
                 return pass.attend_packed(layer, packed, [queries, keys, values]);
             }
 
-            let mut scores = pass.scores(layer, queries, keys)?; // [B, H, N, N]
+            let (queries, keys, prefix_keys) = pass.rotated(layer, &queries, &keys)?;
+            let is_pattern_needed =
+                pass.noise.is_some() || pass.wants(site(Part::Scores)) || pass.wants(site(Part::Pattern));
+            if !is_pattern_needed && attention.is_fused(queries.size4()?.2) {
+                let values = pass.with_cached(layer, Part::Values, values)?;
+                let values = after_prefix(pass.cached_prefix(site(Part::Values))?, values)?;
+                return attention
+                    .fused([&queries, &after_prefix(prefix_keys, keys)?, &values], &pass.attention_mask);
+            }
+
+            let mut scores = attention.scores(&queries, &keys, prefix_keys.as_ref())?; // [B, H, N, N]
             if let Some(noise) = pass.mask(DropoutSite::Scores(layer - 1)) {
                 scores = scores.f_add(&noise.offsets(&scores)?)?;
             }
@@ -55,14 +65,20 @@ impl Pass<'_> {
         self.pre_norm(self.block(layer).attention_norm.as_ref(), layer, details, stream)
     }
 
-    fn scores(&mut self, layer: usize, queries: Tensor, keys: Tensor) -> Result<Tensor> {
+    /// The queries, the keys and the keys of any prefix that this pass leaves out, all after their rotation.
+    fn rotated(
+        &mut self,
+        layer: usize,
+        queries: &Tensor,
+        keys: &Tensor,
+    ) -> Result<(Tensor, Tensor, Option<Tensor>)> {
         let attention = &self.block(layer).attention;
-        let turn = |x: Tensor| self.rotations.apply(attention, &x);
+        let turn = |x| self.rotations.apply(attention, x);
         let (queries, keys) = (turn(queries)?, turn(keys)?);
         let keys = self.with_cached(layer, Part::Keys, keys)?;
         let prefix = self.cached_prefix(Site::Layer(layer, Part::Keys))?;
         let prefix = prefix.map(|keys| self.prefix_rotations.apply(attention, &keys)).transpose()?;
-        attention.scores(&queries, &keys, prefix.as_ref())
+        Ok((queries, keys, prefix))
     }
 
     /// This pass's keys or values, after those of any key-value cache.
@@ -94,4 +110,11 @@ impl Pass<'_> {
         let sum = attention.output.bias.iter().try_fold(sum, |sum, bias| sum.f_add(bias))?;
         Norm::apply_any(attention.output_norm.as_ref(), &sum, self.backward)
     }
+}
+
+/// Keys or values, after a prefix that all copies of the batch share.
+fn after_prefix(prefix: Option<Tensor>, own: Tensor) -> Result<Tensor> {
+    let Some(prefix) = prefix else { return Ok(own) };
+    let own = own.f_unflatten(0, [-1, prefix.size4()?.0])?;
+    Ok(Tensor::f_cat(&[prefix.f_expand([own.size()[0], -1, -1, -1, -1], false)?, own], 3)?.f_flatten(0, 1)?)
 }

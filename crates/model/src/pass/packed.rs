@@ -106,13 +106,16 @@ impl Pass<'_> {
         let dropped = DropoutSite::Pattern(layer - 1);
         // A GPU's fused attention sums its gradient in no fixed order, so a run would not resume to the same bytes.
         let is_plain = attention.soft_cap.is_none() && self.attention_mask.windowed(attention).is_none();
-        let heads = if is_plain && queries.device() == Device::Cpu && self.mask(dropped).is_none() {
+        let can_fuse = queries.device() == Device::Cpu && self.mask(dropped).is_none();
+        let heads = if can_fuse && is_plain {
             // A causal mask already hides padding on the right.
             let mask = packed.padded.mask.as_ref().filter(|_| !attention.causal);
             let mask =
                 mask.map(|mask| mask.f_to_kind(Kind::Bool)?.f_unsqueeze(1)?.f_unsqueeze(1)).transpose()?;
             let (causal, scale) = (attention.causal, attention.scale);
             Tensor::f_scaled_dot_product_attention(&queries, &keys, &values, mask, 0.0, causal, scale, false)?
+        } else if can_fuse {
+            attention.fused([&queries, &keys, &values], &self.attention_mask)?
         } else {
             let scores = self.attention_mask.apply(attention, attention.scores(&queries, &keys, None)?)?;
             attention.mix(&self.dropout(dropped, attention.pattern(&scores)?)?, &values, None)?

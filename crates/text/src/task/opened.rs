@@ -30,7 +30,7 @@ impl Opened {
         let recorded = begun.as_ref().map_or(config, Run::config);
         refuse_changed_files(recorded, &experiences)?;
 
-        let loading = Loading { device: config.compute.device.open()?, ..Loading::default() };
+        let loading = Loading { device: config.compute.device.open()?, widens: true, ..Loading::default() };
         let own_start = begun.as_ref().map(|run| run.location().join("step-0"));
         let own_start = own_start.filter(|start| is_saved(start) && has_start_of(config, recorded));
         let (start, init, earlier_rate) = match own_start {

@@ -57,8 +57,10 @@ impl ModelSteps {
             Ok(view.shallow_clone())
         })?;
         for matrix in learner.blocks.iter_mut().flat_map(|block| block.matrices_mut()) {
+            matrix.rounds_input = in_bf16;
             matrix.prepare_for_tuning()?;
         }
+        learner.head.iter_mut().for_each(|head| head.logits.rounds_input = in_bf16);
         Ok(Self {
             weights: weights.clone(),
             rounded,
