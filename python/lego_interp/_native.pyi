@@ -160,6 +160,7 @@ def diff(
     new_pairs: _Pairs | None,
     function: Callable[..., Tensor] | None,
     circuit: _Path | None,
+    dictionary: _Path | None,
     options: _Options,
     *models: _Model | _Path,
 ) -> Outcome: ...

@@ -28,6 +28,7 @@ def diff(
     objective: Objective | None = None,
     inputs: int | None = None,
     seed: int | None = None,
+    dictionary: FilePath | None = None,
     restore: Names | None = None,
     quick: bool = False,
     save: FilePath | None = None,
@@ -63,6 +64,9 @@ def diff(
         objective: The metric on pairs, as in `patch`. Higher values must be better.
         inputs: The number of inputs to use.
         seed: The seed for generating the pairs of a built-in task.
+        dictionary: A sparse dictionary's folder, or `hf:OWNER/REPOSITORY/FOLDER`. Its features are compared
+            instead of the weights. The result says which features were silenced, strengthened or turned, and
+            which ones restore the lost answers when they are patched back.
         restore: How to repair the later model. Name the parts to restore, such as `L3MLP`. Or give a
             percentage, such as `"40%"`, to move all weights that far back. Or name one method to fit:
             `parts`, `interpolation` or `bias`. The default is the best of the three methods.
@@ -108,6 +112,7 @@ def diff(
         native_pairs(new_pairs, "the given new pairs", new_columns),
         with_answers(objective) if callable(objective) else None,
         circuit,
+        dictionary,
         native_options(options, lists={"restore", "head", "skip"}),
         *(native_model(model) if isinstance(model, Model) else os.fspath(model) for model in models),
     )

@@ -44,6 +44,11 @@ pub struct Arguments {
     models: Vec<PathBuf>,
     #[command(flatten)]
     repair: RepairOptions,
+    /// Compare the features of this sparse dictionary instead of the weights: a folder, or
+    /// hf:OWNER/REPOSITORY/FOLDER. The report says which features were silenced, strengthened or turned, and
+    /// which ones restore the lost answers when they are patched back
+    #[arg(long, value_name = "DIR")]
+    dictionary: Option<PathBuf>,
     #[command(flatten)]
     out: FigureOut,
     #[command(flatten)]
@@ -107,6 +112,7 @@ impl Arguments {
             test_sets: self.test_sets,
             row: self.row,
             verdict: self.verdict,
+            dictionary: self.dictionary,
         };
         let columns = self.columns.of_file(self.text_file.is_some() || self.pairs.is_some())?;
         let inputs = DiffInputs {

@@ -3,6 +3,7 @@
 mod circuit;
 mod diff;
 mod effects;
+mod features;
 mod row;
 mod trace;
 mod trajectory;
@@ -12,6 +13,7 @@ mod wiring;
 pub use circuit::circuit_figure;
 pub use diff::diff_figure;
 pub use effects::{effects_figure, place_label, short_unit};
+pub use features::features_figure;
 pub use row::RowPage;
 pub use trace::{trace_figure, traced_rows};
 pub use trajectory::trajectory_figure;

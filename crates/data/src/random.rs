@@ -47,6 +47,7 @@ pub enum Purpose {
     AskedVariable = 50,
     ExamplePair = 51,
     EmbeddingNoise = 77,
+    RandomFeatures = 113,
 }
 
 /// The stream for one use; `index` tells uses of one purpose apart.

@@ -28,9 +28,9 @@ fn read_skill(texts: Option<PyTexts>, pairs: Option<PyPairs>) -> Result<Option<S
     SkillInput::either(texts, pairs.map(|pairs| pairs.read()).transpose()?)
 }
 
-/// The models and the circuit's file are arguments of their own, so that `_job.run` counts their paths as inputs.
+/// The models and the paths of the circuit and the dictionary are arguments of their own, so that `_job.run` counts their paths as inputs.
 #[pyfunction]
-#[pyo3(signature = (job, texts, pairs, new_texts, new_pairs, function, circuit, options, *models))]
+#[pyo3(signature = (job, texts, pairs, new_texts, new_pairs, function, circuit, dictionary, options, *models))]
 #[allow(clippy::too_many_arguments)]
 pub fn diff(
     job: &Job,
@@ -40,11 +40,12 @@ pub fn diff(
     new_pairs: Option<PyPairs>,
     function: Option<Py<PyAny>>,
     circuit: Option<PathBuf>,
+    dictionary: Option<PathBuf>,
     options: Bound<'_, PyAny>,
     models: Vec<PyDiffModel>,
 ) -> PyResult<Outcome> {
     let (py, mut options) = (options.py(), keywords::<DiffOptions>(&options)?);
-    options.row.circuit = circuit;
+    (options.row.circuit, options.dictionary) = (circuit, dictionary);
     let threads = tch::get_num_threads();
     job.run(py, || {
         let inputs = DiffInputs {

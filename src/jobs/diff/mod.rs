@@ -1,5 +1,7 @@
 //! What training changed: between two models, or along a row of checkpoints.
 
+mod features;
+mod features_report;
 mod inputs;
 mod models;
 mod options;
@@ -9,6 +11,7 @@ mod row;
 mod row_report;
 mod two_models;
 
+pub use features_report::FeatureReport;
 pub use inputs::{DiffInputs, EvalSummary, SkillInput};
 pub use models::{DiffModel, DiffModels};
 pub use options::{DiffOptions, DiffPairOptions, RepairOptions, RowOptions, TestSetOptions};
@@ -25,9 +28,11 @@ const TEST_INPUTS: usize = 256;
 pub enum DiffReport {
     TwoModels(Box<TwoModelReport>),
     Row(Box<RowReport>),
+    Features(Box<FeatureReport>),
 }
 
-/// Compares two models. More than two, or any option of a row, are followed as a row of checkpoints.
+/// Compares two models. More than two, or any option of a row, are followed as a row of checkpoints. With a
+/// dictionary, the two models are compared through its features instead of their weights.
 pub fn diff(
     models: &DiffModels<'_>,
     inputs: &DiffInputs,
@@ -35,6 +40,10 @@ pub fn diff(
     progress: &dyn Progress,
 ) -> Result<DiffReport> {
     options.check(models, inputs)?;
+    if let Some(address) = &options.dictionary {
+        let report = features::compare(models, inputs, &address.to_string_lossy(), options, progress)?;
+        return Ok(DiffReport::Features(report.into()));
+    }
     Ok(match options.is_row(models) {
         true => DiffReport::Row(row::follow(models, inputs, options, progress)?.into()),
         false => DiffReport::TwoModels(two_models::compare(models, inputs, options, progress)?.into()),
@@ -47,6 +56,7 @@ impl DiffReport {
             Self::TwoModels(mut report) => {
                 Outcome { failure: report.save_failure.take(), ..report.outcome() }
             }
+            Self::Features(report) => report.outcome(),
             Self::Row(mut report) => Outcome { failure: report.first_failure.take(), ..report.outcome(&[]) },
         }
     }

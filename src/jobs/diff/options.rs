@@ -26,6 +26,8 @@ pub struct DiffOptions {
     pub row: RowOptions,
     #[serde(flatten)]
     pub verdict: VerdictOptions,
+    /// The folder or hub address of a dictionary, whose features are compared.
+    pub dictionary: Option<PathBuf>,
 }
 
 #[derive(Clone, Debug, Default, clap::Args, Deserialize)]
@@ -46,7 +48,7 @@ pub struct RepairOptions {
     /// Save the later model, with the best repair applied, to this new folder
     #[arg(long, value_name = "FOLDER")]
     pub save: Option<PathBuf>,
-    /// The number of parts to print. --json always includes all parts [default: 12]
+    /// The number of parts or features to print. --json always includes all of them [default: 12]
     #[arg(long, value_name = "K")]
     pub top: Option<usize>,
 }
@@ -113,6 +115,7 @@ impl DiffOptions {
     pub fn most_panels(&self, models: &DiffModels<'_>, inputs: &DiffInputs) -> usize {
         let has_costs = inputs.skill.is_none() || inputs.new_skill.is_some();
         match self.is_row(models) {
+            _ if self.dictionary.is_some() => 4,
             true => 3 + usize::from(self.row.circuit.is_some()),
             false => 5 + VERDICT_PANELS + 2 * usize::from(!self.repair.quick) + 2 * usize::from(has_costs),
         }
@@ -120,7 +123,7 @@ impl DiffOptions {
 
     /// Refuses options that conflict with one another, with the inputs, or with the number of models.
     pub fn check(&self, models: &DiffModels<'_>, inputs: &DiffInputs) -> Result<()> {
-        let Self { repair, pairs, test_sets, row, verdict } = self;
+        let Self { repair, pairs, test_sets, row, verdict, dictionary } = self;
         let is_pairs = |input: &Option<SkillInput>| matches!(input, Some(SkillInput::Pairs(_)));
         let (restore, save) = (("restore", !repair.restore.is_empty()), ("save", repair.save.is_some()));
         let new_on = ("new-on", test_sets.new_on.is_some());
@@ -129,6 +132,18 @@ impl DiffOptions {
             inputs.new_skill.is_some(),
         );
         let (control, skip) = (("control", verdict.control.is_some()), ("skip", !verdict.skip.is_empty()));
+        if dictionary.is_some() {
+            require!(
+                !self.is_row(models),
+                "{} compares two models, not a series of checkpoints; give just two, such as RUN@after-1 RUN@after-2",
+                option("dictionary")
+            );
+            let given = [restore, save, ("quick", repair.quick), new_on, new_skill, control, skip];
+            refuse(
+                &given,
+                &format!("is for comparing weights, and {} compares features", option("dictionary")),
+            )?;
+        }
         if is_pairs(&inputs.skill) {
             refuse(
                 &[control, skip],

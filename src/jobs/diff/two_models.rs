@@ -9,8 +9,8 @@ use interp::diff::{Diff, EvalSet, NamedModel, RepairMode, check_can_save, check_
 use lego::{inspect::Subject, runs::Pick};
 use text::OldSkill;
 
-/// The number of parts that the text lists.
-const TOP: usize = 12;
+/// The number of parts or features that the text lists.
+pub(super) const TOP: usize = 12;
 
 pub(super) fn compare(
     models: &DiffModels<'_>,

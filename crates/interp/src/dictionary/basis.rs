@@ -6,7 +6,7 @@ use tch::Tensor;
 
 use super::{Dictionary, FitReport, SparseCoder};
 use data::Result;
-use hub::Checkpoint;
+use hub::{Checkpoint, Kinship};
 use model::{Basis, Prompt, Site};
 
 /// A dictionary whose fit has been measured. Only such a dictionary is a basis.
@@ -20,6 +20,15 @@ pub struct DictionaryBasis {
 }
 
 impl Dictionary {
+    /// Whether its files show that it was trained on `checkpoint` rather than on `other`.
+    pub fn is_closer_to(&self, checkpoint: &Checkpoint, other: &Checkpoint) -> Result<bool> {
+        let distance = |checkpoint| {
+            let order = [Some(Kinship::Same), Some(Kinship::FineTuned), None, Some(Kinship::Other)];
+            self.trained_on.kinship(checkpoint).map(|kinship| order.iter().position(|&own| own == kinship))
+        };
+        Ok(distance(checkpoint)? < distance(other)?)
+    }
+
     /// Measures the fit on a job's prompts. Without any prompt, a language model writes its own text.
     pub fn into_basis(self, checkpoint: &Checkpoint, prompts: &[Prompt]) -> Result<DictionaryBasis> {
         Ok(DictionaryBasis {

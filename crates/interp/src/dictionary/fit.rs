@@ -1,12 +1,13 @@
 //! How well a coder stands in for its site: the variance that it explains, and the loss that it adds.
 
+use ndarray::Array2;
 use serde::Serialize;
-use tch::{Kind, Tensor};
+use tch::{Device, Kind, Tensor};
 
 use super::SparseCoder;
 use crate::diff::{EvalSet, Metric};
 use data::{Result, analysis::PromptEstimate, error::usage};
-use model::{Hook, Model, Pass, Prompts, Site};
+use model::{Hook, Model, Pass, Prompts, Site, convert::to_tensor};
 
 /// The most activations of features that are held at once.
 const ACTIVATIONS: usize = 1 << 23;
@@ -51,6 +52,14 @@ pub fn measure_fits(
     coders.iter().map(measure).collect()
 }
 
+/// `[input, position]`: 1 at every real token but a prompt's first, and 0 elsewhere.
+pub(crate) fn counted_tokens(prompts: &Prompts, device: Device) -> Result<Tensor> {
+    let counted = Array2::from_shape_fn(prompts.mask.dim(), |(input, column)| {
+        f32::from(prompts.mask[[input, column]] == 1 && column > prompts.starts[input])
+    });
+    to_tensor(counted.view(), device)
+}
+
 /// The hook that puts a coder's reconstruction in its site's place, and keeps the sums that a [`Fit`] is made of.
 pub(super) struct Splice<'a> {
     coder: &'a SparseCoder,
@@ -84,11 +93,8 @@ impl<'a> Splice<'a> {
     }
 
     pub fn for_batch(&mut self, prompts: &Prompts) -> Result<&mut Self> {
-        let counted =
-            prompts.mask.indexed_iter().zip(0_i64..).filter_map(|(((input, column), &real), row)| {
-                (real == 1 && column > prompts.starts[input]).then_some(row)
-            });
-        self.rows = Tensor::f_from_slice(&Vec::from_iter(counted))?.f_to_device(self.sum.device())?;
+        self.rows =
+            counted_tokens(prompts, self.sum.device())?.f_flatten(0, 1)?.f_nonzero()?.f_squeeze_dim(1)?;
         Ok(self)
     }
 

@@ -13,6 +13,7 @@ use std::path::Path;
 pub use basis::DictionaryBasis;
 pub use coder::{Normalization, SparseCoder, Sparsity};
 pub use first_use::FitReport;
+pub(crate) use fit::counted_tokens;
 pub use fit::{Fit, measure_fits};
 pub use sites::site_width;
 

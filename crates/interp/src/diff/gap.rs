@@ -48,10 +48,15 @@ impl Gap {
 
     /// The share of the gap that a model closes: 0 for the worse model and 1 for the better. `None` without a gap.
     pub fn closed_by(&self, scores: &Scores, metric: Metric) -> Option<PromptEstimate> {
+        self.lead(scores, &self.worse, metric)
+    }
+
+    /// How much more of the gap one model closes than another, with a paired interval.
+    pub fn lead(&self, scores: &Scores, other: &Scores, metric: Metric) -> Option<PromptEstimate> {
         let ends = self.better.terms(metric).zip(self.worse.terms(metric));
-        let terms = scores.terms(metric).zip(ends);
-        let terms =
-            terms.map(|((own, _), ((better, _), (worse, _)))| (worse - own, f64::from(worse - better)));
+        let terms = scores.terms(metric).zip(other.terms(metric)).zip(ends).map(
+            |(((own, _), (other, _)), ((better, _), (worse, _)))| (other - own, f64::from(worse - better)),
+        );
         // Adding 0 turns -0 into 0.
         let positive = |PromptEstimate { mean, low, high }| PromptEstimate {
             mean: mean + 0.0,

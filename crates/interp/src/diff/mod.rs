@@ -2,6 +2,7 @@
 
 mod batch;
 mod eval_set;
+mod features;
 mod gap;
 mod head_bias;
 mod measure;
@@ -22,6 +23,7 @@ mod warnings;
 
 pub use crate::prompts::TextExample;
 pub use eval_set::{EvalSet, Example, Target};
+pub use features::{Change, FeatureChange, FeatureDifferences, Patched, PatchedRow, PatchingBack};
 pub use head_bias::HeadBias;
 pub use measure::Diff;
 pub use model::{Module, ModuleKind};
