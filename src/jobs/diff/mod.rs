@@ -41,7 +41,9 @@ pub fn diff(
 ) -> Result<DiffReport> {
     options.check(models, inputs)?;
     if let Some(address) = &options.dictionary {
-        let report = features::compare(models, inputs, &address.to_string_lossy(), options, progress)?;
+        // A shell completes a folder's name with a slash, which a feature's name does without.
+        let address = address.components().as_path().to_string_lossy();
+        let report = features::compare(models, inputs, &address, options, progress)?;
         return Ok(DiffReport::Features(report.into()));
     }
     Ok(match options.is_row(models) {

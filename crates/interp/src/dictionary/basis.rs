@@ -82,6 +82,6 @@ impl Basis for DictionaryBasis {
     }
 
     fn warnings(&self) -> Vec<String> {
-        [vec![self.report.sentence()], self.report.warnings.clone()].concat()
+        self.report.warnings.clone()
     }
 }

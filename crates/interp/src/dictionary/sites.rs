@@ -54,26 +54,38 @@ pub(super) fn locate<'a>(model: &'a Model, name: &str) -> Result<Location<'a>> {
     );
     let (block, is_pre_norm) = (model.block(layer), model.wiring != Wiring::PostNorm);
     let plain = |site| Ok(Location { site, norm: None });
-    let after = |detail, norm| {
-        let site = Site::Detail(layer, detail);
-        model.check(site).map(|()| Location { site, norm })
+    // What a sublayer reads: the output of its norm, or the stream if it has none.
+    let input = |norm: &'a Option<Norm>, detail, stream| match norm {
+        Some(norm) if is_pre_norm => Ok(Location { site: Site::Detail(layer, detail), norm: Some(norm) }),
+        _ => plain(stream),
+    };
+    let output = |norm: &Option<Norm>, part| {
+        require!(
+            norm.is_none(),
+            "was trained at `{name}`, before the norm that follows it in this model, which is not supported; choose a \
+             dictionary of the residual stream, or of that norm's output"
+        );
+        plain(Site::Layer(layer, part))
+    };
+    let before_feed_forward = match model.wiring {
+        Wiring::Parallel => Site::stream(layer - 1),
+        Wiring::PreNorm | Wiring::PostNorm => Site::Detail(layer, Detail::ResidualMid),
     };
     match within.strip_suffix(".output").unwrap_or(&within) {
         "" | "output" | "hook_out" => plain(Site::stream(layer)),
         "input" | "hook_in" => plain(Site::stream(layer - 1)),
-        "hook_mlp_in" if model.wiring == Wiring::Parallel => plain(Site::stream(layer - 1)),
-        "hook_mlp_in" => plain(Site::Detail(layer, Detail::ResidualMid)),
-        "mlp.input" | "mlp.hook_in" | "pre_feedforward_layernorm" if is_pre_norm => {
-            after(Detail::FeedForwardInputNormalized, block.feed_forward_norm.as_ref())
+        "hook_mlp_in" => plain(before_feed_forward),
+        "mlp.input" | "mlp.hook_in" | "pre_feedforward_layernorm" => {
+            input(&block.feed_forward_norm, Detail::FeedForwardInputNormalized, before_feed_forward)
         }
-        "attn.input" | "attention.input" | "self_attn.input" if is_pre_norm => {
-            after(Detail::AttentionInputNormalized, block.attention_norm.as_ref())
+        "attn.input" | "attention.input" | "self_attn.input" => {
+            input(&block.attention_norm, Detail::AttentionInputNormalized, Site::stream(layer - 1))
         }
-        "mlp" | "mlp.hook_out" | "post_feedforward_layernorm" => {
-            plain(Site::Layer(layer, Part::FeedForwardOutput))
-        }
+        "mlp" | "mlp.hook_out" => output(&block.feed_forward.output_norm, Part::FeedForwardOutput),
+        "post_feedforward_layernorm" => plain(Site::Layer(layer, Part::FeedForwardOutput)),
+        // BERT's module of this name includes the addition to the stream, and a norm.
         "attn" | "attention" | "self_attn" | "attn.hook_out" if is_pre_norm => {
-            plain(Site::Layer(layer, Part::AttentionOutput))
+            output(&block.attention.output_norm, Part::AttentionOutput)
         }
         "self_attn.o_proj.input" => plain(Site::Layer(layer, Part::HeadOutputs)),
         _ => of_hook(model, name),

@@ -1,0 +1,412 @@
+"""Other tools' dictionaries against those tools' own arithmetic, and `diff --dictionary` against PyTorch hooks."""
+
+import copy
+import json
+import os
+import shutil
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+os.environ["SPARSIFY_DISABLE_TRITON"] = "1"
+
+import lego_interp as li
+import numpy as np
+import sae_lens
+import sparsify
+import torch
+from mock_hub import MODEL, Hub
+from sae_lens.registry import get_sae_class
+from sae_lens.saes.sae import SAEMetadata
+from safetensors.torch import load_file, save_file
+from tiny_models import LETTERS, Case, Tiny
+
+WIDTH, FEATURES = 16, 24
+TEXTS = ["a b c d e f g h i", "z y x w", "q r s a b c t u v k l m"]
+#: Takes what a dictionary reads, and returns its activations and its reconstruction.
+Coder = Callable[[torch.Tensor], tuple[torch.Tensor, torch.Tensor]]
+
+
+@contextmanager
+def hooked(model: Any, place: str, change: Callable[[torch.Tensor], torch.Tensor]) -> Iterator[None]:
+    """Changes a module's output, or its input if the name ends with `.input`."""
+    module = model.base_model.get_submodule(place.removesuffix(".input"))
+
+    def after(_module: Any, _inputs: Any, output: Any) -> Any:
+        return (change(output[0]), *output[1:]) if isinstance(output, tuple) else change(output)
+
+    with (
+        module.register_forward_pre_hook(lambda _, inputs: (change(inputs[0]), *inputs[1:]))
+        if place.endswith(".input")
+        else module.register_forward_hook(after)
+    ):
+        yield
+
+
+def tensor_at(model: Any, place: str, ids: torch.Tensor) -> torch.Tensor:
+    seen: list[torch.Tensor] = []
+    with hooked(model, place, lambda tensor: seen.append(tensor) or tensor):  # type: ignore[func-returns-value]
+        model(ids)
+    return seen[0]
+
+
+def but_first(old: torch.Tensor, new: torch.Tensor) -> torch.Tensor:
+    return torch.cat([old[:, :1], new[:, 1:]], 1)
+
+
+def loss_of(model: Any, ids: torch.Tensor) -> float:
+    return torch.nn.functional.cross_entropy(model(ids).logits[0, :-1], ids[0, 1:], reduction="sum").item()
+
+
+def randomised(module: Any) -> Any:
+    for parameter in module.requires_grad_(False).parameters():
+        parameter.copy_(0.3 * torch.randn_like(parameter))
+    return module
+
+
+def of_sae_lens(sae: Any) -> Coder:
+    """Our activations include the scale that a normalizing SAE gives back to each token."""
+    scales = {
+        "none": lambda x: 1,
+        "layer_norm": lambda x: x.std(-1, keepdim=True),
+        "constant_norm_rescale": lambda x: x.square().mean(-1, keepdim=True).sqrt(),
+    }
+    return lambda x: (sae.encode(x) * scales[sae.cfg.normalize_activations](x), sae(x))
+
+
+def jump_relu(tensors: dict[str, torch.Tensor]) -> Coder:
+    """As Gemma Scope's tutorials define it."""
+
+    def coder(x: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        before = x @ tensors["w_enc"] + tensors["b_enc"]
+        active = before.relu() * (before > tensors["threshold"])
+        skipped = x @ tensors.get("affine_skip_connection", torch.zeros(x.shape[-1], WIDTH))
+        return active, active @ tensors["w_dec"] + tensors["b_dec"] + skipped
+
+    return coder
+
+
+class WithDictionaries(Case):
+    def setUp(self) -> None:
+        super().setUp()
+        self.enterContext(warnings.catch_warnings(action="ignore"))
+
+    def sae_lens(self, architecture: str, metadata: dict[str, Any], **settings: Any) -> tuple[Path, Any]:
+        kind, config = get_sae_class(architecture)
+        settings |= {"k": 5} if "topk" in architecture else {}
+        settings |= {"d_out": WIDTH, "apply_b_dec_to_input": False} if "transcoder" in architecture else {}
+        sizes = {"d_in": WIDTH, "d_sae": FEATURES}
+        sae = randomised(kind(config(**sizes | settings, metadata=SAEMetadata(**metadata))))
+        folder = self.folder / f"sae{len(list(self.folder.iterdir()))}"
+        sae.save_model(folder)
+        return folder, sae
+
+    def edit(self, folder: Path, metadata: dict[str, Any] | None = None, **settings: Any) -> Path:
+        config = json.loads((folder / "cfg.json").read_text()) | settings
+        config["metadata"] |= metadata or {}
+        edited = shutil.copytree(folder, self.folder / "edited", dirs_exist_ok=True)
+        (edited / "cfg.json").write_text(json.dumps(config))
+        return edited
+
+
+class Files(WithDictionaries):
+    def assert_agrees(self, tiny: Tiny, address: Any, coder: Coder, read: str, write: str = "") -> None:
+        """Compares each feature's activations, the variance explained and the added loss."""
+        model, write = li.load(tiny.folder), write or read
+        targets, errors, added = [], [], 0.0
+        for text in TEXTS:
+            ids = torch.tensor([tiny.tokenizer.encode(text)])
+            active, reconstruction = coder(tensor_at(tiny.model, read, ids))
+            target = tensor_at(tiny.model, write, ids)
+            with hooked(tiny.model, write, lambda old, new=reconstruction: but_first(old, new)):  # type: ignore[misc]
+                added += loss_of(tiny.model, ids)
+            added -= loss_of(tiny.model, ids)
+            self.assertTrue(0 < active.count_nonzero() < active.numel())
+            ours = model.run_with_cache(text, str(address))[1][str(address)]
+            torch.testing.assert_close(ours, active, atol=1e-4, rtol=0)
+            targets.append(target[0, 1:])
+            errors.append((target - reconstruction)[0, 1:])
+        target = torch.cat(targets)
+        explained = 1 - torch.cat(errors).square().sum() / (target - target.mean(0)).square().sum()
+
+        found = li.diff(model, model, texts=TEXTS, dictionary=address)
+        self.assertAlmostEqual(
+            found["fit_before"]["variance_explained"],
+            explained.item(),
+            delta=1e-4 * max(1, -explained.item()),
+        )
+        self.assertAlmostEqual(found["fit_before"]["added_loss"]["mean"], added / len(target), delta=1e-4)
+
+    def test_each_architecture_of_sae_lens(self) -> None:
+        tiny = self.make("GPT2LMHeadModel")
+        cases: list[tuple[str, dict[str, Any]]] = [
+            ("standard", {"apply_b_dec_to_input": False}),
+            ("gated", {}),
+            ("jumprelu", {}),
+            ("abstopk", {}),
+            ("topk", {"rescale_acts_by_decoder_norm": True}),
+            ("topk", {"normalize_activations": "layer_norm"}),
+            ("standard", {"normalize_activations": "constant_norm_rescale"}),
+        ]
+        for architecture, settings in cases:
+            with self.subTest(architecture, **settings):
+                folder, sae = self.sae_lens(
+                    architecture, {"hook_name": "blocks.2.hook_resid_pre"}, **settings
+                )
+                self.assert_agrees(tiny, folder, of_sae_lens(sae), "h.1")
+        for architecture in ["transcoder", "skip_transcoder", "topk_transcoder", "jumprelu_skip_transcoder"]:
+            with self.subTest(architecture):
+                sites = {"hook_name": "blocks.1.mlp.hook_in", "hook_name_out": "blocks.1.hook_mlp_out"}
+                folder, sae = self.sae_lens(architecture, sites)
+                self.assert_agrees(tiny, folder, of_sae_lens(sae), "h.1.mlp.input", "h.1.mlp")
+        folder, sae = self.sae_lens("standard", {"hook_name": "blocks.0.attn.hook_z"})
+        self.assert_agrees(tiny, folder, of_sae_lens(sae), "h.0.attn.c_proj.input")
+
+    def test_flat_configs_and_the_centred_stream(self) -> None:
+        tiny = self.make("GPT2LMHeadModel")
+        folder, _ = self.sae_lens("standard", {})
+        flat = {"d_in": WIDTH, "d_sae": FEATURES, "dtype": "torch.float32", "lr": 1e-3}
+        top_k = {"activation_fn_str": "topk", "activation_fn_kwargs": {"k": 4}}
+        for key, settings in [("hook_name", top_k), ("hook_point", {})]:
+            (folder / "cfg.json").write_text(json.dumps(flat | settings | {key: "blocks.1.hook_resid_post"}))
+            sae = sae_lens.SAE.load_from_disk(folder).requires_grad_(False)
+
+            def coder(x: torch.Tensor, sae: Any = sae, is_centred: bool = key == "hook_point") -> Any:
+                mean = is_centred * x.mean(-1, keepdim=True)
+                return sae.encode(x - mean), sae(x - mean) + mean
+
+            self.assert_agrees(tiny, folder, coder, "h.1")
+
+    def test_sparsify_from_a_folder_and_from_the_hub(self) -> None:
+        tiny = self.make("GPTNeoXForCausalLM")
+        cases: list[tuple[str, dict[str, Any]]] = [
+            ("layers.0", {}),
+            ("layers.1.attention", {"activation": "groupmax"}),
+            ("layers.1.mlp", {"transcode": True, "skip_connection": True}),
+        ]
+        for module, settings in cases:
+            config = sparsify.SparseCoderConfig(num_latents=FEATURES, k=4, **settings)
+            sae = randomised(sparsify.SparseCoder(WIDTH, config))
+            sae.save_to_disk(self.folder / "run" / module)
+
+            def coder(x: torch.Tensor, sae: Any = sae) -> Any:
+                output = sae(x[0])
+                dense = torch.zeros(x.shape[1], FEATURES).scatter(
+                    1, output.latent_indices, output.latent_acts
+                )
+                return dense[None], output.sae_out[None]
+
+            read = module + ".input" * config.transcode
+            with self.subTest(module):
+                self.assert_agrees(tiny, self.folder / "run" / module, coder, read, module)
+        hub = Hub()
+        self.addCleanup(hub.server_close)
+        self.addCleanup(hub.shutdown)
+        hub.publish(self.folder / "run", "v2")
+        variables = {"HF_ENDPOINT": hub.endpoint, "HF_HUB_CACHE": str(self.folder / "cache")}
+        for is_offline in "01":
+            with mock.patch.dict(os.environ, variables | {"HF_HUB_OFFLINE": is_offline}):
+                self.assert_agrees(tiny, f"hf:{MODEL}/{module}@v2", coder, read, module)
+        self.assertEqual({request.file for request in hub.requests if "layers.0" in request.file}, set())
+
+    def test_both_releases_of_gemma_scope(self) -> None:
+        tiny = self.make("Gemma2ForCausalLM", head_dim=4)
+        tiny = tiny._replace(folder=tiny.folder.rename(self.folder / "gemma-2-2b"))
+        shapes = {"w_enc": [WIDTH, FEATURES], "w_dec": [FEATURES, WIDTH], "b_dec": [WIDTH]}
+        shapes |= {"b_enc": [FEATURES], "threshold": [FEATURES]}
+        tensors = {name: 0.3 * torch.randn(shape) for name, shape in shapes.items()}
+        for kind, place in [
+            ("res", "layers.1"),
+            ("mlp", "layers.1.post_feedforward_layernorm"),
+            ("att", "layers.1.self_attn.o_proj.input"),
+        ]:
+            folder = self.folder / f"gemma-scope-2b-pt-{kind}/layer_1/width_16k/average_l0_71"
+            folder.mkdir(parents=True)
+            arrays: Any = {name.replace("w_", "W_"): tensor.numpy() for name, tensor in tensors.items()}
+            np.savez(folder / "params.npz", **arrays)
+            with self.subTest(kind):
+                self.assert_agrees(tiny, folder, jump_relu(tensors), place)
+
+        tensors["affine_skip_connection"] = 0.3 * torch.randn(WIDTH, WIDTH)
+        read, write = "layers.1.pre_feedforward_layernorm", "layers.1.post_feedforward_layernorm"
+        config = {"architecture": "jump_relu", "affine_connection": True, "width": FEATURES, "l0": 9}
+        config |= {"hf_hook_point_in": f"model.{read}.output", "hf_hook_point_out": f"model.{write}.output"}
+        (self.folder / "second").mkdir()
+        (self.folder / "second/config.json").write_text(json.dumps(config))
+        save_file(tensors, self.folder / "second/params.safetensors")
+        self.assert_agrees(tiny, self.folder / "second", jump_relu(tensors), read, write)
+
+        # The module's output is not what Gemma adds to the stream.
+        sparsify.SparseCoder(WIDTH, sparsify.SparseCoderConfig()).save_to_disk(self.folder / "layers.1.mlp")
+        with self.assertRaisesRegex(li.Error, "before the norm"):
+            li.diff(tiny.folder, tiny.folder, texts=TEXTS, dictionary=self.folder / "layers.1.mlp")
+
+    def test_what_cannot_be_applied_is_refused_by_name(self) -> None:
+        model = li.load(self.make("GPT2LMHeadModel").folder)
+        folder, _ = self.sae_lens("topk", {"hook_name": "blocks.1.hook_resid_post"})
+
+        def open_it(folder: Path) -> Any:
+            return li.diff(model, model, texts=TEXTS, dictionary=folder)
+
+        self.assertRegex(" ".join(open_it(folder).warnings), "fits .* poorly")
+        short = open_it(self.edit(folder, {"context_size": 4, "prepend_bos": True}))
+        self.assertRegex(" ".join(short.warnings), "at most 4 tokens.* the start token")
+        cases: list[tuple[str, dict[str, Any]]] = [
+            ("`architecture` = temporal", {"architecture": "temporal"}),
+            ("save_inference_model", {"architecture": "batchtopk"}),
+            ("`normalize_activations`", {"normalize_activations": "expected_average_only_in"}),
+            ("`input_whitening`", {"input_whitening": "zca"}),
+            ("`k` = 99", {"k": 99}),
+            ("`hook_head_index`", {"metadata": {"hook_head_index": 0}}),
+            ("only 3 layers", {"metadata": {"hook_name": "blocks.3.hook_resid_post"}}),
+            ("a width of 16, and this model has 24", {"metadata": {"hook_name": "blocks.1.mlp.hook_post"}}),
+            ("cannot use the site pattern", {"metadata": {"hook_name": "blocks.1.attn.hook_pattern"}}),
+            ("trained on pythia-70m, and explains only", {"metadata": {"model_name": "pythia-70m"}}),
+        ]
+        for message, settings in cases:
+            with self.subTest(message), self.assertRaisesRegex(li.Error, message):
+                open_it(self.edit(folder, **settings))
+        tensors = load_file(folder / "sae_weights.safetensors")
+        for message, changed in [
+            ("the tensor `W_gate`", {"W_gate": torch.ones(2)}),
+            ("NaN or infinity in `b_dec`", {"b_dec": torch.full([WIDTH], torch.nan)}),
+            ("`b_enc` in the shape", {"b_enc": torch.ones(FEATURES + 1)}),
+        ]:
+            save_file(tensors | changed, self.edit(folder) / "sae_weights.safetensors")
+            with self.subTest(message), self.assertRaisesRegex(li.Error, message):
+                open_it(self.folder / "edited")
+        with self.assertRaisesRegex(li.Error, "holds no dictionary"):
+            open_it(self.folder)
+
+
+class AcrossTraining(WithDictionaries):
+    """The earlier model's tokens are sums of the dictionary's features, so each change can be planted."""
+
+    def setUp(self) -> None:
+        super().setUp()
+        self.tiny = self.make("GPTNeoXForCausalLM")
+        self.table = self.tiny.model.get_input_embeddings().weight
+        # Confident answers, which any change makes less likely.
+        self.tiny.model.get_output_embeddings().weight.mul_(10)
+        self.directions = torch.linalg.qr(torch.randn(WIDTH, WIDTH))[0]
+        self.amounts = (torch.rand(self.table.shape) < 0.3) * (1 + torch.rand(self.table.shape))
+        # No token has the last direction, and the dictionary has no feature for it.
+        self.amounts[:, -1] = 0
+        self.earlier = self.saved("earlier", self.amounts)
+        metadata = {"hook_name": "blocks.0.hook_resid_pre"}
+        self.dictionary, sae = self.sae_lens("jumprelu", metadata, d_sae=WIDTH - 1)
+        known = self.directions[:-1]
+        sae.W_enc.copy_(known.T), sae.W_dec.copy_(known), sae.threshold.fill_(0.01)
+        sae.b_enc.zero_(), sae.b_dec.zero_()
+        sae.save_model(self.dictionary)
+        prompts = {" ".join(LETTERS[index] for index in row) for row in torch.randint(26, (60, 6))}
+        self.rows = [{"prompt": prompt, "answer": self.likeliest(prompt)} for prompt in sorted(prompts)]
+        self.rows = [
+            row for row in self.rows if len(self.ids(row)[0]) == 7 and row["answer"].strip().isalpha()
+        ]
+
+    def saved(self, name: str, amounts: torch.Tensor) -> Any:
+        self.table.copy_(amounts @ self.directions)
+        self.tiny.model.save_pretrained(self.folder / name)
+        self.tiny.tokenizer.save_pretrained(self.folder / name)
+        return copy.deepcopy(self.tiny.model)
+
+    def likeliest(self, prompt: str) -> str:
+        logits = self.earlier(torch.tensor([self.tiny.tokenizer.encode(prompt)])).logits[0, -1]
+        return self.tiny.tokenizer.decode(logits.argmax())
+
+    def ids(self, row: dict[str, str]) -> torch.Tensor:
+        return torch.tensor([self.tiny.tokenizer.encode(row["prompt"] + row["answer"])])
+
+    def diff(self, later: str, **options: Any) -> Any:
+        models = [self.folder / "earlier", self.folder / later]
+        return li.diff(*models, **{"texts": self.rows, "dictionary": self.dictionary} | options)
+
+    def test_planted_changes_are_named(self) -> None:
+        amounts = self.amounts.clone()
+        amounts[:, 0], amounts[:, 1] = 0, 3 * amounts[:, 1]
+        amounts[:, 2], amounts[:, -1] = 0, self.amounts[:, 2]
+        amounts[:, 3] = (amounts[:, 3] == 0) * 0.7
+        self.saved("later", amounts)
+        rows = {row["feature"]: row for row in self.diff("later")["results"]}
+        changes = [rows[feature]["change"] for feature in range(WIDTH - 1)]
+        self.assertEqual(changes, ["silenced", "strengthened", "turned", "moved"] + ["kept"] * (WIDTH - 5))
+        self.assertAlmostEqual(rows[2]["direction_cosine"], 0, delta=0.15)
+        self.assertAlmostEqual(rows[2]["direction_length"], 1, delta=0.15)
+        self.assertAlmostEqual(rows[1]["activation_after"] / rows[1]["activation_before"], 3, places=4)
+
+    def test_an_untouched_model_has_changed_nothing(self) -> None:
+        found = self.diff("earlier")
+        self.assertEqual({row["change"] for row in found["results"]}, {"kept"})
+        self.assertIsNone(found["patching_back"])
+        self.assertAlmostEqual(found["fit_after"]["variance_explained"], 1, places=5)
+        self.assertEqual(found.warnings, [])
+        for keyword, value in [("restore", "bias"), ("new_texts", TEXTS), ("follow", True)]:
+            with self.assertRaisesRegex(li.UsageError, "dictionary"):
+                self.diff("earlier", **{keyword: value})
+
+    def test_the_lost_features_bring_the_answers_back(self) -> None:
+        amounts = self.amounts.clone()
+        # A first token, which has no space before it, stays as it was.
+        amounts[-len(LETTERS) :, 2] = 0
+        self.saved("later", amounts)
+        found = self.diff("later")
+        best, back = found["results"][0], found["patching_back"]
+        self.assertEqual((best["feature"], best["change"]), (2, "silenced"))
+        self.assertAlmostEqual(best["attribution"], 1, delta=0.1)
+        one = {row["patched"]: row for row in back["by_count"] if row["units"] == 1}
+        self.assertAlmostEqual(one["features"]["recovery"]["mean"], 1, places=3)
+        self.assertEqual(one["features"]["accuracy"]["mean"], 1)
+        self.assertLess(back["accuracy_after"]["mean"], 0.9)
+        for baseline in ["neurons", "coordinates", "random features"]:
+            self.assertLess(one[baseline]["recovery"]["mean"], 0.9)
+        groups = {row["patched"]: row["recovery"]["mean"] for row in back["groups"]}
+        self.assertAlmostEqual(groups["remainder"], 0, places=3)
+        self.assertAlmostEqual(groups["silenced features"], 1, places=3)
+
+    def test_recoveries_are_those_of_pytorch_hooks(self) -> None:
+        # Two inputs, so that the held-out half is one of them.
+        tiny, texts = self.make("Gemma2ForCausalLM", head_dim=4), ["a b c d e f g h i", "q r s a b c t u v"]
+        later = copy.deepcopy(tiny.model)
+        for name, parameter in later.named_parameters():
+            parameter.add_(name.endswith("proj.weight") * 0.3 * torch.randn_like(parameter))
+        ids = [torch.tensor([tiny.tokenizer.encode(text)]) for text in texts]
+        earlier, names = tiny.model, [tiny.folder, shutil.copytree(tiny.folder, self.folder / "later")]
+        later.save_pretrained(names[1])
+        if loss_of(later, ids[0]) < loss_of(earlier, ids[0]):
+            earlier, later, names = later, earlier, names[::-1]
+        folder, sae = self.sae_lens("topk", {"hook_name": "blocks.1.hook_resid_post"})
+        found = li.diff(*names, texts=texts, dictionary=folder)
+        groups = {row["patched"]: row["recovery"]["mean"] for row in found["patching_back"]["groups"]}
+
+        def recoveries(ids: torch.Tensor) -> list[float]:
+            old, new = (tensor_at(model, "layers.1", ids) for model in (earlier, later))
+            change, best = sae.encode(old) - sae.encode(new), found["results"][0]["feature"]
+            features = but_first(0 * old, change @ sae.W_dec)
+            losses = []
+            for site in [
+                but_first(new, new + change[..., [best]] * sae.W_dec[best]),
+                new + features,
+                old - features,
+            ]:
+                with hooked(later, "layers.1", lambda _, site=site: site):  # type: ignore[misc]
+                    losses.append(loss_of(later, ids))
+            outputs = [tensor_at(earlier, f"layers.{layer}.mlp", ids) for layer in (0, 1)]
+            with (
+                hooked(later, "layers.0.mlp", lambda own: but_first(own, outputs[0])),
+                hooked(later, "layers.1.mlp", lambda own: but_first(own, outputs[1])),
+            ):
+                losses.append(loss_of(later, ids))
+            before, after = loss_of(earlier, ids), loss_of(later, ids)
+            return [(after - loss) / (after - before) for loss in losses]
+
+        ours = [
+            found["results"][0]["recovery"],
+            groups["all features"],
+            groups["remainder"],
+            groups["all neurons"],
+        ]
+        self.assertTrue(any(np.allclose(ours, recoveries(one), atol=1e-3) for one in ids))
