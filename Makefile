@@ -128,7 +128,7 @@ PACKAGES_peers := torch==2.11.0 transformers==5.27.1 safetensors scipy
 PACKAGES_bench := $(PACKAGES_peers) transformer-lens==4.3.0 nnsight==0.8.1
 # Later Playwrights send a command that Firefox 153 does not know.
 PACKAGES_tests := $(PACKAGES_peers) matplotlib pandas pillow playwright==1.60.0 tensorboard peft==0.22.0 auditwheel notebook==7.7.0 \
-	transformer-lens==4.3.0
+	transformer-lens==4.3.0 sae-lens==6.61.5 eai-sparsify==1.3.3
 
 # auto-circuit needs older libraries than the other peers, so they get a folder of their own.
 .venv/auto-circuit: Makefile | .venv/bench
