@@ -27,6 +27,8 @@ NAME = f"lego_interp-{PACKAGE['version']}"
 TAG = f"cp310-abi3-manylinux_2_28_{platform.machine()}"
 TARGET = ROOT / os.environ.get("CARGO_TARGET_DIR", "target")
 REQUIREMENTS = [f"torch=={libtorch.VERSION}", "pandas", "tqdm"]
+#: The runs that the manual's commands open. `run7` is inside the binaries, and the others would add 13 MB.
+SHIPPED_RUNS = ["run8", "albert-tokens", "looped"]
 
 
 def cargo(*arguments: str) -> None:
@@ -54,6 +56,13 @@ def link_portably(package: Path) -> None:
     shutil.copy(TARGET / "release" / "lego-interp", package)
     # The program of the checkout finds libtorch by itself, and writes the man pages below.
     cargo("build")
+
+
+def copy_shipped(folder: Path) -> None:
+    """Copies the tables, examples and runs that commands read where the user has none."""
+    left_out = shutil.ignore_patterns(".*", "earlier", "preset-*")
+    for part in ["analyses", "examples", *(f"checkpoints/{run}" for run in SHIPPED_RUNS)]:
+        shutil.copytree(ROOT / part, folder / part, ignore=left_out)
 
 
 def metadata() -> str:
@@ -89,6 +98,7 @@ def build_wheel(
             ignore=shutil.ignore_patterns("__pycache__", "*.so"),
         )
         shutil.copy(ROOT / "python" / "lego_interp_command.py", folder)
+        copy_shipped(folder / "lego_interp" / "shipped")
         link_portably(folder / "lego_interp")
         share = f"{NAME}.data/data/share"
         texts = {

@@ -17,7 +17,7 @@ from . import _torch  # noqa: F401
 # isort: split
 from lego_interp_command import main as main
 
-from ._native import VERSION
+from ._native import VERSION, find_shipped_beside
 from ._sweep_hooks import SweepPoint
 from .attention import attn, view
 from .baselines import check
@@ -41,6 +41,8 @@ from .training import metrics, train
 
 if TYPE_CHECKING:
     from .callback import AttentionCallback as AttentionCallback
+
+find_shipped_beside(__file__)
 
 __version__ = VERSION
 __all__ = [

@@ -88,11 +88,8 @@ def study(
     elif options:
         raise UsageError(f"{', '.join(options)}= is for running a study; add run=True, or leave it out")
 
-    tables, are_stale = _native.study_tables(name, analyses, preset)
-    warn(
-        [f"The tables of {name} are from other settings than its file now gives; run the study again."]
-        * are_stale
-    )
+    tables, warnings = _native.study_tables(name, analyses, preset)
+    warn(warnings)
     frames = {}
     for table, columns, cells in tables:
         frame = frames[table] = pandas.DataFrame(

@@ -38,6 +38,12 @@ mod _native {
         units::{Basis, Unit, unit_source},
     };
 
+    /// Says where this module is, since a wheel keeps the shipped files beside it.
+    #[pyo3::pyfunction]
+    fn find_shipped_beside(module: std::path::PathBuf) {
+        lego_interp::store::shipped::look_beside(&module);
+    }
+
     /// Says which GPU `cuda` means on this thread.
     #[pyo3::pyfunction]
     fn set_current_gpu(index: usize) {

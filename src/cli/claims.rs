@@ -1,5 +1,5 @@
-use crate::study::{Claim, Evidence, Verdict, Verdicts, judge_all};
-use data::Result;
+use crate::study::{Claim, Evidence, Verdict, Verdicts, judge_all, judge_if_run};
+use data::{Result, store::shipped};
 use lego::config::Preset;
 
 use super::{
@@ -30,7 +30,14 @@ const HEADER: [&str; 6] =
 impl Arguments {
     pub fn run(self) -> Result<()> {
         self.analyses.warn_of_stale_tables(self.preset);
-        let verdicts = judge_all(&self.analyses.analyses, self.preset)?;
+        let own = &self.analyses.analyses;
+        let verdicts = match judge_if_run(own, self.preset)? {
+            Some(verdicts) => verdicts,
+            None => {
+                let shipped = shipped::analyses(own).filter(|_| self.preset.is_none());
+                judge_all(&self.analyses.or_shipped(shipped, "the claims"), self.preset)?
+            }
+        };
         if self.json.json {
             return print_json(&verdicts);
         }

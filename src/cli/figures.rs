@@ -7,6 +7,8 @@ use crate::jobs::{FiguresOptions, Manuscript, figures};
 use data::{Error, Result};
 
 /// Draw figures from the saved tables under analyses/, without running a model
+///
+/// If analyses/ has no tables for a figure, the figure is drawn from the tables that ship with lego-interp.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  lego-interp figures fig4 run7 --format pdf\n  \
     lego-interp figures fig4 --panels G,H --no-title --no-caption --width 120mm --out paper")]

@@ -8,7 +8,10 @@ use super::{
     options::{Analyses, Json},
     output::{print, print_json, warn_of},
 };
-use crate::jobs::common::text::{grid, markdown_table};
+use crate::jobs::{
+    AnyStudy,
+    common::text::{grid, markdown_table},
+};
 
 /// Compare the continual-learning strategies of a study in one table
 ///
@@ -45,7 +48,9 @@ const OTHERS: [&str; 4] = ["memory (kB)", "time", "verdict on the first", "verdi
 
 impl Arguments {
     pub fn run(self) -> Result<()> {
-        let study = Study::open(&self.study, &self.analyses.analyses, self.preset)?;
+        let shipped = AnyStudy::shipped_analyses(&self.study, &self.analyses.analyses, self.preset);
+        let analyses = self.analyses.or_shipped(shipped, &self.study.to_string_lossy());
+        let study = Study::open(&self.study, &analyses, self.preset)?;
         let standings = league(&study, &self.study)?;
         self.analyses.warn_of_stale_tables(self.preset);
         let warnings = warn_of(study.configs());

@@ -130,6 +130,7 @@ impl Command {
     /// `None` from a command that prints as it goes.
     fn run(self, explicit: &ExplicitFlags) -> Result<Option<Delivery>> {
         explicit.paths.check()?;
+        explicit.paths.shipped_inputs().iter().for_each(output::note);
         // At these sizes more threads gain nothing, and their number would show in the last digits.
         tch::set_num_threads(1);
         let printed = |done: Result<()>| done.map(|()| None);

@@ -7,7 +7,11 @@ use crate::{
     study::Study,
 };
 use clap::Args;
-use data::{Result, error::require, store::split_snapshot};
+use data::{
+    Result,
+    error::require,
+    store::{shipped, split_snapshot},
+};
 use lego::{
     config::Preset,
     runs::{Pick, Run},
@@ -90,11 +94,16 @@ pub struct Json {
 #[derive(Args)]
 pub struct Analyses {
     /// The folder that holds studies and tables
-    #[arg(long, value_name = "DIR", default_value = "analyses")]
+    #[arg(long, value_name = "DIR", default_value = shipped::ANALYSES)]
     pub analyses: PathBuf,
 }
 
 impl Analyses {
+    /// The folder to read. If that is the shipped one, the user is told so.
+    pub fn or_shipped(&self, shipped: Option<PathBuf>, subject: &str) -> PathBuf {
+        shipped.inspect(|_| note(shipped::tables_note(subject))).unwrap_or_else(|| self.analyses.clone())
+    }
+
     /// Warns of each study whose tables are of other runs than its file now describes.
     pub fn warn_of_stale_tables(&self, preset: Option<Preset>) {
         for name in Study::known_names(&self.analyses) {

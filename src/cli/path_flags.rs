@@ -1,13 +1,13 @@
 //! Which arguments name outputs, so that all are checked before any command starts.
 
-use std::{any::TypeId, path::PathBuf};
+use std::{any::TypeId, collections::BTreeSet, path::PathBuf};
 
 use clap::{ArgMatches, Command};
 
 use crate::jobs::common::manuscript::numbers_file;
 use data::{
     Result,
-    store::{OutputKind, Outputs, RUN_MANIFEST},
+    store::{OutputKind, Outputs, RUN_MANIFEST, shipped},
 };
 
 /// What a flag writes; `None` for an input. `study` checks its own folders, since some of its modes only read them.
@@ -63,6 +63,15 @@ impl PathFlags {
     /// The rule for any file that is written beside or after those that the flags name.
     pub fn protecting_inputs(&self) -> Outputs {
         Outputs::reading(&self.inputs)
+    }
+
+    /// A note for each input that is not here, and is read from the shipped examples.
+    pub fn shipped_inputs(&self) -> BTreeSet<String> {
+        let note = |path: &PathBuf| {
+            let file = shipped::example(path)?;
+            Some(format!("{} is not here, so the shipped copy is read: {}", path.display(), file.display()))
+        };
+        self.inputs.iter().filter_map(note).collect()
     }
 
     pub fn check(&self) -> Result<()> {

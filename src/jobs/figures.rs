@@ -7,8 +7,14 @@ use study::{AnalysedRun, tables_folder};
 use text::watch;
 
 use super::{AnyStudy, Manuscript};
-use data::{Result, store::names_in};
-use lego::{config::Preset, paper::catalog::Selection};
+use data::{
+    Result,
+    store::{names_in, shipped},
+};
+use lego::{
+    config::Preset,
+    paper::catalog::{self, Selection},
+};
 
 #[derive(Clone, Debug, clap::Args)]
 pub struct FiguresOptions {
@@ -34,18 +40,17 @@ pub struct FiguresReport {
     pub failures: Vec<String>,
 }
 
+/// Each figure's name, with the figure or the reason that it could not be drawn.
+type Drawn = Vec<(String, Result<Figure>)>;
+
 /// The figures that are asked for of runs on text, by `RUN` or `RUN-KIND`; and the names that stand for none of those.
-fn of_runs_on_text(
-    analyses: &Path,
-    options: &FiguresOptions,
-) -> (Vec<(String, Result<Figure>)>, Vec<String>) {
-    let (runs, mut drawn, mut others) = (analyses.join("runs"), Vec::new(), options.names.clone());
-    for run in names_in(&runs).unwrap_or_default().into_iter().filter(|_| options.preset.is_none()) {
+fn of_runs_on_text(analyses: &Path, names: &[String], preset: Option<Preset>) -> (Drawn, Vec<String>) {
+    let (runs, mut drawn, mut others) = (analyses.join("runs"), Vec::new(), names.to_vec());
+    for run in names_in(&runs).unwrap_or_default().into_iter().filter(|_| preset.is_none()) {
         let folder = runs.join(&run);
         for (kind, table) in watch::FIGURES {
             let name = format!("{run}-{kind}");
-            let is_asked =
-                options.names.is_empty() || options.names.contains(&run) || options.names.contains(&name);
+            let is_asked = names.is_empty() || names.contains(&run) || names.contains(&name);
             if is_asked && folder.join(table).exists() && AnalysedRun::is_on_text(&folder) {
                 others.retain(|other| *other != run && *other != name);
                 drawn.push((name, watch::draw(&folder, kind)));
@@ -53,6 +58,86 @@ fn of_runs_on_text(
         }
     }
     (drawn, others)
+}
+
+/// The usual plots of each study that the user wrote, and a warning for each that has no tables.
+fn of_own_studies(analyses: &Path, preset: Option<Preset>, warnings: &mut Vec<String>) -> Drawn {
+    let mut drawn = Vec::new();
+    for name in AnyStudy::known_names(analyses).into_iter().filter(|name| !AnyStudy::is_built_in(name)) {
+        let folder = analyses.join(&name);
+        if !tables_folder(&folder, preset).join(study::RUNS).exists() {
+            warnings
+                .push(format!("{name} has no tables, so it is not drawn; run `lego-interp study {name}`"));
+            continue;
+        }
+        match AnyStudy::open(&folder, analyses, preset).and_then(|study| study.usual_figures()) {
+            Ok(figures) => drawn.extend(figures),
+            Err(error) => drawn.push((name, Err(error))),
+        }
+    }
+    drawn
+}
+
+/// Draws from one folder of analyses. With no names, it draws all that it can, and warns of the rest.
+fn draw(
+    analyses: &Path,
+    names: &[String],
+    preset: Option<Preset>,
+    warnings: &mut Vec<String>,
+) -> Result<Drawn> {
+    let (mut drawn, mut others) = of_runs_on_text(analyses, names, preset);
+    for name in others.extract_if(.., |name| AnyStudy::is_of_text(name.as_ref(), analyses)) {
+        drawn.extend(AnyStudy::open(name.as_ref(), analyses, preset)?.usual_figures()?);
+    }
+    if names.is_empty() {
+        drawn.extend(of_own_studies(analyses, preset, warnings));
+        let lacking = catalog::lacking(analyses, preset);
+        warnings.extend((!lacking.is_empty()).then(|| {
+            format!(
+                "{} lacks the tables for these figures, so they are not drawn: {}. Name a figure to draw it from the \
+                 shipped tables, or to see which study it needs",
+                analyses.display(),
+                lacking.join(", ")
+            )
+        }));
+    }
+    if names.is_empty() || !others.is_empty() {
+        let selection = Selection::of(&others, analyses, preset)?;
+        warnings.extend(selection.outdated_runs());
+        drawn.extend(selection.draw()?);
+    }
+    Ok(drawn)
+}
+
+/// Draws each name from the user's tables or, if the user has none for it, from the shipped ones.
+fn draw_own_or_shipped(
+    analyses: &Path,
+    options: &FiguresOptions,
+    warnings: &mut Vec<String>,
+) -> Result<Drawn> {
+    let (names, preset) = (&options.names, options.preset);
+    if names.is_empty() {
+        let shipped = shipped::analyses(analyses).filter(|_| preset.is_none() && !analyses.exists());
+        warnings.extend(shipped.as_ref().map(|_| shipped::tables_note("all figures")));
+        return draw(shipped.as_deref().unwrap_or(analyses), names, preset, warnings);
+    }
+    let (mut drawn, mut from_shipped) = (Vec::new(), Vec::new());
+    for name in names {
+        let is_own_study = study::find_file(name.as_ref(), analyses).is_some();
+        let mut subfolders = catalog::subfolders(name);
+        subfolders.extend(AnyStudy::is_built_in(name).then(|| name.into()));
+        let shipped =
+            shipped::analyses_for(analyses, &subfolders).filter(|_| preset.is_none() && !is_own_study);
+        from_shipped.extend(shipped.as_ref().map(|_| name.as_str()));
+        drawn.extend(draw(
+            shipped.as_deref().unwrap_or(analyses),
+            std::slice::from_ref(name),
+            preset,
+            warnings,
+        )?);
+    }
+    warnings.extend((!from_shipped.is_empty()).then(|| shipped::tables_note(&from_shipped.join(", "))));
+    Ok(drawn)
 }
 
 /// Every file's name ends with `suffix`. All files are checked before any is written.
@@ -64,26 +149,7 @@ pub fn figures(
 ) -> Result<FiguresReport> {
     manuscript.presentation()?;
     let (mut report, mut planned) = (FiguresReport::default(), Vec::new());
-    let (mut drawn, mut others) = of_runs_on_text(analyses, options);
-    let is_of_text = |name: &String| AnyStudy::is_of_text(name.as_ref(), analyses);
-    for name in others.extract_if(.., |name| is_of_text(name)) {
-        drawn.extend(AnyStudy::open(name.as_ref(), analyses, options.preset)?.usual_figures()?);
-    }
-    let all = names_in(analyses)
-        .unwrap_or_default()
-        .into_iter()
-        .filter(|name| options.names.is_empty() && options.preset.is_none() && !AnyStudy::is_built_in(name));
-    for name in all.filter(|name| analyses.join(name).join(study::RUNS).exists() && is_of_text(name)) {
-        match AnyStudy::open(&analyses.join(&name), analyses, None).and_then(|study| study.usual_figures()) {
-            Ok(figures) => drawn.extend(figures),
-            Err(error) => drawn.push((name, Err(error))),
-        }
-    }
-    if options.names.is_empty() || !others.is_empty() {
-        let selection = Selection::of(&others, analyses, options.preset)?;
-        report.warnings = selection.outdated_runs();
-        drawn.extend(selection.draw()?);
-    }
+    let drawn = draw_own_or_shipped(analyses, options, &mut report.warnings)?;
     for (name, figure) in &drawn {
         let failed = |error| report.failures.push(format!("{name} is not drawn: {error}"));
         let Ok(figure) = figure.as_ref().map_err(failed) else { continue };

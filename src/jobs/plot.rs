@@ -26,7 +26,8 @@ pub type PlotOptions = study::Plot;
 
 /// What a plot is of.
 pub enum PlotInput {
-    Study(AnyStudy),
+    /// With a note if its tables are the shipped ones.
+    Study(AnyStudy, Option<String>),
     Run(AnyRun),
     /// The text of a CSV file, and the path that messages name it by.
     Csv {
@@ -49,7 +50,8 @@ impl PlotInput {
             || places(name).iter().any(|folder| folder.join(RUN_MANIFEST).exists())
             || Run::known_names().iter().any(|run| name == Path::new(run));
         if !is_table && (is_study || !is_run) {
-            return AnyStudy::open(name, analyses, preset).map(Self::Study);
+            return AnyStudy::open_tables(name, analyses, preset)
+                .map(|(study, note)| Self::Study(study, note));
         }
         refuse(&[("preset", preset.is_some())], "is for a study")?;
         Ok(match is_table {
@@ -60,7 +62,7 @@ impl PlotInput {
 
     pub fn name(&self) -> String {
         match self {
-            Self::Study(study) => study.name().to_owned(),
+            Self::Study(study, _) => study.name().to_owned(),
             Self::Run(run) => run.name().to_owned(),
             Self::Csv { path, .. } => path.file_stem().unwrap_or_default().to_string_lossy().into_owned(),
         }
@@ -68,11 +70,15 @@ impl PlotInput {
 }
 
 #[derive(Debug)]
-pub struct PlotReport(pub Plotted);
+pub struct PlotReport {
+    pub plotted: Plotted,
+    /// Says that the tables are the shipped ones. It stays out of the figure's caption.
+    pub origin: Option<String>,
+}
 
 pub fn plot(input: &PlotInput, options: &PlotOptions) -> Result<PlotReport> {
     let plotted = match input {
-        PlotInput::Study(study) => study.plot(options)?,
+        PlotInput::Study(study, _) => study.plot(options)?,
         PlotInput::Csv { path, text } => options.of_csv(path, text)?,
         PlotInput::Run(AnyRun::Text(run)) => {
             let tables = vec![
@@ -95,12 +101,13 @@ pub fn plot(input: &PlotInput, options: &PlotOptions) -> Result<PlotReport> {
             plotted
         }
     };
-    Ok(PlotReport(plotted))
+    let origin = if let PlotInput::Study(_, note) = input { note.clone() } else { None };
+    Ok(PlotReport { plotted, origin })
 }
 
 impl PlotReport {
     pub fn outcome(&self) -> Outcome {
-        let plotted = &self.0;
+        let plotted = &self.plotted;
         let columns = plotted.results[0].labels.keys().map(String::as_str);
         let shown = if plotted.has_repeats() { 3 } else { 1 };
         let cells = |row: &PlotRow| {
@@ -123,6 +130,9 @@ impl PlotReport {
         let more = plotted.results.len().saturating_sub(ROWS);
         lines.extend((more > 0).then(|| format!("{more} more rows are not shown; --json has all.")));
         lines.extend(plotted.warnings.iter().map(|warning| format!("Warning: {warning}")));
-        Outcome { figure: Some(Ok(plotted.figure())), ..Outcome::new(lines.join("\n"), json!(plotted)) }
+        lines.extend(self.origin.clone());
+        let mut json = json!(plotted);
+        json["warnings"] = json!(Vec::from_iter(plotted.warnings.iter().chain(&self.origin)));
+        Outcome { figure: Some(Ok(plotted.figure())), ..Outcome::new(lines.join("\n"), json) }
     }
 }

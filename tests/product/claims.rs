@@ -157,7 +157,7 @@ fn a_follow_up_repeats_its_study_on_fresh_seeds() {
 #[test]
 fn a_study_that_has_not_run_decides_nothing() {
     let scratch = Scratch::new();
-    scratch.fails("claims", 1, &["lego-interp study"]);
+    scratch.fails("claims --analyses mine", 1, &["lego-interp study"]);
     copy(&root().join("analyses/minimal"), &scratch.path("analyses/minimal"));
     let claims = scratch.json("claims")["claims"].take();
     assert_eq!(claims[0]["verdict"], "inconclusive");

@@ -31,6 +31,7 @@ mod readers;
 mod readings;
 mod resume;
 mod shipped;
+mod shipped_files;
 mod signatures;
 mod slurm;
 mod strategies;

@@ -11,7 +11,7 @@ import unittest
 from pathlib import Path
 from typing import Any
 
-from make_wheel import NAME, TAG, TARGET
+from make_wheel import NAME, SHIPPED_RUNS, TAG, TARGET
 from program import flags
 
 WHEEL = TARGET / "wheels" / f"{NAME}-{TAG}.whl"
@@ -53,6 +53,17 @@ class Wheel(unittest.TestCase):
         self.assertEqual(len(self.report("train", "--out", "run", *flags())["accuracy_by_set"]), 3)
         self.assertEqual(self.report("study", "minimal", "--status")["missing"], 48)
         self.assertTrue((self.venv / "share" / "man" / "man1" / "lego-interp.1").exists())
+
+    def test_the_shipped_files_are_those_of_the_wheel(self) -> None:
+        self.assertLess(WHEEL.stat().st_size, 60e6)
+        self.assertEqual({run["run"] for run in self.report("list")["runs"]}, {"run7", *SHIPPED_RUNS})
+        self.assertIn(
+            "clone the repository", self.attempt("lego-interp", "eval", "--ckpt=bert-narrow").stderr
+        )
+        lines = "import lego_interp as li; li.load('run8'); print(len(li.study('replay'))); li.load('bert-narrow')"
+        done = self.attempt("python", "-c", lines)
+        self.assertGreater(int(done.stdout), 1)
+        self.assertRegex(done.stderr, "(?s)ship with lego-interp.*clone the repository")
 
     def test_it_needs_no_symbol_past_manylinux_2_28_and_no_path_of_this_machine(self) -> None:
         report = subprocess.check_output([sys.executable, "-m", "auditwheel", "show", WHEEL], text=True)

@@ -5,13 +5,13 @@ mod json_start;
 pub mod records;
 pub mod rows;
 
-use std::{fs::File, io::Read, path::Path};
+use std::{io::Read, path::Path};
 
-use crate::{Error, Result};
+use crate::{Error, Result, store::shipped::open_input};
 
 /// Refuses a file of more than `limit` bytes, by its size if it has one.
 pub fn read_text(path: &Path, limit: u64) -> Result<String> {
-    let file = File::open(path).map_err(Error::io(path))?;
+    let file = open_input(path)?;
     let size = file.metadata().map_err(Error::io(path))?.len();
     read_limited(path, file, size, limit)
 }

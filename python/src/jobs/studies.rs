@@ -118,20 +118,26 @@ pub fn plot(
 /// A table's name, columns and cells.
 type NamedTable = (String, Vec<String>, Vec<Vec<String>>);
 
-/// A study's tables, and whether they are of other settings than its file now gives.
+/// A study's tables, and warnings about them.
 #[pyfunction]
 pub fn study_tables(
     py: Python<'_>,
     study: PathBuf,
     analyses: PathBuf,
     preset: Option<&str>,
-) -> PyResult<(Vec<NamedTable>, bool)> {
+) -> PyResult<(Vec<NamedTable>, Vec<String>)> {
     Guard::default().run(py, || {
-        let study = AnyStudy::open(&study, &analyses, preset.map(str::parse).transpose()?)?;
+        let (study, origin) = AnyStudy::open_tables(&study, &analyses, preset.map(str::parse).transpose()?)?;
+        let stale = study.has_stale_tables().then(|| {
+            let name = study.name();
+            format!(
+                "The tables of {name} are from other settings than its file now gives; run the study again."
+            )
+        });
         let tables = study.read_tables()?.into_iter();
         Ok((
             tables.map(|(name, table)| (name, table.columns().to_vec(), table.cells().to_vec())).collect(),
-            study.has_stale_tables(),
+            origin.into_iter().chain(stale).collect(),
         ))
     })
 }

@@ -1,6 +1,10 @@
 //! The kinds of study, and what the job needs of each beyond its [`Domain`].
 
-use std::{collections::BTreeSet, path::Path, sync::atomic::AtomicBool};
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+    sync::atomic::AtomicBool,
+};
 
 use figure::Figure;
 use study::{Cache, Domain, Plot, Plotted, Study};
@@ -11,7 +15,7 @@ use train::{
 };
 
 use crate::jobs::Additions;
-use data::{Result, analysis::Table, options::refuse};
+use data::{Result, analysis::Table, options::refuse, store::shipped};
 use lego::{config::Preset, studies::Lego};
 
 /// A study of LEGO runs, or of runs on text.
@@ -40,6 +44,26 @@ impl AnyStudy {
         }
         refuse(&[("preset", preset.is_some())], "is for studies of LEGO")?;
         Study::open(study, analyses, None).map(Self::Text)
+    }
+
+    /// The shipped folder of analyses, if a name is that of a built-in study of which the user has nothing.
+    pub fn shipped_analyses(study: &Path, analyses: &Path, preset: Option<Preset>) -> Option<PathBuf> {
+        let is_ours =
+            study.to_str().is_some_and(Self::is_built_in) && study::find_file(study, analyses).is_none();
+        let shipped = shipped::analyses_for(analyses, &[study]).filter(|_| is_ours && preset.is_none())?;
+        shipped.join(study).join(study::RUNS).exists().then_some(shipped)
+    }
+
+    /// Opens a study to read its tables, which may be the shipped ones. The user must then be shown the note.
+    pub fn open_tables(
+        study: &Path,
+        analyses: &Path,
+        preset: Option<Preset>,
+    ) -> Result<(Self, Option<String>)> {
+        let shipped = Self::shipped_analyses(study, analyses, preset);
+        let opened = Self::open(study, shipped.as_deref().unwrap_or(analyses), preset)?;
+        let note = shipped.map(|_| shipped::tables_note(opened.name()));
+        Ok((opened, note))
     }
 
     /// A file that cannot be read counts as LEGO's, so that opening it gives the error.

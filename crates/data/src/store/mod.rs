@@ -7,6 +7,7 @@ mod opened;
 mod output_kind;
 mod outputs;
 mod places;
+pub mod shipped;
 mod snapshot_name;
 pub mod tables;
 mod tensors;

@@ -10,8 +10,11 @@ pub const RUN_MANIFEST: &str = "run.toml";
 pub const CHECKPOINTS: &str = "checkpoints";
 
 /// The paths at which a model is looked for, in order.
-pub fn places(asked: &Path) -> [PathBuf; 2] {
+pub fn places(asked: &Path) -> Vec<PathBuf> {
     [asked.to_owned(), Path::new(CHECKPOINTS).join(asked)]
+        .into_iter()
+        .chain(super::shipped::run(asked))
+        .collect()
 }
 
 /// The folder's own name, even if it was given as `.`.

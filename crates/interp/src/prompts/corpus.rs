@@ -1,9 +1,9 @@
 //! Texts that are read once, one at a time, so that a file of any size takes little memory.
 
-use std::{fs::File, io::Read, ops::ControlFlow, path::Path};
+use std::{io::Read, ops::ControlFlow, path::Path};
 
 use super::{Columns, LeftOut, TextExample, TextPrompt, TextUse, Texts, fit::Fitter};
-use data::{Error, Result, text_file::records::Boundary};
+use data::{Error, Result, store::shipped::open_input, text_file::records::Boundary};
 use hub::Checkpoint;
 use model::Prompt;
 
@@ -40,7 +40,7 @@ pub(super) fn examples_in<R: Read>(
 impl Corpus {
     /// Checks the file's first row. Call it before a model is opened, so that a wrong file costs no download.
     pub fn open(path: &Path, columns: &Columns) -> Result<Self> {
-        let file = File::open(path).map_err(Error::io(path))?;
+        let file = open_input(path)?;
         let bytes = Some(file.metadata().map_err(Error::io(path))?.len()).filter(|&bytes| bytes > 0);
         let mut examples = examples_in(path, file, columns, Boundary::Passage)?;
         let first = examples

@@ -1,11 +1,12 @@
 //! Texts, examples or conversations in memory: typed, given as rows, or read from a file.
 
-use std::{fs::File, io::Read, ops::ControlFlow, path::Path};
+use std::{io::Read, ops::ControlFlow, path::Path};
 
 use super::{Columns, LeftOut, TextExample, TextPrompt, TextUse, corpus::examples_in, fit::Fitter};
 use data::{
     Error, Result,
     error::{require, usage},
+    store::shipped::open_input,
     text_file::{records::Boundary, rows::Problem, too_large},
 };
 use hub::{Checkpoint, MAX_TEXTS};
@@ -54,7 +55,7 @@ impl Texts {
 
     /// Reads a whole file of rows, or of plain lines.
     pub fn read(path: &Path, columns: &Columns) -> Result<Self> {
-        let file = File::open(path).map_err(Error::io(path))?;
+        let file = open_input(path)?;
         if file.metadata().map_err(Error::io(path))?.len() > MAX_BYTES {
             return Err(too_large(path, MAX_BYTES));
         }

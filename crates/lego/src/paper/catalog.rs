@@ -39,6 +39,23 @@ pub fn names(analyses: &Path, preset: Option<Preset>) -> Vec<String> {
     of_runs.chain(ready.map(|figure| figure.name.to_owned())).collect()
 }
 
+/// The subfolders of a folder of analyses that the name of a figure or of a run may read.
+pub fn subfolders(name: &str) -> Vec<PathBuf> {
+    let named = figures::FIGURES.iter().filter(|figure| figure.name.eq_ignore_ascii_case(name));
+    let runs = [name].into_iter().chain(run_of(name)).map(|run| Path::new("runs").join(run));
+    runs.chain(named.flat_map(|figure| figure.studies).map(PathBuf::from)).collect()
+}
+
+/// The figures of our own studies that a folder of analyses cannot give.
+pub fn lacking(analyses: &Path, preset: Option<Preset>) -> Vec<&'static str> {
+    let known = names(analyses, preset);
+    figures::FIGURES
+        .iter()
+        .map(|figure| figure.name)
+        .filter(|name| !known.iter().any(|own| own == name))
+        .collect()
+}
+
 /// Draws one figure by name.
 pub fn draw(name: &str, analyses: &Path, preset: Option<Preset>) -> Result<Figure> {
     if let Some(figure) = figures::FIGURES.iter().find(|figure| figure.name.eq_ignore_ascii_case(name)) {
@@ -72,18 +89,11 @@ pub struct Selection<'a> {
 }
 
 impl<'a> Selection<'a> {
-    /// An empty list of names selects every figure whose tables exist.
+    /// An empty list of names selects every figure of [`names`].
     pub fn of(asked: &[String], analyses: &'a Path, preset: Option<Preset>) -> Result<Self> {
         let known = names(analyses, preset);
         if asked.is_empty() {
-            let own = Study::known_names(analyses).into_iter().filter(|name| !Study::is_built_in(name));
-            let studies = own.filter_map(|name| Study::named(&name, analyses, preset).ok());
-            return Ok(Self {
-                analyses,
-                preset,
-                figures: known,
-                studies: studies.filter(Study::has_tables).collect(),
-            });
+            return Ok(Self { analyses, preset, figures: known, studies: Vec::new() });
         }
         let mut selection = Self { analyses, preset, figures: Vec::new(), studies: Vec::new() };
         asked.iter().try_for_each(|name| selection.add(name, &known))?;

@@ -13,8 +13,8 @@ use data::{
     analysis::{AccuracyLog, Table},
     error::usage,
     store::{
-        CHECKPOINTS, IMPORT_MANIFEST, OpenFile, RUN_MANIFEST, folder_name, names_in, places, split_snapshot,
-        tables, typed_table,
+        CHECKPOINTS, IMPORT_MANIFEST, OpenFile, RUN_MANIFEST, folder_name, names_in, places, shipped,
+        split_snapshot, tables, typed_table,
     },
 };
 use model::Weights;
@@ -29,7 +29,7 @@ pub struct Run<C> {
 }
 
 impl<C: RunConfig> Run<C> {
-    /// Opens a run by its path, by its name under `checkpoints/`, or by a built-in name, in that order.
+    /// Opens a run by its path, by its name under `checkpoints/`, or by the name of a shipped run, in that order.
     pub fn open(run: impl AsRef<Path>) -> Result<Self> {
         let asked = run.as_ref();
         let asked = if asked.ends_with(RUN_MANIFEST) { asked.parent().unwrap_or(asked) } else { asked };
@@ -57,6 +57,10 @@ impl<C: RunConfig> Run<C> {
                     run.display()
                 ))
             }),
+            None if shipped::RUNS.iter().any(|run| asked == Path::new(run)) => Err(usage!(
+                "this installation lacks our run `{}`; clone the repository, and give the run's folder under checkpoints/",
+                asked.display()
+            )),
             None => Err(usage!(
                 "there is no run `{}`{}; give a folder that holds a {RUN_MANIFEST}, or one of: {}",
                 asked.display(),
@@ -66,14 +70,16 @@ impl<C: RunConfig> Run<C> {
         }
     }
 
-    /// The names under `checkpoints/`, and the built-in one.
+    /// The names under `checkpoints/`, and the built-in one; then the other shipped runs.
     pub fn known_names() -> Vec<String> {
         let mut names = names_in(Path::new(CHECKPOINTS)).unwrap_or_default();
         names.retain(|name| Path::new(CHECKPOINTS).join(name).join(RUN_MANIFEST).exists());
         names.extend(C::built_in_run().map(|run| run.name.to_owned()));
         names.sort();
         names.dedup();
-        names
+        let is_further = |run: &String| !names.contains(run) && shipped::run(run.as_ref()).is_some();
+        let further = Vec::from_iter(shipped::RUNS.map(String::from).into_iter().filter(is_further));
+        [names, further].concat()
     }
 
     fn read(name: &str, source: Source) -> Result<Self> {

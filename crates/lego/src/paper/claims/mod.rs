@@ -58,19 +58,24 @@ pub struct Verdicts {
     pub causal_claims: Vec<Claim>,
 }
 
-/// Judges the claims and their causal forms. It fails if none of their studies has run.
-pub fn judge_all(analyses: &Path, preset: Option<Preset>) -> Result<Verdicts> {
+/// Judges the claims and their causal forms. `None` if none of their studies has run.
+pub fn judge_if_run(analyses: &Path, preset: Option<Preset>) -> Result<Option<Verdicts>> {
     let claims = judge_claims(analyses, preset)?;
     let causal_claims =
         judge(&by_intervention::CRITERIA, by_intervention::FIRST_ID, &Studies::new(analyses, preset))?;
     let mut tests = claims.iter().chain(&causal_claims).flat_map(|claim| &claim.evidence);
-    if tests.all(|test| test.ours.is_none() && test.missing == 0) {
-        return Err(Error::Failed(format!(
+    let has_run = tests.any(|test| test.ours.is_some() || test.missing > 0);
+    Ok(has_run.then_some(Verdicts { claims, causal_claims }))
+}
+
+/// [`judge_if_run`], which fails if none of the studies has run.
+pub fn judge_all(analyses: &Path, preset: Option<Preset>) -> Result<Verdicts> {
+    judge_if_run(analyses, preset)?.ok_or_else(|| {
+        Error::Failed(format!(
             "{} holds no tables of the paper's studies; run them with `lego-interp study NAME`, or give --analyses",
             analyses.display()
-        )));
-    }
-    Ok(Verdicts { claims, causal_claims })
+        ))
+    })
 }
 
 fn judge(criteria: &[Criterion], first_id: usize, studies: &Studies<'_>) -> Result<Vec<Claim>> {
