@@ -244,6 +244,8 @@ def circuit(
     steps: int | None = None,
     by: str | None = None,
     neurons: int | None = None,
+    dictionary: Paths | None = None,
+    features: int | None = None,
     test_nodes: int | None = None,
     objective: Objective | None = None,
     fwd_hooks: Hooks = (),
@@ -275,6 +277,10 @@ def circuit(
         steps: The number of integrated-gradient steps for `eap-ig`. Without `method`, it selects `eap-ig`.
         by: Split each node by `span` or by `clause`.
         neurons: Give this many neurons their own nodes. The neurons with the largest attribution are chosen.
+        dictionary: Sparse autoencoders or transcoders whose features are the nodes at their sites. Each also
+            has a node for its other features, and one for its remainder.
+        features: Give this many features their own nodes. The default is 32 for each dictionary, and at most
+            256.
         test_nodes: The maximum number of nodes to test by leaving each out of the circuit. The default is
             100.
         split_seed: The seed for splitting the pairs into the two halves.

@@ -139,7 +139,10 @@ class Model(Weights, ABC):
         try:
             logits, cache = run_in_batches(ready, Visitor(self._find, hooks, cached), size, bool(return_type))
         except (Error, torch.OutOfMemoryError) as error:
-            if not any(words in str(error) for words in ("can't allocate memory", "out of memory", "of memory, and only")):
+            if not any(
+                words in str(error)
+                for words in ("can't allocate memory", "out of memory", "of memory, and only")
+            ):
                 raise
             raise UsageError(f"{error}. {LESS_MEMORY}") from None
         return torch.empty(len(ready.lengths), max(ready.lengths), 0) if logits is None else logits, cache

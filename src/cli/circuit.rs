@@ -19,10 +19,10 @@ use interp::circuit::Circuit;
 
 const PANELS: usize = 4;
 #[rustfmt::skip]
-const NEED_A_MODEL: [&str; 27] = [
+const NEED_A_MODEL: [&str; 29] = [
     "ckpt", "after", "step", "on", "length", "layers", "change", "at", "target", "pairs", "objective", "inputs", "edges",
     "faithfulness", "method", "steps", "by", "split_seed", "save", "dot", "test", "out", "draw", "seed", "neurons",
-    "test_nodes", "group",
+    "test_nodes", "group", "dictionary", "features",
 ];
 
 /// Find the circuit behind a behaviour, and test it on held-out pairs

@@ -1,6 +1,6 @@
 //! The figure of a circuit: its wiring, how faithful it is at each size, and which nodes it needs most.
 
-use super::wiring::Wiring;
+use super::{short_unit, wiring::Wiring};
 use data::{Result, analysis::PromptEstimate, error::require};
 use figure::{
     Figure,
@@ -32,7 +32,7 @@ fn by_node(nodes: &[NodeRow]) -> Bars {
     for row in nodes.iter().take(SHOWN_NODES) {
         let span = row.span.as_ref().map(|span| format!(" at {span}")).unwrap_or_default();
         bars.add_estimate(
-            row.node.clone() + &span,
+            short_unit(&row.node) + &span,
             row.lost_in_kl,
             if row.lost.mean < 0.0 { VERMILION } else { BLUE },
         );

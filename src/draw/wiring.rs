@@ -15,7 +15,7 @@ use figure::{
 };
 use interp::circuit::{
     Behaviour, Circuit,
-    graph::{Graph, Link, Node, Port},
+    graph::{Graph, Link, Node, Port, Step},
     select::select,
 };
 
@@ -32,7 +32,8 @@ pub(crate) struct Wiring {
     /// The weakest first, so that the strongest lie on top.
     edges: Vec<(Link, f64)>,
     behaviours: Vec<Behaviour>,
-    stages: Vec<usize>,
+    /// The steps that have a row.
+    steps: Vec<Step>,
     /// The spans that have a column, and the slots in each.
     columns: Vec<usize>,
     slots: usize,
@@ -54,10 +55,10 @@ impl Wiring {
         edges.sort_by(|a, b| a.1.abs().total_cmp(&b.1.abs()));
 
         let nodes = BTreeSet::from_iter(drawn.iter().flat_map(|link| [link.from, link.to]));
-        let distinct = |key: fn(&Node) -> usize| Vec::from_iter(BTreeSet::from_iter(nodes.iter().map(key)));
-        let (stages, columns) = (distinct(|node| node.stage), distinct(|node| node.span));
+        let steps = Vec::from_iter(BTreeSet::from_iter(nodes.iter().map(|node| node.step())));
+        let columns = Vec::from_iter(BTreeSet::from_iter(nodes.iter().map(|node| node.span)));
         let cell = |node: Node| {
-            nodes.iter().filter(move |other| (other.stage, other.span) == (node.stage, node.span))
+            nodes.iter().filter(move |other| (other.step(), other.span) == (node.step(), node.span))
         };
         let fullest = nodes.iter().map(|&node| cell(node).count()).max().unwrap_or(1);
         let slots = if graph.spans.is_empty() { fullest.max(LEAST_SLOTS) } else { fullest };
@@ -67,7 +68,7 @@ impl Wiring {
         };
         let places = nodes.iter().map(spread).collect();
         let mut wiring =
-            Self { graph, edges, behaviours: behaviours.to_vec(), stages, columns, slots, places };
+            Self { graph, edges, behaviours: behaviours.to_vec(), steps, columns, slots, places };
         wiring.untangle();
         Ok(wiring)
     }
@@ -78,12 +79,15 @@ impl Wiring {
 
     pub fn height(&self) -> f64 {
         let lines = self.places.keys().map(|&node| self.label(node).len()).max().unwrap_or(0).max(1);
-        let (rows, least) = (self.stages.len() as f64, 24.2 + LINE_HEIGHT * lines as f64);
+        let (rows, least) = (self.steps.len() as f64, 24.2 + LINE_HEIGHT * lines as f64);
         (rows * 60.0).min(300.0).max(rows * least) + 36.0
     }
 
-    /// The lines under a node's name, which say what it does.
+    /// The lines under a node's name, which say what it does or which dictionary it belongs to.
     fn label(&self, node: Node) -> Vec<&str> {
+        if let Some(dictionary) = self.graph.dictionary_at(node.step()) {
+            return Vec::from_iter(dictionary.name.rsplit('/').next());
+        }
         let name = self.graph.name(node);
         let Some(Behaviour { behaviour: text, .. }) = self.behaviours.iter().find(|head| head.name == name)
         else {
@@ -98,9 +102,8 @@ impl Wiring {
 
     /// A node's centre, in slots and rows.
     fn centre(&self, node: Node) -> Point {
-        let index = |all: &[usize], own| all.partition_point(|&other| other < own);
-        let slot = index(&self.columns, node.span) * self.slots + self.places[&node];
-        (slot as f64 + 0.5, index(&self.stages, node.stage) as f64)
+        let slot = self.columns.partition_point(|&span| span < node.span) * self.slots + self.places[&node];
+        (slot as f64 + 0.5, self.steps.partition_point(|&step| step < node.step()) as f64)
     }
 
     /// The point at a share of an edge's length.
@@ -138,7 +141,7 @@ impl Wiring {
             let before = self.places.clone();
             let holder = nodes
                 .iter()
-                .find(|other| (other.stage, other.span, before[other]) == (node.stage, node.span, slot));
+                .find(|other| (other.step(), other.span, before[other]) == (node.step(), node.span, slot));
             self.places.extend(holder.map(|&other| (other, before[&node])).into_iter().chain([(node, slot)]));
             match self.clutter() {
                 clutter if clutter < least - 1e-9 => least = clutter,
@@ -187,8 +190,7 @@ impl Panel for Wiring {
 
     fn draw(&self, canvas: &Canvas<'_>, frame: Frame) -> Result<()> {
         let plot = frame.inset([0.0, 12.0, 0.0, if self.graph.spans.is_empty() { 12.0 } else { 28.0 }]);
-        let (across, down) =
-            ((self.columns.len() * self.slots) as f64, (self.stages.len() - 1).max(1) as f64);
+        let (across, down) = ((self.columns.len() * self.slots) as f64, (self.steps.len() - 1).max(1) as f64);
         let place = |(x, y): Point| plot.at(x / across, 1.0 - y / down);
         let slot = plot.width / across;
         for (index, name) in self.columns.iter().filter_map(|&span| self.graph.spans.get(span)).enumerate() {
@@ -223,12 +225,12 @@ impl Panel for Wiring {
         }
         for &node in self.places.keys() {
             let (name, (x, y)) = (self.graph.name(node), place(self.centre(node)));
-            let label = self.label(node);
+            let (name, label) = (name.rsplit(':').next().unwrap_or_default(), self.label(node));
             let height = 13.0 + LINE_HEIGHT * label.len() as f64;
             let area = Frame { left: x - width / 2.0, top: y - height / 2.0, width, height };
-            canvas.fill(area, if self.graph.is_attention(node.stage) { WHITE } else { FAINT })?;
+            canvas.fill(area, if self.graph.is_head(node) { WHITE } else { FAINT })?;
             canvas.outline(area, GREY, 0.7)?;
-            canvas.text(&name, (x, area.top + 6.8), Type::new(SMALL).fitting(&name, width - 3.0))?;
+            canvas.text(name, (x, area.top + 6.8), Type::new(SMALL).fitting(name, width - 3.0))?;
             for (line, index) in label.into_iter().zip(0..) {
                 let top = area.top + 15.4 + LINE_HEIGHT * f64::from(index);
                 canvas.text(line, (x, top), Type::new(7.2).fitting(line, width - 3.0))?;

@@ -233,6 +233,14 @@ fn a_circuit_of_format_2_opens_with_its_neurons() {
 }
 
 #[test]
+fn a_circuit_of_format_3_opens_with_its_features() {
+    let circuit = Circuit::read(root().join("tests/frozen/circuit-3.json")).unwrap();
+    assert_eq!(circuit.features().len(), 3);
+    let into_feature = circuit.edges.iter().find(|edge| circuit.features().contains(&edge.to)).unwrap();
+    assert_eq!(into_feature.layer(), Some(circuit.dictionaries[0].layer));
+}
+
+#[test]
 fn bad_requests_and_files_are_refused_with_their_cause() {
     let scratch = Scratch::new();
     let requests = [

@@ -57,9 +57,14 @@ impl Norm {
             let (gain, bias) = (self.gain()?, self.bias.as_deref());
             return Ok(x.f_layer_norm([self.width()], Some(&gain), bias, self.epsilon, false)?);
         }
+        self.affine(&self.normalized(x, backward)?)
+    }
+
+    /// The norm's output before its gain and bias.
+    pub fn normalized(&self, x: &Tensor, backward: Backward) -> Result<Tensor> {
         let centred = self.centred(x)?;
         let scale = self.variance(&centred)?.f_rsqrt()?;
-        self.affine(&centred.f_mul(&if detach_norm_scale { scale.f_detach()? } else { scale })?)
+        Ok(centred.f_mul(&if backward == Backward::Relevance { scale.f_detach()? } else { scale })?)
     }
 
     /// `x` after a norm, or as it is if there is none.

@@ -1,6 +1,6 @@
 //! Finding a circuit on half of the pairs, and testing it on the other half.
 
-use std::path::PathBuf;
+use std::{path::PathBuf, sync::Arc};
 
 use serde::Deserialize;
 
@@ -16,12 +16,15 @@ use interp::{
     causal::{CustomObjective, Experiment, Objective},
     circuit::{Circuit, Extent, Ranking, Search, Size, behaviours},
     prompts::{PairSet, tokenize_pairs},
+    units::Bases,
 };
-use model::Model;
+use model::{Basis, Model};
 
 const TEXT_PAIRS: usize = 200;
 const CHAIN_PAIRS: usize = 512;
 const FAITHFULNESS: f64 = 0.9;
+const FEATURES_OF_EACH: usize = 32;
+const MOST_FEATURES: usize = 256;
 const TESTED_NODES: usize = 100;
 const PRINTED_EDGES: usize = 20;
 const DRAWN_EDGES: usize = 60;
@@ -54,6 +57,14 @@ pub struct CircuitOptions {
     /// remaining neurons
     #[arg(long, value_name = "N")]
     pub neurons: Option<usize>,
+    /// Make the features of these sparse autoencoders or transcoders the nodes at their sites. Each dictionary also
+    /// has a node for its other features, and one for its remainder [default with --test: the saved circuit's]
+    #[arg(long, value_name = "DIR", num_args = 1..)]
+    pub dictionary: Vec<PathBuf>,
+    /// Give the N features with the largest attribution their own nodes [default: 32 for each dictionary, and at
+    /// most 256]
+    #[arg(long, value_name = "N")]
+    pub features: Option<usize>,
     /// Test whether each node is needed by leaving it out, for up to N nodes, strongest first [default: 100]
     #[arg(long, value_name = "N")]
     pub test_nodes: Option<usize>,
@@ -107,16 +118,18 @@ pub fn circuit(
     let inputs = model.input_kind(pairs.is_some());
     options.check(inputs, saved.as_ref())?;
     let pairs = PairsInput::or_own(pairs, model, options.chains.on.as_deref());
-    let (chosen_objective, search) = (options.objective(saved.as_ref()), options.search());
+    let (chosen_objective, mut fits) = (options.objective(saved.as_ref()), Vec::new());
+    let paths = options.dictionaries(saved.as_ref());
     let objective = |pairs: &PairSet| chosen_objective.unwrap_or(Objective::usual(pairs));
-    let find_and_test = |model: &Model, pairs: &PairSet| -> Result<_> {
+    let find_and_test = |model: &Model, pairs: &PairSet, dictionaries: Vec<Arc<dyn Basis>>| -> Result<_> {
         let experiment = Experiment {
             custom: options.custom_objective.as_ref(),
             ..Experiment::new(model, pairs, objective(pairs))
         };
         let circuit = match saved {
-            Some(circuit) => circuit,
+            Some(mut circuit) => circuit.attach(model, dictionaries).map(|()| circuit)?,
             None => {
+                let search = Search { dictionaries, ..options.search() };
                 experiment.with_progress(&|share| progress.report(share, "choosing")).find_circuit(&search)?
             }
         };
@@ -136,8 +149,11 @@ pub fn circuit(
             let groups = options.group.as_deref().map(|column| texts.column(column)).transpose()?;
             let mut pairs = tokenize_pairs(checkpoint, &texts)?;
             groups.iter().for_each(|groups| pairs.set_groups(groups));
-            let (circuit, mut test) = find_and_test(checkpoint.model(), &pairs)?;
-            test.warnings.splice(0..0, checkpoint.warnings().iter().cloned());
+            let prompts = pairs.clean_prompts();
+            let mut bases = Bases::new(checkpoint, &prompts);
+            let (circuit, mut test) = find_and_test(checkpoint.model(), &pairs, bases.open_all(&paths)?)?;
+            test.warnings.splice(0..0, checkpoint.warnings().iter().cloned().chain(bases.warnings));
+            fits = bases.fits;
             let behaviours =
                 behaviours(&Experiment::new(checkpoint.model(), &pairs, Objective::usual(&pairs)), &circuit)?;
             ((circuit, test), TestedOn::texts(checkpoint, &pairs), pairs, behaviours)
@@ -146,7 +162,7 @@ pub fn circuit(
             let subject = model.subject(&options.chains)?;
             let chains = options.changes.pairs(&subject, options.inputs.unwrap_or(CHAIN_PAIRS))?;
             let pairs = chains.prompts(&subject)?;
-            let found = find_and_test(subject.encoder().model(), &pairs)?;
+            let found = find_and_test(subject.encoder().model(), &pairs, Vec::new())?;
             (found, TestedOn::Chains(subject.about(), chains.change), pairs, subject.behaviours()?)
         }
     };
@@ -158,6 +174,7 @@ pub fn circuit(
         left_out: pairs.left_out,
         is_grouped: options.group.is_some(),
         behaviours,
+        fits,
         circuit,
         test,
         printed_edges: options.printed_edges(),
@@ -172,7 +189,12 @@ impl CircuitOptions {
             self.chains.check(inputs)?;
             self.changes.refuse()?;
         } else {
-            refuse(&[("seed", self.seed.is_some()), ("group", self.group.is_some())], FOR_PAIRS)?;
+            let given = [
+                ("seed", self.seed.is_some()),
+                ("group", self.group.is_some()),
+                ("dictionary", !self.dictionary.is_empty()),
+            ];
+            refuse(&given, FOR_PAIRS)?;
         }
         if saved.is_some() {
             let of_search = [
@@ -182,6 +204,7 @@ impl CircuitOptions {
                 ("steps", self.steps.is_some()),
                 ("by", self.by.is_some()),
                 ("neurons", self.neurons.is_some()),
+                ("features", self.features.is_some()),
                 ("split-seed", self.split_seed.is_some()),
                 ("save", self.save.is_some()),
             ];
@@ -190,6 +213,12 @@ impl CircuitOptions {
                 &format!("is for finding a circuit, and cannot be used with {}", option("test")),
             )?;
         }
+        require!(
+            self.features.is_none() || !self.dictionary.is_empty(),
+            "{} means nothing without {}",
+            option("features"),
+            option("dictionary")
+        );
         require!(
             self.edges.is_none() || self.faithfulness.is_none(),
             "{} cannot be used with {}; give one of them",
@@ -217,6 +246,16 @@ impl CircuitOptions {
         custom.or(self.objective).or(of_saved)
     }
 
+    /// The dictionaries that were given, or else those of a saved circuit.
+    fn dictionaries(&self, saved: Option<&Circuit>) -> Vec<PathBuf> {
+        match saved.filter(|_| self.dictionary.is_empty()) {
+            Some(circuit) => {
+                circuit.dictionaries.iter().map(|dictionary| dictionary.name.clone().into()).collect()
+            }
+            None => self.dictionary.clone(),
+        }
+    }
+
     fn search(&self) -> Search {
         let (size, ranking) = match self.edges {
             Some(edges) => (Size::Edges(edges), Ranking::Relp),
@@ -228,6 +267,7 @@ impl CircuitOptions {
             steps: self.steps.unwrap_or(usual.steps),
             by_span: self.by.is_some(),
             neurons: self.neurons.unwrap_or(usual.neurons),
+            features: self.features.unwrap_or(MOST_FEATURES.min(FEATURES_OF_EACH * self.dictionary.len())),
             seed: self.split_seed.unwrap_or(usual.seed),
             ..usual
         }

@@ -15,6 +15,7 @@ use hub::Checkpoint;
 use interp::{
     causal::Objective,
     circuit::{Behaviour, Circuit, CircuitTest, Control, ControlName, Edge, NodeRow},
+    dictionary::FitReport,
     prompts::{LeftOut, PairSet},
 };
 use lego::{inspect::About, task::Change};
@@ -29,6 +30,8 @@ pub struct CircuitReport {
     pub objective: Objective,
     /// What the circuit's heads do.
     pub behaviours: Vec<Behaviour>,
+    /// How well each dictionary fits the model on the pairs.
+    pub fits: Vec<FitReport>,
     pub circuit: Circuit,
     pub test: CircuitTest,
     pub printed_edges: usize,
@@ -180,16 +183,35 @@ impl CircuitReport {
         format!(
             "Every edge outside a circuit carries its corrupted value. Faithfulness is 0 at the corrupted run's {} and 1 at the \
              clean run's; KL is from the clean run. The trunk is the {} edges that touch no head{}. Random circuits keep it, \
-             {}; a cut spares it. Intervals are 95% bootstrap intervals over {}.",
+             {}; a cut spares it. Intervals are 95% bootstrap intervals over {}.{}",
             in_words(self.objective),
             self.test.trunk_edges,
-            if self.circuit.neurons.is_empty() { "" } else { " or neuron" },
+            match (&self.circuit.neurons[..], &self.circuit.dictionaries[..]) {
+                ([], []) => "",
+                (_, []) => " or neuron",
+                _ => " or feature",
+            },
             if self.circuit.heads == 1 {
                 "with other edges at random"
             } else {
                 "and the wiring, with other heads of the same layers"
             },
-            self.resampled()
+            self.resampled(),
+            self.dictionaries()
+        )
+    }
+
+    /// What the nodes of any dictionaries stand for, and how well those dictionaries fit.
+    fn dictionaries(&self) -> String {
+        if self.circuit.dictionaries.is_empty() {
+            return String::new();
+        }
+        let features = self.circuit.features().len();
+        format!(
+            " {features} features are nodes of their own, and random circuits take other features that differ within the \
+             pairs. A dictionary's node `others` is the rest of its features, and `remainder` is what its features leave \
+             unexplained.{}",
+            String::from_iter(self.fits.iter().map(|fit| format!(" {}", fit.sentence())))
         )
     }
 
@@ -212,6 +234,10 @@ impl CircuitReport {
                 "possible_edges": circuit.possible_edges, "neurons": circuit.neurons, "choosing_pairs": circuit.chosen_on.len(),
             }),
             json!(test),
+            match &circuit.dictionaries[..] {
+                [] => json!({}),
+                _ => json!({ "dictionaries": self.fits, "features": circuit.features() }),
+            },
             json!({
                 "faithfulness": test.faithfulness.mean, "low": test.faithfulness.low, "high": test.faithfulness.high,
                 "intervals": format!("95% bootstrap over {}", self.resampled()), "left_out": self.left_out,

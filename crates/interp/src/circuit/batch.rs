@@ -8,6 +8,7 @@ use ndarray::Array3;
 use tch::{Device, Tensor};
 
 use super::{
+    features::Sides,
     graph::{Graph, Port},
     hooks::Hooks,
     stream::Stream,
@@ -42,6 +43,8 @@ pub(super) struct Batch<'a> {
     pub heads: Vec<CorruptedHeads>,
     /// Each layer's neurons in the corrupted run, `[1, B, N, neuron]`; empty unless some neurons are nodes.
     pub neurons: Vec<Tensor>,
+    /// Each dictionary's sites, in the clean run and in the corrupted one.
+    pub dictionaries: Vec<[Sides; 2]>,
     /// `[P, B, N, 1]`: 1 at the tokens of each span.
     pub spans: Tensor,
     attention_mask: AttentionMask,
@@ -66,13 +69,16 @@ pub(super) fn needed_sites(model: &Model, graph: &Graph) -> Vec<Site> {
     let parts =
         PROJECTED.into_iter().chain([Part::HeadOutputs, Part::AttentionOutput, Part::FeedForwardOutput]);
     let sites = parts.flat_map(|part| Site::in_every_layer(part, model.layers()));
+    let bases = graph.dictionaries.iter().filter_map(|dictionary| dictionary.basis().ok());
+    let sites = sites.chain(bases.flat_map(|basis| [basis.reads(), basis.writes()]));
     sites.chain(neuron_sites(model, graph)).chain([Site::Embedding]).collect()
 }
 
 /// How many tokens a batch may have, so that its activations take a few hundred megabytes.
 pub(super) fn batch_tokens(model: &Model, graph: &Graph) -> usize {
-    // A neuron's node takes about a fortieth of a layer's memory.
-    let layers = model.layers() + graph.neurons.len() / 40;
+    // A neuron's node takes about a fortieth of a layer's memory, and a feature's twice that.
+    let features: usize = graph.dictionaries.iter().map(|dictionary| dictionary.features.len()).sum();
+    let layers = model.layers() + (graph.neurons.len() + 2 * features) / 40;
     let on_cpu = (6_000_000 / (model.width() * layers)).clamp(64, 2048);
     if model.device() == Device::Cpu { on_cpu } else { 8 * on_cpu }
 }
@@ -138,13 +144,19 @@ impl<'a> Batch<'a> {
             }
         }
         let later = |tensor: &Tensor| Ok(tensor.f_slice(2, first, None, 1)?);
+        let of_clean = |site| crop(&clean.activations.get(site)?, site, first);
+        let sides = |dictionary: &super::DictionaryNodes| {
+            let (reads, writes) = (dictionary.basis()?.reads(), dictionary.basis()?.writes());
+            Ok([[of_clean(reads)?, of_clean(writes)?], [recorded(reads)?, recorded(writes)?]])
+        };
         let answers = Vec::from_iter(chunk.pairs.iter().map(|pair| &pair.answers));
         Ok(Self {
             model,
             graph,
             hooks,
             first,
-            embedded: crop(&clean.activations.get(Site::Embedding)?, Site::Embedding, first)?,
+            embedded: of_clean(Site::Embedding)?,
+            dictionaries: graph.dictionaries.iter().map(sides).collect::<Result<_>>()?,
             corrupted: stream,
             heads,
             neurons: neuron_sites(model, graph).map(recorded).collect::<Result<_>>()?,

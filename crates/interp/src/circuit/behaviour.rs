@@ -5,7 +5,7 @@ use serde::Serialize;
 use super::{Circuit, graph::Node, necessity::nodes};
 use crate::{causal::Experiment, inspect::roles};
 use data::Result;
-use model::{HeadName, Unit};
+use model::HeadName;
 
 /// A head is named after a pattern only if at least this share of its attention follows the pattern.
 const MIN_SCORE: f64 = 0.3;
@@ -32,8 +32,9 @@ impl Behaviour {
 
 /// The circuit's heads that have a clear [role](roles) on the experiment's pairs.
 pub fn behaviours(experiment: &Experiment<'_>, circuit: &Circuit) -> Result<Vec<Behaviour>> {
-    let mut units = Vec::from_iter(nodes(&circuit.links()?).into_iter().map(|node| node.unit()));
-    units.retain(|unit| matches!(unit, Unit::Head { .. }));
+    let graph = circuit.graph();
+    let heads = nodes(&circuit.links()?).into_iter().filter(|&node| graph.is_head(node));
+    let mut units = Vec::from_iter(heads.map(Node::unit));
     units.sort_by_cached_key(|&unit| Node::of(unit));
     units.dedup();
     let named = units.iter().zip(roles(experiment, &units)?).filter_map(|(unit, role)| {

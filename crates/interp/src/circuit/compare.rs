@@ -35,7 +35,7 @@ impl Circuit {
         let sets = links.each_ref().map(|links| HashSet::<Link>::from_iter(links.iter().copied()));
         let inner = |links: &Vec<Link>| {
             let ends = links.iter().flat_map(|link| [link.from, link.to]);
-            HashSet::from_iter(ends.filter(|node| (1..=2 * self.layers).contains(&node.stage)))
+            HashSet::from_iter(ends.filter(|node| !node.is_embedding() && node.stage <= 2 * self.layers))
         };
         let edges = |side: usize, is_shared: bool| {
             let own = [self, other][side].edges.iter().zip(&links[side]);

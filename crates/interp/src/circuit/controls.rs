@@ -10,7 +10,8 @@ use rand::seq::SliceRandom;
 use serde::Serialize;
 
 use super::{
-    graph::{Graph, Link, Node},
+    dictionary::FIRST_FEATURE,
+    graph::{Graph, Link, Node, Step},
     select::select,
 };
 use data::{
@@ -67,22 +68,39 @@ pub(super) fn is_clearly_above(value: PromptEstimate, least: f64) -> bool {
     value.mean >= least && value.low.is_some_and(|low| low > 0.0)
 }
 
-/// For each head and neuron of a circuit, another of its layer. Those outside the circuit are drawn first.
-fn substitutes(graph: &Graph, links: &[Link], neurons: usize, draw: u64) -> HashMap<Node, usize> {
-    let (mut used, mut substitutes) = (BTreeMap::<usize, BTreeSet<usize>>::new(), HashMap::new());
-    for node in links.iter().flat_map(|link| [link.from, link.to]) {
-        if graph.is_attention(node.stage) || node.is_neuron() {
-            used.entry(node.stage).or_default().insert(node.head);
-        }
+/// The parts that a random circuit may take in place of a circuit's own.
+pub(super) struct Peers {
+    /// The neurons in each block.
+    pub neurons: usize,
+    /// Some features of each of the graph's dictionaries.
+    pub features: Vec<BTreeSet<usize>>,
+}
+
+/// For each head, neuron and feature of a circuit, another of its step. Those outside the circuit are drawn first.
+fn substitutes(graph: &Graph, links: &[Link], peers: &Peers, draw: u64) -> HashMap<Node, usize> {
+    let (mut used, mut substitutes) = (BTreeMap::<Step, BTreeSet<usize>>::new(), HashMap::new());
+    for node in links.iter().flat_map(|link| [link.from, link.to]).filter(|&node| graph.has_peers(node)) {
+        used.entry(node.step()).or_default().insert(node.head);
     }
-    for (stage, used) in used {
-        let mut order =
-            Vec::from_iter(if graph.is_attention(stage) { 0..graph.heads } else { 1..neurons + 1 });
-        order.shuffle(&mut stream(0, Purpose::RandomCircuit, [draw, stage as u64]));
+    for ((stage, tier), used) in used {
+        let mut order = match graph.dictionary_index((stage, tier)) {
+            Some(index) => {
+                let changing = peers.features[index].iter().map(|feature| FIRST_FEATURE + feature);
+                Vec::from_iter(&BTreeSet::from_iter(changing) | &used)
+            }
+            None => {
+                Vec::from_iter(if graph.is_attention(stage) { 0..graph.heads } else { 1..peers.neurons + 1 })
+            }
+        };
+        order.shuffle(&mut stream(
+            0,
+            Purpose::RandomCircuit,
+            [draw, (stage + tier as usize * graph.last_stage()) as u64],
+        ));
         order.sort_by_key(|member| !used.contains(member));
         let shift = used.len().min(order.len() - used.len()).max(1);
         let moved = order.iter().zip(order.iter().cycle().skip(shift)).take(used.len());
-        substitutes.extend(moved.map(|(&head, &other)| (Node { stage, head, span: 0 }, other)));
+        substitutes.extend(moved.map(|(&head, &other)| (Node { stage, tier, head, span: 0 }, other)));
     }
     substitutes
 }
@@ -96,14 +114,14 @@ fn rewired_at_random(graph: &Graph, links: &[Link], all: &[Link], draw: u64) -> 
     trunk.into_iter().chain(drawn.into_iter().filter(|link| !graph.is_trunk(link))).collect()
 }
 
-/// Random circuits with the same trunk and the same wiring, through other heads and neurons. A model with one head in
-/// each layer has no other, so there the edges themselves are drawn from `all`. Each block has `neurons`.
-pub(super) fn random_circuits(graph: &Graph, links: &[Link], all: &[Link], neurons: usize) -> Vec<Vec<Link>> {
+/// Random circuits with the same trunk and the same wiring, through other heads, neurons and features. A model with one head in
+/// each layer has no other, so there the edges themselves are drawn from `all`.
+pub(super) fn random_circuits(graph: &Graph, links: &[Link], all: &[Link], peers: &Peers) -> Vec<Vec<Link>> {
     let circuit = |draw| {
         if graph.heads == 1 {
             return rewired_at_random(graph, links, all, draw);
         }
-        let substitutes = substitutes(graph, links, neurons, draw);
+        let substitutes = substitutes(graph, links, peers, draw);
         let other =
             |node: Node| Node { head: *substitutes.get(&node.without_span()).unwrap_or(&node.head), ..node };
         links.iter().map(|link| Link { to: other(link.to), from: other(link.from), ..*link }).collect()
@@ -115,14 +133,14 @@ pub(super) fn random_circuits(graph: &Graph, links: &[Link], all: &[Link], neuro
 fn a_random_circuit_keeps_the_trunk_and_moves_every_head_and_neuron() {
     use super::graph::Port;
 
-    let graph = Graph { layers: 2, heads: 4, spans: Vec::new(), neurons: Vec::new() };
-    let node = |stage, head| Node { stage, head, span: 0 };
+    let graph = Graph { layers: 2, heads: 4, ..Graph::default() };
+    let node = Node::own;
     let link = |from, to| Link { from, to, port: Port::Stream };
     let trunk = [link(node(0, 0), node(2, 0)), link(node(2, 0), node(5, 0))];
     for used in 1..=graph.heads {
         let heads = (0..used).map(|head| link(node(3, head), node(4, 7)));
         let links = Vec::from_iter(trunk.into_iter().chain(heads));
-        for random in random_circuits(&graph, &links, &[], 9) {
+        for random in random_circuits(&graph, &links, &[], &Peers { neurons: 9, features: Vec::new() }) {
             assert_eq!(random[..2], trunk);
             assert_eq!(BTreeSet::from_iter(&random).len(), links.len());
             for (other, own) in random[2..].iter().zip(&links[2..]) {

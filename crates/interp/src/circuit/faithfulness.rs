@@ -9,7 +9,7 @@ use tch::Tensor;
 use super::{
     Circuit,
     batch::{Batch, batch_tokens, needed_sites},
-    controls::{Control, ControlName, random_circuits},
+    controls::{Control, ControlName, Peers, random_circuits},
     graph::{Graph, Link},
     hooks::check_hooks,
     necessity::{NodeRow, Omission, nodes},
@@ -68,7 +68,7 @@ pub struct CircuitTest {
     pub empty_kl: PromptEstimate,
     /// The results by size. The last size is the whole circuit.
     pub sizes: Vec<SizeRow>,
-    /// How many of the edges join only the embedding, feed-forward blocks and the logits.
+    /// How many of the edges touch no head, neuron or feature.
     pub trunk_edges: usize,
     /// The last size's `without`, for the random circuits.
     pub without_random: PromptEstimate,
@@ -123,9 +123,11 @@ impl Experiment<'_> {
     /// The graph, the circuit's edges, all edges, and the pairs that had no part in choosing the circuit.
     fn prepare(&self, circuit: &Circuit) -> Result<(Graph, Vec<Link>, Vec<Link>, PairSet)> {
         self.pairs.require_corruption("a circuit")?;
-        check_hooks(self.model, !circuit.neurons.is_empty())?;
+        check_hooks(self.model, !circuit.neurons.is_empty(), !circuit.dictionaries.is_empty())?;
         let (mut graph, links) =
             (Graph::new(self.model, self.pairs, !circuit.spans.is_empty())?, circuit.links()?);
+        circuit.dictionaries.iter().try_for_each(|dictionary| dictionary.basis().map(drop))?;
+        graph.dictionaries.clone_from(&circuit.dictionaries);
         circuit.check_fits(&graph)?;
         circuit.neurons.iter().try_for_each(|neuron| neuron.check(self.model))?;
         graph.neurons = circuit.graph().neurons;
@@ -162,7 +164,9 @@ impl Experiment<'_> {
     /// model of the same shape.
     pub fn test_circuit(&self, circuit: &Circuit, extent: Extent) -> Result<CircuitTest> {
         let (graph, links, all, pairs) = self.prepare(circuit)?;
-        let random = |links: &[Link]| random_circuits(&graph, links, &all, self.model.neurons());
+        let features = Experiment { pairs: &pairs, ..*self }.changing_features(&graph.dictionaries)?;
+        let peers = Peers { neurons: self.model.neurons(), features };
+        let random = |links: &[Link]| random_circuits(&graph, links, &all, &peers);
         let best = |sixths: &usize| select(&links, links.len() * sixths / 6, graph.last_stage());
         let smaller =
             SIXTHS.iter().filter(|_| extent.smaller_sizes).map(best).filter(|links| !links.is_empty());

@@ -1,5 +1,6 @@
 //! A model as a graph: every output, joined to every later input.
 
+use super::dictionary::{DictionaryNodes, FIRST_FEATURE};
 use crate::prompts::{Pair, PairSet};
 use data::{
     Result,
@@ -11,12 +12,28 @@ const MAX_EDGES: usize = 5_000_000;
 /// The span of the tokens that lie in no named one.
 const OTHER: &str = "other";
 
-/// The embedding, a head, a feed-forward block, a neuron or the logits, at the tokens of one span.
+/// The nodes of one stage run in this order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Tier {
+    /// The model's own parts.
+    Own,
+    /// A dictionary of the stage's output. Later nodes read its nodes in place of the stage's own.
+    Output,
+    /// A dictionary of the stream after the stage. Later nodes read its nodes in place of all earlier ones.
+    Stream,
+}
+
+/// A stage and a tier, whose nodes run side by side.
+pub type Step = (usize, Tier);
+
+/// The embedding, a head, a feed-forward block, a neuron, a part of a dictionary or the logits, at the tokens of one span.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Node {
     /// 0 for the embedding; then attention and the feed-forward block in turn; and last the logits.
     pub stage: usize,
-    /// A head's index. In a feed-forward stage, 0 is the block, and any other number a neuron, from 1.
+    pub tier: Tier,
+    /// A head's index. In a feed-forward stage, 0 is the block, and any other number a neuron, from 1. A dictionary
+    /// numbers its own nodes.
     pub head: usize,
     /// An index; 0 if nodes are not split by span.
     pub span: usize,
@@ -30,7 +47,23 @@ impl Node {
 
     /// The one node of a stage that has no heads; in a feed-forward stage, the block.
     pub(super) fn whole(stage: usize) -> Self {
-        Self { stage, head: 0, span: 0 }
+        Self::own(stage, 0)
+    }
+
+    pub(super) fn own(stage: usize, head: usize) -> Self {
+        Self { stage, tier: Tier::Own, head, span: 0 }
+    }
+
+    pub fn step(self) -> Step {
+        (self.stage, self.tier)
+    }
+
+    pub(super) fn is_embedding(self) -> bool {
+        self.step() == (0, Tier::Own)
+    }
+
+    pub fn is_feature(self) -> bool {
+        self.tier != Tier::Own && self.head >= FIRST_FEATURE
     }
 
     pub(super) fn without_span(self) -> Self {
@@ -38,7 +71,7 @@ impl Node {
     }
 
     pub fn is_neuron(self) -> bool {
-        self.stage.is_multiple_of(2) && self.head > 0
+        self.tier == Tier::Own && self.stage.is_multiple_of(2) && self.head > 0
     }
 
     /// All heads of a layer together are no node.
@@ -49,10 +82,10 @@ impl Node {
             Unit::FeedForward { layer } => (2 * layer, 0),
             Unit::Attention { .. } => return None,
         };
-        Some(Self { stage, head, span: 0 })
+        Some(Self::own(stage, head))
     }
 
-    /// The unit of a node between the embedding and the logits.
+    /// The unit of one of the model's own nodes between the embedding and the logits.
     pub fn unit(self) -> Unit {
         match (self.layer(), self.head) {
             (layer, head) if self.stage % 2 == 1 => Unit::Head { layer, head: head + 1 },
@@ -93,7 +126,7 @@ pub struct Link {
     pub from: Node,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Graph {
     pub layers: usize,
     pub heads: usize,
@@ -101,12 +134,13 @@ pub struct Graph {
     pub spans: Vec<String>,
     /// The neurons that are nodes of their own, in order. Their block's node stands for its other neurons.
     pub neurons: Vec<Node>,
+    /// In the order of their steps.
+    pub dictionaries: Vec<DictionaryNodes>,
 }
 
 impl Graph {
     pub fn new(model: &Model, pairs: &PairSet, by_span: bool) -> Result<Self> {
-        let mut graph =
-            Self { layers: model.layers(), heads: model.heads(), spans: Vec::new(), neurons: Vec::new() };
+        let mut graph = Self { layers: model.layers(), heads: model.heads(), ..Self::default() };
         if by_span {
             require!(
                 !pairs.spans.is_empty(),
@@ -143,10 +177,33 @@ impl Graph {
         stage % 2 == 1 && stage < self.last_stage()
     }
 
-    /// Whether an edge joins only the embedding, feed-forward blocks and the logits. Those edges move nothing between
-    /// tokens, and many behaviours pass through the same ones.
+    pub fn is_head(&self, node: Node) -> bool {
+        node.tier == Tier::Own && self.is_attention(node.stage)
+    }
+
+    /// Whether a node is one of many alike: a head, a neuron or a feature.
+    pub(super) fn has_peers(&self, node: Node) -> bool {
+        self.is_head(node) || node.is_neuron() || node.is_feature()
+    }
+
+    /// Whether an edge touches no head, neuron or feature. Those edges move nothing between tokens, and many
+    /// behaviours pass through the same ones.
     pub fn is_trunk(&self, link: &Link) -> bool {
-        [link.from, link.to].iter().all(|node| !self.is_attention(node.stage) && !node.is_neuron())
+        !self.has_peers(link.from) && !self.has_peers(link.to)
+    }
+
+    /// The index of the dictionary whose nodes make up a step.
+    pub(super) fn dictionary_index(&self, step: Step) -> Option<usize> {
+        self.dictionaries.iter().position(|dictionary| dictionary.step() == step)
+    }
+
+    pub fn dictionary_at(&self, step: Step) -> Option<&DictionaryNodes> {
+        self.dictionary_index(step).map(|index| &self.dictionaries[index])
+    }
+
+    /// Whether a transcoder takes the place of a stage's block.
+    pub(super) fn is_transcoded(&self, stage: usize) -> bool {
+        self.dictionary_at((stage, Tier::Output)).is_some_and(|dictionary| dictionary.is_transcoder)
     }
 
     pub(super) fn neurons_in(&self, stage: usize) -> &[Node] {
@@ -154,28 +211,36 @@ impl Graph {
         &self.neurons[before(stage)..before(stage + 1)]
     }
 
-    /// The number of nodes in a stage, whatever their spans.
-    pub fn width(&self, stage: usize) -> usize {
-        if self.is_attention(stage) { self.heads } else { 1 + self.neurons_in(stage).len() }
-    }
-
-    /// A node's place among those of its stage. A block comes before its neurons.
-    pub(super) fn index(&self, node: Node) -> usize {
-        match node.is_neuron() {
-            true => self.neurons_in(node.stage).partition_point(|neuron| neuron.head <= node.head),
-            false => node.head,
+    /// The [`Node::head`] of each node of a step, in order.
+    fn members(&self, step @ (stage, tier): Step) -> Vec<usize> {
+        if tier != Tier::Own {
+            return self.dictionary_at(step).into_iter().flat_map(DictionaryNodes::members).collect();
         }
-    }
-
-    /// How many nodes, with the embedding, come before a stage.
-    pub fn senders_before(&self, stage: usize) -> usize {
-        (0..stage).map(|earlier| self.width(earlier)).sum()
-    }
-
-    fn nodes(&self, stage: usize) -> impl Iterator<Item = Node> {
         let heads = 0..if self.is_attention(stage) { self.heads } else { 1 };
-        let members = heads.chain(self.neurons_in(stage).iter().map(|neuron| neuron.head));
-        members.flat_map(move |head| (0..self.span_count()).map(move |span| Node { stage, head, span }))
+        heads.chain(self.neurons_in(stage).iter().map(|neuron| neuron.head)).collect()
+    }
+
+    /// Every node in order, without spans.
+    pub(super) fn nodes(&self) -> Vec<Node> {
+        let steps = (0..=self.last_stage())
+            .flat_map(|stage| [Tier::Own, Tier::Output, Tier::Stream].map(|tier| (stage, tier)));
+        let of_step = |step @ (stage, tier): Step| {
+            self.members(step).into_iter().map(move |head| Node { stage, tier, head, span: 0 })
+        };
+        steps.flat_map(of_step).collect()
+    }
+
+    /// Whether the nodes of one step read those of another.
+    fn reads(&self, model: &Model, to: Step, from: Step) -> bool {
+        // What is read has been written before this step.
+        let limit = match to {
+            (stage, _) if self.is_transcoded(stage) && to.1 == Tier::Own => return false,
+            (stage, Tier::Output) if !self.is_transcoded(stage) => return from == (stage, Tier::Own),
+            (_, Tier::Stream) => to,
+            (stage, _) => (stages_read(model, stage), Tier::Own),
+        };
+        let hides = |step: Step| from < step && step < limit && (step.1 == Tier::Stream || step.0 == from.0);
+        from < limit && !self.dictionaries.iter().map(DictionaryNodes::step).any(hides)
     }
 
     /// Every edge. The logits are read only in the spans that hold a read-out, unless the head reads all tokens.
@@ -186,20 +251,32 @@ impl Graph {
             pair.clean.readouts.iter().for_each(|&token| is_read[spans[token]] = true);
         }
         let mut links = Vec::new();
-        for to in (1..=self.last_stage()).flat_map(|stage| self.nodes(stage)) {
+        let in_spans = |node: Node| (0..self.span_count()).map(move |span| Node { span, ..node });
+        let nodes = Vec::from_iter(self.nodes().into_iter().flat_map(in_spans));
+        let (mut senders, mut step) = (Vec::new(), (0, Tier::Own));
+        for &to in &nodes {
+            if to.step() != step {
+                step = to.step();
+                let by_step = nodes.chunk_by(|a, b| a.step() == b.step());
+                senders = by_step
+                    .filter(|from| self.reads(model, step, from[0].step()))
+                    .flatten()
+                    .copied()
+                    .collect();
+            }
             let ports: &[Port] = match to.stage {
-                stage if self.is_attention(stage) => &Port::OF_HEADS,
+                _ if self.is_head(to) => &Port::OF_HEADS,
                 stage if stage < self.last_stage() || is_read[to.span] => &[Port::Stream],
                 _ => &[],
             };
             for &port in ports {
-                let senders = (0..stages_read(model, to.stage)).flat_map(|stage| self.nodes(stage));
-                let reaching = senders.filter(|from| port.crosses_positions() || from.span == to.span);
+                let reaching =
+                    senders.iter().copied().filter(|from| port.crosses_positions() || from.span == to.span);
                 links.extend(reaching.map(|from| Link { to, port, from }));
             }
             require!(
                 links.len() <= MAX_EDGES,
-                "the graph has more than {MAX_EDGES} edges, which is the limit; take fewer spans or neurons as nodes"
+                "the graph has more than {MAX_EDGES} edges, which is the limit; take fewer spans, neurons or features as nodes"
             );
         }
         Ok(links)
@@ -208,6 +285,7 @@ impl Graph {
     /// A node's name, such as `L9H9`. It counts from 0, and leaves out the span.
     pub fn name(&self, node: Node) -> String {
         match node.stage {
+            _ if let Some(dictionary) = self.dictionary_at(node.step()) => dictionary.name_of(node.head),
             0 => "embedding".to_owned(),
             stage if stage == self.last_stage() => "logits".to_owned(),
             _ => node.unit().to_string(),
@@ -216,6 +294,22 @@ impl Graph {
 
     /// The node and port that a name such as `L9H9.q` stands for.
     pub fn parse(&self, name: &str, span: Option<&str>) -> Result<(Node, Port)> {
+        let of_dictionary = self.dictionaries.iter().find_map(|dictionary| dictionary.parse(name.trim()));
+        let (node, port) =
+            of_dictionary.map_or_else(|| self.parse_own(name), |node| Ok((node, Port::Stream)))?;
+        let span = match span {
+            None if self.spans.is_empty() => Some(0),
+            _ => self.spans.iter().position(|known| Some(known.as_str()) == span),
+        };
+        let span = span.ok_or_else(|| usage!("`{name}` has no span that `spans` lists; correct either"))?;
+        Ok((Node { span, ..node }, port))
+    }
+
+    fn parse_own(&self, name: &str) -> Result<(Node, Port)> {
+        require!(
+            !name.contains(':'),
+            "`{name}` is a feature that `dictionaries` does not list; add it there"
+        );
         let typed = name.trim().to_lowercase();
         let with_port = |port: Port| Some((typed.strip_suffix(port.suffix())?, port));
         let (bare, port) = Port::OF_HEADS.into_iter().find_map(with_port).unwrap_or((&typed, Port::Stream));
@@ -239,12 +333,7 @@ impl Graph {
             !node.is_neuron() || self.neurons.binary_search(&node).is_ok(),
             "`{name}` is a neuron that `neurons` does not list; add it there"
         );
-        let span = match span {
-            None if self.spans.is_empty() => Some(0),
-            _ => self.spans.iter().position(|known| Some(known.as_str()) == span),
-        };
-        let span = span.ok_or_else(|| usage!("`{name}` has no span that `spans` lists; correct either"))?;
-        Ok((Node { span, ..node }, port))
+        Ok((node, port))
     }
 }
 

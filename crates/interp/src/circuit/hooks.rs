@@ -37,7 +37,16 @@ fn is_hooked(model: &Model, site: Site) -> bool {
 }
 
 /// Refuses a hook at a site that the rewired pass does not compute as one tensor.
-pub(super) fn check_hooks(model: &Model, has_neurons: bool) -> Result<()> {
+pub(super) fn check_hooks(model: &Model, has_neurons: bool, has_dictionaries: bool) -> Result<()> {
+    require!(
+        !has_dictionaries || (model.intervention.is_none() && !model.injection),
+        "a circuit whose nodes are features cannot keep hooks, or an embedding that is added again in each layer; \
+         leave the hooks or the dictionaries out"
+    );
+    require!(
+        !(has_dictionaries && has_neurons),
+        "a circuit's nodes may be neurons or features; choose one of the two"
+    );
     use Detail::{FinalNorm, GatedValues, NeuronInputs, Neurons, ResidualMid};
     let sites = model.named_sites().into_iter().map(|named| named.site);
     for site in sites.filter(|&site| is_hooked(model, site) && !site.is_before_layers()) {

@@ -17,7 +17,7 @@ use model::Backward;
 /// A node is needed if the circuit loses this much faithfulness without it, in the objective or in KL.
 const LEAST_LOSS: f64 = 0.01;
 
-/// The test of one head, block or neuron: the circuit with that node's edges corrupted, beside the whole circuit.
+/// The test of one node: the circuit with that node's edges corrupted, beside the whole circuit.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct NodeRow {
     pub node: String,
@@ -38,10 +38,10 @@ impl NodeRow {
     }
 }
 
-/// A circuit's heads, blocks and neurons, in the order of their best edges.
+/// A circuit's nodes between the embedding and the logits, in the order of their best edges.
 pub(super) fn nodes(links: &[Link]) -> Vec<Node> {
     let mut seen = BTreeSet::new();
-    links.iter().map(|link| link.from).filter(|&node| node.stage > 0 && seen.insert(node)).collect()
+    links.iter().map(|link| link.from).filter(|&node| !node.is_embedding() && seen.insert(node)).collect()
 }
 
 /// What must be computed again when one node is left out of a circuit.
@@ -55,7 +55,7 @@ pub(super) struct Omission {
 impl Omission {
     pub fn new(graph: &Graph, links: &[Link], node: Node) -> Self {
         let (mut links, mut reached) = (links.to_vec(), BTreeSet::new());
-        links.sort_by_key(|link| link.to.stage);
+        links.sort_by_key(|link| link.to.step());
         for link in &links {
             if link.from == node || reached.contains(&link.from.without_span()) {
                 reached.insert(link.to.without_span());

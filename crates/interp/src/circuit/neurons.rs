@@ -74,7 +74,7 @@ impl Experiment<'_> {
             totals = totals.f_add(&Tensor::f_cat(&products, 0)?)?;
         }
         let order = totals.f_abs()?.f_argsort_stable(true, 0, true)?.f_narrow(0, 0, count as i64)?;
-        let node = |index: usize| Node { stage: 2 * (index / width + 1), head: index % width + 1, span: 0 };
+        let node = |index: usize| Node::own(2 * (index / width + 1), index % width + 1);
         let indices = Vec::<i64>::try_from(order.f_sort(0, false)?.0)?;
         Ok(indices.into_iter().map(|index| node(index as usize)).collect())
     }

@@ -7,7 +7,8 @@ use tch::Tensor;
 
 use super::{
     batch::{Batch, PROJECTED},
-    graph::{Link, Node, Port, stages_read},
+    features::Parts,
+    graph::{Link, Node, Port, Step, Tier, stages_read},
     neurons::{Split, one_neuron},
     stream::Stream,
 };
@@ -35,14 +36,18 @@ pub(super) struct Rewired<'a> {
     senders: BTreeSet<Node>,
     /// The graph's neurons, and any others that the edges name.
     neurons: BTreeSet<Node>,
+    /// The features that the edges name. Those of a random circuit are not among the graph's.
+    features: BTreeSet<Node>,
     /// What a named edge adds to the stream that all other edges make.
     pub changes: BTreeMap<Node, Tensor>,
     /// The stream of this pass; it is followed only if edges are removed.
     pub live: Stream<'a>,
-    /// What each stage from the first layer on has read: queries, keys and values, or each node's stream.
-    pub inputs: Vec<Vec<Tensor>>,
+    /// What each step has read: queries, keys and values, or each node's input.
+    pub inputs: BTreeMap<Step, Vec<Tensor>>,
     /// The hidden layer of each feed-forward block that was computed.
     pub hidden: Vec<Tensor>,
+    /// If edges are removed, the sum of each dictionary's nodes.
+    pub reconstructed: Vec<Tensor>,
 }
 
 impl<'a> Rewired<'a> {
@@ -62,14 +67,16 @@ impl<'a> Rewired<'a> {
             edges,
             incoming,
             senders: links.iter().map(|link| link.from.without_span()).collect(),
+            features: ends.clone().filter(|node| node.is_feature()).collect(),
             neurons: ends
                 .filter(|node| node.is_neuron())
                 .chain(batch.graph.neurons.iter().copied())
                 .collect(),
             changes: BTreeMap::new(),
             live: Stream::new(batch.model, batch.graph, &batch.hooks, &batch.embedded, Backward::Gradient),
-            inputs: Vec::new(),
+            inputs: BTreeMap::new(),
             hidden: Vec::new(),
+            reconstructed: Vec::new(),
         })
     }
 
@@ -78,28 +85,32 @@ impl<'a> Rewired<'a> {
         let batch = self.batch;
         self.live = Stream::new(batch.model, batch.graph, &batch.hooks, embedded, backward);
         self.send(Node::whole(0), embedded, &batch.corrupted.added[0], Ok)?;
-        for layer in 1..=batch.model.layers() {
+        for stage in 0..batch.graph.last_stage() {
             data::interrupt::check()?;
-            if self.is_computed(2 * layer - 1, None) {
-                self.attend(layer)?;
+            if stage > 0 && self.is_computed((stage, Tier::Own), None) && !batch.graph.is_transcoded(stage) {
+                let layer = stage.div_ceil(2);
+                if stage % 2 == 1 { self.attend(layer) } else { self.feed_forward(layer) }?;
             }
-            if self.is_computed(2 * layer, None) {
-                self.feed_forward(layer)?;
+            for step in [(stage, Tier::Output), (stage, Tier::Stream)] {
+                if let Some(index) =
+                    batch.graph.dictionary_index(step).filter(|_| self.is_computed(step, None))
+                {
+                    self.reconstruct(index)?;
+                }
             }
         }
-        self.inputs.push(Vec::new());
         batch.finish(&self.enter(Node::whole(batch.graph.last_stage()))?, backward)
     }
 
-    fn receivers(&self, stage: usize) -> impl Iterator<Item = (Node, Port)> {
-        let first = |stage| (Node::whole(stage), Port::Queries);
-        self.incoming.range(first(stage)..first(stage + 1)).map(|(&receiver, _)| receiver)
+    fn receivers(&self, step @ (stage, tier): Step) -> impl Iterator<Item = (Node, Port)> {
+        let later = self.incoming.range((Node { tier, ..Node::whole(stage) }, Port::Queries)..);
+        later.map(|(&receiver, _)| receiver).take_while(move |(node, _)| node.step() == step)
     }
 
-    /// Whether one member of a stage is computed, or else any.
-    fn is_computed(&self, stage: usize, member: Option<usize>) -> bool {
+    /// Whether one member of a step is computed, or else any.
+    fn is_computed(&self, step: Step, member: Option<usize>) -> bool {
         self.edges == Edges::Removed
-            || self.receivers(stage).any(|(node, _)| member.is_none_or(|member| member == node.head))
+            || self.receivers(step).any(|(node, _)| member.is_none_or(|member| member == node.head))
     }
 
     /// The stream that all the other edges make.
@@ -123,22 +134,28 @@ impl<'a> Rewired<'a> {
         Ok(())
     }
 
-    /// A receiver's own stream.
+    /// A receiver's own stream; or for a dictionary of a stage's output, its own version of that output.
     fn read(&self, receiver: Node, port: Port) -> Result<Tensor> {
         let mut changes = Vec::new();
         for (sender, weight) in self.incoming.get(&(receiver, port)).into_iter().flatten() {
             // A sender that was not computed has its corrupted output.
             let Some(change) = self.changes.get(&sender.without_span()) else { continue };
             let tokens = self.batch.spans.f_get(sender.span as i64)?;
-            changes.push((sender.stage, change, weight.iter().try_fold(tokens, |gate, by| gate.f_mul(by))?));
+            changes.push((sender.step(), change, weight.iter().try_fold(tokens, |gate, by| gate.f_mul(by))?));
         }
-        self.background().changed(stages_read(self.batch.model, receiver.stage), &changes)
+        match receiver.step() {
+            (stage, Tier::Stream) => self.background().changed(stage + 1, &changes),
+            (stage, Tier::Output) if !self.batch.graph.is_transcoded(stage) => {
+                self.background().normed_output(stage, &changes)
+            }
+            (stage, _) => self.background().changed(stages_read(self.batch.model, stage), &changes),
+        }
     }
 
-    /// The stream of a feed-forward block, a neuron or the logits, as a tensor that has a gradient of its own.
+    /// The input of any node but a head, as a tensor that has a gradient of its own.
     fn enter(&mut self, receiver: Node) -> Result<Tensor> {
         let stream = self.read(receiver, Port::Stream)?.f_alias()?;
-        self.inputs.last_mut().into_iter().for_each(|stage| stage.push(stream.shallow_clone()));
+        self.inputs.entry(receiver.step()).or_default().push(stream.shallow_clone());
         Ok(stream)
     }
 
@@ -147,8 +164,7 @@ impl<'a> Rewired<'a> {
         let (block, whole) = (model.block(layer), Node::whole(2 * layer));
         let neurons = Vec::from_iter(self.neurons.range(whole..Node::whole(2 * layer + 1)).copied());
         let mut sum = None;
-        self.inputs.push(Vec::new());
-        if self.is_computed(whole.stage, Some(0)) {
+        if self.is_computed(whole.step(), Some(0)) {
             let input = model.feed_forward_input(block, &self.enter(whole)?, backward)?;
             let hidden = batch.hooks.neurons(&block.feed_forward, layer, &input, backward)?;
             let site = Site::Layer(layer, Part::FeedForwardOutput);
@@ -167,7 +183,7 @@ impl<'a> Rewired<'a> {
             sum = Some(output).filter(|_| self.edges == Edges::Removed);
         }
         for neuron in neurons {
-            if self.is_computed(neuron.stage, Some(neuron.head)) {
+            if self.is_computed(neuron.step(), Some(neuron.head)) {
                 let (index, direction) = (neuron.head as i64 - 1, Split::new(model, &[neuron])?.directions);
                 let input = model.feed_forward_input(block, &self.enter(neuron)?, backward)?;
                 let activation = one_neuron(&block.feed_forward, index)?.neurons(&input, backward)?;
@@ -177,6 +193,46 @@ impl<'a> Rewired<'a> {
             }
         }
         sum.into_iter().try_for_each(|sum| self.live.push(sum))
+    }
+
+    /// Runs the nodes of one dictionary. Each encodes its own input in full, since features may compete.
+    fn reconstruct(&mut self, index: usize) -> Result<()> {
+        let (dictionary, backward) = (&self.batch.graph.dictionaries[index], self.live.backward);
+        let step = dictionary.step();
+        let named = self.features.iter().filter(|node| node.step() == step).map(|node| node.head);
+        let members = BTreeSet::from_iter(dictionary.members().chain(named));
+        let parts = Parts::new(self.batch, index, &members)?;
+        let [corrupted_read, corrupted_written] = &parts.runs[1];
+        let corrupted = parts.basis.encode(corrupted_read)?;
+        // The nodes that no edge reaches share one input.
+        let (mut shared, mut sum) = (None::<Tensor>, parts.basis.bias()?);
+        for node in members.into_iter().map(|member| dictionary.node(member)) {
+            if !self.is_computed(step, Some(node.head)) {
+                continue;
+            }
+            let input = self.enter(node)?;
+            let (read, is_reached) =
+                (parts.read(&input, backward)?, self.incoming.contains_key(&(node, Port::Stream)));
+            let activations = match shared.as_ref().filter(|_| !is_reached) {
+                Some(shared) => shared.shallow_clone(),
+                None => parts.basis.encode(&read.f_detach()?)?,
+            };
+            let output =
+                parts.output(node.head, [&read, &activations], || parts.written(&input, backward))?;
+            if self.senders.contains(&node) {
+                let old = parts.output(node.head, [corrupted_read, &corrupted], || {
+                    Ok(corrupted_written.shallow_clone())
+                })?;
+                self.send(node, &output, &old, Ok)?;
+            }
+            shared = shared.or((!is_reached).then_some(activations));
+            sum = if self.edges == Edges::Removed { sum.f_add(&output)? } else { sum };
+        }
+        if self.edges == Edges::Kept {
+            return Ok(());
+        }
+        self.reconstructed.push(sum.shallow_clone());
+        if dictionary.is_transcoder { self.live.push(sum) } else { self.live.replace(step, sum) }
     }
 
     fn attend(&mut self, layer: usize) -> Result<()> {
@@ -197,7 +253,7 @@ impl<'a> Rewired<'a> {
         let mut inputs = Vec::new();
         for (port, shared) in Port::OF_HEADS.into_iter().zip(shared) {
             let own = shared.f_repeat([batch.versions(port), 1, 1, 1, 1, 1])?;
-            for (head, _) in self.receivers(stage).filter(|receiver| receiver.1 == port) {
+            for (head, _) in self.receivers((stage, Tier::Own)).filter(|receiver| receiver.1 == port) {
                 let normed = model.attention_input(block, &self.read(head, port)?, backward)?;
                 let projected =
                     attention.project_head(PROJECTED[port as usize], head.head, &normed, backward)?;
@@ -206,12 +262,12 @@ impl<'a> Rewired<'a> {
             inputs.push(own);
         }
         let outputs = batch.attend(layer, &inputs)?;
-        self.inputs.push(inputs);
+        self.inputs.insert((stage, Tier::Own), inputs);
 
         for head in 0..model.heads() {
-            if self.is_computed(stage, Some(head)) {
+            if self.is_computed((stage, Tier::Own), Some(head)) {
                 let of_head = |all: &Tensor| all.f_select(2, head as i64);
-                let sender = Node { stage, head, span: 0 };
+                let sender = Node::own(stage, head);
                 self.send(sender, &of_head(&outputs)?, &of_head(&corrupted.outputs)?, |change| {
                     attention.head_result(head, &change)
                 })?;

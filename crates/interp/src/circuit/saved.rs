@@ -4,12 +4,13 @@ use std::{
     collections::{BTreeSet, HashSet},
     fmt,
     path::Path,
+    sync::Arc,
 };
 
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Ranking,
+    DictionaryNodes, Ranking,
     graph::{Graph, Link, Node, Port},
     neurons::MAX_NEURONS,
 };
@@ -24,17 +25,17 @@ use data::{
     text_file::read_json,
 };
 use hub::blame;
-use model::{MAX_LAYERS, Unit};
+use model::{Basis, MAX_LAYERS, Model, Unit};
 
-/// Format 2 adds `neurons`. A circuit that has none is written in format 1, which every release reads.
-const FORMAT: i64 = 2;
+/// Format 2 adds `neurons`, and format 3 `dictionaries`. A circuit is written in the first format that holds it.
+const FORMAT: i64 = 3;
 
 /// One edge of a circuit. Names count from 0.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Edge {
-    /// The sender: `embedding`, `L9H9`, `L9MLP` or `L9N25`.
+    /// The sender: `embedding`, `L9H9`, `L9MLP`, `L9N25`, or a dictionary's path with `:123`, `:others` or `:remainder`.
     pub from: String,
-    /// The receiver: `L9H9.q`, `.k`, `.v`, `L9MLP`, `L9N25` or `logits`.
+    /// The receiver: `L9H9.q`, `.k`, `.v`, `L9MLP`, `L9N25`, a node of a dictionary, or `logits`.
     pub to: String,
     /// The tokens at which the sender writes, if nodes are split by span.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -42,6 +43,9 @@ pub struct Edge {
     /// The tokens at which the receiver works; for keys and values, the queries that look at them.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub to_span: Option<String>,
+    /// The layer of a receiver that is a node of a dictionary, since its name does not tell.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub to_layer: Option<usize>,
     /// The attribution, as a share of the gap between the runs. Below 0, the edge works against the correct answer.
     #[serde(default)]
     pub score: f64,
@@ -50,6 +54,9 @@ pub struct Edge {
 impl Edge {
     /// The receiver's layer, from 1; the logits have none.
     pub fn layer(&self) -> Option<usize> {
+        if self.to.contains(':') {
+            return self.to_layer;
+        }
         let digits = self.to.split(|letter: char| !letter.is_ascii_digit()).nth(1)?;
         digits.parse::<usize>().ok()?.checked_add(1)
     }
@@ -74,6 +81,9 @@ pub struct Circuit {
     /// The neurons that are nodes of their own. Their block's node stands for its other neurons.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub neurons: Vec<Unit>,
+    /// The dictionaries whose nodes take the place of their sites, in the model's order.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub dictionaries: Vec<DictionaryNodes>,
     /// The number of edges in the whole graph.
     pub possible_edges: usize,
     /// The file or task that the circuit was found on.
@@ -100,6 +110,7 @@ impl Circuit {
             to: graph.name(to) + port.suffix(),
             from_span: graph.spans.get(from.span).cloned(),
             to_span: graph.spans.get(to.span).cloned(),
+            to_layer: graph.dictionary_at(to.step()).map(|dictionary| dictionary.layer),
             score,
         };
         Self {
@@ -107,6 +118,7 @@ impl Circuit {
             heads: graph.heads,
             spans: graph.spans.clone(),
             neurons: graph.neurons.iter().map(|neuron| neuron.unit()).collect(),
+            dictionaries: graph.dictionaries.clone(),
             possible_edges,
             pairs: choosing.pairs.source.clone(),
             objective: choosing.objective,
@@ -116,13 +128,40 @@ impl Circuit {
         }
     }
 
+    /// Gives a circuit that was read from a file its dictionaries, in any order, so that it can be tested.
+    pub fn attach(&mut self, model: &Model, mut bases: Vec<Arc<dyn Basis>>) -> Result<()> {
+        require!(
+            bases.len() == self.dictionaries.len(),
+            "the circuit has {} dictionaries, and {} are given; give the same ones, or none",
+            self.dictionaries.len(),
+            bases.len()
+        );
+        bases.sort_by_key(|basis| basis.writes());
+        self.dictionaries
+            .iter_mut()
+            .zip(&bases)
+            .try_for_each(|(dictionary, basis)| dictionary.attach(model, basis))
+    }
+
+    /// The names of the features that are nodes of their own.
+    pub fn features(&self) -> Vec<String> {
+        let graph = self.graph();
+        graph.nodes().into_iter().filter(|node| node.is_feature()).map(|node| graph.name(node)).collect()
+    }
+
     pub(super) fn mark(pair: &Pair) -> String {
         format!("{:016x}", pair.key())
     }
 
     pub fn graph(&self) -> Graph {
         let neurons = Vec::from_iter(BTreeSet::from_iter(self.neurons.iter().copied().filter_map(Node::of)));
-        Graph { layers: self.layers, heads: self.heads, spans: self.spans.clone(), neurons }
+        Graph {
+            layers: self.layers,
+            heads: self.heads,
+            spans: self.spans.clone(),
+            neurons,
+            dictionaries: self.dictionaries.clone(),
+        }
     }
 
     /// The edges as links of the graph. Their names may have been typed by hand.
@@ -141,13 +180,28 @@ impl Circuit {
                 self.layers
             );
         }
+        let steps = Vec::from_iter(self.dictionaries.iter().map(DictionaryNodes::checked_step));
+        let is_sound = |dictionary: &DictionaryNodes| {
+            let features = &dictionary.features;
+            dictionary.layer <= self.layers
+                && features.len() <= MAX_NEURONS
+                && features.is_sorted_by(|a, b| a < b)
+                && features.iter().all(|&feature| u32::try_from(feature).is_ok())
+        };
+        require!(
+            !steps.contains(&None)
+                && steps.is_sorted_by(|a, b| a < b)
+                && self.dictionaries.iter().all(is_sound),
+            "`dictionaries` must list different sites of the stream or of blocks' outputs in the model's order, each with \
+             at most {MAX_NEURONS} features in ascending order; correct it, or find the circuit again"
+        );
         let link = |edge: &Edge| {
             let (from, leaves) = graph.parse(&edge.from, edge.from_span.as_deref())?;
             let (to, port) = graph.parse(&edge.to, edge.to_span.as_deref())?;
             require!(
                 leaves == Port::Stream
-                    && graph.is_attention(to.stage) != (port == Port::Stream)
-                    && from.stage < to.stage,
+                    && graph.is_head(to) != (port == Port::Stream)
+                    && from.step() < to.step(),
                 "{edge} is no edge; one goes from the embedding, a head, an MLP or a neuron to a later head's .q, .k or .v, an MLP, a neuron or the logits"
             );
             require!(seen.insert(Link { to, port, from }), "the edge {edge} is listed twice; remove one");
@@ -171,6 +225,11 @@ impl Circuit {
             self.spans.join(", "),
             graph.spans.join(", ")
         );
+        require!(
+            self.dictionaries.len() == graph.dictionaries.len()
+                && self.dictionaries.iter().zip(&graph.dictionaries).all(|(own, other)| own.is_same(other)),
+            "the circuits have different dictionaries, so their nodes do not correspond; find both with the same ones"
+        );
         Ok(())
     }
 
@@ -192,7 +251,12 @@ impl Circuit {
 
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         let mut json = serde_json::json!(self);
-        json["format"] = if self.neurons.is_empty() { 1 } else { FORMAT }.into();
+        json["format"] = match (&self.neurons[..], &self.dictionaries[..]) {
+            ([], []) => 1,
+            (_, []) => 2,
+            _ => FORMAT,
+        }
+        .into();
         write_file(path.as_ref(), format!("{json:#}\n").as_bytes())
     }
 
@@ -200,15 +264,11 @@ impl Circuit {
     pub fn save_dot(&self, path: impl AsRef<Path>) -> Result<()> {
         let graph = self.graph();
         let quoted = |node: Node| {
-            let span = graph
-                .spans
-                .get(node.span)
-                .map(|span| data::printable::line(span).replace('\\', "\\\\").replace('"', "\\\""));
-            format!(
-                "\"{}{}\"",
-                graph.name(node),
-                span.map(|span| format!("\\n{}", span.replace('&', "&amp;"))).unwrap_or_default()
-            )
+            let escaped = |text: &String| {
+                data::printable::line(text).replace('\\', "\\\\").replace('"', "\\\"").replace('&', "&amp;")
+            };
+            let span = graph.spans.get(node.span).map(|span| format!("\\n{}", escaped(span)));
+            format!("\"{}{}\"", escaped(&graph.name(node)), span.unwrap_or_default())
         };
         let largest =
             self.edges.iter().fold(f64::MIN_POSITIVE, |largest, edge| edge.score.abs().max(largest));

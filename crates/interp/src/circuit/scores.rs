@@ -4,12 +4,15 @@
 //!
 //! Shapes are as in [`super::batch`]; T is B × N, S counts senders and R a stage's receivers.
 
+use std::collections::BTreeMap;
+
 use ndarray::Array3;
 use tch::{Kind, Tensor};
 
 use super::{
     batch::{Batch, PROJECTED, batch_tokens, needed_sites},
-    graph::{Graph, Link, Port, stages_read},
+    features,
+    graph::{Graph, Link, Node, Port, Step, Tier, stages_read},
     hooks::{stream_after, summed_heads},
     neurons::Split,
     pass::{Edges, Rewired},
@@ -50,11 +53,21 @@ fn through_norm(
 /// `[1, T, S, D]`: each sender's clean output minus its corrupted one.
 fn differences(batch: &Batch<'_>, chunk: &Chunk<'_>) -> Result<Tensor> {
     let (model, at) = (batch.model, |site| batch.difference(chunk, site));
+    let of_dictionaries = |stage: usize| {
+        let indices = [Tier::Output, Tier::Stream].map(|tier| batch.graph.dictionary_index((stage, tier)));
+        indices
+            .into_iter()
+            .flatten()
+            .map(|index| features::differences(batch, index))
+            .collect::<Result<Vec<_>>>()
+    };
     let mut senders = vec![at(Site::Embedding)?.f_unsqueeze(3)?];
+    senders.extend(of_dictionaries(0)?);
     for layer in 1..=model.layers() {
         let outputs = at(Site::Layer(layer, Part::HeadOutputs))?;
         let matrices = model.block(layer).attention.output_by_head(&outputs)?;
         senders.push(Tensor::f_einsum("cbhne,hed->cbnhd", &[outputs, matrices], None::<i64>)?);
+        senders.extend(of_dictionaries(2 * layer - 1)?);
         let block = match batch.corrupted.acts_on_output(2 * layer) {
             true => {
                 let down = &model.block(layer).feed_forward.down;
@@ -71,6 +84,7 @@ fn differences(batch: &Batch<'_>, chunk: &Chunk<'_>) -> Result<Tensor> {
                 senders.extend([split.rest(&block, &hidden)?.f_unsqueeze(3)?, split.each(&hidden)?]);
             }
         }
+        senders.extend(of_dictionaries(2 * layer)?);
     }
     Ok(Tensor::f_cat(&senders, 3)?.f_flatten(1, 2)?)
 }
@@ -145,16 +159,20 @@ pub(super) fn pass_between<'a>(
     Ok((pass, objective))
 }
 
-/// For each stage after the embedding, `[P, S, R]`: the products, summed over the inputs and over `shares`.
+fn nodes_before(nodes: &[Node], step: Step) -> usize {
+    nodes.partition_point(|node| node.step() < step)
+}
+
+/// For each step that has receivers, `[P, S, R]`: the products, summed over the inputs and over `shares`.
 fn products(
     batch: &Batch<'_>,
     differences: &Tensor,
     shares: &[f32],
     backward: Backward,
-) -> Result<Vec<Tensor>> {
+) -> Result<BTreeMap<Step, Tensor>> {
     let (model, graph) = (batch.model, batch.graph);
     let (pass, objective) = pass_between(batch, shares, backward)?;
-    let inputs = Vec::from_iter(pass.inputs.iter().flatten());
+    let inputs = Vec::from_iter(pass.inputs.values().flatten());
     let mut gradients = Tensor::f_run_backward(&[objective], &inputs, false, false)?.into_iter();
 
     let _untracked = tch::no_grad_guard();
@@ -168,40 +186,47 @@ fn products(
     } else {
         differences.f_repeat([copies, 1, 1, 1])?
     };
-    let (spans, mut products) = (batch.spans.f_flatten(1, 3)?, Vec::new());
-    for (stage, inputs) in (1..).zip(&pass.inputs) {
-        let (own, written) = (Vec::from_iter(gradients.by_ref().take(inputs.len())), |stages| {
-            carried.f_narrow(2, 0, graph.senders_before(stages) as i64)
-        });
-        let gradient = if graph.is_attention(stage) {
+    let (spans, nodes, mut products) = (batch.spans.f_flatten(1, 3)?, graph.nodes(), BTreeMap::new());
+    let written = |step: Step| carried.f_narrow(2, 0, nodes_before(&nodes, step) as i64);
+    let mut multiply = |step @ (stage, tier): Step| -> Result<()> {
+        let Some(inputs) = pass.inputs.get(&step) else { return Ok(()) };
+        let own = Vec::from_iter(gradients.by_ref().take(inputs.len()));
+        let gradient = if tier == Tier::Own && graph.is_attention(stage) {
             head_gradients(model, stage.div_ceil(2), &own, &pass.live)?
         } else {
             Tensor::f_stack(&own, 3)?.f_flatten(1, 2)?
         };
         let gradient = if copies == 1 { gradient.f_sum_dim_intlist(0, true, None)? } else { gradient };
-        let by_token = written(stages_read(model, stage))?.f_matmul(&gradient.f_transpose(2, 3)?)?;
-        products.push(Tensor::f_einsum("pt,ctsr->psr", &[&spans, &by_token], None::<i64>)?);
-        if stage == graph.last_stage() {
-            break;
-        }
-        let (live, hooks) = (&pass.live, &batch.hooks);
-        let nodes = written(stage + 1)?.f_slice(2, graph.senders_before(stage) as i64, None, 1)?;
+        let senders = written(if tier == Tier::Own { (stages_read(model, stage), tier) } else { step })?;
+        let by_token = senders.f_matmul(&gradient.f_transpose(2, 3)?)?;
+        products.insert(step, Tensor::f_einsum("pt,ctsr->psr", &[&spans, &by_token], None::<i64>)?);
+        Ok(())
+    };
+    let (live, hooks) = (&pass.live, &batch.hooks);
+    multiply((0, Tier::Stream))?;
+    for stage in 1..graph.last_stage() {
+        let [own, output, stream] = [Tier::Own, Tier::Output, Tier::Stream].map(|tier| (stage, tier));
+        multiply(own)?;
+        let of_stage = written(output)?.f_slice(2, nodes_before(&nodes, own) as i64, None, 1)?;
         if let Some(norm) = live.output_norm(stage) {
-            through_norm(norm, &live.added[stage], &nodes, false, backward)?;
+            through_norm(norm, &live.added[stage], &of_stage, false, backward)?;
         }
         if let Some(site) = summed_heads(stage).filter(|&site| hooks.want(site)) {
-            hooks.carry(site, &live.normed_output(stage, &[])?, &nodes)?;
+            hooks.carry(site, &live.normed_output(stage, &[])?, &of_stage)?;
         }
+        multiply(output)?;
         if let Some(norm) = norm_after(model, stage) {
-            through_norm(norm, &live.sum(stage)?, &written(stage + 1)?, false, backward)?;
+            through_norm(norm, &live.sum(stage)?, &written(stream)?, false, backward)?;
         }
         if hooks.want(stream_after(stage)) {
-            hooks.carry(stream_after(stage), &live.normed(stage, live.sum(stage)?)?, &written(stage + 1)?)?;
+            hooks.carry(stream_after(stage), &live.normed(stage, live.sum(stage)?)?, &written(stream)?)?;
         }
+        multiply(stream)?;
         if injects_after(model, stage) {
-            drop(written(1)?.f_add_(&differences.f_narrow(2, 0, 1)?)?);
+            drop(carried.f_narrow(2, 0, 1)?.f_add_(&differences.f_narrow(2, 0, 1)?)?);
         }
     }
+    multiply((graph.last_stage(), Tier::Own))?;
     Ok(products)
 }
 
@@ -215,19 +240,16 @@ impl<'a> Experiment<'a> {
         (shares, backward): (&[f32], Backward),
         mut keep: impl FnMut(Batch<'a>),
     ) -> Result<Vec<f64>> {
-        let (mut totals, mut done) = (Vec::<Array3<f64>>::new(), 0);
+        let (mut totals, mut done) = (BTreeMap::<Step, Array3<f64>>::new(), 0);
         let (tokens, mut ends) = (batch_tokens(self.model, graph), [Vec::new(), Vec::new()]);
         for chunk in self.chunks(&needed_sites(self.model, graph), tokens / 2) {
             let (_, chunk) = chunk?;
             let batch = Batch::new(self.model, graph, &chunk, self.objective)?;
             let differences = differences(&batch, &chunk)?;
             for shares in shares.chunks((tokens / batch.rows() / graph.span_count().isqrt()).max(1)) {
-                for (stage, product) in products(&batch, &differences, shares, backward)?.iter().enumerate() {
-                    let product = to_array(product)?.mapv(f64::from);
-                    match totals.get_mut(stage) {
-                        Some(total) => *total += &product,
-                        None => totals.push(product),
-                    }
+                for (step, product) in products(&batch, &differences, shares, backward)? {
+                    let product: Array3<f64> = to_array(&product)?.mapv(f64::from);
+                    *totals.entry(step).or_insert_with(|| Array3::zeros(product.raw_dim())) += &product;
                 }
             }
             for (all, scores) in ends.iter_mut().zip(&batch.scores) {
@@ -237,23 +259,23 @@ impl<'a> Experiment<'a> {
             done += chunk.pairs.len();
             (self.progress)(done as f64 / self.pairs.pairs.len() as f64);
         }
-        if totals.iter().flatten().chain(ends.iter().flatten()).any(|value| !value.is_finite()) {
+        if totals.values().flatten().chain(ends.iter().flatten()).any(|value| !value.is_finite()) {
             return Err(Error::Failed(format!(
                 "the model gives NaN or infinity on {}; check its weights, or copy them again",
                 self.pairs.source
             )));
         }
         let gap = self.checked_gaps(ends.map(ndarray::Array1::from))?.sum() * shares.len() as f64;
-        let first_senders = Vec::from_iter((0..graph.last_stage()).map(|stage| graph.senders_before(stage)));
+        let nodes = graph.nodes();
+        let index = |node: Node| nodes.partition_point(|&other| other < node.without_span());
         let score = |&Link { to, port, from }: &Link| {
             let version = match port {
                 Port::Keys => 1 + to.span,
                 Port::Values => 1 + graph.span_count() + to.span,
                 Port::Queries | Port::Stream => 0,
             };
-            let (sender, receiver) =
-                (first_senders[from.stage] + graph.index(from), version * graph.heads + graph.index(to));
-            totals[to.stage - 1][[from.span, sender, receiver]] / gap + 0.0
+            let receiver = version * graph.heads + index(to) - nodes_before(&nodes, to.step());
+            totals[&to.step()][[from.span, index(from), receiver]] / gap + 0.0
         };
         Ok(links.iter().map(score).collect())
     }

@@ -1,11 +1,14 @@
 //! Choosing a circuit, on half of the pairs.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::{
+    collections::{BTreeSet, HashMap, HashSet},
+    sync::Arc,
+};
 
 use rand::seq::SliceRandom;
 
 use super::{
-    Circuit,
+    Circuit, DictionaryNodes,
     batch::batch_tokens,
     graph::{Graph, Link},
     hooks::check_hooks,
@@ -20,11 +23,11 @@ use crate::{
 };
 use data::{
     Error, Result,
-    error::require,
+    error::{require, usage},
     names::named_enum,
     random::{Purpose, stream},
 };
-use model::Backward;
+use model::{Backward, Basis};
 
 const MAX_STEPS: usize = 1000;
 /// The batches of choosing pairs that stay in memory during pruning, or during a search for a faithfulness.
@@ -55,7 +58,7 @@ pub enum Size {
 }
 
 /// The settings of [`Experiment::find_circuit`].
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Debug)]
 pub struct Search {
     pub size: Size,
     pub ranking: Ranking,
@@ -65,6 +68,10 @@ pub struct Search {
     pub by_span: bool,
     /// How many neurons are nodes of their own. Those with the largest attribution are taken.
     pub neurons: usize,
+    /// The nodes of each of these take the place of its site.
+    pub dictionaries: Vec<Arc<dyn Basis>>,
+    /// How many of their features are nodes of their own. Those with the largest attribution are taken.
+    pub features: usize,
     /// Decides which pairs choose the circuit.
     pub seed: u64,
 }
@@ -72,7 +79,16 @@ pub struct Search {
 impl Search {
     /// A search by RelP, over nodes that are not split by span.
     pub fn new(size: Size) -> Self {
-        Self { size, ranking: Ranking::Relp, steps: 5, by_span: false, neurons: 0, seed: 1 }
+        Self {
+            size,
+            ranking: Ranking::Relp,
+            steps: 5,
+            by_span: false,
+            neurons: 0,
+            dictionaries: Vec::new(),
+            features: 0,
+            seed: 1,
+        }
     }
 
     /// Refuses what no model could be searched for.
@@ -87,9 +103,9 @@ impl Search {
             "KL has no gradient at the clean run, so eap would score every edge 0; choose relp or eap-ig"
         );
         require!(
-            self.neurons <= MAX_NEURONS,
-            "at most {MAX_NEURONS} neurons may be nodes, not {}",
-            self.neurons
+            self.neurons.max(self.features) <= MAX_NEURONS,
+            "at most {MAX_NEURONS} neurons or features may be nodes, not {}",
+            self.neurons.max(self.features)
         );
         match self.size {
             Size::Edges(edges) => {
@@ -143,8 +159,20 @@ impl Experiment<'_> {
     pub fn find_circuit(&self, search: &Search) -> Result<Circuit> {
         search.check(self.objective)?;
         self.pairs.require_corruption("a circuit")?;
-        check_hooks(self.model, search.neurons > 0)?;
+        check_hooks(self.model, search.neurons > 0, !search.dictionaries.is_empty())?;
         let mut graph = Graph::new(self.model, self.pairs, search.by_span)?;
+        for basis in &search.dictionaries {
+            let dictionary = DictionaryNodes::new(self.model, basis)?;
+            if let Some(other) = graph.dictionary_at(dictionary.step()) {
+                return Err(usage!(
+                    "{} and {} reconstruct the same site; give one of them",
+                    other.name,
+                    dictionary.name
+                ));
+            }
+            graph.dictionaries.push(dictionary);
+        }
+        graph.dictionaries.sort_by_key(DictionaryNodes::step);
         let pairs = choosing_half(self.pairs, search.seed)?;
         let is_pruned = search.ranking == Ranking::Pruning;
         let is_quick = matches!(search.size, Size::Edges(_)) && !is_pruned;
@@ -155,6 +183,7 @@ impl Experiment<'_> {
         );
         let choosing = Experiment { pairs: &pairs, progress: &first, ..*self };
         graph.neurons = choosing.strongest_neurons(&graph, search.neurons)?;
+        choosing.add_strongest_features(&mut graph, search.features)?;
         let links = graph.links(self.model, self.pairs)?;
 
         // As many batches are held as fit, spread evenly over the pairs.

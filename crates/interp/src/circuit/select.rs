@@ -16,7 +16,7 @@ impl Paths {
     fn of(links: &[Link], last_stage: usize) -> Self {
         let mut paths = Self { last_stage, from_embedding: HashSet::new(), to_logits: HashSet::new() };
         let mut links = links.to_vec();
-        links.sort_unstable_by_key(|link| link.to.stage);
+        links.sort_unstable_by_key(|link| link.to.step());
         for link in &links {
             paths.from_embedding.extend(paths.comes_from_embedding(link).then_some(link.to));
         }
@@ -27,7 +27,7 @@ impl Paths {
     }
 
     fn comes_from_embedding(&self, link: &Link) -> bool {
-        link.from.stage == 0 || self.from_embedding.contains(&link.from)
+        link.from.is_embedding() || self.from_embedding.contains(&link.from)
     }
 
     fn leads_to_logits(&self, link: &Link) -> bool {
@@ -84,7 +84,7 @@ pub fn select(ranked: &[Link], size: usize, last_stage: usize) -> Vec<Link> {
 fn a_circuit_has_its_size_and_no_loose_end_whatever_the_ranking() {
     use rand::seq::SliceRandom;
 
-    let node = |(stage, head)| Node { stage, head, span: 0 };
+    let node = |(stage, head)| Node::own(stage, head);
     let nodes = Vec::from_iter([(0, 0), (1, 0), (1, 1), (2, 0), (3, 0), (3, 1), (4, 0), (5, 0)].map(node));
     let into = |&to: &Node| {
         let earlier = nodes.iter().filter(move |from| from.stage < to.stage);

@@ -1,16 +1,18 @@
 //! The residual stream stage by stage, and what it would be if some outputs were changed.
 
+use std::collections::BTreeMap;
+
 use tch::Tensor;
 
 use super::{
-    graph::Graph,
+    graph::{Graph, Step, Tier},
     hooks::{Hooks, stream_after, summed_heads},
 };
 use data::Result;
 use model::{Backward, Model, Norm, Wiring};
 
-/// A change to one stage's output: the stage, and two tensors whose product is added.
-pub(super) type Change<'a> = (usize, &'a Tensor, Tensor);
+/// A change to one step's output: the step, and two tensors whose product is added.
+pub(super) type Change<'a> = (Step, &'a Tensor, Tensor);
 
 pub(super) struct Stream<'a> {
     model: &'a Model,
@@ -20,6 +22,8 @@ pub(super) struct Stream<'a> {
     pub backward: Backward,
     /// Each stage's output, before its [`Stream::output_norm`]. Attention's output has not had its hook yet.
     pub added: Vec<Tensor>,
+    /// The outputs that a dictionary's nodes have made anew, as they are added to the stream.
+    replaced: BTreeMap<usize, Tensor>,
     /// The stream after each stage.
     pub after: Vec<Tensor>,
 }
@@ -55,6 +59,7 @@ impl<'a> Stream<'a> {
             hooks: hooks.clone(),
             backward,
             added: start(),
+            replaced: BTreeMap::new(),
             after: start(),
         }
     }
@@ -64,6 +69,17 @@ impl<'a> Stream<'a> {
         let stage = self.added.len();
         self.added.push(output);
         self.after.push(self.pass_on(stage, self.sum(stage)?, &self.after[0])?);
+        Ok(())
+    }
+
+    /// Puts the sum of a dictionary's nodes in the place of the latest stage's output, or of the stream after it.
+    pub fn replace(&mut self, (stage, tier): Step, sum: Tensor) -> Result<()> {
+        self.after[stage] = if tier == Tier::Stream {
+            sum
+        } else {
+            self.replaced.insert(stage, sum);
+            self.pass_on(stage, self.sum(stage)?, &self.after[0])?
+        };
         Ok(())
     }
 
@@ -92,7 +108,11 @@ impl<'a> Stream<'a> {
     }
 
     fn changed_sum(&self, stage: usize, before: &Tensor, changes: &[Change<'_>]) -> Result<Tensor> {
-        if !self.acts_on_output(stage) {
+        if let Some(output) = self.replaced.get(&stage) {
+            return add(&before.f_add(output)?, changes);
+        } else if let [((_, Tier::Output), ..), ..] = changes {
+            return add(&before.f_add(&self.normed_output(stage, &[])?)?, changes);
+        } else if !self.acts_on_output(stage) {
             return add(&before.f_add(&self.added[stage])?, changes);
         }
         let output = self.normed_output(stage, changes)?;
@@ -132,7 +152,7 @@ impl<'a> Stream<'a> {
             return by_stage.try_fold(
                 self.after[stages - 1].shallow_clone(),
                 |stream, changes| match changes[0].0 {
-                    stage if self.output_norm(stage).is_some() => {
+                    (stage, Tier::Own) if self.output_norm(stage).is_some() => {
                         let change =
                             self.normed_output(stage, changes)?.f_sub(&self.normed_output(stage, &[])?)?;
                         Ok(stream.f_add(&change)?)
@@ -142,12 +162,16 @@ impl<'a> Stream<'a> {
             );
         }
         let of_stage = |stage| {
-            let before = |stage| changes.partition_point(|change| change.0 < stage);
+            let before = |stage| changes.partition_point(|change| change.0.0 < stage);
             &changes[before(stage)..before(stage + 1)]
         };
-        let (embedded, first) = (add(&self.after[0], of_stage(0))?, changes[0].0.max(1));
-        let start = if first == 1 { &embedded } else { &self.after[first - 1] };
-        (first..stages).try_fold(start.shallow_clone(), |stream, stage| {
+        let embedded = add(&self.after[0], of_stage(0))?;
+        let (first, start) = match changes[0].0 {
+            (stage, Tier::Stream) => (stage + 1, add(&self.after[stage], of_stage(stage))?),
+            (0 | 1, _) => (1, embedded.shallow_clone()),
+            (stage, _) => (stage, self.after[stage - 1].shallow_clone()),
+        };
+        (first..stages).try_fold(start, |stream, stage| {
             self.pass_on(stage, self.changed_sum(stage, &stream, of_stage(stage))?, &embedded)
         })
     }
