@@ -11,9 +11,8 @@ from .cache import Cache
 from .errors import UsageError
 from .hooks import Visitor
 
-#: The positions in a batch, padding included. Larger batches are no faster.
+#: The positions in a CPU's batch, padding included. Larger batches are no faster.
 CPU_TOKENS = 512
-GPU_TOKENS = 16_384
 #: The score of a key that is padding, as the model gives it.
 MASKED_SCORE = -1e30
 LESS_MEMORY = (
@@ -32,16 +31,18 @@ class Inputs:
         on_gpu: Whether the model is on a GPU.
         run: Runs some of the inputs, padded to the longest of them. It gives their logits if its last
             argument asks for them, and otherwise stops after the visitor's last site.
+        batch_tokens: The positions in a batch that suit the device and its free memory.
     """
 
     lengths: list[int]
     pads_left: bool
     on_gpu: bool
     run: Callable[[slice, Visitor, bool], torch.Tensor | None]
+    batch_tokens: int = CPU_TOKENS
 
     def batches(self, size: int | None) -> Iterator[slice]:
         """In order; so many inputs each, or as many as suit the device."""
-        tokens, start, longest = GPU_TOKENS if self.on_gpu else CPU_TOKENS, 0, 0
+        tokens, start, longest = self.batch_tokens, 0, 0
         for row, length in enumerate(self.lengths):
             longest = max(longest, length)
             is_full = row - start == size if size else row > start and (row - start + 1) * longest > tokens

@@ -10,16 +10,17 @@ from . import _native
 
 
 @contextlib.contextmanager
-def showing_progress(job: str, is_shown: bool) -> Iterator[Callable[[float, str], None]]:
-    """A function that takes the share that is done, and a message."""
+def showing_progress(job: str, is_shown: bool) -> Iterator[Callable[[float | None, str], None]]:
+    """A function that takes the share that is done, and a message. Without a share, the message is a note."""
     in_notebook = "ipykernel" in sys.modules
     has_bar = in_notebook or (sys.stderr is not None and sys.stderr.isatty())
+    # A notebook shows standard error in red.
+    stream = sys.stdout if in_notebook else sys.stderr
     log = _native.ProgressLog()
     with tqdm(
         desc=job,
         total=1,
-        # A notebook shows standard error in red.
-        file=sys.stdout if in_notebook else sys.stderr,
+        file=stream,
         bar_format="{desc} {percentage:3.0f}% |{bar:24}| {remaining} left{postfix}",
         delay=2,
         miniters=0,
@@ -27,8 +28,11 @@ def showing_progress(job: str, is_shown: bool) -> Iterator[Callable[[float, str]
         disable=not (is_shown and has_bar),
     ) as bar:
 
-        def progress(share: float, message: str) -> None:
-            if has_bar:
+        def progress(share: float | None, message: str) -> None:
+            if share is None:
+                if is_shown:
+                    tqdm.write(f"{job}: {message}", file=stream)
+            elif has_bar:
                 bar.set_postfix_str(message, refresh=False)
                 bar.update(share - bar.n)
             elif is_shown and (line := log.line(share, message)):

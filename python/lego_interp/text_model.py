@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import torch
 
 from . import _native
-from ._batches import Inputs
+from ._batches import CPU_TOKENS, Inputs
 from ._units import SitesAndUnits
 from ._values import Names, Numbers, listed, strings
 from .errors import UsageError, warn
@@ -164,4 +164,5 @@ class TextModel(Model):
             ]
             return self._native.forward(rows, pads_left, visitor.names, visitor, with_logits)
 
-        return Inputs(mask.sum(1).tolist(), pads_left, self._native.on_gpu(), run)
+        batch_tokens = self._native.batch_tokens(CPU_TOKENS, mask.shape[1])
+        return Inputs(mask.sum(1).tolist(), pads_left, self._native.on_gpu(), run, batch_tokens)

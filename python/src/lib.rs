@@ -52,8 +52,9 @@ mod _native {
 
     /// Whether this machine, or its container, has the memory for so many bytes.
     #[pyo3::pyfunction]
-    fn fits_in_memory(bytes: u128) -> bool {
-        lego_interp::hub::fits_in_memory(bytes)
+    fn fits_in_memory(bytes: u128) -> pyo3::PyResult<bool> {
+        lego_interp::model::memory::fits(lego_interp::tch::Device::Cpu, bytes)
+            .map_err(crate::guard::exception)
     }
 
     #[pymodule_export]

@@ -74,6 +74,13 @@ impl TextModel {
         [model.layers(), model.heads(), model.width(), model.neurons()]
     }
 
+    /// The tokens of one batch on this model's device, for inputs of some length. Each token has its logits too.
+    fn batch_tokens(&self, on_cpu: usize, length: usize) -> PyResult<usize> {
+        let model = self.0.model();
+        let classes = model.head().map_or(0, |head| head.logits.weight.size()[0] as usize);
+        model.batch_tokens(on_cpu, length, classes).map_err(exception)
+    }
+
     /// The name, label and step of the snapshot, if the model is one of a run.
     fn snapshot(&self) -> Option<(String, String, u64)> {
         let snapshot = self.0.snapshot.as_ref()?;

@@ -94,6 +94,10 @@ impl Progress for Bar {
         self.0.set_position((share * Self::STEPS as f64) as u64);
         log_progress(&self.0, &self.1, share, message);
     }
+
+    fn note(&self, sentence: &str) {
+        self.0.suspend(|| note(sentence));
+    }
 }
 
 impl Drop for Bar {

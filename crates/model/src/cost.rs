@@ -30,6 +30,11 @@ impl Model {
         self.layers() * (6 * self.width() + hidden * self.neurons() + pattern)
     }
 
+    /// For each token, the keys and values that generation keeps.
+    pub fn cache_floats(&self) -> usize {
+        2 * self.layers() * self.blocks[0].attention.key.weight.size()[0] as usize
+    }
+
     /// For each token, the numbers in some sites' tensors.
     pub fn site_floats(&self, sites: &[Site], length: usize) -> usize {
         let floats = |site: &Site| match site {

@@ -74,6 +74,10 @@ impl Progress for Job {
         // An exception here stops the work at its next check.
         drop(self.guard.call(|py| self.progress.call1(py, (share, message)).map(drop)));
     }
+
+    fn note(&self, sentence: &str) {
+        drop(self.guard.call(|py| self.progress.call1(py, (None::<f64>, sentence)).map(drop)));
+    }
 }
 
 impl Job {

@@ -5,7 +5,7 @@ use std::{path::PathBuf, sync::Arc};
 use serde::Deserialize;
 
 use super::{ChangeOptions, CircuitReport, PairOptions, circuit_report::TestedOn, options::FOR_PAIRS};
-use crate::jobs::{AnyModel, ChainOptions, InputKind, PairsInput, Progress};
+use crate::jobs::{AnyModel, ChainOptions, InputKind, PairsInput, Progress, common::announce_time};
 use data::{
     Result,
     error::{require, usage},
@@ -122,10 +122,14 @@ pub fn circuit(
     let paths = options.dictionaries(saved.as_ref());
     let objective = |pairs: &PairSet| chosen_objective.unwrap_or(Objective::usual(pairs));
     let find_and_test = |model: &Model, pairs: &PairSet, dictionaries: Vec<Arc<dyn Basis>>| -> Result<_> {
+        let announce = |operations| announce_time(progress, model, operations);
         let experiment = Experiment {
+            announce: &announce,
             custom: options.custom_objective.as_ref(),
             ..Experiment::new(model, pairs, objective(pairs))
         };
+        let extent = Extent { smaller_sizes: true, nodes: options.test_nodes.unwrap_or(TESTED_NODES) };
+        experiment.announce_circuit(saved.is_none().then(|| options.search()).as_ref(), extent);
         let circuit = match saved {
             Some(mut circuit) => circuit.attach(model, dictionaries).map(|()| circuit)?,
             None => {
@@ -136,7 +140,6 @@ pub fn circuit(
         // Saved before the test, so that a failure there does not lose the search.
         options.save.iter().try_for_each(|path| circuit.save(path))?;
         options.dot.iter().try_for_each(|path| circuit.save_dot(path))?;
-        let extent = Extent { smaller_sizes: true, nodes: options.test_nodes.unwrap_or(TESTED_NODES) };
         let test = experiment
             .with_progress(&|share| progress.report(share, "testing"))
             .test_circuit(&circuit, extent)?;

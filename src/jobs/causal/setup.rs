@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::{Description, FeatureOptions, NoiseOptions, PairOptions, RankingReport};
-use crate::jobs::{AnyModel, PairsInput, Progress};
+use crate::jobs::{AnyModel, PairsInput, Progress, common::announce_time};
 use data::{
     Result,
     error::require,
@@ -102,7 +102,9 @@ impl<'a, 'b> Setup<'a, 'b> {
         measure: impl FnOnce(&Experiment<'_>, &Sweep) -> Result<Findings>,
     ) -> Result<RankingReport<'a>> {
         let Self { checkpoint, pairs, objective, options, fits, warnings } = self;
+        let announce = |operations| announce_time(progress, checkpoint.model(), operations);
         let experiment = Experiment {
+            announce: &announce,
             custom: options.custom_objective.as_ref(),
             keeps_each_pair: options.keeps_each_pair || options.per_pair.is_some(),
             ..Experiment::new(checkpoint.model(), &pairs, objective)

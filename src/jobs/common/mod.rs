@@ -14,5 +14,6 @@ pub use manuscript::Manuscript;
 pub(super) use models::FOR_OWN_INPUTS;
 pub use models::{AnyModel, ChainOptions, InputKind, lego_snapshot, short_name};
 pub use outcome::Outcome;
+pub(super) use progress::announce_time;
 pub use progress::{NoProgress, Progress, ProgressLog};
 pub use runs::AnyRun;

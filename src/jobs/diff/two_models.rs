@@ -1,12 +1,13 @@
 //! Comparing an earlier model with a later one.
 
 use super::{DiffInputs, DiffModels, DiffOptions, DiffPairOptions, SkillInput, TEST_INPUTS, TwoModelReport};
-use crate::jobs::Progress;
+use crate::jobs::{Progress, common::announce_time};
 use data::Result;
 use forgetting::{Evidence, Plan, Test};
 use hub::Checkpoint;
 use interp::diff::{Diff, EvalSet, NamedModel, RepairMode, check_can_save, check_same_tokens};
 use lego::{inspect::Subject, runs::Pick};
+use model::Model;
 use text::OldSkill;
 
 /// The number of parts or features that the text lists.
@@ -24,6 +25,13 @@ pub(super) fn compare(
     }
 }
 
+/// About how much arithmetic the swaps and the repair take on one skill. The average swap runs half of the layers.
+fn operations(model: &Model, skill: &EvalSet, is_quick: bool) -> f64 {
+    let passes = if is_quick { model.layers() + 6 } else { 2 * model.layers() + 20 };
+    let lengths = skill.examples.iter().map(|example| example.prompt.tokens.len());
+    lengths.map(|length| (passes * length) as f64 * model.operations(length)).sum()
+}
+
 fn measure(
     diff: Diff<'_>,
     new_skill: Option<&EvalSet>,
@@ -36,6 +44,9 @@ fn measure(
         true => RepairMode::Skip,
         false => RepairMode::named(&options.restore, diff.after.model)?,
     };
+    let model = diff.after.model;
+    let skills = [diff.eval_set].into_iter().chain(new_skill);
+    announce_time(progress, model, skills.map(|skill| operations(model, skill, options.quick)).sum());
     let report_share = |share| progress.report(share, "");
     let diff = new_skill.into_iter().try_fold(diff, Diff::with_new_skill)?.with_progress(&report_share);
     let found = diff.measure(&mode)?;

@@ -11,7 +11,7 @@ use std::{
     sync::{Mutex, PoisonError},
 };
 
-use tch::Tensor;
+use tch::{Device, Tensor};
 
 use self::decoder::StreamDecoder;
 pub use self::{
@@ -30,7 +30,7 @@ use interp::{steer::Steering, units::Bases};
 use kernels::PackedModel;
 use model::{
     GeneratedStep, Generation, GenerationOptions, Hook, HookChain, Model, Prompt, Site, StopReason,
-    convert::to_vec,
+    convert::to_vec, memory,
 };
 
 /// The columns of the prompts that are read at a time.
@@ -49,7 +49,7 @@ impl PackedCopy {
         }
         let bytes = |tensor: &Tensor| (tensor.numel() * tensor.kind().elt_size_in_bytes()) as u128;
         let weights: u128 = model.named_parameters().iter().map(|parameter| bytes(&parameter.tensor)).sum();
-        if !hub::fits_in_memory(2 * weights) {
+        if !memory::fits(Device::Cpu, 2 * weights)? {
             return Ok(PackedModel::unpacked(model));
         }
         Ok(kept.insert(PackedModel::new(model)?).clone())
@@ -145,7 +145,10 @@ pub fn generate(
             warnings: [read.warnings, bases.warnings].concat(),
         },
     };
-    let (batch, mut hook) = (if has_hook { count } else { options.batch().min(count) }, extras.hook);
+    let longest = prompts.iter().map(|prompt| prompt.tokens.len()).max().unwrap_or(0);
+    let length = longest.saturating_add(decoding.tokens).min(positions);
+    let (batch, mut hook) =
+        (if has_hook { count } else { options.batch(&checkpoint.model, count, length)? }, extras.hook);
     for first in (0..count).step_by(batch) {
         let rows = first..count.min(first + batch);
         let prompts = Vec::from_iter(rows.clone().map(|row| prompts[row / decoding.samples].clone()));

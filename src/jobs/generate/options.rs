@@ -56,7 +56,7 @@ pub struct GenerateOptions {
     #[arg(skip)]
     #[serde(rename = "chat")]
     pub as_chat: bool,
-    /// The number of texts to generate in one batch [default: 16]
+    /// The number of texts to generate in one batch [default: 16, or fewer if memory is short]
     #[arg(long, value_name = "N")]
     pub batch: Option<usize>,
 }
@@ -110,8 +110,14 @@ impl GenerateOptions {
         decoding.truncation().check().map(|()| decoding)
     }
 
-    pub(super) fn batch(&self) -> usize {
-        self.batch.unwrap_or(BATCH)
+    /// How many of `count` texts are generated at once, if each may grow to `length` tokens.
+    pub(super) fn batch(&self, model: &model::Model, count: usize, length: usize) -> Result<usize> {
+        let floats =
+            length.saturating_mul(model.cache_floats()) + length.min(256) * model.working_floats(length);
+        match self.batch {
+            Some(batch) => Ok(batch.min(count)),
+            None => model::memory::fitting_batch(model.device(), BATCH.min(count), floats),
+        }
     }
 }
 

@@ -1,7 +1,8 @@
 //! Ablation: taking away what a site holds on the clean prompts.
 
 use super::{
-    Ablation, Experiment, Findings, Means, Method, Objective, Sweep, chunk::batches, intervene::Source,
+    Ablation, Experiment, Findings, Means, Method, Objective, Sweep, budget::Floats, chunk::batches,
+    intervene::Source,
 };
 use crate::prompts::{Pair, Side};
 use data::{Result, error::require};
@@ -42,7 +43,12 @@ impl Experiment<'_> {
         let prompts = |batch: Vec<usize>| {
             Ok(Prompts::new(batch.iter().flat_map(|&index| [&pairs[index].clean, &pairs[index].corrupted])))
         };
-        let batches = batches(self.pairs, self.model, self.batch_tokens);
+        let sites = Vec::from_iter(views.iter().flat_map(View::sites));
+        let batches = batches(
+            self.pairs,
+            self.model,
+            self.fitting_tokens(self.batch_tokens, &sites, Floats::default())?,
+        );
         Means::over(self.model, views, longest, batches.into_iter().map(prompts))
     }
 }

@@ -11,8 +11,7 @@ use model::{
 };
 
 /// Patches are batched up to this many positions, which makes the matrix products large and keeps them in cache.
-const CPU_ROWS: i64 = 1024;
-const GPU_ROWS: i64 = 32_768;
+const CPU_ROWS: usize = 1024;
 
 /// A forward pass, with the activations that were asked for.
 pub struct CachedPass<'a> {
@@ -78,7 +77,10 @@ impl<'a> CachedPass<'a> {
         let (inputs, positions, _) = self.input.tokens.size3()?;
         let mut changes = Tensor::f_zeros([cells.count(), inputs], (Kind::Double, device))?;
         let changed_cells = self.first_changes(cells, &differs)?;
-        let rows = if device == Device::Cpu { CPU_ROWS } else { GPU_ROWS };
+        // Each copy has its own values and mask at the patched sites.
+        let sites = Vec::from_iter(replacements.iter().map(|(site, _)| *site));
+        let copied = 3 * self.model.site_floats(&sites, positions as usize);
+        let rows = self.model.batch_tokens(CPU_ROWS, positions as usize, copied)? as i64;
         let mut rest = &changed_cells[..];
         while let [(first, _), ..] = *rest {
             // A cell that starts later shares a batch only if the batch would otherwise be small.

@@ -10,7 +10,7 @@ use model::{Backward, Model, Prompts, Site, convert::to_tensor};
 
 /// The pairs' indices, in batches of at most `tokens` tokens. Pairs are grouped by how far from their end they first
 /// differ, since a causal model computes only from that position on.
-pub(super) fn batches(set: &PairSet, model: &Model, tokens: usize) -> Vec<Vec<usize>> {
+pub(crate) fn batches(set: &PairSet, model: &Model, tokens: usize) -> Vec<Vec<usize>> {
     let length = |index: usize| set.pairs[index].longest();
     let mut order = Vec::from_iter(0..set.pairs.len());
     order.sort_by_cached_key(|&index| {

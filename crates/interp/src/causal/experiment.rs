@@ -3,18 +3,18 @@
 use std::cell::Cell;
 
 use ndarray::{Array1, Array2, ArrayView2, Axis, s};
-use tch::{Device, Tensor};
+use tch::Tensor;
 
 use super::{
     CustomObjective, Objective,
+    budget::Floats,
     chunk::{Chunk, batches},
 };
 use crate::prompts::PairSet;
 use data::{Error, Result, error::require};
-use model::{Model, Site, convert::to_array};
+use model::{Model, Site, convert::to_array, memory};
 
 const CPU_TOKENS: usize = 256;
-const GPU_TOKENS: usize = 4096;
 /// One number is kept for each pair and row of results.
 const MAX_VALUES: usize = 1 << 28;
 /// The most rows in a table of results for each pair or for each group.
@@ -33,7 +33,9 @@ pub struct Experiment<'a> {
     pub objective: Objective,
     pub custom: Option<&'a CustomObjective>,
     pub progress: &'a dyn Fn(f64),
-    /// How many tokens go through the model at once.
+    /// Is told about how many floating-point operations a job will take, before it begins.
+    pub announce: &'a dyn Fn(f64),
+    /// How many tokens go through the model at once, if they fit in memory.
     pub batch_tokens: usize,
     /// The denominator of patching effects. By default, the difference between the clean and the corrupted run.
     pub gap_rule: Option<&'a GapRule<'a>>,
@@ -87,13 +89,14 @@ impl Measured {
 impl<'a> Experiment<'a> {
     /// The pairs must have been tokenised for this model.
     pub fn new(model: &'a Model, pairs: &'a PairSet, objective: Objective) -> Self {
-        let batch_tokens = if model.device() == Device::Cpu { CPU_TOKENS } else { GPU_TOKENS };
+        let batch_tokens = memory::fastest_batch(model.device(), CPU_TOKENS);
         Self {
             model,
             pairs,
             objective,
             custom: None,
             progress: &|_| {},
+            announce: &|_| {},
             batch_tokens,
             gap_rule: None,
             rows_only: false,
@@ -113,13 +116,19 @@ impl<'a> Experiment<'a> {
         Self { progress, ..self }
     }
 
-    /// Runs the pairs in chunks of at most `tokens` tokens, keeping `sites`. Each chunk comes with its pairs' indices.
+    /// Runs the pairs in chunks of at most `tokens` tokens, or fewer if memory is short, keeping `sites`. Each chunk
+    /// comes with its pairs' indices.
     pub fn chunks(
         &self,
         sites: &[Site],
         tokens: usize,
     ) -> impl Iterator<Item = Result<(Vec<usize>, Chunk<'a>)>> {
-        batches(self.pairs, self.model, tokens).into_iter().map(move |batch| {
+        let batches = match self.fitting_tokens(tokens, sites, Floats::default()) {
+            Ok(tokens) => Vec::from_iter(batches(self.pairs, self.model, tokens).into_iter().map(Ok)),
+            Err(error) => vec![Err(error)],
+        };
+        batches.into_iter().map(move |batch| {
+            let batch = batch?;
             let pairs = batch.iter().map(|&index| &self.pairs.pairs[index]).collect();
             Ok((batch, Chunk::new(self.model, pairs, (self.objective, self.custom), sites)?))
         })

@@ -4,7 +4,8 @@ use ndarray::{ArrayView2, Axis};
 use tch::{Kind, Tensor};
 
 use super::{
-    Direction, Effect, Experiment, Findings, Means, Method, Objective, Place,
+    Direction, Effect, Experiment, Findings, Means, Method, Objective, Place, Unit,
+    budget::{Floats, GRADIENT_PASSES},
     cached_pass::{Reach, needed_sites},
     chunk::Chunk,
     experiment::Measured,
@@ -90,6 +91,21 @@ impl Plan<'_> {
         self.window(view)?.iter().map(with_values).collect()
     }
 
+    /// About how many passes through all layers the sweep takes. A patched pass begins at its own layer.
+    fn passes(&self, method: Method) -> f64 {
+        let layers = self.model.layers() as f64;
+        let later = |view: &View| 1.0 - (view.site().layer() as f64 - 0.5).max(0.0) / layers;
+        let exact: f64 = self.views.iter().map(|view| self.places(view).len() as f64 * later(view)).sum();
+        // On average, a pass that patches one token begins halfway along the prompt.
+        let exact =
+            if self.sweep.by == Unit::Token && self.model.can_skip_prefix() { exact / 2.0 } else { exact };
+        match method {
+            Method::Attribution => GRADIENT_PASSES + exact.min(EXACT_ENDS as f64),
+            Method::Both => GRADIENT_PASSES + exact,
+            Method::Exact => exact,
+        }
+    }
+
     /// The sites that a pass must keep for some of the views to be changed.
     fn needed_sites<'a>(&self, views: impl IntoIterator<Item = &'a View>) -> Result<Vec<Site>> {
         let windows = views.into_iter().map(|view| self.window(view)).collect::<Result<Vec<_>>>()?.concat();
@@ -126,10 +142,17 @@ impl Experiment<'_> {
         let (places, together) = (plan.all_places(), self.together(&plan, method));
         let each = places.len() * (usize::from(is_exact) + usize::from(is_estimated)) + together.len();
         let kept = if is_exact { plan.needed_sites(&plan.views)? } else { plan.read_sites() };
+        let mut sized = *self;
+        if is_estimated {
+            let floats =
+                Floats { per_token: self.model.gradient_floats(self.longest()), ..Floats::default() };
+            sized.batch_tokens = self.fitting_tokens(self.batch_tokens, &kept, floats)?;
+        }
+        self.announce_passes(sources.len() as f64 * plan.passes(method));
         let first_share = if is_exact { 1.0 } else { 0.5 };
         let report = |done: f64| (self.progress)(first_share * done);
         let measured =
-            self.with_progress(&report).measure(&kept, each * sources.len(), |chunk, collector| {
+            sized.with_progress(&report).measure(&kept, each * sources.len(), |chunk, collector| {
                 for source in sources {
                     let ((run, objective), target) = (chunk.roles(source.direction()), source.target());
                     for view in plan.views.iter().filter(|_| is_exact) {

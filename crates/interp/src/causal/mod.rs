@@ -1,6 +1,7 @@
 //! Interventions: ablation, patching and lenses. An [`Experiment`] runs them on any model and pairs of prompts.
 
 mod ablate;
+pub(crate) mod budget;
 mod cached_pass;
 mod cells;
 mod choices;

@@ -98,6 +98,12 @@ impl<'a> Experiment<'a> {
 
         let patched = senders().map(|(_, site)| site).chain(ends.iter().flat_map(|(_, ends)| ends.sites()));
         let kept = needed_sites(self.model, &Vec::from_iter(patched), Reach::Direct);
+        // A path to a head runs the layers after that head, a third of them on average. A path to the logits runs none.
+        self.announce_passes(if ends.is_some() {
+            (places.len() * directions.len()) as f64 / 3.0
+        } else {
+            0.0
+        });
         let measured = self.measure(&kept, places.len() * directions.len(), |chunk, collector| {
             for (&direction, (plan, site)) in
                 directions.iter().flat_map(|direction| senders().map(move |sender| (direction, sender)))

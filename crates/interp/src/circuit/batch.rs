@@ -5,7 +5,7 @@
 //! Shapes: P spans, C copies, B inputs, N computed positions, D width, H heads, E head width.
 
 use ndarray::Array3;
-use tch::{Device, Tensor};
+use tch::Tensor;
 
 use super::{
     features::Sides,
@@ -72,15 +72,6 @@ pub(super) fn needed_sites(model: &Model, graph: &Graph) -> Vec<Site> {
     let bases = graph.dictionaries.iter().filter_map(|dictionary| dictionary.basis().ok());
     let sites = sites.chain(bases.flat_map(|basis| [basis.reads(), basis.writes()]));
     sites.chain(neuron_sites(model, graph)).chain([Site::Embedding]).collect()
-}
-
-/// How many tokens a batch may have, so that its activations take a few hundred megabytes.
-pub(super) fn batch_tokens(model: &Model, graph: &Graph) -> usize {
-    // A neuron's node takes about a fortieth of a layer's memory, and a feature's twice that.
-    let features: usize = graph.dictionaries.iter().map(|dictionary| dictionary.features.len()).sum();
-    let layers = model.layers() + (graph.neurons.len() + 2 * features) / 40;
-    let on_cpu = (6_000_000 / (model.width() * layers)).clamp(64, 2048);
-    if model.device() == Device::Cpu { on_cpu } else { 8 * on_cpu }
 }
 
 /// A copy of the positions from `first` on, under an axis of copies.

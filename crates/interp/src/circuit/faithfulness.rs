@@ -8,7 +8,7 @@ use tch::Tensor;
 
 use super::{
     Circuit,
-    batch::{Batch, batch_tokens, needed_sites},
+    batch::{Batch, needed_sites},
     controls::{Control, ControlName, Peers, random_circuits},
     graph::{Graph, Link},
     hooks::check_hooks,
@@ -151,7 +151,7 @@ impl Experiment<'_> {
     /// The whole circuit's faithfulness alone; `None` if the objective is the same in both runs.
     pub fn faithfulness(&self, circuit: &Circuit) -> Result<Option<PromptEstimate>> {
         let (graph, links, _, pairs) = self.prepare(circuit)?;
-        let testing = Experiment { pairs: &pairs, batch_tokens: batch_tokens(self.model, &graph), ..*self };
+        let testing = Experiment { pairs: &pairs, batch_tokens: self.testing_tokens(&graph)?, ..*self };
         let trial = Trial(Edges::Kept, vec![links]);
         let measured = testing.measure(&needed_sites(self.model, &graph), 2, |chunk, collector| {
             collector.push(trial.rows(&Batch::new(self.model, &graph, chunk, self.objective)?)?)
@@ -186,7 +186,7 @@ impl Experiment<'_> {
         let untested_nodes = nodes.drain(extent.nodes.min(nodes.len())..).count();
         let omissions = Vec::from_iter(nodes.iter().map(|&node| Omission::new(&graph, &links, node)));
 
-        let testing = Experiment { pairs: &pairs, batch_tokens: batch_tokens(self.model, &graph), ..*self };
+        let testing = Experiment { pairs: &pairs, batch_tokens: self.testing_tokens(&graph)?, ..*self };
         let (sites, count) = (needed_sites(self.model, &graph), 2 * (trials.len() + nodes.len()));
         let measured = testing.measure(&sites, count, |chunk, collector| {
             let batch = Batch::new(self.model, &graph, chunk, self.objective)?;

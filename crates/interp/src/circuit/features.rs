@@ -6,7 +6,7 @@ use std::{cell::OnceCell, collections::BTreeSet};
 use tch::{Device, Kind, Tensor};
 
 use super::{
-    batch::{Batch, batch_tokens, needed_sites},
+    batch::{Batch, needed_sites},
     dictionary::{DictionaryNodes, FIRST_FEATURE, OTHERS, REMAINDER},
     graph::Graph,
     scores::pass_between,
@@ -125,7 +125,7 @@ impl Experiment<'_> {
         if totals.is_empty() {
             return Ok(());
         }
-        for chunk in self.chunks(&needed_sites(self.model, graph), batch_tokens(self.model, graph) / 2) {
+        for chunk in self.chunks(&needed_sites(self.model, graph), self.scoring_tokens(graph)? / 2) {
             let batch = Batch::new(self.model, graph, &chunk?.1, self.objective)?;
             let (pass, objective) = pass_between(&batch, &[0.5], Backward::Relevance)?;
             let gradients = Tensor::f_run_backward(&[objective], &pass.reconstructed, false, false)?;

@@ -3,11 +3,13 @@
 
 mod batch;
 mod behaviour;
+mod budget;
 mod compare;
 mod controls;
 mod dictionary;
 mod faithfulness;
 mod features;
+mod gates;
 pub mod graph;
 mod hooks;
 mod judge;

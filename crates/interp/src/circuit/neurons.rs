@@ -4,7 +4,7 @@
 use tch::{Kind, Tensor};
 
 use super::{
-    batch::{Batch, batch_tokens, needed_sites},
+    batch::{Batch, needed_sites},
     graph::{Graph, Node},
     scores::pass_between,
 };
@@ -61,16 +61,19 @@ impl Experiment<'_> {
         let hidden = Vec::from_iter((1..=model.layers()).map(|layer| Site::Detail(layer, Detail::Neurons)));
         let mut totals = Tensor::f_zeros([all as i64], (Kind::Double, model.device()))?;
         let sites = [needed_sites(model, graph), hidden.clone()].concat();
-        for chunk in self.chunks(&sites, batch_tokens(model, graph) / 2) {
+        for chunk in self.chunks(&sites, self.scoring_tokens(graph)? / 2) {
             let (_, chunk) = chunk?;
             let batch = Batch::new(model, graph, &chunk, self.objective)?;
+            let differences =
+                hidden.iter().map(|&site| batch.difference(&chunk, site)).collect::<Result<Vec<_>>>()?;
+            drop(chunk);
             let (pass, objective) = pass_between(&batch, &[0.5], Backward::Relevance)?;
             let gradients = Tensor::f_run_backward(&[objective], &pass.hidden, false, false)?;
-            let product = |(&site, gradient): (&Site, Tensor)| {
-                let products = batch.difference(&chunk, site)?.f_mul(&gradient)?;
+            let product = |(difference, gradient): (&Tensor, Tensor)| {
+                let products = difference.f_mul(&gradient)?;
                 Ok(products.f_flatten(0, 2)?.f_sum_dim_intlist(0, false, Kind::Double)?)
             };
-            let products = hidden.iter().zip(gradients).map(product).collect::<Result<Vec<_>>>()?;
+            let products = differences.iter().zip(gradients).map(product).collect::<Result<Vec<_>>>()?;
             totals = totals.f_add(&Tensor::f_cat(&products, 0)?)?;
         }
         let order = totals.f_abs()?.f_argsort_stable(true, 0, true)?.f_narrow(0, 0, count as i64)?;

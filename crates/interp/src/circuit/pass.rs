@@ -82,24 +82,41 @@ impl<'a> Rewired<'a> {
 
     /// The final states, `[C × B, read-out, D]`, from an embedding, `[C, B, N, D]`.
     pub fn run(&mut self, embedded: &Tensor, backward: Backward) -> Result<Tensor> {
+        self.begin(embedded, backward)?;
+        (0..self.batch.graph.last_stage()).try_for_each(|stage| self.run_stage(stage))?;
+        self.finish()
+    }
+
+    pub fn begin(&mut self, embedded: &Tensor, backward: Backward) -> Result<()> {
         let batch = self.batch;
         self.live = Stream::new(batch.model, batch.graph, &batch.hooks, embedded, backward);
-        self.send(Node::whole(0), embedded, &batch.corrupted.added[0], Ok)?;
-        for stage in 0..batch.graph.last_stage() {
-            data::interrupt::check()?;
-            if stage > 0 && self.is_computed((stage, Tier::Own), None) && !batch.graph.is_transcoded(stage) {
-                let layer = stage.div_ceil(2);
-                if stage % 2 == 1 { self.attend(layer) } else { self.feed_forward(layer) }?;
-            }
-            for step in [(stage, Tier::Output), (stage, Tier::Stream)] {
-                if let Some(index) =
-                    batch.graph.dictionary_index(step).filter(|_| self.is_computed(step, None))
-                {
-                    self.reconstruct(index)?;
-                }
+        self.send(Node::whole(0), embedded, &batch.corrupted.added[0], Ok)
+    }
+
+    /// Runs the nodes of one stage. If edges are kept, the stage reads nothing of this pass but its `changes`.
+    pub fn run_stage(&mut self, stage: usize) -> Result<()> {
+        data::interrupt::check()?;
+        let graph = self.batch.graph;
+        if stage > 0 && self.is_computed((stage, Tier::Own), None) && !graph.is_transcoded(stage) {
+            let layer = stage.div_ceil(2);
+            if stage % 2 == 1 { self.attend(layer) } else { self.feed_forward(layer) }?;
+        }
+        for step in [(stage, Tier::Output), (stage, Tier::Stream)] {
+            if let Some(index) = graph.dictionary_index(step).filter(|_| self.is_computed(step, None)) {
+                self.reconstruct(index)?;
             }
         }
-        batch.finish(&self.enter(Node::whole(batch.graph.last_stage()))?, backward)
+        Ok(())
+    }
+
+    pub fn finish(&mut self) -> Result<Tensor> {
+        let batch = self.batch;
+        batch.finish(&self.enter(Node::whole(batch.graph.last_stage()))?, self.live.backward)
+    }
+
+    /// Whether anything will ask for gradients at [`Rewired::inputs`] or [`Rewired::hidden`].
+    fn keeps_inputs(&self) -> bool {
+        self.live.after[0].requires_grad()
     }
 
     fn receivers(&self, step @ (stage, tier): Step) -> impl Iterator<Item = (Node, Port)> {
@@ -155,7 +172,9 @@ impl<'a> Rewired<'a> {
     /// The input of any node but a head, as a tensor that has a gradient of its own.
     fn enter(&mut self, receiver: Node) -> Result<Tensor> {
         let stream = self.read(receiver, Port::Stream)?.f_alias()?;
-        self.inputs.entry(receiver.step()).or_default().push(stream.shallow_clone());
+        if self.keeps_inputs() {
+            self.inputs.entry(receiver.step()).or_default().push(stream.shallow_clone());
+        }
         Ok(stream)
     }
 
@@ -179,7 +198,9 @@ impl<'a> Rewired<'a> {
                 corrupted = split.rest(&corrupted, &batch.neurons[layer - 1])?;
             }
             self.send(whole, &output, &corrupted, Ok)?;
-            self.hidden.push(hidden);
+            if self.keeps_inputs() {
+                self.hidden.push(hidden);
+            }
             sum = Some(output).filter(|_| self.edges == Edges::Removed);
         }
         for neuron in neurons {
@@ -262,7 +283,9 @@ impl<'a> Rewired<'a> {
             inputs.push(own);
         }
         let outputs = batch.attend(layer, &inputs)?;
-        self.inputs.insert((stage, Tier::Own), inputs);
+        if self.keeps_inputs() {
+            self.inputs.insert((stage, Tier::Own), inputs);
+        }
 
         for head in 0..model.heads() {
             if self.is_computed((stage, Tier::Own), Some(head)) {

@@ -8,13 +8,12 @@ use tch::{Kind, Tensor};
 
 use super::{
     batch::Batch,
+    gates::gate_slopes,
     graph::Link,
     judge::{Judge, Judged, mean},
-    pass::{Edges, Rewired},
 };
 use crate::causal::objective::Scorer;
 use data::Result;
-use model::Backward;
 
 // These five were chosen on GPT-2's pairs of another seed than those that the manual reports on.
 /// The objective's slopes are taken with every edge partly closed, since a saturated model has none.
@@ -43,12 +42,8 @@ fn slopes<'a>(
     for batch in &judge.batches {
         // Each pair has gates of its own, so that one backward pass gives every pair's slopes.
         let shape = [links.len() as i64, batch.embedded.size4()?.1, 1, 1];
-        let gates =
-            Tensor::f_full(shape, gate, (Kind::Float, batch.model.device()))?.f_set_requires_grad(true)?;
-        let states = Rewired::new(batch, Edges::Kept, links, Some(&gates))?
-            .run(&batch.embedded, Backward::Relevance)?;
-        let total = scorer(batch).score_with(&states, Backward::Relevance)?.f_sum(None)?;
-        slopes.extend(Tensor::f_run_backward(&[total], &[&gates], false, false)?);
+        let gates = Tensor::f_full(shape, gate, (Kind::Float, batch.model.device()))?;
+        slopes.push(gate_slopes(batch, links, &gates, scorer(batch))?);
     }
     Ok(Tensor::f_cat(&slopes, 1)?.f_flatten(1, 3)?.f_to_kind(Kind::Double)?)
 }

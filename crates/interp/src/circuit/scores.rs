@@ -10,7 +10,8 @@ use ndarray::Array3;
 use tch::{Kind, Tensor};
 
 use super::{
-    batch::{Batch, PROJECTED, batch_tokens, needed_sites},
+    batch::{Batch, PROJECTED, needed_sites},
+    budget::cpu_tokens,
     features,
     graph::{Graph, Link, Node, Port, Step, Tier, stages_read},
     hooks::{stream_after, summed_heads},
@@ -50,43 +51,66 @@ fn through_norm(
     Ok(())
 }
 
+/// Whether a block's output must be computed from its neurons, since the recorded one has had a norm or a hook.
+fn needs_neurons(batch: &Batch<'_>, layer: usize) -> bool {
+    batch.corrupted.acts_on_output(2 * layer)
+}
+
+/// The clean run minus the corrupted run, at the sites that [`differences`] reads. This is a sixth of the chunk.
+fn site_differences(batch: &Batch<'_>, chunk: &Chunk<'_>) -> Result<BTreeMap<Site, Tensor>> {
+    let mut sites = vec![Site::Embedding];
+    for layer in 1..=batch.model.layers() {
+        sites.extend([Part::HeadOutputs, Part::FeedForwardOutput].map(|part| Site::Layer(layer, part)));
+        if needs_neurons(batch, layer) || !batch.graph.neurons_in(2 * layer).is_empty() {
+            sites.push(Site::Detail(layer, Detail::Neurons));
+        }
+    }
+    sites.into_iter().map(|site| Ok((site, batch.difference(chunk, site)?))).collect()
+}
+
 /// `[1, T, S, D]`: each sender's clean output minus its corrupted one.
-fn differences(batch: &Batch<'_>, chunk: &Chunk<'_>) -> Result<Tensor> {
-    let (model, at) = (batch.model, |site| batch.difference(chunk, site));
-    let of_dictionaries = |stage: usize| {
-        let indices = [Tier::Output, Tier::Stream].map(|tier| batch.graph.dictionary_index((stage, tier)));
-        indices
-            .into_iter()
-            .flatten()
-            .map(|index| features::differences(batch, index))
-            .collect::<Result<Vec<_>>>()
+fn differences(batch: &Batch<'_>, at: &BTreeMap<Site, Tensor>) -> Result<Tensor> {
+    let (model, graph, embedded) = (batch.model, batch.graph, &at[&Site::Embedding]);
+    let senders = nodes_before(&graph.nodes(), (graph.last_stage(), Tier::Own)) as i64;
+    let (_, inputs, positions, width) = embedded.size4()?;
+    let all = Tensor::f_empty([1, inputs, positions, senders, width], (Kind::Float, model.device()))?;
+    let mut filled = 0;
+    let mut push = |some: Tensor| {
+        let count = some.size()[3];
+        filled += count;
+        Result::Ok(all.f_narrow(3, filled - count, count)?.f_copy_(&some)?)
     };
-    let mut senders = vec![at(Site::Embedding)?.f_unsqueeze(3)?];
-    senders.extend(of_dictionaries(0)?);
+    let of_dictionaries = |stage: usize| {
+        let indices = [Tier::Output, Tier::Stream].map(|tier| graph.dictionary_index((stage, tier)));
+        indices.into_iter().flatten().map(|index| features::differences(batch, index))
+    };
+    push(embedded.f_unsqueeze(3)?)?;
+    of_dictionaries(0).try_for_each(|some| push(some?))?;
     for layer in 1..=model.layers() {
-        let outputs = at(Site::Layer(layer, Part::HeadOutputs))?;
-        let matrices = model.block(layer).attention.output_by_head(&outputs)?;
-        senders.push(Tensor::f_einsum("cbhne,hed->cbnhd", &[outputs, matrices], None::<i64>)?);
-        senders.extend(of_dictionaries(2 * layer - 1)?);
-        let block = match batch.corrupted.acts_on_output(2 * layer) {
+        let (outputs, hidden) =
+            (&at[&Site::Layer(layer, Part::HeadOutputs)], Site::Detail(layer, Detail::Neurons));
+        let matrices = model.block(layer).attention.output_by_head(outputs)?;
+        push(Tensor::f_einsum("cbhne,hed->cbnhd", &[outputs, &matrices], None::<i64>)?)?;
+        of_dictionaries(2 * layer - 1).try_for_each(|some| push(some?))?;
+        let block = match needs_neurons(batch, layer) {
             true => {
                 let down = &model.block(layer).feed_forward.down;
-                Linear { bias: None, packed: None, ..down.clone() }
-                    .apply(&at(Site::Detail(layer, Detail::Neurons))?)?
+                Linear { bias: None, packed: None, ..down.clone() }.apply(&at[&hidden])?
             }
-            false => at(Site::Layer(layer, Part::FeedForwardOutput))?,
+            false => at[&Site::Layer(layer, Part::FeedForwardOutput)].shallow_clone(),
         };
-        match batch.graph.neurons_in(2 * layer) {
-            [] => senders.push(block.f_unsqueeze(3)?),
+        match graph.neurons_in(2 * layer) {
+            [] => push(block.f_unsqueeze(3)?)?,
             neurons => {
-                let (split, hidden) =
-                    (Split::new(model, neurons)?, at(Site::Detail(layer, Detail::Neurons))?);
-                senders.extend([split.rest(&block, &hidden)?.f_unsqueeze(3)?, split.each(&hidden)?]);
+                let split = Split::new(model, neurons)?;
+                push(split.rest(&block, &at[&hidden])?.f_unsqueeze(3)?)?;
+                push(split.each(&at[&hidden])?)?;
             }
         }
-        senders.extend(of_dictionaries(2 * layer)?);
+        of_dictionaries(2 * layer).try_for_each(|some| push(some?))?;
     }
-    Ok(Tensor::f_cat(&senders, 3)?.f_flatten(1, 2)?)
+    assert_eq!(filled, senders);
+    Ok(all.f_flatten(1, 2)?)
 }
 
 /// From the gradient at each head's queries, keys or values, `[P, C, B, H, N, E]`, to the gradient at what that head
@@ -166,31 +190,37 @@ fn nodes_before(nodes: &[Node], step: Step) -> usize {
 /// For each step that has receivers, `[P, S, R]`: the products, summed over the inputs and over `shares`.
 fn products(
     batch: &Batch<'_>,
-    differences: &Tensor,
+    at_sites: &BTreeMap<Site, Tensor>,
     shares: &[f32],
     backward: Backward,
 ) -> Result<BTreeMap<Step, Tensor>> {
     let (model, graph) = (batch.model, batch.graph);
-    let (pass, objective) = pass_between(batch, shares, backward)?;
+    let (mut pass, objective) = pass_between(batch, shares, backward)?;
+    pass.hidden.clear();
     let inputs = Vec::from_iter(pass.inputs.values().flatten());
     let mut gradients = Tensor::f_run_backward(&[objective], &inputs, false, false)?.into_iter();
+    let counts = BTreeMap::from_iter(pass.inputs.iter().map(|(&step, inputs)| (step, inputs.len())));
+    pass.inputs.clear();
 
+    // The differences are as large as what the backward pass has just freed, so they are made only now.
     let _untracked = tch::no_grad_guard();
+    if batch.rows() > cpu_tokens(model, graph) {
+        data::allocator::release_freed_memory();
+    }
+    let mut carried = differences(batch, at_sites)?;
     // The differences as they arrive at the present stage. Norms and hooks on the way change them, at each share
     // in its own way.
     let has_norms = (1..graph.last_stage())
         .any(|stage| norm_after(model, stage).or(pass.live.output_norm(stage)).is_some());
     let copies = if has_norms || batch.hooks.act_on_stream { shares.len() as i64 } else { 1 };
-    let carried = if pass.live.is_plain_sum() {
-        differences.shallow_clone()
-    } else {
-        differences.f_repeat([copies, 1, 1, 1])?
-    };
+    if copies > 1 {
+        carried = carried.f_repeat([copies, 1, 1, 1])?;
+    }
     let (spans, nodes, mut products) = (batch.spans.f_flatten(1, 3)?, graph.nodes(), BTreeMap::new());
     let written = |step: Step| carried.f_narrow(2, 0, nodes_before(&nodes, step) as i64);
     let mut multiply = |step @ (stage, tier): Step| -> Result<()> {
-        let Some(inputs) = pass.inputs.get(&step) else { return Ok(()) };
-        let own = Vec::from_iter(gradients.by_ref().take(inputs.len()));
+        let Some(&count) = counts.get(&step) else { return Ok(()) };
+        let own = Vec::from_iter(gradients.by_ref().take(count));
         let gradient = if tier == Tier::Own && graph.is_attention(stage) {
             head_gradients(model, stage.div_ceil(2), &own, &pass.live)?
         } else {
@@ -223,7 +253,11 @@ fn products(
         }
         multiply(stream)?;
         if injects_after(model, stage) {
-            drop(carried.f_narrow(2, 0, 1)?.f_add_(&differences.f_narrow(2, 0, 1)?)?);
+            drop(
+                carried
+                    .f_narrow(2, 0, 1)?
+                    .f_add_(&at_sites[&Site::Embedding].f_flatten(1, 2)?.f_unsqueeze(2)?)?,
+            );
         }
     }
     multiply((graph.last_stage(), Tier::Own))?;
@@ -232,22 +266,24 @@ fn products(
 
 impl<'a> Experiment<'a> {
     /// Each link's score, as a share of the gap between the clean and the corrupted runs. The gradient is the mean of
-    /// those at `shares`. Each batch is then handed to `keep`.
+    /// those at `shares`.
     pub(super) fn edge_scores(
         &self,
         graph: &'a Graph,
         links: &[Link],
-        (shares, backward): (&[f32], Backward),
-        mut keep: impl FnMut(Batch<'a>),
+        shares: &[f32],
+        backward: Backward,
     ) -> Result<Vec<f64>> {
         let (mut totals, mut done) = (BTreeMap::<Step, Array3<f64>>::new(), 0);
-        let (tokens, mut ends) = (batch_tokens(self.model, graph), [Vec::new(), Vec::new()]);
+        let (tokens, mut ends) = (self.scoring_tokens(graph)?, [Vec::new(), Vec::new()]);
         for chunk in self.chunks(&needed_sites(self.model, graph), tokens / 2) {
             let (_, chunk) = chunk?;
             let batch = Batch::new(self.model, graph, &chunk, self.objective)?;
-            let differences = differences(&batch, &chunk)?;
+            let at_sites = site_differences(&batch, &chunk)?;
+            done += chunk.pairs.len();
+            drop(chunk);
             for shares in shares.chunks((tokens / batch.rows() / graph.span_count().isqrt()).max(1)) {
-                for (step, product) in products(&batch, &differences, shares, backward)? {
+                for (step, product) in products(&batch, &at_sites, shares, backward)? {
                     let product: Array3<f64> = to_array(&product)?.mapv(f64::from);
                     *totals.entry(step).or_insert_with(|| Array3::zeros(product.raw_dim())) += &product;
                 }
@@ -255,8 +291,6 @@ impl<'a> Experiment<'a> {
             for (all, scores) in ends.iter_mut().zip(&batch.scores) {
                 all.extend(Vec::<f64>::try_from(scores.f_flatten(0, 1)?)?);
             }
-            keep(batch);
-            done += chunk.pairs.len();
             (self.progress)(done as f64 / self.pairs.pairs.len() as f64);
         }
         if totals.values().flatten().chain(ends.iter().flatten()).any(|value| !value.is_finite()) {

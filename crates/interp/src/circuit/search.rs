@@ -9,7 +9,6 @@ use rand::seq::SliceRandom;
 
 use super::{
     Circuit, DictionaryNodes,
-    batch::batch_tokens,
     graph::{Graph, Link},
     hooks::check_hooks,
     judge::Judge,
@@ -30,8 +29,6 @@ use data::{
 use model::{Backward, Basis};
 
 const MAX_STEPS: usize = 1000;
-/// The batches of choosing pairs that stay in memory during pruning, or during a search for a faithfulness.
-const HELD_BATCHES: usize = 8;
 
 named_enum! {
     /// The method that scores edges, to choose a circuit from them.
@@ -121,6 +118,10 @@ impl Search {
         Ok(())
     }
 
+    pub(super) fn is_pruned(&self) -> bool {
+        self.ranking == Ranking::Pruning
+    }
+
     fn backward(&self) -> Backward {
         match self.ranking {
             Ranking::Relp | Ranking::Pruning => Backward::Relevance,
@@ -129,7 +130,7 @@ impl Search {
     }
 
     /// How far each input lies from the corrupted embedding towards the clean one.
-    fn shares(&self) -> Vec<f32> {
+    pub(super) fn shares(&self) -> Vec<f32> {
         let midpoints = (0..self.steps).map(|step| (step as f32 + 0.5) / self.steps as f32);
         match self.ranking {
             Ranking::Eap => vec![1.0],
@@ -173,8 +174,10 @@ impl Experiment<'_> {
             graph.dictionaries.push(dictionary);
         }
         graph.dictionaries.sort_by_key(DictionaryNodes::step);
+        // A pair that is too long to test is refused before the search.
+        self.testing_tokens(&graph)?;
         let pairs = choosing_half(self.pairs, search.seed)?;
-        let is_pruned = search.ranking == Ranking::Pruning;
+        let is_pruned = search.is_pruned();
         let is_quick = matches!(search.size, Size::Edges(_)) && !is_pruned;
         let scoring = if is_quick { 1.0 } else { 0.3 };
         let (first, second) = (
@@ -186,15 +189,7 @@ impl Experiment<'_> {
         choosing.add_strongest_features(&mut graph, search.features)?;
         let links = graph.links(self.model, self.pairs)?;
 
-        // As many batches are held as fit, spread evenly over the pairs.
-        let tokens: usize = pairs.pairs.iter().map(|pair| pair.clean.tokens.len()).sum();
-        let every = tokens.div_ceil(HELD_BATCHES * batch_tokens(self.model, &graph) / 2);
-        let (mut held, mut seen) = (Vec::new(), 0_usize);
-        let scores =
-            choosing.edge_scores(&graph, &links, (&search.shares(), search.backward()), |batch| {
-                held.extend((!is_quick && seen.is_multiple_of(every)).then_some(batch));
-                seen += 1;
-            })?;
+        let scores = choosing.edge_scores(&graph, &links, &search.shares(), search.backward())?;
         // An edge that carried nothing has no rank, so only a circuit of the whole graph includes it.
         let is_whole = matches!(search.size, Size::Edges(edges) if edges >= links.len());
         let mut scored =
@@ -203,13 +198,14 @@ impl Experiment<'_> {
         let ranked = Vec::from_iter(scored.iter().map(|edge| edge.0));
         let scores = HashMap::<Link, f64>::from_iter(scored);
 
+        let judge = || Judge::new(choosing.held_batches(&graph)?);
         let mut kept = match search.size {
-            Size::Edges(edges) if is_pruned => pruned_to_size(&Judge::new(held)?, &ranked, edges, &second)?,
+            Size::Edges(edges) if is_pruned => pruned_to_size(&judge()?, &ranked, edges, &second)?,
             Size::Edges(edges) => select(&ranked, edges.min(ranked.len()), graph.last_stage()),
             Size::Faithfulness(share) if is_pruned => {
-                pruned_to_faithfulness(&Judge::new(held)?, &ranked, share, &second)?
+                pruned_to_faithfulness(&judge()?, &ranked, share, &second)?
             }
-            Size::Faithfulness(share) => Judge::new(held)?.smallest(&ranked, share)?,
+            Size::Faithfulness(share) => judge()?.smallest(&ranked, share)?,
         };
         if is_pruned {
             kept.sort_by(|a, b| scores[b].abs().total_cmp(&scores[a].abs()));

@@ -1,6 +1,6 @@
 //! Running the examples of an evaluation set in batches, and scoring each.
 
-use tch::{Device, Kind, Tensor};
+use tch::{Kind, Tensor};
 
 use super::{EvalSet, ExampleScore, Scores, Target};
 use crate::causal::{Objective, objective::Scorer};
@@ -8,7 +8,6 @@ use data::{Error, Result, interrupt};
 use model::{Input, Model, NoHook, Pass, Prompts, convert::to_vec};
 
 const CPU_TOKENS: usize = 512;
-const GPU_TOKENS: usize = 4096;
 /// The rows of logits over a whole vocabulary that are held at once.
 pub(super) const ROWS: i64 = 256;
 
@@ -36,9 +35,14 @@ impl EvalSet {
         let length = |index: usize| self.examples[index].prompt.tokens.len();
         let mut order = Vec::from_iter(0..self.inputs());
         order.sort_by_key(|&index| std::cmp::Reverse(length(index)));
-        let tokens = if model.device() == Device::Cpu { CPU_TOKENS } else { GPU_TOKENS };
+        // Two models may each keep the stream and both outputs of every layer.
+        let kept = 6 * model.layers() * model.width();
         std::iter::from_fn(move || {
-            let count = (tokens / length(*order.first()?)).clamp(1, order.len());
+            let longest = length(*order.first()?);
+            let count = match model.batch_tokens(CPU_TOKENS, longest, kept) {
+                Ok(tokens) => (tokens / longest).clamp(1, order.len()),
+                Err(error) => return Some(Err(error)),
+            };
             let indices = Vec::from_iter(order.drain(..count));
             let prompts = Prompts::new(indices.iter().map(|&index| &self.examples[index].prompt));
             let input = interrupt::check().and_then(|()| model.input(&prompts));

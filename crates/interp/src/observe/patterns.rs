@@ -36,7 +36,8 @@ pub fn each_pattern(
     visit: &mut dyn FnMut(usize, usize, ArrayView3<'_, f32>),
 ) -> Result<()> {
     let _no_gradients = tch::no_grad_guard();
-    let size = CHUNK.div_ceil(longest(prompts));
+    let length = longest(prompts);
+    let size = model.batch_tokens(CHUNK, length, 3 * model.heads() * length)?.div_ceil(length);
     for (chunk, first) in prompts.chunks(size).zip((0..).step_by(size)) {
         interrupt::check()?;
         let input = model.input(&Prompts::starting_together(chunk, longest(chunk)))?;

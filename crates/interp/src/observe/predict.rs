@@ -38,7 +38,7 @@ pub fn predict(checkpoint: &Checkpoint, prompts: &[Prompt], top: usize) -> Resul
         .try_for_each(|(prompt, number)| checkpoint.check_readouts(&format!("text {number}"), prompt))?;
     let longest = prompts.iter().map(|prompt| prompt.tokens.len()).max().unwrap_or(1);
     let mut all = Vec::new();
-    for chunk in prompts.chunks(CHUNK.div_ceil(longest)) {
+    for chunk in prompts.chunks(checkpoint.model.batch_tokens(CHUNK, longest, 0)?.div_ceil(longest)) {
         let logits = checkpoint.model.forward(&checkpoint.model.input(&Prompts::new(chunk))?, &mut NoHook)?;
         if logits.f_isfinite()?.f_all()?.f_int64_value(&[])? == 0 {
             return Err(Error::file(
