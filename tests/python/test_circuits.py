@@ -167,6 +167,31 @@ class Circuits(Case):
             with self.assertRaisesRegex(li.UsageError, f"cannot keep a hook at layer1.{site}"):
                 li.circuit(model, pairs, neurons=neurons, fwd_hooks={site: lambda tensor: tensor})
 
+    def test_a_classifier_that_reads_the_mean_is_reached_from_every_token(self) -> None:
+        tiny = self.make("ModernBertForSequenceClassification", classifier_pooling="mean")
+        model, hooked, pairs = li.load(tiny.folder), Hooked(tiny.model), self.folder / "pairs.jsonl"
+        rows = self.write(PROMPTS, "", (["low"], ["high"]))
+        self.enterContext(warnings.catch_warnings(action="ignore", category=li.ResultWarning))
+        whole = li.circuit(model, pairs, edges=1_000_000, by="span").data
+        self.assertAlmostEqual(whole["faithfulness"], 1, delta=1e-3)
+
+        def difference(text: str, layer: int) -> torch.Tensor:
+            """With a layer's stream in the place of the last one."""
+            ids = tiny.tokenizer(text).input_ids
+            stream = hooked.run(ids)[1]["residual", layer]
+            logits = hooked.run(ids, {("residual", 3): lambda _: stream})[0][0]
+            return logits[0] - logits[2]
+
+        expected = [float(sum(difference(row["clean"], layer) for row in rows)) / 2 for layer in range(4)]
+        found = [row["effect"] for row in li.lens(model, pairs).data["results"]]
+        torch.testing.assert_close(found, expected, atol=1e-4, rtol=0)
+        shares = li.lens(model, pairs, by="head").data["results"]
+        # Of all the model's biases, only the classifier's is not 0.
+        biases = next(row["effect"] for row in shares if row["name"] == "biases")
+        self.assertAlmostEqual(
+            biases, float(tiny.model.classifier.bias[0] - tiny.model.classifier.bias[2]), 4
+        )
+
     def test_a_group_stays_in_one_half(self) -> None:
         folder, prompts = (
             self.make("GPT2LMHeadModel").folder,

@@ -2,6 +2,7 @@
 
 import json
 import math
+import shutil
 from pathlib import Path
 from typing import Any
 
@@ -67,6 +68,23 @@ class Parity(Case):
     def assert_predicts(self, tiny: Tiny, **inputs: Any) -> None:
         self.assertLess(self.prediction_error(tiny, **inputs), TOLERANCE)
 
+    def assert_batch_matches(self, tiny: Tiny, source: Any = None) -> None:
+        """Every logit and pattern of a batch that is padded on either side. It needs no second process."""
+        model, texts = source or li.load(tiny.folder), self.texts(tiny)
+        for side in ("left", "right"):
+            tokens = model.tokenize(texts, padding_side=side)
+            logits, cache = model.run_with_cache(tokens, "pattern")
+            # Without a hook on the patterns, attention may take a faster way.
+            for index, (_, output) in enumerate(self.alone(tiny, texts, [])):
+                real = tokens.mask[index]
+                for found in (logits[index], model(tokens)[index]):
+                    found = found[real] if output.logits.dim() == 3 else found
+                    torch.testing.assert_close(found, output.logits[0], atol=TOLERANCE, rtol=0)
+                self.assertEqual(len(output.attentions), model.layers)
+                for layer, pattern in enumerate(output.attentions, 1):
+                    found = cache[f"layer{layer}.pattern"][index][:, real][:, :, real]
+                    torch.testing.assert_close(found, pattern[0], atol=TOLERANCE, rtol=0)
+
     def assert_matches(self, tiny: Tiny, texts: list[str] | None = None, seconds: Any = ()) -> None:
         """In log-probability and in attention."""
         texts = texts or self.texts(tiny)
@@ -111,7 +129,7 @@ class Decoders(Parity):
         own = {"beta_fast": 4, "beta_slow": 0.5, "truncate": False, "mscale": 2.0, "mscale_all_dim": 0.5}
         for settings in ({}, own, {"attention_factor": 0.7, "original_max_position_embeddings": 16}):
             with self.subTest(settings):
-                self.assert_predicts(
+                self.assert_batch_matches(
                     self.make("LlamaForCausalLM", head_dim=16, rope_parameters=usual | settings)
                 )
 
@@ -160,13 +178,11 @@ class Encoders(Parity):
 class PublishedSettings(Parity):
     """Each `config.json` is written in the older spelling of the models on the hub, at a tiny size."""
 
-    def check(self, kind: str, removed: str, **settings: Any) -> Tiny:
-        tiny = self.make(kind, num_hidden_layers=settings.pop("layers", 3))
+    def check(self, kind: str, removed: str, layers: int = 3, **settings: Any) -> None:
+        tiny = self.make(kind, num_hidden_layers=layers)
         edit_config(tiny.folder, "rope_parameters", "layer_types", *removed.split(), **settings)
         model = type(tiny.model).from_pretrained(tiny.folder, attn_implementation="eager")
-        tiny = tiny._replace(model=model.requires_grad_(False))
-        self.assert_matches(tiny)
-        return tiny
+        self.assert_batch_matches(tiny._replace(model=model.requires_grad_(False)))
 
     def test_mistral_with_and_without_a_window(self) -> None:
         self.check("MistralForCausalLM", "head_dim", rope_theta=1e4, sliding_window=4)
@@ -205,18 +221,61 @@ class PublishedSettings(Parity):
         model = transformers.Gemma3ForConditionalGeneration(config).eval().requires_grad_(False)
         model.model.language_model.load_state_dict(tiny.model.model.state_dict())
         model.save_pretrained(tiny.folder)
-        self.assert_predicts(tiny._replace(model=model))
+        self.assert_batch_matches(tiny._replace(model=model))
+        # The names in the first checkpoints on the hub.
+        stored = {
+            f"language_model.{name}": one
+            for name, one in tiny.model.state_dict().items()
+            if "lm_head" not in name
+        }
+        older = self.folder / "older"
+        shutil.copytree(tiny.folder, older)
+        save_file(stored, older / "model.safetensors")
+        self.assert_batch_matches(Tiny(older, model, tiny.tokenizer))
 
         # `peft` finds `q_proj` in the vision tower too.
         lora = peft.LoraConfig(target_modules=["q_proj"], init_lora_weights=False, task_type="CAUSAL_LM")
         model.name_or_path = str(tiny.folder)
         adapted = peft.get_peft_model(model, lora).requires_grad_(False)
         adapted.save_pretrained(self.folder / "adapter")
-        self.assert_predicts(Tiny(self.folder / "adapter", adapted, tiny.tokenizer))
-        ids = torch.arange(5, 12)[None]
-        torch.testing.assert_close(
-            li.load(adapted, tiny.tokenizer)(ids), adapted(ids).logits, atol=TOLERANCE, rtol=0
+        opened = Tiny(self.folder / "adapter", adapted, tiny.tokenizer)
+        self.assert_batch_matches(opened)
+        self.assert_batch_matches(opened, li.load(adapted, tiny.tokenizer))
+
+    def test_a_model_in_bfloat16_is_copied_although_its_constants_are_rounded(self) -> None:
+        tiny = self.make("Gemma3ForCausalLM", hidden_size=24)
+        copy = li.load(tiny.model.bfloat16(), tiny.tokenizer)
+        tiny.model.save_pretrained(tiny.folder)
+        exact = type(tiny.model).from_pretrained(
+            tiny.folder, dtype=torch.float32, attn_implementation="eager"
         )
+        self.assert_batch_matches(tiny._replace(model=exact.requires_grad_(False)), copy)
+
+    def test_uniform_attention_in_a_window_scores_its_baseline(self) -> None:
+        for kind in ("Gemma2ForCausalLM", "ModernBertForMaskedLM"):
+            tiny = self.make(kind)
+            for name, weight in tiny.model.named_parameters():
+                weight *= not name.endswith(("q_proj.weight", "Wqkv.weight"))
+            tiny.model.save_pretrained(tiny.folder)
+            model = li.load(tiny.folder)
+            found = li.attn(model, ["a b c a b d e a b"]).data
+            windowed = found["windowed"]
+            self.assertEqual(windowed["layers"], [1, 3] if kind.startswith("Gemma") else [2])
+            self.assertLess(windowed["uniform"]["entropy"], found["uniform"]["entropy"] - 0.3)
+            for row in found["heads"]:
+                level = (windowed if row["layer"] in windowed["layers"] else found)["uniform"]
+                for score in ("previous_token", "induction", "first_token", "entropy"):
+                    self.assertAlmostEqual(row[score], level[score], delta=1e-5)
+
+    def test_diff_refuses_models_whose_settings_differ(self) -> None:
+        first = self.make("Gemma2ForCausalLM").folder
+        for settings, words in [
+            ({"sliding_window": 4}, "sliding window, 3 against 4"),
+            ({"rope_theta": 50.0}, "rotary positions"),
+            ({"final_logit_softcapping": None}, "a cap of 5 against no cap"),
+        ]:
+            with self.assertRaisesRegex(li.UsageError, words):
+                li.diff(first, self.make("Gemma2ForCausalLM", **settings).folder, texts=["a b c d e"])
 
 
 class Classifiers(Parity):
@@ -230,7 +289,7 @@ class Classifiers(Parity):
     def test_modernbert_reads_its_first_token_or_the_mean_of_all(self) -> None:
         biases = dict.fromkeys(["norm_bias", "attention_bias", "mlp_bias", "classifier_bias"], True)
         for settings in ({"classifier_pooling": "cls"} | biases, {"classifier_pooling": "mean"}):
-            self.assert_predicts(self.make("ModernBertForSequenceClassification", **settings))
+            self.assert_batch_matches(self.make("ModernBertForSequenceClassification", **settings))
 
     def test_token_labels(self) -> None:
         for family in ["GPT2", "Llama", "Roberta", "ModernBert"]:

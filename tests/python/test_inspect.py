@@ -123,6 +123,26 @@ class Inspect(Case):
                         row["score"], (written @ reading).norm() / written.norm() / reading.norm()
                     )
 
+    def test_a_head_s_output_passes_the_norm_on_its_block(self) -> None:
+        tiny, text = self.make("Gemma2ForCausalLM"), "a b c d e f g"
+        hooked = Hooked(tiny.model)
+        results, norm = (
+            hooked.run(tiny.tokenizer(text).input_ids)[1]["head_results", 2],
+            hooked.output_norms(2)[0],
+        )
+        written = (
+            results * (1 + norm.weight) / (results.sum(0).square().mean(1, keepdim=True) + norm.eps).sqrt()
+        )
+        self.assert_close(written.sum(0), hooked.seen["attention_output", 2])
+        model = li.load(tiny.folder)
+        found = li.inspect(model, "L1H1", texts=[text]).data
+        self.assert_close(found["activation"]["mean"], written[1, 1:].norm(dim=1).mean())
+
+        gains = (1 + hooked.output_norms(2)[1].weight) * (1 + hooked.final_norm.weight)
+        logits = tiny.model.lm_head.weight @ (matrix(hooked.parts(2)[2])[7] * gains)
+        promoted = li.inspect(model, "L1N7").data["results"][0]
+        self.assert_close(promoted["weight"], logits.max() - logits.mean())
+
     def test_a_neuron_s_tokens_are_its_row_through_the_final_norm(self) -> None:
         for kind in DECODERS:
             with self.subTest(kind):

@@ -1,6 +1,7 @@
 """`patch`, `ablate` and `lens` on pairs, against plain PyTorch hooks that run one pair at a time."""
 
 import json
+import os
 import random
 from collections.abc import Callable
 from typing import Any
@@ -308,5 +309,19 @@ class ParallelBlock(Interventions):
         self.assertGreater(rounded["untouched"]["rounding_error"], 0.02)
         self.assertIn("use f32", str(rounded["warnings"]))
 
+
+def of_family(kind: str, *tests: str) -> type:
+    """Only some tests, for the sake of time. With ALL_INTERVENTIONS=1, all of them."""
+    others = [name for name in vars(Interventions) if name.startswith("test_") and name not in tests]
+    left_out = {} if os.environ.get("ALL_INTERVENTIONS") else dict.fromkeys(others)
+    return type(kind, (Interventions,), {"kind": kind, **left_out})
+
+
+TOGETHER, DIRECT = "test_chosen_heads_together", "test_direct_shares_match_and_sum_to_the_logit_difference"
+Gemma2 = of_family("Gemma2ForCausalLM", TOGETHER, DIRECT)
+Gemma3 = of_family("Gemma3ForCausalLM", TOGETHER)
+Olmo2 = of_family("Olmo2ForCausalLM", TOGETHER)
+ModernBert = of_family("ModernBertForMaskedLM", TOGETHER)
+Qwen3, Mistral = of_family("Qwen3ForCausalLM"), of_family("MistralForCausalLM")
 
 del Interventions

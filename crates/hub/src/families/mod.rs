@@ -158,7 +158,7 @@ pub fn read(name: &str, file: &Value, tensors: &mut Tensors) -> Result<Loaded> {
         require!(
             body.blocks.iter().all(|block| settings(block) == settings(&body.blocks[0])),
             "has layers that differ in their windows, rotary bases or norms, so they cannot be shared; leave \
-             shared_layers out, or give all layers one type in layer_types"
+             shared_layers out, or give all layers of a decoder one type in layer_types"
         );
         body.block_of = Some(vec![0; body.blocks.len()]);
         body.blocks.truncate(1);

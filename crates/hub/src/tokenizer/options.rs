@@ -187,9 +187,9 @@ impl Options {
         let listed = tokens.len();
         for token in self.special_tokens() {
             let Some(text) = content(token) else { continue };
-            // Python tells a bare text from the same text with flags, and then the later one's flags win.
+            // Python tells apart two tokens of one text whose flags differ, and then the later one's flags win.
             let is_same = |(index, other): (usize, &&Value)| {
-                content(other) == Some(text) && (index < listed || other.is_string() == token.is_string())
+                content(other) == Some(text) && (index < listed || *other == token)
             };
             if !is_added(text) && !tokens.iter().enumerate().any(is_same) {
                 tokens.push(token);

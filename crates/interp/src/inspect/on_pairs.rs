@@ -91,12 +91,12 @@ pub(super) fn spans<'a>(model: &Model, set: &'a PairSet, pair: &Pair) -> Vec<(&'
 }
 
 /// The pattern of a head that attends evenly to all that it can see.
-pub(super) fn uniform_pattern(model: &Model, tokens: usize) -> Array2<f32> {
-    let seen = |query: usize| if model.is_causal() { query + 1 } else { tokens };
-    Array2::from_shape_fn(
-        (tokens, tokens),
-        |(query, key)| if key < seen(query) { 1.0 / seen(query) as f32 } else { 0.0 },
-    )
+pub(super) fn uniform_pattern(model: &Model, layer: usize, tokens: usize) -> Array2<f32> {
+    let (causal, window) = (model.is_causal(), crate::observe::window(model, layer));
+    Array2::from_shape_fn((tokens, tokens), |(query, key)| {
+        let seen = data::analysis::visible_keys(query, tokens, causal, window);
+        f32::from(seen.contains(&key)) / seen.len() as f32
+    })
 }
 
 /// The columns of one of a chunk's clean prompts.
@@ -189,8 +189,10 @@ pub fn on_pairs(experiment: &Experiment<'_>, unit: &AnyUnit) -> Result<OnPairs> 
                     });
                     continue;
                 }
-                let (uniform, pattern) =
-                    (uniform_pattern(model, own.len()), observed.slice(s![input, own.clone(), own]));
+                let (uniform, pattern) = (
+                    uniform_pattern(model, site.layer(), own.len()),
+                    observed.slice(s![input, own.clone(), own]),
+                );
                 for (from, (from_name, queries)) in present().filter(|(_, (name, _))| *name != SINK) {
                     for (to, (to_name, keys)) in present() {
                         let masses = [mass(pattern, queries, keys), mass(uniform.view(), queries, keys)];

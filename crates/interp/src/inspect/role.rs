@@ -197,8 +197,10 @@ pub fn roles(experiment: &Experiment<'_>, units: &[Unit]) -> Result<Vec<Option<R
                 tally.direct = [tally.direct[0] + share, tally.direct[1] + share.abs()];
                 (0..2).for_each(|kind| tally.change[kind] += f64::from(changes[kind].row(input).sum().abs()));
                 let weights = changes[1].slice(s![input, own.clone()]).mapv(f32::abs).to_vec();
-                let (uniform, pattern) =
-                    (uniform_pattern(model, own.len()), patterns.slice(s![input, own.clone(), own]));
+                let (uniform, pattern) = (
+                    uniform_pattern(model, site.layer(), own.len()),
+                    patterns.slice(s![input, own.clone(), own]),
+                );
                 tally.add(pair, &spans(model, &pairs, pair), [pattern.view(), uniform.view()], &weights);
             }
         }

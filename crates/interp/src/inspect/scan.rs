@@ -3,7 +3,6 @@
 use ndarray::{Array2, Array3, ArrayView1, s};
 use rand::RngExt;
 use rand_chacha::ChaCha8Rng;
-use tch::Tensor;
 
 use super::{
     Attended, Bin, Example, ExampleGroup, Rank, distribution::Distribution, examples::Extremes,
@@ -56,8 +55,6 @@ fn is_sparse(unit: &AnyUnit) -> bool {
 pub struct Scan<'a> {
     checkpoint: &'a Checkpoint,
     unit: AnyUnit,
-    /// What a head's output adds to the stream.
-    directions: Option<Tensor>,
     waiting: Vec<(usize, Prompt)>,
     waiting_tokens: usize,
     lots: ChaCha8Rng,
@@ -74,10 +71,6 @@ impl<'a> Scan<'a> {
     /// Keeps the `top` highest examples.
     pub fn new(checkpoint: &'a Checkpoint, unit: AnyUnit, top: usize) -> Result<Self> {
         let model = &checkpoint.model;
-        let directions = match unit {
-            AnyUnit::Own(head @ Unit::Head { .. }) => Some(head.directions(model)?),
-            _ => None,
-        };
         let has_two_ends = match unit {
             AnyUnit::Own(Unit::Neuron { layer, .. }) => model.block(layer).feed_forward.gate.is_some(),
             _ => unit.is_direction(),
@@ -86,7 +79,6 @@ impl<'a> Scan<'a> {
         Ok(Self {
             checkpoint,
             unit,
-            directions,
             waiting: Vec::new(),
             waiting_tokens: 0,
             lots: stream(1, Purpose::ActivationSample, [0, 0]),
@@ -176,8 +168,10 @@ impl<'a> Scan<'a> {
         let activations = if unit.has_one_direction() {
             values
         } else {
-            let added =
-                self.directions.iter().try_fold(values, |values, directions| values.f_matmul(directions))?;
+            let added = match *unit {
+                AnyUnit::Own(head @ Unit::Head { .. }) => head.written(model, &traced[0])?,
+                _ => values,
+            };
             added.f_square()?.f_sum_dim_intlist(2, true, None)?.f_sqrt()?
         };
         require_finite(&activations, unit)?;
@@ -192,7 +186,8 @@ impl<'a> Scan<'a> {
         activations: ArrayView1<'_, f32>,
         evidence: ndarray::ArrayView2<'_, f32>,
     ) {
-        let (mut is_sink, is_head) = (self.checkpoint.special(ids), self.directions.is_some());
+        let (mut is_sink, is_head) =
+            (self.checkpoint.special(ids), matches!(self.unit, AnyUnit::Own(Unit::Head { .. })));
         is_sink[0] |= self.checkpoint.model.is_causal();
         let (sinks, words): (Vec<usize>, Vec<usize>) = (0..ids.len()).partition(|&index| is_sink[index]);
         let example = |index: usize| {
