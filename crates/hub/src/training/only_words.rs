@@ -2,8 +2,8 @@
 
 use tch::Tensor;
 
-use super::start::{is_classifier, read_beside};
-use crate::{Checkpoint, Origin, TextTokenizer, side_files::SideFiles, tokenizer::files_of_words};
+use super::start::{is_classifier, word_tokenizer};
+use crate::{Checkpoint, Origin, TextTokenizer, side_files::SideFiles};
 use data::{Result, error::require};
 use model::NamedParameter;
 
@@ -41,14 +41,12 @@ impl Checkpoint {
     pub fn with_only_words(mut self, words: &[String]) -> Result<Self> {
         let origin = self.take_stored()?;
         let mut whole = origin.whole.share(origin.loading);
-        let has_types = self.model.embedding.types.as_ref().is_some_and(|types| types.size()[0] > 1);
         require!(
             self.numbering.after_padding.is_none(),
             "{} numbers its positions from its padding token, so it needs its own vocabulary; leave init.only_words out",
             self.source
         );
-        let tokenizer_files = files_of_words(words, &whole.config, self.model.is_causal(), has_types)?;
-        let tokenizer = read_beside(&tokenizer_files, &whole.config)?;
+        let (tokenizer, tokenizer_files) = word_tokenizer(words, &whole.config, &self.model)?;
         let pieces = self.pieces_of(&tokenizer)?;
 
         let has_classes = self.model.output().is_ok_and(is_classifier);

@@ -75,11 +75,22 @@ fn set_head(
 }
 
 /// The tokenizer that will be read from these files once they are saved beside this config.
-pub(super) fn read_beside(files: &SideFiles, config: &Value) -> Result<TextTokenizer> {
+fn read_beside(files: &SideFiles, config: &Value) -> Result<TextTokenizer> {
     let folder = tempfile::tempdir().map_err(Error::io(std::env::temp_dir()))?;
     files.write(folder.path())?;
     write_file(&folder.path().join("config.json"), config.to_string().as_bytes())?;
     TextTokenizer::of(&Files::open(&folder.path().to_string_lossy())?)
+}
+
+/// A tokenizer with one token for each of `words`.
+pub(super) fn word_tokenizer(
+    words: &[String],
+    config: &Value,
+    model: &Model,
+) -> Result<(TextTokenizer, SideFiles)> {
+    let has_types = model.embedding.types.as_ref().is_some_and(|types| types.size()[0] > 1);
+    let files = files_of_words(words, config, model.is_causal(), has_types)?;
+    Ok((read_beside(&files, config)?, files))
 }
 
 fn named_tokenizer(name: &str, config: &Value) -> Result<(TextTokenizer, SideFiles)> {
@@ -114,11 +125,7 @@ impl Checkpoint {
         let (config, families::Loaded { model, .. }) = architecture.outline()?;
         let (tokenizer, tokenizer_files) = match &architecture.tokenizer {
             Some(name) => named_tokenizer(name, &config)?,
-            None => {
-                let has_types = model.embedding.types.as_ref().is_some_and(|types| types.size()[0] > 1);
-                let files = files_of_words(words, &config, model.is_causal(), has_types)?;
-                (read_beside(&files, &config)?, files)
-            }
+            None => word_tokenizer(words, &config, &model)?,
         };
         let mut config = architecture.config(&tokenizer)?;
         set_head(&mut config, (model.is_causal(), &tokenizer), output, labels)?;
