@@ -2,12 +2,13 @@
 
 use serde::Serialize;
 
-use super::{Dictionary, Fit, fit::Splice, measure_fits};
+use super::{Dictionary, Fit, SparseCoder, fit::Splice, measure_fits};
 use crate::diff::{EvalSet, Example, Target};
 use data::{Error, Result};
 use hub::Checkpoint;
 use model::{
-    Generation, GenerationOptions, Model, NoHook, Output, Pass, Prompt, Prompts, Sampling, convert::to_vec,
+    Generation, GenerationOptions, Model, NoHook, Output, Pass, Prompt, Prompts, Sampling, Site,
+    convert::to_vec,
 };
 
 /// A variance needs about this many tokens.
@@ -92,12 +93,22 @@ impl Dictionary {
             let eval_set = EvalSet::new(format!("the check of {}", self.name), String::new(), examples);
             return Ok(measure_fits(model, &eval_set, sites, &[&self.coder])?[0]);
         }
-        let mut splice = Splice::new(&self.coder, sites)?;
-        for batch in prompts.iter().map(|prompt| Prompts::new([prompt])) {
-            Pass::new(model, &model.input(&batch)?, splice.for_batch(&batch)?)?.run_through(self.output)?;
-        }
-        splice.fit()
+        fit_without_loss(model, &prompts, sites, &self.coder)
     }
+}
+
+/// The fit on prompts at which the model predicts nothing. Its losses are NaN.
+pub fn fit_without_loss(
+    model: &Model,
+    prompts: &[Prompt],
+    sites: [Site; 2],
+    coder: &SparseCoder,
+) -> Result<Fit> {
+    let mut splice = Splice::new(coder, sites)?;
+    for batch in prompts.iter().map(|prompt| Prompts::new([prompt])) {
+        Pass::new(model, &model.input(&batch)?, splice.for_batch(&batch)?)?.run_through(sites[1])?;
+    }
+    splice.fit()
 }
 
 /// Prompts from all over the list. A language model lengthens too short a sample with text of its own.

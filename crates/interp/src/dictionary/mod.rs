@@ -12,8 +12,8 @@ use std::path::Path;
 
 pub use basis::DictionaryBasis;
 pub use coder::{Normalization, SparseCoder, Sparsity};
-pub use first_use::FitReport;
 pub(crate) use fit::counted_tokens;
+pub use first_use::{FitReport, fit_without_loss};
 pub use fit::{Fit, measure_fits};
 pub use sites::site_width;
 
@@ -45,6 +45,24 @@ impl Dictionary {
         context_size: usize,
     ) -> Result<Self> {
         Self::at_sites(name, &checkpoint.model, sites, &coder, TrainedOn::of(checkpoint, context_size)?)
+    }
+
+    /// The same for a model without a tokenizer, such as a LEGO run's, which is known only as `model_name`.
+    pub fn of_model(
+        name: &str,
+        (model, model_name): (&Model, &str),
+        sites: [Site; 2],
+        coder: &SparseCoder,
+        context_size: usize,
+    ) -> Result<Self> {
+        let (model_name, context_size) = (Some(model_name.to_owned()), Some(context_size));
+        Self::at_sites(
+            name,
+            model,
+            sites,
+            coder,
+            TrainedOn { model_name, context_size, ..TrainedOn::default() },
+        )
     }
 
     /// Opens a dictionary of SAELens, sparsify or Gemma Scope from a folder, or from
@@ -118,7 +136,7 @@ impl Dictionary {
     }
 
     /// Writes SAELens's `sae_weights.safetensors` and `cfg.json` into a folder, in place of any that are there.
-    pub fn save(&self, folder: &Path, checkpoint: &Checkpoint) -> Result<()> {
-        formats::write(self, &checkpoint.model, folder)
+    pub fn save(&self, folder: &Path, model: &Model) -> Result<()> {
+        formats::write(self, model, folder)
     }
 }
