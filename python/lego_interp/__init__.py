@@ -24,6 +24,7 @@ from .baselines import check
 from .cache import Cache
 from .causal import ablate, circuit, compare_circuits, explain, interchange, lens, patch
 from .changes import diff, forgetting
+from .dictionaries import dictionary
 from .errors import DriftError, Error, FileError, MissingFileError, ResultWarning, UsageError
 from .generation import Generated, StepPoint, generate
 from .hooks import HookPoint
@@ -73,6 +74,7 @@ __all__ = [
     "check",
     "circuit",
     "compare_circuits",
+    "dictionary",
     "diff",
     "evaluate",
     "explain",

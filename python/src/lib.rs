@@ -22,6 +22,7 @@ mod _native {
             Job,
             attention::{attn, loading_of, view},
             causal::{ablate, circuit, compare_circuits, explain, interchange, lens, patch},
+            dictionary::dictionary,
             diff::{Row, check, diff, forgetting},
             generate::{PackedCopy, generate},
             inspect::inspect,

@@ -42,6 +42,11 @@ impl CheckpointOptions {
         refuse(&given, "is for a pretrained model or a run on text")
     }
 
+    /// The same, for a command that uses several threads on a LEGO run too. It sets their number.
+    pub fn refuse_all_but_threads(&self) -> Result<()> {
+        Self { threads: None, ..*self }.refuse().and_then(|()| self.loading()).map(drop)
+    }
+
     /// Also sets the number of threads.
     pub fn loading(&self) -> Result<Loading> {
         let cores = || std::thread::available_parallelism().map_or(1, |cores| cores.get() as i32);

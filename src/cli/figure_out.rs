@@ -40,15 +40,24 @@ impl FigureOut {
     ) -> Result<FigureFile> {
         let default =
             |flags: &[&str]| format!("figures/{command}/{name}{}.svg", explicit.suffix(flags)).into();
-        let path = self.out.clone().unwrap_or_else(|| default(flags));
-        let whole_path = default(&[flags, &["panels"]].concat());
-        self.manuscript.presentation()?;
-        let was_asked_for = self.is_asked_for();
-        if was_asked_for {
-            explicit.paths.protecting_inputs().check(&path, OutputKind::Figure)?;
-        }
-        Ok(FigureFile { path, whole_path, was_asked_for, manuscript: self.manuscript.clone() })
+        let defaults = [default(flags), default(&[flags, &["panels"]].concat())];
+        figure_file(explicit, self.out.as_ref(), &self.manuscript, defaults)
     }
+}
+
+/// The file that a flag names, or else `default`. `whole_path` takes all panels if a chosen one does not exist.
+pub fn figure_file(
+    explicit: &ExplicitFlags,
+    named: Option<&PathBuf>,
+    manuscript: &Manuscript,
+    [default, whole_path]: [PathBuf; 2],
+) -> Result<FigureFile> {
+    manuscript.presentation()?;
+    let (path, was_asked_for) = (named.cloned().unwrap_or(default), named.is_some() || manuscript.is_given());
+    if was_asked_for {
+        explicit.paths.protecting_inputs().check(&path, OutputKind::Figure)?;
+    }
+    Ok(FigureFile { path, whole_path, was_asked_for, manuscript: manuscript.clone() })
 }
 
 pub struct FigureFile {

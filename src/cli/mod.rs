@@ -11,6 +11,7 @@ mod circuit;
 mod claims;
 mod default_name;
 mod delivery;
+mod dictionary;
 mod diff;
 mod eval;
 mod experiences;
@@ -81,6 +82,7 @@ enum Command {
     Lens(lens::Arguments),
     Circuit(circuit::Arguments),
     Inspect(inspect::Arguments),
+    Dictionary(dictionary::Arguments),
     Interchange(interchange::Arguments),
     Explain(explain::Arguments),
     Forgetting(forgetting::Arguments),
@@ -103,7 +105,10 @@ pub fn main() -> ExitCode {
     let matches = program.try_get_matches_from_mut(std::env::args_os()).unwrap_or_else(|error| refuse(error));
     let explicit = ExplicitFlags::of(&program, &matches);
     let Cli { command } = Cli::from_arg_matches(&matches).unwrap_or_else(|error| refuse(error));
-    let saves_when_stopped = matches!(command, Command::Train(_) | Command::Study(_) | Command::StudyTask(_));
+    let saves_when_stopped = matches!(
+        command,
+        Command::Train(_) | Command::Dictionary(_) | Command::Study(_) | Command::StudyTask(_)
+    );
     let listening = if saves_when_stopped { Ok(()) } else { signals::clean_up_when_stopped() };
     match listening
         .and_then(|()| command.run(&explicit))
@@ -147,6 +152,7 @@ impl Command {
             Self::Lens(command) => command.run(explicit).map(Some),
             Self::Circuit(command) => command.run(explicit).map(Some),
             Self::Inspect(command) => command.run(explicit).map(Some),
+            Self::Dictionary(command) => command.run(explicit).map(Some),
             Self::Interchange(command) => command.run(explicit).map(Some),
             Self::Explain(command) => command.run(explicit).map(Some),
             Self::Forgetting(command) => command.run(explicit).map(Some),

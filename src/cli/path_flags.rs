@@ -17,12 +17,12 @@ fn kind_of(command: &str, flag: &str, matches: &ArgMatches) -> Option<OutputKind
         ("train", "tensorboard") if !is_resumed() => OutputKind::NewEvents,
         ("view", "out") | (_, "view") => OutputKind::Page,
         ("import" | "export", "out") | ("diff", "save") => OutputKind::NewFolder,
-        ("train" | "figures" | "man", "out") | ("analyze", "analyses") | (_, "tensorboard") => {
-            OutputKind::Folder
-        }
+        ("train" | "dictionary" | "figures" | "man", "out")
+        | ("analyze", "analyses")
+        | (_, "tensorboard") => OutputKind::Folder,
         ("attn", "save") => OutputKind::Capture,
         ("circuit", "save") => OutputKind::Circuit,
-        (_, "out") => OutputKind::Figure,
+        (_, "out" | "figure") => OutputKind::Figure,
         (_, "dot") => OutputKind::Dot,
         (_, "per-pair") => OutputKind::PerPair,
         (_, "save-pairs") => OutputKind::Pairs,

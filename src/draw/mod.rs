@@ -1,6 +1,7 @@
 //! Figures and pages of the reports that the `interp` crate makes.
 
 mod circuit;
+mod dictionary;
 mod diff;
 mod effects;
 mod features;
@@ -11,6 +12,7 @@ mod verdict;
 mod wiring;
 
 pub use circuit::circuit_figure;
+pub use dictionary::{FitBar, dictionary_figure};
 pub use diff::diff_figure;
 pub use effects::{effects_figure, place_label, short_unit};
 pub use features::features_figure;

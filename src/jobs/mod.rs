@@ -19,6 +19,7 @@ mod bench;
 pub mod causal;
 mod check;
 pub mod common;
+pub mod dictionary;
 pub mod diff;
 mod eval;
 mod figures;

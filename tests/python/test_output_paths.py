@@ -50,6 +50,8 @@ OUTPUTS = {
     ("attn", "save"): ("--ckpt missing", ".safetensors"),
     ("circuit", "save"): (ON_PAIRS, ".json"),
     ("circuit", "dot"): (ON_PAIRS, ".dot"),
+    ("dictionary", "out"): ("--ckpt missing", ""),
+    ("dictionary", "figure"): ("--ckpt missing --out sae", ".svg"),
     ("plot", "out"): ("missing --y accuracy", ".pdf"),
     ("view", "out"): ("--ckpt missing", ".html"),
     ("diff", "out"): ("missing missing", ".svg"),

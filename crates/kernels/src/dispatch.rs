@@ -1,6 +1,10 @@
 //! Running a kernel on this processor's instructions, and on several threads.
 
-use std::{ffi::c_void, ops::Range};
+use std::{
+    ffi::c_void,
+    ops::Range,
+    sync::{Mutex, PoisonError},
+};
 
 use data::{Error, Result};
 
@@ -65,4 +69,18 @@ pub(super) fn on_torch_threads<F: Fn(Range<usize>) + Sync>(
         0 => Ok(()),
         _ => Err(Error::Failed("libtorch could not start its threads".to_owned())),
     }
+}
+
+/// Each of libtorch's threads makes its own `buffers`, and then takes one job after another.
+pub(super) fn share_out<J, B>(
+    jobs: impl Iterator<Item = J> + Send,
+    buffers: &(impl Fn() -> B + Sync),
+    work: &(impl Fn(&mut B, J) + Sync),
+) -> Result<()> {
+    let jobs = Mutex::new(jobs);
+    let next = || jobs.lock().unwrap_or_else(PoisonError::into_inner).next();
+    on_torch_threads(tch::get_num_threads() as usize, 1, &|_| {
+        let mut buffers = buffers();
+        std::iter::from_fn(next).for_each(|job| work(&mut buffers, job));
+    })
 }

@@ -1,6 +1,7 @@
 //! The fused engine: encoders and small decoders for CPUs, whose gradients are written by hand; and the [`Engine`]
 //! interface that it shares with libtorch's. It knows no task: a [`Batch`] is arrays of tokens, read-out positions and labels.
-//! The crate also has the kernels of generation; see [`PackedModel`].
+//! The crate also has the kernels of generation; see [`PackedModel`]; and those that train a dictionary, in
+//! [`sparse_coder`].
 //!
 //! Each lane of a vector register holds a different *sequence*. A tile of 8 or 16 sequences goes through all layers
 //! and back while it is in cache. LayerNorm, softmax and attention thus become plain element-wise code, with no
@@ -38,6 +39,7 @@ pub mod rule;
 mod self_attention;
 mod simd;
 mod softmax;
+pub mod sparse_coder;
 mod sums;
 mod tile;
 mod worker;

@@ -2,6 +2,7 @@
 
 pub mod attention;
 pub mod causal;
+pub mod dictionary;
 pub mod diff;
 pub mod generate;
 mod inputs;

@@ -12,8 +12,8 @@ use std::path::Path;
 
 pub use basis::DictionaryBasis;
 pub use coder::{Normalization, SparseCoder, Sparsity};
-pub(crate) use fit::counted_tokens;
 pub use first_use::{FitReport, fit_without_loss};
+pub(crate) use fit::counted_tokens;
 pub use fit::{Fit, measure_fits};
 pub use sites::site_width;
 

@@ -27,3 +27,4 @@ pub use select::{
     BatchSize, EngineInfo, create, create_for, create_for_batches, create_fused, create_predictor,
     set_current_gpu,
 };
+pub use update::update;

@@ -8,7 +8,8 @@ use kernels::{Optimizer, OptimizerState, UpdateRule, rule};
 /// A GPU updates this many weights at a time, so that the intermediate values are no whole copies of a large model.
 const GPU_WEIGHTS: i64 = 1 << 25;
 
-pub(super) fn update(
+/// One step on flat weights, on any device.
+pub fn update(
     (rule, rate): (UpdateRule, f64),
     gradient: &Tensor,
     state: &mut OptimizerState,
