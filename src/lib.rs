@@ -17,7 +17,7 @@ pub mod jobs;
 /// The training loop of any task. [`train`] is its form for LEGO.
 pub use ::train as training;
 pub use data::{Error, Result, interrupt::interruptible, options::spell_with as spell_options_with};
-pub use interp::{circuit, diff, observe, prompts, steer, units};
+pub use interp::{circuit, diff, observe, probe, prompts, steer, units};
 pub use lego::{config, inspect, task, tensorboard, train};
 pub use {::forgetting, ::hub, ::text, ::train::engine, model};
 /// The versions whose arrays and tensors appear in this crate's signatures.

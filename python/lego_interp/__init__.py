@@ -33,6 +33,7 @@ from .loading import load
 from .model import Model
 from .observe import evaluate, predict
 from .observers import Moment, Observer
+from .probing import probe
 from .result import Result
 from .run_model import Chains, RunModel
 from .strategy import Example, Step, Strategy
@@ -88,6 +89,7 @@ __all__ = [
     "patch",
     "plot",
     "predict",
+    "probe",
     "study",
     "train",
     "view",

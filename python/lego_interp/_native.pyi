@@ -118,6 +118,9 @@ def dictionary(job: Job, model: _Model, texts: _Texts | None, out: _Path, option
 def inspect(
     job: Job, model: _Model, unit: str, texts: _Texts | None, pairs: _Pairs | None, options: _Options
 ) -> Outcome: ...
+def probe(
+    job: Job, model: _Model, examples: _Texts | None, pairs: _Pairs | None, options: _Options
+) -> Outcome: ...
 
 class PackedCopy: ...
 

@@ -118,6 +118,7 @@ def generate(
     tokens: int | None = None,
     ablate: Paths | None = None,
     steer: Mapping[Any, float] | Names | None = None,
+    judge: FilePath | None = None,
     temperature: float | None = None,
     top_k: int | None = None,
     top_p: float | None = None,
@@ -145,6 +146,8 @@ def generate(
             the text without the ablation, as `unchanged`.
         steer: Units with their scales, such as `{"L11N2627": 5}`. For a neuron, a direction or a feature, the
             scale is added to the activation. Any other unit's output is multiplied by 1 plus the scale.
+        judge: The folder or `hf:NAME` of a classifier that labels each text. The result's table `judgement`
+            then has each label's share, the texts' loss under the untouched model, and their repetition.
         temperature: The sampling temperature, where 0 is greedy decoding. The default is 0, or 1 if you give
             `top_k`, `top_p` or `samples`.
         top_k: Sample only from this many of the most likely tokens.
@@ -175,6 +178,7 @@ def generate(
     options = {name: listed(value) or None for name, value in lists.items() if value is not None}
     numbers = {"tokens": tokens, "temperature": temperature, "top_k": top_k, "top_p": top_p}
     numbers |= {"samples": samples, "seed": seed, "batch": batch}
+    switches = {"ignore_eos": ignore_eos, "chat": chat, "system": system, "judge": judge}
     given = None if isinstance(texts, Tokens | torch.Tensor) else native_texts(texts, columns)
     ids = id_rows(texts) if isinstance(texts, Tokens | torch.Tensor) else []
     result = run(
@@ -182,7 +186,7 @@ def generate(
         native_model(opened),
         given,
         ids,
-        native_options(options | numbers | {"ignore_eos": ignore_eos, "chat": chat, "system": system}, lists),
+        native_options(options | numbers | switches, lists),
         (_packed.setdefault(opened, _native.PackedCopy()), visitor if visitor.names else None, stream),
         shows_progress=stream is None,
     )

@@ -27,6 +27,7 @@ mod _native {
             generate::{PackedCopy, generate},
             inspect::inspect,
             observe::{evaluate, predict},
+            probe::probe,
             studies::{plot, study, study_tables},
             training::{as_start, check_run_folder, metrics, train},
         },

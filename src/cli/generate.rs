@@ -7,7 +7,9 @@ use super::{
 };
 use crate::jobs::{
     NoProgress,
-    generate::{GenerateExtras, GenerateInput, GenerateOptions, GenerateReport, NewText, generate},
+    generate::{
+        GenerateExtras, GenerateInput, GenerateOptions, GenerateReport, Judgement, NewText, generate,
+    },
 };
 use data::{Result, error::usage};
 
@@ -56,7 +58,9 @@ impl Arguments {
         let mut on_text = |new: NewText<'_>| printer.catch_up(new.report);
         let extras = GenerateExtras { on_text: Some(&mut on_text), ..Default::default() };
         let report = generate(&checkpoint, input, &self.options, extras, &NoProgress);
-        let ended = if printer.has_begun { print_piece("\n") } else { Ok(()) };
+        let judged = report.as_ref().ok().and_then(|report| report.judgement.as_ref()).map(Judgement::text);
+        let ended =
+            if printer.has_begun { print_piece(&(judged.unwrap_or_default() + "\n")) } else { Ok(()) };
         report?.warnings.iter().for_each(|warning| note(format!("warning: {warning}")));
         ended.map(|()| None)
     }

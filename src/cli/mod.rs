@@ -37,6 +37,7 @@ mod patch;
 mod path_flags;
 mod plot;
 mod predict;
+mod probe;
 mod report;
 mod sample;
 mod signals;
@@ -83,6 +84,7 @@ enum Command {
     Circuit(circuit::Arguments),
     Inspect(inspect::Arguments),
     Dictionary(dictionary::Arguments),
+    Probe(probe::Arguments),
     Interchange(interchange::Arguments),
     Explain(explain::Arguments),
     Forgetting(forgetting::Arguments),
@@ -153,6 +155,7 @@ impl Command {
             Self::Circuit(command) => command.run(explicit).map(Some),
             Self::Inspect(command) => command.run(explicit).map(Some),
             Self::Dictionary(command) => command.run(explicit).map(Some),
+            Self::Probe(command) => command.run(explicit).map(Some),
             Self::Interchange(command) => command.run(explicit).map(Some),
             Self::Explain(command) => command.run(explicit).map(Some),
             Self::Forgetting(command) => command.run(explicit).map(Some),

@@ -30,6 +30,7 @@ mod list;
 mod metrics;
 mod plot;
 mod predict;
+pub mod probe;
 mod sample;
 mod study;
 mod train;

@@ -7,12 +7,11 @@ use crate::{
     exam::{Exam, Marks, answer, ranks},
 };
 use data::{Result, interrupt};
-use interp::probe::RidgeProbes;
-use model::{Model, Prompt, Prompts, Site, convert::to_vec, gather};
+use interp::probe::{RidgeProbes, read_vectors};
+use model::{Model, Prompt, Site, convert::to_vec};
 
 const FOLDS: usize = 5;
 const MOST_EXAMPLES: usize = 1024;
-const BATCH_TOKENS: usize = 1024;
 /// The standard deviation of each feature. Less than 1 strengthens the probes' fixed ridge, as few examples need.
 const FEATURE_SIZE: f64 = 0.3;
 
@@ -31,22 +30,11 @@ fn prompts(exam: &Exam) -> Vec<Prompt> {
     }))
 }
 
-/// The residual stream at the read-out, `[depth, example, width]`.
-fn streams(model: &Model, prompts: &[Prompt]) -> Result<Tensor> {
+/// The residual stream at the read-out, `[example, width]`, at each depth.
+fn streams(model: &Model, prompts: &[Prompt]) -> Result<Vec<Tensor>> {
     let sites = Vec::from_iter((0..=model.layers()).map(Site::stream));
-    let longest = prompts.iter().map(|prompt| prompt.tokens.len()).max().unwrap_or(1);
-    let of_batch = |batch: &[Prompt]| {
-        let input = model.input(&Prompts::new(batch))?;
-        let readout = input.readout.as_ref().expect("prompts have read-outs");
-        let read = model
-            .trace(&input, &sites)?
-            .iter()
-            .map(|stream| gather(stream, readout))
-            .collect::<Result<Vec<_>>>()?;
-        Ok(Tensor::f_stack(&read, 0)?.f_squeeze_dim(2)?)
-    };
-    let batches = prompts.chunks(BATCH_TOKENS.div_ceil(longest)).map(of_batch).collect::<Result<Vec<_>>>()?;
-    Ok(Tensor::f_cat(&batches, 1)?)
+    let read = Vec::from_iter(prompts.iter().map(|prompt| (prompt, &prompt.readouts[..])));
+    read_vectors(model, &read, &sites, &|_| {})
 }
 
 /// Standardises a stream, `[example, width]`, and gives `[example, 1, feature]`.
@@ -64,11 +52,13 @@ fn features(stream: &Tensor) -> Result<Tensor> {
 
 /// For each depth, the marks of probes on examples that they were not fitted on.
 fn probed(model: &Model, exam: &Exam, prompts: &[Prompt], classes: &[i64]) -> Result<Vec<Marks>> {
-    let on_device = |values: &[i64]| Tensor::f_from_slice(values)?.f_to_device(model.device());
     let rows = |all: &Tensor, indices: &[usize]| {
-        all.f_index_select(0, &on_device(&Vec::from_iter(indices.iter().map(|&index| index as i64)))?)
+        all.f_index_select(
+            0,
+            &Tensor::f_from_slice(&Vec::from_iter(indices.iter().map(|&index| index as i64)))?,
+        )
     };
-    let targets = on_device(classes)?.f_one_hot(-1)?.f_unsqueeze(1)?;
+    let targets = Tensor::f_from_slice(classes)?.f_one_hot(-1)?.f_unsqueeze(1)?;
     let at_depth = |stream: &Tensor| {
         interrupt::check()?;
         let (features, mut marks) = (features(stream)?, Marks::zeros(classes.len()));
@@ -84,7 +74,7 @@ fn probed(model: &Model, exam: &Exam, prompts: &[Prompt], classes: &[i64]) -> Re
         }
         Ok(marks)
     };
-    streams(model, prompts)?.f_unbind(0)?.iter().map(at_depth).collect()
+    streams(model, prompts)?.iter().map(at_depth).collect()
 }
 
 /// `models` are the earlier one, the later one and the control.

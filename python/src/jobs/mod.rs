@@ -8,6 +8,7 @@ pub mod generate;
 mod inputs;
 pub mod inspect;
 pub mod observe;
+pub mod probe;
 pub mod studies;
 pub mod training;
 

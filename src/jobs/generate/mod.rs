@@ -1,6 +1,7 @@
 //! Continuing texts, with and without a change to the model.
 
 mod decoder;
+mod judge;
 mod options;
 mod prompts;
 mod report;
@@ -13,8 +14,9 @@ use std::{
 
 use tch::{Device, Tensor};
 
-use self::decoder::StreamDecoder;
+use self::{decoder::StreamDecoder, judge::Judge};
 pub use self::{
+    judge::{JudgedRow, Judgement, TextMeasures},
     options::{Decoding, GenerateOptions},
     prompts::GenerateInput,
     report::{Ending, GenerateReport, GeneratedRow, GeneratedText},
@@ -111,6 +113,8 @@ pub fn generate(
     let mut bases = Bases::new(checkpoint, &prompts);
     let steering = Steering::new(&mut bases, &options.ablate, &options.steer)?;
 
+    let judge = options.judge.as_deref().map(|name| Judge::open(name, &checkpoint.model)).transpose()?;
+
     let mut stop_tokens = Vec::new();
     if !options.ignore_eos {
         stop_tokens = checkpoint.end_tokens()?;
@@ -140,6 +144,7 @@ pub fn generate(
             changes: steering.describe(&checkpoint.model),
             steering,
             fits: bases.fits,
+            judgement: None,
             positions,
             left_out: read.left_out,
             warnings: [read.warnings, bases.warnings].concat(),
@@ -158,6 +163,8 @@ pub fn generate(
         job.run(rows, &prompts, false, hook.take())?;
     }
     let mut report = job.report;
+    let is_untouched = report.steering.is_empty() && !has_hook;
+    judge.iter().try_for_each(|judge| judge.judge(&checkpoint.model, &mut report, is_untouched))?;
     let cut =
         report.rows.iter().filter(|row| row.generated.stop_reason == Some(Ending::LastPosition)).count();
     report.warnings.extend((cut > 0).then(|| {

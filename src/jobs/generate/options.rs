@@ -1,5 +1,7 @@
 //! The options of `generate`, and their defaults.
 
+use std::path::PathBuf;
+
 use serde::Deserialize;
 
 use data::{
@@ -27,6 +29,10 @@ pub struct GenerateOptions {
     /// unit by 1 + SCALE. May be repeated
     #[arg(long, value_name = "UNIT=SCALE")]
     pub steer: Vec<Steer>,
+    /// Measure the texts: their labels by this classifier, their loss under the untouched model, and their
+    /// repetition. Give a Hugging Face folder or hf:NAME
+    #[arg(long, value_name = "MODEL")]
+    pub judge: Option<PathBuf>,
     /// The sampling temperature, where 0 is greedy decoding [default: 0; 1 with --top-k, --top-p or
     /// --samples]
     #[arg(long, value_name = "T", allow_negative_numbers = true)]

@@ -3,7 +3,7 @@
 use serde::Serialize;
 use serde_json::json;
 
-use super::Decoding;
+use super::{Decoding, Judgement, TextMeasures};
 use crate::jobs::{
     Outcome,
     common::text::{bold, merged},
@@ -24,6 +24,8 @@ pub struct GenerateReport {
     pub changes: Vec<String>,
     /// How well each dictionary fits the model on the prompts.
     pub fits: Vec<FitReport>,
+    /// The mean measures of the texts, if a judge was given.
+    pub judgement: Option<Judgement>,
     /// The most tokens that the model can read.
     pub positions: usize,
     pub left_out: LeftOut,
@@ -57,6 +59,8 @@ pub struct GeneratedText {
     pub log_probabilities: Vec<f32>,
     /// `None` while the text goes on.
     pub stop_reason: Option<Ending>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub judged: Option<TextMeasures>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -149,9 +153,16 @@ impl GenerateReport {
         let rest =
             json!({ "left_out": self.left_out, "warnings": self.warnings, "results": Vec::from_iter(rows) });
         let fits = (!self.fits.is_empty()).then(|| json!({ "dictionaries": self.fits }));
-        let all = [json!({ "source": self.source }), json!(self.decoding), json!(self.steering), rest];
+        let all = [
+            json!({ "source": self.source }),
+            json!(self.decoding),
+            json!(self.steering),
+            json!(self.judgement),
+            rest,
+        ];
         let json = merged(all.into_iter().chain(fits));
         let text = self.heading() + &String::from_iter(self.rows.iter().map(|row| self.row_text(row)));
+        let text = text + &self.judgement.as_ref().map(Judgement::text).unwrap_or_default();
         Outcome { notes: self.warnings.clone(), ..Outcome::new(text, json) }
     }
 }

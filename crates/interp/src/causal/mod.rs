@@ -29,7 +29,7 @@ pub use findings::{Findings, GroupBaseline, Untouched};
 pub use means::Means;
 pub use objective::{CustomObjective, Objective};
 pub use paths::Receivers;
-pub use plan::Place;
+pub use plan::{Place, part_name};
 pub use replace::Replace;
 pub use sweep::{Components, Sweep};
 pub use tokens::{Portion, Tokens};

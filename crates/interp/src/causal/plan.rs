@@ -60,6 +60,16 @@ pub struct Place {
     pub tokens: Vec<Tokens>,
 }
 
+/// The field's name for the part of a model that holds a site, such as `embedding`, `L9` or `L9MLP`. It counts from 0.
+pub fn part_name(site: Site) -> String {
+    let part = match site {
+        Site::Layer(_, Part::FeedForwardOutput) | Site::Detail(_, Detail::Neurons) => "MLP",
+        Site::Layer(_, Part::Residual) | Site::Detail(_, Detail::ResidualMid) => "",
+        _ => "ATTN",
+    };
+    site.layer().checked_sub(1).map_or("embedding".to_owned(), |index| format!("L{index}{part}"))
+}
+
 /// Indices count from 0.
 pub(super) struct Plan<'a> {
     pub model: &'a Model,
@@ -99,20 +109,12 @@ impl Plan<'_> {
     /// The place of each of a view's rows.
     pub fn places(&self, view: &View) -> Vec<Place> {
         let (site, layer) = (view.site(), view.site().layer());
-        let name = |part: &str| {
-            layer.checked_sub(1).map_or("embedding".to_owned(), |index| format!("L{index}{part}"))
-        };
-        let part = match site {
-            Site::Layer(_, Part::FeedForwardOutput) | Site::Detail(_, Detail::Neurons) => "MLP",
-            Site::Layer(_, Part::Residual) | Site::Detail(_, Detail::ResidualMid) => "",
-            _ => "ATTN",
-        };
         let window = self.window(view).ok().filter(|_| self.sweep.window > 1);
         let window =
             window.and_then(|views| Some([views.first()?.site().layer(), views.last()?.site().layer()]));
         let named = self.sweep.features_in(view);
         let name = match (view, named) {
-            (View::Site(_), _) => name(part),
+            (View::Site(_), _) => part_name(site),
             (View::Features(basis), Some(&[feature])) => AnyUnit::Feature(basis.clone(), feature).to_string(),
             (View::Features(basis), _) => format!("{}:features", basis.name()),
             (View::Remainder(basis), _) => AnyUnit::Remainder(basis.clone()).to_string(),

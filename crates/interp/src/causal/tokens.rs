@@ -12,6 +12,16 @@ named_enum! {
     }
 }
 
+impl Portion {
+    pub(crate) fn of(self, span: &[usize]) -> Vec<usize> {
+        match (self, span) {
+            (Self::First, [token, ..]) | (Self::Last, [.., token]) => vec![*token],
+            (Self::Middle, [_, middle @ .., _]) => middle.to_vec(),
+            _ => Vec::new(),
+        }
+    }
+}
+
 /// A choice of tokens. Spans are given by their index. A pair may have none of these tokens.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Tokens {
@@ -31,7 +41,7 @@ pub enum Tokens {
 
 impl Tokens {
     /// A span, or with `:first`, `:middle` or `:last` a portion of it.
-    pub(super) fn named(name: &str, pairs: &PairSet) -> Result<Self> {
+    pub(crate) fn named(name: &str, pairs: &PairSet) -> Result<Self> {
         match (pairs.span(name), name.rsplit_once(':')) {
             (Err(_), Some((span, portion))) => Ok(Self::Portion(pairs.span(span)?, portion.parse()?)),
             (span, _) => span.map(Self::Span),
@@ -59,7 +69,7 @@ impl Tokens {
     }
 
     /// The indices of these tokens in one prompt.
-    pub(super) fn own(self, pair: &Pair, side: Side) -> Vec<usize> {
+    pub(crate) fn own(self, pair: &Pair, side: Side) -> Vec<usize> {
         let (prompt, span) = (pair.prompt(side), |span: usize| pair.span(side, span));
         let length = prompt.tokens().len();
         let within = |range: std::ops::Range<usize>| {
@@ -71,11 +81,7 @@ impl Tokens {
             Self::Position(index) if side == Side::Clean => vec![index],
             Self::Position(index) => vec![pair.source(Side::Clean, index)],
             Self::Span(named) => span(named).to_vec(),
-            Self::Portion(named, portion) => match (portion, span(named)) {
-                (Portion::First, [token, ..]) | (Portion::Last, [.., token]) => vec![*token],
-                (Portion::Middle, [_, middle @ .., _]) => middle.to_vec(),
-                _ => Vec::new(),
-            },
+            Self::Portion(named, portion) => portion.of(span(named)),
             Self::Readout => prompt.readouts.clone(),
             Self::Before(named) => within(0..span(named).first().copied().unwrap_or(0)),
             Self::Next(named) => within(after(named)..after(named) + 1),

@@ -198,7 +198,7 @@ impl TextExample {
 }
 
 /// The tokens that overlap a range of bytes, and any between them.
-fn tokens_in(bytes: &Range<usize>, offsets: &[Range<usize>]) -> Range<usize> {
+pub(crate) fn tokens_in(bytes: &Range<usize>, offsets: &[Range<usize>]) -> Range<usize> {
     let overlaps = |token: &Range<usize>| token.start < bytes.end && bytes.start < token.end;
     let ends = offsets.iter().position(overlaps).zip(offsets.iter().rposition(overlaps));
     ends.map_or(0..0, |(first, last)| first..last + 1)

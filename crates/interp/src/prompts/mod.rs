@@ -25,6 +25,7 @@ pub use alignment::{Alignment, Side};
 pub use corpus::Corpus;
 pub use data::text_file::columns::Columns;
 pub use example::{ExampleKind, TextExample};
+pub(crate) use example_tokens::tokens_in;
 pub use example_tokens::{FREE_SPANS, Masks, TokenizedExample};
 pub use fit::{TextPrompt, TextUse};
 pub use left_out::{LeftOut, Reason};

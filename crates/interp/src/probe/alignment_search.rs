@@ -1,0 +1,101 @@
+//! Distributed alignment search (DAS): gradient descent on a subspace, so that swapping it between two prompts swaps the
+//! model's answers.
+
+use tch::{Device, Kind, Tensor};
+
+use super::{
+    Split,
+    fit::{gaussian, orthonormal},
+    shift::{CouplePass, Tester, project, towards_partner},
+};
+use data::{Result, random::Purpose};
+use model::Site;
+
+const BATCH_COUPLES: usize = 8;
+const BATCH_TOKENS: usize = 2048;
+const MAX_COUPLES: usize = 256;
+/// How far the first step may turn a direction, in radians. The rate then falls to 0.
+const FIRST_TURN: f64 = 0.4;
+const MOMENTUM: f64 = 0.7;
+
+/// One site's search. The first subspace learns the true swaps. The second is the control: for half of the couples, it
+/// is asked to move the objective the other way.
+struct Learner {
+    /// `[2, rank, width]`, with orthonormal rows.
+    subspaces: Tensor,
+    velocity: Tensor,
+}
+
+/// Orthonormal rows with the same span, differentiably.
+fn straightened(rows: &Tensor) -> Result<Tensor> {
+    let factor = rows.f_matmul(&rows.f_transpose(1, 2)?)?.f_linalg_cholesky(false)?;
+    Ok(factor.f_linalg_solve_triangular(rows, false, true, false)?)
+}
+
+impl Learner {
+    fn step(
+        &mut self,
+        pass: &CouplePass<'_>,
+        site: Site,
+        vectors: &Tensor,
+        targets: &Tensor,
+        turn: f64,
+    ) -> Result<()> {
+        let rows = self.subspaces.f_detach()?.f_set_requires_grad(true)?;
+        let differences = towards_partner(&pass.select(vectors)?, 1)?;
+        let on_device = straightened(&rows)?.f_to_kind(Kind::Float)?.f_to_device(differences.device())?;
+        let found = pass.shifted(site, &project(&differences, &on_device.f_unsqueeze(1)?)?)?;
+        let loss = found.f_sub(targets)?.f_square()?.f_sum(None)?;
+        let gradient = Tensor::f_run_backward(&[loss], &[&rows], false, false)?.remove(0);
+        // Steps have a set length, since the gradient is tiny at a random start and differs widely between layers.
+        let unit = |all: &Tensor| all.f_div(&all.f_norm_scalaropt_dim(2, [1, 2], true)?.f_clamp_min(1e-30)?);
+        self.velocity = self.velocity.f_mul_scalar(MOMENTUM)?.f_add(&unit(&gradient)?)?;
+        let length = turn * (self.subspaces.size3()?.1 as f64).sqrt();
+        self.subspaces = straightened(&self.subspaces.f_sub(&unit(&self.velocity)?.f_mul_scalar(length)?)?)?;
+        Ok(())
+    }
+}
+
+/// What the objective should become, `[learner, couple, side]`.
+fn targets(pass: &CouplePass<'_>) -> Result<Tensor> {
+    let (moves, device) = (towards_partner(&pass.untouched, 1)?, pass.untouched.device());
+    // The couples are in a random order, so alternate ones are a random half.
+    let signs = Vec::from_iter((0..moves.size2()?.0).map(|couple| if couple % 2 == 0 { 1.0 } else { -1.0 }));
+    let signs = Tensor::f_from_slice::<f64>(&signs)?.f_unsqueeze(1)?.f_to_device(device)?;
+    Ok(Tensor::f_stack(&[&moves, &moves.f_mul(&signs)?], 0)?.f_add(&pass.untouched)?)
+}
+
+/// For each site, the subspace that is found and that of the control: `[2, rank, width]`. `vectors` has every item's
+/// vector at each site.
+pub(super) fn find_subspaces(
+    tester: &Tester<'_>,
+    (sites, vectors): (&[Site], &[Tensor]),
+    steps: usize,
+    progress: &dyn Fn(f64),
+) -> Result<Vec<Tensor>> {
+    let (set, width) = (tester.set, vectors[0].size2()?.1);
+    let couples = set.couples_in(Split::Training, MAX_COUPLES);
+    let longest = couples.iter().map(|couple| 2 * couple.longest()).max().unwrap_or(1);
+    let batches = Vec::from_iter(couples.chunks((BATCH_TOKENS / longest).clamp(2, BATCH_COUPLES)));
+    let floats = couples.len() * longest * tester.recorded.len() * tester.model.width().max(width as usize);
+    let keeps_passes = tester.model.device() == Device::Cpu && hub::fits_in_memory(4 * 4 * floats as u128);
+
+    let rank = (set.labels.len() as i64 - 1).min(width);
+    let start = |site: &Site| {
+        let rows = gaussian([2, rank, width], set.seed, Purpose::AlignmentSearch, [site.layer() as u64, 0])?;
+        Ok(Learner { velocity: rows.f_zeros_like()?, subspaces: orthonormal(&rows, rank)? })
+    };
+    let mut learners = sites.iter().map(start).collect::<Result<Vec<_>>>()?;
+    let mut kept = Vec::from_iter(batches.iter().map(|_| None));
+    for step in 0..steps {
+        let batch = step % batches.len();
+        let pass = kept[batch].take().map_or_else(|| tester.run(batches[batch]), Ok)?;
+        let (targets, turn) = (targets(&pass)?, FIRST_TURN * (1.0 - step as f64 / steps as f64).powi(2));
+        for ((learner, &site), vectors) in learners.iter_mut().zip(sites).zip(vectors) {
+            learner.step(&pass, site, vectors, &targets, turn)?;
+        }
+        kept[batch] = keeps_passes.then_some(pass);
+        progress((step + 1) as f64 / steps as f64);
+    }
+    Ok(learners.into_iter().map(|learner| learner.subspaces).collect())
+}

@@ -1,0 +1,201 @@
+//! A probe's inputs from examples that have a label or an answer. Examples of different labels are coupled at random.
+
+use std::collections::{HashMap, HashSet};
+
+use rand::seq::{SliceRandom, index};
+
+use super::set::{Couple, Item, ProbeSet, Selection, Split, without_sink};
+use crate::{
+    causal::{Objective, Portion},
+    observe::Spans,
+    prompts::{ExampleKind, Masks, Pair, TextPrompt, TextUse, Texts, tokens_in},
+};
+use data::{
+    Result,
+    error::{require, usage},
+    names::normal,
+    options::option_with,
+    random::{Purpose, stable_hash, stream},
+};
+use hub::{Checkpoint, blame};
+use model::{Output, Prompt};
+
+/// The span of all of an example's words.
+const WORDS: &str = "prompt";
+
+/// An example as the model reads it.
+struct Labelled {
+    name: String,
+    prompt: Prompt,
+    spans: Spans,
+    label: String,
+    /// The tokens or the class by which the model would give the label, if it can.
+    answer: Option<Vec<u32>>,
+}
+
+impl Labelled {
+    fn new(checkpoint: &Checkpoint, text: TextPrompt, number: usize) -> Result<Self> {
+        let TextPrompt { example, prompt, offsets, .. } = text;
+        let (name, output) = (example.name(number), checkpoint.model.output().ok());
+        match &example.kind {
+            ExampleKind::Label(label) => {
+                let mut spans = Spans::new();
+                for (span, bytes) in &example.spans {
+                    spans.entry(span.clone()).or_default().push(tokens_in(bytes, &offsets).collect());
+                }
+                spans
+                    .entry(WORDS.to_owned())
+                    .or_insert(vec![tokens_in(&(0..usize::MAX), &offsets).collect()]);
+                // A probe's labels need not be among those of a classifier.
+                let scored = (output == Some(Output::SequenceLabel))
+                    .then(|| example.tokenize(checkpoint, &name, Masks::Fixed));
+                let answer = scored.and_then(Result::ok).map(|scored| scored.targets);
+                Ok(Self { name, prompt, spans, label: label.clone(), answer })
+            }
+            ExampleKind::Answer { start } if *start < example.text.len() => {
+                let scored = example.tokenize(checkpoint, &name, Masks::Fixed)?;
+                let mut prompt = scored.prompt;
+                if output == Some(Output::NextToken) {
+                    prompt.branches[prompt.readouts[0] + 1..].fill(1);
+                }
+                let label = example.prompt_and_answer().1.to_owned();
+                Ok(Self {
+                    name,
+                    prompt: prompt.without_answers(),
+                    spans: scored.spans,
+                    label,
+                    answer: Some(scored.targets),
+                })
+            }
+            _ => Err(usage!(
+                "{name} has no label; give each row `text` and `label`, or `prompt` and `answer`. Other columns can be \
+                 mapped, as with {}",
+                option_with("columns", "label=sentiment")
+            )),
+        }
+    }
+
+    /// The tokens of a span or of a portion of one, or else those at which the model answers.
+    fn tokens(&self, span: Option<&str>) -> Result<Vec<usize>> {
+        let Some(typed) = span else { return Ok(self.prompt.readouts.clone()) };
+        let find = |name: &str| {
+            let loose = |name: &str| normal(&name.trim().replace(' ', "_"));
+            let (_, pieces) = self.spans.iter().find(|(known, _)| loose(known) == loose(name))?;
+            Some(Vec::from_iter(
+                pieces.concat().into_iter().filter(|&index| index < self.prompt.tokens.len()),
+            ))
+        };
+        let tokens = match (find(typed), typed.rsplit_once(':')) {
+            (None, Some((span, portion))) => portion.parse::<Portion>()?.of(&find(span).unwrap_or_default()),
+            (tokens, _) => tokens.unwrap_or_default(),
+        };
+        require!(
+            !tokens.is_empty(),
+            "{} has no token in a span `{typed}` of its prompt; name the span in every row, or choose `{WORDS}` for all words",
+            self.name
+        );
+        Ok(tokens)
+    }
+}
+
+/// The reason that the model gives no one answer to every example, if there is one.
+fn lack_of_answer(checkpoint: &Checkpoint, examples: &[Labelled]) -> Option<&'static str> {
+    match checkpoint.model.output() {
+        Err(_) => Some("the model has no output head"),
+        Ok(Output::TokenLabel) => Some("the model labels each token, and pairs must say which token to read"),
+        Ok(_) => examples
+            .iter()
+            .any(|one| one.prompt.readouts.is_empty())
+            .then_some("some text has no mask for the model to fill"),
+    }
+}
+
+impl ProbeSet {
+    /// Uses at most `count` examples. They are drawn at random, since files are often sorted by label.
+    pub fn of_examples(
+        checkpoint: &Checkpoint,
+        texts: &Texts,
+        count: Option<usize>,
+        selection: Selection<'_>,
+    ) -> Result<Self> {
+        let (all, mut random) = (texts.examples.len(), stream(selection.seed, Purpose::ProbeSplit, [1, 0]));
+        let mut drawn = index::sample(&mut random, all, count.unwrap_or(all).min(all)).into_vec();
+        drawn.sort_unstable();
+        let texts =
+            Texts::new(&texts.source, drawn.iter().map(|&index| texts.examples[index].clone()).collect());
+        let (source, is_causal) = (&texts.source, checkpoint.model.is_causal());
+        let read = texts.prompts(checkpoint, TextUse::Prompt)?;
+        let examples =
+            read.items.into_iter().zip(1..).map(|(text, number)| Labelled::new(checkpoint, text, number));
+        let examples = examples.collect::<Result<Vec<_>>>().map_err(blame(source))?;
+        let lack = lack_of_answer(checkpoint, &examples);
+        let selection =
+            Selection { span: selection.span.or(lack.filter(|_| !is_causal).map(|_| WORDS)), ..selection };
+
+        let (mut items, mut answers, mut spellings, mut seen) =
+            (Vec::new(), Vec::new(), HashMap::new(), HashSet::new());
+        for example in &examples {
+            let tokens = without_sink(example.tokens(selection.span).map_err(blame(source))?, is_causal);
+            // `Positive` and `positive` are one label. Answers that differ in case are different tokens.
+            let spelled =
+                (example.answer.clone(), example.answer.is_none().then(|| example.label.to_lowercase()));
+            let label = spellings.entry(spelled).or_insert(&example.label).clone();
+            let group = stable_hash(example.prompt.tokens.iter().map(|&token| u64::from(token)));
+            if seen.insert((group, tokens.clone(), label.clone())) {
+                items.push(Item { prompt: example.prompt.clone(), tokens, label, group });
+                answers.push(example.answer.clone());
+            }
+        }
+        let copies = examples.len() - items.len();
+        let mut set = Self::new(source, items, selection)?;
+        (set.left_out, set.warnings) = (read.left_out, read.warnings);
+        set.warnings.extend(
+            (copies > 0)
+                .then(|| format!("{copies} examples of {source} repeat others, and are counted once.")),
+        );
+
+        let answers = Option::<Vec<_>>::from_iter(answers);
+        set.objective = match lack {
+            Some(reason) => Err(reason.to_owned()),
+            None => Ok(if answers.is_some() { Objective::LogitDifference } else { Objective::Custom }),
+        };
+        if lack.is_none() {
+            let answers =
+                answers.unwrap_or_else(|| set.classes.iter().map(|&class| vec![class as u32]).collect());
+            set.couple(&answers, checkpoint.model.output()? == Output::NextToken);
+        }
+        Ok(set)
+    }
+
+    /// Gives each item at most one partner. With `continues`, the model writes an answer one token at a time.
+    fn couple(&mut self, answers: &[Vec<u32>], continues: bool) {
+        for split in [Split::Training, Split::Validation, Split::Test] {
+            let (mut members, mut waiting) = (self.members(split), Vec::<usize>::new());
+            members.shuffle(&mut stream(self.seed, Purpose::ProbePartners, [0, split as u64]));
+            for second in members {
+                let Some(first) = waiting.pop_if(|first| self.classes[*first] != self.classes[second]) else {
+                    waiting.push(second);
+                    continue;
+                };
+                let (own, other) = (&answers[first], &answers[second]);
+                // An answer is always likelier than a longer one that begins with it, and masks fix an answer's length.
+                let are_comparable = if continues {
+                    !own.starts_with(other) && !other.starts_with(own)
+                } else {
+                    own.len() == other.len()
+                };
+                if are_comparable {
+                    let prompts = [first, second].map(|item| self.items[item].prompt.clone());
+                    let pair = Pair::new(
+                        String::new(),
+                        prompts,
+                        &[vec![own.clone()], vec![other.clone()]],
+                        continues,
+                    );
+                    let (items, prompts) = ([first, second], [pair.clean, pair.corrupted]);
+                    self.couples.push(Couple { items, prompts, answers: pair.answers, group: first as u64 });
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,215 @@
+//! Labelled prompts, divided so that no example which fits or chooses a probe also scores it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use rand::seq::SliceRandom;
+
+use crate::{
+    causal::Objective,
+    prompts::{Answer, LeftOut},
+};
+use data::{
+    Result,
+    error::{require, suggest, usage},
+    options::{option, option_with},
+    random::{Purpose, stream},
+};
+use model::Prompt;
+
+const MAX_LABELS: usize = 1000;
+/// Each label's groups are dealt out in this order.
+const DEAL: [Split; 4] = [Split::Training, Split::Test, Split::Validation, Split::Training];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Split {
+    /// Fits the directions.
+    Training,
+    /// Chooses the site.
+    Validation,
+    /// Gives every reported number.
+    Test,
+}
+
+/// What a probe reads of its inputs.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Selection<'a> {
+    /// The span over whose tokens the site is averaged. By default, the token at which the model answers.
+    pub span: Option<&'a str>,
+    /// The label to tell from all others.
+    pub label: Option<&'a str>,
+    pub seed: u64,
+}
+
+impl Selection<'_> {
+    pub(super) fn in_words(self) -> String {
+        let of_span = |span| format!("the mean over the span `{span}`");
+        self.span.map_or_else(|| "the token at which the model answers".to_owned(), of_span)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Item {
+    pub prompt: Prompt,
+    /// The indices of the tokens that are read and changed.
+    pub tokens: Vec<usize>,
+    pub label: String,
+    /// Items of one group go to one split.
+    pub group: u64,
+}
+
+/// Two items of one split and of different classes, between which a direction's value is swapped.
+#[derive(Clone, Debug)]
+pub(super) struct Couple {
+    pub items: [usize; 2],
+    /// Their prompts, with the beginnings of any long answers.
+    pub prompts: [Prompt; 2],
+    /// The first item's answers, and the second's.
+    pub answers: [Vec<Answer>; 2],
+    /// Couples of one group are resampled together.
+    pub group: u64,
+}
+
+impl Couple {
+    pub fn longest(&self) -> usize {
+        self.prompts[0].tokens.len().max(self.prompts[1].tokens.len())
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct ProbeSet {
+    pub source: String,
+    /// The classes' names. Of two, a direction points to the second.
+    pub labels: Vec<String>,
+    /// The tokens that are read, in words.
+    pub read_at: String,
+    /// What an intervention is measured by, or the reason that nothing can be. [`Objective::Custom`] is the logit
+    /// difference between the tokens that the model favours after one label and after the other.
+    pub objective: std::result::Result<Objective, String>,
+    pub left_out: LeftOut,
+    pub warnings: Vec<String>,
+    pub seed: u64,
+    pub(super) items: Vec<Item>,
+    pub(super) classes: Vec<usize>,
+    pub(super) splits: Vec<Split>,
+    pub(super) couples: Vec<Couple>,
+}
+
+/// A decoder's first token is an attention sink, whose activations would swamp a mean over several tokens.
+pub(super) fn without_sink(mut tokens: Vec<usize>, is_causal: bool) -> Vec<usize> {
+    if is_causal && tokens.len() > 1 {
+        tokens.retain(|&index| index > 0);
+    }
+    tokens
+}
+
+impl ProbeSet {
+    /// Divides the items. The set has no couples yet.
+    pub(super) fn new(source: &str, items: Vec<Item>, selection: Selection<'_>) -> Result<Self> {
+        let (labels, classes) = classes_of(source, &items, selection.label)?;
+        let mut groups = BTreeMap::new();
+        for (item, &class) in items.iter().zip(&classes) {
+            groups.entry(item.group).or_insert(class);
+        }
+        let mut groups = Vec::from_iter(groups);
+        groups.shuffle(&mut stream(selection.seed, Purpose::ProbeSplit, [0, 0]));
+        groups.sort_by_key(|&(_, class)| class);
+        let dealt = BTreeMap::from_iter(groups.iter().map(|&(group, _)| group).zip(DEAL.into_iter().cycle()));
+        let set = Self {
+            source: source.to_owned(),
+            labels,
+            read_at: selection.in_words(),
+            objective: Ok(Objective::LogitDifference),
+            left_out: LeftOut::default(),
+            warnings: Vec::new(),
+            seed: selection.seed,
+            splits: items.iter().map(|item| dealt[&item.group]).collect(),
+            items,
+            classes,
+            couples: Vec::new(),
+        };
+        for split in DEAL {
+            let present = BTreeSet::from_iter(set.classes_in(split));
+            if let Some(missing) = (0..set.labels.len()).find(|class| !present.contains(class)) {
+                return Err(usage!(
+                    "{source} has too few different prompts with the label `{}` to fit a probe, choose its layer and \
+                     test it; give at least {} of each label, and better 100",
+                    set.labels[missing],
+                    DEAL.len()
+                ));
+            }
+        }
+        Ok(set)
+    }
+
+    /// The indices of a split's items.
+    pub(super) fn members(&self, split: Split) -> Vec<usize> {
+        (0..self.items.len()).filter(|&item| self.splits[item] == split).collect()
+    }
+
+    pub(super) fn classes_in(&self, split: Split) -> Vec<usize> {
+        self.members(split).into_iter().map(|item| self.classes[item]).collect()
+    }
+
+    /// At most `limit` of a split's couples, in a random order.
+    pub(super) fn couples_in(&self, split: Split, limit: usize) -> Vec<&Couple> {
+        let mut couples =
+            Vec::from_iter(self.couples.iter().filter(|couple| self.splits[couple.items[0]] == split));
+        couples.shuffle(&mut stream(self.seed, Purpose::ProbePartners, [1, 0]));
+        couples.truncate(limit);
+        couples
+    }
+
+    /// The number of prompts in a split.
+    pub fn count(&self, split: Split) -> usize {
+        self.members(split).len()
+    }
+
+    /// The first prompt's label and tokens, and those of its tokens that are read.
+    pub fn first(&self) -> (&str, &[u32], Vec<u32>) {
+        let Item { prompt, tokens, .. } = &self.items[0];
+        (&self.labels[self.classes[0]], prompt.tokens(), tokens.iter().map(|&at| prompt.tokens[at]).collect())
+    }
+
+    /// The two labels that a single direction lies between.
+    pub fn two_labels(&self) -> Result<[String; 2]> {
+        self.labels.clone().try_into().map_err(|_| {
+            usage!(
+                "{} has {} labels, and a saved direction lies between two; choose one to tell from the rest, as with {}",
+                self.source,
+                self.labels.len(),
+                option_with("label", self.labels[0].trim())
+            )
+        })
+    }
+
+    pub(super) fn reads_first_token(&self) -> bool {
+        self.items.iter().any(|item| item.tokens.contains(&0))
+    }
+}
+
+/// The classes' names, and each item's class.
+fn classes_of(source: &str, items: &[Item], chosen: Option<&str>) -> Result<(Vec<String>, Vec<usize>)> {
+    let labels = Vec::from_iter(BTreeSet::from_iter(items.iter().map(|item| item.label.clone())));
+    require!(
+        labels.len() > 1,
+        "every example of {source} has the label `{}`; give at least two labels",
+        labels[0]
+    );
+    let Some(typed) = chosen else {
+        require!(
+            labels.len() <= MAX_LABELS,
+            "{source} has {} labels, past the limit of {MAX_LABELS}; choose one with {}",
+            labels.len(),
+            option("label")
+        );
+        let classes = items.iter().map(|item| labels.partition_point(|label| *label < item.label)).collect();
+        return Ok((labels, classes));
+    };
+    let alike = || labels.iter().find(|label| label.trim().to_lowercase() == typed.trim().to_lowercase());
+    let chosen = labels.iter().find(|label| *label == typed).or_else(alike);
+    let chosen =
+        chosen.ok_or_else(|| usage!("{source} has no label `{typed}`; {}", suggest(typed, &labels)))?;
+    let other = labels.iter().find(|label| *label != chosen).filter(|_| labels.len() == 2);
+    let rest = other.cloned().unwrap_or_else(|| format!("not {}", chosen.trim()));
+    Ok((vec![rest, chosen.clone()], items.iter().map(|item| usize::from(item.label == *chosen)).collect()))
+}
