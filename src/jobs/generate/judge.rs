@@ -23,6 +23,8 @@ use model::{Model, NoHook, Output, Prompt, Prompts, convert::to_vec};
 
 /// The most tokens whose logits are held at once.
 const BATCH_TOKENS: usize = 256;
+/// With fewer prompts, a percentile interval over them is markedly too narrow.
+const FEW_PROMPTS: usize = 10;
 
 /// The measures of one text, without its prompt.
 #[derive(Clone, Debug, Serialize)]
@@ -150,6 +152,10 @@ impl Judge {
         if numbers.len() == 1 {
             groups = (0..judged.len()).collect();
         }
+        let independent = groups.iter().max().map_or(0, |last| last + 1);
+        report.warnings.extend((2..FEW_PROMPTS).contains(&independent).then(|| {
+            format!("The judge's intervals rest on only {independent} independent cases, and are too narrow; give more prompts.")
+        }));
         let row = |measure: String, of: &dyn Fn(&TextMeasures) -> f64| {
             let values = Array2::from_shape_fn((3, judged.len()), |(quantity, text)| {
                 let [own, unchanged] = judged[text].map(of);

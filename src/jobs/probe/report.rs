@@ -15,7 +15,7 @@ use crate::{
 use data::{Error, Result, analysis::PromptEstimate, printable};
 use interp::{
     causal::{Objective, part_name},
-    probe::{Controlled, ProbeFindings, ProbeMethod, ProbeRow, ProbeSet, Split},
+    probe::{Controlled, Effects, ProbeFindings, ProbeMethod, ProbeRow, ProbeSet, Split},
 };
 use model::{Detail, NamedSite, Site, Unit};
 
@@ -74,6 +74,7 @@ fn row_json(row: &ProbeRow) -> Value {
         })
     });
     let mut rest = json!({
+        "whole_swap": row.effects.map(|effects| effects.whole_swap.mean),
         "interchange_accuracy": row.effects.and_then(|effects| effects.interchange_accuracy),
         "validation_accuracy": row.validation_accuracy,
     });
@@ -132,7 +133,21 @@ impl ProbeReport {
             )),
             Ok(_) => None,
         };
-        self.set.warnings.iter().cloned().chain(own).collect()
+        let exceeds_site = |row: &&ProbeRow| {
+            row.effects.zip(self.clear_gap()).is_some_and(|(Effects { swap, whole_swap, .. }, gap)| {
+                swap.found.low > whole_swap.high && swap.found.mean - whole_swap.mean >= LEAST_EFFECT * gap
+            })
+        };
+        let names =
+            Vec::from_iter(self.findings.rows.iter().filter(exceeds_site).map(|row| part_name(row.site)));
+        let excess = (!names.is_empty()).then(|| {
+            format!(
+                "At {}, swapping the direction does more than swapping the whole site. The excess shows that the \
+                 direction can steer the model, and not that the model uses it.",
+                listed(names.into_iter())
+            )
+        });
+        self.set.warnings.iter().cloned().chain(own).chain(excess).collect()
     }
 
     fn method(&self) -> String {
@@ -184,13 +199,15 @@ impl ProbeReport {
         let cells = |row: &ProbeRow| {
             let values =
                 measures(row).into_iter().flat_map(|(_, one)| [one.found.mean, one.shuffled, one.random]);
+            let values = values.chain(row.effects.map(|effects| effects.whole_swap.mean));
             let name = part_name(row.site) + if row.site == self.chosen().site { " *" } else { "" };
             [name]
                 .into_iter()
                 .chain(values.map(|value| format!("{value:.3}").replace("-0.000", "0.000")))
                 .collect()
         };
-        grid(["layer"].into_iter().chain(names), self.findings.rows.iter().map(cells))
+        let whole = self.chosen().effects.map(|_| "whole swap");
+        grid(["layer"].into_iter().chain(names).chain(whole), self.findings.rows.iter().map(cells))
     }
 
     fn chosen_lines(&self) -> String {
@@ -244,10 +261,11 @@ impl ProbeReport {
         let json = json!({
             "source": self.source, "inputs": set.source, "method": method, "site": site, "labels": set.labels,
             "read_at": set.read_at, "seed": set.seed, "chance": self.chance(),
-            "prompts": { "training": set.count(Split::Training), "validation": set.count(Split::Validation), "test": set.count(Split::Test) },
+            "split_sizes": { "training": set.count(Split::Training), "validation": set.count(Split::Validation), "test": set.count(Split::Test) },
             "objective": gap.and(self.objective()), "gap": gap.map(|gap| gap.0), "swapped_pairs": gap.map(|gap| gap.1),
             "best": row_json(self.chosen()), "reads_labels": self.reads_labels(), "is_causal": self.is_causal(),
             "saved": saved.map(|path| path.to_string_lossy()), "left_out": set.left_out, "warnings": warnings,
+            "prompts": Vec::from_iter(set.rows().map(|(row, label, split)| json!({ "row": row, "label": label, "split": split }))),
             "results": Vec::from_iter(rows.iter().map(row_json)),
         });
         let caption = format!(

@@ -18,7 +18,7 @@ use data::{
 };
 use model::{Site, convert::to_array};
 
-/// The most couples on which an effect is measured. Each costs six passes at every site.
+/// The most couples on which an effect is measured. Each costs seven passes at every site.
 const MAX_COUPLES: usize = 128;
 
 /// A direction's causal effects, in the objective's units. An effect as large as the gap is complete.
@@ -26,6 +26,8 @@ const MAX_COUPLES: usize = 128;
 pub struct Effects {
     /// How far the objective moves towards the partner's when a prompt takes the partner's value along the direction.
     pub swap: Controlled,
+    /// The same for the partner's whole vector. A direction that does more is not one that the model uses by itself.
+    pub whole_swap: PromptEstimate,
     /// How much of the gap goes when both prompts take the centre's value along the direction.
     pub removal: Controlled,
     /// The share of swaps after which the model prefers the partner's answer, among the couples that it answers rightly.
@@ -37,6 +39,8 @@ pub struct Effects {
 pub(super) enum Change<'a> {
     Swap(&'a Tensor),
     Removal(&'a Tensor),
+    /// A swap of the whole vector.
+    WholeSwap,
 }
 
 /// A site with every item's vector there, the centre, and the changes to make one at a time.
@@ -76,6 +80,7 @@ impl Tester<'_> {
                 let shift = |change: &Change<'_>| {
                     let (whole, all) = match *change {
                         Change::Swap(all) => (towards_partner(&vectors, 1)?, all),
+                        Change::WholeSwap => return towards_partner(&vectors, 1),
                         Change::Removal(all) => (on_device(centre)?.f_sub(&vectors)?, all),
                     };
                     project(
@@ -134,7 +139,7 @@ impl Outcomes {
     }
 
     /// The effects at a site whose changes are three swaps and then three removals: each of the direction, of those
-    /// from shuffled labels, and of random ones.
+    /// from shuffled labels, and of random ones. The whole swap comes last.
     pub fn effects(&self, site: usize, objective: Objective) -> Effects {
         let changed = self.changed.index_axis(Axis(0), site);
         let closed =
@@ -156,6 +161,7 @@ impl Outcomes {
             answered.flat_map(|at| [changed[[0, at, 0]] < 0.0, changed[[0, at, 1]] > 0.0]).map(f64::from);
         Effects {
             swap: controlled([0, 1, 2].map(|change| halved(closed[change]))),
+            whole_swap: halved(closed[6]),
             removal: controlled([3, 4, 5].map(|change| closed[change])),
             interchange_accuracy: data::analysis::mean(&Vec::from_iter(flips))
                 .filter(|_| objective == Objective::LogitDifference),

@@ -142,7 +142,13 @@ impl ProbeSet {
             let label = spellings.entry(spelled).or_insert(&example.label).clone();
             let group = stable_hash(example.prompt.tokens.iter().map(|&token| u64::from(token)));
             if seen.insert((group, tokens.clone(), label.clone())) {
-                items.push(Item { prompt: example.prompt.clone(), tokens, label, group });
+                items.push(Item {
+                    row: example.name.clone(),
+                    prompt: example.prompt.clone(),
+                    tokens,
+                    label,
+                    group,
+                });
                 answers.push(example.answer.clone());
             }
         }

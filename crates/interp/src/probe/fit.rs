@@ -98,7 +98,9 @@ impl<'a> SiteData<'a> {
     /// The classes' means around their own mean, `[draw, class, width]`.
     pub fn offsets(&self, labellings: &Labellings) -> Result<Tensor> {
         let means = labellings.means(&self.training)?;
-        Ok(means.f_sub(&means.f_mean_dim(1, true, None)?)?)
+        let offsets = means.f_sub(&means.f_mean_dim(1, true, None)?)?;
+        // Equal means must give no direction, and not that of their rounding errors.
+        Ok(offsets.f_mul(&offsets.f_abs()?.f_gt_tensor(&self.deviations.f_mul_scalar(ROUNDING)?)?)?)
     }
 
     /// How far apart the classes' means lie in each coordinate, in its standard deviations: `[draw, 1, width]`.

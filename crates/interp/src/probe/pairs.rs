@@ -59,7 +59,13 @@ impl ProbeSet {
                     selection.span.unwrap_or_default()
                 );
                 let tokens = without_sink(tokens, model.is_causal());
-                items.push(Item { prompt, tokens, label: labels.of(pair, side), group: group as u64 });
+                items.push(Item {
+                    row: pair.row.clone(),
+                    prompt,
+                    tokens,
+                    label: labels.of(pair, side),
+                    group: group as u64,
+                });
             }
         }
         let label = selection.label.or(matches!(labels, PairLabels::Sides).then_some("clean"));

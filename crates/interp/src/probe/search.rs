@@ -25,7 +25,9 @@ use hub::Checkpoint;
 use model::{Model, Site, convert::is_finite};
 
 /// The number of shuffles of the labels, and of random directions, over which a control is averaged.
-const CONTROL_DRAWS: usize = 8;
+const CONTROL_DRAWS: usize = 32;
+/// Each of these costs a regression.
+const LOGISTIC_SHUFFLES: usize = 8;
 
 named_enum! {
     /// How a direction is found.
@@ -120,7 +122,7 @@ impl Search<'_> {
         learned: Option<&Tensor>,
     ) -> Result<ProbeRow> {
         let data = SiteData::new(set, vectors, self.sparse)?;
-        let draws = if learned.is_some() { 1 } else { CONTROL_DRAWS };
+        let draws = if self.method == ProbeMethod::Logistic { LOGISTIC_SHUFFLES } else { CONTROL_DRAWS };
         let labellings = [Labellings::new(set, 1, false)?, Labellings::new(set, draws, true)?];
         let fit = |is_control: usize| match (learned, self.method) {
             (Some(learned), _) => {
@@ -216,7 +218,12 @@ pub fn search(model: &Model, set: &ProbeSet, options: &Search<'_>) -> Result<Pro
     let gap = match (&tester, objective) {
         (Some(tester), Ok(objective)) => {
             let all = changes(&rows, &vectors, |three| {
-                three.iter().map(Change::Swap).chain(three.iter().map(Change::Removal)).collect()
+                three
+                    .iter()
+                    .map(Change::Swap)
+                    .chain(three.iter().map(Change::Removal))
+                    .chain([Change::WholeSwap])
+                    .collect()
             });
             let outcomes = tester.outcomes(Split::Test, &all, &|share| progress(share, "intervening"))?;
             rows.iter_mut()

@@ -20,7 +20,8 @@ const MAX_LABELS: usize = 1000;
 /// Each label's groups are dealt out in this order.
 const DEAL: [Split; 4] = [Split::Training, Split::Test, Split::Validation, Split::Training];
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Split {
     /// Fits the directions.
     Training,
@@ -49,6 +50,8 @@ impl Selection<'_> {
 
 #[derive(Clone, Debug)]
 pub(super) struct Item {
+    /// What messages call its row.
+    pub row: String,
     pub prompt: Prompt,
     /// The indices of the tokens that are read and changed.
     pub tokens: Vec<usize>,
@@ -162,6 +165,12 @@ impl ProbeSet {
     /// The number of prompts in a split.
     pub fn count(&self, split: Split) -> usize {
         self.members(split).len()
+    }
+
+    /// Each prompt's row, label and split.
+    pub fn rows(&self) -> impl Iterator<Item = (&str, &str, Split)> {
+        (0..self.items.len())
+            .map(|at| (&*self.items[at].row, &*self.labels[self.classes[at]], self.splits[at]))
     }
 
     /// The first prompt's label and tokens, and those of its tokens that are read.

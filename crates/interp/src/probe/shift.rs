@@ -29,8 +29,9 @@ pub(super) struct Tester<'a> {
     pub recorded: Vec<Site>,
 }
 
-/// The mean logit of the tokens that the model predicts after one label, minus the same after another. If each label
-/// has a single certain answer, this is the logit difference. A couple's answers are its two classes.
+/// The mean logit of the tokens that are likelier after one label, minus that of the tokens that are likelier after the
+/// other. Tokens are weighted by their difference in mean probability, so for two certain answers this is the logit
+/// difference. A couple's answers are its two classes.
 fn label_contrast(model: &Model, set: &ProbeSet) -> Result<CustomObjective> {
     let training = set.members(Split::Training);
     let mean_prediction = |class: usize| {
@@ -52,9 +53,10 @@ fn label_contrast(model: &Model, set: &ProbeSet) -> Result<CustomObjective> {
         let [own, other] = classes.expect("a couple has one class on each side");
         let predictions = predictions.lock().unwrap_or_else(PoisonError::into_inner);
         let weights = predictions.f_index_select(0, &own)?.f_sub(&predictions.f_index_select(0, &other)?)?;
+        let total = weights.f_relu()?.f_sum_dim_intlist(1, true, None)?.f_clamp_min(1e-6)?;
         // Logits may share a large offset, which weights that sum to nearly 0 would let through.
         let centred = logits.f_sub(&logits.f_mean_dim(1, true, None)?)?;
-        Ok(centred.f_mul(&weights)?.f_sum_dim_intlist(1, false, Kind::Double)?)
+        Ok(centred.f_mul(&weights.f_div(&total)?)?.f_sum_dim_intlist(1, false, Kind::Double)?)
     }))
 }
 
