@@ -21,6 +21,7 @@ fn kind_of(command: &str, flag: &str, matches: &ArgMatches) -> Option<OutputKind
         | ("analyze", "analyses")
         | (_, "tensorboard") => OutputKind::Folder,
         ("attn", "save") => OutputKind::Capture,
+        ("probe", "save") => OutputKind::Direction,
         ("circuit", "save") => OutputKind::Circuit,
         (_, "out" | "figure") => OutputKind::Figure,
         (_, "dot") => OutputKind::Dot,

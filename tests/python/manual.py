@@ -45,6 +45,7 @@ CUTS = {
     "train": [*SHORT, "--set=task.test_chains=16", "--set=aids.warm_start_steps=0"],
     "bench": ["--seconds=0"],
     "circuit": ["--inputs=8"],
+    "probe": ["--inputs=32"],
 }
 
 # Each Python block gets a new process, forked from one that has paid for these imports and run nothing.

@@ -48,6 +48,8 @@ OUTPUTS = {
     ("inspect", "view"): ("L0H0 --ckpt missing", ".html"),
     **{(command, "per-pair"): (ON_PAIRS, ".csv") for command in ["ablate", "patch", "lens"]},
     ("attn", "save"): ("--ckpt missing", ".safetensors"),
+    ("probe", "out"): (ON_PAIRS, ".png"),
+    ("probe", "save"): (ON_PAIRS, ".safetensors"),
     ("circuit", "save"): (ON_PAIRS, ".json"),
     ("circuit", "dot"): (ON_PAIRS, ".dot"),
     ("dictionary", "out"): ("--ckpt missing", ""),

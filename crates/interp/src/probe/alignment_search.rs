@@ -1,7 +1,7 @@
 //! Distributed alignment search (DAS): gradient descent on a subspace, so that swapping it between two prompts swaps the
 //! model's answers.
 
-use tch::{Device, Kind, Tensor};
+use tch::{Kind, Tensor};
 
 use super::{
     Split,
@@ -9,7 +9,7 @@ use super::{
     shift::{CouplePass, Tester, project, towards_partner},
 };
 use data::{Result, random::Purpose};
-use model::Site;
+use model::{Site, memory};
 
 const BATCH_COUPLES: usize = 8;
 const BATCH_TOKENS: usize = 2048;
@@ -77,8 +77,8 @@ pub(super) fn find_subspaces(
     let couples = set.couples_in(Split::Training, MAX_COUPLES);
     let longest = couples.iter().map(|couple| 2 * couple.longest()).max().unwrap_or(1);
     let batches = Vec::from_iter(couples.chunks((BATCH_TOKENS / longest).clamp(2, BATCH_COUPLES)));
-    let floats = couples.len() * longest * tester.recorded.len() * tester.model.width().max(width as usize);
-    let keeps_passes = tester.model.device() == Device::Cpu && hub::fits_in_memory(4 * 4 * floats as u128);
+    let bytes = size_of::<f32>() * couples.len() * longest * tester.kept_floats;
+    let keeps_passes = memory::fits(tester.model.device(), 2 * bytes as u128)?;
 
     let rank = (set.labels.len() as i64 - 1).min(width);
     let start = |site: &Site| {

@@ -71,7 +71,12 @@ impl Tester<'_> {
         let (couples, device) = (self.set.couples_in(split, MAX_COUPLES), self.model.device());
         let lengths = Vec::from_iter(couples.iter().map(|couple| 2 * couple.longest()));
         let (mut ordered, mut untouched, mut changed) = (Vec::<&Couple>::new(), Vec::new(), Vec::new());
-        for batch in batches_by_length(&lengths, BATCH_TOKENS) {
+        let longest = couples.iter().map(|couple| couple.longest()).max().unwrap_or(1);
+        let copies = sites[0].changes.len() * self.model.working_floats(longest);
+        for batch in batches_by_length(
+            &lengths,
+            self.model.batch_tokens(BATCH_TOKENS, longest, self.kept_floats + copies)?,
+        ) {
             let members = Vec::from_iter(batch.iter().map(|&index| couples[index]));
             let (pass, numbers, mut by_site) = (self.run(&members)?, indices(&batch)?, Vec::new());
             for (SiteChanges { site, vectors, centre, changes }, done) in sites.iter().zip(1..) {

@@ -40,7 +40,11 @@ pub fn read_vectors(
 ) -> Result<Vec<Tensor>> {
     let (mut all, mut done) = (Vec::new(), 0);
     let lengths = Vec::from_iter(prompts.iter().map(|(prompt, _)| prompt.tokens.len()));
-    for batch in batches_by_length(&lengths, BATCH_TOKENS) {
+    let longest = lengths.iter().copied().max().unwrap_or(1);
+    for batch in batches_by_length(
+        &lengths,
+        model.batch_tokens(BATCH_TOKENS, longest, model.site_floats(sites, longest))?,
+    ) {
         let padded = Prompts::new(batch.iter().map(|&index| prompts[index].0));
         let mask = token_mask(&padded, batch.iter().map(|&index| prompts[index].1));
         let mask = to_tensor(mask.view(), model.device())?.f_unsqueeze(1)?;

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use tch::Tensor;
+use tch::{Device, Tensor};
 
 use super::{
     DirectionOrigin, Effects, ProbeSet, SavedDirection, Split,
@@ -22,7 +22,7 @@ use data::{
     options::option,
 };
 use hub::Checkpoint;
-use model::{Model, Site, convert::is_finite};
+use model::{Model, Site, convert::is_finite, memory};
 
 /// The number of shuffles of the labels, and of random directions, over which a control is averaged.
 const CONTROL_DRAWS: usize = 32;
@@ -103,14 +103,8 @@ impl Search<'_> {
         );
         // One site at a time is also held several times over in f64.
         let bytes = (set.items.len() * width * (4 * self.sites.len() + 40)) as u128;
-        require!(
-            hub::fits_in_memory(bytes),
-            "the activations would take {:.1} GB, which this machine lacks; lower {}, or choose some layers with {}",
-            bytes as f64 / 1e9,
-            option("inputs"),
-            option("layer")
-        );
-        Ok(())
+        let remedy = format!("lower {}, or choose some layers with {}", option("inputs"), option("layer"));
+        memory::require_room(Device::Cpu, bytes, "the probes' activations take", &remedy)
     }
 
     /// `learned` has the subspaces of distributed alignment search.

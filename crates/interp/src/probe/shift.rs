@@ -26,7 +26,9 @@ pub(super) struct Tester<'a> {
     objective: Objective,
     contrast: Option<CustomObjective>,
     /// What a pass must keep to be resumed at any of the sites.
-    pub recorded: Vec<Site>,
+    recorded: Vec<Site>,
+    /// How many numbers those are for each token.
+    pub kept_floats: usize,
 }
 
 /// The mean logit of the tokens that are likelier after one label, minus that of the tokens that are likelier after the
@@ -63,10 +65,9 @@ fn label_contrast(model: &Model, set: &ProbeSet) -> Result<CustomObjective> {
 impl<'a> Tester<'a> {
     pub fn new(model: &'a Model, set: &'a ProbeSet, objective: Objective, sites: &[Site]) -> Result<Self> {
         let contrast = (objective == Objective::Custom).then(|| label_contrast(model, set)).transpose()?;
-        let mut recorded = Reuse::needs(sites, model.layers(), model.can_skip_prefix(), false);
-        recorded.sort_unstable();
-        recorded.dedup();
-        Ok(Self { model, set, objective, contrast, recorded })
+        let recorded = Reuse::needs(sites, model.layers(), model.can_skip_prefix(), false);
+        let kept_floats = model.site_floats(&recorded, 0);
+        Ok(Self { model, set, objective, contrast, recorded, kept_floats })
     }
 
     /// Runs both prompts of each couple.
