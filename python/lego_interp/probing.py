@@ -44,8 +44,8 @@ def probe(
         pairs: Pairs of prompts, as in `patch`.
         columns: A map from the expected column names to the names in your file or table, such as
             `{"label": "sentiment"}`.
-        method: `"mean-difference"`, `"logistic"`, `"das"` for distributed alignment search, or `"random"`.
-            The default is `"das"` on pairs, and otherwise `"mean-difference"`.
+        method: `"mean-difference"`, `"logistic"`, `"ridge"`, `"das"` for distributed alignment search, or
+            `"random"`. The default is `"das"` on pairs, and otherwise `"mean-difference"`.
         site: The site to probe. The default is `"residual"`.
         layer: The layers to probe, counted from 1. Layer 0 of the residual stream is the embedding.
         span: Read the mean over this named span, and intervene on its tokens. `"prompt"` holds all the words
@@ -54,7 +54,8 @@ def probe(
         sparse: Use only this many coordinates. With `site="neurons"`, these are the best neurons.
         steps: The number of gradient steps of distributed alignment search. The default is 60.
         inputs: The number of examples or pairs to use.
-        group: Keep the pairs that agree in this column together in one split.
+        group: Keep the rows that agree in this column together in one split. The default is the column
+            `group`, if there is one.
         seed: The seed for the splits, the controls and the pairs of a built-in task. The default is 1.
         save: Save the best layer's direction to this `.safetensors` file, which is then a unit.
         target: For a LEGO run, probe the value of the variable at this position of the chain.

@@ -59,7 +59,9 @@ impl Arguments {
         self.options.check(kind, self.pairs.is_some())?;
         self.out.check(PANELS)?;
         let input = match (&self.examples, &self.pairs) {
-            (Some(path), _) => Some(ProbeInput::Examples(Texts::read(path, &columns)?)),
+            (Some(path), _) => {
+                Some(ProbeInput::Examples(Texts::read(path, &self.options.example_columns(columns))?))
+            }
             (_, pairs) => pairs
                 .as_ref()
                 .map(|pairs| PairsInput::read(pairs, &columns))

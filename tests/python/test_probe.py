@@ -9,8 +9,10 @@ from typing import Any
 
 import lego_interp as li
 import safetensors.torch
+import scipy.linalg
 import scipy.optimize
 import torch
+import transformers
 from project import ROOT
 from tiny_models import LETTERS, Case, Tiny
 
@@ -31,7 +33,7 @@ def examples(count: int, labels: str = "ab") -> list[Row]:
 
 
 def pairs(count: int) -> list[Row]:
-    """The cue decides the answer, and either cue may be the clean one. One cue and one answer are two tokens."""
+    """The cue decides the answer. Either cue may be the clean one. One cue and one answer are two tokens."""
     draw, rows = random.Random(1), []
     for index in range(count):
         before, after, step = words(2 + index % 2, draw), words(2, draw), (-1) ** index
@@ -141,6 +143,23 @@ class Probes(Case):
             if is_binary:
                 self.assertGreater(self.saved()[0].cosine_similarity(weights[1] / deviations, 0), 1 - 1e-6)
 
+    def test_ridge_regression_is_least_squares_with_few_examples_and_with_many(self) -> None:
+        for rows in [examples(24, "abb"), examples(96, "abb")]:
+            result = li.probe(self.model, rows, method="ridge", layer=1, save=self.file)
+            layer, training = self.tiny.model.model.layers[0], in_split(result, "training")
+            vectors = torch.stack([outputs(self.tiny, row["text"], layer)[-1] for row in rows])
+            classes = torch.tensor([row["label"] == "b" for row in rows]).long()
+            deviations, count = vectors[training].std(0, correction=0), int(training.sum())
+            features = 0.3 * (vectors[training] - vectors[training].mean(0)) / deviations
+            stacked = torch.cat([features, (1e-3 * count) ** 0.5 * torch.eye(16)])
+            weights = scipy.linalg.lstsq(stacked, torch.cat([classes[training], torch.zeros(16)]))[0]
+            direction, centre = self.saved()
+            self.assertGreater(direction.cosine_similarity(torch.tensor(weights) / deviations, 0), 1 - 1e-6)
+            predicted, test = ((vectors - centre) @ direction > 0).long(), in_split(result, "test")
+            self.assertAlmostEqual(
+                result["best"]["accuracy"], balanced_accuracy(predicted[test], classes[test])
+            )
+
     def test_swaps_and_removals_are_those_of_pytorch_hooks(self) -> None:
         rows, encode, layers = pairs(16), self.tiny.tokenizer.encode, self.tiny.model.model.layers
 
@@ -202,8 +221,8 @@ class Probes(Case):
         self.assertAlmostEqual(result["best"]["whole_swap"], float(gap), 4)
 
     def test_alignment_search_finds_the_planted_cause_and_not_its_correlate(self) -> None:
-        # No layer writes anything, and the norm is nearly linear. The answer reads one direction of the last token.
-        # The labels lie four times as far apart along a decoy, by an amount that differs between tokens.
+        # No layer writes anything, and the norm is nearly linear. The answer reads one direction of the last
+        # token. The labels lie four times as far apart along a decoy, by an amount that depends on the token.
         tiny = self.make("LlamaForCausalLM", rms_norm_eps=1e4)
         body, token = tiny.model.model, lambda letter: tiny.tokenizer.encode(f" {letter}")[0]
         cause, decoy = torch.linalg.qr(torch.randn(16, 2)).Q.T
@@ -217,7 +236,7 @@ class Probes(Case):
         tiny.model.save_pretrained(tiny.folder)
         answers = {"correct": " x", "incorrect": " y"}
         both = itertools.product(LETTERS[::2], LETTERS[1::2])
-        rows = [{"clean": f"a b {even}", "corrupted": f"a b {odd}"} | answers for even, odd in both]
+        rows = [{"clean": f"{odd} {even}", "corrupted": f"{even} {odd}"} | answers for even, odd in both]
 
         found = li.probe(tiny.folder, pairs=rows, layer=1, label="x", save=self.file)
         self.assertGreater(self.saved()[0].cosine_similarity(cause, 0), 0.99)
@@ -238,7 +257,7 @@ class Probes(Case):
         self.assertAlmostEqual(unused["best"]["swap"], 0, 5)
 
     def test_random_labels_read_nothing_even_at_the_chosen_layer(self) -> None:
-        for method, seeds in [("mean-difference", 20), ("logistic", 6), ("das", 6)]:
+        for method, seeds in [("mean-difference", 20), ("logistic", 6), ("ridge", 6), ("das", 6)]:
             results = []
             for seed in range(seeds):
                 rows, draw = examples(80), random.Random(seed)
@@ -253,6 +272,60 @@ class Probes(Case):
             for result in results * (method != "das"):
                 best = max(row["validation_accuracy"] for row in result["results"])
                 self.assertEqual(result["best"]["validation_accuracy"], best)
+
+    def test_what_fits_a_probe_never_scores_it(self) -> None:
+        # Each of 12 subjects has an arbitrary label, which a probe of width 16 could learn by heart.
+        draw, subjects = (
+            random.Random(2),
+            [(letter, "pq"[index % 2]) for index, letter in enumerate(LETTERS[:12])],
+        )
+        cases = [(subject, label, words(3, draw)) for subject, label in subjects for _ in range(4)]
+        first = [{"text": f"z {one} {rest}", "label": label, "span who": one} for one, label, rest in cases]
+        last = [{"text": f"{rest} {one}", "label": label, "topic": one} for one, label, rest in cases]
+        inputs: list[tuple[list[Row], dict[str, Any]]] = [
+            (first, {"span": "who"}),
+            (last, {"group": "Topic"}),
+            ([row | {"group": row["topic"]} for row in last], {}),
+            ([row | {"span subject": row["topic"]} for row in last], {}),
+        ]
+        for rows, keywords in inputs:
+            result = li.probe(self.model, rows, layer=1, **keywords)
+            splits = {(one, row["split"]) for (one, _, _), row in zip(cases, result["prompts"], strict=True)}
+            self.assertEqual((len(splits), result["groups"]), (12, 12))
+        self.assertEqual(li.probe(self.model, last, layer=1)["groups"], 48)
+
+        answers = {"correct": " x", "incorrect": " y"}
+        sharing = [{"clean": f"z {one}", "corrupted": rest} | answers for one, _, rest in cases]
+        result = li.probe(self.model, pairs=sharing, layer=1, steps=1)
+        clean = zip(sharing, result["prompts"][::2], strict=True)
+        self.assertEqual(len({(pair["clean"], row["split"]) for pair, row in clean}), 12)
+        with self.assertRaisesRegex(li.UsageError, "its 48 prompts count as 1,"):
+            li.probe(self.model, pairs=[pair | {"clean": "z z"} for pair in sharing])
+
+    def test_the_examples_of_a_group_are_partners(self) -> None:
+        # Partners then end in the same token, so swapping its embedding does nothing.
+        rows = [
+            {"text": f"{label} {letter}", "label": label, "group": letter}
+            for letter in LETTERS
+            for label in "ab"
+        ]
+        result = li.probe(self.model, rows, layer=[0, 3])
+        self.assertEqual(result["results"][0]["whole_swap"], 0)
+        self.assertGreater(result["results"][1]["whole_swap"], 0.01)
+
+    def test_rare_answers_first_tokens_and_drawn_rows_are_reported(self) -> None:
+        answered = [{"prompt": row["text"], "answer": f" {row['label']}"} for row in examples(24)]
+        result = li.probe(self.model, [*answered, {"prompt": "a b", "answer": " z"}], layer=1)
+        self.assertEqual(result["labels"], [" a", " b"])
+        self.assertIn("1 of 25 examples", result.warnings[0])
+        result = li.probe(self.model, [*examples(24), {"text": "a", "label": "a"}], layer=1)
+        self.assertIn("1 of 25 prompts are read at their first token", result.warnings[0])
+        rows = examples(60, "abb")
+        for row in li.probe(self.model, rows, layer=1, inputs=30)["prompts"]:
+            self.assertEqual(row["label"], rows[int(row["row"].removeprefix("text ")) - 1]["label"])
+        longer = [row | {"answer": row["answer"].replace("b", "b c")} for row in answered]
+        with self.assertRaisesRegex(li.Error, "number of masks"):
+            li.probe(self.make("BertForMaskedLM").folder, longer)
 
     def test_a_site_that_never_varies_has_no_direction(self) -> None:
         rows = [row | {"text": row["text"] + " z"} for row in examples(24)]
@@ -305,11 +378,15 @@ class Probes(Case):
             self.model.generate("a b", steer={str(self.tiny.folder / "model.safetensors"): 1})
 
     def test_a_direction_of_format_1_still_steers(self) -> None:
-        frozen = ROOT / "tests/frozen"
-        steer = {str(frozen / "direction-1.safetensors"): 8}
-        result = li.generate(frozen / "text-2/run", "FROZEN_PROMPT", tokens=1, steer=steer)
+        file, run_folder = ROOT / "tests/frozen/direction-1.safetensors", ROOT / "tests/frozen/text-2/run"
+        result = li.generate(run_folder, "1 + 2 =", tokens=1, steer={str(file): 8})
         self.assertEqual(result.warnings, [])
-        self.assertAlmostEqual(result["results"][0]["log_probabilities"][0], FROZEN_VALUE, 3)
+        model = transformers.LlamaForCausalLM.from_pretrained(run_folder / "step-400").requires_grad_(False)
+        row, added = result["results"][0], 8 * safetensors.torch.load_file(file)["direction"]
+        layer = model.model.layers[0]
+        logits = run(Tiny(run_folder, model, None), row["prompt_ids"], layer, lambda output: output + added)
+        self.assertAlmostEqual(row["log_probabilities"][0], float(logits[-1].log_softmax(0).max()), 4)
+        self.assertNotAlmostEqual(row["log_probabilities"][0], row["unchanged"]["log_probabilities"][0], 2)
 
     def test_a_lego_run_is_probed_for_a_variables_value(self) -> None:
         rows = li.probe("run7@after-1", inputs=64, layer=[0, 6])["results"]
@@ -328,6 +405,7 @@ class Probes(Case):
             ("has no layer 4; choose from 0 to 3", rows, {"layer": 4}),
             ("from 1 to 16", rows, {"sparse": 17}),
             ("cannot use the site pattern", rows, {"site": "pattern"}),
+            ("has no `topic`", rows, {"group": "topic"}),
             ("steps= is for", rows, {"steps": 3}),
             ("among a model's files", rows, {"save": self.tiny.folder / "model.safetensors"}),
             ("no corrupted ones", None, {"pairs": [{"clean": "a b", "correct": " c"}]}),

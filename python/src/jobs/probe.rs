@@ -16,7 +16,10 @@ pub fn probe(
 ) -> PyResult<Outcome> {
     let (py, options) = (options.py(), keywords::<ProbeOptions>(&options)?);
     job.run(py, || {
-        let examples = examples.map(|texts| texts.read(Vec::new()).map(ProbeInput::Examples));
+        let examples = examples.map(|mut texts| {
+            texts.0.columns = options.example_columns(texts.0.columns);
+            texts.read(Vec::new()).map(ProbeInput::Examples)
+        });
         let input =
             examples.or_else(|| pairs.map(|pairs| pairs.read().map(ProbeInput::Pairs))).transpose()?;
         Ok(probing::probe(model.get(), input.as_ref(), &options, job)?.outcome())

@@ -102,7 +102,8 @@ fn of_pairs(checkpoint: &Checkpoint, input: &PairsInput, options: &ProbeOptions)
     let seed = options.seed.filter(|_| !matches!(input, PairsInput::Given(_)));
     let texts = input.texts(checkpoint, options.inputs, seed, PAIRS_OF_A_TASK)?;
     let mut pairs = tokenize_pairs(checkpoint, &texts)?;
-    if let Some(column) = &options.group {
+    let has_groups = texts.pairs[0].columns.iter().any(|(name, _)| name == "group");
+    if let Some(column) = options.group.as_deref().or(has_groups.then_some("group")) {
         pairs.set_groups(&texts.column(column)?);
     }
     let name = |answer: &[u32]| String::from_iter(answer.iter().map(|&id| checkpoint.class_name(id)));

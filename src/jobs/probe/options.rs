@@ -10,7 +10,10 @@ use data::{
     error::require,
     options::{option_with, refuse},
 };
-use interp::probe::{ProbeMethod, Selection};
+use interp::{
+    probe::{ProbeMethod, Selection},
+    prompts::Columns,
+};
 use model::{Model, Part, Site};
 
 const STEPS: usize = 60;
@@ -19,7 +22,7 @@ const MAX_STEPS: usize = 100_000;
 #[derive(Clone, Debug, Default, clap::Args, Deserialize)]
 #[serde(default)]
 pub struct ProbeOptions {
-    /// How to find the direction: mean-difference, logistic, das (distributed alignment search), or random as
+    /// How to find the direction: mean-difference, logistic, ridge, das (distributed alignment search), or random as
     /// a baseline [default: das with --pairs; otherwise mean-difference]
     #[arg(long)]
     pub method: Option<ProbeMethod>,
@@ -50,7 +53,8 @@ pub struct ProbeOptions {
     /// examples or pairs of a run]
     #[arg(long, value_name = "N")]
     pub inputs: Option<usize>,
-    /// Keep the pairs that agree in this column, such as a template, together in one split
+    /// Keep the rows that agree in this column, such as a template, together in one split [default: the
+    /// column `group`, if there is one]
     #[arg(long, value_name = "COLUMN")]
     pub group: Option<String>,
     /// The seed for the splits, the controls and the pairs of a built-in task [default: 1]
@@ -82,14 +86,28 @@ impl ProbeOptions {
         Selection { span: self.span.as_deref(), label: self.label.as_deref(), seed: self.seed.unwrap_or(1) }
     }
 
+    /// The user's map of a file of examples, with the column that holds the groups.
+    pub fn example_columns(&self, mut columns: Columns) -> Columns {
+        columns.0.extend(self.group.clone().map(|column| ("group".to_owned(), column)));
+        columns
+    }
+
     /// Refuses options that conflict. It needs no model, so it can come before a download.
     pub fn check(&self, inputs: InputKind, has_pairs: bool) -> Result<()> {
         self.chains.check(inputs)?;
-        let (is_das, das) =
-            (self.method(has_pairs) == ProbeMethod::Das, option_with("method", ProbeMethod::Das));
-        refuse(&[("steps", self.steps.is_some() && !is_das)], &format!("is for {das}"))?;
-        refuse(&[("sparse", self.sparse.is_some() && is_das)], &format!("cannot be used with {das}"))?;
-        refuse(&[("group", self.group.is_some() && !has_pairs)], "is for a file of pairs")?;
+        let (method, das) = (self.method(has_pairs), ProbeMethod::Das);
+        refuse(
+            &[("steps", self.steps.is_some() && method != das)],
+            &format!("is for {}", option_with("method", das)),
+        )?;
+        refuse(
+            &[("sparse", self.sparse.is_some() && [das, ProbeMethod::Ridge].contains(&method))],
+            &format!("cannot be used with {}", option_with("method", method)),
+        )?;
+        refuse(
+            &[("group", self.group.is_some() && inputs != InputKind::Given)],
+            "is for a file of examples or pairs",
+        )?;
         let is_on_chains = inputs == InputKind::Chains;
         refuse(&[("target", self.target.is_some() && !is_on_chains)], "is for the chains of a LEGO run")?;
         refuse(

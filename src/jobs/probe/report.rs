@@ -151,14 +151,19 @@ impl ProbeReport {
     }
 
     fn method(&self) -> String {
-        let [training, validation, test] =
-            [Split::Training, Split::Validation, Split::Test].map(|split| self.set.count(split));
+        let [training, validation, test] = Split::ALL.map(|split| self.set.count(split));
         let mut sentences = format!(
             "The probes read {}. They are fitted on {training} prompts, the layer is chosen on {validation}, and all numbers \
              are from {test} others. Accuracy is balanced over the labels, and chance is {:.3}.",
             self.set.read_at,
             self.chance()
         );
+        if self.set.groups() < training + validation + test {
+            sentences += &format!(
+                " The prompts form {} groups, and each group stays in one split.",
+                self.set.groups()
+            );
+        }
         if let (Ok((gap, couples)), Some(objective)) = (&self.findings.gap, self.objective()) {
             sentences += &format!(
                 " Effects are changes in the {objective}, on {couples} pairs of prompts with different labels."
@@ -237,6 +242,7 @@ impl ProbeReport {
         let method_name = match method {
             ProbeMethod::MeanDifference => "a difference of means",
             ProbeMethod::Logistic => "logistic regression",
+            ProbeMethod::Ridge => "ridge regression",
             ProbeMethod::Das => "distributed alignment search",
             ProbeMethod::Random => "a random draw",
         };
@@ -260,7 +266,7 @@ impl ProbeReport {
         let gap: Option<&(PromptEstimate, usize)> = gap.as_ref().ok();
         let json = json!({
             "source": self.source, "inputs": set.source, "method": method, "site": site, "labels": set.labels,
-            "read_at": set.read_at, "seed": set.seed, "chance": self.chance(),
+            "read_at": set.read_at, "groups": set.groups(), "seed": set.seed, "chance": self.chance(),
             "split_sizes": { "training": set.count(Split::Training), "validation": set.count(Split::Validation), "test": set.count(Split::Test) },
             "objective": gap.and(self.objective()), "gap": gap.map(|gap| gap.0), "swapped_pairs": gap.map(|gap| gap.1),
             "best": row_json(self.chosen()), "reads_labels": self.reads_labels(), "is_causal": self.is_causal(),

@@ -5,15 +5,9 @@ use crate::prompts::{ExampleKind, Masks, TextExample, TextPairs};
 use data::{
     Result,
     error::{require, usage},
-    random::stable_hash,
 };
 use hub::{Checkpoint, MAX_TEXTS, blame};
 use model::{NoHook, Output, Prompts, convert::to_vec};
-
-fn subject_of(text: &TextExample) -> Option<u64> {
-    let (_, bytes) = text.spans.iter().find(|(name, _)| name == "subject" || name == "person")?;
-    Some(stable_hash(text.text.get(bytes.clone())?.trim().bytes().map(u64::from)))
-}
 
 impl EvalSet {
     /// Each text is scored as [`TextExample::tokenize`] says. Unless every text has a label, a classifier is scored by the
@@ -31,7 +25,7 @@ impl EvalSet {
             _ => None,
         };
         let example = |(text, number): (&TextExample, usize)| {
-            let (name, subject) = (text.name(number), subject_of(text));
+            let (name, subject) = (text.name(number), text.subject());
             if measure.is_none() && !text.has_answer() {
                 let (prompt, _) = checkpoint.named_prompt(&name, &text.text, None)?;
                 let logits = checkpoint
@@ -118,7 +112,7 @@ fn the_wordings_of_one_fact_stay_in_one_half() {
         prompt: model::Prompt::new(vec![token]),
         target: Target::Classes(vec![7]),
         answer: Some(0..1),
-        subject: subject_of(text),
+        subject: text.subject(),
     };
     for first in 1..10 {
         let examples = texts.iter().zip(first..).map(example).collect();

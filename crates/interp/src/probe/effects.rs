@@ -105,7 +105,7 @@ impl Tester<'_> {
         let mut numbers = BTreeMap::new();
         let groups = ordered.iter().map(|couple| {
             let next = numbers.len();
-            *numbers.entry(couple.group).or_insert(next)
+            *numbers.entry(self.set.items[couple.items[0]].group).or_insert(next)
         });
         let (untouched, changed) =
             (to_array(&Tensor::f_cat(&untouched, 0)?)?, to_array(&Tensor::f_cat(&changed, 2)?)?);

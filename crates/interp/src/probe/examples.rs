@@ -1,10 +1,14 @@
-//! A probe's inputs from examples that have a label or an answer. Examples of different labels are coupled at random.
+//! A probe's inputs from examples that have a label or an answer. Examples of different labels are coupled,
+//! within their group if possible.
 
 use std::collections::{HashMap, HashSet};
 
 use rand::seq::{SliceRandom, index};
 
-use super::set::{Couple, Item, ProbeSet, Selection, Split, without_sink};
+use super::{
+    Split,
+    set::{Couple, Item, ProbeSet, Selection, without_sink},
+};
 use crate::{
     causal::{Objective, Portion},
     observe::Spans,
@@ -23,12 +27,18 @@ use model::{Output, Prompt};
 /// The span of all of an example's words.
 const WORDS: &str = "prompt";
 
+fn hash(text: &str) -> u64 {
+    stable_hash(text.bytes().map(u64::from))
+}
+
 /// An example as the model reads it.
 struct Labelled {
     name: String,
     prompt: Prompt,
     spans: Spans,
     label: String,
+    group: Option<u64>,
+    is_answered: bool,
     /// The tokens or the class by which the model would give the label, if it can.
     answer: Option<Vec<u32>>,
 }
@@ -37,6 +47,11 @@ impl Labelled {
     fn new(checkpoint: &Checkpoint, text: TextPrompt, number: usize) -> Result<Self> {
         let TextPrompt { example, prompt, offsets, .. } = text;
         let (name, output) = (example.name(number), checkpoint.model.output().ok());
+        // Examples about one subject with one label are wordings of one fact.
+        let fact = |label: &str| {
+            example.subject().map(|subject| stable_hash([subject, hash(&label.to_lowercase())]))
+        };
+        let group = |label: &str| example.group.as_deref().map(hash).or_else(|| fact(label));
         match &example.kind {
             ExampleKind::Label(label) => {
                 let mut spans = Spans::new();
@@ -50,7 +65,15 @@ impl Labelled {
                 let scored = (output == Some(Output::SequenceLabel))
                     .then(|| example.tokenize(checkpoint, &name, Masks::Fixed));
                 let answer = scored.and_then(Result::ok).map(|scored| scored.targets);
-                Ok(Self { name, prompt, spans, label: label.clone(), answer })
+                Ok(Self {
+                    name,
+                    prompt,
+                    spans,
+                    label: label.clone(),
+                    group: group(label),
+                    is_answered: false,
+                    answer,
+                })
             }
             ExampleKind::Answer { start } if *start < example.text.len() => {
                 let scored = example.tokenize(checkpoint, &name, Masks::Fixed)?;
@@ -63,7 +86,9 @@ impl Labelled {
                     name,
                     prompt: prompt.without_answers(),
                     spans: scored.spans,
+                    group: group(&label),
                     label,
+                    is_answered: true,
                     answer: Some(scored.targets),
                 })
             }
@@ -73,6 +98,10 @@ impl Labelled {
                 option_with("columns", "label=sentiment")
             )),
         }
+    }
+
+    fn prompt_hash(&self) -> u64 {
+        stable_hash(self.prompt.tokens.iter().map(|&token| u64::from(token)))
     }
 
     /// The tokens of a span or of a portion of one, or else those at which the model answers.
@@ -110,6 +139,43 @@ fn lack_of_answer(checkpoint: &Checkpoint, examples: &[Labelled]) -> Option<&'st
     }
 }
 
+/// Refuses answers of several lengths for a masked model, whose prompt has a mask for each token of its answer.
+fn require_equal_masks(examples: &[Labelled]) -> Result<()> {
+    let mut answered =
+        examples.iter().filter(|one| one.is_answered).map(|one| (&one.name, one.prompt.readouts.len()));
+    let Some((first, length)) = answered.next() else { return Ok(()) };
+    answered.try_for_each(|(name, own)| {
+        require!(
+            own == length,
+            "the answers of {first} and {name} have {length} and {own} tokens, so the number of masks would tell a probe the \
+             answer; give answers of one length, or rows of `label` and a `text` with one mask"
+        );
+        Ok(())
+    })
+}
+
+/// Leaves out the answers that are too rare to be in every split, unless fewer than two others would remain. A rare
+/// label is refused instead, as it is more often a slip. Returns a warning.
+fn leave_out_rare_answers(source: &str, examples: &mut Vec<Labelled>) -> Option<String> {
+    let mut cases = HashMap::<String, HashSet<u64>>::new();
+    for example in examples.iter().filter(|example| example.is_answered) {
+        cases
+            .entry(example.label.clone())
+            .or_default()
+            .insert(example.group.unwrap_or(example.prompt_hash()));
+    }
+    let (answers, all) = (cases.len(), examples.len());
+    cases.retain(|_, cases| cases.len() >= Split::ALL.len());
+    (2..answers).contains(&cases.len()).then(|| {
+        examples.retain(|example| !example.is_answered || cases.contains_key(&example.label));
+        format!(
+            "{} of {all} examples of {source} are left out, because fewer than {} different examples have their answer.",
+            all - examples.len(),
+            Split::ALL.len()
+        )
+    })
+}
+
 impl ProbeSet {
     /// Uses at most `count` examples. They are drawn at random, since files are often sorted by label.
     pub fn of_examples(
@@ -126,8 +192,12 @@ impl ProbeSet {
         let (source, is_causal) = (&texts.source, checkpoint.model.is_causal());
         let read = texts.prompts(checkpoint, TextUse::Prompt)?;
         let examples =
-            read.items.into_iter().zip(1..).map(|(text, number)| Labelled::new(checkpoint, text, number));
-        let examples = examples.collect::<Result<Vec<_>>>().map_err(blame(source))?;
+            read.items.into_iter().zip(drawn).map(|(text, index)| Labelled::new(checkpoint, text, index + 1));
+        let mut examples = examples.collect::<Result<Vec<_>>>().map_err(blame(source))?;
+        let rare = selection.label.is_none().then(|| leave_out_rare_answers(source, &mut examples)).flatten();
+        if checkpoint.model.output().is_ok_and(|output| output == Output::MaskedToken) {
+            require_equal_masks(&examples).map_err(blame(source))?;
+        }
         let lack = lack_of_answer(checkpoint, &examples);
         let selection =
             Selection { span: selection.span.or(lack.filter(|_| !is_causal).map(|_| WORDS)), ..selection };
@@ -140,21 +210,21 @@ impl ProbeSet {
             let spelled =
                 (example.answer.clone(), example.answer.is_none().then(|| example.label.to_lowercase()));
             let label = spellings.entry(spelled).or_insert(&example.label).clone();
-            let group = stable_hash(example.prompt.tokens.iter().map(|&token| u64::from(token)));
-            if seen.insert((group, tokens.clone(), label.clone())) {
+            if seen.insert((example.prompt_hash(), tokens.clone(), label.clone())) {
                 items.push(Item {
                     row: example.name.clone(),
                     prompt: example.prompt.clone(),
                     tokens,
                     label,
-                    group,
+                    group: example.group.unwrap_or(example.prompt_hash()),
                 });
                 answers.push(example.answer.clone());
             }
         }
         let copies = examples.len() - items.len();
-        let mut set = Self::new(source, items, selection)?;
-        (set.left_out, set.warnings) = (read.left_out, read.warnings);
+        let mut set = Self::new(source, items, is_causal, selection)?;
+        set.left_out = read.left_out;
+        set.warnings.splice(0..0, read.warnings.into_iter().chain(rare));
         set.warnings.extend(
             (copies > 0)
                 .then(|| format!("{copies} examples of {source} repeat others, and are counted once.")),
@@ -175,9 +245,11 @@ impl ProbeSet {
 
     /// Gives each item at most one partner. With `continues`, the model writes an answer one token at a time.
     fn couple(&mut self, answers: &[Vec<u32>], continues: bool) {
-        for split in [Split::Training, Split::Validation, Split::Test] {
+        for split in Split::ALL {
             let (mut members, mut waiting) = (self.members(split), Vec::<usize>::new());
             members.shuffle(&mut stream(self.seed, Purpose::ProbePartners, [0, split as u64]));
+            // The items of a group come together, so that minimal pairs become partners.
+            members.sort_by_key(|&item| stable_hash([self.seed, self.items[item].group]));
             for second in members {
                 let Some(first) = waiting.pop_if(|first| self.classes[*first] != self.classes[second]) else {
                     waiting.push(second);
@@ -199,7 +271,7 @@ impl ProbeSet {
                         continues,
                     );
                     let (items, prompts) = ([first, second], [pair.clean, pair.corrupted]);
-                    self.couples.push(Couple { items, prompts, answers: pair.answers, group: first as u64 });
+                    self.couples.push(Couple { items, prompts, answers: pair.answers });
                 }
             }
         }

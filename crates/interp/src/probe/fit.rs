@@ -5,7 +5,7 @@
 use rand::{RngExt, distr::Open01, seq::SliceRandom};
 use tch::{Kind, Tensor};
 
-use super::{ProbeSet, Split, logistic, read::indices};
+use super::{ProbeSet, Split, logistic, read::indices, ridge::FittedRidge};
 use data::{
     Result,
     analysis::{Estimate, PromptEstimate},
@@ -135,6 +135,19 @@ impl<'a> SiteData<'a> {
             &self.usable(&self.separations(labellings)?)?,
         )?;
         let weights = weights.f_div(&self.deviations)?;
+        Ok(Classifiers { subspaces: orthonormal(&weights, self.shape(1)[1])?, weights, biases })
+    }
+
+    /// Least squares on standardised coordinates. All classes score alike at the centre, however common they are.
+    pub fn ridge(&self, labellings: &Labellings) -> Result<Classifiers> {
+        let (draws, _, classes) = labellings.0.size3()?;
+        let features =
+            self.training.f_sub(&self.training.f_mean_dim(0, true, None)?)?.f_div(&self.deviations)?;
+        let fitted =
+            FittedRidge::of_standardised(&features, &labellings.0.f_transpose(0, 1)?.f_flatten(1, 2)?)?;
+        let weights = fitted.weights()?.f_div(&self.deviations)?.f_reshape([draws, classes, -1])?;
+        let weights = weights.f_sub(&weights.f_mean_dim(1, true, None)?)?;
+        let biases = weights.f_select(2, 0)?.f_zeros_like()?;
         Ok(Classifiers { subspaces: orthonormal(&weights, self.shape(1)[1])?, weights, biases })
     }
 

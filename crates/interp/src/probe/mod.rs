@@ -15,11 +15,13 @@ mod saved;
 mod search;
 mod set;
 mod shift;
+mod split;
 
 pub use effects::Effects;
 pub use pairs::PairLabels;
 pub use read::read_vectors;
-pub use ridge::{FittedRidge, RidgeProbes};
+pub use ridge::{FittedRidge, RidgeProbes, cross_validate};
 pub use saved::{DirectionOrigin, SavedDirection};
 pub use search::{Controlled, ProbeFindings, ProbeMethod, ProbeRow, Search, search};
-pub use set::{ProbeSet, Selection, Split};
+pub use set::{ProbeSet, Selection};
+pub use split::Split;

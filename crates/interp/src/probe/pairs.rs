@@ -69,17 +69,16 @@ impl ProbeSet {
             }
         }
         let label = selection.label.or(matches!(labels, PairLabels::Sides).then_some("clean"));
-        let mut set = Self::new(source, items, Selection { label, ..selection })?;
-        let couples = pairs.pairs.iter().zip(groups).enumerate().map(|(index, (pair, group))| Couple {
+        let mut set = Self::new(source, items, model.is_causal(), Selection { label, ..selection })?;
+        let couples = pairs.pairs.iter().enumerate().map(|(index, pair)| Couple {
             items: [2 * index, 2 * index + 1],
             prompts: [pair.clean.clone(), pair.corrupted.clone()],
             answers: pair.answers.clone(),
-            group: group as u64,
         });
         set.couples =
             couples.filter(|couple| set.classes[couple.items[0]] != set.classes[couple.items[1]]).collect();
         (set.objective, set.left_out) = (Ok(Objective::usual(pairs)), pairs.left_out.clone());
-        set.warnings.clone_from(&pairs.warnings);
+        set.warnings.splice(0..0, pairs.warnings.iter().cloned());
         Ok(set)
     }
 }

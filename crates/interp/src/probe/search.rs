@@ -35,6 +35,8 @@ named_enum! {
         /// From one label's mean to the other's.
         MeanDifference = "mean-difference",
         Logistic = "logistic",
+        /// Regression onto the classes, as in `lens` and `forgetting`.
+        Ridge = "ridge",
         /// Distributed alignment search.
         Das = "das",
         /// A baseline for steering, as long as the difference of means.
@@ -123,6 +125,7 @@ impl Search<'_> {
                 data.nearest_mean(&labellings[is_control], learned.f_narrow(0, is_control as i64, 1)?)
             }
             (_, ProbeMethod::Logistic) => data.logistic(&labellings[is_control]),
+            (_, ProbeMethod::Ridge) => data.ridge(&labellings[is_control]),
             (_, ProbeMethod::Random) if is_control == 0 => data.random(1, 1),
             _ => data.mean_difference(&labellings[is_control]),
         };
@@ -167,9 +170,7 @@ fn changes<'a>(
 pub fn search(model: &Model, set: &ProbeSet, options: &Search<'_>) -> Result<ProbeFindings> {
     let &Search { sites, method, steps, progress, .. } = options;
     options.check(model, set)?;
-    let is_coupled = [Split::Training, Split::Validation, Split::Test]
-        .iter()
-        .all(|&split| !set.couples_in(split, 1).is_empty());
+    let is_coupled = Split::ALL.iter().all(|&split| !set.couples_in(split, 1).is_empty());
     let objective = set.objective.clone().and_then(|objective| {
         is_coupled
             .then_some(objective)
@@ -243,7 +244,7 @@ impl ProbeFindings {
             data.offsets(&Labellings::new(set, 1, false)?)?.f_get(0)?.f_get(1)?.f_mul_scalar(2.0)?;
         let along = difference.f_dot(&unit)?.f_double_value(&[])?;
         let length = match self.method {
-            ProbeMethod::MeanDifference | ProbeMethod::Logistic => along.abs(),
+            ProbeMethod::MeanDifference | ProbeMethod::Logistic | ProbeMethod::Ridge => along.abs(),
             ProbeMethod::Random => difference.f_norm()?.f_double_value(&[])?,
             // What a pair's prompts differ in may have either sign, so that the means are equal.
             ProbeMethod::Das => {

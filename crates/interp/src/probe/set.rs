@@ -1,9 +1,10 @@
-//! Labelled prompts, divided so that no example which fits or chooses a probe also scores it.
+//! Labelled prompts, with their classes, their splits, and the couples between which a direction is swapped.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use rand::seq::SliceRandom;
 
+use super::split::{Split, deal, join_groups};
 use crate::{
     causal::Objective,
     prompts::{Answer, LeftOut},
@@ -17,19 +18,6 @@ use data::{
 use model::Prompt;
 
 const MAX_LABELS: usize = 1000;
-/// Each label's groups are dealt out in this order.
-const DEAL: [Split; 4] = [Split::Training, Split::Test, Split::Validation, Split::Training];
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Split {
-    /// Fits the directions.
-    Training,
-    /// Chooses the site.
-    Validation,
-    /// Gives every reported number.
-    Test,
-}
 
 /// What a probe reads of its inputs.
 #[derive(Clone, Copy, Debug, Default)]
@@ -56,7 +44,7 @@ pub(super) struct Item {
     /// The indices of the tokens that are read and changed.
     pub tokens: Vec<usize>,
     pub label: String,
-    /// Items of one group go to one split.
+    /// Items of one group go to one split, and are resampled together.
     pub group: u64,
 }
 
@@ -68,8 +56,6 @@ pub(super) struct Couple {
     pub prompts: [Prompt; 2],
     /// The first item's answers, and the second's.
     pub answers: [Vec<Answer>; 2],
-    /// Couples of one group are resampled together.
-    pub group: u64,
 }
 
 impl Couple {
@@ -107,41 +93,60 @@ pub(super) fn without_sink(mut tokens: Vec<usize>, is_causal: bool) -> Vec<usize
 
 impl ProbeSet {
     /// Divides the items. The set has no couples yet.
-    pub(super) fn new(source: &str, items: Vec<Item>, selection: Selection<'_>) -> Result<Self> {
+    pub(super) fn new(
+        source: &str,
+        mut items: Vec<Item>,
+        is_causal: bool,
+        selection: Selection<'_>,
+    ) -> Result<Self> {
         let (labels, classes) = classes_of(source, &items, selection.label)?;
-        let mut groups = BTreeMap::new();
-        for (item, &class) in items.iter().zip(&classes) {
-            groups.entry(item.group).or_insert(class);
-        }
-        let mut groups = Vec::from_iter(groups);
-        groups.shuffle(&mut stream(selection.seed, Purpose::ProbeSplit, [0, 0]));
-        groups.sort_by_key(|&(_, class)| class);
-        let dealt = BTreeMap::from_iter(groups.iter().map(|&(group, _)| group).zip(DEAL.into_iter().cycle()));
+        join_groups(&mut items, is_causal);
+        let at_sink = items.iter().filter(|item| is_causal && item.tokens == [0]).count();
+        let warning = (at_sink > 0).then(|| {
+            format!(
+                "{at_sink} of {} prompts are read at their first token, whose activations are unlike those of any other; put words \
+                 before it, or use {}.",
+                items.len(),
+                option("start-token")
+            )
+        });
         let set = Self {
             source: source.to_owned(),
             labels,
             read_at: selection.in_words(),
             objective: Ok(Objective::LogitDifference),
             left_out: LeftOut::default(),
-            warnings: Vec::new(),
+            warnings: warning.into_iter().collect(),
             seed: selection.seed,
-            splits: items.iter().map(|item| dealt[&item.group]).collect(),
+            splits: deal(&items, &classes, selection.seed),
             items,
             classes,
             couples: Vec::new(),
         };
-        for split in DEAL {
-            let present = BTreeSet::from_iter(set.classes_in(split));
-            if let Some(missing) = (0..set.labels.len()).find(|class| !present.contains(class)) {
-                return Err(usage!(
-                    "{source} has too few different prompts with the label `{}` to fit a probe, choose its layer and \
-                     test it; give at least {} of each label, and better 100",
-                    set.labels[missing],
-                    DEAL.len()
-                ));
-            }
-        }
+        Split::ALL.into_iter().try_for_each(|split| set.require_every_label(split))?;
         Ok(set)
+    }
+
+    fn require_every_label(&self, split: Split) -> Result<()> {
+        let present = BTreeSet::from_iter(self.classes_in(split));
+        let Some(missing) = (0..self.labels.len()).find(|class| !present.contains(class)) else {
+            return Ok(());
+        };
+        let own = self.items.iter().zip(&self.classes).filter(|(_, class)| **class == missing);
+        let (count, groups) =
+            (own.clone().count(), BTreeSet::from_iter(own.map(|(item, _)| item.group)).len());
+        let remedy = match groups == count {
+            true => format!("it has {count}; give at least {}, and better 100", Split::ALL.len()),
+            false => format!(
+                "its {count} prompts count as {groups}, since prompts are held out together if they share a group or a pair, \
+                 or are the same as far as the model has read; give more groups, or use each prompt in one pair only"
+            ),
+        };
+        Err(usage!(
+            "{} has too few different prompts with the label `{}` to fit a probe, choose its layer and test it: {remedy}",
+            self.source,
+            self.labels[missing]
+        ))
     }
 
     /// The indices of a split's items.
@@ -160,6 +165,11 @@ impl ProbeSet {
         couples.shuffle(&mut stream(self.seed, Purpose::ProbePartners, [1, 0]));
         couples.truncate(limit);
         couples
+    }
+
+    /// The number of groups, which are the independent cases.
+    pub fn groups(&self) -> usize {
+        BTreeSet::from_iter(self.items.iter().map(|item| item.group)).len()
     }
 
     /// The number of prompts in a split.

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use data::random::stable_hash;
 use hub::Message;
 
 /// What is predicted of an example.
@@ -26,17 +27,25 @@ pub struct TextExample {
     pub spans: Vec<(String, Range<usize>)>,
     /// The line on which it begins, if it was read from a file for measuring.
     pub line: Option<usize>,
+    /// A probe keeps the examples of one group in one split.
+    pub group: Option<String>,
 }
 
 impl TextExample {
     /// A text that is scored as a whole.
     pub fn whole(text: impl Into<String>) -> Self {
-        Self { text: text.into(), kind: ExampleKind::Whole, spans: Vec::new(), line: None }
+        Self { text: text.into(), kind: ExampleKind::Whole, spans: Vec::new(), line: None, group: None }
     }
 
     /// What messages call the example, if it is the `number`-th of those given.
     pub fn name(&self, number: usize) -> String {
         self.line.map_or_else(|| format!("text {number}"), |line| format!("line {line}"))
+    }
+
+    /// A hash of whom the example is about, if it has a span `subject` or `person`.
+    pub(crate) fn subject(&self) -> Option<u64> {
+        let (_, bytes) = self.spans.iter().find(|(name, _)| name == "subject" || name == "person")?;
+        Some(stable_hash(self.text.get(bytes.clone())?.trim().bytes().map(u64::from)))
     }
 
     /// An answer that directly follows its prompt; no space is put between them.

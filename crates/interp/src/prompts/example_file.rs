@@ -23,7 +23,7 @@ impl TextExample {
     pub const LAYOUT: Layout = Layout {
         noun: "example",
         columns: &[&["text"], &["messages"], &["prompt", "answer"], &["prompt"]],
-        optional: &["label", "span NAME"],
+        optional: &["label", "group", "span NAME"],
         other_names: &[
             ("answer", &["completion"]),
             ("text", &["sentence"]),
@@ -71,6 +71,11 @@ impl TextExample {
 
 fn example(row: &Row) -> Problem<TextExample> {
     let mut example = without_spans(row)?;
+    // Most commands ignore this column, so it may hold anything.
+    let group = row.cells.iter().find(|(column, value)| column == "group" && !value.is_null());
+    let group = group
+        .map(|(_, value)| value.as_str().map_or_else(|| value.to_string(), |name| name.trim().to_owned()));
+    example.group = group.filter(|name| !name.is_empty());
     for (column, _) in &row.cells {
         let Some(name) = column.strip_prefix("span ") else { continue };
         let pieces = match filled_cell(&row.cells, column)? {
