@@ -83,6 +83,10 @@ def solve(features: torch.Tensor, classes: torch.Tensor) -> tuple[torch.Tensor, 
     return found[:, :-1], found[:, -1]
 
 
+def cosine(first: torch.Tensor, second: torch.Tensor) -> float:
+    return float(torch.cosine_similarity(first, second.double(), 0))
+
+
 def balanced_accuracy(predicted: torch.Tensor, classes: torch.Tensor) -> float:
     return float((classes.bincount((predicted == classes).double()) / classes.bincount()).mean())
 
@@ -141,7 +145,7 @@ class Probes(Case):
                 own = in_split(result, split)
                 self.assertAlmostEqual(result["best"][key], balanced_accuracy(predicted[own], classes[own]))
             if is_binary:
-                self.assertGreater(self.saved()[0].cosine_similarity(weights[1] / deviations, 0), 1 - 1e-6)
+                self.assertGreater(cosine(self.saved()[0], weights[1] / deviations), 1 - 1e-6)
 
     def test_ridge_regression_is_least_squares_with_few_examples_and_with_many(self) -> None:
         for rows in [examples(24, "abb"), examples(96, "abb")]:
@@ -154,7 +158,7 @@ class Probes(Case):
             stacked = torch.cat([features, (1e-3 * count) ** 0.5 * torch.eye(16)])
             weights = scipy.linalg.lstsq(stacked, torch.cat([classes[training], torch.zeros(16)]))[0]
             direction, centre = self.saved()
-            self.assertGreater(direction.cosine_similarity(torch.tensor(weights) / deviations, 0), 1 - 1e-6)
+            self.assertGreater(cosine(direction, torch.tensor(weights) / deviations), 1 - 1e-6)
             predicted, test = ((vectors - centre) @ direction > 0).long(), in_split(result, "test")
             self.assertAlmostEqual(
                 result["best"]["accuracy"], balanced_accuracy(predicted[test], classes[test])
@@ -239,7 +243,7 @@ class Probes(Case):
         rows = [{"clean": f"{odd} {even}", "corrupted": f"{even} {odd}"} | answers for even, odd in both]
 
         found = li.probe(tiny.folder, pairs=rows, layer=1, label="x", save=self.file)
-        self.assertGreater(self.saved()[0].cosine_similarity(cause, 0), 0.99)
+        self.assertGreater(cosine(self.saved()[0], cause), 0.99)
         self.assertAlmostEqual(float(self.saved()[0].norm()), 2, delta=0.2)
         best, gap = found["best"], found["gap"]["mean"]
         self.assertEqual((best["interchange_accuracy"], found["is_causal"]), (1, True))
@@ -247,7 +251,7 @@ class Probes(Case):
         self.assertLess(max(abs(best["shuffled_swap"]), abs(best["random_swap"])), 0.2 * gap)
 
         li.probe(tiny.folder, pairs=rows, layer=1, label="x", method="mean-difference", save=self.file)
-        self.assertLess(self.saved()[0].cosine_similarity(cause, 0), 0.4)
+        self.assertLess(cosine(self.saved()[0], cause), 0.4)
 
         # The same labels can be read perfectly from a model that does not use them.
         tiny.model.lm_head.weight[token("y")] = cause
@@ -279,7 +283,10 @@ class Probes(Case):
             random.Random(2),
             [(letter, "pq"[index % 2]) for index, letter in enumerate(LETTERS[:12])],
         )
-        cases = [(subject, label, words(3, draw)) for subject, label in subjects for _ in range(4)]
+        endings = iter(
+            draw.sample([" ".join(three) for three in itertools.product(LETTERS[12:25], repeat=3)], 48)
+        )
+        cases = [(subject, label, next(endings)) for subject, label in subjects for _ in range(4)]
         first = [{"text": f"z {one} {rest}", "label": label, "span who": one} for one, label, rest in cases]
         last = [{"text": f"{rest} {one}", "label": label, "topic": one} for one, label, rest in cases]
         inputs: list[tuple[list[Row], dict[str, Any]]] = [
