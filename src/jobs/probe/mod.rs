@@ -4,7 +4,10 @@ mod options;
 mod report;
 
 pub use self::{options::ProbeOptions, report::ProbeReport};
-use super::{AnyModel, InputKind, PairsInput, Progress, Texts, common::text::quoted};
+use super::{
+    AnyModel, InputKind, PairsInput, Progress, Texts,
+    common::{announce_time, text::quoted},
+};
 use data::{
     Result,
     error::usage,
@@ -47,6 +50,7 @@ pub fn probe(
             sparse: options.sparse,
             steps: options.steps(),
             progress: &|share, stage| progress.report(share, stage),
+            announce: &|operations| announce_time(progress, model, operations),
         };
         search(model, &set, &plan).map(|findings| ProbeReport::new(name, set, findings))
     };

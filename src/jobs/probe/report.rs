@@ -128,8 +128,8 @@ impl ProbeReport {
     fn warnings(&self) -> Vec<String> {
         let own = match &self.findings.gap {
             Err(reason) => Some(format!("No causal effect was measured, because {reason}.")),
-            Ok((_, couples)) if *couples < FEW_COUPLES => Some(format!(
-                "The effects rest on only {couples} pairs of test prompts, so their intervals are too narrow."
+            Ok((_, couples)) if self.set.groups_in(Split::Test).min(*couples) < FEW_COUPLES => Some(format!(
+                "The effects rest on fewer than {FEW_COUPLES} independent pairs of test prompts, so their intervals are too narrow; give more examples."
             )),
             Ok(_) => None,
         };
@@ -165,8 +165,9 @@ impl ProbeReport {
             );
         }
         if let (Ok((gap, couples)), Some(objective)) = (&self.findings.gap, self.objective()) {
+            let pairs = if *couples == 1 { "pair" } else { "pairs" };
             sentences += &format!(
-                " Effects are changes in the {objective}, on {couples} pairs of prompts with different labels."
+                " Effects are changes in the {objective}, on {couples} {pairs} of prompts with different labels."
             );
             if self.set.objective == Ok(Objective::Custom) {
                 sentences += " The label contrast is the logit difference between the tokens that the model predicts after one label and after the other.";

@@ -1,7 +1,7 @@
 //! Distributed alignment search (DAS): gradient descent on a subspace, so that swapping it between two prompts swaps the
 //! model's answers.
 
-use tch::{Kind, Tensor};
+use tch::{Device, Kind, Tensor};
 
 use super::{
     Split,
@@ -11,11 +11,13 @@ use super::{
 use data::{Result, random::Purpose};
 use model::{Site, memory};
 
-const BATCH_COUPLES: usize = 8;
+pub(super) const BATCH_COUPLES: usize = 8;
 const BATCH_TOKENS: usize = 2048;
 const MAX_COUPLES: usize = 256;
+/// The number of batches whose gradients choose where the search starts.
+const STARTING_BATCHES: usize = 4;
 /// How far the first step may turn a direction, in radians. The rate then falls to 0.
-const FIRST_TURN: f64 = 0.4;
+const FIRST_TURN: f64 = 0.1;
 const MOMENTUM: f64 = 0.7;
 
 /// One site's search. The first subspace learns the true swaps. The second is the control: for half of the couples, it
@@ -32,7 +34,25 @@ fn straightened(rows: &Tensor) -> Result<Tensor> {
     Ok(factor.f_linalg_solve_triangular(rows, false, true, false)?)
 }
 
+/// The objective's gradient at a site, for each prompt: `[prompt, width]`.
+fn gradients(pass: &CouplePass<'_>, site: Site, vectors: &Tensor) -> Result<Tensor> {
+    let shifts = pass.select(vectors)?.f_zeros_like()?.f_unsqueeze(0)?.f_set_requires_grad(true)?;
+    let gradient =
+        Tensor::f_run_backward(&[pass.shifted(site, &shifts)?.f_sum(None)?], &[&shifts], false, false)?
+            .remove(0);
+    Ok(gradient.f_flatten(0, 2)?.f_to_kind(Kind::Double)?.f_to_device(Device::Cpu)?)
+}
+
 impl Learner {
+    /// Starts at the directions to which the objective is most sensitive. From a random start, a search tends to end in a
+    /// mixture of the cause and something that merely goes with it. `random`, `[rank, width]`, fills any lack of rank.
+    fn new(gradients: &Tensor, random: &Tensor) -> Result<Self> {
+        let gradients = gradients.f_div(&gradients.f_norm()?.f_clamp_min(1e-30)?)?;
+        let rows = Tensor::f_cat(&[gradients, random.f_mul_scalar(1e-6)?], 0)?.f_unsqueeze(0)?;
+        let subspaces = orthonormal(&rows, random.size2()?.0)?.f_repeat([2, 1, 1])?;
+        Ok(Self { velocity: subspaces.f_zeros_like()?, subspaces })
+    }
+
     fn step(
         &mut self,
         pass: &CouplePass<'_>,
@@ -47,7 +67,7 @@ impl Learner {
         let found = pass.shifted(site, &project(&differences, &on_device.f_unsqueeze(1)?)?)?;
         let loss = found.f_sub(targets)?.f_square()?.f_sum(None)?;
         let gradient = Tensor::f_run_backward(&[loss], &[&rows], false, false)?.remove(0);
-        // Steps have a set length, since the gradient is tiny at a random start and differs widely between layers.
+        // Steps have a set length, since the gradient is of a very different size at each layer.
         let unit = |all: &Tensor| all.f_div(&all.f_norm_scalaropt_dim(2, [1, 2], true)?.f_clamp_min(1e-30)?);
         self.velocity = self.velocity.f_mul_scalar(MOMENTUM)?.f_add(&unit(&gradient)?)?;
         let length = turn * (self.subspaces.size3()?.1 as f64).sqrt();
@@ -81,12 +101,21 @@ pub(super) fn find_subspaces(
     let keeps_passes = memory::fits(tester.model.device(), 2 * bytes as u128)?;
 
     let rank = (set.labels.len() as i64 - 1).min(width);
-    let start = |site: &Site| {
-        let rows = gaussian([2, rank, width], set.seed, Purpose::AlignmentSearch, [site.layer() as u64, 0])?;
-        Ok(Learner { velocity: rows.f_zeros_like()?, subspaces: orthonormal(&rows, rank)? })
+    let (mut kept, mut found) =
+        (Vec::from_iter(batches.iter().map(|_| None)), Vec::from_iter(sites.iter().map(|_| Vec::new())));
+    for (batch, kept) in batches.iter().zip(&mut kept).take(STARTING_BATCHES) {
+        let pass = tester.run(batch)?;
+        for ((found, &site), vectors) in found.iter_mut().zip(sites).zip(vectors) {
+            found.push(gradients(&pass, site, vectors)?);
+        }
+        *kept = keeps_passes.then_some(pass);
+    }
+    let start = |(site, found): (&Site, Vec<Tensor>)| {
+        let random =
+            gaussian([1, rank, width], set.seed, Purpose::AlignmentSearch, [site.layer() as u64, 0])?;
+        Learner::new(&Tensor::f_cat(&found, 0)?, &random.f_get(0)?)
     };
-    let mut learners = sites.iter().map(start).collect::<Result<Vec<_>>>()?;
-    let mut kept = Vec::from_iter(batches.iter().map(|_| None));
+    let mut learners = sites.iter().zip(found).map(start).collect::<Result<Vec<_>>>()?;
     for step in 0..steps {
         let batch = step % batches.len();
         let pass = kept[batch].take().map_or_else(|| tester.run(batches[batch]), Ok)?;

@@ -19,7 +19,7 @@ use data::{
 use model::{Site, convert::to_array};
 
 /// The most couples on which an effect is measured. Each costs seven passes at every site.
-const MAX_COUPLES: usize = 128;
+pub(super) const MAX_COUPLES: usize = 128;
 
 /// A direction's causal effects, in the objective's units. An effect as large as the gap is complete.
 #[derive(Clone, Copy, Debug, PartialEq)]

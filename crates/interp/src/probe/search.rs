@@ -6,8 +6,8 @@ use tch::{Device, Tensor};
 
 use super::{
     DirectionOrigin, Effects, ProbeSet, SavedDirection, Split,
-    alignment_search::find_subspaces,
-    effects::{Change, SiteChanges},
+    alignment_search::{BATCH_COUPLES, find_subspaces},
+    effects::{Change, MAX_COUPLES, SiteChanges},
     fit::{Labellings, SiteData},
     read::{indices, read_vectors},
     shift::Tester,
@@ -54,6 +54,8 @@ pub struct Search<'a> {
     pub steps: usize,
     /// It is told the share that is done of a stage, and the stage.
     pub progress: &'a dyn Fn(f64, &str),
+    /// It is told about how many floating-point operations the model's passes will take.
+    pub announce: &'a dyn Fn(f64),
 }
 
 /// A measure of a direction, beside the same measure of directions from shuffled labels and of random directions.
@@ -107,6 +109,21 @@ impl Search<'_> {
         let bytes = (set.items.len() * width * (4 * self.sites.len() + 40)) as u128;
         let remedy = format!("lower {}, or choose some layers with {}", option("inputs"), option("layer"));
         memory::require_room(Device::Cpu, bytes, "the probes' activations take", &remedy)
+    }
+
+    /// A changed pass begins at its site, and in a decoder at the first changed token.
+    fn operations(&self, model: &Model, set: &ProbeSet) -> f64 {
+        let lengths = || set.items.iter().map(|item| item.prompt.tokens.len());
+        let skipped = set.items.iter().filter(|_| model.can_skip_prefix()).map(|item| item.tokens[0]);
+        let tokens = lengths().sum::<usize>() as f64;
+        let of_a_couple = 2.0 * (tokens - skipped.sum::<usize>() as f64) / set.items.len() as f64;
+        let later_layers = self.sites.iter().map(|site| (model.layers() + 1).saturating_sub(site.layer()));
+        // An effect takes seven passes. A step takes one forward and one backward, for the search and for its control.
+        let searched = if self.method == ProbeMethod::Das { 4 * self.steps * BATCH_COUPLES } else { 0 };
+        let passes =
+            (7 * set.couples_in(Split::Test, MAX_COUPLES).len() + searched) * later_layers.sum::<usize>();
+        model.operations(lengths().max().unwrap_or(1))
+            * (tokens + of_a_couple * passes as f64 / model.layers() as f64)
     }
 
     /// `learned` has the subspaces of distributed alignment search.
@@ -183,6 +200,7 @@ pub fn search(model: &Model, set: &ProbeSet, options: &Search<'_>) -> Result<Pro
         ));
     }
 
+    (options.announce)(options.operations(model, set));
     let prompts = Vec::from_iter(set.items.iter().map(|item| (&item.prompt, &item.tokens[..])));
     let mut vectors = read_vectors(model, &prompts, sites, &|share| progress(share, "reading"))?;
     if !vectors.iter().map(is_finite).collect::<Result<Vec<_>>>()?.into_iter().all(|is_finite| is_finite) {

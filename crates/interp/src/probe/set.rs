@@ -169,7 +169,11 @@ impl ProbeSet {
 
     /// The number of groups, which are the independent cases.
     pub fn groups(&self) -> usize {
-        BTreeSet::from_iter(self.items.iter().map(|item| item.group)).len()
+        Split::ALL.iter().map(|&split| self.groups_in(split)).sum()
+    }
+
+    pub fn groups_in(&self, split: Split) -> usize {
+        BTreeSet::from_iter(self.members(split).into_iter().map(|item| self.items[item].group)).len()
     }
 
     /// The number of prompts in a split.
