@@ -120,6 +120,7 @@ class Weights:
     """Read-only access to a model's weights. Each access returns a copy in f32.
 
     Matrices multiply from the right, as in `x @ W`. No layer norm is folded in, and no weight is centred.
+    Gemma's weights are as stored: a norm's gain is `1 + w`, and `W_E` lacks the factor √width.
     """
 
     layers: int

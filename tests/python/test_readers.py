@@ -124,6 +124,27 @@ class Readers(Case):
             as_chat.data["before"], li.diff(ours, ours, texts=[whole], quick=True).data["before"]
         )
 
+    def test_a_reasoning_model_s_answer_is_read_after_its_empty_thoughts(self) -> None:
+        folder, model, tokenizer = self.make("Qwen3ForCausalLM")
+        # As in Qwen3's template, a finished reply always has thoughts, which are `t u` here.
+        tokenizer.chat_template = (
+            "{% for turn in messages %}{{ turn.role[0] }}{% if turn.role == 'assistant' %} t u{% endif %}"
+            " {{ turn.content }}{{ eos_token }}{% endfor %}"
+            "{% if add_generation_prompt %}a{% if enable_thinking is false %} t u{% endif %}{% endif %}"
+        )
+        tokenizer.save_pretrained(folder)
+        ids = tokenizer.apply_chat_template(
+            [{"role": "user", "content": "c d"}], add_generation_prompt=True, enable_thinking=False
+        )["input_ids"]
+        self.assertEqual(li.predict(li.load(folder, chat=True), "c d").data["results"][0]["ids"], ids)
+
+        reply = [*tokenizer(" e", add_special_tokens=False).input_ids, tokenizer.eos_token_id]
+        logits = model(torch.tensor([ids + reply])).logits[0, len(ids) - 1 : -1]
+        (self.folder / "one.jsonl").write_text(json.dumps({"prompt": "c d", "answer": "e"}))
+        found = self.report(folder, "eval", "--chat", "--examples=one.jsonl")["results"][0]["loss"]
+        expected = torch.nn.functional.cross_entropy(logits, torch.tensor(reply))
+        self.assertAlmostEqual(found, float(expected), delta=1e-4)
+
     def test_letters_of_several_bytes_are_readable(self) -> None:
         folder, _, _ = self.make("GPT2LMHeadModel", vocab_size=257)
         alphabet = ["<|endoftext|>", *sorted(tokenizers.pre_tokenizers.ByteLevel.alphabet())]

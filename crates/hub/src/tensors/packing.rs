@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use tch::{Kind, Tensor};
+use tch::Tensor;
 
 use super::{Stored, Tensors};
 use data::{Result, error::require};
@@ -55,8 +55,7 @@ impl Tensors {
         packing_of: impl Fn(&str) -> Packing,
     ) -> Result<()> {
         let mut by_name = BTreeMap::<&str, Vec<Tensor>>::new();
-        for NamedParameter { name, stored_name, tensor, .. } in parameters {
-            require!(tensor.kind() == Kind::Float, "{name} is not in f32; load a model in f32 to train it");
+        for NamedParameter { stored_name, tensor, .. } in parameters {
             let parts = by_name.entry(stored_name).or_default();
             if parts.iter().all(|part| part.data_ptr() != tensor.data_ptr()) {
                 parts.push(tensor.f_detach()?);

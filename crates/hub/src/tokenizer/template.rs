@@ -102,6 +102,8 @@ impl TextTokenizer {
         let variables = special.chain([
             ("messages", Value::from_iter(messages.iter().map(message))),
             ("add_generation_prompt", asks_for_reply.into()),
+            // A reasoning model would otherwise begin to think at the position where its answer is read.
+            ("enable_thinking", false.into()),
             ("tools", ().into()),
             ("documents", ().into()),
         ]);

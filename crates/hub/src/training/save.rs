@@ -3,12 +3,13 @@
 use std::path::Path;
 
 use crate::{Checkpoint, Origin, families::SHARED_LAYERS, origin::StoredModel};
-use data::Result;
+use data::{Result, error::require};
 use model::Model;
 
 impl Origin {
     /// The stored model with the weights of `trained`, but for any LoRA factors. Nothing is copied.
     fn holding(&self, trained: &Model) -> Result<StoredModel> {
+        require!(!self.loading.bf16, "the model's weights were rounded to bf16; load it in f32 to train it");
         let (mut stored, parameters) = (self.whole.share(self.loading), trained.named_parameters());
         let own = parameters.iter().filter(|parameter| !parameter.is_low_rank());
         stored.tensors.adopt(own, |name| self.whole.tensors.packing(name))?;

@@ -101,7 +101,13 @@ impl TokenCircuits {
         require!(ids.len() > 1, "{} has fewer than two tokens that are not special", checkpoint.source());
         let common = SourceTokens::new(model, unit, ids)?;
         let [queries, keys, values] = common.projections.each_ref().map(|projection| centred(projection, 0));
-        let scaled_queries = queries?.f_mul_scalar(model.block(unit.layer()).attention.scale)?;
+        let attention = &model.block(unit.layer()).attention;
+        let scaled_queries = queries?.f_mul_scalar(attention.scale)?;
+        if let Some(rotary) = &attention.rotary {
+            // At a distance of 0 nothing turns, but YaRN still scales the queries and the keys.
+            let mut turned = scaled_queries.f_narrow(1, 0, 2 * rotary.frequencies.len() as i64)?;
+            let _ = turned.f_mul_scalar_(rotary.factor.powi(2))?;
+        }
         let (mut query_key, values) = (key_preferences(&common.ids, &scaled_queries, &keys?)?, values?);
         query_key.retain(|row| row.score > 0.0);
         let matching = query_key.iter().filter(|row| row.query == row.key).count();

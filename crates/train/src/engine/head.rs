@@ -42,7 +42,7 @@ impl Logits {
             None => memory.insert(Tensor::f_empty([targets * length], (Kind::Float, features.device()))?),
         };
         let rows = memory.f_narrow(0, 0, targets * length)?.f_view([targets, length])?;
-        let features = features.f_detach()?.f_to_kind(last.weight.kind())?;
+        let features = features.f_detach()?.f_to_kind(last.matmul_dtype())?;
         for (first, count) in blocks(last) {
             let (map, mut block) = (last.outputs(first, count)?, rows.f_narrow(1, first, count)?);
             matmul::outputs(&features, &map.weight, Destination::Overwrite(&block))?;
