@@ -99,10 +99,15 @@ class Examples(Training):
 
     def test_a_loaded_model_starts_a_run_as_its_name_does(self) -> None:
         tiny = self.make("GPT2LMHeadModel")
-        for name, init in [("named", tiny.folder), ("held", li.load(tiny.model, tiny.tokenizer))]:
+        tiny.model.bfloat16().save_pretrained(tiny.folder)
+        starts = {
+            "named": tiny.folder,
+            "half": li.load(tiny.folder),
+            "held": li.load(tiny.model.float(), tiny.tokenizer),
+        }
+        for name, init in starts.items():
             self.train(name, config=SHORT, init=init)
-        named, held = (files(self.folder / name)["step-12/model.safetensors"] for name in ("named", "held"))
-        self.assertEqual(named, held)
+        self.assertEqual(len({files(self.folder / name)["step-12/model.safetensors"] for name in starts}), 1)
         li.train(self.folder / "lego", settings=LEGO, progress=False)
         start = li.load(self.folder / "lego", after=1)
         li.train(self.folder / "next", settings=LEGO, init=start, progress=False)
