@@ -122,12 +122,16 @@ class UnequalPairs(OnTinyModel):
         return found
 
     def assert_patches(self, site: str, results: list[Row]) -> None:
-        expected = []
+        found, expected = [], []
         for row in results:
             changes, gaps = zip(*filter(None, self.changes(site, row)), strict=True)
             self.assertEqual(row.get("pairs", len(UNEQUAL)), len(changes), row)
-            expected.append(sum(changes) / (sum(gaps) if "direction" in row else len(changes)))
-        self.assert_close([row["effect"] for row in results], expected)
+            divisor = sum(gaps) if "direction" in row else len(changes)
+            # A share of a gap near 0 magnifies rounding, so such a row is compared in the objective's units.
+            scale = min(1, abs(divisor) / (1 + abs(row["effect"])))
+            found.append(scale * row["effect"])
+            expected.append(scale * sum(changes) / divisor)
+        self.assert_close(found, expected)
 
     def test_heads_and_portions_of_spans(self) -> None:
         spans = ["object", "subject", "subject:first", "subject:middle", "subject:last"]
@@ -216,7 +220,7 @@ class UnequalPairs(OnTinyModel):
         turned = last | {"correct": last["incorrect"], "incorrect": last["correct"]}
         for row in [last, turned]:
             result = li.patch(self.model, [*others, row], layer=2, group="template")
-            group = result["groups"][1]
+            group = result["untouched_by_group"][1]
             self.assertEqual("group `b`" in str(result["warnings"]), group["clean"] <= group["corrupted"])
 
 
