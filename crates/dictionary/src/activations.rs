@@ -54,8 +54,10 @@ impl Vectors {
             group.sort_by_key(|prompt| prompt.tokens.len());
             while let Some(longest) = group.last().filter(|_| filled < self.count()) {
                 interrupt::check()?;
-                let batch =
+                let mut batch =
                     group.split_off(group.len().saturating_sub((batch_tokens / longest.tokens.len()).max(1)));
+                // The rows then have one order, whatever the size of a batch.
+                batch.reverse();
                 filled += self.write(filled, model, distinct(&sites), &Prompts::new(&batch))?;
                 progress(filled as f64 / self.count() as f64);
             }
