@@ -43,10 +43,20 @@ impl Experiment<'_> {
         memory::fitting_batch(model.device(), wanted, per_token + more.per_computed_token)
     }
 
-    /// Announces the two untouched runs, and this many passes through all layers over the tokens that are computed.
+    /// The mean length of a pair, or of its [computed](Self::computed) part.
+    pub(crate) fn mean_tokens(&self, is_computed: bool) -> f64 {
+        let tokens = |pair: &Pair| if is_computed { self.computed(pair) } else { pair.longest() };
+        self.pairs.pairs.iter().map(tokens).sum::<usize>() as f64 / self.pairs.pairs.len() as f64
+    }
+
+    /// Announces the two untouched runs, and for each pair this many tokens' way through all layers.
+    pub(crate) fn announce_tokens(&self, tokens: f64) {
+        let all = self.pairs.pairs.len() as f64 * (2.0 * self.mean_tokens(false) + tokens);
+        (self.announce)(all * self.model.operations(self.longest()));
+    }
+
+    /// [`Self::announce_tokens`] for this many passes over the tokens that are computed.
     pub(crate) fn announce_passes(&self, passes: f64) {
-        let tokens = |pair: &Pair| 2.0 * pair.longest() as f64 + passes * self.computed(pair) as f64;
-        let total: f64 = self.pairs.pairs.iter().map(tokens).sum();
-        (self.announce)(total * self.model.operations(self.longest()));
+        self.announce_tokens(passes * self.mean_tokens(true));
     }
 }

@@ -91,14 +91,19 @@ impl Plan<'_> {
         self.window(view)?.iter().map(with_values).collect()
     }
 
-    /// About how many passes through all layers the sweep takes. A patched pass begins at its own layer.
-    fn passes(&self, method: Method) -> f64 {
+    /// About how many passes through all layers the sweep takes, if it changes this many tokens of a prompt. A patched
+    /// pass begins at its own layer.
+    fn passes(&self, method: Method, tokens: f64) -> f64 {
         let layers = self.model.layers() as f64;
         let later = |view: &View| 1.0 - (view.site().layer() as f64 - 0.5).max(0.0) / layers;
-        let exact: f64 = self.views.iter().map(|view| self.places(view).len() as f64 * later(view)).sum();
         // On average, a pass that patches one token begins halfway along the prompt.
-        let exact =
-            if self.sweep.by == Unit::Token && self.model.can_skip_prefix() { exact / 2.0 } else { exact };
+        let of_token = if self.model.can_skip_prefix() { 0.5 } else { 1.0 };
+        let cells = |view: &View| match self.sweep.by {
+            Unit::Token => of_token * tokens,
+            Unit::Position => of_token * tokens.min(self.tokens.len() as f64),
+            _ => self.places(view).len() as f64,
+        };
+        let exact: f64 = self.views.iter().map(|view| cells(view) * later(view)).sum();
         match method {
             Method::Attribution => GRADIENT_PASSES + exact.min(EXACT_ENDS as f64),
             Method::Both => GRADIENT_PASSES + exact,
@@ -148,7 +153,11 @@ impl Experiment<'_> {
                 Floats { per_token: self.model.gradient_floats(self.longest()), ..Floats::default() };
             sized.batch_tokens = self.fitting_tokens(self.batch_tokens, &kept, floats)?;
         }
-        self.announce_passes(sources.len() as f64 * plan.passes(method));
+        let work = |source: &Source| {
+            let tokens = self.mean_tokens(source.target().takes_other_run);
+            tokens * plan.passes(method, tokens)
+        };
+        self.announce_tokens(sources.iter().map(work).sum());
         let first_share = if is_exact { 1.0 } else { 0.5 };
         let report = |done: f64| (self.progress)(first_share * done);
         let measured =
