@@ -73,7 +73,7 @@ def main() -> None:
         sys.exit("error: this PyTorch sees no GPU; install torch==2.11.0 with CUDA, or pass --rehearse")
     if importlib.util.find_spec("transformers") is None:
         sys.exit("error: the timing needs its peer; run `pip install transformers`")
-    from .agreement import agreement
+    from .agreement import agreement, agreement_of_jobs
     from .timing import timing
 
     setup = Setup("cpu" if options.rehearse else "cuda", options.precision, SMALL if options.rehearse else {})
@@ -81,6 +81,7 @@ def main() -> None:
     try:
         out.mkdir(parents=True, exist_ok=True)
         once(out / f"agreement-{setup.device}.json", lambda: agreement(setup.device))
+        once(out / f"jobs-{setup.device}.json", lambda: agreement_of_jobs(setup.device))
         once(out / f"timing-{setup.device}-{setup.precision}.json", lambda: timing(setup))
         train_minimal_models(setup, out, options.seeds)
     except (Error, OSError) as error:

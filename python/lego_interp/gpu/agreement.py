@@ -10,6 +10,8 @@ from safetensors.torch import load_file
 from ..errors import Error
 from ..loading import load
 from ..training import train
+from . import jobs
+from .jobs import relative_difference, updates
 from .program import report
 
 # Plain gradient descent, since Adam turns a rounding error in a gradient near 0 into a whole step.
@@ -24,17 +26,6 @@ LAST = "step-12"
 TEXT = "a = val spin , b = reflect a ,"
 # The most that a difference may be, as a share of the largest value.
 TOLERANCE = 1e-3
-
-
-def relative_difference(found: list[torch.Tensor], expected: list[torch.Tensor]) -> float:
-    ours, theirs = (torch.cat([one.cpu().flatten() for one in side]) for side in (found, expected))
-    return float((ours - theirs).abs().max() / theirs.abs().max())
-
-
-def updates(run: Path) -> list[torch.Tensor]:
-    """What training added to each weight, which shows an error far sooner than the weights do."""
-    start, end = (load_file(run / step / "model.safetensors") for step in ("step-0", LAST))
-    return [end[name] - start[name] for name in sorted(start)]
 
 
 def patterns(run: Path) -> list[torch.Tensor]:
@@ -58,12 +49,22 @@ def differences(arch: str, device: str, folder: Path) -> dict[str, float]:
     }
 
 
+def checked(found: dict[str, float], device: str) -> dict[str, float]:
+    if wrong := [f"{name} by {value:.2g}" for name, value in found.items() if not value <= TOLERANCE]:
+        raise Error(f"{device} differs from the CPU ({'; '.join(wrong)}); do not use its results")
+    return found
+
+
+def agreement_of_jobs(device: str, program: jobs.Program = report) -> dict[str, float]:
+    """Each command's largest difference from its results on the CPU. Raises if one is too large."""
+    with tempfile.TemporaryDirectory() as folder:
+        return checked(jobs.differences(program, device, Path(folder)), device)
+
+
 def agreement(device: str) -> dict[str, float]:
     """Each comparison's largest difference, as a share of the largest value. Raises if one is too large."""
     found: dict[str, float] = {}
     for arch in ("albert", "bert"):
         with tempfile.TemporaryDirectory() as folder:
             found |= differences(arch, device, Path(folder))
-    if wrong := [f"{name} by {value:.2g}" for name, value in found.items() if not value <= TOLERANCE]:
-        raise Error(f"{device} differs from the CPU ({'; '.join(wrong)}); do not use its results")
-    return found
+    return checked(found, device)
