@@ -116,6 +116,7 @@ bench: wheel .venv/bench .venv/auto-circuit
 	PYTHONPATH="$(CURDIR)/scripts" .venv/bin/python benches/peers.py
 	PYTHONPATH="$(CURDIR)/scripts" .venv/bin/python benches/language_models.py
 	PYTHONPATH="$(CURDIR)/scripts" .venv/bin/python benches/tuning.py
+	PYTHONPATH="$(CURDIR)/scripts" .venv/bin/python benches/size.py
 	MALLOC_MMAP_THRESHOLD_=4000000000 MALLOC_TRIM_THRESHOLD_=4000000000 .venv/bin/python benches/generation.py
 
 fixtures: build .venv/peers
