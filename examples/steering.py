@@ -42,9 +42,5 @@ for method, preface in PREFACES.items():
     measure(method, 0, [preface + opening for opening in openings], SAMPLES)
 
 # The openings are the independent cases, so each gives one mean.
-table = pandas.DataFrame(rows).groupby(["method", "scale", "opening"]).mean().reset_index()
-print(table.groupby(["method", "scale"])[["positive", "loss"]].agg(["mean", "sem"]).round(2))
-where = {"method": ["probe", "random"]}
-li.plot(table, ["positive", "loss"], x="scale", color="method", seeds="opening", where=where).save(
-    "steering.svg"
-)
+means = pandas.DataFrame(rows).groupby(["method", "scale", "opening"]).mean()
+print(means.groupby(["method", "scale"]).agg(["mean", "sem"]).round(2))

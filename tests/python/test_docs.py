@@ -80,6 +80,8 @@ class Examples(WithReader):
         page = (ROOT / "docs/tutorials/training.md").read_text()
         for name in ["grokking.toml", "induction.toml", "facts.toml"]:
             self.assertIn(f"```toml\n# {name}\n{(ROOT / 'examples' / name).read_text()}```", page)
+        page = (ROOT / "docs/tutorials/steering.md").read_text()
+        self.assertIn(f"```python\n{(ROOT / 'examples/steering.py').read_text()}```", page)
 
 
 class Reading(WithReader):

@@ -368,7 +368,13 @@ class Probes(Case):
         report = self.report(self.tiny.folder, "probe", "--examples", "rows.jsonl")
         self.assertEqual(report["results"], li.probe(self.model, rows)["results"])
         self.assertIn("24 examples", report["warnings"][0])
+        self.assertIn("`A` as `a`", report["warnings"][1])
         self.assertTrue((self.folder / report["figure"]).exists())
+
+        whole = [row | {"label": index % 2, "group": index // 2} for index, row in enumerate(rows)]
+        mixed = [row | {key: float(row[key]) for key in ["label", "group"]} for row in whole[:9]] + whole[9:]
+        tidy, untidy_numbers = (li.probe(self.model, given, layer=1, label=1) for given in [whole, mixed])
+        self.assertEqual(tidy["results"], untidy_numbers["results"])
 
     def test_a_saved_direction_is_a_unit_of_its_own_model_only(self) -> None:
         li.probe(self.model, examples(24), layer=2, save=self.file)

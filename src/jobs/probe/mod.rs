@@ -73,7 +73,7 @@ pub fn probe(
         None if kind == InputKind::Own => {
             let subject = text::watch::Subject::new(checkpoint, options.chains.on.as_deref())?;
             let examples = subject.examples(options.inputs.unwrap_or(INPUTS_OF_A_RUN))?;
-            let source = format!("the test examples of {}", subject.experience.name);
+            let source = format!("the test set of {}", subject.experience.name);
             ProbeSet::of_examples(checkpoint, &Texts::new(source, examples), None, options.selection())?
         }
         None => return Err(lack_of_input(checkpoint.source())),

@@ -192,9 +192,17 @@ impl ProbeReport {
             .zip(self.clear_gap())
             .map(|(effects, gap)| 100.0 * effects.swap.found.mean / gap);
         let effect = match self.is_causal().zip(share) {
-            Some((true, share)) => format!(" Swapping the direction moves the model's output by {share:.0}% of the gap."),
-            Some((false, _)) => " Swapping the direction has no clear effect beyond the controls, so this does not show that the model uses it.".to_owned(),
-            None if self.findings.gap.is_ok() => " The model's output does not clearly depend on the label, so there is no effect to explain.".to_owned(),
+            Some((true, share)) => {
+                format!(" Swapping the direction moves the model's output by {share:.0}% of the gap.")
+            }
+            Some((false, _)) => format!(
+                " The effect of a swap is within the controls' range or under {:.0}% of the gap, so it does not show that the model uses the direction.",
+                100.0 * LEAST_EFFECT
+            ),
+            None if self.findings.gap.is_ok() => {
+                " The model's output does not clearly depend on the label, so there is no effect to explain."
+                    .to_owned()
+            }
             None => String::new(),
         };
         format!("{reading}{effect}")

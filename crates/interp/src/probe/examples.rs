@@ -1,7 +1,7 @@
 //! A probe's inputs from examples that have a label or an answer. Examples of different labels are coupled,
 //! within their group if possible.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use rand::seq::{SliceRandom, index};
 
@@ -12,7 +12,7 @@ use super::{
 use crate::{
     causal::{Objective, Portion},
     observe::Spans,
-    prompts::{ExampleKind, Masks, Pair, TextPrompt, TextUse, Texts, tokens_in},
+    prompts::{ExampleKind, Masks, Pair, TextPrompt, TextUse, Texts, one_spelling, tokens_in},
 };
 use data::{
     Result,
@@ -26,9 +26,10 @@ use model::{Output, Prompt};
 
 /// The span of all of an example's words.
 const WORDS: &str = "prompt";
+const SHOWN_SPELLINGS: usize = 5;
 
-fn hash(text: &str) -> u64 {
-    stable_hash(text.bytes().map(u64::from))
+fn hash(name: &str) -> u64 {
+    stable_hash(one_spelling(name).bytes().map(u64::from))
 }
 
 /// An example as the model reads it.
@@ -48,9 +49,7 @@ impl Labelled {
         let TextPrompt { example, prompt, offsets, .. } = text;
         let (name, output) = (example.name(number), checkpoint.model.output().ok());
         // Examples about one subject with one label are wordings of one fact.
-        let fact = |label: &str| {
-            example.subject().map(|subject| stable_hash([subject, hash(&label.to_lowercase())]))
-        };
+        let fact = |label: &str| example.subject().map(|subject| stable_hash([subject, hash(label)]));
         let group = |label: &str| example.group.as_deref().map(hash).or_else(|| fact(label));
         match &example.kind {
             ExampleKind::Label(label) => {
@@ -204,12 +203,14 @@ impl ProbeSet {
 
         let (mut items, mut answers, mut spellings, mut seen) =
             (Vec::new(), Vec::new(), HashMap::new(), HashSet::new());
+        let mut respelled = BTreeSet::new();
         for example in &examples {
             let tokens = without_sink(example.tokens(selection.span).map_err(blame(source))?, is_causal);
-            // `Positive` and `positive` are one label. Answers that differ in case are different tokens.
+            // `Positive` and `positive` are one label, as are `1` and `1.0`. Answers that differ in case are different tokens.
             let spelled =
-                (example.answer.clone(), example.answer.is_none().then(|| example.label.to_lowercase()));
+                (example.answer.clone(), example.answer.is_none().then(|| one_spelling(&example.label)));
             let label = spellings.entry(spelled).or_insert(&example.label).clone();
+            respelled.extend((label != example.label).then(|| format!("`{}` as `{label}`", example.label)));
             if seen.insert((example.prompt_hash(), tokens.clone(), label.clone())) {
                 items.push(Item {
                     row: example.name.clone(),
@@ -229,6 +230,10 @@ impl ProbeSet {
             (copies > 0)
                 .then(|| format!("{copies} examples of {source} repeat others, and are counted once.")),
         );
+        set.warnings.extend((!respelled.is_empty()).then(|| {
+            let shown = Vec::from_iter(respelled.into_iter().take(SHOWN_SPELLINGS)).join(", ");
+            format!("Labels that differ only in spelling are read as one: {shown}.")
+        }));
 
         let answers = Option::<Vec<_>>::from_iter(answers);
         set.objective = match lack {

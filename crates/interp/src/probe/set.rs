@@ -7,7 +7,7 @@ use rand::seq::SliceRandom;
 use super::split::{Split, deal, join_groups};
 use crate::{
     causal::Objective,
-    prompts::{Answer, LeftOut},
+    prompts::{Answer, LeftOut, one_spelling},
 };
 use data::{
     Result,
@@ -228,7 +228,7 @@ fn classes_of(source: &str, items: &[Item], chosen: Option<&str>) -> Result<(Vec
         let classes = items.iter().map(|item| labels.partition_point(|label| *label < item.label)).collect();
         return Ok((labels, classes));
     };
-    let alike = || labels.iter().find(|label| label.trim().to_lowercase() == typed.trim().to_lowercase());
+    let alike = || labels.iter().find(|label| one_spelling(label.trim()) == one_spelling(typed.trim()));
     let chosen = labels.iter().find(|label| *label == typed).or_else(alike);
     let chosen =
         chosen.ok_or_else(|| usage!("{source} has no label `{typed}`; {}", suggest(typed, &labels)))?;

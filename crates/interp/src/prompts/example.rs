@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use unicode_normalization_alignments::UnicodeNormalization;
+
 use data::random::stable_hash;
 use hub::Message;
 
@@ -16,6 +18,15 @@ pub enum ExampleKind {
     Label(String),
     /// The assistant's turns. The example's text holds each message's content, followed by a line end.
     Chat(Vec<Message>),
+}
+
+/// What the spellings of one label have in common.
+///
+/// Spreadsheets write 1 as 1.0 in some rows. People vary the letter case and the letters' width, and add a full stop.
+pub fn one_spelling(label: &str) -> String {
+    let label = String::from_iter(label.nfkc().map(|(letter, _)| letter)).to_lowercase();
+    let word = label.strip_suffix('.').filter(|word| word.ends_with(char::is_alphanumeric)).unwrap_or(&label);
+    word.parse::<f64>().map_or_else(|_| word.to_owned(), |number| number.to_string())
 }
 
 /// A text to train on or to score, before any model has tokenised it.

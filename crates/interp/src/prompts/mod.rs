@@ -24,7 +24,7 @@ mod tokenize;
 pub use alignment::{Alignment, Side};
 pub use corpus::Corpus;
 pub use data::text_file::columns::Columns;
-pub use example::{ExampleKind, TextExample};
+pub use example::{ExampleKind, TextExample, one_spelling};
 pub(crate) use example_tokens::tokens_in;
 pub use example_tokens::{FREE_SPANS, Masks, TokenizedExample};
 pub use fit::{TextPrompt, TextUse};

@@ -2,11 +2,9 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use unicode_normalization_alignments::UnicodeNormalization;
-
 use super::{ExampleSet, Experiences, division::composed};
 use data::{Result, error::require};
-use interp::prompts::{ExampleKind, TextExample};
+use interp::prompts::{ExampleKind, TextExample, one_spelling};
 
 const MAX_WORDS: usize = 200_000;
 const MAX_LABELS: usize = 10_000;
@@ -16,13 +14,6 @@ fn in_order(names: impl IntoIterator<Item = String>) -> Vec<String> {
     let mut names = Vec::from_iter(names);
     names.sort_by_cached_key(|name| (name.parse().unwrap_or(u64::MAX), composed(name).into_owned()));
     names
-}
-
-/// Spreadsheets write 1 as 1.0 in some rows. People vary the letter case and the letters' width, and add a full stop.
-fn one_spelling(label: &str) -> String {
-    let label = String::from_iter(label.nfkc().map(|(letter, _)| letter)).to_lowercase();
-    let word = label.strip_suffix('.').filter(|word| word.ends_with(char::is_alphanumeric)).unwrap_or(&label);
-    word.parse::<f64>().map_or_else(|_| word.to_owned(), |number| number.to_string())
 }
 
 impl Experiences {
