@@ -81,6 +81,7 @@ def view(
     inputs: int | None = None,
     own_chains: bool = False,
     max_mb: int | None = None,
+    inspect: Names | None = None,
 ) -> Result:
     """Builds the interactive attention viewer.
 
@@ -100,10 +101,14 @@ def view(
         inputs: The number of chains or examples per test set.
         own_chains: Give the second run its own test inputs instead of the first run's.
         max_mb: The maximum size of the page in MB.
+        inspect: Heads, such as `"L9H9"`, whose reports from `inspect` go into a page of texts.
     """
     if isinstance(texts, Model):
         raise UsageError("the second argument is the texts; give a second model as other=")
-    options = native_options({"on": on, "inputs": inputs, "own_chains": own_chains, "max_mb": max_mb}, ["on"])
+    options = native_options(
+        {"on": on, "inputs": inputs, "own_chains": own_chains, "max_mb": max_mb, "inspect": inspect},
+        ["on", "inspect"],
+    )
     given = [one for one in (model, other) if one is not None]
     opened = next((one for one in given if isinstance(one, TextModel)), None)
     models = [_beside(opened, one) for one in given]

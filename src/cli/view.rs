@@ -5,7 +5,7 @@ use super::{
     options::Json,
 };
 use crate::jobs::{AnyModel, ViewOptions, lego_snapshot, short_name, view};
-use data::Result;
+use data::{Result, error::require};
 use figure::Viewer;
 
 /// Write an offline HTML page to explore attention on a text or across training
@@ -14,7 +14,7 @@ use figure::Viewer;
     lego-interp view --ckpt run7 run8 --on 1 --out both.html\n  \
     lego-interp view --ckpt hf:google-bert/bert-base-cased hf:dslim/bert-base-NER --text \"Ada left Paris.\"")]
 pub struct Arguments {
-    /// A run folder, a name under checkpoints/, or the built-in run7. Add @after-K or @step-N to open the
+    /// A run folder, a name under checkpoints/, or a shipped run such as run7. Add @after-K or @step-N to open the
     /// page at that snapshot. With texts, you can also give a Hugging Face folder or hf:NAME[@REVISION]. Give
     /// two models to compare them
     #[arg(long, value_name = "RUN", required = true, num_args = 1..=2)]
@@ -35,6 +35,15 @@ pub struct Arguments {
 impl Arguments {
     pub fn run(self, explicit: &ExplicitFlags) -> Result<Delivery> {
         let texts = self.texts.read()?;
+        if let Some(model) =
+            self.ckpt.iter().find(|ckpt| hub::is_pretrained(ckpt) && hub::text_run(ckpt).is_none())
+        {
+            require!(
+                texts.is_some(),
+                "`{}` is a pretrained model, which is viewed on texts; add --text \"…\" or --text-file FILE",
+                model.display()
+            );
+        }
         let reads_text = |ckpt: &&PathBuf| texts.is_some() || hub::text_run(ckpt).is_some();
         let (on_text, on_chains): (Vec<_>, Vec<_>) = self.ckpt.iter().partition(reads_text);
         let runs = on_chains.into_iter().map(|ckpt| lego_snapshot(ckpt)).collect::<Result<Vec<_>>>()?;

@@ -22,20 +22,27 @@ pub struct RowPage {
 impl RowPage {
     /// A page for a series of at least `expected_checkpoints` checkpoints.
     pub fn of_checkpoints(expected_checkpoints: usize) -> Self {
-        let timeline = Timeline { causal: true, sets: vec![InputSet::default()], ..Timeline::default() };
+        let timeline = Timeline { sets: vec![InputSet::default()], ..Timeline::default() };
         Self { timeline, expected_checkpoints, bytes: 0 }
     }
 
-    /// Once the page is too large, no more attention is kept.
-    pub fn add_checkpoint(&mut self, name: &str, Attended { tokens, special, patterns, .. }: &Attended) {
+    /// `source` is what the checkpoint was opened by. Once the page is too large, no more attention is kept.
+    pub fn add_checkpoint(&mut self, name: &str, source: &str, attended: &Attended) {
+        let Attended { text, tokens, special, patterns, .. } = attended;
         let count = self.timeline.points.len() + 1;
         self.bytes = self.expected_checkpoints.max(count) * Shares::bytes(patterns.len() * patterns[0].len());
         let fits = self.check_size().is_ok();
+        (self.timeline.causal, self.timeline.reads_text) = (attended.causal, attended.reads_text);
         let Timeline { layers, heads, points, sets, .. } = &mut self.timeline;
         (*layers, *heads) = (patterns.len(), patterns[0].dim().0);
-        points.push(Point::checkpoint(count, name));
-        let text = Vec::from_iter(tokens.iter().map(|token| token.trim())).join(" ");
-        sets[0].inputs = vec![Input { text, labels: tokens.clone(), special: special.clone(), places: None }];
+        let checkpoint = hub::is_pretrained(source).then(|| source.to_owned());
+        points.push(Point { checkpoint, ..Point::checkpoint(count, name) });
+        sets[0].inputs = vec![Input {
+            text: text.clone(),
+            labels: tokens.clone(),
+            special: special.clone(),
+            places: None,
+        }];
         if fits {
             sets[0].attention.push(patterns.iter().flatten().map(|&share| f64::from(share)).collect());
         }

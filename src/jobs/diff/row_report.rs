@@ -83,7 +83,7 @@ impl RowReport {
         if self.labels.contains(&label) {
             label += &place;
         }
-        self.page.add_checkpoint(&label, &attended);
+        self.page.add_checkpoint(&label, &stage.checkpoint, &attended);
         // The first checkpoint tells how large the page will be.
         if self.options.view.is_some() && self.stages.is_empty() {
             self.page.check_size()?;

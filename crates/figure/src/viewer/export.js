@@ -1,5 +1,5 @@
 // The current view as a figure of its own.
-/* global SMALL, shape, text, moved, canvas, wrapped, reading, drawHeatmap, drawCurves */
+/* global SMALL, shape, text, moved, canvas, wrapped, reading, headWords, drawHeatmap, drawCurves */
 /* exported saveFigure */
 
 // At this width the type comes out as large as in the other figures.
@@ -24,10 +24,11 @@ function figureSource(views, caveats) {
     const bottoms = views.slice(first, first + across).map((view, column) => {
       [x, y, room] = [SHEET.margin + (column * inner) / across, top, inner / across];
       paragraph((view.letter ?? "") + view.title, SHEET.title, { "font-weight": "bold" });
-      const heatmap = drawHeatmap(view, Math.min(room, SHEET.heatmap));
-      const curves = view.charts.length ? drawCurves(view, inner - SHEET.heatmap) : { nodes: [], height: 0 };
-      nodes.push(moved(x, y + 4, heatmap.nodes), moved(x + SHEET.heatmap, y, curves.nodes));
-      return y + Math.max(heatmap.height, curves.height) + SHEET.margin;
+      const heatmap = drawHeatmap(view, Math.min(room, SHEET.heatmap), Infinity);
+      const curves = view.charts.length ? drawCurves(view, inner - SHEET.heatmap, 160 * view.charts.length) : null;
+      nodes.push(moved(x, y + 4, heatmap.nodes));
+      if (curves) nodes.push(moved(x + SHEET.heatmap, y, [...curves.nodes, ...curves.marks(null)]));
+      return y + Math.max(heatmap.height, curves?.height ?? 0) + SHEET.margin;
     });
     y = Math.max(...bottoms);
   }
@@ -44,11 +45,12 @@ function figureSource(views, caveats) {
 }
 
 /** Every choice is in the name, so that one view never replaces another. */
-function fileName({ file, choice, hidden, scale, isDifference }) {
+function fileName({ file, run, choice, hidden, scale, isDifference }) {
   if (isDifference) return "difference";
-  const [head, input] = ["head", "input"].map((name) => (choice[name] ? `-${name}${choice[name]}` : ""));
+  const head = headWords(run, choice).replace(", mean over heads", "").replace(", ", "-").replaceAll(" ", "");
+  const input = choice.input ? `-input${choice.input}` : "";
   const shown = `${hidden ? "-no-special" : ""}${scale.top === 1 ? "" : `-to${scale.top}`}`;
-  return `${file}-layer${choice.layer}${head}${input}${shown}`;
+  return `${file}-${head}${input}${shown}`;
 }
 
 function saveFigure(views, caveats) {

@@ -1,9 +1,10 @@
 // One pattern, with its labels, clause borders and colour bar.
 /* global COLORS, LABEL, SMALL, shape, text, line, textWidth, shortened, clamp, number */
-/* exported drawHeatmap, colorOf */
+/* exported heatmapSize, heightForAllLabels, drawHeatmap, colorOf */
 
-const BAR = { gap: 12, width: 11, room: 88, steps: 64 };
-const SMALLEST_LABEL = 7;
+const BAR = { gap: 9, width: 9, room: 66, steps: 64 };
+const AXES = { left: 22, above: 8, below: 26, longestLabel: 110 };
+const SMALLEST_LABEL = 10;
 const SMALLEST_NUMBERED_CELL = 26;
 
 /** A value's colour on a scale, and that of ink which can be read on it. */
@@ -27,7 +28,8 @@ function cells(rows, scale) {
   return Object.entries(outlines).map(([fill, runs]) => shape("path", { d: runs.join(""), fill }));
 }
 
-function colorBar(x, y, height, scale, uniform) {
+/** `isExceeded` says that the top colour also stands for higher values. */
+function colorBar(x, y, height, scale, uniform, isExceeded) {
   const { bottom, top } = scale;
   const [right, step] = [x + BAR.width, height / BAR.steps];
   const at = (value) => y + (height * (top - value)) / (top - bottom);
@@ -35,27 +37,49 @@ function colorBar(x, y, height, scale, uniform) {
     const { fill } = colorOf(top - ((top - bottom) * (index + 0.5)) / BAR.steps, scale);
     return shape("rect", { x, y: y + index * step, width: BAR.width, height: step, fill });
   };
+  const tickWords = (value) => `${isExceeded && value === top ? "≥" : ""}${Number(value.toFixed(3))}`;
   const tick = (value) => [
     line(right, at(value), right + 3, at(value), COLORS.ink),
-    text(String(Number(value.toFixed(3))), right + 5, at(value), { anchor: "start", class: "tick" }),
+    text(tickWords(value), right + 5, at(value), { size: SMALLEST_LABEL, anchor: "start", class: "tick" }),
   ];
   return [
     shape("g", { "shape-rendering": "crispEdges" }, Array.from({ length: BAR.steps }, band)),
     ...[bottom, (bottom + top) / 2, top].flatMap(tick),
     ...(uniform === null ? [] : [shape("path", { d: `M${x} ${at(Math.min(uniform, top))}l-7 -4v8z` })]),
-    text(scale.unit, right + 48, y + height / 2, { size: LABEL, upright: true }),
+    text(scale.unit, right + 41, y + height / 2, { upright: true }),
   ];
 }
 
-/** Draws a view within a width. */
-function drawHeatmap({ rows, labels, borders, arranged, scale, uniform }, width) {
+function widestLabel(labels, size) {
+  return Math.min(AXES.longestLabel, Math.max(...labels.map((label) => textWidth(label, size))));
+}
+
+function heightForAllLabels({ labels }) {
+  return AXES.above + SMALLEST_LABEL * labels.length + widestLabel(labels, SMALLEST_LABEL) + AXES.below;
+}
+
+/** The largest heatmap within some bounds. Labels never shrink below a size that can be read; some are left out instead. */
+function heatmapSize({ labels }, width, height) {
+  const withLabelsOf = (size) => {
+    const room = Math.min(0.25 * width, widestLabel(labels, size));
+    const across = width - room - AXES.left - BAR.room;
+    const sideAbove = (keys) => Math.max(40, Math.min(across, height - AXES.above - keys - AXES.below));
+    const upright = room > sideAbove(size) / labels.length - 3;
+    const [keys, side] = [upright ? room : size, sideAbove(upright ? room : size)];
+    const whole = { width: Math.floor(room + AXES.left + side + BAR.room), height: AXES.above + side + keys + AXES.below };
+    return { size, room, upright, side, ...whole };
+  };
+  const usual = withLabelsOf(SMALL);
+  return usual.side >= SMALL * labels.length ? usual : withLabelsOf(SMALLEST_LABEL);
+}
+
+/** Draws a view within some bounds. */
+function drawHeatmap(view, ...bounds) {
+  const { rows, labels, borders, arranged, scale, uniform } = view;
+  const { size, room, upright, side, width, height } = heatmapSize(view, ...bounds);
   const count = rows.length;
-  const widest = (size) => Math.min(0.25 * width, Math.max(...labels.map((label) => textWidth(label, size))));
-  const sideFor = (size) => Math.max(40, width - widest(size) - 26 - BAR.room);
-  const size = Math.max(SMALLEST_LABEL, Math.min(SMALL, (0.9 * sideFor(SMALL)) / count));
-  const [room, side] = [widest(size), sideFor(size)];
-  const [left, above, cell] = [room + 26, 8, side / count];
-  const [below, upright] = [above + side, room > cell - 3];
+  const [left, above, cell] = [room + AXES.left, AXES.above, side / count];
+  const below = above + side;
   const middle = (index) => (index + 0.5) * cell;
 
   const transform = `translate(${left} ${above}) scale(${cell})`;
@@ -68,7 +92,7 @@ function drawHeatmap({ rows, labels, borders, arranged, scale, uniform }, width)
   if (cell >= SMALLEST_NUMBERED_CELL) {
     const value = (share, x, y) =>
       text(number(share, 2), left + middle(x), above + middle(y), {
-        size: Math.min(LABEL, cell / 3),
+        size: Math.min(LABEL, cell / 2.7),
         fill: colorOf(share, scale).ink,
       });
     nodes.push(...rows.flatMap((row, y) => Array.from(row, (share, x) => value(share, x, y))));
@@ -84,10 +108,10 @@ function drawHeatmap({ rows, labels, borders, arranged, scale, uniform }, width)
     const turned = upright ? { anchor: "end", upright } : {};
     nodes.push(text(label, left + middle(index), below + (upright ? 5 : 11), { size, ...turned }));
   });
-  const height = below + (upright ? room : size) + 32;
-  nodes.push(text(`query${arranged}`, 8, above + side / 2, { size: LABEL, upright: true }));
-  nodes.push(text(`key${arranged}`, left + side / 2, height - 12, { size: LABEL }));
-  nodes.push(...colorBar(left + side + BAR.gap, above, side, scale, uniform));
+  nodes.push(text(`query${arranged}`, 7, above + side / 2, { size: LABEL, upright: true }));
+  nodes.push(text(`key${arranged}`, left + side / 2, height - 9, { size: LABEL }));
+  const isExceeded = rows.some((row) => row.some((share) => share > scale.top + 1e-3));
+  nodes.push(...colorBar(left + side + BAR.gap, above, side, scale, uniform, isExceeded));
 
   return {
     nodes,
@@ -98,19 +122,13 @@ function drawHeatmap({ rows, labels, borders, arranged, scale, uniform }, width)
       const found = [(y - above) / cell, (x - left) / cell].map(Math.floor);
       return found.every((index) => 0 <= index && index < count) ? found : null;
     },
-    /** A frame that shows on any colour around a cell, with its value; or, with no key, around a row. */
+    /** A frame that shows on any colour around a cell or, with no key, around a row. */
     frame([query, key]) {
       const box = { x: left + key * cell, y: above + query * cell, height: cell, fill: "none" };
       box.width = key === null ? side : cell;
-      const [x, y] = [box.x + cell + 5, Math.max(1, box.y - 20)];
-      const tip = [
-        shape("rect", { x, y, width: 44, height: 18, rx: 3, fill: "white", stroke: COLORS.ink }),
-        text(number(rows[query][key]), x + 22, y + 9),
-      ];
       return [
         shape("rect", { ...box, stroke: "white", "stroke-width": 4 }),
         shape("rect", { ...box, stroke: COLORS.ink, "stroke-width": 2 }),
-        ...(key !== null && cell < SMALLEST_NUMBERED_CELL ? tip : []),
       ];
     },
   };

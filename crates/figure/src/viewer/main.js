@@ -1,13 +1,16 @@
 // The controls that both sides share, keeping the sides in step, and playing.
-/* global DATA, SOURCE, Side, Panel, nearest, viewsOf, mismatch, reading, saveFigure */
+/* global DATA, SOURCE, Side, Panel, clamp, viewsOf, mismatch, reading, usage, saveFigure */
+/* global matchingPoint, withSharedSet, caveats, readAddress, writeAddress */
 
 const SHARED_CHOICES = ["layer", "head", "set", "input", "score"];
-const PLAY_MILLISECONDS = 250;
+/** In milliseconds: the whole of training, and the least and most that one point is shown. */
+const PLAY = { whole: 7000, least: 250, most: 1200 };
 const element = (id) => document.getElementById(id);
 const isTicked = (id) => element(id).checked;
 
 const page = {
   views: [],
+  caveats: "",
   /** The one side that is playing, and its timer. */
   player: null,
 
@@ -18,7 +21,7 @@ const page = {
     if ("run" in change) follow(follower, leader, follower.choice);
     else if (side === third) follower.adopt(change);
     else follow(leader, follower, change);
-    draw();
+    update();
   },
 
   seek(side, point) {
@@ -53,7 +56,7 @@ const page = {
       if (panel.choice.point + 1 >= last()) this.pause();
       this.change(panel, { point: panel.choice.point + 1 });
     };
-    this.player = { panel, timer: setInterval(advance, PLAY_MILLISECONDS) };
+    this.player = { panel, timer: setInterval(advance, clamp(PLAY.whole / last(), PLAY.least, PLAY.most)) };
     this.change(panel, { point: panel.choice.point === last() ? 0 : panel.choice.point });
   },
 };
@@ -68,75 +71,90 @@ const panels = [0, 1].map((side) => new Panel(page, opening(side)));
 const third = new Side(page);
 const sides = [...panels, third];
 
-/** Runs may differ in length, so one follows the other to the same share of its steps. */
 function follow(leader, follower, change) {
   if (isTicked("link-choices")) {
     follower.adopt(Object.fromEntries(Object.entries(change).filter(([name]) => SHARED_CHOICES.includes(name))));
   }
   if (isTicked("link-time") && "point" in change) {
-    const share = leader.points[leader.choice.point].step / Math.max(1, leader.points.at(-1).step);
-    follower.adopt({ point: nearest(follower.points, share * follower.points.at(-1).step) });
+    follower.adopt({ point: matchingPoint(leader.points, leader.choice.point, follower.points) });
   }
 }
 
-/** Whatever the sides do not share though the boxes say so, since one model may lack what the other has. */
-function caveats([first, second]) {
-  if (!second) return "";
-  const linked = {
-    layer: isTicked("link-choices") && (({ choice }) => choice.layer),
-    head: isTicked("link-choices") && first.run.heads > 1 && (({ choice }) => choice.head || "mean"),
-    "test set": isTicked("link-choices") && (({ set }) => set),
-    [SOURCE.time]: isTicked("link-time") && (({ point }) => point.step),
-  };
-  const differing = Object.entries(linked).filter(([, value]) => value && value(first) !== value(second));
-  const listed = differing.map(([name, value]) => `${name} (${value(first)} and ${value(second)})`).join(", ");
-  return [mismatch([first, second]), listed && `They are as near as they can be, but differ in ${listed}.`].join(" ").trim();
-}
-
+/** Which columns there are depends on the boxes alone, so that no control moves while it is in use. */
 function draw() {
-  const isComparing = isTicked("compare");
+  const [isComparing, showsDifference, linksChoices] = ["compare", "difference", "link-choices"].map(isTicked);
   if (!isComparing && page.player?.panel === panels[1]) page.pause();
-  page.views = viewsOf(panels.slice(0, isComparing ? 2 : 1).map(({ choice }) => choice), {
+  const choices = panels.map(({ choice }) => choice);
+  page.views = viewsOf(isComparing ? (linksChoices ? withSharedSet(choices) : choices) : choices.slice(0, 1), {
     order: element("order").value,
-    isFitted: element("scale").value === "fitted",
+    fit: element("scale").value,
     hidesSpecial: isTicked("hide-special"),
-    showsDifference: isTicked("difference"),
+    showsDifference,
   });
-  document.body.classList.toggle("comparing", isComparing);
-  element("caveats").textContent = caveats(page.views);
+  page.caveats = caveats(page.views, { linksChoices, linksTime: isTicked("link-time") });
+  for (const box of document.querySelectorAll(".link input")) box.disabled = !isComparing;
+  element("caveats").textContent = page.caveats;
   element("reading").textContent = reading(page.views);
-  element("hide-special").parentElement.hidden = !page.views.some(({ special }) => special.includes(true));
+  element("usage").textContent = usage(page.views);
   // What was saved is no longer what is shown.
   element("source").hidden = true;
-  sides.forEach((side, index) => (side.node.hidden = index >= page.views.length));
-  page.views.forEach((view, index) => sides[index].draw(view));
+  panels[1].node.hidden = !isComparing;
+  third.node.hidden = !isComparing || !showsDifference;
+  if (page.views.length === 2) third.showAbsence(mismatch(page.views));
+
+  // The figures get the height that the words above them leave.
+  page.views.forEach((view, index) => sides[index].showWords(view));
+  const room = innerHeight - (panels[0].part(".figures").getBoundingClientRect().top + scrollY);
+  const hasCurves = page.views.some(({ charts }) => charts.length);
+  page.views.forEach((_, index) => sides[index].drawFigures(room, hasCurves));
 }
 
-function start() {
+function update() {
+  draw();
+  writeAddress(panels);
+}
+
+function offerSettings() {
   element("order").append(...SOURCE.orders.options.map(([words, value]) => new Option(words, value)));
   element("order").before(SOURCE.orders.label);
   element("order").parentElement.hidden = !SOURCE.orders.label;
-  Object.assign(element("terms"), { textContent: SOURCE.explanations.terms, hidden: !SOURCE.explanations.terms });
-  document.querySelector("h1").textContent = SOURCE.heading;
-  document.title = `${DATA.runs.map(({ run }) => run).join(" and ")}: ${SOURCE.heading.toLowerCase()}`;
+  const hasTime = DATA.runs.some(({ points }) => points.length > 1);
+  if (hasTime) element("scale").append(new Option("fit to all moments", "training"));
+  element("scale").value = SOURCE.opensFitted() ? "fitted" : "whole";
+  const hasSink = DATA.runs.some(({ causal, reads_text }) => causal && reads_text);
+  const hasSpecial = ({ sets }) => sets.some(({ inputs }) => inputs.some(({ special }) => special.includes(true)));
+  element("hide-special").after(hasSink ? "Hide first and special tokens" : "Hide special tokens");
+  element("hide-special").parentElement.hidden = !hasSink && !DATA.runs.some(hasSpecial);
   element("compare").checked = DATA.runs.length > 1;
   // Two sides that open at different moments of their training must stay there.
   const opensAtItsEnd = ({ choice, points }) => points.length < 2 || choice.point === points.length - 1;
   element("link-time").checked = DATA.runs.length > 1 && panels.every(opensAtItsEnd);
-  element("link-time").parentElement.hidden = panels.every(({ points }) => points.length < 2);
-  element("scale").value = SOURCE.opensFitted() ? "fitted" : "whole";
+  element("link-time").parentElement.hidden = !hasTime;
+}
+
+function start() {
+  offerSettings();
+  Object.assign(element("terms"), { textContent: SOURCE.explanations.terms, hidden: !SOURCE.explanations.terms });
+  document.querySelector("h1").textContent = SOURCE.heading;
+  document.title = `${DATA.runs.map(({ run }) => run).join(" and ")}: ${SOURCE.heading.toLowerCase()}`;
   document.querySelector("main").append(...sides.map(({ node }) => node));
 
-  for (const id of ["order", "scale", "compare", "difference", "hide-special"]) element(id).addEventListener("change", draw);
+  for (const id of ["order", "scale", "compare", "difference", "hide-special"]) element(id).addEventListener("change", update);
   for (const id of ["link-choices", "link-time"]) {
     element(id).addEventListener("change", () => {
       follow(...panels, panels[0].choice);
-      draw();
+      update();
     });
   }
-  element("save").addEventListener("click", () => saveFigure(page.views, caveats(page.views)));
+  element("save").addEventListener("click", () => saveFigure(page.views, page.caveats));
+  const showAddress = () => {
+    page.pause();
+    readAddress(panels);
+    draw();
+  };
   window.addEventListener("resize", draw);
-  draw();
+  window.addEventListener("hashchange", showAddress);
+  showAddress();
 }
 
 start();

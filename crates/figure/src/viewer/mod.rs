@@ -27,17 +27,23 @@ use data::{
 const PAGE: &str = include_str!("page.html");
 const STYLE: &str = include_str!("page.css");
 /// Plain scripts in one scope, since a module cannot import from inside its own page.
-const SCRIPTS: [&str; 13] = [
+const SCRIPTS: &[&str] = &[
     include_str!("embedded.js"),
     include_str!("svg.js"),
     include_str!("wording.js"),
     include_str!("patterns.js"),
     include_str!("timeline.js"),
+    include_str!("scales.js"),
     include_str!("views.js"),
+    include_str!("pairing.js"),
+    include_str!("ranking.js"),
+    include_str!("inspection.js"),
     include_str!("heatmap.js"),
     include_str!("chart.js"),
     include_str!("overview.js"),
+    include_str!("layout.js"),
     include_str!("tokens.js"),
+    include_str!("address.js"),
     include_str!("export.js"),
     include_str!("side.js"),
     include_str!("panel.js"),
@@ -73,7 +79,7 @@ impl Page {
     /// curves and words of its own. Models on texts need no script.
     pub fn new(timelines: &[Timeline], script: &str) -> Self {
         let data = json!({ "runs": timelines, "colors": colors() });
-        let scripts = [&SCRIPTS[..], &[script, MAIN]].concat().join("\n");
+        let scripts = [SCRIPTS, &[script, MAIN]].concat().join("\n");
         // With no `<` left, no text of a user's can end the element that holds it, or open a comment.
         let data = data.to_string().replace('<', "\\u003c");
         // The data goes in last, so that it is never searched for a marker.

@@ -1,13 +1,22 @@
-// Every layer and head in small, on the heatmap's colour scale.
-/* global COLORS, colorOf, clamp */
-/* exported overviewWidths, drawOverview */
+// Every layer and head in small, each with the size of its score or change.
+/* global SOURCE, COLORS, colorOf, clamp, number, ranked, reportOn, layerNumber, headNumber */
+/* exported TILES, overviewSize, tileWithin, drawOverview */
 
-const TILES = { left: 34, right: 12, above: 30, least: 14, most: 44, tallest: 470 };
+const TILES = { left: 30, right: 4, above: 28, below: 16, least: 9, most: 48, numbered: 30, narrowest: 84 };
 
-/** The least and the greatest width that an overview can use. */
-function overviewWidths({ tiles }) {
-  const most = clamp(TILES.tallest / tiles.length, TILES.least, TILES.most);
-  return [TILES.least, most].map((side) => Math.ceil(TILES.left + side * tiles[0].length + TILES.right));
+/** A model of one head has no overview. */
+function overviewSize({ tiles }, side) {
+  if (tiles.flat().length < 2) return { width: 0, height: 0 };
+  return {
+    width: Math.max(TILES.narrowest, TILES.left + side * tiles[0].length + TILES.right),
+    height: TILES.above + side * tiles.length + TILES.below,
+  };
+}
+
+/** The side of the largest tiles with which an overview fits. */
+function tileWithin({ tiles }, width, height) {
+  const across = (width - TILES.left - TILES.right) / (tiles[0]?.length ?? 1);
+  return clamp(Math.floor(Math.min(across, (height - TILES.above - TILES.below) / tiles.length)), TILES.least, TILES.most);
 }
 
 function paintTile(pen, rows, scale, [x, y], side) {
@@ -21,26 +30,49 @@ function paintTile(pen, rows, scale, [x, y], side) {
   );
 }
 
+/** A bar below each tile, whose length is its share of the highest value; and the value itself where it fits. */
+function paintSizes(pen, view, corner, side) {
+  const all = ranked(view.ranking);
+  const thickness = side < TILES.numbered ? 1.5 : 3;
+  for (const head of all) {
+    const [x, y] = corner(head.layer - 1, head.head - 1);
+    pen.fillStyle = COLORS.training;
+    pen.fillRect(x, y + side - 2 - thickness, ((side - 2) * head.value) / (all[0].value || 1), thickness);
+    if (reportOn(view.run, head) && !view.isDifference) pen.fillRect(x + side - 6, y, 4, 4);
+    if (side < TILES.numbered) continue;
+    pen.fillStyle = "#ffffffd9";
+    pen.fillRect(x + side - 27, y + 5, 25, 11);
+    pen.fillStyle = COLORS.ink;
+    pen.fillText(number(head.value, 2), x + side - 14.5, y + 11);
+  }
+}
+
 /** Paints on a canvas, since tiles have too many cells for SVG. Returns what finds the head under a point. */
-function drawOverview(node, { tiles, scale, choice }, width) {
-  const [layers, heads] = [tiles.length, tiles[0].length];
-  const side = (width - TILES.left - TILES.right) / heads;
-  const height = Math.ceil(TILES.above + side * layers + 2);
+function drawOverview(node, view, side) {
+  const { tiles, tileScale, choice } = view;
+  const [layers, heads, { width, height }] = [tiles.length, tiles[0].length, overviewSize(view, side)];
   const density = Math.max(2, devicePixelRatio);
   Object.assign(node, { width: width * density, height: height * density });
   Object.assign(node.style, { width: `${width}px`, height: `${height}px` });
   const pen = node.getContext("2d");
   pen.scale(density, density);
+  Object.assign(pen, { font: "10px system-ui", textAlign: "center", textBaseline: "middle" });
   const corner = (layer, head) => [TILES.left + head * side, TILES.above + layer * side];
-  tiles.forEach((row, layer) => row.forEach((tile, head) => paintTile(pen, tile, scale, corner(layer, head), side - 2)));
+  tiles.forEach((row, layer) => row.forEach((tile, head) => paintTile(pen, tile, tileScale, corner(layer, head), side - 2)));
+  paintSizes(pen, view, corner, side);
 
-  Object.assign(pen, { fillStyle: COLORS.ink, font: "11px system-ui", textAlign: "center", textBaseline: "middle" });
-  pen.fillText("head", TILES.left + (side * heads) / 2, 7);
-  pen.fillText("layer", 15, TILES.above - 8);
-  tiles.forEach((_, layer) => pen.fillText(layer + 1, 20, corner(layer + 0.5, 0)[1] - 1));
-  tiles[0].forEach((_, head) => pen.fillText(head + 1, corner(0, head + 0.5)[0] - 1, TILES.above - 8, side - 1));
+  pen.fillStyle = COLORS.ink;
+  pen.fillText("head", TILES.left + (side * heads) / 2, 8);
+  if (!SOURCE.namesHeads) pen.fillText("layer", 14, TILES.above - 8);
+  const labelled = (count, room) => [...Array(count).keys()].filter((at) => at % Math.ceil(room / side) === 0);
+  for (const layer of labelled(layers, 11)) pen.fillText(layerNumber(layer + 1), 17, corner(layer + 0.5, 0)[1] - 1);
+  for (const head of labelled(heads, pen.measureText(headNumber(heads)).width + 2)) {
+    pen.fillText(headNumber(head + 1), corner(0, head + 0.5)[0] - 1, TILES.above - 8);
+  }
+  const range = tileScale.bottom < 0 ? `±${tileScale.top}` : `0 to ${tileScale.top}`;
+  pen.fillText(`scale ${range}`, Math.max(TILES.narrowest / 2, TILES.left + (side * heads) / 2), height - 8);
   const [x, y] = corner(choice.layer - 1, Math.max(0, choice.head - 1));
-  Object.assign(pen, { strokeStyle: "#d55e00", lineWidth: 2.5 });
+  Object.assign(pen, { strokeStyle: "#d55e00", lineWidth: 2 });
   pen.strokeRect(x - 1, y - 1, choice.head ? side : side * heads, side);
 
   return (across, down) => {

@@ -8,7 +8,7 @@ class Panel extends Side {
   constructor(page, choice) {
     super(page);
     this.choice = choice;
-    this.part("h2").after(document.getElementById("controls").content.cloneNode(true));
+    this.part(".above").prepend(document.getElementById("controls").content.cloneNode(true));
     this.offerChoices();
     this.adopt({});
     for (const control of this.node.querySelectorAll("select, input")) {
@@ -63,12 +63,12 @@ class Panel extends Side {
     this.control("point").max = this.points.length - 1;
   }
 
-  draw(view) {
+  showWords(view) {
     for (const [name, value] of Object.entries(this.choice)) this.control(name).value = value;
     this.control("snapshot").value = view.point.snapshot ? this.choice.point : "";
     this.control("point").setAttribute("aria-valuetext", moment(view.point));
     this.control("play").textContent = this.page.isPlaying(this) ? "Pause" : "Play";
     this.part(".when").textContent = moment(view.point);
-    super.draw(view);
+    super.showWords(view);
   }
 }

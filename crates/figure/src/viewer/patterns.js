@@ -1,5 +1,5 @@
 // Patterns of attention, as rows of queries.
-/* exported indices, nearest, clamp, zeros, combined, selected, inBlocks, roundedUp, remembered */
+/* exported indices, nearest, clamp, zeros, combined, minus, shareMoved, selected, inBlocks, roundedUp, remembered */
 
 /** The indices that a choice stands for: a number from 1, or 0 for all. */
 function indices(choice, count) {
@@ -22,6 +22,16 @@ function zeros(size) {
 
 function combined(first, second, combine) {
   return first.map((row, query) => row.map((share, key) => combine(share, second[query][key])));
+}
+
+function minus(first, second) {
+  return combined(first, second, (own, other) => own - other);
+}
+
+/** The total variation distance between two patterns' rows, as a mean over queries. */
+function shareMoved(first, second) {
+  const ofQuery = (row) => row.reduce((sum, difference) => sum + Math.abs(difference), 0) / 2;
+  return minus(first, second).reduce((sum, row) => sum + ofQuery(row), 0) / first.length;
 }
 
 /** Only the queries and keys at some positions. */

@@ -1,11 +1,9 @@
 // One column of the page: its figures, and reading values from them.
-/* global moment, NARROWEST_CHART, nearest, clamp, shape, canvas, number, headWords */
-/* global drawHeatmap, drawCurves, drawOverview, overviewWidths, showTokens, lightTokens */
+/* global moment, nearest, clamp, shape, canvas, number, arrange, drawHeatmap, drawCurves, drawOverview */
+/* global showTokens, lightTokens, showRanking, rankWords, showInspection */
 /* exported Side */
 
-// The widest heatmap, and the narrowest side that has other figures next to it, for few positions and for many.
-const FEW = { positions: 12, widest: 500, beside: 650 };
-const MANY = { widest: 620, beside: 820 };
+const LONGEST_TOKEN = 16;
 const ARROWS = { ArrowUp: [-1, 0], ArrowDown: [1, 0], ArrowLeft: [0, -1], ArrowRight: [0, 1] };
 const PAGES = { PageUp: -1, PageDown: 1 };
 
@@ -71,6 +69,9 @@ class Side {
       const head = this.headAt(...place(event));
       if (head) this.page.change(this, head);
     });
+    this.part(".ranking").addEventListener("click", ({ target: { dataset } }) => {
+      if (dataset.layer) this.page.change(this, { layer: Number(dataset.layer), head: Number(dataset.head) });
+    });
   }
 
   /** Tells `go` of the place in a figure that the pointer or the arrow keys indicate. */
@@ -90,32 +91,40 @@ class Side {
     });
   }
 
-  draw(view) {
+  get width() {
+    return Math.max(200, Math.floor(this.node.getBoundingClientRect().width));
+  }
+
+  /** The column of the difference keeps its place while there is none, and says why. */
+  showAbsence(reason) {
+    this.part(".absence").textContent = reason && `There is no difference to show. ${reason}`;
+    this.part(".absence").hidden = !reason;
+    for (const part of [".ranking", "h2", ".tokens", ".below"]) this.part(part).hidden = Boolean(reason);
+  }
+
+  showWords(view) {
     this.view = view;
+    this.showAbsence(null);
     this.part("h2").textContent = (view.letter ?? "") + view.title;
     this.part(".caption").textContent = view.caption;
     this.part(".about").textContent = view.isDifference ? "" : [view.about, ...view.run.notes].join(" ");
     showTokens(this.part(".tokens"), view);
+    // The difference has no controls, so its ranking may take a second line.
+    showRanking(this.part(".ranking"), view, view.isDifference ? 1.7 * this.width : this.width);
+    showInspection(this.part(".inspection"), view);
     if (this.cell?.some((at) => at >= view.rows.length)) this.cell = null;
+  }
 
-    // Each figure takes what is left of a line, or else begins the next.
-    const width = Math.max(200, Math.floor(this.node.getBoundingClientRect().width));
-    let left = width;
-    const take = (least, most, spare = 0) => {
-      if (left - spare < least) left = width;
-      const taken = Math.min(most, left - spare >= least ? left - spare : left);
-      left -= taken;
-      return taken;
-    };
-    const sizes = view.rows.length <= FEW.positions ? FEW : MANY;
-    const widest = Math.min(sizes.widest, width >= sizes.beside ? Math.floor(0.56 * width) : width);
-    this.heatmap = this.show(".heatmap", drawHeatmap(view, take(0, widest)));
+  /** `room` is the height that is in sight without scrolling. */
+  drawFigures(room, hasCurves) {
+    const { view } = this;
+    const sizes = arrange(view, this.width, room, hasCurves);
+    this.part(".figures").classList.toggle("stacked", Boolean(sizes.isStacked));
+    this.heatmap = this.show(".heatmap", drawHeatmap(view, ...sizes.heatmap));
     const overview = this.part(".overview");
     overview.hidden = view.tiles.flat().length < 2;
-    if (!overview.hidden) {
-      this.headAt = drawOverview(overview, view, take(...overviewWidths(view), view.charts.length ? NARROWEST_CHART : 0));
-    }
-    this.curves = this.show(".curves", view.charts.length ? drawCurves(view, take(NARROWEST_CHART, width)) : null);
+    if (!overview.hidden) this.headAt = drawOverview(overview, view, sizes.tile);
+    this.curves = this.show(".curves", view.charts.length ? drawCurves(view, sizes.curves, sizes.curvesHeight) : null);
     this.showValues();
   }
 
@@ -128,9 +137,9 @@ class Side {
   }
 
   cellWords() {
-    const { rows, labels, positions } = this.view;
+    const { rows, labels, kept } = this.view;
     const [query, key] = this.cell;
-    const token = (at) => `${positions[at]} (${labels[at].trim()})`;
+    const token = (at) => `${kept[at] + 1} (${[...labels[at].trim()].slice(0, LONGEST_TOKEN).join("")})`;
     if (key !== null) return `Query ${token(query)} to key ${token(key)}: ${number(rows[query][key], 4)}`;
     const most = rows[query].reduce((best, value, at, row) => (Math.abs(value) > Math.abs(row[best]) ? at : best), 0);
     return `Query ${token(query)}, largest at key ${token(most)}: ${number(rows[query][most], 4)}`;
@@ -139,10 +148,10 @@ class Side {
   showValues() {
     this.part(".heatmap .marks").replaceChildren(...(this.cell ? this.heatmap.frame(this.cell) : []));
     lightTokens(this.part(".tokens"), this.view, this.cell);
-    const tile = this.tile ? `Click to open ${headWords(this.view.run, this.tile)}` : "";
+    const tile = this.tile ? rankWords(this.view, this.tile) : "";
     this.part(".cell").textContent = tile || (this.cell ? this.cellWords() : "");
     const epoch = this.curves && this.view.epochs[this.epoch];
-    this.part(".curves .marks")?.replaceChildren(...(epoch ? this.curves.probe(this.epoch) : []));
+    this.part(".curves .marks")?.replaceChildren(...this.curves.marks(epoch ? this.epoch : null));
     this.part(".values").textContent = epoch ? `At ${moment(epoch)}: ${this.curves.values(this.epoch)}` : "";
   }
 }

@@ -13,6 +13,8 @@ pub struct Timeline {
     pub heads: usize,
     /// Under a causal mask, the rows of a pattern have no one uniform level to mark.
     pub causal: bool,
+    /// On text, a decoder's first token is an attention sink, and `inspect` can explain a head.
+    pub reads_text: bool,
     /// A sentence about the model.
     pub about: String,
     pub notes: Vec<String>,
@@ -36,6 +38,9 @@ pub struct Point {
     pub trained_on: Option<usize>,
     /// The name of the weights that were saved at this point, if any were.
     pub snapshot: Option<String>,
+    /// The name by which a command opens those weights.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub checkpoint: Option<String>,
 }
 
 impl Point {
@@ -44,7 +49,7 @@ impl Point {
 
     /// A moment of training at which no weights were saved.
     pub fn of_training(step: u64, epoch: usize, trained_on: usize) -> Self {
-        Self { step, epoch: Some(epoch), trained_on: Some(trained_on), snapshot: None }
+        Self { step, epoch: Some(epoch), trained_on: Some(trained_on), ..Self::default() }
     }
 
     /// The same moment, with the label of the snapshot that was taken then.

@@ -1,11 +1,15 @@
 // What the pages of all runs share: the curves of signatures, and following the test set that is being trained.
-/* global SOURCE, unpack, indices, nearest, roundedUp, setAt */
+/* global SOURCE, unpack, indices, nearest, roundedUp, setAt, shownSetOf, layerWords */
 /* exported followed, signatureChart, setOffers */
 
+/** Where one head's curve begins among the signatures. Layers and heads count from 0 here. */
+function signatureStart({ curves: { epochs, kinds }, layers, heads }, set, kind, layer, head) {
+  return (((set * kinds.length + kinds.indexOf(kind)) * layers + layer) * heads + head) * epochs.length;
+}
+
 function signatureCurve(run, set, kind, layer, head) {
-  const { epochs, kinds, signatures } = run.curves;
-  const first = ((set * kinds.length + kinds.indexOf(kind)) * run.layers + layer) * run.heads;
-  const heads = indices(head, run.heads).map((at) => unpack(signatures, (first + at) * epochs.length, epochs.length));
+  const { epochs, signatures } = run.curves;
+  const heads = indices(head, run.heads).map((at) => unpack(signatures, signatureStart(run, set, kind, layer, at), epochs.length));
   return heads[0].map((_, epoch) => heads.reduce((sum, curve) => sum + curve[epoch], 0) / heads.length);
 }
 
@@ -26,7 +30,7 @@ function signatureChart(run, choice, kind, name, uniformOn) {
     level: { name: "uniform", values: uniform },
     top: roundedUp([uniform, ...layers], 0.1),
     others: layers.filter((_, index) => index + 1 !== choice.layer),
-    series: [{ name: `layer ${choice.layer}`, color: colors[choice.layer - 1], values: layers[choice.layer - 1] }],
+    series: [{ name: layerWords(choice.layer), color: colors[choice.layer - 1], values: layers[choice.layer - 1] }],
   };
 }
 
@@ -40,6 +44,14 @@ function setOffers(run) {
 Object.assign(SOURCE, {
   heading: "Attention over training",
   time: "step",
+
+  /** The signature that was logged nearest to the heatmap's moment, on the heatmap's set. */
+  score({ run, choice, point }, { layer, head }) {
+    const { epochs, kinds, signatures } = run.curves;
+    if (!epochs.length || !kinds.includes(choice.score)) return NaN;
+    const first = signatureStart(run, shownSetOf(choice), choice.score, layer - 1, head - 1);
+    return unpack(signatures, first + nearest(epochs, point.step), 1)[0];
+  },
 
   /** A single run is compared with the end of its first experience, or else with its start. */
   opening({ points, opens_at }, isOwn) {

@@ -1,62 +1,73 @@
-// From the choices to all that is drawn: each side's view, their difference, and the scales that they share.
-/* global DATA, pattern, describe, combined, selected, inBlocks, roundedUp, remembered */
+// From the choices to all that is drawn: each side's view, and their difference.
+/* global SOURCE, DATA, pattern, describe, selected, inBlocks, minus, shareMoved, remembered, inWords */
+/* global attentionScales, differenceScales */
 /* exported viewsOf, mismatch */
 
 const TILE_BLOCKS = 40;
 
-/** Every head's pattern in small, by layer. */
-const tiles = remembered((choice, order, kept) => {
-  const { layers, heads } = DATA.runs[choice.run];
-  const tile = (layer, head) => inBlocks(selected(pattern({ ...choice, layer, head }, order), kept), TILE_BLOCKS);
-  return Array.from({ length: layers }, (_, layer) => Array.from({ length: heads }, (_, at) => tile(layer + 1, at + 1)));
-});
+/** What `measure` gives for each head, by layer. */
+function everyHead({ layers, heads }, measure) {
+  const ofLayer = (layer) => Array.from({ length: heads }, (_, at) => measure({ layer, head: at + 1 }));
+  return Array.from({ length: layers }, (_, at) => ofLayer(at + 1));
+}
 
-/** Each cell's least and greatest value over all points, so that a fitted scale stays while time moves. */
-const envelope = remembered((choice, order, kept, size) => {
-  const { points } = DATA.runs[choice.run];
-  // The test set may change with time, and its inputs may then have another length.
-  const alike = points.map((_, point) => pattern({ ...choice, point }, order)).filter((rows) => rows.length === size);
-  const all = alike.map((rows) => selected(rows, kept));
-  return [Math.min, Math.max].map((end) => all.reduce((found, rows) => combined(found, rows, end)));
-});
+/** The part of a choice that all heads share. */
+function forAnyHead(choice) {
+  return { ...choice, layer: 0, head: 0, score: null };
+}
+
+/** Every head's pattern in small. */
+const tiles = remembered((choice, order, kept) =>
+  everyHead(DATA.runs[choice.run], (head) => inBlocks(selected(pattern({ ...choice, ...head }, order), kept), TILE_BLOCKS)),
+);
+
+/** How much every head differs between two choices. Tiles are too coarse to tell. */
+const changes = remembered((choices, order, kept) =>
+  everyHead(DATA.runs[choices[0].run], (head) =>
+    shareMoved(...choices.map((choice) => selected(pattern({ ...choice, ...head }, order), kept))),
+  ),
+);
 
 function resolve(choice, { order, hidesSpecial }) {
   const [run, view] = [DATA.runs[choice.run], describe(choice, order)];
   const all = [...view.labels.keys()];
-  const ordinary = all.filter((at) => !view.special[at]);
+  const ordinary = all.filter((at) => !view.special[at] && !(at === 0 && run.causal && run.reads_text));
   const kept = hidesSpecial && ordinary.length ? ordinary : all;
   return {
     ...view,
+    order,
+    kept,
     rows: selected(pattern(choice, order), kept),
     labels: kept.map((at) => view.labels[at]),
-    positions: kept.map((at) => at + 1),
     hidden: all.length - kept.length,
     borders: run.borders.map((border) => kept.filter((at) => at < border).length),
     // Under a causal mask every row has a uniform level of its own.
     uniform: run.causal ? null : 1 / all.length,
-    tiles: tiles({ ...choice, layer: 0, head: 0 }, order, kept),
-    envelope: envelope({ ...choice, point: 0 }, order, kept, all.length),
+    tiles: tiles(forAnyHead(choice), order, kept),
+    ranking: {
+      lead: "Highest:",
+      name: inWords(choice.score ?? "score"),
+      values: everyHead(run, (head) => SOURCE.score(view, head) ?? NaN),
+    },
   };
 }
 
 /** Why two views have no difference cell by cell; null if they have one. */
 function mismatch([first, second]) {
   if (first.input !== second.input) return "The sides show different inputs.";
-  const isAlike = JSON.stringify(first.labels) === JSON.stringify(second.labels);
+  const isAlike = JSON.stringify([first.labels, first.kept]) === JSON.stringify([second.labels, second.kept]);
   return isAlike ? null : "The sides show the same input, but cut it into different tokens.";
 }
 
-function difference([first, second]) {
-  const minus = (left, right) => combined(left, right, (own, other) => own - other);
-  const reach = [...minus(first.envelope[1], second.envelope[0]), ...minus(second.envelope[1], first.envelope[0])];
-  const top = roundedUp(reach, 0.01);
+function difference([first, second], fit) {
   const isOneShape = first.run.layers === second.run.layers && first.run.heads === second.run.heads;
   const tilesOfLayer = (layer, at) => layer.map((tile, head) => minus(tile, second.tiles[at][head]));
-  return {
+  const choices = [first, second].map(({ choice }) => forAnyHead(choice));
+  const view = {
     ...first,
     rows: minus(first.rows, second.rows),
     tiles: isOneShape ? first.tiles.map(tilesOfLayer) : [],
-    scale: { bottom: -top, top, unit: "difference in attention" },
+    ranking: { lead: "Most changed:", name: "change", values: isOneShape ? changes(choices, first.order, first.kept) : [] },
     uniform: null,
     charts: [],
     title: "The difference: A minus B",
@@ -64,20 +75,21 @@ function difference([first, second]) {
     about: "",
     isDifference: true,
   };
+  return { ...view, ...differenceScales(view, [first, second], fit) };
 }
 
-/** The sides share their scales, so that a colour or a height means the same in each. */
 function viewsOf(choices, settings) {
   const views = choices.map((choice) => resolve({ ...choice }, settings));
-  const top = settings.isFitted ? roundedUp(views.flatMap((view) => view.envelope[1]), 0.01) : 1;
+  // Charts of one name share their axis, so that a height means the same on each side.
   const charts = views.flatMap((view) => view.charts);
   for (const chart of charts) {
     const alike = charts.filter(({ name }) => name === chart.name);
     chart.top = Math.max(...alike.map((other) => other.top));
     chart.bottom = Math.min(...alike.map((other) => other.bottom ?? 0));
   }
-  for (const view of views) view.scale = { bottom: 0, top, unit: "attention" };
-  if (views.length > 1 && settings.showsDifference && !mismatch(views)) views.push(difference(views));
+  const scales = attentionScales(views, settings.fit);
+  for (const view of views) Object.assign(view, scales);
+  if (views.length > 1 && settings.showsDifference && !mismatch(views)) views.push(difference(views, settings.fit));
   if (views.length > 1) views.forEach((view, index) => (view.letter = `${"ABC"[index]}. `));
   return views;
 }

@@ -1,45 +1,79 @@
 // Words that the page and the saved figure share.
 /* global SOURCE */
-/* exported number, quoted, numbered, withMean, headWords, reading */
+/* exported number, quoted, inWords, numbered, withMean, layerNumber, headNumber, layerWords, headWords, reading, usage */
 
 function number(value, digits = 3) {
   return Number.isFinite(value) ? value.toFixed(digits).replace(/^-(?=[0.]+$)/, "") : "–";
 }
 
-function quoted(text, most) {
+function quoted(text, most = Infinity) {
   const letters = [...text];
   return `“${letters.length > most ? `${letters.slice(0, most).join("")}…` : text}”`;
 }
 
+function inWords(name) {
+  return name.replaceAll("_", " ");
+}
+
 /** A menu's words and values, from 1. */
-function numbered(count, prefix = "") {
-  return Array.from({ length: count }, (_, at) => [prefix + (at + 1), at + 1]);
+function numbered(count, wordsOf) {
+  return Array.from({ length: count }, (_, at) => [wordsOf(at + 1), at + 1]);
 }
 
 /** The same after the mean of all, whose value is 0. */
-function withMean(count, mean, prefix) {
-  return count > 1 ? [[mean, 0], ...numbered(count, prefix)] : [[`${prefix}1`, 0]];
+function withMean(count, mean, wordsOf) {
+  return count > 1 ? [[mean, 0], ...numbered(count, wordsOf)] : [[wordsOf(1), 0]];
 }
 
-/** A pretrained model's head also gets the name that papers give it, which counts from 0. */
+/** Names such as L9H9 count from 0, and plain numbers from 1. A page uses only one of the two. */
+function layerNumber(layer) {
+  return SOURCE.namesHeads ? `L${layer - 1}` : String(layer);
+}
+
+function headNumber(head) {
+  return SOURCE.namesHeads ? `H${head - 1}` : String(head);
+}
+
+function layerWords(layer) {
+  return SOURCE.namesHeads ? layerNumber(layer) : `layer ${layer}`;
+}
+
 function headWords({ heads }, { layer, head }) {
-  if (heads === 1) return `layer ${layer}`;
-  if (!head) return `layer ${layer}, mean over heads`;
-  return `layer ${layer}, head ${head}${SOURCE.namesHeads ? ` (L${layer - 1}H${head - 1})` : ""}`;
+  if (heads > 1 && !head) return `${layerWords(layer)}, mean over heads`;
+  if (SOURCE.namesHeads) return layerNumber(layer) + headNumber(head || 1);
+  return heads > 1 ? `layer ${layer}, head ${head}` : `layer ${layer}`;
+}
+
+function sentences(...optional) {
+  return optional.filter(Boolean).join(" ");
 }
 
 /** How to read the figure, for those who cannot point at it. */
 function reading(views) {
   const has = (test) => views.some(test);
-  return [
+  return sentences(
     has(({ hidden }) => hidden)
-      ? "Each row is one query. Special tokens are hidden, and the attention that they get is not spread over the others."
+      ? "Each row is one query. Some tokens are hidden, and the attention that they get is not spread over the others."
       : "Each row is one query and sums to 1.",
     has(({ borders }) => borders.length) && SOURCE.explanations.borders,
     has(({ uniform }) => uniform) && "The arrow on the colour bar marks uniform attention.",
     has(({ charts }) => charts.length) && "In the curves, the dark upright line marks the heatmap's moment.",
     has(({ charts }) => charts.some(({ others }) => others)) && SOURCE.explanations.curves,
-  ]
-    .filter(Boolean)
-    .join(" ");
+  );
+}
+
+/** How to use the parts that the page now shows. */
+function usage(views) {
+  const has = (test) => views.some(test);
+  return sentences(
+    "Point at a token to light up what it attends to.",
+    has(({ tiles }) => tiles.flat().length > 1) &&
+      "The overview has a tile for each head, and a click opens that head. The orange bar below a tile shows its score.",
+    has(({ isDifference, tiles }) => isDifference && tiles.length) &&
+      "In the difference, the bar shows the head's change: the mean share of a query's attention that moved to other keys.",
+    has(({ run }) => run.reports) && "An orange corner marks a head whose report from inspect is in this page.",
+    has(({ charts }) => charts.length) && "A click on a curve goes to that moment.",
+    "Tab moves between the controls and the figures, where the arrow keys read values.",
+    has(({ run }) => run.points.length > 1) && "There, Page Up and Page Down move through training.",
+  );
 }

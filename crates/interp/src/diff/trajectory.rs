@@ -41,6 +41,12 @@ impl HeadValues {
 #[derive(Clone, Debug)]
 pub struct Attended {
     pub heads: Vec<HeadValues>,
+    /// Whether the model is a decoder.
+    pub causal: bool,
+    /// False for a model that reads a task's own tokens.
+    pub reads_text: bool,
+    /// The first input.
+    pub text: String,
     /// The first input's tokens.
     pub tokens: Vec<String>,
     /// Whether each token is a special one, such as `[CLS]`.
@@ -58,6 +64,9 @@ pub fn attended(
     let heads = found.heads.iter().map(|row| HeadValues::new(row.layer, row.head, &row.scores)).collect();
     Ok(Attended {
         heads,
+        causal: checkpoint.model.is_causal(),
+        reads_text: true,
+        text: checkpoint.tokenizer.decode(&inputs[0].0.tokens).trim().to_owned(),
         tokens: found.shown.labels,
         special: found.shown.special,
         patterns: found.shown.layers,

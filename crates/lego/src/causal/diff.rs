@@ -72,6 +72,14 @@ impl Subject<'_> {
         let patterns =
             self.patterns(&first)?.into_iter().map(|layer| layer.index_axis_move(Axis(0), 0)).collect();
         let special = first.clause.iter().map(|&clause| clause == 0).collect();
-        Ok(Attended { heads, special, tokens: vocabulary.position_labels(&first, 0), patterns })
+        Ok(Attended {
+            heads,
+            causal: self.config().model.causal,
+            reads_text: false,
+            text: vocabulary.input_text(&first, 0),
+            special,
+            tokens: vocabulary.position_labels(&first, 0),
+            patterns,
+        })
     }
 }

@@ -1,5 +1,5 @@
 // What LEGO adds to the viewer: means over chains, clause signatures, and the curves of a run's training.
-/* global SOURCE, DATA, COLORS, unpack, number, withMean, headWords, moment, pattern */
+/* global SOURCE, DATA, COLORS, unpack, number, withMean, headWords, moment, pattern, scoreOffers */
 /* global followed, signatureChart, setOffers */
 
 const SIGNATURE_NAMES = {
@@ -23,6 +23,12 @@ function accuracyCurve({ curves }, set, position) {
   return unpack(curves.accuracy, (set * curves.positions.length + position) * epochs, epochs);
 }
 
+/** The signatures that a run has. Where a clause is one token, its concentration is its mass. */
+function signatureKinds({ uniform, borders }) {
+  const repeats = (kind) => kind === "first_clause_concentration" && borders[1] - borders[0] === 1;
+  return Object.keys(uniform).filter((kind) => uniform[kind] !== null && !repeats(kind));
+}
+
 function runCharts(run, choice) {
   const { epochs, positions } = run.curves;
   const joined = (curveOn) => followed(run, choice, curveOn);
@@ -38,9 +44,8 @@ function runCharts(run, choice) {
     })),
   };
   const signature = (kind) => signatureChart(run, choice, kind, SIGNATURE_NAMES[kind], () => run.uniform[kind]);
-  // Where a clause is one token, its concentration is its mass.
-  const repeats = (kind) => kind === "first_clause_concentration" && run.borders[1] - run.borders[0] === 1;
-  const kinds = Object.keys(run.uniform).filter((kind) => run.uniform[kind] !== null && !repeats(kind));
+  // The chosen signature comes first, since a narrow side has only two charts in sight.
+  const kinds = signatureKinds(run).sort((first, second) => (second === choice.score) - (first === choice.score));
   return epochs.length ? [accuracy, ...kinds.map(signature)] : [];
 }
 
@@ -80,7 +85,8 @@ Object.assign(SOURCE, {
 
   offers: (run) => ({
     set: setOffers(run),
-    input: withMean(run.inputs, `mean of ${run.inputs}`, "chain "),
+    input: withMean(run.inputs, `mean of ${run.inputs}`, (at) => `chain ${at}`),
+    ...scoreOffers(signatureKinds(run), (kind) => SIGNATURE_NAMES[kind]),
   }),
 
   describe({ run, choice, point, labels, input, set }, order) {

@@ -94,7 +94,7 @@ impl Timeline {
                 Inputs::test(config, name, inputs).chunks(lender.config())?.flatten().collect();
             let batch = vocabulary.encode(&chains)?;
             let shown = |input: usize| Input {
-                text: chains[input].text(&story.group),
+                text: vocabulary.input_text(&batch, input),
                 labels: vocabulary.position_labels(&batch, input),
                 special: special_positions(task.encoding, task.length),
                 places: Some(batch.places_in_chain_order(input)),
@@ -146,6 +146,7 @@ impl Timeline {
             layers,
             heads,
             causal,
+            reads_text: false,
             about: format!("Layers {layers}, heads {heads}, {encoding} encoding; aids: {aids}.{unfinished}"),
             notes: contents.notes.clone(),
             points,

@@ -180,6 +180,15 @@ impl Vocabulary {
         batch.tokens.index_axis(Axis(0), input).outer_iter().map(label).collect()
     }
 
+    /// One input's clauses in the words of its labels, separated by commas. [`Chain::parse`] reads this form too.
+    pub fn input_text(&self, batch: &Batch, input: usize) -> String {
+        let labels = self.position_labels(batch, input);
+        match self.encoding {
+            Encoding::Compact => labels.join(", "),
+            Encoding::Tokens => labels[1..labels.len() - 2].join(" ").replace(" ,", ","),
+        }
+    }
+
     /// Encodes chains, which must all have one length.
     pub fn encode(&self, chains: &[Chain]) -> Result<Batch> {
         let clauses = chains.first().map_or(0, Chain::clauses);

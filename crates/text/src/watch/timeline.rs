@@ -70,7 +70,7 @@ fn frames(run: &Run, sets: &[ShownSet], logged: &[Point]) -> Result<Vec<Point>> 
     let point = |step: u64| {
         let ended = run.snapshots().iter().filter(|end| end.ends_experience() && end.step < step).count();
         let epoch = logged.iter().find(|at| at.step == step).and_then(|at| at.epoch);
-        Point { step, epoch, trained_on: Some(ended + 1), snapshot: None }
+        Point { step, epoch, trained_on: Some(ended + 1), ..Point::default() }
     };
     Ok(steps.filter(|&step| sets.iter().all(|set| run.has_frame(step, &set.name))).map(point).collect())
 }
@@ -133,10 +133,10 @@ impl<'a> Choice<'a> {
         if let Some(window) = sets.iter().find_map(|set| set.cut_at(inputs)) {
             notes.push(format!("Only the first {window} tokens of an example are shown."));
         }
-        let snapshots = run.snapshots().iter();
-        points.extend(
-            snapshots.map(|at| Point::of_training(at.step, at.epoch, at.trained_on).with_snapshot(&at.label)),
-        );
+        points.extend(run.snapshots().iter().map(|at| Point {
+            checkpoint: Some(format!("{}@{}", run.location().display(), at.label)),
+            ..Point::of_training(at.step, at.epoch, at.trained_on).with_snapshot(&at.label)
+        }));
         let selection = Selection::new(name, inputs, points, logged, notes);
         Ok(Self { test_sets, checkpoint, sets, selection })
     }
@@ -239,6 +239,7 @@ impl<'a> Choice<'a> {
             layers,
             heads,
             causal: model.is_causal(),
+            reads_text: true,
             about: format!(
                 "Model: {}; experiences: {}.{unfinished}",
                 contents.model,

@@ -1,11 +1,9 @@
 // What a run on text adds to the viewer: its examples, and the curves of accuracy, loss and one signature.
-/* global SOURCE, COLORS, numbered, withMean, quoted, headWords, moment, setAt, followed, signatureChart, setOffers */
+/* global SOURCE, COLORS, numbered, withMean, quoted, inWords, headWords, moment, shownSetOf, scoreOffers */
+/* global followed, signatureChart, setOffers */
 
 const SCORES = ["accuracy", "train_accuracy", "chance", "loss", "train_loss"];
-
-function inWords(kind) {
-  return kind.replaceAll("_", " ");
-}
+const example = (number) => `example ${number}`;
 
 /** Every test set has a curve, so that forgetting shows. The chosen set's training examples have one too. */
 function scoreChart(run, choice, name) {
@@ -57,15 +55,15 @@ Object.assign(SOURCE, {
 
   offers: (run) => ({
     set: setOffers(run),
-    input: run.mean_labels ? withMean(run.inputs, `mean of ${run.inputs}`, "example ") : numbered(run.inputs, "example "),
-    ...(run.curves.kinds.length ? { score: run.curves.kinds.map((kind) => [inWords(kind), kind]) } : {}),
+    input: run.mean_labels ? withMean(run.inputs, `mean of ${run.inputs}`, example) : numbered(run.inputs, example),
+    ...scoreOffers(run.curves.kinds),
   }),
 
   describe({ run, choice, point, labels, input, set }) {
     const isMean = !choice.input && run.inputs > 1;
-    const source = isMean ? `Mean over ${run.inputs} examples` : `Example ${choice.input || 1}, ${quoted(input, 160)},`;
+    const source = isMean ? `Mean over ${run.inputs} examples` : `Example ${choice.input || 1}, ${quoted(input)},`;
     return {
-      labels: isMean ? run.mean_labels[setAt(run, choice, point)] : labels,
+      labels: isMean ? run.mean_labels[shownSetOf(choice)] : labels,
       epochs: run.curves.epochs,
       charts: runCharts(run, choice),
       title: `${run.run}, ${point.snapshot ?? `step ${point.step}`}: attention in ${headWords(run, choice)}`,

@@ -1,5 +1,7 @@
 //! The viewer's page: pretrained models on some texts, or runs all through their training.
 
+mod texts;
+
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -10,23 +12,16 @@ use super::{
 use data::{
     Result,
     error::require,
-    options::{option, option_with, refuse},
+    options::{option, refuse},
     printable,
 };
 use figure::{
     Page,
-    viewer::{Input, InputSet, MAX_MEGABYTES, PAGE_BYTES, Point, Scope, Shares, Timeline},
-};
-use hub::Checkpoint;
-use interp::{
-    observe::{self, TextAttention},
-    prompts::{TextPrompt, TextPrompts, TextUse},
+    viewer::{MAX_MEGABYTES, Scope},
 };
 use lego::inspect::{self, Contents};
+use model::HeadName;
 use text::watch;
-
-/// Room for one token's label in a page.
-const LABEL_BYTES: usize = 50;
 
 #[derive(Clone, Debug, Default, clap::Args, Deserialize)]
 #[serde(default)]
@@ -45,6 +40,9 @@ pub struct ViewOptions {
     /// frames recorded between its snapshots
     #[arg(long)]
     pub own_chains: bool,
+    /// With texts, put the report of `inspect` on these heads into the page, such as L9H9,L10H7
+    #[arg(long, value_name = "HEAD", value_delimiter = ',')]
+    pub inspect: Vec<HeadName>,
 }
 
 #[derive(Debug)]
@@ -76,7 +74,7 @@ pub fn view(
     texts: Option<&Texts>,
     options: &ViewOptions,
 ) -> Result<ViewReport> {
-    let ViewOptions { on, inputs, max_mb, own_chains } = options.clone();
+    let ViewOptions { on, inputs, max_mb, own_chains, inspect: inspected } = options.clone();
     let megabytes = max_mb.unwrap_or(Scope::default().megabytes);
     require!(
         (1..=MAX_MEGABYTES).contains(&megabytes),
@@ -100,8 +98,9 @@ pub fn view(
             &[("on", !on.is_empty()), ("inputs", inputs.is_some()), ("own-chains", own_chains)],
             FOR_OWN_INPUTS,
         )?;
-        return on_texts(models, texts, megabytes);
+        return texts::on_texts(models, texts, &inspected, megabytes);
     }
+    refuse(&[("inspect", !inspected.is_empty())], "is for a page of texts, and none are given")?;
     let scope = Scope { sets: on, inputs: inputs.unwrap_or(Scope::default().inputs), megabytes, own_chains };
     if kinds.contains(&InputKind::Own) {
         return on_examples(models, &scope);
@@ -124,65 +123,6 @@ fn on_examples(models: &[(String, AnyModel<'_>)], scope: &Scope) -> Result<ViewR
     }
     let (page, runs) = watch::page(&runs, scope)?;
     Ok(ViewReport { page, contents: PageContents::Examples { runs } })
-}
-
-fn on_texts(models: &[(String, AnyModel<'_>)], texts: &Texts, megabytes: usize) -> Result<ViewReport> {
-    let (mut tokenized, mut bytes) = (Vec::new(), PAGE_BYTES);
-    for (name, model) in models {
-        let checkpoint = model.pretrained()?;
-        let TextPrompts { items: prompts, warnings, .. } = texts.prompts(checkpoint, TextUse::Read)?;
-        let heads = checkpoint.model().layers() * checkpoint.model().heads();
-        for tokens in prompts.iter().map(|text| text.prompt.tokens().len()) {
-            bytes += Shares::bytes(heads * tokens * tokens) + LABEL_BYTES * tokens;
-        }
-        tokenized.push((name, checkpoint, prompts, warnings));
-    }
-    let same_texts = |[a, b]: [&Vec<TextPrompt>; 2]| {
-        a.iter().map(|text| &text.example).eq(b.iter().map(|text| &text.example))
-    };
-    require!(
-        tokenized.windows(2).all(|models| same_texts([&models[0].2, &models[1].2])),
-        "some text is too long for a model, and the two would read different pieces of it; give texts that fit both"
-    );
-    let needed = bytes.div_ceil(1_000_000);
-    require!(
-        needed <= megabytes,
-        "the page would take {needed} MB, past the limit of {megabytes} MB; {}give fewer or shorter texts, or draw one layer with `attn`",
-        if needed <= MAX_MEGABYTES {
-            format!("pass {}, ", option_with("max-mb", needed))
-        } else {
-            String::new()
-        }
-    );
-    let (mut timelines, mut runs) = (Vec::new(), Vec::new());
-    for (name, checkpoint, prompts, notes) in tokenized {
-        let (layers, heads) = (checkpoint.model().layers(), checkpoint.model().heads());
-        runs.push(ViewedModel { run: name.clone(), layers, heads, inputs: prompts.len() });
-        timelines.push(Timeline {
-            run: name.clone(),
-            layers,
-            heads,
-            causal: checkpoint.model().is_causal(),
-            about: format!("{}: layers {layers}, heads {heads}.", checkpoint.source()),
-            notes,
-            points: vec![Point::checkpoint(1, name)],
-            sets: vec![attention_on(checkpoint, &prompts)?],
-            ..Timeline::default()
-        });
-    }
-    let warnings = timelines.iter().flat_map(|timeline| timeline.notes.clone()).collect();
-    Ok(ViewReport { page: Page::new(&timelines, ""), contents: PageContents::Texts { runs, warnings } })
-}
-
-fn attention_on(checkpoint: &Checkpoint, texts: &[TextPrompt]) -> Result<InputSet> {
-    let (mut inputs, mut attention) = (Vec::new(), Shares::default());
-    for text in texts {
-        let TextAttention { labels, special, layers, .. } =
-            observe::attention(checkpoint, std::slice::from_ref(&text.prompt), 1)?.shown;
-        inputs.push(Input { text: text.shown(" | "), labels, special, places: None });
-        attention.extend(layers.iter().flatten().map(|&share| f64::from(share)));
-    }
-    Ok(InputSet { name: None, inputs, attention: vec![attention] })
 }
 
 impl ViewReport {
