@@ -26,6 +26,7 @@ from .causal import ablate, circuit, compare_circuits, explain, interchange, len
 from .changes import diff, forgetting
 from .dictionaries import dictionary
 from .errors import DriftError, Error, FileError, MissingFileError, ResultWarning, UsageError
+from .examples import examples_folder
 from .generation import Generated, StepPoint, generate
 from .hooks import HookPoint
 from .inspecting import inspect
@@ -78,6 +79,7 @@ __all__ = [
     "dictionary",
     "diff",
     "evaluate",
+    "examples_folder",
     "explain",
     "forgetting",
     "generate",

@@ -46,6 +46,12 @@ mod _native {
         lego_interp::store::shipped::look_beside(&module);
     }
 
+    /// The folder that holds the shipped runs, tables and examples.
+    #[pyo3::pyfunction]
+    fn shipped_folder() -> std::path::PathBuf {
+        lego_interp::store::shipped::folder().to_owned()
+    }
+
     /// Says which GPU `cuda` means on this thread.
     #[pyo3::pyfunction]
     fn set_current_gpu(index: usize) {

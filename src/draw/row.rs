@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use data::{Result, error::require};
+use data::{Result, error::require, options::is_command_line};
 use figure::{
     Page,
     viewer::{Input, InputSet, Point, Shares, Timeline},
@@ -35,7 +35,7 @@ impl RowPage {
         (self.timeline.causal, self.timeline.reads_text) = (attended.causal, attended.reads_text);
         let Timeline { layers, heads, points, sets, .. } = &mut self.timeline;
         (*layers, *heads) = (patterns.len(), patterns[0].dim().0);
-        let checkpoint = hub::is_pretrained(source).then(|| source.to_owned());
+        let checkpoint = is_command_line().then(|| source.to_owned());
         points.push(Point { checkpoint, ..Point::checkpoint(count, name) });
         sets[0].inputs = vec![Input {
             text: text.clone(),

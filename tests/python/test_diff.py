@@ -618,11 +618,11 @@ class Diff(Compared):
             side.locator("[name=layer]").select_option("3")
             side.locator("[name=head]").select_option("1")
             expect(side.locator(".when")).to_contain_text("checkpoint 2")
-            expect(side.locator("h2")).to_contain_text("(L2H0)")
+            expect(side.locator("h2")).to_contain_text("attention in L2H0")
             (score,) = [
                 head["previous_token"] for head in found["results"][1]["heads"] if head["name"] == "L2H0"
             ]
-            expect(side.locator(".curves")).to_contain_text(f"(L2H0): {score:.2f}")
+            expect(side.locator(".curves")).to_contain_text(f"L2H0: {score:.2f}")
         self.assertEqual(errors, [])
 
 

@@ -29,7 +29,10 @@ class Notebooks(unittest.TestCase):
     def setUpClass(cls) -> None:
         scratch = Path(tempfile.mkdtemp())
         cls.addClassCleanup(shutil.rmtree, scratch)
-        shutil.copytree(ROOT / "examples", scratch / "work")
+        # A notebook must need no file beside it.
+        (scratch / "work").mkdir()
+        for notebook in (ROOT / "examples").glob("*.ipynb"):
+            shutil.copy(notebook, scratch / "work")
         settings = (
             scratch / "config/lab/user-settings/@jupyterlab/notebook-extension/tracker.jupyterlab-settings"
         )
@@ -79,8 +82,8 @@ class Notebooks(unittest.TestCase):
             figures.evaluate_all("all => all.map(image => image.naturalWidth > 300)"), [True, True]
         )
         side = page.frame_locator(".jp-OutputArea iframe").locator("section").first
-        side.locator("[name=layer]").select_option("1")
-        expect(side.locator("h2")).to_contain_text("layer 1,")
+        side.locator("[name=layer]").select_option(label="L0")
+        expect(side.locator("h2")).to_contain_text("attention in L0H")
         side.locator(".tokens span").nth(1).hover()
         expect(side.locator(".cell")).to_contain_text("Query 2 ")
         if pictures := os.environ.get("NOTEBOOK_PICTURES"):

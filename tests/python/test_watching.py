@@ -286,7 +286,7 @@ class Watching(unittest.TestCase):
         )
         mean = np.mean([one for _, one in self.attention("sums", 8, "add")], axis=(0, 2))[1]
         np.testing.assert_allclose(printed(side), mean.flatten(), atol=0.0051)
-        choose(side, layer="1", head="2", input="example 3", score="first operand")
+        choose(side, layer="L0", head="H1", input="example 3", score="first operand")
         side.locator(".heatmap").press("PageDown")
         expect(side.locator(".when")).to_have_text("step 10, epoch 5, experience 2")
         frame = load_file(self.folder / "sums" / "step-10" / "frame-on-take away.safetensors")

@@ -28,6 +28,11 @@ pub fn option_with(name: &str, value: impl ToString) -> String {
     SPELLING.get()(name, Some(&value.to_string()))
 }
 
+/// Whether the user typed a command. In Python, a model in memory may have the name of files that hold other weights.
+pub fn is_command_line() -> bool {
+    option("ckpt") == as_flag("ckpt", None)
+}
+
 /// Refuses the first of `options` that was given. Each entry is an option's name and whether it was given.
 pub fn refuse(options: &[(&str, bool)], reason: &str) -> crate::Result<()> {
     match options.iter().find(|(_, is_given)| *is_given) {

@@ -77,13 +77,13 @@ impl RowReport {
         self.check_names(&attended.heads)?;
         // Tables are grouped by these names, and two models in memory often share one.
         let (mut label, place) = (label.to_owned(), format!(" ({})", self.stages.len() + 1));
-        if self.stages.iter().any(|earlier| earlier.checkpoint == stage.checkpoint) {
-            stage.checkpoint += &place;
-        }
         if self.labels.contains(&label) {
             label += &place;
         }
         self.page.add_checkpoint(&label, &stage.checkpoint, &attended);
+        if self.stages.iter().any(|earlier| earlier.checkpoint == stage.checkpoint) {
+            stage.checkpoint += &place;
+        }
         // The first checkpoint tells how large the page will be.
         if self.options.view.is_some() && self.stages.is_empty() {
             self.page.check_size()?;

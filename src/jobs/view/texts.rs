@@ -12,7 +12,7 @@ use crate::jobs::{
 use data::{
     Result,
     error::{require, usage},
-    options::{option, option_with},
+    options::{is_command_line, option, option_with},
 };
 use figure::{
     Page,
@@ -73,7 +73,7 @@ pub(super) fn on_texts(
         runs.push(ViewedModel { run: name.clone(), layers, heads, inputs: prompts.len() });
         let (set, scores) = attention_on(checkpoint, &prompts)?;
         let reports = (!inspected.is_empty()).then(|| reports(checkpoint, &inspected)).transpose()?;
-        let source = Some(checkpoint.source()).filter(|source| hub::is_pretrained(source));
+        let source = is_command_line().then(|| checkpoint.source().to_owned());
         timelines.push(Timeline {
             run: name.clone(),
             layers,
@@ -82,7 +82,7 @@ pub(super) fn on_texts(
             reads_text: true,
             about: format!("{}: layers {layers}, heads {heads}.", checkpoint.source()),
             notes,
-            points: vec![Point { checkpoint: source.map(String::from), ..Point::checkpoint(1, name) }],
+            points: vec![Point { checkpoint: source, ..Point::checkpoint(1, name) }],
             sets: vec![set],
             details: json!({ "scores": scores, "reports": reports }),
             ..Timeline::default()

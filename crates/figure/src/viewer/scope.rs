@@ -18,7 +18,7 @@ pub const MAX_MEGABYTES: usize = 400;
 /// More epochs than this would share the pixels of a chart.
 const CURVE_EPOCHS: usize = 1000;
 /// Left free for the code of the page that carries the timelines.
-pub const PAGE_BYTES: usize = 100_000;
+pub const PAGE_BYTES: usize = 120_000;
 
 /// The test sets, inputs and size that a page of runs is limited to.
 #[derive(Clone, Debug, PartialEq, Eq)]

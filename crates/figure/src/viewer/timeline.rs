@@ -44,7 +44,7 @@ pub struct Point {
 }
 
 impl Point {
-    /// The most bytes that a point of training takes when serialised.
+    /// The most bytes that a point of training takes when serialised, besides the name in `checkpoint`.
     pub const BYTES: usize = 100;
 
     /// A moment of training at which no weights were saved.

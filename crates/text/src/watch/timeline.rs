@@ -146,13 +146,15 @@ impl<'a> Choice<'a> {
         let curves =
             Curves::bytes(self.test_sets.run.config(), heads, self.sets.len(), self.selection.epochs.len());
         let sets = Vec::from_iter(self.sets.iter().map(ShownSet::sizes));
+        let names = self.selection.points.iter().filter_map(|point| point.checkpoint.as_ref());
+        let point = Point::BYTES + names.map(|name| json!({ "checkpoint": name }).to_string().len()).max().unwrap_or(0);
         Box::new(move |points, inputs| {
             let of_set = |sizes: &Vec<(usize, usize)>| {
                 let (cells, words) =
                     sizes[..inputs].iter().fold((0, 0), |sum, one| (sum.0 + one.0, sum.1 + one.1));
                 words + points * Shares::bytes(heads * cells)
             };
-            curves + points * Point::BYTES + sets.iter().map(of_set).sum::<usize>()
+            curves + points * point + sets.iter().map(of_set).sum::<usize>()
         })
     }
 
