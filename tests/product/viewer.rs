@@ -3,6 +3,7 @@
 use std::{fs, sync::atomic::AtomicBool};
 
 use base64::{Engine, engine::general_purpose::STANDARD};
+use figure::{Page, viewer::PAGE_BYTES};
 use lego_interp::{store::Pick, train::Training};
 use serde_json::{Value, json};
 
@@ -36,6 +37,12 @@ fn the_page_of_run7_is_small_and_has_thirty_points() {
         embedded(&scratch, page)["points"].as_array().unwrap().len() >= 30,
         "retrain run7, for its frames"
     );
+}
+
+#[test]
+fn the_code_of_a_page_fits_the_room_that_is_left_for_it() {
+    let script = include_str!("../../crates/lego/src/figures/viewer.js");
+    assert!(Page::of_training(&[], script).html().len() < PAGE_BYTES);
 }
 
 #[test]

@@ -6,15 +6,15 @@ import shutil
 import tempfile
 import unittest
 from pathlib import Path
-from xml.etree import ElementTree
 
 import numpy as np
 import tiny_models
 import torch
-from browsers import LAPTOP, launch
-from playwright.sync_api import Browser, Locator, expect, sync_playwright
+import viewer_pages
+from playwright.sync_api import expect
 from program import flags, run
 from project import ROOT
+from viewer_pages import choose, printed
 
 TEXT = "a b c d b"
 FOLDER = Path(tempfile.mkdtemp())
@@ -42,48 +42,15 @@ def setUpModule() -> None:
     run(FOLDER, "view", "--out=unlike.html", texts[0], "--ckpt", str(models[0].folder), str(decoder))
 
 
-def printed(side: Locator) -> np.ndarray:
-    cells = np.array(side.locator(".heatmap text[fill]").all_text_contents(), dtype=float)
-    return cells.reshape(2 * [round(len(cells) ** 0.5)])
-
-
-def choose(side: Locator, **labels: str) -> None:
-    for name, label in labels.items():
-        side.locator(f"[name={name}]").select_option(label=label)
-
-
-class InChromium(unittest.TestCase):
-    name = "chromium"
-    browser: Browser
-
-    @classmethod
-    def setUpClass(cls) -> None:
-        playwright = sync_playwright().start()
-        cls.addClassCleanup(playwright.stop)
-        cls.browser = launch(playwright, cls.name)
-        cls.addClassCleanup(cls.browser.close)
-
-    def open(self, name: str) -> list[Locator]:
-        self.page = self.browser.new_page(viewport=LAPTOP)
-        self.addCleanup(self.page.close)
-        errors: list[Exception] = []
-        self.page.on("pageerror", lambda error: errors.append(error))
-        self.addCleanup(self.assertEqual, errors, [])
-        self.page.goto((FOLDER / name).as_uri())
-        return self.page.locator("section").all()
-
-    def saved(self) -> str:
-        """The words of the figure that "Save as SVG" writes."""
-        return " ".join(
-            ElementTree.fromstring(
-                self.page.evaluate("figureSource(page.views, caveats(page.views))")
-            ).itertext()
-        )
+class InChromium(viewer_pages.Case):
+    folder = FOLDER
 
     def test_two_runs_show_one_chain_and_the_saved_figure_says_which(self) -> None:
         first, second, difference = self.open("both.html")
         choose(first, input="chain 1", layer="4")
-        chain = run(FOLDER, "sample", "--seed=7", "--on=3", "--inputs=1")["chains"][0]["chain"]
+        self.page.select_option("#order", "shown")
+        chain = ", ".join(first.locator(".query").all_text_contents())
+        self.page.select_option("#order", "chain")
         for side, model in [(first, "run7"), (second, str(ROOT / "checkpoints" / "run8"))]:
             expected = run(FOLDER, "attn", "--ckpt", model, "--layer=4", "--input", chain)["clause_matrix"]
             np.testing.assert_allclose(printed(side), expected, atol=0.0051)
@@ -95,7 +62,8 @@ class InChromium(unittest.TestCase):
         for name, words in [("own.html", "different inputs"), ("unlike.html", "different tokens")]:
             *_, difference = self.open(name)
             expect(self.page.locator("#caveats")).to_contain_text(words)
-            expect(difference).to_be_hidden()
+            expect(difference.locator(".heatmap")).to_be_hidden()
+            expect(difference.locator(".absence")).to_contain_text(words)
             self.assertIn(words, self.saved())
         first, second, _ = self.open("namesakes.html")
         self.assertEqual(first.locator("[name=run] option").all_text_contents(), ["a/mine", "b/mine"])
@@ -105,10 +73,11 @@ class InChromium(unittest.TestCase):
         expect(self.page.locator("#caveats")).to_be_empty()
         expect(second.locator("h2")).to_contain_text("after-1: attention in layer 4")
 
-    def test_going_back_leaves_the_controls_and_the_figures_in_step(self) -> None:
+    def test_going_back_shows_the_view_that_was_left(self) -> None:
         side, *_ = self.open("one.html")
         choose(side, layer="2")
         self.page.select_option("#order", "shown")
+        self.page.wait_for_function("() => location.hash.includes('order=shown')")
         self.page.goto((FOLDER / "texts.html").as_uri())
         self.page.evaluate("history.back()")
         self.page.wait_for_function("() => document.title.startsWith('run7')")
@@ -117,12 +86,13 @@ class InChromium(unittest.TestCase):
             "['[name=layer]', '#order', 'h2', '.heatmap'].map(name => document.querySelector(name))"
             ".map(node => node.value ?? node.textContent)"
         )
-        self.assertIn(f"layer {layer}", title)
-        self.assertIn({"chain": "in chain order", "shown": "as shown"}[order], heatmap)
+        self.assertEqual([layer, order], ["2", "shown"])
+        self.assertIn("layer 2", title)
+        self.assertIn("as shown", heatmap)
 
     def test_there_is_one_play_and_it_loses_no_click_and_keeps_its_scale(self) -> None:
         first, second, _ = self.open("own.html")
-        self.page.select_option("#scale", "fitted")
+        self.page.select_option("#scale", "training")
         ticks = first.locator(".tick").all_text_contents()
         first.locator("[name=play]").click()
         expect(first.locator(".when")).not_to_contain_text("(start)")
@@ -177,9 +147,9 @@ class InChromium(unittest.TestCase):
     def test_any_text_shows_the_attention_that_transformers_gives(self) -> None:
         first, second, difference = self.open("texts.html")
         overview = difference.locator(".overview")
-        tile = (overview.evaluate("node => node.clientWidth") - 46) / 2
-        overview.click(position={"x": 34 + 1.5 * tile, "y": 30 + 1.5 * tile})
-        expect(second.locator("h2")).to_contain_text("layer 2, head 2 (L1H1)")
+        tile = (overview.evaluate("node => node.clientWidth") - 34) / 2
+        overview.click(position={"x": 30 + 1.5 * tile, "y": 28 + 1.5 * tile})
+        expect(second.locator("h2")).to_contain_text("attention in L1H1")
         before, after = (patterns[1, 1] for patterns in PATTERNS)
         for side, expected in [(first, before), (second, after), (difference, before - after)]:
             np.testing.assert_allclose(printed(side), expected, atol=0.0051)

@@ -13,6 +13,7 @@ from typing import Any
 
 from make_wheel import NAME, SHIPPED_RUNS, TAG, TARGET
 from program import flags
+from project import ROOT
 
 WHEEL = TARGET / "wheels" / f"{NAME}-{TAG}.whl"
 
@@ -64,6 +65,12 @@ class Wheel(unittest.TestCase):
         done = self.attempt("python", "-c", lines)
         self.assertGreater(int(done.stdout), 1)
         self.assertRegex(done.stderr, "(?s)ship with lego-interp.*clone the repository")
+
+    def test_the_examples_are_those_of_the_wheel(self) -> None:
+        done = self.attempt("python", "-c", "import lego_interp as li; print(li.examples_folder(), end='')")
+        folder = Path(done.stdout)
+        self.assertTrue(folder.is_relative_to(self.venv), done.stderr)
+        self.assertEqual(*({file.name for file in one.iterdir()} for one in [folder, ROOT / "examples"]))
 
     def test_it_needs_no_symbol_past_manylinux_2_28_and_no_path_of_this_machine(self) -> None:
         report = subprocess.check_output([sys.executable, "-m", "auditwheel", "show", WHEEL], text=True)

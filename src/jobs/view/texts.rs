@@ -1,7 +1,5 @@
 //! The page of pretrained models on some texts.
 
-use std::collections::BTreeMap;
-
 use serde_json::{Value, json};
 
 use super::{PageContents, ViewReport, ViewedModel};
@@ -37,7 +35,7 @@ pub(super) fn on_texts(
     inspected: &[HeadName],
     megabytes: usize,
 ) -> Result<ViewReport> {
-    let inspected = inspected.iter().map(unit_of).collect::<Result<Vec<_>>>()?;
+    let inspected = inspected.iter().map(place_of).collect::<Result<Vec<_>>>()?;
     let (mut tokenized, mut bytes) = (Vec::new(), PAGE_BYTES);
     for (name, model) in models {
         let checkpoint = model.pretrained()?;
@@ -46,7 +44,7 @@ pub(super) fn on_texts(
         for tokens in prompts.iter().map(|text| text.prompt.tokens().len()) {
             bytes += Shares::bytes(heads * tokens * tokens) + LABEL_BYTES * tokens + SCORE_BYTES * heads;
         }
-        inspected.iter().try_for_each(|head| head.check(checkpoint.model()))?;
+        inspected.iter().try_for_each(|&(layer, head)| Unit::Head { layer, head }.check(checkpoint.model()))?;
         bytes += REPORT_BYTES * inspected.len();
         tokenized.push((name, checkpoint, prompts, warnings));
     }
@@ -72,7 +70,7 @@ pub(super) fn on_texts(
         let (layers, heads) = (checkpoint.model().layers(), checkpoint.model().heads());
         runs.push(ViewedModel { run: name.clone(), layers, heads, inputs: prompts.len() });
         let (set, scores) = attention_on(checkpoint, &prompts)?;
-        let reports = (!inspected.is_empty()).then(|| reports(checkpoint, &inspected)).transpose()?;
+        let reports = inspected.iter().map(|&head| report(checkpoint, head)).collect::<Result<Vec<_>>>()?;
         let source = is_command_line().then(|| checkpoint.source().to_owned());
         timelines.push(Timeline {
             run: name.clone(),
@@ -92,22 +90,19 @@ pub(super) fn on_texts(
     Ok(ViewReport { page: Page::new(&timelines, ""), contents: PageContents::Texts { runs, warnings } })
 }
 
-fn unit_of(name: &HeadName) -> Result<Unit> {
+/// A head's layer and its place there, both from 1.
+fn place_of(name: &HeadName) -> Result<(usize, usize)> {
     let layer = name
         .layer
         .ok_or_else(|| usage!("{} takes heads by name, such as L9H9, not `{name}`", option("inspect")))?;
-    Ok(Unit::Head { layer, head: name.head })
+    Ok((layer, name.head))
 }
 
-/// The text that `inspect` prints for each head, by the head's name.
-fn reports(checkpoint: &Checkpoint, heads: &[Unit]) -> Result<BTreeMap<String, String>> {
-    let report = |head: &Unit| {
-        let (model, name) = (AnyModel::Pretrained(checkpoint), UnitName::Own(*head));
-        let report =
-            inspect(model, &name, InspectInputs::default(), &InspectOptions::default(), &NoProgress)?;
-        Ok((head.to_string(), console::strip_ansi_codes(&report.outcome().text).into_owned()))
-    };
-    heads.iter().map(report).collect()
+/// A head, with the text that `inspect` prints for it.
+fn report(checkpoint: &Checkpoint, (layer, head): (usize, usize)) -> Result<Value> {
+    let (model, name) = (AnyModel::Pretrained(checkpoint), UnitName::Own(Unit::Head { layer, head }));
+    let report = inspect(model, &name, InspectInputs::default(), &InspectOptions::default(), &NoProgress)?;
+    Ok(json!({ "layer": layer, "head": head, "text": console::strip_ansi_codes(&report.outcome().text) }))
 }
 
 /// The attention on each text, and each text's scores.

@@ -67,7 +67,7 @@ function drawChart(chart, { epochs, point }, x, width, height) {
   nodes.push(shape("path", { d: `M${PLOT.left} ${above}V${below}H${right}`, fill: "none", stroke: COLORS.ink }));
   for (const value of [chart.bottom, (chart.bottom + chart.top) / 2, chart.top]) {
     nodes.push(line(PLOT.left - 3, y(value), PLOT.left, y(value), COLORS.ink));
-    nodes.push(text(String(Number(value.toPrecision(2))), PLOT.left - 5, y(value), { anchor: "end", size: PLOT.type }));
+    nodes.push(text(String(Number(value.toPrecision(3))), PLOT.left - 5, y(value), { anchor: "end", size: PLOT.type }));
   }
   for (const [step, words] of ticks(epochs, x.last, right - PLOT.left)) {
     nodes.push(line(x.of(step), below, x.of(step), below + 3, COLORS.ink));

@@ -115,6 +115,6 @@ fn colors() -> Value {
         "sequential": scale(Colors::Sequential), "diverging": scale(Colors::Diverging),
         "positions": Vec::from_iter((4..=6).map(position_color).map(hex)),
         "sets": ([BLUE, GREEN, PURPLE, SKY, VERMILION, INK].map(hex)), "training": hex(ORANGE),
-        "ink": hex(INK), "grey": hex(GREY), "faint": hex(FAINT),
+        "report": hex(SKY), "ink": hex(INK), "grey": hex(GREY), "faint": hex(FAINT),
     })
 }

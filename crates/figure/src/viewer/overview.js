@@ -1,8 +1,8 @@
 // Every layer and head in small, each with the size of its score or change.
-/* global SOURCE, COLORS, colorOf, clamp, number, ranked, reportOn, layerNumber, headNumber */
+/* global SOURCE, COLORS, colorOf, clamp, number, reportOn, layerNumber, headNumber */
 /* exported TILES, overviewSize, tileWithin, drawOverview */
 
-const TILES = { left: 30, right: 4, above: 28, below: 16, least: 9, most: 48, numbered: 30, narrowest: 84 };
+const TILES = { left: 30, right: 4, above: 28, below: 16, least: 9, most: 48, readable: 18, numbered: 28, narrowest: 84 };
 
 /** A model of one head has no overview. */
 function overviewSize({ tiles }, side) {
@@ -30,26 +30,44 @@ function paintTile(pen, rows, scale, [x, y], side) {
   );
 }
 
-/** A bar below each tile, whose length is its share of the highest value; and the value itself where it fits. */
-function paintSizes(pen, view, corner, side) {
-  const all = ranked(view.ranking);
-  const thickness = side < TILES.numbered ? 1.5 : 3;
-  for (const head of all) {
-    const [x, y] = corner(head.layer - 1, head.head - 1);
-    pen.fillStyle = COLORS.training;
-    pen.fillRect(x, y + side - 2 - thickness, ((side - 2) * head.value) / (all[0].value || 1), thickness);
-    if (reportOn(view.run, head) && !view.isDifference) pen.fillRect(x + side - 6, y, 4, 4);
-    if (side < TILES.numbered) continue;
-    pen.fillStyle = "#ffffffd9";
-    pen.fillRect(x + side - 27, y + 5, 25, 11);
-    pen.fillStyle = COLORS.ink;
-    pen.fillText(number(head.value, 2), x + side - 14.5, y + 11);
+/** A bar below a tile, whose length is a share of the highest value; and the value itself where it fits. */
+function paintSize(pen, value, top, [x, y], side) {
+  pen.fillStyle = COLORS.training;
+  pen.fillRect(x, y + side - 3, (side * value) / top, 3);
+  if (side < TILES.numbered) return;
+  pen.fillStyle = "#ffffffd9";
+  pen.fillRect(x + side - 25, y + 5, 25, 11);
+  pen.fillStyle = COLORS.ink;
+  pen.fillText(number(value, 2), x + side - 12.5, y + 11);
+}
+
+function paintShade(pen, share, [x, y], side) {
+  for (const [fillStyle, globalAlpha] of [[COLORS.training, share || 0], ["#00000010", 1]]) {
+    Object.assign(pen, { fillStyle, globalAlpha });
+    pen.fillRect(x, y, side, side);
   }
+}
+
+/** Each head's pattern and size, or only its size if a pattern would be too small to read. Returns the scale in words. */
+function paintTiles(pen, { run, tiles, tileScale, ranking, isDifference }, corner, side) {
+  const isShaded = side < TILES.readable && ranking.top > 0;
+  tiles.forEach((row, layer) =>
+    row.forEach((tile, head) => {
+      const [value, [x, y]] = [ranking.values[layer][head], corner(layer, head)];
+      if (isShaded) paintShade(pen, value / ranking.top, [x, y], side);
+      else paintTile(pen, tile, tileScale, [x, y], side);
+      if (!isShaded && Number.isFinite(value)) paintSize(pen, value, ranking.top || 1, [x, y], side);
+      pen.fillStyle = COLORS.report;
+      if (!isDifference && reportOn(run, { layer: layer + 1, head: head + 1 })) pen.fillRect(x + side - 5, y, 5, 5);
+    }),
+  );
+  if (isShaded) return `${isDifference ? "change" : "score"} 0 to ${number(ranking.top, 2)}`;
+  return tileScale.bottom < 0 ? `scale ±${tileScale.top}` : `scale 0 to ${tileScale.top}`;
 }
 
 /** Paints on a canvas, since tiles have too many cells for SVG. Returns what finds the head under a point. */
 function drawOverview(node, view, side) {
-  const { tiles, tileScale, choice } = view;
+  const { tiles, choice } = view;
   const [layers, heads, { width, height }] = [tiles.length, tiles[0].length, overviewSize(view, side)];
   const density = Math.max(2, devicePixelRatio);
   Object.assign(node, { width: width * density, height: height * density });
@@ -58,8 +76,7 @@ function drawOverview(node, view, side) {
   pen.scale(density, density);
   Object.assign(pen, { font: "10px system-ui", textAlign: "center", textBaseline: "middle" });
   const corner = (layer, head) => [TILES.left + head * side, TILES.above + layer * side];
-  tiles.forEach((row, layer) => row.forEach((tile, head) => paintTile(pen, tile, tileScale, corner(layer, head), side - 2)));
-  paintSizes(pen, view, corner, side);
+  const scale = paintTiles(pen, view, corner, side - 2);
 
   pen.fillStyle = COLORS.ink;
   pen.fillText("head", TILES.left + (side * heads) / 2, 8);
@@ -69,8 +86,7 @@ function drawOverview(node, view, side) {
   for (const head of labelled(heads, pen.measureText(headNumber(heads)).width + 2)) {
     pen.fillText(headNumber(head + 1), corner(0, head + 0.5)[0] - 1, TILES.above - 8);
   }
-  const range = tileScale.bottom < 0 ? `±${tileScale.top}` : `0 to ${tileScale.top}`;
-  pen.fillText(`scale ${range}`, Math.max(TILES.narrowest / 2, TILES.left + (side * heads) / 2), height - 8);
+  pen.fillText(scale, Math.max(TILES.narrowest / 2, TILES.left + (side * heads) / 2), height - 8);
   const [x, y] = corner(choice.layer - 1, Math.max(0, choice.head - 1));
   Object.assign(pen, { strokeStyle: "#d55e00", lineWidth: 2 });
   pen.strokeRect(x - 1, y - 1, choice.head ? side : side * heads, side);

@@ -3,6 +3,7 @@
 /* exported Panel */
 
 const MENUS = ["layer", "head", "set", "input", "score"];
+const ONLY_IF_SEVERAL = ["run", "head", "input"];
 
 class Panel extends Side {
   constructor(page, choice) {
@@ -55,7 +56,7 @@ class Panel extends Side {
     };
     for (const [name, options] of Object.entries(menus)) {
       this.control(name).replaceChildren(...options.map(([words, value]) => new Option(words, value)));
-      this.control(name).parentElement.hidden = options.length < (name === "run" ? 2 : 1);
+      this.control(name).parentElement.hidden = options.length < (ONLY_IF_SEVERAL.includes(name) ? 2 : 1);
     }
     // It only says that the slider is on a frame.
     Object.assign(this.control("snapshot").options[0], { disabled: true, hidden: true });

@@ -1,5 +1,6 @@
 // Patterns of attention, as rows of queries.
-/* exported indices, nearest, clamp, zeros, combined, minus, shareMoved, selected, inBlocks, roundedUp, remembered */
+/* exported indices, nearest, clamp, zeros, combined, minus, shareMoved, selected, inBlocks, roundedUp, roundedOut */
+/* exported remembered */
 
 /** The indices that a choice stands for: a number from 1, or 0 for all. */
 function indices(choice, count) {
@@ -58,6 +59,12 @@ function roundedUp(lists, least) {
   const top = most(lists.map(most));
   const unit = 10 ** Math.floor(Math.log10(top));
   return Math.min(1, Number((Math.ceil(top / unit - 1e-3) * unit).toPrecision(1)));
+}
+
+/** The end of an axis: away from 0, to two digits that can be halved. */
+function roundedOut(value) {
+  const unit = 2 * 10 ** (Math.floor(Math.log10(Math.abs(value))) - 1);
+  return value && Math.sign(value) * Number((Math.ceil(Math.abs(value) / unit - 1e-3) * unit).toPrecision(2));
 }
 
 /** A function that keeps its last few results, by its arguments as JSON. */

@@ -1,6 +1,6 @@
 // The heads in the order of their score or of their change.
 /* global number, headWords, textWidth */
-/* exported ranked, rankWords, showRanking */
+/* exported highestOf, rankWords, showRanking */
 
 const CHIP = { size: 12, padding: 14, most: 12 };
 
@@ -8,6 +8,11 @@ const CHIP = { size: 12, padding: 14, most: 12 };
 function ranked({ values }) {
   const all = values.flatMap((layer, at) => layer.map((value, head) => ({ layer: at + 1, head: head + 1, value })));
   return all.filter(({ value }) => Number.isFinite(value)).sort((first, second) => second.value - first.value);
+}
+
+/** The highest value in some views, so that their tiles share a scale. */
+function highestOf(views) {
+  return Math.max(0, ...views.map(({ ranking }) => ranked(ranking)[0]?.value ?? 0));
 }
 
 function rankWords({ run, ranking }, tile) {

@@ -1,6 +1,6 @@
 // One column of the page: its figures, and reading values from them.
 /* global moment, nearest, clamp, shape, canvas, number, arrange, drawHeatmap, drawCurves, drawOverview */
-/* global showTokens, lightTokens, showRanking, rankWords, showInspection */
+/* global showTokens, lightTokens, showRanking, rankWords, canInspect, showInspection */
 /* exported Side */
 
 const LONGEST_TOKEN = 16;
@@ -69,6 +69,9 @@ class Side {
       const head = this.headAt(...place(event));
       if (head) this.page.change(this, head);
     });
+    const inspect = () => canInspect(this.view) && showInspection(this.view);
+    overview.addEventListener("dblclick", (event) => this.headAt(...place(event)) && inspect());
+    this.part(".inspect").addEventListener("click", inspect);
     this.part(".ranking").addEventListener("click", ({ target: { dataset } }) => {
       if (dataset.layer) this.page.change(this, { layer: Number(dataset.layer), head: Number(dataset.head) });
     });
@@ -99,19 +102,19 @@ class Side {
   showAbsence(reason) {
     this.part(".absence").textContent = reason && `There is no difference to show. ${reason}`;
     this.part(".absence").hidden = !reason;
-    for (const part of [".ranking", "h2", ".tokens", ".below"]) this.part(part).hidden = Boolean(reason);
+    for (const part of [".ranking", ".heading", ".tokens", ".below"]) this.part(part).hidden = Boolean(reason);
   }
 
   showWords(view) {
     this.view = view;
     this.showAbsence(null);
-    this.part("h2").textContent = (view.letter ?? "") + view.title;
+    this.part("h2").textContent = this.part("h2").title = (view.letter ?? "") + view.title;
+    Object.assign(this.part(".inspect"), { hidden: view.isDifference || !view.run.reads_text, disabled: !canInspect(view) });
     this.part(".caption").textContent = view.caption;
     this.part(".about").textContent = view.isDifference ? "" : [view.about, ...view.run.notes].join(" ");
     showTokens(this.part(".tokens"), view);
     // The difference has no controls, so its ranking may take a second line.
     showRanking(this.part(".ranking"), view, view.isDifference ? 1.7 * this.width : this.width);
-    showInspection(this.part(".inspection"), view);
     if (this.cell?.some((at) => at >= view.rows.length)) this.cell = null;
   }
 

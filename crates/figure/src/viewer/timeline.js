@@ -1,5 +1,6 @@
 // Reading a timeline: the choices that it offers, and the numbers and words for each choice.
 /* global DATA, unpack, indices, zeros, numbered, withMean, layerNumber, headNumber, headWords, quoted, inWords */
+/* global firstReported */
 /* exported SOURCE, moment, setAt, shownSetOf, scoreOffers, pattern, offers, describe */
 
 /** How a page of models on texts behaves. The script of another kind of page replaces some of these. */
@@ -15,7 +16,7 @@ const SOURCE = {
   /** Sentences that explain a heatmap's borders, the curves of layers, and the page's terms. */
   explanations: { borders: "", curves: "", terms: "" },
   opensFitted: () => DATA.runs.some(({ sets }) => sets[0].inputs[0].labels.length > 64),
-  opening: () => ({ point: 0, head: 1 }),
+  opening: (run) => ({ point: 0, head: 1, ...firstReported(run) }),
   /** Menus that are added to those of `offers`, or replace them. */
   offers: ({ scores }) => scoreOffers([...new Set(scores.flatMap(Object.keys))]),
   /** A head's value of the chosen score, by which the heads are ranked. */

@@ -8,6 +8,8 @@ function showTokens(node, { labels }) {
   if (JSON.stringify(shown) === JSON.stringify(labels)) return;
   const token = (textContent) => Object.assign(document.createElement("span"), { textContent });
   node.replaceChildren(...labels.map(token));
+  // Labels of several words, such as LEGO's clauses, need wider gaps to be told apart.
+  node.classList.toggle("phrases", labels.every((label) => label.trim().includes(" ")));
 }
 
 function lightTokens(node, { rows, scale }, cell) {

@@ -1,6 +1,6 @@
 // From the choices to all that is drawn: each side's view, and their difference.
 /* global SOURCE, DATA, pattern, describe, selected, inBlocks, minus, shareMoved, remembered, inWords */
-/* global attentionScales, differenceScales */
+/* global attentionScales, differenceScales, nearest, roundedOut, highestOf */
 /* exported viewsOf, mismatch */
 
 const TILE_BLOCKS = 40;
@@ -33,6 +33,8 @@ function resolve(choice, { order, hidesSpecial }) {
   const all = [...view.labels.keys()];
   const ordinary = all.filter((at) => !view.special[at] && !(at === 0 && run.causal && run.reads_text));
   const kept = hidesSpecial && ordinary.length ? ordinary : all;
+  // A run's scores come from its log, which has nothing at the start or within an epoch.
+  const { step } = view.epochs[nearest(view.epochs, view.point.step)] ?? view.point;
   return {
     ...view,
     order,
@@ -45,7 +47,7 @@ function resolve(choice, { order, hidesSpecial }) {
     uniform: run.causal ? null : 1 / all.length,
     tiles: tiles(forAnyHead(choice), order, kept),
     ranking: {
-      lead: "Highest:",
+      lead: step === view.point.step ? "Highest:" : `Highest at step ${step}:`,
       name: inWords(choice.score ?? "score"),
       values: everyHead(run, (head) => SOURCE.score(view, head) ?? NaN),
     },
@@ -75,6 +77,7 @@ function difference([first, second], fit) {
     about: "",
     isDifference: true,
   };
+  view.ranking.top = highestOf([view]);
   return { ...view, ...differenceScales(view, [first, second], fit) };
 }
 
@@ -84,11 +87,14 @@ function viewsOf(choices, settings) {
   const charts = views.flatMap((view) => view.charts);
   for (const chart of charts) {
     const alike = charts.filter(({ name }) => name === chart.name);
-    chart.top = Math.max(...alike.map((other) => other.top));
-    chart.bottom = Math.min(...alike.map((other) => other.bottom ?? 0));
+    chart.top = roundedOut(Math.max(...alike.map((other) => other.top)));
+    chart.bottom = roundedOut(Math.min(...alike.map((other) => other.bottom ?? 0)));
   }
   const scales = attentionScales(views, settings.fit);
-  for (const view of views) Object.assign(view, scales);
+  for (const view of views) {
+    Object.assign(view, scales);
+    view.ranking.top = highestOf(views.filter(({ ranking }) => ranking.name === view.ranking.name));
+  }
   if (views.length > 1 && settings.showsDifference && !mismatch(views)) views.push(difference(views, settings.fit));
   if (views.length > 1) views.forEach((view, index) => (view.letter = `${"ABC"[index]}. `));
   return views;

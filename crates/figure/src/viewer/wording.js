@@ -68,10 +68,12 @@ function usage(views) {
   return sentences(
     "Point at a token to light up what it attends to.",
     has(({ tiles }) => tiles.flat().length > 1) &&
-      "The overview has a tile for each head, and a click opens that head. The orange bar below a tile shows its score.",
+      "The overview has a tile for each head, and a click opens that head. Orange shows the head's score: as a bar " +
+        "below its pattern or, where tiles are too small for patterns, as the tile's shade.",
     has(({ isDifference, tiles }) => isDifference && tiles.length) &&
-      "In the difference, the bar shows the head's change: the mean share of a query's attention that moved to other keys.",
-    has(({ run }) => run.reports) && "An orange corner marks a head whose report from inspect is in this page.",
+      "In the difference, orange shows the head's change: the mean share of a query's attention that moved to other keys.",
+    has(({ run }) => run.reads_text) && "To learn what a head does, double-click its tile or press Inspect.",
+    has(({ run }) => run.reports?.length) && "A blue corner marks a head whose report is in this page.",
     has(({ charts }) => charts.length) && "A click on a curve goes to that moment.",
     "Tab moves between the controls and the figures, where the arrow keys read values.",
     has(({ run }) => run.points.length > 1) && "There, Page Up and Page Down move through training.",

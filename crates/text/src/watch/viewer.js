@@ -19,8 +19,7 @@ function scoreChart(run, choice, name) {
   const series = [...tests, training];
   if (name === "accuracy") return { name, series, top: 1, level: { name: "chance", values: ofChosen("chance") } };
   const highest = series.flatMap(({ values }) => values).reduce((top, value) => (value > top ? value : top), 0.1);
-  const unit = 10 ** Math.floor(Math.log10(highest));
-  return { name, series, top: Math.ceil(highest / unit) * unit };
+  return { name, series, top: highest };
 }
 
 function runCharts(run, choice) {
