@@ -60,12 +60,19 @@ fn of_runs_on_text(analyses: &Path, names: &[String], preset: Option<Preset>) ->
     (drawn, others)
 }
 
-/// The usual plots of each study that the user wrote, and a warning for each that has no tables.
+/// The usual plots of each study that the user wrote. Warnings name the studies that are not drawn.
 fn of_own_studies(analyses: &Path, preset: Option<Preset>, warnings: &mut Vec<String>) -> Drawn {
+    let has_tables = |name: &str| tables_folder(&analyses.join(name), preset).join(study::RUNS).exists();
+    let (mut built_in, own): (Vec<_>, Vec<_>) =
+        AnyStudy::known_names(analyses).into_iter().partition(|name| AnyStudy::is_built_in(name));
+    built_in.retain(|name| has_tables(name) && !catalog::is_needed(name));
+    warnings.extend((!built_in.is_empty()).then(|| {
+        format!("these built-in studies are plotted only if you name them: {}", built_in.join(", "))
+    }));
     let mut drawn = Vec::new();
-    for name in AnyStudy::known_names(analyses).into_iter().filter(|name| !AnyStudy::is_built_in(name)) {
+    for name in own {
         let folder = analyses.join(&name);
-        if !tables_folder(&folder, preset).join(study::RUNS).exists() {
+        if !has_tables(&name) {
             warnings
                 .push(format!("{name} has no tables, so it is not drawn; run `lego-interp study {name}`"));
             continue;

@@ -14,7 +14,7 @@ use super::{
 use data::{
     Result,
     options::refuse,
-    store::{RUN_MANIFEST, places, tables::MAX_TABLE_BYTES},
+    store::{RUN_MANIFEST, places, shipped, tables::MAX_TABLE_BYTES},
     text_file::read_text,
 };
 use lego::{config::Preset, inspect::Logs, runs::Run, studies::Lego};
@@ -48,7 +48,8 @@ impl PlotInput {
             || name.to_str().is_some_and(AnyStudy::is_built_in);
         let is_run = name.ends_with(RUN_MANIFEST)
             || places(name).iter().any(|folder| folder.join(RUN_MANIFEST).exists())
-            || Run::known_names().iter().any(|run| name == Path::new(run));
+            || Run::known_names().iter().any(|run| name == Path::new(run))
+            || shipped::RUNS.iter().any(|run| name == Path::new(run));
         if !is_table && (is_study || !is_run) {
             return AnyStudy::open_tables(name, analyses, preset)
                 .map(|(study, note)| Self::Study(study, note));

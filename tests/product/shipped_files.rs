@@ -25,6 +25,7 @@ fn an_empty_folder_gives_the_results_of_a_clone() {
     }
     assert_eq!(scratch.json("list --ckpt run8")["run"], "run8");
     assert!(!scratch.path("analyses").exists());
+    scratch.fails("figures generativ", 2, &["did you mean `generative`"]);
     scratch.fails("league --analyses mine", 1, &["lego-interp study"]);
 }
 
@@ -41,7 +42,9 @@ fn the_users_own_tables_are_never_replaced_or_mixed_with_shipped_ones() {
     scratch.fails("figures fig4", 1, &["lego-interp study minimal"]);
 
     scratch.write("analyses/mine/study.toml", "seeds = [1]");
+    copy(&root().join("analyses/facts"), &scratch.path("analyses/facts"));
     let all = printed(&scratch, "figures");
+    assert!(all.contains("only if you name them: facts"), "{all}");
     assert!(all.contains("mine has no tables") && all.contains("not drawn: fig2, fig3, fig4"), "{all}");
 }
 

@@ -21,7 +21,7 @@ from viewer_pages import choose
 WIDE, NARROW = ({"width": width, "height": 700} for width in (1366, 800))
 FOLDER = Path(tempfile.mkdtemp())
 TEXT = (
-    "When Kate and Paul went to the park on a cold Sunday morning in March , Kate gave a book about the long "
+    "When Kate and Paul went to the park on a cold wet Sunday morning in March , Kate gave a book about the long "
     "history of lighthouses to Paul , who read it on the train home and then lent it to his little sister Anna ."
 )
 #: GPT-2's layers and heads. The name needs quotes in a shell, and large weights make the heads differ.
@@ -210,7 +210,9 @@ class InChromium(viewer_pages.Case):
         shown = attention("a")[9, 7, 1:, 1:]
         self.assertTrue(ticks(side)[-1] / 2 < shown.max() <= ticks(side)[-1] < 1, (ticks(side), shown.max()))
         self.page.get_by_label("Hide first and special tokens").check()
-        self.assertEqual([token.strip() for token in side.locator(".tokens span").all_text_contents()], TEXT.split()[1:])
+        self.assertEqual(
+            [token.strip() for token in side.locator(".tokens span").all_text_contents()], TEXT.split()[1:]
+        )
 
         side, *_ = self.open("unequal.html#compare=0&a.run=2&a.step=0&a.layer=1")
         at_start = ticks(side)[-1]
@@ -234,7 +236,9 @@ class InChromium(viewer_pages.Case):
         choose(side, layer="L5")
         self.assertEqual(axes.all_text_contents(), before)
 
-        self.page.evaluate("() => { window.setInterval = (_, milliseconds) => (window.pace = milliseconds); }")
+        self.page.evaluate(
+            "() => { window.setInterval = (_, milliseconds) => (window.pace = milliseconds); }"
+        )
         side.get_by_role("button", name="Play").click()
         expect(side.locator(".when")).to_have_text("checkpoint 1 (start)")
         self.assertGreaterEqual(self.page.evaluate("pace"), 1000)
@@ -253,9 +257,13 @@ class InChromium(viewer_pages.Case):
                     first_chart = boxes(side.locator(".curves svg > g"))[:1]
                     for *_, right, bottom in boxes(side.locator(".cells, .overview")) + first_chart:
                         self.assertTrue(right <= size["width"] and bottom <= size["height"], (right, bottom))
-                is_cut = "node => node.scrollHeight > node.clientHeight || node.scrollWidth > node.clientWidth"
+                is_cut = (
+                    "node => node.scrollHeight > node.clientHeight || node.scrollWidth > node.clientWidth"
+                )
                 self.assertFalse(any(first.locator(part).evaluate(is_cut) for part in [".tokens", ".cell"]))
-                labels = first.locator(".query").evaluate_all("all => all.map(node => node.getAttribute('font-size'))")
+                labels = first.locator(".query").evaluate_all(
+                    "all => all.map(node => node.getAttribute('font-size'))"
+                )
                 self.assertGreaterEqual(min(map(float, labels)), 10)
 
     def test_the_words_are_whole_and_are_about_this_page(self) -> None:

@@ -58,13 +58,19 @@ class Wheel(unittest.TestCase):
     def test_the_shipped_files_are_those_of_the_wheel(self) -> None:
         self.assertLess(WHEEL.stat().st_size, 60e6)
         self.assertEqual({run["run"] for run in self.report("list")["runs"]}, {"run7", *SHIPPED_RUNS})
-        self.assertIn(
-            "clone the repository", self.attempt("lego-interp", "eval", "--ckpt=bert-narrow").stderr
-        )
+        for line in ["eval --ckpt=bert-narrow", "plot bert-narrow --y=accuracy"]:
+            self.assertIn("clone the repository", self.attempt("lego-interp", *line.split()).stderr)
         lines = "import lego_interp as li; li.load('run8'); print(len(li.study('replay'))); li.load('bert-narrow')"
         done = self.attempt("python", "-c", lines)
         self.assertGreater(int(done.stdout), 1)
         self.assertRegex(done.stderr, "(?s)ship with lego-interp.*clone the repository")
+
+    def test_every_committed_figure_and_the_claims_come_from_the_wheels_tables(self) -> None:
+        self.assertEqual(self.attempt("lego-interp", "figures", "--out=all").returncode, 0)
+        drawn = {file.name for file in (self.work / "all").iterdir()}
+        self.assertEqual(drawn, {file.name for file in (ROOT / "figures").glob("*.svg")})
+        verdicts = self.attempt("lego-interp", "claims", "--markdown").stdout
+        self.assertEqual(verdicts, (ROOT / "docs/findings/verdicts.md").read_text())
 
     def test_the_examples_are_those_of_the_wheel(self) -> None:
         done = self.attempt("python", "-c", "import lego_interp as li; print(li.examples_folder(), end='')")

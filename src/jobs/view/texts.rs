@@ -44,7 +44,9 @@ pub(super) fn on_texts(
         for tokens in prompts.iter().map(|text| text.prompt.tokens().len()) {
             bytes += Shares::bytes(heads * tokens * tokens) + LABEL_BYTES * tokens + SCORE_BYTES * heads;
         }
-        inspected.iter().try_for_each(|&(layer, head)| Unit::Head { layer, head }.check(checkpoint.model()))?;
+        inspected
+            .iter()
+            .try_for_each(|&(layer, head)| Unit::Head { layer, head }.check(checkpoint.model()))?;
         bytes += REPORT_BYTES * inspected.len();
         tokenized.push((name, checkpoint, prompts, warnings));
     }

@@ -13,7 +13,7 @@ use crate::{config::Preset, figures::run, inspect::analysis_is_outdated, runs::R
 use data::{
     Error, Result,
     error::{suggest, usage},
-    store::names_in,
+    store::{names_in, shipped},
 };
 
 fn analysed_runs(analyses: &Path) -> Vec<String> {
@@ -56,6 +56,11 @@ pub fn lacking(analyses: &Path, preset: Option<Preset>) -> Vec<&'static str> {
         .collect()
 }
 
+/// Whether one of our figures needs this study's tables.
+pub fn is_needed(study: &str) -> bool {
+    figures::FIGURES.iter().any(|figure| figure.studies.contains(&study))
+}
+
 /// Draws one figure by name.
 pub fn draw(name: &str, analyses: &Path, preset: Option<Preset>) -> Result<Figure> {
     if let Some(figure) = figures::FIGURES.iter().find(|figure| figure.name.eq_ignore_ascii_case(name)) {
@@ -72,10 +77,14 @@ pub fn draw(name: &str, analyses: &Path, preset: Option<Preset>) -> Result<Figur
         Some((.., draw)) if analysed_runs(analyses).iter().any(|known| known == run) => {
             draw(&run::Tables::open(&analyses.join("runs").join(run))?)
         }
-        _ => Err(usage!(
-            "there is no figure `{name}`, and a run has figures only after `analyze`; {}",
-            suggest(name, &names(analyses, preset))
-        )),
+        _ => {
+            let mut known = BTreeSet::from_iter(names(analyses, preset));
+            known.extend(shipped::analyses(analyses).iter().flat_map(|shipped| names(shipped, preset)));
+            Err(usage!(
+                "there is no figure `{name}`, and a run has figures only after `analyze`; {}",
+                suggest(name, &Vec::from_iter(known))
+            ))
+        }
     }
 }
 

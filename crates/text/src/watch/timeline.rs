@@ -147,7 +147,8 @@ impl<'a> Choice<'a> {
             Curves::bytes(self.test_sets.run.config(), heads, self.sets.len(), self.selection.epochs.len());
         let sets = Vec::from_iter(self.sets.iter().map(ShownSet::sizes));
         let names = self.selection.points.iter().filter_map(|point| point.checkpoint.as_ref());
-        let point = Point::BYTES + names.map(|name| json!({ "checkpoint": name }).to_string().len()).max().unwrap_or(0);
+        let point = Point::BYTES
+            + names.map(|name| json!({ "checkpoint": name }).to_string().len()).max().unwrap_or(0);
         Box::new(move |points, inputs| {
             let of_set = |sizes: &Vec<(usize, usize)>| {
                 let (cells, words) =
