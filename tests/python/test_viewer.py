@@ -228,7 +228,7 @@ class Viewer(unittest.TestCase):
         run(self.folder, "train", "--out", "own", *flags(task))
         side = self.open(self.source("own"))
         self.choose(side, input="chain 1")
-        labels = side.locator(".query").all_text_contents()
+        labels = side.locator(".tokens span").all_text_contents()
         self.assertEqual(len(labels), 64)
         self.assertTrue(all(any(name in label for label in labels) for name in names))
         # Seven inches have room for every second label.

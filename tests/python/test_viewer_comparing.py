@@ -101,7 +101,7 @@ class InChromium(viewer_pages.Case):
         self.assertEqual(first.locator(".tick").all_text_contents(), ticks)
 
         first.locator("[name=play]").click()
-        first.locator(".curves").hover(position={"x": 52, "y": 80})
+        first.locator(".curves").hover(position={"x": 45, "y": 80})
         self.page.mouse.down()
         expect(first.locator(".when")).not_to_have_text(first.locator(".when").inner_text())
         self.page.mouse.up()
@@ -147,7 +147,7 @@ class InChromium(viewer_pages.Case):
     def test_any_text_shows_the_attention_that_transformers_gives(self) -> None:
         first, second, difference = self.open("texts.html")
         overview = difference.locator(".overview")
-        tile = (overview.evaluate("node => node.clientWidth") - 34) / 2
+        tile = (overview.evaluate("node => node.clientHeight") - 44) / 3
         overview.click(position={"x": 30 + 1.5 * tile, "y": 28 + 1.5 * tile})
         expect(second.locator("h2")).to_contain_text("attention in L1H1")
         before, after = (patterns[1, 1] for patterns in PATTERNS)

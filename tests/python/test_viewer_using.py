@@ -1,4 +1,4 @@
-"""Using the viewer on a laptop, in Chromium and in Firefox: what stays put, what is in sight, and what is ranked."""
+"""Using the viewer in Chromium and in Firefox: what stays put, what is in sight, and what is ranked."""
 
 import re
 import shlex
@@ -21,8 +21,9 @@ from viewer_pages import choose
 WIDE, NARROW = ({"width": width, "height": 700} for width in (1366, 800))
 FOLDER = Path(tempfile.mkdtemp())
 TEXT = (
-    "When Kate and Paul went to the park on a cold wet Sunday morning in March , Kate gave a book about the long "
-    "history of lighthouses to Paul , who read it on the train home and then lent it to his little sister Anna ."
+    "When Kate and Paul went to the park on a cold wet Sunday morning in March , Kate gave a book about "
+    "the long history of lighthouses to Paul , who read it on the train home and then lent it to his little "
+    "sister Anna ."
 )
 #: GPT-2's layers and heads. The name needs quotes in a shell, and large weights make the heads differ.
 DECODER = "Kate's model"
@@ -161,9 +162,8 @@ class InChromium(viewer_pages.Case):
             f"L3H5: change {moved[3, 5]:.3f}, rank {(moved >= moved[3, 5]).sum()} of 144"
         )
         # The overview's scale holds every tile, whichever head is open.
-        top, largest = self.page.evaluate(
-            "[page.views[2].tileScale.top, Math.max(...page.views[2].tiles.flat(2).map(row => Math.max(...row)))]"
-        )
+        top = self.page.evaluate("page.views[2].tileScale.top")
+        largest = self.page.evaluate("Math.max(...page.views[2].tiles.flat(2).map(row => Math.max(...row)))")
         self.assertLessEqual(largest, top)
         third.locator(".overview").click(position=tile(third, *np.unravel_index(moved.argmin(), moved.shape)))
         self.assertEqual(self.page.evaluate("page.views[2].tileScale.top"), top)

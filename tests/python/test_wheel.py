@@ -60,8 +60,8 @@ class Wheel(unittest.TestCase):
         self.assertEqual({run["run"] for run in self.report("list")["runs"]}, {"run7", *SHIPPED_RUNS})
         for line in ["eval --ckpt=bert-narrow", "plot bert-narrow --y=accuracy"]:
             self.assertIn("clone the repository", self.attempt("lego-interp", *line.split()).stderr)
-        lines = "import lego_interp as li; li.load('run8'); print(len(li.study('replay'))); li.load('bert-narrow')"
-        done = self.attempt("python", "-c", lines)
+        lines = "li.load('run8'); print(len(li.study('replay'))); li.load('bert-narrow')"
+        done = self.attempt("python", "-c", f"import lego_interp as li; {lines}")
         self.assertGreater(int(done.stdout), 1)
         self.assertRegex(done.stderr, "(?s)ship with lego-interp.*clone the repository")
 

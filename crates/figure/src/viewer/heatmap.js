@@ -25,7 +25,9 @@ function cells(rows, scale) {
       start = end;
     }
   });
-  return Object.entries(outlines).map(([fill, runs]) => shape("path", { d: runs.join(""), fill }));
+  // Firefox may leave a seam between two rows, which must not show white.
+  const ground = shape("rect", { width: rows.length, height: rows.length, fill: colorOf(0, scale).fill });
+  return [ground, ...Object.entries(outlines).map(([fill, runs]) => shape("path", { d: runs.join(""), fill }))];
 }
 
 /** `isExceeded` says that the top colour also stands for higher values. */

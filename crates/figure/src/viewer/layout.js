@@ -7,6 +7,8 @@ const FEW_POSITIONS = 12;
 const WIDEST_HEATMAP = { few: 500, many: 760 };
 /** A side of this width has room for its three figures in one row. */
 const ONE_ROW = 1000;
+/** The overview stands beside the heatmap if that leaves the heatmap this share of its size. */
+const SHARE_WHEN_BESIDE = 0.75;
 
 /**
  * The heatmap's bounds, the size of the overview's tiles, and the curves' bounds, for a side with `room` pixels of height
@@ -28,7 +30,7 @@ function arrange(view, width, room, hasCurves) {
   const height = room - (hasCurves ? CHART_HEIGHT : 0);
   const [beside, above] = [within(width - least.width, height), within(width, height - least.height)];
   const [besideSize, aboveSize] = [beside, above].map((bounds) => heatmapSize(view, ...bounds));
-  if (besideSize.side >= Math.min(aboveSize.side, height - least.height) && besideSize.width + least.width <= width) {
+  if (besideSize.side >= SHARE_WHEN_BESIDE * aboveSize.side && besideSize.width + least.width <= width) {
     return { heatmap: beside, tile: tileWithin(view, width - besideSize.width, besideSize.height), curves: width };
   }
   return { heatmap: above, tile: tileWithin(view, width, height - aboveSize.height), curves: width, isStacked: true };

@@ -66,12 +66,12 @@ class Side {
     overview.addEventListener("pointermove", (event) => go(this.headAt(...place(event))));
     overview.addEventListener("pointerleave", () => go(null));
     overview.addEventListener("click", (event) => {
-      const head = this.headAt(...place(event));
-      if (head) this.page.change(this, head);
+      const [tile, { layer, head }] = [this.headAt(...place(event)), this.view.choice];
+      const isOpen = tile?.layer === layer && tile.head === (head || 1);
+      if (isOpen && canInspect(this.view)) showInspection(this.view);
+      else if (tile) this.page.change(this, tile);
     });
-    const inspect = () => canInspect(this.view) && showInspection(this.view);
-    overview.addEventListener("dblclick", (event) => this.headAt(...place(event)) && inspect());
-    this.part(".inspect").addEventListener("click", inspect);
+    this.part(".inspect").addEventListener("click", () => showInspection(this.view));
     this.part(".ranking").addEventListener("click", ({ target: { dataset } }) => {
       if (dataset.layer) this.page.change(this, { layer: Number(dataset.layer), head: Number(dataset.head) });
     });

@@ -72,7 +72,7 @@ function usage(views) {
         "below its pattern or, where tiles are too small for patterns, as the tile's shade.",
     has(({ isDifference, tiles }) => isDifference && tiles.length) &&
       "In the difference, orange shows the head's change: the mean share of a query's attention that moved to other keys.",
-    has(({ run }) => run.reads_text) && "To learn what a head does, double-click its tile or press Inspect.",
+    has(({ run }) => run.reads_text) && "To learn what a head does, click its tile a second time, or press Inspect.",
     has(({ run }) => run.reports?.length) && "A blue corner marks a head whose report is in this page.",
     has(({ charts }) => charts.length) && "A click on a curve goes to that moment.",
     "Tab moves between the controls and the figures, where the arrow keys read values.",
