@@ -212,6 +212,14 @@ class Files(WithDictionaries):
                 self.assert_agrees(tiny, f"hf:{MODEL}/{module}@v2", coder, read, module)
         self.assertEqual({request.file for request in hub.requests if "layers.0" in request.file}, set())
 
+        hub.publish(tiny.folder)
+        (self.folder / "run/config.json").write_text('{"model": "EleutherAI/pythia-70m"}')
+        with (
+            mock.patch.dict(os.environ, variables | {"HF_HUB_OFFLINE": "0"}),
+            self.assertRaisesRegex(li.Error, f"trained on EleutherAI/pythia-70m, and not on hf:{MODEL}"),
+        ):
+            li.diff(f"hf:{MODEL}", f"hf:{MODEL}", texts=TEXTS, dictionary=self.folder / "run" / module)
+
     def test_both_releases_of_gemma_scope(self) -> None:
         tiny = self.make("Gemma2ForCausalLM", head_dim=4)
         tiny = tiny._replace(folder=tiny.folder.rename(self.folder / "gemma-2-2b"))
@@ -226,9 +234,16 @@ class Files(WithDictionaries):
             folder = self.folder / f"gemma-scope-2b-pt-{kind}/layer_1/width_16k/average_l0_71"
             folder.mkdir(parents=True)
             arrays: Any = {name.replace("w_", "W_"): tensor.numpy() for name, tensor in tensors.items()}
+            arrays["W_enc"] = np.asfortranarray(arrays["W_enc"])
             np.savez(folder / "params.npz", **arrays)
             with self.subTest(kind):
                 self.assert_agrees(tiny, folder, jump_relu(tensors), place)
+
+        archive = (folder / "params.npz").read_bytes()
+        for damaged in [archive[:-100], b"x" + archive[1:], archive[:300] + b"xxxx" + archive[304:]]:
+            (folder / "params.npz").write_bytes(damaged)
+            with self.assertRaisesRegex(li.Error, "params.npz: is no readable NumPy archive"):
+                li.diff(tiny.folder, tiny.folder, texts=TEXTS, dictionary=folder)
 
         tensors["affine_skip_connection"] = 0.3 * torch.randn(WIDTH, WIDTH)
         read, write = "layers.1.pre_feedforward_layernorm", "layers.1.post_feedforward_layernorm"

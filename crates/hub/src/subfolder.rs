@@ -74,6 +74,13 @@ impl Subfolder {
 /// Every tensor of a safetensors file, in f32.
 pub fn read_tensors(path: &Path) -> Result<BTreeMap<String, Tensor>> {
     let tensors = Tensors::open(&[path.to_owned()], Device::Cpu, Kind::Float).map_err(blame(path))?;
+    let values: usize = tensors
+        .names()
+        .filter_map(|name| tensors.shape(name))
+        .map(|shape| shape.iter().product::<usize>())
+        .sum();
+    model::memory::require_room(Device::Cpu, 4 * values as u128, "needs", "choose a smaller file")
+        .map_err(blame(path))?;
     let read = |name: &str| Ok((name.to_owned(), tensors.raw(name)?.f_to_kind(Kind::Float)?));
     tensors.names().map(read).collect::<Result<_>>().map_err(blame(path))
 }

@@ -6,6 +6,9 @@ use data::{
 };
 use model::{Detail, Model, Norm, Part, Prompt, Prompts, Site, Wiring};
 
+/// What `transformers` calls the module that embeds tokens.
+pub(super) const TOKEN_TABLES: [&str; 3] = ["embed_tokens", "embed_in", "wte"];
+
 /// The width of [`Site::by_token`]. Refuses a site that has no such vector at every token.
 pub fn site_width(model: &Model, site: Site) -> Result<usize> {
     model.check(site)?;
@@ -43,7 +46,7 @@ pub(super) fn locate<'a>(model: &'a Model, name: &str) -> Result<Location<'a>> {
     let parts = Vec::from_iter(name.split('.'));
     let numbered = parts.iter().enumerate().find_map(|(at, part)| Some((at, part.parse::<u16>().ok()?)));
     let Some((at, index)) = numbered else {
-        let is_table = ["embed_tokens", "embed_in", "wte"].iter().any(|table| name.ends_with(table));
+        let is_table = TOKEN_TABLES.iter().any(|table| name.ends_with(table));
         return of_hook(model, if is_table { "hook_embed" } else { name });
     };
     let (layer, within) = (usize::from(index) + 1, parts[at + 1..].join("."));

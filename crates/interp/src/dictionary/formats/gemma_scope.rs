@@ -2,11 +2,9 @@
 
 use std::path::Path;
 
-use tch::{Kind, Tensor};
-
 use super::{Processing, Settings, Stored, Weights, unsupported};
 use crate::dictionary::{SparseCoder, Sparsity, trained_on::TrainedOn};
-use data::{Error, Result, error::usage};
+use data::{Result, error::usage};
 use hub::Subfolder;
 
 const CONTEXT_SIZE: usize = 1024;
@@ -46,10 +44,9 @@ pub(super) fn read_first(folder: &Subfolder, path: &Path) -> Result<Stored> {
         _ => return Err(unplaced()),
     };
 
-    let damaged = |error| Error::file(path, format!("is no readable NumPy archive ({error}); copy it again"));
-    let in_f32 = |(name, tensor): (String, Tensor)| Ok((name.to_lowercase(), tensor.f_to_kind(Kind::Float)?));
-    let mut weights =
-        Weights(Tensor::read_npz(path).map_err(damaged)?.into_iter().map(in_f32).collect::<Result<_>>()?);
+    let mut weights = Weights(
+        super::npz::read(path)?.into_iter().map(|(name, array)| (name.to_lowercase(), array)).collect(),
+    );
     let mut coder = take_coder(&mut weights)?;
     weights.refuse_rest()?;
     if layer.is_none() {

@@ -1,6 +1,7 @@
 //! The files of each tool that trains dictionaries. Errors are phrases that follow the dictionary's name.
 
 mod gemma_scope;
+mod npz;
 mod processing;
 mod sae_lens;
 mod sae_lens_writer;

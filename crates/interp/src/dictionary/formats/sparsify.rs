@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::{Processing, Settings, Stored, Weights, checked_k, unsupported};
-use crate::dictionary::{Sparsity, trained_on::TrainedOn};
+use crate::dictionary::{Sparsity, sites::TOKEN_TABLES, trained_on::TrainedOn};
 use data::{Result, error::require};
 use hub::Subfolder;
 
@@ -15,9 +15,9 @@ pub(super) fn read(folder: &Subfolder, weights: &Path) -> Result<Stored> {
     let names = folder.names();
     // A run with several seeds has a folder for each within the module's.
     let levels_up = usize::from(names.last().is_some_and(|name| name.starts_with("seed")));
-    let module = names.iter().rev().nth(levels_up).copied().unwrap_or_default();
+    let module = names.iter().rev().nth(levels_up).copied().unwrap_or_default().replace("layers_", "layers.");
     require!(
-        module.contains(['.', '_']) || module == "wte",
+        module.split('.').any(|part| part.parse::<u16>().is_ok()) || TOKEN_TABLES.contains(&module.as_str()),
         "is a dictionary of sparsify, which keeps its site only in the folder's name; name the folder after the \
          module, such as layers.3 or layers.3.mlp"
     );
@@ -42,8 +42,8 @@ pub(super) fn read(folder: &Subfolder, weights: &Path) -> Result<Stored> {
     weights.refuse_rest()?;
     Ok(Stored {
         coder,
-        input: if is_transcoder { format!("{module}.input") } else { module.to_owned() },
-        output: module.to_owned(),
+        input: if is_transcoder { format!("{module}.input") } else { module.clone() },
+        output: module,
         processing: Processing::default(),
         trained_on: TrainedOn {
             model_name: run.take("model")?,
