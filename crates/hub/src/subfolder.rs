@@ -19,7 +19,7 @@ pub struct Subfolder {
 }
 
 impl Subfolder {
-    /// A path, or `hf:OWNER/REPOSITORY[/FOLDER...][@REVISION]`. The path of a file stands for its folder.
+    /// A path, or `hf:OWNER/REPOSITORY[/FOLDER...][@REVISION]`.
     pub fn open(address: &str) -> Result<Self> {
         let (root, path) = match address.strip_prefix("hf:") {
             Some(name) => {
@@ -37,9 +37,8 @@ impl Subfolder {
                     path.exists(),
                     "there is no folder `{address}`; for a folder on the hub, write hf:OWNER/REPOSITORY/FOLDER"
                 );
-                let path = std::path::absolute(path).map_err(Error::io(path))?;
-                let folder = if path.is_dir() { &path } else { path.parent().unwrap_or(&path) };
-                let folder = folder.canonicalize().map_err(Error::io(folder))?;
+                require!(path.is_dir(), "`{address}` is a file; give the folder of a dictionary");
+                let folder = path.canonicalize().map_err(Error::io(path))?;
                 ("/".to_owned(), folder.to_string_lossy().into_owned())
             }
         };

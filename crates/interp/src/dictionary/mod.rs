@@ -15,6 +15,7 @@ pub use coder::{Normalization, SparseCoder, Sparsity};
 pub use first_use::{FitReport, fit_without_loss};
 pub(crate) use fit::counted_tokens;
 pub use fit::{Fit, measure_fits};
+pub(crate) use formats::folder_of_file;
 pub use sites::site_width;
 
 use self::{formats::Stored, sites::locate, trained_on::TrainedOn};
@@ -69,7 +70,7 @@ impl Dictionary {
     /// `hf:OWNER/REPOSITORY/FOLDER[@REVISION]`. One that was trained on another model is refused. A job must also show
     /// what [`Dictionary::check`] finds.
     pub fn open(address: &str, checkpoint: &Checkpoint) -> Result<Self> {
-        let stored = formats::read(&Subfolder::open(address)?);
+        let stored = formats::read(&Subfolder::open(folder_of_file(address).unwrap_or(address))?);
         stored.and_then(|stored| Self::of_stored(address, stored, checkpoint)).map_err(blame(address))
     }
 

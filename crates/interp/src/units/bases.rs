@@ -7,7 +7,7 @@ use std::{
 
 use super::{AnyUnit, UnitName};
 use crate::{
-    dictionary::{Dictionary, FitReport},
+    dictionary::{Dictionary, FitReport, folder_of_file},
     probe::SavedDirection,
 };
 use data::Result;
@@ -34,10 +34,11 @@ impl<'a> Bases<'a> {
         Self { checkpoint, prompts, opened: Vec::new(), fits: Vec::new(), warnings: Vec::new() }
     }
 
-    /// Opens a file as a direction, and a folder or a hub address as a dictionary.
+    /// Opens a folder, a hub address or a dictionary's own file as a dictionary, and any other file as a direction.
     pub fn open(&mut self, source: &str) -> Result<Arc<dyn Basis>> {
         // A shell completes a folder's name with a slash.
         let source = source.strip_suffix('/').filter(|rest| !rest.is_empty()).unwrap_or(source);
+        let source = folder_of_file(source).unwrap_or(source);
         if let Some(basis) = self.opened.iter().find(|basis| is_same(basis.name(), source)) {
             return Ok(basis.clone());
         }

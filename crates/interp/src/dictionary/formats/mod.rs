@@ -34,15 +34,22 @@ pub(super) struct Stored {
     pub trained_on: TrainedOn,
 }
 
+type Reader = fn(&Subfolder, &Path) -> Result<Stored>;
 /// The file of weights tells the format.
+const READERS: [(&str, Reader); 4] = [
+    (sae_lens::WEIGHTS, sae_lens::read),
+    ("sae.safetensors", sparsify::read),
+    ("params.safetensors", gemma_scope::read_second),
+    ("params.npz", gemma_scope::read_first),
+];
+
+/// The folder of a path that ends in a dictionary's weights or config.
+pub(crate) fn folder_of_file(address: &str) -> Option<&str> {
+    let (folder, name) = address.rsplit_once('/').unwrap_or((".", address));
+    (name == sae_lens::CONFIG || READERS.iter().any(|(file, _)| *file == name)).then_some(folder)
+}
+
 pub(super) fn read(folder: &Subfolder) -> Result<Stored> {
-    type Reader = fn(&Subfolder, &Path) -> Result<Stored>;
-    const READERS: [(&str, Reader); 4] = [
-        (sae_lens::WEIGHTS, sae_lens::read),
-        ("sae.safetensors", sparsify::read),
-        ("params.safetensors", gemma_scope::read_second),
-        ("params.npz", gemma_scope::read_first),
-    ];
     for (file, reader) in READERS {
         if let Some(weights) = folder.get(0, file)? {
             return reader(folder, &weights);
