@@ -10,6 +10,7 @@ from . import _native
 from .cache import Cache
 from .errors import UsageError
 from .hooks import Visitor
+from .sites import FindSites
 
 #: The positions in a CPU's batch, padding included. Larger batches are no faster.
 CPU_TOKENS = 512
@@ -31,6 +32,7 @@ class Inputs:
         on_gpu: Whether the model is on a GPU.
         run: Runs some of the inputs, padded to the longest of them. It gives their logits if its last
             argument asks for them, and otherwise stops after the visitor's last site.
+        find: Finds sites and units. It measures a dictionary's fit on these inputs.
         batch_tokens: The positions in a batch that suit the device and its free memory.
     """
 
@@ -38,6 +40,7 @@ class Inputs:
     pads_left: bool
     on_gpu: bool
     run: Callable[[slice, Visitor, bool], torch.Tensor | None]
+    find: FindSites
     batch_tokens: int = CPU_TOKENS
 
     def batches(self, size: int | None) -> Iterator[slice]:

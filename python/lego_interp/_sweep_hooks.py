@@ -42,8 +42,8 @@ class SweepVisitor(Visitor):
         for name, unit in self._units.items():
             if len(set(unit.sites())) > 1:
                 raise UsageError(
-                    f"{name} reads one site and changes another, which a hook cannot do in a sweep; choose it "
-                    "with feature=, or hook the site that it changes"
+                    f"{name} reads one site and changes another, which a hook cannot do in a sweep; choose "
+                    "it with feature=, or hook the site that it changes"
                 )
 
     def label(self) -> str:

@@ -132,12 +132,12 @@ class Model(Weights, ABC):
             raise UsageError(f'return_type is {return_type!r}; choose "logits" or None')
         if batch_size is not None and (not isinstance(batch_size, int) or batch_size < 1):
             raise UsageError(f"batch_size is {batch_size!r}; give a whole number of at least 1")
-        cached = sites_named(self._find, USUAL_SITES if names_filter is None else names_filter)
         hooks, ready = by_site(fwd_hooks), self._inputs(inputs)
+        cached = sites_named(ready.find, USUAL_SITES if names_filter is None else names_filter)
         # A hook may pick inputs by their number, so they are not split unless the caller says so.
         size = batch_size or (len(ready.lengths) if hooks else None)
         try:
-            logits, cache = run_in_batches(ready, Visitor(self._find, hooks, cached), size, bool(return_type))
+            logits, cache = run_in_batches(ready, Visitor(ready.find, hooks, cached), size, bool(return_type))
         except (Error, torch.OutOfMemoryError) as error:
             if not any(
                 words in str(error)
@@ -163,12 +163,13 @@ class Model(Weights, ABC):
             objective: A function from the logits to a scalar. It may instead return one number per input, and
                 those numbers are summed.
         """
-        cached = sites_named(self._find, USUAL_SITES if names_filter is None else names_filter)
+        ready = self._inputs(inputs)
+        cached = sites_named(ready.find, USUAL_SITES if names_filter is None else names_filter)
         if not cached:
             raise UsageError("names_filter is empty; name a site, such as `residual`")
         with as_in_the_program():
-            visitor = GradientVisitor(self._find, fwd_hooks, cached)
-            logits = self._inputs(inputs).run(slice(None), visitor, True)
+            visitor = GradientVisitor(ready.find, fwd_hooks, cached)
+            logits = ready.run(slice(None), visitor, True)
             if logits is None:
                 raise UsageError(f"{self.name} has no head, so it gives no logits to take a gradient of")
             gradients = visitor.gradients(logits, objective)

@@ -122,4 +122,4 @@ class RunModel(Model):
                 chains.ids[rows], chains.readout[rows], visitor.names, visitor, with_logits
             )
 
-        return Inputs([chains.ids.shape[1]] * len(chains), False, False, run)
+        return Inputs([chains.ids.shape[1]] * len(chains), False, False, run, self._find)

@@ -30,7 +30,7 @@ class Site(NamedTuple):
         positions_first: Whether positions come before heads under this name.
         group: How many query heads share each head under this name.
         turn: Its place in `TURNS`.
-        is_one_number: Whether it is a unit with one number at each token, which users get without a last axis.
+        is_one_number: Whether it is a unit with one number at each token. Users get it without a last axis.
         unit: The head, neuron, direction or features, if the name is of a unit and not of a site.
     """
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any, Literal
 
 import torch
@@ -63,7 +64,7 @@ class TextModel(Model):
     def __init__(self, native: _native.TextModel, name: str) -> None:
         super().__init__(native, name)
         self._native, self.output = native, native.output()
-        self._find = SitesAndUnits(native, self._find)
+        self._find: SitesAndUnits = SitesAndUnits(native, self._find)
         of_run = native.snapshot()
         self.snapshot: str | None = of_run[1] if of_run else None
         self.step: int | None = of_run[2] if of_run else None
@@ -157,12 +158,15 @@ class TextModel(Model):
                 "padding=True"
             )
 
-        def run(chosen: slice, visitor: Visitor, with_logits: bool) -> torch.Tensor | None:
-            rows = [
+        def rows(chosen: slice = slice(None)) -> list[tuple[list[int] | None, ...]]:
+            return [
                 tuple(tensors[key][row, mask[row]].tolist() if key in tensors else None for key in TOKEN_KEYS)
                 for row in range(len(mask))[chosen]
             ]
-            return self._native.forward(rows, pads_left, visitor.names, visitor, with_logits)
 
+        def run(chosen: slice, visitor: Visitor, with_logits: bool) -> torch.Tensor | None:
+            return self._native.forward(rows(chosen), pads_left, visitor.names, visitor, with_logits)
+
+        find = partial(self._find, rows=rows)
         batch_tokens = self._native.batch_tokens(CPU_TOKENS, mask.shape[1])
-        return Inputs(mask.sum(1).tolist(), pads_left, self._native.on_gpu(), run, batch_tokens)
+        return Inputs(mask.sum(1).tolist(), pads_left, self._native.on_gpu(), run, find, batch_tokens)

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use lego_interp::{
     Result,
     hub::{Checkpoint, Loading},
+    model::Prompt,
     observe::{Padding, padded},
     store::{folder_name, split_snapshot},
     tch::Device,
@@ -22,7 +23,7 @@ use crate::{
 type Tokenized = (Vec<[Vec<u32>; 2]>, Vec<String>);
 
 /// One input's ids, and any token types and positions.
-type TokenRow = (Vec<i64>, Option<Vec<i64>>, Option<Vec<i64>>);
+pub type TokenRow = (Vec<i64>, Option<Vec<i64>>, Option<Vec<i64>>);
 
 #[pyfunction]
 pub fn reads_text(source: PathBuf) -> bool {
@@ -43,6 +44,15 @@ pub fn is_run_on_text(source: PathBuf) -> bool {
 
 #[pyclass(frozen, module = "lego_interp._native")]
 pub struct TextModel(pub Shared<Checkpoint>);
+
+impl TextModel {
+    pub fn prompts(&self, rows: &[TokenRow]) -> Result<Vec<Prompt>> {
+        let prompt = |(ids, types, positions): &TokenRow| {
+            self.0.prompt_of_ids(ids, types.as_deref(), positions.as_deref())
+        };
+        rows.iter().map(prompt).collect()
+    }
+}
 
 #[pymethods]
 impl TextModel {
@@ -151,12 +161,7 @@ impl TextModel {
         let (guard, padding) = (Guard::default(), if pads_left { Padding::Left } else { Padding::Right });
         let mut hook = PyHook::new(&guard, self.0.model(), &names, visit);
         guard.run(py, || {
-            let prompts = rows
-                .iter()
-                .map(|(ids, types, positions)| {
-                    self.0.prompt_of_ids(ids, types.as_deref(), positions.as_deref())
-                })
-                .collect::<Result<Vec<_>>>()?;
+            let prompts = self.prompts(&rows)?;
             if !with_logits {
                 let mut input = padded(self.0.model(), &prompts, padding)?;
                 input.readout = None;

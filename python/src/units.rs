@@ -13,7 +13,7 @@ use pyo3::prelude::*;
 use crate::{
     guard::{Guard, exception},
     tensor::PyTensor,
-    text_model::TextModel,
+    text_model::{TextModel, TokenRow},
 };
 
 /// Whether a name is one of a unit, and the path of any direction or dictionary that it names.
@@ -35,10 +35,12 @@ pub struct Basis {
 
 #[pymethods]
 impl Basis {
+    /// A dictionary's fit is measured on `rows`.
     #[new]
-    fn new(py: Python<'_>, model: &TextModel, source: &str) -> PyResult<Self> {
+    fn new(py: Python<'_>, model: &TextModel, source: &str, rows: Vec<TokenRow>) -> PyResult<Self> {
         Guard::default().run(py, || {
-            let mut bases = Bases::new(&model.0, &[]);
+            let prompts = model.prompts(&rows)?;
+            let mut bases = Bases::new(&model.0, &prompts);
             Ok(Self { basis: bases.open(source)?, warnings: bases.warnings })
         })
     }

@@ -48,7 +48,7 @@ class Spliced:
         return {self.site: edit}
 
     def replacing(self, hooked: Hooked, members: list[str], where: Tensor, new: list[Tensor]) -> Edits:
-        """The members, such as `3` or `remainder`, take `new` features and a `new` remainder at some tokens."""
+        """The members, such as `3` or `remainder`, take `new` features and remainder at some tokens."""
         is_chosen = torch.tensor([str(index) in members for index in range(self.sae.cfg.d_sae)])
         masks = where & is_chosen, where & ("remainder" in members)
         return self.edits(hooked, lambda *old: tuple(map(torch.where, masks, new, old)))  # type: ignore[arg-type,return-value]

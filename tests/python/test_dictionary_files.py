@@ -1,6 +1,5 @@
-"""Other tools' dictionaries against those tools' own arithmetic, and `diff --dictionary` against PyTorch hooks."""
+"""Other tools' dictionaries against those tools' own arithmetic."""
 
-import copy
 import json
 import os
 import shutil
@@ -19,10 +18,11 @@ import sae_lens
 import sparsify
 import torch
 from mock_hub import MODEL, Hub
+from sae_lens.loading import pretrained_sae_loaders as loaders
 from sae_lens.registry import get_sae_class
 from sae_lens.saes.sae import SAEMetadata
 from safetensors.torch import load_file, save_file
-from tiny_models import LETTERS, Case, Tiny
+from tiny_models import Case, Tiny
 
 WIDTH, FEATURES = 16, 24
 TEXTS = ["a b c d e f g h i", "z y x w", "q r s a b c t u v k l m"]
@@ -259,6 +259,58 @@ class Files(WithDictionaries):
         with self.assertRaisesRegex(li.Error, "before the norm"):
             li.diff(tiny.folder, tiny.folder, texts=TEXTS, dictionary=self.folder / "layers.1.mlp")
 
+    def test_gemma_scope_opens_as_the_loaders_of_sae_lens_read_it(self) -> None:
+        tiny = self.make("Gemma2ForCausalLM", head_dim=4)
+        model, sizes = (
+            li.load(tiny.folder.rename(self.folder / "gemma-2-2b")),
+            {"d_in": WIDTH, "d_sae": FEATURES},
+        )
+        shapes = {"W_enc": [WIDTH, FEATURES], "W_dec": [FEATURES, WIDTH], "b_dec": [WIDTH]}
+        shapes |= {"b_enc": [FEATURES], "threshold": [FEATURES]}
+        for kind, place, loader in [
+            ("res", "embedding", loaders.gemma_2_sae_huggingface_loader),
+            ("mlp", "layer_1", loaders.gemma_2_sae_huggingface_loader),
+            ("transcoders", "layer_1", loaders.gemma_2_transcoder_huggingface_loader),
+        ]:
+            repository, within = f"gemma-scope-2b-pt-{kind}", f"{place}/width_4k/average_l0_6"
+            archive = self.folder / repository / within / "params.npz"
+            archive.parent.mkdir(parents=True)
+            arrays: Any = {name: 0.3 * torch.randn(shape).numpy() for name, shape in shapes.items()}
+            np.savez_compressed(archive, **arrays)
+            with mock.patch.object(loaders, "hf_hub_download", return_value=archive):
+                config, tensors, _ = loader(repository, within, cfg_overrides=sizes | {"d_out": WIDTH})
+            sae = sae_lens.SAE.from_dict(loaders.handle_config_defaulting(config)).requires_grad_(False)
+            sae.load_state_dict(tensors)
+            names = [config["hook_name"], str(archive), f"{archive}:remainder"]
+            written = config.get("hook_name_out", names[0])
+            cache = model.run_with_cache(TEXTS[0], [*names, written])[1]
+            read = cache[names[0]]
+            with self.subTest(kind):
+                torch.testing.assert_close(cache[names[1]], sae.encode(read), atol=1e-4, rtol=0)
+                torch.testing.assert_close(cache[names[2]], cache[written] - sae(read), atol=1e-4, rtol=0)
+
+    def test_hooks_measure_the_fit_on_their_own_inputs(self) -> None:
+        def first_use(tiny: Tiny, folder: Path, texts: list[str]) -> str:
+            with warnings.catch_warnings(record=True, action="always") as caught:
+                li.load(tiny.folder).run_with_cache(texts, folder)
+            return " ".join(str(warning.message) for warning in caught or [])
+
+        site = {"hook_name": "layer1.residual"}
+        poor, _ = self.sae_lens("topk", site | {"context_size": 4}, normalize_activations="layer_norm")
+        exact, sae = self.sae_lens("standard", site, d_sae=2 * WIDTH)
+        axes = torch.cat([torch.eye(WIDTH), -torch.eye(WIDTH)])
+        sae.W_enc.copy_(axes.T), sae.W_dec.copy_(axes), sae.b_enc.zero_()
+        sae.save_model(exact)
+        for kind in ["GPT2LMHeadModel", "BertForMaskedLM", "BertForSequenceClassification"]:
+            with self.subTest(kind):
+                tiny = self.make(kind)
+                self.assertRegex(
+                    first_use(tiny, poor, TEXTS), "at most 4 tokens.* poorly.* normalizes each token"
+                )
+                self.assertEqual(first_use(tiny, exact, TEXTS), "")
+        whole_context = " ".join("abcdefgh" * 8)
+        self.assertEqual(first_use(self.make("GPT2LMHeadModel"), exact, [whole_context]), "")
+
     def test_what_cannot_be_applied_is_refused_by_name(self) -> None:
         model = li.load(self.make("GPT2LMHeadModel").folder)
         folder, _ = self.sae_lens("topk", {"hook_name": "blocks.1.hook_resid_post"})
@@ -295,133 +347,6 @@ class Files(WithDictionaries):
                 open_it(self.folder / "edited")
         with self.assertRaisesRegex(li.Error, "holds no dictionary"):
             open_it(self.folder)
-
-
-class AcrossTraining(WithDictionaries):
-    """The earlier model's tokens are sums of the dictionary's features, so each change can be planted."""
-
-    def setUp(self) -> None:
-        super().setUp()
-        self.tiny = self.make("GPTNeoXForCausalLM")
-        self.table = self.tiny.model.get_input_embeddings().weight
-        # Confident answers, which any change makes less likely.
-        self.tiny.model.get_output_embeddings().weight.mul_(10)
-        self.directions = torch.linalg.qr(torch.randn(WIDTH, WIDTH))[0]
-        self.amounts = (torch.rand(self.table.shape) < 0.3) * (1 + torch.rand(self.table.shape))
-        # No token has the last direction, and the dictionary has no feature for it.
-        self.amounts[:, -1] = 0
-        self.earlier = self.saved("earlier", self.amounts)
-        metadata = {"hook_name": "blocks.0.hook_resid_pre"}
-        self.dictionary, sae = self.sae_lens("jumprelu", metadata, d_sae=WIDTH - 1)
-        known = self.directions[:-1]
-        sae.W_enc.copy_(known.T), sae.W_dec.copy_(known), sae.threshold.fill_(0.01)
-        sae.b_enc.zero_(), sae.b_dec.zero_()
-        sae.save_model(self.dictionary)
-        prompts = {" ".join(LETTERS[index] for index in row) for row in torch.randint(26, (60, 6))}
-        self.rows = [{"prompt": prompt, "answer": self.likeliest(prompt)} for prompt in sorted(prompts)]
-        self.rows = [
-            row for row in self.rows if len(self.ids(row)[0]) == 7 and row["answer"].strip().isalpha()
-        ]
-
-    def saved(self, name: str, amounts: torch.Tensor) -> Any:
-        self.table.copy_(amounts @ self.directions)
-        self.tiny.model.save_pretrained(self.folder / name)
-        self.tiny.tokenizer.save_pretrained(self.folder / name)
-        return copy.deepcopy(self.tiny.model)
-
-    def likeliest(self, prompt: str) -> str:
-        logits = self.earlier(torch.tensor([self.tiny.tokenizer.encode(prompt)])).logits[0, -1]
-        return self.tiny.tokenizer.decode(logits.argmax())
-
-    def ids(self, row: dict[str, str]) -> torch.Tensor:
-        return torch.tensor([self.tiny.tokenizer.encode(row["prompt"] + row["answer"])])
-
-    def diff(self, later: str, **options: Any) -> Any:
-        models = [self.folder / "earlier", self.folder / later]
-        return li.diff(*models, **{"texts": self.rows, "dictionary": self.dictionary} | options)
-
-    def test_planted_changes_are_named(self) -> None:
-        amounts = self.amounts.clone()
-        amounts[:, 0], amounts[:, 1] = 0, 3 * amounts[:, 1]
-        amounts[:, 2], amounts[:, -1] = 0, self.amounts[:, 2]
-        amounts[:, 3] = (amounts[:, 3] == 0) * 0.7
-        self.saved("later", amounts)
-        rows = {row["feature"]: row for row in self.diff("later")["results"]}
-        changes = [rows[feature]["change"] for feature in range(WIDTH - 1)]
-        self.assertEqual(changes, ["silenced", "strengthened", "turned", "moved"] + ["kept"] * (WIDTH - 5))
-        self.assertAlmostEqual(rows[2]["direction_cosine"], 0, delta=0.15)
-        self.assertAlmostEqual(rows[2]["direction_length"], 1, delta=0.15)
-        self.assertAlmostEqual(rows[1]["activation_after"] / rows[1]["activation_before"], 3, places=4)
-
-    def test_an_untouched_model_has_changed_nothing(self) -> None:
-        found = self.diff("earlier")
-        self.assertEqual({row["change"] for row in found["results"]}, {"kept"})
-        self.assertIsNone(found["patching_back"])
-        self.assertAlmostEqual(found["fit_after"]["variance_explained"], 1, places=5)
-        self.assertEqual(found.warnings, [])
-        for keyword, value in [("restore", "bias"), ("new_texts", TEXTS), ("follow", True)]:
-            with self.assertRaisesRegex(li.UsageError, "dictionary"):
-                self.diff("earlier", **{keyword: value})
-
-    def test_the_lost_features_bring_the_answers_back(self) -> None:
-        amounts = self.amounts.clone()
-        # A first token, which has no space before it, stays as it was.
-        amounts[-len(LETTERS) :, 2] = 0
-        self.saved("later", amounts)
-        found = self.diff("later")
-        best, back = found["results"][0], found["patching_back"]
-        self.assertEqual((best["feature"], best["change"]), (2, "silenced"))
-        self.assertAlmostEqual(best["attribution"], 1, delta=0.1)
-        one = {row["patched"]: row for row in back["by_count"] if row["units"] == 1}
-        self.assertAlmostEqual(one["features"]["recovery"]["mean"], 1, places=3)
-        self.assertEqual(one["features"]["accuracy"]["mean"], 1)
-        self.assertLess(back["accuracy_after"]["mean"], 0.9)
-        for baseline in ["neurons", "coordinates", "random features"]:
-            self.assertLess(one[baseline]["recovery"]["mean"], 0.9)
-        groups = {row["patched"]: row["recovery"]["mean"] for row in back["groups"]}
-        self.assertAlmostEqual(groups["remainder"], 0, places=3)
-        self.assertAlmostEqual(groups["silenced features"], 1, places=3)
-
-    def test_recoveries_are_those_of_pytorch_hooks(self) -> None:
-        # Two inputs, so that the held-out half is one of them.
-        tiny, texts = self.make("Gemma2ForCausalLM", head_dim=4), ["a b c d e f g h i", "q r s a b c t u v"]
-        later = copy.deepcopy(tiny.model)
-        for name, parameter in later.named_parameters():
-            parameter.add_(name.endswith("proj.weight") * 0.3 * torch.randn_like(parameter))
-        ids = [torch.tensor([tiny.tokenizer.encode(text)]) for text in texts]
-        earlier, names = tiny.model, [tiny.folder, shutil.copytree(tiny.folder, self.folder / "later")]
-        later.save_pretrained(names[1])
-        if loss_of(later, ids[0]) < loss_of(earlier, ids[0]):
-            earlier, later, names = later, earlier, names[::-1]
-        folder, sae = self.sae_lens("topk", {"hook_name": "blocks.1.hook_resid_post"})
-        found = li.diff(*names, texts=texts, dictionary=folder)
-        groups = {row["patched"]: row["recovery"]["mean"] for row in found["patching_back"]["groups"]}
-
-        def recoveries(ids: torch.Tensor) -> list[float]:
-            old, new = (tensor_at(model, "layers.1", ids) for model in (earlier, later))
-            change, best = sae.encode(old) - sae.encode(new), found["results"][0]["feature"]
-            features = but_first(0 * old, change @ sae.W_dec)
-            losses = []
-            for site in [
-                but_first(new, new + change[..., [best]] * sae.W_dec[best]),
-                new + features,
-                old - features,
-            ]:
-                with hooked(later, "layers.1", lambda _, site=site: site):  # type: ignore[misc]
-                    losses.append(loss_of(later, ids))
-            outputs = [tensor_at(earlier, f"layers.{layer}.mlp", ids) for layer in (0, 1)]
-            with (
-                hooked(later, "layers.0.mlp", lambda own: but_first(own, outputs[0])),
-                hooked(later, "layers.1.mlp", lambda own: but_first(own, outputs[1])),
-            ):
-                losses.append(loss_of(later, ids))
-            before, after = loss_of(earlier, ids), loss_of(later, ids)
-            return [(after - loss) / (after - before) for loss in losses]
-
-        ours = [
-            found["results"][0]["recovery"],
-            groups["all features"],
-            groups["remainder"],
-            groups["all neurons"],
-        ]
-        self.assertTrue(any(np.allclose(ours, recoveries(one), atol=1e-3) for one in ids))
+        shutil.copy(folder / "sae_weights.safetensors", folder / "direction.safetensors")
+        with self.assertRaisesRegex(li.Error, "is a file; give the folder"):
+            open_it(folder / "direction.safetensors")

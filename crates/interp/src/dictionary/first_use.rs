@@ -74,12 +74,20 @@ impl Dictionary {
                 "The inputs have too few different tokens to measure whether {name} fits {source}."
             ));
         } else if explained < POOR_VARIANCE_EXPLAINED || fit.added_loss.mean > POOR_ADDED_LOSS {
+            let added = Some(fit.added_loss.mean).filter(|added| !added.is_nan());
             warnings.push(format!(
-                "{name} fits {source} poorly on these inputs (variance explained {explained:.2}), so much of what the \
+                "{name} fits {source} poorly on these inputs (variance explained {explained:.2}{}), so much of what the \
                  model does lies in the remainder and not in the features. Check its model and site, or train a \
-                 dictionary on similar text."
+                 dictionary on similar text.",
+                added.map(|added| format!(", added loss {added:.2} nats")).unwrap_or_default()
             ));
         }
+        warnings.extend((self.coder.normalization != super::Normalization::None).then(|| {
+            format!(
+                "{name} normalizes each token. Its activations here are those of SAELens times the token's scale, so that \
+                 each feature keeps one direction."
+            )
+        }));
         let (site, features) = (self.site_names(&checkpoint.model), self.coder.features());
         let context_size = self.trained_on.context_size;
         Ok(FitReport { name: name.clone(), site, features, context_size, fit, warnings })
