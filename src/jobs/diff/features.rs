@@ -34,6 +34,8 @@ pub(super) fn compare(
     let dictionary =
         Dictionary::open(address, before).or_else(|error| Dictionary::open(address, after).or(Err(error)))?;
     let is_of_later = dictionary.is_closer_to(after, before)?;
+    // A transcoder takes in the gain of a norm, which must be that of its own model.
+    let dictionary = if is_of_later { Dictionary::open(address, after)? } else { dictionary };
     let sites = [dictionary.input, dictionary.output];
     let fit = |model| measure_fits(model, &old.eval_set, sites, &[&dictionary.coder]).map(|fits| fits[0]);
     let fits = [fit(&before.model)?, fit(diff.later())?];

@@ -41,7 +41,11 @@ fn against_neurons(found: &PatchingBack) -> String {
     };
     let (ahead, behind) = (counts_where(|low, _| low > 0.0), counts_where(|_, high| high < 0.0));
     match (ahead.is_empty(), behind.is_empty()) {
-        (true, true) => "Neurons do as well as features: the two differ clearly at no count.".to_owned(),
+        _ if found.lead_over_neurons.iter().all(|(_, lead)| lead.low.is_none()) => {
+            "There are too few held-out inputs or active features to compare features with neurons."
+                .to_owned()
+        }
+        (true, true) => "Features and neurons do not differ clearly at any count.".to_owned(),
         (false, true) => format!("Features recover clearly more than as many neurons at counts of {ahead}."),
         (true, false) => format!("Neurons recover clearly more than as many features at counts of {behind}."),
         (false, false) => {

@@ -90,7 +90,12 @@ impl<'a> PairedPass<'a> {
                 );
             }
         };
-        self.run_from(layers_before(site), &mut Shift { site, shift })
+        let mut hook = Shift { site, shift };
+        // A pass that resumes from the stream would skip the embedding tables.
+        if site.is_before_layers() {
+            return Pass::new(self.models[1], &self.batch.input, &mut hook)?.run();
+        }
+        self.run_from(layers_before(site), &mut hook)
     }
 
     fn run_from(&self, done: usize, hook: &mut dyn Hook) -> Result<Tensor> {
