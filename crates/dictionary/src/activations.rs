@@ -2,9 +2,9 @@
 
 use tch::{Kind, Tensor};
 
-use crate::{Vectors, prompt_store::counted_tokens, vectors::padded};
+use crate::{Vectors, vectors::padded};
 use data::{Error, Result, interrupt};
-use interp::dictionary::site_width;
+use interp::dictionary::{site_width, skipped_tokens};
 use model::{Model, Prompt, Prompts, Site, convert::is_finite};
 
 /// This many tokens of prompts are sorted by length together, so that batches have little padding.
@@ -48,7 +48,7 @@ impl Vectors {
                 let prompt = prompts
                     .next()
                     .ok_or_else(|| Error::Failed("there are no prompts to train on".into()))??;
-                tokens += counted_tokens(&prompt);
+                tokens += prompt.tokens.len() - skipped_tokens(model);
                 group.push(prompt);
             }
             group.sort_by_key(|prompt| prompt.tokens.len());
@@ -68,11 +68,10 @@ impl Vectors {
     /// Writes a batch's vectors from row `first` on, as far as there is room. Returns how many it wrote.
     fn write(&mut self, first: usize, model: &Model, sites: &[Site], batch: &Prompts) -> Result<usize> {
         let length = batch.mask.ncols();
-        let counted = batch
-            .starts
-            .iter()
-            .enumerate()
-            .flat_map(|(input, start)| input * length + start + 1..(input + 1) * length);
+        let counted =
+            batch.starts.iter().enumerate().flat_map(|(input, start)| {
+                input * length + start + skipped_tokens(model)..(input + 1) * length
+            });
         let counted = Vec::from_iter(counted.take(self.count() - first).map(|row| row as i64));
         let rows = Tensor::f_from_slice(&counted)?.f_to_device(model.device())?;
         let traced = model.trace(&model.input(batch)?, sites)?;

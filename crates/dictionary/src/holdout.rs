@@ -2,10 +2,13 @@
 
 use std::{collections::BTreeMap, ops::ControlFlow};
 
-use crate::{PromptStore, prompt_store::counted_tokens};
+use crate::PromptStore;
 use data::{Error, Result, random::stable_hash};
 use hub::{Checkpoint, blame};
-use interp::prompts::{Corpus, ExampleKind, LeftOut, Masks, TextExample, TextPrompt};
+use interp::{
+    dictionary::skipped_tokens,
+    prompts::{Corpus, ExampleKind, LeftOut, Masks, TextExample, TextPrompt},
+};
 use model::{Output, Prompt};
 
 /// At most one token in this many is held out, unless a single text has more.
@@ -35,7 +38,7 @@ struct Division {
 impl Division {
     fn add(&mut self, example: TextExample, prompt: Prompt, wanted: usize) -> Result<()> {
         let (hash, tokens) =
-            (stable_hash(prompt.tokens.iter().map(|&id| id.into())), counted_tokens(&prompt));
+            (stable_hash(prompt.tokens.iter().map(|&id| id.into())), self.training.counted_tokens(&prompt));
         if hash >= self.ceiling || tokens == 0 {
             return self.training.add(&prompt);
         }
@@ -53,8 +56,8 @@ impl Division {
             && let Some((hash, (_, prompt, copies))) = self.held_out.pop_last()
         {
             self.ceiling = hash;
-            self.distinct_tokens -= counted_tokens(&prompt);
-            self.all_tokens -= copies * counted_tokens(&prompt);
+            self.distinct_tokens -= self.training.counted_tokens(&prompt);
+            self.all_tokens -= copies * self.training.counted_tokens(&prompt);
             (0..copies).try_for_each(|_| self.training.add(&prompt))?;
         }
         Ok(())
@@ -70,7 +73,8 @@ pub fn divide_texts(
     [training_tokens, held_out_tokens]: [usize; 2],
     progress: &dyn Fn(f64),
 ) -> Result<DividedTexts> {
-    let (training, held_out, source) = (PromptStore::new()?, BTreeMap::new(), corpus.source.clone());
+    let (training, held_out, source) =
+        (PromptStore::new(skipped_tokens(&checkpoint.model))?, BTreeMap::new(), corpus.source.clone());
     let mut division = Division { training, held_out, distinct_tokens: 0, all_tokens: 0, ceiling: u64::MAX };
     let (mut is_whole, mut texts) = (true, 0_usize);
     let left_out = corpus.for_each_prompt(checkpoint, Some(context), |text| {
@@ -119,7 +123,7 @@ fn as_scored(checkpoint: &Checkpoint, text: TextPrompt) -> Result<Option<(TextEx
 
 #[test]
 fn no_copy_of_a_held_out_text_is_trained_on() {
-    let (training, held_out) = (PromptStore::new().unwrap(), BTreeMap::new());
+    let (training, held_out) = (PromptStore::new(1).unwrap(), BTreeMap::new());
     let mut division = Division { training, held_out, distinct_tokens: 0, all_tokens: 0, ceiling: u64::MAX };
     for number in (0..300).chain(0..300).chain((0..300).rev()) {
         division.add(TextExample::whole(""), Prompt::new(vec![number; 3]), 40).unwrap();

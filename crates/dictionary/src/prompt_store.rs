@@ -13,12 +13,6 @@ use model::Prompt;
 /// Prompts are shuffled in blocks of at least this many tokens.
 const BLOCK_TOKENS: usize = 512;
 
-/// The tokens of a prompt that a dictionary is trained on. The first token's activation is often many times as large
-/// as any other, and no measure of a dictionary counts it.
-pub(crate) fn counted_tokens(prompt: &Prompt) -> usize {
-    prompt.tokens.len().saturating_sub(1)
-}
-
 #[derive(Clone, Copy, Debug)]
 struct Block {
     offset: u64,
@@ -29,6 +23,8 @@ struct Block {
 #[derive(Debug)]
 pub struct PromptStore {
     file: File,
+    /// The tokens at the start of each prompt that do not count.
+    skipped: usize,
     blocks: Vec<Block>,
     /// The block that is being filled. A prompt is its length, its number of rows, and those rows.
     open: Vec<u32>,
@@ -51,14 +47,20 @@ fn failed(source: std::io::Error) -> Error {
 }
 
 impl PromptStore {
-    pub fn new() -> Result<Self> {
+    pub fn new(skipped: usize) -> Result<Self> {
         let (file, blocks, open) = (tempfile::tempfile().map_err(failed)?, Vec::new(), Vec::new());
-        Ok(Self { file, blocks, open, open_tokens: 0, tokens: 0, prompts: 0, longest: 0, digest: 0 })
+        Ok(Self { file, skipped, blocks, open, open_tokens: 0, tokens: 0, prompts: 0, longest: 0, digest: 0 })
     }
 
-    /// A prompt of one token is left out.
+    /// The number of a prompt's tokens that a dictionary is trained on.
+    pub(crate) fn counted_tokens(&self, prompt: &Prompt) -> usize {
+        prompt.tokens.len().saturating_sub(self.skipped)
+    }
+
+    /// A prompt without a token that counts is left out.
     pub fn add(&mut self, prompt: &Prompt) -> Result<()> {
-        let (Prompt { tokens, types, positions, summed, .. }, counted) = (prompt, counted_tokens(prompt));
+        let (Prompt { tokens, types, positions, summed, .. }, counted) =
+            (prompt, self.counted_tokens(prompt));
         if counted == 0 {
             return Ok(());
         }
@@ -136,7 +138,7 @@ fn every_prompt_comes_back_once_in_each_cycle() {
         1 => Prompt { types: vec![0, 1], positions: vec![2, 3], ..Prompt::new(vec![number, 7]) },
         _ => Prompt { summed: vec![vec![4, 5], vec![6, 8]], ..Prompt::new(vec![number, 9]) },
     };
-    let (mut store, all) = (PromptStore::new().unwrap(), Vec::from_iter((0..400).map(prompt)));
+    let (mut store, all) = (PromptStore::new(1).unwrap(), Vec::from_iter((0..400).map(prompt)));
     all.iter().chain([&Prompt::new(vec![1])]).for_each(|prompt| store.add(prompt).unwrap());
     let cycle = |skipped| Vec::from_iter(store.shuffled(1, skipped).take(400).map(Result::unwrap));
     assert!(cycle(0) != all && cycle(0) != cycle(2000) && cycle(0) == cycle(store.tokens));

@@ -6,7 +6,7 @@ use data::{Result, interrupt, options::refuse};
 use dictionary::{DividedTexts, PromptStore, Settings, divide_texts};
 use hub::Checkpoint;
 use interp::{
-    dictionary::{Fit, SparseCoder, fit_without_loss, measure_fits},
+    dictionary::{Fit, SparseCoder, fit_without_loss, measure_fits, skipped_tokens},
     diff::EvalSet,
     prompts::{Corpus, LeftOut, Reason, Texts},
 };
@@ -101,11 +101,12 @@ impl Inputs {
         settings: &Settings,
     ) -> Result<Self> {
         refuse(&[("context", options.context.is_some())], "is for texts, and a LEGO run reads chains")?;
-        let (config, about, mut training) = (subject.config(), subject.about(), PromptStore::new()?);
+        let skipped = skipped_tokens(subject.encoder().model());
+        let (config, about, mut training) = (subject.config(), subject.about(), PromptStore::new(skipped)?);
         let (story, vocabulary) = (config.story(), config.vocabulary());
         let graph = &story.test_set(&about.tested_on)?.graph;
         let chains = Dataset::new(&story, graph, Split::Train, settings.seed, config.task.length)?;
-        let each = config.task.encoding.positions(config.task.length).saturating_sub(1).max(1);
+        let each = config.task.encoding.positions(config.task.length).saturating_sub(skipped).max(1);
         let count = settings.tokens.div_ceil(each);
         for first in (0..count).step_by(CHAINS) {
             interrupt::check()?;
@@ -123,7 +124,7 @@ fn own_examples(checkpoint: &Checkpoint, options: &DictionaryOptions, tokens: us
     let experience = text::watch::Subject::new(checkpoint, options.on.as_deref())?.experience;
     let (source, mut set) = (format!("the training examples of {}", experience.name), experience.train);
     set.fit(checkpoint)?;
-    let each = (set.tokens() as usize / set.len()).saturating_sub(1).max(1);
+    let each = (set.tokens() as usize / set.len()).saturating_sub(skipped_tokens(&checkpoint.model)).max(1);
     let indices = set.sample(tokens.min(MAX_OWN_TOKENS).div_ceil(each).min(MAX_OWN_EXAMPLES));
     let examples = indices.into_iter().map(|index| set.example(index)).collect::<Result<_>>()?;
     Ok(Texts::new(source, examples).into())

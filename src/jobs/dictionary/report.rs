@@ -164,7 +164,7 @@ impl DictionaryReport {
                 format!("The untouched model's {measure} is {loss:.3} nats.")
             });
         format!(
-            "Measured on {tokens} tokens of {inputs} held-out inputs, without the first token of each. {loss}"
+            "Measured on {tokens} tokens of {inputs} held-out inputs. A decoder's first token is left out. {loss}"
         )
     }
 

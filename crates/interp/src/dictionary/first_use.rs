@@ -114,7 +114,7 @@ pub fn fit_without_loss(
 ) -> Result<Fit> {
     let mut splice = Splice::new(coder, sites)?;
     for batch in prompts.iter().map(|prompt| Prompts::new([prompt])) {
-        Pass::new(model, &model.input(&batch)?, splice.for_batch(&batch)?)?.run_through(sites[1])?;
+        Pass::new(model, &model.input(&batch)?, splice.for_batch(model, &batch)?)?.run_through(sites[1])?;
     }
     splice.fit()
 }

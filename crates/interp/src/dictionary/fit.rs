@@ -2,7 +2,7 @@
 
 use ndarray::Array2;
 use serde::Serialize;
-use tch::{Device, Kind, Tensor};
+use tch::{Kind, Tensor};
 
 use super::SparseCoder;
 use crate::diff::{EvalSet, Metric};
@@ -12,8 +12,13 @@ use model::{Hook, Model, Pass, Prompts, Site, convert::to_tensor};
 /// The most activations of features that are held at once.
 const ACTIVATIONS: usize = 1 << 23;
 
-/// Every figure leaves out each prompt's first token. Its activation is often many times the size of the others, so
-/// it would make up most of the variance.
+/// The number of tokens at a prompt's start that dictionaries are neither trained nor measured on. A decoder's first
+/// activation is often so large that it would make up most of the variance. An encoder may read its answer there.
+pub fn skipped_tokens(model: &Model) -> usize {
+    usize::from(model.is_causal())
+}
+
+/// Every figure leaves out the [`skipped_tokens`].
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct Fit {
     /// The tokens that were reconstructed.
@@ -40,8 +45,9 @@ pub fn measure_fits(
     let untouched = eval_set.score(model)?;
     let measure = |coder: &&SparseCoder| {
         let mut splice = Splice::new(coder, sites)?;
-        let scores = eval_set
-            .score_by(model, |prompts, input| Pass::new(model, input, splice.for_batch(prompts)?)?.run())?;
+        let scores = eval_set.score_by(model, |prompts, input| {
+            Pass::new(model, input, splice.for_batch(model, prompts)?)?.run()
+        })?;
         let fit = splice.fit()?;
         Ok(Fit {
             loss: untouched.mean(Metric::Loss).map_or(fit.loss, |loss| loss.mean),
@@ -52,12 +58,13 @@ pub fn measure_fits(
     coders.iter().map(measure).collect()
 }
 
-/// `[input, position]`: 1 at every real token but a prompt's first, and 0 elsewhere.
-pub(crate) fn counted_tokens(prompts: &Prompts, device: Device) -> Result<Tensor> {
+/// `[input, position]`: 1 at every real token that is not skipped, and 0 elsewhere.
+pub(crate) fn counted_tokens(model: &Model, prompts: &Prompts) -> Result<Tensor> {
+    let skipped = skipped_tokens(model);
     let counted = Array2::from_shape_fn(prompts.mask.dim(), |(input, column)| {
-        f32::from(prompts.mask[[input, column]] == 1 && column > prompts.starts[input])
+        f32::from(prompts.mask[[input, column]] == 1 && column >= prompts.starts[input] + skipped)
     });
-    to_tensor(counted.view(), device)
+    to_tensor(counted.view(), model.device())
 }
 
 /// The hook that puts a coder's reconstruction in its site's place, and keeps the sums that a [`Fit`] is made of.
@@ -92,9 +99,8 @@ impl<'a> Splice<'a> {
         })
     }
 
-    pub fn for_batch(&mut self, prompts: &Prompts) -> Result<&mut Self> {
-        self.rows =
-            counted_tokens(prompts, self.sum.device())?.f_flatten(0, 1)?.f_nonzero()?.f_squeeze_dim(1)?;
+    pub fn for_batch(&mut self, model: &Model, prompts: &Prompts) -> Result<&mut Self> {
+        self.rows = counted_tokens(model, prompts)?.f_flatten(0, 1)?.f_nonzero()?.f_squeeze_dim(1)?;
         Ok(self)
     }
 

@@ -14,7 +14,7 @@ pub use basis::DictionaryBasis;
 pub use coder::{Normalization, SparseCoder, Sparsity};
 pub use first_use::{FitReport, fit_without_loss};
 pub(crate) use fit::counted_tokens;
-pub use fit::{Fit, measure_fits};
+pub use fit::{Fit, measure_fits, skipped_tokens};
 pub(crate) use formats::folder_of_file;
 pub use sites::site_width;
 

@@ -37,7 +37,7 @@ pub(super) struct PairedPass<'a> {
     basis: &'a dyn Basis,
     pub batch: &'a Batch<'a>,
     recorded: [BTreeMap<Site, Tensor>; 2],
-    /// `[input, position, 1]`: 1 at every real token but the first, which dictionaries do not fit.
+    /// `[input, position, 1]`: 1 at every real token but a decoder's first, which dictionaries do not fit.
     pub counted: Tensor,
     /// The earlier and the later activations, `[input, position, feature]`. They are 0 where a token does not count.
     pub activations: [Tensor; 2],
@@ -64,8 +64,7 @@ impl<'a> PairedPass<'a> {
             Ok(BTreeMap::from_iter(sites.iter().copied().zip(model.trace(&batch.input, &sites)?)))
         };
         let recorded = [record(models[0])?, record(models[1])?];
-        let counted =
-            crate::dictionary::counted_tokens(&batch.prompts, models[0].device())?.f_unsqueeze(2)?;
+        let counted = crate::dictionary::counted_tokens(models[0], &batch.prompts)?.f_unsqueeze(2)?;
         let at = |side: usize, site: Site| site.by_token(&recorded[side][&site]);
         let encode = |side| -> Result<_> { Ok(basis.encode(&at(side, read)?)?.f_mul(&counted)?) };
         let (activations, site_change) = ([encode(0)?, encode(1)?], at(0, written)?.f_sub(&at(1, written)?)?);
