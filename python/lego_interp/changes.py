@@ -29,6 +29,7 @@ def diff(
     inputs: int | None = None,
     seed: int | None = None,
     dictionary: FilePath | None = None,
+    top: int | None = None,
     restore: Names | None = None,
     quick: bool = False,
     save: FilePath | None = None,
@@ -67,6 +68,8 @@ def diff(
         dictionary: A sparse dictionary's folder, or `hf:OWNER/REPOSITORY/FOLDER`. Its features are compared
             instead of the weights. The result says which features were silenced, strengthened or turned, and
             which ones restore the lost answers when they are patched back.
+        top: The number of parts or features to print. These features are also patched back one at a time. The
+            default is 12.
         restore: How to repair the later model. Name the parts to restore, such as `L3MLP`. Or give a
             percentage, such as `"40%"`, to move all weights that far back. Or name one method to fit:
             `parts`, `interpolation` or `bias`. The default is the best of the three methods.
@@ -92,6 +95,7 @@ def diff(
         "objective": None if callable(objective) else objective,
         "inputs": inputs,
         "seed": seed,
+        "top": top,
         "restore": restore,
         "quick": quick,
         "save": save,
