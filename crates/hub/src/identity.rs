@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use tch::{Kind, Tensor};
 
-use crate::Checkpoint;
+use crate::{Checkpoint, RunSnapshot};
 use data::Result;
 use model::{ModuleKind, convert::to_vec};
 
@@ -28,6 +28,9 @@ pub struct ModelIdentity {
     /// A fixed sample of the layers' matrices, in hexadecimal. It is rounded to bfloat16, so that the precision in
     /// which a model is loaded makes no difference.
     weights: String,
+    /// Of a snapshot's run. A small model can change most of its signs between two snapshots.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    lineage: Option<String>,
 }
 
 impl ModelIdentity {
@@ -46,15 +49,17 @@ impl ModelIdentity {
         });
         let values = to_vec(&Tensor::f_stack(&sample.collect::<std::result::Result<Vec<_>, _>>()?, 0)?)?;
         let weights = values.iter().map(|value| format!("{:04x}", value.to_bits() >> 16)).collect();
-        Ok(Self { name: checkpoint.source.clone(), weights })
+        let lineage = checkpoint.snapshot.as_ref().and_then(RunSnapshot::lineage);
+        Ok(Self { name: checkpoint.source.clone(), weights, lineage })
     }
 
     pub fn kinship(&self, checkpoint: &Checkpoint) -> Result<Kinship> {
         let other = Self::of(checkpoint)?;
         let shared = self.signs().zip(other.signs()).filter(|(own, other)| own == other).count();
+        let is_one_run = self.lineage.is_some() && self.lineage == other.lineage;
         Ok(if self.weights == other.weights {
             Kinship::Same
-        } else if shared as f64 >= SIGNS_SHARED_BY_A_FINE_TUNE * SAMPLED_WEIGHTS as f64 {
+        } else if is_one_run || shared as f64 >= SIGNS_SHARED_BY_A_FINE_TUNE * SAMPLED_WEIGHTS as f64 {
             Kinship::FineTuned
         } else {
             Kinship::Other

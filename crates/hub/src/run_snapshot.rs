@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use data::{
     Result,
     error::require,
+    random::stable_hash,
     store::{OpenFile, RUN_MANIFEST, find_snapshot, folder_name, places, split_snapshot, tables},
     text_file::read_text,
 };
@@ -26,9 +27,11 @@ pub fn text_run(name: impl AsRef<Path>) -> Option<PathBuf> {
     let (run, _) = split_snapshot(name.as_ref());
     let run = if run.ends_with(RUN_MANIFEST) { run.parent()? } else { run };
     let folder = places(run).into_iter().find(|folder| folder.join(RUN_MANIFEST).exists())?;
-    let manifest: toml::Table =
-        read_text(&folder.join(RUN_MANIFEST), tables::MAX_TABLE_BYTES).ok()?.parse().ok()?;
-    manifest.contains_key("experience").then_some(folder)
+    manifest(&folder)?.contains_key("experience").then_some(folder)
+}
+
+fn manifest(run: &Path) -> Option<toml::Table> {
+    read_text(&run.join(RUN_MANIFEST), tables::MAX_TABLE_BYTES).ok()?.parse().ok()
 }
 
 impl RunSnapshot {
@@ -56,6 +59,13 @@ impl RunSnapshot {
             None => listed[listed.len() - 1],
         };
         Ok(Some(Self { run, step, label: label.to_owned(), name: format!("{run_name}@{label}") }))
+    }
+
+    /// A hash of the run's first weights and tasks, as its config gives them. All of its snapshots share it.
+    pub(crate) fn lineage(&self) -> Option<String> {
+        let mut manifest = manifest(&self.run)?;
+        manifest.retain(|key, _| ["seed", "model", "init", "experience"].contains(&key));
+        Some(format!("{:016x}", stable_hash(serde_json::to_vec(&manifest).ok()?.into_iter().map(u64::from))))
     }
 
     pub fn folder(&self) -> PathBuf {
