@@ -85,7 +85,7 @@ def fake_hub(cache: Path) -> None:
     models |= {
         "distilbert--distilgpt2": (
             transformers.GPT2LMHeadModel(
-                transformers.GPT2Config(n_embd=8, n_inner=8, n_layer=2, n_head=2, **sizes)
+                transformers.GPT2Config(n_embd=8, n_inner=8, n_layer=4, n_head=2, **sizes)
             ),
             whole_words,
         ),

@@ -18,6 +18,7 @@ import sae_lens
 import sparsify
 import torch
 from mock_hub import MODEL, Hub
+from project import ROOT
 from sae_lens.loading import pretrained_sae_loaders as loaders
 from sae_lens.registry import get_sae_class
 from sae_lens.saes.sae import SAEMetadata
@@ -310,6 +311,27 @@ class Files(WithDictionaries):
                 self.assertEqual(first_use(tiny, exact, TEXTS), "")
         whole_context = " ".join("abcdefgh" * 8)
         self.assertEqual(first_use(self.make("GPT2LMHeadModel"), exact, [whole_context]), "")
+
+    def test_our_frozen_dictionaries_open_here_and_in_sae_lens(self) -> None:
+        frozen, text = ROOT / "tests/frozen", "3 + 4 ="
+        run = shutil.copytree(frozen / "text-2", self.folder / "moved") / "run"
+        recorded = load_file(frozen / "dictionary-1/activations.safetensors")
+        self.assertEqual(len(recorded), 2)
+        for name, expected in recorded.items():
+            folder, model = frozen / "dictionary-1" / name, li.load(f"{run}@after-1")
+            sae = sae_lens.SAE.load_from_disk(folder).requires_grad_(False)
+            site = sae.cfg.metadata.hook_name
+            with warnings.catch_warnings(record=True, action="always") as caught:
+                cache = model.run_with_cache(text, [site, str(folder)])[1]
+            self.assertNotIn("related model", " ".join(str(warning.message) for warning in caught or []))
+            for activations in (cache[str(folder)], sae.encode(cache[site])):
+                torch.testing.assert_close(activations, expected, atol=1e-4, rtol=0)
+
+        # By its last snapshot, this small model has changed too many signs to be known by its weights.
+        with self.assertWarnsRegex(Warning, "related model"):
+            li.load(f"{run}@after-2").run_with_cache(text, str(folder))
+        with self.assertRaisesRegex(li.Error, "unrelated"):
+            li.load(run / "step-400").run_with_cache(text, str(folder))
 
     def test_what_cannot_be_applied_is_refused_by_name(self) -> None:
         model = li.load(self.make("GPT2LMHeadModel").folder)
