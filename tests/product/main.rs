@@ -10,6 +10,7 @@ mod circuit;
 mod claims;
 mod commands;
 mod default_figures;
+mod dictionary;
 mod diff;
 mod engines;
 mod examples;

@@ -204,7 +204,7 @@ class Commands(Case):
 
     def test_every_flag_is_a_keyword(self) -> None:
         elsewhere = "ckpt after step json out help threads device precision start_token chat top input"
-        elsewhere += " text text_file new_text_file"
+        elsewhere += " text text_file new_text_file figure"
         saving = "panels no_title no_caption width color_scale hide_special numbers save dot view compare set"
         for command in [
             "predict",
@@ -214,6 +214,7 @@ class Commands(Case):
             "lens",
             "explain",
             "circuit",
+            "dictionary",
             "diff",
             "check",
             "plot",

@@ -41,7 +41,7 @@ impl Vectors {
         mut prompts: impl Iterator<Item = Result<Prompt>>,
         progress: &dyn Fn(f64),
     ) -> Result<()> {
-        let (mut filled, batch_tokens) = (0, CPU_BATCH_TOKENS * if model.device().is_cuda() { 8 } else { 1 });
+        let mut filled = 0;
         while filled < self.count() {
             let (mut group, mut tokens) = (Vec::new(), 0);
             while tokens < SORTED_TOKENS.min(self.count() - filled) {
@@ -54,10 +54,10 @@ impl Vectors {
             group.sort_by_key(|prompt| prompt.tokens.len());
             while let Some(longest) = group.last().filter(|_| filled < self.count()) {
                 interrupt::check()?;
-                let mut batch =
-                    group.split_off(group.len().saturating_sub((batch_tokens / longest.tokens.len()).max(1)));
-                // The rows then have one order, whatever the size of a batch.
-                batch.reverse();
+                let length = longest.tokens.len();
+                let inputs = (model.batch_tokens(CPU_BATCH_TOKENS, length, 0)? / length).max(1);
+                // The rows are in one order, whatever the size of a batch.
+                let batch = Vec::from_iter(std::iter::from_fn(|| group.pop()).take(inputs));
                 filled += self.write(filled, model, distinct(&sites), &Prompts::new(&batch))?;
                 progress(filled as f64 / self.count() as f64);
             }

@@ -33,6 +33,8 @@ const DEAD_AFTER_ACTIVATIONS: usize = 200;
 const DEAD_AFTER_SHARE: f64 = 0.025;
 /// A feature that was revived after this share of the steps would have no time to settle.
 const LAST_REVIVAL: f64 = 0.75;
+/// The length of a revived feature's row in the encoder. At full length, the new features crowd out the trained ones.
+const REVIVED_LENGTH: f64 = 0.3;
 /// Frequencies are counted after this share of the steps.
 const FIRST_COUNTED: f64 = 0.9;
 /// The weight of one batch in BatchTopK's running threshold.
@@ -246,27 +248,26 @@ impl Learner {
         let dead = indices(dead.iter().map(|&feature| feature as i64).collect())?;
         let missing = errors.f_index_select(0, &tokens)?.f_neg()?;
         let directions = unit_rows(&missing)?;
-        // Either way, the feature's activation at its token is about the length of the error.
-        let readers = if batch.is_transcoder() {
-            let inputs = batch.inputs().f_index_select(0, &tokens)?;
-            unit_rows(&inputs)?
-                .f_mul(&row_lengths(&missing)?.f_div(&row_lengths(&inputs)?)?.f_clamp_max(1.0)?)?
-        } else {
-            directions.shallow_clone()
+        let inputs = batch.inputs().f_index_select(0, &tokens)?;
+        let read = if batch.is_transcoder() { unit_rows(&inputs)? } else { directions.shallow_clone() };
+        let readers = read.f_mul_scalar(REVIVED_LENGTH)?;
+        // At its own token, a feature's activation is at most the length of the error.
+        let reached = readers.f_mul(&inputs)?.f_sum_dim_intlist(1, false, None)?;
+        let biases = row_lengths(&missing)?.f_squeeze_dim(1)?.f_sub(&reached)?.f_clamp_max(0.0)?;
+        let by_feature = |weights: &Weights| {
+            weights.parts().map(|parts| [parts.encoder, parts.encoder_bias, parts.decoder])
         };
-        let averages =
-            self.optimizer.moments.f_chunk(2, 0)?.into_iter().map(|flat| self.weights.over(flat).parts());
-        for parts in averages.chain([self.weights.parts()]) {
-            let Parts { encoder, encoder_bias, decoder, .. } = parts?;
-            for mut by_feature in [encoder, encoder_bias, decoder] {
-                drop(by_feature.f_index_fill_(0, &dead, 0.0)?);
+        for (mut part, rows) in by_feature(&self.weights)?.into_iter().zip([readers, biases, directions]) {
+            drop(part.f_index_copy_(0, &dead, &rows)?);
+        }
+        // With a mean square of 0, Adam's next steps would be several times too long.
+        let averages = self.optimizer.moments.f_chunk(2, 0)?;
+        for (flat, is_square) in averages.into_iter().zip([false, true]) {
+            for mut part in by_feature(&self.weights.over(flat))? {
+                let value = if is_square { part.f_mean(None)?.f_double_value(&[])? } else { 0.0 };
+                drop(part.f_index_fill_(0, &dead, value)?);
             }
         }
-        let mut parts = self.weights.parts()?;
-        drop((
-            parts.encoder.f_index_copy_(0, &dead, &readers)?,
-            parts.decoder.f_index_copy_(0, &dead, &directions)?,
-        ));
         Ok(())
     }
 

@@ -23,7 +23,7 @@ use interp::{
     dictionary::{Dictionary, Fit, SparseCoder},
     prompts::Corpus,
 };
-use model::{Model, Site};
+use model::{Model, Site, memory::require_room};
 
 /// The report, which is kept beside the dictionary.
 const REPORT_FILE: &str = "report.json";
@@ -97,10 +97,7 @@ impl<'a> Job<'a> {
         let training =
             Training { model, sites, prompts: &inputs.training, settings, has_baseline, folder: out };
         let remedy = format!("lower {}, {} or {}", option("features"), option("batch"), option("buffer"));
-        require!(
-            hub::fits_in_memory(training.bytes()?),
-            "training this dictionary takes too much memory; {remedy}"
-        );
+        require_room(model.device(), training.bytes()?, "training this dictionary takes", &remedy)?;
         let _lock = Lock::take(out)?;
         // Another process may have finished a dictionary here while the texts were read.
         check_folder(out)?;

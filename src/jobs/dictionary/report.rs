@@ -123,9 +123,9 @@ impl DictionaryReport {
             }
             names => format!("These baselines explain as much variance as the dictionary, or more: {names}."),
         };
-        // A lower mean is no win while the intervals overlap.
+        // A lower mean is no win while the intervals overlap, or if there are too few inputs for an interval.
         let on_loss = match rivals(|Fit { added_loss: rival, .. }, Fit { added_loss: own, .. }| {
-            rival.low.unwrap_or(rival.mean) <= own.high.unwrap_or(own.mean)
+            rival.low.zip(own.high).is_none_or(|(low, high)| low <= high)
         }) {
             _ if self.measure.is_none() => String::new(),
             names if names.is_empty() => " The dictionary adds less loss than every baseline.".to_owned(),
