@@ -113,11 +113,13 @@ tutorial: build
 
 bench: wheel .venv/bench .venv/auto-circuit
 	.venv/bin/python -m pip install --quiet --disable-pip-version-check --force-reinstall --no-deps target/wheels/*.whl
+	rm -f target/speed.md
 	PYTHONPATH="$(CURDIR)/scripts" .venv/bin/python benches/peers.py
 	PYTHONPATH="$(CURDIR)/scripts" .venv/bin/python benches/language_models.py
 	PYTHONPATH="$(CURDIR)/scripts" .venv/bin/python benches/tuning.py
+	PYTHONPATH="$(CURDIR)/scripts" .venv/bin/python benches/generation.py
+	PYTHONPATH="$(CURDIR)/scripts" .venv/bin/python benches/dictionary.py
 	PYTHONPATH="$(CURDIR)/scripts" .venv/bin/python benches/size.py
-	MALLOC_MMAP_THRESHOLD_=4000000000 MALLOC_TRIM_THRESHOLD_=4000000000 .venv/bin/python benches/generation.py
 
 fixtures: build .venv/peers
 	.venv/bin/python scripts/fixtures.py

@@ -1,7 +1,9 @@
-"""Time `generate` beside `transformers` in f32, in one process, and beside the limits of the machine."""
+"""Time `generate` beside `transformers` in one process, and beside the limits of the machine."""
 
 from __future__ import annotations
 
+import os
+import sys
 import time
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -9,8 +11,23 @@ from typing import Any, TypeVar
 import lego_interp as li
 import torch
 import transformers
+from report import (
+    ALLOCATOR,
+    CORES,
+    PRECISIONS,
+    Table,
+    bandwidth,
+    chosen,
+    core_peak,
+    describe_machine,
+    for_peer,
+    ratio,
+)
 
-MODELS = ["openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M"]
+MODELS = {
+    "gpt2": ("GPT-2", "openai-community/gpt2"),
+    "smollm2": ("SmolLM2-135M", "HuggingFaceTB/SmolLM2-135M"),
+}
 TOKENS = 64
 OPENINGS = [
     "The history of the city",
@@ -35,17 +52,7 @@ def timed(work: Callable[..., T], *arguments: Any) -> tuple[float, T]:
     return time.perf_counter() - began, result
 
 
-def limits() -> tuple[float, float]:
-    """The best bytes a second from memory, and operations a second, that PyTorch reaches here."""
-    large, square = torch.ones(1 << 17, 1024), torch.ones(2048, 2048)
-    readers: list[Callable[[], object]] = [large.sum, lambda: large @ square[0, :1024]]
-    reading = min(timed(reader)[0] for reader in readers * 3)
-    products = [torch.mm, lambda a, b: torch.nn.functional.linear(a.to_mkldnn(), b)]
-    multiplying = min(timed(product, square, square)[0] for product in products * 3)
-    return large.nbytes / reading, 2 * 2048**3 / multiplying
-
-
-def compare(name: str, bandwidth: float, operations: float) -> None:
+def compare(table: Table, title: str, name: str) -> None:
     model = li.load(f"hf:{name}")
     peer = transformers.AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32)
     peer.generation_config.eos_token_id = None
@@ -61,36 +68,42 @@ def compare(name: str, bandwidth: float, operations: float) -> None:
         inputs = [tokenizer(batch, padding=True, return_tensors="pt") for batch in batches]
         return [ids[-tokens:].tolist() for batch in inputs for ids in peer.generate(**batch, **options)]
 
-    first, again = (timed(ours, [PROMPTS[:1]], False, 2)[0] for _ in range(2))
-    theirs([PROMPTS], False, 2)
     matrices = [value for key, value in peer.named_parameters() if value.dim() == 2 and "wpe" not in key]
     weights = sum(matrix.numel() for matrix in matrices)
     read = sum(matrix.nbytes // (1 + matrix.equal(matrix.bfloat16().float())) for matrix in matrices)
-    print(
-        f"{name}: {read / 1e6:.0f} MB a pass; the first call takes {first - again:.2f} s more, to pack them"
-    )
-    for case, (batches, samples) in CASES.items():
-        (own, found), (other, expected) = (timed(tool, batches, samples) for tool in (ours, theirs))
-        assert samples or found == expected, f"{case}: the tokens differ"
-        count, rows = sum(map(len, found)), len(batches[0])
-        limit = min(rows * bandwidth / read, operations / (2 * weights))
-        print(
-            f"  {case}: {count / own:.1f} tokens a second; transformers {count / other:.1f}; "
-            f"{other / own:.2f} times as fast; {count / own / limit:.0%} of the limit of {limit:.0f}",
-            flush=True,
-        )
-    few, many = (timed(ours, [PROMPTS[:1]], True, tokens)[0] for tokens in (TOKENS, 4 * TOKENS))
-    print(f"  {4 * TOKENS} sampled tokens take {many / few:.2f} times as long as {TOKENS}")
+    del matrices
+    ours([PROMPTS[:1]], False, 2)
+    own = {case: timed(ours, *work) for case, work in CASES.items()}
+    rates: dict[str, list[float]] = {case: [] for case in CASES}
+    for precision in PRECISIONS:
+        peer.to({"f32": torch.float32, "bf16": torch.bfloat16}[precision])
+        for case, (batches, samples) in CASES.items():
+            # The peer takes the same passes for every batch, so only the first is timed.
+            theirs(batches[:1], samples, 2)
+            seconds, expected = timed(theirs, batches[:1], samples)
+            is_same = own[case][1][: len(expected)] == expected
+            assert samples or precision != "f32" or is_same, f"{case}: the tokens differ"
+            rates[case].append(sum(map(len, expected)) / seconds)
+    for case, (seconds, found) in own.items():
+        rate, rows = sum(map(len, found)) / seconds, len(CASES[case][0][0])
+        limit = min(rows * bandwidth() / read, len(CORES) * core_peak("f32") / (2 * weights))
+        peers = [cell for other in rates[case] for cell in (f"{other:.0f}", ratio(rate, other))]
+        table.add(f"{title}, {case}", f"{rate:.0f}", f"{rate / limit:.0%}", *peers)
 
 
 def main() -> None:
-    """Prints the figures."""
+    """Prints the table."""
+    names = chosen(__doc__, MODELS)
+    if not ALLOCATOR.items() <= os.environ.items():
+        # glibc reads its settings only when a process starts.
+        os.execve(sys.executable, [sys.executable, *sys.argv], for_peer())
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
-    bandwidth, operations = limits()
-    print(f"{torch.get_num_threads()} threads, {bandwidth / 1e9:.1f} GB/s, {operations / 1e9:.0f} GFLOP/s")
-    for name in MODELS:
-        compare(name, bandwidth, operations)
+    describe_machine()
+    peers = [heading for each in PRECISIONS for heading in (f"transformers, {each}", "Ratio")]
+    table = Table("Tokens a second", "Ours, f32", "Share of the limit", *peers)
+    for name in names:
+        compare(table, *MODELS[name])
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
-"""One piece of work on GPT-2 with one Python tool, as a process of its own: `language_peers.py TOOL [PAIRS]`.
+"""One piece of work on GPT-2 with one Python tool, as a process of its own.
 
-With pairs, it patches every head's output from the clean into the corrupted run, and prints the seconds of
-that sweep and its effects as JSON. Without, it prints a first prediction.
+`language_peers.py TOOL` prints a first prediction. `language_peers.py TOOL PAIRS PRECISION...` patches
+heads' outputs from the clean into the corrupted run, and prints some effects and the seconds for all heads.
 """
 
 from __future__ import annotations
@@ -17,6 +17,9 @@ import torch
 
 MODEL = "openai-community/gpt2"
 TEXT = "The capital of France is"
+ALL_HEADS = 144
+#: The layers and heads that are timed. Each head takes the same whole pass.
+HEADS = [(layer, layer) for layer in range(12)]
 Metric = Callable[[torch.Tensor], torch.Tensor]
 
 
@@ -32,12 +35,16 @@ class TransformerLens:
     def logits(self, tokens: torch.Tensor) -> torch.Tensor:
         return self.model(tokens)
 
-    def sweep(self, clean: torch.Tensor, corrupted: torch.Tensor, metric: Metric) -> torch.Tensor:
+    def record(self, clean: torch.Tensor) -> Any:
+        return self.model.run_with_cache(clean, names_filter=lambda name: name.endswith("hook_z"))[1]
+
+    def sweep(self, corrupted: torch.Tensor, cache: Any, metric: Metric) -> torch.Tensor:
+        import pandas
         from transformer_lens import patching
 
-        _, cache = self.model.run_with_cache(clean, names_filter=lambda name: name.endswith("hook_z"))
+        heads = {"index_axis_names": None, "index_df": pandas.DataFrame(HEADS, columns=["layer", "head"])}
         return torch.as_tensor(
-            patching.get_act_patch_attn_head_out_all_pos(self.model, corrupted, cache, metric)
+            patching.get_act_patch_attn_head_out_all_pos(self.model, corrupted, cache, metric, **heads)
         )
 
 
@@ -48,26 +55,30 @@ class Nnsight:
         import nnsight
         import transformers
 
-        self.plain = transformers.AutoModelForCausalLM.from_pretrained(MODEL)
-        self.model = nnsight.NNsight(self.plain)
+        self.model = transformers.AutoModelForCausalLM.from_pretrained(MODEL)
+        self.traced = nnsight.NNsight(self.model)
         self.tokenizer = transformers.AutoTokenizer.from_pretrained(MODEL)
 
     def logits(self, tokens: torch.Tensor) -> torch.Tensor:
-        return self.plain(tokens, logits_to_keep=1).logits
+        return self.model(tokens, logits_to_keep=1).logits
 
-    def sweep(self, clean: torch.Tensor, corrupted: torch.Tensor, metric: Metric) -> torch.Tensor:
-        config, blocks = self.plain.config, self.model.transformer.h
-        width, effects = config.n_embd // config.n_head, torch.zeros(config.n_layer, config.n_head)
+    def record(self, clean: torch.Tensor) -> dict[int, torch.Tensor]:
         outputs: dict[int, torch.Tensor] = {}
-        with self.model.trace(clean, logits_to_keep=1, use_cache=False):
-            for layer in range(config.n_layer):
-                outputs[layer] = blocks[layer].attn.c_proj.input.clone()
-        for layer in range(config.n_layer):
-            for head in range(config.n_head):
-                columns = slice(head * width, (head + 1) * width)
-                with self.model.trace(corrupted, logits_to_keep=1, use_cache=False):
-                    blocks[layer].attn.c_proj.input[..., columns] = outputs[layer][..., columns]
-                    effects[layer, head] = metric(self.model.lm_head.output)
+        with self.traced.trace(clean, logits_to_keep=1, use_cache=False):
+            for layer in range(self.model.config.n_layer):
+                outputs[layer] = self.traced.transformer.h[layer].attn.c_proj.input.clone()
+        return outputs
+
+    def sweep(
+        self, corrupted: torch.Tensor, outputs: dict[int, torch.Tensor], metric: Metric
+    ) -> torch.Tensor:
+        config, blocks = self.model.config, self.traced.transformer.h
+        width, effects = config.n_embd // config.n_head, torch.zeros(len(HEADS))
+        for index, (layer, head) in enumerate(HEADS):
+            columns = slice(head * width, (head + 1) * width)
+            with self.traced.trace(corrupted, logits_to_keep=1, use_cache=False):
+                blocks[layer].attn.c_proj.input[..., columns] = outputs[layer][..., columns]
+                effects[index] = metric(self.traced.lm_head.output)
         return effects
 
 
@@ -103,12 +114,21 @@ def main() -> None:
     correct, incorrect = (ids([pair[key][0] for pair in pairs]) for key in ("correct", "incorrect"))
 
     def difference(logits: torch.Tensor) -> torch.Tensor:
-        return (logits[:, -1].gather(1, correct) - logits[:, -1].gather(1, incorrect)).mean()
+        return (logits[:, -1].gather(1, correct).float() - logits[:, -1].gather(1, incorrect)).mean()
 
-    began = time.perf_counter()
-    best, worst = (difference(tool.logits(tokens)) for tokens in (clean, corrupted))
-    effects = (tool.sweep(clean, corrupted, difference) - worst) / (best - worst)
-    print(json.dumps({"seconds": time.perf_counter() - began, "effects": effects.tolist()}))
+    found = {}
+    for precision in sys.argv[3:]:
+        tool.model.to({"f32": torch.float32, "bf16": torch.bfloat16}[precision])
+        # The first pass gets its memory, and is not timed.
+        best, began = difference(tool.logits(clean)), time.perf_counter()
+        worst, recorded = difference(tool.logits(corrupted)), tool.record(clean)
+        prepared = time.perf_counter()
+        effects = (tool.sweep(corrupted, recorded, difference) - worst) / (best - worst)
+        found[precision] = {
+            "seconds": prepared - began + (time.perf_counter() - prepared) * ALL_HEADS / len(HEADS),
+            "effects": [[*head, effect] for head, effect in zip(HEADS, effects.tolist(), strict=True)],
+        }
+    print(json.dumps(found))
 
 
 if __name__ == "__main__":

@@ -1,64 +1,55 @@
-"""Time lego-interp beside Hugging Face `transformers`: the same model, batch and core, taking turns."""
+"""Time LEGO's models beside Hugging Face `transformers`: the same model, batch and core, taking turns."""
 
 from __future__ import annotations
 
-import argparse
 import json
-import os
 import statistics
 import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import Any
 
+import tomllib
 import torch
-import transformers
 from hf_model import Reference
 from hf_patching import Patcher
+from processes import measure
 from project import PROGRAM, ROOT
+from report import PRECISIONS, add_steps, chosen, describe_machine, for_peer, one_core_each, steps_table
 
-WIDE = "--preset paper --set train.batch=8"
-# Where bf16 has to be emulated, a step of the whole model takes a minute.
-WIDE_BF16 = (
-    WIDE
-    if torch.ops.mkldnn._is_mkldnn_bf16_supported()
-    else f"{WIDE} --set model.layers=4 --set train.batch=1"
-)
 DROPOUT = "--set model.dropout=0.1 --set model.attention_dropout=0.1"
-# Each row: its flags, and whether the peers that it is compared with use bf16 autocast.
+#: Each name has its row's title, and our flags.
 TRAINING = {
-    "compact, ALBERT": ("--preset compact", [False, True]),
-    "compact, BERT": ("--preset compact --arch bert", [False, True]),
-    "tokens": ("--preset tokens", [False, True]),
-    "compact, dropout 0.1": (f"--preset compact {DROPOUT}", [False, True]),
-    "compact, bf16": ("--preset compact --precision bf16", [False, True]),
-    "tokens, bf16": ("--preset tokens --precision bf16", [False, True]),
-    "12 layers, 12 heads, width 96": (
-        "--set model.layers=12 --set model.heads=12 --set model.width=96",
-        [False, True],
+    "compact": ("Step of `compact`", "--preset compact"),
+    "tokens": ("Step of `tokens`", "--preset tokens"),
+    "dropout": ("Step of `compact` with dropout", f"--preset compact {DROPOUT}"),
+    "wide": (
+        "Step of `paper` with 2 layers, batch 16",
+        "--preset paper --set model.layers=2 --set train.batch=16",
     ),
-    "width 768, f32": (WIDE, [False]),
-    "width 768, bf16": (f"{WIDE_BF16} --precision bf16", [True]),
 }
-CAPTURE = {"capture, compact": "--preset compact", "capture, tokens": "--preset tokens"}
-CAPTURED = 1000
-PATCHING = {"patching sweep, run7": "run7", "patching sweep, bert-tokens": "bert-tokens"}
-PAIRS = 256
-# A row takes no further round after this many seconds.
-PATIENCE = 40
+CAPTURED, PAIRS = 1000, 256
+CAPTURE = {"capture": (f"All attention of {CAPTURED:,} inputs, `tokens`", "--preset tokens")}
+PATCHING = {"patching": (f"Patching each layer and clause of {PAIRS} pairs, `run7`", "run7")}
+ROWS = TRAINING | CAPTURE | PATCHING
+#: Each runner takes this long in each round, or one call.
+SECONDS = 0.2
+ROUNDS = 7
+#: A row takes no further round after this many seconds.
+PATIENCE = 15
 Timer = Callable[[], float]
-
-
-def command(flags: str, seconds: float) -> list[str]:
-    """A call of our own benchmark."""
-    return [str(PROGRAM), "bench", "--threads", "1", "--json", "--seconds", str(seconds), *flags.split()]
+#: Each runner's seconds, and the operations of our matrix products.
+Result = tuple[dict[str, float], float]
 
 
 def ours(flags: str, seconds: float) -> Any:
-    """Its report."""
-    return json.loads(subprocess.check_output(command(flags, seconds)))
+    """The report of our own benchmark."""
+    command = [str(PROGRAM), "bench", "--threads=1", "--json", f"--seconds={seconds}", *flags.split()]
+    return json.loads(subprocess.check_output(command))
 
 
 def median_seconds(work: Callable[[], object], seconds: float) -> float:
@@ -114,132 +105,104 @@ def capture(config: dict[str, Any], batch: int) -> Callable[[], None]:
     return run
 
 
-def race(name: str, own: Timer, peers: dict[str, Timer], rounds: int) -> dict[str, float]:
-    """Prints one row of the table, and returns each runner's median over the rounds."""
-    runners = {"lego-interp": own, **peers}
-    laps: dict[str, list[float]] = {runner: [] for runner in runners}
+def race(runners: dict[str, Timer]) -> dict[str, float]:
+    """Each runner's median over the rounds. A runner's name ends with its precision."""
+    laps = {name: [timer()] for name, timer in runners.items()}
+
+    def may_win(name: str) -> bool:
+        """A peer that starts far behind the best in its precision would only take time."""
+        rivals = [own[0] for other, own in laps.items() if "ours" not in other and other[-3:] == name[-3:]]
+        return laps[name][0] < 2 * min(rivals) or "ours" in name
+
     began = time.perf_counter()
-    for lap in range(rounds):
-        for runner, timer in runners.items():
-            # A peer that starts this far behind cannot be the fastest, and would take most of the time.
-            if lap == 0 or runner not in peers or laps[runner][0] < 3 * min(laps[peer][0] for peer in peers):
-                laps[runner].append(timer())
-        if lap > 0 and time.perf_counter() - began > PATIENCE:
+    for _ in range(1, ROUNDS):
+        for name in filter(may_win, runners):
+            laps[name].append(runners[name]())
+        if time.perf_counter() - began > PATIENCE:
             break
-    times = {runner: statistics.median(laps[runner]) for runner in runners}
-    fastest = min(peers, key=lambda peer: times[peer])
-    others = "; ".join(f"{peer} {times[peer] * 1e3:.1f}" for peer in peers if peer != fastest)
-    ratio = times[fastest] / times["lego-interp"]
-    cells = [
-        name,
-        f"{times['lego-interp'] * 1e3:.1f}",
-        f"{times[fastest] * 1e3:.1f} ({fastest})",
-        f"{ratio:.1f}x",
-        others,
-    ]
-    print(f"| {' | '.join(cells)} |", flush=True)
-    return times
+    return {name: statistics.median(own) for name, own in laps.items()}
 
 
-def own_time(flags: str, seconds: float, key: str) -> float:
+def own_time(flags: str, key: str) -> float:
     """One figure of our report."""
-    return float(ours(flags, seconds)[key])
+    return float(ours(flags, SECONDS)[key])
 
 
-def race_training(name: str, seconds: float, rounds: int) -> float:
-    """Returns the GFLOP/s that we reach."""
-    flags, precisions = TRAINING[name]
-    report, peers = ours(flags, 0), {}
-    torch.compiler.reset()
-    for bf16 in precisions:
-        for label, attention, compiled in [
-            ("eager", "eager", False),
-            ("sdpa", "sdpa", False),
-            ("compiled", "eager", True),
-        ]:
-            step = training_step(report["config"], attention, compiled, bf16)
-            peers[label + " bf16" * bf16] = partial(median_seconds, step, seconds)
-    times = race(name, partial(own_time, flags, seconds, "seconds_per_step"), dict(peers), rounds)
-    return float(report["gflops"] * report["seconds_per_step"] / times["lego-interp"])
+def pass_operations(config: dict[str, Any]) -> float:
+    """Those of one chain's way through all layers."""
+    model, tokens = config["model"], random_tokens(config, 1).shape[1]
+    width = model["width"]
+    return float(2 * model["layers"] * tokens * width * (4 * width + 2 * model["feed_forward"] + 2 * tokens))
 
 
-def race_capture(name: str, seconds: float, rounds: int) -> None:
+def race_training(flags: str) -> Result:
+    report = ours(flags, 0)
+    runners: dict[str, Timer] = {}
+    for precision in PRECISIONS:
+        runners[f"ours, {precision}"] = partial(
+            own_time, f"{flags} --precision {precision}", "seconds_per_step"
+        )
+        for label, attention in [("eager", "eager"), ("SDPA", "sdpa"), ("compiled", "eager")]:
+            step = training_step(report["config"], attention, label == "compiled", precision == "bf16")
+            runners[f"{label}, {precision}"] = partial(median_seconds, step, SECONDS)
+    return race(runners), 1e9 * report["gflops"] * report["seconds_per_step"]
+
+
+def race_capture(flags: str) -> Result:
     """The peer may choose its batch size."""
-    flags = f"{CAPTURE[name]} --capture {CAPTURED}"
     config = ours(flags, 0)["config"]
-    peers: dict[str, Timer] = {
-        f"batch {size}": partial(median_seconds, capture(config, size), seconds) for size in [50, 250, 1000]
+    runners: dict[str, Timer] = {
+        "ours, f32": partial(own_time, f"{flags} --capture {CAPTURED}", "capture_seconds")
     }
-    race(name, partial(own_time, flags, seconds, "capture_seconds"), peers, rounds)
+    for size in [50, 250, 1000]:
+        runners[f"batches of {size}, f32"] = partial(median_seconds, capture(config, size), SECONDS)
+    # The last layer ends at its pattern, and the one head's matrices are folded.
+    model, tokens = config["model"], random_tokens(config, 1).shape[1]
+    scores = 2 * tokens * model["width"] * (model["width"] + tokens)
+    layer = 2 * scores + 4 * tokens * model["width"] * model["feed_forward"]
+    return race(runners), CAPTURED * ((model["layers"] - 1) * layer + scores)
 
 
-def race_patching(name: str, rounds: int) -> None:
-    """A layer by clause sweep. Ours is the whole command, less the time that it takes for one pair."""
-    patcher = Patcher(PATCHING[name], PAIRS)
-    patch = [
-        str(PROGRAM),
-        "patch",
-        "--ckpt",
-        str(ROOT / "checkpoints" / PATCHING[name]),
-        "--direction",
-        "denoise",
-        "--inputs",
-    ]
+def race_patching(name: str) -> Result:
+    """Ours is the whole command, less the time that it takes for one pair."""
+    patcher, run = Patcher(name, PAIRS), ROOT / "checkpoints" / name
+    patch = [str(PROGRAM), "patch", f"--ckpt={run}", "--direction=denoise", "--threads=1", "--inputs"]
 
     def whole(pairs: int) -> float:
         with tempfile.TemporaryDirectory() as folder:
             return median_seconds(lambda: subprocess.check_output([*patch, str(pairs)], cwd=folder), 0)
 
     with torch.inference_mode():
-        race(
-            name,
-            lambda: whole(PAIRS) - whole(1),
-            {"hooks": partial(median_seconds, patcher.sweep, 0)},
-            rounds,
-        )
+        hooks = partial(median_seconds, patcher.sweep, 0)
+        seconds = race({"ours, f32": lambda: whole(PAIRS) - whole(1), "hooks, f32": hooks})
+    # On average, a patched pass runs half of the layers.
+    config = tomllib.loads((run / "run.toml").read_text())
+    passes = 2 + config["task"]["length"] * (config["model"]["layers"] + 1) / 2
+    return seconds, PAIRS * passes * pass_operations(config)
 
 
-def scaling(cores: list[int], seconds: float, rounds: int) -> float:
-    """The throughput of two runs at once, each on a core of its own, over that of one."""
+def one_row(name: str) -> Result:
+    torch.set_num_threads(1)
+    work = race_training if name in TRAINING else race_capture if name in CAPTURE else race_patching
+    return work(ROWS[name][1])
 
-    def throughput(chosen: list[int]) -> float:
-        pinned = [["taskset", "-c", str(core), *command("", seconds)] for core in chosen]
-        running = [subprocess.Popen(one, stdout=subprocess.PIPE) for one in pinned]
-        return float(sum(json.loads(one.communicate()[0])["examples_per_second"] for one in running))
 
-    return statistics.median(throughput(cores[:2]) / throughput(cores[:1]) for _ in range(rounds))
+def in_own_process(name: str, pinned: list[str]) -> Any:
+    with tempfile.TemporaryDirectory() as folder:
+        command = [*pinned, sys.executable, str(Path(__file__).resolve()), "--row", name]
+        return json.loads(measure(command, Path(folder), for_peer()).output)
 
 
 def main() -> None:
-    """Prints the tables of docs/reference/speed.md."""
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("only", nargs="?", default="", help="run only the rows whose name holds this text")
-    parser.add_argument("--seconds", type=float, default=0.2, help="for each runner in each round")
-    parser.add_argument("--rounds", type=int, default=15)
-    options = parser.parse_args()
-    bench = ["cargo", "bench", "--quiet", "--bench", "arithmetic"]
-    arithmetic = json.loads(subprocess.check_output(bench, cwd=ROOT))
-    cores = sorted(os.sched_getaffinity(0))
-    os.sched_setaffinity(0, cores[:1])
-    torch.set_num_threads(1)
-    print(f"torch {torch.__version__}, transformers {transformers.__version__}; {arithmetic}\n")
-    print("| Work | Ours, ms | Fastest peer, ms | Ratio | Other peers, ms |\n| --- | --- | --- | --- | --- |")
-    reached = {
-        name: race_training(name, options.seconds, options.rounds)
-        for name in TRAINING
-        if options.only in name
-    }
-    for name in CAPTURE:
-        if options.only in name:
-            race_capture(name, options.seconds, options.rounds)
-    for name in PATCHING:
-        if options.only in name:
-            race_patching(name, options.rounds)
-    for name, gflops in reached.items():
-        print(f"{name}: {gflops:.0f} GFLOP/s, {gflops / arithmetic['peak_gflops']:.0%} of peak")
-    if len(cores) > 1 and options.only in "scaling":
-        gain = scaling(cores, 5 * options.seconds, options.rounds)
-        print(f"scaling: two runs give {gain:.2f}x the throughput of one")
+    """Prints the table."""
+    if sys.argv[1:2] == ["--row"]:
+        return print(json.dumps(one_row(sys.argv[2])))
+    names = chosen(__doc__, ROWS)
+    describe_machine()
+    table = steps_table()
+    for name, (seconds, operations) in zip(names, one_core_each(in_own_process, names), strict=True):
+        add_steps(table, ROWS[name][0], seconds, operations, cores=1)
+    return None
 
 
 if __name__ == "__main__":

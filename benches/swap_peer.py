@@ -1,4 +1,7 @@
-"""Restores each part of a fine-tuned BERT in `transformers`, and prints the seconds: `swap_peer.py TEXTS`."""
+"""Restores each part of a fine-tuned BERT in `transformers`, and prints the seconds.
+
+The call is `swap_peer.py TEXTS PRECISION...`.
+"""
 
 from __future__ import annotations
 
@@ -8,6 +11,8 @@ import time
 from pathlib import Path
 
 FINE_TUNED = ("google-bert/bert-base-cased", "dslim/bert-base-NER")
+#: Every swap is the same whole forward pass, so only this many are timed.
+TIMED = 2
 
 
 def main() -> None:
@@ -43,11 +48,18 @@ def main() -> None:
         part("embeddings", False),
         *(part(start, kind) for start in starts for kind in (True, False)),
     ]
-    model(**batches[0])
-    # Every swap is the same whole forward pass, so a fifth of them are timed.
-    timed, began = parts[::5], time.perf_counter()
-    losses = [loss(restored) for restored in timed]
-    print(json.dumps({"seconds": (time.perf_counter() - began) * len(parts) / len(timed), "losses": losses}))
+    found: dict[str, float] = {"tokens": sum(int(batch["attention_mask"].sum()) for batch in batches)}
+    for precision in sys.argv[2:]:
+        dtype = {"f32": torch.float32, "bf16": torch.bfloat16}[precision]
+        model.to(dtype)
+        before, after = ({name: value.to(dtype) for name, value in each.items()} for each in (before, after))
+        # These passes get the memory. In bf16, they also let oneDNN prepare its code for each shape.
+        for batch in batches if precision == "bf16" else batches[-1:]:
+            model(**batch)
+        began = time.perf_counter()
+        assert len({loss(restored) for restored in parts[:TIMED]}) == TIMED
+        found[precision] = (time.perf_counter() - began) * len(parts) / TIMED
+    print(json.dumps(found))
 
 
 if __name__ == "__main__":

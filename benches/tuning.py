@@ -1,14 +1,9 @@
-"""Time training steps on text beside `transformers`, with the same model, examples and cores.
-
-`tuning.py TEXT` runs only the rows with that text in their name. Each side runs in a process of its own.
-"""
+"""Time training steps on text beside `transformers`, with the same model, examples and cores."""
 
 from __future__ import annotations
 
-import argparse
 import itertools
 import json
-import os
 import random
 import shutil
 import statistics
@@ -23,14 +18,22 @@ from typing import Any
 
 import torch
 from processes import measure
+from report import (
+    CORES,
+    PRECISIONS,
+    add_steps,
+    chosen,
+    describe_machine,
+    for_peer,
+    one_core_each,
+    steps_table,
+)
 
 # GPT-2 reads each of these as one token.
 WORDS = ["the", "old", "man", "saw", "a", "red", "house", "in", "town", "and", "went", "home", "to", "read"]
 # The first steps fill caches and get their memory, and are not timed.
 WARM_UP = 2
-PEERS = ["sdpa", "eager", "compiled"]
-# With these, glibc keeps freed memory for PyTorch, as it does for lego-interp.
-ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": "4000000000", "MALLOC_TRIM_THRESHOLD_": "4000000000"}
+PEERS = ["SDPA", "compiled"]
 Example = dict[str, str]
 
 
@@ -49,48 +52,52 @@ def modular_sum() -> Example:
 class Row:
     """One comparison. A model without `layers` is DistilGPT-2."""
 
+    title: str
     example: Callable[[], Example]
     batch: int = 8
     layers: int | None = None
-    precision: str = "f32"
 
     @property
     def steps(self) -> int:
-        """How many are timed."""
-        return 200 if self.layers else 5
+        """With those that warm up."""
+        return WARM_UP + (50 if self.layers else 4)
+
+    @property
+    def precisions(self) -> list[str]:
+        """Our small models are fastest in f32, on the fused engine."""
+        return ["f32"] if self.layers else PRECISIONS
 
 
 ROWS = {
-    "DistilGPT-2, f32": Row(lambda: {"text": words(64)}),
-    "DistilGPT-2, bf16": Row(lambda: {"text": words(64)}, precision="bf16"),
-    "DistilGPT-2, answers only": Row(lambda: {"prompt": words(60), "answer": f" {words(4)}"}),
-    "DistilGPT-2, unequal lengths": Row(lambda: {"text": words(random.randint(16, 64))}),
-    "width 64, one layer, sums": Row(modular_sum, batch=256, layers=1),
-    "width 64, two layers, 32 tokens": Row(lambda: {"text": words(32)}, batch=64, layers=2),
+    "sums": Row("Width 64, one layer, 256 modular sums", modular_sum, batch=256, layers=1),
+    "small": Row(
+        "Width 64, two layers, 64 texts of 32 tokens", lambda: {"text": words(32)}, batch=64, layers=2
+    ),
+    "distilgpt2": Row("DistilGPT-2, 8 texts of 64 tokens", lambda: {"text": words(64)}),
 }
 
 
-def time_ours(row: Row, steps: int, threads: int, clock: Callable[[], float]) -> list[float]:
+def time_ours(row: Row, precision: str) -> list[float]:
     """Trains into `run`, and returns the clock's reading after each step."""
     import lego_interp as li
 
     class Stopwatch(li.Observer):
         def step(self, moment: SimpleNamespace) -> None:
-            readings.append(clock())
+            readings.append(time.perf_counter())
 
     readings: list[float] = []
     model = f'[model]\narch = "gpt2"\nlayers = {row.layers}\nheads = 4\nwidth = 64\npositions = 32\n'
     experience = '[[experience]]\nname = "text"\ntrain = "train.jsonl"\ntest = "test.jsonl"\n'
     Path("config.toml").write_text((model if row.layers else "") + experience)
-    training = {"epochs": 1, "epoch_steps": steps, "batch": row.batch, "lr": 1e-4, "weight_decay": 0.01}
+    training = {"epochs": 1, "epoch_steps": row.steps, "batch": row.batch, "lr": 1e-4, "weight_decay": 0.01}
     shutil.rmtree("run", ignore_errors=True)
     li.train(
         "run",
         config="config.toml",
         init=None if row.layers else "hf:distilbert/distilgpt2",
         settings={"train": training, "record": {"capture": False, "inputs": 1, "evaluate_every": 0}},
-        threads=threads,
-        precision=row.precision,
+        threads=torch.get_num_threads(),
+        precision=precision,
         observer=Stopwatch(),
         progress=False,
     )
@@ -110,87 +117,81 @@ def peer_batches(row: Row, tokenizer: Any) -> list[tuple[torch.Tensor, torch.Ten
     return batches
 
 
-def time_peer(row: Row, steps: int, peer: str, clock: Callable[[], float]) -> list[float]:
+def time_peer(row: Row, peer: str, precision: str) -> list[float]:
     """The same for `transformers`, from the start that our run saved."""
     import transformers
 
-    model: Any = transformers.AutoModelForCausalLM.from_pretrained(
-        "run/step-0", attn_implementation="eager" if peer == "eager" else "sdpa"
-    )
+    model: Any = transformers.AutoModelForCausalLM.from_pretrained("run/step-0", attn_implementation="sdpa")
     batches = peer_batches(row, transformers.AutoTokenizer.from_pretrained("run/step-0"))
     optimizer = torch.optim.AdamW(model.parameters(), lr=1e-4, weight_decay=0.01, fused=True)
 
     def loss(tokens: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
-        with torch.autocast("cpu", torch.bfloat16, enabled=row.precision == "bf16"):
+        with torch.autocast("cpu", torch.bfloat16, enabled=precision == "bf16"):
             logits = model(tokens, logits_to_keep=len(labels) // len(tokens), use_cache=False).logits
             return torch.nn.functional.cross_entropy(logits.flatten(0, 1), labels)
 
-    forward = torch.compile(loss) if peer == "compiled" else loss
+    forward = torch.compile(loss, dynamic=False) if peer == "compiled" else loss
     readings = []
-    for batch in itertools.islice(itertools.cycle(batches), steps):
+    for batch in itertools.islice(itertools.cycle(batches), row.steps):
         optimizer.zero_grad()
         forward(*batch).backward()
         torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
         optimizer.step()
-        readings.append(clock())
+        readings.append(time.perf_counter())
     return readings
 
 
-def one_side(options: argparse.Namespace) -> None:
-    """Prints the median seconds of a step."""
-    row, clock = ROWS[options.only], time.process_time if options.processor_time else time.perf_counter
-    torch.set_num_threads(options.threads)
-    steps = WARM_UP + row.steps
-    if options.side == "ours":
-        readings = time_ours(row, steps, options.threads, clock)
-    else:
-        readings = time_peer(row, steps, options.side, clock)
-    print(statistics.median(after - before for before, after in itertools.pairwise(readings[WARM_UP - 1 :])))
+def operations(row: Row) -> float:
+    """Those of a step's products with weights, forward and back."""
+    import transformers
+
+    config = transformers.AutoConfig.from_pretrained("run/step-0")
+    tokens, labels = peer_batches(row, transformers.AutoTokenizer.from_pretrained("run/step-0"))[0]
+    layer = config.n_embd * (4 * config.n_embd + 2 * (config.n_inner or 4 * config.n_embd))
+    # The last layer needs only keys and values at the tokens without a loss.
+    skipped = (tokens.numel() - len(labels)) * (layer - 2 * config.n_embd**2)
+    logits = len(labels) * config.vocab_size * config.n_embd
+    return float(6 * (tokens.numel() * config.n_layer * layer - skipped + logits))
 
 
-def compare(name: str, folder: Path, options: argparse.Namespace) -> None:
-    """Runs the sides in turns, and prints each one's median over the rounds."""
-    random.seed(0)
-    row = ROWS[name]
-    for file, count in [("train.jsonl", 7 * row.batch), ("test.jsonl", 2)]:
-        (folder / file).write_text("".join(json.dumps(row.example()) + "\n" for _ in range(count)))
-    flags = [f"--threads={options.threads}", *["--processor-time"] * options.processor_time]
-    runs: dict[str, list[Any]] = {side: [] for side in ["ours", *options.peers]}
-    for _, side in itertools.product(range(options.rounds), runs):
-        variables = os.environ | ({} if side == "ours" else ALLOCATOR)
-        command = [sys.executable, str(Path(__file__).resolve()), name, f"--side={side}", *flags]
-        runs[side].append(measure(command, folder, variables))
-    seconds = {side: statistics.median(float(run.output) for run in own) for side, own in runs.items()}
-    print(name)
-    for side, own in runs.items():
-        ratio = "" if side == "ours" else f", {seconds[side] / seconds['ours']:.2f} times as long"
-        print(f"  {side}: {1e3 * seconds[side]:.2f} ms{ratio}; {own[0].gigabytes:.2f} GB", flush=True)
+def median_step(readings: list[float]) -> float:
+    return statistics.median(after - before for before, after in itertools.pairwise(readings[WARM_UP - 1 :]))
+
+
+def one_side(side: str, row: Row) -> Any:
+    """The median seconds of a step; for the peers, also the step's operations."""
+    if side == "--ours":
+        return {f"ours, {each}": median_step(time_ours(row, each)) for each in row.precisions}
+    runners = itertools.product(PEERS, row.precisions)
+    return {f"{peer}, {each}": median_step(time_peer(row, peer, each)) for peer, each in runners}, operations(
+        row
+    )
+
+
+def compare(name: str, pinned: list[str]) -> tuple[dict[str, float], float]:
+    """Runs each side in a process of its own."""
+    command = [*pinned, sys.executable, str(Path(__file__).resolve())]
+    with tempfile.TemporaryDirectory() as scratch:
+        own = json.loads(measure([*command, "--ours", name], Path(scratch)).output)
+        peers, work = json.loads(measure([*command, "--peers", name], Path(scratch), for_peer()).output)
+    return own | peers, work
 
 
 def main() -> None:
-    """Runs the rows that are asked for."""
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("only", nargs="?", default="")
-    parser.add_argument(
-        "--threads", type=int, help="by default all cores for DistilGPT-2, and one at width 64"
-    )
-    parser.add_argument("--rounds", type=int, default=1)
-    parser.add_argument("--peers", nargs="*", choices=PEERS, default=PEERS)
-    parser.add_argument("--processor-time", action="store_true", help="for a busy machine; use one thread")
-    parser.add_argument("--side", help=argparse.SUPPRESS)
-    options = parser.parse_args()
-    if options.side:
-        return one_side(options)
-    has_bf16 = any(flag in Path("/proc/cpuinfo").read_text() for flag in ["avx512_bf16", "amx_bf16"])
-    for name, row in ROWS.items():
-        if options.only not in name:
-            continue
-        if row.precision == "bf16" and not has_bf16 and "bf16" not in options.only:
-            print(f"{name}: skipped, since this processor would have to emulate bf16")
-            continue
-        threads = options.threads or (1 if row.layers else torch.get_num_threads())
-        with tempfile.TemporaryDirectory() as folder:
-            compare(name, Path(folder), argparse.Namespace(**vars(options) | {"threads": threads}))
+    """Prints the table."""
+    if sys.argv[1:2] in (["--ours"], ["--peers"]):
+        random.seed(0)
+        row = ROWS[sys.argv[2]]
+        for file, count in [("train.jsonl", 7 * row.batch), ("test.jsonl", 2)]:
+            Path(file).write_text("".join(json.dumps(row.example()) + "\n" for _ in range(count)))
+        return print(json.dumps(one_side(sys.argv[1], row)))
+    names = chosen(__doc__, ROWS)
+    describe_machine()
+    table, small = steps_table(), [name for name in names if ROWS[name].layers]
+    for name, result in zip(small, one_core_each(compare, small), strict=True):
+        add_steps(table, ROWS[name].title, *result, cores=1)
+    for name in (name for name in names if name not in small):
+        add_steps(table, ROWS[name].title, *compare(name, []), cores=len(CORES))
     return None
 
 

@@ -16,7 +16,10 @@ pub mod jobs;
 
 /// The training loop of any task. [`train`] is its form for LEGO.
 pub use ::train as training;
-pub use data::{Error, Result, interrupt::interruptible, options::spell_with as spell_options_with};
+pub use data::{
+    Error, Result, allocator::keep_freed_memory, interrupt::interruptible,
+    options::spell_with as spell_options_with,
+};
 pub use interp::{circuit, diff, observe, probe, prompts, steer, units};
 pub use lego::{config, inspect, task, tensorboard, train};
 pub use {::forgetting, ::hub, ::text, ::train::engine, model};

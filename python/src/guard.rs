@@ -79,6 +79,7 @@ impl Guard {
         work: impl FnOnce() -> lego_interp::Result<T> + Send,
     ) -> PyResult<T> {
         lego_interp::spell_options_with(as_keyword);
+        lego_interp::keep_freed_memory();
         let guard = self.clone();
         let outcome = py.detach(|| lego_interp::interruptible(move || guard.should_stop(), work));
         let raised = self.raised().take();

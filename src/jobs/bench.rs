@@ -2,7 +2,10 @@
 
 use std::time::Duration;
 
-use ::train::engine::EngineInfo;
+use ::train::{
+    config::{DeviceName, Precision},
+    engine::EngineInfo,
+};
 use serde::Serialize;
 use serde_json::json;
 
@@ -26,6 +29,8 @@ pub enum Timing {
         seconds_per_step: f64,
         steps: usize,
         gflops: f64,
+        /// The most that one core can do, in the steps' precision. `None` on a GPU.
+        core_peak_gflops: Option<f64>,
         #[serde(flatten)]
         engine: EngineInfo,
     },
@@ -49,6 +54,8 @@ pub fn bench(config: Config, capture: Option<usize>, duration: Duration) -> Resu
                 seconds_per_step: speed.seconds_per_step,
                 steps: speed.steps,
                 gflops: speed.flops_per_step / speed.seconds_per_step / 1e9,
+                core_peak_gflops: (config.compute.device == DeviceName::Cpu)
+                    .then(|| cpu::peak_flops(config.compute.precision == Precision::Bf16) / 1e9),
                 engine: EngineInfo::resolve(&config.compute),
             }
         }
@@ -62,11 +69,19 @@ impl BenchReport {
             Timing::Capture { inputs, capture_seconds } => {
                 format!("{:.1} ms to capture {inputs} inputs", capture_seconds * 1e3)
             }
-            Timing::Steps { examples_per_second: rate, seconds_per_step, steps, gflops, engine } => format!(
-                "{rate:.0} examples a second: {:.2} ms a step of {} (median of {steps}), {gflops:.0} GFLOP/s\n\
+            Timing::Steps {
+                examples_per_second: rate,
+                seconds_per_step,
+                steps,
+                gflops,
+                core_peak_gflops,
+                engine,
+            } => format!(
+                "{rate:.0} examples a second: {:.2} ms a step of {} (median of {steps}), {gflops:.0} GFLOP/s{}\n\
                  {} engine, {}, threads: {}",
                 seconds_per_step * 1e3,
                 self.config.train.batch,
+                core_peak_gflops.map(|peak| format!("; one core's peak is {peak:.0}")).unwrap_or_default(),
                 engine.engine,
                 engine.instruction_set,
                 engine.threads

@@ -64,8 +64,9 @@ class Circuits(Case):
         neurons: int = 0,
         is_unequal: bool = False,
         hooks: Edits | None = None,
+        **settings: Any,
     ) -> None:
-        tiny = self.make(kind, num_hidden_layers=2)
+        tiny = self.make(kind, num_hidden_layers=2, **settings)
         model, hooked = li.load(tiny.folder), Intervened(tiny.model, hooks or {})
         rows = self.write([*UNEQUAL] if is_unequal else PROMPTS, " [MASK] z" if hooked.is_encoder else "")
         self.enterContext(warnings.catch_warnings(action="ignore", category=li.ResultWarning))
@@ -131,7 +132,8 @@ class Circuits(Case):
             )
 
     def test_a_pre_norm_decoder_matches_pytorch(self) -> None:
-        self.check("GPT2LMHeadModel", False, "eap-ig", [0.25, 0.75])
+        # Heads of width 16 take our own attention kernel.
+        self.check("GPT2LMHeadModel", False, "eap-ig", [0.25, 0.75], hidden_size=32)
 
     def test_grouped_keys_match_pytorch_by_span_on_unequal_pairs(self) -> None:
         self.check("LlamaForCausalLM", True, "eap", [1.0], is_unequal=True)

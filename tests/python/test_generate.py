@@ -107,6 +107,12 @@ class Generate(Case):
         found = li.generate(tiny.folder, texts, tokens=12).ids
         self.assertEqual(found, [greedy(tiny, tiny.tokenizer(text).input_ids)[0] for text in texts])
 
+    def test_a_hook_on_grouped_keys_or_values_alone_changes_no_token_after_a_long_prompt(self) -> None:
+        model, text = li.load(self.decoder(max_position_embeddings=100).folder), "a b c " * 25 + "d"
+        for site in ["blocks.0.attn.hook_k", "blocks.0.attn.hook_v"]:
+            found = model.generate(text, tokens=4, fwd_hooks={site: lambda tensor: tensor})
+            self.assertEqual(found.ids, model.generate(text, tokens=4).ids)
+
     def test_hooks_know_their_positions_and_the_cache_is_that_of_one_pass(self) -> None:
         model, seen = li.load(self.decoder().folder), []
 

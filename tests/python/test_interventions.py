@@ -4,14 +4,14 @@ import json
 import os
 import random
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import scipy.stats
 import torch
 from hooked import Hooked
 from hooked_pairs import CLEAN, CORRUPTED, HookedPair
-from tiny_models import LETTERS, Case
+from tiny_models import LETTERS, WIDE, Case
 from torch import Tensor
 
 TOLERANCE = 1e-4
@@ -26,10 +26,11 @@ class Interventions(Case):
     """The tests that each wiring takes."""
 
     kind: str
+    settings: ClassVar[dict[str, Any]] = {}
 
     def setUp(self) -> None:
         super().setUp()
-        self.tiny = self.make(self.kind)
+        self.tiny = self.make(self.kind, **self.settings)
         self.hooked = Hooked(self.tiny.model)
         self.use(PROMPTS)
 
@@ -310,11 +311,11 @@ class ParallelBlock(Interventions):
         self.assertIn("use f32", str(rounded["warnings"]))
 
 
-def of_family(kind: str, *tests: str) -> type:
+def of_family(kind: str, *tests: str, **settings: Any) -> type:
     """Only some tests, for the sake of time. With ALL_INTERVENTIONS=1, all of them."""
     others = [name for name in vars(Interventions) if name.startswith("test_") and name not in tests]
     left_out = {} if os.environ.get("ALL_INTERVENTIONS") else dict.fromkeys(others)
-    return type(kind, (Interventions,), {"kind": kind, **left_out})
+    return type(kind, (Interventions,), {"kind": kind, "settings": settings, **left_out})
 
 
 TOGETHER, DIRECT = "test_chosen_heads_together", "test_direct_shares_match_and_sum_to_the_logit_difference"
@@ -323,5 +324,7 @@ Gemma3 = of_family("Gemma3ForCausalLM", TOGETHER)
 Olmo2 = of_family("Olmo2ForCausalLM", TOGETHER)
 ModernBert = of_family("ModernBertForMaskedLM", TOGETHER)
 Qwen3, Mistral = of_family("Qwen3ForCausalLM"), of_family("MistralForCausalLM")
+WideDecoder = of_family("LlamaForCausalLM", "test_objectives_with_long_answers_and_alternatives", **WIDE)
+WideEncoder = of_family("BertForMaskedLM", TOGETHER, **WIDE)
 
 del Interventions

@@ -25,6 +25,14 @@ SIZES = {"hidden_size": 16, "num_hidden_layers": 3, "num_attention_heads": 2, "m
 ENCODER = {"intermediate_size": 24, "layer_norm_eps": 0.05}
 GROUPED = {"intermediate_size": 24, "rms_norm_eps": 0.05, "num_attention_heads": 4, "num_key_value_heads": 2}
 GEMMA = GROUPED | {"head_dim": 8, "query_pre_attn_scalar": 5, "sliding_window": 3}
+#: Large enough for our own kernels to take the products, attention and the softmax over the vocabulary.
+WIDE = {
+    "hidden_size": 64,
+    "intermediate_size": 800,
+    "vocab_size": 1100,
+    "num_hidden_layers": 2,
+    "spread": 0.1,
+}
 FAMILIES: dict[str, dict[str, Any]] = {
     "gpt2": {"n_inner": 24, "layer_norm_epsilon": 0.05},
     "gpt_neox": ENCODER,

@@ -37,12 +37,13 @@ mod rotary;
 mod rows;
 pub mod rule;
 mod self_attention;
-mod simd;
 mod softmax;
 pub mod sparse_coder;
 mod sums;
 mod tile;
 mod worker;
+
+use cpu::simd;
 
 pub use batch::{Batch, Sequence};
 pub use decoder::create_decoder;

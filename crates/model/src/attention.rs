@@ -140,7 +140,7 @@ impl Attention {
     }
 
     /// With grouped-query attention, gives each query head a copy of the key or value head that it shares.
-    fn repeat_groups(&self, by_head: Tensor) -> Result<Tensor> {
+    pub(super) fn repeat_groups(&self, by_head: Tensor) -> Result<Tensor> {
         Ok(match self.heads / by_head.size()[by_head.dim() - 3] {
             1 => by_head,
             group_size => by_head.f_repeat_interleave_self_int(group_size, -3, self.heads)?,

@@ -10,7 +10,7 @@ use super::{Attention, Input, Model};
 use data::{Result, error::require};
 
 /// The score of a masked key. Pythia's real scores go below -100,000.
-const MASKED_SCORE: f64 = -1e30;
+pub(super) const MASKED_SCORE: f64 = -1e30;
 
 /// An input's masks for all layers. Each is `[B or 1, 1, N or 1, K]`, and true at the keys that a query cannot see.
 #[derive(Debug)]

@@ -37,12 +37,14 @@ impl FeedForward {
     ) -> Result<Tensor> {
         let [first, second] =
             [Detail::NeuronInputs, Detail::GatedValues].map(|detail| Site::Detail(layer, detail));
-        let mut inputs = self.gate.as_ref().unwrap_or(&self.up).apply(input)?;
-        if hook.wants(first) {
+        let map = self.gate.as_ref().unwrap_or(&self.up);
+        let activated = if hook.wants(first) {
             // The hook may keep its tensor, and GELU may work in place; the product makes a copy.
-            inputs = hook.visit(first, inputs)?.f_mul_scalar(1.0)?.f_contiguous()?;
-        }
-        let activated = self.nonlinearity.apply(inputs, backward)?;
+            let inputs = hook.visit(first, map.apply(input)?)?.f_mul_scalar(1.0)?.f_contiguous()?;
+            self.nonlinearity.apply(inputs, backward)?
+        } else {
+            map.activated(input, self.nonlinearity, backward)?
+        };
         if self.gate.is_none() {
             return Ok(activated);
         }

@@ -2,9 +2,10 @@
 //!
 //! Shapes: B inputs, H heads, N queries, K keys, E head width. Further axes may stand before B.
 
+use cpu::{InstructionSet, ShortAttention};
 use tch::Tensor;
 
-use super::{Attention, AttentionMask};
+use super::{Attention, AttentionMask, attention_mask::MASKED_SCORE};
 use data::Result;
 
 /// With fewer queries, a head's pattern is no larger than its keys.
@@ -27,6 +28,11 @@ impl Attention {
         let queries = &queries.f_expand([&keys.size()[..keys.dim() - 3], &[-1; 3]].concat(), false)?;
         let flat = |tensor: &Tensor| tensor.f_flatten(0, -4);
         let (shape, queries, keys, values) = (queries.size(), flat(queries)?, flat(keys)?, flat(values)?);
+        // With a hook on only one of the two, a cache keeps that one for every head, and the other for every group.
+        let (keys, values) = match keys.size4()?.1 == values.size4()?.1 {
+            true => (keys, values),
+            false => (self.repeat_groups(keys)?, self.repeat_groups(values)?),
+        };
         let ((inputs, heads, length, _), (_, groups, key_count, _)) = (queries.size4()?, keys.size4()?);
         // The kernel's own causal mask skips half of the work.
         let is_causal = mask.is_only_causal(self) && length == key_count;
@@ -43,6 +49,22 @@ impl Attention {
             &queries, &keys, &values, visible, 0.0, is_causal, self.scale, is_grouped,
         )?;
         Ok(outputs.f_reshape(shape)?)
+    }
+
+    /// [`Attention::fused`] by our own kernel, if the input is short, on a CPU and without a gradient. The keys and values
+    /// of a cached prefix come first; copies of a batch share them.
+    pub fn fused_if_short(
+        &self,
+        [queries, keys, values]: [&Tensor; 3],
+        prefix: Option<[&Tensor; 2]>,
+        mask: &AttentionMask,
+    ) -> Result<Option<Tensor>> {
+        if !self.may_fuse || self.soft_cap.is_some() || queries.size()[queries.dim() - 2] >= LEAST_QUERIES {
+            return Ok(None);
+        }
+        let (hidden, scale, masked_score) = (mask.of(self), self.scale as f32, MASKED_SCORE as f32);
+        ShortAttention { queries, own: [keys, values], prefix, hidden, scale, masked_score }
+            .outputs(InstructionSet::chosen())
     }
 
     /// libtorch's kernel cannot cap a score.

@@ -1,7 +1,8 @@
-//! Which library multiplies the matrices of a pretrained model on a CPU.
+//! Which code multiplies the matrices of a pretrained model on a CPU.
 
 use std::sync::LazyLock;
 
+use cpu::{InstructionSet, LinearMap};
 use tch::{Device, Kind, Tensor};
 
 use super::libtorch::record_widened_product;
@@ -16,16 +17,54 @@ const BLOCK_WEIGHTS: i64 = 1 << 22;
 const CACHED_BLOCK_WEIGHTS: i64 = 1 << 18;
 const FEW_ROWS: i64 = 64;
 
+/// Our own kernel repays its packing from this size on, which is that of one head's matrices in GPT-2.
+const LEAST_OWN_WEIGHTS: usize = 3 << 14;
+
+/// Whether the user has chosen oneDNN or MKL for all products.
+static CHOSE_ONEDNN: LazyLock<Option<bool>> =
+    LazyLock::new(|| match std::env::var("LEGO_INTERP_ONEDNN").as_deref() {
+        Ok("1") => Some(true),
+        Ok("0") => Some(false),
+        _ => None,
+    });
+
 /// MKL leaves half of a Zen 5's vector units idle, and is as fast as oneDNN elsewhere. The choice goes by the
 /// processor, not by a timing, so that one machine always gives the same digits.
-static USES_ONEDNN: LazyLock<bool> = LazyLock::new(|| match std::env::var("LEGO_INTERP_ONEDNN").as_deref() {
-    Ok("1") => true,
-    Ok("0") => false,
+static USES_ONEDNN: LazyLock<bool> = LazyLock::new(|| match *CHOSE_ONEDNN {
+    Some(choice) => choice,
     #[cfg(target_arch = "x86_64")]
-    _ => is_x86_feature_detected!("avx512vp2intersect") && is_x86_feature_detected!("sse4a"),
+    None => is_x86_feature_detected!("avx512vp2intersect") && is_x86_feature_detected!("sse4a"),
     #[cfg(not(target_arch = "x86_64"))]
-    _ => false,
+    None => false,
 });
+
+/// A product by our own kernel, where that is the fastest and no gradient is needed.
+pub(super) fn own_product(map: LinearMap<'_>, x: &Tensor) -> Result<Option<Tensor>> {
+    if map.weight.numel() < LEAST_OWN_WEIGHTS
+        || CHOSE_ONEDNN.is_some()
+        || map.rounds_input && has_matrix_unit()
+    {
+        return Ok(None);
+    }
+    match InstructionSet::chosen() {
+        InstructionSet::Avx512 => map.apply(InstructionSet::Avx512, x),
+        // On AVX2, MKL is as fast in f32, but needs a widened copy of a half-precision matrix.
+        InstructionSet::Avx2 if map.weight.kind() != Kind::Float => map.apply(InstructionSet::Avx2, x),
+        _ => Ok(None),
+    }
+}
+
+/// Intel's AMX, on which oneDNN multiplies bfloat16 several times as fast as vector instructions can.
+fn has_matrix_unit() -> bool {
+    #[cfg(target_arch = "x86_64")]
+    {
+        static HAS_AMX: LazyLock<bool> =
+            LazyLock::new(|| std::arch::x86_64::__cpuid_count(7, 0).edx >> 22 & 1 == 1);
+        *HAS_AMX
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    false
+}
 
 /// Whether products with this matrix go to oneDNN. A bfloat16 product reaches it by itself.
 pub(super) fn prefers_onednn(weight: &Tensor) -> bool {
@@ -53,8 +92,14 @@ fn widened_linear(x: &Tensor, weight: &Tensor, bias: Option<&Tensor>) -> Result<
         return linear(x, &weight.f_to_kind(x.kind())?, bias, false);
     }
     let ((outputs, inputs), values) = (weight.size2()?, x.f_detach()?);
+    let block_rows = |weights: i64| (weights / inputs / 16).max(1) * 16;
+    let map = LinearMap { weight, bias, activation: None, rounds_input: false };
+    if let Some(product) = own_product(map, &values)? {
+        record_widened_product(&product, x, weight, block_rows(BLOCK_WEIGHTS))?;
+        return Ok(product);
+    }
     let is_cached = x.device() == Device::Cpu && x.numel() as i64 <= FEW_ROWS * inputs;
-    let block_rows = (if is_cached { CACHED_BLOCK_WEIGHTS } else { BLOCK_WEIGHTS } / inputs / 16).max(1) * 16;
+    let block_rows = block_rows(if is_cached { CACHED_BLOCK_WEIGHTS } else { BLOCK_WEIGHTS });
     let product = Tensor::f_empty([&x.size()[..x.dim() - 1], &[outputs]].concat(), (x.kind(), x.device()))?;
     for first in (0..outputs).step_by(block_rows as usize) {
         let block = |whole: &Tensor, axis| whole.f_slice(axis, first, first + block_rows, 1);

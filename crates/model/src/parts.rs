@@ -2,6 +2,7 @@
 
 use std::{fmt::Debug, sync::Arc};
 
+use cpu::{Activation, LinearMap};
 use tch::{Kind, Tensor};
 
 use super::{LowRank, NamedTensor, matmul};
@@ -79,6 +80,22 @@ impl Linear {
         self.low_rank.iter().try_fold(output, |output, factors| Ok(output.f_add(&factors.apply(x)?)?))
     }
 
+    /// A non-linearity of this map's result. Our own kernel applies it while the result is in cache.
+    pub fn activated(&self, x: &Tensor, nonlinearity: Nonlinearity, backward: Backward) -> Result<Tensor> {
+        let activation =
+            nonlinearity.in_kernel().filter(|_| self.low_rank.is_none() && self.packed.is_none());
+        let own = activation.map(|activation| self.own_product(x, Some(activation))).transpose()?.flatten();
+        own.map_or_else(|| nonlinearity.apply(self.apply(x)?, backward), Ok)
+    }
+
+    fn own_product(&self, x: &Tensor, activation: Option<Activation>) -> Result<Option<Tensor>> {
+        let rounds_input = self.matmul_dtype() == Kind::BFloat16;
+        matmul::own_product(
+            LinearMap { weight: &self.weight, bias: self.bias.as_deref(), activation, rounds_input },
+            x,
+        )
+    }
+
     /// Lets the fastest library take this map's products even when they need a gradient, which changes the last bits.
     pub fn prepare_for_tuning(&mut self) -> Result<()> {
         self.is_tuned = true;
@@ -92,6 +109,8 @@ impl Linear {
     fn apply_matrix(&self, x: &Tensor) -> Result<Tensor> {
         if let Some(packed) = &self.packed {
             return packed.apply(x);
+        } else if let Some(product) = self.own_product(x, None)? {
+            return Ok(product);
         } else if self.weight.kind() == x.kind() || self.matmul_dtype() == Kind::Float {
             return matmul::linear(x, &self.weight, self.bias.as_deref(), self.is_tuned);
         }
@@ -134,6 +153,16 @@ pub enum Nonlinearity {
 }
 
 impl Nonlinearity {
+    fn in_kernel(self) -> Option<Activation> {
+        match self {
+            Self::Gelu => Some(Activation::Gelu),
+            Self::GeluTanh | Self::GeluSigmoid => Some(Activation::GeluTanh),
+            Self::Relu => Some(Activation::Relu),
+            Self::Silu => Some(Activation::Silu),
+            Self::Tanh => None,
+        }
+    }
+
     pub fn apply(self, x: Tensor, backward: Backward) -> Result<Tensor> {
         if backward == Backward::Relevance {
             // The product makes a copy, which GELU may overwrite.

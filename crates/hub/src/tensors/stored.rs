@@ -126,18 +126,29 @@ impl Stored {
                 base.read(Kind::Float, Device::Cpu)?.f_addmm(left, right)?
             }
             Values::File { file, start } => {
-                let whole = Tensor::f_empty(&shape, (kind, device))?;
-                let (flat, width) = (whole.f_view([-1])?, stored.elt_size_in_bytes());
-                let (count, step) = (whole.numel(), PIECE_BYTES / width);
-                let mut buffer = vec![0; count.min(step) * width];
-                for first in (0..count).step_by(step) {
-                    let length = step.min(count - first);
-                    let bytes = &mut buffer[..length * width];
-                    file.read_at(start + (first * width) as u64, bytes)?;
-                    let piece = Tensor::f_from_data_size(bytes, &[length as i64], stored)?;
-                    flat.f_narrow(0, first as i64, length as i64)?.f_copy_(&piece)?;
+                let (width, step) = (stored.elt_size_in_bytes(), PIECE_BYTES / stored.elt_size_in_bytes());
+                let read =
+                    |first: usize, bytes: &mut [u8]| file.read_at(start + (first * width) as u64, bytes);
+                let piece = |first: usize, count: usize| -> Result<Tensor> {
+                    let mut bytes = vec![0; count * width];
+                    read(first, &mut bytes)?;
+                    Ok(Tensor::f_from_data_size(&bytes, &[count as i64], stored)?)
+                };
+                match device {
+                    Device::Cpu if kind == stored => cpu::from_pieces((&shape, kind), step, read)?,
+                    Device::Cpu => cpu::from_pieces((&shape, kind), step, |first, bytes| {
+                        let count = bytes.len() / kind.elt_size_in_bytes();
+                        Ok(piece(first, count)?.f_to_kind(kind)?.f_copy_data_u8(bytes, count)?)
+                    })?,
+                    _ => {
+                        let whole = Tensor::f_empty(&shape, (kind, device))?;
+                        let parts = whole.f_view([-1])?.f_split(step as i64, 0)?;
+                        for (mut part, first) in parts.into_iter().zip((0..).step_by(step)) {
+                            part.f_copy_(&piece(first, part.numel())?)?;
+                        }
+                        whole
+                    }
                 }
-                whole
             }
         };
         Ok(whole.f_to_device(device)?.f_to_kind(kind)?)

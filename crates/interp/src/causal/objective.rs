@@ -12,10 +12,7 @@ use data::{
     names::named_enum,
     options::option_with,
 };
-use model::{Backward, Model, convert::to_tensor};
-
-/// The rows of logits over a whole vocabulary that are held at once.
-const ROWS: i64 = 256;
+use model::{Backward, Model, Softmax, convert::to_tensor};
 
 named_enum! {
     /// What is measured on each prompt. An answer's probability is the product over its tokens, summed over its
@@ -78,8 +75,8 @@ pub struct Scorer<'a> {
     tokens: Tensor,
     is_padding: Tensor,
     has_incorrect: bool,
-    /// For KL, the clean run's log-probabilities, `[input, class]`.
-    clean: Option<Tensor>,
+    /// For KL, the clean run's prediction, `[input, class]`.
+    clean: Option<Softmax>,
     pub custom: Option<CustomObjective>,
 }
 
@@ -105,8 +102,7 @@ impl<'a> Scorer<'a> {
             answers[input][side].get(alternative).and_then(|answer| answer.get(token)).copied()
         });
         let device = model.device();
-        let reference =
-            || Ok::<_, data::Error>(model.logits(&clean.f_select(1, 0)?)?.f_log_softmax(-1, None)?);
+        let reference = || Softmax::of(model.logits(&clean.f_select(1, 0)?)?);
         Ok(Self {
             model,
             objective,
@@ -173,16 +169,14 @@ impl<'a> Scorer<'a> {
                 return self.call_custom(copies, backward);
             }
             if let Some(clean) = self.clean.as_ref().filter(|_| objective == Objective::Kl) {
-                let own =
-                    self.model.logits_with(&copies.f_select(2, 0)?, backward)?.f_log_softmax(-1, None)?;
-                return Ok(clean.f_sub(&own)?.f_mul(&clean.f_exp()?)?.f_sum_dim_intlist(
-                    -1,
-                    false,
-                    Kind::Double,
+                return clean.divergence_to(&Softmax::of(
+                    self.model.logits_with(&copies.f_select(2, 0)?, backward)?,
                 )?);
             }
-            let all = self.model.logits_with(copies, backward)?.f_log_softmax(-1, None)?;
-            let answers = self.sum_up(&self.of_answers(&all)?)?;
+            let all = Softmax::of(self.model.logits_with(copies, backward)?)?;
+            let each = |ids: &Tensor| ids.f_flatten(1, 3)?.f_expand([copies.size()[0], -1, -1], false);
+            let terms = all.log_probabilities(&each(&self.readouts)?, &each(&self.tokens)?)?;
+            let answers = self.sum_up(&terms.f_unflatten(2, &self.tokens.size()[1..])?)?;
             let (correct, incorrect) = (side(&answers, 0)?, side(&answers, 1)?);
             Ok(match objective {
                 Objective::LogProbability => correct,
@@ -191,7 +185,7 @@ impl<'a> Scorer<'a> {
                 _ => correct.f_sub(&incorrect)?,
             })
         };
-        let pieces = copies.f_split((ROWS / (inputs * states.size3()?.1)).max(1), 0)?;
+        let pieces = copies.f_split((self.model.logit_rows() / (inputs * states.size3()?.1)).max(1), 0)?;
         Ok(Tensor::f_cat(&pieces.iter().map(score).collect::<Result<Vec<_>>>()?, 0)?)
     }
 

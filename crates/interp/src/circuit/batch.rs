@@ -206,11 +206,12 @@ impl<'a> Batch<'a> {
     fn mix(&self, layer: usize, [queries, keys, values]: [&Tensor; 3]) -> Result<Tensor> {
         let (attention, mask) = (&self.model.block(layer).attention, &self.attention_mask);
         let [at_scores, at_pattern] = [Part::Scores, Part::Pattern].map(|part| Site::Layer(layer, part));
-        if attention.is_fused(self.spans.size4()?.2)
-            && !self.hooks.want(at_scores)
-            && !self.hooks.want(at_pattern)
-        {
-            return attention.fused([queries, keys, values], mask);
+        if !self.hooks.want(at_scores) && !self.hooks.want(at_pattern) {
+            if let Some(outputs) = attention.fused_if_short([queries, keys, values], None, mask)? {
+                return Ok(outputs);
+            } else if attention.is_fused(self.spans.size4()?.2) {
+                return attention.fused([queries, keys, values], mask);
+            }
         }
         let mut scores = mask.apply(attention, attention.scores(queries, keys, None)?)?;
         if self.hooks.want(at_scores) {

@@ -5,11 +5,9 @@ use tch::{Kind, Tensor};
 use super::{EvalSet, ExampleScore, Scores, Target};
 use crate::causal::{Objective, objective::Scorer};
 use data::{Error, Result, interrupt};
-use model::{Input, Model, NoHook, Pass, Prompts, convert::to_vec};
+use model::{Input, Model, NoHook, Pass, Prompts, Softmax, convert::to_vec};
 
 const CPU_TOKENS: usize = 512;
-/// The rows of logits over a whole vocabulary that are held at once.
-pub(super) const ROWS: i64 = 256;
 
 /// Examples of similar length, which run together.
 pub(super) struct Batch<'a> {
@@ -117,27 +115,29 @@ impl Batch<'_> {
             let right = margins.f_gt(0.0)?;
             return readouts(&values.f_neg()?, &right, &right);
         }
-        let (rows, device) = (self.counted(states)?, model.device());
-        let predicted = |rows: &Tensor| Ok::<_, Error>(model.logits(rows)?.f_log_softmax(-1, None)?);
+        let (rows, device, mut all) = (self.counted(states)?, model.device(), Vec::new());
+        let pieces = |whole: &Tensor| whole.f_to_device(device)?.f_split(model.logit_rows(), 0);
         if classes.is_empty() {
-            let wanted = Tensor::f_from_slice(&wanted)?.f_to_device(device)?.f_view([rows.size2()?.0, -1])?;
-            let predicted = predicted(&rows)?;
-            let losses =
-                predicted.f_kl_div(&wanted, tch::Reduction::None, true)?.f_sum_dim_intlist(1, false, None)?;
-            let right = predicted.f_argmax(1, false)?.f_eq_tensor(&wanted.f_argmax(1, false)?)?;
-            return readouts(&losses, &right, &right);
+            let wanted = Tensor::f_from_slice(&wanted)?.f_view([rows.size2()?.0, -1])?;
+            for (rows, wanted) in pieces(&rows)?.iter().zip(pieces(&wanted)?) {
+                let (wanted, predicted) =
+                    (Softmax::from_log_probabilities(wanted), Softmax::of(model.logits(rows)?)?);
+                let right = predicted.likeliest()?.f_eq_tensor(&wanted.likeliest()?)?;
+                all.extend(readouts(&wanted.divergence_to(&predicted)?, &right, &right)?);
+            }
+            return Ok(all);
         }
         let choices = Vec::from_iter(self.eval_set.choices.iter().map(|&class| i64::from(class)));
-        let (choices, mut all) = (Tensor::f_from_slice(&choices)?.f_to_device(device)?, Vec::new());
-        let classes = Tensor::f_from_slice(&classes)?.f_to_device(device)?.f_split(ROWS, 0)?;
-        for (rows, classes) in rows.f_split(ROWS, 0)?.iter().zip(&classes) {
-            let predicted = predicted(rows)?;
-            let likeliest = predicted.f_argmax(1, false)?;
+        let choices = Tensor::f_from_slice(&choices)?.f_to_device(device)?;
+        for (rows, classes) in pieces(&rows)?.iter().zip(&pieces(&Tensor::f_from_slice(&classes)?)?) {
+            let predicted = Softmax::of(model.logits(rows)?)?;
+            let likeliest = predicted.likeliest()?;
             let chosen = match self.eval_set.choices.is_empty() {
                 true => likeliest.shallow_clone(),
-                false => choices.f_take(&predicted.f_index_select(1, &choices)?.f_argmax(1, false)?)?,
+                false => predicted.likeliest_among(&choices)?,
             };
-            let losses = predicted.f_gather(1, &classes.f_unsqueeze(1)?, false)?.f_squeeze_dim(1)?.f_neg()?;
+            let each_row = Tensor::f_arange(rows.size2()?.0, (Kind::Int64, device))?;
+            let losses = predicted.log_probabilities(&each_row, classes)?.f_neg()?;
             all.extend(readouts(&losses, &likeliest.f_eq_tensor(classes)?, &chosen.f_eq_tensor(classes)?)?);
         }
         Ok(all)

@@ -189,6 +189,8 @@ impl<'a> Diff<'a> {
         let swept_new = swept_new.transpose()?;
         let row = |(index, module): (usize, Module)| {
             let [restored, patched] = [0, 1].map(|method| swept.as_ref().map(|swept| &swept[method][index]));
+            // A pass that keeps its attention patterns rounds otherwise, and an unchanged module must regain exactly 0.
+            let restored = restored.map(|scores| if self.has_moved(module) { scores } else { &old.worse });
             let recovery = restored.and_then(|scores| old.closed_by(scores, Metric::Loss));
             ModuleRow {
                 module,
@@ -214,7 +216,14 @@ impl<'a> Diff<'a> {
             let mut modules = Module::all(self.after.model);
             modules.retain(|module| kind.is_none_or(|kind| kind == module.part));
             let restored = kind.map_or("everything", ModuleKind::name).to_owned();
-            Ok(RestoredRow { restored, ..self.restored_row(&Remedy::Parts(modules), skills)? })
+            let remedy = Remedy::Parts(modules);
+            let row = match kind {
+                None if self.pairing.restores_exactly(self.before.model) => {
+                    self.row(&remedy, skills, &old.better, gained.map(|gained| &gained.worse))
+                }
+                _ => self.restored_row(&remedy, skills)?,
+            };
+            Ok(RestoredRow { restored, ..row })
         };
         let groups = [Some(ModuleKind::Attention), Some(ModuleKind::FeedForward), None];
         let groups = groups.into_iter().map(group).collect::<Result<Vec<_>>>()?;

@@ -121,6 +121,15 @@ impl ModelPair {
         })
     }
 
+    /// Whether restoring every module gives back the earlier model itself, whose scores are then known.
+    pub fn restores_exactly(&self, before: &Model) -> bool {
+        let sizes =
+            |model: &Model| Vec::from_iter(model.named_parameters().iter().map(|own| own.tensor.size()));
+        before.intervention.is_none()
+            && self.later.intervention.is_none()
+            && sizes(before) == sizes(&self.earlier)
+    }
+
     pub fn repaired(&self, remedy: &Remedy) -> Result<Model> {
         match remedy {
             Remedy::Parts(modules) => self.restored(|module| modules.contains(&module)),

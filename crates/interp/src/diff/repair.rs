@@ -45,7 +45,13 @@ impl Diff<'_> {
         Merit::new(shares(None), shares(Some(Metric::Loss)), self.distance(remedy))
     }
 
-    fn row(&self, remedy: &Remedy, skills: Skills<'_>, old: &Scores, new: Option<&Scores>) -> RestoredRow {
+    pub(super) fn row(
+        &self,
+        remedy: &Remedy,
+        skills: Skills<'_>,
+        old: &Scores,
+        new: Option<&Scores>,
+    ) -> RestoredRow {
         let (lost, new) = (skills.old.0, skills.new.zip(new));
         RestoredRow {
             restored: remedy.to_string(),

@@ -1,21 +1,16 @@
 //! Two models on the same inputs, with no intervention: how alike their attention, streams and predictions are.
 
-use ndarray::{Array2, Array4, Axis, Ix2, s};
+use ndarray::{Array4, s};
 use rand::seq::SliceRandom;
-use tch::{Device, Tensor};
+use tch::{Device, Kind, Tensor};
 
-use super::{
-    ChangedInput, CkaRow, CosineRow, EvalSet,
-    batch::{Batch, ROWS},
-    swap::RecordedPass,
-};
+use super::{ChangedInput, CkaRow, CosineRow, EvalSet, batch::Batch, swap::RecordedPass};
 use crate::observe::HeadCosines;
 use data::{
     Result,
-    analysis::LinearCka,
     random::{Purpose, stream},
 };
-use model::{Model, Part, Site, convert::to_array};
+use model::{Model, Part, Site, Softmax, convert::to_array};
 
 /// The number of tokens that CKA is taken over.
 const CKA_TOKENS: usize = 1024;
@@ -96,21 +91,15 @@ impl<'a> Similarity<'a> {
 
     fn add_predictions(&mut self, batch: &Batch<'_>, runs: &[RecordedPass<'_>; 2]) -> Result<()> {
         let (mut divergences, mut likeliest) = (Vec::<f64>::new(), [Vec::<i64>::new(), Vec::new()]);
-        let pieces =
-            |run: &RecordedPass<'_>| Ok::<_, data::Error>(batch.counted(&run.states)?.f_split(ROWS, 0)?);
+        let pieces = |run: &RecordedPass<'_>| {
+            Ok::<_, data::Error>(batch.counted(&run.states)?.f_split(self.models[1].logit_rows(), 0)?)
+        };
         for (old, new) in pieces(&runs[0])?.iter().zip(&pieces(&runs[1])?) {
-            let predicted = |side: usize, states| {
-                Ok::<_, data::Error>(self.models[side].logits(states)?.f_log_softmax(-1, None)?)
-            };
+            let predicted = |side: usize, states| Softmax::of(self.models[side].logits(states)?);
             let (old, new) = (predicted(0, old)?, predicted(1, new)?);
-            let terms = new.f_narrow(1, 0, old.size2()?.1)?.f_kl_div(&old, tch::Reduction::None, true)?;
-            divergences.extend(Vec::<f64>::try_from(terms.f_sum_dim_intlist(
-                1,
-                false,
-                tch::Kind::Double,
-            )?)?);
+            divergences.extend(Vec::<f64>::try_from(old.divergence_to(&new)?)?);
             for (all, side) in likeliest.iter_mut().zip([old, new]) {
-                all.extend(Vec::<i64>::try_from(side.f_argmax(1, false)?)?);
+                all.extend(Vec::<i64>::try_from(side.likeliest()?)?);
             }
         }
         let mut first = 0;
@@ -137,20 +126,32 @@ impl<'a> Similarity<'a> {
 
     pub fn finish(self) -> Result<(Vec<CosineRow>, Vec<CkaRow>, Vec<ChangedInput>)> {
         let cka = |(layer, [old, new]): (usize, &[Vec<Tensor>; 2])| {
+            let undefined = CkaRow { layer, cka: None, shuffled_cka: None };
             if old.is_empty() {
-                return Ok(CkaRow { layer, cka: None, shuffled_cka: None });
+                return Ok(undefined);
             }
-            let (old, new) =
-                (to_array::<Ix2>(&Tensor::f_cat(old, 0)?)?, to_array::<Ix2>(&Tensor::f_cat(new, 0)?)?);
-            let between = |new: &Array2<f32>| {
-                let mut sums = LinearCka::new(old.ncols(), new.ncols());
-                sums.add(old.view(), new.view()).map(|()| sums.value())
-            };
-            let mut order = Vec::from_iter(0..new.nrows());
+            let (old, new) = (centred_gram(old)?, centred_gram(new)?);
+            let Some((old, new)) = old.zip(new) else { return Ok(undefined) };
+            let between =
+                |new: &Tensor| old.f_view([-1])?.f_dot(&new.f_view([-1])?)?.f_double_value(&[]).map(Some);
+            let mut order = Vec::from_iter(0..new.size2()?.0);
             order.shuffle(&mut stream(0, Purpose::CkaSample, [1, 0]));
-            Ok(CkaRow { layer, cka: between(&new)?, shuffled_cka: between(&new.select(Axis(0), &order))? })
+            let order = Tensor::f_from_slice(&order)?;
+            let shuffled =
+                new.f_index_select(0, &order)?.f_tr()?.f_contiguous()?.f_index_select(0, &order)?;
+            Ok(CkaRow { layer, cka: between(&new)?, shuffled_cka: between(&shuffled)? })
         };
         let streams = self.streams.iter().enumerate().map(cka).collect::<Result<_>>()?;
         Ok((self.cosines.rows(), streams, self.changed))
     }
+}
+
+/// The products of each token's centred stream with every other's, scaled to a norm of 1; `None` if the stream is
+/// constant. Linear CKA is the inner product of two such matrices, whose size does not grow with the model's width.
+fn centred_gram(streams: &[Tensor]) -> Result<Option<Tensor>> {
+    let all = Tensor::f_cat(streams, 0)?.f_to_kind(Kind::Double)?;
+    let centred = all.f_sub(&all.f_mean_dim(0, true, None)?)?;
+    let mut products = centred.f_mm(&centred.f_tr()?)?;
+    let [size, uncentred] = [products.f_norm()?.f_double_value(&[])?, all.f_norm()?.f_double_value(&[])?];
+    Ok((size > 1e-12 * uncentred * uncentred).then(|| products.f_div_scalar_(size)).transpose()?)
 }

@@ -6,9 +6,6 @@ use data::{Result, error::require};
 use hub::Checkpoint;
 use model::{Hook, Input, Model, Output, Pass, Prompt, Prompts, gather};
 
-/// The head takes this many positions at a time.
-const HEAD_ROWS: i64 = 256;
-
 /// The side on which shorter prompts are filled up.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Padding {
@@ -62,12 +59,12 @@ fn check_room_for_logits(model: &Model, input: &Input) -> Result<()> {
 /// A matrix product may copy its result, and the logits can be larger than all else together.
 fn logits_in_pieces(model: &Model, states: &Tensor) -> Result<Tensor> {
     let (inputs, positions, _) = states.size3()?;
-    if inputs * positions <= HEAD_ROWS || states.requires_grad() {
+    if inputs * positions <= model.logit_rows() || states.requires_grad() {
         return model.logits(states);
     }
     let classes = model.head()?.logits.weight.size2()?.0;
     let all = Tensor::f_empty([inputs, positions, classes], (Kind::Float, states.device()))?;
-    let pieces = |whole: &Tensor| whole.f_flatten(0, 1)?.f_split(HEAD_ROWS, 0);
+    let pieces = |whole: &Tensor| whole.f_flatten(0, 1)?.f_split(model.logit_rows(), 0);
     for (mut logits, states) in pieces(&all)?.into_iter().zip(pieces(states)?) {
         logits.f_copy_(&model.logits(&states)?)?;
     }

@@ -4,13 +4,14 @@
 
 use std::ops::Range;
 
-use super::columns::Columns;
 use crate::{
     activation::exp,
     dispatch::on_torch_threads,
     host_row::HostRow,
     simd::{Isa, kernel},
 };
+use cpu::Columns;
+pub(super) use cpu::simd::dot;
 use data::Result;
 use model::CachedStep;
 
@@ -148,20 +149,6 @@ kernel! {
             }
         }
     }
-}
-
-#[inline(always)]
-pub(super) fn dot<S: Isa>(simd: S, left: &[f32], right: &[f32]) -> f32 {
-    let ((left, left_rest), (right, right_rest)) = (S::as_simd_f32s(left), S::as_simd_f32s(right));
-    let mut sums = simd.splat(0.0);
-    for (&left, &right) in left.iter().zip(right) {
-        sums = simd.fma(left, right, sums);
-    }
-    let mut sum = simd.reduce_sum_f32s(sums);
-    for (left, right) in left_rest.iter().zip(right_rest) {
-        sum += left * right;
-    }
-    sum
 }
 
 /// It pads the scores to whole vectors, with weights of 0.

@@ -7,8 +7,9 @@ use std::fmt;
 
 use tch::{Device, Kind, Tensor};
 
-use super::{columns::Columns, product::multiply_into};
+use super::product::multiply_into;
 use crate::{host_row::HostRow, simd::Isa};
+use cpu::Columns;
 use data::{Result, error::require};
 use model::{Linear, PackedProduct};
 

@@ -5,7 +5,6 @@
 //! f32, and a row's results depend neither on the other rows nor on the number of threads.
 
 mod attention;
-mod columns;
 mod layer;
 mod matrix;
 mod product;

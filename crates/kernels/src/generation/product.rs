@@ -2,14 +2,12 @@
 
 use std::ops::Range;
 
-use super::{
-    columns::Columns,
-    matrix::{PackedMatrix, STREAMS},
-};
+use super::matrix::{PackedMatrix, STREAMS};
 use crate::{
     dispatch::on_torch_threads,
     simd::{Isa, Vector},
 };
+use cpu::{Columns, simd::prefetch};
 use data::Result;
 
 /// The rows that stay in cache while the whole matrix passes by.
@@ -134,7 +132,7 @@ fn add_products<S: Isa, const ROWS: usize, const VECTORS: usize>(
             // With so few rows, the processor's own prefetching is faster.
             if ROWS > 2 {
                 for vector in stored {
-                    prefetch_next_chunk(vector);
+                    prefetch::<1>(std::ptr::from_ref(vector).wrapping_byte_add(CHUNK_BYTES));
                 }
             }
             let weights =
@@ -155,15 +153,4 @@ fn widen<S: Isa>(simd: S, pairs: Vector<S>) -> [Vector<S>; 2] {
     let low = simd.wrapping_dyn_shl_u32s(bits, simd.splat_u32s(16));
     let high = simd.and_u32s(bits, simd.splat_u32s(0xffff_0000));
     [simd.transmute_f32s_u32s(low), simd.transmute_f32s_u32s(high)]
-}
-
-#[inline(always)]
-#[allow(unsafe_code, unused_variables)]
-fn prefetch_next_chunk<T>(place: &T) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: a prefetch is only a hint, and may name any address.
-    unsafe {
-        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-        _mm_prefetch::<_MM_HINT_T0>(std::ptr::from_ref(place).cast::<i8>().wrapping_add(CHUNK_BYTES));
-    }
 }

@@ -27,11 +27,19 @@ impl Pass<'_> {
             let (queries, keys, prefix_keys) = pass.rotated(layer, &queries, &keys)?;
             let is_pattern_needed =
                 pass.noise.is_some() || pass.wants(site(Part::Scores)) || pass.wants(site(Part::Pattern));
-            if !is_pattern_needed && attention.is_fused(queries.size4()?.2) {
-                let values = pass.with_cached(layer, Part::Values, values)?;
-                let values = after_prefix(pass.cached_prefix(site(Part::Values))?, values)?;
-                return attention
-                    .fused([&queries, &after_prefix(prefix_keys, keys)?, &values], &pass.attention_mask);
+            let values = pass.with_cached(layer, Part::Values, values)?;
+            let prefix_values = pass.cached_prefix(site(Part::Values))?;
+            if !is_pattern_needed {
+                let (prefix, mask) = (prefix_keys.as_ref().zip(prefix_values.as_ref()), &pass.attention_mask);
+                if let Some(heads) =
+                    attention.fused_if_short([&queries, &keys, &values], prefix.map(Into::into), mask)?
+                {
+                    return Ok(heads);
+                } else if attention.is_fused(queries.size4()?.2) {
+                    let (keys, values) =
+                        (after_prefix(prefix_keys, keys)?, after_prefix(prefix_values, values)?);
+                    return attention.fused([&queries, &keys, &values], mask);
+                }
             }
 
             let mut scores = attention.scores(&queries, &keys, prefix_keys.as_ref())?; // [B, H, N, N]
@@ -46,8 +54,7 @@ impl Pass<'_> {
             }
             let pattern = pass.visit(site(Part::Pattern), attention.pattern(&scores)?)?;
             let pattern = pass.dropout(DropoutSite::Pattern(layer - 1), pattern)?;
-            let values = pass.with_cached(layer, Part::Values, values)?;
-            attention.mix(&pattern, &values, pass.cached_prefix(site(Part::Values))?.as_ref())
+            attention.mix(&pattern, &values, prefix_values.as_ref())
         })
     }
 

@@ -5,7 +5,7 @@ use pulp::Simd;
 use data::names::named_enum;
 
 named_enum! {
-    /// The vector instructions that the fused engine runs on, fastest first.
+    /// The vector instructions that our kernels run on, fastest first.
     pub enum InstructionSet as "instruction set" {
         /// x86-64 with 16 lanes.
         Avx512 = "avx512",
@@ -50,13 +50,14 @@ impl InstructionSet {
     }
 }
 
-/// One value for each sequence of a tile.
-pub(super) type Vector<S> = <S as Simd>::f32s;
+/// In the fused engine, one value for each sequence of a tile.
+pub type Vector<S> = <S as Simd>::f32s;
 
-pub(super) const MAX_LANES: usize = 16;
+pub const MAX_LANES: usize = 16;
 
 /// Declares a function that is compiled for the instruction set of its first argument. Whatever it
 /// calls with vectors must be `#[inline(always)]`, and no closure, or that code falls back to calls.
+#[macro_export]
 macro_rules! kernel {
     ($(#[$doc:meta])* $visibility:vis fn $name:ident($simd:ident $(, $argument:ident: $type:ty)* $(,)?) $body:block) => {
         $(#[$doc])*
@@ -75,10 +76,10 @@ macro_rules! kernel {
     };
 }
 
-pub(super) use kernel;
+pub use kernel;
 
 /// Short names for the arithmetic that kernels use, and the one shuffle.
-pub(super) trait Isa: Simd {
+pub trait Isa: Simd {
     const LANES: usize = Self::F32_LANES;
     /// The rows of a product's sums that are kept in registers, four sums to a row: AVX-512 has 32 registers.
     const ROWS: usize = if Self::LANES == 16 { 6 } else { 3 };
@@ -152,6 +153,35 @@ pub(super) trait Isa: Simd {
     }
 }
 
+#[inline(always)]
+pub fn dot<S: Isa>(simd: S, left: &[f32], right: &[f32]) -> f32 {
+    let ((left, left_rest), (right, right_rest)) = (S::as_simd_f32s(left), S::as_simd_f32s(right));
+    let mut sums = simd.splat(0.0);
+    for (&left, &right) in left.iter().zip(right) {
+        sums = simd.fma(left, right, sums);
+    }
+    let mut sum = simd.reduce_sum_f32s(sums);
+    for (left, right) in left_rest.iter().zip(right_rest) {
+        sum += left * right;
+    }
+    sum
+}
+
+/// Asks for a line of memory to be brought into the first or the second level of cache.
+#[inline(always)]
+#[allow(unsafe_code, unused_variables)]
+pub fn prefetch<const LEVEL: u8>(place: *const impl Sized) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch is only a hint, and may name any address.
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T0, _MM_HINT_T1, _mm_prefetch};
+        match LEVEL {
+            1 => _mm_prefetch::<_MM_HINT_T0>(place.cast()),
+            _ => _mm_prefetch::<_MM_HINT_T1>(place.cast()),
+        }
+    }
+}
+
 impl Isa for pulp::Scalar128b {
     /// Without the instruction, a fused multiply-add is a slow library call.
     #[inline(always)]
@@ -160,7 +190,7 @@ impl Isa for pulp::Scalar128b {
     }
 }
 
-#[cfg(test)]
+/// For tests of 16 lanes on any processor.
 impl Isa for pulp::Scalar512b {}
 
 #[cfg(target_arch = "aarch64")]
