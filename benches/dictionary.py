@@ -112,7 +112,7 @@ def call(side: str, folder: Path, seconds: float = 0, pin: list[str] | None = No
 
 
 def least_seconds(search: str) -> float:
-    """A step's multiply-adds at the cores' peak. Only the search is dense, and 8-bit integers go four at a time."""
+    """A step's multiply-adds at the cores' peak. Only the search is dense, and bytes go four at a time."""
     has_integers = search == "int8" and "avx512_vnni" in Path("/proc/cpuinfo").read_text()
     # The encoder, the decoder, their two gradients, and the gradient of the activations.
     per_token = 2 * WIDTH * (FEATURES / (4 if has_integers else 1) + 5 * K)
@@ -122,9 +122,7 @@ def least_seconds(search: str) -> float:
 def step(folder: Path, peers: list[str]) -> None:
     ours, _ = call("our steps", folder)
     theirs, _ = call("; ".join(peer for peer in peers if peer.endswith(tuple(PRECISIONS))), folder)
-    write(
-        f"\nA step of {STEP_BATCH} tokens at width {WIDTH}, with {K} of {FEATURES} features, on {len(CORES)} cores:"
-    )
+    write(f"\nA step of {STEP_BATCH} tokens at width {WIDTH}, with {K} of {FEATURES} features:")
     table = Table("Work", "Ours, ms", "Share of the limit", "SAELens's fastest", "Its ms", "Ratio")
     for work, search, ending in [("All in f32", "f32", "f32"), ("Each side's fastest", "int8", "")]:
         best = min((peer for peer in theirs if peer.endswith(ending)), key=theirs.get)
@@ -142,8 +140,8 @@ def ten_minutes(folder: Path, seconds: float) -> None:
         one_core_each(lambda side, pin: call(f"judge {side}", scratch(folder, side), seconds, pin)[0], sides)
     )
     write(
-        f"\nFrom text to a dictionary in {seconds:.0f} s on one core, judged on {fits[0]['tokens']:,} held-out tokens "
-        f"with a loss of {fits[0]['loss']:.2f}:"
+        f"\nFrom text to a dictionary in {seconds:.0f} s on one core, judged on {fits[0]['tokens']:,} "
+        f"held-out tokens with a loss of {fits[0]['loss']:.2f}:"
     )
     headings = [
         "Tokens of text",

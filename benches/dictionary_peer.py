@@ -1,7 +1,8 @@
 """SAELens's side of dictionary.py, and the judge of both sides' dictionaries.
 
-SAELens's trainer gets three aids that its own runner lacks: the model is cut off after the site, each activation
-is trained on several times, and the learning rate follows the clock, so that training uses all of the time.
+SAELens's trainer gets three aids that its own runner lacks: the model is cut off after the site, each
+activation is trained on several times, and the learning rate follows the clock, so that training uses all
+of the time.
 """
 
 from __future__ import annotations
@@ -77,7 +78,7 @@ class Peer:
         return trainer
 
     def time_steps(self, variants: list[str], tokens: int, batch: int) -> dict[str, float]:
-        """The median seconds of each variant's step. No feature is dead yet, so its auxiliary loss is free."""
+        """The median seconds of each variant's step. No feature is dead yet, so reviving costs nothing."""
         sample, medians = next(self.buffers(tokens)), {}
         for variant in variants:
             trainer, readings = self.trainer(sample, batch, variant), []
@@ -117,9 +118,9 @@ class Peer:
         trainer.sae.save_inference_model(out)
         return {"seconds": seconds - left(), "tokens": fillings * size, "seen": trainer.n_training_samples}
 
-    @torch.no_grad()
     def judge(self, folder: str, texts: int) -> dict[str, float]:
         """Puts the reconstruction in the site's place, in f32, at every token but a text's first."""
+        torch.set_grad_enabled(False)
         model: Any = transformers.AutoModelForCausalLM.from_pretrained(self.name, dtype=torch.float32)
         sae, targets, errors, fired = SAE.load_from_disk(folder), [], [], torch.zeros(self.features)
 

@@ -83,7 +83,7 @@ def sweep(folder: Path) -> None:
         }
         for precision, run in own.items()
     }
-    seconds = {}
+    seconds: dict[str, float] = {}
     for tool in ["TransformerLens", "nnsight"]:
         _, found = peer(folder, "language_peers.py", tool, "pairs.jsonl", *PRECISIONS)
         seconds |= {f"{tool}, {each}": found[each]["seconds"] for each in PRECISIONS}

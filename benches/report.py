@@ -62,7 +62,7 @@ def bandwidth() -> float:
         began = time.perf_counter()
         reader()
         seconds.append(time.perf_counter() - began)
-    return large.nbytes / min(seconds)
+    return float(large.nbytes / min(seconds))
 
 
 def share_of_peak(operations: float, seconds: float, precision: str, cores: int = len(CORES)) -> str:

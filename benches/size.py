@@ -16,6 +16,7 @@ import torch
 import transformers
 from processes import Measured, measure
 from project import PROGRAM, ROOT
+from report import Table
 from safetensors.torch import save_file
 
 GPT2 = "openai-community/gpt2"
@@ -103,11 +104,10 @@ def circuit(job: str, *flags: str) -> Row:
     return row
 
 
-# Each row, and the gigabytes that it should stay within.
-ROWS: dict[str, tuple[Row, int]] = {
-    "large": (large, 18),
-    "long": (circuit("`circuit --edges 50`", "--edges=50"), 3),
-    "pruned": (circuit("`circuit` with its default search"), 3),
+ROWS: dict[str, Row] = {
+    "large": large,
+    "long": circuit("`circuit --edges 50`", "--edges=50"),
+    "pruned": circuit("`circuit` with its default search"),
 }
 
 
@@ -121,13 +121,11 @@ def main() -> None:
     options = parser.parse_args()
     if unknown := set(options.rows) - ROWS.keys():
         parser.error(f"there is no row {min(unknown)}")
-    print("| Row | Job | Time | Peak memory | Target |\n| --- | --- | --- | --- | --- |")
+    table = Table("Job", "Time", "Peak memory")
     for name in options.rows or ROWS:
-        row, target = ROWS[name]
         with tempfile.TemporaryDirectory() as scratch:
-            job, run = row(Path(scratch), options)
-        verdict = f"{target} GB, {'met' if run.gigabytes < target else 'missed'}"
-        print(f"| `{name}` | {job} | {run.seconds:.0f} s | {run.gigabytes:.2f} GB | {verdict} |", flush=True)
+            job, run = ROWS[name](Path(scratch), options)
+        table.add(job, f"{run.seconds:.0f} s", f"{run.gigabytes:.2f} GB")
 
 
 if __name__ == "__main__":

@@ -1,16 +1,22 @@
-"""Write what later releases are tested against: `scripts/freeze.py [--text] FOLDER`, once for each format."""
+"""Write what later releases are tested against: `scripts/freeze.py [KIND] FOLDER`, once for each format.
+
+KIND is `--text`, `--dictionary` or `--dictionary-training`. Without it, the formats are those of LEGO.
+"""
 
 from __future__ import annotations
 
+import itertools
 import re
 import shutil
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
-from project import PROGRAM
+from project import PROGRAM, ROOT
 
+FROZEN_TEXT = ROOT / "tests/frozen/text-2"
 CONFIG = """\
 [task]
 group = [["", "e", "r", "r2", "r3"], ["e", "e", "r", "r2", "r3"], ["r", "r", "r2", "r3", "e"],
@@ -94,6 +100,39 @@ def freeze_text(folder: Path) -> None:
         manifest.write_text(re.sub(r'found_at = ".*/', 'found_at = "/elsewhere/', manifest.read_text()))
 
 
+def freeze_dictionaries(folder: Path) -> None:
+    """Both architectures on the frozen run on text, with their activations on one prompt."""
+    import lego_interp as li
+    from safetensors.torch import save_file
+
+    folder, activations = folder.resolve(), {}
+    model = li.load(f"{FROZEN_TEXT}/run@after-1")
+    for name in ["topk", "batchtopk"]:
+        flags = f"--ckpt run@after-1 --layer 1 --features 8 --k 2 --tokens 2000 --architecture {name}"
+        subprocess.run(
+            [PROGRAM, "dictionary", *flags.split(), "--out", folder / name], cwd=FROZEN_TEXT, check=True
+        )
+        for report in (folder / name).glob("report.*"):
+            report.unlink()
+        activations[name] = model.run_with_cache("3 + 4 =", folder / name)[1][str(folder / name)].contiguous()
+    save_file(activations, folder / "activations.safetensors")
+
+
+def freeze_dictionary_training(folder: Path) -> None:
+    """A dictionary's training on the frozen run on text, stopped after some steps."""
+    flags = "--ckpt run --layer 1 --features 8 --k 2 --tokens 16000 --passes 8 --batch 64 --lr 0.02"
+    flags += " --no-baselines --threads 1"
+    command = [str(PROGRAM), "dictionary", *flags.split(), f"--out={folder.resolve()}"]
+    for tenths in itertools.count(1):
+        shutil.rmtree(folder, ignore_errors=True)
+        with subprocess.Popen(command, cwd=FROZEN_TEXT) as training:
+            time.sleep(tenths / 10)
+            training.send_signal(signal.SIGINT)
+        if (folder / "unfinished.safetensors").exists():
+            return
+        assert training.returncode, "the training ended before it could be stopped"
+
+
 def freeze(folder: Path) -> None:
     """A run, the same one stopped in experience 2, its tables, its export and import, and a study."""
 
@@ -112,4 +151,9 @@ def freeze(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    (freeze_text if sys.argv[1] == "--text" else freeze)(Path(sys.argv[-1]))
+    kinds = {
+        "--text": freeze_text,
+        "--dictionary": freeze_dictionaries,
+        "--dictionary-training": freeze_dictionary_training,
+    }
+    kinds.get(sys.argv[1], freeze)(Path(sys.argv[-1]))

@@ -62,7 +62,7 @@ class Arithmetic(TorchFunctionMode):
 
 
 def exact_constants(model: Any) -> dict[int, torch.Tensor]:
-    """The rotary frequencies and the embedding's scale as the config gives them, if half precision has rounded them."""
+    """The config's rotary frequencies and embedding scale, if half precision has rounded them."""
     found = {}
     for module in model.modules():
         if type(module).__name__.endswith(("RotaryEmbedding", "ScaledWordEmbedding")):

@@ -27,6 +27,7 @@ _Example: TypeAlias = tuple[list[list[int]], list[int], list[int], list[int]]
 VERSION: str
 
 class TextModel:
+    def batch_tokens(self, on_cpu: int, length: int) -> int: ...
     def __new__(
         cls, source: _Path, name: str | None, cuda: int | None, bf16: bool, start_token: bool, chat: bool
     ) -> TextModel: ...

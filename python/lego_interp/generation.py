@@ -174,7 +174,7 @@ def generate(
         steer = [f"{unit}={float(scale)}" for unit, scale in steer.items()]
     if stream is not None and not callable(stream):
         raise UsageError("stream must be a function, such as lambda index, text: print(text, end='')")
-    lists: dict[str, Iterable[str] | None] = {"ablate": ablate, "steer": steer, "stop": stop}
+    lists: dict[str, object] = {"ablate": ablate, "steer": steer, "stop": stop}
     options = {name: listed(value) or None for name, value in lists.items() if value is not None}
     numbers = {"tokens": tokens, "temperature": temperature, "top_k": top_k, "top_p": top_p}
     numbers |= {"samples": samples, "seed": seed, "batch": batch}

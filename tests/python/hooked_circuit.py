@@ -1,4 +1,4 @@
-"""Edges as docs/guides/circuits.md defines them, with one run of the `transformers` model for each receiver."""
+"""Edges as docs/guides/circuits.md defines them, with one run in `transformers` for each receiver."""
 
 from collections.abc import Callable, Sequence
 

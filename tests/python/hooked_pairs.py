@@ -1,4 +1,4 @@
-"""The interventions of docs/guides/patching.md, written out plainly: one pair, answer and patch to a forward pass."""
+"""The interventions of docs/guides/patching.md, plainly: one pair, answer and patch to a forward pass."""
 
 import functools
 from collections.abc import Callable

@@ -78,6 +78,15 @@ def of_sae_lens(sae: Any) -> Coder:
     return lambda x: (sae.encode(x) * scales[sae.cfg.normalize_activations](x), sae(x))
 
 
+def of_sparsify(sae: Any) -> Coder:
+    def coder(x: torch.Tensor) -> Any:
+        output = sae(x[0])
+        dense = torch.zeros(x.shape[1], FEATURES).scatter(1, output.latent_indices, output.latent_acts)
+        return dense[None], output.sae_out[None]
+
+    return coder
+
+
 def jump_relu(tensors: dict[str, torch.Tensor]) -> Coder:
     """As Gemma Scope's tutorials define it."""
 
@@ -171,11 +180,15 @@ class Files(WithDictionaries):
         folder, _ = self.sae_lens("standard", {})
         flat = {"d_in": WIDTH, "d_sae": FEATURES, "dtype": "torch.float32", "lr": 1e-3}
         top_k = {"activation_fn_str": "topk", "activation_fn_kwargs": {"k": 4}}
-        for key, settings in [("hook_name", top_k), ("hook_point", {})]:
+        for key, settings, is_centred in [
+            ("hook_name", top_k | {"sae_lens_training_version": "3.19.2"}, False),
+            ("hook_name", {"sae_lens_training_version": "3.9.0"}, True),
+            ("hook_point", {}, True),
+        ]:
             (folder / "cfg.json").write_text(json.dumps(flat | settings | {key: "blocks.1.hook_resid_post"}))
             sae = sae_lens.SAE.load_from_disk(folder).requires_grad_(False)
 
-            def coder(x: torch.Tensor, sae: Any = sae, is_centred: bool = key == "hook_point") -> Any:
+            def coder(x: torch.Tensor, sae: Any = sae, is_centred: bool = is_centred) -> Any:
                 mean = is_centred * x.mean(-1, keepdim=True)
                 return sae.encode(x - mean), sae(x - mean) + mean
 
@@ -192,14 +205,7 @@ class Files(WithDictionaries):
             config = sparsify.SparseCoderConfig(num_latents=FEATURES, k=4, **settings)
             sae = randomised(sparsify.SparseCoder(WIDTH, config))
             sae.save_to_disk(self.folder / "run" / module)
-
-            def coder(x: torch.Tensor, sae: Any = sae) -> Any:
-                output = sae(x[0])
-                dense = torch.zeros(x.shape[1], FEATURES).scatter(
-                    1, output.latent_indices, output.latent_acts
-                )
-                return dense[None], output.sae_out[None]
-
+            coder = of_sparsify(sae)
             read = module + ".input" * config.transcode
             with self.subTest(module):
                 self.assert_agrees(tiny, self.folder / "run" / module, coder, read, module)
@@ -220,6 +226,15 @@ class Files(WithDictionaries):
             self.assertRaisesRegex(li.Error, f"trained on EleutherAI/pythia-70m, and not on hf:{MODEL}"),
         ):
             li.diff(f"hf:{MODEL}", f"hf:{MODEL}", texts=TEXTS, dictionary=self.folder / "run" / module)
+
+    def test_an_older_transcoder_of_sparsify_subtracts_its_bias(self) -> None:
+        sae = randomised(sparsify.SparseCoder(WIDTH, sparsify.SparseCoderConfig(num_latents=FEATURES, k=4)))
+        sae.save_to_disk(self.folder / "run/layers.1.mlp")
+        (self.folder / "run/config.json").write_text('{"transcode": true}')
+        places = ["layers.1.mlp.input", "layers.1.mlp"]
+        self.assert_agrees(
+            self.make("GPTNeoXForCausalLM"), self.folder / "run" / places[1], of_sparsify(sae), *places
+        )
 
     def test_both_releases_of_gemma_scope(self) -> None:
         tiny = self.make("Gemma2ForCausalLM", head_dim=4)
@@ -334,7 +349,8 @@ class Files(WithDictionaries):
             li.load(run / "step-400").run_with_cache(text, str(folder))
 
     def test_what_cannot_be_applied_is_refused_by_name(self) -> None:
-        model = li.load(self.make("GPT2LMHeadModel").folder)
+        tiny = self.make("GPT2LMHeadModel")
+        model = li.load(tiny.folder)
         folder, _ = self.sae_lens("topk", {"hook_name": "blocks.1.hook_resid_post"})
 
         def open_it(folder: Path) -> Any:
@@ -343,7 +359,14 @@ class Files(WithDictionaries):
         self.assertRegex(" ".join(open_it(folder).warnings), "fits .* poorly")
         short = open_it(self.edit(folder, {"context_size": 4, "prepend_bos": True}))
         self.assertRegex(" ".join(short.warnings), "at most 4 tokens.* the start token")
+        own = {"model_name": tiny.folder.name}
+        self.assertNotIn("related model", str(open_it(self.edit(folder, own)).warnings))
+        early = own | {"model_from_pretrained_kwargs": {"checkpoint_value": 1000}}
+        self.assertRegex(str(open_it(self.edit(folder, early)).warnings), "at step1000.* a related model")
+        normalized = open_it(self.edit(folder, {"hook_name": "blocks.1.ln2.hook_normalized"}))
+        self.assertIn("TransformerLens 2", str(normalized.warnings))
         cases: list[tuple[str, dict[str, Any]]] = [
+            ("`first_n_layers`", {"metadata": {"model_from_pretrained_kwargs": {"first_n_layers": 2}}}),
             ("`architecture` = temporal", {"architecture": "temporal"}),
             ("save_inference_model", {"architecture": "batchtopk"}),
             ("`normalize_activations`", {"normalize_activations": "expected_average_only_in"}),

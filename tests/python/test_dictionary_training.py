@@ -21,7 +21,7 @@ QUICK: dict[str, Any] = {"features": 40, "k": 4, "tokens": 1000, "passes": 4, "h
 
 
 def largest_of(basis: torch.Tensor, mean: torch.Tensor, offset: torch.Tensor, scale: Any = 1) -> Coder:
-    """Keeps the 4 units that write most. `basis` has what each unit writes, and `offset` is the mean output."""
+    """Keeps the 4 units that write most. `basis` has what each writes, and `offset` is the mean output."""
 
     def coder(units: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         centred = units - mean

@@ -104,6 +104,16 @@ class PlantedChanges(WithDictionaries):
         self.assertAlmostEqual(groups["remainder"], 0, places=3)
         self.assertAlmostEqual(groups["silenced features"], 1, places=3)
 
+    def test_a_poor_fit_to_either_model_is_named(self) -> None:
+        amounts = self.amounts.clone()
+        amounts[:, -1] = 5 * torch.randn(len(amounts))
+        self.saved("later", amounts)
+        for names in (["earlier", "later"], ["later", "earlier"]):
+            found = li.diff(
+                *(self.folder / name for name in names), texts=self.rows, dictionary=self.dictionary
+            )
+            self.assertIn(f"explains much less of {self.folder / 'later'}", str(found.warnings))
+
     def test_noise_turns_no_feature(self) -> None:
         self.saved("later", self.amounts + 0.05 * torch.randn_like(self.amounts))
         found = self.diff("later")
@@ -259,10 +269,10 @@ class AgainstHooks(WithDictionaries):
         self.check(tiny, "topk", {"hook_name": "blocks.1.hook_resid_post"}, "layers.1", "layers.1", downs)
 
     def test_a_transcoder(self) -> None:
-        sites = {"hook_name": "blocks.1.hook_mlp_in", "hook_name_out": "blocks.1.hook_mlp_out"}
-        self.check(
-            self.make("GPT2LMHeadModel"), "transcoder", sites, "h.1.ln_2.input", "h.1.mlp", ["h.1.mlp.c_proj"]
-        )
+        # The second reads a norm's output, and the two models differ in that norm's gain.
+        for hook, read in [("hook_mlp_in", "h.1.ln_2.input"), ("mlp.hook_in", "h.1.mlp.input")]:
+            sites = {"hook_name": f"blocks.1.{hook}", "hook_name_out": "blocks.1.hook_mlp_out"}
+            self.check(self.make("GPT2LMHeadModel"), "transcoder", sites, read, "h.1.mlp", ["h.1.mlp.c_proj"])
 
     def test_the_token_table(self) -> None:
         self.check(

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import pickle
+from pathlib import Path
 from typing import Any
 
 import lego_interp as li
@@ -140,6 +141,20 @@ class FeatureUnits(WithDictionaries):
                 self.pairs[0], CLEAN, dictionary, [row["name"].rpartition(":")[2]], new=means
             )
             self.assertAlmostEqual(row["effect"], float(expected), delta=1e-4, msg=row)
+
+    def test_all_features_together_include_those_that_an_earlier_change_turns_on(self) -> None:
+        self.start("GPT2LMHeadModel")
+        names = [self.sae("residual", layer).name for layer in (0, 1, 1)]
+        by_feature, by_layer = (
+            li.ablate(self.model, self.rows[:1], dictionary=names[:2], with_="zero", by=by)["together"][0][
+                "effect"
+            ]
+            for by in ("feature", "layer")
+        )
+        self.assertAlmostEqual(by_feature, by_layer, delta=1e-5)
+        rivals = li.patch(self.model, self.rows, dictionary=names)
+        self.assertFalse(rivals.data.get("together"))
+        self.assertIn("reconstruct the same site", str(rivals.warnings))
 
     def test_a_feature_that_never_fires_reads_nothing(self) -> None:
         self.start("GPT2LMHeadModel")
@@ -310,6 +325,8 @@ class FeatureUnits(WithDictionaries):
         self.assertEqual(li.compare_circuits(path, path).data["edge_overlap"], 1)
         with self.assertRaisesRegex(li.UsageError, "is another"):
             li.circuit(self.model, self.rows, test=path, dictionary=self.sae("residual", 1).name)
+        with self.assertRaisesRegex(li.UsageError, "is another"):
+            li.circuit(self.model, self.rows, test=path, dictionary=self.edit(Path(dictionary.name), k=6))
         saved = json.loads(path.read_text())
         saved["dictionaries"][0]["site"] = "pattern"
         path.write_text(json.dumps(saved))

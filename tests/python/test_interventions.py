@@ -311,11 +311,11 @@ class ParallelBlock(Interventions):
         self.assertIn("use f32", str(rounded["warnings"]))
 
 
-def of_family(kind: str, *tests: str, **settings: Any) -> type:
+def of_family(kind: str, *tests: str, base: type = Interventions, **settings: Any) -> type:
     """Only some tests, for the sake of time. With ALL_INTERVENTIONS=1, all of them."""
-    others = [name for name in vars(Interventions) if name.startswith("test_") and name not in tests]
+    others = [name for name in vars(base) if name.startswith("test_") and name not in tests]
     left_out = {} if os.environ.get("ALL_INTERVENTIONS") else dict.fromkeys(others)
-    return type(kind, (Interventions,), {"kind": kind, "settings": settings, **left_out})
+    return type(kind, (base,), {"kind": kind, "settings": settings, **left_out})
 
 
 TOGETHER, DIRECT = "test_chosen_heads_together", "test_direct_shares_match_and_sum_to_the_logit_difference"

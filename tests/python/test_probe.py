@@ -320,6 +320,11 @@ class Probes(Case):
         self.assertEqual(result["results"][0]["whole_swap"], 0)
         self.assertGreater(result["results"][1]["whole_swap"], 0.01)
 
+    def test_groups_of_one_label_count_once_for_each_two_that_are_paired(self) -> None:
+        rows = [row | {"group": f"{row['label']}{index % 48}"} for index, row in enumerate(examples(240))]
+        self.assertIn("fewer than 10 independent pairs", str(li.probe(self.model, rows, layer=1).warnings))
+        self.assertNotIn("independent pairs", str(li.probe(self.model, examples(240), layer=1).warnings))
+
     def test_rare_answers_first_tokens_and_drawn_rows_are_reported(self) -> None:
         answered = [{"prompt": row["text"], "answer": f" {row['label']}"} for row in examples(24)]
         result = li.probe(self.model, [*answered, {"prompt": "a b", "answer": " z"}], layer=1)
@@ -453,5 +458,12 @@ class Probes(Case):
         self.assertAlmostEqual(loss["difference"]["mean"], sum(rises) / 6, 4)
         for row in self.model.generate(prompts, steer={"L1MLP": 0}, **options)["judgement"]:
             self.assertAlmostEqual(row["difference"]["mean"], 0, 4)
+        labels = [row["judged"]["label"] for row in result["results"]]
+        for label in judge.model.config.id2label.values():
+            share = next(row for row in result["judgement"] if row["measure"] == f"share of {label}")
+            self.assertAlmostEqual(share["value"]["mean"], labels.count(label) / 6, 4)
+            # Three prompts cannot pin a share down, even if all their texts agree.
+            for estimate in [share["value"], share["difference"]]:
+                self.assertGreater(estimate["high"] - estimate["low"], 0.5)
         with self.assertRaisesRegex(li.UsageError, "give a classifier"):
             self.model.generate("a", judge=self.tiny.folder)

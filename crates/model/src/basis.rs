@@ -34,6 +34,11 @@ pub trait Basis: Debug + Send + Sync {
     /// `[width written]`: the reconstruction when every activation is 0.
     fn bias(&self) -> Result<Tensor>;
 
+    /// A number that tells this basis from another of the same name.
+    fn checksum(&self) -> Result<f64> {
+        Ok(self.decoder()?.f_sum(Kind::Double)?.f_double_value(&[])?)
+    }
+
     /// Whether the basis was fitted on a decoder's first token too. If not, ablation leaves that token alone.
     fn covers_first_token(&self) -> bool {
         true
@@ -49,6 +54,11 @@ impl dyn Basis + '_ {
     /// The number of units.
     pub fn size(&self) -> Result<usize> {
         Ok(self.decoder()?.size2()?.0 as usize)
+    }
+
+    /// The numbers that a job holds for each token: both runs' activations, and a few tensors made from them.
+    pub fn floats_per_token(&self) -> Result<usize> {
+        Ok(8 * self.size()?)
     }
 
     /// The sum of the units' directions, each times its amount: from `[…, unit]` to `[…, width written]`.

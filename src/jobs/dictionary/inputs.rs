@@ -8,7 +8,7 @@ use hub::Checkpoint;
 use interp::{
     dictionary::{Fit, SparseCoder, fit_without_loss, measure_fits, skipped_tokens},
     diff::EvalSet,
-    prompts::{Corpus, LeftOut, Reason, Texts},
+    prompts::{Corpus, ExampleKind, LeftOut, Reason, Texts},
 };
 use lego::{
     inspect::Subject,
@@ -86,7 +86,13 @@ impl Inputs {
                 training.tokens
             )
         }));
-        let (examples, prompts): (Vec<_>, Vec<_>) = held_out.into_iter().unzip();
+        let (mut examples, prompts): (Vec<_>, Vec<_>) = held_out.into_iter().unzip();
+        // A label is true of a whole text, and perhaps of no piece. A classifier is then scored against itself.
+        for example in examples.iter_mut().filter(|_| left_out.count(Reason::Split) > 0) {
+            if matches!(example.kind, ExampleKind::Label(_)) {
+                example.kind = ExampleKind::Whole;
+            }
+        }
         let held_out = match checkpoint.model.output() {
             Ok(_) => HeldOut::Scored(EvalSet::of_texts(checkpoint, &source, &examples)?.into()),
             Err(_) => HeldOut::Unscored(prompts),
@@ -105,7 +111,7 @@ impl Inputs {
         let (config, about, mut training) = (subject.config(), subject.about(), PromptStore::new(skipped)?);
         let (story, vocabulary) = (config.story(), config.vocabulary());
         let graph = &story.test_set(&about.tested_on)?.graph;
-        let chains = Dataset::new(&story, graph, Split::Train, settings.seed, config.task.length)?;
+        let chains = Dataset::new(&story, graph, Split::Train, config.seed, config.task.length)?;
         let each = config.task.encoding.positions(config.task.length).saturating_sub(skipped).max(1);
         let count = settings.tokens.div_ceil(each);
         for first in (0..count).step_by(CHAINS) {

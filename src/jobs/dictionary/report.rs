@@ -19,6 +19,8 @@ use interp::{dictionary::Fit, prompts::LeftOut};
 const OVERFITTING: f64 = 0.05;
 /// Below this many held-out tokens, the figures are rough.
 const FEW_TOKENS: usize = 1000;
+/// With fewer inputs, a percentile interval over them is markedly too narrow.
+const FEW_INPUTS: usize = 10;
 
 named_enum! {
     /// What reconstructs the site in one row of the report.
@@ -92,8 +94,11 @@ impl DictionaryReport {
     pub fn warnings(&self) -> Vec<String> {
         let (fit, trained, mut warnings) =
             (self.fit(), self.training_variance_explained(), self.input_warnings.clone());
-        if fit.tokens < FEW_TOKENS {
-            warnings.push(format!("Only {} tokens are held out, so the figures are rough.", fit.tokens));
+        if fit.tokens < FEW_TOKENS || self.held_out_inputs < FEW_INPUTS {
+            warnings.push(format!(
+                "Only {} tokens are held out, in {} inputs, so the figures are rough.",
+                fit.tokens, self.held_out_inputs
+            ));
         }
         if trained - fit.variance_explained > OVERFITTING {
             warnings.push(format!(

@@ -7,6 +7,7 @@ use interp::{
     dictionary::{Dictionary, measure_fits},
     diff::{Diff, check_same_tokens},
 };
+use model::Basis;
 
 /// Where a model's variance explained is this much below the other's, its features tell only part of the change.
 const WORSE_FIT: f64 = 0.3;
@@ -34,24 +35,31 @@ pub(super) fn compare(
     let dictionary =
         Dictionary::open(address, before).or_else(|error| Dictionary::open(address, after).or(Err(error)))?;
     let is_of_later = dictionary.is_closer_to(after, before)?;
-    // A transcoder takes in the gain of a norm, which must be that of its own model.
     let dictionary = if is_of_later { Dictionary::open(address, after)? } else { dictionary };
+    let (own, models) = (if is_of_later { after } else { before }, [&before.model, diff.later()]);
+    let for_relative = dictionary.for_relative(own, models[usize::from(!is_of_later)])?;
+    let other = |side: usize| for_relative.as_ref().filter(|_| side != usize::from(is_of_later));
     let sites = [dictionary.input, dictionary.output];
-    let fit = |model| measure_fits(model, &old.eval_set, sites, &[&dictionary.coder]).map(|fits| fits[0]);
-    let fits = [fit(&before.model)?, fit(diff.later())?];
+    let fit = |side: usize| {
+        let coder = &other(side).unwrap_or(&dictionary).coder;
+        measure_fits(models[side], &old.eval_set, sites, &[coder]).map(|fits| fits[0])
+    };
+    let fits = [fit(0)?, fit(1)?];
     let prompts = Vec::from_iter(old.eval_set.examples.iter().map(|example| example.prompt.clone()));
-    let basis = dictionary.into_basis(if is_of_later { after } else { before }, &prompts)?;
+    let basis = dictionary.into_basis(own, &prompts)?;
+    let of_relative = for_relative.map(|dictionary| basis.with_coder_of(dictionary));
+    let mut bases: [&dyn Basis; 2] = [&basis, of_relative.as_ref().unwrap_or(&basis)];
+    bases.rotate_left(usize::from(is_of_later));
 
     let top = options.repair.top.unwrap_or(TOP);
-    let found = diff.features(&basis, top)?;
+    let found = diff.features(bases, top)?;
     let mut warnings =
         [before.warnings(), after.warnings(), &old.eval_set.warnings, &basis.report.warnings].concat();
-    let [own_fit, other_fit] =
-        [is_of_later, !is_of_later].map(|side| fits[usize::from(side)].variance_explained);
-    warnings.extend((other_fit < own_fit - WORSE_FIT).then(|| {
+    let lead = fits[0].variance_explained - fits[1].variance_explained;
+    warnings.extend((lead.abs() > WORSE_FIT).then(|| {
         format!(
             "{address} explains much less of {}, so its features miss part of the change. The remainder holds that part.",
-            if is_of_later { &before.source } else { &after.source }
+            if lead < 0.0 { &before.source } else { &after.source }
         )
     }));
     Ok(FeatureReport {

@@ -12,7 +12,7 @@ use super::{GenerateReport, GeneratedText};
 use crate::jobs::{causal::estimate, common::text::grid};
 use data::{
     Result,
-    analysis::{PromptEstimate, grouped_bootstrap, mean},
+    analysis::{Estimate, PromptEstimate, grouped_bootstrap, mean},
     error::require,
     options::option,
     printable,
@@ -49,6 +49,31 @@ pub struct JudgedRow {
     pub unchanged: Option<PromptEstimate>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub difference: Option<PromptEstimate>,
+}
+
+impl JudgedRow {
+    /// A bootstrap interval has no width if all cases agree. A share's interval is therefore at least Wilson's, and a
+    /// difference's is at least as wide as Wilson's bound on a share of 0.
+    fn of_shares(self, cases: usize) -> Self {
+        let widened = |own: PromptEstimate, low: f64, high: f64| PromptEstimate {
+            low: own.low.map(|own| own.min(low)),
+            high: own.high.map(|own| own.max(high)),
+            ..own
+        };
+        let share = |own: PromptEstimate| {
+            let wilson = Estimate::share(own.mean.clamp(0.0, 1.0), cases);
+            widened(own, wilson.low, wilson.high)
+        };
+        let unseen = Estimate::share(0.0, cases).high;
+        let difference =
+            |own: PromptEstimate| widened(own, (own.mean - unseen).max(-1.0), (own.mean + unseen).min(1.0));
+        Self {
+            value: share(self.value),
+            unchanged: self.unchanged.map(share),
+            difference: self.difference.map(difference),
+            ..self
+        }
+    }
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -167,11 +192,10 @@ impl Judge {
         };
         let (left_out, source) = (report.rows.len() - judged.len(), &self.0.source);
         report.judgement = (!judged.is_empty()).then(|| {
-            let shares = self
-                .0
-                .labels
-                .iter()
-                .map(|label| row(format!("share of {label}"), &|text| f64::from(text.label == *label)));
+            let shares = self.0.labels.iter().map(|label| {
+                row(format!("share of {label}"), &|text| f64::from(text.label == *label))
+                    .of_shares(independent)
+            });
             let fluency = [
                 row("loss".to_owned(), &|text| text.loss),
                 row("repetition".to_owned(), &|text| text.repetition),

@@ -128,7 +128,7 @@ impl ProbeReport {
     fn warnings(&self) -> Vec<String> {
         let own = match &self.findings.gap {
             Err(reason) => Some(format!("No causal effect was measured, because {reason}.")),
-            Ok((_, couples)) if self.set.groups_in(Split::Test).min(*couples) < FEW_COUPLES => Some(format!(
+            Ok(_) if self.set.independent_couples() < FEW_COUPLES => Some(format!(
                 "The effects rest on fewer than {FEW_COUPLES} independent pairs of test prompts, so their intervals are too narrow; give more examples."
             )),
             Ok(_) => None,

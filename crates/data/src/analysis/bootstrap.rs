@@ -1,5 +1,7 @@
 //! Intervals over prompts, by resampling them.
 
+use std::collections::BTreeMap;
+
 use ndarray::{Array2, ArrayView2, Axis};
 use rand::RngExt;
 use serde::Serialize;
@@ -24,6 +26,16 @@ pub struct PromptEstimate {
 /// `weight` takes a quantity and a prompt. All quantities use the same resamples.
 pub fn bootstrap(values: ArrayView2<'_, f32>, weight: impl Fn(usize, usize) -> f64) -> Vec<PromptEstimate> {
     grouped_bootstrap(values, weight, &Vec::from_iter(0..values.ncols()))
+}
+
+/// Numbers the distinct keys from 0, in the order in which they first appear.
+pub fn numbered_groups<K: Ord>(keys: impl IntoIterator<Item = K>) -> Vec<usize> {
+    let mut numbers = BTreeMap::new();
+    let number = |key| {
+        let next = numbers.len();
+        *numbers.entry(key).or_insert(next)
+    };
+    keys.into_iter().map(number).collect()
 }
 
 /// [`bootstrap`] for prompts that are not independent, such as copies of one prompt: whole groups are resampled.

@@ -17,7 +17,7 @@ mod table;
 mod text;
 
 pub use accuracy::{AccuracyLog, AccuracyRow};
-pub use bootstrap::{PromptEstimate, bootstrap, grouped_bootstrap};
+pub use bootstrap::{PromptEstimate, bootstrap, grouped_bootstrap, numbered_groups};
 pub use cka::LinearCka;
 pub use cosine::AttentionCosine;
 pub use estimate::Estimate;

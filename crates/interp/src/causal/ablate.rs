@@ -47,7 +47,7 @@ impl Experiment<'_> {
         let batches = batches(
             self.pairs,
             self.model,
-            self.fitting_tokens(self.batch_tokens, &sites, Floats::default())?,
+            self.fitting_tokens(self.batch_tokens, &sites, Floats::of_views(views)?)?,
         );
         Means::over(self.model, views, longest, batches.into_iter().map(prompts))
     }

@@ -3,7 +3,7 @@
 use super::Experiment;
 use crate::prompts::Pair;
 use data::Result;
-use model::{Site, memory};
+use model::{Site, View, memory};
 
 /// A pass with a gradient is about as much work as this many without.
 pub(crate) const GRADIENT_PASSES: f64 = 2.5;
@@ -14,6 +14,18 @@ pub(crate) struct Floats {
     pub per_token: usize,
     /// See [`Experiment::computed`].
     pub per_computed_token: usize,
+}
+
+impl Floats {
+    /// What the features of these views take.
+    pub fn of_views(views: &[View]) -> Result<Self> {
+        let each = views
+            .iter()
+            .filter(|view| matches!(view, View::Features(_)))
+            .filter_map(View::basis)
+            .map(|basis| basis.floats_per_token());
+        Ok(Self { per_token: each.sum::<Result<usize>>()?, per_computed_token: 0 })
+    }
 }
 
 impl Experiment<'_> {

@@ -96,6 +96,14 @@ impl Sweep {
         self.features.iter().any(|chosen| chosen.view.spares_first_token(model))
     }
 
+    /// Two whole dictionaries of one site. Changing both at once would change the site twice over.
+    pub(super) fn rival_dictionaries(&self) -> Option<[&str; 2]> {
+        let whole = self.features.iter().filter(|chosen| self.is_unnamed_remainder(&chosen.view));
+        let bases = Vec::from_iter(whole.filter_map(|chosen| chosen.view.basis()));
+        let rivals = bases.windows(2).find(|both| both[0].writes() == both[1].writes())?;
+        Some([rivals[0].name(), rivals[1].name()])
+    }
+
     /// The bases whose units are swept, in the order of their sites.
     fn bases(&self) -> Vec<&Arc<dyn Basis>> {
         let mut bases = Vec::from_iter(self.features.iter().filter_map(|chosen| chosen.view.basis()));

@@ -4,7 +4,7 @@ use ndarray::{ArrayView2, Axis};
 use tch::{Kind, Tensor};
 
 use super::{
-    Direction, Effect, Experiment, Findings, Means, Method, Objective, Place, Unit,
+    Direction, Effect, Experiment, Findings, Means, Method, Objective, Place, Sweep, Unit,
     budget::{Floats, GRADIENT_PASSES},
     cached_pass::{Reach, needed_sites},
     chunk::Chunk,
@@ -68,6 +68,14 @@ fn extremes(estimates: &[f64]) -> Vec<usize> {
 }
 
 impl Plan<'_> {
+    /// The plan of the row for all cells at once. It has even the features that no single row changes, since a change
+    /// at an earlier site can turn them on.
+    fn joint(&self) -> Self {
+        let by = if self.sweep.by == Unit::Feature { Unit::Layer } else { self.sweep.by };
+        let (views, tokens) = (self.views.clone(), self.tokens.clone());
+        Self { sweep: Sweep { by, ..self.sweep.clone() }, views, tokens, ..*self }
+    }
+
     /// The views that the row for all cells at once changes. A remainder is among them only if it was named: with
     /// all features, it would make up the whole site.
     fn joint_views(&self) -> Vec<View> {
@@ -127,6 +135,7 @@ impl Experiment<'_> {
             && (method != Method::Attribution || !plan.sweep.features.is_empty())
             && plan.sweep.is_narrowed()
             && plan.sweep.window == 1
+            && plan.sweep.rival_dictionaries().is_none()
             && plan.joint_views().iter().map(|view| plan.places(view).len()).sum::<usize>() > 1;
         Vec::from_iter(is_wanted.then(|| Place {
             name: "together".to_owned(),
@@ -142,15 +151,23 @@ impl Experiment<'_> {
         sources: &[Source],
         method: Method,
     ) -> Result<Findings> {
-        let warnings = self.keep_changing_features(&mut plan, sources)?;
+        let floats = Floats::of_views(&plan.views)?;
+        let mut sized = *self;
+        if floats.per_token > 0 {
+            sized.batch_tokens = self.fitting_tokens(self.batch_tokens, &plan.read_sites(), floats)?;
+        }
+        let joint = plan.joint();
+        let mut warnings = Vec::from_iter(sized.keep_changing_features(&mut plan, sources)?);
+        warnings.extend(plan.sweep.rival_dictionaries().map(|[first, second]| {
+            format!("{first} and {second} reconstruct the same site, so there is no row for all features together.")
+        }));
         let (is_exact, is_estimated) = (method != Method::Attribution, method != Method::Exact);
         let (places, together) = (plan.all_places(), self.together(&plan, method));
         let each = places.len() * (usize::from(is_exact) + usize::from(is_estimated)) + together.len();
-        let kept = if is_exact { plan.needed_sites(&plan.views)? } else { plan.read_sites() };
-        let mut sized = *self;
+        let kept = if is_exact { joint.needed_sites(&joint.views)? } else { joint.read_sites() };
         if is_estimated {
             let floats =
-                Floats { per_token: self.model.gradient_floats(self.longest()), ..Floats::default() };
+                Floats { per_token: floats.per_token + self.model.gradient_floats(self.longest()), ..floats };
             sized.batch_tokens = self.fitting_tokens(self.batch_tokens, &kept, floats)?;
         }
         let work = |source: &Source| {
@@ -181,7 +198,7 @@ impl Experiment<'_> {
                         collector.push(plan.cells(view, chunk, target)?.sums(&products)?)?;
                     }
                     if !together.is_empty() {
-                        collector.push(plan.all_at_once(chunk, source)?)?;
+                        collector.push(joint.all_at_once(chunk, source)?)?;
                     }
                 }
                 Ok(())
@@ -199,7 +216,7 @@ impl Experiment<'_> {
                 Method::Attribution => {
                     let report =
                         |done: f64| (self.progress)(0.5 + 0.5 * (index as f64 + done) / sources.len() as f64);
-                    self.with_progress(&report).measure_extremes(&plan, source, &mut rows)?;
+                    sized.with_progress(&report).measure_extremes(&plan, source, &mut rows)?;
                 }
                 Method::Both => {
                     rows.iter_mut().zip(effects(&places, second)?).for_each(|(row, Effect { effect, .. })| {

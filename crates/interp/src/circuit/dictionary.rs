@@ -4,7 +4,6 @@
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use tch::Kind;
 
 use super::graph::{Node, Step, Tier};
 use crate::units::Member;
@@ -32,7 +31,7 @@ pub struct DictionaryNodes {
     pub is_transcoder: bool,
     /// The features that are nodes of their own, in ascending order from 0.
     pub features: Vec<usize>,
-    /// The sum of the absolute values of its decoder's first column, which tells it from another of the same name.
+    /// Its [`Basis::checksum`].
     pub checksum: f64,
     /// Its features on the model. A circuit that was read from a file has none yet.
     #[serde(skip)]
@@ -49,7 +48,7 @@ impl DictionaryNodes {
             layer,
             is_transcoder: reads != writes,
             features: Vec::new(),
-            checksum: basis.decoder()?.f_select(1, 0)?.f_abs()?.f_sum(Kind::Double)?.f_double_value(&[])?,
+            checksum: basis.checksum()?,
             view: Some(View::Features(basis.clone())),
         };
         let before_block = match model.wiring {
@@ -93,7 +92,7 @@ impl DictionaryNodes {
 
     /// Whether both are one dictionary, whatever its name.
     pub(super) fn is_same(&self, other: &Self) -> bool {
-        self.step() == other.step() && (self.checksum - other.checksum).abs() <= 1e-6 * self.checksum
+        self.step() == other.step() && (self.checksum - other.checksum).abs() <= 1e-5
     }
 
     /// Gives a saved circuit's dictionary its basis. Refuses a basis other than the one that the circuit was found with.

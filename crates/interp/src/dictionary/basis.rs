@@ -15,6 +15,7 @@ pub struct DictionaryBasis {
     pub report: FitReport,
     sites: [Site; 2],
     covers_first_token: bool,
+    checksum: f64,
     /// Threads share a basis, and may not share a tensor.
     coder: Mutex<SparseCoder>,
 }
@@ -35,12 +36,19 @@ impl Dictionary {
             report: self.check(checkpoint, prompts)?,
             sites: [self.input, self.output],
             covers_first_token: self.trained_on.identity.is_none() && !self.trained_on.has_start_token,
+            checksum: self.checksum,
             coder: Mutex::new(self.coder),
         })
     }
 }
 
 impl DictionaryBasis {
+    /// The same features with the coder from [`Dictionary::for_relative`].
+    #[must_use]
+    pub fn with_coder_of(&self, dictionary: Dictionary) -> Self {
+        Self { report: self.report.clone(), coder: Mutex::new(dictionary.coder), ..*self }
+    }
+
     fn coder(&self) -> MutexGuard<'_, SparseCoder> {
         self.coder.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -75,6 +83,10 @@ impl Basis for DictionaryBasis {
 
     fn bias(&self) -> Result<Tensor> {
         Ok(self.coder().b_dec.shallow_clone())
+    }
+
+    fn checksum(&self) -> Result<f64> {
+        Ok(self.checksum)
     }
 
     fn covers_first_token(&self) -> bool {

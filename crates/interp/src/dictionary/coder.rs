@@ -1,6 +1,6 @@
 //! The arithmetic of a sparse autoencoder or a transcoder. Names and shapes are those of SAELens.
 
-use tch::{Device, Tensor};
+use tch::{Device, Kind, Tensor};
 
 use data::Result;
 
@@ -69,6 +69,21 @@ impl SparseCoder {
             is_centred: false,
             normalization: Normalization::None,
         }
+    }
+
+    /// A number that changes with the sparsity, with any feature's weights, and with the order of the features.
+    pub(super) fn checksum(&self) -> Result<f64> {
+        let (k, mut vectors) = match &self.sparsity {
+            Sparsity::Relu => (0, vec![]),
+            Sparsity::TopK(k) | Sparsity::AbsTopK(k) | Sparsity::GroupMax(k) => (*k, vec![]),
+            Sparsity::JumpRelu(thresholds) => (0, vec![thresholds]),
+            Sparsity::Gated { r_mag, b_mag } => (0, vec![r_mag, b_mag]),
+        };
+        let (encoder, decoder) = (self.w_enc.f_select(0, 0)?, self.w_dec.f_select(1, 0)?);
+        vectors.extend([&encoder, &decoder, &self.b_enc, &self.b_dec]);
+        let values = Tensor::f_cat(&vectors, 0)?.f_to_device(Device::Cpu)?.f_to_kind(Kind::Double)?;
+        let weights = Tensor::f_arange(values.size1()?, (Kind::Double, Device::Cpu))?.f_cos()?;
+        Ok(k as f64 + values.f_dot(&weights)?.f_double_value(&[])?)
     }
 
     pub fn features(&self) -> usize {

@@ -34,6 +34,9 @@ pub struct Dictionary {
     /// It is on the model's device.
     pub coder: SparseCoder,
     trained_on: TrainedOn,
+    /// Of the coder as it was stored.
+    checksum: f64,
+    has_absorbed_norm: bool,
 }
 
 impl Dictionary {
@@ -70,22 +73,39 @@ impl Dictionary {
     /// `hf:OWNER/REPOSITORY/FOLDER[@REVISION]`. One that was trained on another model is refused. A job must also show
     /// what [`Dictionary::check`] finds.
     pub fn open(address: &str, checkpoint: &Checkpoint) -> Result<Self> {
-        let stored = formats::read(&Subfolder::open(folder_of_file(address).unwrap_or(address))?);
-        stored.and_then(|stored| Self::of_stored(address, stored, checkpoint)).map_err(blame(address))
+        Self::open_in(address, checkpoint, &checkpoint.model)
     }
 
-    fn of_stored(name: &str, stored: Stored, checkpoint: &Checkpoint) -> Result<Self> {
-        let (Stored { mut coder, input, output, processing, trained_on }, model) =
-            (stored, &checkpoint.model);
-        trained_on.refuse_other_model(checkpoint)?;
+    /// [`Dictionary::open`] for a relative of the checkpoint's model, whose norms may have other gains.
+    fn open_in(address: &str, checkpoint: &Checkpoint, model: &Model) -> Result<Self> {
+        let stored = formats::read(&Subfolder::open(folder_of_file(address).unwrap_or(address))?);
+        let open = |stored: Stored| {
+            stored.trained_on.refuse_other_model(checkpoint)?;
+            Self::of_stored(address, stored, model)
+        };
+        stored.and_then(open).map_err(blame(address))
+    }
+
+    /// This dictionary of `checkpoint` as it reads a related model, if that differs from how it reads its own.
+    pub fn for_relative(&self, checkpoint: &Checkpoint, relative: &Model) -> Result<Option<Self>> {
+        self.has_absorbed_norm.then(|| Self::open_in(&self.name, checkpoint, relative)).transpose()
+    }
+
+    fn of_stored(name: &str, stored: Stored, model: &Model) -> Result<Self> {
+        let Stored { mut coder, input, output, processing, mut trained_on } = stored;
         let (read, written) = (locate(model, &input)?, locate(model, &output)?);
         require!(
             written.norm.is_none(),
             "reconstructs `{output}`, the output of a norm, which is not supported; choose a dictionary of another site"
         );
         processing.apply(&mut coder, model, [read.site, written.site])?;
+        let norm = model.block(read.site.layer().max(1)).feed_forward_norm.as_ref();
+        trained_on.is_site_ambiguous = input.ends_with("hook_normalized")
+            && trained_on.identity.is_none()
+            && !processing.folds_norms
+            && norm.is_some_and(|norm| norm.is_centred);
         let mut dictionary = Self::at_sites(name, model, [read.site, written.site], &coder, trained_on)?;
-        read.norm.map(|norm| dictionary.absorb(norm)).transpose()?;
+        read.norm.filter(|_| !processing.folds_norms).map(|norm| dictionary.absorb(norm)).transpose()?;
         Ok(dictionary)
     }
 
@@ -108,12 +128,17 @@ impl Dictionary {
                 sites::hook_name(model, site)
             );
         }
-        Ok(Self { name: name.to_owned(), input, output, coder: coder.to_device(model.device())?, trained_on })
+        let (name, checksum, coder) = (name.to_owned(), coder.checksum()?, coder.to_device(model.device())?);
+        Ok(Self { name, input, output, coder, trained_on, checksum, has_absorbed_norm: false })
     }
 
     /// Makes a transcoder of a norm's output read the normalized stream, by moving the gain and the bias into its weights.
     fn absorb(&mut self, norm: &Norm) -> Result<()> {
+        self.has_absorbed_norm = true;
         let coder = &mut self.coder;
+        if std::mem::take(&mut coder.subtracts_decoder_bias) {
+            coder.b_enc = coder.b_enc.f_sub(&coder.b_dec.f_matmul(&coder.w_enc)?)?;
+        }
         if let Some(bias) = &norm.bias {
             coder.b_enc = coder.b_enc.f_add(&bias.f_matmul(&coder.w_enc)?)?;
             if let Some(w_skip) = &coder.w_skip {

@@ -7,11 +7,15 @@ use model::Prompt;
 #[derive(Clone, Debug, Default)]
 pub(super) struct TrainedOn {
     pub model_name: Option<String>,
+    /// The model's branch or commit on the hub.
+    pub revision: Option<String>,
     /// Only our own files have it.
     pub identity: Option<ModelIdentity>,
     pub context_size: Option<usize>,
     /// Whether every text began with the start token.
     pub has_start_token: bool,
+    /// Whether its site's name means one tensor in TransformerLens 2, and another in later versions.
+    pub is_site_ambiguous: bool,
 }
 
 /// A model's name without its owner and without the words in which tools differ, and whether it is tuned for chat.
@@ -26,6 +30,12 @@ fn plain_name(name: &str) -> (String, bool) {
     (kept.copied().collect(), words.iter().any(|word| CHAT.contains(word)))
 }
 
+/// A revision that names other weights than the final ones. A commit's hash does not tell.
+fn branch(revision: Option<&str>) -> Option<&str> {
+    let is_commit = |name: &str| name.len() >= 7 && name.bytes().all(|byte| byte.is_ascii_hexdigit());
+    revision.filter(|&name| name != "main" && !is_commit(name))
+}
+
 impl TrainedOn {
     pub fn of(checkpoint: &Checkpoint, context_size: usize) -> Result<Self> {
         let source = &checkpoint.source;
@@ -36,6 +46,7 @@ impl TrainedOn {
             identity: Some(ModelIdentity::of(checkpoint)?),
             context_size: Some(context_size),
             has_start_token: start.is_some() && checkpoint.start_token.or(framed) == start,
+            ..Self::default()
         })
     }
 
@@ -47,8 +58,14 @@ impl TrainedOn {
         let Some(name) = &self.model_name else { return Ok(None) };
         let (own, given) = (plain_name(name), plain_name(&checkpoint.source));
         let are_hub_names = checkpoint.source.starts_with("hf:") && !name.starts_with(['/', '.']);
+        let given_revision = checkpoint.source.rsplit_once('@').map(|(_, revision)| revision);
+        let own_revision = self.revision.as_deref().or(name.rsplit_once('@').map(|(_, revision)| revision));
         Ok(match own.0 == given.0 {
-            true => Some(if own.1 == given.1 { Kinship::Same } else { Kinship::FineTuned }),
+            true => Some(if own.1 == given.1 && branch(own_revision) == branch(given_revision) {
+                Kinship::Same
+            } else {
+                Kinship::FineTuned
+            }),
             false => are_hub_names.then_some(Kinship::Other),
         })
     }
@@ -73,15 +90,23 @@ impl TrainedOn {
     /// Each way in which a job differs from the training of the dictionary that is called `name`.
     pub fn warnings(&self, name: &str, checkpoint: &Checkpoint, prompts: &[Prompt]) -> Result<Vec<String>> {
         let (source, mut warnings) = (&checkpoint.source, Vec::new());
+        let at = self.revision.as_ref().map(|revision| format!(" at {revision}")).unwrap_or_default();
         match (self.kinship(checkpoint)?, &self.model_name) {
             (Some(Kinship::FineTuned), Some(model)) => warnings.push(format!(
-                "{name} was trained on {model}. {source} is a related model with other weights, so a feature may \
+                "{name} was trained on {model}{at}. {source} is a related model with other weights, so a feature may \
                  mean something else there."
             )),
             (None, Some(model)) => warnings
                 .push(format!("{name} says that it was trained on {model}. Check that {source} is that model.")),
             _ => {}
         }
+        warnings.extend(self.is_site_ambiguous.then(|| {
+            format!(
+                "{name} reads `hook_normalized`, which is taken before the norm's gain and bias. TransformerLens 2 took it \
+                 after them. If that version trained it, change the `hook_name` in its config to end in `mlp.hook_in` or \
+                 `attn.input`."
+            )
+        }));
         let longest = prompts.iter().map(|prompt| prompt.tokens().len()).max().unwrap_or(0);
         warnings.extend(self.context_size.filter(|&size| longest > size).map(|size| {
             format!(

@@ -30,11 +30,20 @@ impl EvalSet {
         &'a self,
         model: &'a Model,
     ) -> impl Iterator<Item = Result<Batch<'a>>> + use<'a> {
+        self.batches_keeping(model, 0)
+    }
+
+    /// Batches that leave room for `floats` more numbers at each token.
+    pub(super) fn batches_keeping<'a>(
+        &'a self,
+        model: &'a Model,
+        floats: usize,
+    ) -> impl Iterator<Item = Result<Batch<'a>>> + use<'a> {
         let length = |index: usize| self.examples[index].prompt.tokens.len();
         let mut order = Vec::from_iter(0..self.inputs());
         order.sort_by_key(|&index| std::cmp::Reverse(length(index)));
         // Two models may each keep the stream and both outputs of every layer.
-        let kept = 6 * model.layers() * model.width();
+        let kept = 6 * model.layers() * model.width() + floats;
         std::iter::from_fn(move || {
             let longest = length(*order.first()?);
             let count = match model.batch_tokens(CPU_TOKENS, longest, kept) {
@@ -159,6 +168,7 @@ impl Batch<'_> {
             };
             scores.examples[index] = ExampleScore {
                 loss: own.iter().map(|readout| readout.loss).sum::<f64>() as f32,
+                fact: example.fact_hash(),
                 readouts: own.len(),
                 asked: questions.len(),
                 right: count(|readout| readout.is_right),

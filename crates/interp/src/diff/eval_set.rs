@@ -5,7 +5,7 @@ use std::{
     ops::Range,
 };
 
-use super::{Metric, Scores, scores::ratio};
+use super::{Metric, Scores};
 use crate::{
     causal::{CustomObjective, Objective},
     prompts::{Answer, LeftOut, PairSet},
@@ -46,6 +46,11 @@ impl Example {
 
     fn prompt_hash(&self) -> u64 {
         stable_hash(self.prompt.slots().flatten().map(|&id| u64::from(id)))
+    }
+
+    pub(super) fn fact_hash(&self) -> u64 {
+        let (subject, answer) = self.fact();
+        stable_hash([subject].into_iter().chain(answer.iter().map(|&class| class.into())))
     }
 
     fn answer_classes(&self) -> Option<&[u32]> {
@@ -211,7 +216,11 @@ impl EvalSet {
     /// The mean of what is measured: the loss, or on pairs the objective.
     pub fn value(&self, scores: &Scores) -> PromptEstimate {
         let sign = if self.objective.is_some() { -1.0 } else { 1.0 };
-        ratio(scores.terms(Metric::Loss).map(|(loss, readouts)| (sign * loss, readouts as f64)))
+        scores
+            .ratio(
+                Metric::Loss,
+                scores.terms(Metric::Loss).map(|(loss, readouts)| (sign * loss, readouts as f64)),
+            )
             .unwrap_or(PromptEstimate { mean: f64::NAN, low: None, high: None })
     }
 }

@@ -1,6 +1,6 @@
 //! A skill that one of two models has and the other lacks: the scale on which any mix of the two is judged.
 
-use super::{EvalSet, Metric, Scores, scores::ratio};
+use super::{EvalSet, Metric, Scores};
 use data::analysis::PromptEstimate;
 
 /// Two losses that differ by less than this share of their size are the same but for rounding.
@@ -63,7 +63,7 @@ impl Gap {
             low: low.map(|low| low + 0.0),
             high: high.map(|high| high + 0.0),
         };
-        self.exists(metric).then(|| ratio(terms))?.map(positive)
+        self.exists(metric).then(|| self.better.ratio(metric, terms))?.map(positive)
     }
 
     /// [`Self::closed_by`] without its interval, which a search has no use for.

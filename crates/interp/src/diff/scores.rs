@@ -3,7 +3,7 @@
 use ndarray::Array2;
 
 use data::{
-    analysis::{PromptEstimate, bootstrap},
+    analysis::{PromptEstimate, grouped_bootstrap, numbered_groups},
     names::named_enum,
 };
 
@@ -21,6 +21,8 @@ named_enum! {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct ExampleScore {
+    /// The wordings of one fact share this number, and an interval resamples them together.
+    pub fact: u64,
     /// The sum over the read-outs.
     pub loss: f32,
     pub readouts: usize,
@@ -49,13 +51,6 @@ pub struct Scores {
     pub examples: Vec<ExampleScore>,
 }
 
-/// The sum of the first values over the sum of the second, with its interval. `None` if there are no terms.
-pub(super) fn ratio(terms: impl Iterator<Item = (f32, f64)>) -> Option<PromptEstimate> {
-    let (numerators, denominators): (Vec<_>, Vec<_>) = terms.unzip();
-    let numerators = Array2::from_shape_vec((1, numerators.len()), numerators).ok()?;
-    (!denominators.is_empty()).then(|| bootstrap(numerators.view(), |_, at| denominators[at])[0])
-}
-
 impl Scores {
     pub(super) fn empty(examples: usize) -> Self {
         Self { examples: vec![ExampleScore::default(); examples] }
@@ -70,19 +65,43 @@ impl Scores {
         self.examples.iter().filter_map(move |example| example.term(metric))
     }
 
+    /// The sum of the first values over the sum of the second, with its interval. There is a term for each example that
+    /// counts in the metric. `None` if none does.
+    pub(super) fn ratio(
+        &self,
+        metric: Metric,
+        terms: impl Iterator<Item = (f32, f64)>,
+    ) -> Option<PromptEstimate> {
+        let (numerators, denominators): (Vec<_>, Vec<_>) = terms.unzip();
+        let numerators = Array2::from_shape_vec((1, numerators.len()), numerators).ok()?;
+        let counted = self.examples.iter().filter(|example| example.term(metric).is_some());
+        let groups = numbered_groups(counted.map(|example| example.fact));
+        (!denominators.is_empty())
+            .then(|| grouped_bootstrap(numerators.view(), |_, at| denominators[at], &groups)[0])
+    }
+
     /// The metric's numerator.
     pub(super) fn sum(&self, metric: Metric) -> f64 {
         self.terms(metric).map(|(value, _)| f64::from(value)).sum()
     }
 
-    /// With a 95% bootstrap interval over examples. `None` if no example counts in the metric.
+    /// With a 95% bootstrap interval over facts. `None` if no example counts in the metric.
     pub fn mean(&self, metric: Metric) -> Option<PromptEstimate> {
-        ratio(self.terms(metric).map(|(value, count)| (value, count as f64)))
+        self.ratio(metric, self.terms(metric).map(|(value, count)| (value, count as f64)))
     }
 
     /// This mean minus that of another model on the same examples, with a paired interval.
     pub fn gain_over(&self, other: &Self, metric: Metric) -> Option<PromptEstimate> {
         let both = self.terms(metric).zip(other.terms(metric));
-        ratio(both.map(|((own, count), (other, _))| (own - other, count as f64)))
+        self.ratio(metric, both.map(|((own, count), (other, _))| (own - other, count as f64)))
     }
+}
+
+#[test]
+fn more_wordings_of_the_same_facts_narrow_no_interval() {
+    let score = |fact| ExampleScore { fact, loss: fact as f32, readouts: 1, ..ExampleScore::default() };
+    let mean = |wordings: u64| {
+        Scores { examples: (0..8 * wordings).map(|at| score(at % 8)).collect() }.mean(Metric::Loss)
+    };
+    assert_eq!(mean(5), mean(1));
 }

@@ -1,7 +1,5 @@
 //! What happens to the model's answer when a direction is swapped between two prompts, or removed from both.
 
-use std::collections::BTreeMap;
-
 use ndarray::{Array2, Array4, Axis, s};
 use tch::{Kind, Tensor};
 
@@ -14,7 +12,7 @@ use super::{
 use crate::causal::Objective;
 use data::{
     Error, Result,
-    analysis::{PromptEstimate, grouped_bootstrap},
+    analysis::{PromptEstimate, grouped_bootstrap, numbered_groups},
 };
 use model::{Site, convert::to_array};
 
@@ -102,14 +100,10 @@ impl Tester<'_> {
             untouched.push(pass.untouched);
             changed.push(Tensor::f_stack(&by_site, 0)?);
         }
-        let mut numbers = BTreeMap::new();
-        let groups = ordered.iter().map(|couple| {
-            let next = numbers.len();
-            *numbers.entry(self.set.items[couple.items[0]].group).or_insert(next)
-        });
+        let groups = numbered_groups(ordered.iter().map(|couple| self.set.items[couple.items[0]].group));
         let (untouched, changed) =
             (to_array(&Tensor::f_cat(&untouched, 0)?)?, to_array(&Tensor::f_cat(&changed, 2)?)?);
-        let outcomes = Outcomes { untouched, changed, groups: groups.collect() };
+        let outcomes = Outcomes { untouched, changed, groups };
         match outcomes.changed.iter().chain(&outcomes.untouched).all(|value| value.is_finite()) {
             true => Ok(outcomes),
             false => {

@@ -7,6 +7,7 @@ use rand::seq::{SliceRandom, index};
 
 use super::{
     Split,
+    partners::partners,
     set::{Couple, Item, ProbeSet, Selection, without_sink},
 };
 use crate::{
@@ -40,6 +41,8 @@ struct Labelled {
     label: String,
     group: Option<u64>,
     is_answered: bool,
+    /// Whether the prompt's last characters are lost to a token that reaches into the answer.
+    is_cut: bool,
     /// The tokens or the class by which the model would give the label, if it can.
     answer: Option<Vec<u32>>,
 }
@@ -71,6 +74,7 @@ impl Labelled {
                     label: label.clone(),
                     group: group(label),
                     is_answered: false,
+                    is_cut: false,
                     answer,
                 })
             }
@@ -88,6 +92,8 @@ impl Labelled {
                     group: group(&label),
                     label,
                     is_answered: true,
+                    is_cut: !checkpoint.chat
+                        && scored.offsets.iter().any(|bytes| bytes.start < *start && *start < bytes.end),
                     answer: Some(scored.targets),
                 })
             }
@@ -153,6 +159,18 @@ fn require_equal_masks(examples: &[Labelled]) -> Result<()> {
     })
 }
 
+/// Refuses prompts that lose their end to only some of the answers, since a probe could read the answer from that.
+fn require_equal_ends(examples: &[Labelled]) -> Result<()> {
+    let first = |is_cut| examples.iter().find(|one| one.is_answered && one.is_cut == is_cut);
+    let Some((cut, whole)) = first(true).zip(first(false)) else { return Ok(()) };
+    Err(usage!(
+        "one token joins the prompt to the answer in {}, but not in {}, which could tell a probe the answer; end each prompt \
+         without a space, and begin each answer with one",
+        cut.name,
+        whole.name
+    ))
+}
+
 /// Leaves out the answers that are too rare to be in every split, unless fewer than two others would remain. A rare
 /// label is refused instead, as it is more often a slip. Returns a warning.
 fn leave_out_rare_answers(source: &str, examples: &mut Vec<Labelled>) -> Option<String> {
@@ -197,6 +215,7 @@ impl ProbeSet {
         if checkpoint.model.output().is_ok_and(|output| output == Output::MaskedToken) {
             require_equal_masks(&examples).map_err(blame(source))?;
         }
+        require_equal_ends(&examples).map_err(blame(source))?;
         let lack = lack_of_answer(checkpoint, &examples);
         let selection =
             Selection { span: selection.span.or(lack.filter(|_| !is_causal).map(|_| WORDS)), ..selection };
@@ -251,15 +270,11 @@ impl ProbeSet {
     /// Gives each item at most one partner. With `continues`, the model writes an answer one token at a time.
     fn couple(&mut self, answers: &[Vec<u32>], continues: bool) {
         for split in Split::ALL {
-            let (mut members, mut waiting) = (self.members(split), Vec::<usize>::new());
+            let mut members = self.members(split);
             members.shuffle(&mut stream(self.seed, Purpose::ProbePartners, [0, split as u64]));
-            // The items of a group come together, so that minimal pairs become partners.
             members.sort_by_key(|&item| stable_hash([self.seed, self.items[item].group]));
-            for second in members {
-                let Some(first) = waiting.pop_if(|first| self.classes[*first] != self.classes[second]) else {
-                    waiting.push(second);
-                    continue;
-                };
+            let groups = members.chunk_by(|&one, &other| self.items[one].group == self.items[other].group);
+            for [first, second] in partners(groups, &self.classes) {
                 let (own, other) = (&answers[first], &answers[second]);
                 // An answer is always likelier than a longer one that begins with it, and masks fix an answer's length.
                 let are_comparable = if continues {

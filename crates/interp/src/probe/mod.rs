@@ -9,6 +9,7 @@ mod examples;
 mod fit;
 mod logistic;
 mod pairs;
+mod partners;
 mod read;
 mod ridge;
 mod saved;

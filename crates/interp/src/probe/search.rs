@@ -106,9 +106,16 @@ impl Search<'_> {
             option("sparse")
         );
         // One site at a time is also held several times over in f64.
-        let bytes = (set.items.len() * width * (4 * self.sites.len() + 40)) as u128;
-        let remedy = format!("lower {}, or choose some layers with {}", option("inputs"), option("layer"));
-        memory::require_room(Device::Cpu, bytes, "the probes' activations take", &remedy)
+        let activations = set.items.len() * width * (4 * self.sites.len() + 40);
+        // Every site keeps its controls' subspaces, and one site at a time has the controls' labels and scores.
+        let controls = 16 * CONTROL_DRAWS * set.labels.len() * (width * self.sites.len() + set.items.len());
+        let remedy = format!(
+            "lower {}, choose some layers with {}, or choose one label with {}",
+            option("inputs"),
+            option("layer"),
+            option("label")
+        );
+        memory::require_room(Device::Cpu, (activations + controls) as u128, "the probes take", &remedy)
     }
 
     /// A changed pass begins at its site, and in a decoder at the first changed token.

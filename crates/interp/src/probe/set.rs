@@ -4,7 +4,10 @@ use std::collections::BTreeSet;
 
 use rand::seq::SliceRandom;
 
-use super::split::{Split, deal, join_groups};
+use super::{
+    effects::MAX_COUPLES,
+    split::{Split, deal, join_groups},
+};
 use crate::{
     causal::Objective,
     prompts::{Answer, LeftOut, one_spelling},
@@ -172,8 +175,14 @@ impl ProbeSet {
         Split::ALL.iter().map(|&split| self.groups_in(split)).sum()
     }
 
-    pub fn groups_in(&self, split: Split) -> usize {
+    pub(super) fn groups_in(&self, split: Split) -> usize {
         BTreeSet::from_iter(self.members(split).into_iter().map(|item| self.items[item].group)).len()
+    }
+
+    /// The number of groups that an effect's interval resamples.
+    pub fn independent_couples(&self) -> usize {
+        let measured = self.couples_in(Split::Test, MAX_COUPLES);
+        BTreeSet::from_iter(measured.iter().map(|couple| self.items[couple.items[0]].group)).len()
     }
 
     /// The number of prompts in a split.
@@ -206,7 +215,7 @@ impl ProbeSet {
     }
 
     pub(super) fn reads_first_token(&self) -> bool {
-        self.items.iter().any(|item| item.tokens.contains(&0))
+        self.items.iter().all(|item| item.tokens.contains(&0))
     }
 }
 

@@ -17,8 +17,12 @@ fn take_coder(weights: &mut Weights) -> Result<SparseCoder> {
 }
 
 fn stored(coder: SparseCoder, [input, output]: [String; 2], model_name: Option<String>) -> Stored {
-    let trained_on =
-        TrainedOn { model_name, identity: None, context_size: Some(CONTEXT_SIZE), has_start_token: true };
+    let trained_on = TrainedOn {
+        model_name,
+        context_size: Some(CONTEXT_SIZE),
+        has_start_token: true,
+        ..TrainedOn::default()
+    };
     Stored { coder, input, output, processing: Processing::default(), trained_on }
 }
 

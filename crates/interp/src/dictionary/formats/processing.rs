@@ -5,6 +5,24 @@ use crate::dictionary::SparseCoder;
 use data::Result;
 use model::{Detail, Model, Part, Site};
 
+/// The keywords that change no site's activation.
+const HARMLESS: [&str; 14] = [
+    "center_unembed",
+    "dtype",
+    "torch_dtype",
+    "device",
+    "device_map",
+    "n_devices",
+    "move_to_device",
+    "n_ctx",
+    "default_prepend_bos",
+    "default_padding_side",
+    "attn_implementation",
+    "trust_remote_code",
+    "local_files_only",
+    "cache_dir",
+];
+
 /// Only the changes that move some site's activation.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Processing {
@@ -12,18 +30,19 @@ pub struct Processing {
     centres_stream: bool,
     /// The values had no bias.
     folds_value_biases: bool,
+    /// The norms had no gain and no bias.
+    pub folds_norms: bool,
 }
 
 impl Processing {
     /// From SAELens's `model_from_pretrained_kwargs`. `default` is the value of a switch that they leave out.
     pub(super) fn read(mut keywords: Settings, default: bool) -> Result<Self> {
-        if keywords.is_on("refactor_factored_attn_matrices")? {
-            return Err(unsupported("refactor_factored_attn_matrices", true));
-        }
-        Ok(Self {
+        let processing = Self {
             centres_stream: keywords.take("center_writing_weights")?.unwrap_or(default),
             folds_value_biases: keywords.take("fold_value_biases")?.unwrap_or(default),
-        })
+            folds_norms: keywords.take("fold_ln")?.unwrap_or(default),
+        };
+        keywords.refuse_rest(|key| HARMLESS.contains(&key)).map(|()| processing)
     }
 
     /// Makes the coder read the untouched model as it read the changed one.

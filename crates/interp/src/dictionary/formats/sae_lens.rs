@@ -38,8 +38,7 @@ const HARMLESS: [&str; 15] = [
 
 pub(super) fn read(folder: &Subfolder, weights: &Path) -> Result<Stored> {
     let mut settings = Settings::open(folder, CONFIG)?;
-    // Versions with this key let TransformerLens process the weights, and did not record that.
-    let is_processed = settings.0.contains_key("hook_point");
+    let is_before_version_3 = settings.0.contains_key("hook_point");
     let mut metadata = match settings.0.contains_key("metadata") {
         true => settings.section("metadata")?,
         false => split_flat(&mut settings)?,
@@ -54,15 +53,33 @@ pub(super) fn read(folder: &Subfolder, weights: &Path) -> Result<Stored> {
         .is_some_and(|name| name.ends_with("transcoder"));
     let input: String = metadata.require("hook_name")?;
     let output = if is_transcoder { metadata.require("hook_name_out")? } else { input.clone() };
+    let version: Option<String> = metadata.take("sae_lens_training_version")?;
+    let is_processed = is_before_version_3 || version.as_deref().is_some_and(processed_weights);
+    let mut keywords = metadata.section("model_from_pretrained_kwargs")?;
     let trained_on = TrainedOn {
         model_name: metadata.take("model_name")?,
+        revision: take_revision(&mut keywords)?,
         identity: metadata.take(IDENTITY)?,
         context_size: metadata.take("context_size")?,
         has_start_token: metadata.is_on("prepend_bos")?,
+        ..TrainedOn::default()
     };
-    let processing = Processing::read(metadata.section("model_from_pretrained_kwargs")?, is_processed)?;
+    let processing = Processing::read(keywords, is_processed)?;
     let coder = read_coder(settings, Weights::open(weights)?, is_transcoder)?;
     Ok(Stored { coder, input, output, processing, trained_on })
+}
+
+/// Whether this version of SAELens let TransformerLens process the weights, which it did not record.
+fn processed_weights(version: &str) -> bool {
+    let numbers = Vec::from_iter(version.split('.').map_while(|number| number.parse::<u32>().ok()));
+    !numbers.is_empty() && numbers < vec![3, 19, 2]
+}
+
+/// The checkpoint of the model's training that was loaded, under its name on the hub.
+fn take_revision(keywords: &mut Settings) -> Result<Option<String>> {
+    let step = keywords.take::<u64>("checkpoint_value")?.map(|step| format!("step{step}"));
+    let index = keywords.take::<i64>("checkpoint_index")?.map(|index| format!("checkpoint {index}"));
+    Ok(keywords.take("revision")?.or(step).or(index))
 }
 
 /// Leaves the settings of version 6 in a flat config, and returns the rest as the metadata.

@@ -22,8 +22,9 @@ pub(super) fn read(folder: &Subfolder, weights: &Path) -> Result<Stored> {
          module, such as layers.3 or layers.3.mlp"
     );
     let mut run = Settings::find(folder, levels_up + 1, "config.json")?.unwrap_or_default();
-    // Older versions kept this setting in the run's config.
-    let is_transcoder = settings.is_on("transcode")? | run.is_on("transcode")?;
+    // Older versions kept this setting in the run's config, and subtracted the decoder's bias in a transcoder too.
+    let is_new_transcoder = settings.is_on("transcode")?;
+    let is_transcoder = is_new_transcoder || run.is_on("transcode")?;
 
     let mut weights = Weights::open(weights)?;
     weights.transpose("encoder.weight")?;
@@ -34,7 +35,7 @@ pub(super) fn read(folder: &Subfolder, weights: &Path) -> Result<Stored> {
         Some("groupmax") if coder.features() % k == 0 => Sparsity::GroupMax(k),
         Some(other) => return Err(unsupported("activation", other)),
     };
-    coder.subtracts_decoder_bias = !is_transcoder;
+    coder.subtracts_decoder_bias = !is_new_transcoder;
     if settings.is_on("skip_connection")? {
         coder.w_skip = Some(weights.take_skip("W_skip", &coder)?);
     }
@@ -47,6 +48,7 @@ pub(super) fn read(folder: &Subfolder, weights: &Path) -> Result<Stored> {
         processing: Processing::default(),
         trained_on: TrainedOn {
             model_name: run.take("model")?,
+            revision: run.take("revision")?,
             context_size: run.take("ctx_len")?,
             ..TrainedOn::default()
         },

@@ -4,6 +4,7 @@ use std::{collections::BTreeMap, ops::RangeInclusive};
 
 use tch::{Kind, Reduction, Tensor};
 
+use super::Bases;
 use crate::{
     causal::objective::Scorer,
     diff::{EvalSet, Target, batch::Batch},
@@ -49,10 +50,11 @@ impl<'a> PairedPass<'a> {
     /// The earlier model comes first. Unless `is_patched`, only the basis's own sites are recorded.
     pub fn new(
         models: [&'a Model; 2],
-        basis: &'a dyn Basis,
+        bases: Bases<'a>,
         batch: &'a Batch<'a>,
         is_patched: bool,
     ) -> Result<Self> {
+        let basis = bases[0];
         let (read, written) = (basis.reads(), basis.writes());
         let mut sites = vec![read, written];
         if is_patched {
@@ -66,7 +68,8 @@ impl<'a> PairedPass<'a> {
         let recorded = [record(models[0])?, record(models[1])?];
         let counted = crate::dictionary::counted_tokens(models[0], &batch.prompts)?.f_unsqueeze(2)?;
         let at = |side: usize, site: Site| site.by_token(&recorded[side][&site]);
-        let encode = |side| -> Result<_> { Ok(basis.encode(&at(side, read)?)?.f_mul(&counted)?) };
+        let encode =
+            |side: usize| -> Result<_> { Ok(bases[side].encode(&at(side, read)?)?.f_mul(&counted)?) };
         let (activations, site_change) = ([encode(0)?, encode(1)?], at(0, written)?.f_sub(&at(1, written)?)?);
         Ok(Self { models, basis, batch, recorded, counted, activations, site_change })
     }

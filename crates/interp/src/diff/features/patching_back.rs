@@ -7,7 +7,7 @@ use serde::Serialize;
 use tch::{Kind, Tensor};
 
 use super::{
-    Change, FeatureChange,
+    Bases, Change, FeatureChange,
     paired_pass::{PairedPass, Patch, neuron_layers},
 };
 use crate::diff::{Diff, Metric, Scores, gap::Gap};
@@ -17,10 +17,7 @@ use data::{
     names::named_enum,
     random::{Purpose, stream},
 };
-use model::{
-    Basis,
-    convert::{to_tensor, to_vec},
-};
+use model::convert::{to_tensor, to_vec};
 
 /// The gradient is averaged over this many points between the later and the earlier values (integrated gradients).
 /// At the later model alone, a forgotten answer's gradient says little of what brings the answer back.
@@ -95,14 +92,14 @@ impl Diff<'_> {
     /// Also gives each feature its attribution, puts the features in that order, and tests the first `top` alone.
     pub(super) fn patch_back(
         &self,
-        basis: &dyn Basis,
+        bases: Bases<'_>,
         [choosing, held_out]: &[Gap; 2],
         features: &mut [FeatureChange],
         top: usize,
     ) -> Result<PatchingBack> {
-        let (layers, (count, width)) = (neuron_layers(basis.writes()), basis.decoder()?.size2()?);
+        let (layers, (count, width)) = (neuron_layers(bases[0].writes()), bases[0].decoder()?.size2()?);
         let sizes = [count as usize, layers.clone().count() * self.later().neurons(), width as usize];
-        let attributions = self.attributions(basis, choosing, sizes)?;
+        let attributions = self.attributions(bases, choosing, sizes)?;
         let of_features = |row: &FeatureChange| attributions[0][row.feature];
         features.sort_by(|a, b| of_features(b).total_cmp(&of_features(a)));
         let rankings = attributions.each_ref().map(|all| {
@@ -119,7 +116,8 @@ impl Diff<'_> {
             }
             planned.push((Patched::RandomFeatures, Selection::RandomFeatures(count)));
         }
-        let counted_rows = planned.len();
+        // The held-out inputs must have no say in which features form a group.
+        let (counted_rows, (labelled, _)) = (planned.len(), self.changes(bases, choosing)?);
         for (patched, change) in [
             (Patched::Turned, Change::Turned),
             (Patched::Silenced, Change::Silenced),
@@ -127,7 +125,7 @@ impl Diff<'_> {
             (Patched::Moved, Change::Moved),
         ] {
             let units =
-                Vec::from_iter(features.iter().filter(|row| row.change == change).map(|row| row.feature));
+                Vec::from_iter(labelled.iter().filter(|row| row.change == change).map(|row| row.feature));
             planned.extend((!units.is_empty()).then_some((patched, Selection::Units(0, units))));
         }
         let active = Vec::from_iter(features.iter().map(|row| row.feature));
@@ -140,7 +138,7 @@ impl Diff<'_> {
         let alone =
             Vec::from_iter(active.iter().take(top).map(|&feature| Selection::Units(0, vec![feature])));
         let selections = Vec::from_iter(planned.iter().map(|(_, selection)| selection).chain(&alone));
-        let scores = self.score_selections(basis, held_out, &selections, sizes, &active)?;
+        let scores = self.score_selections(bases, held_out, &selections, sizes, &active)?;
 
         for (index, row) in features.iter_mut().enumerate() {
             row.attribution = Some(attributions[0][row.feature]);
@@ -177,13 +175,13 @@ impl Diff<'_> {
     }
 
     /// For each of [`FAMILIES`], each unit's estimated share of the lost loss.
-    fn attributions(&self, basis: &dyn Basis, choosing: &Gap, sizes: [usize; 3]) -> Result<[Vec<f64>; 3]> {
+    fn attributions(&self, bases: Bases<'_>, choosing: &Gap, sizes: [usize; 3]) -> Result<[Vec<f64>; 3]> {
         let (eval_set, models) = (&choosing.eval_set, [self.before.model, self.later()]);
         let lost = choosing.worse.sum(Metric::Loss) - choosing.better.sum(Metric::Loss);
         let (mut sums, mut done) = (sizes.map(|size| vec![0.0; size]), 0);
-        for batch in eval_set.batches(models[1]) {
+        for batch in self.feature_batches(eval_set, bases)? {
             let batch = batch?;
-            let pass = PairedPass::new(models, basis, &batch, true)?;
+            let pass = PairedPass::new(models, bases, &batch, true)?;
             for (sums, (_, family)) in sums.iter_mut().zip(FAMILIES) {
                 for step in 0..STEPS {
                     let share = (step as f64 + 0.5) / STEPS as f64;
@@ -211,7 +209,7 @@ impl Diff<'_> {
 
     fn score_selections(
         &self,
-        basis: &dyn Basis,
+        bases: Bases<'_>,
         Gap { eval_set, .. }: &Gap,
         selections: &[&Selection],
         sizes: [usize; 3],
@@ -229,9 +227,9 @@ impl Diff<'_> {
         let mut active = active.to_vec();
         active.sort_unstable();
         let (mut scores, mut done) = (vec![Scores::empty(eval_set.inputs()); selections.len()], 0);
-        for batch in eval_set.batches(models[1]) {
+        for batch in self.feature_batches(eval_set, bases)? {
             let batch = batch?;
-            let pass = PairedPass::new(models, basis, &batch, true)?;
+            let pass = PairedPass::new(models, bases, &batch, true)?;
             for (selection, scores) in selections.iter().zip(&mut scores) {
                 let patch = match selection {
                     Selection::Units(family, units) => {
