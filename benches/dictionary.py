@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from processes import measure
-from report import CORES, PRECISIONS, Table, core_peak, for_peer, one_core_each, ratio, write
+from report import CORES, PRECISIONS, PROCESSOR, Table, core_peak, for_peer, one_core_each, ratio, write
 
 MODEL, LAYER, WIDTH, FEATURES, K, CONTEXT = "EleutherAI/pythia-70m", 4, 512, 4096, 32, 128
 STEP_BATCH = 2048
@@ -61,7 +61,7 @@ def load_ours() -> Any:
 def our_steps() -> dict[str, float]:
     """The seconds of a step, which include drawing its batch."""
     model, seconds = load_ours(), {}
-    for search in ["f32", "int8"]:
+    for search in ["f32", "integers"]:
         report = train_ours(
             model, tokens=STEP_TOKENS, passes=12, batch=STEP_BATCH, f32_search=search == "f32"
         )
@@ -112,10 +112,11 @@ def call(side: str, folder: Path, seconds: float = 0, pin: list[str] | None = No
 
 
 def least_seconds(search: str) -> float:
-    """A step's multiply-adds at the cores' peak. Only the search is dense, and bytes go four at a time."""
-    has_integers = search == "int8" and "avx512_vnni" in Path("/proc/cpuinfo").read_text()
+    """A step's multiply-adds at the cores' peak. Only the search is dense, and integers speed it up."""
+    on_avx2 = 1 if "avx512f" in PROCESSOR else 2
+    gain = 1 if search == "f32" else 4 if "avx512_vnni" in PROCESSOR else on_avx2
     # The encoder, the decoder, their two gradients, and the gradient of the activations.
-    per_token = 2 * WIDTH * (FEATURES / (4 if has_integers else 1) + 5 * K)
+    per_token = 2 * WIDTH * (FEATURES / gain + 5 * K)
     return STEP_BATCH * per_token / (len(CORES) * core_peak("f32"))
 
 
@@ -124,7 +125,7 @@ def step(folder: Path, peers: list[str]) -> None:
     theirs, _ = call("; ".join(peer for peer in peers if peer.endswith(tuple(PRECISIONS))), folder)
     write(f"\nA step of {STEP_BATCH} tokens at width {WIDTH}, with {K} of {FEATURES} features:")
     table = Table("Work", "Ours, ms", "Share of the limit", "SAELens's fastest", "Its ms", "Ratio")
-    for work, search, ending in [("All in f32", "f32", "f32"), ("Each side's fastest", "int8", "")]:
+    for work, search, ending in [("All in f32", "f32", "f32"), ("Each side's fastest", "integers", "")]:
         best = min((peer for peer in theirs if peer.endswith(ending)), key=theirs.get)
         own, peer, share = ours[search], theirs[best], f"{least_seconds(search) / ours[search]:.0%}"
         table.add(work, f"{1e3 * own:.1f}", share, best, f"{1e3 * peer:.0f}", ratio(peer, own))

@@ -62,7 +62,7 @@ def dictionary(
         held_out: The most tokens to hold out for the report. The default is 8192.
         buffer: The most memory for stored activations, in MB. The default is 1000.
         no_baselines: Leave out the baselines. This halves the time of the steps.
-        f32_search: On a CPU, search for each token's largest features without a first pass in 8-bit integers.
+        f32_search: On a CPU, search for each token's largest features without a first pass in integers.
         seed: The seed for the first weights and the order of the tokens.
         on: Without texts, train on this experience of the run.
     """

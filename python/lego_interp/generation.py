@@ -1,7 +1,7 @@
 """Generating text, with hooks and a cache at every step."""
 
 import weakref
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 

@@ -264,7 +264,7 @@ fn bad_requests_and_files_are_refused_with_their_cause() {
     let good: Value = serde_json::from_str(&scratch.read("good.json")).unwrap();
     let edge = |from: &str, to: &str| json!({ "from": from, "to": to });
     let changes = [
-        ("format", json!(3), "upgrade"),
+        ("format", json!(4), "upgrade"),
         ("neurons", json!(["L0H0"]), "no neuron"),
         ("edges", json!([edge("L0N1", "logits")]), "does not list"),
         ("edges", json!([]), "no edges"),

@@ -60,9 +60,16 @@ fn a_run_on_text_of_format_2_gives_what_it_logged_and_resumes() {
     copy(&root().join("tests/frozen/text-2"), &scratch.path(""));
     let logged = lego_interp::text::Run::open(scratch.path("run")).unwrap().end_scores().unwrap();
     let resumed = scratch.json("train --out unfinished --resume");
-    assert_eq!(logged.len(), 6);
-    for (score, found) in logged.iter().zip(resumed["results"].as_array().unwrap()) {
-        assert_near(found["loss"].as_f64().unwrap(), score.loss, 0.01);
+    assert_eq!((logged.len(), resumed["results"].as_array().unwrap().len()), (6, 6));
+    // After the first epoch that follows the stop, this small model makes much of another processor's rounding.
+    let losses = |run: &str| {
+        let log = scratch.read(&format!("{run}/accuracy.csv"));
+        let rows = log.lines().filter(|row| row.starts_with("3,300,"));
+        Vec::from_iter(rows.map(|row| row.split(',').nth(5).unwrap().parse::<f64>().unwrap()))
+    };
+    assert_eq!(losses("unfinished").len(), 2);
+    for (found, expected) in losses("unfinished").into_iter().zip(losses("run")) {
+        assert_near(found, expected, 1e-3);
     }
     let evaluated = scratch.json("eval --ckpt run@after-1");
     assert_near(evaluated["results"][0]["loss"].as_f64().unwrap(), logged[2].loss, 1e-4);

@@ -106,6 +106,7 @@ fn json_keys() {
         "ablate --ckpt back --pairs pairs.csv --by position",
         "lens --ckpt back --pairs pairs.csv",
         "inspect --ckpt back L1H0 --pairs pairs.csv --text `a = val spin`",
+        "probe --ckpt run7 --inputs 32 --layer 2",
         "dictionary --ckpt run --layer 1 --tokens 200 --held-out 50 --out sae",
         "circuit --ckpt run7 --inputs 16 --by span --edges 20 --save c.json",
         "circuit --ckpt back --pairs pairs.csv --edges 5",

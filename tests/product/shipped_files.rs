@@ -42,9 +42,9 @@ fn the_users_own_tables_are_never_replaced_or_mixed_with_shipped_ones() {
     scratch.fails("figures fig4", 1, &["lego-interp study minimal"]);
 
     scratch.write("analyses/mine/study.toml", "seeds = [1]");
-    copy(&root().join("analyses/facts"), &scratch.path("analyses/facts"));
+    copy(&root().join("analyses/precision"), &scratch.path("analyses/precision"));
     let all = printed(&scratch, "figures");
-    assert!(all.contains("only if you name them: facts"), "{all}");
+    assert!(all.contains("only if you name them: precision"), "{all}");
     assert!(all.contains("mine has no tables") && all.contains("not drawn: fig2, fig3, fig4"), "{all}");
 }
 

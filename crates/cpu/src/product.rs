@@ -19,8 +19,10 @@ use super::{
 };
 use data::Result;
 
-/// A block takes at most 590 kB.
-const BLOCK_PANELS: usize = 3;
+/// A block takes at most 590 kB on AVX-512, and 295 kB on AVX2, whose processors have smaller caches.
+const fn block_panels<S: Isa>() -> usize {
+    if S::LANES == 16 { 3 } else { 6 }
+}
 /// A tile's rows at this many inputs fit the first-level cache.
 const BLOCK_INPUTS: usize = 768;
 /// Threads share out the rows as well as the panels, if each still gets this many rows.
@@ -118,12 +120,13 @@ impl Work<'_> {
     fn fill<S: Isa>(&self, simd: S, rows: Range<usize>, panels: Range<usize>) {
         let (weights, vectors) = (self.weights, tile_vectors::<S>());
         let (panel, all_inputs) = (vectors * S::LANES, weights.inputs);
-        // Each input of a transposed matrix lies on a page of its own, so its blocks are shallower.
-        let most_inputs = if weights.is_transposed { BLOCK_INPUTS / 2 } else { BLOCK_INPUTS };
+        // Each input of a transposed matrix lies on a page of its own, so its large blocks are shallower.
+        let most_inputs =
+            if weights.is_transposed && S::LANES == 16 { BLOCK_INPUTS / 2 } else { BLOCK_INPUTS };
         let depth = all_inputs.div_ceil(all_inputs.div_ceil(most_inputs)).next_multiple_of(LINE);
         let outputs = panels.start * panel..weights.outputs.min(panels.end * panel);
         // Shallow blocks are wider, so that each row's results are written in long runs.
-        let width = panels.len().min(BLOCK_PANELS * (BLOCK_INPUTS / depth)) * panel;
+        let width = panels.len().min(block_panels::<S>() * (BLOCK_INPUTS / depth)) * panel;
         let pieces =
             |all: Range<usize>, size| all.clone().step_by(size).map(move |at| at..all.end.min(at + size));
         let mut blocks = pieces(outputs, width)

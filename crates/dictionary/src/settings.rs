@@ -23,7 +23,7 @@ named_enum! {
 /// What computes a step's gradient. All three agree up to rounding.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Engine {
-    /// The sparse CPU kernels, which rule out most features in 8-bit integers if the processor is faster at those.
+    /// The sparse CPU kernels, which rule out most features in integers if the processor is faster at those.
     Kernels,
     /// The same kernels without integers.
     FloatKernels,

@@ -47,9 +47,7 @@ pub(super) fn own_product(map: LinearMap<'_>, x: &Tensor) -> Result<Option<Tenso
         return Ok(None);
     }
     match InstructionSet::chosen() {
-        InstructionSet::Avx512 => map.apply(InstructionSet::Avx512, x),
-        // On AVX2, MKL is as fast in f32, but needs a widened copy of a half-precision matrix.
-        InstructionSet::Avx2 if map.weight.kind() != Kind::Float => map.apply(InstructionSet::Avx2, x),
+        set @ (InstructionSet::Avx512 | InstructionSet::Avx2) => map.apply(set, x),
         _ => Ok(None),
     }
 }

@@ -66,7 +66,7 @@ pub struct DictionaryOptions {
     /// Leave out the baselines. This halves the time of the steps
     #[arg(long)]
     pub no_baselines: bool,
-    /// On a CPU, search for each token's largest features in f32 alone, without a first pass in 8-bit integers
+    /// On a CPU, search for each token's largest features in f32 alone, without a first pass in integers
     #[arg(long)]
     pub f32_search: bool,
     /// The seed for the first weights and the order of the tokens [default: 1]

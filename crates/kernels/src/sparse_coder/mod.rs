@@ -11,7 +11,7 @@ mod screen;
 mod select;
 mod vectors;
 
-use self::precision::{Float, Int8};
+use self::precision::{Float, Int8, Int16};
 pub use self::vectors::{Matrix, WIDTH_MULTIPLE};
 use crate::{dispatch::on_chosen_instructions, simd::Isa};
 use data::{Result, error::require};
@@ -37,7 +37,7 @@ pub struct CoderBatch<'a> {
     pub decoder: Matrix<'a>,
     pub decoder_bias: &'a [f32],
     pub selection: Selection,
-    /// Whether the screen may work in 8-bit integers, on a processor that is faster at those.
+    /// Whether the screen may work in integers, on a processor that is faster at those.
     pub may_use_integers: bool,
 }
 
@@ -85,9 +85,10 @@ fn with_instructions<S: Isa>(
     batch: CoderBatch<'_>,
     gradient: CoderGradient<'_>,
 ) -> Result<CoderOutcome> {
-    let active = match Int8::detect::<S>(batch.inputs.width).filter(|_| batch.may_use_integers) {
-        Some(int8) => select::active(simd, int8, batch)?,
-        None => select::active(simd, Float, batch)?,
+    let active = match (Int8::detect::<S>(batch.inputs.width), Int16::detect::<S>()) {
+        (Some(int8), _) if batch.may_use_integers => select::active(simd, int8, batch)?,
+        (_, Some(int16)) if batch.may_use_integers => select::active(simd, int16, batch)?,
+        _ => select::active(simd, Float, batch)?,
     };
     gradient::backward(simd, batch, &active, gradient)
 }

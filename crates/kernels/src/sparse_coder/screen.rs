@@ -15,7 +15,7 @@ use crate::{
 };
 use data::Result;
 
-/// The most features whose sums are in registers at once. Every [`Isa::ROWS`] divides it.
+/// The features whose sums are in registers at once.
 const TILE: usize = 6;
 /// The k-th largest lower end is sought among the maxima of this many groups for each of the k.
 const GROUPS_PER_ACTIVE: usize = 4;
@@ -165,23 +165,15 @@ fn bound<S: Isa, P: Precision>(
 ) {
     let (precision, depth, mut group) = (encoder.precision, panel.len(), 0);
     let [steps, errors, lengths] = [0, 1, 2].map(|kind| &fours::<S>(&roundings[kind])[0]);
-    let tiles = encoder.words.chunks_exact(S::ROWS * depth).zip(encoder.rows.chunks_exact(S::ROWS));
-    for ((words, rows), upper_ends) in tiles.zip(upper_ends.chunks_exact_mut(S::ROWS)) {
-        let (mut sums, mut weights) = ([[simd.splat(0.0); 4]; TILE], [&words[..depth]; TILE]);
-        for row in 0..S::ROWS {
-            (sums[row], weights[row]) = ([simd.splat(rows[row].0.start); 4], &words[row * depth..][..depth]);
+    let tiles = encoder.words.chunks_exact(TILE * depth).zip(encoder.rows.chunks_exact(TILE));
+    for ((words, rows), upper_ends) in tiles.zip(upper_ends.chunks_exact_mut(TILE)) {
+        // Only AVX-512 has the registers for a whole panel's sums.
+        if const { S::LANES == 16 } {
+            multiply::<S, P, 4, 0>((simd, precision), panel, (words, rows), upper_ends);
+        } else {
+            multiply::<S, P, 2, 0>((simd, precision), panel, (words, rows), upper_ends);
+            multiply::<S, P, 2, 2>((simd, precision), panel, (words, rows), upper_ends);
         }
-        for word in 0..depth {
-            prefetch(words, S::ROWS * (2 * depth + word));
-            for row in 0..S::ROWS {
-                let weight = simd.splat(weights[row][word]);
-                for at in 0..4 {
-                    sums[row][at] = precision.add_product(simd, panel[word][at], weight, sums[row][at]);
-                }
-            }
-        }
-        // A copy, so that the loop above has its sums to itself and keeps them in registers.
-        upper_ends.copy_from_slice(&sums[..S::ROWS]);
         for (ends, (Rounding { step, error, length, .. }, bias)) in upper_ends.iter_mut().zip(rows) {
             let best = &mut best_lower_ends[group];
             for at in 0..4 {
@@ -194,6 +186,37 @@ fn bound<S: Isa, P: Precision>(
             }
             group = if group + 1 == best_lower_ends.len() { 0 } else { group + 1 };
         }
+    }
+}
+
+/// One tile of features times some of a panel's vectors.
+#[inline(always)]
+fn multiply<S: Isa, P: Precision, const VECTORS: usize, const FIRST: usize>(
+    (simd, precision): (S, P),
+    panel: &[[Vector<S>; 4]],
+    (words, rows): (&[f32], &[(Rounding, f32)]),
+    products: &mut [[Vector<S>; 4]],
+) {
+    let depth = panel.len();
+    let (mut sums, mut weights) = ([[simd.splat(0.0); VECTORS]; TILE], [&words[..depth]; TILE]);
+    for row in 0..TILE {
+        (sums[row], weights[row]) =
+            ([simd.splat(rows[row].0.start); VECTORS], &words[row * depth..][..depth]);
+    }
+    for word in 0..depth {
+        if FIRST == 0 {
+            prefetch(words, TILE * (2 * depth + word));
+        }
+        for row in 0..TILE {
+            let weight = simd.splat(weights[row][word]);
+            for at in 0..VECTORS {
+                sums[row][at] = precision.add_product(simd, panel[word][FIRST + at], weight, sums[row][at]);
+            }
+        }
+    }
+    // A copy, so that the loop above has its sums to itself and keeps them in registers.
+    for row in 0..TILE {
+        products[row][FIRST..FIRST + VECTORS].copy_from_slice(&sums[row]);
     }
 }
 
