@@ -110,6 +110,7 @@ tutorial: build
 	$(LEGO) circuit --ckpt run8 --by clause --draw 40 --out docs/images/run8-circuit.svg
 	$(LEGO) diff hf:google-bert/bert-base-cased hf:dslim/bert-base-NER --text-file $(SENTENCES) --new-text-file $(SENTENCES) --out docs/images/bert-ner.svg
 	$(LEGO) diff hf:HuggingFaceTB/SmolLM2-135M hf:HuggingFaceTB/SmolLM2-135M-Instruct --text-file $(SENTENCES) --out docs/images/smollm2-instruct.svg
+	$(LEGO) probe --ckpt hf:HuggingFaceTB/SmolLM2-135M --examples examples/sentiment.csv --out docs/images/smollm2-sentiment.svg
 
 TRAINED := target/tutorials
 FACTS := $(TRAINED)/facts@after-1
