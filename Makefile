@@ -112,25 +112,27 @@ tutorial: build
 	$(LEGO) diff hf:HuggingFaceTB/SmolLM2-135M hf:HuggingFaceTB/SmolLM2-135M-Instruct --text-file $(SENTENCES) --out docs/images/smollm2-instruct.svg
 	$(LEGO) probe --ckpt hf:HuggingFaceTB/SmolLM2-135M --examples examples/sentiment.csv --out docs/images/smollm2-sentiment.svg
 
+# These commands run in a folder of their own, so that figures name the runs as the tutorials do.
 TRAINED := target/tutorials
-FACTS := $(TRAINED)/facts@after-1
+TUTOR := cd $(TRAINED) && ../../$(LEGO)
 training-tutorials: build
-	rm -rf $(TRAINED)
-	$(LEGO) train --config examples/grokking.toml --out $(TRAINED)/grokking
-	$(LEGO) train --config examples/induction.toml --out $(TRAINED)/two-layers
-	$(LEGO) analyze --ckpt $(TRAINED)/grokking $(TRAINED)/two-layers --analyses $(TRAINED)
+	rm -rf $(TRAINED) && mkdir $(TRAINED)
+	$(TUTOR) train --config ../../examples/grokking.toml --out grokking
+	$(TUTOR) train --config ../../examples/induction.toml --out two-layers
+	$(TUTOR) analyze --ckpt grokking two-layers --analyses .
 	cp $(TRAINED)/runs/grokking/fourier.svg docs/images/grokking-fourier.svg
 	cp $(TRAINED)/runs/two-layers/signatures.svg docs/images/two-layers-signatures.svg
-	$(LEGO) train --init hf:distilbert/distilgpt2 --config examples/facts.toml --out $(TRAINED)/facts
-	$(LEGO) metrics --ckpt $(TRAINED)/facts --out docs/images/facts-curves.svg
-	$(call follow_features,sae4,--layer 4,docs/images/facts-features.svg)
-	$(call follow_features,sae2,--layer 2,$(TRAINED)/sae2.svg)
-	$(call follow_features,sae6,--layer 6,$(TRAINED)/sae6.svg)
-	$(call follow_features,others,--layer 4 --on second,$(TRAINED)/others.svg)
+	$(TUTOR) train --init hf:distilbert/distilgpt2 --config ../../examples/facts.toml --out facts
+	$(TUTOR) metrics --ckpt facts --out ../../docs/images/facts-curves.svg
+	$(call follow_features,sae2,--layer 2)
+	$(call follow_features,sae4,--layer 4)
+	$(call follow_features,sae6,--layer 6)
+	$(call follow_features,others,--layer 4 --on second)
+	cp $(TRAINED)/sae4.svg docs/images/facts-features.svg
 
-# Takes a dictionary's name, the flags that choose its data, and a figure's path.
-follow_features = $(LEGO) dictionary --ckpt $(FACTS) $(2) --features 512 --k 16 --tokens 1000 --passes 400 --batch 256 --out $(TRAINED)/$(1) && \
-	$(LEGO) diff $(FACTS) $(TRAINED)/facts@after-2 --dictionary $(TRAINED)/$(1) --out $(3)
+# Takes a dictionary's name, and the flags that choose its data.
+follow_features = ($(TUTOR) dictionary --ckpt facts@after-1 $(2) --features 512 --k 16 --tokens 1000 --passes 400 --batch 256 --out $(1)) && \
+	$(TUTOR) diff facts@after-1 facts@after-2 --dictionary $(1) --out $(1).svg
 
 bench: wheel .venv/bench .venv/auto-circuit
 	.venv/bin/python -m pip install --quiet --disable-pip-version-check --force-reinstall --no-deps target/wheels/*.whl

@@ -77,10 +77,10 @@ def fake_hub(cache: Path) -> None:
         ),
     }
     encoder = transformers.BertConfig(hidden_size=24, intermediate_size=8, num_hidden_layers=2, **sizes)
+    # The tutorial on steering names layer 18.
     decoder = transformers.LlamaConfig(
-        hidden_size=8, intermediate_size=8, num_hidden_layers=2, num_attention_heads=2, **sizes
+        hidden_size=8, intermediate_size=8, num_hidden_layers=18, num_attention_heads=2, **sizes
     )
-    deep_decoder = transformers.LlamaConfig(**decoder.to_dict() | {"num_hidden_layers": 30})
     wordpiece, whole_words = (tokenizer for _, tokenizer in models.values())
     models |= {
         "distilbert--distilgpt2": (
@@ -91,7 +91,7 @@ def fake_hub(cache: Path) -> None:
         ),
         "google-bert--bert-base-cased": (transformers.BertForMaskedLM(encoder), wordpiece),
         "dslim--bert-base-NER": (transformers.BertForTokenClassification(encoder), wordpiece),
-        "HuggingFaceTB--SmolLM2-135M": (transformers.LlamaForCausalLM(deep_decoder), whole_words),
+        "HuggingFaceTB--SmolLM2-135M": (transformers.LlamaForCausalLM(decoder), whole_words),
         "HuggingFaceTB--SmolLM2-135M-Instruct": (transformers.LlamaForCausalLM(decoder), whole_words),
     }
     for size, heads in [("14m", 4), ("70m", 8)]:

@@ -109,7 +109,8 @@ class Circuits(Case):
 
         some, reference = find(14), testing.log_probabilities(CLEAN, [0], None)[0]
         kept, row, (clean, corrupted) = {*map(named, some["results"])}, some["sizes"][-1], ends[testing]
-        self.assertEqual(len(kept), 14)
+        # A further node takes two edges, so the last place may stay empty.
+        self.assertIn(len(kept), (13, 14))
 
         def assert_gives(is_live: Callable[[Edge], bool], share: float, kl: float) -> None:
             logits = rewired(testing).logits(lambda edge, live, _, old: live if is_live(edge) else old)

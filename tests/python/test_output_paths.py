@@ -30,6 +30,8 @@ INPUTS = {
     "circuit",
     "examples",
     "control",
+    "dictionary",
+    "judge",
 }
 INPUTS_OF = {("plot", "analyses"), ("figures", "analyses"), ("claims", "analyses"), ("league", "analyses")}
 INPUTS_OF |= {("list", "analyses")}

@@ -17,6 +17,7 @@ import lego_interp as li
 import pandas
 import torch
 import transformers
+from manual import COMMAND
 from program import TINY, flags, run
 from project import PROGRAM, ROOT
 from tiny_models import Case
@@ -271,7 +272,7 @@ class Commands(Case):
                 attempt()
             self.assertIn(
                 f"error: {raised.exception}\n",
-                subprocess.run([PROGRAM, *line.split()], capture_output=True, text=True).stderr,
+                subprocess.run([COMMAND, *line.split()], capture_output=True, text=True).stderr,
             )
         with self.assertRaisesRegex(li.UsageError, "row 2 has no `correct`"):
             li.patch(self.model, pandas.DataFrame([PAIRS[0], PAIRS[1] | {"correct": None}]))

@@ -30,7 +30,6 @@ WIDE = {
     "hidden_size": 64,
     "intermediate_size": 800,
     "vocab_size": 1100,
-    "num_hidden_layers": 2,
     "spread": 0.1,
 }
 FAMILIES: dict[str, dict[str, Any]] = {

@@ -60,8 +60,10 @@ impl From<Examples> for ExampleSet {
 impl ExampleSet {
     /// All examples of a file.
     pub fn of_file(path: &Path, columns: &Columns) -> Result<Self> {
-        let mut places = Vec::new();
-        let file = ExampleFile::open(path, columns, false, &mut |place, _| places.push(place))?;
+        let (mut places, shipped) = (Vec::new(), data::store::shipped::example(path));
+        let file = ExampleFile::open(shipped.as_deref().unwrap_or(path), columns, false, &mut |place, _| {
+            places.push(place)
+        })?;
         let mut set =
             Self::from(Examples::File { file: file.into(), places: places.into(), max_tokens: None });
         set.count_blank_rows();
