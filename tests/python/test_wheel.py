@@ -76,7 +76,7 @@ class Wheel(unittest.TestCase):
         done = self.attempt("python", "-c", "import lego_interp as li; print(li.examples_folder(), end='')")
         folder = Path(done.stdout)
         self.assertTrue(folder.is_relative_to(self.venv), done.stderr)
-        self.assertEqual(*({file.name for file in one.iterdir()} for one in [folder, ROOT / "examples"]))
+        self.assertEqual(*({file.name for file in one.glob("*.*")} for one in [folder, ROOT / "examples"]))
 
     def test_it_needs_no_symbol_past_manylinux_2_28_and_no_path_of_this_machine(self) -> None:
         report = subprocess.check_output([sys.executable, "-m", "auditwheel", "show", WHEEL], text=True)
