@@ -33,6 +33,8 @@ docs: .venv/docs
 	@echo "Open target/site/index.html"
 
 # Everything uses the release profile, so that the dependencies are compiled only once.
+# Tests run side by side, so a thread that spins while it waits would only take time from another test.
+test: export OMP_WAIT_POLICY := passive
 test: install
 	cargo test --release --locked
 	@# Each module keeps one core busy, so two run at a time.

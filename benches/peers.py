@@ -166,7 +166,7 @@ def race_capture(flags: str) -> Result:
 def race_patching(name: str) -> Result:
     """Ours is the whole command, less the time that it takes for one pair."""
     patcher, run = Patcher(name, PAIRS), ROOT / "checkpoints" / name
-    patch = [str(PROGRAM), "patch", f"--ckpt={run}", "--direction=denoise", "--threads=1", "--inputs"]
+    patch = [str(PROGRAM), "patch", f"--ckpt={run}", "--direction=denoise", "--inputs"]
 
     def whole(pairs: int) -> float:
         with tempfile.TemporaryDirectory() as folder:
