@@ -33,6 +33,9 @@ const DEAD_AFTER_ACTIVATIONS: usize = 200;
 const DEAD_AFTER_SHARE: f64 = 0.025;
 /// A feature that was revived after this share of the steps would have no time to settle.
 const LAST_REVIVAL: f64 = 0.75;
+/// The length of a revived feature's row in the encoder. Longer ones crowd out the trained features, and shorter ones
+/// are seldom chosen.
+const REVIVED_LENGTH: f64 = 0.5;
 /// Frequencies are counted after this share of the steps.
 const FIRST_COUNTED: f64 = 0.9;
 /// The weight of one batch in BatchTopK's running threshold.
@@ -247,7 +250,8 @@ impl Learner {
         let missing = errors.f_index_select(0, &tokens)?.f_neg()?;
         let directions = unit_rows(&missing)?;
         let inputs = batch.inputs().f_index_select(0, &tokens)?;
-        let readers = if batch.is_transcoder() { unit_rows(&inputs)? } else { directions.shallow_clone() };
+        let read = if batch.is_transcoder() { unit_rows(&inputs)? } else { directions.shallow_clone() };
+        let readers = read.f_mul_scalar(REVIVED_LENGTH)?;
         // At its own token, a feature's activation is at most the length of the error.
         let reached = readers.f_mul(&inputs)?.f_sum_dim_intlist(1, false, None)?;
         let biases = row_lengths(&missing)?.f_squeeze_dim(1)?.f_sub(&reached)?.f_clamp_max(0.0)?;
