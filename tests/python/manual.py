@@ -145,7 +145,8 @@ def is_on_text(arguments: list[str], folder: Path) -> bool:
     named = [base / word for base in (folder, ROOT) for word in arguments]
     configs = [*named, *(path / "run.toml" for path in named)]
     tables = "".join(path.read_text() for path in configs if path.suffix == ".toml" and path.exists())
-    return "[[experience]]" in tables or any(word.startswith("experience.") for word in arguments)
+    has_experiences = re.search(r"^(\[\[experience\]\]|experience = \[)", tables, re.MULTILINE)
+    return bool(has_experiences) or any(word.startswith("experience.") for word in arguments)
 
 
 def shortened(line: str, folder: Path) -> str:
