@@ -12,7 +12,7 @@ use super::{GenerateReport, GeneratedText};
 use crate::jobs::{causal::estimate, common::text::grid};
 use data::{
     Result,
-    analysis::{Estimate, PromptEstimate, grouped_bootstrap, mean},
+    analysis::{Estimate, PromptEstimate, grouped_bootstrap, mean, numbered_groups},
     error::require,
     options::option,
     printable,
@@ -164,17 +164,17 @@ impl Judge {
             report.rows.iter_mut().filter_map(|row| Some((&row.prompt_ids[..], row.unchanged.as_mut()?)));
         self.measure(model, unchanged.collect(), true)?;
 
-        let (mut judged, mut groups, mut numbers) = (Vec::new(), Vec::new(), BTreeMap::new());
+        let (mut judged, mut prompts) = (Vec::new(), Vec::new());
         for row in &report.rows {
             let (own, unchanged) = (&row.generated, row.unchanged.as_ref().unwrap_or(&row.generated));
             if let Some((own, unchanged)) = own.judged.as_ref().zip(unchanged.judged.as_ref()) {
-                let next = numbers.len();
                 judged.push([own, unchanged]);
-                groups.push(*numbers.entry(&row.prompt_ids).or_insert(next));
+                prompts.push(&row.prompt_ids);
             }
         }
+        let mut groups = numbered_groups(prompts);
         // The samples of a single prompt are independent evidence about that prompt.
-        if numbers.len() == 1 {
+        if groups.iter().all(|&group| group == 0) {
             groups = (0..judged.len()).collect();
         }
         let independent = groups.iter().max().map_or(0, |last| last + 1);

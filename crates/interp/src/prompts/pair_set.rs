@@ -1,10 +1,9 @@
 //! The pairs of one file or task, and which of them count as one piece of evidence.
 
-use std::{collections::HashMap, hash::Hash};
-
 use super::{LeftOut, Noise, Pair, Reason};
 use data::{
     Error, Result,
+    analysis::numbered_groups,
     error::{require, suggest, usage},
     names::normal,
 };
@@ -26,16 +25,6 @@ pub struct PairSet {
     pub other_columns: Option<String>,
 }
 
-/// Numbers the different keys from 0, in the order in which they first occur.
-fn numbered<K: Eq + Hash>(keys: impl Iterator<Item = K>) -> Vec<usize> {
-    let mut numbers = HashMap::new();
-    let number = |key| {
-        let next = numbers.len();
-        *numbers.entry(key).or_insert(next)
-    };
-    keys.map(number).collect()
-}
-
 impl PairSet {
     pub fn clean_prompts(&self) -> Vec<model::Prompt> {
         self.pairs.iter().map(|pair| pair.clean.clone()).collect()
@@ -44,23 +33,23 @@ impl PairSet {
     /// A number for each pair, from 0 up. Intervals resample together the pairs that share one: those of a
     /// [`Pair::group`], or else those of the same two prompts, in either order.
     pub fn groups(&self) -> Vec<usize> {
-        numbered(self.pairs.iter().map(|pair| pair.group.as_deref().ok_or_else(|| pair.key())))
+        numbered_groups(self.pairs.iter().map(|pair| pair.group.as_deref().ok_or_else(|| pair.key())))
     }
 
     /// A number for each of some pairs, from 0 up, which pairs of the same two prompts share.
     pub(crate) fn copies_among(&self, indices: &[usize]) -> Vec<usize> {
-        numbered(indices.iter().map(|&index| self.pairs[index].key()))
+        numbered_groups(indices.iter().map(|&index| self.pairs[index].key()))
     }
 
     /// How many pairs differ in their prompts. A copy is no further evidence.
     pub fn distinct(&self) -> usize {
-        numbered(self.pairs.iter().map(Pair::key)).into_iter().max().map_or(0, |last| last + 1)
+        numbered_groups(self.pairs.iter().map(Pair::key)).into_iter().max().map_or(0, |last| last + 1)
     }
 
     /// Each named group, with the indices of its pairs. There are none unless the pairs have a [`Pair::group`].
     pub fn named_groups(&self) -> Vec<(&str, Vec<usize>)> {
         let (mut groups, names) = (Vec::new(), || self.pairs.iter().filter_map(|pair| pair.group.as_deref()));
-        for (index, (name, number)) in names().zip(numbered(names())).enumerate() {
+        for (index, (name, number)) in names().zip(numbered_groups(names())).enumerate() {
             groups.resize_with(groups.len().max(number + 1), || (name, Vec::new()));
             groups[number].1.push(index);
         }
